@@ -1,0 +1,32 @@
+#include "common/clock.h"
+
+#include <errno.h>
+#include <time.h>
+
+static struct timespec to_timespec(double seconds) {
+    const double bounded = PT_MIN(PT_MAX(seconds, 0.0), 1e15);
+    const time_t whole = (time_t)bounded;
+    return (struct timespec){whole, (long)((bounded - (double)whole) * 1e9)};
+}
+
+double pt_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+int64_t pt_wall_micros(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+void pt_sleep(double seconds) {
+    const struct timespec span = to_timespec(seconds);
+    nanosleep(&span, NULL);
+}
+
+bool pt_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, double deadline) {
+    const struct timespec until = to_timespec(deadline);
+    return pthread_cond_clockwait(cond, mutex, CLOCK_MONOTONIC, &until) != ETIMEDOUT;
+}

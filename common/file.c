@@ -1,0 +1,244 @@
+#include "common/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+
+struct pt_input {
+    char *path;
+    int fd;
+    uint64_t size;
+    void *mapping;
+};
+
+struct pt_output {
+    char *path, *folder, *draft_path;
+    int fd;
+    bool draft_is_named;
+};
+
+static pontis_error *require_local(const char *path) {
+    const size_t scheme = strspn(path, "abcdefghijklmnopqrstuvwxyz0123456789");
+    if (scheme && !strncmp(path + scheme, "://", 3))
+        return PT_ERROR(PT_EINVAL, "%s is a URL: only local paths are supported", path);
+    return *path ? NULL : PT_ERROR(PT_EINVAL, "the path is empty");
+}
+
+char *pt_path_join(const char *folder, const char *name) {
+    const size_t length = strlen(folder);
+    char *path = NULL;
+    return asprintf(&path, "%s%s%s", folder, length && folder[length - 1] != '/' ? "/" : "", name) < 0 ? NULL
+                                                                                                       : path;
+}
+
+pontis_error *pt_input_open(const char *path, pt_input **out) {
+    *out = NULL;
+    pontis_error *err = require_local(path);
+    if (err) return err;
+    pt_input *input = calloc(1, sizeof *input);
+    if (!input) return pt_out_of_memory();
+    struct stat facts;
+    input->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe would block for ever */
+    if (input->fd < 0 || fstat(input->fd, &facts))
+        err = PT_OS_ERROR(errno, "open %s", path);
+    else if (!S_ISREG(facts.st_mode))
+        err = PT_ERROR(PT_EIO, "open %s: %s", path, S_ISDIR(facts.st_mode) ? "it is a folder" : "not a file");
+    else
+        input->size = (uint64_t)facts.st_size;
+    input->path = strdup(path);
+    if (!err && !input->path) err = pt_out_of_memory();
+    if (err)
+        pt_input_close(input);
+    else
+        *out = input;
+    return err;
+}
+
+uint64_t pt_input_size(const pt_input *input) {
+    return input->size;
+}
+
+pontis_error *pt_input_read(const pt_input *input, uint64_t offset, void *into, size_t bytes) {
+    for (size_t done = 0; done < bytes;) {
+        const ssize_t got = pread(input->fd, (char *)into + done, bytes - done, (off_t)(offset + done));
+        if (got < 0 && errno == EINTR) continue;
+        if (got < 0) return PT_OS_ERROR(errno, "read %s", input->path);
+        if (!got)
+            return PT_ERROR(PT_EDATA, "%s is truncated: it ends before byte %" PRIu64, input->path,
+                            offset + bytes);
+        done += (size_t)got;
+    }
+    return NULL;
+}
+
+pontis_error *pt_input_map(pt_input *input, const void **out) {
+    if (!input->mapping) {
+        void *mapping = mmap(NULL, input->size, PROT_READ, MAP_SHARED, input->fd, 0);
+        if (mapping == MAP_FAILED) return PT_OS_ERROR(errno, "map %s", input->path);
+        input->mapping = mapping;
+    }
+    *out = input->mapping;
+    return NULL;
+}
+
+void pt_input_close(pt_input *input) {
+    if (!input) return;
+    if (input->mapping) munmap(input->mapping, input->size);
+    if (input->fd >= 0) close(input->fd);
+    free(input->path);
+    free(input);
+}
+
+pontis_error *pt_file_read(const char *path, size_t most_bytes, pt_buffer *out) {
+    pt_input *input = NULL;
+    pontis_error *err = pt_input_open(path, &input);
+    if (err) return err;
+    if (input->size > most_bytes) err = PT_ERROR(PT_ELIMIT, "%s is larger than %zu bytes", path, most_bytes);
+    if (!err) err = pt_buffer_resize(out, input->size + 1, 1);
+    if (!err) err = pt_input_read(input, 0, out->data, input->size);
+    if (!err) ((char *)out->data)[--out->size] = '\0';
+    pt_input_close(input);
+    return err;
+}
+
+static pontis_error *open_draft(pt_output *output, const char *path) {
+    static atomic_uint drafts;
+    char *scratch = strdup(path), name[80];
+    output->path = strdup(path);
+    output->folder = scratch ? strdup(dirname(scratch)) : NULL;
+    free(scratch);
+    snprintf(name, sizeof name, ".draft-%d-%" PRId64 "-%u", getpid(), pt_wall_micros(), drafts++);
+    output->draft_path = output->folder ? pt_path_join(output->folder, name) : NULL;
+    if (!output->path || !output->draft_path) return pt_out_of_memory();
+    /* A file without a name leaves nothing behind even after SIGKILL, but not every file system has them. */
+    if (!access("/proc/self/fd", X_OK))
+        output->fd = open(output->folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    if (output->fd >= 0) return NULL;
+    output->fd = open(output->draft_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    output->draft_is_named = output->fd >= 0;
+    return output->fd < 0 ? PT_OS_ERROR(errno, "create %s", path) : NULL;
+}
+
+pontis_error *pt_output_create(const char *path, pt_output **out) {
+    *out = NULL;
+    pontis_error *err = require_local(path);
+    if (err) return err;
+    pt_output *output = calloc(1, sizeof *output);
+    if (!output) return pt_out_of_memory();
+    output->fd = -1;
+    err = open_draft(output, path);
+    if (err)
+        pt_output_close(output);
+    else
+        *out = output;
+    return err;
+}
+
+pontis_error *pt_output_write(pt_output *output, const void *data, size_t bytes) {
+    for (size_t done = 0; done < bytes;) {
+        const ssize_t put = write(output->fd, (const char *)data + done, bytes - done);
+        if (put < 0 && errno == EINTR) continue;
+        if (put < 0) return PT_OS_ERROR(errno, "write %s", output->path);
+        done += (size_t)put;
+    }
+    return NULL;
+}
+
+pontis_error *pt_output_publish(pt_output *output) {
+    char unnamed[40];
+    snprintf(unnamed, sizeof unnamed, "/proc/self/fd/%d", output->fd);
+    if (fsync(output->fd)) return PT_OS_ERROR(errno, "write %s", output->path);
+    if (!output->draft_is_named && linkat(AT_FDCWD, unnamed, AT_FDCWD, output->draft_path, AT_SYMLINK_FOLLOW))
+        return PT_OS_ERROR(errno, "create %s", output->path);
+    output->draft_is_named = true;
+    if (rename(output->draft_path, output->path)) return PT_OS_ERROR(errno, "create %s", output->path);
+    output->draft_is_named = false;
+    /* The file is published by now, so a folder that cannot be synced is no reason to fail. */
+    const int folder = open(output->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder >= 0) {
+        fsync(folder);
+        close(folder);
+    }
+    return NULL;
+}
+
+void pt_output_close(pt_output *output) {
+    if (!output) return;
+    if (output->fd >= 0) close(output->fd);
+    if (output->draft_is_named) unlink(output->draft_path);
+    free(output->draft_path);
+    free(output->folder);
+    free(output->path);
+    free(output);
+}
+
+pontis_error *pt_file_write(const char *path, const void *data, size_t bytes) {
+    pt_output *output = NULL;
+    pontis_error *err = pt_output_create(path, &output);
+    if (!err) err = pt_output_write(output, data, bytes);
+    if (!err) err = pt_output_publish(output);
+    pt_output_close(output);
+    return err;
+}
+
+pontis_error *pt_path_inspect(const char *path, pt_path_kind *out) {
+    *out = PT_PATH_ABSENT;
+    pontis_error *err = require_local(path);
+    if (err) return err;
+    struct stat facts;
+    if (stat(path, &facts)) return errno == ENOENT ? NULL : PT_OS_ERROR(errno, "inspect %s", path);
+    *out = S_ISDIR(facts.st_mode) ? PT_PATH_FOLDER : PT_PATH_FILE;
+    return NULL;
+}
+
+pontis_error *pt_path_remove(const char *path) {
+    return remove(path) && errno != ENOENT ? PT_OS_ERROR(errno, "remove %s", path) : NULL;
+}
+
+pontis_error *pt_folder_make(const char *path) {
+    pontis_error *err = require_local(path);
+    if (err) return err;
+    char *prefix = strdup(path);
+    if (!prefix) return pt_out_of_memory();
+    for (size_t end = 1, length = strlen(path); !err && end <= length; end++) {
+        if (path[end] && path[end] != '/') continue;
+        prefix[end] = '\0';
+        if (mkdir(prefix, 0777) && errno != EEXIST) err = PT_OS_ERROR(errno, "make the folder %s", prefix);
+        prefix[end] = path[end];
+    }
+    free(prefix);
+    pt_path_kind kind = PT_PATH_ABSENT;
+    if (!err) err = pt_path_inspect(path, &kind);
+    if (!err && kind != PT_PATH_FOLDER) err = PT_ERROR(PT_EIO, "%s exists and is not a folder", path);
+    return err;
+}
+
+static int by_name(const struct dirent **a, const struct dirent **b) {
+    return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+pontis_error *pt_folder_list(const char *path, pontis_error *(*visit)(void *context, const char *name),
+                             void *context) {
+    pontis_error *err = require_local(path);
+    if (err) return err;
+    struct dirent **entries = NULL;
+    const int count = scandir(path, &entries, NULL, by_name);
+    if (count < 0) return PT_OS_ERROR(errno, "list %s", path);
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        if (!err && strcmp(name, ".") != 0 && strcmp(name, "..") != 0) err = visit(context, name);
+        free(entries[i]);
+    }
+    free(entries);
+    return err;
+}

@@ -1,0 +1,44 @@
+/* The file seam: ranged reads, sequential writes and one atomic publish. Formats sit above it, so that they
+ * never ask more of a store than an object store can do. Locations are local paths; a URL is refused. */
+#pragma once
+
+#include "common/buffer.h"
+
+typedef struct pt_input pt_input;
+typedef struct pt_output pt_output;
+
+/* "folder/name", to be freed; NULL when memory runs out. */
+char *pt_path_join(const char *folder, const char *name);
+
+/* Regular files only. Threads: reads may overlap. */
+pontis_error *pt_input_open(const char *path, pt_input **out);
+uint64_t pt_input_size(const pt_input *input);
+/* Reads exactly `bytes`, or fails. */
+pontis_error *pt_input_read(const pt_input *input, uint64_t offset, void *into, size_t bytes);
+/* Maps the whole file, read-only, until it is closed. */
+pontis_error *pt_input_map(pt_input *input, const void **out);
+void pt_input_close(pt_input *input);
+
+/* Replaces the contents of `out` with the file's, followed by a NUL that `size` does not count. */
+pontis_error *pt_file_read(const char *path, size_t most_bytes, pt_buffer *out);
+
+/* Nothing appears at `path` until it is published, and then all of it, durably, replacing what was there. */
+pontis_error *pt_output_create(const char *path, pt_output **out);
+pontis_error *pt_output_write(pt_output *output, const void *data, size_t bytes);
+pontis_error *pt_output_publish(pt_output *output);
+/* Discards the output unless it was published. */
+void pt_output_close(pt_output *output);
+
+/* Create, write and publish in one. */
+pontis_error *pt_file_write(const char *path, const void *data, size_t bytes);
+
+typedef enum { PT_PATH_ABSENT, PT_PATH_FILE, PT_PATH_FOLDER } pt_path_kind;
+
+pontis_error *pt_path_inspect(const char *path, pt_path_kind *out);
+/* Removes a file or an empty folder. One that is absent is no error. */
+pontis_error *pt_path_remove(const char *path);
+/* Makes the folder and its parents, where absent. */
+pontis_error *pt_folder_make(const char *path);
+/* Calls `visit` with each name in the folder, in byte order, until it fails. */
+pontis_error *pt_folder_list(const char *path, pontis_error *(*visit)(void *context, const char *name),
+                             void *context);
