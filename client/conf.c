@@ -1,0 +1,47 @@
+#include "client/conf.h"
+
+#include <stdlib.h>
+
+#define MEMBER(name) offsetof(pontis_conf, name)
+#define LONGEST_TIMEOUT 1e6
+
+static const pt_option conf_table[] = {
+    {"data_dir", PT_OPTION_TEXT, MEMBER(data_dir), "DIR",
+     .help = "Load this folder, which graph_partition wrote, into the process."},
+    {"zk_addr", PT_OPTION_TEXT, MEMBER(zk_addr), "HOST:PORT,...",
+     .help = "Find the servers through ZooKeeper."},
+    {"zk_path", PT_OPTION_TEXT, MEMBER(zk_path), "/PATH", .help = "Where in ZooKeeper they register."},
+    {"servers", PT_OPTION_TEXT, MEMBER(servers), "HOST:PORT,...",
+     .help = "Use these servers, without ZooKeeper."},
+    {"mmap", PT_OPTION_FLAG, MEMBER(mmap), .help = "Map the files of data_dir instead of reading them."},
+    {"threads", PT_OPTION_COUNT, MEMBER(threads), "N", "0", 0, 1024, "Threads to work on; 0 is one per CPU."},
+    {"connect_timeout", PT_OPTION_REAL, MEMBER(connect_timeout), "SECONDS", "20", 0.001, LONGEST_TIMEOUT,
+     "How long a shard may be without a server, at the start or later."},
+    {"call_timeout", PT_OPTION_REAL, MEMBER(call_timeout), "SECONDS", "60", 0.001, LONGEST_TIMEOUT,
+     "How long a server may take over one message."},
+    {"chunk_bytes", PT_OPTION_BYTES, MEMBER(chunk_bytes), "BYTES", "8M", 256, 32 << 20,
+     "Larger requests and replies travel in pieces of this size."},
+    {0},
+};
+
+void pt_conf_init(pontis_conf *conf) {
+    *conf = (pontis_conf){.options = {.title = "The graph", .table = conf_table, .values = conf}};
+    pt_error_free(pt_options_set_defaults(&conf->options)); /* numbers only, so it cannot fail */
+}
+
+pontis_error *pontis_conf_new(pontis_conf **out) {
+    *out = malloc(sizeof **out);
+    if (!*out) return pt_out_of_memory();
+    pt_conf_init(*out);
+    return NULL;
+}
+
+pontis_error *pontis_conf_set(pontis_conf *conf, const char *name, const char *value) {
+    if (!conf || !name || !value) return PT_ERROR(PT_EINVAL, "pontis_conf_set() was given NULL");
+    return pt_options_set(&conf->options, name, value);
+}
+
+void pontis_conf_free(pontis_conf *conf) {
+    if (conf) pt_options_free(&conf->options);
+    free(conf);
+}

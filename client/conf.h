@@ -1,0 +1,18 @@
+/* The options that open a graph. Programs put `options` among their tables, so that all share them. */
+#pragma once
+
+#include <pontis/pontis.h>
+
+#include "common/options.h"
+
+struct pontis_conf {
+    pt_options options;
+    const char *data_dir, *zk_addr, *zk_path, *servers;
+    bool mmap;
+    size_t threads; /* 0: one per CPU */
+    double connect_timeout, call_timeout;
+    size_t chunk_bytes;
+};
+
+/* For a conf on the stack. Release it with pt_options_free(&conf->options), as pt_program_main() does. */
+void pt_conf_init(pontis_conf *conf);

@@ -1,0 +1,77 @@
+/* What a graph has: its types and their columns. */
+#pragma once
+
+#include "common/arena.h"
+#include "common/json.h"
+
+/* These enums are append only: <pontis/pontis.h> publishes the same numbers. */
+typedef enum { PT_NODES, PT_EDGES, PT_ENTITIES } pt_entity;
+typedef enum { PT_NO_SPLIT, PT_TRAIN, PT_VALID, PT_TEST, PT_SPLITS } pt_split;
+typedef enum {
+    PT_DENSE,
+    PT_INT64,
+    PT_CATEGORY,
+    PT_ID_LIST,
+    PT_FLOAT_LIST,
+    PT_BYTES,
+    PT_COLUMN_KINDS
+} pt_column_kind;
+typedef enum {
+    PT_NOT_A_LABEL,
+    PT_LABEL_CLASS,
+    PT_LABEL_MULTIHOT,
+    PT_LABEL_SET,
+    PT_LABEL_VALUE,
+    PT_LABEL_KINDS
+} pt_label_kind;
+
+extern const char *const pt_entity_names[PT_ENTITIES]; /* "node", "edge" */
+extern const char *const pt_split_names[PT_SPLITS];
+extern const char *const pt_column_kind_names[PT_COLUMN_KINDS];
+extern const char *const pt_label_kind_names[PT_LABEL_KINDS];
+
+#define PT_NO_TYPE UINT32_MAX
+#define PT_MOST_TYPES 65535
+#define PT_WIDEST_COLUMN (1 << 24)
+#define PT_LABEL_COLUMN "label"
+#define PT_TIME_COLUMN "time" /* of nodes; an edge's time is part of the edge */
+#define PT_NO_TIME INT64_MIN  /* of an edge without one: before every cut-off */
+
+typedef struct {
+    const char *name;
+    uint32_t reverse; /* of an edge type: itself if undirected, its partner under --reverse, or PT_NO_TYPE */
+    bool added;       /* the "rev_" one of two partners */
+} pt_type;
+
+typedef struct {
+    const char *name;
+    pt_entity entity;
+    uint32_t type;
+    pt_column_kind kind;
+    uint32_t width; /* values to a row; 0 for lists and bytes */
+    pt_label_kind label_kind;
+    size_t class_count; /* of a category or a set of labels */
+    const char **classes;
+} pt_column;
+
+typedef struct {
+    bool id_space_per_type;
+    bool weighted[PT_ENTITIES];
+    bool timed_edges;
+    bool held_out_edges; /* some edges are in the valid or test split */
+    uint32_t type_count[PT_ENTITIES];
+    pt_type *types[PT_ENTITIES];
+    size_t column_count;
+    pt_column *columns; /* those of one entity and name all have one kind */
+} pt_schema;
+
+/* The bytes of one value. */
+size_t pt_column_value_size(pt_column_kind kind);
+
+/* PT_ENOTFOUND lists the types that there are. */
+pontis_error *pt_schema_find_type(const pt_schema *schema, pt_entity entity, const char *name, uint32_t *out);
+
+pontis_error *pt_schema_check(const pt_schema *schema);
+void pt_schema_write(const pt_schema *schema, pt_json_writer *json, const char *key);
+/* Texts stay in `object`; arrays come from `memory`. The schema is checked. */
+pontis_error *pt_schema_read(yajl_val object, pt_arena *memory, pt_schema *out);
