@@ -1,3 +1,4 @@
+#define PT_DEFINES_ERRORS
 #include "common/error.h"
 
 #include <errno.h>

@@ -41,3 +41,7 @@ pontis_error *pt_error_prefix(pontis_error *err, const char *format, ...) PT_PRI
 
 /* Keeps the earlier of two errors and frees the other. */
 pontis_error *pt_error_first(pontis_error *earlier, pontis_error *later) PT_MUST_USE;
+
+#if defined(__clang_analyzer__) && !defined(PT_DEFINES_ERRORS)
+#include "common/error_model.h"
+#endif
