@@ -1,0 +1,82 @@
+"""Fixtures for every system test."""
+
+import contextlib
+import os
+import signal
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+import harness  # noqa: E402 (it must follow the line above)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _sanitizer_folder(tmp_path_factory):
+    """Sends reports to files, so that those of children's children are seen too."""
+    folder = tmp_path_factory.mktemp("sanitizers")
+    ours = f'exitcode={harness.SANITIZER_STATUS}:print_stacktrace=1:log_path="{folder}/report"'
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
+            patch.setenv(name, f"{os.environ.get(name, '')}:{ours}")
+        yield folder
+    _fail_on_reports(folder)
+
+
+@pytest.fixture(autouse=True)
+def _sanitizer_check(_sanitizer_folder):
+    yield
+    _fail_on_reports(_sanitizer_folder)
+
+
+def _fail_on_reports(folder):
+    text = ""
+    for path in sorted(folder.iterdir()):
+        text += path.read_text(errors="replace")
+        path.unlink()
+    if harness.SANITIZER_REPORT.search(text):
+        pytest.fail(f"a sanitizer reported:\n{text}", pytrace=False)
+
+
+@pytest.fixture(scope="session")
+def session_zookeeper(tmp_path_factory):
+    """For fixtures that outlive a test. A test takes `zookeeper`."""
+    server = harness.ZooKeeper(tmp_path_factory.mktemp("zookeeper"))
+    try:
+        server.start()
+        yield server
+    finally:
+        server.stop()
+
+
+@pytest.fixture
+def zookeeper(session_zookeeper):
+    """A running ZooKeeper. Tests share it, since it is slow to start; one may stop or freeze it."""
+    yield session_zookeeper
+    if session_zookeeper.process:
+        session_zookeeper.process.send_signal(signal.SIGCONT)
+    session_zookeeper.start()
+
+
+@pytest.fixture
+def zk_args(zookeeper):
+    """--zk_addr, and a --zk_path that is this test's alone."""
+    return zookeeper.new_args()
+
+
+@pytest.fixture
+def cleanup():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def start(cleanup):
+    """start(program, *args) gives a harness.Background that ends with the test."""
+    return lambda *args, **options: cleanup.enter_context(harness.Background(*args, **options))
+
+
+@pytest.fixture
+def start_server(cleanup):
+    """start_server(data_dir, shard_idx, shard_num, *args) gives a harness.Server that ends with the test."""
+    return lambda *args: cleanup.enter_context(harness.Server(*args))

@@ -1,0 +1,236 @@
+"""Runs Pontis's programs and a real ZooKeeper for the system tests."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("PONTIS_BUILD", ROOT / "build")).resolve()
+TIME_LIMIT = 120  # seconds: this catches a hang, and says nothing about speed
+SANITIZER_STATUS = 86  # their default, 1, would pass for one of Pontis's own failures
+SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|:\d+:\d+: runtime error: ")
+
+
+def program_path(name):
+    return BUILD / "bin" / name
+
+
+def sanitized():
+    """Whether the build under test has sanitizers."""
+    return bool(re.search(r"^PONTIS_SANITIZE:\w+=.", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE))
+
+
+def shared_data(name):
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"needs the data set {path}")
+    return path
+
+
+def wait_until(condition, what, timeout=TIME_LIMIT):
+    """Polls `condition` and returns its first true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {timeout} s for {what}"
+        time.sleep(0.01)
+    return value
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextlib.contextmanager
+def dead_address():
+    """A loopback address that refuses connections, and that nobody else can take meanwhile."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{holder.getsockname()[1]}"
+
+
+def _spawn(program, args, env=None, **popen):
+    """`program` is the name of one of ours, or the Path of any other."""
+    path = program if isinstance(program, Path) else program_path(program)
+    assert path.exists(), f"{path} is not there: build it, or set PONTIS_BUILD"
+    # With --pdeathsig a child ends with the thread that started it, even if pytest is killed.
+    command = ["setpriv", "--pdeathsig", "KILL", str(path), *map(str, args)]
+    environment = {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
+    return subprocess.Popen(command, env=environment, start_new_session=True, **popen)
+
+
+def _kill_group(process):
+    if process.returncode is None:  # once it has been reaped, its number may be another's
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def _check_sanitizers(status, log):
+    assert status != SANITIZER_STATUS, f"a sanitizer ended the process:\n{log}"
+    assert not SANITIZER_REPORT.search(log), f"a sanitizer reported:\n{log}"
+
+
+def run(program, *args, status=0, input=None, env=None, cwd=None, timeout=TIME_LIMIT):
+    """Runs a program to its end and asserts its exit status, unless that is None. `env` adds variables."""
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    call = " ".join(map(str, [program, *args]))
+    with _spawn(program, args, env, cwd=cwd, encoding="utf-8", errors="backslashreplace", **pipes) as process:
+        try:
+            stdout, stderr = process.communicate(input, timeout)
+        except subprocess.TimeoutExpired as late:
+            pytest.fail(f"{call} still ran after {timeout} s:\n{late.stderr}")
+        finally:
+            _kill_group(process)
+    _check_sanitizers(process.returncode, stderr)
+    assert status in (None, process.returncode), f"{call} gave {process.returncode}, not {status}:\n{stderr}"
+    return subprocess.CompletedProcess(call, process.returncode, stdout, stderr)
+
+
+def partition(output, *args):
+    run("graph_partition", "--output", output, *args)
+    return Path(output)
+
+
+def query(graph_args, *args, status=0):
+    """The records of graph_query. `graph_args` is the options that open a graph, or a graph's folder."""
+    graph = ["--data_dir", graph_args] if isinstance(graph_args, (str, Path)) else graph_args
+    lines = run("graph_query", *graph, "--json", *args, status=status).stdout.split("\n")
+    return [json.loads(line) for line in lines if line]
+
+
+class Background:
+    """A process beside the test. Take it from the `start` fixture, or use it in a `with`, to have it ended."""
+
+    def __init__(self, program, *args, env=None):
+        self.name = Path(program).name
+        self._folder = Path(tempfile.mkdtemp(prefix="pontis-test-"))
+        with open(self._folder / "out", "wb") as stdout, open(self._folder / "log", "wb") as stderr:
+            self.process = _spawn(program, args, env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
+
+    def output(self):
+        """Its standard output so far."""
+        return (self._folder / "out").read_text(errors="backslashreplace")
+
+    def log(self):
+        """Its standard error so far."""
+        return (self._folder / "log").read_text(errors="backslashreplace")
+
+    def wait_for(self, condition, what):
+        """Like wait_until(), but fails at once if the process ends first."""
+
+        def check():
+            ended = self.process.poll() is not None
+            value = condition()
+            assert value or not ended, (
+                f"{self.name} gave {self.process.returncode} before {what}:\n{self.log()}"
+            )
+            return value
+
+        return wait_until(check, f"{what} from {self.name}")
+
+    def first_line(self):
+        return self.wait_for(lambda: re.match("(.*)\n", self.output()), "a line of output")[1]
+
+    def wait(self, status=0):
+        """Waits for its end and asserts its exit status, unless that is None."""
+        wait_until(lambda: self.process.poll() is not None, f"{self.name} to end")
+        ended = self.process.returncode
+        _check_sanitizers(ended, self.log())
+        assert status in (None, ended), f"{self.name} gave {ended}, not {status}:\n{self.log()}"
+
+    def stop(self, signal_number=signal.SIGTERM, status=0):
+        self.process.send_signal(signal_number)
+        self.process.send_signal(signal.SIGCONT)  # a test may have frozen it
+        self.wait(status)
+
+    def kill(self):
+        self.stop(signal.SIGKILL, -signal.SIGKILL)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        """Ends it gently, since leaks are only reported on a normal exit."""
+        try:
+            self.stop(status=None)
+        finally:
+            _kill_group(self.process)
+            print(f"--- {self.name} {self.process.pid}\n{self.log()}")  # pytest shows this after a failure
+            shutil.rmtree(self._folder)
+
+
+class Server(Background):
+    """A graph_server. It starts at once; reading `address` waits until it serves."""
+
+    def __init__(self, data_dir, shard_idx=0, shard_num=1, *args):
+        shard = ["--shard_idx", shard_idx, "--shard_num", shard_num]
+        super().__init__("graph_server", "--data_dir", data_dir, *shard, *args)
+
+    @property
+    def address(self):
+        word, address = self.first_line().split(" ")
+        assert word == "serving"
+        return address
+
+
+class ZooKeeper:
+    """A private ZooKeeper with the settings of conf/zoo.cfg, on a free port and with sessions of at most 4 s."""
+
+    JARS = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar"
+
+    def __init__(self, folder):
+        self.port = free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self.process = None
+        self._data, self._conf = folder / "data", folder / "zoo.cfg"
+        self._running = contextlib.ExitStack()
+        # Of two lines for one setting, the later wins.
+        own = f"tickTime=200\ndataDir={self._data}\nclientPort={self.port}\nforceSync=no\nmaxClientCnxns=0\n"
+        self._conf.write_text((ROOT / "conf" / "zoo.cfg").read_text() + own)
+
+    def new_path(self):
+        """A path that nobody has used, whose parent does not exist either."""
+        return f"/{uuid.uuid4().hex[:12]}/graph"
+
+    def new_args(self):
+        """Options for the servers and clients of one new cluster."""
+        return ["--zk_addr", self.address, "--zk_path", self.new_path()]
+
+    def start(self, forget=False):
+        """Starts it unless it runs, always at the same address. With `forget` it has lost its data."""
+        if self.process:
+            return
+        if forget:
+            shutil.rmtree(self._data, ignore_errors=True)
+        java = shutil.which("java")
+        assert java, "ZooKeeper needs java: run tools/setup.sh --tests"
+        lean = ["-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
+        main = ["-cp", self.JARS, "org.apache.zookeeper.server.ZooKeeperServerMain", self._conf]
+        server = Background(Path(java), *lean, "-Djava.net.preferIPv4Stack=true", *main)
+        self.process = self._running.enter_context(server).process
+        server.wait_for(self._serves, "an answer")
+
+    def stop(self):
+        """Kills it. Its data, and so its sessions, are there again at the next start."""
+        if self.process:
+            self.process.kill()
+        self._running.close()
+        self.process = None
+
+    def _serves(self):
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port), 0.3) as peer:
+            peer.sendall(b"srvr")
+            return peer.recv(100).startswith(b"Zookeeper version")
+        return False
