@@ -1,0 +1,173 @@
+#include "graph_engine/format/partition.h"
+
+#include <float.h>
+#include <stdlib.h>
+
+#include "graph_engine/format/sections.h"
+
+PT_VECTORIZED static bool are_weights(const float *values, uint64_t count) {
+    int unfit = 0;
+    for (uint64_t i = 0; i < count; i++) unfit |= !(values[i] >= 0) | !(values[i] <= FLT_MAX);
+    return !unfit;
+}
+
+static const float *view_weights(pt_sections *file, pt_section_kind kind, uint64_t count) {
+    const float *weights = pt_sections_array(file, kind, 0, count, sizeof(float));
+    if (weights)
+        pt_sections_require(file, are_weights(weights, count), kind, "holds a negative or endless weight");
+    return weights;
+}
+
+static pt_weight_tree view_tree(pt_sections *file, pt_section_kind kind, const float *weights, pt_index order,
+                                uint64_t count) {
+    const double *sums = pt_sections_array(file, kind, 0, pt_weight_tree_sum_count(count), sizeof(double));
+    return sums ? pt_weight_tree_view(weights, order, sums, count) : (pt_weight_tree){0};
+}
+
+/* The sums follow their weights in the numbering of sections. */
+static pt_weight_tree view_weights_and_tree(pt_sections *file, pt_section_kind kind, uint64_t count) {
+    return view_tree(file, kind + 1, view_weights(file, kind, count), (pt_index){0}, count);
+}
+
+static pt_ragged view_ragged(pt_sections *file, pt_section_kind offsets, pt_section_kind values,
+                             size_t column, uint64_t rows, size_t item_size) {
+    const uint64_t items = pt_sections_items(file, values, column);
+    pt_ragged ragged = {.data = pt_sections_array(file, values, column, items, item_size)};
+    if (items) ragged.offsets = pt_sections_offsets(file, offsets, column, rows, items);
+    return ragged;
+}
+
+static void view_ids(pt_sections *file, const pt_manifest *manifest, pt_partition *part) {
+    const uint64_t nodes = part->adjacency.nodes;
+    part->id_texts = view_ragged(file, PT_SECTION_ID_OFFSETS, PT_SECTION_ID_TEXT, 0, nodes, 1);
+    bool has_numbers = false;
+    for (uint64_t node = 0, first = 0; !file->err && !has_numbers && node < nodes; node++)
+        has_numbers = !pt_ragged_row(&part->id_texts, node, &first);
+    if (has_numbers)
+        part->id_numbers = pt_sections_array(file, PT_SECTION_ID_NUMBERS, 0, nodes, sizeof(uint64_t));
+
+    const uint64_t size = part->directory_size = pt_sections_items(file, PT_SECTION_DIRECTORY_HASHES, 0);
+    part->directory_hashes = pt_sections_array(file, PT_SECTION_DIRECTORY_HASHES, 0, size, sizeof(uint64_t));
+    part->directory_handles =
+        pt_sections_index(file, PT_SECTION_DIRECTORY_HANDLES, 0, size, manifest->total[PT_NODES]);
+    part->directory_texts =
+        view_ragged(file, PT_SECTION_DIRECTORY_OFFSETS, PT_SECTION_DIRECTORY_TEXT, 0, size, 1);
+}
+
+static void view_edge_types(pt_sections *file, const pt_schema *schema, pt_partition *part) {
+    const uint16_t *types = pt_sections_array(file, PT_SECTION_EDGE_TYPES, 0, part->edges, sizeof(uint16_t));
+    uint16_t last = 0;
+    for (uint64_t i = 0; types && i < part->edges; i++) last = PT_MAX(last, types[i]);
+    pt_sections_require(file, last < schema->type_count[PT_EDGES], PT_SECTION_EDGE_TYPES,
+                        "holds an unknown type");
+    part->adjacency.types = types;
+    part->ranked_edges = pt_sections_index(file, PT_SECTION_RANKED_EDGES, 0, part->edges, part->edges);
+}
+
+static void view_edges(pt_sections *file, const pt_manifest *manifest, pt_partition *part) {
+    const pt_schema *schema = &manifest->schema;
+    pt_adjacency *adjacency = &part->adjacency;
+    const uint64_t rows = adjacency->nodes * pt_rows_per_node(schema), edges = part->edges;
+    adjacency->offsets = pt_sections_offsets(file, PT_SECTION_ROW_OFFSETS, 0, rows, edges);
+    adjacency->neighbors = pt_sections_index(file, PT_SECTION_NEIGHBORS, 0, edges, manifest->total[PT_NODES]);
+    if (schema->type_count[PT_EDGES] > 1) view_edge_types(file, schema, part);
+    if (schema->timed_edges)
+        adjacency->times = pt_sections_array(file, PT_SECTION_EDGE_TIMES, 0, edges, sizeof(int64_t));
+    if (!schema->weighted[PT_EDGES]) return;
+    adjacency->heaviest = view_weights(file, PT_SECTION_ROW_HEAVIEST, rows);
+    part->ranked_weights = adjacency->weights = view_weights_and_tree(file, PT_SECTION_EDGE_WEIGHTS, edges);
+    if (part->ranked_edges.data)
+        part->ranked_weights = view_tree(file, PT_SECTION_RANKED_WEIGHT_SUMS, adjacency->weights.weights,
+                                         part->ranked_edges, edges);
+}
+
+static bool has_known_classes(const pt_column *column, const pt_column_data *data, uint64_t values) {
+    const void *numbers = data->values.data;
+    bool known = true;
+    for (uint64_t i = 0; column->kind == PT_CATEGORY && i < values; i++)
+        known &= ((const uint32_t *)numbers)[i] < column->class_count ||
+                 (((const int32_t *)numbers)[i] == -1 && pt_column_is_missing(data, i));
+    for (uint64_t i = 0; column->label_kind == PT_LABEL_SET && i < values; i++)
+        known &= ((const uint64_t *)numbers)[i] < column->class_count;
+    return known;
+}
+
+static void view_column(pt_sections *file, const pt_manifest *manifest, uint32_t number, size_t c,
+                        pt_column_data *data) {
+    const pt_column *column = &manifest->schema.columns[c];
+    const size_t value_size = pt_column_value_size(column->kind);
+    uint64_t end = 0, values = 0;
+    pt_manifest_type_range(manifest, column->entity, number, column->type, &data->first_rank, &end);
+    data->rows = end - data->first_rank;
+    if (__builtin_mul_overflow(data->rows, column->width, &values)) values = UINT64_MAX;
+    if (column->width)
+        data->values.data = pt_sections_array(file, PT_SECTION_COLUMN_VALUES, c, values, value_size);
+    else
+        data->values =
+            view_ragged(file, PT_SECTION_COLUMN_OFFSETS, PT_SECTION_COLUMN_VALUES, c, data->rows, value_size);
+    if (pt_sections_items(file, PT_SECTION_COLUMN_MISSING, c))
+        data->missing = pt_sections_array(file, PT_SECTION_COLUMN_MISSING, c, pt_ceil_div(data->rows, 8), 1);
+    values = pt_sections_items(file, PT_SECTION_COLUMN_VALUES, c);
+    pt_sections_require(file, has_known_classes(column, data, values), PT_SECTION_COLUMN_VALUES,
+                        "holds an unknown class");
+}
+
+pontis_error *pt_partition_view(const void *bytes, const pt_manifest *manifest, uint32_t number,
+                                pt_partition *partition) {
+    const pt_partition_entry *entry = &manifest->partitions[number];
+    const uint64_t nodes = entry->count[PT_NODES];
+    partition->adjacency = (pt_adjacency){
+        .first_node = entry->first[PT_NODES], .nodes = nodes, .first_edge = entry->first[PT_EDGES]};
+    partition->edges = entry->count[PT_EDGES];
+    partition->columns = calloc(manifest->schema.column_count + 1, sizeof(pt_column_data));
+    if (!partition->columns) return pt_out_of_memory();
+
+    pt_sections file = pt_sections_open(bytes, entry, number);
+    partition->popularity = view_weights_and_tree(&file, PT_SECTION_POPULARITY, nodes);
+    if (manifest->schema.weighted[PT_NODES])
+        partition->node_weights = view_weights_and_tree(&file, PT_SECTION_NODE_WEIGHTS, nodes);
+    view_ids(&file, manifest, partition);
+    view_edges(&file, manifest, partition);
+    for (size_t c = 0; !file.err && c < manifest->schema.column_count; c++)
+        view_column(&file, manifest, number, c, &partition->columns[c]);
+    return file.err;
+}
+
+static pontis_error *bring_in(const char *path, uint64_t size, bool map, pt_partition *partition,
+                              const void **bytes) {
+    pt_input *input = NULL;
+    pontis_error *err = pt_input_open(path, &input);
+    if (err) return err;
+    if (pt_input_size(input) != size) {
+        err = PT_ERROR(PT_EDATA, "%s is %s: it has %" PRIu64 " bytes, and the manifest says %" PRIu64, path,
+                       pt_input_size(input) < size ? "truncated" : "damaged", pt_input_size(input), size);
+    } else if (map) {
+        partition->mapped_file = input;
+        return pt_input_map(input, bytes);
+    } else {
+        *bytes = partition->memory = pt_bulk_alloc(size);
+        err = *bytes ? pt_input_read(input, 0, partition->memory, size)
+                     : PT_ERROR(PT_ENOMEM, "no memory for %s: use more shards, or mmap", path);
+    }
+    pt_input_close(input);
+    return err;
+}
+
+pontis_error *pt_partition_load(const char *folder, const pt_manifest *manifest, uint32_t number, bool map,
+                                pt_partition *partition) {
+    const pt_partition_entry *entry = &manifest->partitions[number];
+    char *path = pt_path_join(folder, pt_partition_file_name(number, entry->checksum).text);
+    if (!path) return pt_out_of_memory();
+    const void *bytes = NULL;
+    pontis_error *err = bring_in(path, entry->bytes, map, partition, &bytes);
+    if (!err) err = pt_error_prefix(pt_partition_view(bytes, manifest, number, partition), "%s", path);
+    free(path);
+    return err;
+}
+
+void pt_partition_unload(pt_partition *partition) {
+    pt_input_close(partition->mapped_file);
+    free(partition->memory);
+    free(partition->columns);
+    *partition = (pt_partition){0};
+}

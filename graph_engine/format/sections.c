@@ -1,0 +1,123 @@
+#include "graph_engine/format/sections.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+static const char *name_of(unsigned kind) {
+    static const char *const names[PT_SECTION_KINDS] = {
+        "unknown",           "id numbers",     "id offsets",       "id text",          "node weights",
+        "node weight sums",  "popularity",     "popularity sums",  "directory hashes", "directory handles",
+        "directory offsets", "directory text", "row offsets",      "neighbours",       "edge types",
+        "edge times",        "edge weights",   "edge weight sums", "heaviest",         "ranked edges",
+        "ranked sums",       "column values",  "column offsets",   "column missing"};
+    return names[kind < PT_SECTION_KINDS ? kind : 0];
+}
+
+void pt_sections_require(pt_sections *sections, bool holds, pt_section_kind kind, const char *fault) {
+    if (!holds && !sections->err)
+        sections->err = PT_ERROR(PT_EDATA, "damaged: the section \"%s\" %s", name_of(kind), fault);
+}
+
+static pontis_error *check_header(const pt_file_header *header, const pt_partition_entry *expected,
+                                  uint32_t number) {
+    if (expected->bytes < sizeof *header || memcmp(header->magic, PT_FILE_MAGIC, sizeof header->magic) != 0)
+        return PT_ERROR(PT_EDATA, "damaged, or not a Pontis partition file");
+    const uint64_t room = (expected->bytes - sizeof *header) / sizeof(pt_section_entry);
+    if (header->section_count > room ||
+        XXH3_64bits(header, sizeof *header + header->section_count * sizeof(pt_section_entry)) !=
+            expected->checksum)
+        return PT_ERROR(PT_EDATA, "damaged, or from another build: its checksum is not the manifest's");
+    if (header->version != PT_FORMAT_VERSION || header->partition != number ||
+        header->file_bytes != expected->bytes)
+        return PT_ERROR(PT_EDATA, "damaged: its header disagrees with the manifest");
+    return NULL;
+}
+
+static bool all_zero(const char *bytes, uint64_t begin, uint64_t end) {
+    while (begin < end && !bytes[begin]) begin++;
+    return begin == end;
+}
+
+pt_sections pt_sections_open(const void *bytes, const pt_partition_entry *expected, uint32_t number) {
+    const pt_file_header *header = bytes;
+    pt_sections sections = {.file = bytes, .err = check_header(header, expected, number)};
+    if (sections.err) return sections;
+    sections.entries = (const pt_section_entry *)(header + 1);
+    sections.count = header->section_count;
+    uint64_t end = sizeof *header + sections.count * sizeof(pt_section_entry);
+    for (size_t i = 0; !sections.err && i < sections.count; i++) {
+        const pt_section_entry *entry = &sections.entries[i];
+        const bool placed = entry->offset == pt_round_up(end, PT_SECTION_ALIGNMENT) &&
+                            entry->offset <= expected->bytes &&
+                            entry->bytes <= expected->bytes - entry->offset && entry->item_size &&
+                            entry->bytes % entry->item_size == 0;
+        pt_sections_require(&sections, placed, entry->kind, "is out of place");
+        if (!placed) break;
+        pt_sections_require(&sections,
+                            all_zero(sections.file, end, entry->offset) &&
+                                XXH3_64bits(sections.file + entry->offset, entry->bytes) == entry->checksum,
+                            entry->kind, "fails its checksum");
+        if (!sections.err && (!entry->kind || entry->kind >= PT_SECTION_KINDS) &&
+            entry->flags & PT_SECTION_REQUIRED)
+            sections.err = PT_ERROR(PT_EMISMATCH, "it needs a newer Pontis, which knows sections of kind %u",
+                                    entry->kind);
+        end = entry->offset + entry->bytes;
+    }
+    if (!sections.err && end != expected->bytes)
+        sections.err = PT_ERROR(PT_EDATA, "damaged: bytes follow its last section");
+    return sections;
+}
+
+static const pt_section_entry *find(const pt_sections *sections, pt_section_kind kind, size_t column) {
+    for (size_t i = 0; !sections->err && i < sections->count; i++)
+        if (sections->entries[i].kind == kind && sections->entries[i].column == column)
+            return &sections->entries[i];
+    return NULL;
+}
+
+uint64_t pt_sections_items(const pt_sections *sections, pt_section_kind kind, size_t column) {
+    const pt_section_entry *entry = find(sections, kind, column);
+    return entry ? entry->bytes / entry->item_size : 0;
+}
+
+const void *pt_sections_array(pt_sections *sections, pt_section_kind kind, size_t column, uint64_t items,
+                              size_t item_size) {
+    const pt_section_entry *entry = find(sections, kind, column);
+    pt_sections_require(sections,
+                        pt_sections_items(sections, kind, column) == items &&
+                            (!items || entry->item_size == item_size),
+                        kind, "is missing or has the wrong size");
+    if (sections->err) return NULL;
+    return sections->file + (entry ? entry->offset : 0);
+}
+
+PT_VECTORIZED static uint64_t largest(pt_index index, uint64_t items) {
+    const uint32_t *narrow = index.data;
+    const uint64_t *wide = index.data;
+    uint32_t most_narrow = 0;
+    uint64_t most_wide = 0;
+    for (uint64_t i = 0; !index.wide && i < items; i++) most_narrow = PT_MAX(most_narrow, narrow[i]);
+    for (uint64_t i = 0; index.wide && i < items; i++) most_wide = PT_MAX(most_wide, wide[i]);
+    return most_narrow | most_wide;
+}
+
+pt_index pt_sections_index(pt_sections *sections, pt_section_kind kind, size_t column, uint64_t items,
+                           uint64_t bound) {
+    const pt_section_entry *entry = find(sections, kind, column);
+    const bool wide = entry && entry->item_size == sizeof(uint64_t);
+    const pt_index index = {pt_sections_array(sections, kind, column, items, wide ? 8 : 4), wide};
+    if (index.data && items)
+        pt_sections_require(sections, largest(index, items) < bound, kind, "points outside the graph");
+    return index;
+}
+
+pt_index pt_sections_offsets(pt_sections *sections, pt_section_kind kind, size_t column, uint64_t rows,
+                             uint64_t total) {
+    const pt_index offsets = pt_sections_index(sections, kind, column, rows + 1, total + 1);
+    if (!offsets.data) return offsets;
+    bool rising = pt_index_at(offsets, 0) == 0 && pt_index_at(offsets, rows) == total;
+    for (uint64_t row = 0; row < rows; row++)
+        rising &= pt_index_at(offsets, row) <= pt_index_at(offsets, row + 1);
+    pt_sections_require(sections, rising, kind, "is out of order");
+    return offsets;
+}

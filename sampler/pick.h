@@ -1,0 +1,43 @@
+/* Choosing some of a row's edges. Each kernel writes their indexes, or positions where it says so, to `out`.
+ */
+#pragma once
+
+#include "sampler/random.h"
+#include "sampler/row.h"
+
+/* Up to here, searching the picks for a repeat beats keeping a set of them. */
+#define PT_FEW_PICKS 48
+
+PT_INLINE bool pt_among(const uint64_t *picks, size_t count, uint64_t value) {
+    bool found = false;
+    for (size_t i = 0; i < count; i++) found |= picks[i] == value;
+    return found;
+}
+
+/* `count` distinct numbers below `size`, every subset equally likely, by Floyd's algorithm: one draw a pick,
+ * and no branch that the draw decides. `count` is at most `size` and PT_FEW_PICKS. */
+PT_INLINE void pt_pick_few(pt_random *random, uint64_t size, size_t count, uint64_t *out) {
+    uint64_t taken = 0;
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t last = size - count + i, drawn = pt_random_below(random, last + 1);
+        const bool repeat = size <= 64 ? taken >> drawn & 1 : pt_among(out, i, drawn);
+        out[i] = repeat ? last : drawn;
+        taken |= (uint64_t)1 << (out[i] & 63);
+    }
+}
+
+/* The same picks, for any count up to `size`. */
+pontis_error *pt_pick_many(pt_random *random, uint64_t size, size_t count, pt_buffer *scratch, uint64_t *out);
+
+/* The positions of the `count` heaviest edges (or latest, by `times`), best first; ties keep their order. */
+void pt_pick_best(const pt_row *row, const float *weights, const int64_t *times, size_t count, uint64_t *out);
+
+/* `count` independent draws by weight. Returns how many it wrote: 0 if nothing has any weight. A draw takes
+ * at most 16 numbers from the stream. */
+size_t pt_pick_weighted(pt_random *random, const pt_row *row, const pt_weight_tree *tree, size_t count,
+                        uint64_t *out);
+
+/* Up to *count draws by weight, each among the edges that are left; *count becomes how many. An edge of
+ * weight zero is never drawn. */
+pontis_error *pt_pick_weighted_distinct(pt_random *random, const pt_row *row, const pt_weight_tree *tree,
+                                        pt_buffer *scratch, size_t *count, uint64_t *out);

@@ -1,0 +1,147 @@
+#include "sampler/relabel.h"
+
+#include <string.h>
+
+#include "sampler/random.h"
+
+#define UNNUMBERED UINT32_MAX
+#define EMPTY UINT64_MAX
+#define PREFETCH_AHEAD 16
+#define RADIX_BITS 11
+#define BITMAP_KEYS_PER_ITEM 512 /* sparser than this, scanning the bitmap costs more than hashing */
+
+typedef struct {
+    uint64_t *listed;
+    size_t known; /* entries of `listed` on entry */
+    const uint64_t *keys;
+    size_t count;
+    uint32_t *locals;
+} job;
+
+/* A word and its rank share a cache line, so a look-up is one read. */
+typedef struct {
+    uint64_t bits, before;
+} ranked_word;
+
+PT_INLINE uint64_t rank_of(const ranked_word *words, uint64_t key) {
+    const ranked_word word = words[key / 64];
+    return word.before + (uint64_t)__builtin_popcountll(word.bits & (((uint64_t)1 << key % 64) - 1));
+}
+
+/* Returns the new length of the list. */
+PT_VECTORIZED static size_t number_by_bitmap(job work, ranked_word *restrict words, size_t word_count,
+                                             uint32_t *restrict number_of_rank) {
+    memset(words, 0, word_count * sizeof *words);
+    for (size_t i = 0; i < work.known; i++)
+        words[work.listed[i] / 64].bits |= (uint64_t)1 << work.listed[i] % 64;
+    for (size_t i = 0; i < work.count; i++) words[work.keys[i] / 64].bits |= (uint64_t)1 << work.keys[i] % 64;
+    uint64_t distinct = 0;
+    for (size_t w = 0; w < word_count; w++) {
+        words[w].before = distinct;
+        distinct += (uint64_t)__builtin_popcountll(words[w].bits);
+    }
+    memset(number_of_rank, 0xff, distinct * sizeof *number_of_rank);
+    for (size_t i = work.known; i--;) number_of_rank[rank_of(words, work.listed[i])] = (uint32_t)i;
+
+    size_t length = work.known;
+    uint32_t *number = number_of_rank;
+    for (size_t w = 0; w < word_count; w++)
+        for (uint64_t bits = words[w].bits; bits; bits &= bits - 1, number++) {
+            /* Without a branch: UNNUMBERED is the largest number, and a known key is overwritten by the next.
+             */
+            const uint32_t old = *number;
+            work.listed[length] = w * 64 + (uint64_t)__builtin_ctzll(bits);
+            *number = PT_MIN(old, (uint32_t)length);
+            length += old == UNNUMBERED;
+        }
+    for (size_t i = 0; i < work.count; i++) work.locals[i] = number_of_rank[rank_of(words, work.keys[i])];
+    return length;
+}
+
+typedef struct {
+    uint64_t key, number;
+} slot;
+
+typedef struct {
+    slot *slots;
+    unsigned bits;
+} hash_table;
+
+PT_INLINE size_t home_of(hash_table table, uint64_t key) {
+    return key * PT_GOLDEN_STEP >> (64 - table.bits);
+}
+
+/* The slot that has keys[i], or the empty one where it belongs. */
+PT_INLINE slot *probe(hash_table table, const uint64_t *keys, size_t count, size_t i) {
+    if (i + PREFETCH_AHEAD < count)
+        __builtin_prefetch(&table.slots[home_of(table, keys[i + PREFETCH_AHEAD])]);
+    size_t at = home_of(table, keys[i]);
+    while (table.slots[at].key != keys[i] && table.slots[at].key != EMPTY)
+        at = (at + 1) & (((size_t)1 << table.bits) - 1);
+    return &table.slots[at];
+}
+
+static void radix_sort(uint64_t *keys, uint64_t *spare, size_t count, uint64_t bound) {
+    uint64_t *from = keys, *to = spare;
+    for (unsigned shift = 0; shift < 64 && bound >> shift; shift += RADIX_BITS) {
+        uint32_t starts[(1 << RADIX_BITS) + 1] = {0};
+        const uint64_t mask = (1 << RADIX_BITS) - 1;
+        for (size_t i = 0; i < count; i++) starts[(from[i] >> shift & mask) + 1]++;
+        for (size_t digit = 0; digit < mask; digit++) starts[digit + 1] += starts[digit];
+        for (size_t i = 0; i < count; i++) to[starts[from[i] >> shift & mask]++] = from[i];
+        uint64_t *sorted = to;
+        to = from;
+        from = sorted;
+    }
+    if (from != keys) memcpy(keys, from, count * sizeof *keys);
+}
+
+static size_t number_by_hashing(job work, hash_table table, uint64_t *spare, uint64_t bound) {
+    memset(table.slots, 0xff, sizeof(slot) << table.bits);
+    for (size_t i = 0; i < work.known; i++) {
+        slot *found = probe(table, work.listed, work.known, i);
+        if (found->key == EMPTY) *found = (slot){work.listed[i], i};
+    }
+    size_t length = work.known;
+    for (size_t i = 0; i < work.count; i++) {
+        slot *found = probe(table, work.keys, work.count, i);
+        if (found->key == EMPTY) found->key = work.listed[length++] = work.keys[i];
+    }
+    radix_sort(work.listed + work.known, spare, length - work.known, bound);
+    for (size_t i = work.known; i < length; i++) probe(table, work.listed, length, i)->number = i;
+    for (size_t i = 0; i < work.count; i++)
+        work.locals[i] = (uint32_t)probe(table, work.keys, work.count, i)->number;
+    return length;
+}
+
+pontis_error *pt_relabel(pt_buffer *listed, const uint64_t *keys, size_t count, uint64_t bound,
+                         pt_relabel_scratch *scratch, uint32_t *locals) {
+    const size_t known = listed->size / sizeof(uint64_t), most = known + PT_MIN(count, bound);
+    if (most > PT_MOST_LOCAL_NODES)
+        return PT_ERROR(PT_ELIMIT, "a sample may hold at most %zu nodes", PT_MOST_LOCAL_NODES);
+    pontis_error *err = pt_buffer_reserve(listed, most + 1, sizeof(uint64_t));
+    if (err || !count) return err;
+    const job work = {listed->data, known, keys, count, locals};
+    size_t length = known;
+    scratch->table.size = scratch->numbers.size = 0;
+    if (bound <= PT_LARGEST_BITMAP && bound / BITMAP_KEYS_PER_ITEM <= known + count) {
+        const size_t word_count = pt_ceil_div(bound, 64);
+        err = pt_buffer_reserve(&scratch->table, word_count, sizeof(ranked_word));
+        if (!err) err = pt_buffer_reserve(&scratch->numbers, most, sizeof(uint32_t));
+        if (!err) length = number_by_bitmap(work, scratch->table.data, word_count, scratch->numbers.data);
+    } else {
+        const unsigned bits = 64 - (unsigned)__builtin_clzll(most + most / 2);
+        err = pt_buffer_reserve(&scratch->table, (size_t)1 << bits, sizeof(slot));
+        if (!err) err = pt_buffer_reserve(&scratch->numbers, count, sizeof(uint64_t));
+        if (!err)
+            length = number_by_hashing(work, (hash_table){scratch->table.data, bits}, scratch->numbers.data,
+                                       bound);
+    }
+    listed->size = length * sizeof(uint64_t);
+    return err;
+}
+
+void pt_relabel_scratch_free(pt_relabel_scratch *scratch) {
+    pt_buffer_free(&scratch->table);
+    pt_buffer_free(&scratch->numbers);
+}

@@ -1,0 +1,116 @@
+#include "sampler/row.h"
+
+/* A selection under way. Each step below narrows a range of positions and hands the pieces to the next. */
+typedef struct {
+    const pt_adjacency *adjacency;
+    const pt_row_filter *filter;
+    const pt_edge_key *excluded; /* those of this node, ordered by target */
+    size_t excluded_count;
+    pt_buffer *spans;
+    uint64_t size;
+} selection;
+
+static pontis_error *keep(selection *chosen, uint64_t begin, uint64_t end) {
+    if (begin >= end) return NULL;
+    const pt_span span = {begin, end, chosen->size};
+    chosen->size += end - begin;
+    return pt_buffer_append(chosen->spans, &span, sizeof span);
+}
+
+static pontis_error *keep_earlier(selection *chosen, uint64_t begin, uint64_t end) {
+    const int64_t *times = chosen->adjacency->times;
+    if (!chosen->filter->cutoff || !times) return keep(chosen, begin, end);
+    const int64_t cutoff = *chosen->filter->cutoff;
+    pontis_error *err = NULL;
+    while (!err && begin < end) {
+        uint64_t late = begin;
+        while (late < end && times[late] < cutoff) late++;
+        err = keep(chosen, begin, late);
+        begin = late + 1;
+    }
+    return err;
+}
+
+/* Narrows a range of one type to its edges to `target`. */
+static void narrow(pt_index neighbors, uint64_t target, uint64_t *begin, uint64_t *end) {
+    *begin = pt_index_lower_bound(neighbors, *begin, *end, target);
+    if (*begin == *end || pt_index_at(neighbors, *begin) != target)
+        *end = *begin;
+    else
+        *end = pt_index_lower_bound(neighbors, *begin, *end, target + 1);
+}
+
+static pontis_error *keep_of_type(selection *chosen, uint32_t type, uint64_t begin, uint64_t end) {
+    const pt_index neighbors = chosen->adjacency->neighbors;
+    if (chosen->filter->target) narrow(neighbors, *chosen->filter->target, &begin, &end);
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && i < chosen->excluded_count; i++) {
+        const pt_edge_key *edge = &chosen->excluded[i];
+        if (edge->type != type && edge->type != PT_ANY_TYPE) continue;
+        uint64_t gap_begin = begin, gap_end = end;
+        narrow(neighbors, edge->target, &gap_begin, &gap_end);
+        err = keep_earlier(chosen, begin, gap_begin);
+        begin = gap_end;
+    }
+    return err ? err : keep_earlier(chosen, begin, end);
+}
+
+static uint64_t first_of_type(const uint16_t *types, uint64_t begin, uint64_t end, uint32_t type) {
+    if (!types) return type ? end : begin;
+    while (begin < end) {
+        const uint64_t middle = begin + (end - begin) / 2;
+        if (types[middle] < type)
+            begin = middle + 1;
+        else
+            end = middle;
+    }
+    return begin;
+}
+
+static pontis_error *keep_row(selection *chosen, uint64_t begin, uint64_t end) {
+    const pt_row_filter *filter = chosen->filter;
+    const uint16_t *types = chosen->adjacency->types;
+    if (!filter->type_count && !filter->target && !chosen->excluded_count)
+        return keep_earlier(chosen, begin, end);
+    pontis_error *err = NULL;
+    for (size_t t = 0; !err && begin < end && (!filter->type_count || t < filter->type_count); t++) {
+        uint32_t type = types ? types[begin] : 0;
+        if (filter->type_count) {
+            type = filter->types[t];
+            begin = first_of_type(types, begin, end, type);
+        }
+        const uint64_t type_end = first_of_type(types, begin, end, type + 1);
+        err = keep_of_type(chosen, type, begin, type_end);
+        begin = type_end;
+    }
+    return err;
+}
+
+static size_t first_from_source(const pt_edge_key *edges, size_t count, uint64_t source) {
+    if (!count) return 0;
+    size_t first = 0;
+    for (; count > 1; count -= count / 2)
+        first += edges[first + count / 2 - 1].source < source ? count / 2 : 0;
+    return first + (edges[first].source < source);
+}
+
+pontis_error *pt_row_select(const pt_adjacency *adjacency, uint64_t node, const pt_row_filter *filter,
+                            pt_buffer *memory, pt_row *out) {
+    selection chosen = {.adjacency = adjacency, .filter = filter, .spans = memory};
+    const uint64_t source = adjacency->first_node + node;
+    for (size_t i = first_from_source(filter->excluded, filter->excluded_count, source);
+         i < filter->excluded_count && filter->excluded[i].source == source; i++)
+        if (!chosen.excluded_count++) chosen.excluded = &filter->excluded[i];
+
+    memory->size = 0;
+    float heaviest = 0;
+    pontis_error *err = NULL;
+    for (unsigned sets = filter->row_sets; !err && sets; sets &= sets - 1) {
+        const uint64_t row = (uint64_t)__builtin_ctz(sets) * adjacency->nodes + node;
+        err =
+            keep_row(&chosen, pt_index_at(adjacency->offsets, row), pt_index_at(adjacency->offsets, row + 1));
+        if (adjacency->heaviest) heaviest = PT_MAX(heaviest, adjacency->heaviest[row]);
+    }
+    *out = (pt_row){memory->data, memory->size / sizeof(pt_span), chosen.size, heaviest};
+    return err;
+}

@@ -1,0 +1,77 @@
+/* A node's out-edges, and the part of them that a request may see. */
+#pragma once
+
+#include "common/buffer.h"
+#include "sampler/weight_tree.h"
+
+#define PT_ANY_TYPE UINT32_MAX
+#define PT_NO_NODE UINT64_MAX
+
+/* The edges of one partition in CSR form. A row is ordered by type, neighbour and time. */
+typedef struct {
+    uint64_t first_node, nodes, first_edge;
+    pt_index offsets; /* row `set * nodes + node`: a set of rows for each split */
+    pt_index neighbors;
+    const uint16_t *types;  /* NULL if there is one type */
+    const int64_t *times;   /* NULL if there are none */
+    pt_weight_tree weights; /* its `weights` is NULL if there are none */
+    const float *heaviest;  /* of each row, if there are weights */
+} pt_adjacency;
+
+typedef struct {
+    uint64_t source, target;
+    uint64_t type; /* or PT_ANY_TYPE */
+} pt_edge_key;
+
+typedef struct {
+    unsigned row_sets;           /* a bit for each */
+    const uint32_t *types;       /* rising */
+    size_t type_count;           /* 0: every type */
+    const pt_edge_key *excluded; /* ordered by source */
+    size_t excluded_count;
+    const int64_t *cutoff;  /* if set, only edges with an earlier time */
+    const uint64_t *target; /* if set, only edges to this node */
+} pt_row_filter;
+
+/* Positions [begin, end) of an adjacency, which follow `before` edges of earlier spans. Never empty. */
+typedef struct {
+    uint64_t begin, end, before;
+} pt_span;
+
+/* Edges as spans in rising order. An edge's index counts through the spans. */
+typedef struct {
+    const pt_span *spans;
+    size_t span_count;
+    uint64_t size;
+    float heaviest; /* none weighs more */
+} pt_row;
+
+/* Whether the filter lets through exactly the first set's row, so that pt_whole_row() will do. */
+static inline bool pt_filter_is_plain(const pt_row_filter *filter) {
+    return filter->row_sets == 1 && !filter->type_count && !filter->excluded_count && !filter->cutoff &&
+           !filter->target;
+}
+
+/* `node` counts from the adjacency's first. `heaviest` is left to callers that need it. */
+PT_INLINE pt_row pt_whole_row(const pt_adjacency *adjacency, uint64_t node, pt_span *span) {
+    *span = (pt_span){pt_index_at(adjacency->offsets, node), pt_index_at(adjacency->offsets, node + 1), 0};
+    return (pt_row){.spans = span, .span_count = span->end > span->begin, .size = span->end - span->begin};
+}
+
+/* The spans live in `memory` until its next use. O(log degree) for each type and excluded edge; a cut-off
+ * reads the whole row. */
+pontis_error *pt_row_select(const pt_adjacency *adjacency, uint64_t node, const pt_row_filter *filter,
+                            pt_buffer *memory, pt_row *out);
+
+/* The span that holds the edge with this index. */
+PT_INLINE const pt_span *pt_row_span(const pt_row *row, uint64_t index) {
+    const pt_span *span = row->spans;
+    for (size_t count = row->span_count; count > 1; count -= count / 2)
+        span = span[count / 2].before <= index ? span + count / 2 : span;
+    return span;
+}
+
+PT_INLINE uint64_t pt_row_position(const pt_row *row, uint64_t index) {
+    const pt_span *span = pt_row_span(row, index);
+    return span->begin + (index - span->before);
+}
