@@ -1,0 +1,257 @@
+/* Turns one partition's streams of nodes, directory entries and edges into sections. */
+#include <float.h>
+#include <stdlib.h>
+
+#include "common/sorter.h"
+#include "graph_engine/format/writer_parts.h"
+
+struct pt_partition_writer {
+    pt_graph_writer *graph;
+    const pt_schema *schema;
+    uint32_t partition;
+    pt_buffer *groups;
+    uint64_t count[PT_ENTITIES], last_hash;
+    pt_column_writer columns;
+
+    /* Edges go to the open row. */
+    uint64_t row, row_start;
+    float heaviest;
+    pt_edge_record last_edge;
+    size_t row_group; /* the node group of the open train row */
+    uint64_t row_group_start;
+
+    pt_sorter *ranking;      /* with several edge types: edges by type and position */
+    pt_spool ranked_weights; /* only their tree is stored */
+    pt_draft_section slots[];
+};
+
+/* The sections that are left out here hold indexes. */
+static const uint8_t item_sizes[PT_SECTION_COLUMN_VALUES] = {
+    [PT_SECTION_ID_NUMBERS] = 8,       [PT_SECTION_ID_TEXT] = 1,
+    [PT_SECTION_NODE_WEIGHTS] = 4,     [PT_SECTION_NODE_WEIGHT_SUMS] = 8,
+    [PT_SECTION_POPULARITY] = 4,       [PT_SECTION_POPULARITY_SUMS] = 8,
+    [PT_SECTION_DIRECTORY_HASHES] = 8, [PT_SECTION_DIRECTORY_TEXT] = 1,
+    [PT_SECTION_EDGE_TYPES] = 2,       [PT_SECTION_EDGE_TIMES] = 8,
+    [PT_SECTION_EDGE_WEIGHTS] = 4,     [PT_SECTION_EDGE_WEIGHT_SUMS] = 8,
+    [PT_SECTION_ROW_HEAVIEST] = 4,     [PT_SECTION_RANKED_WEIGHT_SUMS] = 8,
+};
+
+PT_INLINE pontis_error *add(pt_partition_writer *writer, pt_section_kind kind, const void *item) {
+    return pt_spool_append(&writer->slots[kind].spool, item, item_sizes[kind]);
+}
+
+static pontis_error *start_sections(pt_partition_writer *writer) {
+    const pt_graph_plan *plan = &writer->graph->plan;
+    pt_draft_section *slots = writer->slots;
+    for (size_t slot = 0; slot < pt_slot_count(writer->schema); slot++) {
+        slots[slot].spool.scratch = plan->scratch;
+        if (slot < PT_COUNT(item_sizes)) slots[slot].item_size = item_sizes[slot];
+    }
+    writer->ranked_weights.scratch = plan->scratch;
+    /* Handles have one width in all partitions. */
+    slots[PT_SECTION_NEIGHBORS].largest = PT_MAX(plan->node_count, 1) - 1;
+    slots[PT_SECTION_DIRECTORY_HANDLES].largest = slots[PT_SECTION_NEIGHBORS].largest;
+    slots[PT_SECTION_ID_NUMBERS].omitted = true;
+    pontis_error *err = pt_draft_add_index(&slots[PT_SECTION_ID_OFFSETS], 0);
+    if (!err) err = pt_draft_add_index(&slots[PT_SECTION_DIRECTORY_OFFSETS], 0);
+    if (!err) err = pt_draft_add_index(&slots[PT_SECTION_ROW_OFFSETS], 0);
+    return err ? err : pt_column_writer_start(&writer->columns);
+}
+
+pontis_error *pt_partition_writer_open(pt_graph_writer *graph, uint32_t partition,
+                                       pt_partition_writer **out) {
+    *out = NULL;
+    const pt_graph_plan *plan = &graph->plan;
+    if (partition >= plan->partition_count || graph->partitions[partition].finished)
+        return PT_ERROR(PT_EINVAL, "partition %u is not one that is left to write", partition);
+    pt_partition_writer *writer =
+        calloc(1, sizeof *writer + pt_slot_count(plan->schema) * sizeof(pt_draft_section));
+    if (!writer) return pt_out_of_memory();
+    writer->graph = graph;
+    writer->schema = plan->schema;
+    writer->partition = partition;
+    writer->groups = graph->partitions[partition].groups;
+    writer->groups[PT_NODES].size = writer->groups[PT_EDGES].size = 0;
+    writer->columns = (pt_column_writer){.graph = graph, .slots = writer->slots};
+    const pt_sorter_settings ranking = {
+        .scratch = plan->scratch, .buckets = 1, .lanes = 1, .lane_bytes = plan->sort_bytes};
+    pontis_error *err = start_sections(writer);
+    if (!err && plan->schema->type_count[PT_EDGES] > 1) err = pt_sorter_new(ranking, &writer->ranking);
+    if (err)
+        pt_partition_writer_close(writer);
+    else
+        *out = writer;
+    return err;
+}
+
+void pt_partition_writer_close(pt_partition_writer *writer) {
+    if (!writer) return;
+    for (size_t slot = 0; slot < pt_slot_count(writer->schema); slot++)
+        pt_spool_free(&writer->slots[slot].spool);
+    pt_spool_free(&writer->ranked_weights);
+    pt_sorter_free(writer->ranking);
+    pt_column_writer_free(&writer->columns);
+    free(writer);
+}
+
+static pontis_error *refuse(const pt_partition_writer *writer, const char *what) {
+    return PT_ERROR(PT_EINVAL, "partition %u was given %s that is out of order or out of range",
+                    writer->partition, what);
+}
+
+static pt_group *last_group(const pt_buffer *groups) {
+    return groups->size ? (pt_group *)((char *)groups->data + groups->size) - 1 : NULL;
+}
+
+/* What depends on rank order: the groups and the columns. */
+static pontis_error *add_ranked(pt_partition_writer *writer, pt_entity entity, uint32_t type, pt_split split,
+                                float weight, pt_packed_values values) {
+    pt_group *group = last_group(&writer->groups[entity]);
+    pontis_error *err = NULL;
+    if (group && group->type == type && group->split == split) {
+        group->count++;
+        group->weight += weight;
+    } else if (group && (group->type > type || (group->type == type && group->split > split))) {
+        err = refuse(writer, "a type or split");
+    } else {
+        const pt_group next = {
+            .partition = writer->partition, .type = type, .split = split, .count = 1, .weight = weight};
+        err = pt_buffer_append(&writer->groups[entity], &next, sizeof next);
+    }
+    return err ? err : pt_column_writer_add(&writer->columns, entity, type, values);
+}
+
+/* Each section of text follows that of its offsets. */
+static pontis_error *add_text(pt_draft_section *offsets, const char *text, size_t length) {
+    pt_spool *texts = &offsets[1].spool;
+    pontis_error *err = pt_spool_append(texts, text, length);
+    return err ? err : pt_draft_add_index(offsets, pt_spool_size(texts));
+}
+
+static bool is_weight(float weight) {
+    return weight >= 0 && weight <= FLT_MAX;
+}
+
+pontis_error *pt_partition_writer_add_node(pt_partition_writer *writer, const pt_node_record *node) {
+    const bool weighted = writer->schema->weighted[PT_NODES];
+    const float weight = weighted ? node->weight : 1;
+    if (writer->count[PT_EDGES] || node->type >= writer->schema->type_count[PT_NODES] ||
+        node->split >= PT_SPLITS || !is_weight(weight))
+        return refuse(writer, "a node");
+    writer->count[PT_NODES]++;
+    if (!node->id.length) writer->slots[PT_SECTION_ID_NUMBERS].omitted = false;
+    pontis_error *err = add(writer, PT_SECTION_ID_NUMBERS, &node->id.number);
+    if (!err) err = add_text(&writer->slots[PT_SECTION_ID_OFFSETS], node->id.text, node->id.length);
+    if (!err && weighted) err = add(writer, PT_SECTION_NODE_WEIGHTS, &weight);
+    return err ? err : add_ranked(writer, PT_NODES, node->type, node->split, weight, node->values);
+}
+
+pontis_error *pt_partition_writer_add_entry(pt_partition_writer *writer, uint64_t hash, const char *text,
+                                            size_t length, uint64_t handle) {
+    const pt_graph_plan *plan = &writer->graph->plan;
+    if (hash < writer->last_hash ||
+        pt_directory_partition(hash, plan->partition_count) != writer->partition ||
+        handle >= plan->node_count)
+        return refuse(writer, "a directory entry");
+    writer->last_hash = hash;
+    pontis_error *err = add(writer, PT_SECTION_DIRECTORY_HASHES, &hash);
+    if (!err) err = pt_draft_add_index(&writer->slots[PT_SECTION_DIRECTORY_HANDLES], handle);
+    return err ? err : add_text(&writer->slots[PT_SECTION_DIRECTORY_OFFSETS], text, length);
+}
+
+static pontis_error *add_popularity(pt_partition_writer *writer) {
+    pt_group *groups = writer->groups[PT_NODES].data;
+    if (writer->row == writer->row_group_start + groups[writer->row_group].count) {
+        writer->row_group_start = writer->row;
+        writer->row_group++;
+    }
+    const float popularity = pt_popularity(writer->count[PT_EDGES] - writer->row_start);
+    groups[writer->row_group].popularity += popularity;
+    return add(writer, PT_SECTION_POPULARITY, &popularity);
+}
+
+static pontis_error *close_rows_before(pt_partition_writer *writer, uint64_t row) {
+    pontis_error *err = NULL;
+    for (; !err && writer->row < row; writer->row++) {
+        err = pt_draft_add_index(&writer->slots[PT_SECTION_ROW_OFFSETS], writer->count[PT_EDGES]);
+        if (!err && writer->row < writer->count[PT_NODES]) err = add_popularity(writer);
+        if (!err && writer->schema->weighted[PT_EDGES])
+            err = add(writer, PT_SECTION_ROW_HEAVIEST, &writer->heaviest);
+        writer->row_start = writer->count[PT_EDGES];
+        writer->heaviest = 0;
+    }
+    return err;
+}
+
+static bool edge_fits(const pt_partition_writer *writer, const pt_edge_record *edge, uint64_t row) {
+    const pt_schema *schema = writer->schema;
+    const pt_edge_record *last = &writer->last_edge;
+    if (edge->source >= writer->count[PT_NODES] || edge->neighbor >= writer->graph->plan.node_count ||
+        edge->type >= schema->type_count[PT_EDGES] || edge->split < PT_TRAIN ||
+        edge->split >= PT_TRAIN + pt_rows_per_node(schema))
+        return false;
+    if (row != writer->row || !writer->count[PT_EDGES]) return row >= writer->row;
+    if (edge->type != last->type) return edge->type > last->type;
+    if (edge->neighbor != last->neighbor) return edge->neighbor > last->neighbor;
+    return !schema->timed_edges || edge->time >= last->time;
+}
+
+/* The record is the weight and then the values. Splits already rise with the position. */
+static pontis_error *rank_later(pt_partition_writer *writer, const pt_edge_record *edge, float weight) {
+    const uint16_t type = (uint16_t)edge->type;
+    const pt_sort_key key = {(uint64_t)type * PT_SPLITS + edge->split, writer->count[PT_EDGES]};
+    char *data = NULL;
+    pontis_error *err = pt_sorter_add(writer->ranking, 0, 0, key, sizeof weight + edge->values.size, &data);
+    if (err) return err;
+    memcpy(data, &weight, sizeof weight);
+    if (edge->values.size) memcpy(data + sizeof weight, edge->values.data, edge->values.size);
+    return add(writer, PT_SECTION_EDGE_TYPES, &type);
+}
+
+static pontis_error *rank_now(void *context, const pt_record *record) {
+    pt_partition_writer *writer = context;
+    float weight = 0;
+    memcpy(&weight, record->data, sizeof weight);
+    const pt_packed_values values = {record->data + sizeof weight, record->size - sizeof weight};
+    pontis_error *err = pt_draft_add_index(&writer->slots[PT_SECTION_RANKED_EDGES], record->key.low);
+    if (!err && writer->schema->weighted[PT_EDGES])
+        err = pt_spool_append(&writer->ranked_weights, &weight, sizeof weight);
+    if (err) return err;
+    return add_ranked(writer, PT_EDGES, (uint32_t)(record->key.high / PT_SPLITS),
+                      (pt_split)(record->key.high % PT_SPLITS), weight, values);
+}
+
+pontis_error *pt_partition_writer_add_edge(pt_partition_writer *writer, const pt_edge_record *edge) {
+    const bool weighted = writer->schema->weighted[PT_EDGES];
+    const float weight = weighted ? edge->weight : 1;
+    const uint64_t row = (edge->split - PT_TRAIN) * writer->count[PT_NODES] + edge->source;
+    if (!edge_fits(writer, edge, row) || !is_weight(weight)) return refuse(writer, "an edge");
+    pontis_error *err = close_rows_before(writer, row);
+    if (!err) err = pt_draft_add_index(&writer->slots[PT_SECTION_NEIGHBORS], edge->neighbor);
+    if (!err && writer->schema->timed_edges) err = add(writer, PT_SECTION_EDGE_TIMES, &edge->time);
+    if (!err && weighted) err = add(writer, PT_SECTION_EDGE_WEIGHTS, &weight);
+    if (!err)
+        err = writer->ranking ? rank_later(writer, edge, weight)
+                              : add_ranked(writer, PT_EDGES, edge->type, edge->split, weight, edge->values);
+    writer->heaviest = PT_MAX(writer->heaviest, weight);
+    writer->last_edge = *edge;
+    writer->count[PT_EDGES]++;
+    return err;
+}
+
+pontis_error *pt_partition_writer_finish(pt_partition_writer *writer) {
+    /* The section of each one's tree follows it. */
+    static const pt_section_kind weights[] = {PT_SECTION_NODE_WEIGHTS, PT_SECTION_POPULARITY,
+                                              PT_SECTION_EDGE_WEIGHTS};
+    pt_draft_section *slots = writer->slots;
+    slots[PT_SECTION_ID_OFFSETS].omitted = !slots[PT_SECTION_ID_OFFSETS].largest;
+    slots[PT_SECTION_DIRECTORY_OFFSETS].omitted = !slots[PT_SECTION_DIRECTORY_OFFSETS].largest;
+    pontis_error *err = close_rows_before(writer, pt_rows_per_node(writer->schema) * writer->count[PT_NODES]);
+    if (!err && writer->ranking) err = pt_sorter_finish(writer->ranking, NULL);
+    if (!err && writer->ranking) err = pt_sorter_scan(writer->ranking, 0, rank_now, writer);
+    for (size_t i = 0; !err && i < PT_COUNT(weights); i++)
+        err = pt_draft_add_tree(&slots[weights[i]].spool, &slots[weights[i] + 1].spool);
+    if (!err) err = pt_draft_add_tree(&writer->ranked_weights, &slots[PT_SECTION_RANKED_WEIGHT_SUMS].spool);
+    if (!err) err = pt_column_writer_finish(&writer->columns);
+    return err ? err : pt_draft_publish(writer->graph, writer->partition, slots);
+}
