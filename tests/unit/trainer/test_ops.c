@@ -1,0 +1,127 @@
+/* What the ops compute, and how the tape behaves around them. */
+#include "tests/unit/trainer/fixtures.h"
+
+static int make_tape(void **state) {
+    static pt_tape tape;
+    pt_tape_begin(&tape, true);
+    *state = &tape;
+    return 0;
+}
+
+static int free_tape(void **state) {
+    assert_ok(pt_tape_end(*state));
+    pt_tape_free(*state);
+    return 0;
+}
+
+static void aggregate_matches_hand_results(void **state) {
+    pt_adjacency edges = {
+        3, 4, (uint64_t[]){0, 0, 2, 4}, (uint32_t[]){0, 3, 1, 1}, (float[]){0.5F, 2, 1, 1}, NULL};
+    pt_tensor *x = pt_constant(*state, (float[]){2, 4, 10, 20, 100, 200, 1, -1}, 4, 2);
+    expect_values("plain", pt_aggregate(*state, x, &edges)->values, (float[]){0, 0, 3, 0, 20, 40}, 6);
+    edges.self_coefficients = (float[]){1, 0.5F, 0.25F};
+    expect_values("self", pt_aggregate(*state, x, &edges)->values, (float[]){2, 4, 8, 10, 45, 90}, 6);
+}
+
+static void linear_matches_hand_results(void **state) {
+    pt_tape *tape = *state;
+    const pt_term terms[] = {
+        {pt_constant(tape, (float[]){1, 2, 3, 4, 9, 9}, 3, 2),
+         pt_constant(tape, (float[]){1, -1, 2, 0}, 2, 2)},
+        {pt_constant(tape, (float[]){10, 0, 20, 5}, 2, 2), NULL},
+    };
+    pt_tensor *bias = pt_constant(tape, (float[]){0.5F, -0.5F}, 1, 2);
+    expect_values("identity", pt_linear(tape, 2, terms, 2, bias, PT_IDENTITY)->values,
+                  (float[]){15.5F, -1.5F, 31.5F, 1.5F}, 4);
+    expect_values("relu", pt_linear(tape, 2, terms, 2, NULL, PT_RELU)->values, (float[]){15, 0, 31, 2}, 4);
+}
+
+static void losses_match_hand_results_even_for_huge_logits(void **state) {
+    pt_tensor *logits = pt_constant(*state, (float[]){0, logf(3), 5, 5, 1000, -1000}, 3, 2);
+    expect_values("softmax", pt_softmax_loss(*state, logits, (int32_t[]){0, -1, 1})->values,
+                  (float[]){logf(4), 0, 2000}, 3);
+    expect_values("sigmoid", pt_sigmoid_loss(*state, logits, (float[]){1, 0, -1, -1, 0, 0})->values,
+                  (float[]){logf(2) + logf(4), 0, 1000}, 3);
+}
+
+static void a_nan_is_not_hidden(void **state) {
+    pt_tensor *x = pt_dropout(*state, pt_constant(*state, (float[]){1, NAN}, 1, 2), 0.99, 0);
+    pt_tensor *y = pt_linear(*state, 1, &(pt_term){x, NULL}, 1, NULL, PT_RELU);
+    assert_true(isnan(pt_softmax_loss(*state, y, (int32_t[]){0})->values[0]));
+    assert_true(isnan(pt_sigmoid_loss(*state, y, (float[]){0, 0})->values[0]));
+}
+
+static double share_both_dropped(const float *a, const float *b, size_t count) {
+    size_t both = 0;
+    for (size_t i = 0; i < count; i++) both += a[i] == 0 && b[i] == 0;
+    return (double)both / (double)count;
+}
+
+static void dropout_is_unbiased_independent_and_keyed(void **state) {
+    enum { ROWS = 500, COLS = 400, SIZE = ROWS * COLS };
+    pt_tape *tape = *state;
+    pt_tensor *ones = pt_tensor_new(tape, ROWS, COLS);
+    for (size_t i = 0; i < SIZE; i++) ones->values[i] = 1;
+    const float *y = pt_dropout(tape, ones, 0.2, 1)->values;
+    for (size_t i = 0; i < SIZE; i++) assert_true(y[i] == 0 || y[i] == 1.25F);
+    /* The tolerances are about 4.5 standard deviations. */
+    expect_near("rate", 0, share_both_dropped(y, y, SIZE), 0.2, 0.004);
+    expect_near("next column", 0, share_both_dropped(y, y + 1, SIZE - 1), 0.04, 0.0023);
+    expect_near("next row", 0, share_both_dropped(y, y + COLS, SIZE - COLS), 0.04, 0.0023);
+    expect_near("next key", 0, share_both_dropped(y, pt_dropout(tape, ones, 0.2, 2)->values, SIZE), 0.04,
+                0.002);
+    assert_memory_equal(y, pt_dropout(tape, ones, 0.2, 1)->values, SIZE * sizeof *y);
+
+    pt_tape_begin(tape, false);
+    pt_tensor *x = pt_constant(tape, (float[]){1}, 1, 1);
+    assert_ptr_equal(pt_dropout(tape, x, 0.2, 1), x);
+}
+
+static void constants_get_no_gradient(void **state) {
+    float gradient = 0;
+    pt_tensor *x = pt_dropout(*state, pt_constant(*state, (float[]){3}, 1, 1), 1e-9, 0);
+    const pt_term term = {x, pt_parameter(*state, (float[]){2}, &gradient, 1, 1)};
+    pt_tape_backward(*state, pt_linear(*state, 1, &term, 1, NULL, PT_IDENTITY));
+    assert_true(gradient == 3);
+    assert_null(x->gradient);
+}
+
+static void the_first_failure_is_kept(void **state) {
+    pt_tape *tape = *state;
+    pt_tensor *x = pt_constant(tape, (float[]){1, 2}, 1, 2);
+    pt_tensor *y = pt_linear(tape, 1, &(pt_term){x, x}, 1, NULL, PT_RELU);
+    pt_tape_backward(tape, pt_softmax_loss(tape, pt_aggregate(tape, y, &(pt_adjacency){.sources = 5}), NULL));
+    assert_error(pt_tape_end(tape), PT_EINVAL, "term 0 does not give [1, 2]");
+    pt_softmax_loss(tape, x, (int32_t[]){2});
+    assert_error(pt_tape_end(tape), PT_EDATA, "class 2 of 2");
+    assert_int_equal(pt_tensor_new(tape, (size_t)1 << 40, (size_t)1 << 20)->rows, 0);
+    assert_error(pt_tape_end(tape), PT_ENOMEM, "out of memory");
+}
+
+static void later_steps_reuse_the_memory(void **state) {
+    pt_tape *tape = *state;
+    const float *second = NULL;
+    for (size_t step = 0; step < 5; step++) {
+        pt_tape_begin(tape, true);
+        const float *values = pt_tensor_new(tape, 1000 + 50 * step, 64)->values;
+        if (step == 1) second = values;
+        if (step > 1) assert_ptr_equal(values, second);
+        assert_int_equal(tape->memory.spilled != NULL, step == 0);
+    }
+}
+
+#define TAPE_TEST(name) cmocka_unit_test_setup_teardown(name, make_tape, free_tape)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TAPE_TEST(aggregate_matches_hand_results),
+        TAPE_TEST(linear_matches_hand_results),
+        TAPE_TEST(losses_match_hand_results_even_for_huge_logits),
+        TAPE_TEST(a_nan_is_not_hidden),
+        TAPE_TEST(dropout_is_unbiased_independent_and_keyed),
+        TAPE_TEST(constants_get_no_gradient),
+        TAPE_TEST(the_first_failure_is_kept),
+        TAPE_TEST(later_steps_reuse_the_memory),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

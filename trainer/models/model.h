@@ -1,0 +1,40 @@
+/* A model is forward code: from the features of a batch's nodes to a row for each seed. Its variables are
+ * whatever it asks for when it is first run, on an empty batch. */
+#pragma once
+
+#include "trainer/nn/ops.h"
+#include "trainer/variables/weights.h"
+
+/* What a model is given for one batch. */
+typedef struct {
+    pt_tape *tape;
+    pt_weights *weights;
+    size_t layers;
+    const pt_adjacency *edges; /* one a layer, so the outermost hop first */
+    size_t dim, outputs;       /* the width of hidden layers, and of the last */
+    double dropout;
+    uint64_t dropout_key; /* a function of the seed and the batch number */
+} pt_net;
+
+typedef pt_tensor *pt_forward(pt_net *net, pt_tensor *features);
+
+typedef struct {
+    const char *name, *summary;
+    const char *coefficients; /* what it asks of the loader */
+    pt_forward *forward;
+} pt_model;
+
+/* Ends with a zeroed row. */
+extern const pt_model pt_models[];
+pt_forward pt_graphsage, pt_gcn;
+
+pontis_error *pt_model_find(const char *name, const pt_model **out);
+/* Fills net->weights, which must be empty, with the model's variables at their first values. */
+pontis_error *pt_model_initialize(const pt_model *model, pt_net net, size_t inputs, uint64_t seed);
+
+/* For forward code. A layer's matrix [rows, its width] of this name: */
+pt_tensor *pt_layer_weight(pt_net *net, size_t layer, const char *name, size_t rows);
+/* Its output: the sum of the terms and a bias, through a ReLU unless it is the last. */
+pt_tensor *pt_layer_output(pt_net *net, size_t layer, const pt_term *terms, size_t term_count);
+/* Each call gets a mask of its own. */
+pt_tensor *pt_net_dropout(pt_net *net, pt_tensor *x);

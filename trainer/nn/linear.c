@@ -1,0 +1,159 @@
+/* y = activation(bias + the sum of x * weight), a tile of rows at a time.
+ *
+ * A weight's gradient is a sum over all rows. The rows are cut into strips, each strip sums into its own
+ * copy, and the copies are added in order: no race, and the same bits on any number of threads. */
+#include <string.h>
+
+#include "trainer/nn/matmul.h"
+#include "trainer/nn/ops.h"
+#include "trainer/nn/vector.h"
+
+#define TILE_ROWS 512
+#define MOST_STRIPS 32
+
+/* The gradient of a weight or the bias, and a copy for each strip. `copies` is NULL if none is needed. */
+typedef struct {
+    pt_gradient_sink sink;
+    float *copies;
+    size_t size, strips;
+} strip_sum;
+
+typedef struct {
+    pt_term terms[PT_MOST_TERMS];
+    size_t term_count;
+    pt_tensor *bias, *y;
+    pt_activation activation;
+    pt_gradient_sink dx[PT_MOST_TERMS];
+    strip_sum dweight[PT_MOST_TERMS], dbias;
+} linear_op;
+
+/* Written so that a NaN stays one, and reaches the loss. */
+PT_INLINE void relu_forward(float *y, size_t count) {
+    for (size_t i = 0; i < count; i++) y[i] = y[i] < 0 ? 0 : y[i];
+}
+
+PT_INLINE void relu_backward(float *restrict dy, const float *restrict y, size_t count) {
+    for (size_t i = 0; i < count; i++) dy[i] = y[i] > 0 ? dy[i] : 0;
+}
+
+PT_VECTORIZED static void forward_tile(const void *context, pt_tile tile) {
+    const linear_op *op = context;
+    const size_t rows = tile.end - tile.first, cols = op->y->cols;
+    float *y = op->y->values + tile.first * cols;
+    if (op->bias)
+        for (size_t i = 0; i < rows; i++) memcpy(y + i * cols, op->bias->values, cols * sizeof *y);
+    else
+        memset(y, 0, rows * cols * sizeof *y);
+    for (const pt_term *term = op->terms; term < op->terms + op->term_count; term++) {
+        const float *x = term->x->values + tile.first * term->x->cols;
+        if (term->weight)
+            pt_matmul_add(y, x, term->weight->values, rows, cols, term->x->cols, PT_A_B);
+        else
+            pt_add_scaled(y, x, 1, rows * cols);
+    }
+    if (op->activation == PT_RELU) relu_forward(y, rows * cols);
+}
+
+static float *strip_copy(const strip_sum *sum, size_t strip) {
+    return sum->copies + strip * sum->size;
+}
+
+/* tile.index is the strip that the tile belongs to. */
+PT_VECTORIZED static void backward_tile(const linear_op *op, pt_tile tile) {
+    const size_t rows = tile.end - tile.first, cols = op->y->cols;
+    float *dy = op->y->gradient + tile.first * cols;
+    if (op->activation == PT_RELU) relu_backward(dy, op->y->values + tile.first * cols, rows * cols);
+    for (size_t i = 0; op->dbias.copies && i < rows; i++)
+        pt_add_scaled(strip_copy(&op->dbias, tile.index), dy + i * cols, 1, cols);
+    for (size_t t = 0; t < op->term_count; t++) {
+        const pt_tensor *x = op->terms[t].x, *weight = op->terms[t].weight;
+        if (op->dweight[t].copies)
+            pt_matmul_add(strip_copy(&op->dweight[t], tile.index), x->values + tile.first * x->cols, dy,
+                          x->cols, cols, rows, PT_AT_B);
+        if (!op->dx[t].values) continue;
+        float *dx = pt_sink_tile(&op->dx[t], tile);
+        if (weight)
+            pt_matmul_add(dx, dy, weight->values, rows, x->cols, cols, PT_A_BT);
+        else
+            pt_add_scaled(dx, dy, 1, rows * cols);
+    }
+}
+
+static void clear_copy(const strip_sum *sum, size_t strip) {
+    if (sum->copies) memset(strip_copy(sum, strip), 0, sum->size * sizeof(float));
+}
+
+static void backward_strip(const void *context, pt_tile strip) {
+    const linear_op *op = context;
+    clear_copy(&op->dbias, strip.index);
+    for (size_t t = 0; t < op->term_count; t++) clear_copy(&op->dweight[t], strip.index);
+    for (size_t first = strip.first; first < strip.end; first += TILE_ROWS)
+        backward_tile(op, (pt_tile){strip.index, first, PT_MIN(first + TILE_ROWS, strip.end)});
+}
+
+PT_VECTORIZED static void add_copies_tile(const void *context, pt_tile tile) {
+    const strip_sum *sum = context;
+    const size_t cols = sum->sink.cols;
+    float *total = pt_sink_tile(&sum->sink, tile);
+    for (size_t strip = 0; strip < sum->strips; strip++)
+        pt_add_scaled(total, strip_copy(sum, strip) + tile.first * cols, 1, (tile.end - tile.first) * cols);
+}
+
+static strip_sum start_sum(pt_tape *tape, const pt_tensor *weight, size_t strips) {
+    if (!weight || !weight->needs_gradient) return (strip_sum){0};
+    const size_t size = weight->rows * weight->cols;
+    return (strip_sum){.copies = pt_tape_alloc(tape, strips, size * sizeof(float)), size, strips};
+}
+
+static void finish_sum(pt_tape *tape, strip_sum *sum, pt_tensor *weight) {
+    if (!sum->copies) return;
+    sum->sink = pt_sink_open(tape, weight, weight->rows);
+    pt_tape_tiles(tape, weight->rows, pt_tile_rows(weight->cols), add_copies_tile, sum);
+}
+
+static void backward(pt_tape *tape, void *context) {
+    linear_op *op = context;
+    const size_t rows = op->y->rows;
+    const size_t strip_rows = PT_MAX(pt_ceil_div(rows, MOST_STRIPS), TILE_ROWS);
+    const size_t strips = pt_ceil_div(rows, strip_rows);
+    op->dbias = start_sum(tape, op->bias, strips);
+    for (size_t t = 0; t < op->term_count; t++) {
+        op->dx[t] = pt_sink_open(tape, op->terms[t].x, rows);
+        op->dweight[t] = start_sum(tape, op->terms[t].weight, strips);
+    }
+    pt_tape_tiles(tape, rows, strip_rows, backward_strip, op);
+    finish_sum(tape, &op->dbias, op->bias);
+    for (size_t t = 0; t < op->term_count; t++) finish_sum(tape, &op->dweight[t], op->terms[t].weight);
+}
+
+static size_t term_cols(const pt_term *term) {
+    return term->weight ? term->weight->cols : term->x->cols;
+}
+
+static pontis_error *check_shapes(size_t rows, const pt_term *terms, size_t count, const pt_tensor *bias) {
+    if (!count || count > PT_MOST_TERMS) return PT_ERROR(PT_EINVAL, "linear: %zu terms", count);
+    const size_t cols = term_cols(terms);
+    for (size_t t = 0; t < count; t++) {
+        const pt_tensor *x = terms[t].x, *weight = terms[t].weight;
+        if (x->rows < rows || term_cols(&terms[t]) != cols || (weight && weight->rows != x->cols))
+            return PT_ERROR(PT_EINVAL, "linear: term %zu does not give [%zu, %zu]", t, rows, cols);
+    }
+    if (bias && (bias->rows != 1 || bias->cols != cols))
+        return PT_ERROR(PT_EINVAL, "linear: the bias is not [1, %zu]", cols);
+    return NULL;
+}
+
+pt_tensor *pt_linear(pt_tape *tape, size_t rows, const pt_term *terms, size_t term_count, pt_tensor *bias,
+                     pt_activation activation) {
+    pontis_error *err = check_shapes(rows, terms, term_count, bias);
+    if (err) return pt_tape_fail(tape, err);
+    linear_op op = {.term_count = term_count, .bias = bias, .activation = activation};
+    bool needs_gradient = bias && bias->needs_gradient;
+    for (size_t t = 0; t < term_count; t++) {
+        op.terms[t] = terms[t];
+        needs_gradient |= terms[t].x->needs_gradient || (terms[t].weight && terms[t].weight->needs_gradient);
+    }
+    op.y = pt_tensor_new(tape, rows, term_cols(terms));
+    pt_tape_tiles(tape, rows, TILE_ROWS, forward_tile, &op);
+    return pt_tape_record(tape, op.y, needs_gradient, backward, &op, sizeof op);
+}

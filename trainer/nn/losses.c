@@ -1,0 +1,94 @@
+/* Losses of a row of logits. Each kernel gives the loss together with its slope, which shares the
+ * exponentials, so one backward pass serves them all. */
+#include <math.h>
+#include <string.h>
+
+#include "trainer/nn/ops.h"
+#include "trainer/nn/vector.h"
+
+/* Gives the loss of row `row`, and fills `slope` [cols] with its derivative by each logit. */
+typedef float row_kernel(float *restrict slope, const float *restrict logits, size_t cols, const void *labels,
+                         size_t row);
+
+typedef struct {
+    pt_tensor *logits, *slopes, *y;
+    row_kernel *kernel;
+    const void *labels;
+    pt_gradient_sink dlogits;
+} loss_op;
+
+static float unlabelled(float *slope, size_t cols) {
+    memset(slope, 0, cols * sizeof *slope);
+    return 0;
+}
+
+static float softmax_row(float *restrict slope, const float *restrict logits, size_t cols, const void *labels,
+                         size_t row) {
+    const int32_t label = ((const int32_t *)labels)[row];
+    if (label < 0) return unlabelled(slope, cols);
+    float largest = logits[0], sum = 0;
+    for (size_t j = 1; j < cols; j++) largest = PT_MAX(largest, logits[j]);
+    for (size_t j = 0; j < cols; j++) {
+        slope[j] = expf(logits[j] - largest);
+        sum += slope[j];
+    }
+    for (size_t j = 0; j < cols; j++) slope[j] /= sum;
+    slope[label] -= 1;
+    return logf(sum) + (largest - logits[label]);
+}
+
+static float sigmoid_row(float *restrict slope, const float *restrict logits, size_t cols, const void *labels,
+                         size_t row) {
+    const float *targets = (const float *)labels + row * cols;
+    if (targets[0] < 0) return unlabelled(slope, cols);
+    float loss = 0;
+    for (size_t j = 0; j < cols; j++) {
+        const float z = logits[j], small = expf(-fabsf(z)); /* never overflows */
+        slope[j] = (z > 0 ? 1 : small) / (1 + small) - targets[j];
+        loss += PT_MAX(z, 0) - z * targets[j] + log1pf(small);
+    }
+    return loss;
+}
+
+static void forward_tile(const void *context, pt_tile tile) {
+    const loss_op *op = context;
+    const size_t cols = op->logits->cols;
+    for (size_t i = tile.first; i < tile.end; i++)
+        op->y->values[i] =
+            op->kernel(op->slopes->values + i * cols, op->logits->values + i * cols, cols, op->labels, i);
+}
+
+static void backward_tile(const void *context, pt_tile tile) {
+    const loss_op *op = context;
+    const size_t cols = op->logits->cols;
+    float *dlogits = pt_sink_tile(&op->dlogits, tile);
+    for (size_t i = tile.first; i < tile.end; i++, dlogits += cols)
+        pt_add_scaled(dlogits, op->slopes->values + i * cols, op->y->gradient[i], cols);
+}
+
+static void backward(pt_tape *tape, void *context) {
+    loss_op *op = context;
+    op->dlogits = pt_sink_open(tape, op->logits, op->logits->rows);
+    pt_tape_tiles(tape, op->logits->rows, pt_tile_rows(op->logits->cols), backward_tile, op);
+}
+
+static pt_tensor *row_loss(pt_tape *tape, pt_tensor *logits, row_kernel *kernel, const void *labels) {
+    const loss_op op = {.logits = logits,
+                        .slopes = pt_tensor_new(tape, logits->rows, logits->cols),
+                        .y = pt_tensor_new(tape, logits->rows, 1),
+                        .kernel = kernel,
+                        .labels = labels};
+    pt_tape_tiles(tape, logits->rows, pt_tile_rows(logits->cols), forward_tile, &op);
+    return pt_tape_record(tape, op.y, logits->needs_gradient, backward, &op, sizeof op);
+}
+
+pt_tensor *pt_softmax_loss(pt_tape *tape, pt_tensor *logits, const int32_t *classes) {
+    for (size_t i = 0; !tape->error && i < logits->rows; i++)
+        if (classes[i] >= (int64_t)logits->cols)
+            pt_tape_fail(tape, PT_ERROR(PT_EDATA, "a label is class %d of %zu", classes[i], logits->cols));
+    return row_loss(tape, logits, softmax_row, classes);
+}
+
+pt_tensor *pt_sigmoid_loss(pt_tape *tape, pt_tensor *logits, const float *targets) {
+    return row_loss(tape, logits, sigmoid_row, targets);
+}

@@ -1,0 +1,17 @@
+/* (edges * x) * weight multiplies fewer rows; edges * (x * weight) gathers narrower ones. */
+#include "trainer/nn/ops.h"
+
+/* Gathering a value takes about as long as this many multiply-adds of a matrix product. */
+#define GATHER_COST 12.0
+
+pt_term pt_neighbor_term(pt_tape *tape, const pt_adjacency *edges, pt_tensor *x, pt_tensor *weight) {
+    const size_t links = edges->rows ? edges->offsets[edges->rows] + edges->rows : 0;
+    const double gather = GATHER_COST * (double)links, in = (double)weight->rows, out = (double)weight->cols;
+    /* Each gradient that is needed repeats a product; one that crosses the edges repeats the gather. */
+    const double product = in * out * (1 + x->needs_gradient + weight->needs_gradient);
+    const double gather_first = gather * in * (1 + x->needs_gradient) + (double)edges->rows * product;
+    const double multiply_first = gather * out * (1 + tape->training) + (double)edges->sources * product;
+    if (gather_first <= multiply_first) return (pt_term){pt_aggregate(tape, x, edges), weight};
+    pt_tensor *transformed = pt_linear(tape, x->rows, &(pt_term){x, weight}, 1, NULL, PT_IDENTITY);
+    return (pt_term){pt_aggregate(tape, transformed, edges), NULL};
+}

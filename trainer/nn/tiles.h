@@ -1,0 +1,20 @@
+/* Loops over tiles of rows. Where a tile starts and ends depends on the shapes alone, never on the threads,
+ * so a result is the same to the bit on any number of them. */
+#pragma once
+
+#include "common/pool.h"
+
+/* Rows `first` to `end`, which are the `index`th tile. */
+typedef struct {
+    size_t index, first, end;
+} pt_tile;
+
+typedef void pt_tile_body(const void *context, pt_tile tile);
+
+/* A tile height for work that visits each value once or twice: worth waking a thread, and still in cache. */
+static inline size_t pt_tile_rows(size_t cols) {
+    return pt_ceil_div(32768, PT_MAX(cols, 1));
+}
+
+/* Calls `body` for each tile of `tile_rows` (the last may be shorter), and waits. */
+void pt_for_tiles(pt_pool *pool, size_t rows, size_t tile_rows, pt_tile_body *body, const void *context);
