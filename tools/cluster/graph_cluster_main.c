@@ -1,0 +1,136 @@
+/* graph_cluster: a whole cluster on this machine, for as long as one job or one user needs it. */
+#include <errno.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "common/file.h"
+#include "common/json.h"
+#include "common/log.h"
+#include "common/program.h"
+#include "tools/cluster/roles.h"
+#include "tools/cluster/scratch.h"
+#include "tools/cluster/zookeeper.h"
+
+typedef struct {
+    pt_cluster cluster;
+    const char *log_dir;
+    double start_timeout;
+    bool json;
+    int trainer_status;
+} launcher;
+
+#define MEMBER(name) offsetof(launcher, name)
+
+static const pt_option launcher_table[] = {
+    {"data_dir", PT_OPTION_TEXT, MEMBER(cluster.data_dir), "DIR",
+     .help = "The graph, as graph_partition wrote it."},
+    {"shards", PT_OPTION_COUNT, MEMBER(cluster.shards), "N", "1", 1, 256,
+     "Shards, at most as many as the graph has partitions."},
+    {"replicas", PT_OPTION_COUNT, MEMBER(cluster.replicas), "N", "1", 1, 16, "Servers for each shard."},
+    {"threads", PT_OPTION_COUNT, MEMBER(cluster.threads), "N", "0", 0, 1024,
+     "Threads of each server; 0 is one per CPU."},
+    {"mmap", PT_OPTION_FLAG, MEMBER(cluster.mmap), .help = "Servers map their files, and so share memory."},
+    {"log_dir", PT_OPTION_TEXT, MEMBER(log_dir), "DIR",
+     .help = "Append the logs of ZooKeeper and the servers to files here. Without it they go at the end."},
+    {"start_timeout", PT_OPTION_REAL, MEMBER(start_timeout), "SECONDS", "600", 0.001, 1e6,
+     "How long ZooKeeper, and then the servers, may take to start."},
+    {"json", PT_OPTION_FLAG, MEMBER(json), .help = "Print how to connect as a line of JSON."},
+    {0},
+};
+
+static const char usage[] =
+    "Usage: graph_cluster --data_dir DIR [OPTIONS] [-- TRAINER OPTIONS]\n\n"
+    "Starts a private ZooKeeper and graph servers on free loopback ports, runs graph_trainer on them, and\n"
+    "exits with its status. Without trainer options it prints how to connect and serves until "
+    "interrupted.\n\n"
+    "  graph_cluster --data_dir G --shards 2 --replicas 2 -- --model graphsage --model_dir M\n";
+
+static pontis_error *describe_as_json(const pt_cluster *cluster, pt_buffer *out) {
+    pt_json_writer json = {0};
+    pt_json_begin_object(&json, NULL);
+    pt_json_string(&json, "zk_addr", cluster->zk_addr);
+    pt_json_string(&json, "zk_path", PT_CLUSTER_ZK_PATH);
+    pt_json_begin_array(&json, "servers");
+    for (const pt_member *member = cluster->supervisor.members; member; member = member->next) {
+        if (member->stage != PT_STAGE_SERVERS) continue;
+        pt_json_begin_object(&json, NULL);
+        pt_json_u64(&json, "shard", member->group);
+        pt_json_u64(&json, "replica", member->replica);
+        pt_json_string(&json, "address", member->address);
+        pt_json_i64(&json, "pid", member->process.pid);
+        pt_json_string(&json, "log", member->process.log_path);
+        pt_json_end_object(&json);
+    }
+    pt_json_end_array(&json);
+    pt_json_end_object(&json);
+    return pt_json_finish(&json, out);
+}
+
+static pontis_error *print_how_to_connect(const launcher *launch) {
+    pt_buffer line = {0};
+    pontis_error *err = launch->json ? describe_as_json(&launch->cluster, &line)
+                                     : pt_buffer_printf(&line, "--zk_addr %s --zk_path %s\n",
+                                                        launch->cluster.zk_addr, PT_CLUSTER_ZK_PATH);
+    if (!err && (fputs(line.data, stdout) < 0 || fflush(stdout)))
+        err = PT_OS_ERROR(errno, "write the output");
+    pt_buffer_free(&line);
+    return err;
+}
+
+static pontis_error *serve(launcher *launch) {
+    pt_log(PT_LOG_INFO, "Ctrl-C stops it. Give these options to graph_query, graph_trainer or graph_bench:");
+    pontis_error *err = print_how_to_connect(launch);
+    if (!err) err = pt_supervisor_watch(&launch->cluster.supervisor);
+    if (!err || err->code != PT_ECANCELLED) return err;
+    pt_error_free(err); /* that is how serving is meant to end */
+    return NULL;
+}
+
+static pontis_error *train(launcher *launch, pt_text_list options) {
+    pt_member *trainer = NULL;
+    pontis_error *err = launch->json ? print_how_to_connect(launch) : NULL;
+    if (!err) err = pt_cluster_start_trainer(&launch->cluster, options, &trainer);
+    if (!err) err = pt_supervisor_watch(&launch->cluster.supervisor);
+    if (err) return err;
+    if (!WIFEXITED(trainer->process.wait_status)) return pt_process_failure(&trainer->process);
+    launch->trainer_status = WEXITSTATUS(trainer->process.wait_status); /* it has said why */
+    return NULL;
+}
+
+static pontis_error *start(launcher *launch, const char *scratch) {
+    pt_cluster *cluster = &launch->cluster;
+    pt_supervisor *supervisor = &cluster->supervisor;
+    supervisor->log_folder = launch->log_dir ? launch->log_dir : scratch;
+    pontis_error *err = pt_folder_make(supervisor->log_folder);
+    if (!err) err = pt_cluster_find_programs(cluster);
+    if (!err) err = pt_zookeeper_start(supervisor, scratch, launch->start_timeout, &cluster->zk_addr);
+    if (!err) err = pt_cluster_start_servers(cluster);
+    if (!err) err = pt_supervisor_await_ready(supervisor, launch->start_timeout);
+    if (!err)
+        pt_log(PT_LOG_INFO, "the cluster is up (shards: %zu, replicas: %zu), with logs in %s",
+               cluster->shards, cluster->replicas, supervisor->log_folder);
+    return err;
+}
+
+static pontis_error *run(pt_program *program, void *context) {
+    launcher *launch = context;
+    if (program->first_literal)
+        return PT_ERROR(PT_EINVAL, "unexpected argument \"%s\": the trainer's options go after --",
+                        program->arguments.items[0]);
+    if (!launch->cluster.data_dir) return PT_ERROR(PT_EINVAL, "give the graph's folder with --data_dir");
+    signal(SIGCHLD, SIG_DFL); /* if our parent had it ignored, exit statuses would be lost */
+    pt_scratch scratch;
+    pontis_error *err = pt_scratch_make(&scratch);
+    if (!err) err = start(launch, scratch.path);
+    if (!err) err = program->arguments.count ? train(launch, program->arguments) : serve(launch);
+    err = pt_error_first(err, pt_supervisor_finish(&launch->cluster.supervisor));
+    return pt_error_first(err, pt_scratch_remove(&scratch));
+}
+
+int main(int argc, char **argv) {
+    launcher launch = {0};
+    pt_options options = {.table = launcher_table, .values = &launch};
+    pt_program program = {"graph_cluster", usage, {&options}, .takes_arguments = true, .catches_stop = true};
+    const int status = pt_program_main(&program, argc, argv, run, &launch);
+    return launch.trainer_status ? launch.trainer_status : status;
+}

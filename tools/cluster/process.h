@@ -1,0 +1,40 @@
+/* A child process with a log. It cannot outlive its parent, which must have only one thread. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/arena.h"
+#include "common/buffer.h"
+
+/* Zeroed is empty. A failure to add is kept for pt_process_start() to report. */
+typedef struct {
+    pt_buffer words;
+    pt_arena texts;
+    bool failed;
+} pt_command_line;
+
+void pt_command_add(pt_command_line *command, const char *format, ...) PT_PRINTF(2, 3);
+
+typedef struct {
+    char name[48];
+    pt_command_line command;
+    const char *folder; /* where it runs; NULL for here */
+    char *log_path;     /* owned; both its outputs are appended there, or with NULL are the parent's */
+
+    pid_t pid;          /* 0 unless it runs */
+    int wait_status;    /* once it has ended */
+    uint64_t log_start; /* where this run's part of the log begins */
+} pt_process;
+
+/* May be called again after the process has ended. */
+pontis_error *pt_process_start(pt_process *process);
+/* True once for each run: when the process is found to have ended. */
+bool pt_process_reap(pt_process *process);
+void pt_process_signal(const pt_process *process, int signal_number);
+/* Kills it, if it runs, and waits. */
+void pt_process_kill(pt_process *process);
+/* The end of this run's log, as a text. */
+pontis_error *pt_process_read_log(const pt_process *process, pt_buffer *out);
+/* How it ended, and its last words. Exit status 2 gives PT_EINVAL, since the wrong call was passed on. */
+pontis_error *pt_process_failure(const pt_process *process) __attribute__((returns_nonnull));
+void pt_process_free(pt_process *process);

@@ -1,0 +1,25 @@
+/* Pontis's own programs as members of a cluster. */
+#pragma once
+
+#include <limits.h>
+
+#include "common/options.h"
+#include "tools/cluster/supervisor.h"
+
+#define PT_CLUSTER_ZK_PATH "/pontis"
+
+typedef struct {
+    const char *data_dir;
+    size_t shards, replicas, threads;
+    bool mmap;
+
+    const char *zk_addr;
+    char program_folder[PATH_MAX];
+    pt_supervisor supervisor;
+} pt_cluster;
+
+/* The other programs are beside this one, so that all are of one version. */
+pontis_error *pt_cluster_find_programs(pt_cluster *cluster);
+/* Neither waits. */
+pontis_error *pt_cluster_start_servers(pt_cluster *cluster);
+pontis_error *pt_cluster_start_trainer(pt_cluster *cluster, pt_text_list options, pt_member **out);

@@ -1,0 +1,77 @@
+/* Nothing runs after SIGKILL, so a janitor process reads from a pipe whose other end this process and all its
+ * children hold. The read returns when the last of them is gone, and the janitor then removes the folder. */
+#include "tools/cluster/scratch.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/file.h"
+
+static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *position) {
+    (void)facts, (void)kind, (void)position;
+    return remove(path);
+}
+
+static bool remove_tree(const char *path) {
+    return !nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) || errno == ENOENT;
+}
+
+static _Noreturn void be_janitor(const char *path, const int lifeline[2]) {
+    /* Out of reach of signals by group or by name, and holding nobody's pipes open. */
+    setsid();
+    prctl(PR_SET_NAME, "pontis-janitor");
+    close(lifeline[1]);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fd != lifeline[0]) close(fd);
+    char nothing = 0;
+    while (read(lifeline[0], &nothing, 1) < 0 && errno == EINTR) {
+    }
+    _exit(!remove_tree(path));
+}
+
+static pontis_error *start_janitor(pt_scratch *scratch) {
+    int lifeline[2];
+    if (pipe(lifeline)) return PT_OS_ERROR(errno, "make a pipe");
+    const pid_t janitor = fork();
+    if (!janitor) be_janitor(scratch->path, lifeline);
+    pontis_error *err = janitor < 0 ? PT_OS_ERROR(errno, "start a process") : NULL;
+    close(lifeline[0]);
+    if (err) close(lifeline[1]);
+    scratch->janitor = PT_MAX(janitor, 0);
+    scratch->lifeline = lifeline[1];
+    return err;
+}
+
+pontis_error *pt_scratch_make(pt_scratch *out) {
+    *out = (pt_scratch){0};
+    const char *parent = getenv("TMPDIR");
+    if (!parent || !*parent) parent = "/tmp";
+    char *path = pt_path_join(parent, "pontis-cluster-XXXXXX");
+    if (!path) return pt_out_of_memory();
+    if (!mkdtemp(path)) {
+        pontis_error *err = PT_OS_ERROR(errno, "make a temporary folder in %s", parent);
+        free(path);
+        return err;
+    }
+    out->path = path;
+    return start_janitor(out);
+}
+
+pontis_error *pt_scratch_remove(pt_scratch *scratch) {
+    pontis_error *err = NULL;
+    if (scratch->path && !remove_tree(scratch->path)) err = PT_OS_ERROR(errno, "remove %s", scratch->path);
+    if (scratch->janitor) {
+        kill(scratch->janitor, SIGKILL);
+        waitpid(scratch->janitor, NULL, 0);
+        close(scratch->lifeline);
+    }
+    free(scratch->path);
+    *scratch = (pt_scratch){0};
+    return err;
+}

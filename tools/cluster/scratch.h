@@ -1,0 +1,17 @@
+/* A temporary folder that goes away however this process ends. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/error.h"
+
+typedef struct {
+    char *path;
+    pid_t janitor;
+    int lifeline;
+} pt_scratch;
+
+/* Under $TMPDIR or /tmp. Call it before starting the children that use the folder. */
+pontis_error *pt_scratch_make(pt_scratch *out);
+/* Accepts one that is zeroed, or that could not be made. */
+pontis_error *pt_scratch_remove(pt_scratch *scratch);
