@@ -80,3 +80,15 @@ def start(cleanup):
 def start_server(cleanup):
     """start_server(data_dir, shard_idx, shard_num, *args) gives a harness.Server that ends with the test."""
     return lambda *args: cleanup.enter_context(harness.Server(*args))
+
+
+@pytest.fixture(scope="session")
+def ring_graph(tmp_path_factory):
+    """60 nodes in 4 partitions, each linked to the next. The label is the half that a node is in."""
+    folder = tmp_path_factory.mktemp("ring")
+    splits = ["train", "train", "valid", "test"]
+    nodes = [f"{i},half{i // 30},{splits[i % 4]},{i // 30} {1 - i // 30}\n" for i in range(60)]
+    (folder / "nodes.csv").write_text("id,label,split,x\n" + "".join(nodes))
+    (folder / "edges.csv").write_text("src,dst\n" + "".join(f"{i},{(i + 1) % 60}\n" for i in range(60)))
+    tables = ["--nodes", folder / "nodes.csv", "--edges", folder / "edges.csv"]
+    return harness.partition(folder / "a graph", *tables, "--undirected", "--num_partitions", 4)

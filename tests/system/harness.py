@@ -111,7 +111,7 @@ def query(graph_args, *args, status=0):
 
 
 class Background:
-    """A process beside the test. Take it from the `start` fixture, or use it in a `with`, to have it ended."""
+    """A process beside the test. The `start` fixture, or a `with`, sees that it ends."""
 
     def __init__(self, program, *args, env=None):
         self.name = Path(program).name
@@ -186,7 +186,7 @@ class Server(Background):
 
 
 class ZooKeeper:
-    """A private ZooKeeper with the settings of conf/zoo.cfg, on a free port and with sessions of at most 4 s."""
+    """A private ZooKeeper as in conf/zoo.cfg, but on a free port and with sessions of at most 4 s."""
 
     JARS = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar"
 
