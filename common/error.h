@@ -16,6 +16,7 @@ typedef enum {
     PT_EMISMATCH,    /* the other side has another graph, shard or version */
     PT_ELIMIT,       /* more than a stated limit allows */
     PT_ECANCELLED,   /* interrupted on request */
+    PT_EUNSUPPORTED, /* this version cannot do that */
 } pt_code;
 
 typedef struct pontis_error {

@@ -10,11 +10,11 @@ struct pt_pool {
     pthread_cond_t work_arrived, helper_left;
     pt_task *first, **last;
     bool stopping;
-    size_t thread_count;
+    size_t thread_count, threads_numbered;
     pthread_t threads[];
 };
 
-static _Thread_local const pt_pool *current_pool;
+static _Thread_local size_t thread_number;
 
 size_t pt_cpu_count(void) {
     cpu_set_t allowed;
@@ -37,8 +37,8 @@ static void unlink_task(pt_pool *pool, pt_task **link) {
 
 static void *work(void *context) {
     pt_pool *pool = context;
-    current_pool = pool;
     pthread_mutex_lock(&pool->lock);
+    thread_number = pool->threads_numbered++;
     while (pool->first || !pool->stopping) {
         if (!pool->first) {
             pthread_cond_wait(&pool->work_arrived, &pool->lock);
@@ -91,8 +91,8 @@ size_t pt_pool_threads(const pt_pool *pool) {
     return pool ? pool->thread_count : 1;
 }
 
-bool pt_pool_is_current(const pt_pool *pool) {
-    return current_pool == pool;
+size_t pt_pool_thread_number(void) {
+    return thread_number;
 }
 
 void pt_pool_submit(pt_pool *pool, pt_task *task) {

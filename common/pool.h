@@ -25,8 +25,8 @@ pontis_error *pt_pool_new(size_t threads, pt_pool **out);
 /* Runs what is queued first. */
 void pt_pool_free(pt_pool *pool);
 size_t pt_pool_threads(const pt_pool *pool);
-/* Whether the calling thread is one of the pool's. */
-bool pt_pool_is_current(const pt_pool *pool);
+/* Inside a task: which of its pool's threads runs it, from 0. */
+size_t pt_pool_thread_number(void);
 
 /* Tasks start in the order given. */
 void pt_pool_submit(pt_pool *pool, pt_task *task);

@@ -130,7 +130,7 @@ static void note_stop(int signal_number) {
     stop_signal = signal_number;
 }
 
-static void catch_stop_signals(void) {
+void pt_catch_stop_signals(void) {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
     const struct sigaction action = {.sa_handler = note_stop, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
     for (size_t i = 0; i < PT_COUNT(signals); i++) {
@@ -179,7 +179,7 @@ int pt_program_main(pt_program *program, int argc, char **argv,
     } else if (!err && general.version) {
         printf("%s (Pontis) %s\n", program->name, PONTIS_VERSION);
     } else if (!err) {
-        if (program->catches_stop) catch_stop_signals();
+        if (program->catches_stop) pt_catch_stop_signals();
         err = run(program, context);
     }
     const int status = report(program, err);

@@ -26,6 +26,8 @@ int pt_program_main(pt_program *program, int argc, char **argv,
 /* Sets options and collects arguments from `words`, as on a command line. */
 pontis_error *pt_program_parse(pt_program *program, size_t count, const char *const *words);
 
+/* What `catches_stop` does, for a program that wants it only from some point on. */
+void pt_catch_stop_signals(void);
 /* The signal that asked the program to stop, or 0. A second such signal ends it at once. */
 int pt_stop_signal(void);
 /* PT_ECANCELLED once there has been such a signal. */

@@ -1,0 +1,18 @@
+/* Network addresses as people write them: "host:port" or "[v6]:port". */
+#pragma once
+
+#include "common/error.h"
+
+typedef struct {
+    char host[256]; /* with its brackets, if it has any */
+    unsigned port;
+} pt_address;
+
+/* `what` names the option, for the error. */
+pontis_error *pt_address_parse(const char *what, const char *text, size_t length, pt_address *out);
+/* Calls `visit`, if any, with each of a comma-separated list, until one fails. */
+pontis_error *pt_address_list_visit(const char *what, const char *list,
+                                    pontis_error *(*visit)(void *context, const char *address),
+                                    void *context);
+/* Why nothing can listen there, found by trying. */
+pontis_error *pt_address_why_not_listen(const pt_address *address);

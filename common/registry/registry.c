@@ -1,0 +1,283 @@
+#include "common/registry/registry.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zookeeper/zookeeper.h>
+
+#include "common/address.h"
+#include "common/clock.h"
+#include "common/file.h"
+#include "common/log.h"
+#include "common/pool.h"
+
+#define SESSION_MS 10000
+#define RETRY_SECONDS 0.25
+#define QUIET_SECONDS 2.0 /* a wait that lasts longer is logged */
+#define LARGEST_ENTRY 4096
+
+struct pt_registry {
+    char *zk_addr, *folder;
+    bool watch;
+    pthread_t thread;
+
+    /* The thread's own. */
+    zhandle_t *session;
+    char *own_node; /* named for its session, so that a restart never meets its predecessor's */
+    double last_connected;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool closing, stale; /* stale: ZooKeeper and we may differ */
+    pontis_error *trouble;
+    char *entry;
+    uint64_t entry_version, published_version;
+    pt_buffer entries;
+    uint64_t entries_version;
+};
+
+static void on_event(zhandle_t *session, int type, int state, const char *path, void *context) {
+    (void)session, (void)type, (void)state, (void)path;
+    pt_registry *registry = context;
+    pthread_mutex_lock(&registry->lock);
+    registry->stale = true;
+    pthread_cond_broadcast(&registry->changed);
+    pthread_mutex_unlock(&registry->lock);
+}
+
+static pontis_error *refusal(const pt_registry *registry, int status, const char *action, const char *path) {
+    return status == ZOK ? NULL
+                         : PT_ERROR(PT_EUNAVAILABLE, "ZooKeeper at %s: %s %s: %s", registry->zk_addr, action,
+                                    path, zerror(status));
+}
+
+static void end_session(pt_registry *registry) {
+    if (registry->session) zookeeper_close(registry->session);
+    free(registry->own_node);
+    registry->session = NULL;
+    registry->own_node = NULL;
+}
+
+static pontis_error *keep_session(pt_registry *registry) {
+    if (registry->session && zoo_state(registry->session) == ZOO_CONNECTED_STATE) {
+        registry->last_connected = pt_now();
+        return NULL;
+    }
+    /* A ZooKeeper that comes back empty refuses the old session without ever calling it expired. */
+    if (registry->session &&
+        (is_unrecoverable(registry->session) ||
+         pt_now() - registry->last_connected > zoo_recv_timeout(registry->session) / 1e3))
+        end_session(registry);
+    if (!registry->session) {
+        registry->last_connected = pt_now();
+        registry->session = zookeeper_init(registry->zk_addr, on_event, SESSION_MS, NULL, registry, 0);
+    }
+    return PT_ERROR(PT_EUNAVAILABLE, "cannot reach ZooKeeper at %s%s", registry->zk_addr,
+                    registry->session ? "" : ": the name does not resolve");
+}
+
+static pontis_error *make_folders(pt_registry *registry) {
+    char *path = strdup(registry->folder);
+    if (!path) return pt_out_of_memory();
+    pontis_error *err = NULL;
+    for (size_t end = 1, length = strlen(path); !err && end <= length; end++) {
+        if (path[end] && path[end] != '/') continue;
+        path[end] = '\0';
+        /* Look first: we may have no right to create under a folder that is there. */
+        int status = zoo_exists(registry->session, path, 0, NULL);
+        if (status == ZNONODE)
+            status = zoo_create(registry->session, path, NULL, -1, &ZOO_OPEN_ACL_UNSAFE, 0, NULL, 0);
+        err = refusal(registry, status == ZNODEEXISTS ? ZOK : status, "create", path);
+        path[end] = registry->folder[end];
+    }
+    free(path);
+    return err;
+}
+
+/* Safe to repeat, whether or not an earlier try that seemed to fail took effect. */
+static pontis_error *write_entry(pt_registry *registry, const char *entry) {
+    zhandle_t *session = registry->session;
+    if (!registry->own_node && asprintf(&registry->own_node, "%s/session-%016" PRIx64, registry->folder,
+                                        (uint64_t)zoo_client_id(session)->client_id) < 0) {
+        registry->own_node = NULL;
+        return pt_out_of_memory();
+    }
+    const int length = (int)strlen(entry);
+    int status = zoo_set(session, registry->own_node, entry, length, -1);
+    if (status == ZNONODE) {
+        pontis_error *err = make_folders(registry);
+        if (err) return err;
+        status = zoo_create(session, registry->own_node, entry, length, &ZOO_OPEN_ACL_UNSAFE, ZOO_EPHEMERAL,
+                            NULL, 0);
+    }
+    return refusal(registry, status, "write", registry->own_node);
+}
+
+static pontis_error *read_entry(pt_registry *registry, const char *name, pt_buffer *entries) {
+    char *path = NULL, text[LARGEST_ENTRY];
+    int length = sizeof text;
+    if (asprintf(&path, "%s/%s", registry->folder, name) < 0) return pt_out_of_memory();
+    const int status = zoo_get(registry->session, path, 1, text, &length, NULL);
+    pontis_error *err = refusal(registry, status == ZNONODE ? ZOK : status, "read", path);
+    if (status == ZOK && length > 0) err = pt_buffer_append(entries, text, strnlen(text, (size_t)length));
+    if (!err && status == ZOK && length > 0) err = pt_buffer_append(entries, "", 1);
+    free(path);
+    return err;
+}
+
+/* Every read sets its watch again, since each fires once. */
+static pontis_error *read_entries(pt_registry *registry, pt_buffer *entries) {
+    int status = zoo_exists(registry->session, registry->folder, 1, NULL);
+    struct String_vector names = {0};
+    if (status == ZOK) status = zoo_get_children(registry->session, registry->folder, 1, &names);
+    pontis_error *err = refusal(registry, status == ZNONODE ? ZOK : status, "list", registry->folder);
+    for (int i = 0; !err && i < names.count; i++) err = read_entry(registry, names.data[i], entries);
+    deallocate_String_vector(&names);
+    return err;
+}
+
+/* Called with the lock, which it gives up while it talks to ZooKeeper. */
+static void reconcile(pt_registry *registry) {
+    const bool stale = registry->stale || registry->trouble;
+    const uint64_t version = registry->entry_version;
+    char entry[LARGEST_ENTRY];
+    pt_buffer entries = {0};
+    snprintf(entry, sizeof entry, "%s", registry->entry ? registry->entry : "");
+    registry->stale = false;
+    pthread_mutex_unlock(&registry->lock);
+    pontis_error *err = keep_session(registry);
+    if (!err && stale && *entry) err = write_entry(registry, entry);
+    if (!err && stale && registry->watch) err = read_entries(registry, &entries);
+    pthread_mutex_lock(&registry->lock);
+
+    const bool has_worked = registry->published_version || registry->entries_version;
+    if (has_worked && err && !registry->trouble)
+        pt_log(PT_LOG_WARNING, "%s; carrying on and trying again", err->message);
+    if (has_worked && !err && registry->trouble)
+        pt_log(PT_LOG_INFO, "ZooKeeper at %s is back", registry->zk_addr);
+    pt_error_free(registry->trouble);
+    registry->trouble = err;
+    if (!err && stale) registry->published_version = version;
+    if (!err && stale && registry->watch) {
+        const pt_buffer old = registry->entries;
+        registry->entries = entries;
+        registry->entries_version++;
+        entries = old;
+    }
+    pt_buffer_free(&entries);
+    pthread_cond_broadcast(&registry->changed);
+}
+
+static void *keep_registered(void *context) {
+    pt_registry *registry = context;
+    pthread_mutex_lock(&registry->lock);
+    while (!registry->closing) {
+        reconcile(registry);
+        if (!registry->stale && !registry->closing)
+            pt_wait_until(&registry->changed, &registry->lock, pt_now() + RETRY_SECONDS);
+    }
+    pthread_mutex_unlock(&registry->lock);
+    end_session(registry);
+    return NULL;
+}
+
+static pontis_error *check_place(const char *zk_addr, const char *zk_path) {
+    if (!zk_addr || !zk_path) return PT_ERROR(PT_EINVAL, "zk_addr and zk_path go together");
+    if (zk_path[0] != '/' || strstr(zk_path, "//"))
+        return PT_ERROR(PT_EINVAL, "zk_path must look like /NAME or /NAME/NAME, not \"%s\"", zk_path);
+    return pt_address_list_visit("zk_addr", zk_addr, NULL, NULL);
+}
+
+static void free_registry(pt_registry *registry) {
+    pthread_cond_destroy(&registry->changed);
+    pthread_mutex_destroy(&registry->lock);
+    pt_error_free(registry->trouble);
+    pt_buffer_free(&registry->entries);
+    free(registry->entry);
+    free(registry->folder);
+    free(registry->zk_addr);
+    free(registry);
+}
+
+pontis_error *pt_registry_open(const char *zk_addr, const char *zk_path, const char *role, bool watch,
+                               pt_registry **out) {
+    *out = NULL;
+    pontis_error *err = check_place(zk_addr, zk_path);
+    if (err) return err;
+    pt_registry *registry = calloc(1, sizeof *registry);
+    if (!registry) return pt_out_of_memory();
+    pthread_mutex_init(&registry->lock, NULL);
+    pthread_cond_init(&registry->changed, NULL);
+    registry->watch = watch;
+    registry->zk_addr = strdup(zk_addr);
+    registry->folder = pt_path_join(zk_path, role);
+    registry->trouble = PT_ERROR(PT_EUNAVAILABLE, "cannot reach ZooKeeper at %s", zk_addr);
+    zoo_set_debug_level(
+        (ZooLogLevel)0); /* else it prints dozens of lines a second while the server is away */
+    err = registry->zk_addr && registry->folder
+              ? pt_thread_start(&registry->thread, keep_registered, registry)
+              : pt_out_of_memory();
+    if (err)
+        free_registry(registry);
+    else
+        *out = registry;
+    return err;
+}
+
+void pt_registry_close(pt_registry *registry) {
+    if (!registry) return;
+    pthread_mutex_lock(&registry->lock);
+    registry->closing = true;
+    pthread_cond_broadcast(&registry->changed);
+    pthread_mutex_unlock(&registry->lock);
+    pthread_join(registry->thread, NULL);
+    free_registry(registry);
+}
+
+static bool await_published(pt_registry *registry, double deadline) {
+    while (registry->published_version != registry->entry_version &&
+           pt_wait_until(&registry->changed, &registry->lock, deadline))
+        continue;
+    return registry->published_version == registry->entry_version;
+}
+
+pontis_error *pt_registry_publish(pt_registry *registry, const char *text, double timeout) {
+    if (strlen(text) >= LARGEST_ENTRY)
+        return PT_ERROR(PT_ELIMIT, "a ZooKeeper entry must be under %d bytes", LARGEST_ENTRY);
+    char *entry = strdup(text);
+    if (!entry) return pt_out_of_memory();
+    const double started = pt_now();
+    pontis_error *err = NULL;
+    pthread_mutex_lock(&registry->lock);
+    free(registry->entry);
+    registry->entry = entry;
+    registry->entry_version++;
+    registry->stale = true;
+    pthread_cond_broadcast(&registry->changed);
+    if (timeout > QUIET_SECONDS && !await_published(registry, started + QUIET_SECONDS))
+        pt_log(PT_LOG_INFO, "waiting up to %g s for ZooKeeper at %s", timeout, registry->zk_addr);
+    if (!await_published(registry, started + timeout))
+        err = PT_ERROR(PT_ETIMEOUT, "not registered after %g s (connect_timeout): %s", timeout,
+                       registry->trouble ? registry->trouble->message : "ZooKeeper does not answer");
+    pthread_mutex_unlock(&registry->lock);
+    return err;
+}
+
+pontis_error *pt_registry_read(pt_registry *registry, uint64_t *version, pt_buffer *texts) {
+    pontis_error *err = NULL;
+    pthread_mutex_lock(&registry->lock);
+    if (*version != registry->entries_version) {
+        texts->size = 0;
+        err = pt_buffer_append(texts, registry->entries.data, registry->entries.size);
+        if (!err) *version = registry->entries_version;
+    }
+    pthread_mutex_unlock(&registry->lock);
+    return err;
+}
+
+pontis_error *pt_registry_trouble(pt_registry *registry) {
+    pthread_mutex_lock(&registry->lock);
+    pontis_error *err = pt_error_copy(registry->trouble);
+    pthread_mutex_unlock(&registry->lock);
+    return err;
+}

@@ -1,0 +1,135 @@
+#include "common/rpc/client.h"
+
+#include <grpc/support/alloc.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/rpc/message.h"
+
+struct pt_rpc_call {
+    _Atomic(void *) tag; /* atomic, so that a thread checker sees the hand-over through gRPC */
+    grpc_call *call;
+    grpc_byte_buffer *request, *reply;
+    grpc_metadata_array headers, trailers;
+    grpc_status_code status;
+    grpc_slice details;
+};
+
+pt_rpc_channel *pt_rpc_channel_open(const char *address, size_t largest_reply) {
+    pt_rpc_start_library();
+    grpc_arg arguments[] = {
+        pt_rpc_argument("grpc.max_receive_message_length", (int)largest_reply),
+        pt_rpc_argument("grpc.enable_http_proxy", 0), /* else $http_proxy captures even loopback */
+        pt_rpc_argument("grpc.use_local_subchannel_pool", 1),
+        pt_rpc_argument("grpc.enable_retries", 0), /* callers retry, on another replica */
+        pt_rpc_argument("grpc.initial_reconnect_backoff_ms", 100),
+        pt_rpc_argument("grpc.max_reconnect_backoff_ms", 500),
+        pt_rpc_argument("grpc.keepalive_time_ms", PT_RPC_PING_MS),
+        pt_rpc_argument("grpc.keepalive_timeout_ms", PT_RPC_PING_MS),
+        pt_rpc_argument("grpc.http2.ping_timeout_ms", PT_RPC_PING_MS),
+        pt_rpc_argument("grpc.http2.max_pings_without_data", 0),
+    };
+    /* Without the scheme, a host named "unix" or "dns" would be taken for one. */
+    char target[320];
+    snprintf(target, sizeof target, "dns:///%s", address);
+    grpc_channel_credentials *credentials = grpc_insecure_credentials_create();
+    grpc_channel *channel =
+        grpc_channel_create(target, credentials, &(grpc_channel_args){PT_COUNT(arguments), arguments});
+    grpc_channel_credentials_release(credentials);
+    return (pt_rpc_channel *)channel;
+}
+
+void pt_rpc_channel_close(pt_rpc_channel *channel) {
+    if (channel) grpc_channel_destroy((grpc_channel *)channel);
+}
+
+pt_rpc_queue *pt_rpc_queue_new(void) {
+    pt_rpc_start_library();
+    return (pt_rpc_queue *)grpc_completion_queue_create_for_next(NULL);
+}
+
+void pt_rpc_queue_shut(pt_rpc_queue *queue) {
+    grpc_completion_queue_shutdown((grpc_completion_queue *)queue);
+}
+
+void pt_rpc_queue_free(pt_rpc_queue *queue) {
+    if (queue) grpc_completion_queue_destroy((grpc_completion_queue *)queue);
+}
+
+void *pt_rpc_queue_next(pt_rpc_queue *queue, double seconds) {
+    const grpc_event event =
+        grpc_completion_queue_next((grpc_completion_queue *)queue, pt_rpc_after(seconds), NULL);
+    return event.type == GRPC_OP_COMPLETE ? ((pt_rpc_call *)event.tag)->tag : NULL;
+}
+
+static void free_call(pt_rpc_call *call) {
+    if (call->call) grpc_call_unref(call->call);
+    grpc_byte_buffer_destroy(call->request);
+    grpc_byte_buffer_destroy(call->reply);
+    grpc_metadata_array_destroy(&call->headers);
+    grpc_metadata_array_destroy(&call->trailers);
+    grpc_slice_unref(call->details);
+    free(call);
+}
+
+pontis_error *pt_rpc_call_start(pt_rpc_queue *queue, pt_rpc_channel *channel, const char *method,
+                                const ProtobufCMessage *request, double timeout, void *tag,
+                                pt_rpc_call **out) {
+    *out = NULL;
+    pt_rpc_call *call = calloc(1, sizeof *call);
+    if (!call) return pt_out_of_memory();
+    pontis_error *err = pt_rpc_pack(request, &call->request);
+    if (err) {
+        free_call(call);
+        return err;
+    }
+    const grpc_slice path = grpc_slice_from_copied_string(method);
+    call->call =
+        grpc_channel_create_call((grpc_channel *)channel, NULL, GRPC_PROPAGATE_DEFAULTS,
+                                 (grpc_completion_queue *)queue, path, NULL, pt_rpc_after(timeout), NULL);
+    grpc_slice_unref(path);
+    const grpc_op steps[] = {
+        {.op = GRPC_OP_SEND_INITIAL_METADATA},
+        {.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = call->request},
+        {.op = GRPC_OP_SEND_CLOSE_FROM_CLIENT},
+        {.op = GRPC_OP_RECV_INITIAL_METADATA, .data.recv_initial_metadata = {&call->headers}},
+        {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&call->reply}},
+        {.op = GRPC_OP_RECV_STATUS_ON_CLIENT,
+         .data.recv_status_on_client = {&call->trailers, &call->status, &call->details, NULL}},
+    };
+    call->tag = tag;
+    if (!call->call ||
+        grpc_call_start_batch(call->call, steps, PT_COUNT(steps), call, NULL) != GRPC_CALL_OK) {
+        free_call(call);
+        return PT_ERROR(PT_EIO, "gRPC cannot start the call %s", method);
+    }
+    *out = call;
+    return NULL;
+}
+
+void pt_rpc_call_cancel(pt_rpc_call *call) {
+    grpc_call_cancel(call->call, NULL);
+}
+
+static pontis_error *error_of(const pt_rpc_call *call) {
+    if (call->status == GRPC_STATUS_DEADLINE_EXCEEDED)
+        return PT_ERROR(PT_ETIMEOUT, "it did not answer in time");
+    char *details = grpc_slice_to_c_string(call->details);
+    /* gRPC wraps the one useful clause of a connection failure in several others. */
+    const char *cause = strstr(details, "last error: UNKNOWN: ");
+    pontis_error *err =
+        PT_ERROR(pt_rpc_code_of(call->status), "%s", cause ? strstr(cause, "N: ") + 3 : details);
+    gpr_free(details);
+    return err;
+}
+
+pontis_error *pt_rpc_call_finish(pt_rpc_call *call, const ProtobufCMessageDescriptor *kind,
+                                 pt_rpc_inbox *inbox, const ProtobufCMessage **reply) {
+    *reply = NULL;
+    pontis_error *err =
+        call->status == GRPC_STATUS_OK ? pt_rpc_unpack(call->reply, kind, inbox, reply) : error_of(call);
+    free_call(call);
+    return err;
+}

@@ -1,0 +1,31 @@
+/* Unary gRPC calls, several at once: start them on a queue, and take them off it as they end. */
+#pragma once
+
+#include "common/rpc/inbox.h"
+
+typedef struct pt_rpc_channel pt_rpc_channel;
+typedef struct pt_rpc_queue pt_rpc_queue;
+typedef struct pt_rpc_call pt_rpc_call;
+
+/* Connects on first use. A new channel owes nothing to the back-off of an earlier one to the same address.
+ * Threads: any number may call through it. Close it with no call open. */
+pt_rpc_channel *pt_rpc_channel_open(const char *address, size_t largest_reply);
+void pt_rpc_channel_close(pt_rpc_channel *channel);
+
+pt_rpc_queue *pt_rpc_queue_new(void);
+/* No call may start after this; a thread that waits on the queue wakes once the open ones have ended. */
+void pt_rpc_queue_shut(pt_rpc_queue *queue);
+/* All of its calls have been taken off. */
+void pt_rpc_queue_free(pt_rpc_queue *queue);
+/* The tag of a call that has ended, or NULL if none does in that time. */
+void *pt_rpc_queue_next(pt_rpc_queue *queue, double seconds);
+
+/* The method and request are copied. The call ends within `timeout` seconds, however the server behaves. */
+pontis_error *pt_rpc_call_start(pt_rpc_queue *queue, pt_rpc_channel *channel, const char *method,
+                                const ProtobufCMessage *request, double timeout, void *tag,
+                                pt_rpc_call **out);
+/* Makes it end soon. It must still be taken off the queue and finished. */
+void pt_rpc_call_cancel(pt_rpc_call *call);
+/* Frees a call that has ended, and gives its reply or its error. */
+pontis_error *pt_rpc_call_finish(pt_rpc_call *call, const ProtobufCMessageDescriptor *kind,
+                                 pt_rpc_inbox *inbox, const ProtobufCMessage **reply);

@@ -1,0 +1,116 @@
+#include "common/rpc/message.h"
+
+#include <grpc/byte_buffer_reader.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#define LARGEST_MESSAGE ((size_t)1 << 30) /* protobuf-c packs 2 GiB without complaint, but cannot unpack it  \
+                                           */
+#define STRUCT_BYTES 4096
+#define ABOVE_ERRORS 3
+
+static const struct {
+    pt_code code;
+    grpc_status_code status;
+} statuses[] = {
+    {PT_EINVAL, GRPC_STATUS_INVALID_ARGUMENT},    {PT_ENOTFOUND, GRPC_STATUS_NOT_FOUND},
+    {PT_ERANGE, GRPC_STATUS_OUT_OF_RANGE},        {PT_ELIMIT, GRPC_STATUS_RESOURCE_EXHAUSTED},
+    {PT_ENOMEM, GRPC_STATUS_RESOURCE_EXHAUSTED},  {PT_EDATA, GRPC_STATUS_DATA_LOSS},
+    {PT_ETIMEOUT, GRPC_STATUS_DEADLINE_EXCEEDED}, {PT_EMISMATCH, GRPC_STATUS_FAILED_PRECONDITION},
+    {PT_EUNSUPPORTED, GRPC_STATUS_UNIMPLEMENTED},
+};
+
+grpc_status_code pt_rpc_status_of(pt_code code) {
+    for (size_t i = 0; i < PT_COUNT(statuses); i++)
+        if (statuses[i].code == code) return statuses[i].status;
+    return GRPC_STATUS_UNAVAILABLE;
+}
+
+pt_code pt_rpc_code_of(grpc_status_code status) {
+    for (size_t i = 0; i < PT_COUNT(statuses); i++)
+        if (statuses[i].status == status) return statuses[i].code;
+    return PT_EUNAVAILABLE;
+}
+
+/* Weak, because later versions of gRPC no longer have it. */
+void pt_set_grpc_verbosity(int lowest) __asm__("gpr_set_log_verbosity") __attribute__((weak));
+
+static void start_library(void) {
+    /* Its failures reach us as errors, so it need not print them unless the user asks. */
+    if (pt_set_grpc_verbosity && !getenv("GRPC_VERBOSITY")) pt_set_grpc_verbosity(ABOVE_ERRORS);
+    grpc_init();
+}
+
+void pt_rpc_start_library(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_library);
+}
+
+grpc_arg pt_rpc_argument(const char *name, int value) {
+    return (grpc_arg){.type = GRPC_ARG_INTEGER, .key = (char *)name, .value.integer = value};
+}
+
+gpr_timespec pt_rpc_after(double seconds) {
+    const int64_t micros = (int64_t)(PT_MIN(PT_MAX(seconds, 0), 1e9) * 1e6);
+    return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_micros(micros, GPR_TIMESPAN));
+}
+
+pontis_error *pt_rpc_pack(const ProtobufCMessage *message, grpc_byte_buffer **out) {
+    const size_t size = protobuf_c_message_get_packed_size(message);
+    if (size > LARGEST_MESSAGE)
+        return PT_ERROR(PT_ELIMIT, "a message of %zu bytes is too large to send", size);
+    uint8_t *bytes = malloc(size + 1); /* gRPC's own allocator would abort on failure */
+    if (!bytes) return pt_out_of_memory();
+    protobuf_c_message_pack(message, bytes);
+    grpc_slice slice = grpc_slice_new(bytes, size, free);
+    *out = grpc_raw_byte_buffer_create(&slice, 1);
+    grpc_slice_unref(slice);
+    return NULL;
+}
+
+/* Bumps through memory that earlier messages have already faulted in. */
+static void *allocate(void *context, size_t size) {
+    pt_rpc_inbox *inbox = context;
+    pt_buffer *memory = &inbox->unpacked;
+    size = pt_round_up(size, _Alignof(max_align_t));
+    if (size > memory->capacity - memory->size) return pt_arena_alloc(&inbox->overflow, size, 1);
+    memory->size += size;
+    return (char *)memory->data + memory->size - size;
+}
+
+static void keep(void *context, void *memory) {
+    (void)context, (void)memory;
+}
+
+static pontis_error *flatten(grpc_byte_buffer *bytes, pt_buffer *flat) {
+    flat->size = 0;
+    pontis_error *err = pt_buffer_reserve(flat, grpc_byte_buffer_length(bytes), 1);
+    grpc_byte_buffer_reader reader;
+    if (err) return err;
+    if (!grpc_byte_buffer_reader_init(&reader, bytes))
+        return PT_ERROR(PT_EDATA, "the message cannot be read");
+    for (grpc_slice *slice = NULL; !err && grpc_byte_buffer_reader_peek(&reader, &slice);)
+        err = pt_buffer_append(flat, GRPC_SLICE_START_PTR(*slice), GRPC_SLICE_LENGTH(*slice));
+    grpc_byte_buffer_reader_destroy(&reader);
+    return err;
+}
+
+pontis_error *pt_rpc_unpack(grpc_byte_buffer *bytes, const ProtobufCMessageDescriptor *kind,
+                            pt_rpc_inbox *inbox, const ProtobufCMessage **out) {
+    *out = NULL;
+    if (!bytes) return PT_ERROR(PT_EDATA, "no %s arrived", kind->name);
+    pt_arena_free(&inbox->overflow);
+    inbox->unpacked.size = 0;
+    pontis_error *err = flatten(bytes, &inbox->packed);
+    if (!err) err = pt_buffer_reserve(&inbox->unpacked, inbox->packed.size + STRUCT_BYTES, 1);
+    if (err) return err;
+    ProtobufCAllocator allocator = {allocate, keep, inbox};
+    *out = protobuf_c_message_unpack(kind, &allocator, inbox->packed.size, inbox->packed.data);
+    return *out ? NULL : PT_ERROR(PT_EDATA, "the message is not a valid %s", kind->name);
+}
+
+void pt_rpc_inbox_free(pt_rpc_inbox *inbox) {
+    pt_buffer_free(&inbox->packed);
+    pt_buffer_free(&inbox->unpacked);
+    pt_arena_free(&inbox->overflow);
+}

@@ -1,0 +1,25 @@
+/* Protobuf messages to and from gRPC's buffers, and errors to and from its status codes. For rpc/ only. */
+#pragma once
+
+#include <grpc/grpc.h>
+#include <grpc/grpc_security.h>
+#if __has_include(<grpc/credentials.h>)
+#include <grpc/credentials.h>
+#endif
+
+#include "common/rpc/inbox.h"
+
+/* A client pings a silent server this often while a call is open, and gives up this long after. */
+#define PT_RPC_PING_MS 5000
+
+/* Starts gRPC once for the process. */
+void pt_rpc_start_library(void);
+grpc_arg pt_rpc_argument(const char *name, int value);
+gpr_timespec pt_rpc_after(double seconds);
+
+pontis_error *pt_rpc_pack(const ProtobufCMessage *message, grpc_byte_buffer **out);
+pontis_error *pt_rpc_unpack(grpc_byte_buffer *bytes, const ProtobufCMessageDescriptor *kind,
+                            pt_rpc_inbox *inbox, const ProtobufCMessage **out);
+
+grpc_status_code pt_rpc_status_of(pt_code code);
+pt_code pt_rpc_code_of(grpc_status_code status);

@@ -1,0 +1,49 @@
+/* Whole edges: by handle, by rank, or drawn by weight from a range of ranks. */
+#include "graph_engine/format/layout.h"
+#include "graph_engine/queries/details.h"
+#include "graph_engine/queries/ranges.h"
+
+static pontis_error *shape_of_edges(const pt_manifest *manifest, const pt_request *request, pt_shape *out) {
+    *out = (pt_shape){.arrays = PT_BIT(PT_ARRAY_NODES) | PT_BIT(PT_ARRAY_SOURCES) | PT_BIT(PT_ARRAY_SPLITS) |
+                                PT_EDGE_DETAILS,
+                      .row_items = 1};
+    if (request->query != &pt_draw_edges_query) return NULL;
+    if (!manifest->schema.weighted[PT_EDGES])
+        return PT_ERROR(PT_EINVAL, "DrawEdges needs edges with weights");
+    return pt_check_ranges(manifest, PT_EDGES, request);
+}
+
+static void put_edge(const pt_schema *schema, const pt_adjacency *adjacency, uint64_t position,
+                     pt_reply *reply, size_t item) {
+    const uint64_t rows = adjacency->nodes * pt_rows_per_node(schema);
+    const uint64_t row = pt_index_lower_bound(adjacency->offsets, 1, rows, position + 1) - 1;
+    ((uint64_t *)pt_reply_array(reply, PT_ARRAY_SOURCES))[item] =
+        adjacency->first_node + row % adjacency->nodes;
+    ((uint8_t *)pt_reply_array(reply, PT_ARRAY_SPLITS))[item] = (uint8_t)(PT_TRAIN + row / adjacency->nodes);
+    ((uint64_t *)pt_reply_array(reply, PT_ARRAY_NODES))[item] = pt_index_at(adjacency->neighbors, position);
+    pt_put_edge_details(adjacency, position, reply, item);
+}
+
+static pontis_error *describe_edges(const pt_shard *shard, const pt_request *request, uint64_t enough,
+                                    pt_reply *reply) {
+    (void)enough;
+    pt_range_sums sums = {0};
+    for (size_t row = 0; row < reply->rows; row++) {
+        const uint64_t key = request->arguments[PT_ARG_KEYS][row];
+        const pt_partition *part = pt_shard_partition(shard, PT_EDGES, key);
+        const uint64_t base = part->adjacency.first_edge;
+        uint64_t at = key - base;
+        if (request->query == &pt_draw_edges_query)
+            at = pt_draw_in_range(&part->ranked_weights, base, request, row, &sums);
+        if (request->query != &pt_edges_query && part->ranked_edges.data)
+            at = pt_index_at(part->ranked_edges, at);
+        put_edge(&shard->manifest->schema, &part->adjacency, at, reply, row);
+    }
+    return NULL;
+}
+
+const pt_query pt_edges_query = {"Edges", PT_KEYS_ARE_EDGES, .shape = shape_of_edges, .run = describe_edges};
+const pt_query pt_ranked_edges_query = {"RankedEdges", PT_KEYS_ARE_EDGES, .shape = shape_of_edges,
+                                        .run = describe_edges};
+const pt_query pt_draw_edges_query = {"DrawEdges", PT_KEYS_ARE_EDGES, PT_BIT(PT_ARG_OTHERS),
+                                      true,        shape_of_edges,    describe_edges};

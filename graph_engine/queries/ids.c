@@ -1,0 +1,87 @@
+/* Ids to handles through the directory, and back. */
+#include <stdio.h>
+#include <string.h>
+
+#include "graph_engine/query.h"
+
+static pontis_error *shape_of_find(const pt_manifest *manifest, const pt_request *request, pt_shape *out) {
+    const uint64_t *spaces = request->arguments[PT_ARG_TYPES];
+    const uint64_t space_count =
+        manifest->schema.id_space_per_type ? manifest->schema.type_count[PT_NODES] : 1;
+    for (size_t row = 0; spaces && row < request->rows; row++)
+        if (spaces[row] >= space_count)
+            return PT_ERROR(PT_EINVAL, "there is no id space %" PRIu64, spaces[row]);
+    *out = (pt_shape){.arrays = PT_BIT(PT_ARRAY_NODES), .row_items = 1};
+    return NULL;
+}
+
+static uint64_t look_up(const pt_shard *shard, pt_id id) {
+    const pt_manifest *manifest = shard->manifest;
+    const uint64_t hash = pt_id_hash(id);
+    const pt_partition *part = &shard->partitions[pt_directory_partition(hash, manifest->partition_count)];
+    uint64_t entry =
+        pt_index_lower_bound((pt_index){part->directory_hashes, true}, 0, part->directory_size, hash);
+    for (; entry < part->directory_size && part->directory_hashes[entry] == hash; entry++) {
+        const uint64_t handle = pt_index_at(part->directory_handles, entry);
+        uint64_t first = 0;
+        if (pt_ragged_row(&part->directory_texts, entry, &first) != id.length) continue;
+        if (id.length && memcmp(part->directory_texts.data + first, id.text, id.length) != 0) continue;
+        if (!manifest->schema.id_space_per_type ||
+            pt_manifest_group_of(manifest, PT_NODES, handle)->type == id.space)
+            return handle;
+    }
+    return PT_NO_NODE;
+}
+
+static pontis_error *find_nodes(const pt_shard *shard, const pt_request *request, uint64_t enough,
+                                pt_reply *reply) {
+    (void)enough;
+    uint64_t *nodes = pt_reply_array(reply, PT_ARRAY_NODES);
+    uint8_t *status = pt_reply_array(reply, PT_ARRAY_STATUS);
+    for (size_t row = 0; row < reply->rows; row++) {
+        nodes[row] = look_up(shard, pt_request_id(request, row));
+        status[row] = nodes[row] == PT_NO_NODE ? PT_ROW_UNKNOWN : PT_ROW_OK;
+    }
+    return NULL;
+}
+
+const pt_query pt_find_nodes_query = {"FindNodes", PT_KEYS_ARE_IDS, .shape = shape_of_find,
+                                      .run = find_nodes};
+
+static pontis_error *shape_of_ids(const pt_manifest *manifest, const pt_request *request, pt_shape *out) {
+    (void)manifest, (void)request;
+    out->arrays = PT_BIT(PT_ARRAY_VALUES);
+    out->value_size = 1;
+    return NULL;
+}
+
+static pontis_error *spell_id(const pt_shard *shard, uint64_t handle, pt_buffer *text) {
+    const pt_manifest *manifest = shard->manifest;
+    const pt_partition *part = pt_shard_partition(shard, PT_NODES, handle);
+    const uint64_t node = handle - part->adjacency.first_node;
+    pontis_error *err = NULL;
+    text->size = 0;
+    if (manifest->schema.id_space_per_type)
+        err = pt_buffer_printf(
+            text, "%s:",
+            manifest->schema.types[PT_NODES][pt_manifest_group_of(manifest, PT_NODES, handle)->type].name);
+    char digits[24];
+    uint64_t first = 0, length = pt_ragged_row(&part->id_texts, node, &first);
+    const char *id = length ? part->id_texts.data + first : digits;
+    if (!length) length = (uint64_t)snprintf(digits, sizeof digits, "%" PRIu64, part->id_numbers[node]);
+    if (!err) err = pt_buffer_append(text, id, length);
+    return err ? err : pt_buffer_append(text, "", 1);
+}
+
+static pontis_error *node_ids(const pt_shard *shard, const pt_request *request, uint64_t enough,
+                              pt_reply *reply) {
+    pt_buffer *text = &reply->scratch[0];
+    pontis_error *err = NULL;
+    while (!err && reply->rows < request->rows && pt_reply_items(reply) < enough) {
+        err = spell_id(shard, request->arguments[PT_ARG_KEYS][reply->rows], text);
+        if (!err) err = pt_reply_add_row(reply, PT_ARRAY_VALUES, text->data, text->size);
+    }
+    return err;
+}
+
+const pt_query pt_node_ids_query = {"NodeIds", PT_KEYS_ARE_NODES, .shape = shape_of_ids, .run = node_ids};

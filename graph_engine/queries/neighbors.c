@@ -1,0 +1,219 @@
+/* One hop: for each node, some or all of the edges that the request lets it see.
+ *
+ * The work is a few cache misses a node and little else, so it runs as a pipeline. While row i is being
+ * picked, the offsets of a later row are on their way, and so are the picked neighbours of the last few.
+ * Until they arrive, the reply's `nodes` hold their positions. */
+#include "graph_engine/queries/details.h"
+#include "sampler/pick.h"
+
+#define OFFSETS_AHEAD 16
+#define WEIGHTS_AHEAD 6
+#define READ_BEHIND 8
+#define IN_FLIGHT 32 /* a power of two above OFFSETS_AHEAD + READ_BEHIND */
+#define WEIGHTS_PER_LINE (PT_CACHE_LINE / sizeof(float))
+#define PREFETCHED_WEIGHTS (8 * WEIGHTS_PER_LINE)
+#define PREFETCHED_PICKS 64
+
+typedef struct {
+    const pt_shard *shard;
+    const pt_request *request;
+    pt_reply *reply;
+    pt_choice choice;
+    uint64_t items, room; /* in the reply */
+    const pt_adjacency *adjacencies[IN_FLIGHT];
+} hop;
+
+static pontis_error *shape_of_neighbors(const pt_manifest *manifest, const pt_request *request,
+                                        pt_shape *out) {
+    const uint64_t *types = request->arguments[PT_ARG_TYPES];
+    if (!request->group_count || request->choice == PT_DRAW_BY_DEGREE)
+        return PT_ERROR(PT_EINVAL, "Neighbors needs a group, and cannot draw by degree");
+    if (request->choice == PT_TAKE_LATEST && !manifest->schema.timed_edges)
+        return PT_ERROR(PT_EINVAL, "the order \"recent\" needs edges with times, and this graph has none");
+    for (size_t row = 0; types && row < request->rows; row++)
+        if (types[row] >= manifest->schema.type_count[PT_EDGES] && types[row] != PT_ANY_TYPE)
+            return PT_ERROR(PT_ENOTFOUND, "unknown edge type number %" PRIu64 " at position %zu", types[row],
+                            row);
+    out->arrays = PT_BIT(PT_ARRAY_DEGREES) | PT_BIT(PT_ARRAY_NODES) | (request->details & PT_EDGE_DETAILS);
+    out->most_items = 0;
+    for (size_t g = 0; g < request->group_count; g++)
+        if (__builtin_add_overflow(out->most_items, request->groups[g].fanout, &out->most_items))
+            out->most_items = PT_ALL;
+    if (request->replace && out->most_items > PT_MOST_DRAWS)
+        return PT_ERROR(PT_ELIMIT, "with replacement a node's fan-out must be a number, at most %" PRIu64,
+                        PT_MOST_DRAWS);
+    const uint64_t *targets = request->arguments[PT_ARG_OTHERS];
+    return targets ? pt_check_handles(manifest, PT_NODES, targets, request->rows) : NULL;
+}
+
+PT_INLINE uint64_t node_of(const hop *h, size_t row) {
+    return h->request->arguments[PT_ARG_KEYS][row] - h->adjacencies[row % IN_FLIGHT]->first_node;
+}
+
+PT_INLINE void fetch_offsets(hop *h, size_t row) {
+    const uint64_t handle = h->request->arguments[PT_ARG_KEYS][row];
+    const pt_adjacency *adjacency = &pt_shard_partition(h->shard, PT_NODES, handle)->adjacency;
+    h->adjacencies[row % IN_FLIGHT] = adjacency;
+    __builtin_prefetch(pt_index_address(adjacency->offsets, handle - adjacency->first_node));
+    if (h->choice == PT_DRAW_BY_WEIGHT)
+        __builtin_prefetch(&adjacency->heaviest[handle - adjacency->first_node]);
+}
+
+/* A short row's weights are all fetched. On a long one, replaying its stream tells which will be tried. */
+PT_INLINE void fetch_weights(const hop *h, size_t row) {
+    const pt_adjacency *adjacency = h->adjacencies[row % IN_FLIGHT];
+    pt_span span;
+    const uint64_t size = pt_whole_row(adjacency, node_of(h, row), &span).size;
+    const float *weights = adjacency->weights.weights + span.begin;
+    if (size <= PREFETCHED_WEIGHTS) {
+        for (uint64_t i = 0; i < size; i += WEIGHTS_PER_LINE) __builtin_prefetch(weights + i);
+        if (size) __builtin_prefetch(weights + size - 1);
+        return;
+    }
+    pt_random random = pt_random_stream(h->request->seed, pt_request_position(h->request, row));
+    for (uint64_t i = 0; i < 2 * PT_MIN(h->request->groups[0].fanout, PT_FEW_PICKS); i++)
+        __builtin_prefetch(weights + pt_random_below(&random, size));
+}
+
+/* Chooses up to *count indexes of a row, and says how many. */
+PT_INLINE pontis_error *choose(hop *h, const pt_adjacency *adjacency, const pt_row *row, pt_random *random,
+                               size_t *count, uint64_t *out) {
+    pt_buffer *scratch = &h->reply->scratch[1];
+    if (h->choice == PT_DRAW_BY_WEIGHT && !h->request->replace)
+        return pt_pick_weighted_distinct(random, row, &adjacency->weights, scratch, count, out);
+    if (h->choice == PT_DRAW_BY_WEIGHT)
+        *count = pt_pick_weighted(random, row, &adjacency->weights, *count, out);
+    else if (h->choice == PT_DRAW_UNIFORM && h->request->replace)
+        for (size_t i = 0; i < *count; i++) out[i] = pt_random_below(random, row->size);
+    else if (h->choice == PT_TAKE_STORED || *count == row->size)
+        for (size_t i = 0; i < *count; i++) out[i] = i;
+    else if (*count <= PT_FEW_PICKS)
+        pt_pick_few(random, row->size, *count, out);
+    else
+        return pt_pick_many(random, row->size, *count, scratch, out);
+    return NULL;
+}
+
+/* Appends the positions of a row's chosen edges to the reply, and starts fetching their neighbours. */
+PT_INLINE pontis_error *pick(hop *h, const pt_adjacency *adjacency, const pt_row *row, uint64_t fanout,
+                             pt_random *random) {
+    const bool repeats = h->request->replace && h->choice < PT_TAKE_STORED && row->size;
+    size_t count = repeats ? fanout : PT_MIN(fanout, row->size);
+    if (!count) return NULL;
+    if (h->items + count > h->room) {
+        h->room = h->items + count + h->items / 2;
+        pontis_error *err = pt_reply_reserve(h->reply, h->room);
+        if (err) return err;
+    }
+    uint64_t *out = (uint64_t *)h->reply->arrays[PT_ARRAY_NODES].data + h->items;
+    if (h->choice >= PT_TAKE_HEAVIEST) {
+        const bool latest = h->choice == PT_TAKE_LATEST;
+        pt_pick_best(row, latest ? NULL : adjacency->weights.weights, latest ? adjacency->times : NULL, count,
+                     out);
+    } else {
+        pontis_error *err = choose(h, adjacency, row, random, &count, out);
+        if (err) return err;
+        for (size_t i = 0; i < count; i++) {
+            out[i] = pt_row_position(row, out[i]);
+            if (i < PREFETCHED_PICKS) __builtin_prefetch(pt_index_address(adjacency->neighbors, out[i]));
+        }
+    }
+    h->items += count;
+    return NULL;
+}
+
+static bool has_type(const pt_row_filter *filter, uint32_t type) {
+    bool found = !filter->type_count;
+    for (size_t t = 0; t < filter->type_count; t++) found |= filter->types[t] == type;
+    return found;
+}
+
+static pontis_error *pick_filtered(hop *h, size_t row, pt_random *random, uint64_t *degree) {
+    const pt_request *request = h->request;
+    const uint64_t *const *arguments = request->arguments;
+    const pt_adjacency *adjacency = h->adjacencies[row % IN_FLIGHT];
+    const uint32_t only_type = arguments[PT_ARG_TYPES] ? (uint32_t)arguments[PT_ARG_TYPES][row] : PT_ANY_TYPE;
+    pontis_error *err = NULL;
+    *degree = 0;
+    for (size_t g = 0; !err && g < request->group_count; g++) {
+        pt_row_filter filter = pt_request_filter(request, &h->shard->manifest->schema, &request->groups[g]);
+        if (arguments[PT_ARG_CUTOFFS]) filter.cutoff = (const int64_t *)&arguments[PT_ARG_CUTOFFS][row];
+        if (arguments[PT_ARG_OTHERS]) filter.target = &arguments[PT_ARG_OTHERS][row];
+        if (only_type != PT_ANY_TYPE) {
+            if (!has_type(&filter, only_type)) continue;
+            filter.types = &only_type;
+            filter.type_count = 1;
+        }
+        pt_row edges = {0};
+        err = pt_row_select(adjacency, node_of(h, row), &filter, &h->reply->scratch[0], &edges);
+        if (!err) err = pick(h, adjacency, &edges, request->groups[g].fanout, random);
+        *degree += edges.size;
+    }
+    if (arguments[PT_ARG_OTHERS] && !*degree)
+        ((uint8_t *)pt_reply_array(h->reply, PT_ARRAY_STATUS))[row] = PT_ROW_UNKNOWN;
+    return err;
+}
+
+PT_INLINE void read_picks(const hop *h, size_t row) {
+    const pt_adjacency *adjacency = h->adjacencies[row % IN_FLIGHT];
+    const pt_index neighbors = adjacency->neighbors;
+    const uint64_t begin = pt_reply_offsets(h->reply)[row], end = pt_reply_offsets(h->reply)[row + 1];
+    uint64_t *nodes = h->reply->arrays[PT_ARRAY_NODES].data;
+    for (uint64_t i = begin; h->request->details && i < end; i++)
+        pt_put_edge_details(adjacency, nodes[i], h->reply, i);
+    for (uint64_t i = begin; i < end; i++) nodes[i] = pt_index_at(neighbors, nodes[i]);
+}
+
+/* `choice` and `plain` are constants in the hot callers, each of which gets a loop without the other cases.
+ */
+PT_INLINE pontis_error *run_pipeline(const pt_shard *shard, const pt_request *original, uint64_t enough,
+                                     pt_reply *reply, pt_choice choice, bool plain) {
+    const pt_request request = *original; /* a private copy cannot alias the arrays that we write */
+    hop h = {.shard = shard, .request = &request, .reply = reply, .choice = choice};
+    uint64_t *offsets = pt_reply_offsets(reply), *degrees = pt_reply_array(reply, PT_ARRAY_DEGREES);
+    const uint64_t fanout = request.groups[0].fanout;
+    for (size_t row = 0; row < PT_MIN(request.rows, OFFSETS_AHEAD); row++) fetch_offsets(&h, row);
+    size_t row = 0;
+    for (; row < request.rows && h.items < enough; row++) {
+        if (row + OFFSETS_AHEAD < request.rows) fetch_offsets(&h, row + OFFSETS_AHEAD);
+        if (choice == PT_DRAW_BY_WEIGHT && row + WEIGHTS_AHEAD < request.rows)
+            fetch_weights(&h, row + WEIGHTS_AHEAD);
+        pt_random random = pt_random_stream(request.seed, pt_request_position(&request, row));
+        pontis_error *err = NULL;
+        if (plain) {
+            const pt_adjacency *adjacency = h.adjacencies[row % IN_FLIGHT];
+            pt_span span;
+            pt_row edges = pt_whole_row(adjacency, node_of(&h, row), &span);
+            edges.span_count = 1;
+            if (choice == PT_DRAW_BY_WEIGHT) edges.heaviest = adjacency->heaviest[node_of(&h, row)];
+            degrees[row] = edges.size;
+            err = pick(&h, adjacency, &edges, fanout, &random);
+        } else {
+            err = pick_filtered(&h, row, &random, &degrees[row]);
+        }
+        if (err) return err;
+        offsets[row + 1] = h.items;
+        if (row >= READ_BEHIND) read_picks(&h, row - READ_BEHIND);
+    }
+    for (size_t late = row - PT_MIN(row, READ_BEHIND); late < row; late++) read_picks(&h, late);
+    reply->rows = row;
+    return NULL;
+}
+
+static pontis_error *neighbors(const pt_shard *shard, const pt_request *request, uint64_t enough,
+                               pt_reply *reply) {
+    const pt_schema *schema = &shard->manifest->schema;
+    const pt_row_filter filter = pt_request_filter(request, schema, request->groups);
+    const bool plain = request->group_count == 1 && pt_filter_is_plain(&filter) &&
+                       !request->arguments[PT_ARG_CUTOFFS] && !request->arguments[PT_ARG_OTHERS] &&
+                       !request->arguments[PT_ARG_TYPES];
+    pt_choice choice = request->choice;
+    if (choice == PT_DRAW_BY_WEIGHT && !schema->weighted[PT_EDGES]) choice = PT_DRAW_UNIFORM;
+    if (plain && choice == PT_DRAW_UNIFORM)
+        return run_pipeline(shard, request, enough, reply, PT_DRAW_UNIFORM, true);
+    if (plain && choice == PT_DRAW_BY_WEIGHT)
+        return run_pipeline(shard, request, enough, reply, PT_DRAW_BY_WEIGHT, true);
+    return run_pipeline(shard, request, enough, reply, choice, plain);
+}
+
+const pt_query pt_neighbors_query = {"Neighbors", PT_KEYS_ARE_NODES, 0, true, shape_of_neighbors, neighbors};
