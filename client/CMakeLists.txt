@@ -1,3 +1,10 @@
-pontis_library(pt_client *.c)
+pontis_library(pt_client *.c blocks/*.c queries/*.c remote/*.c)
 target_include_directories(pt_client PUBLIC include)
-target_link_libraries(pt_client PUBLIC pt_format)
+target_link_libraries(pt_client PUBLIC pt_engine)
+
+# The same objects for users. Only what PONTIS_API marks is visible.
+add_library(pontis SHARED $<TARGET_OBJECTS:pt_client>)
+target_include_directories(pontis PUBLIC include)
+target_link_libraries(pontis PRIVATE pt_engine)
+target_link_options(pontis PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(pontis PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -17,6 +17,8 @@ static const pt_option conf_table[] = {
     {"threads", PT_OPTION_COUNT, MEMBER(threads), "N", "0", 0, 1024, "Threads to work on; 0 is one per CPU."},
     {"connect_timeout", PT_OPTION_REAL, MEMBER(connect_timeout), "SECONDS", "20", 0.001, LONGEST_TIMEOUT,
      "How long a shard may be without a server, at the start or later."},
+    {"load_timeout", PT_OPTION_REAL, MEMBER(load_timeout), "SECONDS", "1800", 0, LONGEST_TIMEOUT,
+     "How much longer to wait while its server says that it is loading."},
     {"call_timeout", PT_OPTION_REAL, MEMBER(call_timeout), "SECONDS", "60", 0.001, LONGEST_TIMEOUT,
      "How long a server may take over one message."},
     {"chunk_bytes", PT_OPTION_BYTES, MEMBER(chunk_bytes), "BYTES", "8M", 256, 32 << 20,

@@ -10,7 +10,7 @@ struct pontis_conf {
     const char *data_dir, *zk_addr, *zk_path, *servers;
     bool mmap;
     size_t threads; /* 0: one per CPU */
-    double connect_timeout, call_timeout;
+    double connect_timeout, load_timeout, call_timeout;
     size_t chunk_bytes;
 };
 

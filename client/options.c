@@ -52,7 +52,7 @@ static const pt_option loader_table[] = {
     {"first_batch", PT_OPTION_COUNT, MEMBER(first_batch), "N", "0", 0, 0x1p62,
      "Skip the batches before this."},
     {"prefetch", PT_OPTION_COUNT, MEMBER(prefetch), "N", NULL, 1, 1024,
-     "Batches made ahead; without it, one more than the graph's threads."},
+     "Batches made ahead; without it, one for each of the graph's threads."},
     {0},
 };
 

@@ -35,17 +35,18 @@ typedef struct pontis_error pontis_error;
 
 typedef enum {
     PONTIS_OK = 0,
-    PONTIS_EINVAL = 1,       /* a wrong argument or option */
-    PONTIS_ENOTFOUND = 2,    /* no such file, type or feature */
-    PONTIS_ERANGE = 3,       /* a handle that the graph does not have */
-    PONTIS_ENOMEM = 4,       /* out of memory */
-    PONTIS_EIO = 5,          /* the operating system refused */
-    PONTIS_EDATA = 6,        /* a file or message is malformed or damaged */
-    PONTIS_EUNAVAILABLE = 7, /* a shard has no server that answers */
-    PONTIS_ETIMEOUT = 8,     /* a deadline passed */
-    PONTIS_EMISMATCH = 9,    /* the other side has another graph, shard or version */
-    PONTIS_ELIMIT = 10,      /* more than a stated limit allows */
-    PONTIS_ECANCELLED = 11,  /* interrupted on request */
+    PONTIS_EINVAL = 1,        /* a wrong argument or option */
+    PONTIS_ENOTFOUND = 2,     /* no such file, type or feature */
+    PONTIS_ERANGE = 3,        /* a handle that the graph does not have */
+    PONTIS_ENOMEM = 4,        /* out of memory */
+    PONTIS_EIO = 5,           /* the operating system refused */
+    PONTIS_EDATA = 6,         /* a file or message is malformed or damaged */
+    PONTIS_EUNAVAILABLE = 7,  /* a shard has no server that answers */
+    PONTIS_ETIMEOUT = 8,      /* a deadline passed */
+    PONTIS_EMISMATCH = 9,     /* the other side has another graph, shard or version */
+    PONTIS_ELIMIT = 10,       /* more than a stated limit allows */
+    PONTIS_ECANCELLED = 11,   /* interrupted on request */
+    PONTIS_EUNSUPPORTED = 12, /* this version cannot do that */
 } pontis_code;
 
 PONTIS_API pontis_code pontis_error_code(const pontis_error *err);

@@ -1,0 +1,118 @@
+/* Multi-hop sampling: each hop asks afresh for the neighbours of every node so far, and lists the new ones.
+ */
+#include "client/blocks/blocks.h"
+
+static pontis_error *check_plan(const pt_block_plan *plan, const pontis_options *options) {
+    if (options->order == PT_ORDER_ID) return PT_ERROR(PT_EINVAL, "blocks cannot take neighbours by id");
+    if (plan->coefficients != PT_GCN_COEFFICIENTS) return NULL;
+    if (plan->request.choice != PT_DRAW_UNIFORM)
+        return PT_ERROR(PT_EINVAL, "gcn coefficients are unbiased only for uniform draws");
+    for (size_t h = 0; h < plan->hop_count; h++)
+        if (plan->hops[h].group_count > 1 || plan->hops[h].groups->types != plan->request.groups->types)
+            return PT_ERROR(
+                PT_EINVAL,
+                "gcn coefficients need one degree a node: choose types with edge_types, not in the fan-outs");
+    return NULL;
+}
+
+pontis_error *pt_block_plan_make(const pt_manifest *manifest, const char *fanouts,
+                                 const pontis_options *options, size_t seed_count, pt_arena *memory,
+                                 pt_block_plan *out) {
+    *out = (pt_block_plan){.coefficients = options->coefficients, .layerwise = options->layerwise};
+    pontis_error *err = pt_select_neighbors(manifest, options, NULL, seed_count, 0, memory, &out->request);
+    if (!err)
+        err = pt_select_hops(&manifest->schema, fanouts, out->request.groups, memory, &out->hops,
+                             &out->hop_count);
+    return err ? err : check_plan(out, options);
+}
+
+/* Gives the keys that are new their handles, seeds and cut-offs. */
+static pontis_error *unpack_keys(pontis_blocks *blocks, uint64_t total, const uint64_t *seed_cutoffs,
+                                 size_t first) {
+    const size_t count = blocks->keys.size / sizeof(uint64_t);
+    pontis_error *err = pt_buffer_resize(&blocks->nodes, count, sizeof(uint64_t));
+    if (!err) err = pt_buffer_resize(&blocks->node_seeds, count, sizeof(uint32_t));
+    if (!err) err = pt_buffer_resize(&blocks->cutoffs, count, sizeof(uint64_t));
+    for (size_t i = first; !err && i < count; i++) {
+        const uint64_t key = ((const uint64_t *)blocks->keys.data)[i];
+        ((uint64_t *)blocks->nodes.data)[i] = key % total;
+        ((uint32_t *)blocks->node_seeds.data)[i] = (uint32_t)(key / total);
+        ((uint64_t *)blocks->cutoffs.data)[i] = seed_cutoffs[key / total];
+    }
+    return err;
+}
+
+static pontis_error *key_seeds(pontis_blocks *blocks, uint64_t total, const uint64_t *seed_cutoffs) {
+    const size_t count = blocks->node_count;
+    if (total >= UINT64_MAX / (count + 1) || count > PT_MOST_LOCAL_NODES)
+        return PT_ERROR(PT_ELIMIT, "with cut-offs, seeds times nodes in the graph must stay below 2^64");
+    blocks->per_seed = true;
+    pontis_error *err = pt_buffer_resize(&blocks->keys, count, sizeof(uint64_t));
+    for (size_t i = 0; !err && i < count; i++)
+        ((uint64_t *)blocks->keys.data)[i] = i * total + ((const uint64_t *)blocks->nodes.data)[i];
+    return err ? err : unpack_keys(blocks, total, seed_cutoffs, 0);
+}
+
+static pontis_error *number_neighbors(pontis_blocks *blocks, uint64_t total, const uint64_t *seed_cutoffs,
+                                      pt_layer *layer) {
+    const uint64_t items = pt_reply_items(&layer->edges), *offsets = pt_reply_offsets(&layer->edges);
+    uint64_t *targets = pt_reply_array(&layer->edges, PT_ARRAY_NODES);
+    layer->neighbors.size = 0;
+    pontis_error *err = pt_buffer_resize(&layer->neighbors, items, sizeof(uint32_t));
+    if (err) return err;
+    if (!blocks->per_seed)
+        return pt_relabel(&blocks->nodes, targets, items, total, &blocks->relabel, layer->neighbors.data);
+    const uint32_t *node_seeds = blocks->node_seeds.data;
+    for (size_t row = 0; row < layer->edges.rows; row++)
+        for (uint64_t i = offsets[row]; i < offsets[row + 1]; i++) targets[i] += node_seeds[row] * total;
+    err = pt_relabel(&blocks->keys, targets, items, blocks->layers[0].edges.rows * total, &blocks->relabel,
+                     layer->neighbors.data);
+    return err ? err : unpack_keys(blocks, total, seed_cutoffs, blocks->node_count);
+}
+
+pt_request pt_blocks_request(const pontis_blocks *blocks, const pt_block_plan *plan) {
+    pt_request request = plan->request;
+    request.rows = blocks->node_count;
+    request.arguments[PT_ARG_KEYS] = blocks->nodes.data;
+    request.arguments[PT_ARG_CUTOFFS] = blocks->per_seed ? blocks->cutoffs.data : NULL;
+    return request;
+}
+
+static pontis_error *add_hop(pontis_blocks *blocks, const pontis_graph *graph, const pt_block_plan *plan,
+                             uint64_t seed) {
+    const size_t hop = blocks->hop_count++;
+    pt_layer *layer = &blocks->layers[hop];
+    pt_request request = pt_blocks_request(blocks, plan);
+    request.seed = pt_subkey(seed, hop);
+    request.group_count = plan->hops[hop].group_count;
+    request.groups = plan->hops[hop].groups;
+    pontis_error *err = pt_route(graph, &blocks->router, &request, &layer->edges);
+    if (!err)
+        err = number_neighbors(blocks, graph->manifest->total[PT_NODES],
+                               plan->request.arguments[PT_ARG_CUTOFFS], layer);
+    blocks->node_count = blocks->nodes.size / sizeof(uint64_t);
+    return err;
+}
+
+pontis_error *pt_blocks_sample(pontis_blocks *blocks, const pontis_graph *graph, const pt_block_plan *plan,
+                               const uint64_t *seeds, size_t count, uint64_t seed) {
+    const uint64_t *cutoffs = plan->request.arguments[PT_ARG_CUTOFFS];
+    pontis_error *err = pt_blocks_begin(blocks, graph, seeds, count, plan->hop_count);
+    if (!err && cutoffs) err = key_seeds(blocks, graph->manifest->total[PT_NODES], cutoffs);
+    while (!err && blocks->hop_count < plan->hop_count) err = add_hop(blocks, graph, plan, seed);
+    if (!err && plan->coefficients) err = pt_blocks_weigh(blocks, graph, plan);
+    return pt_blocks_end(blocks, err);
+}
+
+pontis_error *pontis_sample_blocks(pontis_graph *graph, const uint64_t *seeds, size_t count,
+                                   const char *fanouts, uint64_t seed, const pontis_options *options,
+                                   pontis_blocks *blocks) {
+    pt_arena memory = {0};
+    pt_block_plan plan = {0};
+    pontis_error *err = blocks ? pt_graph_check(graph) : PT_ERROR(PT_EINVAL, "the blocks are NULL");
+    if (!err) err = pt_query_options_accept(&options, "sample_blocks", PT_BLOCK_OPTIONS);
+    if (!err) err = pt_block_plan_make(graph->manifest, fanouts, options, count, &memory, &plan);
+    if (!err) err = pt_blocks_sample(blocks, graph, &plan, seeds, count, seed);
+    pt_arena_free(&memory);
+    return pt_blocks_end(blocks, err);
+}

@@ -1,0 +1,108 @@
+/* Queries that look one thing up for each row: ids, descriptions and features. */
+#include <string.h>
+
+#include "client/result.h"
+
+#define NO_SPACE UINT64_MAX
+#define LONGEST_ID (1 << 20)
+
+/* Takes "type:" off the front of an id. */
+static uint64_t take_space(const pt_schema *schema, const char **id) {
+    if (!schema->id_space_per_type) return 0;
+    const size_t length = strcspn(*id, ":");
+    for (uint32_t type = 0; (*id)[length] && type < schema->type_count[PT_NODES]; type++) {
+        const char *name = schema->types[PT_NODES][type].name;
+        if (strncmp(name, *id, length) != 0 || name[length]) continue;
+        *id += length + 1;
+        return type;
+    }
+    return NO_SPACE;
+}
+
+static pontis_error *spell_request(const pt_schema *schema, const char *const *ids, pt_arena *memory,
+                                   pt_buffer *text, pt_request *request) {
+    uint64_t *numbers = pt_arena_alloc(memory, request->rows, sizeof *numbers);
+    uint64_t *spaces = pt_arena_alloc(memory, request->rows, sizeof *spaces);
+    uint64_t *offsets = pt_arena_alloc(memory, request->rows + 1, sizeof *offsets);
+    if (!numbers || !spaces || !offsets) return pt_out_of_memory();
+    pontis_error *err = NULL;
+    for (size_t row = 0; !err && row < request->rows; row++) {
+        const char *name = ids ? ids[row] : NULL;
+        if (!name) return PT_ERROR(PT_EINVAL, "the id at position %zu is NULL", row);
+        const uint64_t space = take_space(schema, &name);
+        const size_t length = strnlen(name, LONGEST_ID);
+        /* No id holds a NUL, so that stands in for one that cannot exist. */
+        pt_id id = {.length = 1, .text = ""};
+        if (space != NO_SPACE && length && length < LONGEST_ID)
+            id = pt_id_from_text((uint32_t)space, name, (uint32_t)length);
+        numbers[row] = id.number;
+        spaces[row] = id.space;
+        err = pt_buffer_append(text, id.text, id.length);
+        offsets[row + 1] = text->size;
+    }
+    request->arguments[PT_ARG_KEYS] = numbers;
+    request->arguments[PT_ARG_TYPES] = schema->id_space_per_type ? spaces : NULL;
+    request->text_offsets = text->size ? offsets : NULL;
+    request->text = text->data;
+    return err;
+}
+
+pontis_error *pontis_find_nodes(pontis_graph *graph, const char *const *ids, size_t count,
+                                pontis_result *result) {
+    pt_request request = {.query = &pt_find_nodes_query, .rows = count};
+    pt_buffer text = {0};
+    pontis_error *err = pt_result_begin(result, graph, NULL, NULL, NULL);
+    if (!err) err = spell_request(&graph->manifest->schema, ids, &result->memory, &text, &request);
+    if (!err) err = pt_route(graph, &result->router, &request, &result->reply);
+    pt_buffer_free(&text);
+    return pt_result_end(result, err);
+}
+
+static pontis_error *set_space(const pt_schema *schema, uint32_t type, pt_arena *memory,
+                               pt_request *request) {
+    if (!schema->id_space_per_type)
+        return type == PONTIS_ANY_TYPE
+                   ? NULL
+                   : PT_ERROR(PT_EINVAL, "this graph has one id space: give PONTIS_ANY_TYPE");
+    if (type >= schema->type_count[PT_NODES])
+        return PT_ERROR(PT_EINVAL, "in this graph each node type has its own ids: give a type");
+    uint64_t *spaces = pt_arena_alloc(memory, request->rows, sizeof *spaces);
+    if (!spaces) return pt_out_of_memory();
+    for (size_t row = 0; row < request->rows; row++) spaces[row] = type;
+    request->arguments[PT_ARG_TYPES] = spaces;
+    return NULL;
+}
+
+pontis_error *pontis_find_numbered_nodes(pontis_graph *graph, uint32_t type, const uint64_t *ids,
+                                         size_t count, pontis_result *result) {
+    pt_request request = {.query = &pt_find_nodes_query, .rows = count, .arguments = {ids}};
+    pontis_error *err = pt_result_begin(result, graph, NULL, NULL, NULL);
+    if (!err) err = set_space(&graph->manifest->schema, type, &result->memory, &request);
+    if (!err) err = pt_route(graph, &result->router, &request, &result->reply);
+    return pt_result_end(result, err);
+}
+
+pontis_error *pontis_node_ids(pontis_graph *graph, const uint64_t *nodes, size_t count,
+                              pontis_result *result) {
+    return pt_result_ask(result, graph,
+                         &(pt_request){.query = &pt_node_ids_query, .rows = count, .arguments = {nodes}});
+}
+
+pontis_error *pontis_describe_nodes(pontis_graph *graph, const uint64_t *nodes, size_t count,
+                                    pontis_result *result) {
+    return pt_result_ask(result, graph,
+                         &(pt_request){.query = &pt_nodes_query, .rows = count, .arguments = {nodes}});
+}
+
+pontis_error *pontis_describe_edges(pontis_graph *graph, const uint64_t *edges, size_t count,
+                                    pontis_result *result) {
+    return pt_result_ask(result, graph,
+                         &(pt_request){.query = &pt_edges_query, .rows = count, .arguments = {edges}});
+}
+
+pontis_error *pontis_features(pontis_graph *graph, pontis_entity entity, const char *name,
+                              const uint64_t *handles, size_t count, pontis_result *result) {
+    const pt_query *query = entity == PONTIS_NODES ? &pt_node_features_query : &pt_edge_features_query;
+    return pt_result_ask(
+        result, graph, &(pt_request){.query = query, .rows = count, .arguments = {handles}, .feature = name});
+}

@@ -1,0 +1,138 @@
+#include "client/queries/population.h"
+
+#include <string.h>
+
+#include "client/selection.h"
+
+enum { RANGE_STREAM, MEMBER_STREAM };
+
+static bool has_type(const pt_edge_group *types, uint32_t type) {
+    bool found = !types->type_count;
+    for (size_t t = 0; t < types->type_count; t++) found |= types->types[t] == type;
+    return found;
+}
+
+pontis_error *pt_population_select(const pt_manifest *manifest, pt_entity entity,
+                                   const pontis_options *options, pt_arena *memory, pt_population *out) {
+    if (options->weighted && options->by_degree)
+        return PT_ERROR(PT_EINVAL, "choose weighted or by_degree, not both");
+    const bool of_nodes = entity == PT_NODES;
+    pt_edge_group types = {0};
+    unsigned splits = 0;
+    pontis_error *err = pt_select_types(&manifest->schema, entity,
+                                        of_nodes ? options->node_types : options->edge_types, memory, &types);
+    if (!err)
+        err =
+            pt_select_splits(entity, of_nodes ? options->node_splits : options->edge_splits, memory, &splits);
+    if (err) return err;
+    *out = (pt_population){.entity = entity,
+                           .ranges = pt_arena_alloc(memory, manifest->group_count[entity], sizeof(pt_range))};
+    if (!out->ranges) return pt_out_of_memory();
+    if (options->weighted && manifest->schema.weighted[entity]) out->choice = PT_DRAW_BY_WEIGHT;
+    if (options->by_degree) out->choice = PT_DRAW_BY_DEGREE;
+    for (size_t g = 0; g < manifest->group_count[entity]; g++) {
+        const pt_group *group = &manifest->groups[entity][g];
+        const double weights[] = {(double)group->count, group->weight, group->popularity};
+        if (splits & PT_BIT(group->split) && has_type(&types, group->type))
+            out->ranges[out->range_count++] =
+                (pt_range){.first = group->first, .count = group->count, .weight = weights[out->choice]};
+    }
+    pt_population_total(out);
+    return NULL;
+}
+
+void pt_population_total(pt_population *population) {
+    population->count = 0;
+    population->weight = 0;
+    for (size_t r = 0; r < population->range_count; r++) {
+        pt_range *range = &population->ranges[r];
+        range->count_so_far = population->count += range->count;
+        range->weight_so_far = population->weight += range->weight;
+    }
+}
+
+uint64_t pt_population_rank(const pt_population *population, uint64_t index) {
+    const pt_range *range = population->ranges;
+    for (size_t count = population->range_count; count > 1; count -= count / 2)
+        range += range[count / 2 - 1].count_so_far <= index ? count / 2 : 0;
+    return range->first + range->count - (range->count_so_far - index);
+}
+
+/* The first range whose running weight passes the target, so never one without weight. */
+static const pt_range *range_at(const pt_population *population, double target) {
+    const pt_range *range = population->ranges;
+    for (size_t count = population->range_count; count > 1; count -= count / 2) {
+        const double so_far = range[count / 2 - 1].weight_so_far;
+        range += so_far <= target && so_far < population->weight ? count / 2 : 0;
+    }
+    return range;
+}
+
+pontis_error *pt_population_require_weight(const pt_population *population) {
+    const char *name = pt_entity_names[population->entity];
+    if (!population->count)
+        return PT_ERROR(PT_ENOTFOUND, "nothing to draw: no %s has these types and splits", name);
+    if (population->weight > 0) return NULL;
+    return PT_ERROR(PT_ENOTFOUND, "nothing to draw: every %s of these types and splits has %s 0", name,
+                    population->choice == PT_DRAW_BY_DEGREE ? "degree" : "weight");
+}
+
+pontis_error *pt_draws_add(pt_draws *draws, const pt_population *population, uint64_t seed,
+                           uint64_t first_position, size_t count) {
+    const size_t before = draws->firsts.size / sizeof(uint64_t), after = before + PT_MIN(count, SIZE_MAX / 2);
+    const bool uniform = population->choice == PT_DRAW_UNIFORM;
+    pontis_error *err = pt_buffer_resize(&draws->firsts, after, sizeof(uint64_t));
+    if (!err && !uniform) err = pt_buffer_resize(&draws->counts, after, sizeof(uint64_t));
+    if (!err && !uniform) err = pt_buffer_resize(&draws->positions, after, sizeof(uint64_t));
+    if (err) return err;
+    const uint64_t key = pt_subkey(seed, RANGE_STREAM);
+    uint64_t *firsts = draws->firsts.data, *counts = draws->counts.data, *positions = draws->positions.data;
+    for (size_t i = before; i < after; i++) {
+        const uint64_t position = first_position + (i - before);
+        pt_random random = pt_random_stream(key, position);
+        if (uniform) {
+            firsts[i] = pt_population_rank(population, pt_random_below(&random, population->count));
+            continue;
+        }
+        const pt_range *range = range_at(population, pt_random_unit(&random) * population->weight);
+        firsts[i] = range->first;
+        counts[i] = range->count;
+        positions[i] = position;
+    }
+    return NULL;
+}
+
+pontis_error *pt_describe_ranks(const pontis_graph *graph, pt_router *router, pt_entity entity,
+                                const uint64_t *ranks, size_t count, pt_reply *reply) {
+    if (entity == PT_EDGES)
+        return pt_route(graph, router,
+                        &(pt_request){.query = &pt_ranked_edges_query, .rows = count, .arguments = {ranks}},
+                        reply);
+    pontis_error *err =
+        pt_reply_begin_fixed(reply, (pt_shape){.arrays = PT_BIT(PT_ARRAY_NODES), .row_items = 1}, count);
+    if (!err && count) memcpy(pt_reply_array(reply, PT_ARRAY_NODES), ranks, count * sizeof *ranks);
+    return err;
+}
+
+pontis_error *pt_draws_finish(pt_draws *draws, const pontis_graph *graph, pt_router *router,
+                              const pt_population *like, uint64_t seed, pt_reply *reply) {
+    const size_t count = draws->firsts.size / sizeof(uint64_t);
+    draws->firsts.size = draws->counts.size = draws->positions.size = 0;
+    if (like->choice == PT_DRAW_UNIFORM)
+        return pt_describe_ranks(graph, router, like->entity, draws->firsts.data, count, reply);
+    const pt_request request = {.query =
+                                    like->entity == PT_NODES ? &pt_draw_nodes_query : &pt_draw_edges_query,
+                                .rows = count,
+                                .arguments = {[PT_ARG_KEYS] = draws->firsts.data,
+                                              [PT_ARG_OTHERS] = draws->counts.data,
+                                              [PT_ARG_POSITIONS] = draws->positions.data},
+                                .seed = pt_subkey(seed, MEMBER_STREAM),
+                                .choice = like->choice};
+    return pt_route(graph, router, &request, reply);
+}
+
+void pt_draws_free(pt_draws *draws) {
+    pt_buffer_free(&draws->firsts);
+    pt_buffer_free(&draws->counts);
+    pt_buffer_free(&draws->positions);
+}

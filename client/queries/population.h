@@ -1,0 +1,50 @@
+/* A set of nodes or edges as ranges of ranks, to count through or to draw from. It is sized by partitions and
+ * types, never by the graph. */
+#pragma once
+
+#include "client/options.h"
+#include "client/route.h"
+
+typedef struct {
+    uint64_t first, count; /* within one partition */
+    double weight;
+    uint64_t count_so_far; /* these two include the range itself */
+    double weight_so_far;
+} pt_range;
+
+typedef struct {
+    pt_entity entity;
+    pt_choice choice;
+    size_t range_count;
+    pt_range *ranges;
+    uint64_t count;
+    double weight;
+} pt_population;
+
+/* What the types and splits of the options select, weighed as they say. */
+pontis_error *pt_population_select(const pt_manifest *manifest, pt_entity entity,
+                                   const pontis_options *options, pt_arena *memory, pt_population *out);
+/* Sets the totals from the ranges' own counts and weights. */
+void pt_population_total(pt_population *population);
+/* The rank of the member with this index. */
+uint64_t pt_population_rank(const pt_population *population, uint64_t index);
+/* PT_ENOTFOUND unless something can be drawn. */
+pontis_error *pt_population_require_weight(const pt_population *population);
+
+/* Draws in two steps, so that many can share one request: the first picks a range, or for a uniform draw the
+ * very rank, and the second has the shards pick by weight within ranges. Zeroed is empty. */
+typedef struct {
+    pt_buffer firsts, counts, positions;
+} pt_draws;
+
+/* Adds the draws of `count` consecutive positions. */
+pontis_error *pt_draws_add(pt_draws *draws, const pt_population *population, uint64_t seed,
+                           uint64_t first_position, size_t count);
+/* Gives a row for each, and empties `draws`. */
+pontis_error *pt_draws_finish(pt_draws *draws, const pontis_graph *graph, pt_router *router,
+                              const pt_population *like, uint64_t seed, pt_reply *reply);
+void pt_draws_free(pt_draws *draws);
+
+/* A row for each rank: the node, or the whole edge. */
+pontis_error *pt_describe_ranks(const pontis_graph *graph, pt_router *router, pt_entity entity,
+                                const uint64_t *ranks, size_t count, pt_reply *reply);

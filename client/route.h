@@ -1,0 +1,19 @@
+/* Sends a request's rows to their shards and puts the answers back in order. Everything above this is the
+ * same embedded and remote. */
+#pragma once
+
+#include "client/graph.h"
+#include "graph_engine/query.h"
+
+/* Scratch for one request at a time. Zeroed is ready. It keeps its memory between requests. */
+typedef struct {
+    size_t share_count;
+    struct pt_share *shares; /* each shard's copy of its rows, and its reply */
+    pt_buffer parts, owners;
+    pt_exchange exchange;
+} pt_router;
+
+/* Checks the request and answers all of it. After a failure the reply has no rows. */
+pontis_error *pt_route(const pontis_graph *graph, pt_router *router, const pt_request *request,
+                       pt_reply *reply);
+void pt_router_free(pt_router *router);
