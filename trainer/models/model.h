@@ -2,6 +2,7 @@
  * whatever it asks for when it is first run, on an empty batch. */
 #pragma once
 
+#include "common/catalog.h"
 #include "trainer/nn/ops.h"
 #include "trainer/variables/weights.h"
 
@@ -19,16 +20,14 @@ typedef struct {
 typedef pt_tensor *pt_forward(pt_net *net, pt_tensor *features);
 
 typedef struct {
-    const char *name, *summary;
+    pt_catalog_entry entry;
     const char *coefficients; /* what it asks of the loader */
     pt_forward *forward;
 } pt_model;
 
-/* Ends with a zeroed row. */
-extern const pt_model pt_models[];
+extern const pt_catalog pt_models;
 pt_forward pt_graphsage, pt_gcn;
 
-pontis_error *pt_model_find(const char *name, const pt_model **out);
 /* Fills net->weights, which must be empty, with the model's variables at their first values. */
 pontis_error *pt_model_initialize(const pt_model *model, pt_net net, size_t inputs, uint64_t seed);
 

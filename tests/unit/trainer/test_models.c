@@ -69,9 +69,10 @@ static void models_match_their_formulas(void **state) {
         {"gcn", "weight", "weight", 70},
     };
     for (size_t c = 0; c < PT_COUNT(cases); c++) {
-        const pt_model *model = NULL;
+        pontis_error *err = NULL;
+        const pt_model *model = pt_catalog_find(&pt_models, cases[c].model, &err);
         model_run run;
-        assert_ok(pt_model_find(cases[c].model, &model));
+        assert_ok(err);
         start_run(&run, model, 700, cases[c].inputs, 2);
         const float *noise = random_floats(&run.arena, run.weights.size, 6); /* biases start at zero */
         for (size_t i = 0; i < run.weights.size; i++) run.weights.values[i] += noise[i] / 10;
@@ -80,7 +81,7 @@ static void models_match_their_formulas(void **state) {
             h = plain_layer(&run, layer, h, cases[c].self, cases[c].neighbors);
         const pt_tensor *logits = model->forward(&run.net, run.features);
         assert_int_equal(logits->rows * logits->cols, 70 * 3);
-        expect_values(model->name, logits->values, h, logits->rows * logits->cols);
+        expect_values(cases[c].model, logits->values, h, logits->rows * logits->cols);
         end_run(&run);
     }
 }
@@ -96,7 +97,7 @@ static void take_gradient(model_run *run, const pt_model *model, size_t threads)
 
 static void gradients_do_not_depend_on_threads(void **state) {
     (void)state;
-    for (const pt_model *model = pt_models; model->name; model++) {
+    for (const pt_model *model = pt_models.rows; model->entry.name; model++) {
         model_run one, many;
         take_gradient(&one, model, 1);
         for (size_t threads = 2; threads <= 5; threads += 3) {

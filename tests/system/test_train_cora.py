@@ -1,0 +1,66 @@
+"""Published accuracy on Cora, from its CSV files."""
+
+import json
+from statistics import mean
+
+import pytest
+
+from harness import ROOT, partition, run, sanitized, shared_data
+
+GCN = ["--conf", ROOT / "conf" / "cora_gcn.conf"]
+
+
+@pytest.fixture(scope="module")
+def cora(tmp_path_factory):
+    data = shared_data("cora")
+    tables = ["--nodes", data / "nodes.csv.gz", "--edges", data / "edges.csv", "--undirected"]
+    return partition(tmp_path_factory.mktemp("cora") / "G", *tables, "--num_partitions", 8)
+
+
+def accuracy(cora, model_dir, *options):
+    result = json.loads(run("graph_trainer", "--data_dir", cora, "--model_dir", model_dir, *options).stdout)
+    assert result["test_examples"] == 1000
+    return result["test_accuracy"]
+
+
+@pytest.fixture
+def at_full_speed():
+    if sanitized():
+        pytest.skip("sanitizers make long training slow, and the short runs cover the same code")
+
+
+@pytest.mark.usefixtures("at_full_speed")
+@pytest.mark.parametrize(
+    ("options", "least"),
+    [
+        (GCN, 0.805),
+        (["--model", "graphsage"], 0.78),
+        (["--conf", ROOT / "conf" / "cora_graphsage.conf"], 0.78),
+    ],
+    ids=["gcn", "default graphsage", "full graphsage"],
+)
+def test_accuracy_over_three_seeds(cora, tmp_path, options, least):
+    scores = [accuracy(cora, tmp_path / str(seed), *options, "--seed", seed) for seed in range(3)]
+    assert mean(scores) >= least, scores
+
+
+@pytest.mark.parametrize("options", [GCN, ["--model", "graphsage"]], ids=["gcn", "graphsage"])
+def test_a_cluster_gives_the_same_model(cora, tmp_path, options):
+    options = [*options, "--num_epochs", 8]
+    embedded, remote = tmp_path / "embedded", tmp_path / "remote"
+    score = accuracy(cora, embedded, *options)
+    run(
+        "graph_cluster",
+        "--data_dir",
+        cora,
+        "--shards",
+        2,
+        "--replicas",
+        2,
+        "--",
+        *options,
+        "--model_dir",
+        remote,
+    )
+    assert json.loads((remote / "result.json").read_text())["test_accuracy"] == score
+    assert (remote / "model.bin").read_bytes() == (embedded / "model.bin").read_bytes()

@@ -1,0 +1,37 @@
+/* The workloads that Pontis shares with the scripts for DGL and PyG, and how they are timed. */
+#pragma once
+
+#include "client/conf.h"
+#include "common/json.h"
+
+#define PT_BENCH_FANOUTS "15,10,5"
+#define PT_BENCH_BATCH_SIZE 1024
+#define PT_BENCH_WARM_UP 3 /* batches */
+
+typedef struct {
+    pontis_conf conf;
+    uint64_t batches; /* 0: an epoch */
+    uint64_t test_batches;
+    pontis_graph *graph;
+    pt_json_writer json; /* a workload adds its figures to the open object */
+} pt_bench;
+
+typedef pontis_error *pt_workload(pt_bench *bench);
+pt_workload pt_bench_sample, pt_bench_sample_weighted, pt_bench_load, pt_bench_train;
+
+/* A workload that takes batches from a loader. */
+typedef struct {
+    pontis_error *(*open)(void *context, uint64_t first_batch, uint64_t epochs, pontis_loader **out);
+    pontis_error *(*consume)(void *context, const pontis_batch *batch); /* may be NULL */
+    void *context;
+    bool warm_up_is_part_of_epoch;
+} pt_batch_work;
+
+typedef struct {
+    double seconds;
+    uint64_t batches, seeds, edges, nodes;
+} pt_batch_timing;
+
+/* Warms up, times the batches that follow, and writes their figures. */
+pontis_error *pt_time_batches(pt_bench *bench, const pt_batch_work *work, pt_batch_timing *out);
+void pt_json_rounded(pt_json_writer *json, const char *key, double value, int decimals);

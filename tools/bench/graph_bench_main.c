@@ -1,0 +1,101 @@
+#include <errno.h>
+#include <math.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "common/catalog.h"
+#include "common/pool.h"
+#include "common/program.h"
+#include "tools/bench/bench.h"
+
+typedef struct {
+    pt_catalog_entry entry;
+    pt_workload *run;
+} workload;
+
+static const workload workloads[] = {
+    {{"sample", "Three hops (" PT_BENCH_FANOUTS ") from 1024 shuffled train nodes a batch."},
+     pt_bench_sample},
+    {{"sample_weighted", "The same, by edge weight."}, pt_bench_sample_weighted},
+    {{"load", "Sample, and gather the features of every node."}, pt_bench_load},
+    {{"train", "GraphSAGE on those batches: three layers of 256, Adam, no dropout."}, pt_bench_train},
+    {{0}, NULL},
+};
+
+static const pt_catalog catalog = {"workload", workloads, sizeof *workloads};
+
+static const pt_option bench_table[] = {
+    {"batches", PT_OPTION_COUNT, offsetof(pt_bench, batches), "N", NULL, 1, 1e9,
+     "Batches to time; without it, an epoch."},
+    {"test_batches", PT_OPTION_COUNT, offsetof(pt_bench, test_batches), "N",
+     .help = "Batches of test nodes that train scores; without it, all."},
+    {0},
+};
+
+static const char usage[] =
+    "Usage: graph_bench WORKLOAD GRAPH [--threads N] [--batches N]\n\n"
+    "Times a workload on N CPUs, and prints one line of JSON. GRAPH is --data_dir, or --zk_addr and\n"
+    "--zk_path, or --servers.\n";
+
+/* Keeps this thread, and all that it starts, on the last `count` CPUs that it may use. */
+static pontis_error *pin_to_cpus(size_t count) {
+    cpu_set_t cpus;
+    if (sched_getaffinity(0, sizeof cpus, &cpus)) return PT_OS_ERROR(errno, "list the CPUs");
+    if (count > (size_t)CPU_COUNT(&cpus))
+        return PT_ERROR(PT_EINVAL, "--threads is %zu, but only %d CPUs are usable", count, CPU_COUNT(&cpus));
+    for (size_t cpu = 0; (size_t)CPU_COUNT(&cpus) > count; cpu++) CPU_CLR(cpu, &cpus);
+    return sched_setaffinity(0, sizeof cpus, &cpus) ? PT_OS_ERROR(errno, "pin to %zu CPUs", count) : NULL;
+}
+
+static pontis_error *measure(pt_bench *bench, const workload *chosen) {
+    pt_json_writer *json = &bench->json;
+    pt_json_begin_object(json, NULL);
+    pt_json_string(json, "workload", chosen->entry.name);
+    pt_json_string(json, "peer", "pontis");
+    pt_json_string(json, "version", pontis_version());
+    pt_json_string(json, "api", bench->conf.data_dir ? "embedded" : "remote");
+    pt_json_u64(json, "threads", bench->conf.threads);
+    pt_json_u64(json, "workers", 0); /* the peers' count of loader processes */
+    pontis_error *err = chosen->run(bench);
+
+    struct rusage used = {0};
+    double load = NAN;
+    getrusage(RUSAGE_SELF, &used);
+    getloadavg(&load, 1);
+    pt_json_i64(json, "peak_rss_mb", used.ru_maxrss / 1024);
+    pt_json_rounded(json, "load_average", load, 2);
+    pt_json_end_object(json);
+    pt_buffer line = {0};
+    err = pt_error_first(err, pt_json_finish(json, &line));
+    if (!err) fputs(line.data, stdout);
+    pt_buffer_free(&line);
+    return err;
+}
+
+static pontis_error *run(pt_program *program, void *context) {
+    pt_bench *bench = context;
+    if (program->arguments.count != 1) return PT_ERROR(PT_EINVAL, "name one workload");
+    pontis_error *err = NULL;
+    const workload *chosen = pt_catalog_find(&catalog, program->arguments.items[0], &err);
+    if (!bench->conf.threads) bench->conf.threads = pt_cpu_count();
+    if (!err) err = pin_to_cpus(bench->conf.threads);
+    if (!err) err = pontis_graph_open(&bench->conf, &bench->graph);
+    if (!err) err = measure(bench, chosen);
+    pontis_graph_close(bench->graph);
+    return err;
+}
+
+int main(int argc, char **argv) {
+    pt_bench bench = {.test_batches = UINT64_MAX};
+    pt_options options = {.title = "The benchmark", .table = bench_table, .values = &bench};
+    pt_conf_init(&bench.conf);
+    pt_buffer help = {0};
+    pt_program program = {.name = "graph_bench",
+                          .usage = pt_catalog_usage(&help, usage, (const pt_catalog *[]){&catalog, NULL}),
+                          .tables = {&options, &bench.conf.options},
+                          .takes_arguments = true};
+    const int status = pt_program_main(&program, argc, argv, run, &bench);
+    pt_buffer_free(&help);
+    return status;
+}

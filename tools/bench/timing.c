@@ -1,0 +1,61 @@
+#include <math.h>
+
+#include "common/clock.h"
+#include "tools/bench/bench.h"
+
+void pt_json_rounded(pt_json_writer *json, const char *key, double value, int decimals) {
+    const double scale = pow(10, decimals);
+    pt_json_double(json, key, round(value * scale) / scale);
+}
+
+static void count_batch(pt_batch_timing *timing, const pontis_blocks *blocks) {
+    const size_t hops = pontis_blocks_hops(blocks);
+    timing->batches++;
+    timing->seeds += pontis_blocks_rows(blocks, 0);
+    timing->nodes += pontis_blocks_rows(blocks, hops);
+    for (size_t hop = 0; hop < hops; hop++)
+        timing->edges += pontis_blocks_offsets(blocks, hop)[pontis_blocks_rows(blocks, hop)];
+}
+
+/* The loader is made after the clock starts, so none of its batches can have been prepared earlier. */
+static pontis_error *run_batches(const pt_batch_work *work, uint64_t first, uint64_t count,
+                                 pt_batch_timing *out, uint64_t *per_epoch) {
+    *out = (pt_batch_timing){0};
+    pontis_loader *loader = NULL;
+    const double started = pt_now();
+    pontis_error *err = work->open(work->context, first, pt_ceil_div(first + count, *per_epoch), &loader);
+    if (!err) *per_epoch = pontis_loader_batches_per_epoch(loader);
+    while (!err && out->batches < count) {
+        const pontis_batch *batch = NULL;
+        err = pontis_loader_next(loader, &batch);
+        if (!err && work->consume) err = work->consume(work->context, batch);
+        if (!err) count_batch(out, pontis_batch_blocks(batch));
+    }
+    out->seconds = pt_now() - started;
+    pontis_loader_free(loader);
+    return err;
+}
+
+static void write_figures(pt_json_writer *json, const pt_batch_timing *timing) {
+    /* An epoch ends with a short batch, which must not count as a whole one. */
+    const double full_batches = (double)timing->seeds / PT_BENCH_BATCH_SIZE;
+    pt_json_rounded(json, "seconds", timing->seconds, 6);
+    pt_json_string(json, "items", "batches");
+    pt_json_rounded(json, "items_per_second", full_batches / timing->seconds, 3);
+    pt_json_u64(json, "batches", timing->batches);
+    pt_json_i64(json, "edges_per_second", llround((double)timing->edges / timing->seconds));
+    pt_json_i64(json, "edges_per_batch", llround((double)timing->edges / full_batches));
+    pt_json_i64(json, "nodes_per_batch", llround((double)timing->nodes / full_batches));
+}
+
+pontis_error *pt_time_batches(pt_bench *bench, const pt_batch_work *work, pt_batch_timing *out) {
+    if (!pontis_graph_count(bench->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_TRAIN))
+        return PT_ERROR(PT_EDATA, "the graph has no train nodes, which are the workload's seeds");
+    uint64_t per_epoch = 1; /* at least; the first loader tells */
+    pontis_error *err = run_batches(work, 0, PT_BENCH_WARM_UP, out, &per_epoch);
+    const uint64_t spent = work->warm_up_is_part_of_epoch ? PT_MIN(PT_BENCH_WARM_UP, per_epoch - 1) : 0;
+    const uint64_t count = bench->batches ? bench->batches : per_epoch - spent;
+    if (!err) err = run_batches(work, PT_BENCH_WARM_UP, count, out, &per_epoch);
+    if (!err) write_figures(&bench->json, out);
+    return err;
+}

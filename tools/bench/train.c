@@ -1,0 +1,44 @@
+/* The trainer's own batches and steps, at the peers' settings. */
+#include "tools/bench/bench.h"
+#include "trainer/trainer.h"
+
+static pontis_error *open_loader(void *trainer, uint64_t first_batch, uint64_t epochs, pontis_loader **out) {
+    return pt_trainer_batches(trainer, first_batch, epochs, out);
+}
+
+static pontis_error *step(void *trainer, const pontis_batch *batch) {
+    return pt_trainer_step(trainer, batch, &(pt_tally){0});
+}
+
+static pontis_error *measure(pt_bench *bench, pt_trainer *trainer) {
+    const pt_batch_work work = {open_loader, step, trainer, .warm_up_is_part_of_epoch = true};
+    pt_batch_timing timing;
+    pt_tally test = {0};
+    pontis_error *err = pt_time_batches(bench, &work, &timing);
+    if (err) return err;
+    const double epochs = (double)timing.seeds / (double)trainer->objective.seeds[PONTIS_SPLIT_TRAIN];
+    pt_json_rounded(&bench->json, "seconds_per_epoch", timing.seconds / epochs, 3);
+    err = trainer->variables->pull(trainer->variables);
+    if (!err) err = pt_trainer_score(trainer, PONTIS_SPLIT_TEST, bench->test_batches, &test);
+    if (!err && test.examples)
+        pt_json_rounded(&bench->json, trainer->objective.metric, pt_tally_score(&test), 4);
+    return err;
+}
+
+pontis_error *pt_bench_train(pt_bench *bench) {
+    pt_settings settings;
+    pt_settings_init(&settings);
+    settings.model = "graphsage";
+    settings.task = "node";
+    settings.dim = 256;
+    settings.fanouts = PT_BENCH_FANOUTS;
+    settings.batch_size = PT_BENCH_BATCH_SIZE;
+    settings.optimizer = (pt_optimizer){.kind = PT_ADAM, .learning_rate = 0.003};
+    pt_trainer trainer;
+    pontis_error *err = pt_trainer_init(&trainer, &settings);
+    if (!err) err = pt_trainer_open(&trainer, bench->graph, bench->conf.threads);
+    if (!err) err = measure(bench, &trainer);
+    pt_trainer_close(&trainer);
+    pt_options_free(&settings.model_options);
+    return err;
+}

@@ -1,0 +1,27 @@
+/* A trained model in one file: a header, a JSON description, the weights and a checksum. docs/training.md has
+ * the layout. */
+#pragma once
+
+#include "common/json.h"
+#include "trainer/trainer.h"
+
+/* Zeroed is empty. */
+typedef struct {
+    const char *path;
+    pt_buffer bytes;
+    yajl_val description;
+    const void *weights; /* not aligned */
+    size_t weight_count;
+    uint64_t epoch;
+} pt_model_file;
+
+/* Replaces the file, whole or not at all. */
+pontis_error *pt_model_file_write(const char *path, const pt_trainer *trainer, uint64_t epoch);
+
+/* Reads and verifies it. `path` is kept. `file` is to be freed even after a failure. */
+pontis_error *pt_model_file_read(pt_model_file *file, const char *path);
+/* Sets the model's options. One that the user gave another value is refused by name. */
+pontis_error *pt_model_file_settings(const pt_model_file *file, pt_settings *settings);
+/* Gives the weights to a trainer that was opened with those, if its graph has the same inputs and classes. */
+pontis_error *pt_model_file_weights(const pt_model_file *file, pt_trainer *trainer);
+void pt_model_file_free(pt_model_file *file);
