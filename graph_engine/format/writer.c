@@ -47,10 +47,21 @@ static pontis_error *check_manifest(void *context, const char *name) {
     return err;
 }
 
-/* Partition files without a manifest are what a killed build leaves, and do not stand in the way. */
+/* What pt_output calls a file until it is published. */
+static bool is_draft(const char *name) {
+    static const char prefix[] = ".draft-";
+    if (strncmp(name, prefix, strlen(prefix)) != 0 || strlen(name) >= sizeof(pt_file_name)) return false;
+    const char *numbers = name + strlen(prefix);
+    size_t dashes = 0;
+    for (const char *at = numbers; *at; at++) dashes += *at == '-';
+    return dashes == 2 && !numbers[strspn(numbers, "0123456789-")];
+}
+
+/* Drafts, and partition files without a manifest, are what a killed build leaves, and do not stand in the
+ * way. */
 static pontis_error *check_old_file(void *context, const char *name) {
     pt_graph_writer *graph = context;
-    if (partition_named(name) != SIZE_MAX) {
+    if (partition_named(name) != SIZE_MAX || is_draft(name)) {
         pt_file_name old = {0};
         memcpy(old.text, name, strlen(name) + 1);
         return pt_buffer_append(&graph->old_files, &old, sizeof old);

@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <stdlib.h>
 
+#include "common/log.h"
 #include "common/try_each.h"
 #include "tools/partition/builder_parts.h"
 
@@ -84,17 +85,45 @@ static directory_entry read_entry(const pt_builder *builder, const pt_record *re
                              .origin = be64toh(fields.big_endian_origin)};
 }
 
+/* Among the ids of undeclared nodes, where nothing else would catch a slip. */
 typedef struct {
-    pt_builder *builder;
-    _Atomic uint64_t text_bytes;
-} numbering;
+    uint64_t numbers, words, decimals; /* a decimal is a word like "7.0" */
+    pt_shown example;
+} id_census;
 
 typedef struct {
     pt_builder *builder;
     size_t lane;
     uint32_t partition;
     uint64_t count, text_bytes;
+    id_census census;
 } partition_numbering;
+
+/* The id's text ends in NUL. */
+static void count_id(id_census *census, pt_id id) {
+    const size_t digits = strspn(id.text, "0123456789");
+    if (digits == id.length) {
+        census->numbers++;
+        return;
+    }
+    if (!census->words++) census->example = pt_show((pt_span){id.text, id.length});
+    census->decimals += digits && !strcmp(id.text + digits, ".0");
+}
+
+static void warn_of_mixed_ids(const partition_numbering *scans, size_t count) {
+    id_census all = {0};
+    for (size_t p = 0; p < count; p++) {
+        if (!all.words) all.example = scans[p].census.example;
+        all.numbers += scans[p].census.numbers;
+        all.words += scans[p].census.words;
+        all.decimals += scans[p].census.decimals;
+    }
+    if (all.numbers && all.words && (all.words <= all.numbers || all.decimals == all.words))
+        pt_log(PT_LOG_WARNING,
+               "ids are kept exactly as typed: %s are whole numbers and %s not, such as %s. With --nodes, an "
+               "id that is a mistake is an error",
+               pt_count_text(all.numbers).text, pt_count_text(all.words).text, all.example.text);
+}
 
 static pontis_error *list_node(void *context, const pt_record *record) {
     partition_numbering *scan = context;
@@ -108,15 +137,16 @@ static pontis_error *list_node(void *context, const pt_record *record) {
                                    (pt_sort_key){hash, id.space}, id, sizeof fields, &more);
     if (!err) memcpy(more, &fields, sizeof fields);
     scan->text_bytes += id.length;
+    if (!scan->builder->declared[id.space]) count_id(&scan->census, id);
     return err;
 }
 
 static pontis_error *number_partition(void *context, size_t partition, size_t lane) {
-    numbering *job = context;
-    partition_numbering scan = {.builder = job->builder, .lane = lane, .partition = (uint32_t)partition};
-    pontis_error *err = pt_sorter_scan(job->builder->nodes, partition, list_node, &scan);
-    job->builder->first_handles[partition + 1] = scan.count;
-    job->text_bytes += scan.text_bytes;
+    partition_numbering *result = (partition_numbering *)context + partition, scan = *result;
+    scan.lane = lane;
+    scan.partition = (uint32_t)partition;
+    pontis_error *err = pt_sorter_scan(scan.builder->nodes, partition, list_node, &scan);
+    *result = scan;
     return err;
 }
 
@@ -124,17 +154,23 @@ pontis_error *pt_builder_number_nodes(pt_builder *builder) {
     const size_t partitions = builder->settings->num_partitions;
     uint64_t *first = builder->first_handles =
         pt_arena_alloc(&builder->memory, partitions + 1, sizeof *first);
-    if (!first) return pt_out_of_memory();
-    numbering job = {.builder = builder};
+    partition_numbering *scans = pt_arena_alloc(&builder->memory, partitions, sizeof *scans);
+    if (!first || !scans) return pt_out_of_memory();
+    for (size_t p = 0; p < partitions; p++) scans[p].builder = builder;
     pontis_error *err = pt_sorter_finish(builder->nodes, builder->pool);
-    if (!err) err = pt_try_each(builder->pool, partitions, number_partition, &job);
+    if (!err) err = pt_try_each(builder->pool, partitions, number_partition, scans);
     if (!err) err = pt_sorter_finish(builder->directory, builder->pool);
-    for (size_t p = 0; p < partitions; p++) first[p + 1] += first[p];
+    uint64_t text_bytes = 0;
+    for (size_t p = 0; p < partitions; p++) {
+        first[p + 1] = first[p] + scans[p].count;
+        text_bytes += scans[p].text_bytes;
+    }
+    if (!err && !builder->schema.id_space_per_type) warn_of_mixed_ids(scans, partitions);
     if (!err && !first[partitions]) err = PT_ERROR(PT_EDATA, "the input has no nodes");
     if (!err && first[partitions] > MOST_NODES)
         err = PT_ERROR(PT_ELIMIT, "the input has more than 2^46 nodes");
     builder->slice_count =
-        pt_ceil_div(pt_id_table_bytes(first[partitions], job.text_bytes), builder->table_bytes);
+        pt_ceil_div(pt_id_table_bytes(first[partitions], text_bytes), builder->table_bytes);
     return err;
 }
 

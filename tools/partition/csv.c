@@ -47,8 +47,10 @@ static void drop_front(pt_buffer *text, size_t bytes) {
     memmove(text->data, (char *)text->data + bytes, text->size);
 }
 
-/* "#python" may be an id, but "# python" and "%%MatrixMarket" are not. */
+/* "#python" may be an id, but "# python" and "%%MatrixMarket" are not. Excel writes "sep=;". */
 static bool is_blank_or_comment(const char *line, size_t length) {
+    if (length > strlen("sep=") && length <= strlen("sep=;\r") && !memcmp(line, "sep=", strlen("sep=")))
+        return true;
     const bool marked = length && (line[0] == '#' || line[0] == '%');
     if (marked && (length == 1 || line[1] == ' ' || line[1] == '\r' || line[1] == line[0])) return true;
     while (length && line[length - 1] && strchr(" \t\r,;", line[length - 1])) length--;

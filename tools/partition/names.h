@@ -21,7 +21,7 @@ typedef struct {
 } pt_names;
 
 pt_span pt_span_of(const char *text);
-/* Whether it is the lower-case `word`, in any letter case. */
+/* Whether it is `word`, in any letter case. */
 bool pt_span_is(pt_span span, const char *word);
 /* Refuses what is not UTF-8 without NUL. `what` reads like "the id". */
 pontis_error *pt_require_text(pt_span span, const char *what);

@@ -6,7 +6,7 @@
 
 #define PT_NO_FIELD SIZE_MAX
 
-/* The reserved columns. Only the first five, and an edge's time, are not stored as features. */
+/* What a column is for. Those before PT_ROLE_FEATURE are the reserved ones. */
 typedef enum {
     PT_ROLE_ID,
     PT_ROLE_SRC,
@@ -16,7 +16,7 @@ typedef enum {
     PT_ROLE_SPLIT,
     PT_ROLE_TIME,
     PT_ROLE_LABEL,
-    PT_ROLE_FEATURE, /* and so the number of reserved ones */
+    PT_ROLE_FEATURE,
     PT_ROLE_SKIP,
 } pt_role;
 
@@ -24,6 +24,7 @@ typedef struct {
     const char *name; /* as the header has it */
     pt_role role;
     pt_column_kind kind; /* of a feature; or PT_INFER_KIND */
+    bool must_be_empty;  /* it has no name, and so would be lost */
 } pt_field;
 
 /* What --column and --columns say. Zeroed is empty. */
@@ -47,7 +48,7 @@ typedef struct {
     const char *type;         /* of all its rows, or NULL */
     const char *end_types[2]; /* likewise */
 
-    bool has_header;
+    bool has_header, has_unnamed;
     size_t field_count;
     pt_field *fields;
     size_t field_of[PT_ROLE_FEATURE]; /* PT_NO_FIELD for a role that it lacks */

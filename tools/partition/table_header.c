@@ -23,7 +23,8 @@ static bool has_role(pt_entity entity, pt_role role) {
 static pontis_error *parse_override(const char *text, pt_arena *memory, pt_field *out) {
     const char *colon = strrchr(text, ':');
     if (!colon) return PT_ERROR(PT_EINVAL, "--column %s: write NAME:KIND", text);
-    *out = (pt_field){pt_arena_text(memory, text, (size_t)(colon - text)), PT_ROLE_FEATURE, PT_INFER_KIND};
+    *out = (pt_field){pt_arena_text(memory, text, (size_t)(colon - text)), PT_ROLE_FEATURE, PT_INFER_KIND,
+                      false};
     if (!out->name) return pt_out_of_memory();
     const char *kind = strcmp(colon + 1, "labels") ? colon + 1 : PT_LABEL_COLUMN;
     for (pt_role role = 0; role <= PT_ROLE_SKIP; role++)
@@ -48,17 +49,24 @@ static size_t find_override(const pt_column_options *options, const char *name) 
     return found;
 }
 
-static void assign_role(pt_table *table, const pt_column_options *options, pt_field *field) {
-    const size_t override = find_override(options, field->name);
+static bool is_given_away(const pt_column_options *options, pt_role role) {
+    for (size_t i = 0; i < options->count; i++)
+        if (options->overrides[i].role == role) return true;
+    return false;
+}
+
+/* An unnamed first column is a data frame's index; other unnamed ones come from trailing delimiters. */
+static void assign_role(const pt_table *table, const pt_column_options *options, pt_field *field) {
     field->role = *field->name ? PT_ROLE_FEATURE : PT_ROLE_SKIP;
     field->kind = PT_INFER_KIND;
-    if (override < options->count && has_role(table->entity, options->overrides[override].role)) {
-        field->role = options->overrides[override].role;
-        field->kind = options->overrides[override].kind;
-        return;
-    }
+    field->must_be_empty = !*field->name && field != table->fields;
     for (pt_role role = 0; role < PT_ROLE_FEATURE; role++)
         if (has_role(table->entity, role) && !strcasecmp(field->name, role_names[role])) field->role = role;
+    const size_t found = find_override(options, field->name);
+    if (found == options->count || !has_role(table->entity, options->overrides[found].role)) return;
+    /* --column id:skip is about the ids of edges, unless another column takes over for the nodes. */
+    if (field->role <= PT_ROLE_DST && !is_given_away(options, field->role)) return;
+    *field = (pt_field){field->name, options->overrides[found].role, options->overrides[found].kind, false};
 }
 
 /* Takes `names` for the table's columns, and says whether they include its ids. */
@@ -161,15 +169,19 @@ static size_t count_numbers(const pt_csv_chunk *row) {
     return numbers;
 }
 
+static bool has_two_cells(const pt_csv_chunk *row) {
+    return row->cell_count == 2 || (row->cell_count == 3 && !((const pt_span *)row->cells.data)[2].length);
+}
+
 /* Two columns are src and dst, unless the first row seems to be a header that we do not understand. */
 static bool is_plain_edge_list(const pt_table *table, pt_csv_chunk *chunk) {
-    if (table->entity != PT_EDGES || chunk->cell_count != 2) return false;
+    if (table->entity != PT_EDGES || !has_two_cells(chunk)) return false;
     if (count_numbers(chunk)) return true;
     for (size_t f = 0; f < 2; f++)
         if (!strcasecmp(table->fields[f].name, "src") || !strcasecmp(table->fields[f].name, "dst"))
             return false;
     pt_error_free(pt_csv_next_row(chunk)); /* it comes again when the table is read */
-    return chunk->cell_count != 2 || count_numbers(chunk) != 2;
+    return !has_two_cells(chunk) || count_numbers(chunk) != 2;
 }
 
 static pontis_error *name_fields(pt_table *table, pt_column_options *options, pt_csv_chunk *chunk) {
@@ -183,7 +195,8 @@ static pontis_error *name_fields(pt_table *table, pt_column_options *options, pt
     options->columns_used[table->entity] = true;
     if (list) return try_list(table, options, list, &complete);
     if (is_plain_edge_list(table, chunk))
-        return try_list(table, &(pt_column_options){0}, "src,dst", &complete);
+        return try_list(table, &(pt_column_options){0}, table->field_count == 2 ? "src,dst" : "src,dst,",
+                        &complete);
     const bool edges = table->entity == PT_EDGES;
     return PT_ERROR(PT_EDATA,
                     "this row, which starts with %s, does not name the %s. If it is a header, say which is "
@@ -217,26 +230,28 @@ static pontis_error *check_field(const pt_table *table, size_t f, pt_names *name
     return err || number == known ? err : PT_ERROR(PT_EDATA, "two columns are named \"%s\"", field->name);
 }
 
-static pontis_error *check_fields(const pt_table *table, pt_column_options *options) {
+static pontis_error *check_fields(pt_table *table, pt_column_options *options) {
     pt_names names = {0};
     pontis_error *err = NULL;
     for (size_t f = 0; !err && f < table->field_count; f++) {
         const size_t override = find_override(options, table->fields[f].name);
         if (override < options->count && options->overrides[override].role == table->fields[f].role)
             options->used[override] = true;
+        table->has_unnamed |= table->fields[f].must_be_empty;
         err = check_field(table, f, &names);
     }
     pt_names_free(&names);
     return err;
 }
 
-static pontis_error *describe(pt_table *table, char delimiter, pt_builder *builder) {
+static pontis_error *describe(pt_table *table, char delimiter, uint64_t first_line, pt_builder *builder) {
     static const char *const separators[] = {
         [','] = "commas", ['\t'] = "tabs", [';'] = "semicolons", ['|'] = "bars", [' '] = "spaces"};
     pt_buffer text = {0};
     pontis_error *err =
         pt_buffer_printf(&text, "%s: %s, %s header", table->path, separators[(unsigned char)delimiter],
                          table->has_header ? "a" : "no");
+    if (!err && first_line > 1) err = pt_buffer_printf(&text, ", from line %" PRIu64, first_line);
     for (size_t f = 0; !err && f < table->field_count; f++) {
         const pt_field *field = &table->fields[f];
         const char *role = field->role == PT_ROLE_SKIP ? "skipped" : role_names[field->role];
@@ -266,9 +281,10 @@ pontis_error *pt_table_open(pt_table *table, pt_column_options *options, pt_buil
     pt_csv csv;
     pt_csv_chunk chunk = {0};
     pontis_error *err = pt_csv_open(table->path, &csv);
+    const uint64_t first_line = csv.line;
     if (!err) err = pt_csv_next_chunk(&csv, &chunk);
     if (!err) err = read_header(table, options, &chunk);
-    if (!err) err = describe(table, csv.dialect.delimiter, builder);
+    if (!err) err = describe(table, csv.dialect.delimiter, first_line, builder);
     pt_csv_chunk_free(&chunk);
     pt_csv_close(&csv);
     return err;

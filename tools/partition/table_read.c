@@ -41,6 +41,12 @@ static pontis_error *read_row(const reading *job, const pt_csv_chunk *chunk, siz
         row->field = 0;
         return PT_ERROR(PT_EDATA, "a header among the rows: remove it, or any title above it");
     }
+    for (size_t f = 0; table->has_unnamed && f < table->field_count; f++) {
+        if (!table->fields[f].must_be_empty || !row->cells[f].length) continue;
+        row->field = f;
+        return PT_ERROR(PT_EDATA, "%s is in a column that has no name: name it, or add --column :skip",
+                        pt_show(row->cells[f]).text);
+    }
     return job->pass.row(job->pass.context, lane, row);
 }
 

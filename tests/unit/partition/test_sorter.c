@@ -1,0 +1,109 @@
+#include "common/sorter.h"
+#include "sampler/random.h"
+#include "tests/unit/common/sandbox.h"
+
+#define RECORDS 20000
+#define BUCKETS 3
+#define LANES 2
+
+static void a_spool_reads_back_from_memory_and_from_its_file(void **state) {
+    (void)state;
+    enum { COUNT = 100000 };
+    pt_scratch *scratch = NULL;
+    assert_ok(pt_scratch_open(".", 2 * PT_SPOOL_BLOCK, &scratch));
+    for (int round = 0; round < 2; round++) {
+        pt_spool spool = {.scratch = scratch};
+        for (uint64_t i = 0; i < COUNT; i++) assert_ok(pt_spool_append(&spool, &i, 5));
+        assert_int_equal(pt_spool_size(&spool), 5 * COUNT);
+        pt_spool_reader reader = {.spool = &spool, .next = 5, .end = 5 * COUNT};
+        const char *item = NULL;
+        for (uint64_t i = 1; i < COUNT; i++) {
+            assert_ok(pt_spool_take(&reader, 5, &item));
+            assert_memory_equal(item, &i, 5);
+        }
+        assert_true(pt_spool_at_end(&reader));
+        assert_error(pt_spool_take(&reader, 1, &item), PT_EIO, "middle of a record");
+        pt_buffer_free(&reader.window);
+        pt_spool_free(&spool);
+        /* Of seven full blocks two stay in memory, and the second round uses the same places. */
+        assert_int_equal(pt_scratch_spilled(scratch), 5 * PT_SPOOL_BLOCK);
+    }
+    pt_scratch_close(scratch);
+}
+
+typedef struct {
+    uint64_t fields[3]; /* bucket and key */
+    char text[8];
+} item;
+
+static int in_order(const void *left, const void *right) {
+    const item *a = left, *b = right;
+    for (size_t i = 0; i < PT_COUNT(a->fields); i++)
+        if (a->fields[i] != b->fields[i]) return a->fields[i] < b->fields[i] ? -1 : 1;
+    return strcmp(a->text, b->text);
+}
+
+/* Words of every magnitude, with many ties, and the largest. */
+static uint64_t skewed(pt_random *random) {
+    const uint64_t shift = pt_random_below(random, 128);
+    return shift < 64 ? pt_random_bits(random) >> shift : UINT64_MAX * (shift % 2);
+}
+
+static pontis_error *expect_next(void *context, const pt_record *record) {
+    const item *next = (*(const item **)context)++;
+    assert_int_equal(record->key.high, next->fields[1]);
+    assert_int_equal(record->key.low, next->fields[2]);
+    assert_int_equal(record->size, strlen(next->text));
+    assert_memory_equal(record->data, next->text, record->size);
+    return NULL;
+}
+
+static void check_sort(size_t lane_bytes, bool unique) {
+    static item items[RECORDS + 1];
+    pt_scratch *scratch = NULL;
+    pt_sorter *sorter = NULL;
+    pt_random random = {lane_bytes};
+    assert_ok(pt_scratch_open(".", PT_SPOOL_BLOCK, &scratch));
+    assert_ok(pt_sorter_new((pt_sorter_settings){scratch, BUCKETS, LANES, lane_bytes, unique}, &sorter));
+    for (size_t i = 0; i < RECORDS; i++) {
+        item *next = &items[i];
+        *next = (item){.fields[0] = 2 * pt_random_below(&random, 2)}; /* bucket 1 stays empty */
+        for (size_t word = 1; word < 3; word++) next->fields[word] = skewed(&random);
+        const size_t size = pt_random_below(&random, 4);
+        for (size_t c = 0; c < size; c++) next->text[c] = "a\xff"[pt_random_below(&random, 2)];
+        char *data = NULL;
+        const pt_sort_key key = {next->fields[1], next->fields[2]};
+        assert_ok(pt_sorter_add(sorter, i % LANES, next->fields[0], key, size, &data));
+        memcpy(data, next->text, size);
+    }
+    assert_ok(pt_sorter_finish(sorter, NULL));
+    qsort(items, RECORDS, sizeof *items, in_order);
+    size_t count = 0;
+    for (size_t i = 0; i < RECORDS; i++)
+        if (!unique || !count || in_order(&items[count - 1], &items[i])) items[count++] = items[i];
+    const item *next = items;
+    for (size_t bucket = 0; bucket < BUCKETS; bucket++) {
+        assert_ok(pt_sorter_scan(sorter, bucket, expect_next, (void *)&next));
+        assert_int_equal(next[-1].fields[0], bucket / 2 * 2);
+    }
+    assert_int_equal(next - items, count);
+    pt_sorter_free(sorter);
+    pt_scratch_close(scratch);
+}
+
+static void the_order_is_that_of_qsort_in_any_memory(void **state) {
+    (void)state;
+    static const size_t lane_sizes[] = {2000, 100000, 1 << 21};
+    for (size_t i = 0; i < PT_COUNT(lane_sizes); i++) {
+        check_sort(lane_sizes[i], false);
+        check_sort(lane_sizes[i], true);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        sandboxed_test(a_spool_reads_back_from_memory_and_from_its_file),
+        sandboxed_test(the_order_is_that_of_qsort_in_any_memory),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
