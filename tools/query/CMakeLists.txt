@@ -1,0 +1,3 @@
+pontis_library(pt_query_tool *.c)
+target_link_libraries(pt_query_tool PUBLIC pt_client)
+pontis_program(graph_query graph_query_main.c pt_query_tool)
