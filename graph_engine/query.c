@@ -3,9 +3,9 @@
 #include <string.h>
 
 static const pt_query *const queries[] = {
-    &pt_find_nodes_query, &pt_node_ids_query,      &pt_nodes_query,         &pt_draw_nodes_query,
-    &pt_sum_nodes_query,  &pt_edges_query,         &pt_ranked_edges_query,  &pt_draw_edges_query,
-    &pt_neighbors_query,  &pt_node_features_query, &pt_edge_features_query,
+    &pt_find_nodes_query, &pt_node_ids_query, &pt_nodes_query,         &pt_draw_nodes_query,
+    &pt_sum_nodes_query,  &pt_edges_query,    &pt_ranked_edges_query,  &pt_draw_edges_query,
+    &pt_neighbors_query,  &pt_walk_query,     &pt_node_features_query, &pt_edge_features_query,
 };
 
 const pt_query *pt_query_find(const char *method) {

@@ -102,6 +102,18 @@ pontis_error *pt_reply_add_row(pt_reply *reply, pt_array array, const void *valu
     return err;
 }
 
+pontis_error *pt_reply_keep_items(pt_reply *reply, const uint64_t *items, uint64_t count) {
+    for (pt_array a = PT_FIRST_ITEM_ARRAY; a < PT_ARRAYS; a++) {
+        const size_t size = pt_array_item_size(&reply->shape, a);
+        pontis_error *err = pt_buffer_resize(&reply->scratch[0], count, size);
+        if (err) return err;
+        char *kept = reply->scratch[0].data, *all = reply->arrays[a].data;
+        for (uint64_t i = 0; size && i < count; i++) memcpy(kept + i * size, all + items[i] * size, size);
+        if (size) memcpy(all, kept, count * size);
+    }
+    return NULL;
+}
+
 void pt_reply_free(pt_reply *reply) {
     pt_buffer_free(&reply->offsets);
     for (pt_array a = 0; a < PT_ARRAYS; a++) pt_buffer_free(&reply->arrays[a]);

@@ -134,6 +134,8 @@ pontis_error *pt_reply_begin_fixed(pt_reply *reply, pt_shape shape, size_t rows)
 pontis_error *pt_reply_reserve(pt_reply *reply, uint64_t items);
 /* Adds a row of `count` values to a reply whose only item array is `array`. */
 pontis_error *pt_reply_add_row(pt_reply *reply, pt_array array, const void *values, uint64_t count);
+/* Item i of every array becomes what items[i] was. The offsets are the caller's to mend. */
+pontis_error *pt_reply_keep_items(pt_reply *reply, const uint64_t *items, uint64_t count);
 void pt_reply_free(pt_reply *reply);
 
 /* NULL if the reply does not have the array. */

@@ -27,3 +27,9 @@ PT_INLINE uint64_t pt_index_lower_bound(pt_index index, uint64_t begin, uint64_t
     }
     return begin + (pt_index_at(index, begin) < value);
 }
+
+/* For qsort() and bsearch() over uint64_t. */
+static inline int pt_compare_handles(const void *left, const void *right) {
+    const uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}

@@ -1,5 +1,7 @@
 #include "sampler/weight_tree.h"
 
+#include <math.h>
+
 typedef struct {
     size_t level;
     uint64_t begin, end;
@@ -100,11 +102,13 @@ static bool scan(const pt_weight_tree *tree, span entries, double *target, span 
 uint64_t pt_weight_tree_find(const pt_weight_tree *tree, uint64_t begin, uint64_t end, double target) {
     span spans[2 * PT_TREE_LEVELS], found = {0, begin, begin + 1};
     const size_t count = cover(tree, begin, end, spans);
-    for (size_t s = 0; s < count && !scan(tree, spans[s], &target, &found);) s++;
+    bool reached = false;
+    for (size_t s = 0; s < count && !reached; s++) reached = scan(tree, spans[s], &target, &found);
     while (found.level) {
         const span children = {found.level - 1, found.begin * PT_TREE_ARITY, found.end * PT_TREE_ARITY};
         found = (span){children.level, children.begin, children.begin + 1};
-        scan(tree, children, &target, &found);
+        if (!reached) target = INFINITY;
+        reached = scan(tree, children, &target, &found);
     }
     return found.begin;
 }

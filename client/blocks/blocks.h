@@ -54,5 +54,12 @@ void pt_blocks_release(pontis_blocks *blocks);
 
 /* The plan's request for all nodes so far. As it stands, it asks only for their degrees. */
 pt_request pt_blocks_request(const pontis_blocks *blocks, const pt_block_plan *plan);
-/* Fills the coefficients of every hop. */
-pontis_error *pt_blocks_weigh(pontis_blocks *blocks, const pontis_graph *graph, const pt_block_plan *plan);
+/* Gives the last hop's targets local numbers, and lists the new ones. */
+pontis_error *pt_blocks_number_last_hop(pontis_blocks *blocks, const pontis_graph *graph,
+                                        const uint64_t *seed_cutoffs);
+/* Fills the coefficients of the hops from `first` on. */
+pontis_error *pt_blocks_weigh(pontis_blocks *blocks, const pontis_graph *graph, const pt_block_plan *plan,
+                              size_t first);
+/* Cuts the last hop, which has all its edges and their coefficients, down to those of `draws` drawn nodes. */
+pontis_error *pt_blocks_thin_by_importance(pontis_blocks *blocks, const pontis_graph *graph, uint64_t draws,
+                                           uint64_t seed);

@@ -24,12 +24,13 @@ static pontis_error *weigh_layer(pt_layer *layer, const uint64_t *degrees) {
     return NULL;
 }
 
-pontis_error *pt_blocks_weigh(pontis_blocks *blocks, const pontis_graph *graph, const pt_block_plan *plan) {
+pontis_error *pt_blocks_weigh(pontis_blocks *blocks, const pontis_graph *graph, const pt_block_plan *plan,
+                              size_t first) {
     pontis_error *err = NULL;
     const bool is_gcn = plan->coefficients == PT_GCN_COEFFICIENTS;
     const pt_request request = pt_blocks_request(blocks, plan);
     if (is_gcn) err = pt_route(graph, &blocks->router, &request, &blocks->degrees);
-    for (size_t hop = 0; !err && hop < blocks->hop_count; hop++)
+    for (size_t hop = first; !err && hop < blocks->hop_count; hop++)
         err = weigh_layer(&blocks->layers[hop],
                           is_gcn ? pt_reply_array(&blocks->degrees, PT_ARRAY_DEGREES) : NULL);
     blocks->coefficients = plan->coefficients;

@@ -2,6 +2,19 @@
  */
 #include "client/blocks/blocks.h"
 
+static pontis_error *check_layerwise(const pt_block_plan *plan) {
+    if (plan->request.choice != PT_DRAW_UNIFORM || plan->request.replace ||
+        plan->request.arguments[PT_ARG_CUTOFFS])
+        return PT_ERROR(
+            PT_EINVAL,
+            "layerwise draws by importance: it cannot go with weighted, replace, order or cut-offs");
+    for (const pt_hop *hop = plan->hops; hop < plan->hops + plan->hop_count; hop++)
+        if (hop->group_count > 1 || (hop->groups->fanout > PT_MOST_DRAWS && hop->groups->fanout != PT_ALL))
+            return PT_ERROR(PT_EINVAL, "layerwise takes one fan-out a hop, of at most %" PRIu64,
+                            PT_MOST_DRAWS);
+    return NULL;
+}
+
 static pontis_error *check_plan(const pt_block_plan *plan, const pontis_options *options) {
     if (options->order == PT_ORDER_ID) return PT_ERROR(PT_EINVAL, "blocks cannot take neighbours by id");
     if (plan->coefficients != PT_GCN_COEFFICIENTS) return NULL;
@@ -23,6 +36,8 @@ pontis_error *pt_block_plan_make(const pt_manifest *manifest, const char *fanout
     if (!err)
         err = pt_select_hops(&manifest->schema, fanouts, out->request.groups, memory, &out->hops,
                              &out->hop_count);
+    if (!err && out->layerwise) err = check_layerwise(out);
+    if (out->layerwise && !out->coefficients) out->coefficients = PT_MEAN_COEFFICIENTS;
     return err ? err : check_plan(out, options);
 }
 
@@ -53,21 +68,31 @@ static pontis_error *key_seeds(pontis_blocks *blocks, uint64_t total, const uint
     return err ? err : unpack_keys(blocks, total, seed_cutoffs, 0);
 }
 
-static pontis_error *number_neighbors(pontis_blocks *blocks, uint64_t total, const uint64_t *seed_cutoffs,
-                                      pt_layer *layer) {
-    const uint64_t items = pt_reply_items(&layer->edges), *offsets = pt_reply_offsets(&layer->edges);
+static pontis_error *number_per_seed(pontis_blocks *blocks, uint64_t total, const uint64_t *seed_cutoffs,
+                                     pt_layer *layer) {
+    const uint64_t *offsets = pt_reply_offsets(&layer->edges);
+    const uint32_t *node_seeds = blocks->node_seeds.data;
     uint64_t *targets = pt_reply_array(&layer->edges, PT_ARRAY_NODES);
+    for (size_t row = 0; row < layer->edges.rows; row++)
+        for (uint64_t i = offsets[row]; i < offsets[row + 1]; i++) targets[i] += node_seeds[row] * total;
+    pontis_error *err =
+        pt_relabel(&blocks->keys, targets, pt_reply_items(&layer->edges),
+                   blocks->layers[0].edges.rows * total, &blocks->relabel, layer->neighbors.data);
+    return err ? err : unpack_keys(blocks, total, seed_cutoffs, blocks->node_count);
+}
+
+pontis_error *pt_blocks_number_last_hop(pontis_blocks *blocks, const pontis_graph *graph,
+                                        const uint64_t *seed_cutoffs) {
+    pt_layer *layer = &blocks->layers[blocks->hop_count - 1];
+    const uint64_t items = pt_reply_items(&layer->edges), total = graph->manifest->total[PT_NODES];
     layer->neighbors.size = 0;
     pontis_error *err = pt_buffer_resize(&layer->neighbors, items, sizeof(uint32_t));
     if (err) return err;
-    if (!blocks->per_seed)
-        return pt_relabel(&blocks->nodes, targets, items, total, &blocks->relabel, layer->neighbors.data);
-    const uint32_t *node_seeds = blocks->node_seeds.data;
-    for (size_t row = 0; row < layer->edges.rows; row++)
-        for (uint64_t i = offsets[row]; i < offsets[row + 1]; i++) targets[i] += node_seeds[row] * total;
-    err = pt_relabel(&blocks->keys, targets, items, blocks->layers[0].edges.rows * total, &blocks->relabel,
-                     layer->neighbors.data);
-    return err ? err : unpack_keys(blocks, total, seed_cutoffs, blocks->node_count);
+    err = seed_cutoffs ? number_per_seed(blocks, total, seed_cutoffs, layer)
+                       : pt_relabel(&blocks->nodes, pt_reply_array(&layer->edges, PT_ARRAY_NODES), items,
+                                    total, &blocks->relabel, layer->neighbors.data);
+    blocks->node_count = blocks->nodes.size / sizeof(uint64_t);
+    return err;
 }
 
 pt_request pt_blocks_request(const pontis_blocks *blocks, const pt_block_plan *plan) {
@@ -80,17 +105,18 @@ pt_request pt_blocks_request(const pontis_blocks *blocks, const pt_block_plan *p
 
 static pontis_error *add_hop(pontis_blocks *blocks, const pontis_graph *graph, const pt_block_plan *plan,
                              uint64_t seed) {
-    const size_t hop = blocks->hop_count++;
-    pt_layer *layer = &blocks->layers[hop];
+    const size_t number = blocks->hop_count++;
+    const pt_hop *hop = &plan->hops[number];
+    const pt_edge_group every_edge = {PT_ALL, hop->groups->type_count, hop->groups->types};
     pt_request request = pt_blocks_request(blocks, plan);
-    request.seed = pt_subkey(seed, hop);
-    request.group_count = plan->hops[hop].group_count;
-    request.groups = plan->hops[hop].groups;
-    pontis_error *err = pt_route(graph, &blocks->router, &request, &layer->edges);
-    if (!err)
-        err = number_neighbors(blocks, graph->manifest->total[PT_NODES],
-                               plan->request.arguments[PT_ARG_CUTOFFS], layer);
-    blocks->node_count = blocks->nodes.size / sizeof(uint64_t);
+    request.seed = pt_subkey(seed, number);
+    request.group_count = hop->group_count;
+    request.groups = plan->layerwise ? &every_edge : hop->groups;
+    pontis_error *err = pt_route(graph, &blocks->router, &request, &blocks->layers[number].edges);
+    if (!err) err = pt_blocks_number_last_hop(blocks, graph, plan->request.arguments[PT_ARG_CUTOFFS]);
+    if (!err && plan->layerwise) err = pt_blocks_weigh(blocks, graph, plan, number);
+    if (!err && plan->layerwise && hop->groups->fanout != PT_ALL)
+        err = pt_blocks_thin_by_importance(blocks, graph, hop->groups->fanout, request.seed);
     return err;
 }
 
@@ -100,7 +126,7 @@ pontis_error *pt_blocks_sample(pontis_blocks *blocks, const pontis_graph *graph,
     pontis_error *err = pt_blocks_begin(blocks, graph, seeds, count, plan->hop_count);
     if (!err && cutoffs) err = key_seeds(blocks, graph->manifest->total[PT_NODES], cutoffs);
     while (!err && blocks->hop_count < plan->hop_count) err = add_hop(blocks, graph, plan, seed);
-    if (!err && plan->coefficients) err = pt_blocks_weigh(blocks, graph, plan);
+    if (!err && plan->coefficients && !plan->layerwise) err = pt_blocks_weigh(blocks, graph, plan, 0);
     return pt_blocks_end(blocks, err);
 }
 

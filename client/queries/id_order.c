@@ -32,19 +32,11 @@ static pontis_error *read_ids(const pt_manifest *manifest, const uint64_t *nodes
     return NULL;
 }
 
-/* Item i of every array becomes what item entries[i].item was. */
 static pontis_error *rearrange(pt_reply *reply, const entry *entries, uint64_t count) {
-    pt_buffer *spare = &reply->scratch[0];
-    for (pt_array a = PT_FIRST_ITEM_ARRAY; a < PT_ARRAYS; a++) {
-        const size_t size = pt_array_item_size(&reply->shape, a);
-        pontis_error *err = pt_buffer_resize(spare, count, size);
-        if (err) return err;
-        for (uint64_t i = 0; size && i < count; i++)
-            memcpy((char *)spare->data + i * size,
-                   (const char *)reply->arrays[a].data + entries[i].item * size, size);
-        if (size) memcpy(reply->arrays[a].data, spare->data, count * size);
-    }
-    return NULL;
+    pontis_error *err = pt_buffer_resize(&reply->scratch[1], count, sizeof(uint64_t));
+    uint64_t *items = reply->scratch[1].data;
+    for (uint64_t i = 0; !err && i < count; i++) items[i] = entries[i].item;
+    return err ? err : pt_reply_keep_items(reply, items, count);
 }
 
 pontis_error *pt_order_by_id(const pontis_graph *graph, pt_router *router, uint64_t limit, pt_reply *reply) {

@@ -4,8 +4,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#define LARGEST_MESSAGE ((size_t)1 << 30) /* protobuf-c packs 2 GiB without complaint, but cannot unpack it  \
-                                           */
+/* protobuf-c packs 2 GiB without complaint, but cannot unpack it. */
+#define LARGEST_MESSAGE ((size_t)1 << 30)
 #define STRUCT_BYTES 4096
 #define ABOVE_ERRORS 3
 

@@ -1,0 +1,193 @@
+/* Negative samples. A strict one is drawn again while it is the source or one of its neighbours. The few that
+ * are still wrong after some rounds are drawn from what is left once those nodes are taken out, which also
+ * shows when nothing is. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/queries/population.h"
+#include "client/result.h"
+#include "client/selection.h"
+
+#define ROUNDS 6
+
+typedef struct {
+    const pontis_graph *graph;
+    pt_router *router;
+    pt_population population;
+    pt_request neighbors; /* of the sources, which are its keys */
+    size_t per_source;
+    uint64_t seed;
+    pt_reply *out;
+
+    size_t open_count;
+    uint64_t *open; /* the items of `out` that have no good node yet, rising */
+    pt_draws draws;
+    pt_reply drawn, asked;
+    pt_buffer sources, ranges;
+} negatives;
+
+static uint64_t source_of(const negatives *n, uint64_t item) {
+    return n->neighbors.arguments[PT_ARG_KEYS][item / n->per_source];
+}
+
+static pontis_error *draw_items(negatives *n, const pt_population *from, const uint64_t *items, size_t count,
+                                uint64_t round) {
+    const uint64_t seed = pt_subkey(n->seed, round), first = n->neighbors.first_position * n->per_source;
+    pontis_error *err = items ? NULL : pt_draws_add(&n->draws, from, seed, first, count);
+    for (size_t i = 0; !err && items && i < count; i++)
+        err = pt_draws_add(&n->draws, from, seed, first + items[i], 1);
+    if (!err) err = pt_draws_finish(&n->draws, n->graph, n->router, from, seed, &n->drawn);
+    uint64_t *nodes = pt_reply_array(n->out, PT_ARRAY_NODES);
+    for (size_t i = 0; !err && i < count; i++)
+        nodes[items ? items[i] : i] = ((const uint64_t *)pt_reply_array(&n->drawn, PT_ARRAY_NODES))[i];
+    return err;
+}
+
+/* Closes the open items whose draw is good. */
+static pontis_error *check_draws(negatives *n) {
+    pontis_error *err = pt_buffer_resize(&n->sources, n->open_count, sizeof(uint64_t));
+    if (err) return err;
+    uint64_t *sources = n->sources.data;
+    const uint64_t *drawn = pt_reply_array(&n->drawn, PT_ARRAY_NODES);
+    for (size_t i = 0; i < n->open_count; i++) sources[i] = source_of(n, n->open[i]);
+    pt_request request = n->neighbors;
+    pt_edge_group count_only = *request.groups;
+    count_only.fanout = 0;
+    request.groups = &count_only;
+    request.rows = n->open_count;
+    request.arguments[PT_ARG_KEYS] = sources;
+    request.arguments[PT_ARG_OTHERS] = drawn;
+    err = pt_route(n->graph, n->router, &request, &n->asked);
+    const uint64_t *links = pt_reply_array(&n->asked, PT_ARRAY_DEGREES);
+    size_t left = 0;
+    for (size_t i = 0; !err && i < n->open_count; i++)
+        if (links[i] || drawn[i] == sources[i]) n->open[left++] = n->open[i];
+    n->open_count = left;
+    return err;
+}
+
+/* The population's ranges, cut at each of the sorted `forbidden`. Each piece weighs its count for now. */
+static pontis_error *cut_ranges(negatives *n, const uint64_t *forbidden, size_t count, pt_population *rest) {
+    pontis_error *err = pt_buffer_reserve(&n->ranges, n->population.range_count + count, sizeof(pt_range));
+    *rest = (pt_population){.entity = PT_NODES, .choice = n->population.choice, .ranges = n->ranges.data};
+    for (size_t r = 0, next = 0; !err && r < n->population.range_count; r++) {
+        const pt_range *range = &n->population.ranges[r];
+        for (uint64_t first = range->first, end = first + range->count; first < end;) {
+            while (next < count && forbidden[next] < first) next++;
+            const uint64_t stop = next < count ? PT_MIN(forbidden[next], end) : end;
+            if (stop > first)
+                rest->ranges[rest->range_count++] =
+                    (pt_range){.first = first, .count = stop - first, .weight = (double)(stop - first)};
+            first = stop + 1;
+        }
+    }
+    return err;
+}
+
+static pontis_error *weigh_ranges(negatives *n, pt_population *rest) {
+    pontis_error *err = pt_buffer_resize(&n->sources, 2 * rest->range_count, sizeof(uint64_t));
+    if (err) return err;
+    uint64_t *firsts = n->sources.data, *counts = firsts + rest->range_count;
+    for (size_t r = 0; r < rest->range_count; r++) {
+        firsts[r] = rest->ranges[r].first;
+        counts[r] = rest->ranges[r].count;
+    }
+    const pt_request request = {.query = &pt_sum_nodes_query,
+                                .rows = rest->range_count,
+                                .choice = rest->choice,
+                                .arguments = {[PT_ARG_KEYS] = firsts, [PT_ARG_OTHERS] = counts}};
+    err = pt_route(n->graph, n->router, &request, &n->asked);
+    for (size_t r = 0; !err && r < rest->range_count; r++)
+        rest->ranges[r].weight = ((const double *)pt_reply_array(&n->asked, PT_ARRAY_VALUES))[r];
+    return err;
+}
+
+/* Fills open items that all have one source, or finds its row impossible. */
+static pontis_error *draw_from_rest(negatives *n, const uint64_t *items, size_t count) {
+    const size_t row = items[0] / n->per_source;
+    const pt_request request = pt_request_slice(&n->neighbors, row, 1);
+    pontis_error *err = pt_route(n->graph, n->router, &request, &n->asked);
+    const uint64_t degree = pt_reply_items(&n->asked);
+    if (!err) err = pt_reply_reserve(&n->asked, degree + 1);
+    if (err) return err;
+    uint64_t *forbidden = pt_reply_array(&n->asked, PT_ARRAY_NODES);
+    forbidden[degree] = source_of(n, items[0]);
+    qsort(forbidden, degree + 1, sizeof *forbidden, pt_compare_handles);
+    pt_population rest = {0};
+    err = cut_ranges(n, forbidden, degree + 1, &rest);
+    if (!err && rest.choice != PT_DRAW_UNIFORM) err = weigh_ranges(n, &rest);
+    if (err) return err;
+    pt_population_total(&rest);
+    if (rest.weight > 0) return draw_items(n, &rest, items, count, ROUNDS);
+    ((uint8_t *)pt_reply_array(n->out, PT_ARRAY_STATUS))[row] = PT_ROW_IMPOSSIBLE;
+    return NULL;
+}
+
+static void drop_impossible_rows(pt_reply *reply, size_t per_source) {
+    const uint8_t *status = pt_reply_array(reply, PT_ARRAY_STATUS);
+    uint64_t *nodes = pt_reply_array(reply, PT_ARRAY_NODES), *offsets = pt_reply_offsets(reply);
+    for (size_t row = 0; row < reply->rows; row++) {
+        const size_t kept = status[row] == PT_ROW_OK ? per_source : 0;
+        memmove(nodes + offsets[row], nodes + row * per_source, kept * sizeof *nodes);
+        offsets[row + 1] = offsets[row] + kept;
+    }
+}
+
+static pontis_error *make_strict(negatives *n, pt_arena *memory) {
+    n->open_count = pt_reply_items(n->out);
+    n->open = pt_arena_alloc(memory, n->open_count, sizeof *n->open);
+    if (!n->open) return pt_out_of_memory();
+    for (size_t i = 0; i < n->open_count; i++) n->open[i] = i;
+    pontis_error *err = check_draws(n);
+    for (uint64_t round = 1; !err && n->open_count && round < ROUNDS; round++) {
+        err = draw_items(n, &n->population, n->open, n->open_count, round);
+        if (!err) err = check_draws(n);
+    }
+    for (size_t first = 0, end = 0; !err && first < n->open_count; first = end) {
+        while (end < n->open_count && n->open[end] / n->per_source == n->open[first] / n->per_source) end++;
+        err = draw_from_rest(n, n->open + first, end - first);
+    }
+    if (!err) drop_impossible_rows(n->out, n->per_source);
+    return err;
+}
+
+static pontis_error *draw_negatives(negatives *n, const uint64_t *sources, size_t count,
+                                    const pontis_options *options, pt_arena *memory) {
+    const pt_manifest *manifest = n->graph->manifest;
+    if (!options->strict && (options->edge_types || options->edge_splits))
+        return PT_ERROR(
+            PT_EINVAL,
+            "edge_types and edge_splits say which neighbours a strict negative avoids: set strict");
+    pontis_error *err = pt_check_handles(manifest, PT_NODES, sources, count);
+    if (!err) err = pt_population_select(manifest, PT_NODES, options, memory, &n->population);
+    if (!err) err = pt_select_neighbors(manifest, options, sources, count, PT_ALL, memory, &n->neighbors);
+    if (!err)
+        err = pt_reply_begin_fixed(
+            n->out, (pt_shape){.arrays = PT_BIT(PT_ARRAY_NODES), .row_items = n->per_source}, count);
+    if (err || !pt_reply_items(n->out)) return err;
+    n->neighbors.choice = PT_TAKE_STORED;
+    err = pt_population_require_weight(&n->population);
+    if (!err) err = draw_items(n, &n->population, NULL, pt_reply_items(n->out), 0);
+    return err || !options->strict ? err : make_strict(n, memory);
+}
+
+pontis_error *pontis_sample_negatives(pontis_graph *graph, const uint64_t *sources, size_t count,
+                                      size_t per_source, uint64_t seed, const pontis_options *options,
+                                      pontis_result *result) {
+    pontis_error *err = pt_result_begin(
+        result, graph, &options, "sample_negatives",
+        "node_types node_splits weighted by_degree strict edge_types edge_splits first_position");
+    if (err) return pt_result_end(result, err);
+    negatives n = {.graph = graph,
+                   .router = &result->router,
+                   .per_source = per_source,
+                   .seed = pt_subkey(seed, PT_MOST_HOPS + 1),
+                   .out = &result->reply};
+    err = draw_negatives(&n, sources, count, options, &result->memory);
+    pt_draws_free(&n.draws);
+    pt_reply_free(&n.drawn);
+    pt_reply_free(&n.asked);
+    pt_buffer_free(&n.sources);
+    pt_buffer_free(&n.ranges);
+    return pt_result_end(result, err);
+}

@@ -1,0 +1,214 @@
+/* Walks. A shard carries each walk on while it can; here they are handed from shard to shard until all are
+ * done. Embedded, the first round finishes them. Chunks of walks run side by side on the graph's threads. */
+#include "sampler/walk.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/result.h"
+#include "client/selection.h"
+
+#define EMBEDDED_CHUNK 512 /* its paths stay in the cache */
+#define REMOTE_CHUNK 32768 /* a round trip for every step or two, so many at once */
+#define STALLED_AT_ONCE 64 /* each brings two whole rows */
+
+/* The walkers of a round, as the arguments of its request. */
+typedef struct {
+    size_t count;
+    uint64_t *keys, *starts, *positions;
+    pt_walker *walkers;
+} round_of_walkers;
+
+typedef struct {
+    pt_router router;
+    pt_reply reply, rows;
+    pt_arena memory;
+    round_of_walkers round;
+    pontis_error *err;
+} worker;
+
+/* Each walk has room for its whole length in `paths`, until the gaps are closed. */
+typedef struct {
+    const pontis_graph *graph;
+    pt_request request;
+    size_t chunk, room;
+    uint64_t *paths, *lengths;
+    worker *workers;
+} walks;
+
+static pontis_error *extend_path(const walks *all, uint64_t position, const uint64_t *nodes, uint64_t count) {
+    const size_t row = position - all->request.first_position;
+    if (count > all->room - all->lengths[row]) return PT_ERROR(PT_EDATA, "a server made a walk too long");
+    memcpy(all->paths + row * all->room + all->lengths[row], nodes, count * sizeof *nodes);
+    all->lengths[row] += count;
+    return NULL;
+}
+
+static pontis_error *step_exactly(const walks *all, worker *own, const size_t *stalled, size_t count) {
+    uint64_t ends[2 * STALLED_AT_ONCE];
+    for (size_t i = 0; i < count; i++) {
+        ends[2 * i] = own->round.walkers[stalled[i]].current;
+        ends[2 * i + 1] = own->round.walkers[stalled[i]].previous;
+    }
+    pt_request request = all->request;
+    request.query = &pt_neighbors_query;
+    request.rows = 2 * count;
+    request.arguments[PT_ARG_KEYS] = ends;
+    request.arguments[PT_ARG_OTHERS] = NULL;
+    request.details = request.choice == PT_DRAW_BY_WEIGHT ? PT_BIT(PT_ARRAY_WEIGHTS) : 0;
+    request.choice = PT_TAKE_STORED;
+    pontis_error *err = pt_route(all->graph, &own->router, &request, &own->rows);
+    uint64_t *nodes = pt_reply_array(&own->rows, PT_ARRAY_NODES);
+    const float *weights = pt_reply_array(&own->rows, PT_ARRAY_WEIGHTS);
+    for (size_t i = 0; !err && i < count; i++) {
+        pt_walker *walker = &own->round.walkers[stalled[i]];
+        const uint64_t position = own->round.positions[stalled[i]],
+                       *at = pt_reply_offsets(&own->rows) + 2 * i;
+        const uint64_t next = pt_walk_exact_step(
+            walker, pt_random_stream(request.seed, position), pt_walk_bias_of(request.walk_p, request.walk_q),
+            nodes + at[0], weights ? weights + at[0] : NULL, at[1] - at[0], nodes + at[1], at[2] - at[1]);
+        if (next == PT_NO_NODE) return PT_ERROR(PT_EDATA, "a server stalled a walk at a dead end");
+        pt_walker_move(walker, next, request.walk_length);
+        err = extend_path(all, position, &next, 1);
+    }
+    return err;
+}
+
+static uint64_t progress_of(const pt_walker *walker) {
+    return (uint64_t)walker->step << 16 | (uint64_t)walker->trial << 8 | walker->stage;
+}
+
+/* Takes in a round's reply, and leaves in the round those walkers that are not done. */
+static pontis_error *end_round(const walks *all, worker *own) {
+    round_of_walkers *round = &own->round;
+    const pt_walker *after = pt_reply_array(&own->reply, PT_ARRAY_WALKERS);
+    const uint64_t *nodes = pt_reply_array(&own->reply, PT_ARRAY_NODES),
+                   *offsets = pt_reply_offsets(&own->reply);
+    size_t stalled[STALLED_AT_ONCE], stalled_count = 0, left = 0;
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && i < round->count; i++) {
+        if (progress_of(&after[i]) <= progress_of(&round->walkers[i]))
+            return PT_ERROR(PT_EDATA, "a server did not advance a walk");
+        round->walkers[i] = after[i];
+        err = extend_path(all, round->positions[i], nodes + offsets[i], offsets[i + 1] - offsets[i]);
+        if (after[i].stage == PT_WALK_STALLED) stalled[stalled_count++] = i;
+        if (err || !stalled_count || (stalled_count < STALLED_AT_ONCE && i + 1 < round->count)) continue;
+        err = step_exactly(all, own, stalled, stalled_count);
+        stalled_count = 0;
+    }
+    for (size_t i = 0; i < round->count; i++) {
+        if (round->walkers[i].stage == PT_WALK_DONE) continue;
+        round->keys[left] = pt_walker_needs(&round->walkers[i]);
+        round->starts[left] = round->starts[i];
+        round->positions[left] = round->positions[i];
+        round->walkers[left++] = round->walkers[i];
+    }
+    round->count = left;
+    return err;
+}
+
+static pontis_error *walk_chunk(const walks *all, worker *own, size_t first) {
+    round_of_walkers *round = &own->round;
+    pt_request request =
+        pt_request_slice(&all->request, first, PT_MIN(all->chunk, all->request.rows - first));
+    if (!round->walkers) {
+        round->keys = pt_arena_alloc(&own->memory, 3 * all->chunk, sizeof(uint64_t));
+        if (round->keys) round->walkers = pt_arena_alloc(&own->memory, all->chunk, sizeof(pt_walker));
+        if (!round->walkers) return pt_out_of_memory();
+        round->starts = round->keys + all->chunk;
+        round->positions = round->starts + all->chunk;
+    }
+    round->count = request.rows;
+    for (size_t i = 0; i < round->count; i++) {
+        round->starts[i] = request.arguments[PT_ARG_KEYS][i];
+        round->positions[i] = request.first_position + i;
+        round->walkers[i] = (pt_walker){0};
+        all->lengths[first + i] = 0;
+    }
+    pontis_error *err = NULL;
+    while (!err && round->count) {
+        err = pt_route(all->graph, &own->router, &request, &own->reply);
+        if (!err) err = end_round(all, own);
+        request.rows = round->count;
+        request.arguments[PT_ARG_KEYS] = round->keys;
+        request.arguments[PT_ARG_OTHERS] = round->starts;
+        request.arguments[PT_ARG_POSITIONS] = round->positions;
+        request.arguments[PT_ARG_WALKERS] = (const uint64_t *)round->walkers;
+    }
+    return err;
+}
+
+static void run_chunk(void *context, size_t chunk, size_t lane) {
+    const walks *all = context;
+    worker *own = &all->workers[lane];
+    if (!own->err) own->err = walk_chunk(all, own, chunk * all->chunk);
+}
+
+static pontis_error *run_chunks(walks *all) {
+    const size_t lanes = pt_pool_threads(all->graph->pool);
+    all->workers = calloc(lanes, sizeof *all->workers);
+    if (!all->workers) return pt_out_of_memory();
+    pt_parallel_for(all->graph->pool, pt_ceil_div(all->request.rows, all->chunk), run_chunk, all);
+    pontis_error *err = NULL;
+    for (worker *own = all->workers; own < all->workers + lanes; own++) {
+        err = pt_error_first(err, own->err);
+        pt_router_free(&own->router);
+        pt_reply_free(&own->reply);
+        pt_reply_free(&own->rows);
+        pt_arena_free(&own->memory);
+    }
+    free(all->workers);
+    return err;
+}
+
+static pontis_error *walk_all(const pontis_graph *graph, const pt_request *request, pt_reply *reply) {
+    walks all = {.graph = graph, .request = *request, .room = request->walk_length + 1};
+    all.chunk = PT_MIN(graph->local ? EMBEDDED_CHUNK : REMOTE_CHUNK, PT_MAX(request->rows, 1));
+    pontis_error *err = pt_request_check(graph->manifest, request, &(pt_shape){0});
+    if (!err)
+        err = pt_reply_begin_fixed(reply, (pt_shape){.arrays = PT_BIT(PT_ARRAY_NODES), .row_items = all.room},
+                                   request->rows);
+    if (err) return err;
+    uint64_t *offsets = pt_reply_offsets(reply);
+    all.paths = pt_reply_array(reply, PT_ARRAY_NODES);
+    all.lengths = offsets + 1;
+    err = run_chunks(&all);
+    for (size_t row = 0; !err && row < request->rows; row++) {
+        if (offsets[row] != row * all.room)
+            memmove(all.paths + offsets[row], all.paths + row * all.room,
+                    all.lengths[row] * sizeof *all.paths);
+        offsets[row + 1] += offsets[row];
+    }
+    return err;
+}
+
+static pontis_error *set_metapath(const pt_schema *schema, const pontis_options *options, pt_arena *memory,
+                                  pt_request *request) {
+    if (options->edge_types) return PT_ERROR(PT_EINVAL, "give a metapath or edge_types, not both");
+    pt_hop legs = {0};
+    pontis_error *err = pt_select_metapath(schema, options->metapath, memory, &legs);
+    request->group_count = legs.group_count;
+    request->groups = legs.groups;
+    return err;
+}
+
+pontis_error *pontis_walk(pontis_graph *graph, const uint64_t *starts, size_t count, size_t length,
+                          uint64_t seed, const pontis_options *options, pontis_result *result) {
+    pt_request request = {0};
+    pontis_error *err =
+        pt_result_begin(result, graph, &options, "walk",
+                        "weighted metapath p q restart first_position edge_types edge_splits excluded");
+    if (!err)
+        err = pt_select_neighbors(graph->manifest, options, starts, count, PT_ALL, &result->memory, &request);
+    if (!err && options->metapath)
+        err = set_metapath(&graph->manifest->schema, options, &result->memory, &request);
+    if (err) return pt_result_end(result, err);
+    request.query = &pt_walk_query;
+    request.arguments[PT_ARG_OTHERS] = starts;
+    request.seed = pt_subkey(seed, PT_MOST_HOPS); /* no hop's */
+    request.walk_length = (uint32_t)PT_MIN(length, UINT32_MAX);
+    request.walk_p = options->p;
+    request.walk_q = options->q;
+    request.walk_restart = options->restart;
+    return pt_result_end(result, walk_all(graph, &request, &result->reply));
+}

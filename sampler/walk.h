@@ -1,0 +1,74 @@
+/* A walk as a small state that any shard can carry on.
+ *
+ * A node2vec step (Grover and Leskovec, 2016) is drawn by rejection, as in KnightKing (Yang et al., 2019):
+ * propose a neighbour of the current node, and accept it with its bias. Only some trials need to know whether
+ * the previous node links to it, and those go to the previous node's shard. After PT_MOST_TRIALS the client
+ * draws from both whole rows instead. Every trial has its own place in the walker's stream, so the walk is
+ * the same wherever each part of it runs. */
+#pragma once
+
+#include "sampler/random.h"
+#include "sampler/row.h"
+
+#define PT_MOST_TRIALS 48
+#define PT_LONGEST_WALK (1 << 20)
+
+typedef enum {
+    PT_WALK_PROPOSING, /* needs the current node's row */
+    PT_WALK_CHECKING,  /* needs the previous node's */
+    PT_WALK_STALLED,   /* needs both */
+    PT_WALK_DONE,
+} pt_walk_stage;
+
+typedef struct {
+    uint64_t current, previous, candidate; /* `previous` is PT_NO_NODE at the start and after a restart */
+    uint32_t step;
+    uint16_t leg; /* of the metapath */
+    uint8_t trial, stage;
+} pt_walker;
+
+/* A proposal takes at most 16 numbers. */
+typedef enum { PT_FOR_PROPOSAL = 0, PT_FOR_ACCEPTANCE = 16, PT_FOR_RESTART = 17 } pt_walk_purpose;
+
+PT_INLINE pt_random pt_walker_random(pt_random stream, const pt_walker *walker, pt_walk_purpose purpose) {
+    const uint64_t place = ((uint64_t)walker->step << 8 | walker->trial) << 5 | purpose;
+    return (pt_random){stream.counter + place * PT_GOLDEN_STEP};
+}
+
+PT_INLINE double pt_walker_unit(pt_random stream, const pt_walker *walker, pt_walk_purpose purpose) {
+    pt_random random = pt_walker_random(stream, walker, purpose);
+    return pt_random_unit(&random);
+}
+
+/* Not for a walker that is stalled or done. */
+PT_INLINE uint64_t pt_walker_needs(const pt_walker *walker) {
+    return walker->stage == PT_WALK_CHECKING ? walker->previous : walker->current;
+}
+
+/* Takes a step. The leg is the caller's to advance. */
+PT_INLINE void pt_walker_move(pt_walker *walker, uint64_t node, uint32_t length) {
+    walker->previous = walker->current;
+    walker->current = node;
+    walker->trial = 0;
+    walker->stage = ++walker->step < length ? PT_WALK_PROPOSING : PT_WALK_DONE;
+}
+
+PT_INLINE void pt_walker_reject(pt_walker *walker) {
+    walker->stage = ++walker->trial < PT_MOST_TRIALS ? PT_WALK_PROPOSING : PT_WALK_STALLED;
+}
+
+/* The chances that a proposal is accepted: a step back, to a node that the previous one links to, or away. */
+typedef struct {
+    double back, linked, away;
+} pt_walk_bias;
+
+static inline pt_walk_bias pt_walk_bias_of(double p, double q) {
+    const double most = PT_MAX(PT_MAX(1 / p, 1 / q), 1.0);
+    return (pt_walk_bias){1 / p / most, 1 / most, 1 / q / most};
+}
+
+/* A stalled walker's step, among the current node's `count` neighbours and their weights (or NULL). Sorts
+ * `linked`, the previous node's. PT_NO_NODE if none has any weight. */
+uint64_t pt_walk_exact_step(const pt_walker *walker, pt_random stream, pt_walk_bias bias,
+                            const uint64_t *neighbors, const float *weights, size_t count, uint64_t *linked,
+                            size_t linked_count);
