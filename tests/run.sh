@@ -6,6 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 export PONTIS_BUILD=$PWD/build
 setup=(--tests)
+python=(build/venv/bin/python)
 if [[ ${1-} == --sanitize ]]; then
     PONTIS_BUILD+=/sanitize
     setup+=(--sanitize)
@@ -13,7 +14,13 @@ if [[ ${1-} == --sanitize ]]; then
 fi
 tools/setup.sh "${setup[@]}"
 
+if [[ $PONTIS_BUILD == */sanitize ]]; then
+    # Tests load libpontis into Python, which needs ASan to be there first, and leaks by design.
+    runtime="$(cc -print-file-name=libasan.so) libstdc++.so.6"
+    python=(env "LD_PRELOAD=$runtime" ASAN_OPTIONS=detect_leaks=0 "${python[@]}")
+fi
+
 status=0
 ctest --test-dir "$PONTIS_BUILD" --parallel "$(nproc)" --output-on-failure --no-tests=error || status=1
-build/venv/bin/python -m pytest "$@" || status=1
+"${python[@]}" -m pytest "$@" || status=1
 exit "$status"

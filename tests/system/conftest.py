@@ -6,17 +6,19 @@ import signal
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "capi", "naive")
 
 import harness  # noqa: E402 (it must follow the line above)
+from worlds import graph, model, world  # noqa: E402, F401 (fixtures)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _sanitizer_folder(tmp_path_factory):
     """Sends reports to files, so that those of children's children are seen too."""
     folder = tmp_path_factory.mktemp("sanitizers")
-    ours = f'exitcode={harness.SANITIZER_STATUS}:print_stacktrace=1:log_path="{folder}/report"'
+    ours = f'detect_leaks=1:exitcode={harness.SANITIZER_STATUS}:print_stacktrace=1:log_path="{folder}/report"'
     with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("LD_PRELOAD", raising=False)  # that was for this process: see tests/run.sh
         for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
             patch.setenv(name, f"{os.environ.get(name, '')}:{ours}")
         yield folder

@@ -1,0 +1,46 @@
+"""Fixtures: each random graph with its model, opened embedded and on clusters of several sizes."""
+
+import contextlib
+
+import pytest
+
+import capi
+import harness
+import naive
+
+VARIANTS = {"plain": (1, False, []), "typed": (2, True, []), "wide": (3, True, ["--wide_handles"])}
+CHUNK_BYTES = {1: "8M", 2: "64K", 3: "8M", 5: "8M"}
+
+
+@pytest.fixture(scope="session", params=VARIANTS)
+def world(request, tmp_path_factory, session_zookeeper):
+    seed, typed, args = VARIANTS[request.param]
+    model = naive.Model(seed, typed)
+    model.folder = model.write(tmp_path_factory.mktemp(request.param), *args)
+    with contextlib.ExitStack() as stack:
+        graphs = {"embedded": stack.enter_context(capi.Graph(data_dir=model.folder))}
+        places = {shards: session_zookeeper.new_args() for shards in CHUNK_BYTES}
+        model.servers = {
+            shards: [
+                stack.enter_context(harness.Server(model.folder, s, shards, *place)) for s in range(shards)
+            ]
+            for shards, place in places.items()
+        }
+        for shards, (_, zk_addr, _, zk_path) in places.items():
+            graph = capi.Graph(
+                zk_addr=zk_addr, zk_path=zk_path, chunk_bytes=CHUNK_BYTES[shards], threads=shards
+            )
+            graphs[f"on {shards} shards"] = stack.enter_context(graph)
+        model.bind(graphs["embedded"])
+        yield model, capi.Everywhere(graphs)
+
+
+@pytest.fixture
+def model(world):
+    return world[0]
+
+
+@pytest.fixture
+def graph(world):
+    """Every call on it also checks that all openings give the same bytes."""
+    return world[1]
