@@ -125,7 +125,7 @@ static pontis_error *ask_servers(const pontis_graph *graph, pt_router *router, c
     pontis_error *err = pt_reply_begin(reply, shape, request->rows);
     if (!err && shape.row_items) err = pt_reply_reserve(reply, request->rows * shape.row_items);
     if (err) return err;
-    if (graph->shard_count == 1)
+    if (graph->shard_count < 2)
         return pt_exchange_run(&router->exchange, &graph->remote,
                                &(pt_part){.request = *request, .reply = reply}, 1);
     err = split(graph, router, request, shape);

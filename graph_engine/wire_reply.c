@@ -5,7 +5,10 @@
 #define REPEATED(name)                                                                                       \
     { offsetof(Pontis__Reply, n_##name), offsetof(Pontis__Reply, name), sizeof *((Pontis__Reply *)0)->name }
 #define BYTES(name)                                                                                          \
-    { offsetof(Pontis__Reply, name.len), offsetof(Pontis__Reply, name.data), 1 }
+    {                                                                                                        \
+        offsetof(Pontis__Reply, name) + offsetof(ProtobufCBinaryData, len),                                  \
+            offsetof(Pontis__Reply, name) + offsetof(ProtobufCBinaryData, data), 1                           \
+    }
 
 static const struct {
     size_t count, data, unit;

@@ -111,13 +111,6 @@ static pontis_error *walk_chunk(const walks *all, worker *own, size_t first) {
     round_of_walkers *round = &own->round;
     pt_request request =
         pt_request_slice(&all->request, first, PT_MIN(all->chunk, all->request.rows - first));
-    if (!round->walkers) {
-        round->keys = pt_arena_alloc(&own->memory, 3 * all->chunk, sizeof(uint64_t));
-        if (round->keys) round->walkers = pt_arena_alloc(&own->memory, all->chunk, sizeof(pt_walker));
-        if (!round->walkers) return pt_out_of_memory();
-        round->starts = round->keys + all->chunk;
-        round->positions = round->starts + all->chunk;
-    }
     round->count = request.rows;
     for (size_t i = 0; i < round->count; i++) {
         round->starts[i] = request.arguments[PT_ARG_KEYS][i];
@@ -144,12 +137,23 @@ static void run_chunk(void *context, size_t chunk, size_t lane) {
     if (!own->err) own->err = walk_chunk(all, own, chunk * all->chunk);
 }
 
+static pontis_error *make_round(worker *own, size_t most) {
+    uint64_t *words = pt_arena_alloc(&own->memory, 3 * most, sizeof *words);
+    pt_walker *walkers = pt_arena_alloc(&own->memory, most, sizeof *walkers);
+    if (!words || !walkers) return pt_out_of_memory();
+    own->round = (round_of_walkers){0, words, words + most, words + 2 * most, walkers};
+    return NULL;
+}
+
 static pontis_error *run_chunks(walks *all) {
     const size_t lanes = pt_pool_threads(all->graph->pool);
     all->workers = calloc(lanes, sizeof *all->workers);
     if (!all->workers) return pt_out_of_memory();
-    pt_parallel_for(all->graph->pool, pt_ceil_div(all->request.rows, all->chunk), run_chunk, all);
+    const size_t chunks = pt_ceil_div(all->request.rows, all->chunk);
     pontis_error *err = NULL;
+    for (size_t lane = 0; !err && lane < PT_MIN(lanes, chunks); lane++)
+        err = make_round(&all->workers[lane], all->chunk);
+    if (!err) pt_parallel_for(all->graph->pool, chunks, run_chunk, all);
     for (worker *own = all->workers; own < all->workers + lanes; own++) {
         err = pt_error_first(err, own->err);
         pt_router_free(&own->router);

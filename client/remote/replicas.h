@@ -58,10 +58,10 @@ static inline bool pt_same_deployment(pt_deployment a, pt_deployment b) {
     return a.fingerprint == b.fingerprint && a.shard_num == b.shard_num;
 }
 
-/* These three are called with the lock. */
-pontis_error *pt_roster_list(void *roster, const char *address);
+/* These three are called with the lock. A `context` is the roster. */
+pontis_error *pt_roster_list(void *context, const char *address);
 void pt_roster_index(pt_roster *roster);
 void pt_replica_fail(pt_replica *replica, pontis_error *failure);
 
 void pt_replica_free(pt_replica *replica);
-void *pt_roster_watch(void *roster);
+void *pt_roster_watch(void *context);

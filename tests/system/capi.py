@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import itertools
 import re
 from ctypes import byref, c_char_p, c_double, c_int, c_uint32, c_uint64, c_void_p
 
@@ -43,7 +44,7 @@ def _c_type(declaration):
 
 @functools.cache
 def library():
-    """The signatures come from the header, so a function that it declares and the library lacks fails here."""
+    """The signatures come from the header itself."""
     loaded = ctypes.CDLL(str(harness.BUILD / "lib" / "libpontis.so"))
     for result, name, arguments in re.findall(r"\nPONTIS_API ([^(]*?)(pontis_\w+)\(([^)]*)\);", HEADER):
         function = getattr(loaded, name)
@@ -129,7 +130,7 @@ def read_blocks(blocks):
 def rows(result, name="nodes", hop=""):
     """An array of a result or of a hop, as a list for each row."""
     values, offsets = result[f"{name}{hop}"].tolist(), result[f"offsets{hop}"].tolist()
-    return [values[begin:end] for begin, end in zip(offsets, offsets[1:], strict=False)]
+    return [values[begin:end] for begin, end in itertools.pairwise(offsets)]
 
 
 def same_bytes(a, b):

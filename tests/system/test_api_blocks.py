@@ -84,7 +84,7 @@ def test_fanouts_by_type_and_by_hop(model, graph):
             for name in model.edge_types:
                 available = len(model.visible(model.nodes[node], edge_types=name))
                 assert len({e for e in edges if e.type == name}) == min(wanted.get(name, 0), available)
-    with pytest.raises(capi.Error, match="EINVAL: the hop .* gives an edge type two fan-outs"):
+    with pytest.raises(capi.Error, match=r"EINVAL: the hop .* gives an edge type two fan-outs"):
         graph.sample_blocks([0], f"{first}:1+{first}|{last}:2", 0)
 
 

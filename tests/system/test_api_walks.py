@@ -1,6 +1,7 @@
 """Walks against their exact distributions."""
 
 import collections
+import itertools
 
 import pytest
 
@@ -110,7 +111,7 @@ def test_only_a_dead_end_stops_a_walk(model, graph, weighted):
     assert [path[0] for path in paths] == list(model.handles) * 20
     assert {1, 26} < {len(path) for path in paths} <= set(range(1, 27))
     for path in paths:
-        assert all(node in targets[before] for before, node in zip(path, path[1:], strict=False))
+        assert all(node in targets[before] for before, node in itertools.pairwise(path))
         assert len(path) == 26 or not targets[path[-1]]
 
 

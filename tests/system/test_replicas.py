@@ -90,7 +90,7 @@ def test_a_shard_that_is_lost_is_named_and_then_found_again(
     with connect(zk_args, connect_timeout=1) as graph:
         for server in servers[1]:
             server.kill()
-        with pytest.raises(capi.Error, match="EUNAVAILABLE: .*shard 1 of 2 has no server under /"):
+        with pytest.raises(capi.Error, match=r"EUNAVAILABLE: .*shard 1 of 2 has no server under /"):
             sample(graph, 0)
         assert start_server(ring_graph, 1, 2, *zk_args).address
         assert capi.same_bytes(sample(graph, 0), sample(embedded, 0))
@@ -126,7 +126,7 @@ def test_two_builds_are_never_mixed(ring_graph, tmp_path, start_server):
     with capi.Graph(servers=f"{ours.address},{partner.address}", connect_timeout=1) as graph:
         partner.kill()
         assert start_server(other, 1, 2, "--listen", partner.address).address
-        with pytest.raises(capi.Error, match="EUNAVAILABLE: .*shard 1 of 2 has no server"):
+        with pytest.raises(capi.Error, match=r"EUNAVAILABLE: .*shard 1 of 2 has no server"):
             sample(graph, 0)
 
 

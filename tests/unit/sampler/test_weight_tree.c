@@ -22,9 +22,11 @@ static void every_range_agrees_with_a_scan(void **state) {
             const uint64_t end = begin + 1 + pt_random_below(&random, sizes[s] - begin);
             double sum = 0;
             uint64_t last = begin;
-            for (uint64_t i = begin; i < end; sum += weights[i++]) {
+            for (uint64_t i = begin; i < end; i++) {
                 if (!weights[i]) continue;
-                assert_int_equal(pt_weight_tree_find(&tree, begin, end, sum), last = i);
+                assert_int_equal(pt_weight_tree_find(&tree, begin, end, sum), i);
+                sum += weights[i];
+                last = i;
             }
             assert_true(pt_weight_tree_sum(&tree, begin, end) == sum);
             assert_int_equal(pt_weight_tree_find(&tree, begin, end, sum + 1), last);
