@@ -217,8 +217,8 @@ static void take_back(pt_graph_writer *graph) {
     for (size_t p = 0; p < graph->plan.partition_count; p++)
         if (graph->partitions[p].is_new)
             remove_file(graph, pt_partition_file_name(p, graph->partitions[p].checksum).text);
-    if (graph->existing_length == SIZE_MAX) return;
     char *path = graph->folder;
+    if (!path || graph->existing_length == SIZE_MAX) return;
     for (size_t length = strlen(path); length > graph->existing_length;
          length = parent_length(path, length)) {
         path[length] = '\0';

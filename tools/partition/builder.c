@@ -11,6 +11,7 @@
  * reserve for buffers and the allocator. */
 #define MEMORY_SHARES 4
 #define LARGEST_LANE ((size_t)64 << 20)
+#define LONGEST_NOTE 8192
 #define SMALLEST_LANE ((size_t)16 << 10)
 
 pontis_error *pt_builder_open(const pt_partition_settings *settings, pt_builder **out) {
@@ -74,14 +75,12 @@ static const char *keep(pt_builder *builder, const char *text) {
 }
 
 pontis_error *pt_builder_note(pt_builder *builder, const char *format, ...) {
-    char *text = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    const int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    if (length < 0) return pt_out_of_memory();
-    const char *note = keep(builder, text);
-    free(text);
+    char line[LONGEST_NOTE];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(line, sizeof line, format, values);
+    va_end(values);
+    const char *note = keep(builder, line);
     return note ? pt_buffer_append(&builder->notes, (const void *)&note, sizeof note) : pt_out_of_memory();
 }
 

@@ -54,9 +54,10 @@ static pontis_error *turn_to(table_import *job, const pt_table *table) {
 static pontis_error *survey_row(void *context, size_t lane, pt_row *row) {
     const table_import *job = context;
     pt_survey *survey = &job->lanes[lane].survey;
-    const pt_span *named = reach(job, row, PT_ROLE_TYPE);
+    row->field = job->table->field_of[PT_ROLE_TYPE];
+    const pt_span name = row->field == PT_NO_FIELD ? type_name(job->table) : row->cells[row->field];
     uint32_t type = 0;
-    pontis_error *err = pt_survey_add_type(survey, named ? *named : type_name(job->table), &type);
+    pontis_error *err = pt_survey_add_type(survey, name, &type);
     for (size_t i = 0; !err && i < survey->feature_count; i++) {
         row->field = job->fields[i];
         if (row->field != PT_NO_FIELD)
