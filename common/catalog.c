@@ -25,7 +25,7 @@ const char *pt_catalog_usage(pt_buffer *text, const char *opening, const pt_cata
     for (; !err && *catalogs; catalogs++) {
         err = pt_buffer_printf(text, "\nThe %ss:\n", (*catalogs)->noun);
         for (size_t i = 0; !err && entry_at(*catalogs, i)->name; i++)
-            err = pt_buffer_printf(text, "  %-27s %s\n", entry_at(*catalogs, i)->name,
+            err = pt_buffer_printf(text, "  %-28s %s\n", entry_at(*catalogs, i)->name,
                                    entry_at(*catalogs, i)->summary);
     }
     const char *usage = err ? opening : text->data;

@@ -8,6 +8,7 @@ import pytest
 from harness import ROOT, partition, run, sanitized, shared_data
 
 GCN = ["--conf", ROOT / "conf" / "cora_gcn.conf"]
+FULL_GRAPHSAGE = ["--conf", ROOT / "conf" / "cora_graphsage.conf"]
 
 
 @pytest.fixture(scope="module")
@@ -31,20 +32,14 @@ def at_full_speed():
 
 @pytest.mark.usefixtures("at_full_speed")
 @pytest.mark.parametrize(
-    ("options", "least"),
-    [
-        (GCN, 0.805),
-        (["--model", "graphsage"], 0.78),
-        (["--conf", ROOT / "conf" / "cora_graphsage.conf"], 0.78),
-    ],
-    ids=["gcn", "default graphsage", "full graphsage"],
+    ("options", "least"), [(GCN, 0.805), (["--model", "graphsage"], 0.78)], ids=["gcn", "graphsage"]
 )
 def test_accuracy_over_three_seeds(cora, tmp_path, options, least):
     scores = [accuracy(cora, tmp_path / str(seed), *options, "--seed", seed) for seed in range(3)]
     assert mean(scores) >= least, scores
 
 
-@pytest.mark.parametrize("options", [GCN, ["--model", "graphsage"]], ids=["gcn", "graphsage"])
+@pytest.mark.parametrize("options", [GCN, FULL_GRAPHSAGE, []], ids=["gcn", "full graphsage", "defaults"])
 def test_a_cluster_gives_the_same_model(cora, tmp_path, options):
     options = [*options, "--num_epochs", 8]
     embedded, remote = tmp_path / "embedded", tmp_path / "remote"

@@ -19,6 +19,8 @@ static const workload workloads[] = {
      pt_bench_sample},
     {{"sample_weighted", "The same, by edge weight."}, pt_bench_sample_weighted},
     {{"load", "Sample, and gather the features of every node."}, pt_bench_load},
+    {{"walk", "Uniform walks of 80 steps from 100,000 nodes."}, pt_bench_walk},
+    {{"node2vec", "The same with p = 0.5 and q = 2."}, pt_bench_node2vec},
     {{"train", "GraphSAGE on those batches: three layers of 256, Adam, no dropout."}, pt_bench_train},
     {{0}, NULL},
 };

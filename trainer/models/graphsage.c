@@ -6,8 +6,8 @@ pt_tensor *pt_graphsage(pt_net *net, pt_tensor *features) {
     pt_tensor *h = features;
     for (size_t layer = 0; layer < net->layers; layer++) {
         h = pt_net_dropout(net, h);
-        pt_tensor *self = pt_layer_weight(net, layer, "self", h->cols);
-        pt_tensor *neighbors = pt_layer_weight(net, layer, "neighbors", h->cols);
+        pt_tensor *self = pt_layer_weight(net, layer, "self", h->cols, PT_INIT_FAN_IN);
+        pt_tensor *neighbors = pt_layer_weight(net, layer, "neighbors", h->cols, PT_INIT_FAN_IN);
         const pt_term terms[] = {{h, self}, pt_neighbor_term(net->tape, &net->edges[layer], h, neighbors)};
         h = pt_layer_output(net, layer, terms, PT_COUNT(terms));
     }

@@ -32,7 +32,8 @@ pt_forward pt_graphsage, pt_gcn;
 pontis_error *pt_model_initialize(const pt_model *model, pt_net net, size_t inputs, uint64_t seed);
 
 /* For forward code. A layer's matrix [rows, its width] of this name: */
-pt_tensor *pt_layer_weight(pt_net *net, size_t layer, const char *name, size_t rows);
+pt_tensor *pt_layer_weight(pt_net *net, size_t layer, const char *name, size_t rows,
+                           pt_initializer initializer);
 /* Its output: the sum of the terms and a bias, through a ReLU unless it is the last. */
 pt_tensor *pt_layer_output(pt_net *net, size_t layer, const pt_term *terms, size_t term_count);
 /* Each call gets a mask of its own. */

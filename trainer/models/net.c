@@ -35,9 +35,9 @@ static size_t width(const pt_net *net, size_t layer) {
     return is_last(net, layer) ? net->outputs : net->dim;
 }
 
-pt_tensor *pt_layer_weight(pt_net *net, size_t layer, const char *name, size_t rows) {
-    return use_variable(net,
-                        (pt_variable){name, layer, rows, width(net, layer), .initializer = PT_INIT_GLOROT});
+pt_tensor *pt_layer_weight(pt_net *net, size_t layer, const char *name, size_t rows,
+                           pt_initializer initializer) {
+    return use_variable(net, (pt_variable){name, layer, rows, width(net, layer), .initializer = initializer});
 }
 
 pt_tensor *pt_layer_output(pt_net *net, size_t layer, const pt_term *terms, size_t term_count) {

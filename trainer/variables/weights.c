@@ -28,11 +28,11 @@ const pt_variable *pt_weights_find(const pt_weights *weights, const char *name, 
     }
 }
 
-/* Glorot and Bengio, 2010: uniform, with a variance of 2 / (rows + cols). */
-static void fill_glorot(float *values, const pt_variable *variable, uint64_t key) {
+static void fill_uniform(float *values, const pt_variable *variable, uint64_t key) {
     for (const char *c = variable->name; *c; c++) key = pt_subkey(key, (unsigned char)*c);
     pt_random random = pt_random_stream(key, variable->layer);
-    const double bound = sqrt(6.0 / (double)(variable->rows + variable->cols));
+    const double rows = (double)variable->rows, cols = (double)variable->cols;
+    const double bound = sqrt(variable->initializer == PT_INIT_GLOROT ? 6 / (rows + cols) : 1 / rows);
     for (size_t i = 0; i < variable->rows * variable->cols; i++)
         values[i] = (float)(bound * (2 * pt_random_unit(&random) - 1));
 }
@@ -44,8 +44,8 @@ pontis_error *pt_weights_initialize(pt_weights *weights, uint64_t seed) {
         return PT_ERROR(PT_ENOMEM, "out of memory: a model of %zu weights", weights->size);
     for (size_t i = 0; pt_weights_at(weights, i); i++) {
         const pt_variable *variable = pt_weights_at(weights, i);
-        if (variable->initializer == PT_INIT_GLOROT)
-            fill_glorot(weights->values + variable->offset, variable, seed);
+        if (variable->initializer != PT_INIT_ZERO)
+            fill_uniform(weights->values + variable->offset, variable, seed);
     }
     return NULL;
 }

@@ -4,7 +4,11 @@
 
 #include "common/buffer.h"
 
-typedef enum { PT_INIT_ZERO, PT_INIT_GLOROT } pt_initializer;
+typedef enum {
+    PT_INIT_ZERO,
+    PT_INIT_GLOROT, /* uniform within sqrt(6 / (rows + cols)): Glorot and Bengio, 2010 */
+    PT_INIT_FAN_IN, /* uniform within sqrt(1 / rows), as in PyTorch's Linear */
+} pt_initializer;
 
 typedef struct {
     const char *name; /* a literal: it is kept, not copied */
