@@ -7,6 +7,8 @@
 #include "sampler/pick.h"
 
 #define MOST_LANES 128
+#define PLAIN_LANES 64 /* each step is shorter, and more of them only crowd the TLB */
+#define READ_ONCE 1
 #define PATH_ROOM ((size_t)1 << 16) /* nodes, for all lanes together, unless one walk alone is longer */
 
 _Static_assert(sizeof(pt_walker) == PT_WALKER_WORDS * sizeof(uint64_t), "a walker travels as words");
@@ -87,7 +89,7 @@ static pontis_error *select_row(const group *g, const lane *l, const uint64_t *t
                          g->scratch, out);
 }
 
-PT_INLINE pontis_error *propose(group *g, bool simple) {
+static pontis_error *propose(group *g) {
     const size_t count = g->proposing.count;
     size_t proposed = 0;
     for (size_t i = 0; i < count; i++) {
@@ -96,12 +98,12 @@ PT_INLINE pontis_error *propose(group *g, bool simple) {
         const uint64_t node = l->walker.current - adjacency->first_node;
         pt_span span;
         pt_row row = pt_whole_row(adjacency, node, &span);
-        if (!simple && g->weighted) row.heaviest = adjacency->heaviest[node];
-        pontis_error *err = simple || g->whole_rows ? NULL : select_row(g, l, NULL, &row);
+        if (g->weighted) row.heaviest = adjacency->heaviest[node];
+        pontis_error *err = g->whole_rows ? NULL : select_row(g, l, NULL, &row);
         if (err) return err;
         pt_random random = pt_walker_random(l->stream, &l->walker, PT_FOR_PROPOSAL);
         uint64_t index = 0;
-        if (!simple && g->weighted)
+        if (g->weighted)
             row.size *= pt_pick_weighted(&random, &row, &adjacency->weights, 1, &index);
         else
             index = pt_random_below(&random, row.size);
@@ -145,15 +147,12 @@ PT_INLINE void weigh_candidate(const group *g, lane *l) {
     }
 }
 
-PT_INLINE void decide(group *g, bool simple) {
+static void decide(group *g) {
     const size_t count = g->deciding.count;
     for (size_t i = 0; i < count; i++) {
         lane *l = g->deciding.lanes[i];
         l->walker.candidate = pt_index_at(l->adjacency->neighbors, l->position);
-        if (simple)
-            move(g, l, l->walker.candidate);
-        else
-            weigh_candidate(g, l);
+        weigh_candidate(g, l);
         enqueue(g, l);
     }
 }
@@ -208,15 +207,83 @@ static pontis_error *check(group *g) {
     return NULL;
 }
 
-/* `simple` is a constant, so that plain uniform walks get a loop without the other cases. */
-PT_INLINE pontis_error *run_group(group *g, bool simple) {
+static pontis_error *run_group(group *g) {
     pontis_error *err = NULL;
     while (!err && (g->proposing.count || g->checking.count)) {
-        err = propose(g, simple);
-        if (!err) decide(g, simple);
-        if (!err && g->checking.count) err = check(g);
+        err = propose(g);
+        if (!err) decide(g);
+        if (!err) err = check(g);
     }
     return err;
+}
+
+/* What a plain uniform walk needs of its lane. */
+typedef struct {
+    const void *wanted; /* its row's offsets, then its neighbour */
+    const pt_adjacency *adjacency;
+    pt_random random;
+    uint64_t *path_end, *path_limit;
+    lane *lane;
+} runner;
+
+/* Brings the lane up to date, and gives the runner's place to the last one. */
+static runner *retire(runner *r, const runner *last, uint32_t length, bool dead_end) {
+    pt_walker *walker = &r->lane->walker;
+    for (uint64_t **taken = &r->lane->path_end; *taken < r->path_end; ++*taken)
+        pt_walker_move(walker, **taken, length);
+    if (dead_end) walker->stage = PT_WALK_DONE;
+    *r = *last;
+    return r;
+}
+
+/* Each returns false when the runner leaves the group. */
+PT_INLINE bool pick_edge(runner *r, uint64_t per_step) {
+    const pt_index row = {r->wanted, r->adjacency->offsets.wide};
+    const uint64_t begin = pt_index_at(row, 0), degree = pt_index_at(row, 1) - begin;
+    pt_random random = r->random;
+    r->random.counter += per_step;
+    r->wanted = pt_index_address(r->adjacency->neighbors, begin + pt_random_below(&random, degree));
+    __builtin_prefetch(r->wanted, 0, READ_ONCE);
+    return __builtin_expect(degree > 0, 1);
+}
+
+PT_INLINE bool follow_edge(runner *r, const pt_handle_map *map, const pt_partition *partitions) {
+    const uint64_t node = pt_index_at((pt_index){r->wanted, r->adjacency->neighbors.wide}, 0);
+    const pt_partition *part = &partitions[pt_partition_of(map, node)];
+    *r->path_end++ = node;
+    if (__builtin_expect(r->path_end == r->path_limit || !pt_partition_is_loaded(part), 0)) return false;
+    r->adjacency = &part->adjacency;
+    r->wanted = pt_index_address(part->adjacency.offsets, node - part->adjacency.first_node);
+    __builtin_prefetch(r->wanted, 0, READ_ONCE);
+    return true;
+}
+
+/* The same steps as run_group() takes, for plain uniform walks. A prefetch holds its place in the CPU's
+ * window until its page is found, so the fewer instructions lie between two, the more of them overlap. */
+static void run_plain_group(group *g) {
+    const pt_handle_map map = g->shard->manifest->maps[PT_NODES];
+    const pt_partition *partitions = g->shard->partitions;
+    const uint32_t length = g->request->walk_length;
+    const uint64_t per_step =
+        pt_walker_random((pt_random){0}, &(pt_walker){.step = 1}, PT_FOR_PROPOSAL).counter;
+    runner runners[MOST_LANES], *end = runners;
+    for (size_t i = 0; i < g->proposing.count; i++) {
+        lane *l = g->proposing.lanes[i];
+        *end++ =
+            (runner){pt_index_address(l->adjacency->offsets, l->walker.current - l->adjacency->first_node),
+                     l->adjacency,
+                     pt_walker_random(l->stream, &l->walker, PT_FOR_PROPOSAL),
+                     l->path_end,
+                     l->path_end + (length - l->walker.step),
+                     l};
+    }
+    g->proposing.count = 0;
+    while (end > runners) {
+        for (runner *r = runners; r < end;)
+            r = pick_edge(r, per_step) ? r + 1 : retire(r, --end, length, true);
+        for (runner *r = runners; r < end;)
+            r = follow_edge(r, &map, partitions) ? r + 1 : retire(r, --end, length, false);
+    }
 }
 
 static void start_lane(group *g, size_t row, uint64_t *path, lane *l) {
@@ -247,9 +314,9 @@ static pontis_error *walk(const pt_shard *shard, const pt_request *request, uint
                .weighted = request->choice == PT_DRAW_BY_WEIGHT && schema->weighted[PT_EDGES],
                .second_order = request->walk_p != 1 || request->walk_q != 1,
                .bias = pt_walk_bias_of(request->walk_p, request->walk_q)};
-    const bool simple = g.whole_rows && !g.weighted && !g.second_order && !(request->walk_restart > 0);
+    const bool plain = g.whole_rows && !g.weighted && !g.second_order && !(request->walk_restart > 0);
     const size_t room = request->walk_length + 1,
-                 lane_count = PT_MIN(pt_ceil_div(PATH_ROOM, room), MOST_LANES);
+                 lane_count = PT_MIN(pt_ceil_div(PATH_ROOM, room), plain ? PLAIN_LANES : MOST_LANES);
     pontis_error *err = pt_buffer_reserve(&reply->scratch[1], lane_count * room, sizeof(uint64_t));
     uint64_t *paths = reply->scratch[1].data;
     pt_walker *walkers = pt_reply_array(reply, PT_ARRAY_WALKERS);
@@ -257,7 +324,8 @@ static pontis_error *walk(const pt_shard *shard, const pt_request *request, uint
     while (!err && reply->rows < request->rows && pt_reply_items(reply) < enough) {
         const size_t count = PT_MIN(lane_count, request->rows - reply->rows);
         for (size_t i = 0; i < count; i++) start_lane(&g, reply->rows + i, paths + i * room, &lanes[i]);
-        err = simple ? run_group(&g, true) : run_group(&g, false);
+        if (plain) run_plain_group(&g);
+        err = run_group(&g);
         for (size_t i = 0; !err && i < count; i++) {
             walkers[reply->rows] = lanes[i].walker;
             err = pt_reply_add_row(reply, PT_ARRAY_NODES, paths + i * room,
