@@ -1,5 +1,6 @@
 /* A ring of batches. Each is made by one job on the graph's threads, and is started again, for a later
  * number, as soon as the caller has moved past it. */
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "client/blocks/blocks.h"
@@ -15,7 +16,7 @@
 enum { SHUFFLE_STREAM, SAMPLE_STREAM };
 
 struct pontis_batch {
-    const pontis_loader *loader;
+    pontis_loader *loader;
     uint64_t number;
     pontis_future future;
     pt_buffer seeds;
@@ -37,6 +38,8 @@ struct pontis_loader {
     pontis_batch *ring;
     uint64_t started, delivered;
     pontis_error *failure; /* once a batch is lost, every later call says so */
+    _Atomic uint64_t
+        first_lost; /* no batch after it will be delivered, so none need wait out a timeout of its own */
 };
 
 static pontis_error *choose_seeds(pontis_batch *batch, size_t *count) {
@@ -63,7 +66,8 @@ static pt_request feature_request(const pontis_loader *loader, size_t index, con
 
 static pontis_error *make_batch(pontis_graph *graph, void *context) {
     pontis_batch *batch = context;
-    const pontis_loader *loader = batch->loader;
+    pontis_loader *loader = batch->loader;
+    if (batch->number > loader->first_lost) return PT_ERROR(PT_ECANCELLED, "an earlier batch failed");
     pontis_blocks *blocks = &batch->blocks;
     const uint64_t seed = pt_subkey(pt_subkey(loader->seed, SAMPLE_STREAM), batch->number);
     size_t seed_count = 0;
@@ -74,6 +78,7 @@ static pontis_error *make_batch(pontis_graph *graph, void *context) {
             loader, i, blocks->nodes.data, i < loader->features.count ? blocks->node_count : seed_count);
         err = pt_route(graph, &blocks->router, &request, &batch->fetched[i].reply);
     }
+    if (err) loader->first_lost = batch->number;
     return err;
 }
 
@@ -133,7 +138,8 @@ pontis_error *pontis_loader_new(pontis_graph *graph, const char *fanouts, uint64
                               .shuffle = options->shuffle,
                               .seed = seed,
                               .batch_size = options->batch_size,
-                              .stride = options->workers};
+                              .stride = options->workers,
+                              .first_lost = UINT64_MAX};
     err = plan_batches(loader, fanouts, options);
     /* One more than those made ahead, for the batch that the caller holds. */
     if (!err)

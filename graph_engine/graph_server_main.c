@@ -29,14 +29,17 @@ static const pt_option option_table[] = {
     {"threads", PT_OPTION_COUNT, MEMBER(threads), "N", "0", 0, 1024,
      "Queries answered at once; 0 is one per CPU."},
     {"mmap", PT_OPTION_FLAG, MEMBER(mmap),
-     .help = "Map the files instead of reading them, for a shard larger than memory."},
+     .help = "Map the files instead of reading them, for a shard larger than memory. Nothing may then write "
+             "to them."},
     {0},
 };
 
 static pontis_error *serve(pt_program *program, void *context) {
-    (void)program;
+
     const pt_service_settings *settings = context;
     if (!settings->data_dir) return PT_ERROR(PT_EINVAL, "--data_dir is required");
+    if (settings->shard_num > 1 && !pt_options_given(program->tables[0], "shard_idx"))
+        return PT_ERROR(PT_EINVAL, "with several shards, --shard_idx must say which one to serve");
     pt_service *service = NULL;
     pontis_error *err = pt_service_start(settings, &service);
     if (err) return err;

@@ -24,6 +24,7 @@ struct pt_replica {
     bool listed; /* by ZooKeeper or the user; one that no longer is serves as a last resort */
     pt_replica_state state;
     pontis_error *failure; /* the latest */
+    double failed_at;
 
     /* As it last described itself. */
     pt_deployment deployment;

@@ -49,10 +49,10 @@ static pt_deployment best_deployment(const pt_roster *roster) {
     return best ? best->deployment : (pt_deployment){0};
 }
 
-static pontis_error *describe_replica(const pt_replica *replica, pt_buffer *text) {
+static pontis_error *describe_replica(const pt_replica *replica, bool is_wanted, pt_buffer *text) {
     if (replica->state == PT_REPLICA_UNTRIED)
         return pt_buffer_printf(text, "; %s has not answered", replica->address);
-    if (replica->state == PT_REPLICA_FAILED)
+    if (replica->state == PT_REPLICA_FAILED || (replica->failure && is_wanted))
         return pt_buffer_printf(text, "; %s: %s", replica->address, replica->failure->message);
     return pt_buffer_printf(text, "; %s %s shard %u of %u of build %016" PRIx64, replica->address,
                             replica->state == PT_REPLICA_LOADING ? "is loading" : "serves", replica->shard,
@@ -64,18 +64,18 @@ static pontis_error *explain(const pt_roster *roster, pt_code code, pt_deploymen
                              uint32_t shard) {
     pt_buffer text = {0};
     pontis_error *trouble = roster->registry ? pt_registry_trouble(roster->registry) : NULL;
-    pontis_error *err = deployment.shard_num
-                            ? pt_buffer_printf(&text, "shard %u of %u has no server %s", shard,
-                                               deployment.shard_num, roster->place)
-                            : pt_buffer_printf(&text, "there is no server %s", roster->place);
-    if (!err && trouble) err = pt_buffer_printf(&text, "; %s", trouble->message);
+    pontis_error *err = trouble ? pt_buffer_printf(&text, "%s, and ", trouble->message) : NULL;
+    if (!err && deployment.shard_num)
+        err = pt_buffer_printf(&text, "shard %u of %u has no server %s", shard, deployment.shard_num,
+                               roster->place);
+    else if (!err)
+        err = pt_buffer_printf(&text, "there is no server %s", roster->place);
     size_t named = 0;
     for (const pt_replica *replica = roster->replicas; !err && replica && named < REPLICAS_NAMED;
          replica = replica->next) {
-        if (replica->deployment.shard_num && pt_same_deployment(replica->deployment, deployment) &&
-            replica->shard != shard)
-            continue;
-        err = describe_replica(replica, &text);
+        const bool is_ours = deployment.shard_num && pt_same_deployment(replica->deployment, deployment);
+        if (is_ours && replica->shard != shard) continue;
+        err = describe_replica(replica, is_ours && replica->state == PT_REPLICA_SERVING, &text);
         named++;
     }
     if (!err) err = PT_ERROR(code, "%s", (const char *)text.data);
@@ -119,6 +119,24 @@ static bool any_untried(const pt_roster *roster) {
     return false;
 }
 
+/* Under one ZooKeeper path a second build is a roll-out. In a list of servers it can only be a mistake. */
+static pontis_error *notice_other_build(const pt_roster *roster) {
+    const pt_replica *other = roster->replicas;
+    while (other &&
+           (other->state < PT_REPLICA_LOADING || other->deployment.fingerprint == roster->pinned.fingerprint))
+        other = other->next;
+    if (!other) return NULL;
+    if (!roster->registry)
+        return PT_ERROR(PT_EMISMATCH,
+                        "the servers given have different graphs: %s has build %016" PRIx64
+                        ", and others have %016" PRIx64,
+                        other->address, other->deployment.fingerprint, roster->pinned.fingerprint);
+    pt_log(PT_LOG_WARNING,
+           "using build %016" PRIx64 ", the newest that is complete; %s, also %s, has build %016" PRIx64,
+           roster->pinned.fingerprint, other->address, roster->place, other->deployment.fingerprint);
+    return NULL;
+}
+
 static pontis_error *pin_deployment(pt_roster *roster) {
     waiting wait = {.code = PT_ETIMEOUT, .since = pt_now()};
     pontis_error *err = NULL;
@@ -133,7 +151,7 @@ static pontis_error *pin_deployment(pt_roster *roster) {
                    !pt_wait_until(&roster->changed, &roster->lock, wait.since + STRAGGLER_SECONDS)) {
             roster->pinned = best;
             roster->of_shard = calloc(best.shard_num, sizeof(pt_replica *));
-            if (!roster->of_shard) err = pt_out_of_memory();
+            err = roster->of_shard ? notice_other_build(roster) : pt_out_of_memory();
         }
     }
     pt_roster_index(roster);
@@ -246,12 +264,14 @@ pontis_error *pt_roster_acquire(pt_roster *roster, uint32_t shard, double since,
     pontis_error *err = NULL;
     *out = NULL;
     pthread_mutex_lock(&roster->lock);
-    /* A server that passes its probes and fails its calls must not keep a caller for ever. */
-    const bool too_late = pt_now() - since > roster->connect_timeout;
-    if (too_late) err = wait_for_shard(roster, &wait, roster->pinned, shard);
     while (!err) {
+        /* A server that passes its probes and fails its calls must not keep a caller for ever, but each one
+         * gets its chance, however long the others took. */
+        const bool may_repeat = pt_now() - since < roster->connect_timeout;
         for (pt_replica *replica = roster->of_shard[shard]; replica; replica = replica->next_of_shard)
-            if (replica->state == PT_REPLICA_SERVING && (!*out || is_better(replica, *out))) *out = replica;
+            if (replica->state == PT_REPLICA_SERVING && (may_repeat || replica->failed_at < since) &&
+                (!*out || is_better(replica, *out)))
+                *out = replica;
         if (*out) break;
         err = wait_for_shard(roster, &wait, roster->pinned, shard);
     }

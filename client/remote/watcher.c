@@ -34,6 +34,7 @@ pontis_error *pt_roster_list(void *context, const char *address) {
 void pt_replica_fail(pt_replica *replica, pontis_error *failure) {
     pt_error_free(replica->failure);
     replica->failure = failure;
+    replica->failed_at = pt_now();
     replica->state = PT_REPLICA_FAILED;
 }
 

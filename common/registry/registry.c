@@ -183,8 +183,13 @@ static void *keep_registered(void *context) {
 
 static pontis_error *check_place(const char *zk_addr, const char *zk_path) {
     if (!zk_addr || !zk_path) return PT_ERROR(PT_EINVAL, "zk_addr and zk_path go together");
-    if (zk_path[0] != '/' || strstr(zk_path, "//"))
-        return PT_ERROR(PT_EINVAL, "zk_path must look like /NAME or /NAME/NAME, not \"%s\"", zk_path);
+    bool sound = zk_path[0] == '/';
+    for (const char *at = zk_path; sound && *at; at++) {
+        const size_t length = strcspn(at + 1, "/");
+        const bool only_dots = length <= 2 && strspn(at + 1, ".") == length; /* "", "." or ".." */
+        sound = (unsigned char)*at >= ' ' && (*at != '/' || !at[1] || !only_dots);
+    }
+    if (!sound) return PT_ERROR(PT_EINVAL, "zk_path must look like /NAME or /NAME/NAME, not \"%s\"", zk_path);
     return pt_address_list_visit("zk_addr", zk_addr, NULL, NULL);
 }
 

@@ -13,13 +13,17 @@ static const struct {
     pt_code code;
     grpc_status_code status;
 } statuses[] = {
-    {PT_EINVAL, GRPC_STATUS_INVALID_ARGUMENT},    {PT_ENOTFOUND, GRPC_STATUS_NOT_FOUND},
-    {PT_ERANGE, GRPC_STATUS_OUT_OF_RANGE},        {PT_ELIMIT, GRPC_STATUS_RESOURCE_EXHAUSTED},
-    {PT_ENOMEM, GRPC_STATUS_RESOURCE_EXHAUSTED},  {PT_EDATA, GRPC_STATUS_DATA_LOSS},
-    {PT_ETIMEOUT, GRPC_STATUS_DEADLINE_EXCEEDED}, {PT_EMISMATCH, GRPC_STATUS_FAILED_PRECONDITION},
+    {PT_EINVAL, GRPC_STATUS_INVALID_ARGUMENT},
+    {PT_ENOTFOUND, GRPC_STATUS_NOT_FOUND},
+    {PT_ERANGE, GRPC_STATUS_OUT_OF_RANGE},
+    {PT_ELIMIT, GRPC_STATUS_RESOURCE_EXHAUSTED},
+    {PT_EDATA, GRPC_STATUS_DATA_LOSS},
+    {PT_ETIMEOUT, GRPC_STATUS_DEADLINE_EXCEEDED},
+    {PT_EMISMATCH, GRPC_STATUS_FAILED_PRECONDITION},
     {PT_EUNSUPPORTED, GRPC_STATUS_UNIMPLEMENTED},
 };
 
+/* Any other failure is the server's own, such as its memory running out, so another may do better. */
 grpc_status_code pt_rpc_status_of(pt_code code) {
     for (size_t i = 0; i < PT_COUNT(statuses); i++)
         if (statuses[i].code == code) return statuses[i].status;

@@ -84,6 +84,15 @@ def test_a_frozen_replica_is_passed_over(servers, zk_args, embedded):
         assert all(capi.same_bytes(sample(graph, seed), sample(embedded, seed)) for seed in range(10))
 
 
+def test_time_lost_on_frozen_replicas_does_not_rule_out_a_healthy_one(ring_graph, start_server, embedded):
+    servers = [start_server(ring_graph, 0, 1) for _ in range(4)]
+    addresses = ",".join(server.address for server in servers)
+    with capi.Graph(servers=addresses, call_timeout=1, connect_timeout=1.5) as graph:
+        for server in servers[1:]:
+            server.process.send_signal(signal.SIGSTOP)
+        assert all(capi.same_bytes(sample(graph, seed), sample(embedded, seed)) for seed in range(3))
+
+
 def test_a_shard_that_is_lost_is_named_and_then_found_again(
     ring_graph, servers, zk_args, start_server, embedded
 ):
@@ -128,6 +137,30 @@ def test_two_builds_are_never_mixed(ring_graph, tmp_path, start_server):
         assert start_server(other, 1, 2, "--listen", partner.address).address
         with pytest.raises(capi.Error, match=r"EUNAVAILABLE: .*shard 1 of 2 has no server"):
             sample(graph, 0)
+
+
+def test_a_choice_between_complete_builds_is_never_silent(ring_graph, tmp_path, zk_args, start_server):
+    (tmp_path / "edges.csv").write_text("src,dst\n1,2\n")
+    newer = harness.partition(tmp_path / "newer", "--edges", tmp_path / "edges.csv")
+    servers = [start_server(folder, 0, 1, *zk_args) for folder in (newer, ring_graph)]
+    listed = harness.run("graph_query", "--servers", ",".join(s.address for s in servers), "info", status=1)
+    assert "the servers given have different graphs" in listed.stderr
+    found = harness.run("graph_query", *zk_args, "--json", "info")
+    assert '"nodes":2,' in found.stdout and "the newest that is complete" in found.stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        (["--shard_num", 2], "--shard_idx must say"),
+        *(
+            (["--zk_addr=127.0.0.1:1", "--zk_path", path], "zk_path must")
+            for path in ("a", "/a//b", "/a/../b", "/.")
+        ),
+    ],
+)
+def test_a_wrong_place_is_refused_at_once(ring_graph, args, words):
+    assert words in harness.run("graph_server", "--data_dir", ring_graph, *args, status=2).stderr
 
 
 def test_a_server_loads_only_its_own_partitions(ring_graph, tmp_path, start_server):
