@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -221,6 +222,25 @@ pontis_error *pt_folder_make(const char *path) {
     if (!err) err = pt_path_inspect(path, &kind);
     if (!err && kind != PT_PATH_FOLDER) err = PT_ERROR(PT_EIO, "%s exists and is not a folder", path);
     return err;
+}
+
+struct pt_claim {
+    int fd;
+};
+
+pontis_error *pt_folder_claim(const char *path, pt_claim **out) {
+    *out = malloc(sizeof **out);
+    if (!*out) return pt_out_of_memory();
+    const int fd = (*out)->fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || !flock(fd, LOCK_EX | LOCK_NB) || errno != EWOULDBLOCK) return NULL;
+    pt_claim_release(*out);
+    *out = NULL;
+    return PT_ERROR(PT_EIO, "another run is writing to %s: wait for it, or choose another folder", path);
+}
+
+void pt_claim_release(pt_claim *claim) {
+    if (claim && claim->fd >= 0) close(claim->fd);
+    free(claim);
 }
 
 static int by_name(const struct dirent **a, const struct dirent **b) {

@@ -48,6 +48,8 @@ static pontis_error *parse_option(pt_program *program, size_t count, const char 
     const char *name = pt_arena_text(&program->memory, word, length);
     if (!name) return pt_out_of_memory();
     pt_options *owner = owner_of(program, name);
+    if (!owner && program->unknown_option_hint)
+        return PT_ERROR(PT_EINVAL, "unknown option \"%s\": %s", name, program->unknown_option_hint);
     if (!owner) return pt_options_unknown(program->tables, table_count(program), name);
     if (word[length]) return pt_options_set(owner, name, word + length + 1);
     const char *next = *at + 1 < count ? words[*at + 1] : NULL;

@@ -5,13 +5,14 @@
 
 #define PT_MOST_OPTION_TABLES 6
 
-/* Set the first five members and leave the rest zero. */
+/* Set the first six members and leave the rest zero. */
 typedef struct {
     const char *name;
     const char *usage;                         /* opens --help */
     pt_options *tables[PT_MOST_OPTION_TABLES]; /* the program fills their defaults, and frees their texts */
     bool takes_arguments;
-    bool catches_stop; /* SIGINT, SIGTERM and SIGHUP only set pt_stop_signal() */
+    const char *unknown_option_hint; /* ends the error for one */
+    bool catches_stop;               /* SIGINT, SIGTERM and SIGHUP only set pt_stop_signal() */
 
     pt_text_list arguments; /* what is not an option, in order */
     size_t first_literal;   /* arguments from here on stood after "--" */

@@ -37,6 +37,7 @@ static const char usage[] =
 
 static void log_plan(const pt_trainer *trainer) {
     const uint64_t *seeds = trainer->objective.seeds;
+    pt_log(PT_LOG_INFO, "graph: build %016" PRIx64, pontis_graph_fingerprint(trainer->graph));
     pt_log(PT_LOG_INFO, "inputs: %s%s", (const char *)trainer->inputs.summary.data,
            trainer->inputs.normalize ? ", each row scaled to an L1 norm of 1" : "");
     pt_log(PT_LOG_INFO, "labels: %zu classes; %s train, %s valid and %s test nodes",
@@ -67,7 +68,7 @@ static pontis_error *score_saved(trainer_run *run, const pt_training *training) 
 
 static pontis_error *train(trainer_run *run) {
     pt_training training;
-    pontis_error *err = run->overwrite ? NULL : pt_model_dir_require_unused(&run->dir);
+    pontis_error *err = pt_model_dir_require_unused(&run->dir);
     if (!err) err = open_trainer(run);
     if (!err) err = pt_train(&run->trainer, &run->dir, &training);
     if (!err) err = pt_model_file_read(&run->saved, run->dir.model_path);
@@ -86,7 +87,7 @@ static pontis_error *run_mode(pt_program *program, void *context) {
     (void)program;
     trainer_run *run = context;
     if (!run->model_dir || !*run->model_dir) return PT_ERROR(PT_EINVAL, "--model_dir is required");
-    pontis_error *err = pt_model_dir_init(&run->dir, run->model_dir);
+    pontis_error *err = pt_model_dir_init(&run->dir, run->model_dir, run->overwrite);
     if (!err) err = run->mode == MODE_TRAIN ? train(run) : evaluate(run);
     if (!err) fputs(run->result.data, stdout);
     pt_buffer_free(&run->result);

@@ -86,7 +86,7 @@ static pontis_error *keep_if_best(training_loop *loop) {
     return pt_model_dir_save(loop->dir, trainer, loop->done->epochs);
 }
 
-pontis_error *pt_train(pt_trainer *trainer, const pt_model_dir *dir, pt_training *out) {
+pontis_error *pt_train(pt_trainer *trainer, pt_model_dir *dir, pt_training *out) {
     *out = (pt_training){0};
     training_loop loop = {.trainer = trainer, .dir = dir, .done = out, .epochs = choose_epochs(trainer)};
     pontis_error *err = pt_trainer_batches(trainer, 0, loop.epochs, &loop.loader);

@@ -10,4 +10,4 @@ typedef struct {
 } pt_training;
 
 /* Saves each model that is the best so far; without validation nodes that is the latest. */
-pontis_error *pt_train(pt_trainer *trainer, const pt_model_dir *dir, pt_training *out);
+pontis_error *pt_train(pt_trainer *trainer, pt_model_dir *dir, pt_training *out);

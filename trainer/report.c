@@ -42,6 +42,7 @@ pontis_error *pt_report_json(const pt_report *report, pt_buffer *out) {
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
     pt_json_string(&json, "model", trainer->settings->model);
+    pt_json_hex(&json, "graph_fingerprint", pontis_graph_fingerprint(trainer->graph));
     for (pontis_split split = PONTIS_SPLIT_TEST; split >= PONTIS_SPLIT_VALID; split--) {
         const pt_tally *tally = &report->scores[split];
         if (!tally->examples) continue;

@@ -105,6 +105,8 @@ pontis_error *pt_graph_writer_open(const char *folder, bool overwrite, pt_graph_
     graph->existing_length = SIZE_MAX;
     graph->folder = pt_arena_text(&graph->memory, folder, strlen(folder));
     pontis_error *err = graph->folder ? make_folder(graph) : pt_out_of_memory();
+    if (!err) err = pt_folder_claim(folder, &graph->claim);
+    if (!graph->claim) graph->existing_length = SIZE_MAX; /* the folder is the other run's to remove */
     if (!err) err = pt_folder_list(folder, check_manifest, graph);
     if (!err) err = pt_folder_list(folder, check_old_file, graph);
     if (err)
@@ -197,7 +199,7 @@ pontis_error *pt_graph_writer_commit(pt_graph_writer *graph, pt_manifest **out) 
                        graph->plan.node_count, manifest->total[PT_NODES]);
     if (!err) err = pt_check_stop();
     if (!err) {
-        /* Another build may have committed here meanwhile, and may use files with the names of ours. */
+        /* In a store without locks another build may have committed meanwhile, with files named as ours. */
         err = pt_folder_list(graph->folder, check_manifest, graph);
         for (size_t p = 0; err && p < graph->plan.partition_count; p++) graph->partitions[p].is_new = false;
     }
@@ -229,6 +231,7 @@ static void take_back(pt_graph_writer *graph) {
 void pt_graph_writer_close(pt_graph_writer *graph) {
     if (!graph) return;
     if (!graph->committed) take_back(graph);
+    pt_claim_release(graph->claim);
     for (size_t p = 0; p < graph->plan.partition_count; p++)
         for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
             pt_buffer_free(&graph->partitions[p].groups[entity]);

@@ -1,6 +1,7 @@
 /* Inside the writer: the sections of a file as they grow, and what its parts share. */
 #pragma once
 
+#include "common/file.h"
 #include "graph_engine/format/layout.h"
 #include "graph_engine/format/writer.h"
 
@@ -40,6 +41,7 @@ typedef struct {
 struct pt_graph_writer {
     char *folder;
     size_t existing_length; /* the start of `folder` that was there before */
+    pt_claim *claim;
     bool overwrite, committed;
     pt_buffer old_files; /* pt_file_name */
     pt_graph_plan plan;

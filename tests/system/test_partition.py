@@ -464,3 +464,8 @@ def test_real_data_sets_have_their_published_counts(load):
     widths = [(c["name"], c["width"]) for c in found["schema"]["columns"] if c["kind"] == "dense"]
     assert (found["nodes"], found["edges"]) == (21420, 2 * 43321)
     assert widths == [("features", 3341), ("features", 3341), ("features", 3489), ("label", 5)]
+
+
+def test_two_spellings_of_a_numbered_class_get_a_warning(load):
+    load.column("label", ["1", "2", "1.0"])
+    assert "1 and 1.0 are different classes" in load.log

@@ -196,6 +196,16 @@ def test_an_earlier_run_is_only_replaced_on_request(graph, trained):
     assert contents(trained)["model.bin"] != before["model.bin"]
 
 
+def test_a_folder_in_use_is_refused_to_every_writer(graph, tmp_path, start):
+    folder = tmp_path / "M"
+    first = start("graph_trainer", "--data_dir", graph, "--model_dir", folder, "--num_epochs", 10**6)
+    first.wait_for((folder / "model.bin").exists, "a model")
+    assert "another run is writing to" in trainer(graph, folder, "--overwrite", status=1).stderr
+    (tmp_path / "edges.csv").write_text("1,2\n")
+    importer = run("graph_partition", "--edges", tmp_path / "edges.csv", "--output", folder, status=1)
+    assert "another run is writing to" in importer.stderr
+
+
 def test_a_killed_run_leaves_its_best_model_and_no_result(graph, trained, start):
     before = (trained / "model.bin").read_bytes()
     endless = start(

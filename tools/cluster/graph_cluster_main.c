@@ -130,7 +130,12 @@ static pontis_error *run(pt_program *program, void *context) {
 int main(int argc, char **argv) {
     launcher launch = {0};
     pt_options options = {.table = launcher_table, .values = &launch};
-    pt_program program = {"graph_cluster", usage, {&options}, .takes_arguments = true, .catches_stop = true};
+    pt_program program = {"graph_cluster",
+                          usage,
+                          {&options},
+                          .takes_arguments = true,
+                          .unknown_option_hint = "the trainer's options go after --",
+                          .catches_stop = true};
     const int status = pt_program_main(&program, argc, argv, run, &launch);
     return launch.trainer_status ? launch.trainer_status : status;
 }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "common/log.h"
+#include "common/text.h"
 #include "tools/partition/cell.h"
 #include "tools/partition/survey.h"
 
@@ -63,6 +64,20 @@ static pontis_error *decide_kind(const pt_survey *survey, size_t f, pt_encoder *
     return inferred && !feature->is_label ? review_guess(survey, feature->name, &all) : NULL;
 }
 
+/* Numbers are sorted by value, so two spellings of one are neighbours. */
+static void warn_of_spellings(const pt_column *column) {
+    for (size_t i = 1; i < column->class_count; i++) {
+        const char *a = column->classes[i - 1], *b = column->classes[i];
+        double a_value = 0, b_value = 0;
+        if (!strchr(a, '.') == !strchr(b, '.') || !pt_parse_double(a, &a_value) ||
+            !pt_parse_double(b, &b_value) || a_value != b_value)
+            continue;
+        pt_log(PT_LOG_WARNING, "in the column %s, %s and %s are different classes: a class is its exact text",
+               column->name, a, b);
+        return;
+    }
+}
+
 static pontis_error *list_classes(pt_survey *survey, const pt_names *found, pt_encoder *encoder) {
     pontis_error *err = NULL;
     uint32_t number = 0;
@@ -77,6 +92,7 @@ static pontis_error *list_classes(pt_survey *survey, const pt_names *found, pt_e
     if (!column->classes) return pt_out_of_memory();
     for (uint32_t i = 0; i < column->class_count; i++)
         column->classes[i] = pt_names_at(&encoder->classes, i).text;
+    warn_of_spellings(column);
     return NULL;
 }
 
