@@ -17,7 +17,7 @@ TEXT
 packages=(
     gcc libc6-dev cmake ninja-build pkg-config
     libgrpc-dev libprotobuf-c-dev protobuf-c-compiler libzookeeper-mt-dev
-    libjemalloc-dev libopenblas-dev libxxhash-dev libyajl-dev zlib1g-dev
+    libjemalloc-dev libopenblas-dev libxxhash-dev libyajl-dev zlib1g-dev libedit-dev
     zookeeper libslf4j-java # the server's jars: this starts no service
 )
 requirements=()

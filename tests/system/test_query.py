@@ -147,7 +147,15 @@ def test_long_tables_lose_nothing(ring_graph):
 @pytest.mark.parametrize(
     ("args", "status", "words"),
     [
-        ([], 2, "give a command"),
+        (["--count", 3], 2, "give a command"),
+        (["find_edges", "a"], 2, "in pairs"),
+        (["dump", "all"], 2, '"dump nodes" or "dump edges"'),
+        (["neighbors", "--exclude", "a", "a"], 2, "write SRC,DST"),
+        (["neighbors", "--exclude", "a,b", "a"], 1, 'no node "b"'),
+        (["neighbors", "--before", "1,2", "a"], 2, "one time or 1"),
+        (["neighbors", "--before", "noon", "a"], 2, "whole numbers"),
+        (["walk", "--metapath", "knows,hates", "a"], 1, "hates"),
+        (["sample_edges", "--name", "note"], 1, 'unknown edge feature "note"'),
         (["neighbours", "a"], 2, 'unknown command "neighbours"'),
         (["neighbors"], 2, "needs an id"),
         (["info", "a"], 2, "takes no argument"),

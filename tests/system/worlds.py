@@ -16,6 +16,7 @@ CHUNK_BYTES = {1: "8M", 2: "64K", 3: "8M", 5: "8M"}
 def world(request, tmp_path_factory, session_zookeeper):
     seed, typed, args = VARIANTS[request.param]
     model = naive.Model(seed, typed)
+    model.options = args
     model.folder = model.write(tmp_path_factory.mktemp(request.param), *args)
     with contextlib.ExitStack() as stack:
         graphs = {"embedded": stack.enter_context(capi.Graph(data_dir=model.folder))}

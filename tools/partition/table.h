@@ -23,8 +23,9 @@ typedef enum {
 typedef struct {
     const char *name; /* as the header has it */
     pt_role role;
-    pt_column_kind kind; /* of a feature; or PT_INFER_KIND */
-    bool must_be_empty;  /* it has no name, and so would be lost */
+    pt_column_kind kind;      /* of a feature; or PT_INFER_KIND */
+    bool must_be_empty;       /* it has no name, and so would be lost */
+    pt_label_kind label_kind; /* if the header says */
 } pt_field;
 
 /* What --column and --columns say. Zeroed is empty. */

@@ -24,7 +24,7 @@ static pontis_error *parse_override(const char *text, pt_arena *memory, pt_field
     const char *colon = strrchr(text, ':');
     if (!colon) return PT_ERROR(PT_EINVAL, "--column %s: write NAME:KIND", text);
     *out = (pt_field){pt_arena_text(memory, text, (size_t)(colon - text)), PT_ROLE_FEATURE, PT_INFER_KIND,
-                      false};
+                      .must_be_empty = false};
     if (!out->name) return pt_out_of_memory();
     const char *kind = strcmp(colon + 1, "labels") ? colon + 1 : PT_LABEL_COLUMN;
     for (pt_role role = 0; role <= PT_ROLE_SKIP; role++)
@@ -55,18 +55,30 @@ static bool is_given_away(const pt_column_options *options, pt_role role) {
     return false;
 }
 
+/* Takes the kind off a name such as "tags:ids" or "label:set". Any other colon is part of the name. */
+static void take_declared_kind(pt_field *field, char *name) {
+    char *colon = strrchr(name, ':');
+    if (!colon || colon == name) return;
+    const bool is_label = !strncasecmp(name, PT_LABEL_COLUMN ":", (size_t)(colon - name) + 1);
+    for (pt_column_kind kind = 0; !is_label && kind < PT_COLUMN_KINDS; kind++)
+        if (!strcmp(colon + 1, pt_column_kind_names[kind])) field->kind = kind;
+    for (pt_label_kind kind = PT_LABEL_CLASS; is_label && kind < PT_LABEL_KINDS; kind++)
+        if (!strcmp(colon + 1, pt_label_kind_names[kind])) field->label_kind = kind;
+    if (field->kind != PT_INFER_KIND || field->label_kind) *colon = '\0';
+}
+
 /* An unnamed first column is a data frame's index; other unnamed ones come from trailing delimiters. */
 static void assign_role(const pt_table *table, const pt_column_options *options, pt_field *field) {
     field->role = *field->name ? PT_ROLE_FEATURE : PT_ROLE_SKIP;
-    field->kind = PT_INFER_KIND;
     field->must_be_empty = !*field->name && field != table->fields;
-    for (pt_role role = 0; role < PT_ROLE_FEATURE; role++)
+    for (pt_role role = 0; role < PT_ROLE_FEATURE && field->kind == PT_INFER_KIND; role++)
         if (has_role(table->entity, role) && !strcasecmp(field->name, role_names[role])) field->role = role;
     const size_t found = find_override(options, field->name);
     if (found == options->count || !has_role(table->entity, options->overrides[found].role)) return;
     /* --column id:skip is about the ids of edges, unless another column takes over for the nodes. */
     if (field->role <= PT_ROLE_DST && !is_given_away(options, field->role)) return;
-    *field = (pt_field){field->name, options->overrides[found].role, options->overrides[found].kind, false};
+    *field = (pt_field){field->name, options->overrides[found].role, options->overrides[found].kind,
+                        .must_be_empty = false};
 }
 
 /* Takes `names` for the table's columns, and says whether they include its ids. */
@@ -78,8 +90,10 @@ static pontis_error *try_names(pt_table *table, const pt_column_options *options
     for (pt_role role = 0; role < PT_ROLE_FEATURE; role++) table->field_of[role] = PT_NO_FIELD;
     for (size_t f = count; f--;) {
         pt_field *field = &table->fields[f];
-        field->name = pt_arena_text(&table->memory, names[f].text, names[f].length);
-        if (!field->name) return pt_out_of_memory();
+        char *name = pt_arena_text(&table->memory, names[f].text, names[f].length);
+        if (!name) return pt_out_of_memory();
+        *field = (pt_field){name, .kind = PT_INFER_KIND};
+        if (find_override(options, name) == options->count) take_declared_kind(field, name);
         assign_role(table, options, field);
         if (field->role < PT_ROLE_FEATURE) table->field_of[field->role] = f;
     }

@@ -43,7 +43,8 @@ static pontis_error *choose_id_spaces(pt_table_set *set) {
 /* Its name is NULL if the field holds none. */
 static pt_feature feature_of(const pt_table *table, size_t field) {
     const pt_field *column = &table->fields[field];
-    if (column->role == PT_ROLE_LABEL) return (pt_feature){PT_LABEL_COLUMN, PT_INFER_KIND, .is_label = true};
+    if (column->role == PT_ROLE_LABEL)
+        return (pt_feature){PT_LABEL_COLUMN, PT_INFER_KIND, true, column->label_kind};
     if (column->role == PT_ROLE_TIME && table->entity == PT_NODES)
         return (pt_feature){PT_TIME_COLUMN, .kind = PT_INT64};
     return (pt_feature){column->role == PT_ROLE_FEATURE ? column->name : NULL, .kind = column->kind};
@@ -54,13 +55,28 @@ uint32_t pt_table_set_feature(const pt_table_set *set, const pt_table *table, si
     return name ? pt_names_find(&set->feature_names[table->entity], pt_span_of(name)) : PT_NO_NAME;
 }
 
+/* What one table's header declares holds for all. */
+static pontis_error *merge_kinds(pt_feature *known, pt_feature found, const char *path) {
+    if (known->kind == PT_INFER_KIND) known->kind = found.kind;
+    if (!known->label_kind) known->label_kind = found.label_kind;
+    if ((found.kind == PT_INFER_KIND || found.kind == known->kind) &&
+        (!found.label_kind || found.label_kind == known->label_kind))
+        return NULL;
+    return PT_ERROR(PT_EDATA, "%s: its header gives the column %s another kind than an earlier table's", path,
+                    found.name);
+}
+
 static pontis_error *add_features(pt_table_set *set, const pt_table *table, pt_label_kind label_kind) {
     pontis_error *err = NULL;
     for (size_t f = 0; !err && f < table->field_count; f++) {
         pt_feature feature = feature_of(table, f);
-        if (!feature.name || pt_table_set_feature(set, table, f) != PT_NO_NAME) continue;
-        uint32_t number = 0;
-        if (feature.is_label) feature.label_kind = label_kind;
+        if (!feature.name) continue;
+        if (feature.is_label && label_kind) feature.label_kind = label_kind;
+        uint32_t number = pt_table_set_feature(set, table, f);
+        if (number != PT_NO_NAME) {
+            err = merge_kinds((pt_feature *)set->features[table->entity].data + number, feature, table->path);
+            continue;
+        }
         err = pt_names_add(&set->feature_names[table->entity], pt_span_of(feature.name), &number);
         if (!err) err = pt_buffer_append(&set->features[table->entity], &feature, sizeof feature);
     }

@@ -3,12 +3,10 @@
 
 #include "tools/query/commands.h"
 
-/* Each type has its own column of a name, with its own classes. */
-static size_t column_of(const pontis_graph *graph, const char *name, uint32_t node_type) {
+size_t pt_feature_of_type(const pontis_graph *graph, pontis_entity entity, const char *name, uint32_t type) {
     size_t feature = 0;
     for (; feature < pontis_feature_count(graph); feature++)
-        if (pontis_feature_entity(graph, feature) == PONTIS_NODES &&
-            pontis_feature_type(graph, feature) == node_type &&
+        if (pontis_feature_entity(graph, feature) == entity && pontis_feature_type(graph, feature) == type &&
             !strcmp(pontis_feature_name(graph, feature), name))
             break;
     return feature;
@@ -24,16 +22,15 @@ static void write_member(const pontis_graph *graph, size_t feature, uint64_t num
         pt_write_u64_text(json, key, number);
 }
 
-static void describe_value(const pt_query *query, const void *described, size_t row, pt_json_writer *json) {
-    if (pontis_result_status(query->answer)[row] == PONTIS_ROW_MISSING) {
+void pt_write_value(const pontis_graph *graph, size_t feature, const pontis_result *result, size_t row,
+                    pt_json_writer *json) {
+    if (pontis_result_status(result)[row] == PONTIS_ROW_MISSING) {
         pt_json_null(json, "value");
         return;
     }
-    const pontis_graph *graph = query->graph;
-    const size_t feature = column_of(graph, query->settings.name, pontis_result_types(described)[row]);
     const pontis_feature_kind kind = pontis_feature_storage(graph, feature);
-    const void *values = pontis_result_values(query->answer);
-    const uint64_t *offsets = pontis_result_offsets(query->answer);
+    const void *values = pontis_result_values(result);
+    const uint64_t *offsets = pontis_result_offsets(result);
     const size_t first = offsets[row], end = offsets[row + 1];
     switch (kind) {
     case PONTIS_INT64:
@@ -59,13 +56,17 @@ static void describe_value(const pt_query *query, const void *described, size_t 
     }
 }
 
-pontis_error *pt_command_features(pt_query *query) {
-    pontis_result *described = NULL;
-    pontis_error *err = pontis_features(query->graph, PONTIS_NODES, query->settings.name, query->nodes,
-                                        query->node_count, query->answer);
-    if (!err) err = pontis_result_new(&described);
-    if (!err) err = pontis_describe_nodes(query->graph, query->nodes, query->node_count, described);
-    if (!err) err = pt_query_each_id(query, described, describe_value);
-    pontis_result_free(described);
-    return err;
+static void describe_value(const pt_inquiry *inquiry, const void *context, size_t row, pt_json_writer *json) {
+    (void)context;
+    const uint32_t type = pontis_result_types(inquiry->more)[row];
+    pt_write_value(inquiry->graph,
+                   pt_feature_of_type(inquiry->graph, PONTIS_NODES, inquiry->settings.name, type),
+                   inquiry->answer, row, json);
+}
+
+pontis_error *pt_command_features(pt_inquiry *inquiry) {
+    pontis_error *err = pontis_features(inquiry->graph, PONTIS_NODES, inquiry->settings.name, inquiry->nodes,
+                                        inquiry->node_count, inquiry->answer);
+    if (!err) err = pontis_describe_nodes(inquiry->graph, inquiry->nodes, inquiry->node_count, inquiry->more);
+    return err ? err : pt_inquiry_each_id(inquiry, NULL, describe_value);
 }

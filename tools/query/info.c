@@ -35,9 +35,9 @@ static void write_feature(const pontis_graph *graph, size_t feature, pt_json_wri
     pt_json_end_object(json);
 }
 
-pontis_error *pt_command_info(pt_query *query) {
-    const pontis_graph *graph = query->graph;
-    pt_json_writer *json = pt_record_begin(&query->records);
+pontis_error *pt_command_info(pt_inquiry *inquiry) {
+    const pontis_graph *graph = inquiry->graph;
+    pt_json_writer *json = pt_record_begin(&inquiry->records);
     pt_json_u64(json, "nodes", pontis_graph_count(graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY));
     pt_json_u64(json, "edges", pontis_graph_count(graph, PONTIS_EDGES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY));
     pt_json_u64(json, "partitions", pontis_graph_partitions(graph));
@@ -52,5 +52,5 @@ pontis_error *pt_command_info(pt_query *query) {
     for (size_t feature = 0; feature < pontis_feature_count(graph); feature++)
         write_feature(graph, feature, json);
     pt_json_end_array(json);
-    return pt_record_end(&query->records);
+    return pt_record_end(&inquiry->records);
 }

@@ -1,0 +1,12 @@
+/* graph_query without a command: the same commands, a line at a time, on a graph that stays open. */
+#pragma once
+
+#include <pontis/pontis.h>
+#include <stdbool.h>
+
+/* On a terminal it has editing, history and completion, and a mistake only costs its line. Otherwise it reads
+ * a script, and fails at the end if any line did. */
+pontis_error *pt_console_run(pontis_graph *graph, bool json);
+
+/* Makes Tab complete commands, options, and the names that the graph has. */
+void pt_console_complete_for(const pontis_graph *graph);

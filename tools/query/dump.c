@@ -1,0 +1,211 @@
+/* dump: all nodes or edges as CSV that graph_partition reads back. The header gives each feature's kind, so
+ * that nothing has to be guessed again. It goes a page at a time. */
+#include <errno.h>
+#include <string.h>
+
+#include "client/options.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "graph_engine/format/schema.h"
+#include "tools/query/commands.h"
+
+#define PAGE_VALUES ((size_t)1 << 22)
+#define MOST_PAGE_ROWS 16384
+
+/* The columns of one name in all types. */
+typedef struct {
+    size_t first_feature;
+    size_t *feature_of_type;
+    pontis_result *values;
+} column;
+
+typedef struct {
+    pt_inquiry *inquiry;
+    bool of_edges, has_splits, has_weights, has_times;
+    size_t column_count, page_rows;
+    column *columns;
+    pt_arena memory;
+    pt_buffer cell;
+} dump;
+
+static void put_cell(const char *separator, const char *text, size_t length) {
+    bool needs_quotes = length && (strchr(" #%", text[0]) || text[length - 1] == ' ');
+    for (size_t i = 0; i < length; i++)
+        needs_quotes |= (unsigned char)text[i] < ' ' || strchr(",\";|", text[i]);
+    fputs(separator, stdout);
+    if (needs_quotes) putchar('"');
+    for (size_t i = 0; i < length; i++) {
+        if (text[i] == '"') putchar_unlocked('"');
+        putchar_unlocked(text[i]);
+    }
+    if (needs_quotes) putchar('"');
+}
+
+static void put_text(const char *separator, const char *text) {
+    put_cell(separator, text, strlen(text));
+}
+
+static pontis_error *spell_value(const pontis_graph *graph, size_t feature, const void *values, size_t i,
+                                 pt_buffer *cell) {
+    const pontis_feature_kind kind = pontis_feature_storage(graph, feature);
+    const char *space = cell->size ? " " : "";
+    if (kind == PONTIS_DENSE || kind == PONTIS_FLOAT_LIST)
+        return pt_buffer_printf(cell, "%s%s", space, pt_float_text(((const float *)values)[i]).text);
+    if (kind == PONTIS_INT64) return pt_buffer_printf(cell, "%" PRId64, ((const int64_t *)values)[i]);
+    const uint64_t number =
+        kind == PONTIS_CATEGORY ? ((const uint32_t *)values)[i] : ((const uint64_t *)values)[i];
+    const char *class_name = pontis_feature_class_name(graph, feature, number);
+    return class_name ? pt_buffer_printf(cell, "%s%s", space, class_name)
+                      : pt_buffer_printf(cell, "%s%" PRIu64, space, number);
+}
+
+static pontis_error *put_value(dump *d, const column *c, uint32_t type, size_t row) {
+    const pontis_graph *graph = d->inquiry->graph;
+    const uint64_t *offsets = pontis_result_offsets(c->values);
+    const char *values = pontis_result_values(c->values);
+    pontis_error *err = NULL;
+    d->cell.size = 0;
+    if (pontis_result_status(c->values)[row] == PONTIS_ROW_MISSING) {
+        putchar(',');
+    } else if (pontis_feature_storage(graph, c->first_feature) == PONTIS_BYTES) {
+        put_cell(",", values + offsets[row], offsets[row + 1] - offsets[row]);
+    } else {
+        for (size_t i = offsets[row]; !err && i < offsets[row + 1]; i++)
+            err = spell_value(graph, c->feature_of_type[type], values, i, &d->cell);
+        if (!err) put_text(",", d->cell.size ? d->cell.data : "[]");
+    }
+    return err;
+}
+
+static bool is_added_reverse(const pontis_graph *graph, uint32_t type) {
+    const char *name = pontis_type_name(graph, PONTIS_EDGES, type);
+    const char *original = pontis_type_name(graph, PONTIS_EDGES, pontis_type_reverse(graph, type));
+    return original && !strncmp(name, "rev_", 4) && !strcmp(name + 4, original);
+}
+
+static pontis_error *put_row(dump *d, const pontis_result *described, size_t row) {
+    const pt_inquiry *inquiry = d->inquiry;
+    const uint32_t type = pontis_result_types(described)[row];
+    const uint8_t split = pontis_result_splits(described)[row];
+    if (inquiry->settings.without_reverses && is_added_reverse(inquiry->graph, type)) return NULL;
+    put_text("", pt_inquiry_name(inquiry, row));
+    if (d->of_edges) put_text(",", pt_inquiry_name(inquiry, pontis_result_rows(described) + row));
+    put_text(",", pontis_type_name(inquiry->graph, inquiry->entity, type));
+    if (d->has_splits) put_text(",", split == PONTIS_SPLIT_NONE ? "" : pt_split_names[split]);
+    if (d->has_weights) put_text(",", pt_float_text(pontis_result_weights(described)[row]).text);
+    if (d->has_times) putchar(',');
+    if (d->has_times && pontis_result_times(described)[row] != PT_NO_TIME)
+        printf("%" PRId64, pontis_result_times(described)[row]);
+    pontis_error *err = NULL;
+    for (size_t c = 0; !err && c < d->column_count; c++) err = put_value(d, &d->columns[c], type, row);
+    putchar('\n');
+    return err;
+}
+
+static pontis_error *put_page(dump *d, uint64_t first) {
+    pt_inquiry *inquiry = d->inquiry;
+    pontis_graph *graph = inquiry->graph;
+    pontis_error *err =
+        pontis_pass_read(graph, inquiry->entity, first, d->page_rows, 0, inquiry->options, inquiry->answer);
+    const size_t rows = pontis_result_rows(inquiry->answer);
+    const uint64_t *handles =
+        d->of_edges ? pontis_result_edges(inquiry->answer) : pontis_result_nodes(inquiry->answer);
+    if (!err)
+        err =
+            d->of_edges ? pt_inquiry_prepare_edges(inquiry) : pt_inquiry_fetch_names(inquiry, handles, rows);
+    if (!err && !d->of_edges) err = pontis_describe_nodes(graph, handles, rows, inquiry->more);
+    for (size_t c = 0; !err && c < d->column_count; c++)
+        err = pontis_features(graph, inquiry->entity, pontis_feature_name(graph, d->columns[c].first_feature),
+                              handles, rows, d->columns[c].values);
+    for (size_t row = 0; !err && row < rows; row++)
+        err = put_row(d, d->of_edges ? inquiry->answer : inquiry->more, row);
+    return !err && ferror(stdout) ? PT_OS_ERROR(errno, "write the output") : err;
+}
+
+static pontis_error *list_columns(dump *d) {
+    const pontis_graph *graph = d->inquiry->graph;
+    const pontis_entity entity = d->inquiry->entity;
+    d->columns = pt_arena_alloc(&d->memory, pontis_feature_count(graph), sizeof *d->columns);
+    if (!d->columns) return pt_out_of_memory();
+    size_t row_values = 1;
+    for (size_t feature = 0; feature < pontis_feature_count(graph); feature++) {
+        if (pontis_feature_entity(graph, feature) != entity) continue;
+        column *c = d->columns, *end = c + d->column_count;
+        while (c < end &&
+               strcmp(pontis_feature_name(graph, c->first_feature), pontis_feature_name(graph, feature)) != 0)
+            c++;
+        if (c == end) {
+            *c = (column){feature,
+                          pt_arena_alloc(&d->memory, pontis_type_count(graph, entity), sizeof(size_t)), NULL};
+            if (!c->feature_of_type) return pt_out_of_memory();
+            pontis_error *err = pontis_result_new(&c->values);
+            if (err) return err;
+            d->column_count++;
+        }
+        c->feature_of_type[pontis_feature_type(graph, feature)] = feature;
+        row_values += pontis_feature_width(graph, feature);
+    }
+    d->page_rows = PT_MIN(pt_ceil_div(PAGE_VALUES, row_values), MOST_PAGE_ROWS);
+    return NULL;
+}
+
+static pontis_error *put_header(dump *d) {
+    const pontis_graph *graph = d->inquiry->graph;
+    printf("%s,type%s%s%s", d->of_edges ? "src,dst" : "id", d->has_splits ? ",split" : "",
+           d->has_weights ? ",weight" : "", d->has_times ? ",time" : "");
+    pontis_error *err = NULL;
+    for (size_t c = 0; !err && c < d->column_count; c++) {
+        const size_t feature = d->columns[c].first_feature;
+        const pontis_label_kind label_kind = pontis_feature_label_kind(graph, feature);
+        const char *name = pontis_feature_name(graph, feature);
+        const char *kind = label_kind ? pt_label_kind_names[label_kind]
+                                      : pt_column_kind_names[pontis_feature_storage(graph, feature)];
+        d->cell.size = 0;
+        err = d->of_edges || strcmp(name, PT_TIME_COLUMN) != 0
+                  ? pt_buffer_printf(&d->cell, "%s:%s", name, kind)
+                  : pt_buffer_printf(&d->cell, "%s", name);
+        if (!err) put_text(",", d->cell.data);
+    }
+    putchar('\n');
+    return err;
+}
+
+/* A table cannot say that two edges are one edge and its reverse. */
+static void mention_reverses(const pt_inquiry *inquiry) {
+    const uint32_t reverse = pontis_type_reverse(inquiry->graph, 0);
+    if (reverse == 0)
+        pt_log(PT_LOG_INFO, "each edge is written in both directions; --undirected pairs them up again");
+    else if (reverse != PONTIS_NO_TYPE && !inquiry->settings.without_reverses)
+        pt_log(PT_LOG_INFO,
+               "the rev_ types are written too; to add them again by --reverse, dump --without_reverses");
+}
+
+pontis_error *pt_command_dump(pt_inquiry *inquiry) {
+    const pontis_graph *graph = inquiry->graph;
+    const pontis_entity entity = inquiry->entity;
+    const bool of_edges = entity == PONTIS_EDGES;
+    if (inquiry->records.layout == PT_LAYOUT_JSON)
+        return PT_ERROR(PT_EINVAL, "dump writes CSV: for JSON, use pass");
+    if (!of_edges && inquiry->settings.without_reverses)
+        return PT_ERROR(PT_EINVAL, "--without_reverses is for dump edges");
+    dump d = {.inquiry = inquiry,
+              .of_edges = of_edges,
+              .has_splits = pontis_graph_count(graph, entity, PONTIS_ANY_TYPE,
+                                               of_edges ? PONTIS_SPLIT_TRAIN : PONTIS_SPLIT_NONE) <
+                            pontis_graph_count(graph, entity, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY),
+              .has_weights = pontis_graph_has_weights(graph, entity),
+              .has_times = of_edges && pontis_graph_has_edge_times(graph)};
+    uint64_t length = 0;
+    pontis_error *err = pontis_options_set(inquiry->options, "shuffle", "false");
+    if (!err && of_edges && !inquiry->options->edge_splits)
+        err = pontis_options_set(inquiry->options, "edge_splits", "train,valid,test");
+    if (!err) err = pontis_pass_length(graph, entity, inquiry->options, &length);
+    if (!err) err = list_columns(&d);
+    if (!err) err = put_header(&d);
+    for (uint64_t first = 0; !err && first < length; first += d.page_rows) err = put_page(&d, first);
+    if (!err && of_edges) mention_reverses(inquiry);
+    for (size_t c = 0; c < d.column_count; c++) pontis_result_free(d.columns[c].values);
+    pt_buffer_free(&d.cell);
+    pt_arena_free(&d.memory);
+    return err;
+}
