@@ -10,6 +10,7 @@
 
 #define EMBEDDED_CHUNK 512 /* its paths stay in the cache */
 #define REMOTE_CHUNK 32768 /* a round trip for every step or two, so many at once */
+#define STRIPES_PER_THREAD 4
 #define STALLED_AT_ONCE 64 /* each brings two whole rows */
 
 /* The walkers of a round, as the arguments of its request. */
@@ -31,7 +32,7 @@ typedef struct {
 typedef struct {
     const pontis_graph *graph;
     pt_request request;
-    size_t chunk, room;
+    size_t chunk, stripes, chunks_per_stripe, room;
     uint64_t *paths, *lengths;
     worker *workers;
 } walks;
@@ -131,10 +132,13 @@ static pontis_error *walk_chunk(const walks *all, worker *own, size_t first) {
     return err;
 }
 
-static void run_chunk(void *context, size_t chunk, size_t lane) {
+/* Turns that overlap in time go to different stripes of the result. Side by side, two threads would fault on
+ * the same huge page, and each would clear a copy of it. */
+static void run_chunk(void *context, size_t turn, size_t lane) {
     const walks *all = context;
     worker *own = &all->workers[lane];
-    if (!own->err) own->err = walk_chunk(all, own, chunk * all->chunk);
+    const size_t first = (turn % all->stripes * all->chunks_per_stripe + turn / all->stripes) * all->chunk;
+    if (!own->err && first < all->request.rows) own->err = walk_chunk(all, own, first);
 }
 
 static pontis_error *make_round(worker *own, size_t most) {
@@ -150,10 +154,12 @@ static pontis_error *run_chunks(walks *all) {
     all->workers = calloc(lanes, sizeof *all->workers);
     if (!all->workers) return pt_out_of_memory();
     const size_t chunks = pt_ceil_div(all->request.rows, all->chunk);
+    all->stripes = PT_MIN(STRIPES_PER_THREAD * lanes, PT_MAX(chunks, 1));
+    all->chunks_per_stripe = pt_ceil_div(chunks, all->stripes);
     pontis_error *err = NULL;
     for (size_t lane = 0; !err && lane < PT_MIN(lanes, chunks); lane++)
         err = make_round(&all->workers[lane], all->chunk);
-    if (!err) pt_parallel_for(all->graph->pool, chunks, run_chunk, all);
+    if (!err) pt_parallel_for(all->graph->pool, all->stripes * all->chunks_per_stripe, run_chunk, all);
     for (worker *own = all->workers; own < all->workers + lanes; own++) {
         err = pt_error_first(err, own->err);
         pt_router_free(&own->router);

@@ -3,6 +3,9 @@
  * One walk is a chain of cache misses, so a group of them moves in step: every walker proposes, then every
  * walker decides, and what each will read next is fetched while the others take their turn. */
 #include "sampler/walk.h"
+
+#include <string.h>
+
 #include "graph_engine/query.h"
 #include "sampler/pick.h"
 
@@ -229,8 +232,13 @@ typedef struct {
 /* Brings the lane up to date, and gives the runner's place to the last one. */
 static runner *retire(runner *r, const runner *last, uint32_t length, bool dead_end) {
     pt_walker *walker = &r->lane->walker;
-    for (uint64_t **taken = &r->lane->path_end; *taken < r->path_end; ++*taken)
-        pt_walker_move(walker, **taken, length);
+    const uint32_t steps = (uint32_t)(r->path_end - r->lane->path_end);
+    if (steps > 1) {
+        walker->current = r->path_end[-2];
+        walker->step += steps - 1;
+    }
+    if (steps) pt_walker_move(walker, r->path_end[-1], length);
+    r->lane->path_end = r->path_end;
     if (dead_end) walker->stage = PT_WALK_DONE;
     *r = *last;
     return r;
@@ -303,6 +311,26 @@ static void start_lane(group *g, size_t row, uint64_t *path, lane *l) {
     enqueue(g, l);
 }
 
+/* Each walks into room for its whole length, at the end of the reply. Then the gaps are closed. */
+static pontis_error *add_walks(group *g, size_t count, bool plain, pt_reply *reply) {
+    const size_t room = g->request->walk_length + 1;
+    uint64_t *nodes = pt_reply_array(reply, PT_ARRAY_NODES), *paths = nodes + pt_reply_items(reply);
+    uint64_t *offsets = pt_reply_offsets(reply);
+    pt_walker *walkers = pt_reply_array(reply, PT_ARRAY_WALKERS);
+    lane lanes[MOST_LANES];
+    for (size_t i = 0; i < count; i++) start_lane(g, reply->rows + i, paths + i * room, &lanes[i]);
+    if (plain) run_plain_group(g);
+    pontis_error *err = run_group(g);
+    for (size_t i = 0; !err && i < count; i++, reply->rows++) {
+        const uint64_t *path = paths + i * room, length = (uint64_t)(lanes[i].path_end - path);
+        if (nodes + offsets[reply->rows] != path)
+            memmove(nodes + offsets[reply->rows], path, length * sizeof *path);
+        offsets[reply->rows + 1] = offsets[reply->rows] + length;
+        walkers[reply->rows] = lanes[i].walker;
+    }
+    return err;
+}
+
 static pontis_error *walk(const pt_shard *shard, const pt_request *request, uint64_t enough,
                           pt_reply *reply) {
     const pt_schema *schema = &shard->manifest->schema;
@@ -317,20 +345,11 @@ static pontis_error *walk(const pt_shard *shard, const pt_request *request, uint
     const bool plain = g.whole_rows && !g.weighted && !g.second_order && !(request->walk_restart > 0);
     const size_t room = request->walk_length + 1,
                  lane_count = PT_MIN(pt_ceil_div(PATH_ROOM, room), plain ? PLAIN_LANES : MOST_LANES);
-    pontis_error *err = pt_buffer_reserve(&reply->scratch[1], lane_count * room, sizeof(uint64_t));
-    uint64_t *paths = reply->scratch[1].data;
-    pt_walker *walkers = pt_reply_array(reply, PT_ARRAY_WALKERS);
-    lane lanes[MOST_LANES];
+    pontis_error *err = NULL;
     while (!err && reply->rows < request->rows && pt_reply_items(reply) < enough) {
         const size_t count = PT_MIN(lane_count, request->rows - reply->rows);
-        for (size_t i = 0; i < count; i++) start_lane(&g, reply->rows + i, paths + i * room, &lanes[i]);
-        if (plain) run_plain_group(&g);
-        err = run_group(&g);
-        for (size_t i = 0; !err && i < count; i++) {
-            walkers[reply->rows] = lanes[i].walker;
-            err = pt_reply_add_row(reply, PT_ARRAY_NODES, paths + i * room,
-                                   (uint64_t)(lanes[i].path_end - (paths + i * room)));
-        }
+        err = pt_reply_reserve(reply, pt_reply_items(reply) + count * room);
+        if (!err) err = add_walks(&g, count, plain, reply);
     }
     return err;
 }

@@ -68,3 +68,10 @@ def test_a_wrong_call_is_refused(graph, args, words):
 def test_a_graph_without_train_nodes_is_refused(tmp_path):
     graph = community_graph(tmp_path, [{"id": node["id"]} for node in community_nodes()])
     assert "no train nodes" in run("graph_bench", "sample", "--data_dir", graph, status=1).stderr
+
+
+@pytest.mark.parametrize("workload", ["walk", "node2vec"])
+def test_a_walk_from_every_node(graph, workload):
+    line = bench(workload, "--data_dir", graph)
+    assert (line["items"], line["steps"]) == ("steps", NODES * 80)
+    assert line["items_per_second"] * line["seconds"] == pytest.approx(line["steps"], rel=0.01)
