@@ -12,6 +12,15 @@ import harness  # noqa: E402 (it must follow the line above)
 from worlds import graph, model, world  # noqa: E402, F401 (fixtures)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that need minutes or gigabytes")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("slow: add --slow")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _sanitizer_folder(tmp_path_factory):
     """Sends reports to files, so that those of children's children are seen too."""

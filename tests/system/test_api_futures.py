@@ -1,0 +1,53 @@
+"""Futures: calls that run on the graph's threads."""
+
+import ctypes
+import threading
+from ctypes import byref, c_void_p
+
+import pytest
+
+import capi
+
+JOB = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_void_p)
+
+
+def start(graph, job):
+    future = c_void_p()
+    capi.call("future_start", graph.pointer, ctypes.cast(job, c_void_p), None, byref(future))
+    return future
+
+
+def test_jobs_run_side_by_side_and_give_the_same_answers(ring_graph, start_server):
+    answers, both_running, may_end = [], threading.Barrier(2), threading.Event()
+    with capi.Graph(servers=start_server(ring_graph).address, threads=2) as graph:
+
+        @JOB
+        def job(*_):
+            both_running.wait(60)
+            answers.append(graph.walk(range(60), 9, 1))
+            may_end.wait(60)
+
+        futures = [start(graph, job) for _ in range(2)]
+        assert not capi.get("future_ready", futures[0], 0.01)
+        may_end.set()
+        for future in futures:
+            assert capi.get("future_ready", future, 60.0)
+            capi.call("future_finish", future)
+        assert len(answers) == 2 and all(capi.same_bytes(a, graph.walk(range(60), 9, 1)) for a in answers)
+
+
+def test_finishing_gives_the_jobs_error(ring_graph):
+    with capi.Graph(data_dir=ring_graph) as graph, capi.made("result") as result:
+        job = JOB(lambda pointer, _: capi.get("node_ids", pointer, capi.u64([60]), 1, result))
+        with pytest.raises(capi.Error, match="ERANGE"):
+            capi.call("future_finish", start(graph, job))
+
+
+def test_a_job_may_wait_for_a_loader_on_the_only_thread(ring_graph):
+    batches = []
+    with capi.Graph(data_dir=ring_graph, threads=1) as graph:
+        job = JOB(lambda *_: batches.extend(graph.load("2", 0, batch_size=16)))
+        future = start(graph, job)
+        assert capi.get("future_ready", future, 60.0)
+        capi.call("future_finish", future)
+    assert len(batches) == 4
