@@ -7,17 +7,20 @@
 #include "client/future.h"
 #include "client/queries/population.h"
 #include "client/result.h"
+#include "common/clock.h"
 #include "sampler/permutation.h"
 
 #define LOADER_OPTIONS                                                                                       \
     "node_types node_splits batch_size epochs shuffle features labels prefetch first_batch worker workers "  \
+    "on_request "                                                                                            \
     "weighted replace order coefficients layerwise edge_types edge_splits excluded " PT_EDGE_DETAIL_OPTIONS
 
 enum { SHUFFLE_STREAM, SAMPLE_STREAM };
 
 struct pontis_batch {
     pontis_loader *loader;
-    uint64_t number;
+    uint64_t number, turn;
+    double sample_seconds, fetch_seconds;
     pontis_future future;
     pt_buffer seeds;
     pontis_blocks blocks;
@@ -30,7 +33,7 @@ struct pontis_loader {
     pt_block_plan plan;
     pt_population population;
     pt_text_list features;
-    bool labels, shuffle;
+    bool labels, shuffle, on_request;
     uint64_t seed, batch_size, batches_per_epoch;
     uint64_t next_number, end_number, stride;
 
@@ -67,29 +70,36 @@ static pt_request feature_request(const pontis_loader *loader, size_t index, con
 static pontis_error *make_batch(pontis_graph *graph, void *context) {
     pontis_batch *batch = context;
     pontis_loader *loader = batch->loader;
-    if (batch->number > loader->first_lost) return PT_ERROR(PT_ECANCELLED, "an earlier batch failed");
+    const double started = pt_now();
+    if (batch->turn > loader->first_lost) return PT_ERROR(PT_ECANCELLED, "an earlier batch failed");
     pontis_blocks *blocks = &batch->blocks;
     const uint64_t seed = pt_subkey(pt_subkey(loader->seed, SAMPLE_STREAM), batch->number);
     size_t seed_count = 0;
     pontis_error *err = choose_seeds(batch, &seed_count);
     if (!err) err = pt_blocks_sample(blocks, graph, &loader->plan, batch->seeds.data, seed_count, seed);
+    batch->sample_seconds = pt_now() - started;
     for (size_t i = 0; !err && i < loader->features.count + loader->labels; i++) {
         const pt_request request = feature_request(
             loader, i, blocks->nodes.data, i < loader->features.count ? blocks->node_count : seed_count);
         err = pt_route(graph, &blocks->router, &request, &batch->fetched[i].reply);
     }
-    if (err) loader->first_lost = batch->number;
+    batch->fetch_seconds = pt_now() - started - batch->sample_seconds;
+    if (err) loader->first_lost = batch->turn;
     return err;
 }
 
+static void start_batch(pontis_loader *loader, uint64_t number) {
+    pontis_batch *batch = &loader->ring[loader->started % loader->ring_size];
+    batch->number = number;
+    batch->turn = loader->started++;
+    pt_future_start(&batch->future);
+}
+
 static void fill_ring(pontis_loader *loader) {
-    while (loader->started - loader->delivered < loader->ring_size &&
-           loader->next_number < loader->end_number) {
-        pontis_batch *batch = &loader->ring[loader->started++ % loader->ring_size];
-        batch->number = loader->next_number;
-        loader->next_number += loader->stride;
-        pt_future_start(&batch->future);
-    }
+    for (; !loader->on_request && loader->started - loader->delivered < loader->ring_size &&
+           loader->next_number < loader->end_number;
+         loader->next_number += loader->stride)
+        start_batch(loader, loader->next_number);
 }
 
 static pontis_error *plan_batches(pontis_loader *loader, const char *fanouts, const pontis_options *options) {
@@ -131,11 +141,16 @@ pontis_error *pontis_loader_new(pontis_graph *graph, const char *fanouts, uint64
     pontis_error *err = pt_graph_check(graph);
     if (!err) err = pt_query_options_accept(&options, "a loader", LOADER_OPTIONS);
     if (err) return err;
+    if (options->on_request && (options->epochs > 1 || options->first_batch || options->workers > 1))
+        return PT_ERROR(
+            PT_EINVAL,
+            "with on_request you choose the batches: it cannot go with epochs, first_batch or workers");
     pontis_loader *loader = malloc(sizeof *loader);
     if (!loader) return pt_out_of_memory();
     *loader = (pontis_loader){.graph = graph,
                               .labels = options->labels,
                               .shuffle = options->shuffle,
+                              .on_request = options->on_request,
                               .seed = seed,
                               .batch_size = options->batch_size,
                               .stride = options->workers,
@@ -155,6 +170,20 @@ pontis_error *pontis_loader_new(pontis_graph *graph, const char *fanouts, uint64
 
 uint64_t pontis_loader_batches_per_epoch(const pontis_loader *loader) {
     return loader->batches_per_epoch;
+}
+
+pontis_error *pontis_loader_request(pontis_loader *loader, uint64_t number) {
+    if (!loader->on_request)
+        return PT_ERROR(PT_EINVAL, "only a loader with the option on_request takes requests");
+    if (!loader->batches_per_epoch)
+        return PT_ERROR(PT_ENOTFOUND, "the loader has no seeds, and so no batches");
+    if (loader->started - loader->delivered == loader->ring_size - 1)
+        return PT_ERROR(PT_ELIMIT,
+                        "%zu batches are waiting to be delivered, which is all that prefetch allows",
+                        loader->ring_size - 1);
+    pontis_error *err = pt_graph_check(loader->graph);
+    if (!err) start_batch(loader, number);
+    return err;
 }
 
 pontis_error *pontis_loader_next(pontis_loader *loader, const pontis_batch **out) {
@@ -189,6 +218,14 @@ void pontis_loader_free(pontis_loader *loader) {
 
 uint64_t pontis_batch_number(const pontis_batch *batch) {
     return batch->number;
+}
+
+double pontis_batch_sample_seconds(const pontis_batch *batch) {
+    return batch->sample_seconds;
+}
+
+double pontis_batch_fetch_seconds(const pontis_batch *batch) {
+    return batch->fetch_seconds;
 }
 
 const pontis_blocks *pontis_batch_blocks(const pontis_batch *batch) {

@@ -51,6 +51,7 @@ static const pt_option loader_table[] = {
     {"epochs", PT_OPTION_COUNT, MEMBER(epochs), "N", "1", 1, 0, "Passes over the seeds."},
     {"first_batch", PT_OPTION_COUNT, MEMBER(first_batch), "N", "0", 0, 0x1p62,
      "Skip the batches before this."},
+    {"on_request", PT_OPTION_FLAG, MEMBER(on_request), .help = "Make only the batches that are asked for."},
     {"prefetch", PT_OPTION_COUNT, MEMBER(prefetch), "N", NULL, 1, 1024,
      "Batches made ahead; without it, one for each of the graph's threads."},
     {0},

@@ -21,7 +21,7 @@ struct pontis_options {
 
     pt_options loader;
     const char *features;
-    bool labels, shuffle;
+    bool labels, shuffle, on_request;
     uint64_t batch_size, epochs, first_batch, prefetch;
 
     pt_buffer excluded; /* pt_edge_key, as given */

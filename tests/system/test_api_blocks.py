@@ -1,5 +1,7 @@
 """Multi-hop blocks and the loader against the naive model."""
 
+import ctypes
+
 import numpy as np
 import pytest
 
@@ -203,3 +205,21 @@ def test_excluding_an_edge_hides_its_added_reverse(tmp_path):
             {"likes", "rev_buys"},
             {"buys", "rev_likes"},
         ]
+
+
+def test_a_loader_makes_the_batches_that_are_asked_for(graph):
+    embedded, batch = graph.graphs["embedded"], ctypes.c_void_p()
+    whole = embedded.load("3", 1, batch_size=8, epochs=3)
+    asked = capi.options(batch_size=8, on_request=True, prefetch=2)
+    with asked as options, capi.made("loader", embedded.pointer, "3", 1, options) as loader:
+        for numbers in ([30, 2], [2, 11]):
+            for number in numbers:
+                capi.call("loader_request", loader, number)
+            with pytest.raises(capi.Error, match="ELIMIT: 2 batches are waiting"):
+                capi.call("loader_request", loader, 0)
+            for number in numbers:
+                capi.call("loader_next", loader, ctypes.byref(batch))
+                blocks = capi.read_blocks(capi.get("batch_blocks", batch))
+                assert capi.same_bytes(blocks | {"number": capi.u64(number)}, whole[number])
+        capi.call("loader_next", loader, ctypes.byref(batch))
+        assert not batch

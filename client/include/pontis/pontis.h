@@ -312,17 +312,23 @@ typedef struct pontis_loader pontis_loader;
 typedef struct pontis_batch pontis_batch;
 
 /* Takes the options of pontis_sample_blocks(), and: "node_types" and "node_splits" (which seeds),
- * "batch_size", "epochs", "shuffle", "features" (names), "labels", "prefetch", "first_batch", "worker" and
- * "workers". Neither `fanouts` nor `options` is kept. */
+ * "batch_size", "epochs", "shuffle", "features" (names), "labels", "prefetch", "first_batch", "worker",
+ * "workers" and "on_request". Neither `fanouts` nor `options` is kept. */
 PONTIS_API pontis_error *pontis_loader_new(pontis_graph *graph, const char *fanouts, uint64_t seed,
                                            const pontis_options *options, pontis_loader **out);
 /* Of all workers together. The last batch of an epoch may be short. */
 PONTIS_API uint64_t pontis_loader_batches_per_epoch(const pontis_loader *loader);
+/* With "on_request", a loader makes only the batches asked for here, in that order. PONTIS_ELIMIT if
+ * "prefetch" of them are already waiting to be delivered. */
+PONTIS_API pontis_error *pontis_loader_request(pontis_loader *loader, uint64_t number);
 /* *out is NULL after the last batch. A batch is valid until the next call. */
 PONTIS_API pontis_error *pontis_loader_next(pontis_loader *loader, const pontis_batch **out);
 PONTIS_API void pontis_loader_free(pontis_loader *loader);
 /* Counts from 0 through all epochs and workers. */
 PONTIS_API uint64_t pontis_batch_number(const pontis_batch *batch);
+/* What making it took: drawing its blocks, and fetching its features and labels. */
+PONTIS_API double pontis_batch_sample_seconds(const pontis_batch *batch);
+PONTIS_API double pontis_batch_fetch_seconds(const pontis_batch *batch);
 PONTIS_API const pontis_blocks *pontis_batch_blocks(const pontis_batch *batch);
 /* The `index`th of "features", with a row for every node of the blocks. */
 PONTIS_API const pontis_result *pontis_batch_features(const pontis_batch *batch, size_t index);
