@@ -18,6 +18,7 @@ typedef struct {
     pt_model_file saved;
     pontis_graph *graph;
     pt_trainer trainer;
+    pt_store *store;
     pt_buffer result;
 } trainer_run;
 
@@ -51,6 +52,8 @@ static pontis_error *open_trainer(trainer_run *run) {
     pontis_error *err = pt_trainer_init(&run->trainer, &run->settings);
     if (!err) err = pontis_graph_open(&run->conf, &run->graph);
     if (!err) err = pt_trainer_open(&run->trainer, run->graph, run->conf.threads);
+    if (!err) err = pt_store_from_weights(&run->trainer.weights, &run->settings.optimizer, &run->store);
+    if (!err) err = pt_local_variables_new(&run->trainer.weights, run->store, &run->trainer.variables);
     if (!err) log_plan(&run->trainer);
     return err;
 }
@@ -59,6 +62,10 @@ static pontis_error *open_trainer(trainer_run *run) {
 static pontis_error *score_saved(trainer_run *run, const pt_training *training) {
     pt_report report = {.training = training, .best_epoch = run->saved.epoch};
     pontis_error *err = pt_model_file_weights(&run->saved, &run->trainer);
+    const pt_weights *weights = &run->trainer.weights;
+    const pt_row_update saved = {PT_DENSE_TABLE,      PT_ASSIGN,           0,
+                                 weights->dense_rows, weights->dense_keys, weights->values};
+    if (!err) err = pt_store_update(run->store, &saved, 1);
     if (!err) err = pt_report_score(&report, &run->trainer);
     if (!err && !training && !report.scores[PONTIS_SPLIT_VALID].examples &&
         !report.scores[PONTIS_SPLIT_TEST].examples)
@@ -91,6 +98,8 @@ static pontis_error *run_mode(pt_program *program, void *context) {
     if (!err) err = run->mode == MODE_TRAIN ? train(run) : evaluate(run);
     if (!err) fputs(run->result.data, stdout);
     pt_buffer_free(&run->result);
+    pt_variables_free(run->trainer.variables);
+    pt_store_free(run->store);
     pt_trainer_close(&run->trainer);
     pontis_graph_close(run->graph);
     pt_model_file_free(&run->saved);

@@ -45,7 +45,10 @@ static pontis_error *run_epoch(training_loop *loop) {
         const pontis_batch *batch = NULL;
         done->steps++;
         err = pontis_loader_next(loop->loader, &batch);
-        if (!err) err = pt_trainer_step(loop->trainer, batch, &done->recent);
+        const uint64_t before = done->recent.examples;
+        if (!err) err = pt_variables_pull(loop->trainer->variables);
+        if (!err) err = pt_trainer_learn(loop->trainer, batch, &done->recent);
+        if (!err) err = pt_variables_push(loop->trainer->variables, done->recent.examples - before);
         if (!err) show_step(loop);
     }
     done->epochs++;
@@ -75,8 +78,7 @@ static void log_epoch(const training_loop *loop, const pt_tally *valid) {
 static pontis_error *keep_if_best(training_loop *loop) {
     pt_trainer *trainer = loop->trainer;
     pt_tally valid = {0};
-    pontis_error *err = trainer->variables->pull(trainer->variables);
-    if (!err) err = pt_trainer_score(trainer, PONTIS_SPLIT_VALID, UINT64_MAX, &valid);
+    pontis_error *err = pt_trainer_score(trainer, PONTIS_SPLIT_VALID, UINT64_MAX, &valid);
     if (err) return err;
     if (!valid.examples && loop->done->epochs == 1)
         pt_log(PT_LOG_WARNING, "no labelled node is in the valid split, so the last epoch's model is kept");

@@ -46,19 +46,21 @@ pontis_error *pt_trainer_open(pt_trainer *trainer, pontis_graph *graph, size_t t
     if (!err)
         err = pt_model_initialize(trainer->model, net_of(trainer), trainer->inputs.width,
                                   pt_subkey(settings->seed, WEIGHTS_STREAM));
-    if (!err)
-        err = pt_local_variables_new(&trainer->weights, &settings->optimizer, trainer->tape.pool,
-                                     &trainer->variables);
+
     return err;
 }
 
 void pt_trainer_close(pt_trainer *trainer) {
-    if (trainer->variables) trainer->variables->free(trainer->variables);
+
     pt_weights_free(&trainer->weights);
     pt_tape_free(&trainer->tape);
     pt_pool_free(trainer->tape.pool);
     pt_objective_free(&trainer->objective);
     pt_inputs_free(&trainer->inputs);
+}
+
+size_t pt_trainer_prefetch(const pt_trainer *trainer) {
+    return trainer->settings->prefetch ? trainer->settings->prefetch : USUAL_PREFETCH;
 }
 
 static pontis_error *open_loader(const pt_trainer *trainer, pontis_split split, pt_loader_plan plan,
@@ -67,6 +69,7 @@ static pontis_error *open_loader(const pt_trainer *trainer, pontis_split split, 
     const pt_named_value options[] = {
         {"node_types", trainer->objective.node_types.data},
         {"node_splits", pt_split_names[split]},
+        {"on_request", plan.epochs ? NULL : "true"},
         {"labels", "true"},
         {"features", settings->features},
         {"coefficients", trainer->model->coefficients},
@@ -77,7 +80,7 @@ static pontis_error *open_loader(const pt_trainer *trainer, pontis_split split, 
     };
     plan.fanouts = settings->fanouts;
     plan.seed = pt_subkey(settings->seed, split);
-    plan.prefetch = settings->prefetch ? settings->prefetch : USUAL_PREFETCH;
+    plan.prefetch = pt_trainer_prefetch(trainer);
     return pt_loader_open(trainer->graph, &plan, options, out);
 }
 
@@ -130,12 +133,9 @@ static pontis_error *run_batch(pt_trainer *trainer, const pontis_batch *batch, b
     return pt_tape_end(tape);
 }
 
-pontis_error *pt_trainer_step(pt_trainer *trainer, const pontis_batch *batch, pt_tally *tally) {
-    pt_variables *variables = trainer->variables;
+pontis_error *pt_trainer_learn(pt_trainer *trainer, const pontis_batch *batch, pt_tally *tally) {
     pt_tally own = {0};
-    pontis_error *err = variables->pull(variables);
-    if (!err) err = run_batch(trainer, batch, true, &own);
-    if (!err) err = variables->push(variables, own.examples);
+    pontis_error *err = run_batch(trainer, batch, true, &own);
     pt_tally_add(tally, &own);
     return err;
 }
@@ -153,7 +153,8 @@ pontis_error *pt_trainer_score(pt_trainer *trainer, pontis_split split, uint64_t
     const pt_loader_plan plan = {.batch_size = scoring_batch_size(trainer->settings->batch_size),
                                  .epochs = 1};
     pontis_loader *loader = NULL;
-    pontis_error *err = open_loader(trainer, split, plan, &loader);
+    pontis_error *err = pt_variables_pull(trainer->variables);
+    if (!err) err = open_loader(trainer, split, plan, &loader);
     pt_progress progress;
     pt_progress_start(&progress, split == PONTIS_SPLIT_VALID ? "validating" : "testing", "nodes", seeds);
     const double quiet_until = progress.started + 1; /* or it would flicker over the training's bar */

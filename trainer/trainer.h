@@ -14,7 +14,7 @@ typedef struct {
     pt_inputs inputs;
     pt_objective objective;
     pt_weights weights;
-    pt_variables *variables;
+    pt_variables *variables; /* borrowed: set it before a step or a score */
     pt_tape tape;
 } pt_trainer;
 
@@ -25,10 +25,13 @@ pontis_error *pt_trainer_init(pt_trainer *trainer, pt_settings *settings);
 pontis_error *pt_trainer_open(pt_trainer *trainer, pontis_graph *graph, size_t threads);
 void pt_trainer_close(pt_trainer *trainer);
 
-/* The train nodes' batches from number `first_batch` to the end of `epochs`. */
+/* The train nodes' batches from number `first_batch` to the end of `epochs`; or with `epochs` 0, those that
+ * pontis_loader_request() asks for, of which pt_trainer_prefetch() may be on their way. */
 pontis_error *pt_trainer_batches(const pt_trainer *trainer, uint64_t first_batch, uint64_t epochs,
                                  pontis_loader **out);
-/* Learns from one of them, and adds to `tally`. */
-pontis_error *pt_trainer_step(pt_trainer *trainer, const pontis_batch *batch, pt_tally *tally);
-/* Scores trainer->weights on at most `most_batches` of a split, with the same neighbours every time. */
+size_t pt_trainer_prefetch(const pt_trainer *trainer);
+/* Adds one of them to the step under way, which is between a pull and a push, and to `tally`. */
+pontis_error *pt_trainer_learn(pt_trainer *trainer, const pontis_batch *batch, pt_tally *tally);
+/* Pulls the variables and scores them on at most `most_batches` of a split, with the same neighbours every
+ * time. */
 pontis_error *pt_trainer_score(pt_trainer *trainer, pontis_split split, uint64_t most_batches, pt_tally *out);

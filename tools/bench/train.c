@@ -6,8 +6,12 @@ static pontis_error *open_loader(void *trainer, uint64_t first_batch, uint64_t e
     return pt_trainer_batches(trainer, first_batch, epochs, out);
 }
 
-static pontis_error *step(void *trainer, const pontis_batch *batch) {
-    return pt_trainer_step(trainer, batch, &(pt_tally){0});
+static pontis_error *step(void *context, const pontis_batch *batch) {
+    pt_trainer *trainer = context;
+    pt_tally tally = {0};
+    pontis_error *err = pt_variables_pull(trainer->variables);
+    if (!err) err = pt_trainer_learn(trainer, batch, &tally);
+    return err ? err : pt_variables_push(trainer->variables, tally.examples);
 }
 
 static pontis_error *measure(pt_bench *bench, pt_trainer *trainer) {
@@ -18,8 +22,7 @@ static pontis_error *measure(pt_bench *bench, pt_trainer *trainer) {
     if (err) return err;
     const double epochs = (double)timing.seeds / (double)trainer->objective.seeds[PONTIS_SPLIT_TRAIN];
     pt_json_rounded(&bench->json, "seconds_per_epoch", timing.seconds / epochs, 3);
-    err = trainer->variables->pull(trainer->variables);
-    if (!err) err = pt_trainer_score(trainer, PONTIS_SPLIT_TEST, bench->test_batches, &test);
+    err = pt_trainer_score(trainer, PONTIS_SPLIT_TEST, bench->test_batches, &test);
     if (!err && test.examples)
         pt_json_rounded(&bench->json, trainer->objective.metric, pt_tally_score(&test), 4);
     return err;
@@ -37,7 +40,12 @@ pontis_error *pt_bench_train(pt_bench *bench) {
     pt_trainer trainer;
     pontis_error *err = pt_trainer_init(&trainer, &settings);
     if (!err) err = pt_trainer_open(&trainer, bench->graph, bench->conf.threads);
+    pt_store *store = NULL;
+    if (!err) err = pt_store_from_weights(&trainer.weights, &settings.optimizer, &store);
+    if (!err) err = pt_local_variables_new(&trainer.weights, store, &trainer.variables);
     if (!err) err = measure(bench, &trainer);
+    pt_variables_free(trainer.variables);
+    pt_store_free(store);
     pt_trainer_close(&trainer);
     pt_options_free(&settings.model_options);
     return err;

@@ -1,59 +1,27 @@
 #include <stdlib.h>
-#include <string.h>
 
-#include "trainer/nn/tiles.h"
 #include "trainer/variables/variables.h"
 
 typedef struct {
     pt_variables seam;
-    pt_weights *weights;
-    pt_optimizer optimizer;
-    pt_pool *pool;
-    uint64_t steps, examples;
-    float state[]; /* the optimizer's, tile by tile */
+    pt_store *store;
 } local_variables;
 
-static void update_tile(const void *context, pt_tile tile) {
-    local_variables *local = (local_variables *)context;
-    float *gradient = local->weights->gradient + tile.first;
-    const pt_update update = {.values = local->weights->values + tile.first,
-                              .state = local->state + tile.first * pt_optimizer_slots(&local->optimizer),
-                              .gradient = gradient,
-                              .count = tile.end - tile.first,
-                              .gradient_scale = 1 / (float)local->examples,
-                              .step = local->steps};
-    pt_optimizer_apply(&local->optimizer, &update);
-    memset(gradient, 0, update.count * sizeof *gradient);
-}
-
-static pontis_error *pull(pt_variables *variables) {
-    (void)variables; /* the values are the only copy */
+static pontis_error *read_rows(pt_variables *variables, const pt_row_read *reads, size_t count) {
+    for (size_t r = 0; r < count; r++) pt_store_read(((local_variables *)variables)->store, &reads[r]);
     return NULL;
 }
 
-static pontis_error *push(pt_variables *variables, uint64_t examples) {
-    local_variables *local = (local_variables *)variables;
-    if (!examples) return NULL;
-    local->steps++;
-    local->examples = examples;
-    pt_for_tiles(local->pool, local->weights->size, pt_tile_rows(1), update_tile, local);
-    return NULL;
+static pontis_error *apply(pt_variables *variables, const pt_row_update *updates, size_t count,
+                           uint64_t examples) {
+    pt_store *store = ((local_variables *)variables)->store;
+    pontis_error *err = pt_store_update(store, updates, count);
+    return err ? err : pt_store_end_step(store, examples);
 }
 
-static void release(pt_variables *variables) {
-    free(variables);
-}
-
-pontis_error *pt_local_variables_new(pt_weights *weights, const pt_optimizer *optimizer, pt_pool *pool,
-                                     pt_variables **out) {
-    *out = NULL;
-    const size_t state_size = weights->size * pt_optimizer_slots(optimizer);
-    local_variables *local = calloc(1, sizeof *local + state_size * sizeof(float));
-    if (!local) return pt_out_of_memory();
-    local->seam = (pt_variables){pull, push, release};
-    local->weights = weights;
-    local->optimizer = *optimizer;
-    local->pool = pool;
-    *out = &local->seam;
-    return NULL;
+pontis_error *pt_local_variables_new(pt_weights *weights, pt_store *store, pt_variables **out) {
+    local_variables *local = malloc(sizeof *local);
+    if (local) *local = (local_variables){{weights, read_rows, apply, .release = NULL}, store};
+    *out = (pt_variables *)local;
+    return local ? NULL : pt_out_of_memory();
 }

@@ -1,22 +1,38 @@
-/* The variables seam: who owns the learned state and runs the optimizer. Above it, a step is one pull, the
- * arithmetic on the process's own pt_weights, and one push. */
+/* The variables seam: who owns the learned state and runs the optimizer. Above it, a step is a pull, the
+ * arithmetic with any reads and writes of rows, and one push. Below it there are only row tables: the dense
+ * weights are table 0, cut into rows. */
 #pragma once
 
-#include "common/pool.h"
-#include "trainer/nn/optimizer.h"
+#include "trainer/variables/store.h"
 #include "trainer/variables/weights.h"
 
-/* An implementation puts this first in its own struct. */
+/* An implementation puts this first in its own struct, and sets the first four members. */
 typedef struct pt_variables pt_variables;
 struct pt_variables {
-    /* Brings the weights' values up to date. */
-    pontis_error *(*pull)(pt_variables *variables);
-    /* Takes the weights' gradient, which is a sum over `examples` and not a mean, so that the gradients of
-     * unequal or empty batches can simply be added. Leaves it zero. */
-    pontis_error *(*push)(pt_variables *variables, uint64_t examples);
-    void (*free)(pt_variables *variables);
+    pt_weights *weights;
+    pontis_error *(*read)(pt_variables *variables, const pt_row_read *reads, size_t count);
+    /* One step's updates. NULL for variables that are only read. */
+    pontis_error *(*apply)(pt_variables *variables, const pt_row_update *updates, size_t count,
+                           uint64_t examples);
+    void (*release)(pt_variables *variables);
+
+    pt_updates pending;
+    double seconds; /* spent in the calls below */
 };
 
-/* Variables in this process: a push updates `weights` in place. It and `pool` are borrowed. */
-pontis_error *pt_local_variables_new(pt_weights *weights, const pt_optimizer *optimizer, pt_pool *pool,
-                                     pt_variables **out);
+/* Brings the dense weights' values up to date. */
+pontis_error *pt_variables_pull(pt_variables *variables);
+/* Several reads together take one round trip. They do not see writes that have not been pushed. */
+pontis_error *pt_variables_read(pt_variables *variables, const pt_row_read *reads, size_t count);
+/* Copies an update, to go with the next push. */
+pontis_error *pt_variables_write(pt_variables *variables, const pt_row_update *update);
+/* Ends a step with the dense gradient, which it leaves zero, and all writes. Gradients are sums over
+ * `examples` and not means, so that those of unequal or empty batches can simply be added. */
+pontis_error *pt_variables_push(pt_variables *variables, uint64_t examples);
+void pt_variables_free(pt_variables *variables);
+
+/* A new store that holds the weights' present values. */
+pontis_error *pt_store_from_weights(const pt_weights *weights, const pt_optimizer *optimizer, pt_store **out);
+pt_store_plan pt_weights_store_plan(const pt_weights *weights, const pt_optimizer *optimizer);
+/* Variables in this process. The weights and the store are borrowed. */
+pontis_error *pt_local_variables_new(pt_weights *weights, pt_store *store, pt_variables **out);

@@ -28,6 +28,32 @@ const pt_variable *pt_weights_find(const pt_weights *weights, const char *name, 
     }
 }
 
+static pontis_error *declare_dense_table(pt_weights *weights) {
+    static const pt_table_spec dense = {"dense", PT_TABLE_LEARNED, PT_DENSE_ROW, 0};
+    return weights->tables.size ? NULL : pt_buffer_append(&weights->tables, &dense, sizeof dense);
+}
+
+pontis_error *pt_weights_table(pt_weights *weights, const pt_table_spec *table, uint32_t *out) {
+    pontis_error *err = declare_dense_table(weights);
+    if (err) return err;
+    const pt_table_spec *known = weights->tables.data;
+    const size_t count = weights->tables.size / sizeof *known;
+    for (*out = PT_DENSE_TABLE + 1; *out < count; ++*out)
+        if (!strcmp(known[*out].name, table->name)) return NULL;
+    if (weights->values) return PT_ERROR(PT_EINVAL, "the table %s is declared too late", table->name);
+    if (count == PT_MOST_TABLES || !table->width || table->width > PT_WIDEST_ROW)
+        return PT_ERROR(PT_ELIMIT, "a model may have %d tables, each from 1 to %d wide", PT_MOST_TABLES,
+                        PT_WIDEST_ROW);
+    return pt_buffer_append(&weights->tables, table, sizeof *table);
+}
+
+size_t pt_weights_tables_of(const pt_weights *weights, pt_table_kind kind) {
+    size_t count = 0;
+    for (size_t t = PT_DENSE_TABLE + 1; t < weights->tables.size / sizeof(pt_table_spec); t++)
+        count += ((const pt_table_spec *)weights->tables.data)[t].kind == kind;
+    return count;
+}
+
 static void fill_uniform(float *values, const pt_variable *variable, uint64_t key) {
     for (const char *c = variable->name; *c; c++) key = pt_subkey(key, (unsigned char)*c);
     pt_random random = pt_random_stream(key, variable->layer);
@@ -38,10 +64,16 @@ static void fill_uniform(float *values, const pt_variable *variable, uint64_t ke
 }
 
 pontis_error *pt_weights_initialize(pt_weights *weights, uint64_t seed) {
-    weights->values = calloc(weights->size, sizeof(float));
-    weights->gradient = calloc(weights->size, sizeof(float));
-    if (!weights->values || !weights->gradient)
+    pontis_error *err = declare_dense_table(weights);
+    if (err) return err;
+    weights->seed = seed;
+    weights->dense_rows = pt_ceil_div(weights->size, PT_DENSE_ROW);
+    weights->dense_keys = calloc(weights->dense_rows + 1, sizeof(uint64_t));
+    weights->values = calloc(weights->dense_rows * PT_DENSE_ROW + 1, sizeof(float));
+    weights->gradient = calloc(weights->dense_rows * PT_DENSE_ROW + 1, sizeof(float));
+    if (!weights->dense_keys || !weights->values || !weights->gradient)
         return PT_ERROR(PT_ENOMEM, "out of memory: a model of %zu weights", weights->size);
+    for (size_t row = 0; row < weights->dense_rows; row++) weights->dense_keys[row] = row;
     for (size_t i = 0; pt_weights_at(weights, i); i++) {
         const pt_variable *variable = pt_weights_at(weights, i);
         if (variable->initializer != PT_INIT_ZERO)
@@ -52,6 +84,8 @@ pontis_error *pt_weights_initialize(pt_weights *weights, uint64_t seed) {
 
 void pt_weights_free(pt_weights *weights) {
     pt_buffer_free(&weights->variables);
+    pt_buffer_free(&weights->tables);
+    free(weights->dense_keys);
     free(weights->values);
     free(weights->gradient);
     *weights = (pt_weights){0};

@@ -1,8 +1,12 @@
-/* A model's dense variables as one process sees them. All values lie in one array and all gradients in
- * another, so a pull, a push, an all-reduce or a save moves one piece of memory. Zeroed is empty. */
+/* A model's variables as one process sees them: its dense ones, and what row tables it has. All dense values
+ * lie in one array and all gradients in another, so a pull, a push, an all-reduce or a save moves one piece
+ * of memory. Zeroed is empty. */
 #pragma once
 
-#include "common/buffer.h"
+#include "trainer/variables/rows.h"
+
+#define PT_DENSE_TABLE 0
+#define PT_DENSE_ROW 1024 /* values; the last row is padded with zeros */
 
 typedef enum {
     PT_INIT_ZERO,
@@ -21,10 +25,19 @@ typedef struct {
     pt_buffer variables; /* of pt_variable */
     size_t size;         /* values in all */
     float *values, *gradient;
+
+    pt_buffer tables; /* of pt_table_spec */
+    uint64_t seed;
+    size_t dense_rows;
+    uint64_t *dense_keys;
 } pt_weights;
 
 /* Ignores variable.offset. Only before pt_weights_initialize(). */
 pontis_error *pt_weights_declare(pt_weights *weights, pt_variable variable);
+/* The number of the table with this name. Before pt_weights_initialize() a new name declares it. */
+pontis_error *pt_weights_table(pt_weights *weights, const pt_table_spec *table, uint32_t *out);
+/* How many tables there are of a kind, besides the dense one. */
+size_t pt_weights_tables_of(const pt_weights *weights, pt_table_kind kind);
 /* Makes both arrays. A variable's first values depend only on the seed, its name, layer and shape. */
 pontis_error *pt_weights_initialize(pt_weights *weights, uint64_t seed);
 /* NULL past the last. */

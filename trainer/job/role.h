@@ -1,0 +1,24 @@
+/* Which process of a job this is, and what shape the job has. */
+#pragma once
+
+#include "common/options.h"
+
+/* The chief is worker 0. */
+typedef enum { PT_WORKER, PT_PARAMETER_SERVER, PT_EVALUATOR, PT_JOB_ROLES } pt_job_role;
+
+extern const char *const pt_job_role_names[PT_JOB_ROLES]; /* "worker", "ps", "evaluator" */
+
+typedef struct {
+    pt_options options; /* job_name, task_index, worker_num, ps_num, evaluator, peer_timeout */
+    const char *job_name;
+    pt_job_role role;
+    uint64_t task_index, worker_num, ps_num;
+    bool evaluator;      /* the job has one */
+    double peer_timeout; /* how long a process that is needed may be absent */
+} pt_job_place;
+
+/* Only sets up the table: its defaults and texts are left to pt_program_main(). */
+void pt_job_place_init(pt_job_place *place);
+/* Fills in what the options left open from TF_CONFIG, or else the MPI or Slurm environment, and checks the
+ * whole. `is_server` is for graph_ps, whose role is known and which need not know worker_num. */
+pontis_error *pt_job_place_resolve(pt_job_place *place, bool is_server);

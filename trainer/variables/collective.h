@@ -1,0 +1,18 @@
+/* Training without parameter servers: every rank of an MPI job has all the variables, and each step
+ * all-reduces the dense gradient. In a build without MPI, starting says so. */
+#pragma once
+
+#include "trainer/variables/variables.h"
+
+typedef struct pt_collective pt_collective;
+
+/* Call it before any other thread starts. No later wait for the other ranks lasts over `timeout` seconds. */
+pontis_error *pt_collective_start(double timeout, pt_collective **out, uint64_t *rank, uint64_t *size);
+/* A barrier that also fails, on every rank and naming `what`, unless all give the same value. */
+pontis_error *pt_collective_agree(pt_collective *collective, uint64_t value, const char *what);
+/* After a success, waits for the other ranks. After a failure, sees that the whole job ends. */
+pontis_error *pt_collective_finish(pt_collective *collective, bool failed);
+
+/* Like pt_local_variables_new(). Weights with row tables are refused: those need parameter servers. */
+pontis_error *pt_collective_variables_new(pt_collective *collective, pt_weights *weights, pt_store *store,
+                                          pt_variables **out);

@@ -1,0 +1,74 @@
+/* What is said about row tables, wherever they live: what a table is, and reads and updates of its rows. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/json.h"
+#include "sampler/random.h"
+
+/* A table is cut by hash into this many slices, which are dealt to the parameter servers. */
+#define PT_SLICES 256
+#define PT_MOST_TABLES 1024
+#define PT_WIDEST_ROW 65536
+
+typedef enum {
+    PT_TABLE_LEARNED, /* takes gradients; a row starts uniform within its table's `scale` */
+    PT_TABLE_STORED,  /* takes assignments and sums; a row starts at zero */
+} pt_table_kind;
+
+typedef struct {
+    char name[112];
+    pt_table_kind kind;
+    uint32_t width;
+    float scale;
+} pt_table_spec;
+
+/* A read creates no row: one that was never written reads as it would start, with the stamp 0. */
+typedef struct {
+    uint32_t table;
+    size_t count;
+    const uint64_t *keys;
+    float *values; /* [count, width] */
+    uint64_t
+        *stamps; /* may be NULL. Of a stored row, its newest write's; of a learned row, its updates so far */
+} pt_row_read;
+
+/* pontis_ps.proto has the same numbers. */
+typedef enum {
+    PT_PUSH_GRADIENT, /* a sum over examples; a step's gradients for one key are added, and then applied once
+                       */
+    PT_ASSIGN,        /* unless the row has a newer stamp */
+    PT_ADD,           /* and the row keeps the newer stamp */
+    PT_UPDATE_KINDS,
+} pt_update_kind;
+
+typedef struct {
+    uint32_t table;
+    pt_update_kind kind;
+    uint64_t stamp;
+    size_t count;
+    const uint64_t *keys;
+    const float *values; /* [count, width] */
+} pt_row_update;
+
+/* Copies of updates, in order. Zeroed is empty, and clearing keeps the memory. */
+typedef struct {
+    size_t count;
+    pt_buffer list, keys, values;
+} pt_updates;
+
+pontis_error *pt_updates_add(pt_updates *updates, const pt_row_update *update, size_t width);
+/* Valid until the next change. */
+const pt_row_update *pt_updates_list(pt_updates *updates, const pt_table_spec *tables);
+void pt_updates_clear(pt_updates *updates);
+void pt_updates_free(pt_updates *updates);
+
+static inline uint32_t pt_slice_of(uint64_t key) {
+    return (uint32_t)(pt_mix(key + PT_GOLDEN_STEP) % PT_SLICES);
+}
+
+/* A row that was never written. It depends only on the seed, the table's name and the key. */
+void pt_row_start(const pt_table_spec *table, uint64_t seed, uint64_t key, float *values);
+
+void pt_table_specs_write(const pt_table_spec *tables, size_t count, pt_json_writer *json, const char *key);
+/* Replaces the contents of `tables`. */
+pontis_error *pt_table_specs_read(yajl_val object, const char *key, pt_buffer *tables);

@@ -1,0 +1,66 @@
+#include "trainer/variables/variables.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/clock.h"
+
+static pt_row_update dense_update(const pt_weights *weights, pt_update_kind kind, const float *values) {
+    return (pt_row_update){PT_DENSE_TABLE, kind, .count = weights->dense_rows, .keys = weights->dense_keys,
+                           .values = values};
+}
+
+pontis_error *pt_variables_read(pt_variables *variables, const pt_row_read *reads, size_t count) {
+    const double started = pt_now();
+    pontis_error *err = variables->read(variables, reads, count);
+    variables->seconds += pt_now() - started;
+    return err;
+}
+
+pontis_error *pt_variables_pull(pt_variables *variables) {
+    const pt_weights *weights = variables->weights;
+    return pt_variables_read(
+        variables,
+        &(pt_row_read){PT_DENSE_TABLE, weights->dense_rows, weights->dense_keys, weights->values, NULL}, 1);
+}
+
+pontis_error *pt_variables_write(pt_variables *variables, const pt_row_update *update) {
+    const pt_store_plan plan = pt_weights_store_plan(variables->weights, &(pt_optimizer){0});
+    pontis_error *err = variables->apply ? pt_store_check(&plan, update)
+                                         : PT_ERROR(PT_EINVAL, "a checkpoint cannot be written to");
+    return err ? err : pt_updates_add(&variables->pending, update, plan.tables[update->table].width);
+}
+
+pontis_error *pt_variables_push(pt_variables *variables, uint64_t examples) {
+    const double started = pt_now();
+    pt_weights *weights = variables->weights;
+    const pt_row_update gradient = dense_update(weights, PT_PUSH_GRADIENT, weights->gradient);
+    pontis_error *err = pt_variables_write(variables, &gradient);
+    if (!err)
+        err = variables->apply(variables, pt_updates_list(&variables->pending, weights->tables.data),
+                               variables->pending.count, examples);
+    pt_updates_clear(&variables->pending);
+    memset(weights->gradient, 0, weights->size * sizeof *weights->gradient);
+    variables->seconds += pt_now() - started;
+    return err;
+}
+
+void pt_variables_free(pt_variables *variables) {
+    if (!variables) return;
+    pt_updates_free(&variables->pending);
+    if (variables->release) variables->release(variables);
+    free(variables);
+}
+
+pt_store_plan pt_weights_store_plan(const pt_weights *weights, const pt_optimizer *optimizer) {
+    return (pt_store_plan){weights->tables.size / sizeof(pt_table_spec), weights->tables.data, *optimizer,
+                           weights->seed};
+}
+
+pontis_error *pt_store_from_weights(const pt_weights *weights, const pt_optimizer *optimizer,
+                                    pt_store **out) {
+    const pt_store_plan plan = pt_weights_store_plan(weights, optimizer);
+    const pt_row_update values = dense_update(weights, PT_ASSIGN, weights->values);
+    pontis_error *err = pt_store_new(&plan, out);
+    return err ? err : pt_store_update(*out, &values, 1);
+}
