@@ -72,7 +72,7 @@ for option in "$@"; do
     case $option in
     --tests)
         tests=ON
-        packages+=(libcmocka-dev python3-venv)
+        packages+=(libcmocka-dev python3-venv libopenmpi-dev openmpi-bin iproute2)
         requirements+=(tests/requirements.txt)
         ;;
     --lint)

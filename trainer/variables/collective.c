@@ -1,0 +1,186 @@
+#include "trainer/variables/collective.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <stdlib.h>
+
+#include "common/clock.h"
+#include "common/text.h"
+
+#ifdef PT_WITH_MPI
+#include <mpi.h>
+#endif
+
+#define SECONDS_OF_YIELDING                                                                                  \
+    0.002 /* a longer wait naps, so that it leaves the CPU to the ranks that it awaits */
+#define NAP_SECONDS 0.0001
+
+struct pt_collective {
+    double timeout;
+    bool broken; /* an operation was abandoned, and any further call into MPI would touch its memory */
+};
+
+/* What is combined over the ranks, in place. */
+typedef struct {
+    enum { SUM_OF_FLOATS, SUM_OF_WORDS, AND_OF_WORDS } kind;
+    void *data;
+    size_t count;
+} reduction;
+
+#ifdef PT_WITH_MPI
+
+static pontis_error *check(int code) {
+    if (code == MPI_SUCCESS) return NULL;
+    char text[MPI_MAX_ERROR_STRING] = "";
+    int length = 0;
+    MPI_Error_string(code, text, &length);
+    return PT_ERROR(PT_EUNAVAILABLE, "MPI failed: %s", text);
+}
+
+static pontis_error *join_ranks(int *rank, int *size) {
+    /* Without mpirun, Open MPI would start a daemon that listens on every interface. */
+    setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+    int granted = 0;
+    pontis_error *err = check(MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &granted));
+    if (!err && granted < MPI_THREAD_SERIALIZED)
+        err = PT_ERROR(PT_EUNSUPPORTED, "this MPI library does not allow threads");
+    if (!err) err = check(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
+    if (!err) err = check(MPI_Comm_rank(MPI_COMM_WORLD, rank));
+    return err ? err : check(MPI_Comm_size(MPI_COMM_WORLD, size));
+}
+
+static pontis_error *leave_ranks(void) {
+    return check(MPI_Finalize());
+}
+
+/* A blocking call has no deadline, and spins. */
+// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it knows only MPI_Wait() as the end of a request
+static pontis_error *all_reduce(reduction what, double timeout) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    pontis_error *err = check(MPI_Iallreduce(
+        MPI_IN_PLACE, what.data, (int)what.count, what.kind == SUM_OF_FLOATS ? MPI_FLOAT : MPI_UINT64_T,
+        what.kind == AND_OF_WORDS ? MPI_BAND : MPI_SUM, MPI_COMM_WORLD, &request));
+    const double started = pt_now();
+    for (int done = 0; !err;) {
+        err = check(MPI_Test(&request, &done, MPI_STATUS_IGNORE));
+        if (err || done) break;
+        const double waited = pt_now() - started;
+        if (waited > timeout)
+            err = PT_ERROR(PT_ETIMEOUT, "gave up after %s (peer_timeout): another rank is stuck or gone",
+                           pt_seconds_text(waited).text);
+        else if (waited < SECONDS_OF_YIELDING)
+            sched_yield();
+        else
+            pt_sleep(NAP_SECONDS);
+    }
+    return err;
+}
+// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
+
+#else
+
+static pontis_error *without_mpi(void) {
+    return PT_ERROR(PT_EUNSUPPORTED,
+                    "--collective needs Open MPI, and this build was made without it: install "
+                    "libopenmpi-dev and openmpi-bin, and build again");
+}
+
+#define join_ranks(rank, size) without_mpi()
+#define leave_ranks() without_mpi()
+#define all_reduce(what, timeout) ((void)(what), without_mpi())
+
+#endif
+
+static pontis_error *reduce(pt_collective *collective, reduction what, const char *purpose) {
+    pontis_error *err = collective->broken ? PT_ERROR(PT_EUNAVAILABLE, "an earlier exchange failed")
+                                           : all_reduce(what, collective->timeout);
+    collective->broken = err != NULL;
+    return pt_error_prefix(err, "waiting for the other ranks over %s", purpose);
+}
+
+pontis_error *pt_collective_start(double timeout, pt_collective **out, uint64_t *rank, uint64_t *size) {
+    *out = NULL;
+    int own = 0, all = 1;
+    pontis_error *err = join_ranks(&own, &all);
+    *rank = (uint64_t)own;
+    *size = (uint64_t)all;
+    if (err) return err;
+    *out = malloc(sizeof **out);
+    if (!*out) return pt_out_of_memory();
+    **out = (pt_collective){.timeout = timeout};
+    return NULL;
+}
+
+pontis_error *pt_collective_agree(pt_collective *collective, uint64_t value, const char *what) {
+    uint64_t common[] = {value,
+                         ~value}; /* becomes the bits that are set on every rank, and those clear on all */
+    pontis_error *err = reduce(collective, (reduction){AND_OF_WORDS, common, PT_COUNT(common)}, what);
+    if (err || (common[0] | common[1]) == UINT64_MAX) return err;
+    return PT_ERROR(PT_EMISMATCH, "the ranks differ in %s", what);
+}
+
+/* A rank that exits without MPI_Finalize() makes mpirun end the others. MPI_Abort() would do that too, but
+ * before this rank has said why. Under a launcher that lets the others live, their deadlines end them. */
+pontis_error *pt_collective_finish(pt_collective *collective, bool failed) {
+    pontis_error *err = NULL;
+    if (collective && !failed) {
+        err = pt_collective_agree(collective, 0, "the end of the job");
+        if (!err) err = leave_ranks();
+    }
+    free(collective);
+    return err;
+}
+
+typedef struct {
+    pt_variables seam;
+    pt_collective *collective;
+    pt_variables *local;
+} collective_variables;
+
+static pontis_error *read_rows(pt_variables *variables, const pt_row_read *reads, size_t count) {
+    pt_variables *local = ((collective_variables *)variables)->local;
+    return local->read(local, reads, count);
+}
+
+/* Every rank gets the same sums and takes the same step, so the copies never drift apart. */
+static pontis_error *apply(pt_variables *variables, const pt_row_update *updates, size_t count,
+                           uint64_t examples) {
+    const collective_variables *own = (collective_variables *)variables;
+    if (count != 1) return PT_ERROR(PT_EINVAL, "a collective step takes the dense gradient and nothing else");
+    /* The update is a copy of the weights' gradient, which is therefore free to become the sum. */
+    pt_row_update sum = updates[0];
+    const pt_weights *weights = variables->weights;
+    sum.values = weights->gradient;
+    pontis_error *err = reduce(own->collective, (reduction){SUM_OF_WORDS, &examples, 1}, "a step");
+    if (!err)
+        err = reduce(own->collective, (reduction){SUM_OF_FLOATS, weights->gradient, weights->size},
+                     "a gradient");
+    return err ? err : own->local->apply(own->local, &sum, 1, examples);
+}
+
+static void release(pt_variables *variables) {
+    pt_variables_free(((collective_variables *)variables)->local);
+}
+
+pontis_error *pt_collective_variables_new(pt_collective *collective, pt_weights *weights, pt_store *store,
+                                          pt_variables **out) {
+    *out = NULL;
+    const pt_store_plan *plan = &store->plan;
+    if (plan->table_count > PT_DENSE_TABLE + 1)
+        return PT_ERROR(PT_EINVAL,
+                        "this model has row tables, such as %s, and --collective shares only dense weights: "
+                        "use parameter servers (--ps_num) instead",
+                        plan->tables[PT_DENSE_TABLE + 1].name);
+    if (weights->size > INT_MAX)
+        return PT_ERROR(PT_ELIMIT, "--collective takes at most %d weights, and this model has %zu", INT_MAX,
+                        weights->size);
+    collective_variables *own = malloc(sizeof *own);
+    if (!own) return pt_out_of_memory();
+    *own = (collective_variables){{weights, read_rows, apply, .release = release}, collective, NULL};
+    pontis_error *err = pt_local_variables_new(weights, store, &own->local);
+    if (err)
+        free(own);
+    else
+        *out = &own->seam;
+    return err;
+}
