@@ -8,7 +8,10 @@
 struct pontis_conf {
     pt_options options;
     const char *data_dir, *zk_addr, *zk_path, *servers;
-    bool mmap;
+    const char *fingerprint; /* 16 hex digits; NULL for any build */
+    bool mmap, host_shard;
+    uint64_t shard_idx, shard_num; /* these four go with host_shard */
+    const char *listen, *advertise;
     size_t threads; /* 0: one per CPU */
     double connect_timeout, load_timeout, call_timeout;
     size_t chunk_bytes;
