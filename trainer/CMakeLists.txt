@@ -6,7 +6,14 @@ target_link_libraries(pt_nn PUBLIC pt_common PRIVATE PkgConfig::OPENBLAS)
 # The BLAS already rounds differently from one CPU to the next. The other two let loops be vectorised.
 target_compile_options(pt_nn PRIVATE -ffp-contract=fast -fno-math-errno -fno-trapping-math)
 
+# Optional: without it, --collective is refused.
+find_package(MPI QUIET COMPONENTS C)
+if(MPI_C_FOUND)
+  target_compile_definitions(pt_nn PRIVATE PT_WITH_MPI)
+  target_link_libraries(pt_nn PRIVATE MPI::MPI_C)
+endif()
+
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
-pontis_library(pt_trainer *.c tasks/*.c)
+pontis_library(pt_trainer *.c tasks/*.c job/*.c)
 target_link_libraries(pt_trainer PUBLIC pt_nn pt_client PRIVATE PkgConfig::XXHASH)
 pontis_program(graph_trainer graph_trainer_main.c pt_trainer)
