@@ -9,11 +9,12 @@ typedef struct {
     /* All that a score depends on besides the weights. These are saved with them. */
     pt_options model_options;
     const char *model, *aggregator, *task, *fanouts, *features, *node_types, *edge_types;
-    uint64_t dim, batch_size, seed;
-    bool normalize_features, weighted, replace;
+    uint64_t dim, embedding_dim, batch_size, seed;
+    bool normalize_features, id_embedding, weighted, replace, history_gradients;
 
     pt_options training_options;
     uint64_t num_epochs, prefetch; /* 0 leaves each to the trainer */
+    uint64_t refresh, gradient_max_age;
     pt_optimizer optimizer;
     double dropout;
 } pt_settings;

@@ -3,6 +3,7 @@
 
 #include "trainer/inputs.h"
 #include "trainer/models/model.h"
+#include "trainer/refresh.h"
 #include "trainer/tasks/task.h"
 #include "trainer/variables/variables.h"
 
@@ -16,6 +17,11 @@ typedef struct {
     pt_weights weights;
     pt_variables *variables; /* borrowed: set it before a step or a score */
     pt_tape tape;
+    uint64_t sampled_edges; /* by the training steps of this process */
+
+    pt_named_value sampling[5];
+    pt_history_plan history; /* it has no layers unless the model keeps one */
+    pt_refresher refresher;
 } pt_trainer;
 
 /* Finds the model and the task, which needs no graph, so a wrong call is refused before one is loaded. It

@@ -5,7 +5,7 @@
 pt_tensor *pt_graphsage(pt_net *net, pt_tensor *features) {
     pt_tensor *h = features;
     for (size_t layer = 0; layer < net->layers; layer++) {
-        h = pt_net_dropout(net, h);
+        h = pt_layer_input(net, layer, h);
         pt_tensor *self = pt_layer_weight(net, layer, "self", h->cols, PT_INIT_FAN_IN);
         pt_tensor *neighbors = pt_layer_weight(net, layer, "neighbors", h->cols, PT_INIT_FAN_IN);
         const pt_term terms[] = {{h, self}, pt_neighbor_term(net->tape, &net->edges[layer], h, neighbors)};

@@ -14,7 +14,8 @@ typedef struct {
     const pt_adjacency *edges; /* one a layer, so the outermost hop first */
     size_t dim, outputs;       /* the width of hidden layers, and of the last */
     double dropout;
-    uint64_t dropout_key; /* a function of the seed and the batch number */
+    uint64_t dropout_key;       /* a function of the seed and the batch number */
+    struct pt_history *history; /* NULL unless this is a training step on one hop */
 } pt_net;
 
 typedef pt_tensor *pt_forward(pt_net *net, pt_tensor *features);
@@ -23,6 +24,7 @@ typedef struct {
     pt_catalog_entry entry;
     const char *coefficients; /* what it asks of the loader */
     pt_forward *forward;
+    bool keeps_history; /* see history.h */
 } pt_model;
 
 extern const pt_catalog pt_models;
@@ -36,5 +38,5 @@ pt_tensor *pt_layer_weight(pt_net *net, size_t layer, const char *name, size_t r
                            pt_initializer initializer);
 /* Its output: the sum of the terms and a bias, through a ReLU unless it is the last. */
 pt_tensor *pt_layer_output(pt_net *net, size_t layer, const pt_term *terms, size_t term_count);
-/* Each call gets a mask of its own. */
-pt_tensor *pt_net_dropout(pt_net *net, pt_tensor *x);
+/* Its input, a row for each source of its edges, from the features or the layer before. With dropout. */
+pt_tensor *pt_layer_input(pt_net *net, size_t layer, pt_tensor *h);

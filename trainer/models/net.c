@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "sampler/random.h"
+#include "trainer/models/history.h"
 #include "trainer/models/model.h"
 
 static pt_tensor *use_variable(pt_net *net, pt_variable wanted) {
@@ -47,7 +48,8 @@ pt_tensor *pt_layer_output(pt_net *net, size_t layer, const pt_term *terms, size
                      is_last(net, layer) ? PT_IDENTITY : PT_RELU);
 }
 
-pt_tensor *pt_net_dropout(pt_net *net, pt_tensor *x) {
+pt_tensor *pt_layer_input(pt_net *net, size_t layer, pt_tensor *h) {
+    if (net->history && layer) h = pt_history_complete(net->history, layer - 1, h);
     net->dropout_key = pt_subkey(net->dropout_key, 0);
-    return pt_dropout(net->tape, x, net->dropout, net->dropout_key);
+    return pt_dropout(net->tape, h, net->dropout, net->dropout_key);
 }

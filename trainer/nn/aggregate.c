@@ -52,7 +52,7 @@ static void backward_tile(const void *context, pt_tile tile) {
 
 /* A counting sort by source. */
 static pt_adjacency transpose(pt_tape *tape, const pt_adjacency *edges) {
-    const size_t count = edges->rows ? edges->offsets[edges->rows] : 0;
+    const size_t count = pt_edge_count(edges);
     uint64_t *offsets = pt_tape_alloc(tape, edges->sources + 2, sizeof *offsets);
     uint32_t *rows = pt_tape_alloc(tape, count, sizeof *rows);
     float *coefficients = pt_tape_alloc(tape, count, sizeof *coefficients);
@@ -79,7 +79,7 @@ static void backward(pt_tape *tape, void *context) {
 }
 
 pt_tensor *pt_aggregate(pt_tape *tape, pt_tensor *x, const pt_adjacency *edges) {
-    if (x->rows != edges->sources || edges->rows > edges->sources)
+    if (x->rows != edges->sources || (edges->self_coefficients && edges->rows > edges->sources))
         return pt_tape_fail(tape, PT_ERROR(PT_EINVAL, "aggregate: edges [%zu, %zu] do not fit %zu rows",
                                            edges->rows, edges->sources, x->rows));
     const aggregate_op op = {.x = x, .y = pt_tensor_new(tape, edges->rows, x->cols), .edges = *edges};

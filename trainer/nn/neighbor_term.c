@@ -5,7 +5,7 @@
 #define GATHER_COST 12.0
 
 pt_term pt_neighbor_term(pt_tape *tape, const pt_adjacency *edges, pt_tensor *x, pt_tensor *weight) {
-    const size_t links = edges->rows ? edges->offsets[edges->rows] + edges->rows : 0;
+    const size_t links = pt_edge_count(edges) + edges->rows;
     const double gather = GATHER_COST * (double)links, in = (double)weight->rows, out = (double)weight->cols;
     /* Each gradient that is needed repeats a product; one that crosses the edges repeats the gather. */
     const double product = in * out * (1 + x->needs_gradient + weight->needs_gradient);

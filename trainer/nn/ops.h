@@ -5,7 +5,8 @@
 
 #include "trainer/nn/tape.h"
 
-/* A sparse matrix [rows, sources] in CSR form: one hop of a batch. Row i is source i too. */
+/* A sparse matrix [rows, sources] in CSR form: one hop of a batch, where row i is source i too, or
+ * the keys of each node's embedding. */
 typedef struct {
     size_t rows, sources;
     const uint64_t *offsets;
@@ -13,6 +14,10 @@ typedef struct {
     const float *coefficients;      /* one an edge */
     const float *self_coefficients; /* one a row, or NULL */
 } pt_adjacency;
+
+static inline size_t pt_edge_count(const pt_adjacency *edges) {
+    return edges->rows ? edges->offsets[edges->rows] : 0;
+}
 
 /* [rows, cols]: each row is the weighted sum of its neighbours' rows of x [sources, cols], and of its own. */
 pt_tensor *pt_aggregate(pt_tape *tape, pt_tensor *x, const pt_adjacency *edges);
@@ -33,6 +38,11 @@ pt_tensor *pt_linear(pt_tape *tape, size_t rows, const pt_term *terms, size_t te
 
 /* The term edges * x * weight, multiplied in whichever order is less work. */
 pt_term pt_neighbor_term(pt_tape *tape, const pt_adjacency *edges, pt_tensor *x, pt_tensor *weight);
+
+typedef enum { PT_ACROSS, PT_DOWN } pt_direction;
+
+/* The parts side by side, or one below the other. */
+pt_tensor *pt_concatenate(pt_tape *tape, pt_tensor *const *parts, size_t count, pt_direction direction);
 
 /* Zeroes each value with probability `rate`, and scales up the others. The mask depends only on the key. */
 pt_tensor *pt_dropout(pt_tape *tape, pt_tensor *x, double rate, uint64_t key);

@@ -40,7 +40,7 @@ pt_tensor *pt_parameter(pt_tape *tape, const float *values, float *gradient, siz
 
 /* The rest is for writing ops. */
 
-/* Takes `err`, and gives the empty tensor. */
+/* Takes `err`, which may be NULL for no failure, and gives the empty tensor. */
 pt_tensor *pt_tape_fail(pt_tape *tape, pontis_error *err);
 /* Uninitialised; NULL if the tape has failed. */
 void *pt_tape_alloc(pt_tape *tape, size_t count, size_t item_size);

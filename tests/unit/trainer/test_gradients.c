@@ -4,7 +4,7 @@
 #define MOST_INPUTS 5
 #define STEP 1e-3F
 
-static pt_adjacency plain_edges, self_edges, dense_edges;
+static pt_adjacency plain_edges, self_edges, dense_edges, bags;
 
 static pt_tensor *aggregate(pt_tape *tape, pt_tensor **in) {
     return pt_aggregate(tape, in[0], &plain_edges);
@@ -12,6 +12,18 @@ static pt_tensor *aggregate(pt_tape *tape, pt_tensor **in) {
 
 static pt_tensor *aggregate_with_self(pt_tape *tape, pt_tensor **in) {
     return pt_aggregate(tape, in[0], &self_edges);
+}
+
+static pt_tensor *embed(pt_tape *tape, pt_tensor **in) {
+    return pt_aggregate(tape, in[0], &bags);
+}
+
+static pt_tensor *side_by_side(pt_tape *tape, pt_tensor **in) {
+    return pt_concatenate(tape, in, 3, PT_ACROSS);
+}
+
+static pt_tensor *stacked(pt_tape *tape, pt_tensor **in) {
+    return pt_concatenate(tape, (pt_tensor *[]){in[0], in[1], in[0]}, 3, PT_DOWN);
 }
 
 static pt_tensor *product(pt_tape *tape, pt_tensor **in) {
@@ -74,6 +86,9 @@ typedef struct {
 static const op_case cases[] = {
     {"aggregate", aggregate, {{9, 3}}},
     {"aggregate with self terms", aggregate_with_self, {{9, 3}}},
+    {"aggregate into more rows than sources", embed, {{3, 2}}},
+    {"concatenate across", side_by_side, {{4, 2}, {4, 1}, {4, 3}}},
+    {"concatenate down, one part twice", stacked, {{2, 3}, {4, 3}}},
     {"product", product, {{5, 3}, {3, 4}}},
     {"product over several strips", product, {{1100, 2}, {2, 2}}},
     {"terms, bias and relu", layer, {{6, 3}, {3, 2}, {4, 2}, {3, 2}, {1, 2}}},
@@ -145,6 +160,7 @@ static void gradients_match_finite_differences(void **state) {
     pt_arena arena = {0};
     plain_edges = random_edges(&arena, 6, 9, 4, false);
     self_edges = random_edges(&arena, 6, 9, 4, true);
+    bags = random_edges(&arena, 10, 3, 4, false);
     dense_edges = random_edges(&arena, 8, 9, 8, true);
     for (size_t c = 0; c < PT_COUNT(cases); c++) check_op(&cases[c], &arena);
     pt_arena_free(&arena);

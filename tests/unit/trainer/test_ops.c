@@ -23,6 +23,17 @@ static void aggregate_matches_hand_results(void **state) {
     expect_values("self", pt_aggregate(*state, x, &edges)->values, (float[]){2, 4, 8, 10, 45, 90}, 6);
 }
 
+static void concatenate_matches_hand_results(void **state) {
+    pt_tensor *parts[] = {pt_constant(*state, (float[]){1, 2, 3, 4}, 2, 2),
+                          pt_constant(*state, (float[]){5, 6}, 2, 1)};
+    expect_values("across", pt_concatenate(*state, parts, 2, PT_ACROSS)->values, (float[]){1, 2, 5, 3, 4, 6},
+                  6);
+    parts[1] = pt_constant(*state, parts[1]->values, 1, 2);
+    expect_values("down", pt_concatenate(*state, parts, 2, PT_DOWN)->values, (float[]){1, 2, 3, 4, 5, 6}, 6);
+    pt_concatenate(*state, parts, 2, PT_ACROSS);
+    assert_error(pt_tape_end(*state), PT_EINVAL, "part 1 does not fit");
+}
+
 static void linear_matches_hand_results(void **state) {
     pt_tape *tape = *state;
     const pt_term terms[] = {
@@ -115,6 +126,7 @@ static void later_steps_reuse_the_memory(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TAPE_TEST(aggregate_matches_hand_results),
+        TAPE_TEST(concatenate_matches_hand_results),
         TAPE_TEST(linear_matches_hand_results),
         TAPE_TEST(losses_match_hand_results_even_for_huge_logits),
         TAPE_TEST(a_nan_is_not_hidden),

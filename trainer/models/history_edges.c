@@ -1,0 +1,84 @@
+#include "trainer/models/history_edges.h"
+
+#include <stdlib.h>
+
+#include "trainer/nn/numbering.h"
+
+typedef struct {
+    uint64_t stamp;
+    uint32_t number;
+} stamped;
+
+/* Ties are broken, so that every qsort() gives the same order. */
+static int compare_stamped(const void *left, const void *right) {
+    const stamped *a = left, *b = right;
+    if (a->stamp != b->stamp) return a->stamp < b->stamp ? -1 : 1;
+    return (a->number > b->number) - (a->number < b->number);
+}
+
+uint32_t *pt_order_by_stamp(pt_tape *tape, const uint64_t *stamps, size_t fixed, size_t count) {
+    stamped *items = pt_tape_alloc(tape, count, sizeof *items);
+    uint32_t *order = pt_tape_alloc(tape, count, sizeof *order);
+    if (!order) return NULL;
+    for (size_t i = 0; i < count; i++) items[i] = (stamped){stamps[i], (uint32_t)i};
+    qsort(items + fixed, count - fixed, sizeof *items, compare_stamped);
+    for (size_t i = 0; i < count; i++) order[i] = items[i].number;
+    return order;
+}
+
+typedef struct {
+    pt_numbering nodes;
+    size_t rows;
+    uint64_t *offsets;
+    uint32_t *neighbors;
+    float *coefficients, *self_coefficients;
+} hop_builder;
+
+static void append_rows(hop_builder *to, const pt_hop *from) {
+    const pt_adjacency *edges = &from->edges;
+    for (size_t i = 0; i < edges->rows; i++, to->rows++) {
+        size_t at = to->offsets[to->rows];
+        for (size_t e = edges->offsets[i]; e < edges->offsets[i + 1]; e++, at++) {
+            to->neighbors[at] = pt_number_of(&to->nodes, from->nodes[edges->neighbors[e]]);
+            to->coefficients[at] = edges->coefficients[e];
+        }
+        to->offsets[to->rows + 1] = at;
+        if (to->self_coefficients) to->self_coefficients[to->rows] = edges->self_coefficients[i];
+    }
+}
+
+pt_hop pt_hops_merge(pt_tape *tape, const pt_hop *first, const uint32_t *order, const pt_hop *second) {
+    const size_t rows = first->edges.rows + second->edges.rows;
+    const size_t links = pt_edge_count(&first->edges) + pt_edge_count(&second->edges);
+    hop_builder to = {.nodes = pt_numbering_new(tape, first->edges.sources + second->edges.sources)};
+    to.offsets = pt_tape_alloc(tape, rows + 1, sizeof *to.offsets);
+    to.neighbors = pt_tape_alloc(tape, links, sizeof *to.neighbors);
+    to.coefficients = pt_tape_alloc(tape, links, sizeof *to.coefficients);
+    if (first->edges.self_coefficients) to.self_coefficients = pt_tape_alloc(tape, rows, sizeof(float));
+    if (tape->error) return (pt_hop){0};
+    for (size_t i = 0; i < first->edges.sources; i++) pt_number_of(&to.nodes, first->nodes[order[i]]);
+    to.offsets[0] = 0;
+    append_rows(&to, first);
+    append_rows(&to, second);
+    return (pt_hop){to.nodes.keys,
+                    {rows, to.nodes.count, to.offsets, to.neighbors, to.coefficients, to.self_coefficients}};
+}
+
+static bool has_row(uint32_t source, size_t first_stored, const uint64_t *stamps) {
+    return source < first_stored || stamps[source - first_stored];
+}
+
+void pt_leave_out_unwritten(pt_tape *tape, pt_adjacency *edges, size_t first_stored, const uint64_t *stamps) {
+    float *coefficients = pt_tape_alloc(tape, pt_edge_count(edges), sizeof *coefficients);
+    if (!coefficients) return;
+    for (size_t i = 0; i < edges->rows; i++) {
+        const size_t first = edges->offsets[i], end = edges->offsets[i + 1];
+        size_t kept = 0;
+        for (size_t e = first; e < end; e++) kept += has_row(edges->neighbors[e], first_stored, stamps);
+        const float scale = (float)(end - first) / (float)PT_MAX(kept, 1);
+        for (size_t e = first; e < end; e++)
+            coefficients[e] =
+                has_row(edges->neighbors[e], first_stored, stamps) ? scale * edges->coefficients[e] : 0;
+    }
+    edges->coefficients = coefficients;
+}
