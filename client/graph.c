@@ -1,34 +1,93 @@
 #include "client/graph.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-static pontis_error *open_shards(pontis_graph *graph, const pontis_conf *conf) {
-    if (conf->data_dir) {
-        graph->shard_count = 1;
-        pontis_error *err = pt_manifest_load(conf->data_dir, &graph->manifest);
-        return err ? err
-                   : pt_shard_load(conf->data_dir, graph->manifest, 0, 1, conf->mmap, graph->pool,
-                                   &graph->local);
-    }
-    pt_roster *roster = NULL;
-    pontis_error *err = pt_roster_open(conf, &roster, &graph->manifest);
+#define FINGERPRINT_DIGITS 16
+
+static pontis_error *check_hosting(const pontis_conf *conf) {
+    static const char *const dependents[] = {"shard_idx", "shard_num", "listen", "advertise"};
+    if (conf->host_shard && (!conf->data_dir || !conf->zk_addr || !conf->zk_path || conf->servers))
+        return PT_ERROR(PT_EINVAL, "host_shard needs data_dir, zk_addr and zk_path, and takes no servers");
+    for (size_t i = 0; !conf->host_shard && i < PT_COUNT(dependents); i++)
+        if (pt_options_given(&conf->options, dependents[i]))
+            return PT_ERROR(PT_EINVAL, "%s goes with host_shard", dependents[i]);
+    return NULL;
+}
+
+static pontis_error *check_conf(const pontis_conf *conf) {
+    if (!conf ||
+        (!conf->host_shard && !!conf->data_dir + (conf->zk_addr || conf->zk_path) + !!conf->servers != 1))
+        return PT_ERROR(PT_EINVAL,
+                        "name the graph in one way: data_dir, or zk_addr with zk_path, or servers");
+    if (conf->mmap && !conf->data_dir) return PT_ERROR(PT_EINVAL, "mmap goes with data_dir");
+    const char *digits = conf->fingerprint;
+    if (digits &&
+        (strspn(digits, "0123456789abcdefABCDEF") != FINGERPRINT_DIGITS || digits[FINGERPRINT_DIGITS]))
+        return PT_ERROR(PT_EINVAL, "fingerprint takes %d hex digits, not \"%s\"", FINGERPRINT_DIGITS, digits);
+    return check_hosting(conf);
+}
+
+static pontis_error *check_build(const char *folder, const pt_manifest *manifest, pt_wanted_graph wanted) {
+    if (!wanted.one_build || manifest->fingerprint == wanted.fingerprint) return NULL;
+    return PT_ERROR(PT_EMISMATCH, "%s has build %016" PRIx64 " of the graph, and %016" PRIx64 " is wanted",
+                    folder, manifest->fingerprint, wanted.fingerprint);
+}
+
+/* The other shards must then be of the same build and shard count. */
+static pontis_error *host_shard(pontis_graph *graph, const pontis_conf *conf, pt_wanted_graph *wanted) {
+    const pt_service_settings settings = {.data_dir = conf->data_dir,
+                                          .shard_idx = conf->shard_idx,
+                                          .shard_num = conf->shard_num,
+                                          .listen = conf->listen ? conf->listen : "127.0.0.1:0",
+                                          .advertise = conf->advertise,
+                                          .zk_addr = conf->zk_addr,
+                                          .zk_path = conf->zk_path,
+                                          .connect_timeout = conf->connect_timeout,
+                                          .threads = conf->threads,
+                                          .mmap = conf->mmap};
+    pontis_error *err = pt_service_start(&settings, &graph->service);
     if (err) return err;
-    graph->remote = (pt_remote){roster, graph->manifest, conf->call_timeout, conf->chunk_bytes};
+    const pt_shard *shard = pt_service_shard(graph->service);
+    *wanted = (pt_wanted_graph){true, graph->manifest->fingerprint, shard->count};
+    return check_build(conf->data_dir, shard->manifest,
+                       *wanted); /* the folder may have been replaced since */
+}
+
+static pontis_error *find_servers(pontis_graph *graph, const pontis_conf *conf, pt_wanted_graph wanted) {
+    pt_roster *roster = NULL;
+    pontis_error *err = pt_roster_open(conf, wanted, &roster, &graph->manifest);
+    if (err) return err;
+    graph->remote = (pt_remote){roster, graph->manifest, conf->call_timeout, conf->chunk_bytes,
+                                graph->service ? pt_service_shard(graph->service) : NULL};
     graph->shard_count = pt_roster_shards(roster);
     return NULL;
 }
 
+static pontis_error *open_shards(pontis_graph *graph, const pontis_conf *conf) {
+    pt_wanted_graph wanted = {.one_build = conf->fingerprint != NULL};
+    if (conf->fingerprint) wanted.fingerprint = strtoull(conf->fingerprint, NULL, 16);
+    if (!conf->data_dir) return find_servers(graph, conf, wanted);
+    pontis_error *err = pt_manifest_load(conf->data_dir, &graph->manifest);
+    if (!err) err = check_build(conf->data_dir, graph->manifest, wanted);
+    if (err) return err;
+    if (conf->host_shard) {
+        err = host_shard(graph, conf, &wanted);
+        return err ? err : find_servers(graph, conf, wanted);
+    }
+    graph->shard_count = 1;
+    return pt_shard_load(conf->data_dir, graph->manifest, 0, 1, conf->mmap, graph->pool, &graph->local);
+}
+
 pontis_error *pontis_graph_open(const pontis_conf *conf, pontis_graph **out) {
     *out = NULL;
-    if (!conf || !!conf->data_dir + (conf->zk_addr || conf->zk_path) + !!conf->servers != 1)
-        return PT_ERROR(PT_EINVAL,
-                        "name the graph in one way: data_dir, or zk_addr with zk_path, or servers");
-    if (conf->mmap && !conf->data_dir) return PT_ERROR(PT_EINVAL, "mmap goes with data_dir");
+    pontis_error *err = check_conf(conf);
+    if (err) return err;
     pontis_graph *graph = calloc(1, sizeof *graph);
     if (!graph) return pt_out_of_memory();
     graph->opener = getpid();
-    pontis_error *err = pt_pool_new(conf->threads, &graph->pool);
+    err = pt_pool_new(conf->threads, &graph->pool);
     if (!err) err = open_shards(graph, conf);
     if (err)
         pontis_graph_close(graph);
@@ -42,6 +101,7 @@ void pontis_graph_close(pontis_graph *graph) {
         return; /* a child would wait for threads that it does not have */
     pt_pool_free(graph->pool);
     pt_roster_close(graph->remote.roster);
+    pt_service_stop(graph->service);
     pt_shard_free(graph->local);
     pt_manifest_free(graph->manifest);
     free(graph);

@@ -1,16 +1,17 @@
-/* An open graph: a manifest, and shards that are either in this process or behind gRPC. */
+/* An open graph: a manifest, and shards that are in this process or behind gRPC. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "client/remote/exchange.h"
-#include "graph_engine/shard.h"
+#include "graph_engine/service.h"
 
 struct pontis_graph {
     pt_manifest *manifest;
     pt_pool *pool;
     uint32_t shard_count;
-    pt_shard *local; /* the only shard, when embedded */
+    pt_shard *local;     /* the only shard, when embedded */
+    pt_service *service; /* of the hosted shard, if there is one */
     pt_remote remote;
     pid_t opener;
 };

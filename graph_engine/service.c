@@ -174,6 +174,10 @@ pontis_error *pt_service_start(const pt_service_settings *settings, pt_service *
     return err;
 }
 
+const pt_shard *pt_service_shard(const pt_service *service) {
+    return service->shard;
+}
+
 const char *pt_service_address(const pt_service *service) {
     return service->address;
 }

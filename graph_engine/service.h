@@ -17,6 +17,8 @@ typedef struct {
 
 /* Returns once the shard is loaded, served and registered as ready. */
 pontis_error *pt_service_start(const pt_service_settings *settings, pt_service **out);
+/* For queries from this process, until the service stops. */
+const pt_shard *pt_service_shard(const pt_service *service);
 /* What clients dial. */
 const char *pt_service_address(const pt_service *service);
 /* Deregisters, finishes the calls under way and frees the service. Returns how many queries it answered. */

@@ -79,10 +79,18 @@ pontis_error *pt_exchange_run(pt_exchange *exchange, const pt_remote *remote, pt
     if (!exchange->queue) exchange->queue = pt_rpc_queue_new();
     pontis_error *err = NULL;
     size_t open = 0;
+    const pt_part *own = NULL;
     for (size_t p = 0; !err && p < count; p++) {
-        if (parts[p].request.rows) err = send_page(exchange, remote, &parts[p]);
+        if (!parts[p].request.rows) continue;
+        if (remote->hosted && parts[p].shard == remote->hosted->index)
+            own = &parts[p];
+        else
+            err = send_page(exchange, remote, &parts[p]);
         open += parts[p].call != NULL;
     }
+    /* Last, so that the other shards work meanwhile. */
+    if (!err && own)
+        err = pt_shard_answer(remote->hosted, &own->request, own->reply->shape, PT_ALL, own->reply);
     while (open) {
         for (size_t p = 0; err && p < count; p++)
             if (parts[p].call) pt_rpc_call_cancel(parts[p].call);

@@ -3,13 +3,14 @@
 #pragma once
 
 #include "client/remote/roster.h"
-#include "graph_engine/request.h"
+#include "graph_engine/query.h"
 
 typedef struct {
     pt_roster *roster;
     const pt_manifest *manifest;
     double call_timeout;
     size_t chunk_bytes;
+    const pt_shard *hosted; /* NULL, or a shard in this process, which is asked without gRPC */
 } pt_remote;
 
 /* One shard's share of a request. The caller sets the first three; a reply that was begun grows. */

@@ -41,6 +41,7 @@ struct pt_replica {
 struct pt_roster {
     char *place; /* where the servers are looked for, for messages */
     double connect_timeout, load_timeout;
+    pt_wanted_graph wanted;
     pt_registry *registry;
     pt_rpc_queue *probes;
     pthread_t watcher;
@@ -57,6 +58,12 @@ struct pt_roster {
 
 static inline bool pt_same_deployment(pt_deployment a, pt_deployment b) {
     return a.fingerprint == b.fingerprint && a.shard_num == b.shard_num;
+}
+
+static inline bool pt_roster_wants(const pt_roster *roster, pt_deployment deployment) {
+    const pt_wanted_graph *wanted = &roster->wanted;
+    return (!wanted->one_build || deployment.fingerprint == wanted->fingerprint) &&
+           (!wanted->shard_num || deployment.shard_num == wanted->shard_num);
 }
 
 /* These three are called with the lock. A `context` is the roster. */

@@ -37,7 +37,7 @@ static pt_deployment best_deployment(const pt_roster *roster) {
     const pt_replica *best = NULL;
     pt_replica_state best_state = PT_REPLICA_UNTRIED, state = PT_REPLICA_UNTRIED;
     for (const pt_replica *replica = roster->replicas; replica; replica = replica->next) {
-        if (!replica->deployment.shard_num ||
+        if (!replica->deployment.shard_num || !pt_roster_wants(roster, replica->deployment) ||
             (best && pt_same_deployment(best->deployment, replica->deployment)))
             continue;
         weakest_shard(roster, replica->deployment, &state);
@@ -46,7 +46,7 @@ static pt_deployment best_deployment(const pt_roster *roster) {
         best = replica;
         best_state = state;
     }
-    return best ? best->deployment : (pt_deployment){0};
+    return best ? best->deployment : (pt_deployment){roster->wanted.fingerprint, roster->wanted.shard_num};
 }
 
 static pontis_error *describe_replica(const pt_replica *replica, bool is_wanted, pt_buffer *text) {
@@ -125,7 +125,7 @@ static pontis_error *notice_other_build(const pt_roster *roster) {
     while (other &&
            (other->state < PT_REPLICA_LOADING || other->deployment.fingerprint == roster->pinned.fingerprint))
         other = other->next;
-    if (!other) return NULL;
+    if (!other || roster->wanted.one_build) return NULL;
     if (!roster->registry)
         return PT_ERROR(PT_EMISMATCH,
                         "the servers given have different graphs: %s has build %016" PRIx64
@@ -193,9 +193,12 @@ static pontis_error *start_watching(pt_roster *roster, const pontis_conf *conf) 
             : pt_registry_open(conf->zk_addr, conf->zk_path, PT_REGISTRY_ROLE, true, &roster->registry);
     if (err) return err;
     pt_buffer place = {0};
-    err = conf->servers
-              ? pt_buffer_printf(&place, "among the servers given")
-              : pt_buffer_printf(&place, "under %s in ZooKeeper at %s", conf->zk_path, conf->zk_addr);
+    if (roster->wanted.one_build)
+        err = pt_buffer_printf(&place, "of build %016" PRIx64 " ", roster->wanted.fingerprint);
+    if (!err)
+        err = conf->servers
+                  ? pt_buffer_printf(&place, "among the servers given")
+                  : pt_buffer_printf(&place, "under %s in ZooKeeper at %s", conf->zk_path, conf->zk_addr);
     roster->place = place.data;
     roster->probes = pt_rpc_queue_new();
     if (!err) err = pt_thread_start(&roster->watcher, pt_roster_watch, roster);
@@ -203,13 +206,14 @@ static pontis_error *start_watching(pt_roster *roster, const pontis_conf *conf) 
     return err;
 }
 
-pontis_error *pt_roster_open(const pontis_conf *conf, pt_roster **out, pt_manifest **manifest) {
+pontis_error *pt_roster_open(const pontis_conf *conf, pt_wanted_graph wanted, pt_roster **out,
+                             pt_manifest **manifest) {
     *out = NULL;
-    *manifest = NULL;
     pt_roster *roster = calloc(1, sizeof *roster);
     if (!roster) return pt_out_of_memory();
     roster->connect_timeout = conf->connect_timeout;
     roster->load_timeout = conf->load_timeout;
+    roster->wanted = wanted;
     pthread_mutex_init(&roster->lock, NULL);
     pthread_cond_init(&roster->changed, NULL);
     pontis_error *err = start_watching(roster, conf);

@@ -9,8 +9,17 @@
 typedef struct pt_roster pt_roster;
 typedef struct pt_replica pt_replica;
 
-/* Waits until some build has a server for every shard, and pins the newest such. */
-pontis_error *pt_roster_open(const pontis_conf *conf, pt_roster **out, pt_manifest **manifest);
+/* Which servers will do. Zeroed is any. */
+typedef struct {
+    bool one_build;
+    uint64_t fingerprint; /* of that build */
+    uint32_t shard_num;   /* 0 for any */
+} pt_wanted_graph;
+
+/* Waits until some wanted build has a server for every shard, and pins the newest such. Its manifest is
+ * fetched unless *manifest already is one. */
+pontis_error *pt_roster_open(const pontis_conf *conf, pt_wanted_graph wanted, pt_roster **out,
+                             pt_manifest **manifest);
 void pt_roster_close(pt_roster *roster);
 uint32_t pt_roster_shards(const pt_roster *roster);
 

@@ -80,7 +80,8 @@ static void follow_registry(pt_roster *roster, uint64_t *version, pt_buffer *ent
 
 static bool is_useful(const pt_roster *roster, const pt_replica *replica) {
     return replica->state == PT_REPLICA_SERVING &&
-           (!roster->of_shard || pt_same_deployment(replica->deployment, roster->pinned));
+           (roster->of_shard ? pt_same_deployment(replica->deployment, roster->pinned)
+                             : pt_roster_wants(roster, replica->deployment));
 }
 
 static bool is_needless(const pt_roster *roster, const pt_replica *replica) {

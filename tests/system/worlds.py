@@ -32,6 +32,10 @@ def world(request, tmp_path_factory, session_zookeeper):
                 zk_addr=zk_addr, zk_path=zk_path, chunk_bytes=CHUNK_BYTES[shards], threads=shards
             )
             graphs[f"on {shards} shards"] = stack.enter_context(graph)
+        _, zk_addr, _, zk_path = places[3]
+        hosting = {"host_shard": True, "data_dir": model.folder, "shard_idx": 1, "shard_num": 3, "threads": 2}
+        host = capi.Graph(zk_addr=zk_addr, zk_path=zk_path, **hosting)
+        graphs["hosting one of 3 shards"] = stack.enter_context(host)
         model.bind(graphs["embedded"])
         yield model, capi.Everywhere(graphs)
 
