@@ -32,6 +32,8 @@ pontis_error *pt_pick_many(pt_random *random, uint64_t size, size_t count, pt_bu
 /* The positions of the `count` heaviest edges (or latest, by `times`), best first; ties keep their order. */
 void pt_pick_best(const pt_row *row, const float *weights, const int64_t *times, size_t count, uint64_t *out);
 
+double pt_row_weight(const pt_row *row, const pt_weight_tree *tree);
+
 /* `count` independent draws by weight. Returns how many it wrote: 0 if nothing has any weight. A draw takes
  * at most 16 numbers from the stream. */
 size_t pt_pick_weighted(pt_random *random, const pt_row *row, const pt_weight_tree *tree, size_t count,

@@ -19,14 +19,14 @@ PT_INLINE bool try_uniform_edge(pt_random *random, const pt_row *row, const floa
     return pt_unit((uint64_t)product) * row->heaviest < weights[pt_row_position(row, *index)];
 }
 
-static double row_weight(const pt_row *row, const pt_weight_tree *tree) {
+double pt_row_weight(const pt_row *row, const pt_weight_tree *tree) {
     double sum = 0;
     for (size_t s = 0; s < row->span_count; s++)
         sum += pt_weight_tree_sum(tree, row->spans[s].begin, row->spans[s].end);
     return sum;
 }
 
-/* `total` is row_weight(), and above zero. */
+/* `total` is pt_row_weight(), and above zero. */
 static uint64_t draw_from_tree(pt_random *random, const pt_row *row, const pt_weight_tree *tree,
                                double total) {
     double target = pt_random_unit(random) * total;
@@ -49,7 +49,7 @@ size_t pt_pick_weighted(pt_random *random, const pt_row *row, const pt_weight_tr
         for (int tries = 0; !accepted && tries < TRIES_PER_PICK; tries++)
             accepted = try_uniform_edge(random, row, tree->weights, &out[i]);
         if (accepted) continue;
-        if (!(total > 0)) total = row_weight(row, tree);
+        if (!(total > 0)) total = pt_row_weight(row, tree);
         if (!(total > 0)) return 0;
         out[i] = draw_from_tree(random, row, tree, total);
     }
@@ -98,7 +98,7 @@ static size_t pick_by_rejection(pt_random *random, const pt_row *row, const floa
 
 static size_t pick_from_shared_tree(pt_random *random, const pt_row *row, const pt_weight_tree *tree,
                                     size_t have, size_t count, uint64_t *out) {
-    const double total = row_weight(row, tree);
+    const double total = pt_row_weight(row, tree);
     for (size_t tries = 2 * count + SPARE_TRIES; total > 0 && tries && have < count; tries--) {
         out[have] = draw_from_tree(random, row, tree, total);
         have += !pt_among(out, have, out[have]);

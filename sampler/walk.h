@@ -2,15 +2,17 @@
  *
  * A node2vec step (Grover and Leskovec, 2016) is drawn by rejection, as in KnightKing (Yang et al., 2019):
  * propose a neighbour of the current node, and accept it with its bias. Only some trials need to know whether
- * the previous node links to it, and those go to the previous node's shard. After PT_MOST_TRIALS the client
- * draws from both whole rows instead. Every trial has its own place in the walker's stream, so the walk is
- * the same wherever each part of it runs. */
+ * the previous node links to it, and those go to the previous node's shard. A small p would have most
+ * proposals rejected for the sake of the one step back, so after PT_PLAIN_TRIALS that step's excess is drawn
+ * apart. After PT_MOST_TRIALS the client draws from both whole rows instead. Every trial has its own place in
+ * the walker's stream, so the walk is the same wherever each part of it runs. */
 #pragma once
 
 #include "sampler/random.h"
 #include "sampler/row.h"
 
-#define PT_MOST_TRIALS 48
+#define PT_PLAIN_TRIALS 6
+#define PT_MOST_TRIALS 250
 #define PT_LONGEST_WALK (1 << 20)
 
 typedef enum {
@@ -28,7 +30,7 @@ typedef struct {
 } pt_walker;
 
 /* A proposal takes at most 16 numbers. */
-typedef enum { PT_FOR_PROPOSAL = 0, PT_FOR_ACCEPTANCE = 16, PT_FOR_RESTART = 17 } pt_walk_purpose;
+typedef enum { PT_FOR_PROPOSAL = 0, PT_FOR_ACCEPTANCE = 16, PT_FOR_RESTART, PT_FOR_EXCESS } pt_walk_purpose;
 
 PT_INLINE pt_random pt_walker_random(pt_random stream, const pt_walker *walker, pt_walk_purpose purpose) {
     const uint64_t place = ((uint64_t)walker->step << 8 | walker->trial) << 5 | purpose;
@@ -60,11 +62,13 @@ PT_INLINE void pt_walker_reject(pt_walker *walker) {
 /* The chances that a proposal is accepted: a step back, to a node that the previous one links to, or away. */
 typedef struct {
     double back, linked, away;
+    double excess; /* of a step back, over a chance of 1 */
 } pt_walk_bias;
 
-static inline pt_walk_bias pt_walk_bias_of(double p, double q) {
-    const double most = PT_MAX(PT_MAX(1 / p, 1 / q), 1.0);
-    return (pt_walk_bias){1 / p / most, 1 / most, 1 / q / most};
+static inline pt_walk_bias pt_walk_bias_of(double p, double q, bool excess_apart) {
+    const double onward = PT_MAX(1 / q, 1.0), most = excess_apart ? onward : PT_MAX(onward, 1 / p);
+    const double back = 1 / p / most;
+    return (pt_walk_bias){PT_MIN(back, 1.0), 1 / most, 1 / q / most, PT_MAX(back - 1, 0.0)};
 }
 
 /* A stalled walker's step, among the current node's `count` neighbours and their weights (or NULL). Sorts

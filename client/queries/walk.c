@@ -11,7 +11,8 @@
 #define EMBEDDED_CHUNK 512 /* its paths stay in the cache */
 #define REMOTE_CHUNK 32768 /* a round trip for every step or two, so many at once */
 #define STRIPES_PER_THREAD 4
-#define STALLED_AT_ONCE 64 /* each brings two whole rows */
+#define STALLED_AT_ONCE 64
+#define STALLED_EDGES (1 << 20) /* each brings two whole rows: fewer at once where those are long */
 
 /* The walkers of a round, as the arguments of its request. */
 typedef struct {
@@ -45,32 +46,55 @@ static pontis_error *extend_path(const walks *all, uint64_t position, const uint
     return NULL;
 }
 
-static pontis_error *step_exactly(const walks *all, worker *own, const size_t *stalled, size_t count) {
+/* Asks for up to `fanout` edges of each walker's current node, and then of its previous one. */
+static pontis_error *fetch_rows(const walks *all, worker *own, const size_t *stalled, size_t count,
+                                uint64_t fanout) {
     uint64_t ends[2 * STALLED_AT_ONCE];
     for (size_t i = 0; i < count; i++) {
         ends[2 * i] = own->round.walkers[stalled[i]].current;
         ends[2 * i + 1] = own->round.walkers[stalled[i]].previous;
     }
     pt_request request = all->request;
+    const pt_edge_group group = {fanout, request.groups->type_count, request.groups->types};
     request.query = &pt_neighbors_query;
+    request.groups = &group;
     request.rows = 2 * count;
     request.arguments[PT_ARG_KEYS] = ends;
     request.arguments[PT_ARG_OTHERS] = NULL;
     request.details = request.choice == PT_DRAW_BY_WEIGHT ? PT_BIT(PT_ARRAY_WEIGHTS) : 0;
     request.choice = PT_TAKE_STORED;
-    pontis_error *err = pt_route(all->graph, &own->router, &request, &own->rows);
+    return pt_route(all->graph, &own->router, &request, &own->rows);
+}
+
+static pontis_error *step_exactly(const walks *all, worker *own, const size_t *stalled, size_t count) {
+    const pt_request request = all->request;
+    pontis_error *err = fetch_rows(all, own, stalled, count, PT_ALL);
     uint64_t *nodes = pt_reply_array(&own->rows, PT_ARRAY_NODES);
     const float *weights = pt_reply_array(&own->rows, PT_ARRAY_WEIGHTS);
     for (size_t i = 0; !err && i < count; i++) {
         pt_walker *walker = &own->round.walkers[stalled[i]];
         const uint64_t position = own->round.positions[stalled[i]],
                        *at = pt_reply_offsets(&own->rows) + 2 * i;
-        const uint64_t next = pt_walk_exact_step(
-            walker, pt_random_stream(request.seed, position), pt_walk_bias_of(request.walk_p, request.walk_q),
-            nodes + at[0], weights ? weights + at[0] : NULL, at[1] - at[0], nodes + at[1], at[2] - at[1]);
+        const uint64_t next =
+            pt_walk_exact_step(walker, pt_random_stream(request.seed, position),
+                               pt_walk_bias_of(request.walk_p, request.walk_q, false), nodes + at[0],
+                               weights ? weights + at[0] : NULL, at[1] - at[0], nodes + at[1], at[2] - at[1]);
         if (next == PT_NO_NODE) return PT_ERROR(PT_EDATA, "a server stalled a walk at a dead end");
         pt_walker_move(walker, next, request.walk_length);
         err = extend_path(all, position, &next, 1);
+    }
+    return err;
+}
+
+static pontis_error *step_stalled(const walks *all, worker *own, const size_t *stalled, size_t count) {
+    uint64_t edges[STALLED_AT_ONCE];
+    pontis_error *err = fetch_rows(all, own, stalled, count, 0);
+    const uint64_t *degrees = pt_reply_array(&own->rows, PT_ARRAY_DEGREES);
+    for (size_t i = 0; !err && i < count; i++) edges[i] = degrees[2 * i] + degrees[2 * i + 1];
+    for (size_t first = 0, end = 0; !err && first < count; first = end) {
+        uint64_t sum = edges[end++];
+        while (end < count && sum + edges[end] <= STALLED_EDGES) sum += edges[end++];
+        err = step_exactly(all, own, stalled + first, end - first);
     }
     return err;
 }
@@ -94,7 +118,7 @@ static pontis_error *end_round(const walks *all, worker *own) {
         err = extend_path(all, round->positions[i], nodes + offsets[i], offsets[i + 1] - offsets[i]);
         if (after[i].stage == PT_WALK_STALLED) stalled[stalled_count++] = i;
         if (err || !stalled_count || (stalled_count < STALLED_AT_ONCE && i + 1 < round->count)) continue;
-        err = step_exactly(all, own, stalled, stalled_count);
+        err = step_stalled(all, own, stalled, stalled_count);
         stalled_count = 0;
     }
     for (size_t i = 0; i < round->count; i++) {

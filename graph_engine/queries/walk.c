@@ -23,6 +23,7 @@ typedef struct {
     const pt_adjacency *adjacency; /* of the node that it needs */
     uint64_t position, span;       /* of its proposal, or of what is left to search */
     uint64_t *path_end;
+    bool goes_back;
 } lane;
 
 typedef struct {
@@ -35,7 +36,7 @@ typedef struct {
     const pt_request *request;
     pt_buffer *scratch;
     bool whole_rows, weighted, second_order;
-    pt_walk_bias bias;
+    pt_walk_bias biases[2]; /* for plain trials, and later ones */
     queue proposing, deciding, checking;
 } group;
 
@@ -56,7 +57,7 @@ static pontis_error *shape_of_walks(const pt_manifest *manifest, const pt_reques
         !(request->walk_p >= 1e-9 && request->walk_q >= 1e-9 && request->walk_restart <= 1))
         return PT_ERROR(PT_EINVAL, "Walk needs a group, p, q, a uniform or weighted draw, and no cut-offs");
     if (request->group_count > 1 && (request->walk_p != 1 || request->walk_q != 1))
-        return PT_ERROR(PT_EINVAL, "p and q do not go with a metapath");
+        return PT_ERROR(PT_EINVAL, "p and q do not go with a metapath of several steps");
     const pt_walker *walkers = (const pt_walker *)request->arguments[PT_ARG_WALKERS];
     for (size_t row = 0; walkers && row < request->rows; row++)
         if (!is_sound(&walkers[row], request, manifest->total[PT_NODES]))
@@ -92,6 +93,27 @@ static pontis_error *select_row(const group *g, const lane *l, const uint64_t *t
                          g->scratch, out);
 }
 
+PT_INLINE const pt_walk_bias *bias_of(const group *g, const lane *l) {
+    return &g->biases[l->walker.trial >= PT_PLAIN_TRIALS];
+}
+
+static pontis_error *weigh_edges(const group *g, const lane *l, const uint64_t *target, double *out) {
+    pt_row row = {0};
+    pontis_error *err = select_row(g, l, target, &row);
+    *out = g->weighted ? pt_row_weight(&row, &l->adjacency->weights) : (double)row.size;
+    return err;
+}
+
+/* Whether this trial falls on the excess of the edges back, which is accepted outright. */
+static pontis_error *draw_excess(const group *g, const lane *l, bool *drawn) {
+    double back = 0, all = 0;
+    pontis_error *err = weigh_edges(g, l, &l->walker.previous, &back);
+    if (!err && back > 0) err = weigh_edges(g, l, NULL, &all);
+    const double excess = back * bias_of(g, l)->excess;
+    *drawn = pt_walker_unit(l->stream, &l->walker, PT_FOR_EXCESS) * (excess + all) < excess;
+    return err;
+}
+
 static pontis_error *propose(group *g) {
     const size_t count = g->proposing.count;
     size_t proposed = 0;
@@ -99,10 +121,12 @@ static pontis_error *propose(group *g) {
         lane *l = g->proposing.lanes[i];
         const pt_adjacency *adjacency = l->adjacency;
         const uint64_t node = l->walker.current - adjacency->first_node;
+        l->goes_back = false;
+        pontis_error *err = bias_of(g, l)->excess > 0 ? draw_excess(g, l, &l->goes_back) : NULL;
         pt_span span;
         pt_row row = pt_whole_row(adjacency, node, &span);
         if (g->weighted) row.heaviest = adjacency->heaviest[node];
-        pontis_error *err = g->whole_rows ? NULL : select_row(g, l, NULL, &row);
+        if (!err && !g->whole_rows) err = select_row(g, l, NULL, &row);
         if (err) return err;
         pt_random random = pt_walker_random(l->stream, &l->walker, PT_FOR_PROPOSAL);
         uint64_t index = 0;
@@ -137,14 +161,16 @@ PT_INLINE void weigh_candidate(const group *g, lane *l) {
         move(g, l, l->start);
         walker->previous = PT_NO_NODE;
         walker->leg = 0;
+    } else if (l->goes_back) {
+        move(g, l, walker->previous);
     } else if (!g->second_order || walker->previous == PT_NO_NODE) {
         move(g, l, walker->candidate);
     } else {
         const double draw = pt_walker_unit(l->stream, walker, PT_FOR_ACCEPTANCE);
         if (walker->candidate == walker->previous)
-            settle(g, l, draw < g->bias.back);
-        else if ((draw < g->bias.linked) == (draw < g->bias.away))
-            settle(g, l, draw < g->bias.away);
+            settle(g, l, draw < bias_of(g, l)->back);
+        else if ((draw < bias_of(g, l)->linked) == (draw < bias_of(g, l)->away))
+            settle(g, l, draw < bias_of(g, l)->away);
         else
             walker->stage = PT_WALK_CHECKING;
     }
@@ -204,7 +230,7 @@ static pontis_error *check(group *g) {
                    : edges.size > 0;
         settle(g, l,
                pt_walker_unit(l->stream, &l->walker, PT_FOR_ACCEPTANCE) <
-                   (linked ? g->bias.linked : g->bias.away));
+                   (linked ? bias_of(g, l)->linked : bias_of(g, l)->away));
         enqueue(g, l);
     }
     return NULL;
@@ -341,7 +367,8 @@ static pontis_error *walk(const pt_shard *shard, const pt_request *request, uint
                .whole_rows = request->group_count == 1 && pt_filter_is_plain(&filter),
                .weighted = request->choice == PT_DRAW_BY_WEIGHT && schema->weighted[PT_EDGES],
                .second_order = request->walk_p != 1 || request->walk_q != 1,
-               .bias = pt_walk_bias_of(request->walk_p, request->walk_q)};
+               .biases = {pt_walk_bias_of(request->walk_p, request->walk_q, false),
+                          pt_walk_bias_of(request->walk_p, request->walk_q, true)}};
     const bool plain = g.whole_rows && !g.weighted && !g.second_order && !(request->walk_restart > 0);
     const size_t room = request->walk_length + 1,
                  lane_count = PT_MIN(pt_ceil_div(PATH_ROOM, room), plain ? PLAIN_LANES : MOST_LANES);

@@ -69,15 +69,17 @@ def small_start(model):
         {"weighted": True},
         {"p": 0.5, "q": 2},
         {"p": 4, "q": 0.25, "weighted": True},
-        {"p": 0.02, "q": 50},  # most trials fail, so many steps are drawn from whole rows
-        {"p": 0.02, "q": 50, "weighted": True, "edge_splits": "train,valid"},
+        {"p": 0.02, "q": 10},  # most plain trials fail, so the step back is drawn apart
+        {"p": 0.05, "q": 0.5, "weighted": True},
+        {"p": 500, "q": 1000},  # and here many steps are drawn from whole rows
+        {"p": 500, "q": 1000, "weighted": True, "edge_splits": "train,valid"},
         {"restart": 0.3},
         {"restart": 0.3, "p": 2, "q": 0.5},
     ],
     ids=str,
 )
 def test_paths_have_their_exact_chances(model, graph, options):
-    start, count = small_start(model), WALKS // (8 if options.get("q") == 50 else 1)
+    start, count = small_start(model), WALKS // (8 if options.get("q") == 1000 else 1)
     paths = rows(graph.walk([start] * count, 2, 1, **options))
     naive.assert_drawn_by(map(tuple, paths), path_chances(model, start, 2, **options))
 
