@@ -32,9 +32,13 @@ void pt_future_start(pontis_future *future) {
     pt_pool_submit(future->graph->pool, &future->task);
 }
 
-pontis_error *pt_future_wait(pontis_future *future) {
-    /* If every thread of the pool waited for a queued job, none would ever run it. */
+/* If every thread of the pool waited for a queued job, none would ever run it. */
+static void run_here_if_needed(pontis_future *future) {
     if (inside_job && pt_pool_withdraw(future->graph->pool, &future->task)) run_job(future);
+}
+
+pontis_error *pt_future_wait(pontis_future *future) {
+    run_here_if_needed(future);
     pthread_mutex_lock(&future->lock);
     while (future->running) pthread_cond_wait(&future->ended, &future->lock);
     pontis_error *err = future->err;
@@ -62,6 +66,7 @@ pontis_error *pontis_future_start(pontis_graph *graph, pontis_job job, void *con
 
 int pontis_future_ready(pontis_future *future, double seconds) {
     const double deadline = pt_now() + seconds;
+    run_here_if_needed(future);
     pthread_mutex_lock(&future->lock);
     while (future->running && pt_wait_until(&future->ended, &future->lock, deadline)) continue;
     const bool ready = !future->running;

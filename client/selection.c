@@ -87,13 +87,20 @@ static int by_source_and_target(const void *left, const void *right) {
     return (a->target > b->target) - (a->target < b->target);
 }
 
-static pontis_error *select_excluded(const pt_schema *schema, const pt_buffer *given, pt_arena *memory,
+static pontis_error *select_excluded(const pt_manifest *manifest, const pt_buffer *given, pt_arena *memory,
                                      pt_request *out) {
+    const pt_schema *schema = &manifest->schema;
     const size_t count = given->size / sizeof(pt_edge_key);
     pt_edge_key *both = pt_arena_alloc(memory, 2 * count, sizeof *both);
     if (!both) return pt_out_of_memory();
     for (size_t i = 0; i < count; i++) {
         const pt_edge_key edge = ((const pt_edge_key *)given->data)[i];
+        const uint64_t end = PT_MAX(edge.source, edge.target);
+        if (end >= manifest->total[PT_NODES])
+            return PT_ERROR(PT_ERANGE,
+                            "the excluded edge at position %zu has the node handle %" PRIu64
+                            ", which is out of range",
+                            i, end);
         if (edge.type != PT_ANY_TYPE && edge.type >= schema->type_count[PT_EDGES])
             return PT_ERROR(PT_ENOTFOUND,
                             "the excluded edge at position %zu has the unknown type number %" PRIu64, i,
@@ -145,7 +152,7 @@ pontis_error *pt_select_neighbors(const pt_manifest *manifest, const pontis_opti
     pontis_error *err = pt_select_types(&manifest->schema, PT_EDGES, options->edge_types, memory, group);
     group->fanout = fanout;
     if (!err) err = pt_select_splits(PT_EDGES, options->edge_splits, memory, &out->edge_splits);
-    return err ? err : select_excluded(&manifest->schema, &options->excluded, memory, out);
+    return err ? err : select_excluded(manifest, &options->excluded, memory, out);
 }
 
 static pontis_error *read_group(const pt_schema *schema, const char *text, pt_arena *memory,
@@ -162,9 +169,8 @@ static pontis_error *read_group(const pt_schema *schema, const char *text, pt_ar
 }
 
 static bool overlap(const pt_edge_group *a, const pt_edge_group *b) {
-    bool shared = !a->type_count || !b->type_count;
-    for (size_t t = 0; !shared && t < a->type_count; t++)
-        shared = bsearch(&a->types[t], b->types, b->type_count, sizeof *b->types, by_type) != NULL;
+    bool shared = !a->type_count;
+    for (size_t t = 0; !shared && t < a->type_count; t++) shared = pt_group_has_type(b, a->types[t]);
     return shared;
 }
 
@@ -176,7 +182,11 @@ static pontis_error *read_hop(const pt_schema *schema, const char *text, const p
     if (!hop->groups) return pt_error_first(err, pt_out_of_memory());
     for (size_t g = 0; !err && g < groups.count; g++) {
         hop->groups[g] = *otherwise;
-        err = read_group(schema, groups.items[g], memory, &hop->groups[g]);
+        err = read_group(schema, groups.items[g] + strspn(groups.items[g], " "), memory, &hop->groups[g]);
+        for (size_t t = 0; !err && t < hop->groups[g].type_count; t++)
+            if (!pt_group_has_type(otherwise, hop->groups[g].types[t]))
+                err = PT_ERROR(PT_EINVAL, "the fan-outs name the type %s, which edge_types leaves out",
+                               schema->types[PT_EDGES][hop->groups[g].types[t]].name);
         for (size_t earlier = 0; !err && earlier < g; earlier++)
             if (overlap(&hop->groups[earlier], &hop->groups[g]))
                 err = PT_ERROR(PT_EINVAL, "the hop \"%s\" gives an edge type two fan-outs", text);

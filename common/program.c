@@ -48,9 +48,14 @@ static pontis_error *parse_option(pt_program *program, size_t count, const char 
     const char *name = pt_arena_text(&program->memory, word, length);
     if (!name) return pt_out_of_memory();
     pt_options *owner = owner_of(program, name);
-    if (!owner && program->unknown_option_hint)
-        return PT_ERROR(PT_EINVAL, "unknown option \"%s\": %s", name, program->unknown_option_hint);
-    if (!owner) return pt_options_unknown(program->tables, table_count(program), name);
+    if (!owner && program->peeking) return NULL;
+    if (!owner) {
+        pontis_error *err = pt_options_unknown(program->tables, table_count(program), name);
+        if (!program->unknown_option_hint) return err;
+        pontis_error *hinted = PT_ERROR(err->code, "%s (%s)", err->message, program->unknown_option_hint);
+        pt_error_free(err);
+        return hinted;
+    }
     if (word[length]) return pt_options_set(owner, name, word + length + 1);
     const char *next = *at + 1 < count ? words[*at + 1] : NULL;
     const bool next_is_truth = next && (!strcmp(next, "true") || !strcmp(next, "false"));
@@ -106,7 +111,7 @@ static pontis_error *apply_conf_line(pt_program *program, const uint64_t *on_com
         if (!*value && option->kind != PT_OPTION_FLAG) return PT_ERROR(PT_EINVAL, "%s needs a value", name);
         return pt_options_set(program->tables[t], name, *value ? value : "true");
     }
-    return pt_options_unknown(program->tables, table_count(program), name);
+    return program->peeking ? NULL : pt_options_unknown(program->tables, table_count(program), name);
 }
 
 static pontis_error *read_conf_files(pt_program *program, pt_text_list paths) {
@@ -125,6 +130,17 @@ static pontis_error *read_conf_files(pt_program *program, pt_text_list paths) {
                                   paths.items[i], line);
     }
     pt_buffer_free(&text);
+    return err;
+}
+
+pontis_error *pt_program_peek(pt_options *options, pt_text_list words) {
+    general_options general = {0};
+    pt_options general_set = {.table = general_table, .values = &general};
+    pt_program other = {.tables = {options, &general_set}, .takes_arguments = true, .peeking = true};
+    pontis_error *err = pt_program_parse(&other, words.count, words.items);
+    if (!err) err = read_conf_files(&other, general.conf);
+    pt_options_free(&general_set);
+    pt_arena_free(&other.memory);
     return err;
 }
 

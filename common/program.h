@@ -17,6 +17,7 @@ typedef struct {
     pt_text_list arguments; /* what is not an option, in order */
     size_t first_literal;   /* arguments from here on stood after "--" */
     pt_arena memory;
+    bool peeking; /* the words are another program's */
 } pt_program;
 
 /* The whole of main(): parses the command line, starts the log, calls `run` and reports its error.
@@ -26,6 +27,9 @@ int pt_program_main(pt_program *program, int argc, char **argv,
 
 /* Sets options and collects arguments from `words`, as on a command line. */
 pontis_error *pt_program_parse(pt_program *program, size_t count, const char *const *words);
+
+/* Sets `options` from another program's command line and its --conf files, passing over all else. */
+pontis_error *pt_program_peek(pt_options *options, pt_text_list words);
 
 /* What `catches_stop` does, for a program that wants it only from some point on. */
 void pt_catch_stop_signals(void);

@@ -67,6 +67,12 @@ typedef struct {
     const uint32_t *types; /* rising */
 } pt_edge_group;
 
+static inline bool pt_group_has_type(const pt_edge_group *group, uint32_t type) {
+    bool found = !group->type_count;
+    for (size_t t = 0; t < group->type_count; t++) found |= group->types[t] == type;
+    return found;
+}
+
 typedef struct {
     const struct pt_query *query;
 

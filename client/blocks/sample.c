@@ -37,6 +37,8 @@ pontis_error *pt_block_plan_make(const pt_manifest *manifest, const char *fanout
         err = pt_select_hops(&manifest->schema, fanouts, out->request.groups, memory, &out->hops,
                              &out->hop_count);
     if (!err && out->layerwise) err = check_layerwise(out);
+    if (!err && out->layerwise && !out->coefficients && pt_options_given(&options->query, "coefficients"))
+        err = PT_ERROR(PT_EINVAL, "a layerwise sample is of no use without its coefficients");
     if (out->layerwise && !out->coefficients) out->coefficients = PT_MEAN_COEFFICIENTS;
     return err ? err : check_plan(out, options);
 }

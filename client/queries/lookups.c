@@ -102,6 +102,8 @@ pontis_error *pontis_describe_edges(pontis_graph *graph, const uint64_t *edges, 
 
 pontis_error *pontis_features(pontis_graph *graph, pontis_entity entity, const char *name,
                               const uint64_t *handles, size_t count, pontis_result *result) {
+    if (entity != PONTIS_NODES && entity != PONTIS_EDGES)
+        return pt_result_end(result, PT_ERROR(PT_EINVAL, "a feature is of nodes or of edges"));
     const pt_query *query = entity == PONTIS_NODES ? &pt_node_features_query : &pt_edge_features_query;
     return pt_result_ask(
         result, graph, &(pt_request){.query = query, .rows = count, .arguments = {handles}, .feature = name});

@@ -6,12 +6,6 @@
 
 enum { RANGE_STREAM, MEMBER_STREAM };
 
-static bool has_type(const pt_edge_group *types, uint32_t type) {
-    bool found = !types->type_count;
-    for (size_t t = 0; t < types->type_count; t++) found |= types->types[t] == type;
-    return found;
-}
-
 pontis_error *pt_population_select(const pt_manifest *manifest, pt_entity entity,
                                    const pontis_options *options, pt_arena *memory, pt_population *out) {
     if (options->weighted && options->by_degree)
@@ -33,7 +27,7 @@ pontis_error *pt_population_select(const pt_manifest *manifest, pt_entity entity
     for (size_t g = 0; g < manifest->group_count[entity]; g++) {
         const pt_group *group = &manifest->groups[entity][g];
         const double weights[] = {(double)group->count, group->weight, group->popularity};
-        if (splits & PT_BIT(group->split) && has_type(&types, group->type))
+        if (splits & PT_BIT(group->split) && pt_group_has_type(&types, group->type))
             out->ranges[out->range_count++] =
                 (pt_range){.first = group->first, .count = group->count, .weight = weights[out->choice]};
     }

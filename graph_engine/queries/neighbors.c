@@ -122,12 +122,6 @@ PT_INLINE pontis_error *pick(hop *h, const pt_adjacency *adjacency, const pt_row
     return NULL;
 }
 
-static bool has_type(const pt_row_filter *filter, uint32_t type) {
-    bool found = !filter->type_count;
-    for (size_t t = 0; t < filter->type_count; t++) found |= filter->types[t] == type;
-    return found;
-}
-
 static pontis_error *pick_filtered(hop *h, size_t row, pt_random *random, uint64_t *degree) {
     const pt_request *request = h->request;
     const uint64_t *const *arguments = request->arguments;
@@ -140,7 +134,7 @@ static pontis_error *pick_filtered(hop *h, size_t row, pt_random *random, uint64
         if (arguments[PT_ARG_CUTOFFS]) filter.cutoff = (const int64_t *)&arguments[PT_ARG_CUTOFFS][row];
         if (arguments[PT_ARG_OTHERS]) filter.target = &arguments[PT_ARG_OTHERS][row];
         if (only_type != PT_ANY_TYPE) {
-            if (!has_type(&filter, only_type)) continue;
+            if (!pt_group_has_type(&request->groups[g], only_type)) continue;
             filter.types = &only_type;
             filter.type_count = 1;
         }

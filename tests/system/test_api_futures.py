@@ -43,6 +43,20 @@ def test_finishing_gives_the_jobs_error(ring_graph):
             capi.call("future_finish", start(graph, job))
 
 
+def test_a_job_may_poll_another_on_the_only_thread(ring_graph):
+    seen, inner = [], JOB(lambda *_: None)
+    with capi.Graph(data_dir=ring_graph, threads=1) as graph:
+
+        @JOB
+        def outer(*_):
+            future = start(graph, inner)
+            seen.append(capi.get("future_ready", future, 5.0))
+            return capi.get("future_finish", future)
+
+        capi.call("future_finish", start(graph, outer))
+    assert seen == [1]
+
+
 def test_a_job_may_wait_for_a_loader_on_the_only_thread(ring_graph):
     batches = []
     with capi.Graph(data_dir=ring_graph, threads=1) as graph:

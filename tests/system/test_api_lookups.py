@@ -143,6 +143,12 @@ def test_empty_requests_are_ordinary(graph):
             'EINVAL: unknown option "wieghted": did you mean weighted',
         ),
         (lambda g: g.sample_blocks([0], "5,-1", 0), 'EINVAL: a fan-out is a whole number or "all", not "-1"'),
+        (
+            lambda g: g.neighbors([0], excluded=[[0, 1], [2, 99]]),
+            "ERANGE: .* position 1 has the node handle 99",
+        ),
+        (lambda g: g.features(7, "x", [0]), "EINVAL: a feature is of nodes or of edges"),
+        (lambda g: g.sample_blocks([0], "2", 0, layerwise=True, coefficients="none"), "EINVAL: a layerwise"),
         (lambda g: g.sample_neighbors([0], capi.ALL, 0, replace=True), "ELIMIT: with replacement"),
         (
             lambda g: g.neighbors([0, 1], cutoffs=[5]),

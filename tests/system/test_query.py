@@ -149,6 +149,12 @@ def test_long_tables_lose_nothing(ring_graph):
     [
         (["--count", 3], 2, "give a command"),
         (["find_edges", "a"], 2, "in pairs"),
+        (["sample_blocks", "--fanouts=", "a"], 2, "needs a hop"),
+        (
+            ["sample_blocks", "--fanouts", "1, buys:1", "--edge_types", "knows", "a"],
+            2,
+            "edge_types leaves out",
+        ),
         (["dump", "all"], 2, '"dump nodes" or "dump edges"'),
         (["neighbors", "--exclude", "a", "a"], 2, "write SRC,DST"),
         (["neighbors", "--exclude", "a,b", "a"], 1, 'no node "b"'),

@@ -93,3 +93,9 @@ def test_an_impossible_negative_has_its_own_answer(tmp_path):
         {"id": "b", "negatives": ["a", "a"]},
         {"id": "c", "error": "unknown id"},
     ]
+
+
+def test_temporal_blocks_say_whose_each_record_is(model, ask):
+    records = ask("sample_blocks", "--fanouts", "2,2", "--before=-100,100", model.hub.id, model.hub.id)
+    assert [(r["seed"], len(r["neighbors"])) for r in records[:2]] == [(0, 0), (1, 2)]
+    assert {r["seed"] for r in records[4:]} == {1}

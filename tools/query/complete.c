@@ -26,6 +26,7 @@ static void offer_choices(const char *choices) {
 static void offer_values(const pt_option *option) {
     const bool of_nodes = !strncmp(option->name, "node_", 5);
     const pontis_entity entity = of_nodes ? PONTIS_NODES : PONTIS_EDGES;
+    if (!strcmp(option->name, "fanouts")) rl_completion_append_character = ':';
     if (option->kind == PT_OPTION_CHOICE) offer_choices(option->hint);
     if (strstr(option->name, "_splits"))
         for (size_t split = !of_nodes; split < PT_SPLITS; split++) offer_word(pt_split_names[split]);
@@ -66,8 +67,8 @@ static char *next_match(const char *typed, int state) {
 
 static void find_earlier_word(size_t start, char *out, size_t size) {
     const char *line = rl_line_buffer;
-    while (start && line[start - 1] != ' ') start--; /* what is typed may be an item of a list */
-    while (start && line[start - 1] == ' ') start--;
+    while (start && !strchr(" =", line[start - 1])) start--; /* what is typed may be an item of a list */
+    while (start && strchr(" =", line[start - 1])) start--;
     const size_t end = start;
     while (start && line[start - 1] != ' ') start--;
     snprintf(out, size, "%.*s", (int)(end - start), line + start);
@@ -76,6 +77,7 @@ static void find_earlier_word(size_t start, char *out, size_t size) {
 static char **complete(const char *typed, int start, int end) {
     (void)end;
     char earlier[64];
+    rl_completion_append_character = ' ';
     find_earlier_word((size_t)start, earlier, sizeof earlier);
     const pt_command *command = pt_command_find(earlier);
     for (size_t i = 0; !*earlier && pt_command_at(i); i++) offer_word(pt_command_at(i)->name);
@@ -89,7 +91,7 @@ static char **complete(const char *typed, int start, int end) {
 }
 
 void pt_console_complete_for(const pontis_graph *graph) {
-    static char word_ends[] = " ,|+";
+    static char word_ends[] = " ,|+=";
     open_graph = graph;
     rl_readline_name = "graph_query";
     rl_basic_word_break_characters = rl_completer_word_break_characters = word_ends;

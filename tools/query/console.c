@@ -38,7 +38,7 @@ static pontis_error *obey(console *state, size_t count, const char *const *words
     line.json = state->json;
     if (!strcmp(words[0], "quit") || !strcmp(words[0], "exit")) {
         state->finished = true;
-    } else if (!strcmp(words[0], "help")) {
+    } else if (!strcmp(words[0], "help") || !strcmp(words[count - 1], "--help")) {
         if (!err) err = print_help(parser.tables, count > 1);
     } else {
         if (!err) err = pt_program_parse(&parser, count, words);

@@ -1,8 +1,9 @@
 #include "tools/query/inquiry.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-#include "graph_engine/format/schema.h"
+#include "client/graph.h"
 
 static bool is_known(const pt_inquiry *inquiry, size_t row) {
     return pontis_result_status(inquiry->found)[row] == PONTIS_ROW_OK;
@@ -37,6 +38,10 @@ static pontis_error *check_ids(const pt_inquiry *inquiry) {
         if (!is_known(inquiry, row) && !unknown++) first = row;
     if (!unknown) return NULL;
     const char *id = inquiry->ids.items[first];
+    const pt_schema *schema = &inquiry->graph->manifest->schema;
+    if (schema->id_space_per_type && !strchr(id, ':'))
+        return PT_ERROR(PT_ENOTFOUND, "the graph has no node \"%s\": each type has its own ids, as in %s:%s",
+                        id, schema->types[PT_NODES][0].name, id);
     if (unknown == 1) return PT_ERROR(PT_ENOTFOUND, "the graph has no node \"%s\"", id);
     return PT_ERROR(PT_ENOTFOUND, "the graph has no node \"%s\", nor %zu more of these ids", id, unknown - 1);
 }

@@ -89,6 +89,8 @@ static pontis_error *write_hop(pt_inquiry *inquiry, const pontis_blocks *blocks,
     for (size_t row = 0; !err && row < pontis_blocks_rows(blocks, hop); row++) {
         pt_json_writer *json = pt_record_begin(&inquiry->records);
         if (inquiry->settings.fanouts) pt_json_u64(json, "hop", hop);
+        if (pontis_blocks_node_seeds(blocks))
+            pt_json_u64(json, "seed", pontis_blocks_node_seeds(blocks)[row]);
         pt_json_string(json, "id", pt_inquiry_name(inquiry, row));
         write_edges(inquiry, &rows, row, json);
         if (self_coefficients) pt_json_float(json, "self_coefficient", self_coefficients[row]);
@@ -99,6 +101,8 @@ static pontis_error *write_hop(pt_inquiry *inquiry, const pontis_blocks *blocks,
 
 /* Without --fanouts it is the subgraph. */
 pontis_error *pt_command_blocks(pt_inquiry *inquiry) {
+    if (inquiry->settings.fanouts && !*inquiry->settings.fanouts)
+        return PT_ERROR(PT_EINVAL, "--fanouts needs a hop");
     pontis_blocks *blocks = NULL;
     pontis_error *err = pt_inquiry_require_ids(inquiry);
     if (!err) err = pontis_blocks_new(&blocks);

@@ -300,7 +300,8 @@ typedef pontis_error *(*pontis_job)(pontis_graph *graph, void *context);
 /* What the job uses must stay alive and untouched until the future is finished. */
 PONTIS_API pontis_error *pontis_future_start(pontis_graph *graph, pontis_job job, void *context,
                                              pontis_future **out);
-/* Whether the job has ended, after waiting at most `seconds` for it. */
+/* Whether the job has ended, after waiting at most `seconds` for it. A job that asks about one that is still
+ * queued runs it first. */
 PONTIS_API int pontis_future_ready(pontis_future *future, double seconds);
 /* Waits for the job, frees the future and returns the job's error. */
 PONTIS_API pontis_error *pontis_future_finish(pontis_future *future);
