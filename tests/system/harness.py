@@ -1,6 +1,7 @@
 """Runs Pontis's programs and a real ZooKeeper for the system tests."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -20,6 +21,8 @@ BUILD = Path(os.environ.get("PONTIS_BUILD", ROOT / "build")).resolve()
 TIME_LIMIT = 120  # seconds: this catches a hang, and says nothing about speed
 SANITIZER_STATUS = 86  # their default, 1, would pass for one of Pontis's own failures
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|:\d+:\d+: runtime error: ")
+# mpirun listens on every interface, whatever it is told, so it runs where there is only one.
+ON_LOOPBACK = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 def program_path(name):
@@ -96,6 +99,29 @@ def run(program, *args, status=0, input=None, env=None, cwd=None, timeout=TIME_L
     _check_sanitizers(process.returncode, stderr)
     assert status in (None, process.returncode), f"{call} gave {process.returncode}, not {status}:\n{stderr}"
     return subprocess.CompletedProcess(call, process.returncode, stdout, stderr)
+
+
+@functools.cache
+def _why_no_mpi():
+    if not shutil.which("mpirun") or b"libmpi.so" not in program_path("graph_trainer").read_bytes():
+        return "needs a build with Open MPI: run tools/setup.sh --tests"
+    trial = subprocess.run([*ON_LOOPBACK, "true"], capture_output=True, text=True, check=False)
+    return trial.returncode and f"needs a network namespace, to keep mpirun on loopback: {trial.stderr}"
+
+
+def mpirun(n, program, *args, status=0, env=None, **how):
+    """Like run(), on `n` ranks. They have a network of their own, so they reach no server of the test's."""
+    if reason := _why_no_mpi():
+        pytest.skip(reason)
+    path = program if isinstance(program, Path) else program_path(program)
+    settings = {"mpi_yield_when_idle": 1, "pml": "ob1", "btl": "self,vader", "oob_tcp_if_include": "lo"}
+    environment = {f"OMPI_MCA_{name}": value for name, value in settings.items()}
+    environment |= {"OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}
+    environment["ASAN_OPTIONS"] = f"{os.environ.get('ASAN_OPTIONS', '')}:detect_leaks=0"  # Open MPI leaks
+    command = [*ON_LOOPBACK, "mpirun", "--oversubscribe", "--bind-to", "none", "-n", n, path, *args]
+    return run(
+        Path(shutil.which(command[0])), *command[1:], status=status, env=environment | (env or {}), **how
+    )
 
 
 def partition(output, *args):
