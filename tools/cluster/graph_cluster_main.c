@@ -7,12 +7,13 @@
 #include "common/json.h"
 #include "common/log.h"
 #include "common/program.h"
-#include "tools/cluster/roles.h"
+#include "tools/cluster/job.h"
 #include "tools/cluster/scratch.h"
 #include "tools/cluster/zookeeper.h"
 
 typedef struct {
     pt_cluster cluster;
+    pt_cluster_job job;
     const char *log_dir;
     double start_timeout;
     bool json;
@@ -31,7 +32,7 @@ static const pt_option launcher_table[] = {
      "Threads of each server; 0 is one per CPU."},
     {"mmap", PT_OPTION_FLAG, MEMBER(cluster.mmap), .help = "Servers map their files, and so share memory."},
     {"log_dir", PT_OPTION_TEXT, MEMBER(log_dir), "DIR",
-     .help = "Append the logs of ZooKeeper and the servers to files here. Without it they go at the end."},
+     .help = "Append each process's log to a file here. Without it they go at the end."},
     {"start_timeout", PT_OPTION_REAL, MEMBER(start_timeout), "SECONDS", "600", 0.001, 1e6,
      "How long ZooKeeper, and then the servers, may take to start."},
     {"json", PT_OPTION_FLAG, MEMBER(json), .help = "Print how to connect as a line of JSON."},
@@ -43,7 +44,8 @@ static const char usage[] =
     "Starts a private ZooKeeper and graph servers on free loopback ports, runs graph_trainer on them, and\n"
     "exits with its status. Without trainer options it prints how to connect and serves until "
     "interrupted.\n\n"
-    "  graph_cluster --data_dir G --shards 2 --replicas 2 -- --model graphsage --model_dir M\n";
+    "  graph_cluster --data_dir G --shards 2 --replicas 2 -- --model graphsage --model_dir M\n"
+    "  graph_cluster --data_dir G --shards 2 --ps 2 --workers 2 -- --model scalable_sage --model_dir M\n";
 
 static pontis_error *describe_as_json(const pt_cluster *cluster, pt_buffer *out) {
     pt_json_writer json = {0};
@@ -86,15 +88,29 @@ static pontis_error *serve(launcher *launch) {
     return NULL;
 }
 
-static pontis_error *train(launcher *launch, pt_text_list options) {
-    pt_member *trainer = NULL;
-    pontis_error *err = launch->json ? print_how_to_connect(launch) : NULL;
-    if (!err) err = pt_cluster_start_trainer(&launch->cluster, options, &trainer);
-    if (!err) err = pt_supervisor_watch(&launch->cluster.supervisor);
-    if (err) return err;
-    if (!WIFEXITED(trainer->process.wait_status)) return pt_process_failure(&trainer->process);
-    launch->trainer_status = WEXITSTATUS(trainer->process.wait_status); /* it has said why */
+/* The chief has the last word: a job can finish without a process that it lost. */
+static pontis_error *judge(launcher *launch, const pt_process *chief) {
+    const pt_member *first = launch->cluster.supervisor.first_failed;
+    if (first && first->stage != PT_STAGE_CHIEF) {
+        pontis_error *failure = pt_process_failure(&first->process);
+        pt_log(chief->wait_status ? PT_LOG_ERROR : PT_LOG_WARNING, "%s: %s",
+               chief->wait_status ? "the first to fail" : "the job finished all the same", failure->message);
+        pt_error_free(failure);
+    }
+    if (!WIFEXITED(chief->wait_status)) return pt_process_failure(chief);
+    launch->trainer_status = WEXITSTATUS(chief->wait_status); /* it has said why */
     return NULL;
+}
+
+static pontis_error *train(launcher *launch, pt_text_list options) {
+    pt_cluster *cluster = &launch->cluster;
+    pt_member *chief = NULL;
+    pontis_error *err = launch->json ? print_how_to_connect(launch) : NULL;
+    if (!err)
+        err = cluster->supervisor.distributed ? pt_cluster_job_start(&launch->job, cluster, &chief)
+                                              : pt_cluster_start_trainer(cluster, options, &chief);
+    if (!err) err = pt_supervisor_watch(&cluster->supervisor);
+    return err ? err : judge(launch, &chief->process);
 }
 
 static pontis_error *start(launcher *launch, const char *scratch) {
@@ -104,7 +120,7 @@ static pontis_error *start(launcher *launch, const char *scratch) {
     pontis_error *err = pt_folder_make(supervisor->log_folder);
     if (!err) err = pt_cluster_find_programs(cluster);
     if (!err) err = pt_zookeeper_start(supervisor, scratch, launch->start_timeout, &cluster->zk_addr);
-    if (!err) err = pt_cluster_start_servers(cluster);
+    if (!err && !launch->job.host_shard) err = pt_cluster_start_servers(cluster);
     if (!err) err = pt_supervisor_await_ready(supervisor, launch->start_timeout);
     if (!err)
         pt_log(PT_LOG_INFO, "the cluster is up (shards: %zu, replicas: %zu), with logs in %s",
@@ -119,20 +135,23 @@ static pontis_error *run(pt_program *program, void *context) {
                         program->arguments.items[0]);
     if (!launch->cluster.data_dir) return PT_ERROR(PT_EINVAL, "give the graph's folder with --data_dir");
     signal(SIGCHLD, SIG_DFL); /* if our parent had it ignored, exit statuses would be lost */
-    pt_scratch scratch;
-    pontis_error *err = pt_scratch_make(&scratch);
+    pt_scratch scratch = {0};
+    pontis_error *err = pt_cluster_job_plan(&launch->job, &launch->cluster, program->arguments);
+    if (!err) err = pt_scratch_make(&scratch);
     if (!err) err = start(launch, scratch.path);
     if (!err) err = program->arguments.count ? train(launch, program->arguments) : serve(launch);
     err = pt_error_first(err, pt_supervisor_finish(&launch->cluster.supervisor));
+    pt_cluster_job_free(&launch->job);
     return pt_error_first(err, pt_scratch_remove(&scratch));
 }
 
 int main(int argc, char **argv) {
     launcher launch = {0};
+    pt_cluster_job_init(&launch.job);
     pt_options options = {.table = launcher_table, .values = &launch};
     pt_program program = {"graph_cluster",
                           usage,
-                          {&options},
+                          {&options, &launch.job.options},
                           .takes_arguments = true,
                           .unknown_option_hint = "the trainer's options go after --",
                           .catches_stop = true};

@@ -35,7 +35,8 @@ static void become(const pt_process *process, pid_t parent, int log) {
     /* In a session of its own it gets no Ctrl-C, so that the parent decides the order of stopping. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent || setsid() < 0) return;
     if (process->folder && chdir(process->folder)) return;
-    if (log >= 0 && (dup2(log, STDOUT_FILENO) < 0 || dup2(log, STDERR_FILENO) < 0)) return;
+    if (log >= 0 && dup2(log, STDERR_FILENO) < 0) return;
+    if (log >= 0 && !process->shown && dup2(log, STDOUT_FILENO) < 0) return;
     char **words = process->command.words.data;
     execvp(words[0], words);
 }
@@ -64,7 +65,7 @@ pontis_error *pt_process_start(pt_process *process) {
     const int log = open(process->log_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (log < 0) return PT_OS_ERROR(errno, "open %s", process->log_path);
     const off_t end = lseek(log, 0, SEEK_END);
-    process->log_start = (uint64_t)PT_MAX(end, 0);
+    process->relayed = process->log_start = (uint64_t)PT_MAX(end, 0);
     pontis_error *err = spawn(process, log);
     close(log);
     return err;
@@ -73,6 +74,7 @@ pontis_error *pt_process_start(pt_process *process) {
 bool pt_process_reap(pt_process *process) {
     if (!process->pid || !waitpid(process->pid, &process->wait_status, WNOHANG)) return false;
     process->pid = 0;
+    pt_process_relay(process);
     return true;
 }
 
@@ -106,20 +108,37 @@ static const char *last_lines(char *text, size_t length) {
     return text + length;
 }
 
+void pt_process_relay(pt_process *process) {
+    const int log = process->shown ? open(process->log_path, O_RDONLY | O_CLOEXEC) : -1;
+    if (log < 0) return;
+    char text[4096];
+    for (ssize_t got = 0; (got = pread(log, text, sizeof text, (off_t)process->relayed)) > 0;) {
+        fwrite(text, 1, (size_t)got, stderr);
+        process->relayed += (uint64_t)got;
+    }
+    close(log);
+}
+
+pt_ending pt_process_ending(const pt_process *process) {
+    const int status = process->wait_status;
+    pt_ending ending;
+    if (WIFSIGNALED(status))
+        snprintf(ending.text, sizeof ending.text, "%s was ended by signal %d (%s)", process->name,
+                 WTERMSIG(status), strsignal(WTERMSIG(status)));
+    else
+        snprintf(ending.text, sizeof ending.text, "%s ended with status %d", process->name,
+                 WEXITSTATUS(status));
+    return ending;
+}
+
 pontis_error *pt_process_failure(const pt_process *process) {
     const int status = process->wait_status;
-    char how[80];
-    if (WIFSIGNALED(status))
-        snprintf(how, sizeof how, "was ended by signal %d (%s)", WTERMSIG(status),
-                 strsignal(WTERMSIG(status)));
-    else
-        snprintf(how, sizeof how, "ended with status %d", WEXITSTATUS(status));
     pt_buffer log = {0};
-    pontis_error *unread = process->log_path ? pt_process_read_log(process, &log) : NULL;
+    pontis_error *unread = process->log_path && !process->shown ? pt_process_read_log(process, &log) : NULL;
     const char *words = unread ? unread->message : log.size ? last_lines(log.data, log.size) : "";
     const pt_code code = WIFEXITED(status) && WEXITSTATUS(status) == 2 ? PT_EINVAL : PT_EUNAVAILABLE;
     pontis_error *err =
-        PT_ERROR(code, "%s %s%s%s", process->name, how, *words ? ". Its log ends:\n" : "", words);
+        PT_ERROR(code, "%s%s%s", pt_process_ending(process).text, *words ? ". Its log ends:\n" : "", words);
     pt_error_free(unread);
     pt_buffer_free(&log);
     return err;

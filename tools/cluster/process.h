@@ -20,10 +20,12 @@ typedef struct {
     pt_command_line command;
     const char *folder; /* where it runs; NULL for here */
     char *log_path;     /* owned; both its outputs are appended there, or with NULL are the parent's */
+    bool shown;         /* its output is the parent's even so, and pt_process_relay() shows its log */
 
     pid_t pid;          /* 0 unless it runs */
     int wait_status;    /* once it has ended */
     uint64_t log_start; /* where this run's part of the log begins */
+    uint64_t relayed;   /* how far the log has been shown */
 } pt_process;
 
 /* May be called again after the process has ended. */
@@ -35,6 +37,15 @@ void pt_process_signal(const pt_process *process, int signal_number);
 void pt_process_kill(pt_process *process);
 /* The end of this run's log, as a text. */
 pontis_error *pt_process_read_log(const pt_process *process, pt_buffer *out);
+/* Copies what is new in the log of a process that is `shown` to standard error. */
+void pt_process_relay(pt_process *process);
+
+typedef struct {
+    char text[160];
+} pt_ending;
+
+/* Reads "worker-1 ended with status 1". */
+pt_ending pt_process_ending(const pt_process *process);
 /* How it ended, and its last words. Exit status 2 gives PT_EINVAL, since the wrong call was passed on. */
 pontis_error *pt_process_failure(const pt_process *process) __attribute__((returns_nonnull));
 void pt_process_free(pt_process *process);

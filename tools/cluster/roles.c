@@ -11,7 +11,7 @@ pontis_error *pt_cluster_find_programs(pt_cluster *cluster) {
     return NULL;
 }
 
-static void begin_command(const pt_cluster *cluster, const char *program, pt_command_line *command) {
+void pt_cluster_begin_command(const pt_cluster *cluster, const char *program, pt_command_line *command) {
     pt_command_add(command, "%s/%s", cluster->program_folder, program);
     pt_command_add(command, "--zk_addr=%s", cluster->zk_addr);
     pt_command_add(command, "--zk_path=" PT_CLUSTER_ZK_PATH);
@@ -41,13 +41,13 @@ static pontis_error *start_server(pt_cluster *cluster, size_t shard, size_t repl
     member->replica = replica;
     member->probe = probe_server;
     pt_command_line *command = &member->process.command;
-    begin_command(cluster, "graph_server", command);
+    pt_cluster_begin_command(cluster, "graph_server", command);
     pt_command_add(command, "--data_dir=%s", cluster->data_dir);
     pt_command_add(command, "--shard_idx=%zu", shard);
     pt_command_add(command, "--shard_num=%zu", cluster->shards);
     if (cluster->threads) pt_command_add(command, "--threads=%zu", cluster->threads);
     if (cluster->mmap) pt_command_add(command, "--mmap");
-    return pt_process_start(&member->process);
+    return pt_supervisor_start(&cluster->supervisor, member);
 }
 
 pontis_error *pt_cluster_start_servers(pt_cluster *cluster) {
@@ -57,11 +57,17 @@ pontis_error *pt_cluster_start_servers(pt_cluster *cluster) {
     return err;
 }
 
-pontis_error *pt_cluster_start_trainer(pt_cluster *cluster, pt_text_list options, pt_member **out) {
-    pontis_error *err = pt_supervisor_add(&cluster->supervisor, PT_STAGE_JOB, "graph_trainer", out);
+pontis_error *pt_cluster_add_trainer(pt_cluster *cluster, pt_stage stage, const char *name,
+                                     pt_text_list options, pt_member **out) {
+    pontis_error *err = pt_supervisor_add(&cluster->supervisor, stage, name, out);
     if (err) return err;
-    pt_process *process = &(*out)->process;
-    begin_command(cluster, "graph_trainer", &process->command);
-    for (size_t i = 0; i < options.count; i++) pt_command_add(&process->command, "%s", options.items[i]);
-    return pt_process_start(process);
+    pt_command_line *command = &(*out)->process.command;
+    pt_cluster_begin_command(cluster, "graph_trainer", command);
+    for (size_t i = 0; i < options.count; i++) pt_command_add(command, "%s", options.items[i]);
+    return NULL;
+}
+
+pontis_error *pt_cluster_start_trainer(pt_cluster *cluster, pt_text_list options, pt_member **out) {
+    pontis_error *err = pt_cluster_add_trainer(cluster, PT_STAGE_CHIEF, "graph_trainer", options, out);
+    return err ? err : pt_supervisor_start(&cluster->supervisor, *out);
 }

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <sys/wait.h>
 
 #include "common/clock.h"
 #include "common/file.h"
@@ -11,6 +12,7 @@
 
 #define POLL_SECONDS 0.02
 #define SECONDS_BETWEEN_NOTICES 10.0
+#define SECONDS_TO_LEAVE 5.0 /* after the chief, the rest of a job ends by itself */
 #define SECONDS_TO_STOP 20.0
 
 pontis_error *pt_supervisor_add(pt_supervisor *supervisor, pt_stage stage, const char *name,
@@ -22,11 +24,20 @@ pontis_error *pt_supervisor_add(pt_supervisor *supervisor, pt_stage stage, const
     *end = member;
     member->stage = stage;
     snprintf(member->process.name, sizeof member->process.name, "%s", name);
-    if (stage == PT_STAGE_JOB) return NULL;
+    if (stage == PT_STAGE_CHIEF && !supervisor->distributed) return NULL;
+    member->process.shown = stage == PT_STAGE_CHIEF;
     char log_name[sizeof member->process.name + 4];
     snprintf(log_name, sizeof log_name, "%s.log", member->process.name);
     member->process.log_path = pt_path_join(supervisor->log_folder, log_name);
     return member->process.log_path ? NULL : pt_out_of_memory();
+}
+
+pontis_error *pt_supervisor_start(const pt_supervisor *supervisor, pt_member *member) {
+    pontis_error *err = pt_process_start(&member->process);
+    if (!err)
+        pt_log(supervisor->distributed ? PT_LOG_INFO : PT_LOG_DEBUG, "started %s (pid %d)",
+               member->process.name, member->process.pid);
+    return err;
 }
 
 /* Gives the first member that does not serve yet, or NULL. */
@@ -74,17 +85,55 @@ static pontis_error *handle_loss(const pt_supervisor *supervisor, const pt_membe
     return err;
 }
 
+static void note_end_in_job(pt_supervisor *supervisor, const pt_member *member) {
+    if (member->process.wait_status && !supervisor->first_failed) supervisor->first_failed = member;
+    if (member->process.wait_status && member->stage != PT_STAGE_CHIEF)
+        pt_log(PT_LOG_WARNING, "%s; its log is %s", pt_process_ending(&member->process).text,
+               member->process.log_path);
+}
+
+/* A process that exits by itself has decided to, and would again. */
+static pontis_error *handle_end(pt_supervisor *supervisor, pt_member *member) {
+    if (WIFSIGNALED(member->process.wait_status) && member->stage != PT_STAGE_REGISTRY &&
+        supervisor->distributed) {
+        const pt_ending ending = pt_process_ending(&member->process);
+        if (member->restarts < supervisor->max_restarts) {
+            pt_log(PT_LOG_WARNING, "%s: restart %zu of %zu", ending.text, ++member->restarts,
+                   supervisor->max_restarts);
+            if (member->before_restart) member->before_restart(member, member->context);
+            return pt_supervisor_start(supervisor, member);
+        }
+        pt_log(PT_LOG_WARNING, "%s has no restart left (--max_restarts %zu)", member->process.name,
+               supervisor->max_restarts);
+    }
+    if (member->stage < PT_STAGE_JOB) return handle_loss(supervisor, member);
+    note_end_in_job(supervisor, member);
+    return NULL;
+}
+
+static void let_job_leave(pt_supervisor *supervisor) {
+    const double deadline = pt_now() + SECONDS_TO_LEAVE;
+    for (pt_member *member = supervisor->members; member; member = member->next)
+        while (member->stage == PT_STAGE_JOB && member->process.pid && pt_now() < deadline &&
+               !pt_stop_signal()) {
+            if (pt_process_reap(&member->process))
+                note_end_in_job(supervisor, member);
+            else
+                pt_sleep(POLL_SECONDS / 4);
+        }
+}
+
 pontis_error *pt_supervisor_watch(pt_supervisor *supervisor) {
     for (;;) {
-        bool has_job = false, job_runs = false;
+        bool chief_ended = false;
         pontis_error *err = pt_check_stop();
         for (pt_member *member = supervisor->members; !err && member; member = member->next) {
-            const bool ended = pt_process_reap(&member->process), in_job = member->stage == PT_STAGE_JOB;
-            if (ended && !in_job) err = handle_loss(supervisor, member);
-            has_job |= in_job;
-            job_runs |= in_job && member->process.pid;
+            pt_process_relay(&member->process);
+            if (pt_process_reap(&member->process)) err = handle_end(supervisor, member);
+            chief_ended |= member->stage == PT_STAGE_CHIEF && !member->process.pid;
         }
-        if (err || (has_job && !job_runs)) return err;
+        if (!err && chief_ended) let_job_leave(supervisor);
+        if (err || chief_ended) return err;
         pt_sleep(POLL_SECONDS);
     }
 }
@@ -99,13 +148,18 @@ static pontis_error *await_end(pt_member *member, double deadline) {
         }
         pt_sleep(POLL_SECONDS / 4);
     }
-    const bool failed = member->stage == PT_STAGE_SERVERS && process->wait_status;
+    /* A server that was just restarted may still be loading, and then takes the signal as it comes. */
+    const bool cut_short =
+        member->restarts && WIFSIGNALED(process->wait_status) && WTERMSIG(process->wait_status) == SIGTERM;
+    const bool failed = member->stage == PT_STAGE_SERVERS && process->wait_status && !cut_short;
     return failed ? pt_process_failure(process) : NULL;
 }
 
 static pontis_error *stop_stage(pt_supervisor *supervisor, pt_stage stage) {
     for (const pt_member *member = supervisor->members; member; member = member->next) {
         if (member->stage != stage) continue;
+        if (stage == PT_STAGE_JOB && member->process.pid)
+            pt_log(PT_LOG_INFO, "stopping %s, which is still there", member->process.name);
         /* The private registry holds nothing worth an orderly end. */
         pt_process_signal(&member->process, stage == PT_STAGE_REGISTRY ? SIGKILL : SIGTERM);
         pt_process_signal(&member->process, SIGCONT);
@@ -125,6 +179,6 @@ pontis_error *pt_supervisor_finish(pt_supervisor *supervisor) {
     for (pt_member *member = supervisor->members; member; member = member->next)
         pt_process_free(&member->process);
     pt_arena_free(&supervisor->memory);
-    supervisor->members = NULL;
+    supervisor->first_failed = supervisor->members = NULL;
     return err;
 }

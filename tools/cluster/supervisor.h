@@ -4,7 +4,13 @@
 #include "tools/cluster/process.h"
 
 /* A stage uses only those before it, so they start in this order and stop in the reverse. */
-typedef enum { PT_STAGE_REGISTRY, PT_STAGE_SERVERS, PT_STAGE_JOB, PT_STAGES } pt_stage;
+typedef enum {
+    PT_STAGE_REGISTRY,
+    PT_STAGE_SERVERS,
+    PT_STAGE_JOB,   /* parameter servers, the other workers and the evaluator: the chief judges their loss */
+    PT_STAGE_CHIEF, /* or the only trainer: its end is the job's */
+    PT_STAGES
+} pt_stage;
 
 typedef struct pt_member {
     pt_process process;
@@ -14,23 +20,31 @@ typedef struct pt_member {
     pontis_error *(*probe)(struct pt_member *member);
     bool ready;
     char address[64];
+    size_t restarts;
+    void (*before_restart)(struct pt_member *member, void *context); /* may be NULL */
+    void *context;
     struct pt_member *next;
 } pt_member;
 
-/* Set `log_folder` and leave the rest zero. */
+/* Set the first three members and leave the rest zero. */
 typedef struct {
     const char *log_folder;
-    pt_member *members; /* in the order added */
+    bool distributed;    /* each start is logged, and the chief too has a log file */
+    size_t max_restarts; /* of each of our own programs, when a signal ends it */
+
+    const pt_member *first_failed; /* of the job, and for good */
+    pt_member *members;            /* in the order added */
     pt_arena memory;
 } pt_supervisor;
 
-/* Fill in the new member and start its process. Outside the job, it logs to NAME.log. */
+/* Fill in the new member and start it. Unless it is a lone trainer, it logs to NAME.log. */
 pontis_error *pt_supervisor_add(pt_supervisor *supervisor, pt_stage stage, const char *name, pt_member **out);
+pontis_error *pt_supervisor_start(const pt_supervisor *supervisor, pt_member *member);
 
 /* Waits until every member serves. Fails as soon as one ends. */
 pontis_error *pt_supervisor_await_ready(pt_supervisor *supervisor, double seconds);
-/* Waits until the job has ended, or for ever if there is none. Fails on a stop signal, and as soon as a
- * group that serves has lost its last member. */
+/* Waits until the chief has ended for good, or for ever if there is none. Fails on a stop signal, and as soon
+ * as a group that serves has lost its last member. */
 pontis_error *pt_supervisor_watch(pt_supervisor *supervisor);
 /* Stops and frees every member. Fails if a server does not end well. */
 pontis_error *pt_supervisor_finish(pt_supervisor *supervisor);

@@ -1,0 +1,138 @@
+#include "tools/cluster/job.h"
+
+#include <stdlib.h>
+
+#include "common/file.h"
+#include "common/pool.h"
+#include "common/program.h"
+
+#define MEMBER(name) offsetof(pt_cluster_job, name)
+
+static const pt_option job_table[] = {
+    {"ps", PT_OPTION_COUNT, MEMBER(ps), "K", "0", 0, 256, "Parameter servers."},
+    {"workers", PT_OPTION_COUNT, MEMBER(workers), "N", "1", 1, 256,
+     "Workers, the first of which is the chief."},
+    {"evaluator", PT_OPTION_FLAG, MEMBER(evaluator), .help = "Add a process that scores each checkpoint."},
+    {"host_shard", PT_OPTION_FLAG, MEMBER(host_shard),
+     .help = "The workers serve the shards themselves, and no graph_server runs."},
+    {"max_restarts", PT_OPTION_COUNT, MEMBER(max_restarts), "R", "3",
+     .help =
+         "How often each process of the job, or graph server, is started again after a signal has ended it."},
+    {0},
+};
+
+/* As texts: judging them is the trainer's business. */
+static const pt_option peeked_table[] = {
+    {"model_dir", PT_OPTION_TEXT, .offset = MEMBER(model_dir)},
+    {"peer_timeout", PT_OPTION_TEXT, .offset = MEMBER(peer_timeout)},
+    {"threads", PT_OPTION_TEXT, .offset = MEMBER(threads)},
+    {0},
+};
+
+void pt_cluster_job_init(pt_cluster_job *job) {
+    *job = (pt_cluster_job){.options = {.title = "A distributed job", .table = job_table, .values = job},
+                            .peeked = {.table = peeked_table, .values = job}};
+}
+
+static pontis_error *check_shape(const pt_cluster_job *job, const pt_cluster *cluster) {
+    if (!job->ps && (job->workers > 1 || job->evaluator))
+        return PT_ERROR(PT_EINVAL, "several workers, or an evaluator, need parameter servers: give --ps");
+    if (job->host_shard && cluster->shards > job->workers)
+        return PT_ERROR(PT_EINVAL,
+                        "with --host_shard each shard needs a worker: there are %zu shards and %zu workers",
+                        cluster->shards, job->workers);
+    if (job->host_shard && cluster->replicas > 1)
+        return PT_ERROR(PT_EINVAL,
+                        "--host_shard takes no --replicas: the workers beyond the shards are the replicas");
+    return job->model_dir
+               ? NULL
+               : PT_ERROR(PT_EINVAL, "a job needs the trainer's options after --, with --model_dir");
+}
+
+static struct stat record_now(const pt_cluster_job *job) {
+    struct stat facts;
+    return stat(job->record_path, &facts) ? (struct stat){0} : facts;
+}
+
+pontis_error *pt_cluster_job_plan(pt_cluster_job *job, pt_cluster *cluster, pt_text_list trainer_options) {
+    if (!job->options.given) return NULL;
+    cluster->supervisor.distributed = true;
+    cluster->supervisor.max_restarts = job->max_restarts;
+    job->trainer_options = trainer_options;
+    pontis_error *err = pt_program_peek(&job->peeked, trainer_options);
+    if (!err) err = check_shape(job, cluster);
+    if (err) return err;
+    job->record_path = pt_path_join(job->model_dir, "job.json");
+    if (!job->record_path) return pt_out_of_memory();
+    job->record_before = record_now(job);
+    return NULL;
+}
+
+/* Once the run has begun, the user's --overwrite has done its work, and would now discard this run's. */
+static void keep_the_run(pt_member *trainer, void *context) {
+    const pt_cluster_job *job = context;
+    const struct stat now = record_now(job), *before = &job->record_before;
+    const bool unchanged = now.st_ino == before->st_ino && now.st_mtim.tv_sec == before->st_mtim.tv_sec &&
+                           now.st_mtim.tv_nsec == before->st_mtim.tv_nsec;
+    if (!now.st_nlink || unchanged) return;
+    pt_command_add(&trainer->process.command, "--overwrite=false");
+    trainer->before_restart = NULL;
+}
+
+static void add_place(const pt_cluster_job *job, size_t index, pt_command_line *command) {
+    pt_command_add(command, "--task_index=%zu", index);
+    pt_command_add(command, "--ps_num=%zu", job->ps);
+}
+
+static pontis_error *start_ps(const pt_cluster_job *job, pt_cluster *cluster, size_t index) {
+    char name[32];
+    snprintf(name, sizeof name, "ps-%zu", index);
+    pt_member *member = NULL;
+    pontis_error *err = pt_supervisor_add(&cluster->supervisor, PT_STAGE_JOB, name, &member);
+    if (err) return err;
+    pt_command_line *command = &member->process.command;
+    pt_cluster_begin_command(cluster, "graph_ps", command);
+    add_place(job, index, command);
+    pt_command_add(command, "--model_dir=%s", job->model_dir);
+    if (job->peer_timeout) pt_command_add(command, "--peer_timeout=%s", job->peer_timeout);
+    return pt_supervisor_start(&cluster->supervisor, member);
+}
+
+/* All of its place is spelled out, and last, so that no option file or environment can say otherwise. */
+static pontis_error *start_trainer(pt_cluster_job *job, pt_cluster *cluster, bool evaluates, size_t index,
+                                   pt_member **out) {
+    char name[32] = "evaluator";
+    if (!evaluates) snprintf(name, sizeof name, "worker-%zu", index);
+    const pt_stage stage = evaluates || index ? PT_STAGE_JOB : PT_STAGE_CHIEF;
+    pontis_error *err = pt_cluster_add_trainer(cluster, stage, name, job->trainer_options, out);
+    if (err) return err;
+    (*out)->before_restart = keep_the_run;
+    (*out)->context = job;
+    pt_command_line *command = &(*out)->process.command;
+    pt_command_add(command, "--job_name=%s", evaluates ? "evaluator" : "worker");
+    add_place(job, index, command);
+    pt_command_add(command, "--worker_num=%zu", job->workers);
+    pt_command_add(command, "--evaluator=%s", job->evaluator ? "true" : "false");
+    if (!job->threads) pt_command_add(command, "--threads=%zu", PT_MAX(pt_cpu_count() / job->workers, 1));
+    if (job->host_shard) {
+        pt_command_add(command, "--host_shard");
+        pt_command_add(command, "--data_dir=%s", cluster->data_dir);
+        pt_command_add(command, "--shard_num=%zu", cluster->shards);
+        if (cluster->mmap) pt_command_add(command, "--mmap");
+    }
+    return pt_supervisor_start(&cluster->supervisor, *out);
+}
+
+pontis_error *pt_cluster_job_start(pt_cluster_job *job, pt_cluster *cluster, pt_member **chief) {
+    pontis_error *err = NULL;
+    pt_member *other = NULL;
+    for (size_t i = 0; !err && i < job->ps; i++) err = start_ps(job, cluster, i);
+    for (size_t i = 0; !err && i < job->workers; i++)
+        err = start_trainer(job, cluster, false, i, i ? &other : chief);
+    return err || !job->evaluator ? err : start_trainer(job, cluster, true, 0, &other);
+}
+
+void pt_cluster_job_free(pt_cluster_job *job) {
+    pt_options_free(&job->peeked);
+    free(job->record_path);
+}
