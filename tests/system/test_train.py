@@ -145,10 +145,9 @@ def test_columns_are_joined_chosen_and_normalised(tmp_path):
     )
 
     log = trainer(parts, tmp_path / "log", "--num_epochs=1").stderr
-    assert "inputs: a (1), bc (2)" in log
-    assert 'not using the column "town": it holds categories' in log
+    assert "inputs: a (1), bc (2), town (32 learned for categories)" in log
     assert 'not using the column "name": it holds text' in log
-    assert "it holds categories" in trainer(parts, tmp_path / "no", "--features=a,town", status=2).stderr
+    assert "it holds text" in trainer(parts, tmp_path / "no", "--features=a,name", status=2).stderr
 
 
 def test_evaluate_reads_the_model_back(graph, trained):
@@ -222,7 +221,6 @@ def test_a_killed_run_leaves_its_best_model_and_no_result(graph, trained, start)
     [
         (lambda *_: {"label": None}, "the graph has no labels"),
         (lambda *_: {"split": None}, 'give the node table a "split" column'),
-        (lambda *_: {"x": None}, "the model has no input"),
         (lambda *_: {"label": "same"}, "fewer than two classes"),
         (
             lambda _, row: {"label": ""} if row["split"] == "train" else {},
