@@ -25,8 +25,10 @@ typedef struct {
     pt_arena memory;
 } pt_inputs;
 
-/* If the settings name no features, chooses them, says what it leaves out, and notes its choice there.
- * Declares the embeddings' tables. `inputs` starts zeroed, and is to be freed even after a failure. */
+/* Notes in the settings every column that can be an input, if there is any, and says what it leaves out. */
+pontis_error *pt_features_choose(const pontis_graph *graph, pt_settings *settings);
+/* Does that if the settings name no features, and declares the embeddings' tables. `inputs` starts zeroed,
+ * and is to be freed even after a failure. */
 pontis_error *pt_inputs_choose(pt_inputs *inputs, const pontis_graph *graph, pt_settings *settings,
                                pt_weights *weights);
 void pt_inputs_free(pt_inputs *inputs);

@@ -60,7 +60,7 @@ static pontis_error *require_on_every_type(const pontis_graph *graph, const char
     return NULL;
 }
 
-static pontis_error *choose_features(const pontis_graph *graph, pt_settings *settings) {
+pontis_error *pt_features_choose(const pontis_graph *graph, pt_settings *settings) {
     pt_buffer chosen = {0};
     pontis_error *err = NULL;
     for (size_t f = 0; !err && f < pontis_feature_count(graph); f++) {
@@ -148,7 +148,7 @@ static pontis_error *add_node_embedding(pt_inputs *inputs, const pontis_graph *g
 pontis_error *pt_inputs_choose(pt_inputs *inputs, const pontis_graph *graph, pt_settings *settings,
                                pt_weights *weights) {
     inputs->normalize = settings->normalize_features;
-    pontis_error *err = settings->features ? NULL : choose_features(graph, settings);
+    pontis_error *err = settings->features ? NULL : pt_features_choose(graph, settings);
     if (!err && settings->features)
         err = pt_names_split(&inputs->memory, "--features", settings->features, &inputs->names);
     if (err) return err;

@@ -39,6 +39,10 @@ def community_graph(folder, nodes, *options):
         for i, node in enumerate(nodes)
         for other in rng.sample(nodes[i % 3 :: 3], DEGREE)
     ]
+    return graph_of(folder, nodes, edges, *options)
+
+
+def graph_of(folder, nodes, edges, *options):
     folder.mkdir(exist_ok=True)
     tables = [
         "--nodes",

@@ -37,11 +37,10 @@ pontis_error *pt_bench_sample_weighted(pt_bench *bench) {
 /* Fetches the columns that the trainer would. */
 pontis_error *pt_bench_load(pt_bench *bench) {
     pt_settings settings;
-    pt_inputs inputs = {0};
     pt_settings_init(&settings);
-    pontis_error *err = pt_inputs_choose(&inputs, bench->graph, &settings);
+    pontis_error *err = pt_features_choose(bench->graph, &settings);
+    if (!err && !settings.features) err = PT_ERROR(PT_EDATA, "the nodes have no features to load");
     if (!err) err = time_sampling(bench, (pt_named_value){"features", settings.features});
-    pt_inputs_free(&inputs);
     pt_options_free(&settings.model_options);
     return err;
 }
