@@ -34,6 +34,7 @@ pontis_error *pt_bench_train(pt_bench *bench) {
     settings.model = "graphsage";
     settings.task = "node";
     settings.dim = 256;
+    settings.embedding_dim = 32;
     settings.fanouts = PT_BENCH_FANOUTS;
     settings.batch_size = PT_BENCH_BATCH_SIZE;
     settings.optimizer = (pt_optimizer){.kind = PT_ADAM, .learning_rate = 0.003};
