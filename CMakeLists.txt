@@ -50,6 +50,22 @@ function(pontis_program name main)
   endif()
 endfunction()
 
+find_program(PROTOC_C protoc-c REQUIRED)
+
+# Adds the C code for a .proto file, given from the top of the tree, to a library.
+function(pontis_protocol library proto)
+  set(generated ${PROJECT_BINARY_DIR}/generated)
+  string(REPLACE .proto .pb-c stem ${generated}/${proto})
+  add_custom_command(
+    OUTPUT ${stem}.c ${stem}.h
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${generated}
+    COMMAND ${PROTOC_C} --c_out=${generated} -I${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/${proto}
+    DEPENDS ${PROJECT_SOURCE_DIR}/${proto}
+    VERBATIM)
+  target_sources(${library} PRIVATE ${stem}.c)
+  target_include_directories(${library} SYSTEM PUBLIC ${generated})
+endfunction()
+
 add_subdirectory(common)
 add_subdirectory(sampler)
 add_subdirectory(graph_engine)

@@ -112,6 +112,14 @@ pontis_error *pt_file_read(const char *path, size_t most_bytes, pt_buffer *out) 
     return err;
 }
 
+pontis_error *pt_file_read_if_there(const char *path, size_t most_bytes, pt_buffer *out, bool *found) {
+    pontis_error *err = pt_file_read(path, most_bytes, out);
+    *found = !err;
+    if (!err || err->code != PT_ENOTFOUND) return err;
+    pt_error_free(err);
+    return NULL;
+}
+
 static pontis_error *open_draft(pt_output *output, const char *path) {
     static atomic_uint drafts;
     char *scratch = strdup(path), name[80];

@@ -22,6 +22,9 @@ void pt_input_close(pt_input *input);
 /* Replaces the contents of `out` with the file's, followed by a NUL that `size` does not count. */
 pontis_error *pt_file_read(const char *path, size_t most_bytes, pt_buffer *out);
 
+/* The same, but a file that is absent is no error. */
+pontis_error *pt_file_read_if_there(const char *path, size_t most_bytes, pt_buffer *out, bool *found);
+
 /* Nothing appears at `path` until it is published, and then all of it, durably, replacing what was there. */
 pontis_error *pt_output_create(const char *path, pt_output **out);
 pontis_error *pt_output_write(pt_output *output, const void *data, size_t bytes);

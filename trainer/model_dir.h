@@ -2,21 +2,18 @@
 #pragma once
 
 #include "common/file.h"
-#include "trainer/trainer.h"
 
 typedef struct {
     const char *folder;
     char *model_path, *result_path;
-    bool overwrite;
     pt_claim *claim;
 } pt_model_dir;
 
 /* Touches no file. `folder` is kept. `dir` is to be freed even after a failure. */
-pontis_error *pt_model_dir_init(pt_model_dir *dir, const char *folder, bool overwrite);
-/* Refuses a folder that holds an earlier run, unless that is to be overwritten. */
+pontis_error *pt_model_dir_init(pt_model_dir *dir, const char *folder);
+/* Refuses a folder that holds a model or a result. */
 pontis_error *pt_model_dir_require_unused(const pt_model_dir *dir);
-/* Makes the folder, claims it and tries it, so that no epoch is spent on a model that cannot be saved. */
-pontis_error *pt_model_dir_prepare(pt_model_dir *dir);
-/* An earlier run's result goes first: it must never stand beside another model. */
-pontis_error *pt_model_dir_save(const pt_model_dir *dir, const pt_trainer *trainer, uint64_t epoch);
+/* Keeps other runs out of the folder, if it is there. With `make` it is made if it is not, and tried, so that
+ * no epoch is spent on a model that cannot be saved. */
+pontis_error *pt_model_dir_claim(pt_model_dir *dir, bool make);
 void pt_model_dir_free(pt_model_dir *dir);

@@ -30,26 +30,36 @@ static void describe_variables(pt_json_writer *json, const pt_weights *weights) 
     pt_json_end_array(json);
 }
 
-static pontis_error *describe(const pt_trainer *trainer, uint64_t epoch, pt_buffer *out) {
+static void write_members(const pt_trainer *trainer, pt_json_writer *json) {
     const pt_objective *objective = &trainer->objective;
-    pt_json_writer json = {0};
-    pt_json_begin_object(&json, NULL);
-    pt_json_begin_object(&json, "options");
+    pt_json_begin_object(json, "options");
     for (const pt_option *option = trainer->settings->model_options.table; option->name; option++) {
         pt_short_text space;
         const char *value = pt_setting_text(trainer->settings, option, &space);
-        if (value) pt_json_string(&json, option->name, value);
+        if (value) pt_json_string(json, option->name, value);
     }
-    pt_json_end_object(&json);
-    pt_json_u64(&json, "epoch", epoch);
-    pt_json_hex(&json, "graph", pontis_graph_fingerprint(trainer->graph));
-    pt_json_string(&json, "inputs", trainer->inputs.summary.data);
-    pt_json_string(&json, "metric", objective->metric);
-    pt_json_begin_array(&json, "classes");
+    pt_json_end_object(json);
+    pt_json_hex(json, "graph", pontis_graph_fingerprint(trainer->graph));
+    pt_json_string(json, "inputs", trainer->inputs.summary.data);
+    pt_json_string(json, "metric", objective->metric);
+    pt_json_begin_array(json, "classes");
     for (size_t c = 0; c < objective->classes.count; c++)
-        pt_json_string(&json, NULL, objective->classes.items[c]);
-    pt_json_end_array(&json);
-    describe_variables(&json, &trainer->weights);
+        pt_json_string(json, NULL, objective->classes.items[c]);
+    pt_json_end_array(json);
+    describe_variables(json, &trainer->weights);
+}
+
+void pt_model_describe(const void *trainer, pt_json_writer *json, const char *key) {
+    pt_json_begin_object(json, key);
+    write_members(trainer, json);
+    pt_json_end_object(json);
+}
+
+static pontis_error *describe(const pt_trainer *trainer, uint64_t epoch, pt_buffer *out) {
+    pt_json_writer json = {0};
+    pt_json_begin_object(&json, NULL);
+    pt_json_u64(&json, "epoch", epoch);
+    write_members(trainer, &json);
     pt_json_end_object(&json);
     return pt_json_finish(&json, out);
 }
@@ -117,8 +127,8 @@ static pontis_error *restore_option(pt_settings *settings, const pt_option *opti
     return err;
 }
 
-pontis_error *pt_model_file_settings(const pt_model_file *file, pt_settings *settings) {
-    yajl_val saved = pt_json_find(file->description, "options");
+pontis_error *pt_model_restore_settings(yajl_val description, const char *path, pt_settings *settings) {
+    yajl_val saved = pt_json_find(description, "options");
     pontis_error *err = YAJL_IS_OBJECT(saved) ? NULL : PT_ERROR(PT_EDATA, "it has no options");
     for (size_t i = 0; !err && i < saved->u.object.len; i++)
         if (!pt_options_find(&settings->model_options, saved->u.object.keys[i]))
@@ -128,7 +138,7 @@ pontis_error *pt_model_file_settings(const pt_model_file *file, pt_settings *set
             pt_json_find(saved, option->name) ? pt_json_get_string(saved, option->name, &err) : NULL;
         if (!err) err = restore_option(settings, option, value);
     }
-    return pt_error_prefix(err, "%s", file->path);
+    return pt_error_prefix(err, "%s", path);
 }
 
 static pontis_error *require_same(const char *what, const char *saved, const char *here) {

@@ -20,8 +20,11 @@ pontis_error *pt_model_file_write(const char *path, const pt_trainer *trainer, u
 
 /* Reads and verifies it. `path` is kept. `file` is to be freed even after a failure. */
 pontis_error *pt_model_file_read(pt_model_file *file, const char *path);
-/* Sets the model's options. One that the user gave another value is refused by name. */
-pontis_error *pt_model_file_settings(const pt_model_file *file, pt_settings *settings);
+/* What a model is, apart from its weights, as a member of a JSON object. `trainer` is a pt_trainer. */
+void pt_model_describe(const void *trainer, pt_json_writer *json, const char *key);
+/* Sets the options of such a description, from the file at `path`. One that the user gave another value is
+ * refused by name. */
+pontis_error *pt_model_restore_settings(yajl_val description, const char *path, pt_settings *settings);
 /* Gives the weights to a trainer that was opened with those, if its graph has the same inputs and classes. */
 pontis_error *pt_model_file_weights(const pt_model_file *file, pt_trainer *trainer);
 void pt_model_file_free(pt_model_file *file);

@@ -38,6 +38,7 @@ typedef struct {
     bool whole_rows, weighted, second_order;
     pt_walk_bias biases[2]; /* for plain trials, and later ones */
     queue proposing, deciding, checking;
+    lane lanes[MOST_LANES];
 } group;
 
 static bool is_sound(const pt_walker *walker, const pt_request *request, uint64_t total) {
@@ -343,7 +344,7 @@ static pontis_error *add_walks(group *g, size_t count, bool plain, pt_reply *rep
     uint64_t *nodes = pt_reply_array(reply, PT_ARRAY_NODES), *paths = nodes + pt_reply_items(reply);
     uint64_t *offsets = pt_reply_offsets(reply);
     pt_walker *walkers = pt_reply_array(reply, PT_ARRAY_WALKERS);
-    lane lanes[MOST_LANES];
+    lane *lanes = g->lanes;
     for (size_t i = 0; i < count; i++) start_lane(g, reply->rows + i, paths + i * room, &lanes[i]);
     if (plain) run_plain_group(g);
     pontis_error *err = run_group(g);

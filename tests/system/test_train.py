@@ -29,7 +29,7 @@ def changed_graph(folder, change, *options):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,12 @@ def trained(first_run, tmp_path):
 
 def test_a_run_leaves_its_result_and_says_what_it_used(first_run):
     folder, process = first_run
-    assert sorted(contents(folder)) == ["model.bin", "result.json"]
+    assert sorted(path.name for path in folder.iterdir()) == [
+        "checkpoints",
+        "logs",
+        "model.bin",
+        "result.json",
+    ]
     result = json.loads((folder / "result.json").read_text())
     assert result == json.loads(process.stdout)
     assert (result["epochs"], result["steps"], result["test_examples"]) == (12, 36, 60)
@@ -188,7 +193,7 @@ def test_a_damaged_model_is_refused(graph, trained, damage, words):
 
 def test_an_earlier_run_is_only_replaced_on_request(graph, trained):
     before = contents(trained)
-    assert "--overwrite" in trainer(graph, trained, status=2).stderr
+    assert "--overwrite" in trainer(graph, trained, *QUICK, status=2).stderr
     trainer(graph, trained, "--overwrite", "--learning_rate=1e30", "--batch_size=16", status=1)
     assert contents(trained) == before
     assert train(graph, trained, "--overwrite", "--num_epochs=1")["epochs"] == 1

@@ -8,7 +8,6 @@
 #include "trainer/variables/rows.h"
 
 #define MEMBER(name) offsetof(pt_job_place, name)
-#define MOST_WORKERS 65536
 
 const char *const pt_job_role_names[PT_JOB_ROLES] = {"worker", "ps", "evaluator"};
 
@@ -18,13 +17,15 @@ static const pt_option place_table[] = {
              "TF_CONFIG, or else from the rank and size that MPI or Slurm gave."},
     {"task_index", PT_OPTION_COUNT, MEMBER(task_index), "I", "0",
      .help = "Its number among the processes of its role, from 0."},
-    {"worker_num", PT_OPTION_COUNT, MEMBER(worker_num), "N", "1", 1, MOST_WORKERS,
+    {"worker_num", PT_OPTION_COUNT, MEMBER(worker_num), "N", "1", 1, PT_MOST_WORKERS,
      "How many workers the job has, with the chief."},
     {"ps_num", PT_OPTION_COUNT, MEMBER(ps_num), "K", "0", 0, PT_SLICES,
      "How many parameter servers the job has."},
     {"evaluator", PT_OPTION_FLAG, MEMBER(evaluator), .help = "The job has an evaluator."},
     {"peer_timeout", PT_OPTION_REAL, MEMBER(peer_timeout), "SECONDS", "60", 0.001, 1e6,
      "How long a process that the job needs may be absent."},
+    {"step_timeout", PT_OPTION_REAL, MEMBER(step_timeout), "SECONDS", "3600", 0.001, 1e9,
+     "How long one that is there may keep the others waiting, as while it loads or validates."},
     {0},
 };
 
@@ -61,7 +62,7 @@ static pontis_error *read_task(pt_job_place *place, yajl_val task, size_t chiefs
     pontis_error *err = NULL;
     const char *type = pt_json_get_string(task, "type", &err);
     const uint64_t index =
-        pt_json_find(task, "index") ? pt_json_get_u64(task, "index", MOST_WORKERS, &err) : 0;
+        pt_json_find(task, "index") ? pt_json_get_u64(task, "index", PT_MOST_WORKERS, &err) : 0;
     if (err) return err;
     if (!strcmp(type, "master")) type = "chief";
     err = suggest(place, "job_name", type);

@@ -3,18 +3,21 @@
 
 #include "common/options.h"
 
+#define PT_MOST_WORKERS 4096
+
 /* The chief is worker 0. */
 typedef enum { PT_WORKER, PT_PARAMETER_SERVER, PT_EVALUATOR, PT_JOB_ROLES } pt_job_role;
 
 extern const char *const pt_job_role_names[PT_JOB_ROLES]; /* "worker", "ps", "evaluator" */
 
 typedef struct {
-    pt_options options; /* job_name, task_index, worker_num, ps_num, evaluator, peer_timeout */
+    pt_options options; /* job_name, task_index, worker_num, ps_num, evaluator, and the timeouts */
     const char *job_name;
     pt_job_role role;
     uint64_t task_index, worker_num, ps_num;
     bool evaluator;      /* the job has one */
     double peer_timeout; /* how long a process that is needed may be absent */
+    double step_timeout; /* and how long one that is there may keep the others waiting */
 } pt_job_place;
 
 /* Only sets up the table: its defaults and texts are left to pt_program_main(). */

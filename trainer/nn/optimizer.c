@@ -8,6 +8,8 @@
 #define ADAM_EPSILON 1e-8F
 #define ADAGRAD_EPSILON 1e-10F
 
+const char *const pt_optimizer_names[] = {"adam", "sgd", "momentum", "adagrad"};
+
 PT_INLINE float gradient_at(pt_update update, size_t i, float decay) {
     return update.gradient[i] * update.gradient_scale + decay * update.values[i];
 }

@@ -5,7 +5,9 @@
 #include "common/base.h"
 
 #define PT_OPTIMIZER_NAMES "adam|sgd|momentum|adagrad"
-typedef enum { PT_ADAM, PT_SGD, PT_MOMENTUM, PT_ADAGRAD } pt_optimizer_kind;
+typedef enum { PT_ADAM, PT_SGD, PT_MOMENTUM, PT_ADAGRAD, PT_OPTIMIZERS } pt_optimizer_kind;
+
+extern const char *const pt_optimizer_names[PT_OPTIMIZERS];
 
 typedef struct {
     pt_optimizer_kind kind;

@@ -36,17 +36,20 @@ void pt_store_free(pt_store *store) {
     free(store);
 }
 
+void pt_row_read_answer(const pt_store_plan *plan, const pt_row_read *read, size_t i,
+                        const pt_keyed_row *row) {
+    const pt_table_spec *table = &plan->tables[read->table];
+    float *values = read->values + i * table->width;
+    if (row)
+        memcpy(values, row->values, table->width * sizeof *values);
+    else
+        pt_row_start(table, plan->seed, read->keys[i], values);
+    if (read->stamps) read->stamps[i] = row ? row->stamp : 0;
+}
+
 void pt_store_read(const pt_store *store, const pt_row_read *read) {
-    const pt_table_spec *table = &store->plan.tables[read->table];
-    for (size_t i = 0; i < read->count; i++) {
-        const pt_keyed_row *row = pt_row_map_find(&store->rows[read->table], read->keys[i]);
-        float *values = read->values + i * table->width;
-        if (row)
-            memcpy(values, row->values, table->width * sizeof *values);
-        else
-            pt_row_start(table, store->plan.seed, read->keys[i], values);
-        if (read->stamps) read->stamps[i] = row ? row->stamp : 0;
-    }
+    for (size_t i = 0; i < read->count; i++)
+        pt_row_read_answer(&store->plan, read, i, pt_row_map_find(&store->rows[read->table], read->keys[i]));
 }
 
 pontis_error *pt_store_check(const pt_store_plan *plan, const pt_row_update *update) {

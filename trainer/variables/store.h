@@ -27,6 +27,9 @@ size_t pt_store_row_bytes(const pt_store_plan *plan, size_t table);
 
 /* The table exists. */
 void pt_store_read(const pt_store *store, const pt_row_read *read);
+/* Answers key `i` of a read with its row, or NULL if it has none. */
+void pt_row_read_answer(const pt_store_plan *plan, const pt_row_read *read, size_t i,
+                        const pt_keyed_row *row);
 /* Refuses an unknown table, and a gradient for one that is not learned. */
 pontis_error *pt_store_check(const pt_store_plan *plan, const pt_row_update *update);
 /* A step is any number of checked updates, and then its end. Gradients take effect there, as a mean over

@@ -1,0 +1,56 @@
+/* The checkpoints of a model_dir, and what they are of. Replacing the index file commits; files that it no
+ * longer names go afterwards. */
+#pragma once
+
+#include "trainer/checkpoint/checkpoint.h"
+
+/* A process that was restarted, and what that cost. */
+typedef struct {
+    char process[32];
+    bool rewound;        /* its slices, or in a synchronous job everything, went back to a checkpoint */
+    uint64_t rewound_to; /* that checkpoint's step */
+    uint64_t steps_lost; /* PT_UNKNOWN_STEPS if the only process that knew is the one that died */
+} pt_restart;
+
+#define PT_UNKNOWN_STEPS UINT64_MAX
+
+typedef struct {
+    char *folder, *path;
+    yajl_val tree;
+    yajl_val model; /* as model.bin describes it; NULL if there is no index file */
+    pt_optimizer_kind optimizer;
+    uint64_t seed;
+    pt_buffer tables;      /* of pt_table_spec */
+    pt_buffer checkpoints; /* of pt_checkpoint, oldest first */
+    uint64_t best;         /* an id, or 0 */
+    pt_buffer restarts;    /* of pt_restart */
+} pt_checkpoint_index;
+
+/* Touches no file. The index is to be freed even after a failure. */
+pontis_error *pt_index_init(pt_checkpoint_index *index, const char *model_dir);
+/* Replaces the contents with the file's. Without a file it is empty. */
+pontis_error *pt_index_read(pt_checkpoint_index *index);
+void pt_index_clear(pt_checkpoint_index *index);
+void pt_index_free(pt_checkpoint_index *index);
+
+static inline size_t pt_index_count(const pt_checkpoint_index *index) {
+    return index->checkpoints.size / sizeof(pt_checkpoint);
+}
+
+/* Each is NULL if there is none. */
+pt_checkpoint *pt_index_at(const pt_checkpoint_index *index, size_t number);
+pt_checkpoint *pt_index_latest(const pt_checkpoint_index *index);
+pt_checkpoint *pt_index_best(const pt_checkpoint_index *index);
+
+/* Keeps the last `keep`, the best, and any that await a score; writes the file; and removes the files of all
+ * others. `describe` writes the member "model". */
+pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_store_plan *plan, size_t keep,
+                              void (*describe)(const void *context, pt_json_writer *json, const char *key),
+                              const void *context);
+void pt_restarts_write(const pt_checkpoint_index *index, pt_json_writer *json);
+
+/* An evaluator leaves its score in a file beside the checkpoint, for the chief to take in. */
+pontis_error *pt_score_file_write(const pt_checkpoint_index *index, const pt_checkpoint *checkpoint,
+                                  pt_validation validation);
+pontis_error *pt_score_file_read(const pt_checkpoint_index *index, const pt_checkpoint *checkpoint,
+                                 pt_validation *out, bool *found);

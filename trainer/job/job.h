@@ -1,0 +1,50 @@
+/* One process's part in a job with parameter servers: joining a run, noticing when that is over, and ending
+ * it. It has no thread of its own: every wait and every step polls it. */
+#pragma once
+
+#include "trainer/job/peers.h"
+
+typedef enum {
+    PT_JOB_GOES_ON,
+    PT_JOB_SUCCEEDED,
+    PT_JOB_FAILED,
+    PT_JOB_RESTARTS, /* the run is over, and another follows */
+    PT_JOB_REPLACED, /* a later incarnation has this process's place */
+} pt_job_state;
+
+typedef struct {
+    const pt_job_place *place;
+    pt_peers peers;
+    char *path;
+    pt_run run;  /* the one joined */
+    pt_run seen; /* in the file, lately */
+    pt_job_state state;
+    double next_look, stop_seen;
+} pt_job;
+
+pontis_error *pt_job_open(const pt_job_place *place, const char *zk_addr, const char *zk_path,
+                          const char *model_dir, const char *address, pt_job **out);
+/* Waits for a run that this process can be part of, other than the one that it has left. Not for the chief.
+ */
+pontis_error *pt_job_join(pt_job *job);
+
+/* For the chief. Whether the file has a run under way, of any shape, which is then in `seen`. */
+pontis_error *pt_job_look(pt_job *job, bool *under_way);
+/* Waits until the processes of this shape are there. Those that the job can do without are waited for only
+ * once. */
+pontis_error *pt_job_gather(pt_job *job, const pt_run_shape *shape);
+/* Writes `run` to the file and joins it. */
+pontis_error *pt_job_publish(pt_job *job, const pt_run *run);
+
+/* Fails once this process should stop what it is doing; `state` then says why, unless the fault is news. */
+pontis_error *pt_job_poll(pt_job *job);
+/* The same after a short sleep. */
+pontis_error *pt_job_pause(pt_job *job);
+/* Polls until the run is over. */
+pontis_error *pt_job_await_end(pt_job *job);
+/* After a failure: whether it only means that the next run is due. If so it is freed. */
+bool pt_job_restarts(pt_job *job, pontis_error **err);
+
+/* Takes how this process's work ended, and gives how the process should. The chief's success, and any fault
+ * that is news, is written down as the job's. Frees the job. */
+pontis_error *pt_job_close(pt_job *job, pontis_error *outcome);

@@ -1,0 +1,49 @@
+/* The processes of a job, as ZooKeeper lists them. Each start of a process is a new incarnation, numbered
+ * above all that it replaces; of several for one place, only the highest counts. */
+#pragma once
+
+#include "common/address.h"
+#include "common/registry/registry.h"
+#include "trainer/job/run.h"
+
+typedef struct {
+    uint64_t incarnation; /* the highest ever seen */
+    bool present;
+    double absent_since; /* 0 until its absence is noticed */
+} pt_peer;
+
+typedef struct {
+    char text[32];
+} pt_peer_name;
+
+/* Zeroed is closed. */
+typedef struct {
+    pt_registry *registry;
+    pt_job_role role;
+    uint64_t index, incarnation;
+    const char *address;
+    double timeout;
+
+    uint64_t version;
+    pt_buffer entries;
+    pt_peer workers[PT_MOST_WORKERS], servers[PT_SLICES], evaluator;
+    char addresses[PT_SLICES][sizeof(pt_address) + 8]; /* of the servers */
+    uint64_t chiefs_run;                               /* 0 until the chief has begun one */
+} pt_peers;
+
+/* Registers this process. `address`, which is kept, is a server's own. */
+pontis_error *pt_peers_open(pt_peers *peers, const pt_job_place *place, const char *zk_addr,
+                            const char *zk_path, const char *address);
+/* For the chief: lets the others tell that they should be seeing this run's file. */
+pontis_error *pt_peers_announce_run(pt_peers *peers, uint64_t run);
+/* Takes in ZooKeeper's latest list. It does not wait. */
+void pt_peers_refresh(pt_peers *peers);
+void pt_peers_close(pt_peers *peers);
+
+pt_peer *pt_peers_at(pt_peers *peers, pt_job_role role, uint64_t index);
+/* Seconds since it was first missed; 0 while it is there. */
+double pt_peer_absence(pt_peer *peer);
+/* "worker 1", "ps 0", "evaluator" */
+pt_peer_name pt_peer_named(pt_job_role role, uint64_t index);
+/* The role and index of a run's member. */
+pt_job_role pt_member_role(const pt_run_shape *shape, size_t member, uint64_t *index);

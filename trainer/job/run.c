@@ -1,0 +1,88 @@
+#include "trainer/job/run.h"
+
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/text.h"
+
+static const char *const status_names[] = {"running", "succeeded", "failed"};
+
+static const struct {
+    const char *key;
+    size_t offset;
+    uint64_t least, most;
+} counts[] = {
+    {"run", offsetof(pt_run, id), 1, INT64_MAX},
+    {"worker_num", offsetof(pt_run, shape.worker_num), 1, PT_MOST_WORKERS},
+    {"ps_num", offsetof(pt_run, shape.ps_num), 1, PT_SLICES},
+    {"accumulate_steps", offsetof(pt_run, shape.accumulate_steps), 1, PT_MOST_ACCUMULATED},
+    {"epochs", offsetof(pt_run, shape.epochs), 1, INT64_MAX},
+    {"max_steps", offsetof(pt_run, shape.max_steps), 0, INT64_MAX},
+    {"batches_per_epoch", offsetof(pt_run, batches_per_epoch), 1, INT64_MAX},
+    {"end_batch", offsetof(pt_run, end_batch), 0, INT64_MAX},
+};
+
+bool pt_run_shapes_agree(const pt_run_shape *a, const pt_run_shape *b) {
+    return a->worker_num == b->worker_num && a->ps_num == b->ps_num && a->evaluator == b->evaluator &&
+           a->sync == b->sync && a->accumulate_steps == b->accumulate_steps && a->epochs == b->epochs &&
+           a->max_steps == b->max_steps && a->optimizer.kind == b->optimizer.kind &&
+           a->optimizer.learning_rate == b->optimizer.learning_rate &&
+           a->optimizer.weight_decay == b->optimizer.weight_decay;
+}
+
+static pontis_error *read_tree(yajl_val tree, pt_run *run) {
+    pontis_error *err = NULL;
+    pt_run_shape *shape = &run->shape;
+    run->status = (pt_run_status)pt_json_get_choice(tree, "status", status_names, PT_RUN_STATUSES, &err);
+    snprintf(run->message, sizeof run->message, "%s", pt_json_get_string(tree, "message", &err));
+    run->written_at = pt_json_get_u64(tree, "written_at", INT64_MAX, &err);
+    for (size_t c = 0; c < PT_COUNT(counts); c++) {
+        const uint64_t value = *(uint64_t *)((char *)run + counts[c].offset) =
+            pt_json_get_u64(tree, counts[c].key, counts[c].most, &err);
+        if (!err && value < counts[c].least) err = PT_ERROR(PT_EDATA, "\"%s\" is 0", counts[c].key);
+    }
+    shape->evaluator = pt_json_get_bool(tree, "evaluator", &err);
+    shape->sync = pt_json_get_bool(tree, "sync", &err);
+    shape->optimizer.kind =
+        (pt_optimizer_kind)pt_json_get_choice(tree, "optimizer", pt_optimizer_names, PT_OPTIMIZERS, &err);
+    shape->optimizer.learning_rate = pt_json_get_double(tree, "learning_rate", &err);
+    shape->optimizer.weight_decay = pt_json_get_double(tree, "weight_decay", &err);
+    size_t count = 0;
+    yajl_val *members = pt_json_get_array(tree, "members", &count, &err);
+    bool sound = count == pt_run_member_count(shape);
+    for (size_t m = 0; sound && m < count; m++) {
+        const char *digits = YAJL_GET_NUMBER(members[m]);
+        sound = digits && pt_parse_u64(digits, strlen(digits), &run->members[m]);
+    }
+    return err || sound ? err : PT_ERROR(PT_EDATA, "its members do not fit its shape");
+}
+
+pontis_error *pt_run_read(const char *path, pt_run *out) {
+    yajl_val tree = NULL;
+    out->id = 0;
+    pontis_error *err = pt_json_file_read(path, &tree);
+    if (tree) err = pt_error_prefix(read_tree(tree, out), "%s", path);
+    yajl_tree_free(tree);
+    return err;
+}
+
+pontis_error *pt_run_write(const char *path, const pt_run *run) {
+    const pt_run_shape *shape = &run->shape;
+    pt_json_writer json = {.pretty = true};
+    pt_json_begin_object(&json, NULL);
+    pt_json_string(&json, "status", status_names[run->status]);
+    pt_json_string(&json, "message", run->message);
+    pt_json_i64(&json, "written_at", pt_wall_micros());
+    for (size_t c = 0; c < PT_COUNT(counts); c++)
+        pt_json_u64(&json, counts[c].key, *(const uint64_t *)((const char *)run + counts[c].offset));
+    pt_json_bool(&json, "evaluator", shape->evaluator);
+    pt_json_bool(&json, "sync", shape->sync);
+    pt_json_string(&json, "optimizer", pt_optimizer_names[shape->optimizer.kind]);
+    pt_json_double(&json, "learning_rate", shape->optimizer.learning_rate);
+    pt_json_double(&json, "weight_decay", shape->optimizer.weight_decay);
+    pt_json_begin_array(&json, "members");
+    for (size_t m = 0; m < pt_run_member_count(shape); m++) pt_json_u64(&json, NULL, run->members[m]);
+    pt_json_end_array(&json);
+    pt_json_end_object(&json);
+    return pt_json_file_write(&json, path);
+}

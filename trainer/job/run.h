@@ -1,0 +1,39 @@
+/* MODEL_DIR/job.json: the run that the chief has begun, and how it ended. Every process of a run starts from
+ * the latest checkpoint, so rewinding a job is beginning another run. */
+#pragma once
+
+#include "trainer/job/role.h"
+#include "trainer/variables/store.h"
+
+#define PT_MOST_ACCUMULATED 4096
+#define PT_MOST_MEMBERS (PT_MOST_WORKERS + PT_SLICES + 1)
+
+typedef enum { PT_RUNNING, PT_SUCCEEDED, PT_FAILED, PT_RUN_STATUSES } pt_run_status;
+
+/* What the chief's options say. A restarted chief carries a run on only if they still say the same. */
+typedef struct {
+    uint64_t worker_num, ps_num;
+    bool evaluator, sync;
+    uint64_t accumulate_steps, epochs, max_steps;
+    pt_optimizer optimizer;
+} pt_run_shape;
+
+typedef struct {
+    uint64_t id; /* rises from run to run; 0 if there is none */
+    pt_run_status status;
+    char message[1000]; /* why it failed */
+    uint64_t written_at;
+    pt_run_shape shape;
+    uint64_t batches_per_epoch, end_batch;
+    uint64_t
+        members[PT_MOST_MEMBERS]; /* the incarnation of each worker, then server, then the evaluator; or 0 */
+} pt_run;
+
+static inline size_t pt_run_member_count(const pt_run_shape *shape) {
+    return shape->worker_num + shape->ps_num + shape->evaluator;
+}
+
+bool pt_run_shapes_agree(const pt_run_shape *a, const pt_run_shape *b);
+/* Without a file, the id is 0. */
+pontis_error *pt_run_read(const char *path, pt_run *out);
+pontis_error *pt_run_write(const char *path, const pt_run *run);

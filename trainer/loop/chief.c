@@ -1,0 +1,208 @@
+#include "trainer/loop/chief.h"
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "trainer/model_file.h"
+#include "trainer/ps/remote.h"
+
+#define MOST_AWAITED_SCORES 4 /* beyond this the chief waits for the evaluator, or the disk would fill */
+
+static pontis_error *commit(pt_session *session) {
+    const pt_store_plan plan = pt_weights_store_plan(&session->trainer.weights, &session->settings.optimizer);
+    pontis_error *err = session->link ? pt_remote_check_fence(session->link) : NULL;
+    /* An earlier run's result goes first: it must never stand beside another model. */
+    if (!err) err = pt_path_remove(session->dir.result_path);
+    return err ? err
+               : pt_index_commit(&session->index, &plan, session->course.keep_checkpoints, pt_model_describe,
+                                 &session->trainer);
+}
+
+pontis_error *pt_chief_note_restarts(pt_session *session, pt_run *run, uint64_t steps, bool *changed) {
+    const uint64_t saved = pt_index_latest(&session->index)->position.steps;
+    const size_t recorded = session->index.restarts.size;
+    pontis_error *err = NULL;
+    *changed = false;
+    for (size_t member = 0; !err && member < pt_run_member_count(&run->shape); member++) {
+        uint64_t index = 0;
+        const pt_job_role role = pt_member_role(&run->shape, member, &index);
+        const uint64_t before = run->members[member],
+                       now = pt_peers_at(&session->job->peers, role, index)->incarnation;
+        if (now <= before) continue;
+        run->members[member] = now;
+        *changed = true;
+        if (!before) continue;
+        pt_restart restart = {.rewound =
+                                  role == PT_PARAMETER_SERVER || (run->shape.sync && role == PT_WORKER),
+                              .rewound_to = saved};
+        if (restart.rewound)
+            restart.steps_lost = steps == PT_UNKNOWN_STEPS ? steps : steps - PT_MIN(saved, steps);
+        snprintf(restart.process, sizeof restart.process, "%s", pt_peer_named(role, index).text);
+        pt_log(PT_LOG_WARNING, "%s was restarted%s", restart.process,
+               restart.rewound ? ", which loses what it had learned since the last checkpoint" : "");
+        err = pt_buffer_append(&session->index.restarts, &restart, sizeof restart);
+    }
+    return err || session->index.restarts.size == recorded ? err : commit(session);
+}
+
+/* In lockstep a restart ends the run instead. */
+static pontis_error *follow_restarts(pt_chief *chief, uint64_t steps) {
+    pt_session *session = chief->session;
+    if (pt_session_in_lockstep(session)) return NULL;
+    bool changed = false;
+    pontis_error *err = pt_chief_note_restarts(session, &session->job->run, steps, &changed);
+    return err || !changed ? err : pt_job_publish(session->job, &session->job->run);
+}
+
+/* Writes a checkpoint's files and lists it in the index, which is then to be committed. */
+static pontis_error *add_checkpoint(pt_session *session, const pt_store *store, pt_checkpoint checkpoint,
+                                    pt_chief *chief) {
+    checkpoint.id =
+        pt_subkey((uint64_t)pt_wall_micros(), session->job ? session->job->peers.incarnation : 0) | 1;
+    checkpoint.position = session->position;
+    checkpoint.part_count = 1;
+    pontis_error *err = pt_folder_make(session->index.folder);
+    if (!err)
+        err = store ? pt_checkpoint_write_part(session->index.folder, &checkpoint, 0, store, checkpoint.parts)
+                    : pt_remote_save(session->link, &checkpoint);
+    /* A server that was restarted meanwhile went back to the checkpoint before this one. Noting that commits
+     * the index, which removes these files, so they are written again. */
+    const size_t restarts = session->index.restarts.size;
+    if (!err && chief) err = follow_restarts(chief, chief->furthest_step);
+    if (!err && session->index.restarts.size != restarts)
+        return add_checkpoint(session, store, checkpoint, chief);
+    if (chief) chief->checkpointed_step = checkpoint.position.steps;
+    if (chief) chief->checkpointed_at = pt_now();
+    return err ? err : pt_buffer_append(&session->index.checkpoints, &checkpoint, sizeof checkpoint);
+}
+
+pontis_error *pt_chief_write_first_checkpoint(pt_session *session) {
+    pt_store *store = NULL;
+    pontis_error *err =
+        pt_store_from_weights(&session->trainer.weights, &session->settings.optimizer, &store);
+    if (!err) err = add_checkpoint(session, store, (pt_checkpoint){0}, NULL);
+    pt_store_free(store);
+    return err ? err : commit(session);
+}
+
+/* Scores on a few hundred nodes often tie. Without validation nodes, the latest is the best. */
+static bool is_better(pt_validation valid, const pt_checkpoint *best) {
+    if (!best || !best->validation.examples) return true;
+    return valid.score > best->validation.score ||
+           (valid.score == best->validation.score && valid.loss < best->validation.loss);
+}
+
+static pontis_error *log_validation(pt_session *session, pt_position position, pt_validation valid) {
+    const uint64_t epoch = pt_session_epoch_of(session, position),
+                   epochs = pt_session_epoch_of(session, (pt_position){.batches = session->end_batch});
+    const char *metric = session->trainer.objective.metric;
+    const bool notable = epoch % pt_ceil_div(epochs, 10) == 0 || position.batches >= session->end_batch;
+    char score[64] = "", name[48];
+    if (valid.examples) snprintf(score, sizeof score, ", valid %s %.4f", metric, valid.score);
+    pt_log(notable ? PT_LOG_INFO : PT_LOG_DEBUG, "epoch %" PRIu64 "/%" PRIu64 ": loss %.4f, train %s %.4f%s",
+           epoch, epochs, pt_tally_loss(&session->recent), metric, pt_tally_score(&session->recent), score);
+    if (!valid.examples && !session->index.best)
+        pt_log(PT_LOG_WARNING, "no labelled node is in the valid split, so the last epoch's model is kept");
+    snprintf(name, sizeof name, "valid/%s", metric);
+    const pt_scalar scalars[] = {{name, valid.score}, {"valid/loss", valid.loss}};
+    return pt_session_log_scalars(session, position.steps, scalars, valid.examples ? PT_COUNT(scalars) : 0);
+}
+
+/* Commits a checkpoint's score, and if it is the best, its model too. */
+static pontis_error *accept_score(pt_session *session, pt_checkpoint *checkpoint, pt_validation valid) {
+    const bool is_best = is_better(valid, pt_index_best(&session->index));
+    checkpoint->state = PT_SCORED;
+    checkpoint->validation = valid;
+    if (is_best) session->index.best = checkpoint->id;
+    pontis_error *err = commit(session);
+    return err || !is_best ? err : pt_session_write_model(session, pt_index_best(&session->index));
+}
+
+static pt_checkpoint *first_awaited(const pt_checkpoint_index *index, size_t *count) {
+    pt_checkpoint *first = NULL;
+    *count = 0;
+    for (size_t i = 0; i < pt_index_count(index); i++)
+        if (pt_index_at(index, i)->state == PT_AWAITS_SCORE && !(*count)++) first = pt_index_at(index, i);
+    return first;
+}
+
+static bool has_evaluator(pt_session *session) {
+    return session->shape.evaluator &&
+           pt_peer_absence(&session->job->peers.evaluator) <= session->place.peer_timeout;
+}
+
+/* Takes in the evaluator's scores, in order, waiting while more than `most_left` are missing. Without an
+ * evaluator, the chief does its work. */
+static pontis_error *settle_scores(pt_session *session, size_t most_left) {
+    pontis_error *err = NULL;
+    size_t left = 0;
+    double since = pt_now();
+    for (pt_checkpoint *checkpoint = NULL; !err && (checkpoint = first_awaited(&session->index, &left));) {
+        pt_validation valid = {0};
+        bool found = !has_evaluator(session) || pt_now() - since > session->place.step_timeout;
+        err = found ? pt_session_validate(session, checkpoint, &valid)
+                    : pt_score_file_read(&session->index, checkpoint, &valid, &found);
+        if (err || (!found && left <= most_left)) break;
+        if (!found) {
+            err = pt_job_pause(session->job);
+            continue;
+        }
+        err = log_validation(session, checkpoint->position, valid);
+        if (!err) err = accept_score(session, checkpoint, valid);
+        since = pt_now();
+    }
+    return err;
+}
+
+/* Where the variables stand still, scoring comes first, and a model that is no better need not be written. */
+static pontis_error *validate_in_place(pt_chief *chief, bool checkpoint_due) {
+    pt_session *session = chief->session;
+    pt_validation valid = {0};
+    pontis_error *err = pt_session_validate(session, NULL, &valid);
+    if (!err) err = log_validation(session, session->position, valid);
+    if (err || (!checkpoint_due && !is_better(valid, pt_index_best(&session->index)))) return err;
+    err = add_checkpoint(session, session->store, (pt_checkpoint){0}, chief);
+    return err ? err : accept_score(session, pt_index_latest(&session->index), valid);
+}
+
+static pontis_error *take_checkpoint(pt_chief *chief, bool to_be_scored) {
+    pt_session *session = chief->session;
+    const pt_score_state state =
+        to_be_scored || session->shape.evaluator ? PT_AWAITS_SCORE : PT_NEEDS_NO_SCORE;
+    pontis_error *err = add_checkpoint(session, session->store, (pt_checkpoint){.state = state}, chief);
+    return err ? err : commit(session);
+}
+
+pontis_error *pt_chief_checkpoint(pt_chief *chief) {
+    return chief->session->position.steps == chief->checkpointed_step ? NULL : take_checkpoint(chief, false);
+}
+
+pt_chief pt_chief_begin(pt_session *session) {
+    const pt_position at = session->position;
+    return (pt_chief){session, at.batches / session->batches_per_epoch, at.steps, at.steps, pt_now()};
+}
+
+pontis_error *pt_chief_attend(pt_chief *chief) {
+    pt_session *session = chief->session;
+    const pt_course *course = &session->course;
+    const pt_position at = session->position;
+    chief->furthest_step = PT_MAX(chief->furthest_step, at.steps);
+    pontis_error *err = follow_restarts(chief, chief->furthest_step);
+    if (err) return err;
+    chief->furthest_step = at.steps;
+
+    const uint64_t epoch = at.batches / session->batches_per_epoch;
+    const bool at_end = at.batches >= session->end_batch,
+               validation_due = at_end || epoch > chief->validated_epoch;
+    const bool enough_steps =
+        course->checkpoint_steps &&
+        at.steps / course->checkpoint_steps > chief->checkpointed_step / course->checkpoint_steps;
+    const bool checkpoint_due = at_end || enough_steps ||
+                                (at.steps != chief->checkpointed_step &&
+                                 pt_now() - chief->checkpointed_at >= course->checkpoint_secs);
+    chief->validated_epoch = epoch;
+    if (validation_due && pt_session_in_lockstep(session) && !session->shape.evaluator)
+        err = validate_in_place(chief, checkpoint_due);
+    else if (validation_due || checkpoint_due)
+        err = take_checkpoint(chief, validation_due);
+    return err ? err : settle_scores(session, at_end ? 0 : MOST_AWAITED_SCORES);
+}

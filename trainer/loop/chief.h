@@ -1,0 +1,24 @@
+/* What the chief does between its steps: validation, checkpoints, and keeping account of restarts. A lone
+ * process is its own chief. */
+#pragma once
+
+#include "trainer/loop/session.h"
+
+typedef struct {
+    pt_session *session;
+    uint64_t validated_epoch, checkpointed_step;
+    uint64_t furthest_step; /* a restart of server 0 takes the position itself back */
+    double checkpointed_at;
+} pt_chief;
+
+pt_chief pt_chief_begin(pt_session *session);
+/* Does whatever is due at the session's position. At the end of the run, that is everything. */
+pontis_error *pt_chief_attend(pt_chief *chief);
+/* Takes a checkpoint, unless the latest is of this step. */
+pontis_error *pt_chief_checkpoint(pt_chief *chief);
+
+/* For before a run with parameter servers: the model's first weights as a checkpoint. */
+pontis_error *pt_chief_write_first_checkpoint(pt_session *session);
+/* Compares the run's members with the processes that are there now, and updates them. Each that was replaced
+ * is written to the index. `steps` is how far the run had got, or PT_UNKNOWN_STEPS. */
+pontis_error *pt_chief_note_restarts(pt_session *session, pt_run *run, uint64_t steps, bool *changed);

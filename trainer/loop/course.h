@@ -1,0 +1,19 @@
+/* The options of a run as a whole: where it keeps its state, how long it goes, and how workers combine. */
+#pragma once
+
+#include "common/options.h"
+
+typedef enum { PT_MODE_TRAIN, PT_MODE_EVALUATE } pt_mode;
+
+typedef struct {
+    pt_options options;
+    const char *model_dir;
+    pt_mode mode;
+    bool overwrite, sync, collective;
+    uint64_t accumulate_steps, max_steps;
+    uint64_t checkpoint_steps, keep_checkpoints, log_steps;
+    double checkpoint_secs;
+} pt_course;
+
+/* Only sets up the table: its defaults and texts are left to pt_program_main(). */
+void pt_course_init(pt_course *course);

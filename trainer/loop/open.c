@@ -1,0 +1,99 @@
+#include <string.h>
+
+#include "common/log.h"
+#include "trainer/loop/session.h"
+#include "trainer/model_file.h"
+
+static void log_plan(const pt_trainer *trainer) {
+    const uint64_t *seeds = trainer->objective.seeds;
+    pt_log(PT_LOG_INFO, "graph: build %016" PRIx64, pontis_graph_fingerprint(trainer->graph));
+    pt_log(PT_LOG_INFO, "inputs: %s%s", (const char *)trainer->inputs.summary.data,
+           trainer->inputs.normalize ? ", each row scaled to an L1 norm of 1" : "");
+    pt_log(PT_LOG_INFO, "labels: %zu classes; %s train, %s valid and %s test nodes",
+           trainer->objective.outputs, pt_count_text(seeds[PONTIS_SPLIT_TRAIN]).text,
+           pt_count_text(seeds[PONTIS_SPLIT_VALID]).text, pt_count_text(seeds[PONTIS_SPLIT_TEST]).text);
+    pt_log(PT_LOG_INFO, "model: %s, fan-outs %s, %s weights", trainer->settings->model,
+           trainer->settings->fanouts, pt_count_text(trainer->weights.size).text);
+}
+
+/* With parameter servers, ZooKeeper is named for the job, whether or not the graph is found through it. */
+static pontis_error *open_graph(pt_session *session, const char *fingerprint) {
+    pontis_conf conf = session->conf;
+    if (session->job && !conf.host_shard && (conf.data_dir || conf.servers))
+        conf.zk_addr = conf.zk_path = NULL;
+    if (conf.host_shard && !pt_options_given(&conf.options, "shard_num"))
+        conf.shard_num = session->place.worker_num;
+    if (conf.host_shard && !pt_options_given(&conf.options, "shard_idx"))
+        conf.shard_idx = session->place.task_index % conf.shard_num;
+    if (fingerprint && !conf.fingerprint && !conf.data_dir) conf.fingerprint = fingerprint;
+    return pontis_graph_open(&conf, &session->graph);
+}
+
+static pontis_error *require_same_state(const pt_session *session, const char *fingerprint) {
+    const pt_checkpoint_index *index = &session->index;
+    const pt_weights *weights = &session->trainer.weights;
+    char here[17];
+    snprintf(here, sizeof here, "%016" PRIx64, pontis_graph_fingerprint(session->graph));
+    if (strcmp(here, fingerprint) != 0)
+        return PT_ERROR(
+            PT_EMISMATCH,
+            "the run in %s is on build %s of the graph, and this is build %s: use that build, or start "
+            "afresh with --overwrite",
+            session->dir.folder, fingerprint, here);
+    if (index->optimizer != session->settings.optimizer.kind && pt_session_is_chief(session))
+        return PT_ERROR(PT_EINVAL, "--optimizer is %s, but the run in %s has the state of %s",
+                        pt_optimizer_names[session->settings.optimizer.kind], session->dir.folder,
+                        pt_optimizer_names[index->optimizer]);
+    const pt_table_spec *ours = weights->tables.data, *theirs = index->tables.data;
+    bool same = weights->tables.size == index->tables.size;
+    for (size_t t = 0; same && t < weights->tables.size / sizeof *ours; t++)
+        same = !strcmp(ours[t].name, theirs[t].name) && ours[t].kind == theirs[t].kind &&
+               ours[t].width == theirs[t].width;
+    return same ? NULL
+                : PT_ERROR(PT_EINVAL, "these options need other tables than the run in %s has",
+                           session->dir.folder);
+}
+
+pontis_error *pt_session_open(pt_session *session, bool pin_build) {
+    const pt_checkpoint_index *index = &session->index;
+    pontis_error *err = NULL;
+    const char *fingerprint = index->model ? pt_json_get_string(index->model, "graph", &err) : NULL;
+    if (!err && index->model) err = pt_model_restore_settings(index->model, index->path, &session->settings);
+    if (!err && !session->trainer.graph) err = pt_trainer_init(&session->trainer, &session->settings);
+    if (!err && !session->graph) err = open_graph(session, pin_build ? fingerprint : NULL);
+    if (!err && !session->trainer.graph) {
+        err = pt_trainer_open(&session->trainer, session->graph, session->conf.threads);
+        if (!err) log_plan(&session->trainer);
+    }
+    if (err) return err;
+    session->batches_per_epoch = PT_MAX(
+        pt_ceil_div(session->trainer.objective.seeds[PONTIS_SPLIT_TRAIN], session->settings.batch_size), 1);
+    return index->model ? require_same_state(session, fingerprint) : NULL;
+}
+
+pontis_error *pt_session_host_shard(pt_session *session) {
+    return session->conf.host_shard ? open_graph(session, NULL) : NULL;
+}
+
+pontis_error *pt_session_log_scalars(pt_session *session, uint64_t step, const pt_scalar *values,
+                                     size_t count) {
+    if (session->collective && !pt_session_is_chief(session)) return NULL;
+    pontis_error *err = session->replaces_logs ? pt_scalars_remove_all(session->dir.folder) : NULL;
+    session->replaces_logs = false;
+    if (!err && !session->scalars) {
+        pt_peer_name name = pt_peer_named(session->place.role, session->place.task_index);
+        char *space = strchr(name.text, ' ');
+        if (space) *space = '-';
+        err = pt_scalars_open(session->dir.folder, name.text, &session->scalars);
+    }
+    return err || !count ? err : pt_scalars_add(session->scalars, step, values, count);
+}
+
+void pt_session_close(pt_session *session) {
+    pt_scalars_close(session->scalars);
+    pt_trainer_close(&session->trainer);
+    pontis_graph_close(session->graph);
+    pt_index_free(&session->index);
+    pt_model_dir_free(&session->dir);
+    pt_buffer_free(&session->result);
+}

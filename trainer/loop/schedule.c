@@ -1,0 +1,76 @@
+#include "trainer/loop/schedule.h"
+
+#include <string.h>
+
+#include "trainer/ps/remote.h"
+
+static size_t queued(const pt_schedule *schedule) {
+    return schedule->queue.size / sizeof(uint64_t);
+}
+
+static pontis_error *feed_loader(pt_schedule *schedule) {
+    const size_t most =
+        PT_MIN(queued(schedule), schedule->taken + pt_trainer_prefetch(&schedule->session->trainer));
+    pontis_error *err = NULL;
+    while (!err && schedule->requested < most)
+        err = pontis_loader_request(schedule->loader,
+                                    ((const uint64_t *)schedule->queue.data)[schedule->requested++]);
+    return err;
+}
+
+/* Drops the batches that were taken, and gets enough for the next step and those made ahead. */
+static pontis_error *refill(pt_schedule *schedule) {
+    pt_session *session = schedule->session;
+    const size_t finished = schedule->taken, left = queued(schedule) - finished;
+    const size_t wanted = session->shape.accumulate_steps + pt_trainer_prefetch(&session->trainer) - left;
+    pontis_error *err = NULL;
+    if (pt_session_in_lockstep(session)) {
+        for (size_t i = 0; !err && i < wanted && schedule->next < session->end_batch;
+             i++, schedule->next += session->shape.worker_num)
+            err = pt_buffer_append(&schedule->queue, &schedule->next, sizeof schedule->next);
+    } else {
+        pt_lease_news news = {0};
+        err = pt_remote_lease(session->link, schedule->queue.data, finished, wanted, &schedule->queue, &news);
+        if (err) return err;
+        session->position = news.position;
+        session->batches_reassigned = PT_MAX(session->batches_reassigned, news.reassigned);
+    }
+    schedule->queue.size -= finished * sizeof(uint64_t);
+    if (finished)
+        memmove(schedule->queue.data, (uint64_t *)schedule->queue.data + finished, schedule->queue.size);
+    schedule->requested -= finished;
+    schedule->taken = 0;
+    return err ? err : feed_loader(schedule);
+}
+
+pontis_error *pt_schedule_open(pt_schedule *schedule) {
+    const pt_session *session = schedule->session;
+    schedule->next = session->position.batches + session->place.task_index;
+    pontis_error *err = pt_trainer_batches(&session->trainer, 0, 0, &schedule->loader);
+    return err ? err : refill(schedule);
+}
+
+size_t pt_schedule_step_size(const pt_schedule *schedule) {
+    return PT_MIN(queued(schedule), schedule->session->shape.accumulate_steps);
+}
+
+pontis_error *pt_schedule_take(pt_schedule *schedule, const pontis_batch **out) {
+    pontis_error *err = pontis_loader_next(schedule->loader, out);
+    schedule->taken++;
+    return err ? err : feed_loader(schedule);
+}
+
+pontis_error *pt_schedule_advance(pt_schedule *schedule) {
+    pt_session *session = schedule->session;
+    if (pt_session_in_lockstep(session)) {
+        session->position.steps++;
+        session->position.batches =
+            PT_MIN(session->position.batches + pt_batches_per_step(session), session->end_batch);
+    }
+    return refill(schedule);
+}
+
+void pt_schedule_close(pt_schedule *schedule) {
+    pontis_loader_free(schedule->loader);
+    pt_buffer_free(&schedule->queue);
+}

@@ -1,0 +1,30 @@
+/* Which batches this worker learns from, and in which steps. In lockstep that is arithmetic: a step is the
+ * next workers x accumulate_steps numbers, dealt in turn. Otherwise they are leased from parameter server 0.
+ */
+#pragma once
+
+#include "trainer/loop/session.h"
+
+/* Set `session` and leave the rest zero. */
+typedef struct {
+    pt_session *session;
+    pontis_loader *loader;
+    pt_buffer queue;  /* of numbers that are this worker's and not yet finished, in order */
+    size_t requested; /* of those, how many the loader has been asked for, */
+    size_t taken;     /* and has delivered for the step under way */
+    uint64_t next;    /* in lockstep, this worker's first that is not in the queue */
+} pt_schedule;
+
+pontis_error *pt_schedule_open(pt_schedule *schedule);
+/* How many batches this worker has for the next step. In lockstep a step with none must still be taken. */
+size_t pt_schedule_step_size(const pt_schedule *schedule);
+pontis_error *pt_schedule_take(pt_schedule *schedule, const pontis_batch **out);
+/* Ends a step, or when leasing perhaps only asks again, and brings the session's position up to date. */
+pontis_error *pt_schedule_advance(pt_schedule *schedule);
+void pt_schedule_close(pt_schedule *schedule);
+
+/* Batches in all, of every worker, that make one step. */
+static inline uint64_t pt_batches_per_step(const pt_session *session) {
+    return (pt_session_in_lockstep(session) ? session->shape.worker_num : 1) *
+           session->shape.accumulate_steps;
+}

@@ -1,0 +1,154 @@
+/* The training loop, which is the same alone, on parameter servers and under MPI. */
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/program.h"
+#include "common/progress.h"
+#include "trainer/loop/chief.h"
+#include "trainer/loop/schedule.h"
+
+#define SECONDS_BETWEEN_TIME_REPORTS 60.0
+
+typedef struct {
+    pt_session *session;
+    pt_schedule schedule;
+    pt_progress progress;
+    uint64_t epoch; /* of session->recent */
+
+    /* Since scalars were last written. */
+    uint64_t steps;
+    pt_tally tally;
+    pt_time_spent spent_before;
+    double next_time_report;
+} loop;
+
+static pontis_error *learn_batch(loop *self, pt_tally *tally) {
+    pt_session *session = self->session;
+    pt_time_spent *spent = &session->spent;
+    const pontis_batch *batch = NULL;
+    const double asked = pt_now(), exchanged = session->trainer.variables->seconds;
+    pontis_error *err = pt_schedule_take(&self->schedule, &batch);
+    if (err) return err;
+    const uint64_t epoch = pontis_batch_number(batch) / session->batches_per_epoch;
+    if (epoch > self->epoch) session->recent = (pt_tally){0};
+    self->epoch = PT_MAX(self->epoch, epoch);
+
+    const double started = pt_now();
+    pt_tally own = {0};
+    err = pt_trainer_learn(&session->trainer, batch, &own);
+    pt_tally_add(tally, &own);
+    pt_tally_add(&session->recent, &own);
+    session->batches_learned++;
+    spent->waiting += started - asked;
+    spent->sampling += pontis_batch_sample_seconds(batch);
+    spent->fetching += pontis_batch_fetch_seconds(batch);
+    spent->arithmetic += pt_now() - started - (session->trainer.variables->seconds - exchanged);
+    const pt_tally *recent = &session->recent;
+    const bool saw_all = recent->seeds == session->trainer.objective.seeds[PONTIS_SPLIT_TRAIN];
+    return err || !saw_all || recent->examples ? err
+                                               : PT_ERROR(PT_EDATA, "no node of the train split has a label");
+}
+
+static pontis_error *take_step(loop *self, size_t batches) {
+    pt_session *session = self->session;
+    pt_variables *variables = session->trainer.variables;
+    const double started = pt_now(), exchanged = variables->seconds;
+    pt_tally tally = {0};
+    pontis_error *err = pt_variables_pull(variables);
+    for (size_t i = 0; !err && i < batches; i++) err = learn_batch(self, &tally);
+    if (!err) err = pt_variables_push(variables, tally.examples);
+    session->spent.variables += variables->seconds - exchanged;
+    session->step_seconds += pt_now() - started;
+    pt_tally_add(&self->tally, &tally);
+    self->steps++;
+    return pt_error_prefix(err, "step %" PRIu64, session->position.steps + 1);
+}
+
+static void log_time(const pt_session *session) {
+    const pt_time_spent *spent = &session->spent;
+    pt_log(PT_LOG_INFO,
+           "%" PRIu64
+           " batches took %.2f s in arithmetic, %.2f s in push/pull and %.2f s waiting for the loader, "
+           "which spent %.2f s sampling and %.2f s fetching",
+           session->batches_learned, spent->arithmetic, spent->variables, spent->waiting, spent->sampling,
+           spent->fetching);
+}
+
+static pontis_error *write_scalars(loop *self) {
+    const pt_time_spent now = self->session->spent, before = self->spent_before;
+    const double steps = (double)self->steps;
+    char score[48];
+    snprintf(score, sizeof score, "train/%s", self->session->trainer.objective.metric);
+    const pt_scalar scalars[] = {
+        {"seconds_per_step/sampling", (now.sampling - before.sampling) / steps},
+        {"seconds_per_step/fetching", (now.fetching - before.fetching) / steps},
+        {"seconds_per_step/waiting", (now.waiting - before.waiting) / steps},
+        {"seconds_per_step/arithmetic", (now.arithmetic - before.arithmetic) / steps},
+        {"seconds_per_step/push_pull", (now.variables - before.variables) / steps},
+        {"train/loss", pt_tally_loss(&self->tally)},
+        {score, pt_tally_score(&self->tally)},
+    };
+    const size_t count = PT_COUNT(scalars) - (self->tally.examples ? 0 : 2);
+    self->steps = 0;
+    self->tally = (pt_tally){0};
+    self->spent_before = now;
+    return pt_session_log_scalars(self->session, self->session->position.steps, scalars, count);
+}
+
+static pontis_error *show_progress(loop *self, uint64_t steps_before) {
+    const pt_session *session = self->session;
+    const pt_checkpoint *best = pt_session_is_chief(session) ? pt_index_best(&session->index) : NULL;
+    const bool validated = best && best->validation.examples;
+    char note[120];
+    snprintf(note, sizeof note, "loss %.3f, %s %.3f", pt_tally_loss(&session->recent),
+             validated ? "best valid" : "train score",
+             validated ? best->validation.score : pt_tally_score(&session->recent));
+    pt_progress_add(&self->progress, session->position.steps - PT_MIN(steps_before, session->position.steps),
+                    note);
+    if (pt_now() >= self->next_time_report) {
+        log_time(session);
+        self->next_time_report = pt_now() + SECONDS_BETWEEN_TIME_REPORTS;
+    }
+    return self->steps >= session->course.log_steps ? write_scalars(self) : NULL;
+}
+
+/* A worker that has no batch to lease waits, since one that is lost may leave some. */
+static pontis_error *go_on(loop *self, double *idle_since) {
+    pt_session *session = self->session;
+    const uint64_t steps_before = session->position.steps;
+    const size_t batches = pt_schedule_step_size(&self->schedule);
+    const bool idle = !batches && !pt_session_in_lockstep(session);
+    if (!idle) *idle_since = pt_now();
+    pontis_error *err = idle ? pt_job_pause(session->job) : take_step(self, batches);
+    if (!err) err = pt_schedule_advance(&self->schedule);
+    if (session->position.steps != steps_before) *idle_since = pt_now();
+    if (!err && pt_now() - *idle_since > session->place.step_timeout && idle)
+        err = PT_ERROR(PT_ETIMEOUT, "no worker has finished a step for %g s (--step_timeout)",
+                       session->place.step_timeout);
+    return err ? err : show_progress(self, steps_before);
+}
+
+pontis_error *pt_session_take_steps(pt_session *session) {
+    const bool is_chief = pt_session_is_chief(session);
+    loop self = {session,
+                 {.session = session},
+                 .spent_before = session->spent,
+                 .next_time_report = pt_now() + SECONDS_BETWEEN_TIME_REPORTS};
+    pt_chief chief = pt_chief_begin(session);
+    pontis_error *err = pt_schedule_open(&self.schedule);
+    const uint64_t batches_left = session->end_batch - PT_MIN(session->position.batches, session->end_batch);
+    pt_progress_start(&self.progress, "training", "steps",
+                      pt_ceil_div(batches_left, pt_batches_per_step(session)));
+    double idle_since = pt_now();
+    for (bool at_end = false; !err && !at_end;) {
+        if (session->position.batches < session->end_batch) err = go_on(&self, &idle_since);
+        at_end = session->position.batches >= session->end_batch;
+        if (!err && is_chief) err = pt_chief_attend(&chief);
+        if (!err && !at_end && pt_stop_signal())
+            err = pt_error_first(is_chief ? pt_chief_checkpoint(&chief) : NULL, pt_check_stop());
+    }
+    pt_progress_finish(&self.progress);
+    pt_schedule_close(&self.schedule);
+    if (!err && self.steps) err = write_scalars(&self);
+    if (!err) log_time(session);
+    return err;
+}

@@ -1,0 +1,206 @@
+/* A training process from start to end: finding where its run begins, and with which variables. */
+#include <stdlib.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/program.h"
+#include "trainer/loop/chief.h"
+#include "trainer/loop/schedule.h"
+#include "trainer/ps/remote.h"
+
+/* Unless told otherwise, train for about so many steps, within these limits. */
+#define USUAL_STEPS 1000
+#define FEWEST_EPOCHS 5
+#define MOST_EPOCHS 200
+
+static void choose_shape(pt_session *session) {
+    const pt_course *course = &session->course;
+    const uint64_t usual = pt_ceil_div(USUAL_STEPS, session->batches_per_epoch);
+    uint64_t epochs = session->settings.num_epochs;
+    if (!epochs)
+        epochs = course->max_steps ? INT64_MAX / session->batches_per_epoch
+                                   : PT_MAX(FEWEST_EPOCHS, PT_MIN(usual, MOST_EPOCHS));
+    session->shape = (pt_run_shape){session->place.worker_num, session->place.ps_num,
+                                    session->place.evaluator,  course->sync,
+                                    course->accumulate_steps,  epochs,
+                                    course->max_steps,         session->settings.optimizer};
+    const pt_checkpoint *latest = pt_index_latest(&session->index);
+    const pt_position at = session->position = latest ? latest->position : (pt_position){0};
+    const pt_u128 by_epochs = (pt_u128)epochs * session->batches_per_epoch;
+    const pt_u128 by_steps = at.batches + (pt_u128)(course->max_steps - PT_MIN(at.steps, course->max_steps)) *
+                                              pt_batches_per_step(session);
+    const pt_u128 end = course->max_steps ? PT_MIN(by_epochs, by_steps) : by_epochs;
+    session->end_batch = (uint64_t)PT_MIN(end, INT64_MAX);
+}
+
+/* Leaves the index empty unless there is something to resume. */
+static pontis_error *find_earlier_run(pt_session *session, bool is_under_way) {
+    pt_checkpoint_index *index = &session->index;
+    pontis_error *err = session->course.overwrite ? NULL : pt_index_read(index);
+    if (!err && index->model && !is_under_way && !pt_index_latest(index)->position.steps)
+        pt_index_clear(index);
+    return err || index->model || session->course.overwrite ? err
+                                                            : pt_model_dir_require_unused(&session->dir);
+}
+
+static pontis_error *refuse_finished_run(const pt_session *session) {
+    pt_path_kind result = PT_PATH_ABSENT;
+    pontis_error *err = pt_path_inspect(session->dir.result_path, &result);
+    if (err || result == PT_PATH_ABSENT || session->position.batches < session->end_batch) return err;
+    return PT_ERROR(PT_EINVAL,
+                    "the run in %s has finished: raise --num_epochs to train on, choose another --model_dir, "
+                    "or add --overwrite",
+                    session->dir.folder);
+}
+
+/* A run that is under way has other processes, and so keeps its build of the graph. */
+static pontis_error *plan_run(pt_session *session, bool is_under_way) {
+    pontis_error *err = find_earlier_run(session, is_under_way);
+    if (!err) err = pt_session_open(session, is_under_way);
+    if (err) return err;
+    choose_shape(session);
+    session->replaces_logs = !session->index.model;
+    if (!is_under_way) err = refuse_finished_run(session);
+    if (!err && session->position.steps)
+        pt_log(PT_LOG_INFO, "resuming from the checkpoint of step %" PRIu64, session->position.steps);
+    return err;
+}
+
+/* Scores always come from the checkpoint, so they are those of the model that the user is left with. */
+static pontis_error *write_result(pt_session *session) {
+    const pt_checkpoint *best = pt_index_best(&session->index);
+    pontis_error *err = pt_session_report(session, best, pt_session_epoch_of(session, best->position), true);
+    if (!err && session->link) err = pt_remote_check_fence(session->link);
+    if (!err) err = pt_session_write_model(session, best);
+    return err ? err : pt_file_write(session->dir.result_path, session->result.data, session->result.size);
+}
+
+static pontis_error *make_own_variables(pt_session *session) {
+    pt_weights *weights = &session->trainer.weights;
+    const pt_store_plan plan = pt_weights_store_plan(weights, &session->settings.optimizer);
+    const pt_checkpoint *latest = pt_index_latest(&session->index);
+    pontis_error *err = latest
+                            ? pt_checkpoint_load(session->index.folder, latest, &plan, 0, 1, &session->store)
+                            : pt_store_from_weights(weights, &plan.optimizer, &session->store);
+    if (err) return err;
+    if (!session->collective)
+        return pt_local_variables_new(weights, session->store, &session->trainer.variables);
+    err = pt_collective_variables_new(session->collective, weights, session->store,
+                                      &session->trainer.variables);
+    if (!err)
+        err = pt_collective_agree(session->collective, pontis_graph_fingerprint(session->graph),
+                                  "the build of the graph");
+    if (!err)
+        err = pt_collective_agree(session->collective, latest ? latest->id : 0,
+                                  "the checkpoint in --model_dir, which every rank must see");
+    const uint64_t plan_key =
+        pt_subkey(pt_subkey(weights->seed, weights->size),
+                  session->end_batch * PT_MOST_ACCUMULATED + session->shape.accumulate_steps);
+    return err ? err
+               : pt_collective_agree(session->collective, plan_key,
+                                     "the options of the model and of its training");
+}
+
+static pontis_error *train_on_own_variables(pt_session *session) {
+    const bool is_chief = pt_session_is_chief(session);
+    /* A run that is under way here must not be taken for one to resume. */
+    pontis_error *err = is_chief ? pt_model_dir_claim(&session->dir, false) : NULL;
+    if (!err) err = plan_run(session, false);
+    if (!err) err = make_own_variables(session);
+    if (!err && is_chief) err = pt_model_dir_claim(&session->dir, true);
+    if (!err) pt_catch_stop_signals();
+    if (!err) err = pt_session_take_steps(session);
+    if (!err && is_chief) err = write_result(session);
+    pt_variables_free(session->trainer.variables);
+    pt_store_free(session->store);
+    return err;
+}
+
+/* `earlier` is the run that this one follows in the same job, if any, and `steps` how far that had got. */
+static pontis_error *begin_run(pt_session *session, pt_run *earlier, uint64_t steps) {
+    pt_job *job = session->job;
+    bool changed = false;
+    pontis_error *err = pt_job_gather(job, &session->shape);
+    if (!err && earlier) err = pt_chief_note_restarts(session, earlier, steps, &changed);
+    if (err) return err;
+    if (earlier && !session->shape.sync)
+        return pt_job_publish(job, earlier); /* its servers hold all that it had learned */
+    pt_run *run = malloc(sizeof *run);
+    if (!run) return pt_out_of_memory();
+    const uint64_t now = (uint64_t)pt_wall_micros();
+    *run = (pt_run){.id = PT_MAX(now, job->seen.id + 1),
+                    .shape = session->shape,
+                    .batches_per_epoch = session->batches_per_epoch,
+                    .end_batch = earlier ? earlier->end_batch : session->end_batch};
+    err = pt_chief_note_restarts(session, run, steps, &changed);
+    if (!err) err = pt_job_publish(job, run);
+    free(run);
+    return err;
+}
+
+static pontis_error *begin_first_run(pt_session *session) {
+    pt_job *job = session->job;
+    bool is_under_way = false;
+    pontis_error *err = pt_job_look(job, &is_under_way);
+    is_under_way &= !session->course.overwrite;
+    if (!err) err = plan_run(session, is_under_way);
+    is_under_way = is_under_way && !err && session->index.model &&
+                   pt_run_shapes_agree(&job->seen.shape, &session->shape);
+    if (!err) err = pt_job_gather(job, &session->shape); /* before anything of an earlier run is replaced */
+    if (!err && !session->index.model) err = pt_chief_write_first_checkpoint(session);
+    if (!err) err = pt_session_log_scalars(session, 0, NULL, 0);
+    if (!err && is_under_way) job->run = job->seen;
+    return err ? err : begin_run(session, is_under_way ? &job->run : NULL, PT_UNKNOWN_STEPS);
+}
+
+static pontis_error *join_run(pt_session *session) {
+    pontis_error *err = pt_job_join(session->job);
+    if (!err) err = pt_index_read(&session->index);
+    return err ? err : pt_session_open(session, true);
+}
+
+static pontis_error *work_in_run(pt_session *session) {
+    const pt_run *run = &session->job->run;
+    const pt_checkpoint *latest = pt_index_latest(&session->index);
+    if (!latest)
+        return PT_ERROR(PT_ENOTFOUND, "%s has no checkpoint for the chief's run", session->index.folder);
+    session->shape = run->shape;
+    session->end_batch = run->end_batch;
+    session->position = latest->position;
+    pontis_error *err = pt_link_open(session->job, session->position.steps, &session->link);
+    if (!err)
+        err = pt_remote_variables_new(session->link, &session->trainer.weights, &session->trainer.variables);
+    if (!err) err = pt_remote_fence_out_earlier(session->link);
+    if (!err) err = pt_session_take_steps(session);
+    /* The others stay until the job is over: they may host shards, and their exit status is the job's. */
+    if (!err) err = pt_session_is_chief(session) ? write_result(session) : pt_job_await_end(session->job);
+    pt_variables_free(session->trainer.variables);
+    pt_link_close(session->link);
+    session->trainer.variables = NULL;
+    session->link = NULL;
+    return err;
+}
+
+static pontis_error *train_on_servers(pt_session *session) {
+    const bool is_chief = pt_session_is_chief(session);
+    pontis_error *err = pt_session_host_shard(session);
+    for (bool first = true; !err || pt_job_restarts(session->job, &err); first = false) {
+        session->result.size = 0;
+        if (!is_chief) {
+            err = join_run(session);
+        } else if (first) {
+            err = begin_first_run(session);
+        } else {
+            err = pt_index_read(&session->index); /* without any checkpoint that was cut short */
+            if (!err) err = begin_run(session, &session->job->run, session->position.steps);
+        }
+        if (!err) pt_catch_stop_signals();
+        if (!err) err = work_in_run(session);
+        if (!err) break;
+    }
+    return err;
+}
+
+pontis_error *pt_session_train(pt_session *session) {
+    return session->job ? train_on_servers(session) : train_on_own_variables(session);
+}

@@ -1,0 +1,102 @@
+#include "trainer/ps/service.h"
+
+#include <string.h>
+
+#define SECONDS_TO_BE_MISSED 1.0 /* our copy of ZooKeeper's list may be behind a new worker's first call */
+
+static pontis_error *greet(pt_holding *holding, const Pontis__Ps__Request *request, pt_arena *memory,
+                           Pontis__Ps__Reply *reply) {
+    (void)holding, (void)request, (void)memory, (void)reply;
+    return NULL;
+}
+
+static const struct {
+    const char *path;
+    pt_ps_method *run;
+} methods[] = {
+    {PT_PS_PATH "Hello", greet},          {PT_PS_PATH "Pull", pt_holding_pull},
+    {PT_PS_PATH "Push", pt_holding_push}, {PT_PS_PATH "Lease", pt_holding_lease},
+    {PT_PS_PATH "Save", pt_holding_save},
+};
+
+static pontis_error *admit(const pt_ps_service *service, const Pontis__Ps__Request *request) {
+    const pt_holding *holding = service->holding;
+    if (request->run != holding->run || request->server_incarnation != service->incarnation)
+        return PT_ERROR(PT_EUNAVAILABLE,
+                        "the call is for another run, or for an earlier process at this address");
+    if (request->worker >= holding->shape.worker_num)
+        return PT_ERROR(PT_EINVAL, "the run has no worker %u", request->worker);
+    if (request->worker_incarnation < holding->workers[request->worker].incarnation)
+        return PT_ERROR(PT_EMISMATCH, "another process has taken this one's place as worker %u",
+                        request->worker);
+    return NULL;
+}
+
+static pontis_error *mutate_once(pt_holding *holding, pt_ps_method *run, const Pontis__Ps__Request *request,
+                                 pt_arena *memory, Pontis__Ps__Reply *reply) {
+    pt_holding_meet(holding, request->worker, request->worker_incarnation);
+    pt_worker_slot *slot = &holding->workers[request->worker];
+    if (!request->sequence || request->sequence < slot->sequence)
+        return PT_ERROR(PT_EINVAL, "the sequence number %" PRIu64 " is out of date", request->sequence);
+    if (request->sequence == slot->sequence) {
+        *reply = slot->reply;
+        return NULL;
+    }
+    pontis_error *err = run(holding, request, memory, reply);
+    if (err || reply->not_yet) return err;
+    slot->sequence = request->sequence;
+    slot->reply = *reply;
+    return NULL;
+}
+
+static pontis_error *answer(pt_ps_service *service, pt_ps_method *run, const Pontis__Ps__Request *request,
+                            pt_rpc_exchange *exchange) {
+    pt_arena memory = {0};
+    Pontis__Ps__Reply reply = PONTIS__PS__REPLY__INIT;
+    const bool only_reads = run == pt_holding_pull;
+    (only_reads ? pthread_rwlock_rdlock : pthread_rwlock_wrlock)(&service->lock);
+    reply.not_yet = !service->holding;
+    pontis_error *err = service->holding ? admit(service, request) : NULL;
+    if (!err && service->holding)
+        err = only_reads ? run(service->holding, request, &memory, &reply)
+                         : mutate_once(service->holding, run, request, &memory, &reply);
+    if (!err) err = pt_rpc_answer(exchange, &reply.base);
+    pthread_rwlock_unlock(&service->lock);
+    pt_arena_free(&memory);
+    /* These would travel as "unavailable" and be retried, but no other server can stand in for this one. */
+    if (err && (err->code == PT_ENOMEM || err->code == PT_EIO)) err->code = PT_ELIMIT;
+    return err;
+}
+
+pontis_error *pt_ps_handle(void *context, const char *method, pt_rpc_exchange *exchange) {
+    size_t m = 0;
+    while (m < PT_COUNT(methods) && strcmp(methods[m].path, method) != 0) m++;
+    if (m == PT_COUNT(methods)) return PT_ERROR(PT_EUNSUPPORTED, "this server has no method %s", method);
+    const ProtobufCMessage *message = NULL;
+    pontis_error *err = pt_rpc_read(exchange, &pontis__ps__request__descriptor, &message);
+    const Pontis__Ps__Request *request = (const Pontis__Ps__Request *)message;
+    if (!err && request->protocol > PT_PS_PROTOCOL)
+        err = PT_ERROR(PT_EUNSUPPORTED, "the request needs protocol %u, and this server speaks %d",
+                       request->protocol, PT_PS_PROTOCOL);
+    return err ? err : answer(context, methods[m].run, request, exchange);
+}
+
+void pt_ps_hold(pt_ps_service *service, uint64_t incarnation, pt_holding *holding) {
+    pthread_rwlock_wrlock(&service->lock);
+    pt_holding *earlier = service->holding;
+    service->incarnation = incarnation;
+    service->holding = holding;
+    pthread_rwlock_unlock(&service->lock);
+    pt_holding_free(earlier);
+}
+
+void pt_ps_follow(pt_ps_service *service, pt_peers *peers) {
+    pthread_rwlock_wrlock(&service->lock);
+    pt_holding *holding = service->holding;
+    for (uint32_t worker = 0; worker < holding->shape.worker_num; worker++) {
+        pt_peer *peer = pt_peers_at(peers, PT_WORKER, worker);
+        pt_holding_meet(holding, worker, peer->incarnation);
+        if (pt_peer_absence(peer) > SECONDS_TO_BE_MISSED) pt_ledger_take_back(&holding->ledger, worker);
+    }
+    pthread_rwlock_unlock(&service->lock);
+}

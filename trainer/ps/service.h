@@ -1,0 +1,20 @@
+/* A parameter server's gRPC side: it lets in only the present workers of the present run, and does each of
+ * their mutations once. */
+#pragma once
+
+#include "common/rpc/server.h"
+#include "trainer/job/peers.h"
+#include "trainer/ps/holding.h"
+
+typedef struct {
+    pthread_rwlock_t lock;
+    uint64_t incarnation;
+    pt_holding *holding; /* NULL between runs, and while loading */
+} pt_ps_service;
+
+/* A pt_rpc_service's handler. */
+pontis_error *pt_ps_handle(void *context, const char *method, pt_rpc_exchange *exchange);
+/* Frees the earlier holding. */
+void pt_ps_hold(pt_ps_service *service, uint64_t incarnation, pt_holding *holding);
+/* Fences out replaced workers, and takes back the leases of absent ones. */
+void pt_ps_follow(pt_ps_service *service, pt_peers *peers);
