@@ -22,5 +22,5 @@ fi
 
 status=0
 ctest --test-dir "$PONTIS_BUILD" --parallel "$(nproc)" --output-on-failure --no-tests=error || status=1
-"${python[@]}" -m pytest "$@" || status=1
+"${python[@]}" -m pytest --numprocesses 2 --dist worksteal "$@" || status=1
 exit "$status"

@@ -57,6 +57,9 @@ static pontis_error *refuse_finished_run(const pt_session *session) {
 static pontis_error *plan_run(pt_session *session, bool is_under_way) {
     pontis_error *err = find_earlier_run(session, is_under_way);
     if (!err) err = pt_session_open(session, is_under_way);
+    pontis_loader *trial = NULL; /* so that a wrong call is refused before any file is touched */
+    if (!err) err = pt_trainer_batches(&session->trainer, 0, 0, &trial);
+    pontis_loader_free(trial);
     if (err) return err;
     choose_shape(session);
     session->replaces_logs = !session->index.model;

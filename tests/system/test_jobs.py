@@ -1,0 +1,211 @@
+"""Jobs on parameter servers and under MPI, as real processes: their results, and their faults."""
+
+import json
+import re
+import shutil
+import signal
+
+import pytest
+
+import harness
+import jobs
+from communities import community_graph, community_nodes
+
+SMALL = ["--dim=40", "--fanouts=3,3", "--batch_size=16"]
+LONG = ["--dim=8", "--fanouts=2,2", "--batch_size=2", "--num_epochs=8", "--checkpoint_steps=25"]
+LONG_BATCHES = 8 * 90
+ROUNDING = 2e-5
+
+
+@pytest.fixture(scope="module")
+def graph(tmp_path_factory):
+    return community_graph(tmp_path_factory.mktemp("jobs"), community_nodes())
+
+
+@pytest.fixture
+def new_job(start, zookeeper, graph, tmp_path):
+    def new_job(*options, model_dir=tmp_path / "M", **shape):
+        return jobs.Job(start, zookeeper.new_args(), graph, model_dir, *options, **shape)
+
+    return new_job
+
+
+def train_alone(graph, model_dir, *options, status=0):
+    return harness.run(
+        "graph_trainer", "--data_dir", graph, "--model_dir", model_dir, "--threads=1", *options, status=status
+    )
+
+
+def batches_learned(process):
+    return int(re.findall(r"(\d+) batches took", process.log())[-1])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ["--model=graphsage"],
+        ["--model=scalable_gcn", "--id_embedding", "--history_gradients", "--optimizer=momentum"],
+    ],
+    ids=str,
+)
+def test_synchronous_workers_equal_accumulation(graph, new_job, tmp_path, model):
+    options = [*SMALL, *model, "--max_steps=20"]
+    train_alone(graph, tmp_path / "alone", *options, "--accumulate_steps=2")
+    assert new_job(*options, "--sync").launch().finish()["steps"] == 20
+    jobs.assert_same_state(tmp_path / "M", tmp_path / "alone", ROUNDING)
+
+
+def test_all_reduce_equals_accumulation_and_resumes(graph, tmp_path):
+    train_alone(graph, tmp_path / "alone", *SMALL, "--max_steps=20", "--accumulate_steps=2")
+    command = ["graph_trainer", "--collective", "--data_dir", graph, "--threads=1", *SMALL]
+    for steps in (9, 20):
+        done = harness.mpirun(2, *command, "--model_dir", tmp_path / "M", f"--max_steps={steps}")
+        assert json.loads(done.stdout)["steps"] == steps
+    jobs.assert_same_state(tmp_path / "M", tmp_path / "alone", ROUNDING)
+    refused = harness.mpirun(
+        2, *command, "--model_dir", tmp_path / "no", "--model=scalable_sage", status=None
+    )
+    assert refused.returncode and "parameter servers" in refused.stderr
+
+
+def test_a_last_step_with_too_few_batches_is_still_the_same(graph, new_job, tmp_path):
+    options = [*SMALL, "--batch_size=26", "--num_epochs=1"]  # seven batches
+    train_alone(graph, tmp_path / "alone", *options, "--accumulate_steps=6")
+    assert new_job(*options, "--sync", "--accumulate_steps=2", workers=3).launch().finish()["steps"] == 2
+    jobs.assert_same_state(tmp_path / "M", tmp_path / "alone", ROUNDING)
+
+
+def test_a_checkpoint_resumes_on_any_number_of_servers_and_workers(graph, new_job, tmp_path):
+    options = [*SMALL, "--model=scalable_sage", "--id_embedding"]
+    train_alone(graph, tmp_path / "alone", *options, "--max_steps=14", "--accumulate_steps=2")
+    new_job(*options, "--sync", "--max_steps=7").launch().finish()
+    assert len(jobs.checkpoints(tmp_path / "M")[-1]["parts"]) == 2
+    shutil.copytree(tmp_path / "M", tmp_path / "one")
+    new_job(
+        *options, "--sync", "--max_steps=14", "--accumulate_steps=2", workers=1, servers=3
+    ).launch().finish()
+    train_alone(graph, tmp_path / "one", *options, "--max_steps=14", "--accumulate_steps=2")
+    for resumed in ("M", "one"):
+        jobs.assert_same_state(tmp_path / resumed, tmp_path / "alone", ROUNDING)
+
+
+def test_asynchronous_workers_divide_the_batches_and_an_evaluator_scores_each_checkpoint(new_job):
+    job = new_job(*LONG, "--evaluator", "--checkpoint_steps=100", "--keep_checkpoints=99").launch()
+    result = job.finish()
+    shares = [batches_learned(job[f"worker {i}"]) for i in range(2)]
+    assert sum(shares) == result["steps"] == LONG_BATCHES and min(shares) > 0
+    assert (jobs.final_state(job.model_dir)["dense"]["stamp"] == LONG_BATCHES).all()
+    assert (result["restarts"], result["batches_reassigned"]) == ([], 0) and result["test_accuracy"] > 0.7
+    scored = {c["steps"]: c["valid_score"] for c in jobs.checkpoints(job.model_dir) if c["steps"]}
+    lines = (job.model_dir / "logs/evaluator/scalars.jsonl").read_text().splitlines()
+    assert {line["step"]: line["valid/accuracy"] for line in map(json.loads, lines)} == pytest.approx(scored)
+    assert result["valid_accuracy"] == max(scored.values())
+    assert not any("warning" in process.log() for process in job.processes.values())
+
+
+def test_a_lost_workers_batches_are_done_by_the_others(new_job):
+    job = new_job(*LONG, "--log_steps=5").launch()
+    job["worker 1"].wait_for((job.model_dir / "logs/worker-1").exists, "a few steps")
+    job["worker 1"].kill()
+    result = job.finish()
+    assert result["steps"] == LONG_BATCHES and result["batches_reassigned"] > 0
+    assert jobs.final_state(job.model_dir)["dense"]["stamp"].min() >= LONG_BATCHES
+
+
+@pytest.mark.parametrize("victim", ["worker 0", "ps 0", "ps 1"])
+def test_an_asynchronous_job_survives_a_restart(new_job, victim):
+    job = new_job(*LONG, "--model=scalable_sage").launch()
+    job.wait_for_step(25)
+    job[victim].kill()
+    saved = jobs.saved_steps(job.model_dir)
+    job.start(victim)
+    result = job.finish()
+    [restart] = result["restarts"]
+    assert result["epochs"] == 8 and restart["process"] == victim
+    if victim == "worker 0":
+        assert restart == {"process": victim, "steps_lost": 0} and result["steps"] == LONG_BATCHES
+    else:
+        loaded = int(re.search(r"as of step (\d+)", job[victim].log())[1])
+        assert restart["rewound_to_step"] == loaded >= saved and restart["steps_lost"] >= 0
+
+
+@pytest.mark.parametrize("victim", ["worker 0", "worker 1", "ps 1"])
+def test_a_synchronous_job_rewinds_as_a_whole(graph, new_job, tmp_path, victim):
+    job = new_job(*LONG, "--sync", "--optimizer=sgd").launch()
+    job.wait_for_step(25)
+    job[victim].kill()
+    job.start(victim)
+    [restart] = job.finish()["restarts"]
+    assert restart["process"] == victim and restart["rewound_to_step"] >= 25
+    assert ("steps_lost" in restart) == (victim != "worker 0")
+    train_alone(graph, tmp_path / "alone", *LONG, "--accumulate_steps=2", "--optimizer=sgd")
+    jobs.assert_same_state(job.model_dir, tmp_path / "alone", ROUNDING)
+
+
+@pytest.mark.parametrize("victim", ["worker 0", "worker 1", "ps 1"])
+def test_a_frozen_process_that_wakes_after_its_replacement_leaves(new_job, victim):
+    job = new_job(*LONG, "--num_epochs=99999").launch()
+    job.wait_for_step(25)
+    frozen, members = job[victim], job.run_file()["members"]
+    frozen.process.send_signal(signal.SIGSTOP)
+    job.start(victim).wait_for(lambda: job.run_file()["members"] != members, "the chief to notice")
+    job.wait_for_step(jobs.saved_steps(job.model_dir) + 25)
+    frozen.process.send_signal(signal.SIGCONT)
+    frozen.wait(1)
+    assert "another process has taken this one's place" in frozen.log()
+    job.wait_for_step(jobs.saved_steps(job.model_dir) + 25)
+    assert job.run_file()["status"] == "running"
+    job["worker 0"].stop(status=1)
+
+
+@pytest.mark.parametrize(
+    ("victim", "how"), [("worker 1", ["--sync"]), ("worker 0", []), ("ps 0", [])], ids=str
+)
+def test_losing_a_needed_process_for_good_ends_the_job_by_name(new_job, victim, how):
+    job = new_job(*LONG, *how, "--num_epochs=99999", patience=3).launch()
+    job.wait_for_step(25)
+    job[victim].kill()
+    assert job.finish(status=1) is None
+    for name in set(job.names) - {victim}:
+        assert re.search(f"error: .*{victim} (has been gone|at \\S+ has not answered)", job[name].log())
+
+
+def test_a_fault_in_one_worker_ends_them_all(new_job):
+    job = new_job(*LONG, "--learning_rate=1e30").launch()
+    job.finish(status=1)
+    assert all("the loss is not finite" in process.log() for process in job.processes.values())
+
+
+def test_a_process_that_cannot_see_the_chiefs_folder_says_so(new_job, tmp_path):
+    job = new_job(*LONG, "--num_epochs=99999")
+    for name in job.names:
+        job.start(name, *(["--model_dir", tmp_path / "elsewhere"] if name == "worker 1" else []))
+    job["worker 1"].wait(1)
+    assert "every process must see the chief's --model_dir" in job["worker 1"].log()
+    job["worker 0"].stop(status=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("worker 0", "ps 0 has not started"), ("ps 1", "worker 0 is not there")]
+)
+def test_a_process_alone_gives_up_and_says_why(new_job, name, words):
+    process = new_job(*SMALL, patience=1).start(name)
+    process.wait(1)
+    assert words in process.log()
+
+
+def test_workers_that_host_shards_wait_for_each_others_restart_and_then_fail_by_name(new_job):
+    job = new_job(*LONG, "--host_shard", "--num_epochs=99999", "--connect_timeout=4").launch()
+    job.wait_for_step(25)
+    job["worker 1"].kill()
+    job.start("worker 1")
+    job.wait_for_step(jobs.saved_steps(job.model_dir) + 100)
+    job["worker 1"].kill()
+    job.finish(status=1)
+    assert "shard 1 of 2 has no server" in job["worker 0"].log()
+
+
+def test_hosted_shards_give_the_same_model(graph, new_job, tmp_path):
+    train_alone(graph, tmp_path / "alone", *SMALL, "--max_steps=10", "--accumulate_steps=2")
+    new_job(*SMALL, "--max_steps=10", "--sync", "--host_shard", "--evaluator", servers=1).launch().finish()
+    jobs.assert_same_state(tmp_path / "M", tmp_path / "alone", ROUNDING)

@@ -1,0 +1,54 @@
+"""Accuracy of the models with history on parameter servers, on real graphs."""
+
+import json
+from statistics import mean
+
+import pytest
+
+import jobs
+from harness import ROOT, partition, run, sanitized, shared_data
+from real_graphs import amazon_graph
+
+CLUSTER = ["--shards", 2, "--ps", 2, "--workers", 2, "--"]
+
+
+def accuracy(graph, model_dir, *options, cluster=True):
+    if sanitized():
+        pytest.skip("sanitizers make long training slow, and the short jobs cover the same code")
+    program = (
+        ["graph_cluster", "--data_dir", graph, *CLUSTER]
+        if cluster
+        else ["graph_trainer", "--data_dir", graph]
+    )
+    return json.loads(run(*program, "--model_dir", model_dir, *options, timeout=600).stdout)["test_accuracy"]
+
+
+@pytest.mark.slow
+def test_scalable_sage_on_amazon_matches_one_process(tmp_path):
+    graph = amazon_graph(tmp_path)
+    options = [["--conf", ROOT / "conf/amazon_scalable_sage.conf", "--seed", seed] for seed in range(3)]
+    alone = [accuracy(graph, tmp_path / f"alone{i}", *o, cluster=False) for i, o in enumerate(options)]
+    together = [accuracy(graph, tmp_path / f"job{i}", *o) for i, o in enumerate(options)]
+    held = [
+        sum(len(rows) for name, rows in jobs.read_part(tmp_path / "job0", p).items() if name != "dense")
+        for p in range(2)
+    ]
+    print(f"alone {alone}, together {together}, history rows {held}")
+    assert mean(together) >= 0.87 and abs(mean(together) - mean(alone)) <= 0.015
+    assert 0.4 <= held[0] / sum(held) <= 0.6
+
+
+@pytest.mark.slow
+def test_scalable_gcn_on_cora(tmp_path):
+    data = shared_data("cora")
+    graph = partition(
+        tmp_path / "G", "--nodes", data / "nodes.csv.gz", "--edges", data / "edges.csv", "--undirected"
+    )
+    scores = [
+        accuracy(
+            graph, tmp_path / f"job{seed}", "--conf", ROOT / "conf/cora_scalable_gcn.conf", "--seed", seed
+        )
+        for seed in range(3)
+    ]
+    print(f"together {scores}")
+    assert mean(scores) >= 0.78

@@ -1,0 +1,123 @@
+"""graph_ps as a second worker sees it. The test is that worker, beside a real chief."""
+
+import contextlib
+import struct
+
+import grpc
+import numpy as np
+import pytest
+
+import harness
+import jobs
+from test_protocol import field
+
+GRADIENT, ASSIGN, ADD = range(3)
+DENSE, HISTORY = 0, 2
+WIDTH = {DENSE: 1024, HISTORY: 4}
+KEY = 2**63 + 5  # no model uses it
+
+
+def rows(table, keys, values=(), kind=GRADIENT, stamp=0):
+    floats = np.repeat(np.array(values, "<f4"), WIDTH.get(table, 1)).tobytes()
+    return field(8, field(1, table) + field(2, keys) + field(3, floats) + field(5, kind) + field(6, stamp))
+
+
+class Worker:
+    def __init__(self, channel, run):
+        self.channel, self.run, self.incarnation, self.sequence = channel, run, 5, 0
+
+    def call(self, method, *body, repeat=False, **instead):
+        self.sequence += not repeat
+        head = {2: self.run["run"], 3: 1, 4: self.incarnation, 5: self.run["members"][2], 6: self.sequence}
+        head |= {int(number[1:]): value for number, value in instead.items()}
+        request = b"".join([field(number, value) for number, value in head.items()] + list(body))
+        return self.channel.unary_unary(f"/pontis.ps.Variables/{method}")(request, timeout=60)
+
+    def pull(self, table):
+        """The first value and the stamp of the row KEY, which end the reply."""
+        reply = self.call("Pull", rows(table, [KEY]))
+        return struct.unpack_from("<f", reply, len(reply) - 10 - 4 * WIDTH[table])[0], struct.unpack(
+            "<Q", reply[-8:]
+        )[0]
+
+
+@pytest.fixture(scope="module")
+def worker(ring_graph, session_zookeeper, tmp_path_factory):
+    options = [
+        "--model=scalable_sage",
+        "--dim=4",
+        "--optimizer=sgd",
+        "--learning_rate=0.5",
+        "--weight_decay=0",
+    ]
+    with contextlib.ExitStack() as stack:
+
+        def start(*args):
+            return stack.enter_context(harness.Background(*args))
+
+        folder = tmp_path_factory.mktemp("protocol")
+        job = jobs.Job(
+            start,
+            session_zookeeper.new_args(),
+            ring_graph,
+            folder,
+            *options,
+            "--num_epochs=9999999",
+            servers=1,
+        )
+        server = job.start("ps 0")
+        address = server.first_line().split()[1]
+        job.start("worker 0", "--peer_timeout=2")
+        server.wait_for(lambda: "has its slices" in server.log(), "its slices")
+        assert jobs.read_json(folder / "checkpoints/index.json")["tables"][HISTORY]["name"].startswith(
+            "history/"
+        )
+        channel = stack.enter_context(grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]))
+        ourselves = Worker(channel, job.run_file())
+        harness.wait_until(lambda: ourselves.call("Hello") == b"", "the server to be ready")
+        yield ourselves
+
+
+def test_repeated_keys_are_summed_and_a_retried_push_applies_once(worker):
+    assert worker.pull(DENSE) == (0, 0)
+    push = [rows(DENSE, [KEY, KEY], [1, 2]), rows(DENSE, [KEY], [5]), field(9, 4)]
+    for repeat in (False, True, True):
+        worker.call("Push", *push, repeat=repeat)
+    assert worker.pull(DENSE) == (-0.5 * 8 / 4, 1)
+
+
+def test_an_older_write_never_replaces_a_newer_one(worker):
+    for kind, value, stamp, row in [
+        (ASSIGN, 7, 10, (7, 10)),
+        (ASSIGN, 1, 9, (7, 10)),
+        (ADD, 2, 3, (9, 10)),
+        (ASSIGN, 4, 11, (4, 11)),
+    ]:
+        worker.call("Push", rows(HISTORY, [KEY], [value], kind, stamp))
+        assert worker.pull(HISTORY) == row
+
+
+def test_empty_requests_are_ordinary(worker):
+    assert worker.call("Push") == worker.call("Pull") == worker.call("Push", rows(DENSE, [])) == b""
+
+
+def test_a_replaced_worker_and_unsound_requests_change_nothing(worker):
+    before = worker.pull(DENSE)
+    add = rows(DENSE, [KEY], [1], ADD)
+    worker.incarnation += 1
+    worker.call("Hello")
+    for method, body, instead, words in [
+        ("Push", [add], {"f4": worker.incarnation - 1}, "taken this one's place"),
+        ("Push", [add], {"f5": 1}, "an earlier process"),
+        ("Push", [add], {"f2": 1}, "another run"),
+        ("Push", [add], {"f3": 2}, "no worker 2"),
+        ("Push", [add], {"f6": 1}, "out of date"),
+        ("Push", [add], {"f1": 99}, "needs protocol 99"),
+        ("Push", [add, rows(9, [KEY], [1])], {}, "no table 9"),
+        ("Push", [add, rows(DENSE, [KEY, KEY], [1])], {}, "do not make a row"),
+        ("Push", [add, rows(HISTORY, [KEY], [1])], {}, "takes no gradient"),
+        ("Save", [], {}, "only the chief"),
+    ]:
+        with pytest.raises(grpc.RpcError, match=words):
+            worker.call(method, *body, **instead)
+    assert worker.pull(DENSE) == before
