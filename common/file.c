@@ -236,11 +236,11 @@ struct pt_claim {
     int fd;
 };
 
-pontis_error *pt_folder_claim(const char *path, pt_claim **out) {
+pontis_error *pt_folder_claim(const char *path, bool shared, pt_claim **out) {
     *out = malloc(sizeof **out);
     if (!*out) return pt_out_of_memory();
     const int fd = (*out)->fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 || !flock(fd, LOCK_EX | LOCK_NB) || errno != EWOULDBLOCK) return NULL;
+    if (fd < 0 || !flock(fd, (shared ? LOCK_SH : LOCK_EX) | LOCK_NB) || errno != EWOULDBLOCK) return NULL;
     pt_claim_release(*out);
     *out = NULL;
     return PT_ERROR(PT_EIO, "another run is writing to %s: wait for it, or choose another folder", path);

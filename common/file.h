@@ -43,9 +43,9 @@ pontis_error *pt_path_remove(const char *path);
 /* Makes the folder and its parents, where absent. */
 pontis_error *pt_folder_make(const char *path);
 /* Keeps other Pontis processes from writing to a folder until the claim, or this process, ends. Fails at once
- * if one has it. A store without locks grants every claim. */
+ * if one has it, unless both claims are shared. A store without locks grants every claim. */
 typedef struct pt_claim pt_claim;
-pontis_error *pt_folder_claim(const char *path, pt_claim **out);
+pontis_error *pt_folder_claim(const char *path, bool shared, pt_claim **out);
 void pt_claim_release(pt_claim *claim);
 /* Calls `visit` with each name in the folder, in byte order, until it fails. */
 pontis_error *pt_folder_list(const char *path, pontis_error *(*visit)(void *context, const char *name),

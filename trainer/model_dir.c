@@ -2,10 +2,14 @@
 
 #include <stdlib.h>
 
+#include "trainer/job/run.h"
+
 pontis_error *pt_model_dir_init(pt_model_dir *dir, const char *folder) {
-    *dir =
-        (pt_model_dir){folder, pt_path_join(folder, "model.bin"), pt_path_join(folder, "result.json"), NULL};
-    return dir->model_path && dir->result_path ? NULL : pt_out_of_memory();
+    *dir = (pt_model_dir){.folder = folder,
+                          .model_path = pt_path_join(folder, "model.bin"),
+                          .result_path = pt_path_join(folder, "result.json"),
+                          .run_path = pt_path_join(folder, PT_RUN_FILE)};
+    return dir->model_path && dir->result_path && dir->run_path ? NULL : pt_out_of_memory();
 }
 
 pontis_error *pt_model_dir_require_unused(const pt_model_dir *dir) {
@@ -27,7 +31,7 @@ pontis_error *pt_model_dir_claim(pt_model_dir *dir, bool make) {
     pontis_error *err = make ? pt_folder_make(dir->folder) : NULL;
     if (!err) err = pt_path_inspect(dir->folder, &kind);
     if (!err && !dir->claim && kind == PT_PATH_FOLDER) {
-        err = pt_folder_claim(dir->folder, &dir->claim);
+        err = pt_folder_claim(dir->folder, dir->is_shared, &dir->claim);
         if (!err && make)
             err = pt_model_dir_require_unused(dir); /* a whole run may have come and gone meanwhile */
     }
@@ -41,4 +45,5 @@ void pt_model_dir_free(pt_model_dir *dir) {
     pt_claim_release(dir->claim);
     free(dir->model_path);
     free(dir->result_path);
+    free(dir->run_path);
 }

@@ -5,7 +5,9 @@
 
 typedef struct {
     const char *folder;
-    char *model_path, *result_path;
+    char *model_path, *result_path, *run_path;
+    bool is_shared; /* a job's claim lets in other chiefs, since one that is frozen must not keep its
+                       replacement out */
     pt_claim *claim;
 } pt_model_dir;
 

@@ -142,7 +142,8 @@ static pontis_error *remove_own_file(void *folder, const char *name) {
 }
 
 static pontis_error *remove_writer(void *logs, const char *writer) {
-    return clear_folder(logs, writer, remove_own_file);
+    const bool is_ours = !strcmp(writer, "evaluator") || !fnmatch("worker-[0-9]*", writer, 0);
+    return is_ours ? clear_folder(logs, writer, remove_own_file) : NULL;
 }
 
 pontis_error *pt_scalars_remove_all(const char *model_dir) {

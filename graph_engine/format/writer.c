@@ -105,7 +105,7 @@ pontis_error *pt_graph_writer_open(const char *folder, bool overwrite, pt_graph_
     graph->existing_length = SIZE_MAX;
     graph->folder = pt_arena_text(&graph->memory, folder, strlen(folder));
     pontis_error *err = graph->folder ? make_folder(graph) : pt_out_of_memory();
-    if (!err) err = pt_folder_claim(folder, &graph->claim);
+    if (!err) err = pt_folder_claim(folder, false, &graph->claim);
     if (!graph->claim) graph->existing_length = SIZE_MAX; /* the folder is the other run's to remove */
     if (!err) err = pt_folder_list(folder, check_manifest, graph);
     if (!err) err = pt_folder_list(folder, check_old_file, graph);

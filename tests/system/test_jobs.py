@@ -209,3 +209,45 @@ def test_hosted_shards_give_the_same_model(graph, new_job, tmp_path):
     train_alone(graph, tmp_path / "alone", *SMALL, "--max_steps=10", "--accumulate_steps=2")
     new_job(*SMALL, "--max_steps=10", "--sync", "--host_shard", "--evaluator", servers=1).launch().finish()
     jobs.assert_same_state(tmp_path / "M", tmp_path / "alone", ROUNDING)
+
+
+def test_overwriting_a_killed_job_starts_afresh_with_other_options(new_job):
+    job = new_job(*LONG, "--num_epochs=99999").launch()
+    job.wait_for_step(25)
+    for process in job.processes.values():
+        process.kill()
+    for name in job.names:
+        job.start(name, *([] if name.startswith("ps") else ["--overwrite", "--dim=12", "--max_steps=30"]))
+    result = job.finish()
+    assert (result["steps"], result["restarts"]) == (30, [])
+    assert all(checkpoint["steps"] <= 30 for checkpoint in jobs.checkpoints(job.model_dir))
+
+
+def test_mistaken_commands_do_not_harm_a_live_job(graph, new_job):
+    job = new_job(*LONG, "--num_epochs=99999").launch()
+    job.wait_for_step(25)
+    assert "another run is writing" in train_alone(graph, job.model_dir, *LONG, status=1).stderr
+    job["worker 1"].kill()
+    job.start("worker 1", "--dim=12").wait(2)
+    assert "--dim" in job["worker 1"].log()
+    job.wait_for_step(jobs.saved_steps(job.model_dir) + 25)
+    assert job.run_file()["status"] == "running"
+    job["worker 0"].stop(status=1)
+
+
+def test_the_chiefs_refusal_reaches_a_server_that_waits(graph, new_job, tmp_path):
+    train_alone(graph, tmp_path / "M", *SMALL, "--max_steps=2")
+    job = new_job(*SMALL, "--dim=12", servers=1)
+    server = job.start("ps 0")
+    server.wait_for(lambda: "waiting for the chief" in server.log(), "the server to wait")
+    job.start("worker 0").wait(2)
+    server.wait(1)
+    assert re.search("worker 0 says: .*--dim", server.log())
+
+
+def test_a_damaged_job_file_is_overwritten_and_a_lone_run_retires_it(graph, new_job, tmp_path):
+    (tmp_path / "M").mkdir()
+    (tmp_path / "M/job.json").write_text("{damaged")
+    assert new_job(*SMALL, "--max_steps=3", "--overwrite").launch().finish()["steps"] == 3
+    train_alone(graph, tmp_path / "M", *SMALL, "--max_steps=5")
+    assert not (tmp_path / "M/job.json").exists()

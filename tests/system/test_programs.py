@@ -8,7 +8,7 @@ import pytest
 
 from harness import BUILD, ROOT, program_path, query, run, sanitized
 
-PROGRAMS = ["graph_partition", "graph_server", "graph_query", "graph_trainer", "graph_cluster", "graph_bench"]
+PROGRAMS = [f"graph_{job}" for job in ("partition", "server", "query", "trainer", "ps", "cluster", "bench")]
 LIBRARY = BUILD / "lib" / "libpontis.so"
 each_program = pytest.mark.parametrize("program", PROGRAMS)
 

@@ -11,7 +11,9 @@
 #define PAUSE_SECONDS 0.005
 #define QUIET_SECONDS 2.0       /* a wait that lasts longer is logged */
 #define SECONDS_TO_SEE_FILE 3.0 /* a network file system may be this far behind */
-#define CHIEFS_GRACE 10.0       /* after a stop signal, to finish a checkpoint */
+#define SERVERS_GRACE 10.0      /* after a stop signal, in case the chief has had one too and will save */
+#define SECONDS_TO_EXPIRE 12.0
+#define SECONDS_TO_BE_HEARD 0.5
 
 static bool is_chief(const pt_job *job) {
     return job->place->role == PT_WORKER && !job->place->task_index;
@@ -35,7 +37,7 @@ pontis_error *pt_job_open(const pt_job_place *place, const char *zk_addr, const 
     pt_job *job = *out = calloc(1, sizeof *job);
     if (!job) return pt_out_of_memory();
     job->place = place;
-    job->path = pt_path_join(model_dir, "job.json");
+    job->path = pt_path_join(model_dir, PT_RUN_FILE);
     return job->path ? pt_peers_open(&job->peers, place, zk_addr, zk_path, address) : pt_out_of_memory();
 }
 
@@ -50,13 +52,27 @@ static pontis_error *leave_ended_run(pt_job *job) {
     return leave(job, PT_JOB_FAILED, PT_ERROR(PT_EUNAVAILABLE, "the job failed: %s", job->seen.message));
 }
 
+/* Whether to stay a while after a stop signal, so that the chief can take a last checkpoint. */
+static bool may_linger(pt_job *job) {
+    const double waited = pt_now() - job->stop_seen;
+    if (!job->run.id) return false;
+    if (job->place->role == PT_PARAMETER_SERVER)
+        return job->peers.workers[0].present && waited < SERVERS_GRACE;
+    bool possible = is_chief(job) && waited < job->place->peer_timeout;
+    for (size_t member = 0; possible && member < pt_run_member_count(&job->run.shape); member++) {
+        pt_peer_name name;
+        possible = !is_needed(&job->run.shape, member) ||
+                   peer_of_member(job, &job->run.shape, member, &name)->present;
+    }
+    return possible;
+}
+
 /* What holds with or without a run: a stop signal, and being replaced. */
 static pontis_error *check_self(pt_job *job) {
-    if (pt_stop_signal() && !job->stop_seen) job->stop_seen = pt_now();
-    if (job->stop_seen && (!is_chief(job) || !job->run.id || pt_now() - job->stop_seen > CHIEFS_GRACE))
-        return pt_check_stop();
     pt_peers *peers = &job->peers;
     pt_peers_refresh(peers);
+    if (pt_stop_signal() && !job->stop_seen) job->stop_seen = pt_now();
+    if (job->stop_seen && !may_linger(job)) return pt_check_stop();
     if (pt_peers_at(peers, peers->role, peers->index)->incarnation <= peers->incarnation) return NULL;
     return leave(job, PT_JOB_REPLACED,
                  PT_ERROR(PT_EMISMATCH, "another process has taken this one's place as %s",
@@ -85,12 +101,11 @@ pontis_error *pt_job_poll(pt_job *job) {
     job->next_look = pt_now() + SECONDS_BETWEEN_LOOKS;
     err = pt_run_read(job->path, &job->seen);
     if (err) return err;
-    if (job->seen.id < job->run.id) return PT_ERROR(PT_EIO, "%s has been removed or replaced", job->path);
-    if (job->seen.id > job->run.id && is_chief(job))
+    if (job->seen.id != job->run.id && is_chief(job))
         return leave(job, PT_JOB_REPLACED,
-                     PT_ERROR(PT_EMISMATCH, "another chief has begun a run in %s", job->path));
-    if (job->seen.id > job->run.id)
-        return leave(job, PT_JOB_RESTARTS, PT_ERROR(PT_ECANCELLED, "the chief has begun another run"));
+                     PT_ERROR(PT_EMISMATCH, "%s has been removed, or replaced by another chief", job->path));
+    if (job->seen.id != job->run.id)
+        return leave(job, PT_JOB_RESTARTS, PT_ERROR(PT_ECANCELLED, "the chief is beginning another run"));
     return job->seen.status == PT_RUNNING ? check_members(job) : leave_ended_run(job);
 }
 
@@ -106,7 +121,11 @@ pontis_error *pt_job_await_end(pt_job *job) {
 }
 
 bool pt_job_restarts(pt_job *job, pontis_error **err) {
-    if (!job || !*err || job->state != PT_JOB_RESTARTS) return false;
+    if (!job || !*err) return false;
+    /* A fault may be no more than the echo of the run's end, or of this process's replacement. */
+    job->next_look = 0;
+    if (job->run.id && job->state == PT_JOB_GOES_ON && !pt_stop_signal()) pt_error_free(pt_job_poll(job));
+    if (job->state != PT_JOB_RESTARTS) return false;
     pt_log(PT_LOG_WARNING, "going back to the last checkpoint: %s", (*err)->message);
     pt_error_free(*err);
     *err = NULL;
@@ -114,61 +133,105 @@ bool pt_job_restarts(pt_job *job, pontis_error **err) {
     return true;
 }
 
-/* NULL if the run in the file is one to join. */
-static const char *obstacle(const pt_job *job) {
+static size_t own_member(const pt_job *job, const pt_run_shape *shape) {
+    const pt_job_role role = job->place->role;
+    return job->place->task_index + (role == PT_WORKER ? 0 : shape->worker_num) +
+           (role == PT_EVALUATOR ? shape->ps_num : 0);
+}
+
+/* Whether the file has a run that the chief is in: one that was killed still reads "running". */
+static bool is_live(const pt_job *job) {
+    const pt_peer *chief = &job->peers.workers[0];
+    return job->seen.id && job->seen.status == PT_RUNNING && chief->present && chief->run == job->seen.id;
+}
+
+static pontis_error *check_shape(const pt_job *job) {
     const pt_job_place *place = job->place;
-    const pt_run *run = &job->seen;
-    const pt_run_shape *shape = &run->shape;
-    if (!run->id || run->id == job->run.id || run->status != PT_RUNNING) return "the chief has begun no run";
-    if (shape->ps_num != place->ps_num) return "the chief's run has another --ps_num";
-    if (place->role == PT_EVALUATOR) return shape->evaluator ? NULL : "the chief's run has no --evaluator";
+    const pt_run_shape *shape = &job->seen.shape;
+    if (shape->ps_num != place->ps_num)
+        return PT_ERROR(PT_EINVAL, "--ps_num is %" PRIu64 ", and the chief's is %" PRIu64, place->ps_num,
+                        shape->ps_num);
     if (place->role == PT_WORKER && shape->worker_num != place->worker_num)
-        return "the chief's run has another --worker_num";
-    const size_t member = place->task_index + (place->role == PT_WORKER ? 0 : shape->worker_num);
-    return shape->sync && run->members[member] != job->peers.incarnation
-               ? "the chief has not rewound its run for this process"
+        return PT_ERROR(PT_EINVAL, "--worker_num is %" PRIu64 ", and the chief's is %" PRIu64,
+                        place->worker_num, shape->worker_num);
+    return place->role == PT_EVALUATOR && !shape->evaluator
+               ? PT_ERROR(PT_EINVAL, "the chief was not given --evaluator")
                : NULL;
+}
+
+/* A process is let in by being listed, which only a chief that is alive can do. An asynchronous server cannot
+ * wait for that, since the chief may be waiting for it. */
+static bool is_let_in(const pt_job *job) {
+    const pt_run *run = &job->seen;
+    return (job->place->role == PT_PARAMETER_SERVER && !run->shape.sync) ||
+           run->members[own_member(job, &run->shape)] == job->peers.incarnation;
+}
+
+/* Fails if there will be no run to join. `misfit_since` is for how long the run has been another job's. */
+static pontis_error *look_for_run(pt_job *job, bool *found, double *misfit_since) {
+    const pt_peer *chief = &job->peers.workers[0];
+    pontis_error *err = check_self(job);
+    if (err) return err;
+    pontis_error *unreadable = pt_run_read(job->path, &job->seen); /* the chief may be about to replace it */
+    if (unreadable) job->seen.id = 0;
+    pt_error_free(unreadable);
+    if (chief->present && *job->peers.chiefs_refusal)
+        return PT_ERROR(PT_EUNAVAILABLE, "worker 0 says: %s", job->peers.chiefs_refusal);
+    /* It may have ended while this process was starting. */
+    if (job->seen.id && job->seen.status != PT_RUNNING && job->seen.written_at > job->peers.incarnation)
+        return leave_ended_run(job);
+    if (is_live(job)) err = check_shape(job);
+    *found = !err && is_live(job) && job->seen.id != job->run.id && is_let_in(job);
+    if (chief->present && chief->run > job->seen.id)
+        err = PT_ERROR(
+            PT_EIO,
+            "the chief has begun a run, but it is not in %s: every process must see the chief's --model_dir",
+            job->path);
+    if (!err || !*misfit_since) *misfit_since = pt_now();
+    /* ZooKeeper lists a killed chief for a while. One that started after us is no such ghost. */
+    const double patience =
+        chief->incarnation > job->peers.incarnation || (err && err->code == PT_EIO && !job->seen.id)
+            ? SECONDS_TO_SEE_FILE
+            : SECONDS_TO_EXPIRE;
+    if (pt_now() - *misfit_since > patience) return err;
+    pt_error_free(err);
+    return NULL;
 }
 
 pontis_error *pt_job_join(pt_job *job) {
     const double started = pt_now();
-    double unseen_since = 0;
-    pt_peer *chief = pt_peers_at(&job->peers, PT_WORKER, 0);
-    for (bool logged = false;; pt_sleep(SECONDS_BETWEEN_LOOKS / 4)) {
-        pontis_error *err = check_self(job);
-        if (!err) err = pt_run_read(job->path, &job->seen);
+    double misfit_since = 0;
+    for (bool logged = false, found = false;; pt_sleep(SECONDS_BETWEEN_LOOKS / 4)) {
+        pontis_error *err = look_for_run(job, &found, &misfit_since);
         if (err) return err;
-        const char *reason = obstacle(job);
-        if (!reason) break;
-        /* It may have ended while this process was starting. */
-        if (job->seen.id && job->seen.status != PT_RUNNING && job->seen.written_at > job->peers.incarnation)
-            return leave_ended_run(job);
-        if (!chief->present || job->peers.chiefs_run <= job->seen.id) unseen_since = pt_now();
-        if (!unseen_since) unseen_since = pt_now();
-        if (pt_now() - unseen_since > SECONDS_TO_SEE_FILE)
-            return PT_ERROR(PT_EIO,
-                            "the chief has begun a run, but it is not in %s: every process must see the "
-                            "chief's --model_dir",
-                            job->path);
-        /* A chief that is there without a run is loading its graph, or waiting for others. */
-        const bool is_preparing = chief->present && job->peers.chiefs_run != job->seen.id;
-        const double limit =
-            is_preparing || !job->peers.chiefs_run ? job->place->step_timeout : job->place->peer_timeout;
-        if (pt_peer_absence(chief) > job->place->peer_timeout || pt_now() - started > limit)
-            return PT_ERROR(PT_ETIMEOUT, "gave up after %.0f s (--peer_timeout): %s%s", pt_now() - started,
-                            reason, chief->present ? "" : ", and worker 0 is not there");
-        if (!logged && pt_now() - started > QUIET_SECONDS)
-            pt_log(PT_LOG_INFO, "waiting: %s in %s", reason, job->path);
-        logged |= pt_now() - started > QUIET_SECONDS;
+        if (found) break;
+        /* A chief that is there may be loading its graph, waiting for others, or validating. */
+        const double waited = pt_now() - started;
+        if (pt_peer_absence(&job->peers.workers[0]) > job->place->peer_timeout)
+            return PT_ERROR(PT_ETIMEOUT,
+                            "gave up after %.0f s (--peer_timeout): worker 0 is not there to begin a run",
+                            waited);
+        if (waited > job->place->step_timeout)
+            return PT_ERROR(
+                PT_ETIMEOUT,
+                "gave up after %.0f s (--step_timeout): worker 0 has not let this process into a run",
+                waited);
+        if (!logged && waited > QUIET_SECONDS)
+            pt_log(PT_LOG_INFO, "waiting for the chief's run in %s", job->path);
+        logged |= waited > QUIET_SECONDS;
     }
     job->run = job->seen;
-    return NULL;
+    return pt_peers_announce(&job->peers, job->run.id, "");
 }
 
 pontis_error *pt_job_look(pt_job *job, bool *under_way) {
     pontis_error *err = pt_run_read(job->path, &job->seen);
     *under_way = !err && job->seen.id && job->seen.status == PT_RUNNING;
-    return err;
+    return pt_error_prefix(err, "remove it, or start afresh with --overwrite");
+}
+
+pontis_error *pt_job_retire_run(pt_job *job) {
+    return pt_path_remove(job->path);
 }
 
 pontis_error *pt_job_gather(pt_job *job, const pt_run_shape *shape) {
@@ -194,16 +257,20 @@ pontis_error *pt_job_gather(pt_job *job, const pt_run_shape *shape) {
 }
 
 pontis_error *pt_job_publish(pt_job *job, const pt_run *run) {
-    job->run = *run;
-    pontis_error *err = check_self(job);
+    job->next_look = 0;
+    /* A run that has just been ended must not be brought back. */
+    pontis_error *err = run == &job->run ? pt_job_poll(job) : check_self(job);
+    if (!err) job->run = *run;
     if (!err) err = pt_run_write(job->path, run);
-    return err || job->peers.chiefs_run == run->id ? err : pt_peers_announce_run(&job->peers, run->id);
+    return err || job->peers.workers[0].run == run->id ? err : pt_peers_announce(&job->peers, run->id, "");
 }
 
 /* A process that is told to stop only leaves: it may be started again. */
 static bool ends_the_job(const pt_job *job, const pontis_error *outcome) {
     if (job->state != PT_JOB_GOES_ON || !job->run.id) return false;
-    return outcome ? !pt_stop_signal() && job->place->role != PT_EVALUATOR : is_chief(job);
+    if (!outcome) return is_chief(job);
+    return !pt_stop_signal() &&
+           (job->has_pushed || is_needed(&job->run.shape, own_member(job, &job->run.shape)));
 }
 
 static pontis_error *write_end(pt_job *job, const pontis_error *outcome) {
@@ -218,10 +285,10 @@ static pontis_error *write_end(pt_job *job, const pontis_error *outcome) {
 
 pontis_error *pt_job_close(pt_job *job, pontis_error *outcome) {
     if (!job) return outcome;
-    /* A fault may be no more than the echo of the job's end, or of this process's replacement. */
-    job->next_look = 0;
-    if (outcome && job->run.id && job->state == PT_JOB_GOES_ON && !pt_stop_signal())
-        pt_error_free(pt_job_poll(job));
+    if (outcome && is_chief(job) && !job->run.id && job->peers.incarnation && job->state == PT_JOB_GOES_ON) {
+        pt_error_free(pt_peers_announce(&job->peers, 0, outcome->message));
+        pt_sleep(SECONDS_TO_BE_HEARD);
+    }
     if (ends_the_job(job, outcome)) outcome = pt_error_first(outcome, write_end(job, outcome));
     if (job->state == PT_JOB_SUCCEEDED) {
         pt_error_free(outcome);

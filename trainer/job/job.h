@@ -19,6 +19,7 @@ typedef struct {
     pt_run run;  /* the one joined */
     pt_run seen; /* in the file, lately */
     pt_job_state state;
+    bool has_pushed; /* until then, the fault of a worker that is not needed is only its own */
     double next_look, stop_seen;
 } pt_job;
 
@@ -33,6 +34,8 @@ pontis_error *pt_job_look(pt_job *job, bool *under_way);
 /* Waits until the processes of this shape are there. Those that the job can do without are waited for only
  * once. */
 pontis_error *pt_job_gather(pt_job *job, const pt_run_shape *shape);
+/* Removes the file, so that nobody takes its run for one of the checkpoints to come. */
+pontis_error *pt_job_retire_run(pt_job *job);
 /* Writes `run` to the file and joins it. */
 pontis_error *pt_job_publish(pt_job *job, const pt_run *run);
 

@@ -5,6 +5,7 @@
 #include "common/clock.h"
 
 #define REGISTRY_ROLE "job"
+#define LONGEST_REFUSAL 500
 
 static const uint64_t most_of_role[PT_JOB_ROLES] = {PT_MOST_WORKERS, PT_SLICES, 1};
 
@@ -38,7 +39,7 @@ pt_job_role pt_member_role(const pt_run_shape *shape, size_t member, uint64_t *i
     return PT_EVALUATOR;
 }
 
-pontis_error *pt_peers_announce_run(pt_peers *peers, uint64_t run) {
+pontis_error *pt_peers_announce(pt_peers *peers, uint64_t run, const char *refusal) {
     pt_json_writer json = {0};
     pt_buffer entry = {0};
     pt_json_begin_object(&json, NULL);
@@ -47,6 +48,7 @@ pontis_error *pt_peers_announce_run(pt_peers *peers, uint64_t run) {
     pt_json_u64(&json, "incarnation", peers->incarnation);
     pt_json_string(&json, "address", peers->address ? peers->address : "");
     pt_json_u64(&json, "run", run);
+    pt_json_text(&json, "refusal", refusal, strnlen(refusal, LONGEST_REFUSAL));
     pt_json_end_object(&json);
     pontis_error *err = pt_json_finish(&json, &entry);
     if (!err) err = pt_registry_publish(peers->registry, entry.data, peers->timeout);
@@ -65,12 +67,19 @@ static void take_entry(pt_peers *peers, const char *text) {
     const uint64_t incarnation = pt_json_get_u64(entry, "incarnation", INT64_MAX, &err),
                    run = pt_json_get_u64(entry, "run", INT64_MAX, &err);
     const char *address = pt_json_get_string(entry, "address", &err);
+    const char *refusal = pt_json_get_string(entry, "refusal", &err);
     pt_peer *peer = pt_peers_at(peers, role, index);
     if (!err && incarnation && incarnation >= peer->incarnation) {
-        *peer = (pt_peer){incarnation, true, 0};
+        if (incarnation > peer->incarnation)
+            *peer =
+                (pt_peer){incarnation, .earlier_incarnation = peer->incarnation, .earlier_run = peer->run};
+        peer->present = true;
+        peer->absent_since = 0;
+        peer->run = run;
         if (role == PT_PARAMETER_SERVER)
             snprintf(peers->addresses[index], sizeof peers->addresses[index], "%s", address);
-        if (role == PT_WORKER && !index) peers->chiefs_run = run;
+        if (role == PT_WORKER && !index)
+            snprintf(peers->chiefs_refusal, sizeof peers->chiefs_refusal, "%s", refusal);
     }
     pt_error_free(err);
     yajl_tree_free(entry);
@@ -98,11 +107,11 @@ pontis_error *pt_peers_open(pt_peers *peers, const pt_job_place *place, const ch
     peers->timeout = place->peer_timeout;
     pontis_error *err = pt_registry_open(zk_addr, zk_path, REGISTRY_ROLE, true, &peers->registry);
     /* First as incarnation 0, which counts for nothing: the reply brings the list of those to outnumber. */
-    if (!err) err = pt_peers_announce_run(peers, 0);
+    if (!err) err = pt_peers_announce(peers, 0, "");
     if (err) return err;
     const uint64_t now = (uint64_t)pt_wall_micros();
     peers->incarnation = PT_MAX(now, pt_peers_at(peers, peers->role, peers->index)->incarnation + 1);
-    return pt_peers_announce_run(peers, 0);
+    return pt_peers_announce(peers, 0, "");
 }
 
 void pt_peers_close(pt_peers *peers) {

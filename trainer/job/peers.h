@@ -9,7 +9,9 @@
 typedef struct {
     uint64_t incarnation; /* the highest ever seen */
     bool present;
-    double absent_since; /* 0 until its absence is noticed */
+    double absent_since;                       /* 0 until its absence is noticed */
+    uint64_t run;                              /* that it has joined, or 0 */
+    uint64_t earlier_incarnation, earlier_run; /* of the one that it replaced, if that was seen */
 } pt_peer;
 
 typedef struct {
@@ -28,14 +30,14 @@ typedef struct {
     pt_buffer entries;
     pt_peer workers[PT_MOST_WORKERS], servers[PT_SLICES], evaluator;
     char addresses[PT_SLICES][sizeof(pt_address) + 8]; /* of the servers */
-    uint64_t chiefs_run;                               /* 0 until the chief has begun one */
+    char chiefs_refusal[1000];                         /* why it will begin no run, or empty */
 } pt_peers;
 
 /* Registers this process. `address`, which is kept, is a server's own. */
 pontis_error *pt_peers_open(pt_peers *peers, const pt_job_place *place, const char *zk_addr,
                             const char *zk_path, const char *address);
-/* For the chief: lets the others tell that they should be seeing this run's file. */
-pontis_error *pt_peers_announce_run(pt_peers *peers, uint64_t run);
+/* Says which run this process is in or, for a chief, why there will be none. */
+pontis_error *pt_peers_announce(pt_peers *peers, uint64_t run, const char *refusal);
 /* Takes in ZooKeeper's latest list. It does not wait. */
 void pt_peers_refresh(pt_peers *peers);
 void pt_peers_close(pt_peers *peers);

@@ -5,6 +5,7 @@
 #include "trainer/job/role.h"
 #include "trainer/variables/store.h"
 
+#define PT_RUN_FILE "job.json"
 #define PT_MOST_ACCUMULATED 4096
 #define PT_MOST_MEMBERS (PT_MOST_WORKERS + PT_SLICES + 1)
 

@@ -10,14 +10,18 @@
 static pontis_error *commit(pt_session *session) {
     const pt_store_plan plan = pt_weights_store_plan(&session->trainer.weights, &session->settings.optimizer);
     pontis_error *err = session->link ? pt_remote_check_fence(session->link) : NULL;
-    /* An earlier run's result goes first: it must never stand beside another model. */
+    /* What an earlier run left goes first: it must never stand beside another model. */
     if (!err) err = pt_path_remove(session->dir.result_path);
+    if (!err && !session->index.best) err = pt_path_remove(session->dir.model_path);
+    if (!err && !session->job)
+        err = pt_path_remove(session->dir.run_path); /* of a job that these checkpoints outdate */
     return err ? err
                : pt_index_commit(&session->index, &plan, session->course.keep_checkpoints, pt_model_describe,
                                  &session->trainer);
 }
 
-pontis_error *pt_chief_note_restarts(pt_session *session, pt_run *run, uint64_t steps, bool *changed) {
+pontis_error *pt_chief_note_restarts(pt_session *session, pt_run *run, uint64_t steps, bool only_evaluator,
+                                     bool *changed) {
     const uint64_t saved = pt_index_latest(&session->index)->position.steps;
     const size_t recorded = session->index.restarts.size;
     pontis_error *err = NULL;
@@ -25,12 +29,13 @@ pontis_error *pt_chief_note_restarts(pt_session *session, pt_run *run, uint64_t 
     for (size_t member = 0; !err && member < pt_run_member_count(&run->shape); member++) {
         uint64_t index = 0;
         const pt_job_role role = pt_member_role(&run->shape, member, &index);
-        const uint64_t before = run->members[member],
-                       now = pt_peers_at(&session->job->peers, role, index)->incarnation;
-        if (now <= before) continue;
+        const pt_peer *peer = pt_peers_at(&session->job->peers, role, index);
+        const uint64_t before = run->members[member], now = peer->incarnation;
+        if (now <= before || (only_evaluator && role != PT_EVALUATOR)) continue;
         run->members[member] = now;
         *changed = true;
-        if (!before) continue;
+        /* ZooKeeper may still have listed a dead process when the run began. */
+        if (!before || (peer->earlier_incarnation == before && peer->earlier_run != run->id)) continue;
         pt_restart restart = {.rewound =
                                   role == PT_PARAMETER_SERVER || (run->shape.sync && role == PT_WORKER),
                               .rewound_to = saved};
@@ -44,13 +49,13 @@ pontis_error *pt_chief_note_restarts(pt_session *session, pt_run *run, uint64_t 
     return err || session->index.restarts.size == recorded ? err : commit(session);
 }
 
-/* In lockstep a restart ends the run instead. */
-static pontis_error *follow_restarts(pt_chief *chief, uint64_t steps) {
+static pontis_error *follow_restarts(pt_chief *chief) {
     pt_session *session = chief->session;
-    if (pt_session_in_lockstep(session)) return NULL;
     bool changed = false;
-    pontis_error *err = pt_chief_note_restarts(session, &session->job->run, steps, &changed);
-    return err || !changed ? err : pt_job_publish(session->job, &session->job->run);
+    if (!session->job) return NULL;
+    pt_run *run = &session->job->run;
+    pontis_error *err = pt_chief_note_restarts(session, run, chief->last_step, run->shape.sync, &changed);
+    return err || !changed ? err : pt_job_publish(session->job, run);
 }
 
 /* Writes a checkpoint's files and lists it in the index, which is then to be committed. */
@@ -67,7 +72,7 @@ static pontis_error *add_checkpoint(pt_session *session, const pt_store *store, 
     /* A server that was restarted meanwhile went back to the checkpoint before this one. Noting that commits
      * the index, which removes these files, so they are written again. */
     const size_t restarts = session->index.restarts.size;
-    if (!err && chief) err = follow_restarts(chief, chief->furthest_step);
+    if (!err && chief) err = follow_restarts(chief);
     if (!err && session->index.restarts.size != restarts)
         return add_checkpoint(session, store, checkpoint, chief);
     if (chief) chief->checkpointed_step = checkpoint.position.steps;
@@ -132,7 +137,8 @@ static bool has_evaluator(pt_session *session) {
 
 /* Takes in the evaluator's scores, in order, waiting while more than `most_left` are missing. Without an
  * evaluator, the chief does its work. */
-static pontis_error *settle_scores(pt_session *session, size_t most_left) {
+static pontis_error *settle_scores(pt_chief *chief, size_t most_left) {
+    pt_session *session = chief->session;
     pontis_error *err = NULL;
     size_t left = 0;
     double since = pt_now();
@@ -144,6 +150,7 @@ static pontis_error *settle_scores(pt_session *session, size_t most_left) {
         if (err || (!found && left <= most_left)) break;
         if (!found) {
             err = pt_job_pause(session->job);
+            if (!err) err = follow_restarts(chief); /* a restarted evaluator waits to be let in */
             continue;
         }
         err = log_validation(session, checkpoint->position, valid);
@@ -185,10 +192,9 @@ pontis_error *pt_chief_attend(pt_chief *chief) {
     pt_session *session = chief->session;
     const pt_course *course = &session->course;
     const pt_position at = session->position;
-    chief->furthest_step = PT_MAX(chief->furthest_step, at.steps);
-    pontis_error *err = follow_restarts(chief, chief->furthest_step);
+    pontis_error *err = follow_restarts(chief);
     if (err) return err;
-    chief->furthest_step = at.steps;
+    chief->last_step = at.steps;
 
     const uint64_t epoch = at.batches / session->batches_per_epoch;
     const bool at_end = at.batches >= session->end_batch,
@@ -204,5 +210,5 @@ pontis_error *pt_chief_attend(pt_chief *chief) {
         err = validate_in_place(chief, checkpoint_due);
     else if (validation_due || checkpoint_due)
         err = take_checkpoint(chief, validation_due);
-    return err ? err : settle_scores(session, at_end ? 0 : MOST_AWAITED_SCORES);
+    return err ? err : settle_scores(chief, at_end ? 0 : MOST_AWAITED_SCORES);
 }

@@ -7,7 +7,7 @@
 typedef struct {
     pt_session *session;
     uint64_t validated_epoch, checkpointed_step;
-    uint64_t furthest_step; /* a restart of server 0 takes the position itself back */
+    uint64_t last_step; /* when it last found no restart */
     double checkpointed_at;
 } pt_chief;
 
@@ -20,5 +20,7 @@ pontis_error *pt_chief_checkpoint(pt_chief *chief);
 /* For before a run with parameter servers: the model's first weights as a checkpoint. */
 pontis_error *pt_chief_write_first_checkpoint(pt_session *session);
 /* Compares the run's members with the processes that are there now, and updates them. Each that was replaced
- * is written to the index. `steps` is how far the run had got, or PT_UNKNOWN_STEPS. */
-pontis_error *pt_chief_note_restarts(pt_session *session, pt_run *run, uint64_t steps, bool *changed);
+ * is written to the index. `steps` is how far the run had got, or PT_UNKNOWN_STEPS. `only_evaluator` is for
+ * within a synchronous run, which any other restart ends. */
+pontis_error *pt_chief_note_restarts(pt_session *session, pt_run *run, uint64_t steps, bool only_evaluator,
+                                     bool *changed);

@@ -58,7 +58,7 @@ pontis_error *pt_session_open(pt_session *session, bool pin_build) {
     const pt_checkpoint_index *index = &session->index;
     pontis_error *err = NULL;
     const char *fingerprint = index->model ? pt_json_get_string(index->model, "graph", &err) : NULL;
-    if (!err && index->model) err = pt_model_restore_settings(index->model, index->path, &session->settings);
+    if (!err && fingerprint) err = pt_model_restore_settings(index->model, index->path, &session->settings);
     if (!err && !session->trainer.graph) err = pt_trainer_init(&session->trainer, &session->settings);
     if (!err && !session->graph) err = open_graph(session, pin_build ? fingerprint : NULL);
     if (!err && !session->trainer.graph) {
@@ -68,7 +68,7 @@ pontis_error *pt_session_open(pt_session *session, bool pin_build) {
     if (err) return err;
     session->batches_per_epoch = PT_MAX(
         pt_ceil_div(session->trainer.objective.seeds[PONTIS_SPLIT_TRAIN], session->settings.batch_size), 1);
-    return index->model ? require_same_state(session, fingerprint) : NULL;
+    return fingerprint ? require_same_state(session, fingerprint) : NULL;
 }
 
 pontis_error *pt_session_host_shard(pt_session *session) {

@@ -120,11 +120,10 @@ static pontis_error *train_on_own_variables(pt_session *session) {
 }
 
 /* `earlier` is the run that this one follows in the same job, if any, and `steps` how far that had got. */
-static pontis_error *begin_run(pt_session *session, pt_run *earlier, uint64_t steps) {
-    pt_job *job = session->job;
+static pontis_error *begin_run(pt_session *session, pt_job *job, pt_run *earlier, uint64_t steps) {
     bool changed = false;
     pontis_error *err = pt_job_gather(job, &session->shape);
-    if (!err && earlier) err = pt_chief_note_restarts(session, earlier, steps, &changed);
+    if (!err && earlier) err = pt_chief_note_restarts(session, earlier, steps, false, &changed);
     if (err) return err;
     if (earlier && !session->shape.sync)
         return pt_job_publish(job, earlier); /* its servers hold all that it had learned */
@@ -135,25 +134,27 @@ static pontis_error *begin_run(pt_session *session, pt_run *earlier, uint64_t st
                     .shape = session->shape,
                     .batches_per_epoch = session->batches_per_epoch,
                     .end_batch = earlier ? earlier->end_batch : session->end_batch};
-    err = pt_chief_note_restarts(session, run, steps, &changed);
+    err = pt_chief_note_restarts(session, run, steps, false, &changed);
     if (!err) err = pt_job_publish(job, run);
     free(run);
     return err;
 }
 
-static pontis_error *begin_first_run(pt_session *session) {
-    pt_job *job = session->job;
+static pontis_error *begin_first_run(pt_session *session, pt_job *job) {
     bool is_under_way = false;
-    pontis_error *err = pt_job_look(job, &is_under_way);
-    is_under_way &= !session->course.overwrite;
+    pontis_error *err = pt_model_dir_claim(&session->dir, false);
+    if (!err && !session->course.overwrite) err = pt_job_look(job, &is_under_way);
     if (!err) err = plan_run(session, is_under_way);
     is_under_way = is_under_way && !err && session->index.model &&
+                   job->seen.batches_per_epoch == session->batches_per_epoch &&
                    pt_run_shapes_agree(&job->seen.shape, &session->shape);
     if (!err) err = pt_job_gather(job, &session->shape); /* before anything of an earlier run is replaced */
+    if (!err) err = pt_model_dir_claim(&session->dir, true);
+    if (!err && !is_under_way) err = pt_job_retire_run(job);
     if (!err && !session->index.model) err = pt_chief_write_first_checkpoint(session);
     if (!err) err = pt_session_log_scalars(session, 0, NULL, 0);
     if (!err && is_under_way) job->run = job->seen;
-    return err ? err : begin_run(session, is_under_way ? &job->run : NULL, PT_UNKNOWN_STEPS);
+    return err ? err : begin_run(session, job, is_under_way ? &job->run : NULL, PT_UNKNOWN_STEPS);
 }
 
 static pontis_error *join_run(pt_session *session) {
@@ -184,18 +185,18 @@ static pontis_error *work_in_run(pt_session *session) {
     return err;
 }
 
-static pontis_error *train_on_servers(pt_session *session) {
+static pontis_error *train_on_servers(pt_session *session, pt_job *job) {
     const bool is_chief = pt_session_is_chief(session);
     pontis_error *err = pt_session_host_shard(session);
-    for (bool first = true; !err || pt_job_restarts(session->job, &err); first = false) {
+    for (bool first = true; !err || pt_job_restarts(job, &err); first = false) {
         session->result.size = 0;
         if (!is_chief) {
             err = join_run(session);
         } else if (first) {
-            err = begin_first_run(session);
+            err = begin_first_run(session, job);
         } else {
             err = pt_index_read(&session->index); /* without any checkpoint that was cut short */
-            if (!err) err = begin_run(session, &session->job->run, session->position.steps);
+            if (!err) err = begin_run(session, job, &job->run, session->position.steps);
         }
         if (!err) pt_catch_stop_signals();
         if (!err) err = work_in_run(session);
@@ -205,5 +206,6 @@ static pontis_error *train_on_servers(pt_session *session) {
 }
 
 pontis_error *pt_session_train(pt_session *session) {
-    return session->job ? train_on_servers(session) : train_on_own_variables(session);
+    session->dir.is_shared = session->job != NULL;
+    return session->job ? train_on_servers(session, session->job) : train_on_own_variables(session);
 }

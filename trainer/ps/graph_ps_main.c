@@ -69,7 +69,7 @@ static pontis_error *serve(pt_program *program, void *context) {
     if (!err) err = pt_job_open(&self->place, self->zk_addr, self->zk_path, self->model_dir, address, &job);
     if (!err && (printf("serving %s\n", address) < 0 || fflush(stdout)))
         err = PT_ERROR(PT_EIO, "cannot write the output");
-    while (!err || pt_job_restarts(job, &err)) err = serve_run(self, job);
+    while (job && (!err || pt_job_restarts(job, &err))) err = serve_run(self, job);
     err = pt_job_close(job, err);
     pt_rpc_server_stop(listener);
     pt_pool_free(pool);

@@ -72,6 +72,7 @@ static pontis_error *collect(const remote_variables *remote, size_t entry, const
     }
     size_t taken[PT_SLICES] = {0};
     for (size_t i = 0; i < read->count; i++) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a link has at least one server */
         const size_t server = pt_slice_of(read->keys[i]) % link->count, row = taken[server]++;
         const Pontis__Ps__Rows *rows = link->lines[server].reply->rows[entry];
         memcpy(read->values + i * width, rows->values + row * width, width * sizeof(float));
@@ -102,6 +103,7 @@ static pontis_error *apply(pt_variables *variables, const pt_row_update *updates
     for (size_t s = 0; s < link->count; s++) link->lines[s].request.examples = examples;
     if (!err) err = pt_link_call(link, "Push");
     link->step += !err;
+    link->job->has_pushed = true;
     return err;
 }
 

@@ -66,7 +66,7 @@ static pontis_error *all_reduce(reduction what, double timeout) {
         if (err || done) break;
         const double waited = pt_now() - started;
         if (waited > timeout)
-            err = PT_ERROR(PT_ETIMEOUT, "gave up after %s (peer_timeout): another rank is stuck or gone",
+            err = PT_ERROR(PT_ETIMEOUT, "gave up after %s (--step_timeout): another rank is stuck or gone",
                            pt_seconds_text(waited).text);
         else if (waited < SECONDS_OF_YIELDING)
             sched_yield();

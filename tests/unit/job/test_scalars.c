@@ -91,9 +91,10 @@ static void only_our_own_files_are_removed(void **state) {
     pt_scalars_close(write_step("evaluator", 1));
     write_text("M/logs/worker-0.log", "the user's");
     write_text("M/logs/evaluator/events.out.tfevents.1.host", "another program's");
+    pt_scalars_close(write_step("kept-by-the-user", 1));
     assert_ok(pt_scalars_remove_all("M"));
-    assert_int_equal(count_paths("M/logs/*"), 2);
-    assert_int_equal(count_paths("M/logs/*/*"), 1);
+    assert_int_equal(count_paths("M/logs/*"), 3);
+    assert_int_equal(count_paths("M/logs/*/*"), 3);
     assert_string_equal(read_text("M/logs/evaluator/events.out.tfevents.1.host"), "another program's");
 }
 
