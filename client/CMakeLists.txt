@@ -1,4 +1,4 @@
-pontis_library(pt_client *.c blocks/*.c queries/*.c remote/*.c)
+pontis_library(pt_client core/*.c remote/*.c queries/*.c blocks/*.c)
 target_include_directories(pt_client PUBLIC include)
 target_link_libraries(pt_client PUBLIC pt_engine)
 

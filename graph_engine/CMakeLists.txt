@@ -2,8 +2,8 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pontis_library(pt_format format/*.c)
 target_link_libraries(pt_format PUBLIC pt_sampler PkgConfig::XXHASH)
 
-pontis_library(pt_engine *.c queries/*.c)
-pontis_protocol(pt_engine graph_engine/pontis.proto)
+pontis_library(pt_engine queries/*.c server/*.c)
+pontis_protocol(pt_engine graph_engine/server/pontis.proto)
 target_link_libraries(pt_engine PUBLIC pt_format pt_network)
 
 pontis_program(graph_server graph_server_main.c pt_engine pt_monitor)

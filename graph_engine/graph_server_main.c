@@ -1,10 +1,10 @@
 #include <stdio.h>
 
-#include "common/clock.h"
-#include "common/log.h"
-#include "common/monitor/monitor.h"
-#include "common/program.h"
-#include "graph_engine/service.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/cli/program.h"
+#include "common/net/monitor/monitor.h"
+#include "graph_engine/server/service.h"
 
 #define SECONDS_BETWEEN_CHECKS 0.2 /* a signal cuts the sleep short */
 

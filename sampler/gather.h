@@ -1,7 +1,7 @@
 /* Copying scattered rows into a matrix, at the speed of memory. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 /* Row i of `matrix` becomes the `row_bytes` at sources[i]. `whole_bytes` is the size of the whole matrix that
  * this call fills a part of: one that no cache could hold is written past the cache. */

@@ -1,7 +1,7 @@
 /* An array of handles or offsets: 32 bits wide while they fit, else 64. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 typedef struct {
     const void *data;

@@ -3,7 +3,7 @@
  * and Flood, 2014). Changing anything here changes every sample: raise PT_SAMPLER_VERSION. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 #define PT_SAMPLER_VERSION 1
 #define PT_GOLDEN_STEP UINT64_C(0x9e3779b97f4a7c15)

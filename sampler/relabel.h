@@ -3,7 +3,7 @@
  * popcount ranks where the keys are dense, and a hash table where they are not. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 /* The bitmap's scratch is 2 bits a possible key, so this caps it at 64 MiB. */
 #define PT_LARGEST_BITMAP ((uint64_t)1 << 28)

@@ -1,7 +1,7 @@
 /* A node's out-edges, and the part of them that a request may see. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 #include "sampler/weight_tree.h"
 
 #define PT_ANY_TYPE UINT32_MAX

@@ -7,12 +7,12 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 units_with_grpc='^fuzz_.*_calls$'
-threaded_alone=(tests/system/test_{partition,partition_cells,train,train_triples}.py)
+threaded_alone=(tests/system/import/test_partition{,_cells}.py tests/system/train/test_train{,_triples}.py)
 threaded_with_grpc=(
-    tests/system/test_api_{blocks,futures,hosting,walks}.py
-    tests/system/test_{bench,faults,jobs,limits,monitoring,query_status,replicas,rollout,tls}.py
-    tests/system/test_{train_skip_gram,zookeeper_auth}.py
-    tests/system/test_train_triples.py::test_parameter_servers_learn_it_too
+    tests/system/api/test_api_{blocks,futures,hosting,walks}.py
+    tests/system/cluster/test_{faults,jobs,limits,monitoring,query_status,replicas,rollout,tls,zookeeper_auth}.py
+    tests/system/train/test_{bench,train_skip_gram}.py
+    tests/system/train/test_train_triples.py::test_parameter_servers_learn_it_too
 )
 
 export PONTIS_BUILD=$PWD/build

@@ -1,7 +1,7 @@
 pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
 
 # The arithmetic, which knows nothing of graphs or servers.
-pontis_library(pt_nn nn/*.c nn/cpu/*.c nn/cuda/*.c variables/*.c models/*.c)
+pontis_library(pt_nn nn/*.c nn/cpu/*.c nn/cuda/*.c variables/*.c)
 target_link_libraries(pt_nn PUBLIC pt_common pt_sampler PRIVATE PkgConfig::OPENBLAS ${CMAKE_DL_LIBS})
 # The BLAS already rounds differently from one CPU to the next. The other two let loops be vectorised.
 target_compile_options(pt_nn PRIVATE -ffp-contract=fast -fno-math-errno -fno-trapping-math)
@@ -14,11 +14,12 @@ if(MPI_C_FOUND)
 endif()
 
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
-pontis_library(pt_trainer *.c tasks/*.c shallow/*.c export/*.c job/*.c checkpoint/*.c ps/*.c loop/*.c)
+pontis_library(pt_trainer options/*.c ps/*.c inputs/*.c batches/*.c models/*.c tasks/*.c checkpoint/*.c job/*.c
+               export/*.c loop/*.c)
 pontis_protocol(pt_trainer trainer/ps/pontis_ps.proto)
 target_link_libraries(pt_trainer PUBLIC pt_nn pt_client PRIVATE PkgConfig::XXHASH)
 pontis_program(graph_trainer graph_trainer_main.c pt_trainer)
-pontis_program(graph_ps ps/graph_ps_main.c pt_trainer pt_monitor)
+pontis_program(graph_ps graph_ps_main.c pt_trainer pt_monitor)
 
 if(PONTIS_CUDA)
   add_subdirectory(nn/cuda/module)

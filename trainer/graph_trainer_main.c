@@ -1,8 +1,8 @@
 #include <stdio.h>
 
-#include "common/program.h"
-#include "trainer/catalog.h"
+#include "common/cli/program.h"
 #include "trainer/loop/session.h"
+#include "trainer/tasks/catalog.h"
 
 static const char usage[] =
     "Usage: graph_trainer GRAPH --model NAME --model_dir DIR [OPTIONS]\n\n"

@@ -1,8 +1,8 @@
 /* The inside of pontis_blocks, and the steps that fill one. */
 #pragma once
 
-#include "client/route.h"
-#include "client/selection.h"
+#include "client/core/selection.h"
+#include "client/queries/route.h"
 #include "sampler/relabel.h"
 
 #define PT_BLOCK_OPTIONS                                                                                     \

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "client/result.h"
+#include "client/queries/result.h"
 #include "graph_engine/queries/features.h"
 
 #define SHORTEST_CACHED_ROW 64 /* bytes; a shorter one costs little more to fetch than to look for */

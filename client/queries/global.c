@@ -1,6 +1,6 @@
 /* Nodes and edges from the whole graph: drawn independently, or each once in a shuffled pass. */
 #include "client/queries/population.h"
-#include "client/result.h"
+#include "client/queries/result.h"
 #include "sampler/permutation.h"
 
 static const char *const sample_options[] = {"node_types node_splits weighted by_degree first_position",

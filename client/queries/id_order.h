@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "client/route.h"
+#include "client/queries/route.h"
 
 /* Sorts each row by id space, then numbers by value, then texts by their bytes, and keeps the first `limit`.
  */

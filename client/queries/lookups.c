@@ -1,7 +1,7 @@
 /* Queries that look one thing up for each row: ids and descriptions. */
 #include <string.h>
 
-#include "client/result.h"
+#include "client/queries/result.h"
 
 #define NO_SPACE UINT64_MAX
 #define LONGEST_ID (1 << 20)

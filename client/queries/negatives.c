@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/core/selection.h"
 #include "client/queries/population.h"
-#include "client/result.h"
-#include "client/selection.h"
+#include "client/queries/result.h"
 
 #define ROUNDS 6
 

@@ -1,7 +1,7 @@
 /* One hop: degrees, neighbours in some order, drawn neighbours, and edges by their ends. */
+#include "client/core/selection.h"
 #include "client/queries/id_order.h"
-#include "client/result.h"
-#include "client/selection.h"
+#include "client/queries/result.h"
 
 pontis_error *pontis_degrees(pontis_graph *graph, const uint64_t *nodes, size_t count,
                              const pontis_options *options, pontis_result *result) {

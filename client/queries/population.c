@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "client/selection.h"
+#include "client/core/selection.h"
 
 enum { RANGE_STREAM, MEMBER_STREAM };
 

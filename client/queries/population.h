@@ -2,8 +2,8 @@
  * types, never by the graph. */
 #pragma once
 
-#include "client/options.h"
-#include "client/route.h"
+#include "client/core/options.h"
+#include "client/queries/route.h"
 
 typedef struct {
     uint64_t first, count; /* within one partition */

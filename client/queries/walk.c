@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/result.h"
-#include "client/selection.h"
+#include "client/core/selection.h"
+#include "client/queries/result.h"
 
 #define EMBEDDED_CHUNK 512 /* its paths stay in the cache */
 #define REMOTE_CHUNK 32768 /* a round trip for every step or two, so many at once */

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "common/clock.h"
-#include "graph_engine/wire.h"
+#include "common/base/clock.h"
+#include "graph_engine/server/wire.h"
 
 #define SECONDS_WITHOUT_REPLICA 0.003 /* until the roster is asked again */
 #define SECONDS_WITHOUT_OTHER 0.05

@@ -2,8 +2,8 @@
  * page that fails goes to another replica, and so does one that is overdue: the first answer wins. */
 #pragma once
 
-#include "client/remote/roster.h"
-#include "graph_engine/query.h"
+#include "client/remote/replica_set.h"
+#include "graph_engine/queries/query.h"
 
 #define PT_MOST_ATTEMPTS 4 /* at one page, at the same time */
 

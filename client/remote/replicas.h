@@ -2,9 +2,9 @@
  * replica (turns.c) and the wait for one (missing.c). */
 #pragma once
 
-#include "client/remote/roster.h"
-#include "common/pool.h"
-#include "graph_engine/rollout.h"
+#include "client/remote/replica_set.h"
+#include "common/base/pool.h"
+#include "graph_engine/server/rollout.h"
 
 /* Servers that make up one answer to "which graph?". */
 typedef struct {

@@ -5,9 +5,9 @@
 
 #include "client/remote/replicas.h"
 
-#include "common/clock.h"
-#include "common/log.h"
-#include "graph_engine/wire.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "graph_engine/server/wire.h"
 
 /* Both are short, since only a new try finds out that a cut link is back. */
 #define PROBE_TIMEOUT 1.0

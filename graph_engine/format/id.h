@@ -3,7 +3,7 @@
 
 #include <xxhash.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "sampler/random.h"
 
 typedef struct {

@@ -1,4 +1,5 @@
-/* The bytes of a partition file, shared by its writer and reader. docs/format.md describes each section. */
+/* The bytes of a partition file, shared by its writer and reader. docs/internals/format.md describes each
+ * section. */
 #pragma once
 
 #include <math.h>

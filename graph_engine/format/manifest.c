@@ -4,7 +4,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "common/file.h"
+#include "common/io/file.h"
 
 #define FORMAT_NAME "pontis-graph"
 #define SLICES_PER_PARTITION 64

@@ -1,7 +1,7 @@
 /* A partition file, read into memory or mapped, verified, and viewed as arrays. */
 #pragma once
 
-#include "common/file.h"
+#include "common/io/file.h"
 #include "graph_engine/format/manifest.h"
 #include "sampler/row.h"
 

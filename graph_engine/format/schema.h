@@ -1,8 +1,8 @@
 /* What a graph has: its types and their columns. */
 #pragma once
 
-#include "common/arena.h"
-#include "common/json.h"
+#include "common/base/arena.h"
+#include "common/json/json.h"
 
 /* These enums are append only: <pontis/pontis.h> publishes the same numbers. */
 typedef enum { PT_NODES, PT_EDGES, PT_ENTITIES } pt_entity;

@@ -1,7 +1,7 @@
 #include "graph_engine/format/verify.h"
 
-#include "common/progress.h"
-#include "common/try_each.h"
+#include "common/base/try_each.h"
+#include "common/cli/progress.h"
 #include "graph_engine/format/verify_parts.h"
 
 typedef struct {

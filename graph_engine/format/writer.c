@@ -3,10 +3,10 @@
 
 #include <stdlib.h>
 
-#include "common/clock.h"
-#include "common/file.h"
-#include "common/log.h"
-#include "common/stop.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/stop.h"
+#include "common/io/file.h"
 #include "graph_engine/format/writer_parts.h"
 
 #define MANIFEST_SIGNATURE "\"pontis-graph\""

@@ -4,7 +4,7 @@
  * in the folder stays whole, and closing takes back everything that was written. */
 #pragma once
 
-#include "common/spool.h"
+#include "common/sort/spool.h"
 #include "graph_engine/format/id.h"
 #include "graph_engine/format/manifest.h"
 

@@ -3,8 +3,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "common/file.h"
-#include "common/stop.h"
+#include "common/base/stop.h"
+#include "common/io/file.h"
 #include "graph_engine/format/writer_parts.h"
 #include "sampler/weight_tree.h"
 

@@ -2,7 +2,7 @@
 #include <float.h>
 #include <stdlib.h>
 
-#include "common/sorter.h"
+#include "common/sort/sorter.h"
 #include "graph_engine/format/writer_parts.h"
 
 struct pt_partition_writer {

@@ -1,7 +1,7 @@
 /* Inside the writer: the sections of a file as they grow, and what its parts share. */
 #pragma once
 
-#include "common/file.h"
+#include "common/io/file.h"
 #include "graph_engine/format/layout.h"
 #include "graph_engine/format/writer.h"
 

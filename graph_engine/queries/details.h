@@ -1,7 +1,7 @@
 /* What replies can say about an edge besides its target. */
 #pragma once
 
-#include "graph_engine/query.h"
+#include "graph_engine/queries/query.h"
 
 /* Fills item `item` of those of PT_EDGE_DETAILS that the reply has. */
 static inline void pt_put_edge_details(const pt_out_edges *adjacency, uint64_t position, pt_reply *reply,

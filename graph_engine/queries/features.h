@@ -2,7 +2,7 @@
  * request has been checked. */
 #pragma once
 
-#include "graph_engine/query.h"
+#include "graph_engine/queries/query.h"
 
 /* The first of the schema's columns that the request names. */
 size_t pt_features_column(const pt_schema *schema, const pt_request *request);

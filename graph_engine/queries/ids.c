@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "graph_engine/query.h"
+#include "graph_engine/queries/query.h"
 
 static pontis_error *shape_of_find(const pt_manifest *manifest, const pt_request *request, pt_shape *out) {
     const uint64_t *spaces = request->arguments[PT_ARG_TYPES];

@@ -1,7 +1,7 @@
 /* Rows that name a range of ranks: the key is the first, and the other is how many. */
 #pragma once
 
-#include "graph_engine/query.h"
+#include "graph_engine/queries/query.h"
 
 /* Each range must be non-empty and lie in one partition. */
 static inline pontis_error *pt_check_ranges(const pt_manifest *manifest, pt_entity entity,

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#include "graph_engine/query.h"
+#include "graph_engine/queries/query.h"
 #include "sampler/pick.h"
 
 #define MOST_LANES 128

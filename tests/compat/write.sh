@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: tests/compat/write.sh NAME
 # Writes a sample of every file format, as this build has them, into tests/compat/NAME. Run it when a format's
-# version rises. Never change an older sample: tests/system/test_compat.py holds each later build to it.
+# version rises. Never change an older sample: tests/system/api/test_compat.py holds each later build to it.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 PATH=$PWD/../../build/bin:$PATH

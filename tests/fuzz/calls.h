@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "common/rpc/server_parts.h"
+#include "common/net/rpc/server_parts.h"
 #include "tests/fuzz/import.h"
 
 /* `method` counts the service's own in the order of its .proto, then Check, Watch and Status. A reply must be

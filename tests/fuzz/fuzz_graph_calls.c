@@ -1,7 +1,7 @@
 /* An input is a byte that picks a method of graph_server, and then the request. With the byte's top bit it
  * goes to a plain graph, and else to one with types, weights, times and features. Each server is shard 0
  * of 2. */
-#include "graph_engine/service.h"
+#include "graph_engine/server/service.h"
 #include "tests/fuzz/calls.h"
 
 #define NODES 240

@@ -1,6 +1,6 @@
 /* An input is a byte that shapes a run of two workers, and then calls to its server 0: for each, a byte that
  * picks the method, a byte for the length, and the request. */
-#include "common/file.h"
+#include "common/io/file.h"
 #include "tests/fuzz/calls.h"
 #include "trainer/ps/service.h"
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "tests/fuzz/import.h"
-#include "tools/partition/formats/stream.h"
+#include "tools/partition/sources/stream.h"
 
 #define MOST_BYTES (509 * 512)
 

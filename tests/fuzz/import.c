@@ -7,9 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/file.h"
+#include "common/io/file.h"
+#include "graph_engine/build/names.h"
 #include "graph_engine/format/verify.h"
-#include "tools/partition/names.h"
 #include "tools/partition/partition.h"
 
 static char folder[64];

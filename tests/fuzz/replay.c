@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/file.h"
+#include "common/io/file.h"
 #include "tests/fuzz/import.h"
 
 #define LARGEST_SEED ((size_t)1 << 20)

@@ -40,7 +40,7 @@ memory() {
 # Every model against the CPU, Cora, graph servers and one NCCL rank.
 training() {
     timeout 150 "$python" -m pytest --quiet --tb=short --numprocesses 6 -p no:cacheprovider \
-        tests/system/test_device*.py
+        tests/system/train/test_device*.py
 }
 
 benchmark() {

@@ -1,12 +1,12 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
-# Builds each test_*.c of the calling folder into its own program, linked with the given libraries.
-function(pontis_unit_tests)
-  get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR} NAME)
-  file(GLOB sources CONFIGURE_DEPENDS test_*.c)
+# Builds each test_*.c below a folder into its own program, linked with the given libraries.
+# trainer/nn/test_ops.c becomes the test trainer_nn_test_ops.
+function(pontis_unit_tests folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/test_*.c)
   foreach(source ${sources})
-    get_filename_component(stem ${source} NAME_WE)
-    set(name ${folder}_${stem})
+    string(REGEX REPLACE "\\.c$" "" name ${source})
+    string(REPLACE / _ name ${name})
     add_executable(${name} ${source})
     target_link_libraries(${name} PRIVATE ${ARGN} PkgConfig::CMOCKA)
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unit)
@@ -15,8 +15,14 @@ function(pontis_unit_tests)
   endforeach()
 endfunction()
 
-file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
-foreach(list ${lists})
-  get_filename_component(folder ${list} DIRECTORY)
-  add_subdirectory(${folder})
-endforeach()
+pontis_unit_tests(common pt_network)
+pontis_unit_tests(sampler pt_sampler)
+pontis_unit_tests(graph_engine pt_engine)
+pontis_unit_tests(client pt_client)
+pontis_unit_tests(trainer pt_trainer)
+pontis_unit_tests(tools pt_partition)
+
+target_compile_definitions(trainer_models_test_pyg
+                           PRIVATE PYG_FIXTURE="${CMAKE_CURRENT_SOURCE_DIR}/trainer/models/pyg_fixture.json")
+target_compile_definitions(trainer_tasks_test_link_batches PRIVATE GRAPH_PARTITION="$<TARGET_FILE:graph_partition>")
+add_dependencies(trainer_tasks_test_link_batches graph_partition)

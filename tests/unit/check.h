@@ -9,8 +9,8 @@
 
 #include <cmocka.h>
 
-#include "common/base.h"
-#include "common/error.h"
+#include "common/base/base.h"
+#include "common/base/error.h"
 
 #define assert_ok(call) check_ok(call, __FILE__, __LINE__)
 /* The call must fail with this code and a message that contains `words`. */

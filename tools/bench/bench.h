@@ -1,9 +1,9 @@
 /* The workloads that Pontis shares with the scripts for DGL and PyG, and how they are timed. */
 #pragma once
 
-#include "client/conf.h"
-#include "common/json.h"
-#include "trainer/device_options.h"
+#include "client/core/conf.h"
+#include "common/json/json.h"
+#include "trainer/options/device_options.h"
 
 #define PT_BENCH_FANOUTS "15,10,5"
 #define PT_BENCH_BATCH_SIZE 1024

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times Pontis and its peers in turn, and prints the table of docs/performance.md.
+"""Times Pontis and its peers in turn, and prints the table of docs/reference/performance.md.
 
 Each figure is a median of rounds. Every run's own figures go to standard error. The exit status is 1 if a
 row misses its goal. Run it on an idle machine.

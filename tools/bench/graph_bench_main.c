@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "common/catalog.h"
-#include "common/pool.h"
-#include "common/program.h"
+#include "common/base/catalog.h"
+#include "common/base/pool.h"
+#include "common/cli/program.h"
 #include "tools/bench/bench.h"
 
 typedef struct {

@@ -2,8 +2,8 @@
  * tries. */
 #include <stdlib.h>
 
-#include "common/clock.h"
-#include "common/pool.h"
+#include "common/base/clock.h"
+#include "common/base/pool.h"
 #include "sampler/random.h"
 #include "tools/bench/bench.h"
 #include "trainer/nn/cpu/matmul.h"

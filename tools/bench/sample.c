@@ -1,7 +1,7 @@
 /* The workloads that only make batches. */
 #include "tools/bench/bench.h"
-#include "trainer/inputs.h"
-#include "trainer/query_options.h"
+#include "trainer/inputs/inputs.h"
+#include "trainer/options/query_options.h"
 
 typedef struct {
     pontis_graph *graph;

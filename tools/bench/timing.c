@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "tools/bench/bench.h"
 
 void pt_json_rounded(pt_json_writer *json, const char *key, double value, int decimals) {

@@ -1,6 +1,6 @@
 /* The trainer's own batches and steps, at the peers' settings. */
 #include "tools/bench/bench.h"
-#include "trainer/trainer.h"
+#include "trainer/tasks/trainer.h"
 
 #define DEVICE_TIMEOUT 60.0
 

@@ -1,6 +1,6 @@
 /* The workloads that walk: one call for all walks. The warm-up is a call of the same size, so that the timed
  * one reuses its result's memory, as a training loop does. The warm-up's own rate is given too. */
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "tools/bench/bench.h"
 
 #define WALKS 100000

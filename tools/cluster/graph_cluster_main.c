@@ -3,10 +3,10 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "common/file.h"
-#include "common/json.h"
-#include "common/log.h"
-#include "common/program.h"
+#include "common/base/log.h"
+#include "common/cli/program.h"
+#include "common/io/file.h"
+#include "common/json/json.h"
 #include "tools/cluster/job.h"
 #include "tools/cluster/scratch.h"
 #include "tools/cluster/zookeeper.h"

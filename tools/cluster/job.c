@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/file.h"
-#include "common/json.h"
-#include "common/pool.h"
-#include "common/program.h"
+#include "common/base/pool.h"
+#include "common/cli/program.h"
+#include "common/io/file.h"
+#include "common/json/json.h"
 
 #define MEMBER(name) offsetof(pt_cluster_job, name)
 

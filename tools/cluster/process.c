@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/file.h"
+#include "common/io/file.h"
 
 #define LOG_TAIL_BYTES 16384
 #define QUOTED_LINES 12

@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
-#include "common/arena.h"
-#include "common/buffer.h"
+#include "common/base/arena.h"
+#include "common/base/buffer.h"
 
 /* Zeroed is empty. A failure to add is kept for pt_process_start() to report. */
 typedef struct {

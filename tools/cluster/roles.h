@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "common/options.h"
+#include "common/cli/options.h"
 #include "tools/cluster/supervisor.h"
 
 #define PT_CLUSTER_ZK_PATH "/pontis"

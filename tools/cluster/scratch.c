@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/file.h"
+#include "common/io/file.h"
 
 static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *position) {
     (void)facts, (void)kind, (void)position;

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 typedef struct {
     char *path;

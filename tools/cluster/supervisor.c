@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-#include "common/clock.h"
-#include "common/file.h"
-#include "common/log.h"
-#include "common/program.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/cli/program.h"
+#include "common/io/file.h"
 
 #define POLL_SECONDS 0.02
 #define SECONDS_BETWEEN_NOTICES 10.0

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/file.h"
+#include "common/io/file.h"
 
 #define SERVER_JAR "/usr/share/java/zookeeper.jar"
 #define LOGGING_JAR "/usr/share/java/slf4j-simple.jar"

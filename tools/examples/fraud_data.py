@@ -1,4 +1,4 @@
-"""Writes the made-up accounts, devices and logins of docs/fraud.md into a folder."""
+"""Writes the made-up accounts, devices and logins of docs/guides/fraud.md into a folder."""
 
 import argparse
 import csv

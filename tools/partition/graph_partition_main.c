@@ -1,6 +1,6 @@
 #include <signal.h>
 
-#include "common/program.h"
+#include "common/cli/program.h"
 #include "tools/partition/partition.h"
 #include "tools/partition/summary.h"
 

@@ -1,6 +1,6 @@
 #include "tools/partition/partition.h"
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/summary.h"
 

@@ -1,7 +1,7 @@
 /* The command line of graph_partition. */
 #pragma once
 
-#include "common/options.h"
+#include "common/cli/options.h"
 #include "graph_engine/format/schema.h"
 
 /* What a comma between digits means. Users choose among the first three; the others are what a table's

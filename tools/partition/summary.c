@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "graph_engine/format/verify.h"
 
 /* What graph_server takes beside the files: the program with its libraries and threads, and the parsed

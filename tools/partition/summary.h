@@ -1,7 +1,7 @@
 /* What graph_partition says of a graph, on standard output. */
 #pragma once
 
-#include "tools/partition/builder/builder.h"
+#include "graph_engine/build/builder.h"
 
 pontis_error *pt_print_summary(const pt_partition_settings *settings, const pt_manifest *manifest,
                                const pt_build_report *report, double seconds);

@@ -1,8 +1,8 @@
 /* One command with its options, from the command line or from a line of the console. */
 #pragma once
 
-#include "client/options.h"
-#include "common/program.h"
+#include "client/core/options.h"
+#include "common/cli/program.h"
 #include "tools/query/commands.h"
 
 #define PT_COMMAND_LINE_TABLES 3

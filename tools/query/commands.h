@@ -1,7 +1,7 @@
 /* The commands of graph_query. A new one is a function, declared here, and a row in commands.c. */
 #pragma once
 
-#include "tools/query/inquiry.h"
+#include "tools/query/command_context.h"
 
 typedef enum {
     PT_TAKES_NOTHING,

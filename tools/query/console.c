@@ -7,9 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/file.h"
-#include "common/log.h"
-#include "common/text.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/io/file.h"
 #include "tools/query/command_line.h"
 
 #define HISTORY_FILE ".pontis_history"

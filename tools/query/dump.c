@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "client/options.h"
-#include "common/log.h"
-#include "common/text.h"
+#include "client/core/options.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
 #include "graph_engine/format/schema.h"
 #include "tools/query/commands.h"
 

@@ -3,11 +3,11 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "client/graph.h"
-#include "client/selection.h"
-#include "common/log.h"
-#include "common/temporary.h"
-#include "common/text.h"
+#include "client/core/graph.h"
+#include "client/core/selection.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/io/temporary.h"
 #include "trainer/export/reader.h"
 
 #define MEMORY_BYTES ((size_t)1 << 30)

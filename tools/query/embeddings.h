@@ -2,7 +2,7 @@
  * answer with. They are matched to the graph by id, and spill to a temporary file when they are many. */
 #pragma once
 
-#include "common/spool.h"
+#include "common/sort/spool.h"
 #include "tools/query/relation.h"
 #include "tools/query/top_k.h"
 

@@ -1,7 +1,7 @@
 /* graph_query: asks a graph, embedded or served, one question or a console's worth. */
 #include <locale.h>
 
-#include "client/conf.h"
+#include "client/core/conf.h"
 #include "tools/query/command_line.h"
 #include "tools/query/console.h"
 

@@ -1,8 +1,8 @@
 /* --exclude and --before, which the library takes as arrays of handles and times. */
 #include <string.h>
 
-#include "client/selection.h"
-#include "tools/query/inquiry.h"
+#include "client/core/selection.h"
+#include "tools/query/command_context.h"
 
 static pontis_error *find_excluded(pt_inquiry *inquiry, const char *text, pt_arena *memory, uint64_t *source,
                                    uint64_t *target, uint32_t *type) {

@@ -1,12 +1,12 @@
 /* nearest: the most similar nodes in an export, for a batch of queries at a time. */
 #include <stdlib.h>
 
-#include "client/options.h"
-#include "common/progress.h"
+#include "client/core/options.h"
+#include "common/cli/progress.h"
 #include "tools/query/commands.h"
 #include "tools/query/embeddings.h"
 #include "trainer/nn/cpu/matmul.h"
-#include "trainer/query_options.h"
+#include "trainer/options/query_options.h"
 
 /* These bound a batch, unless one query alone needs more. */
 #define QUERIES_TO_A_THREAD 1024

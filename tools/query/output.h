@@ -2,7 +2,7 @@
  * lays it out for people. */
 #pragma once
 
-#include "common/json.h"
+#include "common/json/json.h"
 
 typedef enum {
     PT_LAYOUT_JSON,    /* a line a record */

@@ -3,7 +3,7 @@
  * that the dot product of a query and a candidate is the model's score of their triple. */
 #pragma once
 
-#include "tools/query/inquiry.h"
+#include "tools/query/command_context.h"
 #include "trainer/export/manifest.h"
 
 /* Zeroed is none, and leaves rows as they are. */

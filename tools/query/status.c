@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/log.h"
-#include "common/rpc/traffic.h"
-#include "tools/query/census.h"
+#include "common/base/log.h"
+#include "common/net/rpc/traffic.h"
+#include "tools/query/cluster_status.h"
 
 #define COMPARE(a, b) ((a) < (b) ? -1 : 1)
 

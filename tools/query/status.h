@@ -1,7 +1,7 @@
 /* status: a record for each server, and for each shard that has none. */
 #pragma once
 
-#include "client/conf.h"
+#include "client/core/conf.h"
 #include "tools/query/output.h"
 
 /* After printing, it fails unless some build has a server for every shard. */

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "common/arena.h"
+#include "common/base/arena.h"
 
 #define GAP 2
 #define WRAP_WIDTH 56

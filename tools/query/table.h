@@ -2,7 +2,7 @@
  * and a text that could be taken for anything else is quoted. */
 #pragma once
 
-#include "common/json.h"
+#include "common/json/json.h"
 
 /* A column for each member that any of the rows has. Long lists wrap inside their column. */
 pontis_error *pt_table_print(const yajl_val *rows, size_t count);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 #include "trainer/nn/cpu/matmul.h"
 
 /* The scores of a tile stay in the second-level cache. */

@@ -5,7 +5,7 @@
  * order, the other queries, the threads or the BLAS. */
 #pragma once
 
-#include "common/pool.h"
+#include "common/base/pool.h"
 
 typedef struct {
     const uint64_t *nodes;

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "common/file.h"
-#include "common/sorter.h"
-#include "common/temporary.h"
+#include "common/io/file.h"
+#include "common/io/temporary.h"
+#include "common/sort/sorter.h"
 #include "trainer/variables/rows.h"
 
 #define MAGIC "PONTISID"

@@ -1,10 +1,10 @@
 /* The ids of a build's handles, kept beside the checkpoints of a model that has node tables, so that its rows
- * can be found again on another build. docs/distributed.md has the format. */
+ * can be found again on another build. docs/guides/distributed.md has the format. */
 #pragma once
 
 #include <pontis/pontis.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* Unless `replace`, a file that is there is left as it is. */
 pontis_error *pt_node_ids_write(const char *folder, pontis_graph *graph, bool replace);

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "common/file.h"
+#include "common/io/file.h"
 
 #define FORMAT_VERSION 1
 #define LARGEST_INDEX ((size_t)256 << 20)

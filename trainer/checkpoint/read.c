@@ -2,8 +2,8 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "common/file.h"
-#include "common/stop.h"
+#include "common/base/stop.h"
+#include "common/io/file.h"
 #include "trainer/checkpoint/part.h"
 
 struct pt_mapped_checkpoint {

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "common/file.h"
+#include "common/io/file.h"
 #include "trainer/checkpoint/part.h"
 
 #define WRITE_BYTES ((size_t)1 << 20)

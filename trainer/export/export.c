@@ -3,11 +3,11 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "common/log.h"
-#include "common/program.h"
+#include "common/base/log.h"
+#include "common/cli/program.h"
 #include "trainer/export/layers.h"
 #include "trainer/loop/session.h"
-#include "trainer/shallow/triples.h"
+#include "trainer/tasks/triples.h"
 
 #define USUAL_FOLDER "export"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/json.h"
+#include "common/json/json.h"
 
 #define DIGITS 9
 #define LONGEST_NUMBER 16 /* with its separator */

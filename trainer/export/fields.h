@@ -3,7 +3,7 @@
  * so that lines and fields can always be split first. */
 #pragma once
 
-#include "common/file.h"
+#include "common/io/file.h"
 
 pontis_error *pt_field_append(pt_buffer *out, const char *name, char separator) PT_MUST_USE;
 /* Ends a line with these numbers, each after a separator, and with the nine digits that read back as the same

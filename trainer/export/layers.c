@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/file.h"
-#include "common/log.h"
-#include "common/progress.h"
+#include "common/base/log.h"
+#include "common/cli/progress.h"
+#include "common/io/file.h"
 #include "trainer/export/sweep.h"
 
 #define VALUES_TO_A_BATCH ((size_t)1 << 24) /* in its widest matrix */

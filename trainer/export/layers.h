@@ -2,8 +2,8 @@
  * in each layer. Workers take equal runs of each layer's nodes, and read one another's rows from files. */
 #pragma once
 
+#include "trainer/export/barrier.h"
 #include "trainer/export/node_set.h"
-#include "trainer/export/team.h"
 #include "trainer/export/writer.h"
 
 /* A worker's share of `count` begins here. */

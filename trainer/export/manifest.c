@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/file.h"
-#include "trainer/model_fingerprint.h"
+#include "common/io/file.h"
+#include "trainer/checkpoint/model_fingerprint.h"
 
 #define VERSION 1
 #define PART_DIGITS 4

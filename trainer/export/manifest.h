@@ -5,8 +5,8 @@
  * within, and then copied out. While the outer folder has no export.json, the inner one is the export. */
 #pragma once
 
-#include "common/json.h"
-#include "trainer/loop/course.h"
+#include "common/json/json.h"
+#include "trainer/options/run_options.h"
 
 #define PT_EXPORT_MANIFEST "export.json"
 #define PT_EXPORT_REPLACEMENT ".replacement"

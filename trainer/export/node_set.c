@@ -4,7 +4,7 @@
 
 #include "sampler/relabel.h"
 #include "trainer/export/fields.h"
-#include "trainer/query_options.h"
+#include "trainer/options/query_options.h"
 
 #define IDS_AT_ONCE 4096
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"

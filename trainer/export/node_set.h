@@ -3,7 +3,7 @@
 
 #include <pontis/pontis.h>
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 /* With neither a list nor a pass, it is every node of the graph, by handle. */
 typedef struct {

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "client/options.h"
-#include "trainer/temporal.h"
+#include "client/core/options.h"
+#include "trainer/tasks/temporal.h"
 
 #define MOST_SEEDS 16384
 

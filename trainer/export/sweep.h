@@ -4,7 +4,7 @@
 #pragma once
 
 #include "trainer/export/node_set.h"
-#include "trainer/trainer.h"
+#include "trainer/tasks/trainer.h"
 
 /* The most neighbours of one group that a node may take. A larger hub gets a sample of so many. */
 #define PT_SWEEP_MOST_NEIGHBORS 65536

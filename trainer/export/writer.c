@@ -6,7 +6,7 @@
 #include <xxhash.h>
 
 #include "trainer/export/fields.h"
-#include "trainer/shallow/triples.h"
+#include "trainer/tasks/triples.h"
 
 /* Printing numbers costs as much as computing them, so the threads each take slices of the rows. */
 #define SLICES 64

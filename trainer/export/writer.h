@@ -2,7 +2,7 @@
 #pragma once
 
 #include "trainer/export/manifest.h"
-#include "trainer/trainer.h"
+#include "trainer/tasks/trainer.h"
 
 typedef struct pt_export_writer pt_export_writer;
 

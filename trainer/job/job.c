@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "common/clock.h"
-#include "common/file.h"
-#include "common/log.h"
-#include "common/program.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/cli/program.h"
+#include "common/io/file.h"
 
 #define SECONDS_BETWEEN_LOOKS 0.1
 #define SECONDS_BETWEEN_REQUESTS 1.0 /* the same for a URL, where each look costs time and money */

@@ -2,12 +2,12 @@
 
 #include <stdlib.h>
 
-#include "common/clock.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/log.h"
-#include "common/pool.h"
-#include "common/stop.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/pool.h"
+#include "common/base/stop.h"
+#include "common/io/file.h"
+#include "common/json/json.h"
 #include "trainer/job/process_id.h"
 
 #define FILE_NAME "lease.json"

@@ -5,7 +5,7 @@
  * pt_check_stop() fails. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 typedef struct pt_lease pt_lease;
 

@@ -6,8 +6,8 @@
  * the candidate is refused; one that is dead or frozen drops off the list, and the candidate takes over. */
 #pragma once
 
-#include "common/address.h"
-#include "common/registry/registry.h"
+#include "common/net/address.h"
+#include "common/net/registry/registry.h"
 #include "trainer/job/process_id.h"
 #include "trainer/job/run.h"
 

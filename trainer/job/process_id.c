@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 /* "HOST/BOOT/NAMESPACE/", within which a process number means one process. Empty if that is unknown. */
 static pt_process_id own_scope(void) {

@@ -2,7 +2,7 @@
  * must wait for its silence. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 typedef struct {
     char text[192];

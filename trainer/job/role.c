@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/json/json.h"
 #include "trainer/variables/rows.h"
 
 #define MEMBER(name) offsetof(pt_job_place, name)

@@ -1,7 +1,7 @@
 /* Which process of a job this is, and what shape the job has. */
 #pragma once
 
-#include "common/options.h"
+#include "common/cli/options.h"
 
 #define PT_MOST_WORKERS 4096
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "trainer/job/role.h"
-#include "trainer/variables/store.h"
+#include "trainer/variables/table_store.h"
 
 #define PT_RUN_FILE "job.json"
 #define PT_MOST_ACCUMULATED 4096

@@ -1,9 +1,9 @@
 #include "trainer/loop/chief.h"
 
-#include "common/clock.h"
-#include "common/log.h"
-#include "common/stop.h"
-#include "trainer/model_file.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/stop.h"
+#include "trainer/checkpoint/model_file.h"
 #include "trainer/ps/remote.h"
 
 #define MOST_AWAITED_SCORES 4 /* beyond this the chief waits for the evaluator, or the disk would fill */

@@ -1,6 +1,6 @@
 /* Processes that only score: the evaluator of a job, and --mode evaluate. */
-#include "common/clock.h"
-#include "common/log.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
 #include "trainer/loop/session.h"
 
 #define SECONDS_BETWEEN_LOOKS 0.05

@@ -1,9 +1,9 @@
 #include <string.h>
 
-#include "common/log.h"
+#include "common/base/log.h"
+#include "trainer/checkpoint/model_file.h"
 #include "trainer/loop/session.h"
 #include "trainer/loop/shared_options.h"
-#include "trainer/model_file.h"
 
 static void log_plan(const pt_trainer *trainer) {
     const uint64_t *seeds = trainer->objective.seeds;

@@ -2,11 +2,11 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "common/log.h"
-#include "common/temporary.h"
-#include "trainer/earlier.h"
+#include "common/base/log.h"
+#include "common/io/temporary.h"
+#include "trainer/checkpoint/model_fingerprint.h"
+#include "trainer/checkpoint/saved_model.h"
 #include "trainer/loop/session.h"
-#include "trainer/model_fingerprint.h"
 
 static const pt_optimizer stateless = {.kind = PT_SGD};
 

@@ -1,10 +1,10 @@
 /* Scores of the live variables or of a checkpoint, and the report that ends a run. */
 #include <math.h>
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "graph_engine/format/schema.h"
+#include "trainer/checkpoint/model_file.h"
 #include "trainer/loop/session.h"
-#include "trainer/model_file.h"
 
 /* Points the trainer at a checkpoint, if there is one, and gives what it had. */
 static pontis_error *look_at(pt_session *session, const pt_checkpoint *checkpoint, pt_variables **live) {

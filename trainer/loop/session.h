@@ -1,14 +1,14 @@
 /* Everything that one graph_trainer process has. The files of this folder each do one part of its work. */
 #pragma once
 
-#include "client/conf.h"
+#include "client/core/conf.h"
 #include "trainer/checkpoint/index.h"
-#include "trainer/device_options.h"
 #include "trainer/job/job.h"
-#include "trainer/loop/course.h"
-#include "trainer/model_dir.h"
-#include "trainer/scalars.h"
-#include "trainer/trainer.h"
+#include "trainer/job/model_dir.h"
+#include "trainer/loop/scalars.h"
+#include "trainer/options/device_options.h"
+#include "trainer/options/run_options.h"
+#include "trainer/tasks/trainer.h"
 #include "trainer/variables/collective.h"
 
 /* Seconds that this process's training steps have spent. The first two are on the loader's threads. */

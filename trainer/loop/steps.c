@@ -1,10 +1,10 @@
 /* The training loop, which is the same alone, on parameter servers and under MPI. */
 #include <string.h>
 
-#include "common/clock.h"
-#include "common/log.h"
-#include "common/program.h"
-#include "common/progress.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/cli/program.h"
+#include "common/cli/progress.h"
 #include "trainer/loop/chief.h"
 #include "trainer/loop/schedule.h"
 

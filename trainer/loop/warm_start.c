@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/file.h"
-#include "common/log.h"
+#include "common/base/log.h"
+#include "common/io/file.h"
 
 static pontis_error *require_another_folder(const pt_course *course) {
     char *from = pt_path_resolve(course->warm_start), *to = pt_path_resolve(course->model_dir);

@@ -1,7 +1,7 @@
 /* --warm_start: a new run that begins with an earlier one's best model. */
 #pragma once
 
-#include "trainer/earlier.h"
+#include "trainer/checkpoint/saved_model.h"
 #include "trainer/loop/session.h"
 
 /* In the place of pt_session_open(), once the index has been read. Unless there is a run to resume, it opens

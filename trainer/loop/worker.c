@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "common/clock.h"
-#include "common/log.h"
-#include "common/program.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/cli/program.h"
 #include "trainer/loop/chief.h"
 #include "trainer/loop/schedule.h"
 #include "trainer/loop/shared_options.h"

@@ -5,8 +5,8 @@
  * nothing once the tape has failed. */
 #pragma once
 
-#include "trainer/models/lookups.h"
 #include "trainer/nn/ops.h"
+#include "trainer/variables/lookups.h"
 
 typedef struct {
     size_t hidden_layers; /* at least 1 */

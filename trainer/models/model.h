@@ -2,9 +2,9 @@
  * whatever it asks for when it is first run, on an empty batch. */
 #pragma once
 
-#include "common/catalog.h"
+#include "common/base/catalog.h"
 #include "trainer/nn/ops.h"
-#include "trainer/settings.h"
+#include "trainer/options/settings.h"
 #include "trainer/variables/weights.h"
 
 /* What a model is given for one batch. */

@@ -1,7 +1,7 @@
 /* The ops. Each checks its shapes here, and is then computed and recorded by the tape's back end (backend.h).
  * Plain arrays that an op is given are in the host's memory, and must last until the step ends.
- * tests/unit/trainer/test_gradients.c checks each one's gradient on the CPU, and cuda/comparison.h compares a
- * device with that. */
+ * tests/unit/trainer/nn/test_gradients.c checks each one's gradient on the CPU, and cuda/comparison.h
+ * compares a device with that. */
 #pragma once
 
 #include "trainer/nn/edges.h"

@@ -2,7 +2,7 @@
  * They follow PyTorch's defaults. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 #define PT_MOMENTUM_DECAY 0.9F
 #define PT_ADAM_BETA1 0.9

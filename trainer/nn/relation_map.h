@@ -1,7 +1,7 @@
 /* The edge types that a model has weights for, which are called its relations. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 typedef struct {
     size_t count;

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "common/buffer.h"
-#include "common/poison.h"
+#include "common/base/buffer.h"
+#include "common/base/poison.h"
 
 #define LARGEST_PIECE ((size_t)1 << 46)
 

@@ -2,7 +2,7 @@
  * far, and from then on costs neither an allocation nor a page fault. Zeroed is empty. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 /* Where memory other than the host's ordinary kind comes from. `release` takes NULL too. */
 typedef struct {

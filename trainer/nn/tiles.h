@@ -2,7 +2,7 @@
  * so a result is the same to the bit on any number of them. */
 #pragma once
 
-#include "common/pool.h"
+#include "common/base/pool.h"
 
 /* Rows `first` to `end`, which are the `index`th tile. Tiles that overlap in time have different lanes. */
 typedef struct {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "trainer/checkpoint/checkpoint.h"
-#include "trainer/ps/link.h"
+#include "trainer/ps/ps_client.h"
 
 /* The link and the weights are borrowed. */
 pontis_error *pt_remote_variables_new(pt_ps_link *link, pt_weights *weights, pt_variables **out);

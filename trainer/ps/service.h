@@ -2,9 +2,9 @@
  * their mutations once. */
 #pragma once
 
-#include "common/rpc/server.h"
+#include "common/net/rpc/server.h"
 #include "trainer/job/peers.h"
-#include "trainer/ps/holding.h"
+#include "trainer/ps/ps_state.h"
 
 typedef struct {
     size_t max_reply_bytes;

@@ -1,7 +1,7 @@
 /* Link prediction: the pairs are the target edges, which a batch hides from its own messages. */
 #include <stdio.h>
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "trainer/tasks/pairs.h"
 
 /* A batch that hid much of a small graph would train the model on another graph than it is scored on. */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 /* A bin for each sign, exponent and first 11 bits of the fraction. */
 #define SCORE_BITS 20

@@ -1,8 +1,8 @@
 /* Scores. A task notes what it predicted on a scorecard, in memory that does not grow with the examples. */
 #pragma once
 
-#include "common/error.h"
-#include "common/text.h"
+#include "common/base/error.h"
+#include "common/base/text.h"
 
 typedef enum {
     PT_ACCURACY,

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "graph_engine/format/schema.h"
-#include "trainer/temporal.h"
+#include "trainer/tasks/temporal.h"
 
 enum { UNKNOWN_CLASS = -1, NO_CLASS = -2 }; /* to a loss, both are no label */
 

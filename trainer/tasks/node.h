@@ -1,7 +1,7 @@
 /* Inside the node task: its labels, and what it does about rare ones. */
 #pragma once
 
-#include "trainer/trainer.h"
+#include "trainer/tasks/trainer.h"
 
 typedef struct {
     pt_buffer types;                               /* of the seeds: "a,b" */

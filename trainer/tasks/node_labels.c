@@ -1,7 +1,7 @@
 /* Which nodes have labels, and how those map to a model's outputs. */
 #include <string.h>
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "graph_engine/format/schema.h"
 #include "trainer/tasks/node.h"
 

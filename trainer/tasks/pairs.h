@@ -3,7 +3,7 @@
 #pragma once
 
 #include "sampler/relabel.h"
-#include "trainer/trainer.h"
+#include "trainer/tasks/trainer.h"
 
 typedef struct {
     uint64_t source, target;

@@ -2,9 +2,9 @@
  */
 #include <string.h>
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "graph_engine/format/schema.h"
-#include "trainer/query_options.h"
+#include "trainer/options/query_options.h"
 #include "trainer/tasks/pairs.h"
 
 pontis_error *pt_pair_options(const pontis_graph *graph, const pt_pair *pair, unsigned filters,

@@ -3,8 +3,8 @@
  * removed most of them, but not the reverses in a knowledge graph, or the repeats at a later time. */
 #include <stdlib.h>
 
-#include "common/log.h"
-#include "common/stop.h"
+#include "common/base/log.h"
+#include "common/base/stop.h"
 #include "graph_engine/format/schema.h"
 #include "sampler/row.h"
 #include "trainer/tasks/pairs.h"

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/log.h"
-#include "common/progress.h"
+#include "common/base/log.h"
+#include "common/cli/progress.h"
 #include "sampler/index.h"
-#include "trainer/nn/cpu/standings.h"
+#include "trainer/nn/cpu/rank_counts.h"
 #include "trainer/tasks/pairs.h"
 
 #define MOST_EDGES 16384

@@ -2,11 +2,11 @@
  */
 #pragma once
 
-#include "trainer/batch.h"
-#include "trainer/columns.h"
-#include "trainer/models/lookups.h"
+#include "trainer/batches/batch.h"
+#include "trainer/inputs/columns.h"
 #include "trainer/models/model.h"
 #include "trainer/tasks/metrics.h"
+#include "trainer/variables/lookups.h"
 
 /* A task on one graph. Its `open` fills this in. */
 typedef struct {

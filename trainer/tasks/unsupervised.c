@@ -2,7 +2,7 @@
  * near on it are pairs; an edge is a walk of two nodes. Held-out edges are scored as in link prediction. */
 #include <string.h>
 
-#include "trainer/query_options.h"
+#include "trainer/options/query_options.h"
 #include "trainer/tasks/pairs.h"
 
 /* Every node of a walk is encoded, so these are far below a shallow model's. */

@@ -3,9 +3,9 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "common/clock.h"
-#include "common/stop.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/stop.h"
+#include "common/base/text.h"
 
 #ifdef PT_WITH_MPI
 #include <mpi.h>

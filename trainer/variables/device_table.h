@@ -2,7 +2,7 @@
  * store's copy is out of date until it is saved. */
 #pragma once
 
-#include "trainer/variables/store.h"
+#include "trainer/variables/table_store.h"
 #include "trainer/variables/weights.h"
 
 typedef struct pt_device_table pt_device_table;

@@ -1,8 +1,8 @@
 /* What is said about row tables, wherever they live: what a table is, and reads and updates of its rows. */
 #pragma once
 
-#include "common/buffer.h"
-#include "common/json.h"
+#include "common/base/buffer.h"
+#include "common/json/json.h"
 #include "sampler/random.h"
 
 /* A table is cut by hash into this many slices, which are dealt to the parameter servers. */

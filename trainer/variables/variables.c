@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 static pt_row_update dense_update(const pt_weights *weights, pt_update_kind kind, const float *values) {
     return (pt_row_update){PT_DENSE_TABLE, kind, .count = weights->dense_rows, .keys = weights->dense_keys,

@@ -1,5 +1,5 @@
-/* The Pontis C API: one graph, embedded or served by a cluster. Link with -lpontis. docs/c-api.md has the
- * options and a complete program.
+/* The Pontis C API: one graph, embedded or served by a cluster. Link with -lpontis. docs/reference/c-api.md
+ * has the options and a complete program.
  *
  * Errors.    A function that can fail returns an error, or NULL for success; free it with
  *            pontis_error_free(). After a failure an `out` object is NULL and a result is empty. Nothing here

@@ -1,4 +1,4 @@
-"""Pontis from Python: one graph, in this process or on a cluster. docs/python.md is the manual."""
+"""Pontis from Python: one graph, in this process or on a cluster. docs/guides/python.md is the manual."""
 
 # First: NumPy 1 starts OpenSSL, after which the library cannot turn off OpenSSL's exit handler.
 from ._native import lib as _lib

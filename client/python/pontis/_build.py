@@ -28,7 +28,7 @@ def build(
 ) -> dict[str, Any]:
     """Writes a graph folder, and gives graph_partition's summary of it.
 
-    A table maps column names to arrays, as a dict or a data frame does. Columns are as in docs/data.md:
+    A table maps column names to arrays, as a dict or a data frame does. Columns are as in docs/guides/import.md:
     id (without it, a frame's index or the row number), src, dst, type, weight, split, time and label;
     any other is a feature.
     For types with their own ids, `nodes` is {"user": table, ...} and `edges` is

@@ -31,7 +31,7 @@ class Graph:
         Graph(zk_addr="HOST:2181", zk_path="/demo")
         Graph(servers=["HOST:9000", "HOST:9001"])
 
-    `settings` are those of docs/c-api.md. A query without a `seed` draws a fresh one.
+    `settings` are those of docs/reference/c-api.md. A query without a `seed` draws a fresh one.
     """
 
     def __init__(self, data_dir: str | os.PathLike[str] | None = None, **settings: object) -> None:

@@ -1,4 +1,4 @@
-"""Keyword arguments to a pontis_options. The names are those of docs/c-api.md; the library checks them."""
+"""Keyword arguments to a pontis_options. The names are those of docs/reference/c-api.md; the library checks them."""
 
 import operator
 import re

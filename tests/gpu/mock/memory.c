@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "common/poison.h"
+#include "common/base/poison.h"
 #include "tests/gpu/mock/mock.h"
 
 #define MARGIN 4096

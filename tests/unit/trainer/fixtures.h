@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "common/arena.h"
+#include "common/base/arena.h"
 #include "sampler/random.h"
 #include "tests/unit/check.h"
 #include "trainer/models/model.h"

@@ -3,12 +3,12 @@
 
 #include <string.h>
 
-#include "common/log.h"
-#include "common/text.h"
-#include "common/try_each.h"
-#include "tools/partition/formats/euler_dat.h"
-#include "tools/partition/formats/json_records.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/base/try_each.h"
 #include "tools/partition/importers/importers.h"
+#include "tools/partition/sources/euler_dat.h"
+#include "tools/partition/sources/json_records.h"
 
 typedef struct {
     pt_table_set *set;

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "tools/partition/importers/euler.h"
 
 #define SLOT_KEYS "uint64_feature", "float_feature", "binary_feature"

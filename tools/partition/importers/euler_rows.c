@@ -1,7 +1,7 @@
 /* Checks the values of a record, and makes cells of them. */
 #include <string.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "tools/partition/importers/euler.h"
 #include "tools/partition/tables/cell.h"
 

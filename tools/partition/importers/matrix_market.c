@@ -1,8 +1,8 @@
 /* A sparse matrix as edges from rows to columns. Every row and column is a node, numbered from 1. */
-#include "tools/partition/formats/matrix_market.h"
+#include "tools/partition/sources/matrix_market.h"
 
-#include "tools/partition/formats/paste.h"
 #include "tools/partition/importers/importers.h"
+#include "tools/partition/sources/paste.h"
 
 /* What the tables read from, for as long as the set lasts. */
 typedef struct {

@@ -2,15 +2,15 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "common/program.h"
-#include "common/progress.h"
-#include "common/sorter.h"
-#include "common/try_each.h"
-#include "tools/partition/formats/paste.h"
+#include "common/base/try_each.h"
+#include "common/cli/program.h"
+#include "common/cli/progress.h"
+#include "common/sort/sorter.h"
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/importers/numpy_folder.h"
+#include "tools/partition/sources/paste.h"
 #include "tools/partition/tables/cell.h"
-#include "tools/partition/tables/survey.h"
+#include "tools/partition/tables/schema_inference.h"
 
 #define NODE_RANGES 256
 

@@ -1,8 +1,8 @@
 /* The arrays in the folder that --numpy names. */
 #pragma once
 
-#include "tools/partition/builder/builder.h"
-#include "tools/partition/formats/npy.h"
+#include "graph_engine/build/builder.h"
+#include "tools/partition/sources/npy.h"
 
 /* The splits are in the order of pt_split. Each is a list of nodes, or a mask, whose `kind` is 'b'. */
 enum {

@@ -1,11 +1,11 @@
 /* --ogb: a data set of the Open Graph Benchmark as it is downloaded. A node's id is its row, and each
  * property is a file of its own, with a line for each node or edge. */
 
-#include "common/file.h"
-#include "common/text.h"
-#include "tools/partition/formats/paste.h"
-#include "tools/partition/formats/stream_layer.h"
+#include "common/base/text.h"
+#include "common/io/file.h"
 #include "tools/partition/importers/importers.h"
+#include "tools/partition/sources/paste.h"
+#include "tools/partition/sources/stream_layer.h"
 
 typedef struct {
     pt_table_set *set;

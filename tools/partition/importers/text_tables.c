@@ -1,5 +1,5 @@
 /* --nodes, --edges and --triples. */
-#include "common/file.h"
+#include "common/io/file.h"
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/tables/cell.h"
 

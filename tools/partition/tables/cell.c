@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "tools/partition/tables/cell_date.h"
 #include "tools/partition/tables/cell_numbers.h"
 

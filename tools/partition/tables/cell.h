@@ -1,8 +1,8 @@
 /* What the text of a cell means. Errors give the cause, and the caller adds the place. */
 #pragma once
 
+#include "graph_engine/build/names.h"
 #include "graph_engine/format/schema.h"
-#include "tools/partition/names.h"
 #include "tools/partition/settings.h"
 
 /* A decimal number, rounded correctly, or a word for NaN or infinity. Too large a number gives infinity. */

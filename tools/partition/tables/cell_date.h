@@ -1,7 +1,7 @@
 /* Dates, written year first: 2024-01-31, 2024/01/31 09:30, 2024-01-31T09:30:00.25+01:00. */
 #pragma once
 
-#include "tools/partition/names.h"
+#include "graph_engine/build/names.h"
 #include "tools/partition/settings.h"
 
 typedef struct {

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "tools/partition/names.h"
+#include "graph_engine/build/names.h"
 
 typedef struct {
     const char *at, *end;

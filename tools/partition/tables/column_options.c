@@ -1,5 +1,5 @@
 /* --column and --vector, and the options that may be for one table alone. */
-#include "common/text.h"
+#include "common/base/text.h"
 #include "tools/partition/tables/table.h"
 
 static const char *const layout_names[PT_LAYOUT_OPTIONS] = {"columns", "header", "skip_rows", "comments"};

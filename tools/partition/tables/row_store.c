@@ -3,7 +3,7 @@
 #include <endian.h>
 #include <stdlib.h>
 
-#include "common/sorter.h"
+#include "common/sort/sorter.h"
 
 #define ROWS_TO_A_BUCKET 1024 /* in turn */
 #define BYTES_AT_ONCE ((size_t)256 << 10)

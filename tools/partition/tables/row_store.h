@@ -2,7 +2,7 @@
  * format without columns. They can be read many times, on all threads. */
 #pragma once
 
-#include "tools/partition/builder/builder.h"
+#include "graph_engine/build/builder.h"
 
 typedef struct pt_row_store pt_row_store;
 

@@ -3,8 +3,8 @@
 
 #include <stdatomic.h>
 
+#include "graph_engine/build/names.h"
 #include "graph_engine/format/schema.h"
-#include "tools/partition/names.h"
 
 typedef struct {
     pt_names names;

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "tools/partition/tables/cell.h"
 #include "tools/partition/tables/survey_parts.h"
 

@@ -3,7 +3,7 @@
 
 #include "tools/partition/tables/cell.h"
 #include "tools/partition/tables/cell_items.h"
-#include "tools/partition/tables/survey.h"
+#include "tools/partition/tables/schema_inference.h"
 
 #define PT_RARE_SIGHTS 15
 _Static_assert(PT_SAW_NUMBERS == 1 << PT_RARE_SIGHTS, "the rare bits come first");

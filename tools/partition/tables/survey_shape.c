@@ -1,7 +1,7 @@
 /* What the numbers of one cell are like. */
 #include <math.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "tools/partition/tables/cell.h"
 #include "tools/partition/tables/survey_parts.h"
 

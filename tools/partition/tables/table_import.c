@@ -2,7 +2,7 @@
  * once for their rows. */
 #include <stdlib.h>
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "tools/partition/tables/cell.h"
 #include "tools/partition/tables/cell_date.h"
 #include "tools/partition/tables/split_types.h"

@@ -1,6 +1,6 @@
 /* A pass over a table in a file: each thread takes the next chunk and splits it. */
-#include "common/program.h"
-#include "common/progress.h"
+#include "common/cli/program.h"
+#include "common/cli/progress.h"
 #include "tools/partition/tables/cell.h"
 #include "tools/partition/tables/cell_scan.h"
 #include "tools/partition/tables/table.h"

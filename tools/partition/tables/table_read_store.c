@@ -1,8 +1,8 @@
 /* A pass over a stored table. Rows of one id are joined as they are read. */
 #include <stdlib.h>
 
-#include "common/progress.h"
-#include "common/try_each.h"
+#include "common/base/try_each.h"
+#include "common/cli/progress.h"
 #include "tools/partition/tables/table.h"
 
 typedef struct {

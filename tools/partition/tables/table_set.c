@@ -1,6 +1,6 @@
 #include "tools/partition/tables/table_set.h"
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "tools/partition/tables/cell.h"
 
 #define MANY_FEATURES 32

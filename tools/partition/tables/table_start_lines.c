@@ -1,5 +1,5 @@
 /* The first lines of a file, and trial splits of them into cells. */
-#include "tools/partition/formats/graph_languages.h"
+#include "tools/partition/sources/graph_languages.h"
 #include "tools/partition/tables/cell.h"
 #include "tools/partition/tables/table_start.h"
 

@@ -1,6 +1,6 @@
 /* First lines that can be read in two ways. Each is refused, with the option that decides. */
-#include "common/log.h"
-#include "common/text.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
 #include "tools/partition/tables/cell.h"
 #include "tools/partition/tables/table_start.h"
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 #ifdef __x86_64__
 /* Weak, because only a build for several CPUs has them. */

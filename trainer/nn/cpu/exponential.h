@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 #define PT_LANES 16
 

@@ -3,7 +3,7 @@
 #include <cblas.h>
 #include <pthread.h>
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "trainer/nn/cpu/blas_kernels.h"
 
 static void use_one_thread(void) {

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "common/pool.h"
+#include "common/base/pool.h"
 
 /* A range of a corpus's negatives. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* Loops that several kernels share. Inlined, they are compiled for each caller's instruction set. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 /* y += scale * x */
 PT_INLINE void pt_add_scaled(float *restrict y, const float *restrict x, float scale, size_t count) {

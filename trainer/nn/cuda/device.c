@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/clock.h"
-#include "common/signal_mask.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/signal_mask.h"
+#include "common/base/text.h"
 
 struct pt_device {
     const pt_driver *driver;

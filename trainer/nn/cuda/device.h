@@ -2,7 +2,7 @@
  * reported by the next wait. Threads: one, unless a call says otherwise. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 #include "trainer/nn/cuda/driver.h"
 
 typedef struct pt_device pt_device;

@@ -1,0 +1,92 @@
+#include "client/core/feature_cache.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/base/row_map.h"
+#include "sampler/random.h"
+
+#define BYTES_PER_MARK 16 /* of the cap: about ten marks or more for each row that fits */
+#define MOST_MARKS ((size_t)1 << 32)
+
+struct pt_feature_cache {
+    pthread_rwlock_t lock;
+    atomic_size_t room;
+    uint64_t *marks; /* a bit for each hash of a row that was offered lately */
+    size_t mark_words, marked;
+    size_t column_count;
+    pt_row_map columns[];
+};
+
+pontis_error *pt_feature_cache_new(size_t most_bytes, size_t columns, pt_feature_cache **out) {
+    const size_t words = PT_MIN(most_bytes / BYTES_PER_MARK, MOST_MARKS) / 64 + 1;
+    pt_feature_cache *cache = calloc(1, sizeof *cache + columns * sizeof(pt_row_map));
+    uint64_t *marks = calloc(words, sizeof *marks);
+    *out = NULL;
+    if (!cache || !marks) {
+        free(cache);
+        free(marks);
+        return pt_out_of_memory();
+    }
+    pthread_rwlock_init(&cache->lock, NULL);
+    cache->room = most_bytes - PT_MIN(most_bytes, words * sizeof *marks);
+    cache->marks = marks;
+    cache->mark_words = words;
+    cache->column_count = columns;
+    *out = cache;
+    return NULL;
+}
+
+void pt_feature_cache_free(pt_feature_cache *cache) {
+    if (!cache) return;
+    for (size_t c = 0; c < cache->column_count; c++) pt_row_map_free(&cache->columns[c]);
+    pthread_rwlock_destroy(&cache->lock);
+    free(cache->marks);
+    free(cache);
+}
+
+void pt_feature_cache_find(pt_feature_cache *cache, size_t column, const uint64_t *nodes, size_t count,
+                           const void **rows) {
+    pthread_rwlock_rdlock(&cache->lock);
+    for (size_t i = 0; i < count; i++) {
+        const pt_keyed_row *row = pt_row_map_find_next(&cache->columns[column], nodes + i, count - i);
+        rows[i] = row ? row->values : NULL;
+    }
+    pthread_rwlock_unlock(&cache->lock);
+}
+
+static bool was_offered_lately(pt_feature_cache *cache, size_t column, uint64_t node) {
+    const size_t marks = cache->mark_words * 64, mark = pt_subkey(column, node) % marks;
+    const uint64_t bit = (uint64_t)1 << mark % 64;
+    if (cache->marks[mark / 64] & bit) return true;
+    if (++cache->marked > marks / 4) { /* or in the end every row would pass */
+        memset(cache->marks, 0, cache->mark_words * sizeof *cache->marks);
+        cache->marked = 0;
+    }
+    cache->marks[mark / 64] |= bit;
+    return false;
+}
+
+void pt_feature_cache_offer(pt_feature_cache *cache, size_t column, size_t row_bytes, const uint64_t *nodes,
+                            size_t count, const void *const *rows) {
+    const size_t keyed_bytes = pt_keyed_row_bytes(pt_ceil_div(row_bytes, sizeof(float)));
+    const size_t cost = keyed_bytes + PT_MOST_ROW_MAP_OVERHEAD;
+    if (cache->room < cost) return;
+    pthread_rwlock_wrlock(&cache->lock);
+    pt_row_map *map = &cache->columns[column];
+    map->row_bytes = keyed_bytes;
+    for (size_t i = 0; i < count && cache->room >= cost; i++) {
+        if (!rows[i] || !was_offered_lately(cache, column, nodes[i])) continue;
+        bool is_new = false;
+        pt_keyed_row *row = pt_row_map_get(map, nodes[i], &is_new);
+        if (!row) {
+            cache->room = 0; /* the memory is better left to others */
+        } else if (is_new) {
+            memcpy(row->values, rows[i], row_bytes);
+            cache->room -= cost;
+        }
+    }
+    pthread_rwlock_unlock(&cache->lock);
+}

@@ -1,0 +1,42 @@
+/* The options of queries and loaders. graph_query puts `query` among its tables. */
+#pragma once
+
+#include <pontis/pontis.h>
+
+#include "common/base/buffer.h"
+#include "common/cli/options.h"
+
+typedef enum { PT_ORDER_STORED, PT_ORDER_WEIGHT, PT_ORDER_RECENT, PT_ORDER_ID } pt_neighbor_order;
+typedef enum { PT_NO_COEFFICIENTS, PT_MEAN_COEFFICIENTS, PT_GCN_COEFFICIENTS } pt_coefficients;
+
+struct pontis_options {
+    pt_options query;
+    const char *node_types, *node_splits, *edge_types, *edge_splits, *metapath;
+    bool weighted, by_degree, replace, strict, layerwise, expand_once, seeds_inclusive;
+    bool with_weights, with_types, with_edges, with_times;
+    pt_neighbor_order order;
+    pt_coefficients coefficients;
+    double p, q, restart;
+    uint64_t first_position, worker, workers;
+
+    pt_options loader;
+    const char *features;
+    bool labels, shuffle, on_request;
+    uint64_t batch_size, epochs, first_batch, prefetch;
+
+    /* Not by name: blocks draw for a node by its handle and not its place, so alike in any batch. */
+    bool draws_by_node;
+
+    pt_buffer excluded; /* pt_edge_key, as given */
+    pt_buffer cutoffs;  /* int64_t */
+};
+
+extern const pt_option pt_query_option_table[];
+
+/* For options on the stack. */
+void pt_query_options_init(pontis_options *options);
+void pt_query_options_release(pontis_options *options);
+
+/* Replaces NULL with the defaults, and refuses any option that is set but is not among the space-separated
+ * `accepted`, where "excluded" and "cutoffs" stand for the two arrays. */
+pontis_error *pt_query_options_accept(const pontis_options **options, const char *call, const char *accepted);

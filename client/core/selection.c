@@ -1,0 +1,221 @@
+#include "client/core/selection.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "graph_engine/queries/query.h"
+
+/* Cuts at each separator that no backslash protects. The pieces keep their backslashes. */
+static pontis_error *cut(const char *text, char separator, pt_arena *memory, pt_text_list *out) {
+    const size_t length = strlen(text);
+    char *copy = pt_arena_text(memory, text, length);
+    *out = (pt_text_list){pt_arena_alloc(memory, length + 1, sizeof(char *)), 0};
+    if (!copy || !out->items) return pt_out_of_memory();
+    out->items[out->count++] = copy;
+    for (size_t at = 0; at < length; at++) {
+        if (copy[at] == '\\') {
+            at++;
+        } else if (copy[at] == separator) {
+            copy[at] = '\0';
+            out->items[out->count++] = copy + at + 1;
+        }
+    }
+    return NULL;
+}
+
+static pontis_error *cut_names(const char *text, char separator, pt_arena *memory, pt_text_list *out) {
+    pontis_error *err = cut(text, separator, memory, out);
+    for (size_t i = 0; !err && i < out->count; i++) {
+        char *to = (char *)out->items[i];
+        for (const char *from = to; *from; from++) *to++ = *from == '\\' && from[1] ? *++from : *from;
+        *to = '\0';
+    }
+    return err;
+}
+
+pontis_error *pt_select_names(const char *list, pt_arena *memory, pt_text_list *out) {
+    *out = (pt_text_list){0};
+    return list && *list ? cut_names(list, ',', memory, out) : NULL;
+}
+
+static int by_type(const void *a, const void *b) {
+    return (*(const uint32_t *)a > *(const uint32_t *)b) - (*(const uint32_t *)a < *(const uint32_t *)b);
+}
+
+static pontis_error *read_types(const pt_schema *schema, pt_entity entity, const char *list, char separator,
+                                pt_arena *memory, pt_edge_group *out) {
+    pt_text_list names = {0};
+    pontis_error *err = cut_names(list, separator, memory, &names);
+    uint32_t *types = pt_arena_alloc(memory, names.count, sizeof *types);
+    if (!types) return pt_error_first(err, pt_out_of_memory());
+    for (size_t i = 0; !err && i < names.count; i++)
+        err = pt_schema_find_type(schema, entity, names.items[i], &types[i]);
+    qsort(types, names.count, sizeof *types, by_type);
+    out->types = types;
+    out->type_count = 0;
+    for (size_t i = 0; i < names.count; i++)
+        if (!i || types[i] != types[i - 1]) types[out->type_count++] = types[i];
+    return err;
+}
+
+pontis_error *pt_select_types(const pt_schema *schema, pt_entity entity, const char *list, pt_arena *memory,
+                              pt_edge_group *out) {
+    *out = (pt_edge_group){0};
+    return list ? read_types(schema, entity, list, ',', memory, out) : NULL;
+}
+
+pontis_error *pt_select_splits(pt_entity entity, const char *list, pt_arena *memory, unsigned *out) {
+    *out = entity == PT_NODES ? PT_BIT(PT_SPLITS) - 1 : PT_BIT(PT_TRAIN);
+    if (!list) return NULL;
+    pt_text_list names = {0};
+    pontis_error *err = cut_names(list, ',', memory, &names);
+    *out = 0;
+    for (size_t i = 0; !err && i < names.count; i++) {
+        unsigned split = entity == PT_NODES ? PT_NO_SPLIT : PT_TRAIN;
+        while (split < PT_SPLITS && strcmp(names.items[i], pt_split_names[split]) != 0) split++;
+        if (split == PT_SPLITS)
+            err = PT_ERROR(PT_EINVAL, "unknown %s split \"%s\" (there are: %strain, valid, test)",
+                           pt_entity_names[entity], names.items[i], entity == PT_NODES ? "none, " : "");
+        *out |= PT_BIT(split);
+    }
+    return err;
+}
+
+static int by_source_and_target(const void *left, const void *right) {
+    const pt_edge_key *a = left, *b = right;
+    if (a->source != b->source) return a->source < b->source ? -1 : 1;
+    return (a->target > b->target) - (a->target < b->target);
+}
+
+static pontis_error *select_excluded(const pt_manifest *manifest, const pt_buffer *given, pt_arena *memory,
+                                     pt_request *out) {
+    const pt_schema *schema = &manifest->schema;
+    const size_t count = given->size / sizeof(pt_edge_key);
+    pt_edge_key *both = pt_arena_alloc(memory, 2 * count, sizeof *both);
+    if (!both) return pt_out_of_memory();
+    for (size_t i = 0; i < count; i++) {
+        const pt_edge_key edge = ((const pt_edge_key *)given->data)[i];
+        const uint64_t end = PT_MAX(edge.source, edge.target);
+        if (end >= manifest->total[PT_NODES])
+            return PT_ERROR(PT_ERANGE,
+                            "the excluded edge at position %zu has the node handle %" PRIu64
+                            ", which is out of range",
+                            i, end);
+        if (edge.type != PT_ANY_TYPE && edge.type >= schema->type_count[PT_EDGES])
+            return PT_ERROR(PT_ENOTFOUND,
+                            "the excluded edge at position %zu has the unknown type number %" PRIu64, i,
+                            edge.type);
+        const uint32_t reverse =
+            edge.type == PT_ANY_TYPE ? PT_NO_TYPE : schema->types[PT_EDGES][edge.type].reverse;
+        both[2 * i] = edge;
+        both[2 * i + 1] =
+            (pt_edge_key){edge.target, edge.source, reverse == PT_NO_TYPE ? edge.type : reverse};
+    }
+    qsort(both, 2 * count, sizeof *both, by_source_and_target);
+    out->excluded = both;
+    out->excluded_count = 2 * count;
+    return NULL;
+}
+
+static unsigned details_of(const pontis_options *options) {
+    return (options->with_edges ? PT_BIT(PT_ARRAY_EDGES) : 0) |
+           (options->with_types ? PT_BIT(PT_ARRAY_TYPES) : 0) |
+           (options->with_weights ? PT_BIT(PT_ARRAY_WEIGHTS) : 0) |
+           (options->with_times ? PT_BIT(PT_ARRAY_TIMES) : 0);
+}
+
+pontis_error *pt_select_neighbors(const pt_manifest *manifest, const pontis_options *options,
+                                  const uint64_t *nodes, size_t count, uint64_t fanout, pt_arena *memory,
+                                  pt_request *out) {
+    static const pt_choice ordered[] = {PT_TAKE_STORED, PT_TAKE_HEAVIEST, PT_TAKE_LATEST, PT_TAKE_STORED};
+    const bool is_ordered = pt_options_given(&options->query, "order");
+    const size_t cutoff_count = options->cutoffs.size / sizeof(int64_t);
+    if (is_ordered && (options->weighted || options->replace))
+        return PT_ERROR(
+            PT_EINVAL, "an order takes neighbours without drawing, so it cannot go with weighted or replace");
+    if (cutoff_count && cutoff_count != count)
+        return PT_ERROR(PT_EINVAL, "the options have %zu cut-offs, and the request has %zu nodes",
+                        cutoff_count, count);
+    pt_edge_group *group = pt_arena_alloc(memory, 1, sizeof *group);
+    if (!group) return pt_out_of_memory();
+    *out = (pt_request){
+        .query = &pt_neighbors_query,
+        .rows = count,
+        .arguments = {[PT_ARG_KEYS] = nodes, [PT_ARG_CUTOFFS] = cutoff_count ? options->cutoffs.data : NULL},
+        .first_position = options->first_position,
+        .choice = options->weighted ? PT_DRAW_BY_WEIGHT : PT_DRAW_UNIFORM,
+        .replace = options->replace,
+        .details = details_of(options),
+        .group_count = 1,
+        .groups = group};
+    if (is_ordered) out->choice = ordered[options->order];
+    pontis_error *err = pt_select_types(&manifest->schema, PT_EDGES, options->edge_types, memory, group);
+    group->fanout = fanout;
+    if (!err) err = pt_select_splits(PT_EDGES, options->edge_splits, memory, &out->edge_splits);
+    return err ? err : select_excluded(manifest, &options->excluded, memory, out);
+}
+
+static pontis_error *read_group(const pt_schema *schema, const char *text, pt_arena *memory,
+                                pt_edge_group *group) {
+    const char *colon = strrchr(text, ':'), *number = colon ? colon + 1 : text;
+    number += strspn(number, " ");
+    if (!strcmp(number, "all"))
+        group->fanout = PT_ALL;
+    else if (!pt_parse_u64(number, strlen(number), &group->fanout))
+        return PT_ERROR(PT_EINVAL, "a fan-out is a whole number or \"all\", not \"%s\"", number);
+    if (!colon) return NULL;
+    const char *types = pt_arena_text(memory, text, (size_t)(colon - text));
+    return types ? read_types(schema, PT_EDGES, types, '|', memory, group) : pt_out_of_memory();
+}
+
+static bool overlap(const pt_edge_group *a, const pt_edge_group *b) {
+    bool shared = !a->type_count;
+    for (size_t t = 0; !shared && t < a->type_count; t++) shared = pt_group_has_type(b, a->types[t]);
+    return shared;
+}
+
+static pontis_error *read_hop(const pt_schema *schema, const char *text, const pt_edge_group *otherwise,
+                              pt_arena *memory, pt_hop_plan *hop) {
+    pt_text_list groups = {0};
+    pontis_error *err = cut(text, '+', memory, &groups);
+    *hop = (pt_hop_plan){groups.count, pt_arena_alloc(memory, groups.count, sizeof(pt_edge_group))};
+    if (!hop->groups) return pt_error_first(err, pt_out_of_memory());
+    for (size_t g = 0; !err && g < groups.count; g++) {
+        hop->groups[g] = *otherwise;
+        err = read_group(schema, groups.items[g] + strspn(groups.items[g], " "), memory, &hop->groups[g]);
+        for (size_t t = 0; !err && t < hop->groups[g].type_count; t++)
+            if (!pt_group_has_type(otherwise, hop->groups[g].types[t]))
+                err = PT_ERROR(PT_EINVAL, "the fan-outs name the type %s, which edge_types leaves out",
+                               schema->types[PT_EDGES][hop->groups[g].types[t]].name);
+        for (size_t earlier = 0; !err && earlier < g; earlier++)
+            if (overlap(&hop->groups[earlier], &hop->groups[g]))
+                err = PT_ERROR(PT_EINVAL, "the hop \"%s\" gives an edge type two fan-outs", text);
+    }
+    return err;
+}
+
+pontis_error *pt_select_hops(const pt_schema *schema, const char *fanouts, const pt_edge_group *otherwise,
+                             pt_arena *memory, pt_hop_plan **hops, size_t *count) {
+    pt_text_list texts = {0};
+    if (!fanouts) return PT_ERROR(PT_EINVAL, "fanouts is NULL");
+    pontis_error *err = *fanouts ? cut(fanouts, ',', memory, &texts) : NULL;
+    if (!err && texts.count > PT_MOST_HOPS)
+        err = PT_ERROR(PT_ELIMIT, "a sample may have at most %d hops", PT_MOST_HOPS);
+    *count = texts.count;
+    *hops = pt_arena_alloc(memory, texts.count, sizeof **hops);
+    if (!*hops) return pt_error_first(err, pt_out_of_memory());
+    for (size_t h = 0; !err && h < texts.count; h++)
+        err = read_hop(schema, texts.items[h], otherwise, memory, &(*hops)[h]);
+    return err;
+}
+
+pontis_error *pt_select_metapath(const pt_schema *schema, const char *metapath, pt_arena *memory,
+                                 pt_hop_plan *out) {
+    pt_text_list steps = {0};
+    pontis_error *err = cut(metapath, ',', memory, &steps);
+    *out = (pt_hop_plan){steps.count, pt_arena_alloc(memory, steps.count, sizeof(pt_edge_group))};
+    if (!out->groups) return pt_error_first(err, pt_out_of_memory());
+    for (size_t s = 0; !err && s < steps.count; s++)
+        err = read_types(schema, PT_EDGES, steps.items[s], '|', memory, &out->groups[s]);
+    return err;
+}

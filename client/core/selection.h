@@ -1,0 +1,36 @@
+/* From the names in options to the numbers in a request. All results live in `memory`.
+ * In a list, a backslash makes the next character part of a name. */
+#pragma once
+
+#include "client/core/options.h"
+#include "graph_engine/queries/request.h"
+
+#define PT_EDGE_FILTER_OPTIONS "edge_types edge_splits excluded cutoffs"
+#define PT_EDGE_DETAIL_OPTIONS "with_weights with_types with_edges with_times"
+#define PT_MOST_HOPS 64
+
+/* The names of a comma-separated list. NULL has none. */
+pontis_error *pt_select_names(const char *list, pt_arena *memory, pt_text_list *out);
+/* Rising and without repeats. A NULL list gives none, which means every type. */
+pontis_error *pt_select_types(const pt_schema *schema, pt_entity entity, const char *list, pt_arena *memory,
+                              pt_edge_group *out);
+/* A bit for each pt_split. A NULL list gives every split of nodes, and train of edges. */
+pontis_error *pt_select_splits(pt_entity entity, const char *list, pt_arena *memory, unsigned *out);
+
+/* A request for the neighbours of `nodes` that has all that the options say: one group of `fanout`, the
+ * splits, exclusions and cut-offs, the way of choosing and the details. */
+pontis_error *pt_select_neighbors(const pt_manifest *manifest, const pontis_options *options,
+                                  const uint64_t *nodes, size_t count, uint64_t fanout, pt_arena *memory,
+                                  pt_request *out);
+
+typedef struct {
+    size_t group_count;
+    pt_edge_group *groups;
+} pt_hop_plan;
+
+/* Reads "15,cast|directed:5+rev_cast:all". A group that names no types gets those of `otherwise`. */
+pontis_error *pt_select_hops(const pt_schema *schema, const char *fanouts, const pt_edge_group *otherwise,
+                             pt_arena *memory, pt_hop_plan **hops, size_t *count);
+/* Reads "cast,rev_cast|rev_directed": a group for each step. */
+pontis_error *pt_select_metapath(const pt_schema *schema, const char *metapath, pt_arena *memory,
+                                 pt_hop_plan *out);

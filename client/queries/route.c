@@ -1,0 +1,190 @@
+#include "client/queries/route.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct pt_share {
+    pt_buffer arguments[PT_ARGS], text_offsets, text;
+    pt_reply reply;
+    size_t rows_merged;
+} share;
+
+static pontis_error *make_shares(pt_router *router, size_t count) {
+    if (count > router->share_count) {
+        share *shares = realloc(router->shares, count * sizeof *shares);
+        if (!shares) return pt_out_of_memory();
+        memset(shares + router->share_count, 0, (count - router->share_count) * sizeof *shares);
+        router->shares = shares;
+        router->share_count = count;
+    }
+    return pt_buffer_resize(&router->parts, count, sizeof(pt_part));
+}
+
+/* Rows go in runs with one owner. Sorted handles, as in a later hop or a feature gather, make long ones. */
+static size_t run_end(const uint16_t *owners, size_t first, size_t rows) {
+    size_t end = first + 1;
+    while (end < rows && owners[end] == owners[first]) end++;
+    return end;
+}
+
+static pontis_error *copy_texts(const pt_request *request, size_t first, size_t end, share *own) {
+    pontis_error *err = NULL;
+    for (size_t row = first; !err && row < end; row++) {
+        const uint64_t *offsets = &request->text_offsets[row];
+        err = pt_buffer_append(&own->text, request->text + offsets[0], offsets[1] - offsets[0]);
+        if (!err) err = pt_buffer_append(&own->text_offsets, &own->text.size, sizeof(uint64_t));
+    }
+    return err;
+}
+
+static void copy_arguments(const pt_request *request, size_t first, size_t end, share *own, size_t at) {
+    for (pt_argument a = 0; a < PT_ARGS; a++) {
+        const size_t words = pt_argument_words(a);
+        uint64_t *to = own->arguments[a].data;
+        if (request->arguments[a])
+            memcpy(to + at * words, request->arguments[a] + first * words,
+                   (end - first) * words * sizeof *to);
+        else if (a == PT_ARG_POSITIONS && request->query->seeded)
+            for (size_t row = first; row < end; row++) to[at + row - first] = request->first_position + row;
+    }
+}
+
+/* Where rows have one width, all the room that the pages will need is made at once. */
+static pontis_error *begin_reply(pt_reply *reply, pt_shape shape, size_t rows) {
+    pontis_error *err = pt_reply_begin(reply, shape, rows);
+    return err ? err : pt_reply_reserve(reply, rows * shape.row_items);
+}
+
+static pontis_error *make_room(const pt_request *request, pt_shape shape, share *own, pt_part *part) {
+    const size_t rows = part->request.rows;
+    const uint64_t zero = 0;
+    pontis_error *err = begin_reply(&own->reply, shape, rows);
+    for (pt_argument a = 0; !err && a < PT_ARGS; a++) {
+        if (!request->arguments[a] && !(a == PT_ARG_POSITIONS && request->query->seeded)) continue;
+        err = pt_buffer_reserve(&own->arguments[a], rows * pt_argument_words(a), sizeof(uint64_t));
+        part->request.arguments[a] = own->arguments[a].data;
+    }
+    own->text.size = own->text_offsets.size = own->rows_merged = part->request.rows = 0;
+    return err || !request->text_offsets ? err : pt_buffer_append(&own->text_offsets, &zero, sizeof zero);
+}
+
+static pontis_error *split(const pontis_graph *graph, pt_router *router, const pt_request *request,
+                           pt_shape shape) {
+    pontis_error *err = make_shares(router, graph->shard_count);
+    if (!err) err = pt_buffer_reserve(&router->owners, request->rows, sizeof(uint16_t));
+    if (err) return err;
+    pt_part *parts = router->parts.data;
+    uint16_t *owners = router->owners.data;
+    if (!graph->shard_count) __builtin_unreachable(); /* for the static analyser */
+    for (uint32_t s = 0; s < graph->shard_count; s++)
+        parts[s] = (pt_part){
+            .shard = s, .request = pt_request_slice(request, 0, 0), .reply = &router->shares[s].reply};
+    for (size_t row = 0; row < request->rows; row++) {
+        owners[row] = (uint16_t)(pt_request_partition(graph->manifest, request, row) % graph->shard_count);
+        parts[owners[row]].request.rows++;
+    }
+    for (uint32_t s = 0; !err && s < graph->shard_count; s++)
+        err = make_room(request, shape, &router->shares[s], &parts[s]);
+    for (size_t first = 0, end = 0; !err && first < request->rows; first = end) {
+        share *own = &router->shares[owners[first]];
+        pt_request *part = &parts[owners[first]].request;
+        end = run_end(owners, first, request->rows);
+        copy_arguments(request, first, end, own, part->rows);
+        part->rows += end - first;
+        if (!request->text_offsets) continue;
+        err = copy_texts(request, first, end, own);
+        part->text_offsets = own->text_offsets.data;
+        part->text = own->text.data;
+    }
+    return err;
+}
+
+/* Leaves each shard's answer in its share. */
+static pontis_error *ask_shards(const pontis_graph *graph, pt_router *router, const pt_request *request,
+                                pt_shape shape) {
+    pontis_error *err = split(graph, router, request, shape);
+    if (err) return err;
+    return pt_exchange_run(&router->exchange, &graph->remote, router->parts.data, graph->shard_count);
+}
+
+static void merge_run(share *own, size_t rows, const size_t *sizes, pt_reply *reply) {
+    const uint64_t *from = pt_reply_offsets(&own->reply) + own->rows_merged;
+    uint64_t *to = pt_reply_offsets(reply) + reply->rows;
+    for (size_t row = 1; row <= rows; row++) to[row] = to[0] + (from[row] - from[0]);
+    for (unsigned arrays = reply->shape.arrays; arrays; arrays &= arrays - 1) {
+        const pt_array a = (pt_array)__builtin_ctz(arrays);
+        const bool per_item = a >= PT_FIRST_ITEM_ARRAY;
+        memcpy((char *)reply->arrays[a].data + (per_item ? to[0] : reply->rows) * sizes[a],
+               (const char *)own->reply.arrays[a].data + (per_item ? from[0] : own->rows_merged) * sizes[a],
+               (per_item ? from[rows] - from[0] : rows) * sizes[a]);
+    }
+    own->rows_merged += rows;
+    reply->rows += rows;
+}
+
+static pontis_error *merge(const pontis_graph *graph, pt_router *router, size_t rows, pt_reply *reply) {
+    const uint16_t *owners = router->owners.data;
+    uint64_t items = 0;
+    size_t sizes[PT_ARRAYS];
+    for (uint32_t s = 0; s < graph->shard_count; s++) items += pt_reply_items(&router->shares[s].reply);
+    for (pt_array a = 0; a < PT_ARRAYS; a++) sizes[a] = pt_array_item_size(&reply->shape, a);
+    pontis_error *err = pt_reply_reserve(reply, items);
+    while (!err && reply->rows < rows)
+        merge_run(&router->shares[owners[reply->rows]], run_end(owners, reply->rows, rows) - reply->rows,
+                  sizes, reply);
+    return err;
+}
+
+static pontis_error *ask_servers(const pontis_graph *graph, pt_router *router, const pt_request *request,
+                                 pt_shape shape, pt_reply *reply) {
+    pontis_error *err = begin_reply(reply, shape, request->rows);
+    if (err) return err;
+    if (graph->shard_count < 2)
+        return pt_exchange_run(&router->exchange, &graph->remote,
+                               &(pt_part){.request = *request, .reply = reply}, 1);
+    err = ask_shards(graph, router, request, shape);
+    return err ? err : merge(graph, router, request->rows, reply);
+}
+
+pontis_error *pt_route(const pontis_graph *graph, pt_router *router, const pt_request *request,
+                       pt_reply *reply) {
+    pt_shape shape = {0};
+    pontis_error *err = pt_request_check(graph->manifest, request, &shape);
+    if (!err)
+        err = graph->local ? pt_shard_answer(graph->local, request, shape, PT_ALL, reply)
+                           : ask_servers(graph, router, request, shape, reply);
+    if (err) reply->rows = 0;
+    return err;
+}
+
+pontis_error *pt_route_in_place(const pontis_graph *graph, pt_router *router, const pt_request *request,
+                                pt_shape shape, const void **rows) {
+    pontis_error *err = ask_shards(graph, router, request, shape);
+    const uint16_t *owners = router->owners.data;
+    for (size_t row = 0; !err && row < request->rows; row++) {
+        share *own = &router->shares[owners[row]];
+        const uint8_t *status = pt_reply_array(&own->reply, PT_ARRAY_STATUS);
+        const char *values = pt_reply_array(&own->reply, PT_ARRAY_VALUES);
+        const size_t at = own->rows_merged++;
+        rows[row] = status[at] == PT_ROW_OK ? values + at * shape.row_items * shape.value_size : NULL;
+    }
+    return err;
+}
+
+void pt_router_free(pt_router *router) {
+    for (share *own = router->shares; own && own < router->shares + router->share_count; own++) {
+        for (pt_argument a = 0; a < PT_ARGS; a++) pt_buffer_free(&own->arguments[a]);
+        pt_buffer_free(&own->text_offsets);
+        pt_buffer_free(&own->text);
+        pt_reply_free(&own->reply);
+    }
+    free(router->shares);
+    pt_buffer_free(&router->parts);
+    pt_buffer_free(&router->owners);
+    pt_exchange_free(&router->exchange);
+    pt_buffer_free(&router->absent.nodes);
+    pt_buffer_free(&router->absent.places);
+    pt_buffer_free(&router->absent.found);
+    pt_reply_free(&router->located);
+    *router = (pt_router){0};
+}

@@ -1,0 +1,33 @@
+/* Rows by 64-bit key, in memory that follows the keys touched. A row never moves. */
+#pragma once
+
+#include "common/base/buffer.h"
+
+/* As in memory, so in a checkpoint. */
+typedef struct {
+    uint64_t key, stamp;
+    float values[];
+} pt_keyed_row;
+
+#define PT_MOST_ROW_MAP_OVERHEAD 64 /* bytes of its index for each row */
+
+/* Set `row_bytes`, from pt_keyed_row_bytes(), and leave the rest zero. */
+typedef struct {
+    size_t row_bytes, count;
+    pt_buffer pages, slots;
+    unsigned slot_bits;
+} pt_row_map;
+
+static inline size_t pt_keyed_row_bytes(size_t floats) {
+    return sizeof(pt_keyed_row) + pt_round_up(floats, 2) * sizeof(float);
+}
+
+/* The row of the first of `count` keys, or NULL. For a loop over them: it prefetches for a later one. */
+pt_keyed_row *pt_row_map_find_next(const pt_row_map *map, const uint64_t *keys, size_t count);
+/* A new row is all zero. NULL when memory runs out. */
+pt_keyed_row *pt_row_map_get(pt_row_map *map, uint64_t key, bool *is_new);
+/* In the order that they were added. */
+pt_keyed_row *pt_row_map_at(const pt_row_map *map, size_t index);
+/* Keeps the memory. */
+void pt_row_map_clear(pt_row_map *map);
+void pt_row_map_free(pt_row_map *map);

@@ -1,0 +1,19 @@
+/* A request to stop, by SIGINT, SIGTERM or SIGHUP. Long steps and waits look for it; there is none unless the
+ * program catches those signals. */
+#pragma once
+
+#include "common/base/error.h"
+
+/* What a pt_program's `catches_stop` does, for one that wants it only from some point on. */
+void pt_catch_stop_signals(void);
+/* Until then, these signals end the process at once: also the first of a container, which would ignore them.
+ */
+void pt_exit_on_stop_signals(void);
+/* The signal that asked the program to stop, or 0. A second such signal ends it at once. */
+int pt_stop_signal(void);
+/* For a thread that learns that the work is in vain. The first reason is copied, and is no signal. */
+void pt_request_stop(const char *reason);
+/* PT_ECANCELLED once there has been such a signal or request. */
+pontis_error *pt_check_stop(void) PT_MUST_USE;
+/* For a server, which is meant to end so: logs that error and gives success. Any other passes through. */
+pontis_error *pt_forgive_stop(pontis_error *err) PT_MUST_USE;

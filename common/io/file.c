@@ -1,0 +1,392 @@
+#include "common/io/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/base/clock.h"
+#include "common/base/stop.h"
+#include "common/io/object_store/object_store.h"
+#include "common/io/object_store/reader.h"
+#include "common/io/temporary.h"
+
+#define FLUSH_BYTES ((uint64_t)8 << 20)
+#define COPY_BYTES ((size_t)32 << 20)
+
+struct pt_input {
+    char *path;
+    int fd;
+    pt_url_reader *reader; /* for a URL; `fd` is then that of a copy, if there is one */
+    uint64_t size;
+    void *mapping;
+};
+
+struct pt_output {
+    char *path, *folder, *draft_path; /* the last two are NULL for a URL */
+    int fd;
+    bool draft_is_named;
+    ino_t folder_inode;
+    uint64_t written, flushed; /* the disk has been asked to take the first `flushed` bytes */
+};
+
+static pontis_error *require_name(const char *path) {
+    return *path ? pt_url_refuse_lookalike(path) : PT_ERROR(PT_EINVAL, "the path is empty");
+}
+
+static pontis_error *write_all(int fd, const void *data, size_t bytes, const char *path) {
+    for (size_t done = 0; done < bytes;) {
+        const ssize_t put = write(fd, (const char *)data + done, bytes - done);
+        if (put < 0 && errno != EINTR)
+            return pt_is_url(path)
+                       ? PT_OS_ERROR(errno, "keep a copy of %s in %s (TMPDIR)", path, pt_temporary_folder())
+                       : PT_OS_ERROR(errno, "write %s", path);
+        if (put > 0) done += (size_t)put;
+    }
+    return NULL;
+}
+
+char *pt_path_join(const char *folder, const char *name) {
+    const size_t length = strlen(folder);
+    char *path = NULL;
+    return asprintf(&path, "%s%s%s", folder, length && folder[length - 1] != '/' ? "/" : "", name) < 0 ? NULL
+                                                                                                       : path;
+}
+
+char *pt_path_resolve(const char *folder) {
+    if (!pt_is_url(folder)) return realpath(folder, NULL);
+    size_t length = strlen(folder);
+    while (length && folder[length - 1] == '/') length--;
+    return strndup(folder, length);
+}
+
+char *pt_path_parent(const char *folder) {
+    char *path = pt_path_resolve(folder), *slash = path ? strrchr(path, '/') : NULL;
+    if (slash && (slash == path || slash[-1] != '/'))
+        slash[slash == path] = '\0'; /* a top is its own parent */
+    return path;
+}
+
+static pontis_error *open_local(pt_input *input, const char *path) {
+    struct stat facts;
+    input->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe would block for ever */
+    if (input->fd < 0 || fstat(input->fd, &facts)) return PT_OS_ERROR(errno, "open %s", path);
+    if (!S_ISREG(facts.st_mode))
+        return PT_ERROR(PT_EIO, "open %s: %s", path,
+                        S_ISDIR(facts.st_mode) ? "it is a folder" : "not a file");
+    input->size = (uint64_t)facts.st_size;
+    return NULL;
+}
+
+pontis_error *pt_input_open(const char *path, pt_input **out) {
+    *out = NULL;
+    pontis_error *err = require_name(path);
+    if (err) return err;
+    pt_input *input = calloc(1, sizeof *input);
+    if (!input) return pt_out_of_memory();
+    input->fd = -1;
+    err = pt_is_url(path) ? pt_url_reader_open(path, &input->reader, &input->size) : open_local(input, path);
+    input->path = strdup(path);
+    if (!err && !input->path) err = pt_out_of_memory();
+    if (err)
+        pt_input_close(input);
+    else
+        *out = input;
+    return err;
+}
+
+uint64_t pt_input_size(const pt_input *input) {
+    return input->size;
+}
+
+static pontis_error *truncated(const pt_input *input, uint64_t end) {
+    return PT_ERROR(PT_EDATA, "%s is truncated: it ends before byte %" PRIu64, input->path, end);
+}
+
+pontis_error *pt_input_read(const pt_input *input, uint64_t offset, void *into, size_t bytes) {
+    if (input->reader)
+        return offset > input->size || bytes > input->size - offset
+                   ? truncated(input, offset + bytes)
+                   : pt_url_reader_read(input->reader, offset, into, bytes);
+    for (size_t done = 0; done < bytes;) {
+        const ssize_t got = pread(input->fd, (char *)into + done, bytes - done, (off_t)(offset + done));
+        if (got < 0 && errno == EINTR) continue;
+        if (got < 0) return PT_OS_ERROR(errno, "read %s", input->path);
+        if (!got) return truncated(input, offset + bytes);
+        done += (size_t)got;
+    }
+    return NULL;
+}
+
+static pontis_error *copy_to_disk(pt_input *input) {
+    pt_buffer piece = {0};
+    if (input->fd >= 0) close(input->fd);
+    pontis_error *err = pt_temporary_file_open(pt_temporary_folder(), &input->fd);
+    for (uint64_t done = 0; !err && done < input->size; done += piece.size) {
+        err = pt_buffer_resize(&piece, PT_MIN(input->size - done, COPY_BYTES), 1);
+        if (!err) err = pt_input_read(input, done, piece.data, piece.size);
+        if (!err) err = write_all(input->fd, piece.data, piece.size, input->path);
+    }
+    pt_buffer_free(&piece);
+    return err;
+}
+
+pontis_error *pt_input_map(pt_input *input, const void **out) {
+    if (!input->mapping) {
+        pontis_error *err = input->reader ? copy_to_disk(input) : NULL;
+        if (err) return err;
+        void *mapping = mmap(NULL, input->size, PROT_READ, MAP_SHARED, input->fd, 0);
+        if (mapping == MAP_FAILED) return PT_OS_ERROR(errno, "map %s", input->path);
+        input->mapping = mapping;
+    }
+    *out = input->mapping;
+    return NULL;
+}
+
+void pt_input_close(pt_input *input) {
+    if (!input) return;
+    if (input->mapping) munmap(input->mapping, input->size);
+    if (input->fd >= 0) close(input->fd);
+    pt_url_reader_close(input->reader);
+    free(input->path);
+    free(input);
+}
+
+pontis_error *pt_file_read(const char *path, size_t most_bytes, pt_buffer *out) {
+    if (pt_is_url(path)) return pt_url_read_whole(path, most_bytes, out);
+    pt_input *input = NULL;
+    pontis_error *err = pt_input_open(path, &input);
+    if (err) return err;
+    if (input->size > most_bytes) err = PT_ERROR(PT_ELIMIT, "%s is larger than %zu bytes", path, most_bytes);
+    if (!err) err = pt_buffer_resize(out, input->size + 1, 1);
+    if (!err) err = pt_input_read(input, 0, out->data, input->size);
+    if (!err) ((char *)out->data)[--out->size] = '\0';
+    pt_input_close(input);
+    return err;
+}
+
+pontis_error *pt_file_read_if_there(const char *path, size_t most_bytes, pt_buffer *out, bool *found) {
+    pontis_error *err = pt_file_read(path, most_bytes, out);
+    *found = !err;
+    if (!err || err->code != PT_ENOTFOUND) return err;
+    pt_error_free(err);
+    return NULL;
+}
+
+static ino_t inode_of(const char *path) {
+    struct stat facts;
+    return stat(path, &facts) ? 0 : facts.st_ino;
+}
+
+static pontis_error *open_draft(pt_output *output, const char *path) {
+    static atomic_uint drafts;
+    char *scratch = strdup(path), name[80];
+    output->path = strdup(path);
+    output->folder = scratch ? strdup(dirname(scratch)) : NULL;
+    free(scratch);
+    snprintf(name, sizeof name, ".draft-%d-%" PRId64 "-%u", getpid(), pt_wall_micros(), drafts++);
+    output->draft_path = output->folder ? pt_path_join(output->folder, name) : NULL;
+    if (!output->path || !output->draft_path) return pt_out_of_memory();
+    output->folder_inode = inode_of(output->folder);
+    /* A file without a name leaves nothing behind even after SIGKILL, but not every file system has them. */
+    if (!access("/proc/self/fd", X_OK))
+        output->fd = open(output->folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    if (output->fd >= 0) return NULL;
+    output->fd = open(output->draft_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    output->draft_is_named = output->fd >= 0;
+    return output->fd < 0 ? PT_OS_ERROR(errno, "create %s", path) : NULL;
+}
+
+static pontis_error *open_upload(pt_output *output, const char *url) {
+    output->path = strdup(url);
+    return output->path ? pt_temporary_file_open(pt_temporary_folder(), &output->fd) : pt_out_of_memory();
+}
+
+static pontis_error *upload(const pt_output *output) {
+    if (!output->written) return pt_url_write(output->path, "", 0);
+    void *contents = mmap(NULL, output->written, PROT_READ, MAP_SHARED, output->fd, 0);
+    if (contents == MAP_FAILED) return PT_OS_ERROR(errno, "map the copy of %s", output->path);
+    pontis_error *err = pt_url_write(output->path, contents, output->written);
+    munmap(contents, output->written);
+    return err;
+}
+
+pontis_error *pt_output_create(const char *path, pt_output **out) {
+    *out = NULL;
+    pontis_error *err = require_name(path);
+    if (err) return err;
+    pt_output *output = calloc(1, sizeof *output);
+    if (!output) return pt_out_of_memory();
+    output->fd = -1;
+    err = pt_is_url(path) ? open_upload(output, path) : open_draft(output, path);
+    if (err)
+        pt_output_close(output);
+    else
+        *out = output;
+    return err;
+}
+
+pontis_error *pt_output_write(pt_output *output, const void *data, size_t bytes) {
+    pontis_error *err = write_all(output->fd, data, bytes, output->path);
+    if (err) return err;
+    output->written += bytes;
+    if (!output->folder || output->written - output->flushed < FLUSH_BYTES) return NULL;
+    /* Only a head start, so that publishing has little to wait for: that is where failures show. */
+    const uint64_t end = output->written / FLUSH_BYTES * FLUSH_BYTES;
+    sync_file_range(output->fd, (off_t)output->flushed, (off_t)(end - output->flushed),
+                    SYNC_FILE_RANGE_WRITE);
+    output->flushed = end;
+    return NULL;
+}
+
+pontis_error *pt_output_publish(pt_output *output) {
+    if (!output->folder) return upload(output);
+    char unnamed[40];
+    snprintf(unnamed, sizeof unnamed, "/proc/self/fd/%d", output->fd);
+    if (fsync(output->fd)) return PT_OS_ERROR(errno, "write %s", output->path);
+    /* A draft without a name could land in another run's folder of the same name. */
+    if (!output->draft_is_named && inode_of(output->folder) != output->folder_inode)
+        return PT_ERROR(PT_ENOTFOUND, "create %s: its folder has been removed or replaced", output->path);
+    if (!output->draft_is_named && linkat(AT_FDCWD, unnamed, AT_FDCWD, output->draft_path, AT_SYMLINK_FOLLOW))
+        return PT_OS_ERROR(errno, "create %s", output->path);
+    output->draft_is_named = true;
+    if (rename(output->draft_path, output->path)) return PT_OS_ERROR(errno, "create %s", output->path);
+    output->draft_is_named = false;
+    /* The file is published by now, so a folder that cannot be synced is no reason to fail. */
+    const int folder = open(output->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder >= 0) {
+        fsync(folder);
+        close(folder);
+    }
+    return NULL;
+}
+
+void pt_output_close(pt_output *output) {
+    if (!output) return;
+    if (output->fd >= 0) close(output->fd);
+    if (output->draft_is_named) unlink(output->draft_path);
+    free(output->draft_path);
+    free(output->folder);
+    free(output->path);
+    free(output);
+}
+
+pontis_error *pt_file_write(const char *path, const void *data, size_t bytes) {
+    if (pt_is_url(path)) return pt_url_write(path, data, bytes);
+    pt_output *output = NULL;
+    pontis_error *err = pt_output_create(path, &output);
+    if (!err) err = pt_output_write(output, data, bytes);
+    if (!err) err = pt_output_publish(output);
+    pt_output_close(output);
+    return err;
+}
+
+pontis_error *pt_file_copy(const char *from, const char *to) {
+    pt_input *input = NULL;
+    pt_output *output = NULL;
+    pt_buffer piece = {0};
+    if (!pt_is_url(from) && !pt_is_url(to) && !link(from, to)) return NULL;
+    pontis_error *err = pt_input_open(from, &input);
+    if (!err) err = pt_output_create(to, &output);
+    for (uint64_t done = 0; !err && done < input->size; done += piece.size) {
+        err = pt_check_stop();
+        if (!err) err = pt_buffer_resize(&piece, PT_MIN(input->size - done, COPY_BYTES), 1);
+        if (!err) err = pt_input_read(input, done, piece.data, piece.size);
+        if (!err) err = pt_output_write(output, piece.data, piece.size);
+    }
+    if (!err) err = pt_output_publish(output);
+    pt_buffer_free(&piece);
+    pt_input_close(input);
+    pt_output_close(output);
+    return err;
+}
+
+static pontis_error *inspect_url(const char *url, pt_path_kind *out) {
+    pt_stored_file file;
+    pontis_error *err = pt_url_inspect(url, &file);
+    *out = err ? PT_PATH_ABSENT : file.kind;
+    return err;
+}
+
+pontis_error *pt_path_inspect(const char *path, pt_path_kind *out) {
+    if (pt_is_url(path)) return inspect_url(path, out);
+    *out = PT_PATH_ABSENT;
+    pontis_error *err = require_name(path);
+    if (err) return err;
+    struct stat facts;
+    if (stat(path, &facts)) return errno == ENOENT ? NULL : PT_OS_ERROR(errno, "inspect %s", path);
+    *out = S_ISDIR(facts.st_mode) ? PT_PATH_FOLDER : PT_PATH_FILE;
+    return NULL;
+}
+
+pontis_error *pt_path_remove(const char *path) {
+    if (pt_is_url(path)) return pt_url_remove(path);
+    return remove(path) && errno != ENOENT ? PT_OS_ERROR(errno, "remove %s", path) : NULL;
+}
+
+pontis_error *pt_folder_make(const char *path) {
+    if (pt_is_url(path)) return pt_url_make_folder(path);
+    pontis_error *err = require_name(path);
+    if (err) return err;
+    char *prefix = strdup(path);
+    if (!prefix) return pt_out_of_memory();
+    for (size_t end = 1, length = strlen(path); !err && end <= length; end++) {
+        if (path[end] && path[end] != '/') continue;
+        prefix[end] = '\0';
+        if (mkdir(prefix, 0777) && errno != EEXIST) err = PT_OS_ERROR(errno, "make the folder %s", prefix);
+        prefix[end] = path[end];
+    }
+    free(prefix);
+    pt_path_kind kind = PT_PATH_ABSENT;
+    if (!err) err = pt_path_inspect(path, &kind);
+    if (!err && kind != PT_PATH_FOLDER) err = PT_ERROR(PT_EIO, "%s exists and is not a folder", path);
+    return err;
+}
+
+struct pt_claim {
+    int fd;
+};
+
+pontis_error *pt_folder_claim(const char *path, bool shared, pt_claim **out) {
+    *out = malloc(sizeof **out);
+    if (!*out) return pt_out_of_memory();
+    const int fd = (*out)->fd = pt_is_url(path) ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || !flock(fd, (shared ? LOCK_SH : LOCK_EX) | LOCK_NB) || errno != EWOULDBLOCK) return NULL;
+    pt_claim_release(*out);
+    *out = NULL;
+    return PT_ERROR(PT_EIO, "another run is writing to %s: wait for it, or choose another folder", path);
+}
+
+void pt_claim_release(pt_claim *claim) {
+    if (claim && claim->fd >= 0) close(claim->fd);
+    free(claim);
+}
+
+static int by_name(const struct dirent **a, const struct dirent **b) {
+    return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+pontis_error *pt_folder_list(const char *path, pontis_error *(*visit)(void *context, const char *name),
+                             void *context) {
+    if (pt_is_url(path)) return pt_url_list(path, visit, context);
+    pontis_error *err = require_name(path);
+    if (err) return err;
+    struct dirent **entries = NULL;
+    const int count = scandir(path, &entries, NULL, by_name);
+    if (count < 0) return PT_OS_ERROR(errno, "list %s", path);
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        if (!err && strcmp(name, ".") != 0 && strcmp(name, "..") != 0) err = visit(context, name);
+        free(entries[i]);
+    }
+    free(entries);
+    return err;
+}

@@ -1,0 +1,63 @@
+/* The file seam: ranged reads, sequential writes and one atomic publish. Formats sit above it, so that they
+ * never ask more of a store than an object store can do. Locations are local paths, or URLs of S3 or HDFS. */
+#pragma once
+
+#include "common/base/buffer.h"
+#include "common/io/object_store/url.h"
+
+typedef struct pt_input pt_input;
+typedef struct pt_output pt_output;
+
+/* "folder/name", to be freed; NULL when memory runs out. */
+char *pt_path_join(const char *folder, const char *name);
+
+/* One spelling for all that name a folder, and the same for the folder that holds it. Each is to be freed,
+ * and is NULL when memory runs out, or a local folder is not there. */
+char *pt_path_resolve(const char *folder);
+char *pt_path_parent(const char *folder);
+
+/* Regular files only. Threads: reads may overlap. */
+pontis_error *pt_input_open(const char *path, pt_input **out);
+uint64_t pt_input_size(const pt_input *input);
+/* Reads exactly `bytes`, or fails. */
+pontis_error *pt_input_read(const pt_input *input, uint64_t offset, void *into, size_t bytes);
+/* Maps the whole file, read-only, until it is closed. For a URL it is a copy in the temporary folder. */
+pontis_error *pt_input_map(pt_input *input, const void **out);
+void pt_input_close(pt_input *input);
+
+/* Replaces the contents of `out` with the file's, followed by a NUL that `size` does not count. */
+pontis_error *pt_file_read(const char *path, size_t most_bytes, pt_buffer *out);
+
+/* The same, but a file that is absent is no error. */
+pontis_error *pt_file_read_if_there(const char *path, size_t most_bytes, pt_buffer *out, bool *found);
+
+/* Nothing appears at `path` until it is published, and then all of it, durably, replacing what was there.
+ * For a URL it waits in the temporary folder until then. */
+pontis_error *pt_output_create(const char *path, pt_output **out);
+pontis_error *pt_output_write(pt_output *output, const void *data, size_t bytes);
+pontis_error *pt_output_publish(pt_output *output);
+/* Discards the output unless it was published. */
+void pt_output_close(pt_output *output);
+
+/* Create, write and publish in one. */
+pontis_error *pt_file_write(const char *path, const void *data, size_t bytes);
+
+/* Publishes at `to` what is at `from`. Where it can the two share their bytes, so neither is to be changed.
+ */
+pontis_error *pt_file_copy(const char *from, const char *to);
+
+typedef enum { PT_PATH_ABSENT, PT_PATH_FILE, PT_PATH_FOLDER } pt_path_kind;
+
+pontis_error *pt_path_inspect(const char *path, pt_path_kind *out);
+/* Removes a file or an empty folder. One that is absent is no error. */
+pontis_error *pt_path_remove(const char *path);
+/* Makes the folder and its parents, where absent. */
+pontis_error *pt_folder_make(const char *path);
+/* Keeps other Pontis processes from writing to a folder until the claim, or this process, ends. Fails at once
+ * if one has it, unless both claims are shared. A store without locks grants every claim. */
+typedef struct pt_claim pt_claim;
+pontis_error *pt_folder_claim(const char *path, bool shared, pt_claim **out);
+void pt_claim_release(pt_claim *claim);
+/* Calls `visit` with each name in the folder, in byte order, until it fails. */
+pontis_error *pt_folder_list(const char *path, pontis_error *(*visit)(void *context, const char *name),
+                             void *context);

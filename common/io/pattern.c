@@ -1,0 +1,58 @@
+#include "common/io/pattern.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WILDCARDS "*?["
+
+typedef struct {
+    pontis_error *(*visit)(void *context, const char *path);
+    void *context;
+    const char *folder, *name_pattern; /* what is being listed, and for what */
+    const char *rest;                  /* of the pattern */
+} search;
+
+bool pt_is_pattern(const char *path) {
+    return strpbrk(path, WILDCARDS) != NULL;
+}
+
+static pontis_error *search_below(search from, const char *path);
+
+static pontis_error *try_name(void *context, const char *name) {
+    const search *from = context;
+    if (strcmp(from->name_pattern, name) != 0 && fnmatch(from->name_pattern, name, FNM_PERIOD)) return NULL;
+    char *path = pt_path_join(from->folder, name);
+    pontis_error *err = path ? search_below(*from, path) : pt_out_of_memory();
+    free(path);
+    return err;
+}
+
+/* `path` matches all of the pattern that comes before `from.rest`. */
+static pontis_error *search_below(search from, const char *path) {
+    const char *place = *path ? path : ".";
+    pt_path_kind kind = PT_PATH_ABSENT;
+    pontis_error *err = pt_path_inspect(place, &kind);
+    if (err || kind == PT_PATH_ABSENT || (*from.rest && kind != PT_PATH_FOLDER)) return err;
+    from.rest += strspn(from.rest, "/");
+    if (!*from.rest) return from.visit(from.context, path);
+    char *name = strndup(from.rest, strcspn(from.rest, "/"));
+    if (!name) return pt_out_of_memory();
+    from.folder = path;
+    from.name_pattern = name;
+    from.rest += strlen(name);
+    err = pt_is_pattern(name) ? pt_folder_list(place, try_name, &from) : try_name(&from, name);
+    free(name);
+    return err;
+}
+
+pontis_error *pt_pattern_list(const char *pattern, pontis_error *(*visit)(void *context, const char *path),
+                              void *context) {
+    const char *slash = memrchr(pattern, '/', strcspn(pattern, WILDCARDS));
+    const char *rest = slash ? slash + 1 : pattern;
+    char *start = strndup(pattern, (size_t)(rest - pattern));
+    pontis_error *err =
+        start ? search_below((search){visit, context, .rest = rest}, start) : pt_out_of_memory();
+    free(start);
+    return err;
+}

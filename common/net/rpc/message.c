@@ -1,0 +1,168 @@
+#include "common/net/rpc/message.h"
+
+#include <grpc/byte_buffer_reader.h>
+#include <openssl/crypto.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "common/base/signal_mask.h"
+#include "common/base/text.h"
+
+/* protobuf-c packs 2 GiB without complaint, but cannot unpack it. */
+#define LARGEST_MESSAGE ((size_t)1 << 30)
+#define STRUCT_BYTES 4096
+/* Two bytes of a message can unpack into a hundred. Ours need little more than their own size. */
+#define OVERFLOW_ALLOWANCE ((size_t)32 << 20)
+#define LARGEST_KEPT ((size_t)20 << 20)
+#define ABOVE_ERRORS 3
+
+static const struct {
+    pt_code code;
+    grpc_status_code status;
+} statuses[] = {
+    {PT_EINVAL, GRPC_STATUS_INVALID_ARGUMENT},
+    {PT_ENOTFOUND, GRPC_STATUS_NOT_FOUND},
+    {PT_ERANGE, GRPC_STATUS_OUT_OF_RANGE},
+    {PT_ELIMIT, GRPC_STATUS_RESOURCE_EXHAUSTED},
+    {PT_EDATA, GRPC_STATUS_DATA_LOSS},
+    {PT_ETIMEOUT, GRPC_STATUS_DEADLINE_EXCEEDED},
+    {PT_EMISMATCH, GRPC_STATUS_FAILED_PRECONDITION},
+    {PT_EUNSUPPORTED, GRPC_STATUS_UNIMPLEMENTED},
+};
+
+/* Any other failure is the server's own, such as its memory running out, so another may do better. */
+grpc_status_code pt_rpc_status_of(pt_code code) {
+    for (size_t i = 0; i < PT_COUNT(statuses); i++)
+        if (statuses[i].code == code) return statuses[i].status;
+    return GRPC_STATUS_UNAVAILABLE;
+}
+
+pt_code pt_rpc_code_of(grpc_status_code status) {
+    for (size_t i = 0; i < PT_COUNT(statuses); i++)
+        if (statuses[i].status == status) return statuses[i].code;
+    return PT_EUNAVAILABLE;
+}
+
+/* gRPC's threads cannot be joined, so OpenSSL's exit handler would free what they still use. Only the first
+ * use of OpenSSL in a process can decline that handler, hence a constructor. */
+__attribute__((constructor)) static void keep_openssl_at_exit(void) {
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+}
+
+/* Weak, because later versions of gRPC no longer have it. */
+void pt_set_grpc_verbosity(int lowest) __asm__("gpr_set_log_verbosity") __attribute__((weak));
+
+static void start_library(void) {
+    /* Its failures reach us as errors, so it need not print them unless the user asks. */
+    if (pt_set_grpc_verbosity && !getenv("GRPC_VERBOSITY")) pt_set_grpc_verbosity(ABOVE_ERRORS);
+    const sigset_t mask = pt_block_signals();
+    grpc_init();
+    pt_restore_signals(&mask);
+}
+
+void pt_rpc_start_library(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_library);
+}
+
+grpc_arg pt_rpc_argument(const char *name, int value) {
+    return (grpc_arg){.type = GRPC_ARG_INTEGER, .key = (char *)name, .value.integer = value};
+}
+
+gpr_timespec pt_rpc_after(double seconds) {
+    const int64_t micros = (int64_t)(PT_MIN(PT_MAX(seconds, 0), 1e9) * 1e6);
+    return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_micros(micros, GPR_TIMESPAN));
+}
+
+const grpc_slice *pt_rpc_find_metadata(const grpc_metadata_array *metadata, const char *key) {
+    for (size_t i = 0; i < metadata->count; i++)
+        if (!grpc_slice_str_cmp(metadata->metadata[i].key, key)) return &metadata->metadata[i].value;
+    return NULL;
+}
+
+pontis_error *pt_rpc_pack(const ProtobufCMessage *message, grpc_byte_buffer **out) {
+    const size_t size = protobuf_c_message_get_packed_size(message);
+    if (size > LARGEST_MESSAGE)
+        return PT_ERROR(PT_ELIMIT, "a message of %zu bytes is too large to send", size);
+    uint8_t *bytes = malloc(size + 1); /* gRPC's own allocator would abort on failure */
+    if (!bytes) return pt_out_of_memory();
+    protobuf_c_message_pack(message, bytes);
+    grpc_slice slice = grpc_slice_new(bytes, size, free);
+    *out = grpc_raw_byte_buffer_create(&slice, 1);
+    grpc_slice_unref(slice);
+    return NULL;
+}
+
+/* Bumps through memory that earlier messages have already faulted in. */
+static void *allocate(void *context, size_t size) {
+    pt_rpc_inbox *inbox = context;
+    pt_buffer *memory = &inbox->unpacked;
+    size = pt_round_up(size, _Alignof(max_align_t));
+    if (size > memory->capacity - memory->size) {
+        inbox->overflow_left -= PT_MIN(size, inbox->overflow_left);
+        return inbox->overflow_left ? pt_arena_alloc(&inbox->overflow, size, 1) : NULL;
+    }
+    memory->size += size;
+    return (char *)memory->data + memory->size - size;
+}
+
+static void keep(void *context, void *memory) {
+    (void)context, (void)memory;
+}
+
+static pontis_error *flatten(grpc_byte_buffer *bytes, pt_buffer *flat) {
+    flat->size = 0;
+    pontis_error *err = pt_buffer_reserve(flat, grpc_byte_buffer_length(bytes), 1);
+    grpc_byte_buffer_reader reader;
+    if (err) return err;
+    if (!grpc_byte_buffer_reader_init(&reader, bytes))
+        return PT_ERROR(PT_EDATA, "the message cannot be read");
+    for (grpc_slice *slice = NULL; !err && grpc_byte_buffer_reader_peek(&reader, &slice);)
+        err = pt_buffer_append(flat, GRPC_SLICE_START_PTR(*slice), GRPC_SLICE_LENGTH(*slice));
+    grpc_byte_buffer_reader_destroy(&reader);
+    return err;
+}
+
+pontis_error *pt_rpc_unpack(grpc_byte_buffer *bytes, const ProtobufCMessageDescriptor *kind,
+                            pt_rpc_inbox *inbox, const ProtobufCMessage **out) {
+    *out = NULL;
+    if (!bytes) return PT_ERROR(PT_EDATA, "no %s arrived", kind->name);
+    pt_arena_free(&inbox->overflow);
+    inbox->unpacked.size = 0;
+    pontis_error *err = flatten(bytes, &inbox->packed);
+    if (!err) err = pt_buffer_reserve(&inbox->unpacked, inbox->packed.size + STRUCT_BYTES, 1);
+    if (err) return err;
+    inbox->overflow_left = inbox->packed.size + OVERFLOW_ALLOWANCE;
+    ProtobufCAllocator allocator = {allocate, keep, inbox};
+    *out = protobuf_c_message_unpack(kind, &allocator, inbox->packed.size, inbox->packed.data);
+    if (!inbox->overflow_left)
+        return PT_ERROR(PT_ELIMIT,
+                        "the message has so many parts that it unpacks to over twice its size and 32 MiB");
+    return *out ? NULL : PT_ERROR(PT_EDATA, "the message is not a valid %s", kind->name);
+}
+
+pontis_error *pt_rpc_unpack_request(grpc_byte_buffer *bytes, const ProtobufCMessageDescriptor *kind,
+                                    pt_rpc_inbox *inbox, const ProtobufCMessage **out) {
+    pontis_error *err = pt_rpc_unpack(bytes, kind, inbox, out);
+    if (err && err->code == PT_EDATA) err->code = PT_EINVAL;
+    return err;
+}
+
+void pt_rpc_inbox_trim(pt_rpc_inbox *inbox) {
+    if (inbox->packed.size > LARGEST_KEPT) pt_rpc_inbox_free(inbox);
+    pt_arena_free(&inbox->overflow);
+}
+
+void pt_rpc_inbox_free(pt_rpc_inbox *inbox) {
+    pt_buffer_free(&inbox->packed);
+    pt_buffer_free(&inbox->unpacked);
+    pt_arena_free(&inbox->overflow);
+}
+
+uint64_t pt_rpc_find_number(const grpc_metadata_array *metadata, const char *key) {
+    uint64_t number = 0;
+    const grpc_slice *text = pt_rpc_find_metadata(metadata, key);
+    return text && pt_parse_u64((const char *)GRPC_SLICE_START_PTR(*text), GRPC_SLICE_LENGTH(*text), &number)
+               ? number
+               : 0;
+}

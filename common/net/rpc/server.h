@@ -1,0 +1,78 @@
+/* A server of unary gRPC calls, with limits, TLS and the health service. One thread does the network's work
+ * and never waits for a handler, so pings and probes are answered however busy the pool is. */
+#pragma once
+
+#include "common/base/pool.h"
+#include "common/net/rpc/inbox.h"
+#include "common/net/rpc/traffic.h"
+#include "common/net/security/credentials.h"
+
+typedef struct pt_rpc_server pt_rpc_server;
+
+typedef struct {
+    const char *listen, *advertise, *http_listen;
+    size_t threads;
+    size_t max_request_bytes, max_reply_bytes, max_memory_in_flight;
+    double drain_timeout;
+    pt_security security;
+} pt_server_settings;
+
+/* The rows of an option table for a pt_server_settings that is `base` bytes into its struct. */
+#define PT_SERVER_OPTION(base, name, kind, ...)                                                              \
+    { #name, kind, (base) + offsetof(pt_server_settings, name), __VA_ARGS__ }
+#define PT_SERVER_OPTIONS(base, request_bytes, reply_bytes, memory_in_flight)                                \
+    PT_SERVER_OPTION(base, listen, PT_OPTION_TEXT, "HOST:PORT", "127.0.0.1:0",                               \
+                     .help = "Port 0 is a free one. Use 0.0.0.0 to let other machines in."),                 \
+        PT_SERVER_OPTION(base, advertise, PT_OPTION_TEXT, "HOST[:PORT]",                                     \
+                         .help = "What others dial. Without it, the address listened on, or this machine's " \
+                                 "name for 0.0.0.0."),                                                       \
+        PT_SERVER_OPTION(base, http_listen, PT_OPTION_TEXT, "HOST:PORT",                                     \
+                         .help = "Serve /metrics, /healthz and /readyz here."),                              \
+        PT_SERVER_OPTION(base, threads, PT_OPTION_COUNT, "N", "0", 0, 1024,                                  \
+                         "Calls answered at once; 0 is one per CPU."),                                       \
+        PT_SERVER_OPTION(base, max_request_bytes, PT_OPTION_BYTES, "BYTES", request_bytes, 1024, 1 << 30,    \
+                         "A larger request is refused."),                                                    \
+        PT_SERVER_OPTION(base, max_reply_bytes, PT_OPTION_BYTES, "BYTES", reply_bytes, 1024, 1 << 30,        \
+                         "No reply holds more data."),                                                       \
+        PT_SERVER_OPTION(base, max_memory_in_flight, PT_OPTION_BYTES, "BYTES", memory_in_flight, 1024, 0,    \
+                         "While requests and replies take more, callers are told to come back."),            \
+        PT_SERVER_OPTION(base, drain_timeout, PT_OPTION_REAL, "SECONDS", "5", 0, 1e6,                        \
+                         "How long open calls may take once it is told to stop."),                           \
+        PT_SECURITY_OPTIONS((base) + offsetof(pt_server_settings, security))
+
+/* A call, as its handler sees it. All of it lives until the handler returns. */
+typedef struct {
+    const char *method;              /* such as "Describe" */
+    const ProtobufCMessage *request; /* of the kind that the method takes */
+    const _Atomic bool *abandoned;   /* becomes true if the caller leaves */
+    struct grpc_byte_buffer *reply;
+    pt_limit exceeded; /* PT_LIMITS if none is */
+} pt_rpc_exchange;
+
+/* The reply is copied, and sent if the handler succeeds. */
+pontis_error *pt_rpc_answer(pt_rpc_exchange *exchange, const ProtobufCMessage *reply);
+
+/* The error for a call that is past a limit: "WHAT is over the server's LIMIT of AMOUNT". */
+pontis_error *pt_rpc_refuse(pt_rpc_exchange *exchange, pt_limit limit, const char *what, const char *amount);
+
+typedef struct {
+    const ProtobufCServiceDescriptor *methods;
+    /* Answers, or returns the error that the caller gets. */
+    pontis_error *(*handle)(void *context, pt_rpc_exchange *exchange);
+    void *context;
+    pt_pool *pool;            /* runs the handler, and outlives the server */
+    const char *quick_method; /* handled at once on the network's thread, however much is in flight */
+} pt_rpc_service;
+
+/* It starts as PT_SERVER_LOADING. Neither the settings nor the credentials are kept. */
+pontis_error *pt_rpc_server_start(const pt_server_settings *settings, const pt_credentials *credentials,
+                                  const pt_rpc_service *service, pt_rpc_server **out);
+/* What others dial: `advertise` if given, with the real port unless it has its own. */
+const char *pt_rpc_server_address(const pt_rpc_server *server);
+/* For health checks. Handlers are called in every state. */
+void pt_rpc_server_set_state(pt_rpc_server *server, pt_server_state state);
+void pt_rpc_server_traffic(pt_rpc_server *server, pt_traffic *out);
+/* Refuses new calls, and gives those under way drain_timeout. It may be called again. */
+void pt_rpc_server_drain(pt_rpc_server *server);
+/* Drains it first. */
+void pt_rpc_server_free(pt_rpc_server *server);

@@ -1,0 +1,37 @@
+/* Deals nodes, edges or pairs of nodes into train, valid and test by the rule of --split_nodes or
+ * --split_edges.
+ *
+ * Each has a place in a line: its time, or else its lot, a seeded hash of its ids. Add them all, settle where
+ * the line is cut, and then ask for the split of each. Equal places stay together. */
+#pragma once
+
+#include "common/sort/sorter.h"
+#include "tools/partition/settings.h"
+
+#define PT_CUTS 2
+
+typedef struct {
+    bool by_time, by_share;
+    double shares[PT_CUTS]; /* of the line that lies before each cut */
+    uint64_t
+        last_before[PT_CUTS]; /* the last place before each cut. Place 0, which is no time, is always train */
+    _Atomic bool filled[PT_CUTS + 1]; /* whether a time lies in each stretch; only if not by_share */
+    pt_sorter *line;                  /* only if by_share */
+} pt_dealer;
+
+/* Unsigned numbers in the order of the times. It is its own inverse. */
+PT_INLINE uint64_t pt_time_order(int64_t time) {
+    return (uint64_t)time ^ UINT64_C(1) << 63;
+}
+
+/* Fills a zeroed dealer from an option's value. */
+pontis_error *pt_dealer_parse(pt_dealer *dealer, const char *rule, pt_time_unit unit);
+/* `sorting` gives the memory and the lanes. */
+pontis_error *pt_dealer_start(pt_dealer *dealer, pt_sorter_settings sorting);
+pontis_error *pt_dealer_add(pt_dealer *dealer, size_t lane, int64_t time, uint64_t lot);
+/* `count` were added. */
+pontis_error *pt_dealer_settle(pt_dealer *dealer, pt_pool *pool, uint64_t count);
+/* Whether the rule gives two times, and all that were added lie on one side of both. */
+bool pt_dealer_misses(const pt_dealer *dealer);
+pt_split pt_dealer_split(const pt_dealer *dealer, int64_t time, uint64_t lot);
+void pt_dealer_free(pt_dealer *dealer);

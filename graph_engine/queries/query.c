@@ -1,0 +1,98 @@
+#include "graph_engine/queries/query.h"
+
+#include <string.h>
+
+static const pt_query *const queries[] = {
+    &pt_find_nodes_query, &pt_node_ids_query, &pt_nodes_query,         &pt_draw_nodes_query,
+    &pt_sum_nodes_query,  &pt_edges_query,    &pt_ranked_edges_query,  &pt_draw_edges_query,
+    &pt_neighbors_query,  &pt_walk_query,     &pt_node_features_query, &pt_edge_features_query,
+};
+
+const pt_query *pt_query_find(const char *method) {
+    for (size_t q = 0; q < PT_COUNT(queries); q++)
+        if (!strcmp(queries[q]->method, method)) return queries[q];
+    return NULL;
+}
+
+PT_VECTORIZED static bool all_below(const uint64_t *values, size_t count, uint64_t bound) {
+    uint64_t beyond = 0;
+    for (size_t i = 0; i < count; i++) beyond |= values[i] >= bound;
+    return !beyond;
+}
+
+pontis_error *pt_check_handles(const pt_manifest *manifest, pt_entity entity, const uint64_t *handles,
+                               size_t count) {
+    const uint64_t total = manifest->total[entity];
+    const char *name = pt_entity_names[entity];
+    if (count && !handles) return PT_ERROR(PT_EINVAL, "the array of %s handles is NULL", name);
+    if (all_below(handles, count, total)) return NULL;
+    size_t at = 0;
+    while (handles[at] < total) at++;
+    if (handles[at] == PT_NO_NODE)
+        return PT_ERROR(
+            PT_ERANGE, "the %s at position %zu is PONTIS_NO_HANDLE: it was not found in the graph", name, at);
+    return PT_ERROR(
+        PT_ERANGE, "the %s handle %" PRIu64 " at position %zu is out of range: the graph has %" PRIu64 " %ss",
+        name, handles[at], at, total, name);
+}
+
+static pontis_error *check_groups(const pt_schema *schema, const pt_request *request) {
+    for (const pt_edge_group *group = request->groups; group != request->groups + request->group_count;
+         group++)
+        for (size_t t = 0; t < group->type_count; t++)
+            if (group->types[t] >= schema->type_count[PT_EDGES] ||
+                (t && group->types[t] <= group->types[t - 1]))
+                return PT_ERROR(PT_EINVAL, "the edge type %u is unknown, repeated or out of order",
+                                group->types[t]);
+    return NULL;
+}
+
+static pontis_error *check_excluded(const pt_manifest *manifest, const pt_request *request) {
+    for (size_t i = 0; i < request->excluded_count; i++) {
+        const pt_edge_key *edge = &request->excluded[i];
+        if (PT_MAX(edge->source, edge->target) >= manifest->total[PT_NODES])
+            return PT_ERROR(PT_ERANGE, "an excluded edge has a node handle that is out of range");
+        if (i && (edge->source != edge[-1].source ? edge->source < edge[-1].source
+                                                  : edge->target < edge[-1].target))
+            return PT_ERROR(PT_EINVAL, "the excluded edges are not ordered by source and target");
+    }
+    return NULL;
+}
+
+pontis_error *pt_request_check(const pt_manifest *manifest, const pt_request *request, pt_shape *shape) {
+    const pt_query *query = request->query;
+    pontis_error *err = NULL;
+    if (query->keys != PT_KEYS_ARE_IDS)
+        err = pt_check_handles(manifest, (pt_entity)query->keys, request->arguments[PT_ARG_KEYS],
+                               request->rows);
+    for (pt_argument a = 0; !err && request->rows && a < PT_ARGS; a++)
+        if ((query->needs | PT_BIT(PT_ARG_KEYS)) & PT_BIT(a) && !request->arguments[a])
+            err = PT_ERROR(PT_EINVAL, "%s lacks one of its arrays", query->method);
+    if (!err && request->group_count) err = check_groups(&manifest->schema, request);
+    if (!err) err = check_excluded(manifest, request);
+    if (!err && request->arguments[PT_ARG_CUTOFFS] && !manifest->schema.timed_edges)
+        err = PT_ERROR(PT_EINVAL, "cut-off times need edges with times, and this graph has none");
+    *shape = (pt_shape){.most_items = PT_ALL};
+    if (!err) err = query->shape(manifest, request, shape);
+    shape->arrays |= PT_BIT(PT_ARRAY_STATUS);
+    return err;
+}
+
+static bool may_read_edge_weights(const pt_request *request) {
+    const bool follows_edges = request->query == &pt_neighbors_query || request->query == &pt_walk_query;
+    const bool by_weight = request->choice == PT_DRAW_BY_WEIGHT || request->choice == PT_TAKE_HEAVIEST;
+    return request->query->keys == PT_KEYS_ARE_EDGES || request->details & PT_BIT(PT_ARRAY_WEIGHTS) ||
+           (follows_edges && by_weight);
+}
+
+pontis_error *pt_shard_answer(const pt_shard *shard, const pt_request *request, pt_shape shape,
+                              uint64_t enough, pt_reply *reply) {
+    if (shard->has_shed_edge_weights && may_read_edge_weights(request))
+        return PT_ERROR(PT_EINVAL, "%s needs the edges' weights, which this process has freed",
+                        request->query->method);
+    pontis_error *err =
+        shape.row_items
+            ? pt_reply_begin_fixed(reply, shape, PT_MIN(request->rows, pt_ceil_div(enough, shape.row_items)))
+            : pt_reply_begin(reply, shape, request->rows);
+    return err ? err : request->query->run(shard, request, enough, reply);
+}

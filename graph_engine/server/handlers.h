@@ -1,0 +1,19 @@
+/* The handlers of pontis.proto: from a message to a page of its answer, within the server's limits. */
+#pragma once
+
+#include "common/net/rpc/server.h"
+#include "graph_engine/queries/query.h"
+
+typedef struct {
+    const pt_manifest *manifest;
+    uint32_t shard_idx, shard_num;
+    _Atomic(pt_shard *) shard; /* NULL while loading */
+    int64_t started_at;
+    size_t max_request_bytes, max_reply_bytes;
+    double max_work_seconds;
+    pt_reply *replies; /* one for each of the pool's threads */
+    _Atomic uint64_t queries_served;
+} pt_answerer;
+
+/* A pt_rpc_service's handler, whose context is a pt_answerer. */
+pontis_error *pt_answer_call(void *context, pt_rpc_exchange *exchange);

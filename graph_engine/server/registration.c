@@ -1,0 +1,56 @@
+#include "graph_engine/server/registration.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "graph_engine/server/wire.h"
+
+pontis_error *pt_server_entry_write(const pt_server_entry *entry, pt_buffer *text) {
+    pt_json_writer json = {0};
+    pt_json_begin_object(&json, NULL);
+    pt_json_string(&json, "address", entry->address);
+    pt_json_string(&json, "state", entry->is_ready ? "ready" : "loading");
+    pt_json_u64(&json, "shard_idx", entry->shard_idx);
+    pt_json_u64(&json, "shard_num", entry->shard_num);
+    pt_json_hex(&json, "fingerprint", entry->fingerprint);
+    pt_json_i64(&json, "built_at", entry->built_at);
+    pt_json_u64(&json, "protocol", PT_PROTOCOL);
+    pt_json_end_object(&json);
+    return pt_json_finish(&json, text);
+}
+
+pontis_error *pt_server_entry_parse(const char *text, pt_server_entry *out) {
+    yajl_val entry = NULL;
+    pt_address parts;
+    pontis_error *err = pt_json_parse(text, strlen(text), &entry);
+    snprintf(out->address, sizeof out->address, "%s", pt_json_get_string(entry, "address", &err));
+    out->is_ready = !strcmp(pt_json_get_string(entry, "state", &err), "ready");
+    out->shard_num = (uint32_t)pt_json_get_u64(entry, "shard_num", PT_MOST_PARTITIONS, &err);
+    out->shard_idx = (uint32_t)pt_json_get_u64(entry, "shard_idx", PT_MOST_PARTITIONS, &err);
+    out->fingerprint = pt_json_get_hex(entry, "fingerprint", &err);
+    out->built_at = (int64_t)pt_json_get_u64(entry, "built_at", INT64_MAX, &err);
+    yajl_tree_free(entry);
+    if (!err && out->shard_idx >= out->shard_num)
+        err = PT_ERROR(PT_EDATA, "shard_idx is not below shard_num");
+    return err ? err : pt_address_parse("address", out->address, strlen(out->address), &parts);
+}
+
+static bool is_whole(const pt_server_entry *one, const pt_server_entry *all, const pt_server_entry *end) {
+    bool found = true;
+    for (uint32_t shard = 0; found && shard < one->shard_num; shard++) {
+        found = false;
+        for (const pt_server_entry *each = all; !found && each < end; each++)
+            found = each->fingerprint == one->fingerprint && each->shard_num == one->shard_num &&
+                    each->shard_idx == shard;
+    }
+    return found;
+}
+
+const pt_server_entry *pt_newest_whole(const pt_server_entry *servers, size_t count) {
+    const pt_server_entry *newest = NULL;
+    for (size_t i = 0; i < count; i++)
+        if (!servers[i].shard_idx && (!newest || servers[i].built_at > newest->built_at) &&
+            is_whole(&servers[i], servers, servers + count))
+            newest = &servers[i];
+    return newest;
+}

@@ -1,0 +1,20 @@
+/* What a graph server says of itself in ZooKeeper. */
+#pragma once
+
+#include "common/base/buffer.h"
+#include "common/net/address.h"
+
+#define PT_REGISTRY_ROLE "graph"
+
+typedef struct {
+    char address[PT_ADDRESS_TEXT];
+    bool is_ready;
+    uint32_t shard_idx, shard_num;
+    uint64_t fingerprint;
+    int64_t built_at;
+} pt_server_entry;
+
+pontis_error *pt_server_entry_write(const pt_server_entry *entry, pt_buffer *text);
+pontis_error *pt_server_entry_parse(const char *text, pt_server_entry *out);
+/* A server of the newest build that has one for every shard among these, or NULL. */
+const pt_server_entry *pt_newest_whole(const pt_server_entry *servers, size_t count);

@@ -1,0 +1,125 @@
+#include "graph_engine/server/service.h"
+
+#include <stdlib.h>
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "graph_engine/server/rollout.h"
+#include "graph_engine/server/wire.h"
+
+#define MEMBER(name) offsetof(pt_service_settings, name)
+
+const pt_option pt_service_options[] = {
+    {"data_dir", PT_OPTION_TEXT, MEMBER(data_dir), "DIR", .help = "The folder that graph_partition wrote."},
+    {"shard_idx", PT_OPTION_COUNT, MEMBER(shard_idx), "I", "0", .help = "The shard to serve, from 0."},
+    {"shard_num", PT_OPTION_COUNT, MEMBER(shard_num), "N", "1", 1, 0, "How many shards there are."},
+    {"mmap", PT_OPTION_FLAG, MEMBER(mmap),
+     .help = "Map the files instead of reading them, for a shard larger than memory. Nothing may then write "
+             "to them."},
+    {"zk_addr", PT_OPTION_TEXT, MEMBER(zk_addr), "HOST:PORT,...", .help = "Register in this ZooKeeper."},
+    {"zk_path", PT_OPTION_TEXT, MEMBER(zk_path), "/PATH", .help = "Where to register; made if it is absent."},
+    {"connect_timeout", PT_OPTION_REAL, MEMBER(connect_timeout), "SECONDS", "20", 0.001, 1e6,
+     "How long to wait for ZooKeeper at the start."},
+    {"max_work_seconds", PT_OPTION_REAL, MEMBER(max_work_seconds), "SECONDS", "1", 0.001, 1e6,
+     "The CPU time that one call may take."},
+    PT_SERVER_OPTIONS(MEMBER(server), "64M", "32M", "1G"),
+    {0},
+};
+
+static pontis_error *announce(pt_service *service, double timeout) {
+    if (!service->registry) return NULL;
+    const pt_answerer *own = &service->answerer;
+    pt_server_entry entry = {"",
+                             own->shard != NULL,
+                             own->shard_idx,
+                             own->shard_num,
+                             service->manifest->fingerprint,
+                             service->manifest->built_at};
+    snprintf(entry.address, sizeof entry.address, "%s", pt_rpc_server_address(service->server));
+    pt_buffer text = {0};
+    pontis_error *err = pt_server_entry_write(&entry, &text);
+    if (!err) err = pt_registry_publish(service->registry, text.data, timeout);
+    pt_buffer_free(&text);
+    return err;
+}
+
+static pontis_error *start_listening(pt_service *service, const pt_service_settings *settings) {
+    pontis_error *err = pt_pool_new(settings->server.threads, &service->pool);
+    if (err) return err;
+    service->answerer = (pt_answerer){.manifest = service->manifest,
+                                      .shard_idx = (uint32_t)settings->shard_idx,
+                                      .shard_num = (uint32_t)settings->shard_num,
+                                      .started_at = pt_wall_micros(),
+                                      .max_request_bytes = settings->server.max_request_bytes,
+                                      .max_reply_bytes = settings->server.max_reply_bytes,
+                                      .max_work_seconds = settings->max_work_seconds,
+                                      .replies = calloc(pt_pool_threads(service->pool), sizeof(pt_reply))};
+    if (!service->answerer.replies) return pt_out_of_memory();
+    const pt_rpc_service methods = {&pontis__graph__descriptor, pt_answer_call, &service->answerer,
+                                    service->pool, "Describe"};
+    return pt_rpc_server_start(&settings->server, &service->credentials, &methods, &service->server);
+}
+
+pontis_error *pt_service_open(const pt_service_settings *settings, pt_service **out) {
+    *out = NULL;
+    pt_service *service = calloc(1, sizeof *service);
+    if (!service) return pt_out_of_memory();
+    pontis_error *err = pt_credentials_load(&settings->server.security, PT_AS_SERVER, &service->credentials);
+    if (!err) err = pt_manifest_load(settings->data_dir, &service->manifest);
+    if (!err) err = pt_shard_check_place(service->manifest, settings->shard_idx, settings->shard_num);
+    if (!err) err = start_listening(service, settings);
+    if (!err && (settings->zk_addr || settings->zk_path))
+        err = pt_registry_open(settings->zk_addr, settings->zk_path, &service->credentials, PT_REGISTRY_ROLE,
+                               false, &service->registry);
+    if (service->registry) pt_registry_edit_note(service->registry, pt_rollout_edit_note);
+    if (err)
+        pt_service_free(service);
+    else
+        *out = service;
+    return err;
+}
+
+static pontis_error *load_shard(pt_service *service, const pt_service_settings *settings) {
+    const double started = pt_now();
+    pt_shard *shard = NULL;
+    pontis_error *err = pt_shard_load(settings->data_dir, service->manifest, service->answerer.shard_idx,
+                                      service->answerer.shard_num, settings->mmap, service->pool, &shard);
+    if (err) return err;
+    service->answerer.shard = shard;
+    pt_rpc_server_set_state(service->server, PT_SERVER_SERVING);
+    pt_log(PT_LOG_INFO, "%s shard %u of %u of build %016" PRIx64 ": %s in %s",
+           settings->mmap ? "mapped" : "loaded", shard->index, shard->count, service->manifest->fingerprint,
+           pt_bytes_text(shard->bytes).text, pt_seconds_text(pt_now() - started).text);
+    return NULL;
+}
+
+pontis_error *pt_service_load(pt_service *service, const pt_service_settings *settings) {
+    pontis_error *err = announce(service, settings->connect_timeout);
+    if (!err) err = load_shard(service, settings);
+    if (err) return err;
+    err = announce(service, settings->connect_timeout);
+    if (!err || err->code != PT_ETIMEOUT) return err;
+    pt_error_free(err); /* ZooKeeper was there before the load, and gets the entry once it is back */
+    return NULL;
+}
+
+void pt_service_drain(pt_service *service) {
+    pt_rpc_server_set_state(service->server, PT_SERVER_DRAINING);
+    pt_registry_leave(service->registry);
+    pt_rpc_server_drain(service->server);
+}
+
+void pt_service_free(pt_service *service) {
+    if (!service) return;
+    pt_service_drain(service);
+    pt_registry_close(service->registry);
+    pt_rpc_server_free(service->server);
+    pt_reply *replies = service->answerer.replies;
+    for (size_t i = 0; replies && i < pt_pool_threads(service->pool); i++) pt_reply_free(&replies[i]);
+    pt_pool_free(service->pool);
+    free(replies);
+    pt_shard_free(service->answerer.shard);
+    pt_manifest_free(service->manifest);
+    pt_credentials_free(&service->credentials);
+    free(service);
+}

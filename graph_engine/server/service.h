@@ -1,0 +1,36 @@
+/* A shard as a service: it listens, loads, registers and answers. */
+#pragma once
+
+#include "common/net/registry/registry.h"
+#include "common/net/rpc/server.h"
+#include "graph_engine/server/handlers.h"
+
+typedef struct {
+    const char *data_dir;
+    uint64_t shard_idx, shard_num;
+    const char *zk_addr, *zk_path; /* both or neither */
+    double connect_timeout, max_work_seconds;
+    bool mmap;
+    pt_server_settings server;
+} pt_service_settings;
+
+/* graph_server's options, which fill a pt_service_settings. */
+extern const pt_option pt_service_options[];
+
+typedef struct {
+    pt_manifest *manifest;
+    pt_answerer answerer;
+    pt_credentials credentials;
+    pt_pool *pool;
+    pt_rpc_server *server;
+    pt_registry *registry; /* NULL without ZooKeeper */
+} pt_service;
+
+/* Does all that can go wrong quickly. The service then listens, and says that it is loading. */
+pontis_error *pt_service_open(const pt_service_settings *settings, pt_service **out);
+/* Returns once the shard is loaded, served and registered as ready. */
+pontis_error *pt_service_load(pt_service *service, const pt_service_settings *settings);
+/* Deregisters, and finishes the calls under way. */
+void pt_service_drain(pt_service *service);
+/* Drains it first. */
+void pt_service_free(pt_service *service);

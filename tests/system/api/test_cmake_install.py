@@ -1,0 +1,62 @@
+"""What `cmake --install` gives, used after it has been moved."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+import consumers
+from harness import BUILD, ROOT, run, sanitized
+
+
+def tool(name, *args, **how):
+    return run(Path(shutil.which(name)), *args, **how)
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("install")
+    tool("cmake", "--install", BUILD, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved here")
+
+
+@pytest.fixture(scope="module")
+def library(prefix):
+    (found,) = prefix.rglob("libpontis.so")
+    return found
+
+
+def test_everything_is_there_and_no_text_names_the_build(prefix):
+    programs = {path.name for path in (BUILD / "bin").glob("graph_*")}
+    assert {path.name for path in (prefix / "bin").iterdir()} == programs | {"pontis-demo"}
+    expected = ["pontis/proto/pontis.proto", "pontis/conf/slurm.sh", "doc/pontis/docs/reference/c-api.md"]
+    assert all((prefix / "share" / path).is_file() for path in expected)
+    assert any((prefix / "share/pontis/spark").iterdir())
+    places = ["-e", f"{ROOT}/", "-e", f"{BUILD}/", "-e", prefix.parent]
+    tool("grep", "-rIlF", *places, prefix, status=1)
+
+
+def test_the_library_is_versioned_and_exports_just_the_header(prefix, library):
+    dynamic = tool("readelf", "--dynamic", library).stdout
+    assert "[libpontis.so.0]" in dynamic and not re.search("blas|mpi|jemalloc|RPATH|RUNPATH", dynamic)
+    symbols = tool("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).stdout.split()
+    header = "".join(path.read_text() for path in (prefix / "include/pontis").iterdir())
+    assert set(symbols) == set(re.findall(r"^PONTIS_API[^;(]*\b(pontis_\w+)\(", header, re.MULTILINE))
+
+
+def test_the_demo_runs_through_a_link(prefix, tmp_path):
+    (tmp_path / "demo").symlink_to(prefix / "bin" / "pontis-demo")
+    done = run(tmp_path / "demo", cwd=tmp_path, env={"PONTIS_BUILD": tmp_path / "none"})
+    assert json.loads(done.stdout.splitlines()[-1])["test_accuracy"] > 0.85
+
+
+@pytest.mark.parametrize("way", consumers.BUILDS)
+def test_the_c_example_builds_and_runs(way, prefix, library, ring_graph, tmp_path):
+    project = consumers.write_project(tmp_path / "project")
+    search = {"PKG_CONFIG_PATH": library.parent / "pkgconfig", "CMAKE_PREFIX_PATH": prefix}
+    search["CFLAGS"] = "-fsanitize=address,undefined" if sanitized() else ""
+    tool("sh", "-c", consumers.BUILDS[way], cwd=project, env=search)
+    done = run(project / "example", 17, "x", "data_dir", ring_graph, env={"LD_LIBRARY_PATH": library.parent})
+    assert done.stdout.startswith("60 nodes, 120 edges\n17: ")

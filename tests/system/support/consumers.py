@@ -1,0 +1,26 @@
+"""A user's own project around the program in docs/reference/c-api.md, built against an installed libpontis."""
+
+import re
+
+import harness
+
+PROJECT = """\
+cmake_minimum_required(VERSION 3.22)
+project(example C)
+find_package(pontis 0.1 REQUIRED)
+add_executable(example example.c)
+target_link_libraries(example PRIVATE pontis::pontis)
+"""
+# Shell commands that leave ./example. The first has pkg-config's quoting undone, as make would.
+BUILDS = {
+    "pkg-config": 'eval "cc $CFLAGS example.c -o example $(pkg-config --cflags --libs pontis)"',
+    "find_package": "cmake -S . -B build -G Ninja && cmake --build build && cp build/example .",
+}
+
+
+def write_project(folder):
+    folder.mkdir()
+    page = (harness.ROOT / "docs/reference/c-api.md").read_text()
+    (folder / "example.c").write_text(re.search(r"```c\n(#include.*?)```", page, re.DOTALL)[1])
+    (folder / "CMakeLists.txt").write_text(PROJECT)
+    return folder

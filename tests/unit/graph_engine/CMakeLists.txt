@@ -1,1 +1,0 @@
-pontis_unit_tests(pt_engine)

@@ -1,0 +1,9 @@
+/* The records of a JSON file of any size, one at a time. */
+#pragma once
+
+#include "tools/partition/sources/records.h"
+
+/* Records are the objects at the top, those in a list at the top, and those in the lists "nodes" and "edges"
+ * of an object at the top. Such an object comes after them, with these lists empty. `encoding` may be NULL.
+ */
+pontis_error *pt_json_read_records(const pt_feed *feed, const char *encoding, pt_record_sink sink);

@@ -1,0 +1,53 @@
+/* One record of nested values, as a flat array in which each list or object is followed by its contents. */
+#pragma once
+
+#include "graph_engine/build/names.h"
+
+#define PT_DEEPEST_NESTING 32
+#define PT_LARGEST_RECORD ((size_t)256 << 20)
+
+typedef enum {
+    PT_ITEM_NULL,
+    PT_ITEM_BOOLEAN,
+    PT_ITEM_NUMBER,
+    PT_ITEM_STRING,
+    PT_ITEM_LIST,
+    PT_ITEM_OBJECT,
+} pt_item_kind;
+
+typedef struct {
+    pt_item_kind kind;
+    uint32_t size;                        /* in items, itself included */
+    uint32_t at, key_length, text_length; /* its key, and then its text, in the tree's */
+} pt_item;
+
+/* Zeroed is empty. After a failure it ignores additions, so `err` can be checked, and taken, once. */
+typedef struct {
+    pt_buffer items, text;
+    size_t depth, open[PT_DEEPEST_NESTING];
+    size_t key_length; /* of the item to come */
+    pontis_error *err;
+} pt_tree;
+
+/* Names the next item. */
+void pt_tree_key(pt_tree *tree, pt_span key);
+/* A list or an object takes the items that follow, until it is closed. */
+void pt_tree_add(pt_tree *tree, pt_item_kind kind, pt_span text);
+/* Gives the list or object that ends, or NULL after a failure. */
+const pt_item *pt_tree_close(pt_tree *tree);
+/* Forgets an item that is closed, and all that came after it. */
+void pt_tree_drop(pt_tree *tree, const pt_item *item);
+void pt_tree_free(pt_tree *tree);
+
+static inline pt_span pt_item_key(const pt_tree *tree, const pt_item *item) {
+    return (pt_span){(const char *)tree->text.data + item->at, item->key_length};
+}
+
+static inline pt_span pt_item_text(const pt_tree *tree, const pt_item *item) {
+    return (pt_span){(const char *)tree->text.data + item->at + item->key_length, item->text_length};
+}
+
+/* The contents of an item run from `item + 1` to this, which is its next sibling if it has one. */
+static inline const pt_item *pt_item_after(const pt_item *item) {
+    return item + item->size;
+}

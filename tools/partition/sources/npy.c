@@ -1,0 +1,227 @@
+#include "tools/partition/sources/npy.h"
+
+#include <byteswap.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/base/text.h"
+#include "graph_engine/build/names.h"
+
+#define MAGIC "\x93NUMPY"
+#define VERSION_AT 6
+#define LENGTH_AT 8
+#define LONGEST_HEADER 4096
+#define PIECE_BYTES 32768
+#define TILE_COLUMNS 16
+
+/* The text after `'key':` in the header's dictionary, or "". */
+static const char *member(const char *header, const char *key) {
+    const char *at = strstr(header, key);
+    if (!at) return "";
+    at += strlen(key);
+    return at + strspn(at, "'\": ");
+}
+
+static const char *dtype_advice(const char *text, size_t length) {
+    if (*text == '[') return "it is structured: save each field as an array of its own";
+    if (length > 1 && text[1] == 'O')
+        return "it holds Python objects: make its rows equally long, and save array.astype(numpy.float32)";
+    if (length > 1 && strchr("USa", text[1]))
+        return "it holds strings: save their numbers, from numpy.unique(array, return_inverse=True), or give "
+               "a table";
+    return "save integers, booleans, or floats of up to 64 bits";
+}
+
+static pontis_error *parse_dtype(const char *text, pt_npy *array) {
+    static const char *const known[] = {"i1", "i2", "i4", "i8", "u1", "u2",
+                                        "u4", "u8", "f2", "f4", "f8", "b1"};
+    const size_t length = strcspn(text, *text == '[' ? "]" : "'\"");
+    for (size_t i = 0; length == 3 && strchr("<>|=", text[0]) && i < PT_COUNT(known); i++) {
+        if (strncmp(text + 1, known[i], 2) != 0) continue;
+        array->big_endian = text[0] == '>';
+        array->kind = text[1];
+        array->item_size = (size_t)(text[2] - '0');
+        return NULL;
+    }
+    return PT_ERROR(PT_EDATA, "the dtype %s is not supported: %s",
+                    pt_show((pt_span){text, length + (text[length] == ']')}).text,
+                    dtype_advice(text, length));
+}
+
+static pontis_error *parse_shape(const char *text, pt_npy *array) {
+    uint64_t sizes[2] = {1, 1};
+    if (*text++ != '(') return PT_ERROR(PT_EDATA, "the header has no shape");
+    for (; *text != ')' && array->dimensions < 2; array->dimensions++) {
+        const size_t digits = strspn(text, "0123456789");
+        if (!pt_parse_u64(text, digits, &sizes[array->dimensions]))
+            return PT_ERROR(PT_EDATA, "the header has a malformed shape");
+        text += digits + strspn(text + digits, "L, ");
+    }
+    if (*text != ')' || !array->dimensions)
+        return PT_ERROR(PT_EDATA, "the array must have one or two dimensions");
+    array->rows = sizes[0];
+    array->columns = sizes[1];
+    return NULL;
+}
+
+static pontis_error *parse_header(pt_npy *array, char *start, size_t size) {
+    if (size >= 4 && !memcmp(start, "PK\x03\x04", 4))
+        return PT_ERROR(PT_EDATA,
+                        "it is a zip archive, as numpy.savez() and torch.save() write: use numpy.save()");
+    if (size < LENGTH_AT + sizeof(uint32_t) || memcmp(start, MAGIC, VERSION_AT) != 0)
+        return PT_ERROR(PT_EDATA, "not a .npy file");
+    if (start[VERSION_AT] < 1 || start[VERSION_AT] > 3)
+        return PT_ERROR(PT_EDATA, "version %d of the .npy format is not supported",
+                        (uint8_t)start[VERSION_AT]);
+    const size_t length_bytes = start[VERSION_AT] == 1 ? sizeof(uint16_t) : sizeof(uint32_t);
+    uint32_t length = 0;
+    memcpy(&length, start + LENGTH_AT, length_bytes);
+    array->data_offset = LENGTH_AT + length_bytes + length;
+    if (array->data_offset > size) return PT_ERROR(PT_EDATA, "the header is truncated or too long");
+    start[array->data_offset] = '\0';
+    const char *header = start + LENGTH_AT + length_bytes;
+    array->by_column = *member(header, "fortran_order") == 'T';
+    pontis_error *err = parse_dtype(member(header, "descr"), array);
+    if (!err) err = parse_shape(member(header, "shape"), array);
+    if (err) return err;
+    const uint64_t present = pt_input_size(array->input) - array->data_offset;
+    uint64_t bytes = 0;
+    if (__builtin_mul_overflow(array->rows, array->columns, &bytes) ||
+        __builtin_mul_overflow(bytes, array->item_size, &bytes) || bytes != present)
+        return PT_ERROR(PT_EDATA, "truncated or damaged: %" PRIu64 " bytes of data do not fit its shape",
+                        present);
+    return NULL;
+}
+
+pontis_error *pt_npy_open(const char *folder, const char *name, bool required, pt_npy *out) {
+    *out = (pt_npy){.path = pt_path_join(folder, name)};
+    if (!out->path) return pt_out_of_memory();
+    pt_path_kind kind = PT_PATH_ABSENT;
+    pontis_error *err = pt_path_inspect(out->path, &kind);
+    if (err || (kind == PT_PATH_ABSENT && !required)) return err;
+    err = pt_input_open(out->path, &out->input);
+    if (err) return err;
+    char start[LONGEST_HEADER + 1];
+    const size_t size = PT_MIN(pt_input_size(out->input), LONGEST_HEADER);
+    err = pt_input_read(out->input, 0, start, size);
+    return err ? err : pt_error_prefix(parse_header(out, start, size), "%s", out->path);
+}
+
+void pt_npy_close(pt_npy *array) {
+    pt_input_close(array->input);
+    free(array->path);
+}
+
+void pt_npy_transpose(pt_npy *array) {
+    const uint64_t rows = array->rows;
+    array->rows = array->columns;
+    array->columns = rows;
+    array->by_column = !array->by_column;
+}
+
+typedef union {
+    int8_t i1[PIECE_BYTES];
+    int16_t i2[PIECE_BYTES / 2];
+    int32_t i4[PIECE_BYTES / 4];
+    int64_t i8[PIECE_BYTES / 8];
+    float f4[PIECE_BYTES / 4];
+    double f8[PIECE_BYTES / 8];
+} piece;
+
+/* A uint64 beyond int64 becomes the largest int64, never a small or negative number. */
+PT_INLINE int64_t integer_at(char kind, size_t size, const piece *items, size_t i) {
+    if (size == 8) return kind == 'u' && items->i8[i] < 0 ? INT64_MAX : items->i8[i];
+    if (size == 4) return kind == 'i' ? (int64_t)items->i4[i] : (int64_t)(uint32_t)items->i4[i];
+    if (size == 2) return kind == 'i' ? items->i2[i] : (uint16_t)items->i2[i];
+    return kind == 'i' ? items->i1[i] : (uint8_t)items->i1[i];
+}
+
+PT_INLINE float half_to_float(uint16_t half) {
+    /* In a float's place the bits are 2^112 too small, subnormal numbers included. */
+    const union {
+        uint32_t bits;
+        float value;
+    } moved = {(uint32_t)(half & 0x7fff) << 13};
+    const float size = (half & 0x7c00) != 0x7c00 ? moved.value * 0x1p112F : half & 0x3ff ? NAN : INFINITY;
+    return half & 0x8000 ? -size : size;
+}
+
+PT_INLINE float float_at(char kind, size_t size, const piece *items, size_t i) {
+    if (kind == 'f' && size == 2) return half_to_float((uint16_t)items->i2[i]);
+    if (kind == 'f') return size == 4 ? items->f4[i] : (float)items->f8[i];
+    return kind == 'u' && size == 8 ? (float)(uint64_t)items->i8[i] : (float)integer_at(kind, size, items, i);
+}
+
+static void swap_bytes(size_t size, piece *items, size_t count) {
+    for (size_t i = 0; size == 2 && i < count; i++) items->i2[i] = (int16_t)bswap_16((uint16_t)items->i2[i]);
+    for (size_t i = 0; size == 4 && i < count; i++) items->i4[i] = (int32_t)bswap_32((uint32_t)items->i4[i]);
+    for (size_t i = 0; size == 8 && i < count; i++) items->i8[i] = (int64_t)bswap_64((uint64_t)items->i8[i]);
+}
+
+/* Converts `count` items that follow one another in the file, and stores them `stride` apart. */
+static pontis_error *read_items(const pt_npy *array, uint64_t first, size_t count, bool floats, void *out,
+                                size_t stride) {
+    const char kind = array->kind;
+    const size_t size = array->item_size;
+    const bool as_wanted =
+        floats ? kind == 'f' && size == sizeof(float) : kind == 'i' && size == sizeof(int64_t);
+    if (as_wanted && stride == 1 && !array->big_endian)
+        return pt_input_read(array->input, array->data_offset + first * size, out, count * size);
+    piece items;
+    pontis_error *err = NULL;
+    for (size_t done = 0; !err && done < count; done += PIECE_BYTES / size) {
+        const size_t now = PT_MIN(count - done, PIECE_BYTES / size);
+        err = pt_input_read(array->input, array->data_offset + (first + done) * size, &items, now * size);
+        if (!err && array->big_endian) swap_bytes(size, &items, now);
+        for (size_t i = 0; !err && floats && i < now; i++)
+            ((float *)out)[(done + i) * stride] = float_at(kind, size, &items, i);
+        for (size_t i = 0; !err && !floats && i < now; i++)
+            ((int64_t *)out)[(done + i) * stride] = integer_at(kind, size, &items, i);
+    }
+    return err;
+}
+
+size_t pt_npy_rows_at_once(const pt_npy *array) {
+    /* In Fortran order each column is a read of its own, which must not be tiny. */
+    static const size_t items = 1 << 16, most_items = 1 << 20, long_read = 2048;
+    const size_t columns = PT_MAX(array->columns, 1), rows = pt_ceil_div(items, columns);
+    return array->by_column ? PT_MAX(rows, PT_MIN(long_read, most_items / columns)) : rows;
+}
+
+/* Turns a few columns into rows at a time, so that each cache line of `out` is written once. */
+static pontis_error *read_tiles(const pt_npy *array, uint64_t first_row, size_t rows, pt_buffer *out) {
+    const size_t columns = array->columns;
+    pontis_error *err = pt_buffer_reserve(out, rows * (columns + TILE_COLUMNS), sizeof(float));
+    float *values = out->data, *tile = values + rows * columns;
+    for (size_t left = 0; !err && left < columns; left += TILE_COLUMNS) {
+        const size_t width = PT_MIN(columns - left, TILE_COLUMNS);
+        for (size_t c = 0; !err && c < width; c++)
+            err = read_items(array, (left + c) * array->rows + first_row, rows, true, tile + c * rows, 1);
+        for (size_t r = 0; !err && r < rows; r++)
+            for (size_t c = 0; c < width; c++) values[r * columns + left + c] = tile[c * rows + r];
+    }
+    return err;
+}
+
+static pontis_error *read_rows(const pt_npy *array, uint64_t first_row, size_t rows, bool floats,
+                               pt_buffer *out) {
+    const size_t size = floats ? sizeof(float) : sizeof(int64_t);
+    out->size = 0;
+    pontis_error *err = pt_buffer_resize(out, rows * array->columns, size);
+    if (!err && !array->by_column)
+        return read_items(array, first_row * array->columns, rows * array->columns, floats, out->data, 1);
+    if (!err && floats) return read_tiles(array, first_row, rows, out);
+    for (size_t c = 0; !err && c < array->columns; c++)
+        err = read_items(array, c * array->rows + first_row, rows, floats, (char *)out->data + c * size,
+                         array->columns);
+    return err;
+}
+
+pontis_error *pt_npy_read_floats(const pt_npy *array, uint64_t first_row, size_t rows, pt_buffer *out) {
+    return read_rows(array, first_row, rows, true, out);
+}
+
+pontis_error *pt_npy_read_integers(const pt_npy *array, uint64_t first_row, size_t rows, pt_buffer *out) {
+    return read_rows(array, first_row, rows, false, out);
+}

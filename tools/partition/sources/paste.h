@@ -1,0 +1,27 @@
+/* A table whose row N is line N of each of several files, with tabs between. */
+#pragma once
+
+#include "tools/partition/sources/stream.h"
+
+#define PT_MOST_PASTED 16
+
+typedef struct {
+    uint64_t rows;          /* that each file must have */
+    const char *counted_in; /* the file that says so */
+    bool of_edges;          /* the first file has "src,dst"; otherwise each row opens with its number */
+    uint64_t first_number;
+    size_t file_count;
+    pt_feed files[PT_MOST_PASTED];
+} pt_paste;
+
+/* Both are kept. */
+pt_feed pt_paste_feed(const char *name, const pt_paste *paste);
+/* NULL for any other feed, or none. */
+const pt_paste *pt_paste_of(const pt_feed *feed);
+
+/* Nodes that are merely counted take no room in the input, so a wrong count could fill the disk with them.
+ * `mentions` is the most that the input can name. */
+static inline bool pt_node_count_is_plausible(uint64_t nodes, uint64_t mentions) {
+    static const uint64_t nodes_per_mention = 64, plausible_anyway = 1 << 24;
+    return nodes <= plausible_anyway || pt_ceil_div(nodes - plausible_anyway, nodes_per_mention) <= mentions;
+}

@@ -1,0 +1,196 @@
+#include "trainer/checkpoint/model_file.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+#include "common/io/file.h"
+#include "graph_engine/format/schema.h"
+
+#define MAGIC "PONTISMD"
+#define FORMAT_VERSION 1
+#define LARGEST_FILE ((size_t)1 << 40)
+#define EVERY_RELATION "has_every_relation"
+
+typedef struct {
+    char magic[8];
+    uint64_t version;
+    uint64_t description_bytes; /* with its NUL */
+    uint64_t weight_count;
+} file_header;
+
+static void describe_variables(pt_json_writer *json, const pt_weights *weights) {
+    pt_json_begin_array(json, "variables");
+    for (size_t i = 0; pt_weights_at(weights, i); i++) {
+        const pt_variable *variable = pt_weights_at(weights, i);
+        pt_json_begin_object(json, NULL);
+        pt_json_string(json, "name", variable->name);
+        pt_json_u64(json, "layer", variable->layer);
+        pt_json_u64(json, "rows", variable->rows);
+        pt_json_u64(json, "cols", variable->cols);
+        pt_json_end_object(json);
+    }
+    pt_json_end_array(json);
+}
+
+static void write_members(const pt_trainer *trainer, pt_json_writer *json) {
+    const pt_objective *objective = &trainer->objective;
+    pt_json_begin_object(json, "options");
+    for (const pt_option *option = trainer->settings->model_options.table; option->name; option++) {
+        pt_short_text space;
+        const char *value = pt_setting_text(trainer->settings, option, &space);
+        if (value) pt_json_string(json, option->name, value);
+    }
+    pt_json_end_object(json);
+    pt_json_hex(json, "graph", pontis_graph_fingerprint(trainer->graph));
+    pt_inputs_describe(&trainer->inputs, json);
+    pt_json_bool(json, "has_tables", pt_weights_tables_of(&trainer->weights, PT_TABLE_LEARNED) > 0);
+    if (trainer->model->has_relations)
+        pt_json_bool(json, EVERY_RELATION,
+                     trainer->relations.count == pontis_type_count(trainer->graph, PONTIS_EDGES));
+    pt_json_string(json, "metric", objective->metrics.items[0].name.text);
+    pt_json_string(json, "labels", pt_label_kind_names[objective->label_kind]);
+    pt_json_u64(json, "outputs", objective->outputs);
+    pt_statistics_write(&trainer->statistics, json);
+    pt_json_begin_array(json, "classes");
+    for (size_t c = 0; c < objective->classes.count; c++)
+        pt_json_string(json, NULL, objective->classes.items[c]);
+    pt_json_end_array(json);
+    pt_json_begin_array(json, PT_TRAINED_TYPES);
+    for (size_t t = 0; t < objective->trained_types.count; t++)
+        pt_json_string(json, NULL, objective->trained_types.items[t]);
+    pt_json_end_array(json);
+    describe_variables(json, &trainer->weights);
+}
+
+void pt_model_describe(const void *trainer, pt_json_writer *json, const char *key) {
+    pt_json_begin_object(json, key);
+    write_members(trainer, json);
+    pt_json_end_object(json);
+}
+
+static pontis_error *describe(const pt_trainer *trainer, uint64_t epoch, pt_buffer *out) {
+    pt_json_writer json = {0};
+    pt_json_begin_object(&json, NULL);
+    pt_json_u64(&json, "epoch", epoch);
+    write_members(trainer, &json);
+    pt_json_end_object(&json);
+    return pt_json_finish(&json, out);
+}
+
+pontis_error *pt_model_file_write(const char *path, const pt_trainer *trainer, uint64_t epoch) {
+    pt_buffer description = {0}, bytes = {0};
+    pontis_error *err = describe(trainer, epoch, &description);
+    file_header header = {.version = FORMAT_VERSION,
+                          .description_bytes = description.size + 1,
+                          .weight_count = trainer->weights.size};
+    memcpy(header.magic, MAGIC, sizeof header.magic);
+    if (!err) err = pt_buffer_append(&bytes, &header, sizeof header);
+    if (!err) err = pt_buffer_append(&bytes, description.data, header.description_bytes);
+    if (!err) err = pt_buffer_append(&bytes, trainer->weights.values, header.weight_count * sizeof(float));
+    const uint64_t checksum = XXH3_64bits(bytes.data, bytes.size);
+    if (!err) err = pt_buffer_append(&bytes, &checksum, sizeof checksum);
+    if (!err) err = pt_file_write(path, bytes.data, bytes.size);
+    pt_buffer_free(&description);
+    pt_buffer_free(&bytes);
+    return err;
+}
+
+static pontis_error *unpack(pt_model_file *file) {
+    char *bytes = file->bytes.data;
+    file_header header;
+    uint64_t checksum = 0;
+    if (file->bytes.size < sizeof header + sizeof checksum || memcmp(bytes, MAGIC, sizeof header.magic) != 0)
+        return PT_ERROR(PT_EDATA, "not a Pontis model");
+    const size_t checked = file->bytes.size - sizeof checksum, body = checked - sizeof header;
+    memcpy(&header, bytes, sizeof header);
+    memcpy(&checksum, bytes + checked, sizeof checksum);
+    if (checksum != XXH3_64bits(bytes, checked)) return PT_ERROR(PT_EDATA, "damaged: its checksum is wrong");
+    if (header.version != FORMAT_VERSION)
+        return PT_ERROR(PT_EMISMATCH, "its format is version %" PRIu64 ", and this program reads %d",
+                        header.version, FORMAT_VERSION);
+    char *description = bytes + sizeof header;
+    if (header.weight_count > body / sizeof(float) ||
+        header.description_bytes != body - header.weight_count * sizeof(float) ||
+        strnlen(description, header.description_bytes) + 1 != header.description_bytes)
+        return PT_ERROR(PT_EDATA, "damaged: its sizes do not add up");
+    file->weights = description + header.description_bytes;
+    file->weight_count = header.weight_count;
+    pontis_error *err = pt_json_parse(description, header.description_bytes - 1, &file->description);
+    if (!err) file->epoch = pt_json_get_u64(file->description, "epoch", UINT64_MAX, &err);
+    if (!err) file->has_tables = pt_json_get_bool(file->description, "has_tables", &err);
+    return err;
+}
+
+pontis_error *pt_model_file_read(pt_model_file *file, const char *path) {
+    file->path = path;
+    pontis_error *err = pt_file_read(path, LARGEST_FILE, &file->bytes);
+    return err ? err : pt_error_prefix(unpack(file), "%s", path);
+}
+
+static pontis_error *restore_option(pt_settings *settings, const pt_option *option, const char *saved) {
+    pt_options *options = &settings->model_options;
+    if (pt_options_given(options, option->name)) {
+        pt_short_text space;
+        const char *given = pt_setting_text(settings, option, &space);
+        if (pt_setting_is_free(option) || (saved && !strcmp(saved, given))) return NULL;
+        return PT_ERROR(PT_EINVAL, "--%s is %s, but the model was trained with %s", option->name, given,
+                        saved ? saved : "none");
+    }
+    settings->restored |= 1ULL << (option - options->table);
+    pontis_error *err = saved ? pt_options_set(options, option->name, saved) : NULL;
+    if (err && err->code == PT_EINVAL) err->code = PT_EDATA; /* the file's fault, not the caller's */
+    return err;
+}
+
+/* A model that had weights for every edge type gets them for every one of the new graph. */
+static bool warm_start_leaves(yajl_val description, const pt_options *options, const char *name) {
+    static const char *const changeable[] = {"seed",
+                                             "batch_size",
+                                             "metric",
+                                             "class_weights",
+                                             "balanced_batches",
+                                             "node_types",
+                                             "edge_types",
+                                             "target_edge_type",
+                                             "negatives",
+                                             "walk_length",
+                                             "walks_per_node",
+                                             "window",
+                                             "p",
+                                             "q",
+                                             "metapath"};
+    if (!strcmp(name, "edge_types") && YAJL_IS_TRUE(pt_json_find(description, EVERY_RELATION))) return true;
+    for (size_t i = 0; i < PT_COUNT(changeable); i++)
+        if (!strcmp(name, changeable[i])) return pt_options_given(options, name);
+    return false;
+}
+
+static pontis_error *restore_options(yajl_val description, const char *path, pt_settings *settings,
+                                     bool is_warm_start) {
+    yajl_val saved = pt_json_find(description, "options");
+    pontis_error *err = YAJL_IS_OBJECT(saved) ? NULL : PT_ERROR(PT_EDATA, "it has no options");
+    for (size_t i = 0; !err && i < saved->u.object.len; i++)
+        if (!pt_options_find(&settings->model_options, saved->u.object.keys[i]))
+            err = PT_ERROR(PT_EMISMATCH, "this version lacks its option \"%s\"", saved->u.object.keys[i]);
+    for (const pt_option *option = settings->model_options.table; !err && option->name; option++) {
+        if (is_warm_start && warm_start_leaves(description, &settings->model_options, option->name)) continue;
+        const char *value =
+            pt_json_find(saved, option->name) ? pt_json_get_string(saved, option->name, &err) : NULL;
+        if (!err) err = restore_option(settings, option, value);
+    }
+    return pt_error_prefix(err, "%s", path);
+}
+
+pontis_error *pt_model_restore_settings(yajl_val description, const char *path, pt_settings *settings) {
+    return restore_options(description, path, settings, false);
+}
+
+pontis_error *pt_model_inherit_settings(yajl_val description, const char *path, pt_settings *settings) {
+    return restore_options(description, path, settings, true);
+}
+
+void pt_model_file_free(pt_model_file *file) {
+    yajl_tree_free(file->description);
+    pt_buffer_free(&file->bytes);
+    *file = (pt_model_file){0};
+}

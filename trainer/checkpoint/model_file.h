@@ -1,0 +1,31 @@
+/* A trained model in one file: a header, a JSON description, the weights and a checksum.
+ * docs/guides/training.md has the layout. */
+#pragma once
+
+#include "common/json/json.h"
+#include "trainer/tasks/trainer.h"
+
+/* Zeroed is empty. */
+typedef struct {
+    const char *path;
+    pt_buffer bytes;
+    yajl_val description;
+    char *weights; /* floats, not aligned */
+    size_t weight_count;
+    uint64_t epoch;
+    bool has_tables; /* learned ones, which are not in the file */
+} pt_model_file;
+
+/* Replaces the file, whole or not at all. */
+pontis_error *pt_model_file_write(const char *path, const pt_trainer *trainer, uint64_t epoch);
+
+/* Reads and verifies it. `path` is kept. `file` is to be freed even after a failure. */
+pontis_error *pt_model_file_read(pt_model_file *file, const char *path);
+/* What a model is, apart from its weights, as a member of a JSON object. `trainer` is a pt_trainer. */
+void pt_model_describe(const void *trainer, pt_json_writer *json, const char *key);
+/* Sets the options of such a description, from the file at `path`. One that the user gave another value is
+ * refused by name. */
+pontis_error *pt_model_restore_settings(yajl_val description, const char *path, pt_settings *settings);
+/* The same for a warm start, which may change the options that give the weights neither shape nor meaning. */
+pontis_error *pt_model_inherit_settings(yajl_val description, const char *path, pt_settings *settings);
+void pt_model_file_free(pt_model_file *file);

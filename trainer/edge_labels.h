@@ -1,7 +1,0 @@
-/* Edge tables that list non-links beside the links, and tell them apart by a label. */
-#pragma once
-
-#include "trainer/trainer.h"
-
-/* For a task that learns from edges: refuses to train on those whose label may say that they are no links. */
-pontis_error *pt_edge_labels_check(const pt_trainer *trainer);

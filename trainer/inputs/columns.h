@@ -1,0 +1,18 @@
+/* Looking up node columns in a graph's schema, and lists of names. */
+#pragma once
+
+#include <pontis/pontis.h>
+
+#include "common/base/arena.h"
+#include "common/base/buffer.h"
+#include "common/cli/options.h"
+
+#define PT_NO_COLUMN SIZE_MAX
+
+/* The feature number of a node type's column, or PT_NO_COLUMN. */
+size_t pt_node_column(const pontis_graph *graph, uint32_t type, const char *name);
+
+/* Splits "a,b" into texts that live in `arena`. An empty or repeated name is refused, citing `option`. */
+pontis_error *pt_names_split(pt_arena *arena, const char *option, const char *text, pt_text_list *out);
+/* Appends to such a text. */
+pontis_error *pt_names_append(pt_buffer *text, const char *name);

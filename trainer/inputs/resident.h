@@ -1,0 +1,20 @@
+/* Dense inputs that stay on a device, joined and scaled as the model reads them. For these nodes a batch
+ * fetches nothing, and uploads only a row's number. Which nodes they are changes no result. */
+#pragma once
+
+#include "trainer/inputs/inputs.h"
+
+typedef struct pt_resident_inputs pt_resident_inputs;
+
+/* Sets inputs.resident, unless nothing fits in `bytes` or there are no dense inputs. If not all nodes fit, it
+ * takes those that a sample of the training batches reads most often. They pass through the spare bytes. No
+ * batch may be under way. */
+pontis_error *pt_resident_load(struct pt_trainer *trainer, uint64_t bytes, uint64_t spare_bytes);
+void pt_resident_free(pt_resident_inputs *resident);
+
+/* A layout's rows, on the device. */
+const float *pt_resident_rows(const pt_resident_inputs *resident, size_t layout);
+/* Gives each node's row among those of its layout. A node that has none goes after the `listed` ones in
+ * `absent`, and gets that place with PT_UPLOADED_SLOT. Returns how many are listed then. Threads: any. */
+size_t pt_resident_find(const pt_resident_inputs *resident, const uint64_t *nodes, size_t count,
+                        uint32_t *slots, uint64_t *absent, size_t listed);

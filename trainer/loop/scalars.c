@@ -1,0 +1,116 @@
+#include "trainer/loop/scalars.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/io/file.h"
+#include "common/io/growing_file.h"
+#include "common/json/json.h"
+#include "trainer/loop/tensorboard.h"
+
+#define LOGS_FOLDER "logs"
+#define LINES_NAME "scalars.jsonl"
+/* TensorBoard reads a folder's event files in the order of their names, so the time comes between these. */
+#define EVENTS_PREFIX "events.out.tfevents."
+#define EVENTS_SUFFIX ".pontis"
+
+struct pt_scalars {
+    pt_growing_file lines, events;
+    pt_buffer line, event;
+};
+
+static double wall_seconds(void) {
+    return (double)pt_wall_micros() / 1e6;
+}
+
+/* Each writer has an event file of its own: a reader cannot get past a torn record. */
+static pontis_error *open_files(pt_scalars *scalars, const char *folder) {
+    const double now = wall_seconds();
+    const int64_t micros = pt_wall_micros();
+    char name[80];
+    snprintf(name, sizeof name, EVENTS_PREFIX "%010" PRId64 ".%06" PRId64 EVENTS_SUFFIX, micros / 1000000,
+             micros % 1000000);
+    pontis_error *err = pt_folder_make(folder);
+    if (!err) err = pt_growing_file_open(&scalars->lines, folder, LINES_NAME);
+    if (!err) err = pt_growing_file_open(&scalars->events, folder, name);
+    if (!err) err = pt_tensorboard_version(now, &scalars->event);
+    return err ? err : pt_growing_file_append(&scalars->events, scalars->event.data, scalars->event.size);
+}
+
+pontis_error *pt_scalars_open(const char *model_dir, const char *writer, pt_scalars **out) {
+    *out = NULL;
+    pt_scalars *scalars = calloc(1, sizeof *scalars);
+    if (!scalars) return pt_out_of_memory();
+
+    pt_buffer folder = {0};
+    pontis_error *err = pt_buffer_printf(&folder, "%s/" LOGS_FOLDER "/%s", model_dir, writer);
+    if (!err) err = open_files(scalars, folder.data);
+    pt_buffer_free(&folder);
+    if (err)
+        pt_scalars_close(scalars);
+    else
+        *out = scalars;
+    return err;
+}
+
+pontis_error *pt_scalars_add(pt_scalars *scalars, uint64_t step, const pt_scalar *values, size_t count) {
+    const double now = wall_seconds();
+    pt_json_writer json = {0};
+    pt_json_begin_object(&json, NULL);
+    pt_json_u64(&json, "step", step);
+    pt_json_double(&json, "wall_time", now);
+    for (size_t i = 0; i < count; i++) pt_json_double(&json, values[i].name, values[i].value);
+    pt_json_end_object(&json);
+    scalars->line.size = scalars->event.size = 0;
+    pontis_error *err = pt_json_finish(&json, &scalars->line);
+    if (!err) err = pt_tensorboard_scalars(now, step, values, count, &scalars->event);
+    if (!err) err = pt_growing_file_append(&scalars->lines, scalars->line.data, scalars->line.size);
+    return err ? err : pt_growing_file_append(&scalars->events, scalars->event.data, scalars->event.size);
+}
+
+void pt_scalars_close(pt_scalars *scalars) {
+    if (!scalars) return;
+    pontis_error *err = pt_growing_file_close(&scalars->lines);
+    err = pt_error_first(err, pt_growing_file_close(&scalars->events));
+    if (err) pt_log(PT_LOG_WARNING, "the last lines of the log are lost: %s", err->message);
+    pt_error_free(err);
+    pt_buffer_free(&scalars->line);
+    pt_buffer_free(&scalars->event);
+    free(scalars);
+}
+
+/* Visits what is in `parent`/`name`, if that is a folder, and then removes it unless something is left. */
+static pontis_error *clear_folder(const char *parent, const char *name,
+                                  pontis_error *(*visit)(void *folder, const char *name)) {
+    char *path = pt_path_join(parent, name);
+    if (!path) return pt_out_of_memory();
+    pt_path_kind kind = PT_PATH_ABSENT;
+    pontis_error *err = pt_path_inspect(path, &kind);
+    if (!err && kind == PT_PATH_FOLDER) {
+        err = pt_folder_list(path, visit, path);
+        pt_error_free(pt_path_remove(path));
+    }
+    free(path);
+    return err;
+}
+
+static pontis_error *remove_own_file(void *folder, const char *name) {
+    if (strcmp(name, LINES_NAME) != 0 && fnmatch(EVENTS_PREFIX "*" EVENTS_SUFFIX, name, 0) != 0) return NULL;
+    char *path = pt_path_join(folder, name);
+    pontis_error *err = path ? pt_path_remove(path) : pt_out_of_memory();
+    free(path);
+    return err;
+}
+
+static pontis_error *remove_writer(void *logs, const char *writer) {
+    const bool is_ours = !strcmp(writer, "evaluator") || !fnmatch("worker-[0-9]*", writer, 0);
+    return is_ours ? clear_folder(logs, writer, remove_own_file) : NULL;
+}
+
+pontis_error *pt_scalars_remove_all(const char *model_dir) {
+    return clear_folder(model_dir, LOGS_FOLDER, remove_writer);
+}

@@ -1,0 +1,14 @@
+/* TransE (Bordes et al., 2013): a tail lies near its head plus the relation. */
+#include "trainer/tasks/triples.h"
+
+static pt_tensor *translate(pt_tape *tape, pt_tensor *anchors, pt_tensor *relations,
+                            const pt_adjacency *directions) {
+    const pt_term terms[] = {{.x = anchors}, {.x = pt_aggregate(tape, relations, directions)}};
+    return pt_linear(tape, anchors->rows, terms, PT_COUNT(terms), NULL, PT_IDENTITY);
+}
+
+static const pt_triple_form form = {translate, PT_BY_DISTANCE};
+
+static const pt_named_value defaults[] = {{"task", "link"}, {"dim", "128"}, {"negatives", "256"}, {0}};
+
+const pt_model pt_transe = {.defaults = defaults, .task = &pt_triples_task, .form = &form};

@@ -1,0 +1,17 @@
+#include "trainer/options/query_options.h"
+
+#include <string.h>
+
+pontis_error *pt_options_from(const pt_named_value *values, pontis_options **out) {
+    pontis_error *err = pontis_options_new(out);
+    for (; !err && values->name; values++)
+        if (values->value) err = pontis_options_set(*out, values->name, values->value);
+    return err;
+}
+
+pontis_error *pt_type_list_add(pt_buffer *list, const char *name) {
+    pontis_error *err = pt_buffer_printf(list, "%s", list->size ? "," : "");
+    for (; !err && *name; name++)
+        err = pt_buffer_printf(list, "%s%c", strchr(",\\", *name) ? "\\" : "", *name);
+    return err;
+}

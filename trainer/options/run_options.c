@@ -1,0 +1,46 @@
+#include "trainer/options/run_options.h"
+
+#include "trainer/job/run.h"
+
+#define MEMBER(name) offsetof(pt_course, name)
+
+static const pt_option course_table[] = {
+    {"model_dir", PT_OPTION_TEXT, MEMBER(model_dir), "DIR",
+     .help = "Where the model, its checkpoints and result.json go. An unfinished run there is resumed."},
+    {"mode", PT_OPTION_CHOICE, MEMBER(mode), "train|evaluate|export", "train",
+     .help = "Train a model, score the one in model_dir, or write its embeddings and predictions."},
+    {"output", PT_OPTION_TEXT, MEMBER(output), "DIR",
+     .help = "Where an export goes; without it, model_dir/export."},
+    {"format", PT_OPTION_CHOICE, MEMBER(format), "npy|tsv|word2vec", "npy",
+     .help = "Of the exported embeddings."},
+    {"export_types", PT_OPTION_TEXT, MEMBER(export_types), "A,B",
+     .help = "Export only nodes of these types,"},
+    {"id_file", PT_OPTION_TEXT, MEMBER(id_file), "FILE", .help = "or only those with these ids, one a line."},
+    {"warm_start", PT_OPTION_TEXT, MEMBER(warm_start), "DIR",
+     .help = "Begin with the best model of that run, which may have been on another build of the graph."},
+    {"patience", PT_OPTION_COUNT, MEMBER(patience), "N", NULL, 1, 1e9,
+     "End once the best model is so many epochs old."},
+    {"overwrite", PT_OPTION_FLAG, MEMBER(overwrite),
+     .help = "Replace an earlier run there, or an earlier export."},
+    {"max_steps", PT_OPTION_COUNT, MEMBER(max_steps), "N", NULL, 1, 1e12,
+     "End after this many steps in all, even within an epoch."},
+    {"accumulate_steps", PT_OPTION_COUNT, MEMBER(accumulate_steps), "N", "1", 1, PT_MOST_ACCUMULATED,
+     "Average the gradients of this many batches into one step."},
+    {"sync", PT_OPTION_FLAG, MEMBER(sync),
+     .help = "With parameter servers, average every worker's gradient each step."},
+    {"collective", PT_OPTION_FLAG, MEMBER(collective),
+     .help = "Under mpirun, do that by all-reduce, without parameter servers."},
+    {"checkpoint_steps", PT_OPTION_COUNT, MEMBER(checkpoint_steps), "N", NULL, 1, 1e12,
+     "Take a checkpoint this often."},
+    {"checkpoint_secs", PT_OPTION_REAL, MEMBER(checkpoint_secs), "SECONDS", "600", 0.001, 1e9,
+     "And at least this often."},
+    {"keep_checkpoints", PT_OPTION_COUNT, MEMBER(keep_checkpoints), "N", "2", 1, 10000,
+     "Keep the last N, besides the best."},
+    {"log_steps", PT_OPTION_COUNT, MEMBER(log_steps), "N", "100", 1, 1e12,
+     "Write scalars to model_dir/logs this often."},
+    {0},
+};
+
+void pt_course_init(pt_course *course) {
+    *course = (pt_course){.options = {.title = "The run", .table = course_table, .values = course}};
+}

@@ -1,0 +1,177 @@
+#include "trainer/options/settings.h"
+
+#include <string.h>
+
+#define MEMBER(name) offsetof(pt_settings, name)
+
+/* These mean something only to the models and tasks that say so. */
+static const char optional[] =
+    "fanouts features normalize_features standardize id_embedding embedding_dim replace temporal "
+    "eval_fanouts eval_edge_types aggregator heads bases mlp_layers teleport residual history_gradients "
+    "class_weights balanced_batches target_edge_type pairs loss negatives eval_negatives hits walk_length "
+    "walks_per_node window p q metapath order refresh gradient_max_age dropout attention_dropout "
+    "regularization";
+
+/* Texts, numbers and flags only: see pt_setting_text(). */
+static const pt_option model_table[] = {
+    {"model", PT_OPTION_TEXT, MEMBER(model), "NAME", "graphsage", .help = "One of the models above."},
+    {"aggregator", PT_OPTION_TEXT, MEMBER(aggregator), "NAME",
+     .help = "How graphsage combines neighbours: mean, gcn, meanpool or maxpool."},
+    {"heads", PT_OPTION_COUNT, MEMBER(heads), "N", "8", 1, 1024,
+     "gat: attention heads, which share out --dim."},
+    {"bases", PT_OPTION_COUNT, MEMBER(bases), "N", "0", 0, 1024,
+     "rgcn: matrices that the edge types' weights are mixed from; 0 gives each its own."},
+    {"mlp_layers", PT_OPTION_COUNT, MEMBER(mlp_layers), "N", "2", 1, 16,
+     "gin and appnp: the depth of their perceptrons."},
+    {"teleport", PT_OPTION_REAL, MEMBER(teleport), "X", "0.1", 0, 1,
+     "appnp: the share of a node's own prediction in each step."},
+    {"residual", PT_OPTION_FLAG, MEMBER(residual), .help = "Add each hidden layer's input to its output."},
+    {"task", PT_OPTION_TEXT, MEMBER(task), "NAME", "node", .help = "One of the tasks above."},
+    {"dim", PT_OPTION_COUNT, MEMBER(dim), "N", "64", 1, 65536, "The width of the hidden layers."},
+    {"fanouts", PT_OPTION_TEXT, MEMBER(fanouts), "N,N", "15,10",
+     .help = "Neighbours to draw at each hop, the seeds' first, or \"all\". The model has a layer a hop."},
+    {"features", PT_OPTION_TEXT, MEMBER(features), "A,B",
+     .help = "The input columns; without it, every one of dense numbers, categories or id lists."},
+    {"normalize_features", PT_OPTION_FLAG, MEMBER(normalize_features),
+     .help = "Scale each node's dense input to an L1 norm of 1."},
+    {"standardize", PT_OPTION_FLAG, MEMBER(standardize),
+     .help = "Centre and scale each dense number by the train nodes' statistics, which the model keeps. "
+             "Without it, only those far from the scale of 1 are; with =false, none."},
+    {"id_embedding", PT_OPTION_FLAG, MEMBER(id_embedding),
+     .help = "Learn an input for each node, as is done anyway if some have no features."},
+    {"embedding_dim", PT_OPTION_COUNT, MEMBER(embedding_dim), "N", "32", 1, 65536,
+     "The width of each learned input: of a node, a category or an id list."},
+    {"history_gradients", PT_OPTION_FLAG, MEMBER(history_gradients),
+     .help = "Scalable models: keep the gradients of stored rows, and apply them at the next recomputation."},
+    {"node_types", PT_OPTION_TEXT, MEMBER(node_types), "A,B",
+     .help = "Train and score on these types; without it, on all that have labels."},
+    {"edge_types", PT_OPTION_TEXT, MEMBER(edge_types), "A,B", .help = "Follow only edges of these types."},
+    {"eval_edge_types", PT_OPTION_TEXT, MEMBER(eval_edge_types), "A,B",
+     .help = "Follow these instead when scoring and exporting."},
+    {"eval_fanouts", PT_OPTION_TEXT, MEMBER(eval_fanouts), "N,N", .help = "Draw so many when scoring."},
+    {"temporal", PT_OPTION_FLAG, MEMBER(temporal),
+     .help = "Examples see no later edges. On unasked where the examples are split by time."},
+    {"metric", PT_OPTION_TEXT, MEMBER(metric), "NAME",
+     .help = "What picks the best model: accuracy, micro_f1, macro_f1, auc, average_precision, mrr, hits@K, "
+             "rmse, mae, r2 or loss."},
+    {"hits", PT_OPTION_TEXT, MEMBER(hits), "K,K", "1,3,10",
+     .help = "The ranks for which Hits@K is reported."},
+    {"class_weights", PT_OPTION_TEXT, MEMBER(class_weights), "balanced|sqrt_balanced|none|NAME=X,...",
+     .help = "Weigh each class's loss: inversely to its count or to the root of that, or as given. Where "
+             "labels are rare, the default is sqrt_balanced."},
+    {"balanced_batches", PT_OPTION_FLAG, MEMBER(balanced_batches), .help = "Draw every class equally often."},
+    {"target_edge_type", PT_OPTION_TEXT, MEMBER(target_edge_type), "A,B",
+     .help = "Predict edges of these types; without it, of all."},
+    {"pairs", PT_OPTION_TEXT, MEMBER(pairs), "edges|walks", "edges",
+     .help = "unsupervised: what makes two nodes alike."},
+    {"loss", PT_OPTION_TEXT, MEMBER(loss), "sigmoid|softmax", "softmax",
+     .help = "How a pair is set against its negatives."},
+    {"negatives", PT_OPTION_COUNT, MEMBER(negatives), "N", "5", 1, 1 << 20, "Negatives for each pair."},
+    {"eval_negatives", PT_OPTION_COUNT, MEMBER(eval_negatives), "N", "100", 0, 1 << 20,
+     "Negatives that a held-out edge is ranked among; 0 is every node, and is chosen while affordable."},
+    {"walk_length", PT_OPTION_COUNT, MEMBER(walk_length), "N", "40", 2, 1 << 16, "Nodes in a walk."},
+    {"walks_per_node", PT_OPTION_COUNT, MEMBER(walks_per_node), "N", "80", 1, 1 << 20, "In each epoch."},
+    {"window", PT_OPTION_COUNT, MEMBER(window), "N", "10", 1, 1 << 16,
+     "How far apart two nodes of a walk may be and still make a pair."},
+    {"p", PT_OPTION_REAL, MEMBER(p), "X", "1", 0, 0, "node2vec: a step back weighs 1/p,"},
+    {"q", PT_OPTION_REAL, MEMBER(q), "X", "1", 0, 0, "and one away 1/q."},
+    {"metapath", PT_OPTION_TEXT, MEMBER(metapath), "A,B,...",
+     .help = "metapath2vec: the edge types of a walk's steps, which repeat."},
+    {"order", PT_OPTION_TEXT, MEMBER(order), "1|2|both", "both", .help = "line: the order of proximity."},
+    {"weighted", PT_OPTION_FLAG, MEMBER(weighted), .help = "Draw neighbours in proportion to edge weight."},
+    {"replace", PT_OPTION_FLAG, MEMBER(replace), .help = "Draw neighbours with replacement."},
+    {"batch_size", PT_OPTION_COUNT, MEMBER(batch_size), "N", "512", 1, 1e9, "Seed nodes or edges to a step."},
+    {"seed", PT_OPTION_COUNT, MEMBER(seed), "N", "0",
+     .help = "Decides the first weights, the batches and the dropout."},
+    {0},
+};
+
+static const pt_option training_table[] = {
+    {"num_epochs", PT_OPTION_COUNT, MEMBER(num_epochs), "N", NULL, 1, 1e9,
+     "Passes over the train nodes; without it, from 5 on a large graph to 200 on a small one."},
+    {"optimizer", PT_OPTION_CHOICE, MEMBER(optimizer.kind), PT_OPTIMIZER_NAMES, "adam",
+     .help = "The update rule."},
+    {"learning_rate", PT_OPTION_REAL, MEMBER(optimizer.learning_rate), "X", "0.003", 0, 0, "Its step size."},
+    {"weight_decay", PT_OPTION_REAL, MEMBER(optimizer.weight_decay), "X", "5e-4", 0, 0,
+     "The L2 penalty on every weight."},
+    {"dropout", PT_OPTION_REAL, MEMBER(dropout), "X", "0.2", 0, 0.99,
+     "The share of each layer's input that is dropped in training."},
+    {"attention_dropout", PT_OPTION_REAL, MEMBER(attention_dropout), "X", "0", 0, 0.99,
+     "gat: the share of edges that each head drops."},
+    {"regularization", PT_OPTION_REAL, MEMBER(regularization), "X", "0", 0, 0,
+     "transe and distmult: the weight of the N3 penalty on a batch's rows."},
+    {"refresh", PT_OPTION_COUNT, MEMBER(refresh), "N", "2048", 0, 1e9,
+     "Scalable models: how many of a batch's stalest neighbours each step recomputes."},
+    {"gradient_max_age", PT_OPTION_COUNT, MEMBER(gradient_max_age), "N", "32", 1, 1e9,
+     "With history_gradients: drop those of a row that was stored more than so many batches ago."},
+    {"prefetch", PT_OPTION_COUNT, MEMBER(prefetch), "N", NULL, 1, 1024,
+     "Batches made ahead; 2 unless given, or on a GPU one a thread. More can hide a slow network, and take "
+     "more memory."},
+    {0},
+};
+
+void pt_settings_init(pt_settings *settings) {
+    *settings = (pt_settings){
+        .model_options = {.title = "The model (saved with it)", .table = model_table, .values = settings},
+        .training_options = {.title = "Training", .table = training_table, .values = settings}};
+}
+
+const char *pt_setting_text(const pt_settings *settings, const pt_option *option, pt_short_text *space) {
+    const void *member = (const char *)settings + option->offset;
+    if (option->kind == PT_OPTION_TEXT) return *(const char *const *)member;
+    if (option->kind == PT_OPTION_FLAG) return *(const bool *)member ? "true" : "false";
+    if (option->kind == PT_OPTION_REAL)
+        *space = pt_double_text(*(const double *)member);
+    else
+        snprintf(space->text, sizeof space->text, "%" PRIu64, *(const uint64_t *)member);
+    return space->text;
+}
+
+static bool is_listed(const char *names, const char *name) {
+    const size_t length = strlen(name);
+    for (const char *at = names; at && (at = strstr(at, name)); at += length)
+        if ((at == names || at[-1] == ' ') && (!at[length] || at[length] == ' ')) return true;
+    return false;
+}
+
+bool pt_setting_is_free(const pt_option *option) {
+    return is_listed("eval_fanouts eval_edge_types eval_negatives hits", option->name);
+}
+
+pontis_error *pt_settings_suggest(pt_settings *settings, const pt_named_value *defaults) {
+    pontis_error *err = NULL;
+    for (; !err && defaults && defaults->name; defaults++) {
+        pt_options *options = pt_options_find(&settings->model_options, defaults->name)
+                                  ? &settings->model_options
+                                  : &settings->training_options;
+        if (!pt_options_given(options, defaults->name))
+            err = pt_options_set(options, defaults->name, defaults->value);
+    }
+    return err;
+}
+
+/* To spell out the default of a model option is harmless. */
+static bool is_changed(const pt_settings *settings, const pt_options *options, const pt_option *option) {
+    pt_short_text space;
+    if (options == &settings->model_options && (settings->restored >> (option - model_table) & 1))
+        return false;
+    const char *initial = option->kind == PT_OPTION_FLAG ? "false" : option->initial;
+    return pt_options_given(options, option->name) &&
+           (!initial || options == &settings->training_options ||
+            strcmp(pt_setting_text(settings, option, &space), initial) != 0);
+}
+
+pontis_error *pt_settings_refuse_idle(const pt_settings *settings, const char *const *taken, size_t count) {
+    const pt_options *tables[] = {&settings->model_options, &settings->training_options};
+    for (size_t t = 0; t < PT_COUNT(tables); t++)
+        for (const pt_option *option = tables[t]->table; option->name; option++) {
+            bool is_idle = is_listed(optional, option->name) && is_changed(settings, tables[t], option);
+            for (size_t i = 0; i < count; i++) is_idle &= !is_listed(taken[i], option->name);
+            if (is_idle)
+                return PT_ERROR(PT_EINVAL, "--%s has no effect on %s with --task %s", option->name,
+                                settings->model, settings->task);
+        }
+    if (!settings->history_gradients && pt_options_given(&settings->training_options, "gradient_max_age"))
+        return PT_ERROR(PT_EINVAL, "--gradient_max_age needs --history_gradients");
+    return NULL;
+}

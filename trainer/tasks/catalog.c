@@ -1,0 +1,77 @@
+/* The models and tasks, by name. */
+#include "trainer/tasks/catalog.h"
+
+#include <string.h>
+
+#include "trainer/tasks/shallow.h"
+
+#define NAME_WIDTH 28
+#define LAST_START 80 /* the column after which a default starts a new line */
+
+static const pt_named_model models[] = {
+    {{"graphsage", "GraphSAGE, with one of four aggregators."}, &pt_graphsage},
+    {{"gcn", "A graph convolutional network, unbiased under sampling."}, &pt_gcn},
+    {{"scalable_sage", "graphsage, trained on one hop with stored hidden layers."}, &pt_scalable_sage},
+    {{"scalable_gcn", "gcn, trained in the same way."}, &pt_scalable_gcn},
+    {{"fastgcn", "gcn, with so many nodes drawn for each whole layer."}, &pt_fastgcn},
+    {{"gat", "Attention over the neighbours, with several heads."}, &pt_gat},
+    {{"gin", "A perceptron on the sum of a node and its neighbours."}, &pt_gin},
+    {{"appnp", "A perceptron, whose predictions spread by personalised PageRank."}, &pt_appnp},
+    {{"rgcn", "A convolution with weights for each edge type."}, &pt_rgcn},
+    {{"deepwalk", "A row for each node, learned from random walks."}, &pt_deepwalk},
+    {{"node2vec", "The same, from walks that --p and --q steer."}, &pt_node2vec},
+    {{"metapath2vec", "The same, from walks along a --metapath."}, &pt_metapath2vec},
+    {{"line", "The same, from edges."}, &pt_line},
+    {{"transe", "A knowledge graph's relations as translations."}, &pt_transe},
+    {{"distmult", "The same as scalings."}, &pt_distmult},
+    {{0}, NULL},
+};
+
+const pt_catalog pt_models = {"model", models, sizeof *models};
+
+static const pt_named_task tasks[] = {
+    {{"node", "Predict each node's class, classes or values."}, &pt_node_task},
+    {{"link", "Tell held-out edges from pairs without one."}, &pt_link_task},
+    {{"unsupervised", "Learn embeddings that are alike for nodes that are near."}, &pt_unsupervised_task},
+    {{0}, NULL},
+};
+
+const pt_catalog pt_tasks = {"task", tasks, sizeof *tasks};
+
+static bool is_among(const pt_named_value *defaults, const char *name) {
+    while (defaults && defaults->name && strcmp(defaults->name, name) != 0) defaults++;
+    return defaults && defaults->name;
+}
+
+/* Those of `first` win over those of `second`. Either may be NULL. */
+static pontis_error *list_defaults(pt_buffer *text, const char *name, const pt_named_value *first,
+                                   const pt_named_value *second) {
+    const pt_named_value *const lists[] = {first, second};
+    if (!first && !second) return NULL;
+    size_t line = text->size;
+    pontis_error *err = pt_buffer_printf(text, "  %-*s", NAME_WIDTH, name);
+    for (size_t i = 0; i < PT_COUNT(lists); i++)
+        for (const pt_named_value *own = lists[i]; !err && own && own->name; own++) {
+            if (i && is_among(first, own->name)) continue;
+            if (text->size - line > LAST_START) {
+                line = text->size + 1;
+                err = pt_buffer_printf(text, "\n  %*s", NAME_WIDTH, "");
+            }
+            if (!err) err = pt_buffer_printf(text, " --%s %s", own->name, own->value);
+        }
+    return err ? err : pt_buffer_printf(text, "\n");
+}
+
+const char *pt_trainer_usage(pt_buffer *text, const char *opening) {
+    if (pt_catalog_usage(text, opening, (const pt_catalog *[]){&pt_models, &pt_tasks, NULL}) == opening)
+        return opening;
+    pontis_error *err = pt_buffer_printf(text, "\nTheir own defaults, which replace those below:\n");
+    for (const pt_named_model *row = models; !err && row->model; row++)
+        err = list_defaults(text, row->entry.name, row->model->defaults,
+                            row->model->task ? row->model->task->defaults : NULL);
+    for (const pt_named_task *row = tasks; !err && row->task; row++)
+        err = list_defaults(text, row->entry.name, row->task->defaults, NULL);
+    const char *usage = err ? opening : text->data;
+    pt_error_free(err);
+    return usage;
+}

@@ -1,0 +1,264 @@
+/* How common each label is, and all that depends on that. */
+#include <math.h>
+#include <string.h>
+
+#include "common/base/log.h"
+#include "trainer/tasks/node.h"
+
+#define NODES_AT_ONCE 16384
+#define MOST_MEMBERS ((size_t)1 << 23) /* of all classes together */
+#define SAMPLE_FOR_RARITY 65536
+/* If fewer nodes than this differ from the usual answer, always giving that answer looks like success. */
+#define RARE_SHARE 0.1
+/* Among so few classes each one matters. Among more, the small ones are a long tail, and accuracy is the
+ * usual score. */
+#define FEW_CLASSES 8
+#define LEAST_SHARE 1e-9
+
+typedef struct census {
+    double nodes, *means, *spreads; /* of each output; the mean of a class's is its share */
+    double without_class;
+    float *targets;
+    pt_buffer *members;         /* if set, it lists each class's nodes */
+    const struct census *plain; /* if set, it counts a node as often as balanced batches draw it */
+} census;
+
+static pontis_error *census_init(census *counts, pt_objective *objective) {
+    *counts = (census){.means = pt_arena_alloc(&objective->memory, objective->outputs, sizeof(double)),
+                       .spreads = pt_arena_alloc(&objective->memory, objective->outputs, sizeof(double)),
+                       .targets = pt_arena_alloc(&objective->memory, objective->outputs, sizeof(float))};
+    return counts->means && counts->spreads && counts->targets ? NULL : pt_out_of_memory();
+}
+
+/* Each class is drawn equally often. Nodes without any of several labels are a class too, or they would never
+ * be. */
+static double chance_in_balanced_batches(const census *plain, const float *targets, size_t outputs) {
+    double chance = 0;
+    for (size_t j = 0; j < outputs; j++)
+        if (targets[j] > 0) chance += 1 / (plain->means[j] * plain->nodes);
+    return chance > 0 ? chance : 1 / plain->without_class;
+}
+
+static pontis_error *count_node(census *counts, size_t outputs, uint64_t node) {
+    const double weight =
+        counts->plain ? chance_in_balanced_batches(counts->plain, counts->targets, outputs) : 1;
+    pontis_error *err = NULL;
+    bool has_class = false;
+    counts->nodes += weight;
+    for (size_t j = 0; j <= outputs && !err; j++) {
+        const bool belongs = j < outputs ? counts->targets[j] > 0 : !has_class;
+        has_class |= belongs;
+        if (counts->members && belongs && counts->members[j].size / sizeof node * outputs <= MOST_MEMBERS)
+            err = pt_buffer_append(&counts->members[j], &node, sizeof node);
+        counts->without_class += j == outputs && belongs;
+        if (j == outputs) break;
+        if (isnan(counts->targets[j])) continue; /* an unknown label counts as the mean so far */
+        const double from_mean = weight * (counts->targets[j] - counts->means[j]);
+        counts->means[j] += from_mean / counts->nodes;
+        counts->spreads[j] += from_mean * (counts->targets[j] - counts->means[j]);
+    }
+    return err;
+}
+
+/* Until `most` labelled nodes are counted. The pass is shuffled, so those, and the members that fit, are a
+ * fair sample. */
+static pontis_error *take_census(pt_trainer *trainer, pontis_split split, double most, census *counts) {
+    const pt_objective *objective = &trainer->objective;
+    const pt_node_state *state = objective->state;
+    pontis_result *nodes = NULL;
+    pt_node_labels labels = {0};
+    pontis_error *err = pontis_result_new(&nodes);
+    for (uint64_t first = 0, unknown = 0; !err && first < objective->seeds[split] && counts->nodes < most;
+         first += NODES_AT_ONCE) {
+        err = pontis_pass_read(trainer->graph, PONTIS_NODES, first, NODES_AT_ONCE, trainer->settings->seed,
+                               state->passes[split], nodes);
+        const uint64_t *handles = pontis_result_nodes(nodes);
+        if (!err) err = pt_node_labels_fetch(&labels, trainer, handles, pontis_result_rows(nodes));
+        for (size_t i = 0; !err && i < pontis_result_rows(nodes); i++)
+            if (pt_node_targets(objective, &labels, i, counts->targets, &unknown))
+                err = count_node(counts, objective->outputs, handles[i]);
+    }
+    pt_node_labels_free(&labels);
+    pontis_result_free(nodes);
+    return err;
+}
+
+/* The share of the answers that differ from the usual one: the most common class, or for several labels "no".
+ */
+static double unusual_share(const pt_objective *objective, const census *counts) {
+    double most = 0;
+    for (size_t j = 0; j < objective->outputs; j++) most = fmax(most, counts->means[j]);
+    return objective->label_kind == PONTIS_LABEL_CLASS ? 1 - most : most;
+}
+
+/* The rarest of a few classes, if it has less than RARE_SHARE of an even share. Else SIZE_MAX. */
+static size_t overlooked_class(const pt_objective *objective, const census *counts) {
+    size_t rarest = SIZE_MAX;
+    double least = RARE_SHARE / (double)objective->outputs - LEAST_SHARE;
+    for (size_t j = 0; objective->outputs <= FEW_CLASSES && j < objective->outputs; j++)
+        if (counts->means[j] > LEAST_SHARE && counts->means[j] < least) least = counts->means[rarest = j];
+    return rarest;
+}
+
+pontis_error *pt_node_notice_rare_labels(pt_trainer *trainer) {
+    pt_objective *objective = &trainer->objective;
+    pt_settings *settings = trainer->settings;
+    if (trainer->saved || objective->label_kind == PONTIS_LABEL_VALUE) return NULL;
+    census train, valid;
+    pontis_error *err = pt_error_first(census_init(&train, objective), census_init(&valid, objective));
+    if (!err) err = take_census(trainer, PONTIS_SPLIT_TRAIN, SAMPLE_FOR_RARITY, &train);
+    if (err || !train.nodes) return err;
+    const bool all_are_rare = unusual_share(objective, &train) + LEAST_SHARE < RARE_SHARE;
+    const size_t rarest = overlooked_class(objective, &train);
+    if (!all_are_rare && rarest == SIZE_MAX) return NULL;
+    err = take_census(trainer, PONTIS_SPLIT_VALID, SAMPLE_FOR_RARITY, &valid);
+    const bool has_curves = objective->label_kind != PONTIS_LABEL_CLASS || objective->outputs == 2;
+    const bool is_seen =
+        valid.nodes && (all_are_rare ? unusual_share(objective, &valid) : valid.means[rarest]) > LEAST_SHARE;
+    const pt_named_value defaults[] = {{"metric", !is_seen                     ? "loss"
+                                                  : has_curves && all_are_rare ? "average_precision"
+                                                                               : "macro_f1"},
+                                       {settings->balanced_batches ? NULL : "class_weights", "sqrt_balanced"},
+                                       {0}};
+    if (!err) err = pt_settings_suggest(settings, defaults);
+    if (!err)
+        pt_log(
+            PT_LOG_INFO,
+            "some labels are rare (%.2g%% of the train nodes), so --metric is %s and --class_weights is %s",
+            100 * (all_are_rare ? unusual_share(objective, &train) : train.means[rarest]), settings->metric,
+            settings->class_weights ? settings->class_weights : "none");
+    return err;
+}
+
+/* With a power of 1, one class among others weighs as in scikit-learn, and one of several labels as much as
+ * its negatives. */
+static void balance_weights(const pt_objective *objective, const census *counts, double power,
+                            float *weights) {
+    double total = 0; /* so that a node weighs 1 on average */
+    for (size_t j = 0; j < objective->outputs; j++) total += pow(counts->means[j], 1 - power);
+    for (size_t j = 0; j < objective->outputs; j++) {
+        const double share = counts->means[j];
+        if (share > 0)
+            weights[j] = (float)(objective->label_kind == PONTIS_LABEL_CLASS
+                                     ? 1 / (pow(share, power) * total)
+                                     : pow(fmax((1 - share) / share, 1), power));
+    }
+}
+
+static double log_odds(const pt_objective *objective, double share) {
+    const double rest = objective->label_kind == PONTIS_LABEL_CLASS ? 1 : 1 - share;
+    return log(fmax(share, LEAST_SHARE) / fmax(rest, LEAST_SHARE));
+}
+
+/* A weight multiplies a class's odds, and so does drawing it more often (Elkan, 2001). */
+static pontis_error *find_shifts(pt_trainer *trainer, const census *counts) {
+    pt_objective *objective = &trainer->objective;
+    const float *weights = ((const pt_node_state *)objective->state)->class_weights;
+    census drawn = *counts;
+    pontis_error *err = NULL;
+    if (trainer->settings->balanced_batches) {
+        err = census_init(&drawn, objective);
+        drawn.plain = counts;
+        if (!err) err = take_census(trainer, PONTIS_SPLIT_TRAIN, INFINITY, &drawn);
+    }
+    for (size_t j = 0; !err && j < objective->outputs; j++)
+        objective->shifts[j] =
+            (float)(log_odds(objective, drawn.means[j]) - log_odds(objective, counts->means[j])) +
+            (weights && weights[j] > 0 ? logf(weights[j]) : 0);
+    return err;
+}
+
+static pontis_error *read_weights(pt_objective *objective, const char *text, float *weights) {
+    pt_text_list items = {0};
+    pontis_error *err = pt_names_split(&objective->memory, "--class_weights", text, &items);
+    const double least = objective->label_kind == PONTIS_LABEL_CLASS ? 0 : 1;
+    for (size_t i = 0; !err && i < items.count; i++) {
+        const char *name = items.items[i], *equals = strrchr(name, '=');
+        const size_t length = equals ? (size_t)(equals - name) : 0;
+        uint64_t j = 0;
+        double weight = 0;
+        while (j < objective->classes.count && (strlen(objective->classes.items[j]) != length ||
+                                                strncmp(objective->classes.items[j], name, length) != 0))
+            j++;
+        const bool found =
+            (objective->classes.count || pt_parse_u64(name, length, &j)) && j < objective->outputs;
+        if (!equals || !found || !pt_parse_double(equals + 1, &weight) || weight < least || weight > 1e9)
+            return PT_ERROR(PT_EINVAL,
+                            "--class_weights %s: write balanced, sqrt_balanced, none, or CLASS=WEIGHT with a "
+                            "class of the labels "
+                            "and a weight of at least %g",
+                            name, least);
+        weights[j] = (float)weight;
+    }
+    return err;
+}
+
+/* Closes the gaps that classes without train nodes leave. */
+static void list_member_classes(pt_node_state *state, size_t outputs) {
+    for (size_t j = 0; state->members && j <= outputs; j++) {
+        const pt_buffer members = state->members[j];
+        state->members[j] = (pt_buffer){0};
+        if (members.size) state->members[state->member_classes++] = members;
+    }
+}
+
+static pontis_error *make_room(pt_trainer *trainer, const char *weights) {
+    pt_objective *objective = &trainer->objective;
+    pt_node_state *state = objective->state;
+    const bool balances_batches = trainer->settings->balanced_batches;
+    const size_t outputs = objective->outputs;
+    if (objective->label_kind == PONTIS_LABEL_VALUE && (weights || balances_batches))
+        return PT_ERROR(PT_EINVAL, "the labels are values, so there are no classes to weigh or balance");
+    if (weights) state->class_weights = pt_arena_alloc(&objective->memory, outputs, sizeof(float));
+    if (balances_batches) state->members = pt_arena_alloc(&objective->memory, outputs + 1, sizeof(pt_buffer));
+    if ((weights && !state->class_weights) || (balances_batches && !state->members))
+        return pt_out_of_memory();
+    for (size_t j = 0; state->class_weights && j < outputs; j++) state->class_weights[j] = 1;
+    return NULL;
+}
+
+pontis_error *pt_node_labels_measure(pt_trainer *trainer) {
+    pt_objective *objective = &trainer->objective;
+    pt_node_state *state = objective->state;
+    const char *weights = trainer->settings->class_weights;
+    if (weights && !strcmp(weights, "none")) weights = NULL;
+    const double power = !weights                            ? 0
+                         : !strcmp(weights, "balanced")      ? 1
+                         : !strcmp(weights, "sqrt_balanced") ? 0.5
+                                                             : 0;
+    census counts;
+    bool known = true, knows_shifts = true;
+    pontis_error *err = pt_error_first(census_init(&counts, objective), make_room(trainer, weights));
+    counts.members = state->members;
+    if (!err && objective->label_kind == PONTIS_LABEL_VALUE) {
+        err =
+            pt_statistics_get(&trainer->statistics, "label/mean", objective->outputs, &state->means, &known);
+        if (!err)
+            err = pt_statistics_get(&trainer->statistics, "label/deviation", objective->outputs,
+                                    &state->deviations, &known);
+    }
+    if (!err && objective->label_kind == PONTIS_LABEL_CLASS && objective->outputs == 2)
+        err = pt_statistics_get(&trainer->statistics, "label/rarer", 1, &state->rarer, &known);
+    if (!err && (weights || state->members))
+        err = pt_statistics_get(&trainer->statistics, "label/shift", objective->outputs, &objective->shifts,
+                                &knows_shifts);
+    if (!err && weights && !power) err = read_weights(objective, weights, state->class_weights);
+    if (!err && (!known || power || state->members))
+        err = take_census(trainer, PONTIS_SPLIT_TRAIN, INFINITY, &counts);
+    list_member_classes(state, objective->outputs);
+    if (!err && power) balance_weights(objective, &counts, power, state->class_weights);
+    if (!err && objective->shifts && (!knows_shifts || trainer->is_warm_start))
+        err = find_shifts(trainer, &counts);
+    if (err) return err;
+    if (!knows_shifts && trainer->saved && !counts.nodes && (power || state->members))
+        pt_log(
+            PT_LOG_WARNING,
+            "the model does not record how common its classes were, and this graph has no train labels, so "
+            "its probabilities favour the rare ones: train on from it with --warm_start to mend that");
+    if (!known && state->rarer) *state->rarer = counts.means[1] <= counts.means[0] + 1e-9;
+    for (size_t j = 0; !known && state->means && j < objective->outputs; j++) {
+        state->means[j] = (float)counts.means[j];
+        state->deviations[j] = counts.spreads[j] > 0 ? (float)sqrt(counts.spreads[j] / counts.nodes) : 1;
+    }
+    return NULL;
+}

@@ -1,0 +1,194 @@
+/* Learning a batch's corpus: on the store's own rows where this process has them, and else on copies, whose
+ * changes are added on the parameter servers. */
+#include "trainer/tasks/proximity.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "trainer/options/query_options.h"
+
+#define LAST_RATE 1e-4 /* of the first, as in word2vec */
+#define CURVATURE 2.0  /* of one pair's loss in a row's stiffest direction, roughly */
+
+const pt_named_value pt_proximity_defaults[] = {
+    {"dim", "128"}, {"optimizer", "sgd"}, {"learning_rate", "0.025"}, {"weight_decay", "0"}, {0}};
+
+static pontis_error *check_settings(const pt_settings *settings, pt_orders orders) {
+    if (settings->optimizer.kind != PT_SGD)
+        return PT_ERROR(PT_EINVAL, "%s learns only by --optimizer sgd", settings->model);
+    if (settings->optimizer.weight_decay > 0)
+        return PT_ERROR(PT_EINVAL, "--weight_decay has no effect on %s", settings->model);
+    if (orders == PT_BOTH_ORDERS && settings->dim % 2)
+        return PT_ERROR(PT_EINVAL, "--order both gives half of --dim to each order, so it must be even");
+    return NULL;
+}
+
+static pontis_error *plan_negatives(pt_trainer *trainer, pt_proximity *state) {
+    const pontis_graph *graph = trainer->graph;
+    for (uint32_t type = 0; type < pontis_type_count(graph, PONTIS_EDGES); type++)
+        state->may_have_sinks |= pontis_type_reverse(graph, type) == PONTIS_NO_TYPE;
+    const uint32_t types = pontis_type_count(graph, PONTIS_NODES);
+    state->negatives =
+        (pontis_options **)pt_arena_alloc(&trainer->objective.memory, types + 1, sizeof(pontis_options *));
+    if (!state->negatives) return pt_out_of_memory();
+    state->node_types = types;
+    pontis_error *err = NULL;
+    for (uint32_t type = 0; !err && type < types; type++) {
+        pt_buffer name = {0};
+        err = pt_type_list_add(&name, pontis_type_name(graph, PONTIS_NODES, type));
+        if (!err)
+            err = pt_options_from((pt_named_value[]){{"node_types", name.data}, {"by_degree", "true"}, {0}},
+                                  &state->negatives[type]);
+        pt_buffer_free(&name);
+    }
+    return err;
+}
+
+pontis_error *pt_proximity_open(pt_trainer *trainer) {
+    pt_proximity *state = trainer->objective.state;
+    const size_t dim = trainer->objective.outputs = trainer->settings->dim;
+    state->part_width = state->orders == PT_BOTH_ORDERS ? dim / 2 : dim;
+    const pt_table_spec nodes = {"", PT_TABLE_LEARNED, (uint32_t)dim, 1 / (float)dim},
+                        contexts = {PT_NODE_TABLE "/context", PT_TABLE_LEARNED, (uint32_t)state->part_width,
+                                    0};
+    pontis_error *err = check_settings(trainer->settings, state->orders);
+    if (!err) err = pt_trainer_offer_metrics(trainer, 0, PT_LOSS);
+    if (!err) err = pt_inputs_choose_ids(&trainer->inputs, trainer->graph, nodes, &trainer->weights);
+    if (!err && state->orders & PT_SECOND_ORDER)
+        err = pt_weights_table(&trainer->weights, &contexts, &state->context_table);
+    return err ? err : plan_negatives(trainer, state);
+}
+
+void pt_proximity_close(void *state) {
+    const pt_proximity *own = state;
+    pontis_options_free(own->sentences);
+    pontis_options_free(own->starts);
+    for (uint32_t type = 0; type < own->node_types; type++) pontis_options_free(own->negatives[type]);
+}
+
+/* One table's rows for the first `count` of a batch's nodes. */
+typedef struct {
+    uint32_t table;
+    size_t width, count;
+    float **rows;
+    float *copies, *pulled; /* with parameter servers */
+} table_rows;
+
+typedef struct {
+    pt_trainer *trainer;
+    const pt_proximity_batch *batch;
+    size_t table_count;
+    table_rows tables[2]; /* the nodes', and the contexts' if there are any */
+} step;
+
+static pontis_error *locate_rows(step *self) {
+    pt_tape *tape = &self->trainer->tape;
+    pontis_error *err = NULL;
+    for (table_rows *t = self->tables; !err && t < self->tables + self->table_count; t++)
+        err = pt_store_locate(self->trainer->variables->own_store, tape->pool, t->table,
+                              self->batch->nodes.keys, t->count, t->rows);
+    return err;
+}
+
+static pontis_error *pull_rows(step *self) {
+    pt_tape *tape = &self->trainer->tape;
+    pt_row_read reads[PT_COUNT(self->tables)];
+    for (size_t i = 0; i < self->table_count; i++) {
+        table_rows *t = &self->tables[i];
+        t->copies = pt_tape_alloc(tape, t->count, t->width * sizeof(float));
+        t->pulled = pt_tape_alloc(tape, t->count, t->width * sizeof(float));
+        if (!t->pulled) return pt_tape_end(tape);
+        for (size_t row = 0; row < t->count; row++) t->rows[row] = t->copies + row * t->width;
+        reads[i] = (pt_row_read){t->table, t->count, self->batch->nodes.keys, t->pulled, NULL};
+    }
+    pontis_error *err = pt_variables_read(self->trainer->variables, reads, self->table_count);
+    for (table_rows *t = self->tables; !err && t < self->tables + self->table_count; t++)
+        memcpy(t->copies, t->pulled, t->count * t->width * sizeof(float));
+    return err;
+}
+
+/* How much of each node's change to push. A hub's row gets most of the way to its optimum within one batch,
+ * so the sum of n batches that start from the same values would overshoot n times. If one batch leaves the
+ * share r of the way, n in turn would leave r^n, and so each pushes (1 - r^n) / (n (1 - r)) of its change:
+ * all for a rare node, 1/n for a hub. */
+static const float *find_shares(step *self, double rate_per_word) {
+    const pt_corpus *corpus = &self->batch->corpus;
+    const size_t count = self->batch->nodes.count;
+    float *shares = pt_tape_alloc(&self->trainer->tape, count, sizeof *shares);
+    if (!shares) return NULL;
+    memset(shares, 0, count * sizeof *shares);
+    for (size_t i = 0; i < corpus->offsets[corpus->sentences]; i++) shares[corpus->words[i]]++;
+    const double batches = (double)self->trainer->variables->rival_batches + 1;
+    for (size_t node = 0; node < count; node++) {
+        /* One use is why the node is here, and says nothing of the other batches. */
+        const double log_left = -CURVATURE * rate_per_word * (shares[node] - 1);
+        shares[node] = log_left < 0 ? (float)(expm1(batches * log_left) / (batches * expm1(log_left))) : 1;
+    }
+    return shares;
+}
+
+static pontis_error *write_changes(step *self, double rate_per_word) {
+    const float *shares = find_shares(self, rate_per_word);
+    if (!shares) return pt_tape_end(&self->trainer->tape);
+    pontis_error *err = NULL;
+    for (table_rows *t = self->tables; !err && t < self->tables + self->table_count; t++) {
+        for (size_t row = 0; row < t->count; row++)
+            for (size_t at = row * t->width; at < (row + 1) * t->width; at++)
+                t->copies[at] = shares[row] * (t->copies[at] - t->pulled[at]);
+        err = pt_variables_write(
+            self->trainer->variables,
+            &(pt_row_update){t->table, PT_ADD, 0, t->count, self->batch->nodes.keys, t->copies});
+    }
+    return err;
+}
+
+static float rate_at(const pt_trainer *trainer, uint64_t batch) {
+    const double left = 1 - (double)batch / (double)trainer->end_batch;
+    return (float)(trainer->settings->optimizer.learning_rate * PT_MAX(left, LAST_RATE));
+}
+
+static pt_skip_gram_sum learn_orders(step *self, const pt_proximity *state, pt_skip_gram model) {
+    const table_rows *nodes = &self->tables[0];
+    pt_pool *pool = self->trainer->tape.pool;
+    pt_skip_gram_sum sum = {0};
+    model.inputs = model.outputs = nodes->rows;
+    if (state->orders & PT_FIRST_ORDER) pt_skip_gram_learn(&model, &self->batch->corpus, pool, &sum);
+    if (!(state->orders & PT_SECOND_ORDER)) return sum;
+    for (size_t row = 0; row < nodes->count; row++) nodes->rows[row] += nodes->width - state->part_width;
+    model.outputs = self->tables[1].rows;
+    pt_skip_gram_learn(&model, &self->batch->corpus, pool, &sum);
+    return sum;
+}
+
+pontis_error *pt_proximity_learn(pt_trainer *trainer, const pt_batch *batch, pt_tally *tally) {
+    const pt_proximity *state = trainer->objective.state;
+    const pt_proximity_batch *own = batch->own;
+    const size_t words = own->corpus.offsets[own->corpus.sentences];
+    tally->seeds += batch->count;
+    if (!words) return NULL;
+    step self = {trainer,
+                 own,
+                 state->orders & PT_SECOND_ORDER ? 2 : 1,
+                 {{trainer->inputs.node_table, trainer->settings->dim,
+                   .count = state->orders & PT_FIRST_ORDER ? own->nodes.count : own->sentence_nodes},
+                  {state->context_table, state->part_width, .count = own->nodes.count}}};
+    pt_tape_begin(&trainer->tape, false);
+    for (size_t t = 0; t < self.table_count; t++)
+        self.tables[t].rows = (float **)pt_tape_alloc(&trainer->tape, self.tables[t].count, sizeof(float *));
+    const bool in_place = trainer->variables->own_store != NULL;
+    pontis_error *err = pt_tape_end(&trainer->tape);
+    if (!err) err = in_place ? locate_rows(&self) : pull_rows(&self);
+    if (err) return err;
+
+    const pt_skip_gram model = {.width = state->part_width,
+                                .negatives = trainer->settings->negatives,
+                                .first_rate = rate_at(trainer, batch->number),
+                                .last_rate = rate_at(trainer, batch->number + 1),
+                                .key = pt_subkey(batch->key, PT_LEARNING_STREAM)};
+    const pt_skip_gram_sum sum = learn_orders(&self, state, model);
+    if (!isfinite(sum.loss)) return PT_ERROR(PT_EDATA, "the loss is not finite: lower --learning_rate");
+    tally->examples += sum.pairs;
+    tally->loss += sum.loss;
+    trainer->sampled_edges += words - own->corpus.sentences;
+    return in_place ? NULL : write_changes(&self, model.first_rate * (double)sum.pairs / (double)words);
+}

@@ -1,0 +1,250 @@
+/* The task of the models of triples. Its seeds are each triple's two ends, after the negatives: as many for
+ * each type of node that is asked for. */
+#include <math.h>
+#include <string.h>
+
+#include "trainer/nn/numbering.h"
+#include "trainer/nn/ops.h"
+#include "trainer/tasks/triples_ranking.h"
+
+#define FIRST_LENGTH 0.5F /* about that of an untrained row */
+
+typedef struct {
+    pontis_result *edges, *scratch;
+    size_t examples;
+    pt_buffer ends;       /* each edge's head and tail */
+    pt_buffer questions;  /* by the type of their answers */
+    pt_buffer anchors;    /* of each question before that sorting: its place among the ends, as a uint32_t */
+    pt_buffer group_ends; /* among the questions */
+} triple_batch;
+
+static void release_batch(void *context) {
+    triple_batch *own = context;
+    pontis_result_free(own->edges);
+    pontis_result_free(own->scratch);
+    pt_buffer_free(&own->ends);
+    pt_buffer_free(&own->questions);
+    pt_buffer_free(&own->anchors);
+    pt_buffer_free(&own->group_ends);
+}
+
+static size_t question_count(const triple_batch *own) {
+    return own->questions.size / sizeof(pt_question);
+}
+
+/* An undirected edge is stored both ways. In scoring each copy asks only for its tail, so that the edge is
+ * one example with two questions, whichever way it was written. */
+static pontis_error *pose_questions(const pt_batch *batch, triple_batch *own) {
+    pontis_graph *graph = batch->trainer->graph;
+    uint64_t *ends = own->ends.data;
+    for (size_t i = 0; i < batch->count; i++) {
+        ends[2 * i] = pontis_result_sources(own->edges)[i];
+        ends[2 * i + 1] = pontis_result_nodes(own->edges)[i];
+    }
+    own->examples = own->questions.size = own->anchors.size = 0;
+    pontis_error *err = pontis_describe_nodes(graph, ends, 2 * batch->count, own->scratch);
+    for (uint32_t at = 0; !err && at < 2 * batch->count; at++) {
+        const uint32_t relation = pontis_result_types(own->edges)[at / 2];
+        const bool is_tail = at % 2,
+                   has_twin = !batch->training && pontis_type_reverse(graph, relation) == relation;
+        const pt_question question = {ends[at], ends[at ^ 1], relation,
+                                      pontis_result_types(own->scratch)[at ^ 1],
+                                      .asks_head = is_tail && !has_twin};
+        if (has_twin && is_tail && question.anchor != question.answer)
+            continue; /* a self loop is its own twin */
+        own->examples += !is_tail && (!has_twin || question.anchor <= question.answer);
+        err = pt_buffer_append(&own->questions, &question, sizeof question);
+        if (!err) err = pt_buffer_append(&own->anchors, &at, sizeof at);
+    }
+    pt_questions_sort(own->questions.data, question_count(own));
+    return err;
+}
+
+static pontis_error *draw_negatives(pt_batch *batch, triple_batch *own) {
+    const pt_trainer *trainer = batch->trainer;
+    const pt_triple_graph *state = trainer->objective.state;
+    const size_t negatives = trainer->settings->negatives, count = question_count(own);
+    pontis_error *err = NULL;
+    own->group_ends.size = 0;
+    for (size_t first = 0, end = 0; !err && first < count; first = end) {
+        const uint32_t type = ((const pt_question *)own->questions.data)[first].answer_type;
+        end = pt_questions_group_end(own->questions.data, first, count);
+        err = pontis_sample_nodes(trainer->graph, negatives, pt_subkey(batch->key, type),
+                                  state->nodes_of_type[type], own->scratch);
+        if (!err)
+            err = pt_buffer_append(&batch->seeds, pontis_result_nodes(own->scratch),
+                                   negatives * sizeof(uint64_t));
+        if (!err) err = pt_buffer_append(&own->group_ends, &end, sizeof end);
+    }
+    return err;
+}
+
+static pontis_error *prepare(pt_batch *batch) {
+    const pt_triple_graph *state = batch->trainer->objective.state;
+    triple_batch *own = batch->own;
+    pontis_error *err = own->edges ? NULL : pontis_result_new(&own->edges);
+    if (!err && !own->scratch) err = pontis_result_new(&own->scratch);
+    if (!err)
+        err = pontis_pass_read(batch->trainer->graph, PONTIS_EDGES, batch->first, batch->count,
+                               batch->pass_seed, state->pairs.edges[batch->split], own->edges);
+    if (!err) err = pt_buffer_resize(&own->ends, 2 * batch->count, sizeof(uint64_t));
+    if (!err) err = pose_questions(batch, own);
+    if (!err) err = draw_negatives(batch, own);
+    return err ? err : pt_buffer_append(&batch->seeds, own->ends.data, own->ends.size);
+}
+
+/* What the tape needs of a batch's questions, in their order. */
+typedef struct {
+    pt_adjacency anchors, answers, relations; /* each picks a row for each question */
+    pt_adjacency directions;
+    uint64_t *answer_keys;
+    const pt_lookup *relation_rows;
+} layout;
+
+/* Looks up the relations too. NULL if the tape has failed. */
+static const layout *lay_out(pt_pass *pass) {
+    pt_tape *tape = pass->net.tape;
+    const pt_trainer *trainer = pass->batch->trainer;
+    const triple_batch *own = pass->batch->own;
+    const pt_question *questions = own->questions.data;
+    const size_t n = question_count(own), seeds = pt_batch_seed_count(pass->batch),
+                 negatives = seeds - 2 * pass->batch->count;
+    if (seeds > UINT32_MAX) pt_tape_fail(tape, PT_ERROR(PT_ELIMIT, "lower --batch_size or --negatives"));
+    uint64_t *offsets = pt_tape_alloc(tape, 2 * (n + 1), sizeof *offsets),
+             *keys = pt_tape_alloc(tape, n, sizeof *keys);
+    uint32_t *picks = pt_tape_alloc(tape, 3 * n, sizeof *picks);
+    float *ones = pt_tape_alloc(tape, 2 * n, sizeof *ones);
+    pt_numbering types = pt_numbering_new(tape, n);
+    layout *out = pt_tape_alloc(tape, 1, sizeof *out);
+    if (!out) return NULL;
+    const uint64_t *no_edges = memset(offsets + n + 1, 0, (n + 1) * sizeof *offsets);
+    for (size_t i = 0; i <= n; i++) offsets[i] = i;
+    for (size_t i = 0; i < n; i++) {
+        const uint32_t anchor = ((const uint32_t *)own->anchors.data)[questions[i].position];
+        picks[i] = (uint32_t)negatives + anchor;
+        picks[n + i] = (uint32_t)negatives + (anchor ^ 1);
+        picks[2 * n + i] = pt_number_of(&types, questions[i].relation);
+        ones[i] = 1;
+        ones[n + i] = questions[i].asks_head ? -1 : 1;
+        keys[i] = questions[i].answer;
+    }
+    for (size_t t = 0; t < types.count; t++)
+        types.keys[t] = pt_relation_key(trainer->graph, (uint32_t)types.keys[t]);
+    const pt_triple_graph *state = trainer->objective.state;
+    *out = (layout){{n, seeds, offsets, picks, .coefficients = ones},
+                    {n, seeds, offsets, picks + n, .coefficients = ones},
+                    {n, types.count, offsets, picks + 2 * n, .coefficients = ones},
+                    {n, n, no_edges, .self_coefficients = ones + n},
+                    keys,
+                    pt_lookups_add(&pass->lookups, state->table, types.keys, types.count)};
+    return tape->error ? NULL : out;
+}
+
+/* Under sigmoids, a score plus this tends to the log of how much likelier the answer is than a random node of
+ * its type. A dot product can get there alone. A distance is 0 at best, which must then stand for certainty.
+ */
+static float margin(const pt_trainer *trainer) {
+    const pt_triple_form *form = trainer->model->form;
+    const uint64_t nodes =
+        pontis_graph_count(trainer->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
+    const uint32_t types = pontis_type_count(trainer->graph, PONTIS_NODES);
+    return form->likeness == PT_BY_DISTANCE ? log1pf((float)nodes / (float)PT_MAX(types, 1)) : 0;
+}
+
+static pt_tensor *contrast(pt_pass *pass, pt_tensor *queries, pt_tensor *answers, pt_tensor *rows,
+                           const uint64_t *answer_keys) {
+    const pt_settings *settings = pass->net.settings;
+    const pt_triple_form *form = pass->batch->trainer->model->form;
+    const triple_batch *own = pass->batch->own;
+    const pt_triple_graph *state = pass->batch->trainer->objective.state;
+    /* The offset makes up for there being so many negatives to one answer. */
+    const pt_contrast_plan plan = {.likeness = form->likeness,
+                                   .by_sigmoids = !state->pairs.softmax,
+                                   .offset = margin(pass->batch->trainer) - logf((float)settings->negatives),
+                                   .negatives = settings->negatives,
+                                   .groups = own->group_ends.size / sizeof(size_t),
+                                   .group_ends = own->group_ends.data,
+                                   .answer_keys = answer_keys,
+                                   .candidate_keys = pass->batch->seeds.data};
+    return pt_contrast(pass->net.tape, queries, answers, rows, &plan);
+}
+
+static pt_tensor *judge(pt_pass *pass, pt_tensor *rows) {
+    pt_ranking *ranking = ((const pt_triple_graph *)pass->batch->trainer->objective.state)->ranking;
+    pt_tape *tape = pass->net.tape;
+    const pt_triple_form *form = pass->batch->trainer->model->form;
+    const triple_batch *own = pass->batch->own;
+    const layout *laid = lay_out(pass);
+    pt_lookups_fetch(&pass->lookups);
+    if (tape->error) return &tape->empty;
+    pt_tensor *anchors = pt_aggregate(tape, rows, &laid->anchors);
+    pt_tensor *answers = pt_aggregate(tape, rows, &laid->answers);
+    pt_tensor *relations = pt_aggregate(tape, laid->relation_rows->rows, &laid->relations);
+    pt_tensor *queries = form->ask(tape, anchors, relations, &laid->directions);
+    pt_tensor *losses = contrast(pass, queries, answers, rows, laid->answer_keys);
+    pass->tally.examples = own->examples;
+    const float *asked = ranking ? pt_download(tape, queries) : NULL;
+    const float *answered = ranking ? pt_download(tape, answers) : NULL;
+    for (size_t i = 0; ranking && !tape->error && i < queries->rows; i++)
+        pt_tape_fail(tape, pt_ranking_add(ranking, (const pt_question *)own->questions.data + i,
+                                          asked + i * rows->cols, answered + i * rows->cols));
+    const float weight = (float)pass->net.settings->regularization;
+    if (!tape->training || !weight) return losses;
+    /* N3 (Lacroix, Usunier and Obozinski, 2018), on each question's three rows. Every answer is an anchor
+     * too. */
+    pt_tensor *parts[] = {losses, pt_cubed_norms(tape, anchors, 2 * weight),
+                          pt_cubed_norms(tape, relations, weight)};
+    return pt_concatenate(tape, parts, PT_COUNT(parts), PT_DOWN);
+}
+
+static pontis_error *score(pt_trainer *trainer, pontis_split split, pt_scorecard *card) {
+    pt_triple_graph *state = trainer->objective.state;
+    pt_ranking ranking = {trainer, .card = card};
+    state->ranking = &ranking;
+    pontis_error *err = pt_trainer_score_batches(trainer, split, UINT64_MAX, card);
+    state->ranking = NULL;
+    if (!err) err = pt_ranking_flush(&ranking);
+    pt_ranking_free(&ranking);
+    return err;
+}
+
+static pontis_error *check_options(const pt_settings *settings) {
+    const char *idle = settings->edge_types ? "edge_types" : settings->node_types ? "node_types" : NULL;
+    if (idle)
+        return PT_ERROR(PT_EINVAL, "--%s has no effect on %s: choose its triples with --target_edge_type",
+                        idle, settings->model);
+    return settings->weighted ? PT_ERROR(PT_EINVAL, "--weighted has no effect on %s", settings->model) : NULL;
+}
+
+/* Under sigmoids, distances begin at about the margin. Or all negatives would be wrong at first, and Adagrad
+ * would never forget those gradients. */
+static pt_table_spec relation_table(const pt_trainer *trainer, bool softmax) {
+    const float length = softmax ? FIRST_LENGTH : fmaxf(FIRST_LENGTH, margin(trainer) / sqrtf(3));
+    const uint32_t dim = (uint32_t)trainer->settings->dim;
+    return (pt_table_spec){"relations", PT_TABLE_LEARNED, dim, length * sqrtf(3 / (float)dim)};
+}
+
+static pontis_error *open_task(pt_trainer *trainer) {
+    pt_triple_graph *state = trainer->objective.state;
+    pontis_error *err = check_options(trainer->settings);
+    if (!err) err = pt_triple_graph_open(trainer);
+    const pt_table_spec table = relation_table(trainer, state->pairs.softmax);
+    if (!err) err = pt_inputs_choose_ids(&trainer->inputs, trainer->graph, table, &trainer->weights);
+    return err ? err : pt_weights_table(&trainer->weights, &table, &state->table);
+}
+
+static const pt_named_value defaults[] = {{"loss", "softmax"},    {"optimizer", "adagrad"},
+                                          {"weight_decay", "0"},  {"learning_rate", "0.3"},
+                                          {"batch_size", "1024"}, {0}};
+
+const pt_learning_task pt_triples_task = {
+    .options = "target_edge_type loss negatives eval_negatives hits regularization",
+    .defaults = defaults,
+    .state_bytes = sizeof(pt_triple_graph),
+    .batch_bytes = sizeof(triple_batch),
+    .open = open_task,
+    .close = pt_triple_graph_close,
+    .release_batch = release_batch,
+    .prepare = prepare,
+    .judge = judge,
+    .score = score};

@@ -1,0 +1,51 @@
+#include "trainer/variables/lookups.h"
+
+static const pt_table_spec *spec_of(const pt_lookups *lookups, uint32_t table) {
+    return (const pt_table_spec *)lookups->variables->weights->tables.data + table;
+}
+
+pt_lookup *pt_lookups_add(pt_lookups *lookups, uint32_t table, const uint64_t *keys, size_t count) {
+    pt_tape *tape = lookups->tape;
+    const pt_table_spec *spec = spec_of(lookups, table);
+    float *values = pt_tape_alloc(tape, count, spec->width * sizeof *values);
+    uint64_t *stamps = pt_tape_alloc(tape, count, sizeof *stamps);
+    pt_lookup *lookup = pt_tape_alloc(tape, 1, sizeof *lookup);
+    if (!lookup) return NULL;
+    *lookup = (pt_lookup){lookups->newest,
+                          {table, count, keys, values, stamps},
+                          .needs_gradient = tape->training && spec->kind == PT_TABLE_LEARNED,
+                          .rows = &tape->empty};
+    lookups->newest = lookup;
+    lookups->waiting++;
+    return lookup;
+}
+
+void pt_lookups_fetch(pt_lookups *lookups) {
+    pt_tape *tape = lookups->tape;
+    pt_row_read *reads = pt_tape_alloc(tape, lookups->waiting, sizeof *reads);
+    if (!reads) return;
+    size_t count = 0;
+    pt_lookup *lookup = lookups->newest;
+    for (size_t i = 0; i < lookups->waiting; i++, lookup = lookup->older)
+        if (lookup->read.count) reads[count++] = lookup->read;
+    if (count) pt_tape_fail(tape, pt_variables_read(lookups->variables, reads, count));
+    for (lookup = lookups->newest; lookups->waiting; lookups->waiting--, lookup = lookup->older) {
+        const pt_row_read *read = &lookup->read;
+        lookup->rows = pt_constant(tape, read->values, read->count, spec_of(lookups, read->table)->width);
+        lookup->rows->needs_gradient = !tape->error && lookup->needs_gradient;
+    }
+}
+
+void pt_lookups_write(pt_lookups *lookups, const pt_row_update *update) {
+    if (!lookups->tape->error && update->count)
+        pt_tape_fail(lookups->tape, pt_variables_write(lookups->variables, update));
+}
+
+void pt_lookups_write_gradients(pt_lookups *lookups) {
+    for (const pt_lookup *lookup = lookups->newest; lookup; lookup = lookup->older)
+        if (spec_of(lookups, lookup->read.table)->kind == PT_TABLE_LEARNED)
+            pt_lookups_write(lookups,
+                             &(pt_row_update){lookup->read.table, PT_PUSH_GRADIENT,
+                                              .count = lookup->rows->gradient_rows, .keys = lookup->read.keys,
+                                              .values = pt_download_gradient(lookups->tape, lookup->rows)});
+}
