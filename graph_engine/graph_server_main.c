@@ -14,16 +14,16 @@ static const char usage[] =
     "Loads one shard of a graph and serves it until interrupted. Shard I has each partition p with\n"
     "p % N == I. Start it several times for replicas. Once it is ready it prints \"serving HOST:PORT\".\n";
 
-static void add_metrics(void *context, pt_metrics *metrics) {
+static void add_metrics(void *context, pt_exposition *metrics) {
     const pt_service *service = context;
     const pt_shard *shard = service->answerer.shard;
     char labels[128];
     snprintf(labels, sizeof labels, "{fingerprint=\"%016" PRIx64 "\",shard_idx=\"%u\",shard_num=\"%u\"}",
              service->manifest->fingerprint, service->answerer.shard_idx, service->answerer.shard_num);
-    pt_metrics_gauge(metrics, "pontis_graph_info", labels, 1, "What it serves.");
-    pt_metrics_gauge(metrics, "pontis_graph_bytes", "", shard ? (double)shard->bytes : 0,
-                     "The partition files that it has loaded.");
-    if (service->registry) pt_metrics_zookeeper(metrics, pt_registry_is_connected(service->registry));
+    pt_exposition_gauge(metrics, "pontis_graph_info", labels, 1, "What it serves.");
+    pt_exposition_gauge(metrics, "pontis_graph_bytes", "", shard ? (double)shard->bytes : 0,
+                        "The partition files that it has loaded.");
+    if (service->registry) pt_exposition_zookeeper(metrics, pt_registry_is_connected(service->registry));
 }
 
 static pontis_error *serve_until_stopped(pt_service *service, const pt_service_settings *settings) {

@@ -7,7 +7,7 @@
 #endif
 
 #define BYTES_AHEAD 2048
-#define MOST_ROWS_AHEAD 16
+#define MAX_ROWS_AHEAD 16
 #define LARGER_THAN_CACHE ((size_t)16 << 20)
 #define SHORTEST_STREAMED_ROW 64
 
@@ -35,7 +35,7 @@ PT_INLINE void fetch_row(const char *row, size_t bytes) {
 
 void pt_gather_rows(void *matrix, const void *const *sources, size_t rows, size_t row_bytes,
                     size_t whole_bytes) {
-    const size_t ahead = PT_MIN(pt_ceil_div(BYTES_AHEAD, row_bytes), MOST_ROWS_AHEAD);
+    const size_t ahead = PT_MIN(pt_ceil_div(BYTES_AHEAD, row_bytes), MAX_ROWS_AHEAD);
     const bool streams =
         whole_bytes >= LARGER_THAN_CACHE && row_bytes >= SHORTEST_STREAMED_ROW && row_bytes % 4 == 0;
     for (size_t row = 0; row < rows; row++) {

@@ -122,8 +122,8 @@ static size_t number_by_hashing(job work, hash_table table, uint64_t *spare, uin
 pontis_error *pt_relabel(pt_buffer *listed, const uint64_t *keys, size_t count, uint64_t bound,
                          pt_relabel_scratch *scratch, uint32_t *locals) {
     const size_t known = listed->size / sizeof(uint64_t), most = known + PT_MIN(count, bound);
-    if (most > PT_MOST_LOCAL_NODES)
-        return PT_ERROR(PT_ELIMIT, "a sample may hold at most %zu nodes", PT_MOST_LOCAL_NODES);
+    if (most > PT_MAX_LOCAL_NODES)
+        return PT_ERROR(PT_ELIMIT, "a sample may hold at most %zu nodes", PT_MAX_LOCAL_NODES);
     pontis_error *err = pt_buffer_reserve(listed, most + 1, sizeof(uint64_t));
     if (err || !count) return err;
     const job work = {listed->data, known, keys, count, locals};

@@ -4,7 +4,7 @@
  * propose a neighbour of the current node, and accept it with its bias. Only some trials need to know whether
  * the previous node links to it, and those go to the previous node's shard. A small p would have most
  * proposals rejected for the sake of the one step back, so after PT_PLAIN_TRIALS that step's excess is drawn
- * apart, if that pays. After PT_MOST_TRIALS the client draws from both whole rows instead. Every trial has
+ * apart, if that pays. After PT_MAX_TRIALS the client draws from both whole rows instead. Every trial has
  * its own place in the walker's stream, so the walk is the same wherever each part of it runs. */
 #pragma once
 
@@ -13,7 +13,7 @@
 
 #define PT_PLAIN_TRIALS 6
 #define PT_EXCESS_COST 3 /* in plain trials: it searches the row for the way back */
-#define PT_MOST_TRIALS 250
+#define PT_MAX_TRIALS 250
 #define PT_LONGEST_WALK (1 << 20)
 
 typedef enum {
@@ -57,7 +57,7 @@ PT_INLINE void pt_walker_move(pt_walker *walker, uint64_t node, uint32_t length)
 }
 
 PT_INLINE void pt_walker_reject(pt_walker *walker) {
-    walker->stage = ++walker->trial < PT_MOST_TRIALS ? PT_WALK_PROPOSING : PT_WALK_STALLED;
+    walker->stage = ++walker->trial < PT_MAX_TRIALS ? PT_WALK_PROPOSING : PT_WALK_STALLED;
 }
 
 /* The chances that a proposal is accepted: a step back, to a node that the previous one links to, or away. */

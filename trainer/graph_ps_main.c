@@ -35,14 +35,14 @@ static const pt_option option_table[] = {
 };
 
 static pontis_error *serve_run(server *self, pt_job *job) {
-    pt_holding *holding = NULL;
+    pt_ps_state *ps_state = NULL;
     pontis_error *err = pt_job_join(job);
-    if (!err) err = pt_holding_load(self->model_dir, &job->run, self->place.task_index, &holding);
+    if (!err) err = pt_ps_state_load(self->model_dir, &job->run, self->place.task_index, &ps_state);
     if (err) {
-        pt_holding_free(holding);
+        pt_ps_state_free(ps_state);
         return err;
     }
-    pt_ps_hold(&self->service, job->peers.incarnation, holding);
+    pt_ps_hold(&self->service, job->peers.incarnation, ps_state);
     pt_rpc_server_set_state(self->listener, PT_SERVER_SERVING);
     for (; !err; err = pt_job_poll(job)) {
         if (pt_stop_signal()) pt_rpc_server_set_state(self->listener, PT_SERVER_DRAINING);
@@ -54,10 +54,10 @@ static pontis_error *serve_run(server *self, pt_job *job) {
     return err;
 }
 
-static void add_metrics(void *context, pt_metrics *metrics) {
+static void add_metrics(void *context, pt_exposition *metrics) {
     server *self = context;
     pthread_mutex_lock(&self->monitor_lock);
-    pt_metrics_zookeeper(metrics, self->registry && pt_registry_is_connected(self->registry));
+    pt_exposition_zookeeper(metrics, self->registry && pt_registry_is_connected(self->registry));
     pthread_mutex_unlock(&self->monitor_lock);
 }
 

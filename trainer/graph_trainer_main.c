@@ -10,35 +10,35 @@ static const char usage[] =
     "scores as JSON. GRAPH is --data_dir, or --zk_addr and --zk_path, or --servers.\n";
 
 /* Or --mode evaluate --id_file would seem to score those nodes, and score all. */
-static pontis_error *refuse_export_options(const pt_course *course) {
+static pontis_error *refuse_export_options(const pt_run_options *run_options) {
     static const char *const names[] = {"output", "format", "export_types", "id_file"};
-    for (size_t i = 0; course->mode != PT_MODE_EXPORT && i < PT_COUNT(names); i++)
-        if (pt_options_given(&course->options, names[i]))
+    for (size_t i = 0; run_options->mode != PT_MODE_EXPORT && i < PT_COUNT(names); i++)
+        if (pt_options_given(&run_options->options, names[i]))
             return PT_ERROR(PT_EINVAL, "--%s has no effect without --mode export", names[i]);
     return NULL;
 }
 
 static pontis_error *find_place(pt_session *session, pt_rank *rank) {
-    const pt_course *course = &session->course;
+    const pt_run_options *run_options = &session->run_options;
     pt_job_place *place = &session->place;
-    if (course->mode == PT_MODE_EXPORT) return NULL; /* its workers need no job */
-    if (course->mode == PT_MODE_EVALUATE)
-        return place->ps_num || course->collective
+    if (run_options->mode == PT_MODE_EXPORT) return NULL; /* its workers need no job */
+    if (run_options->mode == PT_MODE_EVALUATE)
+        return place->ps_num || run_options->collective
                    ? PT_ERROR(PT_EINVAL,
                               "--mode evaluate is one process: it takes no --ps_num or --collective")
                    : NULL;
-    if (course->collective &&
+    if (run_options->collective &&
         (place->ps_num || place->evaluator || pt_options_given(&place->options, "worker_num")))
         return PT_ERROR(PT_EINVAL, "with --collective the ranks of mpirun are the whole job: it takes no "
                                    "--ps_num, --worker_num or --evaluator");
-    if (course->collective) {
+    if (run_options->collective) {
         pontis_error *err = pt_collective_start(place->step_timeout, &session->collective, rank);
         place->task_index = rank->own;
         place->worker_num = rank->count;
         return err;
     }
     pontis_error *err = pt_job_place_resolve(place, false);
-    if (!err && course->sync && !place->ps_num)
+    if (!err && run_options->sync && !place->ps_num)
         err = PT_ERROR(PT_EINVAL, "--sync is for workers with parameter servers: give --ps_num, or use "
                                   "--accumulate_steps or --collective");
     return err;
@@ -46,31 +46,32 @@ static pontis_error *find_place(pt_session *session, pt_rank *rank) {
 
 /* The device comes before the job, so that a process without one is never counted on. */
 static pontis_error *take_place(pt_session *session) {
-    const pt_course *course = &session->course;
+    const pt_run_options *run_options = &session->run_options;
     pt_job_place *place = &session->place;
     pt_rank rank = {.count = 1};
     pontis_error *err = find_place(session, &rank);
     if (!err)
         err = pt_device_options_open(&session->device_options, session->collective ? &rank.local : NULL,
                                      place->step_timeout, &session->device);
-    if (err || course->mode != PT_MODE_TRAIN || !place->ps_num) return err;
+    if (err || run_options->mode != PT_MODE_TRAIN || !place->ps_num) return err;
     return pt_job_open(place, session->conf.zk_addr, session->conf.zk_path, &session->conf.security,
-                       course->model_dir, NULL, &session->job);
+                       run_options->model_dir, NULL, &session->job);
 }
 
 static pontis_error *run(pt_program *program, void *context) {
     (void)program;
     pt_session *session = context;
-    const pt_course *course = &session->course;
-    if (!course->model_dir || !*course->model_dir) return PT_ERROR(PT_EINVAL, "--model_dir is required");
+    const pt_run_options *run_options = &session->run_options;
+    if (!run_options->model_dir || !*run_options->model_dir)
+        return PT_ERROR(PT_EINVAL, "--model_dir is required");
     pt_exit_on_stop_signals(); /* until there is something to save or to clear away */
-    pontis_error *err = refuse_export_options(course);
-    if (!err) err = pt_model_dir_init(&session->dir, course->model_dir);
-    if (!err) err = pt_index_init(&session->index, course->model_dir);
+    pontis_error *err = refuse_export_options(run_options);
+    if (!err) err = pt_model_dir_init(&session->dir, run_options->model_dir);
+    if (!err) err = pt_index_init(&session->index, run_options->model_dir);
     if (!err) err = take_place(session);
-    if (!err && course->mode == PT_MODE_EVALUATE)
+    if (!err && run_options->mode == PT_MODE_EVALUATE)
         err = pt_session_evaluate(session);
-    else if (!err && course->mode == PT_MODE_EXPORT)
+    else if (!err && run_options->mode == PT_MODE_EXPORT)
         err = pt_session_export(session);
     else if (!err)
         err = session->place.role == PT_EVALUATOR ? pt_session_run_evaluator(session)
@@ -87,13 +88,13 @@ int main(int argc, char **argv) {
     pt_session session = {0};
     pt_conf_init(&session.conf);
     pt_settings_init(&session.settings);
-    pt_course_init(&session.course);
+    pt_run_options_init(&session.run_options);
     pt_job_place_init(&session.place);
     pt_device_options_init(&session.device_options);
     pt_buffer help = {0};
     pt_program program = {.name = "graph_trainer",
                           .usage = pt_trainer_usage(&help, usage),
-                          .tables = {&session.course.options, &session.settings.model_options,
+                          .tables = {&session.run_options.options, &session.settings.model_options,
                                      &session.settings.training_options, &session.device_options.options,
                                      &session.conf.options, &session.place.options}};
     const int status = pt_program_main(&program, argc, argv, run, &session);

@@ -16,7 +16,7 @@ pontis_error *pt_blocks_begin(pontis_blocks *blocks, const pontis_graph *graph, 
     blocks->per_seed = false;
     blocks->coefficients = PT_NO_COEFFICIENTS;
     if (hops > blocks->layers_made) {
-        pt_layer *layers = realloc(blocks->layers, hops * sizeof *layers);
+        pt_block *layers = realloc(blocks->layers, hops * sizeof *layers);
         if (!layers) return pt_out_of_memory();
         memset(layers + blocks->layers_made, 0, (hops - blocks->layers_made) * sizeof *layers);
         blocks->layers = layers;
@@ -64,8 +64,8 @@ void pontis_blocks_free(pontis_blocks *blocks) {
     free(blocks);
 }
 
-static const pt_layer *layer_of(const pontis_blocks *blocks, size_t hop) {
-    static const pt_layer none = {0};
+static const pt_block *layer_of(const pontis_blocks *blocks, size_t hop) {
+    static const pt_block none = {0};
     return hop < blocks->hop_count ? &blocks->layers[hop] : &none;
 }
 

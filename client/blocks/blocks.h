@@ -21,11 +21,11 @@ typedef struct {
 typedef struct {
     pt_reply edges; /* a row for each destination */
     pt_buffer neighbors, coefficients, self_coefficients;
-} pt_layer;
+} pt_block;
 
 struct pontis_blocks {
     size_t hop_count, layers_made;
-    pt_layer *layers;
+    pt_block *layers;
     size_t node_count;
     pt_buffer nodes;
     pt_coefficients coefficients;

@@ -5,7 +5,7 @@
 
 #include "client/blocks/blocks.h"
 
-static pontis_error *weigh_layer(pt_layer *layer, const uint64_t *degrees) {
+static pontis_error *weigh_layer(pt_block *layer, const uint64_t *degrees) {
     const uint64_t *offsets = pt_reply_offsets(&layer->edges);
     const uint32_t *neighbors = layer->neighbors.data;
     pontis_error *err = pt_buffer_resize(&layer->coefficients, pt_reply_items(&layer->edges), sizeof(float));

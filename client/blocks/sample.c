@@ -11,9 +11,9 @@ static pontis_error *check_layerwise(const pt_block_plan *plan) {
             PT_EINVAL,
             "layerwise draws by importance: it cannot go with weighted, replace, order or cut-offs");
     for (const pt_hop_plan *hop = plan->hops; hop < plan->hops + plan->hop_count; hop++)
-        if (hop->group_count > 1 || (hop->groups->fanout > PT_MOST_DRAWS && hop->groups->fanout != PT_ALL))
+        if (hop->group_count > 1 || (hop->groups->fanout > PT_MAX_DRAWS && hop->groups->fanout != PT_ALL))
             return PT_ERROR(PT_EINVAL, "layerwise takes one fan-out a hop, of at most %" PRIu64,
-                            PT_MOST_DRAWS);
+                            PT_MAX_DRAWS);
     return NULL;
 }
 
@@ -69,7 +69,7 @@ static pontis_error *unpack_keys(pontis_blocks *blocks, uint64_t total, const ui
 
 static pontis_error *key_seeds(pontis_blocks *blocks, uint64_t total, const uint64_t *seed_cutoffs) {
     const size_t count = blocks->node_count;
-    if (total >= UINT64_MAX / (count + 1) || count > PT_MOST_LOCAL_NODES)
+    if (total >= UINT64_MAX / (count + 1) || count > PT_MAX_LOCAL_NODES)
         return PT_ERROR(PT_ELIMIT, "with cut-offs, seeds times nodes in the graph must stay below 2^64");
     blocks->per_seed = true;
     pontis_error *err = pt_buffer_resize(&blocks->keys, count, sizeof(uint64_t));
@@ -79,7 +79,7 @@ static pontis_error *key_seeds(pontis_blocks *blocks, uint64_t total, const uint
 }
 
 static pontis_error *number_per_seed(pontis_blocks *blocks, uint64_t total, const uint64_t *seed_cutoffs,
-                                     pt_layer *layer) {
+                                     pt_block *layer) {
     const uint64_t *offsets = pt_reply_offsets(&layer->edges);
     const uint32_t *node_seeds = blocks->node_seeds.data;
     uint64_t *targets = pt_reply_array(&layer->edges, PT_ARRAY_NODES);
@@ -93,7 +93,7 @@ static pontis_error *number_per_seed(pontis_blocks *blocks, uint64_t total, cons
 
 pontis_error *pt_blocks_number_last_hop(pontis_blocks *blocks, const pontis_graph *graph,
                                         const uint64_t *seed_cutoffs) {
-    pt_layer *layer = &blocks->layers[blocks->hop_count - 1];
+    pt_block *layer = &blocks->layers[blocks->hop_count - 1];
     const uint64_t items = pt_reply_items(&layer->edges), total = graph->manifest->total[PT_NODES];
     layer->neighbors.size = 0;
     pontis_error *err = pt_buffer_resize(&layer->neighbors, items, sizeof(uint32_t));

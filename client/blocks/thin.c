@@ -7,7 +7,7 @@
 /* Keeps the last hop's edges to each node whose factor is not 0, scales their coefficients by it, and forgets
  * the nodes that only the others reached. */
 static pontis_error *thin_last_hop(pontis_blocks *blocks, const pontis_graph *graph, const float *factors) {
-    pt_layer *layer = &blocks->layers[blocks->hop_count - 1];
+    pt_block *layer = &blocks->layers[blocks->hop_count - 1];
     const uint32_t *neighbors = layer->neighbors.data;
     float *coefficients = blocks->coefficients ? layer->coefficients.data : NULL;
     uint64_t *offsets = pt_reply_offsets(&layer->edges), count = 0;
@@ -32,7 +32,7 @@ static pontis_error *thin_last_hop(pontis_blocks *blocks, const pontis_graph *gr
  * unbiased. */
 pontis_error *pt_blocks_thin_by_importance(pontis_blocks *blocks, const pontis_graph *graph, uint64_t draws,
                                            uint64_t seed) {
-    const pt_layer *layer = &blocks->layers[blocks->hop_count - 1];
+    const pt_block *layer = &blocks->layers[blocks->hop_count - 1];
     const size_t count = blocks->node_count;
     pt_arena memory = {0};
     float *importance = pt_arena_alloc(&memory, count, sizeof *importance),

@@ -9,7 +9,7 @@
 #include "sampler/random.h"
 
 #define BYTES_PER_MARK 16 /* of the cap: about ten marks or more for each row that fits */
-#define MOST_MARKS ((size_t)1 << 32)
+#define MAX_MARKS ((size_t)1 << 32)
 
 struct pt_feature_cache {
     pthread_rwlock_t lock;
@@ -21,7 +21,7 @@ struct pt_feature_cache {
 };
 
 pontis_error *pt_feature_cache_new(size_t most_bytes, size_t columns, pt_feature_cache **out) {
-    const size_t words = PT_MIN(most_bytes / BYTES_PER_MARK, MOST_MARKS) / 64 + 1;
+    const size_t words = PT_MIN(most_bytes / BYTES_PER_MARK, MAX_MARKS) / 64 + 1;
     pt_feature_cache *cache = calloc(1, sizeof *cache + columns * sizeof(pt_row_map));
     uint64_t *marks = calloc(words, sizeof *marks);
     *out = NULL;
@@ -72,7 +72,7 @@ static bool was_offered_lately(pt_feature_cache *cache, size_t column, uint64_t 
 void pt_feature_cache_offer(pt_feature_cache *cache, size_t column, size_t row_bytes, const uint64_t *nodes,
                             size_t count, const void *const *rows) {
     const size_t keyed_bytes = pt_keyed_row_bytes(pt_ceil_div(row_bytes, sizeof(float)));
-    const size_t cost = keyed_bytes + PT_MOST_ROW_MAP_OVERHEAD;
+    const size_t cost = keyed_bytes + PT_MAX_ROW_MAP_OVERHEAD;
     if (cache->room < cost) return;
     pthread_rwlock_wrlock(&cache->lock);
     pt_row_map *map = &cache->columns[column];

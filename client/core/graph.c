@@ -40,12 +40,12 @@ static pontis_error *host_shard(pontis_graph *graph, const pontis_conf *conf, pt
 }
 
 static pontis_error *find_servers(pontis_graph *graph, const pontis_conf *conf, pt_wanted_graph wanted) {
-    pt_roster *roster = NULL;
-    pontis_error *err = pt_roster_open(conf, wanted, &roster, &graph->manifest);
+    pt_replica_set *replica_set = NULL;
+    pontis_error *err = pt_replica_set_open(conf, wanted, &replica_set, &graph->manifest);
     if (err) return err;
-    graph->remote = (pt_remote){roster, graph->manifest, conf->call_timeout, conf->chunk_bytes,
+    graph->remote = (pt_remote){replica_set, graph->manifest, conf->call_timeout, conf->chunk_bytes,
                                 graph->service ? graph->service->answerer.shard : NULL};
-    graph->shard_count = pt_roster_shards(roster);
+    graph->shard_count = pt_replica_set_shards(replica_set);
     return conf->feature_cache ? pt_feature_cache_new(conf->feature_cache,
                                                       graph->manifest->schema.column_count, &graph->cache)
                                : NULL;
@@ -96,7 +96,7 @@ void pontis_graph_close(pontis_graph *graph) {
     if (!graph || graph->opener != getpid())
         return; /* a child would wait for threads that it does not have */
     pt_pool_free(graph->pool);
-    pt_roster_close(graph->remote.roster);
+    pt_replica_set_close(graph->remote.replica_set);
     pt_service_free(graph->service);
     pt_feature_cache_free(graph->cache);
     pt_shard_free(graph->local);

@@ -199,8 +199,8 @@ pontis_error *pt_select_hops(const pt_schema *schema, const char *fanouts, const
     pt_text_list texts = {0};
     if (!fanouts) return PT_ERROR(PT_EINVAL, "fanouts is NULL");
     pontis_error *err = *fanouts ? cut(fanouts, ',', memory, &texts) : NULL;
-    if (!err && texts.count > PT_MOST_HOPS)
-        err = PT_ERROR(PT_ELIMIT, "a sample may have at most %d hops", PT_MOST_HOPS);
+    if (!err && texts.count > PT_MAX_HOPS)
+        err = PT_ERROR(PT_ELIMIT, "a sample may have at most %d hops", PT_MAX_HOPS);
     *count = texts.count;
     *hops = pt_arena_alloc(memory, texts.count, sizeof **hops);
     if (!*hops) return pt_error_first(err, pt_out_of_memory());

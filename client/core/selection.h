@@ -7,7 +7,7 @@
 
 #define PT_EDGE_FILTER_OPTIONS "edge_types edge_splits excluded cutoffs"
 #define PT_EDGE_DETAIL_OPTIONS "with_weights with_types with_edges with_times"
-#define PT_MOST_HOPS 64
+#define PT_MAX_HOPS 64
 
 /* The names of a comma-separated list. NULL has none. */
 pontis_error *pt_select_names(const char *list, pt_arena *memory, pt_text_list *out);

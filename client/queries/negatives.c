@@ -181,7 +181,7 @@ pontis_error *pontis_sample_negatives(pontis_graph *graph, const uint64_t *sourc
     negatives n = {.graph = graph,
                    .router = &result->router,
                    .per_source = per_source,
-                   .seed = pt_subkey(seed, PT_MOST_HOPS + 1),
+                   .seed = pt_subkey(seed, PT_MAX_HOPS + 1),
                    .out = &result->reply};
     err = draw_negatives(&n, sources, count, options, &result->memory);
     pt_draws_free(&n.draws);

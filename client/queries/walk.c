@@ -239,7 +239,7 @@ pontis_error *pontis_walk(pontis_graph *graph, const uint64_t *starts, size_t co
     if (err) return pt_result_end(result, err);
     request.query = &pt_walk_query;
     request.arguments[PT_ARG_OTHERS] = starts;
-    request.seed = pt_subkey(seed, PT_MOST_HOPS); /* no hop's */
+    request.seed = pt_subkey(seed, PT_MAX_HOPS); /* no hop's */
     request.walk_length = (uint32_t)PT_MIN(length, UINT32_MAX);
     request.walk_p = options->p;
     request.walk_q = options->q;

@@ -79,47 +79,50 @@ static pt_replica *choose(pt_replica *replicas, const choice *how, bool *is_rest
     return best;
 }
 
-static pt_turn begin_turn(const pt_roster *roster, pt_replica *replica, double now) {
+static pt_turn begin_turn(const pt_replica_set *replica_set, pt_replica *replica, double now) {
     if (!replica) return (pt_turn){0};
     replica->outstanding++;
     replica->last_turn_at = now;
     /* When all replicas are slow, asking twice would only make them slower. */
     const double patience =
-        PT_MAX(roster->hedge_after, OVERDUE * roster->of_shard[replica->shard].usual_seconds);
-    return (pt_turn){replica, replica->channel, now, roster->hedge_after ? now + patience : INFINITY};
+        PT_MAX(replica_set->hedge_after, OVERDUE * replica_set->of_shard[replica->shard].usual_seconds);
+    return (pt_turn){replica, replica->channel, now, replica_set->hedge_after ? now + patience : INFINITY};
 }
 
-pontis_error *pt_roster_take_turn(pt_roster *roster, uint32_t shard, pt_shard_wait *wait, pt_turn *out) {
-    pthread_mutex_lock(&roster->lock);
+pontis_error *pt_replica_set_take_turn(pt_replica_set *replica_set, uint32_t shard, pt_shard_wait *wait,
+                                       pt_turn *out) {
+    pthread_mutex_lock(&replica_set->lock);
     choice how = {.now = pt_now(), .failed_before = INFINITY};
     /* A server that passes its probes and fails its calls must not keep a caller for ever, but each one gets
      * its chance, however long the others took. */
-    if (wait->since && how.now - wait->since >= roster->connect_timeout) how.failed_before = wait->since;
+    if (wait->since && how.now - wait->since >= replica_set->connect_timeout) how.failed_before = wait->since;
     bool is_resting = false;
-    *out = begin_turn(roster, choose(roster->of_shard[shard].replicas, &how, &is_resting), how.now);
-    pontis_error *err = out->replica || is_resting
-                            ? NULL
-                            : pt_roster_check_wait(roster, wait, roster->pinned, shard, PT_EUNAVAILABLE);
-    pthread_mutex_unlock(&roster->lock);
+    *out = begin_turn(replica_set, choose(replica_set->of_shard[shard].replicas, &how, &is_resting), how.now);
+    pontis_error *err =
+        out->replica || is_resting
+            ? NULL
+            : pt_replica_set_check_wait(replica_set, wait, replica_set->pinned, shard, PT_EUNAVAILABLE);
+    pthread_mutex_unlock(&replica_set->lock);
     return err;
 }
 
-pt_turn pt_roster_take_other_turn(pt_roster *roster, uint32_t shard, const pt_turn *overdue, size_t count) {
-    pthread_mutex_lock(&roster->lock);
+pt_turn pt_replica_set_take_other_turn(pt_replica_set *replica_set, uint32_t shard, const pt_turn *overdue,
+                                       size_t count) {
+    pthread_mutex_lock(&replica_set->lock);
     const choice how = {pt_now(), overdue, count, INFINITY};
     for (size_t i = 0; i < count; i++)
         if (overdue[i].replica)
             overdue[i].replica->is_suspect |= overdue[i].replica->last_answer_at < overdue[i].started;
     bool is_resting = false;
     const pt_turn turn =
-        begin_turn(roster, choose(roster->of_shard[shard].replicas, &how, &is_resting), how.now);
-    pthread_mutex_unlock(&roster->lock);
+        begin_turn(replica_set, choose(replica_set->of_shard[shard].replicas, &how, &is_resting), how.now);
+    pthread_mutex_unlock(&replica_set->lock);
     return turn;
 }
 
-void pt_replica_start_level(const pt_roster *roster, pt_replica *replica) {
-    if (roster->of_shard && pt_same_deployment(replica->deployment, roster->pinned))
-        replica->cost = lowest_cost(roster->of_shard[replica->shard].replicas, replica);
+void pt_replica_start_level(const pt_replica_set *replica_set, pt_replica *replica) {
+    if (replica_set->of_shard && pt_same_deployment(replica->deployment, replica_set->pinned))
+        replica->cost = lowest_cost(replica_set->of_shard[replica->shard].replicas, replica);
 }
 
 static void charge(pt_shard_replicas *shard, pt_replica *replica, double seconds) {
@@ -136,16 +139,16 @@ static void rest(pt_replica *replica, double now) {
     replica->resting_until = now + replica->rest_seconds * (0.5 + fmod(now * 1e6, 1));
 }
 
-pontis_error *pt_roster_end_turn(pt_roster *roster, pt_turn *turn, pontis_error *outcome) {
+pontis_error *pt_replica_set_end_turn(pt_replica_set *replica_set, pt_turn *turn, pontis_error *outcome) {
     pt_replica *replica = turn->replica;
     const pt_code code = outcome ? outcome->code : 0;
     const bool has_failed =
         code == PT_EUNAVAILABLE || code == PT_ETIMEOUT || code == PT_EMISMATCH || code == PT_EDATA;
     const double now = pt_now(), seconds = now - turn->started;
-    pthread_mutex_lock(&roster->lock);
+    pthread_mutex_lock(&replica_set->lock);
     /* A probe may have found another graph at its address meanwhile. */
-    if (pt_same_deployment(replica->deployment, roster->pinned) && (!outcome || code == PT_ECANCELLED)) {
-        pt_shard_replicas *shard = &roster->of_shard[replica->shard];
+    if (pt_same_deployment(replica->deployment, replica_set->pinned) && (!outcome || code == PT_ECANCELLED)) {
+        pt_shard_replicas *shard = &replica_set->of_shard[replica->shard];
         charge(shard, replica, seconds);
         /* A single stall must not put off the next hedge. */
         if (!outcome)
@@ -161,7 +164,7 @@ pontis_error *pt_roster_end_turn(pt_roster *roster, pt_turn *turn, pontis_error 
     }
     if (has_failed) pt_replica_fail(replica, outcome);
     outcome = has_failed ? NULL : pt_error_prefix(outcome, "the server %s", replica->address);
-    pthread_mutex_unlock(&roster->lock);
+    pthread_mutex_unlock(&replica_set->lock);
     *turn = (pt_turn){0};
     return outcome;
 }

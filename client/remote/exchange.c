@@ -31,7 +31,7 @@ static size_t rows_to_ask(const pt_remote *remote, const pt_part *part, size_t l
 
 static pontis_error *send_page(pt_exchange *exchange, const pt_remote *remote, pt_part *part, size_t place) {
     pt_attempt *attempt = &part->attempts[place];
-    const size_t largest = pt_roster_largest_request(remote->roster);
+    const size_t largest = pt_replica_set_largest_request(remote->replica_set);
     *attempt =
         (pt_attempt){part, .rows_asked = rows_to_ask(remote, part, largest), .largest_request = largest};
     const pt_request page = pt_request_slice(&part->request, part->reply->rows, attempt->rows_asked);
@@ -44,14 +44,14 @@ static pontis_error *send_page(pt_exchange *exchange, const pt_remote *remote, p
     message.sampler_version = PT_SAMPLER_VERSION;
     message.fingerprint = remote->manifest->fingerprint;
     message.shard_idx = part->shard;
-    message.shard_num = pt_roster_shards(remote->roster);
+    message.shard_num = pt_replica_set_shards(remote->replica_set);
     message.reply_bytes = remote->chunk_bytes;
     message.skip_items = part->skip;
     if (!err)
         err = pt_rpc_call_start(exchange->queue, part->turns[place].channel, method, &message.base,
                                 remote->call_timeout, attempt, &attempt->call);
     pt_arena_free(&memory);
-    if (err) return pt_roster_end_turn(remote->roster, &part->turns[place], err);
+    if (err) return pt_replica_set_end_turn(remote->replica_set, &part->turns[place], err);
 
     exchange->open_calls++;
     return NULL;
@@ -59,7 +59,7 @@ static pontis_error *send_page(pt_exchange *exchange, const pt_remote *remote, p
 
 static bool has_open_attempt(const pt_part *part) {
     bool any = false;
-    for (size_t i = 0; i < PT_MOST_ATTEMPTS; i++) any |= part->attempts[i].call != NULL;
+    for (size_t i = 0; i < PT_MAX_ATTEMPTS; i++) any |= part->attempts[i].call != NULL;
     return any;
 }
 
@@ -67,13 +67,13 @@ static bool has_open_attempt(const pt_part *part) {
 static pontis_error *attempt_page(pt_exchange *exchange, const pt_remote *remote, pt_part *part) {
     const bool is_hedge = has_open_attempt(part);
     size_t place = 0;
-    while (place < PT_MOST_ATTEMPTS && part->attempts[place].call) place++;
+    while (place < PT_MAX_ATTEMPTS && part->attempts[place].call) place++;
     pt_turn turn = {0};
     pontis_error *err = NULL;
-    if (place < PT_MOST_ATTEMPTS && is_hedge)
-        turn = pt_roster_take_other_turn(remote->roster, part->shard, part->turns, PT_MOST_ATTEMPTS);
-    else if (place < PT_MOST_ATTEMPTS)
-        err = pt_roster_take_turn(remote->roster, part->shard, &part->wait, &turn);
+    if (place < PT_MAX_ATTEMPTS && is_hedge)
+        turn = pt_replica_set_take_other_turn(remote->replica_set, part->shard, part->turns, PT_MAX_ATTEMPTS);
+    else if (place < PT_MAX_ATTEMPTS)
+        err = pt_replica_set_take_turn(remote->replica_set, part->shard, &part->wait, &turn);
     if (!turn.replica) {
         part->next_attempt_at = pt_now() + (is_hedge ? SECONDS_WITHOUT_OTHER : SECONDS_WITHOUT_REPLICA);
         return err;
@@ -84,13 +84,13 @@ static pontis_error *attempt_page(pt_exchange *exchange, const pt_remote *remote
 }
 
 static void abandon_attempts(pt_exchange *exchange, const pt_remote *remote, pt_part *part) {
-    for (size_t i = 0; i < PT_MOST_ATTEMPTS; i++) {
+    for (size_t i = 0; i < PT_MAX_ATTEMPTS; i++) {
         if (!part->attempts[i].call) continue;
         pt_rpc_call_abandon(exchange->queue, part->attempts[i].call);
         part->attempts[i].call = NULL;
         exchange->open_calls--;
-        pt_error_free(
-            pt_roster_end_turn(remote->roster, &part->turns[i], PT_ERROR(PT_ECANCELLED, "not needed")));
+        pt_error_free(pt_replica_set_end_turn(remote->replica_set, &part->turns[i],
+                                              PT_ERROR(PT_ECANCELLED, "not needed")));
     }
 }
 
@@ -130,10 +130,10 @@ static pontis_error *receive_page(pt_exchange *exchange, const pt_remote *remote
     if (!err) note_answer(part, part->reply->rows - rows_before);
     if (!err) abandon_attempts(exchange, remote, part);
     if (err && !part->wait.since) part->wait.since = pt_now();
-    err = pt_roster_end_turn(remote->roster, turn, err);
+    err = pt_replica_set_end_turn(remote->replica_set, turn, err);
     /* A server that was restarted while we were idle may have a lower limit than it told us. */
     if (limit && limit < ended.largest_request) {
-        pt_roster_limit_requests(remote->roster, limit);
+        pt_replica_set_limit_requests(remote->replica_set, limit);
         pt_error_free(err);
         err = NULL;
     }

@@ -5,10 +5,10 @@
 #include "client/remote/replica_set.h"
 #include "graph_engine/queries/query.h"
 
-#define PT_MOST_ATTEMPTS 4 /* at one page, at the same time */
+#define PT_MAX_ATTEMPTS 4 /* at one page, at the same time */
 
 typedef struct {
-    pt_roster *roster;
+    pt_replica_set *replica_set;
     const pt_manifest *manifest;
     double call_timeout;
     size_t chunk_bytes;
@@ -28,8 +28,8 @@ typedef struct pt_part {
     pt_request request;
     pt_reply *reply;
 
-    pt_attempt attempts[PT_MOST_ATTEMPTS];
-    pt_turn turns[PT_MOST_ATTEMPTS]; /* of each attempt */
+    pt_attempt attempts[PT_MAX_ATTEMPTS];
+    pt_turn turns[PT_MAX_ATTEMPTS]; /* of each attempt */
     double next_attempt_at;
     size_t rows_answered;
     uint64_t skip;

@@ -6,7 +6,7 @@
 #include "common/net/rpc/client.h"
 #include "graph_engine/format/manifest.h"
 
-typedef struct pt_roster pt_roster;
+typedef struct pt_replica_set pt_replica_set;
 typedef struct pt_replica pt_replica;
 
 /* Which servers will do. Zeroed is any. */
@@ -18,13 +18,13 @@ typedef struct {
 
 /* Waits until some wanted build has a server for every shard, and pins the newest such, but none older than
  * one that has been rolled out. Its manifest is fetched unless *manifest already is one. */
-pontis_error *pt_roster_open(const pontis_conf *conf, pt_wanted_graph wanted, pt_roster **out,
-                             pt_manifest **manifest);
-void pt_roster_close(pt_roster *roster);
-uint32_t pt_roster_shards(const pt_roster *roster);
+pontis_error *pt_replica_set_open(const pontis_conf *conf, pt_wanted_graph wanted, pt_replica_set **out,
+                                  pt_manifest **manifest);
+void pt_replica_set_close(pt_replica_set *replica_set);
+uint32_t pt_replica_set_shards(const pt_replica_set *replica_set);
 /* The lowest limit that any of the servers has stated. */
-size_t pt_roster_largest_request(const pt_roster *roster);
-void pt_roster_limit_requests(pt_roster *roster, size_t bytes);
+size_t pt_replica_set_largest_request(const pt_replica_set *replica_set);
+void pt_replica_set_limit_requests(pt_replica_set *replica_set, size_t bytes);
 
 /* How long a caller has been without an answer from a shard. Zeroed is not at all. */
 typedef struct {
@@ -41,9 +41,11 @@ typedef struct {
 
 /* The best replica of a shard. It does not wait: with none in *out, ask again shortly. Fails once the shard
  * has been without a server for connect_timeout. */
-pontis_error *pt_roster_take_turn(pt_roster *roster, uint32_t shard, pt_shard_wait *wait, pt_turn *out);
+pontis_error *pt_replica_set_take_turn(pt_replica_set *replica_set, uint32_t shard, pt_shard_wait *wait,
+                                       pt_turn *out);
 /* The best replica besides those of `overdue`, or none. Those get no more calls until they show life. */
-pt_turn pt_roster_take_other_turn(pt_roster *roster, uint32_t shard, const pt_turn *overdue, size_t count);
+pt_turn pt_replica_set_take_other_turn(pt_replica_set *replica_set, uint32_t shard, const pt_turn *overdue,
+                                       size_t count);
 /* Takes how the call ended; PT_ECANCELLED says nothing of the replica. One that failed gets no calls until it
  * has answered a probe, and a busy one none for a moment. Returns the error unless asking again may help. */
-pontis_error *pt_roster_end_turn(pt_roster *roster, pt_turn *turn, pontis_error *outcome);
+pontis_error *pt_replica_set_end_turn(pt_replica_set *replica_set, pt_turn *turn, pontis_error *outcome);

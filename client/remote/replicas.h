@@ -55,7 +55,7 @@ typedef struct {
     double usual_seconds; /* of a call */
 } pt_shard_replicas;
 
-struct pt_roster {
+struct pt_replica_set {
     char *place; /* where the servers are looked for, for messages */
     double connect_timeout, load_timeout, call_timeout, hedge_after;
     pt_wanted_graph wanted;
@@ -80,29 +80,31 @@ static inline bool pt_same_deployment(pt_deployment a, pt_deployment b) {
     return a.fingerprint == b.fingerprint && a.shard_num == b.shard_num;
 }
 
-static inline bool pt_roster_wants(const pt_roster *roster, pt_deployment deployment) {
-    const pt_wanted_graph *wanted = &roster->wanted;
+static inline bool pt_replica_set_wants(const pt_replica_set *replica_set, pt_deployment deployment) {
+    const pt_wanted_graph *wanted = &replica_set->wanted;
     return (!wanted->one_build || deployment.fingerprint == wanted->fingerprint) &&
            (!wanted->shard_num || deployment.shard_num == wanted->shard_num);
 }
 
 /* Whether it serves a build that a roll-out has replaced, and that was not asked for. */
-static inline bool pt_roster_shuns(const pt_roster *roster, const pt_replica *replica) {
-    return !roster->wanted.one_build &&
-           pt_rollout_supersedes(&roster->rolled_out, replica->deployment.fingerprint, replica->built_at);
+static inline bool pt_replica_set_shuns(const pt_replica_set *replica_set, const pt_replica *replica) {
+    return !replica_set->wanted.one_build &&
+           pt_rollout_supersedes(&replica_set->rolled_out, replica->deployment.fingerprint,
+                                 replica->built_at);
 }
 
 /* These are called with the lock. A `context` is the roster. */
-pontis_error *pt_roster_list(void *context, const char *address);
-void pt_roster_index(pt_roster *roster);
+pontis_error *pt_replica_set_list(void *context, const char *address);
+void pt_replica_set_index(pt_replica_set *replica_set);
 void pt_replica_fail(pt_replica *replica, pontis_error *failure);
 /* Gives a replica that is new, or back, the standing of the best of its shard. */
-void pt_replica_start_level(const pt_roster *roster, pt_replica *replica);
+void pt_replica_start_level(const pt_replica_set *replica_set, pt_replica *replica);
 /* How far the best replica of a shard has got. */
-pt_replica_state pt_roster_shard_state(const pt_roster *roster, pt_deployment deployment, uint32_t shard);
+pt_replica_state pt_replica_set_shard_state(const pt_replica_set *replica_set, pt_deployment deployment,
+                                            uint32_t shard);
 /* Fails with `code`, saying what is missing, once a wait for the shard has gone on too long. */
-pontis_error *pt_roster_check_wait(const pt_roster *roster, pt_shard_wait *wait, pt_deployment deployment,
-                                   uint32_t shard, pt_code code);
+pontis_error *pt_replica_set_check_wait(const pt_replica_set *replica_set, pt_shard_wait *wait,
+                                        pt_deployment deployment, uint32_t shard, pt_code code);
 
 void pt_replica_free(pt_replica *replica);
-void *pt_roster_watch(void *context);
+void *pt_replica_set_watch(void *context);

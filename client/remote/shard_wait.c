@@ -8,9 +8,10 @@
 #define QUIET_SECONDS 2.0 /* a wait that lasts longer is logged */
 #define REPLICAS_NAMED 4
 
-pt_replica_state pt_roster_shard_state(const pt_roster *roster, pt_deployment deployment, uint32_t shard) {
+pt_replica_state pt_replica_set_shard_state(const pt_replica_set *replica_set, pt_deployment deployment,
+                                            uint32_t shard) {
     pt_replica_state best = PT_REPLICA_UNTRIED;
-    for (const pt_replica *replica = roster->replicas; replica; replica = replica->next)
+    for (const pt_replica *replica = replica_set->replicas; replica; replica = replica->next)
         if (replica->shard == shard && pt_same_deployment(replica->deployment, deployment))
             best = PT_MAX(best, replica->state);
     return best;
@@ -27,38 +28,38 @@ static pontis_error *describe_replica(const pt_replica *replica, bool is_wanted,
 }
 
 /* A server of a build that has been replaced, or NULL. */
-static const pt_replica *find_superseded(const pt_roster *roster) {
-    const pt_replica *replica = roster->replicas;
-    while (replica && !(replica->deployment.shard_num && pt_roster_shuns(roster, replica)))
+static const pt_replica *find_superseded(const pt_replica_set *replica_set) {
+    const pt_replica *replica = replica_set->replicas;
+    while (replica && !(replica->deployment.shard_num && pt_replica_set_shuns(replica_set, replica)))
         replica = replica->next;
     return replica;
 }
 
 /* Says what is missing, and what is known of each server that is not in order. */
-static pontis_error *explain(const pt_roster *roster, pt_code code, pt_deployment deployment,
+static pontis_error *explain(const pt_replica_set *replica_set, pt_code code, pt_deployment deployment,
                              uint32_t shard) {
     pt_buffer text = {0};
-    pontis_error *trouble = roster->registry ? pt_registry_trouble(roster->registry) : NULL;
+    pontis_error *trouble = replica_set->registry ? pt_registry_trouble(replica_set->registry) : NULL;
     pontis_error *err = trouble ? pt_buffer_printf(&text, "%s, and ", trouble->message) : NULL;
     if (!err && deployment.shard_num)
         err = pt_buffer_printf(&text, "shard %u of %u has no server %s", shard, deployment.shard_num,
-                               roster->place);
+                               replica_set->place);
     else if (!err)
-        err = pt_buffer_printf(&text, "there is no server %s", roster->place);
+        err = pt_buffer_printf(&text, "there is no server %s", replica_set->place);
     const pt_server_entry *successor =
-        pt_newest_whole(roster->others.data, roster->others.size / sizeof *successor);
+        pt_newest_whole(replica_set->others.data, replica_set->others.size / sizeof *successor);
     if (!err && successor)
         err = pt_buffer_printf(
             &text,
             "; build %016" PRIx64
             " on %u shards is no longer served: open the graph again to use build %016" PRIx64 " on %u",
             deployment.fingerprint, deployment.shard_num, successor->fingerprint, successor->shard_num);
-    const pt_replica *older = roster->of_shard ? NULL : find_superseded(roster);
+    const pt_replica *older = replica_set->of_shard ? NULL : find_superseded(replica_set);
     if (!err && older)
-        err = pt_buffer_printf(&text, "; " PT_HOW_TO_GO_BACK, roster->rolled_out.fingerprint,
+        err = pt_buffer_printf(&text, "; " PT_HOW_TO_GO_BACK, replica_set->rolled_out.fingerprint,
                                older->deployment.fingerprint);
     size_t named = 0;
-    for (const pt_replica *replica = roster->replicas; !err && replica && named < REPLICAS_NAMED;
+    for (const pt_replica *replica = replica_set->replicas; !err && replica && named < REPLICAS_NAMED;
          replica = replica->next) {
         const bool is_ours = deployment.shard_num && pt_same_deployment(replica->deployment, deployment);
         if (is_ours && replica->shard != shard) continue;
@@ -72,20 +73,20 @@ static pontis_error *explain(const pt_roster *roster, pt_code code, pt_deploymen
 }
 
 /* A server that is loading stops the clock. */
-pontis_error *pt_roster_check_wait(const pt_roster *roster, pt_shard_wait *wait, pt_deployment deployment,
-                                   uint32_t shard, pt_code code) {
+pontis_error *pt_replica_set_check_wait(const pt_replica_set *replica_set, pt_shard_wait *wait,
+                                        pt_deployment deployment, uint32_t shard, pt_code code) {
     const double now = pt_now();
     if (!wait->since) wait->since = now;
-    const bool loading = pt_roster_shard_state(roster, deployment, shard) == PT_REPLICA_LOADING;
-    if (loading && now - wait->since < roster->load_timeout) wait->last_seen_loading = now;
-    if (now >= PT_MAX(wait->since, wait->last_seen_loading) + roster->connect_timeout)
-        return pt_error_prefix(explain(roster, code, deployment, shard), "gave up after %s (%s)",
+    const bool loading = pt_replica_set_shard_state(replica_set, deployment, shard) == PT_REPLICA_LOADING;
+    if (loading && now - wait->since < replica_set->load_timeout) wait->last_seen_loading = now;
+    if (now >= PT_MAX(wait->since, wait->last_seen_loading) + replica_set->connect_timeout)
+        return pt_error_prefix(explain(replica_set, code, deployment, shard), "gave up after %s (%s)",
                                pt_seconds_text(now - wait->since).text,
                                loading ? "load_timeout" : "connect_timeout");
     if (wait->logged && pt_stop_signal())
         return pt_check_stop(); /* not at once: a stop may want a last step */
     if (!wait->logged && now - wait->since > QUIET_SECONDS) {
-        pontis_error *reason = explain(roster, code, deployment, shard);
+        pontis_error *reason = explain(replica_set, code, deployment, shard);
         pt_log(PT_LOG_INFO, "waiting: %s", reason->message);
         pt_error_free(reason);
         wait->logged = true;

@@ -1,12 +1,12 @@
 /* Two numbers in few bytes and without branches: a byte that gives their lengths, and then each without its
- * leading zeros. Both ways touch up to PT_PACKED_MOST bytes, whatever the pair takes. */
+ * leading zeros. Both ways touch up to PT_MAX_PACKED bytes, whatever the pair takes. */
 #pragma once
 
 #include <string.h>
 
 #include "common/base/base.h"
 
-#define PT_PACKED_MOST 17
+#define PT_MAX_PACKED 17
 
 PT_INLINE size_t pt_byte_length(uint64_t value) {
     return (size_t)(71 - __builtin_clzll(value | 1)) / 8 - !value;

@@ -113,7 +113,7 @@ bool pt_pool_withdraw(pt_pool *pool, pt_task *task) {
     return queued;
 }
 
-#define MOST_HELPERS 255
+#define MAX_HELPERS 255
 
 typedef struct {
     pt_pool *pool;
@@ -148,8 +148,8 @@ void pt_parallel_for(pt_pool *pool, size_t count, void (*body)(void *context, si
         take_indices(&loop);
         return;
     }
-    pt_task helpers[MOST_HELPERS];
-    const size_t asked = PT_MIN(lanes - 1, MOST_HELPERS);
+    pt_task helpers[MAX_HELPERS];
+    const size_t asked = PT_MIN(lanes - 1, MAX_HELPERS);
     for (size_t i = 0; i < asked; i++) {
         helpers[i] = (pt_task){.run = help, .context = &loop};
         pt_pool_submit(pool, &helpers[i]);

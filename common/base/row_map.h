@@ -9,7 +9,7 @@ typedef struct {
     float values[];
 } pt_keyed_row;
 
-#define PT_MOST_ROW_MAP_OVERHEAD 64 /* bytes of its index for each row */
+#define PT_MAX_ROW_MAP_OVERHEAD 64 /* bytes of its index for each row */
 
 /* Set `row_bytes`, from pt_keyed_row_bytes(), and leave the rest zero. */
 typedef struct {

@@ -27,7 +27,7 @@ static const pt_option general_table[] = {
 
 static size_t table_count(const pt_program *program) {
     size_t count = 0;
-    while (count < PT_MOST_OPTION_TABLES && program->tables[count]) count++;
+    while (count < PT_MAX_OPTION_TABLES && program->tables[count]) count++;
     return count;
 }
 
@@ -119,7 +119,7 @@ static pontis_error *apply_conf_line(pt_program *program, const uint64_t *on_com
 }
 
 static pontis_error *read_conf_files(pt_program *program, pt_text_list paths) {
-    uint64_t on_command_line[PT_MOST_OPTION_TABLES] = {0};
+    uint64_t on_command_line[PT_MAX_OPTION_TABLES] = {0};
     for (size_t t = 0; t < table_count(program); t++) on_command_line[t] = program->tables[t]->given;
     pt_buffer text = {0};
     pontis_error *err = NULL;
@@ -164,7 +164,7 @@ int pt_program_main(pt_program *program, int argc, char **argv,
                     pontis_error *(*run)(pt_program *program, void *context), void *context) {
     general_options general = {.log_level = PT_LOG_INFO};
     pt_options general_set = {.title = "General", .table = general_table, .values = &general};
-    const size_t own_tables = PT_MIN(table_count(program), PT_MOST_OPTION_TABLES - 1);
+    const size_t own_tables = PT_MIN(table_count(program), PT_MAX_OPTION_TABLES - 1);
     program->tables[own_tables] = &general_set;
 
     pontis_error *err = NULL;

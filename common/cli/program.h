@@ -4,13 +4,13 @@
 #include "common/base/stop.h"
 #include "common/cli/options.h"
 
-#define PT_MOST_OPTION_TABLES 7
+#define PT_MAX_OPTION_TABLES 7
 
 /* Set the first six members and leave the rest zero. */
 typedef struct {
     const char *name;
-    const char *usage;                         /* opens --help */
-    pt_options *tables[PT_MOST_OPTION_TABLES]; /* the program fills their defaults, and frees their texts */
+    const char *usage;                        /* opens --help */
+    pt_options *tables[PT_MAX_OPTION_TABLES]; /* the program fills their defaults, and frees their texts */
     bool takes_arguments;
     const char *unknown_option_hint; /* ends the error for one */
     bool catches_stop;               /* SIGINT, SIGTERM and SIGHUP only set pt_stop_signal() */

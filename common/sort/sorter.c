@@ -34,10 +34,10 @@ pontis_error *pt_sorter_new(pt_sorter_settings settings, pt_sorter **out) {
 }
 
 static size_t run_count(const pt_sorter *sorter) {
-    return sorter->runs.size / sizeof(pt_run);
+    return sorter->runs.size / sizeof(pt_sorted_run);
 }
 
-static void free_run(pt_run *run) {
+static void free_run(pt_sorted_run *run) {
     pt_spool_free(&run->records);
     free(run->starts);
 }
@@ -45,21 +45,21 @@ static void free_run(pt_run *run) {
 void pt_sorter_free(pt_sorter *sorter) {
     if (!sorter) return;
     for (size_t i = 0; i < sorter->settings.lanes; i++) free(sorter->lanes[i].memory);
-    for (size_t i = 0; i < run_count(sorter); i++) free_run((pt_run *)sorter->runs.data + i);
+    for (size_t i = 0; i < run_count(sorter); i++) free_run((pt_sorted_run *)sorter->runs.data + i);
     pt_buffer_free(&sorter->runs);
     pthread_mutex_destroy(&sorter->lock);
     free(sorter);
 }
 
-static pt_run empty_run(const pt_sorter *sorter) {
-    return (pt_run){.records.scratch = sorter->settings.scratch,
-                    .starts = calloc(sorter->settings.buckets + 1, sizeof(uint64_t))};
+static pt_sorted_run empty_run(const pt_sorter *sorter) {
+    return (pt_sorted_run){.records.scratch = sorter->settings.scratch,
+                           .starts = calloc(sorter->settings.buckets + 1, sizeof(uint64_t))};
 }
 
-PT_INLINE pontis_error *append_record(pt_run *run, const pt_record *record) {
+PT_INLINE pontis_error *append_record(pt_sorted_run *run, const pt_record *record) {
     const uint32_t size = (uint32_t)record->size;
     const uint64_t rise = record->key.high - run->last.high;
-    char spare[PT_RECORD_HEADER_MOST], *header = pt_spool_room(&run->records, sizeof spare, spare);
+    char spare[PT_MAX_RECORD_HEADER], *header = pt_spool_room(&run->records, sizeof spare, spare);
     char *at = pt_pack_pair(header, rise, record->key.low - (rise ? 0 : run->last.low));
     run->last = record->key;
     *at++ = (char)PT_MIN(size, PT_LONG_RECORD);
@@ -72,13 +72,13 @@ PT_INLINE pontis_error *append_record(pt_run *run, const pt_record *record) {
     return err || !size ? err : pt_spool_append(&run->records, record->data, size);
 }
 
-static void end_bucket(pt_run *run, size_t bucket) {
+static void end_bucket(pt_sorted_run *run, size_t bucket) {
     run->starts[bucket + 1] = pt_spool_size(&run->records);
     run->last = (pt_sort_key){0};
 }
 
 /* Takes the run, whose making ended in `err`. */
-static pontis_error *keep_run(pt_sorter *sorter, pt_run *run, pontis_error *err) {
+static pontis_error *keep_run(pt_sorter *sorter, pt_sorted_run *run, pontis_error *err) {
     pthread_mutex_lock(&sorter->lock);
     if (!err) err = pt_buffer_append(&sorter->runs, run, sizeof *run);
     pthread_mutex_unlock(&sorter->lock);
@@ -89,7 +89,7 @@ static pontis_error *keep_run(pt_sorter *sorter, pt_run *run, pontis_error *err)
 static pontis_error *spool_lane(pt_sorter *sorter, sort_lane *lane) {
     const size_t count = lane->count;
     if (!count) return NULL;
-    pt_run run = empty_run(sorter);
+    pt_sorted_run run = empty_run(sorter);
     if (!run.starts) return pt_out_of_memory();
     pt_sort_entry *entries = (void *)lane->memory;
     uint64_t *order = (void *)(entries + count);
@@ -162,7 +162,7 @@ static pontis_error *append_merged(void *run, const pt_record *record) {
 }
 
 static pontis_error *merge_oldest(pt_sorter *sorter, size_t count) {
-    pt_run merged = empty_run(sorter), *runs = sorter->runs.data;
+    pt_sorted_run merged = empty_run(sorter), *runs = sorter->runs.data;
     if (!merged.starts) return pt_out_of_memory();
     pontis_error *err = NULL;
     for (size_t bucket = 0; !err && bucket < sorter->settings.buckets; bucket++) {

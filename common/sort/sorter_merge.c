@@ -36,7 +36,7 @@ PT_INLINE pontis_error *advance(cursor *from) {
         return NULL;
     }
     const char *header = NULL;
-    pontis_error *err = pt_spool_peek(&from->reader, PT_RECORD_HEADER_MOST, &header);
+    pontis_error *err = pt_spool_peek(&from->reader, PT_MAX_RECORD_HEADER, &header);
     if (err) return err;
     uint64_t rise = 0, low = 0;
     const char *at = pt_unpack_pair(header, &rise, &low);
@@ -119,14 +119,14 @@ static pontis_error *drain(tournament *tree, bool unique,
     return err;
 }
 
-pontis_error *pt_merge_runs(const pt_run *runs, size_t count, size_t bucket, bool unique,
+pontis_error *pt_merge_runs(const pt_sorted_run *runs, size_t count, size_t bucket, bool unique,
                             pontis_error *(*visit)(void *context, const pt_record *record), void *context) {
     if (!count) return NULL;
     tournament tree = {.cursors = calloc(count, sizeof(cursor)), .losers = calloc(count, sizeof(player))};
     const bool allocated = tree.cursors && tree.losers;
     pontis_error *err = allocated ? NULL : pt_out_of_memory();
     for (; allocated && !err && tree.count < count; tree.count++) {
-        const pt_run *run = &runs[tree.count];
+        const pt_sorted_run *run = &runs[tree.count];
         tree.cursors[tree.count].reader = (pt_spool_reader){
             .spool = &run->records, .next = run->starts[bucket], .end = run->starts[bucket + 1]};
         err = advance(&tree.cursors[tree.count]);

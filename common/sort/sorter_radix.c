@@ -5,7 +5,7 @@
 
 #include "common/sort/sorter_run.h"
 
-#define MOST_DIGIT_BITS 11U
+#define MAX_DIGIT_BITS 11U
 #define FEW_WORDS 24
 #define FIELDS 3 /* the bucket, then the two words of the key */
 
@@ -37,10 +37,10 @@ static void insertion_sort(uint64_t *words, size_t count) {
 /* Most significant digit first. The words differ, but only in their lowest `bits`. Bins of a few words are
  * left unsorted. Each level takes at least 5 bits, which bounds the depth. */
 static void sort_words(uint64_t *words, uint64_t *spare, size_t count, unsigned bits) {
-    const unsigned digit_bits = PT_MIN(PT_MIN(bit_length(count), MOST_DIGIT_BITS), bits),
+    const unsigned digit_bits = PT_MIN(PT_MIN(bit_length(count), MAX_DIGIT_BITS), bits),
                    shift = bits - digit_bits;
     const size_t bins = (size_t)1 << digit_bits;
-    uint32_t ends[(1U << MOST_DIGIT_BITS) + 1];
+    uint32_t ends[(1U << MAX_DIGIT_BITS) + 1];
     memset(ends, 0, (bins + 1) * sizeof *ends);
     for (size_t i = 0; i < count; i++) ends[(words[i] >> shift & (bins - 1)) + 1]++;
     for (size_t bin = 1; bin < bins; bin++) ends[bin] += ends[bin - 1];

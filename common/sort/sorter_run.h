@@ -8,13 +8,13 @@
  * rose from the bucket's last record, and the low word, likewise if the high one stayed. The size is a byte;
  * from PT_LONG_RECORD on it is that and a uint32. */
 #define PT_LONG_RECORD UINT8_MAX
-#define PT_RECORD_HEADER_MOST (PT_PACKED_MOST + 1 + sizeof(uint32_t))
+#define PT_MAX_RECORD_HEADER (PT_MAX_PACKED + 1 + sizeof(uint32_t))
 
 typedef struct {
     pt_spool records;
     uint64_t *starts; /* of each bucket, and the end of the last */
     pt_sort_key last; /* while it is written */
-} pt_run;
+} pt_sorted_run;
 
 /* A record in a lane. A few bytes lie in `at` itself, which saves a random read; for more, `at` is where
  * their uint32 size, and then they, lie in the lane. */
@@ -42,5 +42,5 @@ PT_INLINE pt_record pt_entry_record(const pt_sort_entry *entry, const char *lane
  * which has room for twice as many. */
 void pt_sort_entries(const char *lane, size_t count, uint64_t *order);
 
-pontis_error *pt_merge_runs(const pt_run *runs, size_t count, size_t bucket, bool unique,
+pontis_error *pt_merge_runs(const pt_sorted_run *runs, size_t count, size_t bucket, bool unique,
                             pontis_error *(*visit)(void *context, const pt_record *record), void *context);

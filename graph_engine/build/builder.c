@@ -68,7 +68,7 @@ void pt_builder_close(pt_builder *builder) {
     pt_id_table_free(&builder->table);
     free((void *)builder->linked_bits);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
-        pt_dealer_free(&builder->dealers[entity]);
+        pt_split_assigner_free(&builder->assigners[entity]);
         pt_sorter_free(builder->staged[entity]);
     }
     pt_sorter_free(builder->nodes);
@@ -153,7 +153,7 @@ pt_place pt_builder_name_node(const pt_builder *builder, pt_id id) {
     snprintf(digits, sizeof digits, "%" PRIu64, id.number);
     snprintf(name.text, sizeof name.text, "the %s %s",
              builder->schema.id_space_per_type ? builder->schema.types[PT_NODES][id.space].name : "node",
-             pt_show(id.length ? (pt_span){id.text, id.length} : pt_span_of(digits)).text);
+             pt_show(id.length ? (pt_string_view){id.text, id.length} : pt_string_view_of(digits)).text);
     return name;
 }
 

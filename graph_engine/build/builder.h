@@ -24,7 +24,7 @@ typedef struct {
     int64_t time;
     pt_packed_values values;
     pt_origin origin;
-    uint64_t lot; /* the builder sets it */
+    uint64_t random_key; /* the builder sets it */
 } pt_input_edge;
 
 /* What the summary says beyond the manifest. An edge and its added reverse count once. */

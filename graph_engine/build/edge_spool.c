@@ -8,10 +8,10 @@
 #define BATCH_BYTES ((size_t)1 << 20)
 
 /* An end is a number, a length or a handle, as its form says. */
-enum { ENDS, WEIGHT = ENDS + 2, FORMS, ORIGIN, VALUE_BYTES, TIME, LOT, SPACES, FIELDS = SPACES + 2 };
+enum { ENDS, WEIGHT = ENDS + 2, FORMS, ORIGIN, VALUE_BYTES, TIME, RANDOM_KEY, SPACES, FIELDS = SPACES + 2 };
 enum { NUMBER, TEXT, HANDLE, END_FORMS };
 
-#define HEAD_MOST (1 + FIELDS / 2 * PT_PACKED_MOST)
+#define HEAD_MOST (1 + FIELDS / 2 * PT_MAX_PACKED)
 
 PT_INLINE void list_fields(const pt_input_edge *edge, uint64_t *fields) {
     uint32_t weight = 0;
@@ -21,7 +21,7 @@ PT_INLINE void list_fields(const pt_input_edge *edge, uint64_t *fields) {
     fields[ORIGIN] = edge->origin;
     fields[VALUE_BYTES] = edge->values.size;
     fields[TIME] = (uint64_t)edge->time;
-    fields[LOT] = edge->lot;
+    fields[RANDOM_KEY] = edge->random_key;
     for (size_t end = 0; end < 2; end++) {
         const pt_id *id = &edge->ends[end];
         const bool resolved = id->space == PT_RESOLVED;
@@ -47,7 +47,7 @@ PT_INLINE void fill_edge(const uint64_t *fields, pt_input_edge *edge) {
     edge->origin = fields[ORIGIN];
     edge->values.size = fields[VALUE_BYTES];
     edge->time = (int64_t)fields[TIME];
-    edge->lot = fields[LOT];
+    edge->random_key = fields[RANDOM_KEY];
 }
 
 static pontis_error *add_edge(pt_spool *spool, const pt_input_edge *edge) {

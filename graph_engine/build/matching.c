@@ -5,7 +5,7 @@
 #include "graph_engine/build/edge_spool.h"
 #include "graph_engine/build/parts.h"
 
-#define MOST_STRAY_SPOOLS 64
+#define MAX_STRAY_SPOOLS 64
 #define SLOTS_AHEAD 16
 #define TEXTS_AHEAD 8
 
@@ -103,7 +103,7 @@ PT_INLINE pontis_error *declare_by_bit(pt_builder *builder, size_t lane, pt_id i
 }
 
 static size_t stray_spools(const pt_builder *builder) {
-    return PT_MIN(builder->lane_bytes / PT_SPOOL_BLOCK / 4 + 1, MOST_STRAY_SPOOLS);
+    return PT_MIN(builder->lane_bytes / PT_SPOOL_BLOCK / 4 + 1, MAX_STRAY_SPOOLS);
 }
 
 static pontis_error *add_undeclared(pt_builder *builder, size_t lane, pt_id id, uint64_t hash) {
@@ -169,10 +169,10 @@ PT_INLINE void prepare(const pt_builder *builder, pt_input_edge *edge, const end
     if (!builder->schema.timed_edges) edge->time = 0;
     if (!builder->given_weights) edge->weight = 0;
     if (!builder->declared[edge->ends[0].space] && !builder->declared[edge->ends[1].space]) edge->origin = 0;
-    edge->lot = builder->staged[PT_EDGES]
-                    ? pt_subkey(pt_subkey(builder->settings->seed, PT_MIN(hashes[0], hashes[1])),
-                                PT_MAX(hashes[0], hashes[1]))
-                    : 0;
+    edge->random_key = builder->staged[PT_EDGES]
+                           ? pt_subkey(pt_subkey(builder->settings->seed, PT_MIN(hashes[0], hashes[1])),
+                                       PT_MAX(hashes[0], hashes[1]))
+                           : 0;
 }
 
 pontis_error *pt_builder_add_edges(pt_builder *builder, size_t lane, const pt_input_edge *edges,

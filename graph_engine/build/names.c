@@ -8,18 +8,18 @@
 
 #include "common/base/text.h"
 
-#define MOST_NAMES (1U << 22)
+#define MAX_NAMES (1U << 22)
 #define BYTES_SHOWN 40
 
-pt_span pt_span_of(const char *text) {
-    return (pt_span){text, strlen(text)};
+pt_string_view pt_string_view_of(const char *text) {
+    return (pt_string_view){text, strlen(text)};
 }
 
-bool pt_span_is(pt_span span, const char *word) {
+bool pt_string_view_is(pt_string_view span, const char *word) {
     return span.length == strlen(word) && !strncasecmp(span.text, word, span.length);
 }
 
-pontis_error *pt_require_text(pt_span span, const char *what) {
+pontis_error *pt_require_text(pt_string_view span, const char *what) {
     if (memchr(span.text, 0, span.length))
         return PT_ERROR(PT_EDATA, "%s %s has a NUL byte", what, pt_show(span).text);
     if (pt_utf8_prefix(span.text, span.length) == span.length) return NULL;
@@ -27,7 +27,7 @@ pontis_error *pt_require_text(pt_span span, const char *what) {
                     pt_show(span).text);
 }
 
-pt_shown pt_show(pt_span span) {
+pt_shown pt_show(pt_string_view span) {
     pt_shown shown = {"\""};
     size_t at = 1, i = 0;
     for (size_t valid_end = 0; i < span.length && i < BYTES_SHOWN; i++) {
@@ -41,21 +41,21 @@ pt_shown pt_show(pt_span span) {
     return shown;
 }
 
-pt_span pt_names_at(const pt_names *names, uint32_t number) {
-    return ((const pt_span *)names->spans.data)[number];
+pt_string_view pt_names_at(const pt_names *names, uint32_t number) {
+    return ((const pt_string_view *)names->spans.data)[number];
 }
 
 /* The slot that has the name, or else the empty one where it belongs. */
-static uint32_t *slot_of(const pt_names *names, pt_span name) {
+static uint32_t *slot_of(const pt_names *names, pt_string_view name) {
     for (size_t at = XXH3_64bits(name.text, name.length);; at++) {
         uint32_t *slot = &names->slots[at & (names->slot_count - 1)];
         if (!*slot) return slot;
-        const pt_span there = pt_names_at(names, *slot - 1);
+        const pt_string_view there = pt_names_at(names, *slot - 1);
         if (there.length == name.length && !memcmp(there.text, name.text, name.length)) return slot;
     }
 }
 
-uint32_t pt_names_find(const pt_names *names, pt_span name) {
+uint32_t pt_names_find(const pt_names *names, pt_string_view name) {
     return names->count ? *slot_of(names, name) - 1 : PT_NO_NAME;
 }
 
@@ -65,8 +65,8 @@ static void fill_slots(pt_names *names) {
 }
 
 static pontis_error *make_room(pt_names *names) {
-    if (names->count == MOST_NAMES)
-        return PT_ERROR(PT_ELIMIT, "there are more than %u different values", MOST_NAMES);
+    if (names->count == MAX_NAMES)
+        return PT_ERROR(PT_ELIMIT, "there are more than %u different values", MAX_NAMES);
     if (2 * (size_t)names->count < names->slot_count) return NULL;
     const size_t slot_count = PT_MAX(2 * names->slot_count, 16);
     uint32_t *slots = realloc(names->slots, slot_count * sizeof *slots);
@@ -77,13 +77,13 @@ static pontis_error *make_room(pt_names *names) {
     return NULL;
 }
 
-pontis_error *pt_names_add(pt_names *names, pt_span name, uint32_t *number) {
+pontis_error *pt_names_add(pt_names *names, pt_string_view name, uint32_t *number) {
     *number = pt_names_find(names, name);
     if (*number != PT_NO_NAME) return NULL;
     pontis_error *err = pt_require_text(name, "the name");
     if (!err) err = make_room(names);
     if (err) return err;
-    const pt_span copy = {pt_arena_text(&names->texts, name.text, name.length), name.length};
+    const pt_string_view copy = {pt_arena_text(&names->texts, name.text, name.length), name.length};
     err = copy.text ? pt_buffer_append(&names->spans, &copy, sizeof copy) : pt_out_of_memory();
     if (err) return err;
     *slot_of(names, name) = names->count + 1;
@@ -92,13 +92,13 @@ pontis_error *pt_names_add(pt_names *names, pt_span name, uint32_t *number) {
 }
 
 static int by_bytes(const void *a, const void *b) {
-    return strcmp(((const pt_span *)a)->text, ((const pt_span *)b)->text);
+    return strcmp(((const pt_string_view *)a)->text, ((const pt_string_view *)b)->text);
 }
 
 /* A long double holds every 64-bit integer. */
 static int by_value(const void *a, const void *b) {
-    const long double x = strtold(((const pt_span *)a)->text, NULL),
-                      y = strtold(((const pt_span *)b)->text, NULL);
+    const long double x = strtold(((const pt_string_view *)a)->text, NULL),
+                      y = strtold(((const pt_string_view *)b)->text, NULL);
     return x == y ? by_bytes(a, b) : (x > y) - (x < y);
 }
 
@@ -108,7 +108,7 @@ void pt_names_sort(pt_names *names) {
     double value = 0;
     for (uint32_t i = 0; numbers && i < names->count; i++)
         numbers = pt_parse_double(pt_names_at(names, i).text, &value);
-    qsort(names->spans.data, names->count, sizeof(pt_span), numbers ? by_value : by_bytes);
+    qsort(names->spans.data, names->count, sizeof(pt_string_view), numbers ? by_value : by_bytes);
     fill_slots(names);
 }
 

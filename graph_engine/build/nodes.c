@@ -7,7 +7,7 @@
 #include "graph_engine/build/parts.h"
 
 /* An edge's sort key has room for this many sources. */
-#define MOST_NODES (UINT64_C(1) << PT_HANDLE_BITS)
+#define MAX_NODES (UINT64_C(1) << PT_HANDLE_BITS)
 
 /* These follow the text. A node's values come last. */
 typedef struct __attribute__((packed)) {
@@ -105,7 +105,7 @@ static void count_id(id_census *census, pt_id id) {
         census->numbers++;
         return;
     }
-    if (!census->words++) census->example = pt_show((pt_span){id.text, id.length});
+    if (!census->words++) census->example = pt_show((pt_string_view){id.text, id.length});
 }
 
 static void warn_of_odd_ids(const partition_numbering *scans, size_t count) {
@@ -179,7 +179,7 @@ pontis_error *pt_builder_number_nodes(pt_builder *builder) {
     if (!err && !builder->schema.id_space_per_type && builder->settings->ids != PT_IDS_TEXT)
         warn_of_odd_ids(scans, partitions);
     if (!err && !first[partitions]) err = PT_ERROR(PT_EDATA, "the input has no nodes");
-    if (!err && first[partitions] > MOST_NODES)
+    if (!err && first[partitions] > MAX_NODES)
         err = PT_ERROR(PT_ELIMIT, "the input has more than 2^46 nodes");
     return err ? err : plan_table(builder, first[partitions], text_bytes, positions);
 }

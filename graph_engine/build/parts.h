@@ -46,7 +46,7 @@ struct pt_builder {
     bool *declared, all_declared;
     bool given_weights; /* of edges: --merge_edges gives them weights in any case */
 
-    pt_dealer dealers[PT_ENTITIES];
+    pt_split_assigner assigners[PT_ENTITIES];
     pt_sorter *staged[PT_ENTITIES]; /* NULL unless needed */
     bool *splits_type;              /* for each of the importer's edge types */
     size_t *first_column;           /* of each node type, and then the end of the last */

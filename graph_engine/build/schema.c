@@ -25,10 +25,10 @@ static pontis_error *name_edge_types(const pt_schema *given, bool reverse, pt_na
     pontis_error *err = NULL;
     uint32_t number = 0;
     for (uint32_t t = 0; !err && t < given->type_count[PT_EDGES]; t++)
-        err = pt_names_add(names, pt_span_of(types[t].name), &number);
+        err = pt_names_add(names, pt_string_view_of(types[t].name), &number);
     for (uint32_t t = 0; !err && reverse && t < given->type_count[PT_EDGES]; t++) {
         err = reverse_name(types[t].name, text);
-        if (!err) err = pt_names_add(names, pt_span_of(text->data), &number);
+        if (!err) err = pt_names_add(names, pt_string_view_of(text->data), &number);
         if (!err && number < given->type_count[PT_EDGES])
             err = PT_ERROR(PT_EDATA, "--reverse would add the edge type \"%s\", which the input already has",
                            types[number].name);
@@ -45,13 +45,13 @@ static pontis_error *adopt_edge_types(pt_builder *builder, const pt_schema *give
     pontis_error *err = name_edge_types(given, settings->reverse, &names, &text);
     for (uint32_t t = 0; !err && t < given->type_count[PT_EDGES]; t++) {
         const char *name = given->types[PT_EDGES][t].name;
-        const uint32_t forward = pt_names_find(&names, pt_span_of(name));
+        const uint32_t forward = pt_names_find(&names, pt_string_view_of(name));
         uint32_t backward = settings->undirected ? forward : PT_NO_TYPE;
         builder->edge_types[t] = forward;
         originals[forward] = t;
         if (settings->reverse) err = reverse_name(name, &text);
         if (!err && settings->reverse) {
-            backward = pt_names_find(&names, pt_span_of(text.data));
+            backward = pt_names_find(&names, pt_string_view_of(text.data));
             originals[backward] = t;
             err = keep_type(builder, PT_EDGES, backward, (pt_type){text.data, forward, true});
         }

@@ -17,7 +17,7 @@ typedef struct {
         last_before[PT_CUTS]; /* the last place before each cut. Place 0, which is no time, is always train */
     _Atomic bool filled[PT_CUTS + 1]; /* whether a time lies in each stretch; only if not by_share */
     pt_sorter *line;                  /* only if by_share */
-} pt_dealer;
+} pt_split_assigner;
 
 /* Unsigned numbers in the order of the times. It is its own inverse. */
 PT_INLINE uint64_t pt_time_order(int64_t time) {
@@ -25,13 +25,14 @@ PT_INLINE uint64_t pt_time_order(int64_t time) {
 }
 
 /* Fills a zeroed dealer from an option's value. */
-pontis_error *pt_dealer_parse(pt_dealer *dealer, const char *rule, pt_time_unit unit);
+pontis_error *pt_split_assigner_parse(pt_split_assigner *assigner, const char *rule, pt_time_unit unit);
 /* `sorting` gives the memory and the lanes. */
-pontis_error *pt_dealer_start(pt_dealer *dealer, pt_sorter_settings sorting);
-pontis_error *pt_dealer_add(pt_dealer *dealer, size_t lane, int64_t time, uint64_t lot);
+pontis_error *pt_split_assigner_start(pt_split_assigner *assigner, pt_sorter_settings sorting);
+pontis_error *pt_split_assigner_add(pt_split_assigner *assigner, size_t lane, int64_t time,
+                                    uint64_t random_key);
 /* `count` were added. */
-pontis_error *pt_dealer_settle(pt_dealer *dealer, pt_pool *pool, uint64_t count);
+pontis_error *pt_split_assigner_settle(pt_split_assigner *assigner, pt_pool *pool, uint64_t count);
 /* Whether the rule gives two times, and all that were added lie on one side of both. */
-bool pt_dealer_misses(const pt_dealer *dealer);
-pt_split pt_dealer_split(const pt_dealer *dealer, int64_t time, uint64_t lot);
-void pt_dealer_free(pt_dealer *dealer);
+bool pt_split_assigner_misses(const pt_split_assigner *assigner);
+pt_split pt_split_assigner_split(const pt_split_assigner *assigner, int64_t time, uint64_t random_key);
+void pt_split_assigner_free(pt_split_assigner *assigner);

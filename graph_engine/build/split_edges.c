@@ -13,7 +13,7 @@ typedef enum { GIVEN_TEST, GIVEN_VALID, DEALT, GIVEN_TRAIN } precedence;
 typedef struct __attribute__((packed)) {
     uint64_t big_endian_time; /* less 1, which wraps "no time" round to the end */
     uint8_t precedence, given_split;
-    uint64_t lot;
+    uint64_t random_key;
     float weight;
     uint16_t type;
     bool turned;
@@ -27,7 +27,7 @@ typedef struct {
     pt_split at_last_time, at_any_time; /* the latest split of those */
 } held_out_edges;
 
-static pontis_error *choose_type(pt_builder *builder, const pt_schema *given, pt_span name) {
+static pontis_error *choose_type(pt_builder *builder, const pt_schema *given, pt_string_view name) {
     const char *text = pt_arena_text(&builder->memory, name.text, name.length);
     if (!text) return pt_out_of_memory();
     uint32_t type = 0;
@@ -43,7 +43,7 @@ pontis_error *pt_builder_plan_edge_splits(pt_builder *builder, const pt_schema *
     builder->splits_type = pt_arena_alloc(&builder->memory, given->type_count[PT_EDGES], sizeof(bool));
     if (!builder->splits_type) return pt_out_of_memory();
     if (!builder->settings->split_edges && !given->held_out_edges) return NULL;
-    if (builder->dealers[PT_EDGES].by_time && !given->timed_edges)
+    if (builder->assigners[PT_EDGES].by_time && !given->timed_edges)
         return PT_ERROR(PT_EMISMATCH,
                         "--split_edges by time needs edges with times: --column NAME:time names the column");
     for (uint32_t t = 0; !names && t < given->type_count[PT_EDGES]; t++)
@@ -51,7 +51,7 @@ pontis_error *pt_builder_plan_edge_splits(pt_builder *builder, const pt_schema *
     pontis_error *err = NULL;
     for (size_t length = 0; !err && names; names = names[length] ? names + length + 1 : NULL) {
         length = strcspn(names, ",");
-        err = choose_type(builder, given, (pt_span){names, length});
+        err = choose_type(builder, given, (pt_string_view){names, length});
     }
     return err ? err : pt_sorter_new(pt_builder_sorting(builder, false), &builder->staged[PT_EDGES]);
 }
@@ -65,14 +65,14 @@ pontis_error *pt_builder_stage_edge(pt_builder *builder, size_t lane, const pt_i
     const staged_edge fields = {htobe64(pt_time_order(edge->time) - 1),
                                 builder->splits_type[edge->type] ? DEALT : given,
                                 (uint8_t)PT_MAX(edge->split, PT_TRAIN),
-                                edge->lot,
+                                edge->random_key,
                                 edge->weight,
                                 (uint16_t)edge->type,
                                 turned};
     char *data = NULL;
-    pontis_error *err =
-        pt_sorter_add(builder->staged[PT_EDGES], lane, pt_scale(edge->lot, builder->settings->num_partitions),
-                      key, sizeof fields + edge->values.size, &data);
+    pontis_error *err = pt_sorter_add(builder->staged[PT_EDGES], lane,
+                                      pt_scale(edge->random_key, builder->settings->num_partitions), key,
+                                      sizeof fields + edge->values.size, &data);
     if (err) return err;
     memcpy(data, &fields, sizeof fields);
     if (edge->values.size) memcpy(data + sizeof fields, edge->values.data, edge->values.size);
@@ -81,13 +81,13 @@ pontis_error *pt_builder_stage_edge(pt_builder *builder, size_t lane, const pt_i
 
 /* Shares by time count rows. Random shares count pairs, whose rows all have one lot. */
 static pontis_error *line_up(pt_staged_pass *pass, const staged_edge *fields, int64_t time) {
-    pt_dealer *dealer = &pass->builder->dealers[PT_EDGES];
+    pt_split_assigner *assigner = &pass->builder->assigners[PT_EDGES];
     if (fields->precedence != DEALT) return NULL;
     pass->had_splits |= fields->given_split > PT_TRAIN;
-    if (pass->pair_is_counted && !dealer->by_time) return NULL;
+    if (pass->pair_is_counted && !assigner->by_time) return NULL;
     pass->pair_is_counted = true;
     pass->count++;
-    return pt_dealer_add(dealer, pass->lane, time, fields->lot);
+    return pt_split_assigner_add(assigner, pass->lane, time, fields->random_key);
 }
 
 static pontis_error *note_held_out(pt_buffer *pair, const staged_edge *fields, const pt_input_edge *edge) {
@@ -151,13 +151,14 @@ static pontis_error *deal_edge(void *context, const pt_record *record) {
         pass->pair_is_counted = false;
     }
     if (!pass->dealing) return line_up(pass, &fields, time);
-    pt_input_edge edge = {.type = fields.type,
-                          .split = fields.precedence == DEALT
-                                       ? pt_dealer_split(&pass->builder->dealers[PT_EDGES], time, fields.lot)
-                                       : (pt_split)fields.given_split,
-                          .weight = fields.weight,
-                          .time = time,
-                          .values = {record->data + sizeof fields, record->size - sizeof fields}};
+    pt_input_edge edge = {
+        .type = fields.type,
+        .split = fields.precedence == DEALT
+                     ? pt_split_assigner_split(&pass->builder->assigners[PT_EDGES], time, fields.random_key)
+                     : (pt_split)fields.given_split,
+        .weight = fields.weight,
+        .time = time,
+        .values = {record->data + sizeof fields, record->size - sizeof fields}};
     edge.ends[fields.turned].number = record->key.high;
     edge.ends[!fields.turned].number = record->key.low;
     return sort_without_overlap(pass, &fields, &edge);

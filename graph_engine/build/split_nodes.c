@@ -33,7 +33,7 @@ pontis_error *pt_builder_plan_node_splits(pt_builder *builder) {
         return PT_ERROR(
             PT_EMISMATCH,
             "--split_nodes finds no labelled nodes to split: --column NAME:label names the column");
-    if (builder->dealers[PT_NODES].by_time && !times)
+    if (builder->assigners[PT_NODES].by_time && !times)
         return PT_ERROR(PT_EMISMATCH,
                         "--split_nodes by time needs nodes with times: --column NAME:time names the column");
     if (!splitting && !builder->settings->skip_bad_rows) return NULL;
@@ -78,14 +78,15 @@ static bool read_values(const pt_builder *builder, const pt_node_record *node, i
 static pontis_error *deal(pt_staged_pass *pass, pt_node_record *node, uint64_t hash, pt_origin origin) {
     pt_builder *builder = pass->builder;
     if (builder->settings->split_nodes) {
-        pt_dealer *dealer = &builder->dealers[PT_NODES];
-        const uint64_t lot = pt_subkey(builder->settings->seed, hash);
+        pt_split_assigner *assigner = &builder->assigners[PT_NODES];
+        const uint64_t random_key = pt_subkey(builder->settings->seed, hash);
         int64_t time = PT_NO_TIME;
         const bool labelled = read_values(builder, node, &time);
         pass->count += labelled;
         pass->had_splits |= node->split != PT_NO_SPLIT;
-        if (!pass->dealing) return labelled ? pt_dealer_add(dealer, pass->lane, time, lot) : NULL;
-        node->split = labelled ? pt_dealer_split(dealer, time, lot) : PT_NO_SPLIT;
+        if (!pass->dealing)
+            return labelled ? pt_split_assigner_add(assigner, pass->lane, time, random_key) : NULL;
+        node->split = labelled ? pt_split_assigner_split(assigner, time, random_key) : PT_NO_SPLIT;
     }
     return pt_builder_sort_node(builder, pass->lane, node, origin);
 }

@@ -14,7 +14,7 @@ pontis_error *pt_builder_parse_splits(pt_builder *builder) {
         const char *rule = rule_of(builder, entity);
         if (rule)
             err = pt_error_prefix(
-                pt_dealer_parse(&builder->dealers[entity], rule, builder->settings->time_unit),
+                pt_split_assigner_parse(&builder->assigners[entity], rule, builder->settings->time_unit),
                 "--split_%ss %s", pt_entity_names[entity], rule);
     }
     return err;
@@ -42,13 +42,13 @@ static pontis_error *scan_bucket(void *context, size_t bucket, size_t lane) {
 static pontis_error *count_and_cut(staged_scan *scan) {
     pt_builder *builder = scan->start.builder;
     const char *name = pt_entity_names[scan->entity];
-    pt_dealer *dealer = &builder->dealers[scan->entity];
-    pontis_error *err = pt_dealer_start(dealer, pt_builder_sorting(builder, false));
+    pt_split_assigner *assigner = &builder->assigners[scan->entity];
+    pontis_error *err = pt_split_assigner_start(assigner, pt_builder_sorting(builder, false));
     if (!err) err = pt_try_each(builder->pool, builder->settings->num_partitions, scan_bucket, scan);
     if (!err && !scan->count)
         err = PT_ERROR(PT_EMISMATCH, "--split_%ss finds no %s to split", name,
                        scan->entity == PT_NODES ? "labelled nodes" : "edges");
-    if (!err && pt_dealer_misses(dealer))
+    if (!err && pt_split_assigner_misses(assigner))
         err = PT_ERROR(PT_EMISMATCH,
                        "--split_%ss %s puts all in one split: write its times as the column has them, since "
                        "2021 is not 2021-01-01",
@@ -56,7 +56,7 @@ static pontis_error *count_and_cut(staged_scan *scan) {
     if (!err && scan->had_splits)
         err = pt_builder_note(builder, "--split_%ss replaces the splits that the input gives its %ss", name,
                               name);
-    return err ? err : pt_dealer_settle(dealer, builder->pool, scan->count);
+    return err ? err : pt_split_assigner_settle(assigner, builder->pool, scan->count);
 }
 
 pontis_error *pt_builder_deal(pt_builder *builder, pt_entity entity,

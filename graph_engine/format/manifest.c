@@ -106,9 +106,9 @@ static pontis_error *read_group(yajl_val object, pt_entity entity, uint32_t part
     pt_group *group = &manifest->groups[entity][manifest->group_count[entity]++];
     group->partition = partition;
     group->first = manifest->total[entity];
-    group->type = (uint32_t)pt_json_get_u64(object, "type", PT_MOST_TYPES, &err);
+    group->type = (uint32_t)pt_json_get_u64(object, "type", PT_MAX_TYPES, &err);
     group->split = (pt_split)pt_json_get_choice(object, "split", pt_split_names, PT_SPLITS, &err);
-    group->count = pt_json_get_u64(object, "count", PT_MOST_HANDLES - group->first, &err);
+    group->count = pt_json_get_u64(object, "count", PT_MAX_HANDLES - group->first, &err);
     group->weight = pt_json_get_double(object, "weight", &err);
     if (entity == PT_NODES) group->popularity = pt_json_get_double(object, "popularity", &err);
     manifest->total[entity] += group->count;
@@ -160,7 +160,7 @@ static pontis_error *read_graph(yajl_val graph, pt_manifest *manifest) {
     pontis_error *err = pt_schema_read(pt_json_find(graph, "schema"), &manifest->memory, &manifest->schema);
     yajl_val *partitions = pt_json_get_array(graph, "partitions", &manifest->partition_count, &err);
     if (err) return err;
-    if (!manifest->partition_count || manifest->partition_count > PT_MOST_PARTITIONS)
+    if (!manifest->partition_count || manifest->partition_count > PT_MAX_PARTITIONS)
         return PT_ERROR(PT_EDATA, "a graph cannot have %zu partitions", manifest->partition_count);
     manifest->partitions =
         pt_arena_alloc(&manifest->memory, manifest->partition_count, sizeof(pt_partition_entry));

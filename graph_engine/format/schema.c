@@ -93,8 +93,8 @@ static pontis_error *check_column(const pt_schema *schema, const pt_column *colu
 
 pontis_error *pt_schema_check(const pt_schema *schema) {
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
-        if (schema->type_count[entity] > PT_MOST_TYPES)
-            return PT_ERROR(PT_ELIMIT, "there are more than %d %s types", PT_MOST_TYPES,
+        if (schema->type_count[entity] > PT_MAX_TYPES)
+            return PT_ERROR(PT_ELIMIT, "there are more than %d %s types", PT_MAX_TYPES,
                             pt_entity_names[entity]);
     for (uint32_t t = 0; schema->id_space_per_type && t < schema->type_count[PT_NODES]; t++)
         if (strchr(schema->types[PT_NODES][t].name, ':'))
@@ -162,14 +162,14 @@ static pontis_error *read_types(yajl_val object, pt_entity entity, pt_arena *mem
     size_t count = 0;
     yajl_val *items = pt_json_get_array(object, type_keys[entity], &count, &err);
     schema->weighted[entity] = pt_json_get_bool(object, weight_keys[entity], &err);
-    schema->type_count[entity] = (uint32_t)PT_MIN(count, PT_MOST_TYPES + 1);
+    schema->type_count[entity] = (uint32_t)PT_MIN(count, PT_MAX_TYPES + 1);
     schema->types[entity] = pt_arena_alloc(memory, count, sizeof(pt_type));
     if (!schema->types[entity]) return pt_error_first(err, pt_out_of_memory());
     for (size_t t = 0; t < count; t++) {
         pt_type *type = &schema->types[entity][t];
         *type = (pt_type){pt_json_get_string(items[t], "name", &err), PT_NO_TYPE, false};
         if (!pt_json_find(items[t], "reverse")) continue;
-        type->reverse = (uint32_t)pt_json_get_u64(items[t], "reverse", PT_MOST_TYPES, &err);
+        type->reverse = (uint32_t)pt_json_get_u64(items[t], "reverse", PT_MAX_TYPES, &err);
         type->added = pt_json_get_bool(items[t], "added", &err);
     }
     return err;
@@ -179,7 +179,7 @@ static pontis_error *read_column(yajl_val object, pt_arena *memory, pt_column *c
     pontis_error *err = NULL;
     column->name = pt_json_get_string(object, "name", &err);
     column->entity = (pt_entity)pt_json_get_choice(object, "of", pt_entity_names, PT_ENTITIES, &err);
-    column->type = (uint32_t)pt_json_get_u64(object, "type", PT_MOST_TYPES, &err);
+    column->type = (uint32_t)pt_json_get_u64(object, "type", PT_MAX_TYPES, &err);
     column->kind =
         (pt_column_kind)pt_json_get_choice(object, "kind", pt_column_kind_names, PT_COLUMN_KINDS, &err);
     column->width = (uint32_t)pt_json_get_u64(object, "width", PT_WIDEST_COLUMN, &err);

@@ -31,7 +31,7 @@ extern const char *const pt_column_kind_names[PT_COLUMN_KINDS];
 extern const char *const pt_label_kind_names[PT_LABEL_KINDS];
 
 #define PT_NO_TYPE UINT32_MAX
-#define PT_MOST_TYPES 65535
+#define PT_MAX_TYPES 65535
 #define PT_WIDEST_COLUMN (1 << 24)
 #define PT_LABEL_COLUMN "label"
 #define PT_TIME_COLUMN "time" /* of nodes; an edge's time is part of the edge */

@@ -133,7 +133,7 @@ static pontis_error *list_columns(pt_graph_writer *graph, const pt_schema *schem
 }
 
 pontis_error *pt_graph_writer_begin(pt_graph_writer *graph, const pt_graph_plan *plan) {
-    if (!plan->partition_count || plan->partition_count > PT_MOST_PARTITIONS)
+    if (!plan->partition_count || plan->partition_count > PT_MAX_PARTITIONS)
         return PT_ERROR(PT_EINVAL, "a graph cannot have %zu partitions", plan->partition_count);
     pontis_error *err = pt_schema_check(plan->schema);
     if (err) return err;

@@ -40,9 +40,9 @@ static pontis_error *shape_of_neighbors(const pt_manifest *manifest, const pt_re
     for (size_t g = 0; g < request->group_count; g++)
         if (__builtin_add_overflow(out->most_items, request->groups[g].fanout, &out->most_items))
             out->most_items = PT_ALL;
-    if (request->replace && out->most_items > PT_MOST_DRAWS)
+    if (request->replace && out->most_items > PT_MAX_DRAWS)
         return PT_ERROR(PT_ELIMIT, "with replacement a node's fan-out must be a number, at most %" PRIu64,
-                        PT_MOST_DRAWS);
+                        PT_MAX_DRAWS);
     const uint64_t *targets = request->arguments[PT_ARG_OTHERS];
     return targets ? pt_check_handles(manifest, PT_NODES, targets, request->rows) : NULL;
 }

@@ -60,7 +60,7 @@ typedef enum {
 } pt_choice;
 
 #define PT_ALL UINT64_MAX
-#define PT_MOST_DRAWS ((uint64_t)1 << 24) /* for one row, where the graph's own size sets no bound */
+#define PT_MAX_DRAWS ((uint64_t)1 << 24) /* for one row, where the graph's own size sets no bound */
 
 typedef struct {
     uint64_t fanout;

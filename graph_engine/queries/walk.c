@@ -9,7 +9,7 @@
 #include "graph_engine/queries/query.h"
 #include "sampler/pick.h"
 
-#define MOST_LANES 128
+#define MAX_LANES 128
 #define PLAIN_LANES 64 /* each step is shorter, and more of them only crowd the TLB */
 #define READ_ONCE 1
 #define PATH_ROOM ((size_t)1 << 16) /* nodes, for all lanes together, unless one walk alone is longer */
@@ -28,7 +28,7 @@ typedef struct {
 
 typedef struct {
     size_t count;
-    lane *lanes[MOST_LANES];
+    lane *lanes[MAX_LANES];
 } queue;
 
 typedef struct {
@@ -38,14 +38,14 @@ typedef struct {
     bool whole_rows, weighted, second_order;
     pt_walk_bias biases[2]; /* for plain trials, and later ones */
     queue proposing, deciding, checking;
-    lane lanes[MOST_LANES];
+    lane lanes[MAX_LANES];
 } group;
 
 static bool is_sound(const pt_walker *walker, const pt_request *request, uint64_t total) {
     const bool has_previous = walker->previous < total;
     return walker->current < total && (has_previous || walker->previous == PT_NO_NODE) &&
            walker->step < request->walk_length && walker->leg < request->group_count &&
-           walker->trial < PT_MOST_TRIALS &&
+           walker->trial < PT_MAX_TRIALS &&
            (walker->stage == PT_WALK_PROPOSING ||
             (walker->stage == PT_WALK_CHECKING && has_previous && walker->candidate < total));
 }
@@ -305,7 +305,7 @@ static void run_plain_group(group *g) {
     const uint32_t length = g->request->walk_length;
     const uint64_t per_step =
         pt_walker_random((pt_random){0}, &(pt_walker){.step = 1}, PT_FOR_PROPOSAL).counter;
-    runner runners[MOST_LANES], *end = runners;
+    runner runners[MAX_LANES], *end = runners;
     for (size_t i = 0; i < g->proposing.count; i++) {
         lane *l = g->proposing.lanes[i];
         *end++ =
@@ -376,7 +376,7 @@ static pontis_error *walk(const pt_shard *shard, const pt_request *request, uint
                           pt_walk_bias_of(request->walk_p, request->walk_q, true)}};
     const bool plain = g.whole_rows && !g.weighted && !g.second_order && !(request->walk_restart > 0);
     const size_t room = request->walk_length + 1,
-                 lane_count = PT_MIN(pt_ceil_div(PATH_ROOM, room), plain ? PLAIN_LANES : MOST_LANES);
+                 lane_count = PT_MIN(pt_ceil_div(PATH_ROOM, room), plain ? PLAIN_LANES : MAX_LANES);
     pontis_error *err = NULL;
     while (!err && reply->rows < request->rows && pt_reply_items(reply) < enough) {
         if (reply->rows && pt_budget_check(request->budget)) break;

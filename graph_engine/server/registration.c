@@ -25,8 +25,8 @@ pontis_error *pt_server_entry_parse(const char *text, pt_server_entry *out) {
     pontis_error *err = pt_json_parse(text, strlen(text), &entry);
     snprintf(out->address, sizeof out->address, "%s", pt_json_get_string(entry, "address", &err));
     out->is_ready = !strcmp(pt_json_get_string(entry, "state", &err), "ready");
-    out->shard_num = (uint32_t)pt_json_get_u64(entry, "shard_num", PT_MOST_PARTITIONS, &err);
-    out->shard_idx = (uint32_t)pt_json_get_u64(entry, "shard_idx", PT_MOST_PARTITIONS, &err);
+    out->shard_num = (uint32_t)pt_json_get_u64(entry, "shard_num", PT_MAX_PARTITIONS, &err);
+    out->shard_idx = (uint32_t)pt_json_get_u64(entry, "shard_idx", PT_MAX_PARTITIONS, &err);
     out->fingerprint = pt_json_get_hex(entry, "fingerprint", &err);
     out->built_at = (int64_t)pt_json_get_u64(entry, "built_at", INT64_MAX, &err);
     yajl_tree_free(entry);

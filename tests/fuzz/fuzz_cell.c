@@ -10,34 +10,35 @@ static void require(bool holds) {
     if (!holds) abort();
 }
 
-static void check_written_float(pt_span bytes) {
+static void check_written_float(pt_string_view bytes) {
     float value = 0, back = 0;
     memcpy(&value, bytes.text, PT_MIN(bytes.length, sizeof value));
     char text[24];
-    require(pt_parse_float((pt_span){text, pt_write_float(value, text)}, &back));
+    require(pt_parse_float((pt_string_view){text, pt_write_float(value, text)}, &back));
     require(isnan(value) ? isnan(back) : back == value && !signbit(back) == !signbit(value));
 }
 
 /* What is respelled parses as floats, as many as the cell's shape says. */
-static void check_numbers(pt_span cell, pt_number_style style, char *room) {
+static void check_numbers(pt_string_view cell, pt_number_style style, char *room) {
     const pt_cell_shape shape = pt_shape_of(cell, style, room);
-    pt_span plain = {0};
+    pt_string_view plain = {0};
     if (pt_respell(cell, style, room, &plain) & (PT_SAW_TEXT | PT_SAW_AMBIGUITY)) return;
     size_t count = 0;
     float value = 0;
     pt_scanner tokens = pt_tokens_of(plain);
-    for (pt_span token; pt_tokens_next(&tokens, &token); count++) require(pt_parse_float(token, &value));
+    for (pt_string_view token; pt_tokens_next(&tokens, &token); count++)
+        require(pt_parse_float(token, &value));
     require(shape.saw & PT_SAW_MARK || (shape.saw & PT_SAW_NUMBERS && shape.width == count));
 }
 
-static void check_items(pt_span cell, bool spaces, bool colons, char *room) {
+static void check_items(pt_string_view cell, bool spaces, bool colons, char *room) {
     pt_items items = pt_items_of(cell, spaces, colons, room);
     size_t count = 0;
-    for (pt_span item; pt_items_next(&items, &item);) require(++count <= cell.length / 2 + 1);
+    for (pt_string_view item; pt_items_next(&items, &item);) require(++count <= cell.length / 2 + 1);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    const pt_span cell = {(const char *)data, size};
+    const pt_string_view cell = {(const char *)data, size};
     char *room = malloc(PT_MAX(2 * size, 1)); /* no larger than promised, so that ASan sees an overrun */
     require(room);
     int64_t whole = 0;

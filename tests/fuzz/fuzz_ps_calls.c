@@ -25,21 +25,21 @@ static void start_server(void) {
     if (atexit(stop_server)) abort();
 }
 
-static pt_holding *make_holding(unsigned bits) {
-    pt_holding *holding = calloc(1, sizeof *holding);
+static pt_ps_state *make_holding(unsigned bits) {
+    pt_ps_state *holding = calloc(1, sizeof *holding);
     if (!holding) abort();
     holding->shape =
         (pt_run_shape){.worker_num = WORKERS,
                        .ps_num = 1 + (bits >> 1 & 1),
                        .sync = bits & 1,
                        .optimizer = {(pt_optimizer_kind)((bits >> 2) % PT_OPTIMIZERS), 0.1, 0.01}};
-    holding->ledger = (pt_ledger){.end = 40, .window = 16};
+    holding->batch_leases = (pt_batch_leases){.end = 40, .window = 16};
     holding->workers = calloc(WORKERS, sizeof *holding->workers);
     pt_fuzz_must(holding->workers ? pt_index_init(&holding->index, pt_fuzz_path("model"))
                                   : pt_out_of_memory());
     pt_fuzz_must(pt_folder_make(holding->index.folder));
-    pt_fuzz_must(pt_store_new(&(pt_store_plan){PT_COUNT(tables), tables, holding->shape.optimizer, 1},
-                              &holding->store));
+    pt_fuzz_must(pt_table_store_new(
+        &(pt_table_store_plan){PT_COUNT(tables), tables, holding->shape.optimizer, 1}, &holding->store));
     return holding;
 }
 

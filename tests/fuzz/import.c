@@ -43,7 +43,7 @@ const char *pt_fuzz_path(const char *name) {
     }
     char *path = pt_path_join(folder, name);
     uint32_t number = 0;
-    pt_fuzz_must(path ? pt_names_add(&paths, pt_span_of(path), &number) : pt_out_of_memory());
+    pt_fuzz_must(path ? pt_names_add(&paths, pt_string_view_of(path), &number) : pt_out_of_memory());
     free(path);
     return pt_names_at(&paths, number).text;
 }

@@ -70,7 +70,7 @@ static uint64_t best_rate(pt_pool *pool, machine *self, probe *run, size_t amoun
 }
 
 pontis_error *pt_bench_limits(pt_bench *bench) {
-    const size_t threads = PT_MIN(bench->conf.threads, PT_MOST_MATMUL_THREADS),
+    const size_t threads = PT_MIN(bench->conf.threads, PT_MAX_MATMUL_THREADS),
                  floats = 3 * SIDE * SIDE * threads;
     machine self = {pt_bulk_alloc(WORDS * sizeof(uint64_t)), pt_bulk_alloc(floats * sizeof(float)), threads,
                     0};

@@ -67,13 +67,13 @@ pontis_error *pt_bench_train(pt_bench *bench) {
     if (!err) err = pt_trainer_use_device(&trainer, device);
     if (!err) err = pt_trainer_open(&trainer, bench->graph, bench->conf.threads);
     if (!err) err = pt_trainer_rehearse(&trainer, bench->device_options.cache_bytes);
-    pt_store *store = NULL;
-    if (!err) err = pt_store_from_weights(&trainer.weights, &settings.optimizer, &store);
+    pt_table_store *store = NULL;
+    if (!err) err = pt_table_store_from_weights(&trainer.weights, &settings.optimizer, &store);
     if (!err) err = pt_local_variables_new(&trainer.weights, store, &trainer.variables);
     if (!err) err = measure(bench, &trainer);
     if (!err) pt_json_string(&bench->json, "device", device ? pt_device_name(device) : "cpu");
     pt_variables_free(trainer.variables);
-    pt_store_free(store);
+    pt_table_store_free(store);
     pt_trainer_close(&trainer);
     pt_device_close(device);
     pt_options_free(&settings.model_options);

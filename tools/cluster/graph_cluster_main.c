@@ -135,14 +135,14 @@ static pontis_error *run(pt_program *program, void *context) {
                         program->arguments.items[0]);
     if (!launch->cluster.data_dir) return PT_ERROR(PT_EINVAL, "give the graph's folder with --data_dir");
     signal(SIGCHLD, SIG_DFL); /* if our parent had it ignored, exit statuses would be lost */
-    pt_scratch scratch = {0};
+    pt_work_dir scratch = {0};
     pontis_error *err = pt_cluster_job_plan(&launch->job, &launch->cluster, program->arguments);
-    if (!err) err = pt_scratch_make(&scratch);
+    if (!err) err = pt_work_dir_make(&scratch);
     if (!err) err = start(launch, scratch.path);
     if (!err) err = program->arguments.count ? train(launch, program->arguments) : serve(launch);
     err = pt_error_first(err, pt_supervisor_finish(&launch->cluster.supervisor));
     pt_cluster_job_free(&launch->job);
-    return pt_error_first(err, pt_scratch_remove(&scratch));
+    return pt_error_first(err, pt_work_dir_remove(&scratch));
 }
 
 int main(int argc, char **argv) {

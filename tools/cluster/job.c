@@ -92,7 +92,7 @@ static void keep_the_run(pt_member *trainer, void *context) {
     trainer->before_restart = NULL;
 }
 
-static void add_place(const pt_cluster_job *job, size_t index, pt_command_line *command) {
+static void add_place(const pt_cluster_job *job, size_t index, pt_arguments *command) {
     pt_command_add(command, "--task_index=%zu", index);
     pt_command_add(command, "--ps_num=%zu", job->ps);
 }
@@ -103,7 +103,7 @@ static pontis_error *start_ps(const pt_cluster_job *job, pt_cluster *cluster, si
     pt_member *member = NULL;
     pontis_error *err = pt_supervisor_add(&cluster->supervisor, PT_STAGE_JOB, name, &member);
     if (err) return err;
-    pt_command_line *command = &member->process.command;
+    pt_arguments *command = &member->process.command;
     pt_cluster_begin_command(cluster, "graph_ps", command);
     add_place(job, index, command);
     pt_command_add(command, "--model_dir=%s", job->model_dir);
@@ -123,7 +123,7 @@ static pontis_error *start_trainer(pt_cluster_job *job, pt_cluster *cluster, boo
     (*out)->before_restart = keep_the_run;
     (*out)->context = job;
     (*out)->runs_once = exports(job);
-    pt_command_line *command = &(*out)->process.command;
+    pt_arguments *command = &(*out)->process.command;
     pt_command_add(command, "--job_name=%s", evaluates ? "evaluator" : "worker");
     add_place(job, index, command);
     pt_command_add(command, "--worker_num=%zu", job->workers);

@@ -16,7 +16,7 @@
 #define LOG_TAIL_BYTES 16384
 #define QUOTED_LINES 12
 
-void pt_command_add(pt_command_line *command, const char *format, ...) {
+void pt_command_add(pt_arguments *command, const char *format, ...) {
     char *text = NULL;
     va_list arguments;
     va_start(arguments, format);

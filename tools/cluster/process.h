@@ -11,13 +11,13 @@ typedef struct {
     pt_buffer words;
     pt_arena texts;
     bool failed;
-} pt_command_line;
+} pt_arguments;
 
-void pt_command_add(pt_command_line *command, const char *format, ...) PT_PRINTF(2, 3);
+void pt_command_add(pt_arguments *command, const char *format, ...) PT_PRINTF(2, 3);
 
 typedef struct {
     char name[48];
-    pt_command_line command;
+    pt_arguments command;
     const char *folder; /* where it runs; NULL for here */
     char *log_path;     /* owned; both its outputs are appended there, or with NULL are the parent's */
     bool shown;         /* its output is the parent's even so, and pt_process_relay() shows its log */

@@ -11,7 +11,7 @@ pontis_error *pt_cluster_find_programs(pt_cluster *cluster) {
     return NULL;
 }
 
-void pt_cluster_begin_command(const pt_cluster *cluster, const char *program, pt_command_line *command) {
+void pt_cluster_begin_command(const pt_cluster *cluster, const char *program, pt_arguments *command) {
     pt_command_add(command, "%s/%s", cluster->program_folder, program);
     pt_command_add(command, "--zk_addr=%s", cluster->zk_addr);
     pt_command_add(command, "--zk_path=" PT_CLUSTER_ZK_PATH);
@@ -40,7 +40,7 @@ static pontis_error *start_server(pt_cluster *cluster, size_t shard, size_t repl
     member->group = shard;
     member->replica = replica;
     member->probe = probe_server;
-    pt_command_line *command = &member->process.command;
+    pt_arguments *command = &member->process.command;
     pt_cluster_begin_command(cluster, "graph_server", command);
     pt_command_add(command, "--data_dir=%s", cluster->data_dir);
     pt_command_add(command, "--shard_idx=%zu", shard);
@@ -61,7 +61,7 @@ pontis_error *pt_cluster_add_trainer(pt_cluster *cluster, pt_stage stage, const 
                                      pt_text_list options, pt_member **out) {
     pontis_error *err = pt_supervisor_add(&cluster->supervisor, stage, name, out);
     if (err) return err;
-    pt_command_line *command = &(*out)->process.command;
+    pt_arguments *command = &(*out)->process.command;
     pt_cluster_begin_command(cluster, "graph_trainer", command);
     for (size_t i = 0; i < options.count; i++) pt_command_add(command, "%s", options.items[i]);
     return NULL;

@@ -21,7 +21,7 @@ typedef struct {
 /* The other programs are beside this one, so that all are of one version. */
 pontis_error *pt_cluster_find_programs(pt_cluster *cluster);
 /* The program, and how it reaches the private ZooKeeper. */
-void pt_cluster_begin_command(const pt_cluster *cluster, const char *program, pt_command_line *command);
+void pt_cluster_begin_command(const pt_cluster *cluster, const char *program, pt_arguments *command);
 /* Adds a trainer with the user's options, and leaves it to be started. */
 pontis_error *pt_cluster_add_trainer(pt_cluster *cluster, pt_stage stage, const char *name,
                                      pt_text_list options, pt_member **out);

@@ -35,7 +35,7 @@ static _Noreturn void be_janitor(const char *path, const int lifeline[2]) {
     _exit(!remove_tree(path));
 }
 
-static pontis_error *start_janitor(pt_scratch *scratch) {
+static pontis_error *start_janitor(pt_work_dir *scratch) {
     int lifeline[2];
     if (pipe(lifeline)) return PT_OS_ERROR(errno, "make a pipe");
     const pid_t janitor = fork();
@@ -48,8 +48,8 @@ static pontis_error *start_janitor(pt_scratch *scratch) {
     return err;
 }
 
-pontis_error *pt_scratch_make(pt_scratch *out) {
-    *out = (pt_scratch){0};
+pontis_error *pt_work_dir_make(pt_work_dir *out) {
+    *out = (pt_work_dir){0};
     const char *parent = getenv("TMPDIR");
     if (!parent || !*parent) parent = "/tmp";
     char *path = pt_path_join(parent, "pontis-cluster-XXXXXX");
@@ -63,7 +63,7 @@ pontis_error *pt_scratch_make(pt_scratch *out) {
     return start_janitor(out);
 }
 
-pontis_error *pt_scratch_remove(pt_scratch *scratch) {
+pontis_error *pt_work_dir_remove(pt_work_dir *scratch) {
     pontis_error *err = NULL;
     if (scratch->path && !remove_tree(scratch->path)) err = PT_OS_ERROR(errno, "remove %s", scratch->path);
     if (scratch->janitor) {
@@ -72,6 +72,6 @@ pontis_error *pt_scratch_remove(pt_scratch *scratch) {
         close(scratch->lifeline);
     }
     free(scratch->path);
-    *scratch = (pt_scratch){0};
+    *scratch = (pt_work_dir){0};
     return err;
 }

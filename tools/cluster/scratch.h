@@ -9,9 +9,9 @@ typedef struct {
     char *path;
     pid_t janitor;
     int lifeline;
-} pt_scratch;
+} pt_work_dir;
 
 /* Under $TMPDIR or /tmp. Call it before starting the children that use the folder. */
-pontis_error *pt_scratch_make(pt_scratch *out);
+pontis_error *pt_work_dir_make(pt_work_dir *out);
 /* Accepts one that is zeroed, or that could not be made. */
-pontis_error *pt_scratch_remove(pt_scratch *scratch);
+pontis_error *pt_work_dir_remove(pt_work_dir *scratch);

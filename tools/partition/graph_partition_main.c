@@ -89,7 +89,7 @@ static const pt_option output_table[] = {
     {"overwrite", PT_OPTION_FLAG, AT(overwrite), .help = "replace a graph that is there; other files stay"},
     {"dry_run", PT_OPTION_FLAG, AT(dry_run), .help = "only show what is inferred of the input"},
     {"verify", PT_OPTION_TEXT, AT(verify), "FOLDER", .help = "only check the graph that is there, in full"},
-    {"num_partitions", PT_OPTION_COUNT, AT(num_partitions), "N", "8", 1, PT_MOST_PARTITIONS,
+    {"num_partitions", PT_OPTION_COUNT, AT(num_partitions), "N", "8", 1, PT_MAX_PARTITIONS,
      "the most shards that can serve the graph"},
     {"threads", PT_OPTION_COUNT, AT(threads), "N", "0", 0, 256, "0 means one per CPU"},
     {"memory_limit", PT_OPTION_BYTES, AT(memory_limit), "SIZE", "2G", 64 << 10, 0,

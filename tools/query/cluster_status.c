@@ -90,7 +90,7 @@ typedef struct {
 } question;
 
 static void take_description(pt_counted_server *server, const Pontis__Description *says) {
-    if (says->shard_idx >= says->shard_num || says->shard_num > PT_MOST_PARTITIONS) {
+    if (says->shard_idx >= says->shard_num || says->shard_num > PT_MAX_PARTITIONS) {
         server->problem = PT_ERROR(PT_EDATA, "it is not a graph_server");
         return;
     }
@@ -172,7 +172,8 @@ static pontis_error *add_build_if_missing(pt_buffer *servers, const pt_server_en
     return pt_buffer_append(servers, &missing, sizeof missing);
 }
 
-pontis_error *pt_census_take(const pontis_conf *conf, pt_buffer *servers, pt_server_entry *rolled_out) {
+pontis_error *pt_cluster_status_take(const pontis_conf *conf, pt_buffer *servers,
+                                     pt_server_entry *rolled_out) {
     *rolled_out = (pt_server_entry){0};
     pt_credentials credentials;
     pontis_error *err = pt_credentials_load(&conf->security, PT_AS_CLIENT, &credentials);
@@ -187,7 +188,7 @@ pontis_error *pt_census_take(const pontis_conf *conf, pt_buffer *servers, pt_ser
     return err;
 }
 
-void pt_census_free(pt_buffer *servers) {
+void pt_cluster_status_free(pt_buffer *servers) {
     pt_counted_server *all = servers->data;
     for (size_t i = 0; i < servers->size / sizeof *all; i++) pt_error_free(all[i].problem);
     pt_buffer_free(servers);

@@ -19,5 +19,6 @@ typedef struct {
 
 /* Fills `servers` with pt_counted_server. Free it even after a failure. A build that is rolled out is
  * among them even if it has no server left. */
-pontis_error *pt_census_take(const pontis_conf *conf, pt_buffer *servers, pt_server_entry *rolled_out);
-void pt_census_free(pt_buffer *servers);
+pontis_error *pt_cluster_status_take(const pontis_conf *conf, pt_buffer *servers,
+                                     pt_server_entry *rolled_out);
+void pt_cluster_status_free(pt_buffer *servers);

@@ -5,11 +5,11 @@
 
 #include "client/core/graph.h"
 
-static bool is_known(const pt_inquiry *inquiry, size_t row) {
+static bool is_known(const pt_command_context *inquiry, size_t row) {
     return pontis_result_status(inquiry->found)[row] == PONTIS_ROW_OK;
 }
 
-static pontis_error *find_ids(pt_inquiry *inquiry) {
+static pontis_error *find_ids(pt_command_context *inquiry) {
     const size_t count = inquiry->ids.count;
     pontis_error *err = pontis_find_nodes(inquiry->graph, inquiry->ids.items, count, inquiry->found);
     if (err) return err;
@@ -23,7 +23,7 @@ static pontis_error *find_ids(pt_inquiry *inquiry) {
     return NULL;
 }
 
-pontis_error *pt_inquiry_begin(pt_inquiry *inquiry) {
+pontis_error *pt_command_begin(pt_command_context *inquiry) {
     pontis_error *err = pontis_result_new(&inquiry->found);
     if (!err) err = pontis_result_new(&inquiry->answer);
     if (!err) err = pontis_result_new(&inquiry->more);
@@ -32,7 +32,7 @@ pontis_error *pt_inquiry_begin(pt_inquiry *inquiry) {
     return err;
 }
 
-static pontis_error *check_ids(const pt_inquiry *inquiry) {
+static pontis_error *check_ids(const pt_command_context *inquiry) {
     size_t unknown = 0, first = 0;
     for (size_t row = 0; inquiry->nodes && row < inquiry->ids.count; row++)
         if (!is_known(inquiry, row) && !unknown++) first = row;
@@ -46,7 +46,7 @@ static pontis_error *check_ids(const pt_inquiry *inquiry) {
     return PT_ERROR(PT_ENOTFOUND, "the graph has no node \"%s\", nor %zu more of these ids", id, unknown - 1);
 }
 
-pontis_error *pt_inquiry_end(pt_inquiry *inquiry) {
+pontis_error *pt_command_end(pt_command_context *inquiry) {
     pontis_error *err = pt_records_finish(&inquiry->records);
     if (!err) err = check_ids(inquiry);
     pontis_result_free(inquiry->names);
@@ -57,17 +57,17 @@ pontis_error *pt_inquiry_end(pt_inquiry *inquiry) {
     return err;
 }
 
-pontis_error *pt_inquiry_fetch_names(pt_inquiry *inquiry, const uint64_t *nodes, size_t count) {
+pontis_error *pt_command_fetch_names(pt_command_context *inquiry, const uint64_t *nodes, size_t count) {
     return pontis_node_ids(inquiry->graph, nodes, count, inquiry->names);
 }
 
-const char *pt_inquiry_name(const pt_inquiry *inquiry, size_t index) {
+const char *pt_command_name(const pt_command_context *inquiry, size_t index) {
     return (const char *)pontis_result_values(inquiry->names) + pontis_result_offsets(inquiry->names)[index];
 }
 
-pontis_error *pt_inquiry_each_id(pt_inquiry *inquiry, const void *context,
-                                 void (*describe)(const pt_inquiry *inquiry, const void *context, size_t row,
-                                                  pt_json_writer *json)) {
+pontis_error *pt_command_each_id(pt_command_context *inquiry, const void *context,
+                                 void (*describe)(const pt_command_context *inquiry, const void *context,
+                                                  size_t row, pt_json_writer *json)) {
     pontis_error *err = NULL;
     for (size_t row = 0; !err && row < inquiry->ids.count; row++) {
         const bool known = is_known(inquiry, row);
@@ -83,8 +83,8 @@ pontis_error *pt_inquiry_each_id(pt_inquiry *inquiry, const void *context,
     return err;
 }
 
-pontis_error *pt_inquiry_require_ids(pt_inquiry *inquiry) {
-    pontis_error *err = pt_inquiry_each_id(inquiry, NULL, NULL);
+pontis_error *pt_command_require_ids(pt_command_context *inquiry) {
+    pontis_error *err = pt_command_each_id(inquiry, NULL, NULL);
     return err ? err : check_ids(inquiry);
 }
 

@@ -28,30 +28,30 @@ typedef struct {
 
     pontis_result *found, *answer, *more, *names;
     pt_records records;
-} pt_inquiry;
+} pt_command_context;
 
 /* Set the first five members, and `records.layout`. This finds the ids. */
-pontis_error *pt_inquiry_begin(pt_inquiry *inquiry);
+pontis_error *pt_command_begin(pt_command_context *inquiry);
 /* Passes --exclude and --before on to the options. */
-pontis_error *pt_inquiry_narrow(pt_inquiry *inquiry, size_t ids_per_row);
+pontis_error *pt_command_narrow(pt_command_context *inquiry, size_t ids_per_row);
 /* Prints what remains and frees the rest. Fails if an id was unknown. */
-pontis_error *pt_inquiry_end(pt_inquiry *inquiry);
+pontis_error *pt_command_end(pt_command_context *inquiry);
 
-/* Fetches the ids of these nodes, in place of the earlier ones, for pt_inquiry_name(). */
-pontis_error *pt_inquiry_fetch_names(pt_inquiry *inquiry, const uint64_t *nodes, size_t count);
-const char *pt_inquiry_name(const pt_inquiry *inquiry, size_t index);
+/* Fetches the ids of these nodes, in place of the earlier ones, for pt_command_name(). */
+pontis_error *pt_command_fetch_names(pt_command_context *inquiry, const uint64_t *nodes, size_t count);
+const char *pt_command_name(const pt_command_context *inquiry, size_t index);
 
 /* Writes a record for each id: `describe` adds to that of a known one, and an unknown one gets an error. */
-pontis_error *pt_inquiry_each_id(pt_inquiry *inquiry, const void *context,
-                                 void (*describe)(const pt_inquiry *inquiry, const void *context, size_t row,
-                                                  pt_json_writer *json));
+pontis_error *pt_command_each_id(pt_command_context *inquiry, const void *context,
+                                 void (*describe)(const pt_command_context *inquiry, const void *context,
+                                                  size_t row, pt_json_writer *json));
 /* Writes only the errors, for a command whose answer needs every id. Fails if there are any. */
-pontis_error *pt_inquiry_require_ids(pt_inquiry *inquiry);
+pontis_error *pt_command_require_ids(pt_command_context *inquiry);
 
 /* For an answer of whole edges: fetches the sources' names, then the targets', and into `more` the feature of
  * --name. Then each can be written as a record. */
-pontis_error *pt_inquiry_prepare_edges(pt_inquiry *inquiry);
-pontis_error *pt_inquiry_write_edge(pt_inquiry *inquiry, size_t row);
+pontis_error *pt_command_prepare_edges(pt_command_context *inquiry);
+pontis_error *pt_command_write_edge(pt_command_context *inquiry, size_t row);
 
 /* Each type has its own column of a name, with its own classes. Past the last feature if it has none. */
 size_t pt_feature_of_type(const pontis_graph *graph, pontis_entity entity, const char *name, uint32_t type);

@@ -65,16 +65,16 @@ pontis_error *pt_command_line_run(pt_command_line *line, const pontis_conf *conf
     const pt_command *command = line->command;
     if (!command->run) return pt_print_status(conf, line->json ? PT_LAYOUT_JSON : PT_LAYOUT_TABLE);
     const pt_layout for_people = command->is_summary ? PT_LAYOUT_SUMMARY : PT_LAYOUT_TABLE;
-    pt_inquiry inquiry = {graph, &line->query_options, line->settings,
-                          .records.layout = line->json ? PT_LAYOUT_JSON : for_people};
+    pt_command_context inquiry = {graph, &line->query_options, line->settings,
+                                  .records.layout = line->json ? PT_LAYOUT_JSON : for_people};
     if (command->arguments == PT_TAKES_ENTITY)
         inquiry.entity = line->arguments.items[0][0] == 'n' ? PONTIS_NODES : PONTIS_EDGES;
     else
         inquiry.ids = line->arguments;
-    pontis_error *err = pt_inquiry_begin(&inquiry);
-    if (!err) err = pt_inquiry_narrow(&inquiry, command->arguments == PT_TAKES_PAIRS ? 2 : 1);
+    pontis_error *err = pt_command_begin(&inquiry);
+    if (!err) err = pt_command_narrow(&inquiry, command->arguments == PT_TAKES_PAIRS ? 2 : 1);
     if (!err) err = command->run(&inquiry);
-    return pt_error_first(err, pt_inquiry_end(&inquiry));
+    return pt_error_first(err, pt_command_end(&inquiry));
 }
 
 void pt_command_line_release(pt_command_line *line) {

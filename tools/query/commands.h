@@ -17,7 +17,7 @@ typedef struct {
      * the library's query options if it has "[QUERY]". */
     const char *syntax;
     pt_command_arguments arguments;
-    pontis_error *(*run)(pt_inquiry *inquiry); /* NULL for status, which needs no open graph */
+    pontis_error *(*run)(pt_command_context *inquiry); /* NULL for status, which needs no open graph */
     const char *help;
     bool is_summary; /* of one record, with many members */
 } pt_command;
@@ -31,17 +31,17 @@ pontis_error *pt_command_choose(pt_text_list arguments, const pt_options *settin
 /* Appends the list for --help. */
 pontis_error *pt_commands_describe(pt_buffer *out);
 
-pontis_error *pt_command_info(pt_inquiry *inquiry);
-pontis_error *pt_command_describe(pt_inquiry *inquiry);
-pontis_error *pt_command_features(pt_inquiry *inquiry);
-pontis_error *pt_command_find_edges(pt_inquiry *inquiry);
-pontis_error *pt_command_neighbors(pt_inquiry *inquiry);
-pontis_error *pt_command_sample_neighbors(pt_inquiry *inquiry);
-pontis_error *pt_command_blocks(pt_inquiry *inquiry);
-pontis_error *pt_command_walk(pt_inquiry *inquiry);
-pontis_error *pt_command_sample_negatives(pt_inquiry *inquiry);
-pontis_error *pt_command_sample_nodes(pt_inquiry *inquiry);
-pontis_error *pt_command_sample_edges(pt_inquiry *inquiry);
-pontis_error *pt_command_pass(pt_inquiry *inquiry);
-pontis_error *pt_command_nearest(pt_inquiry *inquiry);
-pontis_error *pt_command_dump(pt_inquiry *inquiry);
+pontis_error *pt_command_info(pt_command_context *inquiry);
+pontis_error *pt_command_describe(pt_command_context *inquiry);
+pontis_error *pt_command_features(pt_command_context *inquiry);
+pontis_error *pt_command_find_edges(pt_command_context *inquiry);
+pontis_error *pt_command_neighbors(pt_command_context *inquiry);
+pontis_error *pt_command_sample_neighbors(pt_command_context *inquiry);
+pontis_error *pt_command_blocks(pt_command_context *inquiry);
+pontis_error *pt_command_walk(pt_command_context *inquiry);
+pontis_error *pt_command_sample_negatives(pt_command_context *inquiry);
+pontis_error *pt_command_sample_nodes(pt_command_context *inquiry);
+pontis_error *pt_command_sample_edges(pt_command_context *inquiry);
+pontis_error *pt_command_pass(pt_command_context *inquiry);
+pontis_error *pt_command_nearest(pt_command_context *inquiry);
+pontis_error *pt_command_dump(pt_command_context *inquiry);

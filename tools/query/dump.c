@@ -10,7 +10,7 @@
 #include "tools/query/commands.h"
 
 #define PAGE_VALUES ((size_t)1 << 22)
-#define MOST_PAGE_ROWS 16384
+#define MAX_PAGE_ROWS 16384
 
 /* The columns of one name in all types. */
 typedef struct {
@@ -20,7 +20,7 @@ typedef struct {
 } column;
 
 typedef struct {
-    pt_inquiry *inquiry;
+    pt_command_context *inquiry;
     bool of_edges, has_splits, has_weights, has_times;
     size_t column_count, page_rows;
     column *columns;
@@ -84,12 +84,12 @@ static bool is_added_reverse(const pontis_graph *graph, uint32_t type) {
 }
 
 static pontis_error *put_row(dump *d, const pontis_result *described, size_t row) {
-    const pt_inquiry *inquiry = d->inquiry;
+    const pt_command_context *inquiry = d->inquiry;
     const uint32_t type = pontis_result_types(described)[row];
     const uint8_t split = pontis_result_splits(described)[row];
     if (inquiry->settings.without_reverses && is_added_reverse(inquiry->graph, type)) return NULL;
-    put_text("", pt_inquiry_name(inquiry, row));
-    if (d->of_edges) put_text(",", pt_inquiry_name(inquiry, pontis_result_rows(described) + row));
+    put_text("", pt_command_name(inquiry, row));
+    if (d->of_edges) put_text(",", pt_command_name(inquiry, pontis_result_rows(described) + row));
     put_text(",", pontis_type_name(inquiry->graph, inquiry->entity, type));
     if (d->has_splits) put_text(",", split == PONTIS_SPLIT_NONE ? "" : pt_split_names[split]);
     if (d->has_weights) put_text(",", pt_float_text(pontis_result_weights(described)[row]).text);
@@ -103,7 +103,7 @@ static pontis_error *put_row(dump *d, const pontis_result *described, size_t row
 }
 
 static pontis_error *put_page(dump *d, uint64_t first) {
-    pt_inquiry *inquiry = d->inquiry;
+    pt_command_context *inquiry = d->inquiry;
     pontis_graph *graph = inquiry->graph;
     pontis_error *err =
         pontis_pass_read(graph, inquiry->entity, first, d->page_rows, 0, inquiry->options, inquiry->answer);
@@ -112,7 +112,7 @@ static pontis_error *put_page(dump *d, uint64_t first) {
         d->of_edges ? pontis_result_edges(inquiry->answer) : pontis_result_nodes(inquiry->answer);
     if (!err)
         err =
-            d->of_edges ? pt_inquiry_prepare_edges(inquiry) : pt_inquiry_fetch_names(inquiry, handles, rows);
+            d->of_edges ? pt_command_prepare_edges(inquiry) : pt_command_fetch_names(inquiry, handles, rows);
     if (!err && !d->of_edges) err = pontis_describe_nodes(graph, handles, rows, inquiry->more);
     for (size_t c = 0; !err && c < d->column_count; c++)
         err = pontis_features(graph, inquiry->entity, pontis_feature_name(graph, d->columns[c].first_feature),
@@ -145,7 +145,7 @@ static pontis_error *list_columns(dump *d) {
         c->feature_of_type[pontis_feature_type(graph, feature)] = feature;
         row_values += pontis_feature_width(graph, feature);
     }
-    d->page_rows = PT_MIN(pt_ceil_div(PAGE_VALUES, row_values), MOST_PAGE_ROWS);
+    d->page_rows = PT_MIN(pt_ceil_div(PAGE_VALUES, row_values), MAX_PAGE_ROWS);
     return NULL;
 }
 
@@ -171,7 +171,7 @@ static pontis_error *put_header(dump *d) {
 }
 
 /* A table cannot say that two edges are one edge and its reverse. */
-static void mention_reverses(const pt_inquiry *inquiry) {
+static void mention_reverses(const pt_command_context *inquiry) {
     const uint32_t reverse = pontis_type_reverse(inquiry->graph, 0);
     if (reverse == 0)
         pt_log(PT_LOG_INFO, "each edge is written in both directions; --undirected pairs them up again");
@@ -180,7 +180,7 @@ static void mention_reverses(const pt_inquiry *inquiry) {
                "the rev_ types are written too; to add them again by --reverse, dump --without_reverses");
 }
 
-pontis_error *pt_command_dump(pt_inquiry *inquiry) {
+pontis_error *pt_command_dump(pt_command_context *inquiry) {
     const pontis_graph *graph = inquiry->graph;
     const pontis_entity entity = inquiry->entity;
     const bool of_edges = entity == PONTIS_EDGES;

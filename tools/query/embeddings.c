@@ -18,7 +18,7 @@ typedef struct {
 } asked_id;
 
 typedef struct {
-    pt_inquiry *inquiry;
+    pt_command_context *inquiry;
     pt_embeddings *out;
     size_t exported_dim;
     float *row; /* scratch */
@@ -67,7 +67,7 @@ static pontis_error *take_row(const loading *load, uint64_t node, uint32_t type,
 
 static pontis_error *take_rows(void *context, const char *const *ids, float *values, size_t rows) {
     loading *load = context;
-    pt_inquiry *inquiry = load->inquiry;
+    pt_command_context *inquiry = load->inquiry;
     pontis_error *err = pontis_find_nodes(inquiry->graph, ids, rows, inquiry->answer);
     if (!err) err = pt_buffer_resize(&load->known, rows, sizeof(uint64_t));
     if (err) return err;
@@ -96,7 +96,7 @@ static pontis_error *list_asked(loading *load) {
 }
 
 static pontis_error *prepare(loading *load, const pt_export_manifest *manifest) {
-    const pt_inquiry *inquiry = load->inquiry;
+    const pt_command_context *inquiry = load->inquiry;
     const pt_schema *schema = &inquiry->graph->manifest->schema;
 
     pt_embeddings *out = load->out;
@@ -132,7 +132,7 @@ static pontis_error *refuse_stale(const char *folder, const pt_export_manifest *
                      folder, model_dir);
 }
 
-pontis_error *pt_embeddings_load(pt_inquiry *inquiry, pt_embeddings *out) {
+pontis_error *pt_embeddings_load(pt_command_context *inquiry, pt_embeddings *out) {
     const char *folder = inquiry->settings.export;
     loading load = {inquiry, .out = out};
     pt_export_manifest manifest;

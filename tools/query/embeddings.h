@@ -25,7 +25,7 @@ typedef struct {
 } pt_embeddings;
 
 /* Free *out even after a failure. */
-pontis_error *pt_embeddings_load(pt_inquiry *inquiry, pt_embeddings *out);
+pontis_error *pt_embeddings_load(pt_command_context *inquiry, pt_embeddings *out);
 /* Up to `most` rows, which last until the next read. */
 pontis_error *pt_row_spool_read(pt_row_spool *rows, size_t dim, uint64_t first, size_t most,
                                 pt_node_rows *out);

@@ -56,7 +56,8 @@ void pt_write_value(const pontis_graph *graph, size_t feature, const pontis_resu
     }
 }
 
-static void describe_value(const pt_inquiry *inquiry, const void *context, size_t row, pt_json_writer *json) {
+static void describe_value(const pt_command_context *inquiry, const void *context, size_t row,
+                           pt_json_writer *json) {
     (void)context;
     const uint32_t type = pontis_result_types(inquiry->more)[row];
     pt_write_value(inquiry->graph,
@@ -64,9 +65,9 @@ static void describe_value(const pt_inquiry *inquiry, const void *context, size_
                    inquiry->answer, row, json);
 }
 
-pontis_error *pt_command_features(pt_inquiry *inquiry) {
+pontis_error *pt_command_features(pt_command_context *inquiry) {
     pontis_error *err = pontis_features(inquiry->graph, PONTIS_NODES, inquiry->settings.name, inquiry->nodes,
                                         inquiry->node_count, inquiry->answer);
     if (!err) err = pontis_describe_nodes(inquiry->graph, inquiry->nodes, inquiry->node_count, inquiry->more);
-    return err ? err : pt_inquiry_each_id(inquiry, NULL, describe_value);
+    return err ? err : pt_command_each_id(inquiry, NULL, describe_value);
 }

@@ -3,36 +3,36 @@
 
 #define PASS_PAGE 65536
 
-static pontis_error *write_nodes(pt_inquiry *inquiry) {
+static pontis_error *write_nodes(pt_command_context *inquiry) {
     const size_t count = pontis_result_items(inquiry->answer);
-    pontis_error *err = pt_inquiry_fetch_names(inquiry, pontis_result_nodes(inquiry->answer), count);
+    pontis_error *err = pt_command_fetch_names(inquiry, pontis_result_nodes(inquiry->answer), count);
     for (size_t row = 0; !err && row < count; row++) {
-        pt_json_string(pt_record_begin(&inquiry->records), "id", pt_inquiry_name(inquiry, row));
+        pt_json_string(pt_record_begin(&inquiry->records), "id", pt_command_name(inquiry, row));
         err = pt_record_end(&inquiry->records);
     }
     return err;
 }
 
-static pontis_error *write_edges(pt_inquiry *inquiry) {
-    pontis_error *err = pt_inquiry_prepare_edges(inquiry);
+static pontis_error *write_edges(pt_command_context *inquiry) {
+    pontis_error *err = pt_command_prepare_edges(inquiry);
     for (size_t row = 0; !err && row < pontis_result_items(inquiry->answer); row++)
-        err = pt_inquiry_write_edge(inquiry, row);
+        err = pt_command_write_edge(inquiry, row);
     return err;
 }
 
-pontis_error *pt_command_sample_nodes(pt_inquiry *inquiry) {
+pontis_error *pt_command_sample_nodes(pt_command_context *inquiry) {
     pontis_error *err = pontis_sample_nodes(inquiry->graph, inquiry->settings.count, inquiry->settings.seed,
                                             inquiry->options, inquiry->answer);
     return err ? err : write_nodes(inquiry);
 }
 
-pontis_error *pt_command_sample_edges(pt_inquiry *inquiry) {
+pontis_error *pt_command_sample_edges(pt_command_context *inquiry) {
     pontis_error *err = pontis_sample_edges(inquiry->graph, inquiry->settings.count, inquiry->settings.seed,
                                             inquiry->options, inquiry->answer);
     return err ? err : write_edges(inquiry);
 }
 
-pontis_error *pt_command_pass(pt_inquiry *inquiry) {
+pontis_error *pt_command_pass(pt_command_context *inquiry) {
     const bool of_nodes = inquiry->entity == PONTIS_NODES;
     if (of_nodes && inquiry->settings.name) return PT_ERROR(PT_EINVAL, "--name is for a pass over edges");
     uint64_t length = 0;

@@ -35,7 +35,7 @@ static void write_feature(const pontis_graph *graph, size_t feature, pt_json_wri
     pt_json_end_object(json);
 }
 
-pontis_error *pt_command_info(pt_inquiry *inquiry) {
+pontis_error *pt_command_info(pt_command_context *inquiry) {
     const pontis_graph *graph = inquiry->graph;
     pt_json_writer *json = pt_record_begin(&inquiry->records);
     pt_json_u64(json, "nodes", pontis_graph_count(graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY));

@@ -4,8 +4,8 @@
 #include "client/core/selection.h"
 #include "tools/query/command_context.h"
 
-static pontis_error *find_excluded(pt_inquiry *inquiry, const char *text, pt_arena *memory, uint64_t *source,
-                                   uint64_t *target, uint32_t *type) {
+static pontis_error *find_excluded(pt_command_context *inquiry, const char *text, pt_arena *memory,
+                                   uint64_t *source, uint64_t *target, uint32_t *type) {
     pt_text_list parts = {0};
     pontis_error *err = pt_select_names(text, memory, &parts);
     if (err) return err;
@@ -21,7 +21,7 @@ static pontis_error *find_excluded(pt_inquiry *inquiry, const char *text, pt_are
     return PT_ERROR(PT_ENOTFOUND, "the graph has no node \"%s\"", parts.items[*source != PONTIS_NO_HANDLE]);
 }
 
-static pontis_error *set_excluded(pt_inquiry *inquiry, pt_arena *memory) {
+static pontis_error *set_excluded(pt_command_context *inquiry, pt_arena *memory) {
     const pt_text_list edges = inquiry->settings.exclude;
     uint64_t *ends = pt_arena_alloc(memory, 2 * edges.count, sizeof *ends);
     uint32_t *types = pt_arena_alloc(memory, edges.count, sizeof *types);
@@ -35,7 +35,7 @@ static pontis_error *set_excluded(pt_inquiry *inquiry, pt_arena *memory) {
                : pontis_options_exclude_edges(inquiry->options, ends, ends + edges.count, types, edges.count);
 }
 
-static pontis_error *set_cutoffs(pt_inquiry *inquiry, size_t ids_per_row, pt_arena *memory) {
+static pontis_error *set_cutoffs(pt_command_context *inquiry, size_t ids_per_row, pt_arena *memory) {
     const size_t rows = inquiry->ids.count / ids_per_row;
     pt_text_list texts = {0};
     int64_t *times = pt_arena_alloc(memory, rows, sizeof *times);
@@ -52,7 +52,7 @@ static pontis_error *set_cutoffs(pt_inquiry *inquiry, size_t ids_per_row, pt_are
     return pontis_options_set_cutoffs(inquiry->options, times, inquiry->node_count / ids_per_row);
 }
 
-pontis_error *pt_inquiry_narrow(pt_inquiry *inquiry, size_t ids_per_row) {
+pontis_error *pt_command_narrow(pt_command_context *inquiry, size_t ids_per_row) {
     pt_arena memory = {0};
     pontis_error *err = inquiry->settings.exclude.count ? set_excluded(inquiry, &memory) : NULL;
     if (!err && inquiry->settings.before) err = set_cutoffs(inquiry, ids_per_row, &memory);

@@ -10,13 +10,13 @@
 
 /* These bound a batch, unless one query alone needs more. */
 #define QUERIES_TO_A_THREAD 1024
-#define MOST_VALUES ((size_t)1 << 24)
-#define MOST_MATCHES ((size_t)1 << 20)
-#define MOST_HIDDEN ((size_t)1 << 23)
+#define MAX_VALUES ((size_t)1 << 24)
+#define MAX_MATCHES ((size_t)1 << 20)
+#define MAX_HIDDEN ((size_t)1 << 23)
 #define CANDIDATE_VALUES ((size_t)1 << 20) /* read at once */
 
 typedef struct {
-    pt_inquiry *inquiry;
+    pt_command_context *inquiry;
     pt_embeddings embeddings;
     pontis_options *edges; /* whose targets are left out, or NULL */
     pt_top_k top;
@@ -24,7 +24,7 @@ typedef struct {
     const char *unexported; /* the first such id */
 } search;
 
-static pontis_error *check_call(const pt_inquiry *inquiry) {
+static pontis_error *check_call(const pt_command_context *inquiry) {
     const pt_command_settings *settings = &inquiry->settings;
     if (!settings->for_each == !inquiry->ids.count)
         return PT_ERROR(PT_EINVAL, "nearest needs ids, or --for_each with a node type, and not both");
@@ -74,7 +74,7 @@ static pontis_error *hide_neighbors(search *job) {
     if (err) return err;
     const uint64_t *degrees = pontis_result_degrees(answer);
     size_t kept = 1;
-    for (uint64_t edges = degrees[0]; kept < queries->count && (edges += degrees[kept]) <= MOST_HIDDEN;)
+    for (uint64_t edges = degrees[0]; kept < queries->count && (edges += degrees[kept]) <= MAX_HIDDEN;)
         kept++;
     queries->count = kept;
     job->hidden.size = 0;
@@ -120,14 +120,14 @@ static pontis_error *fetch_names(search *job) {
         nodes[count++] = top->queries.nodes[query];
         for (size_t i = 0; i < top->found[query]; i++) nodes[count++] = top->matches[query * top->k + i].node;
     }
-    return pt_inquiry_fetch_names(job->inquiry, nodes, count);
+    return pt_command_fetch_names(job->inquiry, nodes, count);
 }
 
 static void write_matches(const search *job, size_t query, size_t first_name, pt_json_writer *json) {
     const pt_top_k *top = &job->top;
     pt_json_begin_array(json, "nearest");
     for (size_t i = 0; i < top->found[query]; i++)
-        pt_json_string(json, NULL, pt_inquiry_name(job->inquiry, first_name + i));
+        pt_json_string(json, NULL, pt_command_name(job->inquiry, first_name + i));
     pt_json_end_array(json);
     pt_json_begin_array(json, "scores");
     for (size_t i = 0; i < top->found[query]; i++)
@@ -136,14 +136,14 @@ static void write_matches(const search *job, size_t query, size_t first_name, pt
 }
 
 static pontis_error *write_records(search *job, uint64_t first) {
-    pt_inquiry *inquiry = job->inquiry;
+    pt_command_context *inquiry = job->inquiry;
     pontis_error *err = fetch_names(job);
     for (size_t query = 0, name = 0; !err && query < job->top.queries.count;
          name += 1 + job->top.found[query++]) {
         const size_t row = first + query;
         const char *given = inquiry->ids.count ? inquiry->ids.items[row] : NULL;
         pt_json_writer *json = pt_record_begin(&inquiry->records);
-        pt_json_string(json, "id", given ? given : pt_inquiry_name(inquiry, name));
+        pt_json_string(json, "id", given ? given : pt_command_name(inquiry, name));
         if (given && pontis_result_status(inquiry->found)[row] != PONTIS_ROW_OK) {
             pt_json_string(json, "error", "unknown id");
         } else if (given && !job->embeddings.is_exported[row]) {
@@ -163,7 +163,7 @@ static pontis_error *answer_all(search *job) {
     top->dim = all->dim;
     top->k = PT_MIN(job->inquiry->settings.count, all->candidates.count);
     const size_t most = PT_MIN(QUERIES_TO_A_THREAD * pt_pool_threads(top->pool),
-                               PT_MIN(pt_ceil_div(MOST_VALUES, top->dim), pt_ceil_div(MOST_MATCHES, top->k)));
+                               PT_MIN(pt_ceil_div(MAX_VALUES, top->dim), pt_ceil_div(MAX_MATCHES, top->k)));
     const bool is_long = all->queries.count > most;
     pt_progress progress;
     pt_progress_start(&progress, "searching", "nodes", all->queries.count);
@@ -179,15 +179,15 @@ static pontis_error *answer_all(search *job) {
     return err;
 }
 
-pontis_error *pt_command_nearest(pt_inquiry *inquiry) {
+pontis_error *pt_command_nearest(pt_command_context *inquiry) {
     search job = {.inquiry = inquiry};
     pontis_error *err = check_call(inquiry);
     if (err) return err;
-    if (inquiry->ids.count && !inquiry->node_count) return pt_inquiry_each_id(inquiry, NULL, NULL);
+    if (inquiry->ids.count && !inquiry->node_count) return pt_command_each_id(inquiry, NULL, NULL);
     if (inquiry->settings.without_neighbors) err = choose_edges(&job);
     if (!err) err = pt_embeddings_load(inquiry, &job.embeddings);
     if (!err) err = follow_relation(&job);
-    if (!err) err = pt_pool_new(PT_MIN(pt_cpu_count(), PT_MOST_MATMUL_THREADS), &job.top.pool);
+    if (!err) err = pt_pool_new(PT_MIN(pt_cpu_count(), PT_MAX_MATMUL_THREADS), &job.top.pool);
     if (!err) err = answer_all(&job);
     if (!err && job.unexported)
         err = PT_ERROR(PT_ENOTFOUND, "%s has no row for the node \"%s\"", inquiry->settings.export,

@@ -2,7 +2,8 @@
 #include "graph_engine/format/schema.h"
 #include "tools/query/commands.h"
 
-static void describe_node(const pt_inquiry *inquiry, const void *context, size_t row, pt_json_writer *json) {
+static void describe_node(const pt_command_context *inquiry, const void *context, size_t row,
+                          pt_json_writer *json) {
     (void)context;
     const pontis_result *nodes = inquiry->answer;
     pt_json_string(json, "type",
@@ -12,16 +13,17 @@ static void describe_node(const pt_inquiry *inquiry, const void *context, size_t
     pt_json_u64(json, "degree", pontis_result_degrees(inquiry->more)[row]);
 }
 
-pontis_error *pt_command_describe(pt_inquiry *inquiry) {
+pontis_error *pt_command_describe(pt_command_context *inquiry) {
     pontis_error *err =
         pontis_describe_nodes(inquiry->graph, inquiry->nodes, inquiry->node_count, inquiry->answer);
     if (!err)
         err = pontis_degrees(inquiry->graph, inquiry->nodes, inquiry->node_count, inquiry->options,
                              inquiry->more);
-    return err ? err : pt_inquiry_each_id(inquiry, NULL, describe_node);
+    return err ? err : pt_command_each_id(inquiry, NULL, describe_node);
 }
 
-static void describe_list(const pt_inquiry *inquiry, const void *key, size_t row, pt_json_writer *json) {
+static void describe_list(const pt_command_context *inquiry, const void *key, size_t row,
+                          pt_json_writer *json) {
     if (pontis_result_status(inquiry->answer)[row] == PONTIS_ROW_IMPOSSIBLE) {
         pt_json_string(json, "error", "impossible");
         return;
@@ -29,24 +31,24 @@ static void describe_list(const pt_inquiry *inquiry, const void *key, size_t row
     const uint64_t *offsets = pontis_result_offsets(inquiry->answer);
     pt_json_begin_array(json, key);
     for (size_t i = offsets[row]; i < offsets[row + 1]; i++)
-        pt_json_string(json, NULL, pt_inquiry_name(inquiry, i));
+        pt_json_string(json, NULL, pt_command_name(inquiry, i));
     pt_json_end_array(json);
 }
 
-static pontis_error *write_lists(pt_inquiry *inquiry, const char *key) {
-    pontis_error *err = pt_inquiry_fetch_names(inquiry, pontis_result_nodes(inquiry->answer),
+static pontis_error *write_lists(pt_command_context *inquiry, const char *key) {
+    pontis_error *err = pt_command_fetch_names(inquiry, pontis_result_nodes(inquiry->answer),
                                                pontis_result_items(inquiry->answer));
-    return err ? err : pt_inquiry_each_id(inquiry, key, describe_list);
+    return err ? err : pt_command_each_id(inquiry, key, describe_list);
 }
 
-pontis_error *pt_command_walk(pt_inquiry *inquiry) {
+pontis_error *pt_command_walk(pt_command_context *inquiry) {
     pontis_error *err =
         pontis_walk(inquiry->graph, inquiry->nodes, inquiry->node_count, inquiry->settings.length,
                     inquiry->settings.seed, inquiry->options, inquiry->answer);
     return err ? err : write_lists(inquiry, "walk");
 }
 
-pontis_error *pt_command_sample_negatives(pt_inquiry *inquiry) {
+pontis_error *pt_command_sample_negatives(pt_command_context *inquiry) {
     pontis_error *err =
         pontis_sample_negatives(inquiry->graph, inquiry->nodes, inquiry->node_count, inquiry->settings.count,
                                 inquiry->settings.seed, inquiry->options, inquiry->answer);

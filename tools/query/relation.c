@@ -5,7 +5,7 @@
 #include "tools/query/top_k.h"
 #include "trainer/export/reader.h"
 
-#define MOST_NAMED 8
+#define MAX_NAMED 8
 
 typedef struct {
     const char *wanted; /* or NULL */
@@ -25,9 +25,9 @@ static pontis_error *consider(void *context, const char *const *names, float *va
             if (!out->name) return pt_out_of_memory();
             memcpy(out->values, values + i * out->dim, out->dim * sizeof *values);
         }
-        if (job->count <= MOST_NAMED)
+        if (job->count <= MAX_NAMED)
             err = pt_buffer_printf(&job->names, "%s%s", job->count ? ", " : "",
-                                   job->count < MOST_NAMED ? names[i] : "...");
+                                   job->count < MAX_NAMED ? names[i] : "...");
     }
     return err;
 }
@@ -44,7 +44,7 @@ static pontis_error *check_call(const pt_command_settings *settings, const pt_ex
                                      "takes no --relation or --heads");
 }
 
-pontis_error *pt_relation_choose(const pt_inquiry *inquiry, const pt_export_manifest *manifest,
+pontis_error *pt_relation_choose(const pt_command_context *inquiry, const pt_export_manifest *manifest,
                                  pt_arena *memory, pt_relation *out) {
     const pt_command_settings *settings = &inquiry->settings;
     pontis_error *err = check_call(settings, manifest);

@@ -15,7 +15,7 @@ typedef struct {
 } pt_relation;
 
 /* The one that the options name, or the only one. None if the export has none, or --similarity is given. */
-pontis_error *pt_relation_choose(const pt_inquiry *inquiry, const pt_export_manifest *manifest,
+pontis_error *pt_relation_choose(const pt_command_context *inquiry, const pt_export_manifest *manifest,
                                  pt_arena *memory, pt_relation *out);
 
 /* How many values the next two add to a row, which must have room for them. */

@@ -137,13 +137,13 @@ pontis_error *pt_print_status(const pontis_conf *conf, pt_layout layout) {
         err = PT_ERROR(PT_EINVAL, "status is of servers: give --zk_addr and --zk_path, or --servers");
     pt_buffer servers = {0};
     pt_server_entry rolled_out = {0};
-    if (!err) err = pt_census_take(conf, &servers, &rolled_out);
+    if (!err) err = pt_cluster_status_take(conf, &servers, &rolled_out);
     pt_counted_server *all = servers.data, none = {0};
     const size_t count = servers.size / sizeof *all;
     pt_records records = {.layout = layout};
     if (!count) all = &none;
     sort_servers(all, count);
     if (!err) err = print_all(conf, &records, all, all + count, &rolled_out);
-    pt_census_free(&servers);
+    pt_cluster_status_free(&servers);
     return err;
 }

@@ -8,12 +8,12 @@
 
 #define GAP 2
 #define WRAP_WIDTH 56
-#define MOST_COLUMNS 32
+#define MAX_COLUMNS 32
 
 typedef struct {
     size_t columns, rows;
-    const char *names[MOST_COLUMNS];
-    size_t widths[MOST_COLUMNS];
+    const char *names[MAX_COLUMNS];
+    size_t widths[MAX_COLUMNS];
     const char **cells; /* each is lines, with newlines between */
     pt_arena memory;
 } table;
@@ -125,7 +125,7 @@ static pontis_error *add_columns(table *grid, yajl_val object) {
         const char *name = object->u.object.keys[member];
         size_t at = 0;
         while (at < grid->columns && strcmp(grid->names[at], name) != 0) at++;
-        if (at == MOST_COLUMNS) return PT_ERROR(PT_ELIMIT, "a table has at most %d columns", MOST_COLUMNS);
+        if (at == MAX_COLUMNS) return PT_ERROR(PT_ELIMIT, "a table has at most %d columns", MAX_COLUMNS);
         if (at == grid->columns) grid->names[grid->columns++] = name;
     }
     return NULL;

@@ -44,30 +44,34 @@ typedef struct {
 
 /* Gives each table's rows, as the plan shapes them, by slice and then by key. */
 typedef struct {
-    pontis_error *(*give)(const void *context, const pt_store_plan *plan, size_t table, pt_row_sink sink);
+    pontis_error *(*give)(const void *context, const pt_table_store_plan *plan, size_t table,
+                          pt_row_sink sink);
     const void *context;
 } pt_row_source;
 
-pt_row_source pt_store_rows(const pt_store *store);
+pt_row_source pt_table_store_rows(const pt_table_store *store);
 /* A new store. */
-pontis_error *pt_store_from_rows(const pt_store_plan *plan, pt_row_source rows, pt_store **out);
+pontis_error *pt_table_store_from_rows(const pt_table_store_plan *plan, pt_row_source rows,
+                                       pt_table_store **out);
 
 /* Writes one part, a row at a time. Needs only the checkpoint's id and position. */
 pontis_error *pt_checkpoint_write_rows(const char *folder, const pt_checkpoint *checkpoint, size_t part,
-                                       const pt_store_plan *plan, pt_row_source rows, pt_part_seal *out);
+                                       const pt_table_store_plan *plan, pt_row_source rows,
+                                       pt_part_seal *out);
 /* The same for all of a store. */
 pontis_error *pt_checkpoint_write_part(const char *folder, const pt_checkpoint *checkpoint, size_t part,
-                                       const pt_store *store, pt_part_seal *out);
+                                       const pt_table_store *store, pt_part_seal *out);
 /* A new store with the slices s that have s % count == index, from a checkpoint of any number of parts. */
 pontis_error *pt_checkpoint_load(const char *folder, const pt_checkpoint *checkpoint,
-                                 const pt_store_plan *plan, size_t index, size_t count, pt_store **out);
+                                 const pt_table_store_plan *plan, size_t index, size_t count,
+                                 pt_table_store **out);
 
 /* Its learned tables, checked and mapped, so this takes no memory of their size. */
 typedef struct pt_mapped_checkpoint pt_mapped_checkpoint;
 
 pontis_error *pt_checkpoint_map(const char *folder, const pt_checkpoint *checkpoint,
-                                const pt_store_plan *plan, pt_mapped_checkpoint **out);
-/* Rows of pt_store_row_bytes(), in key order. */
+                                const pt_table_store_plan *plan, pt_mapped_checkpoint **out);
+/* Rows of pt_table_store_row_bytes(), in key order. */
 const char *pt_mapped_slice(const pt_mapped_checkpoint *view, size_t table, size_t slice, uint64_t *count);
 /* NULL if there is none. */
 const pt_keyed_row *pt_mapped_find(const pt_mapped_checkpoint *view, size_t table, uint64_t key);

@@ -53,10 +53,10 @@ pt_checkpoint *pt_index_best(const pt_checkpoint_index *index) {
     return pt_index_at(index, number);
 }
 
-pt_store_plan pt_index_store_plan(const pt_checkpoint_index *index) {
+pt_table_store_plan pt_index_store_plan(const pt_checkpoint_index *index) {
     const pt_optimizer optimizer = {.kind = index->optimizer};
-    return (pt_store_plan){index->tables.size / sizeof(pt_table_spec), index->tables.data, optimizer,
-                           index->seed};
+    return (pt_table_store_plan){index->tables.size / sizeof(pt_table_spec), index->tables.data, optimizer,
+                                 index->seed};
 }
 
 bool pt_index_has_tables_of(const pt_checkpoint_index *index, const pt_weights *weights) {
@@ -185,7 +185,7 @@ static void forget_old(pt_checkpoint_index *index, size_t keep) {
     index->checkpoints.size = kept * sizeof(pt_checkpoint);
 }
 
-pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_store_plan *plan, size_t keep,
+pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_table_store_plan *plan, size_t keep,
                               void (*describe)(const void *context, pt_json_writer *json, const char *key),
                               const void *context) {
     forget_old(index, keep);

@@ -43,13 +43,13 @@ pt_checkpoint *pt_index_latest(const pt_checkpoint_index *index);
 pt_checkpoint *pt_index_best(const pt_checkpoint_index *index);
 
 /* That of its checkpoints, which borrows its tables. Of the optimizer it has only the kind. */
-pt_store_plan pt_index_store_plan(const pt_checkpoint_index *index);
+pt_table_store_plan pt_index_store_plan(const pt_checkpoint_index *index);
 /* Whether its checkpoints have the same tables, in the same order. */
 bool pt_index_has_tables_of(const pt_checkpoint_index *index, const pt_weights *weights);
 
 /* Keeps the last `keep`, the best, and any that await a score, and writes the file. `describe` writes the
  * member "model". */
-pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_store_plan *plan, size_t keep,
+pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_table_store_plan *plan, size_t keep,
                               void (*describe)(const void *context, pt_json_writer *json, const char *key),
                               const void *context);
 /* Removes the files of all other checkpoints. They are chosen before the fence is checked, so a chief that is

@@ -8,6 +8,6 @@ typedef struct {
     uint64_t offset, rows, checksum;
 } pt_slice_entry;
 
-static inline size_t pt_part_directory_bytes(const pt_store_plan *plan) {
+static inline size_t pt_part_directory_bytes(const pt_table_store_plan *plan) {
     return plan->table_count * PT_SLICES * sizeof(pt_slice_entry);
 }

@@ -8,7 +8,7 @@
 
 struct pt_mapped_checkpoint {
     pt_variables seam;
-    pt_store_plan plan;
+    pt_table_store_plan plan;
     pt_checkpoint checkpoint;
     pt_input *inputs[PT_SLICES];
     const char *files[PT_SLICES]; /* each is mapped when one of its slices is first checked */
@@ -42,7 +42,7 @@ const char *pt_mapped_slice(const pt_mapped_checkpoint *view, size_t table, size
 
 static pontis_error *check_slice(pt_mapped_checkpoint *view, const char *folder, size_t table, size_t slice) {
     const size_t part = slice % view->checkpoint.part_count,
-                 row_bytes = pt_store_row_bytes(&view->plan, table);
+                 row_bytes = pt_table_store_row_bytes(&view->plan, table);
     char *path = pt_path_join(folder, pt_checkpoint_part_file(&view->checkpoint, part).text);
     if (!path) return pt_out_of_memory();
     pontis_error *err = view->files[part] ? NULL : map_part(view, path, part);
@@ -73,12 +73,13 @@ static pontis_error *put_in_map(void *context, const pt_keyed_row *row) {
     return NULL;
 }
 
-pontis_error *pt_store_from_rows(const pt_store_plan *plan, pt_row_source rows, pt_store **out) {
-    pontis_error *err = pt_store_new(plan, out);
+pontis_error *pt_table_store_from_rows(const pt_table_store_plan *plan, pt_row_source rows,
+                                       pt_table_store **out) {
+    pontis_error *err = pt_table_store_new(plan, out);
     for (size_t table = 0; !err && table < plan->table_count; table++)
         err = rows.give(rows.context, plan, table, (pt_row_sink){put_in_map, &(*out)->rows[table]});
     if (!err) return NULL;
-    pt_store_free(*out);
+    pt_table_store_free(*out);
     *out = NULL;
     return err;
 }
@@ -90,10 +91,10 @@ typedef struct {
     size_t first, step;
 } some_slices;
 
-static pontis_error *give_slices(const void *context, const pt_store_plan *plan, size_t table,
+static pontis_error *give_slices(const void *context, const pt_table_store_plan *plan, size_t table,
                                  pt_row_sink sink) {
     const some_slices *some = context;
-    const size_t row_bytes = pt_store_row_bytes(plan, table);
+    const size_t row_bytes = pt_table_store_row_bytes(plan, table);
     pontis_error *err = NULL;
     for (size_t slice = some->first; !err && slice < PT_SLICES; slice += some->step) {
         uint64_t count = 0;
@@ -107,9 +108,10 @@ static pontis_error *give_slices(const void *context, const pt_store_plan *plan,
 }
 
 pontis_error *pt_checkpoint_load(const char *folder, const pt_checkpoint *checkpoint,
-                                 const pt_store_plan *plan, size_t index, size_t count, pt_store **out) {
+                                 const pt_table_store_plan *plan, size_t index, size_t count,
+                                 pt_table_store **out) {
     pt_mapped_checkpoint view = {.plan = *plan, .checkpoint = *checkpoint};
-    pontis_error *err = pt_store_from_rows(
+    pontis_error *err = pt_table_store_from_rows(
         plan, (pt_row_source){give_slices, &(some_slices){&view, folder, index, count}}, out);
     unmap(&view.seam);
     return err;
@@ -123,7 +125,7 @@ static int compare_with_row(const void *key, const void *row) {
 const pt_keyed_row *pt_mapped_find(const pt_mapped_checkpoint *view, size_t table, uint64_t key) {
     uint64_t count = 0;
     const char *rows = pt_mapped_slice(view, table, pt_slice_of(key), &count);
-    return bsearch(&key, rows, count, pt_store_row_bytes(&view->plan, table), compare_with_row);
+    return bsearch(&key, rows, count, pt_table_store_row_bytes(&view->plan, table), compare_with_row);
 }
 
 static pontis_error *read_rows(pt_variables *variables, const pt_row_read *reads, size_t count) {
@@ -139,7 +141,7 @@ static pontis_error *read_rows(pt_variables *variables, const pt_row_read *reads
 }
 
 pontis_error *pt_checkpoint_map(const char *folder, const pt_checkpoint *checkpoint,
-                                const pt_store_plan *plan, pt_mapped_checkpoint **out) {
+                                const pt_table_store_plan *plan, pt_mapped_checkpoint **out) {
     *out = NULL;
     pt_mapped_checkpoint *view = malloc(sizeof *view);
     if (!view) return pt_out_of_memory();
@@ -163,7 +165,7 @@ void pt_mapped_close(pt_mapped_checkpoint *view) {
 pontis_error *pt_checkpoint_variables_new(const char *folder, const pt_checkpoint *checkpoint,
                                           pt_weights *weights, const pt_optimizer *optimizer,
                                           pt_variables **out) {
-    const pt_store_plan plan = pt_weights_store_plan(weights, optimizer);
+    const pt_table_store_plan plan = pt_weights_store_plan(weights, optimizer);
     pt_mapped_checkpoint *view = NULL;
     pontis_error *err = pt_checkpoint_map(folder, checkpoint, &plan, &view);
     if (view) view->seam.weights = weights;

@@ -15,7 +15,7 @@ bool pt_has_node_tables(const pt_weights *weights) {
 }
 
 /* A run that was killed may have committed a better checkpoint than model.bin is of, so that gives all. */
-static pontis_error *open_tables(pt_earlier_model *earlier) {
+static pontis_error *open_tables(pt_saved_model *earlier) {
     pt_checkpoint_index *index = &earlier->index;
     pontis_error *err = pt_index_init(index, earlier->dir.folder);
     if (!err) err = pt_index_read(index);
@@ -40,7 +40,7 @@ static pontis_error *open_tables(pt_earlier_model *earlier) {
     return err;
 }
 
-pontis_error *pt_earlier_open(pt_earlier_model *earlier, const char *folder) {
+pontis_error *pt_saved_model_open(pt_saved_model *earlier, const char *folder) {
     pontis_error *err = pt_model_dir_init(&earlier->dir, folder);
     if (!err) err = pt_model_file_read(&earlier->file, earlier->dir.model_path);
     earlier->description = earlier->file.description;
@@ -48,8 +48,8 @@ pontis_error *pt_earlier_open(pt_earlier_model *earlier, const char *folder) {
     return err || !earlier->file.has_tables ? err : open_tables(earlier);
 }
 
-pontis_error *pt_earlier_adopt(pt_earlier_model *earlier, pt_trainer *trainer) {
-    pontis_error *err = pt_earlier_copy_weights(earlier, trainer);
+pontis_error *pt_saved_model_adopt(pt_saved_model *earlier, pt_trainer *trainer) {
+    pontis_error *err = pt_saved_model_copy_weights(earlier, trainer);
     const uint64_t build = pt_json_get_hex(earlier->description, "graph", &err);
     earlier->weights = &trainer->weights;
     if (err || !pt_has_node_tables(&trainer->weights)) return pt_error_prefix(err, "%s", earlier->path);
@@ -72,7 +72,7 @@ pontis_error *pt_earlier_adopt(pt_earlier_model *earlier, pt_trainer *trainer) {
 
 /* One table on its way from the earlier checkpoint. */
 typedef struct {
-    const pt_earlier_model *earlier;
+    const pt_saved_model *earlier;
     size_t table, kept_bytes;
     bool keeps_state;
     pt_keyed_row *row;
@@ -94,7 +94,7 @@ static pontis_error *carry_node(void *context, uint64_t handle, uint64_t earlier
 }
 
 static pontis_error *carry_unmoved(const carriage *carry) {
-    const size_t row_bytes = pt_store_row_bytes(&carry->earlier->plan, carry->table);
+    const size_t row_bytes = pt_table_store_row_bytes(&carry->earlier->plan, carry->table);
     pontis_error *err = NULL;
     for (size_t slice = 0; !err && slice < PT_SLICES; slice++) {
         uint64_t count = 0;
@@ -107,19 +107,19 @@ static pontis_error *carry_unmoved(const carriage *carry) {
     return err;
 }
 
-static pontis_error *give_dense(const pt_earlier_model *earlier, const pt_store_plan *plan,
+static pontis_error *give_dense(const pt_saved_model *earlier, const pt_table_store_plan *plan,
                                 pt_row_sink sink) {
-    pt_store *store = NULL;
-    pontis_error *err = pt_store_from_weights(earlier->weights, &plan->optimizer, &store);
-    if (!err) err = pt_store_rows(store).give(store, plan, PT_DENSE_TABLE, sink);
-    pt_store_free(store);
+    pt_table_store *store = NULL;
+    pontis_error *err = pt_table_store_from_weights(earlier->weights, &plan->optimizer, &store);
+    if (!err) err = pt_table_store_rows(store).give(store, plan, PT_DENSE_TABLE, sink);
+    pt_table_store_free(store);
     return err;
 }
 
-static pontis_error *give_table(const void *context, const pt_store_plan *plan, size_t table,
+static pontis_error *give_table(const void *context, const pt_table_store_plan *plan, size_t table,
                                 pt_row_sink sink) {
-    const pt_earlier_model *earlier = context;
-    const pt_store_plan *theirs = &earlier->plan;
+    const pt_saved_model *earlier = context;
+    const pt_table_store_plan *theirs = &earlier->plan;
     const pt_table_spec *spec = &plan->tables[table];
     if (table == PT_DENSE_TABLE) return give_dense(earlier, plan, sink);
     carriage carry = {earlier, .keeps_state = theirs->optimizer.kind == plan->optimizer.kind, .sink = sink};
@@ -129,7 +129,7 @@ static pontis_error *give_table(const void *context, const pt_store_plan *plan, 
     if (theirs->tables[carry.table].kind != spec->kind || theirs->tables[carry.table].width != spec->width)
         return PT_ERROR(PT_EMISMATCH, "%s: the table %s has another shape than these options need",
                         earlier->path, spec->name);
-    const size_t row_bytes = pt_store_row_bytes(plan, table);
+    const size_t row_bytes = pt_table_store_row_bytes(plan, table);
     carry.kept_bytes = carry.keeps_state ? row_bytes : sizeof(pt_keyed_row) + spec->width * sizeof(float);
     carry.row = calloc(1, row_bytes);
     if (!carry.row) return pt_out_of_memory();
@@ -140,15 +140,15 @@ static pontis_error *give_table(const void *context, const pt_store_plan *plan, 
     return err;
 }
 
-pt_row_source pt_earlier_rows(const pt_earlier_model *earlier) {
+pt_row_source pt_saved_model_rows(const pt_saved_model *earlier) {
     return (pt_row_source){give_table, earlier};
 }
 
-void pt_earlier_close(pt_earlier_model *earlier) {
+void pt_saved_model_close(pt_saved_model *earlier) {
     pt_node_matches_free(&earlier->matches);
     pt_mapped_close(earlier->tables);
     pt_index_free(&earlier->index);
     pt_model_file_free(&earlier->file);
     pt_model_dir_free(&earlier->dir);
-    *earlier = (pt_earlier_model){0};
+    *earlier = (pt_saved_model){0};
 }

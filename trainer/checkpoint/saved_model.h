@@ -15,26 +15,26 @@ typedef struct {
 
     /* If it has learned tables, which are in its best checkpoint. */
     pt_checkpoint_index index;
-    pt_store_plan plan;
+    pt_table_store_plan plan;
     pt_mapped_checkpoint *tables;
 
-    /* From pt_earlier_adopt(). */
+    /* From pt_saved_model_adopt(). */
     const pt_weights *weights;
     pt_node_matches matches;              /* empty unless it has node tables, and they are of another build */
     uint64_t kept_ids, new_ids, lost_ids; /* all 0 without node tables */
-} pt_earlier_model;
+} pt_saved_model;
 
 /* `folder` is kept. The model is to be closed even after a failure. */
-pontis_error *pt_earlier_open(pt_earlier_model *earlier, const char *folder);
+pontis_error *pt_saved_model_open(pt_saved_model *earlier, const char *folder);
 /* For a trainer that was opened with its description: sets the dense weights, and matches the nodes. */
-pontis_error *pt_earlier_adopt(pt_earlier_model *earlier, pt_trainer *trainer);
+pontis_error *pt_saved_model_adopt(pt_saved_model *earlier, pt_trainer *trainer);
 /* After that: all of the trainer's tables, a row at a time. Stored tables are left empty. */
-pt_row_source pt_earlier_rows(const pt_earlier_model *earlier);
-void pt_earlier_close(pt_earlier_model *earlier);
+pt_row_source pt_saved_model_rows(const pt_saved_model *earlier);
+void pt_saved_model_close(pt_saved_model *earlier);
 
 /* Whether any table's keys are handles, and its rows learned. */
 bool pt_has_node_tables(const pt_weights *weights);
 
 /* earlier_weights.c: copies each variable by name. Only for a warm start may the trainer have more of them,
  * more classes or other relations, which keep their first values. */
-pontis_error *pt_earlier_copy_weights(const pt_earlier_model *earlier, pt_trainer *trainer);
+pontis_error *pt_saved_model_copy_weights(const pt_saved_model *earlier, pt_trainer *trainer);

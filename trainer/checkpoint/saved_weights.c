@@ -40,7 +40,7 @@ static pontis_error *copy_variable(copying *copy, const pt_variable *from, const
     return NULL;
 }
 
-static pontis_error *copy_variables(copying *copy, const pt_earlier_model *earlier) {
+static pontis_error *copy_variables(copying *copy, const pt_saved_model *earlier) {
     pontis_error *err = NULL;
     size_t count = 0, offset = 0;
     yajl_val *variables = pt_json_get_array(earlier->description, "variables", &count, &err);
@@ -68,7 +68,7 @@ static void log_news(const copying *copy) {
            trainer->objective.outputs - copy->earlier_outputs, relations);
 }
 
-pontis_error *pt_earlier_copy_weights(const pt_earlier_model *earlier, pt_trainer *trainer) {
+pontis_error *pt_saved_model_copy_weights(const pt_saved_model *earlier, pt_trainer *trainer) {
     pontis_error *err = NULL;
     pt_arena memory = {0};
     copying copy = {trainer,

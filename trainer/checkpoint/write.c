@@ -31,10 +31,10 @@ static int by_slice_and_key(const void *left, const void *right) {
     return (a->key > b->key) - (a->key < b->key);
 }
 
-static pontis_error *give_in_order(const void *store, const pt_store_plan *plan, size_t table,
+static pontis_error *give_in_order(const void *store, const pt_table_store_plan *plan, size_t table,
                                    pt_row_sink sink) {
     (void)plan;
-    const pt_row_map *map = &((const pt_store *)store)->rows[table];
+    const pt_row_map *map = &((const pt_table_store *)store)->rows[table];
     placed_row *rows = malloc((map->count + 1) * sizeof *rows);
     if (!rows) return pt_out_of_memory();
     for (size_t i = 0; i < map->count; i++) {
@@ -48,7 +48,7 @@ static pontis_error *give_in_order(const void *store, const pt_store_plan *plan,
     return err;
 }
 
-pt_row_source pt_store_rows(const pt_store *store) {
+pt_row_source pt_table_store_rows(const pt_table_store *store) {
     return (pt_row_source){give_in_order, store};
 }
 
@@ -90,7 +90,8 @@ static pontis_error *put_row(void *context, const pt_keyed_row *row) {
 }
 
 pontis_error *pt_checkpoint_write_rows(const char *folder, const pt_checkpoint *checkpoint, size_t part,
-                                       const pt_store_plan *plan, pt_row_source rows, pt_part_seal *out) {
+                                       const pt_table_store_plan *plan, pt_row_source rows,
+                                       pt_part_seal *out) {
     const size_t directory_bytes = pt_part_directory_bytes(plan);
     char *path = pt_path_join(folder, pt_checkpoint_part_file(checkpoint, part).text);
     part_writer writer = {.hash = XXH3_createState(), .directory = calloc(1, directory_bytes)};
@@ -98,7 +99,7 @@ pontis_error *pt_checkpoint_write_rows(const char *folder, const pt_checkpoint *
         writer.directory && path && writer.hash ? pt_output_create(path, &writer.output) : pt_out_of_memory();
     if (!err) XXH3_64bits_reset(writer.hash);
     for (; !err && writer.table < plan->table_count; writer.table++) {
-        writer.row_bytes = pt_store_row_bytes(plan, writer.table);
+        writer.row_bytes = pt_table_store_row_bytes(plan, writer.table);
         err = rows.give(rows.context, plan, writer.table, (pt_row_sink){put_row, &writer});
         skip_to(&writer, (writer.table + 1) * PT_SLICES);
     }
@@ -114,6 +115,6 @@ pontis_error *pt_checkpoint_write_rows(const char *folder, const pt_checkpoint *
 }
 
 pontis_error *pt_checkpoint_write_part(const char *folder, const pt_checkpoint *checkpoint, size_t part,
-                                       const pt_store *store, pt_part_seal *out) {
-    return pt_checkpoint_write_rows(folder, checkpoint, part, &store->plan, pt_store_rows(store), out);
+                                       const pt_table_store *store, pt_part_seal *out) {
+    return pt_checkpoint_write_rows(folder, checkpoint, part, &store->plan, pt_table_store_rows(store), out);
 }

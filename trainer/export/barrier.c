@@ -25,19 +25,19 @@ typedef struct {
     uint64_t meetings; /* that it has come to; of the chief, that it has closed */
     bool has_ended;
     char failure[1000];
-    pt_team_note note;
+    pt_export_barrier_note note;
     /* The `process` of those that it watches, by their task index. The file ends after the last of them. */
-    uint64_t known[PT_MOST_WORKERS];
+    uint64_t known[PT_MAX_WORKERS];
 } status;
 
 typedef struct {
     bool has_joined, has_ended;
     uint64_t beat, meetings;
     double heard_at;
-    pt_team_note note;
+    pt_export_barrier_note note;
 } peer;
 
-struct pt_team {
+struct pt_export_barrier {
     const pt_job_place *place;
     const char *output;
     char *folder, *own_path;
@@ -55,17 +55,17 @@ struct pt_team {
     status own;
 };
 
-static char *status_path(const pt_team *team, size_t worker) {
+static char *status_path(const pt_export_barrier *barrier, size_t worker) {
     char name[32];
     snprintf(name, sizeof name, STATUS_NAME "%zu", worker);
-    return pt_path_join(team->folder, name);
+    return pt_path_join(barrier->folder, name);
 }
 
-char *pt_team_path(const pt_team *team, const char *name, size_t worker) {
+char *pt_export_barrier_path(const pt_export_barrier *barrier, const char *name, size_t worker) {
     char whole[96];
     snprintf(whole, sizeof whole, "%016" PRIx64 "-%s-%zu",
-             team->is_chief ? team->own.process : team->own.known[0], name, worker);
-    return pt_path_join(team->folder, whole);
+             barrier->is_chief ? barrier->own.process : barrier->own.known[0], name, worker);
+    return pt_path_join(barrier->folder, whole);
 }
 
 static size_t status_bytes(uint64_t known) {
@@ -73,93 +73,95 @@ static size_t status_bytes(uint64_t known) {
 }
 
 /* With the lock. Before an attempt begins, the chief of the last may still be clearing its folder away. */
-static pontis_error *publish(pt_team *team) {
-    if (team->place->worker_num == 1) return NULL;
-    team->own.beat++;
-    pontis_error *err = team->has_joined ? NULL : pt_folder_make(team->folder);
-    return err ? err : pt_file_write(team->own_path, &team->own, status_bytes(team->end_peer));
+static pontis_error *publish(pt_export_barrier *barrier) {
+    if (barrier->place->worker_num == 1) return NULL;
+    barrier->own.beat++;
+    pontis_error *err = barrier->has_joined ? NULL : pt_folder_make(barrier->folder);
+    return err ? err : pt_file_write(barrier->own_path, &barrier->own, status_bytes(barrier->end_peer));
 }
 
-static pontis_error *announce(pt_team *team, void *member, const void *value, size_t bytes) {
-    pthread_mutex_lock(&team->lock);
+static pontis_error *announce(pt_export_barrier *barrier, void *member, const void *value, size_t bytes) {
+    pthread_mutex_lock(&barrier->lock);
     memcpy(member, value, bytes);
-    pontis_error *err = publish(team);
-    pthread_mutex_unlock(&team->lock);
+    pontis_error *err = publish(barrier);
+    pthread_mutex_unlock(&barrier->lock);
     return err;
 }
 
 static void *beat(void *context) {
-    pt_team *team = context;
-    const double interval = PT_MIN(SECONDS_BETWEEN_BEATS, team->place->peer_timeout / 4);
-    pthread_mutex_lock(&team->lock);
-    while (!team->is_leaving)
-        if (!pt_wait_until(&team->leaving, &team->lock, pt_now() + interval))
-            pt_error_free(publish(team)); /* if that goes on, the others report the silence */
-    pthread_mutex_unlock(&team->lock);
+    pt_export_barrier *barrier = context;
+    const double interval = PT_MIN(SECONDS_BETWEEN_BEATS, barrier->place->peer_timeout / 4);
+    pthread_mutex_lock(&barrier->lock);
+    while (!barrier->is_leaving)
+        if (!pt_wait_until(&barrier->leaving, &barrier->lock, pt_now() + interval))
+            pt_error_free(publish(barrier)); /* if that goes on, the others report the silence */
+    pthread_mutex_unlock(&barrier->lock);
     return NULL;
 }
 
 /* NULL if it is absent or unreadable, as it can be for a moment on a network file system. */
-static const status *read_status(pt_team *team, size_t worker) {
-    char *path = status_path(team, worker);
-    pontis_error *err = path ? pt_file_read(path, sizeof(status), &team->file) : pt_out_of_memory();
-    if (!err) err = pt_buffer_reserve(&team->file, 1, sizeof(status));
-    const bool is_whole = !err && team->file.size >= status_bytes(1);
+static const status *read_status(pt_export_barrier *barrier, size_t worker) {
+    char *path = status_path(barrier, worker);
+    pontis_error *err = path ? pt_file_read(path, sizeof(status), &barrier->file) : pt_out_of_memory();
+    if (!err) err = pt_buffer_reserve(&barrier->file, 1, sizeof(status));
+    const bool is_whole = !err && barrier->file.size >= status_bytes(1);
     pt_error_free(err);
     free(path);
     if (!is_whole) return NULL;
-    memset((char *)team->file.data + team->file.size, 0, sizeof(status) - team->file.size);
-    return team->file.data;
+    memset((char *)barrier->file.data + barrier->file.size, 0, sizeof(status) - barrier->file.size);
+    return barrier->file.data;
 }
 
-static pontis_error *hear(pt_team *team, size_t worker) {
-    const status *theirs = read_status(team, worker);
-    peer *other = &team->peers[worker];
+static pontis_error *hear(pt_export_barrier *barrier, size_t worker) {
+    const status *theirs = read_status(barrier, worker);
+    peer *other = &barrier->peers[worker];
     if (!theirs || other->has_ended) return NULL;
-    if (theirs->process != team->own.known[worker]) {
+    if (theirs->process != barrier->own.known[worker]) {
         other->has_ended = other->has_joined;
         if (other->has_joined)
             return PT_ERROR(PT_EUNAVAILABLE, "worker %zu was started again, or twice", worker);
-        pontis_error *err = announce(team, &team->own.known[worker], &theirs->process, sizeof(uint64_t));
+        pontis_error *err =
+            announce(barrier, &barrier->own.known[worker], &theirs->process, sizeof(uint64_t));
         if (err) return err;
     }
-    if (theirs->known[team->place->task_index] != team->own.process) return NULL;
+    if (theirs->known[barrier->place->task_index] != barrier->own.process) return NULL;
     if (!other->has_joined || theirs->beat != other->beat) other->heard_at = pt_now();
     *other = (peer){true, theirs->has_ended, theirs->beat, theirs->meetings, other->heard_at, theirs->note};
-    if (theirs->worker_num != team->place->worker_num)
+    if (theirs->worker_num != barrier->place->worker_num)
         return PT_ERROR(PT_EINVAL, "--worker_num is %" PRIu64 " here, and %" PRIu64 " for worker %zu",
-                        team->place->worker_num, theirs->worker_num, worker);
+                        barrier->place->worker_num, theirs->worker_num, worker);
     return *theirs->failure ? PT_ERROR(PT_EUNAVAILABLE, "worker %zu failed: %.*s", worker,
                                        (int)sizeof theirs->failure, theirs->failure)
                             : NULL;
 }
 
-static bool is_silent(const pt_team *team, const peer *other) {
-    return other->has_joined && !other->has_ended && pt_now() - other->heard_at > team->place->peer_timeout;
+static bool is_silent(const pt_export_barrier *barrier, const peer *other) {
+    return other->has_joined && !other->has_ended &&
+           pt_now() - other->heard_at > barrier->place->peer_timeout;
 }
 
-static pontis_error *look_around(pt_team *team) {
+static pontis_error *look_around(pt_export_barrier *barrier) {
     pontis_error *err = pt_check_stop();
-    for (size_t worker = team->first_peer; !err && worker < team->end_peer; worker++) {
-        err = hear(team, worker);
-        if (!err && is_silent(team, &team->peers[worker]))
+    for (size_t worker = barrier->first_peer; !err && worker < barrier->end_peer; worker++) {
+        err = hear(barrier, worker);
+        if (!err && is_silent(barrier, &barrier->peers[worker]))
             err = PT_ERROR(PT_ETIMEOUT, "worker %zu has given no sign of life for %s (--peer_timeout)",
-                           worker, pt_seconds_text(team->place->peer_timeout).text);
+                           worker, pt_seconds_text(barrier->place->peer_timeout).text);
     }
-    team->next_check = pt_now() + SECONDS_BETWEEN_CHECKS;
+    barrier->next_check = pt_now() + SECONDS_BETWEEN_CHECKS;
     return err;
 }
 
-pontis_error *pt_team_check(pt_team *team) {
-    return pt_now() < team->next_check ? pt_check_stop() : look_around(team);
+pontis_error *pt_export_barrier_check(pt_export_barrier *barrier) {
+    return pt_now() < barrier->next_check ? pt_check_stop() : look_around(barrier);
 }
 
 /* "worker 1, worker 3", or "" if all have come. */
-static void name_the_late(const pt_team *team, char *names, size_t room) {
+static void name_the_late(const pt_export_barrier *barrier, char *names, size_t room) {
     size_t used = 0;
     *names = '\0';
-    for (size_t worker = team->first_peer; worker < team->end_peer && used < room; worker++)
-        if (!team->peers[worker].has_joined || team->peers[worker].meetings < team->meetings)
+    for (size_t worker = barrier->first_peer; worker < barrier->end_peer && used < room; worker++)
+        if (!barrier->peers[worker].has_joined || barrier->peers[worker].meetings < barrier->meetings)
             used += (size_t)snprintf(names + used, room - used, "%sworker %zu", used ? ", " : "", worker);
 }
 
@@ -167,17 +169,18 @@ static void pause_after(double waited) {
     pt_sleep(PT_MIN(0.002 + waited / 20, SECONDS_BETWEEN_CHECKS));
 }
 
-static pontis_error *await_peers(pt_team *team, const char *what, double limit, const char *option) {
+static pontis_error *await_peers(pt_export_barrier *barrier, const char *what, double limit,
+                                 const char *option) {
     const double started = pt_now();
     for (size_t notices = 1;;) {
         char late[256];
-        pontis_error *err = look_around(team);
-        name_the_late(team, late, sizeof late);
+        pontis_error *err = look_around(barrier);
+        name_the_late(barrier, late, sizeof late);
         if (err || !*late) return err;
         const double waited = pt_now() - started;
         if (waited > limit)
             return PT_ERROR(PT_ETIMEOUT, "waited %s (%s) for %s to %s in %s", pt_seconds_text(limit).text,
-                            option, late, what, team->output);
+                            option, late, what, barrier->output);
         if (waited > (double)notices * SECONDS_BETWEEN_NOTICES) {
             pt_log(PT_LOG_INFO, "waiting for %s to %s", late, what);
             notices *= 2;
@@ -188,121 +191,126 @@ static pontis_error *await_peers(pt_team *team, const char *what, double limit, 
 
 /* Until the attempt has ended, the status files may be those of workers who came first. */
 static pontis_error *remove_temporary(void *context, const char *name) {
-    const pt_team *team = context;
-    if (!team->is_leaving && (!strncmp(name, STATUS_NAME, strlen(STATUS_NAME)) || *name == '.')) return NULL;
-    char *path = pt_path_join(team->folder, name);
+    const pt_export_barrier *barrier = context;
+    if (!barrier->is_leaving && (!strncmp(name, STATUS_NAME, strlen(STATUS_NAME)) || *name == '.'))
+        return NULL;
+    char *path = pt_path_join(barrier->folder, name);
     pontis_error *err = path ? pt_path_remove(path) : pt_out_of_memory();
     free(path);
     return err;
 }
 
-static pontis_error *prepare_folders(pt_team *team) {
+static pontis_error *prepare_folders(pt_export_barrier *barrier) {
     pt_path_kind before = PT_PATH_ABSENT;
-    pontis_error *err = pt_path_inspect(team->output, &before);
-    team->made_output = before == PT_PATH_ABSENT;
-    if (!err) err = pt_folder_make(team->output);
-    if (!err && team->is_chief) err = pt_folder_claim(team->output, false, &team->claim);
-    if (!err) err = pt_folder_make(team->folder);
-    return err || !team->is_chief ? err : pt_folder_list(team->folder, remove_temporary, team);
+    pontis_error *err = pt_path_inspect(barrier->output, &before);
+    barrier->made_output = before == PT_PATH_ABSENT;
+    if (!err) err = pt_folder_make(barrier->output);
+    if (!err && barrier->is_chief) err = pt_folder_claim(barrier->output, false, &barrier->claim);
+    if (!err) err = pt_folder_make(barrier->folder);
+    return err || !barrier->is_chief ? err : pt_folder_list(barrier->folder, remove_temporary, barrier);
 }
 
-pontis_error *pt_team_join(const char *output, const pt_job_place *place, pt_team **out) {
-    pt_team *team = *out = calloc(1, sizeof *team);
-    if (!team) return pt_out_of_memory();
-    team->place = place;
-    team->output = output;
-    team->first_peer = team->is_chief = !place->task_index;
-    team->end_peer = team->is_chief ? place->worker_num : 1;
-    team->own.process = pt_subkey((uint64_t)pt_wall_micros(), (uint64_t)getpid()) | 1;
-    team->own.worker_num = place->worker_num;
-    pthread_mutex_init(&team->lock, NULL);
-    pthread_cond_init(&team->leaving, NULL);
-    team->peers = calloc(team->end_peer, sizeof *team->peers);
-    team->folder = pt_path_join(output, FOLDER_NAME);
-    team->own_path = team->folder ? status_path(team, place->task_index) : NULL;
-    pontis_error *err = team->peers && team->own_path ? prepare_folders(team) : pt_out_of_memory();
+pontis_error *pt_export_barrier_join(const char *output, const pt_job_place *place, pt_export_barrier **out) {
+    pt_export_barrier *barrier = *out = calloc(1, sizeof *barrier);
+    if (!barrier) return pt_out_of_memory();
+    barrier->place = place;
+    barrier->output = output;
+    barrier->first_peer = barrier->is_chief = !place->task_index;
+    barrier->end_peer = barrier->is_chief ? place->worker_num : 1;
+    barrier->own.process = pt_subkey((uint64_t)pt_wall_micros(), (uint64_t)getpid()) | 1;
+    barrier->own.worker_num = place->worker_num;
+    pthread_mutex_init(&barrier->lock, NULL);
+    pthread_cond_init(&barrier->leaving, NULL);
+    barrier->peers = calloc(barrier->end_peer, sizeof *barrier->peers);
+    barrier->folder = pt_path_join(output, FOLDER_NAME);
+    barrier->own_path = barrier->folder ? status_path(barrier, place->task_index) : NULL;
+    pontis_error *err = barrier->peers && barrier->own_path ? prepare_folders(barrier) : pt_out_of_memory();
     if (err || place->worker_num == 1) return err;
-    err = publish(team);
-    if (!err) err = pt_thread_start(&team->heart, beat, team);
-    team->is_beating = !err;
-    if (!err) err = await_peers(team, "join the export", place->peer_timeout, "--peer_timeout");
-    return err ? err : announce(team, &team->has_joined, &(bool){true}, sizeof(bool));
+    err = publish(barrier);
+    if (!err) err = pt_thread_start(&barrier->heart, beat, barrier);
+    barrier->is_beating = !err;
+    if (!err) err = await_peers(barrier, "join the export", place->peer_timeout, "--peer_timeout");
+    return err ? err : announce(barrier, &barrier->has_joined, &(bool){true}, sizeof(bool));
 }
 
-pontis_error *pt_team_gather(pt_team *team, const pt_team_note *note, const char *what) {
-    const pt_job_place *place = team->place;
-    pthread_mutex_lock(&team->lock);
-    team->own.note = *note;
-    pthread_mutex_unlock(&team->lock);
-    team->meetings++;
-    if (team->is_chief) return await_peers(team, what, place->step_timeout, "--step_timeout");
-    pontis_error *err = announce(team, &team->own.meetings, &team->meetings, sizeof team->meetings);
+pontis_error *pt_export_barrier_gather(pt_export_barrier *barrier, const pt_export_barrier_note *note,
+                                       const char *what) {
+    const pt_job_place *place = barrier->place;
+    pthread_mutex_lock(&barrier->lock);
+    barrier->own.note = *note;
+    pthread_mutex_unlock(&barrier->lock);
+    barrier->meetings++;
+    if (barrier->is_chief) return await_peers(barrier, what, place->step_timeout, "--step_timeout");
+    pontis_error *err =
+        announce(barrier, &barrier->own.meetings, &barrier->meetings, sizeof barrier->meetings);
     /* The chief knows who is late, so it gets the time to say so. */
-    return err ? err : await_peers(team, what, place->step_timeout + place->peer_timeout, "--step_timeout");
+    return err ? err
+               : await_peers(barrier, what, place->step_timeout + place->peer_timeout, "--step_timeout");
 }
 
-pontis_error *pt_team_release(pt_team *team) {
-    return team->is_chief ? announce(team, &team->own.meetings, &team->meetings, sizeof team->meetings)
-                          : NULL;
+pontis_error *pt_export_barrier_release(pt_export_barrier *barrier) {
+    return barrier->is_chief
+               ? announce(barrier, &barrier->own.meetings, &barrier->meetings, sizeof barrier->meetings)
+               : NULL;
 }
 
-const pt_team_note *pt_team_note_of(const pt_team *team, size_t worker) {
-    return worker == team->place->task_index ? &team->own.note : &team->peers[worker].note;
+const pt_export_barrier_note *pt_export_barrier_note_of(const pt_export_barrier *barrier, size_t worker) {
+    return worker == barrier->place->task_index ? &barrier->own.note : &barrier->peers[worker].note;
 }
 
 /* The chief's status must stay until the others have read it. */
-static void see_the_others_out(pt_team *team, double limit) {
+static void see_the_others_out(pt_export_barrier *barrier, double limit) {
     const double started = pt_now();
-    for (size_t worker = team->first_peer; worker < team->end_peer; worker++)
-        for (const peer *other = &team->peers[worker]; pt_now() - started < limit;
+    for (size_t worker = barrier->first_peer; worker < barrier->end_peer; worker++)
+        for (const peer *other = &barrier->peers[worker]; pt_now() - started < limit;
              pause_after(pt_now() - started)) {
-            pt_error_free(hear(team, worker));
-            if (!other->has_joined || other->has_ended || is_silent(team, other)) break;
+            pt_error_free(hear(barrier, worker));
+            if (!other->has_joined || other->has_ended || is_silent(barrier, other)) break;
         }
 }
 
 /* A worker may fail before another has come, and that one should learn the cause too. */
-static void await_latecomers(pt_team *team) {
+static void await_latecomers(pt_export_barrier *barrier) {
     const double started = pt_now();
-    for (size_t worker = team->first_peer; worker < team->end_peer; worker++)
-        while (!team->peers[worker].has_joined && !pt_stop_signal() &&
-               pt_now() - started < team->place->peer_timeout) {
-            pt_error_free(hear(team, worker));
+    for (size_t worker = barrier->first_peer; worker < barrier->end_peer; worker++)
+        while (!barrier->peers[worker].has_joined && !pt_stop_signal() &&
+               pt_now() - started < barrier->place->peer_timeout) {
+            pt_error_free(hear(barrier, worker));
             pause_after(pt_now() - started);
         }
 }
 
-static void say_farewell(pt_team *team, const pontis_error *outcome) {
-    pthread_mutex_lock(&team->lock);
-    team->is_leaving = team->own.has_ended = true;
-    snprintf(team->own.failure, sizeof team->own.failure, "%s", outcome ? outcome->message : "");
-    if (team->is_beating) pt_error_free(publish(team));
-    pthread_cond_signal(&team->leaving);
-    pthread_mutex_unlock(&team->lock);
-    if (team->is_beating) pthread_join(team->heart, NULL);
+static void say_farewell(pt_export_barrier *barrier, const pontis_error *outcome) {
+    pthread_mutex_lock(&barrier->lock);
+    barrier->is_leaving = barrier->own.has_ended = true;
+    snprintf(barrier->own.failure, sizeof barrier->own.failure, "%s", outcome ? outcome->message : "");
+    if (barrier->is_beating) pt_error_free(publish(barrier));
+    pthread_cond_signal(&barrier->leaving);
+    pthread_mutex_unlock(&barrier->lock);
+    if (barrier->is_beating) pthread_join(barrier->heart, NULL);
 }
 
-void pt_team_leave(pt_team *team, const pontis_error *outcome) {
-    if (!team) return;
-    say_farewell(team, outcome);
-    if (team->claim) {
-        if (outcome && outcome->code == PT_EUNAVAILABLE) await_latecomers(team);
-        see_the_others_out(team, pt_stop_signal() ? SECONDS_TO_HEAR_OF_STOP
-                                 : outcome        ? SECONDS_TO_HEAR_OF_FAILURE
-                                                  : team->place->peer_timeout);
-        pt_error_free(pt_folder_list(team->folder, remove_temporary, team));
+void pt_export_barrier_leave(pt_export_barrier *barrier, const pontis_error *outcome) {
+    if (!barrier) return;
+    say_farewell(barrier, outcome);
+    if (barrier->claim) {
+        if (outcome && outcome->code == PT_EUNAVAILABLE) await_latecomers(barrier);
+        see_the_others_out(barrier, pt_stop_signal() ? SECONDS_TO_HEAR_OF_STOP
+                                    : outcome        ? SECONDS_TO_HEAR_OF_FAILURE
+                                                     : barrier->place->peer_timeout);
+        pt_error_free(pt_folder_list(barrier->folder, remove_temporary, barrier));
     }
-    const bool is_unheard = team->is_beating && !team->is_chief && !team->peers->has_joined;
-    if (is_unheard) pt_error_free(pt_path_remove(team->own_path));
+    const bool is_unheard = barrier->is_beating && !barrier->is_chief && !barrier->peers->has_joined;
+    if (is_unheard) pt_error_free(pt_path_remove(barrier->own_path));
     /* Neither goes unless it is empty. */
-    if (team->claim || is_unheard) pt_error_free(pt_path_remove(team->folder));
-    if (team->claim && team->made_output) pt_error_free(pt_path_remove(team->output));
-    pt_claim_release(team->claim);
-    pthread_cond_destroy(&team->leaving);
-    pthread_mutex_destroy(&team->lock);
-    pt_buffer_free(&team->file);
-    free(team->own_path);
-    free(team->folder);
-    free(team->peers);
-    free(team);
+    if (barrier->claim || is_unheard) pt_error_free(pt_path_remove(barrier->folder));
+    if (barrier->claim && barrier->made_output) pt_error_free(pt_path_remove(barrier->output));
+    pt_claim_release(barrier->claim);
+    pthread_cond_destroy(&barrier->leaving);
+    pthread_mutex_destroy(&barrier->lock);
+    pt_buffer_free(&barrier->file);
+    free(barrier->own_path);
+    free(barrier->folder);
+    free(barrier->peers);
+    free(barrier);
 }

@@ -8,28 +8,29 @@
 #include "trainer/export/manifest.h"
 #include "trainer/job/role.h"
 
-typedef struct pt_team pt_team;
+typedef struct pt_export_barrier pt_export_barrier;
 
-/* Makes the folders, and waits until all have come. Call pt_team_leave() even after a failure. */
-pontis_error *pt_team_join(const char *output, const pt_job_place *place, pt_team **out);
+/* Makes the folders, and waits until all have come. Call pt_export_barrier_leave() even after a failure. */
+pontis_error *pt_export_barrier_join(const char *output, const pt_job_place *place, pt_export_barrier **out);
 /* A path for a temporary file of this attempt, to be freed; NULL when memory runs out. */
-char *pt_team_path(const pt_team *team, const char *name, size_t worker);
+char *pt_export_barrier_path(const pt_export_barrier *barrier, const char *name, size_t worker);
 
 /* What a worker tells the chief, or the chief all. */
 typedef struct {
     uint64_t graph, model, request; /* fingerprints of what all must agree on */
     pt_export_part part;
     bool replaces; /* from the chief: there is an earlier export to keep until this one is whole */
-} pt_team_note;
+} pt_export_barrier_note;
 
 /* The chief returns once all have called this as often as it has, and the others once it has then called
- * pt_team_release(). `what` is the work that they had to do. */
-pontis_error *pt_team_gather(pt_team *team, const pt_team_note *note, const char *what);
-pontis_error *pt_team_release(pt_team *team);
+ * pt_export_barrier_release(). `what` is the work that they had to do. */
+pontis_error *pt_export_barrier_gather(pt_export_barrier *barrier, const pt_export_barrier_note *note,
+                                       const char *what);
+pontis_error *pt_export_barrier_release(pt_export_barrier *barrier);
 /* Any worker's for the chief, between those two; the chief's for the others, after them. */
-const pt_team_note *pt_team_note_of(const pt_team *team, size_t worker);
+const pt_export_barrier_note *pt_export_barrier_note_of(const pt_export_barrier *barrier, size_t worker);
 /* Fails if another worker has, or on a stop signal. It is cheap enough for every batch. */
-pontis_error *pt_team_check(pt_team *team);
+pontis_error *pt_export_barrier_check(pt_export_barrier *barrier);
 
 /* Tells the others how this worker ended. The chief removes the temporary files, and an empty output. */
-void pt_team_leave(pt_team *team, const pontis_error *outcome);
+void pt_export_barrier_leave(pt_export_barrier *barrier, const pontis_error *outcome);

@@ -14,7 +14,7 @@
 typedef struct pt_export {
     const char *folder, *replacement;
     bool replaces; /* its files go to `replacement` first */
-    pt_team *team;
+    pt_export_barrier *barrier;
     pt_node_set nodes;
     pt_export_manifest manifest;
     bool files_may_count; /* the chief may have listed this worker's files, so they must stay */
@@ -22,11 +22,11 @@ typedef struct pt_export {
 } pt_export;
 
 static pontis_error *check_call(const pt_session *session) {
-    const pt_course *course = &session->course;
+    const pt_run_options *run_options = &session->run_options;
     const pt_job_place *place = &session->place;
-    if (course->export_types && course->id_file)
+    if (run_options->export_types && run_options->id_file)
         return PT_ERROR(PT_EINVAL, "give --export_types or --id_file, not both");
-    if (place->ps_num || place->evaluator || course->collective || course->sync)
+    if (place->ps_num || place->evaluator || run_options->collective || run_options->sync)
         return PT_ERROR(
             PT_EINVAL,
             "an export has only workers: it takes no --ps_num, --evaluator, --collective or --sync");
@@ -57,7 +57,7 @@ static pontis_error *refuse_file(void *folder, const char *name) {
 
 static pontis_error *require_room(const pt_session *session) {
     const pt_export *export = session->export;
-    if (session->course.overwrite || session->place.task_index) return NULL;
+    if (session->run_options.overwrite || session->place.task_index) return NULL;
     pontis_error *err = list_folder(export->folder, refuse_file, export->folder);
     return err ? err : list_folder(export->replacement, refuse_file, export->replacement);
 }
@@ -134,11 +134,11 @@ static const char *destination(const pt_export *export) {
 }
 
 static pontis_error *choose_nodes(const pt_session *session, pt_node_set *out) {
-    const pt_course *course = &session->course;
-    if (course->id_file) return pt_nodes_of_id_file(session->graph, course->id_file, out);
+    const pt_run_options *run_options = &session->run_options;
+    if (run_options->id_file) return pt_nodes_of_id_file(session->graph, run_options->id_file, out);
     *out = pt_every_node(session->graph);
     pontis_error *err =
-        course->export_types ? pt_nodes_of_types(session->graph, course->export_types, out) : NULL;
+        run_options->export_types ? pt_nodes_of_types(session->graph, run_options->export_types, out) : NULL;
     return err || out->count ? err : PT_ERROR(PT_EDATA, "the graph has no such nodes to export");
 }
 
@@ -151,7 +151,7 @@ static pontis_error *describe(pt_session *session, uint64_t epoch) {
                              session->settings.task,
                              epoch,
                              pontis_graph_fingerprint(session->graph),
-                             session->course.format,
+                             session->run_options.format,
                              task == &pt_link_task || task == &pt_unsupervised_task ? PT_DOT : PT_COSINE,
                              .part_count = workers,
                              .has_predictions = task->predict != NULL,
@@ -176,25 +176,25 @@ static pontis_error *name_model(pt_session *session) {
                : PT_ERROR(PT_ENOTFOUND, "%s or %s has been removed", session->dir.folder, export->folder);
 }
 
-static pt_team_note fingerprints(const pt_session *session) {
+static pt_export_barrier_note fingerprints(const pt_session *session) {
     const pt_export *export = session->export;
-    const char *const texts[] = {session->course.export_types, session->settings.eval_edge_types,
+    const char *const texts[] = {session->run_options.export_types, session->settings.eval_edge_types,
                                  session->settings.eval_fanouts};
     uint64_t request =
         XXH3_64bits_withSeed(export->nodes.listed.data, export->nodes.listed.size, export->manifest.format);
     for (size_t i = 0; i < PT_COUNT(texts); i++)
         request = XXH3_64bits_withSeed(texts[i], texts[i] ? strlen(texts[i]) : 0, request);
-    return (pt_team_note){export->manifest.graph, session->saved_fingerprint, request,
-                          .replaces = export->replaces};
+    return (pt_export_barrier_note){export->manifest.graph, session->saved_fingerprint, request,
+                                    .replaces = export->replaces};
 }
 
 static pontis_error *agree(const pt_session *session) {
-    pt_team *team = session->export->team;
-    const pt_team_note ours = fingerprints(session);
-    pontis_error *err = pt_team_gather(team, &ours, "load the graph and the model");
+    pt_export_barrier *barrier = session->export->barrier;
+    const pt_export_barrier_note ours = fingerprints(session);
+    pontis_error *err = pt_export_barrier_gather(barrier, &ours, "load the graph and the model");
     for (size_t worker = 1; !err && !session->place.task_index && worker < session->place.worker_num;
          worker++) {
-        const pt_team_note *theirs = pt_team_note_of(team, worker);
+        const pt_export_barrier_note *theirs = pt_export_barrier_note_of(barrier, worker);
         const char *differs = theirs->graph != ours.graph   ? "another build of the graph"
                               : theirs->model != ours.model ? "another model"
                               : theirs->request != ours.request
@@ -202,14 +202,14 @@ static pontis_error *agree(const pt_session *session) {
                                   : NULL;
         if (differs) err = PT_ERROR(PT_EMISMATCH, "worker %zu has %s than worker 0", worker, differs);
     }
-    session->export->replaces = pt_team_note_of(team, 0)->replaces;
-    return err ? err : pt_team_release(team);
+    session->export->replaces = pt_export_barrier_note_of(barrier, 0)->replaces;
+    return err ? err : pt_export_barrier_release(barrier);
 }
 
 static pontis_error *write_manifest(pt_session *session) {
     pt_export *export = session->export;
     for (size_t worker = 0; worker < export->manifest.part_count; worker++)
-        export->manifest.parts[worker] = pt_team_note_of(export->team, worker)->part;
+        export->manifest.parts[worker] = pt_export_barrier_note_of(export->barrier, worker)->part;
     char *path = pt_path_join(destination(export), PT_EXPORT_MANIFEST);
     pontis_error *err =
         path ? pt_export_manifest_text(&export->manifest, &session->result) : pt_out_of_memory();
@@ -219,31 +219,32 @@ static pontis_error *write_manifest(pt_session *session) {
 }
 
 static pontis_error *commit(pt_session *session, pt_export_writer *writer) {
-    pt_team *team = session->export->team;
+    pt_export_barrier *barrier = session->export->barrier;
     const bool is_chief = !session->place.task_index;
-    pt_team_note note = {0};
-    pontis_error *err = pt_team_gather(team, &note, "write the rows");
+    pt_export_barrier_note note = {0};
+    pontis_error *err = pt_export_barrier_gather(barrier, &note, "write the rows");
     if (!err && is_chief)
-        err = session->course.overwrite ? remove_export(destination(session->export)) : require_room(session);
-    if (!err) err = pt_team_release(team);
+        err = session->run_options.overwrite ? remove_export(destination(session->export))
+                                             : require_room(session);
+    if (!err) err = pt_export_barrier_release(barrier);
     if (!err) err = pt_export_writer_publish(writer, &note.part);
     if (err) return err;
-    err = pt_team_gather(team, &note, "publish the files");
+    err = pt_export_barrier_gather(barrier, &note, "publish the files");
     session->export->files_may_count = !is_chief && err && err->code != PT_EUNAVAILABLE;
     if (err || !is_chief) return err;
     err = write_manifest(session);
-    if (!err) err = pt_team_release(team);
+    if (!err) err = pt_export_barrier_release(barrier);
     if (err) pt_error_free(remove_file((void *)destination(session->export), PT_EXPORT_MANIFEST));
     return err;
 }
 
 /* The others wait for it, so that their status is the export's. */
 static pontis_error *replace_earlier(const pt_session *session) {
-    pt_team *team = session->export->team;
+    pt_export_barrier *barrier = session->export->barrier;
     pontis_error *err = session->place.task_index ? NULL : install_replacement(session->export);
     if (!err && session->place.worker_num > 1)
-        err = pt_team_gather(team, &(pt_team_note){0}, "replace the earlier export");
-    return err ? err : pt_team_release(team);
+        err = pt_export_barrier_gather(barrier, &(pt_export_barrier_note){0}, "replace the earlier export");
+    return err ? err : pt_export_barrier_release(barrier);
 }
 
 static pontis_error *export_model(pt_session *session, uint64_t epoch) {
@@ -253,9 +254,9 @@ static pontis_error *export_model(pt_session *session, uint64_t epoch) {
     pontis_error *err = choose_nodes(session, &export->nodes);
     if (!err) err = describe(session, epoch);
     if (!err) pt_catch_stop_signals();
-    if (!err && !export->team) err = pt_team_join(export->folder, place, &export->team);
+    if (!err && !export->barrier) err = pt_export_barrier_join(export->folder, place, &export->barrier);
     if (!err) err = name_model(session);
-    if (!err && !place->task_index && session->course.overwrite) err = prepare_room(export);
+    if (!err && !place->task_index && session->run_options.overwrite) err = prepare_room(export);
     if (!err) err = agree(session);
     const uint64_t count = export->nodes.count;
     const uint64_t rows =
@@ -263,7 +264,7 @@ static pontis_error *export_model(pt_session *session, uint64_t epoch) {
     if (!err)
         err = pt_export_writer_open(destination(export), &export->manifest, &session->trainer,
                                     place->task_index, rows, &writer);
-    if (!err) err = pt_export_layers(&session->trainer, &export->nodes, place, export->team, writer);
+    if (!err) err = pt_export_layers(&session->trainer, &export->nodes, place, export->barrier, writer);
     if (!err) err = commit(session, writer);
     pt_export_writer_close(writer, !err || export->files_may_count);
     if (err && export->replaces && !place->task_index) pt_error_free(pt_path_remove(export->replacement));
@@ -277,7 +278,7 @@ static pontis_error *export_model(pt_session *session, uint64_t epoch) {
 
 pontis_error *pt_session_export(pt_session *session) {
     char *usual_folder = pt_path_join(session->dir.folder, USUAL_FOLDER);
-    pt_export export = {.folder = session->course.output ? session->course.output : usual_folder};
+    pt_export export = {.folder = session->run_options.output ? session->run_options.output : usual_folder};
     session->export = &export;
     if (usual_folder)
         export.replacement = pt_arena_printf(&export.memory, "%s/" PT_EXPORT_REPLACEMENT, export.folder);
@@ -285,10 +286,10 @@ pontis_error *pt_session_export(pt_session *session) {
     /* Several workers meet first, so that any failure reaches all. A lone one touches no file until it is
      * ready. */
     if (!err && session->place.worker_num > 1)
-        err = pt_team_join(export.folder, &session->place, &export.team);
+        err = pt_export_barrier_join(export.folder, &session->place, &export.barrier);
     if (!err) err = require_room(session);
     if (!err) err = pt_session_with_saved_model(session, export_model);
-    pt_team_leave(export.team, err);
+    pt_export_barrier_leave(export.barrier, err);
     session->export = NULL;
     pt_node_set_free(&export.nodes);
     pt_arena_free(&export.memory);

@@ -11,7 +11,7 @@
 #define VALUES_TO_A_BATCH ((size_t)1 << 24) /* in its widest matrix */
 #define NARROWEST_ROW 16                    /* an edge takes memory too */
 #define LONGEST_LIST ((uint64_t)1 << 22)    /* a layer that is needed for more nodes is computed for all */
-#define MOST_LAYERS 64
+#define MAX_LAYERS 64
 
 /* A layer's output for some nodes: a file from each worker. */
 typedef struct {
@@ -25,10 +25,10 @@ typedef struct {
 typedef struct {
     pt_trainer *trainer;
     const pt_job_place *place;
-    pt_team *team;
+    pt_export_barrier *barrier;
     pt_export_writer *writer;
     pt_text_list hops;
-    size_t widths[MOST_LAYERS + 1]; /* of each layer's input, and then of the outputs */
+    size_t widths[MAX_LAYERS + 1]; /* of each layer's input, and then of the outputs */
     size_t budget;
     bool takes_all; /* neighbours; otherwise it draws them as scoring does */
 
@@ -84,7 +84,7 @@ static pontis_error *measure(pt_trainer *trainer, size_t *widths) {
     if (!err) {
         pt_pass pass;
         pt_pass_begin(&pass, trainer, &batch);
-        pt_tensor *h[MOST_LAYERS + 1] = {pt_pass_inputs(&pass)};
+        pt_tensor *h[MAX_LAYERS + 1] = {pt_pass_inputs(&pass)};
         apply_layers(&pass, 0, h);
         for (size_t layer = 0; layer <= trainer->layers && h[layer]; layer++) widths[layer] = h[layer]->cols;
         err = pt_tape_end(&trainer->tape);
@@ -99,7 +99,7 @@ static size_t embedding_layer(const pt_trainer *trainer) {
 }
 
 pontis_error *pt_export_dim(pt_trainer *trainer, size_t *out) {
-    size_t widths[MOST_LAYERS + 1] = {0};
+    size_t widths[MAX_LAYERS + 1] = {0};
     pontis_error *err = measure(trainer, widths);
     *out = widths[embedding_layer(trainer)];
     return err;
@@ -130,7 +130,7 @@ static pontis_error *compute_batch(void *context, const pt_batch *batch) {
     computation *work = context;
     pt_tape *tape = &work->trainer->tape;
     pt_pass pass;
-    pt_tensor *h[MOST_LAYERS + 1];
+    pt_tensor *h[MAX_LAYERS + 1];
     pt_pass_begin(&pass, work->trainer, batch);
     h[work->first_layer] = work->first_layer ? gather(&work->below, batch, tape) : pt_pass_inputs(&pass);
     const pt_tensor *rows = apply_layers(&pass, work->first_layer, h);
@@ -141,7 +141,7 @@ static pontis_error *compute_batch(void *context, const pt_batch *batch) {
                                        : write_results(work, batch, h));
     pt_progress_add(&work->progress, batch->count, NULL);
     pontis_error *err = pt_tape_end(tape);
-    return err ? err : pt_team_check(work->team);
+    return err ? err : pt_export_barrier_check(work->barrier);
 }
 
 static pt_sweep sweep_of(const computation *work, const pt_node_set *nodes, size_t layer) {
@@ -185,7 +185,7 @@ static pontis_error *open_stored(computation *work, const pt_node_set *nodes, si
     for (size_t worker = 0; !err && worker < place->worker_num; worker++) {
         const uint64_t rows =
             pt_share_start(nodes->count, place, worker + 1) - pt_share_start(nodes->count, place, worker);
-        char *path = pt_team_path(work->team, name, worker);
+        char *path = pt_export_barrier_path(work->barrier, name, worker);
         err = path ? pt_input_open(path, &layer->files[worker]) : pt_out_of_memory();
         if (!err && pt_input_size(layer->files[worker]) != rows * width * sizeof(float))
             err =
@@ -201,7 +201,7 @@ static pontis_error *store_layer(computation *work, const pt_node_set *nodes, si
     char name[32], title[64];
     snprintf(name, sizeof name, "layer%zu", layer + 1);
     snprintf(title, sizeof title, "computing layer %zu of %zu", layer + 1, work->trainer->layers);
-    char *path = pt_team_path(work->team, name, work->place->task_index);
+    char *path = pt_export_barrier_path(work->barrier, name, work->place->task_index);
     pontis_error *err = path ? pt_output_create(path, &work->above) : pt_out_of_memory();
     if (!err) err = compute_share(work, sweep_of(work, nodes, layer), title);
     if (!err) err = pt_output_publish(work->above);
@@ -209,8 +209,8 @@ static pontis_error *store_layer(computation *work, const pt_node_set *nodes, si
     work->above = NULL;
     close_stored(&work->below, work->place->worker_num);
     snprintf(title, sizeof title, "finish layer %zu", layer + 1);
-    if (!err) err = pt_team_gather(work->team, &(pt_team_note){0}, title);
-    if (!err) err = pt_team_release(work->team);
+    if (!err) err = pt_export_barrier_gather(work->barrier, &(pt_export_barrier_note){0}, title);
+    if (!err) err = pt_export_barrier_release(work->barrier);
     if (!err && *older) err = pt_path_remove(*older);
     free(*older);
     *older = path;
@@ -232,7 +232,7 @@ static pontis_error *note_reached(void *context, const pt_batch *batch) {
     if (!err && reached->listed.size / sizeof(uint64_t) > 2 * job->limit)
         err = pt_node_set_sort(reached, job->work->trainer->graph);
     if (!err && reached->count > job->limit) err = PT_ERROR(PT_ELIMIT, "too many nodes to list");
-    return err ? err : pt_team_check(job->work->team);
+    return err ? err : pt_export_barrier_check(job->work->barrier);
 }
 
 /* The nodes whose rows `layer` reads to compute those of `nodes`; or, if they are many, all. */
@@ -254,7 +254,7 @@ static pontis_error *find_sources(const computation *work, const pt_node_set *no
 
 static pontis_error *compute_by_layers(computation *work, const pt_node_set *nodes) {
     const size_t last = PT_MAX(work->trainer->layers, 1) - 1;
-    pt_node_set needed[MOST_LAYERS] = {{0}};
+    pt_node_set needed[MAX_LAYERS] = {{0}};
     char *stored_path = NULL;
     pontis_error *err = NULL;
     for (size_t layer = last; !err && layer; layer--)
@@ -285,15 +285,15 @@ static pontis_error *compute_at_node_times(computation *work, const pt_node_set 
 }
 
 pontis_error *pt_export_layers(pt_trainer *trainer, const pt_node_set *nodes, const pt_job_place *place,
-                               pt_team *team, pt_export_writer *writer) {
+                               pt_export_barrier *barrier, pt_export_writer *writer) {
     const pt_settings *settings = trainer->settings;
     const bool at_node_times = settings->temporal && trainer->task == &pt_node_task;
     /* All neighbours are what uniform draws tend to. Draws by weight tend to something else, which differs by
      * model. */
     const bool takes_all = !settings->weighted && (!at_node_times || !settings->eval_fanouts);
-    computation work = {trainer, place, team, .writer = writer, .takes_all = takes_all};
+    computation work = {trainer, place, barrier, .writer = writer, .takes_all = takes_all};
     pt_short_text most;
-    snprintf(most.text, sizeof most.text, "%d", PT_SWEEP_MOST_NEIGHBORS);
+    snprintf(most.text, sizeof most.text, "%d", PT_SWEEP_MAX_NEIGHBORS);
     pt_arena memory = {0};
     pontis_error *err = measure(trainer, work.widths);
     if (!err && trainer->layers)

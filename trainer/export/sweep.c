@@ -5,7 +5,7 @@
 #include "client/core/options.h"
 #include "trainer/tasks/temporal.h"
 
-#define MOST_SEEDS 16384
+#define MAX_SEEDS 16384
 
 typedef struct {
     const pt_sweep *sweep;
@@ -69,13 +69,13 @@ static pontis_error *fill(pontis_graph *graph, void *context) {
     batch->count = pt_batch_seed_count(batch);
     state->next += batch->count;
     /* Asking about many more than fit would cost more than the batch. */
-    state->seeds_to_try = PT_MIN(2 * batch->count, PT_MIN(sweep->budget, MOST_SEEDS));
+    state->seeds_to_try = PT_MIN(2 * batch->count, PT_MIN(sweep->budget, MAX_SEEDS));
     return err;
 }
 
 pontis_error *pt_sweep_run(const pt_sweep *sweep,
                            pontis_error *(*visit)(void *context, const pt_batch *batch), void *context) {
-    sweeper state = {sweep, sweep->first, .seeds_to_try = PT_MIN(sweep->budget, MOST_SEEDS)};
+    sweeper state = {sweep, sweep->first, .seeds_to_try = PT_MIN(sweep->budget, MAX_SEEDS)};
     pontis_error *err = pontis_result_new(&state.scratch);
     for (size_t i = 0; !err && i < 2; i++) {
         err = pt_batch_init(&state.batches[i], sweep->trainer, false);

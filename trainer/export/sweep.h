@@ -7,7 +7,7 @@
 #include "trainer/tasks/trainer.h"
 
 /* The most neighbours of one group that a node may take. A larger hub gets a sample of so many. */
-#define PT_SWEEP_MOST_NEIGHBORS 65536
+#define PT_SWEEP_MAX_NEIGHBORS 65536
 
 typedef struct {
     const pt_trainer *trainer;

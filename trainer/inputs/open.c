@@ -6,8 +6,8 @@
 #include "trainer/inputs/layouts.h"
 #include "trainer/inputs/resident.h"
 
-#define MOST_NAMED_COLUMNS 16 /* of a layout, in the log */
-#define NARROWEST_LOCATED 16  /* a narrower row costs no more to copy than to point to */
+#define MAX_NAMED_COLUMNS 16 /* of a layout, in the log */
+#define NARROWEST_LOCATED 16 /* a narrower row costs no more to copy than to point to */
 
 static pontis_error *find_column(pt_inputs *inputs, size_t index, const pontis_graph *graph) {
     pt_input_column *column = &inputs->columns[index];
@@ -87,7 +87,7 @@ static pontis_error *open_layout(pt_trainer *trainer, pt_input_layout *layout) {
 
 static pontis_error *summarize(pt_inputs *inputs, const pt_input_layout *layout) {
     pt_buffer *text = &inputs->summary;
-    const size_t named = PT_MIN(layout->part_count, MOST_NAMED_COLUMNS);
+    const size_t named = PT_MIN(layout->part_count, MAX_NAMED_COLUMNS);
     pontis_error *err =
         layout->type ? pt_buffer_printf(text, "%s%s: ", text->size ? "; " : "", layout->type) : NULL;
     for (size_t p = 0; !err && p < named; p++) {

@@ -12,7 +12,7 @@
 #define CHUNKS_TO_SPARE 4    /* two are on their way, each with some slack */
 #define READS_FOR_EACH_ROW 8 /* that there is room for: enough to tell the frequent nodes from the rest */
 /* The host's index counts against the same limit, which so bounds that too. */
-#define INDEX_BYTES (sizeof(pt_keyed_row) + PT_MOST_ROW_MAP_OVERHEAD)
+#define INDEX_BYTES (sizeof(pt_keyed_row) + PT_MAX_ROW_MAP_OVERHEAD)
 
 typedef struct {
     float *values;

@@ -11,7 +11,7 @@
 #define SECONDS_TO_ANSWER 2.5
 #define SECONDS_TO_REGISTER 0.5
 
-static const uint64_t most_of_role[PT_JOB_ROLES] = {PT_MOST_WORKERS, PT_SLICES, 1};
+static const uint64_t most_of_role[PT_JOB_ROLES] = {PT_MAX_WORKERS, PT_SLICES, 1};
 
 pt_peer *pt_peers_at(pt_peers *peers, pt_job_role role, uint64_t index) {
     return role == PT_WORKER             ? &peers->workers[index]

@@ -44,7 +44,7 @@ typedef struct {
 
     uint64_t version;
     pt_buffer entries;
-    pt_peer workers[PT_MOST_WORKERS], servers[PT_SLICES], evaluator;
+    pt_peer workers[PT_MAX_WORKERS], servers[PT_SLICES], evaluator;
     char addresses[PT_SLICES][PT_ADDRESS_TEXT]; /* of the servers */
     char chiefs_refusal[1000];                  /* why it will begin no run, or empty */
     uint64_t challenger;                        /* a candidate that this process should answer, or 0 */

@@ -17,7 +17,7 @@ static const pt_option place_table[] = {
              "TF_CONFIG, or else from the rank and size that MPI or Slurm gave."},
     {"task_index", PT_OPTION_COUNT, MEMBER(task_index), "I", "0",
      .help = "Its number among the processes of its role, from 0."},
-    {"worker_num", PT_OPTION_COUNT, MEMBER(worker_num), "N", "1", 1, PT_MOST_WORKERS,
+    {"worker_num", PT_OPTION_COUNT, MEMBER(worker_num), "N", "1", 1, PT_MAX_WORKERS,
      "How many workers the job has, with the chief."},
     {"ps_num", PT_OPTION_COUNT, MEMBER(ps_num), "K", "0", 0, PT_SLICES,
      "How many parameter servers the job has."},
@@ -76,7 +76,7 @@ static pontis_error *read_task(pt_job_place *place, yajl_val task, size_t chiefs
     pontis_error *err = NULL;
     const char *type = pt_json_get_string(task, "type", &err);
     const uint64_t index =
-        pt_json_find(task, "index") ? pt_json_get_u64(task, "index", PT_MOST_WORKERS, &err) : 0;
+        pt_json_find(task, "index") ? pt_json_get_u64(task, "index", PT_MAX_WORKERS, &err) : 0;
     if (err) return err;
     if (!strcmp(type, "master")) type = "chief";
     err = suggest(place, "job_name", type);

@@ -3,7 +3,7 @@
 
 #include "common/cli/options.h"
 
-#define PT_MOST_WORKERS 4096
+#define PT_MAX_WORKERS 4096
 
 /* The chief is worker 0. */
 typedef enum { PT_WORKER, PT_PARAMETER_SERVER, PT_EVALUATOR, PT_JOB_ROLES } pt_job_role;

@@ -13,9 +13,9 @@ static const struct {
     uint64_t least, most;
 } counts[] = {
     {"run", offsetof(pt_run, id), 1, INT64_MAX},
-    {"worker_num", offsetof(pt_run, shape.worker_num), 1, PT_MOST_WORKERS},
+    {"worker_num", offsetof(pt_run, shape.worker_num), 1, PT_MAX_WORKERS},
     {"ps_num", offsetof(pt_run, shape.ps_num), 1, PT_SLICES},
-    {"accumulate_steps", offsetof(pt_run, shape.accumulate_steps), 1, PT_MOST_ACCUMULATED},
+    {"accumulate_steps", offsetof(pt_run, shape.accumulate_steps), 1, PT_MAX_ACCUMULATED},
     {"epochs", offsetof(pt_run, shape.epochs), 1, INT64_MAX},
     {"max_steps", offsetof(pt_run, shape.max_steps), 0, INT64_MAX},
     {"batches_per_epoch", offsetof(pt_run, batches_per_epoch), 1, INT64_MAX},

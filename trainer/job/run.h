@@ -6,15 +6,15 @@
 #include "trainer/variables/table_store.h"
 
 #define PT_RUN_FILE "job.json"
-#define PT_MOST_ACCUMULATED 4096
-#define PT_MOST_MEMBERS (PT_MOST_WORKERS + PT_SLICES + 1)
+#define PT_MAX_ACCUMULATED 4096
+#define PT_MAX_MEMBERS (PT_MAX_WORKERS + PT_SLICES + 1)
 
 typedef enum { PT_RUNNING, PT_SUCCEEDED, PT_FAILED, PT_RUN_STATUSES } pt_run_status;
 
 /* Lines of NAME=VALUE. */
 typedef struct {
     char text[4096];
-} pt_run_options;
+} pt_shared_options;
 
 /* What the chief's options say. A restarted chief carries a run on only if they still say the same. */
 typedef struct {
@@ -22,7 +22,7 @@ typedef struct {
     bool evaluator, sync;
     uint64_t accumulate_steps, epochs, max_steps;
     pt_optimizer optimizer;
-    pt_run_options options; /* for the other trainers to take */
+    pt_shared_options options; /* for the other trainers to take */
 } pt_run_shape;
 
 typedef struct {
@@ -33,7 +33,7 @@ typedef struct {
     pt_run_shape shape;
     uint64_t batches_per_epoch, end_batch;
     uint64_t
-        members[PT_MOST_MEMBERS]; /* the incarnation of each worker, then server, then the evaluator; or 0 */
+        members[PT_MAX_MEMBERS]; /* the incarnation of each worker, then server, then the evaluator; or 0 */
 } pt_run;
 
 static inline size_t pt_run_member_count(const pt_run_shape *shape) {

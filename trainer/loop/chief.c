@@ -6,7 +6,7 @@
 #include "trainer/checkpoint/model_file.h"
 #include "trainer/ps/remote.h"
 
-#define MOST_AWAITED_SCORES 4 /* beyond this the chief waits for the evaluator, or the disk would fill */
+#define MAX_AWAITED_SCORES 4 /* beyond this the chief waits for the evaluator, or the disk would fill */
 
 pontis_error *pt_chief_check_fence(void *session) {
     const pt_session *own = session;
@@ -15,7 +15,8 @@ pontis_error *pt_chief_check_fence(void *session) {
 }
 
 static pontis_error *commit(pt_session *session) {
-    const pt_store_plan plan = pt_weights_store_plan(&session->trainer.weights, &session->settings.optimizer);
+    const pt_table_store_plan plan =
+        pt_weights_store_plan(&session->trainer.weights, &session->settings.optimizer);
     pontis_error *err = pt_chief_check_fence(session);
     /* What an earlier run left goes first: it must never stand beside another model. */
     if (!err) err = pt_path_remove(session->dir.result_path);
@@ -23,8 +24,8 @@ static pontis_error *commit(pt_session *session) {
     if (!err && !session->job)
         err = pt_path_remove(session->dir.run_path); /* of a job that these checkpoints outdate */
     if (!err)
-        err = pt_index_commit(&session->index, &plan, session->course.keep_checkpoints, pt_model_describe,
-                              &session->trainer);
+        err = pt_index_commit(&session->index, &plan, session->run_options.keep_checkpoints,
+                              pt_model_describe, &session->trainer);
     return err ? err : pt_index_sweep(&session->index, pt_chief_check_fence, session);
 }
 
@@ -74,7 +75,8 @@ static pontis_error *add_checkpoint(pt_session *session, pt_row_source rows, pt_
         pt_subkey((uint64_t)pt_wall_micros(), session->job ? session->job->peers.incarnation : 0) | 1;
     checkpoint.position = session->position;
     checkpoint.part_count = 1;
-    const pt_store_plan plan = pt_weights_store_plan(&session->trainer.weights, &session->settings.optimizer);
+    const pt_table_store_plan plan =
+        pt_weights_store_plan(&session->trainer.weights, &session->settings.optimizer);
     pontis_error *err = pt_lease_check(session->dir.lease); /* or a folder that was removed would be back */
     if (!err) err = pt_folder_make(session->index.folder);
     if (!err)
@@ -97,7 +99,7 @@ static pontis_error *add_live_checkpoint(pt_chief *chief, pt_score_state state) 
     pontis_error *err = pt_session_catch_up(session);
     if (!err) err = pt_variables_save(session->trainer.variables);
     return err ? err
-               : add_checkpoint(session, pt_store_rows(session->store), (pt_checkpoint){.state = state},
+               : add_checkpoint(session, pt_table_store_rows(session->store), (pt_checkpoint){.state = state},
                                 chief);
 }
 
@@ -117,9 +119,9 @@ static bool is_better(const pt_session *session, pt_validation valid) {
 
 bool pt_chief_has_waited_enough(const pt_session *session, pt_position scored) {
     const pt_checkpoint *best = pt_index_best(&session->index);
-    return session->course.patience && best && best->validation.examples &&
+    return session->run_options.patience && best && best->validation.examples &&
            pt_session_epoch_of(session, scored) >=
-               pt_session_epoch_of(session, best->position) + session->course.patience;
+               pt_session_epoch_of(session, best->position) + session->run_options.patience;
 }
 
 static pontis_error *note_validation(pt_session *session, pt_position position, pt_validation valid) {
@@ -129,7 +131,7 @@ static pontis_error *note_validation(pt_session *session, pt_position position, 
     if (!is_better(session, valid) && pt_chief_has_waited_enough(session, position) &&
         position.batches < session->end_batch && !session->out_of_patience) {
         pt_log(PT_LOG_INFO, "stopping early: the best model is %" PRIu64 " epochs old (--patience)",
-               session->course.patience);
+               session->run_options.patience);
         session->out_of_patience = true;
     }
     /* An asynchronous chief does not see the end of every epoch. */
@@ -145,7 +147,7 @@ static pontis_error *note_validation(pt_session *session, pt_position position, 
         snprintf(score, sizeof score, ", valid %s %.4f", objective->metrics.items[0].name.text, valid.score);
     pt_log(notable ? PT_LOG_INFO : PT_LOG_DEBUG, "epoch %" PRIu64 "/%" PRIu64 ": %s%s%s", epoch, epochs, loss,
            trained, score);
-    if (!valid.examples && !session->index.best && (objective->label_kind || session->course.patience))
+    if (!valid.examples && !session->index.best && (objective->label_kind || session->run_options.patience))
         pt_log(PT_LOG_WARNING, "%s in the valid split, so the last epoch's model is kept",
                objective->label_kind ? "no labelled node is" : "nothing is");
     return pt_session_log_validation(session, position.steps, valid);
@@ -253,13 +255,13 @@ pontis_error *pt_chief_begin(pt_chief *chief, pt_session *session) {
         session->out_of_patience |=
             checkpoint->state == PT_SCORED && pt_chief_has_waited_enough(session, checkpoint->position);
     }
-    pontis_error *err = settle_scores(chief, MOST_AWAITED_SCORES);
+    pontis_error *err = settle_scores(chief, MAX_AWAITED_SCORES);
     return err || !session->out_of_patience ? err : settle_scores(chief, 0);
 }
 
 pontis_error *pt_chief_attend(pt_chief *chief) {
     pt_session *session = chief->session;
-    const pt_course *course = &session->course;
+    const pt_run_options *run_options = &session->run_options;
     const pt_position at = session->position;
     pontis_error *err = follow_restarts(chief);
     if (err) return err;
@@ -271,16 +273,16 @@ pontis_error *pt_chief_attend(pt_chief *chief) {
     const bool is_last_chance = stopping > chief->stopping;
     chief->stopping = stopping;
     const bool enough_steps =
-        course->checkpoint_steps &&
-        at.steps / course->checkpoint_steps > chief->checkpointed_step / course->checkpoint_steps;
+        run_options->checkpoint_steps &&
+        at.steps / run_options->checkpoint_steps > chief->checkpointed_step / run_options->checkpoint_steps;
     const bool checkpoint_due =
         (at_end && validation_due) || enough_steps ||
         (at.steps != chief->checkpointed_step &&
-         (is_last_chance || pt_now() - chief->checkpointed_at >= course->checkpoint_secs));
+         (is_last_chance || pt_now() - chief->checkpointed_at >= run_options->checkpoint_secs));
     if (validation_due && !is_last_chance && pt_session_in_lockstep(session) && !expects_evaluator(session))
         err = validate_in_place(chief, checkpoint_due);
     else if (validation_due || checkpoint_due)
         err = take_checkpoint(chief, validation_due);
-    if (!err) err = settle_scores(chief, at_end ? 0 : MOST_AWAITED_SCORES);
+    if (!err) err = settle_scores(chief, at_end ? 0 : MAX_AWAITED_SCORES);
     return err || !session->out_of_patience ? err : settle_scores(chief, 0);
 }

@@ -78,11 +78,11 @@ pontis_error *pt_session_open(pt_session *session, bool pin_build) {
     if (!err && !session->trainer.graph) {
         session->trainer.saved = session->trainer.statistics.saved =
             session->saved ? session->saved : index->model;
-        session->trainer.is_warm_start = session->saved && session->course.mode == PT_MODE_TRAIN;
+        session->trainer.is_warm_start = session->saved && session->run_options.mode == PT_MODE_TRAIN;
         err = pt_trainer_open(&session->trainer, session->graph, session->conf.threads);
         session->trainer.saved = session->trainer.statistics.saved = NULL; /* the index is read again */
         if (!err) log_plan(&session->trainer);
-        if (!err && session->course.mode == PT_MODE_TRAIN)
+        if (!err && session->run_options.mode == PT_MODE_TRAIN)
             err = pt_trainer_rehearse(&session->trainer, session->device_options.cache_bytes);
     }
     if (err) return err;

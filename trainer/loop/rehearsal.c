@@ -34,8 +34,8 @@ static pontis_error *try_scoring(pt_trainer *trainer, pontis_split split) {
 /* On variables of its own, since parameter servers must not hear of it. While those are there, it notes what
  * is free. */
 static pontis_error *try_each_split(pt_trainer *trainer, size_t *step_bytes, size_t *free_bytes) {
-    pt_store *store = NULL;
-    pontis_error *err = pt_store_from_weights(&trainer->weights, &trainer->settings->optimizer, &store);
+    pt_table_store *store = NULL;
+    pontis_error *err = pt_table_store_from_weights(&trainer->weights, &trainer->settings->optimizer, &store);
     if (!err) err = pt_local_variables_new(&trainer->weights, store, &trainer->variables);
     if (!err) err = pt_variables_pull(trainer->variables);
     for (pontis_split split = PONTIS_SPLIT_TRAIN; !err && split <= PONTIS_SPLIT_TEST; split++) {
@@ -46,7 +46,7 @@ static pontis_error *try_each_split(pt_trainer *trainer, size_t *step_bytes, siz
     *free_bytes = pt_device_free_bytes(trainer->device);
     pt_variables_free(trainer->variables);
     trainer->variables = NULL;
-    pt_store_free(store);
+    pt_table_store_free(store);
     return err;
 }
 

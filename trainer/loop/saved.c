@@ -11,8 +11,8 @@
 static const pt_optimizer stateless = {.kind = PT_SGD};
 
 /* The rows under this build's handles, in a file that has lost its name by the time they are read. */
-static pontis_error *map_moved_rows(pt_trainer *trainer, const pt_earlier_model *saved) {
-    const pt_store_plan plan = pt_weights_store_plan(&trainer->weights, &stateless);
+static pontis_error *map_moved_rows(pt_trainer *trainer, const pt_saved_model *saved) {
+    const pt_table_store_plan plan = pt_weights_store_plan(&trainer->weights, &stateless);
     pt_checkpoint moved = {.part_count = 1};
     char *folder = pt_path_join(pt_temporary_folder(), "pontis-rows-XXXXXX");
     if (!folder) return pt_out_of_memory();
@@ -23,7 +23,7 @@ static pontis_error *map_moved_rows(pt_trainer *trainer, const pt_earlier_model 
     }
     char *path = pt_path_join(folder, pt_checkpoint_part_file(&moved, 0).text);
     pontis_error *err =
-        path ? pt_checkpoint_write_rows(folder, &moved, 0, &plan, pt_earlier_rows(saved), moved.parts)
+        path ? pt_checkpoint_write_rows(folder, &moved, 0, &plan, pt_saved_model_rows(saved), moved.parts)
              : pt_out_of_memory();
     if (!err)
         err = pt_checkpoint_variables_new(folder, &moved, &trainer->weights, &stateless, &trainer->variables);
@@ -35,7 +35,8 @@ static pontis_error *map_moved_rows(pt_trainer *trainer, const pt_earlier_model 
 }
 
 /* An encoder has an unknown row for a new node, and its neighbours. A shallow model has nothing. */
-static pontis_error *open_variables(pt_trainer *trainer, const pt_earlier_model *saved, pt_store **store) {
+static pontis_error *open_variables(pt_trainer *trainer, const pt_saved_model *saved,
+                                    pt_table_store **store) {
     if (saved->new_ids && !trainer->layers)
         return PT_ERROR(PT_EMISMATCH,
                         "%s has no rows for %s of this build's nodes, which are new: train on with "
@@ -45,7 +46,7 @@ static pontis_error *open_variables(pt_trainer *trainer, const pt_earlier_model 
         pt_log(PT_LOG_INFO, "the model is of another build: %s ids have their rows, and %s are new",
                pt_count_text(saved->kept_ids).text, pt_count_text(saved->new_ids).text);
     if (!saved->tables) {
-        pontis_error *err = pt_store_from_weights(&trainer->weights, &stateless, store);
+        pontis_error *err = pt_table_store_from_weights(&trainer->weights, &stateless, store);
         return err ? err : pt_local_variables_new(&trainer->weights, *store, &trainer->variables);
     }
     if (saved->matches.pairs || !pt_index_has_tables_of(&saved->index, &trainer->weights))
@@ -57,14 +58,14 @@ static pontis_error *open_variables(pt_trainer *trainer, const pt_earlier_model 
 pontis_error *pt_session_with_saved_model(pt_session *session,
                                           pontis_error *(*use)(pt_session *session, uint64_t epoch)) {
     pt_trainer *trainer = &session->trainer;
-    pt_earlier_model saved = {0};
-    pt_store *store = NULL;
-    pontis_error *err = pt_earlier_open(&saved, session->dir.folder);
+    pt_saved_model saved = {0};
+    pt_table_store *store = NULL;
+    pontis_error *err = pt_saved_model_open(&saved, session->dir.folder);
     session->saved = saved.description;
     if (!err) session->saved_fingerprint = pt_model_fingerprint(&saved.file, &saved.index);
     if (!err) err = pt_model_restore_settings(saved.description, saved.path, &session->settings);
     if (!err) err = pt_session_open(session, false);
-    if (!err) err = pt_earlier_adopt(&saved, trainer);
+    if (!err) err = pt_saved_model_adopt(&saved, trainer);
     if (!err) err = open_variables(trainer, &saved, &store);
     if (!err) err = pt_variables_pull(trainer->variables);
     if (!err) err = use(session, saved.file.epoch);
@@ -72,7 +73,7 @@ pontis_error *pt_session_with_saved_model(pt_session *session,
     pt_variables_free(trainer->variables);
     trainer->variables = NULL;
     session->saved = NULL;
-    pt_store_free(store);
-    pt_earlier_close(&saved);
+    pt_table_store_free(store);
+    pt_saved_model_close(&saved);
     return err;
 }

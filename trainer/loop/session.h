@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     pontis_conf conf;
     pt_settings settings;
-    pt_course course;
+    pt_run_options run_options;
     pt_job_place place;
     pt_device_options device_options;
 
@@ -41,8 +41,8 @@ typedef struct {
     uint64_t batches_per_epoch, end_batch;
     bool out_of_patience; /* the chief ends the run early */
     pt_position position;
-    pt_store *store;         /* without parameter servers */
-    struct pt_ps_link *link; /* with them */
+    pt_table_store *store;     /* without parameter servers */
+    struct pt_ps_client *link; /* with them */
 
     uint64_t batches_learned, batches_reassigned;
     double step_seconds;

@@ -40,7 +40,7 @@ static bool is_shared(const pt_session *session, const pt_options *options, cons
 
 static pontis_error *for_each(pt_session *session, visitor *visit, void *context) {
     pt_options *const tables[] = {&session->settings.model_options, &session->settings.training_options,
-                                  &session->course.options};
+                                  &session->run_options.options};
     pontis_error *err = NULL;
     for (size_t t = 0; t < PT_COUNT(tables); t++)
         for (const pt_option *option = tables[t]->table; !err && option->name; option++) {
@@ -54,7 +54,7 @@ static pontis_error *for_each(pt_session *session, visitor *visit, void *context
 
 static pontis_error *write_line(pt_session *session, setting own, void *context) {
     (void)session;
-    pt_run_options *lines = context;
+    pt_shared_options *lines = context;
     const size_t used = strlen(lines->text), room = sizeof lines->text - used;
     return (size_t)snprintf(lines->text + used, room, "%s=%s\n", own.name, own.value) < room
                ? NULL
@@ -67,7 +67,7 @@ pontis_error *pt_shared_options_write(pt_session *session, pt_run_shape *shape) 
 }
 
 /* Whether the chief has another value, which is then in `out`. */
-static bool differs(const pt_run_options *chiefs, setting own, pt_run_options *out) {
+static bool differs(const pt_shared_options *chiefs, setting own, pt_shared_options *out) {
     const size_t length = strlen(own.name);
     for (const char *line = chiefs->text, *end = NULL; (end = strchr(line, '\n')); line = end + 1) {
         if (strncmp(line, own.name, length) != 0 || line[length] != '=') continue;
@@ -79,7 +79,7 @@ static bool differs(const pt_run_options *chiefs, setting own, pt_run_options *o
 }
 
 static pontis_error *check(pt_session *session, setting own, void *chiefs) {
-    pt_run_options theirs;
+    pt_shared_options theirs;
     if (!(session->trainer.graph || pt_options_given(own.options, own.name)) ||
         !differs(chiefs, own, &theirs))
         return NULL;
@@ -93,7 +93,7 @@ pontis_error *pt_shared_options_check(pt_session *session, const pt_run_shape *s
 
 static pontis_error *adopt(pt_session *session, setting own, void *chiefs) {
     (void)session;
-    pt_run_options theirs;
+    pt_shared_options theirs;
     return differs(chiefs, own, &theirs) && *theirs.text ? pt_options_set(own.options, own.name, theirs.text)
                                                          : NULL;
 }

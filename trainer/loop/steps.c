@@ -133,7 +133,7 @@ static pontis_error *show_progress(loop *self, uint64_t steps_before) {
         log_time(session);
         self->next_time_report = pt_now() + SECONDS_BETWEEN_TIME_REPORTS;
     }
-    return self->steps >= session->course.log_steps ? write_scalars(self) : NULL;
+    return self->steps >= session->run_options.log_steps ? write_scalars(self) : NULL;
 }
 
 /* A worker that has no batch to lease waits, since one that is lost may leave some. */

@@ -6,4 +6,4 @@
 
 /* In the place of pt_session_open(), once the index has been read. Unless there is a run to resume, it opens
  * `origin`, and gives the trainer its options and dense weights. Its rows are then the run's first. */
-pontis_error *pt_session_open_warm(pt_session *session, bool pin_build, pt_earlier_model *origin);
+pontis_error *pt_session_open_warm(pt_session *session, bool pin_build, pt_saved_model *origin);

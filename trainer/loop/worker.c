@@ -14,40 +14,41 @@
 /* Unless told otherwise, train for about so many steps, within these limits. */
 #define USUAL_STEPS 1000
 #define FEWEST_EPOCHS 5
-#define MOST_EPOCHS 200
+#define MAX_EPOCHS 200
 
 static void choose_shape(pt_session *session) {
-    const pt_course *course = &session->course;
+    const pt_run_options *run_options = &session->run_options;
     const uint64_t usual = pt_ceil_div(USUAL_STEPS, session->batches_per_epoch);
     uint64_t epochs = session->settings.num_epochs;
     if (!epochs)
-        epochs = course->max_steps ? INT64_MAX / session->batches_per_epoch
-                                   : PT_MAX(FEWEST_EPOCHS, PT_MIN(usual, MOST_EPOCHS));
+        epochs = run_options->max_steps ? INT64_MAX / session->batches_per_epoch
+                                        : PT_MAX(FEWEST_EPOCHS, PT_MIN(usual, MAX_EPOCHS));
     session->shape = (pt_run_shape){session->place.worker_num,
                                     session->place.ps_num,
                                     session->place.evaluator || session->place.admits_evaluator,
-                                    course->sync,
-                                    course->accumulate_steps,
+                                    run_options->sync,
+                                    run_options->accumulate_steps,
                                     epochs,
-                                    course->max_steps,
+                                    run_options->max_steps,
                                     .optimizer = session->settings.optimizer};
     const pt_checkpoint *latest = pt_index_latest(&session->index);
     const pt_position at = session->position = latest ? latest->position : (pt_position){0};
     const pt_u128 by_epochs = (pt_u128)epochs * session->batches_per_epoch;
-    const pt_u128 by_steps = at.batches + (pt_u128)(course->max_steps - PT_MIN(at.steps, course->max_steps)) *
-                                              pt_batches_per_step(session);
-    const pt_u128 end = course->max_steps ? PT_MIN(by_epochs, by_steps) : by_epochs;
+    const pt_u128 by_steps =
+        at.batches + (pt_u128)(run_options->max_steps - PT_MIN(at.steps, run_options->max_steps)) *
+                         pt_batches_per_step(session);
+    const pt_u128 end = run_options->max_steps ? PT_MIN(by_epochs, by_steps) : by_epochs;
     session->end_batch = (uint64_t)PT_MIN(end, INT64_MAX);
 }
 
 /* Leaves the index empty unless there is something to resume. */
 static pontis_error *find_earlier_run(pt_session *session, bool is_under_way) {
     pt_checkpoint_index *index = &session->index;
-    pontis_error *err = session->course.overwrite ? NULL : pt_index_read(index);
+    pontis_error *err = session->run_options.overwrite ? NULL : pt_index_read(index);
     if (!err && index->model && !is_under_way && !pt_index_latest(index)->position.steps)
         pt_index_clear(index);
-    return err || index->model || session->course.overwrite ? err
-                                                            : pt_model_dir_require_unused(&session->dir);
+    return err || index->model || session->run_options.overwrite ? err
+                                                                 : pt_model_dir_require_unused(&session->dir);
 }
 
 static pontis_error *refuse_finished_run(const pt_session *session) {
@@ -67,11 +68,11 @@ static pontis_error *refuse_finished_run(const pt_session *session) {
 }
 
 /* A run that is under way has other processes, and so keeps its build of the graph. */
-static pontis_error *plan_run(pt_session *session, bool is_under_way, pt_earlier_model *origin) {
+static pontis_error *plan_run(pt_session *session, bool is_under_way, pt_saved_model *origin) {
     pontis_error *err = find_earlier_run(session, is_under_way);
     if (!err)
-        err = session->course.warm_start ? pt_session_open_warm(session, is_under_way, origin)
-                                         : pt_session_open(session, is_under_way);
+        err = session->run_options.warm_start ? pt_session_open_warm(session, is_under_way, origin)
+                                              : pt_session_open(session, is_under_way);
     pt_batches *trial = NULL; /* so that a wrong call is refused before any file is touched */
     if (!err) err = pt_batches_open(&session->trainer, PONTIS_SPLIT_TRAIN, &trial);
     pt_batches_close(trial);
@@ -103,16 +104,17 @@ static pontis_error *write_result(pt_session *session) {
     return err ? err : pt_file_write(session->dir.result_path, session->result.data, session->result.size);
 }
 
-static pontis_error *make_first_store(pt_session *session, const pt_earlier_model *origin, pt_store **out) {
+static pontis_error *make_first_store(pt_session *session, const pt_saved_model *origin,
+                                      pt_table_store **out) {
     const pt_weights *weights = &session->trainer.weights;
-    const pt_store_plan plan = pt_weights_store_plan(weights, &session->settings.optimizer);
-    return origin->weights ? pt_store_from_rows(&plan, pt_earlier_rows(origin), out)
-                           : pt_store_from_weights(weights, &plan.optimizer, out);
+    const pt_table_store_plan plan = pt_weights_store_plan(weights, &session->settings.optimizer);
+    return origin->weights ? pt_table_store_from_rows(&plan, pt_saved_model_rows(origin), out)
+                           : pt_table_store_from_weights(weights, &plan.optimizer, out);
 }
 
-static pontis_error *make_own_variables(pt_session *session, const pt_earlier_model *origin) {
+static pontis_error *make_own_variables(pt_session *session, const pt_saved_model *origin) {
     pt_weights *weights = &session->trainer.weights;
-    const pt_store_plan plan = pt_weights_store_plan(weights, &session->settings.optimizer);
+    const pt_table_store_plan plan = pt_weights_store_plan(weights, &session->settings.optimizer);
     const pt_checkpoint *latest = pt_index_latest(&session->index);
     pontis_error *err = latest
                             ? pt_checkpoint_load(session->index.folder, latest, &plan, 0, 1, &session->store)
@@ -138,17 +140,17 @@ static pontis_error *train_on_own_variables(pt_session *session) {
     const bool is_chief = pt_session_is_chief(session);
     /* A run that is under way here must not be taken for one to resume. */
     pontis_error *err = is_chief ? pt_model_dir_claim(&session->dir, false) : NULL;
-    pt_earlier_model origin = {0};
+    pt_saved_model origin = {0};
     if (!err) err = plan_run(session, false, &origin);
     if (!err) err = make_own_variables(session, &origin);
-    pt_earlier_close(&origin);
+    pt_saved_model_close(&origin);
     if (!err && is_chief) err = pt_model_dir_claim(&session->dir, true);
     if (!err && is_chief) err = save_node_ids(session);
     if (!err) pt_catch_stop_signals();
     if (!err) err = pt_session_take_steps(session);
     if (!err && is_chief) err = write_result(session);
     pt_variables_free(session->trainer.variables);
-    pt_store_free(session->store);
+    pt_table_store_free(session->store);
     return err;
 }
 
@@ -174,21 +176,21 @@ static pontis_error *begin_run(pt_session *session, pt_job *job, pt_run *earlier
 }
 
 /* The rows of a warm start go straight to the file, for the servers to load. */
-static pontis_error *write_first_checkpoint(pt_session *session, const pt_earlier_model *origin) {
-    pt_store *store = NULL;
+static pontis_error *write_first_checkpoint(pt_session *session, const pt_saved_model *origin) {
+    pt_table_store *store = NULL;
     pontis_error *err = origin->weights ? NULL : make_first_store(session, origin, &store);
     if (!err)
-        err =
-            pt_chief_write_first_checkpoint(session, store ? pt_store_rows(store) : pt_earlier_rows(origin));
-    pt_store_free(store);
+        err = pt_chief_write_first_checkpoint(session, store ? pt_table_store_rows(store)
+                                                             : pt_saved_model_rows(origin));
+    pt_table_store_free(store);
     return err;
 }
 
 static pontis_error *begin_first_run(pt_session *session, pt_job *job) {
-    pt_earlier_model origin = {0};
+    pt_saved_model origin = {0};
     bool is_under_way = false;
     pontis_error *err = pt_model_dir_claim(&session->dir, false);
-    if (!err && !session->course.overwrite) err = pt_job_look(job, &is_under_way);
+    if (!err && !session->run_options.overwrite) err = pt_job_look(job, &is_under_way);
     if (!err) err = plan_run(session, is_under_way, &origin);
     if (!err) err = pt_shared_options_write(session, &session->shape);
     is_under_way = is_under_way && !err && session->index.model &&
@@ -199,7 +201,7 @@ static pontis_error *begin_first_run(pt_session *session, pt_job *job) {
     if (!err && !is_under_way) err = pt_job_retire_run(job);
     if (!err) err = save_node_ids(session);
     if (!err && !session->index.model) err = write_first_checkpoint(session, &origin);
-    pt_earlier_close(&origin);
+    pt_saved_model_close(&origin);
     if (!err) err = pt_session_log_scalars(session, 0, NULL, 0);
     if (!err && is_under_way) job->run = job->seen;
     return err ? err : begin_run(session, job, is_under_way ? &job->run : NULL, PT_UNKNOWN_STEPS);

@@ -35,7 +35,7 @@ pontis_error *pt_history_declare(pt_history_plan *plan, pt_weights *weights, siz
 }
 
 void pt_history_choose_stale(pt_history *history) {
-    const pt_hop *batch = &history->batch;
+    const pt_subgraph *batch = &history->batch;
     pt_tape *tape = history->lookups->tape;
     const size_t seeds = batch->edges.rows, nodes = batch->edges.sources;
     const pt_lookup *clock =
@@ -62,7 +62,7 @@ static pt_adjacency edges_of_layer(const pt_history *history, size_t layer) {
     return edges;
 }
 
-void pt_history_merge(pt_history *history, const pt_hop *stale) {
+void pt_history_merge(pt_history *history, const pt_subgraph *stale) {
     const pt_history_plan *plan = history->plan;
     pt_lookups *lookups = history->lookups;
     history->merged = pt_hops_merge(lookups->tape, &history->batch, history->origins, stale);

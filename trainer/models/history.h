@@ -24,7 +24,7 @@ pontis_error *pt_history_declare(pt_history_plan *plan, pt_weights *weights, siz
 typedef struct {
     const uint64_t *nodes;
     pt_adjacency edges;
-} pt_hop;
+} pt_subgraph;
 
 typedef struct {
     pt_tensor *computed;  /* the layer's output for the seeds and the stale nodes */
@@ -37,13 +37,13 @@ typedef struct pt_history {
     const pt_history_plan *plan;
     pt_lookups *lookups;
     uint64_t stamp;
-    pt_hop batch;
+    pt_subgraph batch;
 
     const uint64_t *written; /* the stamp of each node of the batch */
     size_t stale_count;
     const uint64_t *stale;
     /* The seeds, the stale nodes, the rest of the batch, and then the nodes that only stale ones reach. */
-    pt_hop merged;
+    pt_subgraph merged;
     uint32_t *origins; /* for as many of them as the batch has nodes: which of those it is */
     pt_history_layer *layers;
 } pt_history;
@@ -51,7 +51,7 @@ typedef struct pt_history {
 /* Fills in `stale`, the never-written first. */
 void pt_history_choose_stale(pt_history *history);
 /* Takes a hop from the stale nodes, fills in `merged`, and adds the lookups of the stored rows. */
-void pt_history_merge(pt_history *history, const pt_hop *stale);
+void pt_history_merge(pt_history *history, const pt_subgraph *stale);
 /* Once those are fetched: the edges of each layer, with the never-written rows left out. */
 const pt_adjacency *pt_history_edges(pt_history *history);
 /* In the forward pass: notes a hidden layer's output, and gives it with the stored rows below it. */

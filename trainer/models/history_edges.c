@@ -34,7 +34,7 @@ typedef struct {
     float *coefficients, *self_coefficients;
 } hop_builder;
 
-static void append_rows(hop_builder *to, const pt_hop *from) {
+static void append_rows(hop_builder *to, const pt_subgraph *from) {
     const pt_adjacency *edges = &from->edges;
     for (size_t i = 0; i < edges->rows; i++, to->rows++) {
         size_t at = to->offsets[to->rows];
@@ -47,7 +47,8 @@ static void append_rows(hop_builder *to, const pt_hop *from) {
     }
 }
 
-pt_hop pt_hops_merge(pt_tape *tape, const pt_hop *first, const uint32_t *order, const pt_hop *second) {
+pt_subgraph pt_hops_merge(pt_tape *tape, const pt_subgraph *first, const uint32_t *order,
+                          const pt_subgraph *second) {
     const size_t rows = first->edges.rows + second->edges.rows;
     const size_t links = pt_edge_count(&first->edges) + pt_edge_count(&second->edges);
     hop_builder to = {.nodes = pt_numbering_new(tape, first->edges.sources + second->edges.sources)};
@@ -55,12 +56,12 @@ pt_hop pt_hops_merge(pt_tape *tape, const pt_hop *first, const uint32_t *order, 
     to.neighbors = pt_tape_alloc(tape, links, sizeof *to.neighbors);
     to.coefficients = pt_tape_alloc(tape, links, sizeof *to.coefficients);
     if (first->edges.self_coefficients) to.self_coefficients = pt_tape_alloc(tape, rows, sizeof(float));
-    if (tape->error) return (pt_hop){0};
+    if (tape->error) return (pt_subgraph){0};
     for (size_t i = 0; i < first->edges.sources; i++) pt_number_of(&to.nodes, first->nodes[order[i]]);
     to.offsets[0] = 0;
     append_rows(&to, first);
     append_rows(&to, second);
-    return (pt_hop){
+    return (pt_subgraph){
         to.nodes.keys,
         {rows, to.nodes.count, to.offsets, to.neighbors, to.coefficients, to.self_coefficients, NULL}};
 }

@@ -9,7 +9,8 @@ uint32_t *pt_order_by_stamp(pt_tape *tape, const uint64_t *stamps, size_t fixed,
 
 /* One hop with the rows of both. Its nodes are those of `first` in the given order, which keeps the rows of
  * `first` in place and puts those of `second` next, and then the nodes that only `second` has. */
-pt_hop pt_hops_merge(pt_tape *tape, const pt_hop *first, const uint32_t *order, const pt_hop *second);
+pt_subgraph pt_hops_merge(pt_tape *tape, const pt_subgraph *first, const uint32_t *order,
+                          const pt_subgraph *second);
 
 /* `stamps` are those of the sources from `first_stored` on. Edges to those with none get no weight, and the
  * rest of a row weigh as if only they had been drawn. */

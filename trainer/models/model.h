@@ -24,10 +24,10 @@ typedef struct {
 /* From a row for each source of net->edges[layer] to one for each of its rows. It uses no other layer's
  * edges, so that a whole graph can be taken a layer at a time. The first layer's h may be scattered (see
  * tape.h). */
-typedef pt_tensor *pt_layer(pt_net *net, size_t layer, pt_tensor *h);
+typedef pt_tensor *pt_layer_forward(pt_net *net, size_t layer, pt_tensor *h);
 
 typedef struct {
-    pt_layer *layer; /* NULL for a shallow model, whose output is a learned row for each node */
+    pt_layer_forward *layer; /* NULL for a shallow model, whose output is a learned row for each node */
     /* Checks its options, and adds what it asks of pontis_sample_blocks(), such as "coefficients". */
     pontis_error *(*plan)(const pt_settings *settings, bool training, pt_named_value sampling[static 4]);
     const char *options;                 /* that it takes, of those that not all do */

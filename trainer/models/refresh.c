@@ -22,7 +22,7 @@ void pt_refresher_close(pt_refresher *refresher) {
 
 void pt_refresh(pt_refresher *refresher, pt_history *history, uint64_t seed) {
     pt_tape *tape = history->lookups->tape;
-    pt_hop stale = {0};
+    pt_subgraph stale = {0};
     pt_history_choose_stale(history);
     if (history->stale_count) {
         pt_tape_fail(tape,
@@ -33,13 +33,13 @@ void pt_refresh(pt_refresher *refresher, pt_history *history, uint64_t seed) {
     pt_history_merge(history, &stale);
 }
 
-pt_hop pt_blocks_hop(const pontis_blocks *blocks, size_t hop) {
-    return (pt_hop){pontis_blocks_nodes(blocks),
-                    {.rows = pontis_blocks_rows(blocks, hop),
-                     .sources = pontis_blocks_rows(blocks, hop + 1),
-                     .offsets = pontis_blocks_offsets(blocks, hop),
-                     .neighbors = pontis_blocks_neighbors(blocks, hop),
-                     .coefficients = pontis_blocks_coefficients(blocks, hop),
-                     .self_coefficients = pontis_blocks_self_coefficients(blocks, hop),
-                     .types = pontis_blocks_types(blocks, hop)}};
+pt_subgraph pt_blocks_hop(const pontis_blocks *blocks, size_t hop) {
+    return (pt_subgraph){pontis_blocks_nodes(blocks),
+                         {.rows = pontis_blocks_rows(blocks, hop),
+                          .sources = pontis_blocks_rows(blocks, hop + 1),
+                          .offsets = pontis_blocks_offsets(blocks, hop),
+                          .neighbors = pontis_blocks_neighbors(blocks, hop),
+                          .coefficients = pontis_blocks_coefficients(blocks, hop),
+                          .self_coefficients = pontis_blocks_self_coefficients(blocks, hop),
+                          .types = pontis_blocks_types(blocks, hop)}};
 }

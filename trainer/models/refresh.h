@@ -20,4 +20,4 @@ void pt_refresher_close(pt_refresher *refresher);
 /* Chooses the history's stale nodes, samples from them, and merges that hop into it. */
 void pt_refresh(pt_refresher *refresher, pt_history *history, uint64_t seed);
 
-pt_hop pt_blocks_hop(const pontis_blocks *blocks, size_t hop);
+pt_subgraph pt_blocks_hop(const pontis_blocks *blocks, size_t hop);

@@ -3,7 +3,7 @@
 
 #include "sampler/random.h"
 
-#define PT_MOST_TERMS 4
+#define PT_MAX_TERMS 4
 #define PT_NO_ROW UINT32_MAX
 
 typedef enum { PT_A_B, PT_AT_B, PT_A_BT } pt_transposition; /* of a product: a b, a' b or a b' */

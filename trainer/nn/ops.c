@@ -42,7 +42,7 @@ pt_tensor *pt_head_products(pt_tape *tape, pt_tensor *x, size_t rows, pt_tensor 
 
 pt_tensor *pt_linear(pt_tape *tape, size_t rows, const pt_term *terms, size_t term_count, pt_tensor *bias,
                      pt_activation activation) {
-    if (!term_count || term_count > PT_MOST_TERMS) return REFUSE(tape, "linear: %zu terms", term_count);
+    if (!term_count || term_count > PT_MAX_TERMS) return REFUSE(tape, "linear: %zu terms", term_count);
     const size_t cols = pt_term_cols(terms);
     for (size_t t = 0; t < term_count; t++) {
         const pt_tensor *x = terms[t].x, *weight = terms[t].weight;

@@ -2,9 +2,9 @@
 
 #include "trainer/job/run.h"
 
-#define MEMBER(name) offsetof(pt_course, name)
+#define MEMBER(name) offsetof(pt_run_options, name)
 
-static const pt_option course_table[] = {
+static const pt_option run_options_table[] = {
     {"model_dir", PT_OPTION_TEXT, MEMBER(model_dir), "DIR",
      .help = "Where the model, its checkpoints and result.json go. An unfinished run there is resumed."},
     {"mode", PT_OPTION_CHOICE, MEMBER(mode), "train|evaluate|export", "train",
@@ -24,7 +24,7 @@ static const pt_option course_table[] = {
      .help = "Replace an earlier run there, or an earlier export."},
     {"max_steps", PT_OPTION_COUNT, MEMBER(max_steps), "N", NULL, 1, 1e12,
      "End after this many steps in all, even within an epoch."},
-    {"accumulate_steps", PT_OPTION_COUNT, MEMBER(accumulate_steps), "N", "1", 1, PT_MOST_ACCUMULATED,
+    {"accumulate_steps", PT_OPTION_COUNT, MEMBER(accumulate_steps), "N", "1", 1, PT_MAX_ACCUMULATED,
      "Average the gradients of this many batches into one step."},
     {"sync", PT_OPTION_FLAG, MEMBER(sync),
      .help = "With parameter servers, average every worker's gradient each step."},
@@ -41,6 +41,7 @@ static const pt_option course_table[] = {
     {0},
 };
 
-void pt_course_init(pt_course *course) {
-    *course = (pt_course){.options = {.title = "The run", .table = course_table, .values = course}};
+void pt_run_options_init(pt_run_options *run_options) {
+    *run_options =
+        (pt_run_options){.options = {.title = "The run", .table = run_options_table, .values = run_options}};
 }

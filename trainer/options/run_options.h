@@ -18,7 +18,7 @@ typedef struct {
     pt_export_format format;
     uint64_t checkpoint_steps, keep_checkpoints, log_steps;
     double checkpoint_secs;
-} pt_course;
+} pt_run_options;
 
 /* Only sets up the table: its defaults and texts are left to pt_program_main(). */
-void pt_course_init(pt_course *course);
+void pt_run_options_init(pt_run_options *run_options);

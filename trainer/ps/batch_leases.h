@@ -11,11 +11,12 @@ typedef struct {
     uint64_t steps;
     uint64_t reassigned;
     pt_buffer leases;
-} pt_ledger;
+} pt_batch_leases;
 
 /* One step's batches. Unknown ones, which another has finished first, are ignored. */
-void pt_ledger_finish(pt_ledger *ledger, const uint64_t *batches, size_t count);
+void pt_batch_leases_finish(pt_batch_leases *batch_leases, const uint64_t *batches, size_t count);
 /* Appends up to `wanted` numbers to `batches`: first those that were taken back. */
-pontis_error *pt_ledger_lease(pt_ledger *ledger, uint32_t worker, size_t wanted, pt_buffer *batches);
-void pt_ledger_take_back(pt_ledger *ledger, uint32_t worker);
-pt_position pt_ledger_position(const pt_ledger *ledger);
+pontis_error *pt_batch_leases_lease(pt_batch_leases *batch_leases, uint32_t worker, size_t wanted,
+                                    pt_buffer *batches);
+void pt_batch_leases_take_back(pt_batch_leases *batch_leases, uint32_t worker);
+pt_position pt_batch_leases_position(const pt_batch_leases *batch_leases);

@@ -14,14 +14,14 @@
 #define WAIT_SHARE 0.05
 #define QUIET_SECONDS 10.0
 
-pontis_error *pt_link_open(pt_job *job, uint64_t step, pt_ps_link **out) {
-    pt_ps_link *link = *out = calloc(1, sizeof *link + job->run.shape.ps_num * sizeof(pt_ps_line));
+pontis_error *pt_link_open(pt_job *job, uint64_t step, pt_ps_client **out) {
+    pt_ps_client *link = *out = calloc(1, sizeof *link + job->run.shape.ps_num * sizeof(pt_ps_line));
     if (!link) return pt_out_of_memory();
-    *link = (pt_ps_link){job, step, 0, pt_rpc_queue_new(), job->run.shape.ps_num};
+    *link = (pt_ps_client){job, step, 0, pt_rpc_queue_new(), job->run.shape.ps_num};
     return NULL;
 }
 
-void pt_link_close(pt_ps_link *link) {
+void pt_link_close(pt_ps_client *link) {
     if (!link) return;
     for (size_t s = 0; s < link->count; s++) {
         pt_rpc_channel_close(link->lines[s].channel);
@@ -31,7 +31,7 @@ void pt_link_close(pt_ps_link *link) {
     free(link);
 }
 
-void pt_link_begin(pt_ps_link *link, size_t wanted) {
+void pt_link_begin(pt_ps_client *link, size_t wanted) {
     link->sequence++;
     for (size_t s = 0; s < link->count; s++) {
         pt_ps_line *line = &link->lines[s];
@@ -48,7 +48,7 @@ void pt_link_begin(pt_ps_link *link, size_t wanted) {
 }
 
 /* Starts the line's call if it is due, and cuts short one to a server that has been replaced. */
-static pontis_error *tend(pt_ps_link *link, size_t server, const char *path) {
+static pontis_error *tend(pt_ps_client *link, size_t server, const char *path) {
     pt_ps_line *line = &link->lines[server];
     const pt_peers *peers = &link->job->peers;
     const uint64_t incarnation = peers->servers[server].incarnation;
@@ -65,7 +65,7 @@ static pontis_error *tend(pt_ps_link *link, size_t server, const char *path) {
                              link->job->place->step_timeout, line, &line->call);
 }
 
-static pontis_error *finish(pt_ps_link *link, pt_ps_line *line, double started) {
+static pontis_error *finish(pt_ps_client *link, pt_ps_line *line, double started) {
     const size_t server = (size_t)(line - link->lines);
     const double now = pt_now();
     const ProtobufCMessage *message = NULL;
@@ -94,14 +94,14 @@ static pontis_error *finish(pt_ps_link *link, pt_ps_line *line, double started) 
     return NULL;
 }
 
-static void abandon(pt_ps_link *link) {
+static void abandon(pt_ps_client *link) {
     for (pt_ps_line *line = link->lines; line < link->lines + link->count; line++) {
         if (line->call) pt_rpc_call_abandon(link->queue, line->call);
         line->call = NULL;
     }
 }
 
-static pontis_error *check_patience(const pt_ps_link *link, size_t server, double waited, bool *logged) {
+static pontis_error *check_patience(const pt_ps_client *link, size_t server, double waited, bool *logged) {
     const char *what = link->lines[server].failing_since ? "to answer"
                        : link->lines[server].is_refused  ? "to have room (its --max_memory_in_flight)"
                        : link->job->run.shape.sync       ? "to have every worker's push"
@@ -113,7 +113,7 @@ static pontis_error *check_patience(const pt_ps_link *link, size_t server, doubl
                     server, what);
 }
 
-pontis_error *pt_link_call(pt_ps_link *link, const char *method) {
+pontis_error *pt_link_call(pt_ps_client *link, const char *method) {
     char path[64];
     snprintf(path, sizeof path, PT_PS_PATH "%s", method);
     const double started = pt_now();

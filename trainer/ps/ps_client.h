@@ -19,18 +19,18 @@ typedef struct {
     bool has_answered, is_refused;
 } pt_ps_line;
 
-typedef struct pt_ps_link {
+typedef struct pt_ps_client {
     pt_job *job;
     uint64_t step; /* in a synchronous run, the steps that this worker has pushed */
     uint64_t sequence;
     pt_rpc_queue *queue;
     size_t count;
     pt_ps_line lines[];
-} pt_ps_link;
+} pt_ps_client;
 
-pontis_error *pt_link_open(pt_job *job, uint64_t step, pt_ps_link **out);
-void pt_link_close(pt_ps_link *link);
+pontis_error *pt_link_open(pt_job *job, uint64_t step, pt_ps_client **out);
+void pt_link_close(pt_ps_client *link);
 /* Gives every line an empty request. The first `wanted` are to be called. */
-void pt_link_begin(pt_ps_link *link, size_t wanted);
+void pt_link_begin(pt_ps_client *link, size_t wanted);
 /* `method` is such as "Pull". */
-pontis_error *pt_link_call(pt_ps_link *link, const char *method);
+pontis_error *pt_link_call(pt_ps_client *link, const char *method);

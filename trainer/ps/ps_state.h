@@ -20,22 +20,22 @@ typedef struct {
     uint64_t run, server;
     pt_run_shape shape;
     pt_checkpoint_index index;
-    pt_store *store;
+    pt_table_store *store;
     uint64_t step; /* of a synchronous run */
-    pt_ledger ledger;
+    pt_batch_leases batch_leases;
     pt_worker_slot *workers;
-} pt_holding;
+} pt_ps_state;
 
 /* Loads this server's slices from the latest checkpoint. */
-pontis_error *pt_holding_load(const char *model_dir, const pt_run *run, uint64_t server, pt_holding **out);
-void pt_holding_free(pt_holding *holding);
+pontis_error *pt_ps_state_load(const char *model_dir, const pt_run *run, uint64_t server, pt_ps_state **out);
+void pt_ps_state_free(pt_ps_state *ps_state);
 /* Learns that a worker has this incarnation: any earlier one is refused from now on, and loses its leases. */
-void pt_holding_meet(pt_holding *holding, uint32_t worker, uint64_t incarnation);
+void pt_ps_state_meet(pt_ps_state *ps_state, uint32_t worker, uint64_t incarnation);
 
 /* The data that a pull would bring. */
-size_t pt_holding_pull_bytes(const pt_holding *holding, const Pontis__Ps__Request *request);
+size_t pt_ps_state_pull_bytes(const pt_ps_state *ps_state, const Pontis__Ps__Request *request);
 
 /* The caller is a worker of the run in its latest incarnation. A reply points into `memory`. */
-typedef pontis_error *pt_ps_method(pt_holding *holding, const Pontis__Ps__Request *request, pt_arena *memory,
-                                   Pontis__Ps__Reply *reply);
-pt_ps_method pt_holding_pull, pt_holding_push, pt_holding_lease, pt_holding_save;
+typedef pontis_error *pt_ps_method(pt_ps_state *ps_state, const Pontis__Ps__Request *request,
+                                   pt_arena *memory, Pontis__Ps__Reply *reply);
+pt_ps_method pt_ps_state_pull, pt_ps_state_push, pt_ps_state_lease, pt_ps_state_save;

@@ -5,7 +5,7 @@
 
 typedef struct {
     pt_variables seam;
-    pt_ps_link *link;
+    pt_ps_client *link;
     pt_buffer keys, values; /* of a call's requests, server by server */
     pt_arena memory;        /* for the rest of them */
 } remote_variables;
@@ -14,13 +14,13 @@ static size_t width_of(const remote_variables *remote, uint32_t table) {
     return ((const pt_table_spec *)remote->seam.weights->tables.data)[table].width;
 }
 
-static Pontis__Ps__Rows *rows_for_key(const pt_ps_link *link, size_t entry, uint64_t key) {
+static Pontis__Ps__Rows *rows_for_key(const pt_ps_client *link, size_t entry, uint64_t key) {
     return link->lines[pt_slice_of(key) % link->count].request.rows[entry];
 }
 
 /* Gives each server's request an entry for each read or update, and makes room for all their rows. */
 static pontis_error *begin_requests(remote_variables *remote, size_t entries, size_t keys, size_t values) {
-    pt_ps_link *link = remote->link;
+    pt_ps_client *link = remote->link;
     pt_link_begin(link, link->count);
     pt_arena_free(&remote->memory);
     for (size_t s = 0; s < link->count; s++) {
@@ -38,7 +38,7 @@ static pontis_error *begin_requests(remote_variables *remote, size_t entries, si
 
 /* Deals one read's or update's keys, and its values if it has any, among the servers' requests. */
 static void deal(remote_variables *remote, size_t entry, const pt_row_update *update) {
-    const pt_ps_link *link = remote->link;
+    const pt_ps_client *link = remote->link;
     const size_t width = update->values ? width_of(remote, update->table) : 0;
     for (size_t i = 0; i < update->count; i++) rows_for_key(link, entry, update->keys[i])->n_keys++;
     for (size_t s = 0; s < link->count; s++) {
@@ -61,7 +61,7 @@ static void deal(remote_variables *remote, size_t entry, const pt_row_update *up
 }
 
 static pontis_error *collect(const remote_variables *remote, size_t entry, const pt_row_read *read) {
-    const pt_ps_link *link = remote->link;
+    const pt_ps_client *link = remote->link;
     const size_t width = width_of(remote, read->table);
     for (size_t s = 0; s < link->count; s++) {
         const Pontis__Ps__Reply *reply = link->lines[s].reply;
@@ -96,7 +96,7 @@ static pontis_error *read_rows(pt_variables *variables, const pt_row_read *reads
 static pontis_error *apply(pt_variables *variables, const pt_row_update *updates, size_t count,
                            uint64_t examples) {
     remote_variables *remote = (remote_variables *)variables;
-    pt_ps_link *link = remote->link;
+    pt_ps_client *link = remote->link;
     pontis_error *err = begin_requests(remote, count, variables->pending.keys.size / sizeof(uint64_t),
                                        variables->pending.values.size / sizeof(float));
     for (size_t u = 0; !err && u < count; u++) deal(remote, u, &updates[u]);
@@ -114,7 +114,7 @@ static void release(pt_variables *variables) {
     pt_arena_free(&remote->memory);
 }
 
-pontis_error *pt_remote_variables_new(pt_ps_link *link, pt_weights *weights, pt_variables **out) {
+pontis_error *pt_remote_variables_new(pt_ps_client *link, pt_weights *weights, pt_variables **out) {
     remote_variables *remote = malloc(sizeof *remote);
     const pt_run_shape *shape = &link->job->run.shape;
     const uint64_t rivals = shape->worker_num * shape->accumulate_steps - 1;
@@ -125,7 +125,7 @@ pontis_error *pt_remote_variables_new(pt_ps_link *link, pt_weights *weights, pt_
     return remote ? NULL : pt_out_of_memory();
 }
 
-pontis_error *pt_remote_lease(pt_ps_link *link, const uint64_t *finished, size_t count, size_t wanted,
+pontis_error *pt_remote_lease(pt_ps_client *link, const uint64_t *finished, size_t count, size_t wanted,
                               pt_buffer *leased, pt_lease_news *out) {
     pt_ps_line *line = link->lines;
     pt_link_begin(link, 1);
@@ -140,7 +140,7 @@ pontis_error *pt_remote_lease(pt_ps_link *link, const uint64_t *finished, size_t
     return pt_buffer_append(leased, line->reply->batches, line->reply->n_batches * sizeof(uint64_t));
 }
 
-pontis_error *pt_remote_save(pt_ps_link *link, pt_checkpoint *checkpoint) {
+pontis_error *pt_remote_save(pt_ps_client *link, pt_checkpoint *checkpoint) {
     pt_link_begin(link, link->count);
     for (size_t s = 0; s < link->count; s++) {
         link->lines[s].request.checkpoint = checkpoint->id;
@@ -154,12 +154,12 @@ pontis_error *pt_remote_save(pt_ps_link *link, pt_checkpoint *checkpoint) {
     return err;
 }
 
-pontis_error *pt_remote_fence_out_earlier(pt_ps_link *link) {
+pontis_error *pt_remote_fence_out_earlier(pt_ps_client *link) {
     pt_link_begin(link, link->count);
     return pt_link_call(link, "Hello");
 }
 
-pontis_error *pt_remote_check_fence(pt_ps_link *link) {
+pontis_error *pt_remote_check_fence(pt_ps_client *link) {
     pt_link_begin(link, 1);
     return pt_link_call(link, "Pull");
 }

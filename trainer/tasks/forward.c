@@ -68,7 +68,7 @@ pt_tensor *pt_pass_forward(pt_pass *pass) {
 static pt_tensor *find_losses(pt_pass *pass, pt_outcome *outcome) {
     pt_tape *tape = pass->net.tape;
     pt_tensor *rows = pt_pass_forward(pass);
-    pt_tensor *losses = tape->error ? rows : pass->batch->trainer->task->judge(pass, rows);
+    pt_tensor *losses = tape->error ? rows : pass->batch->trainer->task->loss(pass, rows);
     *outcome = (pt_outcome){.loss_count = losses->rows * losses->cols, .predictions = pass->predictions};
     if (pass->predictions.count) outcome->outputs = pt_download_later(tape, pass->predictions.outputs);
     outcome->losses = pt_download_later(tape, losses);

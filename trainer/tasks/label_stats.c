@@ -6,7 +6,7 @@
 #include "trainer/tasks/node.h"
 
 #define NODES_AT_ONCE 16384
-#define MOST_MEMBERS ((size_t)1 << 23) /* of all classes together */
+#define MAX_MEMBERS ((size_t)1 << 23) /* of all classes together */
 #define SAMPLE_FOR_RARITY 65536
 /* If fewer nodes than this differ from the usual answer, always giving that answer looks like success. */
 #define RARE_SHARE 0.1
@@ -48,7 +48,7 @@ static pontis_error *count_node(census *counts, size_t outputs, uint64_t node) {
     for (size_t j = 0; j <= outputs && !err; j++) {
         const bool belongs = j < outputs ? counts->targets[j] > 0 : !has_class;
         has_class |= belongs;
-        if (counts->members && belongs && counts->members[j].size / sizeof node * outputs <= MOST_MEMBERS)
+        if (counts->members && belongs && counts->members[j].size / sizeof node * outputs <= MAX_MEMBERS)
             err = pt_buffer_append(&counts->members[j], &node, sizeof node);
         counts->without_class += j == outputs && belongs;
         if (j == outputs) break;

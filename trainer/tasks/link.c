@@ -43,5 +43,5 @@ const pt_learning_task pt_link_task = {.options =
                                        .close = pt_pairs_close,
                                        .release_batch = pt_pairs_release,
                                        .prepare = pt_pairs_prepare_edges,
-                                       .judge = pt_pairs_judge,
+                                       .loss = pt_pairs_loss,
                                        .score = pt_pairs_score};

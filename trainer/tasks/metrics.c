@@ -56,8 +56,8 @@ pontis_error *pt_metrics_choose(unsigned offered, pt_metric_kind usual, const ch
     for (size_t listed = 0; !err && at; listed++) {
         const size_t length = strcspn(at, ",");
         uint64_t k = 0;
-        if (listed == PT_MOST_HITS || !pt_parse_u64(at, length, &k) || !k)
-            return PT_ERROR(PT_EINVAL, "--hits %s: list up to %d ranks, from 1 on", hits, PT_MOST_HITS);
+        if (listed == PT_MAX_HITS || !pt_parse_u64(at, length, &k) || !k)
+            return PT_ERROR(PT_EINVAL, "--hits %s: list up to %d ranks, from 1 on", hits, PT_MAX_HITS);
         add_metric(out, PT_HITS, k);
         at = at[length] ? at + length + 1 : NULL;
     }

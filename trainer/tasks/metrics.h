@@ -19,8 +19,8 @@ typedef enum {
     PT_METRIC_KINDS
 } pt_metric_kind;
 
-#define PT_MOST_HITS 8
-#define PT_MOST_METRICS (PT_METRIC_KINDS + PT_MOST_HITS)
+#define PT_MAX_HITS 8
+#define PT_MAX_METRICS (PT_METRIC_KINDS + PT_MAX_HITS)
 
 typedef struct {
     pt_metric_kind kind;
@@ -31,7 +31,7 @@ typedef struct {
 /* The first picks the best model. */
 typedef struct {
     size_t count;
-    pt_metric items[PT_MOST_METRICS];
+    pt_metric items[PT_MAX_METRICS];
 } pt_metrics;
 
 /* `offered` has a bit for each kind that the task can measure. `chosen` and `hits` are the options' texts. */
@@ -57,7 +57,7 @@ typedef struct {
     size_t classes;
     pt_tally *of_class;
     uint64_t (*histogram)[2]; /* negatives and positives, by score */
-    uint64_t ranks, candidates, hits[PT_MOST_METRICS];
+    uint64_t ranks, candidates, hits[PT_MAX_METRICS];
     double reciprocal_ranks;
     struct pt_errors {
         double count, mean, spread, squared, absolute;
@@ -78,8 +78,8 @@ void pt_note_value(pt_scorecard *card, size_t output, double predicted, double a
 
 typedef struct {
     pt_tally tally;
-    double values[PT_MOST_METRICS]; /* as the metrics are ordered; NaN where the examples define none */
-    double candidates;              /* the mean for a rank; 0 without ranks */
+    double values[PT_MAX_METRICS]; /* as the metrics are ordered; NaN where the examples define none */
+    double candidates;             /* the mean for a rank; 0 without ranks */
 } pt_scores;
 
 pt_scores pt_scorecard_read(const pt_scorecard *card);

@@ -105,8 +105,8 @@ static void count_classes(const pt_predictions *predictions, const float *row, p
     }
 }
 
-static pt_tensor *judge_classes(pt_pass *pass, pt_tensor *logits, const pt_node_state *state,
-                                const pt_node_labels *labels) {
+static pt_tensor *loss_of_classes(pt_pass *pass, pt_tensor *logits, const pt_node_state *state,
+                                  const pt_node_labels *labels) {
     pt_tape *tape = pass->net.tape;
     int32_t *classes = pt_tape_alloc(tape, logits->rows, sizeof *classes);
     for (size_t i = 0; classes && i < logits->rows; i++) {
@@ -142,8 +142,8 @@ static void count_targets(const pt_predictions *predictions, const float *row, p
 }
 
 /* The losses take values standardised, and classes times their weights. */
-static pt_tensor *judge_targets(pt_pass *pass, pt_tensor *rows, const pt_node_state *state,
-                                const pt_node_labels *given) {
+static pt_tensor *loss_of_targets(pt_pass *pass, pt_tensor *rows, const pt_node_state *state,
+                                  const pt_node_labels *given) {
     pt_tape *tape = pass->net.tape;
     const pt_objective *objective = &pass->batch->trainer->objective;
     const bool are_values = objective->label_kind == PONTIS_LABEL_VALUE;
@@ -163,10 +163,10 @@ static pt_tensor *judge_targets(pt_pass *pass, pt_tensor *rows, const pt_node_st
     return (are_values ? pt_squared_loss : pt_sigmoid_loss)(tape, unshifted(pass, rows), targets);
 }
 
-static pt_tensor *judge(pt_pass *pass, pt_tensor *rows) {
+static pt_tensor *loss(pt_pass *pass, pt_tensor *rows) {
     const pt_objective *objective = &pass->batch->trainer->objective;
     const pt_node_labels *labels = &((const node_batch *)pass->batch->own)->labels;
-    return (objective->label_kind == PONTIS_LABEL_CLASS ? judge_classes : judge_targets)(
+    return (objective->label_kind == PONTIS_LABEL_CLASS ? loss_of_classes : loss_of_targets)(
         pass, rows, objective->state, labels);
 }
 
@@ -229,5 +229,5 @@ const pt_learning_task pt_node_task = {.options = "class_weights balanced_batche
                                        .close = close_task,
                                        .release_batch = release_batch,
                                        .prepare = prepare,
-                                       .judge = judge,
+                                       .loss = loss,
                                        .predict = predict};

@@ -8,7 +8,7 @@
 
 #define PAIRS_FOR_EACH_NEGATIVE 2 /* so a group's negatives add a quarter to its ends */
 #define GROUPS_IN_TIME 32
-#define MOST_PICKS ((size_t)1 << 27)
+#define MAX_PICKS ((size_t)1 << 27)
 
 enum { SOURCE, TARGET, FIRST_NEGATIVE };       /* the columns of the picks */
 enum { POOL_STREAM = 1 << 20, STRICT_STREAM }; /* of the batch's key, far from those of the hops */
@@ -218,7 +218,7 @@ pontis_error *pt_pairs_choose_seeds(pt_batch *batch) {
     own->negatives = batch->training ? settings->negatives : PT_MAX(settings->eval_negatives, 1);
     pair_run run = {batch, own, .width = FIRST_NEGATIVE + own->negatives,
                     .first_shared = FIRST_NEGATIVE + !batch->training};
-    if (count > MOST_PICKS / run.width)
+    if (count > MAX_PICKS / run.width)
         return PT_ERROR(PT_ELIMIT, "%zu pairs with %zu negatives each are too many for a batch: lower --%s",
                         count, own->negatives,
                         batch->training ? "negatives or --batch_size" : "eval_negatives, or set it to 0");

@@ -88,5 +88,5 @@ pontis_error *pt_pairs_exclude(const pt_pair_state *state, pt_pair_batch *own, p
 
 /* Unless --eval_negatives is given, ranks among all nodes if that is affordable. */
 pontis_error *pt_pairs_choose_ranking(pt_trainer *trainer);
-pt_tensor *pt_pairs_judge(pt_pass *pass, pt_tensor *rows);
+pt_tensor *pt_pairs_loss(pt_pass *pass, pt_tensor *rows);
 pontis_error *pt_pairs_score(pt_trainer *trainer, pontis_split split, pt_scorecard *card);

@@ -50,7 +50,7 @@ static pt_tensor *sigmoid_losses(pt_tape *tape, pt_tensor *scores, const int32_t
     return pt_linear(tape, scores->rows, &scaled, 1, NULL, PT_IDENTITY);
 }
 
-pt_tensor *pt_pairs_judge(pt_pass *pass, pt_tensor *rows) {
+pt_tensor *pt_pairs_loss(pt_pass *pass, pt_tensor *rows) {
     const pt_pair_state *state = pass->batch->trainer->objective.state;
     const pt_pair_batch *own = pass->batch->own;
     pt_tape *tape = pass->net.tape;

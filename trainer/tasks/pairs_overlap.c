@@ -11,7 +11,7 @@
 
 #define CHUNK 4096
 #define CLEAN_ENOUGH (16 * CHUNK) /* shuffled held-out edges without an overlap: the rest are not read */
-#define MOST_OVERLAPS 250000      /* the list goes with every request for neighbours */
+#define MAX_OVERLAPS 250000       /* the list goes with every request for neighbours */
 
 static int by_ends_and_type(const void *left, const void *right) {
     const pt_edge_key *a = left, *b = right;
@@ -76,12 +76,12 @@ pontis_error *pt_pairs_find_overlaps(pt_trainer *trainer) {
         if (!err) err = add_overlaps(trainer, held_out, false, found);
         if (!err) err = add_overlaps(trainer, held_out, true, found);
         if (state->overlaps.size > before) sort_without_repeats(state);
-        if (!err && overlap_count(state) > MOST_OVERLAPS)
+        if (!err && overlap_count(state) > MAX_OVERLAPS)
             err = PT_ERROR(
                 PT_EDATA,
                 "more than %s train edges repeat or reverse a held-out edge, and would give it away: "
                 "split the graph with graph_partition --split_edges",
-                pt_count_text(MOST_OVERLAPS).text);
+                pt_count_text(MAX_OVERLAPS).text);
     }
     pontis_result_free(found);
     pontis_result_free(held_out);

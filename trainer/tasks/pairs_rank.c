@@ -9,9 +9,9 @@
 #include "trainer/nn/cpu/rank_counts.h"
 #include "trainer/tasks/pairs.h"
 
-#define MOST_EDGES 16384
-#define MOST_ROW_VALUES ((size_t)1 << 23) /* of their sources */
-#define MOST_LINKS ((size_t)1 << 23)      /* of a group's sources, unless it has only one */
+#define MAX_EDGES 16384
+#define MAX_ROW_VALUES ((size_t)1 << 23) /* of their sources */
+#define MAX_LINKS ((size_t)1 << 23)      /* of a group's sources, unless it has only one */
 #define CHUNK 512
 #define SCORES_WORTH_A_BAR 1e9
 /* What a split may cost to be ranked among all unasked: about a minute on a few cores, or an epoch. */
@@ -29,7 +29,7 @@ typedef struct {
     /* The group. */
     const pt_pair *pairs;
     size_t count;
-    pt_buffer sources, bars, halves; /* see pt_standings */
+    pt_buffer sources, bars, halves; /* see pt_rank_counts */
     pt_buffer struck;                /* how many candidates each source is, or is linked to */
     pt_buffer verdicts;
     pontis_result *links;
@@ -88,10 +88,10 @@ static void strike_out(ranking *self, size_t edge, uint64_t node) {
 }
 
 static pontis_error *compare_with_chunk(ranking *self) {
-    const pt_standings standings = {PT_BY_DOT_PRODUCT,  self->count,     self->dim,
-                                    self->sources.data, self->bars.data, self->halves.data};
-    pt_standings_add(&self->trainer->tape, &standings, self->rows, pt_batch_seed_count(&self->batch),
-                     self->verdicts.data);
+    const pt_rank_counts rank_counts = {PT_BY_DOT_PRODUCT,  self->count,     self->dim,
+                                        self->sources.data, self->bars.data, self->halves.data};
+    pt_rank_counts_add(&self->trainer->tape, &rank_counts, self->rows, pt_batch_seed_count(&self->batch),
+                       self->verdicts.data);
     pontis_error *err = pt_tape_end(&self->trainer->tape);
     const uint64_t *offsets = pontis_result_offsets(self->links), *linked = pontis_result_nodes(self->links);
     for (size_t i = 0; !err && i < self->count; i++) {
@@ -132,7 +132,7 @@ static pontis_error *fetch_links(ranking *self) {
     if (!err) err = pontis_degrees(graph, sources->data, self->count, options, self->links);
     for (size_t i = 0, links = 0; !err && i < self->count; i++) {
         links += pontis_result_degrees(self->links)[i];
-        if (i && links > MOST_LINKS) self->count = i;
+        if (i && links > MAX_LINKS) self->count = i;
     }
     if (!err) err = pontis_neighbors(graph, sources->data, self->count, PONTIS_ALL, options, self->links);
     pontis_options_free(options);
@@ -184,7 +184,7 @@ static pontis_error *rank_batch(ranking *self) {
 }
 
 static uint64_t edges_at_once(const pt_trainer *trainer) {
-    return PT_MIN(MOST_EDGES, MOST_ROW_VALUES / trainer->objective.outputs);
+    return PT_MIN(MAX_EDGES, MAX_ROW_VALUES / trainer->objective.outputs);
 }
 
 static pontis_error *rank_among_all(pt_trainer *trainer, pontis_split split, pt_scorecard *card) {

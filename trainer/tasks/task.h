@@ -59,12 +59,12 @@ typedef struct pt_learning_task {
     void (*close)(void *state);       /* or NULL. Also after a failure */
     void (*release_batch)(void *own); /* or NULL */
 
-    /* Sets the batch's seeds, and fetches what `judge` will need. Threads: the graph's, several at once. */
+    /* Sets the batch's seeds, and fetches what `loss` will need. Threads: the graph's, several at once. */
     pontis_error *(*prepare)(pt_batch *batch);
     /* From a row for each seed, gives losses, whose sum is the batch's. */
-    pt_tensor *(*judge)(pt_pass *pass, pt_tensor *rows);
+    pt_tensor *(*loss)(pt_pass *pass, pt_tensor *rows);
 
-    /* Each may be NULL. The first two stand in for the tape and `judge`: in a training step, and in scoring.
+    /* Each may be NULL. The first two stand in for the tape and `loss`: in a training step, and in scoring.
      */
     pontis_error *(*learn)(struct pt_trainer *trainer, const pt_batch *batch, pt_tally *tally);
     pontis_error *(*score)(struct pt_trainer *trainer, pontis_split split, pt_scorecard *card);

@@ -12,7 +12,7 @@
 
 /* A batch in use and two on their way keep the arithmetic busy, and each holds the rows that it fetched. */
 #define USUAL_PREFETCH 2
-#define MOST_DEVICE_PREFETCH 32
+#define MAX_DEVICE_PREFETCH 32
 #define WEIGHTS_STREAM (PONTIS_SPLIT_TEST + 1) /* the splits' batches use their own numbers */
 
 static const char encoder_options[] =
@@ -158,7 +158,7 @@ pontis_error *pt_trainer_open(pt_trainer *trainer, pontis_graph *graph, size_t t
     trainer->objective.state = pt_arena_alloc(&trainer->objective.memory, 1, trainer->task->state_bytes + 1);
     if (!trainer->objective.state) return pt_out_of_memory();
     pontis_error *err =
-        pt_pool_new(PT_MIN(threads ? threads : pt_cpu_count(), PT_MOST_MATMUL_THREADS), &trainer->tape.pool);
+        pt_pool_new(PT_MIN(threads ? threads : pt_cpu_count(), PT_MAX_MATMUL_THREADS), &trainer->tape.pool);
     if (!err) err = pt_temporal_choose(trainer);
     if (!err) err = pt_edge_labels_check(trainer);
     if (!err) err = trainer->task->open(trainer);
@@ -194,5 +194,5 @@ size_t pt_trainer_prefetch(const pt_trainer *trainer) {
     if (trainer->settings->prefetch) return trainer->settings->prefetch;
     /* A device leaves all threads free to sample, and needs them. */
     const size_t threads = trainer->device ? pt_pool_threads(trainer->tape.pool) : 0;
-    return PT_MAX(USUAL_PREFETCH, PT_MIN(threads, MOST_DEVICE_PREFETCH));
+    return PT_MAX(USUAL_PREFETCH, PT_MIN(threads, MAX_DEVICE_PREFETCH));
 }

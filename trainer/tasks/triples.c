@@ -169,7 +169,7 @@ static pt_tensor *contrast(pt_pass *pass, pt_tensor *queries, pt_tensor *answers
     return pt_contrast(pass->net.tape, queries, answers, rows, &plan);
 }
 
-static pt_tensor *judge(pt_pass *pass, pt_tensor *rows) {
+static pt_tensor *loss(pt_pass *pass, pt_tensor *rows) {
     pt_ranking *ranking = ((const pt_triple_graph *)pass->batch->trainer->objective.state)->ranking;
     pt_tape *tape = pass->net.tape;
     const pt_triple_form *form = pass->batch->trainer->model->form;
@@ -246,5 +246,5 @@ const pt_learning_task pt_triples_task = {
     .close = pt_triple_graph_close,
     .release_batch = release_batch,
     .prepare = prepare,
-    .judge = judge,
+    .loss = loss,
     .score = score};

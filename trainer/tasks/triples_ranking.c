@@ -10,7 +10,7 @@
 #include "trainer/nn/cpu/rank_counts.h"
 
 #define BLOCK_VALUES ((size_t)1 << 22) /* of queries */
-#define MOST_QUESTIONS ((size_t)1 << 15)
+#define MAX_QUESTIONS ((size_t)1 << 15)
 #define CHUNK ((size_t)1024) /* candidates */
 #define EDGE_CHUNK ((size_t)8192)
 #define BUCKETS_A_QUESTION 16
@@ -21,7 +21,7 @@ typedef struct {
     const pt_trainer *trainer;
     const pt_triple_graph *state;
     const pt_question *questions;
-    pt_standings standings;
+    pt_rank_counts rank_counts;
     pt_tape tape; /* for one chunk */
     pontis_result *streamed, *found;
     pt_arena memory;
@@ -83,7 +83,7 @@ static const float *read_rows(block *b, const uint64_t *nodes, size_t count) {
     return b->tape.error ? NULL : lookup->read.values;
 }
 
-static void look_up_rivals(block *b, const pt_question *questions, const pt_standings *group,
+static void look_up_rivals(block *b, const pt_question *questions, const pt_rank_counts *group,
                            const uint64_t *nodes, size_t count, const uint8_t *verdicts) {
     triples rivals = triples_new(&b->tape, EDGE_CHUNK + count);
     if (!rivals.heads) return;
@@ -112,7 +112,7 @@ static pontis_error *meet_candidates(block *b, size_t first, size_t end) {
     pontis_graph *graph = b->trainer->graph;
     const uint32_t type = b->questions[first].answer_type;
     const uint64_t sample = b->trainer->settings->eval_negatives, total = candidate_count(b->trainer, type);
-    pt_standings group = b->standings;
+    pt_rank_counts group = b->rank_counts;
     group.count = end - first;
     group.queries += first * group.cols;
     group.bars += first;
@@ -127,7 +127,7 @@ static pontis_error *meet_candidates(block *b, size_t first, size_t end) {
         const uint64_t *nodes = pontis_result_nodes(b->streamed);
         pt_tape_begin(&b->tape, false);
         uint8_t *verdicts = sample ? pt_tape_alloc(&b->tape, group.count, count) : NULL;
-        pt_standings_add(&b->tape, &group, read_rows(b, nodes, count), count, verdicts);
+        pt_rank_counts_add(&b->tape, &group, read_rows(b, nodes, count), count, verdicts);
         if (verdicts) look_up_rivals(b, b->questions + first, &group, nodes, count, verdicts);
         err = pt_tape_end(&b->tape);
     }
@@ -165,14 +165,15 @@ static pt_question question_of(uint64_t head, uint32_t relation, uint64_t tail, 
 
 static void take_back_tile(const void *context, pt_tile tile) {
     const filter *f = context;
-    const pt_standings *standings = &f->b->standings;
+    const pt_rank_counts *rank_counts = &f->b->rank_counts;
     for (size_t q = tile.first; q < tile.end; q++) {
         const pt_question *asked = &f->b->questions[q];
         for (const known_end *end = bucket_of(f, asked)->ends; end; end = end->next) {
             const pt_question *known = &end->question;
             if (known->anchor == asked->anchor && known->relation == asked->relation &&
                 known->asks_head == asked->asks_head && known->answer_type == asked->answer_type)
-                standings->halves[q] -= pt_verdict(standings, q, f->rows + known->position * standings->cols);
+                rank_counts->halves[q] -=
+                    pt_verdict(rank_counts, q, f->rows + known->position * rank_counts->cols);
         }
     }
 }
@@ -219,16 +220,16 @@ static void take_back_chunk(block *b, filter *f) {
     for (size_t i = 0; !tape->error && i < count; i++)
         ends[i].question.answer_type = pontis_result_types(b->found)[i];
     f->rows = read_rows(b, answers, count);
-    pt_tape_tiles(tape, b->standings.count, CHUNK, take_back_tile, f);
+    pt_tape_tiles(tape, b->rank_counts.count, CHUNK, take_back_tile, f);
     for (size_t i = 0; i < count; i++) bucket_of(f, &ends[i].question)->ends = NULL;
 }
 
 static pontis_error *take_back_known(block *b) {
     const pontis_options *pass = b->state->known_pass;
-    filter f = {b, .size = BUCKETS_A_QUESTION * b->standings.count};
+    filter f = {b, .size = BUCKETS_A_QUESTION * b->rank_counts.count};
     f.buckets = pt_arena_alloc(&b->memory, f.size, sizeof *f.buckets);
     if (!f.buckets) return pt_out_of_memory();
-    for (size_t q = 0; q < b->standings.count; q++) bucket_of(&f, &b->questions[q])->is_asked = true;
+    for (size_t q = 0; q < b->rank_counts.count; q++) bucket_of(&f, &b->questions[q])->is_asked = true;
     uint64_t total = 0;
     pontis_error *err = pontis_pass_length(b->trainer->graph, PONTIS_EDGES, pass, &total);
     for (uint64_t done = 0; !err && done < total; done += EDGE_CHUNK) {
@@ -261,7 +262,7 @@ static pontis_error *open_block(block *b, pt_ranking *ranking) {
                cols * sizeof *queries);
         bars[q] = ((const double *)ranking->bars.data)[from];
     }
-    b->standings = (pt_standings){likeness_of(ranking), count, cols, queries, bars, halves};
+    b->rank_counts = (pt_rank_counts){likeness_of(ranking), count, cols, queries, bars, halves};
     pontis_error *err = pontis_result_new(&b->streamed);
     return err ? err : pontis_result_new(&b->found);
 }
@@ -270,16 +271,16 @@ pontis_error *pt_ranking_flush(pt_ranking *ranking) {
     if (!ranking->bars.size) return NULL;
     block b;
     pontis_error *err = open_block(&b, ranking);
-    for (size_t first = 0, end = 0; !err && first < b.standings.count; first = end) {
-        end = pt_questions_group_end(b.questions, first, b.standings.count);
+    for (size_t first = 0, end = 0; !err && first < b.rank_counts.count; first = end) {
+        end = pt_questions_group_end(b.questions, first, b.rank_counts.count);
         err = meet_candidates(&b, first, end);
     }
     if (!err && !ranking->trainer->settings->eval_negatives) err = take_back_known(&b);
-    for (size_t first = 0, end = 0; !err && first < b.standings.count; first = end) {
-        end = pt_questions_group_end(b.questions, first, b.standings.count);
+    for (size_t first = 0, end = 0; !err && first < b.rank_counts.count; first = end) {
+        end = pt_questions_group_end(b.questions, first, b.rank_counts.count);
         const uint64_t candidates = candidate_count(ranking->trainer, b.questions[first].answer_type);
         for (size_t q = first; q < end; q++)
-            pt_note_rank(ranking->card, 1 + (double)b.standings.halves[q] / 2, candidates);
+            pt_note_rank(ranking->card, 1 + (double)b.rank_counts.halves[q] / 2, candidates);
     }
     ranking->questions.size = ranking->queries.size = ranking->bars.size = 0;
     pontis_result_free(b.streamed);
@@ -296,7 +297,7 @@ pontis_error *pt_ranking_add(pt_ranking *ranking, const pt_question *question, c
     pontis_error *err = pt_buffer_append(&ranking->questions, question, sizeof *question);
     if (!err) err = pt_buffer_append(&ranking->queries, query, cols * sizeof *query);
     if (!err) err = pt_buffer_append(&ranking->bars, &bar, sizeof bar);
-    const bool is_full = ranking->bars.size / sizeof bar >= PT_MIN(BLOCK_VALUES / cols, MOST_QUESTIONS);
+    const bool is_full = ranking->bars.size / sizeof bar >= PT_MIN(BLOCK_VALUES / cols, MAX_QUESTIONS);
     return err || !is_full ? err : pt_ranking_flush(ranking);
 }
 

@@ -95,5 +95,5 @@ const pt_learning_task pt_unsupervised_task = {
     .close = pt_pairs_close,
     .release_batch = pt_pairs_release,
     .prepare = prepare,
-    .judge = pt_pairs_judge,
+    .loss = pt_pairs_loss,
     .score = pt_pairs_score};

@@ -158,10 +158,10 @@ static pontis_error *join_devices(pt_collective *collective, pt_device *device) 
     return err ? err : pt_device_join(device, id, collective->rank.own, collective->rank.count);
 }
 
-pontis_error *pt_collective_variables_new(pt_collective *collective, pt_weights *weights, pt_store *store,
-                                          pt_variables **out) {
+pontis_error *pt_collective_variables_new(pt_collective *collective, pt_weights *weights,
+                                          pt_table_store *store, pt_variables **out) {
     *out = NULL;
-    const pt_store_plan *plan = &store->plan;
+    const pt_table_store_plan *plan = &store->plan;
     if (plan->table_count > PT_DENSE_TABLE + 1)
         return PT_ERROR(PT_EINVAL,
                         "this model has row tables, such as %s, and --collective shares only dense weights: "

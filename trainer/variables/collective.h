@@ -23,5 +23,5 @@ pontis_error *pt_collective_any(pt_collective *collective, bool *first, bool *se
 pontis_error *pt_collective_finish(pt_collective *collective, bool failed);
 
 /* Like pt_local_variables_new(). Weights with row tables are refused: those need parameter servers. */
-pontis_error *pt_collective_variables_new(pt_collective *collective, pt_weights *weights, pt_store *store,
-                                          pt_variables **out);
+pontis_error *pt_collective_variables_new(pt_collective *collective, pt_weights *weights,
+                                          pt_table_store *store, pt_variables **out);

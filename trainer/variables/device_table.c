@@ -6,7 +6,7 @@
 
 struct pt_device_table {
     const pt_weights *weights;
-    pt_store *store;
+    pt_table_store *store;
     size_t count, arrays; /* values in each array; the values' own, and one for each slot */
     float *memory;
     uint64_t steps; /* taken here */
@@ -39,7 +39,7 @@ static pontis_error *rearrange(pt_device_table *table, float *image, bool to_sto
     return NULL;
 }
 
-pontis_error *pt_device_table_new(const pt_weights *weights, pt_store *store, pt_device_table **out) {
+pontis_error *pt_device_table_new(const pt_weights *weights, pt_table_store *store, pt_device_table **out) {
     pt_device_table *table = *out = malloc(sizeof *table);
     if (!table) return pt_out_of_memory();
     *table = (pt_device_table){weights, store, .count = weights->dense_rows * PT_DENSE_ROW,

@@ -8,9 +8,9 @@
 typedef struct pt_device_table pt_device_table;
 
 /* From the store's rows. It borrows both, and is to be freed even after a failure. */
-pontis_error *pt_device_table_new(const pt_weights *weights, pt_store *store, pt_device_table **out);
+pontis_error *pt_device_table_new(const pt_weights *weights, pt_table_store *store, pt_device_table **out);
 const float *pt_device_table_values(const pt_device_table *table);
-/* Queues what pt_store_end_step() does, with the weights' sums, and leaves those zero. */
+/* Queues what pt_table_store_end_step() does, with the weights' sums, and leaves those zero. */
 void pt_device_table_end_step(pt_device_table *table, uint64_t examples);
 pontis_error *pt_device_table_save(pt_device_table *table);
 void pt_device_table_free(pt_device_table *table);

@@ -65,7 +65,7 @@ pontis_error *pt_table_specs_read(yajl_val object, const char *key, pt_buffer *t
     pontis_error *err = NULL;
     size_t count = 0;
     yajl_val *items = pt_json_get_array(object, key, &count, &err);
-    if (!err && (!count || count > PT_MOST_TABLES))
+    if (!err && (!count || count > PT_MAX_TABLES))
         err = PT_ERROR(PT_EDATA, "there cannot be %zu tables", count);
     if (!err) err = pt_buffer_resize(tables, count, sizeof(pt_table_spec));
     for (size_t t = 0; !err && t < count; t++) {

@@ -7,7 +7,7 @@
 
 /* A table is cut by hash into this many slices, which are dealt to the parameter servers. */
 #define PT_SLICES 256
-#define PT_MOST_TABLES 1024
+#define PT_MAX_TABLES 1024
 #define PT_WIDEST_ROW 65536
 
 typedef enum {

@@ -8,38 +8,38 @@
 
 #define KEYS_PER_TILE 2048
 
-size_t pt_store_row_bytes(const pt_store_plan *plan, size_t table) {
+size_t pt_table_store_row_bytes(const pt_table_store_plan *plan, size_t table) {
     const size_t slots =
         plan->tables[table].kind == PT_TABLE_LEARNED ? pt_optimizer_slots(&plan->optimizer) : 0;
     return pt_keyed_row_bytes(plan->tables[table].width * (1 + slots));
 }
 
-pontis_error *pt_store_new(const pt_store_plan *plan, pt_store **out) {
+pontis_error *pt_table_store_new(const pt_table_store_plan *plan, pt_table_store **out) {
     *out = NULL;
-    pt_store *store = malloc(sizeof *store);
+    pt_table_store *store = malloc(sizeof *store);
     pt_row_map *maps = calloc(2 * plan->table_count + 1, sizeof *maps);
     if (!store || !maps) {
         free(store);
         free(maps);
         return pt_out_of_memory();
     }
-    *store = (pt_store){*plan, maps, maps + plan->table_count};
+    *store = (pt_table_store){*plan, maps, maps + plan->table_count};
     for (size_t t = 0; t < plan->table_count; t++) {
-        store->rows[t].row_bytes = pt_store_row_bytes(plan, t);
+        store->rows[t].row_bytes = pt_table_store_row_bytes(plan, t);
         store->sums[t].row_bytes = pt_keyed_row_bytes(plan->tables[t].width);
     }
     *out = store;
     return NULL;
 }
 
-void pt_store_free(pt_store *store) {
+void pt_table_store_free(pt_table_store *store) {
     if (!store) return;
     for (size_t i = 0; i < 2 * store->plan.table_count; i++) pt_row_map_free(&store->rows[i]);
     free(store->rows);
     free(store);
 }
 
-void pt_row_read_answer(const pt_store_plan *plan, const pt_row_read *read, size_t i,
+void pt_row_read_answer(const pt_table_store_plan *plan, const pt_row_read *read, size_t i,
                         const pt_keyed_row *row) {
     const pt_table_spec *table = &plan->tables[read->table];
     float *values = read->values + i * table->width;
@@ -50,13 +50,13 @@ void pt_row_read_answer(const pt_store_plan *plan, const pt_row_read *read, size
     if (read->stamps) read->stamps[i] = row ? row->stamp : 0;
 }
 
-void pt_store_read(const pt_store *store, const pt_row_read *read) {
+void pt_table_store_read(const pt_table_store *store, const pt_row_read *read) {
     for (size_t i = 0; i < read->count; i++)
         pt_row_read_answer(&store->plan, read, i,
                            pt_row_map_find_next(&store->rows[read->table], read->keys + i, read->count - i));
 }
 
-pontis_error *pt_store_check(const pt_store_plan *plan, const pt_row_update *update) {
+pontis_error *pt_object_store_check(const pt_table_store_plan *plan, const pt_row_update *update) {
     if (update->table >= plan->table_count || (unsigned)update->kind >= PT_UPDATE_KINDS)
         return PT_ERROR(PT_EINVAL, "there is no table %u, or no such kind of update", update->table);
     const pt_table_spec *table = &plan->tables[update->table];
@@ -65,14 +65,14 @@ pontis_error *pt_store_check(const pt_store_plan *plan, const pt_row_update *upd
     return NULL;
 }
 
-static pt_keyed_row *row_for_writing(pt_store *store, uint32_t table, uint64_t key) {
+static pt_keyed_row *row_for_writing(pt_table_store *store, uint32_t table, uint64_t key) {
     bool is_new = false;
     pt_keyed_row *row = pt_row_map_get(&store->rows[table], key, &is_new);
     if (row && is_new) pt_row_start(&store->plan.tables[table], store->plan.seed, key, row->values);
     return row;
 }
 
-PT_VECTORIZED static bool apply(pt_store *store, const pt_row_update *update) {
+PT_VECTORIZED static bool apply(pt_table_store *store, const pt_row_update *update) {
     const pt_table_spec *table = &store->plan.tables[update->table];
     /* A learned row's stamp is its optimizer's count of steps, which no other write may touch. */
     const bool is_stamped = table->kind == PT_TABLE_STORED;
@@ -92,7 +92,7 @@ PT_VECTORIZED static bool apply(pt_store *store, const pt_row_update *update) {
     return true;
 }
 
-static pontis_error *no_room(const pt_store *store, size_t table) {
+static pontis_error *no_room(const pt_table_store *store, size_t table) {
     return PT_ERROR(PT_ENOMEM, "out of memory: the table %s has %zu rows; use more parameter servers",
                     store->plan.tables[table].name, store->rows[table].count);
 }
@@ -111,8 +111,8 @@ static void find_rows(const void *context, pt_tile tile) {
     }
 }
 
-pontis_error *pt_store_locate(pt_store *store, pt_pool *pool, uint32_t table, const uint64_t *keys,
-                              size_t count, float **rows) {
+pontis_error *pt_object_store_locate(pt_table_store *store, pt_pool *pool, uint32_t table,
+                                     const uint64_t *keys, size_t count, float **rows) {
     pt_for_tiles(pool, count, KEYS_PER_TILE, find_rows, &(search){&store->rows[table], keys, rows});
     for (size_t i = 0; i < count; i++) {
         if (rows[i]) continue;
@@ -123,13 +123,13 @@ pontis_error *pt_store_locate(pt_store *store, pt_pool *pool, uint32_t table, co
     return NULL;
 }
 
-pontis_error *pt_store_update(pt_store *store, const pt_row_update *updates, size_t count) {
+pontis_error *pt_table_store_update(pt_table_store *store, const pt_row_update *updates, size_t count) {
     for (size_t u = 0; u < count; u++)
         if (!apply(store, &updates[u])) return no_room(store, updates[u].table);
     return NULL;
 }
 
-pontis_error *pt_store_end_step(pt_store *store, uint64_t examples) {
+pontis_error *pt_table_store_end_step(pt_table_store *store, uint64_t examples) {
     for (uint32_t t = 0; t < store->plan.table_count; t++) {
         const size_t width = store->plan.tables[t].width;
         for (size_t i = 0; examples && i < store->sums[t].count; i++) {

@@ -13,31 +13,31 @@ typedef struct {
     const pt_table_spec *tables;
     pt_optimizer optimizer;
     uint64_t seed;
-} pt_store_plan;
+} pt_table_store_plan;
 
 typedef struct {
-    pt_store_plan plan;
+    pt_table_store_plan plan;
     pt_row_map *rows; /* of each table; a learned row has its optimizer's state after its values */
     pt_row_map *sums; /* of each table: the gradients of the step under way */
-} pt_store;
+} pt_table_store;
 
 /* The plan's tables are borrowed. */
-pontis_error *pt_store_new(const pt_store_plan *plan, pt_store **out);
-void pt_store_free(pt_store *store);
-size_t pt_store_row_bytes(const pt_store_plan *plan, size_t table);
+pontis_error *pt_table_store_new(const pt_table_store_plan *plan, pt_table_store **out);
+void pt_table_store_free(pt_table_store *store);
+size_t pt_table_store_row_bytes(const pt_table_store_plan *plan, size_t table);
 
 /* The table exists. */
-void pt_store_read(const pt_store *store, const pt_row_read *read);
+void pt_table_store_read(const pt_table_store *store, const pt_row_read *read);
 /* Answers key `i` of a read with its row, or NULL if it has none. */
-void pt_row_read_answer(const pt_store_plan *plan, const pt_row_read *read, size_t i,
+void pt_row_read_answer(const pt_table_store_plan *plan, const pt_row_read *read, size_t i,
                         const pt_keyed_row *row);
 /* Gives the address of each key's values, for changes that need no optimizer. It creates the rows that were
  * never written, and leaves stamps alone. An address lasts as long as the store. */
-pontis_error *pt_store_locate(pt_store *store, pt_pool *pool, uint32_t table, const uint64_t *keys,
-                              size_t count, float **rows);
+pontis_error *pt_object_store_locate(pt_table_store *store, pt_pool *pool, uint32_t table,
+                                     const uint64_t *keys, size_t count, float **rows);
 /* Refuses an unknown table, and a gradient for one that is not learned. */
-pontis_error *pt_store_check(const pt_store_plan *plan, const pt_row_update *update);
+pontis_error *pt_object_store_check(const pt_table_store_plan *plan, const pt_row_update *update);
 /* A step is any number of checked updates, and then its end. Gradients take effect there, as a mean over
  * `examples`; with none, they are dropped. */
-pontis_error *pt_store_update(pt_store *store, const pt_row_update *updates, size_t count);
-pontis_error *pt_store_end_step(pt_store *store, uint64_t examples);
+pontis_error *pt_table_store_update(pt_table_store *store, const pt_row_update *updates, size_t count);
+pontis_error *pt_table_store_end_step(pt_table_store *store, uint64_t examples);

@@ -33,8 +33,8 @@ pontis_error *pt_variables_pull(pt_variables *variables) {
 }
 
 pontis_error *pt_variables_write(pt_variables *variables, const pt_row_update *update) {
-    const pt_store_plan plan = pt_weights_store_plan(variables->weights, &(pt_optimizer){0});
-    pontis_error *err = variables->apply ? pt_store_check(&plan, update)
+    const pt_table_store_plan plan = pt_weights_store_plan(variables->weights, &(pt_optimizer){0});
+    pontis_error *err = variables->apply ? pt_object_store_check(&plan, update)
                                          : PT_ERROR(PT_EINVAL, "a checkpoint cannot be written to");
     return err ? err : pt_updates_add(&variables->pending, update, plan.tables[update->table].width);
 }
@@ -81,15 +81,15 @@ void pt_variables_free(pt_variables *variables) {
     free(variables);
 }
 
-pt_store_plan pt_weights_store_plan(const pt_weights *weights, const pt_optimizer *optimizer) {
-    return (pt_store_plan){weights->tables.size / sizeof(pt_table_spec), weights->tables.data, *optimizer,
-                           weights->seed};
+pt_table_store_plan pt_weights_store_plan(const pt_weights *weights, const pt_optimizer *optimizer) {
+    return (pt_table_store_plan){weights->tables.size / sizeof(pt_table_spec), weights->tables.data,
+                                 *optimizer, weights->seed};
 }
 
-pontis_error *pt_store_from_weights(const pt_weights *weights, const pt_optimizer *optimizer,
-                                    pt_store **out) {
-    const pt_store_plan plan = pt_weights_store_plan(weights, optimizer);
+pontis_error *pt_table_store_from_weights(const pt_weights *weights, const pt_optimizer *optimizer,
+                                          pt_table_store **out) {
+    const pt_table_store_plan plan = pt_weights_store_plan(weights, optimizer);
     const pt_row_update values = dense_update(weights, PT_ASSIGN, weights->values);
-    pontis_error *err = pt_store_new(&plan, out);
-    return err ? err : pt_store_update(*out, &values, 1);
+    pontis_error *err = pt_table_store_new(&plan, out);
+    return err ? err : pt_table_store_update(*out, &values, 1);
 }

@@ -15,7 +15,7 @@ struct pt_variables {
                            uint64_t examples);
     void (*release)(pt_variables *variables);
     /* Set if this process alone has the rows, so that a step may also change them where they lie. */
-    pt_store *own_store;
+    pt_table_store *own_store;
     /* Otherwise: how many other batches may be learning from the same values as one of this process's. */
     uint64_t rival_batches;
     /* If set, it has the dense table, of which `read` and `apply` then hear nothing. */
@@ -42,7 +42,8 @@ pontis_error *pt_variables_save(pt_variables *variables);
 void pt_variables_free(pt_variables *variables);
 
 /* A new store that holds the weights' present values. */
-pontis_error *pt_store_from_weights(const pt_weights *weights, const pt_optimizer *optimizer, pt_store **out);
-pt_store_plan pt_weights_store_plan(const pt_weights *weights, const pt_optimizer *optimizer);
+pontis_error *pt_table_store_from_weights(const pt_weights *weights, const pt_optimizer *optimizer,
+                                          pt_table_store **out);
+pt_table_store_plan pt_weights_store_plan(const pt_weights *weights, const pt_optimizer *optimizer);
 /* Variables in this process. The weights and the store are borrowed. Free them even after a failure. */
-pontis_error *pt_local_variables_new(pt_weights *weights, pt_store *store, pt_variables **out);
+pontis_error *pt_local_variables_new(pt_weights *weights, pt_table_store *store, pt_variables **out);

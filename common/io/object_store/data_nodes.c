@@ -9,7 +9,7 @@
 #include "common/io/object_store/url.h"
 #include "common/net/address.h"
 
-#define MOST_EXCLUDED 8
+#define MAX_EXCLUDED 8
 #define SECONDS_EXCLUDED 600.0 /* about as long as a name node takes to give one up */
 #define USUAL_TRANSFER_PORT 9866
 
@@ -19,7 +19,7 @@ static struct {
     struct {
         char names[2 * PT_ADDRESS_TEXT];
         double until;
-    } nodes[MOST_EXCLUDED];
+    } nodes[MAX_EXCLUDED];
 } excluded = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* Hadoop's client sends the URL's host and port. But a name node knows a data node by its IPv4 address, and a
@@ -38,7 +38,7 @@ void pt_data_node_exclude(const char *url) {
         freeaddrinfo(found);
     }
     pthread_mutex_lock(&excluded.lock);
-    const size_t at = excluded.count++ % MOST_EXCLUDED, room = sizeof excluded.nodes[at].names;
+    const size_t at = excluded.count++ % MAX_EXCLUDED, room = sizeof excluded.nodes[at].names;
     if (*number)
         snprintf(excluded.nodes[at].names, room, "%s:%u,%s,%s:%d", address.host, address.port, number, number,
                  USUAL_TRANSFER_PORT);
@@ -51,7 +51,7 @@ void pt_data_node_exclude(const char *url) {
 const char *pt_data_nodes_excluded(pt_arena *memory) {
     const char *list = "";
     pthread_mutex_lock(&excluded.lock);
-    for (size_t i = 0; list && i < PT_MIN(excluded.count, MOST_EXCLUDED); i++)
+    for (size_t i = 0; list && i < PT_MIN(excluded.count, MAX_EXCLUDED); i++)
         if (pt_now() < excluded.nodes[i].until)
             list = pt_arena_printf(memory, "%s%s%s", list,
                                    *list ? "," : "&excludedatanodes=", excluded.nodes[i].names);

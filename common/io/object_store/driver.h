@@ -13,7 +13,7 @@ typedef struct {
     pt_http_reply reply;
     bool has_progressed; /* set by a try that did part of the work: the patience starts afresh */
     void *progress;      /* the driver's own, in `memory` */
-} pt_store_call;
+} pt_object_store_call;
 
 typedef struct {
     pt_path_kind kind;
@@ -23,20 +23,20 @@ typedef struct {
 
 typedef struct {
     /* What is absent is no error here. */
-    pontis_error *(*inspect)(pt_store_call *call, pt_stored_file *out);
+    pontis_error *(*inspect)(pt_object_store_call *call, pt_stored_file *out);
     /* Leaves one version of the file, whole, in the call's reply. */
-    pontis_error *(*read_whole)(pt_store_call *call, size_t most_bytes);
+    pontis_error *(*read_whole)(pt_object_store_call *call, size_t most_bytes);
     /* `bytes` is not 0. PT_EMISMATCH if the file is no longer that version. */
-    pontis_error *(*read)(pt_store_call *call, const pt_stored_file *file, uint64_t offset, void *into,
+    pontis_error *(*read)(pt_object_store_call *call, const pt_stored_file *file, uint64_t offset, void *into,
                           size_t bytes);
     /* All of it appears at once, replacing what was there. */
-    pontis_error *(*write)(pt_store_call *call, const char *data, size_t bytes);
+    pontis_error *(*write)(pt_object_store_call *call, const char *data, size_t bytes);
     /* One try at clearing up after a write that has failed for good. */
-    pontis_error *(*abandon_write)(pt_store_call *call);
-    pontis_error *(*remove)(pt_store_call *call);
-    pontis_error *(*make_folder)(pt_store_call *call);
+    pontis_error *(*abandon_write)(pt_object_store_call *call);
+    pontis_error *(*remove)(pt_object_store_call *call);
+    pontis_error *(*make_folder)(pt_object_store_call *call);
     /* Appends the names in a folder, each with its NUL, in any order. */
-    pontis_error *(*list)(pt_store_call *call, pt_buffer *names);
-} pt_store_driver;
+    pontis_error *(*list)(pt_object_store_call *call, pt_buffer *names);
+} pt_object_store_driver;
 
-extern const pt_store_driver pt_s3_driver, pt_webhdfs_driver;
+extern const pt_object_store_driver pt_s3_driver, pt_webhdfs_driver;

@@ -13,14 +13,14 @@
 #define SILENT_SECONDS_IF_SLOW 300.0
 #define LONGEST_IF_SLOW 3600L
 #define LARGEST_DOCUMENT ((size_t)256 << 20)
-#define MOST_IDLE 16
+#define MAX_IDLE 16
 #define QUOTED_BYTES 200
 
 static struct {
     pthread_mutex_t lock;
     pid_t owner; /* a child of fork() must not speak on its parent's connections */
     size_t count;
-    CURL *handles[MOST_IDLE];
+    CURL *handles[MAX_IDLE];
 } idle = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static CURL *take_handle(void) {
@@ -36,7 +36,7 @@ static CURL *take_handle(void) {
 static void return_handle(CURL *curl) {
     curl_easy_reset(curl);
     pthread_mutex_lock(&idle.lock);
-    const bool is_kept = idle.count < MOST_IDLE;
+    const bool is_kept = idle.count < MAX_IDLE;
     if (is_kept) idle.handles[idle.count++] = curl;
     pthread_mutex_unlock(&idle.lock);
     if (!is_kept) curl_easy_cleanup(curl);
@@ -140,7 +140,7 @@ pontis_error *pt_http_send(const pt_http_request *request, pt_http_reply *reply)
     transfer call = {take_handle(), request, reply, .moved_at = pt_now()};
     if (!call.curl) return pt_out_of_memory();
     struct curl_slist *headers = NULL;
-    for (size_t i = 0; !call.err && i < PT_MOST_HEADERS; i++) {
+    for (size_t i = 0; !call.err && i < PT_MAX_HEADERS; i++) {
         struct curl_slist *longer =
             request->headers[i] ? curl_slist_append(headers, request->headers[i]) : headers;
         if (request->headers[i] && !longer) call.err = pt_out_of_memory();

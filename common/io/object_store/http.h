@@ -3,12 +3,12 @@
 
 #include "common/base/buffer.h"
 
-#define PT_MOST_HEADERS 6
+#define PT_MAX_HEADERS 6
 
 typedef struct {
     const char *method, *url;
-    const char *headers[PT_MOST_HEADERS]; /* "Name: value", or NULL */
-    const void *body;                     /* of a PUT or POST */
+    const char *headers[PT_MAX_HEADERS]; /* "Name: value", or NULL */
+    const void *body;                    /* of a PUT or POST */
     size_t body_bytes;
     void *into;        /* takes the body of a success, if not NULL; else the reply does */
     size_t most_bytes; /* of that body; 0 for a document of ordinary size */

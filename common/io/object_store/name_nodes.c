@@ -7,7 +7,7 @@
 #include "common/io/object_store/xml.h"
 
 #define LARGEST_FILE (16 << 20)
-#define MOST_SUBSTITUTIONS 20
+#define MAX_SUBSTITUTIONS 20
 
 typedef struct property {
     const char *name, *value;
@@ -73,7 +73,7 @@ static const char *find_plain(const hadoop_conf *conf, const char *name, size_t 
 static const char *find(hadoop_conf *conf, const char *name, const char *suffix) {
     name = checked(conf, pt_arena_printf(conf->memory, "%s%s", name, suffix));
     const char *value = find_plain(conf, name, strlen(name));
-    for (size_t i = 0; value && i < MOST_SUBSTITUTIONS; i++) {
+    for (size_t i = 0; value && i < MAX_SUBSTITUTIONS; i++) {
         const char *open = strstr(value, "${"), *close = open ? strchr(open, '}') : NULL;
         const char *other = close ? find_plain(conf, open + 2, (size_t)(close - open - 2)) : NULL;
         if (!other) break;
@@ -99,7 +99,7 @@ static void add(hadoop_conf *conf, pt_name_nodes *nodes, bool is_secure, const c
     const char *port = http && http[host_length(http)] == ':' ? http + host_length(http)
                        : is_secure                            ? ":9871"
                                                               : ":9870";
-    if (host && nodes->count < PT_MOST_NAME_NODES)
+    if (host && nodes->count < PT_MAX_NAME_NODES)
         nodes->addresses[nodes->count++] =
             checked(conf, pt_arena_printf(conf->memory, "http%s://%.*s%s", is_secure ? "s" : "",
                                           (int)host_length(host), host, port));

@@ -4,12 +4,12 @@
 
 #include "common/io/object_store/url.h"
 
-#define PT_MOST_NAME_NODES 8
+#define PT_MAX_NAME_NODES 8
 
 typedef struct {
     size_t count;
-    const char *addresses[PT_MOST_NAME_NODES]; /* such as "http://host:9870"; all but one are on standby */
-    bool is_guess;                             /* nothing said, so it is Hadoop's default port */
+    const char *addresses[PT_MAX_NAME_NODES]; /* such as "http://host:9870"; all but one are on standby */
+    bool is_guess;                            /* nothing said, so it is Hadoop's default port */
 } pt_name_nodes;
 
 pontis_error *pt_name_nodes_find(const pt_url *url, pt_arena *memory, pt_name_nodes *out);

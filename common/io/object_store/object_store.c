@@ -21,7 +21,7 @@
 
 static const struct {
     const char *scheme;
-    const pt_store_driver *driver;
+    const pt_object_store_driver *driver;
 } schemes[] = {
     {"s3", &pt_s3_driver},           {"s3a", &pt_s3_driver},           {"hdfs", &pt_webhdfs_driver},
     {"webhdfs", &pt_webhdfs_driver}, {"swebhdfs", &pt_webhdfs_driver},
@@ -30,8 +30,8 @@ static const struct {
 static atomic_bool has_answered;
 
 typedef struct {
-    pt_store_call call;
-    const pt_store_driver *driver;
+    pt_object_store_call call;
+    const pt_object_store_driver *driver;
     const char *verb;
     double patience, failing_since, pause;
     bool logged;

@@ -9,14 +9,14 @@
 #define KEYS_A_PAGE 1000
 
 typedef struct {
-    pt_store_call *call;
+    pt_object_store_call *call;
     const char *prefix;
     pt_buffer *names;
     bool is_listing, is_encoded, is_truncated, has_marker;
     const char *token;
 } listing;
 
-static const char *prefix_of(pt_store_call *call) {
+static const char *prefix_of(pt_object_store_call *call) {
     return pt_arena_printf(&call->memory, "%s%s", call->url.path, *call->url.path ? "/" : "");
 }
 
@@ -47,7 +47,7 @@ static pontis_error *note_name(void *context, const char *parent, const char *na
 
 /* Reads the page that page->token names, and leaves the next one's there. */
 static pontis_error *list_page(listing *page, unsigned most_keys) {
-    pt_store_call *call = page->call;
+    pt_object_store_call *call = page->call;
     const char *prefix = pt_url_encode(&call->memory, page->prefix, ""), *token = page->token;
     const char *query =
         prefix ? pt_arena_printf(&call->memory,
@@ -67,7 +67,7 @@ static pontis_error *list_page(listing *page, unsigned most_keys) {
     return pt_xml_visit(call->reply.body.data, call->reply.body.size, note_name, page);
 }
 
-static pontis_error *list(pt_store_call *call, pt_buffer *names) {
+static pontis_error *list(pt_object_store_call *call, pt_buffer *names) {
     listing page = {call, prefix_of(call), .names = names};
     pontis_error *err = NULL;
     do err = list_page(&page, KEYS_A_PAGE);
@@ -75,7 +75,7 @@ static pontis_error *list(pt_store_call *call, pt_buffer *names) {
     return err;
 }
 
-static pontis_error *peek_into_folder(pt_store_call *call, bool *has_marker, bool *has_names) {
+static pontis_error *peek_into_folder(pt_object_store_call *call, bool *has_marker, bool *has_names) {
     pt_buffer names = {0};
     listing page = {call, prefix_of(call), .names = &names};
     pontis_error *err = NULL;
@@ -87,7 +87,7 @@ static pontis_error *peek_into_folder(pt_store_call *call, bool *has_marker, boo
     return err;
 }
 
-static pontis_error *inspect_object(pt_store_call *call, pt_stored_file *out) {
+static pontis_error *inspect_object(pt_object_store_call *call, pt_stored_file *out) {
     const pt_http_reply *reply = &call->reply;
     pontis_error *err = pt_s3_send(call, call->url.path, "", (pt_http_request){.method = "HEAD"});
     if (!err && reply->length < 0) return PT_ERROR(PT_EIO, "the service does not give its size");
@@ -109,13 +109,13 @@ static pontis_error *inspect_object(pt_store_call *call, pt_stored_file *out) {
     return pt_error_first(err, reason);
 }
 
-static bool is_denied(const pt_store_call *call, const pontis_error *err) {
+static bool is_denied(const pt_object_store_call *call, const pontis_error *err) {
     return err && pt_s3_said(call, "AccessDenied");
 }
 
 /* A policy that grants all keys under "team/" covers neither the key "team" nor the bucket's top, which are
  * folders all the same. */
-static pontis_error *inspect(pt_store_call *call, pt_stored_file *out) {
+static pontis_error *inspect(pt_object_store_call *call, pt_stored_file *out) {
     const bool is_top = !*call->url.path, ends_in_slash = call->url.text[strlen(call->url.text) - 1] == '/';
     pontis_error *as_file = is_top ? NULL : inspect_object(call, out);
     if (as_file ? !is_denied(call, as_file) : out->kind == PT_PATH_FILE) return as_file;
@@ -128,13 +128,13 @@ static pontis_error *inspect(pt_store_call *call, pt_stored_file *out) {
     return NULL;
 }
 
-static pontis_error *read_whole(pt_store_call *call, size_t most_bytes) {
+static pontis_error *read_whole(pt_object_store_call *call, size_t most_bytes) {
     if (!*call->url.path) return PT_ERROR(PT_EIO, "it is a bucket");
     return pt_s3_send(call, call->url.path, "", (pt_http_request){"GET", .most_bytes = most_bytes});
 }
 
-static pontis_error *read_range(pt_store_call *call, const pt_stored_file *file, uint64_t offset, void *into,
-                                size_t bytes) {
+static pontis_error *read_range(pt_object_store_call *call, const pt_stored_file *file, uint64_t offset,
+                                void *into, size_t bytes) {
     char range[64], match[sizeof file->version + 16];
     snprintf(range, sizeof range, "Range: bytes=%" PRIu64 "-%" PRIu64, offset, offset + bytes - 1);
     snprintf(match, sizeof match, "If-Match: %s", file->version);
@@ -150,7 +150,7 @@ static pontis_error *read_range(pt_store_call *call, const pt_stored_file *file,
                : PT_ERROR(PT_EUNAVAILABLE, "the service sent less than was asked for");
 }
 
-static pontis_error *remove_path(pt_store_call *call) {
+static pontis_error *remove_path(pt_object_store_call *call) {
     pt_stored_file file = {0};
     bool has_marker = false, has_names = false;
     pontis_error *err = *call->url.path ? inspect_object(call, &file) : PT_ERROR(PT_EIO, "it is a bucket");
@@ -161,7 +161,7 @@ static pontis_error *remove_path(pt_store_call *call) {
                       (pt_http_request){.method = "DELETE"});
 }
 
-static pontis_error *make_folder(pt_store_call *call) {
+static pontis_error *make_folder(pt_object_store_call *call) {
     pt_stored_file file = {0};
     if (!*call->url.path) return inspect(call, &file);
     pontis_error *err = inspect_object(call, &file);
@@ -172,5 +172,5 @@ static pontis_error *make_folder(pt_store_call *call) {
                : pt_s3_send(call, prefix_of(call), "", (pt_http_request){.method = "PUT"});
 }
 
-const pt_store_driver pt_s3_driver = {inspect,     read_whole,  read_range, pt_s3_write, pt_s3_abandon_write,
-                                      remove_path, make_folder, list};
+const pt_object_store_driver pt_s3_driver = {
+    inspect, read_whole, read_range, pt_s3_write, pt_s3_abandon_write, remove_path, make_folder, list};

@@ -38,7 +38,7 @@ static short_name region_of(const char *bucket, const char *otherwise) {
 }
 
 /* Whether the reply refuses the request for its region, and names a better one. */
-static bool learn_region(const pt_store_call *call, short_name tried) {
+static bool learn_region(const pt_object_store_call *call, short_name tried) {
     const pt_http_reply *reply = &call->reply;
     short_name region;
     snprintf(region.text, sizeof region.text, "%s", reply->bucket_region);
@@ -58,7 +58,7 @@ static bool learn_region(const pt_store_call *call, short_name tried) {
 
 /* Whether the reply refuses the request for having its bucket in the path, as those of Alibaba, Tencent and
  * Huawei do. */
-static bool learn_addressing(const pt_store_call *call, const pt_aws_settings *tried) {
+static bool learn_addressing(const pt_object_store_call *call, const pt_aws_settings *tried) {
     if (tried->addressing != PT_ADDRESS_AUTO || pt_http_succeeded(&call->reply) ||
         !(pt_s3_said(call, "SecondLevelDomainForbidden") || pt_s3_said(call, "PathStyleDomainForbidden") ||
           pt_s3_said(call, "VirtualHostDomainRequired")))
@@ -106,7 +106,7 @@ static const char *digest_header(pt_arena *memory, const pt_http_request *reques
     return pt_arena_printf(memory, "x-amz-content-sha256: %s", digits);
 }
 
-static pontis_error *send_once(pt_store_call *call, pt_arena *memory, const pt_aws_settings *aws,
+static pontis_error *send_once(pt_object_store_call *call, pt_arena *memory, const pt_aws_settings *aws,
                                const char *region, const char *key, const char *query,
                                pt_http_request request) {
     const char *address = address_of(memory, aws, region, call->url.authority),
@@ -131,14 +131,14 @@ static pontis_error *send_once(pt_store_call *call, pt_arena *memory, const pt_a
     return pt_http_send(&request, &call->reply);
 }
 
-bool pt_s3_said(const pt_store_call *call, const char *code) {
+bool pt_s3_said(const pt_object_store_call *call, const char *code) {
     char said[64];
     if (!call->reply.status || !call->reply.body.size) return false;
     pt_xml_find(call->reply.body.data, call->reply.body.size, "Code", said, sizeof said);
     return !strcmp(said, code);
 }
 
-static pontis_error *error_of(const pt_store_call *call, bool is_anonymous) {
+static pontis_error *error_of(const pt_object_store_call *call, bool is_anonymous) {
     const pt_http_reply *reply = &call->reply;
     char name[64], message[600];
     pt_xml_find(reply->body.data, reply->body.size, "Code", name, sizeof name);
@@ -158,7 +158,8 @@ static pontis_error *error_of(const pt_store_call *call, bool is_anonymous) {
                         : "");
 }
 
-pontis_error *pt_s3_send(pt_store_call *call, const char *key, const char *query, pt_http_request request) {
+pontis_error *pt_s3_send(pt_object_store_call *call, const char *key, const char *query,
+                         pt_http_request request) {
     if (!key || !query) return pt_out_of_memory();
     if (!*call->url.authority) return PT_ERROR(PT_EINVAL, "it has no bucket: write s3://BUCKET/PATH");
     pt_arena memory = {0};

@@ -7,8 +7,8 @@
 #include "common/io/object_store/xml.h"
 
 #define SMALLEST_PART ((size_t)16 << 20)
-#define MOST_PARTS 10000
-#define MOST_STARTS 3
+#define MAX_PARTS 10000
+#define MAX_STARTS 3
 
 typedef struct {
     const char *id; /* encoded; NULL until the upload has begun */
@@ -16,7 +16,7 @@ typedef struct {
     const char **etags;
 } upload;
 
-static pontis_error *begin_upload(pt_store_call *call, upload *state) {
+static pontis_error *begin_upload(pt_object_store_call *call, upload *state) {
     char id[1024];
     pontis_error *err = pt_s3_send(call, call->url.path, "uploads=", (pt_http_request){.method = "POST"});
     if (err) return err;
@@ -28,7 +28,7 @@ static pontis_error *begin_upload(pt_store_call *call, upload *state) {
     return state->id ? NULL : pt_out_of_memory();
 }
 
-static pontis_error *send_part(pt_store_call *call, upload *state, const char *data, size_t bytes) {
+static pontis_error *send_part(pt_object_store_call *call, upload *state, const char *data, size_t bytes) {
     const char *query =
         pt_arena_printf(&call->memory, "partNumber=%zu&uploadId=%s", state->parts_sent + 1, state->id);
     pontis_error *err =
@@ -42,13 +42,13 @@ static pontis_error *send_part(pt_store_call *call, upload *state, const char *d
     return state->etags[state->parts_sent++] ? NULL : pt_out_of_memory();
 }
 
-static pontis_error *send_to_upload(pt_store_call *call, pt_http_request request) {
+static pontis_error *send_to_upload(pt_object_store_call *call, pt_http_request request) {
     const upload *state = call->progress;
     return pt_s3_send(call, call->url.path, pt_arena_printf(&call->memory, "uploadId=%s", state->id),
                       request);
 }
 
-static pontis_error *complete_upload(pt_store_call *call, const upload *state) {
+static pontis_error *complete_upload(pt_object_store_call *call, const upload *state) {
     pt_buffer list = {0};
     pontis_error *err = pt_buffer_printf(
         &list, "<CompleteMultipartUpload xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\">");
@@ -65,11 +65,11 @@ static pontis_error *complete_upload(pt_store_call *call, const upload *state) {
     return err;
 }
 
-pontis_error *pt_s3_write(pt_store_call *call, const char *data, size_t bytes) {
+pontis_error *pt_s3_write(pt_object_store_call *call, const char *data, size_t bytes) {
     if (bytes <= SMALLEST_PART)
         return pt_s3_send(call, call->url.path, "",
                           (pt_http_request){"PUT", .body = data, .body_bytes = bytes});
-    const size_t part_bytes = PT_MAX(SMALLEST_PART, pt_ceil_div(bytes, MOST_PARTS)),
+    const size_t part_bytes = PT_MAX(SMALLEST_PART, pt_ceil_div(bytes, MAX_PARTS)),
                  parts = pt_ceil_div(bytes, part_bytes);
     if (!call->progress) call->progress = pt_arena_alloc(&call->memory, 1, sizeof(upload));
     upload *state = call->progress;
@@ -83,7 +83,7 @@ pontis_error *pt_s3_write(pt_store_call *call, const char *data, size_t bytes) {
     if (!err) err = complete_upload(call, state);
     /* The service lost it in a restart, or completed it and its answer was lost. Starting again suits both.
      */
-    if (err && err->code == PT_EIO && state->starts < MOST_STARTS &&
+    if (err && err->code == PT_EIO && state->starts < MAX_STARTS &&
         (pt_s3_said(call, "NoSuchUpload") || pt_s3_said(call, "InvalidPart"))) {
         pt_error_free(pt_s3_abandon_write(call));
         state->id = NULL;
@@ -92,7 +92,7 @@ pontis_error *pt_s3_write(pt_store_call *call, const char *data, size_t bytes) {
     return err;
 }
 
-pontis_error *pt_s3_abandon_write(pt_store_call *call) {
+pontis_error *pt_s3_abandon_write(pt_object_store_call *call) {
     const upload *state = call->progress;
     return state->id ? send_to_upload(call, (pt_http_request){.method = "DELETE"}) : NULL;
 }

@@ -7,7 +7,7 @@
 #include "common/base/clock.h"
 #include "common/io/object_store/webhdfs_request.h"
 
-static pontis_error *inspect(pt_store_call *call, pt_stored_file *out) {
+static pontis_error *inspect(pt_object_store_call *call, pt_stored_file *out) {
     yajl_val tree = NULL;
     *out = (pt_stored_file){0};
     pontis_error *err = pt_webhdfs_ask(call, "GET", call->url.path, "GETFILESTATUS", &tree);
@@ -30,7 +30,7 @@ static pontis_error *inspect(pt_store_call *call, pt_stored_file *out) {
 
 /* OPEN takes no condition, and a data node may end a failed reply as if it were whole. So the file is looked
  * at again afterwards. */
-static pontis_error *read_version(pt_store_call *call, const pt_stored_file *file, uint64_t offset,
+static pontis_error *read_version(pt_object_store_call *call, const pt_stored_file *file, uint64_t offset,
                                   void *into, size_t bytes) {
     char operation[80];
     pt_stored_file after;
@@ -43,7 +43,7 @@ static pontis_error *read_version(pt_store_call *call, const pt_stored_file *fil
     return pt_error_first(err, unseen);
 }
 
-static pontis_error *read_whole(pt_store_call *call, size_t most_bytes) {
+static pontis_error *read_whole(pt_object_store_call *call, size_t most_bytes) {
     pt_stored_file file;
     pt_buffer contents = {0};
     pontis_error *err = inspect(call, &file);
@@ -61,8 +61,8 @@ static pontis_error *read_whole(pt_store_call *call, size_t most_bytes) {
 }
 
 /* For operations that answer with a boolean. */
-static pontis_error *change(pt_store_call *call, const char *method, const char *path, const char *operation,
-                            bool *done) {
+static pontis_error *change(pt_object_store_call *call, const char *method, const char *path,
+                            const char *operation, bool *done) {
     yajl_val tree = NULL;
     pontis_error *err = pt_webhdfs_ask(call, method, path, operation, &tree);
     *done = !err && pt_json_get_bool(tree, "boolean", &err);
@@ -70,18 +70,18 @@ static pontis_error *change(pt_store_call *call, const char *method, const char 
     return err;
 }
 
-static pontis_error *remove_at(pt_store_call *call, const char *path) {
+static pontis_error *remove_at(pt_object_store_call *call, const char *path) {
     bool was_there = false;
     return change(call, "DELETE", path, "DELETE&recursive=false", &was_there);
 }
 
-static pontis_error *remove_draft(pt_store_call *call) {
+static pontis_error *remove_draft(pt_object_store_call *call) {
     return remove_at(call, call->progress);
 }
 
 /* A file is visible while it is written, so it gets its name afterwards. Each try has a draft of its own,
  * since a data node may still be writing the last. */
-static pontis_error *write_whole(pt_store_call *call, const char *data, size_t bytes) {
+static pontis_error *write_whole(pt_object_store_call *call, const char *data, size_t bytes) {
     static atomic_uint drafts;
     const char *path = call->url.path, *slash = strrchr(path, '/');
     pontis_error *err = call->progress ? remove_draft(call) : NULL;
@@ -105,11 +105,11 @@ static pontis_error *write_whole(pt_store_call *call, const char *data, size_t b
     return err;
 }
 
-static pontis_error *remove_path(pt_store_call *call) {
+static pontis_error *remove_path(pt_object_store_call *call) {
     return remove_at(call, call->url.path);
 }
 
-static pontis_error *make_folder(pt_store_call *call) {
+static pontis_error *make_folder(pt_object_store_call *call) {
     bool is_there = false;
     pontis_error *err = change(call, "PUT", call->url.path, "MKDIRS", &is_there);
     return err || is_there ? err : PT_ERROR(PT_EIO, "the name node did not make it");
@@ -129,7 +129,7 @@ static pontis_error *take_names(yajl_val listing, pt_buffer *names, const char *
     return err;
 }
 
-static pontis_error *list_at_once(pt_store_call *call, pt_buffer *names) {
+static pontis_error *list_at_once(pt_object_store_call *call, pt_buffer *names) {
     yajl_val tree = NULL;
     pontis_error *err = pt_webhdfs_ask(call, "GET", call->url.path, "LISTSTATUS", &tree);
     if (!err) err = take_names(tree, names, &(const char *){NULL});
@@ -138,7 +138,7 @@ static pontis_error *list_at_once(pt_store_call *call, pt_buffer *names) {
 }
 
 /* Leaves in *after the last name, encoded, if more follow; else NULL. */
-static pontis_error *list_batch(pt_store_call *call, const char **after, pt_buffer *names) {
+static pontis_error *list_batch(pt_object_store_call *call, const char **after, pt_buffer *names) {
     yajl_val tree = NULL;
     const char *operation = *after ? pt_arena_printf(&call->memory, "LISTSTATUS_BATCH&startAfter=%s", *after)
                                    : "LISTSTATUS_BATCH";
@@ -159,7 +159,7 @@ static pontis_error *list_batch(pt_store_call *call, const char **after, pt_buff
     return err;
 }
 
-static pontis_error *list(pt_store_call *call, pt_buffer *names) {
+static pontis_error *list(pt_object_store_call *call, pt_buffer *names) {
     const char *after = NULL;
     pontis_error *err = NULL;
     do err = list_batch(call, &after, names);
@@ -167,5 +167,5 @@ static pontis_error *list(pt_store_call *call, pt_buffer *names) {
     return err;
 }
 
-const pt_store_driver pt_webhdfs_driver = {inspect,      read_whole,  read_version, write_whole,
-                                           remove_draft, remove_path, make_folder,  list};
+const pt_object_store_driver pt_webhdfs_driver = {inspect,      read_whole,  read_version, write_whole,
+                                                  remove_draft, remove_path, make_folder,  list};

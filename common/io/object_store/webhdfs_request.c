@@ -9,7 +9,7 @@
 #include "common/io/object_store/data_nodes.h"
 #include "common/io/object_store/name_nodes.h"
 
-#define MOST_REDIRECTS 4
+#define MAX_REDIRECTS 4
 #define LONGEST_MESSAGE 600
 
 static atomic_size_t active_guess;   /* the name node that answered last */
@@ -78,7 +78,7 @@ static unsigned hash_of(const char *text) {
 }
 
 /* A name node takes no data: it only says where to send it. */
-static pontis_error *ask_name_node(pt_store_call *call, pt_arena *memory, pt_http_request request) {
+static pontis_error *ask_name_node(pt_object_store_call *call, pt_arena *memory, pt_http_request request) {
     const char *url = request.url;
     const unsigned cluster = hash_of(call->url.authority);
     request.body_bytes = 0;
@@ -91,12 +91,12 @@ static pontis_error *ask_name_node(pt_store_call *call, pt_arena *memory, pt_htt
     }
 }
 
-static pontis_error *send_to(pt_store_call *call, pt_arena *memory, pt_http_request request,
+static pontis_error *send_to(pt_object_store_call *call, pt_arena *memory, pt_http_request request,
                              bool *was_redirected) {
     pt_http_reply *reply = &call->reply;
     pontis_error *err = ask_name_node(call, memory, request);
     size_t redirects = 0;
-    for (; !err && reply->status / 100 == 3 && *reply->location && redirects < MOST_REDIRECTS; redirects++) {
+    for (; !err && reply->status / 100 == 3 && *reply->location && redirects < MAX_REDIRECTS; redirects++) {
         request.url = pt_arena_text(memory, reply->location, strlen(reply->location));
         err = request.url ? pt_http_send(&request, reply) : pt_out_of_memory();
     }
@@ -111,7 +111,7 @@ static pontis_error *send_to(pt_store_call *call, pt_arena *memory, pt_http_requ
 }
 
 /* The request's url is what follows a name node's address. */
-static pontis_error *send_to_active(pt_store_call *call, pt_arena *memory, const pt_name_nodes *nodes,
+static pontis_error *send_to_active(pt_object_store_call *call, pt_arena *memory, const pt_name_nodes *nodes,
                                     pt_http_request request, const char *excluded, bool *was_redirected) {
     const char *rest = request.url;
     pontis_error *err = NULL;
@@ -134,7 +134,7 @@ static pontis_error *send_to_active(pt_store_call *call, pt_arena *memory, const
     return err;
 }
 
-pontis_error *pt_webhdfs_send(pt_store_call *call, const char *path, const char *operation,
+pontis_error *pt_webhdfs_send(pt_object_store_call *call, const char *path, const char *operation,
                               pt_http_request request) {
     pt_arena memory = {0};
     pt_name_nodes nodes = {0};
@@ -162,8 +162,8 @@ pontis_error *pt_webhdfs_send(pt_store_call *call, const char *path, const char 
     return err;
 }
 
-pontis_error *pt_webhdfs_ask(pt_store_call *call, const char *method, const char *path, const char *operation,
-                             yajl_val *out) {
+pontis_error *pt_webhdfs_ask(pt_object_store_call *call, const char *method, const char *path,
+                             const char *operation, yajl_val *out) {
     *out = NULL;
     pontis_error *err = pt_webhdfs_send(call, path, operation, (pt_http_request){.method = method});
     return err ? err

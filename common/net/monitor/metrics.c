@@ -12,27 +12,27 @@
 int mallctl(const char *name, void *old_value, size_t *old_size, void *new_value, size_t new_size)
     __attribute__((weak));
 
-static void begin(pt_metrics *metrics, const char *name, const char *type, const char *help) {
+static void begin(pt_exposition *metrics, const char *name, const char *type, const char *help) {
     PRINT(metrics, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
 
-void pt_metrics_gauge(pt_metrics *metrics, const char *name, const char *labels, double value,
-                      const char *help) {
+void pt_exposition_gauge(pt_exposition *metrics, const char *name, const char *labels, double value,
+                         const char *help) {
     begin(metrics, name, "gauge", help);
     PRINT(metrics, "%s%s %s\n", name, labels, pt_double_text(value).text);
 }
 
-static void counter(pt_metrics *metrics, const char *name, double value, const char *help) {
+static void counter(pt_exposition *metrics, const char *name, double value, const char *help) {
     begin(metrics, name, "counter", help);
     PRINT(metrics, "%s %s\n", name, pt_double_text(value).text);
 }
 
-void pt_metrics_zookeeper(pt_metrics *metrics, bool is_connected) {
-    pt_metrics_gauge(metrics, "pontis_zookeeper_connected", "", is_connected,
-                     "1 while it is registered in ZooKeeper.");
+void pt_exposition_zookeeper(pt_exposition *metrics, bool is_connected) {
+    pt_exposition_gauge(metrics, "pontis_zookeeper_connected", "", is_connected,
+                        "1 while it is registered in ZooKeeper.");
 }
 
-static void write_durations(pt_metrics *metrics, const pt_method_traffic *method) {
+static void write_durations(pt_exposition *metrics, const pt_method_traffic *method) {
     uint64_t calls = 0;
     for (size_t b = 0; b <= PT_DURATION_BUCKETS; b++) {
         calls += method->durations[b];
@@ -45,7 +45,8 @@ static void write_durations(pt_metrics *metrics, const pt_method_traffic *method
     PRINT(metrics, "pontis_call_duration_seconds_count{method=\"%s\"} %" PRIu64 "\n", method->name, calls);
 }
 
-static void write_methods(pt_metrics *metrics, const pt_method_traffic *first, const pt_method_traffic *end) {
+static void write_methods(pt_exposition *metrics, const pt_method_traffic *first,
+                          const pt_method_traffic *end) {
     begin(metrics, "pontis_calls_total", "counter", "Calls that have ended, by gRPC status.");
     for (const pt_method_traffic *method = first; method < end; method++)
         for (size_t code = 0; code < PT_CALL_CODES; code++)
@@ -65,7 +66,7 @@ static void write_methods(pt_metrics *metrics, const pt_method_traffic *first, c
               method->sent_bytes);
 }
 
-static void write_allocator(pt_metrics *metrics) {
+static void write_allocator(pt_exposition *metrics) {
     static const struct {
         const char *name, *help;
     } figures[] = {{"allocated", "What the program holds."},
@@ -81,11 +82,11 @@ static void write_allocator(pt_metrics *metrics) {
         snprintf(name, sizeof name, "stats.%s", figures[i].name);
         if (mallctl(name, &bytes, &size, NULL, 0)) continue;
         snprintf(name, sizeof name, "jemalloc_%s_bytes", figures[i].name);
-        pt_metrics_gauge(metrics, name, "", (double)bytes, figures[i].help);
+        pt_exposition_gauge(metrics, name, "", (double)bytes, figures[i].help);
     }
 }
 
-void pt_metrics_of_server(pt_metrics *metrics, const pt_traffic *traffic) {
+void pt_exposition_of_server(pt_exposition *metrics, const pt_traffic *traffic) {
     write_methods(metrics, traffic->methods, traffic->methods + traffic->method_count);
     begin(metrics, "pontis_calls_refused_total", "counter", "Calls that were past a limit.");
     for (pt_limit limit = 0; limit < PT_LIMITS; limit++)
@@ -93,16 +94,16 @@ void pt_metrics_of_server(pt_metrics *metrics, const pt_traffic *traffic) {
               traffic->refused[limit]);
     counter(metrics, "pontis_calls_dropped_total", (double)traffic->dropped,
             "Calls whose caller left before the reply.");
-    pt_metrics_gauge(metrics, "pontis_calls_open", "", (double)traffic->calls_open,
-                     "Calls being read, queued, handled or sent.");
-    pt_metrics_gauge(metrics, "pontis_memory_in_flight_bytes", "", (double)traffic->memory_in_flight,
-                     "What those calls hold.");
-    pt_metrics_gauge(metrics, "pontis_ready", "", traffic->state == PT_SERVER_SERVING,
-                     "1 unless it is loading or draining.");
-    pt_metrics_gauge(metrics, "process_resident_memory_bytes", "", (double)pt_resident_bytes(),
-                     "Resident memory.");
+    pt_exposition_gauge(metrics, "pontis_calls_open", "", (double)traffic->calls_open,
+                        "Calls being read, queued, handled or sent.");
+    pt_exposition_gauge(metrics, "pontis_memory_in_flight_bytes", "", (double)traffic->memory_in_flight,
+                        "What those calls hold.");
+    pt_exposition_gauge(metrics, "pontis_ready", "", traffic->state == PT_SERVER_SERVING,
+                        "1 unless it is loading or draining.");
+    pt_exposition_gauge(metrics, "process_resident_memory_bytes", "", (double)pt_resident_bytes(),
+                        "Resident memory.");
     counter(metrics, "process_cpu_seconds_total", pt_cpu_seconds(), "User and system CPU time.");
-    pt_metrics_gauge(metrics, "process_start_time_seconds", "", (double)traffic->started_at / 1e6,
-                     "When it started, since 1970.");
+    pt_exposition_gauge(metrics, "process_start_time_seconds", "", (double)traffic->started_at / 1e6,
+                        "When it started, since 1970.");
     write_allocator(metrics);
 }

@@ -8,11 +8,11 @@
 typedef struct {
     pt_buffer text;
     pontis_error *err;
-} pt_metrics;
+} pt_exposition;
 
 /* `labels` is "" or such as {a="b"}, and holds no text of a user's. */
-void pt_metrics_gauge(pt_metrics *metrics, const char *name, const char *labels, double value,
-                      const char *help);
-void pt_metrics_zookeeper(pt_metrics *metrics, bool is_connected);
+void pt_exposition_gauge(pt_exposition *metrics, const char *name, const char *labels, double value,
+                         const char *help);
+void pt_exposition_zookeeper(pt_exposition *metrics, bool is_connected);
 /* What every server has: its calls, its process and its allocator. */
-void pt_metrics_of_server(pt_metrics *metrics, const pt_traffic *traffic);
+void pt_exposition_of_server(pt_exposition *metrics, const pt_traffic *traffic);

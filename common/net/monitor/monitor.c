@@ -9,7 +9,7 @@
 #include "common/base/signal_mask.h"
 #include "common/net/address.h"
 
-#define MOST_CONNECTIONS 256
+#define MAX_CONNECTIONS 256
 #define IDLE_SECONDS 10
 
 struct pt_monitor {
@@ -20,7 +20,7 @@ struct pt_monitor {
 };
 
 static unsigned write_page(const pt_monitor *monitor, const char *method, const char *path,
-                           pt_metrics *page) {
+                           pt_exposition *page) {
     pt_traffic traffic;
     pt_rpc_server_traffic(monitor->server, &traffic);
     const char *line = "there are /metrics, /healthz and /readyz, to GET";
@@ -28,7 +28,7 @@ static unsigned write_page(const pt_monitor *monitor, const char *method, const 
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0) {
         status = MHD_HTTP_METHOD_NOT_ALLOWED;
     } else if (!strcmp(path, "/metrics")) {
-        pt_metrics_of_server(page, &traffic);
+        pt_exposition_of_server(page, &traffic);
         monitor->own(monitor->context, page);
         return status;
     } else if (!strcmp(path, "/healthz")) {
@@ -47,7 +47,7 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
                               const char *method, const char *version, const char *upload,
                               size_t *upload_bytes, void **state) {
     (void)version, (void)upload, (void)upload_bytes, (void)state;
-    pt_metrics page = {0};
+    pt_exposition page = {0};
     const unsigned status = write_page(context, method, path, &page);
     struct MHD_Response *response =
         page.err ? NULL
@@ -66,7 +66,7 @@ static struct MHD_Daemon *start_daemon(pt_monitor *monitor, int listener) {
     const sigset_t mask = pt_block_signals();
     struct MHD_Daemon *daemon =
         MHD_start_daemon(MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer, monitor,
-                         MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, MOST_CONNECTIONS,
+                         MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
                          MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
     pt_restore_signals(&mask);
     return daemon;

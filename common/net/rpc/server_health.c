@@ -5,7 +5,7 @@
 #include "common/net/rpc/health.pb-c.h"
 #include "common/net/rpc/server_parts.h"
 
-#define MOST_WATCHES 4096
+#define MAX_WATCHES 4096
 #define STATUS(name) GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__##name
 
 typedef Grpc__Health__V1__HealthCheckResponse health;
@@ -33,8 +33,8 @@ pontis_error *pt_health_check(void *context, pt_rpc_exchange *exchange) {
 
 pontis_error *pt_health_begin_watch(pt_server_call *call, pt_rpc_inbox *inbox) {
     pt_rpc_server *server = call->server;
-    if (server->watch_count == MOST_WATCHES)
-        return PT_ERROR(PT_EBUSY, "the server has %d health watches, which is its limit", MOST_WATCHES);
+    if (server->watch_count == MAX_WATCHES)
+        return PT_ERROR(PT_EBUSY, "the server has %d health watches, which is its limit", MAX_WATCHES);
     /* The request is the same as for a check, but an unknown service is an answer here. */
     pontis_error *err = pt_rpc_route_handle(call->route, call->request, inbox, &call->exchange);
     if (err && err->code != PT_ENOTFOUND) return err;

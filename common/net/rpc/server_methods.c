@@ -23,7 +23,7 @@ static pontis_error *tell_status(void *context, pt_rpc_exchange *exchange) {
 static void add_service(pt_rpc_server *server, pt_rpc_route route) {
     pt_traffic *traffic = &server->traffic;
     const char *quick = server->service.quick_method;
-    for (unsigned m = 0; m < route.service->n_methods && traffic->method_count + 1 < PT_MOST_METHODS; m++) {
+    for (unsigned m = 0; m < route.service->n_methods && traffic->method_count + 1 < PT_MAX_METHODS; m++) {
         pt_rpc_route *added = &server->routes[traffic->method_count];
         *added = route;
         added->method = &route.service->methods[m];

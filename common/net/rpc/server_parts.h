@@ -22,7 +22,7 @@ struct pt_rpc_server {
     pt_rpc_service service;
     size_t max_request_bytes, max_memory_in_flight;
     double drain_timeout;
-    pt_rpc_route routes[PT_MOST_METHODS]; /* as traffic.methods */
+    pt_rpc_route routes[PT_MAX_METHODS]; /* as traffic.methods */
     char address[PT_ADDRESS_TEXT];
     grpc_server *server;
     grpc_completion_queue *queue;

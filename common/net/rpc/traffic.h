@@ -3,7 +3,7 @@
 
 #include "common/base/base.h"
 
-#define PT_MOST_METHODS 24
+#define PT_MAX_METHODS 24
 #define PT_CALL_CODES 17
 #define PT_DURATION_BUCKETS 16
 
@@ -36,7 +36,7 @@ typedef struct {
     uint64_t refused[PT_LIMITS], dropped;
     pt_recent_rate calls, work;
     size_t method_count;
-    pt_method_traffic methods[PT_MOST_METHODS];
+    pt_method_traffic methods[PT_MAX_METHODS];
 } pt_traffic;
 
 void pt_method_traffic_add(pt_method_traffic *method, unsigned code, double seconds, size_t received,

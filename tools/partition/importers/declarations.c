@@ -22,20 +22,20 @@ pontis_error *pt_make_undirected(pt_partition_settings *settings, const pt_feed 
 /* KONECT's rows have two ends, then perhaps a weight, then perhaps a time. */
 static pontis_error *find_konect_columns(pt_reader *reader, pt_table_plan *plan) {
     static const char *const lists[] = {"src,dst", "src,dst,weight", "src,dst,weight,time"};
-    pt_span line = {"", 0};
+    pt_string_view line = {"", 0};
     pontis_error *err = NULL;
     while (!err && line.text && (!line.length || line.text[0] == '%')) err = pt_reader_line(reader, &line);
     if (err || !line.text) return err;
     size_t cells = 0;
     pt_scanner tokens = pt_scan(line);
-    for (pt_span token; pt_tokens_next(&tokens, &token);) cells++;
+    for (pt_string_view token; pt_tokens_next(&tokens, &token);) cells++;
     plan->columns = lists[PT_MIN(PT_MAX(cells, 2) - 2, PT_COUNT(lists) - 1)];
     plan->delimiter = ' ';
     return NULL;
 }
 
 static pontis_error *follow(pt_table_set *set, const pt_feed *feed, pt_reader *reader, pt_table_plan *plan) {
-    pt_span line = {0}, words[3] = {0};
+    pt_string_view line = {0}, words[3] = {0};
     const char *start = pt_reader_unread(reader).text;
     pontis_error *err = pt_reader_unread(reader).length && (*start == '%' || *start == '#')
                             ? pt_reader_line(reader, &line)
@@ -44,13 +44,14 @@ static pontis_error *follow(pt_table_set *set, const pt_feed *feed, pt_reader *r
     pt_scanner tokens = {line.text + 1, line.text + line.length};
     size_t count = 0;
     while (count < PT_COUNT(words) && pt_tokens_next(&tokens, &words[count])) count++;
-    const bool is_snap = line.text[0] == '#' && pt_span_is(words[0], "undirected") &&
-                         (pt_span_is(words[1], "graph") || pt_span_is(words[1], "graph:"));
-    const bool bipartite = pt_span_is(words[0], "bip"), symmetric = is_snap || pt_span_is(words[0], "sym");
+    const bool is_snap = line.text[0] == '#' && pt_string_view_is(words[0], "undirected") &&
+                         (pt_string_view_is(words[1], "graph") || pt_string_view_is(words[1], "graph:"));
+    const bool bipartite = pt_string_view_is(words[0], "bip"),
+               symmetric = is_snap || pt_string_view_is(words[0], "sym");
     const bool is_konect =
-        line.text[0] == '%' && count == 2 && (bipartite || symmetric || pt_span_is(words[0], "asym"));
+        line.text[0] == '%' && count == 2 && (bipartite || symmetric || pt_string_view_is(words[0], "asym"));
     if (!is_snap && !is_konect) return NULL;
-    if (pt_span_is(words[1], "dynamic"))
+    if (pt_string_view_is(words[1], "dynamic"))
         return PT_ERROR(PT_EUNSUPPORTED,
                         "%s is one of KONECT's dynamic graphs, whose rows also remove edges: list only the "
                         "edges that remain, without its first line",

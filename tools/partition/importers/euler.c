@@ -64,7 +64,7 @@ static pontis_error *add_files(importer *job, const char *word) {
 }
 
 static pontis_error *place_fault(const reading *read, const pt_tree_record *record, pontis_error *err) {
-    const pt_span *ids = read->rows.ids;
+    const pt_string_view *ids = read->rows.ids;
     const pt_place place =
         pt_builder_place(read->job->set->builder, read->rows.file->origins[PT_NODES] + record->line);
     if (read->rows.is_node && ids[0].length)
@@ -108,7 +108,7 @@ static pontis_error *note_unknown_keys(const importer *job) {
     for (size_t f = 0; f < file_count(job) && keys.count < PT_EULER_KEYS_LISTED; f++) {
         const pt_names *more = &file_at(job, f)->unknown_keys;
         for (uint32_t i = 0, number = 0; !err && i < more->count; i++) {
-            const pt_span key = pt_names_at(more, i);
+            const pt_string_view key = pt_names_at(more, i);
             if (pt_names_find(&keys, key) != PT_NO_NAME) continue;
             err = pt_buffer_printf(&list, "%s%s", keys.count ? ", " : "", key.text);
             if (!err) err = pt_names_add(&keys, key, &number);
@@ -147,7 +147,7 @@ static pontis_error *report(const importer *job) {
 
 static pontis_error *add_table(importer *job, pt_entity entity) {
     if (!job->has_rows[entity]) return NULL;
-    pt_span *names = NULL;
+    pt_string_view *names = NULL;
     size_t count = 0;
     pontis_error *err = pt_euler_header(job->set, job->columns, entity, &names, &count);
     if (err) return err;

@@ -19,11 +19,11 @@ typedef struct {
 } pt_euler_columns;
 
 /* Threads: any. */
-pontis_error *pt_euler_column(pt_euler_columns *columns, pt_entity entity, pt_span typed_name,
+pontis_error *pt_euler_column(pt_euler_columns *columns, pt_entity entity, pt_string_view typed_name,
                               uint32_t *column);
 /* The names of an entity's columns, as a table's header would have them. `columns` has both entities'. */
 pontis_error *pt_euler_header(pt_table_set *set, const pt_euler_columns *columns, pt_entity entity,
-                              pt_span **names, size_t *count);
+                              pt_string_view **names, size_t *count);
 
 /* What one file had besides rows. */
 typedef struct {
@@ -43,7 +43,7 @@ typedef struct {
     pt_euler_file *file;
     const pt_tree *tree;
     pontis_error *err;
-    pt_span ids[2]; /* of the node or the edge, as far as they are known */
+    pt_string_view ids[2]; /* of the node or the edge, as far as they are known */
     bool is_node;
     pt_buffer text, cells; /* pt_stored_cell, of which only the lengths are set; column 0 starts a row */
 
@@ -62,15 +62,15 @@ bool pt_euler_require(pt_euler_rows *rows, const pt_item *item, const char *key,
 /* Likewise, but it may be absent or null. */
 bool pt_euler_given(pt_euler_rows *rows, const pt_item *item, const char *key, pt_item_kind kind);
 /* An id or a name, from a string or a whole number. */
-pt_span pt_euler_name(pt_euler_rows *rows, const pt_item *item, const char *key);
+pt_string_view pt_euler_name(pt_euler_rows *rows, const pt_item *item, const char *key);
 /* 12.0 is 12, unless it is so large that it may have been rounded. */
-pt_span pt_euler_exact(pt_euler_rows *rows, pt_span text, const char *what);
+pt_string_view pt_euler_exact(pt_euler_rows *rows, pt_string_view text, const char *what);
 /* The text of a number, which may be in quotes. */
-pt_span pt_euler_number(pt_euler_rows *rows, const pt_item *item, const char *key);
+pt_string_view pt_euler_number(pt_euler_rows *rows, const pt_item *item, const char *key);
 
 /* `cells` are the one or two ids, the type and the weight. */
-void pt_euler_begin_row(pt_euler_rows *rows, pt_entity entity, const pt_span *cells);
-void pt_euler_add_feature(pt_euler_rows *rows, pt_euler_kind kind, pt_span name, const pt_item *value);
+void pt_euler_begin_row(pt_euler_rows *rows, pt_entity entity, const pt_string_view *cells);
+void pt_euler_add_feature(pt_euler_rows *rows, pt_euler_kind kind, pt_string_view name, const pt_item *value);
 /* Gives the rows to the store of their entity. */
 pontis_error *pt_euler_store_rows(pt_euler_rows *rows, pt_row_store *const *stores, size_t lane,
                                   uint64_t line);

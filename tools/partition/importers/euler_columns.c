@@ -3,18 +3,18 @@
 
 #include "tools/partition/importers/euler.h"
 
-#define MOST_FEATURES 16384
+#define MAX_FEATURES 16384
 
 const char *const pt_euler_kind_names[PT_EULER_KINDS] = {"sparse", "dense", "binary"};
 
-pontis_error *pt_euler_column(pt_euler_columns *columns, pt_entity entity, pt_span typed_name,
+pontis_error *pt_euler_column(pt_euler_columns *columns, pt_entity entity, pt_string_view typed_name,
                               uint32_t *column) {
     pthread_mutex_lock(&columns->lock);
     pontis_error *err = pt_names_add(&columns->features, typed_name, column);
     pthread_mutex_unlock(&columns->lock);
-    if (!err && *column >= MOST_FEATURES)
+    if (!err && *column >= MAX_FEATURES)
         err = PT_ERROR(PT_ELIMIT, "%ss have more than %d different features", pt_entity_names[entity],
-                       MOST_FEATURES);
+                       MAX_FEATURES);
     *column += pt_euler_fixed_columns(entity);
     return err;
 }
@@ -31,7 +31,7 @@ static pontis_error *is_shared(const pt_names *features, const char *name, pt_bu
         scratch->size = 0;
         pontis_error *err = pt_buffer_printf(scratch, "%s_%s", pt_euler_kind_names[kind], name);
         if (err) return err;
-        owners += pt_names_find(features, (pt_span){scratch->data, scratch->size}) != PT_NO_NAME;
+        owners += pt_names_find(features, (pt_string_view){scratch->data, scratch->size}) != PT_NO_NAME;
     }
     *shared = owners > 1;
     return NULL;
@@ -42,7 +42,7 @@ static bool is_meant_for_nodes(const pt_table_set *set, const pt_euler_columns *
                                const char *name) {
     const pt_field *wish = pt_column_options_find(&set->options, PT_NODES, name);
     return wish && wish->role < PT_ROLE_FEATURE &&
-           pt_names_find(&nodes->features, pt_span_of(typed)) != PT_NO_NAME;
+           pt_names_find(&nodes->features, pt_string_view_of(typed)) != PT_NO_NAME;
 }
 
 static pontis_error *write_name(const pt_table_set *set, const pt_euler_columns *columns, pt_entity entity,
@@ -65,19 +65,20 @@ static pontis_error *write_name(const pt_table_set *set, const pt_euler_columns 
 }
 
 pontis_error *pt_euler_header(pt_table_set *set, const pt_euler_columns *columns, pt_entity entity,
-                              pt_span **names, size_t *count) {
+                              pt_string_view **names, size_t *count) {
     static const char *const fixed[PT_ENTITIES][4] = {{"id", "type", "weight"},
                                                       {"src", "dst", "type", "weight"}};
     const uint32_t first = pt_euler_fixed_columns(entity);
     *count = (size_t)first + columns[entity].features.count;
     *names = pt_arena_alloc(&set->memory, *count, sizeof **names);
     if (!*names) return pt_out_of_memory();
-    for (uint32_t i = 0; i < first; i++) (*names)[i] = pt_span_of(fixed[entity][i]);
+    for (uint32_t i = 0; i < first; i++) (*names)[i] = pt_string_view_of(fixed[entity][i]);
     pt_buffer text = {0};
     pontis_error *err = NULL;
     for (uint32_t i = first; !err && i < *count; i++) {
         err = write_name(set, columns, entity, i - first, &text);
-        if (!err) (*names)[i] = (pt_span){pt_arena_text(&set->memory, text.data, text.size), text.size};
+        if (!err)
+            (*names)[i] = (pt_string_view){pt_arena_text(&set->memory, text.data, text.size), text.size};
         if (!err && !(*names)[i].text) err = pt_out_of_memory();
     }
     pt_buffer_free(&text);

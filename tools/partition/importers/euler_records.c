@@ -11,7 +11,7 @@
 enum { NEIGHBORS, EDGE_RECORDS };
 
 typedef struct {
-    pt_span type, dst;
+    pt_string_view type, dst;
     const pt_item *item; /* a neighbour's weight, or an edge's record */
 } edge_link;
 
@@ -23,7 +23,7 @@ static bool is_within(const pt_euler_rows *rows, const pt_item *item, const pt_i
 }
 
 static void add_slot(pt_euler_rows *rows, pt_euler_kind kind, const char *group, const pt_item *slot) {
-    const pt_span key = pt_item_key(rows->tree, slot);
+    const pt_string_view key = pt_item_key(rows->tree, slot);
     uint64_t number = 0;
     if (key.length > 10 || !pt_parse_u64(key.text, key.length, &number)) {
         rows->err = PT_ERROR(PT_EDATA, "\"%s\" has the key %s where a slot's number should be", group,
@@ -34,7 +34,7 @@ static void add_slot(pt_euler_rows *rows, pt_euler_kind kind, const char *group,
     const size_t prefix = strcspn(group, "_") + 1;
     memcpy(name, group, prefix);
     memcpy(name + prefix, key.text, key.length);
-    pt_euler_add_feature(rows, kind, (pt_span){name, prefix + key.length}, slot);
+    pt_euler_add_feature(rows, kind, (pt_string_view){name, prefix + key.length}, slot);
 }
 
 static void add_slots(pt_euler_rows *rows, const pt_item *const *groups) {
@@ -47,7 +47,7 @@ static void add_slots(pt_euler_rows *rows, const pt_item *const *groups) {
     }
 }
 
-static int compare_texts(pt_span a, pt_span b) {
+static int compare_texts(pt_string_view a, pt_string_view b) {
     return a.length != b.length ? (a.length > b.length) - (a.length < b.length)
                                 : memcmp(a.text, b.text, a.length);
 }
@@ -77,8 +77,8 @@ static const edge_link *sort_links(pt_euler_rows *rows, int account, size_t *cou
 static void list_neighbors(pt_euler_rows *rows, const pt_item *types) {
     if (!pt_euler_require(rows, types, "neighbor", PT_ITEM_OBJECT)) return;
     for (const pt_item *group = types + 1; is_within(rows, group, types); group = pt_item_after(group)) {
-        const pt_span type = pt_euler_exact(rows, pt_item_key(rows->tree, group), "neighbor");
-        add_link(rows, NEIGHBORS, (edge_link){type, pt_span_of(""), group});
+        const pt_string_view type = pt_euler_exact(rows, pt_item_key(rows->tree, group), "neighbor");
+        add_link(rows, NEIGHBORS, (edge_link){type, pt_string_view_of(""), group});
         if (!pt_euler_given(rows, group, "neighbor", PT_ITEM_OBJECT)) continue;
         for (const pt_item *item = group + 1; is_within(rows, item, group); item = pt_item_after(item))
             add_link(
@@ -95,8 +95,8 @@ static size_t list_edge_records(pt_euler_rows *rows, const pt_item *list) {
         if (!pt_euler_require(rows, edge, "edge", PT_ITEM_OBJECT)) break;
         const pt_item *found[EDGE_KEYS];
         pt_euler_members(rows, edge, edge_keys, found);
-        const pt_span type = pt_euler_name(rows, found[EDGE_TYPE], edge_keys[EDGE_TYPE]);
-        const pt_span dst = pt_euler_name(rows, found[DST_ID], edge_keys[DST_ID]);
+        const pt_string_view type = pt_euler_name(rows, found[EDGE_TYPE], edge_keys[EDGE_TYPE]);
+        const pt_string_view dst = pt_euler_name(rows, found[DST_ID], edge_keys[DST_ID]);
         if (!found[SRC_ID] ||
             !compare_texts(pt_euler_name(rows, found[SRC_ID], edge_keys[SRC_ID]), rows->ids[0]))
             add_link(rows, EDGE_RECORDS, (edge_link){type, dst, edge});
@@ -106,8 +106,8 @@ static size_t list_edge_records(pt_euler_rows *rows, const pt_item *list) {
 }
 
 static void add_neighbor(pt_euler_rows *rows, const edge_link *neighbor, const pt_item *edge_record) {
-    const pt_span cells[] = {rows->ids[0], neighbor->dst, neighbor->type,
-                             pt_euler_number(rows, neighbor->item, "neighbor")};
+    const pt_string_view cells[] = {rows->ids[0], neighbor->dst, neighbor->type,
+                                    pt_euler_number(rows, neighbor->item, "neighbor")};
     pt_euler_begin_row(rows, PT_EDGES, cells);
     if (edge_record) {
         const pt_item *found[EDGE_KEYS];
@@ -137,7 +137,7 @@ static size_t add_neighbors(pt_euler_rows *rows, bool may_repeat) {
 }
 
 static void take_id(pt_euler_rows *rows, size_t end, const pt_item *item, const char *key) {
-    const pt_span id = pt_euler_name(rows, item, key);
+    const pt_string_view id = pt_euler_name(rows, item, key);
     if (!rows->err) rows->ids[end] = id;
 }
 
@@ -147,7 +147,7 @@ static void begin_own_row(pt_euler_rows *rows, pt_entity entity, const char *con
     const size_t ids = entity == PT_NODES ? 1 : 2;
     rows->is_node = entity == PT_NODES;
     for (size_t end = 0; end < ids; end++) take_id(rows, end, found[end], keys[end]);
-    pt_span cells[4] = {rows->ids[0], rows->ids[1]};
+    pt_string_view cells[4] = {rows->ids[0], rows->ids[1]};
     cells[ids] = pt_euler_name(rows, found[ids], keys[ids]);
     cells[ids + 1] = pt_euler_number(rows, found[ids + 1], keys[ids + 1]);
     pt_euler_begin_row(rows, entity, cells);
@@ -176,11 +176,11 @@ static void add_named_feature(pt_euler_rows *rows, const pt_item *feature) {
     static const char *const keys[] = {"name", "type", "value", NULL};
     const pt_item *found[PT_COUNT(keys)];
     pt_euler_members(rows, feature, keys, found);
-    const pt_span name = pt_euler_name(rows, found[NAME], keys[NAME]);
+    const pt_string_view name = pt_euler_name(rows, found[NAME], keys[NAME]);
     if (!pt_euler_require(rows, found[TYPE], keys[TYPE], PT_ITEM_STRING)) return;
-    const pt_span type = pt_item_text(rows->tree, found[TYPE]);
+    const pt_string_view type = pt_item_text(rows->tree, found[TYPE]);
     pt_euler_kind kind = 0;
-    while (kind < PT_EULER_KINDS && !pt_span_is(type, pt_euler_kind_names[kind])) kind++;
+    while (kind < PT_EULER_KINDS && !pt_string_view_is(type, pt_euler_kind_names[kind])) kind++;
     if (kind == PT_EULER_KINDS)
         rows->err = PT_ERROR(PT_EDATA, "the type is %s, and not sparse, dense or binary", pt_show(type).text);
     else if (found[VALUE])
@@ -220,7 +220,7 @@ static void check_document(pt_euler_rows *rows, const pt_item *object) {
 static bool has_key(const pt_tree_record *record, const char *key) {
     for (const pt_item *item = record->root + 1; item < pt_item_after(record->root);
          item = pt_item_after(item))
-        if (pt_span_is(pt_item_key(record->tree, item), key)) return true;
+        if (pt_string_view_is(pt_item_key(record->tree, item), key)) return true;
     return false;
 }
 
@@ -234,8 +234,8 @@ static bool is_meta(const pt_tree_record *record) {
 void pt_euler_convert(pt_euler_rows *rows, const pt_tree_record *record) {
     rows->tree = record->tree;
     rows->text.size = rows->cells.size = 0;
-    rows->ids[0] = rows->ids[1] = (pt_span){0};
-    if (pt_span_is(record->list, "edges"))
+    rows->ids[0] = rows->ids[1] = (pt_string_view){0};
+    if (pt_string_view_is(record->list, "edges"))
         convert_named(rows, PT_EDGES, record->root);
     else if (has_key(record, "node_id") || has_key(record, "neighbor"))
         convert_block(rows, record);

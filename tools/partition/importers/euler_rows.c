@@ -12,10 +12,10 @@ typedef struct {
     uint64_t row_number;
 } column_use;
 
-static void note_unknown(pt_euler_rows *rows, pt_span key) {
+static void note_unknown(pt_euler_rows *rows, pt_string_view key) {
     uint32_t number = 0;
     if (rows->file->unknown_keys.count < PT_EULER_KEYS_LISTED)
-        rows->err = pt_names_add(&rows->file->unknown_keys, pt_span_of(pt_show(key).text), &number);
+        rows->err = pt_names_add(&rows->file->unknown_keys, pt_string_view_of(pt_show(key).text), &number);
 }
 
 void pt_euler_members(pt_euler_rows *rows, const pt_item *object, const char *const *keys,
@@ -23,9 +23,9 @@ void pt_euler_members(pt_euler_rows *rows, const pt_item *object, const char *co
     for (size_t i = 0; keys[i]; i++) found[i] = NULL;
     for (const pt_item *item = object + 1; !rows->err && item < pt_item_after(object);
          item = pt_item_after(item)) {
-        const pt_span key = pt_item_key(rows->tree, item);
+        const pt_string_view key = pt_item_key(rows->tree, item);
         size_t i = 0;
-        while (keys[i] && !pt_span_is(key, keys[i])) i++;
+        while (keys[i] && !pt_string_view_is(key, keys[i])) i++;
         if (!keys[i])
             note_unknown(rows, key);
         else if (found[i])
@@ -60,21 +60,21 @@ bool pt_euler_given(pt_euler_rows *rows, const pt_item *item, const char *key, p
     return item && item->kind != PT_ITEM_NULL && pt_euler_require(rows, item, key, kind);
 }
 
-static size_t skip_digits(pt_span text) {
+static size_t skip_digits(pt_string_view text) {
     size_t i = text.length && *text.text == '-';
     while (i < text.length && text.text[i] >= '0' && text.text[i] <= '9') i++;
     return i;
 }
 
-static pt_span without_zero_fraction(pt_span text) {
+static pt_string_view without_zero_fraction(pt_string_view text) {
     const size_t point = skip_digits(text);
     if (!point || point + 1 >= text.length || text.text[point] != '.') return text;
     for (size_t i = point + 1; i < text.length; i++)
         if (text.text[i] != '0') return text;
-    return (pt_span){text.text, point};
+    return (pt_string_view){text.text, point};
 }
 
-static void refuse_rounded(pt_euler_rows *rows, pt_span text, const char *what) {
+static void refuse_rounded(pt_euler_rows *rows, pt_string_view text, const char *what) {
     if (rows->err) return;
     rows->err = PT_ERROR(
         PT_EDATA,
@@ -82,8 +82,8 @@ static void refuse_rounded(pt_euler_rows *rows, pt_span text, const char *what) 
         what, pt_show(text).text);
 }
 
-pt_span pt_euler_exact(pt_euler_rows *rows, pt_span text, const char *what) {
-    const pt_span whole = without_zero_fraction(text);
+pt_string_view pt_euler_exact(pt_euler_rows *rows, pt_string_view text, const char *what) {
+    const pt_string_view whole = without_zero_fraction(text);
     const size_t sign = whole.length && *whole.text == '-';
     uint64_t value = 0;
     if (whole.length < text.length &&
@@ -93,25 +93,25 @@ pt_span pt_euler_exact(pt_euler_rows *rows, pt_span text, const char *what) {
     return whole;
 }
 
-pt_span pt_euler_name(pt_euler_rows *rows, const pt_item *item, const char *key) {
+pt_string_view pt_euler_name(pt_euler_rows *rows, const pt_item *item, const char *key) {
     if (!item || (item->kind != PT_ITEM_NUMBER && item->kind != PT_ITEM_STRING)) {
         refuse(rows, item, key, "a whole number or a string");
-        return pt_span_of("");
+        return pt_string_view_of("");
     }
-    const pt_span name = pt_euler_exact(rows, pt_item_text(rows->tree, item), key);
+    const pt_string_view name = pt_euler_exact(rows, pt_item_text(rows->tree, item), key);
     if (item->kind == PT_ITEM_NUMBER && skip_digits(name) < name.length) refuse_rounded(rows, name, key);
     return name;
 }
 
-pt_span pt_euler_number(pt_euler_rows *rows, const pt_item *item, const char *key) {
-    const pt_span text = item ? pt_item_text(rows->tree, item) : pt_span_of("");
+pt_string_view pt_euler_number(pt_euler_rows *rows, const pt_item *item, const char *key) {
+    const pt_string_view text = item ? pt_item_text(rows->tree, item) : pt_string_view_of("");
     float value = 0;
     if (!text.length || (item->kind == PT_ITEM_STRING && !pt_parse_float(text, &value)))
         refuse(rows, item, key, "a number");
     return text;
 }
 
-static void add_text(pt_euler_rows *rows, pt_span text) {
+static void add_text(pt_euler_rows *rows, pt_string_view text) {
     if (!rows->err) rows->err = pt_buffer_append(&rows->text, text.text, text.length);
 }
 
@@ -121,7 +121,7 @@ static void end_cell(pt_euler_rows *rows, uint32_t column, size_t start) {
     if (!rows->err) rows->err = pt_buffer_append(&rows->cells, &cell, sizeof cell);
 }
 
-void pt_euler_begin_row(pt_euler_rows *rows, pt_entity entity, const pt_span *cells) {
+void pt_euler_begin_row(pt_euler_rows *rows, pt_entity entity, const pt_string_view *cells) {
     rows->entity = entity;
     rows->row_number++;
     for (uint32_t column = 0; column < pt_euler_fixed_columns(entity); column++) {
@@ -132,7 +132,7 @@ void pt_euler_begin_row(pt_euler_rows *rows, pt_entity entity, const pt_span *ce
 }
 
 /* Asks the shared list only the first time. */
-static pontis_error *find_use(pt_euler_rows *rows, pt_span typed_name, column_use **out) {
+static pontis_error *find_use(pt_euler_rows *rows, pt_string_view typed_name, column_use **out) {
     pt_names *known = &rows->known[rows->entity];
     pt_buffer *uses = &rows->uses[rows->entity];
     uint32_t number = pt_names_find(known, typed_name);
@@ -149,14 +149,15 @@ static pontis_error *find_use(pt_euler_rows *rows, pt_span typed_name, column_us
 }
 
 /* Leaves the name with its type in rows->name, ended by NUL. */
-static pontis_error *claim_column(pt_euler_rows *rows, pt_euler_kind kind, pt_span name, uint32_t *column) {
-    const pt_span parts[] = {pt_span_of(pt_euler_kind_names[kind]), {"_", 1}, name, {"", 1}};
+static pontis_error *claim_column(pt_euler_rows *rows, pt_euler_kind kind, pt_string_view name,
+                                  uint32_t *column) {
+    const pt_string_view parts[] = {pt_string_view_of(pt_euler_kind_names[kind]), {"_", 1}, name, {"", 1}};
     pontis_error *err = NULL;
     rows->name.size = 0;
     for (size_t i = 0; !err && i < PT_COUNT(parts); i++)
         err = pt_buffer_append(&rows->name, parts[i].text, parts[i].length);
     column_use *use = NULL;
-    if (!err) err = find_use(rows, (pt_span){rows->name.data, rows->name.size - 1}, &use);
+    if (!err) err = find_use(rows, (pt_string_view){rows->name.data, rows->name.size - 1}, &use);
     if (err) return err;
     if (use->row_number == rows->row_number)
         return PT_ERROR(PT_EDATA, "the feature %s is given twice", pt_show(name).text);
@@ -170,14 +171,15 @@ static pontis_error *claim_column(pt_euler_rows *rows, pt_euler_kind kind, pt_sp
 static void add_list(pt_euler_rows *rows, pt_euler_kind kind, const char *name, const pt_item *value) {
     const pt_item *first = value + (value->kind == PT_ITEM_LIST);
     for (const pt_item *item = first; !rows->err && item < pt_item_after(value); item = pt_item_after(item)) {
-        if (item != first) add_text(rows, (pt_span){" ", 1});
-        const pt_span number = pt_euler_number(rows, item, name);
+        if (item != first) add_text(rows, (pt_string_view){" ", 1});
+        const pt_string_view number = pt_euler_number(rows, item, name);
         add_text(rows,
                  kind == PT_EULER_SPARSE ? pt_euler_name(rows, item, name) : without_zero_fraction(number));
     }
 }
 
-void pt_euler_add_feature(pt_euler_rows *rows, pt_euler_kind kind, pt_span name, const pt_item *value) {
+void pt_euler_add_feature(pt_euler_rows *rows, pt_euler_kind kind, pt_string_view name,
+                          const pt_item *value) {
     uint32_t column = 0;
     if (!rows->err) rows->err = claim_column(rows, kind, name, &column);
     if (rows->err || value->kind == PT_ITEM_NULL) return;

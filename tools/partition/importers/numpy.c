@@ -101,7 +101,7 @@ static size_t write_label(const pt_npy *y, const pt_buffer *values, size_t i, ch
 }
 
 /* A row of y as a table would have it, so that labels mean the same in both. */
-static pontis_error *label_cell(const numpy_import *job, numpy_lane *mine, size_t row, pt_span *cell) {
+static pontis_error *label_cell(const numpy_import *job, numpy_lane *mine, size_t row, pt_string_view *cell) {
     const pt_npy *y = &job->arrays[PT_NPY_Y];
     pontis_error *err = pt_buffer_reserve(&mine->text, y->columns, sizeof(pt_short_text));
     if (err) return err;
@@ -111,7 +111,7 @@ static pontis_error *label_cell(const numpy_import *job, numpy_lane *mine, size_
         length += write_label(y, &mine->rows[PT_NPY_Y], i, text + length);
         text[length++] = ' ';
     }
-    *cell = (pt_span){text, length - 1};
+    *cell = (pt_string_view){text, length - 1};
     return NULL;
 }
 
@@ -126,9 +126,9 @@ static pontis_error *survey_labels(void *context, size_t piece, size_t lane) {
     uint32_t type = 0;
     const size_t count = piece_rows(&job->arrays[PT_NPY_Y], piece, &first);
     pontis_error *err = read_y(job, mine, first, count);
-    if (!err) err = pt_survey_add_type(&mine->survey, pt_span_of(pt_entity_names[PT_NODES]), &type);
+    if (!err) err = pt_survey_add_type(&mine->survey, pt_string_view_of(pt_entity_names[PT_NODES]), &type);
     for (size_t i = 0; !err && i < count; i++) {
-        pt_span cell;
+        pt_string_view cell;
         err = label_cell(job, mine, i, &cell);
         if (!err) err = pt_survey_add_cell(&mine->survey, type, 0, cell, job->y_origin + first + i);
         err = in_row(err, &job->arrays[PT_NPY_Y], first + i);
@@ -145,7 +145,7 @@ static pontis_error *begin_graph(numpy_import *job, size_t lanes) {
                               .feature_count = job->arrays[PT_NPY_Y].input != NULL};
     for (size_t i = 0; i < lanes; i++) job->lanes[i].survey = job->survey;
     uint32_t type = 0;
-    pontis_error *err = pt_survey_add_type(&job->survey, pt_span_of(pt_entity_names[PT_NODES]), &type);
+    pontis_error *err = pt_survey_add_type(&job->survey, pt_string_view_of(pt_entity_names[PT_NODES]), &type);
     const pt_source edges = {job->arrays[PT_NPY_EDGE_INDEX].path, .unit = "position"};
     if (!err) err = pt_builder_add_source(job->builder, edges, &job->edge_origin);
     if (!err && job->arrays[PT_NPY_Y].input)
@@ -227,7 +227,7 @@ static pontis_error *add_next_node(node_walk *walk, pt_split split) {
     const uint64_t number = walk->next++, row = number - walk->loaded_first;
     size_t labelled = 0;
     const pt_encoder *label = pt_survey_encoders(&job->survey, 0, &labelled);
-    pt_span cell = {0};
+    pt_string_view cell = {0};
     mine->packed.size = 0;
     if (!err && labelled) err = label_cell(job, mine, row, &cell);
     if (!err && labelled)

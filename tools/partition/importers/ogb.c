@@ -54,7 +54,7 @@ static pontis_error *require_file(ogb_import *job, const char *folder, const cha
 /* The lines of a small file that are not blank, as `char *` in `lines`. */
 static pontis_error *read_lines(ogb_import *job, const char *path, size_t most, pt_buffer *lines) {
     pt_reader reader;
-    pt_span line = {"", 0};
+    pt_string_view line = {"", 0};
     pontis_error *err = pt_reader_open_text(&(pt_feed){.name = path}, NULL, &reader);
     while (!err && line.text && lines->size < most * sizeof(char *)) {
         err = pt_reader_line(&reader, &line);
@@ -85,7 +85,7 @@ static pontis_error *read_counts(ogb_import *job, const char *path, char **heade
 
 static pontis_error *parse_count(const char *path, const char *text, uint64_t *count) {
     if (pt_parse_u64(text, strlen(text), count)) return NULL;
-    return PT_ERROR(PT_EDATA, "%s: %s is not a count", path, pt_show(pt_span_of(text)).text);
+    return PT_ERROR(PT_EDATA, "%s: %s is not a count", path, pt_show(pt_string_view_of(text)).text);
 }
 
 static pontis_error *read_count(ogb_import *job, const char *folder, const char *stem, pt_paste *paste) {
@@ -98,8 +98,8 @@ static pontis_error *read_count(ogb_import *job, const char *folder, const char 
 static pontis_error *add_column(ogb_table *table, const char *path, const char *column) {
     pt_arena *memory = &table->job->set->memory;
     pt_paste *paste = &table->paste;
-    if (paste->file_count == PT_MOST_PASTED)
-        return PT_ERROR(PT_ELIMIT, "%s: nodes or edges can have at most %d files", path, PT_MOST_PASTED);
+    if (paste->file_count == PT_MAX_PASTED)
+        return PT_ERROR(PT_ELIMIT, "%s: nodes or edges can have at most %d files", path, PT_MAX_PASTED);
     paste->files[paste->file_count++].name = path;
     const char *columns = table->plan.columns;
     table->plan.columns = columns ? pt_arena_printf(memory, "%s,%s", columns, column) : column;
@@ -228,7 +228,7 @@ static pontis_error *add_relation(ogb_import *job, const char *list, char *line)
 static pontis_error *add_typed_graph(ogb_import *job, const char *relations) {
     pt_buffer lines = {0};
     pontis_error *err = add_node_types(job);
-    if (!err) err = read_lines(job, relations, PT_MOST_TYPES + 1, &lines);
+    if (!err) err = read_lines(job, relations, PT_MAX_TYPES + 1, &lines);
     for (size_t i = 0; !err && i < lines.size / sizeof(char *); i++)
         err = add_relation(job, relations, ((char **)lines.data)[i]);
     pt_buffer_free(&lines);

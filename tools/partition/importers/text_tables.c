@@ -36,7 +36,7 @@ static bool read_types(char *rest, pt_table_plan *plan) {
 }
 
 static bool read_split(char *word, pt_table_plan *plan) {
-    pt_error_free(pt_cell_split(pt_span_of(word), &plan->split));
+    pt_error_free(pt_cell_split(pt_string_view_of(word), &plan->split));
     return plan->split != PT_NO_SPLIT;
 }
 

@@ -35,12 +35,12 @@ void pt_csv_close(pt_csv *csv) {
     pt_buffer_free(&csv->rest);
 }
 
-pontis_error *pt_csv_peek_line(pt_csv *csv, pt_span *line) {
+pontis_error *pt_csv_peek_line(pt_csv *csv, pt_string_view *line) {
     for (pt_buffer *rest = &csv->rest;;) {
         const char *start = (char *)rest->data + csv->taken;
         const size_t left = rest->size - csv->taken;
         const char *end = memchr(start, csv->dialect.newline, left);
-        *line = (pt_span){left ? start : NULL, end ? (size_t)(end - start) : left};
+        *line = (pt_string_view){left ? start : NULL, end ? (size_t)(end - start) : left};
         if (end || csv->ended) return NULL;
         memmove(rest->data, start, left);
         rest->size = left;
@@ -50,7 +50,7 @@ pontis_error *pt_csv_peek_line(pt_csv *csv, pt_span *line) {
     }
 }
 
-void pt_csv_pass_line(pt_csv *csv, pt_span line) {
+void pt_csv_pass_line(pt_csv *csv, pt_string_view line) {
     csv->taken = PT_MIN(csv->taken + line.length + 1, csv->rest.size);
     csv->line++;
 }
@@ -64,7 +64,7 @@ bool pt_csv_is_comment(pt_dialect dialect, const char *line, const char *end) {
            (line + 1 == end || line[1] == ' ' || line[1] == '\r' || line[1] == '\n' || line[1] == line[0]);
 }
 
-char pt_csv_guess_delimiter(pt_span line) {
+char pt_csv_guess_delimiter(pt_string_view line) {
     size_t counts[256] = {0};
     bool quoted = false;
     while (line.length && (line.text[line.length - 1] == ' ' || line.text[line.length - 1] == '\r'))
@@ -175,7 +175,7 @@ PT_INLINE bool is_escape(pt_dialect dialect, const char *at) {
 }
 
 /* Undoes escapes in place, and leaves *at on what ends the cell. */
-static pontis_error *split_quoted(pt_csv_chunk *chunk, char **at, pt_span *cell) {
+static pontis_error *split_quoted(pt_csv_chunk *chunk, char **at, pt_string_view *cell) {
     const pt_dialect dialect = chunk->dialect;
     char *end = (char *)chunk->text.data + chunk->text.size, *from = *at + 1, *into = from;
     const char *closing = closing_quote(dialect, *at, end);
@@ -232,16 +232,16 @@ static pontis_error *split_row(pt_csv_chunk *chunk, size_t *filled) {
     do {
         while (is_blank(dialect, *at)) at++;
         if (dialect.delimiter == ' ' && *at == dialect.newline) continue;
-        if ((count + 1) * sizeof(pt_span) > chunk->cells.capacity) {
-            chunk->cells.size = count * sizeof(pt_span);
-            pontis_error *no_room = pt_buffer_reserve(&chunk->cells, count + 1, sizeof(pt_span));
+        if ((count + 1) * sizeof(pt_string_view) > chunk->cells.capacity) {
+            chunk->cells.size = count * sizeof(pt_string_view);
+            pontis_error *no_room = pt_buffer_reserve(&chunk->cells, count + 1, sizeof(pt_string_view));
             if (no_room) return pt_error_first(no_room, err);
         }
-        pt_span cell = {at, 0};
+        pt_string_view cell = {at, 0};
         if (*at == '"' && has_quotes(dialect)) {
             /* Copies, so that the usual path keeps both in registers. */
             char *after = at;
-            pt_span quoted = cell;
+            pt_string_view quoted = cell;
             pontis_error *fault = split_quoted(chunk, &after, &quoted);
             at = after;
             cell = quoted;
@@ -256,16 +256,16 @@ static pontis_error *split_row(pt_csv_chunk *chunk, size_t *filled) {
             at += *at == ':';
             while (cell.length && is_blank(dialect, cell.text[cell.length - 1])) cell.length--;
         }
-        ((pt_span *)chunk->cells.data)[PT_MIN(count, PT_CSV_MOST_CELLS)] = cell;
-        count += count <= PT_CSV_MOST_CELLS;
+        ((pt_string_view *)chunk->cells.data)[PT_MIN(count, PT_CSV_MAX_CELLS)] = cell;
+        count += count <= PT_CSV_MAX_CELLS;
         *filled += cell.length;
     } while (*at++ != dialect.newline);
     chunk->cell_count = count;
     chunk->at = (size_t)(at - (char *)chunk->text.data);
     chunk->line++;
-    if (err || count <= PT_CSV_MOST_CELLS) return err;
-    chunk->bad_cell = PT_CSV_MOST_CELLS;
-    return PT_ERROR(PT_ELIMIT, "a row may have %zu cells at most", PT_CSV_MOST_CELLS);
+    if (err || count <= PT_CSV_MAX_CELLS) return err;
+    chunk->bad_cell = PT_CSV_MAX_CELLS;
+    return PT_ERROR(PT_ELIMIT, "a row may have %zu cells at most", PT_CSV_MAX_CELLS);
 }
 
 /* Without regard to quotes, which a comment need not close. */

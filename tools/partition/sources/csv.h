@@ -7,7 +7,7 @@
 
 #define PT_CSV_CHUNK_BYTES ((size_t)256 << 10)
 #define PT_CSV_LONGEST_ROW ((size_t)64 << 20)
-#define PT_CSV_MOST_CELLS ((size_t)1 << 20)
+#define PT_CSV_MAX_CELLS ((size_t)1 << 20)
 #define PT_CSV_ANY_COLUMNS SIZE_MAX
 #define PT_CSV_HIVE '\1'
 
@@ -42,15 +42,15 @@ typedef struct {
     /* The row that was split last. */
     uint64_t row_line;
     size_t cell_count, bad_cell;
-    pt_buffer cells; /* pt_span */
+    pt_buffer cells; /* pt_string_view */
 } pt_csv_chunk;
 
 /* Finds the kind of line end; the caller sets the rest of the dialect. Close *out in any case. */
 pontis_error *pt_csv_open(const pt_feed *feed, const char *encoding, pt_csv *out);
 /* Before the first chunk: the next line without its end, which lasts until the next call. It has no text once
  * the file has ended. */
-pontis_error *pt_csv_peek_line(pt_csv *csv, pt_span *line);
-void pt_csv_pass_line(pt_csv *csv, pt_span line);
+pontis_error *pt_csv_peek_line(pt_csv *csv, pt_string_view *line);
+void pt_csv_pass_line(pt_csv *csv, pt_string_view line);
 /* The chunk has no text once the file has ended. */
 pontis_error *pt_csv_next_chunk(pt_csv *csv, pt_csv_chunk *chunk);
 void pt_csv_close(pt_csv *csv);
@@ -58,7 +58,7 @@ void pt_csv_close(pt_csv *csv);
 /* "# python" and "%%" are comments anywhere, but "#python" may be an id. The line is not empty. */
 bool pt_csv_is_comment(pt_dialect dialect, const char *line, const char *end);
 /* The delimiter that a line suggests. */
-char pt_csv_guess_delimiter(pt_span line);
+char pt_csv_guess_delimiter(pt_string_view line);
 
 /* Splits the next row that is neither blank nor a comment; there are no cells once the chunk has ended.
  * Blanks around a cell, outside its quotes, are dropped. Cells last as long as the chunk's text. An error

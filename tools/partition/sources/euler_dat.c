@@ -58,15 +58,15 @@ static void expect_end(decoder *dat, range part, const char *what) {
         PT_ERROR(PT_EDATA, "%td bytes are left over at the end of %s", part.end - part.next, what);
 }
 
-static pt_span write_whole(uint64_t value, char text[static 24]) {
+static pt_string_view write_whole(uint64_t value, char text[static 24]) {
     char *at = text + 24;
     do *--at = (char)('0' + value % 10);
     while (value /= 10);
-    return (pt_span){at, (size_t)(text + 24 - at)};
+    return (pt_string_view){at, (size_t)(text + 24 - at)};
 }
 
-static pt_span take_number(decoder *dat, range *from, value_type type, const char *what,
-                           char text[static 24]) {
+static pt_string_view take_number(decoder *dat, range *from, value_type type, const char *what,
+                                  char text[static 24]) {
     if (type == I32) return write_whole(take_length(dat, from, what), text);
     union {
         uint64_t whole;
@@ -74,32 +74,34 @@ static pt_span take_number(decoder *dat, range *from, value_type type, const cha
     } value = {0};
     const range bytes = take(dat, from, 1, type, what);
     memcpy(&value, bytes.next, (size_t)(bytes.end - bytes.next));
-    return type == U64 ? write_whole(value.whole, text) : (pt_span){text, pt_write_float(value.real, text)};
+    return type == U64 ? write_whole(value.whole, text)
+                       : (pt_string_view){text, pt_write_float(value.real, text)};
 }
 
-static void add_number(decoder *dat, pt_span key, range *from, value_type type, const char *what) {
+static void add_number(decoder *dat, pt_string_view key, range *from, value_type type, const char *what) {
     char text[24];
     pt_tree_key(&dat->tree, key);
     pt_tree_add(&dat->tree, PT_ITEM_NUMBER, take_number(dat, from, type, what, text));
 }
 
 static void add_member(decoder *dat, const char *key, range *from, value_type type) {
-    add_number(dat, pt_span_of(key), from, type, key);
+    add_number(dat, pt_string_view_of(key), from, type, key);
 }
 
-static void open_member(decoder *dat, pt_span key, pt_item_kind kind) {
+static void open_member(decoder *dat, pt_string_view key, pt_item_kind kind) {
     pt_tree_key(&dat->tree, key);
-    pt_tree_add(&dat->tree, kind, (pt_span){0});
+    pt_tree_add(&dat->tree, kind, (pt_string_view){0});
 }
 
-static void add_slot(decoder *dat, pt_span key, range values, value_type type) {
+static void add_slot(decoder *dat, pt_string_view key, range values, value_type type) {
     if (type == BYTE) {
         pt_tree_key(&dat->tree, key);
-        pt_tree_add(&dat->tree, PT_ITEM_STRING, (pt_span){values.next, (size_t)(values.end - values.next)});
+        pt_tree_add(&dat->tree, PT_ITEM_STRING,
+                    (pt_string_view){values.next, (size_t)(values.end - values.next)});
         return;
     }
     open_member(dat, key, PT_ITEM_LIST);
-    while (has_more(dat, values)) add_number(dat, (pt_span){0}, &values, type, "a value");
+    while (has_more(dat, values)) add_number(dat, (pt_string_view){0}, &values, type, "a value");
     pt_tree_close(&dat->tree);
 }
 
@@ -110,7 +112,7 @@ static void add_features(decoder *dat, range *from) {
     for (value_type type = U64; type <= BYTE; type++) {
         range lengths =
             take(dat, from, take_length(dat, from, "the number of slots"), I32, "the lengths of slots");
-        open_member(dat, pt_span_of(keys[type]), PT_ITEM_OBJECT);
+        open_member(dat, pt_string_view_of(keys[type]), PT_ITEM_OBJECT);
         for (uint64_t slot = 0; has_more(dat, lengths); slot++) {
             const size_t length = take_length(dat, &lengths, "the length of a slot");
             add_slot(dat, write_whole(slot, text), take(dat, from, length, type, "the values of a slot"),
@@ -129,7 +131,7 @@ static void add_neighbors(decoder *dat, range *node) {
     range ids = take(dat, node, total, U64, "the neighbours");
     range weights = take(dat, node, total, F32, "the weights of neighbours");
     char text[24];
-    open_member(dat, pt_span_of("neighbor"), PT_ITEM_OBJECT);
+    open_member(dat, pt_string_view_of("neighbor"), PT_ITEM_OBJECT);
     for (uint64_t type = 0; has_more(dat, counts); type++) {
         open_member(dat, write_whole(type, text), PT_ITEM_OBJECT);
         for (size_t left = take_length(dat, &counts, "a count of neighbours"); left; left--)
@@ -140,7 +142,7 @@ static void add_neighbors(decoder *dat, range *node) {
 }
 
 static void add_edge(decoder *dat, range edge) {
-    open_member(dat, (pt_span){0}, PT_ITEM_OBJECT);
+    open_member(dat, (pt_string_view){0}, PT_ITEM_OBJECT);
     add_member(dat, "src_id", &edge, U64);
     add_member(dat, "dst_id", &edge, U64);
     add_member(dat, "edge_type", &edge, I32);
@@ -152,7 +154,7 @@ static void add_edge(decoder *dat, range edge) {
 
 static const pt_item *decode(decoder *dat, range block) {
     range node = take(dat, &block, take_length(dat, &block, "the length of the node"), BYTE, "the node");
-    open_member(dat, (pt_span){0}, PT_ITEM_OBJECT);
+    open_member(dat, (pt_string_view){0}, PT_ITEM_OBJECT);
     add_member(dat, "node_id", &node, U64);
     add_member(dat, "node_type", &node, I32);
     add_member(dat, "node_weight", &node, F32);
@@ -161,7 +163,7 @@ static const pt_item *decode(decoder *dat, range block) {
     expect_end(dat, node, "the node");
     range lengths =
         take(dat, &block, take_length(dat, &block, "the number of edges"), I32, "the lengths of edges");
-    open_member(dat, pt_span_of("edge"), PT_ITEM_LIST);
+    open_member(dat, pt_string_view_of("edge"), PT_ITEM_LIST);
     while (has_more(dat, lengths))
         add_edge(dat,
                  take(dat, &block, take_length(dat, &lengths, "the length of an edge"), BYTE, "an edge"));
@@ -171,7 +173,7 @@ static const pt_item *decode(decoder *dat, range block) {
 }
 
 static range unread(const pt_reader *input) {
-    const pt_span rest = pt_reader_unread(input);
+    const pt_string_view rest = pt_reader_unread(input);
     return (range){rest.text, rest.text + rest.length};
 }
 

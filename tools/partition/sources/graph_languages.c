@@ -12,7 +12,7 @@
          "csv.writer(open('triples.csv', 'w')).writerows([('src', 'type', 'dst'), "                          \
          "*rdflib.Graph().parse('IN')])\""
 
-const char *pt_graph_language(pt_span line) {
+const char *pt_graph_language(pt_string_view line) {
     static const struct {
         const char *patterns[6], *advice;
     } languages[] = {

@@ -25,14 +25,14 @@ static void notice_list(reader *json) {
     const pt_tree *tree = &json->tree;
     if (!tree->depth) {
         json->list_depth = 1;
-        json->inner.list = (pt_span){0};
+        json->inner.list = (pt_string_view){0};
     }
     for (size_t i = 0; tree->depth == 1 && tree->key_length && i < PT_COUNT(names); i++) {
-        const pt_span key = {(const char *)tree->text.data + tree->text.size - tree->key_length,
-                             tree->key_length};
-        if (!pt_span_is(key, names[i])) continue;
+        const pt_string_view key = {(const char *)tree->text.data + tree->text.size - tree->key_length,
+                                    tree->key_length};
+        if (!pt_string_view_is(key, names[i])) continue;
         json->list_depth = 2;
-        json->inner.list = pt_span_of(names[i]);
+        json->inner.list = pt_string_view_of(names[i]);
     }
 }
 
@@ -45,7 +45,7 @@ static int add(reader *json, pt_item_kind kind, const void *text, size_t length)
                                  pt_show(json->tokens.original).text);
     }
     if (kind == PT_ITEM_LIST) notice_list(json);
-    pt_tree_add(tree, kind, (pt_span){text, length});
+    pt_tree_add(tree, kind, (pt_string_view){text, length});
     return !tree->err;
 }
 
@@ -76,7 +76,7 @@ static int on_list(void *json) {
 
 static int on_key(void *context, const unsigned char *text, size_t length) {
     reader *json = context;
-    pt_tree_key(&json->tree, (pt_span){(const char *)text, length});
+    pt_tree_key(&json->tree, (pt_string_view){(const char *)text, length});
     return !json->tree.err;
 }
 
@@ -94,7 +94,7 @@ static int on_end(void *context) {
 }
 
 static pontis_error *syntax_error(const reader *json, yajl_handle parser) {
-    const pt_span token = json->tokens.original;
+    const pt_string_view token = json->tokens.original;
     const size_t sign = *token.text == '-';
     if (!json->tree.depth && *token.text == ',')
         return PT_ERROR(PT_EDATA, "a comma follows a record: remove it, or put the records between [ and ]");
@@ -112,7 +112,7 @@ static pontis_error *syntax_error(const reader *json, yajl_handle parser) {
 
 static pontis_error *parse(reader *json, yajl_handle parser, bool *in_text) {
     for (;;) {
-        pt_span token;
+        pt_string_view token;
         pontis_error *err = pt_json_tokens_next(&json->tokens, &token, in_text);
         if (err || (!token.length && !json->tree.depth)) return err;
         if (!token.length)

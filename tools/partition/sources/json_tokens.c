@@ -71,8 +71,8 @@ static const char *token_end(token_kind kind, const char *at, const char *end, b
 static pontis_error *find_token(pt_json_tokens *tokens, token_kind kind, bool *in_text) {
     static const char *const names[] = {[COMMENT] = "comment", [STRING] = "string", [WORD] = "word"};
     for (pt_reader *input = &tokens->input;;) {
-        const pt_span rest = pt_reader_unread(input);
-        tokens->original = (pt_span){rest.text, 1};
+        const pt_string_view rest = pt_reader_unread(input);
+        tokens->original = (pt_string_view){rest.text, 1};
         if (kind == MARK) return NULL;
         bool line_ended = false;
         const char *end = token_end(kind, rest.text, rest.text + rest.length, &line_ended);
@@ -92,7 +92,7 @@ static pontis_error *find_token(pt_json_tokens *tokens, token_kind kind, bool *i
 }
 
 static void pass_token(pt_json_tokens *tokens) {
-    const pt_span token = tokens->original;
+    const pt_string_view token = tokens->original;
     tokens->input.taken += token.length;
     tokens->original.length = 0;
     if (tokens->is_plain) {
@@ -108,7 +108,7 @@ static void pass_token(pt_json_tokens *tokens) {
     }
 }
 
-static bool is_plain_string(pt_span string) {
+static bool is_plain_string(pt_string_view string) {
     bool plain = *string.text == '"';
     for (size_t i = 0; i < string.length; i++)
         plain &= ((signed char)string.text[i] >= ' ') & (string.text[i] != '\\');
@@ -144,7 +144,7 @@ static pontis_error *put_escape(pt_buffer *json, const char **at, bool unicode) 
     }
     if (!take_hex(at, 'x', 2, &code) && !take_hex(at, 'u', 4, &code) && !take_hex(at, 'U', 8, &code))
         return PT_ERROR(PT_EDATA, "the string has the bad escape %s: a backslash is written \\\\",
-                        pt_show((pt_span){start, 2}).text);
+                        pt_show((pt_string_view){start, 2}).text);
     if (code < 0x80 || (start[1] == 'x' && !unicode)) return put_byte(json, (unsigned char)code);
     if (code >> 10 == 0xd800 >> 10 && take_hex(at, 'u', 4, &low) && low >> 10 == 0xdc00 >> 10)
         code = 0x10000 + ((code & 0x3ff) << 10) + (low & 0x3ff);
@@ -155,7 +155,7 @@ static pontis_error *put_escape(pt_buffer *json, const char **at, bool unicode) 
     return pt_buffer_append(json, bytes, (size_t)utf8proc_encode_char((int32_t)code, bytes));
 }
 
-static pontis_error *rewrite_string(pt_span string, pt_buffer *json) {
+static pontis_error *rewrite_string(pt_string_view string, pt_buffer *json) {
     if (pt_utf8_prefix(string.text, string.length) < string.length)
         return PT_ERROR(PT_EDATA, "the string %s is not UTF-8: name the file's encoding with --encoding",
                         pt_show(string).text);
@@ -174,7 +174,7 @@ static pontis_error *rewrite_string(pt_span string, pt_buffer *json) {
 
 /* Python 2 ends long integers with L, and a dict may have numbers for keys. A blank tells yajl that the
  * number is over. */
-static pontis_error *rewrite_number(pt_span number, pt_buffer *json) {
+static pontis_error *rewrite_number(pt_string_view number, pt_buffer *json) {
     const bool is_key = number.text[number.length] == ':';
     number.length -= number.text[number.length - 1] == 'L';
     if (is_key) return pt_buffer_printf(json, "\"%.*s\"", (int)number.length, number.text);
@@ -183,15 +183,16 @@ static pontis_error *rewrite_number(pt_span number, pt_buffer *json) {
     return err;
 }
 
-static pontis_error *rewrite_word(pt_span word, pt_buffer *json) {
+static pontis_error *rewrite_word(pt_string_view word, pt_buffer *json) {
     static const char *const known[][2] = {
         {"true", "true"}, {"false", "false"}, {"null", "null"}, {"None", "null"}};
     const size_t sign = *word.text == '-';
     if (is_digit(word.text[sign])) return rewrite_number(word, json);
     for (size_t i = 0; i < PT_COUNT(known); i++)
-        if (pt_span_is(word, known[i][0])) return pt_buffer_printf(json, "%s", known[i][1]);
-    const pt_span bare = {word.text + sign, word.length - sign};
-    if (pt_span_is(bare, "nan") || pt_span_is(bare, "inf") || pt_span_is(bare, "infinity"))
+        if (pt_string_view_is(word, known[i][0])) return pt_buffer_printf(json, "%s", known[i][1]);
+    const pt_string_view bare = {word.text + sign, word.length - sign};
+    if (pt_string_view_is(bare, "nan") || pt_string_view_is(bare, "inf") ||
+        pt_string_view_is(bare, "infinity"))
         return PT_ERROR(PT_EDATA, "%.*s is not JSON: numbers must be finite", (int)word.length, word.text);
     return PT_ERROR(PT_EDATA, "%s is not JSON: %s", pt_show(word).text,
                     *bare.text == '.' || *bare.text == '+' ? "a number starts with a digit or a minus"
@@ -211,24 +212,24 @@ static pontis_error *check_mark(const pt_json_tokens *tokens) {
     const utf8proc_category_t category = utf8proc_category(code);
     const bool curly = category == UTF8PROC_CATEGORY_PI || category == UTF8PROC_CATEGORY_PF;
     return PT_ERROR(PT_EDATA, "the character %s (U+%04X) is not JSON%s",
-                    pt_show((pt_span){at, (size_t)length}).text, (unsigned)code,
+                    pt_show((pt_string_view){at, (size_t)length}).text, (unsigned)code,
                     curly ? ": quotes must be straight" : "");
 }
 
-static pontis_error *translate(pt_json_tokens *tokens, token_kind kind, pt_span *json) {
-    const pt_span token = *json = tokens->original;
+static pontis_error *translate(pt_json_tokens *tokens, token_kind kind, pt_string_view *json) {
+    const pt_string_view token = *json = tokens->original;
     tokens->is_plain = kind != STRING || is_plain_string(token);
     if (kind == MARK) return check_mark(tokens);
     if (kind == STRING && tokens->is_plain) return NULL;
     pt_buffer *rewritten = &tokens->rewritten;
     rewritten->size = 0;
     pontis_error *err = kind == STRING ? rewrite_string(token, rewritten) : rewrite_word(token, rewritten);
-    *json = (pt_span){rewritten->data, rewritten->size};
+    *json = (pt_string_view){rewritten->data, rewritten->size};
     return err;
 }
 
-pontis_error *pt_json_tokens_next(pt_json_tokens *tokens, pt_span *json, bool *in_text) {
-    *json = (pt_span){0};
+pontis_error *pt_json_tokens_next(pt_json_tokens *tokens, pt_string_view *json, bool *in_text) {
+    *json = (pt_string_view){0};
     pt_reader *input = &tokens->input;
     token_kind kind = BLANK;
     pontis_error *err = NULL;

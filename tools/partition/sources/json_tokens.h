@@ -9,14 +9,14 @@
 typedef struct {
     pt_reader input;
     pt_progress *progress;
-    uint64_t line, column; /* of the last token, or of the fault; columns count characters */
-    pt_span original;      /* the last token, as the file has it */
-    bool is_plain;         /* it is ASCII, on one line */
+    uint64_t line, column;   /* of the last token, or of the fault; columns count characters */
+    pt_string_view original; /* the last token, as the file has it */
+    bool is_plain;           /* it is ASCII, on one line */
     bool after_comma, after_return;
     pt_buffer rewritten;
 } pt_json_tokens;
 
 /* *json is empty at the end, and lasts until the next call. *in_text says whether an error is a fault in the
  * text, which lacks the file and the place. */
-pontis_error *pt_json_tokens_next(pt_json_tokens *tokens, pt_span *json, bool *in_text);
+pontis_error *pt_json_tokens_next(pt_json_tokens *tokens, pt_string_view *json, bool *in_text);
 void pt_json_tokens_close(pt_json_tokens *tokens);

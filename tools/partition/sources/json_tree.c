@@ -1,27 +1,27 @@
 #include "tools/partition/sources/json_tree.h"
 
-#define MOST_ITEMS ((size_t)1 << 24)
+#define MAX_ITEMS ((size_t)1 << 24)
 
-static void add_text(pt_tree *tree, pt_span text) {
+static void add_text(pt_tree *tree, pt_string_view text) {
     if (!tree->err && text.length > PT_LARGEST_RECORD - tree->text.size)
         tree->err = PT_ERROR(PT_ELIMIT, "a record is larger than %zu MiB", PT_LARGEST_RECORD >> 20);
     if (!tree->err) tree->err = pt_buffer_append(&tree->text, text.length ? text.text : "", text.length);
 }
 
-void pt_tree_key(pt_tree *tree, pt_span key) {
+void pt_tree_key(pt_tree *tree, pt_string_view key) {
     add_text(tree, key);
     tree->key_length = key.length;
 }
 
-void pt_tree_add(pt_tree *tree, pt_item_kind kind, pt_span text) {
+void pt_tree_add(pt_tree *tree, pt_item_kind kind, pt_string_view text) {
     const size_t number = tree->items.size / sizeof(pt_item);
     const pt_item item = {kind, 1, (uint32_t)(tree->text.size - tree->key_length), (uint32_t)tree->key_length,
                           (uint32_t)text.length};
     tree->key_length = 0;
     add_text(tree, text);
     if (tree->err) return;
-    if (number == MOST_ITEMS)
-        tree->err = PT_ERROR(PT_ELIMIT, "a record has more than %zu values", MOST_ITEMS);
+    if (number == MAX_ITEMS)
+        tree->err = PT_ERROR(PT_ELIMIT, "a record has more than %zu values", MAX_ITEMS);
     else if (kind >= PT_ITEM_LIST && tree->depth == PT_DEEPEST_NESTING)
         tree->err = PT_ERROR(PT_ELIMIT, "lists and objects are nested more than %d deep", PT_DEEPEST_NESTING);
     else

@@ -30,21 +30,21 @@ typedef struct {
 } pt_tree;
 
 /* Names the next item. */
-void pt_tree_key(pt_tree *tree, pt_span key);
+void pt_tree_key(pt_tree *tree, pt_string_view key);
 /* A list or an object takes the items that follow, until it is closed. */
-void pt_tree_add(pt_tree *tree, pt_item_kind kind, pt_span text);
+void pt_tree_add(pt_tree *tree, pt_item_kind kind, pt_string_view text);
 /* Gives the list or object that ends, or NULL after a failure. */
 const pt_item *pt_tree_close(pt_tree *tree);
 /* Forgets an item that is closed, and all that came after it. */
 void pt_tree_drop(pt_tree *tree, const pt_item *item);
 void pt_tree_free(pt_tree *tree);
 
-static inline pt_span pt_item_key(const pt_tree *tree, const pt_item *item) {
-    return (pt_span){(const char *)tree->text.data + item->at, item->key_length};
+static inline pt_string_view pt_item_key(const pt_tree *tree, const pt_item *item) {
+    return (pt_string_view){(const char *)tree->text.data + item->at, item->key_length};
 }
 
-static inline pt_span pt_item_text(const pt_tree *tree, const pt_item *item) {
-    return (pt_span){(const char *)tree->text.data + item->at + item->key_length, item->text_length};
+static inline pt_string_view pt_item_text(const pt_tree *tree, const pt_item *item) {
+    return (pt_string_view){(const char *)tree->text.data + item->at + item->key_length, item->text_length};
 }
 
 /* The contents of an item run from `item + 1` to this, which is its next sibling if it has one. */

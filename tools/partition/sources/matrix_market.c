@@ -5,22 +5,22 @@
 #include "tools/partition/sources/stream_layer.h"
 
 #define BANNER "%%MatrixMarket"
-#define MOST_WORDS 5
+#define MAX_WORDS 5
 
 typedef struct {
     size_t count; /* may be more than are kept */
-    pt_span at[MOST_WORDS];
+    pt_string_view at[MAX_WORDS];
     bool ended;
 } words;
 
 static pontis_error *next_words(pt_reader *reader, words *out) {
-    pt_span line;
+    pt_string_view line;
     pontis_error *err = pt_reader_line(reader, &line);
     *out = (words){.ended = !line.text};
     for (size_t start = 0, end = 0; line.text && start < line.length; start = ++end) {
         while (end < line.length && line.text[end] != ' ' && line.text[end] != '\t') end++;
-        if (end > start && out->count < MOST_WORDS)
-            out->at[out->count] = (pt_span){line.text + start, end - start};
+        if (end > start && out->count < MAX_WORDS)
+            out->at[out->count] = (pt_string_view){line.text + start, end - start};
         out->count += end > start;
     }
     return err;
@@ -31,37 +31,38 @@ static bool is_data(const words *line) {
 }
 
 /* Some collections write one percent sign. */
-static bool opens_with_banner(pt_span start) {
+static bool opens_with_banner(pt_string_view start) {
     for (size_t skipped = 0; skipped < 2; skipped++) {
         const size_t length = strlen(BANNER) - skipped;
-        if (start.length >= length && pt_span_is((pt_span){start.text, length}, &BANNER[skipped]))
+        if (start.length >= length &&
+            pt_string_view_is((pt_string_view){start.text, length}, &BANNER[skipped]))
             return true;
     }
     return false;
 }
 
-static pontis_error *refuse(pt_span word, const char *advice) {
+static pontis_error *refuse(pt_string_view word, const char *advice) {
     return PT_ERROR(PT_EDATA, "a Matrix Market file that is %s is not supported: %s", pt_show(word).text,
                     advice);
 }
 
 static pontis_error *parse_banner(const words *banner, pt_matrix *matrix) {
-    if (banner->count != MOST_WORDS || !pt_span_is(banner->at[1], "matrix"))
+    if (banner->count != MAX_WORDS || !pt_string_view_is(banner->at[1], "matrix"))
         return PT_ERROR(PT_EDATA, "the banner must read like \"%s matrix coordinate real general\"", BANNER);
-    const pt_span layout = banner->at[2], field = banner->at[3], symmetry = banner->at[4];
-    matrix->has_values = !pt_span_is(field, "pattern");
-    matrix->symmetric = pt_span_is(symmetry, "symmetric");
-    if (!pt_span_is(layout, "coordinate"))
+    const pt_string_view layout = banner->at[2], field = banner->at[3], symmetry = banner->at[4];
+    matrix->has_values = !pt_string_view_is(field, "pattern");
+    matrix->symmetric = pt_string_view_is(symmetry, "symmetric");
+    if (!pt_string_view_is(layout, "coordinate"))
         return refuse(layout, "save it in the coordinate form, as of a scipy.sparse.coo_matrix");
-    if (matrix->has_values && !pt_span_is(field, "real") && !pt_span_is(field, "double") &&
-        !pt_span_is(field, "integer") && !pt_span_is(field, "unsigned-integer"))
+    if (matrix->has_values && !pt_string_view_is(field, "real") && !pt_string_view_is(field, "double") &&
+        !pt_string_view_is(field, "integer") && !pt_string_view_is(field, "unsigned-integer"))
         return refuse(field, "its values must be real, integer or pattern");
-    if (!matrix->symmetric && !pt_span_is(symmetry, "general"))
+    if (!matrix->symmetric && !pt_string_view_is(symmetry, "general"))
         return refuse(symmetry, "save it as general or symmetric");
     return NULL;
 }
 
-static bool parse_count(pt_span word, uint64_t *out) {
+static bool parse_count(pt_string_view word, uint64_t *out) {
     return pt_parse_u64(word.text, word.length, out);
 }
 
@@ -103,14 +104,14 @@ pontis_error *pt_matrix_open(const pt_feed *file, const char *encoding, pt_matri
 }
 
 typedef struct {
-    pt_layer layer;
+    pt_stream_layer layer;
     const pt_matrix *matrix;
     bool past_sizes;
     uint64_t entries;
 } entry_layer;
 
 /* 007 and 7 are one row. */
-static pontis_error *check_index(pt_span *word, const char *what, uint64_t size) {
+static pontis_error *check_index(pt_string_view *word, const char *what, uint64_t size) {
     uint64_t index = 0;
     if (!parse_count(*word, &index) || !index || index > size)
         return PT_ERROR(PT_EDATA, "the %s %s is not one of 1 to %" PRIu64, what, pt_show(*word).text, size);
@@ -134,7 +135,7 @@ static pontis_error *add_entry(entry_layer *self, words *line) {
     return err;
 }
 
-static pontis_error *make_entries(pt_layer *layer) {
+static pontis_error *make_entries(pt_stream_layer *layer) {
     entry_layer *self = (entry_layer *)layer;
     pontis_error *err = NULL;
     while (!err && !layer->ended && layer->made.size < PT_LAYER_BYTES) {
@@ -156,7 +157,7 @@ static pontis_error *open_entries(const pt_feed *feed, pt_stream **out) {
     const pt_matrix *matrix = feed->context;
     pt_reader reader;
     pontis_error *err = pt_reader_open_text(matrix->file, matrix->encoding, &reader);
-    entry_layer *self = err ? NULL : pt_layer_new(sizeof *self, &reader, make_entries);
+    entry_layer *self = err ? NULL : pt_stream_layer_new(sizeof *self, &reader, make_entries);
     pt_reader_close(&reader);
     if (!self) return err ? err : pt_out_of_memory();
     self->matrix = matrix;

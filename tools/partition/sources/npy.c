@@ -45,7 +45,7 @@ static pontis_error *parse_dtype(const char *text, pt_npy *array) {
         return NULL;
     }
     return PT_ERROR(PT_EDATA, "the dtype %s is not supported: %s",
-                    pt_show((pt_span){text, length + (text[length] == ']')}).text,
+                    pt_show((pt_string_view){text, length + (text[length] == ']')}).text,
                     dtype_advice(text, length));
 }
 

@@ -5,9 +5,9 @@
 #include "tools/partition/sources/stream_layer.h"
 
 typedef struct {
-    pt_layer layer;
+    pt_stream_layer layer;
     const pt_paste *paste;
-    pt_reader files[PT_MOST_PASTED];
+    pt_reader files[PT_MAX_PASTED];
     uint64_t rows;
 } paster;
 
@@ -17,7 +17,7 @@ static pontis_error *wrong_count(const pt_paste *paste, const pt_reader *file, c
 }
 
 /* Checked here, since a table would pass over a blank line or a comment. */
-static pontis_error *add_ends(pt_buffer *made, const pt_reader *file, pt_span line) {
+static pontis_error *add_ends(pt_buffer *made, const pt_reader *file, pt_string_view line) {
     const char *comma = memchr(line.text, ',', line.length);
     if (!comma || !isdigit((unsigned char)*line.text))
         return pt_reader_at_line(file, PT_ERROR(PT_EDATA, "%s is not a pair of nodes", pt_show(line).text));
@@ -26,7 +26,7 @@ static pontis_error *add_ends(pt_buffer *made, const pt_reader *file, pt_span li
     return err;
 }
 
-static pontis_error *add_cell(pt_buffer *made, pt_span line) {
+static pontis_error *add_cell(pt_buffer *made, pt_string_view line) {
     pontis_error *err = pt_buffer_append(made, "\t", 1);
     return err ? err : pt_buffer_append(made, line.text, line.length);
 }
@@ -38,7 +38,7 @@ static pontis_error *add_row(paster *self) {
         paste->of_edges ? NULL : pt_buffer_printf(made, "%" PRIu64, paste->first_number + self->rows);
     self->rows++;
     for (size_t i = 0; !err && i < paste->file_count; i++) {
-        pt_span line;
+        pt_string_view line;
         err = pt_reader_line(&self->files[i], &line);
         if (!err && !line.text) err = wrong_count(paste, &self->files[i], "fewer than");
         if (!err) err = !i && paste->of_edges ? add_ends(made, self->files, line) : add_cell(made, line);
@@ -47,13 +47,13 @@ static pontis_error *add_row(paster *self) {
 }
 
 static pontis_error *require_end(const pt_paste *paste, pt_reader *file) {
-    pt_span line = {"", 0};
+    pt_string_view line = {"", 0};
     pontis_error *err = NULL;
     while (!err && line.text && !line.length) err = pt_reader_line(file, &line);
     return err || !line.text ? err : wrong_count(paste, file, "more than");
 }
 
-static pontis_error *make_rows(pt_layer *layer) {
+static pontis_error *make_rows(pt_stream_layer *layer) {
     paster *self = (paster *)layer;
     const pt_paste *paste = self->paste;
     pontis_error *err = NULL;
@@ -67,13 +67,13 @@ static pontis_error *make_rows(pt_layer *layer) {
     return err;
 }
 
-static void release(pt_layer *layer) {
-    for (size_t i = 0; i < PT_MOST_PASTED; i++) pt_reader_close(&((paster *)layer)->files[i]);
+static void release(pt_stream_layer *layer) {
+    for (size_t i = 0; i < PT_MAX_PASTED; i++) pt_reader_close(&((paster *)layer)->files[i]);
 }
 
 static pontis_error *open_paste(const pt_feed *feed, pt_stream **out) {
     const pt_paste *paste = feed->context;
-    paster *self = pt_layer_new(sizeof *self, &(pt_reader){0}, make_rows);
+    paster *self = pt_stream_layer_new(sizeof *self, &(pt_reader){0}, make_rows);
     if (!self) return pt_out_of_memory();
     *out = &self->layer.stream;
     self->paste = paste;

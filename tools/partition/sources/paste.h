@@ -3,7 +3,7 @@
 
 #include "tools/partition/sources/stream.h"
 
-#define PT_MOST_PASTED 16
+#define PT_MAX_PASTED 16
 
 typedef struct {
     uint64_t rows;          /* that each file must have */
@@ -11,7 +11,7 @@ typedef struct {
     bool of_edges;          /* the first file has "src,dst"; otherwise each row opens with its number */
     uint64_t first_number;
     size_t file_count;
-    pt_feed files[PT_MOST_PASTED];
+    pt_feed files[PT_MAX_PASTED];
 } pt_paste;
 
 /* Both are kept. */

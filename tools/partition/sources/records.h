@@ -8,7 +8,7 @@
 typedef struct {
     const pt_tree *tree;
     const pt_item *root; /* an object */
-    pt_span list;        /* the key of the list that it is in, or empty */
+    pt_string_view list; /* the key of the list that it is in, or empty */
     uint64_t line;       /* where it starts; in a binary file, its number */
     uint64_t column;     /* 0 in a binary file */
 } pt_tree_record;

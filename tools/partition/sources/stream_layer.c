@@ -4,14 +4,15 @@
 
 #include "common/cli/program.h"
 
-pt_span pt_reader_unread(const pt_reader *reader) {
-    if (!reader->window.data) return (pt_span){"", 0};
-    return (pt_span){(const char *)reader->window.data + reader->taken, reader->window.size - reader->taken};
+pt_string_view pt_reader_unread(const pt_reader *reader) {
+    if (!reader->window.data) return (pt_string_view){"", 0};
+    return (pt_string_view){(const char *)reader->window.data + reader->taken,
+                            reader->window.size - reader->taken};
 }
 
 pontis_error *pt_reader_fill(pt_reader *reader) {
     if (reader->ended) return NULL;
-    const pt_span kept = pt_reader_unread(reader);
+    const pt_string_view kept = pt_reader_unread(reader);
     if (kept.length) memmove(reader->window.data, kept.text, kept.length);
     reader->window.size = kept.length;
     reader->taken = 0;
@@ -29,9 +30,9 @@ pontis_error *pt_reader_at_line(const pt_reader *reader, pontis_error *err) {
     return err ? pt_error_prefix(err, "%s, line %" PRIu64, reader->name, reader->line) : NULL;
 }
 
-pontis_error *pt_reader_line(pt_reader *reader, pt_span *line) {
-    *line = (pt_span){0};
-    pt_span rest = pt_reader_unread(reader);
+pontis_error *pt_reader_line(pt_reader *reader, pt_string_view *line) {
+    *line = (pt_string_view){0};
+    pt_string_view rest = pt_reader_unread(reader);
     const char *end = NULL;
     while (!(end = memchr(rest.text, '\n', rest.length)) && !reader->ended) {
         if (rest.length >= PT_LONGEST_LINE)
@@ -42,7 +43,7 @@ pontis_error *pt_reader_line(pt_reader *reader, pt_span *line) {
         rest = pt_reader_unread(reader);
     }
     if (!rest.length) return NULL;
-    *line = (pt_span){rest.text, end ? (size_t)(end - rest.text) : rest.length};
+    *line = (pt_string_view){rest.text, end ? (size_t)(end - rest.text) : rest.length};
     reader->taken += line->length + (end != NULL);
     reader->line++;
     while (line->length && line->text[line->length - 1] == '\r') line->length--;
@@ -61,7 +62,7 @@ void pt_reader_close(pt_reader *reader) {
     *reader = (pt_reader){0};
 }
 
-static void follow_source(pt_layer *layer) {
+static void follow_source(pt_stream_layer *layer) {
     if (!layer->input.source) return;
     layer->stream.size = layer->input.source->size;
     layer->stream.position = layer->input.source->position;
@@ -75,7 +76,7 @@ static size_t hand_out(const pt_buffer *from, size_t *given, char *into, size_t 
 }
 
 static pontis_error *read_made(pt_stream *stream, char *into, size_t room, size_t *got) {
-    pt_layer *layer = (pt_layer *)stream;
+    pt_stream_layer *layer = (pt_stream_layer *)stream;
     pontis_error *err = NULL;
     for (*got = 0; !err;) {
         *got += hand_out(&layer->made, &layer->given, into + *got, room - *got);
@@ -90,26 +91,26 @@ static pontis_error *read_made(pt_stream *stream, char *into, size_t room, size_
 }
 
 static pontis_error *read_through(pt_stream *stream, char *into, size_t room, size_t *got) {
-    pt_reader *input = &((pt_layer *)stream)->input;
+    pt_reader *input = &((pt_stream_layer *)stream)->input;
     const size_t held = *got = hand_out(&input->window, &input->taken, into, room);
     if (held == room || input->ended) return NULL;
     size_t more = 0;
     pontis_error *err = input->source->read(input->source, into + held, room - held, &more);
     *got += more;
-    follow_source((pt_layer *)stream);
+    follow_source((pt_stream_layer *)stream);
     return err;
 }
 
 static void close_layer(pt_stream *stream) {
-    pt_layer *layer = (pt_layer *)stream;
+    pt_stream_layer *layer = (pt_stream_layer *)stream;
     if (layer->release) layer->release(layer);
     pt_reader_close(&layer->input);
     pt_buffer_free(&layer->made);
     free(layer);
 }
 
-void *pt_layer_new(size_t bytes, pt_reader *input, pontis_error *(*make)(pt_layer *layer)) {
-    pt_layer *layer = calloc(1, bytes);
+void *pt_stream_layer_new(size_t bytes, pt_reader *input, pontis_error *(*make)(pt_stream_layer *layer)) {
+    pt_stream_layer *layer = calloc(1, bytes);
     if (!layer) return NULL;
     layer->stream = (pt_stream){.read = make ? read_made : read_through, .close = close_layer};
     layer->make = make;

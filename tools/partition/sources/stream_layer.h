@@ -20,9 +20,9 @@ typedef struct {
 
 /* Reads on, and keeps what was not taken. */
 pontis_error *pt_reader_fill(pt_reader *reader);
-pt_span pt_reader_unread(const pt_reader *reader);
+pt_string_view pt_reader_unread(const pt_reader *reader);
 /* Takes a line, without its end; it lasts until the next call. The text is NULL when there are no more. */
-pontis_error *pt_reader_line(pt_reader *reader, pt_span *line);
+pontis_error *pt_reader_line(pt_reader *reader, pt_string_view *line);
 /* Puts "PATH, line N" before an error. */
 pontis_error *pt_reader_at_line(const pt_reader *reader, pontis_error *err);
 /* The window is filled. Close *out in any case. */
@@ -30,20 +30,20 @@ pontis_error *pt_reader_open_text(const pt_feed *feed, const char *encoding, pt_
 void pt_reader_close(pt_reader *reader);
 
 /* A kind of layer is a struct that starts with this. */
-typedef struct pt_layer {
+typedef struct pt_stream_layer {
     pt_stream stream;
     pt_reader input;
     /* Appends to `made`, which is empty and has room for PT_LAYER_BYTES, and sets `ended` after the last. */
-    pontis_error *(*make)(struct pt_layer *layer);
-    void (*release)(struct pt_layer *layer); /* or NULL */
+    pontis_error *(*make)(struct pt_stream_layer *layer);
+    void (*release)(struct pt_stream_layer *layer); /* or NULL */
     pt_buffer made;
     size_t given;
     bool ended;
-} pt_layer;
+} pt_stream_layer;
 
 /* A zeroed layer of `bytes`, which takes `input` over and leaves it zeroed. Without `make` it passes on what
  * is unread. NULL when memory runs out. */
-void *pt_layer_new(size_t bytes, pt_reader *input, pontis_error *(*make)(pt_layer *layer));
+void *pt_stream_layer_new(size_t bytes, pt_reader *input, pontis_error *(*make)(pt_stream_layer *layer));
 
 /* The window of `input` is filled. Each may take it over. Close *out in any case. */
 pontis_error *pt_unpack_layer(pt_reader *input, pt_stream **out);

@@ -10,12 +10,12 @@
 #define SAMPLE_BYTES 4096
 #define NO_CONVERTER ((iconv_t)-1)
 
-static bool has_at(pt_span bytes, size_t offset, pt_span wanted) {
+static bool has_at(pt_string_view bytes, size_t offset, pt_string_view wanted) {
     return bytes.length >= offset + wanted.length && !memcmp(bytes.text + offset, wanted.text, wanted.length);
 }
 
 /* So that a table may well start with "ORCID" or the gene PAR1. Hive separates cells with 1, 2 and 3. */
-static bool is_binary(pt_span start) {
+static bool is_binary(pt_string_view start) {
     for (size_t i = 0; i < PT_MIN(start.length, SAMPLE_BYTES); i++) {
         const unsigned char c = (unsigned char)start.text[i];
         if (!c || (c > 3 && c < '\t') || (c > '\r' && c < '\x1a')) return true;
@@ -23,9 +23,9 @@ static bool is_binary(pt_span start) {
     return false;
 }
 
-static const char *other_format(const char *name, pt_span start) {
+static const char *other_format(const char *name, pt_string_view start) {
     static const struct {
-        pt_span magic;
+        pt_string_view magic;
         size_t offset;
         const char *advice;
     } formats[] = {
@@ -62,7 +62,7 @@ static const char *other_format(const char *name, pt_span start) {
 /* Takes byte order marks: a program that adds one may not have seen the one that was there. */
 static const char *take_marks(pt_reader *input) {
     static const struct {
-        pt_span mark;
+        pt_string_view mark;
         const char *encoding;
     } marks[] = {{BYTES(UTF8_MARK), "UTF-8"},
                  {BYTES("\xff\xfe\0\0"), "UTF-32LE"},
@@ -78,7 +78,7 @@ static const char *take_marks(pt_reader *input) {
 }
 
 /* Digits, delimiters and line ends have a NUL in UTF-16, always on the same side. */
-static const char *unmarked_utf16(pt_span start) {
+static const char *unmarked_utf16(pt_string_view start) {
     const size_t units = PT_MIN(start.length, SAMPLE_BYTES) / 2;
     size_t nuls[2] = {0};
     for (size_t i = 0; i < 2 * units; i++) nuls[i % 2] += !start.text[i];
@@ -88,19 +88,19 @@ static const char *unmarked_utf16(pt_span start) {
 }
 
 typedef struct {
-    pt_layer layer;
+    pt_stream_layer layer;
     const char *encoding;
     iconv_t converter;
     uint64_t lines;
 } decoder;
 
-static pontis_error *decode(pt_layer *layer) {
+static pontis_error *decode(pt_stream_layer *layer) {
     static const size_t longest_character = 16;
     decoder *self = (decoder *)layer;
     pt_reader *input = &layer->input;
     pontis_error *err = pt_reader_unread(input).length < longest_character ? pt_reader_fill(input) : NULL;
     if (err) return err;
-    const pt_span unread = pt_reader_unread(input);
+    const pt_string_view unread = pt_reader_unread(input);
     char *from = (char *)unread.text, *made = layer->made.data, *to = made;
     size_t left = unread.length, room = PT_LAYER_BYTES;
     layer->ended = !left; /* without input, iconv() gives up what it held back */
@@ -116,7 +116,7 @@ static pontis_error *decode(pt_layer *layer) {
     return NULL;
 }
 
-static void release(pt_layer *layer) {
+static void release(pt_stream_layer *layer) {
     iconv_close(((decoder *)layer)->converter);
 }
 
@@ -137,7 +137,7 @@ pontis_error *pt_text_layer(pt_reader *input, const char *encoding, pt_stream **
     if (evident) encoding = evident;
     const bool converts =
         encoding && strcasecmp(encoding, "UTF-8") != 0 && strcasecmp(encoding, "UTF-8-sig") != 0;
-    decoder *self = pt_layer_new(sizeof *self, input, converts ? decode : NULL);
+    decoder *self = pt_stream_layer_new(sizeof *self, input, converts ? decode : NULL);
     if (!self) return pt_out_of_memory();
     *out = &self->layer.stream;
     if (!converts) return NULL;

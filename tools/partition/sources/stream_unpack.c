@@ -9,14 +9,14 @@
 #define GZIP_ONLY (MAX_WBITS + 16)
 
 typedef struct {
-    pt_layer layer;
+    pt_stream_layer layer;
     bool inside_member;
     ZSTD_DStream *zstd; /* NULL for gzip */
     z_stream gzip;
 } unpacker;
 
-static pontis_error *step_gzip(unpacker *self, pt_span packed) {
-    pt_layer *layer = &self->layer;
+static pontis_error *step_gzip(unpacker *self, pt_string_view packed) {
+    pt_stream_layer *layer = &self->layer;
     if (!self->inside_member && !*packed.text) { /* tapes and some uploaders pad the file */
         layer->input.taken++;
         return NULL;
@@ -36,8 +36,8 @@ static pontis_error *step_gzip(unpacker *self, pt_span packed) {
                                  : PT_ERROR(PT_EDATA, "%s: the gzip data is damaged", layer->input.name);
 }
 
-static pontis_error *step_zstd(unpacker *self, pt_span packed) {
-    pt_layer *layer = &self->layer;
+static pontis_error *step_zstd(unpacker *self, pt_string_view packed) {
+    pt_stream_layer *layer = &self->layer;
     ZSTD_inBuffer in = {packed.text, packed.length, 0};
     ZSTD_outBuffer out = {layer->made.data, PT_LAYER_BYTES, 0};
     const size_t wanted = ZSTD_decompressStream(self->zstd, &out, &in);
@@ -54,10 +54,10 @@ static pontis_error *step_zstd(unpacker *self, pt_span packed) {
                     ZSTD_getErrorName(wanted));
 }
 
-static pontis_error *unpack(pt_layer *layer) {
+static pontis_error *unpack(pt_stream_layer *layer) {
     unpacker *self = (unpacker *)layer;
     pontis_error *err = pt_reader_unread(&layer->input).length ? NULL : pt_reader_fill(&layer->input);
-    const pt_span packed = pt_reader_unread(&layer->input);
+    const pt_string_view packed = pt_reader_unread(&layer->input);
     layer->ended = !packed.length && !self->inside_member;
     if (err || layer->ended) return err;
     err = self->zstd ? step_zstd(self, packed) : step_gzip(self, packed);
@@ -67,20 +67,20 @@ static pontis_error *unpack(pt_layer *layer) {
     return err;
 }
 
-static void release(pt_layer *layer) {
+static void release(pt_stream_layer *layer) {
     unpacker *self = (unpacker *)layer;
     ZSTD_freeDStream(self->zstd);
     inflateEnd(&self->gzip);
 }
 
 pontis_error *pt_unpack_layer(pt_reader *input, pt_stream **out) {
-    const pt_span start = pt_reader_unread(input);
+    const pt_string_view start = pt_reader_unread(input);
     uint32_t magic = 0;
     memcpy(&magic, start.text, PT_MIN(start.length, sizeof magic));
     const bool gzip = (magic & 0xffffff) == 0x088b1f;
     const bool zstd =
         magic == ZSTD_MAGICNUMBER || (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
-    unpacker *self = pt_layer_new(sizeof *self, input, gzip || zstd ? unpack : NULL);
+    unpacker *self = pt_stream_layer_new(sizeof *self, input, gzip || zstd ? unpack : NULL);
     if (!self) return pt_out_of_memory();
     *out = &self->layer.stream;
     self->layer.release = release;

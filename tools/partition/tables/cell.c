@@ -10,20 +10,20 @@
 #define ROOM_FOR_ONE 160
 #define LONGEST_SHEET_ERROR 20
 
-pt_span pt_whole_part(pt_span token) {
+pt_string_view pt_whole_part(pt_string_view token) {
     size_t end = token.length;
     while (end && token.text[end - 1] == '0') end--;
-    return end && token.text[end - 1] == '.' ? (pt_span){token.text, end - 1} : token;
+    return end && token.text[end - 1] == '.' ? (pt_string_view){token.text, end - 1} : token;
 }
 
-bool pt_is_whole_float(pt_span cell) {
+bool pt_is_whole_float(pt_string_view cell) {
     pt_scanner text = pt_scan(pt_whole_part(cell));
     pt_skip(&text, '-');
     return text.end < cell.text + cell.length - 1 && pt_skip_digits(&text) && text.at == text.end;
 }
 
 /* 1.23457E+17, or R's 1e+05. Without the sign it may be a hash. */
-static bool has_exponent(pt_span id) {
+static bool has_exponent(pt_string_view id) {
     pt_scanner text = pt_scan(id);
     if (pt_skip_digits(&text) != 1) return false;
     const bool has_point = (pt_skip(&text, '.') || pt_skip(&text, ',')) && pt_skip_digits(&text);
@@ -32,7 +32,7 @@ static bool has_exponent(pt_span id) {
 }
 
 /* "1,234", "1 2 3" or "7:" */
-static bool has_several_numbers(pt_span id) {
+static bool has_several_numbers(pt_string_view id) {
     pt_scanner text = pt_scan(id);
     size_t marks = 0;
     for (; pt_skip_digits(&text) && (pt_skip_text(&text, ", ") || pt_skip(&text, ',') || pt_skip(&text, ' '));
@@ -41,7 +41,7 @@ static bool has_several_numbers(pt_span id) {
     return (pt_skip(&text, ':') || marks) && text.at == text.end;
 }
 
-pontis_error *pt_check_text_id(pt_span id, bool is_listed) {
+pontis_error *pt_check_text_id(pt_string_view id, bool is_listed) {
     static const char as_typed[] = "--ids text takes ids as they are typed";
     if (!pt_is_digit(id.text[0]) && id.text[0] != '-') {
         if (is_listed || !(pt_is_missing_mark(id) || pt_is_sheet_error(id))) return NULL;
@@ -64,15 +64,15 @@ pontis_error *pt_check_text_id(pt_span id, bool is_listed) {
     return NULL;
 }
 
-bool pt_is_missing_mark(pt_span cell) {
+bool pt_is_missing_mark(pt_string_view cell) {
     static const char *const marks[] = {"na", "nan", "nat", "n/a", "#n/a", "<na>", "null", "none", "\\n"};
     if (!cell.length || cell.length > 4 || pt_is_digit(cell.text[0])) return false;
     for (size_t i = 0; i < PT_COUNT(marks); i++)
-        if (pt_span_is(cell, marks[i])) return true;
+        if (pt_string_view_is(cell, marks[i])) return true;
     return false;
 }
 
-bool pt_is_sheet_error(pt_span cell) {
+bool pt_is_sheet_error(pt_string_view cell) {
     if (cell.length < 4 || cell.length > LONGEST_SHEET_ERROR) return false;
     pt_scanner text = pt_scan(cell);
     if (pt_skip_text(&text, "Err:")) return pt_skip_digits(&text) == 3 && text.at == text.end;
@@ -86,8 +86,8 @@ bool pt_is_sheet_error(pt_span cell) {
 }
 
 /* Returns PT_SAW_TEXT, PT_SAW_AMBIGUITY or 0. */
-static unsigned respell_one(pt_span cell, pt_decimal decimal, char room[static ROOM_FOR_ONE],
-                            pt_span *plain) {
+static unsigned respell_one(pt_string_view cell, pt_decimal decimal, char room[static ROOM_FOR_ONE],
+                            pt_string_view *plain) {
     if (cell.length > ROOM_FOR_ONE) return PT_SAW_TEXT;
     return pt_respell(cell, (pt_number_style){decimal, .use = PT_ONE_NUMBER}, room, plain) &
            (PT_SAW_TEXT | PT_SAW_AMBIGUITY);
@@ -105,7 +105,7 @@ pontis_error *pt_check_weight(float weight) {
     return PT_ERROR(PT_EDATA, "the weight %g is %s", weight, weight < 0 ? "negative" : "beyond float32");
 }
 
-pontis_error *pt_cell_weight(pt_span cell, pt_decimal decimal, float *out) {
+pontis_error *pt_cell_weight(pt_string_view cell, pt_decimal decimal, float *out) {
     static const char as_feature[] = "--column weight:dense keeps the column as a feature";
     if (!cell.length) return with_way_out(PT_ERROR(PT_EDATA, "the weight is empty"), as_feature);
     if (!pt_may_be_plain(cell, decimal) || !pt_parse_float(cell, out)) {
@@ -113,7 +113,7 @@ pontis_error *pt_cell_weight(pt_span cell, pt_decimal decimal, float *out) {
             return with_way_out(PT_ERROR(PT_EDATA, "the weight is missing (%s)", pt_show(cell).text),
                                 as_feature);
         char room[ROOM_FOR_ONE];
-        pt_span plain = {0};
+        pt_string_view plain = {0};
         const unsigned saw = respell_one(cell, decimal, room, &plain);
         if (saw & PT_SAW_AMBIGUITY) return pt_refuse_numbers(cell, saw);
         if (saw || !pt_parse_float(plain, out))
@@ -125,14 +125,14 @@ pontis_error *pt_cell_weight(pt_span cell, pt_decimal decimal, float *out) {
     return err ? with_way_out(err, as_feature) : NULL;
 }
 
-static bool parse_whole(pt_span token, int64_t *out) {
+static bool parse_whole(pt_string_view token, int64_t *out) {
     token = pt_whole_part(token);
     return pt_parse_i64(token.text, token.length, out);
 }
 
 /* `wanted` ends the sentence "... is not". */
-static pontis_error *read_int64(pt_span cell, pt_decimal decimal, pt_time_unit unit, const char *wanted,
-                                int64_t *out) {
+static pontis_error *read_int64(pt_string_view cell, pt_decimal decimal, pt_time_unit unit,
+                                const char *wanted, int64_t *out) {
     static const char as_text[] = "--column NAME:bytes keeps the column as text";
     if (pt_may_be_plain(cell, decimal) && parse_whole(cell, out)) return NULL;
     pt_date date;
@@ -143,19 +143,19 @@ static pontis_error *read_int64(pt_span cell, pt_decimal decimal, pt_time_unit u
             "%s is not a date as ISO 8601 has it: write 2024-01-31 or 2024-01-31 18:30:00+01:00; %s",
             pt_show(cell).text, as_text);
     char room[ROOM_FOR_ONE];
-    pt_span plain = {0};
+    pt_string_view plain = {0};
     const unsigned saw = respell_one(cell, decimal, room, &plain);
     if (!saw && parse_whole(plain, out)) return NULL;
     if (saw & PT_SAW_AMBIGUITY || pt_is_sheet_error(cell)) return pt_refuse_numbers(cell, saw);
     return PT_ERROR(PT_EDATA, "%s is not %s; %s", pt_show(cell).text, wanted, as_text);
 }
 
-pontis_error *pt_cell_int64(pt_span cell, pt_decimal decimal, pt_time_unit unit, int64_t *out) {
+pontis_error *pt_cell_int64(pt_string_view cell, pt_decimal decimal, pt_time_unit unit, int64_t *out) {
     return read_int64(cell, decimal, unit,
                       "a whole number that fits in 64 bits, or a date such as 2024-01-31", out);
 }
 
-pontis_error *pt_cell_time(pt_span cell, pt_time_unit unit, int64_t *out) {
+pontis_error *pt_cell_time(pt_string_view cell, pt_time_unit unit, int64_t *out) {
     static const char wanted[] = "a time: write a date such as 2024-01-31, or a whole number above -2^63";
     *out = PT_NO_TIME;
     if (!cell.length || pt_is_missing_mark(cell)) return NULL;
@@ -171,7 +171,7 @@ pontis_error *pt_cell_time(pt_span cell, pt_time_unit unit, int64_t *out) {
     return err || *out != PT_NO_TIME ? err : PT_ERROR(PT_EDATA, "%s is not %s", pt_show(cell).text, wanted);
 }
 
-pontis_error *pt_cell_split(pt_span cell, pt_split *out) {
+pontis_error *pt_cell_split(pt_string_view cell, pt_split *out) {
     static const struct {
         const char *word;
         pt_split split;
@@ -180,7 +180,7 @@ pontis_error *pt_cell_split(pt_span cell, pt_split *out) {
                  {"training", PT_TRAIN}, {"testing", PT_TEST}, {"dev", PT_VALID}};
     for (size_t i = 0; i < PT_COUNT(words); i++) {
         *out = words[i].split;
-        if (pt_span_is(cell, words[i].word)) return NULL;
+        if (pt_string_view_is(cell, words[i].word)) return NULL;
     }
     *out = PT_NO_SPLIT;
     if (pt_is_missing_mark(cell)) return NULL;

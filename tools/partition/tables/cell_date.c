@@ -9,8 +9,8 @@
 #define DAYS_BEFORE_1970 719528 /* from the year 0 */
 #define BILLION 1000000000
 #define FEWEST_EPOCH_DIGITS 9 /* seconds since 1973 */
-#define MOST_EPOCH_DIGITS 18
-#define MOST_DIGITS_OF_SECONDS 11
+#define MAX_EPOCH_DIGITS 18
+#define MAX_DIGITS_OF_SECONDS 11
 
 static const int64_t per_second[] = {1, 1000, 1000000, BILLION};
 
@@ -75,7 +75,7 @@ static bool scan_zone(pt_scanner *text, pt_date *date) {
     return true;
 }
 
-bool pt_parse_date(pt_span cell, pt_date *out) {
+bool pt_parse_date(pt_string_view cell, pt_date *out) {
     pt_scanner text = pt_scan(cell);
     *out = (pt_date){0};
     if (!scan_day(&text, out)) return false;
@@ -84,7 +84,7 @@ bool pt_parse_date(pt_span cell, pt_date *out) {
     return text.at == text.end;
 }
 
-pontis_error *pt_date_in_unit(pt_span cell, pt_date date, pt_time_unit unit, int64_t *out) {
+pontis_error *pt_date_in_unit(pt_string_view cell, pt_date date, pt_time_unit unit, int64_t *out) {
     if (!date.exists) return PT_ERROR(PT_EDATA, "%s is not in the calendar", pt_show(cell).text);
     if (!__builtin_mul_overflow(date.seconds, per_second[unit], out) &&
         !__builtin_add_overflow(*out, date.nanoseconds / (BILLION / per_second[unit]), out))
@@ -93,7 +93,7 @@ pontis_error *pt_date_in_unit(pt_span cell, pt_date date, pt_time_unit unit, int
                     pt_show(cell).text);
 }
 
-bool pt_parse_fractional_epoch(pt_span cell, int64_t *out) {
+bool pt_parse_fractional_epoch(pt_string_view cell, int64_t *out) {
     pt_scanner text = pt_scan(cell);
     uint64_t value = 0;
     int64_t exponent = 0;
@@ -103,7 +103,7 @@ bool pt_parse_fractional_epoch(pt_span cell, int64_t *out) {
     const size_t fraction_digits = pt_skip_digits(&text);
     if (pt_skip(&text, 'E') && !scan_field(&text, 1, 2, &exponent)) return false;
     const size_t digits = whole_digits + (size_t)exponent;
-    if (text.at != text.end || digits < FEWEST_EPOCH_DIGITS || digits > MOST_EPOCH_DIGITS) return false;
+    if (text.at != text.end || digits < FEWEST_EPOCH_DIGITS || digits > MAX_EPOCH_DIGITS) return false;
     for (size_t i = 0; i < (size_t)exponent; i++)
         value = value * 10 + (i < fraction_digits ? (uint64_t)(fraction[i] - '0') : 0);
     *out = (int64_t)value;
@@ -111,7 +111,7 @@ bool pt_parse_fractional_epoch(pt_span cell, int64_t *out) {
 }
 
 /* Digit by digit, since no float holds 6.386. */
-static bool scan_seconds(pt_span cell, pt_date *out) {
+static bool scan_seconds(pt_string_view cell, pt_date *out) {
     pt_scanner text = pt_scan(cell);
     const bool negative = pt_skip(&text, '-');
     const char *first = text.at;
@@ -123,8 +123,7 @@ static bool scan_seconds(pt_span cell, pt_date *out) {
         if (!scan_field(&text, 1, 2, &exponent)) return false;
         if (shrinks) exponent = -exponent;
     }
-    if (!whole_digits || text.at != text.end || whole_digits + exponent > MOST_DIGITS_OF_SECONDS)
-        return false;
+    if (!whole_digits || text.at != text.end || whole_digits + exponent > MAX_DIGITS_OF_SECONDS) return false;
     *out = (pt_date){.exists = true};
     for (int64_t place = PT_MAX(whole_digits + exponent, 0); place > -9; place--) {
         const bool has_digit = place <= whole_digits + exponent && first < end;
@@ -138,13 +137,13 @@ static bool scan_seconds(pt_span cell, pt_date *out) {
     return true;
 }
 
-bool pt_parse_seconds(pt_span cell, pt_time_unit unit, int64_t *out) {
+bool pt_parse_seconds(pt_string_view cell, pt_time_unit unit, int64_t *out) {
     pt_date time;
     return scan_seconds(cell, &time) && !__builtin_mul_overflow(time.seconds, per_second[unit], out) &&
            !__builtin_add_overflow(*out, time.nanoseconds / (BILLION / per_second[unit]), out);
 }
 
-bool pt_has_fraction_of_second(pt_span cell) {
+bool pt_has_fraction_of_second(pt_string_view cell) {
     pt_date time;
     return scan_seconds(cell, &time) && time.nanoseconds;
 }
@@ -160,7 +159,7 @@ static bool starts_with_numbered_day(pt_scanner text) {
     return first <= 2 && (third == 4 || (third == 2 && (mark != '.' || first + second == 4)));
 }
 
-static bool is_month(pt_span word) {
+static bool is_month(pt_string_view word) {
     static const char *const months[] = {"january",   "february", "march",    "april",
                                          "may",       "june",     "july",     "august",
                                          "september", "october",  "november", "december"};
@@ -169,7 +168,7 @@ static bool is_month(pt_span word) {
     return false;
 }
 
-bool pt_resembles_date(pt_span cell) {
+bool pt_resembles_date(pt_string_view cell) {
     if (cell.length > LONGEST_DATE) return false;
     pt_scanner text = pt_scan(cell);
     if (starts_with_numbered_day(text)) return true;
@@ -179,7 +178,7 @@ bool pt_resembles_date(pt_span cell) {
         const char *start = text.at;
         while (text.at < text.end && isalpha((unsigned char)*text.at)) text.at++;
         words += text.at > start;
-        month = month || is_month((pt_span){start, (size_t)(text.at - start)});
+        month = month || is_month((pt_string_view){start, (size_t)(text.at - start)});
         numbers += pt_skip_digits(&text) > 0;
         text.at += text.at == start;
     }

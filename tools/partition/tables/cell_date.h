@@ -10,13 +10,13 @@ typedef struct {
     bool exists; /* the calendar and the clock have it */
 } pt_date;
 
-bool pt_parse_date(pt_span cell, pt_date *out);
-pontis_error *pt_date_in_unit(pt_span cell, pt_date date, pt_time_unit unit, int64_t *out);
+bool pt_parse_date(pt_string_view cell, pt_date *out);
+pontis_error *pt_date_in_unit(pt_string_view cell, pt_date date, pt_time_unit unit, int64_t *out);
 /* A clock's 1700000000.25, or 1.70000000025E9 as Java writes it, rounded down as a date is. Not 0.25, whose
  * fraction may be all that orders the rows, nor 1.7E+09, which a spreadsheet has rounded. */
-bool pt_parse_fractional_epoch(pt_span cell, int64_t *out);
+bool pt_parse_fractional_epoch(pt_string_view cell, int64_t *out);
 /* Seconds such as 7, 6.386 or 1e-05 in `unit`, rounded down. Twelve digits or more count something finer. */
-bool pt_parse_seconds(pt_span cell, pt_time_unit unit, int64_t *out);
-bool pt_has_fraction_of_second(pt_span cell);
+bool pt_parse_seconds(pt_string_view cell, pt_time_unit unit, int64_t *out);
+bool pt_has_fraction_of_second(pt_string_view cell);
 /* Such as 31/01/2024 or Jan 31, 2024, which countries do not read alike. */
-bool pt_resembles_date(pt_span cell);
+bool pt_resembles_date(pt_string_view cell);

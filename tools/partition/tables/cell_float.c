@@ -11,7 +11,7 @@
 #define EXACT_POWERS 22
 #define FLOAT_DROPS_BITS 29
 #define FEWEST_DIGITS 6 /* all that a float keeps of any decimal */
-#define MOST_DIGITS 9   /* enough for any float */
+#define MAX_DIGITS 9    /* enough for any float */
 
 static const double powers[EXACT_POWERS + 1] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                                 1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
@@ -21,13 +21,13 @@ static bool skip_sign(pt_scanner *text) {
     return !pt_skip(text, '+') && pt_skip(text, '-');
 }
 
-static bool parse_word(pt_span word, bool negative, float *out) {
-    if (pt_span_is(word, "nan")) {
+static bool parse_word(pt_string_view word, bool negative, float *out) {
+    if (pt_string_view_is(word, "nan")) {
         *out = NAN;
         return true;
     }
     *out = negative ? -INFINITY : INFINITY;
-    return pt_span_is(word, "inf") || pt_span_is(word, "infinity");
+    return pt_string_view_is(word, "inf") || pt_string_view_is(word, "infinity");
 }
 
 /* Two exact doubles give a correctly rounded one (Clinger, 1990). Rounding that again to a float can go wrong
@@ -41,11 +41,11 @@ static bool scale_exactly(uint64_t digits, int64_t power, float *out) {
     return bits % (1U << FLOAT_DROPS_BITS) != 1U << (FLOAT_DROPS_BITS - 1);
 }
 
-bool pt_parse_float(pt_span token, float *out) {
+bool pt_parse_float(pt_string_view token, float *out) {
     pt_scanner text = pt_scan(token);
     uint64_t digits = 0, exponent = 0;
     const bool negative = skip_sign(&text);
-    const pt_span unsigned_part = pt_scan_rest(text);
+    const pt_string_view unsigned_part = pt_scan_rest(text);
     const size_t whole = pt_scan_digits(&text, &digits),
                  decimals = pt_skip(&text, '.') ? pt_scan_digits(&text, &digits) : 0;
     if (!whole && !decimals) return parse_word(unsigned_part, negative, out);
@@ -84,7 +84,7 @@ static char *write_fraction(float size, char *at) {
     int decimals = 0;
     while (decimals <= EXACT_POWERS && size * powers[decimals] < powers[FEWEST_DIGITS - 1]) decimals++;
     const int exponent = decimals - (FEWEST_DIGITS - 1); /* the first digit is worth 10^-exponent */
-    for (int count = FEWEST_DIGITS; count <= MOST_DIGITS && decimals <= EXACT_POWERS; count++, decimals++) {
+    for (int count = FEWEST_DIGITS; count <= MAX_DIGITS && decimals <= EXACT_POWERS; count++, decimals++) {
         const uint64_t digits = (uint64_t)llrint(size * powers[decimals]);
         float back = 0;
         if (!scale_exactly(digits, -decimals, &back) || back != size) continue;

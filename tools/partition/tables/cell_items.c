@@ -10,7 +10,7 @@ static bool is_punctuation(const pt_items *items, char c) {
     return c == ',' || c == ';' || c == '|' || c == PT_HIVE_ITEMS || (c == ':' && items->colons);
 }
 
-pt_items pt_items_of(pt_span cell, bool spaces, bool colons, char *room) {
+pt_items pt_items_of(pt_string_view cell, bool spaces, bool colons, char *room) {
     pt_items items = {.spaces = true, .colons = colons, .bracketed = pt_unwrap(&cell), .room = room};
     items.text = pt_scan(cell);
     for (const char *at = cell.text; !spaces && items.spaces && at < items.text.end; at++)
@@ -42,14 +42,15 @@ static size_t unescape(pt_scanner *text, char *out) {
         *text = after;
         return (size_t)utf8proc_encode_char(point, (utf8proc_uint8_t *)out);
     }
-    if (*text->at == '\\' && text->end - text->at > 1 && pt_span_has(pt_span_of("\"'\\/"), text->at[1]))
+    if (*text->at == '\\' && text->end - text->at > 1 &&
+        pt_string_view_has(pt_string_view_of("\"'\\/"), text->at[1]))
         text->at++;
     *out = *text->at++;
     return 1;
 }
 
 /* A quote that does not close where an item may end is part of a name, as in '90s. */
-static bool scan_quoted(pt_items *items, pt_span *item) {
+static bool scan_quoted(pt_items *items, pt_string_view *item) {
     pt_scanner text = items->text;
     const char quote = *text.at++;
     if (quote != '"' && quote != '\'') return false;
@@ -59,26 +60,26 @@ static bool scan_quoted(pt_items *items, pt_span *item) {
     if (text.at < text.end && !pt_is_blank(*text.at) && !is_punctuation(items, *text.at)) return false;
     items->text = text;
     items->saw |= PT_SAW_PUNCTUATION;
-    *item = (pt_span){items->room, length};
+    *item = (pt_string_view){items->room, length};
     return true;
 }
 
-static pt_span scan_bare(pt_items *items) {
+static pt_string_view scan_bare(pt_items *items) {
     pt_scanner *text = &items->text;
-    pt_span item = {text->at, 0};
+    pt_string_view item = {text->at, 0};
     for (; text->at < text->end && !is_punctuation(items, *text->at); text->at++)
         if (!pt_is_blank(*text->at))
             item.length = (size_t)(text->at + 1 - item.text);
         else if (items->spaces)
             break;
-    const pt_span inner = pt_without_numpy(item);
+    const pt_string_view inner = pt_without_numpy(item);
     const bool is_quoted = inner.length < item.length && inner.length > 2 && inner.text[0] == '\'';
-    return is_quoted ? (pt_span){inner.text + 1, inner.length - 2} : inner;
+    return is_quoted ? (pt_string_view){inner.text + 1, inner.length - 2} : inner;
 }
 
-bool pt_items_next(pt_items *items, pt_span *item) {
+bool pt_items_next(pt_items *items, pt_string_view *item) {
     pt_scanner *text = &items->text;
-    *item = (pt_span){text->at, 0};
+    *item = (pt_string_view){text->at, 0};
     while (text->at < text->end && !item->length) {
         if (is_punctuation(items, *text->at))
             items->saw |=

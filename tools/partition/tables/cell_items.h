@@ -12,6 +12,6 @@ typedef struct {
 } pt_items;
 
 /* Between numbers, spaces separate in any case. `room` is as long as the cell. */
-pt_items pt_items_of(pt_span cell, bool spaces, bool colons, char *room);
+pt_items pt_items_of(pt_string_view cell, bool spaces, bool colons, char *room);
 /* The item lasts until the next call. */
-bool pt_items_next(pt_items *items, pt_span *item);
+bool pt_items_next(pt_items *items, pt_string_view *item);

@@ -25,7 +25,7 @@ typedef struct {
     char text[LONGEST_WORD];
 } reading;
 
-static void read_word(pt_span word, char group, char point, reading *out) {
+static void read_word(pt_string_view word, char group, char point, reading *out) {
     out->works = out->marked = false;
     out->length = 0;
     if (word.length > LONGEST_WORD) return;
@@ -49,11 +49,11 @@ static void read_word(pt_span word, char group, char point, reading *out) {
         out->text[out->length++] = pt_skip(&text, point) ? '.' : skip_minus(&text) ? '-' : *text.at++;
     }
     float value = 0;
-    out->works = pt_parse_float((pt_span){out->text, out->length}, &value);
+    out->works = pt_parse_float((pt_string_view){out->text, out->length}, &value);
 }
 
-bool pt_is_decimal_comma(pt_span cell) {
-    if (!pt_span_has(cell, ',') || !pt_is_digit(cell.text[cell.length - 1])) return false;
+bool pt_is_decimal_comma(pt_string_view cell) {
+    if (!pt_string_view_has(cell, ',') || !pt_is_digit(cell.text[cell.length - 1])) return false;
     reading comma;
     read_word(cell, '.', ',', &comma);
     return comma.works;
@@ -78,29 +78,30 @@ static unsigned put(respelling *job, const reading *number) {
     return number->works ? put_text(job, number->text, number->length) : PT_SAW_TEXT;
 }
 
-pt_span pt_without_numpy(pt_span word) {
+pt_string_view pt_without_numpy(pt_string_view word) {
     pt_scanner text = pt_scan(word);
-    if (!pt_skip_text(&text, "np.") || text.at == text.end || pt_span_has(word, ',')) return word;
-    if (text.end[-1] == '_') return (pt_span){text.at, (size_t)(text.end - text.at) - 1}; /* np.True_ */
+    if (!pt_skip_text(&text, "np.") || text.at == text.end || pt_string_view_has(word, ',')) return word;
+    if (text.end[-1] == '_')
+        return (pt_string_view){text.at, (size_t)(text.end - text.at) - 1}; /* np.True_ */
     const char *opening = memchr(text.at, '(', (size_t)(text.end - text.at)),
                *closing = memchr(text.at, ')', (size_t)(text.end - text.at));
-    return opening && closing == text.end - 1 ? (pt_span){opening + 1, (size_t)(closing - opening) - 1}
+    return opening && closing == text.end - 1 ? (pt_string_view){opening + 1, (size_t)(closing - opening) - 1}
                                               : word;
 }
 
-static unsigned put_with_point(respelling *job, pt_span word) {
+static unsigned put_with_point(respelling *job, pt_string_view word) {
     word = pt_without_numpy(word);
     if (job->style.use == PT_LIST_OF_WHOLES && pt_is_missing_mark(word)) return put_text(job, "nan", 3);
-    if (pt_span_is(word, "true")) return put_text(job, "1", 1);
-    if (pt_span_is(word, "false")) return put_text(job, "0", 1);
+    if (pt_string_view_is(word, "true")) return put_text(job, "1", 1);
+    if (pt_string_view_is(word, "false")) return put_text(job, "0", 1);
     reading point;
     read_word(word, ',', '.', &point);
     return put(job, &point);
 }
 
-static unsigned put_without_comma(respelling *job, pt_span word) {
+static unsigned put_without_comma(respelling *job, pt_string_view word) {
     const pt_decimal decimal = job->style.decimal;
-    if (job->bracketed || decimal == PT_DECIMAL_POINT || !pt_span_has(word, '.'))
+    if (job->bracketed || decimal == PT_DECIMAL_POINT || !pt_string_view_has(word, '.'))
         return put_with_point(job, word);
     reading point, grouped;
     read_word(word, ',', '.', &point);
@@ -112,11 +113,11 @@ static unsigned put_without_comma(respelling *job, pt_span word) {
     return put(job, &point);
 }
 
-static unsigned put_list(respelling *job, pt_span word) {
+static unsigned put_list(respelling *job, pt_string_view word) {
     for (pt_scanner text = pt_scan(word);; text.at++) {
         const char *start = text.at;
         while (text.at < text.end && *text.at != ',') text.at++;
-        if (put_with_point(job, (pt_span){start, (size_t)(text.at - start)})) return PT_SAW_TEXT;
+        if (put_with_point(job, (pt_string_view){start, (size_t)(text.at - start)})) return PT_SAW_TEXT;
         if (text.at == text.end) return 0;
     }
 }
@@ -129,7 +130,7 @@ static bool commas_separate(const respelling *job) {
            (job->bracketed || style.use == PT_LIST_OF_WHOLES);
 }
 
-static unsigned put_with_comma(respelling *job, pt_span word) {
+static unsigned put_with_comma(respelling *job, pt_string_view word) {
     const pt_number_style style = job->style;
     reading point, comma;
     read_word(word, ',', '.', &point);
@@ -140,13 +141,13 @@ static unsigned put_with_comma(respelling *job, pt_span word) {
     const bool likely = style.decimal == PT_DECIMAL_LIKELY_COMMA;
     const unsigned thousands = point.works ? PT_SAW_THOUSANDS : 0;
     if (comma.works && separate) {
-        const pt_span number = {comma.text, comma.length};
+        const pt_string_view number = {comma.text, comma.length};
         if (likely && pt_whole_part(number).length < number.length) return PT_SAW_AMBIGUITY; /* 12,0 */
         return put_list(job, word) | thousands | PT_SAW_DOUBTFUL_LIST;
     }
     if (comma.works && style.decimal == PT_DECIMAL_COMMA) return put(job, &comma) | PT_SAW_DECIMAL_COMMA;
     if (comma.works &&
-        (likely || comma.marked || (style.decimal == PT_DECIMAL_EITHER && !pt_span_has(word, '.'))))
+        (likely || comma.marked || (style.decimal == PT_DECIMAL_EITHER && !pt_string_view_has(word, '.'))))
         return put(job, &comma) | (thousands ? thousands : PT_SAW_DECIMAL_COMMA);
     if (comma.works || (point.works && !separate && style.use < PT_LIST_OF_FLOATS)) return PT_SAW_AMBIGUITY;
     return put_list(job, word) | thousands | (job->bracketed ? 0 : PT_SAW_LISTING_COMMA);
@@ -166,7 +167,7 @@ static bool skip_punctuation(pt_scanner *text, bool colons) {
     return (after.at == after.end || skip_space(&after)) && pt_skip(text, ',');
 }
 
-static pt_span scan_word(pt_scanner *text, bool colons) {
+static pt_string_view scan_word(pt_scanner *text, bool colons) {
     const char *start = text->at;
     for (; text->at < text->end; text->at++) {
         if (pt_is_digit(*text->at)) continue;
@@ -177,27 +178,27 @@ static pt_span scan_word(pt_scanner *text, bool colons) {
             break;
         }
     }
-    return (pt_span){start, (size_t)(text->at - start)};
+    return (pt_string_view){start, (size_t)(text->at - start)};
 }
 
 static void skip_spaces(pt_scanner *text) {
     while (skip_space(text)) continue;
 }
 
-bool pt_unwrap(pt_span *cell) {
+bool pt_unwrap(pt_string_view *cell) {
     if (cell->length < 2) return false;
     const char first = cell->text[0], last = cell->text[cell->length - 1];
-    const pt_span inner = {cell->text + 1, cell->length - 2};
+    const pt_string_view inner = {cell->text + 1, cell->length - 2};
     bool wrapped = (first == '[' && last == ']') || (first == '{' && last == '}');
     if (first == '(' && last == ')') /* (3) is an accountant's -3, and (no genre) a remark */
-        wrapped = !inner.length || pt_span_has(inner, ',') || pt_span_has(inner, ';') ||
-                  (pt_span_has(inner, ' ') && pt_is_digit(inner.text[inner.length - 1]));
+        wrapped = !inner.length || pt_string_view_has(inner, ',') || pt_string_view_has(inner, ';') ||
+                  (pt_string_view_has(inner, ' ') && pt_is_digit(inner.text[inner.length - 1]));
     if (wrapped) *cell = inner;
     return wrapped;
 }
 
 /* Such as (1,234.50), or (1,5) where that is a fraction: a negative amount, perhaps. */
-static bool is_amount(pt_span inner, pt_decimal decimal) {
+static bool is_amount(pt_string_view inner, pt_decimal decimal) {
     reading point;
     read_word(inner, ',', '.', &point);
     return (point.works && decimal != PT_DECIMAL_POINT) ||
@@ -205,40 +206,40 @@ static bool is_amount(pt_span inner, pt_decimal decimal) {
             pt_is_decimal_comma(inner));
 }
 
-unsigned pt_respell(pt_span cell, pt_number_style style, char *room, pt_span *plain) {
+unsigned pt_respell(pt_string_view cell, pt_number_style style, char *room, pt_string_view *plain) {
     respelling job = {style, pt_unwrap(&cell), .room = room};
-    *plain = (pt_span){room, 0};
+    *plain = (pt_string_view){room, 0};
     if (job.bracketed && cell.text[-1] == '(' && is_amount(cell, style.decimal)) return PT_SAW_TEXT;
     pt_scanner text = pt_scan(cell);
     skip_spaces(&text);
     unsigned saw = text.at == text.end && !job.bracketed ? PT_SAW_TEXT : 0;
     for (bool first = true; text.at < text.end && !(saw & PT_SAW_TEXT); first = false) {
-        const pt_span word = pt_without_numpy(scan_word(&text, style.colons));
+        const pt_string_view word = pt_without_numpy(scan_word(&text, style.colons));
         skip_spaces(&text);
         if (skip_punctuation(&text, style.colons)) skip_spaces(&text);
         job.one_word = first && text.at == text.end;
-        saw |= pt_span_has(word, ',') ? put_with_comma(&job, word) : put_without_comma(&job, word);
+        saw |= pt_string_view_has(word, ',') ? put_with_comma(&job, word) : put_without_comma(&job, word);
     }
     plain->length = job.length;
     return saw & PT_SAW_TEXT ? PT_SAW_TEXT : saw & PT_SAW_AMBIGUITY ? PT_SAW_AMBIGUITY : saw;
 }
 
 static bool is_symbol(char c) {
-    return (unsigned char)c >= 0x80 || pt_span_has(pt_span_of("$%()+- "), c);
+    return (unsigned char)c >= 0x80 || pt_string_view_has(pt_string_view_of("$%()+- "), c);
 }
 
-bool pt_resembles_amount(pt_span cell) {
+bool pt_resembles_amount(pt_string_view cell) {
     pt_scanner text = pt_scan(cell);
     while (text.at < text.end && is_symbol(*text.at)) text.at++;
     while (text.at < text.end && is_symbol(text.end[-1])) text.end--;
-    const pt_span inner = pt_scan_rest(text);
+    const pt_string_view inner = pt_scan_rest(text);
     if (!inner.length || !pt_is_digit(text.end[-1])) return false;
     reading point;
     read_word(inner, ',', '.', &point);
     return point.works || pt_is_decimal_comma(inner);
 }
 
-pontis_error *pt_refuse_numbers(pt_span cell, unsigned saw) {
+pontis_error *pt_refuse_numbers(pt_string_view cell, unsigned saw) {
     if (saw & PT_SAW_AMBIGUITY)
         return PT_ERROR(
             PT_EMISMATCH,

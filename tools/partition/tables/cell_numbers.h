@@ -43,31 +43,32 @@ typedef struct {
 
 /* Writes the numbers of `cell` with decimal points and between spaces, into twice as many bytes of `room` at
  * most. Returns what it saw; with PT_SAW_TEXT or PT_SAW_AMBIGUITY, *plain is of no use. */
-unsigned pt_respell(pt_span cell, pt_number_style style, char *room, pt_span *plain);
+unsigned pt_respell(pt_string_view cell, pt_number_style style, char *room, pt_string_view *plain);
 /* Why pt_respell() gave nothing. */
-pontis_error *pt_refuse_numbers(pt_span cell, unsigned saw);
+pontis_error *pt_refuse_numbers(pt_string_view cell, unsigned saw);
 
 /* Digits with nothing but signs and symbols around them, such as $1,200 or 12 % or (3.5). */
-bool pt_resembles_amount(pt_span cell);
+bool pt_resembles_amount(pt_string_view cell);
 
 /* "0.5" of "np.float64(0.5)", as NumPy 2 prints the items of a list. */
-pt_span pt_without_numpy(pt_span word);
+pt_string_view pt_without_numpy(pt_string_view word);
 
 /* Takes away [...], {...}, or (...) around several items. */
-bool pt_unwrap(pt_span *cell);
+bool pt_unwrap(pt_string_view *cell);
 
 /* Whether tokens that parse mean what they seem to. */
-PT_INLINE bool pt_may_be_plain(pt_span cell, pt_decimal decimal) {
-    return (decimal != PT_DECIMAL_COMMA && decimal != PT_DECIMAL_LIKELY_COMMA) || !pt_span_has(cell, '.');
+PT_INLINE bool pt_may_be_plain(pt_string_view cell, pt_decimal decimal) {
+    return (decimal != PT_DECIMAL_COMMA && decimal != PT_DECIMAL_LIKELY_COMMA) ||
+           !pt_string_view_has(cell, '.');
 }
 
 /* The tokens of a plain cell: `1 2 3` or `[1, 2, 3]`. */
-PT_INLINE pt_scanner pt_tokens_of(pt_span cell) {
+PT_INLINE pt_scanner pt_tokens_of(pt_string_view cell) {
     const size_t bracketed = cell.length > 1 && cell.text[0] == '[' && cell.text[cell.length - 1] == ']';
     return (pt_scanner){cell.text + bracketed, cell.text + cell.length - bracketed};
 }
 
-PT_INLINE bool pt_tokens_next(pt_scanner *tokens, pt_span *token) {
+PT_INLINE bool pt_tokens_next(pt_scanner *tokens, pt_string_view *token) {
     const char *at = tokens->at;
     while (at < tokens->end && pt_is_blank(*at)) at++;
     token->text = at;

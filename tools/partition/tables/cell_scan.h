@@ -9,12 +9,12 @@ typedef struct {
     const char *at, *end;
 } pt_scanner;
 
-PT_INLINE pt_scanner pt_scan(pt_span text) {
+PT_INLINE pt_scanner pt_scan(pt_string_view text) {
     return (pt_scanner){text.text, text.text + text.length};
 }
 
-PT_INLINE pt_span pt_scan_rest(pt_scanner text) {
-    return (pt_span){text.at, (size_t)(text.end - text.at)};
+PT_INLINE pt_string_view pt_scan_rest(pt_scanner text) {
+    return (pt_string_view){text.at, (size_t)(text.end - text.at)};
 }
 
 PT_INLINE bool pt_is_digit(char c) {
@@ -25,7 +25,7 @@ PT_INLINE bool pt_is_blank(char c) {
     return c <= ' ' && (c == ' ' || (c >= '\t' && c <= '\r'));
 }
 
-PT_INLINE bool pt_span_has(pt_span text, char c) {
+PT_INLINE bool pt_string_view_has(pt_string_view text, char c) {
     return text.length && memchr(text.text, c, text.length);
 }
 

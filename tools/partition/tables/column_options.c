@@ -68,7 +68,7 @@ static pontis_error *add_choice(pt_column_options *options, pt_layout_option opt
     const char *equals = memrchr(given, '=', option == PT_COLUMNS ? strcspn(given, ",") : strlen(given));
     pt_layout_choice *choice = &options->choices[options->choice_count++];
     *choice = (pt_layout_choice){option, given, .value = equals ? equals + 1 : given};
-    if (equals) choice->table = (pt_span){given, (size_t)(equals - given)};
+    if (equals) choice->table = (pt_string_view){given, (size_t)(equals - given)};
     if (option == PT_COLUMNS) return parse_list(options, choice);
     if (option == PT_SKIP_ROWS)
         return pt_parse_u64(choice->value, strlen(choice->value), &choice->number)

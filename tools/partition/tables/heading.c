@@ -16,7 +16,7 @@ static bool is_among(const char *name, const char *const *words) {
     return *words != NULL;
 }
 
-bool pt_resembles_heading(pt_span cell) {
+bool pt_resembles_heading(pt_string_view cell) {
     static const char *const words[] = {
         "src",         "dst",       "source",   "target",   "user",     "item",    "userid",
         "itemid",      "follower",  "followee", "followed", "parent",   "child",   "sender",
@@ -30,26 +30,27 @@ bool pt_resembles_heading(pt_span cell) {
 }
 
 /* What is left of the cell without the word at its start or end; no text if it has it at neither. */
-static pt_span stem_of(pt_span cell, const char *word) {
+static pt_string_view stem_of(pt_string_view cell, const char *word) {
     const size_t length = strlen(word), rest = cell.length - length;
-    if (cell.length < length) return (pt_span){0};
-    if (!strncasecmp(cell.text + rest, word, length)) return (pt_span){cell.text, rest};
-    return strncasecmp(cell.text, word, length) ? (pt_span){0} : (pt_span){cell.text + length, rest};
+    if (cell.length < length) return (pt_string_view){0};
+    if (!strncasecmp(cell.text + rest, word, length)) return (pt_string_view){cell.text, rest};
+    return strncasecmp(cell.text, word, length) ? (pt_string_view){0}
+                                                : (pt_string_view){cell.text + length, rest};
 }
 
 /* gene1,gene2 and FromUser,ToUser are headings, unless the ids below are made the same way. */
-bool pt_resemble_headings(pt_span src, pt_span dst, pt_span below) {
+bool pt_resemble_headings(pt_string_view src, pt_string_view dst, pt_string_view below) {
     static const struct {
         const char *words[2];
         size_t least_stem;
     } pairs[] = {{{"from", "to"}, 1},   {{"src", "dst"}, 1}, {{"source", "target"}, 1},
                  {{"head", "tail"}, 1}, {{"1", "2"}, 4},     {{"a", "b"}, 4}};
     if (pt_resembles_heading(src) && pt_resembles_heading(dst)) return true;
-    const bool letters =
-        (pt_span_is(src, "u") && pt_span_is(dst, "v")) || (pt_span_is(src, "h") && pt_span_is(dst, "t"));
+    const bool letters = (pt_string_view_is(src, "u") && pt_string_view_is(dst, "v")) ||
+                         (pt_string_view_is(src, "h") && pt_string_view_is(dst, "t"));
     if (letters) return true;
     for (size_t i = 0; i < PT_COUNT(pairs); i++) {
-        const pt_span one = stem_of(src, pairs[i].words[0]), other = stem_of(dst, pairs[i].words[1]);
+        const pt_string_view one = stem_of(src, pairs[i].words[0]), other = stem_of(dst, pairs[i].words[1]);
         if (one.length < pairs[i].least_stem || one.length != other.length ||
             memcmp(one.text, other.text, one.length) != 0)
             continue;
@@ -62,11 +63,11 @@ bool pt_resemble_headings(pt_span src, pt_span dst, pt_span below) {
 }
 
 /* "movie" of movieId, movie_id and movie_id:token. Neo4j's ids, as in movieId:END_ID, are of one space. */
-static pt_span kind_of(const char *heading, bool *is_id) {
+static pt_string_view kind_of(const char *heading, bool *is_id) {
     static const char *const marks[] = {"id", "idx", "_index", "_key", NULL};
-    pt_span kind = {heading, strcspn(heading, ":")};
+    pt_string_view kind = {heading, strcspn(heading, ":")};
     *is_id = false;
-    if (strcasestr(heading + kind.length, "id")) return (pt_span){heading, 0};
+    if (strcasestr(heading + kind.length, "id")) return (pt_string_view){heading, 0};
     for (size_t i = 0; !*is_id && marks[i]; i++) {
         const size_t length = strlen(marks[i]);
         *is_id = kind.length > length && !strncasecmp(heading + kind.length - length, marks[i], length);
@@ -77,7 +78,7 @@ static pt_span kind_of(const char *heading, bool *is_id) {
 }
 
 /* 1 for people, 2 for things, and 0 for a word that tells nothing. */
-static size_t sort_of(pt_span kind) {
+static size_t sort_of(pt_string_view kind) {
     static const char *const people[] = {"user",     "customer", "buyer",    "author", "student",
                                          "reviewer", "visitor",  "member",   "person", "patient",
                                          "client",   "actor",    "employee", NULL};
@@ -87,9 +88,9 @@ static size_t sort_of(pt_span kind) {
         "business", "merchant", "shop",    "store",   "course", "recipe", "device", "group",
         "order",    "drug",     "disease", "isbn",    "asin",   "sku",    NULL};
     for (size_t i = 0; people[i]; i++)
-        if (pt_span_is(kind, people[i])) return 1;
+        if (pt_string_view_is(kind, people[i])) return 1;
     for (size_t i = 0; things[i]; i++)
-        if (pt_span_is(kind, things[i])) return 2;
+        if (pt_string_view_is(kind, things[i])) return 2;
     return 0;
 }
 
@@ -114,7 +115,7 @@ typedef struct {
 static end_name read_end(const char *heading) {
     static const char *const *const parts[] = {fellows, peers, directions}; /* friend ends in "end" */
     end_name end = {0};
-    const pt_span kind = kind_of(heading, &end.is_id);
+    const pt_string_view kind = kind_of(heading, &end.is_id);
     size_t length = 0;
     for (size_t i = 0; i < kind.length && length + 1 < sizeof end.noun; i++)
         if (!strchr("_-.# 0123456789", kind.text[i]))
@@ -122,13 +123,13 @@ static end_name read_end(const char *heading) {
     memcpy(end.letters, end.noun, length);
     for (size_t p = 0; p < PT_COUNT(parts); p++)
         for (const char *const *word = parts[p]; !end.part && *word; word++) {
-            const pt_span stem = stem_of(pt_span_of(end.noun), *word);
+            const pt_string_view stem = stem_of(pt_string_view_of(end.noun), *word);
             if (!stem.text) continue;
             memmove(end.noun, stem.text, stem.length);
             end.noun[stem.length] = '\0';
             end.part = parts[p];
         }
-    end.sort = sort_of(pt_span_of(end.noun));
+    end.sort = sort_of(pt_string_view_of(end.noun));
     return end;
 }
 
@@ -158,7 +159,7 @@ bool pt_name_two_kinds(const char *one, const char *other) {
 pontis_error *pt_table_refuse_two_kinds(const pt_table *table, const char *src, const char *dst) {
     if (table->plan.end_types[0] || table->plan.triples || !pt_name_two_kinds(src, dst)) return NULL;
     bool is_id = false;
-    const pt_span one = kind_of(src, &is_id), other = kind_of(dst, &is_id);
+    const pt_string_view one = kind_of(src, &is_id), other = kind_of(dst, &is_id);
     const char *type = table->plan.type                               ? table->plan.type
                        : table->field_of[PT_ROLE_TYPE] == PT_NO_FIELD ? pt_entity_names[PT_EDGES]
                                                                       : "";

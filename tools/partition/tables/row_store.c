@@ -87,7 +87,8 @@ bool pt_stored_row_next(pt_stored_row *row, pt_stored_cell *cell) {
     cell_head head;
     memcpy(&head, row->cells.text, sizeof head);
     *cell = (pt_stored_cell){head.column, {row->cells.text + sizeof head, head.length}};
-    row->cells = (pt_span){cell->text.text + head.length, row->cells.length - sizeof head - head.length};
+    row->cells =
+        (pt_string_view){cell->text.text + head.length, row->cells.length - sizeof head - head.length};
     return true;
 }
 

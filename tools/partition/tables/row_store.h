@@ -8,7 +8,7 @@ typedef struct pt_row_store pt_row_store;
 
 typedef struct {
     uint32_t column;
-    pt_span text; /* as a CSV file would have it, less the quotes; empty for a missing value */
+    pt_string_view text; /* as a CSV file would have it, less the quotes; empty for a missing value */
 } pt_stored_cell;
 
 pontis_error *pt_row_store_new(pt_builder *builder, pt_row_store **out);
@@ -32,7 +32,7 @@ pontis_error *pt_row_store_finish(pt_row_store *store);
 typedef struct {
     pt_origin origin;
     uint32_t role;
-    pt_span cells; /* packed */
+    pt_string_view cells; /* packed */
 } pt_stored_row;
 
 /* Takes the first of a row's cells off it. */

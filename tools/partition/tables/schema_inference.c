@@ -3,9 +3,9 @@
 #include "tools/partition/tables/cell_date.h"
 #include "tools/partition/tables/survey_parts.h"
 
-pontis_error *pt_survey_add_type(pt_survey *survey, pt_span name, uint32_t *type) {
+pontis_error *pt_survey_add_type(pt_survey *survey, pt_string_view name, uint32_t *type) {
     if (!name.length) return PT_ERROR(PT_EDATA, "the type is empty");
-    if (survey->entity == PT_NODES && pt_span_has(name, ';'))
+    if (survey->entity == PT_NODES && pt_string_view_has(name, ';'))
         return PT_ERROR(PT_EMISMATCH,
                         "%s lists several labels, and a node has one type: keep the column as a feature, as "
                         "with --column :LABEL:category, or leave one label in each cell",
@@ -13,10 +13,11 @@ pontis_error *pt_survey_add_type(pt_survey *survey, pt_span name, uint32_t *type
     const uint32_t known = survey->types.count;
     pontis_error *err = pt_names_add(&survey->types, name, type);
     if (err || *type < known) return err;
-    if (known == PT_MOST_TYPES)
-        return PT_ERROR(PT_ELIMIT, "there are more than %d %s types", PT_MOST_TYPES,
+    if (known == PT_MAX_TYPES)
+        return PT_ERROR(PT_ELIMIT, "there are more than %d %s types", PT_MAX_TYPES,
                         pt_entity_names[survey->entity]);
-    if (!known) survey->tallies = pt_arena_alloc(&survey->memory, survey->feature_count, sizeof(pt_tally));
+    if (!known)
+        survey->tallies = pt_arena_alloc(&survey->memory, survey->feature_count, sizeof(pt_column_stats));
     if (!survey->tallies) return pt_out_of_memory();
     err = pt_buffer_resize(&survey->findings, (known + 1) * survey->feature_count, sizeof(pt_findings));
     if (!err) memset(pt_survey_findings(survey, known, 0), 0, survey->feature_count * sizeof(pt_findings));
@@ -29,14 +30,15 @@ static void combine_sights(pt_sight *sum, const pt_sight *part) {
     sum->count = count;
 }
 
-pt_sight pt_tally_sight(const pt_tally *tally, unsigned saw) {
+pt_sight pt_column_stats_sight(const pt_column_stats *tally, unsigned saw) {
     pt_sight sum = {0};
     for (unsigned bit = 0; tally->rare && bit < PT_RARE_SIGHTS; bit++)
         if (saw >> bit & 1) combine_sights(&sum, &tally->rare[bit]);
     return sum;
 }
 
-static pontis_error *add_sight(pt_survey *survey, pt_tally *tally, unsigned saw, const pt_sight *sight) {
+static pontis_error *add_sight(pt_survey *survey, pt_column_stats *tally, unsigned saw,
+                               const pt_sight *sight) {
     if (!tally->rare) tally->rare = pt_arena_alloc(&survey->memory, PT_RARE_SIGHTS, sizeof(pt_sight));
     if (!tally->rare) return pt_out_of_memory();
     for (saw %= PT_SAW_NUMBERS; saw; saw &= saw - 1) combine_sights(&tally->rare[__builtin_ctz(saw)], sight);
@@ -59,27 +61,27 @@ PT_INLINE pontis_error *add_width(pt_findings *findings, pt_width width) {
     return NULL;
 }
 
-static pontis_error *add_name(pt_findings *findings, bool is_phrase, pt_span name) {
+static pontis_error *add_name(pt_findings *findings, bool is_phrase, pt_string_view name) {
     uint32_t number = 0;
     if (!is_phrase) return pt_names_add(&findings->classes, name, &number);
-    return findings->phrases.count > PT_MOST_PHRASES ? NULL : pt_names_add(&findings->phrases, name, &number);
+    return findings->phrases.count > PT_MAX_PHRASES ? NULL : pt_names_add(&findings->phrases, name, &number);
 }
 
 /* Whether spaces separate is known only when the whole column has been seen, so this notes both readings. */
-static pontis_error *add_items(pt_survey *survey, const pt_feature *feature, pt_span cell,
+static pontis_error *add_items(pt_survey *survey, const pt_feature *feature, pt_string_view cell,
                                pt_findings *findings, unsigned *saw) {
     pontis_error *err = pt_require_text(cell, "the label");
     for (int spaces = 0; !err && spaces < 2; spaces++) {
         pt_items items = pt_items_of(cell, spaces, feature->colons, survey->room.data);
         size_t count = 0;
-        for (pt_span item; !err && pt_items_next(&items, &item); count++)
+        for (pt_string_view item; !err && pt_items_next(&items, &item); count++)
             err = add_name(findings, !spaces, item);
         *saw |= items.saw | (count < 2 ? 0 : spaces ? PT_SAW_WORDS : PT_SAW_ITEMS);
     }
     return err;
 }
 
-static pontis_error *add_label(pt_survey *survey, const pt_feature *feature, pt_span cell,
+static pontis_error *add_label(pt_survey *survey, const pt_feature *feature, pt_string_view cell,
                                pt_findings *findings, pt_cell_shape *shape) {
     const pt_label_kind kind = feature->label_kind;
     if (shape->saw & PT_SAW_TEXT && pt_is_sheet_error(cell)) {
@@ -99,7 +101,7 @@ static pontis_error *add_label(pt_survey *survey, const pt_feature *feature, pt_
 }
 
 /* What a text resembles matters only while the column has no other text. */
-static unsigned kind_of_text(pt_span cell, const pt_tally *tally) {
+static unsigned kind_of_text(pt_string_view cell, const pt_column_stats *tally) {
     pt_date date;
     if (pt_is_sheet_error(cell)) return PT_SAW_SHEET_ERROR;
     if (pt_parse_date(cell, &date)) return PT_SAW_DATE;
@@ -109,13 +111,13 @@ static unsigned kind_of_text(pt_span cell, const pt_tally *tally) {
                                        : PT_SAW_TEXT;
 }
 
-pontis_error *pt_survey_add_cell(pt_survey *survey, uint32_t type, size_t feature, pt_span cell,
+pontis_error *pt_survey_add_cell(pt_survey *survey, uint32_t type, size_t feature, pt_string_view cell,
                                  pt_origin origin) {
     if (!cell.length) return NULL;
     const pt_feature *wanted = &survey->features[feature];
     if (wanted->is_label && pt_is_missing_class(cell, pt_survey_missing_label(survey))) return NULL;
     pt_findings *findings = pt_survey_findings(survey, type, feature);
-    pt_tally *tally = &survey->tallies[feature];
+    pt_column_stats *tally = &survey->tallies[feature];
     if (!wanted->is_label && (wanted->kind == PT_BYTES || wanted->kind == PT_CATEGORY)) {
         findings->saw = tally->saw = PT_SAW_TEXT;
         return wanted->kind == PT_CATEGORY ? add_name(findings, false, cell) : NULL;
@@ -155,7 +157,7 @@ static pontis_error *merge_findings(pt_findings *into, const pt_findings *from) 
     return err;
 }
 
-static pontis_error *merge_tallies(pt_survey *survey, pt_tally *into, const pt_tally *from) {
+static pontis_error *merge_tallies(pt_survey *survey, pt_column_stats *into, const pt_column_stats *from) {
     into->saw |= from->saw;
     into->numbers += from->numbers;
     pontis_error *err = NULL;

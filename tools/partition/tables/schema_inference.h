@@ -27,7 +27,7 @@ typedef struct {
     pt_number_use use;
     bool marks_are_missing;
     bool whole_cell, spaces_separate; /* of classes */
-    pt_span missing_class;            /* the label that stands for none, if any */
+    pt_string_view missing_class;     /* the label that stands for none, if any */
     pt_origin first;                  /* of the rows that have its width */
     pt_names classes;
 } pt_encoder;
@@ -40,9 +40,9 @@ typedef struct {
     size_t feature_count;
 
     pt_names types;
-    struct pt_tally *tallies; /* by feature */
-    pt_buffer findings;       /* by type and feature */
-    pt_buffer room;           /* for one cell, respelled */
+    struct pt_column_stats *tallies; /* by feature */
+    pt_buffer findings;              /* by type and feature */
+    pt_buffer room;                  /* for one cell, respelled */
 
     /* Once it has decided, when types are in name order. */
     pt_buffer encoders;
@@ -51,9 +51,9 @@ typedef struct {
     pt_arena memory;
 } pt_survey;
 
-pontis_error *pt_survey_add_type(pt_survey *survey, pt_span name, uint32_t *type);
+pontis_error *pt_survey_add_type(pt_survey *survey, pt_string_view name, uint32_t *type);
 /* After a PT_EDATA the survey can go on: pt_encode_cell() will refuse that cell too. */
-pontis_error *pt_survey_add_cell(pt_survey *survey, uint32_t type, size_t feature, pt_span cell,
+pontis_error *pt_survey_add_cell(pt_survey *survey, uint32_t type, size_t feature, pt_string_view cell,
                                  pt_origin origin);
 /* Leaves `part` empty. */
 pontis_error *pt_survey_merge(pt_survey *survey, pt_survey *part);
@@ -69,5 +69,5 @@ static inline const pt_encoder *pt_survey_encoders(const pt_survey *survey, uint
 }
 
 /* Appends the cell to `packed`, using `scratch` on the way. An empty one is missing. */
-pontis_error *pt_encode_cell(const pt_survey *survey, const pt_encoder *encoder, pt_span cell,
+pontis_error *pt_encode_cell(const pt_survey *survey, const pt_encoder *encoder, pt_string_view cell,
                              pt_origin origin, pt_buffer *scratch, pt_buffer *packed);

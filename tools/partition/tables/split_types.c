@@ -13,17 +13,17 @@ pontis_error *pt_split_types_parse(const char *text, pt_split_types *out) {
         char *name = strsep(&rest, ",");
         pt_split split = PT_NO_SPLIT;
         uint32_t number = 0;
-        pt_error_free(pt_cell_split(pt_span_of(strsep(&name, "=")), &split));
-        if (!split || !name || !*name || pt_names_find(&out->names, pt_span_of(name)) != PT_NO_NAME)
+        pt_error_free(pt_cell_split(pt_string_view_of(strsep(&name, "=")), &split));
+        if (!split || !name || !*name || pt_names_find(&out->names, pt_string_view_of(name)) != PT_NO_NAME)
             return PT_ERROR(PT_EINVAL,
                             "--split_types %s: write train=TYPE,valid=TYPE,test=TYPE, each type once", text);
-        err = pt_names_add(&out->names, pt_span_of(name), &number);
+        err = pt_names_add(&out->names, pt_string_view_of(name), &number);
         if (!err) out->types[number].split = split;
     }
     return err;
 }
 
-pt_split pt_split_types_find(const pt_split_types *types, pt_span name) {
+pt_split pt_split_types_find(const pt_split_types *types, pt_string_view name) {
     const uint32_t number = pt_names_find(&types->names, name);
     if (number == PT_NO_NAME) return PT_NO_SPLIT;
     if (!types->types[number].seen) types->types[number].seen = true;

@@ -18,6 +18,6 @@ typedef struct {
 /* Reads "train=0,valid=1,test=2", or NULL. */
 pontis_error *pt_split_types_parse(const char *text, pt_split_types *out);
 /* PT_NO_SPLIT for a type that stays one. Threads: any. */
-pt_split pt_split_types_find(const pt_split_types *types, pt_span name);
+pt_split pt_split_types_find(const pt_split_types *types, pt_string_view name);
 pontis_error *pt_split_types_check_use(const pt_split_types *types);
 void pt_split_types_free(pt_split_types *types);

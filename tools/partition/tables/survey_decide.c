@@ -45,8 +45,8 @@ static pt_column_kind infer_kind(unsigned saw) {
 }
 
 /* With decimal points, 1,234 is a list, unless all else in its column is one number: 999, or 1,000. */
-static bool groups_thousands(const pt_tally *tally, const width_summary *widths) {
-    const uint64_t grouped = pt_tally_sight(tally, PT_SAW_THOUSANDS).count;
+static bool groups_thousands(const pt_column_stats *tally, const width_summary *widths) {
+    const uint64_t grouped = pt_column_stats_sight(tally, PT_SAW_THOUSANDS).count;
     return grouped && widths->widest > 1 && grouped + widths->singles == tally->numbers &&
            (widths->ragged || tally->saw & PT_SAW_PADDING);
 }
@@ -78,7 +78,8 @@ static pontis_error *decide_kind(pt_survey *survey, size_t f, pt_encoder *model)
     const pt_partition_settings *settings = pt_builder_settings(survey->builder);
     const bool is_exact = feature->label_kind && !settings->label_kind && !settings->missing_label;
     model->marks_are_missing = !holds_text || (feature->is_label && !is_exact && !(saw & PT_SAW_TEXT));
-    if (feature->is_label) model->missing_class = is_exact ? pt_span_of("") : pt_survey_missing_label(survey);
+    if (feature->is_label)
+        model->missing_class = is_exact ? pt_string_view_of("") : pt_survey_missing_label(survey);
     model->whole_cell = !inferred;
     model->spaces_separate = !(saw & PT_SAW_PUNCTUATION);
     if (!saw || (model->marks_are_missing && !(saw & ANY_VALUE)))
@@ -94,7 +95,7 @@ static pontis_error *add_positions(size_t width, pt_names *classes) {
     uint32_t number = 0;
     for (size_t i = 0; !err && i < width; i++) {
         char name[24];
-        err = pt_names_add(classes, (pt_span){name, pt_write_float((float)i, name)}, &number);
+        err = pt_names_add(classes, (pt_string_view){name, pt_write_float((float)i, name)}, &number);
     }
     return err;
 }
@@ -103,9 +104,9 @@ static pontis_error *list_classes(pt_survey *survey, const pt_findings *findings
                                   pt_encoder *encoder) {
     pt_column *column = &encoder->column;
     const pt_names *found = encoder->spaces_separate ? &findings->classes : &findings->phrases;
-    if (!encoder->spaces_separate && found->count > PT_MOST_PHRASES)
+    if (!encoder->spaces_separate && found->count > PT_MAX_PHRASES)
         return PT_ERROR(PT_ELIMIT, "the lists of the column %s have more than %u classes", column->name,
-                        PT_MOST_PHRASES);
+                        PT_MAX_PHRASES);
     const bool one_hot = column->label_kind == PT_LABEL_CLASS && encoder->whole_cell;
     pontis_error *err = add_positions(one_hot ? widest : 0, &encoder->classes);
     uint32_t number = 0;
@@ -154,11 +155,11 @@ static pontis_error *add_encoders(pt_survey *survey, const pt_encoder *models, u
     for (size_t f = 0; !err && f < survey->feature_count; f++) {
         const unsigned saw = pt_survey_findings(survey, found_as, f)->saw;
         if (models[f].marks_are_missing ? saw & ANY_VALUE : saw)
-            err = pt_names_add(&names, pt_span_of(survey->features[f].name), &number);
+            err = pt_names_add(&names, pt_string_view_of(survey->features[f].name), &number);
     }
     pt_names_sort(&names);
     for (size_t f = 0; f < survey->feature_count; f++) {
-        number = pt_names_find(&names, pt_span_of(survey->features[f].name));
+        number = pt_names_find(&names, pt_string_view_of(survey->features[f].name));
         if (number != PT_NO_NAME) order[number] = f;
     }
     for (uint32_t i = 0; !err && i < names.count; i++)
@@ -183,7 +184,7 @@ static pontis_error *add_columns(pt_survey *survey, pt_schema *schema) {
 pontis_error *pt_survey_decide(pt_survey *survey, pt_schema *schema) {
     const uint32_t count = survey->types.count;
     pt_encoder *models = pt_arena_alloc(&survey->memory, survey->feature_count, sizeof *models);
-    pt_span *names = pt_arena_alloc(&survey->memory, count, sizeof *names);
+    pt_string_view *names = pt_arena_alloc(&survey->memory, count, sizeof *names);
     uint32_t *found_as = pt_arena_alloc(&survey->memory, count, sizeof *found_as);
     pt_type *types = pt_arena_alloc(&survey->memory, count, sizeof *types);
     survey->first_encoder = pt_arena_alloc(&survey->memory, count + 1, sizeof(size_t));

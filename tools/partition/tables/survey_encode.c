@@ -10,7 +10,7 @@
 typedef struct {
     const pt_survey *survey;
     const pt_encoder *encoder;
-    pt_span cell;
+    pt_string_view cell;
     pt_number_style style;
     void *values; /* room for one in every two bytes of the cell */
     char *room;   /* twice as long as the cell */
@@ -19,14 +19,14 @@ typedef struct {
 } encoding;
 
 /* Stops at a token that the column cannot take. */
-PT_INLINE bool read_plain(encoding *job, pt_span text, pt_span *token) {
+PT_INLINE bool read_plain(encoding *job, pt_string_view text, pt_string_view *token) {
     const bool ids = job->encoder->column.kind == PT_ID_LIST;
     const bool may_lack_some = job->encoder->column.label_kind == PT_LABEL_MULTIHOT;
     float *floats = job->values;
     size_t count = 0, unknown = 0;
     for (pt_scanner tokens = pt_tokens_of(text); pt_tokens_next(&tokens, token); count++) {
         if (ids) {
-            const pt_span whole = pt_whole_part(*token);
+            const pt_string_view whole = pt_whole_part(*token);
             if (!pt_parse_u64(whole.text, whole.length, (uint64_t *)job->values + count)) return false;
         } else if (token->length == 1 && pt_is_digit(token->text[0])) {
             floats[count] = (float)(token->text[0] - '0');
@@ -49,16 +49,16 @@ static bool is_missing(const encoding *job) {
 
 /* In a long vector, the cell's start may not show what is wrong. */
 static pontis_error *refuse_text(const encoding *job) {
-    pt_span plain = {0};
+    pt_string_view plain = {0};
     pt_scanner tokens = pt_tokens_of(job->cell);
-    for (pt_span token; pt_tokens_next(&tokens, &token);)
+    for (pt_string_view token; pt_tokens_next(&tokens, &token);)
         if (pt_respell(token, job->style, job->room, &plain) & PT_SAW_TEXT)
             return pt_refuse_numbers(token, 0);
     return pt_refuse_numbers(job->cell, 0);
 }
 
 static pontis_error *read_respelled(encoding *job) {
-    pt_span plain = {0}, token = {0};
+    pt_string_view plain = {0}, token = {0};
     const unsigned saw = pt_respell(job->cell, job->style, job->room, &plain);
     if (saw & PT_SAW_AMBIGUITY) return pt_refuse_numbers(job->cell, saw);
     if (!(saw & PT_SAW_TEXT) && read_plain(job, plain, &token)) return NULL;
@@ -88,7 +88,7 @@ static pontis_error *check_vector(const encoding *job) {
 }
 
 static pontis_error *read_numbers(encoding *job) {
-    pt_span token;
+    pt_string_view token;
     const bool plain = pt_may_be_plain(job->cell, job->style.decimal) && read_plain(job, job->cell, &token);
     pontis_error *err = plain ? NULL : read_respelled(job);
     return err || job->missing || job->encoder->column.kind != PT_DENSE ? err : check_vector(job);
@@ -102,7 +102,7 @@ static pontis_error *read_int64(encoding *job) {
                          job->values);
 }
 
-static pontis_error *find_class(const encoding *job, pt_span name, uint32_t *number) {
+static pontis_error *find_class(const encoding *job, pt_string_view name, uint32_t *number) {
     *number = pt_names_find(&job->encoder->classes, name);
     if (*number != PT_NO_NAME) return NULL;
     pontis_error *err = pt_require_text(job->cell, "the name");
@@ -122,7 +122,7 @@ static pontis_error *read_set(encoding *job) {
     uint64_t *values = job->values;
     size_t listed = 0;
     pt_items items = items_of(job);
-    for (pt_span item; pt_items_next(&items, &item);) {
+    for (pt_string_view item; pt_items_next(&items, &item);) {
         uint32_t number = 0;
         pontis_error *err = find_class(job, item, &number);
         if (err) return err;
@@ -135,7 +135,7 @@ static pontis_error *read_set(encoding *job) {
 }
 
 static pontis_error *read_class(encoding *job) {
-    pt_span name = job->cell;
+    pt_string_view name = job->cell;
     char position[24];
     if (!job->encoder->whole_cell) {
         pt_items items = items_of(job);
@@ -149,7 +149,7 @@ static pontis_error *read_class(encoding *job) {
                                 "a one-hot label has one 1, and this has %zu; --label_kind multihot takes it",
                                 shape.ones);
             job->missing = !shape.ones;
-            name = (pt_span){position, pt_write_float((float)shape.where, position)};
+            name = (pt_string_view){position, pt_write_float((float)shape.where, position)};
         }
     }
     job->count = 1;
@@ -165,7 +165,7 @@ static pontis_error *read_cell(encoding *job) {
     return job->missing ? NULL : column->kind == PT_CATEGORY ? read_class(job) : read_set(job);
 }
 
-pontis_error *pt_encode_cell(const pt_survey *survey, const pt_encoder *encoder, pt_span cell,
+pontis_error *pt_encode_cell(const pt_survey *survey, const pt_encoder *encoder, pt_string_view cell,
                              pt_origin origin, pt_buffer *scratch, pt_buffer *packed) {
     const pt_column_kind kind = encoder->column.kind;
     if (!cell.length || pt_is_missing_class(cell, encoder->missing_class))

@@ -8,7 +8,7 @@
 #define PT_RARE_SIGHTS 15
 _Static_assert(PT_SAW_NUMBERS == 1 << PT_RARE_SIGHTS, "the rare bits come first");
 #define PT_ANY_TEXT (PT_SAW_TEXT | PT_SAW_ODD_DATE | PT_SAW_AMOUNT)
-#define PT_MOST_PHRASES (1U << 20)
+#define PT_MAX_PHRASES (1U << 20)
 
 /* How many cells showed one thing, and the earliest of them. */
 typedef struct {
@@ -19,11 +19,11 @@ typedef struct {
 } pt_sight;
 
 /* What one feature's cells showed, in all types. */
-typedef struct pt_tally {
+typedef struct pt_column_stats {
     unsigned saw;
     uint64_t numbers;
     pt_sight *rare; /* by bit; NULL until there is one */
-} pt_tally;
+} pt_column_stats;
 
 typedef struct {
     size_t width;
@@ -37,7 +37,7 @@ typedef struct {
     pt_width width;         /* the first that was met, */
     pt_buffer other_widths; /* and the rest */
     pt_names classes;       /* of a list: if spaces separate */
-    pt_names phrases;       /* and if they do not; it stops growing above PT_MOST_PHRASES */
+    pt_names phrases;       /* and if they do not; it stops growing above PT_MAX_PHRASES */
 } pt_findings;
 
 static inline pt_findings *pt_survey_findings(const pt_survey *survey, uint32_t type, size_t feature) {
@@ -45,20 +45,20 @@ static inline pt_findings *pt_survey_findings(const pt_survey *survey, uint32_t 
 }
 
 /* 7.0 is 7 here, since an array may hold its classes as floats. */
-static inline bool pt_is_missing_class(pt_span cell, pt_span missing) {
+static inline bool pt_is_missing_class(pt_string_view cell, pt_string_view missing) {
     if (!missing.length) return false;
     if (pt_is_whole_float(cell)) cell = pt_whole_part(cell);
     if (pt_is_whole_float(missing)) missing = pt_whole_part(missing);
     return cell.length == missing.length && !memcmp(cell.text, missing.text, cell.length);
 }
 
-static inline pt_span pt_survey_missing_label(const pt_survey *survey) {
+static inline pt_string_view pt_survey_missing_label(const pt_survey *survey) {
     const char *given = pt_builder_settings(survey->builder)->missing_label;
-    return given ? pt_span_of(given) : (pt_span){0};
+    return given ? pt_string_view_of(given) : (pt_string_view){0};
 }
 
 /* Of the rare bits in `saw`: all their cells, and the earliest. */
-pt_sight pt_tally_sight(const pt_tally *tally, unsigned saw);
+pt_sight pt_column_stats_sight(const pt_column_stats *tally, unsigned saw);
 
 typedef struct {
     unsigned saw;
@@ -68,7 +68,7 @@ typedef struct {
 
 /* Sees one of PT_SAW_NUMBERS, PT_SAW_MARK, PT_SAW_AMBIGUITY and PT_SAW_TEXT. `room` is twice the cell.
  */
-pt_cell_shape pt_shape_of(pt_span cell, pt_number_style style, char *room);
+pt_cell_shape pt_shape_of(pt_string_view cell, pt_number_style style, char *room);
 
 static inline bool pt_is_binary_vector(pt_cell_shape shape) {
     return shape.saw & PT_SAW_NUMBERS && !(shape.saw & PT_SAW_NON_BINARY) && shape.width > 1;

@@ -10,12 +10,12 @@
 #include "tools/partition/tables/cell.h"
 #include "tools/partition/tables/survey_parts.h"
 
-#define MOST_WARNINGS 20 /* a table may have thousands of columns with one fault */
+#define MAX_WARNINGS 20 /* a table may have thousands of columns with one fault */
 #define SEVERAL_CLASSES 5
 #define MANY_CLASSES 20
 
 static PT_PRINTF(2, 3) void warn(pt_survey *survey, const char *format, ...) {
-    if (survey->warnings++ >= MOST_WARNINGS) return;
+    if (survey->warnings++ >= MAX_WARNINGS) return;
     char text[2048];
     va_list args;
     va_start(args, format);
@@ -25,14 +25,14 @@ static PT_PRINTF(2, 3) void warn(pt_survey *survey, const char *format, ...) {
 }
 
 void pt_review_end(const pt_survey *survey) {
-    if (survey->warnings > MOST_WARNINGS)
+    if (survey->warnings > MAX_WARNINGS)
         pt_log(PT_LOG_WARNING, "%zu more warnings about %s columns are not shown",
-               survey->warnings - MOST_WARNINGS, pt_entity_names[survey->entity]);
+               survey->warnings - MAX_WARNINGS, pt_entity_names[survey->entity]);
 }
 
 typedef struct {
     pt_survey *survey;
-    const pt_tally *tally;
+    const pt_column_stats *tally;
     const char *name;
 } review;
 
@@ -42,8 +42,8 @@ typedef struct {
 } example;
 
 static example first_with(const review *column, unsigned saw) {
-    const pt_sight sight = pt_tally_sight(column->tally, saw);
-    example out = {.cell = pt_show((pt_span){sight.text, sight.length})};
+    const pt_sight sight = pt_column_stats_sight(column->tally, saw);
+    example out = {.cell = pt_show((pt_string_view){sight.text, sight.length})};
     snprintf(out.place, sizeof out.place, "%s, column %s",
              pt_builder_place(column->survey->builder, sight.first).text, column->name);
     return out;
@@ -95,10 +95,10 @@ static bool resembles_vector(pt_sight sight) {
 }
 
 static pontis_error *review_text(const review *column) {
-    const pt_tally *tally = column->tally;
-    const uint64_t numbers = tally->numbers + pt_tally_sight(tally, PT_SAW_AMBIGUITY).count,
-                   dates = pt_tally_sight(tally, PT_SAW_DATE).count,
-                   texts = pt_tally_sight(tally, PT_ANY_TEXT).count;
+    const pt_column_stats *tally = column->tally;
+    const uint64_t numbers = tally->numbers + pt_column_stats_sight(tally, PT_SAW_AMBIGUITY).count,
+                   dates = pt_column_stats_sight(tally, PT_SAW_DATE).count,
+                   texts = pt_column_stats_sight(tally, PT_ANY_TEXT).count;
     const bool other_text = tally->saw & PT_SAW_TEXT;
     if (numbers >= texts + dates)
         return refuse_few_texts(column, PT_ANY_TEXT | PT_SAW_DATE, numbers, PT_DENSE);
@@ -107,7 +107,7 @@ static pontis_error *review_text(const review *column) {
                                "write them as 2024-01-31 to make them times");
     if (!other_text && tally->saw & PT_SAW_AMOUNT)
         return refuse_spelling(column, PT_SAW_AMOUNT, "amounts", "save them as plain numbers");
-    if (other_text && resembles_vector(pt_tally_sight(tally, PT_SAW_TEXT)))
+    if (other_text && resembles_vector(pt_column_stats_sight(tally, PT_SAW_TEXT)))
         return refuse_spelling(column, PT_SAW_TEXT, "vectors",
                                "write out all their numbers, as in [1, 2, 3]");
     if (!texts)
@@ -125,8 +125,8 @@ static pontis_error *review_text(const review *column) {
 static pontis_error *review_commas(const review *column, const pt_encoder *model) {
     const unsigned saw = column->tally->saw;
     if (saw & PT_SAW_AMBIGUITY) {
-        const pt_sight sight = pt_tally_sight(column->tally, PT_SAW_AMBIGUITY);
-        pontis_error *cause = pt_refuse_numbers((pt_span){sight.text, sight.length}, PT_SAW_AMBIGUITY);
+        const pt_sight sight = pt_column_stats_sight(column->tally, PT_SAW_AMBIGUITY);
+        pontis_error *cause = pt_refuse_numbers((pt_string_view){sight.text, sight.length}, PT_SAW_AMBIGUITY);
         pontis_error *err =
             PT_ERROR(cause->code, "%s: %s; --column %s:bytes keeps the column as text",
                      first_with(column, PT_SAW_AMBIGUITY).place, cause->message, column->name);
@@ -140,7 +140,7 @@ static pontis_error *review_commas(const review *column, const pt_encoder *model
                         "always separate",
                         list.place, list.cell.text, first_with(column, PT_SAW_DECIMAL_COMMA).cell.text);
     }
-    const pt_sight grouped = pt_tally_sight(column->tally, PT_SAW_THOUSANDS);
+    const pt_sight grouped = pt_column_stats_sight(column->tally, PT_SAW_THOUSANDS);
     if (!grouped.count || model->use != PT_VECTOR || saw & PT_SAW_DECIMAL_COMMA) return NULL;
     const example seen = first_with(column, PT_SAW_THOUSANDS);
     if (pt_builder_source(column->survey->builder, grouped.first)->decimal != PT_DECIMAL_POINT)
@@ -200,7 +200,7 @@ typedef struct {
     pt_names all, negative;
     int64_t lowest, highest; /* of those that are not negative */
     size_t others;           /* names, if any */
-    pt_span stray;           /* a name in a type whose classes are mostly numbers */
+    pt_string_view stray;    /* a name in a type whose classes are mostly numbers */
 } class_range;
 
 static pontis_error *measure_classes(const pt_survey *survey, const pt_encoder *model, class_range *range) {
@@ -209,9 +209,9 @@ static pontis_error *measure_classes(const pt_survey *survey, const pt_encoder *
         const pt_findings *findings = pt_survey_findings(survey, t, model->feature);
         const pt_names *found = model->spaces_separate ? &findings->classes : &findings->phrases;
         size_t words = 0, numbers = 0;
-        pt_span word = {0}; /* the first by name, so that no message depends on the threads */
+        pt_string_view word = {0}; /* the first by name, so that no message depends on the threads */
         for (uint32_t i = 0, unused = 0; !err && i < found->count; i++) {
-            const pt_span whole = pt_names_at(found, i), name = pt_whole_part(whole);
+            const pt_string_view whole = pt_names_at(found, i), name = pt_whole_part(whole);
             int64_t value = 0;
             if (!pt_parse_i64(name.text, name.length, &value)) {
                 if (pt_is_missing_mark(name) || pt_is_missing_class(whole, model->missing_class)) continue;
@@ -231,7 +231,7 @@ static pontis_error *measure_classes(const pt_survey *survey, const pt_encoder *
 }
 
 /* Among numbered classes, a word such as ? or unknown is more often a mark for none than a class. */
-static pontis_error *review_stray(const pt_encoder *model, pt_span stray) {
+static pontis_error *review_stray(const pt_encoder *model, pt_string_view stray) {
     if (!stray.text || model->whole_cell || (model->missing_class.text && !model->missing_class.length))
         return NULL;
     const pt_shown name = pt_show(stray);
@@ -247,7 +247,7 @@ static pontis_error *review_stray(const pt_encoder *model, pt_span stray) {
  * beside -2, it is as likely to be one end of a scale. */
 static pontis_error *review_negatives(pt_survey *survey, pt_encoder *model, const class_range *range) {
     if (!range->negative.count || model->missing_class.text) return NULL;
-    const pt_span name = pt_names_at(&range->negative, 0);
+    const pt_string_view name = pt_names_at(&range->negative, 0);
     if (range->negative.count > 1 || range->highest < 2)
         return PT_ERROR(PT_EMISMATCH,
                         "the label %s may be a class, or stand for no label: --missing_label %s leaves it "
@@ -256,7 +256,8 @@ static pontis_error *review_negatives(pt_survey *survey, pt_encoder *model, cons
                         model->column.label_kind == PT_LABEL_SET
                             ? ". In a vector of 0 and 1, write nan for an unknown"
                             : "");
-    model->missing_class = (pt_span){pt_arena_text(&survey->memory, name.text, name.length), name.length};
+    model->missing_class =
+        (pt_string_view){pt_arena_text(&survey->memory, name.text, name.length), name.length};
     if (!model->missing_class.text) return pt_out_of_memory();
     return pt_builder_note(survey->builder,
                            "the label %s is read as unlabelled; --missing_label '' makes it a class",
@@ -295,10 +296,10 @@ pontis_error *pt_review_classes(pt_survey *survey, pt_encoder *model) {
 }
 
 /* The same for names that differ in case, Unicode form or a final period, and for 1 and 1.0. */
-static pontis_error *add_folded(pt_names *folded, pt_span name, uint32_t *number) {
+static pontis_error *add_folded(pt_names *folded, pt_string_view name, uint32_t *number) {
     char *text = (char *)utf8proc_NFKC_Casefold((const utf8proc_uint8_t *)name.text);
     if (!text) return pt_out_of_memory();
-    pt_span key = pt_span_of(text);
+    pt_string_view key = pt_string_view_of(text);
     float value = 0;
     if (pt_parse_float(key, &value))
         key = pt_whole_part(key);
@@ -310,7 +311,7 @@ static pontis_error *add_folded(pt_names *folded, pt_span name, uint32_t *number
 }
 
 /* Numbers go without quotes. */
-static pt_shown show_name(pt_span name) {
+static pt_shown show_name(pt_string_view name) {
     pt_shown shown = pt_show(name);
     float value = 0;
     if (pt_parse_float(name, &value)) snprintf(shown.text, sizeof shown.text, "%s", name.text);

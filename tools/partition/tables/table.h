@@ -49,8 +49,8 @@ typedef enum { PT_COLUMNS, PT_HEADER, PT_SKIP_ROWS, PT_COMMENTS, PT_LAYOUT_OPTIO
 typedef struct {
     pt_layout_option option;
     const char *given, *value;
-    pt_span table;   /* a type or a file; without text for all tables */
-    uint64_t number; /* a count of rows, a pt_answer, or the entity whose ids the columns name */
+    pt_string_view table; /* a type or a file; without text for all tables */
+    uint64_t number;      /* a count of rows, a pt_answer, or the entity whose ids the columns name */
     bool used;
 } pt_layout_choice;
 
@@ -123,8 +123,8 @@ pt_place pt_table_scope(const pt_table *table);
 
 /* Takes `names` for the columns, and says whether they include the table's ids. It may be tried many times.
  */
-pontis_error *pt_table_name_fields(pt_table *table, const pt_column_options *options, const pt_span *names,
-                                   size_t count, bool *complete);
+pontis_error *pt_table_name_fields(pt_table *table, const pt_column_options *options,
+                                   const pt_string_view *names, size_t count, bool *complete);
 /* Likewise from "id,x*100,label". */
 pontis_error *pt_table_list_fields(pt_table *table, const pt_column_options *options, const char *list,
                                    bool *complete);
@@ -139,8 +139,8 @@ void pt_read_heading(pt_entity entity, char *name, pt_field *field);
 bool pt_name_is(const char *name, const char *word);
 /* Whether a cell, or the two ends of an edge above the line `below`, read more like headings than like ids.
  */
-bool pt_resembles_heading(pt_span cell);
-bool pt_resemble_headings(pt_span src, pt_span dst, pt_span below);
+bool pt_resembles_heading(pt_string_view cell);
+bool pt_resemble_headings(pt_string_view src, pt_string_view dst, pt_string_view below);
 /* Whether a heading is like userId, and whether two are like userId and movieId. */
 bool pt_names_a_kind(const char *heading);
 bool pt_name_two_kinds(const char *one, const char *other);
@@ -156,13 +156,14 @@ pontis_error *pt_table_open(pt_table *table, const pt_table *first_part, pt_colu
 pontis_error *pt_table_open_rows(const pt_table *table, pt_csv *out);
 
 typedef struct {
-    pt_span *cells; /* one for each field, without text if the row lacks it; ids last until the chunk ends */
+    pt_string_view
+        *cells; /* one for each field, without text if the row lacks it; ids last until the chunk ends */
     pt_origin origin;
     const pt_origin *origins; /* of each cell, if they differ */
     size_t field;             /* set it before failing: the error gets the place, and may be skipped */
-} pt_row;
+} pt_table_row;
 
-static inline pt_origin pt_cell_origin(const pt_row *row, size_t field) {
+static inline pt_origin pt_cell_origin(const pt_table_row *row, size_t field) {
     return row->origins && field != PT_NO_FIELD && row->cells[field].text ? row->origins[field] : row->origin;
 }
 
@@ -170,7 +171,7 @@ typedef struct {
     const char *task; /* for the progress bar */
     bool rehearsal;   /* another pass will follow, so this one skips bad rows in silence */
     void *context;
-    pontis_error *(*row)(void *context, size_t lane, pt_row *row);
+    pontis_error *(*row)(void *context, size_t lane, pt_table_row *row);
     pontis_error *(*chunk_ended)(void *context, size_t lane); /* or NULL */
 } pt_table_pass;
 
@@ -181,5 +182,5 @@ pontis_error *pt_table_read(pt_table *table, pt_table_pass pass);
 pontis_error *pt_table_read_store(pt_table *table, pt_table_pass pass);
 /* Gives a row to the pass, unless `err` is its fault already. Places any fault, and skips it if that is asked
  * for. `scratch` is the lane's. */
-pontis_error *pt_table_deliver(const pt_table *table, const pt_table_pass *pass, size_t lane, pt_row *row,
-                               pt_buffer *scratch, pontis_error *err);
+pontis_error *pt_table_deliver(const pt_table *table, const pt_table_pass *pass, size_t lane,
+                               pt_table_row *row, pt_buffer *scratch, pontis_error *err);

@@ -107,7 +107,7 @@ static void assign_role(pt_table *table, pt_role role) {
         }
 }
 
-static pontis_error *name_field(pt_table *table, const pt_column_options *options, pt_span name,
+static pontis_error *name_field(pt_table *table, const pt_column_options *options, pt_string_view name,
                                 pt_field *field) {
     char *copy = pt_arena_text(&table->memory, name.text, name.length);
     *field = (pt_field){pt_arena_text(&table->memory, name.text, name.length), PT_ROLE_FEATURE,
@@ -145,8 +145,8 @@ static bool assign_roles(pt_table *table) {
     return complete;
 }
 
-pontis_error *pt_table_name_fields(pt_table *table, const pt_column_options *options, const pt_span *names,
-                                   size_t count, bool *complete) {
+pontis_error *pt_table_name_fields(pt_table *table, const pt_column_options *options,
+                                   const pt_string_view *names, size_t count, bool *complete) {
     pt_arena_free(&table->memory);
     table->fields = pt_arena_alloc(&table->memory, count, sizeof *table->fields);
     table->field_count = table->fields ? count : 0;
@@ -171,7 +171,7 @@ static pontis_error *make_vector(pt_table *table, const size_t *parts, size_t co
 }
 
 /* Takes "*100" off the name. */
-static size_t take_repeats(pt_span *name) {
+static size_t take_repeats(pt_string_view *name) {
     const char *star = memrchr(name->text, '*', name->length);
     uint64_t count = 0;
     if (!star || !pt_parse_u64(star + 1, (size_t)(name->text + name->length - star) - 1, &count) || !count)
@@ -188,14 +188,14 @@ pontis_error *pt_table_list_fields(pt_table *table, const pt_column_options *opt
     pontis_error *err = pt_buffer_printf(&row.text, "%.*s\n", (int)strlen(list) - table->open_ended, list);
     if (!err) err = pt_error_prefix(pt_csv_next_row(&row), "--columns %s", list);
     for (size_t i = 0; !err && i < row.cell_count; i++) {
-        pt_span name = ((const pt_span *)row.cells.data)[i];
+        pt_string_view name = ((const pt_string_view *)row.cells.data)[i];
         const size_t repeats = take_repeats(&name);
-        if (repeats > PT_CSV_MOST_CELLS - names.size / sizeof name)
-            err = PT_ERROR(PT_EINVAL, "--columns %s: a row may have %zu cells at most", list,
-                           PT_CSV_MOST_CELLS);
+        if (repeats > PT_CSV_MAX_CELLS - names.size / sizeof name)
+            err =
+                PT_ERROR(PT_EINVAL, "--columns %s: a row may have %zu cells at most", list, PT_CSV_MAX_CELLS);
         for (size_t r = 0; !err && r < repeats; r++) err = pt_buffer_append(&names, &name, sizeof name);
     }
-    const pt_span *all = names.data;
+    const pt_string_view *all = names.data;
     const size_t count = names.size / sizeof *all;
     if (!err) err = pt_table_name_fields(table, options, all, count, complete);
     for (size_t f = 0; !err && f < count; f++) {
@@ -223,9 +223,9 @@ static int by_heading(const void *a, const void *b, void *fields) {
                       ((const pt_field *)fields)[*(const size_t *)b].heading);
 }
 
-static size_t find_field(const pt_table *table, pt_span name) {
+static size_t find_field(const pt_table *table, pt_string_view name) {
     for (size_t f = 0; f < table->field_count; f++)
-        if (pt_span_is(name, table->fields[f].feature.name)) return f;
+        if (pt_string_view_is(name, table->fields[f].feature.name)) return f;
     return PT_NO_FIELD;
 }
 
@@ -233,8 +233,8 @@ static size_t find_field(const pt_table *table, pt_span name) {
 static pontis_error *gather_vector(pt_table *table, const pt_column_options *options, const char *wish,
                                    bool *used) {
     const char *which = strchr(wish, '=') + 1, *dots = strstr(which, "..");
-    const size_t first = dots ? find_field(table, (pt_span){which, (size_t)(dots - which)}) : 0,
-                 last = dots ? find_field(table, pt_span_of(dots + 2)) : table->field_count - 1;
+    const size_t first = dots ? find_field(table, (pt_string_view){which, (size_t)(dots - which)}) : 0,
+                 last = dots ? find_field(table, pt_string_view_of(dots + 2)) : table->field_count - 1;
     pt_buffer parts = {0};
     pontis_error *err = NULL;
     for (size_t f = first; !err && last != PT_NO_FIELD && f <= last; f++) {
@@ -248,7 +248,7 @@ static pontis_error *gather_vector(pt_table *table, const pt_column_options *opt
         if (!dots) qsort_r(parts.data, count, sizeof(size_t), by_heading, table->fields);
         pt_field *field = &table->fields[*(const size_t *)parts.data];
         const char *heading = field->heading;
-        err = name_field(table, options, (pt_span){wish, (size_t)(which - wish) - 1}, field);
+        err = name_field(table, options, (pt_string_view){wish, (size_t)(which - wish) - 1}, field);
         field->heading = heading;
         if (!err) assign_role(table, PT_ROLE_LABEL);
         if (!err) err = make_vector(table, parts.data, count);
@@ -291,7 +291,7 @@ static pontis_error *check_field(const pt_table *table, size_t f, pt_names *name
                         name, name);
     uint32_t number = 0;
     const uint32_t known = names->count;
-    pontis_error *err = pt_names_add(names, pt_span_of(name), &number);
+    pontis_error *err = pt_names_add(names, pt_string_view_of(name), &number);
     return err || number == known ? err : PT_ERROR(PT_EDATA, "two columns are named \"%s\"", name);
 }
 

@@ -8,7 +8,7 @@
 #include "tools/partition/tables/split_types.h"
 #include "tools/partition/tables/table_set.h"
 
-#define MOST_PACKED_BYTES ((size_t)1 << 20)
+#define MAX_PACKED_BYTES ((size_t)1 << 20)
 #define LEAST_EPOCH 100000000 /* seconds: 1973. Below it are years, 20240131 and Excel's days */
 
 typedef struct {
@@ -31,14 +31,14 @@ typedef struct {
 
     /* Of the table that is being read. */
     const pt_table *table;
-    size_t *fields;     /* of each feature, or PT_NO_FIELD */
-    pt_span type_name;  /* unless a column gives it */
-    uint32_t type;      /* its number */
-    uint32_t spaces[2]; /* of the ids */
+    size_t *fields;           /* of each feature, or PT_NO_FIELD */
+    pt_string_view type_name; /* unless a column gives it */
+    uint32_t type;            /* its number */
+    uint32_t spaces[2];       /* of the ids */
 } table_import;
 
 /* The cell with a reserved role, or NULL. Any error from here on is about it. */
-static pt_span *reach(const table_import *job, pt_row *row, pt_role role) {
+static pt_string_view *reach(const table_import *job, pt_table_row *row, pt_role role) {
     row->field = job->table->field_of[role];
     return row->field == PT_NO_FIELD || (role > PT_ROLE_DST && !row->cells[row->field].text)
                ? NULL
@@ -49,7 +49,8 @@ static pontis_error *turn_to(table_import *job, const pt_table *table) {
     const pt_survey *survey = &job->surveys[table->plan.entity];
     free(job->fields);
     job->table = table;
-    job->type_name = pt_span_of(table->plan.type ? table->plan.type : pt_entity_names[table->plan.entity]);
+    job->type_name =
+        pt_string_view_of(table->plan.type ? table->plan.type : pt_entity_names[table->plan.entity]);
     job->type = pt_names_find(&survey->types, job->type_name);
     for (size_t end = 0; end < 2; end++) job->spaces[end] = pt_table_set_space(job->set, table, end);
     job->fields = calloc(survey->feature_count + 1, sizeof *job->fields);
@@ -63,8 +64,8 @@ static pontis_error *turn_to(table_import *job, const pt_table *table) {
 }
 
 /* NULL for the table's own. A type may stand for a split instead. */
-static const pt_span *type_of(const table_import *job, pt_row *row, pt_split *split) {
-    const pt_span *cell = reach(job, row, PT_ROLE_TYPE);
+static const pt_string_view *type_of(const table_import *job, pt_table_row *row, pt_split *split) {
+    const pt_string_view *cell = reach(job, row, PT_ROLE_TYPE);
     const pt_split meant = cell && job->table->plan.entity == PT_NODES
                                ? pt_split_types_find(&job->split_types, *cell)
                                : PT_NO_SPLIT;
@@ -73,7 +74,7 @@ static const pt_span *type_of(const table_import *job, pt_row *row, pt_split *sp
 }
 
 /* Reads the reserved cells but the type. A node's facts fit in an edge's struct. */
-static pontis_error *read_facts(const table_import *job, pt_row *row, pt_input_edge *facts) {
+static pontis_error *read_facts(const table_import *job, pt_table_row *row, pt_input_edge *facts) {
     const bool is_edge = job->table->plan.entity == PT_EDGES;
     pontis_error *err = pt_table_set_read_id(job->set, reach(job, row, is_edge ? PT_ROLE_SRC : PT_ROLE_ID),
                                              job->spaces[0], &facts->ends[0]);
@@ -82,7 +83,7 @@ static pontis_error *read_facts(const table_import *job, pt_row *row, pt_input_e
     facts->weight = 1;
     facts->split = job->table->plan.split;
     facts->time = PT_NO_TIME;
-    const pt_span *cell = NULL;
+    const pt_string_view *cell = NULL;
     if (!err && (cell = reach(job, row, PT_ROLE_WEIGHT)))
         err = pt_cell_weight(*cell, pt_builder_source(job->builder, pt_cell_origin(row, row->field))->decimal,
                              &facts->weight);
@@ -93,16 +94,17 @@ static pontis_error *read_facts(const table_import *job, pt_row *row, pt_input_e
     return pt_cell_time(*cell, job->settings->time_unit, &facts->time);
 }
 
-static pontis_error *survey_row(void *context, size_t lane, pt_row *row) {
+static pontis_error *survey_row(void *context, size_t lane, pt_table_row *row) {
     const table_import *job = context;
     pt_survey *survey = &job->lanes[lane].survey;
     pt_input_edge facts = {0};
     /* A row that will be skipped has no say in the schema. */
     pontis_error *err = job->settings->skip_bad_rows ? read_facts(job, row, &facts) : NULL;
     if (err) return err;
-    const pt_span *time = job->settings->time_unit == PT_SECONDS ? NULL : reach(job, row, PT_ROLE_TIME);
+    const pt_string_view *time =
+        job->settings->time_unit == PT_SECONDS ? NULL : reach(job, row, PT_ROLE_TIME);
     if (time && pt_has_fraction_of_second(*time)) job->lanes[lane].has_fractions = true;
-    const pt_span *name = type_of(job, row, &facts.split);
+    const pt_string_view *name = type_of(job, row, &facts.split);
     uint32_t type = 0;
     err = pt_survey_add_type(survey, name ? *name : job->type_name, &type);
     for (size_t i = 0; !err && i < survey->feature_count; i++) {
@@ -151,7 +153,7 @@ static pontis_error *find_schema(table_import *job, pt_entity entity, pt_schema 
         err = survey_table(job, tables[i]);
     }
     if (!err && !survey->types.count)
-        err = pt_survey_add_type(survey, pt_span_of(pt_entity_names[entity]), &type);
+        err = pt_survey_add_type(survey, pt_string_view_of(pt_entity_names[entity]), &type);
     return err ? err : pt_survey_decide(survey, schema);
 }
 
@@ -177,18 +179,18 @@ static pontis_error *begin_graph(table_import *job) {
 }
 
 /* Appends the row's values to the lane's, unless it fails. */
-static pontis_error *read_record(const table_import *job, table_lane *mine, pt_row *row,
+static pontis_error *read_record(const table_import *job, table_lane *mine, pt_table_row *row,
                                  pt_input_edge *record) {
     const pt_survey *survey = &job->surveys[job->table->plan.entity];
     pontis_error *err = read_facts(job, row, record);
     if (err) return err;
     if (record->time != PT_NO_TIME) {
-        const pt_span time = *reach(job, row, PT_ROLE_TIME);
+        const pt_string_view time = *reach(job, row, PT_ROLE_TIME);
         const bool is_date = time.length > 4 && (time.text[4] == '-' || time.text[4] == '/');
         mine->has_dates |= is_date;
         mine->has_small_times |= !is_date && record->time > 0 && record->time < LEAST_EPOCH;
     }
-    const pt_span *name = type_of(job, row, &record->split);
+    const pt_string_view *name = type_of(job, row, &record->split);
     record->type = name ? pt_names_find(&survey->types, *name) : job->type;
     if (record->type == PT_NO_NAME) {
         err = name && name->length ? pt_require_text(*name, "the type") : NULL;
@@ -202,7 +204,7 @@ static pontis_error *read_record(const table_import *job, table_lane *mine, pt_r
     const pt_encoder *encoders = pt_survey_encoders(survey, record->type, &count);
     for (size_t i = 0; !err && i < count; i++) {
         row->field = job->fields[encoders[i].feature];
-        const pt_span cell = row->field == PT_NO_FIELD ? (pt_span){0} : row->cells[row->field];
+        const pt_string_view cell = row->field == PT_NO_FIELD ? (pt_string_view){0} : row->cells[row->field];
         const bool is_time =
             cell.length && row->field == job->table->field_of[PT_ROLE_TIME] && record->time != PT_NO_TIME;
         err = is_time ? pt_pack_values(&mine->packed, PT_INT64, &record->time, 1)
@@ -218,7 +220,7 @@ static pontis_error *read_record(const table_import *job, table_lane *mine, pt_r
     return err;
 }
 
-static pontis_error *read_node(void *context, size_t lane, pt_row *row) {
+static pontis_error *read_node(void *context, size_t lane, pt_table_row *row) {
     const table_import *job = context;
     table_lane *mine = &job->lanes[lane];
     pt_input_edge facts = {0};
@@ -239,11 +241,11 @@ static pontis_error *send_edges(void *context, size_t lane) {
     return pt_builder_add_edges(job->builder, lane, mine->edges, count);
 }
 
-static pontis_error *read_edge(void *context, size_t lane, pt_row *row) {
+static pontis_error *read_edge(void *context, size_t lane, pt_table_row *row) {
     const table_import *job = context;
     table_lane *mine = &job->lanes[lane];
     pontis_error *err = read_record(job, mine, row, &mine->edges[mine->edge_count]);
-    if (err || (++mine->edge_count < PT_EDGE_BATCH && mine->packed.size < MOST_PACKED_BYTES)) return err;
+    if (err || (++mine->edge_count < PT_EDGE_BATCH && mine->packed.size < MAX_PACKED_BYTES)) return err;
     return send_edges(context, lane);
 }
 

@@ -71,14 +71,14 @@ static pontis_error *turn_to(table_join *job, const pt_table *table) {
     }
     job->role = PT_JOIN_ADDITION;
     if (!err && !table->plan.only_joins) {
-        err = pt_names_add(&job->shapes, (pt_span){shape.data, shape.size}, &job->role);
+        err = pt_names_add(&job->shapes, (pt_string_view){shape.data, shape.size}, &job->role);
         job->role += PT_JOIN_ROLES;
     }
     pt_buffer_free(&shape);
     return err;
 }
 
-static pontis_error *store_node(void *context, size_t lane, pt_row *row) {
+static pontis_error *store_node(void *context, size_t lane, pt_table_row *row) {
     const table_join *job = context;
     const pt_table *table = job->table;
     const size_t id_field = row->field = table->field_of[PT_ROLE_ID];
@@ -96,11 +96,11 @@ static pontis_error *store_node(void *context, size_t lane, pt_row *row) {
             cells[count++] = (pt_stored_cell){(uint32_t)job->columns[f], row->cells[f]};
     if (table->plan.split)
         cells[count++] = (pt_stored_cell){(uint32_t)job->joined->field_of[PT_ROLE_SPLIT],
-                                          pt_span_of(pt_split_names[table->plan.split])};
+                                          pt_string_view_of(pt_split_names[table->plan.split])};
     return pt_row_store_add_by_id(job->joined->store, lane, row->origin, job->role, cells, count);
 }
 
-static pontis_error *store_ends(void *context, size_t lane, pt_row *row) {
+static pontis_error *store_ends(void *context, size_t lane, pt_table_row *row) {
     const table_join *job = context;
     pt_id ids[2];
     pontis_error *err = NULL;

@@ -20,7 +20,7 @@ typedef struct {
 } reading;
 
 /* Puts each vector's numbers into one cell. Only a label may lack some and have others. */
-static pontis_error *gather_vectors(const pt_table *table, pt_row *row, pt_buffer *text) {
+static pontis_error *gather_vectors(const pt_table *table, pt_table_row *row, pt_buffer *text) {
     size_t room = 0;
     for (size_t f = 0; f < table->field_count; f++) room += row->cells[f].length + sizeof "nan";
     pontis_error *err = pt_buffer_reserve(text, room, 1);
@@ -30,17 +30,17 @@ static pontis_error *gather_vectors(const pt_table *table, pt_row *row, pt_buffe
         const char *start = at;
         size_t empty = PT_NO_FIELD, present = 0;
         for (size_t i = 0; i < field->part_count; i++) {
-            pt_span part = row->cells[field->parts[i]];
+            pt_string_view part = row->cells[field->parts[i]];
             const bool is_missing = !part.length || pt_is_missing_mark(part);
             if (is_missing) {
                 empty = PT_MIN(empty, field->parts[i]);
-                part = pt_span_of("nan");
+                part = pt_string_view_of("nan");
             }
             present += !is_missing;
             at = mempcpy(at, part.text, part.length);
             *at++ = ' ';
         }
-        if (field->parts) row->cells[f] = (pt_span){start, present ? (size_t)(at - start) - 1 : 0};
+        if (field->parts) row->cells[f] = (pt_string_view){start, present ? (size_t)(at - start) - 1 : 0};
         if (!present || empty == PT_NO_FIELD || field->role == PT_ROLE_LABEL) continue;
         row->field = empty;
         err = PT_ERROR(PT_EDATA,
@@ -51,7 +51,7 @@ static pontis_error *gather_vectors(const pt_table *table, pt_row *row, pt_buffe
     return err;
 }
 
-static pontis_error *place_fault(const pt_table *table, const pt_row *row, pontis_error *err) {
+static pontis_error *place_fault(const pt_table *table, const pt_table_row *row, pontis_error *err) {
     err = pt_error_prefix(err, "%s", pt_table_column(table, row->field).text);
     const size_t *fields = table->field_of;
     pt_buffer who = {0};
@@ -69,8 +69,8 @@ static pontis_error *place_fault(const pt_table *table, const pt_row *row, ponti
     return placed;
 }
 
-pontis_error *pt_table_deliver(const pt_table *table, const pt_table_pass *pass, size_t lane, pt_row *row,
-                               pt_buffer *scratch, pontis_error *err) {
+pontis_error *pt_table_deliver(const pt_table *table, const pt_table_pass *pass, size_t lane,
+                               pt_table_row *row, pt_buffer *scratch, pontis_error *err) {
     if (!err && table->has_vectors) err = gather_vectors(table, row, scratch);
     if (!err) err = pass->row(pass->context, lane, row);
     if (!err || row->field == PT_NO_FIELD) return err;
@@ -83,22 +83,23 @@ pontis_error *pt_table_deliver(const pt_table *table, const pt_table_pass *pass,
 }
 
 /* Files that were joined have their header again, perhaps after a byte order mark. */
-static bool repeats_header(const pt_table *table, const pt_span *cells) {
+static bool repeats_header(const pt_table *table, const pt_string_view *cells) {
     static const char mark[] = "\xef\xbb\xbf";
     if (!table->has_header || table->field_count < 2) return false;
     for (size_t f = table->field_count; f--;) {
-        pt_span cell = cells[f];
+        pt_string_view cell = cells[f];
         const char *name = table->fields[f].heading;
         if (!f && cell.length >= strlen(mark) && !memcmp(cell.text, mark, strlen(mark)))
-            cell = (pt_span){cell.text + strlen(mark), cell.length - strlen(mark)};
+            cell = (pt_string_view){cell.text + strlen(mark), cell.length - strlen(mark)};
         if (!f && cell.length > strlen(name) && cell.text[0] == '#')
-            cell = (pt_span){cell.text + 1, cell.length - 1};
-        if ((cell.length && (cell.text[0] | ' ') != (name[0] | ' ')) || !pt_span_is(cell, name)) return false;
+            cell = (pt_string_view){cell.text + 1, cell.length - 1};
+        if ((cell.length && (cell.text[0] | ' ') != (name[0] | ' ')) || !pt_string_view_is(cell, name))
+            return false;
     }
     return true;
 }
 
-static pontis_error *check_shape(const pt_table *table, size_t cell_count, pt_row *row) {
+static pontis_error *check_shape(const pt_table *table, size_t cell_count, pt_table_row *row) {
     if (table->open_ended ? cell_count + 1 < table->field_count : cell_count != table->field_count) {
         row->field = PT_MIN(cell_count, table->field_count);
         return PT_ERROR(PT_EDATA, "the row has %zu cell%s, and the table %zu column%s", cell_count,
@@ -114,16 +115,17 @@ static pontis_error *check_shape(const pt_table *table, size_t cell_count, pt_ro
 }
 
 /* Leaves the weight, which is 1 where the dict is empty, as the third cell. */
-static pontis_error *read_attributes(const pt_table *table, pt_csv_chunk *chunk, pt_row *row) {
+static pontis_error *read_attributes(const pt_table *table, pt_csv_chunk *chunk, pt_table_row *row) {
     if (chunk->cell_count < 3) return NULL;
-    const pt_span last = row->cells[chunk->cell_count - 1];
-    const pt_span all = {row->cells[2].text, (size_t)(last.text + last.length - row->cells[2].text)};
+    const pt_string_view last = row->cells[chunk->cell_count - 1];
+    const pt_string_view all = {row->cells[2].text, (size_t)(last.text + last.length - row->cells[2].text)};
     pt_scanner text = pt_scan(all);
-    const bool is_weight =
-        pt_skip_text(&text, "{'weight': ") && text.end[-1] == '}' && !pt_span_has(pt_scan_rest(text), ':');
+    const bool is_weight = pt_skip_text(&text, "{'weight': ") && text.end[-1] == '}' &&
+                           !pt_string_view_has(pt_scan_rest(text), ':');
     chunk->cell_count = table->field_count;
-    row->cells[2] = is_weight ? (pt_span){text.at, (size_t)(text.end - text.at) - 1} : pt_span_of("1");
-    if (is_weight ? table->field_count == 3 : pt_span_is(all, "{}")) return NULL;
+    row->cells[2] =
+        is_weight ? (pt_string_view){text.at, (size_t)(text.end - text.at) - 1} : pt_string_view_of("1");
+    if (is_weight ? table->field_count == 3 : pt_string_view_is(all, "{}")) return NULL;
     row->field = 2;
     if (is_weight)
         return PT_ERROR(PT_EMISMATCH, "the first rows have no weights: add --columns %ssrc,dst,weight",
@@ -135,9 +137,9 @@ static pontis_error *read_attributes(const pt_table *table, pt_csv_chunk *chunk,
 }
 
 /* Makes one list of the cells from `first` on, in the place that they have. */
-static pt_span join_cells(pt_csv_chunk *chunk, size_t first) {
-    const pt_span *cells = chunk->cells.data;
-    if (first == chunk->cell_count) return pt_span_of("");
+static pt_string_view join_cells(pt_csv_chunk *chunk, size_t first) {
+    const pt_string_view *cells = chunk->cells.data;
+    if (first == chunk->cell_count) return pt_string_view_of("");
     char *start = (char *)chunk->text.data + (cells[first].text - (char *)chunk->text.data),
          *at = start + cells[first].length;
     for (size_t i = first + 1; i < chunk->cell_count; i++) {
@@ -146,17 +148,17 @@ static pt_span join_cells(pt_csv_chunk *chunk, size_t first) {
         memmove(at, cells[i].text, cells[i].length);
         at += cells[i].length;
     }
-    return (pt_span){start, (size_t)(at - start)};
+    return (pt_string_view){start, (size_t)(at - start)};
 }
 
 /* A row of an adjacency list is an edge for each neighbour. */
-static pontis_error *deliver_open_ended(const reading *job, pt_csv_chunk *chunk, size_t lane, pt_row *row,
-                                        pt_buffer *scratch) {
+static pontis_error *deliver_open_ended(const reading *job, pt_csv_chunk *chunk, size_t lane,
+                                        pt_table_row *row, pt_buffer *scratch) {
     const pt_table *table = job->table;
     const size_t last = table->field_count - 1;
-    chunk->cells.size = chunk->cell_count * sizeof(pt_span); /* which is what growing keeps */
+    chunk->cells.size = chunk->cell_count * sizeof(pt_string_view); /* which is what growing keeps */
     pontis_error *err =
-        pt_buffer_reserve(&chunk->cells, chunk->cell_count + table->field_count, sizeof(pt_span));
+        pt_buffer_reserve(&chunk->cells, chunk->cell_count + table->field_count, sizeof(pt_string_view));
     if (err) return err;
     row->cells = chunk->cells.data;
     if (table->fields[last].role != PT_ROLE_DST) {
@@ -165,9 +167,9 @@ static pontis_error *deliver_open_ended(const reading *job, pt_csv_chunk *chunk,
     }
     for (size_t i = last; !err && i < chunk->cell_count; i++) {
         if (!row->cells[i].length) continue;
-        pt_row edge = *row;
+        pt_table_row edge = *row;
         edge.cells = row->cells + chunk->cell_count; /* a pass may change its cells */
-        memcpy(edge.cells, row->cells, last * sizeof(pt_span));
+        memcpy(edge.cells, row->cells, last * sizeof(pt_string_view));
         edge.cells[last] = row->cells[i];
         err = pt_table_deliver(table, &job->pass, lane, &edge, scratch, NULL);
         row->field = edge.field;
@@ -176,12 +178,12 @@ static pontis_error *deliver_open_ended(const reading *job, pt_csv_chunk *chunk,
 }
 
 /* As an id it would pass, and its sums for features. */
-static pontis_error *check_last_row(const pt_table *table, const pt_csv_chunk *chunk, pt_row *row) {
+static pontis_error *check_last_row(const pt_table *table, const pt_csv_chunk *chunk, pt_table_row *row) {
     const bool of_nodes = table->plan.entity == PT_NODES;
     const size_t field = table->field_of[of_nodes ? PT_ROLE_ID : PT_ROLE_SRC];
-    const pt_span id = row->cells[field];
-    if (!(pt_span_is(id, "total") || pt_span_is(id, "totals") || pt_span_is(id, "grand total") ||
-          pt_span_is(id, "sum")) ||
+    const pt_string_view id = row->cells[field];
+    if (!(pt_string_view_is(id, "total") || pt_string_view_is(id, "totals") ||
+          pt_string_view_is(id, "grand total") || pt_string_view_is(id, "sum")) ||
         pt_builder_settings(table->builder)->ids == PT_IDS_TEXT)
         return NULL;
     for (size_t at = chunk->at; at < chunk->text.size; at++)
@@ -209,8 +211,8 @@ typedef struct {
 static pontis_error *read_row(const reading *job, pt_csv_chunk *chunk, size_t lane, bool is_last,
                               pt_buffer *scratch, pontis_error *err, row_census *census) {
     const pt_table *table = job->table;
-    pt_row row = {chunk->cells.data, table->origin + chunk->row_line, NULL,
-                  err ? chunk->bad_cell : PT_NO_FIELD};
+    pt_table_row row = {chunk->cells.data, table->origin + chunk->row_line, NULL,
+                        err ? chunk->bad_cell : PT_NO_FIELD};
     if (!err && table->has_attributes) err = read_attributes(table, chunk, &row);
     if (!err) {
         err = check_shape(table, chunk->cell_count, &row);

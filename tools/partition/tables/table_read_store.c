@@ -17,24 +17,24 @@ typedef struct {
 typedef struct {
     reading *job;
     size_t lane;
-    pt_span *cells;
+    pt_string_view *cells;
     pt_origin *origins;
     pt_buffer scratch;
     uint64_t joined, lone, added, linked;
 } bucket_reading;
 
-static bool same_text(pt_span a, pt_span b) {
+static bool same_text(pt_string_view a, pt_string_view b) {
     return a.length == b.length && !memcmp(a.text, b.text, a.length);
 }
 
-static pt_span id_of(pt_stored_row row) {
+static pt_string_view id_of(pt_stored_row row) {
     pt_stored_cell cell = {0};
     pt_stored_row_next(&row, &cell);
     return cell.text;
 }
 
 /* Passes the row on, or only its fault. A fault that is not skipped waits to see if it is the earliest. */
-static pontis_error *deliver(bucket_reading *scan, pt_row *row, pontis_error *err) {
+static pontis_error *deliver(bucket_reading *scan, pt_table_row *row, pontis_error *err) {
     reading *job = scan->job;
     err = pt_table_deliver(job->table, &job->pass, scan->lane, row, &scan->scratch, err);
     if (!err || row->field == PT_NO_FIELD) return err;
@@ -59,7 +59,7 @@ static pontis_error *find_clash(const bucket_reading *scan, const pt_stored_row 
     }
     pt_stored_row rest = rows[at];
     for (pt_stored_cell cell; at && pt_stored_row_next(&rest, &cell);) {
-        const pt_span known = scan->cells[cell.column];
+        const pt_string_view known = scan->cells[cell.column];
         if (!known.length || !cell.text.length || same_text(known, cell.text)) continue;
         *field = cell.column;
         return PT_ERROR(PT_EDATA, "%s differs from the %s at %s%s", pt_show(cell.text).text,
@@ -73,7 +73,7 @@ static pontis_error *find_clash(const bucket_reading *scan, const pt_stored_row 
 }
 
 static pontis_error *refuse(bucket_reading *scan, pt_origin origin, size_t field, pontis_error *err) {
-    pt_row row = {scan->cells, origin, NULL, field};
+    pt_table_row row = {scan->cells, origin, NULL, field};
     return deliver(scan, &row, err);
 }
 
@@ -105,7 +105,7 @@ static pontis_error *read_group(bucket_reading *scan, const pt_stored_row *rows,
     scan->lone += taken[PT_JOIN_ROLES] == 1;
     scan->added += taken[PT_JOIN_MENTION] && !taken[PT_JOIN_ROLES];
     scan->linked += taken[PT_JOIN_MENTION] && taken[PT_JOIN_ROLES];
-    pt_row row = {scan->cells, rows[0].origin, scan->origins, PT_NO_FIELD};
+    pt_table_row row = {scan->cells, rows[0].origin, scan->origins, PT_NO_FIELD};
     return deliver(scan, &row, NULL);
 }
 
@@ -126,7 +126,7 @@ static pontis_error *read_rows(void *context, const pt_stored_row *rows, size_t 
 static pontis_error *read_bucket(void *context, size_t bucket, size_t lane) {
     reading *job = context;
     pt_table *table = job->table;
-    bucket_reading scan = {job, lane, calloc(table->field_count, sizeof(pt_span)),
+    bucket_reading scan = {job, lane, calloc(table->field_count, sizeof(pt_string_view)),
                            .origins = calloc(table->field_count, sizeof(pt_origin))};
     pontis_error *err = scan.cells && scan.origins ? pt_row_store_scan(table->store, bucket, read_rows, &scan)
                                                    : pt_out_of_memory();

@@ -104,7 +104,7 @@ pontis_error *pt_table_set_add_text(pt_table_set *set, pt_table_plan plan, const
 }
 
 pontis_error *pt_table_set_add_store(pt_table_set *set, pt_table_plan plan, pt_row_store *store,
-                                     const pt_span *names, size_t count) {
+                                     const pt_string_view *names, size_t count) {
     pt_table *table = NULL;
     pontis_error *err = pt_table_set_new_table(set, plan, &table);
     if (err) {
@@ -134,7 +134,7 @@ static pontis_error *find_id_spaces(pt_table_set *set) {
         for (size_t i = 0; !err && i < 2 * count; i++) {
             const char *name = space_name(tables[i / 2], i % 2);
             uint32_t number = 0;
-            if (name) err = pt_names_add(&set->id_spaces, pt_span_of(name), &number);
+            if (name) err = pt_names_add(&set->id_spaces, pt_string_view_of(name), &number);
             if (!name && entity == PT_NODES) untyped = tables[i / 2];
         }
     }
@@ -147,21 +147,21 @@ static pontis_error *find_id_spaces(pt_table_set *set) {
 
 uint32_t pt_table_set_space(const pt_table_set *set, const pt_table *table, size_t end) {
     const char *name = space_name(table, end);
-    if (name) return pt_names_find(&set->id_spaces, pt_span_of(name));
+    if (name) return pt_names_find(&set->id_spaces, pt_string_view_of(name));
     return set->id_spaces.count > 1 ? PT_NO_NAME : 0;
 }
 
-pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_span *cell, uint32_t space, pt_id *id) {
+pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_string_view *cell, uint32_t space, pt_id *id) {
     if (space == PT_NO_NAME && cell->length) {
         const char *colon = memchr(cell->text, ':', cell->length);
-        const pt_span type = {cell->text, colon ? (size_t)(colon - cell->text) : 0};
+        const pt_string_view type = {cell->text, colon ? (size_t)(colon - cell->text) : 0};
         space = pt_names_find(&set->id_spaces, type);
         if (space == PT_NO_NAME)
             return PT_ERROR(PT_EDATA,
                             "%s does not start with a node type: write TYPE:ID, or give the table as "
                             "--edges SRC_TYPE:TYPE:DST_TYPE=FILE",
                             pt_show(*cell).text);
-        *cell = (pt_span){colon + 1, cell->length - type.length - 1};
+        *cell = (pt_string_view){colon + 1, cell->length - type.length - 1};
     }
     if (!cell->length) return PT_ERROR(PT_EDATA, "the id is empty");
     const pt_id_spelling spelling = set->settings->ids;
@@ -185,7 +185,8 @@ static pt_feature feature_of(const pt_table *table, size_t field) {
 
 uint32_t pt_table_set_feature(const pt_table_set *set, const pt_table *table, size_t field) {
     const char *name = feature_of(table, field).name;
-    return name ? pt_names_find(&set->feature_names[table->plan.entity], pt_span_of(name)) : PT_NO_NAME;
+    return name ? pt_names_find(&set->feature_names[table->plan.entity], pt_string_view_of(name))
+                : PT_NO_NAME;
 }
 
 /* What one table's header declares holds for all. */
@@ -213,7 +214,7 @@ static pontis_error *add_features(pt_table_set *set, const pt_table *table) {
             err = merge_kinds((pt_feature *)set->features[entity].data + number, feature, table);
             continue;
         }
-        err = pt_names_add(&set->feature_names[entity], pt_span_of(feature.name), &number);
+        err = pt_names_add(&set->feature_names[entity], pt_string_view_of(feature.name), &number);
         if (!err) err = pt_buffer_append(&set->features[entity], &feature, sizeof feature);
     }
     return err;

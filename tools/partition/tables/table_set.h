@@ -31,7 +31,7 @@ pontis_error *pt_table_set_add_text(pt_table_set *set, pt_table_plan plan, const
 /* A table of stored rows, whose columns have these names, read as a header would be. The set owns the store
  * from here on, whatever the result. */
 pontis_error *pt_table_set_add_store(pt_table_set *set, pt_table_plan plan, pt_row_store *store,
-                                     const pt_span *names, size_t count);
+                                     const pt_string_view *names, size_t count);
 
 static inline pt_table **pt_table_set_list(const pt_table_set *set, pt_entity entity, size_t *count) {
     *count = set->tables[entity].size / sizeof(pt_table *);
@@ -48,7 +48,7 @@ uint32_t pt_table_set_feature(const pt_table_set *set, const pt_table *table, si
  */
 uint32_t pt_table_set_space(const pt_table_set *set, const pt_table *table, size_t end);
 /* Takes the type off the cell where `space` is PT_NO_NAME. */
-pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_span *cell, uint32_t space, pt_id *id);
+pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_string_view *cell, uint32_t space, pt_id *id);
 
 /* Replaces the tables of nodes that must be matched by id with one that is stored. */
 pontis_error *pt_table_set_join(pt_table_set *set);

@@ -35,7 +35,7 @@ static pontis_error *name_later_part(pt_table_start *start, const pt_table *firs
     if (err || complete) return err ? err : pt_table_accept_fields(table, start->options);
     follow(table, first_part);
     const pt_layout_choice *told = pt_table_choice(table, start->options, PT_HEADER);
-    if (told && pt_span_is(told->table, table->feed->name)) return NULL;
+    if (told && pt_string_view_is(told->table, table->feed->name)) return NULL;
     if (table->has_header) err = hash_first_row(start, line);
     table->has_header &= table->first_row_hash == first_part->first_row_hash;
     return err;
@@ -141,7 +141,7 @@ pontis_error *pt_table_open(pt_table *table, const pt_table *first_part, pt_colu
 
 pontis_error *pt_table_open_rows(const pt_table *table, pt_csv *out) {
     pontis_error *err = open_file(table, out);
-    for (pt_span line = {"", 0}; !err && line.text && out->line < table->first_line;) {
+    for (pt_string_view line = {"", 0}; !err && line.text && out->line < table->first_line;) {
         err = pt_csv_peek_line(out, &line);
         if (!err) pt_csv_pass_line(out, line);
     }

@@ -3,7 +3,7 @@
 
 #include "tools/partition/tables/table.h"
 
-#define PT_MOST_TITLES 30
+#define PT_MAX_TITLES 30
 #define PT_ROWS_SAMPLED 1000
 
 typedef struct {
@@ -23,12 +23,12 @@ typedef struct {
     pt_csv_chunk row;    /* a copy, split from one line on */
     size_t line_count;   /* that are neither blank nor comments */
     struct {
-        pt_span text;
+        pt_string_view text;
         uint64_t number;
-    } lines[PT_MOST_TITLES + 2];
+    } lines[PT_MAX_TITLES + 2];
 } pt_table_start;
 
-static inline pt_span *pt_start_cells(const pt_table_start *start) {
+static inline pt_string_view *pt_start_cells(const pt_table_start *start) {
     return start->row.cells.data;
 }
 
@@ -37,9 +37,9 @@ pontis_error *pt_start_pass_preamble(pt_table_start *start, pt_csv *csv);
 /* Fills `lines` from the window. */
 void pt_start_list_lines(pt_table_start *start);
 char pt_start_delimiter(const pt_table_start *start, size_t line);
-pt_span pt_start_line_below(const pt_table_start *start, size_t line);
+pt_string_view pt_start_line_below(const pt_table_start *start, size_t line);
 /* Each splits the first row of a copy into `row`: of the text, or of the window from that line on. */
-pontis_error *pt_start_split_text(pt_table_start *start, pt_span text, char delimiter);
+pontis_error *pt_start_split_text(pt_table_start *start, pt_string_view text, char delimiter);
 pontis_error *pt_start_split_from(pt_table_start *start, size_t line, char delimiter);
 /* A row that cannot be split has no cells here: its fault comes again when the table is read. */
 size_t pt_start_next_row(pt_table_start *start);

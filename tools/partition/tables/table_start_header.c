@@ -3,18 +3,18 @@
 
 #include "tools/partition/tables/table_start.h"
 
-static bool is_marked(pt_span text) {
+static bool is_marked(pt_string_view text) {
     return text.length && (text.text[0] == '#' || text.text[0] == '%');
 }
 
 pontis_error *pt_start_try_header(pt_table_start *start, bool *complete) {
     *complete = false;
     if (!start->row.cell_count) return NULL;
-    pt_span *names = pt_start_cells(start);
+    pt_string_view *names = pt_start_cells(start);
     pontis_error *err =
         pt_table_name_fields(start->table, start->options, names, start->row.cell_count, complete);
     if (!err && !*complete && is_marked(names[0])) {
-        names[0] = (pt_span){names[0].text + 1, names[0].length - 1};
+        names[0] = (pt_string_view){names[0].text + 1, names[0].length - 1};
         err = pt_table_name_fields(start->table, start->options, names, start->row.cell_count, complete);
     }
     for (size_t f = 0; !err && *complete && f < start->row.cell_count; f++)
@@ -65,14 +65,14 @@ static pontis_error *fit_header_to_rows(pt_table_start *start, size_t line, char
     if (err || !rows || !(widens || narrows)) return err;
     err = pt_start_split_from(start, line, delimiter); /* the rows have left room for one more cell */
     if (err) return err;
-    if (widens) pt_start_cells(start)[columns] = (pt_span){"", 0};
+    if (widens) pt_start_cells(start)[columns] = (pt_string_view){"", 0};
     start->row.cell_count = widens ? columns + 1 : columns - 1;
     return pt_start_try_header(start, &complete);
 }
 
 pontis_error *pt_start_find_header(pt_table_start *start, size_t *line) {
     pontis_error *err = NULL;
-    for (*line = 0; *line < PT_MIN(start->line_count, PT_MOST_TITLES + 1); ++*line) {
+    for (*line = 0; *line < PT_MIN(start->line_count, PT_MAX_TITLES + 1); ++*line) {
         const char delimiter = pt_start_delimiter(start, *line);
         bool complete = false;
         err = pt_start_split_from(start, *line, delimiter);
@@ -82,8 +82,8 @@ pontis_error *pt_start_find_header(pt_table_start *start, size_t *line) {
             complete = pt_start_next_row(start) == start->table->field_count ||
                        pt_start_delimiter(start, *line + 1) == ' ';
             /* And so is "Node attributes", above a header with as many words. */
-            complete &= !start->row.cell_count || !(pt_span_is(pt_start_cells(start)[0], "id") ||
-                                                    pt_span_is(pt_start_cells(start)[0], "src"));
+            complete &= !start->row.cell_count || !(pt_string_view_is(pt_start_cells(start)[0], "id") ||
+                                                    pt_string_view_is(pt_start_cells(start)[0], "src"));
         }
         if (!err && complete) err = check_titles(start, *line, delimiter);
         if (!err && complete) err = fit_header_to_rows(start, *line, delimiter);
@@ -93,7 +93,7 @@ pontis_error *pt_start_find_header(pt_table_start *start, size_t *line) {
     return NULL;
 }
 
-static bool has_letter(pt_span text) {
+static bool has_letter(pt_string_view text) {
     while (text.length && !isalpha((unsigned char)text.text[text.length - 1])) text.length--;
     return text.length > 0;
 }
@@ -116,7 +116,7 @@ pontis_error *pt_start_find_first_row(pt_table_start *start, size_t *first) {
     if (!err) err = pt_start_split_from(start, row, delimiter);
     const size_t columns = start->row.cell_count;
     for (*first = 0; !err && *first < row; ++*first) {
-        const pt_span line = start->lines[*first].text;
+        const pt_string_view line = start->lines[*first].text;
         err = pt_start_split_text(start, line, delimiter);
         const bool is_note = above_numbers && start->comments != PT_NO && is_marked(line) &&
                              !pt_start_count_numbers(start, columns);

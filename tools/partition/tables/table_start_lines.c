@@ -3,7 +3,7 @@
 #include "tools/partition/tables/cell.h"
 #include "tools/partition/tables/table_start.h"
 
-static bool is_blank_line(pt_span line) {
+static bool is_blank_line(pt_string_view line) {
     while (line.length && line.text[line.length - 1] && strchr(" \t\r,;\"", line.text[line.length - 1]))
         line.length--;
     return !line.length;
@@ -12,7 +12,7 @@ static bool is_blank_line(pt_span line) {
 pontis_error *pt_start_pass_preamble(pt_table_start *start, pt_csv *csv) {
     static const char excel[] = "sep=";
     const size_t skipped = start->skip_rows;
-    for (pt_span line;; pt_csv_pass_line(csv, line)) {
+    for (pt_string_view line;; pt_csv_pass_line(csv, line)) {
         pontis_error *err = pt_csv_peek_line(csv, &line);
         if (err || !line.text) return err;
         if (csv->line == skipped) err = pt_buffer_append(&start->skipped, line.text, line.length);
@@ -49,7 +49,7 @@ void pt_start_list_lines(pt_table_start *start) {
     for (uint64_t number = start->window.line; at < end && start->line_count < PT_COUNT(start->lines);
          number++) {
         const char *line_end = memchr(at, start->window.dialect.newline, (size_t)(end - at));
-        const pt_span line = {at, (size_t)(line_end - at)};
+        const pt_string_view line = {at, (size_t)(line_end - at)};
         if (!is_blank_line(line) && !pt_csv_is_comment(start->window.dialect, at, end)) {
             start->lines[start->line_count].text = line;
             start->lines[start->line_count++].number = number;
@@ -62,8 +62,8 @@ char pt_start_delimiter(const pt_table_start *start, size_t line) {
     return start->delimiter ? start->delimiter : pt_csv_guess_delimiter(start->lines[line].text);
 }
 
-pt_span pt_start_line_below(const pt_table_start *start, size_t line) {
-    return line + 1 < start->line_count ? start->lines[line + 1].text : (pt_span){"", 0};
+pt_string_view pt_start_line_below(const pt_table_start *start, size_t line) {
+    return line + 1 < start->line_count ? start->lines[line + 1].text : (pt_string_view){"", 0};
 }
 
 size_t pt_start_next_row(pt_table_start *start) {
@@ -73,7 +73,7 @@ size_t pt_start_next_row(pt_table_start *start) {
     return start->row.cell_count;
 }
 
-pontis_error *pt_start_split_text(pt_table_start *start, pt_span text, char delimiter) {
+pontis_error *pt_start_split_text(pt_table_start *start, pt_string_view text, char delimiter) {
     pt_csv_chunk *row = &start->row;
     row->dialect = start->window.dialect;
     row->dialect.delimiter = delimiter;
@@ -87,7 +87,7 @@ pontis_error *pt_start_split_text(pt_table_start *start, pt_span text, char deli
 pontis_error *pt_start_split_from(pt_table_start *start, size_t line, char delimiter) {
     const char *from = start->lines[line].text.text,
                *end = (char *)start->window.text.data + start->window.text.size;
-    return pt_start_split_text(start, (pt_span){from, (size_t)(end - from)}, delimiter);
+    return pt_start_split_text(start, (pt_string_view){from, (size_t)(end - from)}, delimiter);
 }
 
 size_t pt_start_count_numbers(const pt_table_start *start, size_t cells) {

@@ -112,7 +112,7 @@ static pontis_error *review_unnamed(pt_table_start *start, size_t line, sample b
                    : NULL;
     }
     if (pt_start_count_numbers(start, table->field_count)) return NULL;
-    const pt_span *cells = pt_start_cells(start);
+    const pt_string_view *cells = pt_start_cells(start);
     const bool by_words =
         table->plan.entity == PT_EDGES
             ? pt_resemble_headings(cells[ids[0]], cells[ids[1]], pt_start_line_below(start, line))
@@ -126,7 +126,7 @@ static pontis_error *review_unnamed(pt_table_start *start, size_t line, sample b
 static pontis_error *review_skipped(pt_table_start *start, sample below) {
     const pt_table *table = start->table;
     if (!start->skips_in_all || !*pt_table_scope(table).text) return NULL;
-    pontis_error *err = pt_start_split_text(start, (pt_span){start->skipped.data, start->skipped.size},
+    pontis_error *err = pt_start_split_text(start, (pt_string_view){start->skipped.data, start->skipped.size},
                                             table->dialect.delimiter);
     if (err || start->row.cell_count != table->field_count ||
         !(below.has_text_ids || has_number_at(start, id_field(table, 0))))

@@ -9,19 +9,20 @@ static bool has_two_cells(const pt_table_start *start) {
 }
 
 /* Two columns are src and dst, unless the first row seems to be a header that we do not understand. */
-static bool is_plain_edge_list(pt_table_start *start, pt_span below) {
+static bool is_plain_edge_list(pt_table_start *start, pt_string_view below) {
     if (start->table->plan.entity != PT_EDGES || !has_two_cells(start)) return false;
     if (start->header == PT_NO || pt_start_count_numbers(start, 2)) return true;
-    const pt_span *cells = pt_start_cells(start);
-    if (start->header == PT_AUTO && (pt_span_is(cells[0], "src") || pt_span_is(cells[1], "dst") ||
-                                     pt_resemble_headings(cells[0], cells[1], below)))
+    const pt_string_view *cells = pt_start_cells(start);
+    if (start->header == PT_AUTO &&
+        (pt_string_view_is(cells[0], "src") || pt_string_view_is(cells[1], "dst") ||
+         pt_resemble_headings(cells[0], cells[1], below)))
         return false;
     pt_start_next_row(start);
     return start->header == PT_YES || !has_two_cells(start) || pt_start_count_numbers(start, 2) != 2;
 }
 
 pontis_error *pt_start_try_comment(pt_table_start *start, size_t columns, bool *complete) {
-    const pt_span comment = {start->comment.data, start->comment.size};
+    const pt_string_view comment = {start->comment.data, start->comment.size};
     pontis_error *err = pt_start_split_text(start, comment, pt_csv_guess_delimiter(comment));
     if (!err && start->row.cell_count == columns) err = pt_start_try_header(start, complete);
     if (*complete) start->preamble.size = 0; /* so they are comments */
@@ -41,7 +42,7 @@ static pontis_error *refuse_first_row(pt_table_start *start, size_t line) {
     const bool edges = table->plan.entity == PT_EDGES;
     const pt_place scope = pt_table_scope(table);
     pontis_error *err = pt_start_split_from(start, line, table->dialect.delimiter);
-    const pt_span *cells = pt_start_cells(start);
+    const pt_string_view *cells = pt_start_cells(start);
     const pt_shown first_cell = pt_show(start->row.cell_count ? cells[0] : start->lines[line].text);
     bool complete = false;
     if (!err && edges && start->row.cell_count > 1) {
@@ -74,7 +75,8 @@ static pontis_error *refuse_first_row(pt_table_start *start, size_t line) {
 /* As networkx's write_edgelist() ends a row: {} or {'weight': 3}. */
 static bool ends_with_attributes(const pt_table_start *start) {
     if (start->table->plan.entity != PT_EDGES || start->row.cell_count < 3) return false;
-    const pt_span first = pt_start_cells(start)[2], last = pt_start_cells(start)[start->row.cell_count - 1];
+    const pt_string_view first = pt_start_cells(start)[2],
+                         last = pt_start_cells(start)[start->row.cell_count - 1];
     return first.length > 1 && first.text[0] == '{' && (first.text[1] == '}' || first.text[1] == '\'') &&
            last.length && last.text[last.length - 1] == '}';
 }
@@ -104,7 +106,7 @@ static pontis_error *fit_delimiter(pt_table_start *start, size_t line) {
 
 /* As Python prints a tuple or a list. */
 static bool is_bracketed_pair(const pt_table_start *start) {
-    const pt_span *cells = pt_start_cells(start);
+    const pt_string_view *cells = pt_start_cells(start);
     if (!has_two_cells(start) || !cells[0].length || !cells[1].length) return false;
     const char opening = cells[0].text[0], closing = opening == '(' ? ')' : ']';
     return (opening == '(' || opening == '[') && !memchr(cells[0].text, closing, cells[0].length) &&

@@ -19,15 +19,15 @@ typedef struct {
 } strip_sum;
 
 typedef struct {
-    pt_term terms[PT_MOST_TERMS];
-    bool is_sparse[PT_MOST_TERMS];
+    pt_term terms[PT_MAX_TERMS];
+    bool is_sparse[PT_MAX_TERMS];
     size_t term_count;
     pt_tensor *bias, *y;
     pt_activation activation;
-    pt_gradient_sink dx[PT_MOST_TERMS];
-    strip_sum dweight[PT_MOST_TERMS], dbias;
+    pt_gradient_sink dx[PT_MAX_TERMS];
+    strip_sum dweight[PT_MAX_TERMS], dbias;
     size_t tile_rows;
-    float *gathered[PT_MOST_TERMS],
+    float *gathered[PT_MAX_TERMS],
         *spare_dy; /* a tile for each lane: of a scattered x, and of y's gradient */
 } linear_op;
 

@@ -5,7 +5,7 @@
 #include "trainer/nn/formulas.h"
 
 /* The BLAS keeps a fixed number of work buffers. */
-#define PT_MOST_MATMUL_THREADS 64
+#define PT_MAX_MATMUL_THREADS 64
 
 /* c [rows, cols] += a * b, a' * b or a * b', each a sum of `inner` products. All are dense and row-major. */
 void pt_matmul_add(float *c, const float *a, const float *b, size_t rows, size_t cols, size_t inner,

@@ -13,11 +13,11 @@ typedef struct {
     const float *queries; /* [count, cols] */
     const double *bars;   /* pt_merit() of each one's answer */
     uint64_t *halves;     /* the sum of its verdicts so far */
-} pt_standings;
+} pt_rank_counts;
 
 /* Orders rows as their scores for this query do. */
 double pt_merit(pt_likeness likeness, const float *query, const float *row, size_t cols);
-unsigned pt_verdict(const pt_standings *standings, size_t query, const float *row);
+unsigned pt_verdict(const pt_rank_counts *rank_counts, size_t query, const float *row);
 /* Adds the verdicts on `count` candidates. Unless it is NULL, `verdicts` [queries, count] gets each one. */
-void pt_standings_add(pt_tape *tape, const pt_standings *standings, const float *candidates, size_t count,
-                      uint8_t *verdicts);
+void pt_rank_counts_add(pt_tape *tape, const pt_rank_counts *rank_counts, const float *candidates,
+                        size_t count, uint8_t *verdicts);

@@ -10,18 +10,18 @@
 #include "trainer/nn/cpu/exponential.h"
 
 #define LANES 8
-#define OUTPUTS 6      /* of a block: twice so many sums and their operands fill the 16 registers of AVX2 */
-#define MOST_INPUTS 12 /* of a block: even, and few enough that steps from one starting point stay stable */
+#define OUTPUTS 6     /* of a block: twice so many sums and their operands fill the 16 registers of AVX2 */
+#define MAX_INPUTS 12 /* of a block: even, and few enough that steps from one starting point stay stable */
 #define WORDS_PER_TILE 256
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float)), aligned(sizeof(float)), may_alias));
 
 typedef struct {
     size_t input_count;
-    float *inputs[MOST_INPUTS + 1]; /* the last is repeated, to make an even count */
+    float *inputs[MAX_INPUTS + 1]; /* the last is repeated, to make an even count */
     float *outputs[OUTPUTS];
-    float signs[LANES];                /* of each output: 1 if it is the word, -1 a negative, and 0 padding */
-    float scores[MOST_INPUTS * LANES]; /* of each input with each output, and later the steps */
+    float signs[LANES];               /* of each output: 1 if it is the word, -1 a negative, and 0 padding */
+    float scores[MAX_INPUTS * LANES]; /* of each input with each output, and later the steps */
     const float
         *upcoming[OUTPUTS + 1]; /* rows of the next word, fetched a line at a time beside the arithmetic */
 } block;
@@ -64,7 +64,7 @@ PT_INLINE void score(block *b, size_t width) {
 PT_INLINE float judge(block *b, float rate) {
     const size_t end = b->input_count * LANES;
     const vector signs = AT(b->signs, 0);
-    float losses[MOST_INPUTS * LANES];
+    float losses[MAX_INPUTS * LANES];
     for (size_t at = 0; at < end; at += LANES) AT(b->scores, at) *= signs;
     for (size_t at = 0; at < end; at++) {
         const float margin = b->scores[at], odds = pt_exp_negative(-fabsf(margin));
@@ -199,7 +199,7 @@ static void learn_sentence(const job *work, size_t sentence, pt_skip_gram_sum *s
         const size_t from = position - PT_MIN(reach, position - first),
                      to = PT_MIN(position + reach + 1, end);
         for (size_t done = 0, pairs = to - from - 1; done < pairs; done += b.input_count) {
-            b.input_count = PT_MIN(pairs - done, MOST_INPUTS);
+            b.input_count = PT_MIN(pairs - done, MAX_INPUTS);
             for (size_t i = 0, at = from + done; i < b.input_count; i++, at++)
                 b.inputs[i] = model->inputs[corpus->words[at + (at >= position)]];
             sum->loss += learn_inputs(work, &b, position, rate);

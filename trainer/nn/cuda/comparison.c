@@ -14,7 +14,7 @@ typedef struct {
 
 /* An op's output, and then the gradient of each input. */
 typedef struct {
-    array arrays[1 + PT_MOST_CASE_INPUTS];
+    array arrays[1 + PT_MAX_CASE_INPUTS];
 } results;
 
 static array download(pt_tape *tape, const pt_tensor *tensor) {

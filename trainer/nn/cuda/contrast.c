@@ -50,7 +50,7 @@ static void backward(pt_tape *tape, void *context) {
         args->dqueries = rows_from(dqueries, own->first);
         args->danswers = rows_from(danswers, own->first);
         PT_QUEUE(tape, contrast_backward, own->rows, PT_MAX(count, args->cols), *args);
-        const pt_operand ddots = pt_cuda_operand(tape, (pt_source){.values = args->ddots, .stride = count},
+        const pt_operand ddots = pt_cuda_operand(tape, (pt_row_view){.values = args->ddots, .stride = count},
                                                  own->rows, count, own->queries.precision);
         if (dqueries.values)
             pt_cuda_multiply(tape,
@@ -84,9 +84,9 @@ static void forward(pt_tape *tape, const contrast_op *op, const pt_contrast_plan
     /* A short distance is a small difference of large products, which fewer bits would lose. */
     const pt_precision precision = args->by_distance ? PT_FLOAT32 : pt_device_precision(pt_device_of(tape));
     own->queries =
-        pt_cuda_operand(tape, (pt_source){.values = args->queries, .stride = cols}, rows, cols, precision);
+        pt_cuda_operand(tape, (pt_row_view){.values = args->queries, .stride = cols}, rows, cols, precision);
     own->negatives =
-        pt_cuda_operand(tape, (pt_source){.values = negatives, .stride = cols}, count, cols, precision);
+        pt_cuda_operand(tape, (pt_row_view){.values = negatives, .stride = cols}, count, cols, precision);
     pt_cuda_multiply(tape, (pt_product_call){own->queries, own->negatives, PT_A_BT, dots, false});
     if (args->by_distance)
         PT_QUEUE(tape, squared_norms, count, cols, {.x = negatives, .cols = cols, .y = squares});

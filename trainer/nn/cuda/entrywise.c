@@ -1,7 +1,7 @@
 /* The ops that move, mask or scale single values. */
 #include "trainer/nn/cuda/ops.h"
 
-void pt_cuda_copy(pt_tape *tape, pt_source x, size_t rows, size_t cols, float scale, pt_target y) {
+void pt_cuda_copy(pt_tape *tape, pt_row_view x, size_t rows, size_t cols, float scale, pt_target y) {
     if (y.values) PT_QUEUE(tape, copy, rows, cols, {x, cols, {.scale = scale}, y});
 }
 
@@ -38,7 +38,7 @@ static void slice_backward(pt_tape *tape, void *context) {
 pt_tensor *pt_cuda_slice(pt_tape *tape, pt_tensor *x, size_t rows, size_t first_col, size_t cols,
                          float scale) {
     pt_tensor *y = pt_tensor_new(tape, rows, cols);
-    pt_cuda_copy(tape, (pt_source){.values = x->values + first_col, .stride = x->cols}, rows, cols, scale,
+    pt_cuda_copy(tape, (pt_row_view){.values = x->values + first_col, .stride = x->cols}, rows, cols, scale,
                  pt_output_of(y));
     return record(tape, slice_backward,
                   (entrywise_op){.x = x, .y = y, .corner = first_col, .mask.scale = scale});
@@ -46,7 +46,7 @@ pt_tensor *pt_cuda_slice(pt_tape *tape, pt_tensor *x, size_t rows, size_t first_
 
 static void part_backward(pt_tape *tape, void *context) {
     const entrywise_op *op = context;
-    pt_cuda_copy(tape, (pt_source){.values = op->y->gradient + op->corner, .stride = op->y->cols},
+    pt_cuda_copy(tape, (pt_row_view){.values = op->y->gradient + op->corner, .stride = op->y->cols},
                  op->x->rows, op->x->cols, 1, pt_cuda_target(tape, op->x, op->x->rows));
 }
 

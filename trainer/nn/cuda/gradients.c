@@ -20,7 +20,7 @@ pt_target pt_cuda_zeroed_target(pt_tape *tape, pt_tensor *input, size_t rows) {
 }
 
 void pt_cuda_add_gradient(pt_tape *tape, pt_tensor *tensor, const float *values) {
-    const pt_source added = pt_source_of(pt_constant(tape, values, tensor->rows, tensor->cols));
+    const pt_row_view added = pt_source_of(pt_constant(tape, values, tensor->rows, tensor->cols));
     pt_cuda_copy(tape, added, tensor->rows, tensor->cols, 1, pt_cuda_target(tape, tensor, tensor->rows));
 }
 

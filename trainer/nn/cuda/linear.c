@@ -3,7 +3,7 @@
 
 #define NARROW_ALIGNMENT 8 /* values in 16 bytes, which tensor cores read at a time */
 
-pt_operand pt_cuda_operand(pt_tape *tape, pt_source x, size_t rows, size_t cols, pt_precision precision) {
+pt_operand pt_cuda_operand(pt_tape *tape, pt_row_view x, size_t rows, size_t cols, pt_precision precision) {
     pt_operand operand = {x.values, rows, cols, cols, precision};
     if (precision == PT_BFLOAT16) {
         operand.stride = pt_round_up(cols, NARROW_ALIGNMENT);
@@ -45,7 +45,7 @@ void pt_cuda_sum_rows(pt_tape *tape, pt_sum_strips_args args) {
     }
 }
 
-static pt_operand operand_of(pt_tape *tape, pt_source x, size_t rows, size_t cols) {
+static pt_operand operand_of(pt_tape *tape, pt_row_view x, size_t rows, size_t cols) {
     return pt_cuda_operand(tape, x, rows, cols, pt_device_precision(pt_device_of(tape)));
 }
 
@@ -57,8 +57,8 @@ static void add_input_gradient(pt_tape *tape, pt_tensor *x, pt_operand dy, pt_op
 }
 
 typedef struct {
-    pt_term terms[PT_MOST_TERMS];
-    pt_operand xs[PT_MOST_TERMS], weights[PT_MOST_TERMS];
+    pt_term terms[PT_MAX_TERMS];
+    pt_operand xs[PT_MAX_TERMS], weights[PT_MAX_TERMS];
     size_t term_count;
     pt_tensor *bias, *y;
     pt_activation activation;
@@ -140,7 +140,7 @@ pt_tensor *pt_cuda_grouped_product(pt_tape *tape, pt_tensor *x, const uint64_t *
     const size_t in = x->cols, out = matrices->cols / in, groups = matrices->rows;
     grouped_op op = {x, matrices, pt_tensor_new(tape, x->rows, out), .starts = starts};
     op.rows = operand_of(tape, pt_source_of(x), x->rows, in);
-    op.stacked = operand_of(tape, (pt_source){.values = matrices->values, .stride = out}, groups * in, out);
+    op.stacked = operand_of(tape, (pt_row_view){.values = matrices->values, .stride = out}, groups * in, out);
     for (size_t g = 0; !tape->error && g < groups; g++)
         pt_cuda_multiply(tape, (pt_product_call){pt_operand_rows(op.rows, starts[g], starts[g + 1]),
                                                  pt_operand_rows(op.stacked, g * in, (g + 1) * in), PT_A_B,

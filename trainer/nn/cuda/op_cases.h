@@ -4,7 +4,7 @@
 #include "trainer/nn/cuda/comparison.h"
 #include "trainer/nn/ops.h"
 
-#define PT_MOST_CASE_INPUTS 6
+#define PT_MAX_CASE_INPUTS 6
 
 /* One case on one tape. What it draws depends only on the order of its calls. */
 typedef struct {
@@ -12,7 +12,7 @@ typedef struct {
     const pt_comparison *shape;
     bool is_on_device;
     uint64_t draws;
-    pt_tensor *inputs[PT_MOST_CASE_INPUTS];
+    pt_tensor *inputs[PT_MAX_CASE_INPUTS];
     size_t input_count;
 } pt_case_run;
 

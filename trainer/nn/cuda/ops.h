@@ -41,12 +41,12 @@ pt_target pt_cuda_zeroed_target(pt_tape *tape, pt_tensor *input, size_t rows);
 void pt_cuda_add_gradient(pt_tape *tape, pt_tensor *tensor, const float *values);
 bool pt_cuda_finish_gradient(pt_tape *tape, pt_tensor *tensor);
 
-static inline pt_source pt_source_of(const pt_tensor *x) {
-    return (pt_source){.values = x->values, .stride = x->cols, .slots = x->slots, .uploaded = x->uploaded};
+static inline pt_row_view pt_source_of(const pt_tensor *x) {
+    return (pt_row_view){.values = x->values, .stride = x->cols, .slots = x->slots, .uploaded = x->uploaded};
 }
 
-static inline pt_source pt_gradient_of(const pt_tensor *y) {
-    return (pt_source){.values = y->gradient, .stride = y->cols};
+static inline pt_row_view pt_gradient_of(const pt_tensor *y) {
+    return (pt_row_view){.values = y->gradient, .stride = y->cols};
 }
 
 static inline pt_target pt_output_of(const pt_tensor *y) {
@@ -54,7 +54,7 @@ static inline pt_target pt_output_of(const pt_tensor *y) {
 }
 
 /* entrywise.c: y += scale * x, unless y has no values. */
-void pt_cuda_copy(pt_tape *tape, pt_source x, size_t rows, size_t cols, float scale, pt_target y);
+void pt_cuda_copy(pt_tape *tape, pt_row_view x, size_t rows, size_t cols, float scale, pt_target y);
 
 /* edges.c */
 
@@ -66,13 +66,13 @@ pt_sparse pt_cuda_group_by(pt_tape *tape, const uint32_t *keys, size_t count, si
 pt_sparse pt_cuda_transpose(pt_tape *tape, const pt_sparse *edges, size_t edge_count, size_t sources);
 
 /* aggregate.c: y += edges * x. The count may be too high. */
-void pt_cuda_sum_edges(pt_tape *tape, const pt_sparse *edges, size_t edge_count, pt_source x, size_t cols,
+void pt_cuda_sum_edges(pt_tape *tape, const pt_sparse *edges, size_t edge_count, pt_row_view x, size_t cols,
                        pt_target y);
 
 /* linear.c */
 
 /* The first `rows` of x as cuBLAS takes them: in one piece, and narrowed if the precision calls for it. */
-pt_operand pt_cuda_operand(pt_tape *tape, pt_source x, size_t rows, size_t cols, pt_precision precision);
+pt_operand pt_cuda_operand(pt_tape *tape, pt_row_view x, size_t rows, size_t cols, pt_precision precision);
 pt_operand pt_operand_rows(pt_operand operand, size_t first, size_t end);
 void pt_cuda_multiply(pt_tape *tape, pt_product_call call);
 /* Takes `dy` back through an activation, and adds its rows to the one row of `sums` if that has values. */

@@ -53,7 +53,7 @@ static void packed_pairs_take_only_the_bytes_that_they_need(void **state) {
     (void)state;
     for (unsigned bits = 0; bits <= 64; bits++) {
         const uint64_t value = bits ? UINT64_MAX >> (64 - bits) : 0;
-        char bytes[PT_PACKED_MOST];
+        char bytes[PT_MAX_PACKED];
         uint64_t first = 1, second = 1;
         const char *end = pt_pack_pair(bytes, value, UINT64_MAX);
         assert_int_equal(end - bytes, 1 + (bits + 7) / 8 + 8);

@@ -12,7 +12,7 @@
 static void check_against_strtof(const char *text) {
     float value = 0;
     const float expected = strtof(text, NULL);
-    if (!pt_parse_float(pt_span_of(text), &value)) fail_msg("%s was refused", text);
+    if (!pt_parse_float(pt_string_view_of(text), &value)) fail_msg("%s was refused", text);
     if (value != expected) fail_msg("%s gave %a, not %a", text, value, expected);
 }
 
@@ -46,7 +46,7 @@ static void other_text_is_not_a_float(void **state) {
                                         "1,5", "1.2.3", "+-1", "1f", " 1", "info"};
     float value = 0;
     for (size_t i = 0; i < PT_COUNT(texts); i++)
-        if (pt_parse_float(pt_span_of(texts[i]), &value)) fail_msg("\"%s\" gave %g", texts[i], value);
+        if (pt_parse_float(pt_string_view_of(texts[i]), &value)) fail_msg("\"%s\" gave %g", texts[i], value);
 }
 
 static void written_floats_are_short_and_read_back(void **state) {
@@ -125,9 +125,9 @@ static void each_decimal_reads_commas_its_way(void **state) {
         for (size_t i = 0; i < PT_COUNT(cases) + PT_COUNT(alike); i++) {
             const char *const *row = i < PT_COUNT(cases) ? cases[i] : alike[i - PT_COUNT(cases)];
             char room[32] = {0};
-            pt_span plain;
+            pt_string_view plain;
             const unsigned saw =
-                pt_respell(pt_span_of(row[0]), (pt_number_style){.decimal = decimal}, room, &plain);
+                pt_respell(pt_string_view_of(row[0]), (pt_number_style){.decimal = decimal}, room, &plain);
             const char *got = saw & PT_SAW_TEXT ? "!" : saw & PT_SAW_AMBIGUITY ? "?" : room;
             if (strcmp(got, row[i < PT_COUNT(cases) ? 1 + decimal : 1]) != 0)
                 fail_msg("%s gave %s with decimal %d", row[0], got, decimal);
@@ -139,8 +139,8 @@ static void a_decimal_comma_is_one_number(void **state) {
     (void)state;
     static const char *const yes[] = {"-0,5", "1.234,5", "1,5E-03", "1\u00a0234,5"},
                              *const no[] = {"", "5", "1.5", "5,", "1,2,3", "1, 5", "0.1,2", "1,234.5", "a,1"};
-    for (size_t i = 0; i < PT_COUNT(yes); i++) assert_true(pt_is_decimal_comma(pt_span_of(yes[i])));
-    for (size_t i = 0; i < PT_COUNT(no); i++) assert_false(pt_is_decimal_comma(pt_span_of(no[i])));
+    for (size_t i = 0; i < PT_COUNT(yes); i++) assert_true(pt_is_decimal_comma(pt_string_view_of(yes[i])));
+    for (size_t i = 0; i < PT_COUNT(no); i++) assert_false(pt_is_decimal_comma(pt_string_view_of(no[i])));
 }
 
 static void dates_agree_with_the_c_library(void **state) {
@@ -150,7 +150,7 @@ static void dates_agree_with_the_c_library(void **state) {
         char text[32];
         pt_date date;
         strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", gmtime_r(&second, &parts));
-        if (!pt_parse_date(pt_span_of(text), &date) || !date.exists || date.seconds != second)
+        if (!pt_parse_date(pt_string_view_of(text), &date) || !date.exists || date.seconds != second)
             fail_msg("%s is not %ld", text, (long)second);
     }
 }
@@ -199,7 +199,7 @@ static void times_in_each_spelling_and_unit(void **state) {
     };
     for (size_t i = 0; i < PT_COUNT(cases); i++) {
         int64_t value = 0;
-        pontis_error *err = pt_cell_time(pt_span_of(cases[i].text), cases[i].unit, &value);
+        pontis_error *err = pt_cell_time(pt_string_view_of(cases[i].text), cases[i].unit, &value);
         if (err ? (int)err->code != cases[i].code : cases[i].code || value != cases[i].value)
             fail_msg("%s gave %" PRId64 ": %s", cases[i].text, value, err ? err->message : "no error");
         pt_error_free(err);
@@ -210,8 +210,8 @@ static void messages_show_any_bytes_safely(void **state) {
     (void)state;
     char bytes[100];
     memset(bytes, 0xff, sizeof bytes);
-    assert_string_equal(pt_show(pt_span_of("\xc3\xa9\x1b\xc3")).text, "\"\xc3\xa9\\x1b\\xc3\"");
-    assert_string_equal(pt_show((pt_span){bytes, sizeof bytes}).text + 1 + 39 * 4, "\\xff...\"");
+    assert_string_equal(pt_show(pt_string_view_of("\xc3\xa9\x1b\xc3")).text, "\"\xc3\xa9\\x1b\\xc3\"");
+    assert_string_equal(pt_show((pt_string_view){bytes, sizeof bytes}).text + 1 + 39 * 4, "\\xff...\"");
 }
 
 int main(void) {

@@ -5,7 +5,7 @@
 #include "trainer/models/history_edges.h"
 #include "trainer/nn/numbering.h"
 
-enum { NODES = 40, INPUTS = 5, DIM = 6, OUTPUTS = 3, BATCH = 8, EPOCH = NODES / BATCH, MOST_LAYERS = 4 };
+enum { NODES = 40, INPUTS = 5, DIM = 6, OUTPUTS = 3, BATCH = 8, EPOCH = NODES / BATCH, MAX_LAYERS = 4 };
 
 typedef struct {
     pt_arena arena;
@@ -14,7 +14,7 @@ typedef struct {
     const float *features;
     pt_history_plan plan;
     pt_weights weights;
-    pt_store *store;
+    pt_table_store *store;
     pt_variables *variables;
     pt_tape tape;
     pt_net net;
@@ -31,20 +31,20 @@ static void open_world(world *w, const char *options, pt_history_plan plan) {
                       .dim = DIM, .outputs = OUTPUTS};
     assert_ok(pt_history_declare(&w->plan, &w->weights, DIM));
     assert_ok(pt_model_initialize(w->model.model, w->net, INPUTS, 1));
-    assert_ok(pt_store_from_weights(&w->weights, &(pt_optimizer){.kind = PT_SGD}, &w->store));
+    assert_ok(pt_table_store_from_weights(&w->weights, &(pt_optimizer){.kind = PT_SGD}, &w->store));
     assert_ok(pt_local_variables_new(&w->weights, w->store, &w->variables));
 }
 
 static void close_world(world *w) {
     pt_variables_free(w->variables);
-    pt_store_free(w->store);
+    pt_table_store_free(w->store);
     pt_weights_free(&w->weights);
     pt_tape_free(&w->tape);
     close_model(&w->model);
     pt_arena_free(&w->arena);
 }
 
-static pt_hop hop_from(world *w, const uint64_t *nodes, size_t count) {
+static pt_subgraph hop_from(world *w, const uint64_t *nodes, size_t count) {
     const pt_adjacency *graph = &w->graph;
     pt_numbering numbering = pt_numbering_new(&w->tape, NODES);
     uint64_t *offsets = pt_arena_alloc(&w->arena, count + 1, sizeof *offsets);
@@ -59,10 +59,11 @@ static pt_hop hop_from(world *w, const uint64_t *nodes, size_t count) {
         }
         if (own) own[i] = graph->self_coefficients[nodes[i]];
     }
-    return (pt_hop){numbering.keys, {count, numbering.count, offsets, neighbors, coefficients, own, NULL}};
+    return (pt_subgraph){numbering.keys,
+                         {count, numbering.count, offsets, neighbors, coefficients, own, NULL}};
 }
 
-static pt_tensor *features_of(world *w, const pt_hop *hop) {
+static pt_tensor *features_of(world *w, const pt_subgraph *hop) {
     pt_tensor *x = pt_tensor_new(&w->tape, hop->edges.sources, INPUTS);
     for (size_t i = 0; i < x->rows; i++)
         memcpy(x->values + i * INPUTS, w->features + hop->nodes[i] * INPUTS, INPUTS * sizeof(float));
@@ -80,7 +81,7 @@ static const float *run_epoch(world *w, float *gradient) {
         pt_lookups lookups = {.tape = &w->tape, .variables = w->variables};
         pt_history history = {&w->plan, &lookups, ++w->steps, .batch = hop_from(w, seeds, BATCH)};
         pt_history_choose_stale(&history);
-        const pt_hop stale = hop_from(w, history.stale, history.stale_count);
+        const pt_subgraph stale = hop_from(w, history.stale, history.stale_count);
         pt_history_merge(&history, &stale);
         pt_lookups_fetch(&lookups);
         pt_net net = w->net;
@@ -98,7 +99,7 @@ static const float *run_epoch(world *w, float *gradient) {
 
 /* The first `layers` on the whole graph, without history, and so without the last one's ReLU. */
 static pt_tensor *exact_output(world *w, size_t layers) {
-    const pt_adjacency edges[MOST_LAYERS] = {w->graph, w->graph, w->graph, w->graph};
+    const pt_adjacency edges[MAX_LAYERS] = {w->graph, w->graph, w->graph, w->graph};
     pt_net net = w->net;
     net.edges = edges;
     net.layers = layers;
@@ -114,7 +115,7 @@ static void expect_exact_table(world *w, size_t layer) {
     assert_ok(pt_weights_table(&w->weights, &table, &number));
     for (uint64_t node = 0; node < NODES; node++) {
         float row[DIM];
-        pt_store_read(w->store, &(pt_row_read){number, 1, &node, row, NULL});
+        pt_table_store_read(w->store, &(pt_row_read){number, 1, &node, row, NULL});
         for (size_t j = 0; j < DIM; j++)
             expect_near(table.name, node, row[j], fmaxf(exact->values[node * DIM + j], 0), 1e-5);
     }
@@ -133,7 +134,7 @@ static void history_converges_to_the_exact_layers(void **state) {
         "model=scalable_sage", "model=scalable_gcn", "model=scalable_sage aggregator=gcn",
         "model=scalable_sage aggregator=meanpool", "model=scalable_sage aggregator=maxpool"};
     for (size_t m = 0; m < PT_COUNT(models); m++)
-        for (size_t hidden = 1; hidden < MOST_LAYERS; hidden++)
+        for (size_t hidden = 1; hidden < MAX_LAYERS; hidden++)
             for (uint64_t refresh = 0; refresh <= 3; refresh += 3) {
                 world w;
                 open_world(&w, models[m], (pt_history_plan){.hidden_layers = hidden, .refresh = refresh});

@@ -2,12 +2,12 @@
 #include "common/json/json.h"
 #include "tests/unit/trainer/fixtures.h"
 
-enum { NODES = 8, INPUTS = 4, SEEDS = 4, OUTPUTS = 3, TYPES = 4, MOST_EDGES = 16, MOST_LAYERS = 3 };
+enum { NODES = 8, INPUTS = 4, SEEDS = 4, OUTPUTS = 3, TYPES = 4, MAX_EDGES = 16, MAX_LAYERS = 3 };
 
 typedef struct {
     uint64_t offsets[NODES + 1];
-    uint32_t neighbors[MOST_EDGES], types[MOST_EDGES];
-    float coefficients[MOST_EDGES], own[NODES];
+    uint32_t neighbors[MAX_EDGES], types[MAX_EDGES];
+    float coefficients[MAX_EDGES], own[NODES];
 } small_graph;
 
 static yajl_val array_of(yajl_val object, const char *key) {
@@ -40,7 +40,7 @@ static void expect_floats(const char *what, yajl_val object, const char *key, co
 static pt_adjacency read_graph(yajl_val test, const test_model *model, small_graph *graph) {
     const size_t count = array_of(test, "sources")->u.array.len;
     const bool is_gcn = asks_for_gcn_coefficients(model);
-    assert_true(count <= MOST_EDGES);
+    assert_true(count <= MAX_EDGES);
     *graph = (small_graph){0};
     for (size_t e = 0; e < count; e++) {
         for (size_t i = (size_t)number_at(test, "sources", e); i < NODES; i++) graph->offsets[i + 1]++;
@@ -61,7 +61,7 @@ static pt_adjacency read_graph(yajl_val test, const test_model *model, small_gra
 static const pt_variable *variable_of(const pt_weights *weights, yajl_val described) {
     pontis_error *err = NULL;
     const char *name = pt_json_get_string(described, "name", &err);
-    const size_t layer = pt_json_get_u64(described, "layer", MOST_LAYERS, &err);
+    const size_t layer = pt_json_get_u64(described, "layer", MAX_LAYERS, &err);
     assert_ok(err);
     const pt_variable *variable = pt_weights_find(weights, name, layer);
     assert_non_null(variable);
@@ -75,7 +75,7 @@ static void check_case(yajl_val test, const char *options) {
     pt_weights weights = {0};
     small_graph graph;
     const pt_adjacency all = read_graph(test, &model, &graph);
-    pt_adjacency edges[MOST_LAYERS] = {all, all, all};
+    pt_adjacency edges[MAX_LAYERS] = {all, all, all};
     pt_net net = {&tape, &weights,           &model.settings, pt_fanout_hops(model.settings.fanouts),
                   edges, model.settings.dim, OUTPUTS,         .relations = {TYPES, (uint32_t[]){3, 2, 1, 0}}};
     edges[net.layers - 1].rows = SEEDS;

@@ -118,8 +118,8 @@ static void ties_and_near_ties_are_told_apart(void **state) {
         const double bar = pt_merit(likeness, query, answer, COLS);
         uint64_t halves = 0;
         uint8_t verdicts[COUNT];
-        pt_standings_add(&tape, &(pt_standings){likeness, 1, COLS, query, &bar, &halves}, candidates, COUNT,
-                         verdicts);
+        pt_rank_counts_add(&tape, &(pt_rank_counts){likeness, 1, COLS, query, &bar, &halves}, candidates,
+                           COUNT, verdicts);
         assert_ok(pt_tape_end(&tape));
         assert_int_equal(halves, 300);
         for (size_t j = 0; j < COUNT; j++) assert_int_equal(verdicts[j], j % 3);

@@ -2,7 +2,7 @@
 #include "tests/unit/trainer/fixtures.h"
 #include "trainer/nn/cpu/sparse_product.h"
 
-#define MOST_INPUTS 5
+#define MAX_INPUTS 5
 #define STEP 1e-3F
 
 static pt_adjacency plain_edges, self_edges, dense_edges, bags;
@@ -132,7 +132,7 @@ static pt_tensor *partly_used(pt_tape *tape, pt_tensor **in) {
 typedef struct {
     const char *name;
     pt_tensor *(*forward)(pt_tape *tape, pt_tensor **inputs);
-    size_t shapes[MOST_INPUTS][2];
+    size_t shapes[MAX_INPUTS][2];
 } op_case;
 
 static const op_case cases[] = {
@@ -168,14 +168,14 @@ static const op_case cases[] = {
 typedef struct {
     const op_case *op;
     pt_tape tape;
-    float *values[MOST_INPUTS], *gradients[MOST_INPUTS];
+    float *values[MAX_INPUTS], *gradients[MAX_INPUTS];
 } op_check;
 
 /* The outputs are masked at random, so that each has a gradient of its own, some zero and some not 1. */
 static pt_tensor *run_forward(op_check *check) {
-    pt_tensor *inputs[MOST_INPUTS] = {0};
+    pt_tensor *inputs[MAX_INPUTS] = {0};
     pt_tape_begin(&check->tape, true);
-    for (size_t i = 0; i < MOST_INPUTS; i++)
+    for (size_t i = 0; i < MAX_INPUTS; i++)
         inputs[i] = pt_parameter(&check->tape, check->values[i], check->gradients[i], check->op->shapes[i][0],
                                  check->op->shapes[i][1]);
     return pt_dropout(&check->tape, check->op->forward(&check->tape, inputs), 0.25, 3);
@@ -194,8 +194,8 @@ static double loss_with(op_check *check, float *value, float step) {
 
 static void check_op(const op_case *op, pt_arena *arena) {
     op_check check = {.op = op};
-    size_t sizes[MOST_INPUTS];
-    for (size_t i = 0; i < MOST_INPUTS; i++) {
+    size_t sizes[MAX_INPUTS];
+    for (size_t i = 0; i < MAX_INPUTS; i++) {
         sizes[i] = op->shapes[i][0] * op->shapes[i][1];
         check.values[i] = random_floats(arena, sizes[i], 10 + i);
         check.gradients[i] = pt_arena_alloc(arena, sizes[i], sizeof(float));
@@ -205,7 +205,7 @@ static void check_op(const op_case *op, pt_arena *arena) {
         pt_tape_backward(&check.tape, run_forward(&check));
         assert_ok(pt_tape_end(&check.tape));
     }
-    for (size_t i = 0; i < MOST_INPUTS && sizes[i]; i++) {
+    for (size_t i = 0; i < MAX_INPUTS && sizes[i]; i++) {
         double largest = 0;
         for (size_t j = 0; j < sizes[i]; j++) {
             float *value = &check.values[i][j];

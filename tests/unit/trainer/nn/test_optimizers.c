@@ -30,8 +30,8 @@ static void pushes_match_hand_results(void **state) {
         assert_ok(pt_weights_declare(&weights, (pt_variable){.name = "w", .rows = 7, .cols = 10001}));
         assert_ok(pt_weights_initialize(&weights, 0));
         for (size_t i = 0; i < weights.size; i++) weights.values[i] = 1;
-        pt_store *store = NULL;
-        assert_ok(pt_store_from_weights(&weights, &cases[c].optimizer, &store));
+        pt_table_store *store = NULL;
+        assert_ok(pt_table_store_from_weights(&weights, &cases[c].optimizer, &store));
         assert_ok(pt_local_variables_new(&weights, store, &variables));
         for (size_t step = 0; step < 2; step++) {
             assert_ok(pt_variables_push(variables, 0)); /* an empty batch is no step */
@@ -42,7 +42,7 @@ static void pushes_match_hand_results(void **state) {
                 expect_near(cases[c].name, i, weights.values[i], cases[c].after[step], 1e-6);
         }
         pt_variables_free(variables);
-        pt_store_free(store);
+        pt_table_store_free(store);
         pt_weights_free(&weights);
     }
 }

@@ -8,16 +8,17 @@ enum { EMBEDDING, HISTORY, WIDTH = 3 };
 static const pt_table_spec tables[] = {{"embedding", PT_TABLE_LEARNED, WIDTH, 0.5F},
                                        {"history", PT_TABLE_STORED, WIDTH, 0}};
 
-static uint64_t read_row(const pt_store *store, uint32_t table, uint64_t key, float *values) {
+static uint64_t read_row(const pt_table_store *store, uint32_t table, uint64_t key, float *values) {
     uint64_t stamp = 0;
-    pt_store_read(store, &(pt_row_read){table, 1, &key, values, &stamp});
+    pt_table_store_read(store, &(pt_row_read){table, 1, &key, values, &stamp});
     return stamp;
 }
 
-static void push(pt_store *store, uint64_t key, float gradient) {
+static void push(pt_table_store *store, uint64_t key, float gradient) {
     const float values[WIDTH] = {gradient, gradient, gradient};
-    assert_ok(pt_store_update(store, &(pt_row_update){EMBEDDING, PT_PUSH_GRADIENT, 0, 1, &key, values}, 1));
-    assert_ok(pt_store_end_step(store, 1));
+    assert_ok(
+        pt_table_store_update(store, &(pt_row_update){EMBEDDING, PT_PUSH_GRADIENT, 0, 1, &key, values}, 1));
+    assert_ok(pt_table_store_end_step(store, 1));
 }
 
 /* With the gradients 2 and then -1 at a rate of 0.1, worked out by hand. Another row's steps must not count.
@@ -27,9 +28,9 @@ static void each_row_has_its_own_optimizer_state(void **state) {
     static const double moved[PT_OPTIMIZERS] = {
         [PT_ADAM] = -0.126634, [PT_SGD] = -0.1, [PT_MOMENTUM] = -0.28, [PT_ADAGRAD] = -0.055279};
     for (pt_optimizer_kind kind = 0; kind < PT_OPTIMIZERS; kind++) {
-        pt_store *store = NULL;
+        pt_table_store *store = NULL;
         float first[WIDTH], other[WIDTH], last[WIDTH];
-        assert_ok(pt_store_new(&(pt_store_plan){2, tables, {kind, 0.1, 0}, 7}, &store));
+        assert_ok(pt_table_store_new(&(pt_table_store_plan){2, tables, {kind, 0.1, 0}, 7}, &store));
         read_row(store, EMBEDDING, UINT64_MAX, first);
         read_row(store, EMBEDDING, 0, other);
         assert_true(first[0] != other[0] && fabsf(first[0]) <= 0.5F);
@@ -42,26 +43,27 @@ static void each_row_has_its_own_optimizer_state(void **state) {
         for (size_t i = 0; i < WIDTH; i++)
             if (!(fabs(last[i] - first[i] - moved[kind]) < 1e-5))
                 fail_msg("%s moved by %g", pt_optimizer_names[kind], last[i] - first[i]);
-        pt_store_free(store);
+        pt_table_store_free(store);
     }
 }
 
 static void rows_survive_growth_across_pages(void **state) {
     (void)state;
     enum { ROWS = 300000 };
-    pt_store *store = NULL;
+    pt_table_store *store = NULL;
     float values[WIDTH] = {0};
-    assert_ok(pt_store_new(&(pt_store_plan){2, tables, {0}, 0}, &store));
+    assert_ok(pt_table_store_new(&(pt_table_store_plan){2, tables, {0}, 0}, &store));
     for (uint64_t i = 0; i < ROWS; i++) {
         const uint64_t key = i << 40;
         values[2] = (float)i;
-        assert_ok(pt_store_update(store, &(pt_row_update){HISTORY, PT_ASSIGN, i + 1, 1, &key, values}, 1));
+        assert_ok(
+            pt_table_store_update(store, &(pt_row_update){HISTORY, PT_ASSIGN, i + 1, 1, &key, values}, 1));
     }
     for (uint64_t i = 0; i < ROWS; i++)
         assert_true(read_row(store, HISTORY, i << 40, values) == i + 1 && values[2] == (float)i);
     assert_true(read_row(store, HISTORY, 1, values) == 0 && values[2] == 0);
     assert_int_equal(store->rows[HISTORY].count, ROWS);
-    pt_store_free(store);
+    pt_table_store_free(store);
 }
 
 int main(void) {

@@ -10,7 +10,7 @@
 
 typedef struct {
     pt_sparse edges;
-    pt_source x;
+    pt_row_view x;
     size_t cols;
     float *segments; /* [edges / PT_SEGMENT_EDGES, cols] */
     pt_target y;

@@ -90,9 +90,9 @@ typedef struct {
     size_t stride;
     const uint32_t *slots;
     const float *uploaded;
-} pt_source;
+} pt_row_view;
 
-PT_INLINE const float *pt_source_row(const pt_source *source, size_t row) {
+PT_INLINE const float *pt_source_row(const pt_row_view *source, size_t row) {
     if (!source->slots) return source->values + row * source->stride;
     const uint32_t slot = source->slots[row];
     return (slot & PT_UPLOADED_SLOT ? source->uploaded : source->values) +

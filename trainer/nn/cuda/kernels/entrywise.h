@@ -5,7 +5,7 @@
 
 /* y += x * mask. A mask with no threshold only scales. */
 typedef struct {
-    pt_source x;
+    pt_row_view x;
     size_t cols;
     pt_dropout_mask mask;
     pt_target y;

@@ -11,7 +11,7 @@ typedef struct __attribute__((aligned(8))) {
 
 /* To bfloat16, rounding to the nearest even. */
 typedef struct {
-    pt_source x;
+    pt_row_view x;
     size_t cols;
     uint16_t *y;
     size_t stride; /* a multiple of 4 */
@@ -36,7 +36,7 @@ typedef struct {
     pt_target y;
     size_t cols;
     const float *bias; /* or NULL */
-    pt_source terms[PT_MOST_TERMS];
+    pt_row_view terms[PT_MAX_TERMS];
     size_t term_count;
     pt_activation activation;
 } pt_activate_args;
