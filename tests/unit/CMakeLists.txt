@@ -26,3 +26,13 @@ target_compile_definitions(trainer_models_test_pyg
                            PRIVATE PYG_FIXTURE="${CMAKE_CURRENT_SOURCE_DIR}/trainer/models/pyg_fixture.json")
 target_compile_definitions(trainer_tasks_test_link_batches PRIVATE GRAPH_PARTITION="$<TARGET_FILE:graph_partition>")
 add_dependencies(trainer_tasks_test_link_batches graph_partition)
+
+# All headers in one file, which compiles only while each name has one meaning.
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+     ${PROJECT_SOURCE_DIR}/common/*.h ${PROJECT_SOURCE_DIR}/sampler/*.h ${PROJECT_SOURCE_DIR}/graph_engine/*.h
+     ${PROJECT_SOURCE_DIR}/client/*.h ${PROJECT_SOURCE_DIR}/trainer/*.h ${PROJECT_SOURCE_DIR}/tools/*.h)
+list(FILTER headers EXCLUDE REGEX "/cuda/module/") # these need NVIDIA's compiler
+list(TRANSFORM headers REPLACE ".+" "#include \"\\0\"\n")
+file(GENERATE OUTPUT all_headers.c CONTENT "$<JOIN:${headers},>")
+add_library(all_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/all_headers.c)
+target_link_libraries(all_headers PRIVATE pt_trainer pt_partition)

@@ -48,7 +48,7 @@ pontis_error *pt_batch_stage(pt_batch *batch) {
     }
     pt_staging_drop(batch->staging);
     batch->staging = NULL;
-    if (!err) err = pt_stage(pool, arrays.data, arrays.size / sizeof(pt_host_array), &batch->staging);
+    if (!err) err = pt_staging_fill(pool, arrays.data, arrays.size / sizeof(pt_host_array), &batch->staging);
     pt_buffer_free(&arrays);
     return err;
 }

@@ -39,18 +39,18 @@ void pt_index_free(pt_checkpoint_index *index) {
     free(index->folder);
 }
 
-pt_checkpoint *pt_index_at(const pt_checkpoint_index *index, size_t number) {
+pt_checkpoint *pt_checkpoint_at(const pt_checkpoint_index *index, size_t number) {
     return number < pt_index_count(index) ? (pt_checkpoint *)index->checkpoints.data + number : NULL;
 }
 
 pt_checkpoint *pt_index_latest(const pt_checkpoint_index *index) {
-    return pt_index_at(index, pt_index_count(index) - 1);
+    return pt_checkpoint_at(index, pt_index_count(index) - 1);
 }
 
 pt_checkpoint *pt_index_best(const pt_checkpoint_index *index) {
     size_t number = 0;
-    while (pt_index_at(index, number) && pt_index_at(index, number)->id != index->best) number++;
-    return pt_index_at(index, number);
+    while (pt_checkpoint_at(index, number) && pt_checkpoint_at(index, number)->id != index->best) number++;
+    return pt_checkpoint_at(index, number);
 }
 
 pt_table_store_plan pt_index_store_plan(const pt_checkpoint_index *index) {
@@ -178,9 +178,9 @@ static void forget_old(pt_checkpoint_index *index, size_t keep) {
     const size_t count = pt_index_count(index);
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-        const pt_checkpoint *checkpoint = pt_index_at(index, i);
+        const pt_checkpoint *checkpoint = pt_checkpoint_at(index, i);
         if (count - i <= keep || checkpoint->id == index->best || checkpoint->state == PT_AWAITS_SCORE)
-            memmove(pt_index_at(index, kept++), checkpoint, sizeof *checkpoint);
+            memmove(pt_checkpoint_at(index, kept++), checkpoint, sizeof *checkpoint);
     }
     index->checkpoints.size = kept * sizeof(pt_checkpoint);
 }
@@ -199,7 +199,7 @@ pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_table_store_p
     pt_table_specs_write(plan->tables, plan->table_count, &json, "tables");
     pt_json_hex(&json, "best", index->best);
     pt_json_begin_array(&json, "checkpoints");
-    for (size_t i = 0; i < pt_index_count(index); i++) write_checkpoint(pt_index_at(index, i), &json);
+    for (size_t i = 0; i < pt_index_count(index); i++) write_checkpoint(pt_checkpoint_at(index, i), &json);
     pt_json_end_array(&json);
     pt_restarts_write(index, &json);
     pt_json_end_object(&json);
@@ -226,7 +226,7 @@ static pontis_error *note_if_unlisted(void *context, const char *name) {
     int length = 0;
     if (sscanf(name, "step-%*[0-9]-%*16[0-9a-f]%n", &length) || !length) return NULL; /* not ours */
     for (size_t i = 0; i < pt_index_count(unlisted->index); i++)
-        if (!strncmp(name, pt_checkpoint_file(pt_index_at(unlisted->index, i), "").text, (size_t)length))
+        if (!strncmp(name, pt_checkpoint_file(pt_checkpoint_at(unlisted->index, i), "").text, (size_t)length))
             return NULL;
     return pt_buffer_append(&unlisted->names, name, strlen(name) + 1);
 }

@@ -38,7 +38,7 @@ static inline size_t pt_index_count(const pt_checkpoint_index *index) {
 }
 
 /* Each is NULL if there is none. */
-pt_checkpoint *pt_index_at(const pt_checkpoint_index *index, size_t number);
+pt_checkpoint *pt_checkpoint_at(const pt_checkpoint_index *index, size_t number);
 pt_checkpoint *pt_index_latest(const pt_checkpoint_index *index);
 pt_checkpoint *pt_index_best(const pt_checkpoint_index *index);
 

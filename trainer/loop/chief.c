@@ -167,7 +167,8 @@ static pt_checkpoint *first_awaited(const pt_checkpoint_index *index, size_t *co
     pt_checkpoint *first = NULL;
     *count = 0;
     for (size_t i = 0; i < pt_index_count(index); i++)
-        if (pt_index_at(index, i)->state == PT_AWAITS_SCORE && !(*count)++) first = pt_index_at(index, i);
+        if (pt_checkpoint_at(index, i)->state == PT_AWAITS_SCORE && !(*count)++)
+            first = pt_checkpoint_at(index, i);
     return first;
 }
 
@@ -251,7 +252,7 @@ pontis_error *pt_chief_begin(pt_chief *chief, pt_session *session) {
     const pt_position at = session->position;
     *chief = (pt_chief){session, at.batches / session->batches_per_epoch, at.steps, at.steps, pt_now(), 0};
     for (size_t i = 0; at.batches < session->end_batch && i < pt_index_count(&session->index); i++) {
-        const pt_checkpoint *checkpoint = pt_index_at(&session->index, i);
+        const pt_checkpoint *checkpoint = pt_checkpoint_at(&session->index, i);
         session->out_of_patience |=
             checkpoint->state == PT_SCORED && pt_chief_has_waited_enough(session, checkpoint->position);
     }

@@ -27,7 +27,7 @@ static pontis_error *follow_run(pt_session *session) {
     pontis_error *err = pt_session_join(session);
     while (!err) {
         for (size_t i = 0; !err && i < pt_index_count(&session->index); i++)
-            err = score_if_awaited(session, pt_index_at(&session->index, i));
+            err = score_if_awaited(session, pt_checkpoint_at(&session->index, i));
         if (!err) pt_sleep(SECONDS_BETWEEN_LOOKS);
         if (!err) err = pt_job_poll(session->job);
         if (!err) err = pt_index_read(&session->index);

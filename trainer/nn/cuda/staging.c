@@ -70,7 +70,8 @@ static size_t room_for(pt_host_array array) {
     return array.start ? pt_round_up(array.bytes, ALIGNMENT) : 0;
 }
 
-pontis_error *pt_stage(pt_staging_pool *pool, const pt_host_array *arrays, size_t count, pt_staging **out) {
+pontis_error *pt_staging_fill(pt_staging_pool *pool, const pt_host_array *arrays, size_t count,
+                              pt_staging **out) {
     size_t bytes = 0;
     for (size_t i = 0; i < count; i++) bytes += room_for(arrays[i]);
     pt_staging *staging = reuse(pool, bytes);

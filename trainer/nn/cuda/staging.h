@@ -17,7 +17,8 @@ pontis_error *pt_staging_pool_new(pt_device *device, pt_staging_pool **out);
 void pt_staging_pool_free(pt_staging_pool *pool);
 
 /* The arrays must not change while the result is in use. */
-pontis_error *pt_stage(pt_staging_pool *pool, const pt_host_array *arrays, size_t count, pt_staging **out);
+pontis_error *pt_staging_fill(pt_staging_pool *pool, const pt_host_array *arrays, size_t count,
+                              pt_staging **out);
 /* It is used again after one more drop than holds. Dropping NULL does nothing. */
 void pt_staging_hold(pt_staging *staging);
 void pt_staging_drop(pt_staging *staging);
