@@ -19,7 +19,7 @@ TEXT
 }
 
 packages=(
-    gcc libc6-dev cmake ninja-build pkg-config
+    gcc libc6-dev cmake ninja-build pkg-config help2man
     libgrpc-dev libprotobuf-c-dev protobuf-c-compiler libzookeeper-mt-dev
     libjemalloc-dev libopenblas-dev libxxhash-dev libyajl-dev zlib1g-dev libzstd-dev libutf8proc-dev libedit-dev
     libmicrohttpd-dev libssl-dev libcurl4-openssl-dev libexpat1-dev

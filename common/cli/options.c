@@ -178,7 +178,7 @@ void pt_options_print_help(const pt_options *options, FILE *out) {
     fprintf(out, "\n%s:\n", options->title ? options->title : "Options");
     for (const pt_option *option = options->table; option->name; option++) {
         int column = fprintf(out, "  --%s %s", option->name, option->hint ? option->hint : "");
-        if (column > HELP_COLUMN) column = fprintf(out, "\n") - 1;
+        if (column >= HELP_COLUMN) column = fprintf(out, "\n") - 1; /* help2man needs a gap of two */
         column += fprintf(out, "%*s", HELP_COLUMN - column, "");
         column = print_wrapped(out, column, option->help);
         if (option->initial) {

@@ -44,8 +44,8 @@ static const char usage[] =
     "Starts a private ZooKeeper and graph servers on free loopback ports, runs graph_trainer on them, and\n"
     "exits with its status. Without trainer options it prints how to connect and serves until "
     "interrupted.\n\n"
-    "  graph_cluster --data_dir G --shards 2 --replicas 2 -- --model graphsage --model_dir M\n"
-    "  graph_cluster --data_dir G --shards 2 --ps 2 --workers 2 -- --model scalable_sage --model_dir M\n";
+    "  $ graph_cluster --data_dir G --shards 2 --replicas 2 -- --model graphsage --model_dir M\n"
+    "  $ graph_cluster --data_dir G --shards 2 --ps 2 --workers 2 -- --model scalable_sage --model_dir M\n";
 
 static pontis_error *describe_as_json(const pt_cluster *cluster, pt_buffer *out) {
     pt_json_writer json = {0};

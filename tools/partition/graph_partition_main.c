@@ -8,10 +8,10 @@
 
 static const char usage[] =
     "Usage: graph_partition [--nodes FILE] --edges FILE --output FOLDER\n"
-    "       graph_partition --nodes TYPE=FILE... --edges SRC_TYPE:TYPE:DST_TYPE=FILE... --output FOLDER\n"
-    "       graph_partition --triples SPLIT=FILE... | --numpy FOLDER | --ogb FOLDER | --euler PATH --output "
+    "  or:  graph_partition --nodes TYPE=FILE... --edges SRC_TYPE:TYPE:DST_TYPE=FILE... --output FOLDER\n"
+    "  or:  graph_partition --triples SPLIT=FILE... | --numpy FOLDER | --ogb FOLDER | --euler PATH --output "
     "FOLDER\n"
-    "       graph_partition --verify FOLDER\n"
+    "  or:  graph_partition --verify FOLDER\n"
     "Turns tables, arrays and other engines' files into a graph that Pontis can serve and train on.\n"
     "A FILE may be gzip or zstd, a pattern, a folder of parts, or - for standard input.\n"
     "The columns id, src, dst, type, weight, label, split and time are reserved; others become features.\n";

@@ -38,6 +38,14 @@ def test_everything_is_there_and_no_text_names_the_build(prefix):
     tool("grep", "-rIlF", *places, prefix, status=1)
 
 
+def test_each_program_has_a_manual_page_with_an_entry_for_each_option(prefix):
+    for program in (prefix / "bin").iterdir():
+        page = (prefix / f"share/man/man1/{program.name}.1").read_text().replace("\\-", "-")
+        assert re.search(rf"^\.SH NAME\n{program.name} - (?!manual page)\w", page, re.MULTILINE)
+        options = re.findall(r"^  (--\w+)", run(program, "--help").stdout, re.MULTILINE)
+        assert options and re.findall(r"^\.TP\n\\fB(--\w+)", page, re.MULTILINE) == options
+
+
 def test_the_library_is_versioned_and_exports_just_the_header(prefix, library):
     dynamic = tool("readelf", "--dynamic", library).stdout
     assert "[libpontis.so.0]" in dynamic and not re.search("blas|mpi|jemalloc|RPATH|RUNPATH", dynamic)

@@ -30,6 +30,14 @@ def test_help_and_version(program):
     assert re.fullmatch(rf"{program} \(Pontis\) \d+\.\d+\.\d+\n", run(program, "--version").stdout)
 
 
+def test_the_option_reference_is_up_to_date():
+    page = run(ROOT / "tools/option_reference.sh", env={"PONTIS_BUILD": BUILD}).stdout
+    assert sorted(re.findall(r"^## (.*)", page, re.MULTILINE)) == sorted(PROGRAMS)
+    assert (ROOT / "docs/reference/options.md").read_text() == page, (
+        "the page is stale: build, then run tools/option_reference.sh > docs/reference/options.md"
+    )
+
+
 @each_program
 @pytest.mark.parametrize(
     ("args", "words"),
