@@ -14,8 +14,7 @@ import network
 import traffic
 
 EVEN = pytest.approx(0.5, abs=0.05)
-SECONDS_TO_BE_USED = 2
-SECONDS_TO_RECOVER = 15
+POLLS_TO_BE_USED = 40  # of traffic.polls_until(): two seconds on an idle machine
 with_threads = pytest.mark.parametrize("threads", [1, 4])
 
 
@@ -44,12 +43,10 @@ def share_of_first(servers, load, calls=500, seconds=1):
     return served[0] / sum(served)
 
 
-def seconds_until_even(servers, load):
-    began = time.monotonic()
-    load.wait_until(
-        lambda: share_of_first(servers, load, 200, 0.5) == EVEN, "an even share", timeout=SECONDS_TO_RECOVER
-    )
-    return time.monotonic() - began
+def calls_until_even(servers, load):
+    began = sum(load.calls)
+    load.wait_until(lambda: share_of_first(servers, load, 200, 0.5) == EVEN, "an even share")
+    return sum(load.calls) - began
 
 
 @with_threads
@@ -84,9 +81,7 @@ def test_a_replica_ten_times_as_far_gets_little(pair, cleanup, keep_busy, report
     share = share_of_first(pair, load, 500, 2)
     assert share < 0.2
     relays[0].delay = near
-    report(
-        f"{share:.1%} at ten times {usual * 1000:.1f} ms; even after {seconds_until_even(pair, load):.1f} s"
-    )
+    report(f"{share:.1%} at ten times {usual * 1000:.1f} ms; even after {calls_until_even(pair, load)} calls")
 
 
 @contextlib.contextmanager
@@ -115,15 +110,15 @@ def test_a_replica_that_runs_a_tenth_of_the_time_gets_little(pair, zk_args, keep
     with running_a_tenth_of_the_time(pair[0].process):
         share = share_of_first(pair, load, 500, 2)
     assert share < 0.2
-    report(f"{share:.1%}; even after {seconds_until_even(pair, load):.1f} s")
+    report(f"{share:.1%}; even after {calls_until_even(pair, load)} calls")
 
 
 def test_a_new_replica_is_soon_used(ring_graph, pair, zk_args, start_server, keep_busy, report):
     load = keep_busy(traffic.connect(zk_args), 2)
     load.run_for(100)
-    seconds = load.wait_for_use(start_server(ring_graph, 0, 1, *zk_args).address)
-    report(f"{seconds:.2f} s")
-    assert seconds < SECONDS_TO_BE_USED
+    polls = load.wait_for_use(start_server(ring_graph, 0, 1, *zk_args).address)
+    report(f"{polls} polls")
+    assert polls <= POLLS_TO_BE_USED
 
 
 @pytest.mark.parametrize("through", ["zookeeper", "servers"])
@@ -135,9 +130,9 @@ def test_a_restarted_replica_is_soon_used(
     load.wait_for_use(pair[0].address)
     pair[0].kill()
     load.run_for(seconds=2)  # long enough for any back-off to grow
-    seconds = load.wait_for_use(start_server(ring_graph, 0, 1, *zk_args, "--listen", pair[0].address).address)
-    report(f"{seconds:.2f} s")
-    assert seconds < SECONDS_TO_BE_USED
+    polls = load.wait_for_use(start_server(ring_graph, 0, 1, *zk_args, "--listen", pair[0].address).address)
+    report(f"{polls} polls")
+    assert polls <= POLLS_TO_BE_USED
 
 
 def test_a_thawed_replica_is_soon_used(pair, zk_args, keep_busy, report):
@@ -148,6 +143,6 @@ def test_a_thawed_replica_is_soon_used(pair, zk_args, keep_busy, report):
         load.run_for(100, seconds=2)
     finally:
         pair[0].process.send_signal(signal.SIGCONT)
-    seconds = load.wait_for_use(pair[0].address)
-    report(f"{seconds:.2f} s")
-    assert seconds < SECONDS_TO_BE_USED
+    polls = load.wait_for_use(pair[0].address)
+    report(f"{polls} polls")
+    assert polls <= POLLS_TO_BE_USED

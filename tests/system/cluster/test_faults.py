@@ -5,7 +5,7 @@ PONTIS_FAULT_SEED picks other faults.
 
 import os
 import signal
-import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -57,10 +57,11 @@ def test_links_that_are_cut(request, torment, report, seconds):
 def test_a_request_stuck_in_a_full_socket_holds_nobody_up(ring_graph, start_server):
     servers = [start_server(ring_graph) for _ in range(2)]
     nodes = np.arange(900_000) % 60
-    with capi.Graph(servers=",".join(server.address for server in servers)) as graph:
+    with capi.Graph(servers=",".join(s.address for s in servers)) as graph, ThreadPoolExecutor(1) as pool:
         expected = [graph.degrees(nodes) for _ in servers]
         servers[0].process.send_signal(signal.SIGSTOP)
         for degrees in expected:
-            started = time.monotonic()
-            assert capi.same_bytes(graph.degrees(nodes), degrees)
-            assert time.monotonic() - started < 3  # pings would end it after 5 to 10 s
+            call = pool.submit(graph.degrees, nodes)
+            polls = traffic.polls_until(lambda _, c=call: c.done(), servers[1].address, "the answer")
+            assert capi.same_bytes(call.result(), degrees)
+            assert polls <= 60  # pings would end it after 100 to 200

@@ -119,7 +119,8 @@ def test_an_asynchronous_job_survives_a_restart(new_job, victim):
         assert restart == {"process": victim, "steps_lost": 0} and result["steps"] == LONG_BATCHES
     else:
         loaded = int(re.search(r"as of step (\d+)", job[victim].log())[1])
-        assert restart["rewound_to_step"] == loaded >= saved and restart["steps_lost"] >= 0
+        assert restart["rewound_to_step"] == loaded >= saved
+        assert loaded + restart["steps_lost"] <= LONG_BATCHES
 
 
 @pytest.mark.parametrize("victim", ["worker 0", "worker 1", "ps 1"])

@@ -252,7 +252,7 @@ def test_work_past_its_deadline_is_dropped(star, serve):
     with dial(server) as channel:
         call = channel.unary_unary("/pontis.Graph/Neighbors").future(scans(star, 1_000_000), timeout=2)
         assert call.code().name == "DEADLINE_EXCEEDED"
-    await_metric(server, "pontis_calls_dropped_total", 1, timeout=10)
+    await_metric(server, "pontis_calls_dropped_total", 1)
     assert await_idle(server)("pontis_calls_total", method="Neighbors", code="OK") == 0
 
 

@@ -154,9 +154,8 @@ def test_metrics_describe_the_process_and_its_graph(ring_graph, start_server):
     assert metrics.series("pontis_graph_info") == [(place, 1)]
     files = [path for p in (1, 3) for path in ring_graph.glob(f"part-{p:05}*")]
     assert metrics("pontis_graph_bytes") == pytest.approx(sum(f.stat().st_size for f in files), rel=0.2)
-    resident = int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[1]) * os.sysconf(
-        "SC_PAGESIZE"
-    )
+    pages = Path(f"/proc/{server.process.pid}/statm").read_text().split()
+    address_space, resident = (int(count) * os.sysconf("SC_PAGESIZE") for count in pages[:2])
     assert metrics("process_resident_memory_bytes") == pytest.approx(resident, rel=0.2)
     assert began - 2 < metrics("process_start_time_seconds") < time.time() + 2
     assert 0 < metrics("process_cpu_seconds_total") < (time.time() - began) * os.cpu_count()
@@ -167,7 +166,9 @@ def test_metrics_describe_the_process_and_its_graph(ring_graph, start_server):
             metrics(f"jemalloc_{x}_bytes") for x in ("allocated", "active", "mapped")
         )
         assert 0 < allocated <= active <= min(metrics("jemalloc_resident_bytes"), mapped)
-        assert metrics("jemalloc_retained_bytes") >= 0
+        assert 0 < metrics("jemalloc_retained_bytes") <= address_space - mapped
+        thrifty = start_server(ring_graph, 1, 2, HTTP, env={"MALLOC_CONF": "retain:false"})
+        assert thrifty.address and Metrics(thrifty)("jemalloc_retained_bytes") == 0
 
 
 def test_metrics_follow_zookeeper(ring_graph, zookeeper, zk_args, start_server):

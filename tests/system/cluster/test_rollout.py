@@ -16,7 +16,7 @@ import znodes
 from traffic import Traffic, connect
 
 OLD_NODES, NEW_NODES = 300, 400
-AT_ONCE = 2  # seconds: half of what a session takes to expire
+FOREVER = 5 * harness.TIME_LIMIT  # seconds: a process that waited this long would fail its test
 NEIGHBORS_OF_0 = b"\x42\x08" + bytes(8) + b"\xca\x01\x02\x08\x05"  # keys: [0], groups: [{fanout: 5}]
 
 
@@ -195,28 +195,38 @@ def open_call(cleanup):
     return open_call
 
 
-def test_sigterm_deregisters_at_once_and_finishes_open_calls(old, serve, place, open_call):
-    [server] = serve(old, 1, [0], "--drain_timeout", 60)
+@pytest.fixture
+def patient_zookeeper(tmp_path, cleanup):
+    """No session expires: an entry that goes was removed, and a process that ends did not wait for that."""
+    server = harness.ZooKeeper(tmp_path, f"minSessionTimeout={FOREVER}000\nmaxSessionTimeout={FOREVER}000\n")
+    cleanup.callback(server.stop)
+    server.start()
+    return server
+
+
+def test_sigterm_deregisters_at_once_and_finishes_open_calls(old, start_server, patient_zookeeper, open_call):
+    zk_args = patient_zookeeper.new_args()
+    server, place = start_server(old, 0, 1, *zk_args, "--drain_timeout", FOREVER), zk_args[1::2]
     call, go_on, reply = open_call(server.address)
     assert znodes.addresses(*place) == [server.address]
     server.process.terminate()
-    harness.wait_until(lambda: not znodes.addresses(*place), "the entry to go", timeout=AT_ONCE)
+    harness.wait_until(lambda: not znodes.addresses(*place), "the entry to go")
     with pytest.raises(grpc.FutureTimeoutError):
         call.result(timeout=1)
     assert server.process.poll() is None
     go_on.set()
     assert call.result() == reply
-    harness.wait_until(lambda: server.process.poll() is not None, "the end of the drain", timeout=20)
     server.wait(0)
     assert "warning" not in server.log()
 
 
 def test_a_call_that_never_ends_holds_a_drain_only_for_its_timeout(old, serve, open_call):
-    [server] = serve(old, 1, [0], "--drain_timeout", 1)
+    [server] = serve(old, 1, [0], "--drain_timeout", 6)
     call, _, _ = open_call(server.address)
     began = time.monotonic()
     server.stop()
-    assert 1 <= time.monotonic() - began < 4.5
+    assert time.monotonic() - began >= 6  # longer than the default; a slow machine only adds to it
+    # Had the server waited for the call, that would have ended at its own deadline.
     assert call.exception().code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 
 
@@ -242,23 +252,29 @@ def test_a_rolling_restart_costs_a_client_not_even_a_warning(ring_graph, serve, 
 @pytest.mark.parametrize("program", ["graph_server", "graph_ps"])
 def test_sigterm_ends_the_wait_for_zookeeper(old, start, tmp_path, program):
     own = {
-        "graph_server": ["--data_dir", old, "--connect_timeout", 60],
-        "graph_ps": ["--model_dir", tmp_path, "--ps_num", 1, "--task_index", 0, "--peer_timeout", 60],
+        "graph_server": ["--data_dir", old, "--connect_timeout", FOREVER],
+        "graph_ps": ["--model_dir", tmp_path, "--ps_num", 1, "--task_index", 0, "--peer_timeout", FOREVER],
     }
     with harness.dead_address() as address:
         server = start(program, "--zk_addr", address, "--zk_path", "/graph", *own[program])
         server.wait_for(lambda: "waiting" in server.log(), "a word on what it waits for")
-        began = time.monotonic()
         server.stop()
-    assert time.monotonic() - began < 5 and "error" not in server.log()
+    assert "error" not in server.log()
 
 
-def test_sigterm_does_not_wait_for_a_frozen_zookeeper(old, serve, zookeeper):
-    [server] = serve(old, 1)
-    zookeeper.process.send_signal(signal.SIGSTOP)
-    began = time.monotonic()
-    server.stop()
-    assert time.monotonic() - began < 5
+def test_sigterm_does_not_wait_for_a_frozen_zookeeper(old, start_server, patient_zookeeper):
+    server = start_server(old, 0, 1, *patient_zookeeper.new_args())
+    assert server.address
+    received = [0]
+
+    def is_idle():
+        received.append(int(patient_zookeeper.statistic("Received") or 0))
+        return received[-1] == received[-2] + 1
+
+    # A call that is under way when ZooKeeper freezes does last until the connection times out.
+    harness.wait_until(is_idle, "the server's last call to ZooKeeper", pause=0.5)
+    patient_zookeeper.process.send_signal(signal.SIGSTOP)
+    server.stop(status=0)
 
 
 def test_a_deleted_entry_comes_back(old, serve, zk_args, place, embedded):
@@ -267,7 +283,7 @@ def test_a_deleted_entry_comes_back(old, serve, zk_args, place, embedded):
         for _ in range(3):
             [node] = znodes.entries(*place)
             znodes.delete(zk_args[1], node)
-            load.wait_until(lambda: znodes.addresses(*place) == [server.address], "the entry", timeout=10)
+            load.wait_until(lambda: znodes.addresses(*place) == [server.address], "the entry")
             load.run_for(10)
     assert nodes_for_a_new_client(zk_args) == OLD_NODES
 

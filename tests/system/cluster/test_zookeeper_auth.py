@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import signal
-import time
 from ctypes import POINTER, byref, c_char_p, c_int, c_void_p
 
 import pytest
@@ -164,10 +163,8 @@ def test_a_process_without_the_password_fails_at_once(ring_graph, server, zk_arg
 
 
 def test_libpontis_without_the_password_fails_at_once(server, zk_args):
-    began = time.monotonic()
-    with pytest.raises(capi.Error, match="zk_auth_file"):
+    with pytest.raises(capi.Error, match=r"EMISMATCH: .*zk_auth_file"):  # a wait would end in ETIMEOUT
         capi.Graph(zk_addr=zk_args[1], zk_path=zk_args[3], connect_timeout=60)
-    assert time.monotonic() - began < 30
 
 
 def test_an_unusable_password_is_refused_and_not_echoed(ring_graph, zk_args, tmp_path):

@@ -296,9 +296,13 @@ class ZooKeeper:
 
     def mode(self):
         """Whether it is "standalone", a "leader" or a "follower"; None unless it serves."""
+        return self.statistic("Mode")
+
+    def statistic(self, name):
+        """A line of the answer to `srvr`. "Received" counts requests, and this is one."""
         with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port), 0.3) as peer:
             peer.sendall(b"srvr")
             with peer.makefile() as answer:
-                if found := re.search(r"Mode: (\w+)", answer.read()):
+                if found := re.search(rf"{name}: (\w+)", answer.read()):
                     return found[1]
         return None

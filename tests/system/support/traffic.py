@@ -48,6 +48,21 @@ def queries_served(address):
     return 0
 
 
+def polls_until(condition, address, what, wait=harness.wait_until):
+    """Asks a server for queries_served() until condition(that), and returns how often it asked.
+
+    That is a clock which slows down with the machine and the server: it ticks at most 20 times a second.
+    """
+    counts = []
+
+    def poll():
+        counts.append(queries_served(address))
+        return condition(counts[-1])
+
+    wait(poll, what, pause=0.05)
+    return len(counts)
+
+
 def stop_and_count(server):
     """Stops a server, and gives the queries that it says it served."""
     server.stop()
@@ -151,11 +166,9 @@ class Traffic:
         self.wait_until(lambda: sum(self.calls) >= goal and time.monotonic() >= end, f"{calls} calls")
 
     def wait_for_use(self, address):
-        """Returns the seconds until a server has answered more than can have been waiting for it."""
-        began = time.monotonic()
+        """Returns the polls_until() a server has answered more than can have been waiting for it."""
         goal = queries_served(address) + 4 * len(self._threads)
-        self.wait_until(lambda: queries_served(address) > goal, f"the client to use {address}", pause=0.05)
-        return time.monotonic() - began
+        return polls_until(lambda served: served > goal, address, f"calls to {address}", self.wait_until)
 
     def __enter__(self):
         for thread in self._threads:

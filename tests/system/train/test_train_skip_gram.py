@@ -1,8 +1,8 @@
 """deepwalk, node2vec, metapath2vec and line, on graphs with a planted structure."""
 
 import json
+import os
 import random
-import signal
 
 import numpy as np
 import pytest
@@ -147,17 +147,24 @@ def test_sinks_are_negatives_too(tmp_path):
     assert "dead end, the longest after 2 of 12" in train(graph, tmp_path / "W", *DEEPWALK).stderr
 
 
-def test_an_interrupted_run_resumes_to_the_same_rows(communities, tmp_path, start):
-    options = [*DEEPWALK, "--batch_size", 20, "--checkpoint_steps", 2]
+def test_an_interrupted_run_resumes_to_the_same_rows(communities, tmp_path, start, cleanup):
+    options = [*DEEPWALK, "--batch_size", 20, "--checkpoint_steps", 2, "--log_steps", 9]
     train(communities, tmp_path / "whole", *DEEPWALK, "--batch_size", 20)
     cut = tmp_path / "cut"
+    # The log is a full pipe, so the run cannot get past step 9, however late the test comes to kill it.
+    log = cut / "logs/worker-0/scalars.jsonl"
+    log.parent.mkdir(parents=True)
+    os.mkfifo(log)
+    pipe = os.open(log, os.O_RDWR | os.O_NONBLOCK)
+    cleanup.callback(os.close, pipe)
+    os.write(pipe, bytes(1 << 24))
     process = start(
         "graph_trainer", "--data_dir", communities, "--model_dir", cut, "--dim", 12, "--threads", 1, *options
     )
-    process.wait_for(lambda: jobs.saved_steps(cut) > 0, "a checkpoint")
-    process.stop(signal.SIGKILL, status=None)
-    if (cut / "result.json").exists():
-        pytest.skip("the run ended before it could be interrupted")
+    process.wait_for(lambda: jobs.saved_steps(cut) >= 8, "the last checkpoint before the log")
+    process.kill()
+    log.unlink()
+    assert jobs.saved_steps(cut) == 8
     assert "resuming" in train(communities, cut, *options, "--checkpoint_steps", 1000).stderr
     assert_same_rows(tmp_path / "whole", cut)
 
