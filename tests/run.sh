@@ -36,8 +36,9 @@ unit_tests() {
     ctest --test-dir "$PONTIS_BUILD" --parallel "$(nproc)" --output-on-failure --no-tests=error "$@" || status=1
 }
 
+# More workers than a small machine has cores, since many tests mostly wait.
 system_tests() {
-    env "${python_env[@]}" build/venv/bin/python -m pytest --numprocesses 2 --dist worksteal "$@" || status=1
+    env "${python_env[@]}" build/venv/bin/python -m pytest --numprocesses 3 --dist worksteal "$@" || status=1
 }
 
 # Tests load libpontis into Python, which needs the sanitizer's runtime to be there first.

@@ -57,7 +57,7 @@ install_packages() {
 # A copy of each list records that it was installed.
 install_python_packages() {
     local list record
-    for list in "${requirements[@]}"; do
+    for list in "$@"; do
         record=build/venv/installed-${list//\//-}
         cmp -s "$list" "$record" && continue
         echo "setup: installing the Python packages of $list into build/venv" >&2
@@ -119,7 +119,6 @@ for option in "$@"; do
     --cuda)
         cuda=ON
         packages+=(g++ python3-venv)
-        requirements+=(tools/cuda-requirements.txt)
         ;;
     --tests)
         tests=ON
@@ -148,6 +147,12 @@ done
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 exec >&2 # none of this is a result
 install_packages
-install_python_packages
-if [[ $tests == ON ]]; then install_test_tools; fi
+if [[ $cuda == ON ]]; then install_python_packages tools/cuda-requirements.txt; fi
+# The build needs none of these, and installing them keeps only one core busy.
+{
+    install_python_packages "${requirements[@]}"
+    if [[ $tests == ON ]]; then install_test_tools; fi
+} &
+trap wait EXIT # so that a failed build leaves no installer behind
 compile
+wait $!

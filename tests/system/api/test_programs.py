@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, program_path, query, run, sanitized
+from harness import BUILD, ROOT, program_path, query, run
 
 PROGRAMS = [f"graph_{job}" for job in ("partition", "server", "query", "trainer", "ps", "cluster", "bench")]
 LIBRARY = BUILD / "lib" / "libpontis.so"
@@ -66,10 +66,9 @@ def test_the_example_option_file_works(ring_graph, zookeeper, start):
     assert query(["--zk_addr", zookeeper.address, "--zk_path", "/pontis/demo"], "info")[0]["shards"] == 2
 
 
+@pytest.mark.no_sanitizer
 @each_program
 def test_programs_allocate_with_jemalloc(program):
-    if sanitized():
-        pytest.skip("the sanitizers bring their own allocator")
     statistics = run(program, "--version", env={"MALLOC_CONF": "stats_print:true"}).stderr
     assert "jemalloc statistics" in statistics
     needed = re.findall(r"NEEDED\s+(lib\w+)", tool("objdump", "-p", program_path(program)))

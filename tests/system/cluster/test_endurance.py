@@ -19,18 +19,12 @@ FLAT = 4 * MB  # less than the smallest allocation for each of a million request
 
 
 @pytest.fixture(scope="module")
-def plain_allocator():
-    if harness.sanitized():
-        pytest.skip("a sanitizer's memory says nothing of ours")
-
-
-@pytest.fixture(scope="module")
 def small_graph(tmp_path_factory):
     return traffic.random_graph(tmp_path_factory.mktemp("small"), 2000)
 
 
 @pytest.fixture(scope="module")
-def large_graph(plain_allocator, tmp_path_factory):
+def large_graph(tmp_path_factory):
     return traffic.random_graph(tmp_path_factory.mktemp("large"), 500_000, degree=10, width=128)
 
 
@@ -43,7 +37,7 @@ def partition_bytes(graph):
     return sum(path.stat().st_size for path in graph.glob("part-*"))
 
 
-@pytest.mark.usefixtures("plain_allocator")
+@pytest.mark.no_sanitizer
 @pytest.mark.parametrize(
     ("requests", "rounds"), [(30_000, 10), pytest.param(1_000_000, 50, marks=pytest.mark.slow)]
 )
@@ -138,6 +132,7 @@ def work_hard(graph, servers):
                 load.run_for(80)
 
 
+@pytest.mark.no_sanitizer
 def test_a_server_is_little_larger_than_its_files(large_graph, start_server, report):
     server, files = start_server(large_graph), partition_bytes(large_graph)
     assert server.address and files > 250 * MB
@@ -155,6 +150,7 @@ def page_faults(background):
     return int(Path(f"/proc/{background.process.pid}/stat").read_text().rpartition(")")[2].split()[7])
 
 
+@pytest.mark.no_sanitizer
 def test_large_replies_reuse_their_pages(large_graph, start_server, report):
     server, nodes, calls = start_server(large_graph), range(100_000), 20
     with capi.Graph(servers=server.address, threads=1, feature_cache=0) as graph:
@@ -175,6 +171,7 @@ def mapped(server, folder):
     return [sum(int(sizes[column]) for sizes in found) * 1024 for column in range(2)]
 
 
+@pytest.mark.no_sanitizer
 def test_mapped_replicas_share_their_pages(large_graph, start_server, report):
     servers, files = (
         [start_server(large_graph, 0, 1, "--mmap") for _ in range(2)],

@@ -6,15 +6,14 @@ from statistics import mean
 import pytest
 
 import jobs
-from harness import ROOT, run, sanitized
+from harness import ROOT, run
 from real_graphs import amazon_graph, cora_graph
 
+pytestmark = pytest.mark.no_sanitizer
 CLUSTER = ["--shards", 2, "--ps", 2, "--workers", 2, "--"]
 
 
 def accuracy(graph, model_dir, *options, cluster=True):
-    if sanitized():
-        pytest.skip("sanitizers make long training slow, and the short jobs cover the same code")
     program = (
         ["graph_cluster", "--data_dir", graph, *CLUSTER]
         if cluster
@@ -38,7 +37,6 @@ def test_scalable_sage_on_amazon_matches_one_process(tmp_path, report):
     assert 0.4 <= held[0] / sum(held) <= 0.6
 
 
-@pytest.mark.slow
 def test_scalable_gcn_on_cora(tmp_path, report):
     graph = cora_graph(tmp_path)
     scores = [

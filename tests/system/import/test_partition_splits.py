@@ -212,10 +212,9 @@ def test_a_dry_run_says_what_it_inferred_and_writes_nothing(load):
     assert inferred == {key: load.summary[key] for key in ("schema", "notes")}
 
 
+@pytest.mark.no_sanitizer
 @pytest.mark.parametrize(("nodes", "partitions"), [(3, 2), (1000, 1000), (30_000, 8)])
 def test_a_server_takes_the_predicted_memory(load, start_server, nodes, partitions):
-    if harness.sanitized():
-        pytest.skip("sanitizers take memory of their own")
     rows = table([["id", "x"], *([i, "1 " * 300] for i in range(nodes))])
     done = load.run("--json", "--num_partitions", partitions, nodes=rows, edges="src,dst\n0,1\n")
     for predicted in json.loads(done.stdout)["memory_per_shard"][:2]:
@@ -225,9 +224,8 @@ def test_a_server_takes_the_predicted_memory(load, start_server, nodes, partitio
         assert predicted["server_bytes"] == pytest.approx(int(resident[1]) * 1024, rel=0.1)
 
 
+@pytest.mark.no_sanitizer
 def test_ids_that_outgrow_the_memory_limit_stay_within_it(tmp_path):
-    if harness.sanitized():
-        pytest.skip("sanitizers take memory of their own")
     with open(tmp_path / "edges.csv", "w") as edges:
         edges.write("src,dst\n")
         edges.writelines(f"user_{i},user_{i * 7919 % 1_500_000}\n" for i in range(1_500_000))

@@ -11,17 +11,15 @@ from sklearn.metrics import f1_score
 from sklearn.multiclass import OneVsRestClassifier
 
 from exports import export, read_embeddings
-from harness import ROOT, partition, run, sanitized, shared_data
+from harness import ROOT, partition, run, shared_data
 from real_graphs import imdb_graph
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.no_sanitizer]
 CLUSTER = ["--shards", 2, "--ps", 2, "--workers", 2, "--"]
 SEEDS = range(3)
 
 
 def embed(graph, model_dir, conf, seed, cluster=False):
-    if sanitized():
-        pytest.skip("sanitizers make long training slow, and the short runs cover the same code")
     program = (
         ["graph_cluster", "--data_dir", graph, *CLUSTER]
         if cluster

@@ -5,7 +5,7 @@ from statistics import mean
 
 import pytest
 
-from harness import ROOT, run, sanitized, trainer
+from harness import ROOT, run, trainer
 from real_graphs import cora_graph
 
 GCN = ["--conf", ROOT / "conf" / "cora_gcn.conf"]
@@ -23,13 +23,7 @@ def accuracy(cora, model_dir, *options):
     return result["test_accuracy"]
 
 
-@pytest.fixture
-def at_full_speed():
-    if sanitized():
-        pytest.skip("sanitizers make long training slow, and the short runs cover the same code")
-
-
-@pytest.mark.usefixtures("at_full_speed")
+@pytest.mark.no_sanitizer
 @pytest.mark.parametrize(
     ("options", "least"), [(GCN, 0.805), (["--model", "graphsage"], 0.78)], ids=["gcn", "graphsage"]
 )

@@ -7,7 +7,7 @@ from statistics import mean
 import pytest
 
 from communities import community_graph, community_nodes, graph_of, write_table
-from harness import ROOT, partition, sanitized, trainer
+from harness import ROOT, partition, trainer
 from real_graphs import amazon_graph, cora_graph
 
 QUICK = ["--dim=16", "--num_epochs=12", "--batch_size=64", "--learning_rate=0.02", "--dropout=0.1"]
@@ -153,14 +153,13 @@ def test_a_wrong_call_is_refused(community, tmp_path, options, words):
     assert not (tmp_path / "M").exists()
 
 
+@pytest.mark.no_sanitizer
 @pytest.mark.parametrize(
     ("make_graph", "conf", "least"),
     [(cora_graph, "cora_scalable_gcn.conf", 0.78), (amazon_graph, "amazon_scalable_sage.conf", 0.87)],
     ids=["cora", "amazon"],
 )
 def test_accuracy_over_three_seeds(tmp_path, make_graph, conf, least):
-    if sanitized():
-        pytest.skip("sanitizers make long training slow, and the short runs cover the same code")
     graph = make_graph(tmp_path)
     runs = [
         trainer(graph, tmp_path / str(s), "--conf", ROOT / "conf" / conf, f"--seed={s}") for s in range(3)
