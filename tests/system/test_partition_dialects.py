@@ -124,6 +124,9 @@ def test_ids_of_different_nouns_are_refused_with_both_readings(load, header):
         "from_topic_id,to_topic_id",
         "topic_id,parent_topic_id",
         "employee_id,manager_id",
+        "gene1,gene2",
+        "sender,receiver",
+        "u,v",
     ],
 )
 def test_ids_of_one_noun_are_one_kind(load, header):
@@ -134,6 +137,32 @@ def test_ids_of_one_noun_are_one_kind(load, header):
 def test_advice_on_unknown_headings_has_both_readings(load, text):
     error = load.error(edges=text)
     assert "one kind of node" in error and "--edges user:rates:item=FILE" in error
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("who,what\n1,1\n1,2\n", "--column who:src --column what:dst"),
+        ("u,i\n1,1\n1,2\n", "--column u:src --column i:dst"),
+        ("user,dst\n1,1\n1,2\n", "--column user:src"),
+        ("who,what\n1,1.0\n1,2.0\n", "--column who:src --column what:dst --ids integers"),
+        ("user,isbn\n1,1\n1,2X\n", "--column user:src --column isbn:dst"),
+        ("who,what\n1,1\n1,2\n", "--header yes"),
+        ("user,item,n\n1,1,5\n1,2,5\n", "--header yes --columns src,dst,weight"),
+    ],
+)
+def test_no_way_of_naming_the_ends_merges_two_kinds(load, text, options):
+    error = load.error(*options.split(), edges=text)
+    if options.startswith("--column "):  # the advice has these
+        options = re.sub(r"--column \S+", "", options)
+    assert len(load(*options.split(), *advice(error, r"--edges .*")).nodes) == 3
+
+
+@pytest.mark.parametrize(("heading", "refused"), [("who", True), ("id", False)])
+def test_only_a_table_of_all_nodes_shows_that_the_ends_share_ids(load, heading, refused):
+    tables = {"nodes": f"{heading},age\n1,30\n2,40\n", "edges": "who,what\n1,2\n"}
+    done = load.run(*ends("who,what"), "--column", f"{heading}:id", status=int(refused), **tables)
+    assert ("two kinds of node" in done.stderr) == refused
 
 
 def test_tables_of_accounts_and_devices_are_not_joined(load):
@@ -206,7 +235,7 @@ def test_what_can_mean_two_things_is_refused_until_an_option_decides(load, text,
 @pytest.mark.parametrize(
     ("options", "a", "b", "words", "remedy"),
     [
-        ("--edges a --columns src,dst", "user,item\n1,2\n2,3\n", "", "a, line 1", "--header yes"),
+        ("--edges a --columns src,dst", "parent,child\n1,2\n2,3\n", "", "a, line 1", "--header yes"),
         ("--edges [ab]", "src,dst\n1,2\n", "one,other\n2,3\n", "b, line 1", "--header b=yes"),
         ("--edges a b --header yes", "x,y\n1,2\n", "2,3\n", "b, line 1", "--header b=no"),
         ("--edges a b --skip_rows 1", "Title\nsrc,dst\n1,2\n", "2,3\n2,3\n", "b, line 2", "--skip_rows b=1"),
@@ -220,7 +249,12 @@ def test_an_option_that_may_not_suit_a_table_is_refused(load, options, a, b, wor
 
 @pytest.mark.parametrize(
     ("text", "options"),
-    [("0,1\n1,2\n2,3\n", ""), ("0;1\n1;2\n2;3\n", ""), (",0,1\n0,1,2\n1,2,3\n", "--columns n,src,dst")],
+    [
+        *(("0,1\n1,2\n2,3\n".replace(",", delimiter), "") for delimiter in ",;\t "),
+        (",0,1\n0,1,2\n1,2,3\n", "--columns n,src,dst"),
+        ("0 1 2\n1 2 5\n2 3 5\n", "--columns src,dst,weight"),
+        ("0 1\n1 2\n2 3\n", "--columns src,dst*"),
+    ],
 )
 def test_column_numbers_above_sorted_edges_are_refused(load, text, options):
     assert "--header yes or --header no" in load.error(*options.split(), edges=text)
@@ -228,9 +262,12 @@ def test_column_numbers_above_sorted_edges_are_refused(load, text, options):
     assert load(*options.split(), "--header", "no", edges=text).pairs() == [("0", "1"), *CHAIN]
 
 
-@pytest.mark.parametrize("text", ["0 1\n1 2\n2 3\n", "0\t1\n1\t2\n2\t3\n", "# edges\n0,1\n1,2\n2,3\n"])
-def test_a_published_list_that_goes_on_from_0_1_opens_with_an_edge(load, text):
-    assert load(edges=text).pairs() == [("0", "1"), *CHAIN]
+@pytest.mark.parametrize(
+    "text",
+    ["# Nodes: 4\n0 1\n1 2\n2 3\n", "# FromNodeId\tToNodeId\n0\t1\n1\t2\n2\t3\n", "# edges\n0,1\n1,2\n2,3\n"],
+)
+def test_0_1_below_a_comment_is_an_edge(load, text):
+    assert (load(edges=text).pairs(), load.log) == ([("0", "1"), *CHAIN], "")
 
 
 @pytest.mark.parametrize("word", ["?", "unknown", "-"])

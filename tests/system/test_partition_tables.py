@@ -128,8 +128,8 @@ def test_the_third_column_of_triples_is_their_type(load):
 @pytest.mark.parametrize(
     ("options", "parts"),
     [
-        ("--header yes", ["one,other\n1,2\n", "2,3\n"]),
-        ("--header yes", ["one,other\n1,2\n", '"one","other"\r\n2,3\r\n']),
+        ("--header yes", ["parent,child\n1,2\n", "2,3\n"]),
+        ("--header yes", ["parent,child\n1,2\n", '"parent","child"\r\n2,3\r\n']),
         ("", ["# src dst\n1 2\n", "# dst src\n3 2\n"]),
     ],
 )

@@ -90,6 +90,16 @@ def test_each_dtype_becomes_its_kind(built):
     assert graph.neighbors(names, with_times=True).times.tolist() == [86400, 0]
 
 
+def test_kinds_say_whether_a_column_that_the_split_follows_is_the_time(built):
+    edges = EDGES | {"split": ["train", "train", "test"], "sent": [10**9, 10**9 + 1, 10**9 + 2]}
+    with pytest.raises(pontis.BuildError, match="sent may be the time"):
+        built(edges=edges)
+    features = built("feature", edges=edges, kinds={"sent": "int64"}).schema.features
+    assert [feature.name for feature in features] == ["sent"]
+    timed = built("timed", edges=edges, kinds={"sent": "time"})
+    assert timed.neighbors([0], with_times=True).times.tolist() == [10**9]
+
+
 def test_types_with_their_own_ids(built):
     nodes = {"user": {"x": np.eye(2)}, "item": {"id": [1, "pen"], "x": np.ones((2, 3))}}
     graph = built(

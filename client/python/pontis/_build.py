@@ -13,7 +13,7 @@ import numpy as np
 
 from ._errors import BuildError, InvalidError
 from ._native import HOME
-from ._tables import Table, fit_numpy, read_table, write_csv, write_numpy
+from ._tables import RESERVED, Table, fit_numpy, read_table, write_csv, write_numpy
 
 WRITTEN_AS = ["--delimiter=comma", "--header=yes", "--decimal=point", "--ids=text"]
 
@@ -58,6 +58,8 @@ def build(
             inputs, names = [f"--numpy={folder}"], {f"{folder}/": ""}
         else:
             inputs, names = list(WRITTEN_AS), {}
+            # Only the option, and no heading, says that a column is not the time.
+            inputs += [f"--column={name}:{kind}" for name, kind in kinds.items() if name not in RESERVED]
             for what, keyed in (("nodes", node_tables), ("edges", edge_tables)):
                 for key, table in keyed.items():
                     path, columns = folder / f"{len(names)}.csv", table.columns

@@ -1,5 +1,6 @@
 /* Headings that say more than a name: our own, and those of Neo4j, Gremlin and graph-learn. */
 #include <ctype.h>
+#include <stdio.h>
 
 #include "tools/partition/tables/table.h"
 
@@ -132,10 +133,15 @@ static end_name read_end(const char *heading) {
     return end;
 }
 
-bool pt_names_a_kind(const char *heading) {
+bool pt_names_ids(const char *heading) {
     const end_name end = read_end(heading);
-    return end.sort ||
-           (end.is_id && *end.noun && strcmp(end.noun, "node") != 0 && strcmp(end.noun, "vertex") != 0);
+    return end.is_id || end.sort;
+}
+
+bool pt_names_a_kind(const char *heading) {
+    static const char *const any_kind[] = {"", "id", "node", "vertex", "name", "key", "index", NULL};
+    const end_name end = read_end(heading);
+    return !is_among(end.noun, any_kind);
 }
 
 /* As paper_id is followed by cited_id, user_id by friend_id, and gene_a_id by gene_b_id. */
@@ -151,8 +157,7 @@ static bool leads_to(const end_name *one, const end_name *other) {
 
 bool pt_name_two_kinds(const char *one, const char *other) {
     const end_name a = read_end(one), b = read_end(other);
-    return (a.is_id || a.sort) && (b.is_id || b.sort) && strcmp(a.noun, b.noun) != 0 && !leads_to(&a, &b) &&
-           !leads_to(&b, &a);
+    return strcmp(a.noun, b.noun) != 0 && !leads_to(&a, &b) && !leads_to(&b, &a);
 }
 
 pontis_error *pt_table_refuse_two_kinds(const pt_table *table, const char *src, const char *dst) {
@@ -162,14 +167,16 @@ pontis_error *pt_table_refuse_two_kinds(const pt_table *table, const char *src, 
     const char *type = table->plan.type                               ? table->plan.type
                        : table->field_of[PT_ROLE_TYPE] == PT_NO_FIELD ? pt_entity_names[PT_EDGES]
                                                                       : "";
+    pt_place columns = {""};
+    const size_t field = table->field_of[PT_ROLE_SRC];
+    if (field == PT_NO_FIELD || !table->fields[field].replaced_heading)
+        snprintf(columns.text, sizeof columns.text, " --column %s:src --column %s:dst", src, dst);
     return PT_ERROR(PT_EDATA,
                     "%s and %s may be two kinds of node, and one number the id of both. If they are one "
-                    "kind, give both ends "
-                    "one type, as in %.*s:%s:%.*s=FILE, and any table of nodes that type too. Otherwise give "
-                    "each its own ids: "
-                    "--edges %.*s:%s:%.*s=%s --column %s:src --column %s:dst",
+                    "kind, give both ends one type, as in %.*s:%s:%.*s=FILE, and any table of nodes that "
+                    "type too. Otherwise give each its own ids: --edges %.*s:%s:%.*s=%s%s",
                     src, dst, (int)one.length, one.text, type, (int)one.length, one.text, (int)one.length,
-                    one.text, type, (int)other.length, other.text, table->plan.path, src, dst);
+                    one.text, type, (int)other.length, other.text, table->plan.path, columns.text);
 }
 
 /* Neo4j's follow a colon, and Gremlin's a tilde. An edge's own id is of no use. */

@@ -40,6 +40,7 @@ typedef struct {
     const char *id_space; /* if the header names one */
     size_t part_count;    /* of a vector whose numbers are in several columns */
     size_t *parts;
+    const char *replaced_heading; /* of ids: what the header has, where it does not give the names */
 } pt_field;
 
 typedef enum { PT_AUTO, PT_YES, PT_NO } pt_answer;
@@ -106,7 +107,7 @@ typedef struct {
     uint64_t first_row_hash; /* of the cells at first_line */
     pt_origin origin;
     bool doubts_comments;     /* its rows open with text, so one might open with # too */
-    bool has_text_ids;        /* in its first rows */
+    bool has_number_ids;      /* in its first rows, at each end */
     uint64_t counted_rows[2]; /* with this many rows below it, the first is a line of counts; or 0 */
     bool may_list_both_ways;  /* then also with twice as many */
 
@@ -141,10 +142,13 @@ bool pt_name_is(const char *name, const char *word);
  */
 bool pt_resembles_heading(pt_span cell);
 bool pt_resemble_headings(pt_span src, pt_span dst, pt_span below);
-/* Whether a heading is like userId, and whether two are like userId and movieId. */
+/* Whether a heading is known to be over ids, as userId and user are. */
+bool pt_names_ids(const char *heading);
+/* Whether the heading of ids may name one kind of node, unlike node_id; and whether two may name different
+ * kinds, unlike sender and receiver. */
 bool pt_names_a_kind(const char *heading);
 bool pt_name_two_kinds(const char *one, const char *other);
-/* If the headings of the ends are, says how to give each end its own ids; otherwise NULL. */
+/* If the headings of the ends may, says how to give each end its own ids; otherwise NULL. */
 pontis_error *pt_table_refuse_two_kinds(const pt_table *table, const char *src, const char *dst);
 /* "column 3 (weight)" */
 pt_shown pt_table_column(const pt_table *table, size_t field);

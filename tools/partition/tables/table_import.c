@@ -7,6 +7,7 @@
 #include "tools/partition/tables/cell_date.h"
 #include "tools/partition/tables/split_types.h"
 #include "tools/partition/tables/table_set.h"
+#include "tools/partition/tables/time_review.h"
 
 #define MOST_PACKED_BYTES ((size_t)1 << 20)
 #define LEAST_EPOCH 100000000 /* seconds: 1973. Below it are years, 20240131 and Excel's days */
@@ -25,6 +26,7 @@ typedef struct {
     const pt_partition_settings *settings;
     pt_split_types split_types;
     pt_survey surveys[PT_ENTITIES];
+    pt_time_review *time_review; /* NULL where edges can have no time */
     size_t lane_count;
     table_lane *lanes;
     bool times_are_seconds; /* some have a fraction, so 7 beside 6.5 is seconds too */
@@ -93,6 +95,15 @@ static pontis_error *read_facts(const table_import *job, pt_row *row, pt_input_e
     return pt_cell_time(*cell, job->settings->time_unit, &facts->time);
 }
 
+/* A bad split is left for the next pass to place. */
+static pontis_error *sample_row(const table_import *job, pt_row *row, pt_span type, pt_split split) {
+    const pt_span *cell = reach(job, row, PT_ROLE_SPLIT);
+    if (!split && cell) pt_error_free(pt_cell_split(*cell, &split));
+    if (!split) split = cell && job->table->plan.entity == PT_EDGES ? PT_TRAIN : job->table->plan.split;
+    row->field = PT_NO_FIELD;
+    return pt_time_review_add(job->time_review, job->table, job->fields, row, type, split);
+}
+
 static pontis_error *survey_row(void *context, size_t lane, pt_row *row) {
     const table_import *job = context;
     pt_survey *survey = &job->lanes[lane].survey;
@@ -111,7 +122,7 @@ static pontis_error *survey_row(void *context, size_t lane, pt_row *row) {
             err =
                 pt_survey_add_cell(survey, type, i, row->cells[row->field], pt_cell_origin(row, row->field));
     }
-    return err;
+    return err || !job->time_review ? err : sample_row(job, row, name ? *name : job->type_name, facts.split);
 }
 
 static pontis_error *survey_table(table_import *job, pt_table *table) {
@@ -120,7 +131,9 @@ static pontis_error *survey_table(table_import *job, pt_table *table) {
     uint32_t type = 0;
     pontis_error *err = turn_to(job, table);
     if (!err && !worth_reading) err = pt_survey_add_type(total, job->type_name, &type);
-    worth_reading |= job->settings->time_unit != PT_SECONDS && table->field_of[PT_ROLE_TIME] != PT_NO_FIELD;
+    const bool is_split = table->plan.split || table->field_of[PT_ROLE_SPLIT] != PT_NO_FIELD;
+    worth_reading |= table->field_of[PT_ROLE_TIME] != PT_NO_FIELD &&
+                     (job->settings->time_unit != PT_SECONDS || (is_split && total->feature_count));
     for (size_t i = 0; !err && i < total->feature_count; i++) worth_reading |= job->fields[i] != PT_NO_FIELD;
     if (err || !worth_reading) return err;
     for (size_t i = 0; i < job->lane_count; i++)
@@ -155,11 +168,20 @@ static pontis_error *find_schema(table_import *job, pt_entity entity, pt_schema 
     return err ? err : pt_survey_decide(survey, schema);
 }
 
+static bool may_time_edges(const pt_table_set *set) {
+    size_t count = 0;
+    pt_table **tables = pt_table_set_list(set, PT_EDGES, &count);
+    while (count && tables[count - 1]->field_of[PT_ROLE_TIME] == PT_NO_FIELD) count--;
+    return count || set->feature_names[PT_EDGES].count;
+}
+
 static pontis_error *begin_graph(table_import *job) {
     pt_schema schema = {.id_space_per_type = job->set->id_spaces.count > 0};
-    pontis_error *err = find_schema(job, PT_NODES, &schema);
+    pontis_error *err = may_time_edges(job->set) ? pt_time_review_new(job->set, &job->time_review) : NULL;
+    if (!err) err = find_schema(job, PT_NODES, &schema);
     if (!err) err = pt_split_types_check_use(&job->split_types);
     if (!err) err = find_schema(job, PT_EDGES, &schema);
+    if (!err && job->time_review) err = pt_time_review_finish(job->time_review, &schema);
     if (err) return err;
     for (uint32_t t = 0; !job->settings->undirected && t < schema.type_count[PT_EDGES]; t++)
         if (!strcasecmp(schema.types[PT_EDGES][t].name, "undirected")) /* as Gephi writes it */
@@ -323,6 +345,7 @@ pontis_error *pt_table_set_import(pt_table_set *set) {
     }
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) pt_survey_free(&job.surveys[entity]);
     pt_split_types_free(&job.split_types);
+    pt_time_review_free(job.time_review);
     free(job.fields);
     free(job.lanes);
     return err;

@@ -220,7 +220,8 @@ static pontis_error *add_features(pt_table_set *set, const pt_table *table) {
 }
 
 static const char *heading_of(const pt_table *table, pt_role role) {
-    return table->fields[table->field_of[role]].heading;
+    const pt_field *field = &table->fields[table->field_of[role]];
+    return field->replaced_heading ? field->replaced_heading : field->heading;
 }
 
 /* In one id space, user 1 and movie 1 would be one node. A table of all nodes, whatever their kind, shows
@@ -232,7 +233,7 @@ static pontis_error *refuse_shared_numbers(const pt_table_set *set) {
         if (!tables[i]->plan.type && !pt_names_a_kind(heading_of(tables[i], PT_ROLE_ID))) return NULL;
     for (size_t i = 1; !set->id_spaces.count && i < count; i++) {
         const char *one = heading_of(tables[i - 1], PT_ROLE_ID), *other = heading_of(tables[i], PT_ROLE_ID);
-        if (!tables[i]->has_text_ids && pt_name_two_kinds(one, other))
+        if (tables[i]->has_number_ids && pt_name_two_kinds(one, other))
             return PT_ERROR(PT_EDATA,
                             "%s and %s may be two kinds of node, and one number the id of both: give "
                             "each table as --nodes TYPE=FILE, with the same TYPE if they are one kind",
@@ -241,7 +242,7 @@ static pontis_error *refuse_shared_numbers(const pt_table_set *set) {
     tables = pt_table_set_list(set, PT_EDGES, &count);
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < count; i++)
-        if (tables[i]->plan.path && !tables[i]->has_text_ids)
+        if (tables[i]->plan.path && tables[i]->has_number_ids)
             err = pt_table_refuse_two_kinds(tables[i], heading_of(tables[i], PT_ROLE_SRC),
                                             heading_of(tables[i], PT_ROLE_DST));
     return err;

@@ -25,6 +25,18 @@ static pontis_error *hash_first_row(pt_table_start *start, size_t line) {
     return err;
 }
 
+/* Though an option names the columns, the header in the row still says what kinds the ids are. */
+static pontis_error *keep_id_headings(pt_table_start *start) {
+    pt_table *table = start->table;
+    for (size_t f = 0; f < PT_MIN(table->field_count, start->row.cell_count); f++) {
+        const pt_span cell = pt_start_cells(start)[f];
+        if (table->fields[f].role > PT_ROLE_DST) continue;
+        table->fields[f].replaced_heading = pt_arena_text(&table->memory, cell.text, cell.length);
+        if (!table->fields[f].replaced_heading) return pt_out_of_memory();
+    }
+    return NULL;
+}
+
 /* A later part has the columns of the first, unless a comment above it names its own. */
 static pontis_error *name_later_part(pt_table_start *start, const pt_table *first_part, size_t line) {
     pt_table *table = start->table;
@@ -61,6 +73,7 @@ static pontis_error *find_fields(pt_table_start *start, const pt_table *first_pa
         if (!is_named) err = pt_start_name_without_header(start, *line);
         if (!err) err = pt_table_accept_fields(table, start->options);
         if (!err && table->has_header) err = hash_first_row(start, *line);
+        if (!err && table->has_header && !is_named) err = keep_id_headings(start);
     }
     return err || table->plan.generated ? err : pt_start_review(start, *line, is_named);
 }

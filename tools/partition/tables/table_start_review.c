@@ -1,5 +1,4 @@
 /* First lines that can be read in two ways. Each is refused, with the option that decides. */
-#include "common/log.h"
 #include "common/text.h"
 #include "tools/partition/tables/cell.h"
 #include "tools/partition/tables/table_start.h"
@@ -10,10 +9,9 @@
 typedef struct {
     size_t rows;
     bool opens_with_text, has_text_ids;
-    bool has_first_ids; /* 0 or 1 is an id */
-    bool repeats_first; /* one of the first rows is 0,1 */
-    bool is_unsorted;   /* the first rows, by their first id */
-    uint64_t highest_id, last_id;
+    bool has_numbers[2]; /* among the ids at each end */
+    bool is_ragged;      /* some differ in length from the first line */
+    uint64_t highest_id;
     uint64_t imbalance; /* 0 if each edge is listed both ways */
 } sample;
 
@@ -34,21 +32,19 @@ static bool read_count(const pt_table_start *start, size_t field, uint64_t *coun
 /* Goes on from the row that was split last. */
 static sample sample_rows(pt_table_start *start) {
     sample seen = {0};
+    const size_t width = start->row.cell_count;
     start->row.columns = start->table->open_ended ? PT_CSV_ANY_COLUMNS : start->table->field_count;
     for (; seen.rows < PT_ROWS_SAMPLED && pt_start_next_row(start); seen.rows++) {
         seen.opens_with_text |= pt_start_cells(start)[0].length && !has_number_at(start, 0);
+        seen.is_ragged |= start->row.cell_count != width;
         uint64_t ids[2] = {0};
         for (size_t end = 0; end < 2; end++) {
             const bool is_number = read_count(start, id_field(start->table, end), &ids[end]);
             seen.has_text_ids |= !is_number;
-            seen.has_first_ids |= is_number && ids[end] <= 1;
+            seen.has_numbers[end] |= has_number_at(start, id_field(start->table, end));
             if (is_number) seen.highest_id = PT_MAX(seen.highest_id, ids[end]);
         }
         seen.imbalance += ids[0] * ids[1] * (ids[0] - ids[1]) + ids[0] - ids[1];
-        if (seen.rows >= NO_COINCIDENCE) continue;
-        seen.repeats_first |= ids[0] == 0 && ids[1] == 1;
-        seen.is_unsorted |= ids[0] < seen.last_id;
-        seen.last_id = ids[0];
     }
     start->row.columns = 0;
     return seen;
@@ -61,28 +57,15 @@ static pontis_error *refuse_first_line(const pt_table *table, const char *what) 
 }
 
 /* As pandas heads the columns of a frame that has no names: 0,1,2 on the file's first line, after an empty
- * cell if it writes the index too. */
+ * cell if it writes the index too. It takes any delimiter, and the rows below may be any, so nothing in them
+ * shows that the line is an edge. */
 static bool numbers_the_columns(const pt_table_start *start) {
     const size_t first = start->row.cell_count && !pt_start_cells(start)[0].length;
-    bool matches = start->table->first_line == 1 && start->table->dialect.delimiter != ' ' &&
-                   start->row.cell_count > first + 1;
+    bool matches = start->table->first_line == 1 && start->row.cell_count > first + 1;
     uint64_t number = 0;
     for (size_t i = first; matches && i < start->row.cell_count; i++)
         matches = read_count(start, i, &number) && number == i - first;
     return matches;
-}
-
-/* Published lists of edges, such as SNAP's, have tabs, open with 0 1 and go on from there in order. */
-static pontis_error *review_column_numbers(const pt_table *table, sample below) {
-    if (table->has_header || !below.rows) return NULL;
-    const bool goes_on = table->dialect.delimiter == '\t' && below.has_first_ids && !below.repeats_first &&
-                         (!below.is_unsorted || below.rows < NO_COINCIDENCE);
-    if (table->field_count > 2 || table->plan.entity == PT_NODES || !goes_on)
-        return refuse_first_line(table, "pandas' numbers for the columns");
-    pt_log(PT_LOG_WARNING,
-           "%s, line 1 is read as an edge; if it is pandas' numbers for the columns, add --header %syes",
-           table->feed->name, pt_table_scope(table).text);
-    return NULL;
 }
 
 /* "4 3" or "4 4 3" may count the nodes and the edges, in either order. A pass then counts the rows. */
@@ -103,8 +86,18 @@ static pontis_error *review_unnamed(pt_table_start *start, size_t line, sample b
     const pt_place scope = pt_table_scope(table);
     const size_t ids[] = {id_field(table, 0), id_field(table, 1)};
     if (!start->header && !start->skip_rows && table->plan.entity == PT_EDGES) note_counts(start, below);
-    if (start->header == PT_NO || start->row.cell_count != table->field_count) return NULL;
-    if (numbers_the_columns(start)) return review_column_numbers(table, below);
+    if (start->header == PT_NO) return NULL;
+    const bool fits = start->row.cell_count == table->field_count;
+    if (numbers_the_columns(start)) {
+        /* A frame's rows have one length, unless some are damaged. */
+        const bool may_be_frame =
+            below.rows && (below.is_ragged ? fits && !table->open_ended && start->settings->skip_bad_rows
+                                           : fits || table->open_ended);
+        return may_be_frame && !table->has_header
+                   ? refuse_first_line(table, "pandas' numbers for the columns")
+                   : NULL;
+    }
+    if (!fits) return NULL;
     if (table->has_header) {
         const bool is_for_all = *scope.text && !pt_table_choice(table, start->options, PT_HEADER)->table.text;
         return is_for_all && has_number_at(start, ids[0])
@@ -146,7 +139,7 @@ pontis_error *pt_start_review(pt_table_start *start, size_t line, bool is_named)
     const bool opens_with_text =
         below.opens_with_text || (table->has_header ? !below.rows : !has_number_at(start, 0));
     table->doubts_comments = start->comments == PT_AUTO && opens_with_text;
-    table->has_text_ids = below.has_text_ids;
+    table->has_number_ids = below.has_numbers[0] && below.has_numbers[1];
     if (!err && !is_named) err = review_unnamed(start, line, below);
     return err || table->has_header ? err : review_skipped(start, below);
 }

@@ -50,7 +50,9 @@ static pontis_error *refuse_first_row(pt_table_start *start, size_t line) {
         for (size_t f = 0; !err && f < table->field_count; f++)
             ids += strcasestr(table->fields[f].heading, "id") != NULL;
         for (size_t f = 1; !err && ids < 3 && f < table->field_count; f++)
-            err = pt_table_refuse_two_kinds(table, table->fields[f - 1].heading, table->fields[f].heading);
+            if (pt_names_ids(table->fields[f - 1].heading) && pt_names_ids(table->fields[f].heading))
+                err =
+                    pt_table_refuse_two_kinds(table, table->fields[f - 1].heading, table->fields[f].heading);
     }
     if (err) return err;
     if (is_ragged(start))

@@ -1,0 +1,16 @@
+/* Times under a heading that is not ours. Training hides later edges only by the column `time`, so a split by
+ * any other would leak. */
+#pragma once
+
+#include "tools/partition/tables/table_set.h"
+
+typedef struct pt_time_review pt_time_review;
+
+/* The set is closed. */
+pontis_error *pt_time_review_new(const pt_table_set *set, pt_time_review **out);
+void pt_time_review_free(pt_time_review *review);
+/* `fields` has the table's field for each feature, or PT_NO_FIELD. Threads: any. */
+pontis_error *pt_time_review_add(pt_time_review *review, const pt_table *table, const size_t *fields,
+                                 const pt_row *row, pt_span type, pt_split split);
+/* Refuses a feature that may be the time that a split needs, until --column says what it is. */
+pontis_error *pt_time_review_finish(const pt_time_review *review, const pt_schema *schema);
