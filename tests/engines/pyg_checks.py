@@ -126,6 +126,13 @@ def test_held_out_links_are_predicted_from_train_edges(built):
     assert batch.num_edges and set(pairs(batch.edge_index, batch, batch)) <= train
 
 
+def test_a_later_reverse_of_a_held_out_link_is_in_no_batch(built):
+    edges = {"src": [0, 1, 1], "dst": [1, 0, 2], "time": [1, 2, 3], "split": ["test", "train", "train"]}
+    batches = list(LinkLoader(built(edges=edges), ["all"], batch_size=1, negatives=0, with_ids=True))
+    assert [pair for batch in batches for pair in pairs(batch.edge_label_index, batch, batch)] == [(1, 2)]
+    assert not any(batch.num_edges for batch in batches)
+
+
 def test_typed_batches_give_the_full_graphs_output(shop):
     loader = NodeLoader(
         shop, ["all", "all"], type="user", batch_size=16, with_ids=True, edge_features="price"

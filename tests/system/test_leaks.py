@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+import pontis
 from communities import graph_of, write_table
 from exports import export, read_predictions
 from harness import ROOT, partition, run, shared_data, trainer
@@ -130,6 +131,66 @@ def test_the_users_own_reverse_type_gives_nothing_away(tmp_path):
     tables = f"--edges=user:buys:item={buys}", f"--edges=item:bought_by:user={bought}"
     graph = partition(tmp_path / "G", *tables, "--split_edges=.7,.1,.2", "--split_edge_types=buys")
     assert 0.4 < train(graph, *LINK, "--num_epochs=8")["test_auc"] < 0.6
+
+
+@pytest.mark.parametrize("model", ["--model=transe", "--model=distmult"])
+@pytest.mark.parametrize("later", ["reverse", "repeat"])
+def test_triples_are_not_learned_from_a_later_reverse_or_repeat(tmp_path, model, later):
+    pairs = random_pairs()
+    rows = [{"src": a, "dst": b, "type": "buys", "split": split, "time": a} for a, b, split in pairs]
+    for row in list(rows):
+        turned = {"src": row["dst"], "dst": row["src"], "type": "bought_by"} if later == "reverse" else {}
+        rows.append({**row, **turned, "split": "train", "time": row["time"] + 1})
+    graph = edge_graph(tmp_path, rows)
+    assert train(graph, model, "--num_epochs=15", "--dim=32", "--threads=1")["test_mrr"] < 0.1
+    # Some of these batches are left with nothing.
+    assert train(graph, model, "--batch_size=1", "--max_steps=50", "--dim=8")["steps"] == 50
+
+
+def test_a_knowledge_graph_that_comes_with_its_split_is_inferred_from_its_reverses(tmp_path):
+    rows = [{"src": a, "dst": b, "type": "parent", "split": split} for a, b, split in random_pairs()]
+    rows += [{"src": b, "dst": a, "type": "child", "split": "train"} for a, b, _ in random_pairs()]
+    graph = edge_graph(tmp_path, rows)
+    assert train(graph, "--model=distmult", "--num_epochs=15", "--dim=32", "--threads=1")["test_mrr"] > 0.25
+
+
+def loader_view(folder, rows, *options, temporal=False):
+    """The train examples of a LinkLoader, and the edges that a batch of the "buys" of time 5 may see."""
+    from pontis._leaks import LeakFilter
+
+    def named(edges):
+        kept = zip(edges, edges.types, edges.times.tolist(), strict=True)
+        return {f"{a},{b},{kind},{time if time > 0 else ''}" for (a, b), kind, time in kept}
+
+    rows = [dict(zip(["src", "dst", "type", "time", "split"], row.split(","), strict=True)) for row in rows]
+    with pontis.Graph(edge_graph(folder, rows, *options)) as graph:
+        leaks, nodes = LeakFilter(graph), graph.pass_nodes()
+        examples = leaks.examples(graph.pass_edges(edge_splits="train"))
+        batch = examples[(examples.times == 5) & (examples.types == "buys")]
+        cutoffs = [5] * len(nodes) if temporal else None
+        seen = graph.neighbors(nodes, exclude=leaks.hidden(batch, temporal), cutoffs=cutoffs, with_edges=True)
+        return named(examples), named(seen.edges)
+
+
+@pytest.mark.parametrize("options", [[], ["--reverse"]])
+def test_the_link_loader_neither_learns_nor_shows_what_gives_a_held_out_edge_away(tmp_path, options):
+    held_out = [f"{user},x,buys,3,test" for user in "abcde"]
+    leaks = ["a,x,buys,4", "x,b,buys,4", "x,c,bought_by,4", "x,d,bought_by,"]
+    harmless = {"e,x,buys,2", "x,e,bought_by,2", "a,x,views,4"}
+    examples, seen = loader_view(
+        tmp_path, held_out + [f"{row},train" for row in [*leaks, *harmless]], *options
+    )
+    if options:
+        harmless |= {"x,e,rev_buys,2", "e,x,rev_bought_by,2", "x,a,rev_views,4"}
+    assert examples == seen == harmless
+
+
+@pytest.mark.parametrize(
+    ("temporal", "visible"), [(False, {"c,x,buys,1"}), (True, {"c,x,buys,1", "a,x,buys,1"})]
+)
+def test_the_link_loader_hides_an_examples_reverse_and_leaves_its_past(tmp_path, temporal, visible):
+    rows = ["a,x,buys,5", "a,x,buys,1", "x,a,bought_by,5", "b,x,buys,5", "x,b,bought_by,", "c,x,buys,1"]
+    assert loader_view(tmp_path, [f"{row},train" for row in rows], temporal=temporal)[1] == visible
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,7 @@ static size_t question_count(const triple_batch *own) {
 /* An undirected edge is stored both ways. In scoring each copy asks only for its tail, so that the edge is
  * one example with two questions, whichever way it was written. */
 static pontis_error *pose_questions(const pt_batch *batch, triple_batch *own) {
+    const pt_triple_graph *state = batch->trainer->objective.state;
     pontis_graph *graph = batch->trainer->graph;
     uint64_t *ends = own->ends.data;
     for (size_t i = 0; i < batch->count; i++) {
@@ -45,6 +46,8 @@ static pontis_error *pose_questions(const pt_batch *batch, triple_batch *own) {
     pontis_error *err = pontis_describe_nodes(graph, ends, 2 * batch->count, own->scratch);
     for (uint32_t at = 0; !err && at < 2 * batch->count; at++) {
         const uint32_t relation = pontis_result_types(own->edges)[at / 2];
+        const pt_edge_key edge = {ends[at & ~1U], ends[at | 1], relation};
+        if (batch->training && pt_is_overlap(&state->pairs.overlaps, edge)) continue;
         const bool is_tail = at % 2,
                    has_twin = !batch->training && pontis_type_reverse(graph, relation) == relation;
         const pt_question question = {ends[at], ends[at ^ 1], relation,
@@ -174,6 +177,7 @@ static pt_tensor *judge(pt_pass *pass, pt_tensor *rows) {
     pt_tape *tape = pass->net.tape;
     const pt_triple_form *form = pass->batch->trainer->model->form;
     const triple_batch *own = pass->batch->own;
+    if (!question_count(own)) return pt_tensor_new(tape, 0, 1); /* all its triples were overlaps */
     const layout *laid = lay_out(pass);
     pt_lookups_fetch(&pass->lookups);
     if (tape->error) return &tape->empty;

@@ -2,6 +2,7 @@
  * their rows, and it is set against negatives: other nodes of the target's type, in the target's place. */
 #pragma once
 
+#include "client/overlaps.h"
 #include "sampler/relabel.h"
 #include "trainer/trainer.h"
 
@@ -18,7 +19,7 @@ typedef struct {
     bool softmax, by_degree;
     pontis_options *edges[PONTIS_SPLIT_TEST + 1]; /* the target edges of each split */
     pontis_options *held_out;                     /* those of valid and test; NULL if there are none */
-    pt_buffer overlaps;                           /* pt_edge_key, sorted: see pairs_overlap.c */
+    pt_buffer overlaps;                           /* see client/overlaps.h */
     pontis_options *starts, *walks;               /* of the unsupervised task */
 } pt_pair_state;
 
@@ -57,7 +58,6 @@ void pt_pairs_release(void *context);
 
 /* pairs_edges.c */
 
-bool pt_is_added_reverse(const pontis_graph *graph, uint32_t type);
 /* Appends the edge types that are not added reverses: all, or only those that have held-out edges. */
 pontis_error *pt_pairs_list_types(const pontis_graph *graph, bool only_held_out, pt_buffer *list);
 /* Opens the task on edges of these types, or if NULL of all but the added reverses. With --temporal those are
@@ -74,14 +74,7 @@ pontis_error *pt_pairs_prepare_edges(pt_batch *batch);
 enum { PT_CANDIDATES = 1, PT_KNOWN_EDGES = 2 };
 pontis_error *pt_pair_options(const pontis_graph *graph, const pt_pair *pair, unsigned filters,
                               pt_named_value more, pontis_options **out);
-
-/* pairs_overlap.c */
-
-pontis_error *pt_pairs_find_overlaps(pt_trainer *trainer);
-bool pt_pairs_is_overlap(const pt_pair_state *state, uint64_t source, uint64_t target, uint32_t type);
-/* Straight after pt_pairs_begin(): the first lists an edge in the scratch, and the second excludes those and
- * the overlaps. */
-pontis_error *pt_pairs_hide(pt_pair_batch *own, uint64_t source, uint64_t target, uint32_t type);
+/* Excludes the overlaps, and any edges that the scratch lists. It lists none after pt_pairs_begin(). */
 pontis_error *pt_pairs_exclude(const pt_pair_state *state, pt_pair_batch *own, pontis_options *options);
 
 /* pairs_judge.c and pairs_rank.c */

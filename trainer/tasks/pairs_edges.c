@@ -26,12 +26,6 @@ pontis_error *pt_pair_options(const pontis_graph *graph, const pt_pair *pair, un
     return err;
 }
 
-bool pt_is_added_reverse(const pontis_graph *graph, uint32_t type) {
-    const char *name = pontis_type_name(graph, PONTIS_EDGES, type);
-    const char *partner = pontis_type_name(graph, PONTIS_EDGES, pontis_type_reverse(graph, type));
-    return partner && !strncmp(name, "rev_", 4) && !strcmp(name + 4, partner);
-}
-
 pontis_error *pt_pairs_list_types(const pontis_graph *graph, bool only_held_out, pt_buffer *list) {
     pontis_error *err = NULL;
     for (uint32_t type = 0; !err && type < pontis_type_count(graph, PONTIS_EDGES); type++)
@@ -83,7 +77,12 @@ pontis_error *pt_pairs_open(pt_trainer *trainer, const char *edge_types) {
         trainer, 1U << PT_AUC | 1U << PT_AVERAGE_PRECISION | 1U << PT_MRR | 1U << PT_HITS, PT_AUC);
     if (!err) err = open_passes(trainer, edge_types);
     if (!err && state->held_out) err = pt_pairs_choose_ranking(trainer);
-    if (!err && state->held_out && trainer->layers) err = pt_pairs_find_overlaps(trainer);
+    if (!err && state->held_out)
+        err = pt_find_overlaps(trainer->graph, state->held_out, trainer->layers ? 0 : PT_KEEP_GIVEN_REVERSES,
+                               &state->overlaps);
+    if (!err && state->overlaps.size)
+        pt_log(PT_LOG_INFO, "%s train edges repeat or reverse a held-out edge, and are left out",
+               pt_count_text(state->overlaps.size / sizeof(pt_edge_key)).text);
     if (!err && (!trainer->saved || trainer->is_warm_start) && !objective->seeds[PONTIS_SPLIT_VALID] &&
         !objective->seeds[PONTIS_SPLIT_TEST])
         pt_log(PT_LOG_INFO, "no edges are held out, so the last epoch's model is kept: graph_partition "
@@ -111,13 +110,29 @@ static pontis_error *refuse_untimed(pontis_graph *graph, const pt_pair *pair, po
                     text, text + pontis_result_offsets(ids)[1]);
 }
 
+static pontis_error *hide(pt_pair_batch *own, uint64_t source, uint64_t target, uint32_t type) {
+    pontis_error *err = pt_buffer_append(&own->sources, &source, sizeof source);
+    if (!err) err = pt_buffer_append(&own->others, &target, sizeof target);
+    return err ? err : pt_buffer_append(&own->numbers, &type, sizeof type);
+}
+
+pontis_error *pt_pairs_exclude(const pt_pair_state *state, pt_pair_batch *own, pontis_options *options) {
+    const pt_edge_key *keys = state->overlaps.data;
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && i < state->overlaps.size / sizeof *keys; i++)
+        err = hide(own, keys[i].source, keys[i].target, (uint32_t)keys[i].type);
+    return err ? err
+               : pontis_options_exclude_edges(options, own->sources.data, own->others.data, own->numbers.data,
+                                              own->numbers.size / sizeof(uint32_t));
+}
+
 /* Where the graph does not know a type's reverse, any other type may be it. */
 static pontis_error *hide_edges(pontis_graph *graph, pt_pair_batch *own) {
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < pontis_result_rows(own->read); i++) {
         const uint32_t type = pontis_result_types(own->read)[i];
-        err = pt_pairs_hide(own, pontis_result_sources(own->read)[i], pontis_result_nodes(own->read)[i],
-                            pontis_type_reverse(graph, type) == PONTIS_NO_TYPE ? PONTIS_ANY_TYPE : type);
+        err = hide(own, pontis_result_sources(own->read)[i], pontis_result_nodes(own->read)[i],
+                   pontis_type_reverse(graph, type) == PONTIS_NO_TYPE ? PONTIS_ANY_TYPE : type);
     }
     return err;
 }
@@ -138,7 +153,7 @@ static pontis_error *hide_untimed_reverses(pontis_graph *graph, pt_pair_batch *o
     for (size_t i = 0; !err && i < count; i++)
         for (size_t e = offsets[i]; !err && e < offsets[i + 1]; e++) {
             const uint32_t type = pontis_result_types(own->asked)[e];
-            if (!pt_is_added_reverse(graph, type)) err = pt_pairs_hide(own, targets[i], sources[i], type);
+            if (!pt_is_added_reverse(graph, type)) err = hide(own, targets[i], sources[i], type);
         }
     return err;
 }
@@ -157,7 +172,8 @@ pontis_error *pt_pairs_read_edges(pt_batch *batch) {
         const pt_pair pair = {pontis_result_sources(own->read)[i], pontis_result_nodes(own->read)[i],
                               .edge_type = batch->training ? 0 : type,
                               .time = temporal ? pontis_result_times(own->read)[i] : 0};
-        if (batch->training && pt_pairs_is_overlap(state, pair.source, pair.target, type)) continue;
+        if (batch->training && pt_is_overlap(&state->overlaps, (pt_edge_key){pair.source, pair.target, type}))
+            continue;
         err = pair.time == PT_NO_TIME ? refuse_untimed(trainer->graph, &pair, own->asked)
                                       : pt_buffer_append(&own->pairs, &pair, sizeof pair);
     }

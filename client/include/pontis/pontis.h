@@ -222,6 +222,9 @@ PONTIS_API pontis_error *pontis_describe_edges(pontis_graph *graph, const uint64
 PONTIS_API pontis_error *pontis_find_edges(pontis_graph *graph, const uint64_t *sources,
                                            const uint64_t *targets, const uint32_t *types, size_t count,
                                            const pontis_options *options, pontis_result *result);
+/* Gives, as that does, the train `edges` that would give a held-out edge away: a row for each pair and type
+ * that repeats or reverses one and is not earlier. Neither learn them nor let them carry messages. */
+PONTIS_API pontis_error *pontis_find_overlaps(pontis_graph *graph, pontis_result *result);
 /* `count` independent draws: `nodes`, one a row. PONTIS_ENOTFOUND if there is nothing to draw. */
 PONTIS_API pontis_error *pontis_sample_nodes(pontis_graph *graph, size_t count, uint64_t seed,
                                              const pontis_options *options, pontis_result *result);

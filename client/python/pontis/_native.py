@@ -31,7 +31,7 @@ _CALLS = {
     "vp": "error_free conf_free graph_close options_free result_free blocks_free loader_free",
     "ep": "conf_new options_new result_new blocks_new",
     "epss": "conf_set options_set",
-    "epp": "graph_open loader_next",
+    "epp": "graph_open loader_next find_overlaps",
     "np": "graph_fingerprint graph_partitions graph_shards feature_count result_rows result_items "
     "blocks_hops loader_batches_per_epoch batch_number",
     "npiui": "graph_count",

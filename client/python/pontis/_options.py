@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from ._errors import InvalidError
 from ._ids import integers
 from ._items import Edges, Ids
+from ._leaks import EdgeKeys
 from ._native import ALL, create, encode, lib
 
 if TYPE_CHECKING:
@@ -151,8 +152,10 @@ def fanouts_text(fanouts: Fanouts) -> bytes:
     return encode(fanouts if isinstance(fanouts, str) else ",".join(map(hop, fanouts)))
 
 
-def _exclude(graph: "Graph", options: int, edges: "Edges | tuple[Ids, Ids]") -> None:
-    if isinstance(edges, Edges):
+def _exclude(graph: "Graph", options: int, edges: "Edges | tuple[Ids, Ids] | EdgeKeys") -> None:
+    if isinstance(edges, EdgeKeys):
+        sources, targets, address = edges.sources, edges.targets, edges.types.ctypes.data
+    elif isinstance(edges, Edges):
         edges = graph.edges(edges)
         ends, types = (edges.sources, edges.targets), np.ascontiguousarray(edges.type_numbers)
         sources, targets = graph._pairs(*ends)

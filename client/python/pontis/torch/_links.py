@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .._errors import InvalidError
 from .._graph import Graph
 from .._items import Edges
+from .._leaks import LeakFilter
 from .._options import Fanouts
 from ._convert import Converted, survey_relations
 from ._epochs import EpochLoader, Options
@@ -21,7 +22,8 @@ class LinkLoader(EpochLoader):
 
     `edge_label_index` has them, and then `negatives` pairs for each: its source, and a node of its target's
     type that is not the source's neighbour. `edge_label` is 1 and 0 for them. `edge_index` has neither the
-    edges to predict nor their repeats and reverses. With `temporal`, a pair sees only edges before its time.
+    edges to predict nor their repeats and reverses. With `temporal`, a pair sees only edges before its time,
+    its own earlier ones too. Train edges that would give a held-out edge away are in neither.
     """
 
     def __init__(
@@ -44,6 +46,7 @@ class LinkLoader(EpochLoader):
         if self._converter.hetero and type is None and len(graph.schema.edge_types) > 1:
             raise InvalidError(f"name the type of the edges to predict: {', '.join(graph.schema.edge_types)}")
         self._type, self._negatives, self._temporal = type, negatives, temporal
+        self._leaks = LeakFilter(graph)
         self._type_name = type or graph.schema.edge_types[0]
         # Avoiding held-out edges in training would tell the model about them.
         self._known_splits = SPLITS[:1] if split == "train" else SPLITS
@@ -75,14 +78,16 @@ class LinkLoader(EpochLoader):
         graph, rows, use = self.graph, self._share.batch(step), (epoch, self._share.rank, step)
         order = self._key("order", epoch)
         edges = graph.pass_edges(rows.start, len(rows), seed=order, **self._selection, **self._pass)
+        edges = self._leaks.examples(edges)
         origins, targets = self._pairs(edges, *use)
         ends = np.concatenate([edges.sources.handles[origins], targets])
         if self._temporal:  # each end then has a neighbourhood of its own
             seeds, index, cutoffs = ends, np.arange(len(ends)), np.tile(edges.times[origins], 2)
         else:
             (seeds, index), cutoffs = np.unique(ends, return_inverse=True), None
+        hidden = self._leaks.hidden(edges, self._temporal)
         blocks = self._sample(
-            graph.nodes(handles=seeds), self._key("sample", *use), exclude=edges, cutoffs=cutoffs
+            graph.nodes(handles=seeds), self._key("sample", *use), exclude=hidden, cutoffs=cutoffs
         )
         batch = self._converter.convert(blocks)
         self._add_pairs(batch, edges, origins, index.reshape(2, -1))
