@@ -14,7 +14,8 @@ bool pt_has_node_tables(const pt_weights *weights) {
     return false;
 }
 
-/* A run that was killed may have committed a better checkpoint than model.bin is of, so that gives all. */
+/* A run that was killed may have committed a better checkpoint than model.bin is of, so that gives all.
+ * Otherwise the description is that of model.bin, which alone has the calibration. */
 static pontis_error *open_tables(pt_earlier_model *earlier) {
     pt_checkpoint_index *index = &earlier->index;
     pontis_error *err = pt_index_init(index, earlier->dir.folder);
@@ -24,8 +25,6 @@ static pontis_error *open_tables(pt_earlier_model *earlier) {
     if (!best)
         return PT_ERROR(PT_ENOTFOUND, "this model's embeddings are in its best checkpoint, which %s lacks",
                         index->folder);
-    earlier->description = index->model;
-    earlier->path = index->path;
     earlier->plan = pt_index_store_plan(index);
     if (earlier->plan.tables->kind != PT_TABLE_LEARNED || earlier->plan.tables->width != PT_DENSE_ROW)
         return PT_ERROR(PT_EDATA, "%s: the first table is not the dense weights", index->path);
@@ -34,8 +33,11 @@ static pontis_error *open_tables(pt_earlier_model *earlier) {
         const pt_keyed_row *row = pt_mapped_find(earlier->tables, PT_DENSE_TABLE, at / PT_DENSE_ROW);
         if (!row)
             return PT_ERROR(PT_EDATA, "%s and %s are of different runs", earlier->file.path, index->path);
-        memcpy(earlier->file.weights + at * sizeof(float), row->values,
-               PT_MIN(earlier->file.weight_count - at, PT_DENSE_ROW) * sizeof(float));
+        const size_t bytes = PT_MIN(earlier->file.weight_count - at, PT_DENSE_ROW) * sizeof(float);
+        if (!memcmp(earlier->file.weights + at * sizeof(float), row->values, bytes)) continue;
+        memcpy(earlier->file.weights + at * sizeof(float), row->values, bytes);
+        earlier->description = index->model;
+        earlier->path = index->path;
     }
     return err;
 }

@@ -59,6 +59,7 @@ typedef struct {
     size_t width, embedding_dim;
     pt_buffer summary; /* "x (100), y (3)" */
     bool normalize, standardize, is_typed, embeds_nodes;
+    bool skips_dropout;
     uint32_t node_table;
     pontis_result *types; /* of a batch's nodes; NULL if nothing depends on them */
     bool *warned_of_gap;

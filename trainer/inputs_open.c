@@ -8,6 +8,7 @@
 
 #define MOST_NAMED_COLUMNS 16 /* of a layout, in the log */
 #define NARROWEST_LOCATED 16  /* a narrower row costs no more to copy than to point to */
+#define NARROWEST_DROPPED 256 /* numbers: a bag of words or a text's embedding, and no table */
 
 static pontis_error *find_column(pt_inputs *inputs, size_t index, const pontis_graph *graph) {
     pt_input_column *column = &inputs->columns[index];
@@ -119,6 +120,15 @@ static void log_gaps(const pt_inputs *inputs) {
                pt_count_text(count).text, first);
 }
 
+/* Dropout counts on other values to stand in for a dropped one, and a table's columns do not. The model would
+ * learn a column only as 0 or scaled up, and so understate its effect on a prediction from the true value.
+ * A projection spreads each number over all its outputs, and the scores of pairs predict no quantity. */
+static bool skips_dropout(const pt_trainer *trainer) {
+    const pt_inputs *inputs = &trainer->inputs;
+    return trainer->task == &pt_node_task && !inputs->is_typed && inputs->layouts->numbers &&
+           inputs->layouts->numbers < NARROWEST_DROPPED;
+}
+
 pontis_error *pt_inputs_open(pt_trainer *trainer) {
     pt_inputs *inputs = &trainer->inputs;
     inputs->normalize = trainer->settings->normalize_features;
@@ -140,6 +150,7 @@ pontis_error *pt_inputs_open(pt_trainer *trainer) {
         err = pontis_result_new(&inputs->types);
     if (err) return err;
     inputs->node_table = inputs->columns[inputs->names.count].table;
+    inputs->skips_dropout = skips_dropout(trainer);
     log_gaps(inputs);
     return NULL;
 }

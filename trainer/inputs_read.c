@@ -88,7 +88,9 @@ pt_tensor *pt_inputs_read(const pt_inputs *inputs, const pt_input_nodes *nodes, 
     pt_tape *tape = net->tape;
     if (inputs->layout_count) {
         const pt_input_group *groups = pt_input_groups(inputs, nodes, tape);
-        return groups ? read_groups(groups, net, lookups) : &tape->empty;
+        pt_tensor *rows = groups ? read_groups(groups, net, lookups) : &tape->empty;
+        if (inputs->skips_dropout) net->whole = rows;
+        return rows;
     }
     const pt_lookup *own = pt_lookups_add(lookups, inputs->node_table, nodes->nodes, nodes->count);
     pt_lookups_fetch(lookups);

@@ -1,4 +1,4 @@
-/* Numbers that are measured on the train split once, and then belong to the model. Zeroed is empty. */
+/* Numbers that are measured on the train split, and then belong to the model. Zeroed is empty. */
 #pragma once
 
 #include "common/arena.h"

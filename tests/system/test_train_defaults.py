@@ -54,12 +54,42 @@ def test_one_positive_in_a_hundred_is_learned(tmp_path, usual, rare, column, met
     chosen = np.array([next(iter(rows[str(i)].values())) == column[2:] for i in range(len(labels))])
     actual = np.array([label == rare[0] for label in labels])
     assert chosen[actual].mean() > 0.2 and actual[chosen].mean() > 0.1
-    # The weights alone would give several times too much. Dropout of the only feature takes off a third.
-    assert 0.5 < np.mean([float(row[column]) for row in rows.values()]) / actual.mean() < 1.5
+    chances = np.array([float(rows[str(i)][column]) for i in range(len(labels))])
+    in_train = np.arange(len(labels)) % 5 < 3
+    assert chances[in_train].mean() == pytest.approx(actual[in_train].mean(), rel=0.05)
     if "test_accuracy" in result:
         assert result["test_accuracy"] == pytest.approx(
             np.mean([rows[str(i)]["label"] == labels[i] for i in range(4, len(labels), 5)]), abs=0.004
         )
+
+
+def bayes_graph(folder, share, count):
+    """With each node's true probability of the class 1."""
+    rng = np.random.default_rng(0)
+    labels = rng.random(count) < share
+    x = rng.normal(2 * labels).round(3)
+    nodes = [{"label": int(label), "x": value} for label, value in zip(labels, x.tolist(), strict=True)]
+    return ring_of(folder, nodes), labels, 1 / (1 + (1 - share) / share * np.exp(2 - 2 * x))
+
+
+@pytest.mark.parametrize("options", ["--num_epochs=1", "--model=gin", "--model=gat", "--id_embedding"])
+def test_the_probabilities_of_a_rare_class_add_up_whatever_the_model_and_epoch(tmp_path, options):
+    (graph, labels, _), model = bayes_graph(tmp_path, 0.02, 5000), tmp_path / "M"
+    result = train(graph, model, "--num_epochs=4", options)
+    rows = exported(graph, model)
+    in_train = [i for i in range(len(labels)) if i % 5 < 3]
+    assert sum(float(rows[str(i)]["p_1"]) for i in in_train) == pytest.approx(
+        labels[in_train].sum(), rel=0.08
+    )
+    assert json.loads(trainer(graph, model, "--mode=evaluate").stdout)["test_loss"] == result["test_loss"]
+
+
+def test_dropout_does_not_flatten_the_probabilities_of_a_narrow_input(tmp_path):
+    (graph, labels, true), model = bayes_graph(tmp_path, 0.2, 5000), tmp_path / "M"
+    train(graph, model, "--dim=64", "--num_epochs=30", "--metric=loss")
+    rows = exported(graph, model)
+    chances = np.array([float(rows[str(i)]["p_1"]) for i in range(len(labels))])
+    assert np.abs(chances - true).mean() < 0.025
 
 
 @pytest.mark.parametrize(("labels", "column"), [(["a", "b", "c"], "c"), (["0 0", "1 0", "0 1"], "1")])

@@ -109,6 +109,7 @@ pontis_error *pt_session_report(pt_session *session, const pt_checkpoint *checkp
     if (trained && session->shape.worker_num == 1)
         warn_of_unlabelled(&trainer->objective, &session->recent, PONTIS_SPLIT_TRAIN);
     pontis_error *err = look_at(session, checkpoint, &live);
+    if (!err && trained && trainer->task->calibrate) err = trainer->task->calibrate(trainer);
     for (pontis_split split = PONTIS_SPLIT_VALID; !err && split <= PONTIS_SPLIT_TEST; split++)
         err = score_split(trainer, split, epoch, &scores[split]);
     look_back(session, live);

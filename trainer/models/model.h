@@ -17,6 +17,7 @@ typedef struct {
     size_t dim, outputs;       /* the width of hidden layers, and of the last */
     pt_relations relations;    /* if the model has any */
     double dropout;
+    const pt_tensor *whole;     /* an input that dropout leaves alone, or NULL */
     uint64_t dropout_key;       /* a function of the seed and the batch number */
     struct pt_history *history; /* NULL unless this is a training step on one hop */
 } pt_net;

@@ -58,7 +58,7 @@ uint64_t pt_net_next_key(pt_net *net) {
 }
 
 pt_tensor *pt_net_dropout(pt_net *net, pt_tensor *h) {
-    return pt_dropout(net->tape, h, net->dropout, pt_net_next_key(net));
+    return pt_dropout(net->tape, h, h == net->whole ? 0 : net->dropout, pt_net_next_key(net));
 }
 
 pt_tensor *pt_layer_weight(pt_net *net, size_t layer, const char *name, size_t rows,

@@ -230,4 +230,5 @@ const pt_learning_task pt_node_task = {.options = "class_weights balanced_batche
                                        .release_batch = release_batch,
                                        .prepare = prepare,
                                        .judge = judge,
+                                       .calibrate = pt_node_calibrate,
                                        .predict = predict};

@@ -26,6 +26,8 @@ pontis_error *pt_node_labels_open(pt_trainer *trainer);
 pontis_error *pt_node_notice_rare_labels(pt_trainer *trainer);
 /* Reads the train labels, if anything depends on them. */
 pontis_error *pt_node_labels_measure(pt_trainer *trainer);
+/* Fits the objective's shifts, if it has any, to the trainer's variables. */
+pontis_error *pt_node_calibrate(pt_trainer *trainer);
 
 /* Some nodes' labels. Zeroed is empty. */
 typedef struct {

@@ -68,6 +68,8 @@ typedef struct pt_learning_task {
      */
     pontis_error *(*learn)(struct pt_trainer *trainer, const pt_batch *batch, pt_tally *tally);
     pontis_error *(*score)(struct pt_trainer *trainer, pontis_split split, pt_scorecard *card);
+    /* Runs on the model that training ends with, before that is scored and saved. */
+    pontis_error *(*calibrate)(struct pt_trainer *trainer);
     /* Turns a row of outputs, in place, into probabilities or into values in the labels' units. */
     void (*predict)(const struct pt_trainer *trainer, float *row);
     /* Turns a shallow model's row, in place, into the embedding that is exported. */
