@@ -13,6 +13,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         bucket, url = self.server, urlsplit(self.path)
         key, query = unquote(url.path), parse_qs(url.query, True)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        bucket.on_request(self.command, key)
         bucket.writes_left -= self.command in ("PUT", "DELETE")
         if bucket.writes_left < 0:
             return self.send(503, b"<Error><Code>ServiceUnavailable</Code></Error>")
@@ -50,6 +51,7 @@ class Bucket(http.server.ThreadingHTTPServer):
     def __init__(self, home):
         super().__init__(("127.0.0.1", 0), Handler)
         self.objects, self.writes_left = {}, math.inf
+        self.on_request = lambda method, key: None  # it may hold the request back
         unset = ["PROFILE", "SESSION_TOKEN", "REGION", "DEFAULT_REGION", "CONFIG_FILE", "CA_BUNDLE"]
         self.environment = {f"AWS_{name}": "" for name in [*unset, "SHARED_CREDENTIALS_FILE"]} | {
             "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{self.server_port}",

@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import random
+import threading
 
 import numpy as np
 import pytest
@@ -297,12 +298,69 @@ def test_an_outage_at_any_moment_leaves_the_old_export_or_the_new(graph, model, 
                 break
         assert sizes == sorted(sizes) and set(sizes) == {3, 300}
         # The next export must not clear away the only whole one.
-        bucket.objects, bucket.writes_left = halfway, 4
+        bucket.objects, bucket.writes_left = halfway, 5
         trainer(*call, "--overwrite", status=1, **how)
         bucket.writes_left = math.inf
         query(graph, "nearest", "--export", url, "n99", **how)
         trainer(*call, "--overwrite", **how)
         assert sorted(bucket.objects) == sorted(old)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "held"), [(False, "id.txt"), (True, ".replacement/id.txt"), (True, "id.txt")]
+)
+def test_a_second_export_to_a_store_is_refused(graph, model, whole, start, tmp_path, earlier, held):
+    reached, goes_on = threading.Event(), threading.Event()
+
+    def hold_once(method, key):
+        if (method, key) == ("PUT", f"/b/out/{held}") and not reached.is_set():
+            reached.set()
+            goes_on.wait(60)
+
+    (tmp_path / "ids").write_text("n20\n")
+    with Bucket(tmp_path) as bucket:
+        call = ["graph_trainer", "--data_dir", graph, "--model_dir", model, "--mode=export", "--overwrite"]
+        call += ["--output=s3://b/out"]
+        other = [*call, "--id_file", tmp_path / "ids"]
+        if earlier:
+            run(*other, env=bucket.environment)
+        bucket.on_request = hold_once
+        first = start(*call, env=bucket.environment | {"PONTIS_STORE_TIMEOUT": 60})
+        first.wait_for(reached.is_set, "the upload of its second file")
+        second = run(*other, env=bucket.environment, status=None)
+        goes_on.set()
+        first.wait()
+    assert second.returncode == 1 and "another run is writing to s3://b/out" in second.stderr
+    files = {key.removeprefix("/b/out/"): data for key, data in bucket.objects.items() if key[-1] != "/"}
+    assert json.loads(files.pop("export.json"))["parts"] == manifest_of(whole)["parts"]
+    assert files == {name: data for name, data in contents(whole).items() if name != "export.json"}
+
+
+def test_an_export_that_has_lost_its_folder_changes_nothing(graph, model, tmp_path):
+    def take_over(method, key):
+        if method == "PUT" and "layer" in key:
+            bucket.objects["/b/out/.exporting/lease-0"] = b'{"holder": 1, "beat": 1, "process": ""}'
+
+    with Bucket(tmp_path) as bucket:
+        call = [graph, model, "--mode=export", "--output=s3://b/out", "--overwrite"]
+        trainer(*call, env=bucket.environment)
+        before, bucket.on_request = dict(bucket.objects), take_over
+        done = trainer(*call, "--format=tsv", env=bucket.environment, status=1)
+    assert "another process has taken this one's place in s3://b/out" in done.stderr
+    assert before.items() <= bucket.objects.items() and not any(
+        ".tsv" in key for key in bucket.objects.keys() - before.keys()
+    )
+
+
+def test_a_worker_of_a_second_export_does_not_disturb_the_first(worker, whole, tmp_path):
+    first = [worker(0, 3), worker(1, 3)]
+    first[1].wait_for((tmp_path / "out" / ".exporting" / "worker-1").exists, "its status")
+    second = worker(1, 3, "--format=tsv")
+    second.wait(1)
+    assert "another run is writing" in second.log()
+    for process in [*first, worker(2, 3)]:
+        process.wait()
+    assert_close(by_id(tmp_path / "out"), by_id(whole))
 
 
 def test_three_workers_equal_one_whatever_an_earlier_attempt_left(worker, whole, tmp_path):

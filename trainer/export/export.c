@@ -110,7 +110,9 @@ static pontis_error *copy_rows(void *export, const char *name) {
 
 /* One of the two folders holds a whole export at every moment. */
 static pontis_error *install_replacement(const pt_export *export) {
-    pontis_error *err = remove_export(export->folder);
+    pontis_error *err = pt_team_check_lease(export->team);
+    if (err) return err;
+    err = remove_export(export->folder);
     if (!err) err = list_folder(export->replacement, copy_rows, export);
     if (!err) err = copy_file(export, PT_EXPORT_MANIFEST);
     if (err)
@@ -223,6 +225,7 @@ static pontis_error *commit(pt_session *session, pt_export_writer *writer) {
     const bool is_chief = !session->place.task_index;
     pt_team_note note = {0};
     pontis_error *err = pt_team_gather(team, &note, "write the rows");
+    if (!err) err = pt_team_check_lease(team);
     if (!err && is_chief)
         err = session->course.overwrite ? remove_export(destination(session->export)) : require_room(session);
     if (!err) err = pt_team_release(team);
@@ -231,6 +234,8 @@ static pontis_error *commit(pt_session *session, pt_export_writer *writer) {
     err = pt_team_gather(team, &note, "publish the files");
     session->export->files_may_count = !is_chief && err && err->code != PT_EUNAVAILABLE;
     if (err || !is_chief) return err;
+    err = pt_team_check_lease(team);
+    if (err) return err;
     err = write_manifest(session);
     if (!err) err = pt_team_release(team);
     if (err) pt_error_free(remove_file((void *)destination(session->export), PT_EXPORT_MANIFEST));
@@ -265,7 +270,7 @@ static pontis_error *export_model(pt_session *session, uint64_t epoch) {
                                     place->task_index, rows, &writer);
     if (!err) err = pt_export_layers(&session->trainer, &export->nodes, place, export->team, writer);
     if (!err) err = commit(session, writer);
-    pt_export_writer_close(writer, !err || export->files_may_count);
+    pt_export_writer_close(writer, !err || export->files_may_count || !pt_team_holds_lease(export->team));
     if (err && export->replaces && !place->task_index) pt_error_free(pt_path_remove(export->replacement));
     if (!err && export->replaces) err = replace_earlier(session);
     if (!err)

@@ -11,9 +11,11 @@
 #include "common/program.h"
 #include "common/text.h"
 #include "sampler/random.h"
+#include "trainer/job/lease.h"
 
 #define FOLDER_NAME ".exporting"
 #define STATUS_NAME "worker-"
+#define LEASE_NAME "lease-"
 #define SECONDS_BETWEEN_BEATS 1.0
 #define SECONDS_BETWEEN_CHECKS 0.25
 #define SECONDS_BETWEEN_NOTICES 10.0
@@ -42,6 +44,7 @@ struct pt_team {
     const char *output;
     char *folder, *own_path;
     pt_claim *claim;
+    pt_lease *lease; /* of this worker's place, or NULL if it was refused */
     bool is_chief, made_output, has_joined, is_beating, is_leaving;
     size_t first_peer, end_peer;
     peer *peers;
@@ -186,14 +189,42 @@ static pontis_error *await_peers(pt_team *team, const char *what, double limit, 
     }
 }
 
-/* Until the attempt has ended, the status files may be those of workers who came first. */
+/* Until the attempt has ended, the status files may be those of workers who came first. A lease is its
+ * holder's to remove. */
 static pontis_error *remove_temporary(void *context, const char *name) {
     const pt_team *team = context;
+    if (strstr(name, LEASE_NAME)) return NULL;
     if (!team->is_leaving && (!strncmp(name, STATUS_NAME, strlen(STATUS_NAME)) || *name == '.')) return NULL;
     char *path = pt_path_join(team->folder, name);
     pontis_error *err = path ? pt_path_remove(path) : pt_out_of_memory();
     free(path);
     return err;
+}
+
+static void release_lease(pt_team *team) {
+    pt_lease_release(team->lease);
+    team->lease = NULL;
+}
+
+/* Each worker has its own, or one of a second export would overwrite the status of its namesake. */
+static pontis_error *take_lease(pt_team *team) {
+    char name[64];
+    snprintf(name, sizeof name, FOLDER_NAME "/" LEASE_NAME "%" PRIu64, team->place->task_index);
+    pontis_error *err = pt_lease_take(team->output, name, team->own.process >> 1, 0, &team->lease);
+    if (err) release_lease(team);
+    return err;
+}
+
+pontis_error *pt_team_check_lease(const pt_team *team) {
+    return pt_lease_check(team->lease);
+}
+
+bool pt_team_holds_lease(const pt_team *team) {
+    if (!team || !team->lease) return false;
+    pontis_error *err = pt_lease_check(team->lease);
+    const bool holds = !err;
+    pt_error_free(err);
+    return holds;
 }
 
 static pontis_error *prepare_folders(pt_team *team) {
@@ -203,6 +234,7 @@ static pontis_error *prepare_folders(pt_team *team) {
     if (!err) err = pt_folder_make(team->output);
     if (!err && team->is_chief) err = pt_folder_claim(team->output, false, &team->claim);
     if (!err) err = pt_folder_make(team->folder);
+    if (!err) err = take_lease(team);
     return err || !team->is_chief ? err : pt_folder_list(team->folder, remove_temporary, team);
 }
 
@@ -284,19 +316,22 @@ static void say_farewell(pt_team *team, const pontis_error *outcome) {
 
 void pt_team_leave(pt_team *team, const pontis_error *outcome) {
     if (!team) return;
+    const bool clears_up = team->is_chief && pt_team_holds_lease(team);
+    if (!team->is_chief) release_lease(team); /* before the chief removes the folder */
     say_farewell(team, outcome);
-    if (team->claim) {
+    if (clears_up) {
         if (outcome && outcome->code == PT_EUNAVAILABLE) await_latecomers(team);
         see_the_others_out(team, pt_stop_signal() ? SECONDS_TO_HEAR_OF_STOP
                                  : outcome        ? SECONDS_TO_HEAR_OF_FAILURE
                                                   : team->place->peer_timeout);
         pt_error_free(pt_folder_list(team->folder, remove_temporary, team));
     }
+    release_lease(team);
     const bool is_unheard = team->is_beating && !team->is_chief && !team->peers->has_joined;
     if (is_unheard) pt_error_free(pt_path_remove(team->own_path));
     /* Neither goes unless it is empty. */
-    if (team->claim || is_unheard) pt_error_free(pt_path_remove(team->folder));
-    if (team->claim && team->made_output) pt_error_free(pt_path_remove(team->output));
+    if (clears_up || is_unheard) pt_error_free(pt_path_remove(team->folder));
+    if (clears_up && team->made_output) pt_error_free(pt_path_remove(team->output));
     pt_claim_release(team->claim);
     pthread_cond_destroy(&team->leaving);
     pthread_mutex_destroy(&team->lock);

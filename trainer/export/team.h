@@ -33,3 +33,9 @@ pontis_error *pt_team_check(pt_team *team);
 
 /* Tells the others how this worker ended. The chief removes the temporary files, and an empty output. */
 void pt_team_leave(pt_team *team, const pontis_error *outcome);
+
+/* Fails if another export has taken the folder over, as it may from a worker that was frozen. For just before
+ * an export's files are changed. */
+pontis_error *pt_team_check_lease(const pt_team *team);
+/* The same for clearing up after a failure, when there may be no team. */
+bool pt_team_holds_lease(const pt_team *team);

@@ -10,7 +10,6 @@
 #include "common/stop.h"
 #include "trainer/job/process_id.h"
 
-#define FILE_NAME "lease.json"
 #define SECONDS_BETWEEN_BEATS 1.0
 #define SECONDS_BETWEEN_LOOKS 0.25
 /* Counted, not timed: while a store is away, the holder cannot write and we cannot look. */
@@ -84,14 +83,16 @@ static void *beat(void *context) {
 }
 
 static pontis_error *refuse(const pt_lease *lease) {
-    return PT_ERROR(PT_EIO, "another run is writing to %s: wait for it, or choose another --model_dir",
+    return PT_ERROR(PT_EIO, "another run is writing to %s: wait for it, or choose another folder",
                     lease->folder);
 }
 
 static pontis_error *await_vacancy(const pt_lease *lease, uint64_t predecessor) {
     record first = {0}, found;
     for (size_t looks = 0; looks < LOOKS_TO_EXPIRE; looks++, pt_sleep(SECONDS_BETWEEN_LOOKS)) {
-        pontis_error *err = read_record(lease, &found);
+        pontis_error *err = pt_check_stop();
+        if (err) return err;
+        err = read_record(lease, &found);
         if (err || !found.holder || found.holder == predecessor || found.has_ended) return err;
         if (!looks) first = found;
         if (found.holder != first.holder || found.beat != first.beat) return refuse(lease);
@@ -101,10 +102,11 @@ static pontis_error *await_vacancy(const pt_lease *lease, uint64_t predecessor) 
     return NULL;
 }
 
-pontis_error *pt_lease_take(const char *folder, uint64_t holder, uint64_t predecessor, pt_lease **out) {
+pontis_error *pt_lease_take(const char *folder, const char *name, uint64_t holder, uint64_t predecessor,
+                            pt_lease **out) {
     pt_lease *lease = *out = calloc(1, sizeof *lease);
     if (!lease) return pt_out_of_memory();
-    *lease = (pt_lease){folder, pt_path_join(folder, FILE_NAME), holder, .lock = PTHREAD_MUTEX_INITIALIZER,
+    *lease = (pt_lease){folder, pt_path_join(folder, name), holder, .lock = PTHREAD_MUTEX_INITIALIZER,
                         .leaving = PTHREAD_COND_INITIALIZER};
     pontis_error *err = lease->path ? await_vacancy(lease, predecessor) : pt_out_of_memory();
     const double started = pt_now();

@@ -1,4 +1,5 @@
-/* One run's hold on its model_dir, which works where locks do not: across machines, and on object stores.
+/* One process's hold on a folder, or on a place in it, which works where locks do not: across machines, and
+ * on object stores.
  *
  * The holder rewrites a small file every second. A newcomer that sees it change is refused, and one that sees
  * it stand still takes it over. A holder that finds it gone, or another's, has lost the folder: from then on
@@ -9,9 +10,11 @@
 
 typedef struct pt_lease pt_lease;
 
-/* `folder` is kept. `holder` is a number of this process's own. `predecessor` is that of one which it is
- * known to replace, and so need not wait for, or 0. Release *out even after a failure. */
-pontis_error *pt_lease_take(const char *folder, uint64_t holder, uint64_t predecessor, pt_lease **out);
+/* `folder` is kept, and `name` is the file's path within it. `holder` is a number of this process's own.
+ * `predecessor` is that of one which it is known to replace, and so need not wait for, or 0. Release *out
+ * even after a failure. */
+pontis_error *pt_lease_take(const char *folder, const char *name, uint64_t holder, uint64_t predecessor,
+                            pt_lease **out);
 /* Fails unless it is still held. For just before a file is changed. */
 pontis_error *pt_lease_check(const pt_lease *lease);
 void pt_lease_release(pt_lease *lease);
