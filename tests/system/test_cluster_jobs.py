@@ -107,13 +107,12 @@ def test_overwrite_stands_until_the_run_has_begun(launch, tmp_path):
         "--threads",
         3,
         "--peer_timeout=77",
-        "--step_timeout=88",
     )
     first = job.command("worker-0")
     job.kill("worker-0")
     assert job.command("worker-0", 1) == first
     assert not any(word.startswith("--threads=") for word in first)
-    assert {"--peer_timeout=77", "--step_timeout=88"} <= set(job.command("ps-0"))
+    assert "--peer_timeout=77" in job.command("ps-0")
     job.cluster.stop(status=1)
 
 

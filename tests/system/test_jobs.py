@@ -385,3 +385,12 @@ def test_a_damaged_job_file_is_overwritten_and_a_lone_run_retires_it(community, 
     assert new_job(*SMALL, "--max_steps=3", "--overwrite").launch().finish()["steps"] == 3
     train_alone(community, tmp_path / "M", *SMALL, "--max_steps=5")
     assert not (tmp_path / "M/job.json").exists()
+
+
+def test_a_server_waits_to_be_let_in_for_the_chiefs_step_timeout(start, zk_args, tmp_path):
+    place = [*zk_args, "--model_dir", tmp_path, "--ps_num=1"]
+    with harness.dead_address() as address:  # it keeps the chief waiting for its graph
+        start("graph_trainer", *place, "--servers", address, "--step_timeout=0.1")
+        server = start("graph_ps", *place)
+        server.wait(1)
+    assert "(--step_timeout): worker 0 has not let this process into a run" in server.log()

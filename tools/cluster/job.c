@@ -27,7 +27,6 @@ static const pt_option job_table[] = {
 static const pt_option peeked_table[] = {
     {"model_dir", PT_OPTION_TEXT, .offset = MEMBER(model_dir)},
     {"peer_timeout", PT_OPTION_TEXT, .offset = MEMBER(peer_timeout)},
-    {"step_timeout", PT_OPTION_TEXT, .offset = MEMBER(step_timeout)},
     {"threads", PT_OPTION_TEXT, .offset = MEMBER(threads)},
     {"mode", PT_OPTION_TEXT, .offset = MEMBER(mode)},
     {0},
@@ -108,7 +107,6 @@ static pontis_error *start_ps(const pt_cluster_job *job, pt_cluster *cluster, si
     add_place(job, index, command);
     pt_command_add(command, "--model_dir=%s", job->model_dir);
     if (job->peer_timeout) pt_command_add(command, "--peer_timeout=%s", job->peer_timeout);
-    if (job->step_timeout) pt_command_add(command, "--step_timeout=%s", job->step_timeout);
     return pt_supervisor_start(&cluster->supervisor, member);
 }
 

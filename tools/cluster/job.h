@@ -9,7 +9,7 @@ typedef struct {
     bool evaluator, host_shard;
 
     pt_options peeked; /* sets the next five, from the trainer's options */
-    const char *model_dir, *peer_timeout, *step_timeout, *threads, *mode;
+    const char *model_dir, *peer_timeout, *threads, *mode;
 
     pt_text_list trainer_options;
     char *record_path;   /* of the file that the chief writes when the run begins */

@@ -235,6 +235,13 @@ static pontis_error *look_for_run(pt_job *job, bool *found, double *misfit_since
     return NULL;
 }
 
+/* The chief's, unless this process was given its own. So a parameter server need not be told. */
+static double seconds_to_be_let_in(const pt_job *job) {
+    const double chiefs = job->peers.chiefs_step_timeout;
+    return chiefs && !pt_options_given(&job->place->options, "step_timeout") ? chiefs
+                                                                             : job->place->step_timeout;
+}
+
 pontis_error *pt_job_join(pt_job *job) {
     const double started = pt_now();
     double misfit_since = 0;
@@ -248,7 +255,7 @@ pontis_error *pt_job_join(pt_job *job) {
             return PT_ERROR(PT_ETIMEOUT,
                             "gave up after %.0f s (--peer_timeout): worker 0 is not there to begin a run",
                             waited);
-        if (waited > job->place->step_timeout)
+        if (waited > seconds_to_be_let_in(job))
             return PT_ERROR(
                 PT_ETIMEOUT,
                 "gave up after %.0f s (--step_timeout): worker 0 has not let this process into a run",

@@ -56,6 +56,7 @@ static pontis_error *publish(pt_peers *peers, const char *refusal, double timeou
     pt_json_string(&json, "process", peers->process.text);
     pt_json_u64(&json, "candidacy", peers->candidacy);
     pt_json_u64(&json, "answered", peers->answered);
+    pt_json_double(&json, "step_timeout", peers->step_timeout);
     pt_json_bool(&json, "stopping", peers->is_stopping);
     pt_json_text(&json, "refusal", refusal, strnlen(refusal, LONGEST_REFUSAL));
     pt_json_end_object(&json);
@@ -97,6 +98,7 @@ static void take_entry(pt_peers *peers, const char *text) {
     const uint64_t candidacy = pt_json_get_u64(entry, "candidacy", INT64_MAX, &err),
                    answered = pt_json_get_u64(entry, "answered", INT64_MAX, &err);
     const bool is_stopping = pt_json_get_bool(entry, "stopping", &err);
+    const double step_timeout = pt_json_get_double(entry, "step_timeout", &err);
     const bool is_our_place = role == peers->role && index == peers->index;
     /* While the chief is away, the servers stand for the job. */
     const bool is_ours_to_answer =
@@ -118,8 +120,10 @@ static void take_entry(pt_peers *peers, const char *text) {
                           pt_process_has_ended(process);
         if (role == PT_PARAMETER_SERVER)
             snprintf(peers->addresses[index], sizeof peers->addresses[index], "%s", address);
-        if (role == PT_WORKER && !index)
+        if (role == PT_WORKER && !index) {
             snprintf(peers->chiefs_refusal, sizeof peers->chiefs_refusal, "%s", refusal);
+            peers->chiefs_step_timeout = step_timeout;
+        }
     }
     pt_error_free(err);
     yajl_tree_free(entry);
@@ -147,6 +151,7 @@ pontis_error *pt_peers_open(pt_peers *peers, const pt_job_place *place, const ch
     peers->ps_num = place->ps_num;
     peers->address = address;
     peers->timeout = place->peer_timeout;
+    peers->step_timeout = place->step_timeout;
     peers->process = pt_own_process_id();
     peers->candidacy = (uint64_t)pt_wall_micros();
     pontis_error *err =

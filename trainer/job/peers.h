@@ -35,7 +35,7 @@ typedef struct {
     pt_job_role role;
     uint64_t index, incarnation, ps_num;
     const char *address;
-    double timeout;
+    double timeout, step_timeout;
     pt_process_id process;
     uint64_t candidacy;   /* this process's number as a candidate */
     uint64_t predecessor; /* the incarnation that it has replaced, if that was seen */
@@ -47,6 +47,7 @@ typedef struct {
     pt_peer workers[PT_MOST_WORKERS], servers[PT_SLICES], evaluator;
     char addresses[PT_SLICES][PT_ADDRESS_TEXT]; /* of the servers */
     char chiefs_refusal[1000];                  /* why it will begin no run, or empty */
+    double chiefs_step_timeout;                 /* 0 until a chief has been seen */
     uint64_t challenger;                        /* a candidate that this process should answer, or 0 */
     uint64_t contender;                         /* the earliest other candidate for its place, or 0 */
 } pt_peers;
