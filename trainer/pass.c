@@ -15,11 +15,17 @@ static uint64_t batch_key(const pt_batch *batch, uint64_t stream) {
     return pt_subkey(pt_subkey(batch->trainer->settings->seed, stream), batch->number);
 }
 
+static pontis_error *check_stop(void *context) {
+    (void)context;
+    return pt_check_stop();
+}
+
 void pt_pass_begin(pt_pass *pass, pt_trainer *trainer, const pt_batch *batch) {
     const pt_settings *settings = trainer->settings;
     pt_tape_begin(&trainer->tape, batch->training);
-    /* All scoring, ranking and exporting comes through here. A step of training is let finish. */
+    /* All scoring, ranking and exporting comes through here. */
     if (!batch->training) pt_tape_fail(&trainer->tape, pt_check_stop());
+    trainer->tape.watch = batch->training ? trainer->step_watch : pt_watch_from_now(check_stop, NULL);
     if (batch->staging) pt_tape_send_ahead(&trainer->tape, batch->staging);
     *pass = (pt_pass){batch,
                       {.tape = &trainer->tape,
@@ -114,6 +120,7 @@ pontis_error *pt_trainer_learn(pt_trainer *trainer, const pt_batch *batch, pt_ta
     for (size_t layer = 0; layer < (pass.net.history ? 1 : trainer->layers); layer++)
         trainer->sampled_edges += pt_edge_count(&pass.net.edges[layer]);
     pt_tally_add(tally, &pass.tally);
+    trainer->step_watch = trainer->tape.watch;
     pontis_error *err = pt_tape_end(&trainer->tape);
     if (!err) err = pt_trainer_catch_up(trainer, tally);
     if (err) return err;

@@ -38,6 +38,7 @@ typedef struct pt_trainer {
     pt_variables *variables; /* borrowed: set it before a step or a score */
     uint64_t end_batch;      /* of the run, for a task whose rate falls */
     pt_tape tape;
+    pt_watch step_watch;    /* of the training step under way, whose batches change nothing before its push */
     uint64_t sampled_edges; /* by the training steps of this process */
 
     pt_sampling sampling[2]; /* for scoring, and for training */

@@ -97,6 +97,60 @@ def test_a_run_that_is_stopped_in_validation_and_in_its_report_loses_nothing(sta
     assert [line["step"] for line in lines if "valid/loss" in line] == [1, 2]
 
 
+LONG_STEPS = ["--dim=256", "--fanouts=4,4,4,4", "--batch_size=2000", "--threads=1", "--log_steps=1"]
+
+
+@pytest.fixture(scope="module")
+def long_steps(tmp_path_factory):
+    """With LONG_STEPS, a step is half a second of arithmetic, and an epoch has ten."""
+    folder, count, rng = tmp_path_factory.mktemp("steps"), 20_000, np.random.default_rng(0)
+    splits = ["valid", "test"] * 2 + ["train"] * (count - 4)
+    nodes = "".join(f"{i},{rng.random():.3f},{'ab'[i % 3 % 2]},{split}\n" for i, split in enumerate(splits))
+    edges = "".join(f"{a},{b}\n" for a, b in rng.integers(count, size=(5 * count, 2)))
+    (folder / "n.csv").write_text("id,x,label,split\n" + nodes)
+    (folder / "e.csv").write_text("src,dst\n" + edges)
+    return harness.partition(folder / "G", "--nodes", folder / "n.csv", "--edges", folder / "e.csv")
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5], ids=["forward", "backward"])
+def test_a_long_step_is_abandoned_and_taken_again(long_steps, start, tmp_path, share):
+    options, folder = [*LONG_STEPS, "--max_steps=3"], tmp_path / "M"
+    process = start("graph_trainer", "--data_dir", long_steps, "--model_dir", folder, *options)
+    process.wait_for(lambda: logged_steps(folder), "the first step")
+    first = cpu_seconds(process)
+    process.wait_for(lambda: logged_steps(folder) == 2, "the second")
+    second = cpu_seconds(process)
+    process.wait_for(lambda: cpu_seconds(process) > second + share * (second - first), "a part of the third")
+    stop_all(process)
+    assert jobs.saved_steps(folder) == 2
+    for model_dir in (folder, tmp_path / "whole"):
+        harness.trainer(long_steps, model_dir, *options)
+    jobs.assert_same_state(folder, tmp_path / "whole")
+
+
+@pytest.mark.parametrize("names", [None, ["worker 1"], ["ps 0"]], ids=["all", "a worker", "a server"])
+def test_a_job_in_a_long_step_saves_the_one_before(long_steps, start, zk_args, tmp_path, names):
+    options = [*LONG_STEPS, "--sync", "--keep_checkpoints=9"]
+    job = jobs.Job(start, zk_args, long_steps, tmp_path, *options, servers=1).launch()
+    job["worker 0"].wait_for(lambda: min(logged_steps(tmp_path, i) for i in (0, 1)), "the first step")
+    began = cpu_seconds(job["worker 0"])
+    job["worker 0"].wait_for(lambda: cpu_seconds(job["worker 0"]) > began + 0.05, "the second")
+    stop_all(*(job[name] for name in reversed(names or job.names)))
+    assert 1 in [c["steps"] for c in jobs.checkpoints(tmp_path)]
+
+
+def test_a_chief_that_is_a_push_ahead_saves_the_step_before(slow_to_learn, start, zk_args, tmp_path):
+    job = jobs.Job(
+        start, zk_args, slow_to_learn, tmp_path, "--task=link", *ENDLESS, "--sync", servers=1
+    ).launch()
+    job["worker 0"].wait_for(lambda: logged_steps(tmp_path, 1) > 9, "some steps")
+    job["worker 1"].process.send_signal(signal.SIGSTOP)
+    job["worker 0"].wait_for(lambda: logged_steps(tmp_path) > logged_steps(tmp_path, 1), "its next push")
+    stop_all(job["worker 0"])
+    job["worker 1"].kill()
+    assert jobs.saved_steps(tmp_path) == logged_steps(tmp_path) - 1
+
+
 @pytest.fixture(scope="module")
 def slow_to_learn(tmp_path_factory):
     """No test sees the end of its first epoch, so every checkpoint but the first is due to a signal."""
@@ -118,18 +172,21 @@ def test_a_job_takes_a_checkpoint_before_a_needed_process_leaves(
 
 
 @pytest.mark.parametrize("rank", [0, 1])
-def test_a_signal_to_any_rank_stops_all_with_a_checkpoint(community, tmp_path, rank):
+@pytest.mark.parametrize("is_long", [False, True], ids=["short steps", "long steps"])
+def test_a_signal_to_any_rank_stops_all_with_a_checkpoint(community, long_steps, tmp_path, rank, is_long):
     script = """
         test "$OMPI_COMM_WORLD_RANK" != "$RANK" ||
             { until test -s "$LOG"; do sleep 0.01; done; kill $$; } &
         exec "$@"
     """
-    call = [harness.program_path("graph_trainer"), "--collective", "--data_dir", community, *ENDLESS]
+    call = [harness.program_path("graph_trainer"), "--collective", "--data_dir"]
+    call += [long_steps, *LONG_STEPS] if is_long else [community, *ENDLESS]
     env = {"RANK": rank, "LOG": tmp_path / "logs/worker-0/scalars.jsonl"}
     done = harness.mpirun(
         2, Path("/bin/sh"), "-c", script, "sh", *call, "--model_dir", tmp_path, env=env, status=1
     )
     assert jobs.saved_steps(tmp_path) == logged_steps(tmp_path) > 0, done.stderr
+    assert not is_long or logged_steps(tmp_path) == 1
 
 
 def test_a_chief_does_not_wait_for_a_worker_that_is_stuck(community, start, zk_args, tmp_path):
@@ -141,6 +198,20 @@ def test_a_chief_does_not_wait_for_a_worker_that_is_stuck(community, start, zk_a
         chief = job.start("worker 0")
         chief.wait_for(lambda: logged_steps(tmp_path), "its first step")
         stop_all(chief)
+
+
+def test_a_stopped_export_leaves_the_earlier_one(long_steps, start, tmp_path):
+    harness.trainer(long_steps, tmp_path, *LONG_STEPS, "--batch_size=1", "--max_steps=1")
+    (tmp_path / "ids").write_text("7\n")
+    harness.trainer(long_steps, tmp_path, "--mode=export", "--id_file", tmp_path / "ids")
+    before = harness.contents(tmp_path / "export")
+    options = ["--model_dir", tmp_path, "--mode=export", "--overwrite", "--threads=1", "--format=tsv"]
+    process = start("graph_trainer", "--data_dir", long_steps, *options)
+    process.wait_for(lambda: "computing layer 2" in process.log(), "a layer that is stored")
+    stop_all(process)
+    assert "interrupted by SIGTERM" in process.log()
+    assert harness.contents(tmp_path / "export") == before
+    assert sorted(path.name for path in (tmp_path / "export").iterdir()) == sorted(before)
 
 
 def test_the_first_process_of_a_container_stops_while_it_loads(start, tmp_path):

@@ -87,9 +87,10 @@ static pontis_error *add_checkpoint(pt_session *session, pt_row_source rows, pt_
     if (!err && chief) err = follow_restarts(chief);
     if (!err && session->index.restarts.size != restarts)
         return add_checkpoint(session, rows, checkpoint, chief);
+    if (err) return err;
     if (chief) chief->checkpointed_step = checkpoint.position.steps;
     if (chief) chief->checkpointed_at = pt_now();
-    return err ? err : pt_buffer_append(&session->index.checkpoints, &checkpoint, sizeof checkpoint);
+    return pt_buffer_append(&session->index.checkpoints, &checkpoint, sizeof checkpoint);
 }
 
 static pontis_error *add_live_checkpoint(pt_chief *chief, pt_score_state state) {
@@ -245,6 +246,12 @@ pontis_error *pt_chief_checkpoint(pt_chief *chief) {
                : take_checkpoint(chief, is_validation_due(chief));
 }
 
+bool pt_chief_has_last_chance(pt_chief *chief) {
+    const size_t before = chief->stopping;
+    chief->stopping = chief->session->job ? pt_job_count_stopping(chief->session->job) : 0;
+    return chief->stopping > before;
+}
+
 pontis_error *pt_chief_begin(pt_chief *chief, pt_session *session) {
     const pt_position at = session->position;
     *chief = (pt_chief){session, at.batches / session->batches_per_epoch, at.steps, at.steps, pt_now(), 0};
@@ -266,10 +273,7 @@ pontis_error *pt_chief_attend(pt_chief *chief) {
     chief->last_step = at.steps;
 
     const bool at_end = at.batches >= session->end_batch, validation_due = is_validation_due(chief);
-    /* The run will go back to the last checkpoint when a process that it needs has left. */
-    const size_t stopping = session->job ? pt_job_count_stopping(session->job) : 0;
-    const bool is_last_chance = stopping > chief->stopping;
-    chief->stopping = stopping;
+    const bool is_last_chance = pt_chief_has_last_chance(chief);
     const bool enough_steps =
         course->checkpoint_steps &&
         at.steps / course->checkpoint_steps > chief->checkpointed_step / course->checkpoint_steps;

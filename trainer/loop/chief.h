@@ -32,3 +32,6 @@ pontis_error *pt_chief_write_first_checkpoint(pt_session *session, pt_row_source
  * within a synchronous run, which any other restart ends. */
 pontis_error *pt_chief_note_restarts(pt_session *session, pt_run *run, uint64_t steps, bool only_evaluator,
                                      bool *changed);
+/* True once for each process that is leaving on a signal, and without which the run will go back to its last
+ * checkpoint. */
+bool pt_chief_has_last_chance(pt_chief *chief);

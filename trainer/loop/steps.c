@@ -7,14 +7,17 @@
 #include "common/progress.h"
 #include "trainer/loop/chief.h"
 #include "trainer/loop/schedule.h"
+#include "trainer/ps/link.h"
 
 #define SECONDS_BETWEEN_TIME_REPORTS 60.0
 
 typedef struct {
     pt_session *session;
     pt_schedule schedule;
+    pt_chief chief; /* zero in any other worker */
     pt_progress progress;
-    uint64_t epoch; /* of session->recent */
+    uint64_t epoch;          /* of session->recent */
+    pt_position before_push; /* where this process was until its latest step */
 
     /* Since scalars were last written. */
     uint64_t steps;
@@ -70,13 +73,33 @@ static pontis_error *learn_batch(loop *self, uint64_t *examples) {
                                         : "a whole epoch had nothing to learn from");
 }
 
+/* A synchronous worker goes on while its job lets it, since a last checkpoint needs its push. */
+static pontis_error *check_stop(const pt_session *session) {
+    return session->job && session->shape.sync && !pt_session_is_chief(session) ? NULL : pt_check_stop();
+}
+
+/* Called in the midst of a long step's arithmetic. A failure abandons the step. */
+static pontis_error *watch_step(void *context) {
+    loop *self = context;
+    pt_session *session = self->session;
+    if (session->collective) return pt_collective_check_stop(session->collective);
+    pontis_error *err = check_stop(session);
+    if (!err && session->job) err = pt_job_poll(session->job);
+    /* The servers still hold the last whole step. */
+    return !err && self->chief.session && pt_chief_has_last_chance(&self->chief)
+               ? pt_chief_checkpoint(&self->chief)
+               : err;
+}
+
 static pontis_error *take_step(loop *self, size_t batches) {
     pt_session *session = self->session;
     pt_variables *variables = session->trainer.variables;
     const double exchanged = variables->seconds;
     uint64_t examples = 0;
     pontis_error *err = pt_variables_pull(variables);
+    session->trainer.step_watch = pt_watch_from_now(watch_step, self);
     for (size_t i = 0; !err && i < batches; i++) err = learn_batch(self, &examples);
+    session->trainer.step_watch = session->trainer.tape.watch = (pt_watch){0};
     if (!err) err = pt_variables_push(variables, examples);
     session->spent.variables += variables->seconds - exchanged;
     self->steps++;
@@ -145,6 +168,7 @@ static pontis_error *go_on(loop *self, double *idle_since) {
     const double started = pt_now();
     if (!idle) *idle_since = started;
     pontis_error *err = idle ? pt_job_pause(session->job) : take_step(self, batches);
+    if (!err) self->before_push = session->position;
     if (!err) err = pt_schedule_advance(&self->schedule);
     if (!idle) session->step_seconds += pt_now() - started;
     if (session->position.steps != steps_before) *idle_since = pt_now();
@@ -156,9 +180,7 @@ static pontis_error *go_on(loop *self, double *idle_since) {
 
 /* What follows every step, and comes before the first. Fails if this process is to stop. */
 static pontis_error *confer(pt_session *session) {
-    /* A synchronous worker goes on while its job lets it, since a last checkpoint needs its push. */
-    const bool may_linger = session->job && session->shape.sync && !pt_session_is_chief(session);
-    pontis_error *stop = may_linger ? NULL : pt_check_stop();
+    pontis_error *stop = check_stop(session);
     if (!session->collective) return stop;
     /* Workers with parameter servers learn of an early end as of any other: the job has succeeded. */
     bool any_stops = stop != NULL;
@@ -167,11 +189,24 @@ static pontis_error *confer(pt_session *session) {
     return pt_error_first(stop, err);
 }
 
+/* A synchronous step is whole once every worker has pushed. If one is too slow, the servers still hold the
+ * step before. */
+static pontis_error *save_last_whole_step(loop *self) {
+    pt_session *session = self->session;
+    pontis_error *err = pt_chief_checkpoint(&self->chief);
+    if (!err || !session->job || !session->job->is_stuck || !pt_link_is_ahead(session->link)) return err;
+    pt_error_free(err);
+    session->job->is_stuck = false;
+    session->position = self->before_push;
+    return pt_chief_checkpoint(&self->chief);
+}
+
 /* A stop can cut short a validation, or a step before its push. Neither has changed the variables. */
-static pontis_error *save_for_stop(pt_session *session, pt_chief *chief, pontis_error *stop) {
+static pontis_error *save_for_stop(loop *self, pontis_error *stop) {
+    const pt_session *session = self->session;
     if (stop->code != PT_ECANCELLED || !(pt_stop_signal() || session->collective)) return stop;
     if (session->job && session->job->state != PT_JOB_GOES_ON) return stop;
-    if (chief->session) return pt_error_first(pt_chief_checkpoint(chief), stop);
+    if (self->chief.session) return pt_error_first(save_last_whole_step(self), stop);
     /* mpirun ends all ranks when one exits, and rank 0 needs time to save. */
     if (session->collective) pt_sleep(PT_STOP_GRACE);
     return stop;
@@ -181,12 +216,12 @@ pontis_error *pt_session_take_steps(pt_session *session) {
     const bool is_chief = pt_session_is_chief(session);
     loop self = {session,
                  {.session = session},
+                 .before_push = session->position,
                  .spent_before = session->spent,
                  .next_time_report = pt_now() + SECONDS_BETWEEN_TIME_REPORTS};
-    pt_chief chief = {0};
     session->trainer.end_batch = session->end_batch;
     session->unlogged = (pt_tally){0};
-    pontis_error *err = is_chief ? pt_chief_begin(&chief, session) : NULL;
+    pontis_error *err = is_chief ? pt_chief_begin(&self.chief, session) : NULL;
     if (!err) err = confer(session);
     if (!err) err = pt_schedule_open(&self.schedule);
     const uint64_t batches_left = session->end_batch - PT_MIN(session->position.batches, session->end_batch);
@@ -196,10 +231,10 @@ pontis_error *pt_session_take_steps(pt_session *session) {
     for (bool at_end = false; !err && !at_end && !session->out_of_patience;) {
         if (session->position.batches < session->end_batch) err = go_on(&self, &idle_since);
         at_end = session->position.batches >= session->end_batch;
-        if (!err && is_chief) err = pt_chief_attend(&chief);
+        if (!err && is_chief) err = pt_chief_attend(&self.chief);
         if (!err) err = confer(session);
     }
-    if (err) err = save_for_stop(session, &chief, err);
+    if (err) err = save_for_stop(&self, err);
     pt_progress_finish(&self.progress);
     pt_schedule_close(&self.schedule);
     if (!err && self.steps) err = write_scalars(&self);

@@ -15,6 +15,7 @@ void pt_tape_begin(pt_tape *tape, bool training) {
     pt_error_free(pt_tape_end(tape));
     if (!tape->backend) tape->backend = &pt_cpu_backend;
     tape->training = training;
+    tape->watch = (pt_watch){0};
     tape->backend->begin(tape);
 }
 
@@ -83,7 +84,8 @@ pt_tensor *pt_tensor_new(pt_tape *tape, size_t rows, size_t cols) {
 }
 
 void pt_tape_tiles(pt_tape *tape, size_t rows, size_t tile_rows, pt_tile_body *body, const void *context) {
-    if (!tape->error) pt_for_tiles(tape->pool, rows, tile_rows, body, context);
+    if (!tape->error)
+        tape->error = pt_for_watched_tiles(tape->pool, &tape->watch, rows, tile_rows, body, context);
 }
 
 pt_tensor *pt_tape_record(pt_tape *tape, pt_tensor *output, bool needs_gradient,

@@ -38,6 +38,7 @@ typedef struct {
     pt_pool *pool;
     const struct pt_backend *backend; /* see cuda/backend.h */
     bool training;
+    pt_watch watch; /* if set after pt_tape_begin(), its failure is the step's */
     pontis_error *error;
     pt_step_memory memory;
     struct pt_tape_entry *newest;
@@ -83,7 +84,7 @@ pt_tensor *pt_tensor_of(pt_tape *tape, const float *values, size_t rows, size_t 
 pt_tensor *pt_tensor_new(pt_tape *tape, size_t rows, size_t cols);
 /* Room for `floats` values for each lane of the tape's tiles. */
 float *pt_tape_lanes(pt_tape *tape, size_t floats);
-/* pt_for_tiles(), unless the tape has failed. */
+/* pt_for_tiles(), unless the tape has failed. Its watch may fail it meanwhile. */
 void pt_tape_tiles(pt_tape *tape, size_t rows, size_t tile_rows, pt_tile_body *body, const void *context);
 
 /* If some input needs a gradient, arranges for `backward` to get a copy of `op` once the gradient of `output`

@@ -4,9 +4,20 @@
 
 #include "common/pool.h"
 
+/* Lets long work be given up: once `check` has failed, no more tiles are begun. It is called between tiles,
+ * on the thread that began the loop, and only in work that lasts. Zeroed, it never fails. */
+typedef struct {
+    pontis_error *(*check)(void *context);
+    void *context;
+    double next_check;
+} pt_watch;
+
+pt_watch pt_watch_from_now(pontis_error *(*check)(void *context), void *context);
+
 /* Rows `first` to `end`, which are the `index`th tile. Tiles that overlap in time have different lanes. */
 typedef struct {
     size_t index, first, end, lane;
+    struct pt_tile_loop *loop;
 } pt_tile;
 
 typedef void pt_tile_body(const void *context, pt_tile tile);
@@ -25,3 +36,8 @@ static inline size_t pt_strip_rows(size_t rows) {
 
 /* Calls `body` for each tile of `tile_rows` (the last may be shorter), and waits. */
 void pt_for_tiles(pt_pool *pool, size_t rows, size_t tile_rows, pt_tile_body *body, const void *context);
+/* The same, unless the watch fails. Some tiles are then left undone. */
+pontis_error *pt_for_watched_tiles(pt_pool *pool, pt_watch *watch, size_t rows, size_t tile_rows,
+                                   pt_tile_body *body, const void *context) PT_MUST_USE;
+/* For a body whose tile is long: whether the rest of it is still wanted. */
+bool pt_tile_is_wanted(pt_tile tile);

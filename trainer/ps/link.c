@@ -13,6 +13,7 @@
 /* Of the time waited so far: asking again then costs little, and so does being late. */
 #define WAIT_SHARE 0.05
 #define QUIET_SECONDS 10.0
+#define SECONDS_TO_SEEM_FROZEN 1.0
 
 pontis_error *pt_link_open(pt_job *job, uint64_t step, pt_ps_link **out) {
     pt_ps_link *link = *out = calloc(1, sizeof *link + job->run.shape.ps_num * sizeof(pt_ps_line));
@@ -77,6 +78,7 @@ static pontis_error *finish(pt_ps_link *link, pt_ps_line *line, double started) 
     if (!err || line->is_refused) {
         pt_error_free(err);
         line->wanted = line->is_refused || line->reply->not_yet;
+        if (line->wanted && !line->is_refused) line->not_yet_at = now;
         line->has_answered = true;
         line->failing_since = 0;
         line->retry_at = now + PT_MIN(SHORTEST_WAIT + WAIT_SHARE * (now - started), POLL_SECONDS);
@@ -111,6 +113,12 @@ static pontis_error *check_patience(const pt_ps_link *link, size_t server, doubl
     if (waited <= link->job->place->step_timeout) return NULL;
     return PT_ERROR(PT_ETIMEOUT, "gave up after %.0f s (--step_timeout) waiting for ps %zu %s", waited,
                     server, what);
+}
+
+bool pt_link_is_ahead(const pt_ps_link *link) {
+    for (const pt_ps_line *line = link->lines; line < link->lines + link->count; line++)
+        if (pt_now() - line->not_yet_at > SECONDS_TO_SEEM_FROZEN) return false;
+    return link->job->run.shape.sync;
 }
 
 pontis_error *pt_link_call(pt_ps_link *link, const char *method) {

@@ -15,7 +15,7 @@ typedef struct {
     pt_rpc_channel *channel;
     pt_rpc_call *call;
     pt_rpc_inbox inbox;
-    double retry_at, failing_since;
+    double retry_at, failing_since, not_yet_at;
     bool has_answered, is_refused;
 } pt_ps_line;
 
@@ -32,5 +32,7 @@ pontis_error *pt_link_open(pt_job *job, uint64_t step, pt_ps_link **out);
 void pt_link_close(pt_ps_link *link);
 /* Gives every line an empty request. The first `wanted` are to be called. */
 void pt_link_begin(pt_ps_link *link, size_t wanted);
+/* After a call that was given up: whether it only waited for another worker's push of the step before. */
+bool pt_link_is_ahead(const pt_ps_link *link);
 /* `method` is such as "Pull". */
 pontis_error *pt_link_call(pt_ps_link *link, const char *method);

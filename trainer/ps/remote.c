@@ -115,6 +115,7 @@ static void release(pt_variables *variables) {
 }
 
 pontis_error *pt_remote_variables_new(pt_ps_link *link, pt_weights *weights, pt_variables **out) {
+    pt_weights_clear_gradient(weights); /* an earlier run may have been left in the midst of a step */
     remote_variables *remote = malloc(sizeof *remote);
     const pt_run_shape *shape = &link->job->run.shape;
     const uint64_t rivals = shape->worker_num * shape->accumulate_steps - 1;
@@ -161,5 +162,5 @@ pontis_error *pt_remote_fence_out_earlier(pt_ps_link *link) {
 
 pontis_error *pt_remote_check_fence(pt_ps_link *link) {
     pt_link_begin(link, 1);
-    return pt_link_call(link, "Pull");
+    return pt_link_call(link, "Hello");
 }

@@ -11,12 +11,16 @@
 #include <mpi.h>
 #endif
 
-#define STOP_GRACE 3.0 /* for the others to end their step, and rank 0 to take a checkpoint */
+#define STOP_GRACE 3.0        /* for the others to end their step, and rank 0 to take a checkpoint */
+#define FIRST_RANKS_GRACE 0.5 /* it has that checkpoint to take, while a rank that gave up its step waits */
+#define SECONDS_TO_BE_HEARD 0.25
+#define STOP_TAG 1
 
 struct pt_collective {
     double timeout;
     pt_rank rank;
     bool broken; /* an operation was abandoned, and any further call into MPI would touch its memory */
+    bool has_said_stop;
 };
 
 /* What is combined over the ranks, in place. */
@@ -59,9 +63,26 @@ static pontis_error *leave_ranks(void) {
     return check(MPI_Finalize());
 }
 
-/* A blocking call has no deadline, and spins. */
 // NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it knows only MPI_Wait() as the end of a request
-static pontis_error *all_reduce(reduction what, double timeout) {
+/* A rank in a long step comes to no reduction, so a stop also goes to each as an empty message. That is never
+ * received, and so is found at every look. */
+static pontis_error *share_stop(pt_collective *collective) {
+    pontis_error *stop = pt_check_stop();
+    for (int rank = 0; stop && !collective->has_said_stop && rank < (int)collective->rank.count; rank++) {
+        MPI_Request request = MPI_REQUEST_NULL;
+        if (MPI_Isend(NULL, 0, MPI_BYTE, rank, STOP_TAG, MPI_COMM_WORLD, &request) == MPI_SUCCESS)
+            MPI_Request_free(&request);
+    }
+    collective->has_said_stop = stop != NULL;
+    int is_told = 0;
+    pontis_error *err =
+        check(MPI_Iprobe(MPI_ANY_SOURCE, STOP_TAG, MPI_COMM_WORLD, &is_told, MPI_STATUS_IGNORE));
+    if (!err && is_told) err = PT_ERROR(PT_ECANCELLED, "another rank was told to stop");
+    return pt_error_first(stop, err);
+}
+
+/* A blocking call has no deadline, and spins. */
+static pontis_error *all_reduce(pt_collective *collective, reduction what) {
     MPI_Request request = MPI_REQUEST_NULL;
     pontis_error *err = check(MPI_Iallreduce(
         MPI_IN_PLACE, what.data, (int)what.count, what.kind == SUM_OF_FLOATS ? MPI_FLOAT : MPI_UINT64_T,
@@ -71,10 +92,12 @@ static pontis_error *all_reduce(reduction what, double timeout) {
     for (int done = 0; !err;) {
         err = check(MPI_Test(&request, &done, MPI_STATUS_IGNORE));
         if (err || done) break;
-        if (!pt_stop_signal()) unsignalled = pt_now();
-        if (pt_now() - unsignalled > STOP_GRACE)
-            err = pt_check_stop();
-        else if (!pt_poll_again(started, timeout))
+        pontis_error *stop = share_stop(collective);
+        if (!stop) unsignalled = pt_now();
+        if (stop && pt_now() - unsignalled > (collective->rank.own ? STOP_GRACE : FIRST_RANKS_GRACE))
+            return stop;
+        pt_error_free(stop);
+        if (!pt_poll_again(started, collective->timeout))
             err = PT_ERROR(PT_ETIMEOUT, "gave up after %s (--step_timeout): another rank is stuck or gone",
                            pt_seconds_text(pt_now() - started).text);
     }
@@ -92,13 +115,14 @@ static pontis_error *without_mpi(void) {
 
 #define join_ranks(out) without_mpi()
 #define leave_ranks() without_mpi()
-#define all_reduce(what, timeout) ((void)(what), without_mpi())
+#define share_stop(collective) without_mpi()
+#define all_reduce(collective, what) ((void)(what), without_mpi())
 
 #endif
 
 static pontis_error *reduce(pt_collective *collective, reduction what, const char *purpose) {
     pontis_error *err = collective->broken ? PT_ERROR(PT_EUNAVAILABLE, "an earlier exchange failed")
-                                           : all_reduce(what, collective->timeout);
+                                           : all_reduce(collective, what);
     collective->broken = err != NULL;
     return pt_error_prefix(err, "waiting for the other ranks over %s", purpose);
 }
@@ -127,6 +151,15 @@ pontis_error *pt_collective_any(pt_collective *collective, bool *first, bool *se
     *first = counts[0] > 0;
     *second = counts[1] > 0;
     return err;
+}
+
+pontis_error *pt_collective_check_stop(pt_collective *collective) {
+    pontis_error *stop = share_stop(collective);
+    /* A message moves only during calls into MPI. Rank 0 has a checkpoint to take instead. */
+    for (const double started = pt_now();
+         stop && collective->rank.own && pt_poll_again(started, SECONDS_TO_BE_HEARD);)
+        pt_error_free(share_stop(collective));
+    return stop;
 }
 
 /* A rank that exits without MPI_Finalize() makes mpirun end the others. MPI_Abort() would do that too, but

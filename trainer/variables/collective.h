@@ -19,6 +19,9 @@ pontis_error *pt_collective_start(double timeout, pt_collective **out, pt_rank *
 pontis_error *pt_collective_agree(pt_collective *collective, uint64_t value, const char *what);
 /* A barrier after which each of two flags is set on every rank if it was on any. */
 pontis_error *pt_collective_any(pt_collective *collective, bool *first, bool *second);
+/* For the midst of a step. Fails if this rank is to stop, which it tells the others, or if one has told it.
+ */
+pontis_error *pt_collective_check_stop(pt_collective *collective);
 /* After a success, waits for the other ranks. After a failure, sees that the whole job ends. */
 pontis_error *pt_collective_finish(pt_collective *collective, bool failed);
 

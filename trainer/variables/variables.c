@@ -39,17 +39,20 @@ pontis_error *pt_variables_write(pt_variables *variables, const pt_row_update *u
     return err ? err : pt_updates_add(&variables->pending, update, plan.tables[update->table].width);
 }
 
+void pt_weights_clear_gradient(pt_weights *weights) {
+    if (weights->device) pt_device_driver(weights->device)->zero(weights->sums, pt_weights_bytes(weights));
+    memset(weights->gradient, 0, weights->size * sizeof *weights->gradient);
+}
+
 /* As an update of the dense table. */
 static pontis_error *write_gradient(pt_variables *variables) {
     pt_weights *weights = variables->weights;
     const pt_row_update gradient = dense_update(weights, PT_PUSH_GRADIENT, weights->gradient);
-    pontis_error *err = NULL;
-    if (weights->device) {
-        err = pt_device_read(weights->device, weights->gradient, weights->sums, pt_weights_bytes(weights));
-        pt_device_driver(weights->device)->zero(weights->sums, pt_weights_bytes(weights));
-    }
+    pontis_error *err = weights->device ? pt_device_read(weights->device, weights->gradient, weights->sums,
+                                                         pt_weights_bytes(weights))
+                                        : NULL;
     if (!err) err = pt_variables_write(variables, &gradient);
-    memset(weights->gradient, 0, weights->size * sizeof *weights->gradient);
+    pt_weights_clear_gradient(weights);
     return err;
 }
 

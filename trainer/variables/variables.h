@@ -41,6 +41,7 @@ pontis_error *pt_variables_push(pt_variables *variables, uint64_t examples);
 pontis_error *pt_variables_save(pt_variables *variables);
 void pt_variables_free(pt_variables *variables);
 
+void pt_weights_clear_gradient(pt_weights *weights);
 /* A new store that holds the weights' present values. */
 pontis_error *pt_store_from_weights(const pt_weights *weights, const pt_optimizer *optimizer, pt_store **out);
 pt_store_plan pt_weights_store_plan(const pt_weights *weights, const pt_optimizer *optimizer);

@@ -115,9 +115,9 @@ static void backward_strip(const void *context, pt_tile strip) {
     const linear_op *op = context;
     clear_copy(&op->dbias, strip.index);
     for (size_t t = 0; t < op->term_count; t++) clear_copy(&op->dweight[t], strip.index);
-    for (size_t first = strip.first; first < strip.end; first += PT_PRODUCT_ROWS)
-        backward_tile(op,
-                      (pt_tile){strip.index, first, PT_MIN(first + PT_PRODUCT_ROWS, strip.end), strip.lane});
+    for (size_t first = strip.first; first < strip.end && pt_tile_is_wanted(strip); first += PT_PRODUCT_ROWS)
+        backward_tile(op, (pt_tile){strip.index, first, PT_MIN(first + PT_PRODUCT_ROWS, strip.end),
+                                    .lane = strip.lane});
 }
 
 PT_VECTORIZED static void add_copies_tile(const void *context, pt_tile tile) {
