@@ -111,8 +111,8 @@ static void find_rows(const void *context, pt_tile tile) {
     }
 }
 
-pontis_error *pt_object_store_locate(pt_table_store *store, pt_pool *pool, uint32_t table,
-                                     const uint64_t *keys, size_t count, float **rows) {
+pontis_error *pt_table_store_locate(pt_table_store *store, pt_pool *pool, uint32_t table,
+                                    const uint64_t *keys, size_t count, float **rows) {
     pt_for_tiles(pool, count, KEYS_PER_TILE, find_rows, &(search){&store->rows[table], keys, rows});
     for (size_t i = 0; i < count; i++) {
         if (rows[i]) continue;
