@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import signal
 
 import pytest
@@ -18,29 +17,13 @@ from communities import community_graph, community_nodes  # noqa: E402
 from importing import load  # noqa: E402, F401 (a fixture)
 from worlds import graph, model, world  # noqa: E402, F401 (fixtures)
 
-# CI runs each test once. These run in the plain build, and all others under sanitizers, which double the CPU
-# time. A test belongs here if it is costly and shorter tests reach the same code. Each is part of a test's id.
-PLAIN = [
-    # What models learn, and whole workflows
-    r"/test_(train_cora|train_defaults|train_goals|leaks|guide_\w+|tutorial|demo|bench_scripts)\.py",
-    r"/test_device\.py::test_(gcn_on_cora|a_device_learns|one_seed)",
-    # The statistics of many draws
-    r"::test_(\w+_exact_chances|draws_with_replacement|strict_negatives_are_drawn|later_steps_remember)",
-    r"::test_(layerwise_draws|a_sampled_layer_averages|a_batch_depends_only)",
-    # Load, timing, and starting and stopping many processes
-    r"/test_(balance|endurance|stops|rollout|cluster|cluster_jobs|cmake_install)\.py",
-    r"/test_faults\.py::test_links_that_are_cut",
-    r"/test_jobs\.py::test_(a_synchronous_job_rewinds|a_frozen_process|losing_a_needed|a_second_job)",
-    r"::test_(walks_that_a_page_cuts_short|an_outage_at_any_moment)",
-]
-
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests that need minutes or gigabytes")
 
 
 def pytest_itemcollected(item):
-    if item.get_closest_marker("no_sanitizer") or re.search("|".join(PLAIN), item.nodeid):
+    if item.get_closest_marker("no_sanitizer"):
         item.add_marker("plain")
 
 

@@ -77,6 +77,7 @@ def aggregate(blocks, values):
     return total + blocks.get("self_coefficients0", 0) * inputs[:count]
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("kind", ["gcn", "mean"])
 @pytest.mark.parametrize("replace", [False, True])
 def test_a_sampled_layer_averages_to_the_full_one(model, graph, kind, replace):
@@ -157,6 +158,7 @@ def test_a_loader_covers_each_epoch_once_with_features_and_labels(model, graph):
             np.testing.assert_equal(batch[name], graph.features(NODES, name, nodes)["values"])
 
 
+@pytest.mark.plain
 def test_a_batch_depends_only_on_the_seed_and_its_number(graph):
     whole = graph.load("3,2", 1, **LOADER)
     for share, wanted in [
@@ -209,6 +211,7 @@ def test_a_subgraph_has_every_edge_among_its_nodes(model, graph):
     assert rows(blocks, "weights", 0) == [[edge.weight for edge in edges] for edges in wanted]
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("kind", ["gcn", "mean"])
 def test_layerwise_draws_follow_importance_and_stay_unbiased(model, graph, kind):
     seeds, embedded = model.handles[::8], graph.graphs["embedded"]

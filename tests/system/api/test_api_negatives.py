@@ -25,6 +25,7 @@ def test_negatives_of_a_type_follow_their_weights(model, graph, how):
     naive.assert_drawn_by(drawn["nodes"], weights_of(model, model.selected(model.nodes, wanted), how))
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("how", WEIGHINGS)
 def test_strict_negatives_are_drawn_from_all_that_is_left(model, graph, how):
     """A busy node's draws are mostly made again, and often from the rest; a quiet one's seldom."""

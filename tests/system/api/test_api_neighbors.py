@@ -125,6 +125,7 @@ def weights_of(edges, weighted):
     return {edge.handle: edge.weight if weighted else 1 for edge in edges}
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("weighted", [False, True])
 def test_sets_drawn_without_replacement_have_their_exact_chances(model, graph, chosen, weighted):
     node = next(n for n in model.nodes if 5 <= sum(e.weight > 0 for e in model.visible(n, **chosen)) <= 9)
@@ -134,6 +135,7 @@ def test_sets_drawn_without_replacement_have_their_exact_chances(model, graph, c
     )
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("weighted", [False, True])
 def test_draws_with_replacement_follow_the_weights(model, graph, chosen, weighted):
     busy = max((n for n in model.nodes if n is not model.hub), key=lambda n: len(model.visible(n, **chosen)))

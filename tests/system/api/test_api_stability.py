@@ -8,6 +8,7 @@ import pytest
 import capi
 import harness
 
+pytestmark = pytest.mark.plain
 NODES = range(0, 81, 2)
 SAMPLES = {
     "nodes": (lambda g: g.sample_nodes(200, 1, by_degree=True), "3aef23077e5c"),

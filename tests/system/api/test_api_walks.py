@@ -62,6 +62,7 @@ def small_start(model):
     return max(model.nodes, key=score).handle
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize(
     "options",
     [
@@ -84,6 +85,7 @@ def test_paths_have_their_exact_chances(model, graph, options):
     naive.assert_drawn_by(map(tuple, paths), path_chances(model, start, 2, **options))
 
 
+@pytest.mark.plain
 def test_later_steps_remember_the_right_node(model, graph):
     """Over long walks, the step after the commonest pair of nodes has that pair's chances."""
     options = {"p": 0.5, "q": 4}

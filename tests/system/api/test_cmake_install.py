@@ -10,6 +10,8 @@ import pytest
 import consumers
 from harness import BUILD, ROOT, run, sanitized
 
+pytestmark = pytest.mark.plain
+
 
 def tool(name, *args, **how):
     return run(Path(shutil.which(name)), *args, **how)

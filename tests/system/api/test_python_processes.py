@@ -12,6 +12,7 @@ import pytest
 import harness
 import pontis
 
+pytestmark = pytest.mark.plain
 PRELOAD = os.environ.get("LD_PRELOAD", "")  # a sanitizer's runtime, which a fixture hides later
 
 FORK = """

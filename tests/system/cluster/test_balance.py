@@ -13,6 +13,7 @@ import capi
 import network
 import traffic
 
+pytestmark = pytest.mark.plain
 EVEN = pytest.approx(0.5, abs=0.05)
 POLLS_TO_BE_USED = 40  # of traffic.polls_until(): two seconds on an idle machine
 with_threads = pytest.mark.parametrize("threads", [1, 4])

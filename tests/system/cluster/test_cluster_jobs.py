@@ -76,6 +76,7 @@ def test_workers_can_host_the_shards(launch):
     assert not list(job.logs.glob("shard-*"))
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize(
     ("hosting", "victims"),
     [
@@ -116,6 +117,7 @@ def test_overwrite_stands_until_the_run_has_begun(launch, tmp_path):
     job.cluster.stop(status=1)
 
 
+@pytest.mark.plain
 def test_the_chief_is_restarted_only_so_often(launch):
     job = launch([*JOB, "--max_restarts", 2], *FOR_EVER)
     job.await_training()

@@ -14,6 +14,7 @@ import capi
 import harness
 import traffic
 
+pytestmark = pytest.mark.plain
 MB = 10**6
 FLAT = 4 * MB  # less than the smallest allocation for each of a million requests
 

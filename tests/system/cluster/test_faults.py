@@ -45,6 +45,7 @@ def test_an_ensemble_that_loses_its_leader(torment):
     assert counts["leader killed"] >= 3 and counts["leader frozen"] >= 3
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("seconds", [0, pytest.param(120, marks=pytest.mark.slow)], ids=["short", "long"])
 def test_links_that_are_cut(request, torment, report, seconds):
     if network.is_private():

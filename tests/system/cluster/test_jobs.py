@@ -123,6 +123,7 @@ def test_an_asynchronous_job_survives_a_restart(new_job, victim):
         assert loaded + restart["steps_lost"] <= LONG_BATCHES
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("victim", ["worker 0", "worker 1", "ps 1"])
 def test_a_synchronous_job_rewinds_as_a_whole(community, new_job, tmp_path, victim):
     job = new_job(*LONG, "--sync", "--optimizer=sgd").launch()
@@ -136,6 +137,7 @@ def test_a_synchronous_job_rewinds_as_a_whole(community, new_job, tmp_path, vict
     jobs.assert_same_state(job.model_dir, tmp_path / "alone", ROUNDING)
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("victim", ["worker 0", "worker 1", "ps 1"])
 def test_a_frozen_process_that_wakes_after_its_replacement_leaves(new_job, victim):
     job = new_job(*LONG, "--num_epochs=99999").launch()
@@ -152,6 +154,7 @@ def test_a_frozen_process_that_wakes_after_its_replacement_leaves(new_job, victi
     job["worker 0"].stop(status=1)
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize(
     ("victim", "how"), [("worker 1", ["--sync"]), ("worker 0", []), ("ps 0", [])], ids=str
 )
@@ -236,6 +239,7 @@ def assert_goes_on(job, members):
     assert not any("warning" in process.log() for process in job.processes.values())
 
 
+@pytest.mark.plain
 def test_a_second_job_is_refused_and_harms_nothing(community, start, zookeeper, tmp_path):
     def launch(place, folder, *more):
         options = [*LONG, "--num_epochs=99999", *more]

@@ -166,6 +166,7 @@ def test_libpontis_gets_its_answer_in_short_turns(star, serve, beside_embedded, 
     assert await_idle(server)("pontis_calls_total", method=method, code="OK") > 1
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("chunk_bytes", [1024, 16384])
 @pytest.mark.parametrize(("walks", "length"), [(5, 70_000), (40, 10_000), (300, 400)])
 def test_walks_that_a_page_cuts_short_leave_the_next_ones_alone(

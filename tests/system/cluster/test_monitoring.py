@@ -145,6 +145,7 @@ def test_metrics_count_what_was_sent(server):
     assert in_each @ [0, *bounds[:-1]] <= seconds <= in_each @ np.minimum(bounds, elapsed)
 
 
+@pytest.mark.plain
 def test_metrics_describe_the_process_and_its_graph(ring_graph, start_server):
     began = time.time()
     server = start_server(ring_graph, 1, 2, HTTP)

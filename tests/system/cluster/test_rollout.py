@@ -288,6 +288,7 @@ def test_a_deleted_entry_comes_back(old, serve, zk_args, place, embedded):
     assert nodes_for_a_new_client(zk_args) == OLD_NODES
 
 
+@pytest.mark.plain
 def test_a_job_survives_a_zookeeper_that_comes_back_empty(
     community, start, zookeeper, zk_args, place, tmp_path
 ):

@@ -129,6 +129,7 @@ def test_kinds_of_label(load, cells, option, kind, classes, values):
     assert (load.graph.column("label")["label"], load.graph.column("label")["classes"]) == (kind, classes)
 
 
+@pytest.mark.plain
 def test_text_far_into_a_column_of_numbers_is_found(load):
     cells = ["1.50 " * 19 + "2"] * 8000 + ["(3)"]
     error = load.error(nodes=table([["id", "f"], *enumerate(cells)]), edges="0,0\n")

@@ -354,6 +354,7 @@ PUBLISHED = {
 }
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_the_commands_in_the_docs_give_the_published_counts(load, name):
     manual = (harness.ROOT / "docs/guides/import.md").read_text().replace("\\\n", " ")

@@ -11,6 +11,8 @@ import pytest
 from communities import community_graph, community_nodes
 from harness import BUILD, ROOT, run
 
+pytestmark = pytest.mark.plain
+
 
 def table(script, *args, status=0):
     """Each row's cells, by its first."""

@@ -6,6 +6,8 @@ import pytest
 
 from harness import BUILD, ROOT, query, run
 
+pytestmark = pytest.mark.plain
+
 
 def demo(*args, **how):
     env = {"PONTIS_BUILD": BUILD, **how.pop("env", {})}

@@ -94,6 +94,7 @@ def assert_close_state(first, second):
         np.testing.assert_allclose(a[name]["values"], b[name]["values"], rtol=ROUNDING, atol=ROUNDING)
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("model", MODELS)
 def test_a_device_learns_scores_and_exports_as_the_cpu_does(graph_named, tmp_path, model):
     name, *options = model.split()
@@ -141,6 +142,7 @@ def test_evaluation_and_predictions_on_a_device(community, tmp_path):
     np.testing.assert_allclose(gpu, cpu, atol=ROUNDING)
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize(
     "model",
     [
@@ -284,6 +286,7 @@ def test_the_most_often_read_features_are_the_resident_ones(tmp_path):
     ) / 60 < 5 * 800  # its 2 seeds, but few of its 15 hubs
 
 
+@pytest.mark.plain
 def test_gcn_on_cora_is_as_accurate_as_on_the_cpu(tmp_path, report):
     graph, options = cora_graph(tmp_path), ["--conf", ROOT / "conf" / "cora_gcn.conf"]
     cpu = figures(trainer(graph, tmp_path / "cpu", *options))["test_accuracy"]

@@ -277,6 +277,7 @@ def test_several_workers_replace_an_export(graph, model, worker, whole, tmp_path
     assert_close(by_id(out), by_id(whole))
 
 
+@pytest.mark.plain
 def test_an_outage_at_any_moment_leaves_the_old_export_or_the_new(graph, model, tmp_path):
     (tmp_path / "ids").write_text("n20\nn21\nn22\n")
     url = "s3://b/out"

@@ -3,9 +3,12 @@
 import csv
 import json
 
+import pytest
 from sklearn.metrics import average_precision_score
 
 from guides import follow_guide
+
+pytestmark = pytest.mark.plain
 
 
 def test_the_guide_beats_a_model_without_edges_and_scores_new_accounts(tmp_path, report):

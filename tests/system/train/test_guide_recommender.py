@@ -5,7 +5,11 @@ import json
 from collections import Counter, defaultdict
 from statistics import mean
 
+import pytest
+
 from guides import follow_guide
+
+pytestmark = pytest.mark.plain
 
 
 def genre(item):

@@ -58,6 +58,7 @@ def slow_to_validate(tmp_path_factory):
     return random_graph(tmp_path_factory.mktemp("slow"), 200_000, 100, 100_000, 10)
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("model", MODELS)
 def test_a_long_ranking_is_cut_short_and_its_epoch_kept(slow_to_validate, start, tmp_path, model):
     options = [*MODELS[model], *RANKING]
@@ -75,6 +76,7 @@ def cpu_seconds(process):
     return int(fields[13]) / os.sysconf("SC_CLK_TCK")
 
 
+@pytest.mark.plain
 def test_a_run_that_is_stopped_in_validation_and_in_its_report_loses_nothing(start, tmp_path):
     """At this rate nothing is learned, so the first epoch stays the best and --patience ends the run."""
     edges = 4000 if harness.sanitized() else 11_000  # so that a split takes about half a second
@@ -116,6 +118,7 @@ def long_steps(tmp_path_factory):
     return harness.partition(folder / "G", "--nodes", folder / "n.csv", "--edges", folder / "e.csv")
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("share", [0.1, 0.5], ids=["forward", "backward"])
 def test_a_long_step_is_abandoned_and_taken_again(long_steps, start, tmp_path, share):
     options, folder = [*LONG_STEPS, "--max_steps=3"], tmp_path / "M"
@@ -132,6 +135,7 @@ def test_a_long_step_is_abandoned_and_taken_again(long_steps, start, tmp_path, s
     jobs.assert_same_state(folder, tmp_path / "whole")
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("names", [None, ["worker 1"], ["ps 0"]], ids=["all", "a worker", "a server"])
 def test_a_job_in_a_long_step_saves_the_one_before(long_steps, start, zk_args, tmp_path, names):
     options = [*LONG_STEPS, "--sync", "--keep_checkpoints=9"]
@@ -161,6 +165,7 @@ def slow_to_learn(tmp_path_factory):
     return random_graph(tmp_path_factory.mktemp("long"), 1000, 200_000, 10, 10)
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize(
     ("how", "names"),
     [([], None), (["--sync"], None), (["--sync"], ["worker 1"]), ([], ["ps 0"])],
@@ -175,6 +180,7 @@ def test_a_job_takes_a_checkpoint_before_a_needed_process_leaves(
     assert jobs.saved_steps(tmp_path) > 3
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("rank", [0, 1])
 @pytest.mark.parametrize("is_long", [False, True], ids=["short steps", "long steps"])
 def test_a_signal_to_any_rank_stops_all_with_a_checkpoint(community, long_steps, tmp_path, rank, is_long):
@@ -204,6 +210,7 @@ def test_a_chief_does_not_wait_for_a_worker_that_is_stuck(community, start, zk_a
         stop_all(chief)
 
 
+@pytest.mark.plain
 def test_a_stopped_export_leaves_the_earlier_one(long_steps, start, tmp_path):
     harness.trainer(long_steps, tmp_path, *LONG_STEPS, "--batch_size=1", "--max_steps=1")
     (tmp_path / "ids").write_text("7\n")

@@ -8,6 +8,7 @@ import pytest
 from harness import ROOT, run, trainer
 from real_graphs import cora_graph
 
+pytestmark = pytest.mark.plain
 GCN = ["--conf", ROOT / "conf" / "cora_gcn.conf"]
 FULL_GRAPHSAGE = ["--conf", ROOT / "conf" / "cora_graphsage.conf"]
 

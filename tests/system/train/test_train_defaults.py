@@ -32,6 +32,7 @@ def ring_of(folder, nodes, *options):
     )
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize(
     ("usual", "rare", "column", "metric"),
     [
@@ -72,6 +73,7 @@ def bayes_graph(folder, share, count):
     return ring_of(folder, nodes), labels, 1 / (1 + (1 - share) / share * np.exp(2 - 2 * x))
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("options", ["--num_epochs=1", "--model=gin", "--model=gat", "--id_embedding"])
 def test_the_probabilities_of_a_rare_class_add_up_whatever_the_model_and_epoch(tmp_path, options):
     (graph, labels, _), model = bayes_graph(tmp_path, 0.02, 5000), tmp_path / "M"
@@ -84,6 +86,7 @@ def test_the_probabilities_of_a_rare_class_add_up_whatever_the_model_and_epoch(t
     assert json.loads(trainer(graph, model, "--mode=evaluate").stdout)["test_loss"] == result["test_loss"]
 
 
+@pytest.mark.plain
 def test_dropout_does_not_flatten_the_probabilities_of_a_narrow_input(tmp_path):
     (graph, labels, true), model = bayes_graph(tmp_path, 0.2, 5000), tmp_path / "M"
     train(graph, model, "--dim=64", "--num_epochs=30", "--metric=loss")
@@ -92,6 +95,7 @@ def test_dropout_does_not_flatten_the_probabilities_of_a_narrow_input(tmp_path):
     assert np.abs(chances - true).mean() < 0.025
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize(("labels", "column"), [(["a", "b", "c"], "c"), (["0 0", "1 0", "0 1"], "1")])
 def test_a_rare_class_beside_common_ones_is_learned(tmp_path, labels, column):
     rng = random.Random(0)
@@ -129,6 +133,7 @@ SCALES = {
 }
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("scale", SCALES)
 def test_numbers_of_any_scale_are_learned_from(tmp_path, scale):
     rng = random.Random(0)
@@ -143,6 +148,7 @@ def test_numbers_of_any_scale_are_learned_from(tmp_path, scale):
     assert train(graph, tmp_path / "raw", "--standardize=false")["test_accuracy"] < 0.8
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize(("amount", "outlier"), [(np.exp, 1e7), (float, -9999), (float, 3e38)])
 def test_a_few_outliers_do_not_hide_the_other_values(tmp_path, amount, outlier):
     rng = random.Random(0)
@@ -211,6 +217,7 @@ def decided_by_weight(folder):
     return graph_of(folder, nodes, edges), labels
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize(
     "options",
     ["--replace --fanouts=5", "--fanouts=1,1", "--fanouts=1 --model=gat --heads=2 --attention_dropout=0"],
@@ -230,6 +237,7 @@ def test_a_weighted_model_is_exported_as_it_was_scored(tmp_path, options):
     np.testing.assert_allclose(some, [whole[name] for name in ids], atol=1e-5)
 
 
+@pytest.mark.plain
 def test_a_hub_takes_no_more_memory_than_its_sample(tmp_path):
     def export_hub(degree):
         folder = tmp_path / str(degree)
@@ -255,6 +263,7 @@ def test_a_hub_takes_no_more_memory_than_its_sample(tmp_path):
     np.testing.assert_allclose(sampled, exact, atol=0.01)
 
 
+@pytest.mark.plain
 def test_forty_thousand_columns_train_as_one_vector_does(tmp_path):
     """Any work for each pair of columns would take minutes."""
     values = np.random.default_rng(0).normal(size=(10, 40_000)).round(2)

@@ -114,6 +114,7 @@ def test_the_metric_picks_the_model_and_patience_ends_the_run(community, tmp_pat
     assert json.loads(trainer(community, tmp_path, *options, 5).stdout)["epochs"] >= len(scores) + 2
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("way", [[], ["--sync"], ["--evaluator"]], ids=["async", "sync", "evaluator"])
 def test_patience_ends_a_whole_job(start, zk_args, community, tmp_path, way):
     options = [*QUICK, "--num_epochs=1000000", "--patience=2", *way]
@@ -136,6 +137,7 @@ def test_patience_ends_every_rank(community, tmp_path):
     assert result["epochs"] == result["best_epoch"] + 2
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize(
     ("labels", "option", "odds"),
     [

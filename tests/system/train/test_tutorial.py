@@ -10,6 +10,7 @@ import pytest
 
 from harness import BUILD, ROOT, run
 
+pytestmark = pytest.mark.plain
 STEP = re.compile(r"^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
 DECIMAL = r"\d+\.\d+"
 NEAREST = "601462 210871 19045"  # among near ties, which another CPU's rounding may reorder
