@@ -12,7 +12,8 @@ VARIANTS = {"plain": (1, False, []), "typed": (2, True, []), "wide": (3, True, [
 CHUNK_BYTES = {1: "8M", 2: "64K", 3: "8M", 5: "8M"}
 
 
-@pytest.fixture(scope="session", params=VARIANTS)
+# In CI the release build gets one world, and the sanitizers get the two that span the same code.
+@pytest.fixture(scope="session", params=["plain", pytest.param("typed", marks=pytest.mark.plain), "wide"])
 def world(request, tmp_path_factory, session_zookeeper):
     seed, typed, args = VARIANTS[request.param]
     model = naive.Model(seed, typed)
