@@ -1,3 +1,4 @@
 # What the wheel holds besides Python, laid out as a build folder is. A wheel cannot hold symbolic links.
 install(PROGRAMS $<TARGET_FILE:pontis> DESTINATION pontis/lib RENAME libpontis.so COMPONENT python)
+install(DIRECTORY ../include DESTINATION pontis COMPONENT python) # cffi reads the header at import
 install(TARGETS graph_partition RUNTIME DESTINATION pontis/bin COMPONENT python)

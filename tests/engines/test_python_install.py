@@ -26,7 +26,8 @@ def test_a_built_wheel(python, tmp_path):
     (wheel,) = tmp_path.glob("pontis-*-py3-none-linux_*.whl")
     with zipfile.ZipFile(wheel) as archive:
         others = {name for name in archive.namelist() if not name.endswith(".py") and "dist-info" not in name}
-    assert others == {"pontis/py.typed", "pontis/lib/libpontis.so", "pontis/bin/graph_partition"}
+    files = ["py.typed", "include/pontis/pontis.h", "lib/libpontis.so", "bin/graph_partition"]
+    assert others == {f"pontis/{name}" for name in files}
     python("-m", "pip", "install", wheel)
     assert python("-c", python_example.PROGRAM).stdout == python_example.OUTPUT
     assert python("-c", "import pontis; print(pontis.__version__)").stdout.strip() == wheel.name.split("-")[1]

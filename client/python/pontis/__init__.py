@@ -1,7 +1,7 @@
 """Pontis from Python: one graph, in this process or on a cluster. docs/guides/python.md is the manual."""
 
 # First: NumPy 1 starts OpenSSL, after which the library cannot turn off OpenSSL's exit handler.
-from ._native import lib as _lib
+from . import _native
 
 # isort: split
 from ._build import build
@@ -31,7 +31,7 @@ from ._loader import Batch, Loader
 from ._results import Blocks, Hop, Neighbors, Rows, Values
 from ._schema import Feature, Schema
 
-__version__: str = _lib.pontis_version().decode()
+__version__: str = _native.decode(_native.lib.pontis_version())
 
 __all__ = [
     "Batch",

@@ -28,9 +28,9 @@ def build(
 ) -> dict[str, Any]:
     """Writes a graph folder, and gives graph_partition's summary of it.
 
-    A table maps column names to arrays, as a dict or a data frame does. Columns are as in docs/guides/import.md:
-    id (without it, a frame's index or the row number), src, dst, type, weight, split, time and label;
-    any other is a feature.
+    A table maps column names to arrays, as a dict or a data frame does. The reserved columns are id (without
+    it, a frame's index or the row number), src, dst, type, weight, split, time and label. Any other is a
+    feature, as in docs/guides/import.md.
     For types with their own ids, `nodes` is {"user": table, ...} and `edges` is
     {("user", "buys", "item"): table, ...}.
 

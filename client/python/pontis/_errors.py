@@ -86,17 +86,17 @@ class BuildError(Error):
     """graph_partition refused the input, or failed."""
 
 
-BY_CODE: dict[int, type[Error]] = {
-    1: InvalidError,
-    2: NotFoundError,
-    3: HandleError,
-    4: OutOfMemoryError,
-    5: StorageError,
-    6: DataError,
-    7: UnavailableError,
-    8: DeadlineError,
-    9: MismatchError,
-    10: LimitError,
-    12: UnsupportedError,
-    13: BusyError,
+BY_CODE: dict[str, type[Error]] = {
+    "PONTIS_EINVAL": InvalidError,
+    "PONTIS_ENOTFOUND": NotFoundError,
+    "PONTIS_ERANGE": HandleError,
+    "PONTIS_ENOMEM": OutOfMemoryError,
+    "PONTIS_EIO": StorageError,
+    "PONTIS_EDATA": DataError,
+    "PONTIS_EUNAVAILABLE": UnavailableError,
+    "PONTIS_ETIMEOUT": DeadlineError,
+    "PONTIS_EMISMATCH": MismatchError,
+    "PONTIS_ELIMIT": LimitError,
+    "PONTIS_EUNSUPPORTED": UnsupportedError,
+    "PONTIS_EBUSY": BusyError,
 }

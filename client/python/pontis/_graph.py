@@ -1,6 +1,5 @@
 """A graph and its queries."""
 
-import ctypes
 import os
 import weakref
 from collections.abc import Iterable, Mapping
@@ -14,14 +13,14 @@ from ._errors import HandleError, ImpossibleError, InvalidError
 from ._ids import NO_HANDLE, find, integers, type_number
 from ._items import Edges, Ids, Nodes
 from ._loader import Loader
-from ._memory import Result
-from ._native import ALL, ANY_SPLIT, ANY_TYPE, EDGES, NODES, SPLITS, encode, lib
+from ._memory import BLOCKS, Result
+from ._native import ALL, ANY_TYPE, EDGES, NODES, SPLITS, call_out, encode, lib
 from ._options import fanouts_text, native_options, seed_or_random, unsigned
 from ._results import Blocks, Neighbors, Rows, Values, as_matrix, read_blocks, read_neighbors, read_values
 from ._schema import Feature, Schema
 from ._session import Session
 
-HOSTING = ("host_shard", "data_dir", "mmap", "shard_idx", "shard_num", "listen", "advertise")
+HOST_SETTINGS = ("host_shard", "data_dir", "mmap", "shard_idx", "shard_num", "listen", "advertise")
 
 
 class Graph:
@@ -63,7 +62,7 @@ class Graph:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The receiver opens the same build anew. That of a host is a plain client of its cluster."""
-        dropped = HOSTING if self._settings.get("host_shard") else ()
+        dropped = HOST_SETTINGS if self._settings.get("host_shard") else ()
         settings = {name: value for name, value in self._settings.items() if name not in dropped}
         return _reopen, ({**settings, "fingerprint": self.schema.fingerprint},)
 
@@ -121,7 +120,7 @@ class Graph:
             (EDGES, of._handles_in(self)) if isinstance(of, Edges) else (NODES, self._handles(of))
         )
         count = len(handles)
-        result = self._session.ask("features", count, entity, encode(name), handles, count, use=name)
+        result = self._session.ask("features", count, entity, encode(name), handles, count, key=name)
         return read_values(self._columns(name, of), result)
 
     def degrees(self, nodes: Ids, **options: Unpack[opt.EdgeFilters]) -> NDArray[np.int64]:
@@ -132,9 +131,9 @@ class Graph:
         self, nodes: Ids, limit: int | None = None, **options: Unpack[opt.NeighborOptions]
     ) -> Neighbors:
         """The targets of each node's out-edges: all, or the first `limit` in the `order`."""
-        handles, most = self._handles(nodes), ALL if limit is None else unsigned(limit, "limit")
-        size = len(handles) * most
-        return read_neighbors(self, self._ask("neighbors", size, options, handles, len(handles), most))
+        handles, limit = self._handles(nodes), ALL if limit is None else unsigned(limit, "limit")
+        size = len(handles) * limit
+        return read_neighbors(self, self._ask("neighbors", size, options, handles, len(handles), limit))
 
     def sample_neighbors(
         self,
@@ -230,16 +229,15 @@ class Graph:
         handles, hops = self._handles(seeds), fanouts_text(fanouts)
         with native_options(self, options) as native:
             arguments = handles, len(handles), hops, seed_or_random(seed), native
-            return read_blocks(
-                self, self._session.ask_blocks("sample_blocks", len(handles), *arguments, use=hops)
-            )
+            lease = self._session.fill(BLOCKS, "sample_blocks", len(handles), *arguments, key=hops)
+        return read_blocks(self, lease)
 
     def subgraph(self, nodes: Ids, **options: Unpack[opt.SubgraphOptions]) -> Blocks:
         """One hop that holds every edge among the nodes."""
         handles = self._handles(nodes)
         with native_options(self, options) as native:
             count = len(handles)
-            return read_blocks(self, self._session.ask_blocks("subgraph", count, handles, count, native))
+            return read_blocks(self, self._session.fill(BLOCKS, "subgraph", count, handles, count, native))
 
     def batches(
         self,
@@ -284,26 +282,25 @@ class Graph:
         if split is not None and split not in SPLITS:
             raise InvalidError(f'unknown split "{split}" (there are: {", ".join(SPLITS)})')
         number = ANY_TYPE if type is None else type_number(self._session, entity, type)
+        split_number = SPLITS.index(split) if split else lib.PONTIS_SPLIT_ANY
         with self._session as graph:
-            return int(
-                lib.pontis_graph_count(graph, entity, number, SPLITS.index(split) if split else ANY_SPLIT)
-            )
+            return int(lib.pontis_graph_count(graph, entity, number, split_number))
 
-    def _ask(self, call: str, size: int, options: Mapping[str, Any], *arguments: object) -> Result:
+    def _ask(self, query: str, size: int, options: Mapping[str, Any], *arguments: object) -> Result:
         with native_options(self, options) as native:
-            return self._session.ask(call, size, *arguments, native)
+            return self._session.ask(query, size, *arguments, native)
 
-    def _draw(self, call: str, nodes: Ids, each: int, seed: int | None, options: Mapping[str, Any]) -> Result:
+    def _draw(
+        self, query: str, nodes: Ids, each: int, seed: int | None, options: Mapping[str, Any]
+    ) -> Result:
         handles = self._handles(nodes)
         return self._ask(
-            call, len(handles) * each, options, handles, len(handles), each, seed_or_random(seed)
+            query, len(handles) * each, options, handles, len(handles), each, seed_or_random(seed)
         )
 
     def _pass_length(self, entity: int, options: Mapping[str, Any]) -> int:
-        length = ctypes.c_uint64()
         with self._session as graph, native_options(self, options) as native:
-            lib.pontis_pass_length(graph, entity, native, ctypes.byref(length))
-        return length.value
+            return int(call_out(lib.pontis_pass_length, graph, entity, native))
 
     def _read_pass(
         self, entity: int, first: int, count: int | None, seed: int, options: Mapping[str, Any]

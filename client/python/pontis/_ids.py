@@ -1,6 +1,5 @@
-"""The user's ids to handles."""
+"""Translates the user's ids to handles. An id is an int or a str, and 17 is the same as "17"."""
 
-import ctypes
 import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import InvalidError, UnknownIdError
-from ._native import ANY_TYPE, NODES, encode, lib
+from ._native import ANY_TYPE, NODES, call_out, encode, lib
 from ._session import Session
 
 NO_HANDLE = -1
@@ -26,13 +25,11 @@ def integers(values: Any, what: str) -> NDArray[np.int64]:
 
 
 def type_number(session: Session, entity: int, name: str) -> int:
-    number = ctypes.c_uint32()
     with session as graph:
-        lib.pontis_type_find(graph, entity, encode(name), ctypes.byref(number))
-    return number.value
+        return int(call_out(lib.pontis_type_find, graph, entity, encode(name)))
 
 
-def _listed(ids: Any) -> NDArray[Any]:
+def _id_array(ids: Any) -> NDArray[Any]:
     """Integers or objects. NumPy alone would make floats of large and small ints together."""
     if hasattr(ids, "__array__"):
         array = np.atleast_1d(np.asarray(ids))
@@ -46,7 +43,7 @@ def _listed(ids: Any) -> NDArray[Any]:
     return array
 
 
-def _spelled(one: Any) -> str:
+def _id_text(one: Any) -> str:
     if isinstance(one, str):
         return one
     if isinstance(one, bool) or not hasattr(one, "__index__"):
@@ -68,7 +65,7 @@ def _look_up(session: Session, ids: NDArray[Any], type: str | None) -> NDArray[n
         result = session.ask("find_numbered_nodes", count, number, numbers, count)
     else:
         prefix = "" if type is None else f"{type}:"
-        texts = (ctypes.c_char_p * count)(*(encode(prefix + _spelled(one)) for one in ids.tolist()))
+        texts = [encode(prefix + _id_text(one)) for one in ids.tolist()]
         result = session.ask("find_nodes", count, texts, count)
     return result.per_item("nodes", np.int64)
 
@@ -76,7 +73,7 @@ def _look_up(session: Session, ids: NDArray[Any], type: str | None) -> NDArray[n
 def find(session: Session, ids: Any, *, required: bool) -> NDArray[np.int64]:
     """Unless they are `required`, unknown ids give NO_HANDLE."""
     given = ids.items() if isinstance(ids, Mapping) else [(None, ids)]
-    groups = [(type, _listed(group)) for type, group in given]
+    groups = [(type, _id_array(group)) for type, group in given]
     found = [_look_up(session, group, type) for type, group in groups]
     handles = found[0] if len(found) == 1 else np.concatenate([np.empty(0, np.int64), *found])
     if required and len(unknown := np.flatnonzero(handles == NO_HANDLE)):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._errors import ClosedError, MismatchError
 from ._memory import Result
-from ._native import SPLITS, decode
+from ._native import SPLITS
 
 if TYPE_CHECKING:
     from ._graph import Graph
@@ -42,8 +42,8 @@ class _Items:
             raise ClosedError("these were pickled without their graph: pass them to its nodes() or edges()")
         return self._owner
 
-    def _ask(self, call: str) -> Result:
-        return self._graph._session.ask(call, len(self), np.ascontiguousarray(self.handles), len(self))
+    def _ask(self, query: str) -> Result:
+        return self._graph._session.ask(query, len(self), np.ascontiguousarray(self.handles), len(self))
 
     def _handles_in(self, graph: "Graph") -> NDArray[np.int64]:
         if self._fingerprint != graph.schema.fingerprint:
@@ -111,7 +111,7 @@ class Nodes(_Items):
     def texts(self) -> NDArray[np.object_]:
         """Every id as a str, numbers too."""
         joined = self._ask("node_ids").per_item("values", np.uint8).tobytes()
-        return np.array(decode(joined).split("\0")[:-1], object)
+        return np.array(joined.decode(errors="surrogateescape").split("\0")[:-1], object)
 
     @cached_property
     def types(self) -> NDArray[np.object_]:

@@ -1,7 +1,6 @@
 """The library's loader: mini-batches made ahead on the graph's threads."""
 
 import contextlib
-import ctypes
 import threading
 import weakref
 from collections.abc import Mapping
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from ._errors import ClosedError, InvalidError
 from ._items import Nodes
 from ._memory import BLOCKS, RESULT, Lease, Result
-from ._native import create, lib
+from ._native import Pointer, call, call_out, lib
 from ._options import native_options
 from ._results import Blocks, Values, as_matrix, read_blocks, read_values
 from ._session import Session
@@ -33,7 +32,7 @@ class Batch:
     labels: NDArray[Any] | Values | None
 
 
-def _free(session: Session, pointer: int) -> None:
+def _free(session: Session, pointer: Pointer) -> None:
     # A closed graph frees its loaders itself, and a forked child must leave them alone.
     with contextlib.suppress(ClosedError, InvalidError), session:
         session.loaders.remove(pointer)
@@ -58,7 +57,7 @@ class Loader:
         session = graph._session
         values = {**options, "features": features, "labels": labels}
         with session as pointer, native_options(graph, values) as native:
-            self._pointer = create(lib.pontis_loader_new, pointer, fanouts, seed, native)
+            self._pointer = call_out(lib.pontis_loader_new, pointer, fanouts, seed, native)
             session.loaders.add(self._pointer)
             self._finalizer = weakref.finalize(self, _free, session, self._pointer)
             self._finalizer.atexit = False  # a daemon thread may be in it; the graph's own finalizer knows
@@ -74,14 +73,14 @@ class Loader:
         with session, self._lock:
             if not self._finalizer.alive:
                 raise ClosedError("the loader is closed")
-            batch = create(lib.pontis_loader_next, self._pointer)
+            batch = call_out(lib.pontis_loader_next, self._pointer)
             if not batch:
                 raise StopIteration
             number = lib.pontis_batch_number(batch)
             lease = session.pool.lease(BLOCKS, self._pointer)
             results = [session.pool.lease(RESULT, (self._pointer, i)) for i in range(len(names))]
-            pointers = (ctypes.c_void_p * len(results))(*(result.pointer for result in results))
-            lib.pontis_loader_take(self._pointer, lease.pointer, pointers, len(results))
+            pointers = [result.pointer for result in results]
+            call(lib.pontis_loader_take, self._pointer, lease.pointer, pointers, len(results))
         blocks = read_blocks(self._graph, lease)
         labels = self._read("label", results.pop(), blocks.seeds, None) if self._labels else None
         fetched = zip(self._features, results, strict=True)

@@ -1,6 +1,9 @@
-"""NumPy arrays over the library's memory, which is used again only after the last of them has gone."""
+"""NumPy arrays over the memory of a pontis_result or pontis_blocks, and the pool that reuses those.
 
-import math
+Each array keeps its Lease alive, and the object goes back to the pool only when the lease is collected. So
+the library never writes into memory that an array still shows.
+"""
+
 import os
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -8,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._native import create, lib
+from ._native import Pointer, call_out, ffi, lib
 
-MOST_SPARES = 64
-MOST_SPARE_BYTES = 1 << 30
+MAX_IDLE = 64
+MAX_IDLE_BYTES = 1 << 30
 
 
 class Kind(NamedTuple):
@@ -26,33 +29,23 @@ BLOCKS = Kind(lib.pontis_blocks_new, lib.pontis_blocks_free)
 class Lease:
     """A pontis_result or pontis_blocks, filled once and kept alive by its arrays."""
 
-    def __init__(self, pool: "Pool", kind: Kind, use: Hashable, pointer: int, size: int) -> None:
-        self.pool, self.kind, self.use, self.pointer = pool, kind, use, pointer
+    def __init__(self, pool: "Pool", kind: Kind, key: Hashable, pointer: Pointer, size: int) -> None:
+        self.pool, self.kind, self.key, self.pointer = pool, kind, key, pointer
         self._earlier_size, self._size = size, 0
 
-    def array(self, address: int | None, dtype: DTypeLike, *shape: int) -> NDArray[Any]:
-        if not math.prod(shape):
-            return np.empty(shape, dtype)
-        array = np.asarray(_Span(self, address, dtype, shape))
-        self._size += array.nbytes
-        return array
+    def array(self, data: Pointer, dtype: DTypeLike, count: int) -> NDArray[Any]:
+        if not count:
+            return np.empty(0, dtype)
+        size = count * np.dtype(dtype).itemsize
+        self._size += size
+        # The array holds the buffer, which holds the pointer, whose destructor holds this lease.
+        return np.frombuffer(ffi.buffer(ffi.gc(data, lambda _: self), size), dtype)
 
-    def optional(self, address: int | None, dtype: DTypeLike, count: int) -> NDArray[Any] | None:
-        return self.array(address, dtype, count) if address else None
+    def optional(self, data: Pointer, dtype: DTypeLike, count: int) -> NDArray[Any] | None:
+        return self.array(data, dtype, count) if data else None
 
     def __del__(self) -> None:
-        self.pool.give_back(self, max(self._size, self._earlier_size))
-
-
-class _Span:
-    def __init__(self, owner: Lease, address: int | None, dtype: DTypeLike, shape: tuple[int, ...]) -> None:
-        self.owner = owner
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (address, False),
-            "typestr": np.dtype(dtype).str,
-            "shape": shape,
-        }
+        self.pool.release(self, max(self._size, self._earlier_size))
 
 
 class Pool:
@@ -60,38 +53,34 @@ class Pool:
     call it from anywhere: whoever pops an entry owns it."""
 
     def __init__(self) -> None:
-        self._spares: dict[int, tuple[Kind, Hashable, int]] = {}
-        self._most = MOST_SPARES
+        self._idle: dict[Pointer, tuple[Kind, Hashable, int]] = {}  # with its size in bytes, oldest first
+        self._max_idle = MAX_IDLE
         self._process = os.getpid()
 
-    def lease(self, kind: Kind, use: Hashable) -> Lease:
-        """`use` tells requests of like size, so that a small answer does not hold a large one's memory."""
-        for pointer, spare in self._spares.copy().items():
-            if spare[1] == use and (taken := self._spares.pop(pointer, None)):
-                if taken is spare:
-                    return Lease(self, kind, use, pointer, spare[2])
-                self._spares[pointer] = taken  # freed and made anew meanwhile
-        return Lease(self, kind, use, create(kind.new), 0)
+    def lease(self, kind: Kind, key: Hashable) -> Lease:
+        """Requests of like size share a `key`, so that a small answer does not hold a large one's memory."""
+        for pointer, entry in self._idle.copy().items():
+            if entry[1] == key and (taken := self._idle.pop(pointer, None)):
+                if taken is entry:
+                    return Lease(self, kind, key, pointer, entry[2])
+                self._idle[pointer] = taken  # freed and made anew meanwhile
+        return Lease(self, kind, key, call_out(kind.new), 0)
 
-    def give_back(self, lease: Lease, size: int) -> None:
-        if self._process != os.getpid():
-            return  # freeing it would call gRPC, which a forked child must not
-        if not self._most:
-            lease.kind.free(lease.pointer)
-            return
-        self._spares[lease.pointer] = (lease.kind, lease.use, size)
-        self._trim()
+    def release(self, lease: Lease, size: int) -> None:
+        if self._process == os.getpid():  # freeing it would call gRPC, which a forked child must not
+            self._idle[lease.pointer] = (lease.kind, lease.key, size)
+            self._trim()
 
     def close(self) -> None:
-        self._most = 0
+        self._max_idle = 0
         self._trim()
 
     def _trim(self) -> None:
         size = 0
-        for count, (pointer, spare) in enumerate(reversed(self._spares.copy().items())):
-            size += spare[2]
-            if (count >= self._most or size > MOST_SPARE_BYTES) and (
-                taken := self._spares.pop(pointer, None)
+        for count, (pointer, entry) in enumerate(reversed(self._idle.copy().items())):
+            size += entry[2]
+            if (count >= self._max_idle or size > MAX_IDLE_BYTES) and (
+                taken := self._idle.pop(pointer, None)
             ):
                 taken[0].free(pointer)
 
@@ -104,23 +93,22 @@ class Result:
         self.rows: int = lib.pontis_result_rows(lease.pointer)
         self.items: int = lib.pontis_result_items(lease.pointer)
 
-    def _address(self, name: str) -> int | None:
-        address: int | None = getattr(lib, f"pontis_result_{name}")(self.lease.pointer)
-        return address
+    def _data(self, name: str) -> Pointer:
+        return getattr(lib, f"pontis_result_{name}")(self.lease.pointer)
 
     def per_row(self, name: str, dtype: DTypeLike) -> NDArray[Any]:
-        return self.lease.array(self._address(name), dtype, self.rows)
+        return self.lease.array(self._data(name), dtype, self.rows)
 
     def per_item(self, name: str, dtype: DTypeLike) -> NDArray[Any]:
-        return self.lease.array(self._address(name), dtype, self.items)
+        return self.lease.array(self._data(name), dtype, self.items)
 
     def optional(self, name: str, dtype: DTypeLike) -> NDArray[Any] | None:
-        return self.lease.optional(self._address(name), dtype, self.items)
+        return self.lease.optional(self._data(name), dtype, self.items)
 
     def offsets(self) -> NDArray[np.int64]:
         if not self.rows:
             return np.zeros(1, np.int64)  # the library's is a constant
-        return self.lease.array(self._address("offsets"), np.int64, self.rows + 1)
+        return self.lease.array(self._data("offsets"), np.int64, self.rows + 1)
 
     def unanswered(self) -> NDArray[np.bool_]:
         """Each query has one status besides PONTIS_ROW_OK."""

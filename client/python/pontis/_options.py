@@ -1,4 +1,7 @@
-"""Keyword arguments to a pontis_options. The names are those of docs/reference/c-api.md; the library checks them."""
+"""Turns keyword arguments into a pontis_options. Their names are the C API's, and the library checks them.
+
+The TypedDicts only tell type checkers and editors which query takes which.
+"""
 
 import operator
 import re
@@ -13,7 +16,7 @@ from numpy.typing import ArrayLike
 from ._errors import InvalidError
 from ._ids import integers
 from ._items import Edges, Ids
-from ._native import ALL, create, encode, lib
+from ._native import ALL, Pointer, call, call_out, encode, lib
 
 if TYPE_CHECKING:
     from ._graph import Graph
@@ -120,7 +123,6 @@ class LoaderOptions(HopOptions, NodePassOptions, total=False):
 
 
 def unsigned(value: int, what: str) -> int:
-    """ctypes would wrap anything else round."""
     number = operator.index(value)
     if not 0 <= number <= ALL:
         raise InvalidError(f"{what} must be from 0 to 2**64 - 1, and is {number}")
@@ -151,35 +153,33 @@ def fanouts_text(fanouts: Fanouts) -> bytes:
     return encode(fanouts if isinstance(fanouts, str) else ",".join(map(hop, fanouts)))
 
 
-def _exclude(graph: "Graph", options: int, edges: "Edges | tuple[Ids, Ids]") -> None:
+def _exclude(graph: "Graph", options: Pointer, edges: "Edges | tuple[Ids, Ids]") -> None:
     if isinstance(edges, Edges):
         edges = graph.edges(edges)
-        ends, types = (edges.sources, edges.targets), np.ascontiguousarray(edges.type_numbers)
-        sources, targets = graph._pairs(*ends)
-        address = types.ctypes.data
+        sources, targets = graph._pairs(edges.sources, edges.targets)
+        types = np.ascontiguousarray(edges.type_numbers)
     else:
-        sources, targets = graph._pairs(*edges)
-        address = None
-    lib.pontis_options_exclude_edges(options, sources.ctypes.data, targets.ctypes.data, address, len(sources))
+        (sources, targets), types = graph._pairs(*edges), None
+    call(lib.pontis_options_exclude_edges, options, sources, targets, types, len(sources))
 
 
-def _set(graph: "Graph", options: int, name: str, value: Any) -> None:
+def _set(graph: "Graph", options: Pointer, name: str, value: Any) -> None:
     if name == "exclude":
         _exclude(graph, options, value)
     elif name == "cutoffs":
         times = integers(value, "cutoffs")
-        lib.pontis_options_set_cutoffs(options, times.ctypes.data, len(times))
+        call(lib.pontis_options_set_cutoffs, options, times, len(times))
     else:
         if name == "metapath":
             value = ",".join(_joined(step, "|") for step in listed(value))
         elif name in ("node_types", "node_splits", "edge_types", "edge_splits", "features"):
             value = _joined(value, ",")
-        lib.pontis_options_set(options, encode(name), encode(value))
+        call(lib.pontis_options_set, options, encode(name), encode(value))
 
 
 @contextmanager
-def native_options(graph: "Graph", values: Mapping[str, Any]) -> Iterator[int]:
-    options = create(lib.pontis_options_new)
+def native_options(graph: "Graph", values: Mapping[str, Any]) -> Iterator[Pointer]:
+    options = call_out(lib.pontis_options_new)
     try:
         for name, value in values.items():
             if value is not None:

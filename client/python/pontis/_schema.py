@@ -8,8 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ._errors import InvalidError, NotFoundError
-from ._native import ANY_TYPE, EDGES, NODES, decode, lib
+from ._native import ANY_TYPE, EDGES, NODES, Pointer, decode, lib
 
+# These two are in the order of pontis_feature_kind and pontis_label_kind.
 DTYPES: dict[str, Any] = {
     "dense": np.float32,
     "int64": np.int64,
@@ -49,7 +50,7 @@ class Schema:
     edge_times: bool
 
     @classmethod
-    def read(cls, graph: int) -> "Schema":
+    def read(cls, graph: Pointer) -> "Schema":
         types = [
             tuple(decode(lib.pontis_type_name(graph, of, t)) for t in range(lib.pontis_type_count(graph, of)))
             for of in (NODES, EDGES)
@@ -92,7 +93,7 @@ class Schema:
         return found[0]
 
 
-def _read_feature(graph: int, f: int, types: list[tuple[str, ...]]) -> Feature:
+def _read_feature(graph: Pointer, f: int, types: list[tuple[str, ...]]) -> Feature:
     entity = lib.pontis_feature_entity(graph, f)
     classes = range(lib.pontis_feature_class_count(graph, f))
     return Feature(

@@ -3,11 +3,10 @@
 import os
 import threading
 from collections.abc import Hashable, Mapping
-from typing import Any
 
 from ._errors import ClosedError, InvalidError
-from ._memory import BLOCKS, RESULT, Lease, Pool, Result
-from ._native import create, encode, lib
+from ._memory import RESULT, Kind, Lease, Pool, Result
+from ._native import Pointer, call, call_out, encode, lib
 from ._schema import Schema
 
 
@@ -15,18 +14,18 @@ class Session:
     """`with session as pointer` keeps the graph open. After close(), the last to leave frees it."""
 
     def __init__(self, settings: Mapping[str, object]) -> None:
-        conf = create(lib.pontis_conf_new)
+        conf = call_out(lib.pontis_conf_new)
         try:
             for name, value in settings.items():
-                lib.pontis_conf_set(conf, encode(name), encode(value))
-            self._pointer = create(lib.pontis_graph_open, conf)
+                call(lib.pontis_conf_set, conf, encode(name), encode(value))
+            self._pointer = call_out(lib.pontis_graph_open, conf)
         finally:
             lib.pontis_conf_free(conf)
         self._process = os.getpid()
         self._lock = threading.RLock()  # a finalizer or signal handler may interrupt its holder
         self._users = 0
         self.closed = False
-        self.loaders: set[int] = set()
+        self.loaders: set[Pointer] = set()
         self.pool = Pool()
         self.schema = Schema.read(self._pointer)
 
@@ -44,7 +43,7 @@ class Session:
         if self.closed:
             raise ClosedError("the graph is closed")
 
-    def __enter__(self) -> int:
+    def __enter__(self) -> Pointer:
         self.check()
         with self._lock:
             self._users += 1
@@ -68,23 +67,19 @@ class Session:
         with self._lock:
             if self._users:
                 return
-            pointer, self._pointer = self._pointer, 0
+            pointer, self._pointer = self._pointer, None
         if pointer:
             while self.loaders:
                 lib.pontis_loader_free(self.loaders.pop())
             lib.pontis_graph_close(pointer)
             self.pool.close()
 
-    def ask(self, call: str, size: int, *arguments: object, use: Hashable = None) -> Result:
-        """Runs a query that fills a result with about `size` items."""
-        return Result(self._fill(RESULT, call, size, use, arguments))
+    def ask(self, query: str, size: int, *arguments: object, key: Hashable = None) -> Result:
+        return Result(self.fill(RESULT, query, size, *arguments, key=key))
 
-    def ask_blocks(self, call: str, size: int, *arguments: object, use: Hashable = None) -> Lease:
-        return self._fill(BLOCKS, call, size, use, arguments)
-
-    def _fill(self, kind: Any, call: str, size: int, use: Hashable, arguments: tuple[Any, ...]) -> Lease:
+    def fill(self, kind: Kind, query: str, size: int, *arguments: object, key: Hashable = None) -> Lease:
+        """Runs pontis_QUERY into a result or blocks. `size`, about its items, and `key` choose the memory."""
         with self as graph:
-            lease = self.pool.lease(kind, (call, use, size.bit_length()))
-            plain = [value.ctypes.data if hasattr(value, "ctypes") else value for value in arguments]
-            getattr(lib, f"pontis_{call}")(graph, *plain, lease.pointer)
+            lease = self.pool.lease(kind, (query, key, size.bit_length()))
+            call(getattr(lib, f"pontis_{query}"), graph, *arguments, lease.pointer)
         return lease

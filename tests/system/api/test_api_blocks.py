@@ -1,7 +1,5 @@
 """Multi-hop blocks and the loader against the naive model."""
 
-import ctypes
-
 import numpy as np
 import pytest
 
@@ -169,20 +167,19 @@ def test_a_batch_depends_only_on_the_seed_and_its_number(graph):
 
 
 def test_a_taken_batch_outlives_its_loader(graph, cleanup):
-    remote, batch, taken = graph.graphs["on 2 shards"], ctypes.c_void_p(), []
+    remote, taken = graph.graphs["on 2 shards"], []
     named = {"batch_size": 8, "features": "x", "labels": True, "prefetch": 1}
     with capi.options(**named) as options, capi.made("loader", remote.pointer, "3,2", 1, options) as loader:
-        while capi.call("loader_next", loader, ctypes.byref(batch)) or batch:
+        while batch := capi.call_out("loader_next", loader):
             blocks, *results = (cleanup.enter_context(capi.made(k)) for k in ("blocks", "result", "result"))
-            pointers = (ctypes.c_void_p * 2)(*results)
             with pytest.raises(capi.Error, match="EINVAL: a batch needs 2 results, not 1"):
-                capi.call("loader_take", loader, blocks, pointers, 1)
+                capi.call("loader_take", loader, blocks, results, 1)
             with pytest.raises(capi.Error, match=r"EINVAL: .* was given NULL"):
-                capi.call("loader_take", loader, None, pointers, 2)
-            capi.call("loader_take", loader, blocks, pointers, 2)
+                capi.call("loader_take", loader, None, results, 2)
+            capi.call("loader_take", loader, blocks, results, 2)
             assert not capi.get("blocks_hops", capi.get("batch_blocks", batch))
             with pytest.raises(capi.Error, match="EINVAL: the loader has no delivered batch"):
-                capi.call("loader_take", loader, blocks, pointers, 2)
+                capi.call("loader_take", loader, blocks, results, 2)
             taken.append((blocks, *results))
     for number, ((blocks, x, label), wanted) in enumerate(
         zip(taken, remote.load("3,2", 1, **named), strict=True)
@@ -254,7 +251,7 @@ def test_excluding_an_edge_hides_its_added_reverse(tmp_path):
 
 
 def test_a_loader_makes_the_batches_that_are_asked_for(graph):
-    embedded, batch = graph.graphs["embedded"], ctypes.c_void_p()
+    embedded = graph.graphs["embedded"]
     whole = embedded.load("3", 1, batch_size=8, epochs=3)
     asked = capi.options(batch_size=8, on_request=True, prefetch=2)
     with asked as options, capi.made("loader", embedded.pointer, "3", 1, options) as loader:
@@ -264,8 +261,7 @@ def test_a_loader_makes_the_batches_that_are_asked_for(graph):
             with pytest.raises(capi.Error, match="ELIMIT: 2 batches are waiting"):
                 capi.call("loader_request", loader, 0)
             for number in numbers:
-                capi.call("loader_next", loader, ctypes.byref(batch))
+                batch = capi.call_out("loader_next", loader)
                 blocks = capi.read_blocks(capi.get("batch_blocks", batch))
                 assert capi.same_bytes(blocks | {"number": capi.u64(number)}, whole[number])
-        capi.call("loader_next", loader, ctypes.byref(batch))
-        assert not batch
+        assert not capi.call_out("loader_next", loader)

@@ -1,27 +1,21 @@
 """Futures: calls that run on the graph's threads."""
 
-import ctypes
 import threading
-from ctypes import byref, c_void_p
 
 import pytest
 
 import capi
 
-JOB = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_void_p)
-
 
 def start(graph, job):
-    future = c_void_p()
-    capi.call("future_start", graph.pointer, ctypes.cast(job, c_void_p), None, byref(future))
-    return future
+    return capi.call_out("future_start", graph.pointer, job, None)
 
 
 def test_jobs_run_side_by_side_and_give_the_same_answers(ring_graph, start_server):
     answers, both_running, may_end = [], threading.Barrier(2), threading.Event()
     with capi.Graph(servers=start_server(ring_graph).address, threads=2) as graph:
 
-        @JOB
+        @capi.job
         def job(*_):
             both_running.wait(60)
             answers.append(graph.walk(range(60), 9, 1))
@@ -38,16 +32,16 @@ def test_jobs_run_side_by_side_and_give_the_same_answers(ring_graph, start_serve
 
 def test_finishing_gives_the_jobs_error(ring_graph):
     with capi.Graph(data_dir=ring_graph) as graph, capi.made("result") as result:
-        job = JOB(lambda pointer, _: capi.get("node_ids", pointer, capi.u64([60]), 1, result))
+        job = capi.job(lambda pointer, _: capi.get("node_ids", pointer, capi.u64([60]), 1, result))
         with pytest.raises(capi.Error, match="ERANGE"):
             capi.call("future_finish", start(graph, job))
 
 
 def test_a_job_may_poll_another_on_the_only_thread(ring_graph):
-    seen, inner = [], JOB(lambda *_: None)
+    seen, inner = [], capi.job(lambda *_: None)
     with capi.Graph(data_dir=ring_graph, threads=1) as graph:
 
-        @JOB
+        @capi.job
         def outer(*_):
             future = start(graph, inner)
             seen.append(capi.get("future_ready", future, 5.0))
@@ -60,7 +54,7 @@ def test_a_job_may_poll_another_on_the_only_thread(ring_graph):
 def test_a_job_may_wait_for_a_loader_on_the_only_thread(ring_graph):
     batches = []
     with capi.Graph(data_dir=ring_graph, threads=1) as graph:
-        job = JOB(lambda *_: batches.extend(graph.load("2", 0, batch_size=16)))
+        job = capi.job(lambda *_: batches.extend(graph.load("2", 0, batch_size=16)))
         future = start(graph, job)
         assert capi.get("future_ready", future, 60.0)
         capi.call("future_finish", future)

@@ -4,15 +4,19 @@ import gc
 import pickle
 import re
 import runpy
+import subprocess
 
 import numpy as np
 import pytest
 
 import capi
+import harness
 import pontis
 import python_example
-from pontis import _native
+from pontis import _errors, _native, _schema
 from pontis._shares import Share
+
+LIBRARY = harness.BUILD / "lib" / "libpontis.so"
 
 
 @pytest.fixture(params=["embedded", "remote"])
@@ -40,10 +44,28 @@ def test_the_documented_program_prints_what_the_page_says(tmp_path, capsys):
     assert capsys.readouterr().out == python_example.OUTPUT
 
 
-def test_the_declarations_agree_with_the_header():
-    for name in " ".join(_native._CALLS.values()).split():
-        ours, header = (getattr(library, f"pontis_{name}") for library in (_native.lib, capi.library()))
-        assert (ours.restype, list(ours.argtypes)) == (header.restype, list(header.argtypes)), name
+def test_the_binding_has_every_function_of_the_library():
+    listing = subprocess.check_output(["nm", "--dynamic", "--defined-only", LIBRARY], text=True)
+    exported = set(re.findall(r" T (pontis_\w+)", listing))
+    assert {name for name, value in vars(_native.lib).items() if not isinstance(value, int)} == exported
+
+
+def test_a_library_that_lacks_a_function_of_the_header_is_refused():
+    with pytest.raises(ImportError, match=r"libpontis cannot be loaded: .*pontis_newer"):
+        _native.load(LIBRARY, "PONTIS_API int pontis_newer(void);")
+
+
+def test_the_names_of_numbers_agree_with_the_header():
+    def names(enum, prefix):
+        elements = _native.ffi.typeof(enum).elements
+        return {number: name.removeprefix(prefix).lower() for number, name in elements.items()}
+
+    assert names("pontis_split", "PONTIS_SPLIT_") == {**dict(enumerate(_native.SPLITS)), 255: "any"}
+    labels = dict(enumerate(kind or "pontis_not_a_label" for kind in _schema.LABEL_KINDS))
+    assert names("pontis_label_kind", "PONTIS_LABEL_") == labels
+    kinds = dict(enumerate({"ids": "id_list", "floats": "float_list"}.get(k, k) for k in _schema.DTYPES))
+    assert names("pontis_feature_kind", "PONTIS_") == kinds
+    assert set(_native.CODE_NAMES.values()) == {*_errors.BY_CODE, "PONTIS_OK", "PONTIS_ECANCELLED"}
 
 
 def test_ids_and_details_come_back_as_written(model, opened):

@@ -1,23 +1,18 @@
-"""libpontis through ctypes, as thinly as the tests can use it. Results are dicts of copied NumPy arrays."""
+"""The C API as thinly as the tests can use it, through the package's binding. Results are dicts of copied
+NumPy arrays."""
 
 import contextlib
-import ctypes
 import functools
+import importlib
 import itertools
-import re
-from ctypes import byref, c_char_p, c_double, c_int, c_uint32, c_uint64, c_void_p
 
 import numpy as np
-
-import harness
 
 NODES, EDGES = 0, 1
 OK, UNKNOWN, MISSING, IMPOSSIBLE = range(4)
 ALL = NO_HANDLE = 2**64 - 1
 ANY_TYPE = 2**32 - 1
 ANY_SPLIT = 255
-HEADER = (harness.ROOT / "client/include/pontis/pontis.h").read_text()
-CODES = {int(number): name for name, number in re.findall(r"PONTIS_(E[A-Z]+) = (\d+),", HEADER)}
 VALUE_TYPES = [np.float32, np.int64, np.int32, np.uint64, np.float32, np.uint8]
 ITEM_ARRAYS = {
     "nodes": np.uint64,
@@ -34,43 +29,49 @@ class Error(Exception):
     """Reads "EINVAL: the message"."""
 
 
-def _c_type(declaration):
-    if "*" in declaration or "pontis_job" in declaration:
-        return c_char_p if re.fullmatch(r"const char \*\w*", declaration.strip()) else c_void_p
-    known = {"void": None, "size_t": c_uint64, "uint64_t": c_uint64, "uint32_t": c_uint32, "double": c_double}
-    return known.get(declaration.split()[0], c_int)
-
-
 @functools.cache
-def library():
-    """The signatures come from the header itself."""
-    loaded = ctypes.CDLL(str(harness.BUILD / "lib" / "libpontis.so"))
-    for result, name, arguments in re.findall(r"\nPONTIS_API ([^(]*?)(pontis_\w+)\(([^)]*)\);", HEADER):
-        function = getattr(loaded, name)
-        function.restype = _c_type(result)
-        function.argtypes = [_c_type(argument) for argument in arguments.split(",") if argument != "void"]
-    return loaded
+def native():
+    """Imported on first use, since the tests that run on a GPU's machine have neither libpontis nor cffi."""
+    return importlib.import_module("pontis._native")
+
+
+def _function(name):
+    return getattr(native().lib, f"pontis_{name}")
 
 
 def get(name, *args):
     """Calls pontis_NAME."""
-    plain = [arg.encode() if isinstance(arg, str) else arg for arg in args]
-    plain = [arg.ctypes.data if isinstance(arg, np.ndarray) else arg for arg in plain]
-    return getattr(library(), f"pontis_{name}")(*plain)
+    return native().invoke(_function(name), *(arg.encode() if isinstance(arg, str) else arg for arg in args))
+
+
+def text(name, *args):
+    return native().ffi.string(get(name, *args)).decode(errors="replace")
 
 
 def call(name, *args):
     """Calls a function that returns an error, and raises that."""
     if error := get(name, *args):
-        text = f"{CODES[get('error_code', error)]}: {get('error_message', error).decode(errors='replace')}"
+        code = native().CODE_NAMES[get("error_code", error)].removeprefix("PONTIS_")
+        message = text("error_message", error)
         get("error_free", error)
-        raise Error(text)
+        raise Error(f"{code}: {message}")
+
+
+def call_out(name, *args):
+    """Calls a function whose last parameter is `out`, and gives what it stored there."""
+    out = native().ffi.new(native().ffi.typeof(_function(name)).args[-1])
+    call(name, *args, out)
+    return out[0]
+
+
+def job(function):
+    """A pontis_job, which returns an error or None."""
+    return native().ffi.callback("pontis_job", lambda *args: function(*args) or native().ffi.NULL)
 
 
 @contextlib.contextmanager
 def made(kind, *args):
-    pointer = c_void_p()
-    call(f"{kind}_new", *args, byref(pointer))
+    pointer = call_out(f"{kind}_new", *args)
     try:
         yield pointer
     finally:
@@ -82,8 +83,8 @@ def u64(values):
 
 
 def _copy(pointer, count, dtype):
-    view = (ctypes.c_char * (int(count) * np.dtype(dtype).itemsize)).from_address(pointer)
-    return np.frombuffer(view, dtype).copy()
+    ffi, size = native().ffi, int(count) * np.dtype(dtype).itemsize
+    return np.frombuffer(ffi.buffer(ffi.cast("void *", pointer), size), dtype).copy()
 
 
 @contextlib.contextmanager
@@ -138,11 +139,10 @@ def same_bytes(a, b):
 
 class Graph:
     def __init__(self, **settings):
-        self.pointer = c_void_p()
         with made("conf") as conf:
             for name, value in settings.items():
                 call("conf_set", conf, name, str(value))
-            call("graph_open", conf, byref(self.pointer))
+            self.pointer = call_out("graph_open", conf)
 
     def __enter__(self):
         return self
@@ -169,17 +169,17 @@ class Graph:
 
     def type_names(self, entity):
         count = get("type_count", self.pointer, entity)
-        return [get("type_name", self.pointer, entity, number).decode() for number in range(count)]
+        return [text("type_name", self.pointer, entity, number) for number in range(count)]
 
     def value_type(self, entity, name):
         for feature in range(get("feature_count", self.pointer)):
-            facts = [get(f"feature_{fact}", self.pointer, feature) for fact in ("entity", "name", "storage")]
-            if facts[:2] == [entity, name.encode()]:
-                return VALUE_TYPES[facts[2]]
+            which = self.pointer, feature
+            if (get("feature_entity", *which), text("feature_name", *which)) == (entity, name):
+                return VALUE_TYPES[get("feature_storage", *which)]
         return np.uint8
 
     def find_nodes(self, ids):
-        return self._plain("find_nodes", (c_char_p * len(ids))(*(name.encode() for name in ids)), len(ids))
+        return self._plain("find_nodes", [name.encode() for name in ids], len(ids))
 
     def find_numbered_nodes(self, space, ids):
         return self._plain("find_numbered_nodes", space, u64(ids), len(ids))
@@ -219,10 +219,8 @@ class Graph:
         return self._ask("sample_edges", count, seed, named=named)
 
     def pass_length(self, entity, **named):
-        length = c_uint64()
         with options(**named) as pointer:
-            call("pass_length", self.pointer, entity, pointer, byref(length))
-        return length.value
+            return call_out("pass_length", self.pointer, entity, pointer)
 
     def pass_read(self, entity, first, count, seed, **named):
         return self._ask("pass_read", entity, first, count, seed, named=named)
@@ -251,9 +249,9 @@ class Graph:
     def load(self, fanouts, seed, **named):
         """Every batch of a loader: its blocks, its `number`, and the values of each feature by name."""
         names = [name for name in named.get("features", "").split(",") if name]
-        batches, batch = [], c_void_p()
+        batches = []
         with options(**named) as pointer, made("loader", self.pointer, fanouts, seed, pointer) as loader:
-            while call("loader_next", loader, byref(batch)) or batch:
+            while batch := call_out("loader_next", loader):
                 out = read_blocks(get("batch_blocks", batch)) | {"number": u64(get("batch_number", batch))}
                 results = {name: get("batch_features", batch, index) for index, name in enumerate(names)}
                 for name, result in (results | {"label": get("batch_labels", batch)}).items():

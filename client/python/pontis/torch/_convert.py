@@ -1,6 +1,6 @@
 """Blocks as PyG's Data or HeteroData.
 
-Pontis aggregates from the targets of a node's out-edges, and PyG along its in-edges, so every edge is turned.
+Pontis aggregates from the targets of a node's out-edges, and PyG along its in-edges, so edges are reversed.
 """
 
 from collections.abc import Mapping, Sequence
@@ -22,17 +22,17 @@ from .._results import Blocks, as_matrix, require_present
 from .._schema import Feature
 
 Relation: TypeAlias = tuple[str, str, str]
-EDGES_SURVEYED = 1 << 14
+EDGES_TO_INSPECT = 1 << 14
 
 
-def survey_relations(graph: Graph, edge_types: Sequence[str]) -> list[Relation]:
+def infer_relations(graph: Graph, edge_types: Sequence[str]) -> list[Relation]:
     """The schema does not say which node types an edge type joins, so this looks at some of its edges."""
     names = graph.schema.node_types
     if len(names) == 1:
         return [(names[0], name, names[0]) for name in edge_types]
     found = []
     for name in edge_types:
-        edges = graph.pass_edges(0, EDGES_SURVEYED, edge_types=name, edge_splits=["train", "valid", "test"])
+        edges = graph.pass_edges(0, EDGES_TO_INSPECT, edge_types=name, edge_splits=["train", "valid", "test"])
         ends = zip(edges.sources.types, edges.targets.types, strict=True)
         found += [(source, name, target) for source, target in sorted(set(ends))]
     return found
@@ -94,7 +94,7 @@ class Converter:
         self._relations: list[Relation] = []
         if self.hetero:
             sampled = schema.edge_types if edge_types is None else listed(edge_types)
-            self._relations = survey_relations(graph, sampled) if relations is None else list(relations)
+            self._relations = infer_relations(graph, sampled) if relations is None else list(relations)
         self._keys = [self._key_of(relation) for relation in self._relations]
 
     def _choose_columns(self, features: Any) -> list[list[Feature]]:
@@ -125,7 +125,7 @@ class Converter:
         named = zip((NODES, EDGES, NODES), relation, strict=True)
         return int(self._relation_keys(*(type_number(self._graph._session, *name) for name in named)))
 
-    def _turned(self, relation: Relation) -> Relation:
+    def _reversed(self, relation: Relation) -> Relation:
         source, name, target = relation
         opposite = name.removeprefix("rev_") if name.startswith("rev_") else f"rev_{name}"
         return target, self._graph.schema.reverse.get(name, opposite), source
@@ -133,7 +133,7 @@ class Converter:
     def metadata(self) -> tuple[list[str], list[Relation]]:
         if not self.hetero:
             raise InvalidError("only HeteroData has metadata: pass hetero=True")
-        return list(self._graph.schema.node_types), [*map(self._turned, self._relations)]
+        return list(self._graph.schema.node_types), [*map(self._reversed, self._relations)]
 
     def convert(self, blocks: Blocks) -> Converted:
         nodes, hops = blocks.nodes, blocks.hops
@@ -178,7 +178,7 @@ class Converter:
         for relation, key in zip(self._relations, self._keys, strict=True):
             own = order[keys.searchsorted(key) : keys.searchsorted(key, "right")]
             placed[own] = True
-            store, part = batch.data[self._turned(relation)], {k: v[own] for k, v in details.items()}
+            store, part = batch.data[self._reversed(relation)], {k: v[own] for k, v in details.items()}
             self._fill_edges(store, batch.places[ends[:, own]], part, own.searchsorted(bounds), relation[1])
         if not placed.all():
             edge = int(placed.argmin())

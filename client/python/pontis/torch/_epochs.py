@@ -46,7 +46,7 @@ class Options(TypedDict, total=False):
     relations: Sequence[Relation]
 
 
-def _place_in_job(options: Options) -> tuple[int, int]:
+def _rank_and_world_size(options: Options) -> tuple[int, int]:
     if "world_size" in options or "rank" in options:
         if "world_size" not in options or (options["world_size"] > 1 and "rank" not in options):
             raise InvalidError("give rank and world_size together, or world_size=1 for every seed")
@@ -67,7 +67,7 @@ class EpochLoader:
         self._threads = options.get("threads", 2)
         if self._threads < 0:
             raise InvalidError(f"threads must be 0 or more, and is {self._threads}")
-        rank, ranks = _place_in_job(options)
+        rank, ranks = _rank_and_world_size(options)
         self._share = Share(
             total, options.get("batch_size", 512), rank, ranks, options.get("drop_last", False)
         )

@@ -10,7 +10,7 @@ from .._errors import InvalidError
 from .._graph import Graph
 from .._items import Edges
 from .._options import Fanouts
-from ._convert import Converted, survey_relations
+from ._convert import Converted, infer_relations
 from ._epochs import EpochLoader, Options
 
 SPLITS = ["train", "valid", "test"]
@@ -48,9 +48,9 @@ class LinkLoader(EpochLoader):
         # Avoiding held-out edges in training would tell the model about them.
         self._known_splits = SPLITS[:1] if split == "train" else SPLITS
         # Every batch has pairs of these node types, even none, so that a model can always read them.
-        surveyed = survey_relations(graph, [self._type_name]) if self._converter.hetero else []
+        relations = infer_relations(graph, [self._type_name]) if self._converter.hetero else []
         number = graph.schema.node_types.index
-        self._end_types = {(number(source), number(target)) for source, _, target in surveyed}
+        self._end_types = {(number(source), number(target)) for source, _, target in relations}
 
     def _pairs(self, edges: Edges, *use: object) -> tuple[NDArray[Any], NDArray[Any]]:
         """For each pair, true ones first: the edge whose source it has, and its target's handle."""
