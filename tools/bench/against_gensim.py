@@ -12,11 +12,11 @@ import json
 import os
 import shlex
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
+
+from runners import CPUS, output_lines, parse_arguments
 
 LEARNING_RATE = 0.025
 SETTINGS = {"walks_per_node": 5, "walk_length": 40, "window": 10, "negatives": 5, "dim": 128}
@@ -24,22 +24,18 @@ STARTS_PER_LINE = 1000
 
 
 def run(args: argparse.Namespace, program: str, *options: object, script: str = "") -> list[str]:
-    command = [args.bin / program, "--data_dir", args.data_dir, "--log_level", "warning", *options]
-    done = subprocess.run(list(map(str, command)), input=script, stdout=subprocess.PIPE, text=True)
-    if done.returncode:
-        sys.exit(f"{program} failed with status {done.returncode}")
-    return done.stdout.split("\n")[:-1]
+    return output_lines(args.bin / program, "--data_dir", args.data_dir, *options, stdin=script)
 
 
 def write_walks(args: argparse.Namespace, path: Path) -> None:
     """Nodes are written as numbers, since an id may hold spaces."""
     numbers: dict[str, str] = {}
     with path.open("w") as file:
-        for turn in range(args.walks_per_node):
-            shuffled = run(args, "graph_query", "--json", "pass", "nodes", "--seed", turn)
+        for number in range(args.walks_per_node):
+            shuffled = run(args, "graph_query", "--json", "pass", "nodes", "--seed", number)
             ids = [json.loads(line)["id"] for line in shuffled]
             script = "".join(
-                f"walk --length {args.walk_length - 1} --seed {turn * len(ids) + at} -- "
+                f"walk --length {args.walk_length - 1} --seed {number * len(ids) + at} -- "
                 f"{shlex.join(ids[at : at + STARTS_PER_LINE])}\n"
                 for at in range(0, len(ids), STARTS_PER_LINE)
             )
@@ -77,12 +73,7 @@ def time_gensim(args: argparse.Namespace, walks: Path) -> tuple[float, int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data_dir", type=Path, required=True, help="a graph from graph_partition")
-    parser.add_argument("--bin", type=Path, default=Path(__file__).resolve().parents[2] / "build" / "bin")
-    for name, usual in {**SETTINGS, "threads": len(os.sched_getaffinity(0)), "rounds": 3}.items():
-        parser.add_argument(f"--{name}", type=int, default=usual, help="default: %(default)s")
-    args = parser.parse_args()
-    if args.rounds < 1 or args.walks_per_node < 1:
-        parser.error("--rounds and --walks_per_node must be at least 1")
+    args = parse_arguments(parser, **SETTINGS, threads=len(CPUS), rounds=3)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # gensim's workers each call the BLAS on single rows
     gensim = importlib.import_module("gensim")
 
@@ -90,8 +81,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         walks = Path(folder) / "walks.txt"
         write_walks(args, walks)
-        for turn in range(args.rounds):
-            ours.append(time_pontis(args, Path(folder) / str(turn)))
+        for number in range(args.rounds):
+            ours.append(time_pontis(args, Path(folder) / str(number)))
             seconds, words = time_gensim(args, walks)
             theirs.append(seconds)
     result = {

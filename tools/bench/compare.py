@@ -2,7 +2,7 @@
 """Times Pontis and its peers in turn, and prints the table of docs/reference/performance.md.
 
 Each figure is a median of rounds. Every run's own figures go to standard error. The exit status is 1 if a
-row misses its goal. Run it on an idle machine.
+row misses its goal. Run it on an idle machine, after peers/make_envs.sh.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from chart import bar_chart
-from contenders import ROOT, Figures, Peers, Pontis, three_digits
+from runners import CPUS, ROOT, Figures, Peers, Pontis, make_graph, parse_arguments, three_digits
 
 Runs: TypeAlias = dict[str, Callable[[], Figures]]
 
@@ -104,22 +104,22 @@ ROWS = [
 def all_runs(pontis: Pontis, peers: Peers) -> Runs:
     return {
         "sample": lambda: pontis.bench("sample"),
-        "DGL sample": lambda: peers.dgl("sample"),
+        "DGL sample": lambda: peers.bench("dgl", "sample"),
         "sample_weighted": lambda: pontis.bench("sample_weighted"),
-        "DGL sample_weighted": lambda: peers.dgl("sample_weighted"),
+        "DGL sample_weighted": lambda: peers.bench("dgl", "sample_weighted"),
         "load": lambda: pontis.bench("load"),
-        "DGL load": lambda: peers.dgl("load"),
+        "DGL load": lambda: peers.bench("dgl", "load"),
         "walk": lambda: pontis.bench("walk"),
-        "PyG walk": lambda: peers.pyg("walk"),
+        "PyG walk": lambda: peers.bench("pyg", "walk"),
         "node2vec": lambda: pontis.bench("node2vec"),
-        "DGL node2vec": lambda: peers.dgl("node2vec"),
+        "DGL node2vec": lambda: peers.bench("dgl", "node2vec"),
         "remote_sample": lambda: pontis.bench_remote("sample"),
-        "DistDGL remote_sample": lambda: peers.distdgl("sample"),
+        "DistDGL remote_sample": lambda: peers.bench("distdgl", "sample"),
         "hosted_load": lambda: pontis.bench_hosting("load"),
         "uncached_load": lambda: pontis.bench_hosting("load", "--feature_cache=0"),
-        "DistDGL hosted_load": lambda: peers.distdgl("load"),
+        "DistDGL hosted_load": lambda: peers.bench("distdgl", "load"),
         "train": lambda: pontis.bench("train"),
-        "DGL train": lambda: peers.dgl("train"),
+        "DGL train": lambda: peers.bench("dgl", "train"),
         "scalable_sage": lambda: pontis.train("scalable_sage"),
         "remote_train": lambda: pontis.train_remote("graphsage"),
         "embedded_train": lambda: pontis.train("graphsage"),
@@ -135,7 +135,7 @@ def measure(runs: Runs, rounds: int) -> dict[str, list[Figures]]:
     return results
 
 
-def judge(row: Row, results: dict[str, list[Figures]]) -> tuple[float, bool, str]:
+def table_row(row: Row, results: dict[str, list[Figures]]) -> tuple[float, bool, str]:
     """Its ratio, whether it meets its goal, and its line of the table."""
 
     def median(figure: Figure) -> float:
@@ -159,37 +159,29 @@ def judge(row: Row, results: dict[str, list[Figures]]) -> tuple[float, bool, str
     )
 
 
-def parse_arguments() -> argparse.Namespace:
+def main() -> None:
     names = list(dict.fromkeys(row.ours.run for row in ROWS))
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", type=Path, required=True, help="the folder of run_dgl.py and its like")
-    parser.add_argument("--dgl", type=Path, required=True, help="a Python that has DGL")
-    parser.add_argument("--pyg", type=Path, required=True, help="a Python that has PyG")
     parser.add_argument("--work", type=Path, required=True, help="a folder for the graph, which is kept")
-    parser.add_argument("--bin", type=Path, default=ROOT / "build" / "bin")
+    for peer in ("dgl", "pyg"):
+        python = ROOT / "build" / "peers" / peer / "bin" / "python"
+        parser.add_argument(f"--{peer}", type=Path, default=python, help="its Python; default: %(default)s")
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="ROW", help="%(choices)s")
-    parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
-    parser.add_argument("--threads", type=int, default=2, help="CPUs for everything; default: %(default)s")
     parser.add_argument("--chart", type=Path, help="also draw the ratios into this SVG file")
-    args = parser.parse_args()
-    if args.rounds < 1 or not 1 <= args.threads <= len(os.sched_getaffinity(0)):
-        parser.error("--rounds must be at least 1, and --threads from 1 to the number of usable CPUs")
-    return args
-
-
-def main() -> None:
-    args = parse_arguments()
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-args.threads :])  # servers inherit it
+    args = parse_arguments(parser, rounds=3, threads=2)
+    if args.threads > len(CPUS):
+        parser.error(f"--threads is more than the {len(CPUS)} usable CPUs")
+    os.sched_setaffinity(0, CPUS[-args.threads :])  # servers inherit it
     pontis = Pontis(args.bin, args.work / "G", args.threads)
-    peers = Peers(args.peers, args.dgl, args.pyg, args.work / "graph", args.threads)
-    peers.make_graph()
+    peers = Peers(args.dgl, args.pyg, args.work / "graph", args.threads)
+    make_graph(args.pyg, peers.arrays)
     pontis.partition(peers.arrays)
     rows = [row for row in ROWS if row.ours.run in args.only]
     needed = {figure.run for row in rows for figure in (row.ours, row.theirs)}
     results = measure(
         {name: run for name, run in all_runs(pontis, peers).items() if name in needed}, args.rounds
     )
-    ratios, met, lines = zip(*(judge(row, results) for row in rows), strict=True)
+    ratios, met, lines = zip(*(table_row(row, results) for row in rows), strict=True)
     print("| workload | Pontis | peer | ratio | goal |", "| --- | --- | --- | --- | --- |", *lines, sep="\n")
     if args.chart:
         labels = [f"{row.title.replace('`', '')} ({row.peer})" for row in rows]

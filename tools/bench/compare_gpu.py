@@ -1,34 +1,25 @@
 #!/usr/bin/env python3
-"""The workload `train` on one GPU, against every set-up of pyg_cuda.py. Exits with 1 if a goal is missed."""
+"""The workload `train` on one GPU, against peers/pyg_cuda.py. Exits with 1 if a goal is missed."""
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
-from contenders import ROOT, Figures, Pontis, run, three_digits
+from runners import BENCH, CPUS, Figures, Pontis, make_graph, parse_arguments, three_digits
 
-HERE = Path(__file__).resolve().parent
 PRECISIONS = ("float32", "tf32", "bfloat16")
 PYG_SETUPS = ("loader", "gpu_edges", "gpu_csr")  # the others replace PyG's layers by hand
-MOST_SECONDS, LEAST_RATIO, ACCURACY_MARGIN = 0.5, 3, 0.005
+MAX_SECONDS, MIN_RATIO, ACCURACY_MARGIN = 0.5, 3, 0.005
 
 
 def run_peer(arrays: Path, *options: str) -> list[Figures]:
     """A set-up that cannot run here says why, and is left out."""
-    command = [
-        sys.executable,
-        str(HERE / "pyg_cuda.py"),
-        str(arrays),
-        "--epochs=3",
-        "--precision",
-        *PRECISIONS,
-        *options,
-    ]
+    script = BENCH / "peers" / "pyg_cuda.py"
+    command = [sys.executable, str(script), str(arrays), "--epochs=3", "--precision", *PRECISIONS, *options]
     lines = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False).stdout.splitlines()
     print(*lines, sep="\n", file=sys.stderr)
     return [figures for figures in map(json.loads, lines) if "seconds_per_epoch" in figures]
@@ -36,15 +27,10 @@ def run_peer(arrays: Path, *options: str) -> list[Figures]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--work", type=Path, required=True, help="keeps the graph, as arrays and as partitions"
-    )
-    parser.add_argument("--bin", type=Path, default=ROOT / "build" / "bin")
-    parser.add_argument("--rounds", type=int, default=3)
-    args = parser.parse_args()
-    arrays, pontis = args.work / "arrays", Pontis(args.bin, args.work / "G", len(os.sched_getaffinity(0)))
-    if not (arrays / "test_idx.npy").exists():
-        run(sys.executable, HERE / "make_graph.py", arrays)
+    parser.add_argument("--work", type=Path, required=True, help="a folder for the graph, which is kept")
+    args = parse_arguments(parser, rounds=3)
+    arrays, pontis = args.work / "arrays", Pontis(args.bin, args.work / "G", len(CPUS))
+    make_graph(sys.executable, arrays)
     pontis.partition(arrays)
     on_cpu = pontis.bench("train")
 
@@ -77,12 +63,12 @@ def main() -> int:
         print(f"| {setup} | {precision} | {three_digits(value)} | {correct:.2%} | {ratio} |")
     ours = epoch["pontis", "float32"]
     best = min((value for (setup, _), value in epoch.items() if setup in PYG_SETUPS), default=0)
-    print(f"In float32 an epoch takes {three_digits(ours)} s (goal: {MOST_SECONDS}).", end=" ")
+    print(f"In float32 an epoch takes {three_digits(ours)} s (goal: {MAX_SECONDS}).", end=" ")
     lead = three_digits(best / ours)
-    print(f"PyG's best, in any precision, takes {lead} times as long (goal: {LEAST_RATIO}).")
+    print(f"PyG's best, in any precision, takes {lead} times as long (goal: {MIN_RATIO}).")
     print(f"On the CPU it takes {on_cpu['seconds_per_epoch']} s, and {on_cpu['accuracy']:.2%} are correct.")
     is_worse = accuracies["pontis", "float32"] < on_cpu["accuracy"] - ACCURACY_MARGIN
-    return int(ours > MOST_SECONDS or best < LEAST_RATIO * ours or is_worse)
+    return int(ours > MAX_SECONDS or best < MIN_RATIO * ours or is_worse)
 
 
 if __name__ == "__main__":

@@ -7,8 +7,6 @@ from 100%. Node ids are shuffled, so they carry no locality. The result is
 symmetric, without self loops or duplicates, and sorted by (source, destination).
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 from pathlib import Path

@@ -5,7 +5,7 @@ import argparse
 import statistics
 from pathlib import Path
 
-from contenders import ROOT, Pontis, three_digits
+from runners import Pontis, parse_arguments, three_digits
 
 BATCHES = ("--batches", 98)  # an epoch of the benchmark's graph
 
@@ -27,12 +27,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("small", type=Path, help="a folder that graph_partition wrote")
     parser.add_argument("large", type=Path)
-    parser.add_argument("--bin", type=Path, default=ROOT / "build" / "bin")
-    parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
-    parser.add_argument("--threads", type=int, default=2, help="default: %(default)s")
-    args = parser.parse_args()
-    if args.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    args = parse_arguments(parser, rounds=3, threads=2)
     graphs = [Pontis(args.bin, folder, args.threads) for folder in (args.small, args.large)]
     rounds = [[costs(graph) for graph in graphs] for _ in range(args.rounds)]
     print("| cost | small | large | growth |", "| --- | --- | --- | --- |", sep="\n")

@@ -25,8 +25,10 @@ def test_compare_divides_by_the_peer_and_says_what_is_missed(community, tmp_path
     (tmp_path / "G").symlink_to(community)
     (tmp_path / "graph").mkdir()
     (tmp_path / "graph" / "test_idx.npy").touch()
-    (tmp_path / "run_dgl.py").write_text(f"print('{json.dumps({'items_per_second': peer_rate})}')")
-    places = ["--peers", tmp_path, "--work", tmp_path, "--dgl", sys.executable, "--pyg", sys.executable]
+    python, figures = tmp_path / "python", json.dumps({"items_per_second": peer_rate})
+    python.write_text(f"""#!/bin/sh\ntest -f "$1" && test "$2 $3" = "dgl sample" && echo '{figures}'\n""")
+    python.chmod(0o755)
+    places = ["--work", tmp_path, "--dgl", python]
     rows, log = table("compare.py", *places, "--only=sample", "--chart", tmp_path / "c.svg", status=status)
     ours = json.loads(re.search(r"^sample (.*)", log, re.MULTILINE)[1])["items_per_second"]
     ((_, _, ratio, verdict),) = rows.values()

@@ -1,6 +1,8 @@
-"""Runs Pontis and its peers on one generated graph. Each run gives its line of JSON."""
+"""What the scripts share: their options, and runs of Pontis or a peer, each giving a line of JSON."""
 
+import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,7 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-ROOT = Path(__file__).resolve().parents[2]
+BENCH = Path(__file__).resolve().parent
+ROOT = BENCH.parents[1]
+CPUS = sorted(os.sched_getaffinity(0))
 Figures: TypeAlias = dict[str, Any]
 
 
@@ -19,16 +23,37 @@ def three_digits(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
-def run(*command: object) -> Figures:
+def output_lines(*command: object, stdin: str = "") -> list[str]:
+    """Ends the script if the command fails."""
     words = [str(word) for word in command]
     try:
-        done = subprocess.run(words, capture_output=True, text=True, check=False)
+        done = subprocess.run(words, input=stdin, capture_output=True, text=True, check=False)
     except OSError as error:
         sys.exit(f"cannot run {words[0]}: {error.strerror}")
     if done.returncode:
         sys.exit(f"{' '.join(words)} failed with status {done.returncode}:\n{done.stderr[-2000:]}")
-    figures: Figures = json.loads(done.stdout.splitlines()[-1])
-    return figures
+    return done.stdout.split("\n")[:-1]
+
+
+def run(*command: object) -> Figures:
+    return dict(json.loads(output_lines(*command)[-1]))
+
+
+def make_graph(python: object, arrays: Path) -> None:
+    if not (arrays / "test_idx.npy").exists():  # the last that it writes
+        run(python, BENCH / "make_graph.py", arrays)
+
+
+def parse_arguments(parser: argparse.ArgumentParser, **counts: int) -> argparse.Namespace:
+    """Adds --bin, and an option for each of `counts`, which must be positive and has that default."""
+    parser.add_argument("--bin", type=Path, default=ROOT / "build" / "bin", help="Pontis's programs")
+    for name, default in counts.items():
+        parser.add_argument(f"--{name}", type=int, default=default, help="default: %(default)s")
+    args = parser.parse_args()
+    for name in counts:
+        if getattr(args, name) < 1:
+            parser.error(f"--{name} must be at least 1")
+    return args
 
 
 @dataclass(frozen=True)
@@ -88,26 +113,16 @@ class Pontis:
 
 @dataclass(frozen=True)
 class Peers:
-    scripts: Path
     dgl_python: Path
     pyg_python: Path
     arrays: Path
     threads: int
 
-    def make_graph(self) -> None:
-        if not (self.arrays / "test_idx.npy").exists():  # the last that it writes
-            run(self.pyg_python, ROOT / "tools" / "bench" / "make_graph.py", self.arrays)
+    def bench(self, peer: str, workload: str) -> Figures:
+        if peer == "distdgl" and not (self.arrays / "distdgl-classic" / "old_ids.npy").exists():
+            self._run(peer, "partition")
+        return self._run(peer, workload)
 
-    def dgl(self, workload: str) -> Figures:
-        return self._run(self.dgl_python, "run_dgl.py", workload)
-
-    def pyg(self, workload: str) -> Figures:
-        return self._run(self.pyg_python, "run_pyg.py", workload)
-
-    def distdgl(self, workload: str) -> Figures:
-        if not (self.arrays / "distdgl-classic" / "old_ids.npy").exists():
-            self._run(self.dgl_python, "run_distdgl.py", "partition")
-        return self._run(self.dgl_python, "run_distdgl.py", workload)
-
-    def _run(self, python: Path, script: str, workload: str) -> Figures:
-        return run(python, self.scripts / script, workload, self.arrays, "--threads", self.threads)
+    def _run(self, peer: str, workload: str) -> Figures:
+        python = self.pyg_python if peer == "pyg" else self.dgl_python
+        return run(python, BENCH / "peers" / "run.py", peer, workload, self.arrays, "--threads", self.threads)

@@ -11,8 +11,6 @@ All of them expand only new nodes at each hop, as PyG does, and compute only the
 The last two go beyond what PyG offers, and are reported apart. The exit status is 1 if a set-up failed.
 """
 
-from __future__ import annotations
-
 import argparse
 import gc
 import importlib
@@ -26,20 +24,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from itertools import accumulate, islice, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import torch_geometric
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 from torch_geometric.nn import SAGEConv
 
-FANOUTS, BATCH_SIZE, WARM_UP, HIDDEN, LEARNING_RATE = (15, 10, 5), 1024, 3, 256, 0.003
+from workloads import BATCH_SIZE, FANOUTS, HIDDEN, LEARNING_RATE, WARM_UP, Ids
+
 PRECISIONS = ("float32", "tf32", "bfloat16")
 NO_LABEL = -100  # what cross_entropy ignores
-Ids: TypeAlias = NDArray[np.int64]
 
 
 class Graph:

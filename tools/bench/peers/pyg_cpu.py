@@ -1,0 +1,60 @@
+"""The workloads in PyTorch Geometric. It calls the operators under PyG's loaders, which are faster bare."""
+
+import argparse
+from typing import Any
+
+import numpy as np
+import pyg_lib
+import torch
+import torch_cluster  # noqa: F401 (registers its operator)
+import torch_geometric
+from torch import Tensor
+from torch_geometric.nn import SAGEConv
+from torch_geometric.typing import SparseTensor
+
+import workloads
+from workloads import BATCH_SIZE, FANOUTS, NODE2VEC_P, NODE2VEC_Q, WALK_LENGTH, Batch, Figures, Ids
+
+VERSION = f"{torch_geometric.__version__}, pyg-lib {pyg_lib.__version__}"
+
+
+def forward(layers: Any, graph: tuple[Tensor, Tensor, list[int], list[int]], h: Tensor) -> Tensor:
+    """Each layer computes only the rows that the next one reads, which is a hop fewer than trim_to_layer."""
+    sources, targets, nodes_per_hop, edges_per_hop = graph
+    sources, targets = sources.long(), targets.long()
+    for hops, layer in zip(range(len(layers), 0, -1), layers, strict=True):
+        rows, edges = sum(nodes_per_hop[:hops]), sum(edges_per_hop[:hops])
+        adjacency = SparseTensor(
+            targets[:edges], col=sources[:edges], sparse_sizes=(rows, len(h)), is_sorted=True, trust_data=True
+        )
+        h = layer((h, h[:rows]), adjacency)
+        h = h.relu_() if hops > 1 else h
+    return h
+
+
+def run(args: argparse.Namespace) -> Figures:
+    csr = workloads.load_adjacency(args.arrays, np.int64 if args.workload == "node2vec" else np.int32)
+    weights = workloads.load(args.arrays, "edge_weight") if args.workload == "sample_weighted" else None
+
+    def walks(starts: Tensor) -> Tensor:
+        if args.workload == "walk":
+            return pyg_lib.sampler.random_walk(*csr, starts.int(), WALK_LENGTH)
+        return torch.ops.torch_cluster.random_walk(*csr, starts, WALK_LENGTH, NODE2VEC_P, NODE2VEC_Q)[0]
+
+    def sample(seeds: Tensor) -> Batch:
+        sources, targets, nodes, _, nodes_per_hop, edges_per_hop = pyg_lib.sampler.neighbor_sample(
+            *csr, seeds, list(FANOUTS), edge_weight=weights, csc=True, return_edge_id=False
+        )
+        return Batch(nodes, len(sources), (sources, targets, nodes_per_hop, edges_per_hop))
+
+    def loader(seeds: Ids) -> Any:
+        pieces = torch.from_numpy(seeds).int().split(BATCH_SIZE)
+        return torch.utils.data.DataLoader(
+            pieces, batch_size=None, collate_fn=sample, num_workers=args.workers
+        )
+
+    if args.workload in ("walk", "node2vec"):
+        return workloads.time_walks(args.arrays, walks)
+    if args.workload == "train":
+        return workloads.train(args, loader, SAGEConv, forward)
+    return workloads.sample(args, loader)
