@@ -1,4 +1,4 @@
-"""Writes the made-up clicks of docs/guides/recommender.md into a folder: a month of them, and one more day."""
+"""Writes the made-up clicks of docs/guides/recommender.md into a folder: a month, and one more day."""
 
 import argparse
 import csv

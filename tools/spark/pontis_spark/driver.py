@@ -11,7 +11,7 @@ from typing import Any
 from pyspark import SparkConf, SparkContext, SparkFiles  # type: ignore[import-not-found, unused-ignore]
 
 from . import wire
-from .attempt import Attempt, Loss
+from .attempt import Attempt, ProcessLost
 from .environment import Environment, gather_environment
 from .log import LaunchError, log
 from .options import Options, parse_options
@@ -37,7 +37,7 @@ def keep_earlier_drivers_run(spark: Any, options: Options) -> None:
     attempt = spark._jsc.sc().applicationAttemptId()
     if not attempt.isDefined() or attempt.get() == "1":
         return
-    if options.of_trainer("overwrite") not in (None, "false"):
+    if options.trainer_option("overwrite") not in (None, "false"):
         raise LaunchError(
             "YARN has started the driver again, and --overwrite would now discard the first one's work. "
             "Its log says why it ended; to resume, submit the job without --overwrite"
@@ -67,7 +67,7 @@ def run_job(spark: Any, options: Options, environment: Environment) -> list[str]
             try:
                 attempt.run(bind_host, host, environment)
                 return attempt.output
-            except Loss as loss:
+            except ProcessLost as loss:
                 if number > restarts:
                     raise LaunchError(f"{loss}, and no restart is left ({restarts} allowed)") from None
                 log(f"warning: {loss}: restart {number} of {restarts}")

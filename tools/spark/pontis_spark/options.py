@@ -24,8 +24,8 @@ class Options(argparse.Namespace):
     start_timeout: int
     trainer: list[str]
 
-    def of_trainer(self, name: str) -> str | None:
-        """An option that follows `--`, as text: judging it is the trainer's business."""
+    def trainer_option(self, name: str) -> str | None:
+        """An option that follows `--`, as text: the trainer validates it."""
         found = None
         for at, word in enumerate(self.trainer):
             key, equals, value = word.partition("=")
@@ -35,7 +35,7 @@ class Options(argparse.Namespace):
 
     @property
     def mode(self) -> str:
-        return self.of_trainer("mode") or "train"
+        return self.trainer_option("mode") or "train"
 
 
 def at_least(least: int) -> Callable[[str], int]:
@@ -47,12 +47,12 @@ def at_least(least: int) -> Callable[[str], int]:
     return count
 
 
-def find_mistake(options: Options) -> str | None:
-    model_dir = options.of_trainer("model_dir")
+def usage_error(options: Options) -> str | None:
+    model_dir = options.trainer_option("model_dir")
     if not model_dir:
         return "a job needs the trainer's options after --, with --model_dir"
     for name in ("model_dir", "output"):
-        path = options.of_trainer(name)
+        path = options.trainer_option(name)
         if path and not path.startswith("/") and "://" not in path:
             return f"--{name} {path} would vanish with its executor: give a URL, or a shared absolute path"
     if options.mode != "train" and (options.ps or options.evaluator):
@@ -98,6 +98,6 @@ def parse_options(words: Sequence[str]) -> Options:
     options = parser.parse_args(words[:split], Options(trainer=list(words[split + 1 :])))
     if options.ps is None:
         options.ps = int(options.mode == "train")
-    if mistake := find_mistake(options):
-        parser.error(mistake)
+    if message := usage_error(options):
+        parser.error(message)
     return options

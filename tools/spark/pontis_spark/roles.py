@@ -30,7 +30,7 @@ def parameter_server(options: Options, common: list[str], index: int) -> Role:
     shared = [
         f"--{name}={value}"
         for name in ("model_dir", "peer_timeout", "step_timeout")
-        if (value := options.of_trainer(name))
+        if (value := options.trainer_option(name))
     ]
     place = [f"--task_index={index}", f"--ps_num={options.ps}"]
     return Role(f"ps-{index}", "graph_ps", common + shared + place, listens=True)

@@ -19,7 +19,7 @@ def slots_per_executor(conf: Any) -> int:
     return int(conf.get("spark.executor.cores", "1")) // task_cpus(conf)
 
 
-def most_slots(conf: Any) -> int | None:
+def max_slots(conf: Any) -> int | None:
     """None if the settings leave it to the cluster."""
     master = conf.get("spark.master", "")
     if master == "yarn":
@@ -35,7 +35,7 @@ def most_slots(conf: Any) -> int | None:
 
 def ask_for_slots(conf: Any, needed: int, start_timeout: int) -> None:
     conf.set("spark.dynamicAllocation.enabled", "false")  # Spark refuses a barrier stage with it
-    # Spark's own patience must outlast ours.
+    # Spark must wait for the slots longer than we do.
     check = "spark.scheduler.barrier.maxConcurrentTasksCheck"
     conf.set(f"{check}.interval", f"{CHECK_SECONDS}s")
     conf.set(f"{check}.maxFailures", str(min(start_timeout // CHECK_SECONDS + 10, 2**31 - 1)))
@@ -43,7 +43,7 @@ def ask_for_slots(conf: Any, needed: int, start_timeout: int) -> None:
         conf.setIfMissing(
             "spark.executor.instances", str(math.ceil(needed / max(slots_per_executor(conf), 1)))
         )
-    most = most_slots(conf)
+    most = max_slots(conf)
     if most is not None and most < needed:
         raise LaunchError(
             f"the job's {needed} processes need a task slot each, all at once, and Spark's settings allow "

@@ -1,4 +1,4 @@
-"""The driver's end of the tasks' connections."""
+"""The driver's end of the tasks' connections. A client counts as a task once it has shown the token."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ GONE = "gone"  # the kind of message that stands for a closed connection
 
 
 @dataclass
-class Caller:
+class Client:
     connection: socket.socket
     lines: wire.Lines = field(default_factory=wire.Lines)
     name: str | None = None  # until it has shown the token
 
 
-class Switchboard:
+class TaskServer:
     def __init__(self, host: str) -> None:
         self._listener = wire.listen(host)
         self._listener.setblocking(False)
@@ -43,32 +43,32 @@ class Switchboard:
             with contextlib.suppress(BlockingIOError, ConnectionError):
                 connection, _ = self._listener.accept()
                 connection.settimeout(wire.TIMEOUT_SECONDS)
-                self._selector.register(connection, selectors.EVENT_READ, Caller(connection))
+                self._selector.register(connection, selectors.EVENT_READ, Client(connection))
 
-    def _read(self, caller: Caller) -> Iterator[tuple[str, str, str]]:
+    def _read(self, client: Client) -> Iterator[tuple[str, str, str]]:
         try:
-            chunk = caller.connection.recv(wire.CHUNK_BYTES)
-            messages = [self._decode(caller, line) for line in caller.lines.feed(chunk)]
+            chunk = client.connection.recv(wire.CHUNK_BYTES)
+            messages = [self._decode(client, line) for line in client.lines.feed(chunk)]
         except (OSError, ValueError, TypeError, RecursionError):
             chunk, messages = b"", []
         yield from messages
         if not chunk:
-            self._selector.unregister(caller.connection)
-            caller.connection.close()
-            if caller.name:
-                del self.tasks[caller.name]
-                yield caller.name, GONE, ""
+            self._selector.unregister(client.connection)
+            client.connection.close()
+            if client.name:
+                del self.tasks[client.name]
+                yield client.name, GONE, ""
 
-    def _decode(self, caller: Caller, line: str) -> tuple[str, str, str]:
+    def _decode(self, client: Client, line: str) -> tuple[str, str, str]:
         kind, value = map(str, json.loads(line))
-        if caller.name:
-            return caller.name, kind, value
+        if client.name:
+            return client.name, kind, value
         token, name = value.split(" ")
         if kind != wire.HELLO or not hmac.compare_digest(token, self.token) or name in self.tasks:
             raise ValueError("not a task of this stage")
-        caller.name = name
-        self.tasks[name] = caller.connection
-        return name, kind, caller.connection.getpeername()[0]
+        client.name = name
+        self.tasks[name] = client.connection
+        return name, kind, client.connection.getpeername()[0]
 
     def start_all(self) -> None:
         for connection in self.tasks.values():
