@@ -1,6 +1,6 @@
 """Pontis from Python: one graph, in this process or on a cluster. docs/guides/python.md is the manual."""
 
-# First: NumPy 1 starts OpenSSL, after which the library cannot turn off OpenSSL's exit handler.
+# Before NumPy: NumPy 1 starts OpenSSL, after which the library cannot turn off OpenSSL's exit handler.
 from . import _native
 
 # isort: split

@@ -1,4 +1,4 @@
-"""A graph and its queries."""
+"""A graph and its queries. Each translates ids to handles, calls the C API, and wraps the result."""
 
 import os
 import weakref

@@ -1,4 +1,7 @@
-"""The library's loader: mini-batches made ahead on the graph's threads."""
+"""The library's loader, which makes mini-batches ahead on the graph's threads.
+
+Each batch is moved into leased memory without a copy, so that it stays valid after the next one.
+"""
 
 import contextlib
 import threading
@@ -60,7 +63,7 @@ class Loader:
             self._pointer = call_out(lib.pontis_loader_new, pointer, fanouts, seed, native)
             session.loaders.add(self._pointer)
             self._finalizer = weakref.finalize(self, _free, session, self._pointer)
-            self._finalizer.atexit = False  # a daemon thread may be in it; the graph's own finalizer knows
+            self._finalizer.atexit = False  # a daemon thread may be using it, so the session frees it
             self.batches_per_epoch: int = lib.pontis_loader_batches_per_epoch(self._pointer)
             """Of all workers together."""
 

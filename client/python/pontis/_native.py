@@ -20,7 +20,7 @@ Pointer: TypeAlias = Any
 
 def _find_files() -> tuple[Path, Path]:
     """The folders with lib/ and bin/, and with include/: the package, or a build folder and client/."""
-    client = Path(__file__).resolve().parents[2]
+    client = Path(__file__).resolve().parent.parent.parent
     build = Path(os.environ.get("PONTIS_BUILD") or client.parent / "build")
     installed = [(Path(folder), Path(folder)) for folder in sys.modules["pontis"].__path__]
     for home, headers in [*installed, (build, client)]:

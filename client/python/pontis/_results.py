@@ -1,4 +1,4 @@
-"""What queries give."""
+"""What queries give: rows of nodes or edges, feature values and blocks, all over the library's memory."""
 
 import itertools
 from collections.abc import Iterator
@@ -116,7 +116,7 @@ def require_present(values: Values, owners: Nodes | Edges) -> None:
 def as_matrix(
     values: Values, columns: list[Feature], owners: Nodes | Edges, fill: float | None
 ) -> NDArray[Any]:
-    """Takes `values` over. `columns` are those that the owners may have."""
+    """Writes `fill` into `values`. `columns` are those that the owners may have."""
     widths = {column.width for column in columns}
     if 0 in widths:
         raise InvalidError(

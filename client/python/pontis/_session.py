@@ -1,4 +1,7 @@
-"""The life of a pontis_graph, which C wants closed after its loaders and with no call running."""
+"""Owns a pontis_graph and counts the calls that use it.
+
+C requires that a graph is closed after its loaders, with no call running, and not in a forked child.
+"""
 
 import os
 import threading

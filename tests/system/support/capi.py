@@ -5,8 +5,11 @@ import contextlib
 import functools
 import importlib
 import itertools
+import sys
 
 import numpy as np
+
+import harness
 
 NODES, EDGES = 0, 1
 OK, UNKNOWN, MISSING, IMPOSSIBLE = range(4)
@@ -32,6 +35,7 @@ class Error(Exception):
 @functools.cache
 def native():
     """Imported on first use, since the tests that run on a GPU's machine have neither libpontis nor cffi."""
+    sys.path.insert(0, str(harness.ROOT / "client" / "python"))  # for scripts that run outside pytest
     return importlib.import_module("pontis._native")
 
 
