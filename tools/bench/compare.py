@@ -10,157 +10,94 @@ import json
 import os
 import statistics
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TypeAlias
 
 from chart import bar_chart
 from runners import CPUS, ROOT, Figures, Peers, Pontis, make_graph, parse_arguments, three_digits
-
-Runs: TypeAlias = dict[str, Callable[[], Figures]]
-
-
-@dataclass(frozen=True)
-class Figure:
-    run: str
-    key: str = "items_per_second"
 
 
 @dataclass(frozen=True)
 class Row:
     title: str
-    ours: Figure
-    peer: str
-    theirs: Figure
-    unit: str
+    ours: str  # the name of a run
+    theirs: str  # the same; a peer's is "PEER WORKLOAD"
     goal: float
-    accuracy: tuple[str, float] | None = None  # its key, and the least that counts
+    unit: str = "batches/s"
+    key: str = "items_per_second"  # in a run's figures
+    their_key: str = ""  # if it is another
+    label: str = ""  # of the peer, if it is not the first word of its run
+    min_accuracy: float = 0
 
     @property
-    def is_rate(self) -> bool:
-        return self.unit.endswith("/s")
+    def peer(self) -> str:
+        return self.label or self.theirs.split()[0]
 
 
-def rate(title: str, run: str, peer: str, unit: str, goal: float) -> Row:
-    return Row(title, Figure(run), peer, Figure(f"{peer} {run}"), unit, goal)
-
-
-DGL_EPOCH = Figure("DGL train", "seconds_per_epoch")
+epoch_row = partial(Row, unit="s", key="seconds_per_epoch", min_accuracy=0.927)
+job_row = partial(epoch_row, key="train_seconds")  # a whole run of graph_trainer
 ROWS = [
-    rate("`sample`", "sample", "DGL", "batches/s", 8),
-    rate("`sample_weighted`", "sample_weighted", "DGL", "batches/s", 10),
-    rate("`load`", "load", "DGL", "batches/s", 2.4),
-    rate("`walk`", "walk", "PyG", "M steps/s", 15),
-    rate("`node2vec`", "node2vec", "DGL", "M steps/s", 6),
-    rate("`sample`, 2 shards over gRPC", "remote_sample", "DistDGL", "batches/s", 6),
-    rate("`load`, 2 shards, one in process", "hosted_load", "DistDGL", "batches/s", 2),
-    Row(
-        "the same with no feature cache",
-        Figure("uncached_load"),
-        "DistDGL",
-        Figure("DistDGL hosted_load"),
-        "batches/s",
-        2,
-    ),
-    Row(
-        "`train`, an epoch",
-        Figure("train", "seconds_per_epoch"),
-        "DGL",
-        DGL_EPOCH,
-        "s",
-        1.6,
-        ("accuracy", 0.927),
-    ),
-    Row(
-        "`train`, peak memory",
-        Figure("train", "peak_rss_mb"),
-        "DGL",
-        Figure("DGL train", "peak_rss_mb"),
-        "MiB",
-        2,
-    ),
-    Row(
+    Row("`sample`", "sample", "DGL sample", goal=8),
+    Row("`sample_weighted`", "sample_weighted", "DGL sample_weighted", goal=10),
+    Row("`load`", "load", "DGL load", goal=2.4),
+    Row("`walk`", "walk", "PyG walk", goal=15, unit="M steps/s"),
+    Row("`node2vec`", "node2vec", "DGL node2vec", goal=6, unit="M steps/s"),
+    Row("`sample`, 2 shards over gRPC", "remote_sample", "DistDGL sample", goal=6),
+    Row("`load`, 2 shards, one in process", "hosted_load", "DistDGL load", goal=2),
+    Row("the same with no feature cache", "uncached_load", "DistDGL load", goal=2),
+    epoch_row("`train`, an epoch", "train", "DGL train", goal=1.6),
+    Row("`train`, peak memory", "train", "DGL train", goal=2, unit="MiB", key="peak_rss_mb"),
+    job_row(
         "`scalable_sage` to 92%",
-        Figure("scalable_sage", "train_seconds"),
-        "DGL's epoch",
-        DGL_EPOCH,
-        "s",
-        4,
-        ("test_accuracy", 0.92),
+        "scalable_sage",
+        "DGL train",
+        goal=4,
+        their_key="seconds_per_epoch",
+        label="DGL's epoch",
+        min_accuracy=0.92,
     ),
-    Row(
-        "`train`, 2 shards and 1 parameter server",
-        Figure("remote_train", "train_seconds"),
-        "embedded",
-        Figure("embedded_train", "train_seconds"),
-        "s",
-        0.65,
-        ("test_accuracy", 0.927),
-    ),
+    job_row("`train`, 2 shards and 1 parameter server", "remote_train", "embedded", goal=0.65),
 ]
 
 
-def all_runs(pontis: Pontis, peers: Peers) -> Runs:
-    return {
-        "sample": lambda: pontis.bench("sample"),
-        "DGL sample": lambda: peers.bench("dgl", "sample"),
-        "sample_weighted": lambda: pontis.bench("sample_weighted"),
-        "DGL sample_weighted": lambda: peers.bench("dgl", "sample_weighted"),
-        "load": lambda: pontis.bench("load"),
-        "DGL load": lambda: peers.bench("dgl", "load"),
-        "walk": lambda: pontis.bench("walk"),
-        "PyG walk": lambda: peers.bench("pyg", "walk"),
-        "node2vec": lambda: pontis.bench("node2vec"),
-        "DGL node2vec": lambda: peers.bench("dgl", "node2vec"),
+def measure(name: str, pontis: Pontis, peers: Peers) -> Figures:
+    special = {
         "remote_sample": lambda: pontis.bench_remote("sample"),
-        "DistDGL remote_sample": lambda: peers.bench("distdgl", "sample"),
         "hosted_load": lambda: pontis.bench_hosting("load"),
         "uncached_load": lambda: pontis.bench_hosting("load", "--feature_cache=0"),
-        "DistDGL hosted_load": lambda: peers.bench("distdgl", "load"),
-        "train": lambda: pontis.bench("train"),
-        "DGL train": lambda: peers.bench("dgl", "train"),
         "scalable_sage": lambda: pontis.train("scalable_sage"),
         "remote_train": lambda: pontis.train_remote("graphsage"),
-        "embedded_train": lambda: pontis.train("graphsage"),
+        "embedded": lambda: pontis.train("graphsage"),
     }
-
-
-def measure(runs: Runs, rounds: int) -> dict[str, list[Figures]]:
-    results: dict[str, list[Figures]] = {name: [] for name in runs}
-    for _ in range(rounds):
-        for name, run in runs.items():
-            results[name].append(run())
-            print(name, json.dumps(results[name][-1]), file=sys.stderr)
-    return results
+    if name in special:
+        return special[name]()
+    return peers.bench(*name.lower().split()) if " " in name else pontis.bench(name)
 
 
 def table_row(row: Row, results: dict[str, list[Figures]]) -> tuple[float, bool, str]:
     """Its ratio, whether it meets its goal, and its line of the table."""
 
-    def median(figure: Figure) -> float:
-        return float(statistics.median(figures[figure.key] for figures in results[figure.run]))
+    def median(run: str, key: str) -> float:
+        return float(statistics.median(figures[key] for figures in results[run]))
 
     def text(value: float) -> str:
         return three_digits(value / 1e6 if row.unit.startswith("M ") else value)
 
-    ours, theirs = median(row.ours), median(row.theirs)
-    ratio = ours / theirs if row.is_rate else theirs / ours
+    ours, theirs = median(row.ours, row.key), median(row.theirs, row.their_key or row.key)
+    ratio = ours / theirs if row.unit.endswith("/s") else theirs / ours
     is_met, ours_text = ratio >= row.goal, f"{text(ours)} {row.unit}"
-    if row.accuracy:
-        accuracy = median(Figure(row.ours.run, row.accuracy[0]))
-        is_met &= accuracy >= row.accuracy[1]
+    if row.min_accuracy:
+        accuracy = median(row.ours, "accuracy" if row.ours == "train" else "test_accuracy")
+        is_met &= accuracy >= row.min_accuracy
         ours_text += f", {accuracy:.2%} correct"
     goal = f"{row.goal:g}" if is_met else f"{row.goal:g}, missed"
-    return (
-        ratio,
-        is_met,
-        f"| {row.title} | {ours_text} | {row.peer}, {text(theirs)} | {ratio:#.3g} | {goal} |",
-    )
+    line = f"| {row.title} | {ours_text} | {row.peer}, {text(theirs)} | {ratio:#.3g} | {goal} |"
+    return ratio, is_met, line
 
 
 def main() -> None:
-    names = list(dict.fromkeys(row.ours.run for row in ROWS))
+    names = list(dict.fromkeys(row.ours for row in ROWS))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, required=True, help="a folder for the graph, which is kept")
     for peer in ("dgl", "pyg"):
@@ -176,11 +113,12 @@ def main() -> None:
     peers = Peers(args.dgl, args.pyg, args.work / "graph", args.threads)
     make_graph(args.pyg, peers.arrays)
     pontis.partition(peers.arrays)
-    rows = [row for row in ROWS if row.ours.run in args.only]
-    needed = {figure.run for row in rows for figure in (row.ours, row.theirs)}
-    results = measure(
-        {name: run for name, run in all_runs(pontis, peers).items() if name in needed}, args.rounds
-    )
+    rows = [row for row in ROWS if row.ours in args.only]
+    results: dict[str, list[Figures]] = {name: [] for row in rows for name in (row.ours, row.theirs)}
+    for _ in range(args.rounds):
+        for name, figures in results.items():
+            figures.append(measure(name, pontis, peers))
+            print(name, json.dumps(figures[-1]), file=sys.stderr)
     ratios, met, lines = zip(*(table_row(row, results) for row in rows), strict=True)
     print("| workload | Pontis | peer | ratio | goal |", "| --- | --- | --- | --- | --- |", *lines, sep="\n")
     if args.chart:

@@ -56,7 +56,7 @@ def keep_freed_memory() -> None:
 
 
 def train_seeds(args: argparse.Namespace) -> Ids:
-    """Shuffled train nodes for the warm-up and the timed batches. Only in `train` does an epoch hold both."""
+    """Train nodes for the warm-up and then an epoch. In `train`, the warm-up is part of the epoch."""
     nodes = np.load(args.arrays / "train_idx.npy")
     count = (WARM_UP + (args.batches or -(-len(nodes) // BATCH_SIZE))) * BATCH_SIZE
     if args.workload == "train" and not args.batches:
