@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from ._errors import InvalidError
 from ._ids import integers
 from ._items import Edges, Ids
+from ._leaks import EdgeKeys
 from ._native import ALL, Pointer, call, call_out, encode, lib
 
 if TYPE_CHECKING:
@@ -153,13 +154,16 @@ def fanouts_text(fanouts: Fanouts) -> bytes:
     return encode(fanouts if isinstance(fanouts, str) else ",".join(map(hop, fanouts)))
 
 
-def _exclude(graph: "Graph", options: Pointer, edges: "Edges | tuple[Ids, Ids]") -> None:
-    if isinstance(edges, Edges):
+def _exclude(graph: "Graph", options: Pointer, edges: "Edges | tuple[Ids, Ids] | EdgeKeys") -> None:
+    types: ArrayLike | None = None
+    if isinstance(edges, EdgeKeys):
+        sources, targets, types = edges
+    elif isinstance(edges, Edges):
         edges = graph.edges(edges)
         sources, targets = graph._pairs(edges.sources, edges.targets)
         types = np.ascontiguousarray(edges.type_numbers)
     else:
-        (sources, targets), types = graph._pairs(*edges), None
+        sources, targets = graph._pairs(*edges)
     call(lib.pontis_options_exclude_edges, options, sources, targets, types, len(sources))
 
 
