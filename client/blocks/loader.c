@@ -1,10 +1,9 @@
-/* A ring of batches. Each is made by one job on the graph's threads, and is started again, for a later
- * number, as soon as the caller has moved past it. */
-#include <stdatomic.h>
+/* pontis_loader: batches of seed nodes, with their sampled blocks and features, made ahead of their use. A
+ * batch depends only on the loader's options, its seed and the batch's number. */
 #include <stdlib.h>
 
 #include "client/blocks/blocks.h"
-#include "client/core/future.h"
+#include "client/core/prefetcher.h"
 #include "client/queries/features.h"
 #include "client/queries/population.h"
 #include "client/queries/result.h"
@@ -20,9 +19,8 @@ enum { SHUFFLE_STREAM, SAMPLE_STREAM };
 
 struct pontis_batch {
     pontis_loader *loader;
-    uint64_t number, turn;
+    uint64_t number;
     double sample_seconds, fetch_seconds;
-    pontis_future future;
     pt_buffer seeds;
     pontis_blocks blocks;
     pontis_result *fetched; /* the features, then the labels; they share the router of the blocks */
@@ -40,11 +38,8 @@ struct pontis_loader {
 
     size_t ring_size;
     pontis_batch *ring;
-    uint64_t started, delivered;
-    bool holding;          /* the batch delivered last is still whole */
-    pontis_error *failure; /* once a batch is lost, every later call says so */
-    _Atomic uint64_t
-        first_lost; /* no batch after it will be delivered, so none need wait out a timeout of its own */
+    pt_prefetcher *prefetcher;
+    pontis_batch *delivered; /* NULL unless the batch delivered last is still whole */
 };
 
 static pontis_error *choose_seeds(pontis_batch *batch, size_t *count) {
@@ -73,7 +68,6 @@ static pontis_error *make_batch(pontis_graph *graph, void *context) {
     pontis_batch *batch = context;
     pontis_loader *loader = batch->loader;
     const double started = pt_now();
-    if (batch->turn > loader->first_lost) return PT_ERROR(PT_ECANCELLED, "an earlier batch failed");
     pontis_blocks *blocks = &batch->blocks;
     const uint64_t seed = pt_subkey(pt_subkey(loader->seed, SAMPLE_STREAM), batch->number);
     size_t seed_count = 0;
@@ -86,22 +80,22 @@ static pontis_error *make_batch(pontis_graph *graph, void *context) {
         err = pt_route_node_features(graph, &blocks->router, &request, &batch->fetched[i].reply);
     }
     batch->fetch_seconds = pt_now() - started - batch->sample_seconds;
-    if (err) loader->first_lost = batch->turn;
     return err;
 }
 
-static void start_batch(pontis_loader *loader, uint64_t number) {
-    pontis_batch *batch = &loader->ring[loader->started % loader->ring_size];
+/* False if the ring is full. */
+static bool start_batch(pontis_loader *loader, uint64_t number) {
+    pontis_batch *batch = pt_prefetcher_vacant(loader->prefetcher);
+    if (!batch) return false;
     batch->number = number;
-    batch->turn = loader->started++;
-    pt_future_start(&batch->future);
+    pt_prefetcher_start(loader->prefetcher);
+    return true;
 }
 
 static void fill_ring(pontis_loader *loader) {
-    for (; !loader->on_request && loader->started - loader->delivered < loader->ring_size &&
-           loader->next_number < loader->end_number;
-         loader->next_number += loader->stride)
-        start_batch(loader, loader->next_number);
+    while (!loader->on_request && loader->next_number < loader->end_number &&
+           start_batch(loader, loader->next_number))
+        loader->next_number += loader->stride;
 }
 
 static pontis_error *plan_batches(pontis_loader *loader, const char *fanouts, const pontis_options *options) {
@@ -132,9 +126,9 @@ static pontis_error *make_ring(pontis_loader *loader, size_t size) {
         batch->loader = loader;
         batch->fetched = pt_arena_alloc(&loader->memory, loader->features.count + 1, sizeof *batch->fetched);
         if (!batch->fetched) return pt_out_of_memory();
-        pt_future_init(&batch->future, loader->graph, make_batch, batch);
     }
-    return NULL;
+    return pt_prefetcher_new(loader->graph, make_batch, loader->ring, sizeof *loader->ring, size,
+                             &loader->prefetcher);
 }
 
 pontis_error *pontis_loader_new(pontis_graph *graph, const char *fanouts, uint64_t seed,
@@ -155,8 +149,7 @@ pontis_error *pontis_loader_new(pontis_graph *graph, const char *fanouts, uint64
                               .on_request = options->on_request,
                               .seed = seed,
                               .batch_size = options->batch_size,
-                              .stride = options->workers,
-                              .first_lost = UINT64_MAX};
+                              .stride = options->workers};
     err = plan_batches(loader, fanouts, options);
     /* One more than those made ahead, for the batch that the caller holds. */
     if (!err)
@@ -179,39 +172,33 @@ pontis_error *pontis_loader_request(pontis_loader *loader, uint64_t number) {
         return PT_ERROR(PT_EINVAL, "only a loader with the option on_request takes requests");
     if (!loader->batches_per_epoch)
         return PT_ERROR(PT_ENOTFOUND, "the loader has no seeds, and so no batches");
-    if (loader->started - loader->delivered == loader->ring_size - 1)
-        return PT_ERROR(PT_ELIMIT,
-                        "%zu batches are waiting to be delivered, which is all that prefetch allows",
-                        loader->ring_size - 1);
     pontis_error *err = pt_graph_check(loader->graph);
-    if (!err) start_batch(loader, number);
-    return err;
+    if (err || start_batch(loader, number)) return err;
+    return PT_ERROR(PT_ELIMIT, "%zu batches are waiting to be delivered, which is all that prefetch allows",
+                    loader->ring_size - 1);
 }
 
 pontis_error *pontis_loader_next(pontis_loader *loader, const pontis_batch **out) {
-    *out = NULL;
-    loader->holding = false;
-    pontis_error *err = loader->failure ? pt_error_copy(loader->failure) : pt_graph_check(loader->graph);
+    *out = loader->delivered = NULL;
+    pontis_error *err = pt_graph_check(loader->graph);
     if (err) return err;
+    pontis_batch *batch = pt_prefetcher_take(loader->prefetcher);
     fill_ring(loader);
-    if (loader->delivered == loader->started) return NULL;
-    pontis_batch *batch = &loader->ring[loader->delivered++ % loader->ring_size];
-    loader->failure = pt_future_wait(&batch->future);
-    loader->holding = !loader->failure;
-    if (loader->holding) *out = batch;
-    return pt_error_copy(loader->failure);
+    err = pt_prefetcher_wait(loader->prefetcher);
+    if (!err) *out = loader->delivered = batch;
+    return err;
 }
 
 pontis_error *pontis_loader_take(pontis_loader *loader, pontis_blocks *blocks, pontis_result *const *results,
                                  size_t count) {
-    if (!loader->holding) return PT_ERROR(PT_EINVAL, "the loader has no delivered batch to take");
+    if (!loader->delivered) return PT_ERROR(PT_EINVAL, "the loader has no delivered batch to take");
     if (count != loader->features.count + loader->labels)
         return PT_ERROR(PT_EINVAL, "a batch needs %zu results, not %zu",
                         loader->features.count + loader->labels, count);
     bool given = blocks && (results || !count);
     for (size_t i = 0; given && i < count; i++) given = results[i] != NULL;
     if (!given) return PT_ERROR(PT_EINVAL, "pontis_loader_take() was given NULL");
-    pontis_batch *batch = &loader->ring[(loader->delivered - 1) % loader->ring_size];
+    pontis_batch *batch = loader->delivered;
     pt_blocks_move(&batch->blocks, blocks);
     for (size_t i = 0; i < count; i++) {
         const pt_reply spare = results[i]->reply;
@@ -219,7 +206,7 @@ pontis_error *pontis_loader_take(pontis_loader *loader, pontis_blocks *blocks, p
         batch->fetched[i].reply = spare;
         batch->fetched[i].reply.rows = batch->fetched[i].reply.shape.arrays = 0;
     }
-    loader->holding = false;
+    loader->delivered = NULL;
     return NULL;
 }
 
@@ -228,15 +215,12 @@ void pontis_loader_free(pontis_loader *loader) {
     pontis_error *forked = pt_graph_check(loader->graph);
     pt_error_free(forked);
     if (forked) return;
-    /* Newest first: those are still queued, and need not be made at all. */
-    for (size_t i = loader->ring_size; i--;) {
-        pontis_batch *batch = &loader->ring[(loader->started + i) % loader->ring_size];
-        pt_future_release(&batch->future);
+    pt_prefetcher_free(loader->prefetcher);
+    for (pontis_batch *batch = loader->ring; batch < loader->ring + loader->ring_size; batch++) {
         pt_buffer_free(&batch->seeds);
         pt_blocks_release(&batch->blocks);
         for (size_t f = 0; f <= loader->features.count; f++) pt_result_release(&batch->fetched[f]);
     }
-    pt_error_free(loader->failure);
     pt_arena_free(&loader->memory);
     free(loader);
 }

@@ -155,17 +155,37 @@ pontis_error *pt_select_neighbors(const pt_manifest *manifest, const pontis_opti
     return err ? err : select_excluded(manifest, &options->excluded, memory, out);
 }
 
-static pontis_error *read_group(const pt_schema *schema, const char *text, pt_arena *memory,
-                                pt_edge_group *group) {
-    const char *colon = strrchr(text, ':'), *number = colon ? colon + 1 : text;
+static pontis_error *parse_fanout(char *text, pt_fanout *out) {
+    char *colon = strrchr(text, ':');
+    const char *number = colon ? colon + 1 : text;
     number += strspn(number, " ");
-    if (!strcmp(number, "all"))
-        group->fanout = PT_ALL;
-    else if (!pt_parse_u64(number, strlen(number), &group->fanout))
-        return PT_ERROR(PT_EINVAL, "a fan-out is a whole number or \"all\", not \"%s\"", number);
-    if (!colon) return NULL;
-    const char *types = pt_arena_text(memory, text, (size_t)(colon - text));
-    return types ? read_types(schema, PT_EDGES, types, '|', memory, group) : pt_out_of_memory();
+    if (colon) *colon = '\0';
+    *out = (pt_fanout){.types = colon ? text + strspn(text, " ") : NULL, .count = PT_ALL};
+    if (!strcmp(number, "all") || pt_parse_u64(number, strlen(number), &out->count)) return NULL;
+    return PT_ERROR(PT_EINVAL, "a fan-out is a whole number or \"all\", not \"%s\"", number);
+}
+
+pontis_error *pt_fanouts_parse(const char *text, pt_arena *memory, pt_fanouts *out) {
+    if (!text) return PT_ERROR(PT_EINVAL, "fanouts is NULL");
+    pt_text_list hops = {0}, groups = {0};
+    pontis_error *err = *text ? cut(text, ',', memory, &hops) : NULL;
+    if (err) return err;
+    if (hops.count > PT_MAX_HOPS)
+        return PT_ERROR(PT_ELIMIT, "a sample may have at most %d hops", PT_MAX_HOPS);
+    *out = (pt_fanouts){
+        .text = text, .hop_count = hops.count, .hops = pt_arena_alloc(memory, hops.count, sizeof *out->hops)};
+    if (!out->hops) return pt_out_of_memory();
+    for (size_t h = 0; !err && h < hops.count; h++) {
+        err = cut(hops.items[h], '+', memory, &groups);
+        pt_fanout *parsed = pt_arena_alloc(memory, groups.count, sizeof *parsed);
+        if (!parsed) return pt_error_first(err, pt_out_of_memory());
+        out->hops[h] = (pt_hop_fanouts){.text = hops.items[h], .group_count = groups.count, .groups = parsed};
+        for (size_t g = 0; !err && g < groups.count; g++) {
+            err = parse_fanout((char *)groups.items[g], &parsed[g]);
+            out->has_all |= parsed[g].count == PT_ALL;
+        }
+    }
+    return err;
 }
 
 static bool overlap(const pt_edge_group *a, const pt_edge_group *b) {
@@ -174,38 +194,36 @@ static bool overlap(const pt_edge_group *a, const pt_edge_group *b) {
     return shared;
 }
 
-static pontis_error *read_hop(const pt_schema *schema, const char *text, const pt_edge_group *otherwise,
+static pontis_error *read_hop(const pt_schema *schema, pt_hop_fanouts given, const pt_edge_group *otherwise,
                               pt_arena *memory, pt_hop_plan *hop) {
-    pt_text_list groups = {0};
-    pontis_error *err = cut(text, '+', memory, &groups);
-    *hop = (pt_hop_plan){groups.count, pt_arena_alloc(memory, groups.count, sizeof(pt_edge_group))};
-    if (!hop->groups) return pt_error_first(err, pt_out_of_memory());
-    for (size_t g = 0; !err && g < groups.count; g++) {
+    *hop = (pt_hop_plan){.group_count = given.group_count,
+                         .groups = pt_arena_alloc(memory, given.group_count, sizeof(pt_edge_group))};
+    pontis_error *err = hop->groups ? NULL : pt_out_of_memory();
+    for (size_t g = 0; !err && g < given.group_count; g++) {
         hop->groups[g] = *otherwise;
-        err = read_group(schema, groups.items[g] + strspn(groups.items[g], " "), memory, &hop->groups[g]);
+        hop->groups[g].fanout = given.groups[g].count;
+        if (given.groups[g].types)
+            err = read_types(schema, PT_EDGES, given.groups[g].types, '|', memory, &hop->groups[g]);
         for (size_t t = 0; !err && t < hop->groups[g].type_count; t++)
             if (!pt_group_has_type(otherwise, hop->groups[g].types[t]))
                 err = PT_ERROR(PT_EINVAL, "the fan-outs name the type %s, which edge_types leaves out",
                                schema->types[PT_EDGES][hop->groups[g].types[t]].name);
         for (size_t earlier = 0; !err && earlier < g; earlier++)
             if (overlap(&hop->groups[earlier], &hop->groups[g]))
-                err = PT_ERROR(PT_EINVAL, "the hop \"%s\" gives an edge type two fan-outs", text);
+                err = PT_ERROR(PT_EINVAL, "the hop \"%s\" gives an edge type two fan-outs", given.text);
     }
     return err;
 }
 
 pontis_error *pt_select_hops(const pt_schema *schema, const char *fanouts, const pt_edge_group *otherwise,
                              pt_arena *memory, pt_hop_plan **hops, size_t *count) {
-    pt_text_list texts = {0};
-    if (!fanouts) return PT_ERROR(PT_EINVAL, "fanouts is NULL");
-    pontis_error *err = *fanouts ? cut(fanouts, ',', memory, &texts) : NULL;
-    if (!err && texts.count > PT_MAX_HOPS)
-        err = PT_ERROR(PT_ELIMIT, "a sample may have at most %d hops", PT_MAX_HOPS);
-    *count = texts.count;
-    *hops = pt_arena_alloc(memory, texts.count, sizeof **hops);
+    pt_fanouts parsed = {0};
+    pontis_error *err = pt_fanouts_parse(fanouts, memory, &parsed);
+    *count = parsed.hop_count;
+    *hops = pt_arena_alloc(memory, *count, sizeof **hops);
     if (!*hops) return pt_error_first(err, pt_out_of_memory());
-    for (size_t h = 0; !err && h < texts.count; h++)
-        err = read_hop(schema, texts.items[h], otherwise, memory, &(*hops)[h]);
+    for (size_t h = 0; !err && h < *count; h++)
+        err = read_hop(schema, parsed.hops[h], otherwise, memory, &(*hops)[h]);
     return err;
 }
 

@@ -28,7 +28,28 @@ typedef struct {
     pt_edge_group *groups;
 } pt_hop_plan;
 
-/* Reads "15,cast|directed:5+rev_cast:all". A group that names no types gets those of `otherwise`. */
+/* Fan-outs as they are written, before any graph is known. "15,cast|directed:5+rev_cast:all" has two hops,
+ * and the second has two groups. */
+typedef struct {
+    const char *types; /* "cast|directed", or NULL */
+    uint64_t count;    /* or PT_ALL */
+} pt_fanout;
+
+typedef struct {
+    const char *text;
+    size_t group_count;
+    pt_fanout *groups;
+} pt_hop_fanouts;
+
+typedef struct {
+    const char *text; /* borrowed */
+    size_t hop_count;
+    pt_hop_fanouts *hops;
+    bool has_all;
+} pt_fanouts;
+
+pontis_error *pt_fanouts_parse(const char *text, pt_arena *memory, pt_fanouts *out);
+/* Parses them, and looks up their types. A group that names no types gets those of `otherwise`. */
 pontis_error *pt_select_hops(const pt_schema *schema, const char *fanouts, const pt_edge_group *otherwise,
                              pt_arena *memory, pt_hop_plan **hops, size_t *count);
 /* Reads "cast,rev_cast|rev_directed": a group for each step. */
