@@ -1,29 +1,19 @@
 #include "tools/query/top_k.h"
 
-#include <float.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "common/base/buffer.h"
-#include "trainer/nn/cpu/matmul.h"
+#include "trainer/nn/cpu/ranking.h"
 
-/* The scores of a tile stay in the second-level cache. */
-#define TILE_QUERIES 128
-#define TILE_CANDIDATES 512
 #define RUN 32 /* scores that one branch can rule out */
 
 typedef struct {
     const pt_top_k *top;
     pt_node_rows candidates;
-    double longest;
-    size_t tile_queries;
 } offering;
 
 double pt_dot(const float *a, const float *b, size_t dim) {
-    double sum = 0;
-    for (size_t j = 0; j < dim; j++) sum += (double)a[j] * b[j];
-    return sum;
+    return pt_exact_score(PT_BY_DOT_PRODUCT, a, b, dim);
 }
 
 int pt_by_node(const void *left, const void *right) {
@@ -72,14 +62,15 @@ static void consider(const offering *job, size_t query, size_t candidate) {
         add_match(heap, top->found[query]++, match);
 }
 
-/* `slack` is the most by which the product can have erred. A NaN from an overflow rules nothing out. */
-PT_VECTORIZED static void screen(const offering *job, size_t query, const float *scores, size_t first,
-                                 size_t count, float slack) {
+/* A NaN from an overflow rules nothing out. */
+PT_VECTORIZED static void screen(const void *context, size_t query, const float *scores, size_t first,
+                                 size_t count, float margin) {
+    const offering *job = context;
     const pt_top_k *top = job->top;
     for (size_t start = 0; start < count; start += RUN) {
         const size_t end = PT_MIN(start + RUN, count);
         const float bar =
-            top->found[query] == top->k ? top->matches[query * top->k].score - slack : -INFINITY;
+            top->found[query] == top->k ? top->matches[query * top->k].score - margin : -INFINITY;
         unsigned below = 0;
         for (size_t i = 0; end - start == RUN && i < RUN; i++) below += scores[start + i] < bar;
         for (size_t i = start; below < RUN && i < end; i++)
@@ -87,34 +78,16 @@ PT_VECTORIZED static void screen(const offering *job, size_t query, const float 
     }
 }
 
-static void offer_to_tile(void *context, size_t index, size_t lane) {
-    const offering *job = context;
-    const pt_top_k *top = job->top;
-    const size_t first = index * job->tile_queries,
-                 count = PT_MIN(job->tile_queries, top->queries.count - first);
-    const float *queries = top->queries.values + first * top->dim;
-    float *scores = top->scores + lane * TILE_QUERIES * TILE_CANDIDATES, slacks[TILE_QUERIES];
-    for (size_t i = 0; i < count; i++) {
-        const float *row = queries + i * top->dim;
-        slacks[i] = (float)((double)(top->dim + 2) *
-                            (FLT_EPSILON * job->longest * sqrt(pt_dot(row, row, top->dim)) + FLT_MIN));
-    }
-    for (size_t at = 0; at < job->candidates.count; at += TILE_CANDIDATES) {
-        const size_t width = PT_MIN(TILE_CANDIDATES, job->candidates.count - at);
-        memset(scores, 0, count * width * sizeof *scores);
-        pt_matmul_add(scores, queries, job->candidates.values + at * top->dim, count, width, top->dim,
-                      PT_A_BT);
-        for (size_t i = 0; i < count; i++) screen(job, first + i, scores + i * width, at, width, slacks[i]);
-    }
-}
-
-pontis_error *pt_top_k_offer(pt_top_k *top, pt_node_rows candidates, double longest) {
-    const size_t threads = pt_pool_threads(top->pool);
-    if (!top->scores) top->scores = pt_bulk_alloc(threads * TILE_QUERIES * TILE_CANDIDATES * sizeof(float));
-    if (!top->scores) return pt_out_of_memory();
-    offering job = {top, candidates, longest, PT_MIN(TILE_QUERIES, pt_ceil_div(top->queries.count, threads))};
-    pt_parallel_for(top->pool, pt_ceil_div(top->queries.count, job.tile_queries), offer_to_tile, &job);
-    return NULL;
+void pt_top_k_offer(pt_top_k *top, pt_node_rows candidates, double longest) {
+    pt_screen(top->pool, &(pt_screening){.likeness = PT_BY_DOT_PRODUCT,
+                                         .cols = top->dim,
+                                         .query_count = top->queries.count,
+                                         .candidate_count = candidates.count,
+                                         .queries = top->queries.values,
+                                         .candidates = candidates.values,
+                                         .longest = longest,
+                                         .visit = screen,
+                                         .context = &(offering){.top = top, .candidates = candidates}});
 }
 
 void pt_top_k_finish(pt_top_k *top) {
@@ -126,6 +99,4 @@ void pt_top_k_finish(pt_top_k *top) {
             heap[size - 1] = worst;
         }
     }
-    free(top->scores);
-    top->scores = NULL;
 }

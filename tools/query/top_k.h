@@ -1,8 +1,5 @@
-/* The rows with the highest dot products, for many queries at once.
- *
- * A matrix product screens the candidates, and each that it cannot rule out gets its score from a sum in
- * double precision. Equal scores go to the lower node. So an answer depends on the rows alone: not on their
- * order, the other queries, the threads or the BLAS. */
+/* The rows with the highest dot products, for many queries at once. Equal scores go to the lower node, so an
+ * answer depends on the rows alone: not on their order, the other queries, the threads or the BLAS. */
 #pragma once
 
 #include "common/base/pool.h"
@@ -18,7 +15,7 @@ typedef struct {
     float score;
 } pt_match;
 
-/* Set all but `scores`, and `found` to zeros. A query never matches its own node. */
+/* Set every member, and `found` to zeros. A query never matches its own node. */
 typedef struct {
     pt_pool *pool;
     size_t dim, k;
@@ -27,7 +24,6 @@ typedef struct {
     const uint64_t *hidden_offsets, *hidden;
     pt_match *matches; /* [queries, k] */
     size_t *found;
-    float *scores;
 } pt_top_k;
 
 double pt_dot(const float *a, const float *b, size_t dim);
@@ -35,6 +31,6 @@ double pt_dot(const float *a, const float *b, size_t dim);
 int pt_by_node(const void *left, const void *right);
 
 /* `longest` is at least the Euclidean length of every candidate. */
-pontis_error *pt_top_k_offer(pt_top_k *top, pt_node_rows candidates, double longest);
-/* Puts each query's matches in order, the best first, and frees the scratch. */
+void pt_top_k_offer(pt_top_k *top, pt_node_rows candidates, double longest);
+/* Puts each query's matches in order, the best first. */
 void pt_top_k_finish(pt_top_k *top);

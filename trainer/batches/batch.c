@@ -1,44 +1,49 @@
+#include "trainer/batches/batch.h"
+
 #include <stdlib.h>
 
 #include "common/base/clock.h"
-#include "trainer/tasks/trainer.h"
+#include "trainer/options/query_options.h"
 
-pontis_error *pt_batch_init(pt_batch *batch, const pt_trainer *trainer, bool training) {
-    *batch = (pt_batch){trainer, .training = training, .own = calloc(1, trainer->task->batch_bytes + 1)};
-    pontis_error *err = batch->own ? pt_options_from(trainer->sampling[training].options, &batch->sampling)
-                                   : pt_out_of_memory();
-    if (!err && trainer->layers) err = pontis_blocks_new(&batch->blocks);
-    return err ? err : pt_fetched_inputs_init(&batch->inputs, &trainer->inputs);
+pontis_error *pt_batch_init(pt_batch *batch, const pt_batch_source *source, bool training) {
+    const pt_sampling *sampling = &source->sampling[training];
+    *batch = (pt_batch){.source = source,
+                        .model = source->model,
+                        .training = training,
+                        .own = calloc(1, source->own_bytes + 1)};
+    pontis_error *err =
+        batch->own ? pt_options_from(sampling->options, &batch->sampling) : pt_out_of_memory();
+    if (!err && sampling->fanouts.hop_count) err = pontis_blocks_new(&batch->blocks);
+    return err ? err : pt_fetched_inputs_init(&batch->inputs, source->inputs);
 }
 
 pontis_error *pt_batch_fetch(pt_batch *batch, const char *fanouts) {
-    const pt_trainer *trainer = batch->trainer;
+    const pt_batch_source *source = batch->source;
     const double started = pt_now();
     batch->nodes = batch->seeds.data;
     batch->node_count = pt_batch_seed_count(batch);
     pontis_error *err = NULL;
     if (batch->blocks) {
-        err = pontis_sample_blocks(trainer->graph, batch->nodes, batch->node_count,
-                                   fanouts ? fanouts : trainer->sampling[batch->training].fanouts, batch->key,
-                                   batch->sampling, batch->blocks);
+        err = pontis_sample_blocks(source->inputs->graph, batch->nodes, batch->node_count,
+                                   fanouts ? fanouts : source->sampling[batch->training].fanouts.text,
+                                   batch->key, batch->sampling, batch->blocks);
         batch->nodes = pontis_blocks_nodes(batch->blocks);
         batch->node_count = pontis_blocks_rows(batch->blocks, pontis_blocks_hops(batch->blocks));
     }
     batch->sample_seconds = pt_now() - started;
     if (!err && !batch->without_inputs)
-        err = pt_inputs_fetch(&trainer->inputs, trainer->graph, batch->nodes, batch->node_count,
-                              &batch->inputs);
+        err = pt_inputs_fetch(source->inputs, batch->nodes, batch->node_count, &batch->inputs);
     return err;
 }
 
 pontis_error *pt_batch_stage(pt_batch *batch) {
-    pt_staging_pool *pool = batch->trainer->staging;
+    pt_staging_pool *pool = batch->source->staging;
     if (!pool || batch->without_inputs) return NULL;
     pt_buffer arrays = {0};
     pontis_error *err = pt_buffer_append(
         &arrays, &(pt_host_array){batch->inputs.slots.data, batch->inputs.slots.size}, sizeof(pt_host_array));
     for (size_t hop = 0; !err && hop < pontis_blocks_hops(batch->blocks); hop++) {
-        const pt_adjacency edges = pt_blocks_hop(batch->blocks, hop).edges;
+        const pt_adjacency edges = pt_blocks_edges(batch->blocks, hop);
         const size_t count = pt_edge_count(&edges);
         const pt_host_array own[] = {{edges.offsets, (edges.rows + 1) * sizeof *edges.offsets},
                                      {edges.neighbors, count * sizeof *edges.neighbors},
@@ -54,13 +59,22 @@ pontis_error *pt_batch_stage(pt_batch *batch) {
 }
 
 void pt_batch_free(pt_batch *batch) {
-    if (!batch->trainer) return;
-    const pt_learning_task *task = batch->trainer->task;
-    if (batch->own && task->release_batch) task->release_batch(batch->own);
-    pt_fetched_inputs_free(&batch->inputs, &batch->trainer->inputs);
+    if (!batch->source) return;
+    if (batch->own && batch->source->release) batch->source->release(batch->own);
+    pt_fetched_inputs_free(&batch->inputs, batch->source->inputs);
     pt_staging_drop(batch->staging);
     free(batch->own);
     pontis_blocks_free(batch->blocks);
     pontis_options_free(batch->sampling);
     pt_buffer_free(&batch->seeds);
+}
+
+pt_adjacency pt_blocks_edges(const pontis_blocks *blocks, size_t hop) {
+    return (pt_adjacency){.rows = pontis_blocks_rows(blocks, hop),
+                          .sources = pontis_blocks_rows(blocks, hop + 1),
+                          .offsets = pontis_blocks_offsets(blocks, hop),
+                          .neighbors = pontis_blocks_neighbors(blocks, hop),
+                          .coefficients = pontis_blocks_coefficients(blocks, hop),
+                          .self_coefficients = pontis_blocks_self_coefficients(blocks, hop),
+                          .types = pontis_blocks_types(blocks, hop)};
 }

@@ -1,17 +1,37 @@
-/* The trainer's batches: the task picks each one's seeds, and the graph's threads sample and fetch ahead. A
- * batch depends only on the options, its split and its number. */
+/* A batch: seed nodes that a task picks, the blocks that are sampled from them, and the inputs of all their
+ * nodes. */
 #pragma once
 
-#include <pontis/pontis.h>
-
-#include "trainer/inputs/inputs.h"
+#include "client/core/selection.h"
+#include "trainer/inputs/groups.h"
 #include "trainer/nn/cuda/staging.h"
 
-struct pt_trainer;
+typedef struct pt_batch pt_batch;
 
 typedef struct {
+    pt_fanouts fanouts;
+    pt_named_value options[8]; /* of pontis_sample_blocks() */
+} pt_sampling;
+
+/* How a model's batches are made. Threads: it is only read, by any number. */
+typedef struct {
+    const pt_settings *settings;
+    const pt_inputs *inputs;
+    pt_sampling sampling[2];  /* for scoring, and for training. A shallow model's have no hops */
+    pt_staging_pool *staging; /* NULL without a device */
+    size_t prefetch;
+
+    /* The task's part: see task.h. */
+    const struct pt_model *model; /* only handed on */
+    size_t own_bytes;
+    pontis_error *(*prepare)(pt_batch *batch);
+    void (*release)(void *own);
+} pt_batch_source;
+
+struct pt_batch {
     /* Given. */
-    const struct pt_trainer *trainer;
+    const pt_batch_source *source;
+    const struct pt_model *model;
     pontis_split split;
     bool training, without_inputs;
     uint64_t number, epoch; /* the number counts through all epochs */
@@ -32,31 +52,19 @@ typedef struct {
     double sample_seconds, fetch_seconds;
 
     pt_staging *staging; /* from pt_batch_stage() */
-} pt_batch;
+};
 
 static inline size_t pt_batch_seed_count(const pt_batch *batch) {
     return batch->seeds.size / sizeof(uint64_t);
 }
 
 /* For a batch of one's own, outside a task's pass. Free it even after a failure. */
-pontis_error *pt_batch_init(pt_batch *batch, const struct pt_trainer *trainer, bool training);
+pontis_error *pt_batch_init(pt_batch *batch, const pt_batch_source *source, bool training);
 /* Samples from the seeds by the key, and fetches the inputs. NULL `fanouts` are the usual ones. */
 pontis_error *pt_batch_fetch(pt_batch *batch, const char *fanouts);
 /* With a device: readies for upload what every step sends. Call it again whenever the batch has changed. */
 pontis_error *pt_batch_stage(pt_batch *batch);
 void pt_batch_free(pt_batch *batch);
 
-typedef struct pt_batches pt_batches;
-
-/* Those of the train split are for training. */
-pontis_error *pt_batches_open(const struct pt_trainer *trainer, pontis_split split, pt_batches **out);
-uint64_t pt_batches_per_epoch(const pt_batches *batches);
-/* For a caller that wants only their nodes. Call it first. */
-void pt_batches_leave_out_inputs(pt_batches *batches);
-/* They are delivered in the order asked for. At most pt_trainer_prefetch() may be waiting. */
-pontis_error *pt_batches_request(pt_batches *batches, uint64_t number);
-/* Instead: all of [first, end), each asked for when there is room. */
-pontis_error *pt_batches_request_range(pt_batches *batches, uint64_t first, uint64_t end);
-/* *out is NULL if none is waiting. It is valid until the next call. */
-pontis_error *pt_batches_next(pt_batches *batches, const pt_batch **out);
-void pt_batches_close(pt_batches *batches);
+/* One hop of the blocks, as the ops take it. */
+pt_adjacency pt_blocks_edges(const pontis_blocks *blocks, size_t hop);

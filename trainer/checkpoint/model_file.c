@@ -1,5 +1,6 @@
 #include "trainer/checkpoint/model_file.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -32,25 +33,25 @@ static void describe_variables(pt_json_writer *json, const pt_weights *weights) 
     pt_json_end_array(json);
 }
 
-static void write_members(const pt_trainer *trainer, pt_json_writer *json) {
-    const pt_objective *objective = &trainer->objective;
+static void write_members(const pt_model *model, pt_json_writer *json) {
+    const pt_objective *objective = &model->objective;
     pt_json_begin_object(json, "options");
-    for (const pt_option *option = trainer->settings->model_options.table; option->name; option++) {
+    for (const pt_option *option = model->settings->model_options.table; option->name; option++) {
         pt_short_text space;
-        const char *value = pt_setting_text(trainer->settings, option, &space);
+        const char *value = pt_setting_text(model->settings, option, &space);
         if (value) pt_json_string(json, option->name, value);
     }
     pt_json_end_object(json);
-    pt_json_hex(json, "graph", pontis_graph_fingerprint(trainer->graph));
-    pt_inputs_describe(&trainer->inputs, json);
-    pt_json_bool(json, "has_tables", pt_weights_tables_of(&trainer->weights, PT_TABLE_LEARNED) > 0);
-    if (trainer->model->has_relations)
+    pt_json_hex(json, "graph", pontis_graph_fingerprint(model->graph));
+    pt_inputs_describe(&model->inputs, json);
+    pt_json_bool(json, "has_tables", pt_weights_tables_of(&model->weights, PT_TABLE_LEARNED) > 0);
+    if (model->architecture->has_relations)
         pt_json_bool(json, EVERY_RELATION,
-                     trainer->relations.count == pontis_type_count(trainer->graph, PONTIS_EDGES));
+                     model->relations.count == pontis_type_count(model->graph, PONTIS_EDGES));
     pt_json_string(json, "metric", objective->metrics.items[0].name.text);
     pt_json_string(json, "labels", pt_label_kind_names[objective->label_kind]);
     pt_json_u64(json, "outputs", objective->outputs);
-    pt_statistics_write(&trainer->statistics, json);
+    pt_statistics_write(&model->statistics, json);
     pt_json_begin_array(json, "classes");
     for (size_t c = 0; c < objective->classes.count; c++)
         pt_json_string(json, NULL, objective->classes.items[c]);
@@ -59,34 +60,34 @@ static void write_members(const pt_trainer *trainer, pt_json_writer *json) {
     for (size_t t = 0; t < objective->trained_types.count; t++)
         pt_json_string(json, NULL, objective->trained_types.items[t]);
     pt_json_end_array(json);
-    describe_variables(json, &trainer->weights);
+    describe_variables(json, &model->weights);
 }
 
-void pt_model_describe(const void *trainer, pt_json_writer *json, const char *key) {
+void pt_model_describe(const void *model, pt_json_writer *json, const char *key) {
     pt_json_begin_object(json, key);
-    write_members(trainer, json);
+    write_members(model, json);
     pt_json_end_object(json);
 }
 
-static pontis_error *describe(const pt_trainer *trainer, uint64_t epoch, pt_buffer *out) {
+static pontis_error *describe(const pt_model *model, uint64_t epoch, pt_buffer *out) {
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
     pt_json_u64(&json, "epoch", epoch);
-    write_members(trainer, &json);
+    write_members(model, &json);
     pt_json_end_object(&json);
     return pt_json_finish(&json, out);
 }
 
-pontis_error *pt_model_file_write(const char *path, const pt_trainer *trainer, uint64_t epoch) {
+pontis_error *pt_model_file_write(const char *path, const pt_model *model, uint64_t epoch) {
     pt_buffer description = {0}, bytes = {0};
-    pontis_error *err = describe(trainer, epoch, &description);
+    pontis_error *err = describe(model, epoch, &description);
     file_header header = {.version = FORMAT_VERSION,
                           .description_bytes = description.size + 1,
-                          .weight_count = trainer->weights.size};
+                          .weight_count = model->weights.size};
     memcpy(header.magic, MAGIC, sizeof header.magic);
     if (!err) err = pt_buffer_append(&bytes, &header, sizeof header);
     if (!err) err = pt_buffer_append(&bytes, description.data, header.description_bytes);
-    if (!err) err = pt_buffer_append(&bytes, trainer->weights.values, header.weight_count * sizeof(float));
+    if (!err) err = pt_buffer_append(&bytes, model->weights.values, header.weight_count * sizeof(float));
     const uint64_t checksum = XXH3_64bits(bytes.data, bytes.size);
     if (!err) err = pt_buffer_append(&bytes, &checksum, sizeof checksum);
     if (!err) err = pt_file_write(path, bytes.data, bytes.size);
@@ -121,10 +122,11 @@ static pontis_error *unpack(pt_model_file *file) {
     return err;
 }
 
-pontis_error *pt_model_file_read(pt_model_file *file, const char *path) {
-    file->path = path;
-    pontis_error *err = pt_file_read(path, LARGEST_FILE, &file->bytes);
-    return err ? err : pt_error_prefix(unpack(file), "%s", path);
+pontis_error *pt_model_file_read(pt_model_file *file, const char *folder) {
+    file->path = pt_path_join(folder, PT_MODEL_FILE);
+    pontis_error *err =
+        file->path ? pt_file_read(file->path, LARGEST_FILE, &file->bytes) : pt_out_of_memory();
+    return err ? err : pt_error_prefix(unpack(file), "%s", file->path);
 }
 
 static pontis_error *restore_option(pt_settings *settings, const pt_option *option, const char *saved) {
@@ -190,6 +192,7 @@ pontis_error *pt_model_inherit_settings(yajl_val description, const char *path, 
 }
 
 void pt_model_file_free(pt_model_file *file) {
+    free(file->path);
     yajl_tree_free(file->description);
     pt_buffer_free(&file->bytes);
     *file = (pt_model_file){0};

@@ -3,11 +3,13 @@
 #pragma once
 
 #include "common/json/json.h"
-#include "trainer/tasks/trainer.h"
+#include "trainer/tasks/model.h"
+
+#define PT_MODEL_FILE "model.bin"
 
 /* Zeroed is empty. */
 typedef struct {
-    const char *path;
+    char *path;
     pt_buffer bytes;
     yajl_val description;
     char *weights; /* floats, not aligned */
@@ -17,12 +19,12 @@ typedef struct {
 } pt_model_file;
 
 /* Replaces the file, whole or not at all. */
-pontis_error *pt_model_file_write(const char *path, const pt_trainer *trainer, uint64_t epoch);
+pontis_error *pt_model_file_write(const char *path, const pt_model *model, uint64_t epoch);
 
-/* Reads and verifies it. `path` is kept. `file` is to be freed even after a failure. */
-pontis_error *pt_model_file_read(pt_model_file *file, const char *path);
-/* What a model is, apart from its weights, as a member of a JSON object. `trainer` is a pt_trainer. */
-void pt_model_describe(const void *trainer, pt_json_writer *json, const char *key);
+/* Reads and verifies the one in a model's folder. `file` is to be freed even after a failure. */
+pontis_error *pt_model_file_read(pt_model_file *file, const char *folder);
+/* What a model is, apart from its weights, as a member of a JSON object. `model` is a pt_model. */
+void pt_model_describe(const void *model, pt_json_writer *json, const char *key);
 /* Sets the options of such a description, from the file at `path`. One that the user gave another value is
  * refused by name. */
 pontis_error *pt_model_restore_settings(yajl_val description, const char *path, pt_settings *settings);

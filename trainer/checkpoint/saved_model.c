@@ -3,6 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/log.h"
+#include "trainer/models/relations.h"
+
 static bool is_node_table(const pt_table_spec *table) {
     return table->kind == PT_TABLE_LEARNED && !strncmp(table->name, PT_NODE_TABLE, strlen(PT_NODE_TABLE));
 }
@@ -16,103 +19,186 @@ bool pt_has_node_tables(const pt_weights *weights) {
 
 /* A run that was killed may have committed a better checkpoint than model.bin is of, so that gives all.
  * Otherwise the description is that of model.bin, which alone has the calibration. */
-static pontis_error *open_tables(pt_saved_model *earlier) {
-    pt_checkpoint_index *index = &earlier->index;
-    pontis_error *err = pt_index_init(index, earlier->dir.folder);
+static pontis_error *open_tables(pt_saved_model *saved) {
+    pt_checkpoint_index *index = &saved->index;
+    pontis_error *err = pt_index_init(index, saved->folder);
     if (!err) err = pt_index_read(index);
     if (err) return err;
     const pt_checkpoint *best = pt_index_best(index);
     if (!best)
         return PT_ERROR(PT_ENOTFOUND, "this model's embeddings are in its best checkpoint, which %s lacks",
                         index->folder);
-    earlier->plan = pt_index_store_plan(index);
-    if (earlier->plan.tables->kind != PT_TABLE_LEARNED || earlier->plan.tables->width != PT_DENSE_ROW)
+    saved->plan = pt_index_store_plan(index);
+    if (saved->plan.tables->kind != PT_TABLE_LEARNED || saved->plan.tables->width != PT_DENSE_ROW)
         return PT_ERROR(PT_EDATA, "%s: the first table is not the dense weights", index->path);
-    err = pt_checkpoint_map(index->folder, best, &earlier->plan, &earlier->tables);
-    for (size_t at = 0; !err && at < earlier->file.weight_count; at += PT_DENSE_ROW) {
-        const pt_keyed_row *row = pt_mapped_find(earlier->tables, PT_DENSE_TABLE, at / PT_DENSE_ROW);
-        if (!row)
-            return PT_ERROR(PT_EDATA, "%s and %s are of different runs", earlier->file.path, index->path);
-        const size_t bytes = PT_MIN(earlier->file.weight_count - at, PT_DENSE_ROW) * sizeof(float);
-        if (!memcmp(earlier->file.weights + at * sizeof(float), row->values, bytes)) continue;
-        memcpy(earlier->file.weights + at * sizeof(float), row->values, bytes);
-        earlier->description = index->model;
-        earlier->path = index->path;
+    err = pt_checkpoint_map(index->folder, best, &saved->plan, &saved->tables);
+    for (size_t at = 0; !err && at < saved->file.weight_count; at += PT_DENSE_ROW) {
+        const pt_keyed_row *row = pt_mapped_find(saved->tables, PT_DENSE_TABLE, at / PT_DENSE_ROW);
+        if (!row) return PT_ERROR(PT_EDATA, "%s and %s are of different runs", saved->file.path, index->path);
+        const size_t bytes = PT_MIN(saved->file.weight_count - at, PT_DENSE_ROW) * sizeof(float);
+        if (!memcmp(saved->file.weights + at * sizeof(float), row->values, bytes)) continue;
+        memcpy(saved->file.weights + at * sizeof(float), row->values, bytes);
+        saved->description = index->model;
+        saved->path = index->path;
     }
     return err;
 }
 
-pontis_error *pt_saved_model_open(pt_saved_model *earlier, const char *folder) {
-    pontis_error *err = pt_model_dir_init(&earlier->dir, folder);
-    if (!err) err = pt_model_file_read(&earlier->file, earlier->dir.model_path);
-    earlier->description = earlier->file.description;
-    earlier->path = earlier->file.path;
-    return err || !earlier->file.has_tables ? err : open_tables(earlier);
+pontis_error *pt_saved_model_open(pt_saved_model *saved, const char *folder) {
+    saved->folder = folder;
+    pontis_error *err = pt_model_file_read(&saved->file, folder);
+    saved->description = saved->file.description;
+    saved->path = saved->file.path;
+    return err || !saved->file.has_tables ? err : open_tables(saved);
 }
 
-pontis_error *pt_saved_model_adopt(pt_saved_model *earlier, pt_trainer *trainer) {
-    pontis_error *err = pt_saved_model_copy_weights(earlier, trainer);
-    const uint64_t build = pt_json_get_hex(earlier->description, "graph", &err);
-    earlier->weights = &trainer->weights;
-    if (err || !pt_has_node_tables(&trainer->weights)) return pt_error_prefix(err, "%s", earlier->path);
-    const uint64_t nodes =
-        pontis_graph_count(trainer->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
-    bool had_rows = false;
-    for (size_t t = 0; t < earlier->plan.table_count; t++)
-        had_rows |= is_node_table(&earlier->plan.tables[t]);
-    if (had_rows && build == pontis_graph_fingerprint(trainer->graph)) {
-        earlier->kept_ids = nodes;
-    } else if (had_rows) {
-        err = pt_node_matches_find(&earlier->matches, earlier->index.folder, build, trainer->graph,
-                                   PT_UNKNOWN_KEY);
-        earlier->kept_ids = earlier->matches.survivors;
-        earlier->lost_ids = earlier->matches.earlier_nodes - earlier->kept_ids;
+/* The saved dense variables on their way into a model that may have gained classes, node types or relations.
+ */
+typedef struct {
+    pt_model *model;
+    size_t saved_outputs;
+    pt_relation_matches relations;
+    size_t copied; /* values */
+} copying;
+
+/* Those of rgcn.c. */
+static bool has_a_row_a_relation(const copying *copy, const pt_variable *variable) {
+    return copy->model->architecture->has_relations &&
+           (!strcmp(variable->name, "relations") || !strcmp(variable->name, "mix"));
+}
+
+/* Where the columns count classes, they are runs of all the classes, and new ones come last in each. */
+static pontis_error *copy_variable(copying *copy, const pt_variable *from, const char *values) {
+    const pt_weights *weights = &copy->model->weights;
+    const pt_variable *to = pt_weights_find(weights, from->name, from->layer);
+    if (!to) return PT_ERROR(PT_EMISMATCH, "its variable %s has no place in this model", from->name);
+    const bool by_relation = has_a_row_a_relation(copy, to), by_class = from->cols != to->cols;
+    const size_t from_run = by_class ? copy->saved_outputs : to->cols,
+                 to_run = by_class ? copy->model->objective.outputs : to->cols;
+    const size_t runs = to_run ? to->cols / to_run : 0;
+    if (from->rows != (by_relation ? copy->relations.earlier_count : to->rows) || from_run > to_run ||
+        from->cols != runs * from_run || to->cols != runs * to_run)
+        return PT_ERROR(PT_EMISMATCH, "its variable %s is %zu by %zu, and this graph calls for %zu by %zu",
+                        from->name, from->rows, from->cols, to->rows, to->cols);
+    for (size_t i = 0; i < to->rows; i++) {
+        const size_t row = by_relation ? copy->relations.places[i] : i;
+        for (size_t run = 0; row < from->rows && run < runs; run++, copy->copied += from_run)
+            memcpy(weights->values + to->offset + i * to->cols + run * to_run,
+                   values + (row * from->cols + run * from_run) * sizeof(float), from_run * sizeof(float));
     }
-    earlier->new_ids = nodes - earlier->kept_ids;
+    return NULL;
+}
+
+static pontis_error *copy_variables(copying *copy, const pt_saved_model *saved) {
+    pontis_error *err = NULL;
+    size_t count = 0, offset = 0;
+    yajl_val *variables = pt_json_get_array(saved->description, "variables", &count, &err);
+    for (size_t i = 0; !err && i < count; i++) {
+        pt_variable from = {.name = pt_json_get_string(variables[i], "name", &err)};
+        from.layer = pt_json_get_u64(variables[i], "layer", UINT32_MAX, &err);
+        from.rows = pt_json_get_u64(variables[i], "rows", UINT32_MAX, &err);
+        from.cols = pt_json_get_u64(variables[i], "cols", UINT32_MAX, &err);
+        if (!err && from.rows * from.cols > saved->file.weight_count - offset)
+            err = PT_ERROR(PT_EDATA, "its variables have more weights than the model's file");
+        if (!err) err = copy_variable(copy, &from, saved->file.weights + offset * sizeof(float));
+        offset += from.rows * from.cols;
+    }
+    return err;
+}
+
+static void log_news(const copying *copy) {
+    const pt_model *model = copy->model;
+    size_t relations = 0;
+    for (size_t i = 0; i < copy->relations.count; i++)
+        relations += copy->relations.places[i] == copy->relations.earlier_count;
+    pt_log(PT_LOG_INFO,
+           "warm start: %s weights are kept and %s start fresh (new classes: %zu, new relations: %zu)",
+           pt_count_text(copy->copied).text, pt_count_text(model->weights.size - copy->copied).text,
+           model->objective.outputs - copy->saved_outputs, relations);
+}
+
+/* Copies each by name. Only for a warm start may the model have more of them, more classes or other
+ * relations, which keep their first values. */
+static pontis_error *copy_weights(const pt_saved_model *saved, pt_model *model) {
+    pontis_error *err = NULL;
+    pt_arena memory = {0};
+    copying copy = {.model = model,
+                    .saved_outputs = pt_json_get_u64(saved->description, "outputs", UINT32_MAX, &err)};
+    if (model->architecture->has_relations) {
+        yajl_val types = pt_json_find(pt_json_find(saved->description, "options"), "edge_types");
+        if (!err)
+            err = pt_relations_match(model->settings->edge_types, YAJL_GET_STRING(types), &memory,
+                                     &copy.relations);
+    }
+    if (!err) err = copy_variables(&copy, saved);
+    if (!err && !model->is_warm_start && copy.copied != model->weights.size)
+        err = PT_ERROR(PT_EMISMATCH, "the model has %zu weights, and this graph calls for %zu", copy.copied,
+                       model->weights.size);
+    if (!err && model->is_warm_start && model->weights.size) log_news(&copy);
+    pt_arena_free(&memory);
+    return err;
+}
+
+pontis_error *pt_saved_model_adopt(pt_saved_model *saved, pt_model *model) {
+    pontis_error *err = copy_weights(saved, model);
+    const uint64_t build = pt_json_get_hex(saved->description, "graph", &err);
+    saved->weights = &model->weights;
+    if (err || !pt_has_node_tables(&model->weights)) return pt_error_prefix(err, "%s", saved->path);
+    const uint64_t nodes = pontis_graph_count(model->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
+    bool had_rows = false;
+    for (size_t t = 0; t < saved->plan.table_count; t++) had_rows |= is_node_table(&saved->plan.tables[t]);
+    if (had_rows && build == pontis_graph_fingerprint(model->graph)) {
+        saved->kept_ids = nodes;
+    } else if (had_rows) {
+        err = pt_node_matches_find(&saved->matches, saved->index.folder, build, model->graph, PT_UNKNOWN_KEY);
+        saved->kept_ids = saved->matches.survivors;
+        saved->lost_ids = saved->matches.earlier_nodes - saved->kept_ids;
+    }
+    saved->new_ids = nodes - saved->kept_ids;
     return err;
 }
 
 /* One table on its way from the earlier checkpoint. */
 typedef struct {
-    const pt_saved_model *earlier;
+    const pt_saved_model *saved;
     size_t table, kept_bytes;
     bool keeps_state;
     pt_keyed_row *row;
     pt_row_sink sink;
-} carriage;
+} table_copy;
 
 /* Another optimizer's state starts at zero, and so must its count of steps, short of "never trained". */
-static pontis_error *carry_row(const carriage *carry, uint64_t key, const pt_keyed_row *row) {
-    memcpy(carry->row, row, carry->kept_bytes);
-    carry->row->key = key;
-    if (!carry->keeps_state) carry->row->stamp = PT_MIN(row->stamp, 1);
-    return carry->sink.put(carry->sink.context, carry->row);
+static pontis_error *copy_row(const table_copy *copy, uint64_t key, const pt_keyed_row *row) {
+    memcpy(copy->row, row, copy->kept_bytes);
+    copy->row->key = key;
+    if (!copy->keeps_state) copy->row->stamp = PT_MIN(row->stamp, 1);
+    return copy->sink.put(copy->sink.context, copy->row);
 }
 
-static pontis_error *carry_node(void *context, uint64_t handle, uint64_t earlier_handle) {
-    const carriage *carry = context;
-    const pt_keyed_row *row = pt_mapped_find(carry->earlier->tables, carry->table, earlier_handle);
-    return row ? carry_row(carry, handle, row) : NULL;
+static pontis_error *copy_node(void *context, uint64_t handle, uint64_t earlier_handle) {
+    const table_copy *copy = context;
+    const pt_keyed_row *row = pt_mapped_find(copy->saved->tables, copy->table, earlier_handle);
+    return row ? copy_row(copy, handle, row) : NULL;
 }
 
-static pontis_error *carry_unmoved(const carriage *carry) {
-    const size_t row_bytes = pt_table_store_row_bytes(&carry->earlier->plan, carry->table);
+static pontis_error *copy_unmoved(const table_copy *copy) {
+    const size_t row_bytes = pt_table_store_row_bytes(&copy->saved->plan, copy->table);
     pontis_error *err = NULL;
     for (size_t slice = 0; !err && slice < PT_SLICES; slice++) {
         uint64_t count = 0;
-        const char *rows = pt_mapped_slice(carry->earlier->tables, carry->table, slice, &count);
+        const char *rows = pt_mapped_slice(copy->saved->tables, copy->table, slice, &count);
         for (uint64_t i = 0; !err && i < count; i++) {
             const pt_keyed_row *row = (const pt_keyed_row *)(rows + i * row_bytes);
-            err = carry_row(carry, row->key, row);
+            err = copy_row(copy, row->key, row);
         }
     }
     return err;
 }
 
-static pontis_error *give_dense(const pt_saved_model *earlier, const pt_table_store_plan *plan,
+static pontis_error *give_dense(const pt_saved_model *saved, const pt_table_store_plan *plan,
                                 pt_row_sink sink) {
     pt_table_store *store = NULL;
-    pontis_error *err = pt_table_store_from_weights(earlier->weights, &plan->optimizer, &store);
+    pontis_error *err = pt_table_store_from_weights(saved->weights, &plan->optimizer, &store);
     if (!err) err = pt_table_store_rows(store).give(store, plan, PT_DENSE_TABLE, sink);
     pt_table_store_free(store);
     return err;
@@ -120,37 +206,37 @@ static pontis_error *give_dense(const pt_saved_model *earlier, const pt_table_st
 
 static pontis_error *give_table(const void *context, const pt_table_store_plan *plan, size_t table,
                                 pt_row_sink sink) {
-    const pt_saved_model *earlier = context;
-    const pt_table_store_plan *theirs = &earlier->plan;
+    const pt_saved_model *saved = context;
+    const pt_table_store_plan *theirs = &saved->plan;
     const pt_table_spec *spec = &plan->tables[table];
-    if (table == PT_DENSE_TABLE) return give_dense(earlier, plan, sink);
-    carriage carry = {earlier, .keeps_state = theirs->optimizer.kind == plan->optimizer.kind, .sink = sink};
-    while (carry.table < theirs->table_count && strcmp(theirs->tables[carry.table].name, spec->name) != 0)
-        carry.table++;
-    if (spec->kind != PT_TABLE_LEARNED || carry.table == theirs->table_count) return NULL;
-    if (theirs->tables[carry.table].kind != spec->kind || theirs->tables[carry.table].width != spec->width)
+    if (table == PT_DENSE_TABLE) return give_dense(saved, plan, sink);
+    table_copy copy = {
+        .saved = saved, .keeps_state = theirs->optimizer.kind == plan->optimizer.kind, .sink = sink};
+    while (copy.table < theirs->table_count && strcmp(theirs->tables[copy.table].name, spec->name) != 0)
+        copy.table++;
+    if (spec->kind != PT_TABLE_LEARNED || copy.table == theirs->table_count) return NULL;
+    if (theirs->tables[copy.table].kind != spec->kind || theirs->tables[copy.table].width != spec->width)
         return PT_ERROR(PT_EMISMATCH, "%s: the table %s has another shape than these options need",
-                        earlier->path, spec->name);
+                        saved->path, spec->name);
     const size_t row_bytes = pt_table_store_row_bytes(plan, table);
-    carry.kept_bytes = carry.keeps_state ? row_bytes : sizeof(pt_keyed_row) + spec->width * sizeof(float);
-    carry.row = calloc(1, row_bytes);
-    if (!carry.row) return pt_out_of_memory();
-    pontis_error *err = earlier->matches.pairs && is_node_table(spec)
-                            ? pt_node_matches_scan(&earlier->matches, (pt_match_visitor){carry_node, &carry})
-                            : carry_unmoved(&carry);
-    free(carry.row);
+    copy.kept_bytes = copy.keeps_state ? row_bytes : sizeof(pt_keyed_row) + spec->width * sizeof(float);
+    copy.row = calloc(1, row_bytes);
+    if (!copy.row) return pt_out_of_memory();
+    pontis_error *err = saved->matches.pairs && is_node_table(spec)
+                            ? pt_node_matches_scan(&saved->matches, (pt_match_visitor){copy_node, &copy})
+                            : copy_unmoved(&copy);
+    free(copy.row);
     return err;
 }
 
-pt_row_source pt_saved_model_rows(const pt_saved_model *earlier) {
-    return (pt_row_source){give_table, earlier};
+pt_row_source pt_saved_model_rows(const pt_saved_model *saved) {
+    return (pt_row_source){give_table, saved};
 }
 
-void pt_saved_model_close(pt_saved_model *earlier) {
-    pt_node_matches_free(&earlier->matches);
-    pt_mapped_close(earlier->tables);
-    pt_index_free(&earlier->index);
-    pt_model_file_free(&earlier->file);
-    pt_model_dir_free(&earlier->dir);
-    *earlier = (pt_saved_model){0};
+void pt_saved_model_close(pt_saved_model *saved) {
+    pt_node_matches_free(&saved->matches);
+    pt_mapped_close(saved->tables);
+    pt_index_free(&saved->index);
+    pt_model_file_free(&saved->file);
+    *saved = (pt_saved_model){0};
 }

@@ -1,14 +1,13 @@
-/* The best model of an earlier run, and giving what it learned to a trainer on this or another graph. */
+/* The best model of an earlier run, and giving what it learned to a model on this or another graph. */
 #pragma once
 
 #include "trainer/checkpoint/ids.h"
 #include "trainer/checkpoint/index.h"
 #include "trainer/checkpoint/model_file.h"
-#include "trainer/job/model_dir.h"
 
 /* Zeroed is empty. */
 typedef struct {
-    pt_model_dir dir;
+    const char *folder;
     pt_model_file file;
     yajl_val description;
     const char *path; /* where that is from */
@@ -25,16 +24,12 @@ typedef struct {
 } pt_saved_model;
 
 /* `folder` is kept. The model is to be closed even after a failure. */
-pontis_error *pt_saved_model_open(pt_saved_model *earlier, const char *folder);
-/* For a trainer that was opened with its description: sets the dense weights, and matches the nodes. */
-pontis_error *pt_saved_model_adopt(pt_saved_model *earlier, pt_trainer *trainer);
-/* After that: all of the trainer's tables, a row at a time. Stored tables are left empty. */
-pt_row_source pt_saved_model_rows(const pt_saved_model *earlier);
-void pt_saved_model_close(pt_saved_model *earlier);
+pontis_error *pt_saved_model_open(pt_saved_model *saved, const char *folder);
+/* For a model that was opened with its description: sets the dense weights, and matches the nodes. */
+pontis_error *pt_saved_model_adopt(pt_saved_model *saved, pt_model *model);
+/* After that: all of the model's tables, a row at a time. Stored tables are left empty. */
+pt_row_source pt_saved_model_rows(const pt_saved_model *saved);
+void pt_saved_model_close(pt_saved_model *saved);
 
 /* Whether any table's keys are handles, and its rows learned. */
 bool pt_has_node_tables(const pt_weights *weights);
-
-/* earlier_weights.c: copies each variable by name. Only for a warm start may the trainer have more of them,
- * more classes or other relations, which keep their first values. */
-pontis_error *pt_saved_model_copy_weights(const pt_saved_model *earlier, pt_trainer *trainer);

@@ -1,32 +1,37 @@
-/* --mode export: which nodes, where they go, and the order of steps that leaves an export whole or absent. */
+#include "trainer/export/export.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
 #include "common/base/log.h"
 #include "common/cli/program.h"
+#include "common/io/file.h"
+#include "trainer/export/folder.h"
 #include "trainer/export/layers.h"
-#include "trainer/loop/session.h"
-#include "trainer/tasks/triples.h"
 
 #define USUAL_FOLDER "export"
 
-typedef struct pt_export {
-    const char *folder, *replacement;
-    bool replaces; /* its files go to `replacement` first */
+struct pt_export {
+    const pt_run_options *options;
+    const pt_job_place *place;
+    const pt_model *model;
+    uint64_t model_fingerprint;
+    pt_export_folder output;
+    char *usual_folder;
     pt_export_barrier *barrier;
     pt_node_set nodes;
     pt_export_manifest manifest;
     bool files_may_count; /* the chief may have listed this worker's files, so they must stay */
     pt_arena memory;
-} pt_export;
+};
 
-static pontis_error *check_call(const pt_session *session) {
-    const pt_run_options *run_options = &session->run_options;
-    const pt_job_place *place = &session->place;
-    if (run_options->export_types && run_options->id_file)
+static pontis_error *check_call(const pt_export *export) {
+    const pt_run_options *options = export->options;
+    const pt_job_place *place = export->place;
+    if (options->export_types && options->id_file)
         return PT_ERROR(PT_EINVAL, "give --export_types or --id_file, not both");
-    if (place->ps_num || place->evaluator || run_options->collective || run_options->sync)
+    if (place->ps_num || place->evaluator || options->collective || options->sync)
         return PT_ERROR(
             PT_EINVAL,
             "an export has only workers: it takes no --ps_num, --evaluator, --collective or --sync");
@@ -40,161 +45,71 @@ static pontis_error *check_call(const pt_session *session) {
     return NULL;
 }
 
-/* Visits the names in a folder that may be absent. */
-static pontis_error *list_folder(const char *folder, pontis_error *(*visit)(void *context, const char *name),
-                                 const void *context) {
-    pt_path_kind kind = PT_PATH_ABSENT;
-    pontis_error *err = pt_path_inspect(folder, &kind);
-    return err || kind != PT_PATH_FOLDER ? err : pt_folder_list(folder, visit, (void *)context);
+static pontis_error *require_room(const pt_export *export) {
+    return export->options->overwrite || export->place->task_index
+               ? NULL
+               : pt_export_folder_require_empty(&export->output);
 }
 
-static pontis_error *refuse_file(void *folder, const char *name) {
-    return pt_is_export_file_name(name)
-               ? PT_ERROR(PT_EINVAL, "%s already holds %s: choose another --output, or add --overwrite",
-                          (const char *)folder, name)
-               : NULL;
-}
-
-static pontis_error *require_room(const pt_session *session) {
-    const pt_export *export = session->export;
-    if (session->run_options.overwrite || session->place.task_index) return NULL;
-    pontis_error *err = list_folder(export->folder, refuse_file, export->folder);
-    return err ? err : list_folder(export->replacement, refuse_file, export->replacement);
-}
-
-static pontis_error *remove_file(void *folder, const char *name) {
-    if (!pt_is_export_file_name(name)) return NULL;
-    char *path = pt_path_join(folder, name);
-    pontis_error *err = path ? pt_path_remove(path) : pt_out_of_memory();
-    free(path);
-    return err;
-}
-
-static pontis_error *is_whole(const char *folder, bool *out) {
-    pt_path_kind kind = PT_PATH_ABSENT;
-    char *path = pt_path_join(folder, PT_EXPORT_MANIFEST);
-    pontis_error *err = path ? pt_path_inspect(path, &kind) : pt_out_of_memory();
-    *out = kind == PT_PATH_FILE;
-    free(path);
-    return err;
-}
-
-static pontis_error *remove_export(const char *folder) {
-    bool has_manifest = false;
-    pontis_error *err = is_whole(folder, &has_manifest);
-    if (!err && has_manifest) err = remove_file((void *)folder, PT_EXPORT_MANIFEST);
-    return err ? err : list_folder(folder, remove_file, folder);
-}
-
-static pontis_error *remove_replacement(const pt_export *export) {
-    pt_path_kind kind = PT_PATH_ABSENT;
-    pontis_error *err = pt_path_inspect(export->replacement, &kind);
-    if (err || kind != PT_PATH_FOLDER) return err;
-    err = remove_export(export->replacement);
-    if (!err) pt_error_free(pt_path_remove(export->replacement)); /* a worker's draft may still be in it */
-    return err;
-}
-
-static pontis_error *copy_file(const pt_export *export, const char *name) {
-    char *from = pt_path_join(export->replacement, name), *to = pt_path_join(export->folder, name);
-    pontis_error *err = from && to ? pt_file_copy(from, to) : pt_out_of_memory();
-    free(from);
-    free(to);
-    return err;
-}
-
-static pontis_error *copy_rows(void *export, const char *name) {
-    return pt_is_export_file_name(name) && strcmp(name, PT_EXPORT_MANIFEST) != 0 ? copy_file(export, name)
-                                                                                 : NULL;
-}
-
-/* One of the two folders holds a whole export at every moment. */
-static pontis_error *install_replacement(const pt_export *export) {
-    pontis_error *err = pt_export_barrier_check_lease(export->barrier);
-    if (err) return err;
-    err = remove_export(export->folder);
-    if (!err) err = list_folder(export->replacement, copy_rows, export);
-    if (!err) err = copy_file(export, PT_EXPORT_MANIFEST);
-    if (err)
-        return pt_error_prefix(err, "the new export is whole in %s, but not yet in its place",
-                               export->replacement);
-    return remove_replacement(export);
-}
-
-/* For the chief: finishes or clears away what an interrupted export left, and decides where the files go. */
-static pontis_error *prepare_room(pt_export *export) {
-    bool is_pending = false;
-    pontis_error *err = is_whole(export->folder, &export->replaces);
-    if (!err && !export->replaces) err = is_whole(export->replacement, &is_pending);
-    if (!err) err = is_pending ? install_replacement(export) : remove_replacement(export);
-    export->replaces |= is_pending;
-    return err || !export->replaces ? err : pt_folder_make(export->replacement);
-}
-
-static const char *destination(const pt_export *export) {
-    return export->replaces ? export->replacement : export->folder;
-}
-
-static pontis_error *choose_nodes(const pt_session *session, pt_node_set *out) {
-    const pt_run_options *run_options = &session->run_options;
-    if (run_options->id_file) return pt_nodes_of_id_file(session->graph, run_options->id_file, out);
-    *out = pt_every_node(session->graph);
+static pontis_error *choose_nodes(const pt_export *export, pt_node_set *out) {
+    const pt_run_options *options = export->options;
+    if (options->id_file) return pt_nodes_of_id_file(export->model->graph, options->id_file, out);
+    *out = pt_every_node(export->model->graph);
     pontis_error *err =
-        run_options->export_types ? pt_nodes_of_types(session->graph, run_options->export_types, out) : NULL;
+        options->export_types ? pt_nodes_of_types(export->model->graph, options->export_types, out) : NULL;
     return err || out->count ? err : PT_ERROR(PT_EDATA, "the graph has no such nodes to export");
 }
 
-static pontis_error *describe(pt_session *session, uint64_t epoch) {
-    pt_export *export = session->export;
-    const pt_learning_task *task = session->trainer.task;
-    const size_t workers = session->place.worker_num;
-    export->manifest =
-        (pt_export_manifest){session->settings.model,
-                             session->settings.task,
-                             epoch,
-                             pontis_graph_fingerprint(session->graph),
-                             session->run_options.format,
-                             task == &pt_link_task || task == &pt_unsupervised_task ? PT_DOT : PT_COSINE,
-                             .part_count = workers,
-                             .has_predictions = task->predict != NULL,
-                             .has_relations = task == &pt_triples_task,
-                             .parts = pt_arena_alloc(&export->memory, workers, sizeof(pt_export_part))};
-    return export->manifest.parts ? pt_export_dim(&session->trainer, &export->manifest.dim)
-                                  : pt_out_of_memory();
+static pontis_error *describe(pt_export *export, pt_context *context, uint64_t epoch) {
+    const pt_learning_task *task = export->model->task;
+    const size_t workers = export->place->worker_num;
+    export->manifest = (pt_export_manifest){
+        .model = export->model->settings->model,
+        .task = export->model->settings->task,
+        .epoch = epoch,
+        .graph = pontis_graph_fingerprint(export->model->graph),
+        .format = export->options->format,
+        .similarity = task == &pt_link_task || task == &pt_unsupervised_task ? PT_DOT : PT_COSINE,
+        .part_count = workers,
+        .has_predictions = task->predict != NULL,
+        .has_relations = task == &pt_triples_task,
+        .parts = pt_arena_alloc(&export->memory, workers, sizeof(pt_export_part))};
+    return export->manifest.parts ? pt_export_dim(context, &export->manifest.dim) : pt_out_of_memory();
 }
 
 /* An export within its model's folder stays with it when that is moved or copied. */
-static pontis_error *name_model(pt_session *session) {
-    pt_export *export = session->export;
-    char *model_dir = pt_path_resolve(session->dir.folder), *parent = pt_path_parent(export->folder);
+static pontis_error *name_model(pt_export *export) {
+    char *model_dir = pt_path_resolve(export->options->model_dir),
+         *parent = pt_path_parent(export->output.path);
     if (model_dir && parent)
         export->manifest.model_dir =
             strcmp(model_dir, parent) ? pt_arena_text(&export->memory, model_dir, strlen(model_dir)) : "..";
-    export->manifest.model_fingerprint = session->saved_fingerprint;
+    export->manifest.model_fingerprint = export->model_fingerprint;
     free(model_dir);
     free(parent);
-    return export->manifest.model_dir
-               ? NULL
-               : PT_ERROR(PT_ENOTFOUND, "%s or %s has been removed", session->dir.folder, export->folder);
+    return export->manifest.model_dir ? NULL
+                                      : PT_ERROR(PT_ENOTFOUND, "%s or %s has been removed",
+                                                 export->options->model_dir, export->output.path);
 }
 
-static pt_export_barrier_note fingerprints(const pt_session *session) {
-    const pt_export *export = session->export;
-    const char *const texts[] = {session->run_options.export_types, session->settings.eval_edge_types,
-                                 session->settings.eval_fanouts};
+static pt_export_barrier_note fingerprints(const pt_export *export) {
+    const char *const texts[] = {export->options->export_types, export->model->settings->eval_edge_types,
+                                 export->model->settings->eval_fanouts};
     uint64_t request =
         XXH3_64bits_withSeed(export->nodes.listed.data, export->nodes.listed.size, export->manifest.format);
     for (size_t i = 0; i < PT_COUNT(texts); i++)
         request = XXH3_64bits_withSeed(texts[i], texts[i] ? strlen(texts[i]) : 0, request);
-    return (pt_export_barrier_note){export->manifest.graph, session->saved_fingerprint, request,
-                                    .replaces = export->replaces};
+    return (pt_export_barrier_note){.graph = export->manifest.graph,
+                                    .model = export->model_fingerprint,
+                                    .request = request,
+                                    .replaces = export->output.replaces};
 }
 
-static pontis_error *agree(const pt_session *session) {
-    pt_export_barrier *barrier = session->export->barrier;
-    const pt_export_barrier_note ours = fingerprints(session);
+static pontis_error *agree(pt_export *export) {
+    pt_export_barrier *barrier = export->barrier;
+    const pt_export_barrier_note ours = fingerprints(export);
     pontis_error *err = pt_export_barrier_gather(barrier, &ours, "load the graph and the model");
-    for (size_t worker = 1; !err && !session->place.task_index && worker < session->place.worker_num;
+    for (size_t worker = 1; !err && !export->place->task_index && worker < export->place->worker_num;
          worker++) {
         const pt_export_barrier_note *theirs = pt_export_barrier_note_of(barrier, worker);
         const char *differs = theirs->graph != ours.graph   ? "another build of the graph"
@@ -204,110 +119,116 @@ static pontis_error *agree(const pt_session *session) {
                                   : NULL;
         if (differs) err = PT_ERROR(PT_EMISMATCH, "worker %zu has %s than worker 0", worker, differs);
     }
-    session->export->replaces = pt_export_barrier_note_of(barrier, 0)->replaces;
+    export->output.replaces = pt_export_barrier_note_of(barrier, 0)->replaces;
     return err ? err : pt_export_barrier_release(barrier);
 }
 
-static pontis_error *write_manifest(pt_session *session) {
-    pt_export *export = session->export;
+static pontis_error *write_manifest(pt_export *export, pt_buffer *result) {
     for (size_t worker = 0; worker < export->manifest.part_count; worker++)
         export->manifest.parts[worker] = pt_export_barrier_note_of(export->barrier, worker)->part;
-    char *path = pt_path_join(destination(export), PT_EXPORT_MANIFEST);
-    pontis_error *err =
-        path ? pt_export_manifest_text(&export->manifest, &session->result) : pt_out_of_memory();
-    if (!err) err = pt_file_write(path, session->result.data, session->result.size);
+    char *path = pt_path_join(pt_export_destination(&export->output), PT_EXPORT_MANIFEST);
+    pontis_error *err = path ? pt_export_manifest_text(&export->manifest, result) : pt_out_of_memory();
+    if (!err) err = pt_file_write(path, result->data, result->size);
     free(path);
     return err;
 }
 
-static pontis_error *commit(pt_session *session, pt_export_writer *writer) {
-    pt_export_barrier *barrier = session->export->barrier;
-    const bool is_chief = !session->place.task_index;
+static pontis_error *commit(pt_export *export, pt_export_writer *writer, pt_buffer *result) {
+    pt_export_barrier *barrier = export->barrier;
+    const bool is_chief = !export->place->task_index;
     pt_export_barrier_note note = {0};
     pontis_error *err = pt_export_barrier_gather(barrier, &note, "write the rows");
     if (!err) err = pt_export_barrier_check_lease(barrier);
     if (!err && is_chief)
-        err = session->run_options.overwrite ? remove_export(destination(session->export))
-                                             : require_room(session);
+        err = export->options->overwrite ? pt_export_remove(pt_export_destination(&export->output))
+                                         : require_room(export);
     if (!err) err = pt_export_barrier_release(barrier);
     if (!err) err = pt_export_writer_publish(writer, &note.part);
     if (err) return err;
     err = pt_export_barrier_gather(barrier, &note, "publish the files");
-    session->export->files_may_count = !is_chief && err && err->code != PT_EUNAVAILABLE;
+    export->files_may_count = !is_chief && err && err->code != PT_EUNAVAILABLE;
     if (err || !is_chief) return err;
     err = pt_export_barrier_check_lease(barrier);
     if (err) return err;
-    err = write_manifest(session);
+    err = write_manifest(export, result);
     if (!err) err = pt_export_barrier_release(barrier);
-    if (err) pt_error_free(remove_file((void *)destination(session->export), PT_EXPORT_MANIFEST));
+    if (err) pt_error_free(pt_export_remove_manifest(pt_export_destination(&export->output)));
     return err;
 }
 
 /* The others wait for it, so that their status is the export's. */
-static pontis_error *replace_earlier(const pt_session *session) {
-    pt_export_barrier *barrier = session->export->barrier;
-    pontis_error *err = session->place.task_index ? NULL : install_replacement(session->export);
-    if (!err && session->place.worker_num > 1)
+static pontis_error *replace_earlier(const pt_export *export) {
+    pt_export_barrier *barrier = export->barrier;
+    pontis_error *err = export->place->task_index ? NULL : pt_export_folder_install(&export->output, barrier);
+    if (!err && export->place->worker_num > 1)
         err = pt_export_barrier_gather(barrier, &(pt_export_barrier_note){0}, "replace the earlier export");
     return err ? err : pt_export_barrier_release(barrier);
 }
 
-static pontis_error *export_model(pt_session *session, uint64_t epoch) {
-    pt_export *export = session->export;
-    const pt_job_place *place = &session->place;
+pontis_error *pt_export_write(pt_export *export, pt_context *context, uint64_t epoch,
+                              uint64_t model_fingerprint, pt_buffer *result) {
+    export->model = context->model;
+    export->model_fingerprint = model_fingerprint;
+    const pt_job_place *place = export->place;
     pt_export_writer *writer = NULL;
-    pontis_error *err = choose_nodes(session, &export->nodes);
-    if (!err) err = describe(session, epoch);
+    pontis_error *err = choose_nodes(export, &export->nodes);
+    if (!err) err = describe(export, context, epoch);
     if (!err) pt_catch_stop_signals();
-    if (!err && !export->barrier) err = pt_export_barrier_join(export->folder, place, &export->barrier);
-    if (!err) err = name_model(session);
-    if (!err && !place->task_index && session->run_options.overwrite) err = prepare_room(export);
-    if (!err) err = agree(session);
+    if (!err && !export->barrier) err = pt_export_barrier_join(export->output.path, place, &export->barrier);
+    if (!err) err = name_model(export);
+    if (!err && !place->task_index && export->options->overwrite)
+        err = pt_export_folder_prepare(&export->output, export->barrier);
+    if (!err) err = agree(export);
     const uint64_t count = export->nodes.count;
     const uint64_t rows =
         pt_share_start(count, place, place->task_index + 1) - pt_share_start(count, place, place->task_index);
     if (!err)
-        err = pt_export_writer_open(destination(export), &export->manifest, &session->trainer,
+        err = pt_export_writer_open(pt_export_destination(&export->output), &export->manifest, context,
                                     place->task_index, rows, &writer);
-    if (!err) err = pt_export_layers(&session->trainer, &export->nodes, place, export->barrier, writer);
-    if (!err) err = commit(session, writer);
+    if (!err) err = pt_export_layers(context, &export->nodes, place, export->barrier, writer);
+    if (!err) err = commit(export, writer, result);
     pt_export_writer_close(writer, !err || export->files_may_count ||
                                        !pt_export_barrier_holds_lease(export->barrier));
-    if (err && export->replaces && !place->task_index) pt_error_free(pt_path_remove(export->replacement));
-    if (!err && export->replaces) err = replace_earlier(session);
+    if (err && export->output.replaces && !place->task_index)
+        pt_error_free(pt_path_remove(export->output.replacement));
+    if (!err && export->output.replaces) err = replace_earlier(export);
     if (!err)
-        pt_log(PT_LOG_INFO, "%s holds %s embeddings of %zu values%s", export->folder,
+        pt_log(PT_LOG_INFO, "%s holds %s embeddings of %zu values%s", export->output.path,
                pt_count_text(count).text, export->manifest.dim,
                export->manifest.has_predictions ? ", and predictions" : "");
     return err;
 }
 
-pontis_error *pt_session_export(pt_session *session) {
-    char *usual_folder = pt_path_join(session->dir.folder, USUAL_FOLDER);
-    pt_export export = {.folder = session->run_options.output ? session->run_options.output : usual_folder};
-    session->export = &export;
-    if (usual_folder)
-        export.replacement = pt_arena_printf(&export.memory, "%s/" PT_EXPORT_REPLACEMENT, export.folder);
-    pontis_error *err = export.replacement ? check_call(session) : pt_out_of_memory();
-    /* Several workers meet first, so that any failure reaches all. A lone one touches no file until it is
-     * ready. */
-    if (!err && session->place.worker_num > 1)
-        err = pt_export_barrier_join(export.folder, &session->place, &export.barrier);
-    if (!err) err = require_room(session);
-    if (!err) err = pt_session_with_saved_model(session, export_model);
-    pt_export_barrier_leave(export.barrier, err);
-    session->export = NULL;
-    pt_node_set_free(&export.nodes);
-    pt_arena_free(&export.memory);
-    free(usual_folder);
-    return err;
+pontis_error *pt_export_begin(const pt_run_options *options, const pt_job_place *place, pt_export **out) {
+    pt_export *export = *out = malloc(sizeof *export);
+    if (!export) return pt_out_of_memory();
+    *export = (pt_export){.options = options, .place = place, .output.path = options->output};
+    if (!export->output.path)
+        export->output.path = export->usual_folder = pt_path_join(options->model_dir, USUAL_FOLDER);
+    if (export->output.path)
+        export->output.replacement =
+            pt_arena_printf(&export->memory, "%s/" PT_EXPORT_REPLACEMENT, export->output.path);
+    pontis_error *err = export->output.replacement ? check_call(export) : pt_out_of_memory();
+    /* A lone worker touches no file until it is ready. */
+    if (!err && place->worker_num > 1)
+        err = pt_export_barrier_join(export->output.path, place, &export->barrier);
+    return err ? err : require_room(export);
 }
 
-void pt_session_warn_of_stale_export(const pt_session *session) {
+void pt_export_end(pt_export *export, const pontis_error *outcome) {
+    if (!export) return;
+    pt_export_barrier_leave(export->barrier, outcome);
+    pt_node_set_free(&export->nodes);
+    pt_arena_free(&export->memory);
+    free(export->usual_folder);
+    free(export);
+}
+
+void pt_export_warn_if_stale(const char *model_dir) {
     pt_arena memory = {0};
     pt_export_manifest manifest;
     const char *newer = NULL;
-    char *folder = pt_path_join(session->dir.folder, USUAL_FOLDER);
+    char *folder = pt_path_join(model_dir, USUAL_FOLDER);
     pontis_error *err = folder ? pt_export_manifest_read(folder, &memory, &manifest) : pt_out_of_memory();
     if (!err) err = pt_export_find_newer_model(folder, &manifest, &memory, &newer);
     if (newer)

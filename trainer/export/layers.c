@@ -11,7 +11,6 @@
 #define VALUES_TO_A_BATCH ((size_t)1 << 24) /* in its widest matrix */
 #define NARROWEST_ROW 16                    /* an edge takes memory too */
 #define LONGEST_LIST ((uint64_t)1 << 22)    /* a layer that is needed for more nodes is computed for all */
-#define MAX_LAYERS 64
 
 /* A layer's output for some nodes: a file from each worker. */
 typedef struct {
@@ -23,12 +22,13 @@ typedef struct {
 } stored_layer;
 
 typedef struct {
-    pt_trainer *trainer;
+    pt_context *context;
+    const pt_model *model;
     const pt_job_place *place;
     pt_export_barrier *barrier;
     pt_export_writer *writer;
     pt_text_list hops;
-    size_t widths[MAX_LAYERS + 1]; /* of each layer's input, and then of the outputs */
+    size_t widths[PT_MAX_HOPS + 1]; /* of each layer's input, and then of the outputs */
     size_t budget;
     bool takes_all; /* neighbours; otherwise it draws them as scoring does */
 
@@ -58,7 +58,7 @@ static void gather_tile(const void *context, pt_tile tile) {
 static pt_tensor *gather(const stored_layer *layer, const pt_batch *batch, pt_tape *tape) {
     float *rows = pt_tape_alloc(tape, batch->node_count, layer->width * sizeof *rows);
     pt_tape_tiles(tape, batch->node_count, pt_tile_rows(layer->width), gather_tile,
-                  &(gathering){layer, batch->nodes, rows});
+                  &(gathering){.layer = layer, .nodes = batch->nodes, .out = rows});
     return pt_constant(tape, rows, batch->node_count, layer->width);
 }
 
@@ -70,68 +70,69 @@ static pt_tensor *apply_layers(pt_pass *pass, size_t first, pt_tensor **h) {
     pass->net.edges = edges;
     size_t layer = first;
     for (; !pass->net.tape->error && layer < end; layer++) {
-        edges[layer] = pt_blocks_hop(batch->blocks, end - 1 - layer).edges;
-        h[layer + 1] = pt_model_layer(batch->trainer->model, &pass->net, layer, h[layer]);
+        edges[layer] = pt_blocks_edges(batch->blocks, end - 1 - layer);
+        h[layer + 1] = pt_net_layer(&pass->net, layer, h[layer]);
     }
     return h[layer];
 }
 
 /* Only the model knows how wide its layers are, so it is run on an empty batch. */
-static pontis_error *measure(pt_trainer *trainer, size_t *widths) {
+static pontis_error *measure(pt_context *context, size_t *widths) {
+    const pt_model *model = context->model;
     pt_batch batch;
-    pontis_error *err = pt_batch_init(&batch, trainer, false);
+    pontis_error *err = pt_batch_init(&batch, &model->batches, false);
     if (!err) err = pt_batch_fetch(&batch, NULL);
     if (!err) {
         pt_pass pass;
-        pt_pass_begin(&pass, trainer, &batch);
-        pt_tensor *h[MAX_LAYERS + 1] = {pt_pass_inputs(&pass)};
+        pt_pass_begin(&pass, context, &batch);
+        pt_tensor *h[PT_MAX_HOPS + 1] = {pt_pass_inputs(&pass)};
         apply_layers(&pass, 0, h);
-        for (size_t layer = 0; layer <= trainer->layers && h[layer]; layer++) widths[layer] = h[layer]->cols;
-        err = pt_tape_end(&trainer->tape);
+        for (size_t layer = 0; layer <= model->layers && h[layer]; layer++) widths[layer] = h[layer]->cols;
+        err = pt_tape_end(&context->tape);
     }
     pt_batch_free(&batch);
     return err;
 }
 
 /* Where the last layer turns into predictions, the embedding is what goes into it. */
-static size_t embedding_layer(const pt_trainer *trainer) {
-    return trainer->layers - (trainer->task->predict && trainer->layers > 1);
+static size_t embedding_layer(const pt_model *model) {
+    return model->layers - (model->task->predict && model->layers > 1);
 }
 
-pontis_error *pt_export_dim(pt_trainer *trainer, size_t *out) {
-    size_t widths[MAX_LAYERS + 1] = {0};
-    pontis_error *err = measure(trainer, widths);
-    *out = widths[embedding_layer(trainer)];
+pontis_error *pt_export_dim(pt_context *context, size_t *out) {
+    size_t widths[PT_MAX_HOPS + 1] = {0};
+    pontis_error *err = measure(context, widths);
+    *out = widths[embedding_layer(context->model)];
     return err;
 }
 
 /* The seeds' rows, each changed by one of the task's hooks if it has that one. */
-static const float *seed_rows(pt_trainer *trainer, const pt_tensor *rows, size_t count,
-                              void (*hook)(const pt_trainer *trainer, float *row)) {
-    const float *values = pt_download(&trainer->tape, rows);
+static const float *seed_rows(pt_context *context, const pt_tensor *rows, size_t count,
+                              void (*hook)(const pt_model *model, float *row)) {
+    const float *values = pt_download(&context->tape, rows);
     if (!hook) return values;
-    float *copy = pt_tape_alloc(&trainer->tape, count, rows->cols * sizeof *copy);
+    float *copy = pt_tape_alloc(&context->tape, count, rows->cols * sizeof *copy);
     for (size_t at = 0; copy && at < count * rows->cols; at += rows->cols)
-        hook(trainer, memcpy(copy + at, values + at, rows->cols * sizeof *copy));
+        hook(context->model, memcpy(copy + at, values + at, rows->cols * sizeof *copy));
     return copy;
 }
 
 static pontis_error *write_results(const computation *work, const pt_batch *batch, pt_tensor **h) {
-    pt_trainer *trainer = work->trainer;
+    const pt_model *model = work->model;
     const float *embeddings =
-        seed_rows(trainer, h[embedding_layer(trainer)], batch->count, trainer->task->embed);
-    const float *predictions = seed_rows(trainer, h[trainer->layers], batch->count, trainer->task->predict);
-    return trainer->tape.error
+        seed_rows(work->context, h[embedding_layer(model)], batch->count, model->task->embed);
+    const float *predictions = seed_rows(work->context, h[model->layers], batch->count, model->task->predict);
+    return work->context->tape.error
                ? NULL
                : pt_export_writer_add(work->writer, batch->seeds.data, batch->count, embeddings, predictions);
 }
 
 static pontis_error *compute_batch(void *context, const pt_batch *batch) {
     computation *work = context;
-    pt_tape *tape = &work->trainer->tape;
+    pt_tape *tape = &work->context->tape;
     pt_pass pass;
-    pt_tensor *h[MAX_LAYERS + 1];
-    pt_pass_begin(&pass, work->trainer, batch);
+    pt_tensor *h[PT_MAX_HOPS + 1];
+    pt_pass_begin(&pass, work->context, batch);
     h[work->first_layer] = work->first_layer ? gather(&work->below, batch, tape) : pt_pass_inputs(&pass);
     const pt_tensor *rows = apply_layers(&pass, work->first_layer, h);
     const float *to_store = work->above ? pt_download(tape, rows) : NULL;
@@ -145,14 +146,13 @@ static pontis_error *compute_batch(void *context, const pt_batch *batch) {
 }
 
 static pt_sweep sweep_of(const computation *work, const pt_node_set *nodes, size_t layer) {
-    const size_t layers = work->trainer->layers;
-    return (pt_sweep){work->trainer,
-                      nodes,
-                      0,
-                      nodes->count,
-                      layers ? (pt_text_list){work->hops.items + layers - 1 - layer, 1} : work->hops,
+    const size_t layers = work->model->layers;
+    return (pt_sweep){.model = work->model,
+                      .nodes = nodes,
+                      .end = nodes->count,
+                      .hops = layers ? (pt_text_list){work->hops.items + layers - 1 - layer, 1} : work->hops,
                       .budget = work->budget,
-                      .key = pt_subkey(work->trainer->settings->seed, layer),
+                      .key = pt_subkey(work->model->settings->seed, layer),
                       .with_inputs = !layer,
                       .takes_all = work->takes_all};
 }
@@ -178,9 +178,11 @@ static pontis_error *open_stored(computation *work, const pt_node_set *nodes, si
                                  const char *name) {
     const pt_job_place *place = work->place;
     stored_layer *layer = &work->below;
-    *layer = (stored_layer){nodes, width, pt_share_start(nodes->count, place, 1),
-                            (pt_input **)calloc(place->worker_num, sizeof(pt_input *)),
-                            (const void **)calloc(place->worker_num, sizeof(void *))};
+    *layer = (stored_layer){.nodes = nodes,
+                            .width = width,
+                            .rows_to_a_file = pt_share_start(nodes->count, place, 1),
+                            .files = (pt_input **)calloc(place->worker_num, sizeof(pt_input *)),
+                            .rows = (const void **)calloc(place->worker_num, sizeof(void *))};
     pontis_error *err = layer->files && layer->rows ? NULL : pt_out_of_memory();
     for (size_t worker = 0; !err && worker < place->worker_num; worker++) {
         const uint64_t rows =
@@ -200,7 +202,7 @@ static pontis_error *open_stored(computation *work, const pt_node_set *nodes, si
 static pontis_error *store_layer(computation *work, const pt_node_set *nodes, size_t layer, char **older) {
     char name[32], title[64];
     snprintf(name, sizeof name, "layer%zu", layer + 1);
-    snprintf(title, sizeof title, "computing layer %zu of %zu", layer + 1, work->trainer->layers);
+    snprintf(title, sizeof title, "computing layer %zu of %zu", layer + 1, work->model->layers);
     char *path = pt_export_barrier_path(work->barrier, name, work->place->task_index);
     pontis_error *err = path ? pt_output_create(path, &work->above) : pt_out_of_memory();
     if (!err) err = compute_share(work, sweep_of(work, nodes, layer), title);
@@ -230,7 +232,7 @@ static pontis_error *note_reached(void *context, const pt_batch *batch) {
     pontis_error *err =
         pt_buffer_append(&reached->listed, batch->nodes, batch->node_count * sizeof(uint64_t));
     if (!err && reached->listed.size / sizeof(uint64_t) > 2 * job->limit)
-        err = pt_node_set_sort(reached, job->work->trainer->graph);
+        err = pt_node_set_sort(reached, job->work->model->graph);
     if (!err && reached->count > job->limit) err = PT_ERROR(PT_ELIMIT, "too many nodes to list");
     return err ? err : pt_export_barrier_check(job->work->barrier);
 }
@@ -238,8 +240,9 @@ static pontis_error *note_reached(void *context, const pt_batch *batch) {
 /* The nodes whose rows `layer` reads to compute those of `nodes`; or, if they are many, all. */
 static pontis_error *find_sources(const computation *work, const pt_node_set *nodes, size_t layer,
                                   pt_node_set *out) {
-    const pontis_graph *graph = work->trainer->graph;
-    search job = {work, out, PT_MIN(LONGEST_LIST, pt_every_node(graph).count / 2)};
+    const pontis_graph *graph = work->model->graph;
+    search job = {
+        .work = work, .reached = out, .limit = PT_MIN(LONGEST_LIST, pt_every_node(graph).count / 2)};
     const pt_sweep sweep = sweep_of(work, nodes, layer);
     pontis_error *err = NULL;
     if (nodes->count <= job.limit) {
@@ -253,8 +256,8 @@ static pontis_error *find_sources(const computation *work, const pt_node_set *no
 }
 
 static pontis_error *compute_by_layers(computation *work, const pt_node_set *nodes) {
-    const size_t last = PT_MAX(work->trainer->layers, 1) - 1;
-    pt_node_set needed[MAX_LAYERS] = {{0}};
+    const size_t last = PT_MAX(work->model->layers, 1) - 1;
+    pt_node_set needed[PT_MAX_HOPS] = {{0}};
     char *stored_path = NULL;
     pontis_error *err = NULL;
     for (size_t layer = last; !err && layer; layer--)
@@ -270,13 +273,13 @@ static pontis_error *compute_by_layers(computation *work, const pt_node_set *nod
 
 /* Each seed sees the graph as of its own time, so seeds share no rows, and each goes through all layers. */
 static pontis_error *compute_at_node_times(computation *work, const pt_node_set *nodes) {
-    const pt_trainer *trainer = work->trainer;
-    const bool is_sampled = !work->takes_all && !pt_fanouts_have_all(trainer->sampling[false].fanouts);
-    const pt_sweep sweep = {trainer,
-                            nodes,
+    const pt_model *model = work->model;
+    const bool is_sampled = !work->takes_all && !model->batches.sampling[false].fanouts.has_all;
+    const pt_sweep sweep = {.model = model,
+                            .nodes = nodes,
                             .hops = work->hops,
-                            .budget = is_sampled ? trainer->settings->batch_size : work->budget,
-                            .key = trainer->settings->seed,
+                            .budget = is_sampled ? model->settings->batch_size : work->budget,
+                            .key = model->settings->seed,
                             .with_inputs = true,
                             .takes_all = work->takes_all,
                             .at_node_times = true,
@@ -284,24 +287,48 @@ static pontis_error *compute_at_node_times(computation *work, const pt_node_set 
     return compute_share(work, sweep, "exporting");
 }
 
-pontis_error *pt_export_layers(pt_trainer *trainer, const pt_node_set *nodes, const pt_job_place *place,
+/* A text for each hop, in which "all" has become the most that a sweep takes. With `takes_all`, so has every
+ * other count but 0. */
+static pontis_error *cap_fanouts(const pt_fanouts *fanouts, bool takes_all, pt_arena *memory,
+                                 pt_text_list *out) {
+    *out = (pt_text_list){.items = (const char **)pt_arena_alloc(memory, fanouts->hop_count, sizeof(char *))};
+    for (; out->items && out->count < fanouts->hop_count; out->count++) {
+        const pt_hop_fanouts *hop = &fanouts->hops[out->count];
+        const char *text = "";
+        for (const pt_fanout *group = hop->groups; text && group < hop->groups + hop->group_count; group++) {
+            const bool is_capped = takes_all ? group->count > 0 : group->count == PT_ALL;
+            text = pt_arena_printf(memory, "%s%s%s%s%" PRIu64, text, *text ? "+" : "",
+                                   group->types ? group->types : "", group->types ? ":" : "",
+                                   is_capped ? PT_SWEEP_MAX_NEIGHBORS : group->count);
+        }
+        if (!text) return pt_out_of_memory();
+        out->items[out->count] = text;
+    }
+    return out->items ? NULL : pt_out_of_memory();
+}
+
+pontis_error *pt_export_layers(pt_context *context, const pt_node_set *nodes, const pt_job_place *place,
                                pt_export_barrier *barrier, pt_export_writer *writer) {
-    const pt_settings *settings = trainer->settings;
-    const bool at_node_times = settings->temporal && trainer->task == &pt_node_task;
+    const pt_model *model = context->model;
+    const pt_settings *settings = model->settings;
+    const bool at_node_times = settings->temporal && model->task == &pt_node_task;
     /* All neighbours are what uniform draws tend to. Draws by weight tend to something else, which differs by
      * model. */
     const bool takes_all = !settings->weighted && (!at_node_times || !settings->eval_fanouts);
-    computation work = {trainer, place, barrier, .writer = writer, .takes_all = takes_all};
-    pt_short_text most;
-    snprintf(most.text, sizeof most.text, "%d", PT_SWEEP_MAX_NEIGHBORS);
+    computation work = {.context = context,
+                        .model = model,
+                        .place = place,
+                        .barrier = barrier,
+                        .writer = writer,
+                        .takes_all = takes_all};
+    const pt_fanouts *fanouts = &model->batches.sampling[false].fanouts;
     pt_arena memory = {0};
-    pontis_error *err = measure(trainer, work.widths);
-    if (!err && trainer->layers)
-        err = pt_fanouts_split(trainer->sampling[false].fanouts, most.text, takes_all, &memory, &work.hops);
+    pontis_error *err = measure(context, work.widths);
+    if (!err) err = cap_fanouts(fanouts, takes_all, &memory, &work.hops);
     size_t widest = PT_MAX(NARROWEST_ROW, settings->dim);
-    for (size_t layer = 0; layer <= trainer->layers; layer++) widest = PT_MAX(widest, work.widths[layer]);
+    for (size_t layer = 0; layer <= model->layers; layer++) widest = PT_MAX(widest, work.widths[layer]);
     work.budget = pt_ceil_div(VALUES_TO_A_BATCH, widest);
-    if (takes_all && settings->eval_fanouts && !pt_fanouts_have_all(settings->eval_fanouts))
+    if (takes_all && settings->eval_fanouts && !fanouts->has_all)
         pt_log(PT_LOG_INFO, "an export takes all neighbours: only scoring draws --eval_fanouts %s",
                settings->eval_fanouts);
     if (!err) err = (at_node_times ? compute_at_node_times : compute_by_layers)(&work, nodes);

@@ -12,7 +12,7 @@ static inline uint64_t pt_share_start(uint64_t count, const pt_job_place *place,
 }
 
 /* The width of the embeddings. */
-pontis_error *pt_export_dim(pt_trainer *trainer, size_t *out);
+pontis_error *pt_export_dim(pt_context *context, size_t *out);
 /* Gives the writer this worker's share of the nodes. */
-pontis_error *pt_export_layers(pt_trainer *trainer, const pt_node_set *nodes, const pt_job_place *place,
+pontis_error *pt_export_layers(pt_context *context, const pt_node_set *nodes, const pt_job_place *place,
                                pt_export_barrier *barrier, pt_export_writer *writer);

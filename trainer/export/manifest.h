@@ -1,8 +1,5 @@
 /* The files of an export, and export.json, which lists them. It is removed first and written last, so a
- * folder that has one holds a whole export, and its checksums show any file that is not that export's.
- *
- * No store replaces several files at once. So an export that replaces another is first made whole in a folder
- * within, and then copied out. While the outer folder has no export.json, the inner one is the export. */
+ * folder that has one holds a whole export, and its checksums show any file that is not that export's. */
 #pragma once
 
 #include "common/json/json.h"

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "client/core/options.h"
+#include "client/core/prefetcher.h"
 #include "trainer/tasks/temporal.h"
 
 #define MAX_SEEDS 16384
@@ -11,10 +12,16 @@ typedef struct {
     const pt_sweep *sweep;
     uint64_t next;
     size_t seeds_to_try;
-    pt_batch batches[2], *filling;
+    pt_batch *filling;
     pt_buffer fanouts, costs;
     pontis_result *scratch;
 } sweeper;
+
+/* Only one is made at a time, since each starts where the one before it ended. */
+typedef struct {
+    sweeper *state;
+    pt_batch batch;
+} item;
 
 /* Keeps as many seeds as fit, if all `nodes` get their edges. `owners` gives each node's seed, unless they
  * are the seeds. */
@@ -22,7 +29,7 @@ static pontis_error *fit_budget(sweeper *state, const uint64_t *nodes, const uin
     const pt_sweep *sweep = state->sweep;
     pt_batch *batch = state->filling;
     const size_t seeds = pt_batch_seed_count(batch);
-    pontis_error *err = pontis_degrees(sweep->trainer->graph, nodes, count, NULL, state->scratch);
+    pontis_error *err = pontis_degrees(sweep->model->graph, nodes, count, NULL, state->scratch);
     if (!err) err = pt_buffer_resize(&state->costs, seeds, sizeof(uint64_t));
     if (err) return err;
     uint64_t *costs = memset(state->costs.data, 0, state->costs.size);
@@ -43,7 +50,7 @@ static pontis_error *sample(sweeper *state, size_t hops, bool with_inputs) {
         err = pt_buffer_printf(&state->fanouts, "%s%s", hop ? "," : "", sweep->hops.items[hop]);
     if (!err && sweep->at_node_times) err = pt_temporal_cut_off_seeds(batch, false, state->scratch);
     if (err || with_inputs) return err ? err : pt_batch_fetch(batch, state->fanouts.data);
-    err = pontis_sample_blocks(sweep->trainer->graph, batch->seeds.data, pt_batch_seed_count(batch),
+    err = pontis_sample_blocks(sweep->model->graph, batch->seeds.data, pt_batch_seed_count(batch),
                                state->fanouts.data, batch->key, batch->sampling, batch->blocks);
     batch->nodes = pontis_blocks_nodes(batch->blocks);
     batch->node_count = pontis_blocks_rows(batch->blocks, hops);
@@ -51,9 +58,10 @@ static pontis_error *sample(sweeper *state, size_t hops, bool with_inputs) {
 }
 
 static pontis_error *fill(pontis_graph *graph, void *context) {
-    sweeper *state = context;
+    item *own = context;
+    sweeper *state = own->state;
     const pt_sweep *sweep = state->sweep;
-    pt_batch *batch = state->filling;
+    pt_batch *batch = state->filling = &own->batch;
     const size_t tried = PT_MIN(state->seeds_to_try, sweep->end - state->next);
     batch->first = state->next;
     batch->key = sweep->key;
@@ -75,23 +83,25 @@ static pontis_error *fill(pontis_graph *graph, void *context) {
 
 pontis_error *pt_sweep_run(const pt_sweep *sweep,
                            pontis_error *(*visit)(void *context, const pt_batch *batch), void *context) {
-    sweeper state = {sweep, sweep->first, .seeds_to_try = PT_MIN(sweep->budget, MAX_SEEDS)};
-    pontis_error *err = pontis_result_new(&state.scratch);
-    for (size_t i = 0; !err && i < 2; i++) {
-        err = pt_batch_init(&state.batches[i], sweep->trainer, false);
-        if (!err) state.batches[i].sampling->draws_by_node = true;
-        if (!err && sweep->takes_all) err = pontis_options_set(state.batches[i].sampling, "replace", "false");
+    sweeper state = {.sweep = sweep, .next = sweep->first, .seeds_to_try = PT_MIN(sweep->budget, MAX_SEEDS)};
+    item ring[2] = {{.state = &state}, {.state = &state}};
+    pt_prefetcher *prefetcher = NULL;
+    pontis_error *err =
+        pt_prefetcher_new(sweep->model->graph, fill, ring, sizeof *ring, PT_COUNT(ring), &prefetcher);
+    if (!err) err = pontis_result_new(&state.scratch);
+    for (item *own = ring; !err && own < ring + PT_COUNT(ring); own++) {
+        err = pt_batch_init(&own->batch, &sweep->model->batches, false);
+        if (!err) own->batch.sampling->draws_by_node = true;
+        if (!err && sweep->takes_all) err = pontis_options_set(own->batch.sampling, "replace", "false");
     }
-    const pt_batch *ready = NULL;
-    for (size_t turn = 0; !err && (ready || state.next < sweep->end); turn++) {
-        pontis_future *future = NULL;
-        state.filling = &state.batches[turn % 2];
-        if (state.next < sweep->end) err = pontis_future_start(sweep->trainer->graph, fill, &state, &future);
-        if (!err && ready) err = visit(context, ready);
-        ready = future ? state.filling : NULL;
-        if (future) err = pt_error_first(err, pontis_future_finish(future));
+    if (!err && state.next < sweep->end) pt_prefetcher_start(prefetcher);
+    for (const item *ready = NULL; !err && (ready = pt_prefetcher_take(prefetcher));) {
+        err = pt_prefetcher_wait(prefetcher);
+        if (!err && state.next < sweep->end) pt_prefetcher_start(prefetcher);
+        if (!err) err = visit(context, &ready->batch);
     }
-    for (size_t i = 0; i < 2; i++) pt_batch_free(&state.batches[i]);
+    pt_prefetcher_free(prefetcher);
+    for (size_t i = 0; i < PT_COUNT(ring); i++) pt_batch_free(&ring[i].batch);
     pt_buffer_free(&state.fanouts);
     pt_buffer_free(&state.costs);
     pontis_result_free(state.scratch);

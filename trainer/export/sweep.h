@@ -4,13 +4,13 @@
 #pragma once
 
 #include "trainer/export/node_set.h"
-#include "trainer/tasks/trainer.h"
+#include "trainer/tasks/model.h"
 
 /* The most neighbours of one group that a node may take. A larger hub gets a sample of so many. */
 #define PT_SWEEP_MAX_NEIGHBORS 65536
 
 typedef struct {
-    const pt_trainer *trainer;
+    const pt_model *model;
     const pt_node_set *nodes;
     uint64_t first, end;
     pt_text_list hops; /* the entries of the fan-outs */

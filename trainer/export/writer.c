@@ -26,7 +26,8 @@ typedef struct {
 
 struct pt_export_writer {
     const pt_export_manifest *manifest;
-    const pt_trainer *trainer;
+    const pt_model *model;
+    pt_pool *pool;
     sealed_file files[PT_EXPORT_FILES];
     pt_export_part part;
     pontis_result *ids, *types;
@@ -58,7 +59,7 @@ static const char *output_name(const pt_objective *objective, size_t output, pt_
 }
 
 static pontis_error *head_predictions(pt_export_writer *writer) {
-    const pt_objective *objective = &writer->trainer->objective;
+    const pt_objective *objective = &writer->model->objective;
     const bool are_values = objective->label_kind == PONTIS_LABEL_VALUE;
     const char *labels = objective->label_kind == PONTIS_LABEL_CLASS ? "\tlabel" : "\tlabels";
     pt_buffer *text = &writer->slices[0].text, *column = &writer->slices[1].text;
@@ -82,16 +83,18 @@ static pontis_error *put_relation(void *context, const char *name, const float *
     pt_buffer *text = &writer->slices[0].text;
     text->size = 0;
     pontis_error *err = pt_field_append(text, name, '\t');
-    if (!err) err = pt_numbers_append(text, values, writer->trainer->settings->dim, '\t');
+    if (!err) err = pt_numbers_append(text, values, writer->model->settings->dim, '\t');
     return err ? err : put(writer, PT_RELATION_FILE, text->data, text->size);
 }
 
 pontis_error *pt_export_writer_open(const char *folder, const pt_export_manifest *manifest,
-                                    pt_trainer *trainer, size_t part, uint64_t rows, pt_export_writer **out) {
+                                    const pt_context *context, size_t part, uint64_t rows,
+                                    pt_export_writer **out) {
     pt_export_writer *writer = *out = calloc(1, sizeof *writer);
     if (!writer) return pt_out_of_memory();
     writer->manifest = manifest;
-    writer->trainer = trainer;
+    writer->model = context->model;
+    writer->pool = context->tape.pool;
     pontis_error *err = pontis_result_new(&writer->ids);
     if (!err) err = pontis_result_new(&writer->types);
     for (pt_export_file kind = 0; !err && kind < PT_EXPORT_FILES; kind++) {
@@ -107,7 +110,7 @@ pontis_error *pt_export_writer_open(const char *folder, const pt_export_manifest
     if (!err) err = put(writer, PT_EMBEDDING_FILE, heading.text, heading.size);
     if (!err && manifest->has_predictions) err = head_predictions(writer);
     if (!err && writer->files[PT_RELATION_FILE].output)
-        err = pt_triples_write_relations(trainer, put_relation, writer);
+        err = pt_triples_write_relations(context, put_relation, writer);
     return err;
 }
 
@@ -134,10 +137,10 @@ static pontis_error *print_labels(const pt_objective *objective, const float *ch
 }
 
 static pontis_error *print_line(const printing *job, size_t row, pt_buffer *text) {
-    const pt_objective *objective = &job->writer->trainer->objective;
+    const pt_objective *objective = &job->writer->model->objective;
     const float *values = job->values + row * job->width;
     if (job->file == PT_PREDICTIONS_FILE &&
-        !pt_predicts_type(job->writer->trainer, pontis_result_types(job->writer->types)[row]))
+        !pt_predicts_type(job->writer->model, pontis_result_types(job->writer->types)[row]))
         return NULL;
     const char separator =
         job->file == PT_EMBEDDING_FILE && job->writer->manifest->format == PT_FORMAT_WORD2VEC ? ' ' : '\t';
@@ -160,13 +163,16 @@ static void print_slice(void *context, size_t index, size_t lane) {
 
 static pontis_error *print(pt_export_writer *writer, pt_export_file file, const float *values, size_t rows,
                            size_t width) {
-    printing job = {writer, file, values, width,
+    printing job = {.writer = writer,
+                    .file = file,
+                    .values = values,
+                    .width = width,
                     .rows_to_a_slice = pt_ceil_div(VALUES_TO_A_SLICE, width + 1)};
     pontis_error *err = NULL;
     for (; !err && job.first < rows; job.first = job.end) {
         job.end = PT_MIN(rows, job.first + SLICES * job.rows_to_a_slice);
         const size_t count = pt_ceil_div(job.end - job.first, job.rows_to_a_slice);
-        pt_parallel_for(writer->trainer->tape.pool, count, print_slice, &job);
+        pt_parallel_for(writer->pool, count, print_slice, &job);
         for (const slice *done = writer->slices; done < writer->slices + count; done++) {
             err = pt_error_first(err, done->error);
             if (!err) err = put(writer, file, done->text.data, done->text.size);
@@ -190,11 +196,11 @@ pontis_error *pt_export_writer_add(pt_export_writer *writer, const uint64_t *nod
                                    const float *embeddings, const float *predictions) {
     const pt_export_manifest *manifest = writer->manifest;
     const size_t dim = manifest->dim,
-                 outputs = manifest->has_predictions ? writer->trainer->objective.outputs : 0;
+                 outputs = manifest->has_predictions ? writer->model->objective.outputs : 0;
     const bool is_binary = manifest->format == PT_FORMAT_NPY;
     writer->part.rows += count;
-    pontis_error *err = pontis_node_ids(writer->trainer->graph, nodes, count, writer->ids);
-    if (!err && outputs) err = pontis_describe_nodes(writer->trainer->graph, nodes, count, writer->types);
+    pontis_error *err = pontis_node_ids(writer->model->graph, nodes, count, writer->ids);
+    if (!err && outputs) err = pontis_describe_nodes(writer->model->graph, nodes, count, writer->types);
     if (!err) err = require_finite(writer, embeddings, count, dim);
     if (!err) err = require_finite(writer, predictions, count, outputs);
     if (!err && is_binary) err = put(writer, PT_EMBEDDING_FILE, embeddings, count * dim * sizeof(float));

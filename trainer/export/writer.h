@@ -2,13 +2,14 @@
 #pragma once
 
 #include "trainer/export/manifest.h"
-#include "trainer/tasks/trainer.h"
+#include "trainer/tasks/context.h"
 
 typedef struct pt_export_writer pt_export_writer;
 
 /* Borrows the first three. Close *out even after a failure. */
 pontis_error *pt_export_writer_open(const char *folder, const pt_export_manifest *manifest,
-                                    pt_trainer *trainer, size_t part, uint64_t rows, pt_export_writer **out);
+                                    const pt_context *context, size_t part, uint64_t rows,
+                                    pt_export_writer **out);
 /* A row of each matrix for each node. `predictions` are read only if the export has them. */
 pontis_error *pt_export_writer_add(pt_export_writer *writer, const uint64_t *nodes, size_t count,
                                    const float *embeddings, const float *predictions);

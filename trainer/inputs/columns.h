@@ -12,6 +12,10 @@
 /* The feature number of a node type's column, or PT_NO_COLUMN. */
 size_t pt_node_column(const pontis_graph *graph, uint32_t type, const char *name);
 
+static inline bool pt_type_has_nodes(const pontis_graph *graph, uint32_t type) {
+    return pontis_graph_count(graph, PONTIS_NODES, type, PONTIS_SPLIT_ANY) > 0;
+}
+
 /* Splits "a,b" into texts that live in `arena`. An empty or repeated name is refused, citing `option`. */
 pontis_error *pt_names_split(pt_arena *arena, const char *option, const char *text, pt_text_list *out);
 /* Appends to such a text. */

@@ -1,10 +1,10 @@
-/* Dense columns side by side: gaps filled, then standardized, then normalized. */
+#include "trainer/inputs/dense.h"
+
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "trainer/inputs/cells.h"
 #include "trainer/nn/cpu/vector.h"
 
 #define LANES 32
@@ -132,7 +132,7 @@ pt_tensor *pt_dense_join(const pt_input_group *group, pt_tape *tape) {
     if (ready) return pt_constant(tape, ready, group->count, width);
     float *matrix = pt_tape_alloc(tape, group->count, width * sizeof *matrix);
     pt_tape_tiles(tape, group->count, PT_MAX(pt_tile_rows(width), run_length(group)), join_tile,
-                  &(dense_job){group, matrix});
+                  &(dense_job){.group = group, .matrix = matrix});
     return pt_constant(tape, matrix, group->count, width);
 }
 
@@ -194,7 +194,7 @@ pt_adjacency pt_dense_join_sparse(const pt_input_group *group, pt_tape *tape) {
     if (!tiles) return (pt_adjacency){0};
     memset(tiles, 0, tile_count * sizeof *tiles);
     pt_tape_tiles(tape, group->count, SPARSE_TILE_ROWS, compress_tile,
-                  &(sparse_job){group, tiles, offsets + 1});
+                  &(sparse_job){.group = group, .tiles = tiles, .lengths = offsets + 1});
     for (size_t t = 0; t < tile_count; t++) pt_tape_fail(tape, tiles[t].error);
     offsets[0] = 0;
     for (size_t i = 0; !tape->error && i < group->count; i++) offsets[i + 1] += offsets[i];
@@ -209,5 +209,9 @@ pt_adjacency pt_dense_join_sparse(const pt_input_group *group, pt_tape *tape) {
         }
         pt_buffer_free(&tiles[t].entries);
     }
-    return (pt_adjacency){group->count, row_width(group), offsets, columns, .coefficients = values};
+    return (pt_adjacency){.rows = group->count,
+                          .sources = row_width(group),
+                          .offsets = offsets,
+                          .neighbors = columns,
+                          .coefficients = values};
 }

@@ -1,8 +1,8 @@
-/* Fetching a batch's columns, and sorting its nodes into groups by layout. */
+#include "trainer/inputs/groups.h"
+
 #include <stdlib.h>
 
 #include "common/base/log.h"
-#include "trainer/inputs/cells.h"
 #include "trainer/inputs/resident.h"
 
 /* Which columns a list of nodes has been fetched for. */
@@ -28,17 +28,30 @@ void pt_fetched_inputs_free(pt_fetched_inputs *fetched, const pt_inputs *inputs)
     pt_buffer_free(&fetched->slots);
 }
 
-/* Its values for these nodes, or if it is located their addresses. */
-static pontis_error *fetch_column(const pt_inputs *inputs, size_t column, pontis_graph *graph,
-                                  const uint64_t *nodes, size_t count, pontis_result *out) {
-    if (!inputs->columns[column].is_read) return NULL;
-    if (inputs->columns[column].is_located)
-        return pontis_locate_features(graph, inputs->names.items[column], nodes, count, out);
-    return pontis_features(graph, PONTIS_NODES, inputs->names.items[column], nodes, count, out);
+pontis_error *pt_input_reader_init(pt_input_reader *reader, const pt_inputs *inputs) {
+    *reader =
+        (pt_input_reader){.inputs = inputs, .keys = calloc(inputs->names.count + 1, sizeof *reader->keys)};
+    pontis_error *err = reader->keys ? pt_fetched_inputs_init(&reader->others, inputs) : pt_out_of_memory();
+    return err || !inputs->needs_types ? err : pontis_result_new(&reader->types);
 }
 
-pontis_error *pt_inputs_fetch(const pt_inputs *inputs, pontis_graph *graph, const uint64_t *nodes,
-                              size_t count, pt_fetched_inputs *out) {
+void pt_input_reader_free(pt_input_reader *reader) {
+    pt_fetched_inputs_free(&reader->others, reader->inputs);
+    pontis_result_free(reader->types);
+    free(reader->keys);
+}
+
+/* Its values for these nodes, or if it is located their addresses. */
+static pontis_error *fetch_column(const pt_inputs *inputs, size_t column, const uint64_t *nodes, size_t count,
+                                  pontis_result *out) {
+    if (!inputs->columns[column].is_read) return NULL;
+    if (inputs->columns[column].is_located)
+        return pontis_locate_features(inputs->graph, inputs->names.items[column], nodes, count, out);
+    return pontis_features(inputs->graph, PONTIS_NODES, inputs->names.items[column], nodes, count, out);
+}
+
+pontis_error *pt_inputs_fetch(const pt_inputs *inputs, const uint64_t *nodes, size_t count,
+                              pt_fetched_inputs *out) {
     pontis_error *err = NULL;
     size_t absent = 0;
     if (inputs->resident) {
@@ -50,25 +63,28 @@ pontis_error *pt_inputs_fetch(const pt_inputs *inputs, pontis_graph *graph, cons
     }
     for (size_t c = 0; !err && c < inputs->names.count; c++)
         err = inputs->resident && is_among(inputs, c, DENSE_COLUMNS)
-                  ? fetch_column(inputs, c, graph, out->absent.data, absent, out->columns[c])
-                  : fetch_column(inputs, c, graph, nodes, count, out->columns[c]);
+                  ? fetch_column(inputs, c, out->absent.data, absent, out->columns[c])
+                  : fetch_column(inputs, c, nodes, count, out->columns[c]);
     return err;
 }
 
 static pt_column_part part_of(const pontis_result *result, bool is_located, bool *has_gaps) {
     const size_t rows = pontis_result_rows(result);
     *has_gaps |= rows && memchr(pontis_result_status(result), PONTIS_ROW_MISSING, rows);
-    return (pt_column_part){pontis_result_status(result), pontis_result_offsets(result),
-                            pontis_result_values(result), is_located};
+    return (pt_column_part){.status = pontis_result_status(result),
+                            .offsets = pontis_result_offsets(result),
+                            .values = pontis_result_values(result),
+                            .is_located = is_located};
 }
 
-static pontis_error *find_cells(const pt_inputs *inputs, size_t column, const pt_input_nodes *nodes,
+static pontis_error *find_cells(const pt_input_reader *reader, size_t column, const pt_input_nodes *nodes,
                                 pt_column_cells *out) {
-    pontis_result *others = inputs->columns[column].fetched;
+    const pt_inputs *inputs = reader->inputs;
+    pontis_result *others = reader->others.columns[column];
     out->of_batch =
         part_of(nodes->fetched->columns[column], inputs->columns[column].is_located, &out->has_gaps);
     if (nodes->count == nodes->batch_count) return NULL;
-    pontis_error *err = fetch_column(inputs, column, nodes->graph, nodes->nodes + nodes->batch_count,
+    pontis_error *err = fetch_column(inputs, column, nodes->nodes + nodes->batch_count,
                                      nodes->count - nodes->batch_count, others);
     out->of_others = part_of(others, inputs->columns[column].is_located, &out->has_gaps);
     return err;
@@ -78,25 +94,27 @@ static pontis_error *warn_of_gap(const pt_input_group *group, size_t column, siz
     pontis_result *id = NULL;
     pontis_error *err = pontis_result_new(&id);
     if (!err)
-        err = pontis_node_ids(group->nodes->graph, group->nodes->nodes + pt_group_member(group, i), 1, id);
+        err = pontis_node_ids(group->inputs->graph, group->nodes->nodes + pt_group_member(group, i), 1, id);
     if (!err)
         pt_log(PT_LOG_WARNING,
                "node \"%s\" has no value in the column \"%s\", where the model expects none to be missing: "
                "missing values get the train mean",
                (const char *)pontis_result_values(id), group->inputs->names.items[column]);
-    *group->inputs->warned_of_gap = true;
     pontis_result_free(id);
     return err;
 }
 
 /* Those in a column without an indicator. */
-static pontis_error *look_for_new_gaps(const pt_input_group *group) {
+static pontis_error *look_for_new_gaps(const pt_input_group *group, bool *warned) {
     const pt_input_layout *layout = group->layout;
-    for (size_t p = 0; !*group->inputs->warned_of_gap && p < layout->part_count; p++) {
+    for (size_t p = 0; !*warned && p < layout->part_count; p++) {
         const size_t column = layout->parts[p].column;
         if (!layout->parts[p].width || layout->gaps[p] != 0 || !group->cells[column].has_gaps) continue;
         for (size_t i = 0; i < group->count; i++)
-            if (pt_cell_is_missing(pt_cell_at(group, column, i))) return warn_of_gap(group, column, i);
+            if (pt_cell_is_missing(pt_cell_at(group, column, i))) {
+                *warned = true;
+                return warn_of_gap(group, column, i);
+            }
     }
     return NULL;
 }
@@ -120,20 +138,22 @@ static void sort_by_layout(pt_input_group *groups, pt_tape *tape) {
     }
 }
 
-static pt_input_group *make_groups(const pt_inputs *inputs, const pt_input_nodes *nodes,
+static pt_input_group *make_groups(pt_input_reader *reader, const pt_input_nodes *nodes,
                                    const uint32_t *types, unsigned columns, pt_tape *tape) {
+    const pt_inputs *inputs = reader->inputs;
     pt_column_cells *cells = pt_tape_alloc(tape, inputs->names.count, sizeof *cells);
     pt_input_group *groups = pt_tape_alloc(tape, inputs->layout_count, sizeof *groups);
     for (size_t c = 0; !tape->error && c < inputs->names.count; c++) {
         cells[c] = (pt_column_cells){0};
-        if (is_among(inputs, c, columns)) pt_tape_fail(tape, find_cells(inputs, c, nodes, &cells[c]));
+        if (is_among(inputs, c, columns)) pt_tape_fail(tape, find_cells(reader, c, nodes, &cells[c]));
     }
     if (tape->error) return NULL;
     for (size_t g = 0; g < inputs->layout_count; g++)
-        groups[g] = (pt_input_group){inputs, &inputs->layouts[g], nodes, cells, .types = types};
+        groups[g] = (pt_input_group){
+            .inputs = inputs, .layout = &inputs->layouts[g], .nodes = nodes, .cells = cells, .types = types};
     sort_by_layout(groups, tape);
     for (size_t g = 0; !tape->error && g < inputs->layout_count; g++)
-        pt_tape_fail(tape, look_for_new_gaps(&groups[g]));
+        pt_tape_fail(tape, look_for_new_gaps(&groups[g], &reader->warned_of_gap));
     return tape->error ? NULL : groups;
 }
 
@@ -143,7 +163,8 @@ static const uint32_t *list_absent(const pt_inputs *inputs, const pt_input_nodes
     const pt_fetched_inputs *fetched = nodes->fetched;
     const size_t of_batch = fetched->absent.size / sizeof(uint64_t),
                  others = nodes->count - nodes->batch_count;
-    *absent = (pt_input_nodes){nodes->graph, fetched, fetched->absent.data, of_batch, of_batch, NULL};
+    *absent = (pt_input_nodes){
+        .fetched = fetched, .nodes = fetched->absent.data, .count = of_batch, .batch_count = of_batch};
     if (!nodes->origins && !others) return fetched->slots.data;
     uint32_t *slots = pt_tape_alloc(tape, nodes->count, sizeof *slots);
     uint64_t *handles = pt_tape_alloc(tape, of_batch + others, sizeof *handles);
@@ -173,7 +194,7 @@ static void number_within_groups(pt_input_group *groups, const uint32_t *slots, 
     }
 }
 
-static void find_absent_groups(pt_input_group *groups, pt_tape *tape) {
+static void find_absent_groups(pt_input_reader *reader, pt_input_group *groups, pt_tape *tape) {
     const pt_inputs *inputs = groups->inputs;
     const pt_input_nodes *nodes = groups->nodes;
     pt_input_nodes *absent = pt_tape_alloc(tape, 1, sizeof *absent);
@@ -182,7 +203,7 @@ static void find_absent_groups(pt_input_group *groups, pt_tape *tape) {
     uint32_t *types = groups->members ? pt_tape_alloc(tape, absent->count, sizeof *types) : NULL;
     for (size_t i = 0; types && i < nodes->count; i++)
         if (slots[i] & PT_UPLOADED_SLOT) types[slots[i] & ~PT_UPLOADED_SLOT] = groups->types[i];
-    const pt_input_group *absent_groups = make_groups(inputs, absent, types, DENSE_COLUMNS, tape);
+    const pt_input_group *absent_groups = make_groups(reader, absent, types, DENSE_COLUMNS, tape);
     for (size_t g = 0; absent_groups && g < inputs->layout_count; g++) {
         groups[g].absent = &absent_groups[g];
         groups[g].slots = slots;
@@ -190,12 +211,13 @@ static void find_absent_groups(pt_input_group *groups, pt_tape *tape) {
     if (absent_groups && types) number_within_groups(groups, slots, tape);
 }
 
-pt_input_group *pt_input_groups(const pt_inputs *inputs, const pt_input_nodes *nodes, pt_tape *tape) {
-    if (!tape->error && inputs->types)
-        pt_tape_fail(tape, pontis_describe_nodes(nodes->graph, nodes->nodes, nodes->count, inputs->types));
-    const uint32_t *types = inputs->types ? pontis_result_types(inputs->types) : NULL;
+pt_input_group *pt_input_groups(pt_input_reader *reader, const pt_input_nodes *nodes, pt_tape *tape) {
+    const pt_inputs *inputs = reader->inputs;
+    if (!tape->error && reader->types)
+        pt_tape_fail(tape, pontis_describe_nodes(inputs->graph, nodes->nodes, nodes->count, reader->types));
+    const uint32_t *types = reader->types ? pontis_result_types(reader->types) : NULL;
     pt_input_group *groups =
-        make_groups(inputs, nodes, types, inputs->resident ? OTHER_COLUMNS : ALL_COLUMNS, tape);
-    if (groups && inputs->resident) find_absent_groups(groups, tape);
+        make_groups(reader, nodes, types, inputs->resident ? OTHER_COLUMNS : ALL_COLUMNS, tape);
+    if (groups && inputs->resident) find_absent_groups(reader, groups, tape);
     return tape->error ? NULL : groups;
 }

@@ -5,8 +5,7 @@
 #include "common/base/log.h"
 #include "common/cli/progress.h"
 #include "sampler/index.h"
-#include "trainer/inputs/cells.h"
-#include "trainer/tasks/trainer.h"
+#include "trainer/inputs/dense.h"
 
 #define BYTES_AT_ONCE ((size_t)1 << 24)
 #define CHUNKS_TO_SPARE 4    /* two are on their way, each with some slack */
@@ -58,7 +57,8 @@ static size_t row_bytes(const pt_input_layout *layout) {
 }
 
 typedef struct {
-    pt_trainer *trainer;
+    const pt_inputs *inputs;
+    const pt_resident_plan *plan;
     pt_resident_inputs *resident;
     uint64_t count;
     pt_buffer chosen; /* their handles; empty if they are all */
@@ -66,24 +66,6 @@ typedef struct {
     pt_buffer chunk;
     pt_fetched_inputs fetched;
 } loading;
-
-static pontis_error *count_reads(pt_trainer *trainer, uint64_t wanted, pt_row_map *reads) {
-    pt_batches *batches = NULL;
-    pontis_error *err = pt_batches_open(trainer, PONTIS_SPLIT_TRAIN, &batches);
-    if (!err) pt_batches_leave_out_inputs(batches);
-    if (!err) err = pt_batches_request_range(batches, 0, pt_batches_per_epoch(batches));
-    const pt_batch *batch = NULL;
-    for (uint64_t seen = 0; !err && seen < wanted && !(err = pt_batches_next(batches, &batch)) && batch;
-         seen += batch->node_count)
-        for (size_t i = 0; !err && i < batch->node_count; i++) {
-            bool is_new = false;
-            pt_keyed_row *row = pt_row_map_get(reads, batch->nodes[i], &is_new);
-            if (row) row->stamp++;
-            if (!row) err = pt_out_of_memory();
-        }
-    pt_batches_close(batches);
-    return err;
-}
 
 typedef struct {
     uint64_t node, reads;
@@ -98,7 +80,8 @@ static int most_read_first(const void *left, const void *right) {
 static pontis_error *choose_most_read(loading *self) {
     pt_row_map reads = {.row_bytes = pt_keyed_row_bytes(0)};
     pt_buffer ranked = {0};
-    pontis_error *err = count_reads(self->trainer, READS_FOR_EACH_ROW * self->count, &reads);
+    pontis_error *err =
+        self->plan->count_reads(self->plan->context, READS_FOR_EACH_ROW * self->count, &reads);
     bool is_new = false;
     for (uint64_t node = 0; !err && reads.count < self->count; node++)
         if (!pt_row_map_get(&reads, node, &is_new)) err = pt_out_of_memory();
@@ -117,8 +100,8 @@ static pontis_error *choose_most_read(loading *self) {
 }
 
 static pontis_error *choose(loading *self, uint64_t bytes) {
-    const pt_inputs *inputs = &self->trainer->inputs;
-    const pontis_graph *graph = self->trainer->graph;
+    const pt_inputs *inputs = self->inputs;
+    const pontis_graph *graph = self->inputs->graph;
     const uint64_t total = pontis_graph_count(graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
     uint64_t for_all = inputs->is_typed ? total * INDEX_BYTES : 0;
     for (uint32_t type = 0; type < pontis_type_count(graph, PONTIS_NODES); type++) {
@@ -145,20 +128,23 @@ static size_t take_chunk(loading *self, uint64_t first) {
 }
 
 static pontis_error *make_room(loading *self) {
-    const pt_inputs *inputs = &self->trainer->inputs;
+    const pt_inputs *inputs = self->inputs;
     layout_rows *layouts = self->resident->layouts;
     pontis_error *err = NULL;
     for (uint64_t first = 0, count = 0; !err && first < self->count; first += count) {
         count = take_chunk(self, first);
-        const bool types_matter = inputs->is_typed && inputs->types;
+        const bool types_matter = inputs->is_typed && inputs->needs_types;
         if (types_matter)
-            err = pontis_describe_nodes(self->trainer->graph, self->chunk.data, count, inputs->types);
+            err = pontis_describe_nodes(self->inputs->graph, self->chunk.data, count,
+                                        self->plan->reader->types);
         for (size_t i = 0; !err && i < count; i++)
-            layouts[inputs->layout_of_type[types_matter ? pontis_result_types(inputs->types)[i] : 0]].rows++;
+            layouts[inputs->layout_of_type[types_matter ? pontis_result_types(self->plan->reader->types)[i]
+                                                        : 0]]
+                .rows++;
     }
     for (size_t g = 0; !err && g < inputs->layout_count; g++) {
         void *values = NULL;
-        err = pt_device_allocate(self->trainer->device, layouts[g].rows * row_bytes(&inputs->layouts[g]),
+        err = pt_device_allocate(self->plan->device, layouts[g].rows * row_bytes(&inputs->layouts[g]),
                                  "features: lower --device_cache", &values);
         layouts[g].values = values;
     }
@@ -183,12 +169,13 @@ static void load_group(pt_resident_inputs *resident, layout_rows *own, const pt_
 
 /* As a batch would read them, with nothing resident yet. */
 static pontis_error *load_chunk(loading *self, size_t count) {
-    const pt_inputs *inputs = &self->trainer->inputs;
-    pt_tape *tape = &self->trainer->tape;
-    const pt_input_nodes nodes = {self->trainer->graph, &self->fetched, self->chunk.data, count, count, NULL};
+    const pt_inputs *inputs = self->inputs;
+    pt_tape *tape = self->plan->tape;
+    const pt_input_nodes nodes = {
+        .fetched = &self->fetched, .nodes = self->chunk.data, .count = count, .batch_count = count};
     pt_tape_begin(tape, false);
-    pt_tape_fail(tape, pt_inputs_fetch(inputs, nodes.graph, nodes.nodes, count, &self->fetched));
-    const pt_input_group *groups = pt_input_groups(inputs, &nodes, tape);
+    pt_tape_fail(tape, pt_inputs_fetch(inputs, nodes.nodes, count, &self->fetched));
+    const pt_input_group *groups = pt_input_groups(self->plan->reader, &nodes, tape);
     for (size_t g = 0; groups && g < inputs->layout_count; g++)
         if (groups[g].count && groups[g].layout->numbers)
             load_group(self->resident, &self->resident->layouts[g], &groups[g], tape);
@@ -199,7 +186,7 @@ static pontis_error *load_chosen(loading *self, uint64_t spare_bytes) {
     const size_t chunk_bytes = PT_MIN(BYTES_AT_ONCE, spare_bytes / CHUNKS_TO_SPARE + 1);
     pontis_error *err =
         pt_buffer_resize(&self->chunk, pt_ceil_div(chunk_bytes, self->widest), sizeof(uint64_t));
-    if (!err) err = pt_fetched_inputs_init(&self->fetched, &self->trainer->inputs);
+    if (!err) err = pt_fetched_inputs_init(&self->fetched, self->inputs);
     if (!err) err = make_room(self);
     pt_progress progress;
     pt_progress_start(&progress, "uploading features", "nodes", self->count);
@@ -212,22 +199,23 @@ static pontis_error *load_chosen(loading *self, uint64_t spare_bytes) {
     return err;
 }
 
-pontis_error *pt_resident_load(pt_trainer *trainer, uint64_t bytes, uint64_t spare_bytes) {
-    pt_inputs *inputs = &trainer->inputs;
+pontis_error *pt_resident_load(pt_inputs *inputs, const pt_resident_plan *plan) {
     if (!inputs->layout_count) return NULL;
-    loading self = {
-        trainer, .resident = calloc(1, sizeof *self.resident + inputs->layout_count * sizeof(layout_rows))};
+    loading self = {.inputs = inputs,
+                    .plan = plan,
+                    .resident =
+                        calloc(1, sizeof *self.resident + inputs->layout_count * sizeof(layout_rows))};
     if (!self.resident) return pt_out_of_memory();
-    self.resident->device = trainer->device;
+    self.resident->device = plan->device;
     self.resident->slots.row_bytes = pt_keyed_row_bytes(0);
     self.resident->layout_count = inputs->layout_count;
-    pontis_error *err = choose(&self, bytes);
-    if (!err && self.count) err = load_chosen(&self, spare_bytes);
+    pontis_error *err = choose(&self, plan->bytes);
+    if (!err && self.count) err = load_chosen(&self, plan->spare_bytes);
     if (!err && self.widest)
         pt_log(
             PT_LOG_INFO, "the device keeps the features of %s of the %s nodes",
             pt_count_text(self.count).text,
-            pt_count_text(pontis_graph_count(trainer->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY))
+            pt_count_text(pontis_graph_count(inputs->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY))
                 .text);
     if (!err && self.count)
         inputs->resident = self.resident;

@@ -2,14 +2,25 @@
  * fetches nothing, and uploads only a row's number. Which nodes they are changes no result. */
 #pragma once
 
-#include "trainer/inputs/inputs.h"
+#include "common/base/row_map.h"
+#include "trainer/inputs/groups.h"
 
 typedef struct pt_resident_inputs pt_resident_inputs;
 
-/* Sets inputs.resident, unless nothing fits in `bytes` or there are no dense inputs. If not all nodes fit, it
- * takes those that a sample of the training batches reads most often. They pass through the spare bytes. No
- * batch may be under way. */
-pontis_error *pt_resident_load(struct pt_trainer *trainer, uint64_t bytes, uint64_t spare_bytes);
+typedef struct {
+    pt_device *device;
+    pt_input_reader *reader;
+    pt_tape *tape;
+    uint64_t bytes;       /* for the rows */
+    uint64_t spare_bytes; /* through which they pass */
+    /* Counts in the rows' stamps how often training reads each node, over about `total` reads. */
+    pontis_error *(*count_reads)(const void *context, uint64_t total, pt_row_map *reads);
+    const void *context;
+} pt_resident_plan;
+
+/* Sets inputs->resident, unless nothing fits or there are no dense inputs. If not all nodes fit, it takes
+ * those that are read most often. No batch may be under way. */
+pontis_error *pt_resident_load(pt_inputs *inputs, const pt_resident_plan *plan);
 void pt_resident_free(pt_resident_inputs *resident);
 
 /* A layout's rows, on the device. */

@@ -5,11 +5,12 @@
 
 #include "common/base/clock.h"
 #include "sampler/random.h"
+#include "trainer/checkpoint/model_file.h"
 #include "trainer/job/run.h"
 
 pontis_error *pt_model_dir_init(pt_model_dir *dir, const char *folder) {
     *dir = (pt_model_dir){.folder = folder,
-                          .model_path = pt_path_join(folder, "model.bin"),
+                          .model_path = pt_path_join(folder, PT_MODEL_FILE),
                           .result_path = pt_path_join(folder, "result.json"),
                           .run_path = pt_path_join(folder, PT_RUN_FILE)};
     return dir->model_path && dir->result_path && dir->run_path ? NULL : pt_out_of_memory();

@@ -16,7 +16,7 @@ pontis_error *pt_chief_check_fence(void *session) {
 
 static pontis_error *commit(pt_session *session) {
     const pt_table_store_plan plan =
-        pt_weights_store_plan(&session->trainer.weights, &session->settings.optimizer);
+        pt_weights_store_plan(&session->model.weights, &session->settings.optimizer);
     pontis_error *err = pt_chief_check_fence(session);
     /* What an earlier run left goes first: it must never stand beside another model. */
     if (!err) err = pt_path_remove(session->dir.result_path);
@@ -25,7 +25,7 @@ static pontis_error *commit(pt_session *session) {
         err = pt_path_remove(session->dir.run_path); /* of a job that these checkpoints outdate */
     if (!err)
         err = pt_index_commit(&session->index, &plan, session->run_options.keep_checkpoints,
-                              pt_model_describe, &session->trainer);
+                              pt_model_describe, &session->model);
     return err ? err : pt_index_sweep(&session->index, pt_chief_check_fence, session);
 }
 
@@ -76,7 +76,7 @@ static pontis_error *add_checkpoint(pt_session *session, pt_row_source rows, pt_
     checkpoint.position = session->position;
     checkpoint.part_count = 1;
     const pt_table_store_plan plan =
-        pt_weights_store_plan(&session->trainer.weights, &session->settings.optimizer);
+        pt_weights_store_plan(&session->model.weights, &session->settings.optimizer);
     pontis_error *err = pt_lease_check(session->dir.lease); /* or a folder that was removed would be back */
     if (!err) err = pt_folder_make(session->index.folder);
     if (!err)
@@ -98,7 +98,7 @@ static pontis_error *add_checkpoint(pt_session *session, pt_row_source rows, pt_
 static pontis_error *add_live_checkpoint(pt_chief *chief, pt_score_state state) {
     pt_session *session = chief->session;
     pontis_error *err = pt_session_catch_up(session);
-    if (!err) err = pt_variables_save(session->trainer.variables);
+    if (!err) err = pt_variables_save(session->context.variables);
     return err ? err
                : add_checkpoint(session, pt_table_store_rows(session->store), (pt_checkpoint){.state = state},
                                 chief);
@@ -115,7 +115,7 @@ static bool is_better(const pt_session *session, pt_validation valid) {
     if (!best || !best->validation.examples) return true;
     if (valid.score == best->validation.score) return valid.loss < best->validation.loss;
     return (valid.score < best->validation.score) ==
-           pt_metric_prefers_less(&session->trainer.objective.metrics.items[0]);
+           pt_metric_prefers_less(&session->model.objective.metrics.items[0]);
 }
 
 bool pt_chief_has_waited_enough(const pt_session *session, pt_position scored) {
@@ -126,7 +126,7 @@ bool pt_chief_has_waited_enough(const pt_session *session, pt_position scored) {
 }
 
 static pontis_error *note_validation(pt_session *session, pt_position position, pt_validation valid) {
-    const pt_objective *objective = &session->trainer.objective;
+    const pt_objective *objective = &session->model.objective;
     const uint64_t epoch = pt_session_epoch_of(session, position),
                    epochs = pt_session_epoch_of(session, (pt_position){.batches = session->end_batch});
     if (!is_better(session, valid) && pt_chief_has_waited_enough(session, position) &&

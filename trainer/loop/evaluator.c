@@ -1,4 +1,4 @@
-/* Processes that only score: the evaluator of a job, and --mode evaluate. */
+/* The evaluator of a job: it scores the chief's checkpoints, so that the chief can go on training. */
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "trainer/loop/session.h"
@@ -18,7 +18,7 @@ static pontis_error *score_if_awaited(pt_session *session, const pt_checkpoint *
     }
     if (err) return err;
     pt_log(PT_LOG_INFO, "step %" PRIu64 ": valid %s %.4f", checkpoint->position.steps,
-           session->trainer.objective.metrics.items[0].name.text, valid.score);
+           session->model.objective.metrics.items[0].name.text, valid.score);
     err = pt_session_log_validation(session, checkpoint->position.steps, valid);
     return err ? err : pt_score_file_write(&session->index, checkpoint, valid);
 }
@@ -39,12 +39,4 @@ pontis_error *pt_session_run_evaluator(pt_session *session) {
     pontis_error *err = NULL;
     while (!err || pt_job_restarts(session->job, &err)) err = follow_run(session);
     return err;
-}
-
-static pontis_error *report(pt_session *session, uint64_t epoch) {
-    return pt_session_report(session, NULL, epoch, false);
-}
-
-pontis_error *pt_session_evaluate(pt_session *session) {
-    return pt_session_with_saved_model(session, report);
 }

@@ -2,16 +2,17 @@
 
 #include "common/base/log.h"
 #include "trainer/checkpoint/model_file.h"
+#include "trainer/loop/rehearsal.h"
 #include "trainer/loop/session.h"
 #include "trainer/loop/shared_options.h"
 
-static void log_plan(const pt_trainer *trainer) {
-    const uint64_t *seeds = trainer->objective.seeds;
-    pt_log(PT_LOG_INFO, "graph: build %016" PRIx64, pontis_graph_fingerprint(trainer->graph));
-    pt_log(PT_LOG_INFO, "inputs: %s%s%s", (const char *)trainer->inputs.summary.data,
-           trainer->inputs.standardize ? ", standardized" : "",
-           trainer->inputs.normalize ? ", each row scaled to an L1 norm of 1" : "");
-    const pt_objective *objective = &trainer->objective;
+static void log_plan(const pt_model *model) {
+    const uint64_t *seeds = model->objective.seeds;
+    pt_log(PT_LOG_INFO, "graph: build %016" PRIx64, pontis_graph_fingerprint(model->graph));
+    pt_log(PT_LOG_INFO, "inputs: %s%s%s", (const char *)model->inputs.summary.data,
+           model->inputs.standardize ? ", standardized" : "",
+           model->inputs.normalize ? ", each row scaled to an L1 norm of 1" : "");
+    const pt_objective *objective = &model->objective;
     pt_short_text outputs = {""};
     if (objective->label_kind)
         snprintf(outputs.text, sizeof outputs.text, "%zu %s; ", objective->outputs,
@@ -20,9 +21,9 @@ static void log_plan(const pt_trainer *trainer) {
            objective->label_kind ? "labels" : "examples", outputs.text,
            pt_count_text(seeds[PONTIS_SPLIT_TRAIN]).text, pt_count_text(seeds[PONTIS_SPLIT_VALID]).text,
            pt_count_text(seeds[PONTIS_SPLIT_TEST]).text, objective->unit);
-    if (trainer->layers)
-        pt_log(PT_LOG_INFO, "model: %s, fan-outs %s, %s weights", trainer->settings->model,
-               trainer->settings->fanouts, pt_count_text(trainer->weights.size).text);
+    if (model->layers)
+        pt_log(PT_LOG_INFO, "model: %s, fan-outs %s, %s weights", model->settings->model,
+               model->settings->fanouts, pt_count_text(model->weights.size).text);
 }
 
 /* With parameter servers, ZooKeeper is named for the job, whether or not the graph is found through it. */
@@ -52,19 +53,33 @@ static pontis_error *require_same_state(const pt_session *session, const char *f
         return PT_ERROR(PT_EINVAL, "--optimizer is %s, but the run in %s has the state of %s",
                         pt_optimizer_names[session->settings.optimizer.kind], session->dir.folder,
                         pt_optimizer_names[index->optimizer]);
-    return pt_index_has_tables_of(index, &session->trainer.weights)
+    return pt_index_has_tables_of(index, &session->model.weights)
                ? NULL
                : PT_ERROR(PT_EINVAL, "these options need other tables than the run in %s has",
                           session->dir.folder);
 }
 
 /* The chief's values go in before the model is set up, and again over the defaults that the model brings. */
-static pontis_error *init_trainer(pt_session *session) {
+static pontis_error *init_model(pt_session *session) {
     const pt_run_shape *chiefs =
         session->job && !pt_session_is_chief(session) ? &session->job->run.shape : NULL;
     pontis_error *err = chiefs ? pt_shared_options_adopt(session, chiefs) : NULL;
-    if (!err) err = pt_trainer_init(&session->trainer, &session->settings);
+    if (!err) pt_model_close(&session->model); /* of a run that ended before its graph was open */
+    if (!err) err = pt_model_init(&session->model, &session->settings, session->device);
     return err || !chiefs ? err : pt_shared_options_adopt(session, chiefs);
+}
+
+static pontis_error *open_model(pt_session *session) {
+    const bool trains = session->run_options.mode == PT_MODE_TRAIN;
+    pontis_error *err =
+        pt_model_open(&session->model, session->graph, session->saved ? session->saved : session->index.model,
+                      session->saved && trains, session->conf.threads);
+    if (!err) err = pt_context_open(&session->context, &session->model, session->conf.threads);
+    if (err) return err;
+    session->training.context = &session->context;
+    log_plan(&session->model);
+    return trains ? pt_rehearse(&session->model, &session->context, session->device_options.cache_bytes)
+                  : NULL;
 }
 
 pontis_error *pt_session_open(pt_session *session, bool pin_build) {
@@ -72,22 +87,12 @@ pontis_error *pt_session_open(pt_session *session, bool pin_build) {
     pontis_error *err = NULL;
     const char *fingerprint = index->model ? pt_json_get_string(index->model, "graph", &err) : NULL;
     if (!err && fingerprint) err = pt_model_restore_settings(index->model, index->path, &session->settings);
-    if (!err && !session->trainer.graph) err = init_trainer(session);
-    if (!err) err = pt_trainer_use_device(&session->trainer, session->device);
+    if (!err && !session->model.graph) err = init_model(session);
     if (!err && !session->graph) err = open_graph(session, pin_build ? fingerprint : NULL);
-    if (!err && !session->trainer.graph) {
-        session->trainer.saved = session->trainer.statistics.saved =
-            session->saved ? session->saved : index->model;
-        session->trainer.is_warm_start = session->saved && session->run_options.mode == PT_MODE_TRAIN;
-        err = pt_trainer_open(&session->trainer, session->graph, session->conf.threads);
-        session->trainer.saved = session->trainer.statistics.saved = NULL; /* the index is read again */
-        if (!err) log_plan(&session->trainer);
-        if (!err && session->run_options.mode == PT_MODE_TRAIN)
-            err = pt_trainer_rehearse(&session->trainer, session->device_options.cache_bytes);
-    }
+    if (!err && !session->model.graph) err = open_model(session);
     if (err) return err;
     session->batches_per_epoch = PT_MAX(
-        pt_ceil_div(session->trainer.objective.seeds[PONTIS_SPLIT_TRAIN], session->settings.batch_size), 1);
+        pt_ceil_div(session->model.objective.seeds[PONTIS_SPLIT_TRAIN], session->settings.batch_size), 1);
     return fingerprint ? require_same_state(session, fingerprint) : NULL;
 }
 
@@ -118,7 +123,9 @@ pontis_error *pt_session_log_scalars(pt_session *session, uint64_t step, const p
 
 void pt_session_close(pt_session *session) {
     pt_scalars_close(session->scalars);
-    pt_trainer_close(&session->trainer);
+    pt_training_free(&session->training);
+    pt_context_close(&session->context);
+    pt_model_close(&session->model);
     pt_device_close(session->device);
     pontis_graph_close(session->graph);
     pt_index_free(&session->index);

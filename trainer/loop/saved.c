@@ -1,4 +1,4 @@
-/* The model that a run has left, on this or another graph. */
+/* --mode evaluate and --mode export: using the model that a run has left, on this or another graph. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -6,13 +6,14 @@
 #include "common/io/temporary.h"
 #include "trainer/checkpoint/model_fingerprint.h"
 #include "trainer/checkpoint/saved_model.h"
+#include "trainer/export/export.h"
 #include "trainer/loop/session.h"
 
 static const pt_optimizer stateless = {.kind = PT_SGD};
 
 /* The rows under this build's handles, in a file that has lost its name by the time they are read. */
-static pontis_error *map_moved_rows(pt_trainer *trainer, const pt_saved_model *saved) {
-    const pt_table_store_plan plan = pt_weights_store_plan(&trainer->weights, &stateless);
+static pontis_error *map_moved_rows(pt_model *model, const pt_saved_model *saved, pt_variables **out) {
+    const pt_table_store_plan plan = pt_weights_store_plan(&model->weights, &stateless);
     pt_checkpoint moved = {.part_count = 1};
     char *folder = pt_path_join(pt_temporary_folder(), "pontis-rows-XXXXXX");
     if (!folder) return pt_out_of_memory();
@@ -25,8 +26,7 @@ static pontis_error *map_moved_rows(pt_trainer *trainer, const pt_saved_model *s
     pontis_error *err =
         path ? pt_checkpoint_write_rows(folder, &moved, 0, &plan, pt_saved_model_rows(saved), moved.parts)
              : pt_out_of_memory();
-    if (!err)
-        err = pt_checkpoint_variables_new(folder, &moved, &trainer->weights, &stateless, &trainer->variables);
+    if (!err) err = pt_checkpoint_variables_new(folder, &moved, &model->weights, &stateless, out);
     if (path) err = pt_error_first(err, pt_path_remove(path));
     err = pt_error_first(err, pt_path_remove(folder));
     free(path);
@@ -35,45 +35,57 @@ static pontis_error *map_moved_rows(pt_trainer *trainer, const pt_saved_model *s
 }
 
 /* An encoder has an unknown row for a new node, and its neighbours. A shallow model has nothing. */
-static pontis_error *open_variables(pt_trainer *trainer, const pt_saved_model *saved,
-                                    pt_table_store **store) {
-    if (saved->new_ids && !trainer->layers)
+static pontis_error *open_variables(pt_model *model, const pt_saved_model *saved, pt_table_store **store,
+                                    pt_variables **out) {
+    if (saved->new_ids && !model->layers)
         return PT_ERROR(PT_EMISMATCH,
                         "%s has no rows for %s of this build's nodes, which are new: train on with "
                         "--warm_start %s and another --model_dir",
-                        trainer->settings->model, pt_count_text(saved->new_ids).text, saved->dir.folder);
+                        model->settings->model, pt_count_text(saved->new_ids).text, saved->folder);
     if (saved->matches.pairs)
         pt_log(PT_LOG_INFO, "the model is of another build: %s ids have their rows, and %s are new",
                pt_count_text(saved->kept_ids).text, pt_count_text(saved->new_ids).text);
     if (!saved->tables) {
-        pontis_error *err = pt_table_store_from_weights(&trainer->weights, &stateless, store);
-        return err ? err : pt_local_variables_new(&trainer->weights, *store, &trainer->variables);
+        pontis_error *err = pt_table_store_from_weights(&model->weights, &stateless, store);
+        return err ? err : pt_local_variables_new(&model->weights, *store, out);
     }
-    if (saved->matches.pairs || !pt_index_has_tables_of(&saved->index, &trainer->weights))
-        return map_moved_rows(trainer, saved);
-    return pt_checkpoint_variables_new(saved->index.folder, pt_index_best(&saved->index), &trainer->weights,
-                                       &saved->plan.optimizer, &trainer->variables);
+    if (saved->matches.pairs || !pt_index_has_tables_of(&saved->index, &model->weights))
+        return map_moved_rows(model, saved, out);
+    return pt_checkpoint_variables_new(saved->index.folder, pt_index_best(&saved->index), &model->weights,
+                                       &saved->plan.optimizer, out);
 }
 
-pontis_error *pt_session_with_saved_model(pt_session *session,
-                                          pontis_error *(*use)(pt_session *session, uint64_t epoch)) {
-    pt_trainer *trainer = &session->trainer;
+/* Exports it, or if `export` is NULL scores it. */
+static pontis_error *use_saved_model(pt_session *session, pt_export *export) {
+    pt_context *context = &session->context;
     pt_saved_model saved = {0};
     pt_table_store *store = NULL;
     pontis_error *err = pt_saved_model_open(&saved, session->dir.folder);
     session->saved = saved.description;
-    if (!err) session->saved_fingerprint = pt_model_fingerprint(&saved.file, &saved.index);
     if (!err) err = pt_model_restore_settings(saved.description, saved.path, &session->settings);
     if (!err) err = pt_session_open(session, false);
-    if (!err) err = pt_saved_model_adopt(&saved, trainer);
-    if (!err) err = open_variables(trainer, &saved, &store);
-    if (!err) err = pt_variables_pull(trainer->variables);
-    if (!err) err = use(session, saved.file.epoch);
-    if (!err) pt_inputs_warn_of_unseen(&trainer->inputs);
-    pt_variables_free(trainer->variables);
-    trainer->variables = NULL;
-    session->saved = NULL;
+    if (!err) err = pt_saved_model_adopt(&saved, &session->model);
+    if (!err) err = open_variables(&session->model, &saved, &store, &context->variables);
+    if (!err) err = pt_variables_pull(context->variables);
+    if (!err)
+        err = export ? pt_export_write(export, context, saved.file.epoch,
+                                       pt_model_fingerprint(&saved.file, &saved.index), &session->result)
+                     : pt_session_report(session, NULL, saved.file.epoch, false);
+    if (!err) pt_inputs_warn_of_unseen(&context->reader);
+    pt_variables_free(context->variables);
     pt_table_store_free(store);
     pt_saved_model_close(&saved);
+    return err;
+}
+
+pontis_error *pt_session_evaluate(pt_session *session) {
+    return use_saved_model(session, NULL);
+}
+
+pontis_error *pt_session_export(pt_session *session) {
+    pt_export *export = NULL;
+    pontis_error *err = pt_export_begin(&session->run_options, &session->place, &export);
+    if (!err) err = use_saved_model(session, export);
+    pt_export_end(export, err);
     return err;
 }

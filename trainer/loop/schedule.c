@@ -8,21 +8,18 @@ static size_t queued(const pt_schedule *schedule) {
     return schedule->queue.size / sizeof(uint64_t);
 }
 
-static pontis_error *feed_loader(pt_schedule *schedule) {
-    const size_t most =
-        PT_MIN(queued(schedule), schedule->taken + pt_trainer_prefetch(&schedule->session->trainer));
-    pontis_error *err = NULL;
-    while (!err && schedule->requested < most)
-        err = pt_batches_request(schedule->loader,
-                                 ((const uint64_t *)schedule->queue.data)[schedule->requested++]);
-    return err;
+static void feed_loader(pt_schedule *schedule) {
+    const uint64_t *numbers = schedule->queue.data;
+    while (schedule->requested < queued(schedule) &&
+           pt_batches_request(schedule->loader, numbers[schedule->requested]))
+        schedule->requested++;
 }
 
 /* Drops the batches that were taken, and gets enough for the next step and those made ahead. */
 static pontis_error *refill(pt_schedule *schedule) {
     pt_session *session = schedule->session;
     const size_t finished = schedule->taken, left = queued(schedule) - finished;
-    const size_t wanted = session->shape.accumulate_steps + pt_trainer_prefetch(&session->trainer) - left;
+    const size_t wanted = session->shape.accumulate_steps + session->model.batches.prefetch - left;
     pontis_error *err = NULL;
     if (pt_session_in_lockstep(session)) {
         for (size_t i = 0; !err && i < wanted && schedule->next < session->end_batch;
@@ -40,13 +37,14 @@ static pontis_error *refill(pt_schedule *schedule) {
         memmove(schedule->queue.data, (uint64_t *)schedule->queue.data + finished, schedule->queue.size);
     schedule->requested -= finished;
     schedule->taken = 0;
-    return err ? err : feed_loader(schedule);
+    if (!err) feed_loader(schedule);
+    return err;
 }
 
 pontis_error *pt_schedule_open(pt_schedule *schedule) {
     const pt_session *session = schedule->session;
     schedule->next = session->position.batches + session->place.task_index;
-    pontis_error *err = pt_batches_open(&session->trainer, PONTIS_SPLIT_TRAIN, &schedule->loader);
+    pontis_error *err = pt_model_batches(&session->model, PONTIS_SPLIT_TRAIN, &schedule->loader);
     return err ? err : refill(schedule);
 }
 
@@ -57,7 +55,8 @@ size_t pt_schedule_step_size(const pt_schedule *schedule) {
 pontis_error *pt_schedule_take(pt_schedule *schedule, const pt_batch **out) {
     pontis_error *err = pt_batches_next(schedule->loader, out);
     schedule->taken++;
-    return err ? err : feed_loader(schedule);
+    if (!err) feed_loader(schedule);
+    return err;
 }
 
 pontis_error *pt_schedule_advance(pt_schedule *schedule) {

@@ -5,33 +5,32 @@
 #include "graph_engine/format/schema.h"
 #include "trainer/checkpoint/model_file.h"
 #include "trainer/loop/session.h"
+#include "trainer/tasks/evaluation.h"
 
-/* Points the trainer at a checkpoint, if there is one, and gives what it had. */
+/* Points the context at a checkpoint, if there is one, and gives what it had. */
 static pontis_error *look_at(pt_session *session, const pt_checkpoint *checkpoint, pt_variables **live) {
-    pt_trainer *trainer = &session->trainer;
+    pt_model *model = &session->model;
     const pt_optimizer optimizer = {.kind = session->index.model ? session->index.optimizer
                                                                  : session->settings.optimizer.kind};
     pt_variables *saved = NULL;
-    *live = trainer->variables;
+    *live = session->context.variables;
     pontis_error *err = checkpoint ? pt_checkpoint_variables_new(session->index.folder, checkpoint,
-                                                                 &trainer->weights, &optimizer, &saved)
+                                                                 &model->weights, &optimizer, &saved)
                                    : NULL;
-    if (saved) trainer->variables = saved;
+    if (saved) session->context.variables = saved;
     return err;
 }
 
 static void look_back(pt_session *session, pt_variables *live) {
-    if (session->trainer.variables != live) pt_variables_free(session->trainer.variables);
-    session->trainer.variables = live;
+    if (session->context.variables != live) pt_variables_free(session->context.variables);
+    session->context.variables = live;
 }
 
 pontis_error *pt_session_validate(pt_session *session, const pt_checkpoint *checkpoint, pt_validation *out) {
     pt_variables *live = NULL;
     pt_scores scores = {0};
     pontis_error *err = look_at(session, checkpoint, &live);
-    session->trainer.is_validating = true;
-    if (!err) err = pt_trainer_score(&session->trainer, PONTIS_SPLIT_VALID, UINT64_MAX, &scores);
-    session->trainer.is_validating = false;
+    if (!err) err = pt_evaluate(&session->context, PONTIS_SPLIT_VALID, UINT64_MAX, true, &scores);
     look_back(session, live);
     *out = scores.tally.examples
                ? (pt_validation){scores.tally.examples, scores.values[0], pt_tally_loss(&scores.tally)}
@@ -39,12 +38,12 @@ pontis_error *pt_session_validate(pt_session *session, const pt_checkpoint *chec
     if (!err && !isfinite(out->score))
         err = PT_ERROR(PT_EDATA,
                        "the valid split does not define %s, as with only one class: choose another --metric",
-                       session->trainer.objective.metrics.items[0].name.text);
+                       session->model.objective.metrics.items[0].name.text);
     return err;
 }
 
 pontis_error *pt_session_log_validation(pt_session *session, uint64_t step, pt_validation valid) {
-    const pt_metric *metric = &session->trainer.objective.metrics.items[0];
+    const pt_metric *metric = &session->model.objective.metrics.items[0];
     char name[48];
     snprintf(name, sizeof name, "valid/%s", metric->name.text);
     const pt_scalar scalars[] = {{name, valid.score}, {"valid/loss", valid.loss}};
@@ -55,10 +54,10 @@ pontis_error *pt_session_log_validation(pt_session *session, uint64_t step, pt_v
 pontis_error *pt_session_write_model(pt_session *session, const pt_checkpoint *checkpoint) {
     pt_variables *live = NULL;
     pontis_error *err = look_at(session, checkpoint, &live);
-    if (!err) err = pt_variables_pull(session->trainer.variables);
+    if (!err) err = pt_variables_pull(session->context.variables);
     look_back(session, live);
     return err ? err
-               : pt_model_file_write(session->dir.model_path, &session->trainer,
+               : pt_model_file_write(session->dir.model_path, &session->model,
                                      pt_session_epoch_of(session, checkpoint->position));
 }
 
@@ -68,9 +67,9 @@ static void warn_of_unlabelled(const pt_objective *objective, const pt_tally *ta
                pt_count_text(tally->seeds - tally->examples).text, pt_split_names[split]);
 }
 
-static pontis_error *score_split(pt_trainer *trainer, pontis_split split, uint64_t epoch, pt_scores *scores) {
-    const pt_objective *objective = &trainer->objective;
-    pontis_error *err = pt_trainer_score(trainer, split, UINT64_MAX, scores);
+static pontis_error *score_split(pt_context *context, pontis_split split, uint64_t epoch, pt_scores *scores) {
+    const pt_objective *objective = &context->model->objective;
+    pontis_error *err = pt_evaluate(context, split, UINT64_MAX, false, scores);
     if (err) return err;
     warn_of_unlabelled(objective, &scores->tally, split);
     if (scores->tally.examples)
@@ -95,7 +94,7 @@ static void write_training(const pt_session *session, pt_json_writer *json) {
     pt_json_u64(json, "steps", session->position.steps);
     if (session->recent.examples) pt_json_float(json, "train_loss", (float)pt_tally_loss(&session->recent));
     pt_json_double(json, "train_seconds", round(session->step_seconds * 1e6) / 1e6);
-    pt_json_u64(json, "sampled_edges", session->trainer.sampled_edges);
+    pt_json_u64(json, "sampled_edges", session->training.sampled_edges);
     if (!session->job) return;
     pt_restarts_write(&session->index, json);
     pt_json_u64(json, "batches_reassigned", session->batches_reassigned);
@@ -103,27 +102,27 @@ static void write_training(const pt_session *session, pt_json_writer *json) {
 
 pontis_error *pt_session_report(pt_session *session, const pt_checkpoint *checkpoint, uint64_t epoch,
                                 bool trained) {
-    pt_trainer *trainer = &session->trainer;
+    pt_model *model = &session->model;
     pt_scores scores[PONTIS_SPLIT_TEST + 1] = {0};
     pt_variables *live = NULL;
     if (trained && session->shape.worker_num == 1)
-        warn_of_unlabelled(&trainer->objective, &session->recent, PONTIS_SPLIT_TRAIN);
+        warn_of_unlabelled(&model->objective, &session->recent, PONTIS_SPLIT_TRAIN);
     pontis_error *err = look_at(session, checkpoint, &live);
-    if (!err && trained && trainer->task->calibrate) err = trainer->task->calibrate(trainer);
+    if (!err && trained && model->task->calibrate) err = model->task->calibrate(model, &session->context);
     for (pontis_split split = PONTIS_SPLIT_VALID; !err && split <= PONTIS_SPLIT_TEST; split++)
-        err = score_split(trainer, split, epoch, &scores[split]);
+        err = score_split(&session->context, split, epoch, &scores[split]);
     look_back(session, live);
     if (err) return err;
     if (!trained && !scores[PONTIS_SPLIT_VALID].tally.examples && !scores[PONTIS_SPLIT_TEST].tally.examples)
         return PT_ERROR(PT_EDATA, "there is nothing to score: %s in the valid or test split",
-                        trainer->objective.label_kind ? "no labelled node is" : "this task has nothing");
+                        model->objective.label_kind ? "no labelled node is" : "this task has nothing");
 
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
-    pt_json_string(&json, "model", trainer->settings->model);
-    pt_json_hex(&json, "graph_fingerprint", pontis_graph_fingerprint(trainer->graph));
+    pt_json_string(&json, "model", model->settings->model);
+    pt_json_hex(&json, "graph_fingerprint", pontis_graph_fingerprint(model->graph));
     for (pontis_split split = PONTIS_SPLIT_TEST; split >= PONTIS_SPLIT_VALID; split--) {
-        const pt_metrics *metrics = &trainer->objective.metrics;
+        const pt_metrics *metrics = &model->objective.metrics;
         if (!scores[split].tally.examples) continue;
         for (size_t i = 0; i < metrics->count; i++) {
             const pt_short_text name = key(split, metrics->items[i].name.text);
@@ -135,7 +134,7 @@ pontis_error *pt_session_report(pt_session *session, const pt_checkpoint *checkp
         pt_json_u64(&json, key(split, "examples").text, scores[split].tally.examples);
         if (!scores[split].candidates) continue;
         pt_json_string(&json, key(split, "ranked_among").text,
-                       trainer->settings->eval_negatives ? "sample" : "all");
+                       model->settings->eval_negatives ? "sample" : "all");
         pt_json_double(&json, key(split, "candidates").text, scores[split].candidates);
     }
     pt_json_u64(&json, "best_epoch", epoch);

@@ -8,7 +8,7 @@
 #include "trainer/loop/scalars.h"
 #include "trainer/options/device_options.h"
 #include "trainer/options/run_options.h"
-#include "trainer/tasks/trainer.h"
+#include "trainer/tasks/training.h"
 #include "trainer/variables/collective.h"
 
 /* Seconds that this process's training steps have spent. The first two are on the loader's threads. */
@@ -27,12 +27,12 @@ typedef struct {
     pt_collective *collective; /* under MPI */
     pt_device *device;         /* NULL for the CPU */
     pontis_graph *graph;
-    pt_trainer trainer;
+    pt_model model;
+    pt_context context;
+    pt_training training;
     pt_model_dir dir;
     pt_checkpoint_index index;
-    yajl_val saved;             /* the description in model.bin, when that is what is used */
-    uint64_t saved_fingerprint; /* of that model, in evaluation and export */
-    struct pt_export *export;   /* the one under way */
+    yajl_val saved; /* the description in model.bin, when that is what is used */
     pt_scalars *scalars;
     bool replaces_logs; /* an earlier run's are to go before this one's are written */
 
@@ -76,15 +76,10 @@ pontis_error *pt_session_log_scalars(pt_session *session, uint64_t step, const p
 /* worker.c and evaluator.c: a process's whole work. A result for standard output is left in `result`. */
 pontis_error *pt_session_train(pt_session *session);
 pontis_error *pt_session_run_evaluator(pt_session *session);
+
+/* saved.c: each opens the best model in model_dir on this graph, and scores or exports it. */
 pontis_error *pt_session_evaluate(pt_session *session);
-/* export/: --mode export. */
 pontis_error *pt_session_export(pt_session *session);
-/* For the end of training: says so if model_dir/export is of the model before. */
-void pt_session_warn_of_stale_export(const pt_session *session);
-/* saved.c: opens the best model in model_dir on this graph, and calls `use` with the trainer's variables set.
- */
-pontis_error *pt_session_with_saved_model(pt_session *session,
-                                          pontis_error *(*use)(pt_session *session, uint64_t epoch));
 
 /* steps.c: from the position to the end of the run. */
 pontis_error *pt_session_take_steps(pt_session *session);

@@ -80,8 +80,7 @@ static bool differs(const pt_shared_options *chiefs, setting own, pt_shared_opti
 
 static pontis_error *check(pt_session *session, setting own, void *chiefs) {
     pt_shared_options theirs;
-    if (!(session->trainer.graph || pt_options_given(own.options, own.name)) ||
-        !differs(chiefs, own, &theirs))
+    if (!(session->model.graph || pt_options_given(own.options, own.name)) || !differs(chiefs, own, &theirs))
         return NULL;
     return PT_ERROR(PT_EINVAL, "--%s is %s here, and the chief's is %s: start this process without it",
                     own.name, *own.value ? own.value : "none", *theirs.text ? theirs.text : "none");

@@ -33,7 +33,7 @@ static void add_to_tallies(pt_session *session, const pt_tally *tally) {
 pontis_error *pt_session_catch_up(pt_session *session) {
     const double started = pt_now();
     pt_tally late = {0};
-    pontis_error *err = pt_trainer_catch_up(&session->trainer, &late);
+    pontis_error *err = pt_training_catch_up(&session->training, &late);
     if (!err && session->device) err = pt_device_finish(session->device);
     add_to_tallies(session, &late);
     session->step_seconds += pt_now() - started;
@@ -44,31 +44,31 @@ static pontis_error *learn_batch(loop *self, uint64_t *examples) {
     pt_session *session = self->session;
     pt_time_spent *spent = &session->spent;
     const pt_batch *batch = NULL;
-    const double asked = pt_now(), exchanged = session->trainer.variables->seconds;
+    const double asked = pt_now(), exchanged = session->context.variables->seconds;
     pontis_error *err = pt_schedule_take(&self->schedule, &batch);
     if (err) return err;
     const uint64_t epoch = batch->epoch;
     pt_tally own = {0};
     if (epoch > self->epoch) {
-        err = pt_trainer_catch_up(&session->trainer, &session->unlogged);
+        err = pt_training_catch_up(&session->training, &session->unlogged);
         session->recent = (pt_tally){0};
     }
     self->epoch = PT_MAX(self->epoch, epoch);
 
     const double started = pt_now();
-    if (!err) err = pt_trainer_learn(&session->trainer, batch, &own);
+    if (!err) err = pt_training_learn(&session->training, batch, &own);
     add_to_tallies(session, &own);
     *examples += own.examples;
     session->batches_learned++;
     spent->waiting += started - asked;
     spent->sampling += batch->sample_seconds;
     spent->fetching += batch->fetch_seconds;
-    spent->arithmetic += pt_now() - started - (session->trainer.variables->seconds - exchanged);
+    spent->arithmetic += pt_now() - started - (session->context.variables->seconds - exchanged);
     const pt_tally *recent = &session->recent;
-    const bool saw_all = recent->seeds == session->trainer.objective.seeds[PONTIS_SPLIT_TRAIN];
+    const bool saw_all = recent->seeds == session->model.objective.seeds[PONTIS_SPLIT_TRAIN];
     return err || !saw_all || recent->examples
                ? err
-               : PT_ERROR(PT_EDATA, session->trainer.objective.label_kind
+               : PT_ERROR(PT_EDATA, session->model.objective.label_kind
                                         ? "no node of the train split has a label"
                                         : "a whole epoch had nothing to learn from");
 }
@@ -93,13 +93,13 @@ static pontis_error *watch_step(void *context) {
 
 static pontis_error *take_step(loop *self, size_t batches) {
     pt_session *session = self->session;
-    pt_variables *variables = session->trainer.variables;
+    pt_variables *variables = session->context.variables;
     const double exchanged = variables->seconds;
     uint64_t examples = 0;
     pontis_error *err = pt_variables_pull(variables);
-    session->trainer.step_watch = pt_watch_from_now(watch_step, self);
+    session->training.watch = pt_watch_from_now(watch_step, self);
     for (size_t i = 0; !err && i < batches; i++) err = learn_batch(self, &examples);
-    session->trainer.step_watch = session->trainer.tape.watch = (pt_watch){0};
+    session->training.watch = session->context.tape.watch = (pt_watch){0};
     if (!err) err = pt_variables_push(variables, examples);
     session->spent.variables += variables->seconds - exchanged;
     self->steps++;
@@ -122,7 +122,7 @@ static pontis_error *write_scalars(loop *self) {
     const pt_time_spent now = self->session->spent, before = self->spent_before;
     const double steps = (double)self->steps;
     char score[48];
-    const char *tally_name = self->session->trainer.objective.tally_name;
+    const char *tally_name = self->session->model.objective.tally_name;
     snprintf(score, sizeof score, "train/%s", tally_name ? tally_name : "");
     const pt_scalar scalars[] = {
         {"seconds_per_step/sampling", (now.sampling - before.sampling) / steps},
@@ -146,7 +146,7 @@ static pontis_error *show_progress(loop *self, uint64_t steps_before) {
     const bool validated = best && best->validation.examples;
     char note[120];
     snprintf(note, sizeof note, "loss %.3f", pt_tally_loss(&session->recent));
-    if (validated || session->trainer.objective.tally_name)
+    if (validated || session->model.objective.tally_name)
         snprintf(note + strlen(note), sizeof note - strlen(note), ", %s %.3f",
                  validated ? "best valid" : "train score",
                  validated ? best->validation.score : pt_tally_score(&session->recent));
@@ -219,7 +219,7 @@ pontis_error *pt_session_take_steps(pt_session *session) {
                  .before_push = session->position,
                  .spent_before = session->spent,
                  .next_time_report = pt_now() + SECONDS_BETWEEN_TIME_REPORTS};
-    session->trainer.end_batch = session->end_batch;
+    session->training.end_batch = session->end_batch;
     session->unlogged = (pt_tally){0};
     pontis_error *err = is_chief ? pt_chief_begin(&self.chief, session) : NULL;
     if (!err) err = confer(session);

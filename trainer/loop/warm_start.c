@@ -35,7 +35,7 @@ pontis_error *pt_session_open_warm(pt_session *session, bool pin_build, pt_saved
     session->saved = origin->description;
     if (!err) err = pt_session_open(session, pin_build);
     session->saved = NULL;
-    if (!err) err = pt_saved_model_adopt(origin, &session->trainer);
+    if (!err) err = pt_saved_model_adopt(origin, &session->model);
     if (!err) log_ids(origin);
     return err;
 }

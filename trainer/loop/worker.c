@@ -5,6 +5,7 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/cli/program.h"
+#include "trainer/export/export.h"
 #include "trainer/loop/chief.h"
 #include "trainer/loop/schedule.h"
 #include "trainer/loop/shared_options.h"
@@ -23,13 +24,13 @@ static void choose_shape(pt_session *session) {
     if (!epochs)
         epochs = run_options->max_steps ? INT64_MAX / session->batches_per_epoch
                                         : PT_MAX(FEWEST_EPOCHS, PT_MIN(usual, MAX_EPOCHS));
-    session->shape = (pt_run_shape){session->place.worker_num,
-                                    session->place.ps_num,
-                                    session->place.evaluator || session->place.admits_evaluator,
-                                    run_options->sync,
-                                    run_options->accumulate_steps,
-                                    epochs,
-                                    run_options->max_steps,
+    session->shape = (pt_run_shape){.worker_num = session->place.worker_num,
+                                    .ps_num = session->place.ps_num,
+                                    .evaluator = session->place.evaluator || session->place.admits_evaluator,
+                                    .sync = run_options->sync,
+                                    .accumulate_steps = run_options->accumulate_steps,
+                                    .epochs = epochs,
+                                    .max_steps = run_options->max_steps,
                                     .optimizer = session->settings.optimizer};
     const pt_checkpoint *latest = pt_index_latest(&session->index);
     const pt_position at = session->position = latest ? latest->position : (pt_position){0};
@@ -74,7 +75,7 @@ static pontis_error *plan_run(pt_session *session, bool is_under_way, pt_saved_m
         err = session->run_options.warm_start ? pt_session_open_warm(session, is_under_way, origin)
                                               : pt_session_open(session, is_under_way);
     pt_batches *trial = NULL; /* so that a wrong call is refused before any file is touched */
-    if (!err) err = pt_batches_open(&session->trainer, PONTIS_SPLIT_TRAIN, &trial);
+    if (!err) err = pt_model_batches(&session->model, PONTIS_SPLIT_TRAIN, &trial);
     pt_batches_close(trial);
     if (err) return err;
     choose_shape(session);
@@ -86,7 +87,7 @@ static pontis_error *plan_run(pt_session *session, bool is_under_way, pt_saved_m
 }
 
 static pontis_error *save_node_ids(pt_session *session) {
-    return pt_has_node_tables(&session->trainer.weights)
+    return pt_has_node_tables(&session->model.weights)
                ? pt_node_ids_write(session->index.folder, session->graph, !session->index.model)
                : NULL;
 }
@@ -94,26 +95,26 @@ static pontis_error *save_node_ids(pt_session *session) {
 /* Scores always come from the checkpoint, so they are those of the model that the user is left with. */
 static pontis_error *write_result(pt_session *session) {
     const pt_checkpoint *best = pt_index_best(&session->index);
-    pt_inputs_forget_unseen(&session->trainer.inputs);
+    pt_inputs_forget_unseen(&session->context.reader);
     pontis_error *err = pt_session_report(session, best, pt_session_epoch_of(session, best->position), true);
-    if (!err) pt_inputs_warn_of_unseen(&session->trainer.inputs);
+    if (!err) pt_inputs_warn_of_unseen(&session->context.reader);
     if (!err) err = pt_chief_check_fence(session);
     if (!err) err = pt_session_write_model(session, best);
     if (!err) err = pt_node_ids_prune(session->index.folder, pontis_graph_fingerprint(session->graph));
-    if (!err) pt_session_warn_of_stale_export(session);
+    if (!err) pt_export_warn_if_stale(session->dir.folder);
     return err ? err : pt_file_write(session->dir.result_path, session->result.data, session->result.size);
 }
 
 static pontis_error *make_first_store(pt_session *session, const pt_saved_model *origin,
                                       pt_table_store **out) {
-    const pt_weights *weights = &session->trainer.weights;
+    const pt_weights *weights = &session->model.weights;
     const pt_table_store_plan plan = pt_weights_store_plan(weights, &session->settings.optimizer);
     return origin->weights ? pt_table_store_from_rows(&plan, pt_saved_model_rows(origin), out)
                            : pt_table_store_from_weights(weights, &plan.optimizer, out);
 }
 
 static pontis_error *make_own_variables(pt_session *session, const pt_saved_model *origin) {
-    pt_weights *weights = &session->trainer.weights;
+    pt_weights *weights = &session->model.weights;
     const pt_table_store_plan plan = pt_weights_store_plan(weights, &session->settings.optimizer);
     const pt_checkpoint *latest = pt_index_latest(&session->index);
     pontis_error *err = latest
@@ -121,11 +122,11 @@ static pontis_error *make_own_variables(pt_session *session, const pt_saved_mode
                             : make_first_store(session, origin, &session->store);
     if (err) return err;
     if (!session->collective)
-        return pt_local_variables_new(weights, session->store, &session->trainer.variables);
+        return pt_local_variables_new(weights, session->store, &session->context.variables);
     err = pt_shared_options_agree(session);
     if (!err)
         err = pt_collective_variables_new(session->collective, weights, session->store,
-                                          &session->trainer.variables);
+                                          &session->context.variables);
     if (!err)
         err = pt_collective_agree(session->collective, pontis_graph_fingerprint(session->graph),
                                   "the build of the graph");
@@ -149,7 +150,7 @@ static pontis_error *train_on_own_variables(pt_session *session) {
     if (!err) pt_catch_stop_signals();
     if (!err) err = pt_session_take_steps(session);
     if (!err && is_chief) err = write_result(session);
-    pt_variables_free(session->trainer.variables);
+    pt_variables_free(session->context.variables);
     pt_table_store_free(session->store);
     return err;
 }
@@ -217,14 +218,14 @@ static pontis_error *work_in_run(pt_session *session) {
     session->position = latest->position;
     pontis_error *err = pt_link_open(session->job, session->position.steps, &session->link);
     if (!err)
-        err = pt_remote_variables_new(session->link, &session->trainer.weights, &session->trainer.variables);
+        err = pt_remote_variables_new(session->link, &session->model.weights, &session->context.variables);
     if (!err) err = pt_remote_fence_out_earlier(session->link);
     if (!err) err = pt_session_take_steps(session);
     /* The others stay until the job is over: they may host shards, and their exit status is the job's. */
     if (!err) err = pt_session_is_chief(session) ? write_result(session) : pt_job_await_end(session->job);
-    pt_variables_free(session->trainer.variables);
+    pt_variables_free(session->context.variables);
     pt_link_close(session->link);
-    session->trainer.variables = NULL;
+    session->context.variables = NULL;
     session->link = NULL;
     return err;
 }

@@ -1,7 +1,7 @@
 /* APPNP (Gasteiger, Bojchevski and Guennemann, 2019): a perceptron gives each node's own prediction h0, and
  * each layer is a step h' = (1 - teleport) * A * h + teleport * h0 with a GCN's A. Layers hand on [h | h0].
  */
-#include "trainer/models/model.h"
+#include "trainer/models/architecture.h"
 
 static pt_tensor *predict(pt_net *net, pt_tensor *h) {
     const size_t last = net->settings->mlp_layers - 1;
@@ -27,4 +27,5 @@ static pt_tensor *propagate(pt_net *net, size_t layer, pt_tensor *h) {
 
 static const pt_named_value defaults[] = {{"fanouts", "10,5,5"}, {0}};
 
-const pt_model pt_appnp = {propagate, pt_gcn_plan, "mlp_layers teleport", .defaults = defaults};
+const pt_architecture pt_appnp = {
+    .layer = propagate, .plan = pt_gcn_plan, .options = "mlp_layers teleport", .defaults = defaults};

@@ -1,6 +1,6 @@
 /* DistMult (Yang et al., 2015): a triple's score is the sum of head * relation * tail, either way round. */
+#include "trainer/models/architecture.h"
 #include "trainer/nn/ops.h"
-#include "trainer/tasks/triples.h"
 
 static pt_tensor *scale(pt_tape *tape, pt_tensor *anchors, pt_tensor *relations,
                         const pt_adjacency *directions) {
@@ -8,9 +8,7 @@ static pt_tensor *scale(pt_tape *tape, pt_tensor *anchors, pt_tensor *relations,
     return pt_entrywise_product(tape, anchors, relations);
 }
 
-static const pt_triple_form form = {scale, PT_BY_DOT_PRODUCT};
-
 static const pt_named_value defaults[] = {
     {"task", "link"}, {"dim", "128"}, {"negatives", "512"}, {"regularization", "0.05"}, {0}};
 
-const pt_model pt_distmult = {.defaults = defaults, .task = &pt_triples_task, .form = &form};
+const pt_architecture pt_distmult = {.defaults = defaults, .query = scale, .likeness = PT_BY_DOT_PRODUCT};

@@ -1,7 +1,7 @@
 /* FastGCN (Chen, Ma and Xiao, 2018): a GCN that trains on so many draws for each whole layer, and is scored
  * on all neighbours. As in LADIES (Zou et al., 2019), the draws are among the neighbours of the layer above.
  */
-#include "trainer/models/model.h"
+#include "trainer/models/architecture.h"
 
 static pontis_error *plan(const pt_settings *settings, bool training, pt_named_value sampling[static 4]) {
     if (settings->weighted || settings->replace || settings->temporal)
@@ -14,4 +14,5 @@ static pontis_error *plan(const pt_settings *settings, bool training, pt_named_v
 
 static const pt_named_value defaults[] = {{"fanouts", "1024,2048"}, {0}};
 
-const pt_model pt_fastgcn = {pt_gcn_layer, plan, "residual", defaults, .scores_on_all = true};
+const pt_architecture pt_fastgcn = {
+    .layer = pt_gcn_layer, .plan = plan, .options = "residual", .defaults = defaults, .scores_on_all = true};

@@ -1,7 +1,7 @@
 /* GAT (Velickovic et al., 2018): each head sums z = h * weight over a node and its neighbours, by the softmax
  * of a learned score. Hidden layers put the heads side by side, through an ELU, and the last averages them.
  */
-#include "trainer/models/model.h"
+#include "trainer/models/architecture.h"
 
 static pt_tensor *scores(pt_net *net, size_t layer, const char *name, pt_tensor *z, size_t rows) {
     const size_t heads = net->settings->heads;
@@ -34,4 +34,5 @@ static pontis_error *plan(const pt_settings *settings, bool training, pt_named_v
 
 static const pt_named_value defaults[] = {{"attention_dropout", "0.3"}, {0}};
 
-const pt_model pt_gat = {attend, plan, "heads attention_dropout residual", .defaults = defaults};
+const pt_architecture pt_gat = {
+    .layer = attend, .plan = plan, .options = "heads attention_dropout residual", .defaults = defaults};

@@ -1,6 +1,6 @@
 /* GCN (Kipf and Welling, 2017): h' = relu(A * h * weight + b). A has self loops and is normalised by the full
  * degrees; the loader scales a sample of it so that it is right on average. */
-#include "trainer/models/model.h"
+#include "trainer/models/architecture.h"
 
 pt_tensor *pt_convolve(pt_net *net, size_t layer, pt_tensor *h, const pt_adjacency *edges) {
     pt_tensor *weight = pt_layer_weight(net, layer, "weight", h->cols, PT_INIT_GLOROT);
@@ -18,6 +18,8 @@ pontis_error *pt_gcn_plan(const pt_settings *settings, bool training, pt_named_v
     return NULL;
 }
 
-const pt_model pt_gcn = {pt_gcn_layer, pt_gcn_plan, .options = "residual"};
-const pt_model pt_scalable_gcn = {
-    pt_gcn_layer, pt_gcn_plan, "residual refresh history_gradients gradient_max_age", .keeps_history = true};
+const pt_architecture pt_gcn = {.layer = pt_gcn_layer, .plan = pt_gcn_plan, .options = "residual"};
+const pt_architecture pt_scalable_gcn = {.layer = pt_gcn_layer,
+                                         .plan = pt_gcn_plan,
+                                         .options = "residual refresh history_gradients gradient_max_age",
+                                         .keeps_history = true};

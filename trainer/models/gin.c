@@ -2,7 +2,7 @@
  * degree, so the perceptron's hidden rows are normalised, each by itself where the paper does so by batch. */
 #include <math.h>
 
-#include "trainer/models/model.h"
+#include "trainer/models/architecture.h"
 
 /* A sample's sum is scaled to the full degree d, which a GCN's self coefficient, 1 / (d + 1), tells. */
 static pt_row_coefficients unbiased_sum(const pt_adjacency *edges, size_t row, size_t kept) {
@@ -28,4 +28,5 @@ static pt_tensor *sum_and_transform(pt_net *net, size_t layer, pt_tensor *h) {
 
 static const pt_named_value defaults[] = {{"dropout", "0.5"}, {0}};
 
-const pt_model pt_gin = {sum_and_transform, pt_gcn_plan, "mlp_layers residual", .defaults = defaults};
+const pt_architecture pt_gin = {
+    .layer = sum_and_transform, .plan = pt_gcn_plan, .options = "mlp_layers residual", .defaults = defaults};

@@ -3,7 +3,7 @@
  * instead counts the node among its neighbours, and has one matrix. */
 #include <string.h>
 
-#include "trainer/models/model.h"
+#include "trainer/models/architecture.h"
 
 typedef enum { MEAN, GCN, MEANPOOL, MAXPOOL, UNKNOWN } aggregator;
 
@@ -45,6 +45,9 @@ static pontis_error *plan(const pt_settings *settings, bool training, pt_named_v
                     settings->aggregator);
 }
 
-const pt_model pt_graphsage = {combine, plan, .options = "aggregator residual"};
-const pt_model pt_scalable_sage = {
-    combine, plan, "aggregator residual refresh history_gradients gradient_max_age", .keeps_history = true};
+const pt_architecture pt_graphsage = {.layer = combine, .plan = plan, .options = "aggregator residual"};
+const pt_architecture pt_scalable_sage = {
+    .layer = combine,
+    .plan = plan,
+    .options = "aggregator residual refresh history_gradients gradient_max_age",
+    .keeps_history = true};

@@ -2,18 +2,15 @@
 #include <string.h>
 
 #include "sampler/random.h"
+#include "trainer/models/architecture.h"
 #include "trainer/models/history.h"
-#include "trainer/models/model.h"
 
 pt_tensor *pt_net_variable(pt_net *net, pt_variable wanted) {
     pt_tape *tape = net->tape;
-    pt_weights *weights = net->weights;
-    const pt_variable *known = pt_weights_find(weights, wanted.name, wanted.layer);
-    if (known && weights->values)
-        return pt_parameter(tape, weights->pulled + known->offset, weights->sums + known->offset, known->rows,
-                            known->cols);
+    if (!net->declaring) return pt_weights_tensor(net->weights, tape, wanted);
     /* This is the empty batch, on which only an op among variables reads any values. */
-    if (!known) pt_tape_fail(tape, pt_weights_declare(weights, wanted));
+    if (!pt_weights_find(net->declaring, wanted.name, wanted.layer))
+        pt_tape_fail(tape, pt_weights_declare(net->declaring, wanted));
     float *zeros = pt_tape_alloc(tape, wanted.rows, wanted.cols * sizeof *zeros);
     if (zeros) memset(zeros, 0, wanted.rows * wanted.cols * sizeof *zeros);
     return pt_constant(tape, zeros, wanted.rows, wanted.cols);
@@ -28,29 +25,30 @@ static pt_tensor *add_input(pt_net *net, size_t layer, pt_tensor *input, pt_tens
     return pt_linear(net->tape, output->rows, terms, PT_COUNT(terms), NULL, PT_IDENTITY);
 }
 
-pt_tensor *pt_model_layer(const pt_model *model, pt_net *net, size_t layer, pt_tensor *h) {
+pt_tensor *pt_net_layer(pt_net *net, size_t layer, pt_tensor *h) {
     if (net->tape->error) return &net->tape->empty;
     if (net->history && layer) h = pt_history_complete(net->history, layer - 1, h);
-    pt_tensor *output = model->layer(net, layer, h);
+    pt_tensor *output = net->architecture->layer(net, layer, h);
     return net->settings->residual && !pt_layer_is_last(net, layer) ? add_input(net, layer, h, output)
                                                                     : output;
 }
 
-pt_tensor *pt_model_forward(const pt_model *model, pt_net *net, pt_tensor *features) {
+pt_tensor *pt_net_forward(pt_net *net, pt_tensor *features) {
     pt_tensor *h = features;
-    for (size_t layer = 0; layer < net->layers; layer++) h = pt_model_layer(model, net, layer, h);
+    for (size_t layer = 0; layer < net->layers; layer++) h = pt_net_layer(net, layer, h);
     return h;
 }
 
-pontis_error *pt_model_initialize(const pt_model *model, pt_net net, size_t inputs, uint64_t seed) {
+pontis_error *pt_net_initialize(pt_net net, pt_weights *weights, size_t inputs, uint64_t seed) {
+    net.declaring = weights;
     pt_tape_begin(net.tape, false);
     pt_adjacency *no_edges = pt_tape_alloc(net.tape, net.layers, sizeof *no_edges);
     if (no_edges) {
         net.edges = memset(no_edges, 0, net.layers * sizeof *no_edges);
-        pt_model_forward(model, &net, pt_constant(net.tape, NULL, 0, inputs));
+        pt_net_forward(&net, pt_constant(net.tape, NULL, 0, inputs));
     }
     pontis_error *err = pt_tape_end(net.tape);
-    return err ? err : pt_weights_initialize(net.weights, seed);
+    return err ? err : pt_weights_initialize(weights, seed);
 }
 
 uint64_t pt_net_next_key(pt_net *net) {
@@ -63,8 +61,11 @@ pt_tensor *pt_net_dropout(pt_net *net, pt_tensor *h) {
 
 pt_tensor *pt_layer_weight(pt_net *net, size_t layer, const char *name, size_t rows,
                            pt_initializer initializer) {
-    return pt_net_variable(
-        net, (pt_variable){name, layer, rows, pt_layer_width(net, layer), .initializer = initializer});
+    return pt_net_variable(net, (pt_variable){.name = name,
+                                              .layer = layer,
+                                              .rows = rows,
+                                              .cols = pt_layer_width(net, layer),
+                                              .initializer = initializer});
 }
 
 pt_tensor *pt_layer_output(pt_net *net, size_t layer, const pt_term *terms, size_t term_count,

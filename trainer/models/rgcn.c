@@ -1,6 +1,6 @@
 /* R-GCN (Schlichtkrull et al., 2018): h' = relu(h * self + b + the sum over edge types of mean(h of those
  * neighbours) * the type's matrix). With --bases, each type's matrix is a learned mix of that many. */
-#include "trainer/models/model.h"
+#include "trainer/models/architecture.h"
 
 /* A row for each relation, which holds its matrix [inputs, the layer's width]. */
 static pt_tensor *relation_matrices(pt_net *net, size_t layer, size_t inputs) {
@@ -32,4 +32,5 @@ static pontis_error *plan(const pt_settings *settings, bool training, pt_named_v
     return NULL;
 }
 
-const pt_model pt_rgcn = {convolve, plan, "bases residual", .has_relations = true};
+const pt_architecture pt_rgcn = {
+    .layer = convolve, .plan = plan, .options = "bases residual", .has_relations = true};

@@ -1,5 +1,5 @@
 /* TransE (Bordes et al., 2013): a tail lies near its head plus the relation. */
-#include "trainer/tasks/triples.h"
+#include "trainer/models/architecture.h"
 
 static pt_tensor *translate(pt_tape *tape, pt_tensor *anchors, pt_tensor *relations,
                             const pt_adjacency *directions) {
@@ -7,8 +7,6 @@ static pt_tensor *translate(pt_tape *tape, pt_tensor *anchors, pt_tensor *relati
     return pt_linear(tape, anchors->rows, terms, PT_COUNT(terms), NULL, PT_IDENTITY);
 }
 
-static const pt_triple_form form = {translate, PT_BY_DISTANCE};
-
 static const pt_named_value defaults[] = {{"task", "link"}, {"dim", "128"}, {"negatives", "256"}, {0}};
 
-const pt_model pt_transe = {.defaults = defaults, .task = &pt_triples_task, .form = &form};
+const pt_architecture pt_transe = {.defaults = defaults, .query = translate, .likeness = PT_BY_DISTANCE};

@@ -4,7 +4,6 @@
 #include "common/base/text.h"
 #include "common/cli/options.h"
 #include "trainer/nn/optimizer.h"
-#include "trainer/options/fanouts.h"
 
 /* A NULL value is skipped, and a NULL name ends a table. */
 typedef struct {

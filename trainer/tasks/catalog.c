@@ -1,30 +1,27 @@
-/* The models and tasks, by name. */
 #include "trainer/tasks/catalog.h"
 
 #include <string.h>
 
-#include "trainer/tasks/shallow.h"
-
 #define NAME_WIDTH 28
 #define LAST_START 80 /* the column after which a default starts a new line */
 
-static const pt_named_model models[] = {
-    {{"graphsage", "GraphSAGE, with one of four aggregators."}, &pt_graphsage},
-    {{"gcn", "A graph convolutional network, unbiased under sampling."}, &pt_gcn},
-    {{"scalable_sage", "graphsage, trained on one hop with stored hidden layers."}, &pt_scalable_sage},
-    {{"scalable_gcn", "gcn, trained in the same way."}, &pt_scalable_gcn},
-    {{"fastgcn", "gcn, with so many nodes drawn for each whole layer."}, &pt_fastgcn},
-    {{"gat", "Attention over the neighbours, with several heads."}, &pt_gat},
-    {{"gin", "A perceptron on the sum of a node and its neighbours."}, &pt_gin},
-    {{"appnp", "A perceptron, whose predictions spread by personalised PageRank."}, &pt_appnp},
-    {{"rgcn", "A convolution with weights for each edge type."}, &pt_rgcn},
-    {{"deepwalk", "A row for each node, learned from random walks."}, &pt_deepwalk},
-    {{"node2vec", "The same, from walks that --p and --q steer."}, &pt_node2vec},
-    {{"metapath2vec", "The same, from walks along a --metapath."}, &pt_metapath2vec},
-    {{"line", "The same, from edges."}, &pt_line},
-    {{"transe", "A knowledge graph's relations as translations."}, &pt_transe},
-    {{"distmult", "The same as scalings."}, &pt_distmult},
-    {{0}, NULL},
+static const pt_named_architecture models[] = {
+    {{"graphsage", "GraphSAGE, with one of four aggregators."}, &pt_graphsage, NULL},
+    {{"gcn", "A graph convolutional network, unbiased under sampling."}, &pt_gcn, NULL},
+    {{"scalable_sage", "graphsage, trained on one hop with stored hidden layers."}, &pt_scalable_sage, NULL},
+    {{"scalable_gcn", "gcn, trained in the same way."}, &pt_scalable_gcn, NULL},
+    {{"fastgcn", "gcn, with so many nodes drawn for each whole layer."}, &pt_fastgcn, NULL},
+    {{"gat", "Attention over the neighbours, with several heads."}, &pt_gat, NULL},
+    {{"gin", "A perceptron on the sum of a node and its neighbours."}, &pt_gin, NULL},
+    {{"appnp", "A perceptron, whose predictions spread by personalised PageRank."}, &pt_appnp, NULL},
+    {{"rgcn", "A convolution with weights for each edge type."}, &pt_rgcn, NULL},
+    {{"deepwalk", "A row for each node, learned from random walks."}, &pt_deepwalk, &pt_walk_task},
+    {{"node2vec", "The same, from walks that --p and --q steer."}, &pt_node2vec, &pt_walk_task},
+    {{"metapath2vec", "The same, from walks along a --metapath."}, &pt_metapath2vec, &pt_walk_task},
+    {{"line", "The same, from edges."}, &pt_line, &pt_line_task},
+    {{"transe", "A knowledge graph's relations as translations."}, &pt_transe, &pt_triples_task},
+    {{"distmult", "The same as scalings."}, &pt_distmult, &pt_triples_task},
+    {{0}, NULL, NULL},
 };
 
 const pt_catalog pt_models = {"model", models, sizeof *models};
@@ -66,9 +63,9 @@ const char *pt_trainer_usage(pt_buffer *text, const char *opening) {
     if (pt_catalog_usage(text, opening, (const pt_catalog *[]){&pt_models, &pt_tasks, NULL}) == opening)
         return opening;
     pontis_error *err = pt_buffer_printf(text, "\nTheir own defaults, which replace those below:\n");
-    for (const pt_named_model *row = models; !err && row->model; row++)
-        err = list_defaults(text, row->entry.name, row->model->defaults,
-                            row->model->task ? row->model->task->defaults : NULL);
+    for (const pt_named_architecture *row = models; !err && row->architecture; row++)
+        err = list_defaults(text, row->entry.name, row->architecture->defaults,
+                            row->only_task ? row->only_task->defaults : NULL);
     for (const pt_named_task *row = tasks; !err && row->task; row++)
         err = list_defaults(text, row->entry.name, row->task->defaults, NULL);
     const char *usage = err ? opening : text->data;

@@ -60,10 +60,10 @@ static bool is_learned(const pt_text_list *types, const char *name) {
     return found;
 }
 
-pontis_error *pt_edge_labels_check(const pt_trainer *trainer) {
-    if (trainer->task == &pt_node_task || (trainer->saved && !trainer->is_warm_start)) return NULL;
-    const pt_settings *settings = trainer->settings;
-    pontis_graph *graph = trainer->graph;
+pontis_error *pt_edge_labels_check(const pt_model *model) {
+    if (model->task == &pt_node_task || (model->saved && !model->is_warm_start)) return NULL;
+    const pt_settings *settings = model->settings;
+    pontis_graph *graph = model->graph;
     pt_arena memory = {0};
     pt_text_list types = {0};
     pontis_error *err = pt_select_names(

@@ -62,18 +62,18 @@ static pontis_error *count_node(census *counts, size_t outputs, uint64_t node) {
 
 /* Until `most` labelled nodes are counted. The pass is shuffled, so those, and the members that fit, are a
  * fair sample. */
-static pontis_error *take_census(pt_trainer *trainer, pontis_split split, double most, census *counts) {
-    const pt_objective *objective = &trainer->objective;
+static pontis_error *take_census(pt_model *model, pontis_split split, double most, census *counts) {
+    const pt_objective *objective = &model->objective;
     const pt_node_state *state = objective->state;
     pontis_result *nodes = NULL;
     pt_node_labels labels = {0};
     pontis_error *err = pontis_result_new(&nodes);
     for (uint64_t first = 0, unknown = 0; !err && first < objective->seeds[split] && counts->nodes < most;
          first += NODES_AT_ONCE) {
-        err = pontis_pass_read(trainer->graph, PONTIS_NODES, first, NODES_AT_ONCE, trainer->settings->seed,
+        err = pontis_pass_read(model->graph, PONTIS_NODES, first, NODES_AT_ONCE, model->settings->seed,
                                state->passes[split], nodes);
         const uint64_t *handles = pontis_result_nodes(nodes);
-        if (!err) err = pt_node_labels_fetch(&labels, trainer, handles, pontis_result_rows(nodes));
+        if (!err) err = pt_node_labels_fetch(&labels, model, handles, pontis_result_rows(nodes));
         for (size_t i = 0; !err && i < pontis_result_rows(nodes); i++)
             if (pt_node_targets(objective, &labels, i, counts->targets, &unknown))
                 err = count_node(counts, objective->outputs, handles[i]);
@@ -100,18 +100,18 @@ static size_t overlooked_class(const pt_objective *objective, const census *coun
     return rarest;
 }
 
-pontis_error *pt_node_notice_rare_labels(pt_trainer *trainer) {
-    pt_objective *objective = &trainer->objective;
-    pt_settings *settings = trainer->settings;
-    if (trainer->saved || objective->label_kind == PONTIS_LABEL_VALUE) return NULL;
+pontis_error *pt_node_notice_rare_labels(pt_model *model) {
+    pt_objective *objective = &model->objective;
+    pt_settings *settings = model->settings;
+    if (model->saved || objective->label_kind == PONTIS_LABEL_VALUE) return NULL;
     census train, valid;
     pontis_error *err = pt_error_first(census_init(&train, objective), census_init(&valid, objective));
-    if (!err) err = take_census(trainer, PONTIS_SPLIT_TRAIN, SAMPLE_FOR_RARITY, &train);
+    if (!err) err = take_census(model, PONTIS_SPLIT_TRAIN, SAMPLE_FOR_RARITY, &train);
     if (err || !train.nodes) return err;
     const bool all_are_rare = unusual_share(objective, &train) + LEAST_SHARE < RARE_SHARE;
     const size_t rarest = overlooked_class(objective, &train);
     if (!all_are_rare && rarest == SIZE_MAX) return NULL;
-    err = take_census(trainer, PONTIS_SPLIT_VALID, SAMPLE_FOR_RARITY, &valid);
+    err = take_census(model, PONTIS_SPLIT_VALID, SAMPLE_FOR_RARITY, &valid);
     const bool has_curves = objective->label_kind != PONTIS_LABEL_CLASS || objective->outputs == 2;
     const bool is_seen =
         valid.nodes && (all_are_rare ? unusual_share(objective, &valid) : valid.means[rarest]) > LEAST_SHARE;
@@ -151,15 +151,15 @@ static double log_odds(const pt_objective *objective, double share) {
 }
 
 /* A weight multiplies a class's odds, and so does drawing it more often (Elkan, 2001). */
-static pontis_error *find_shifts(pt_trainer *trainer, const census *counts) {
-    pt_objective *objective = &trainer->objective;
+static pontis_error *find_shifts(pt_model *model, const census *counts) {
+    pt_objective *objective = &model->objective;
     const float *weights = ((const pt_node_state *)objective->state)->class_weights;
     census drawn = *counts;
     pontis_error *err = NULL;
-    if (trainer->settings->balanced_batches) {
+    if (model->settings->balanced_batches) {
         err = census_init(&drawn, objective);
         drawn.plain = counts;
-        if (!err) err = take_census(trainer, PONTIS_SPLIT_TRAIN, INFINITY, &drawn);
+        if (!err) err = take_census(model, PONTIS_SPLIT_TRAIN, INFINITY, &drawn);
     }
     for (size_t j = 0; !err && j < objective->outputs; j++)
         objective->shifts[j] =
@@ -202,10 +202,10 @@ static void list_member_classes(pt_node_state *state, size_t outputs) {
     }
 }
 
-static pontis_error *make_room(pt_trainer *trainer, const char *weights) {
-    pt_objective *objective = &trainer->objective;
+static pontis_error *make_room(pt_model *model, const char *weights) {
+    pt_objective *objective = &model->objective;
     pt_node_state *state = objective->state;
-    const bool balances_batches = trainer->settings->balanced_batches;
+    const bool balances_batches = model->settings->balanced_batches;
     const size_t outputs = objective->outputs;
     if (objective->label_kind == PONTIS_LABEL_VALUE && (weights || balances_batches))
         return PT_ERROR(PT_EINVAL, "the labels are values, so there are no classes to weigh or balance");
@@ -217,10 +217,10 @@ static pontis_error *make_room(pt_trainer *trainer, const char *weights) {
     return NULL;
 }
 
-pontis_error *pt_node_labels_measure(pt_trainer *trainer) {
-    pt_objective *objective = &trainer->objective;
+pontis_error *pt_node_labels_measure(pt_model *model) {
+    pt_objective *objective = &model->objective;
     pt_node_state *state = objective->state;
-    const char *weights = trainer->settings->class_weights;
+    const char *weights = model->settings->class_weights;
     if (weights && !strcmp(weights, "none")) weights = NULL;
     const double power = !weights                            ? 0
                          : !strcmp(weights, "balanced")      ? 1
@@ -228,29 +228,28 @@ pontis_error *pt_node_labels_measure(pt_trainer *trainer) {
                                                              : 0;
     census counts;
     bool known = true, knows_shifts = true;
-    pontis_error *err = pt_error_first(census_init(&counts, objective), make_room(trainer, weights));
+    pontis_error *err = pt_error_first(census_init(&counts, objective), make_room(model, weights));
     counts.members = state->members;
     if (!err && objective->label_kind == PONTIS_LABEL_VALUE) {
-        err =
-            pt_statistics_get(&trainer->statistics, "label/mean", objective->outputs, &state->means, &known);
+        err = pt_statistics_get(&model->statistics, "label/mean", objective->outputs, &state->means, &known);
         if (!err)
-            err = pt_statistics_get(&trainer->statistics, "label/deviation", objective->outputs,
+            err = pt_statistics_get(&model->statistics, "label/deviation", objective->outputs,
                                     &state->deviations, &known);
     }
     if (!err && objective->label_kind == PONTIS_LABEL_CLASS && objective->outputs == 2)
-        err = pt_statistics_get(&trainer->statistics, "label/rarer", 1, &state->rarer, &known);
+        err = pt_statistics_get(&model->statistics, "label/rarer", 1, &state->rarer, &known);
     if (!err && (weights || state->members))
-        err = pt_statistics_get(&trainer->statistics, "label/shift", objective->outputs, &objective->shifts,
+        err = pt_statistics_get(&model->statistics, "label/shift", objective->outputs, &objective->shifts,
                                 &knows_shifts);
     if (!err && weights && !power) err = read_weights(objective, weights, state->class_weights);
     if (!err && (!known || power || state->members))
-        err = take_census(trainer, PONTIS_SPLIT_TRAIN, INFINITY, &counts);
+        err = take_census(model, PONTIS_SPLIT_TRAIN, INFINITY, &counts);
     list_member_classes(state, objective->outputs);
     if (!err && power) balance_weights(objective, &counts, power, state->class_weights);
-    if (!err && objective->shifts && (!knows_shifts || trainer->is_warm_start))
-        err = find_shifts(trainer, &counts);
+    if (!err && objective->shifts && (!knows_shifts || model->is_warm_start))
+        err = find_shifts(model, &counts);
     if (err) return err;
-    if (!knows_shifts && trainer->saved && !counts.nodes && (power || state->members))
+    if (!knows_shifts && model->saved && !counts.nodes && (power || state->members))
         pt_log(
             PT_LOG_WARNING,
             "the model does not record how common its classes were, and this graph has no train labels, so "

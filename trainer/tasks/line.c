@@ -6,11 +6,11 @@
 #include "trainer/tasks/proximity.h"
 
 static pontis_error *prepare(pt_batch *batch) {
-    const pt_proximity *state = batch->trainer->objective.state;
+    const pt_proximity *state = batch->model->objective.state;
     pt_proximity_batch *own = batch->own;
     pontis_error *err = pt_proximity_batch_begin(own);
     if (!err)
-        err = pontis_sample_edges(batch->trainer->graph, batch->count,
+        err = pontis_sample_edges(batch->model->graph, batch->count,
                                   pt_subkey(batch->key, PT_SENTENCE_STREAM), state->sentences, own->drawn);
     if (err) return err;
     uint64_t *ends = pt_tape_alloc(&own->memory, 2 * batch->count, sizeof *ends),
@@ -27,9 +27,9 @@ static pontis_error *prepare(pt_batch *batch) {
 }
 
 /* The orders are learned apart, so their lengths cannot be compared. */
-static void normalize_parts(const pt_trainer *trainer, float *row) {
-    const size_t width = ((const pt_proximity *)trainer->objective.state)->part_width;
-    for (float *part = row; part < row + trainer->objective.outputs; part += width) {
+static void normalize_parts(const pt_model *model, float *row) {
+    const size_t width = ((const pt_proximity *)model->objective.state)->part_width;
+    for (float *part = row; part < row + model->objective.outputs; part += width) {
         float squares = 0;
         for (size_t i = 0; i < width; i++) squares += part[i] * part[i];
         const float scale = squares > 0 ? 1 / sqrtf(squares) : 0;
@@ -37,11 +37,11 @@ static void normalize_parts(const pt_trainer *trainer, float *row) {
     }
 }
 
-static pontis_error *open_task(pt_trainer *trainer) {
+static pontis_error *open_task(pt_model *model) {
     static const char *const names[] = {
         [PT_FIRST_ORDER] = "1", [PT_SECOND_ORDER] = "2", [PT_BOTH_ORDERS] = "both"};
-    const pt_settings *settings = trainer->settings;
-    pt_objective *objective = &trainer->objective;
+    const pt_settings *settings = model->settings;
+    pt_objective *objective = &model->objective;
     pt_proximity *state = objective->state;
     for (pt_orders orders = PT_FIRST_ORDER; orders <= PT_BOTH_ORDERS; orders++)
         if (!strcmp(settings->order, names[orders])) state->orders = orders;
@@ -53,23 +53,19 @@ static pontis_error *open_task(pt_trainer *trainer) {
     const pt_named_value edges[] = {{"edge_types", settings->edge_types}, {"edge_splits", "train"}, {0}};
     pontis_error *err = pt_options_from(edges, &state->sentences);
     if (!err)
-        err = pontis_pass_length(trainer->graph, PONTIS_EDGES, state->sentences,
+        err = pontis_pass_length(model->graph, PONTIS_EDGES, state->sentences,
                                  &objective->seeds[PONTIS_SPLIT_TRAIN]);
     if (!err && settings->weighted) err = pontis_options_set(state->sentences, "weighted", "true");
-    return err ? err : pt_proximity_open(trainer);
+    return err ? err : pt_proximity_open(model);
 }
 
-static const pt_learning_task task = {.options = "order negatives",
-                                      .defaults = pt_proximity_defaults,
-                                      .state_bytes = sizeof(pt_proximity),
-                                      .batch_bytes = sizeof(pt_proximity_batch),
-                                      .open = open_task,
-                                      .close = pt_proximity_close,
-                                      .release_batch = pt_proximity_batch_release,
-                                      .prepare = prepare,
-                                      .learn = pt_proximity_learn,
-                                      .embed = normalize_parts};
-
-static const pt_named_value defaults[] = {{"task", "unsupervised"}, {"batch_size", "16384"}, {0}};
-
-const pt_model pt_line = {.defaults = defaults, .task = &task};
+const pt_learning_task pt_line_task = {.options = "order negatives",
+                                       .defaults = pt_proximity_defaults,
+                                       .state_bytes = sizeof(pt_proximity),
+                                       .batch_bytes = sizeof(pt_proximity_batch),
+                                       .open = open_task,
+                                       .close = pt_proximity_close,
+                                       .release_batch = pt_proximity_batch_release,
+                                       .prepare = prepare,
+                                       .learn = pt_proximity_learn,
+                                       .embed = normalize_parts};

@@ -8,10 +8,10 @@
 #define FEWEST_BATCHES 16
 #define TOO_FEW_BATCHES 4
 
-static pontis_error *fit_batch_size(pt_trainer *trainer) {
-    pt_settings *settings = trainer->settings;
-    const uint64_t edges = trainer->objective.seeds[PONTIS_SPLIT_TRAIN];
-    if (!edges || (trainer->saved && !trainer->is_warm_start)) return NULL;
+static pontis_error *fit_batch_size(pt_model *model) {
+    pt_settings *settings = model->settings;
+    const uint64_t edges = model->objective.seeds[PONTIS_SPLIT_TRAIN];
+    if (!edges || (model->saved && !model->is_warm_start)) return NULL;
     pt_short_text size;
     snprintf(size.text, sizeof size.text, "%" PRIu64,
              PT_MIN(settings->batch_size, pt_ceil_div(edges, FEWEST_BATCHES)));
@@ -25,11 +25,11 @@ static pontis_error *fit_batch_size(pt_trainer *trainer) {
     return err;
 }
 
-static pontis_error *open_task(pt_trainer *trainer) {
-    if (trainer->settings->node_types)
+static pontis_error *open_task(pt_model *model) {
+    if (model->settings->node_types)
         return PT_ERROR(PT_EINVAL, "--node_types has no effect with --task link: use --target_edge_type");
-    pontis_error *err = pt_pairs_open(trainer, trainer->settings->target_edge_type);
-    return err ? err : fit_batch_size(trainer);
+    pontis_error *err = pt_pairs_open(model, model->settings->target_edge_type);
+    return err ? err : fit_batch_size(model);
 }
 
 static const pt_named_value defaults[] = {{"loss", "softmax"}, {"weight_decay", "0"}, {0}};

@@ -115,8 +115,9 @@ void pt_note_score(pt_scorecard *card, float score, bool positive) {
     card->histogram[bits >> (32 - SCORE_BITS)][positive]++;
 }
 
-void pt_note_rank(pt_scorecard *card, double rank, uint64_t candidates) {
+void pt_note_rank(pt_scorecard *card, uint64_t half_places, uint64_t candidates) {
     if (!card) return;
+    const double rank = 1 + (double)half_places / 2;
     card->ranks++;
     card->candidates += candidates;
     card->reciprocal_ranks += 1 / rank;

@@ -53,6 +53,7 @@ double pt_tally_score(const pt_tally *tally);
 
 typedef struct {
     const pt_metrics *metrics;
+    bool first_metric_only; /* the others will not be read */
     pt_tally tally;
     size_t classes;
     pt_tally *of_class;
@@ -72,8 +73,9 @@ void pt_scorecard_free(pt_scorecard *card);
 void pt_note_class(pt_scorecard *card, size_t number, bool predicted, bool actual);
 /* For AUC and average precision. Scores that agree in their first 12 bits count as ties. */
 void pt_note_score(pt_scorecard *card, float score, bool positive);
-/* 1 is the top. Ties give the mean of their places. `candidates` counts known links too. */
-void pt_note_rank(pt_scorecard *card, double rank, uint64_t candidates);
+/* An answer's rank, from the half places of its rivals (see ranking.h). `candidates` counts known links too.
+ */
+void pt_note_rank(pt_scorecard *card, uint64_t half_places, uint64_t candidates);
 void pt_note_value(pt_scorecard *card, size_t output, double predicted, double actual);
 
 typedef struct {

@@ -32,21 +32,21 @@ static pontis_error *draw_balanced(pt_batch *batch, const pt_node_state *state) 
 }
 
 static pontis_error *prepare(pt_batch *batch) {
-    const pt_trainer *trainer = batch->trainer;
-    const pt_node_state *state = trainer->objective.state;
+    const pt_model *model = batch->model;
+    const pt_node_state *state = model->objective.state;
     node_batch *own = batch->own;
     pontis_error *err = own->scratch ? NULL : pontis_result_new(&own->scratch);
     if (!err && batch->training && state->member_classes) {
         err = draw_balanced(batch, state);
     } else if (!err) {
-        err = pontis_pass_read(trainer->graph, PONTIS_NODES, batch->first, batch->count, batch->pass_seed,
+        err = pontis_pass_read(model->graph, PONTIS_NODES, batch->first, batch->count, batch->pass_seed,
                                state->passes[batch->split], own->scratch);
         if (!err)
             err = pt_buffer_append(&batch->seeds, pontis_result_nodes(own->scratch),
                                    batch->count * sizeof(uint64_t));
     }
-    if (!err && trainer->settings->temporal) err = pt_temporal_cut_off_seeds(batch, true, own->scratch);
-    return err ? err : pt_node_labels_fetch(&own->labels, trainer, batch->seeds.data, batch->count);
+    if (!err && model->settings->temporal) err = pt_temporal_cut_off_seeds(batch, true, own->scratch);
+    return err ? err : pt_node_labels_fetch(&own->labels, model, batch->seeds.data, batch->count);
 }
 
 static void note_class(pt_tally *tally, pt_scorecard *card, size_t number, bool predicted, bool actual) {
@@ -81,7 +81,7 @@ static float shift_of(const pt_objective *objective, size_t output) {
 /* What a loss takes: in scoring, the true log-odds. */
 static pt_tensor *unshifted(pt_pass *pass, pt_tensor *logits) {
     pt_tape *tape = pass->net.tape;
-    const float *shifts = pass->batch->trainer->objective.shifts;
+    const float *shifts = pass->batch->model->objective.shifts;
     float *bias = shifts && !tape->training ? pt_tape_alloc(tape, logits->cols, sizeof *bias) : NULL;
     if (!bias) return logits;
     for (size_t j = 0; j < logits->cols; j++) bias[j] = -shifts[j];
@@ -91,7 +91,7 @@ static pt_tensor *unshifted(pt_pass *pass, pt_tensor *logits) {
 
 static void count_classes(const pt_predictions *predictions, const float *row, pt_tally *tally,
                           pt_scorecard *card) {
-    const pt_node_state *state = predictions->trainer->objective.state;
+    const pt_node_state *state = predictions->model->objective.state;
     const int32_t *classes = predictions->labels;
     const size_t cols = predictions->outputs->cols, rarer = state->rarer && *state->rarer;
     for (size_t i = 0; i < predictions->outputs->rows; i++, row += cols) {
@@ -114,10 +114,10 @@ static pt_tensor *loss_of_classes(pt_pass *pass, pt_tensor *logits, const pt_nod
         if (pontis_result_status(labels->values)[i] != PONTIS_ROW_OK) continue;
         const uint32_t number = ((const uint32_t *)pontis_result_values(
             labels->values))[pontis_result_offsets(labels->values)[i]];
-        classes[i] = pt_node_output(&pass->batch->trainer->objective, labels, i, number);
+        classes[i] = pt_node_output(&pass->batch->model->objective, labels, i, number);
         pass->tally.examples++;
     }
-    pass->predictions = (pt_predictions){count_classes, pass->batch->trainer, logits, classes};
+    pass->predictions = (pt_predictions){count_classes, pass->batch->model, logits, classes};
     pt_tensor *losses = pt_softmax_loss(tape, unshifted(pass, logits), classes);
     return state->class_weights && tape->training ? weigh_rows(tape, losses, classes, state->class_weights)
                                                   : losses;
@@ -126,7 +126,7 @@ static pt_tensor *loss_of_classes(pt_pass *pass, pt_tensor *logits, const pt_nod
 /* Of sets of classes, or of values. A label that is NaN is unknown. */
 static void count_targets(const pt_predictions *predictions, const float *row, pt_tally *tally,
                           pt_scorecard *card) {
-    const pt_node_state *state = predictions->trainer->objective.state;
+    const pt_node_state *state = predictions->model->objective.state;
     const float *labels = predictions->labels;
     const size_t cols = predictions->outputs->cols;
     for (size_t i = 0; i < predictions->outputs->rows; i++, row += cols, labels += cols)
@@ -137,7 +137,7 @@ static void count_targets(const pt_predictions *predictions, const float *row, p
                 pt_note_value(card, j, (double)row[j] * state->deviations[j] + state->means[j], labels[j]);
             } else {
                 note_class(tally, card, j, row[j] > 0, labels[j] > 0);
-                pt_note_score(card, row[j] - shift_of(&predictions->trainer->objective, j), labels[j] > 0);
+                pt_note_score(card, row[j] - shift_of(&predictions->model->objective, j), labels[j] > 0);
             }
 }
 
@@ -145,7 +145,7 @@ static void count_targets(const pt_predictions *predictions, const float *row, p
 static pt_tensor *loss_of_targets(pt_pass *pass, pt_tensor *rows, const pt_node_state *state,
                                   const pt_node_labels *given) {
     pt_tape *tape = pass->net.tape;
-    const pt_objective *objective = &pass->batch->trainer->objective;
+    const pt_objective *objective = &pass->batch->model->objective;
     const bool are_values = objective->label_kind == PONTIS_LABEL_VALUE;
     const float *weights = tape->training ? state->class_weights : NULL;
     float *labels = pt_tape_alloc(tape, rows->rows, rows->cols * sizeof *labels);
@@ -159,19 +159,19 @@ static pt_tensor *loss_of_targets(pt_pass *pass, pt_tensor *rows, const pt_node_
             targets[at + j] = are_values ? (labels[at + j] - state->means[j]) / state->deviations[j]
                                          : labels[at + j] * (weights ? weights[j] : 1);
     }
-    pass->predictions = (pt_predictions){count_targets, pass->batch->trainer, rows, labels};
+    pass->predictions = (pt_predictions){count_targets, pass->batch->model, rows, labels};
     return (are_values ? pt_squared_loss : pt_sigmoid_loss)(tape, unshifted(pass, rows), targets);
 }
 
 static pt_tensor *loss(pt_pass *pass, pt_tensor *rows) {
-    const pt_objective *objective = &pass->batch->trainer->objective;
+    const pt_objective *objective = &pass->batch->model->objective;
     const pt_node_labels *labels = &((const node_batch *)pass->batch->own)->labels;
     return (objective->label_kind == PONTIS_LABEL_CLASS ? loss_of_classes : loss_of_targets)(
         pass, rows, objective->state, labels);
 }
 
-static void predict(const pt_trainer *trainer, float *row) {
-    const pt_objective *objective = &trainer->objective;
+static void predict(const pt_model *model, float *row) {
+    const pt_objective *objective = &model->objective;
     const pt_node_state *state = objective->state;
     for (size_t j = 0; j < objective->outputs; j++) row[j] -= shift_of(objective, j);
     const float largest = row[highest(row, objective->outputs)];
@@ -184,34 +184,34 @@ static void predict(const pt_trainer *trainer, float *row) {
     for (size_t j = 0; sum > 0 && j < objective->outputs; j++) row[j] /= sum;
 }
 
-static pontis_error *offer_metrics(pt_trainer *trainer) {
+static pontis_error *offer_metrics(pt_model *model) {
     static const unsigned f1 = 1U << PT_MICRO_F1 | 1U << PT_MACRO_F1,
                           curves = 1U << PT_AUC | 1U << PT_AVERAGE_PRECISION;
-    pt_objective *objective = &trainer->objective;
+    pt_objective *objective = &model->objective;
     if (objective->label_kind == PONTIS_LABEL_VALUE)
-        return pt_trainer_offer_metrics(trainer, 1U << PT_RMSE | 1U << PT_MAE | 1U << PT_R2, PT_RMSE);
+        return pt_model_offer_metrics(model, 1U << PT_RMSE | 1U << PT_MAE | 1U << PT_R2, PT_RMSE);
     objective->tally_name = objective->label_kind == PONTIS_LABEL_CLASS ? "accuracy" : "micro_f1";
     if (objective->label_kind != PONTIS_LABEL_CLASS)
-        return pt_trainer_offer_metrics(trainer, f1 | curves, PT_MICRO_F1);
-    return pt_trainer_offer_metrics(trainer, 1U << PT_ACCURACY | f1 | (objective->outputs == 2 ? curves : 0),
-                                    PT_ACCURACY);
+        return pt_model_offer_metrics(model, f1 | curves, PT_MICRO_F1);
+    return pt_model_offer_metrics(model, 1U << PT_ACCURACY | f1 | (objective->outputs == 2 ? curves : 0),
+                                  PT_ACCURACY);
 }
 
-static pontis_error *open_task(pt_trainer *trainer) {
-    pt_objective *objective = &trainer->objective;
+static pontis_error *open_task(pt_model *model) {
+    pt_objective *objective = &model->objective;
     pt_node_state *state = objective->state;
     objective->unit = "nodes";
     objective->if_empty = "no labelled node is in the train split: give the node table a \"split\" column of "
                           "train, valid and test, or partition with --split_nodes";
-    pontis_error *err = pt_node_labels_open(trainer);
+    pontis_error *err = pt_node_labels_open(model);
     for (size_t split = PONTIS_SPLIT_TRAIN; !err && split <= PONTIS_SPLIT_TEST; split++) {
         const pt_named_value selection[] = {
             {"node_types", state->types.data}, {"node_splits", pt_split_names[split]}, {0}};
         err = pt_options_from(selection, &state->passes[split]);
     }
-    if (!err) err = pt_node_notice_rare_labels(trainer);
-    if (!err) err = offer_metrics(trainer);
-    return err ? err : pt_node_labels_measure(trainer);
+    if (!err) err = pt_node_notice_rare_labels(model);
+    if (!err) err = offer_metrics(model);
+    return err ? err : pt_node_labels_measure(model);
 }
 
 static void close_task(void *context) {

@@ -1,7 +1,7 @@
 /* Inside the node task: its labels, and what it does about rare ones. */
 #pragma once
 
-#include "trainer/tasks/trainer.h"
+#include "trainer/tasks/model.h"
 
 typedef struct {
     pt_buffer types;                               /* of the seeds: "a,b" */
@@ -20,14 +20,14 @@ typedef struct {
 } pt_node_state;
 
 /* Finds the seeds' types and the classes: the saved model's, if there is one. */
-pontis_error *pt_node_labels_open(pt_trainer *trainer);
+pontis_error *pt_node_labels_open(pt_model *model);
 /* Chooses other defaults if one class or none is nearly every node's label. Call it before the metrics are
  * offered. */
-pontis_error *pt_node_notice_rare_labels(pt_trainer *trainer);
+pontis_error *pt_node_notice_rare_labels(pt_model *model);
 /* Reads the train labels, if anything depends on them. */
-pontis_error *pt_node_labels_measure(pt_trainer *trainer);
-/* Fits the objective's shifts, if it has any, to the trainer's variables. */
-pontis_error *pt_node_calibrate(pt_trainer *trainer);
+pontis_error *pt_node_labels_measure(pt_model *model);
+/* Fits the objective's shifts, if it has any, to the context's variables. */
+pontis_error *pt_node_calibrate(pt_model *model, pt_context *context);
 
 /* Some nodes' labels. Zeroed is empty. */
 typedef struct {
@@ -35,7 +35,7 @@ typedef struct {
     pontis_result *types; /* if there are several, since each numbers its own classes */
 } pt_node_labels;
 
-pontis_error *pt_node_labels_fetch(pt_node_labels *labels, const pt_trainer *trainer, const uint64_t *nodes,
+pontis_error *pt_node_labels_fetch(pt_node_labels *labels, const pt_model *model, const uint64_t *nodes,
                                    size_t count);
 void pt_node_labels_free(pt_node_labels *labels);
 /* The model's output for a class in a row's label, or -1 if it has none. */

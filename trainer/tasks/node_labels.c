@@ -21,34 +21,33 @@ static bool names_classes(pontis_label_kind kind) {
 }
 
 /* A trained model can be used where there are no labels. */
-static pontis_error *add_type(pt_trainer *trainer, uint32_t type, labelled_types *types) {
-    const pontis_graph *graph = trainer->graph;
-    pt_node_state *state = trainer->objective.state;
+static pontis_error *add_type(pt_model *model, uint32_t type, labelled_types *types) {
+    const pontis_graph *graph = model->graph;
+    pt_node_state *state = model->objective.state;
     const char *name = pontis_type_name(graph, PONTIS_NODES, type);
     const size_t column = pt_node_column(graph, type, PT_LABEL_COLUMN);
     if (column == PT_NO_COLUMN)
-        return trainer->saved ? NULL : PT_ERROR(PT_EINVAL, "nodes of type \"%s\" have no labels", name);
+        return model->saved ? NULL : PT_ERROR(PT_EINVAL, "nodes of type \"%s\" have no labels", name);
     types->items[types->count++] = (labelled_type){type, column};
     for (int split = PONTIS_SPLIT_NONE; split <= PONTIS_SPLIT_TEST; split++)
-        trainer->objective.seeds[split] += pontis_graph_count(graph, PONTIS_NODES, type, (pontis_split)split);
+        model->objective.seeds[split] += pontis_graph_count(graph, PONTIS_NODES, type, (pontis_split)split);
     return pt_type_list_add(&state->types, name);
 }
 
-static pontis_error *add_types(pt_trainer *trainer, labelled_types *types) {
-    const pontis_graph *graph = trainer->graph;
-    const char *named = trainer->settings->node_types;
+static pontis_error *add_types(pt_model *model, labelled_types *types) {
+    const pontis_graph *graph = model->graph;
+    const char *named = model->settings->node_types;
     pt_text_list names = {0};
     pontis_error *err =
-        named ? pt_names_split(&trainer->objective.memory, "--node_types", named, &names) : NULL;
+        named ? pt_names_split(&model->objective.memory, "--node_types", named, &names) : NULL;
     for (size_t i = 0; !err && i < names.count; i++) {
         uint32_t type = 0;
         err = pontis_type_find(graph, PONTIS_NODES, names.items[i], &type);
-        if (!err) err = add_type(trainer, type, types);
+        if (!err) err = add_type(model, type, types);
     }
     for (uint32_t type = 0; !err && !named && type < pontis_type_count(graph, PONTIS_NODES); type++)
-        if (pt_node_column(graph, type, PT_LABEL_COLUMN) != PT_NO_COLUMN)
-            err = add_type(trainer, type, types);
-    if (!err && !types->count && !trainer->saved)
+        if (pt_node_column(graph, type, PT_LABEL_COLUMN) != PT_NO_COLUMN) err = add_type(model, type, types);
+    if (!err && !types->count && !model->saved)
         err = PT_ERROR(
             PT_EDATA,
             "the graph has no labels: give its node table a \"label\" column, or choose another --task");
@@ -184,58 +183,55 @@ static pontis_error *add_trained_type(pt_objective *objective, const char *name)
 }
 
 /* A model that does not list them is taken to be for the types that have labels here. */
-static pontis_error *list_trained_types(pt_trainer *trainer, const labelled_types *types) {
-    pt_objective *objective = &trainer->objective;
-    yajl_val saved = pt_json_find(trainer->saved, PT_TRAINED_TYPES);
+static pontis_error *list_trained_types(pt_model *model, const labelled_types *types) {
+    pt_objective *objective = &model->objective;
+    yajl_val saved = pt_json_find(model->saved, PT_TRAINED_TYPES);
     const size_t count = YAJL_IS_ARRAY(saved) ? saved->u.array.len : 0;
     objective->trained_types.items =
         (const char **)pt_arena_alloc(&objective->memory, count + types->count, sizeof(char *));
     pontis_error *err = objective->trained_types.items ? NULL : pt_out_of_memory();
     for (size_t i = 0; !err && i < count; i++)
         err = add_trained_type(objective, YAJL_GET_STRING(saved->u.array.values[i]));
-    for (size_t i = 0; !err && (!count || trainer->is_warm_start) && i < types->count; i++)
-        err =
-            add_trained_type(objective, pontis_type_name(trainer->graph, PONTIS_NODES, types->items[i].type));
+    for (size_t i = 0; !err && (!count || model->is_warm_start) && i < types->count; i++)
+        err = add_trained_type(objective, pontis_type_name(model->graph, PONTIS_NODES, types->items[i].type));
     return err;
 }
 
-bool pt_predicts_type(const pt_trainer *trainer, uint32_t type) {
-    const pt_text_list *trained = &trainer->objective.trained_types;
+bool pt_predicts_type(const pt_model *model, uint32_t type) {
+    const pt_text_list *trained = &model->objective.trained_types;
     /* A graph's only type often has no name of the user's. */
-    const bool is_only_type =
-        pontis_type_count(trainer->graph, PONTIS_NODES) == 1 && !trainer->inputs.is_typed;
+    const bool is_only_type = pontis_type_count(model->graph, PONTIS_NODES) == 1 && !model->inputs.is_typed;
     return !trained->count || is_only_type ||
-           has_name(trained, pontis_type_name(trainer->graph, PONTIS_NODES, type));
+           has_name(trained, pontis_type_name(model->graph, PONTIS_NODES, type));
 }
 
-pontis_error *pt_node_labels_open(pt_trainer *trainer) {
-    pt_objective *objective = &trainer->objective;
+pontis_error *pt_node_labels_open(pt_model *model) {
+    pt_objective *objective = &model->objective;
     pt_node_state *state = objective->state;
-    const pontis_graph *graph = trainer->graph;
+    const pontis_graph *graph = model->graph;
     const uint32_t type_count = pontis_type_count(graph, PONTIS_NODES);
     labelled_types types = {.items = pt_arena_alloc(&objective->memory, type_count, sizeof *types.items)};
     state->classes_of_type = pt_arena_alloc(&objective->memory, type_count, sizeof *state->classes_of_type);
-    pontis_error *err =
-        types.items && state->classes_of_type ? add_types(trainer, &types) : pt_out_of_memory();
+    pontis_error *err = types.items && state->classes_of_type ? add_types(model, &types) : pt_out_of_memory();
     if (!err)
-        err = trainer->saved ? take_saved_outputs(objective, trainer->saved)
-                             : join_types(objective, graph, &types);
-    for (size_t i = 0; !err && trainer->is_warm_start && objective->classes.count && i < types.count; i++)
+        err =
+            model->saved ? take_saved_outputs(objective, model->saved) : join_types(objective, graph, &types);
+    for (size_t i = 0; !err && model->is_warm_start && objective->classes.count && i < types.count; i++)
         err = add_new_classes(objective, graph, types.items[i].column);
     for (size_t i = 0; !err && i < types.count; i++) err = match_classes(objective, graph, types.items[i]);
     state->has_several_types = types.count > 1;
     state->only_type = types.count ? types.items->type : 0;
-    return err ? err : list_trained_types(trainer, &types);
+    return err ? err : list_trained_types(model, &types);
 }
 
-pontis_error *pt_node_labels_fetch(pt_node_labels *labels, const pt_trainer *trainer, const uint64_t *nodes,
+pontis_error *pt_node_labels_fetch(pt_node_labels *labels, const pt_model *model, const uint64_t *nodes,
                                    size_t count) {
-    const bool needs_types = ((const pt_node_state *)trainer->objective.state)->has_several_types;
+    const bool needs_types = ((const pt_node_state *)model->objective.state)->has_several_types;
     pontis_error *err = labels->values ? NULL : pontis_result_new(&labels->values);
     if (!err && needs_types && !labels->types) err = pontis_result_new(&labels->types);
-    if (!err && needs_types) err = pontis_describe_nodes(trainer->graph, nodes, count, labels->types);
+    if (!err && needs_types) err = pontis_describe_nodes(model->graph, nodes, count, labels->types);
     return err ? err
-               : pontis_features(trainer->graph, PONTIS_NODES, PT_LABEL_COLUMN, nodes, count, labels->values);
+               : pontis_features(model->graph, PONTIS_NODES, PT_LABEL_COLUMN, nodes, count, labels->values);
 }
 
 void pt_node_labels_free(pt_node_labels *labels) {

@@ -64,8 +64,8 @@ size_t pt_pairs_run_length(const pt_pair_batch *own, size_t first) {
     return end - first;
 }
 
-size_t pt_pairs_group_size(const pt_trainer *trainer, size_t run_length, size_t most) {
-    if (trainer->settings->temporal) most = PT_MIN(most, pt_ceil_div(run_length, GROUPS_IN_TIME));
+size_t pt_pairs_group_size(const pt_model *model, size_t run_length, size_t most) {
+    if (model->settings->temporal) most = PT_MIN(most, pt_ceil_div(run_length, GROUPS_IN_TIME));
     return PT_MAX(most, 1);
 }
 
@@ -99,7 +99,7 @@ static int64_t group_cutoff(const pair_run *run, size_t pair) {
 
 /* Into own->read. */
 static pontis_error *draw_pools(const pair_run *run, bool by_degree) {
-    pontis_graph *graph = run->batch->trainer->graph;
+    pontis_graph *graph = run->batch->model->graph;
     const size_t count = pt_ceil_div(run->length, run->group) * (run->width - run->first_shared);
     pontis_options *options = NULL;
     pontis_error *err = pt_pair_options(graph, run->pairs, PT_CANDIDATES,
@@ -111,7 +111,7 @@ static pontis_error *draw_pools(const pair_run *run, bool by_degree) {
 
 static pontis_error *pick_from_pools(const pair_run *run) {
     pt_pair_batch *own = run->own;
-    const pt_pair_state *state = run->batch->trainer->objective.state;
+    const pt_pair_state *state = run->batch->model->objective.state;
     const bool by_degree = state->by_degree && run->batch->training;
     pontis_error *err = draw_pools(run, by_degree);
     if (err && by_degree && err->code == PT_ENOTFOUND) { /* edges only lead to this type */
@@ -156,7 +156,7 @@ static pontis_error *list_picks(const pair_run *run, bool gaps, size_t *count) {
 
 static pontis_error *drop_linked(const pair_run *run) {
     pt_pair_batch *own = run->own;
-    pontis_graph *graph = run->batch->trainer->graph;
+    pontis_graph *graph = run->batch->model->graph;
     pontis_options *options = NULL;
     size_t count = 0;
     pontis_error *err = list_picks(run, false, &count);
@@ -177,7 +177,7 @@ static pontis_error *drop_linked(const pair_run *run) {
 /* Gaps stay only where the source is linked to every candidate. */
 static pontis_error *fill_gaps(const pair_run *run) {
     pt_pair_batch *own = run->own;
-    pontis_graph *graph = run->batch->trainer->graph;
+    pontis_graph *graph = run->batch->model->graph;
     pontis_options *options = NULL;
     size_t count = 0;
     pontis_error *err = list_picks(run, true, &count);
@@ -200,7 +200,7 @@ static pontis_error *fill_gaps(const pair_run *run) {
 /* Without cut-offs a node's row is the same wherever it is picked, so it is a seed only once. */
 static pontis_error *merge_seeds(pt_batch *batch, pt_pair_batch *own) {
     const uint64_t total =
-        pontis_graph_count(batch->trainer->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
+        pontis_graph_count(batch->model->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
     pontis_error *err = pt_buffer_resize(&own->numbers, seed_count(own), sizeof(uint32_t));
     if (!err)
         err = pt_relabel(&batch->seeds, own->nodes.data, seed_count(own), total, &own->relabel,
@@ -212,7 +212,7 @@ static pontis_error *merge_seeds(pt_batch *batch, pt_pair_batch *own) {
 }
 
 pontis_error *pt_pairs_choose_seeds(pt_batch *batch) {
-    const pt_settings *settings = batch->trainer->settings;
+    const pt_settings *settings = batch->model->settings;
     pt_pair_batch *own = batch->own;
     const size_t count = pt_pair_count(own);
     own->negatives = batch->training ? settings->negatives : PT_MAX(settings->eval_negatives, 1);
@@ -227,7 +227,7 @@ pontis_error *pt_pairs_choose_seeds(pt_batch *batch) {
         run.pairs = (const pt_pair *)own->pairs.data + run.first;
         run.picks = (uint32_t *)own->picks.data + run.first * run.width;
         run.length = pt_pairs_run_length(own, run.first);
-        run.group = pt_pairs_group_size(batch->trainer, run.length, PAIRS_FOR_EACH_NEGATIVE * own->negatives);
+        run.group = pt_pairs_group_size(batch->model, run.length, PAIRS_FOR_EACH_NEGATIVE * own->negatives);
         err = pick_from_pools(&run);
         if (!err && !batch->training) err = drop_linked(&run);
         if (!err && !batch->training) err = fill_gaps(&run);

@@ -4,7 +4,7 @@
 
 #include "client/queries/overlaps.h"
 #include "sampler/relabel.h"
-#include "trainer/tasks/trainer.h"
+#include "trainer/tasks/model.h"
 
 typedef struct {
     uint64_t source, target;
@@ -50,7 +50,7 @@ size_t pt_pairs_run_length(const pt_pair_batch *own, size_t first);
 /* How many pairs of a run share their negatives: `most`, or with --temporal so few that they are close in
  * time. Such a group's targets and negatives all have the cut-off of its earliest pair. An earlier one for
  * the negatives alone would give the targets away, as the nodes with the longer past. */
-size_t pt_pairs_group_size(const pt_trainer *trainer, size_t run_length, size_t most);
+size_t pt_pairs_group_size(const pt_model *model, size_t run_length, size_t most);
 /* From the sorted pairs: draws negatives, which are strict in scoring, and sets the seeds and their cut-offs.
  */
 pontis_error *pt_pairs_choose_seeds(pt_batch *batch);
@@ -62,7 +62,7 @@ void pt_pairs_release(void *context);
 pontis_error *pt_pairs_list_types(const pontis_graph *graph, bool only_held_out, pt_buffer *list);
 /* Opens the task on edges of these types, or if NULL of all but the added reverses. With --temporal those are
  * only the types that have held-out edges, if any has: the others' train edges may lie in their future. */
-pontis_error *pt_pairs_open(pt_trainer *trainer, const char *edge_types);
+pontis_error *pt_pairs_open(pt_model *model, const char *edge_types);
 void pt_pairs_close(void *context);
 /* Sorted pairs from the batch's part of the pass over its split's edges, which it hides from the sampling.
  * Train edges that would give a held-out one away are left out. */
@@ -80,6 +80,6 @@ pontis_error *pt_pairs_exclude(const pt_pair_state *state, pt_pair_batch *own, p
 /* pairs_judge.c and pairs_rank.c */
 
 /* Unless --eval_negatives is given, ranks among all nodes if that is affordable. */
-pontis_error *pt_pairs_choose_ranking(pt_trainer *trainer);
+pontis_error *pt_pairs_choose_ranking(pt_model *model);
 pt_tensor *pt_pairs_loss(pt_pass *pass, pt_tensor *rows);
-pontis_error *pt_pairs_score(pt_trainer *trainer, pontis_split split, pt_scorecard *card);
+pontis_error *pt_pairs_score(pt_context *context, pontis_split split, pt_scorecard *card);

@@ -36,13 +36,13 @@ pontis_error *pt_pairs_list_types(const pontis_graph *graph, bool only_held_out,
     return err;
 }
 
-static pontis_error *open_passes(pt_trainer *trainer, const char *edge_types) {
-    const pontis_graph *graph = trainer->graph;
-    const uint64_t *counts = trainer->objective.seeds;
-    pt_pair_state *state = trainer->objective.state;
+static pontis_error *open_passes(pt_model *model, const char *edge_types) {
+    const pontis_graph *graph = model->graph;
+    const uint64_t *counts = model->objective.seeds;
+    pt_pair_state *state = model->objective.state;
     pt_buffer usual = {0};
     pontis_error *err = NULL;
-    if (!edge_types && trainer->settings->temporal && !trainer->strict_cutoffs)
+    if (!edge_types && model->settings->temporal && !model->strict_cutoffs)
         err = pt_pairs_list_types(graph, true, &usual);
     if (!err && !edge_types && !usual.size) err = pt_pairs_list_types(graph, false, &usual);
     if (!edge_types) edge_types = usual.data;
@@ -51,8 +51,8 @@ static pontis_error *open_passes(pt_trainer *trainer, const char *edge_types) {
             {"edge_types", edge_types}, {"edge_splits", pt_split_names[split]}, {0}};
         err = pt_options_from(selection, &state->edges[split]);
         if (!err)
-            err = pontis_pass_length(graph, PONTIS_EDGES, state->edges[split],
-                                     &trainer->objective.seeds[split]);
+            err =
+                pontis_pass_length(graph, PONTIS_EDGES, state->edges[split], &model->objective.seeds[split]);
     }
     if (!err && counts[PONTIS_SPLIT_VALID] + counts[PONTIS_SPLIT_TEST])
         err = pt_options_from(
@@ -62,9 +62,9 @@ static pontis_error *open_passes(pt_trainer *trainer, const char *edge_types) {
     return err;
 }
 
-pontis_error *pt_pairs_open(pt_trainer *trainer, const char *edge_types) {
-    const pt_settings *settings = trainer->settings;
-    pt_objective *objective = &trainer->objective;
+pontis_error *pt_pairs_open(pt_model *model, const char *edge_types) {
+    const pt_settings *settings = model->settings;
+    pt_objective *objective = &model->objective;
     pt_pair_state *state = objective->state;
     objective->outputs = settings->dim;
     objective->unit = "edges";
@@ -73,17 +73,17 @@ pontis_error *pt_pairs_open(pt_trainer *trainer, const char *edge_types) {
     state->softmax = !strcmp(settings->loss, "softmax");
     if (!state->softmax && strcmp(settings->loss, "sigmoid") != 0)
         return PT_ERROR(PT_EINVAL, "--loss is sigmoid or softmax, not \"%s\"", settings->loss);
-    pontis_error *err = pt_trainer_offer_metrics(
-        trainer, 1U << PT_AUC | 1U << PT_AVERAGE_PRECISION | 1U << PT_MRR | 1U << PT_HITS, PT_AUC);
-    if (!err) err = open_passes(trainer, edge_types);
-    if (!err && state->held_out) err = pt_pairs_choose_ranking(trainer);
+    pontis_error *err = pt_model_offer_metrics(
+        model, 1U << PT_AUC | 1U << PT_AVERAGE_PRECISION | 1U << PT_MRR | 1U << PT_HITS, PT_AUC);
+    if (!err) err = open_passes(model, edge_types);
+    if (!err && state->held_out) err = pt_pairs_choose_ranking(model);
     if (!err && state->held_out)
-        err = pt_find_overlaps(trainer->graph, state->held_out, trainer->layers ? 0 : PT_KEEP_GIVEN_REVERSES,
+        err = pt_find_overlaps(model->graph, state->held_out, model->layers ? 0 : PT_KEEP_GIVEN_REVERSES,
                                &state->overlaps);
     if (!err && state->overlaps.size)
         pt_log(PT_LOG_INFO, "%s train edges repeat or reverse a held-out edge, and are left out",
                pt_count_text(state->overlaps.size / sizeof(pt_edge_key)).text);
-    if (!err && (!trainer->saved || trainer->is_warm_start) && !objective->seeds[PONTIS_SPLIT_VALID] &&
+    if (!err && (!model->saved || model->is_warm_start) && !objective->seeds[PONTIS_SPLIT_VALID] &&
         !objective->seeds[PONTIS_SPLIT_TEST])
         pt_log(PT_LOG_INFO, "no edges are held out, so the last epoch's model is kept: graph_partition "
                             "--split_edges 0.85,0.05,0.1 would give scores");
@@ -159,13 +159,13 @@ static pontis_error *hide_untimed_reverses(pontis_graph *graph, pt_pair_batch *o
 }
 
 pontis_error *pt_pairs_read_edges(pt_batch *batch) {
-    const pt_trainer *trainer = batch->trainer;
-    const pt_pair_state *state = trainer->objective.state;
-    const bool temporal = trainer->settings->temporal;
+    const pt_model *model = batch->model;
+    const pt_pair_state *state = model->objective.state;
+    const bool temporal = model->settings->temporal;
     pt_pair_batch *own = batch->own;
     pontis_error *err = pt_pairs_begin(own);
     if (!err)
-        err = pontis_pass_read(trainer->graph, PONTIS_EDGES, batch->first, batch->count, batch->pass_seed,
+        err = pontis_pass_read(model->graph, PONTIS_EDGES, batch->first, batch->count, batch->pass_seed,
                                state->edges[batch->split], own->read);
     for (size_t i = 0; !err && i < pontis_result_rows(own->read); i++) {
         const uint32_t type = pontis_result_types(own->read)[i];
@@ -174,14 +174,13 @@ pontis_error *pt_pairs_read_edges(pt_batch *batch) {
                               .time = temporal ? pontis_result_times(own->read)[i] : 0};
         if (batch->training && pt_is_overlap(&state->overlaps, (pt_edge_key){pair.source, pair.target, type}))
             continue;
-        err = pair.time == PT_NO_TIME ? refuse_untimed(trainer->graph, &pair, own->asked)
+        err = pair.time == PT_NO_TIME ? refuse_untimed(model->graph, &pair, own->asked)
                                       : pt_buffer_append(&own->pairs, &pair, sizeof pair);
     }
     if (!err)
-        err =
-            (temporal && !trainer->strict_cutoffs ? hide_untimed_reverses : hide_edges)(trainer->graph, own);
+        err = (temporal && !model->strict_cutoffs ? hide_untimed_reverses : hide_edges)(model->graph, own);
     if (!err) err = pt_pairs_exclude(state, own, batch->sampling);
-    return err ? err : pt_pairs_sort(own, trainer->graph);
+    return err ? err : pt_pairs_sort(own, model->graph);
 }
 
 pontis_error *pt_pairs_prepare_edges(pt_batch *batch) {

@@ -1,6 +1,7 @@
 /* The loss of a batch of pairs, and its scores. A row of scores is a pair's own, and then its negatives'. */
 #include <float.h>
 
+#include "trainer/nn/cpu/ranking.h"
 #include "trainer/nn/ops.h"
 #include "trainer/tasks/pairs.h"
 
@@ -11,19 +12,17 @@ static void count_pairs(const pt_predictions *predictions, const float *scores, 
     const size_t width = predictions->outputs->cols;
     for (size_t i = 0; i < predictions->outputs->rows; i++, scores += width) {
         if (classes[i] < 0) continue;
-        size_t negatives = 0, higher = 0, equal = 0;
+        size_t negatives = 0, half_places = 0;
         for (size_t j = 1; j < width; j++) {
             negatives += scores[j] != -FLT_MAX;
-            higher += scores[j] > scores[0];
-            equal += scores[j] == scores[0];
+            half_places += pt_half_places(scores[j], scores[0]);
         }
         tally->predicted += 2 * negatives;
         tally->actual += 2 * negatives;
-        tally->correct += 2 * (negatives - higher) - equal;
+        tally->correct += 2 * negatives - half_places;
         pt_note_score(card, scores[0], true);
         pt_note_score(card, scores[1], false);
-        if (predictions->trainer->settings->eval_negatives)
-            pt_note_rank(card, 1 + (double)higher + (double)equal / 2, negatives);
+        if (predictions->model->settings->eval_negatives) pt_note_rank(card, half_places, negatives);
     }
 }
 
@@ -51,7 +50,7 @@ static pt_tensor *sigmoid_losses(pt_tape *tape, pt_tensor *scores, const int32_t
 }
 
 pt_tensor *pt_pairs_loss(pt_pass *pass, pt_tensor *rows) {
-    const pt_pair_state *state = pass->batch->trainer->objective.state;
+    const pt_pair_state *state = pass->batch->model->objective.state;
     const pt_pair_batch *own = pass->batch->own;
     pt_tape *tape = pass->net.tape;
     pt_tensor *scores = pt_pair_scores(tape, rows, own->picks.data, pt_pair_count(own), 1 + own->negatives);
@@ -61,6 +60,6 @@ pt_tensor *pt_pairs_loss(pt_pass *pass, pt_tensor *rows) {
         classes[i] = has_negative(own, i) ? 0 : -1;
         pass->tally.examples += classes[i] == 0;
     }
-    pass->predictions = (pt_predictions){count_pairs, pass->batch->trainer, scores, classes};
+    pass->predictions = (pt_predictions){count_pairs, pass->batch->model, scores, classes};
     return (state->softmax ? pt_softmax_loss : sigmoid_losses)(tape, scores, classes);
 }

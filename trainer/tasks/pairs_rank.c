@@ -6,7 +6,8 @@
 #include "common/base/log.h"
 #include "common/cli/progress.h"
 #include "sampler/index.h"
-#include "trainer/nn/cpu/rank_counts.h"
+#include "trainer/nn/cpu/ranking.h"
+#include "trainer/tasks/evaluation.h"
 #include "trainer/tasks/pairs.h"
 
 #define MAX_EDGES 16384
@@ -17,10 +18,10 @@
 /* What a split may cost to be ranked among all unasked: about a minute on a few cores, or an epoch. */
 #define AFFORDABLE_SCORES 2e10
 #define AFFORDABLE_ENCODINGS 2e6
-#define STRUCK UINT8_MAX /* in place of a verdict */
 
 typedef struct {
-    pt_trainer *trainer;
+    pt_context *context;
+    const pt_model *model;
     pt_scorecard *card;
     pt_batch batch;
     size_t dim;
@@ -29,9 +30,8 @@ typedef struct {
     /* The group. */
     const pt_pair *pairs;
     size_t count;
-    pt_buffer sources, bars, halves; /* see pt_rank_counts */
-    pt_buffer struck;                /* how many candidates each source is, or is linked to */
-    pt_buffer verdicts;
+    pt_rank_counts counts;
+    pt_buffer filtered; /* how many candidates each source is, or is linked to */
     pontis_result *links;
 
     const float *rows; /* of the batch's seeds, until the next are encoded */
@@ -44,14 +44,14 @@ static pontis_error *encode(ranking *self, size_t count) {
     batch->seeds.size = 0;
     batch->key = pt_subkey(batch->key, 0);
     pontis_error *err = pt_buffer_append(&batch->seeds, own->nodes.data, count * sizeof(uint64_t));
-    if (!err && self->trainer->settings->temporal)
+    if (!err && self->model->settings->temporal)
         err = pontis_options_set_cutoffs(batch->sampling, own->cutoffs.data, count);
     if (!err) err = pt_batch_fetch(batch, NULL);
     if (err) return err;
     pt_pass pass;
-    pt_pass_begin(&pass, self->trainer, batch);
+    pt_pass_begin(&pass, self->context, batch);
     self->rows = pt_download(pass.net.tape, pt_pass_forward(&pass));
-    return pt_tape_end(&self->trainer->tape);
+    return pt_tape_end(&self->context->tape);
 }
 
 static pontis_error *encode_ends(ranking *self, size_t first, size_t count) {
@@ -66,43 +66,39 @@ static pontis_error *encode_ends(ranking *self, size_t first, size_t count) {
         cutoffs[count + i] = self->pairs->time;
     }
     pontis_error *err = encode(self, 2 * count);
-    if (err) return err;
-    memcpy((float *)self->sources.data + first * self->dim, self->rows, count * self->dim * sizeof(float));
-    for (size_t i = 0; i < count; i++)
-        ((double *)self->bars.data)[first + i] = pt_merit(PT_BY_DOT_PRODUCT, self->rows + i * self->dim,
-                                                          self->rows + (count + i) * self->dim, self->dim);
-    return NULL;
+    for (size_t i = 0; !err && i < count; i++)
+        err = pt_rank_counts_append(&self->counts, self->rows + i * self->dim,
+                                    self->rows + (count + i) * self->dim);
+    return err;
 }
 
-/* Takes back an edge's verdict on a node, if that is in the chunk. */
-static void strike_out(ranking *self, size_t edge, uint64_t node) {
+/* Takes a node out of an edge's rank, if it is in the chunk. Parallel edges list it twice, hence `done`. */
+static void filter(ranking *self, size_t edge, uint64_t node, bool done[static CHUNK]) {
     const uint64_t *chunk = self->batch.seeds.data;
     const size_t count = pt_batch_seed_count(&self->batch);
     if (node < chunk[0] || node > chunk[count - 1]) return;
     const uint64_t *found = bsearch(&node, chunk, count, sizeof node, pt_compare_handles);
-    uint8_t *verdict = found ? (uint8_t *)self->verdicts.data + edge * count + (found - chunk) : NULL;
-    if (!verdict || *verdict == STRUCK) return;
-    ((uint64_t *)self->halves.data)[edge] -= *verdict;
-    ((uint64_t *)self->struck.data)[edge]++;
-    *verdict = STRUCK;
+    if (!found || done[found - chunk]) return;
+    done[found - chunk] = true;
+    pt_rank_counts_filter(&self->counts, edge, self->rows + (size_t)(found - chunk) * self->dim);
+    ((uint64_t *)self->filtered.data)[edge]++;
 }
 
 static pontis_error *compare_with_chunk(ranking *self) {
-    const pt_rank_counts rank_counts = {PT_BY_DOT_PRODUCT,  self->count,     self->dim,
-                                        self->sources.data, self->bars.data, self->halves.data};
-    pt_rank_counts_add(&self->trainer->tape, &rank_counts, self->rows, pt_batch_seed_count(&self->batch),
-                       self->verdicts.data);
-    pontis_error *err = pt_tape_end(&self->trainer->tape);
+    pt_rank_counts_compare(&self->counts, 0, self->count, &self->context->tape, self->rows,
+                           pt_batch_seed_count(&self->batch), NULL);
+    pontis_error *err = pt_tape_end(&self->context->tape);
     const uint64_t *offsets = pontis_result_offsets(self->links), *linked = pontis_result_nodes(self->links);
     for (size_t i = 0; !err && i < self->count; i++) {
-        strike_out(self, i, self->pairs[i].source);
-        for (size_t e = offsets[i]; e < offsets[i + 1]; e++) strike_out(self, i, linked[e]);
+        bool done[CHUNK] = {false};
+        filter(self, i, self->pairs[i].source, done);
+        for (size_t e = offsets[i]; e < offsets[i + 1]; e++) filter(self, i, linked[e], done);
     }
     return err;
 }
 
 static pontis_error *compare_with_candidates(ranking *self, uint64_t total) {
-    pontis_graph *graph = self->trainer->graph;
+    pontis_graph *graph = self->model->graph;
     const pt_pair_batch *own = self->batch.own;
     pontis_options *options = NULL;
     pontis_error *err =
@@ -123,7 +119,7 @@ static pontis_error *compare_with_candidates(ranking *self, uint64_t total) {
 
 /* Fetches what the sources are linked to, and shortens the group if that is too much. */
 static pontis_error *fetch_links(ranking *self) {
-    pontis_graph *graph = self->trainer->graph;
+    pontis_graph *graph = self->model->graph;
     pt_buffer *sources = &((pt_pair_batch *)self->batch.own)->sources;
     pontis_options *options = NULL;
     pontis_error *err = pt_buffer_resize(sources, self->count, sizeof(uint64_t));
@@ -141,30 +137,24 @@ static pontis_error *fetch_links(ranking *self) {
 
 static pontis_error *make_room(ranking *self) {
     pt_pair_batch *own = self->batch.own;
-    pontis_error *err = pt_buffer_resize(&self->sources, self->count, self->dim * sizeof(float));
-    if (!err) err = pt_buffer_resize(&self->bars, self->count, sizeof(double));
-    if (!err) err = pt_buffer_resize(&self->halves, self->count, sizeof(uint64_t));
-    if (!err) err = pt_buffer_resize(&self->struck, self->count, sizeof(uint64_t));
-    if (!err) err = pt_buffer_resize(&self->verdicts, self->count, CHUNK);
+    pt_rank_counts_clear(&self->counts);
+    pontis_error *err = pt_buffer_resize(&self->filtered, self->count, sizeof(uint64_t));
+    if (!err) memset(self->filtered.data, 0, self->filtered.size);
     if (!err) err = pt_buffer_resize(&own->nodes, CHUNK, sizeof(uint64_t));
-    if (!err) err = pt_buffer_resize(&own->cutoffs, CHUNK, sizeof(int64_t));
-    if (err) return err;
-    memset(self->halves.data, 0, self->halves.size);
-    memset(self->struck.data, 0, self->struck.size);
-    return NULL;
+    return err ? err : pt_buffer_resize(&own->cutoffs, CHUNK, sizeof(int64_t));
 }
 
 static pontis_error *rank_group(ranking *self) {
     const uint64_t total =
-        pontis_graph_count(self->trainer->graph, PONTIS_NODES, self->pairs->target_type, PONTIS_SPLIT_ANY);
+        pontis_graph_count(self->model->graph, PONTIS_NODES, self->pairs->target_type, PONTIS_SPLIT_ANY);
     pontis_error *err = fetch_links(self);
     if (!err) err = make_room(self);
     for (size_t first = 0; !err && first < self->count; first += CHUNK / 2)
         err = encode_ends(self, first, PT_MIN(CHUNK / 2, self->count - first));
     if (!err) err = compare_with_candidates(self, total);
     for (size_t i = 0; !err && i < self->count; i++)
-        if (((const uint64_t *)self->struck.data)[i] < total)
-            pt_note_rank(self->card, 1 + (double)((const uint64_t *)self->halves.data)[i] / 2, total);
+        if (((const uint64_t *)self->filtered.data)[i] < total)
+            pt_note_rank(self->card, pt_rank_counts_of(&self->counts, i), total);
     return err;
 }
 
@@ -175,7 +165,7 @@ static pontis_error *rank_batch(ranking *self) {
         const size_t length = pt_pairs_run_length(own, first), end = first + length;
         for (; !err && first < end; first += self->count) {
             self->pairs = (const pt_pair *)own->pairs.data + first;
-            self->count = PT_MIN(end - first, pt_pairs_group_size(self->trainer, length, length));
+            self->count = PT_MIN(end - first, pt_pairs_group_size(self->model, length, length));
             err = rank_group(self);
             if (!err && self->progress) pt_progress_add(self->progress, self->count, NULL);
         }
@@ -183,50 +173,52 @@ static pontis_error *rank_batch(ranking *self) {
     return err;
 }
 
-static uint64_t edges_at_once(const pt_trainer *trainer) {
-    return PT_MIN(MAX_EDGES, MAX_ROW_VALUES / trainer->objective.outputs);
+static uint64_t edges_at_once(const pt_model *model) {
+    return PT_MIN(MAX_EDGES, MAX_ROW_VALUES / model->objective.outputs);
 }
 
-static pontis_error *rank_among_all(pt_trainer *trainer, pontis_split split, pt_scorecard *card) {
-    ranking self = {trainer, card, .dim = trainer->objective.outputs};
-    const uint64_t edges = trainer->objective.seeds[split];
-    const uint64_t nodes =
-        pontis_graph_count(trainer->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
+static pontis_error *rank_among_all(pt_context *context, pontis_split split, pt_scorecard *card) {
+    const pt_model *model = context->model;
+    ranking self = {.context = context, .model = model, .card = card, .dim = model->objective.outputs};
+    self.counts = (pt_rank_counts){.likeness = PT_BY_DOT_PRODUCT, .cols = self.dim};
+    const uint64_t edges = model->objective.seeds[split];
+    const uint64_t nodes = pontis_graph_count(model->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
     pt_progress progress;
     pt_progress_start(&progress, "ranking", "edges", edges);
     if ((double)edges * (double)nodes > SCORES_WORTH_A_BAR) self.progress = &progress;
     pt_batch *batch = &self.batch;
-    pontis_error *err = pt_batch_init(batch, trainer, false);
+    pontis_error *err = pt_batch_init(batch, &model->batches, false);
     if (!err) err = pontis_result_new(&self.links);
     batch->split = split;
-    batch->count = edges_at_once(trainer);
-    batch->key = batch->pass_seed = pt_subkey(trainer->settings->seed, split);
+    batch->count = edges_at_once(model);
+    batch->key = batch->pass_seed = pt_subkey(model->settings->seed, split);
     for (; !err && batch->first < edges; batch->first += batch->count) err = rank_batch(&self);
     if (self.progress) pt_progress_finish(&progress);
     pontis_result_free(self.links);
-    pt_buffer *buffers[] = {&self.sources, &self.bars, &self.halves, &self.struck, &self.verdicts};
-    for (size_t i = 0; i < PT_COUNT(buffers); i++) pt_buffer_free(buffers[i]);
+    pt_rank_counts_free(&self.counts);
+    pt_buffer_free(&self.filtered);
     pt_batch_free(batch);
     return err;
 }
 
-pontis_error *pt_pairs_score(pt_trainer *trainer, pontis_split split, pt_scorecard *card) {
-    pontis_error *err = pt_trainer_score_batches(trainer, split, UINT64_MAX, card);
+pontis_error *pt_pairs_score(pt_context *context, pontis_split split, pt_scorecard *card) {
+    pontis_error *err = pt_evaluate_batches(context, split, UINT64_MAX, card, NULL);
     const pt_metric_kind first = card->metrics->items[0].kind;
-    const bool needs_ranks = !trainer->is_validating || first == PT_MRR || first == PT_HITS;
-    return err || trainer->settings->eval_negatives || !needs_ranks ? err
-                                                                    : rank_among_all(trainer, split, card);
+    const bool needs_ranks = !card->first_metric_only || first == PT_MRR || first == PT_HITS;
+    return err || context->model->settings->eval_negatives || !needs_ranks
+               ? err
+               : rank_among_all(context, split, card);
 }
 
 /* The mean size of the types that a sample of the held-out edges lead to, or for triples also come from. */
-static pontis_error *count_candidates(const pt_trainer *trainer, double *out) {
-    pontis_graph *graph = trainer->graph;
-    const pt_pair_state *state = trainer->objective.state;
+static pontis_error *count_candidates(const pt_model *model, double *out) {
+    pontis_graph *graph = model->graph;
+    const pt_pair_state *state = model->objective.state;
     pontis_result *edges = NULL, *nodes = NULL;
     pontis_error *err = pontis_result_new(&edges);
     if (!err) err = pontis_result_new(&nodes);
     if (!err) err = pontis_pass_read(graph, PONTIS_EDGES, 0, CHUNK, 0, state->held_out, edges);
-    for (size_t end = 0; !err && end < (trainer->layers ? 1U : 2U); end++) {
+    for (size_t end = 0; !err && end < (model->layers ? 1U : 2U); end++) {
         const size_t count = pontis_result_rows(edges);
         err = pontis_describe_nodes(graph, end ? pontis_result_sources(edges) : pontis_result_nodes(edges),
                                     count, nodes);
@@ -240,17 +232,17 @@ static pontis_error *count_candidates(const pt_trainer *trainer, double *out) {
     return err;
 }
 
-pontis_error *pt_pairs_choose_ranking(pt_trainer *trainer) {
-    pt_settings *settings = trainer->settings;
+pontis_error *pt_pairs_choose_ranking(pt_model *model) {
+    pt_settings *settings = model->settings;
     if (pt_options_given(&settings->model_options, "eval_negatives")) return NULL;
     double candidates = 0;
-    pontis_error *err = count_candidates(trainer, &candidates);
+    pontis_error *err = count_candidates(model, &candidates);
     if (err) return err;
-    const uint64_t *counts = trainer->objective.seeds;
+    const uint64_t *counts = model->objective.seeds;
     const uint64_t edges = PT_MAX(counts[PONTIS_SPLIT_VALID], counts[PONTIS_SPLIT_TEST]),
-                   at_once = PT_MIN(edges, edges_at_once(trainer));
+                   at_once = PT_MIN(edges, edges_at_once(model));
     const uint64_t groups =
-        trainer->layers ? pt_ceil_div(edges, pt_pairs_group_size(trainer, at_once, at_once)) : 0;
+        model->layers ? pt_ceil_div(edges, pt_pairs_group_size(model, at_once, at_once)) : 0;
     if ((double)edges * candidates <= AFFORDABLE_SCORES &&
         (double)groups * candidates <= PT_MAX(AFFORDABLE_ENCODINGS, 2 * (double)counts[PONTIS_SPLIT_TRAIN]))
         return pt_options_set(&settings->model_options, "eval_negatives", "0");

@@ -23,13 +23,13 @@ static pontis_error *check_settings(const pt_settings *settings, pt_orders order
     return NULL;
 }
 
-static pontis_error *plan_negatives(pt_trainer *trainer, pt_proximity *state) {
-    const pontis_graph *graph = trainer->graph;
+static pontis_error *plan_negatives(pt_model *model, pt_proximity *state) {
+    const pontis_graph *graph = model->graph;
     for (uint32_t type = 0; type < pontis_type_count(graph, PONTIS_EDGES); type++)
         state->may_have_sinks |= pontis_type_reverse(graph, type) == PONTIS_NO_TYPE;
     const uint32_t types = pontis_type_count(graph, PONTIS_NODES);
     state->negatives =
-        (pontis_options **)pt_arena_alloc(&trainer->objective.memory, types + 1, sizeof(pontis_options *));
+        (pontis_options **)pt_arena_alloc(&model->objective.memory, types + 1, sizeof(pontis_options *));
     if (!state->negatives) return pt_out_of_memory();
     state->node_types = types;
     pontis_error *err = NULL;
@@ -44,19 +44,19 @@ static pontis_error *plan_negatives(pt_trainer *trainer, pt_proximity *state) {
     return err;
 }
 
-pontis_error *pt_proximity_open(pt_trainer *trainer) {
-    pt_proximity *state = trainer->objective.state;
-    const size_t dim = trainer->objective.outputs = trainer->settings->dim;
+pontis_error *pt_proximity_open(pt_model *model) {
+    pt_proximity *state = model->objective.state;
+    const size_t dim = model->objective.outputs = model->settings->dim;
     state->part_width = state->orders == PT_BOTH_ORDERS ? dim / 2 : dim;
     const pt_table_spec nodes = {"", PT_TABLE_LEARNED, (uint32_t)dim, 1 / (float)dim},
                         contexts = {PT_NODE_TABLE "/context", PT_TABLE_LEARNED, (uint32_t)state->part_width,
                                     0};
-    pontis_error *err = check_settings(trainer->settings, state->orders);
-    if (!err) err = pt_trainer_offer_metrics(trainer, 0, PT_LOSS);
-    if (!err) err = pt_inputs_choose_ids(&trainer->inputs, trainer->graph, nodes, &trainer->weights);
+    pontis_error *err = check_settings(model->settings, state->orders);
+    if (!err) err = pt_model_offer_metrics(model, 0, PT_LOSS);
+    if (!err) err = pt_inputs_choose_ids(&model->inputs, model->graph, nodes, &model->weights);
     if (!err && state->orders & PT_SECOND_ORDER)
-        err = pt_weights_table(&trainer->weights, &contexts, &state->context_table);
-    return err ? err : plan_negatives(trainer, state);
+        err = pt_weights_table(&model->weights, &contexts, &state->context_table);
+    return err ? err : plan_negatives(model, state);
 }
 
 void pt_proximity_close(void *state) {
@@ -75,23 +75,23 @@ typedef struct {
 } table_rows;
 
 typedef struct {
-    pt_trainer *trainer;
+    pt_context *context;
     const pt_proximity_batch *batch;
     size_t table_count;
     table_rows tables[2]; /* the nodes', and the contexts' if there are any */
 } step;
 
 static pontis_error *locate_rows(step *self) {
-    pt_tape *tape = &self->trainer->tape;
+    pt_tape *tape = &self->context->tape;
     pontis_error *err = NULL;
     for (table_rows *t = self->tables; !err && t < self->tables + self->table_count; t++)
-        err = pt_table_store_locate(self->trainer->variables->own_store, tape->pool, t->table,
+        err = pt_table_store_locate(self->context->variables->own_store, tape->pool, t->table,
                                     self->batch->nodes.keys, t->count, t->rows);
     return err;
 }
 
 static pontis_error *pull_rows(step *self) {
-    pt_tape *tape = &self->trainer->tape;
+    pt_tape *tape = &self->context->tape;
     pt_row_read reads[PT_COUNT(self->tables)];
     for (size_t i = 0; i < self->table_count; i++) {
         table_rows *t = &self->tables[i];
@@ -101,7 +101,7 @@ static pontis_error *pull_rows(step *self) {
         for (size_t row = 0; row < t->count; row++) t->rows[row] = t->copies + row * t->width;
         reads[i] = (pt_row_read){t->table, t->count, self->batch->nodes.keys, t->pulled, NULL};
     }
-    pontis_error *err = pt_variables_read(self->trainer->variables, reads, self->table_count);
+    pontis_error *err = pt_variables_read(self->context->variables, reads, self->table_count);
     for (table_rows *t = self->tables; !err && t < self->tables + self->table_count; t++)
         memcpy(t->copies, t->pulled, t->count * t->width * sizeof(float));
     return err;
@@ -114,11 +114,11 @@ static pontis_error *pull_rows(step *self) {
 static const float *find_shares(step *self, double rate_per_word) {
     const pt_corpus *corpus = &self->batch->corpus;
     const size_t count = self->batch->nodes.count;
-    float *shares = pt_tape_alloc(&self->trainer->tape, count, sizeof *shares);
+    float *shares = pt_tape_alloc(&self->context->tape, count, sizeof *shares);
     if (!shares) return NULL;
     memset(shares, 0, count * sizeof *shares);
     for (size_t i = 0; i < corpus->offsets[corpus->sentences]; i++) shares[corpus->words[i]]++;
-    const double batches = (double)self->trainer->variables->rival_batches + 1;
+    const double batches = (double)self->context->variables->rival_batches + 1;
     for (size_t node = 0; node < count; node++) {
         /* One use is why the node is here, and says nothing of the other batches. */
         const double log_left = -CURVATURE * rate_per_word * (shares[node] - 1);
@@ -129,66 +129,69 @@ static const float *find_shares(step *self, double rate_per_word) {
 
 static pontis_error *write_changes(step *self, double rate_per_word) {
     const float *shares = find_shares(self, rate_per_word);
-    if (!shares) return pt_tape_end(&self->trainer->tape);
+    if (!shares) return pt_tape_end(&self->context->tape);
     pontis_error *err = NULL;
     for (table_rows *t = self->tables; !err && t < self->tables + self->table_count; t++) {
         for (size_t row = 0; row < t->count; row++)
             for (size_t at = row * t->width; at < (row + 1) * t->width; at++)
                 t->copies[at] = shares[row] * (t->copies[at] - t->pulled[at]);
         err = pt_variables_write(
-            self->trainer->variables,
+            self->context->variables,
             &(pt_row_update){t->table, PT_ADD, 0, t->count, self->batch->nodes.keys, t->copies});
     }
     return err;
 }
 
-static float rate_at(const pt_trainer *trainer, uint64_t batch) {
-    const double left = 1 - (double)batch / (double)trainer->end_batch;
-    return (float)(trainer->settings->optimizer.learning_rate * PT_MAX(left, LAST_RATE));
+static float rate_at(const pt_training *training, uint64_t batch) {
+    const double left = 1 - (double)batch / (double)training->end_batch;
+    return (float)(training->context->model->settings->optimizer.learning_rate * PT_MAX(left, LAST_RATE));
 }
 
-static pt_skip_gram_sum learn_orders(step *self, const pt_proximity *state, pt_skip_gram model) {
+static pt_skip_gram_sum learn_orders(step *self, const pt_proximity *state, pt_skip_gram skip_gram) {
     const table_rows *nodes = &self->tables[0];
-    pt_pool *pool = self->trainer->tape.pool;
+    pt_pool *pool = self->context->tape.pool;
     pt_skip_gram_sum sum = {0};
-    model.inputs = model.outputs = nodes->rows;
-    if (state->orders & PT_FIRST_ORDER) pt_skip_gram_learn(&model, &self->batch->corpus, pool, &sum);
+    skip_gram.inputs = skip_gram.outputs = nodes->rows;
+    if (state->orders & PT_FIRST_ORDER) pt_skip_gram_learn(&skip_gram, &self->batch->corpus, pool, &sum);
     if (!(state->orders & PT_SECOND_ORDER)) return sum;
     for (size_t row = 0; row < nodes->count; row++) nodes->rows[row] += nodes->width - state->part_width;
-    model.outputs = self->tables[1].rows;
-    pt_skip_gram_learn(&model, &self->batch->corpus, pool, &sum);
+    skip_gram.outputs = self->tables[1].rows;
+    pt_skip_gram_learn(&skip_gram, &self->batch->corpus, pool, &sum);
     return sum;
 }
 
-pontis_error *pt_proximity_learn(pt_trainer *trainer, const pt_batch *batch, pt_tally *tally) {
-    const pt_proximity *state = trainer->objective.state;
+pontis_error *pt_proximity_learn(pt_training *training, const pt_batch *batch, pt_tally *tally) {
+    pt_context *context = training->context;
+    const pt_model *model = context->model;
+    const pt_proximity *state = model->objective.state;
     const pt_proximity_batch *own = batch->own;
     const size_t words = own->corpus.offsets[own->corpus.sentences];
     tally->seeds += batch->count;
     if (!words) return NULL;
-    step self = {trainer,
-                 own,
-                 state->orders & PT_SECOND_ORDER ? 2 : 1,
-                 {{trainer->inputs.node_table, trainer->settings->dim,
-                   .count = state->orders & PT_FIRST_ORDER ? own->nodes.count : own->sentence_nodes},
-                  {state->context_table, state->part_width, .count = own->nodes.count}}};
-    pt_tape_begin(&trainer->tape, false);
+    step self = {.context = context, .batch = own, .table_count = state->orders & PT_SECOND_ORDER ? 2 : 1};
+    self.tables[0] =
+        (table_rows){.table = model->inputs.node_table,
+                     .width = model->settings->dim,
+                     .count = state->orders & PT_FIRST_ORDER ? own->nodes.count : own->sentence_nodes};
+    self.tables[1] =
+        (table_rows){.table = state->context_table, .width = state->part_width, .count = own->nodes.count};
+    pt_tape_begin(&context->tape, false);
     for (size_t t = 0; t < self.table_count; t++)
-        self.tables[t].rows = (float **)pt_tape_alloc(&trainer->tape, self.tables[t].count, sizeof(float *));
-    const bool in_place = trainer->variables->own_store != NULL;
-    pontis_error *err = pt_tape_end(&trainer->tape);
+        self.tables[t].rows = (float **)pt_tape_alloc(&context->tape, self.tables[t].count, sizeof(float *));
+    const bool in_place = context->variables->own_store != NULL;
+    pontis_error *err = pt_tape_end(&context->tape);
     if (!err) err = in_place ? locate_rows(&self) : pull_rows(&self);
     if (err) return err;
 
-    const pt_skip_gram model = {.width = state->part_width,
-                                .negatives = trainer->settings->negatives,
-                                .first_rate = rate_at(trainer, batch->number),
-                                .last_rate = rate_at(trainer, batch->number + 1),
-                                .key = pt_subkey(batch->key, PT_LEARNING_STREAM)};
-    const pt_skip_gram_sum sum = learn_orders(&self, state, model);
+    const pt_skip_gram skip_gram = {.width = state->part_width,
+                                    .negatives = model->settings->negatives,
+                                    .first_rate = rate_at(training, batch->number),
+                                    .last_rate = rate_at(training, batch->number + 1),
+                                    .key = pt_subkey(batch->key, PT_LEARNING_STREAM)};
+    const pt_skip_gram_sum sum = learn_orders(&self, state, skip_gram);
     if (!isfinite(sum.loss)) return PT_ERROR(PT_EDATA, "the loss is not finite: lower --learning_rate");
     tally->examples += sum.pairs;
     tally->loss += sum.loss;
-    trainer->sampled_edges += words - own->corpus.sentences;
-    return in_place ? NULL : write_changes(&self, model.first_rate * (double)sum.pairs / (double)words);
+    training->sampled_edges += words - own->corpus.sentences;
+    return in_place ? NULL : write_changes(&self, skip_gram.first_rate * (double)sum.pairs / (double)words);
 }

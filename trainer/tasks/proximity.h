@@ -4,7 +4,7 @@
 
 #include "trainer/nn/cpu/skip_gram.h"
 #include "trainer/nn/numbering.h"
-#include "trainer/tasks/shallow.h"
+#include "trainer/tasks/training.h"
 
 /* A node's row has a part for each order of proximity that is learned, in this order. Nodes are alike in the
  * first if they meet, and in the second if they meet the same others, whose rows are in a table of contexts.
@@ -39,9 +39,9 @@ extern const pt_named_value pt_proximity_defaults[];
 
 /* Ends a model's `open`, which has set the state's orders, window and options, and the train split's length.
  */
-pontis_error *pt_proximity_open(pt_trainer *trainer);
+pontis_error *pt_proximity_open(pt_model *model);
 void pt_proximity_close(void *state);
-pontis_error *pt_proximity_learn(pt_trainer *trainer, const pt_batch *batch, pt_tally *tally);
+pontis_error *pt_proximity_learn(pt_training *training, const pt_batch *batch, pt_tally *tally);
 
 /* A model's `prepare` calls these two. Sentence i is nodes[offsets[i]] to nodes[offsets[i + 1]], which may
  * lie in `drawn` or `memory`. One with a single node is left out. */
@@ -49,7 +49,3 @@ pontis_error *pt_proximity_batch_begin(pt_proximity_batch *own);
 pontis_error *pt_proximity_batch_end(pt_batch *batch, const uint64_t *nodes, const uint64_t *offsets,
                                      size_t count);
 void pt_proximity_batch_release(void *own);
-
-/* walks.c: the task of the three models that walk. */
-extern const pt_learning_task pt_walk_task;
-extern const pt_named_value pt_walk_defaults[];

@@ -43,7 +43,7 @@ static pontis_error *find_types(pt_batch *batch, const pt_proximity *state) {
     if (!types) return pt_tape_end(&own->memory);
     own->corpus.range_of_word = memset(types, 0, count * sizeof *types);
     if (state->node_types == 1) return NULL;
-    pontis_error *err = pontis_describe_nodes(batch->trainer->graph, own->nodes.keys, count, own->scratch);
+    pontis_error *err = pontis_describe_nodes(batch->model->graph, own->nodes.keys, count, own->scratch);
     if (!err) memcpy(types, pontis_result_types(own->scratch), count * sizeof *types);
     return err;
 }
@@ -77,7 +77,7 @@ static pontis_error *draw_negatives(pt_batch *batch, const pt_proximity *state, 
     pt_proximity_batch *own = batch->own;
     const uint64_t key = pt_subkey(pt_subkey(batch->key, PT_NEGATIVE_STREAM), type);
     pontis_error *err =
-        pontis_sample_nodes(batch->trainer->graph, count, key, state->negatives[type], own->scratch);
+        pontis_sample_nodes(batch->model->graph, count, key, state->negatives[type], own->scratch);
     if (err && err->code == PT_ENOTFOUND) {
         pt_error_free(err);
         return NULL;
@@ -91,7 +91,7 @@ static pontis_error *draw_negatives(pt_batch *batch, const pt_proximity *state, 
 
 pontis_error *pt_proximity_batch_end(pt_batch *batch, const uint64_t *nodes, const uint64_t *offsets,
                                      size_t count) {
-    const pt_proximity *state = batch->trainer->objective.state;
+    const pt_proximity *state = batch->model->objective.state;
     pt_proximity_batch *own = batch->own;
     pontis_error *err = number_words(own, nodes, offsets, count);
     if (err || !own->corpus.sentences) return err;

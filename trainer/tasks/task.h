@@ -1,12 +1,16 @@
 /* A task says what a model's rows should predict: which nodes or edges are examples, the loss and the scores.
- */
+ * Its state is written while the model opens, and only read from then on. */
 #pragma once
 
 #include "trainer/batches/batch.h"
 #include "trainer/inputs/columns.h"
-#include "trainer/models/model.h"
+#include "trainer/models/architecture.h"
 #include "trainer/tasks/metrics.h"
 #include "trainer/variables/lookups.h"
+
+typedef struct pt_model pt_model;       /* model.h */
+typedef struct pt_context pt_context;   /* context.h */
+typedef struct pt_training pt_training; /* training.h */
 
 /* A task on one graph. Its `open` fills this in. */
 typedef struct {
@@ -21,7 +25,7 @@ typedef struct {
     uint64_t seeds[PONTIS_SPLIT_TEST + 1]; /* the length of a pass over each split */
     const char *unit;                      /* what those are, such as "nodes" */
     const char *if_empty;                  /* the error for a train split without any */
-    pt_metrics metrics;                    /* see pt_trainer_offer_metrics() */
+    pt_metrics metrics;                    /* see pt_model_offer_metrics() */
     const char *tally_name;                /* of pt_tally_score() in training; NULL if that means nothing */
     void *state;                           /* the task's own: `state_bytes`, zero at first */
     pt_arena memory;
@@ -34,28 +38,30 @@ struct pt_predictions {
     /* Notes what they got right. `outputs` are the tensor's values, and `card` is NULL in training. */
     void (*count)(const pt_predictions *predictions, const float *outputs, pt_tally *tally,
                   pt_scorecard *card);
-    const struct pt_trainer *trainer;
+    const pt_model *model;
     const pt_tensor *outputs;
     const void *labels;
 };
 
 /* One batch's way through the model. */
 typedef struct {
+    pt_context *context;
     const pt_batch *batch;
+    void *own; /* in scoring: from the task's `score` */
     pt_net net;
     pt_lookups lookups;
     pt_tally tally;             /* the task counts the examples, */
     pt_predictions predictions; /* and sets these if it has any */
 } pt_pass;
 
-typedef struct pt_learning_task {
+typedef struct {
     const char *options;            /* that it takes, of those that not all do */
     const pt_named_value *defaults; /* where it wants others than the usual; the model's come first */
     size_t state_bytes, batch_bytes;
 
     /* Runs before the inputs are chosen, and may declare tables. A shallow model's task chooses the inputs
      * too. */
-    pontis_error *(*open)(struct pt_trainer *trainer);
+    pontis_error *(*open)(pt_model *model);
     void (*close)(void *state);       /* or NULL. Also after a failure */
     void (*release_batch)(void *own); /* or NULL */
 
@@ -66,24 +72,20 @@ typedef struct pt_learning_task {
 
     /* Each may be NULL. The first two stand in for the tape and `loss`: in a training step, and in scoring.
      */
-    pontis_error *(*learn)(struct pt_trainer *trainer, const pt_batch *batch, pt_tally *tally);
-    pontis_error *(*score)(struct pt_trainer *trainer, pontis_split split, pt_scorecard *card);
+    pontis_error *(*learn)(pt_training *training, const pt_batch *batch, pt_tally *tally);
+    pontis_error *(*score)(pt_context *context, pontis_split split, pt_scorecard *card);
     /* Runs on the model that training ends with, before that is scored and saved. */
-    pontis_error *(*calibrate)(struct pt_trainer *trainer);
+    pontis_error *(*calibrate)(pt_model *model, pt_context *context);
     /* Turns a row of outputs, in place, into probabilities or into values in the labels' units. */
-    void (*predict)(const struct pt_trainer *trainer, float *row);
+    void (*predict)(const pt_model *model, float *row);
     /* Turns a shallow model's row, in place, into the embedding that is exported. */
-    void (*embed)(const struct pt_trainer *trainer, float *row);
+    void (*embed)(const pt_model *model, float *row);
 } pt_learning_task;
 
-typedef struct {
-    pt_catalog_entry entry;
-    const pt_learning_task *task;
-} pt_named_task;
-
-extern const pt_catalog pt_tasks;
 extern const pt_learning_task pt_node_task, pt_link_task, pt_unsupervised_task;
+/* Those of the shallow models. */
+extern const pt_learning_task pt_walk_task, pt_line_task, pt_triples_task;
 
 #define PT_TRAINED_TYPES "trained_types" /* in a model's description */
 /* For a task with predictions: whether they mean anything for nodes of this type. */
-bool pt_predicts_type(const struct pt_trainer *trainer, uint32_t type);
+bool pt_predicts_type(const pt_model *model, uint32_t type);

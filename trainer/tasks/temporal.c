@@ -125,22 +125,22 @@ static bool has_untimed_edge_past(int64_t time, const pontis_blocks *blocks, con
 }
 
 /* Edges without times cannot be cut off. That is harmless unless they lead from train nodes to later ones. */
-static pontis_error *refuse_later_neighbors(const pt_trainer *trainer, const time_sample *sample) {
+static pontis_error *refuse_later_neighbors(const pt_model *model, const time_sample *sample) {
     period train;
     pontis_options *options = NULL;
     pontis_blocks *blocks = NULL;
     pontis_error *err = sample_period(sample, PONTIS_SPLIT_TRAIN, &train);
-    const size_t seeds = PT_MIN(pontis_result_rows(sample->drawn), trainer->settings->batch_size);
+    const size_t seeds = PT_MIN(pontis_result_rows(sample->drawn), model->settings->batch_size);
     int64_t cutoffs[SAMPLE_SIZE];
     for (size_t i = 0; i < seeds; i++) cutoffs[i] = train.last;
-    if (!err) err = pt_options_from(trainer->sampling[true].options, &options);
+    if (!err) err = pt_options_from(model->batches.sampling[true].options, &options);
     if (!err) err = pontis_options_set(options, "with_times", "true");
     if (!err && pontis_graph_has_edge_times(sample->graph))
         err = pontis_options_set_cutoffs(options, cutoffs, seeds);
     if (!err) err = pontis_blocks_new(&blocks);
     if (!err)
         err = pontis_sample_blocks(sample->graph, pontis_result_nodes(sample->drawn), seeds,
-                                   trainer->sampling[true].fanouts, 0, options, blocks);
+                                   model->batches.sampling[true].fanouts.text, 0, options, blocks);
     if (!err)
         err = pontis_features(sample->graph, PONTIS_NODES, PT_TIME_COLUMN, pontis_blocks_nodes(blocks),
                               pontis_blocks_rows(blocks, pontis_blocks_hops(blocks)), sample->asked);
@@ -181,20 +181,20 @@ static pontis_error *refuse_later_triples(time_sample sample) {
     return err;
 }
 
-static pontis_error *turn_on(pt_trainer *trainer) {
-    pt_settings *settings = trainer->settings;
-    const char *examples = trainer->task == &pt_node_task ? "nodes" : "edges";
+static pontis_error *turn_on(pt_model *model) {
+    pt_settings *settings = model->settings;
+    const char *examples = model->task == &pt_node_task ? "nodes" : "edges";
     pt_named_value unused[4] = {0};
     pontis_error *err = pt_options_set(&settings->model_options, "temporal", "true");
     if (err) return err;
-    pontis_error *objection = trainer->model->plan(settings, true, unused);
-    if (objection || trainer->model->keeps_history || trainer->task == &pt_unsupervised_task)
+    pontis_error *objection = model->architecture->plan(settings, true, unused);
+    if (objection || model->architecture->keeps_history || model->task == &pt_unsupervised_task)
         err = PT_ERROR(
             PT_EINVAL,
             "the %s are split by time, and %s with --task %s cannot hide later edges from an example: "
             "choose another --%s, or let examples see their future with --temporal=false",
             examples, settings->model, settings->task,
-            trainer->task == &pt_unsupervised_task ? "task" : "model");
+            model->task == &pt_unsupervised_task ? "task" : "model");
     else
         pt_log(PT_LOG_INFO,
                "the %s are split by time, so each sees the graph as of its own time (--temporal)", examples);
@@ -202,24 +202,23 @@ static pontis_error *turn_on(pt_trainer *trainer) {
     return err;
 }
 
-static pontis_error *hide_the_future(pt_trainer *trainer, bool *is_split) {
-    const pt_settings *settings = trainer->settings;
-    time_sample sample = {trainer->graph, PONTIS_NODES, .types = settings->node_types};
+static pontis_error *hide_the_future(pt_model *model, bool *is_split) {
+    const pt_settings *settings = model->settings;
+    time_sample sample = {model->graph, PONTIS_NODES, .types = settings->node_types};
     pt_buffer held_out_types = {0};
     pontis_error *err = NULL;
-    if (trainer->task != &pt_node_task) {
-        err = pt_pairs_list_types(trainer->graph, true, &held_out_types);
+    if (model->task != &pt_node_task) {
+        err = pt_pairs_list_types(model->graph, true, &held_out_types);
         sample.entity = PONTIS_EDGES;
         sample.types = settings->target_edge_type ? settings->target_edge_type : held_out_types.data;
     }
     if (!err) err = pontis_result_new(&sample.drawn);
     if (!err) err = pontis_result_new(&sample.asked);
-    if (!err && (sample.entity == PONTIS_NODES ? has_node_times(trainer->graph) : held_out_types.size > 0))
+    if (!err && (sample.entity == PONTIS_NODES ? has_node_times(model->graph) : held_out_types.size > 0))
         err = is_split_by_time(&sample, is_split);
-    if (!err && *is_split && trainer->layers && pontis_graph_has_edge_times(trainer->graph))
-        err = turn_on(trainer);
-    if (!err && *is_split && sample.entity == PONTIS_NODES) err = refuse_later_neighbors(trainer, &sample);
-    if (!err && *is_split && !trainer->layers && !settings->target_edge_type)
+    if (!err && *is_split && model->layers && pontis_graph_has_edge_times(model->graph)) err = turn_on(model);
+    if (!err && *is_split && sample.entity == PONTIS_NODES) err = refuse_later_neighbors(model, &sample);
+    if (!err && *is_split && !model->layers && !settings->target_edge_type)
         err = refuse_later_triples(sample);
     pontis_result_free(sample.drawn);
     pontis_result_free(sample.asked);
@@ -228,38 +227,37 @@ static pontis_error *hide_the_future(pt_trainer *trainer, bool *is_split) {
 }
 
 /* A warm start is a new run, so it does not inherit the absence of cut-offs. */
-static bool is_undecided(const pt_trainer *trainer) {
-    const pt_settings *settings = trainer->settings;
+static bool is_undecided(const pt_model *model) {
+    const pt_settings *settings = model->settings;
     const pt_options *options = &settings->model_options;
     if (settings->temporal) return false;
-    if (!trainer->saved) return !pt_options_given(options, "temporal");
-    return trainer->is_warm_start &&
+    if (!model->saved) return !pt_options_given(options, "temporal");
+    return model->is_warm_start &&
            settings->restored >> (pt_options_find(options, "temporal") - options->table) & 1;
 }
 
 /* The rule is saved with the model, since its weights fit no other. A model without the note has the strict
  * one. */
-static pontis_error *choose_cutoff_rule(pt_trainer *trainer, bool is_new) {
+static pontis_error *choose_cutoff_rule(pt_model *model, bool is_new) {
     float *is_strict = NULL;
     bool known = false;
-    pontis_error *err = pt_statistics_get(&trainer->statistics, "strict_cutoffs", 1, &is_strict, &known);
+    pontis_error *err = pt_statistics_get(&model->statistics, "strict_cutoffs", 1, &is_strict, &known);
     if (err) return err;
     if (!known) *is_strict = is_new ? 0 : 1;
-    trainer->strict_cutoffs = *is_strict > 0;
+    model->strict_cutoffs = *is_strict > 0;
     return NULL;
 }
 
-pontis_error *pt_temporal_choose(pt_trainer *trainer) {
-    const bool has_times = pontis_graph_has_edge_times(trainer->graph);
-    if (trainer->settings->temporal && !has_times)
+pontis_error *pt_temporal_choose(pt_model *model) {
+    const bool has_times = pontis_graph_has_edge_times(model->graph);
+    if (model->settings->temporal && !has_times)
         return PT_ERROR(PT_EINVAL, "--temporal needs a graph whose edges have a \"time\" column");
     bool is_split = false;
     pontis_error *err = NULL;
-    if ((has_times || trainer->task == &pt_node_task) &&
-        (trainer->layers || trainer->task == &pt_triples_task) && is_undecided(trainer))
-        err = hide_the_future(trainer, &is_split);
-    return err || !trainer->settings->temporal ? err
-                                               : choose_cutoff_rule(trainer, is_split || !trainer->saved);
+    if ((has_times || model->task == &pt_node_task) && (model->layers || model->task == &pt_triples_task) &&
+        is_undecided(model))
+        err = hide_the_future(model, &is_split);
+    return err || !model->settings->temporal ? err : choose_cutoff_rule(model, is_split || !model->saved);
 }
 
 static pontis_error *count_first_hop(pt_batch *batch, uint64_t *edges) {
@@ -269,19 +267,19 @@ static pontis_error *count_first_hop(pt_batch *batch, uint64_t *edges) {
 }
 
 /* It ends at the first batch that sees an edge, so only a run that is refused pays for a whole pass. */
-pontis_error *pt_temporal_check(const pt_trainer *trainer) {
-    if (!trainer->settings->temporal || (trainer->saved && !trainer->is_warm_start)) return NULL;
-    const uint64_t examples = trainer->objective.seeds[PONTIS_SPLIT_TRAIN];
+pontis_error *pt_temporal_check(const pt_model *model) {
+    if (!model->settings->temporal || (model->saved && !model->is_warm_start)) return NULL;
+    const uint64_t examples = model->objective.seeds[PONTIS_SPLIT_TRAIN];
     uint64_t seen = 0, without_cutoffs = 0;
     pt_batch batch;
-    pontis_error *err = pt_batch_init(&batch, trainer, true);
+    pontis_error *err = pt_batch_init(&batch, &model->batches, true);
     batch.split = PONTIS_SPLIT_TRAIN;
     batch.without_inputs = true;
     for (; !err && !seen && batch.first < examples; batch.first += batch.count) {
-        batch.count = PT_MIN(trainer->settings->batch_size, examples - batch.first);
+        batch.count = PT_MIN(model->settings->batch_size, examples - batch.first);
         batch.seeds.size = 0;
         err = pt_check_stop();
-        if (!err) err = trainer->task->prepare(&batch);
+        if (!err) err = model->task->prepare(&batch);
         if (err || !batch.seeds.size) continue;
         err = count_first_hop(&batch, &seen);
         if (!err) err = pontis_options_set_cutoffs(batch.sampling, NULL, 0);
@@ -305,7 +303,7 @@ static pontis_error *refuse_untimed(pontis_graph *graph, uint64_t node, pontis_r
 }
 
 pontis_error *pt_temporal_cut_off_seeds(pt_batch *batch, bool are_examples, pontis_result *times) {
-    pontis_graph *graph = batch->trainer->graph;
+    pontis_graph *graph = batch->model->graph;
     const uint64_t *seeds = batch->seeds.data;
     const size_t count = pt_batch_seed_count(batch);
     pt_buffer cutoffs = {0};
@@ -319,7 +317,7 @@ pontis_error *pt_temporal_cut_off_seeds(pt_batch *batch, bool are_examples, pont
         ((int64_t *)cutoffs.data)[i] = INT64_MAX;
     }
     if (!err) err = pontis_options_set_cutoffs(batch->sampling, cutoffs.data, count);
-    if (!err && !batch->trainer->strict_cutoffs)
+    if (!err && !batch->model->strict_cutoffs)
         err = pontis_options_set(batch->sampling, "seeds_inclusive", "true");
     pt_buffer_free(&cutoffs);
     return err;

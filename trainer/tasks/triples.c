@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "trainer/nn/numbering.h"
-#include "trainer/nn/ops.h"
+#include "trainer/tasks/evaluation.h"
 #include "trainer/tasks/triples_ranking.h"
 
 #define FIRST_LENGTH 0.5F /* about that of an untrained row */
@@ -35,8 +35,8 @@ static size_t question_count(const triple_batch *own) {
 /* An undirected edge is stored both ways. In scoring each copy asks only for its tail, so that the edge is
  * one example with two questions, whichever way it was written. */
 static pontis_error *pose_questions(const pt_batch *batch, triple_batch *own) {
-    const pt_triple_graph *state = batch->trainer->objective.state;
-    pontis_graph *graph = batch->trainer->graph;
+    const pt_triple_graph *state = batch->model->objective.state;
+    pontis_graph *graph = batch->model->graph;
     uint64_t *ends = own->ends.data;
     for (size_t i = 0; i < batch->count; i++) {
         ends[2 * i] = pontis_result_sources(own->edges)[i];
@@ -64,15 +64,15 @@ static pontis_error *pose_questions(const pt_batch *batch, triple_batch *own) {
 }
 
 static pontis_error *draw_negatives(pt_batch *batch, triple_batch *own) {
-    const pt_trainer *trainer = batch->trainer;
-    const pt_triple_graph *state = trainer->objective.state;
-    const size_t negatives = trainer->settings->negatives, count = question_count(own);
+    const pt_model *model = batch->model;
+    const pt_triple_graph *state = model->objective.state;
+    const size_t negatives = model->settings->negatives, count = question_count(own);
     pontis_error *err = NULL;
     own->group_ends.size = 0;
     for (size_t first = 0, end = 0; !err && first < count; first = end) {
         const uint32_t type = ((const pt_question *)own->questions.data)[first].answer_type;
         end = pt_questions_group_end(own->questions.data, first, count);
-        err = pontis_sample_nodes(trainer->graph, negatives, pt_subkey(batch->key, type),
+        err = pontis_sample_nodes(model->graph, negatives, pt_subkey(batch->key, type),
                                   state->nodes_of_type[type], own->scratch);
         if (!err)
             err = pt_buffer_append(&batch->seeds, pontis_result_nodes(own->scratch),
@@ -83,12 +83,12 @@ static pontis_error *draw_negatives(pt_batch *batch, triple_batch *own) {
 }
 
 static pontis_error *prepare(pt_batch *batch) {
-    const pt_triple_graph *state = batch->trainer->objective.state;
+    const pt_triple_graph *state = batch->model->objective.state;
     triple_batch *own = batch->own;
     pontis_error *err = own->edges ? NULL : pontis_result_new(&own->edges);
     if (!err && !own->scratch) err = pontis_result_new(&own->scratch);
     if (!err)
-        err = pontis_pass_read(batch->trainer->graph, PONTIS_EDGES, batch->first, batch->count,
+        err = pontis_pass_read(batch->model->graph, PONTIS_EDGES, batch->first, batch->count,
                                batch->pass_seed, state->pairs.edges[batch->split], own->edges);
     if (!err) err = pt_buffer_resize(&own->ends, 2 * batch->count, sizeof(uint64_t));
     if (!err) err = pose_questions(batch, own);
@@ -107,7 +107,7 @@ typedef struct {
 /* Looks up the relations too. NULL if the tape has failed. */
 static const layout *lay_out(pt_pass *pass) {
     pt_tape *tape = pass->net.tape;
-    const pt_trainer *trainer = pass->batch->trainer;
+    const pt_model *model = pass->batch->model;
     const triple_batch *own = pass->batch->own;
     const pt_question *questions = own->questions.data;
     const size_t n = question_count(own), seeds = pt_batch_seed_count(pass->batch),
@@ -132,8 +132,8 @@ static const layout *lay_out(pt_pass *pass) {
         keys[i] = questions[i].answer;
     }
     for (size_t t = 0; t < types.count; t++)
-        types.keys[t] = pt_relation_key(trainer->graph, (uint32_t)types.keys[t]);
-    const pt_triple_graph *state = trainer->objective.state;
+        types.keys[t] = pt_relation_key(model->graph, (uint32_t)types.keys[t]);
+    const pt_triple_graph *state = model->objective.state;
     *out = (layout){{n, seeds, offsets, picks, .coefficients = ones},
                     {n, seeds, offsets, picks + n, .coefficients = ones},
                     {n, types.count, offsets, picks + 2 * n, .coefficients = ones},
@@ -146,24 +146,23 @@ static const layout *lay_out(pt_pass *pass) {
 /* Under sigmoids, a score plus this tends to the log of how much likelier the answer is than a random node of
  * its type. A dot product can get there alone. A distance is 0 at best, which must then stand for certainty.
  */
-static float margin(const pt_trainer *trainer) {
-    const pt_triple_form *form = trainer->model->form;
-    const uint64_t nodes =
-        pontis_graph_count(trainer->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
-    const uint32_t types = pontis_type_count(trainer->graph, PONTIS_NODES);
-    return form->likeness == PT_BY_DISTANCE ? log1pf((float)nodes / (float)PT_MAX(types, 1)) : 0;
+static float margin(const pt_model *model) {
+    const pt_architecture *architecture = model->architecture;
+    const uint64_t nodes = pontis_graph_count(model->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
+    const uint32_t types = pontis_type_count(model->graph, PONTIS_NODES);
+    return architecture->likeness == PT_BY_DISTANCE ? log1pf((float)nodes / (float)PT_MAX(types, 1)) : 0;
 }
 
 static pt_tensor *contrast(pt_pass *pass, pt_tensor *queries, pt_tensor *answers, pt_tensor *rows,
                            const uint64_t *answer_keys) {
     const pt_settings *settings = pass->net.settings;
-    const pt_triple_form *form = pass->batch->trainer->model->form;
+    const pt_architecture *architecture = pass->batch->model->architecture;
     const triple_batch *own = pass->batch->own;
-    const pt_triple_graph *state = pass->batch->trainer->objective.state;
+    const pt_triple_graph *state = pass->batch->model->objective.state;
     /* The offset makes up for there being so many negatives to one answer. */
-    const pt_contrast_plan plan = {.likeness = form->likeness,
+    const pt_contrast_plan plan = {.likeness = architecture->likeness,
                                    .by_sigmoids = !state->pairs.softmax,
-                                   .offset = margin(pass->batch->trainer) - logf((float)settings->negatives),
+                                   .offset = margin(pass->batch->model) - logf((float)settings->negatives),
                                    .negatives = settings->negatives,
                                    .groups = own->group_ends.size / sizeof(size_t),
                                    .group_ends = own->group_ends.data,
@@ -173,9 +172,9 @@ static pt_tensor *contrast(pt_pass *pass, pt_tensor *queries, pt_tensor *answers
 }
 
 static pt_tensor *loss(pt_pass *pass, pt_tensor *rows) {
-    pt_ranking *ranking = ((const pt_triple_graph *)pass->batch->trainer->objective.state)->ranking;
+    pt_ranking *ranking = pass->own;
     pt_tape *tape = pass->net.tape;
-    const pt_triple_form *form = pass->batch->trainer->model->form;
+    const pt_architecture *architecture = pass->batch->model->architecture;
     const triple_batch *own = pass->batch->own;
     if (!question_count(own)) return pt_tensor_new(tape, 0, 1); /* all its triples were overlaps */
     const layout *laid = lay_out(pass);
@@ -184,7 +183,7 @@ static pt_tensor *loss(pt_pass *pass, pt_tensor *rows) {
     pt_tensor *anchors = pt_aggregate(tape, rows, &laid->anchors);
     pt_tensor *answers = pt_aggregate(tape, rows, &laid->answers);
     pt_tensor *relations = pt_aggregate(tape, laid->relation_rows->rows, &laid->relations);
-    pt_tensor *queries = form->ask(tape, anchors, relations, &laid->directions);
+    pt_tensor *queries = architecture->query(tape, anchors, relations, &laid->directions);
     pt_tensor *losses = contrast(pass, queries, answers, rows, laid->answer_keys);
     pass->tally.examples = own->examples;
     const float *asked = ranking ? pt_download(tape, queries) : NULL;
@@ -201,12 +200,9 @@ static pt_tensor *loss(pt_pass *pass, pt_tensor *rows) {
     return pt_concatenate(tape, parts, PT_COUNT(parts), PT_DOWN);
 }
 
-static pontis_error *score(pt_trainer *trainer, pontis_split split, pt_scorecard *card) {
-    pt_triple_graph *state = trainer->objective.state;
-    pt_ranking ranking = {trainer, .card = card};
-    state->ranking = &ranking;
-    pontis_error *err = pt_trainer_score_batches(trainer, split, UINT64_MAX, card);
-    state->ranking = NULL;
+static pontis_error *score(pt_context *context, pontis_split split, pt_scorecard *card) {
+    pt_ranking ranking = {.context = context, .card = card};
+    pontis_error *err = pt_evaluate_batches(context, split, UINT64_MAX, card, &ranking);
     if (!err) err = pt_ranking_flush(&ranking);
     pt_ranking_free(&ranking);
     return err;
@@ -222,19 +218,19 @@ static pontis_error *check_options(const pt_settings *settings) {
 
 /* Under sigmoids, distances begin at about the margin. Or all negatives would be wrong at first, and Adagrad
  * would never forget those gradients. */
-static pt_table_spec relation_table(const pt_trainer *trainer, bool softmax) {
-    const float length = softmax ? FIRST_LENGTH : fmaxf(FIRST_LENGTH, margin(trainer) / sqrtf(3));
-    const uint32_t dim = (uint32_t)trainer->settings->dim;
+static pt_table_spec relation_table(const pt_model *model, bool softmax) {
+    const float length = softmax ? FIRST_LENGTH : fmaxf(FIRST_LENGTH, margin(model) / sqrtf(3));
+    const uint32_t dim = (uint32_t)model->settings->dim;
     return (pt_table_spec){"relations", PT_TABLE_LEARNED, dim, length * sqrtf(3 / (float)dim)};
 }
 
-static pontis_error *open_task(pt_trainer *trainer) {
-    pt_triple_graph *state = trainer->objective.state;
-    pontis_error *err = check_options(trainer->settings);
-    if (!err) err = pt_triple_graph_open(trainer);
-    const pt_table_spec table = relation_table(trainer, state->pairs.softmax);
-    if (!err) err = pt_inputs_choose_ids(&trainer->inputs, trainer->graph, table, &trainer->weights);
-    return err ? err : pt_weights_table(&trainer->weights, &table, &state->table);
+static pontis_error *open_task(pt_model *model) {
+    pt_triple_graph *state = model->objective.state;
+    pontis_error *err = check_options(model->settings);
+    if (!err) err = pt_triple_graph_open(model);
+    const pt_table_spec table = relation_table(model, state->pairs.softmax);
+    if (!err) err = pt_inputs_choose_ids(&model->inputs, model->graph, table, &model->weights);
+    return err ? err : pt_weights_table(&model->weights, &table, &state->table);
 }
 
 static const pt_named_value defaults[] = {{"loss", "softmax"},    {"optimizer", "adagrad"},

@@ -11,11 +11,10 @@ typedef struct {
     pontis_options *known, *known_pass; /* the edges of all splits: to look up, and to stream */
     uint32_t node_types;
     pontis_options **nodes_of_type;
-    struct pt_ranking *ranking; /* while a split is scored */
 } pt_triple_graph;
 
 /* Fills in the trainer's objective and the state's options. Close it even after a failure. */
-pontis_error *pt_triple_graph_open(pt_trainer *trainer);
+pontis_error *pt_triple_graph_open(pt_model *model);
 void pt_triple_graph_close(void *state);
 /* In the table of relations. It depends on the name alone, and so holds in another build of the graph. */
 uint64_t pt_relation_key(const pontis_graph *graph, uint32_t edge_type);

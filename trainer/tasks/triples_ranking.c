@@ -1,5 +1,5 @@
-/* An answer is first ranked among all candidates, itself included, and then the verdicts on those that make a
- * known triple are taken back. Only out-edges are stored, so those come from a pass over the edges. With
+/* An answer is first ranked among all candidates, itself included, and then those that make a known
+ * triple are filtered out. Only out-edges are stored, so those come from a pass over the edges. With
  * --eval_negatives, the few candidates that are not behind are looked up instead. */
 #include "trainer/tasks/triples_ranking.h"
 
@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "common/base/stop.h"
-#include "trainer/nn/cpu/rank_counts.h"
+#include "trainer/nn/cpu/ranking.h"
 
 #define BLOCK_VALUES ((size_t)1 << 22) /* of queries */
 #define MAX_QUESTIONS ((size_t)1 << 15)
@@ -18,10 +18,11 @@
 
 /* A block's questions in order, and what ranking them needs. */
 typedef struct {
-    const pt_trainer *trainer;
+    const pt_model *model;
+    pt_variables *variables;
     const pt_triple_graph *state;
     const pt_question *questions;
-    pt_rank_counts rank_counts;
+    pt_rank_counts counts;
     pt_tape tape; /* for one chunk */
     pontis_result *streamed, *found;
     pt_arena memory;
@@ -71,52 +72,49 @@ static void triples_add(triples *list, uint64_t head, uint32_t relation, uint64_
 /* Leaves each one's edges in `found`. */
 static bool find_triples(block *b, const triples *list) {
     if (!b->tape.error)
-        pt_tape_fail(&b->tape, pontis_find_edges(b->trainer->graph, list->heads, list->tails, list->relations,
+        pt_tape_fail(&b->tape, pontis_find_edges(b->model->graph, list->heads, list->tails, list->relations,
                                                  list->count, b->state->known, b->found));
     return !b->tape.error;
 }
 
 static const float *read_rows(block *b, const uint64_t *nodes, size_t count) {
-    pt_lookups lookups = {.tape = &b->tape, .variables = b->trainer->variables};
-    const pt_lookup *lookup = pt_lookups_add(&lookups, b->trainer->inputs.node_table, nodes, count);
+    pt_lookups lookups = {.tape = &b->tape, .variables = b->variables};
+    const pt_lookup *lookup = pt_lookups_add(&lookups, b->model->inputs.node_table, nodes, count);
     pt_lookups_fetch(&lookups);
     return b->tape.error ? NULL : lookup->read.values;
 }
 
-static void look_up_rivals(block *b, const pt_question *questions, const pt_rank_counts *group,
-                           const uint64_t *nodes, size_t count, const uint8_t *verdicts) {
+/* `each` has the half places of the `count` candidates, for the questions from `first` to `end`. */
+static void filter_rivals(block *b, size_t first, size_t end, const uint64_t *nodes, const float *rows,
+                          size_t count, const uint8_t *each) {
     triples rivals = triples_new(&b->tape, EDGE_CHUNK + count);
     if (!rivals.heads) return;
-    for (size_t q = 0; !b->tape.error && q < group->count; q++) {
-        const pt_question *asked = &questions[q];
+    for (size_t q = first; !b->tape.error && q < end; q++, each += count) {
+        const pt_question *asked = &b->questions[q];
         for (size_t j = 0; j < count; j++)
-            if (verdicts[q * count + j] != PT_BEHIND)
+            if (each[j] != PT_BEHIND)
                 triples_add(&rivals, asked->asks_head ? nodes[j] : asked->anchor, asked->relation,
                             asked->asks_head ? asked->anchor : nodes[j], q * count + j);
-        if ((rivals.count < EDGE_CHUNK && q + 1 < group->count) || !find_triples(b, &rivals)) continue;
+        if ((rivals.count < EDGE_CHUNK && q + 1 < end) || !find_triples(b, &rivals)) continue;
         for (size_t i = 0; i < rivals.count; i++)
             if (pontis_result_status(b->found)[i] == PONTIS_ROW_OK)
-                group->halves[rivals.notes[i] / count] -= verdicts[rivals.notes[i]];
+                pt_rank_counts_filter(&b->counts, rivals.notes[i] / count,
+                                      rows + rivals.notes[i] % count * b->counts.cols);
         rivals.count = 0;
     }
 }
 
-static uint64_t candidate_count(const pt_trainer *trainer, uint32_t type) {
-    const uint64_t sample = trainer->settings->eval_negatives,
-                   all = pontis_graph_count(trainer->graph, PONTIS_NODES, type, PONTIS_SPLIT_ANY);
+static uint64_t candidate_count(const pt_model *model, uint32_t type) {
+    const uint64_t sample = model->settings->eval_negatives,
+                   all = pontis_graph_count(model->graph, PONTIS_NODES, type, PONTIS_SPLIT_ANY);
     return sample ? PT_MIN(sample, all) : all;
 }
 
 /* The questions from `first` to `end`, whose answers are of one type, meet the candidates of that type. */
 static pontis_error *meet_candidates(block *b, size_t first, size_t end) {
-    pontis_graph *graph = b->trainer->graph;
+    pontis_graph *graph = b->model->graph;
     const uint32_t type = b->questions[first].answer_type;
-    const uint64_t sample = b->trainer->settings->eval_negatives, total = candidate_count(b->trainer, type);
-    pt_rank_counts group = b->rank_counts;
-    group.count = end - first;
-    group.queries += first * group.cols;
-    group.bars += first;
-    group.halves += first;
+    const uint64_t sample = b->model->settings->eval_negatives, total = candidate_count(b->model, type);
     pontis_error *err = NULL;
     for (uint64_t done = 0; !err && done < total; done += CHUNK) {
         const size_t count = PT_MIN(total - done, CHUNK);
@@ -126,9 +124,10 @@ static pontis_error *meet_candidates(block *b, size_t first, size_t end) {
         if (err) break;
         const uint64_t *nodes = pontis_result_nodes(b->streamed);
         pt_tape_begin(&b->tape, false);
-        uint8_t *verdicts = sample ? pt_tape_alloc(&b->tape, group.count, count) : NULL;
-        pt_rank_counts_add(&b->tape, &group, read_rows(b, nodes, count), count, verdicts);
-        if (verdicts) look_up_rivals(b, b->questions + first, &group, nodes, count, verdicts);
+        uint8_t *each = sample ? pt_tape_alloc(&b->tape, end - first, count) : NULL;
+        const float *rows = read_rows(b, nodes, count);
+        pt_rank_counts_compare(&b->counts, first, end, &b->tape, rows, count, each);
+        if (each) filter_rivals(b, first, end, nodes, rows, count, each);
         err = pt_tape_end(&b->tape);
     }
     return err;
@@ -147,7 +146,7 @@ typedef struct {
 
 /* A hash table by question, which has no keys: its readers compare the questions. */
 typedef struct {
-    const block *b;
+    block *b;
     bucket *buckets;
     size_t size;
     const float *rows; /* by the ends' positions */
@@ -165,15 +164,14 @@ static pt_question question_of(uint64_t head, uint32_t relation, uint64_t tail, 
 
 static void take_back_tile(const void *context, pt_tile tile) {
     const filter *f = context;
-    const pt_rank_counts *rank_counts = &f->b->rank_counts;
+    pt_rank_counts *counts = &f->b->counts;
     for (size_t q = tile.first; q < tile.end; q++) {
         const pt_question *asked = &f->b->questions[q];
         for (const known_end *end = bucket_of(f, asked)->ends; end; end = end->next) {
             const pt_question *known = &end->question;
             if (known->anchor == asked->anchor && known->relation == asked->relation &&
                 known->asks_head == asked->asks_head && known->answer_type == asked->answer_type)
-                rank_counts->halves[q] -=
-                    pt_verdict(rank_counts, q, f->rows + known->position * rank_counts->cols);
+                pt_rank_counts_filter(counts, q, f->rows + known->position * counts->cols);
         }
     }
 }
@@ -216,24 +214,24 @@ static void take_back_chunk(block *b, filter *f) {
         place->ends = &ends[count++];
     }
     if (!count) return;
-    pt_tape_fail(tape, pontis_describe_nodes(b->trainer->graph, answers, count, b->found));
+    pt_tape_fail(tape, pontis_describe_nodes(b->model->graph, answers, count, b->found));
     for (size_t i = 0; !tape->error && i < count; i++)
         ends[i].question.answer_type = pontis_result_types(b->found)[i];
     f->rows = read_rows(b, answers, count);
-    pt_tape_tiles(tape, b->rank_counts.count, CHUNK, take_back_tile, f);
+    pt_tape_tiles(tape, b->counts.count, CHUNK, take_back_tile, f);
     for (size_t i = 0; i < count; i++) bucket_of(f, &ends[i].question)->ends = NULL;
 }
 
 static pontis_error *take_back_known(block *b) {
     const pontis_options *pass = b->state->known_pass;
-    filter f = {b, .size = BUCKETS_A_QUESTION * b->rank_counts.count};
+    filter f = {b, .size = BUCKETS_A_QUESTION * b->counts.count};
     f.buckets = pt_arena_alloc(&b->memory, f.size, sizeof *f.buckets);
     if (!f.buckets) return pt_out_of_memory();
-    for (size_t q = 0; q < b->rank_counts.count; q++) bucket_of(&f, &b->questions[q])->is_asked = true;
+    for (size_t q = 0; q < b->counts.count; q++) bucket_of(&f, &b->questions[q])->is_asked = true;
     uint64_t total = 0;
-    pontis_error *err = pontis_pass_length(b->trainer->graph, PONTIS_EDGES, pass, &total);
+    pontis_error *err = pontis_pass_length(b->model->graph, PONTIS_EDGES, pass, &total);
     for (uint64_t done = 0; !err && done < total; done += EDGE_CHUNK) {
-        err = pontis_pass_read(b->trainer->graph, PONTIS_EDGES, done, EDGE_CHUNK, 0, pass, b->streamed);
+        err = pontis_pass_read(b->model->graph, PONTIS_EDGES, done, EDGE_CHUNK, 0, pass, b->streamed);
         pt_tape_begin(&b->tape, false);
         if (!err) err = pt_check_stop();
         if (!err) take_back_chunk(b, &f);
@@ -242,47 +240,42 @@ static pontis_error *take_back_known(block *b) {
     return err;
 }
 
-static pt_likeness likeness_of(const pt_ranking *ranking) {
-    return ((const pt_triple_form *)ranking->trainer->model->form)->likeness;
-}
-
 static pontis_error *open_block(block *b, pt_ranking *ranking) {
-    const size_t count = ranking->bars.size / sizeof(double), cols = ranking->trainer->settings->dim;
+    const pt_model *model = ranking->context->model;
+    const size_t count = ranking->questions.size / sizeof(pt_question), cols = model->settings->dim;
     pt_question *questions = ranking->questions.data;
-    *b = (block){ranking->trainer, ranking->trainer->objective.state, questions,
-                 .tape.pool = ranking->trainer->tape.pool};
-    float *queries = pt_arena_alloc(&b->memory, count, cols * sizeof *queries);
-    double *bars = pt_arena_alloc(&b->memory, count, sizeof *bars);
-    uint64_t *halves = pt_arena_alloc(&b->memory, count, sizeof *halves);
-    if (!queries || !bars || !halves) return pt_out_of_memory();
+    *b = (block){.model = model,
+                 .variables = ranking->context->variables,
+                 .state = model->objective.state,
+                 .questions = questions,
+                 .counts = {.likeness = model->architecture->likeness, .cols = cols},
+                 .tape.pool = ranking->context->tape.pool};
     pt_questions_sort(questions, count);
-    for (size_t q = 0; q < count; q++) {
-        const size_t from = questions[q].position;
-        memcpy(queries + q * cols, (const float *)ranking->queries.data + from * cols,
-               cols * sizeof *queries);
-        bars[q] = ((const double *)ranking->bars.data)[from];
-    }
-    b->rank_counts = (pt_rank_counts){likeness_of(ranking), count, cols, queries, bars, halves};
     pontis_error *err = pontis_result_new(&b->streamed);
+    for (size_t q = 0; !err && q < count; q++) {
+        const float *query = (const float *)ranking->rows.data + questions[q].position * 2 * cols;
+        err = pt_rank_counts_append(&b->counts, query, query + cols);
+    }
     return err ? err : pontis_result_new(&b->found);
 }
 
 pontis_error *pt_ranking_flush(pt_ranking *ranking) {
-    if (!ranking->bars.size) return NULL;
+    if (!ranking->rows.size) return NULL;
     block b;
     pontis_error *err = open_block(&b, ranking);
-    for (size_t first = 0, end = 0; !err && first < b.rank_counts.count; first = end) {
-        end = pt_questions_group_end(b.questions, first, b.rank_counts.count);
+    for (size_t first = 0, end = 0; !err && first < b.counts.count; first = end) {
+        end = pt_questions_group_end(b.questions, first, b.counts.count);
         err = meet_candidates(&b, first, end);
     }
-    if (!err && !ranking->trainer->settings->eval_negatives) err = take_back_known(&b);
-    for (size_t first = 0, end = 0; !err && first < b.rank_counts.count; first = end) {
-        end = pt_questions_group_end(b.questions, first, b.rank_counts.count);
-        const uint64_t candidates = candidate_count(ranking->trainer, b.questions[first].answer_type);
+    if (!err && !ranking->context->model->settings->eval_negatives) err = take_back_known(&b);
+    for (size_t first = 0, end = 0; !err && first < b.counts.count; first = end) {
+        end = pt_questions_group_end(b.questions, first, b.counts.count);
+        const uint64_t candidates = candidate_count(ranking->context->model, b.questions[first].answer_type);
         for (size_t q = first; q < end; q++)
-            pt_note_rank(ranking->card, 1 + (double)b.rank_counts.halves[q] / 2, candidates);
+            pt_note_rank(ranking->card, pt_rank_counts_of(&b.counts, q), candidates);
     }
-    ranking->questions.size = ranking->queries.size = ranking->bars.size = 0;
+    ranking->questions.size = ranking->rows.size = 0;
+    pt_rank_counts_free(&b.counts);
     pontis_result_free(b.streamed);
     pontis_result_free(b.found);
     pt_tape_free(&b.tape);
@@ -292,17 +285,16 @@ pontis_error *pt_ranking_flush(pt_ranking *ranking) {
 
 pontis_error *pt_ranking_add(pt_ranking *ranking, const pt_question *question, const float *query,
                              const float *answer) {
-    const size_t cols = ranking->trainer->settings->dim;
-    const double bar = pt_merit(likeness_of(ranking), query, answer, cols);
+    const size_t cols = ranking->context->model->settings->dim;
     pontis_error *err = pt_buffer_append(&ranking->questions, question, sizeof *question);
-    if (!err) err = pt_buffer_append(&ranking->queries, query, cols * sizeof *query);
-    if (!err) err = pt_buffer_append(&ranking->bars, &bar, sizeof bar);
-    const bool is_full = ranking->bars.size / sizeof bar >= PT_MIN(BLOCK_VALUES / cols, MAX_QUESTIONS);
+    if (!err) err = pt_buffer_append(&ranking->rows, query, cols * sizeof *query);
+    if (!err) err = pt_buffer_append(&ranking->rows, answer, cols * sizeof *answer);
+    const bool is_full =
+        ranking->questions.size / sizeof *question >= PT_MIN(BLOCK_VALUES / cols, MAX_QUESTIONS);
     return err || !is_full ? err : pt_ranking_flush(ranking);
 }
 
 void pt_ranking_free(pt_ranking *ranking) {
     pt_buffer_free(&ranking->questions);
-    pt_buffer_free(&ranking->queries);
-    pt_buffer_free(&ranking->bars);
+    pt_buffer_free(&ranking->rows);
 }

@@ -18,9 +18,10 @@ size_t pt_questions_group_end(const pt_question *questions, size_t first, size_t
 
 /* Set the first two, and leave the rest zero. */
 typedef struct pt_ranking {
-    const pt_trainer *trainer;
+    const pt_context *context;
     pt_scorecard *card;
-    pt_buffer questions, queries, bars;
+    pt_buffer questions;
+    pt_buffer rows; /* each one's query, and its answer's row */
 } pt_ranking;
 
 /* Copies a question with its query and its answer's row. Its rank is noted when the block is full, */

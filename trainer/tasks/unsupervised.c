@@ -27,9 +27,9 @@ static pontis_error *add_pairs(pt_buffer *pairs, const uint64_t *walk, size_t le
 
 static pontis_error *prepare(pt_batch *batch) {
     if (!batch->training) return pt_pairs_prepare_edges(batch);
-    const pt_settings *settings = batch->trainer->settings;
-    const pt_pair_state *state = batch->trainer->objective.state;
-    pontis_graph *graph = batch->trainer->graph;
+    const pt_settings *settings = batch->model->settings;
+    const pt_pair_state *state = batch->model->objective.state;
+    pontis_graph *graph = batch->model->graph;
     pt_pair_batch *own = batch->own;
     pontis_error *err = pt_pairs_begin(own);
     if (!err) err = pt_pairs_exclude(state, own, batch->sampling);
@@ -58,16 +58,16 @@ static pontis_error *check_pairs(const pt_settings *settings) {
     return NULL;
 }
 
-static pontis_error *open_task(pt_trainer *trainer) {
-    const pt_settings *settings = trainer->settings;
-    pt_objective *objective = &trainer->objective;
+static pontis_error *open_task(pt_model *model) {
+    const pt_settings *settings = model->settings;
+    pt_objective *objective = &model->objective;
     pt_pair_state *state = objective->state;
     const pt_named_value starts[] = {{"node_types", settings->node_types}, {0}};
     const pt_named_value walks[] = {
         {"edge_types", settings->edge_types}, {"weighted", settings->weighted ? "true" : NULL}, {0}};
     state->by_degree = true;
     pontis_error *err = check_pairs(settings);
-    if (!err) err = pt_pairs_open(trainer, settings->edge_types);
+    if (!err) err = pt_pairs_open(model, settings->edge_types);
     if (!err) err = pt_options_from(starts, &state->starts);
     if (!err) err = pt_options_from(walks, &state->walks);
     pt_pair_batch scratch = {0};
@@ -76,7 +76,7 @@ static pontis_error *open_task(pt_trainer *trainer) {
     objective->unit =
         objective->seeds[PONTIS_SPLIT_VALID] || objective->seeds[PONTIS_SPLIT_TEST] ? "seeds" : "nodes";
     if (err || !objective->seeds[PONTIS_SPLIT_TRAIN]) return err;
-    return pontis_pass_length(trainer->graph, PONTIS_NODES, state->starts,
+    return pontis_pass_length(model->graph, PONTIS_NODES, state->starts,
                               &objective->seeds[PONTIS_SPLIT_TRAIN]);
 }
 

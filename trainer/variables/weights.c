@@ -105,3 +105,13 @@ void pt_weights_free(pt_weights *weights) {
     free(weights->gradient);
     *weights = (pt_weights){0};
 }
+
+pt_tensor *pt_weights_tensor(const pt_weights *weights, pt_tape *tape, pt_variable wanted) {
+    const pt_variable *known = pt_weights_find(weights, wanted.name, wanted.layer);
+    if (!known)
+        return pt_tape_fail(
+            tape, PT_ERROR(PT_EINVAL, "the model did not ask for the variable %s on its first, empty batch",
+                           wanted.name));
+    return pt_parameter(tape, weights->pulled + known->offset, weights->sums + known->offset, known->rows,
+                        known->cols);
+}

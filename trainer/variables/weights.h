@@ -4,6 +4,7 @@
 #pragma once
 
 #include "trainer/nn/cuda/device.h"
+#include "trainer/nn/tape.h"
 #include "trainer/variables/rows.h"
 
 #define PT_DENSE_TABLE 0
@@ -54,6 +55,8 @@ pontis_error *pt_weights_use_device(pt_weights *weights, pt_device *device);
 static inline size_t pt_weights_bytes(const pt_weights *weights) {
     return weights->dense_rows * PT_DENSE_ROW * sizeof(float);
 }
+/* The variable of that name and layer, for the tape's ops. It must have been declared. */
+pt_tensor *pt_weights_tensor(const pt_weights *weights, pt_tape *tape, pt_variable wanted);
 /* NULL past the last. */
 const pt_variable *pt_weights_at(const pt_weights *weights, size_t index);
 /* NULL if there is none. */

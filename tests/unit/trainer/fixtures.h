@@ -7,7 +7,7 @@
 #include "common/base/arena.h"
 #include "sampler/random.h"
 #include "tests/unit/check.h"
-#include "trainer/models/model.h"
+#include "trainer/tasks/catalog.h"
 
 /* Uniform in [-1, 1). */
 static inline float *random_floats(pt_arena *arena, size_t count, uint64_t seed) {
@@ -36,7 +36,7 @@ static inline pt_adjacency random_edges(pt_arena *arena, size_t rows, size_t sou
 
 typedef struct {
     pt_settings settings;
-    const pt_model *model;
+    const pt_architecture *architecture;
 } test_model;
 
 /* From options such as "model=gat heads=2". The model's own defaults are left out. It must not move. */
@@ -52,9 +52,9 @@ static inline void open_model(test_model *out, const char *options) {
         assert_ok(pt_options_set(&settings->model_options, name, value));
     }
     pontis_error *err = NULL;
-    const pt_named_model *named = pt_catalog_find(&pt_models, settings->model, &err);
+    const pt_named_architecture *named = pt_catalog_find(&pt_models, settings->model, &err);
     assert_ok(err);
-    out->model = named->model;
+    out->architecture = named->architecture;
 }
 
 static inline void close_model(test_model *model) {
@@ -63,7 +63,7 @@ static inline void close_model(test_model *model) {
 
 static inline bool asks_for_gcn_coefficients(const test_model *model) {
     pt_named_value sampling[4] = {{0}};
-    assert_ok(model->model->plan(&model->settings, false, sampling));
+    assert_ok(model->architecture->plan(&model->settings, false, sampling));
     return sampling[0].value && !strcmp(sampling[0].value, "gcn");
 }
 

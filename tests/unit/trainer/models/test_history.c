@@ -27,10 +27,15 @@ static void open_world(world *w, const char *options, pt_history_plan plan) {
     open_model(&w->model, options);
     w->graph = random_edges(&w->arena, NODES, NODES, 5, asks_for_gcn_coefficients(&w->model));
     w->features = random_floats(&w->arena, (size_t)NODES * INPUTS, 3);
-    w->net = (pt_net){&w->tape,   &w->weights,       &w->model.settings, plan.hidden_layers + 1,
-                      .dim = DIM, .outputs = OUTPUTS};
+    w->net = (pt_net){.architecture = w->model.architecture,
+                      .tape = &w->tape,
+                      .weights = &w->weights,
+                      .settings = &w->model.settings,
+                      .layers = plan.hidden_layers + 1,
+                      .dim = DIM,
+                      .outputs = OUTPUTS};
     assert_ok(pt_history_declare(&w->plan, &w->weights, DIM));
-    assert_ok(pt_model_initialize(w->model.model, w->net, INPUTS, 1));
+    assert_ok(pt_net_initialize(w->net, &w->weights, INPUTS, 1));
     assert_ok(pt_table_store_from_weights(&w->weights, &(pt_optimizer){.kind = PT_SGD}, &w->store));
     assert_ok(pt_local_variables_new(&w->weights, w->store, &w->variables));
 }
@@ -87,7 +92,7 @@ static const float *run_epoch(world *w, float *gradient) {
         pt_net net = w->net;
         net.history = &history;
         net.edges = pt_history_edges(&history);
-        pt_tensor *y = pt_model_forward(w->model.model, &net, features_of(w, &history.merged));
+        pt_tensor *y = pt_net_forward(&net, features_of(w, &history.merged));
         pt_history_backward(&history, y);
         assert_ok(pt_tape_end(&w->tape));
         memcpy(outputs + first * OUTPUTS, y->values, sizeof(float[BATCH][OUTPUTS]));
@@ -104,7 +109,7 @@ static pt_tensor *exact_output(world *w, size_t layers) {
     net.edges = edges;
     net.layers = layers;
     pt_tape_begin(&w->tape, true);
-    return pt_model_forward(w->model.model, &net, pt_constant(&w->tape, w->features, NODES, INPUTS));
+    return pt_net_forward(&net, pt_constant(&w->tape, w->features, NODES, INPUTS));
 }
 
 static void expect_exact_table(world *w, size_t layer) {

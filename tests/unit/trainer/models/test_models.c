@@ -14,14 +14,21 @@ typedef struct {
 
 static void start_run(model_run *run, const char *options, size_t nodes, size_t inputs, size_t threads) {
     static const uint32_t same_numbers[RANDOM_TYPES] = {0, 1, 2};
-    *run = (model_run){.net = {&run->tape, &run->weights, &run->model.settings, 2, run->edges, .dim = 16,
-                               .outputs = 3, .relations = {RANDOM_TYPES, same_numbers}}};
+    *run = (model_run){.net = {.tape = &run->tape,
+                               .weights = &run->weights,
+                               .settings = &run->model.settings,
+                               .layers = 2,
+                               .edges = run->edges,
+                               .dim = 16,
+                               .outputs = 3,
+                               .relations = {RANDOM_TYPES, same_numbers}}};
     open_model(&run->model, options);
+    run->net.architecture = run->model.architecture;
     const bool self = asks_for_gcn_coefficients(&run->model);
     run->edges[0] = random_edges(&run->arena, nodes * 9 / 10, nodes, 7, self);
     run->edges[1] = random_edges(&run->arena, nodes / 10, nodes * 9 / 10, 5, self);
     assert_ok(pt_pool_new(threads, &run->tape.pool));
-    assert_ok(pt_model_initialize(run->model.model, run->net, inputs, 1));
+    assert_ok(pt_net_initialize(run->net, &run->weights, inputs, 1));
     pt_tape_begin(&run->tape, true);
     run->features = pt_constant(&run->tape, random_floats(&run->arena, nodes * inputs, 5), nodes, inputs);
 }
@@ -84,7 +91,7 @@ static void models_match_their_formulas(void **state) {
         const float *h = run.features->values;
         for (size_t layer = 0; layer < 2; layer++)
             h = plain_layer(&run, layer, h, cases[c].self, cases[c].neighbors);
-        const pt_tensor *logits = pt_model_forward(run.model.model, &run.net, run.features);
+        const pt_tensor *logits = pt_net_forward(&run.net, run.features);
         assert_int_equal(logits->rows * logits->cols, 70 * 3);
         expect_values(cases[c].model, logits->values, h, logits->rows * logits->cols);
         end_run(&run);
@@ -104,7 +111,7 @@ static const char *const encoders[] = {"model=graphsage",
 static void take_gradient(model_run *run, const char *options, size_t threads) {
     start_run(run, options, 6000, 9, threads);
     run->net.dropout = run->model.settings.attention_dropout = 0.3;
-    pt_tensor *logits = pt_model_forward(run->model.model, &run->net, run->features);
+    pt_tensor *logits = pt_net_forward(&run->net, run->features);
     const int32_t *classes = pt_arena_alloc(&run->arena, logits->rows, sizeof *classes);
     pt_tape_backward(&run->tape, pt_softmax_loss(&run->tape, logits, classes));
     for (size_t v = 0; pt_weights_at(&run->weights, v); v++) {
@@ -137,15 +144,14 @@ static void layers_can_be_taken_one_at_a_time(void **state) {
     for (size_t m = 0; m < PT_COUNT(encoders); m++) {
         model_run run;
         start_run(&run, encoders[m], 100, 9, 1);
-        const pt_tensor *whole = pt_model_forward(run.model.model, &run.net, run.features);
+        const pt_tensor *whole = pt_net_forward(&run.net, run.features);
         pt_tensor *h = run.features;
         for (size_t layer = 0; layer < 2; layer++) {
             pt_adjacency edges[2] = {{0}};
             pt_net net = run.net;
             edges[layer] = run.edges[layer];
             net.edges = edges;
-            h = pt_model_layer(run.model.model, &net, layer,
-                               pt_constant(&run.tape, h->values, h->rows, h->cols));
+            h = pt_net_layer(&net, layer, pt_constant(&run.tape, h->values, h->rows, h->cols));
         }
         assert_true(h->rows == 10 && h->cols == 3);
         expect_values(encoders[m], h->values, whole->values, h->rows * h->cols);
@@ -162,7 +168,7 @@ static void gin_scales_a_sample_to_the_full_degree(void **state) {
         1, 2, (uint64_t[]){0, 1}, (uint32_t[]){1}, (float[]){0.7F}, .self_coefficients = (float[]){0.25F}};
     run.weights.values[pt_weights_find(&run.weights, "weight", 0)->offset] = 1;
     pt_tensor *x = pt_constant(&run.tape, (float[]){1, 10}, 2, 1);
-    expect_values("sum", pt_model_layer(run.model.model, &run.net, 0, x)->values, (float[]){31}, 1);
+    expect_values("sum", pt_net_layer(&run.net, 0, x)->values, (float[]){31}, 1);
     end_run(&run);
 }
 

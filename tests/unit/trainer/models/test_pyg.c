@@ -76,10 +76,21 @@ static void check_case(yajl_val test, const char *options) {
     small_graph graph;
     const pt_adjacency all = read_graph(test, &model, &graph);
     pt_adjacency edges[MAX_LAYERS] = {all, all, all};
-    pt_net net = {&tape, &weights,           &model.settings, pt_fanout_hops(model.settings.fanouts),
-                  edges, model.settings.dim, OUTPUTS,         .relations = {TYPES, (uint32_t[]){3, 2, 1, 0}}};
+    pt_arena memory = {0};
+    pt_fanouts fanouts;
+    assert_ok(pt_fanouts_parse(model.settings.fanouts, &memory, &fanouts));
+    pt_net net = {.architecture = model.architecture,
+                  .tape = &tape,
+                  .weights = &weights,
+                  .settings = &model.settings,
+                  .layers = fanouts.hop_count,
+                  .edges = edges,
+                  .dim = model.settings.dim,
+                  .outputs = OUTPUTS,
+                  .relations = {TYPES, (uint32_t[]){3, 2, 1, 0}}};
+    pt_arena_free(&memory);
     edges[net.layers - 1].rows = SEEDS;
-    assert_ok(pt_model_initialize(model.model, net, INPUTS, 0));
+    assert_ok(pt_net_initialize(net, &weights, INPUTS, 0));
     yajl_val *variables = array_of(test, "variables")->u.array.values;
     const size_t variable_count = array_of(test, "variables")->u.array.len;
     assert_null(pt_weights_at(&weights, variable_count));
@@ -93,7 +104,7 @@ static void check_case(yajl_val test, const char *options) {
     for (size_t i = 0; i < SEEDS; i++) classes[i] = (int32_t)number_at(test, "classes", i);
 
     pt_tape_begin(&tape, true);
-    pt_tensor *y = pt_model_forward(model.model, &net, pt_parameter(&tape, x, dx, NODES, INPUTS));
+    pt_tensor *y = pt_net_forward(&net, pt_parameter(&tape, x, dx, NODES, INPUTS));
     pt_tape_backward(&tape, pt_softmax_loss(&tape, y, classes));
     assert_ok(pt_tape_end(&tape));
     expect_floats(options, test, "outputs", y->values, y->rows * y->cols);

@@ -1,7 +1,7 @@
 /* The ops of the models of triples, against plain formulas in double precision. */
 #include "tests/unit/trainer/fixtures.h"
 #include "trainer/nn/cpu/exponential.h"
-#include "trainer/nn/cpu/rank_counts.h"
+#include "trainer/nn/cpu/ranking.h"
 #include "trainer/nn/ops.h"
 
 /* The first group takes two strips, and the last candidate is in no group. */
@@ -112,17 +112,19 @@ static void ties_and_near_ties_are_told_apart(void **state) {
     answer[0] = 0.01F;
     for (size_t j = 0; j < COUNT; j++) {
         memcpy(candidates + j * COLS, answer, COLS * sizeof(float));
-        if (j % 3 != PT_LEVEL) candidates[j * COLS] = nextafterf(answer[0], j % 3 == PT_AHEAD ? 1 : 0);
+        if (j % 3 != PT_TIED) candidates[j * COLS] = nextafterf(answer[0], j % 3 == PT_AHEAD ? 1 : 0);
     }
     for (pt_likeness likeness = PT_BY_DOT_PRODUCT; likeness <= PT_BY_DISTANCE; likeness++) {
-        const double bar = pt_merit(likeness, query, answer, COLS);
-        uint64_t halves = 0;
-        uint8_t verdicts[COUNT];
-        pt_rank_counts_add(&tape, &(pt_rank_counts){likeness, 1, COLS, query, &bar, &halves}, candidates,
-                           COUNT, verdicts);
+        pt_rank_counts counts = {.likeness = likeness, .cols = COLS};
+        uint8_t each[COUNT];
+        assert_ok(pt_rank_counts_append(&counts, query, answer));
+        pt_rank_counts_compare(&counts, 0, 1, &tape, candidates, COUNT, each);
         assert_ok(pt_tape_end(&tape));
-        assert_int_equal(halves, 300);
-        for (size_t j = 0; j < COUNT; j++) assert_int_equal(verdicts[j], j % 3);
+        assert_int_equal(pt_rank_counts_of(&counts, 0), 300);
+        for (size_t j = 0; j < COUNT; j++) pt_rank_counts_filter(&counts, 0, candidates + j * COLS);
+        assert_int_equal(pt_rank_counts_of(&counts, 0), 0);
+        pt_rank_counts_free(&counts);
+        for (size_t j = 0; j < COUNT; j++) assert_int_equal(each[j], j % 3);
     }
     pt_tape_free(&tape);
     pt_arena_free(&arena);

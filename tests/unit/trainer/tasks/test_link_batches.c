@@ -4,6 +4,7 @@
 
 #include "tests/unit/sandbox.h"
 #include "trainer/nn/ops.h"
+#include "trainer/tasks/evaluation.h"
 #include "trainer/tasks/pairs.h"
 
 enum { USERS = 30, ITEMS = 20, NODES = USERS + ITEMS, EDGES = 400, HOPS = 2 };
@@ -11,7 +12,7 @@ enum { USERS = 30, ITEMS = 20, NODES = USERS + ITEMS, EDGES = 400, HOPS = 2 };
 typedef struct {
     pontis_graph *graph;
     pt_settings settings;
-    pt_trainer trainer;
+    pt_model model;
     pontis_result *edges, *nodes; /* all of them, by handle */
     uint32_t target_type;
     bool linked[NODES][NODES]; /* by a target edge of any split */
@@ -107,17 +108,17 @@ static void open_world(world *w, const pt_named_value *options) {
     assert_ok(pt_settings_suggest(&w->settings, options));
     assert_ok(pt_settings_suggest(
         &w->settings, (const pt_named_value[]){{"fanouts", "all,all"}, {"eval_negatives", "6"}, {0}}));
-    assert_ok(pt_trainer_init(&w->trainer, &w->settings));
-    assert_ok(pt_trainer_open(&w->trainer, w->graph, 1));
+    assert_ok(pt_model_init(&w->model, &w->settings, NULL));
+    assert_ok(pt_model_open(&w->model, w->graph, NULL, false, 1));
     for (size_t training = 0; training < 2; training++) {
-        pt_named_value *last = w->trainer.sampling[training].options;
+        pt_named_value *last = w->model.batches.sampling[training].options;
         while (last->name) last++;
         *last = (pt_named_value){"with_edges", "true"};
     }
 }
 
 static void close_world(world *w) {
-    pt_trainer_close(&w->trainer);
+    pt_model_close(&w->model);
     pt_options_free(&w->settings.model_options);
     pt_options_free(&w->settings.training_options);
     pontis_result_free(w->edges);
@@ -193,8 +194,8 @@ static void check_split(world *w, pontis_split split) {
     pt_batches *batches = NULL;
     const pt_batch *batch = NULL;
     uint64_t pairs = 0;
-    assert_ok(pt_batches_open(&w->trainer, split, &batches));
-    assert_ok(pt_batches_request_range(batches, 0, 2 * pt_batches_per_epoch(batches)));
+    assert_ok(pt_model_batches(&w->model, split, &batches));
+    pt_batches_request_range(batches, 0, 2 * pt_batches_per_epoch(batches));
     for (assert_ok(pt_batches_next(batches, &batch)); batch; assert_ok(pt_batches_next(batches, &batch))) {
         const pt_pair_batch *own = batch->own;
         rules allowed = {.cutoffs = w->settings.temporal ? own->cutoffs.data : NULL};
@@ -262,8 +263,8 @@ static void walks_give_the_pairs_of_their_window(void **state) {
                    {"task", "unsupervised"}, {"pairs", "walks"}, {"walk_length", "4"}, {"window", "2"}, {0}});
     pt_batches *batches = NULL;
     const pt_batch *batch = NULL;
-    assert_ok(pt_batches_open(&w.trainer, PONTIS_SPLIT_TRAIN, &batches));
-    assert_ok(pt_batches_request(batches, 0));
+    assert_ok(pt_model_batches(&w.model, PONTIS_SPLIT_TRAIN, &batches));
+    assert_true(pt_batches_request(batches, 0));
     assert_ok(pt_batches_next(batches, &batch));
     const pt_pair_batch *own = batch->own;
     const uint32_t *types = pontis_result_types(w.nodes);
@@ -285,11 +286,55 @@ static void walks_give_the_pairs_of_their_window(void **state) {
     close_world(&w);
 }
 
+typedef struct {
+    pt_context context;
+    pt_scorecard card;
+    pontis_error *error;
+} scorer;
+
+static void score_valid_split(void *scorers, size_t index, size_t lane) {
+    (void)lane;
+    scorer *own = (scorer *)scorers + index;
+    own->error = pt_evaluate_batches(&own->context, PONTIS_SPLIT_VALID, UINT64_MAX, &own->card, NULL);
+}
+
+static void threads_share_a_model_through_their_own_contexts(void **state) {
+    (void)state;
+    partition((const char *[]){"--edges", "user:clicks:item=clicks.csv", "--reverse", NULL});
+    world w = {0};
+    open_world(&w, (const pt_named_value[]){{"task", "link"}, {"batch_size", "1"}, {0}});
+    pt_table_store *store = NULL;
+    pt_pool *pool = NULL;
+    scorer scorers[5];
+    assert_ok(pt_table_store_from_weights(&w.model.weights, &w.settings.optimizer, &store));
+    assert_ok(pt_pool_new(PT_COUNT(scorers) - 1, &pool));
+    for (scorer *own = scorers; own < scorers + PT_COUNT(scorers); own++) {
+        assert_ok(pt_context_open(&own->context, &w.model, 1));
+        assert_ok(pt_local_variables_new(&w.model.weights, store, &own->context.variables));
+        assert_ok(pt_scorecard_init(&own->card, &w.model.objective.metrics, w.model.objective.outputs));
+    }
+    score_valid_split(scorers, 0, 0);
+    pt_parallel_for(pool, PT_COUNT(scorers) - 1, score_valid_split, scorers + 1);
+    const pt_tally alone = scorers[0].card.tally;
+    assert_true(alone.examples > 0 && alone.loss > 0);
+    for (scorer *own = scorers; own < scorers + PT_COUNT(scorers); own++) {
+        assert_ok(own->error);
+        assert_memory_equal(&own->card.tally, &alone, sizeof alone);
+        pt_scorecard_free(&own->card);
+        pt_variables_free(own->context.variables);
+        pt_context_close(&own->context);
+    }
+    pt_pool_free(pool);
+    pt_table_store_free(store);
+    close_world(&w);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {sandboxed_test(undirected_edges_are_hidden),
                                        sandboxed_test(added_reverses_are_hidden_and_are_no_targets),
                                        sandboxed_test(other_types_stay),
                                        sandboxed_test(the_users_own_reverses_are_hidden),
-                                       sandboxed_test(walks_give_the_pairs_of_their_window)};
+                                       sandboxed_test(walks_give_the_pairs_of_their_window),
+                                       sandboxed_test(threads_share_a_model_through_their_own_contexts)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

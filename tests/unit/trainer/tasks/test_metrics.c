@@ -31,9 +31,9 @@ static void scores_match_hand_results(void **state) {
     expect(&card, "auc", 3.5 / 6);
     expect(&card, "average_precision", (1 + 2.0 / 3 + 3.0 / 5) / 3);
 
+    pt_note_rank(&card, 0, 10);
     pt_note_rank(&card, 1, 10);
-    pt_note_rank(&card, 1.5, 10);
-    pt_note_rank(&card, 4, 40);
+    pt_note_rank(&card, 6, 40);
     assert_true(pt_scorecard_read(&card).candidates == 20);
     expect(&card, "mrr", (1 + 1 / 1.5 + 0.25) / 3);
     expect(&card, "hits_at_1", 1.0 / 3);

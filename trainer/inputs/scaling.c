@@ -1,12 +1,11 @@
-/* What the dense columns are like: means and deviations on the train nodes, and on any nodes whether they
- * have gaps and how many numbers are zero. */
+#include "trainer/inputs/scaling.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/base/log.h"
 #include "sampler/random.h"
-#include "trainer/inputs/layouts.h"
 #include "trainer/options/query_options.h"
 
 /* Without --standardize the means only fill gaps, and a sample of each type will do. */
@@ -25,20 +24,19 @@
 #define DEVIATIONS_IN_A_MEDIAN_DISTANCE 0.6745F /* of a normal distribution */
 
 typedef struct {
-    pt_trainer *trainer;
+    const pt_input_setup *setup;
     pt_input_layout *layout;
-    double *counts; /* of each part: the nodes that have it */
-    double *origins, *sums,
-        *squares;    /* of each number. Sums are from its first value, so a large mean is no harm */
-    double *present; /* of each number: how often it is not zero */
+    double *counts;                   /* of each part: the nodes that have it */
+    double *origins, *sums, *squares; /* of each number, from its first value: a large mean loses no digits */
+    double *present;                  /* of each number: how often it is not zero */
     double numbers, nonzero;
     float *reservoir; /* a fair sample of each part's values, in rows like the input's */
     size_t reservoir_rows;
     pontis_result *nodes, *values;
     pt_arena memory;
-} survey;
+} moments;
 
-PT_VECTORIZED static void add_moments(survey *s, size_t part, size_t at, const float *row) {
+PT_VECTORIZED static void add_moments(moments *s, size_t part, size_t at, const float *row) {
     const size_t width = s->layout->parts[part].width;
     double *restrict origins = s->origins + at, *restrict sums = s->sums + at,
                      *restrict squares = s->squares + at;
@@ -55,7 +53,7 @@ PT_VECTORIZED static void add_moments(survey *s, size_t part, size_t at, const f
     }
 }
 
-PT_VECTORIZED static void take_values(survey *s, size_t part, size_t at, bool for_means) {
+PT_VECTORIZED static void take_values(moments *s, size_t part, size_t at, bool for_means) {
     const uint8_t *status = pontis_result_status(s->values);
     const uint64_t *offsets = pontis_result_offsets(s->values);
     const float *values = pontis_result_values(s->values);
@@ -72,9 +70,9 @@ PT_VECTORIZED static void take_values(survey *s, size_t part, size_t at, bool fo
 }
 
 /* NULL `split` is any. */
-static pontis_error *survey_nodes(survey *s, uint32_t type, const char *split, uint64_t most,
-                                  bool for_means) {
-    pontis_graph *graph = s->trainer->graph;
+static pontis_error *measure_nodes(moments *s, uint32_t type, const char *split, uint64_t most,
+                                   bool for_means) {
+    pontis_graph *graph = s->setup->graph;
     const pt_input_layout *layout = s->layout;
     size_t widest = 1;
     for (size_t p = 0; p < layout->part_count; p++) widest = PT_MAX(widest, layout->parts[p].width);
@@ -94,9 +92,8 @@ static pontis_error *survey_nodes(survey *s, uint32_t type, const char *split, u
         err = pontis_pass_read(graph, PONTIS_NODES, first, at_once, 0, pass, s->nodes);
         for (size_t p = 0, at = 0; !err && p < layout->part_count; at += layout->parts[p++].width) {
             if (!layout->parts[p].width) continue;
-            err =
-                pontis_features(graph, PONTIS_NODES, s->trainer->inputs.names.items[layout->parts[p].column],
-                                pontis_result_nodes(s->nodes), pontis_result_rows(s->nodes), s->values);
+            err = pontis_features(graph, PONTIS_NODES, s->setup->inputs->names.items[layout->parts[p].column],
+                                  pontis_result_nodes(s->nodes), pontis_result_rows(s->nodes), s->values);
             if (!err) take_values(s, p, at, for_means);
         }
     }
@@ -105,34 +102,35 @@ static pontis_error *survey_nodes(survey *s, uint32_t type, const char *split, u
     return err;
 }
 
-static pontis_error *survey_type(survey *s, uint32_t type) {
-    const bool has_train = pontis_graph_count(s->trainer->graph, PONTIS_NODES, type, PONTIS_SPLIT_TRAIN) > 0;
-    pontis_error *err = survey_nodes(s, type, has_train ? "train" : NULL,
-                                     s->trainer->inputs.standardize ? UINT64_MAX : SAMPLE_FOR_MEANS, true);
-    return err || !has_train ? err : survey_nodes(s, type, NULL, SAMPLE_FOR_GAPS, false);
+static pontis_error *measure_type(moments *s, uint32_t type) {
+    const bool has_train = pontis_graph_count(s->setup->graph, PONTIS_NODES, type, PONTIS_SPLIT_TRAIN) > 0;
+    pontis_error *err = measure_nodes(s, type, has_train ? "train" : NULL,
+                                      s->setup->inputs->standardize ? UINT64_MAX : SAMPLE_FOR_MEANS, true);
+    return err || !has_train ? err : measure_nodes(s, type, NULL, SAMPLE_FOR_GAPS, false);
 }
 
-static const char *statistic_name(pt_trainer *trainer, const pt_input_layout *layout, const char *name) {
-    return pt_arena_printf(&trainer->inputs.memory, "input/%s%s%s", layout->type ? layout->type : "",
+static const char *statistic_name(const pt_input_setup *setup, const pt_input_layout *layout,
+                                  const char *name) {
+    return pt_arena_printf(&setup->inputs->memory, "input/%s%s%s", layout->type ? layout->type : "",
                            layout->type ? "/" : "", name);
 }
 
-static pontis_error *get_statistic(pt_trainer *trainer, const pt_input_layout *layout, const char *name,
-                                   size_t count, float **values, bool *all_known) {
-    const char *whole = statistic_name(trainer, layout, name);
+static pontis_error *get_statistic(const pt_input_setup *setup, const pt_input_layout *layout,
+                                   const char *name, size_t count, float **values, bool *all_known) {
+    const char *whole = statistic_name(setup, layout, name);
     bool known = false;
     pontis_error *err =
-        whole ? pt_statistics_get(&trainer->statistics, whole, count, values, &known) : pt_out_of_memory();
+        whole ? pt_statistics_get(setup->statistics, whole, count, values, &known) : pt_out_of_memory();
     *all_known &= known;
     return err;
 }
 
 /* For a layout of which only some numbers are rescaled. The others keep a centre of 0 and a deviation of 1.
  */
-static pontis_error *get_own_scales(pt_trainer *trainer, pt_input_layout *layout) {
+static pontis_error *get_own_scales(const pt_input_setup *setup, pt_input_layout *layout) {
     bool known = true;
-    pontis_error *err = get_statistic(trainer, layout, "centre", layout->numbers, &layout->centres, &known);
-    if (!err) err = get_statistic(trainer, layout, "deviation", layout->numbers, &layout->deviations, &known);
+    pontis_error *err = get_statistic(setup, layout, "centre", layout->numbers, &layout->centres, &known);
+    if (!err) err = get_statistic(setup, layout, "deviation", layout->numbers, &layout->deviations, &known);
     for (size_t j = 0; !err && !known && j < layout->numbers; j++) layout->deviations[j] = 1;
     layout->tames_outliers = true;
     return err;
@@ -157,7 +155,7 @@ static float median(float *values, size_t count) {
 
 /* By medians, since a few outliers would set the deviation and squeeze all other values into a point. Values
  * at the centre are left out of the spread, or that of a sparse number would be zero. */
-static void find_robust_scale(const survey *s, size_t part, size_t number, float *centre, float *deviation) {
+static void find_robust_scale(const moments *s, size_t part, size_t number, float *centre, float *deviation) {
     float values[ROWS_FOR_MEDIANS];
     const size_t count = PT_MIN((size_t)s->counts[part], s->reservoir_rows);
     size_t off_centre = 0;
@@ -169,12 +167,12 @@ static void find_robust_scale(const survey *s, size_t part, size_t number, float
 }
 
 /* A number that never varies is only centred. */
-static pontis_error *conclude(const survey *s, float *density) {
+static pontis_error *conclude(const moments *s, float *density) {
     pt_input_layout *layout = s->layout;
-    const pt_trainer *trainer = s->trainer;
-    const pt_settings *settings = trainer->settings;
+    const pt_input_setup *setup = s->setup;
+    const pt_settings *settings = setup->settings;
     const bool may_choose = !settings->normalize_features &&
-                            (trainer->saved || !pt_options_given(&settings->model_options, "standardize"));
+                            (setup->saved || !pt_options_given(&settings->model_options, "standardize"));
     pontis_error *err = NULL;
     size_t chosen = 0, first_column = 0;
     for (size_t p = 0, j = 0; p < layout->part_count; p++)
@@ -187,7 +185,7 @@ static pontis_error *conclude(const survey *s, float *density) {
                                                     layout->parts[p].width))
                     continue;
                 if (!chosen++) first_column = layout->parts[p].column;
-                if (!layout->centres) err = get_own_scales(s->trainer, layout);
+                if (!layout->centres) err = get_own_scales(s->setup, layout);
             }
             if (err || !layout->centres) continue;
             layout->centres[j] = layout->means[j];
@@ -198,13 +196,13 @@ static pontis_error *conclude(const survey *s, float *density) {
     if (chosen)
         pt_log(PT_LOG_INFO,
                "standardizing %s of the dense numbers, such as in \"%s\": they are far from the scale of 1",
-               pt_count_text(chosen).text, trainer->inputs.names.items[first_column]);
+               pt_count_text(chosen).text, setup->inputs->names.items[first_column]);
     return err;
 }
 
-static pontis_error *measure(pt_trainer *trainer, pt_input_layout *layout, float *density) {
-    const pt_inputs *inputs = &trainer->inputs;
-    survey s = {trainer, .layout = layout};
+static pontis_error *measure(const pt_input_setup *setup, pt_input_layout *layout, float *density) {
+    const pt_inputs *inputs = setup->inputs;
+    moments s = {.setup = setup, .layout = layout};
     s.counts = pt_arena_alloc(&s.memory, layout->part_count, sizeof(double));
     s.origins = pt_arena_alloc(&s.memory, layout->numbers, sizeof(double));
     s.sums = pt_arena_alloc(&s.memory, layout->numbers, sizeof(double));
@@ -216,10 +214,9 @@ static pontis_error *measure(pt_trainer *trainer, pt_input_layout *layout, float
                             ? pontis_result_new(&s.nodes)
                             : pt_out_of_memory();
     if (!err) err = pontis_result_new(&s.values);
-    for (uint32_t type = 0; !err && type < pontis_type_count(trainer->graph, PONTIS_NODES); type++)
-        if (pt_type_has_nodes(trainer->graph, type) &&
-            &inputs->layouts[inputs->layout_of_type[type]] == layout)
-            err = survey_type(&s, type);
+    for (uint32_t type = 0; !err && type < pontis_type_count(setup->graph, PONTIS_NODES); type++)
+        if (pt_type_has_nodes(setup->graph, type) && &inputs->layouts[inputs->layout_of_type[type]] == layout)
+            err = measure_type(&s, type);
     if (!err) err = conclude(&s, density);
     pontis_result_free(s.nodes);
     pontis_result_free(s.values);
@@ -227,28 +224,28 @@ static pontis_error *measure(pt_trainer *trainer, pt_input_layout *layout, float
     return err;
 }
 
-pontis_error *pt_layout_measure(pt_trainer *trainer, pt_input_layout *layout) {
-    pt_inputs *inputs = &trainer->inputs;
+pontis_error *pt_layout_measure(const pt_input_setup *setup, pt_input_layout *layout) {
+    pt_inputs *inputs = setup->inputs;
     float *density = NULL;
     bool known = true;
-    const char *centres = statistic_name(trainer, layout, "centre");
+    const char *centres = statistic_name(setup, layout, "centre");
     pontis_error *err = centres
-                            ? get_statistic(trainer, layout, "mean", layout->numbers, &layout->means, &known)
+                            ? get_statistic(setup, layout, "mean", layout->numbers, &layout->means, &known)
                             : pt_out_of_memory();
-    if (!err) err = get_statistic(trainer, layout, "gaps", layout->part_count, &layout->gaps, &known);
-    if (!err) err = get_statistic(trainer, layout, "density", 1, &density, &known);
+    if (!err) err = get_statistic(setup, layout, "gaps", layout->part_count, &layout->gaps, &known);
+    if (!err) err = get_statistic(setup, layout, "density", 1, &density, &known);
     if (!err && inputs->standardize) {
-        err = get_statistic(trainer, layout, "deviation", layout->numbers, &layout->deviations, &known);
+        err = get_statistic(setup, layout, "deviation", layout->numbers, &layout->deviations, &known);
         layout->centres = layout->means;
-    } else if (!err && pt_statistics_are_saved(&trainer->statistics, centres)) {
-        err = get_own_scales(trainer, layout);
+    } else if (!err && pt_statistics_are_saved(setup->statistics, centres)) {
+        err = get_own_scales(setup, layout);
     }
-    if (!err && !known) err = measure(trainer, layout, density);
+    if (!err && !known) err = measure(setup, layout, density);
     if (err) return err;
     for (size_t p = 0; p < layout->part_count; p++)
         layout->indicators += layout->parts[p].width && layout->gaps[p] != 0;
     /* A device keeps its rows dense. */
     layout->is_sparse =
-        !trainer->device && inputs->is_typed && !inputs->standardize && *density < SPARSE_BELOW;
+        !setup->is_on_device && inputs->is_typed && !inputs->standardize && *density < SPARSE_BELOW;
     return NULL;
 }

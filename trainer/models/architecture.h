@@ -1,16 +1,18 @@
-/* A model is forward code: from the features of a batch's nodes to a row for each seed. Its variables are
- * whatever it asks for when it is first run, on an empty batch. */
+/* What --model names. An architecture is forward code: from the features of a batch's nodes to a row for each
+ * seed. Its variables are whatever it asks for when it is first run, on an empty batch, so it must ask for
+ * the same ones on every batch. CONTRIBUTING.md shows how to add one. */
 #pragma once
 
-#include "common/base/catalog.h"
 #include "trainer/nn/ops.h"
 #include "trainer/options/settings.h"
 #include "trainer/variables/weights.h"
 
-/* What a model is given for one batch. */
+/* What forward code is given for one batch. */
 typedef struct {
+    const struct pt_architecture *architecture;
     pt_tape *tape;
-    pt_weights *weights;
+    const pt_weights *weights;
+    pt_weights *declaring; /* the same on the first, empty batch, and otherwise NULL */
     const pt_settings *settings;
     size_t layers;
     const pt_adjacency *edges; /* one a layer, so the outermost hop first */
@@ -27,35 +29,34 @@ typedef struct {
  * tape.h). */
 typedef pt_tensor *pt_layer_forward(pt_net *net, size_t layer, pt_tensor *h);
 
-typedef struct {
+typedef struct pt_architecture {
     pt_layer_forward *layer; /* NULL for a shallow model, whose output is a learned row for each node */
     /* Checks its options, and adds what it asks of pontis_sample_blocks(), such as "coefficients". */
     pontis_error *(*plan)(const pt_settings *settings, bool training, pt_named_value sampling[static 4]);
-    const char *options;                 /* that it takes, of those that not all do */
-    const pt_named_value *defaults;      /* where it wants others than the usual */
-    bool keeps_history;                  /* see history.h */
-    bool has_relations;                  /* weights for each edge type: see relations.h */
-    bool scores_on_all;                  /* neighbours, unless --eval_fanouts is given */
-    const struct pt_learning_task *task; /* the only one that it can learn, if so */
-    const void *form;                    /* what a shallow model tells that task about itself */
-} pt_model;
+    const char *options;            /* that it takes, of those that not all do */
+    const pt_named_value *defaults; /* where it wants others than the usual */
+    bool keeps_history;             /* see history.h */
+    bool has_relations;             /* weights for each edge type: see relations.h */
+    bool scores_on_all;             /* neighbours, unless --eval_fanouts is given */
 
-typedef struct {
-    pt_catalog_entry entry;
-    const pt_model *model;
-} pt_named_model;
+    /* Of a model of triples: a query for each question, to which the answer's row should be most alike.
+     * `directions` is diagonal: 1 where the tail is asked for, and -1 where the head is. */
+    pt_tensor *(*query)(pt_tape *tape, pt_tensor *anchors, pt_tensor *relations,
+                        const pt_adjacency *directions);
+    pt_likeness likeness;
+} pt_architecture;
 
-extern const pt_catalog pt_models;
-extern const pt_model pt_graphsage, pt_scalable_sage, pt_gcn, pt_scalable_gcn, pt_fastgcn, pt_gat, pt_gin,
-    pt_appnp, pt_rgcn;
+extern const pt_architecture pt_graphsage, pt_scalable_sage, pt_gcn, pt_scalable_gcn, pt_fastgcn, pt_gat,
+    pt_gin, pt_appnp, pt_rgcn;
+extern const pt_architecture pt_deepwalk, pt_node2vec, pt_metapath2vec, pt_line, pt_transe, pt_distmult;
 
 /* One layer, with what all models have around it. */
-pt_tensor *pt_model_layer(const pt_model *model, pt_net *net, size_t layer, pt_tensor *h);
+pt_tensor *pt_net_layer(pt_net *net, size_t layer, pt_tensor *h);
 /* All of them. */
-pt_tensor *pt_model_forward(const pt_model *model, pt_net *net, pt_tensor *features);
+pt_tensor *pt_net_forward(pt_net *net, pt_tensor *features);
 
-/* Adds the model's variables to net->weights, and gives all their first values. */
-pontis_error *pt_model_initialize(const pt_model *model, pt_net net, size_t inputs, uint64_t seed);
+/* Adds the variables to the weights, and gives all their first values. */
+pontis_error *pt_net_initialize(pt_net net, pt_weights *weights, size_t inputs, uint64_t seed);
 
 /* For forward code: a variable, which is declared on first use. `name` is a literal. */
 pt_tensor *pt_net_variable(pt_net *net, pt_variable wanted);

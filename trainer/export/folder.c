@@ -1,0 +1,97 @@
+#include "trainer/export/folder.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/io/file.h"
+
+/* Visits the names in a folder that may be absent. */
+static pontis_error *list_folder(const char *folder, pontis_error *(*visit)(void *context, const char *name),
+                                 const void *context) {
+    pt_path_kind kind = PT_PATH_ABSENT;
+    pontis_error *err = pt_path_inspect(folder, &kind);
+    return err || kind != PT_PATH_FOLDER ? err : pt_folder_list(folder, visit, (void *)context);
+}
+
+static pontis_error *refuse_file(void *folder, const char *name) {
+    return pt_is_export_file_name(name)
+               ? PT_ERROR(PT_EINVAL, "%s already holds %s: choose another --output, or add --overwrite",
+                          (const char *)folder, name)
+               : NULL;
+}
+
+pontis_error *pt_export_folder_require_empty(const pt_export_folder *output) {
+    pontis_error *err = list_folder(output->path, refuse_file, output->path);
+    return err ? err : list_folder(output->replacement, refuse_file, output->replacement);
+}
+
+static pontis_error *remove_file(void *folder, const char *name) {
+    if (!pt_is_export_file_name(name)) return NULL;
+    char *path = pt_path_join(folder, name);
+    pontis_error *err = path ? pt_path_remove(path) : pt_out_of_memory();
+    free(path);
+    return err;
+}
+
+static pontis_error *is_whole(const char *folder, bool *out) {
+    pt_path_kind kind = PT_PATH_ABSENT;
+    char *path = pt_path_join(folder, PT_EXPORT_MANIFEST);
+    pontis_error *err = path ? pt_path_inspect(path, &kind) : pt_out_of_memory();
+    *out = kind == PT_PATH_FILE;
+    free(path);
+    return err;
+}
+
+pontis_error *pt_export_remove_manifest(const char *folder) {
+    return remove_file((void *)folder, PT_EXPORT_MANIFEST);
+}
+
+pontis_error *pt_export_remove(const char *folder) {
+    bool has_manifest = false;
+    pontis_error *err = is_whole(folder, &has_manifest);
+    if (!err && has_manifest) err = pt_export_remove_manifest(folder);
+    return err ? err : list_folder(folder, remove_file, folder);
+}
+
+static pontis_error *remove_replacement(const pt_export_folder *output) {
+    pt_path_kind kind = PT_PATH_ABSENT;
+    pontis_error *err = pt_path_inspect(output->replacement, &kind);
+    if (err || kind != PT_PATH_FOLDER) return err;
+    err = pt_export_remove(output->replacement);
+    if (!err) pt_error_free(pt_path_remove(output->replacement)); /* a worker's draft may still be in it */
+    return err;
+}
+
+static pontis_error *copy_file(const pt_export_folder *output, const char *name) {
+    char *from = pt_path_join(output->replacement, name), *to = pt_path_join(output->path, name);
+    pontis_error *err = from && to ? pt_file_copy(from, to) : pt_out_of_memory();
+    free(from);
+    free(to);
+    return err;
+}
+
+static pontis_error *copy_rows(void *output, const char *name) {
+    return pt_is_export_file_name(name) && strcmp(name, PT_EXPORT_MANIFEST) != 0 ? copy_file(output, name)
+                                                                                 : NULL;
+}
+
+pontis_error *pt_export_folder_install(const pt_export_folder *output, pt_export_barrier *barrier) {
+    pontis_error *err = pt_export_barrier_check_lease(barrier);
+    if (err) return err;
+    err = pt_export_remove(output->path);
+    if (!err) err = list_folder(output->replacement, copy_rows, output);
+    if (!err) err = copy_file(output, PT_EXPORT_MANIFEST);
+    if (err)
+        return pt_error_prefix(err, "the new export is whole in %s, but not yet in its place",
+                               output->replacement);
+    return remove_replacement(output);
+}
+
+pontis_error *pt_export_folder_prepare(pt_export_folder *output, pt_export_barrier *barrier) {
+    bool is_pending = false;
+    pontis_error *err = is_whole(output->path, &output->replaces);
+    if (!err && !output->replaces) err = is_whole(output->replacement, &is_pending);
+    if (!err) err = is_pending ? pt_export_folder_install(output, barrier) : remove_replacement(output);
+    output->replaces |= is_pending;
+    return err || !output->replaces ? err : pt_folder_make(output->replacement);
+}

@@ -1,0 +1,104 @@
+#include "trainer/tasks/context.h"
+
+#include <math.h>
+
+#include "common/base/stop.h"
+#include "trainer/nn/cpu/matmul.h"
+#include "trainer/nn/cuda/backend.h"
+
+pontis_error *pt_context_open(pt_context *context, const pt_model *model, size_t threads) {
+    *context = (pt_context){.model = model};
+    pontis_error *err =
+        pt_pool_new(PT_MIN(threads ? threads : pt_cpu_count(), PT_MAX_MATMUL_THREADS), &context->tape.pool);
+    if (!err) err = pt_input_reader_init(&context->reader, &model->inputs);
+    return err || !model->device ? err : pt_tape_use_device(&context->tape, model->device);
+}
+
+void pt_context_close(pt_context *context) {
+    pt_input_reader_free(&context->reader);
+    pt_tape_free(&context->tape);
+    pt_pool_free(context->tape.pool);
+}
+
+static pontis_error *check_stop(void *unused) {
+    (void)unused;
+    return pt_check_stop();
+}
+
+void pt_pass_begin(pt_pass *pass, pt_context *context, const pt_batch *batch) {
+    const pt_model *model = context->model;
+    pt_tape *tape = &context->tape;
+    pt_tape_begin(tape, batch->training);
+    /* All scoring, ranking and exporting comes through here. Training has a watch of its own. */
+    if (!batch->training) {
+        pt_tape_fail(tape, pt_check_stop());
+        tape->watch = pt_watch_from_now(check_stop, NULL);
+    }
+    if (batch->staging) pt_tape_send_ahead(tape, batch->staging);
+    *pass = (pt_pass){.context = context,
+                      .batch = batch,
+                      .net = pt_model_net(model, tape),
+                      .lookups = {.tape = tape, .variables = context->variables},
+                      .tally.seeds = batch->count};
+    pass->net.dropout_key = pt_subkey(pt_subkey(model->settings->seed, PT_DROPOUT_STREAM), batch->number);
+}
+
+pt_tensor *pt_pass_inputs(pt_pass *pass) {
+    const pt_batch *batch = pass->batch;
+    pt_net *net = &pass->net;
+    pt_input_nodes nodes = {.fetched = &batch->inputs,
+                            .nodes = batch->nodes,
+                            .count = batch->node_count,
+                            .batch_count = batch->node_count};
+    if (net->history) {
+        nodes.nodes = net->history->merged.nodes;
+        nodes.count = net->history->merged.edges.sources;
+        nodes.origins = net->history->origins;
+    }
+    pt_tensor *rows =
+        pt_inputs_read(&pass->context->reader, &nodes, net->weights, &pass->lookups, net->dropout_key);
+    if (batch->model->skips_input_dropout) net->whole = rows;
+    return rows;
+}
+
+static const pt_adjacency *edges_by_layer(pt_tape *tape, const pontis_blocks *blocks) {
+    const size_t hops = blocks ? pontis_blocks_hops(blocks) : 0;
+    pt_adjacency *edges = pt_tape_alloc(tape, hops, sizeof *edges);
+    for (size_t hop = 0; edges && hop < hops; hop++) edges[hops - 1 - hop] = pt_blocks_edges(blocks, hop);
+    return edges;
+}
+
+pt_tensor *pt_pass_forward(pt_pass *pass) {
+    pt_net *net = &pass->net;
+    pt_tensor *features = pt_pass_inputs(pass);
+    net->edges =
+        net->history ? pt_history_edges(net->history) : edges_by_layer(net->tape, pass->batch->blocks);
+    return net->tape->error ? &net->tape->empty : pt_net_forward(net, features);
+}
+
+pt_tensor *pt_pass_losses(pt_pass *pass, pt_outcome *outcome) {
+    pt_tape *tape = pass->net.tape;
+    pt_tensor *rows = pt_pass_forward(pass);
+    pt_tensor *losses = tape->error ? rows : pass->batch->model->task->loss(pass, rows);
+    *outcome = (pt_outcome){.loss_count = losses->rows * losses->cols, .predictions = pass->predictions};
+    if (pass->predictions.count) outcome->outputs = pt_download_later(tape, pass->predictions.outputs);
+    outcome->losses = pt_download_later(tape, losses);
+    if (pass->batch->model->device) outcome->mark = pt_device_mark(pass->batch->model->device);
+    return losses;
+}
+
+pontis_error *pt_outcome_count(const pt_outcome *outcome, pt_device *device, pt_tally *tally,
+                               pt_scorecard *card) {
+    pontis_error *err = outcome->mark ? pt_device_await(device, outcome->mark) : NULL;
+    if (err) return err;
+    pt_tally own = {0};
+    for (size_t i = 0; i < outcome->loss_count; i++) own.loss += outcome->losses[i];
+    if (!isfinite(own.loss))
+        return PT_ERROR(
+            PT_EDATA,
+            "the loss is not finite: lower --learning_rate, or look for huge or NaN feature values");
+    if (outcome->predictions.count)
+        outcome->predictions.count(&outcome->predictions, outcome->outputs, &own, card);
+    pt_tally_add(tally, &own);
+    return NULL;
+}

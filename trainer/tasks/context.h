@@ -1,0 +1,41 @@
+/* What one thread needs to compute with a model, and a batch's way through that model.
+ *
+ * A context holds scratch memory only, so a result does not depend on which context made it, or on what that
+ * made before. */
+#pragma once
+
+#include "trainer/inputs/reader.h"
+#include "trainer/tasks/model.h"
+
+struct pt_context {
+    const pt_model *model;
+    pt_variables *variables; /* borrowed: where the learned rows are. Set it before a pass */
+    pt_tape tape;
+    pt_input_reader reader;
+};
+
+/* Its arithmetic uses so many `threads`, or with 0 one for each CPU. Close it even after a failure. */
+pontis_error *pt_context_open(pt_context *context, const pt_model *model, size_t threads);
+void pt_context_close(pt_context *context);
+
+/* Begins the context's tape, which the caller ends with pt_tape_end(). The pass must not move afterwards. */
+void pt_pass_begin(pt_pass *pass, pt_context *context, const pt_batch *batch);
+/* The model's input for every node of the batch. */
+pt_tensor *pt_pass_inputs(pt_pass *pass);
+/* The model's row for every seed. */
+pt_tensor *pt_pass_forward(pt_pass *pass);
+
+/* A batch's losses and outputs, in the host's memory. */
+typedef struct {
+    const float *losses, *outputs;
+    size_t loss_count;
+    pt_predictions predictions;
+    uint64_t mark; /* with a device, they are there once it has passed this */
+} pt_outcome;
+
+/* The forward pass and the task's losses. It does not wait for a device to send the outcome. */
+pt_tensor *pt_pass_losses(pt_pass *pass, pt_outcome *outcome);
+/* Waits for the outcome, refuses a loss that is not finite, and adds it to the tally. `card` is NULL in
+ * training. */
+pontis_error *pt_outcome_count(const pt_outcome *outcome, pt_device *device, pt_tally *tally,
+                               pt_scorecard *card);

@@ -1,0 +1,241 @@
+#include "trainer/tasks/model.h"
+
+#include <string.h>
+
+#include "common/base/log.h"
+#include "trainer/models/relations.h"
+#include "trainer/tasks/catalog.h"
+#include "trainer/tasks/edge_labels.h"
+#include "trainer/tasks/temporal.h"
+
+/* A batch in use and two on their way keep the arithmetic busy, and each holds the rows that it fetched. */
+#define USUAL_PREFETCH 2
+#define MAX_DEVICE_PREFETCH 32
+#define NARROWEST_DROPPED 256 /* numbers: a bag of words or a text's embedding, and no table */
+
+static const char encoder_options[] =
+    "fanouts features normalize_features standardize id_embedding embedding_dim "
+    "replace eval_fanouts eval_edge_types dropout";
+
+/* "all" for each layer. */
+static const char *all_fanouts(pt_model *model) {
+    const char *text = "all";
+    for (size_t layer = 1; text && layer < model->layers; layer++)
+        text = pt_arena_printf(&model->objective.memory, "%s,all", text);
+    return text;
+}
+
+static pontis_error *choose_sampling(pt_model *model, bool training) {
+    const pt_settings *settings = model->settings;
+    pt_sampling *sampling = &model->batches.sampling[training];
+    const char *types =
+        !training && settings->eval_edge_types ? settings->eval_edge_types : settings->edge_types;
+    const char *fanouts = training                             ? settings->fanouts
+                          : settings->eval_fanouts             ? settings->eval_fanouts
+                          : model->architecture->scores_on_all ? all_fanouts(model)
+                                                               : settings->fanouts;
+    *sampling = (pt_sampling){.options = {{"edge_types", types},
+                                          {"weighted", settings->weighted ? "true" : NULL},
+                                          {"replace", settings->replace ? "true" : NULL}}};
+    pontis_error *err = model->architecture->plan(settings, training, sampling->options + 3);
+    if (!err) err = pt_fanouts_parse(fanouts, &model->objective.memory, &sampling->fanouts);
+    if (err) return err;
+    /* The sampler refuses to draw all neighbours with replacement. */
+    if (fanouts != settings->fanouts && sampling->fanouts.has_all) sampling->options[2].value = NULL;
+    if (training) model->layers = sampling->fanouts.hop_count;
+    if (!model->layers) return PT_ERROR(PT_EINVAL, "--fanouts must have an entry for each layer");
+    if (sampling->fanouts.hop_count == model->layers) return NULL;
+    return PT_ERROR(PT_EINVAL, "--eval_fanouts %s must have an entry for each of the model's %zu layers",
+                    fanouts, model->layers);
+}
+
+/* `only` is the task of a shallow model, which has no other. */
+static pontis_error *find_task(pt_model *model, const pt_learning_task *only) {
+    pt_settings *settings = model->settings;
+    pontis_error *err = pt_settings_suggest(settings, model->architecture->defaults);
+    const pt_named_task *named = err ? NULL : pt_catalog_find(&pt_tasks, settings->task, &err);
+    if (err) return err;
+    for (const pt_named_value *usual = model->architecture->defaults; only && usual->name; usual++)
+        if (!strcmp(usual->name, "task") && strcmp(usual->value, settings->task) != 0)
+            return PT_ERROR(PT_EINVAL, "%s learns only --task %s", settings->model, usual->value);
+    model->task = only ? only : named->task;
+    return pt_settings_suggest(settings, model->task->defaults);
+}
+
+pontis_error *pt_model_init(pt_model *model, pt_settings *settings, pt_device *device) {
+    pontis_error *err = NULL;
+    *model = (pt_model){.settings = settings, .device = device};
+    const pt_named_architecture *named = pt_catalog_find(&pt_models, settings->model, &err);
+    if (err) return err;
+    const pt_architecture *architecture = model->architecture = named->architecture;
+    err = find_task(model, named->only_task);
+    if (err) return err;
+    const pt_learning_task *task = model->task;
+    model->batches = (pt_batch_source){.settings = settings,
+                                       .inputs = &model->inputs,
+                                       .model = model,
+                                       .own_bytes = task->batch_bytes,
+                                       .prepare = task->prepare,
+                                       .release = task->release_batch};
+    const char *const taken[] = {architecture->options, task->options,
+                                 architecture->layer ? encoder_options : NULL};
+    err = pt_settings_refuse_idle(settings, taken, PT_COUNT(taken));
+    if (!err && architecture->keeps_history && (settings->temporal || task != &pt_node_task))
+        err = PT_ERROR(
+            PT_EINVAL,
+            "%s stores rows that have seen every edge, so it learns only --task node, without --temporal",
+            settings->model);
+    if (!err && device && task->learn)
+        err =
+            PT_ERROR(PT_EINVAL, "%s is a skip-gram model, and those run only on the CPU: leave out --device",
+                     settings->model);
+    if (!err && architecture->layer) err = choose_sampling(model, true);
+    return err || !architecture->layer ? err : choose_sampling(model, false);
+}
+
+pontis_error *pt_model_offer_metrics(pt_model *model, unsigned offered, pt_metric_kind usual) {
+    return pt_metrics_choose(offered, usual, model->settings->metric, model->settings->hits,
+                             &model->objective.metrics);
+}
+
+/* Training then samples only the first hop. A model of one layer has no hidden one to keep. */
+static pontis_error *open_history(pt_model *model) {
+    const pt_settings *settings = model->settings;
+    pt_fanouts *fanouts = &model->batches.sampling[true].fanouts;
+    if (!model->architecture->keeps_history || model->layers == 1) return NULL;
+    model->history = (pt_history_plan){.hidden_layers = model->layers - 1,
+                                       .refresh = settings->refresh,
+                                       .keeps_gradients = settings->history_gradients,
+                                       .gradient_max_age = settings->gradient_max_age};
+    pontis_error *err = pt_history_declare(&model->history, &model->weights, settings->dim);
+    return err ? err : pt_fanouts_parse(fanouts->hops[0].text, &model->objective.memory, fanouts);
+}
+
+/* An empty batch of each kind: or a mistake in the fan-outs would show only once files have been written. */
+static pontis_error *try_sampling(const pt_model *model) {
+    pontis_error *err = NULL;
+    for (size_t training = 0; !err && training < 2; training++) {
+        pt_batch batch;
+        err = pt_batch_init(&batch, &model->batches, training);
+        if (!err) err = pt_batch_fetch(&batch, NULL);
+        pt_batch_free(&batch);
+    }
+    return err;
+}
+
+/* Options that suit the model, but not this graph or depth. One file of options may serve several. */
+static void warn_of_idle_options(const pt_model *model) {
+    const pt_settings *settings = model->settings;
+    const pt_inputs *inputs = &model->inputs;
+    size_t numbers = 0, embeddings = 0;
+    for (size_t i = 0; i < inputs->layout_count; i++) {
+        numbers += inputs->layouts[i].numbers;
+        embeddings += inputs->layouts[i].embeddings;
+    }
+    const bool has_hidden = model->layers > 1;
+    static const char no_numbers[] = "no input is a dense column", one_layer[] = "the model has one layer";
+    const struct {
+        const char *name, *reason;
+        bool is_idle;
+    } options[] = {
+        {"standardize", no_numbers, settings->standardize && !numbers},
+        {"normalize_features", no_numbers, settings->normalize_features && !numbers},
+        {"embedding_dim", "no input is learned",
+         pt_options_given(&settings->model_options, "embedding_dim") && !embeddings},
+        {"residual", one_layer, settings->residual && !has_hidden},
+        {"history_gradients", one_layer, settings->history_gradients && !has_hidden},
+        {"refresh", one_layer, pt_options_given(&settings->training_options, "refresh") && !has_hidden}};
+    for (size_t i = 0; i < PT_COUNT(options); i++)
+        if (options[i].is_idle)
+            pt_log(PT_LOG_WARNING, "--%s has no effect: %s", options[i].name, options[i].reason);
+}
+
+/* Dropout counts on other values to stand in for a dropped one, and a table's columns do not. The model would
+ * learn a column only as 0 or scaled up, and so understate its effect on a prediction from the true value.
+ * A projection spreads each number over all its outputs, and the scores of pairs predict no quantity. */
+static bool skips_input_dropout(const pt_model *model) {
+    const pt_inputs *inputs = &model->inputs;
+    return model->task == &pt_node_task && !inputs->is_typed && inputs->layouts->numbers &&
+           inputs->layouts->numbers < NARROWEST_DROPPED;
+}
+
+static pontis_error *open_parts(pt_model *model) {
+    const pt_input_setup setup = {.inputs = &model->inputs,
+                                  .graph = model->graph,
+                                  .settings = model->settings,
+                                  .weights = &model->weights,
+                                  .statistics = &model->statistics,
+                                  .saved = model->saved,
+                                  .is_warm_start = model->is_warm_start,
+                                  .is_on_device = model->device != NULL};
+    model->objective.state = pt_arena_alloc(&model->objective.memory, 1, model->task->state_bytes + 1);
+    pontis_error *err = model->objective.state ? pt_temporal_choose(model) : pt_out_of_memory();
+    if (!err) err = pt_edge_labels_check(model);
+    if (!err) err = model->task->open(model);
+    if (!err && model->layers) err = pt_inputs_open(&setup);
+    if (!err && model->architecture->has_relations)
+        err = pt_relations_choose(model->graph, model->settings, model->saved != NULL,
+                                  &model->objective.memory, &model->relations);
+    if (!err) err = open_history(model);
+    if (!err) err = try_sampling(model);
+    if (!err) err = pt_temporal_check(model);
+    if (err) return err;
+    if (model->layers && !model->saved) warn_of_idle_options(model);
+    model->skips_input_dropout = skips_input_dropout(model);
+    return NULL;
+}
+
+static pontis_error *make_weights(pt_model *model) {
+    pt_tape tape = {0};
+    pontis_error *err = pt_net_initialize(pt_model_net(model, &tape), &model->weights, model->inputs.width,
+                                          pt_subkey(model->settings->seed, PT_WEIGHTS_STREAM));
+    pt_tape_free(&tape);
+    if (err || !model->device) return err;
+    err = pt_weights_use_device(&model->weights, model->device);
+    return err || !model->layers ? err : pt_staging_pool_new(model->device, &model->batches.staging);
+}
+
+pontis_error *pt_model_open(pt_model *model, pontis_graph *graph, yajl_val saved, bool is_warm_start,
+                            size_t threads) {
+    const pt_settings *settings = model->settings;
+    model->graph = graph;
+    model->saved = model->statistics.saved = saved;
+    model->is_warm_start = is_warm_start;
+    /* A device leaves all threads free to sample, and needs them. */
+    const size_t samplers =
+        model->device ? PT_MIN(threads ? threads : pt_cpu_count(), MAX_DEVICE_PREFETCH) : 0;
+    model->batches.prefetch = settings->prefetch ? settings->prefetch : PT_MAX(USUAL_PREFETCH, samplers);
+    if (model->task == &pt_node_task && !settings->weighted) pontis_graph_shed_edge_weights(graph);
+    pontis_error *err = open_parts(model);
+    model->saved = model->statistics.saved = NULL;
+    return err ? err : make_weights(model);
+}
+
+void pt_model_close(pt_model *model) {
+    if (model->objective.state && model->task->close) model->task->close(model->objective.state);
+    pt_arena_free(&model->objective.memory);
+    pt_weights_free(&model->weights);
+    pt_staging_pool_free(model->batches.staging);
+    pt_statistics_free(&model->statistics);
+    pt_inputs_free(&model->inputs);
+}
+
+pontis_error *pt_model_batches(const pt_model *model, pontis_split split, pt_batches **out) {
+    const pt_objective *objective = &model->objective;
+    *out = NULL;
+    if (objective->seeds[split]) return pt_batches_open(&model->batches, split, objective->seeds[split], out);
+    return PT_ERROR(PT_EDATA, "%s",
+                    objective->if_empty ? objective->if_empty : "there is nothing to learn from");
+}
+
+pt_net pt_model_net(const pt_model *model, pt_tape *tape) {
+    return (pt_net){.architecture = model->architecture,
+                    .tape = tape,
+                    .weights = &model->weights,
+                    .settings = model->settings,
+                    .layers = model->layers,
+                    .dim = model->settings->dim,
+                    .outputs = model->objective.outputs,
+                    .relations = model->relations,
+                    .dropout = model->settings->dropout};
+}

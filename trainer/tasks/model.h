@@ -1,0 +1,54 @@
+/* A model: an architecture and a task on one graph, with its inputs and weights.
+ *
+ * Once it is open it is only read, so any number of threads may use it, each through its own pt_context. Only
+ * training changes it, while nothing else uses it: a pull changes the weights' values, and at the end the
+ * task may calibrate its outputs. */
+#pragma once
+
+#include "trainer/batches/batches.h"
+#include "trainer/models/history.h"
+#include "trainer/options/query_options.h"
+#include "trainer/tasks/task.h"
+
+/* What the user's seed is split into. The batches of a split use the split's own number. */
+enum { PT_WEIGHTS_STREAM = PONTIS_SPLIT_TEST + 1, PT_DROPOUT_STREAM, PT_REFRESH_STREAM };
+
+struct pt_model {
+    pontis_graph *graph;
+    pt_settings *settings;
+    const pt_architecture *architecture;
+    const pt_learning_task *task;
+    size_t layers;     /* 0 for a shallow model */
+    pt_device *device; /* NULL for the CPU */
+
+    yajl_val saved;      /* while it opens: its description, if it was trained before */
+    bool is_warm_start;  /* it is to train on from there, and so may gain classes and types */
+    bool strict_cutoffs; /* a seed sees no edge of its own time, and a pair none of its earlier edges */
+    bool skips_input_dropout;
+
+    pt_statistics statistics;
+    pt_inputs inputs;
+    pt_relations relations;
+    pt_objective objective;
+    pt_weights weights;
+    pt_history_plan history; /* it has no layers unless the architecture keeps one */
+    pt_batch_source batches;
+};
+
+/* Finds the architecture and the task and applies their defaults. That needs no graph, so a wrong call is
+ * refused before one is loaded. It borrows the settings and the device, which is NULL for the CPU. The model
+ * must not move, and is to be closed even after a failure. */
+pontis_error *pt_model_init(pt_model *model, pt_settings *settings, pt_device *device);
+/* Borrows the graph, whose edge weights it frees if it has no use for them, and notes in the settings what it
+ * chose. `saved` is NULL for a new model. With a device, as many batches are made ahead as there are
+ * `threads`. */
+pontis_error *pt_model_open(pt_model *model, pontis_graph *graph, yajl_val saved, bool is_warm_start,
+                            size_t threads);
+void pt_model_close(pt_model *model);
+
+/* For a task's `open`: `offered` has a bit for each kind, and --metric may choose another than `usual`. */
+pontis_error *pt_model_offer_metrics(pt_model *model, unsigned offered, pt_metric_kind usual);
+/* Refuses a split without examples. Close *out even after a failure. */
+pontis_error *pt_model_batches(const pt_model *model, pontis_split split, pt_batches **out);
+/* For running its forward code on a tape. */
+pt_net pt_model_net(const pt_model *model, pt_tape *tape);
