@@ -356,7 +356,7 @@ PUBLISHED = {
 
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_the_commands_in_the_docs_give_the_published_counts(load, name):
-    manual = (harness.ROOT / "docs/guides/import.md").read_text().replace("\\\n", " ")
+    manual = (harness.ROOT / "docs/reference/accuracy.md").read_text().replace("\\\n", " ")
     (command,) = re.findall(rf"^graph_partition (.*) +# {name}$", manual, re.MULTILINE)
     words = shlex.split(command.replace("--output G", ""))
     done = harness.run(
