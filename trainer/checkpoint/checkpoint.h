@@ -1,5 +1,5 @@
 /* One checkpoint: a file of rows from each store that held some, all named for it. The files never change;
- * the index (index.h) commits them. docs/guides/distributed.md has the format. */
+ * the index (index.h) commits them. docs/internals/checkpoints.md has the format. */
 #pragma once
 
 #include "trainer/variables/variables.h"

@@ -1,5 +1,5 @@
 /* The ids of a build's handles, kept beside the checkpoints of a model that has node tables, so that its rows
- * can be found again on another build. docs/guides/distributed.md has the format. */
+ * can be found again on another build. docs/internals/checkpoints.md has the format. */
 #pragma once
 
 #include <pontis/pontis.h>

@@ -1,5 +1,5 @@
 /* A trained model in one file: a header, a JSON description, the weights and a checksum.
- * docs/guides/training.md has the layout. */
+ * docs/internals/checkpoints.md has the layout. */
 #pragma once
 
 #include "common/json/json.h"

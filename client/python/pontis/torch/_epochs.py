@@ -22,7 +22,7 @@ SAMPLE_OPTIONS = ("edge_types", "edge_splits", "weighted", "replace", "order")
 
 
 class Options(TypedDict, total=False):
-    """docs/guides/python.md describes them."""
+    """docs/reference/python-api.md describes them."""
 
     batch_size: int
     shuffle: bool
