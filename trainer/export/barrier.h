@@ -34,3 +34,9 @@ pontis_error *pt_export_barrier_check(pt_export_barrier *barrier);
 
 /* Tells the others how this worker ended. The chief removes the temporary files, and an empty output. */
 void pt_export_barrier_leave(pt_export_barrier *barrier, const pontis_error *outcome);
+
+/* Fails if another export has taken the folder over, as it may from a worker that was frozen. For just before
+ * an export's files are changed. */
+pontis_error *pt_export_barrier_check_lease(const pt_export_barrier *barrier);
+/* The same for clearing up after a failure, when there may be no team. */
+bool pt_export_barrier_holds_lease(const pt_export_barrier *barrier);
