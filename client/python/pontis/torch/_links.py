@@ -53,7 +53,7 @@ class LinkLoader(EpochLoader):
         # Every batch has pairs of these node types, even none, so that a model can always read them.
         relations = infer_relations(graph, [self._type_name]) if self._converter.hetero else []
         number = graph.schema.node_types.index
-        self._end_types = {(number(source), number(target)) for source, _, target in relations}
+        self._end_types = {(number(source), number(target)) for source, _, target in relations} or {(0, 0)}
 
     def _pairs(self, edges: Edges, *use: object) -> tuple[NDArray[Any], NDArray[Any]]:
         """For each pair, true ones first: the edge whose source it has, and its target's handle."""
