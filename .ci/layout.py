@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYOUT = {
-    "common": "base io sort json cli net",
+    "common": "base json io sort cli net",
     "sampler": "",
     "graph_engine": "format build queries server",
     "client": "include core remote queries blocks",

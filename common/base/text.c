@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define BYTES_SHOWN 40
+
 static locale_t c_locale;
 
 static void make_c_locale(void) {
@@ -77,6 +79,36 @@ size_t pt_utf8_prefix(const char *text, size_t length) {
         at += 1 + more;
     }
     return at;
+}
+
+pt_string_view pt_string_view_of(const char *text) {
+    return (pt_string_view){text, strlen(text)};
+}
+
+bool pt_string_view_is(pt_string_view view, const char *word) {
+    return view.length == strlen(word) && !strncasecmp(view.text, word, view.length);
+}
+
+pontis_error *pt_require_text(pt_string_view view, const char *what) {
+    if (memchr(view.text, 0, view.length))
+        return PT_ERROR(PT_EDATA, "%s %s has a NUL byte", what, pt_show(view).text);
+    if (pt_utf8_prefix(view.text, view.length) == view.length) return NULL;
+    return PT_ERROR(PT_EDATA, "%s %s is not UTF-8: convert the file, with iconv for instance", what,
+                    pt_show(view).text);
+}
+
+pt_shown pt_show(pt_string_view view) {
+    pt_shown shown = {"\""};
+    size_t at = 1, i = 0;
+    for (size_t valid_end = 0; i < view.length && i < BYTES_SHOWN; i++) {
+        if (i >= valid_end)
+            valid_end = i + pt_utf8_prefix(view.text + i, PT_MIN(view.length, BYTES_SHOWN) - i);
+        const unsigned char byte = (unsigned char)view.text[i];
+        const bool plain = i < valid_end && byte >= ' ' && byte != 0x7f;
+        at += (size_t)snprintf(shown.text + at, sizeof shown.text - at, plain ? "%c" : "\\x%02x", byte);
+    }
+    snprintf(shown.text + at, sizeof shown.text - at, "%s\"", i < view.length ? "..." : "");
+    return shown;
 }
 
 static pt_short_text shortest(double value, bool single) {

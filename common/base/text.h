@@ -1,7 +1,23 @@
-/* Numbers to and from text, whatever the locale, and sizes and times as people read them. */
+/* Views of text, numbers to and from text, and sizes and times as people read them. Nothing here depends on
+ * the locale. */
 #pragma once
 
-#include "common/base/base.h"
+#include "common/base/error.h"
+
+/* Text that is not owned, and need not end in NUL. */
+typedef struct {
+    const char *text;
+    size_t length;
+} pt_string_view;
+
+typedef struct {
+    const char **items;
+    size_t count;
+} pt_text_list;
+
+pt_string_view pt_string_view_of(const char *text);
+/* Whether it is `word`, in any letter case. */
+bool pt_string_view_is(pt_string_view view, const char *word);
 
 /* Each takes the whole text or fails: no spaces, no trailing characters, no overflow. */
 bool pt_parse_u64(const char *text, size_t length, uint64_t *out);
@@ -11,6 +27,15 @@ bool pt_parse_double(const char *text, double *out);
 
 /* The length of the longest start of `text` that is valid UTF-8. */
 size_t pt_utf8_prefix(const char *text, size_t length);
+/* Refuses what is not UTF-8 without NUL. `what` reads like "the id". */
+pontis_error *pt_require_text(pt_string_view view, const char *what);
+
+/* A user's text in quotes, for a message: cut short, and with odd bytes escaped. */
+typedef struct {
+    char text[200];
+} pt_shown;
+
+pt_shown pt_show(pt_string_view view);
 
 /* Returned by value, so that a call can be an argument: printf("%s", pt_bytes_text(n).text). */
 typedef struct {

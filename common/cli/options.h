@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "common/base/arena.h"
-#include "common/base/error.h"
+#include "common/base/text.h"
 
 typedef enum {
     PT_OPTION_FLAG,   /* bool */
@@ -18,11 +18,6 @@ typedef enum {
     PT_OPTION_PATHS,  /* likewise, and so does each word that follows a plain path, as a shell's * leaves them
                        */
 } pt_option_kind;
-
-typedef struct {
-    const char **items;
-    size_t count;
-} pt_text_list;
 
 /* A table has at most 64 rows and ends with a zeroed one. */
 typedef struct {

@@ -20,6 +20,7 @@
 #include "common/io/temporary.h"
 
 #define FLUSH_BYTES ((uint64_t)8 << 20)
+#define LARGEST_JSON ((size_t)16 << 20)
 #define COPY_BYTES ((size_t)32 << 20)
 
 struct pt_input {
@@ -286,6 +287,24 @@ pontis_error *pt_file_write(const char *path, const void *data, size_t bytes) {
     if (!err) err = pt_output_write(output, data, bytes);
     if (!err) err = pt_output_publish(output);
     pt_output_close(output);
+    return err;
+}
+
+pontis_error *pt_json_file_write(pt_json_writer *json, const char *path) {
+    pt_buffer text = {0};
+    pontis_error *err = pt_json_finish(json, &text);
+    if (!err) err = pt_file_write(path, text.data, text.size);
+    pt_buffer_free(&text);
+    return err;
+}
+
+pontis_error *pt_json_file_read(const char *path, yajl_val *out) {
+    pt_buffer text = {0};
+    bool found = false;
+    *out = NULL;
+    pontis_error *err = pt_file_read_if_there(path, LARGEST_JSON, &text, &found);
+    if (found) err = pt_error_prefix(pt_json_parse(text.data, text.size, out), "%s", path);
+    pt_buffer_free(&text);
     return err;
 }
 

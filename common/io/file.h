@@ -4,6 +4,7 @@
 
 #include "common/base/buffer.h"
 #include "common/io/object_store/url.h"
+#include "common/json/json.h"
 
 typedef struct pt_input pt_input;
 typedef struct pt_output pt_output;
@@ -41,6 +42,11 @@ void pt_output_close(pt_output *output);
 
 /* Create, write and publish in one. */
 pontis_error *pt_file_write(const char *path, const void *data, size_t bytes);
+
+/* A small JSON document as a whole file. Writing finishes the document; reading gives NULL if there is no
+ * file. */
+pontis_error *pt_json_file_write(pt_json_writer *json, const char *path);
+pontis_error *pt_json_file_read(const char *path, yajl_val *out);
 
 /* Publishes at `to` what is at `from`. Where it can the two share their bytes, so neither is to be changed.
  */

@@ -34,10 +34,6 @@ pontis_error *pt_json_finish(pt_json_writer *json, pt_buffer *out) PT_MUST_USE;
 /* `text` is NUL-terminated. Release *out with yajl_tree_free(). */
 pontis_error *pt_json_parse(const char *text, size_t length, yajl_val *out);
 
-/* A small document as a whole file. Writing finishes the document; reading gives NULL if there is no file. */
-pontis_error *pt_json_file_write(pt_json_writer *json, const char *path);
-pontis_error *pt_json_file_read(const char *path, yajl_val *out);
-
 /* NULL if `object` is no object or lacks the key. */
 yajl_val pt_json_find(yajl_val object, const char *key);
 

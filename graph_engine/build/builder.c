@@ -1,6 +1,7 @@
 #include "graph_engine/build/builder.h"
 
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "common/base/try_each.h"
@@ -17,22 +18,18 @@
 #define LONGEST_NOTE 8192
 #define SMALLEST_LANE ((size_t)16 << 10)
 
-/* jemalloc reads this as it starts. It would keep one phase's tables and lanes through the next, far beyond
- * the limit; this way it gives large pieces back when they are freed. */
-__attribute__((visibility("default"))) const char *malloc_conf = "oversize_threshold:1048576";
-
-static const char *scratch_folder(const pt_partition_settings *settings) {
-    if (settings->temp_dir) return settings->temp_dir;
-    return settings->dry_run || pt_is_url(settings->output) ? pt_temporary_folder() : settings->output;
+static const char *scratch_folder(const pt_build_options *options) {
+    if (options->temp_dir) return options->temp_dir;
+    return options->dry_run || pt_is_url(options->output) ? pt_temporary_folder() : options->output;
 }
 
-pontis_error *pt_builder_open(const pt_partition_settings *settings, pt_builder **out) {
+pontis_error *pt_builder_open(const pt_build_options *options, pt_builder **out) {
     *out = NULL;
     pt_builder *builder = calloc(1, sizeof *builder);
     if (!builder) return pt_out_of_memory();
-    const size_t share = settings->memory_limit / MEMORY_SHARES;
-    const size_t threads = settings->threads ? settings->threads : pt_cpu_count();
-    builder->settings = settings;
+    const size_t share = options->memory_limit / MEMORY_SHARES;
+    const size_t threads = options->threads ? options->threads : pt_cpu_count();
+    builder->options = options;
     pthread_mutex_init(&builder->skipping, NULL);
     builder->table_bytes = share + share / 2;
     builder->seen_bit_count = pt_round_up(builder->table_bytes / threads, 64); /* an eighth of the part */
@@ -42,11 +39,11 @@ pontis_error *pt_builder_open(const pt_partition_settings *settings, pt_builder 
     builder->loaded_slice = SIZE_MAX;
     builder->lanes = pt_arena_alloc(&builder->memory, threads, sizeof *builder->lanes);
     builder->lane_count = builder->lanes ? threads : 0;
-    pontis_error *err = builder->lanes ? pt_builder_parse_splits(builder) : pt_out_of_memory();
+    pontis_error *err = builder->lanes ? NULL : pt_out_of_memory();
     if (!err) err = pt_pool_new(threads, &builder->pool);
-    if (!err && !settings->dry_run)
-        err = pt_graph_writer_open(settings->output, settings->overwrite, &builder->writer);
-    if (!err) err = pt_scratch_open(scratch_folder(settings), share, &builder->scratch);
+    if (!err && !options->dry_run)
+        err = pt_graph_writer_open(options->output, options->overwrite, &builder->writer);
+    if (!err) err = pt_scratch_open(scratch_folder(options), share, &builder->scratch);
     if (err)
         pt_builder_close(builder);
     else
@@ -114,10 +111,6 @@ pontis_error *pt_builder_add_source(pt_builder *builder, pt_source source, pt_or
     return source.path ? pt_buffer_append(&builder->sources, &source, sizeof source) : pt_out_of_memory();
 }
 
-const pt_partition_settings *pt_builder_settings(const pt_builder *builder) {
-    return builder->settings;
-}
-
 const pt_schema *pt_builder_schema(const pt_builder *builder) {
     return &builder->schema;
 }
@@ -159,7 +152,7 @@ pt_place pt_builder_name_node(const pt_builder *builder, pt_id id) {
 
 pt_sorter_settings pt_builder_sorting(const pt_builder *builder, bool unique) {
     return (pt_sorter_settings){.scratch = builder->scratch,
-                                .buckets = builder->settings->num_partitions,
+                                .buckets = builder->options->num_partitions,
                                 .lanes = builder->lane_count,
                                 .lane_bytes = builder->lane_bytes,
                                 .unique = unique};
@@ -173,7 +166,7 @@ pontis_error *pt_builder_begin(pt_builder *builder, const pt_schema *schema, con
     builder->all_declared = true;
     for (size_t space = 0; space < spaces; space++) builder->all_declared &= declared[space];
     pontis_error *err = pt_builder_adopt_schema(builder, schema);
-    const bool drops_equal_edges = builder->settings->undirected && !builder->settings->merge_edges;
+    const bool drops_equal_edges = builder->options->undirected && !builder->options->merge_edges;
     if (!err) err = pt_builder_plan_node_splits(builder);
     if (!err) err = pt_builder_plan_edge_splits(builder, schema);
     if (!err) err = pt_sorter_new(pt_builder_sorting(builder, !builder->all_declared), &builder->nodes);
@@ -207,7 +200,7 @@ static pontis_error *write_partition(void *context, size_t partition, size_t lan
 }
 
 static pontis_error *write_graph(pt_builder *builder, pt_build_report *report) {
-    const size_t partitions = builder->settings->num_partitions;
+    const size_t partitions = builder->options->num_partitions;
     writing job = {builder, pt_arena_alloc(&builder->memory, builder->lane_count, sizeof *report)};
     if (!job.lane_reports) return pt_out_of_memory();
     uint64_t sorted = 0;
@@ -222,7 +215,7 @@ static pontis_error *write_graph(pt_builder *builder, pt_build_report *report) {
     const pt_graph_plan plan = {.schema = &builder->schema,
                                 .partition_count = partitions,
                                 .node_count = builder->first_handles[partitions],
-                                .wide = builder->settings->wide_handles,
+                                .wide = builder->options->wide_handles,
                                 .scratch = builder->scratch,
                                 .sort_bytes = builder->lane_bytes};
     pontis_error *err = pt_graph_writer_begin(builder->writer, &plan);
@@ -243,9 +236,9 @@ static pontis_error *write_graph(pt_builder *builder, pt_build_report *report) {
 
 /* A directed graph has a bit for each node meanwhile, in the memory that the table of ids has left. */
 static pontis_error *write_and_count_linked(pt_builder *builder, pt_build_report *report) {
-    const pt_partition_settings *settings = builder->settings;
-    const size_t words = builder->first_handles[settings->num_partitions] / 64 + 1;
-    if (!settings->undirected && !settings->reverse && words <= builder->table_bytes / sizeof(uint64_t)) {
+    const pt_build_options *options = builder->options;
+    const size_t words = builder->first_handles[options->num_partitions] / 64 + 1;
+    if (!options->undirected && !options->reverse && words <= builder->table_bytes / sizeof(uint64_t)) {
         builder->linked_bits = calloc(words, sizeof *builder->linked_bits);
         if (!builder->linked_bits) return pt_out_of_memory();
     }

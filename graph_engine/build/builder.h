@@ -6,8 +6,8 @@
 
 #include "common/base/pool.h"
 #include "graph_engine/build/names.h"
+#include "graph_engine/build/options.h"
 #include "graph_engine/format/writer.h"
-#include "tools/partition/settings.h"
 
 #define PT_EDGE_BATCH 256
 
@@ -41,9 +41,9 @@ typedef struct {
     pt_text_list notes; /* they last as long as the builder */
 } pt_build_report;
 
-/* Checks the options that are its own, and claims the output folder, unless this is a dry run. The settings
- * are kept. */
-pontis_error *pt_builder_open(const pt_partition_settings *settings, pt_builder **out);
+/* Claims the output folder, unless this is a dry run. The options are kept, and `undirected` is not read
+ * before pt_builder_begin(). */
+pontis_error *pt_builder_open(const pt_build_options *options, pt_builder **out);
 /* Unless it finished, nothing is left. */
 void pt_builder_close(pt_builder *builder);
 pt_pool *pt_builder_pool(const pt_builder *builder);
@@ -57,13 +57,12 @@ typedef struct {
     const char *path;       /* copied */
     const char *unit;       /* what its origins count, such as "line"; kept */
     pt_shown id_columns[2]; /* where a node's id, or an edge's two, stand */
-    pt_decimal decimal;     /* of its cells */
+    int tag;                /* the importer's own */
 } pt_source;
 
 pontis_error *pt_builder_add_source(pt_builder *builder, pt_source source, pt_origin *first);
 
 const pt_source *pt_builder_source(const pt_builder *builder, pt_origin origin);
-const pt_partition_settings *pt_builder_settings(const pt_builder *builder);
 
 /* Takes the fault of one record, with its place in the message. With --skip_bad_rows a PT_EDATA is counted
  * and listed, and NULL comes back. Any other error, and NULL, passes through. Threads: any. */

@@ -144,7 +144,7 @@ pontis_error *pt_builder_write_edges(pt_builder *builder, uint32_t partition, pt
     edge_writing job = {builder, writer, .first_handle = builder->first_handles[partition],
                         .report = *report};
     pontis_error *err = pt_sorter_scan(builder->edges, partition,
-                                       builder->settings->merge_edges ? merge_edge : keep_edge, &job);
+                                       builder->options->merge_edges ? merge_edge : keep_edge, &job);
     if (!err) err = write_merged(&job);
     pt_buffer_free(&job.merged_values);
     *report = job.report;

@@ -170,7 +170,7 @@ PT_INLINE void prepare(const pt_builder *builder, pt_input_edge *edge, const end
     if (!builder->given_weights) edge->weight = 0;
     if (!builder->declared[edge->ends[0].space] && !builder->declared[edge->ends[1].space]) edge->origin = 0;
     edge->random_key = builder->staged[PT_EDGES]
-                           ? pt_subkey(pt_subkey(builder->settings->seed, PT_MIN(hashes[0], hashes[1])),
+                           ? pt_subkey(pt_subkey(builder->options->seed, PT_MIN(hashes[0], hashes[1])),
                                        PT_MAX(hashes[0], hashes[1]))
                            : 0;
 }

@@ -1,45 +1,10 @@
 #include "graph_engine/build/names.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <xxhash.h>
 
-#include "common/base/text.h"
-
 #define MAX_NAMES (1U << 22)
-#define BYTES_SHOWN 40
-
-pt_string_view pt_string_view_of(const char *text) {
-    return (pt_string_view){text, strlen(text)};
-}
-
-bool pt_string_view_is(pt_string_view span, const char *word) {
-    return span.length == strlen(word) && !strncasecmp(span.text, word, span.length);
-}
-
-pontis_error *pt_require_text(pt_string_view span, const char *what) {
-    if (memchr(span.text, 0, span.length))
-        return PT_ERROR(PT_EDATA, "%s %s has a NUL byte", what, pt_show(span).text);
-    if (pt_utf8_prefix(span.text, span.length) == span.length) return NULL;
-    return PT_ERROR(PT_EDATA, "%s %s is not UTF-8: convert the file, with iconv for instance", what,
-                    pt_show(span).text);
-}
-
-pt_shown pt_show(pt_string_view span) {
-    pt_shown shown = {"\""};
-    size_t at = 1, i = 0;
-    for (size_t valid_end = 0; i < span.length && i < BYTES_SHOWN; i++) {
-        if (i >= valid_end)
-            valid_end = i + pt_utf8_prefix(span.text + i, PT_MIN(span.length, BYTES_SHOWN) - i);
-        const unsigned char byte = (unsigned char)span.text[i];
-        const bool plain = i < valid_end && byte >= ' ' && byte != 0x7f;
-        at += (size_t)snprintf(shown.text + at, sizeof shown.text - at, plain ? "%c" : "\\x%02x", byte);
-    }
-    snprintf(shown.text + at, sizeof shown.text - at, "%s\"", i < span.length ? "..." : "");
-    return shown;
-}
 
 pt_string_view pt_names_at(const pt_names *names, uint32_t number) {
     return ((const pt_string_view *)names->spans.data)[number];

@@ -41,7 +41,7 @@ static pt_sort_key node_key(const pt_node_record *node) {
 
 pontis_error *pt_builder_sort_node(pt_builder *builder, size_t lane, const pt_node_record *node,
                                    pt_origin origin) {
-    const uint32_t owner = pt_directory_partition(pt_id_hash(node->id), builder->settings->num_partitions);
+    const uint32_t owner = pt_directory_partition(pt_id_hash(node->id), builder->options->num_partitions);
     const node_fields fields = {origin, node->weight};
     char *more = NULL;
     pontis_error *err = pt_sort_with_id(builder->nodes, lane, owner, node_key(node), node->id,
@@ -128,7 +128,7 @@ static pontis_error *list_node(void *context, const pt_record *record) {
     const pt_id id = read_node(scan->builder, record, &origin).id;
     const uint64_t hash = pt_id_hash(id);
     const entry_fields fields = {htobe64(origin), id.number, scan->count++, scan->partition};
-    const size_t bucket = pt_directory_partition(hash, scan->builder->settings->num_partitions);
+    const size_t bucket = pt_directory_partition(hash, scan->builder->options->num_partitions);
     char *more = NULL;
     pontis_error *err = pt_sort_with_id(scan->builder->directory, scan->lane, bucket,
                                         (pt_sort_key){hash, id.space}, id, sizeof fields, &more);
@@ -160,7 +160,7 @@ static pontis_error *plan_table(pt_builder *builder, size_t nodes, size_t text_b
 }
 
 pontis_error *pt_builder_number_nodes(pt_builder *builder) {
-    const size_t partitions = builder->settings->num_partitions;
+    const size_t partitions = builder->options->num_partitions;
     uint64_t *first = builder->first_handles =
         pt_arena_alloc(&builder->memory, partitions + 1, sizeof *first);
     partition_numbering *scans = pt_arena_alloc(&builder->memory, partitions, sizeof *scans);
@@ -176,7 +176,7 @@ pontis_error *pt_builder_number_nodes(pt_builder *builder) {
         text_bytes += scans[p].text_bytes;
         positions = PT_MAX(positions, scans[p].last_position + 1);
     }
-    if (!err && !builder->schema.id_space_per_type && builder->settings->ids != PT_IDS_TEXT)
+    if (!err && !builder->schema.id_space_per_type && !builder->options->text_ids)
         warn_of_odd_ids(scans, partitions);
     if (!err && !first[partitions]) err = PT_ERROR(PT_EDATA, "the input has no nodes");
     if (!err && first[partitions] > MAX_NODES)
@@ -220,7 +220,7 @@ static pontis_error *load_entry(void *context, const pt_record *record) {
 }
 
 pontis_error *pt_builder_sweep(pt_builder *builder) {
-    const size_t partitions = builder->settings->num_partitions;
+    const size_t partitions = builder->options->num_partitions;
     sweep walk = {.builder = builder};
     builder->loaded_slice = 0;
     pontis_error *err = NULL;

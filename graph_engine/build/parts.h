@@ -25,7 +25,7 @@ typedef struct {
 } pt_builder_lane;
 
 struct pt_builder {
-    const pt_partition_settings *settings;
+    const pt_build_options *options;
     pt_pool *pool;
     pt_graph_writer *writer;
     pt_scratch *scratch;
@@ -79,7 +79,6 @@ pt_sorter_settings pt_builder_sorting(const pt_builder *builder, bool unique);
 pontis_error *pt_sort_with_id(pt_sorter *sorter, size_t lane, size_t bucket, pt_sort_key key, pt_id id,
                               size_t more_bytes, char **more);
 
-pontis_error *pt_builder_parse_splits(pt_builder *builder);
 pontis_error *pt_builder_plan_node_splits(pt_builder *builder);
 pontis_error *pt_builder_plan_edge_splits(pt_builder *builder, const pt_schema *given);
 
@@ -111,7 +110,7 @@ pontis_error *pt_builder_stage_edge(pt_builder *builder, size_t lane, const pt_i
 
 PT_INLINE uint32_t pt_builder_owner(const pt_builder *builder, uint64_t handle) {
     const uint64_t *first = builder->first_handles;
-    for (size_t count = builder->settings->num_partitions; count > 1; count -= count / 2)
+    for (size_t count = builder->options->num_partitions; count > 1; count -= count / 2)
         first += (first[count / 2] <= handle) * (count / 2);
     return (uint32_t)(first - builder->first_handles);
 }

@@ -39,18 +39,18 @@ static pontis_error *name_edge_types(const pt_schema *given, bool reverse, pt_na
 
 /* Also lists, for each type that results, the importer's type whose columns it has. */
 static pontis_error *adopt_edge_types(pt_builder *builder, const pt_schema *given, uint32_t *originals) {
-    const pt_partition_settings *settings = builder->settings;
+    const pt_build_options *options = builder->options;
     pt_names names = {0};
     pt_buffer text = {0};
-    pontis_error *err = name_edge_types(given, settings->reverse, &names, &text);
+    pontis_error *err = name_edge_types(given, options->reverse, &names, &text);
     for (uint32_t t = 0; !err && t < given->type_count[PT_EDGES]; t++) {
         const char *name = given->types[PT_EDGES][t].name;
         const uint32_t forward = pt_names_find(&names, pt_string_view_of(name));
-        uint32_t backward = settings->undirected ? forward : PT_NO_TYPE;
+        uint32_t backward = options->undirected ? forward : PT_NO_TYPE;
         builder->edge_types[t] = forward;
         originals[forward] = t;
-        if (settings->reverse) err = reverse_name(name, &text);
-        if (!err && settings->reverse) {
+        if (options->reverse) err = reverse_name(name, &text);
+        if (!err && options->reverse) {
             backward = pt_names_find(&names, pt_string_view_of(text.data));
             originals[backward] = t;
             err = keep_type(builder, PT_EDGES, backward, (pt_type){text.data, forward, true});
@@ -91,9 +91,9 @@ pontis_error *pt_builder_adopt_schema(pt_builder *builder, const pt_schema *sche
     pt_arena *memory = &builder->memory;
     *ours = *schema;
     ours->held_out_edges = false;
-    ours->type_count[PT_EDGES] *= builder->settings->reverse ? 2 : 1;
+    ours->type_count[PT_EDGES] *= builder->options->reverse ? 2 : 1;
     builder->given_weights = schema->weighted[PT_EDGES];
-    ours->weighted[PT_EDGES] |= builder->settings->merge_edges;
+    ours->weighted[PT_EDGES] |= builder->options->merge_edges;
     while (UINT64_C(1) << builder->type_bits < ours->type_count[PT_EDGES]) builder->type_bits++;
     ours->column_count = 0;
     ours->columns = pt_arena_alloc(memory, 2 * schema->column_count, sizeof(pt_column));

@@ -18,7 +18,7 @@ static pontis_error *remember(pt_builder *builder, pt_origin origin, const char 
 }
 
 pontis_error *pt_builder_bad_row(pt_builder *builder, pt_origin origin, pontis_error *err) {
-    if (!err || err->code != PT_EDATA || !builder->settings->skip_bad_rows) return err;
+    if (!err || err->code != PT_EDATA || !builder->options->skip_bad_rows) return err;
     pthread_mutex_lock(&builder->skipping);
     pontis_error *outcome = remember(builder, origin, err->message);
     pthread_mutex_unlock(&builder->skipping);

@@ -6,17 +6,14 @@
 #pragma once
 
 #include "common/sort/sorter.h"
-#include "tools/partition/settings.h"
-
-#define PT_CUTS 2
+#include "graph_engine/build/options.h"
 
 typedef struct {
-    bool by_time, by_share;
-    double shares[PT_CUTS]; /* of the line that lies before each cut */
-    uint64_t
-        last_before[PT_CUTS]; /* the last place before each cut. Place 0, which is no time, is always train */
-    _Atomic bool filled[PT_CUTS + 1]; /* whether a time lies in each stretch; only if not by_share */
-    pt_sorter *line;                  /* only if by_share */
+    const pt_split_rule *rule;
+    uint64_t last_before[PT_SPLIT_CUTS];    /* the last place before each cut. Place 0, which is no time, is
+                                               always train */
+    _Atomic bool filled[PT_SPLIT_CUTS + 1]; /* whether a time lies in each stretch; only if not by_fraction */
+    pt_sorter *line;                        /* only if by_fraction */
 } pt_split_assigner;
 
 /* Unsigned numbers in the order of the times. It is its own inverse. */
@@ -24,10 +21,9 @@ PT_INLINE uint64_t pt_time_order(int64_t time) {
     return (uint64_t)time ^ UINT64_C(1) << 63;
 }
 
-/* Fills a zeroed dealer from an option's value. */
-pontis_error *pt_split_assigner_parse(pt_split_assigner *assigner, const char *rule, pt_time_unit unit);
 /* `sorting` gives the memory and the lanes. */
-pontis_error *pt_split_assigner_start(pt_split_assigner *assigner, pt_sorter_settings sorting);
+pontis_error *pt_split_assigner_start(pt_split_assigner *assigner, const pt_split_rule *rule,
+                                      pt_sorter_settings sorting);
 pontis_error *pt_split_assigner_add(pt_split_assigner *assigner, size_t lane, int64_t time,
                                     uint64_t random_key);
 /* `count` were added. */

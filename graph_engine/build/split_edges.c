@@ -39,15 +39,15 @@ static pontis_error *choose_type(pt_builder *builder, const pt_schema *given, pt
 }
 
 pontis_error *pt_builder_plan_edge_splits(pt_builder *builder, const pt_schema *given) {
-    const char *names = builder->settings->split_edge_types;
+    const char *names = builder->options->split_edge_types;
     builder->splits_type = pt_arena_alloc(&builder->memory, given->type_count[PT_EDGES], sizeof(bool));
     if (!builder->splits_type) return pt_out_of_memory();
-    if (!builder->settings->split_edges && !given->held_out_edges) return NULL;
-    if (builder->assigners[PT_EDGES].by_time && !given->timed_edges)
+    if (!builder->options->splits[PT_EDGES].text && !given->held_out_edges) return NULL;
+    if (builder->options->splits[PT_EDGES].by_time && !given->timed_edges)
         return PT_ERROR(PT_EMISMATCH,
                         "--split_edges by time needs edges with times: --column NAME:time names the column");
     for (uint32_t t = 0; !names && t < given->type_count[PT_EDGES]; t++)
-        builder->splits_type[t] = builder->settings->split_edges != NULL;
+        builder->splits_type[t] = builder->options->splits[PT_EDGES].text != NULL;
     pontis_error *err = NULL;
     for (size_t length = 0; !err && names; names = names[length] ? names + length + 1 : NULL) {
         length = strcspn(names, ",");
@@ -71,7 +71,7 @@ pontis_error *pt_builder_stage_edge(pt_builder *builder, size_t lane, const pt_i
                                 turned};
     char *data = NULL;
     pontis_error *err = pt_sorter_add(builder->staged[PT_EDGES], lane,
-                                      pt_scale(edge->random_key, builder->settings->num_partitions), key,
+                                      pt_scale(edge->random_key, builder->options->num_partitions), key,
                                       sizeof fields + edge->values.size, &data);
     if (err) return err;
     memcpy(data, &fields, sizeof fields);
@@ -84,7 +84,7 @@ static pontis_error *line_up(pt_staged_pass *pass, const staged_edge *fields, in
     pt_split_assigner *assigner = &pass->builder->assigners[PT_EDGES];
     if (fields->precedence != DEALT) return NULL;
     pass->had_splits |= fields->given_split > PT_TRAIN;
-    if (pass->pair_is_counted && !assigner->by_time) return NULL;
+    if (pass->pair_is_counted && !assigner->rule->by_time) return NULL;
     pass->pair_is_counted = true;
     pass->count++;
     return pt_split_assigner_add(assigner, pass->lane, time, fields->random_key);
@@ -107,16 +107,16 @@ static pontis_error *note_held_out(pt_buffer *pair, const staged_edge *fields, c
 /* Triples, or several relations among one set of ids. To infer a triple from its reverse is part of the task
  * that a given split sets. */
 static bool is_split_knowledge_graph(const pt_builder *builder) {
-    const pt_partition_settings *settings = builder->settings;
-    const uint32_t relations = builder->schema.type_count[PT_EDGES] / (settings->reverse ? 2 : 1);
-    return !settings->split_edges &&
-           (settings->triples.count || (relations > 1 && !builder->schema.id_space_per_type));
+    const pt_build_options *options = builder->options;
+    const uint32_t relations = builder->schema.type_count[PT_EDGES] / (options->reverse ? 2 : 1);
+    return !options->splits[PT_EDGES].text &&
+           (options->triples || (relations > 1 && !builder->schema.id_space_per_type));
 }
 
 /* Drops a repeat of an edge of a later split, and gives a reverse that split. */
 static pontis_error *sort_without_overlap(pt_staged_pass *pass, const staged_edge *fields,
                                           pt_input_edge *edge) {
-    const pt_partition_settings *settings = pass->builder->settings;
+    const pt_build_options *options = pass->builder->options;
     pt_builder_lane *lane = &pass->builder->lanes[pass->lane];
     const held_out_edges *held = pass->last.data;
     pt_split of_reverse = edge->split;
@@ -124,7 +124,7 @@ static pontis_error *sort_without_overlap(pt_staged_pass *pass, const staged_edg
         if (edge->time != PT_NO_TIME && edge->time != held[i].last_time) continue;
         const pt_split split = edge->time == PT_NO_TIME ? held[i].at_any_time : held[i].at_last_time;
         const bool is_reverse = held[i].turned != fields->turned;
-        if (split > edge->split && held[i].type == fields->type && (!is_reverse || settings->undirected)) {
+        if (split > edge->split && held[i].type == fields->type && (!is_reverse || options->undirected)) {
             lane->dropped_repeats++;
             return NULL;
         }

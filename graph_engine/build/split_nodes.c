@@ -18,7 +18,7 @@ static bool is_time(const pt_column *column) {
 
 pontis_error *pt_builder_plan_node_splits(pt_builder *builder) {
     const pt_schema *schema = &builder->schema;
-    const bool splitting = builder->settings->split_nodes != NULL;
+    const bool splitting = builder->options->splits[PT_NODES].text != NULL;
     size_t *first = builder->first_column =
         pt_arena_alloc(&builder->memory, schema->type_count[PT_NODES] + 1, sizeof *first);
     if (!first) return pt_out_of_memory();
@@ -33,10 +33,10 @@ pontis_error *pt_builder_plan_node_splits(pt_builder *builder) {
         return PT_ERROR(
             PT_EMISMATCH,
             "--split_nodes finds no labelled nodes to split: --column NAME:label names the column");
-    if (builder->assigners[PT_NODES].by_time && !times)
+    if (builder->options->splits[PT_NODES].by_time && !times)
         return PT_ERROR(PT_EMISMATCH,
                         "--split_nodes by time needs nodes with times: --column NAME:time names the column");
-    if (!splitting && !builder->settings->skip_bad_rows) return NULL;
+    if (!splitting && !builder->options->skip_bad_rows) return NULL;
     return pt_sorter_new(pt_builder_sorting(builder, false), &builder->staged[PT_NODES]);
 }
 
@@ -49,7 +49,7 @@ pontis_error *pt_builder_add_node(pt_builder *builder, size_t lane, const pt_nod
     const uint64_t hash = pt_id_hash(node->id);
     char *more = NULL;
     pontis_error *err = pt_sort_with_id(
-        builder->staged[PT_NODES], lane, pt_scale(hash, builder->settings->num_partitions),
+        builder->staged[PT_NODES], lane, pt_scale(hash, builder->options->num_partitions),
         (pt_sort_key){hash, node->id.space}, node->id, sizeof fields + node->values.size, &more);
     if (err) return err;
     memcpy(more, &fields, sizeof fields);
@@ -77,9 +77,9 @@ static bool read_values(const pt_builder *builder, const pt_node_record *node, i
 
 static pontis_error *deal(pt_staged_pass *pass, pt_node_record *node, uint64_t hash, pt_origin origin) {
     pt_builder *builder = pass->builder;
-    if (builder->settings->split_nodes) {
+    if (builder->options->splits[PT_NODES].text) {
         pt_split_assigner *assigner = &builder->assigners[PT_NODES];
-        const uint64_t random_key = pt_subkey(builder->settings->seed, hash);
+        const uint64_t random_key = pt_subkey(builder->options->seed, hash);
         int64_t time = PT_NO_TIME;
         const bool labelled = read_values(builder, node, &time);
         pass->count += labelled;

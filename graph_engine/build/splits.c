@@ -3,21 +3,7 @@
 #include "graph_engine/build/parts.h"
 
 static const char *rule_of(const pt_builder *builder, pt_entity entity) {
-    return entity == PT_NODES ? builder->settings->split_nodes : builder->settings->split_edges;
-}
-
-pontis_error *pt_builder_parse_splits(pt_builder *builder) {
-    if (builder->settings->split_edge_types && !builder->settings->split_edges)
-        return PT_ERROR(PT_EINVAL, "--split_edge_types needs --split_edges");
-    pontis_error *err = NULL;
-    for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++) {
-        const char *rule = rule_of(builder, entity);
-        if (rule)
-            err = pt_error_prefix(
-                pt_split_assigner_parse(&builder->assigners[entity], rule, builder->settings->time_unit),
-                "--split_%ss %s", pt_entity_names[entity], rule);
-    }
-    return err;
+    return builder->options->splits[entity].text;
 }
 
 typedef struct {
@@ -43,8 +29,9 @@ static pontis_error *count_and_cut(staged_scan *scan) {
     pt_builder *builder = scan->start.builder;
     const char *name = pt_entity_names[scan->entity];
     pt_split_assigner *assigner = &builder->assigners[scan->entity];
-    pontis_error *err = pt_split_assigner_start(assigner, pt_builder_sorting(builder, false));
-    if (!err) err = pt_try_each(builder->pool, builder->settings->num_partitions, scan_bucket, scan);
+    pontis_error *err = pt_split_assigner_start(assigner, &builder->options->splits[scan->entity],
+                                                pt_builder_sorting(builder, false));
+    if (!err) err = pt_try_each(builder->pool, builder->options->num_partitions, scan_bucket, scan);
     if (!err && !scan->count)
         err = PT_ERROR(PT_EMISMATCH, "--split_%ss finds no %s to split", name,
                        scan->entity == PT_NODES ? "labelled nodes" : "edges");
@@ -66,7 +53,7 @@ pontis_error *pt_builder_deal(pt_builder *builder, pt_entity entity,
     pontis_error *err = pt_sorter_finish(builder->staged[entity], builder->pool);
     if (!err && rule_of(builder, entity)) err = count_and_cut(&scan);
     scan.start.dealing = true;
-    if (!err) err = pt_try_each(builder->pool, builder->settings->num_partitions, scan_bucket, &scan);
+    if (!err) err = pt_try_each(builder->pool, builder->options->num_partitions, scan_bucket, &scan);
     pt_sorter_free(builder->staged[entity]);
     builder->staged[entity] = NULL;
     return err;

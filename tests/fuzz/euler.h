@@ -9,6 +9,6 @@ static inline void pt_fuzz_euler(const char *name, const uint8_t *data, size_t s
     pt_partition_settings settings = pt_fuzz_settings();
     settings.euler = (pt_text_list){.items = &path, .count = 1};
     settings.add_missing_nodes = size % 2;
-    settings.skip_bad_rows = size % 3 == 0;
+    settings.build.skip_bad_rows = size % 3 == 0;
     pt_fuzz_import(&settings);
 }

@@ -44,10 +44,10 @@ static pt_service *start_service(bool plain) {
     const char *edges = write_edges(plain), *nodes = write_nodes();
     import.edges = (pt_text_list){&edges, 1};
     import.nodes = (pt_text_list){&nodes, !plain};
-    import.num_partitions = 3;
+    import.build.num_partitions = 3;
     pt_fuzz_import(&import);
     pt_service_settings settings = {
-        import.output, .shard_num = 2, .max_work_seconds = 0.01,
+        import.build.output, .shard_num = 2, .max_work_seconds = 0.01,
         .server = {"127.0.0.1:0", .threads = 1, .max_reply_bytes = LARGEST_REPLY}};
     pt_service *service = NULL;
     pt_fuzz_must(pt_service_open(&settings, &service));

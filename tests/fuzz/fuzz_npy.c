@@ -15,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     pt_fuzz_file(names[data[0] % 8 % PT_COUNT(names)], data + 1, size - 1);
     pt_partition_settings settings = pt_fuzz_settings();
     settings.numpy = pt_fuzz_path("in");
-    settings.skip_bad_rows = data[0] & 8;
+    settings.build.skip_bad_rows = data[0] & 8;
     pt_fuzz_import(&settings);
     return 0;
 }

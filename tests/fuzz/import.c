@@ -58,11 +58,11 @@ const char *pt_fuzz_file(const char *name, const void *data, size_t size) {
 }
 
 pt_partition_settings pt_fuzz_settings(void) {
-    return (pt_partition_settings){.output = pt_fuzz_path("G"),
-                                   .num_partitions = 2,
-                                   .threads = 1,
-                                   .memory_limit = (size_t)16 << 20,
-                                   .overwrite = true};
+    return (pt_partition_settings){.build = {.output = pt_fuzz_path("G"),
+                                             .num_partitions = 2,
+                                             .threads = 1,
+                                             .memory_limit = (size_t)16 << 20,
+                                             .overwrite = true}};
 }
 
 void pt_fuzz_import(pt_partition_settings *settings) {
@@ -75,7 +75,7 @@ void pt_fuzz_import(pt_partition_settings *settings) {
     close(shown);
     close(hidden);
     pt_manifest *manifest = NULL;
-    if (!err) pt_fuzz_must(pt_graph_verify(settings->output, NULL, &manifest));
+    if (!err) pt_fuzz_must(pt_graph_verify(settings->build.output, NULL, &manifest));
     pt_manifest_free(manifest);
     pt_error_free(err);
 }

@@ -6,6 +6,10 @@
 
 #define AT(member) offsetof(pt_partition_settings, member)
 
+/* jemalloc reads this as it starts. It would keep one phase's tables and buffers through the next, far beyond
+ * --memory_limit; this way it gives large pieces back when they are freed. */
+__attribute__((visibility("default"))) const char *malloc_conf = "oversize_threshold:1048576";
+
 static const char usage[] =
     "Usage: graph_partition [--nodes FILE] --edges FILE --output FOLDER\n"
     "       graph_partition --nodes TYPE=FILE... --edges SRC_TYPE:TYPE:DST_TYPE=FILE... --output FOLDER\n"
@@ -68,35 +72,38 @@ static const pt_option graph_table[] = {
      .help = "what labels are"},
     {"missing_label", PT_OPTION_TEXT, AT(missing_label), "LABEL",
      .help = "the label that stands for none, such as -1; with '', -1 and NA are classes"},
-    {"undirected", PT_OPTION_FLAG, AT(undirected), .help = "store each edge both ways, merging equal rows"},
-    {"reverse", PT_OPTION_FLAG, AT(reverse), .help = "add a type rev_NAME for each edge type"},
-    {"merge_edges", PT_OPTION_FLAG, AT(merge_edges), .help = "merge repeated edges, summing their weights"},
-    {"split_nodes", PT_OPTION_TEXT, AT(split_nodes), "[time:]TRAIN,VALID,TEST",
+    {"undirected", PT_OPTION_FLAG, AT(build.undirected),
+     .help = "store each edge both ways, merging equal rows"},
+    {"reverse", PT_OPTION_FLAG, AT(build.reverse), .help = "add a type rev_NAME for each edge type"},
+    {"merge_edges", PT_OPTION_FLAG, AT(build.merge_edges),
+     .help = "merge repeated edges, summing their weights"},
+    {"split_nodes", PT_OPTION_TEXT, AT(build.splits[PT_NODES].text), "[time:]TRAIN,VALID,TEST",
      .help = "split the labelled nodes by these fractions, at random or oldest first; time:T1,T2 splits at "
              "two times"},
-    {"split_edges", PT_OPTION_TEXT, AT(split_edges), "[time:]TRAIN,VALID,TEST",
+    {"split_edges", PT_OPTION_TEXT, AT(build.splits[PT_EDGES].text), "[time:]TRAIN,VALID,TEST",
      .help = "likewise the edges; those between one pair of nodes stay together"},
-    {"split_edge_types", PT_OPTION_TEXT, AT(split_edge_types), "A,B,...",
+    {"split_edge_types", PT_OPTION_TEXT, AT(build.split_edge_types), "A,B,...",
      .help = "split only these edge types"},
-    {"seed", PT_OPTION_COUNT, AT(seed), "N", "0", .help = "of random splits"},
-    {"skip_bad_rows", PT_OPTION_FLAG, AT(skip_bad_rows),
+    {"seed", PT_OPTION_COUNT, AT(build.seed), "N", "0", .help = "of random splits"},
+    {"skip_bad_rows", PT_OPTION_FLAG, AT(build.skip_bad_rows),
      .help = "count and list bad rows, rather than stop at one"},
     {0},
 };
 
 static const pt_option output_table[] = {
-    {"output", PT_OPTION_TEXT, AT(output), "FOLDER", .help = "where the graph goes"},
-    {"overwrite", PT_OPTION_FLAG, AT(overwrite), .help = "replace a graph that is there; other files stay"},
-    {"dry_run", PT_OPTION_FLAG, AT(dry_run), .help = "only show what is inferred of the input"},
+    {"output", PT_OPTION_TEXT, AT(build.output), "FOLDER", .help = "where the graph goes"},
+    {"overwrite", PT_OPTION_FLAG, AT(build.overwrite),
+     .help = "replace a graph that is there; other files stay"},
+    {"dry_run", PT_OPTION_FLAG, AT(build.dry_run), .help = "only show what is inferred of the input"},
     {"verify", PT_OPTION_TEXT, AT(verify), "FOLDER", .help = "only check the graph that is there, in full"},
-    {"num_partitions", PT_OPTION_COUNT, AT(num_partitions), "N", "8", 1, PT_MAX_PARTITIONS,
+    {"num_partitions", PT_OPTION_COUNT, AT(build.num_partitions), "N", "8", 1, PT_MAX_PARTITIONS,
      "the most shards that can serve the graph"},
-    {"threads", PT_OPTION_COUNT, AT(threads), "N", "0", 0, 256, "0 means one per CPU"},
-    {"memory_limit", PT_OPTION_BYTES, AT(memory_limit), "SIZE", "2G", 64 << 10, 0,
+    {"threads", PT_OPTION_COUNT, AT(build.threads), "N", "0", 0, 256, "0 means one per CPU"},
+    {"memory_limit", PT_OPTION_BYTES, AT(build.memory_limit), "SIZE", "2G", 64 << 10, 0,
      "memory for sorting and ids; the rest goes through a temporary file"},
-    {"temp_dir", PT_OPTION_TEXT, AT(temp_dir), "FOLDER",
+    {"temp_dir", PT_OPTION_TEXT, AT(build.temp_dir), "FOLDER",
      .help = "where that file goes, if not in --output (for a URL, $TMPDIR)"},
-    {"wide_handles", PT_OPTION_FLAG, AT(wide_handles),
+    {"wide_handles", PT_OPTION_FLAG, AT(build.wide_handles),
      .help = "store 64-bit indexes, as a huge graph has; for tests"},
     {"json", PT_OPTION_FLAG, AT(json), .help = "print the summary as JSON"},
     {0},
@@ -112,7 +119,7 @@ static pontis_error *run(pt_program *program, void *context) {
     const char *for_tables = first_given(program->tables[0]);
     if (settings->verify) {
         const char *clash = for_tables ? for_tables : first_given(program->tables[1]);
-        if (!clash && settings->output) clash = "output";
+        if (!clash && settings->build.output) clash = "output";
         return clash ? PT_ERROR(PT_EINVAL, "--%s does not go with --verify", clash)
                      : pt_verify_and_report(settings);
     }

@@ -20,9 +20,9 @@ static pontis_error *check(const pt_partition_settings *settings) {
     if (!settings->edges.count && !settings->triples.count && !settings->euler.count && !settings->ogb &&
         !settings->numpy)
         return PT_ERROR(PT_EINVAL, "give the input: --edges FILE, or --triples, --numpy, --ogb or --euler");
-    if (!settings->output && !settings->dry_run)
+    if (!settings->build.output && !settings->build.dry_run)
         return PT_ERROR(PT_EINVAL, "give the folder for the graph: --output FOLDER");
-    if (settings->undirected && settings->reverse)
+    if (settings->build.undirected && settings->build.reverse)
         return PT_ERROR(PT_EINVAL, "--undirected and --reverse both add the other direction: choose one");
     return NULL;
 }
@@ -33,10 +33,11 @@ pontis_error *pt_partition_graph(pt_partition_settings *settings) {
     pt_manifest *manifest = NULL;
     pt_build_report report;
     pontis_error *err = check(settings);
-    if (!err) err = pt_builder_open(settings, &builder);
+    if (!err) err = pt_complete_build_options(settings);
+    if (!err) err = pt_builder_open(&settings->build, &builder);
     if (!err) err = settings->numpy ? pt_import_numpy(settings, builder) : import_tables(settings, builder);
-    if (!err && settings->dry_run) err = pt_print_inferred(settings, builder);
-    if (!err && !settings->dry_run) err = pt_builder_finish(builder, &manifest, &report);
+    if (!err && settings->build.dry_run) err = pt_print_inferred(settings, builder);
+    if (!err && !settings->build.dry_run) err = pt_builder_finish(builder, &manifest, &report);
     if (!err && manifest) err = pt_print_summary(settings, manifest, &report, pt_now() - started);
     pt_manifest_free(manifest);
     pt_builder_close(builder);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/cli/options.h"
-#include "graph_engine/format/schema.h"
+#include "graph_engine/build/builder.h"
 
 /* What a comma between digits means. Users choose among the first three; the others are what a table's
  * delimiter and first rows suggest. */
@@ -32,11 +32,18 @@ typedef struct {
     pt_label_kind label_kind; /* PT_NOT_A_LABEL: infer it */
     const char *missing_label;
 
-    bool undirected, reverse, merge_edges, add_missing_nodes, skip_bad_rows;
-    const char *split_nodes, *split_edges, *split_edge_types, *split_types;
-    uint64_t seed;
+    bool add_missing_nodes;
+    const char *split_types;
 
-    const char *output, *temp_dir, *verify;
-    size_t num_partitions, threads, memory_limit;
-    bool overwrite, dry_run, wide_handles, json;
+    pt_build_options build; /* an importer may still set `undirected`, until it begins the build */
+    const char *verify;
+    bool json;
 } pt_partition_settings;
+
+/* Fills in the members of `build` that no option sets directly, such as the parsed split rules. */
+pontis_error *pt_complete_build_options(pt_partition_settings *settings);
+
+/* That of the file which a record came from. */
+static inline pt_decimal pt_decimal_at(const pt_builder *builder, pt_origin origin) {
+    return (pt_decimal)pt_builder_source(builder, origin)->tag;
+}

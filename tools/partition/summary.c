@@ -141,7 +141,7 @@ static void print_sizes(const pt_manifest *manifest) {
 static void print_text(const summary *facts) {
     if (facts->manifest)
         printf("%-10s %s in %s, fingerprint %016" PRIx64 "\n", facts->report ? "wrote" : "verified",
-               facts->report ? facts->settings->output : facts->settings->verify,
+               facts->report ? facts->settings->build.output : facts->settings->verify,
                pt_seconds_text(facts->seconds).text, facts->manifest->fingerprint);
     for (size_t i = 0; i < facts->notes.count; i++)
         printf("%-10s %s\n", i ? "" : "read", facts->notes.items[i]);
@@ -202,7 +202,7 @@ static void write_report(const pt_build_report *report, uint64_t nodes, pt_json_
 
 static void write_graph(const summary *facts, pt_json_writer *json) {
     pt_json_string(json, facts->report ? "output" : "verified",
-                   facts->report ? facts->settings->output : facts->settings->verify);
+                   facts->report ? facts->settings->build.output : facts->settings->verify);
     pt_json_hex(json, "fingerprint", facts->manifest->fingerprint);
     pt_json_double(json, "seconds", facts->seconds);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
@@ -263,7 +263,7 @@ pontis_error *pt_verify_and_report(const pt_partition_settings *settings) {
     const double started = pt_now();
     pt_pool *pool = NULL;
     pt_manifest *manifest = NULL;
-    pontis_error *err = pt_pool_new(settings->threads, &pool);
+    pontis_error *err = pt_pool_new(settings->build.threads, &pool);
     if (!err) err = pt_graph_verify(settings->verify, pool, &manifest);
     if (!err)
         err = count_and_print(

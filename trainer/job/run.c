@@ -4,6 +4,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/io/file.h"
 
 static const char *const status_names[] = {"running", "succeeded", "failed"};
 

@@ -6,8 +6,6 @@
 #include <string.h>
 
 #include "common/base/clock.h"
-#include "common/io/object_store/url.h"
-#include "common/net/address.h"
 
 #define MAX_EXCLUDED 8
 #define SECONDS_EXCLUDED 600.0 /* about as long as a name node takes to give one up */
@@ -17,7 +15,7 @@ static struct {
     pthread_mutex_t lock;
     size_t count;
     struct {
-        char names[2 * PT_ADDRESS_TEXT];
+        char names[512];
         double until;
     } nodes[MAX_EXCLUDED];
 } excluded = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -25,25 +23,22 @@ static struct {
 /* Hadoop's client sends the URL's host and port. But a name node knows a data node by its IPv4 address, and a
  * router by that and its transfer port, so all three are given. */
 void pt_data_node_exclude(const char *url) {
-    const char *authority = pt_is_url(url) ? strstr(url, "://") + 3 : url;
-    pt_address address;
-    pontis_error *unfit = pt_address_parse("", authority, strcspn(authority, "/?"), &address);
-    const bool has_name = !unfit && *address.host != '['; /* a name node splits at the first colon */
-    pt_error_free(unfit);
-    if (!has_name) return;
+    char host[256], port[6];
+    /* Not an IPv6 address: a name node splits at the first colon. */
+    if (sscanf(url, "%*[a-z]://%255[A-Za-z0-9._-]:%5[0-9]", host, port) != 2) return;
     char number[INET_ADDRSTRLEN] = "";
     struct addrinfo *found = NULL;
-    if (!getaddrinfo(address.host, NULL, &(struct addrinfo){.ai_family = AF_INET}, &found)) {
+    if (!getaddrinfo(host, NULL, &(struct addrinfo){.ai_family = AF_INET}, &found)) {
         getnameinfo(found->ai_addr, found->ai_addrlen, number, sizeof number, NULL, 0, NI_NUMERICHOST);
         freeaddrinfo(found);
     }
     pthread_mutex_lock(&excluded.lock);
     const size_t at = excluded.count++ % MAX_EXCLUDED, room = sizeof excluded.nodes[at].names;
     if (*number)
-        snprintf(excluded.nodes[at].names, room, "%s:%u,%s,%s:%d", address.host, address.port, number, number,
+        snprintf(excluded.nodes[at].names, room, "%s:%s,%s,%s:%d", host, port, number, number,
                  USUAL_TRANSFER_PORT);
     else
-        snprintf(excluded.nodes[at].names, room, "%s:%u", address.host, address.port);
+        snprintf(excluded.nodes[at].names, room, "%s:%s", host, port);
     excluded.nodes[at].until = pt_now() + SECONDS_EXCLUDED;
     pthread_mutex_unlock(&excluded.lock);
 }

@@ -7,13 +7,14 @@ pontis_error *pt_make_undirected(pt_partition_settings *settings, const pt_feed 
     const char *fault = NULL;
     if (two_types)
         fault = "its rows and columns must be of one node type";
-    else if (settings->reverse)
+    else if (settings->build.reverse)
         fault = "leave out --reverse";
-    else if (!settings->undirected && (file->among_others || settings->edges.count > 1 ||
-                                       settings->triples.count || settings->euler.count || settings->ogb))
+    else if (!settings->build.undirected &&
+             (file->among_others || settings->edges.count > 1 || settings->triples.count ||
+              settings->euler.count || settings->ogb))
         fault = "the other edges would be too: give --undirected if they are, or list this file's edges both "
                 "ways";
-    settings->undirected = true;
+    settings->build.undirected = true;
     return fault
                ? PT_ERROR(PT_EMISMATCH, "%s is declared symmetric, and so undirected: %s", file->name, fault)
                : NULL;

@@ -42,8 +42,8 @@ static bool is_binary(const pt_feed *feed) {
 
 static pontis_error *add_file(importer *job, const pt_feed *feed) {
     const char *unit = is_binary(feed) ? "block" : "line";
-    const pt_source nodes = {feed->name, unit, {{"id"}}, .decimal = PT_DECIMAL_POINT};
-    const pt_source edges = {feed->name, unit, {{"src"}, {"dst"}}, .decimal = PT_DECIMAL_POINT};
+    const pt_source nodes = {feed->name, unit, {{"id"}}, .tag = PT_DECIMAL_POINT};
+    const pt_source edges = {feed->name, unit, {{"src"}, {"dst"}}, .tag = PT_DECIMAL_POINT};
     pt_euler_file file = {.feed = *feed};
     pontis_error *err = pt_builder_add_source(job->set->builder, nodes, &file.origins[PT_NODES]);
     if (!err) err = pt_builder_add_source(job->set->builder, edges, &file.origins[PT_EDGES]);

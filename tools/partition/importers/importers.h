@@ -19,7 +19,7 @@ pontis_error *pt_read_declaration(pt_table_set *set, const pt_feed *feed, pt_tab
 /* In PyG and OGB a node aggregates along its in-edges, and here along its out-edges. So their edges are
  * turned, unless both directions are stored. */
 static inline bool pt_turns_edges(const pt_partition_settings *settings) {
-    return !settings->undirected && !settings->reverse;
+    return !settings->build.undirected && !settings->build.reverse;
 }
 #define PT_TURNED_NOTE                                                                                       \
     "%s: each edge is stored from its target to its source, so that messages flow as in PyG"

@@ -141,7 +141,7 @@ static pontis_error *begin_graph(numpy_import *job, size_t lanes) {
     pt_schema schema = {.weighted[PT_EDGES] = job->arrays[PT_NPY_EDGE_WEIGHT].input != NULL,
                         .type_count[PT_EDGES] = 1,
                         .types[PT_EDGES] = &edge_type};
-    job->survey = (pt_survey){job->builder, PT_NODES, &job->label,
+    job->survey = (pt_survey){job->builder, job->settings, PT_NODES, &job->label,
                               .feature_count = job->arrays[PT_NPY_Y].input != NULL};
     for (size_t i = 0; i < lanes; i++) job->lanes[i].survey = job->survey;
     uint32_t type = 0;
@@ -312,7 +312,8 @@ static pontis_error *add_edges(void *context, size_t piece, size_t lane) {
         edge->origin = job->edge_origin + first + i;
         err = check_edge(job, edge);
         held += !err;
-        if (err && job->settings->skip_bad_rows) err = pt_builder_bad_row(job->builder, edge->origin, err);
+        if (err && job->settings->build.skip_bad_rows)
+            err = pt_builder_bad_row(job->builder, edge->origin, err);
         if (err || !held || (held < PT_EDGE_BATCH && i + 1 < count)) continue;
         err = pt_builder_add_edges(job->builder, lane, batch, held);
         held = 0;
@@ -330,7 +331,7 @@ static pontis_error *import(numpy_import *job, size_t lanes) {
     if (!err && pt_turns_edges(job->settings))
         err = pt_builder_note(job->builder, PT_TURNED_NOTE, job->settings->numpy);
     if (!err) err = begin_graph(job, lanes);
-    if (err || job->settings->dry_run) return err;
+    if (err || job->settings->build.dry_run) return err;
     err = add_nodes(job, lanes);
     pt_progress_start(&job->progress, "reading", "edges", arrays[PT_NPY_EDGE_INDEX].rows);
     if (!err) err = for_each_piece(job, PT_NPY_EDGE_INDEX, add_edges);

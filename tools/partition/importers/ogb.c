@@ -296,7 +296,7 @@ static pontis_error *find_folders(ogb_import *job) {
         if (!top) err = pt_out_of_memory();
     }
     if (!err) err = pt_folder_list(job->raw, refuse_binary, job);
-    return err || settings->split_nodes ? err : find_splits(job, top);
+    return err || settings->build.splits[PT_NODES].text ? err : find_splits(job, top);
 }
 
 pontis_error *pt_add_ogb_tables(pt_table_set *set) {
@@ -313,7 +313,7 @@ pontis_error *pt_add_ogb_tables(pt_table_set *set) {
     if (!err && !pt_node_count_is_plausible(job.unlisted_nodes, job.edge_bytes))
         err = PT_ERROR(PT_ELIMIT, "%s: a count of %" PRIu64 " nodes is absurd for so few edges", job.raw,
                        job.unlisted_nodes);
-    if (!err && !settings->undirected && !settings->reverse)
+    if (!err && !settings->build.undirected && !settings->build.reverse)
         err = pt_builder_note(set->builder,
                               "%s: OGB lists an undirected edge once; %s adds the other direction", job.raw,
                               relations ? "--reverse" : "--undirected");

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "common/io/pattern.h"
-#include "common/io/pipe.h"
+#include "tools/partition/sources/pipe.h"
 
 typedef struct {
     pt_feeds *feeds;

@@ -108,7 +108,7 @@ pt_layout_choice *pt_table_choice(const pt_table *table, pt_column_options *opti
 }
 
 pt_place pt_table_scope(const pt_table *table) {
-    const pt_partition_settings *settings = pt_builder_settings(table->builder);
+    const pt_partition_settings *settings = table->settings;
     pt_place scope = {""};
     if (table->feed->among_others ||
         settings->nodes.count + settings->edges.count + settings->triples.count > 1)

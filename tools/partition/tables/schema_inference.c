@@ -125,8 +125,8 @@ pontis_error *pt_survey_add_cell(pt_survey *survey, uint32_t type, size_t featur
     pontis_error *err =
         2 * cell.length > survey->room.capacity ? pt_buffer_reserve(&survey->room, cell.length, 2) : NULL;
     if (err) return err;
-    const pt_number_style style = {pt_builder_source(survey->builder, origin)->decimal,
-                                   pt_feature_use(wanted), wanted->colons};
+    const pt_number_style style = {pt_decimal_at(survey->builder, origin), pt_feature_use(wanted),
+                                   wanted->colons};
     pt_cell_shape shape = pt_shape_of(cell, style, survey->room.data);
     if (wanted->is_label)
         err = add_label(survey, wanted, cell, findings, &shape);

@@ -32,9 +32,10 @@ typedef struct {
     pt_names classes;
 } pt_encoder;
 
-/* Set the first four members and leave the rest zero. */
+/* Set the first five members and leave the rest zero. */
 typedef struct {
     pt_builder *builder;
+    const pt_partition_settings *settings;
     pt_entity entity;
     const pt_feature *features;
     size_t feature_count;

@@ -75,7 +75,7 @@ static pontis_error *decide_kind(pt_survey *survey, size_t f, pt_encoder *model)
     const bool holds_text =
         column->kind == PT_BYTES || column->kind == PT_CATEGORY || column->label_kind == PT_LABEL_SET;
     /* A heading such as label:class, which a dump has, says that each cell is what it seems. */
-    const pt_partition_settings *settings = pt_builder_settings(survey->builder);
+    const pt_partition_settings *settings = survey->settings;
     const bool is_exact = feature->label_kind && !settings->label_kind && !settings->missing_label;
     model->marks_are_missing = !holds_text || (feature->is_label && !is_exact && !(saw & PT_SAW_TEXT));
     if (feature->is_label)

@@ -98,8 +98,7 @@ static pontis_error *read_int64(encoding *job) {
     job->count = 1;
     job->missing = pt_is_missing_mark(job->cell);
     if (job->missing) return NULL;
-    return pt_cell_int64(job->cell, job->style.decimal, pt_builder_settings(job->survey->builder)->time_unit,
-                         job->values);
+    return pt_cell_int64(job->cell, job->style.decimal, job->survey->settings->time_unit, job->values);
 }
 
 static pontis_error *find_class(const encoding *job, pt_string_view name, uint32_t *number) {
@@ -175,7 +174,7 @@ pontis_error *pt_encode_cell(const pt_survey *survey, const pt_encoder *encoder,
                  bytes = value_bytes + 2 * cell.length;
     pontis_error *err = bytes > scratch->capacity ? pt_buffer_reserve(scratch, bytes, 1) : NULL;
     if (err) return err;
-    const pt_number_style style = {pt_builder_source(survey->builder, origin)->decimal, encoder->use,
+    const pt_number_style style = {pt_decimal_at(survey->builder, origin), encoder->use,
                                    survey->features[encoder->feature].colons};
     encoding job = {survey, encoder, cell, style, scratch->data, .room = (char *)scratch->data + value_bytes};
     err = read_cell(&job);

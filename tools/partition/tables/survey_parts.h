@@ -53,7 +53,7 @@ static inline bool pt_is_missing_class(pt_string_view cell, pt_string_view missi
 }
 
 static inline pt_string_view pt_survey_missing_label(const pt_survey *survey) {
-    const char *given = pt_builder_settings(survey->builder)->missing_label;
+    const char *given = survey->settings->missing_label;
     return given ? pt_string_view_of(given) : (pt_string_view){0};
 }
 

@@ -143,7 +143,7 @@ static pontis_error *review_commas(const review *column, const pt_encoder *model
     const pt_sight grouped = pt_column_stats_sight(column->tally, PT_SAW_THOUSANDS);
     if (!grouped.count || model->use != PT_VECTOR || saw & PT_SAW_DECIMAL_COMMA) return NULL;
     const example seen = first_with(column, PT_SAW_THOUSANDS);
-    if (pt_builder_source(column->survey->builder, grouped.first)->decimal != PT_DECIMAL_POINT)
+    if (pt_decimal_at(column->survey->builder, grouped.first) != PT_DECIMAL_POINT)
         return PT_ERROR(
             PT_EMISMATCH,
             "%s: %s may be a fraction or thousands: say which with --decimal comma or --decimal point",

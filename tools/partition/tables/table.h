@@ -85,10 +85,11 @@ typedef struct {
     char delimiter;           /* if the format says; it then has no header either */
 } pt_table_plan;
 
-/* Set `plan`, `builder`, and `feed` or `store`, and leave the rest zero. */
+/* Set `plan`, `builder`, `settings`, and `feed` or `store`, and leave the rest zero. */
 typedef struct {
     pt_table_plan plan;
     pt_builder *builder;
+    const pt_partition_settings *settings;
     const pt_feed *feed;
     pt_row_store *store;
 

@@ -85,7 +85,7 @@ static pontis_error *read_facts(const table_import *job, pt_table_row *row, pt_i
     facts->time = PT_NO_TIME;
     const pt_string_view *cell = NULL;
     if (!err && (cell = reach(job, row, PT_ROLE_WEIGHT)))
-        err = pt_cell_weight(*cell, pt_builder_source(job->builder, pt_cell_origin(row, row->field))->decimal,
+        err = pt_cell_weight(*cell, pt_decimal_at(job->builder, pt_cell_origin(row, row->field)),
                              &facts->weight);
     if (!err && (cell = reach(job, row, PT_ROLE_SPLIT))) err = pt_cell_split(*cell, &facts->split);
     if (err || !(cell = reach(job, row, PT_ROLE_TIME))) return err;
@@ -99,7 +99,7 @@ static pontis_error *survey_row(void *context, size_t lane, pt_table_row *row) {
     pt_survey *survey = &job->lanes[lane].survey;
     pt_input_edge facts = {0};
     /* A row that will be skipped has no say in the schema. */
-    pontis_error *err = job->settings->skip_bad_rows ? read_facts(job, row, &facts) : NULL;
+    pontis_error *err = job->settings->build.skip_bad_rows ? read_facts(job, row, &facts) : NULL;
     if (err) return err;
     const pt_string_view *time =
         job->settings->time_unit == PT_SECONDS ? NULL : reach(job, row, PT_ROLE_TIME);
@@ -126,8 +126,8 @@ static pontis_error *survey_table(table_import *job, pt_table *table) {
     for (size_t i = 0; !err && i < total->feature_count; i++) worth_reading |= job->fields[i] != PT_NO_FIELD;
     if (err || !worth_reading) return err;
     for (size_t i = 0; i < job->lane_count; i++)
-        job->lanes[i].survey =
-            (pt_survey){job->builder, total->entity, total->features, .feature_count = total->feature_count};
+        job->lanes[i].survey = (pt_survey){job->builder, job->settings, total->entity, total->features,
+                                           .feature_count = total->feature_count};
     err = pt_table_read(table, (pt_table_pass){"surveying", true, job, survey_row, NULL});
     for (size_t i = 0; !err && i < job->lane_count; i++) err = pt_survey_merge(total, &job->lanes[i].survey);
     for (size_t i = 0; i < job->lane_count; i++) job->times_are_seconds |= job->lanes[i].has_fractions;
@@ -137,7 +137,7 @@ static pontis_error *survey_table(table_import *job, pt_table *table) {
 static pontis_error *find_schema(table_import *job, pt_entity entity, pt_schema *schema) {
     const pt_table_set *set = job->set;
     pt_survey *survey = &job->surveys[entity];
-    *survey = (pt_survey){job->builder, entity, set->features[entity].data,
+    *survey = (pt_survey){job->builder, job->settings, entity, set->features[entity].data,
                           .feature_count = set->feature_names[entity].count};
     size_t count = 0;
     pt_table **tables = pt_table_set_list(set, entity, &count);
@@ -163,7 +163,7 @@ static pontis_error *begin_graph(table_import *job) {
     if (!err) err = pt_split_types_check_use(&job->split_types);
     if (!err) err = find_schema(job, PT_EDGES, &schema);
     if (err) return err;
-    for (uint32_t t = 0; !job->settings->undirected && t < schema.type_count[PT_EDGES]; t++)
+    for (uint32_t t = 0; !job->settings->build.undirected && t < schema.type_count[PT_EDGES]; t++)
         if (!strcasecmp(schema.types[PT_EDGES][t].name, "undirected")) /* as Gephi writes it */
             return PT_ERROR(PT_EMISMATCH,
                             "edges of the type %s would go one way: add --undirected, which holds for all "
@@ -305,7 +305,7 @@ static pontis_error *import(table_import *job) {
     if (!err) err = pt_table_set_close(job->set);
     if (!err) err = pt_table_set_join(job->set);
     if (!err) err = begin_graph(job);
-    if (err || job->settings->dry_run) return err;
+    if (err || job->settings->build.dry_run) return err;
     err = read_tables(job, PT_NODES);
     if (!err) err = pt_builder_end_nodes(job->builder);
     if (!err) err = read_tables(job, PT_EDGES);

@@ -174,7 +174,7 @@ static pontis_error *join_space(pt_table_set *set, uint32_t space, pt_table *con
     if (err) return err;
     for (size_t i = 0; i < features; i++) job.column_of_feature[i] = PT_NO_FIELD;
     for (pt_role role = 0; role < PT_ROLE_FEATURE; role++) job.joined->field_of[role] = PT_NO_FIELD;
-    bool is_needed = set->settings->skip_bad_rows || set->settings->add_missing_nodes;
+    bool is_needed = set->settings->build.skip_bad_rows || set->settings->add_missing_nodes;
     size_t columns_apart = 1; /* what the join has if the shapes share only the id */
     for (size_t i = 0; !err && i < count; i++) {
         const uint32_t known_shapes = job.shapes.count;

@@ -74,7 +74,7 @@ pontis_error *pt_table_deliver(const pt_table *table, const pt_table_pass *pass,
     if (!err && table->has_vectors) err = gather_vectors(table, row, scratch);
     if (!err) err = pass->row(pass->context, lane, row);
     if (!err || row->field == PT_NO_FIELD) return err;
-    if (!pt_builder_settings(table->builder)->skip_bad_rows) return place_fault(table, row, err);
+    if (!table->settings->build.skip_bad_rows) return place_fault(table, row, err);
     if (pass->rehearsal && err->code == PT_EDATA) {
         pt_error_free(err);
         return NULL;
@@ -184,7 +184,7 @@ static pontis_error *check_last_row(const pt_table *table, const pt_csv_chunk *c
     const pt_string_view id = row->cells[field];
     if (!(pt_string_view_is(id, "total") || pt_string_view_is(id, "totals") ||
           pt_string_view_is(id, "grand total") || pt_string_view_is(id, "sum")) ||
-        pt_builder_settings(table->builder)->ids == PT_IDS_TEXT)
+        table->settings->ids == PT_IDS_TEXT)
         return NULL;
     for (size_t at = chunk->at; at < chunk->text.size; at++)
         if (!strchr(" \t\r\n,;", ((const char *)chunk->text.data)[at])) return NULL;

@@ -34,6 +34,7 @@ pontis_error *pt_table_set_new_table(pt_table_set *set, pt_table_plan plan, pt_t
     if (!*out) return pt_out_of_memory();
     (*out)->plan = plan;
     (*out)->builder = set->builder;
+    (*out)->settings = set->settings;
     return pt_buffer_append(&set->all_tables, (const void *)out, sizeof(pt_table *));
 }
 
@@ -64,7 +65,7 @@ static pontis_error *describe(const pt_table *table, size_t other_parts) {
     static const char *const separators[] = {
         [','] = "commas", ['\t'] = "tabs",         [';'] = "semicolons",    ['|'] = "bars",
         [' '] = "spaces", [':'] = "double colons", [PT_CSV_HIVE] = "Ctrl-A"};
-    const pt_decimal decimal = pt_builder_source(table->builder, table->origin)->decimal;
+    const pt_decimal decimal = pt_decimal_at(table->builder, table->origin);
     pt_buffer text = {0};
     pontis_error *err = pt_buffer_printf(&text, "%s", table->feed->name);
     if (!err && other_parts)

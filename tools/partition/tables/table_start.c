@@ -94,12 +94,14 @@ static pontis_error *read_start(pt_table_start *start, const pt_table *first_par
         .id_columns = {pt_table_column(table, table->field_of[edges ? PT_ROLE_SRC : PT_ROLE_ID]),
                        pt_table_column(table, table->field_of[PT_ROLE_DST])}};
     err = pt_start_review_comments(start, line);
-    if (!err) err = find_decimal(start, line, &source.decimal);
+    pt_decimal decimal = PT_DECIMAL_UNKNOWN;
+    if (!err) err = find_decimal(start, line, &decimal);
+    source.tag = (int)decimal;
     return err ? err : pt_builder_add_source(table->builder, source, &table->origin);
 }
 
 static pontis_error *open_file(const pt_table *table, pt_csv *out) {
-    const pt_partition_settings *settings = pt_builder_settings(table->builder);
+    const pt_partition_settings *settings = table->settings;
     pontis_error *err = pt_csv_open(table->feed, table->plan.generated ? NULL : settings->encoding, out);
     out->dialect.no_quotes = settings->no_quotes;
     out->dialect.backslash_escapes = settings->backslash_escapes;
@@ -116,7 +118,7 @@ static uint64_t take_choice(pt_table_start *start, pt_layout_option option, uint
 
 pontis_error *pt_table_open(pt_table *table, const pt_table *first_part, pt_column_options *options) {
     static const char delimiters[] = {0, ',', '\t', ';', '|', ' ', ':', PT_CSV_HIVE};
-    const pt_partition_settings *settings = pt_builder_settings(table->builder);
+    const pt_partition_settings *settings = table->settings;
     pt_table_start start = {table, settings, options, .listed = pt_table_choice(table, options, PT_COLUMNS),
                             .delimiter = table->plan.generated ? '\t' : table->plan.delimiter};
     start.list = start.listed ? start.listed->value : table->plan.columns;

@@ -1,5 +1,5 @@
 /* Whole models against the outputs and gradients that PyG computed: see make_pyg_fixture.py. */
-#include "common/json/json.h"
+#include "common/io/file.h"
 #include "tests/unit/trainer/fixtures.h"
 
 enum { NODES = 8, INPUTS = 4, SEEDS = 4, OUTPUTS = 3, TYPES = 4, MAX_EDGES = 16, MAX_LAYERS = 3 };

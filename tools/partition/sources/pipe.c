@@ -1,4 +1,4 @@
-#include "common/io/pipe.h"
+#include "tools/partition/sources/pipe.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,0 +1,32 @@
+/* What the builder is asked to do. graph_partition fills it from its options of the same names, which the
+ * builder's messages mention. */
+#pragma once
+
+#include "graph_engine/format/schema.h"
+
+#define PT_SPLIT_CUTS 2 /* between train and valid, and between valid and test */
+
+/* How nodes or edges get their splits: by fractions, at random or oldest first, or at two times. */
+typedef struct {
+    const char *text; /* as the user wrote it, for messages. NULL: the input's own splits stay */
+    bool by_time, by_fraction;
+    double fractions[PT_SPLIT_CUTS]; /* of all, those before each cut */
+    int64_t times[PT_SPLIT_CUTS];    /* without fractions: the first time after each cut */
+} pt_split_rule;
+
+/* Set `output`, `num_partitions` and `memory_limit`. Zero is the default of all others. */
+typedef struct {
+    const char *output, *temp_dir;
+    size_t num_partitions, memory_limit;
+    size_t threads; /* 0: one per CPU */
+    bool overwrite, wide_handles, skip_bad_rows;
+    bool dry_run; /* nothing is written, and the build is not finished */
+
+    bool undirected, reverse, merge_edges;
+    bool triples;  /* the input is a knowledge graph, even if it has one relation */
+    bool text_ids; /* ids are meant as typed, so a word among numbers gets no warning */
+
+    pt_split_rule splits[PT_ENTITIES];
+    const char *split_edge_types; /* "A,B", or NULL for all */
+    uint64_t seed;
+} pt_build_options;
