@@ -1,3 +1,4 @@
+/* graph_server: serves one shard until a signal stops it, and then finishes the calls under way. */
 #include <stdio.h>
 
 #include "common/base/clock.h"
@@ -16,10 +17,10 @@ static const char usage[] =
 
 static void add_metrics(void *context, pt_exposition *metrics) {
     const pt_service *service = context;
-    const pt_shard *shard = service->answerer.shard;
+    const pt_shard *shard = service->handler.shard;
     char labels[128];
     snprintf(labels, sizeof labels, "{fingerprint=\"%016" PRIx64 "\",shard_idx=\"%u\",shard_num=\"%u\"}",
-             service->manifest->fingerprint, service->answerer.shard_idx, service->answerer.shard_num);
+             service->manifest->fingerprint, service->handler.shard_idx, service->handler.shard_num);
     pt_exposition_gauge(metrics, "pontis_graph_info", labels, 1, "What it serves.");
     pt_exposition_gauge(metrics, "pontis_graph_bytes", "", shard ? (double)shard->bytes : 0,
                         "The partition files that it has loaded.");
@@ -28,7 +29,7 @@ static void add_metrics(void *context, pt_exposition *metrics) {
 
 static pontis_error *serve_until_stopped(pt_service *service, const pt_service_settings *settings) {
     pontis_error *err = pt_service_load(service, settings);
-    if (err) return pt_forgive_stop(err);
+    if (err) return pt_stop_as_success(err);
     printf("serving %s\n", pt_rpc_server_address(service->server));
     fflush(stdout);
     while (!pt_stop_signal()) pt_sleep(SECONDS_BETWEEN_CHECKS);
@@ -47,7 +48,7 @@ static pontis_error *serve(pt_program *program, void *context) {
     err = pt_monitor_start(settings->server.http_listen, service->server, add_metrics, service, &monitor);
     if (!err) err = serve_until_stopped(service, settings);
     pt_service_drain(service);
-    if (!err) pt_log(PT_LOG_INFO, "served %" PRIu64 " queries", service->answerer.queries_served);
+    if (!err) pt_log(PT_LOG_INFO, "served %" PRIu64 " queries", service->handler.queries_served);
     pt_monitor_stop(monitor);
     pt_service_free(service);
     return err;

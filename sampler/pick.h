@@ -1,5 +1,6 @@
-/* Choosing some of a row's edges. Each kernel writes their indexes, or positions where it says so, to `out`.
- */
+/* Samples some of a row's edges: uniformly, by weight, or the top ones. The result depends only on the row
+ * and the random stream. Each kernel writes indexes within the row, or positions where it says so, to
+ * `out`. */
 #pragma once
 
 #include "sampler/random.h"

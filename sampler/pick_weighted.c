@@ -89,7 +89,7 @@ static size_t pick_by_rejection(pt_random *random, const pt_row *row, const floa
     if (row->span_count > 1) return reject_until(random, row, weights, count, out);
     /* Local copies let the compiler drop the search among spans and keep everything in registers. */
     const pt_span span = row->spans[0];
-    const pt_row plain = {&span, 1, row->size, row->heaviest};
+    const pt_row plain = {.spans = &span, .span_count = 1, .size = row->size, .heaviest = row->heaviest};
     pt_random local = *random;
     const size_t have = reject_until(&local, &plain, weights, count, out);
     *random = local;

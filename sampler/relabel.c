@@ -126,7 +126,7 @@ pontis_error *pt_relabel(pt_buffer *listed, const uint64_t *keys, size_t count, 
         return PT_ERROR(PT_ELIMIT, "a sample may hold at most %zu nodes", PT_MAX_LOCAL_NODES);
     pontis_error *err = pt_buffer_reserve(listed, most + 1, sizeof(uint64_t));
     if (err || !count) return err;
-    const job work = {listed->data, known, keys, count, locals};
+    const job work = {.listed = listed->data, .known = known, .keys = keys, .count = count, .locals = locals};
     size_t length = known;
     scratch->table.size = scratch->numbers.size = 0;
     if (bound <= PT_LARGEST_BITMAP && bound / BITMAP_KEYS_PER_ITEM <= known + count) {

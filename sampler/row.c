@@ -12,7 +12,7 @@ typedef struct {
 
 static pontis_error *keep(selection *chosen, uint64_t begin, uint64_t end) {
     if (begin >= end) return NULL;
-    const pt_span span = {begin, end, chosen->size};
+    const pt_span span = {.begin = begin, .end = end, .before = chosen->size};
     chosen->size += end - begin;
     return pt_buffer_append(chosen->spans, &span, sizeof span);
 }
@@ -111,6 +111,9 @@ pontis_error *pt_row_select(const pt_out_edges *adjacency, uint64_t node, const 
             keep_row(&chosen, pt_index_at(adjacency->offsets, row), pt_index_at(adjacency->offsets, row + 1));
         if (adjacency->heaviest) heaviest = PT_MAX(heaviest, adjacency->heaviest[row]);
     }
-    *out = (pt_row){memory->data, memory->size / sizeof(pt_span), chosen.size, heaviest};
+    *out = (pt_row){.spans = memory->data,
+                    .span_count = memory->size / sizeof(pt_span),
+                    .size = chosen.size,
+                    .heaviest = heaviest};
     return err;
 }

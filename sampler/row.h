@@ -1,4 +1,5 @@
-/* A node's out-edges, and the part of them that a request may see. */
+/* A node's out-edges (its row), and the part of them that a request may see. A filter copies no edges: it
+ * gives spans of positions, from which the kernels of pick.h sample. */
 #pragma once
 
 #include "common/base/buffer.h"

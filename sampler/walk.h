@@ -3,9 +3,10 @@
  * A node2vec step (Grover and Leskovec, 2016) is drawn by rejection, as in KnightKing (Yang et al., 2019):
  * propose a neighbour of the current node, and accept it with its bias. Only some trials need to know whether
  * the previous node links to it, and those go to the previous node's shard. A small p would have most
- * proposals rejected for the sake of the one step back, so after PT_PLAIN_TRIALS that step's excess is drawn
- * apart, if that pays. After PT_MAX_TRIALS the client draws from both whole rows instead. Every trial has
- * its own place in the walker's stream, so the walk is the same wherever each part of it runs. */
+ * proposals rejected for the sake of the one step back, so after PT_PLAIN_TRIALS the part of its bias above
+ * the others' (its excess) gets a draw of its own, if that pays. After PT_MAX_TRIALS the client draws from
+ * both whole rows instead. Every trial has its own place in the walker's stream, so the walk is the same
+ * wherever each part of it runs. */
 #pragma once
 
 #include "sampler/random.h"
@@ -70,7 +71,8 @@ static inline pt_walk_bias pt_walk_bias_of(double p, double q, bool excess_apart
     const double onward = PT_MAX(1 / q, 1.0);
     const double most = excess_apart && 1 / p > PT_EXCESS_COST * onward ? onward : PT_MAX(onward, 1 / p);
     const double back = 1 / p / most;
-    return (pt_walk_bias){PT_MIN(back, 1.0), 1 / most, 1 / q / most, PT_MAX(back - 1, 0.0)};
+    return (pt_walk_bias){
+        .back = PT_MIN(back, 1.0), .linked = 1 / most, .away = 1 / q / most, .excess = PT_MAX(back - 1, 0.0)};
 }
 
 /* A stalled walker's step, among the current node's `count` neighbours and their weights (or NULL). Sorts

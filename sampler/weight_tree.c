@@ -7,14 +7,10 @@ typedef struct {
     uint64_t begin, end;
 } span;
 
-PT_INLINE double entry(const pt_weight_tree *tree, size_t level, uint64_t i) {
-    if (level) return tree->levels[level][i];
-    return tree->weights[tree->order.data ? pt_index_at(tree->order, i) : i];
-}
-
 static double span_sum(const pt_weight_tree *tree, span entries) {
     double sum = 0;
-    for (uint64_t i = entries.begin; i < entries.end; i++) sum += entry(tree, entries.level, i);
+    for (uint64_t i = entries.begin; i < entries.end; i++)
+        sum += pt_weight_tree_entry(tree, entries.level, i);
     return sum;
 }
 
@@ -90,7 +86,7 @@ double pt_weight_tree_sum(const pt_weight_tree *tree, uint64_t begin, uint64_t e
  * with any weight, which is the answer when rounding leaves a little over. */
 static bool scan(const pt_weight_tree *tree, span entries, double *target, span *found) {
     for (uint64_t i = entries.begin; i < entries.end; i++) {
-        const double weight = entry(tree, entries.level, i);
+        const double weight = pt_weight_tree_entry(tree, entries.level, i);
         if (!(weight > 0)) continue;
         *found = (span){entries.level, i, i + 1};
         if (*target < weight) return true;

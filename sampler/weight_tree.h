@@ -17,6 +17,11 @@ typedef struct {
     size_t height;                        /* the top level */
 } pt_weight_tree;
 
+PT_INLINE double pt_weight_tree_entry(const pt_weight_tree *tree, size_t level, uint64_t i) {
+    if (level) return tree->levels[level][i];
+    return tree->weights[tree->order.data ? pt_index_at(tree->order, i) : i];
+}
+
 /* The entries above level 0 in a tree of `count` items. They are stored level after level. */
 uint64_t pt_weight_tree_sum_count(uint64_t count);
 pt_weight_tree pt_weight_tree_view(const float *weights, pt_index order, const double *sums, uint64_t count);

@@ -79,7 +79,7 @@ static pontis_error *serve_job(server *self) {
     while (job && (!err || pt_job_restarts(job, &err))) err = serve_run(self, job);
     pt_rpc_server_set_state(self->listener, PT_SERVER_DRAINING);
     show_registry(self, NULL);
-    return pt_forgive_stop(pt_job_close(job, err));
+    return pt_stop_as_success(pt_job_close(job, err));
 }
 
 static pontis_error *serve(pt_program *program, void *context) {

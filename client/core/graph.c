@@ -33,7 +33,7 @@ static pontis_error *start_service(pontis_graph *graph, const pontis_conf *conf)
 static pontis_error *host_shard(pontis_graph *graph, const pontis_conf *conf, pt_wanted_graph *wanted) {
     pontis_error *err = start_service(graph, conf);
     if (err) return err;
-    const pt_shard *shard = graph->service->answerer.shard;
+    const pt_shard *shard = graph->service->handler.shard;
     *wanted = (pt_wanted_graph){true, graph->manifest->fingerprint, shard->count};
     return check_build(conf->data_dir, shard->manifest,
                        *wanted); /* the folder may have been replaced since */
@@ -44,7 +44,7 @@ static pontis_error *find_servers(pontis_graph *graph, const pontis_conf *conf, 
     pontis_error *err = pt_replica_set_open(conf, wanted, &replica_set, &graph->manifest);
     if (err) return err;
     graph->remote = (pt_remote){replica_set, graph->manifest, conf->call_timeout, conf->chunk_bytes,
-                                graph->service ? graph->service->answerer.shard : NULL};
+                                graph->service ? graph->service->handler.shard : NULL};
     graph->shard_count = pt_replica_set_shards(replica_set);
     return conf->feature_cache ? pt_feature_cache_new(conf->feature_cache,
                                                       graph->manifest->schema.column_count, &graph->cache)
@@ -105,7 +105,7 @@ void pontis_graph_close(pontis_graph *graph) {
 }
 
 void pontis_graph_shed_edge_weights(pontis_graph *graph) {
-    if (graph && graph->local) pt_shard_shed_edge_weights(graph->local);
+    if (graph && graph->local) pt_shard_drop_edge_weights(graph->local);
 }
 
 pontis_error *pt_graph_check(const pontis_graph *graph) {

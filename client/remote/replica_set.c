@@ -83,7 +83,7 @@ static pontis_error *notice_other_build(const pt_replica_set *replica_set) {
 }
 
 static pontis_error *check_rights(const pt_replica_set *replica_set) {
-    pontis_error *trouble = replica_set->registry ? pt_registry_trouble(replica_set->registry) : NULL;
+    pontis_error *trouble = replica_set->registry ? pt_registry_error(replica_set->registry) : NULL;
     if (trouble && trouble->code == PT_EMISMATCH) return trouble;
     pt_error_free(trouble);
     return NULL;

@@ -39,7 +39,7 @@ static const pt_replica *find_superseded(const pt_replica_set *replica_set) {
 static pontis_error *explain(const pt_replica_set *replica_set, pt_code code, pt_deployment deployment,
                              uint32_t shard) {
     pt_buffer text = {0};
-    pontis_error *trouble = replica_set->registry ? pt_registry_trouble(replica_set->registry) : NULL;
+    pontis_error *trouble = replica_set->registry ? pt_registry_error(replica_set->registry) : NULL;
     pontis_error *err = trouble ? pt_buffer_printf(&text, "%s, and ", trouble->message) : NULL;
     if (!err && deployment.shard_num)
         err = pt_buffer_printf(&text, "shard %u of %u has no server %s", shard, deployment.shard_num,
@@ -47,7 +47,7 @@ static pontis_error *explain(const pt_replica_set *replica_set, pt_code code, pt
     else if (!err)
         err = pt_buffer_printf(&text, "there is no server %s", replica_set->place);
     const pt_server_entry *successor =
-        pt_newest_whole(replica_set->others.data, replica_set->others.size / sizeof *successor);
+        pt_newest_complete_build(replica_set->others.data, replica_set->others.size / sizeof *successor);
     if (!err && successor)
         err = pt_buffer_printf(
             &text,

@@ -36,6 +36,10 @@ char *pt_arena_text(pt_arena *arena, const char *text, size_t length) {
     return copy;
 }
 
+char *pt_arena_strdup(pt_arena *arena, const char *text) {
+    return pt_arena_text(arena, text, strlen(text));
+}
+
 char *pt_arena_printf(pt_arena *arena, const char *format, ...) {
     char *text = NULL;
     va_list arguments;

@@ -1,4 +1,5 @@
-/* How long one thread may go on with a request: until its CPU time is used, or nobody wants the answer. */
+/* Limits the work of one thread on a request. The budget is spent once its CPU time is used, or the caller
+ * has left, and then it stays so. */
 #pragma once
 
 #include <stdatomic.h>
@@ -8,7 +9,7 @@
 typedef struct {
     const atomic_bool *abandoned; /* set by another thread */
     double cpu_deadline;
-    double next_look; /* the CPU clock is a system call, and cannot have run out before this time */
+    double next_check; /* the CPU clock is a system call, and cannot have run out before this time */
     bool is_spent;
 } pt_budget;
 

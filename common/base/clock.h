@@ -17,8 +17,8 @@ double pt_now(void);
 /* Microseconds since 1970. */
 int64_t pt_wall_micros(void);
 void pt_sleep(double seconds);
-/* For a loop that polls for what is usually quick: gives way to other threads, or after a while naps. False
- * once `timeout` seconds have passed since `started`. */
+/* For a loop that polls for what is usually quick: yields to other threads, and later sleeps. False once
+ * `timeout` seconds have passed since `started`. */
 bool pt_poll_again(double started, double timeout);
 /* Waits for a signal on `cond`; false once the deadline has passed. */
 bool pt_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, double deadline);

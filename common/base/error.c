@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static char out_of_memory_text[] = "out of memory";
-static pontis_error out_of_memory = {PT_ENOMEM, out_of_memory_text, __FILE__, __LINE__};
+static pontis_error out_of_memory = {
+    .code = PT_ENOMEM, .message = "out of memory", .file = __FILE__, .line = __LINE__};
 
 pontis_error *pt_out_of_memory(void) {
     return &out_of_memory;
@@ -37,7 +37,7 @@ pontis_error *pt_error_new(pt_code code, int os_errno, const char *file, int lin
         free(message);
         return &out_of_memory;
     }
-    *err = (pontis_error){code, message, file, line};
+    *err = (pontis_error){.code = code, .message = message, .file = file, .line = line};
     return err;
 }
 

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "common/base/signal_mask.h"
+#include "common/base/stop.h"
 
 struct pt_pool {
     pthread_mutex_t lock;
@@ -161,4 +161,36 @@ void pt_parallel_for(pt_pool *pool, size_t count, void (*body)(void *context, si
     pthread_mutex_lock(&pool->lock);
     while (loop.helpers_done < started) pthread_cond_wait(&pool->helper_left, &pool->lock);
     pthread_mutex_unlock(&pool->lock);
+}
+
+typedef struct {
+    pontis_error *(*step)(void *context, size_t index, size_t lane);
+    void *context;
+    pthread_mutex_t lock;
+    atomic_size_t failed_index;
+    pontis_error *failure;
+} fallible_loop;
+
+static void try_one(void *context, size_t index, size_t lane) {
+    fallible_loop *loop = context;
+    if (index > loop->failed_index) return;
+    pontis_error *err = pt_check_stop();
+    if (!err) err = loop->step(loop->context, index, lane);
+    if (!err) return;
+    pthread_mutex_lock(&loop->lock);
+    if (index < loop->failed_index) {
+        loop->failed_index = index;
+        loop->failure = pt_error_first(err, loop->failure);
+    } else {
+        pt_error_free(err);
+    }
+    pthread_mutex_unlock(&loop->lock);
+}
+
+pontis_error *pt_try_each(pt_pool *pool, size_t count,
+                          pontis_error *(*step)(void *context, size_t index, size_t lane), void *context) {
+    fallible_loop loop = {
+        .step = step, .context = context, .lock = PTHREAD_MUTEX_INITIALIZER, .failed_index = SIZE_MAX};
+    pt_parallel_for(pool, count, try_one, &loop);
+    return loop.failure;
 }

@@ -1,7 +1,9 @@
-/* Threads that run queued tasks, and loops shared among them. */
+/* A pool of threads that runs queued tasks and parallel loops. A loop's caller works on it too, so a loop
+ * ends even when all of the pool's threads are busy. */
 #pragma once
 
 #include <pthread.h>
+#include <signal.h>
 
 #include "common/base/error.h"
 
@@ -17,7 +19,20 @@ typedef struct pt_task {
 /* The CPUs that this process may run on. */
 size_t pt_cpu_count(void);
 
-/* Starts a thread that receives no signals: those belong to the program's own threads. */
+/* Signals belong to the program's own threads. A new thread inherits the mask of the one that starts it, so
+ * any call that may start one goes between these two. The first returns the mask to restore. */
+static inline sigset_t pt_block_signals(void) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    return before;
+}
+
+static inline void pt_restore_signals(const sigset_t *mask) {
+    pthread_sigmask(SIG_SETMASK, mask, NULL);
+}
+
+/* Starts a thread that receives no signals. */
 pontis_error *pt_thread_start(pthread_t *thread, void *(*run)(void *), void *context);
 
 /* `threads` 0 means one per CPU. */
@@ -34,7 +49,11 @@ void pt_pool_submit(pt_pool *pool, pt_task *task);
 bool pt_pool_withdraw(pt_pool *pool, pt_task *task);
 
 /* Calls body(context, index, lane) for each index below `count` and waits, on at most pt_pool_threads()
- * threads, the caller among them. Calls that overlap have different lanes, all below pt_pool_threads(), so
- * a lane can own scratch memory. A NULL pool is one thread. Loops may nest. */
+ * threads, the caller among them. Calls that overlap have different lanes, all below pt_pool_threads(), so a
+ * lane can own scratch memory. A NULL pool is one thread. Loops may nest. */
 void pt_parallel_for(pt_pool *pool, size_t count, void (*body)(void *context, size_t index, size_t lane),
                      void *context);
+/* The same, for steps that can fail. No step starts after a failure or a stop signal, and the error is that
+ * of the lowest index, so it does not depend on the threads. */
+pontis_error *pt_try_each(pt_pool *pool, size_t count,
+                          pontis_error *(*step)(void *context, size_t index, size_t lane), void *context);

@@ -1,9 +1,10 @@
-/* Rows by 64-bit key, in memory that follows the keys touched. A row never moves. */
+/* A hash map from 64-bit keys to rows of floats, such as embeddings. Its memory grows with the keys that are
+ * used, and a row never moves. */
 #pragma once
 
 #include "common/base/buffer.h"
 
-/* As in memory, so in a checkpoint. */
+/* Checkpoints store these bytes as they are. */
 typedef struct {
     uint64_t key, stamp;
     float values[];

@@ -57,7 +57,7 @@ pontis_error *pt_check_stop(void) {
     return stop_signal ? PT_ERROR(PT_ECANCELLED, "interrupted by SIG%s", sigabbrev_np(stop_signal)) : NULL;
 }
 
-pontis_error *pt_forgive_stop(pontis_error *err) {
+pontis_error *pt_stop_as_success(pontis_error *err) {
     if (!err || err->code != PT_ECANCELLED || !stop_signal) return err;
     pt_log(PT_LOG_INFO, "stopped by SIG%s", sigabbrev_np(stop_signal));
     pt_error_free(err);

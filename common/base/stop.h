@@ -6,14 +6,13 @@
 
 /* What a pt_program's `catches_stop` does, for one that wants it only from some point on. */
 void pt_catch_stop_signals(void);
-/* Until then, these signals end the process at once: also the first of a container, which would ignore them.
- */
+/* Makes them end the process at once, even as process 1 of a container, which would ignore them. */
 void pt_exit_on_stop_signals(void);
 /* The signal that asked the program to stop, or 0. A second such signal ends it at once. */
 int pt_stop_signal(void);
-/* For a thread that learns that the work is in vain. The first reason is copied, and is no signal. */
+/* For a thread that learns that the work is in vain. It keeps the first reason, and sets no signal. */
 void pt_request_stop(const char *reason);
 /* PT_ECANCELLED once there has been such a signal or request. */
 pontis_error *pt_check_stop(void) PT_MUST_USE;
-/* For a server, which is meant to end so: logs that error and gives success. Any other passes through. */
-pontis_error *pt_forgive_stop(pontis_error *err) PT_MUST_USE;
+/* A signal is how a server normally ends, so this turns its error into a log line. Others pass through. */
+pontis_error *pt_stop_as_success(pontis_error *err) PT_MUST_USE;

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define WHITE_SPACE " \t\n\v\f\r"
 #define BYTES_SHOWN 40
 
 static locale_t c_locale;
@@ -87,6 +88,12 @@ pt_string_view pt_string_view_of(const char *text) {
 
 bool pt_string_view_is(pt_string_view view, const char *word) {
     return view.length == strlen(word) && !strncasecmp(view.text, word, view.length);
+}
+
+char *pt_trim(char *text) {
+    text += strspn(text, WHITE_SPACE);
+    for (size_t end = strlen(text); end && strchr(WHITE_SPACE, text[end - 1]); end--) text[end - 1] = '\0';
+    return text;
 }
 
 pontis_error *pt_require_text(pt_string_view view, const char *what) {

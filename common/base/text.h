@@ -27,6 +27,8 @@ bool pt_parse_double(const char *text, double *out);
 
 /* The length of the longest start of `text` that is valid UTF-8. */
 size_t pt_utf8_prefix(const char *text, size_t length);
+/* Cuts the white space from both ends, in place. */
+char *pt_trim(char *text);
 /* Refuses what is not UTF-8 without NUL. `what` reads like "the id". */
 pontis_error *pt_require_text(pt_string_view view, const char *what);
 

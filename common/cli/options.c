@@ -55,7 +55,7 @@ static pontis_error *refuse(const pt_option *option, const char *wanted, const c
 
 static pontis_error *store_text(pt_options *options, const pt_option *option, void *member,
                                 const char *value) {
-    const char *copy = pt_arena_text(&options->texts, value, strlen(value));
+    const char *copy = pt_arena_strdup(&options->texts, value);
     if (!copy) return pt_out_of_memory();
     if (option->kind == PT_OPTION_TEXT) {
         *(const char **)member = copy;

@@ -1,6 +1,5 @@
 #include "common/cli/program.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 
@@ -47,10 +46,8 @@ static pontis_error *parse_option(pt_program *program, size_t count, const char 
     if (!owner && program->peeking) return NULL;
     if (!owner) {
         pontis_error *err = pt_options_unknown(program->tables, table_count(program), name);
-        if (!program->unknown_option_hint) return err;
-        pontis_error *hinted = PT_ERROR(err->code, "%s (%s)", err->message, program->unknown_option_hint);
-        pt_error_free(err);
-        return hinted;
+        const char *hint = program->unknown_option_hint;
+        return hint ? pt_error_first(PT_ERROR(err->code, "%s (%s)", err->message, hint), err) : err;
     }
     if (word[length]) return pt_options_set(owner, name, word + length + 1);
     const char *next = *at + 1 < count ? words[*at + 1] : NULL;
@@ -87,15 +84,9 @@ pontis_error *pt_program_parse(pt_program *program, size_t count, const char *co
     return err;
 }
 
-static char *trim(char *text) {
-    while (isspace((unsigned char)*text)) text++;
-    for (size_t end = strlen(text); end && isspace((unsigned char)text[end - 1]); end--) text[end - 1] = '\0';
-    return text;
-}
-
 /* `on_command_line` holds each table's `given` from before any file was read. */
 static pontis_error *apply_conf_line(pt_program *program, const uint64_t *on_command_line, char *line) {
-    char *name = trim(line);
+    char *name = pt_trim(line);
     if (!*name || *name == '#') return NULL;
     if (strstr(name, "-----BEGIN ")) /* the next line's error would quote the secret */
         return PT_ERROR(PT_EINVAL, "an option file takes the path of a certificate or key, not its text");

@@ -14,10 +14,9 @@
 #include <unistd.h>
 
 #include "common/base/clock.h"
+#include "common/base/environment.h"
 #include "common/base/stop.h"
 #include "common/io/object_store/object_store.h"
-#include "common/io/object_store/reader.h"
-#include "common/io/temporary.h"
 
 #define FLUSH_BYTES ((uint64_t)8 << 20)
 #define LARGEST_JSON ((size_t)16 << 20)
@@ -43,7 +42,7 @@ static pontis_error *require_name(const char *path) {
     return *path ? pt_url_refuse_lookalike(path) : PT_ERROR(PT_EINVAL, "the path is empty");
 }
 
-static pontis_error *write_all(int fd, const void *data, size_t bytes, const char *path) {
+pontis_error *pt_fd_write(int fd, const void *data, size_t bytes, const char *path) {
     for (size_t done = 0; done < bytes;) {
         const ssize_t put = write(fd, (const char *)data + done, bytes - done);
         if (put < 0 && errno != EINTR)
@@ -76,14 +75,33 @@ char *pt_path_parent(const char *folder) {
     return path;
 }
 
+const char *pt_temporary_folder(void) {
+    const char *named = pt_environment("TMPDIR");
+    return named ? named : "/tmp";
+}
+
+pontis_error *pt_temporary_file_open(const char *folder, int *fd) {
+    *fd = -1;
+    if (pt_is_url(folder)) return PT_ERROR(PT_EINVAL, "temporary files need a local folder, not %s", folder);
+    *fd = open(folder, O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
+    if (*fd >= 0) return NULL;
+    char *path = pt_path_join(folder, ".scratch-XXXXXX");
+    if (!path) return pt_out_of_memory();
+    *fd = mkostemp(path, O_CLOEXEC);
+    pontis_error *err =
+        *fd < 0 ? PT_OS_ERROR(errno, "create a temporary file in %s", folder) : pt_path_remove(path);
+    free(path);
+    return err;
+}
+
 static pontis_error *open_local(pt_input *input, const char *path) {
-    struct stat facts;
+    struct stat status;
     input->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe would block for ever */
-    if (input->fd < 0 || fstat(input->fd, &facts)) return PT_OS_ERROR(errno, "open %s", path);
-    if (!S_ISREG(facts.st_mode))
+    if (input->fd < 0 || fstat(input->fd, &status)) return PT_OS_ERROR(errno, "open %s", path);
+    if (!S_ISREG(status.st_mode))
         return PT_ERROR(PT_EIO, "open %s: %s", path,
-                        S_ISDIR(facts.st_mode) ? "it is a folder" : "not a file");
-    input->size = (uint64_t)facts.st_size;
+                        S_ISDIR(status.st_mode) ? "it is a folder" : "not a file");
+    input->size = (uint64_t)status.st_size;
     return NULL;
 }
 
@@ -134,7 +152,7 @@ static pontis_error *copy_to_disk(pt_input *input) {
     for (uint64_t done = 0; !err && done < input->size; done += piece.size) {
         err = pt_buffer_resize(&piece, PT_MIN(input->size - done, COPY_BYTES), 1);
         if (!err) err = pt_input_read(input, done, piece.data, piece.size);
-        if (!err) err = write_all(input->fd, piece.data, piece.size, input->path);
+        if (!err) err = pt_fd_write(input->fd, piece.data, piece.size, input->path);
     }
     pt_buffer_free(&piece);
     return err;
@@ -183,8 +201,8 @@ pontis_error *pt_file_read_if_there(const char *path, size_t most_bytes, pt_buff
 }
 
 static ino_t inode_of(const char *path) {
-    struct stat facts;
-    return stat(path, &facts) ? 0 : facts.st_ino;
+    struct stat status;
+    return stat(path, &status) ? 0 : status.st_ino;
 }
 
 static pontis_error *open_draft(pt_output *output, const char *path) {
@@ -236,7 +254,7 @@ pontis_error *pt_output_create(const char *path, pt_output **out) {
 }
 
 pontis_error *pt_output_write(pt_output *output, const void *data, size_t bytes) {
-    pontis_error *err = write_all(output->fd, data, bytes, output->path);
+    pontis_error *err = pt_fd_write(output->fd, data, bytes, output->path);
     if (err) return err;
     output->written += bytes;
     if (!output->folder || output->written - output->flushed < FLUSH_BYTES) return NULL;
@@ -328,21 +346,14 @@ pontis_error *pt_file_copy(const char *from, const char *to) {
     return err;
 }
 
-static pontis_error *inspect_url(const char *url, pt_path_kind *out) {
-    pt_stored_file file;
-    pontis_error *err = pt_url_inspect(url, &file);
-    *out = err ? PT_PATH_ABSENT : file.kind;
-    return err;
-}
-
 pontis_error *pt_path_inspect(const char *path, pt_path_kind *out) {
-    if (pt_is_url(path)) return inspect_url(path, out);
-    *out = PT_PATH_ABSENT;
-    pontis_error *err = require_name(path);
-    if (err) return err;
-    struct stat facts;
-    if (stat(path, &facts)) return errno == ENOENT ? NULL : PT_OS_ERROR(errno, "inspect %s", path);
-    *out = S_ISDIR(facts.st_mode) ? PT_PATH_FOLDER : PT_PATH_FILE;
+    pt_stored_file stored = {0};
+    pontis_error *err = pt_is_url(path) ? pt_url_inspect(path, &stored) : require_name(path);
+    *out = err ? PT_PATH_ABSENT : stored.kind;
+    if (err || pt_is_url(path)) return err;
+    struct stat status;
+    if (stat(path, &status)) return errno == ENOENT ? NULL : PT_OS_ERROR(errno, "inspect %s", path);
+    *out = S_ISDIR(status.st_mode) ? PT_PATH_FOLDER : PT_PATH_FILE;
     return NULL;
 }
 

@@ -1,5 +1,5 @@
-/* The file seam: ranged reads, sequential writes and one atomic publish. Formats sit above it, so that they
- * never ask more of a store than an object store can do. Locations are local paths, or URLs of S3 or HDFS. */
+/* Files at local paths, or at URLs of S3 or HDFS. It offers only what an object store can do: ranged reads,
+ * sequential writes and one atomic publish. So every format that is built on it works on any store. */
 #pragma once
 
 #include "common/base/buffer.h"
@@ -28,12 +28,11 @@ void pt_input_close(pt_input *input);
 
 /* Replaces the contents of `out` with the file's, followed by a NUL that `size` does not count. */
 pontis_error *pt_file_read(const char *path, size_t most_bytes, pt_buffer *out);
-
 /* The same, but a file that is absent is no error. */
 pontis_error *pt_file_read_if_there(const char *path, size_t most_bytes, pt_buffer *out, bool *found);
 
-/* Nothing appears at `path` until it is published, and then all of it, durably, replacing what was there.
- * For a URL it waits in the temporary folder until then. */
+/* Nothing appears at `path` until it is published, and then all of it, durably, replacing what was there. For
+ * a URL it waits in the temporary folder until then. */
 pontis_error *pt_output_create(const char *path, pt_output **out);
 pontis_error *pt_output_write(pt_output *output, const void *data, size_t bytes);
 pontis_error *pt_output_publish(pt_output *output);
@@ -48,9 +47,16 @@ pontis_error *pt_file_write(const char *path, const void *data, size_t bytes);
 pontis_error *pt_json_file_write(pt_json_writer *json, const char *path);
 pontis_error *pt_json_file_read(const char *path, yajl_val *out);
 
-/* Publishes at `to` what is at `from`. Where it can the two share their bytes, so neither is to be changed.
- */
+/* Publishes at `to` what is at `from`. Where it can the two share their bytes, so neither is to be
+ * changed. */
 pontis_error *pt_file_copy(const char *from, const char *to);
+
+/* $TMPDIR, or /tmp. */
+const char *pt_temporary_folder(void);
+/* A local file for reading and writing. It has no name, so not even SIGKILL leaves it behind. */
+pontis_error *pt_temporary_file_open(const char *folder, int *fd);
+/* Writes all of it. `path` is for the error. */
+pontis_error *pt_fd_write(int fd, const void *data, size_t bytes, const char *path);
 
 typedef enum { PT_PATH_ABSENT, PT_PATH_FILE, PT_PATH_FOLDER } pt_path_kind;
 
@@ -59,8 +65,8 @@ pontis_error *pt_path_inspect(const char *path, pt_path_kind *out);
 pontis_error *pt_path_remove(const char *path);
 /* Makes the folder and its parents, where absent. */
 pontis_error *pt_folder_make(const char *path);
-/* Keeps other Pontis processes from writing to a folder until the claim, or this process, ends. Fails at once
- * if one has it, unless both claims are shared. A store without locks grants every claim. */
+/* Locks a folder: keeps other Pontis processes from writing to it until the claim, or this process, ends.
+ * Fails at once if one has it, unless both claims are shared. A store without locks grants every claim. */
 typedef struct pt_claim pt_claim;
 pontis_error *pt_folder_claim(const char *path, bool shared, pt_claim **out);
 void pt_claim_release(pt_claim *claim);

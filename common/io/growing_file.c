@@ -20,7 +20,7 @@ static pontis_error *drop_torn_line(const pt_growing_file *file) {
 }
 
 pontis_error *pt_growing_file_open(pt_growing_file *file, const char *folder, const char *name) {
-    *file = (pt_growing_file){pt_path_join(folder, name), .fd = -1};
+    *file = (pt_growing_file){.path = pt_path_join(folder, name), .fd = -1};
     if (!file->path) return pt_out_of_memory();
     if (pt_is_url(folder)) {
         pontis_error *err =
@@ -33,23 +33,16 @@ pontis_error *pt_growing_file_open(pt_growing_file *file, const char *folder, co
 }
 
 static pontis_error *upload(pt_growing_file *file) {
-    file->bytes_stored = file->contents.size; /* one failure is enough to wait through */
+    file->bytes_stored = file->contents.size; /* even if it fails, so that closing does not wait again */
     pontis_error *err = pt_file_write(file->path, file->contents.data, file->contents.size);
     file->next_upload = pt_now() + SECONDS_BETWEEN_UPLOADS;
     return err;
 }
 
 pontis_error *pt_growing_file_append(pt_growing_file *file, const void *data, size_t bytes) {
-    if (file->fd < 0) {
-        pontis_error *err = pt_buffer_append(&file->contents, data, bytes);
-        return err || pt_now() < file->next_upload ? err : upload(file);
-    }
-    for (size_t done = 0; done < bytes;) {
-        const ssize_t wrote = write(file->fd, (const char *)data + done, bytes - done);
-        if (wrote < 0 && errno != EINTR) return PT_OS_ERROR(errno, "write %s", file->path);
-        if (wrote > 0) done += (size_t)wrote;
-    }
-    return NULL;
+    if (file->fd >= 0) return pt_fd_write(file->fd, data, bytes, file->path);
+    pontis_error *err = pt_buffer_append(&file->contents, data, bytes);
+    return err || pt_now() < file->next_upload ? err : upload(file);
 }
 
 pontis_error *pt_growing_file_close(pt_growing_file *file) {

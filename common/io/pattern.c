@@ -51,8 +51,9 @@ pontis_error *pt_pattern_list(const char *pattern, pontis_error *(*visit)(void *
     const char *slash = memrchr(pattern, '/', strcspn(pattern, WILDCARDS));
     const char *rest = slash ? slash + 1 : pattern;
     char *start = strndup(pattern, (size_t)(rest - pattern));
-    pontis_error *err =
-        start ? search_below((search){visit, context, .rest = rest}, start) : pt_out_of_memory();
+    pontis_error *err = start
+                            ? search_below((search){.visit = visit, .context = context, .rest = rest}, start)
+                            : pt_out_of_memory();
     free(start);
     return err;
 }

@@ -1,4 +1,4 @@
-/* Paths with * ? and [...], matched through the file seam so that they work on any store. */
+/* Paths with * ? and [...], matched through file.h so that they work on any store. */
 #pragma once
 
 #include "common/io/file.h"

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "common/io/temporary.h"
+#include "common/io/file.h"
 
 #define SMALLEST_TAIL 256
 #define BLOCKS_PER_SLAB 32 /* a huge page */
@@ -15,10 +15,10 @@ struct pt_scratch {
     char *folder;
     int fd;
     pthread_mutex_t lock;
-    size_t blocks_left;    /* of the memory budget, beyond the slabs */
-    pt_buffer slabs, idle; /* pointers to the memory, which is kept to the end; its unused blocks */
+    size_t blocks_left;                     /* of the memory budget, beyond the slabs */
+    pt_buffer slabs;                        /* pointers to the memory, which is kept to the end */
+    pt_buffer free_in_memory, free_in_file; /* blocks */
     uint64_t file_bytes;
-    pt_buffer vacant; /* blocks in the file that can be used again */
 };
 
 typedef struct {
@@ -52,8 +52,8 @@ void pt_scratch_close(pt_scratch *scratch) {
     pthread_mutex_destroy(&scratch->lock);
     for (size_t i = 0; i < scratch->slabs.size / sizeof(char *); i++) free(((char **)scratch->slabs.data)[i]);
     pt_buffer_free(&scratch->slabs);
-    pt_buffer_free(&scratch->idle);
-    pt_buffer_free(&scratch->vacant);
+    pt_buffer_free(&scratch->free_in_memory);
+    pt_buffer_free(&scratch->free_in_file);
     free(scratch->folder);
     free(scratch);
 }
@@ -66,15 +66,16 @@ static pontis_error *add_slab(pt_scratch *scratch) {
     if (err) free(slab);
     scratch->blocks_left -= count;
     for (size_t i = 0; !err && i < count; i++)
-        err = pt_buffer_append(&scratch->idle, &(block){.memory = slab + i * PT_SPOOL_BLOCK}, sizeof(block));
+        err = pt_buffer_append(&scratch->free_in_memory, &(block){.memory = slab + i * PT_SPOOL_BLOCK},
+                               sizeof(block));
     return err;
 }
 
 /* In memory if there is any left, and otherwise in the file. */
 static pontis_error *claim_block(pt_scratch *scratch, block *out) {
     pthread_mutex_lock(&scratch->lock);
-    pontis_error *err = !scratch->idle.size && scratch->blocks_left ? add_slab(scratch) : NULL;
-    pt_buffer *unused = scratch->idle.size ? &scratch->idle : &scratch->vacant;
+    pontis_error *err = !scratch->free_in_memory.size && scratch->blocks_left ? add_slab(scratch) : NULL;
+    pt_buffer *unused = scratch->free_in_memory.size ? &scratch->free_in_memory : &scratch->free_in_file;
     if (unused->size) {
         unused->size -= sizeof *out;
         memcpy(out, (char *)unused->data + unused->size, sizeof *out);
@@ -89,7 +90,8 @@ static pontis_error *claim_block(pt_scratch *scratch, block *out) {
 /* If this fails, the block is merely not used again. */
 static void release_block(pt_scratch *scratch, block full) {
     pthread_mutex_lock(&scratch->lock);
-    pt_error_free(pt_buffer_append(full.memory ? &scratch->idle : &scratch->vacant, &full, sizeof full));
+    pt_error_free(pt_buffer_append(full.memory ? &scratch->free_in_memory : &scratch->free_in_file, &full,
+                                   sizeof full));
     pthread_mutex_unlock(&scratch->lock);
 }
 

@@ -7,39 +7,9 @@
 #include "common/base/pool.h"
 #include "graph_engine/build/names.h"
 #include "graph_engine/build/options.h"
-#include "graph_engine/format/writer.h"
-
-#define PT_EDGE_BATCH 256
+#include "graph_engine/build/records.h"
 
 typedef struct pt_builder pt_builder;
-
-/* Where a record came from: a source's first origin plus a line. Earlier records have lower origins. */
-typedef uint64_t pt_origin;
-
-typedef struct {
-    pt_id ends[2];
-    uint32_t type;
-    pt_split split;
-    float weight;
-    int64_t time;
-    pt_packed_values values;
-    pt_origin origin;
-    uint64_t random_key; /* the builder sets it */
-} pt_input_edge;
-
-/* What the summary says beyond the manifest. An edge and its added reverse count once. */
-typedef struct {
-    uint64_t edge_rows, merged_rows, repeats, self_loops, skipped_rows;
-    uint64_t dropped_repeats, moved_reverses, kept_reverses; /* rows that overlapped a held-out edge */
-    uint64_t spilled_bytes;
-
-    /* Of the train edges. */
-    uint64_t nodes_with_neighbors;
-    uint64_t nodes_with_any_edge; /* in either direction; UINT64_MAX if these two were not counted */
-    uint64_t asymmetry;           /* a sum of hashes that is 0 if each has a reverse */
-
-    pt_text_list notes; /* they last as long as the builder */
-} pt_build_report;
 
 /* Claims the output folder, unless this is a dry run. The options are kept, and `undirected` is not read
  * before pt_builder_begin(). */
@@ -53,32 +23,18 @@ pt_scratch *pt_builder_scratch(const pt_builder *builder, size_t *lane_bytes);
 /* Adds a line to the summary: something that was inferred. */
 pontis_error *pt_builder_note(pt_builder *builder, const char *format, ...) PT_PRINTF(2, 3);
 
-typedef struct {
-    const char *path;       /* copied */
-    const char *unit;       /* what its origins count, such as "line"; kept */
-    pt_shown id_columns[2]; /* where a node's id, or an edge's two, stand */
-    int tag;                /* the importer's own */
-} pt_source;
-
 pontis_error *pt_builder_add_source(pt_builder *builder, pt_source source, pt_origin *first);
-
 const pt_source *pt_builder_source(const pt_builder *builder, pt_origin origin);
 
 /* Takes the fault of one record, with its place in the message. With --skip_bad_rows a PT_EDATA is counted
  * and listed, and NULL comes back. Any other error, and NULL, passes through. Threads: any. */
 pontis_error *pt_builder_bad_row(pt_builder *builder, pt_origin origin, pontis_error *err) PT_MUST_USE;
 
-typedef struct {
-    char text[1024];
-} pt_place;
-
-/* "edges.csv, line 7" */
 pt_place pt_builder_place(const pt_builder *builder, pt_origin origin);
 
-/* Types are in name order, and columns by entity, type and name. The builder copies the schema, adds the
- * reverse types, and finds out whether edges are held out: the importer's `held_out_edges` says that some may
- * come with a split. `declared` says for each id space whether its
- * nodes will be added; those of the others are the ends of edges. */
+/* In the schema, types are in name order, and columns by entity, type and name. `held_out_edges` says that
+ * some edges may come with a split. The builder copies the schema and adds the reverse types. `declared` says
+ * for each id space whether its nodes will be added. The others' are the ends of edges. */
 pontis_error *pt_builder_begin(pt_builder *builder, const pt_schema *schema, const bool *declared);
 /* What it made of the schema, and the notes so far. */
 const pt_schema *pt_builder_schema(const pt_builder *builder);

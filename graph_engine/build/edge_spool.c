@@ -3,7 +3,7 @@
 #include "graph_engine/build/edge_spool.h"
 
 #include "common/base/packed.h"
-#include "common/cli/program.h"
+#include "common/base/stop.h"
 
 #define BATCH_BYTES ((size_t)1 << 20)
 
@@ -11,7 +11,7 @@
 enum { ENDS, WEIGHT = ENDS + 2, FORMS, ORIGIN, VALUE_BYTES, TIME, RANDOM_KEY, SPACES, FIELDS = SPACES + 2 };
 enum { NUMBER, TEXT, HANDLE, END_FORMS };
 
-#define HEAD_MOST (1 + FIELDS / 2 * PT_MAX_PACKED)
+#define MAX_HEAD_BYTES (1 + FIELDS / 2 * PT_MAX_PACKED)
 
 PT_INLINE void list_fields(const pt_input_edge *edge, uint64_t *fields) {
     uint32_t weight = 0;
@@ -55,7 +55,7 @@ static pontis_error *add_edge(pt_spool *spool, const pt_input_edge *edge) {
     list_fields(edge, fields);
     size_t pairs = FIELDS / 2;
     while (pairs && !(fields[2 * pairs - 2] | fields[2 * pairs - 1])) pairs--;
-    char spare[HEAD_MOST], *head = pt_spool_room(spool, sizeof spare, spare), *at = head;
+    char spare[MAX_HEAD_BYTES], *head = pt_spool_room(spool, sizeof spare, spare), *at = head;
     *at++ = (char)pairs;
     for (size_t i = 0; i < pairs; i++) at = pt_pack_pair(at, fields[2 * i], fields[2 * i + 1]);
     pontis_error *err = pt_spool_commit(spool, head, at);
@@ -76,7 +76,7 @@ pontis_error *pt_edge_spools_add(pt_buffer *spools, pt_scratch *scratch, size_t 
 
 static pontis_error *take_edge(pt_spool_reader *reader, pt_buffer *bytes, pt_input_edge *edge) {
     const char *head = NULL;
-    pontis_error *err = pt_spool_peek(reader, HEAD_MOST, &head);
+    pontis_error *err = pt_spool_peek(reader, MAX_HEAD_BYTES, &head);
     if (err) return err;
     uint64_t fields[FIELDS] = {0};
     const char *at = head + 1;

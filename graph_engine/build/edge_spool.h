@@ -1,7 +1,8 @@
-/* Edges in spools, packed small: there may be billions. */
+/* Edges that wait in spools for their ends to be resolved. They are packed small, since there may be
+ * billions. */
 #pragma once
 
-#include "graph_engine/build/builder.h"
+#include "graph_engine/build/records.h"
 
 /* In place of an id's space: its number is already the handle. */
 #define PT_RESOLVED UINT32_MAX

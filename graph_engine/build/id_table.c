@@ -66,7 +66,8 @@ pontis_error *pt_id_table_add(pt_id_table *table, pt_id id, uint64_t hash, uint6
         memcpy(kept->text, id.text, id.length);
         table->texts.size += pt_id_text_bytes(id);
     }
-    place(table, (pt_id_slot){hash, pt_id_tag(id) << PT_HANDLE_BITS | (id.length ? text_at : handle)});
+    place(table, (pt_id_slot){.hash = hash,
+                              .word = pt_id_tag(id) << PT_HANDLE_BITS | (id.length ? text_at : handle)});
     table->count++;
     return NULL;
 }

@@ -25,7 +25,7 @@ typedef struct __attribute__((packed)) {
 typedef struct {
     pt_id_slot *slots;
     size_t slot_count, count;
-    size_t other_slices; /* it is meant for one of so many plus 1 equal ranges of hashes */
+    size_t other_slices; /* it holds one equal range of the hashes, and there are so many others */
     pt_buffer texts;
 
     uint32_t *array; /* if set, in place of the slots: by pt_id_position(), a handle plus 1, or 0 */

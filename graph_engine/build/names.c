@@ -7,7 +7,7 @@
 #define MAX_NAMES (1U << 22)
 
 pt_string_view pt_names_at(const pt_names *names, uint32_t number) {
-    return ((const pt_string_view *)names->spans.data)[number];
+    return ((const pt_string_view *)names->views.data)[number];
 }
 
 /* The slot that has the name, or else the empty one where it belongs. */
@@ -49,7 +49,7 @@ pontis_error *pt_names_add(pt_names *names, pt_string_view name, uint32_t *numbe
     if (!err) err = make_room(names);
     if (err) return err;
     const pt_string_view copy = {pt_arena_text(&names->texts, name.text, name.length), name.length};
-    err = copy.text ? pt_buffer_append(&names->spans, &copy, sizeof copy) : pt_out_of_memory();
+    err = copy.text ? pt_buffer_append(&names->views, &copy, sizeof copy) : pt_out_of_memory();
     if (err) return err;
     *slot_of(names, name) = names->count + 1;
     *number = names->count++;
@@ -73,12 +73,12 @@ void pt_names_sort(pt_names *names) {
     double value = 0;
     for (uint32_t i = 0; numbers && i < names->count; i++)
         numbers = pt_parse_double(pt_names_at(names, i).text, &value);
-    qsort(names->spans.data, names->count, sizeof(pt_string_view), numbers ? by_value : by_bytes);
+    qsort(names->views.data, names->count, sizeof(pt_string_view), numbers ? by_value : by_bytes);
     fill_slots(names);
 }
 
 void pt_names_free(pt_names *names) {
-    pt_buffer_free(&names->spans);
+    pt_buffer_free(&names->views);
     pt_arena_free(&names->texts);
     free(names->slots);
     *names = (pt_names){0};

@@ -1,4 +1,5 @@
-/* Sets of names, each numbered on first sight and again when the set is sorted. Zeroed is empty. */
+/* Sets of names, such as types or classes. A name is numbered when it is first seen, and again when the set
+ * is sorted. Zeroed is empty. */
 #pragma once
 
 #include "common/base/arena.h"
@@ -9,7 +10,7 @@
 
 typedef struct {
     uint32_t count;
-    pt_buffer spans;
+    pt_buffer views;
     uint32_t *slots; /* a number plus 1, or 0 */
     size_t slot_count;
     pt_arena texts;

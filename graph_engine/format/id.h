@@ -1,4 +1,5 @@
-/* A node's id, and the hash that places it in the directory. */
+/* A node's id, and the hash that places it in the directory. Stored graphs depend on that hash, so it must
+ * never change. */
 #pragma once
 
 #include <xxhash.h>
@@ -13,8 +14,8 @@ typedef struct {
     const char *text; /* UTF-8 without NUL; not owned */
 } pt_id;
 
-/* Only the canonical spelling is a number: "007" and "+7" stay text, and so differ from 7. `length` is not 0.
- */
+/* Only the canonical spelling is a number: "007" and "+7" stay text, and so differ from 7. `length` is not
+ * 0. */
 static inline pt_id pt_id_from_text(uint32_t space, const char *text, uint32_t length) {
     uint64_t number = 0;
     if ((text[0] != '0' || length == 1) && pt_parse_u64(text, length, &number))

@@ -152,7 +152,7 @@ static pontis_error *map_handles(pt_manifest *manifest, pt_entity entity) {
         while (p + 1 < partitions && slice << shift >= ends[p]) p++;
         slices[slice] = (uint32_t)p;
     }
-    manifest->maps[entity] = (pt_handle_map){ends, slices, shift};
+    manifest->maps[entity] = (pt_handle_map){.ends = ends, .slices = slices, .shift = shift};
     return NULL;
 }
 

@@ -133,8 +133,8 @@ pontis_error *pt_partition_view(const void *bytes, const pt_manifest *manifest, 
     return pt_sections_close(&file);
 }
 
-static pontis_error *bring_in(const char *path, uint64_t size, bool map, pt_partition *partition,
-                              const void **bytes) {
+static pontis_error *read_or_map(const char *path, uint64_t size, bool map, pt_partition *partition,
+                                 const void **bytes) {
     pt_input *input = NULL;
     pontis_error *err = pt_input_open(path, &input);
     if (err) return err;
@@ -159,7 +159,7 @@ pontis_error *pt_partition_load(const char *folder, const pt_manifest *manifest,
     char *path = pt_path_join(folder, pt_partition_file_name(number, entry->checksum).text);
     if (!path) return pt_out_of_memory();
     const void *bytes = NULL;
-    pontis_error *err = bring_in(path, entry->bytes, map, partition, &bytes);
+    pontis_error *err = read_or_map(path, entry->bytes, map, partition, &bytes);
     if (!err) err = pt_error_prefix(pt_partition_view(bytes, manifest, number, partition), "%s", path);
     free(path);
     return err;

@@ -55,7 +55,7 @@ static pontis_error *sort_by_name(const pt_schema *schema, pt_arena *memory, con
     return NULL;
 }
 
-pt_namesakes pt_schema_columns_named(const pt_schema *schema, pt_entity entity, const char *name) {
+pt_named_columns pt_schema_columns_named(const pt_schema *schema, pt_entity entity, const char *name) {
     const uint32_t *numbers = schema->by_name;
     size_t first = 0, end = schema->column_count;
     while (first < end) {
@@ -66,7 +66,7 @@ pt_namesakes pt_schema_columns_named(const pt_schema *schema, pt_entity entity, 
             end = middle;
     }
     while (end < schema->column_count && !compare_names(&schema->columns[numbers[end]], entity, name)) end++;
-    return (pt_namesakes){numbers + first, end - first};
+    return (pt_named_columns){.numbers = numbers + first, .count = end - first};
 }
 
 /* `other` is the one before it by name, or NULL. */
@@ -167,7 +167,7 @@ static pontis_error *read_types(yajl_val object, pt_entity entity, pt_arena *mem
     if (!schema->types[entity]) return pt_error_first(err, pt_out_of_memory());
     for (size_t t = 0; t < count; t++) {
         pt_type *type = &schema->types[entity][t];
-        *type = (pt_type){pt_json_get_string(items[t], "name", &err), PT_NO_TYPE, false};
+        *type = (pt_type){.name = pt_json_get_string(items[t], "name", &err), .reverse = PT_NO_TYPE};
         if (!pt_json_find(items[t], "reverse")) continue;
         type->reverse = (uint32_t)pt_json_get_u64(items[t], "reverse", PT_MAX_TYPES, &err);
         type->added = pt_json_get_bool(items[t], "added", &err);

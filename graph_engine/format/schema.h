@@ -1,4 +1,5 @@
-/* What a graph has: its types and their columns. */
+/* What a graph has: its types of nodes and edges, and their columns. A type or column is known by its
+ * position, so those never change within a build. */
 #pragma once
 
 #include "common/base/arena.h"
@@ -76,9 +77,9 @@ pontis_error *pt_schema_find_type(const pt_schema *schema, pt_entity entity, con
 typedef struct {
     const uint32_t *numbers;
     size_t count;
-} pt_namesakes;
+} pt_named_columns;
 
-pt_namesakes pt_schema_columns_named(const pt_schema *schema, pt_entity entity, const char *name);
+pt_named_columns pt_schema_columns_named(const pt_schema *schema, pt_entity entity, const char *name);
 
 pontis_error *pt_schema_check(const pt_schema *schema);
 void pt_schema_write(const pt_schema *schema, pt_json_writer *json, const char *key);

@@ -1,38 +1,212 @@
+/* What must agree between partitions is compared as sums of hashes, which take no memory and do not depend on
+ * the order: one side adds, the other subtracts, and the balance of a sound graph comes to 0. */
 #include "graph_engine/format/verify.h"
 
-#include "common/base/try_each.h"
+#include <stdlib.h>
+#include <string.h>
+
 #include "common/cli/progress.h"
-#include "graph_engine/format/verify_parts.h"
+#include "graph_engine/format/id.h"
+#include "graph_engine/format/partition.h"
+#include "graph_engine/format/sections.h"
 
+/* A partition that has loaded, so all its indexes are in range. */
 typedef struct {
-    const char *folder;
     const pt_manifest *manifest;
-    _Atomic uint64_t id_balance, edge_balance;
-    pt_progress progress;
-} verification;
+    uint32_t number;
+    pt_partition part;
+    const pt_group *groups[PT_ENTITIES], *groups_end[PT_ENTITIES];
+    pt_sections faults; /* only its error is used */
+    uint64_t id_balance, edge_balance;
+} partition_check;
 
-static double tree_entry(const pt_weight_tree *tree, size_t level, uint64_t i) {
-    if (level) return tree->levels[level][i];
-    return tree->weights[tree->order.data ? pt_index_at(tree->order, i) : i];
+PT_INLINE void expect(partition_check *check, bool holds, pt_section_kind kind, const char *fault) {
+    if (!holds) pt_sections_require(&check->faults, false, kind, fault);
+}
+
+/* A number has no text, and its value is left 0. */
+static pt_id id_at(const partition_check *check, const pt_ragged *texts, uint64_t row, uint64_t handle) {
+    uint64_t first = 0;
+    pt_id id = {.length = (uint32_t)pt_ragged_row(texts, row, &first)};
+    id.text = texts->data + first;
+    if (check->manifest->schema.id_space_per_type)
+        id.space = pt_manifest_group_of(check->manifest, PT_NODES, handle)->type;
+    return id;
+}
+
+static uint64_t entry_hash(uint64_t hash, uint64_t handle, pt_id id) {
+    return pt_subkey(XXH3_64bits_withSeed(id.text, id.length, hash), handle);
+}
+
+static bool is_text_id(pt_id id) {
+    return !memchr(id.text, 0, id.length) && pt_utf8_prefix(id.text, id.length) == id.length &&
+           pt_id_from_text(id.space, id.text, id.length).length;
+}
+
+static void check_nodes(partition_check *check) {
+    const pt_partition *part = &check->part;
+    for (uint64_t node = 0; node < part->adjacency.nodes; node++) {
+        const uint64_t handle = part->adjacency.first_node + node;
+        pt_id id = id_at(check, &part->id_texts, node, handle);
+        if (part->id_numbers) id.number = part->id_numbers[node];
+        expect(check, !id.length || is_text_id(id), PT_SECTION_ID_TEXT, "holds what is not a text id");
+        expect(check, !id.length || !id.number, PT_SECTION_ID_NUMBERS, "gives a text id a number");
+        check->id_balance += entry_hash(pt_id_hash(id), handle, id);
+    }
+}
+
+static pt_id entry_at(const partition_check *check, uint64_t i) {
+    return id_at(check, &check->part.directory_texts, i, pt_index_at(check->part.directory_handles, i));
+}
+
+/* Equal ids have equal hashes, so they are neighbours here. */
+static bool repeats_an_entry(const partition_check *check, uint64_t i, pt_id id) {
+    const uint64_t *hashes = check->part.directory_hashes;
+    for (uint64_t before = i; before && hashes[before - 1] == hashes[i]; before--) {
+        const pt_id other = entry_at(check, before - 1);
+        if (other.space == id.space && other.length == id.length && !memcmp(other.text, id.text, id.length))
+            return true;
+    }
+    return false;
+}
+
+static void check_directory(partition_check *check) {
+    const pt_partition *part = &check->part;
+    for (uint64_t i = 0; !check->faults.err && i < part->directory_size; i++) {
+        const uint64_t hash = part->directory_hashes[i];
+        const pt_id id = entry_at(check, i);
+        expect(check, !i || part->directory_hashes[i - 1] <= hash, PT_SECTION_DIRECTORY_HASHES,
+               "is out of order");
+        expect(check, pt_directory_partition(hash, check->manifest->partition_count) == check->number,
+               PT_SECTION_DIRECTORY_HASHES, "holds a hash of another partition");
+        expect(check, !id.length || pt_id_hash(id) == hash, PT_SECTION_DIRECTORY_TEXT,
+               "holds an id that does not match its hash");
+        expect(check, !repeats_an_entry(check, i, id), PT_SECTION_DIRECTORY_HASHES, "lists an id twice");
+        check->id_balance -= entry_hash(hash, pt_index_at(part->directory_handles, i), id);
+    }
+}
+
+static uint32_t type_at(const pt_out_edges *edges, uint64_t at) {
+    return edges->types ? edges->types[at] : 0;
+}
+
+static bool follows_in_order(const pt_out_edges *edges, uint64_t at) {
+    const uint64_t before = pt_index_at(edges->neighbors, at - 1),
+                   neighbor = pt_index_at(edges->neighbors, at);
+    if (type_at(edges, at - 1) != type_at(edges, at)) return type_at(edges, at - 1) < type_at(edges, at);
+    if (before != neighbor) return before < neighbor;
+    return !edges->times || edges->times[at - 1] <= edges->times[at];
+}
+
+static void check_row(partition_check *check, uint64_t row) {
+    const pt_out_edges *edges = &check->part.adjacency;
+    const uint64_t begin = pt_index_at(edges->offsets, row), end = pt_index_at(edges->offsets, row + 1);
+    bool ordered = true;
+    float heaviest = 0;
+    for (uint64_t at = begin + 1; at < end; at++) ordered &= follows_in_order(edges, at);
+    for (uint64_t at = begin; edges->heaviest && at < end; at++)
+        heaviest = PT_MAX(heaviest, edges->weights.weights[at]);
+    expect(check, ordered, PT_SECTION_NEIGHBORS, "has a row that is not by type, neighbour and time");
+    expect(check, !edges->heaviest || edges->heaviest[row] == heaviest, PT_SECTION_ROW_HEAVIEST,
+           "does not match the weights");
+    expect(check, row >= edges->nodes || check->part.popularity.weights[row] == pt_popularity(end - begin),
+           PT_SECTION_POPULARITY, "does not match the degrees");
+}
+
+/* One group, as its ranks are walked. */
+typedef struct {
+    partition_check *check;
+    const pt_group *group;
+    size_t *columns, column_count; /* of its type */
+    uint64_t first_row, row;
+} group_walk;
+
+static uint64_t hash_values(const group_walk *walk, uint64_t rank, uint64_t hash) {
+    for (size_t i = 0; i < walk->column_count; i++) {
+        const pt_column *column = &walk->check->manifest->schema.columns[walk->columns[i]];
+        const pt_column_data *data = &walk->check->part.columns[walk->columns[i]];
+        const uint64_t row = rank - data->first_rank, size = pt_column_value_size(column->kind);
+        uint64_t first = row * column->width;
+        const uint64_t count = column->width ? column->width : pt_ragged_row(&data->values, row, &first);
+        hash = XXH3_64bits_withSeed(data->values.data + first * size, count * size,
+                                    hash + pt_column_is_missing(data, row));
+    }
+    return hash;
+}
+
+/* The edge's hash, less that of the reverse that it should have. */
+static uint64_t balance_of(group_walk *walk, uint64_t rank, uint64_t at, uint32_t reverse) {
+    const pt_out_edges *edges = &walk->check->part.adjacency;
+    if (pt_index_at(edges->offsets, walk->row + 1) <= at)
+        walk->row =
+            pt_index_lower_bound(edges->offsets, walk->row + 1, walk->first_row + edges->nodes, at + 1) - 1;
+    const uint64_t source = edges->first_node + walk->row - walk->first_row;
+    const uint64_t target = pt_index_at(edges->neighbors, at);
+    uint32_t weight = 0;
+    if (edges->weights.weights) memcpy(&weight, &edges->weights.weights[at], sizeof weight);
+    const uint64_t attributes = hash_values(walk, rank,
+                                            pt_subkey((uint64_t)weight * PT_SPLITS + walk->group->split,
+                                                      edges->times ? (uint64_t)edges->times[at] : 0));
+    return pt_subkey(pt_subkey(attributes + walk->group->type, source), target) -
+           pt_subkey(pt_subkey(attributes + reverse, target), source);
+}
+
+/* Positions that rise within each group, and have its type and split, are each edge once. */
+static void check_ranks(group_walk *walk) {
+    partition_check *check = walk->check;
+    const pt_partition *part = &check->part;
+    const pt_group *group = walk->group;
+    const uint32_t reverse = check->manifest->schema.types[PT_EDGES][group->type].reverse;
+    const uint64_t first = group->first - part->adjacency.first_edge;
+    const uint64_t end = pt_index_at(part->adjacency.offsets, walk->first_row + part->adjacency.nodes);
+    uint64_t least = pt_index_at(part->adjacency.offsets, walk->first_row);
+    for (uint64_t rank = first; !check->faults.err && rank < first + group->count; rank++) {
+        const uint64_t at = part->ranked_edges.data ? pt_index_at(part->ranked_edges, rank) : rank;
+        expect(check, at >= least && at < end && type_at(&part->adjacency, at) == group->type,
+               part->ranked_edges.data ? PT_SECTION_RANKED_EDGES : PT_SECTION_ROW_OFFSETS,
+               "does not match the manifest's groups of edges");
+        if (!check->faults.err && reverse != PT_NO_TYPE)
+            check->edge_balance += balance_of(walk, rank, at, reverse);
+        least = at + 1;
+    }
+}
+
+static void check_edges(partition_check *check) {
+    const pt_schema *schema = &check->manifest->schema;
+    const uint64_t nodes = check->part.adjacency.nodes;
+    for (uint64_t row = 0; row < nodes * pt_rows_per_node(schema); row++) check_row(check, row);
+    size_t *columns = calloc(schema->column_count + 1, sizeof *columns);
+    if (!columns) check->faults.err = pt_error_first(check->faults.err, pt_out_of_memory());
+    for (const pt_group *group = check->groups[PT_EDGES]; columns && group < check->groups_end[PT_EDGES];
+         group++) {
+        const uint64_t first_row = (group->split - PT_TRAIN) * nodes;
+        group_walk walk = {
+            .check = check, .group = group, .columns = columns, .first_row = first_row, .row = first_row};
+        for (size_t c = 0; c < schema->column_count; c++)
+            if (schema->columns[c].entity == PT_EDGES && schema->columns[c].type == group->type)
+                columns[walk.column_count++] = c;
+        check_ranks(&walk);
+    }
+    free(columns);
 }
 
 static double sum_in_order(const pt_weight_tree *tree, size_t level, uint64_t begin, uint64_t end) {
     double sum = 0;
-    for (uint64_t i = begin; i < end; i++) sum += tree_entry(tree, level, i);
+    for (uint64_t i = begin; i < end; i++) sum += pt_weight_tree_entry(tree, level, i);
     return sum;
 }
 
-static void check_tree(pt_inspection *check, const pt_weight_tree *tree, uint64_t count,
+static void check_tree(partition_check *check, const pt_weight_tree *tree, uint64_t count,
                        pt_section_kind kind) {
     for (size_t level = 0; level < tree->height; level++, count = pt_ceil_div(count, PT_TREE_ARITY))
         for (uint64_t first = 0; first < count; first += PT_TREE_ARITY)
-            pt_expect(check,
-                      tree->levels[level + 1][first / PT_TREE_ARITY] ==
-                          sum_in_order(tree, level, first, PT_MIN(first + PT_TREE_ARITY, count)),
-                      kind, "holds a wrong sum");
+            expect(check,
+                   tree->levels[level + 1][first / PT_TREE_ARITY] ==
+                       sum_in_order(tree, level, first, PT_MIN(first + PT_TREE_ARITY, count)),
+                   kind, "holds a wrong sum");
 }
 
-static void check_groups(pt_inspection *check, pt_entity entity, const pt_weight_tree *weights) {
+static void check_groups(partition_check *check, pt_entity entity, const pt_weight_tree *weights) {
     const uint64_t first = check->manifest->partitions[check->number].first[entity];
     for (const pt_group *group = check->groups[entity]; group < check->groups_end[entity]; group++) {
         const uint64_t begin = group->first - first, end = begin + group->count;
@@ -46,7 +220,7 @@ static void check_groups(pt_inspection *check, pt_entity entity, const pt_weight
     }
 }
 
-static void check_sums(pt_inspection *check) {
+static void check_sums(partition_check *check) {
     const pt_partition *part = &check->part;
     check_tree(check, &part->node_weights, part->adjacency.nodes, PT_SECTION_NODE_WEIGHT_SUMS);
     check_tree(check, &part->popularity, part->adjacency.nodes, PT_SECTION_POPULARITY_SUMS);
@@ -69,17 +243,17 @@ static bool is_filler(const pt_column *column, const pt_column_data *data, uint6
     return filled;
 }
 
-static void check_missing_values(pt_inspection *check) {
+static void check_missing_values(partition_check *check) {
     const pt_schema *schema = &check->manifest->schema;
     for (size_t c = 0; c < schema->column_count; c++) {
         const pt_column_data *data = &check->part.columns[c];
         for (uint64_t row = 0; data->missing && row < data->rows; row++)
-            pt_expect(check, !pt_column_is_missing(data, row) || is_filler(&schema->columns[c], data, row),
-                      PT_SECTION_COLUMN_MISSING, "marks a row that has values");
+            expect(check, !pt_column_is_missing(data, row) || is_filler(&schema->columns[c], data, row),
+                   PT_SECTION_COLUMN_MISSING, "marks a row that has values");
     }
 }
 
-static void find_groups(pt_inspection *check, pt_entity entity) {
+static void find_groups(partition_check *check, pt_entity entity) {
     const pt_partition_entry *entry = &check->manifest->partitions[check->number];
     const uint64_t first = entry->first[entity], count = entry->count[entity];
     check->groups[entity] = check->groups_end[entity] = check->manifest->groups[entity];
@@ -88,16 +262,24 @@ static void find_groups(pt_inspection *check, pt_entity entity) {
     check->groups_end[entity] = pt_manifest_group_of(check->manifest, entity, first + count - 1) + 1;
 }
 
+typedef struct {
+    const char *folder;
+    const pt_manifest *manifest;
+    _Atomic uint64_t id_balance, edge_balance;
+    pt_progress progress;
+} verification;
+
 static pontis_error *verify_partition(void *context, size_t number, size_t lane) {
     (void)lane;
     verification *job = context;
     const pt_partition_entry *entry = &job->manifest->partitions[number];
-    pt_inspection check = {.manifest = job->manifest, .number = (uint32_t)number};
+    partition_check check = {.manifest = job->manifest, .number = (uint32_t)number};
     pontis_error *err = pt_partition_load(job->folder, job->manifest, check.number, true, &check.part);
     if (!err) {
         for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) find_groups(&check, entity);
-        pt_verify_ids(&check);
-        pt_verify_edges(&check);
+        check_nodes(&check);
+        check_directory(&check);
+        check_edges(&check);
         check_sums(&check);
         check_missing_values(&check);
         err = pt_error_prefix(check.faults.err, "%s/%s", job->folder,

@@ -1,16 +1,36 @@
-/* The folder of a graph, and the commit. */
 #include "graph_engine/format/writer.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/stop.h"
-#include "common/io/file.h"
-#include "graph_engine/format/writer_parts.h"
 
 #define MANIFEST_SIGNATURE "\"pontis-graph\""
 #define SIGNATURE_WITHIN 256
+#define UNPUBLISHED_FILES 4
+
+typedef struct {
+    pt_buffer groups[PT_ENTITIES];
+    pt_output *output; /* until it is published */
+    bool finished;
+    bool is_new; /* no file had its name, so it is ours to take back */
+} written_partition;
+
+struct pt_graph_writer {
+    char *folder;
+    size_t existing_length; /* the start of `folder` that was there before */
+    pt_claim *claim;
+    bool overwrite, committed;
+    pt_buffer old_files; /* pt_file_name */
+    pt_graph_plan plan;
+    pt_partition_entry *entries;
+    written_partition *partitions;
+    /* The last partitions to be written, plus 1. Each waits here while the disk takes its file. */
+    _Atomic uint32_t unpublished[UNPUBLISHED_FILES], files_written;
+    pt_arena memory;
+};
 
 /* The partition whose file has such a name, or SIZE_MAX. */
 static size_t partition_named(const char *name) {
@@ -103,7 +123,7 @@ pontis_error *pt_graph_writer_open(const char *folder, bool overwrite, pt_graph_
     if (!graph) return pt_out_of_memory();
     graph->overwrite = overwrite;
     graph->existing_length = SIZE_MAX;
-    graph->folder = pt_arena_text(&graph->memory, folder, strlen(folder));
+    graph->folder = pt_arena_strdup(&graph->memory, folder);
     pontis_error *err = graph->folder ? make_folder(graph) : pt_out_of_memory();
     if (!err) err = pt_folder_claim(folder, false, &graph->claim);
     if (!graph->claim) graph->existing_length = SIZE_MAX; /* the folder is the other run's to remove */
@@ -116,45 +136,82 @@ pontis_error *pt_graph_writer_open(const char *folder, bool overwrite, pt_graph_
     return err;
 }
 
-static pontis_error *list_columns(pt_graph_writer *graph, const pt_schema *schema) {
-    graph->next_column = pt_arena_alloc(&graph->memory, schema->column_count, sizeof(size_t));
-    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
-        graph->first_column[entity] =
-            pt_arena_alloc(&graph->memory, schema->type_count[entity], sizeof(size_t));
-        if (!graph->next_column || !graph->first_column[entity]) return pt_out_of_memory();
-        for (size_t t = 0; t < schema->type_count[entity]; t++) graph->first_column[entity][t] = SIZE_MAX;
-    }
-    for (size_t c = schema->column_count; c--;) {
-        size_t *first = &graph->first_column[schema->columns[c].entity][schema->columns[c].type];
-        graph->next_column[c] = *first;
-        *first = c;
-    }
-    return NULL;
-}
-
 pontis_error *pt_graph_writer_begin(pt_graph_writer *graph, const pt_graph_plan *plan) {
     if (!plan->partition_count || plan->partition_count > PT_MAX_PARTITIONS)
         return PT_ERROR(PT_EINVAL, "a graph cannot have %zu partitions", plan->partition_count);
     pontis_error *err = pt_schema_check(plan->schema);
     if (err) return err;
     graph->partitions = pt_arena_alloc(&graph->memory, plan->partition_count, sizeof *graph->partitions);
-    if (!graph->partitions) return pt_out_of_memory();
+    graph->entries = pt_arena_alloc(&graph->memory, plan->partition_count, sizeof *graph->entries);
+    if (!graph->partitions || !graph->entries) return pt_out_of_memory();
     graph->plan = *plan;
-    return list_columns(graph, plan->schema);
+    return NULL;
+}
+
+pontis_error *pt_graph_writer_plan(const pt_graph_writer *graph, uint32_t partition,
+                                   const pt_graph_plan **out) {
+    *out = &graph->plan;
+    if (partition < graph->plan.partition_count && !graph->partitions[partition].finished) return NULL;
+    return PT_ERROR(PT_EINVAL, "partition %u is not one that is left to write", partition);
+}
+
+static pt_file_name name_of(const pt_graph_writer *graph, size_t partition) {
+    return pt_partition_file_name(partition, graph->entries[partition].checksum);
+}
+
+/* A file that already has the name is the old build's, and equal unless it is damaged. Replacing it is
+ * harmless and repairs it, but it must outlast a failure of this build. */
+static pontis_error *publish(pt_graph_writer *graph, size_t partition) {
+    written_partition *written = &graph->partitions[partition];
+    char *path = pt_path_join(graph->folder, name_of(graph, partition).text);
+    pt_path_kind before = PT_PATH_ABSENT;
+    pontis_error *err = path ? pt_path_inspect(path, &before) : pt_out_of_memory();
+    if (!err) err = pt_output_publish(written->output);
+    written->finished = !err;
+    written->is_new = !err && before == PT_PATH_ABSENT;
+    pt_output_close(written->output);
+    written->output = NULL;
+    free(path);
+    return err;
+}
+
+/* Publishes the file that has waited longest. `newcomer`, a partition plus 1 or else 0, takes its place. */
+static pontis_error *publish_oldest(pt_graph_writer *graph, uint32_t newcomer) {
+    const uint32_t oldest =
+        atomic_exchange(&graph->unpublished[graph->files_written++ % UNPUBLISHED_FILES], newcomer);
+    return oldest ? publish(graph, oldest - 1) : NULL;
+}
+
+pontis_error *pt_graph_writer_put(pt_graph_writer *graph, uint32_t partition, const pt_draft_section *slots,
+                                  const pt_buffer groups[PT_ENTITIES]) {
+    written_partition *written = &graph->partitions[partition];
+    pt_output *output = NULL;
+    pontis_error *err = pt_draft_write(slots, pt_slot_count(graph->plan.schema), graph->plan.wide,
+                                       graph->folder, partition, &graph->entries[partition], &output);
+    for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++) {
+        written->groups[entity].size = 0;
+        err = pt_buffer_append(&written->groups[entity], groups[entity].data, groups[entity].size);
+    }
+    if (err) {
+        pt_output_close(output);
+        return err;
+    }
+    written->output = output;
+    written->finished = true;
+    return publish_oldest(graph, partition + 1);
 }
 
 static pontis_error *format_manifest(pt_graph_writer *graph, pt_buffer *text) {
     const size_t count = graph->plan.partition_count;
-    pt_manifest draft = {
-        .built_at = pt_wall_micros(), .schema = *graph->plan.schema, .partition_count = count};
-    draft.partitions = pt_arena_alloc(&graph->memory, count, sizeof *draft.partitions);
-    if (!draft.partitions) return pt_out_of_memory();
+    pt_manifest draft = {.built_at = pt_wall_micros(),
+                         .schema = *graph->plan.schema,
+                         .partition_count = count,
+                         .partitions = graph->entries};
     pt_buffer groups[PT_ENTITIES] = {0};
     pontis_error *err = NULL;
     for (size_t p = 0; !err && p < count; p++) {
-        const pt_written_partition *written = &graph->partitions[p];
+        const written_partition *written = &graph->partitions[p];
         if (!written->finished) err = PT_ERROR(PT_EINVAL, "partition %zu has not been written", p);
-        draft.partitions[p] = (pt_partition_entry){.bytes = written->bytes, .checksum = written->checksum};
         for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++) {
             err =
                 pt_buffer_append(&groups[entity], written->groups[entity].data, written->groups[entity].size);
@@ -180,8 +237,7 @@ static void remove_old_files(const pt_graph_writer *graph) {
     for (size_t i = 0; i < graph->old_files.size / sizeof *old; i++) {
         const size_t p = partition_named(old[i].text);
         const bool still_used =
-            p < graph->plan.partition_count &&
-            !strcmp(pt_partition_file_name(p, graph->partitions[p].checksum).text, old[i].text);
+            p < graph->plan.partition_count && !strcmp(name_of(graph, p).text, old[i].text);
         if (!still_used) remove_file(graph, old[i].text);
     }
 }
@@ -192,7 +248,8 @@ pontis_error *pt_graph_writer_commit(pt_graph_writer *graph, pt_manifest **out) 
     if (!path) return pt_out_of_memory();
     pt_buffer text = {0};
     pt_manifest *manifest = NULL;
-    pontis_error *err = pt_draft_publish_rest(graph);
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && i < UNPUBLISHED_FILES; i++) err = publish_oldest(graph, 0);
     if (!err) err = format_manifest(graph, &text);
     if (!err) err = pt_manifest_parse(text.data, text.size, &manifest);
     if (!err && manifest->total[PT_NODES] != graph->plan.node_count)
@@ -216,10 +273,9 @@ pontis_error *pt_graph_writer_commit(pt_graph_writer *graph, pt_manifest **out) 
     return err;
 }
 
-static void take_back(pt_graph_writer *graph) {
+static void roll_back(pt_graph_writer *graph) {
     for (size_t p = 0; p < graph->plan.partition_count; p++)
-        if (graph->partitions[p].is_new)
-            remove_file(graph, pt_partition_file_name(p, graph->partitions[p].checksum).text);
+        if (graph->partitions[p].is_new) remove_file(graph, name_of(graph, p).text);
     char *path = graph->folder;
     if (!path || graph->existing_length == SIZE_MAX) return;
     for (size_t length = strlen(path); length > graph->existing_length;
@@ -232,7 +288,7 @@ static void take_back(pt_graph_writer *graph) {
 void pt_graph_writer_close(pt_graph_writer *graph) {
     if (!graph) return;
     for (size_t p = 0; p < graph->plan.partition_count; p++) pt_output_close(graph->partitions[p].output);
-    if (!graph->committed) take_back(graph);
+    if (!graph->committed) roll_back(graph);
     pt_claim_release(graph->claim);
     for (size_t p = 0; p < graph->plan.partition_count; p++)
         for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)

@@ -1,6 +1,5 @@
 /* Whole edges: by handle, by rank, or drawn by weight from a range of ranks. */
 #include "graph_engine/format/layout.h"
-#include "graph_engine/queries/details.h"
 #include "graph_engine/queries/ranges.h"
 
 static pontis_error *shape_of_edges(const pt_manifest *manifest, const pt_request *request, pt_shape *out) {
@@ -42,8 +41,13 @@ static pontis_error *describe_edges(const pt_shard *shard, const pt_request *req
     return NULL;
 }
 
-const pt_query pt_edges_query = {"Edges", PT_KEYS_ARE_EDGES, .shape = shape_of_edges, .run = describe_edges};
-const pt_query pt_ranked_edges_query = {"RankedEdges", PT_KEYS_ARE_EDGES, .shape = shape_of_edges,
-                                        .run = describe_edges};
-const pt_query pt_draw_edges_query = {"DrawEdges", PT_KEYS_ARE_EDGES, PT_BIT(PT_ARG_OTHERS),
-                                      true,        shape_of_edges,    describe_edges};
+const pt_query pt_edges_query = {
+    .method = "Edges", .keys = PT_KEYS_ARE_EDGES, .shape = shape_of_edges, .run = describe_edges};
+const pt_query pt_ranked_edges_query = {
+    .method = "RankedEdges", .keys = PT_KEYS_ARE_EDGES, .shape = shape_of_edges, .run = describe_edges};
+const pt_query pt_draw_edges_query = {.method = "DrawEdges",
+                                      .keys = PT_KEYS_ARE_EDGES,
+                                      .needs = PT_BIT(PT_ARG_OTHERS),
+                                      .seeded = true,
+                                      .shape = shape_of_edges,
+                                      .run = describe_edges};

@@ -9,7 +9,7 @@
 #define NO_COLUMN UINT32_MAX
 #define CHUNK_ROWS 512
 
-static pt_namesakes columns_of(const pt_schema *schema, const pt_request *request) {
+static pt_named_columns columns_of(const pt_schema *schema, const pt_request *request) {
     return pt_schema_columns_named(schema, (pt_entity)request->query->keys, request->feature);
 }
 
@@ -42,7 +42,7 @@ static pontis_error *shape_of_features(const pt_manifest *manifest, const pt_req
     const pt_schema *schema = &manifest->schema;
     if (!request->feature) return PT_ERROR(PT_EINVAL, "the feature's name is NULL");
     bool numbers_classes = true;
-    const pt_namesakes named = columns_of(schema, request);
+    const pt_named_columns named = columns_of(schema, request);
     for (size_t i = 0; i < named.count; i++) {
         const pt_column *column = &schema->columns[named.numbers[i]];
         out->row_items = !out->arrays || out->row_items == column->width ? column->width : 0;
@@ -70,11 +70,13 @@ static pontis_error *open_finder(const pt_shard *shard, const pt_request *reques
     pontis_error *err = pt_buffer_resize(scratch, schema->type_count[entity], sizeof(uint32_t));
     if (err) return err;
     uint32_t *column_of_type = memset(scratch->data, 0xff, scratch->size);
-    const pt_namesakes named = columns_of(schema, request);
+    const pt_named_columns named = columns_of(schema, request);
     for (size_t i = 0; i < named.count; i++)
         column_of_type[schema->columns[named.numbers[i]].type] = named.numbers[i];
-    *out =
-        (finder){shard, entity, column_of_type, .value_size = pt_column_value_size(kind_of(schema, request))};
+    *out = (finder){.shard = shard,
+                    .entity = entity,
+                    .column_of_type = column_of_type,
+                    .value_size = pt_column_value_size(kind_of(schema, request))};
     return NULL;
 }
 
@@ -135,8 +137,7 @@ static pontis_error *make_blank_row(pt_column_kind kind, uint64_t width, pt_buff
 }
 
 static void locate_rows(finder *find, const uint64_t *handles, size_t count, const void **rows) {
-    uint64_t width = 0;
-    for (size_t i = 0; i < count; i++) rows[i] = locate(find, handles[i], &width);
+    for (size_t i = 0; i < count; i++) rows[i] = locate(find, handles[i], &(uint64_t){0});
 }
 
 pontis_error *pt_features_locate(const pt_shard *shard, const pt_request *request, pt_buffer *scratch,
@@ -189,7 +190,7 @@ static pontis_error *features(const pt_shard *shard, const pt_request *request, 
                                   : copy_ragged(&find, request, enough, reply);
 }
 
-const pt_query pt_node_features_query = {"NodeFeatures", PT_KEYS_ARE_NODES, .shape = shape_of_features,
-                                         .run = features};
-const pt_query pt_edge_features_query = {"EdgeFeatures", PT_KEYS_ARE_EDGES, .shape = shape_of_features,
-                                         .run = features};
+const pt_query pt_node_features_query = {
+    .method = "NodeFeatures", .keys = PT_KEYS_ARE_NODES, .shape = shape_of_features, .run = features};
+const pt_query pt_edge_features_query = {
+    .method = "EdgeFeatures", .keys = PT_KEYS_ARE_EDGES, .shape = shape_of_features, .run = features};

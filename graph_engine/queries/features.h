@@ -1,5 +1,5 @@
-/* The two halves of a query for a feature of one width, for a caller that has rows from elsewhere too. The
- * request has been checked. */
+/* Reads a feature of fixed width in two steps, locating and gathering, so that a client can put rows from
+ * other shards or its cache in between. The request has been checked. */
 #pragma once
 
 #include "graph_engine/queries/query.h"

@@ -45,8 +45,8 @@ static pontis_error *find_nodes(const pt_shard *shard, const pt_request *request
     return NULL;
 }
 
-const pt_query pt_find_nodes_query = {"FindNodes", PT_KEYS_ARE_IDS, .shape = shape_of_find,
-                                      .run = find_nodes};
+const pt_query pt_find_nodes_query = {
+    .method = "FindNodes", .keys = PT_KEYS_ARE_IDS, .shape = shape_of_find, .run = find_nodes};
 
 static pontis_error *shape_of_ids(const pt_manifest *manifest, const pt_request *request, pt_shape *out) {
     (void)manifest, (void)request;
@@ -84,4 +84,5 @@ static pontis_error *node_ids(const pt_shard *shard, const pt_request *request, 
     return err;
 }
 
-const pt_query pt_node_ids_query = {"NodeIds", PT_KEYS_ARE_NODES, .shape = shape_of_ids, .run = node_ids};
+const pt_query pt_node_ids_query = {
+    .method = "NodeIds", .keys = PT_KEYS_ARE_NODES, .shape = shape_of_ids, .run = node_ids};

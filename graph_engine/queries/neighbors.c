@@ -3,7 +3,7 @@
  * The work is a few cache misses a node and little else, so it runs as a pipeline. While row i is being
  * picked, the offsets of a later row are on their way, and so are the picked neighbours of the last few.
  * Until they arrive, the reply's `nodes` hold their positions. */
-#include "graph_engine/queries/details.h"
+#include "graph_engine/queries/query.h"
 #include "sampler/pick.h"
 
 #define OFFSETS_AHEAD 16
@@ -161,8 +161,8 @@ PT_INLINE void read_picks(const hop *h, size_t row) {
     for (uint64_t i = begin; i < end; i++) nodes[i] = pt_index_at(neighbors, nodes[i]);
 }
 
-/* `choice` and `plain` are constants in the hot callers, each of which gets a loop without the other cases.
- */
+/* `choice` and `plain` are constants in the hot callers, each of which gets a loop without the other
+ * cases. */
 PT_INLINE pontis_error *run_pipeline(const pt_shard *shard, const pt_request *original, uint64_t enough,
                                      pt_reply *reply, pt_choice choice, bool plain) {
     const pt_request request = *original; /* a private copy cannot alias the arrays that we write */
@@ -217,4 +217,8 @@ static pontis_error *neighbors(const pt_shard *shard, const pt_request *request,
     return run_pipeline(shard, request, enough, reply, choice, plain);
 }
 
-const pt_query pt_neighbors_query = {"Neighbors", PT_KEYS_ARE_NODES, 0, true, shape_of_neighbors, neighbors};
+const pt_query pt_neighbors_query = {.method = "Neighbors",
+                                     .keys = PT_KEYS_ARE_NODES,
+                                     .seeded = true,
+                                     .shape = shape_of_neighbors,
+                                     .run = neighbors};

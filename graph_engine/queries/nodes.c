@@ -26,9 +26,14 @@ static pontis_error *describe_nodes(const pt_shard *shard, const pt_request *req
     return NULL;
 }
 
-const pt_query pt_nodes_query = {"Nodes", PT_KEYS_ARE_NODES, .shape = shape_of_nodes, .run = describe_nodes};
+const pt_query pt_nodes_query = {
+    .method = "Nodes", .keys = PT_KEYS_ARE_NODES, .shape = shape_of_nodes, .run = describe_nodes};
 
-static pontis_error *check_weighing(const pt_manifest *manifest, const pt_request *request) {
+static pontis_error *shape_of_ranges(const pt_manifest *manifest, const pt_request *request, pt_shape *out) {
+    const bool sums = request->query == &pt_sum_nodes_query;
+    *out = (pt_shape){.arrays = PT_BIT(sums ? PT_ARRAY_VALUES : PT_ARRAY_NODES),
+                      .row_items = 1,
+                      .value_size = sums ? sizeof(double) : 0};
     if (request->choice != PT_DRAW_BY_DEGREE &&
         !(request->choice == PT_DRAW_BY_WEIGHT && manifest->schema.weighted[PT_NODES]))
         return PT_ERROR(PT_EINVAL, "%s goes by degree, or by weight where nodes have weights",
@@ -38,11 +43,6 @@ static pontis_error *check_weighing(const pt_manifest *manifest, const pt_reques
 
 static const pt_weight_tree *tree_of(const pt_partition *part, const pt_request *request) {
     return request->choice == PT_DRAW_BY_DEGREE ? &part->popularity : &part->node_weights;
-}
-
-static pontis_error *shape_of_draws(const pt_manifest *manifest, const pt_request *request, pt_shape *out) {
-    *out = (pt_shape){.arrays = PT_BIT(PT_ARRAY_NODES), .row_items = 1};
-    return check_weighing(manifest, request);
 }
 
 static pontis_error *draw_nodes(const pt_shard *shard, const pt_request *request, uint64_t enough,
@@ -58,13 +58,12 @@ static pontis_error *draw_nodes(const pt_shard *shard, const pt_request *request
     return NULL;
 }
 
-const pt_query pt_draw_nodes_query = {"DrawNodes", PT_KEYS_ARE_NODES, PT_BIT(PT_ARG_OTHERS),
-                                      true,        shape_of_draws,    draw_nodes};
-
-static pontis_error *shape_of_sums(const pt_manifest *manifest, const pt_request *request, pt_shape *out) {
-    *out = (pt_shape){.arrays = PT_BIT(PT_ARRAY_VALUES), .row_items = 1, .value_size = sizeof(double)};
-    return check_weighing(manifest, request);
-}
+const pt_query pt_draw_nodes_query = {.method = "DrawNodes",
+                                      .keys = PT_KEYS_ARE_NODES,
+                                      .needs = PT_BIT(PT_ARG_OTHERS),
+                                      .seeded = true,
+                                      .shape = shape_of_ranges,
+                                      .run = draw_nodes};
 
 static pontis_error *sum_nodes(const pt_shard *shard, const pt_request *request, uint64_t enough,
                                pt_reply *reply) {
@@ -80,5 +79,8 @@ static pontis_error *sum_nodes(const pt_shard *shard, const pt_request *request,
     return NULL;
 }
 
-const pt_query pt_sum_nodes_query = {"SumNodes", PT_KEYS_ARE_NODES, PT_BIT(PT_ARG_OTHERS),
-                                     false,      shape_of_sums,     sum_nodes};
+const pt_query pt_sum_nodes_query = {.method = "SumNodes",
+                                     .keys = PT_KEYS_ARE_NODES,
+                                     .needs = PT_BIT(PT_ARG_OTHERS),
+                                     .shape = shape_of_ranges,
+                                     .run = sum_nodes};

@@ -1,4 +1,5 @@
-/* The queries that a shard answers. To add one: a file in queries/, a row in query.c, a method in
+/* The queries that a shard answers. A row's answer depends only on the graph, the request and the row's
+ * position, never on other rows. To add a query: a file in queries/, a row in query.c, a method in
  * pontis.proto. */
 #pragma once
 
@@ -45,3 +46,16 @@ PT_INLINE uint32_t pt_request_partition(const pt_manifest *manifest, const pt_re
  * `enough` items, which may be PT_ALL. */
 pontis_error *pt_shard_answer(const pt_shard *shard, const pt_request *request, pt_shape shape,
                               uint64_t enough, pt_reply *reply);
+
+/* Fills item `item` of those of PT_EDGE_DETAILS that the reply has. */
+static inline void pt_put_edge_details(const pt_out_edges *adjacency, uint64_t position, pt_reply *reply,
+                                       uint64_t item) {
+    uint64_t *edges = pt_reply_array(reply, PT_ARRAY_EDGES);
+    uint32_t *types = pt_reply_array(reply, PT_ARRAY_TYPES);
+    float *weights = pt_reply_array(reply, PT_ARRAY_WEIGHTS);
+    int64_t *times = pt_reply_array(reply, PT_ARRAY_TIMES);
+    if (edges) edges[item] = adjacency->first_edge + position;
+    if (types) types[item] = adjacency->types ? adjacency->types[position] : 0;
+    if (weights) weights[item] = adjacency->weights.weights ? adjacency->weights.weights[position] : 1;
+    if (times) times[item] = adjacency->times ? adjacency->times[position] : PT_NO_TIME;
+}

@@ -1,5 +1,6 @@
-/* The shard seam. Every query is a request of independent rows and a reply of as many, in one shape. So
- * splitting among shards, paging, retrying and merging are each written once, for all queries. */
+/* What passes between a client and a shard. Every query is a request of independent rows and a reply of as
+ * many, in one shape. So splitting among shards, paging, retrying and merging are each written once, for all
+ * queries. */
 #pragma once
 
 #include "common/base/budget.h"

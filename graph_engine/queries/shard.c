@@ -1,17 +1,13 @@
 #include "graph_engine/queries/shard.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 
-#include "common/base/stop.h"
 #include "common/cli/progress.h"
 
 typedef struct {
     pt_shard *shard;
     const char *folder;
     bool map;
-    pontis_error **errors; /* one a partition, so that the first is reported whichever thread is faster */
-    atomic_bool failed;
     pt_progress progress;
 } loading;
 
@@ -27,18 +23,15 @@ pontis_error *pt_shard_check_place(const pt_manifest *manifest, uint64_t index, 
     return NULL;
 }
 
-static void load_one(void *context, size_t own, size_t lane) {
+static pontis_error *load_one(void *context, size_t own, size_t lane) {
     (void)lane;
     loading *load = context;
     pt_shard *shard = load->shard;
     const uint32_t number = (uint32_t)own * shard->count + shard->index;
-    if (load->failed) return;
-    load->errors[own] = pt_check_stop();
-    if (!load->errors[own])
-        load->errors[own] =
-            pt_partition_load(load->folder, shard->manifest, number, load->map, &shard->partitions[number]);
-    if (load->errors[own]) load->failed = true;
+    pontis_error *err =
+        pt_partition_load(load->folder, shard->manifest, number, load->map, &shard->partitions[number]);
     pt_progress_add(&load->progress, shard->manifest->partitions[number].bytes, NULL);
+    return err;
 }
 
 pontis_error *pt_shard_load(const char *folder, const pt_manifest *manifest, uint32_t index, uint32_t count,
@@ -46,24 +39,16 @@ pontis_error *pt_shard_load(const char *folder, const pt_manifest *manifest, uin
     *out = NULL;
     pontis_error *err = pt_shard_check_place(manifest, index, count);
     if (err) return err;
-    const size_t owned = pt_ceil_div(manifest->partition_count - index, count);
-    pt_shard *shard = calloc(1, sizeof *shard);
-    loading load = {
-        .shard = shard, .folder = folder, .map = map, .errors = calloc(owned, sizeof(pontis_error *))};
-    if (shard)
-        *shard = (pt_shard){manifest, index, count, calloc(manifest->partition_count, sizeof(pt_partition)),
-                            .bytes = 0};
-    if (shard && shard->partitions && load.errors) {
-        for (size_t p = index; p < manifest->partition_count; p += count)
-            shard->bytes += manifest->partitions[p].bytes;
-        pt_progress_start(&load.progress, "loading", "bytes", shard->bytes);
-        pt_parallel_for(pool, owned, load_one, &load);
-        pt_progress_finish(&load.progress);
-        for (size_t own = 0; own < owned; own++) err = pt_error_first(err, load.errors[own]);
-    } else {
-        err = pt_out_of_memory();
-    }
-    free(load.errors);
+    pt_shard *shard = calloc(1, sizeof *shard + manifest->partition_count * sizeof(pt_partition));
+    if (!shard) return pt_out_of_memory();
+    *shard = (pt_shard){
+        .manifest = manifest, .index = index, .count = count, .partitions = (pt_partition *)(shard + 1)};
+    for (size_t p = index; p < manifest->partition_count; p += count)
+        shard->bytes += manifest->partitions[p].bytes;
+    loading load = {.shard = shard, .folder = folder, .map = map};
+    pt_progress_start(&load.progress, "loading", "bytes", shard->bytes);
+    err = pt_try_each(pool, pt_ceil_div(manifest->partition_count - index, count), load_one, &load);
+    pt_progress_finish(&load.progress);
     if (err)
         pt_shard_free(shard);
     else
@@ -71,7 +56,7 @@ pontis_error *pt_shard_load(const char *folder, const pt_manifest *manifest, uin
     return err;
 }
 
-void pt_shard_shed_edge_weights(pt_shard *shard) {
+void pt_shard_drop_edge_weights(pt_shard *shard) {
     for (size_t p = 0; p < shard->manifest->partition_count; p++) {
         const pt_partition *part = &shard->partitions[p];
         const pt_weight_tree *tree = &part->adjacency.weights;
@@ -79,14 +64,12 @@ void pt_shard_shed_edge_weights(pt_shard *shard) {
         pt_bulk_discard(tree->weights, part->edges * sizeof(float));
         pt_bulk_discard(tree->levels[1], pt_weight_tree_sum_count(part->edges) * sizeof(double));
         pt_bulk_discard(part->adjacency.heaviest, part->adjacency.nodes * sizeof(float));
-        shard->has_shed_edge_weights = true;
+        shard->dropped_edge_weights = true;
     }
 }
 
 void pt_shard_free(pt_shard *shard) {
     if (!shard) return;
-    for (size_t p = 0; shard->partitions && p < shard->manifest->partition_count; p++)
-        pt_partition_unload(&shard->partitions[p]);
-    free(shard->partitions);
+    for (size_t p = 0; p < shard->manifest->partition_count; p++) pt_partition_unload(&shard->partitions[p]);
     free(shard);
 }

@@ -7,7 +7,7 @@
 
 #define LARGEST_KEPT ((size_t)24 << 20) /* of a thread's memory between calls: enough for the usual chunk */
 
-static pontis_error *describe(const pt_answerer *server, pt_rpc_exchange *exchange) {
+static pontis_error *describe(const pt_handler *server, pt_rpc_exchange *exchange) {
     const pt_manifest *manifest = server->manifest;
     Pontis__Description description = PONTIS__DESCRIPTION__INIT;
     description.protocol = PT_PROTOCOL;
@@ -25,7 +25,7 @@ static pontis_error *describe(const pt_answerer *server, pt_rpc_exchange *exchan
     return pt_rpc_answer(exchange, &description.base);
 }
 
-static pontis_error *check_expectations(const pt_answerer *server, const Pontis__Request *message) {
+static pontis_error *check_expectations(const pt_handler *server, const Pontis__Request *message) {
     if (message->protocol > PT_PROTOCOL)
         return PT_ERROR(PT_EMISMATCH, "the request needs protocol %u, and this server speaks %d",
                         message->protocol, PT_PROTOCOL);
@@ -54,7 +54,7 @@ static pontis_error *check_ownership(const pt_shard *shard, const pt_request *re
 }
 
 /* Leaves in the request the rows that a page has room for, and gives the items that it has room for. */
-static uint64_t fit_page(const pt_answerer *server, const Pontis__Request *message, const pt_shape *shape,
+static uint64_t fit_page(const pt_handler *server, const Pontis__Request *message, const pt_shape *shape,
                          pt_request *request) {
     const size_t row_bytes = pt_shape_row_bytes(shape), item_bytes = pt_shape_item_bytes(shape);
     const size_t room = server->max_reply_bytes;
@@ -64,7 +64,7 @@ static uint64_t fit_page(const pt_answerer *server, const Pontis__Request *messa
     return message->reply_bytes ? PT_MIN(most, pt_ceil_div(message->reply_bytes, item_bytes)) : most;
 }
 
-static pontis_error *answer_page(const pt_answerer *server, pt_rpc_exchange *exchange, pt_reply *reply,
+static pontis_error *answer_page(const pt_handler *server, pt_rpc_exchange *exchange, pt_reply *reply,
                                  pt_arena *memory, Pontis__Reply *page) {
     const Pontis__Request *message = (const Pontis__Request *)exchange->request;
     pt_budget budget = pt_budget_start(server->max_work_seconds, exchange->abandoned);
@@ -90,8 +90,8 @@ static pontis_error *answer_page(const pt_answerer *server, pt_rpc_exchange *exc
     return pt_reply_to_wire(reply, message->skip_items, most, memory, page);
 }
 
-pontis_error *pt_answer_call(void *context, pt_rpc_exchange *exchange) {
-    pt_answerer *server = context;
+pontis_error *pt_handle_call(void *context, pt_rpc_exchange *exchange) {
+    pt_handler *server = context;
     if (!strcmp(exchange->method, "Describe")) return describe(server, exchange);
     pt_reply *reply = &server->replies[pt_pool_thread_number()];
     pt_arena memory = {0};

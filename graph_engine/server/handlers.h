@@ -13,7 +13,7 @@ typedef struct {
     double max_work_seconds;
     pt_reply *replies; /* one for each of the pool's threads */
     _Atomic uint64_t queries_served;
-} pt_answerer;
+} pt_handler;
 
-/* A pt_rpc_service's handler, whose context is a pt_answerer. */
-pontis_error *pt_answer_call(void *context, pt_rpc_exchange *exchange);
+/* A pt_rpc_service's handler, whose context is a pt_handler. */
+pontis_error *pt_handle_call(void *context, pt_rpc_exchange *exchange);

@@ -46,7 +46,7 @@ static bool is_whole(const pt_server_entry *one, const pt_server_entry *all, con
     return found;
 }
 
-const pt_server_entry *pt_newest_whole(const pt_server_entry *servers, size_t count) {
+const pt_server_entry *pt_newest_complete_build(const pt_server_entry *servers, size_t count) {
     const pt_server_entry *newest = NULL;
     for (size_t i = 0; i < count; i++)
         if (!servers[i].shard_idx && (!newest || servers[i].built_at > newest->built_at) &&

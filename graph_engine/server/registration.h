@@ -1,4 +1,4 @@
-/* What a graph server says of itself in ZooKeeper. */
+/* A graph server's entry in ZooKeeper: its address, shard and build, as JSON. */
 #pragma once
 
 #include "common/base/buffer.h"
@@ -17,4 +17,4 @@ typedef struct {
 pontis_error *pt_server_entry_write(const pt_server_entry *entry, pt_buffer *text);
 pontis_error *pt_server_entry_parse(const char *text, pt_server_entry *out);
 /* A server of the newest build that has one for every shard among these, or NULL. */
-const pt_server_entry *pt_newest_whole(const pt_server_entry *servers, size_t count);
+const pt_server_entry *pt_newest_complete_build(const pt_server_entry *servers, size_t count);

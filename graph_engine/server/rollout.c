@@ -33,7 +33,7 @@ static pontis_error *check_whole(const pt_buffer *entries, uint64_t fingerprint,
         if (entry.is_ready && entry.fingerprint == fingerprint)
             err = pt_buffer_append(&ready, &entry, sizeof entry);
     }
-    *is_whole = pt_newest_whole(ready.data, ready.size / sizeof(pt_server_entry)) != NULL;
+    *is_whole = pt_newest_complete_build(ready.data, ready.size / sizeof(pt_server_entry)) != NULL;
     pt_buffer_free(&ready);
     return err;
 }

@@ -12,29 +12,29 @@
 const pt_option pt_service_options[] = {
     {"data_dir", PT_OPTION_TEXT, MEMBER(data_dir), "DIR", .help = "The folder that graph_partition wrote."},
     {"shard_idx", PT_OPTION_COUNT, MEMBER(shard_idx), "I", "0", .help = "The shard to serve, from 0."},
-    {"shard_num", PT_OPTION_COUNT, MEMBER(shard_num), "N", "1", 1, 0, "How many shards there are."},
+    {"shard_num", PT_OPTION_COUNT, MEMBER(shard_num), "N", "1", .least = 1,
+     .help = "How many shards there are."},
     {"mmap", PT_OPTION_FLAG, MEMBER(mmap),
      .help = "Map the files instead of reading them, for a shard larger than memory. Nothing may then write "
              "to them."},
     {"zk_addr", PT_OPTION_TEXT, MEMBER(zk_addr), "HOST:PORT,...", .help = "Register in this ZooKeeper."},
     {"zk_path", PT_OPTION_TEXT, MEMBER(zk_path), "/PATH", .help = "Where to register; made if it is absent."},
-    {"connect_timeout", PT_OPTION_REAL, MEMBER(connect_timeout), "SECONDS", "20", 0.001, 1e6,
-     "How long to wait for ZooKeeper at the start."},
-    {"max_work_seconds", PT_OPTION_REAL, MEMBER(max_work_seconds), "SECONDS", "1", 0.001, 1e6,
-     "The CPU time that one call may take."},
+    {"connect_timeout", PT_OPTION_REAL, MEMBER(connect_timeout), "SECONDS", "20", .least = 0.001, .most = 1e6,
+     .help = "How long to wait for ZooKeeper at the start."},
+    {"max_work_seconds", PT_OPTION_REAL, MEMBER(max_work_seconds), "SECONDS", "1", .least = 0.001,
+     .most = 1e6, .help = "The CPU time that one call may take."},
     PT_SERVER_OPTIONS(MEMBER(server), "64M", "32M", "1G"),
     {0},
 };
 
 static pontis_error *announce(pt_service *service, double timeout) {
     if (!service->registry) return NULL;
-    const pt_answerer *own = &service->answerer;
-    pt_server_entry entry = {"",
-                             own->shard != NULL,
-                             own->shard_idx,
-                             own->shard_num,
-                             service->manifest->fingerprint,
-                             service->manifest->built_at};
+    const pt_handler *own = &service->handler;
+    pt_server_entry entry = {.is_ready = own->shard != NULL,
+                             .shard_idx = own->shard_idx,
+                             .shard_num = own->shard_num,
+                             .fingerprint = service->manifest->fingerprint,
+                             .built_at = service->manifest->built_at};
     snprintf(entry.address, sizeof entry.address, "%s", pt_rpc_server_address(service->server));
     pt_buffer text = {0};
     pontis_error *err = pt_server_entry_write(&entry, &text);
@@ -46,17 +46,20 @@ static pontis_error *announce(pt_service *service, double timeout) {
 static pontis_error *start_listening(pt_service *service, const pt_service_settings *settings) {
     pontis_error *err = pt_pool_new(settings->server.threads, &service->pool);
     if (err) return err;
-    service->answerer = (pt_answerer){.manifest = service->manifest,
-                                      .shard_idx = (uint32_t)settings->shard_idx,
-                                      .shard_num = (uint32_t)settings->shard_num,
-                                      .started_at = pt_wall_micros(),
-                                      .max_request_bytes = settings->server.max_request_bytes,
-                                      .max_reply_bytes = settings->server.max_reply_bytes,
-                                      .max_work_seconds = settings->max_work_seconds,
-                                      .replies = calloc(pt_pool_threads(service->pool), sizeof(pt_reply))};
-    if (!service->answerer.replies) return pt_out_of_memory();
-    const pt_rpc_service methods = {&pontis__graph__descriptor, pt_answer_call, &service->answerer,
-                                    service->pool, "Describe"};
+    service->handler = (pt_handler){.manifest = service->manifest,
+                                    .shard_idx = (uint32_t)settings->shard_idx,
+                                    .shard_num = (uint32_t)settings->shard_num,
+                                    .started_at = pt_wall_micros(),
+                                    .max_request_bytes = settings->server.max_request_bytes,
+                                    .max_reply_bytes = settings->server.max_reply_bytes,
+                                    .max_work_seconds = settings->max_work_seconds,
+                                    .replies = calloc(pt_pool_threads(service->pool), sizeof(pt_reply))};
+    if (!service->handler.replies) return pt_out_of_memory();
+    const pt_rpc_service methods = {.methods = &pontis__graph__descriptor,
+                                    .handle = pt_handle_call,
+                                    .context = &service->handler,
+                                    .pool = service->pool,
+                                    .quick_method = "Describe"};
     return pt_rpc_server_start(&settings->server, &service->credentials, &methods, &service->server);
 }
 
@@ -82,10 +85,10 @@ pontis_error *pt_service_open(const pt_service_settings *settings, pt_service **
 static pontis_error *load_shard(pt_service *service, const pt_service_settings *settings) {
     const double started = pt_now();
     pt_shard *shard = NULL;
-    pontis_error *err = pt_shard_load(settings->data_dir, service->manifest, service->answerer.shard_idx,
-                                      service->answerer.shard_num, settings->mmap, service->pool, &shard);
+    pontis_error *err = pt_shard_load(settings->data_dir, service->manifest, service->handler.shard_idx,
+                                      service->handler.shard_num, settings->mmap, service->pool, &shard);
     if (err) return err;
-    service->answerer.shard = shard;
+    service->handler.shard = shard;
     pt_rpc_server_set_state(service->server, PT_SERVER_SERVING);
     pt_log(PT_LOG_INFO, "%s shard %u of %u of build %016" PRIx64 ": %s in %s",
            settings->mmap ? "mapped" : "loaded", shard->index, shard->count, service->manifest->fingerprint,
@@ -114,11 +117,11 @@ void pt_service_free(pt_service *service) {
     pt_service_drain(service);
     pt_registry_close(service->registry);
     pt_rpc_server_free(service->server);
-    pt_reply *replies = service->answerer.replies;
+    pt_reply *replies = service->handler.replies;
     for (size_t i = 0; replies && i < pt_pool_threads(service->pool); i++) pt_reply_free(&replies[i]);
     pt_pool_free(service->pool);
     free(replies);
-    pt_shard_free(service->answerer.shard);
+    pt_shard_free(service->handler.shard);
     pt_manifest_free(service->manifest);
     pt_credentials_free(&service->credentials);
     free(service);

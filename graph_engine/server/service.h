@@ -1,4 +1,5 @@
-/* A shard as a service: it listens, loads, registers and answers. */
+/* A shard as a service: it listens, loads, registers and answers. It listens and registers before it loads,
+ * so that others can tell a loading server from an absent one. */
 #pragma once
 
 #include "common/net/registry/registry.h"
@@ -19,7 +20,7 @@ extern const pt_option pt_service_options[];
 
 typedef struct {
     pt_manifest *manifest;
-    pt_answerer answerer;
+    pt_handler handler;
     pt_credentials credentials;
     pt_pool *pool;
     pt_rpc_server *server;

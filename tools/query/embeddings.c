@@ -7,7 +7,7 @@
 #include "client/core/selection.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
-#include "common/io/temporary.h"
+#include "common/io/file.h"
 #include "trainer/export/reader.h"
 
 #define MEMORY_BYTES ((size_t)1 << 30)

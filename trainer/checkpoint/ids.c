@@ -6,7 +6,6 @@
 #include <xxhash.h>
 
 #include "common/io/file.h"
-#include "common/io/temporary.h"
 #include "common/sort/sorter.h"
 #include "trainer/variables/rows.h"
 

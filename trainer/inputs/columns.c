@@ -6,7 +6,7 @@
 #include "client/core/graph.h"
 
 size_t pt_node_column(const pontis_graph *graph, uint32_t type, const char *name) {
-    const pt_namesakes named = pt_schema_columns_named(&graph->manifest->schema, PT_NODES, name);
+    const pt_named_columns named = pt_schema_columns_named(&graph->manifest->schema, PT_NODES, name);
     for (size_t i = 0; i < named.count; i++)
         if (pontis_feature_type(graph, named.numbers[i]) == type) return named.numbers[i];
     return PT_NO_COLUMN;

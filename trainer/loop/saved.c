@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "common/base/log.h"
-#include "common/io/temporary.h"
+#include "common/io/file.h"
 #include "trainer/checkpoint/model_fingerprint.h"
 #include "trainer/checkpoint/saved_model.h"
 #include "trainer/loop/session.h"

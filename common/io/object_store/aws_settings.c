@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/base/environment.h"
+#include "common/base/text.h"
 #include "common/io/file.h"
 
 #define LARGEST_FILE (1 << 20)
@@ -15,18 +16,12 @@ typedef struct {
     bool exists;
     pt_aws_keys keys;
     const char *process, *region, *endpoint, *ca_file, *services, *s3_endpoint, *s3_addressing;
-    const char *unfollowed; /* the name of a setting that gets keys from elsewhere */
+    const char *unsupported; /* the name of a setting that gets keys from elsewhere */
 } section;
 
-static char *trim(char *text) {
-    text += strspn(text, " \t");
-    for (size_t end = strlen(text); end && strchr(" \t\r", text[end - 1]); end--) text[end - 1] = '\0';
-    return text;
-}
-
 static void take_setting(const char *parent, const char *name, const char *value, section *out) {
-    static const char *const unfollowed[] = {"role_arn", "web_identity_token_file", "sso_account_id",
-                                             "sso_role_name", "login_session"};
+    static const char *const unsupported[] = {"role_arn", "web_identity_token_file", "sso_account_id",
+                                              "sso_role_name", "login_session"};
     const struct {
         const char *parent, *name, **value;
     } known[] = {{"", "aws_access_key_id", &out->keys.id},
@@ -41,14 +36,14 @@ static void take_setting(const char *parent, const char *name, const char *value
                  {"s3", "addressing_style", &out->s3_addressing}};
     for (size_t i = 0; i < PT_COUNT(known); i++)
         if (!strcasecmp(parent, known[i].parent) && !strcasecmp(name, known[i].name)) *known[i].value = value;
-    for (size_t i = 0; !out->unfollowed && i < PT_COUNT(unfollowed); i++)
-        if (!strcasecmp(name, unfollowed[i])) out->unfollowed = unfollowed[i];
+    for (size_t i = 0; !out->unsupported && i < PT_COUNT(unsupported); i++)
+        if (!strcasecmp(name, unsupported[i])) out->unsupported = unsupported[i];
 }
 
 /* `title` is such as `profile work`, `profile "my work"` or `work`. */
 static bool is_titled(char *title, const char *kind, const char *name) {
     const size_t length = strlen(kind);
-    if (!strncmp(title, kind, length) && title[length] == ' ') title = trim(title + length);
+    if (!strncmp(title, kind, length) && title[length] == ' ') title = pt_trim(title + length);
     if (*title == '"' || *title == '\'') title++, title[strcspn(title, "\"'")] = '\0';
     return !strcmp(title, name);
 }
@@ -59,15 +54,15 @@ static void parse_section(char *text, const char *kind, const char *name, sectio
     for (bool is_inside = false; text;) {
         char *line = strsep(&text, "\n");
         const size_t indent = strspn(line, " \t");
-        line = trim(line);
+        line = pt_trim(line);
         if (!*line || *line == '#' || *line == ';') continue;
         if (*line == '[' || indent <= parent_indent) parent = "";
         if (*line == '[') {
             line[strcspn(line, "]")] = '\0';
-            is_inside = is_titled(trim(line + 1), kind, name);
+            is_inside = is_titled(pt_trim(line + 1), kind, name);
             out->exists |= is_inside;
         } else if (is_inside) {
-            const char *key = trim(strsep(&line, "=:")), *value = line ? trim(line) : "";
+            const char *key = pt_trim(strsep(&line, "=:")), *value = line ? pt_trim(line) : "";
             if (*value) take_setting(parent, key, value, out);
             if (!*value && !*parent) parent = key, parent_indent = indent;
         }
@@ -106,13 +101,14 @@ static const char *first_variable(const char *name, const char *other) {
  * credentials file over the config file, whose own keys are `last_resort`. */
 static pontis_error *find_keys(pt_arena *memory, const char *name, const section *profile,
                                pt_aws_keys last_resort, pt_aws_keys *out) {
-    *out = (pt_aws_keys){pt_environment("AWS_ACCESS_KEY_ID"), pt_environment("AWS_SECRET_ACCESS_KEY"),
-                         pt_environment("AWS_SESSION_TOKEN")};
+    *out = (pt_aws_keys){.id = pt_environment("AWS_ACCESS_KEY_ID"),
+                         .secret = pt_environment("AWS_SECRET_ACCESS_KEY"),
+                         .token = pt_environment("AWS_SESSION_TOKEN")};
     if (out->id || out->secret) return NULL;
-    if (profile->unfollowed)
-        return PT_ERROR(PT_EIO,
-                        "the AWS profile \"%s\" has %s, which only Amazon's tools follow: " USE_A_PROCESS,
-                        either(name, "default"), profile->unfollowed, " --profile ", either(name, "default"));
+    if (profile->unsupported)
+        return PT_ERROR(
+            PT_EIO, "the AWS profile \"%s\" has %s, which only Amazon's tools follow: " USE_A_PROCESS,
+            either(name, "default"), profile->unsupported, " --profile ", either(name, "default"));
     *out = profile->keys;
     if (!out->id && profile->process) return pt_credential_process_keys(profile->process, memory, out);
     if (pt_environment("AWS_WEB_IDENTITY_TOKEN_FILE"))

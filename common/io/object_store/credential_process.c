@@ -18,7 +18,7 @@
 #define SECONDS_TO_ANSWER 60.0
 #define SECONDS_WHEN_STOPPED 3.0
 #define SECONDS_TO_SPARE 600.0 /* before keys expire */
-#define MS_BETWEEN_LOOKS 10
+#define POLL_MS 10
 #define LARGEST_OUTPUT (1 << 20)
 
 typedef struct {
@@ -26,13 +26,13 @@ typedef struct {
     const char *command;
     pt_aws_keys keys;
     double expires_at; /* in seconds since 1970 */
-} answer;
+} issued_keys;
 
 static struct {
     pthread_mutex_t lock;
-    answer last;
+    issued_keys last;
     double renew_at;
-} kept = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* Its standard error is ours, so that the user sees its own account of a failure. */
 static pontis_error *spawn(const char *command, int output, pid_t *child) {
@@ -63,8 +63,8 @@ static pontis_error *collect(pid_t child, int input, pt_buffer *output) {
         int status = 0;
         /* A program that ignores SIGCHLD gets no status, and then the output decides. */
         const bool has_ended = waitpid(child, &status, WNOHANG) != 0;
-        while (!err && poll(&(struct pollfd){is_open ? input : -1, POLLIN, 0}, 1,
-                            has_ended ? 0 : MS_BETWEEN_LOOKS) > 0) {
+        while (!err &&
+               poll(&(struct pollfd){is_open ? input : -1, POLLIN, 0}, 1, has_ended ? 0 : POLL_MS) > 0) {
             const ssize_t bytes = read(input, piece, sizeof piece);
             is_open = bytes > 0;
             if (is_open) err = pt_buffer_append(output, piece, (size_t)bytes);
@@ -94,7 +94,7 @@ static bool parse_time(const char *text, double *out) {
 }
 
 static const char *copy(pt_arena *memory, const char *text) {
-    return text ? pt_arena_text(memory, text, strlen(text)) : NULL;
+    return text ? pt_arena_strdup(memory, text) : NULL;
 }
 
 static pontis_error *copy_keys(pt_aws_keys keys, pt_arena *memory, pt_aws_keys *out) {
@@ -107,7 +107,7 @@ static const char *text_of(yajl_val object, const char *key) {
     return YAJL_IS_STRING(value) && *value->u.string ? value->u.string : NULL;
 }
 
-static pontis_error *parse_answer(const pt_buffer *output, answer *out) {
+static pontis_error *parse_output(const pt_buffer *output, issued_keys *out) {
     yajl_val tree = NULL;
     pontis_error *unreadable = pt_json_parse(output->data, output->size, &tree), *err = NULL;
     const uint64_t version = pt_json_get_u64(tree, "Version", UINT64_MAX, &unreadable);
@@ -125,8 +125,8 @@ static pontis_error *parse_answer(const pt_buffer *output, answer *out) {
     return err;
 }
 
-static pontis_error *ask(const char *command, answer *out) {
-    *out = (answer){.expires_at = INFINITY};
+static pontis_error *run_command(const char *command, issued_keys *out) {
+    *out = (issued_keys){.expires_at = INFINITY};
     int ends[2];
     if (pipe2(ends, O_CLOEXEC)) return PT_OS_ERROR(errno, "make a pipe");
     pid_t child = 0;
@@ -137,19 +137,19 @@ static pontis_error *ask(const char *command, answer *out) {
     if (!err) err = collect(child, ends[0], &output);
     close(ends[0]);
     if (!err) err = pt_buffer_printf(&output, "%s", "");
-    if (!err) err = parse_answer(&output, out);
+    if (!err) err = parse_output(&output, out);
     pt_buffer_free(&output);
     return err;
 }
 
 /* Keys that are still good outlast a failure to renew them, and a command that has worked may work again. */
 static pontis_error *renew(const char *command, bool has_worked) {
-    answer fresh;
-    pontis_error *err = ask(command, &fresh);
-    pt_arena_free(err ? &fresh.memory : &kept.last.memory);
-    if (!err) kept.last = fresh;
-    const double now = pt_seconds_on(CLOCK_REALTIME), left = kept.last.expires_at - now;
-    kept.renew_at = now + PT_MAX(left - SECONDS_TO_SPARE, left / 2);
+    issued_keys fresh;
+    pontis_error *err = run_command(command, &fresh);
+    pt_arena_free(err ? &fresh.memory : &cache.last.memory);
+    if (!err) cache.last = fresh;
+    const double now = pt_seconds_on(CLOCK_REALTIME), left = cache.last.expires_at - now;
+    cache.renew_at = now + PT_MAX(left - SECONDS_TO_SPARE, left / 2);
     if (!err || !has_worked) return err;
     if (left <= 0) return pt_error_first(PT_ERROR(PT_EUNAVAILABLE, "%s", err->message), err);
     pt_error_free(err);
@@ -157,11 +157,11 @@ static pontis_error *renew(const char *command, bool has_worked) {
 }
 
 pontis_error *pt_credential_process_keys(const char *command, pt_arena *memory, pt_aws_keys *out) {
-    pthread_mutex_lock(&kept.lock);
-    const bool has_worked = kept.last.command && !strcmp(kept.last.command, command);
+    pthread_mutex_lock(&cache.lock);
+    const bool has_worked = cache.last.command && !strcmp(cache.last.command, command);
     pontis_error *err =
-        has_worked && pt_seconds_on(CLOCK_REALTIME) < kept.renew_at ? NULL : renew(command, has_worked);
-    if (!err) err = copy_keys(kept.last.keys, memory, out);
-    pthread_mutex_unlock(&kept.lock);
+        has_worked && pt_seconds_on(CLOCK_REALTIME) < cache.renew_at ? NULL : renew(command, has_worked);
+    if (!err) err = copy_keys(cache.last.keys, memory, out);
+    pthread_mutex_unlock(&cache.lock);
     return pt_error_prefix(err, "the AWS profile's credential_process");
 }

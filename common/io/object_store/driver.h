@@ -1,4 +1,4 @@
-/* What a kind of store must do. Each function is one try, which store.c repeats while it fails with
+/* What a kind of store must do. Each function is one try, which object_store.c repeats while it fails with
  * PT_EUNAVAILABLE, so all must be safe to repeat. An absent file is PT_ENOTFOUND. */
 #pragma once
 
@@ -11,7 +11,7 @@ typedef struct {
     pt_url url;
     pt_arena memory;
     pt_http_reply reply;
-    bool has_progressed; /* set by a try that did part of the work: the patience starts afresh */
+    bool has_progressed; /* set by a try that did part of the work: the timeout starts afresh */
     void *progress;      /* the driver's own, in `memory` */
 } pt_object_store_call;
 

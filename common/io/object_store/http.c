@@ -128,7 +128,7 @@ static pontis_error *note_reply(CURL *curl, pt_http_reply *reply) {
     return pt_buffer_printf(&reply->body, "%s", "");
 }
 
-static bool may_pass(CURLcode result) {
+static bool is_transient(CURLcode result) {
     return result != CURLE_URL_MALFORMAT && result != CURLE_UNSUPPORTED_PROTOCOL &&
            result != CURLE_OUT_OF_MEMORY && result != CURLE_PEER_FAILED_VERIFICATION &&
            result != CURLE_SSL_CACERT_BADFILE && result != CURLE_AUTH_ERROR;
@@ -137,7 +137,7 @@ static bool may_pass(CURLcode result) {
 pontis_error *pt_http_send(const pt_http_request *request, pt_http_reply *reply) {
     reply->status = 0;
     reply->body.size = reply->received = 0;
-    transfer call = {take_handle(), request, reply, .moved_at = pt_now()};
+    transfer call = {.curl = take_handle(), .request = request, .reply = reply, .moved_at = pt_now()};
     if (!call.curl) return pt_out_of_memory();
     struct curl_slist *headers = NULL;
     for (size_t i = 0; !call.err && i < PT_MAX_HEADERS; i++) {
@@ -157,7 +157,7 @@ pontis_error *pt_http_send(const pt_http_request *request, pt_http_reply *reply)
     curl_easy_setopt(call.curl, CURLOPT_XFERINFODATA, &call);
     const CURLcode result = call.err ? CURLE_OK : curl_easy_perform(call.curl);
     if (!call.err)
-        call.err = result ? PT_ERROR(may_pass(result) ? PT_EUNAVAILABLE : PT_EIO, "%s",
+        call.err = result ? PT_ERROR(is_transient(result) ? PT_EUNAVAILABLE : PT_EIO, "%s",
                                      *cause ? cause : curl_easy_strerror(result))
                           : note_reply(call.curl, reply);
     return_handle(call.curl);

@@ -29,7 +29,7 @@ typedef struct {
     char etag[128], bucket_region[64], location[8192];
 } pt_http_reply;
 
-/* Any status is a success here. PT_EUNAVAILABLE is a failure that may pass, and PT_ELIMIT too long a body. */
+/* Any status is a success here. PT_EUNAVAILABLE is a transient failure, and PT_ELIMIT too long a body. */
 pontis_error *pt_http_send(const pt_http_request *request, pt_http_reply *reply);
 
 static inline bool pt_http_succeeded(const pt_http_reply *reply) {

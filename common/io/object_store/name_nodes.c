@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/environment.h"
+#include "common/base/text.h"
 #include "common/io/file.h"
 #include "common/io/object_store/xml.h"
 
@@ -23,18 +24,16 @@ typedef struct {
 
 static pontis_error *note_property(void *context, const char *parent, const char *name, char *text) {
     hadoop_conf *conf = context;
-    text += strspn(text, " \t\r\n");
-    size_t length = strlen(text);
-    while (length && strchr(" \t\r\n", text[length - 1])) length--;
     if (!strcmp(parent, "property") && (!strcmp(name, "name") || !strcmp(name, "value"))) {
         const char **member = !strcmp(name, "name") ? &conf->unfinished.name : &conf->unfinished.value;
-        *member = pt_arena_text(conf->memory, text, length);
+        *member = pt_arena_strdup(conf->memory, pt_trim(text));
         return *member ? NULL : pt_out_of_memory();
     }
     if (strcmp(name, "property") != 0) return NULL;
     property *whole = pt_arena_alloc(conf->memory, 1, sizeof *whole);
     if (!whole) return pt_out_of_memory();
-    *whole = (property){conf->unfinished.name, conf->unfinished.value, conf->properties};
+    *whole =
+        (property){.name = conf->unfinished.name, .value = conf->unfinished.value, .next = conf->properties};
     if (whole->name && whole->value) conf->properties = whole;
     conf->unfinished = (property){0};
     return NULL;
@@ -117,7 +116,7 @@ static void add_configured(hadoop_conf *conf, const pt_url *url, const char *aut
     const char *http_key = is_secure ? "dfs.namenode.https-address" : "dfs.namenode.http-address";
     const char *service = checked(conf, pt_arena_printf(conf->memory, ".%s", authority));
     const char *ids = find(conf, "dfs.ha.namenodes", service);
-    char *rest = ids ? checked(conf, pt_arena_printf(conf->memory, "%s", ids)) : NULL;
+    char *rest = ids ? checked(conf, pt_arena_strdup(conf->memory, ids)) : NULL;
     for (const char *id = NULL; (id = next_item(&rest));) {
         const char *node = checked(conf, pt_arena_printf(conf->memory, "%s.%s", service, id));
         add(conf, nodes, is_secure, find(conf, http_key, node), find(conf, "dfs.namenode.rpc-address", node));
@@ -138,7 +137,7 @@ static void add_configured(hadoop_conf *conf, const pt_url *url, const char *aut
 }
 
 static void add_given(hadoop_conf *conf, const char *list, pt_name_nodes *nodes) {
-    char *rest = checked(conf, pt_arena_printf(conf->memory, "%s", list));
+    char *rest = checked(conf, pt_arena_strdup(conf->memory, list));
     for (char *address = NULL; (address = next_item(&rest));) {
         if (address[strlen(address) - 1] == '/') address[strlen(address) - 1] = '\0';
         add(conf, nodes, !strncmp(address, "https:", strlen("https:")),

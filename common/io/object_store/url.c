@@ -24,8 +24,10 @@ static bool has_credentials(const pt_url *url, const char *rest) {
 pontis_error *pt_url_parse(const char *location, pt_arena *memory, pt_url *out) {
     const char *authority = strchr(location, ':') + 3, *rest = authority + strcspn(authority, "/");
     char *path = pt_arena_alloc(memory, strlen(rest) + 1, 1);
-    *out = (pt_url){location, pt_arena_text(memory, location, strcspn(location, ":")),
-                    pt_arena_text(memory, authority, (size_t)(rest - authority)), path};
+    *out = (pt_url){.text = location,
+                    .scheme = pt_arena_text(memory, location, strcspn(location, ":")),
+                    .authority = pt_arena_text(memory, authority, (size_t)(rest - authority)),
+                    .path = path};
     if (!path || !out->scheme || !out->authority) return pt_out_of_memory();
     if (has_credentials(out, rest))
         return PT_ERROR(PT_EINVAL, "a %s:// URL takes no user or password: they go in the environment",

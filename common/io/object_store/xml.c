@@ -70,5 +70,6 @@ void pt_xml_find(const char *document, size_t size, const char *name, char *out,
     *out = '\0';
     /* S3 sends these to keep a slow request alive, and XML allows none before its declaration. */
     for (; size && (*document == ' ' || *document == '\r' || *document == '\n'); size--) document++;
-    pt_error_free(pt_xml_visit(document, size, keep_first, &(search){name, out, room}));
+    pt_error_free(
+        pt_xml_visit(document, size, keep_first, &(search){.name = name, .out = out, .room = room}));
 }

@@ -1,8 +1,18 @@
 /* A server's HTTP side, for programs: /metrics, /healthz and /readyz. */
 #pragma once
 
-#include "common/net/monitor/metrics.h"
 #include "common/net/rpc/server.h"
+
+/* A page in Prometheus's text format. Zeroed is empty. The first failure stays in `err`. */
+typedef struct {
+    pt_buffer text;
+    pontis_error *err;
+} pt_exposition;
+
+/* `labels` is "" or such as {a="b"}, and holds no text of a user's. */
+void pt_exposition_gauge(pt_exposition *metrics, const char *name, const char *labels, double value,
+                         const char *help);
+void pt_exposition_zookeeper(pt_exposition *metrics, bool is_connected);
 
 typedef struct pt_monitor pt_monitor;
 

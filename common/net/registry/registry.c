@@ -7,7 +7,6 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/pool.h"
-#include "common/base/signal_mask.h"
 #include "common/base/stop.h"
 #include "common/io/file.h"
 #include "common/net/address.h"
@@ -35,8 +34,8 @@ struct pt_registry {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool closing, stale; /* stale: ZooKeeper and we may differ */
-    bool has_echo;
-    pontis_error *trouble;
+    bool has_ping_reply;
+    pontis_error *error;
     pt_note_editor *edit_note;
     pt_registry_note note;
     char *entry;
@@ -54,7 +53,7 @@ static void on_event(zhandle_t *session, int type, int state, const char *path, 
     pthread_mutex_unlock(&registry->lock);
 }
 
-static pontis_error *refusal(const pt_registry *registry, int status, const char *action, const char *path) {
+static pontis_error *error_of(const pt_registry *registry, int status, const char *action, const char *path) {
     if (status == ZOK) return NULL;
     if (status != ZNOAUTH)
         return PT_ERROR(PT_EUNAVAILABLE, "ZooKeeper at %s: %s %s: %s", registry->zk_addr, action, path,
@@ -113,14 +112,14 @@ static pontis_error *make_folders(pt_registry *registry) {
                 pt_acl_create_node(registry->session, registry->auth->data, path, NULL, end < zk_path_end);
         else if (status == ZNOAUTH)
             status = ZOK; /* it is there, and not ours to read */
-        err = refusal(registry, status == ZNODEEXISTS ? ZOK : status, "create", path);
+        err = error_of(registry, status == ZNODEEXISTS ? ZOK : status, "create", path);
         path[end] = registry->folder[end];
     }
     free(path);
     if (err || !registry->auth->data) return err;
     /* Folders that were there keep the rights that they were made with. */
     const int status = pt_acl_close_folders(registry->session, registry->folder, !registry->is_at_top);
-    return refusal(registry, status, "restrict the rights of everyone to", registry->folder);
+    return error_of(registry, status, "restrict the rights of everyone to", registry->folder);
 }
 
 /* Safe to repeat, whether or not an earlier try that seemed to fail took effect. */
@@ -144,7 +143,7 @@ static pontis_error *write_entry(pt_registry *registry, const char *entry) {
         status = pt_acl_create_node(session, registry->auth->data, registry->own_node, entry, false);
         if (status == ZOK) status = zoo_exists(session, registry->own_node, 1, NULL);
     }
-    return refusal(registry, status, "register under", registry->folder);
+    return error_of(registry, status, "register under", registry->folder);
 }
 
 static pontis_error *read_entry(pt_registry *registry, const char *name, pt_buffer *entries) {
@@ -152,7 +151,7 @@ static pontis_error *read_entry(pt_registry *registry, const char *name, pt_buff
     int length = sizeof text;
     if (asprintf(&path, "%s/%s", registry->folder, name) < 0) return pt_out_of_memory();
     const int status = zoo_get(registry->session, path, registry->watch, text, &length, NULL);
-    pontis_error *err = refusal(registry, status == ZNONODE ? ZOK : status, "read", path);
+    pontis_error *err = error_of(registry, status == ZNONODE ? ZOK : status, "read", path);
     if (status == ZOK && length > 0) err = pt_buffer_append(entries, text, strnlen(text, (size_t)length));
     if (!err && status == ZOK && length > 0) err = pt_buffer_append(entries, "", 1);
     free(path);
@@ -169,7 +168,7 @@ static pontis_error *read_folder(pt_registry *registry, pt_buffer *entries, pt_r
     note->text[status == ZOK ? PT_MAX(length, 0) : 0] = '\0';
     if (status == ZOK)
         status = zoo_get_children(registry->session, registry->folder, registry->watch, &names);
-    pontis_error *err = refusal(registry, status == ZNONODE ? ZOK : status, "list", registry->folder);
+    pontis_error *err = error_of(registry, status == ZNONODE ? ZOK : status, "list", registry->folder);
     for (int i = 0; !err && i < names.count; i++) err = read_entry(registry, names.data[i], entries);
     deallocate_String_vector(&names);
     return err;
@@ -192,7 +191,7 @@ static pontis_error *edit_note(pt_registry *registry, pt_note_editor *edit, pt_n
                                stat.version);
         pt_buffer_free(&entries);
     }
-    return err ? err : refusal(registry, status, "write", registry->folder);
+    return err ? err : error_of(registry, status, "write", registry->folder);
 }
 
 static pontis_error *publish_entry(pt_registry *registry, pt_note_editor *edit, const char *entry) {
@@ -205,7 +204,7 @@ static pontis_error *publish_entry(pt_registry *registry, pt_note_editor *edit, 
 
 /* Called with the lock, which it gives up while it talks to ZooKeeper. */
 static void reconcile(pt_registry *registry) {
-    const bool stale = registry->stale || registry->trouble;
+    const bool stale = registry->stale || registry->error;
     const uint64_t version = registry->entry_version;
     char entry[PT_LARGEST_ENTRY];
     pt_buffer entries = {0};
@@ -220,12 +219,12 @@ static void reconcile(pt_registry *registry) {
     pthread_mutex_lock(&registry->lock);
 
     const bool has_worked = registry->published_version || registry->entries_version;
-    if (has_worked && err && !registry->trouble)
+    if (has_worked && err && !registry->error)
         pt_log(PT_LOG_WARNING, "%s; carrying on and trying again", err->message);
-    if (has_worked && !err && registry->trouble)
+    if (has_worked && !err && registry->error)
         pt_log(PT_LOG_INFO, "ZooKeeper at %s is back", registry->zk_addr);
-    pt_error_free(registry->trouble);
-    registry->trouble = err;
+    pt_error_free(registry->error);
+    registry->error = err;
     if (!err && stale) registry->published_version = version;
     if (!err && stale && registry->watch) {
         const pt_buffer old = registry->entries;
@@ -238,24 +237,25 @@ static void reconcile(pt_registry *registry) {
     pthread_cond_broadcast(&registry->changed);
 }
 
-static void on_echo(int status, const struct Stat *stat, const void *context) {
+static void on_ping_reply(int status, const struct Stat *stat, const void *context) {
     (void)status, (void)stat;
     pt_registry *registry = (pt_registry *)context;
     pthread_mutex_lock(&registry->lock);
-    registry->has_echo = true;
+    registry->has_ping_reply = true;
     pthread_cond_broadcast(&registry->changed);
     pthread_mutex_unlock(&registry->lock);
 }
 
 /* An ordinary call to a frozen ZooKeeper would hold up the process's end for most of a session. */
 static bool answers_promptly(pt_registry *registry) {
-    if (zoo_aexists(registry->session, registry->folder, 0, on_echo, registry) != ZOK) return false;
+    if (zoo_aexists(registry->session, registry->folder, 0, on_ping_reply, registry) != ZOK) return false;
     const double deadline = pt_now() + SECONDS_TO_LEAVE;
     pthread_mutex_lock(&registry->lock);
-    while (!registry->has_echo && pt_wait_until(&registry->changed, &registry->lock, deadline)) continue;
-    const bool has_echo = registry->has_echo;
+    while (!registry->has_ping_reply && pt_wait_until(&registry->changed, &registry->lock, deadline))
+        continue;
+    const bool has_ping_reply = registry->has_ping_reply;
     pthread_mutex_unlock(&registry->lock);
-    return has_echo && zoo_state(registry->session) == ZOO_CONNECTED_STATE;
+    return has_ping_reply && zoo_state(registry->session) == ZOO_CONNECTED_STATE;
 }
 
 /* The entry goes first, so that of several who leave together the last sees none of the others. */
@@ -299,7 +299,7 @@ static pontis_error *add_host(void *context, const char *address) {
 }
 
 /* A chroot, as in "HOST:PORT/NAME", goes before zk_path. ZooKeeper's library would not make it. */
-static pontis_error *find_place(pt_registry *registry, const char *zk_path, const char *role) {
+static pontis_error *parse_location(pt_registry *registry, const char *zk_path, const char *role) {
     const char *zk_addr = registry->zk_addr;
     /* A password may have a slash, and is refused unquoted only if the list keeps its "@". */
     const char *chroot = zk_addr + strcspn(zk_addr, strchr(zk_addr, '@') ? "" : "/");
@@ -321,7 +321,7 @@ static pontis_error *find_place(pt_registry *registry, const char *zk_path, cons
 static void free_registry(pt_registry *registry) {
     pthread_cond_destroy(&registry->changed);
     pthread_mutex_destroy(&registry->lock);
-    pt_error_free(registry->trouble);
+    pt_error_free(registry->error);
     pt_buffer_free(&registry->entries);
     pt_buffer_free(&registry->hosts);
     free(registry->entry);
@@ -341,10 +341,10 @@ pontis_error *pt_registry_open(const char *zk_addr, const char *zk_path, const p
     registry->watch = watch;
     registry->auth = &credentials->zk_auth;
     registry->zk_addr = strdup(zk_addr);
-    registry->trouble = PT_ERROR(PT_EUNAVAILABLE, "cannot reach ZooKeeper at %s", zk_addr);
-    zoo_set_debug_level(
-        (ZooLogLevel)0); /* else it prints dozens of lines a second while the server is away */
-    pontis_error *err = registry->zk_addr ? find_place(registry, zk_path, role) : pt_out_of_memory();
+    registry->error = PT_ERROR(PT_EUNAVAILABLE, "cannot reach ZooKeeper at %s", zk_addr);
+    /* Else it prints dozens of lines a second while the server is away. */
+    zoo_set_debug_level((ZooLogLevel)0);
+    pontis_error *err = registry->zk_addr ? parse_location(registry, zk_path, role) : pt_out_of_memory();
     if (!err) err = pt_thread_start(&registry->thread, keep_registered, registry);
     if (err)
         free_registry(registry);
@@ -368,17 +368,17 @@ void pt_registry_close(pt_registry *registry) {
 }
 
 /* Called with the lock. Waits until ZooKeeper has the entry, and the first list if that is watched. */
-static pontis_error *await_agreement(pt_registry *registry, double timeout, const char *failure) {
+static pontis_error *await_sync(pt_registry *registry, double timeout, const char *failure) {
     const double started = pt_now();
     for (bool logged = false; registry->published_version != registry->entry_version ||
                               (registry->watch && !registry->entries_version);) {
-        const pontis_error *trouble = registry->trouble;
+        const pontis_error *error = registry->error;
         const double now = pt_now();
-        if (trouble && trouble->code == PT_EMISMATCH) return pt_error_copy(trouble);
-        if (trouble && pt_stop_signal()) return pt_check_stop();
+        if (error && error->code == PT_EMISMATCH) return pt_error_copy(error);
+        if (error && pt_stop_signal()) return pt_check_stop();
         if (now - started >= timeout)
             return PT_ERROR(PT_ETIMEOUT, "%s after %g s (connect_timeout): %s", failure, timeout,
-                            trouble ? trouble->message : "ZooKeeper does not answer");
+                            error ? error->message : "ZooKeeper does not answer");
         if (!logged && now - started > QUIET_SECONDS)
             pt_log(PT_LOG_INFO, "waiting up to %g s for ZooKeeper at %s", timeout, registry->zk_addr);
         logged |= now - started > QUIET_SECONDS;
@@ -389,7 +389,7 @@ static pontis_error *await_agreement(pt_registry *registry, double timeout, cons
 
 pontis_error *pt_registry_await_entries(pt_registry *registry, double timeout) {
     pthread_mutex_lock(&registry->lock);
-    pontis_error *err = await_agreement(registry, timeout, "no list of servers");
+    pontis_error *err = await_sync(registry, timeout, "no list of servers");
     pthread_mutex_unlock(&registry->lock);
     return err;
 }
@@ -405,7 +405,7 @@ pontis_error *pt_registry_publish(pt_registry *registry, const char *text, doubl
     registry->entry_version++;
     registry->stale = true;
     pthread_cond_broadcast(&registry->changed);
-    pontis_error *err = await_agreement(registry, timeout, "not registered");
+    pontis_error *err = await_sync(registry, timeout, "not registered");
     pthread_mutex_unlock(&registry->lock);
     return err;
 }
@@ -434,16 +434,16 @@ void pt_registry_read_note(pt_registry *registry, pt_registry_note *out) {
     pthread_mutex_unlock(&registry->lock);
 }
 
-pontis_error *pt_registry_trouble(pt_registry *registry) {
+pontis_error *pt_registry_error(pt_registry *registry) {
     pthread_mutex_lock(&registry->lock);
-    pontis_error *err = pt_error_copy(registry->trouble);
+    pontis_error *err = pt_error_copy(registry->error);
     pthread_mutex_unlock(&registry->lock);
     return err;
 }
 
 bool pt_registry_is_connected(pt_registry *registry) {
     pthread_mutex_lock(&registry->lock);
-    const bool is_connected = !registry->trouble && !registry->closing;
+    const bool is_connected = !registry->error && !registry->closing;
     pthread_mutex_unlock(&registry->lock);
     return is_connected;
 }

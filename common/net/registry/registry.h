@@ -26,17 +26,17 @@ pontis_error *pt_registry_publish(pt_registry *registry, const char *text, doubl
 pontis_error *pt_registry_read(pt_registry *registry, uint64_t *version, pt_buffer *texts);
 /* What keeps the registry from ZooKeeper just now, if anything. PT_EMISMATCH is a lack of rights, which
  * waiting will not mend. */
-pontis_error *pt_registry_trouble(pt_registry *registry);
+pontis_error *pt_registry_error(pt_registry *registry);
 bool pt_registry_is_connected(pt_registry *registry);
 /* Waits until the entries have been read once. */
 pontis_error *pt_registry_await_entries(pt_registry *registry, double timeout);
 
-/* A role has one note, which outlives its processes. It is "" at first. */
+/* A role has one note: a text that all of its processes share, and that outlives them. It is "" at first. */
 typedef struct {
     char text[PT_LARGEST_ENTRY];
 } pt_registry_note;
 
-/* Joining happens once, and publishing again after every reconnection. A crash is no leaving. */
+/* Joining happens once, and publishing again after every reconnection. A crash gives no call. */
 typedef enum { PT_BEFORE_JOINING, PT_AFTER_PUBLISHING, PT_AFTER_LEAVING } pt_note_occasion;
 
 /* May change the note, given this process's entry and all that are listed. It runs on the registry's thread,

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "common/base/pool.h"
-#include "common/base/signal_mask.h"
 #include "common/net/rpc/message.h"
 
 #define SECONDS_TO_CANCEL 0.01
@@ -73,8 +72,8 @@ bool pt_rpc_channel_is_connected(pt_rpc_channel *channel) {
     return grpc_channel_check_connectivity_state((grpc_channel *)channel, false) == GRPC_CHANNEL_READY;
 }
 
-/* gRPC reports every failure of TLS as it does a dead server, and tells the cause only to that server's log.
- */
+/* gRPC reports every failure of TLS as it does a dead server, and tells the cause only to that server's
+ * log. */
 pontis_error *pt_rpc_suspect_tls(pontis_error *err, const pt_credentials *credentials) {
     if (!err || err->code != PT_EUNAVAILABLE) return err;
     const bool hung_up = strcasestr(err->message, "closed") || strstr(err->message, "reset") ||
@@ -90,10 +89,7 @@ pontis_error *pt_rpc_suspect_tls(pontis_error *err, const pt_credentials *creden
                : !credentials->certificate.data
                    ? "if it demands a client certificate, give tls_cert and tls_key"
                    : "it may not trust the authority of tls_cert";
-    if (!hint) return err;
-    pontis_error *hinted = PT_ERROR(err->code, "%s (%s)", err->message, hint);
-    pt_error_free(err);
-    return hinted;
+    return hint ? pt_error_first(PT_ERROR(err->code, "%s (%s)", err->message, hint), err) : err;
 }
 
 static void free_call(pt_rpc_call *call) {

@@ -8,9 +8,8 @@ typedef struct pt_rpc_channel pt_rpc_channel;
 typedef struct pt_rpc_queue pt_rpc_queue;
 typedef struct pt_rpc_call pt_rpc_call;
 
-/* Connects on first use, giving each try `connect_seconds`.
- * A new channel owes nothing to the back-off of an earlier one to the same address.
- * Threads: any number may call through it. Close it with no call open. */
+/* Connects on first use, giving each try `connect_seconds`. It does not inherit the back-off of an earlier
+ * channel to the same address. Threads: any number may call through it. Close it with no call open. */
 pt_rpc_channel *pt_rpc_channel_open(const char *address, const pt_credentials *credentials,
                                     size_t largest_reply, double connect_seconds);
 /* gRPC 1.51 leaks the connection of a channel that is closed while a frozen server has yet to greet it. */
@@ -43,6 +42,6 @@ void pt_rpc_call_abandon(pt_rpc_queue *queue, pt_rpc_call *call);
 /* Frees a call that has ended, and gives its reply or its error. */
 pontis_error *pt_rpc_call_finish(pt_rpc_call *call, const ProtobufCMessageDescriptor *kind,
                                  pt_rpc_inbox *inbox, const ProtobufCMessage **reply);
-/* Before finishing a call that has ended: the server's limit, if it refused the request for its size, or 0.
- */
+/* Before finishing a call that has ended: the server's limit, if it refused the request for its size, or
+ * 0. */
 size_t pt_rpc_call_exceeded_limit(const pt_rpc_call *call);

@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "common/base/signal_mask.h"
+#include "common/base/pool.h"
 #include "common/base/text.h"
 
 /* protobuf-c packs 2 GiB without complaint, but cannot unpack it. */

@@ -1,23 +1,394 @@
+/* A call arrives, is admitted, is read, waits for a thread of the pool, is handled and is answered. All the
+ * while a second batch waits to hear that the caller has left. Whoever drops its last reference frees it. */
+#include "common/net/rpc/server.h"
+
+#include <grpc/support/alloc.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "common/base/signal_mask.h"
-#include "common/net/rpc/server_parts.h"
+#include "common/base/pool.h"
+#include "common/net/address.h"
+#include "common/net/rpc/health.pb-c.h"
+#include "common/net/rpc/message.h"
+#include "common/net/rpc/status.pb-c.h"
 
-#define TICK_SECONDS 0.05 /* while there are watches to tend, or no call could be asked for */
+#define TICK_SECONDS 0.05 /* while there are health watches, or no call could be asked for */
 #define SECONDS_TO_HANG_UP 1.0
 #define PING_IDLE_CLIENTS_MS 60000
 #define BUFFER_SLACK ((size_t)256 << 20)
+#define BYTES_OF_A_CALL (32 << 10) /* gRPC's own, whatever the request */
+#define LONGEST_STATUS 1000 /* gRPC drops a call whose metadata passes 8 KiB, and escaping triples a text */
+#define PUSHBACK_MS "10"
+#define MAX_WATCHES 4096
+#define STATUS(name) GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__##name
+
+typedef struct server_call server_call;
+
+struct pt_rpc_server {
+    pt_rpc_service service;
+    size_t max_request_bytes, max_memory_in_flight;
+    double drain_timeout;
+    pt_rpc_routes routes; /* as traffic.methods */
+    char address[PT_ADDRESS_TEXT];
+    grpc_server *server;
+    grpc_completion_queue *queue;
+    pt_rpc_inbox *inboxes; /* one for each of the pool's threads, and the last for the network's */
+    pthread_t poller;
+    bool is_polling;
+
+    /* The network thread's own. */
+    bool is_awaiting_call;
+    server_call *watches;
+    size_t watch_count;
+
+    _Atomic pt_server_state state;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool stopping, shut_down;
+    size_t calls; /* the shutdown notice can come while a handler still holds one */
+    pt_traffic traffic;
+};
+
+/* The tag of a batch: what to do when it ends. */
+typedef struct {
+    _Atomic(server_call *) call; /* atomic, so that a thread checker sees the hand-over through gRPC */
+    void (*then)(server_call *call, bool succeeded);
+} batch_tag;
+
+struct server_call {
+    pt_rpc_server *server;
+    atomic_uint references; /* one for each open batch, and one for the pool or the list of watches */
+    batch_tag step, closing;
+    grpc_call *call;
+    grpc_call_details details;
+    grpc_metadata_array headers;
+    grpc_metadata trailer;
+    grpc_byte_buffer *request;
+    int cancelled;
+    atomic_bool abandoned;
+
+    const pt_rpc_route *route;
+    pt_rpc_exchange exchange;
+    pt_task task;
+    double arrived, worked;
+    bool is_admitted, has_sent_headers;
+    size_t memory, request_bytes;
+
+    /* Of a watch. */
+    server_call *next_watch;
+    bool is_ours, is_sending;
+    int reported;
+};
+
+static void release_call(server_call *call) {
+    if (--call->references) return;
+    pt_rpc_server *server = call->server;
+    if (call->call) grpc_call_unref(call->call);
+    grpc_call_details_destroy(&call->details);
+    grpc_metadata_array_destroy(&call->headers);
+    grpc_byte_buffer_destroy(call->request);
+    grpc_byte_buffer_destroy(call->exchange.reply);
+    grpc_slice_unref(call->trailer.value);
+    pthread_mutex_lock(&server->lock);
+    server->traffic.calls_open -= call->is_admitted;
+    server->traffic.memory_in_flight -= call->memory;
+    if (!--server->calls) pthread_cond_broadcast(&server->changed);
+    pthread_mutex_unlock(&server->lock);
+    free(call);
+}
+
+static void start_batch(server_call *call, batch_tag *tag, const grpc_op *steps, size_t count,
+                        void (*then)(server_call *call, bool succeeded)) {
+    call->references++;
+    tag->then = then;
+    tag->call = call;
+    if (grpc_call_start_batch(call->call, steps, count, tag, NULL) == GRPC_CALL_OK) return;
+    grpc_call_cancel(call->call, NULL);
+    call->references--; /* never the last: our caller has one */
+}
+
+static void count_answer(server_call *call, grpc_status_code status, size_t reply_bytes) {
+    pt_rpc_server *server = call->server;
+    pt_traffic *traffic = &server->traffic;
+    const double now = pt_now();
+    const bool dropped = call->abandoned && call->is_admitted;
+    pthread_mutex_lock(&server->lock);
+    pt_method_traffic_add(&traffic->methods[call->route - server->routes.items],
+                          dropped ? GRPC_STATUS_CANCELLED : status, now - call->arrived, call->request_bytes,
+                          dropped ? 0 : reply_bytes);
+    traffic->dropped += dropped;
+    if (call->exchange.exceeded < PT_LIMITS) traffic->refused[call->exchange.exceeded]++;
+    if (call->is_admitted) {
+        pt_recent_rate_add(&traffic->calls, 1, now);
+        pt_recent_rate_add(&traffic->work, call->worked, now);
+        traffic->memory_in_flight += BYTES_OF_A_CALL + reply_bytes - call->memory;
+        call->memory = BYTES_OF_A_CALL + reply_bytes;
+    }
+    pthread_mutex_unlock(&server->lock);
+}
+
+/* Ends the call with its reply, or with `err`, which it takes. */
+static void respond(server_call *call, pontis_error *err) {
+    grpc_byte_buffer *reply = err ? NULL : call->exchange.reply;
+    const grpc_status_code status = err ? pt_rpc_status_of(err->code) : GRPC_STATUS_OK;
+    grpc_byte_buffer_destroy(call->request);
+    call->request = NULL;
+    count_answer(call, status, reply ? grpc_byte_buffer_length(reply) : 0);
+
+    grpc_slice details =
+        err ? grpc_slice_from_copied_buffer(err->message, strnlen(err->message, LONGEST_STATUS))
+            : grpc_empty_slice();
+    const bool is_too_large = call->exchange.exceeded == PT_REQUEST_LIMIT;
+    char value[24] = PUSHBACK_MS;
+    if (is_too_large) snprintf(value, sizeof value, "%zu", call->server->max_request_bytes);
+    call->trailer.key = grpc_slice_from_static_string(is_too_large ? PT_RPC_REQUEST_LIMIT : PT_RPC_PUSHBACK);
+    call->trailer.value = grpc_slice_from_copied_string(value);
+    grpc_op steps[3] = {{.op = GRPC_OP_SEND_STATUS_FROM_SERVER,
+                         .data.send_status_from_server = {.trailing_metadata_count =
+                                                              is_too_large || (err && err->code == PT_EBUSY),
+                                                          .trailing_metadata = &call->trailer,
+                                                          .status = status,
+                                                          .status_details = &details}}};
+    size_t count = 1;
+    if (!call->has_sent_headers) steps[count++].op = GRPC_OP_SEND_INITIAL_METADATA;
+    if (reply)
+        steps[count++] = (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = reply};
+    start_batch(call, &call->step, steps, count, NULL);
+    grpc_slice_unref(details);
+    pt_error_free(err);
+}
+
+/* Counts a request of this size as in flight. A call that is alone is let in whatever its size, so that none
+ * is refused for ever. */
+static pontis_error *admit(server_call *call, size_t request_bytes) {
+    pt_rpc_server *server = call->server;
+    if (request_bytes > server->max_request_bytes) {
+        char what[64];
+        snprintf(what, sizeof what, "a request of %s bytes", pt_count_text(request_bytes).text);
+        return pt_rpc_refuse(&call->exchange, PT_REQUEST_LIMIT, what,
+                             pt_bytes_text(server->max_request_bytes).text);
+    }
+    if (call->route->is_quick) return NULL;
+    const size_t memory = BYTES_OF_A_CALL + request_bytes;
+    pthread_mutex_lock(&server->lock);
+    const size_t others = server->traffic.memory_in_flight - call->memory;
+    const bool fits = !others || others + memory <= server->max_memory_in_flight;
+    if (fits) {
+        server->traffic.calls_open += !call->is_admitted;
+        server->traffic.memory_in_flight = others + memory;
+        call->is_admitted = true;
+        call->memory = memory;
+    }
+    pthread_mutex_unlock(&server->lock);
+    return fits ? NULL
+                : pt_rpc_refuse(&call->exchange, PT_MEMORY_LIMIT, "the memory of the calls under way",
+                                pt_bytes_text(server->max_memory_in_flight).text);
+}
+
+static pontis_error *caller_left(void) {
+    return PT_ERROR(PT_ECANCELLED, "the caller has left");
+}
+
+static void handle_on_pool(void *context) {
+    server_call *call = context;
+    const double started = pt_now();
+    /* Replies that slow readers have not taken may have filled the memory since it was queued. */
+    pontis_error *err = call->abandoned ? caller_left() : admit(call, call->request_bytes);
+    if (!err)
+        err = pt_rpc_route_handle(call->route, call->request, &call->server->inboxes[pt_pool_thread_number()],
+                                  &call->exchange);
+    call->worked = pt_now() - started;
+    respond(call, err);
+    release_call(call);
+}
+
+/* gRPC's health service. A watch is the one call that streams, so the network's thread keeps a list of
+ * them. */
+typedef Grpc__Health__V1__HealthCheckResponse health;
+
+static bool is_ours(const pt_rpc_server *server, const ProtobufCMessage *request) {
+    const char *name = ((const Grpc__Health__V1__HealthCheckRequest *)request)->service;
+    return !*name || !strcmp(name, server->service.methods->name);
+}
+
+static health health_of(const pt_rpc_server *server, bool ours) {
+    health now = GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__INIT;
+    now.status = !ours                                ? STATUS(SERVICE_UNKNOWN)
+                 : server->state == PT_SERVER_SERVING ? STATUS(SERVING)
+                                                      : STATUS(NOT_SERVING);
+    return now;
+}
+
+static pontis_error *check_health(void *context, pt_rpc_exchange *exchange) {
+    const pt_rpc_server *server = context;
+    if (!is_ours(server, exchange->request))
+        return PT_ERROR(PT_ENOTFOUND, "this server's service is %s", server->service.methods->name);
+    const health now = health_of(server, true);
+    return pt_rpc_answer(exchange, &now.base);
+}
+
+static pontis_error *begin_watch(server_call *call, pt_rpc_inbox *inbox) {
+    pt_rpc_server *server = call->server;
+    if (server->watch_count == MAX_WATCHES)
+        return PT_ERROR(PT_EBUSY, "the server has %d health watches, which is its limit", MAX_WATCHES);
+    /* The request is the same as for a check, but an unknown service is an answer here. */
+    pontis_error *err = pt_rpc_route_handle(call->route, call->request, inbox, &call->exchange);
+    if (err && err->code != PT_ENOTFOUND) return err;
+    call->is_ours = !err;
+    pt_error_free(err);
+    grpc_byte_buffer_destroy(call->exchange.reply);
+    call->exchange.reply = NULL;
+    call->references++;
+    call->next_watch = server->watches;
+    server->watches = call;
+    server->watch_count++;
+    return NULL;
+}
+
+static void on_reported(server_call *call, bool succeeded) {
+    grpc_byte_buffer_destroy(call->exchange.reply);
+    call->exchange.reply = NULL;
+    call->is_sending = false;
+    if (!succeeded) call->abandoned = true;
+}
+
+static pontis_error *send_health(server_call *call, const health *now) {
+    pontis_error *err = pt_rpc_answer(&call->exchange, &now->base);
+    if (err) return err;
+    const grpc_op steps[] = {
+        {.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = call->exchange.reply},
+        {.op = GRPC_OP_SEND_INITIAL_METADATA}};
+    const size_t count = PT_COUNT(steps) - call->has_sent_headers;
+    call->reported = (int)now->status;
+    call->is_sending = call->has_sent_headers = true;
+    start_batch(call, &call->step, steps, count, on_reported);
+    return NULL;
+}
+
+/* Fails once the watch is over. */
+static pontis_error *update_watch(server_call *call, bool stopping) {
+    const health now = health_of(call->server, call->is_ours);
+    if (call->is_sending) return NULL;
+    if (!call->abandoned && (int)now.status != call->reported) return send_health(call, &now);
+    return call->abandoned || stopping ? PT_ERROR(PT_EUNAVAILABLE, "the server is stopping") : NULL;
+}
+
+static void update_watches(pt_rpc_server *server) {
+    pthread_mutex_lock(&server->lock);
+    const bool stopping = server->stopping;
+    pthread_mutex_unlock(&server->lock);
+    for (server_call **link = &server->watches; *link;) {
+        server_call *call = *link;
+        pontis_error *end = update_watch(call, stopping);
+        if (!end) {
+            link = &call->next_watch;
+            continue;
+        }
+        *link = call->next_watch;
+        server->watch_count--;
+        respond(call, end);
+        release_call(call);
+    }
+}
+
+static pontis_error *report_status(void *context, pt_rpc_exchange *exchange) {
+    pt_traffic traffic;
+    pt_rpc_server_traffic(context, &traffic);
+    Pontis__Server__StatusReply status = PONTIS__SERVER__STATUS_REPLY__INIT;
+    status.state = (char *)pt_server_state_names[traffic.state];
+    status.calls_open = traffic.calls_open;
+    status.calls_per_second = pt_recent_rate_at(traffic.calls, pt_now());
+    status.busy = pt_recent_rate_at(traffic.work, pt_now()) / (double)traffic.threads;
+    status.resident_bytes = pt_resident_bytes();
+    status.uptime_seconds = (double)(pt_wall_micros() - traffic.started_at) / 1e6;
+    return pt_rpc_answer(exchange, &status.base);
+}
+
+static void on_request(server_call *call, bool succeeded) {
+    pt_pool *pool = call->server->service.pool;
+    pt_rpc_inbox *inbox = &call->server->inboxes[pt_pool_threads(pool)];
+    call->request_bytes = call->request ? grpc_byte_buffer_length(call->request) : 0;
+    if (!succeeded) call->abandoned = true;
+    pontis_error *err = call->abandoned ? caller_left() : admit(call, call->request_bytes);
+    if (!err && !call->route->is_quick) {
+        call->references++;
+        call->task = (pt_task){.run = handle_on_pool, .context = call};
+        pt_pool_submit(pool, &call->task);
+        return;
+    }
+    const bool is_watch = call->route->handle == check_health && !strcmp(call->route->method->name, "Watch");
+    if (!err)
+        err = is_watch ? begin_watch(call, inbox)
+                       : pt_rpc_route_handle(call->route, call->request, inbox, &call->exchange);
+    if (err || !is_watch) respond(call, err);
+}
+
+static void on_closed(server_call *call, bool succeeded) {
+    if (succeeded && !call->cancelled) return;
+    call->abandoned = true;
+    if (!pt_pool_withdraw(call->server->service.pool, &call->task)) return;
+    respond(call, caller_left());
+    call->references--; /* the pool's; this batch still has one */
+}
+
+static pontis_error *unknown_method(grpc_slice path) {
+    char *text = grpc_slice_to_c_string(path);
+    pontis_error *err = PT_ERROR(PT_EUNSUPPORTED, "this server has no method %s", text);
+    gpr_free(text);
+    return err;
+}
+
+static void on_arrival(server_call *call, bool succeeded) {
+    call->server->is_awaiting_call = false;
+    if (!succeeded) return;
+    call->arrived = pt_now();
+    const grpc_slice *path = &call->details.method;
+    call->route =
+        pt_rpc_routes_find(&call->server->routes, (pt_string_view){(const char *)GRPC_SLICE_START_PTR(*path),
+                                                                   GRPC_SLICE_LENGTH(*path)});
+    const grpc_op await_close = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
+                                 .data.recv_close_on_server = {&call->cancelled}},
+                  receive = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&call->request}};
+    start_batch(call, &call->closing, &await_close, 1, on_closed);
+    /* Our clients say beforehand how large the request is, so that one can be refused before it is sent. */
+    const uint64_t stated_bytes = pt_rpc_find_number(&call->headers, PT_RPC_REQUEST_BYTES);
+    pontis_error *err = call->route->service ? admit(call, stated_bytes) : unknown_method(*path);
+    if (err)
+        respond(call, err);
+    else
+        start_batch(call, &call->step, &receive, 1, on_request);
+}
+
+/* Has gRPC hand over the next call. If that fails, is_awaiting_call stays false. */
+static void await_call(pt_rpc_server *server) {
+    server_call *call = calloc(1, sizeof *call);
+    if (!call) return;
+    call->server = server;
+    call->references = 1;
+    call->exchange = (pt_rpc_exchange){.abandoned = &call->abandoned, .exceeded = PT_LIMITS};
+    call->step.then = on_arrival;
+    call->step.call = call;
+    grpc_call_details_init(&call->details);
+    pthread_mutex_lock(&server->lock);
+    server->calls++;
+    server->is_awaiting_call =
+        !server->stopping &&
+        grpc_server_request_call(server->server, &call->call, &call->details, &call->headers, server->queue,
+                                 server->queue, &call->step) == GRPC_CALL_OK;
+    pthread_mutex_unlock(&server->lock);
+    if (!server->is_awaiting_call) release_call(call);
+}
 
 static void *poll_network(void *context) {
     pt_rpc_server *server = context;
     for (double next_tick = 0;;) {
-        if (!server->is_awaiting_call) pt_server_await_call(server);
+        if (!server->is_awaiting_call) await_call(server);
         if (server->watches && pt_now() >= next_tick) {
-            pt_health_tend_watches(server);
+            update_watches(server);
             next_tick = pt_now() + TICK_SECONDS;
         }
         const gpr_timespec deadline = server->is_awaiting_call && !server->watches
@@ -33,10 +404,10 @@ static void *poll_network(void *context) {
             pthread_mutex_unlock(&server->lock);
             continue;
         }
-        const pt_batch_tag *tag = event.tag;
-        pt_server_call *call = tag->call;
+        const batch_tag *tag = event.tag;
+        server_call *call = tag->call;
         if (tag->then) tag->then(call, event.success);
-        pt_server_call_release(call);
+        release_call(call);
     }
 }
 
@@ -74,7 +445,7 @@ static void create_server(pt_rpc_server *server) {
     grpc_resource_quota_unref(quota);
 }
 
-static pontis_error *note_address(pt_rpc_server *server, pt_address bound, const char *advertise) {
+static pontis_error *set_address(pt_rpc_server *server, pt_address bound, const char *advertise) {
     if (!strcmp(bound.host, "0.0.0.0") || !strcmp(bound.host, "[::]"))
         gethostname(bound.host, sizeof bound.host - 1);
     const char *colon = advertise ? strrchr(advertise, ':') : NULL;
@@ -111,7 +482,26 @@ static pontis_error *bind_port(pt_rpc_server *server, const pt_server_settings *
                "listening on %s:%u without TLS, so anyone who can reach it is served: see --tls_cert and "
                "--tls_ca",
                address.host, address.port);
-    return note_address(server, address, settings->advertise);
+    return set_address(server, address, settings->advertise);
+}
+
+static void add_routes(pt_rpc_server *server) {
+    const pt_rpc_service *own = &server->service;
+    pt_rpc_routes *routes = &server->routes;
+    pt_rpc_routes_add(routes,
+                      (pt_rpc_route){.service = own->methods, .handle = own->handle, .context = own->context},
+                      own->quick_method);
+    pt_rpc_route standard = {.service = &grpc__health__v1__health__descriptor,
+                             .handle = check_health,
+                             .context = server,
+                             .is_quick = true};
+    pt_rpc_routes_add(routes, standard, NULL);
+    standard.service = &pontis__server__server__descriptor;
+    standard.handle = report_status;
+    pt_rpc_routes_add(routes, standard, NULL);
+    server->traffic.method_count = routes->count + 1;
+    for (size_t m = 0; m <= routes->count; m++)
+        server->traffic.methods[m].name = m < routes->count ? routes->items[m].method->name : "unknown";
 }
 
 pontis_error *pt_rpc_server_start(const pt_server_settings *settings, const pt_credentials *credentials,
@@ -125,7 +515,7 @@ pontis_error *pt_rpc_server_start(const pt_server_settings *settings, const pt_c
     server->drain_timeout = settings->drain_timeout;
     server->traffic.started_at = pt_wall_micros();
     server->traffic.threads = pt_pool_threads(service->pool);
-    pt_server_add_routes(server);
+    add_routes(server);
     pthread_mutex_init(&server->lock, NULL);
     pthread_cond_init(&server->changed, NULL);
     server->inboxes = calloc(server->traffic.threads + 1, sizeof *server->inboxes);
@@ -144,6 +534,10 @@ pontis_error *pt_rpc_server_start(const pt_server_settings *settings, const pt_c
 
 const char *pt_rpc_server_address(const pt_rpc_server *server) {
     return server->address;
+}
+
+const pt_rpc_routes *pt_rpc_server_routes(const pt_rpc_server *server) {
+    return &server->routes;
 }
 
 void pt_rpc_server_set_state(pt_rpc_server *server, pt_server_state state) {

@@ -3,8 +3,7 @@
 #pragma once
 
 #include "common/base/pool.h"
-#include "common/net/rpc/inbox.h"
-#include "common/net/rpc/traffic.h"
+#include "common/net/rpc/routes.h"
 #include "common/net/security/credentials.h"
 
 typedef struct pt_rpc_server pt_rpc_server;
@@ -28,32 +27,18 @@ typedef struct {
                                  "name for 0.0.0.0."),                                                       \
         PT_SERVER_OPTION(base, http_listen, PT_OPTION_TEXT, "HOST:PORT",                                     \
                          .help = "Serve /metrics, /healthz and /readyz here."),                              \
-        PT_SERVER_OPTION(base, threads, PT_OPTION_COUNT, "N", "0", 0, 1024,                                  \
-                         "Calls answered at once; 0 is one per CPU."),                                       \
-        PT_SERVER_OPTION(base, max_request_bytes, PT_OPTION_BYTES, "BYTES", request_bytes, 1024, 1 << 30,    \
-                         "A larger request is refused."),                                                    \
-        PT_SERVER_OPTION(base, max_reply_bytes, PT_OPTION_BYTES, "BYTES", reply_bytes, 1024, 1 << 30,        \
-                         "No reply holds more data."),                                                       \
-        PT_SERVER_OPTION(base, max_memory_in_flight, PT_OPTION_BYTES, "BYTES", memory_in_flight, 1024, 0,    \
-                         "While requests and replies take more, callers are told to come back."),            \
-        PT_SERVER_OPTION(base, drain_timeout, PT_OPTION_REAL, "SECONDS", "5", 0, 1e6,                        \
-                         "How long open calls may take once it is told to stop."),                           \
+        PT_SERVER_OPTION(base, threads, PT_OPTION_COUNT, "N", "0", .most = 1024,                             \
+                         .help = "Calls answered at once; 0 is one per CPU."),                               \
+        PT_SERVER_OPTION(base, max_request_bytes, PT_OPTION_BYTES, "BYTES", request_bytes, .least = 1024,    \
+                         .most = 1 << 30, .help = "A larger request is refused."),                           \
+        PT_SERVER_OPTION(base, max_reply_bytes, PT_OPTION_BYTES, "BYTES", reply_bytes, .least = 1024,        \
+                         .most = 1 << 30, .help = "No reply holds more data."),                              \
+        PT_SERVER_OPTION(base, max_memory_in_flight, PT_OPTION_BYTES, "BYTES", memory_in_flight,             \
+                         .least = 1024,                                                                      \
+                         .help = "While requests and replies take more, callers are told to come back."),    \
+        PT_SERVER_OPTION(base, drain_timeout, PT_OPTION_REAL, "SECONDS", "5", .most = 1e6,                   \
+                         .help = "How long open calls may take once it is told to stop."),                   \
         PT_SECURITY_OPTIONS((base) + offsetof(pt_server_settings, security))
-
-/* A call, as its handler sees it. All of it lives until the handler returns. */
-typedef struct {
-    const char *method;              /* such as "Describe" */
-    const ProtobufCMessage *request; /* of the kind that the method takes */
-    const _Atomic bool *abandoned;   /* becomes true if the caller leaves */
-    struct grpc_byte_buffer *reply;
-    pt_limit exceeded; /* PT_LIMITS if none is */
-} pt_rpc_exchange;
-
-/* The reply is copied, and sent if the handler succeeds. */
-pontis_error *pt_rpc_answer(pt_rpc_exchange *exchange, const ProtobufCMessage *reply);
-
-/* The error for a call that is past a limit: "WHAT is over the server's LIMIT of AMOUNT". */
-pontis_error *pt_rpc_refuse(pt_rpc_exchange *exchange, pt_limit limit, const char *what, const char *amount);
 
 typedef struct {
     const ProtobufCServiceDescriptor *methods;
@@ -69,6 +54,8 @@ pontis_error *pt_rpc_server_start(const pt_server_settings *settings, const pt_c
                                   const pt_rpc_service *service, pt_rpc_server **out);
 /* What others dial: `advertise` if given, with the real port unless it has its own. */
 const char *pt_rpc_server_address(const pt_rpc_server *server);
+/* With them a test can call a handler without the network. */
+const pt_rpc_routes *pt_rpc_server_routes(const pt_rpc_server *server);
 /* For health checks. Handlers are called in every state. */
 void pt_rpc_server_set_state(pt_rpc_server *server, pt_server_state state);
 void pt_rpc_server_traffic(pt_rpc_server *server, pt_traffic *out);

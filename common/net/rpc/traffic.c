@@ -1,6 +1,10 @@
 #include "common/net/rpc/traffic.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #define RECENT_SECONDS 5.0
 
@@ -31,5 +35,13 @@ double pt_recent_rate_at(pt_recent_rate rate, double now) {
 }
 
 void pt_recent_rate_add(pt_recent_rate *rate, double amount, double now) {
-    *rate = (pt_recent_rate){pt_recent_rate_at(*rate, now) + amount / RECENT_SECONDS, now};
+    *rate = (pt_recent_rate){.value = pt_recent_rate_at(*rate, now) + amount / RECENT_SECONDS, .as_of = now};
+}
+
+uint64_t pt_resident_bytes(void) {
+    char line[128] = "";
+    FILE *file = fopen("/proc/self/statm", "re");
+    const char *resident = file && fgets(line, sizeof line, file) ? strchr(line, ' ') : NULL;
+    if (file) fclose(file);
+    return resident ? strtoull(resident, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
 }

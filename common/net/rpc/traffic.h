@@ -43,3 +43,5 @@ void pt_method_traffic_add(pt_method_traffic *method, unsigned code, double seco
                            size_t sent);
 void pt_recent_rate_add(pt_recent_rate *rate, double amount, double now);
 double pt_recent_rate_at(pt_recent_rate rate, double now);
+/* Of this process; 0 if the system does not say. */
+uint64_t pt_resident_bytes(void);

@@ -11,7 +11,7 @@
 #define LARGEST_SECRET (4 << 20)
 #define PEM_OPENING "-----BEGIN "
 
-/* Not through the file seam, whose errors show the path. */
+/* Not through io/file.h, whose errors show the path. */
 static pontis_error *read_secret(const char *what, const char *path, pt_buffer *out) {
     const int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0) return PT_OS_ERROR(errno, "cannot open the file that %s names", what);

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "common/base/log.h"
+#include "common/base/pool.h"
 #include "common/base/text.h"
-#include "common/base/try_each.h"
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/sources/euler_dat.h"
 #include "tools/partition/sources/json_records.h"

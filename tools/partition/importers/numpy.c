@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "common/base/try_each.h"
+#include "common/base/pool.h"
 #include "common/cli/program.h"
 #include "common/cli/progress.h"
 #include "common/sort/sorter.h"

@@ -1,7 +1,7 @@
 /* A pass over a stored table. Rows of one id are joined as they are read. */
 #include <stdlib.h>
 
-#include "common/base/try_each.h"
+#include "common/base/pool.h"
 #include "common/cli/progress.h"
 #include "tools/partition/tables/table.h"
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "common/base/clock.h"
-#include "common/base/signal_mask.h"
+#include "common/base/pool.h"
 #include "common/base/text.h"
 
 struct pt_device {

@@ -1,5 +1,5 @@
 #include "graph_engine/format/partition.h"
-#include "graph_engine/format/writer.h"
+#include "graph_engine/format/partition_writer.h"
 #include "tests/unit/sandbox.h"
 
 #define LONG_ROW 70000

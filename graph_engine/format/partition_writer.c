@@ -1,0 +1,362 @@
+#include "graph_engine/format/partition_writer.h"
+
+#include <float.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#include "common/sort/sorter.h"
+
+typedef struct {
+    size_t next; /* column of the same type, or SIZE_MAX */
+    uint64_t rows, values;
+    uint8_t missing_bits; /* of the rows since the last full byte */
+} column_state;
+
+struct pt_partition_writer {
+    pt_graph_writer *graph;
+    const pt_graph_plan *plan;
+    const pt_schema *schema;
+    uint32_t partition;
+    pt_buffer groups[PT_ENTITIES];
+    uint64_t count[PT_ENTITIES], last_hash;
+    size_t *first_column[PT_ENTITIES]; /* of each type, or SIZE_MAX */
+    column_state *columns;
+    pt_arena memory;
+
+    /* Edges go to the open row. */
+    uint64_t row, row_start;
+    float heaviest;
+    uint32_t last_type;
+    uint64_t last_neighbor;
+    int64_t last_time;
+    size_t row_group; /* the node group of the open train row */
+    uint64_t row_group_start;
+
+    pt_sorter *ranking;      /* with several edge types: edges by type and position */
+    pt_spool ranked_weights; /* only their tree is stored */
+    pt_draft_section slots[];
+};
+
+/* The sections that are left out here hold indexes. */
+static const uint8_t item_sizes[PT_SECTION_COLUMN_VALUES] = {
+    [PT_SECTION_ID_NUMBERS] = 8,       [PT_SECTION_ID_TEXT] = 1,
+    [PT_SECTION_NODE_WEIGHTS] = 4,     [PT_SECTION_NODE_WEIGHT_SUMS] = 8,
+    [PT_SECTION_POPULARITY] = 4,       [PT_SECTION_POPULARITY_SUMS] = 8,
+    [PT_SECTION_DIRECTORY_HASHES] = 8, [PT_SECTION_DIRECTORY_TEXT] = 1,
+    [PT_SECTION_EDGE_TYPES] = 2,       [PT_SECTION_EDGE_TIMES] = 8,
+    [PT_SECTION_EDGE_WEIGHTS] = 4,     [PT_SECTION_EDGE_WEIGHT_SUMS] = 8,
+    [PT_SECTION_ROW_HEAVIEST] = 4,     [PT_SECTION_RANKED_WEIGHT_SUMS] = 8,
+};
+
+PT_INLINE pontis_error *add(pt_partition_writer *writer, pt_section_kind kind, const void *item) {
+    return pt_spool_append(&writer->slots[kind].spool, item, item_sizes[kind]);
+}
+
+pontis_error *pt_pack_values(pt_buffer *packed, pt_column_kind kind, const void *values, size_t count) {
+    if (count >= PT_MISSING_VALUES) return PT_ERROR(PT_ELIMIT, "%zu values are too many for one row", count);
+    const uint32_t mark = values ? (uint32_t)count : PT_MISSING_VALUES;
+    pontis_error *err = pt_buffer_append(packed, &mark, sizeof mark);
+    if (!err && values) err = pt_buffer_append(packed, values, count * pt_column_value_size(kind));
+    return err;
+}
+
+static pt_draft_section *section_of(pt_partition_writer *writer, size_t column, pt_section_kind kind) {
+    return &writer->slots[pt_column_slot(column, kind)];
+}
+
+static pontis_error *start_columns(pt_partition_writer *writer) {
+    const pt_schema *schema = writer->schema;
+    writer->columns = pt_arena_alloc(&writer->memory, schema->column_count, sizeof *writer->columns);
+    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
+        writer->first_column[entity] =
+            pt_arena_alloc(&writer->memory, schema->type_count[entity], sizeof(size_t));
+        if (!writer->columns || !writer->first_column[entity]) return pt_out_of_memory();
+        for (size_t t = 0; t < schema->type_count[entity]; t++) writer->first_column[entity][t] = SIZE_MAX;
+    }
+    pontis_error *err = NULL;
+    for (size_t c = schema->column_count; !err && c--;) {
+        const pt_column *column = &schema->columns[c];
+        writer->columns[c].next = writer->first_column[column->entity][column->type];
+        writer->first_column[column->entity][column->type] = c;
+        section_of(writer, c, PT_SECTION_COLUMN_VALUES)->item_size = pt_column_value_size(column->kind);
+        section_of(writer, c, PT_SECTION_COLUMN_MISSING)->item_size = 1;
+        section_of(writer, c, PT_SECTION_COLUMN_MISSING)->omitted = true;
+        if (!column->width) err = pt_draft_add_index(section_of(writer, c, PT_SECTION_COLUMN_OFFSETS), 0);
+    }
+    return err;
+}
+
+static pontis_error *add_filler(pt_spool *values, const pt_column *column) {
+    static const float no_number = NAN;
+    static const int64_t no_integer = INT64_MIN;
+    static const int32_t no_class = -1;
+    static const void *const fillers[PT_COLUMN_KINDS] = {&no_number, &no_integer, &no_class};
+    pontis_error *err = NULL;
+    for (uint32_t i = 0; !err && i < column->width; i++)
+        err = pt_spool_append_slowly(values, fillers[column->kind], pt_column_value_size(column->kind));
+    return err;
+}
+
+static pontis_error *flush_missing(pt_partition_writer *writer, size_t column) {
+    const uint8_t bits = writer->columns[column].missing_bits;
+    pt_draft_section *missing = section_of(writer, column, PT_SECTION_COLUMN_MISSING);
+    writer->columns[column].missing_bits = 0;
+    if (bits) missing->omitted = false;
+    return pt_spool_append(&missing->spool, &bits, sizeof bits);
+}
+
+/* Takes one column from the front of `rest`. */
+static pontis_error *add_cell(pt_partition_writer *writer, size_t c, pt_packed_values *rest) {
+    const pt_column *column = &writer->schema->columns[c];
+    column_state *state = &writer->columns[c];
+    uint32_t count = 0;
+    if (rest->size >= sizeof count) memcpy(&count, rest->data, sizeof count);
+    const bool missing = count == PT_MISSING_VALUES;
+    const size_t bytes = missing ? 0 : count * pt_column_value_size(column->kind);
+    if (sizeof count + bytes > rest->size || (!missing && column->width && count != column->width))
+        return PT_ERROR(PT_EINVAL, "a row's values do not fit the column \"%s\"", column->name);
+    pt_spool *values = &section_of(writer, c, PT_SECTION_COLUMN_VALUES)->spool;
+    pontis_error *err =
+        missing ? add_filler(values, column) : pt_spool_append(values, rest->data + sizeof count, bytes);
+    *rest = (pt_packed_values){.data = rest->data + sizeof count + bytes,
+                               .size = rest->size - sizeof count - bytes};
+    state->values += missing ? 0 : count;
+    if (!err && !column->width)
+        err = pt_draft_add_index(section_of(writer, c, PT_SECTION_COLUMN_OFFSETS), state->values);
+    state->missing_bits |= (uint8_t)(missing << state->rows++ % CHAR_BIT);
+    if (!err && state->rows % CHAR_BIT == 0) err = flush_missing(writer, c);
+    return err;
+}
+
+static pontis_error *add_cells(pt_partition_writer *writer, pt_entity entity, uint32_t type,
+                               pt_packed_values values) {
+    pontis_error *err = NULL;
+    for (size_t c = writer->first_column[entity][type]; !err && c != SIZE_MAX; c = writer->columns[c].next)
+        err = add_cell(writer, c, &values);
+    if (!err && values.size) err = PT_ERROR(PT_EINVAL, "a row has more values than its type has columns");
+    return err;
+}
+
+static pontis_error *start_sections(pt_partition_writer *writer) {
+    const pt_graph_plan *plan = writer->plan;
+    pt_draft_section *slots = writer->slots;
+    for (size_t slot = 0; slot < pt_slot_count(writer->schema); slot++) {
+        slots[slot].spool.scratch = plan->scratch;
+        if (slot < PT_COUNT(item_sizes)) slots[slot].item_size = item_sizes[slot];
+    }
+    writer->ranked_weights.scratch = plan->scratch;
+    /* Handles have one width in all partitions. */
+    slots[PT_SECTION_DIRECTORY_HANDLES].largest = PT_MAX(plan->node_count, 1) - 1;
+    /* The largest section is spooled as it will be stored. */
+    slots[PT_SECTION_NEIGHBORS].item_size =
+        plan->wide || slots[PT_SECTION_DIRECTORY_HANDLES].largest > UINT32_MAX ? 8 : 4;
+    slots[PT_SECTION_ID_NUMBERS].omitted = true;
+    pontis_error *err = pt_draft_add_index(&slots[PT_SECTION_ID_OFFSETS], 0);
+    if (!err) err = pt_draft_add_index(&slots[PT_SECTION_DIRECTORY_OFFSETS], 0);
+    if (!err) err = pt_draft_add_index(&slots[PT_SECTION_ROW_OFFSETS], 0);
+    return err ? err : start_columns(writer);
+}
+
+pontis_error *pt_partition_writer_open(pt_graph_writer *graph, uint32_t partition,
+                                       pt_partition_writer **out) {
+    *out = NULL;
+    const pt_graph_plan *plan = NULL;
+    pontis_error *err = pt_graph_writer_plan(graph, partition, &plan);
+    if (err) return err;
+    pt_partition_writer *writer =
+        calloc(1, sizeof *writer + pt_slot_count(plan->schema) * sizeof(pt_draft_section));
+    if (!writer) return pt_out_of_memory();
+    *writer =
+        (pt_partition_writer){.graph = graph, .plan = plan, .schema = plan->schema, .partition = partition};
+    const pt_sorter_settings ranking = {
+        .scratch = plan->scratch, .buckets = 1, .lanes = 1, .lane_bytes = plan->sort_bytes};
+    err = start_sections(writer);
+    if (!err && plan->schema->type_count[PT_EDGES] > 1) err = pt_sorter_new(ranking, &writer->ranking);
+    if (err)
+        pt_partition_writer_close(writer);
+    else
+        *out = writer;
+    return err;
+}
+
+void pt_partition_writer_close(pt_partition_writer *writer) {
+    if (!writer) return;
+    for (size_t slot = 0; slot < pt_slot_count(writer->schema); slot++)
+        pt_spool_free(&writer->slots[slot].spool);
+    pt_spool_free(&writer->ranked_weights);
+    pt_sorter_free(writer->ranking);
+    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) pt_buffer_free(&writer->groups[entity]);
+    pt_arena_free(&writer->memory);
+    free(writer);
+}
+
+static pontis_error *refuse(const pt_partition_writer *writer, const char *what) {
+    return PT_ERROR(PT_EINVAL, "partition %u was given %s that is out of order or out of range",
+                    writer->partition, what);
+}
+
+static pt_group *last_group(const pt_buffer *groups) {
+    return groups->size ? (pt_group *)((char *)groups->data + groups->size) - 1 : NULL;
+}
+
+/* What depends on rank order: the groups and the columns. */
+PT_INLINE pontis_error *add_ranked(pt_partition_writer *writer, pt_entity entity, uint32_t type,
+                                   pt_split split, float weight, pt_packed_values values) {
+    pt_group *group = last_group(&writer->groups[entity]);
+    pontis_error *err = NULL;
+    if (group && group->type == type && group->split == split) {
+        group->count++;
+        group->weight += weight;
+    } else if (group && (group->type > type || (group->type == type && group->split > split))) {
+        err = refuse(writer, "a type or split");
+    } else {
+        const pt_group next = {
+            .partition = writer->partition, .type = type, .split = split, .count = 1, .weight = weight};
+        err = pt_buffer_append(&writer->groups[entity], &next, sizeof next);
+    }
+    if (err || (!values.size && writer->first_column[entity][type] == SIZE_MAX)) return err;
+    return add_cells(writer, entity, type, values);
+}
+
+/* Each section of text follows that of its offsets. */
+static pontis_error *add_text(pt_draft_section *offsets, const char *text, size_t length) {
+    pt_spool *texts = &offsets[1].spool;
+    pontis_error *err = pt_spool_append(texts, text, length);
+    return err ? err : pt_draft_add_index(offsets, pt_spool_size(texts));
+}
+
+static bool is_weight(float weight) {
+    return weight >= 0 && weight <= FLT_MAX;
+}
+
+pontis_error *pt_partition_writer_add_node(pt_partition_writer *writer, const pt_node_record *node) {
+    const bool weighted = writer->schema->weighted[PT_NODES];
+    const float weight = weighted ? node->weight : 1;
+    if (writer->count[PT_EDGES] || node->type >= writer->schema->type_count[PT_NODES] ||
+        node->split >= PT_SPLITS || !is_weight(weight))
+        return refuse(writer, "a node");
+    writer->count[PT_NODES]++;
+    if (!node->id.length) writer->slots[PT_SECTION_ID_NUMBERS].omitted = false;
+    pontis_error *err = add(writer, PT_SECTION_ID_NUMBERS, &node->id.number);
+    if (!err) err = add_text(&writer->slots[PT_SECTION_ID_OFFSETS], node->id.text, node->id.length);
+    if (!err && weighted) err = add(writer, PT_SECTION_NODE_WEIGHTS, &weight);
+    return err ? err : add_ranked(writer, PT_NODES, node->type, node->split, weight, node->values);
+}
+
+pontis_error *pt_partition_writer_add_entry(pt_partition_writer *writer, uint64_t hash, const char *text,
+                                            size_t length, uint64_t handle) {
+    const pt_graph_plan *plan = writer->plan;
+    if (hash < writer->last_hash ||
+        pt_directory_partition(hash, plan->partition_count) != writer->partition ||
+        handle >= plan->node_count)
+        return refuse(writer, "a directory entry");
+    writer->last_hash = hash;
+    pontis_error *err = add(writer, PT_SECTION_DIRECTORY_HASHES, &hash);
+    if (!err) err = pt_draft_add_index(&writer->slots[PT_SECTION_DIRECTORY_HANDLES], handle);
+    return err ? err : add_text(&writer->slots[PT_SECTION_DIRECTORY_OFFSETS], text, length);
+}
+
+static pontis_error *add_popularity(pt_partition_writer *writer) {
+    pt_group *groups = writer->groups[PT_NODES].data;
+    if (writer->row == writer->row_group_start + groups[writer->row_group].count) {
+        writer->row_group_start = writer->row;
+        writer->row_group++;
+    }
+    const float popularity = pt_popularity(writer->count[PT_EDGES] - writer->row_start);
+    groups[writer->row_group].popularity += popularity;
+    return add(writer, PT_SECTION_POPULARITY, &popularity);
+}
+
+static pontis_error *close_rows_before(pt_partition_writer *writer, uint64_t row) {
+    pontis_error *err = NULL;
+    for (; !err && writer->row < row; writer->row++) {
+        err = pt_draft_add_index(&writer->slots[PT_SECTION_ROW_OFFSETS], writer->count[PT_EDGES]);
+        if (!err && writer->row < writer->count[PT_NODES]) err = add_popularity(writer);
+        if (!err && writer->schema->weighted[PT_EDGES])
+            err = add(writer, PT_SECTION_ROW_HEAVIEST, &writer->heaviest);
+        writer->row_start = writer->count[PT_EDGES];
+        writer->heaviest = 0;
+    }
+    return err;
+}
+
+static bool edge_fits(const pt_partition_writer *writer, const pt_edge_record *edge, uint64_t row) {
+    const pt_schema *schema = writer->schema;
+    if (edge->source >= writer->count[PT_NODES] || edge->neighbor >= writer->plan->node_count ||
+        edge->type >= schema->type_count[PT_EDGES] || edge->split < PT_TRAIN ||
+        edge->split >= PT_TRAIN + pt_rows_per_node(schema))
+        return false;
+    if (row != writer->row || !writer->count[PT_EDGES]) return row >= writer->row;
+    if (edge->type != writer->last_type) return edge->type > writer->last_type;
+    if (edge->neighbor != writer->last_neighbor) return edge->neighbor > writer->last_neighbor;
+    return !schema->timed_edges || edge->time >= writer->last_time;
+}
+
+/* The record is the weight and then the values. Splits already rise with the position. */
+static pontis_error *rank_later(pt_partition_writer *writer, const pt_edge_record *edge, float weight) {
+    const uint16_t type = (uint16_t)edge->type;
+    const pt_sort_key key = {.high = (uint64_t)type * PT_SPLITS + edge->split,
+                             .low = writer->count[PT_EDGES]};
+    char *data = NULL;
+    pontis_error *err = pt_sorter_add(writer->ranking, 0, 0, key, sizeof weight + edge->values.size, &data);
+    if (err) return err;
+    memcpy(data, &weight, sizeof weight);
+    if (edge->values.size) memcpy(data + sizeof weight, edge->values.data, edge->values.size);
+    return add(writer, PT_SECTION_EDGE_TYPES, &type);
+}
+
+static pontis_error *rank_now(void *context, const pt_record *record) {
+    pt_partition_writer *writer = context;
+    float weight = 0;
+    memcpy(&weight, record->data, sizeof weight);
+    const pt_packed_values values = {.data = record->data + sizeof weight,
+                                     .size = record->size - sizeof weight};
+    pontis_error *err = pt_draft_add_index(&writer->slots[PT_SECTION_RANKED_EDGES], record->key.low);
+    if (!err && writer->schema->weighted[PT_EDGES])
+        err = pt_spool_append(&writer->ranked_weights, &weight, sizeof weight);
+    if (err) return err;
+    return add_ranked(writer, PT_EDGES, (uint32_t)(record->key.high / PT_SPLITS),
+                      (pt_split)(record->key.high % PT_SPLITS), weight, values);
+}
+
+pontis_error *pt_partition_writer_add_edge(pt_partition_writer *writer, const pt_edge_record *edge) {
+    const bool weighted = writer->schema->weighted[PT_EDGES];
+    const float weight = weighted ? edge->weight : 1;
+    const uint64_t row = (edge->split - PT_TRAIN) * writer->count[PT_NODES] + edge->source;
+    if (!edge_fits(writer, edge, row) || !is_weight(weight)) return refuse(writer, "an edge");
+    pt_draft_section *neighbors = &writer->slots[PT_SECTION_NEIGHBORS];
+    pontis_error *err = row == writer->row ? NULL : close_rows_before(writer, row);
+    if (!err)
+        err = neighbors->item_size == sizeof(uint32_t)
+                  ? pt_spool_append(&neighbors->spool, &edge->neighbor, sizeof(uint32_t))
+                  : pt_spool_append(&neighbors->spool, &edge->neighbor, sizeof(uint64_t));
+    if (!err && writer->schema->timed_edges) err = add(writer, PT_SECTION_EDGE_TIMES, &edge->time);
+    if (!err && weighted) err = add(writer, PT_SECTION_EDGE_WEIGHTS, &weight);
+    if (!err)
+        err = writer->ranking ? rank_later(writer, edge, weight)
+                              : add_ranked(writer, PT_EDGES, edge->type, edge->split, weight, edge->values);
+    writer->heaviest = PT_MAX(writer->heaviest, weight);
+    writer->last_type = edge->type;
+    writer->last_neighbor = edge->neighbor;
+    writer->last_time = edge->time;
+    writer->count[PT_EDGES]++;
+    return err;
+}
+
+pontis_error *pt_partition_writer_finish(pt_partition_writer *writer) {
+    /* The section of each one's tree follows it. */
+    static const pt_section_kind weights[] = {PT_SECTION_NODE_WEIGHTS, PT_SECTION_POPULARITY,
+                                              PT_SECTION_EDGE_WEIGHTS};
+    pt_draft_section *slots = writer->slots;
+    slots[PT_SECTION_ID_OFFSETS].omitted = !slots[PT_SECTION_ID_OFFSETS].largest;
+    slots[PT_SECTION_DIRECTORY_OFFSETS].omitted = !slots[PT_SECTION_DIRECTORY_OFFSETS].largest;
+    pontis_error *err = close_rows_before(writer, pt_rows_per_node(writer->schema) * writer->count[PT_NODES]);
+    if (!err && writer->ranking) err = pt_sorter_finish(writer->ranking, NULL);
+    if (!err && writer->ranking) err = pt_sorter_scan(writer->ranking, 0, rank_now, writer);
+    for (size_t i = 0; !err && i < PT_COUNT(weights); i++)
+        err = pt_draft_add_tree(&slots[weights[i]].spool, &slots[weights[i] + 1].spool);
+    if (!err) err = pt_draft_add_tree(&writer->ranked_weights, &slots[PT_SECTION_RANKED_WEIGHT_SUMS].spool);
+    for (size_t c = 0; !err && c < writer->schema->column_count; c++)
+        if (writer->columns[c].rows % CHAR_BIT) err = flush_missing(writer, c);
+    return err ? err : pt_graph_writer_put(writer->graph, writer->partition, slots, writer->groups);
+}

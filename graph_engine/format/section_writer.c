@@ -1,0 +1,153 @@
+#include "graph_engine/format/section_writer.h"
+
+#include <stdlib.h>
+#include <xxhash.h>
+
+#include "common/base/stop.h"
+#include "sampler/weight_tree.h"
+
+#define PIECE_BYTES ((size_t)256 << 10)
+#define SUMS_AT_ONCE 128
+
+/* Appends the level above `count` float32 or float64 entries, which start at `offset` in `from`. */
+static pontis_error *add_level(const pt_spool *from, uint64_t offset, uint64_t count, size_t item_size,
+                               pt_spool *sums) {
+    union {
+        float weights[SUMS_AT_ONCE * PT_TREE_ARITY];
+        double sums[SUMS_AT_ONCE * PT_TREE_ARITY];
+    } below;
+    pontis_error *err = NULL;
+    for (uint64_t done = 0; !err && done < count; done += PT_COUNT(below.sums)) {
+        const size_t piece = PT_MIN(count - done, PT_COUNT(below.sums));
+        double above[SUMS_AT_ONCE] = {0};
+        err = pt_spool_read(from, offset + done * item_size, &below, piece * item_size);
+        for (size_t i = 0; !err && i < piece; i++)
+            above[i / PT_TREE_ARITY] += item_size == sizeof(float) ? below.weights[i] : below.sums[i];
+        if (!err) err = pt_spool_append(sums, above, pt_ceil_div(piece, PT_TREE_ARITY) * sizeof *above);
+    }
+    return err;
+}
+
+pontis_error *pt_draft_add_tree(const pt_spool *weights, pt_spool *sums) {
+    const pt_spool *from = weights;
+    uint64_t offset = 0, count = pt_spool_size(weights) / sizeof(float);
+    pontis_error *err = NULL;
+    for (; !err && count > PT_TREE_ARITY; count = pt_ceil_div(count, PT_TREE_ARITY)) {
+        const uint64_t level_start = pt_spool_size(sums);
+        err = add_level(from, offset, count, from == weights ? sizeof(float) : sizeof(double), sums);
+        from = sums;
+        offset = level_start;
+    }
+    return err;
+}
+
+typedef struct {
+    const pt_draft_section *slots;
+    pt_buffer head; /* the header and the table */
+    pt_buffer piece;
+    XXH3_state_t *hasher;
+    pt_output *output; /* NULL while checksums are taken */
+} file_draft;
+
+static void narrow(char *indexes, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        memmove(indexes + i * sizeof(uint32_t), indexes + i * sizeof(uint64_t), sizeof(uint32_t));
+}
+
+/* Feeds a section to the output, or else to the hasher. */
+static pontis_error *stream_section(file_draft *file, const pt_section_entry *entry) {
+    const pt_draft_section *section = &file->slots[pt_column_slot(entry->column, entry->kind)];
+    const uint64_t spooled = pt_spool_size(&section->spool);
+    pontis_error *err = NULL;
+    for (uint64_t done = 0; !err && done < spooled; done += PIECE_BYTES) {
+        size_t bytes = PT_MIN(spooled - done, PIECE_BYTES);
+        err = pt_check_stop();
+        if (!err) err = pt_spool_read(&section->spool, done, file->piece.data, bytes);
+        if (err) break;
+        if (entry->bytes != spooled) {
+            narrow(file->piece.data, bytes / sizeof(uint64_t));
+            bytes /= 2;
+        }
+        if (file->output)
+            err = pt_output_write(file->output, file->piece.data, bytes);
+        else
+            XXH3_64bits_update(file->hasher, file->piece.data, bytes);
+    }
+    return err;
+}
+
+static pontis_error *add_entry(file_draft *file, size_t slot, bool wide) {
+    const pt_draft_section *section = &file->slots[slot];
+    const size_t column =
+        slot < PT_SECTION_COLUMN_VALUES ? 0 : (slot - PT_SECTION_COLUMN_VALUES) / PT_SLOTS_PER_COLUMN;
+    pt_section_entry entry = {.kind = (uint16_t)(slot - column * PT_SLOTS_PER_COLUMN),
+                              .flags = PT_SECTION_REQUIRED,
+                              .column = (uint32_t)column,
+                              .item_size = section->item_size,
+                              .bytes = pt_spool_size(&section->spool)};
+    if (section->omitted || !entry.bytes) return NULL;
+    if (!section->item_size) {
+        entry.item_size = wide || section->largest > UINT32_MAX ? sizeof(uint64_t) : sizeof(uint32_t);
+        entry.bytes = entry.bytes / sizeof(uint64_t) * entry.item_size;
+    }
+    XXH3_64bits_reset(file->hasher);
+    pontis_error *err = stream_section(file, &entry);
+    entry.checksum = XXH3_64bits_digest(file->hasher);
+    return err ? err : pt_buffer_append(&file->head, &entry, sizeof entry);
+}
+
+static pt_section_entry *table_of(const file_draft *file) {
+    return (pt_section_entry *)((pt_file_header *)file->head.data + 1);
+}
+
+static pontis_error *make_head(file_draft *file, size_t slot_count, bool wide, uint32_t partition) {
+    pontis_error *err = pt_buffer_resize(&file->head, 1, sizeof(pt_file_header));
+    for (size_t slot = 0; !err && slot < slot_count; slot++) err = add_entry(file, slot, wide);
+    if (err) return err;
+    pt_file_header header = {.version = PT_FORMAT_VERSION,
+                             .partition = partition,
+                             .section_count = (file->head.size - sizeof header) / sizeof(pt_section_entry),
+                             .file_bytes = file->head.size};
+    memcpy(header.magic, PT_FILE_MAGIC, sizeof header.magic);
+    for (size_t i = 0; i < header.section_count; i++) {
+        pt_section_entry *entry = &table_of(file)[i];
+        entry->offset = pt_round_up(header.file_bytes, PT_SECTION_ALIGNMENT);
+        header.file_bytes = entry->offset + entry->bytes;
+    }
+    memcpy(file->head.data, &header, sizeof header);
+    return NULL;
+}
+
+static pontis_error *write_contents(file_draft *file) {
+    static const char gap[PT_SECTION_ALIGNMENT];
+    const pt_file_header *header = file->head.data;
+    uint64_t written = file->head.size;
+    pontis_error *err = pt_output_write(file->output, header, written);
+    for (size_t i = 0; !err && i < header->section_count; i++) {
+        const pt_section_entry *entry = &table_of(file)[i];
+        err = pt_output_write(file->output, gap, entry->offset - written);
+        if (!err) err = stream_section(file, entry);
+        written = entry->offset + entry->bytes;
+    }
+    return err;
+}
+
+pontis_error *pt_draft_write(const pt_draft_section *slots, size_t slot_count, bool wide, const char *folder,
+                             uint32_t partition, pt_partition_entry *entry, pt_output **out) {
+    file_draft file = {.slots = slots, .hasher = XXH3_createState()};
+    pontis_error *err = file.hasher ? pt_buffer_resize(&file.piece, PIECE_BYTES, 1) : pt_out_of_memory();
+    if (!err) err = make_head(&file, slot_count, wide, partition);
+    if (!err) {
+        entry->bytes = ((const pt_file_header *)file.head.data)->file_bytes;
+        entry->checksum = XXH3_64bits(file.head.data, file.head.size);
+        char *path = pt_path_join(folder, pt_partition_file_name(partition, entry->checksum).text);
+        err = path ? pt_output_create(path, &file.output) : pt_out_of_memory();
+        free(path);
+    }
+    if (!err) err = write_contents(&file);
+    *out = file.output;
+    XXH3_freeState(file.hasher);
+    pt_buffer_free(&file.piece);
+    pt_buffer_free(&file.head);
+    return err;
+}

@@ -1,0 +1,38 @@
+/* The sections of a partition file while they grow in spools, and the step that makes a file of them. They
+ * are read twice, because the table that opens the file, and the file's name, depend on their checksums. */
+#pragma once
+
+#include "common/io/file.h"
+#include "common/sort/spool.h"
+#include "graph_engine/format/layout.h"
+
+typedef struct {
+    pt_spool spool;
+    size_t item_size; /* 0 for indexes: they are spooled as uint64, and narrowed at the end if they fit */
+    uint64_t largest; /* of the indexes */
+    bool omitted;
+} pt_draft_section;
+
+/* A file has a slot for each kind of section before the columns', and then three for each column. */
+#define PT_SLOTS_PER_COLUMN 3
+
+static inline size_t pt_column_slot(size_t column, pt_section_kind kind) {
+    return column * PT_SLOTS_PER_COLUMN + kind;
+}
+
+static inline size_t pt_slot_count(const pt_schema *schema) {
+    return pt_column_slot(schema->column_count, PT_SECTION_COLUMN_VALUES);
+}
+
+PT_INLINE pontis_error *pt_draft_add_index(pt_draft_section *section, uint64_t index) {
+    section->largest = PT_MAX(section->largest, index);
+    return pt_spool_append(&section->spool, &index, sizeof index);
+}
+
+/* Appends the tree over float32 `weights` to the empty `sums`. */
+pontis_error *pt_draft_add_tree(const pt_spool *weights, pt_spool *sums);
+
+/* Writes the file into `folder`, and sets the entry's size and checksum. The caller publishes *out, and
+ * closes it even after a failure. `wide` makes every index 64 bits. */
+pontis_error *pt_draft_write(const pt_draft_section *slots, size_t slot_count, bool wide, const char *folder,
+                             uint32_t partition, pt_partition_entry *entry, pt_output **out);
