@@ -1,5 +1,4 @@
 /* graph_server: serves one shard until a signal stops it, and then finishes the calls under way. */
-#include <stdio.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"

@@ -1,7 +1,5 @@
 #include "sampler/pick.h"
 
-#include <string.h>
-
 pontis_error *pt_pick_many(pt_random *random, uint64_t size, size_t count, pt_buffer *scratch,
                            uint64_t *out) {
     pontis_error *err = pt_buffer_resize(scratch, pt_ceil_div(size, 64), sizeof(uint64_t));

@@ -1,7 +1,5 @@
 #include "sampler/relabel.h"
 
-#include <string.h>
-
 #include "sampler/random.h"
 
 #define UNNUMBERED UINT32_MAX

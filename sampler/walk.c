@@ -1,7 +1,5 @@
 #include "sampler/walk.h"
 
-#include <stdlib.h>
-
 uint64_t pt_walk_exact_step(const pt_walker *walker, pt_random stream, pt_walk_bias bias,
                             const uint64_t *neighbors, const float *weights, size_t count, uint64_t *linked,
                             size_t linked_count) {

@@ -1,9 +1,6 @@
 #include "common/base/arena.h"
 
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define BLOCK_BYTES 4000
 

@@ -1,4 +1,4 @@
-/* The few macros that every folder needs. */
+/* The standard headers and the few macros that every folder needs. */
 #pragma once
 
 #include <assert.h>
@@ -6,6 +6,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 static_assert(sizeof(size_t) == 8, "Pontis needs a 64-bit machine");
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files and messages are used in place");

@@ -1,7 +1,5 @@
 #include "common/base/catalog.h"
 
-#include <string.h>
-
 static const pt_catalog_entry *entry_at(const pt_catalog *catalog, size_t index) {
     return (const void *)((const char *)catalog->rows + index * catalog->row_size);
 }

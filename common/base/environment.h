@@ -1,7 +1,7 @@
 /* Variables of the environment. An empty one counts as unset. */
 #pragma once
 
-#include <stdlib.h>
+#include "common/base/base.h"
 
 /* NULL if it is unset. */
 static inline const char *pt_environment(const char *name) {

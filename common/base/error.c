@@ -3,9 +3,6 @@
 
 #include <errno.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 static pontis_error out_of_memory = {
     .code = PT_ENOMEM, .message = "out of memory", .file = __FILE__, .line = __LINE__};

@@ -2,8 +2,6 @@
 
 #include <pthread.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <time.h>
 
 #define ERASE_LINE "\r\033[K"

@@ -2,8 +2,6 @@
  * leading zeros. Both ways touch up to PT_MAX_PACKED bytes, whatever the pair takes. */
 #pragma once
 
-#include <string.h>
-
 #include "common/base/base.h"
 
 #define PT_MAX_PACKED 17

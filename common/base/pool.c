@@ -2,7 +2,6 @@
 
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 
 #include "common/base/stop.h"
 

@@ -1,8 +1,5 @@
 #include "common/base/row_map.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #define PAGE_BYTES ((size_t)4 << 20)
 #define FIRST_SLOT_BITS 6
 #define KEYS_AHEAD 16

@@ -5,9 +5,6 @@
 #include <locale.h>
 #include <math.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define WHITE_SPACE " \t\n\v\f\r"
 #define BYTES_SHOWN 40

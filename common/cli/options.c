@@ -1,7 +1,6 @@
 #include "common/cli/options.h"
 
 #include <ctype.h>
-#include <string.h>
 #include <strings.h>
 
 #include "common/base/text.h"

@@ -2,8 +2,6 @@
  * of a struct receives it; command lines, option files and the C API all set them through here. */
 #pragma once
 
-#include <stdio.h>
-
 #include "common/base/arena.h"
 #include "common/base/text.h"
 

@@ -1,7 +1,6 @@
 #include "common/cli/program.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "common/base/log.h"
 #include "common/io/file.h"

@@ -1,7 +1,5 @@
 #include "common/cli/progress.h"
 
-#include <stdio.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 

@@ -1,8 +1,6 @@
 #include "common/io/pattern.h"
 
 #include <fnmatch.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define WILDCARDS "*?["
 

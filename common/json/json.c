@@ -1,9 +1,6 @@
 #include "common/json/json.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <yajl/yajl_parse.h>
 
 #include "common/base/text.h"

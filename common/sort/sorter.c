@@ -1,7 +1,5 @@
 #include "common/sort/sorter.h"
 
-#include <stdlib.h>
-
 #include "common/base/packed.h"
 #include "common/base/stop.h"
 

@@ -2,8 +2,6 @@
  * has no name, so nothing is left behind however the process ends. */
 #pragma once
 
-#include <string.h>
-
 #include "common/base/buffer.h"
 
 #define PT_SPOOL_BLOCK ((size_t)64 << 10)

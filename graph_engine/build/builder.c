@@ -4,8 +4,6 @@
 #include "graph_engine/build/builder.h"
 
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #include "common/io/file.h"
 #include "graph_engine/build/id_resolver.h"

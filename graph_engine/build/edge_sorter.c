@@ -5,7 +5,6 @@
 
 #include <endian.h>
 #include <float.h>
-#include <stdlib.h>
 
 #define SPLIT_SHIFT 62
 #define EDGES_BETWEEN_REPORTS 65536

@@ -1,7 +1,5 @@
 #include "graph_engine/build/id_resolver.h"
 
-#include <stdlib.h>
-
 #include "graph_engine/build/edge_spool.h"
 #include "graph_engine/build/id_table.h"
 

@@ -1,7 +1,5 @@
 #include "graph_engine/build/id_table.h"
 
-#include <stdlib.h>
-
 #define SLOTS_PER_ID 2
 #define MEMCMP_READS 32 /* bytes, however short the texts */
 

@@ -2,8 +2,6 @@
  * which is far smaller. Zeroed is empty. */
 #pragma once
 
-#include <string.h>
-
 #include "common/base/buffer.h"
 #include "graph_engine/format/id.h"
 

@@ -1,8 +1,5 @@
 #include "graph_engine/build/input_log.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "common/base/log.h"
 #include "common/sort/sorter.h"
 

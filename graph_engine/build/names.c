@@ -1,7 +1,5 @@
 #include "graph_engine/build/names.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <xxhash.h>
 
 #define MAX_NAMES (1U << 22)

@@ -1,7 +1,6 @@
 #include "graph_engine/build/node_sorter.h"
 
 #include <endian.h>
-#include <stdio.h>
 
 #include "common/base/log.h"
 #include "graph_engine/build/id_table.h"

@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <stdatomic.h>
-#include <stdio.h>
 
 typedef struct pt_split_cuts {
     const pt_split_rule *rule;

@@ -1,7 +1,5 @@
 #include "graph_engine/format/manifest.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <xxhash.h>
 
 #include "common/io/file.h"

@@ -1,7 +1,6 @@
 #include "graph_engine/format/partition.h"
 
 #include <float.h>
-#include <stdlib.h>
 
 #include "graph_engine/format/sections.h"
 

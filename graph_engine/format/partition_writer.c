@@ -2,7 +2,6 @@
 
 #include <float.h>
 #include <limits.h>
-#include <stdlib.h>
 
 #include "common/sort/sorter.h"
 

@@ -1,8 +1,5 @@
 #include "graph_engine/format/schema.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 const char *const pt_entity_names[] = {"node", "edge"};
 const char *const pt_split_names[] = {"none", "train", "valid", "test"};
 const char *const pt_column_kind_names[] = {"dense", "int64", "category", "ids", "floats", "bytes"};

@@ -1,6 +1,5 @@
 #include "graph_engine/format/section_writer.h"
 
-#include <stdlib.h>
 #include <xxhash.h>
 
 #include "common/base/stop.h"

@@ -1,7 +1,5 @@
 #include "graph_engine/format/sections.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <xxhash.h>
 
 static const char *name_of(unsigned kind) {

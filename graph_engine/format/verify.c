@@ -2,9 +2,6 @@
  * the order: one side adds, the other subtracts, and the balance of a sound graph comes to 0. */
 #include "graph_engine/format/verify.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "common/cli/progress.h"
 #include "graph_engine/format/id.h"
 #include "graph_engine/format/partition.h"

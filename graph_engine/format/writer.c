@@ -1,7 +1,6 @@
 #include "graph_engine/format/writer.h"
 
 #include <stdatomic.h>
-#include <stdlib.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"

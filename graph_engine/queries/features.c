@@ -2,7 +2,6 @@
 #include "graph_engine/queries/features.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "sampler/gather.h"
 

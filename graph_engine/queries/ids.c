@@ -1,6 +1,4 @@
 /* Ids to handles through the directory, and back. */
-#include <stdio.h>
-#include <string.h>
 
 #include "graph_engine/queries/query.h"
 

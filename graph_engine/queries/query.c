@@ -1,7 +1,5 @@
 #include "graph_engine/queries/query.h"
 
-#include <string.h>
-
 static const pt_query *const queries[] = {
     &pt_find_nodes_query, &pt_node_ids_query, &pt_nodes_query,         &pt_draw_nodes_query,
     &pt_sum_nodes_query,  &pt_edges_query,    &pt_ranked_edges_query,  &pt_draw_edges_query,

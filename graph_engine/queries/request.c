@@ -1,7 +1,5 @@
 #include "graph_engine/queries/request.h"
 
-#include <string.h>
-
 pt_id pt_request_id(const pt_request *request, size_t row) {
     const uint64_t *spaces = request->arguments[PT_ARG_TYPES], *offsets = request->text_offsets;
     const uint32_t space = spaces ? (uint32_t)spaces[row] : 0;

@@ -1,7 +1,5 @@
 #include "graph_engine/queries/shard.h"
 
-#include <stdlib.h>
-
 #include "common/cli/progress.h"
 
 typedef struct {

@@ -5,8 +5,6 @@
  * turn. */
 #include "sampler/walk.h"
 
-#include <string.h>
-
 #include "graph_engine/queries/query.h"
 #include "sampler/pick.h"
 

@@ -1,7 +1,5 @@
 #include "graph_engine/server/handlers.h"
 
-#include <string.h>
-
 #include "common/base/text.h"
 #include "graph_engine/server/wire.h"
 

@@ -1,8 +1,5 @@
 #include "graph_engine/server/registration.h"
 
-#include <stdio.h>
-#include <string.h>
-
 #include "graph_engine/server/wire.h"
 
 pontis_error *pt_server_entry_write(const pt_server_entry *entry, pt_buffer *text) {

@@ -3,9 +3,6 @@
  * stopping all of its servers does. */
 #include "graph_engine/server/rollout.h"
 
-#include <stdio.h>
-#include <string.h>
-
 /* What we cannot read is nobody's, and gives a shard_num of 0. */
 static pt_server_entry parse(const char *text) {
     pt_server_entry entry;

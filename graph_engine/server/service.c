@@ -1,7 +1,5 @@
 #include "graph_engine/server/service.h"
 
-#include <stdlib.h>
-
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "graph_engine/server/rollout.h"

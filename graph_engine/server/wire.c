@@ -1,7 +1,5 @@
 #include "graph_engine/server/wire.h"
 
-#include <string.h>
-
 #define WORDS_PER_EDGE (sizeof(pt_edge_key) / sizeof(uint64_t))
 
 /* Where a message has the length and the data of an array, and the bytes that the length counts in. */

@@ -2,8 +2,6 @@
  * would sign requests as somebody else. */
 #include "common/io/object_store/aws_settings.h"
 
-#include <string.h>
-
 #include "common/base/environment.h"
 #include "common/base/text.h"
 #include "common/io/file.h"

@@ -2,8 +2,6 @@
 
 #include <curl/curl.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "common/base/clock.h"

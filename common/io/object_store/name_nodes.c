@@ -1,7 +1,5 @@
 #include "common/io/object_store/name_nodes.h"
 
-#include <string.h>
-
 #include "common/base/environment.h"
 #include "common/base/text.h"
 #include "common/io/file.h"

@@ -4,8 +4,6 @@
 #include <openssl/sha.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "common/io/object_store/aws_settings.h"
 #include "common/io/object_store/driver.h"

@@ -3,8 +3,6 @@
 #include <netinet/in.h>
 #include <pwd.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "common/base/clock.h"

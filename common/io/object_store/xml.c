@@ -2,8 +2,6 @@
 
 #include <expat.h>
 #include <limits.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "common/base/buffer.h"
 

@@ -1,9 +1,6 @@
 #include "common/net/monitor/monitor.h"
 
 #include <microhttpd.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "common/base/clock.h"

@@ -1,9 +1,5 @@
 #include "common/net/registry/acl.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 int pt_acl_create_node(zhandle_t *session, bool has_user, const char *path, const char *entry, bool shared) {
     struct ACL rights[] = {{ZOO_PERM_ALL, ZOO_AUTH_IDS},
                            {ZOO_PERM_READ | ZOO_PERM_CREATE, ZOO_ANYONE_ID_UNSAFE}};

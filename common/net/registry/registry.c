@@ -1,9 +1,5 @@
 #include "common/net/registry/registry.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/pool.h"

@@ -2,9 +2,6 @@
 
 #include <grpc/support/alloc.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "common/base/pool.h"
 #include "common/net/rpc/message.h"

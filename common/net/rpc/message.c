@@ -3,7 +3,6 @@
 #include <grpc/byte_buffer_reader.h>
 #include <openssl/crypto.h>
 #include <pthread.h>
-#include <stdlib.h>
 
 #include "common/base/pool.h"
 #include "common/base/text.h"

@@ -1,7 +1,5 @@
 #include "common/net/rpc/routes.h"
 
-#include <string.h>
-
 #include "common/net/rpc/message.h"
 
 void pt_rpc_routes_add(pt_rpc_routes *routes, pt_rpc_route route, const char *quick_method) {

@@ -4,8 +4,6 @@
 
 #include <grpc/support/alloc.h>
 #include <stdatomic.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "common/base/clock.h"

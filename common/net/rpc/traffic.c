@@ -1,9 +1,6 @@
 #include "common/net/rpc/traffic.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define RECENT_SECONDS 5.0

@@ -2,7 +2,6 @@
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
-#include <string.h>
 
 static pontis_error *check_dates(const char *option, const X509 *certificate) {
     const bool is_early = X509_cmp_current_time(X509_get0_notBefore(certificate)) > 0;
