@@ -23,6 +23,7 @@ pt_scratch *pt_builder_scratch(const pt_builder *builder, size_t *lane_bytes);
 /* Adds a line to the summary: something that was inferred. */
 pontis_error *pt_builder_note(pt_builder *builder, const char *format, ...) PT_PRINTF(2, 3);
 
+/* Registers an input file, and gives the origin of its line 0. */
 pontis_error *pt_builder_add_source(pt_builder *builder, pt_source source, pt_origin *first);
 const pt_source *pt_builder_source(const pt_builder *builder, pt_origin origin);
 

@@ -226,6 +226,6 @@ void pt_edge_sorter_report(const pt_edge_sorter *edges, pt_build_report *report)
         report->asymmetry += lane->written.asymmetry;
     }
     report->nodes_with_any_edge = edges->linked_bits ? 0 : UINT64_MAX;
-    for (size_t i = 0; i < edges->linked_words; i++)
+    for (size_t i = 0; edges->linked_bits && i < edges->linked_words; i++)
         report->nodes_with_any_edge += (uint64_t)__builtin_popcountll(edges->linked_bits[i]);
 }

@@ -7,10 +7,13 @@ typedef struct {
     size_t count, data, unit;
 } array_field;
 
-#define REPEATED(type, name)                                                                                 \
-    { offsetof(type, n_##name), offsetof(type, name), sizeof *((type *)0)->name }
-#define ARGUMENT(name) REPEATED(Pontis__Request, name)
-#define NUMBERS(name) REPEATED(Pontis__Reply, name)
+#define REPEATED(kind, name)                                                                                 \
+    {                                                                                                        \
+        offsetof(Pontis__##kind, n_##name), offsetof(Pontis__##kind, name),                                  \
+            sizeof *((Pontis__##kind *)0)->name                                                              \
+    }
+#define ARGUMENT(name) REPEATED(Request, name)
+#define NUMBERS(name) REPEATED(Reply, name)
 #define BYTES(name)                                                                                          \
     { offsetof(Pontis__Reply, name.len), offsetof(Pontis__Reply, name.data), 1 }
 

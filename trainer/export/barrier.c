@@ -11,9 +11,11 @@
 #include "common/cli/program.h"
 #include "common/io/file.h"
 #include "sampler/random.h"
+#include "trainer/job/lease.h"
 
 #define FOLDER_NAME ".exporting"
 #define STATUS_NAME "worker-"
+#define LEASE_NAME "lease-"
 #define SECONDS_BETWEEN_BEATS 1.0
 #define SECONDS_BETWEEN_CHECKS 0.25
 #define SECONDS_BETWEEN_NOTICES 10.0
@@ -42,6 +44,7 @@ struct pt_export_barrier {
     const char *output;
     char *folder, *own_path;
     pt_claim *claim;
+    pt_lease *lease; /* of this worker's place, or NULL if it was refused */
     bool is_chief, made_output, has_joined, is_beating, is_leaving;
     size_t first_peer, end_peer;
     peer *peers;
@@ -189,15 +192,43 @@ static pontis_error *await_peers(pt_export_barrier *barrier, const char *what, d
     }
 }
 
-/* Until the attempt has ended, the status files may be those of workers who came first. */
+/* Until the attempt has ended, the status files may be those of workers who came first. A lease is its
+ * holder's to remove. */
 static pontis_error *remove_temporary(void *context, const char *name) {
     const pt_export_barrier *barrier = context;
+    if (strstr(name, LEASE_NAME)) return NULL;
     if (!barrier->is_leaving && (!strncmp(name, STATUS_NAME, strlen(STATUS_NAME)) || *name == '.'))
         return NULL;
     char *path = pt_path_join(barrier->folder, name);
     pontis_error *err = path ? pt_path_remove(path) : pt_out_of_memory();
     free(path);
     return err;
+}
+
+static void release_lease(pt_export_barrier *barrier) {
+    pt_lease_release(barrier->lease);
+    barrier->lease = NULL;
+}
+
+/* Each worker has its own, or one of a second export would overwrite the status of its namesake. */
+static pontis_error *take_lease(pt_export_barrier *barrier) {
+    char name[64];
+    snprintf(name, sizeof name, FOLDER_NAME "/" LEASE_NAME "%" PRIu64, barrier->place->task_index);
+    pontis_error *err = pt_lease_take(barrier->output, name, barrier->own.process >> 1, 0, &barrier->lease);
+    if (err) release_lease(barrier);
+    return err;
+}
+
+pontis_error *pt_export_barrier_check_lease(const pt_export_barrier *barrier) {
+    return pt_lease_check(barrier->lease);
+}
+
+bool pt_export_barrier_holds_lease(const pt_export_barrier *barrier) {
+    if (!barrier || !barrier->lease) return false;
+    pontis_error *err = pt_lease_check(barrier->lease);
+    const bool holds = !err;
+    pt_error_free(err);
+    return holds;
 }
 
 static pontis_error *prepare_folders(pt_export_barrier *barrier) {
@@ -207,6 +238,7 @@ static pontis_error *prepare_folders(pt_export_barrier *barrier) {
     if (!err) err = pt_folder_make(barrier->output);
     if (!err && barrier->is_chief) err = pt_folder_claim(barrier->output, false, &barrier->claim);
     if (!err) err = pt_folder_make(barrier->folder);
+    if (!err) err = take_lease(barrier);
     return err || !barrier->is_chief ? err : pt_folder_list(barrier->folder, remove_temporary, barrier);
 }
 
@@ -292,19 +324,22 @@ static void say_farewell(pt_export_barrier *barrier, const pontis_error *outcome
 
 void pt_export_barrier_leave(pt_export_barrier *barrier, const pontis_error *outcome) {
     if (!barrier) return;
+    const bool clears_up = barrier->is_chief && pt_export_barrier_holds_lease(barrier);
+    if (!barrier->is_chief) release_lease(barrier); /* before the chief removes the folder */
     say_farewell(barrier, outcome);
-    if (barrier->claim) {
+    if (clears_up) {
         if (outcome && outcome->code == PT_EUNAVAILABLE) await_latecomers(barrier);
         see_the_others_out(barrier, pt_stop_signal() ? SECONDS_TO_HEAR_OF_STOP
                                     : outcome        ? SECONDS_TO_HEAR_OF_FAILURE
                                                      : barrier->place->peer_timeout);
         pt_error_free(pt_folder_list(barrier->folder, remove_temporary, barrier));
     }
+    release_lease(barrier);
     const bool is_unheard = barrier->is_beating && !barrier->is_chief && !barrier->peers->has_joined;
     if (is_unheard) pt_error_free(pt_path_remove(barrier->own_path));
     /* Neither goes unless it is empty. */
-    if (barrier->claim || is_unheard) pt_error_free(pt_path_remove(barrier->folder));
-    if (barrier->claim && barrier->made_output) pt_error_free(pt_path_remove(barrier->output));
+    if (clears_up || is_unheard) pt_error_free(pt_path_remove(barrier->folder));
+    if (clears_up && barrier->made_output) pt_error_free(pt_path_remove(barrier->output));
     pt_claim_release(barrier->claim);
     pthread_cond_destroy(&barrier->leaving);
     pthread_mutex_destroy(&barrier->lock);
