@@ -105,7 +105,7 @@ void pontis_graph_close(pontis_graph *graph) {
 }
 
 void pontis_graph_shed_edge_weights(pontis_graph *graph) {
-    if (graph && graph->local) pt_shard_drop_edge_weights(graph->local);
+    if (graph && graph->local) pt_shard_shed_edge_weights(graph->local);
 }
 
 pontis_error *pt_graph_check(const pontis_graph *graph) {

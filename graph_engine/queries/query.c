@@ -85,7 +85,7 @@ static bool may_read_edge_weights(const pt_request *request) {
 
 pontis_error *pt_shard_answer(const pt_shard *shard, const pt_request *request, pt_shape shape,
                               uint64_t enough, pt_reply *reply) {
-    if (shard->dropped_edge_weights && may_read_edge_weights(request))
+    if (shard->has_shed_edge_weights && may_read_edge_weights(request))
         return PT_ERROR(PT_EINVAL, "%s needs the edges' weights, which this process has freed",
                         request->query->method);
     pontis_error *err =

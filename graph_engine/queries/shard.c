@@ -54,7 +54,7 @@ pontis_error *pt_shard_load(const char *folder, const pt_manifest *manifest, uin
     return err;
 }
 
-void pt_shard_drop_edge_weights(pt_shard *shard) {
+void pt_shard_shed_edge_weights(pt_shard *shard) {
     for (size_t p = 0; p < shard->manifest->partition_count; p++) {
         const pt_partition *part = &shard->partitions[p];
         const pt_weight_tree *tree = &part->adjacency.weights;
@@ -62,7 +62,7 @@ void pt_shard_drop_edge_weights(pt_shard *shard) {
         pt_bulk_discard(tree->weights, part->edges * sizeof(float));
         pt_bulk_discard(tree->levels[1], pt_weight_tree_sum_count(part->edges) * sizeof(double));
         pt_bulk_discard(part->adjacency.heaviest, part->adjacency.nodes * sizeof(float));
-        shard->dropped_edge_weights = true;
+        shard->has_shed_edge_weights = true;
     }
 }
 

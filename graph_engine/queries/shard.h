@@ -10,7 +10,7 @@ typedef struct {
     uint32_t index, count;
     pt_partition *partitions; /* as in the manifest; another shard's are zeroed */
     uint64_t bytes;
-    bool dropped_edge_weights;
+    bool has_shed_edge_weights;
 } pt_shard;
 
 /* Refuses a shard that the graph's partitions cannot fill. */
@@ -19,7 +19,7 @@ pontis_error *pt_shard_check_place(const pt_manifest *manifest, uint64_t index, 
 pontis_error *pt_shard_load(const char *folder, const pt_manifest *manifest, uint32_t index, uint32_t count,
                             bool map, pt_pool *pool, pt_shard **out);
 /* Gives back the memory of the weights, with no query running. One that may need them is then refused. */
-void pt_shard_drop_edge_weights(pt_shard *shard);
+void pt_shard_shed_edge_weights(pt_shard *shard);
 void pt_shard_free(pt_shard *shard);
 
 PT_INLINE const pt_partition *pt_shard_partition(const pt_shard *shard, pt_entity entity, uint64_t handle) {
