@@ -14,8 +14,9 @@ typedef struct {
     }
 #define ARGUMENT(name) REPEATED(Request, name)
 #define NUMBERS(name) REPEATED(Reply, name)
+#define BINARY(name, part) (offsetof(Pontis__Reply, name) + offsetof(ProtobufCBinaryData, part))
 #define BYTES(name)                                                                                          \
-    { offsetof(Pontis__Reply, name.len), offsetof(Pontis__Reply, name.data), 1 }
+    { BINARY(name, len), BINARY(name, data), 1 }
 
 static const array_field argument_fields[PT_ARGS] = {
     [PT_ARG_KEYS] = ARGUMENT(keys),       [PT_ARG_POSITIONS] = ARGUMENT(positions),
