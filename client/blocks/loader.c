@@ -5,7 +5,6 @@
 
 #include "client/blocks/blocks.h"
 #include "client/core/future.h"
-#include "client/queries/features.h"
 #include "client/queries/population.h"
 #include "client/queries/result.h"
 #include "common/base/clock.h"

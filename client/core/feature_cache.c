@@ -20,23 +20,16 @@ struct pt_feature_cache {
     pt_row_map columns[];
 };
 
-pontis_error *pt_feature_cache_new(size_t most_bytes, size_t columns, pt_feature_cache **out) {
-    const size_t words = PT_MIN(most_bytes / BYTES_PER_MARK, MAX_MARKS) / 64 + 1;
-    pt_feature_cache *cache = calloc(1, sizeof *cache + columns * sizeof(pt_row_map));
-    uint64_t *marks = calloc(words, sizeof *marks);
-    *out = NULL;
-    if (!cache || !marks) {
-        free(cache);
-        free(marks);
-        return pt_out_of_memory();
-    }
+pontis_error *pt_feature_cache_new(size_t max_bytes, size_t columns, pt_feature_cache **out) {
+    const size_t words = PT_MIN(max_bytes / BYTES_PER_MARK, MAX_MARKS) / 64 + 1;
+    pt_feature_cache *cache = *out = calloc(1, sizeof *cache + columns * sizeof(pt_row_map));
+    if (!cache) return pt_out_of_memory();
     pthread_rwlock_init(&cache->lock, NULL);
-    cache->room = most_bytes - PT_MIN(most_bytes, words * sizeof *marks);
-    cache->marks = marks;
+    cache->room = max_bytes - PT_MIN(max_bytes, words * sizeof *cache->marks);
+    cache->marks = calloc(words, sizeof *cache->marks);
     cache->mark_words = words;
     cache->column_count = columns;
-    *out = cache;
-    return NULL;
+    return cache->marks ? NULL : pt_out_of_memory();
 }
 
 void pt_feature_cache_free(pt_feature_cache *cache) {
@@ -57,6 +50,7 @@ void pt_feature_cache_find(pt_feature_cache *cache, size_t column, const uint64_
     pthread_rwlock_unlock(&cache->lock);
 }
 
+/* The admission filter: a Bloom filter with one hash. It also marks the row. */
 static bool was_offered_lately(pt_feature_cache *cache, size_t column, uint64_t node) {
     const size_t marks = cache->mark_words * 64, mark = pt_subkey(column, node) % marks;
     const uint64_t bit = (uint64_t)1 << mark % 64;

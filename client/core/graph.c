@@ -1,112 +1,6 @@
 #include "client/core/graph.h"
 
-#include <stdatomic.h>
-#include <stdlib.h>
 #include <unistd.h>
-
-static pontis_error *check_build(const char *folder, const pt_manifest *manifest, pt_wanted_graph wanted) {
-    if (!wanted.one_build || manifest->fingerprint == wanted.fingerprint) return NULL;
-    return PT_ERROR(PT_EMISMATCH, "%s has build %016" PRIx64 " of the graph, and %016" PRIx64 " is wanted",
-                    folder, manifest->fingerprint, wanted.fingerprint);
-}
-
-static pontis_error *start_service(pontis_graph *graph, const pontis_conf *conf) {
-    pt_service_settings settings = {.data_dir = conf->data_dir,
-                                    .zk_addr = conf->zk_addr,
-                                    .zk_path = conf->zk_path,
-                                    .mmap = conf->mmap,
-                                    .server = {.advertise = conf->advertise, .security = conf->security}};
-    pt_options defaults = {.table = pt_service_options, .values = &settings};
-    pontis_error *err = pt_options_set_defaults(&defaults);
-    settings.shard_idx = conf->shard_idx;
-    settings.shard_num = conf->shard_num;
-    settings.connect_timeout = conf->connect_timeout;
-    settings.server.threads = conf->threads;
-    if (conf->listen) settings.server.listen = conf->listen;
-    if (!err) err = pt_service_open(&settings, &graph->service);
-    if (!err) err = pt_service_load(graph->service, &settings);
-    pt_options_free(&defaults);
-    return err;
-}
-
-/* The other shards must then be of the same build and shard count. */
-static pontis_error *host_shard(pontis_graph *graph, const pontis_conf *conf, pt_wanted_graph *wanted) {
-    pontis_error *err = start_service(graph, conf);
-    if (err) return err;
-    const pt_shard *shard = graph->service->answerer.shard;
-    *wanted = (pt_wanted_graph){true, graph->manifest->fingerprint, shard->count};
-    return check_build(conf->data_dir, shard->manifest,
-                       *wanted); /* the folder may have been replaced since */
-}
-
-static pontis_error *find_servers(pontis_graph *graph, const pontis_conf *conf, pt_wanted_graph wanted) {
-    pt_replica_set *replica_set = NULL;
-    pontis_error *err = pt_replica_set_open(conf, wanted, &replica_set, &graph->manifest);
-    if (err) return err;
-    graph->remote = (pt_remote){replica_set, graph->manifest, conf->call_timeout, conf->chunk_bytes,
-                                graph->service ? graph->service->answerer.shard : NULL};
-    graph->shard_count = pt_replica_set_shards(replica_set);
-    return conf->feature_cache ? pt_feature_cache_new(conf->feature_cache,
-                                                      graph->manifest->schema.column_count, &graph->cache)
-                               : NULL;
-}
-
-static pontis_error *open_shards(pontis_graph *graph, const pontis_conf *conf) {
-    pt_wanted_graph wanted = {.one_build = conf->fingerprint != NULL};
-    if (conf->fingerprint) wanted.fingerprint = strtoull(conf->fingerprint, NULL, 16);
-    if (!conf->data_dir) return find_servers(graph, conf, wanted);
-    pontis_error *err = pt_manifest_load(conf->data_dir, &graph->manifest);
-    if (!err) err = check_build(conf->data_dir, graph->manifest, wanted);
-    if (err) return err;
-    if (conf->host_shard) {
-        err = host_shard(graph, conf, &wanted);
-        return err ? err : find_servers(graph, conf, wanted);
-    }
-    graph->shard_count = 1;
-    return pt_shard_load(conf->data_dir, graph->manifest, 0, 1, conf->mmap, graph->pool, &graph->local);
-}
-
-/* gRPC hangs in a child that was forked after its first use, even on a new channel. */
-static pontis_error *claim_network(void) {
-    static _Atomic pid_t user;
-    pid_t first = 0;
-    if (atomic_compare_exchange_strong(&user, &first, getpid()) || first == getpid()) return NULL;
-    return PT_ERROR(PT_EINVAL, "the parent process used graph servers before fork(), so this one cannot: "
-                               "start it with exec or spawn");
-}
-
-pontis_error *pontis_graph_open(const pontis_conf *conf, pontis_graph **out) {
-    *out = NULL;
-    pontis_error *err = pt_conf_check(conf);
-    if (!err && (!conf->data_dir || conf->host_shard)) err = claim_network();
-    if (err) return err;
-    pontis_graph *graph = calloc(1, sizeof *graph);
-    if (!graph) return pt_out_of_memory();
-    graph->opener = getpid();
-    err = pt_pool_new(conf->threads, &graph->pool);
-    if (!err) err = open_shards(graph, conf);
-    if (err)
-        pontis_graph_close(graph);
-    else
-        *out = graph;
-    return err;
-}
-
-void pontis_graph_close(pontis_graph *graph) {
-    if (!graph || graph->opener != getpid())
-        return; /* a child would wait for threads that it does not have */
-    pt_pool_free(graph->pool);
-    pt_replica_set_close(graph->remote.replica_set);
-    pt_service_free(graph->service);
-    pt_feature_cache_free(graph->cache);
-    pt_shard_free(graph->local);
-    pt_manifest_free(graph->manifest);
-    free(graph);
-}
-
-void pontis_graph_shed_edge_weights(pontis_graph *graph) {
-    if (graph && graph->local) pt_shard_shed_edge_weights(graph->local);
-}
 
 pontis_error *pt_graph_check(const pontis_graph *graph) {
     if (!graph) return PT_ERROR(PT_EINVAL, "the graph is NULL");
@@ -114,4 +8,111 @@ pontis_error *pt_graph_check(const pontis_graph *graph) {
     return PT_ERROR(
         PT_EINVAL,
         "the graph was opened before fork(): start the child with exec or spawn, and open it there");
+}
+
+void pontis_graph_shed_edge_weights(pontis_graph *graph) {
+    if (graph && graph->local) pt_shard_shed_edge_weights(graph->local);
+}
+
+static bool is_entity(pontis_entity entity) {
+    return entity == PONTIS_NODES || entity == PONTIS_EDGES;
+}
+
+uint64_t pontis_graph_fingerprint(const pontis_graph *graph) {
+    return graph->manifest->fingerprint;
+}
+
+size_t pontis_graph_partitions(const pontis_graph *graph) {
+    return graph->manifest->partition_count;
+}
+
+size_t pontis_graph_shards(const pontis_graph *graph) {
+    return graph->shard_count;
+}
+
+uint64_t pontis_graph_count(const pontis_graph *graph, pontis_entity entity, uint32_t type,
+                            pontis_split split) {
+    uint64_t count = 0;
+    for (size_t g = 0; is_entity(entity) && g < graph->manifest->group_count[entity]; g++) {
+        const pt_group *group = &graph->manifest->groups[entity][g];
+        if ((type == PONTIS_ANY_TYPE || type == group->type) &&
+            (split == PONTIS_SPLIT_ANY || (pt_split)split == group->split))
+            count += group->count;
+    }
+    return count;
+}
+
+int pontis_graph_has_weights(const pontis_graph *graph, pontis_entity entity) {
+    return is_entity(entity) && graph->manifest->schema.weighted[entity];
+}
+
+int pontis_graph_has_edge_times(const pontis_graph *graph) {
+    return graph->manifest->schema.timed_edges;
+}
+
+int pontis_graph_has_typed_ids(const pontis_graph *graph) {
+    return graph->manifest->schema.id_space_per_type;
+}
+
+uint32_t pontis_type_count(const pontis_graph *graph, pontis_entity entity) {
+    return is_entity(entity) ? graph->manifest->schema.type_count[entity] : 0;
+}
+
+const char *pontis_type_name(const pontis_graph *graph, pontis_entity entity, uint32_t type) {
+    return type < pontis_type_count(graph, entity) ? graph->manifest->schema.types[entity][type].name : NULL;
+}
+
+pontis_error *pontis_type_find(const pontis_graph *graph, pontis_entity entity, const char *name,
+                               uint32_t *out) {
+    if (!is_entity(entity) || !name)
+        return PT_ERROR(PT_EINVAL, "pontis_type_find() needs an entity and a name");
+    return pt_schema_find_type(&graph->manifest->schema, (pt_entity)entity, name, out);
+}
+
+uint32_t pontis_type_reverse(const pontis_graph *graph, uint32_t edge_type) {
+    const pt_schema *schema = &graph->manifest->schema;
+    return edge_type < schema->type_count[PT_EDGES] ? schema->types[PT_EDGES][edge_type].reverse
+                                                    : PONTIS_NO_TYPE;
+}
+
+size_t pontis_feature_count(const pontis_graph *graph) {
+    return graph->manifest->schema.column_count;
+}
+
+static const pt_column *column_of(const pontis_graph *graph, size_t feature) {
+    static const pt_column none = {0};
+    return feature < pontis_feature_count(graph) ? &graph->manifest->schema.columns[feature] : &none;
+}
+
+const char *pontis_feature_name(const pontis_graph *graph, size_t feature) {
+    return column_of(graph, feature)->name;
+}
+
+pontis_entity pontis_feature_entity(const pontis_graph *graph, size_t feature) {
+    return (pontis_entity)column_of(graph, feature)->entity;
+}
+
+uint32_t pontis_feature_type(const pontis_graph *graph, size_t feature) {
+    return column_of(graph, feature)->type;
+}
+
+pontis_feature_kind pontis_feature_storage(const pontis_graph *graph, size_t feature) {
+    return (pontis_feature_kind)column_of(graph, feature)->kind;
+}
+
+size_t pontis_feature_width(const pontis_graph *graph, size_t feature) {
+    return column_of(graph, feature)->width;
+}
+
+pontis_label_kind pontis_feature_label_kind(const pontis_graph *graph, size_t feature) {
+    return (pontis_label_kind)column_of(graph, feature)->label_kind;
+}
+
+size_t pontis_feature_class_count(const pontis_graph *graph, size_t feature) {
+    return column_of(graph, feature)->class_count;
+}
+
+const char *pontis_feature_class_name(const pontis_graph *graph, size_t feature, size_t number) {
+    const pt_column *column = column_of(graph, feature);
+    return number < column->class_count ? column->classes[number] : NULL;
 }

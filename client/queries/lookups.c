@@ -1,10 +1,10 @@
-/* Queries that look one thing up for each row: ids and descriptions. */
+/* Queries that look one thing up for each row: ids, descriptions and features. */
 #include <string.h>
 
 #include "client/queries/result.h"
 
 #define NO_SPACE UINT64_MAX
-#define LONGEST_ID (1 << 20)
+#define MAX_ID_BYTES (1 << 20)
 
 /* Takes "type:" off the front of an id. */
 static uint64_t take_space(const pt_schema *schema, const char **id) {
@@ -19,8 +19,8 @@ static uint64_t take_space(const pt_schema *schema, const char **id) {
     return NO_SPACE;
 }
 
-static pontis_error *spell_request(const pt_schema *schema, const char *const *ids, pt_arena *memory,
-                                   pt_buffer *text, pt_request *request) {
+static pontis_error *parse_ids(const pt_schema *schema, const char *const *ids, pt_arena *memory,
+                               pt_buffer *text, pt_request *request) {
     uint64_t *numbers = pt_arena_alloc(memory, request->rows, sizeof *numbers);
     uint64_t *spaces = pt_arena_alloc(memory, request->rows, sizeof *spaces);
     uint64_t *offsets = pt_arena_alloc(memory, request->rows + 1, sizeof *offsets);
@@ -30,10 +30,10 @@ static pontis_error *spell_request(const pt_schema *schema, const char *const *i
         const char *name = ids ? ids[row] : NULL;
         if (!name) return PT_ERROR(PT_EINVAL, "the id at position %zu is NULL", row);
         const uint64_t space = take_space(schema, &name);
-        const size_t length = strnlen(name, LONGEST_ID);
+        const size_t length = strnlen(name, MAX_ID_BYTES);
         /* No id holds a NUL, so that stands in for one that cannot exist. */
         pt_id id = {.length = 1, .text = ""};
-        if (space != NO_SPACE && length && length < LONGEST_ID)
+        if (space != NO_SPACE && length && length < MAX_ID_BYTES)
             id = pt_id_from_text((uint32_t)space, name, (uint32_t)length);
         numbers[row] = id.number;
         spaces[row] = id.space;
@@ -52,7 +52,7 @@ pontis_error *pontis_find_nodes(pontis_graph *graph, const char *const *ids, siz
     pt_request request = {.query = &pt_find_nodes_query, .rows = count};
     pt_buffer text = {0};
     pontis_error *err = pt_result_begin(result, graph, NULL, NULL, NULL);
-    if (!err) err = spell_request(&graph->manifest->schema, ids, &result->memory, &text, &request);
+    if (!err) err = parse_ids(&graph->manifest->schema, ids, &result->memory, &text, &request);
     if (!err) err = pt_route(graph, &result->router, &request, &result->reply);
     pt_buffer_free(&text);
     return pt_result_end(result, err);
@@ -89,7 +89,7 @@ pontis_error *pontis_node_ids(pontis_graph *graph, const uint64_t *nodes, size_t
 }
 
 /* Turns a reply of ids' texts into one of their numbers. */
-static pontis_error *number_ids(const pt_schema *schema, pt_arena *memory, pt_reply *reply) {
+static pontis_error *ids_to_numbers(const pt_schema *schema, pt_arena *memory, pt_reply *reply) {
     const size_t count = reply->rows;
     pt_id *ids = pt_arena_alloc(memory, count, sizeof *ids);
     if (!ids) return pt_out_of_memory();
@@ -117,7 +117,7 @@ static pontis_error *number_ids(const pt_schema *schema, pt_arena *memory, pt_re
 pontis_error *pontis_numbered_node_ids(pontis_graph *graph, const uint64_t *nodes, size_t count,
                                        pontis_result *result) {
     pontis_error *err = pontis_node_ids(graph, nodes, count, result);
-    if (!err) err = number_ids(&graph->manifest->schema, &result->memory, &result->reply);
+    if (!err) err = ids_to_numbers(&graph->manifest->schema, &result->memory, &result->reply);
     return pt_result_end(result, err);
 }
 
@@ -131,4 +131,29 @@ pontis_error *pontis_describe_edges(pontis_graph *graph, const uint64_t *edges, 
                                     pontis_result *result) {
     return pt_result_ask(result, graph,
                          &(pt_request){.query = &pt_edges_query, .rows = count, .arguments = {edges}});
+}
+
+pontis_error *pontis_features(pontis_graph *graph, pontis_entity entity, const char *name,
+                              const uint64_t *handles, size_t count, pontis_result *result) {
+    pt_request request = {
+        .query = &pt_edge_features_query, .rows = count, .arguments = {handles}, .feature = name};
+    if (entity == PONTIS_EDGES) return pt_result_ask(result, graph, &request);
+    request.query = &pt_node_features_query;
+    pontis_error *err = entity == PONTIS_NODES ? pt_result_begin(result, graph, NULL, NULL, NULL)
+                                               : PT_ERROR(PT_EINVAL, "a feature is of nodes or of edges");
+    if (!err) err = pt_route_node_features(graph, &result->router, &request, &result->reply);
+    return pt_result_end(result, err);
+}
+
+pontis_error *pontis_locate_features(pontis_graph *graph, const char *name, const uint64_t *nodes,
+                                     size_t count, pontis_result *result) {
+    const pt_request request = {
+        .query = &pt_node_features_query, .rows = count, .arguments = {nodes}, .feature = name};
+    pt_shape shape = {0};
+    pontis_error *err = pt_result_begin(result, graph, NULL, NULL, NULL);
+    if (!err) err = pt_request_check(graph->manifest, &request, &shape);
+    if (!err && !shape.row_items)
+        err = PT_ERROR(PT_EINVAL, "the rows of \"%s\" differ in length: use pontis_features()", name);
+    if (!err) err = pt_route_locate(graph, &result->router, &request, shape, &result->reply);
+    return pt_result_end(result, err);
 }

@@ -19,8 +19,8 @@ typedef struct {
     uint64_t seed;
     pt_reply *out;
 
-    size_t open_count;
-    uint64_t *open; /* the items of `out` that have no good node yet, rising */
+    size_t pending_count;
+    uint64_t *pending; /* the items of `out` that have no good node yet, rising */
     pt_draws draws;
     pt_reply drawn, asked;
     pt_buffer sources, ranges;
@@ -43,26 +43,26 @@ static pontis_error *draw_items(negatives *n, const pt_population *from, const u
     return err;
 }
 
-/* Closes the open items whose draw is good. */
+/* Leaves pending only the items whose draw is the source or its neighbour. */
 static pontis_error *check_draws(negatives *n) {
-    pontis_error *err = pt_buffer_resize(&n->sources, n->open_count, sizeof(uint64_t));
+    pontis_error *err = pt_buffer_resize(&n->sources, n->pending_count, sizeof(uint64_t));
     if (err) return err;
     uint64_t *sources = n->sources.data;
     const uint64_t *drawn = pt_reply_array(&n->drawn, PT_ARRAY_NODES);
-    for (size_t i = 0; i < n->open_count; i++) sources[i] = source_of(n, n->open[i]);
+    for (size_t i = 0; i < n->pending_count; i++) sources[i] = source_of(n, n->pending[i]);
     pt_request request = n->neighbors;
     pt_edge_group count_only = *request.groups;
     count_only.fanout = 0;
     request.groups = &count_only;
-    request.rows = n->open_count;
+    request.rows = n->pending_count;
     request.arguments[PT_ARG_KEYS] = sources;
     request.arguments[PT_ARG_OTHERS] = drawn;
     err = pt_route(n->graph, n->router, &request, &n->asked);
-    const uint64_t *links = pt_reply_array(&n->asked, PT_ARRAY_DEGREES);
+    const uint64_t *edges_between = pt_reply_array(&n->asked, PT_ARRAY_DEGREES);
     size_t left = 0;
-    for (size_t i = 0; !err && i < n->open_count; i++)
-        if (links[i] || drawn[i] == sources[i]) n->open[left++] = n->open[i];
-    n->open_count = left;
+    for (size_t i = 0; !err && i < n->pending_count; i++)
+        if (edges_between[i] || drawn[i] == sources[i]) n->pending[left++] = n->pending[i];
+    n->pending_count = left;
     return err;
 }
 
@@ -102,7 +102,7 @@ static pontis_error *weigh_ranges(negatives *n, pt_population *rest) {
     return err;
 }
 
-/* Fills open items that all have one source, or finds its row impossible. */
+/* Fills pending items that all have one source, or finds its row impossible. */
 static pontis_error *draw_from_rest(negatives *n, const uint64_t *items, size_t count) {
     const size_t row = items[0] / n->per_source;
     const pt_request request = pt_request_slice(&n->neighbors, row, 1);
@@ -134,18 +134,19 @@ static void drop_impossible_rows(pt_reply *reply, size_t per_source) {
 }
 
 static pontis_error *make_strict(negatives *n, pt_arena *memory) {
-    n->open_count = pt_reply_items(n->out);
-    n->open = pt_arena_alloc(memory, n->open_count, sizeof *n->open);
-    if (!n->open) return pt_out_of_memory();
-    for (size_t i = 0; i < n->open_count; i++) n->open[i] = i;
+    n->pending_count = pt_reply_items(n->out);
+    n->pending = pt_arena_alloc(memory, n->pending_count, sizeof *n->pending);
+    if (!n->pending) return pt_out_of_memory();
+    for (size_t i = 0; i < n->pending_count; i++) n->pending[i] = i;
     pontis_error *err = check_draws(n);
-    for (uint64_t round = 1; !err && n->open_count && round < ROUNDS; round++) {
-        err = draw_items(n, &n->population, n->open, n->open_count, round);
+    for (uint64_t round = 1; !err && n->pending_count && round < ROUNDS; round++) {
+        err = draw_items(n, &n->population, n->pending, n->pending_count, round);
         if (!err) err = check_draws(n);
     }
-    for (size_t first = 0, end = 0; !err && first < n->open_count; first = end) {
-        while (end < n->open_count && n->open[end] / n->per_source == n->open[first] / n->per_source) end++;
-        err = draw_from_rest(n, n->open + first, end - first);
+    for (size_t first = 0, end = 0; !err && first < n->pending_count; first = end) {
+        while (end < n->pending_count && n->pending[end] / n->per_source == n->pending[first] / n->per_source)
+            end++;
+        err = draw_from_rest(n, n->pending + first, end - first);
     }
     if (!err) drop_impossible_rows(n->out, n->per_source);
     return err;

@@ -1,6 +1,8 @@
 /* One hop: degrees, neighbours in some order, drawn neighbours, and edges by their ends. */
+#include <stdlib.h>
+#include <string.h>
+
 #include "client/core/selection.h"
-#include "client/queries/id_order.h"
 #include "client/queries/result.h"
 
 pontis_error *pontis_degrees(pontis_graph *graph, const uint64_t *nodes, size_t count,
@@ -10,6 +12,68 @@ pontis_error *pontis_degrees(pontis_graph *graph, const uint64_t *nodes, size_t 
     if (!err) err = pt_select_neighbors(graph->manifest, options, nodes, count, 0, &result->memory, &request);
     if (!err) err = pt_route(graph, &result->router, &request, &result->reply);
     return pt_result_end(result, err);
+}
+
+typedef struct {
+    pt_id id;
+    uint64_t item;
+} neighbor;
+
+static int compare_by_id(const void *left, const void *right) {
+    const neighbor *a = left, *b = right;
+    if (a->id.space != b->id.space) return a->id.space < b->id.space ? -1 : 1;
+    if (!a->id.length != !b->id.length) return a->id.length ? 1 : -1;
+    const int order = a->id.length ? strcmp(a->id.text, b->id.text)
+                                   : (a->id.number > b->id.number) - (a->id.number < b->id.number);
+    return order ? order : (a->item > b->item) - (a->item < b->item);
+}
+
+static pontis_error *read_ids(const pt_manifest *manifest, const uint64_t *nodes, const pt_reply *ids,
+                              neighbor *neighbors) {
+    const uint64_t *offsets = pt_reply_offsets(ids);
+    for (size_t i = 0; i < ids->rows; i++) {
+        const char *text = (const char *)pt_reply_array(ids, PT_ARRAY_VALUES) + offsets[i];
+        const bool spaced = manifest->schema.id_space_per_type;
+        const uint32_t space = spaced ? pt_manifest_group_of(manifest, PT_NODES, nodes[i])->type : 0;
+        const size_t prefix = spaced ? strlen(manifest->schema.types[PT_NODES][space].name) + 1 : 0;
+        const size_t length = offsets[i + 1] - offsets[i]; /* with the NUL */
+        if (length < prefix + 2) return PT_ERROR(PT_EDATA, "a node has an empty id");
+        neighbors[i] = (neighbor){
+            .id = pt_id_from_text(space, text + prefix, (uint32_t)(length - prefix - 1)), .item = i};
+    }
+    return NULL;
+}
+
+static pontis_error *rearrange(pt_reply *reply, const neighbor *neighbors, uint64_t count) {
+    pontis_error *err = pt_buffer_resize(&reply->scratch[1], count, sizeof(uint64_t));
+    uint64_t *items = reply->scratch[1].data;
+    for (uint64_t i = 0; !err && i < count; i++) items[i] = neighbors[i].item;
+    return err ? err : pt_reply_keep_items(reply, items, count);
+}
+
+/* Sorts each row by id space, then numbers by value, then texts by their bytes, and keeps the first `limit`.
+ * A shard cannot do this: it holds only its neighbours' handles, and their ids are with their own shards. */
+static pontis_error *order_by_id(const pontis_graph *graph, pt_router *router, uint64_t limit,
+                                 pt_reply *reply) {
+    const uint64_t items = pt_reply_items(reply), *nodes = pt_reply_array(reply, PT_ARRAY_NODES);
+    pt_reply ids = {0};
+    neighbor *neighbors = calloc(items + 1, sizeof *neighbors);
+    if (!neighbors) return pt_out_of_memory();
+    pontis_error *err = pt_route(
+        graph, router, &(pt_request){.query = &pt_node_ids_query, .rows = items, .arguments = {nodes}}, &ids);
+    if (!err) err = read_ids(graph->manifest, nodes, &ids, neighbors);
+    uint64_t *offsets = pt_reply_offsets(reply);
+    for (uint64_t row = 0, begin = 0; !err && row < reply->rows; row++) {
+        const uint64_t count = offsets[row + 1] - begin, kept = PT_MIN(count, limit);
+        qsort(neighbors + begin, count, sizeof *neighbors, compare_by_id);
+        memmove(neighbors + offsets[row], neighbors + begin, kept * sizeof *neighbors);
+        begin = offsets[row + 1];
+        offsets[row + 1] = offsets[row] + kept;
+    }
+    if (!err) err = rearrange(reply, neighbors, pt_reply_items(reply));
+    pt_reply_free(&ids);
+    free(neighbors);
+    return err;
 }
 
 pontis_error *pontis_neighbors(pontis_graph *graph, const uint64_t *nodes, size_t count, uint64_t limit,
@@ -23,7 +87,7 @@ pontis_error *pontis_neighbors(pontis_graph *graph, const uint64_t *nodes, size_
                                   &result->memory, &request);
     if (request.choice == PT_DRAW_UNIFORM) request.choice = PT_TAKE_STORED;
     if (!err) err = pt_route(graph, &result->router, &request, &result->reply);
-    if (!err && by_id) err = pt_order_by_id(graph, &result->router, limit, &result->reply);
+    if (!err && by_id) err = order_by_id(graph, &result->router, limit, &result->reply);
     return pt_result_end(result, err);
 }
 

@@ -1,5 +1,6 @@
-/* A set of nodes or edges as ranges of ranks, to count through or to draw from. It is sized by partitions and
- * types, never by the graph. */
+/* A set of nodes or edges, to count through or to draw from. It is kept as ranges of ranks: a rank is a place
+ * in the order of partition, type and split, and for a node it is the handle. So its size depends on the
+ * partitions and types, and never on the graph's. */
 #pragma once
 
 #include "client/core/options.h"

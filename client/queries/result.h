@@ -1,4 +1,4 @@
-/* A result is a reply, and the scratch that making it took. */
+/* A result is a reply, with scratch memory that the next query uses again. After a failure it is empty. */
 #pragma once
 
 #include "client/core/options.h"

@@ -3,21 +3,26 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct pt_share {
+#include "graph_engine/queries/features.h"
+
+#define SHORTEST_CACHED_ROW 64 /* bytes; a shorter one costs little more to fetch than to look for */
+
+/* One shard's copy of its rows of the request, and its reply. */
+typedef struct pt_shard_buffers {
     pt_buffer arguments[PT_ARGS], text_offsets, text;
     pt_reply reply;
     size_t rows_merged;
-} share;
+} shard_buffers;
 
-static pontis_error *make_shares(pt_router *router, size_t count) {
-    if (count > router->share_count) {
-        share *shares = realloc(router->shares, count * sizeof *shares);
-        if (!shares) return pt_out_of_memory();
-        memset(shares + router->share_count, 0, (count - router->share_count) * sizeof *shares);
-        router->shares = shares;
-        router->share_count = count;
+static pontis_error *reserve_shards(pt_router *router, size_t count) {
+    if (count > router->shard_count) {
+        shard_buffers *shards = realloc(router->shards, count * sizeof *shards);
+        if (!shards) return pt_out_of_memory();
+        memset(shards + router->shard_count, 0, (count - router->shard_count) * sizeof *shards);
+        router->shards = shards;
+        router->shard_count = count;
     }
-    return pt_buffer_resize(&router->parts, count, sizeof(pt_part));
+    return pt_buffer_resize(&router->parts, count, sizeof(pt_shard_request));
 }
 
 /* Rows go in runs with one owner. Sorted handles, as in a later hop or a feature gather, make long ones. */
@@ -27,7 +32,7 @@ static size_t run_end(const uint16_t *owners, size_t first, size_t rows) {
     return end;
 }
 
-static pontis_error *copy_texts(const pt_request *request, size_t first, size_t end, share *own) {
+static pontis_error *copy_texts(const pt_request *request, size_t first, size_t end, shard_buffers *own) {
     pontis_error *err = NULL;
     for (size_t row = first; !err && row < end; row++) {
         const uint64_t *offsets = &request->text_offsets[row];
@@ -37,7 +42,9 @@ static pontis_error *copy_texts(const pt_request *request, size_t first, size_t 
     return err;
 }
 
-static void copy_arguments(const pt_request *request, size_t first, size_t end, share *own, size_t at) {
+/* A random draw depends on a row's position in the whole request, so a shard is told the positions. */
+static void copy_arguments(const pt_request *request, size_t first, size_t end, shard_buffers *own,
+                           size_t at) {
     for (pt_argument a = 0; a < PT_ARGS; a++) {
         const size_t words = pt_argument_words(a);
         uint64_t *to = own->arguments[a].data;
@@ -55,7 +62,8 @@ static pontis_error *begin_reply(pt_reply *reply, pt_shape shape, size_t rows) {
     return err ? err : pt_reply_reserve(reply, rows * shape.row_items);
 }
 
-static pontis_error *make_room(const pt_request *request, pt_shape shape, share *own, pt_part *part) {
+static pontis_error *make_room(const pt_request *request, pt_shape shape, shard_buffers *own,
+                               pt_shard_request *part) {
     const size_t rows = part->request.rows;
     const uint64_t zero = 0;
     pontis_error *err = begin_reply(&own->reply, shape, rows);
@@ -70,23 +78,23 @@ static pontis_error *make_room(const pt_request *request, pt_shape shape, share 
 
 static pontis_error *split(const pontis_graph *graph, pt_router *router, const pt_request *request,
                            pt_shape shape) {
-    pontis_error *err = make_shares(router, graph->shard_count);
+    pontis_error *err = reserve_shards(router, graph->shard_count);
     if (!err) err = pt_buffer_reserve(&router->owners, request->rows, sizeof(uint16_t));
     if (err) return err;
-    pt_part *parts = router->parts.data;
+    pt_shard_request *parts = router->parts.data;
     uint16_t *owners = router->owners.data;
     if (!graph->shard_count) __builtin_unreachable(); /* for the static analyser */
     for (uint32_t s = 0; s < graph->shard_count; s++)
-        parts[s] = (pt_part){
-            .shard = s, .request = pt_request_slice(request, 0, 0), .reply = &router->shares[s].reply};
+        parts[s] = (pt_shard_request){
+            .shard = s, .request = pt_request_slice(request, 0, 0), .reply = &router->shards[s].reply};
     for (size_t row = 0; row < request->rows; row++) {
         owners[row] = (uint16_t)(pt_request_partition(graph->manifest, request, row) % graph->shard_count);
         parts[owners[row]].request.rows++;
     }
     for (uint32_t s = 0; !err && s < graph->shard_count; s++)
-        err = make_room(request, shape, &router->shares[s], &parts[s]);
+        err = make_room(request, shape, &router->shards[s], &parts[s]);
     for (size_t first = 0, end = 0; !err && first < request->rows; first = end) {
-        share *own = &router->shares[owners[first]];
+        shard_buffers *own = &router->shards[owners[first]];
         pt_request *part = &parts[owners[first]].request;
         end = run_end(owners, first, request->rows);
         copy_arguments(request, first, end, own, part->rows);
@@ -99,15 +107,15 @@ static pontis_error *split(const pontis_graph *graph, pt_router *router, const p
     return err;
 }
 
-/* Leaves each shard's answer in its share. */
+/* Leaves each shard's answer in its buffers. */
 static pontis_error *ask_shards(const pontis_graph *graph, pt_router *router, const pt_request *request,
                                 pt_shape shape) {
     pontis_error *err = split(graph, router, request, shape);
     if (err) return err;
-    return pt_exchange_run(&router->exchange, &graph->remote, router->parts.data, graph->shard_count);
+    return pt_exchange_run(&router->exchange, graph, router->parts.data, graph->shard_count);
 }
 
-static void merge_run(share *own, size_t rows, const size_t *sizes, pt_reply *reply) {
+static void merge_run(shard_buffers *own, size_t rows, const size_t *sizes, pt_reply *reply) {
     const uint64_t *from = pt_reply_offsets(&own->reply) + own->rows_merged;
     uint64_t *to = pt_reply_offsets(reply) + reply->rows;
     for (size_t row = 1; row <= rows; row++) to[row] = to[0] + (from[row] - from[0]);
@@ -126,11 +134,11 @@ static pontis_error *merge(const pontis_graph *graph, pt_router *router, size_t 
     const uint16_t *owners = router->owners.data;
     uint64_t items = 0;
     size_t sizes[PT_ARRAYS];
-    for (uint32_t s = 0; s < graph->shard_count; s++) items += pt_reply_items(&router->shares[s].reply);
+    for (uint32_t s = 0; s < graph->shard_count; s++) items += pt_reply_items(&router->shards[s].reply);
     for (pt_array a = 0; a < PT_ARRAYS; a++) sizes[a] = pt_array_item_size(&reply->shape, a);
     pontis_error *err = pt_reply_reserve(reply, items);
     while (!err && reply->rows < rows)
-        merge_run(&router->shares[owners[reply->rows]], run_end(owners, reply->rows, rows) - reply->rows,
+        merge_run(&router->shards[owners[reply->rows]], run_end(owners, reply->rows, rows) - reply->rows,
                   sizes, reply);
     return err;
 }
@@ -140,8 +148,8 @@ static pontis_error *ask_servers(const pontis_graph *graph, pt_router *router, c
     pontis_error *err = begin_reply(reply, shape, request->rows);
     if (err) return err;
     if (graph->shard_count < 2)
-        return pt_exchange_run(&router->exchange, &graph->remote,
-                               &(pt_part){.request = *request, .reply = reply}, 1);
+        return pt_exchange_run(&router->exchange, graph,
+                               &(pt_shard_request){.request = *request, .reply = reply}, 1);
     err = ask_shards(graph, router, request, shape);
     return err ? err : merge(graph, router, request->rows, reply);
 }
@@ -157,12 +165,13 @@ pontis_error *pt_route(const pontis_graph *graph, pt_router *router, const pt_re
     return err;
 }
 
-pontis_error *pt_route_in_place(const pontis_graph *graph, pt_router *router, const pt_request *request,
-                                pt_shape shape, const void **rows) {
+/* For rows that are values of one width: gives each row's address in its shard's reply, or NULL. */
+static pontis_error *fetch_in_place(const pontis_graph *graph, pt_router *router, const pt_request *request,
+                                    pt_shape shape, const void **rows) {
     pontis_error *err = ask_shards(graph, router, request, shape);
     const uint16_t *owners = router->owners.data;
     for (size_t row = 0; !err && row < request->rows; row++) {
-        share *own = &router->shares[owners[row]];
+        shard_buffers *own = &router->shards[owners[row]];
         const uint8_t *status = pt_reply_array(&own->reply, PT_ARRAY_STATUS);
         const char *values = pt_reply_array(&own->reply, PT_ARRAY_VALUES);
         const size_t at = own->rows_merged++;
@@ -171,14 +180,105 @@ pontis_error *pt_route_in_place(const pontis_graph *graph, pt_router *router, co
     return err;
 }
 
+static size_t row_bytes_of(pt_shape shape) {
+    return shape.row_items * shape.value_size;
+}
+
+static bool is_cached(const pontis_graph *graph, pt_shape shape) {
+    return graph->cache && row_bytes_of(shape) >= SHORTEST_CACHED_ROW;
+}
+
+static pontis_error *list_absent(pt_absent_rows *absent, const pt_request *request, const void *const *rows) {
+    pontis_error *err = pt_buffer_reserve(&absent->nodes, request->rows, sizeof(uint64_t));
+    if (!err) err = pt_buffer_reserve(&absent->places, request->rows, sizeof(size_t));
+    if (!err) err = pt_buffer_reserve(&absent->found, request->rows, sizeof(void *));
+    absent->count = 0;
+    for (size_t row = 0; !err && row < request->rows; row++) {
+        ((uint64_t *)absent->nodes.data)[absent->count] = request->arguments[PT_ARG_KEYS][row];
+        ((size_t *)absent->places.data)[absent->count] = row;
+        absent->count += !rows[row];
+    }
+    return err;
+}
+
+/* Moves those that were found from the list to `rows`. */
+static void take_found(pt_absent_rows *absent, const void **rows) {
+    uint64_t *nodes = absent->nodes.data;
+    size_t *places = absent->places.data, left = 0;
+    const void *const *found = (const void *const *)absent->found.data;
+    for (size_t i = 0; i < absent->count; i++) {
+        rows[places[i]] = found[i];
+        nodes[left] = nodes[i];
+        places[left] = places[i];
+        left += !found[i];
+    }
+    absent->count = left;
+}
+
+static pontis_error *locate_remote(const pontis_graph *graph, pt_router *router, const pt_request *request,
+                                   pt_shape shape, const void **rows) {
+    pt_absent_rows *absent = &router->absent;
+    const size_t column = pt_features_column(&graph->manifest->schema, request);
+    pontis_error *err = list_absent(absent, request, rows);
+    const void **found = (const void **)absent->found.data;
+    if (!err && is_cached(graph, shape)) {
+        pt_feature_cache_find(graph->cache, column, absent->nodes.data, absent->count, found);
+        take_found(absent, rows);
+    }
+    pt_request rest = *request;
+    rest.rows = absent->count;
+    rest.arguments[PT_ARG_KEYS] = absent->nodes.data;
+    if (!err) err = fetch_in_place(graph, router, &rest, shape, found);
+    if (err) return err;
+    if (is_cached(graph, shape))
+        pt_feature_cache_offer(graph->cache, column, row_bytes_of(shape), absent->nodes.data, absent->count,
+                               found);
+    take_found(absent, rows);
+    return NULL;
+}
+
+pontis_error *pt_route_locate(const pontis_graph *graph, pt_router *router, const pt_request *request,
+                              pt_shape shape, pt_reply *reply) {
+    const pt_shard *shard = graph->local ? graph->local : graph->hosted;
+    const pt_shape addresses = {PT_BIT(PT_ARRAY_VALUES), .row_items = 1, .value_size = sizeof(void *)};
+    pontis_error *err = pt_reply_begin_fixed(reply, addresses, request->rows);
+    if (err) return err;
+    const void **rows = (const void **)pt_reply_array(reply, PT_ARRAY_VALUES);
+    if (shard)
+        err = pt_features_locate(shard, request, reply->scratch, rows);
+    else
+        memset((void *)rows, 0, request->rows * sizeof *rows);
+    if (!err && !graph->local) err = locate_remote(graph, router, request, shape, rows);
+    uint8_t *status = pt_reply_array(reply, PT_ARRAY_STATUS);
+    for (size_t row = 0; !err && row < request->rows; row++)
+        status[row] = rows[row] ? PT_ROW_OK : PT_ROW_MISSING;
+    return err;
+}
+
+pontis_error *pt_route_node_features(const pontis_graph *graph, pt_router *router, const pt_request *request,
+                                     pt_reply *reply) {
+    pt_shape shape = {0};
+    if (graph->local) return pt_route(graph, router, request, reply);
+    pontis_error *err = pt_request_check(graph->manifest, request, &shape);
+    if (!err && (!shape.row_items || (!graph->hosted && !is_cached(graph, shape))))
+        return pt_route(graph, router, request, reply);
+    if (!err) err = pt_route_locate(graph, router, request, shape, &router->located);
+    if (!err) err = pt_reply_begin_fixed(reply, shape, request->rows);
+    if (!err)
+        err = pt_features_gather(&graph->manifest->schema, request,
+                                 (const void **)pt_reply_array(&router->located, PT_ARRAY_VALUES), reply);
+    if (err) reply->rows = 0;
+    return err;
+}
+
 void pt_router_free(pt_router *router) {
-    for (share *own = router->shares; own && own < router->shares + router->share_count; own++) {
+    for (shard_buffers *own = router->shards; own && own < router->shards + router->shard_count; own++) {
         for (pt_argument a = 0; a < PT_ARGS; a++) pt_buffer_free(&own->arguments[a]);
         pt_buffer_free(&own->text_offsets);
         pt_buffer_free(&own->text);
         pt_reply_free(&own->reply);
     }
-    free(router->shares);
+    free(router->shards);
     pt_buffer_free(&router->parts);
     pt_buffer_free(&router->owners);
     pt_exchange_free(&router->exchange);

@@ -2,10 +2,9 @@
  * same embedded and remote. */
 #pragma once
 
-#include "client/core/graph.h"
-#include "graph_engine/queries/query.h"
+#include "client/remote/exchange.h"
 
-/* The rows of a request for features that are yet to be found: see queries/features.h. */
+/* The nodes whose features are yet to be found, their places in the request, and their rows' addresses. */
 typedef struct {
     size_t count;
     pt_buffer nodes, places, found;
@@ -13,9 +12,9 @@ typedef struct {
 
 /* Scratch for one request at a time. Zeroed is ready. It keeps its memory between requests. */
 typedef struct {
-    size_t share_count;
-    struct pt_share *shares; /* each shard's copy of its rows, and its reply */
-    pt_buffer parts, owners;
+    size_t shard_count;
+    struct pt_shard_buffers *shards;
+    pt_buffer parts, owners; /* a pt_shard_request for each shard, and the shard of each row */
     pt_exchange exchange;
     pt_absent_rows absent;
     pt_reply located;
@@ -24,8 +23,11 @@ typedef struct {
 /* Checks the request and answers all of it. After a failure the reply has no rows. */
 pontis_error *pt_route(const pontis_graph *graph, pt_router *router, const pt_request *request,
                        pt_reply *reply);
-/* Asks the servers for a checked request whose rows are values of one width, and gives each row's address in
- * the router, or NULL if it has none. */
-pontis_error *pt_route_in_place(const pontis_graph *graph, pt_router *router, const pt_request *request,
-                                pt_shape shape, const void **rows);
+/* The same for node features. A row is read where it already is, in a shard of this process or in the cache,
+ * and only the others are asked of servers. */
+pontis_error *pt_route_node_features(const pontis_graph *graph, pt_router *router, const pt_request *request,
+                                     pt_reply *reply);
+/* For a checked request: the values are the rows' addresses, which last until the router is used again. */
+pontis_error *pt_route_locate(const pontis_graph *graph, pt_router *router, const pt_request *request,
+                              pt_shape shape, pt_reply *reply);
 void pt_router_free(pt_router *router);

@@ -19,15 +19,16 @@ typedef struct {
     size_t count;
     uint64_t *keys, *starts, *positions;
     pt_walker *walkers;
-} round_of_walkers;
+} walk_round;
 
+/* One thread's scratch. */
 typedef struct {
     pt_router router;
     pt_reply reply, rows;
     pt_arena memory;
-    round_of_walkers round;
+    walk_round round;
     pontis_error *err;
-} worker;
+} walk_lane;
 
 /* Each walk has room for its whole length in `paths`, until the gaps are closed. */
 typedef struct {
@@ -35,7 +36,7 @@ typedef struct {
     pt_request request;
     size_t chunk, stripes, chunks_per_stripe, room;
     uint64_t *paths, *lengths;
-    worker *workers;
+    walk_lane *lane_states;
 } walks;
 
 static pontis_error *extend_path(const walks *all, uint64_t position, const uint64_t *nodes, uint64_t count) {
@@ -47,7 +48,7 @@ static pontis_error *extend_path(const walks *all, uint64_t position, const uint
 }
 
 /* Asks for up to `fanout` edges of each walker's current node, and then of its previous one. */
-static pontis_error *fetch_rows(const walks *all, worker *own, const size_t *stalled, size_t count,
+static pontis_error *fetch_rows(const walks *all, walk_lane *own, const size_t *stalled, size_t count,
                                 uint64_t fanout) {
     uint64_t ends[2 * STALLED_AT_ONCE];
     for (size_t i = 0; i < count; i++) {
@@ -55,7 +56,8 @@ static pontis_error *fetch_rows(const walks *all, worker *own, const size_t *sta
         ends[2 * i + 1] = own->round.walkers[stalled[i]].previous;
     }
     pt_request request = all->request;
-    const pt_edge_group group = {fanout, request.groups->type_count, request.groups->types};
+    const pt_edge_group group = {
+        .fanout = fanout, .type_count = request.groups->type_count, .types = request.groups->types};
     request.query = &pt_neighbors_query;
     request.groups = &group;
     request.rows = 2 * count;
@@ -66,7 +68,7 @@ static pontis_error *fetch_rows(const walks *all, worker *own, const size_t *sta
     return pt_route(all->graph, &own->router, &request, &own->rows);
 }
 
-static pontis_error *step_exactly(const walks *all, worker *own, const size_t *stalled, size_t count) {
+static pontis_error *step_exactly(const walks *all, walk_lane *own, const size_t *stalled, size_t count) {
     const pt_request request = all->request;
     pontis_error *err = fetch_rows(all, own, stalled, count, PT_ALL);
     uint64_t *nodes = pt_reply_array(&own->rows, PT_ARRAY_NODES);
@@ -86,7 +88,9 @@ static pontis_error *step_exactly(const walks *all, worker *own, const size_t *s
     return err;
 }
 
-static pontis_error *step_stalled(const walks *all, worker *own, const size_t *stalled, size_t count) {
+/* A node2vec walker stalls when rejection sampling has failed too often. Its step is then drawn exactly, from
+ * the whole rows of its current and previous nodes. Their degrees bound how many are fetched at once. */
+static pontis_error *step_stalled(const walks *all, walk_lane *own, const size_t *stalled, size_t count) {
     uint64_t edges[STALLED_AT_ONCE];
     pontis_error *err = fetch_rows(all, own, stalled, count, 0);
     const uint64_t *degrees = pt_reply_array(&own->rows, PT_ARRAY_DEGREES);
@@ -104,8 +108,8 @@ static uint64_t progress_of(const pt_walker *walker) {
 }
 
 /* Takes in a round's reply, and leaves in the round those walkers that are not done. */
-static pontis_error *end_round(const walks *all, worker *own) {
-    round_of_walkers *round = &own->round;
+static pontis_error *end_round(const walks *all, walk_lane *own) {
+    walk_round *round = &own->round;
     const pt_walker *after = pt_reply_array(&own->reply, PT_ARRAY_WALKERS);
     const uint64_t *nodes = pt_reply_array(&own->reply, PT_ARRAY_NODES),
                    *offsets = pt_reply_offsets(&own->reply);
@@ -132,8 +136,8 @@ static pontis_error *end_round(const walks *all, worker *own) {
     return err;
 }
 
-static pontis_error *walk_chunk(const walks *all, worker *own, size_t first) {
-    round_of_walkers *round = &own->round;
+static pontis_error *walk_chunk(const walks *all, walk_lane *own, size_t first) {
+    walk_round *round = &own->round;
     pt_request request =
         pt_request_slice(&all->request, first, PT_MIN(all->chunk, all->request.rows - first));
     round->count = request.rows;
@@ -156,42 +160,43 @@ static pontis_error *walk_chunk(const walks *all, worker *own, size_t first) {
     return err;
 }
 
-/* Turns that overlap in time go to different stripes of the result. Side by side, two threads would fault on
+/* Chunks that overlap in time go to different stripes of the result. Side by side, two threads would fault on
  * the same huge page, and each would clear a copy of it. */
-static void run_chunk(void *context, size_t turn, size_t lane) {
+static void run_chunk(void *context, size_t index, size_t lane) {
     const walks *all = context;
-    worker *own = &all->workers[lane];
-    const size_t first = (turn % all->stripes * all->chunks_per_stripe + turn / all->stripes) * all->chunk;
+    walk_lane *own = &all->lane_states[lane];
+    const size_t first = (index % all->stripes * all->chunks_per_stripe + index / all->stripes) * all->chunk;
     if (!own->err && first < all->request.rows) own->err = walk_chunk(all, own, first);
 }
 
-static pontis_error *make_round(worker *own, size_t most) {
-    uint64_t *words = pt_arena_alloc(&own->memory, 3 * most, sizeof *words);
-    pt_walker *walkers = pt_arena_alloc(&own->memory, most, sizeof *walkers);
+static pontis_error *make_round(walk_lane *own, size_t capacity) {
+    uint64_t *words = pt_arena_alloc(&own->memory, 3 * capacity, sizeof *words);
+    pt_walker *walkers = pt_arena_alloc(&own->memory, capacity, sizeof *walkers);
     if (!words || !walkers) return pt_out_of_memory();
-    own->round = (round_of_walkers){0, words, words + most, words + 2 * most, walkers};
+    own->round = (walk_round){
+        .keys = words, .starts = words + capacity, .positions = words + 2 * capacity, .walkers = walkers};
     return NULL;
 }
 
 static pontis_error *run_chunks(walks *all) {
     const size_t lanes = pt_pool_threads(all->graph->pool);
-    all->workers = calloc(lanes, sizeof *all->workers);
-    if (!all->workers) return pt_out_of_memory();
+    all->lane_states = calloc(lanes, sizeof *all->lane_states);
+    if (!all->lane_states) return pt_out_of_memory();
     const size_t chunks = pt_ceil_div(all->request.rows, all->chunk);
     all->stripes = PT_MIN(STRIPES_PER_THREAD * lanes, PT_MAX(chunks, 1));
     all->chunks_per_stripe = pt_ceil_div(chunks, all->stripes);
     pontis_error *err = NULL;
     for (size_t lane = 0; !err && lane < PT_MIN(lanes, chunks); lane++)
-        err = make_round(&all->workers[lane], all->chunk);
+        err = make_round(&all->lane_states[lane], all->chunk);
     if (!err) pt_parallel_for(all->graph->pool, all->stripes * all->chunks_per_stripe, run_chunk, all);
-    for (worker *own = all->workers; own < all->workers + lanes; own++) {
+    for (walk_lane *own = all->lane_states; own < all->lane_states + lanes; own++) {
         err = pt_error_first(err, own->err);
         pt_router_free(&own->router);
         pt_reply_free(&own->reply);
         pt_reply_free(&own->rows);
         pt_arena_free(&own->memory);
     }
-    free(all->workers);
+    free(all->lane_states);
     return err;
 }
 
@@ -219,10 +224,10 @@ static pontis_error *walk_all(const pontis_graph *graph, const pt_request *reque
 static pontis_error *set_metapath(const pt_schema *schema, const pontis_options *options, pt_arena *memory,
                                   pt_request *request) {
     if (options->edge_types) return PT_ERROR(PT_EINVAL, "give a metapath or edge_types, not both");
-    pt_hop_plan legs = {0};
-    pontis_error *err = pt_select_metapath(schema, options->metapath, memory, &legs);
-    request->group_count = legs.group_count;
-    request->groups = legs.groups;
+    pt_hop_plan steps = {0};
+    pontis_error *err = pt_select_metapath(schema, options->metapath, memory, &steps);
+    request->group_count = steps.group_count;
+    request->groups = steps.groups;
     return err;
 }
 
@@ -239,7 +244,7 @@ pontis_error *pontis_walk(pontis_graph *graph, const uint64_t *starts, size_t co
     if (err) return pt_result_end(result, err);
     request.query = &pt_walk_query;
     request.arguments[PT_ARG_OTHERS] = starts;
-    request.seed = pt_subkey(seed, PT_MAX_HOPS); /* no hop's */
+    request.seed = pt_subkey(seed, PT_MAX_HOPS); /* a stream that no hop of blocks uses */
     request.walk_length = (uint32_t)PT_MIN(length, UINT32_MAX);
     request.walk_p = options->p;
     request.walk_q = options->q;

@@ -1,4 +1,4 @@
-/* The version, errors, and the proof that public numbers equal the internal ones. */
+/* The version and errors. Public numbers are passed on by casts, so they must equal the internal ones. */
 #include <pontis/pontis.h>
 
 #include "graph_engine/queries/request.h"

@@ -1,0 +1,106 @@
+/* Opens a graph: loads it here, or finds its servers, or hosts one shard and finds the others. */
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "client/core/graph.h"
+#include "client/remote/replica_set.h"
+
+static pontis_error *check_build(const char *folder, const pt_manifest *manifest, pt_wanted_graph wanted) {
+    if (!wanted.one_build || manifest->fingerprint == wanted.fingerprint) return NULL;
+    return PT_ERROR(PT_EMISMATCH, "%s has build %016" PRIx64 " of the graph, and %016" PRIx64 " is wanted",
+                    folder, manifest->fingerprint, wanted.fingerprint);
+}
+
+static pontis_error *start_service(pontis_graph *graph, const pontis_conf *conf) {
+    pt_service_settings settings = {.data_dir = conf->data_dir,
+                                    .zk_addr = conf->zk_addr,
+                                    .zk_path = conf->zk_path,
+                                    .mmap = conf->mmap,
+                                    .server = {.advertise = conf->advertise, .security = conf->security}};
+    pt_options defaults = {.table = pt_service_options, .values = &settings};
+    pontis_error *err = pt_options_set_defaults(&defaults);
+    settings.shard_idx = conf->shard_idx;
+    settings.shard_num = conf->shard_num;
+    settings.connect_timeout = conf->connect_timeout;
+    settings.server.threads = conf->threads;
+    if (conf->listen) settings.server.listen = conf->listen;
+    if (!err) err = pt_service_open(&settings, &graph->service);
+    if (!err) err = pt_service_load(graph->service, &settings);
+    pt_options_free(&defaults);
+    return err;
+}
+
+/* The other shards must then be of the same build and shard count. */
+static pontis_error *host_shard(pontis_graph *graph, const pontis_conf *conf, pt_wanted_graph *wanted) {
+    pontis_error *err = start_service(graph, conf);
+    if (err) return err;
+    graph->hosted = graph->service->answerer.shard;
+    *wanted = (pt_wanted_graph){
+        .one_build = true, .fingerprint = graph->manifest->fingerprint, .shard_num = graph->hosted->count};
+    /* The folder may have been replaced since its manifest was read. */
+    return check_build(conf->data_dir, graph->hosted->manifest, *wanted);
+}
+
+static pontis_error *find_servers(pontis_graph *graph, const pontis_conf *conf, pt_wanted_graph wanted) {
+    pontis_error *err = pt_replica_set_open(conf, wanted, &graph->replica_set, &graph->manifest);
+    if (err) return err;
+    graph->shard_count = pt_replica_set_shards(graph->replica_set);
+    graph->call_timeout = conf->call_timeout;
+    graph->chunk_bytes = conf->chunk_bytes;
+    if (!conf->feature_cache) return NULL;
+    return pt_feature_cache_new(conf->feature_cache, graph->manifest->schema.column_count, &graph->cache);
+}
+
+static pontis_error *open_shards(pontis_graph *graph, const pontis_conf *conf) {
+    pt_wanted_graph wanted = {.one_build = conf->fingerprint != NULL};
+    if (conf->fingerprint) wanted.fingerprint = strtoull(conf->fingerprint, NULL, 16);
+    if (!conf->data_dir) return find_servers(graph, conf, wanted);
+    pontis_error *err = pt_manifest_load(conf->data_dir, &graph->manifest);
+    if (!err) err = check_build(conf->data_dir, graph->manifest, wanted);
+    if (err) return err;
+    if (conf->host_shard) {
+        err = host_shard(graph, conf, &wanted);
+        return err ? err : find_servers(graph, conf, wanted);
+    }
+    graph->shard_count = 1;
+    return pt_shard_load(conf->data_dir, graph->manifest, 0, 1, conf->mmap, graph->pool, &graph->local);
+}
+
+/* gRPC hangs in a child that was forked after its first use, even on a new channel. */
+static pontis_error *claim_network(void) {
+    static _Atomic pid_t user;
+    pid_t first = 0;
+    if (atomic_compare_exchange_strong(&user, &first, getpid()) || first == getpid()) return NULL;
+    return PT_ERROR(PT_EINVAL, "the parent process used graph servers before fork(), so this one cannot: "
+                               "start it with exec or spawn");
+}
+
+pontis_error *pontis_graph_open(const pontis_conf *conf, pontis_graph **out) {
+    *out = NULL;
+    pontis_error *err = pt_conf_check(conf);
+    if (!err && (!conf->data_dir || conf->host_shard)) err = claim_network();
+    if (err) return err;
+    pontis_graph *graph = calloc(1, sizeof *graph);
+    if (!graph) return pt_out_of_memory();
+    graph->opener = getpid();
+    err = pt_pool_new(conf->threads, &graph->pool);
+    if (!err) err = open_shards(graph, conf);
+    if (err)
+        pontis_graph_close(graph);
+    else
+        *out = graph;
+    return err;
+}
+
+void pontis_graph_close(pontis_graph *graph) {
+    /* A forked child would wait for threads that it does not have. */
+    if (!graph || graph->opener != getpid()) return;
+    pt_pool_free(graph->pool);
+    pt_replica_set_close(graph->replica_set);
+    pt_service_free(graph->service);
+    pt_feature_cache_free(graph->cache);
+    pt_shard_free(graph->local);
+    pt_manifest_free(graph->manifest);
+    free(graph);
+}
