@@ -1,8 +1,9 @@
 pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 # The arithmetic, which knows nothing of graphs or servers.
 pontis_library(pt_nn nn/*.c nn/cpu/*.c nn/cuda/*.c variables/*.c)
-target_link_libraries(pt_nn PUBLIC pt_common pt_sampler PRIVATE PkgConfig::OPENBLAS ${CMAKE_DL_LIBS})
+target_link_libraries(pt_nn PUBLIC pt_common pt_sampler PRIVATE PkgConfig::OPENBLAS PkgConfig::XXHASH ${CMAKE_DL_LIBS})
 # The BLAS already rounds differently from one CPU to the next. The other two let loops be vectorised.
 target_compile_options(pt_nn PRIVATE -ffp-contract=fast -fno-math-errno -fno-trapping-math)
 
@@ -13,7 +14,6 @@ if(MPI_C_FOUND)
   target_link_libraries(pt_nn PRIVATE MPI::MPI_C)
 endif()
 
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pontis_library(pt_trainer options/*.c ps/*.c inputs/*.c batches/*.c models/*.c tasks/*.c checkpoint/*.c job/*.c
                export/*.c loop/*.c)
 pontis_protocol(pt_trainer trainer/ps/pontis_ps.proto)

@@ -1,8 +1,13 @@
+/* graph_ps: a parameter server. It joins each run of its job in turn, loads its slices from the latest
+ * checkpoint, and serves them until the run is over. */
 #include <stdio.h>
 
 #include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
 #include "common/cli/program.h"
 #include "common/net/monitor/monitor.h"
+#include "trainer/checkpoint/index.h"
 #include "trainer/job/job.h"
 #include "trainer/ps/service.h"
 
@@ -15,7 +20,7 @@ typedef struct {
     pthread_mutex_t monitor_lock;
     pt_registry *registry; /* for the monitor, while there is one */
     pt_job_place place;
-    pt_ps_service service;
+    pt_ps_service *service;
 } server;
 
 static const char usage[] =
@@ -34,23 +39,57 @@ static const pt_option option_table[] = {
     {0},
 };
 
-static pontis_error *serve_run(server *self, pt_job *job) {
-    pt_ps_state *ps_state = NULL;
-    pontis_error *err = pt_job_join(job);
-    if (!err) err = pt_ps_state_load(self->model_dir, &job->run, self->place.task_index, &ps_state);
-    if (err) {
-        pt_ps_state_free(ps_state);
-        return err;
-    }
-    pt_ps_hold(&self->service, job->peers.incarnation, ps_state);
+static pontis_error *load_slices(const pt_job *job, pt_checkpoint_index *index, pt_table_store **store) {
+    const pt_run_shape *shape = &job->run.shape;
+    pontis_error *err = pt_index_read(index);
+    if (err) return err;
+    const pt_checkpoint *latest = pt_index_latest(index);
+    if (!latest || index->optimizer != shape->optimizer.kind)
+        return PT_ERROR(PT_EDATA, "%s has no checkpoint for this run", index->folder);
+    pt_table_store_plan plan = pt_index_store_plan(index);
+    plan.optimizer = shape->optimizer;
+    err = pt_checkpoint_load(index->folder, latest, &plan, job->peers.index, shape->ps_num, store);
+    if (!err)
+        pt_log(PT_LOG_INFO, "ps %" PRIu64 " of %" PRIu64 " has its slices as of step %" PRIu64,
+               job->peers.index, shape->ps_num, latest->position.steps);
+    return err;
+}
+
+static double worker_absence(void *peers, uint32_t worker, uint64_t *incarnation) {
+    pt_peer *peer = pt_peers_at(peers, PT_WORKER, worker);
+    *incarnation = peer->incarnation;
+    return pt_peer_absence(peer);
+}
+
+static pontis_error *serve_slices(server *self, pt_job *job, const pt_checkpoint_index *index,
+                                  pt_table_store *store) {
+    const pt_ps_run run = pt_job_ps_run(job);
+    pontis_error *err =
+        pt_ps_begin_run(self->service, &run, pt_index_latest(index)->position, index->folder, store);
+    if (err) return err;
     pt_rpc_server_set_state(self->listener, PT_SERVER_SERVING);
     for (; !err; err = pt_job_poll(job)) {
         if (pt_stop_signal()) pt_rpc_server_set_state(self->listener, PT_SERVER_DRAINING);
-        pt_ps_follow(&self->service, &job->peers);
+        pt_ps_follow_workers(self->service, worker_absence, &job->peers);
         pt_sleep(SECONDS_BETWEEN_POLLS);
     }
     if (!pt_stop_signal()) pt_rpc_server_set_state(self->listener, PT_SERVER_LOADING);
-    pt_ps_hold(&self->service, 0, NULL);
+    pt_ps_end_run(self->service);
+    return err;
+}
+
+static pontis_error *serve_run(server *self, pt_job *job) {
+    pt_checkpoint_index index;
+    pt_table_store *store = NULL;
+    pontis_error *err = pt_index_init(&index, self->model_dir);
+    if (!err) err = pt_job_join(job);
+    if (!err) err = load_slices(job, &index, &store);
+    if (!err) err = serve_slices(self, job, &index, store);
+    for (size_t t = 0; store && t < store->plan.table_count; t++)
+        pt_log(PT_LOG_INFO, "held %s rows of %s", pt_count_text(store->rows[t].count).text,
+               store->plan.tables[t].name);
+    pt_table_store_free(store);
+    pt_index_free(&index);
     return err;
 }
 
@@ -69,11 +108,10 @@ static void show_registry(server *self, pt_registry *registry) {
 
 static pontis_error *serve_job(server *self) {
     const char *address = pt_rpc_server_address(self->listener);
-
     pt_job *job = NULL;
     pontis_error *err = pt_job_open(&self->place, self->zk_addr, self->zk_path, &self->settings.security,
                                     self->model_dir, address, &job);
-    if (!err) show_registry(self, job->peers.registry);
+    if (!err) show_registry(self, job->peers.membership.registry);
     if (!err && (printf("serving %s\n", address) < 0 || fflush(stdout)))
         err = PT_ERROR(PT_EIO, "cannot write the output");
     while (job && (!err || pt_job_restarts(job, &err))) err = serve_run(self, job);
@@ -86,13 +124,15 @@ static pontis_error *serve(pt_program *program, void *context) {
     (void)program;
     server *self = context;
     if (!self->model_dir) return PT_ERROR(PT_EINVAL, "--model_dir is required");
-    self->service.max_reply_bytes = self->settings.max_reply_bytes;
     pt_credentials credentials = {0};
     pt_pool *pool = NULL;
     pontis_error *err = pt_job_place_resolve(&self->place, true);
     if (!err) err = pt_credentials_load(&self->settings.security, PT_AS_SERVER, &credentials);
     if (!err) err = pt_pool_new(self->settings.threads, &pool);
-    const pt_rpc_service methods = {&pontis__ps__variables__descriptor, pt_ps_handle, &self->service,
+    if (!err) err = pt_ps_service_new(self->settings.max_reply_bytes, &self->service);
+    const pt_rpc_service methods = {.methods = &pontis__ps__variables__descriptor,
+                                    .handle = pt_ps_handle,
+                                    .context = self->service,
                                     .pool = pool};
     if (!err) err = pt_rpc_server_start(&self->settings, &credentials, &methods, &self->listener);
     pt_monitor *monitor = NULL;
@@ -102,14 +142,13 @@ static pontis_error *serve(pt_program *program, void *context) {
     pt_monitor_stop(monitor);
     pt_rpc_server_free(self->listener);
     pt_pool_free(pool);
+    pt_ps_service_free(self->service);
     pt_credentials_free(&credentials);
     return err;
 }
 
 int main(int argc, char **argv) {
-    /* Pulls never stop coming, so a push that waited for a gap between them might wait for ever. */
-    server self = {.monitor_lock = PTHREAD_MUTEX_INITIALIZER,
-                   .service.lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP};
+    server self = {.monitor_lock = PTHREAD_MUTEX_INITIALIZER};
     pt_options options = {.table = option_table, .values = &self};
     pt_job_place_init(&self.place);
     pt_program program = {

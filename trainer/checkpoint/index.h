@@ -2,7 +2,7 @@
  * longer names go afterwards. */
 #pragma once
 
-#include "trainer/checkpoint/checkpoint.h"
+#include "trainer/variables/checkpoint.h"
 
 /* A process that was restarted, and what that cost. */
 typedef struct {

@@ -7,38 +7,44 @@
 #include "common/cli/program.h"
 #include "common/io/file.h"
 
-#define SECONDS_BETWEEN_LOOKS 0.1
-#define SECONDS_BETWEEN_REQUESTS 1.0 /* the same for a URL, where each look costs time and money */
+#define POLL_SECONDS 0.1
+#define POLL_SECONDS_FOR_URL 1.0 /* there each read costs time and money */
 #define PAUSE_SECONDS 0.005
 #define QUIET_SECONDS 2.0       /* a wait that lasts longer is logged */
 #define SECONDS_TO_SEE_FILE 3.0 /* a network file system may be this far behind */
-#define SECONDS_TO_BE_HEARD 0.5
+#define SECONDS_TO_BE_READ 0.5  /* for the others to read why the chief will begin no run */
 
-static double seconds_between_looks(const pt_job *job) {
-    return pt_is_url(job->path) ? SECONDS_BETWEEN_REQUESTS : SECONDS_BETWEEN_LOOKS;
+static double poll_seconds(const pt_job *job) {
+    return pt_is_url(job->path) ? POLL_SECONDS_FOR_URL : POLL_SECONDS;
 }
 
 static bool is_chief(const pt_job *job) {
     return job->place->role == PT_WORKER && !job->place->task_index;
 }
 
-static pt_peer *peer_of_member(pt_job *job, const pt_run_shape *shape, size_t member, pt_peer_name *name) {
-    uint64_t index = 0;
-    const pt_job_role role = pt_member_role(shape, member, &index);
-    *name = pt_peer_named(role, index);
-    return pt_peers_at(&job->peers, role, index);
-}
+typedef struct {
+    pt_job_role role;
+    uint64_t index;
+    pt_peer *peer;
+    bool is_needed; /* the run cannot go on without it */
+} run_member;
 
-static bool is_needed(const pt_run_shape *shape, size_t member) {
-    uint64_t index = 0;
-    const pt_job_role role = pt_member_role(shape, member, &index);
-    return role == PT_PARAMETER_SERVER || (role == PT_WORKER && (shape->sync || !index));
+static run_member member_at(pt_job *job, const pt_run_shape *shape, size_t number) {
+    run_member member = {0};
+    const pt_job_role role = member.role = pt_member_role(shape, number, &member.index);
+    member.peer = pt_peers_at(&job->peers, role, member.index);
+    member.is_needed = role == PT_PARAMETER_SERVER || (role == PT_WORKER && (shape->sync || !member.index));
+    return member;
 }
 
 static size_t own_member(const pt_job *job, const pt_run_shape *shape) {
     const pt_job_role role = job->place->role;
     return job->place->task_index + (role == PT_WORKER ? 0 : shape->worker_num) +
            (role == PT_EVALUATOR ? shape->ps_num : 0);
+}
+
+static bool is_self_needed(pt_job *job) {
+    return member_at(job, &job->run.shape, own_member(job, &job->run.shape)).is_needed;
 }
 
 pontis_error *pt_job_open(const pt_job_place *place, const char *zk_addr, const char *zk_path,
@@ -75,24 +81,22 @@ static bool may_linger(pt_job *job) {
     const pt_peer *chief = &job->peers.workers[0];
     if (!job->run.id || job->has_left || job->is_stuck) return false;
     if (!is_chief(job))
-        return is_needed(&job->run.shape, own_member(job, &job->run.shape)) && chief->present &&
+        return is_self_needed(job) && chief->present &&
                waited <
                    (chief->is_stopping ? PT_MAX(job->place->peer_timeout, PT_STOP_GRACE) : PT_STOP_GRACE);
     bool possible = waited < job->place->peer_timeout;
-    for (size_t member = 0; possible && member < pt_run_member_count(&job->run.shape); member++) {
-        pt_peer_name name;
-        possible = !is_needed(&job->run.shape, member) ||
-                   peer_of_member(job, &job->run.shape, member, &name)->present;
+    for (size_t m = 0; possible && m < pt_run_member_count(&job->run.shape); m++) {
+        const run_member member = member_at(job, &job->run.shape, m);
+        possible = !member.is_needed || member.peer->present;
     }
     return possible;
 }
 
 size_t pt_job_count_stopping(pt_job *job) {
     size_t count = 0;
-    for (size_t member = 0; member < pt_run_member_count(&job->run.shape); member++) {
-        pt_peer_name name;
-        const pt_peer *peer = peer_of_member(job, &job->run.shape, member, &name);
-        count += is_needed(&job->run.shape, member) && peer->present && peer->is_stopping;
+    for (size_t m = 0; m < pt_run_member_count(&job->run.shape); m++) {
+        const run_member member = member_at(job, &job->run.shape, m);
+        count += member.is_needed && member.peer->present && member.peer->is_stopping;
     }
     return count;
 }
@@ -117,15 +121,15 @@ static pontis_error *check_self(pt_job *job) {
 
 static pontis_error *check_members(pt_job *job) {
     const pt_run *run = &job->run;
-    for (size_t member = 0; member < pt_run_member_count(&run->shape); member++) {
-        pt_peer_name name;
-        pt_peer *peer = peer_of_member(job, &run->shape, member, &name);
-        if (!is_needed(&run->shape, member)) continue;
-        if (pt_peer_absence(peer) > job->place->peer_timeout)
+    for (size_t m = 0; m < pt_run_member_count(&run->shape); m++) {
+        const run_member member = member_at(job, &run->shape, m);
+        if (!member.is_needed) continue;
+        const pt_peer_name name = pt_peer_named(member.role, member.index);
+        if (pt_peer_absence(member.peer) > job->place->peer_timeout)
             return PT_ERROR(PT_EUNAVAILABLE,
                             "%s has been gone for %g s (--peer_timeout), and the job cannot do without it",
                             name.text, job->place->peer_timeout);
-        if (run->shape.sync && is_chief(job) && peer->incarnation != run->members[member])
+        if (run->shape.sync && is_chief(job) && member.peer->incarnation != run->members[m])
             return leave(job, PT_JOB_RESTARTS, PT_ERROR(PT_ECANCELLED, "%s was restarted", name.text));
     }
     return NULL;
@@ -133,8 +137,8 @@ static pontis_error *check_members(pt_job *job) {
 
 pontis_error *pt_job_poll(pt_job *job) {
     pontis_error *err = check_self(job);
-    if (err || pt_now() < job->next_look) return err;
-    job->next_look = pt_now() + seconds_between_looks(job);
+    if (err || pt_now() < job->next_read_at) return err;
+    job->next_read_at = pt_now() + poll_seconds(job);
     err = pt_run_read(job->path, &job->seen);
     if (err) return err;
     if (job->seen.id != job->run.id && is_chief(job)) return leave(job, PT_JOB_REPLACED, lost_file(job));
@@ -152,15 +156,15 @@ pontis_error *pt_job_pause(pt_job *job) {
 
 pontis_error *pt_job_await_end(pt_job *job) {
     pontis_error *err = NULL;
-    for (; !err; err = pt_job_poll(job)) pt_sleep(SECONDS_BETWEEN_LOOKS / 4);
+    for (; !err; err = pt_job_poll(job)) pt_sleep(POLL_SECONDS / 4);
     return err;
 }
 
 bool pt_job_restarts(pt_job *job, pontis_error **err) {
     /* A run is left only once, so every retry needs a new one. */
     if (!job || !*err || job->has_left) return false;
-    /* A fault may be no more than the echo of the run's end, or of this process's replacement. */
-    job->next_look = 0;
+    /* A fault may only be a consequence of the run's end, or of this process's replacement. */
+    job->next_read_at = 0;
     if (job->run.id && job->state == PT_JOB_GOES_ON && !pt_stop_signal()) pt_error_free(pt_job_poll(job));
     if (job->state != PT_JOB_RESTARTS) return false;
     pt_log(PT_LOG_WARNING, "leaving the run, for one from the last checkpoint: %s", (*err)->message);
@@ -198,8 +202,9 @@ static bool is_let_in(const pt_job *job) {
            run->members[own_member(job, &run->shape)] == job->peers.incarnation;
 }
 
-/* Fails if there will be no run to join. `misfit_since` is for how long the run has been another job's. */
-static pontis_error *look_for_run(pt_job *job, bool *found, double *misfit_since) {
+/* Fails if there will be no run to join. ZooKeeper and the file may each be out of date, so what they say
+ * against joining counts only once it has lasted a while. `mismatch_since` keeps the time when it began. */
+static pontis_error *look_for_run(pt_job *job, bool *found, double *mismatch_since) {
     const pt_peer *chief = &job->peers.workers[0];
     pontis_error *err = check_self(job);
     if (err) return err;
@@ -224,22 +229,22 @@ static pontis_error *look_for_run(pt_job *job, bool *found, double *misfit_since
             PT_EIO,
             "the chief has begun a run, but it is not in %s: every process must see the chief's --model_dir",
             job->path);
-    if (!err || !*misfit_since) *misfit_since = pt_now();
-    /* ZooKeeper lists a killed chief for a while. One that started after us is no such ghost. */
+    if (!err || !*mismatch_since) *mismatch_since = pt_now();
+    /* ZooKeeper lists a killed chief for a while. One that started after us is surely alive. */
     const double patience = job->has_left || chief->incarnation > job->peers.incarnation ||
                                     (err && err->code == PT_EIO && !job->seen.id)
                                 ? SECONDS_TO_SEE_FILE
                                 : PT_SECONDS_TO_EXPIRE;
-    if (pt_now() - *misfit_since > patience) return err;
+    if (pt_now() - *mismatch_since > patience) return err;
     pt_error_free(err);
     return NULL;
 }
 
 pontis_error *pt_job_join(pt_job *job) {
     const double started = pt_now();
-    double misfit_since = 0;
-    for (bool logged = false, found = false;; pt_sleep(seconds_between_looks(job) / 4)) {
-        pontis_error *err = look_for_run(job, &found, &misfit_since);
+    double mismatch_since = 0;
+    for (bool logged = false, found = false;; pt_sleep(poll_seconds(job) / 4)) {
+        pontis_error *err = look_for_run(job, &found, &mismatch_since);
         if (err) return err;
         if (found) break;
         /* A chief that is there may be loading its graph, waiting for others, or validating. */
@@ -262,6 +267,50 @@ pontis_error *pt_job_join(pt_job *job) {
     return pt_peers_announce(&job->peers, job->run.id, "");
 }
 
+static pontis_error *poll_for_client(void *job) {
+    return pt_job_poll(job);
+}
+
+static const char *find_server(void *context, size_t server, uint64_t *incarnation) {
+    const pt_job *job = context;
+    *incarnation = job->peers.servers[server].incarnation;
+    return job->peers.addresses[server];
+}
+
+static void note_ps_event(void *context, pt_ps_event event, double started) {
+    pt_job *job = context;
+    if (event == PT_PS_FENCED) job->state = PT_JOB_REPLACED;
+    job->has_pushed |= event == PT_PS_PUSHED;
+    /* A server may take its time over writing a checkpoint, but nothing else delays the chief's stop. */
+    job->is_stuck |= event == PT_PS_WAITING && is_chief(job) && job->stop_seen &&
+                     pt_now() - PT_MAX(started, job->stop_seen) > PT_STOP_GRACE;
+}
+
+pt_ps_run pt_job_ps_run(const pt_job *job) {
+    const pt_run *run = &job->run;
+    return (pt_ps_run){.id = run->id,
+                       .index = job->peers.index,
+                       .incarnation = job->peers.incarnation,
+                       .ps_num = run->shape.ps_num,
+                       .worker_num = run->shape.worker_num,
+                       .accumulate_steps = run->shape.accumulate_steps,
+                       .batches_per_epoch = run->batches_per_epoch,
+                       .end_batch = run->end_batch,
+                       .sync = run->shape.sync};
+}
+
+pontis_error *pt_job_open_ps_client(pt_job *job, uint64_t step, pt_ps_client **out) {
+    const pt_ps_job view = {.run = pt_job_ps_run(job),
+                            .peer_timeout = job->place->peer_timeout,
+                            .step_timeout = job->place->step_timeout,
+                            .credentials = &job->peers.credentials,
+                            .context = job,
+                            .poll = poll_for_client,
+                            .find_server = find_server,
+                            .notify = note_ps_event};
+    return pt_ps_client_open(&view, step, out);
+}
+
 pontis_error *pt_job_look(pt_job *job, bool *under_way) {
     pontis_error *err = pt_run_read(job->path, &job->seen);
     *under_way = !err && job->seen.id && job->seen.status == PT_RUNNING;
@@ -275,10 +324,11 @@ pontis_error *pt_job_retire_run(pt_job *job) {
 pontis_error *pt_job_gather(pt_job *job, const pt_run_shape *shape) {
     const double started = pt_now();
     pontis_error *err = NULL;
-    for (size_t member = 0; !err && member < pt_run_member_count(shape); member++) {
-        pt_peer_name name;
-        const pt_peer *peer = peer_of_member(job, shape, member, &name);
-        if (peer == &job->peers.evaluator && !job->place->evaluator) continue; /* it is only admitted */
+    for (size_t m = 0; !err && m < pt_run_member_count(shape); m++) {
+        const run_member member = member_at(job, shape, m);
+        const pt_peer_name name = pt_peer_named(member.role, member.index);
+        const pt_peer *peer = member.peer;
+        if (member.role == PT_EVALUATOR && !job->place->evaluator) continue; /* it is only admitted */
         for (bool logged = false; !err && !peer->present && pt_now() - started < job->place->peer_timeout;
              pt_sleep(PAUSE_SECONDS)) {
             if (!logged && pt_now() - started > QUIET_SECONDS)
@@ -287,7 +337,7 @@ pontis_error *pt_job_gather(pt_job *job, const pt_run_shape *shape) {
             err = check_self(job);
         }
         if (err || peer->present) continue;
-        if (is_needed(shape, member))
+        if (member.is_needed)
             return PT_ERROR(PT_ETIMEOUT, "%s has not started within %g s (--peer_timeout)", name.text,
                             job->place->peer_timeout);
         pt_log(PT_LOG_WARNING, "starting without %s, which may join later", name.text);
@@ -296,7 +346,7 @@ pontis_error *pt_job_gather(pt_job *job, const pt_run_shape *shape) {
 }
 
 pontis_error *pt_job_publish(pt_job *job, const pt_run *run) {
-    job->next_look = 0;
+    job->next_read_at = 0;
     /* A run that has just been ended must not be brought back. */
     pontis_error *err = run == &job->run ? pt_job_poll(job) : check_self(job);
     if (!err) job->run = *run;
@@ -306,11 +356,10 @@ pontis_error *pt_job_publish(pt_job *job, const pt_run *run) {
 }
 
 /* A process that is told to stop only leaves: it may be started again. */
-static bool ends_the_job(const pt_job *job, const pontis_error *outcome) {
+static bool ends_the_job(pt_job *job, const pontis_error *outcome) {
     if (job->state != PT_JOB_GOES_ON || !job->run.id) return false;
     if (!outcome) return is_chief(job);
-    return !pt_stop_signal() &&
-           (job->has_pushed || is_needed(&job->run.shape, own_member(job, &job->run.shape)));
+    return !pt_stop_signal() && (job->has_pushed || is_self_needed(job));
 }
 
 static pontis_error *write_end(pt_job *job, const pontis_error *outcome) {
@@ -329,7 +378,7 @@ pontis_error *pt_job_close(pt_job *job, pontis_error *outcome) {
     if (!job) return outcome;
     if (outcome && is_chief(job) && !job->run.id && job->peers.incarnation && job->state == PT_JOB_GOES_ON) {
         pt_error_free(pt_peers_announce(&job->peers, 0, outcome->message));
-        pt_sleep(SECONDS_TO_BE_HEARD);
+        pt_sleep(SECONDS_TO_BE_READ);
     }
     if (ends_the_job(job, outcome)) outcome = pt_error_first(outcome, write_end(job, outcome));
     if (job->state == PT_JOB_SUCCEEDED) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "trainer/job/peers.h"
+#include "trainer/ps/ps_client.h"
 
 typedef enum {
     PT_JOB_GOES_ON,
@@ -22,7 +23,7 @@ typedef struct {
     bool has_pushed; /* until then, the fault of a worker that is not needed is only its own */
     bool has_left;   /* `run` is over for this process, which is not yet in another */
     bool is_stuck;   /* after a stop signal: the others keep it waiting too long for a last checkpoint */
-    double next_look, stop_seen;
+    double next_read_at, stop_seen;
 } pt_job;
 
 /* After a stop signal, how long a process waits for others that have had none. */
@@ -32,21 +33,24 @@ typedef struct {
 pontis_error *pt_job_open(const pt_job_place *place, const char *zk_addr, const char *zk_path,
                           const pt_security *security, const char *model_dir, const char *address,
                           pt_job **out);
-/* Waits for a run that this process can be part of, other than the one that it has left. Not for the chief.
- */
+/* For all but the chief. Waits for a run that admits this process, other than the one that it has left. */
 pontis_error *pt_job_join(pt_job *job);
+/* The run that has been joined, in the terms of trainer/ps. */
+pt_ps_run pt_job_ps_run(const pt_job *job);
+/* For a worker that has joined a run, which starts from `step`. */
+pontis_error *pt_job_open_ps_client(pt_job *job, uint64_t step, pt_ps_client **out);
 
 /* For the chief. Whether the file has a run under way, of any shape, which is then in `seen`. */
 pontis_error *pt_job_look(pt_job *job, bool *under_way);
-/* Waits until the processes of this shape are there. Those that the job can do without are waited for only
- * once. */
+/* Waits until the processes of this shape are there. After peer_timeout it goes on without optional ones. */
 pontis_error *pt_job_gather(pt_job *job, const pt_run_shape *shape);
 /* Removes the file, so that nobody takes its run for one of the checkpoints to come. */
 pontis_error *pt_job_retire_run(pt_job *job);
 /* Writes `run` to the file and joins it. */
 pontis_error *pt_job_publish(pt_job *job, const pt_run *run);
 
-/* Fails once this process should stop what it is doing; `state` then says why, unless the fault is news. */
+/* Fails once this process should stop what it is doing; `state` then says why, or is still
+ * PT_JOB_GOES_ON if this process is the first to find a fault. */
 pontis_error *pt_job_poll(pt_job *job);
 /* How many of the processes that the run needs have had a stop signal, and are still there. */
 size_t pt_job_count_stopping(pt_job *job);
@@ -57,6 +61,6 @@ pontis_error *pt_job_await_end(pt_job *job);
 /* After a failure: whether it only means that the next run is due. If so it is freed. */
 bool pt_job_restarts(pt_job *job, pontis_error **err);
 
-/* Takes how this process's work ended, and gives how the process should. The chief's success, and any fault
- * that is news, is written down as the job's. Frees the job. */
+/* Takes how this process's work ended, and gives how the process should. The chief's success, and a fault
+ * that the job cannot survive, are written to job.json for the others. Frees the job. */
 pontis_error *pt_job_close(pt_job *job, pontis_error *outcome);

@@ -6,12 +6,12 @@
 #include "common/base/log.h"
 #include "common/base/stop.h"
 
-#define LONGEST_REFUSAL 500
-#define SECONDS_BETWEEN_LOOKS 0.02
+#define MAX_REFUSAL_BYTES 500
+#define POLL_SECONDS 0.02
 #define SECONDS_TO_ANSWER 2.5
 #define SECONDS_TO_REGISTER 0.5
 
-static const uint64_t most_of_role[PT_JOB_ROLES] = {PT_MAX_WORKERS, PT_SLICES, 1};
+static const uint64_t max_of_role[PT_JOB_ROLES] = {PT_MAX_WORKERS, PT_SLICES, 1};
 
 pt_peer *pt_peers_at(pt_peers *peers, pt_job_role role, uint64_t index) {
     return role == PT_WORKER             ? &peers->workers[index]
@@ -57,10 +57,10 @@ static pontis_error *publish(pt_peers *peers, const char *refusal, double timeou
     pt_json_u64(&json, "candidacy", peers->candidacy);
     pt_json_u64(&json, "answered", peers->answered);
     pt_json_bool(&json, "stopping", peers->is_stopping);
-    pt_json_text(&json, "refusal", refusal, strnlen(refusal, LONGEST_REFUSAL));
+    pt_json_text(&json, "refusal", refusal, strnlen(refusal, MAX_REFUSAL_BYTES));
     pt_json_end_object(&json);
     pontis_error *err = pt_json_finish(&json, &entry);
-    if (!err) err = pt_registry_publish(peers->registry, entry.data, timeout);
+    if (!err) err = pt_registry_publish(peers->membership.registry, entry.data, timeout);
     pt_buffer_free(&entry);
     pt_peers_refresh(peers);
     return err;
@@ -82,13 +82,13 @@ void pt_peers_say_stopping(pt_peers *peers) {
     pt_error_free(publish(peers, "", 0));
 }
 
-/* An entry that we cannot read is nobody's. */
+/* An entry that cannot be read is skipped. */
 static void take_entry(pt_peers *peers, const char *text) {
     yajl_val entry = NULL;
     pontis_error *err = pt_json_parse(text, strlen(text), &entry);
     const pt_job_role role =
         (pt_job_role)pt_json_get_choice(entry, "role", pt_job_role_names, PT_JOB_ROLES, &err);
-    const uint64_t index = pt_json_get_u64(entry, "index", most_of_role[role] - 1, &err);
+    const uint64_t index = pt_json_get_u64(entry, "index", max_of_role[role] - 1, &err);
     const uint64_t incarnation = pt_json_get_u64(entry, "incarnation", INT64_MAX, &err),
                    run = pt_json_get_u64(entry, "run", INT64_MAX, &err);
     const char *address = pt_json_get_string(entry, "address", &err);
@@ -107,8 +107,9 @@ static void take_entry(pt_peers *peers, const char *text) {
     pt_peer *peer = pt_peers_at(peers, role, index);
     if (!err && incarnation && incarnation >= peer->incarnation) {
         if (incarnation > peer->incarnation)
-            *peer =
-                (pt_peer){incarnation, .earlier_incarnation = peer->incarnation, .earlier_run = peer->run};
+            *peer = (pt_peer){.incarnation = incarnation,
+                              .earlier_incarnation = peer->incarnation,
+                              .earlier_run = peer->run};
         peer->present = true;
         peer->absent_since = 0;
         peer->run = run;
@@ -126,15 +127,13 @@ static void take_entry(pt_peers *peers, const char *text) {
 }
 
 void pt_peers_refresh(pt_peers *peers) {
-    const uint64_t before = peers->version;
-    pt_error_free(pt_registry_read(peers->registry, &peers->version, &peers->entries));
-    if (peers->version == before) return;
+    if (!pt_membership_refresh(&peers->membership)) return;
     for (pt_job_role role = 0; role < PT_JOB_ROLES; role++)
-        for (uint64_t index = 0; index < most_of_role[role]; index++)
+        for (uint64_t index = 0; index < max_of_role[role]; index++)
             pt_peers_at(peers, role, index)->present = false;
     peers->challenger = peers->contender = 0;
-    const char *texts = peers->entries.data;
-    for (size_t at = 0; at < peers->entries.size; at += strlen(texts + at) + 1) take_entry(peers, texts + at);
+    for (const char *entry = NULL; (entry = pt_membership_next(&peers->membership, entry));)
+        take_entry(peers, entry);
 }
 
 pontis_error *pt_peers_open(pt_peers *peers, const pt_job_place *place, const char *zk_addr,
@@ -152,8 +151,8 @@ pontis_error *pt_peers_open(pt_peers *peers, const pt_job_place *place, const ch
     pontis_error *err =
         pt_credentials_load(security, address ? PT_AS_SERVER : PT_AS_CLIENT, &peers->credentials);
     if (!err)
-        err = pt_registry_open(zk_addr, zk_path, &peers->credentials, PT_JOB_REGISTRY_ROLE, true,
-                               &peers->registry);
+        err = pt_membership_open(&peers->membership, zk_addr, zk_path, &peers->credentials,
+                                 PT_JOB_REGISTRY_ROLE);
     return err ? err : pt_peers_announce(peers, 0, "");
 }
 
@@ -173,7 +172,7 @@ static pontis_error *refuse_place(pt_job_role role, uint64_t index) {
 static pontis_error *find_rival(pt_peers *peers, uint64_t folder_run, double waited, bool *found) {
     const pt_peer *holder = pt_peers_at(peers, peers->role, peers->index);
     *found = may_be_alive(holder);
-    /* One that is loading or validating gives no answer, and only outlasts its session. */
+    /* One that is loading or validating gives no answer. It is alive if it stays listed for long enough. */
     if (*found && (holder->answered == peers->candidacy || waited > PT_SECONDS_TO_EXPIRE + peers->timeout))
         return refuse_place(peers->role, peers->index);
     for (uint64_t index = 0; peers->role == PT_WORKER && !peers->index && index < PT_SLICES; index++) {
@@ -188,17 +187,17 @@ static pontis_error *find_rival(pt_peers *peers, uint64_t folder_run, double wai
 pontis_error *pt_peers_take_place(pt_peers *peers, uint64_t folder_run) {
     const double started = pt_now();
     double held_at = started;
-    for (bool logged = false, is_held = true;; pt_sleep(SECONDS_BETWEEN_LOOKS)) {
+    for (bool logged = false, is_held = true;; pt_sleep(POLL_SECONDS)) {
         const double waited = pt_now() - started;
         pt_peers_refresh(peers);
         pontis_error *err = pt_check_stop();
         if (!err) err = find_rival(peers, folder_run, waited, &is_held);
         if (err) return err;
         if (is_held) held_at = pt_now();
-        /* Of two candidates the earlier goes first, unless the later did not see it and is already on its
-         * way. */
-        const double courtesy = peers->contender < peers->candidacy ? SECONDS_TO_ANSWER : SECONDS_TO_REGISTER;
-        if (!is_held && (!peers->contender || pt_now() - held_at > courtesy)) break;
+        /* Of two candidates the earlier goes first. It too waits a little, since the later one may not have
+         * seen it, and may be registering already. */
+        const double grace = peers->contender < peers->candidacy ? SECONDS_TO_ANSWER : SECONDS_TO_REGISTER;
+        if (!is_held && (!peers->contender || pt_now() - held_at > grace)) break;
         if (!logged && waited > SECONDS_TO_ANSWER)
             pt_log(PT_LOG_INFO, "waiting to see whether the %s that ZooKeeper lists has ended",
                    pt_peer_named(peers->role, peers->index).text);
@@ -211,7 +210,6 @@ pontis_error *pt_peers_take_place(pt_peers *peers, uint64_t folder_run) {
 }
 
 void pt_peers_close(pt_peers *peers) {
-    pt_registry_close(peers->registry);
+    pt_membership_close(&peers->membership);
     pt_credentials_free(&peers->credentials);
-    pt_buffer_free(&peers->entries);
 }

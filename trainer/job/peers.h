@@ -7,7 +7,7 @@
 #pragma once
 
 #include "common/net/address.h"
-#include "common/net/registry/registry.h"
+#include "common/net/registry/membership.h"
 #include "trainer/job/process_id.h"
 #include "trainer/job/run.h"
 
@@ -31,7 +31,7 @@ typedef struct {
 /* Zeroed is closed. */
 typedef struct {
     pt_credentials credentials;
-    pt_registry *registry;
+    pt_membership membership;
     pt_job_role role;
     uint64_t index, incarnation, ps_num;
     const char *address;
@@ -42,8 +42,6 @@ typedef struct {
     uint64_t run, answered;
     bool is_stopping;
 
-    uint64_t version;
-    pt_buffer entries;
     pt_peer workers[PT_MAX_WORKERS], servers[PT_SLICES], evaluator;
     char addresses[PT_SLICES][PT_ADDRESS_TEXT]; /* of the servers */
     char chiefs_refusal[1000];                  /* why it will begin no run, or empty */
@@ -56,9 +54,9 @@ pontis_error *pt_peers_open(pt_peers *peers, const pt_job_place *place, const ch
                             const char *zk_path, const pt_security *security, const char *address);
 /* Takes this process's place once it is free. `folder_run` is the run in its model_dir, or 0. */
 pontis_error *pt_peers_take_place(pt_peers *peers, uint64_t folder_run);
-/* Each of these two tells the others, and does not wait. The first is for a process that is at work in a run.
- */
+/* For a process that is at work in a run: shows a candidate that the place is taken. It does not wait. */
 void pt_peers_answer_candidates(pt_peers *peers);
+/* It does not wait. */
 void pt_peers_say_stopping(pt_peers *peers);
 /* Says which run this process is in or, for a chief, why there will be none. */
 pontis_error *pt_peers_announce(pt_peers *peers, uint64_t run, const char *refusal);

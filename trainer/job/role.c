@@ -33,19 +33,19 @@ void pt_job_place_init(pt_job_place *place) {
     *place = (pt_job_place){.options = {.title = "The job", .table = place_table, .values = place}};
 }
 
-static bool is_open(const pt_job_place *place, const char *name) {
+static bool is_unset(const pt_job_place *place, const char *name) {
     return !pt_options_given(&place->options, name);
 }
 
-/* The environment sets options too, so that it meets the same ranges, and never one that is settled. */
-static pontis_error *suggest(pt_job_place *place, const char *name, const char *value) {
-    return is_open(place, name) ? pt_options_set(&place->options, name, value) : NULL;
+/* The environment sets options too, so that it meets the same ranges, and never one that is set already. */
+static pontis_error *set_if_unset(pt_job_place *place, const char *name, const char *value) {
+    return is_unset(place, name) ? pt_options_set(&place->options, name, value) : NULL;
 }
 
-static pontis_error *suggest_number(pt_job_place *place, const char *name, uint64_t value) {
+static pontis_error *set_number_if_unset(pt_job_place *place, const char *name, uint64_t value) {
     char text[24];
     snprintf(text, sizeof text, "%" PRIu64, value);
-    return suggest(place, name, text);
+    return set_if_unset(place, name, text);
 }
 
 static bool is_named(const pt_job_place *place, const char *name) {
@@ -66,7 +66,7 @@ static size_t tasks_of(const pt_job_place *place, yajl_val cluster, const char *
         uint64_t index = 0;
         if (!pt_parse_u64(key, strlen(key), &index))
             *err = PT_ERROR(PT_EINVAL, "\"%s\" has the key \"%s\", which is no index", type, key);
-        else if (index >= count && count_option && is_open(place, count_option))
+        else if (index >= count && count_option && is_unset(place, count_option))
             *err = PT_ERROR(PT_EINVAL, "\"%s\" lists only some of its tasks: give --%s", type, count_option);
     }
     return count;
@@ -79,9 +79,9 @@ static pontis_error *read_task(pt_job_place *place, yajl_val task, size_t chiefs
         pt_json_find(task, "index") ? pt_json_get_u64(task, "index", PT_MAX_WORKERS, &err) : 0;
     if (err) return err;
     if (!strcmp(type, "master")) type = "chief";
-    err = suggest(place, "job_name", type);
+    err = set_if_unset(place, "job_name", type);
     if (err || !is_named(place, type)) return err; /* the index is one among another role's processes */
-    return suggest_number(place, "task_index", index + (is_named(place, "worker") ? chiefs : 0));
+    return set_number_if_unset(place, "task_index", index + (is_named(place, "worker") ? chiefs : 0));
 }
 
 static pontis_error *read_cluster(pt_job_place *place, bool is_server, yajl_val config) {
@@ -96,10 +96,10 @@ static pontis_error *read_cluster(pt_job_place *place, bool is_server, yajl_val 
     const size_t evaluators = tasks_of(place, cluster, "evaluator", NULL, &err);
     if (!err && (chiefs > 1 || evaluators > 1))
         err = PT_ERROR(PT_EINVAL, "a job has at most one chief and one evaluator");
-    if (!err && workers) err = suggest_number(place, "worker_num", workers);
-    if (!err && servers) err = suggest_number(place, "ps_num", servers);
-    if (!err && evaluators) err = suggest(place, "evaluator", "true");
-    place->admits_evaluator = place->ps_num && is_open(place, "evaluator");
+    if (!err && workers) err = set_number_if_unset(place, "worker_num", workers);
+    if (!err && servers) err = set_number_if_unset(place, "ps_num", servers);
+    if (!err && evaluators) err = set_if_unset(place, "evaluator", "true");
+    place->admits_evaluator = place->ps_num && is_unset(place, "evaluator");
     return err || !task ? err : read_task(place, task, chiefs);
 }
 
@@ -115,16 +115,16 @@ static pontis_error *read_tf_config(pt_job_place *place, bool is_server, const c
 }
 
 static pontis_error *take_rank(pt_job_place *place, bool is_server, uint64_t rank, uint64_t size) {
-    if (is_server) return suggest_number(place, "task_index", rank);
+    if (is_server) return set_number_if_unset(place, "task_index", rank);
     if (place->job_name && !is_named(place, "worker"))
         return NULL; /* it was started apart from the workers */
-    const bool last_evaluates = place->evaluator && !place->job_name && is_open(place, "task_index");
+    const bool last_evaluates = place->evaluator && !place->job_name && is_unset(place, "task_index");
     if (last_evaluates && size < 2)
         return PT_ERROR(PT_EINVAL, "with --evaluator the last rank evaluates, which leaves no worker");
-    pontis_error *err = suggest_number(place, "worker_num", size - last_evaluates);
+    pontis_error *err = set_number_if_unset(place, "worker_num", size - last_evaluates);
     if (err) return err;
-    return last_evaluates && rank == size - 1 ? suggest(place, "job_name", "evaluator")
-                                              : suggest_number(place, "task_index", rank);
+    return last_evaluates && rank == size - 1 ? set_if_unset(place, "job_name", "evaluator")
+                                              : set_number_if_unset(place, "task_index", rank);
 }
 
 static pontis_error *read_rank(pt_job_place *place, bool is_server) {
@@ -139,16 +139,16 @@ static pontis_error *read_rank(pt_job_place *place, bool is_server) {
         const char *rank_text = getenv(launchers[i].rank), *size_text = getenv(launchers[i].size);
         if (!rank_text || !size_text) continue;
         uint64_t rank = 0, size = 0;
-        const bool sound = pt_parse_u64(rank_text, strlen(rank_text), &rank) &&
-                           pt_parse_u64(size_text, strlen(size_text), &size) && rank < size;
-        return pt_error_prefix(sound ? take_rank(place, is_server, rank, size)
-                                     : PT_ERROR(PT_EINVAL, "that is not a rank below a size"),
+        const bool is_valid = pt_parse_u64(rank_text, strlen(rank_text), &rank) &&
+                              pt_parse_u64(size_text, strlen(size_text), &size) && rank < size;
+        return pt_error_prefix(is_valid ? take_rank(place, is_server, rank, size)
+                                        : PT_ERROR(PT_EINVAL, "that is not a rank below a size"),
                                "%s=%s and %s=%s", launchers[i].rank, rank_text, launchers[i].size, size_text);
     }
     return NULL;
 }
 
-static pontis_error *settle_role(pt_job_place *place, bool is_server) {
+static pontis_error *resolve_role(pt_job_place *place, bool is_server) {
     if (!place->job_name) place->job_name = pt_job_role_names[is_server ? PT_PARAMETER_SERVER : PT_WORKER];
     pt_job_role role = PT_WORKER;
     while (role < PT_JOB_ROLES && !is_named(place, pt_job_role_names[role]) && !is_named(place, "chief"))
@@ -173,7 +173,7 @@ static pontis_error *check_shape(const pt_job_place *place, bool is_server) {
                         "mpirun and --collective",
                         place->evaluator ? "an evaluator" : "several workers");
     const uint64_t count = is_server ? place->ps_num : is_named(place, "worker") ? place->worker_num : 1;
-    if (count > 1 && is_open(place, "task_index"))
+    if (count > 1 && is_unset(place, "task_index"))
         return PT_ERROR(PT_EINVAL, "--task_index must say which %s of %" PRIu64 " this is", place->job_name,
                         count);
     if (place->task_index >= count)
@@ -189,6 +189,6 @@ pontis_error *pt_job_place_resolve(pt_job_place *place, bool is_server) {
         err = read_tf_config(place, is_server, tf_config);
     else if (place->ps_num) /* a lone trainer inside a Slurm job stays lone */
         err = read_rank(place, is_server);
-    if (!err) err = settle_role(place, is_server);
+    if (!err) err = resolve_role(place, is_server);
     return err ? err : check_shape(place, is_server);
 }

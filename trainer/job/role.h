@@ -1,4 +1,5 @@
-/* Which process of a job this is, and what shape the job has. */
+/* Which process of a job this is, and how many of each role the job has. Options come first, then TF_CONFIG,
+ * then the rank that MPI or Slurm gave. */
 #pragma once
 
 #include "common/cli/options.h"

@@ -4,6 +4,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "trainer/options/run_options.h"
 
 static const char *const status_names[] = {"running", "succeeded", "failed"};
 

@@ -6,7 +6,6 @@
 #include "trainer/variables/table_store.h"
 
 #define PT_RUN_FILE "job.json"
-#define PT_MAX_ACCUMULATED 4096
 #define PT_MAX_MEMBERS (PT_MAX_WORKERS + PT_SLICES + 1)
 
 typedef enum { PT_RUNNING, PT_SUCCEEDED, PT_FAILED, PT_RUN_STATUSES } pt_run_status;
@@ -32,8 +31,7 @@ typedef struct {
     uint64_t written_at;
     pt_run_shape shape;
     uint64_t batches_per_epoch, end_batch;
-    uint64_t
-        members[PT_MAX_MEMBERS]; /* the incarnation of each worker, then server, then the evaluator; or 0 */
+    uint64_t members[PT_MAX_MEMBERS]; /* incarnations, or 0: the workers, the servers, the evaluator */
 } pt_run;
 
 static inline size_t pt_run_member_count(const pt_run_shape *shape) {

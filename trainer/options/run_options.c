@@ -1,7 +1,5 @@
 #include "trainer/options/run_options.h"
 
-#include "trainer/job/run.h"
-
 #define MEMBER(name) offsetof(pt_run_options, name)
 
 static const pt_option run_options_table[] = {

@@ -3,6 +3,8 @@
 
 #include "common/cli/options.h"
 
+#define PT_MAX_ACCUMULATED 4096
+
 typedef enum { PT_MODE_TRAIN, PT_MODE_EVALUATE, PT_MODE_EXPORT } pt_mode;
 
 typedef enum { PT_FORMAT_NPY, PT_FORMAT_TSV, PT_FORMAT_WORD2VEC } pt_export_format;

@@ -1,22 +1,22 @@
-/* Which batches of an asynchronous run are done, and who holds the others. */
+/* Which batches of an asynchronous run are done, and which worker has each of the others. A lost worker's
+ * batches go to another, and a batch that is finished twice counts once. */
 #pragma once
 
-#include "trainer/checkpoint/checkpoint.h"
+#include "trainer/variables/checkpoint.h"
 
 /* Set the first four members and leave the rest zero. */
 typedef struct {
     uint64_t next, end; /* batches that nobody has had yet */
-    uint64_t
-        window; /* no lease is this far beyond the oldest unfinished batch, so nobody races epochs ahead */
+    uint64_t window;    /* leases stay this near the oldest unfinished batch, so nobody races epochs ahead */
     uint64_t steps;
     uint64_t reassigned;
     pt_buffer leases;
 } pt_batch_leases;
 
 /* One step's batches. Unknown ones, which another has finished first, are ignored. */
-void pt_batch_leases_finish(pt_batch_leases *batch_leases, const uint64_t *batches, size_t count);
+void pt_batch_leases_finish(pt_batch_leases *self, const uint64_t *batches, size_t count);
 /* Appends up to `wanted` numbers to `batches`: first those that were taken back. */
-pontis_error *pt_batch_leases_lease(pt_batch_leases *batch_leases, uint32_t worker, size_t wanted,
+pontis_error *pt_batch_leases_lease(pt_batch_leases *self, uint32_t worker, size_t wanted,
                                     pt_buffer *batches);
-void pt_batch_leases_take_back(pt_batch_leases *batch_leases, uint32_t worker);
-pt_position pt_batch_leases_position(const pt_batch_leases *batch_leases);
+void pt_batch_leases_take_back(pt_batch_leases *self, uint32_t worker);
+pt_position pt_batch_leases_position(const pt_batch_leases *self);

@@ -5,143 +5,171 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "trainer/variables/rows.h"
 
 #define POLL_SECONDS 0.05
 #define CONNECT_SECONDS 20.0
 #define SECONDS_AFTER_FAILURE 0.05
-#define SHORTEST_WAIT 0.0002
-/* Of the time waited so far: asking again then costs little, and so does being late. */
+#define MIN_WAIT 0.0002
+/* After "not yet", a call waits this share of its time so far. So repeats and lateness both cost little. */
 #define WAIT_SHARE 0.05
 #define QUIET_SECONDS 10.0
 
-pontis_error *pt_link_open(pt_job *job, uint64_t step, pt_ps_client **out) {
-    pt_ps_client *link = *out = calloc(1, sizeof *link + job->run.shape.ps_num * sizeof(pt_ps_line));
-    if (!link) return pt_out_of_memory();
-    *link = (pt_ps_client){job, step, 0, pt_rpc_queue_new(), job->run.shape.ps_num};
+typedef struct {
+    bool pending; /* the call under way needs its answer */
+    const Pontis__Ps__Reply *reply;
+    uint64_t incarnation; /* that the channel leads to */
+    pt_rpc_channel *channel;
+    pt_rpc_call *call;
+    pt_rpc_inbox inbox;
+    double retry_at, failing_since;
+    bool has_answered, is_refused;
+} connection;
+
+struct pt_ps_client {
+    pt_ps_job job;
+    uint64_t step; /* in a synchronous run, the steps that this worker has pushed */
+    uint64_t sequence;
+    pt_rpc_queue *queue;
+    Pontis__Ps__Request requests[PT_SLICES];
+    connection connections[PT_SLICES];
+};
+
+pontis_error *pt_ps_client_open(const pt_ps_job *job, uint64_t step, pt_ps_client **out) {
+    *out = malloc(sizeof **out);
+    if (!*out) return pt_out_of_memory();
+    **out = (pt_ps_client){.job = *job, .step = step, .queue = pt_rpc_queue_new()};
     return NULL;
 }
 
-void pt_link_close(pt_ps_client *link) {
-    if (!link) return;
-    for (size_t s = 0; s < link->count; s++) {
-        pt_rpc_channel_close(link->lines[s].channel);
-        pt_rpc_inbox_free(&link->lines[s].inbox);
-    }
-    pt_rpc_queue_free(link->queue);
-    free(link);
+const pt_ps_run *pt_ps_client_run(const pt_ps_client *client) {
+    return &client->job.run;
 }
 
-void pt_link_begin(pt_ps_client *link, size_t wanted) {
-    link->sequence++;
-    for (size_t s = 0; s < link->count; s++) {
-        pt_ps_line *line = &link->lines[s];
-        line->wanted = s < wanted;
-        line->retry_at = line->failing_since = 0;
-        pontis__ps__request__init(&line->request);
-        line->request.protocol = PT_PS_PROTOCOL;
-        line->request.run = link->job->run.id;
-        line->request.worker = (uint32_t)link->job->peers.index;
-        line->request.worker_incarnation = link->job->peers.incarnation;
-        line->request.sequence = link->sequence;
-        line->request.step = link->step;
-    }
+const Pontis__Ps__Reply *pt_ps_client_reply(const pt_ps_client *client, size_t server) {
+    return client->connections[server].reply;
 }
 
-/* Starts the line's call if it is due, and cuts short one to a server that has been replaced. */
-static pontis_error *tend(pt_ps_client *link, size_t server, const char *path) {
-    pt_ps_line *line = &link->lines[server];
-    const pt_peers *peers = &link->job->peers;
-    const uint64_t incarnation = peers->servers[server].incarnation;
-    if (line->call && line->incarnation != incarnation) pt_rpc_call_cancel(line->call);
-    if (line->call || !incarnation || pt_now() < line->retry_at) return NULL;
-    if (line->incarnation != incarnation) line->failing_since = 0;
-    if (line->incarnation != incarnation || line->failing_since) {
-        pt_rpc_channel_close(line->channel);
-        line->channel = pt_rpc_channel_open(peers->addresses[server], &peers->credentials,
-                                            PT_LARGEST_PS_MESSAGE, CONNECT_SECONDS);
+void pt_ps_client_close(pt_ps_client *client) {
+    if (!client) return;
+    for (size_t s = 0; s < client->job.run.ps_num; s++) {
+        pt_rpc_channel_close(client->connections[s].channel);
+        pt_rpc_inbox_free(&client->connections[s].inbox);
     }
-    line->request.server_incarnation = line->incarnation = incarnation;
-    return pt_rpc_call_start(link->queue, line->channel, path, &line->request.base,
-                             link->job->place->step_timeout, line, &line->call);
+    pt_rpc_queue_free(client->queue);
+    free(client);
 }
 
-static pontis_error *finish(pt_ps_client *link, pt_ps_line *line, double started) {
-    const size_t server = (size_t)(line - link->lines);
+Pontis__Ps__Request *pt_ps_client_begin(pt_ps_client *client, size_t count) {
+    Pontis__Ps__Request request = PONTIS__PS__REQUEST__INIT;
+    request.protocol = PT_PS_PROTOCOL;
+    request.run = client->job.run.id;
+    request.worker = (uint32_t)client->job.run.index;
+    request.worker_incarnation = client->job.run.incarnation;
+    request.sequence = ++client->sequence;
+    request.step = client->step;
+    for (size_t s = 0; s < client->job.run.ps_num; s++) {
+        connection *conn = &client->connections[s];
+        conn->pending = s < count;
+        conn->retry_at = conn->failing_since = 0;
+        client->requests[s] = request;
+    }
+    return client->requests;
+}
+
+/* Starts the server's call if it is due, and cuts short one to a server that has been replaced. */
+static pontis_error *start_if_due(pt_ps_client *client, size_t server, const char *path) {
+    connection *conn = &client->connections[server];
+    uint64_t incarnation = 0;
+    const char *address = client->job.find_server(client->job.context, server, &incarnation);
+    if (conn->call && conn->incarnation != incarnation) pt_rpc_call_cancel(conn->call);
+    if (conn->call || !incarnation || pt_now() < conn->retry_at) return NULL;
+    if (conn->incarnation != incarnation) conn->failing_since = 0;
+    if (conn->incarnation != incarnation || conn->failing_since) {
+        pt_rpc_channel_close(conn->channel);
+        conn->channel =
+            pt_rpc_channel_open(address, client->job.credentials, PT_LARGEST_PS_MESSAGE, CONNECT_SECONDS);
+    }
+    client->requests[server].server_incarnation = conn->incarnation = incarnation;
+    return pt_rpc_call_start(client->queue, conn->channel, path, &client->requests[server].base,
+                             client->job.step_timeout, conn, &conn->call);
+}
+
+static pontis_error *finish(pt_ps_client *client, connection *conn, double started) {
+    const pt_ps_job *job = &client->job;
+    const size_t server = (size_t)(conn - client->connections);
     const double now = pt_now();
     const ProtobufCMessage *message = NULL;
     pontis_error *err =
-        pt_rpc_call_finish(line->call, &pontis__ps__reply__descriptor, &line->inbox, &message);
-    line->call = NULL;
-    line->reply = (const Pontis__Ps__Reply *)message;
-    line->is_refused = err && err->code == PT_EBUSY;
-    if (!err || line->is_refused) {
+        pt_rpc_call_finish(conn->call, &pontis__ps__reply__descriptor, &conn->inbox, &message);
+    conn->call = NULL;
+    conn->reply = (const Pontis__Ps__Reply *)message;
+    conn->is_refused = err && err->code == PT_EBUSY;
+    if (!err || conn->is_refused) {
         pt_error_free(err);
-        line->wanted = line->is_refused || line->reply->not_yet;
-        line->has_answered = true;
-        line->failing_since = 0;
-        line->retry_at = now + PT_MIN(SHORTEST_WAIT + WAIT_SHARE * (now - started), POLL_SECONDS);
+        conn->pending = conn->is_refused || conn->reply->not_yet;
+        conn->has_answered = true;
+        conn->failing_since = 0;
+        conn->retry_at = now + PT_MIN(MIN_WAIT + WAIT_SHARE * (now - started), POLL_SECONDS);
         return NULL;
     }
-    if (err->code == PT_EMISMATCH) link->job->state = PT_JOB_REPLACED;
-    if (!line->failing_since) line->failing_since = now;
+    if (err->code == PT_EMISMATCH) job->notify(job->context, PT_PS_FENCED, started);
+    if (!conn->failing_since) conn->failing_since = now;
     if (err->code != PT_EUNAVAILABLE) return pt_error_prefix(err, "ps %zu", server);
-    if (!line->has_answered) err = pt_rpc_suspect_tls(err, &link->job->peers.credentials);
-    if (now - line->failing_since > link->job->place->peer_timeout)
+    if (!conn->has_answered) err = pt_rpc_suspect_tls(err, job->credentials);
+    if (now - conn->failing_since > job->peer_timeout)
         return pt_error_prefix(err, "ps %zu at %s has not answered for %g s (--peer_timeout)", server,
-                               link->job->peers.addresses[server], link->job->place->peer_timeout);
-    line->retry_at = now + SECONDS_AFTER_FAILURE;
+                               job->find_server(job->context, server, &(uint64_t){0}), job->peer_timeout);
+    conn->retry_at = now + SECONDS_AFTER_FAILURE;
     pt_error_free(err);
     return NULL;
 }
 
-static void abandon(pt_ps_client *link) {
-    for (pt_ps_line *line = link->lines; line < link->lines + link->count; line++) {
-        if (line->call) pt_rpc_call_abandon(link->queue, line->call);
-        line->call = NULL;
-    }
-}
-
-static pontis_error *check_patience(const pt_ps_client *link, size_t server, double waited, bool *logged) {
-    const char *what = link->lines[server].failing_since ? "to answer"
-                       : link->lines[server].is_refused  ? "to have room (its --max_memory_in_flight)"
-                       : link->job->run.shape.sync       ? "to have every worker's push"
-                                                         : "to be ready";
+static pontis_error *check_deadline(const pt_ps_client *client, size_t server, double waited, bool *logged) {
+    const char *what = client->connections[server].failing_since ? "to answer"
+                       : client->connections[server].is_refused  ? "to have room (its --max_memory_in_flight)"
+                       : client->job.run.sync                    ? "to have every worker's push"
+                                                                 : "to be ready";
     if (!*logged && waited > QUIET_SECONDS) pt_log(PT_LOG_INFO, "waiting for ps %zu %s", server, what);
     *logged |= waited > QUIET_SECONDS;
-    if (waited <= link->job->place->step_timeout) return NULL;
+    if (waited <= client->job.step_timeout) return NULL;
     return PT_ERROR(PT_ETIMEOUT, "gave up after %.0f s (--step_timeout) waiting for ps %zu %s", waited,
                     server, what);
 }
 
-pontis_error *pt_link_call(pt_ps_client *link, const char *method) {
+pontis_error *pt_ps_client_call(pt_ps_client *client, const char *method) {
     char path[64];
     snprintf(path, sizeof path, PT_PS_PATH "%s", method);
+    const size_t servers = client->job.run.ps_num;
     const double started = pt_now();
     const bool is_save = !strcmp(method, "Save");
     pontis_error *err = NULL;
     for (bool logged = false; !err;) {
-        size_t awaited = link->count;
+        size_t awaited = servers;
         double wait = POLL_SECONDS;
         bool any_open = false;
-        err = pt_job_poll(link->job);
-        for (size_t s = 0; !err && s < link->count; s++) {
-            const pt_ps_line *line = &link->lines[s];
-            if (!line->wanted) continue;
+        err = client->job.poll(client->job.context);
+        for (size_t s = 0; !err && s < servers; s++) {
+            const connection *conn = &client->connections[s];
+            if (!conn->pending) continue;
             awaited = s;
-            err = tend(link, s, path);
-            any_open |= line->call != NULL;
-            if (!line->call && line->retry_at) wait = PT_MIN(wait, line->retry_at - pt_now());
+            err = start_if_due(client, s, path);
+            any_open |= conn->call != NULL;
+            if (!conn->call && conn->retry_at) wait = PT_MIN(wait, conn->retry_at - pt_now());
         }
-        if (err || awaited == link->count) break;
-        /* A server may take its time over writing a checkpoint, but nothing else delays the chief's stop. */
-        link->job->is_stuck |= link->job->stop_seen && !(any_open && is_save) &&
-                               pt_now() - PT_MAX(started, link->job->stop_seen) > PT_STOP_GRACE &&
-                               !link->job->peers.index;
+        if (err || awaited == servers) break;
+        if (!(any_open && is_save)) client->job.notify(client->job.context, PT_PS_WAITING, started);
         if (!any_open) pt_sleep(wait); /* finer than the queue's milliseconds */
-        pt_ps_line *ended = any_open ? pt_rpc_queue_next(link->queue, wait) : NULL;
-        err =
-            ended ? finish(link, ended, started) : check_patience(link, awaited, pt_now() - started, &logged);
+        connection *ended = any_open ? pt_rpc_queue_next(client->queue, wait) : NULL;
+        err = ended ? finish(client, ended, started)
+                    : check_deadline(client, awaited, pt_now() - started, &logged);
     }
-    abandon(link);
+    for (connection *conn = client->connections; conn < client->connections + servers; conn++) {
+        if (conn->call) pt_rpc_call_abandon(client->queue, conn->call);
+        conn->call = NULL;
+    }
+    if (strcmp(method, "Push") != 0) return err;
+    client->step += !err;
+    client->job.notify(client->job.context, PT_PS_PUSHED, started);
     return err;
 }

@@ -1,36 +1,40 @@
-/* A worker's calls to the parameter servers of one run: all at once, and each repeated until it is answered,
- * by the same server or by its restart. */
+/* A worker's calls to the parameter servers of one run. It calls all at once, and repeats each call until it
+ * is answered, by the same server or by its restart. Sequence numbers make the repeats harmless. */
 #pragma once
 
 #include "common/net/rpc/client.h"
-#include "trainer/job/job.h"
 #include "trainer/ps/protocol.h"
 
+typedef struct pt_ps_client pt_ps_client;
+
+typedef enum {
+    PT_PS_WAITING, /* for the servers, and not because they are writing a checkpoint */
+    PT_PS_FENCED,  /* a server has seen a later incarnation of this worker */
+    PT_PS_PUSHED,  /* a push has ended, and may have changed the variables even if it failed */
+} pt_ps_event;
+
+/* What the client needs of the worker's job. */
 typedef struct {
-    bool wanted; /* set it, and fill `request`, before a call */
-    Pontis__Ps__Request request;
-    const Pontis__Ps__Reply *reply; /* after it, until the next */
+    pt_ps_run run;
+    double peer_timeout, step_timeout;
+    const pt_credentials *credentials;
 
-    uint64_t incarnation; /* that the channel leads to */
-    pt_rpc_channel *channel;
-    pt_rpc_call *call;
-    pt_rpc_inbox inbox;
-    double retry_at, failing_since;
-    bool has_answered, is_refused;
-} pt_ps_line;
+    void *context;
+    /* Is called throughout every wait. An error ends the call. */
+    pontis_error *(*poll)(void *context);
+    /* Gives a server's address and its latest incarnation, which is 0 until one has registered. */
+    const char *(*find_server)(void *context, size_t server, uint64_t *incarnation);
+    /* `started` is when the call under way began. */
+    void (*notify)(void *context, pt_ps_event event, double started);
+} pt_ps_job;
 
-typedef struct pt_ps_client {
-    pt_job *job;
-    uint64_t step; /* in a synchronous run, the steps that this worker has pushed */
-    uint64_t sequence;
-    pt_rpc_queue *queue;
-    size_t count;
-    pt_ps_line lines[];
-} pt_ps_client;
-
-pontis_error *pt_link_open(pt_job *job, uint64_t step, pt_ps_client **out);
-void pt_link_close(pt_ps_client *link);
-/* Gives every line an empty request. The first `wanted` are to be called. */
-void pt_link_begin(pt_ps_client *link, size_t wanted);
+/* `step` is the step that the run starts from. */
+pontis_error *pt_ps_client_open(const pt_ps_job *job, uint64_t step, pt_ps_client **out);
+void pt_ps_client_close(pt_ps_client *client);
+const pt_ps_run *pt_ps_client_run(const pt_ps_client *client);
+/* Begins a call to the first `count` servers. Gives their requests, to be filled in. */
+Pontis__Ps__Request *pt_ps_client_begin(pt_ps_client *client, size_t count);
 /* `method` is such as "Pull". */
-pontis_error *pt_link_call(pt_ps_client *link, const char *method);
+pontis_error *pt_ps_client_call(pt_ps_client *client, const char *method);
+/* After a call that succeeded, and until the next. */
+const Pontis__Ps__Reply *pt_ps_client_reply(const pt_ps_client *client, size_t server);

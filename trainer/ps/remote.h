@@ -1,11 +1,12 @@
-/* The variables on parameter servers, and what else a worker asks of them. */
+/* What a worker asks of the parameter servers: pulls and pushes of rows, batches, and checkpoints. A key
+ * belongs to the server pt_slice_of(key) % ps_num, and each pull or push is one call to every server. */
 #pragma once
 
-#include "trainer/checkpoint/checkpoint.h"
 #include "trainer/ps/ps_client.h"
+#include "trainer/variables/checkpoint.h"
 
-/* The link and the weights are borrowed. */
-pontis_error *pt_remote_variables_new(pt_ps_client *link, pt_weights *weights, pt_variables **out);
+/* The client and the weights are borrowed. */
+pontis_error *pt_remote_variables_new(pt_ps_client *client, pt_weights *weights, pt_variables **out);
 
 typedef struct {
     pt_position position;
@@ -13,11 +14,11 @@ typedef struct {
 } pt_lease_news;
 
 /* Reports one step's batches, and appends up to `wanted` more numbers to `leased`. */
-pontis_error *pt_remote_lease(pt_ps_client *link, const uint64_t *finished, size_t count, size_t wanted,
+pontis_error *pt_remote_lease(pt_ps_client *client, const uint64_t *finished, size_t count, size_t wanted,
                               pt_buffer *leased, pt_lease_news *out);
 /* Has every server write its part of a checkpoint that has an id and a position, and fills in their seals. */
-pontis_error *pt_remote_save(pt_ps_client *link, pt_checkpoint *checkpoint);
+pontis_error *pt_remote_save(pt_ps_client *client, pt_checkpoint *checkpoint);
 /* Tells every server of this worker's incarnation, so that an earlier one can no longer write. */
-pontis_error *pt_remote_fence_out_earlier(pt_ps_client *link);
+pontis_error *pt_remote_fence_out_earlier(pt_ps_client *client);
 /* Fails if this worker has been replaced. For just before it changes a file. */
-pontis_error *pt_remote_check_fence(pt_ps_client *link);
+pontis_error *pt_remote_check_fence(pt_ps_client *client);

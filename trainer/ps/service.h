@@ -1,21 +1,25 @@
-/* A parameter server's gRPC side: it lets in only the present workers of the present run, and does each of
- * their mutations once. */
+/* A parameter server's side of pontis_ps.proto. It admits only the latest incarnation of each worker of the
+ * present run. It does each change once, however often the call is repeated. Threads: any. */
 #pragma once
 
 #include "common/net/rpc/server.h"
-#include "trainer/job/peers.h"
-#include "trainer/ps/ps_state.h"
+#include "trainer/ps/protocol.h"
+#include "trainer/variables/checkpoint.h"
 
-typedef struct {
-    size_t max_reply_bytes;
-    pthread_rwlock_t lock;
-    uint64_t incarnation;
-    pt_ps_state *ps_state; /* NULL between runs, and while loading */
-} pt_ps_service;
+typedef struct pt_ps_service pt_ps_service;
 
+/* Outside a run it tells callers to ask again. */
+pontis_error *pt_ps_service_new(size_t max_reply_bytes, pt_ps_service **out);
+void pt_ps_service_free(pt_ps_service *service);
 /* A pt_rpc_service's handler. */
 pontis_error *pt_ps_handle(void *context, pt_rpc_exchange *exchange);
-/* Frees the earlier holding. */
-void pt_ps_hold(pt_ps_service *service, uint64_t incarnation, pt_ps_state *ps_state);
-/* Fences out replaced workers, and takes back the leases of absent ones. */
-void pt_ps_follow(pt_ps_service *service, pt_peers *peers);
+
+/* `store` has this server's slices as of `start`. It and the checkpoints' folder are borrowed for the run. */
+pontis_error *pt_ps_begin_run(pt_ps_service *service, const pt_ps_run *run, pt_position start,
+                              const char *folder, pt_table_store *store);
+void pt_ps_end_run(pt_ps_service *service);
+/* During a run: fences out replaced workers, and takes back the leases of absent ones. `absence` gives the
+ * seconds for which a worker has been missing, and its latest incarnation. */
+void pt_ps_follow_workers(pt_ps_service *service,
+                          double (*absence)(void *context, uint32_t worker, uint64_t *incarnation),
+                          void *context);

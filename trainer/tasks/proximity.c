@@ -85,8 +85,8 @@ static pontis_error *locate_rows(step *self) {
     pt_tape *tape = &self->trainer->tape;
     pontis_error *err = NULL;
     for (table_rows *t = self->tables; !err && t < self->tables + self->table_count; t++)
-        err = pt_object_store_locate(self->trainer->variables->own_store, tape->pool, t->table,
-                                     self->batch->nodes.keys, t->count, t->rows);
+        err = pt_table_store_locate(self->trainer->variables->own_store, tape->pool, t->table,
+                                    self->batch->nodes.keys, t->count, t->rows);
     return err;
 }
 

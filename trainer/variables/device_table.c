@@ -42,7 +42,9 @@ static pontis_error *rearrange(pt_device_table *table, float *image, bool to_sto
 pontis_error *pt_device_table_new(const pt_weights *weights, pt_table_store *store, pt_device_table **out) {
     pt_device_table *table = *out = malloc(sizeof *table);
     if (!table) return pt_out_of_memory();
-    *table = (pt_device_table){weights, store, .count = weights->dense_rows * PT_DENSE_ROW,
+    *table = (pt_device_table){.weights = weights,
+                               .store = store,
+                               .count = weights->dense_rows * PT_DENSE_ROW,
                                .arrays = 1 + pt_optimizer_slots(&store->plan.optimizer)};
     void *memory = NULL;
     float *image = pt_bulk_alloc(bytes_of(table));
@@ -78,8 +80,8 @@ void pt_device_table_end_step(pt_device_table *table, uint64_t examples) {
                .earlier_steps = first_steps(table, table->memory)});
 }
 
-/* A rank hears of its own loss a step late, and never of another's, whose gradient it may have taken by now.
- */
+/* The weights are checked here because the loss cannot vouch for them: a rank reads its own a step late, and
+ * never sees another rank's, whose gradient it may have applied by now. */
 pontis_error *pt_device_table_save(pt_device_table *table) {
     float *image = pt_bulk_alloc(bytes_of(table));
     if (!image) return pt_out_of_memory();

@@ -11,10 +11,11 @@ pt_lookup *pt_lookups_add(pt_lookups *lookups, uint32_t table, const uint64_t *k
     uint64_t *stamps = pt_tape_alloc(tape, count, sizeof *stamps);
     pt_lookup *lookup = pt_tape_alloc(tape, 1, sizeof *lookup);
     if (!lookup) return NULL;
-    *lookup = (pt_lookup){lookups->newest,
-                          {table, count, keys, values, stamps},
-                          .needs_gradient = tape->training && spec->kind == PT_TABLE_LEARNED,
-                          .rows = &tape->empty};
+    *lookup = (pt_lookup){
+        .older = lookups->newest,
+        .read = {.table = table, .count = count, .keys = keys, .values = values, .stamps = stamps},
+        .needs_gradient = tape->training && spec->kind == PT_TABLE_LEARNED,
+        .rows = &tape->empty};
     lookups->newest = lookup;
     lookups->waiting++;
     return lookup;
@@ -45,7 +46,9 @@ void pt_lookups_write_gradients(pt_lookups *lookups) {
     for (const pt_lookup *lookup = lookups->newest; lookup; lookup = lookup->older)
         if (spec_of(lookups, lookup->read.table)->kind == PT_TABLE_LEARNED)
             pt_lookups_write(lookups,
-                             &(pt_row_update){lookup->read.table, PT_PUSH_GRADIENT,
-                                              .count = lookup->rows->gradient_rows, .keys = lookup->read.keys,
+                             &(pt_row_update){.table = lookup->read.table,
+                                              .kind = PT_PUSH_GRADIENT,
+                                              .count = lookup->rows->gradient_rows,
+                                              .keys = lookup->read.keys,
                                               .values = pt_download_gradient(lookups->tape, lookup->rows)});
 }

@@ -1,11 +1,12 @@
-/* What is said about row tables, wherever they live: what a table is, and reads and updates of its rows. */
+/* A row table maps a 64-bit key to a row of floats, such as a node's embedding. Tables, reads and updates are
+ * described in the same way whether the rows are in this process or on parameter servers. */
 #pragma once
 
 #include "common/base/buffer.h"
 #include "common/json/json.h"
 #include "sampler/random.h"
 
-/* A table is cut by hash into this many slices, which are dealt to the parameter servers. */
+/* A table is cut by hash into this many slices, which are spread over the parameter servers. */
 #define PT_SLICES 256
 #define PT_MAX_TABLES 1024
 #define PT_WIDEST_ROW 65536
@@ -28,14 +29,13 @@ typedef struct {
     size_t count;
     const uint64_t *keys;
     float *values; /* [count, width] */
-    uint64_t
-        *stamps; /* may be NULL. Of a stored row, its newest write's; of a learned row, its updates so far */
+    /* May be NULL. A stored row's stamp is that of its newest write; a learned row's counts its updates. */
+    uint64_t *stamps;
 } pt_row_read;
 
 /* pontis_ps.proto has the same numbers. */
 typedef enum {
-    PT_PUSH_GRADIENT, /* a sum over examples; a step's gradients for one key are added, and then applied once
-                       */
+    PT_PUSH_GRADIENT, /* a sum over examples; a step adds those of one key, and applies them once */
     PT_ASSIGN,        /* unless the row has a newer stamp */
     PT_ADD,           /* and the row keeps the newer stamp */
     PT_UPDATE_KINDS,

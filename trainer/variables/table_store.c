@@ -15,27 +15,20 @@ size_t pt_table_store_row_bytes(const pt_table_store_plan *plan, size_t table) {
 }
 
 pontis_error *pt_table_store_new(const pt_table_store_plan *plan, pt_table_store **out) {
-    *out = NULL;
-    pt_table_store *store = malloc(sizeof *store);
-    pt_row_map *maps = calloc(2 * plan->table_count + 1, sizeof *maps);
-    if (!store || !maps) {
-        free(store);
-        free(maps);
-        return pt_out_of_memory();
-    }
-    *store = (pt_table_store){*plan, maps, maps + plan->table_count};
+    pt_table_store *store = *out = calloc(1, sizeof *store + 2 * plan->table_count * sizeof(pt_row_map));
+    if (!store) return pt_out_of_memory();
+    store->plan = *plan;
+    store->sums = store->rows + plan->table_count;
     for (size_t t = 0; t < plan->table_count; t++) {
         store->rows[t].row_bytes = pt_table_store_row_bytes(plan, t);
         store->sums[t].row_bytes = pt_keyed_row_bytes(plan->tables[t].width);
     }
-    *out = store;
     return NULL;
 }
 
 void pt_table_store_free(pt_table_store *store) {
     if (!store) return;
     for (size_t i = 0; i < 2 * store->plan.table_count; i++) pt_row_map_free(&store->rows[i]);
-    free(store->rows);
     free(store);
 }
 
@@ -56,7 +49,7 @@ void pt_table_store_read(const pt_table_store *store, const pt_row_read *read) {
                            pt_row_map_find_next(&store->rows[read->table], read->keys + i, read->count - i));
 }
 
-pontis_error *pt_object_store_check(const pt_table_store_plan *plan, const pt_row_update *update) {
+pontis_error *pt_table_store_check(const pt_table_store_plan *plan, const pt_row_update *update) {
     if (update->table >= plan->table_count || (unsigned)update->kind >= PT_UPDATE_KINDS)
         return PT_ERROR(PT_EINVAL, "there is no table %u, or no such kind of update", update->table);
     const pt_table_spec *table = &plan->tables[update->table];
@@ -111,9 +104,10 @@ static void find_rows(const void *context, pt_tile tile) {
     }
 }
 
-pontis_error *pt_object_store_locate(pt_table_store *store, pt_pool *pool, uint32_t table,
-                                     const uint64_t *keys, size_t count, float **rows) {
-    pt_for_tiles(pool, count, KEYS_PER_TILE, find_rows, &(search){&store->rows[table], keys, rows});
+pontis_error *pt_table_store_locate(pt_table_store *store, pt_pool *pool, uint32_t table,
+                                    const uint64_t *keys, size_t count, float **rows) {
+    pt_for_tiles(pool, count, KEYS_PER_TILE, find_rows,
+                 &(search){.map = &store->rows[table], .keys = keys, .rows = rows});
     for (size_t i = 0; i < count; i++) {
         if (rows[i]) continue;
         pt_keyed_row *row = row_for_writing(store, table, keys[i]);

@@ -17,8 +17,8 @@ typedef struct {
 
 typedef struct {
     pt_table_store_plan plan;
-    pt_row_map *rows; /* of each table; a learned row has its optimizer's state after its values */
-    pt_row_map *sums; /* of each table: the gradients of the step under way */
+    pt_row_map *sums;  /* of each table: the gradients of the step under way */
+    pt_row_map rows[]; /* of each table; a learned row has its optimizer's state after its values */
 } pt_table_store;
 
 /* The plan's tables are borrowed. */
@@ -33,10 +33,10 @@ void pt_row_read_answer(const pt_table_store_plan *plan, const pt_row_read *read
                         const pt_keyed_row *row);
 /* Gives the address of each key's values, for changes that need no optimizer. It creates the rows that were
  * never written, and leaves stamps alone. An address lasts as long as the store. */
-pontis_error *pt_object_store_locate(pt_table_store *store, pt_pool *pool, uint32_t table,
-                                     const uint64_t *keys, size_t count, float **rows);
+pontis_error *pt_table_store_locate(pt_table_store *store, pt_pool *pool, uint32_t table,
+                                    const uint64_t *keys, size_t count, float **rows);
 /* Refuses an unknown table, and a gradient for one that is not learned. */
-pontis_error *pt_object_store_check(const pt_table_store_plan *plan, const pt_row_update *update);
+pontis_error *pt_table_store_check(const pt_table_store_plan *plan, const pt_row_update *update);
 /* A step is any number of checked updates, and then its end. Gradients take effect there, as a mean over
  * `examples`; with none, they are dropped. */
 pontis_error *pt_table_store_update(pt_table_store *store, const pt_row_update *updates, size_t count);

@@ -6,7 +6,10 @@
 #include "common/base/clock.h"
 
 static pt_row_update dense_update(const pt_weights *weights, pt_update_kind kind, const float *values) {
-    return (pt_row_update){PT_DENSE_TABLE, kind, .count = weights->dense_rows, .keys = weights->dense_keys,
+    return (pt_row_update){.table = PT_DENSE_TABLE,
+                           .kind = kind,
+                           .count = weights->dense_rows,
+                           .keys = weights->dense_keys,
                            .values = values};
 }
 
@@ -23,9 +26,11 @@ pontis_error *pt_variables_pull(pt_variables *variables) {
         weights->pulled = pt_device_table_values(variables->on_device);
         return NULL;
     }
-    pontis_error *err = pt_variables_read(
-        variables,
-        &(pt_row_read){PT_DENSE_TABLE, weights->dense_rows, weights->dense_keys, weights->values, NULL}, 1);
+    const pt_row_read read = {.table = PT_DENSE_TABLE,
+                              .count = weights->dense_rows,
+                              .keys = weights->dense_keys,
+                              .values = weights->values};
+    pontis_error *err = pt_variables_read(variables, &read, 1);
     if (err || !weights->device) return err;
     pt_device_write(weights->device, weights->uploaded, weights->values, pt_weights_bytes(weights));
     weights->pulled = weights->uploaded;
@@ -34,7 +39,7 @@ pontis_error *pt_variables_pull(pt_variables *variables) {
 
 pontis_error *pt_variables_write(pt_variables *variables, const pt_row_update *update) {
     const pt_table_store_plan plan = pt_weights_store_plan(variables->weights, &(pt_optimizer){0});
-    pontis_error *err = variables->apply ? pt_object_store_check(&plan, update)
+    pontis_error *err = variables->apply ? pt_table_store_check(&plan, update)
                                          : PT_ERROR(PT_EINVAL, "a checkpoint cannot be written to");
     return err ? err : pt_updates_add(&variables->pending, update, plan.tables[update->table].width);
 }
@@ -82,8 +87,10 @@ void pt_variables_free(pt_variables *variables) {
 }
 
 pt_table_store_plan pt_weights_store_plan(const pt_weights *weights, const pt_optimizer *optimizer) {
-    return (pt_table_store_plan){weights->tables.size / sizeof(pt_table_spec), weights->tables.data,
-                                 *optimizer, weights->seed};
+    return (pt_table_store_plan){.table_count = weights->tables.size / sizeof(pt_table_spec),
+                                 .tables = weights->tables.data,
+                                 .optimizer = *optimizer,
+                                 .seed = weights->seed};
 }
 
 pontis_error *pt_table_store_from_weights(const pt_weights *weights, const pt_optimizer *optimizer,
@@ -92,4 +99,23 @@ pontis_error *pt_table_store_from_weights(const pt_weights *weights, const pt_op
     const pt_row_update values = dense_update(weights, PT_ASSIGN, weights->values);
     pontis_error *err = pt_table_store_new(&plan, out);
     return err ? err : pt_table_store_update(*out, &values, 1);
+}
+
+static pontis_error *read_local(pt_variables *variables, const pt_row_read *reads, size_t count) {
+    for (size_t r = 0; r < count; r++) pt_table_store_read(variables->own_store, &reads[r]);
+    return NULL;
+}
+
+static pontis_error *apply_local(pt_variables *variables, const pt_row_update *updates, size_t count,
+                                 uint64_t examples) {
+    pt_table_store *store = variables->own_store;
+    pontis_error *err = pt_table_store_update(store, updates, count);
+    return err ? err : pt_table_store_end_step(store, examples);
+}
+
+pontis_error *pt_local_variables_new(pt_weights *weights, pt_table_store *store, pt_variables **out) {
+    *out = malloc(sizeof **out);
+    if (!*out) return pt_out_of_memory();
+    **out = (pt_variables){.weights = weights, .read = read_local, .apply = apply_local, .own_store = store};
+    return weights->device ? pt_device_table_new(weights, store, &(*out)->on_device) : NULL;
 }

@@ -1,6 +1,6 @@
-/* The variables seam: who owns the learned state and runs the optimizer. Above it, a step is a pull, the
- * arithmetic with any reads and writes of rows, and one push. Below it there are only row tables: the dense
- * weights are table 0, cut into rows. */
+/* The interface to whoever owns the learned state and runs the optimizer: this process, parameter servers, or
+ * a checkpoint that is only read. A step is a pull, the arithmetic with any reads and writes of rows, and one
+ * push. An implementation sees only row tables: the dense weights are table 0, cut into rows. */
 #pragma once
 
 #include "trainer/variables/device_table.h"

@@ -29,7 +29,7 @@ const pt_variable *pt_weights_find(const pt_weights *weights, const char *name, 
 }
 
 static pontis_error *declare_dense_table(pt_weights *weights) {
-    static const pt_table_spec dense = {"dense", PT_TABLE_LEARNED, PT_DENSE_ROW, 0};
+    static const pt_table_spec dense = {.name = "dense", .kind = PT_TABLE_LEARNED, .width = PT_DENSE_ROW};
     return weights->tables.size ? NULL : pt_buffer_append(&weights->tables, &dense, sizeof dense);
 }
 

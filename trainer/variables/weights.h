@@ -28,7 +28,7 @@ typedef struct {
     size_t size;         /* values in all */
     float *values, *gradient;
 
-    /* What ops read and add to: those two, unless there is a device. There a pull sets the first. */
+    /* What ops read and add to: `values` and `gradient`, or their counterparts on the device. */
     const float *pulled;
     float *sums;
     pt_device *device;

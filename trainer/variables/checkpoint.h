@@ -1,5 +1,6 @@
-/* One checkpoint: a file of rows from each store that held some, all named for it. The files never change;
- * the index (index.h) commits them. docs/guides/distributed.md has the format. */
+/* The files of one checkpoint: a part, which is a file of rows, from each table store that held some. They
+ * never change, and they count only once the index (trainer/checkpoint/index.h) lists them. Any number of
+ * stores can load a checkpoint of any number of parts. */
 #pragma once
 
 #include "trainer/variables/variables.h"
@@ -9,6 +10,7 @@ typedef struct {
     uint64_t batches; /* every batch below this number has been learned from */
 } pt_position;
 
+/* What the index records of a part, so that damage is found. */
 typedef struct {
     uint64_t bytes, checksum;
 } pt_part_seal;
@@ -58,9 +60,6 @@ pontis_error *pt_table_store_from_rows(const pt_table_store_plan *plan, pt_row_s
 pontis_error *pt_checkpoint_write_rows(const char *folder, const pt_checkpoint *checkpoint, size_t part,
                                        const pt_table_store_plan *plan, pt_row_source rows,
                                        pt_part_seal *out);
-/* The same for all of a store. */
-pontis_error *pt_checkpoint_write_part(const char *folder, const pt_checkpoint *checkpoint, size_t part,
-                                       const pt_table_store *store, pt_part_seal *out);
 /* A new store with the slices s that have s % count == index, from a checkpoint of any number of parts. */
 pontis_error *pt_checkpoint_load(const char *folder, const pt_checkpoint *checkpoint,
                                  const pt_table_store_plan *plan, size_t index, size_t count,
