@@ -7,8 +7,8 @@
 #include "common/cli/program.h"
 #include "common/io/file.h"
 #include "common/json/json.h"
-#include "tools/cluster/job.h"
-#include "tools/cluster/scratch.h"
+#include "tools/cluster/programs.h"
+#include "tools/cluster/work_dir.h"
 #include "tools/cluster/zookeeper.h"
 
 typedef struct {
@@ -53,14 +53,14 @@ static pontis_error *describe_as_json(const pt_cluster *cluster, pt_buffer *out)
     pt_json_string(&json, "zk_addr", cluster->zk_addr);
     pt_json_string(&json, "zk_path", PT_CLUSTER_ZK_PATH);
     pt_json_begin_array(&json, "servers");
-    for (const pt_member *member = cluster->supervisor.members; member; member = member->next) {
-        if (member->stage != PT_STAGE_SERVERS) continue;
+    for (const pt_child *child = cluster->supervisor.children; child; child = child->next) {
+        if (child->stage != PT_STAGE_SERVERS) continue;
         pt_json_begin_object(&json, NULL);
-        pt_json_u64(&json, "shard", member->group);
-        pt_json_u64(&json, "replica", member->replica);
-        pt_json_string(&json, "address", member->address);
-        pt_json_i64(&json, "pid", member->process.pid);
-        pt_json_string(&json, "log", member->process.log_path);
+        pt_json_u64(&json, "shard", child->group);
+        pt_json_u64(&json, "replica", child->replica);
+        pt_json_string(&json, "address", child->address);
+        pt_json_i64(&json, "pid", child->process.pid);
+        pt_json_string(&json, "log", child->process.log_path);
         pt_json_end_object(&json);
     }
     pt_json_end_array(&json);
@@ -89,8 +89,8 @@ static pontis_error *serve(launcher *launch) {
 }
 
 /* The chief has the last word: a job can finish without a process that it lost. */
-static pontis_error *judge(launcher *launch, const pt_process *chief) {
-    const pt_member *first = launch->cluster.supervisor.first_failed;
+static pontis_error *report_outcome(launcher *launch, const pt_process *chief) {
+    const pt_child *first = launch->cluster.supervisor.first_failed;
     if (first && first->stage != PT_STAGE_CHIEF) {
         pontis_error *failure = pt_process_failure(&first->process);
         pt_log(chief->wait_status ? PT_LOG_ERROR : PT_LOG_WARNING, "%s: %s",
@@ -102,24 +102,22 @@ static pontis_error *judge(launcher *launch, const pt_process *chief) {
     return NULL;
 }
 
-static pontis_error *train(launcher *launch, pt_text_list options) {
+static pontis_error *train(launcher *launch) {
     pt_cluster *cluster = &launch->cluster;
-    pt_member *chief = NULL;
+    pt_child *chief = NULL;
     pontis_error *err = launch->json ? print_how_to_connect(launch) : NULL;
-    if (!err)
-        err = cluster->supervisor.distributed ? pt_cluster_job_start(&launch->job, cluster, &chief)
-                                              : pt_cluster_start_trainer(cluster, options, &chief);
+    if (!err) err = pt_cluster_job_start(&launch->job, cluster, &chief);
     if (!err) err = pt_supervisor_watch(&cluster->supervisor);
-    return err ? err : judge(launch, &chief->process);
+    return err ? err : report_outcome(launch, &chief->process);
 }
 
-static pontis_error *start(launcher *launch, const char *scratch) {
+static pontis_error *start(launcher *launch, const char *work_dir) {
     pt_cluster *cluster = &launch->cluster;
     pt_supervisor *supervisor = &cluster->supervisor;
-    supervisor->log_folder = launch->log_dir ? launch->log_dir : scratch;
+    supervisor->log_folder = launch->log_dir ? launch->log_dir : work_dir;
     pontis_error *err = pt_folder_make(supervisor->log_folder);
     if (!err) err = pt_cluster_find_programs(cluster);
-    if (!err) err = pt_zookeeper_start(supervisor, scratch, launch->start_timeout, &cluster->zk_addr);
+    if (!err) err = pt_zookeeper_start(supervisor, work_dir, launch->start_timeout, &cluster->zk_addr);
     if (!err && !launch->job.host_shard) err = pt_cluster_start_servers(cluster);
     if (!err) err = pt_supervisor_await_ready(supervisor, launch->start_timeout);
     if (!err)
@@ -135,23 +133,23 @@ static pontis_error *run(pt_program *program, void *context) {
                         program->arguments.items[0]);
     if (!launch->cluster.data_dir) return PT_ERROR(PT_EINVAL, "give the graph's folder with --data_dir");
     signal(SIGCHLD, SIG_DFL); /* if our parent had it ignored, exit statuses would be lost */
-    pt_work_dir scratch = {0};
+    pt_work_dir work_dir = {0};
     pontis_error *err = pt_cluster_job_plan(&launch->job, &launch->cluster, program->arguments);
-    if (!err) err = pt_work_dir_make(&scratch);
-    if (!err) err = start(launch, scratch.path);
-    if (!err) err = program->arguments.count ? train(launch, program->arguments) : serve(launch);
+    if (!err) err = pt_work_dir_make(&work_dir);
+    if (!err) err = start(launch, work_dir.path);
+    if (!err) err = program->arguments.count ? train(launch) : serve(launch);
     err = pt_error_first(err, pt_supervisor_finish(&launch->cluster.supervisor));
     pt_cluster_job_free(&launch->job);
-    return pt_error_first(err, pt_work_dir_remove(&scratch));
+    return pt_error_first(err, pt_work_dir_remove(&work_dir));
 }
 
 int main(int argc, char **argv) {
     launcher launch = {0};
     pt_cluster_job_init(&launch.job);
     pt_options options = {.table = launcher_table, .values = &launch};
-    pt_program program = {"graph_cluster",
-                          usage,
-                          {&options, &launch.job.options},
+    pt_program program = {.name = "graph_cluster",
+                          .usage = usage,
+                          .tables = {&options, &launch.job.options},
                           .takes_arguments = true,
                           .unknown_option_hint = "the trainer's options go after --",
                           .catches_stop = true};

@@ -16,7 +16,7 @@
 #define LOG_TAIL_BYTES 16384
 #define QUOTED_LINES 12
 
-void pt_command_add(pt_arguments *command, const char *format, ...) {
+void pt_arguments_add(pt_arguments *command, const char *format, ...) {
     char *text = NULL;
     va_list arguments;
     va_start(arguments, format);
@@ -31,7 +31,7 @@ void pt_command_add(pt_arguments *command, const char *format, ...) {
 }
 
 /* Runs in the child, and returns only if that fails. */
-static void become(const pt_process *process, pid_t parent, int log) {
+static void exec_child(const pt_process *process, pid_t parent, int log) {
     /* In a session of its own it gets no Ctrl-C, so that the parent decides the order of stopping. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent || setsid() < 0) return;
     if (process->folder && chdir(process->folder)) return;
@@ -47,7 +47,7 @@ static pontis_error *spawn(pt_process *process, int log) {
     if (pipe2(report, O_CLOEXEC)) return PT_OS_ERROR(errno, "start %s", process->name);
     const pid_t parent = getpid(), child = fork();
     if (!child) {
-        become(process, parent, log);
+        exec_child(process, parent, log);
         failure = errno;
         _exit(write(report[1], &failure, sizeof failure) < 0 ? 126 : 127);
     }
@@ -119,9 +119,9 @@ void pt_process_relay(pt_process *process) {
     close(log);
 }
 
-pt_ending pt_process_ending(const pt_process *process) {
+pt_exit_text pt_process_exit_text(const pt_process *process) {
     const int status = process->wait_status;
-    pt_ending ending;
+    pt_exit_text ending;
     if (WIFSIGNALED(status))
         snprintf(ending.text, sizeof ending.text, "%s was ended by signal %d (%s)", process->name,
                  WTERMSIG(status), strsignal(WTERMSIG(status)));
@@ -137,8 +137,8 @@ pontis_error *pt_process_failure(const pt_process *process) {
     pontis_error *unread = process->log_path && !process->shown ? pt_process_read_log(process, &log) : NULL;
     const char *words = unread ? unread->message : log.size ? last_lines(log.data, log.size) : "";
     const pt_code code = WIFEXITED(status) && WEXITSTATUS(status) == 2 ? PT_EINVAL : PT_EUNAVAILABLE;
-    pontis_error *err =
-        PT_ERROR(code, "%s%s%s", pt_process_ending(process).text, *words ? ". Its log ends:\n" : "", words);
+    pontis_error *err = PT_ERROR(code, "%s%s%s", pt_process_exit_text(process).text,
+                                 *words ? ". Its log ends:\n" : "", words);
     pt_error_free(unread);
     pt_buffer_free(&log);
     return err;

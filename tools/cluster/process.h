@@ -13,14 +13,14 @@ typedef struct {
     bool failed;
 } pt_arguments;
 
-void pt_command_add(pt_arguments *command, const char *format, ...) PT_PRINTF(2, 3);
+void pt_arguments_add(pt_arguments *command, const char *format, ...) PT_PRINTF(2, 3);
 
 typedef struct {
     char name[48];
     pt_arguments command;
     const char *folder; /* where it runs; NULL for here */
     char *log_path;     /* owned; both its outputs are appended there, or with NULL are the parent's */
-    bool shown;         /* its output is the parent's even so, and pt_process_relay() shows its log */
+    bool shown;         /* it keeps the parent's standard output, and pt_process_relay() shows its log */
 
     pid_t pid;          /* 0 unless it runs */
     int wait_status;    /* once it has ended */
@@ -42,10 +42,10 @@ void pt_process_relay(pt_process *process);
 
 typedef struct {
     char text[160];
-} pt_ending;
+} pt_exit_text;
 
 /* Reads "worker-1 ended with status 1". */
-pt_ending pt_process_ending(const pt_process *process);
-/* How it ended, and its last words. Exit status 2 gives PT_EINVAL, since the wrong call was passed on. */
+pt_exit_text pt_process_exit_text(const pt_process *process);
+/* How it ended, and the end of its log. Exit status 2 gives PT_EINVAL, since the wrong call was passed on. */
 pontis_error *pt_process_failure(const pt_process *process) __attribute__((returns_nonnull));
 void pt_process_free(pt_process *process);

@@ -50,19 +50,18 @@ static pontis_error *reserve_port(int holder, uint16_t *port) {
 }
 
 /* The port opens some time before ZooKeeper serves, and only then does "srvr" give a version. */
-static pontis_error *probe(pt_member *member) {
+static pontis_error *probe(pt_child *child) {
     static const char serving[] = "Zookeeper version";
     const struct timeval patience = {.tv_usec = 300000};
-    const struct sockaddr_in address =
-        loopback((uint16_t)strtoul(strchr(member->address, ':') + 1, NULL, 10));
+    const struct sockaddr_in address = loopback((uint16_t)strtoul(strchr(child->address, ':') + 1, NULL, 10));
     const int peer = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (peer < 0) return PT_OS_ERROR(errno, "make a socket");
     char reply[sizeof serving] = "";
-    member->ready = !setsockopt(peer, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) &&
-                    !setsockopt(peer, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) &&
-                    !connect(peer, (const struct sockaddr *)&address, sizeof address) &&
-                    send(peer, "srvr", 4, MSG_NOSIGNAL) == 4 &&
-                    recv(peer, reply, sizeof reply - 1, MSG_WAITALL) > 0 && !strcmp(reply, serving);
+    child->ready = !setsockopt(peer, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) &&
+                   !setsockopt(peer, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) &&
+                   !connect(peer, (const struct sockaddr *)&address, sizeof address) &&
+                   send(peer, "srvr", 4, MSG_NOSIGNAL) == 4 &&
+                   recv(peer, reply, sizeof reply - 1, MSG_WAITALL) > 0 && !strcmp(reply, serving);
     close(peer);
     return NULL;
 }
@@ -76,13 +75,14 @@ static pontis_error *write_settings(const char *folder, uint16_t port) {
     return err;
 }
 
-static pontis_error *launch(pt_member *member, const char *folder, uint16_t port) {
-    member->probe = probe;
-    member->process.folder = folder;
-    snprintf(member->address, sizeof member->address, "127.0.0.1:%u", port);
-    for (size_t i = 0; i < PT_COUNT(command); i++) pt_command_add(&member->process.command, "%s", command[i]);
+static pontis_error *launch(pt_child *child, const char *folder, uint16_t port) {
+    child->probe = probe;
+    child->process.folder = folder;
+    snprintf(child->address, sizeof child->address, "127.0.0.1:%u", port);
+    for (size_t i = 0; i < PT_COUNT(command); i++)
+        pt_arguments_add(&child->process.command, "%s", command[i]);
     pontis_error *err = access(SERVER_JAR, R_OK) ? PT_OS_ERROR(errno, "read " SERVER_JAR) : NULL;
-    if (!err) err = pt_process_start(&member->process);
+    if (!err) err = pt_process_start(&child->process);
     if (!err || err->code != PT_ENOTFOUND) return err;
     return pt_error_prefix(err, "ZooKeeper needs the package \"zookeeper\", which tools/setup.sh installs");
 }
@@ -90,14 +90,14 @@ static pontis_error *launch(pt_member *member, const char *folder, uint16_t port
 pontis_error *pt_zookeeper_start(pt_supervisor *supervisor, const char *folder, double seconds,
                                  const char **address) {
     uint16_t port = 0;
-    pt_member *member = NULL;
+    pt_child *child = NULL;
     const int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     pontis_error *err = reserve_port(holder, &port);
     if (!err) err = write_settings(folder, port);
-    if (!err) err = pt_supervisor_add(supervisor, PT_STAGE_REGISTRY, "zookeeper", &member);
-    if (!err) err = launch(member, folder, port);
+    if (!err) err = pt_supervisor_add(supervisor, PT_STAGE_REGISTRY, "zookeeper", &child);
+    if (!err) err = launch(child, folder, port);
     if (!err) err = pt_supervisor_await_ready(supervisor, seconds);
     if (holder >= 0) close(holder);
-    *address = err ? NULL : member->address;
+    *address = err ? NULL : child->address;
     return err;
 }

@@ -26,39 +26,26 @@ typedef struct {
     uint64_t *nodes;
     size_t node_count;
 
-    pontis_result *found, *answer, *more, *names;
+    pontis_result *found, *names; /* the ids' handles, and the ids of pt_command_fetch_names() */
+    pontis_result *answer, *more; /* for the command's own queries */
     pt_records records;
 } pt_command_context;
 
-/* Set the first five members, and `records.layout`. This finds the ids. */
-pontis_error *pt_command_begin(pt_command_context *inquiry);
-/* Passes --exclude and --before on to the options. */
-pontis_error *pt_command_narrow(pt_command_context *inquiry, size_t ids_per_row);
+/* Set the first five members, and `records.layout`. This finds the ids, and passes --exclude and --before on
+ * to the options, as the handles and times that the library takes. */
+pontis_error *pt_command_begin(pt_command_context *cmd, size_t ids_per_row);
 /* Prints what remains and frees the rest. Fails if an id was unknown. */
-pontis_error *pt_command_end(pt_command_context *inquiry);
+pontis_error *pt_command_end(pt_command_context *cmd);
 
 /* Fetches the ids of these nodes, in place of the earlier ones, for pt_command_name(). */
-pontis_error *pt_command_fetch_names(pt_command_context *inquiry, const uint64_t *nodes, size_t count);
-const char *pt_command_name(const pt_command_context *inquiry, size_t index);
+pontis_error *pt_command_fetch_names(pt_command_context *cmd, const uint64_t *nodes, size_t count);
+const char *pt_command_name(const pt_command_context *cmd, size_t index);
+/* The same for an answer of whole edges: the sources first, then the targets. */
+pontis_error *pt_command_fetch_end_names(pt_command_context *cmd);
 
 /* Writes a record for each id: `describe` adds to that of a known one, and an unknown one gets an error. */
-pontis_error *pt_command_each_id(pt_command_context *inquiry, const void *context,
-                                 void (*describe)(const pt_command_context *inquiry, const void *context,
+pontis_error *pt_command_each_id(pt_command_context *cmd, const void *context,
+                                 void (*describe)(const pt_command_context *cmd, const void *context,
                                                   size_t row, pt_json_writer *json));
 /* Writes only the errors, for a command whose answer needs every id. Fails if there are any. */
-pontis_error *pt_command_require_ids(pt_command_context *inquiry);
-
-/* For an answer of whole edges: fetches the sources' names, then the targets', and into `more` the feature of
- * --name. Then each can be written as a record. */
-pontis_error *pt_command_prepare_edges(pt_command_context *inquiry);
-pontis_error *pt_command_write_edge(pt_command_context *inquiry, size_t row);
-
-/* Each type has its own column of a name, with its own classes. Past the last feature if it has none. */
-size_t pt_feature_of_type(const pontis_graph *graph, pontis_entity entity, const char *name, uint32_t type);
-/* The member "value", as the user's table gave it. */
-void pt_write_value(const pontis_graph *graph, size_t feature, const pontis_result *result, size_t row,
-                    pt_json_writer *json);
-/* Null for an edge without one. */
-void pt_write_edge_time(pt_json_writer *json, const char *key, int64_t time);
-/* As a string, so that no reader rounds it. */
-void pt_write_u64_text(pt_json_writer *json, const char *key, uint64_t number);
+pontis_error *pt_command_require_ids(pt_command_context *cmd);

@@ -1,5 +1,7 @@
 #include "tools/query/command_line.h"
 
+#include <string.h>
+
 #include "tools/query/status.h"
 
 #define SETTING(name) offsetof(pt_command_settings, name)
@@ -43,10 +45,11 @@ static const pt_option output_table[] = {
 };
 
 pontis_error *pt_command_line_init(pt_command_line *line, pt_options **tables) {
-    *line = (pt_command_line){
-        .settings = {.limit = PONTIS_ALL, .similarity = -1},
-        .command_options = {"Options of commands", command_table, .values = &line->settings},
-        .output_options = {"Output", output_table, .values = line}};
+    *line = (pt_command_line){.settings = {.limit = PONTIS_ALL, .similarity = -1},
+                              .command_options = {.title = "Options of commands",
+                                                  .table = command_table,
+                                                  .values = &line->settings},
+                              .output_options = {.title = "Output", .table = output_table, .values = line}};
     pt_query_options_init(&line->query_options);
     tables[0] = &line->command_options;
     tables[1] = &line->query_options.query;
@@ -54,10 +57,78 @@ pontis_error *pt_command_line_init(pt_command_line *line, pt_options **tables) {
     return pt_options_set_defaults(&line->command_options);
 }
 
+static bool mentions(const pt_command *command, const char *opening, const char *option) {
+    char words[80];
+    const int length = snprintf(words, sizeof words, "%s%s", opening, option);
+    const char *found = strstr(command->syntax, words);
+    return found && (found[length] == ' ' || found[length] == ']');
+}
+
+/* `all_allowed` is for the library's options: it refuses by itself those that a call would ignore. */
+static pontis_error *check_options(const pt_command *command, const pt_options *options, bool all_allowed) {
+    for (const pt_option *option = options->table; option->name; option++) {
+        const bool given = pt_options_given(options, option->name);
+        const bool allowed = mentions(command, "--", option->name);
+        if (given && !allowed && !all_allowed)
+            return PT_ERROR(PT_EINVAL, "%s does not take --%s", command->name, option->name);
+        if (!given && allowed && !mentions(command, "[--", option->name))
+            return PT_ERROR(PT_EINVAL, "%s needs --%s", command->name, option->name);
+    }
+    return NULL;
+}
+
+static pontis_error *check_arguments(const pt_command *command, pt_text_list words) {
+    const size_t count = words.count - 1;
+    switch (command->arguments) {
+    case PT_TAKES_NOTHING:
+        return count ? PT_ERROR(PT_EINVAL, "%s takes no argument, but got \"%s\"", command->name,
+                                words.items[1])
+                     : NULL;
+    case PT_TAKES_IDS:
+        return count ? NULL : PT_ERROR(PT_EINVAL, "%s needs an id", command->name);
+    case PT_MAY_TAKE_IDS:
+        return NULL;
+    case PT_TAKES_PAIRS:
+        return count && count % 2 == 0
+                   ? NULL
+                   : PT_ERROR(PT_EINVAL, "%s needs ids in pairs: SRC DST...", command->name);
+    default:
+        if (count == 1 && (!strcmp(words.items[1], "nodes") || !strcmp(words.items[1], "edges"))) return NULL;
+        return PT_ERROR(PT_EINVAL, "write \"%s nodes\" or \"%s edges\"", command->name, command->name);
+    }
+}
+
+static pontis_error *refuse_command(pt_text_list arguments) {
+    pt_buffer names = {0};
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && pt_command_at(i); i++)
+        err = pt_buffer_printf(&names, "%s%s", i ? ", " : "", pt_command_at(i)->name);
+    if (!err && !arguments.count) err = PT_ERROR(PT_EINVAL, "give a command: %s", (char *)names.data);
+    if (!err)
+        err = PT_ERROR(PT_EINVAL, "unknown command \"%s\" (there are: %s)", arguments.items[0],
+                       (char *)names.data);
+    pt_buffer_free(&names);
+    return err;
+}
+
 pontis_error *pt_command_line_choose(pt_command_line *line, pt_text_list words) {
-    pontis_error *err =
-        pt_command_choose(words, &line->command_options, &line->query_options.query, &line->command);
-    if (!err) line->arguments = (pt_text_list){words.items + 1, words.count - 1};
+    const pt_command *command = line->command = words.count ? pt_command_find(words.items[0]) : NULL;
+    if (!command) return refuse_command(words);
+    line->arguments = (pt_text_list){.items = words.items + 1, .count = words.count - 1};
+    pontis_error *err = check_options(command, &line->command_options, false);
+    if (!err)
+        err = check_options(command, &line->query_options.query, strstr(command->syntax, "[QUERY]") != NULL);
+    return err ? err : check_arguments(command, words);
+}
+
+pontis_error *pt_commands_describe(pt_buffer *out) {
+    static const char *const argument_names[] = {"", "ID...", "SRC DST...", "nodes|edges", "[ID...]"};
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && pt_command_at(i); i++) {
+        const pt_command *command = pt_command_at(i);
+        err = pt_buffer_printf(out, "  %s %s%s\n      %s\n", command->name, command->syntax,
+                               argument_names[command->arguments], command->help);
+    }
     return err;
 }
 
@@ -65,16 +136,17 @@ pontis_error *pt_command_line_run(pt_command_line *line, const pontis_conf *conf
     const pt_command *command = line->command;
     if (!command->run) return pt_print_status(conf, line->json ? PT_LAYOUT_JSON : PT_LAYOUT_TABLE);
     const pt_layout for_people = command->is_summary ? PT_LAYOUT_SUMMARY : PT_LAYOUT_TABLE;
-    pt_command_context inquiry = {graph, &line->query_options, line->settings,
-                                  .records.layout = line->json ? PT_LAYOUT_JSON : for_people};
+    pt_command_context cmd = {.graph = graph,
+                              .options = &line->query_options,
+                              .settings = line->settings,
+                              .records.layout = line->json ? PT_LAYOUT_JSON : for_people};
     if (command->arguments == PT_TAKES_ENTITY)
-        inquiry.entity = line->arguments.items[0][0] == 'n' ? PONTIS_NODES : PONTIS_EDGES;
+        cmd.entity = line->arguments.items[0][0] == 'n' ? PONTIS_NODES : PONTIS_EDGES;
     else
-        inquiry.ids = line->arguments;
-    pontis_error *err = pt_command_begin(&inquiry);
-    if (!err) err = pt_command_narrow(&inquiry, command->arguments == PT_TAKES_PAIRS ? 2 : 1);
-    if (!err) err = command->run(&inquiry);
-    return pt_error_first(err, pt_command_end(&inquiry));
+        cmd.ids = line->arguments;
+    pontis_error *err = pt_command_begin(&cmd, command->arguments == PT_TAKES_PAIRS ? 2 : 1);
+    if (!err) err = command->run(&cmd);
+    return pt_error_first(err, pt_command_end(&cmd));
 }
 
 void pt_command_line_release(pt_command_line *line) {

@@ -22,3 +22,5 @@ pontis_error *pt_command_line_init(pt_command_line *line, pt_options **tables);
 pontis_error *pt_command_line_choose(pt_command_line *line, pt_text_list words);
 pontis_error *pt_command_line_run(pt_command_line *line, const pontis_conf *conf, pontis_graph *graph);
 void pt_command_line_release(pt_command_line *line);
+/* Appends the list of commands for --help. */
+pontis_error *pt_commands_describe(pt_buffer *out);

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "client/core/graph.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/io/file.h"
@@ -32,7 +33,7 @@ static pontis_error *print_help(pt_options *const *tables, bool with_options) {
     return err;
 }
 
-static pontis_error *obey(console *state, size_t count, const char *const *words) {
+static pontis_error *run_line(console *state, size_t count, const char *const *words) {
     pt_command_line line;
     pt_program parser = {.takes_arguments = true};
     pontis_error *err = pt_command_line_init(&line, parser.tables);
@@ -52,7 +53,7 @@ static pontis_error *obey(console *state, size_t count, const char *const *words
 }
 
 /* Words are quoted as in a shell, and nothing in them is expanded. */
-static void take_line(console *state, const char *text) {
+static void handle_line(console *state, const char *text) {
     Tokenizer *tokenizer = tok_init(" \t\r\n");
     const char **words = NULL;
     int count = 0;
@@ -60,7 +61,7 @@ static void take_line(console *state, const char *text) {
     const bool is_comment = text[strspn(text, " \t")] == '#';
     if (!err && !is_comment && tok_str(tokenizer, text, &count, &words))
         err = PT_ERROR(PT_EINVAL, "a quote is not closed");
-    if (!err && count) err = obey(state, (size_t)count, words);
+    if (!err && count) err = run_line(state, (size_t)count, words);
     fflush(stdout);
     state->lines++;
     state->failures += err != NULL;
@@ -74,10 +75,102 @@ static pontis_error *read_script(console *state) {
     char *text = NULL;
     size_t capacity = 0;
     while (!state->finished && !ferror(stdout) && getline(&text, &capacity, stdin) >= 0)
-        take_line(state, text);
+        handle_line(state, text);
     free(text);
     return state->failures ? PT_ERROR(PT_EDATA, "%zu of %zu lines failed", state->failures, state->lines)
                            : NULL;
+}
+
+/* Tab completes commands, options and the graph's names. libedit's callbacks take no context. */
+static const pontis_graph *open_graph;
+static pt_buffer offers; /* each ends in a NUL */
+
+static void offer(const char *opening, const char *word, size_t length) {
+    pt_error_free(pt_buffer_printf(&offers, "%s%.*s%c", opening, (int)length, word, '\0'));
+}
+
+static void offer_word(const char *word) {
+    offer("", word, strlen(word));
+}
+
+static void offer_choices(const char *choices) {
+    for (size_t length = 0; *choices; choices += length + (choices[length] == '|'))
+        offer("", choices, length = strcspn(choices, "|"));
+}
+
+static void offer_values(const pt_option *option) {
+    const bool of_nodes = !strncmp(option->name, "node_", 5) || !strcmp(option->name, "for_each");
+    const pontis_entity entity = of_nodes ? PONTIS_NODES : PONTIS_EDGES;
+    if (!strcmp(option->name, "fanouts")) rl_completion_append_character = ':';
+    if (option->kind == PT_OPTION_CHOICE) offer_choices(option->hint);
+    if (strstr(option->name, "_splits"))
+        for (size_t split = !of_nodes; split < PT_SPLITS; split++) offer_word(pt_split_names[split]);
+    if (strstr(option->name, "_types") || !strcmp(option->name, "for_each") ||
+        !strcmp(option->name, "metapath") || !strcmp(option->name, "fanouts"))
+        for (uint32_t type = 0; type < pontis_type_count(open_graph, entity); type++)
+            offer_word(pontis_type_name(open_graph, entity, type));
+    if (!strcmp(option->name, "name"))
+        for (size_t feature = 0; feature < pontis_feature_count(open_graph); feature++)
+            offer_word(pontis_feature_name(open_graph, feature));
+}
+
+/* `earlier` is the last whole word before the one that is being typed. */
+static void offer_options(const char *typed, const char *earlier) {
+    pt_command_line line;
+    pt_options *tables[PT_COMMAND_LINE_TABLES];
+    pt_error_free(pt_command_line_init(&line, tables));
+    for (size_t t = 0; t < PT_COUNT(tables); t++)
+        for (const pt_option *option = tables[t]->table; option->name; option++) {
+            if (*typed == '-')
+                offer("--", option->name, strlen(option->name));
+            else if (!strncmp(earlier, "--", 2) && pt_options_find(tables[t], earlier + 2) == option)
+                offer_values(option);
+        }
+    pt_command_line_release(&line);
+}
+
+static char *next_match(const char *typed, int state) {
+    static size_t at;
+    if (!state) at = 0;
+    while (at < offers.size) {
+        const char *word = (const char *)offers.data + at;
+        at += strlen(word) + 1;
+        if (!strncmp(word, typed, strlen(typed))) return strdup(word);
+    }
+    return NULL;
+}
+
+static void find_earlier_word(size_t start, char *out, size_t size) {
+    const char *line = rl_line_buffer;
+    while (start && !strchr(" =", line[start - 1])) start--; /* what is typed may be an item of a list */
+    while (start && strchr(" =", line[start - 1])) start--;
+    const size_t end = start;
+    while (start && line[start - 1] != ' ') start--;
+    snprintf(out, size, "%.*s", (int)(end - start), line + start);
+}
+
+static char **complete(const char *typed, int start, int end) {
+    (void)end;
+    char earlier[64];
+    rl_completion_append_character = ' ';
+    find_earlier_word((size_t)start, earlier, sizeof earlier);
+    const pt_command *command = pt_command_find(earlier);
+    for (size_t i = 0; !*earlier && pt_command_at(i); i++) offer_word(pt_command_at(i)->name);
+    if (!*earlier) offer_choices("help|quit");
+    if (command && command->arguments == PT_TAKES_ENTITY) offer_choices("nodes|edges");
+    offer_options(typed, earlier);
+    rl_attempted_completion_over = true; /* never file names */
+    char **matches = rl_completion_matches(typed, next_match);
+    pt_buffer_free(&offers);
+    return matches;
+}
+
+static void enable_completion(const pontis_graph *graph) {
+    static char word_ends[] = " ,|+=";
+    open_graph = graph;
+    rl_readline_name = "graph_query";
+    rl_basic_word_break_characters = rl_completer_word_break_characters = word_ends;
+    rl_attempted_completion_function = complete;
 }
 
 static volatile sig_atomic_t interrupted;
@@ -87,8 +180,7 @@ static void note_interrupt(int signal_number) {
     interrupted = true;
 }
 
-/* Ctrl-C drops the line that is being typed. During a command it ends the program, so that nothing is ever
- * stuck. */
+/* Ctrl-C drops the line that is being typed. During a command it ends the program, so nothing is stuck. */
 static char *prompt(void) {
     struct sigaction before;
     char *text = NULL;
@@ -102,23 +194,21 @@ static char *prompt(void) {
     return text;
 }
 
-static void converse(console *state) {
+static void run_interactive(console *state) {
     const char *home = getenv("HOME");
     char *history_path = home ? pt_path_join(home, HISTORY_FILE) : NULL;
-    pt_console_complete_for(state->graph);
+    enable_completion(state->graph);
     using_history();
     stifle_history(HISTORY_LINES);
     if (history_path) read_history(history_path);
-    fprintf(
-        stderr, "%s nodes, %s edges. Tab completes, help lists the commands, and Ctrl-D leaves.\n",
-        pt_count_text(pontis_graph_count(state->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY)).text,
-        pt_count_text(pontis_graph_count(state->graph, PONTIS_EDGES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY))
-            .text);
+    const uint64_t *total = state->graph->manifest->total;
+    fprintf(stderr, "%s nodes, %s edges. Tab completes, help lists the commands, and Ctrl-D leaves.\n",
+            pt_count_text(total[PT_NODES]).text, pt_count_text(total[PT_EDGES]).text);
     for (char *text = NULL; !state->finished && (text = prompt()); free(text)) {
         if (!text[strspn(text, " \t")]) continue;
         add_history(text);
         if (history_path) write_history(history_path); /* now, in case the command is interrupted */
-        take_line(state, text);
+        handle_line(state, text);
     }
     free(history_path);
 }
@@ -126,6 +216,6 @@ static void converse(console *state) {
 pontis_error *pt_console_run(const pontis_conf *conf, pontis_graph *graph, bool json) {
     console state = {.conf = conf, .graph = graph, .json = json};
     if (!isatty(STDIN_FILENO)) return read_script(&state);
-    converse(&state);
+    run_interactive(&state);
     return NULL;
 }

@@ -7,6 +7,3 @@
 /* On a terminal it has editing, history and completion, and a mistake only costs its line. Otherwise it reads
  * a script, and fails at the end if any line did. */
 pontis_error *pt_console_run(const pontis_conf *conf, pontis_graph *graph, bool json);
-
-/* Makes Tab complete commands, options, and the names that the graph has. */
-void pt_console_complete_for(const pontis_graph *graph);

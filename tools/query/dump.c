@@ -20,7 +20,7 @@ typedef struct {
 } column;
 
 typedef struct {
-    pt_command_context *inquiry;
+    pt_command_context *cmd;
     bool of_edges, has_splits, has_weights, has_times;
     size_t column_count, page_rows;
     column *columns;
@@ -45,8 +45,8 @@ static void put_text(const char *separator, const char *text) {
     put_cell(separator, text, strlen(text));
 }
 
-static pontis_error *spell_value(const pontis_graph *graph, size_t feature, const void *values, size_t i,
-                                 pt_buffer *cell) {
+static pontis_error *append_value(const pontis_graph *graph, size_t feature, const void *values, size_t i,
+                                  pt_buffer *cell) {
     const pontis_feature_kind kind = pontis_feature_storage(graph, feature);
     const char *space = cell->size ? " " : "";
     if (kind == PONTIS_DENSE || kind == PONTIS_FLOAT_LIST)
@@ -60,7 +60,7 @@ static pontis_error *spell_value(const pontis_graph *graph, size_t feature, cons
 }
 
 static pontis_error *put_value(dump *d, const column *c, uint32_t type, size_t row) {
-    const pontis_graph *graph = d->inquiry->graph;
+    const pontis_graph *graph = d->cmd->graph;
     const uint64_t *offsets = pontis_result_offsets(c->values);
     const char *values = pontis_result_values(c->values);
     pontis_error *err = NULL;
@@ -71,7 +71,7 @@ static pontis_error *put_value(dump *d, const column *c, uint32_t type, size_t r
         put_cell(",", values + offsets[row], offsets[row + 1] - offsets[row]);
     } else {
         for (size_t i = offsets[row]; !err && i < offsets[row + 1]; i++)
-            err = spell_value(graph, c->feature_of_type[type], values, i, &d->cell);
+            err = append_value(graph, c->feature_of_type[type], values, i, &d->cell);
         if (!err) put_text(",", d->cell.size ? d->cell.data : "[]");
     }
     return err;
@@ -84,13 +84,13 @@ static bool is_added_reverse(const pontis_graph *graph, uint32_t type) {
 }
 
 static pontis_error *put_row(dump *d, const pontis_result *described, size_t row) {
-    const pt_command_context *inquiry = d->inquiry;
+    const pt_command_context *cmd = d->cmd;
     const uint32_t type = pontis_result_types(described)[row];
     const uint8_t split = pontis_result_splits(described)[row];
-    if (inquiry->settings.without_reverses && is_added_reverse(inquiry->graph, type)) return NULL;
-    put_text("", pt_command_name(inquiry, row));
-    if (d->of_edges) put_text(",", pt_command_name(inquiry, pontis_result_rows(described) + row));
-    put_text(",", pontis_type_name(inquiry->graph, inquiry->entity, type));
+    if (cmd->settings.without_reverses && is_added_reverse(cmd->graph, type)) return NULL;
+    put_text("", pt_command_name(cmd, row));
+    if (d->of_edges) put_text(",", pt_command_name(cmd, pontis_result_rows(described) + row));
+    put_text(",", pontis_type_name(cmd->graph, cmd->entity, type));
     if (d->has_splits) put_text(",", split == PONTIS_SPLIT_NONE ? "" : pt_split_names[split]);
     if (d->has_weights) put_text(",", pt_float_text(pontis_result_weights(described)[row]).text);
     if (d->has_times) putchar(',');
@@ -103,28 +103,27 @@ static pontis_error *put_row(dump *d, const pontis_result *described, size_t row
 }
 
 static pontis_error *put_page(dump *d, uint64_t first) {
-    pt_command_context *inquiry = d->inquiry;
-    pontis_graph *graph = inquiry->graph;
+    pt_command_context *cmd = d->cmd;
+    pontis_graph *graph = cmd->graph;
     pontis_error *err =
-        pontis_pass_read(graph, inquiry->entity, first, d->page_rows, 0, inquiry->options, inquiry->answer);
-    const size_t rows = pontis_result_rows(inquiry->answer);
+        pontis_pass_read(graph, cmd->entity, first, d->page_rows, 0, cmd->options, cmd->answer);
+    const size_t rows = pontis_result_rows(cmd->answer);
     const uint64_t *handles =
-        d->of_edges ? pontis_result_edges(inquiry->answer) : pontis_result_nodes(inquiry->answer);
+        d->of_edges ? pontis_result_edges(cmd->answer) : pontis_result_nodes(cmd->answer);
     if (!err)
-        err =
-            d->of_edges ? pt_command_prepare_edges(inquiry) : pt_command_fetch_names(inquiry, handles, rows);
-    if (!err && !d->of_edges) err = pontis_describe_nodes(graph, handles, rows, inquiry->more);
+        err = d->of_edges ? pt_command_fetch_end_names(cmd) : pt_command_fetch_names(cmd, handles, rows);
+    if (!err && !d->of_edges) err = pontis_describe_nodes(graph, handles, rows, cmd->more);
     for (size_t c = 0; !err && c < d->column_count; c++)
-        err = pontis_features(graph, inquiry->entity, pontis_feature_name(graph, d->columns[c].first_feature),
+        err = pontis_features(graph, cmd->entity, pontis_feature_name(graph, d->columns[c].first_feature),
                               handles, rows, d->columns[c].values);
     for (size_t row = 0; !err && row < rows; row++)
-        err = put_row(d, d->of_edges ? inquiry->answer : inquiry->more, row);
+        err = put_row(d, d->of_edges ? cmd->answer : cmd->more, row);
     return !err && ferror(stdout) ? PT_OS_ERROR(errno, "write the output") : err;
 }
 
 static pontis_error *list_columns(dump *d) {
-    const pontis_graph *graph = d->inquiry->graph;
-    const pontis_entity entity = d->inquiry->entity;
+    const pontis_graph *graph = d->cmd->graph;
+    const pontis_entity entity = d->cmd->entity;
     d->columns = pt_arena_alloc(&d->memory, pontis_feature_count(graph), sizeof *d->columns);
     if (!d->columns) return pt_out_of_memory();
     size_t row_values = 1;
@@ -135,8 +134,9 @@ static pontis_error *list_columns(dump *d) {
                strcmp(pontis_feature_name(graph, c->first_feature), pontis_feature_name(graph, feature)) != 0)
             c++;
         if (c == end) {
-            *c = (column){feature,
-                          pt_arena_alloc(&d->memory, pontis_type_count(graph, entity), sizeof(size_t)), NULL};
+            *c = (column){.first_feature = feature,
+                          .feature_of_type =
+                              pt_arena_alloc(&d->memory, pontis_type_count(graph, entity), sizeof(size_t))};
             if (!c->feature_of_type) return pt_out_of_memory();
             pontis_error *err = pontis_result_new(&c->values);
             if (err) return err;
@@ -150,7 +150,7 @@ static pontis_error *list_columns(dump *d) {
 }
 
 static pontis_error *put_header(dump *d) {
-    const pontis_graph *graph = d->inquiry->graph;
+    const pontis_graph *graph = d->cmd->graph;
     printf("%s,type%s%s%s", d->of_edges ? "src,dst" : "id", d->has_splits ? ",split" : "",
            d->has_weights ? ",weight" : "", d->has_times ? ",time" : "");
     pontis_error *err = NULL;
@@ -171,24 +171,24 @@ static pontis_error *put_header(dump *d) {
 }
 
 /* A table cannot say that two edges are one edge and its reverse. */
-static void mention_reverses(const pt_command_context *inquiry) {
-    const uint32_t reverse = pontis_type_reverse(inquiry->graph, 0);
+static void mention_reverses(const pt_command_context *cmd) {
+    const uint32_t reverse = pontis_type_reverse(cmd->graph, 0);
     if (reverse == 0)
         pt_log(PT_LOG_INFO, "each edge is written in both directions; --undirected pairs them up again");
-    else if (reverse != PONTIS_NO_TYPE && !inquiry->settings.without_reverses)
+    else if (reverse != PONTIS_NO_TYPE && !cmd->settings.without_reverses)
         pt_log(PT_LOG_INFO,
                "the rev_ types are written too; to add them again by --reverse, dump --without_reverses");
 }
 
-pontis_error *pt_command_dump(pt_command_context *inquiry) {
-    const pontis_graph *graph = inquiry->graph;
-    const pontis_entity entity = inquiry->entity;
+pontis_error *pt_command_dump(pt_command_context *cmd) {
+    const pontis_graph *graph = cmd->graph;
+    const pontis_entity entity = cmd->entity;
     const bool of_edges = entity == PONTIS_EDGES;
-    if (inquiry->records.layout == PT_LAYOUT_JSON)
+    if (cmd->records.layout == PT_LAYOUT_JSON)
         return PT_ERROR(PT_EINVAL, "dump writes CSV: for JSON, use pass");
-    if (!of_edges && inquiry->settings.without_reverses)
+    if (!of_edges && cmd->settings.without_reverses)
         return PT_ERROR(PT_EINVAL, "--without_reverses is for dump edges");
-    dump d = {.inquiry = inquiry,
+    dump d = {.cmd = cmd,
               .of_edges = of_edges,
               .has_splits = pontis_graph_count(graph, entity, PONTIS_ANY_TYPE,
                                                of_edges ? PONTIS_SPLIT_TRAIN : PONTIS_SPLIT_NONE) <
@@ -196,14 +196,14 @@ pontis_error *pt_command_dump(pt_command_context *inquiry) {
               .has_weights = pontis_graph_has_weights(graph, entity),
               .has_times = of_edges && pontis_graph_has_edge_times(graph)};
     uint64_t length = 0;
-    pontis_error *err = pontis_options_set(inquiry->options, "shuffle", "false");
-    if (!err && of_edges && !inquiry->options->edge_splits)
-        err = pontis_options_set(inquiry->options, "edge_splits", "train,valid,test");
-    if (!err) err = pontis_pass_length(graph, entity, inquiry->options, &length);
+    pontis_error *err = pontis_options_set(cmd->options, "shuffle", "false");
+    if (!err && of_edges && !cmd->options->edge_splits)
+        err = pontis_options_set(cmd->options, "edge_splits", "train,valid,test");
+    if (!err) err = pontis_pass_length(graph, entity, cmd->options, &length);
     if (!err) err = list_columns(&d);
     if (!err) err = put_header(&d);
     for (uint64_t first = 0; !err && first < length; first += d.page_rows) err = put_page(&d, first);
-    if (!err && of_edges) mention_reverses(inquiry);
+    if (!err && of_edges) mention_reverses(cmd);
     for (size_t c = 0; c < d.column_count; c++) pontis_result_free(d.columns[c].values);
     pt_buffer_free(&d.cell);
     pt_arena_free(&d.memory);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "client/core/graph.h"
 #include "client/core/selection.h"
@@ -11,6 +12,101 @@
 #include "trainer/export/reader.h"
 
 #define MEMORY_BYTES ((size_t)1 << 30)
+#define MAX_NAMED 8 /* relations in a message */
+
+/* A knowledge graph's rows mean nothing without a relation, so each node asks the model's own question: which
+ * tails go with this head, or which heads with this tail. The rows are changed so that the dot product of a
+ * query and a candidate is the model's score of their triple. Zeroed leaves rows as they are. */
+typedef struct {
+    const char *name;
+    size_t dim;
+    float *values;
+    bool is_translation; /* or else a scaling */
+} export_relation;
+
+typedef struct {
+    const char *wanted; /* or NULL */
+    pt_arena *memory;
+    export_relation *out;
+    size_t count;
+    pt_buffer names;
+} relation_search;
+
+static pontis_error *consider(void *context, const char *const *names, float *values, size_t rows) {
+    relation_search *job = context;
+    export_relation *out = job->out;
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && i < rows; i++, job->count++) {
+        if (job->wanted ? !strcmp(job->wanted, names[i]) : !job->count) {
+            out->name = pt_arena_text(job->memory, names[i], strlen(names[i]));
+            if (!out->name) return pt_out_of_memory();
+            memcpy(out->values, values + i * out->dim, out->dim * sizeof *values);
+        }
+        if (job->count <= MAX_NAMED)
+            err = pt_buffer_printf(&job->names, "%s%s", job->count ? ", " : "",
+                                   job->count < MAX_NAMED ? names[i] : "...");
+    }
+    return err;
+}
+
+static pontis_error *check_relation_options(const pt_command_settings *settings,
+                                            const pt_export_manifest *manifest) {
+    if (!settings->relation && !settings->heads) return NULL;
+    if (!manifest->has_relations)
+        return PT_ERROR(PT_EINVAL,
+                        "--relation and --heads are for a knowledge graph's model, and %s is of %s",
+                        settings->export, manifest->model);
+    return settings->similarity < 0
+               ? NULL
+               : PT_ERROR(PT_EINVAL, "--similarity compares rows without any relation: it "
+                                     "takes no --relation or --heads");
+}
+
+/* The one that the options name, or the only one. None if the export has none, or --similarity is given. */
+static pontis_error *choose_relation(const pt_command_context *cmd, const pt_export_manifest *manifest,
+                                     pt_arena *memory, export_relation *out) {
+    const pt_command_settings *settings = &cmd->settings;
+    pontis_error *err = check_relation_options(settings, manifest);
+    if (err || !manifest->has_relations || settings->similarity >= 0) return err;
+    *out = (export_relation){.dim = manifest->dim,
+                             .values = pt_arena_alloc(memory, manifest->dim, sizeof(float)),
+                             .is_translation = !strcmp(manifest->model, "transe")};
+    if (!out->values) return pt_out_of_memory();
+    if (!out->is_translation && strcmp(manifest->model, "distmult") != 0)
+        return PT_ERROR(PT_EUNSUPPORTED, "this version does not know the relations of %s", manifest->model);
+    relation_search job = {.wanted = settings->relation, .memory = memory, .out = out};
+    err = pt_export_read_relations(manifest, consider, &job);
+    const char *names = job.count ? job.names.data : "none";
+    if (!err && job.wanted && !out->name)
+        err = PT_ERROR(PT_EINVAL, "--relation: the model has not learned \"%s\" (it has: %s)", job.wanted,
+                       names);
+    if (!err && !job.wanted && job.count != 1)
+        err =
+            PT_ERROR(PT_EINVAL,
+                     "%s ranks nodes by a relation: choose one with --relation (it has: %s), or compare the "
+                     "rows alone with --similarity",
+                     manifest->model, names);
+    for (size_t j = 0; !err && settings->heads && out->is_translation && j < out->dim; j++)
+        out->values[j] *= -1;
+    pt_buffer_free(&job.names);
+    return err;
+}
+
+/* -|q - e|^2 is the dot product of (2q, -1, -|q|^2) and (e, |e|^2, 1), so a translation adds two values. */
+static void make_query(const export_relation *relation, float *row) {
+    const size_t dim = relation->dim;
+    for (size_t j = 0; j < dim; j++)
+        row[j] = relation->is_translation ? 2 * (row[j] + relation->values[j]) : row[j] * relation->values[j];
+    if (!relation->is_translation) return;
+    row[dim] = -1;
+    row[dim + 1] = (float)(-pt_dot(row, row, dim) / 4);
+}
+
+static void make_candidate(const export_relation *relation, float *row) {
+    if (!relation->is_translation) return;
+    row[relation->dim] = (float)pt_dot(row, row, relation->dim);
+    row[relation->dim + 1] = 1;
+}
 
 typedef struct {
     uint64_t node;
@@ -18,18 +114,19 @@ typedef struct {
 } asked_id;
 
 typedef struct {
-    pt_command_context *inquiry;
+    pt_command_context *cmd;
     pt_embeddings *out;
     size_t exported_dim;
     float *row; /* scratch */
+    export_relation relation;
     bool is_cosine;
     pt_edge_group query_types, candidate_types;
-    asked_id *asked;     /* by node */
-    float *asked_values; /* by row */
-    uint64_t strangers;  /* exported ids that the graph lacks */
+    asked_id *asked;      /* by node */
+    float *asked_values;  /* by row */
+    uint64_t unknown_ids; /* exported ids that the graph lacks */
     pt_buffer known;
     pt_arena memory;
-} loading;
+} loader_state;
 
 static pontis_error *add_row(pt_row_spool *rows, uint64_t node, const float *values, size_t dim) {
     rows->count++;
@@ -38,8 +135,8 @@ static pontis_error *add_row(pt_row_spool *rows, uint64_t node, const float *val
 }
 
 /* An id may have been given more than once. */
-static void keep_if_asked(const loading *load, uint64_t node, const float *values) {
-    const size_t count = load->inquiry->node_count, dim = load->out->dim;
+static void keep_if_asked(const loader_state *load, uint64_t node, const float *values) {
+    const size_t count = load->cmd->node_count, dim = load->out->dim;
     const asked_id *match = bsearch(&node, load->asked, count, sizeof *match, pt_by_node);
     while (match && match > load->asked && match[-1].node == node) match--;
     for (; match && match < load->asked + count && match->node == node; match++) {
@@ -48,75 +145,75 @@ static void keep_if_asked(const loading *load, uint64_t node, const float *value
     }
 }
 
-static pontis_error *take_row(const loading *load, uint64_t node, uint32_t type, float *values) {
+static pontis_error *take_row(const loader_state *load, uint64_t node, uint32_t type, float *values) {
     pt_embeddings *out = load->out;
     const double length = load->is_cosine ? sqrt(pt_dot(values, values, load->exported_dim)) : 0;
     for (size_t j = 0; length > 0 && j < load->exported_dim; j++) values[j] = (float)(values[j] / length);
     pontis_error *err = NULL;
-    pt_relation_make_query(&out->relation, memcpy(load->row, values, load->exported_dim * sizeof *values));
+    make_query(&load->relation, memcpy(load->row, values, load->exported_dim * sizeof *values));
     if (load->asked)
         keep_if_asked(load, node, load->row);
     else if (pt_group_has_type(&load->query_types, type))
         err = add_row(&out->queries, node, load->row, out->dim);
     if (err || !pt_group_has_type(&load->candidate_types, type)) return err;
-    pt_relation_make_candidate(&out->relation,
-                               memcpy(load->row, values, load->exported_dim * sizeof *values));
+    make_candidate(&load->relation, memcpy(load->row, values, load->exported_dim * sizeof *values));
     out->longest = PT_MAX(out->longest, load->is_cosine ? 1 : sqrt(pt_dot(load->row, load->row, out->dim)));
     return add_row(&out->candidates, node, load->row, out->dim);
 }
 
 static pontis_error *take_rows(void *context, const char *const *ids, float *values, size_t rows) {
-    loading *load = context;
-    pt_command_context *inquiry = load->inquiry;
-    pontis_error *err = pontis_find_nodes(inquiry->graph, ids, rows, inquiry->answer);
+    loader_state *load = context;
+    pt_command_context *cmd = load->cmd;
+    pontis_error *err = pontis_find_nodes(cmd->graph, ids, rows, cmd->answer);
     if (!err) err = pt_buffer_resize(&load->known, rows, sizeof(uint64_t));
     if (err) return err;
-    const uint64_t *nodes = pontis_result_nodes(inquiry->answer);
+    const uint64_t *nodes = pontis_result_nodes(cmd->answer);
     size_t count = 0;
     for (size_t i = 0; i < rows; i++)
         if (nodes[i] != PONTIS_NO_HANDLE) ((uint64_t *)load->known.data)[count++] = nodes[i];
-    load->strangers += rows - count;
-    err = pontis_describe_nodes(inquiry->graph, load->known.data, count, inquiry->more);
-    const uint32_t *type = pontis_result_types(inquiry->more);
+    load->unknown_ids += rows - count;
+    err = pontis_describe_nodes(cmd->graph, load->known.data, count, cmd->more);
+    const uint32_t *type = pontis_result_types(cmd->more);
     for (size_t i = 0; !err && i < rows; i++)
         if (nodes[i] != PONTIS_NO_HANDLE)
             err = take_row(load, nodes[i], *type++, values + i * load->exported_dim);
     return err;
 }
 
-static pontis_error *list_asked(loading *load) {
-    const size_t count = load->inquiry->node_count;
+static pontis_error *list_asked(loader_state *load) {
+    const size_t count = load->cmd->node_count;
     load->asked = pt_arena_alloc(&load->memory, count, sizeof *load->asked);
     load->asked_values = pt_arena_alloc(&load->memory, count, load->out->dim * sizeof(float));
     load->out->is_exported = calloc(count, sizeof(bool));
     if (!load->asked || !load->asked_values || !load->out->is_exported) return pt_out_of_memory();
-    for (size_t row = 0; row < count; row++) load->asked[row] = (asked_id){load->inquiry->nodes[row], row};
+    for (size_t row = 0; row < count; row++)
+        load->asked[row] = (asked_id){.node = load->cmd->nodes[row], .row = row};
     qsort(load->asked, count, sizeof *load->asked, pt_by_node);
     return NULL;
 }
 
-static pontis_error *prepare(loading *load, const pt_export_manifest *manifest) {
-    const pt_command_context *inquiry = load->inquiry;
-    const pt_schema *schema = &inquiry->graph->manifest->schema;
-
+static pontis_error *prepare(loader_state *load, const pt_export_manifest *manifest) {
+    const pt_command_context *cmd = load->cmd;
+    const pt_schema *schema = &cmd->graph->manifest->schema;
     pt_embeddings *out = load->out;
-    pontis_error *err = pt_relation_choose(inquiry, manifest, &out->memory, &out->relation);
+    pontis_error *err = choose_relation(cmd, manifest, &out->memory, &load->relation);
     if (err) return err;
+    out->relation = load->relation.name;
     load->exported_dim = manifest->dim;
-    out->dim = manifest->dim + pt_relation_extra_values(&out->relation);
+    out->dim = manifest->dim + (load->relation.is_translation ? 2 : 0);
     load->row = pt_arena_alloc(&load->memory, out->dim, sizeof *load->row);
     if (!load->row) return pt_out_of_memory();
-    const int chosen = inquiry->settings.similarity;
+    const int chosen = cmd->settings.similarity;
     load->is_cosine =
-        !out->relation.name && (chosen < 0 ? manifest->similarity : (pt_similarity)chosen) == PT_COSINE;
-    err = pt_select_types(schema, PT_NODES, inquiry->settings.for_each, &load->memory, &load->query_types);
+        !load->relation.name && (chosen < 0 ? manifest->similarity : (pt_similarity)chosen) == PT_COSINE;
+    err = pt_select_types(schema, PT_NODES, cmd->settings.for_each, &load->memory, &load->query_types);
     if (!err)
-        err = pt_select_types(schema, PT_NODES, inquiry->options->node_types, &load->memory,
+        err = pt_select_types(schema, PT_NODES, cmd->options->node_types, &load->memory,
                               &load->candidate_types);
     if (!err) err = pt_scratch_open(pt_temporary_folder(), MEMORY_BYTES, &out->scratch);
     out->queries = out->candidates =
         (pt_row_spool){.nodes.scratch = out->scratch, .values.scratch = out->scratch};
-    return err || !inquiry->node_count ? err : list_asked(load);
+    return err || !cmd->node_count ? err : list_asked(load);
 }
 
 static pontis_error *refuse_stale(const char *folder, const pt_export_manifest *manifest, pt_arena *memory) {
@@ -132,25 +229,25 @@ static pontis_error *refuse_stale(const char *folder, const pt_export_manifest *
                      folder, model_dir);
 }
 
-pontis_error *pt_embeddings_load(pt_command_context *inquiry, pt_embeddings *out) {
-    const char *folder = inquiry->settings.export;
-    loading load = {inquiry, .out = out};
+pontis_error *pt_embeddings_load(pt_command_context *cmd, pt_embeddings *out) {
+    const char *folder = cmd->settings.export;
+    loader_state load = {.cmd = cmd, .out = out};
     pt_export_manifest manifest;
     *out = (pt_embeddings){0};
     pontis_error *err = pt_export_manifest_read(folder, &load.memory, &manifest);
-    if (!err && !inquiry->settings.allow_stale) err = refuse_stale(folder, &manifest, &load.memory);
+    if (!err && !cmd->settings.allow_stale) err = refuse_stale(folder, &manifest, &load.memory);
     if (!err) err = prepare(&load, &manifest);
     if (!err) err = pt_export_read(&manifest, take_rows, &load);
-    for (size_t row = 0; !err && row < inquiry->node_count; row++)
-        err = add_row(&out->queries, inquiry->nodes[row], load.asked_values + row * out->dim, out->dim);
-    if (!err && load.strangers)
+    for (size_t row = 0; !err && row < cmd->node_count; row++)
+        err = add_row(&out->queries, cmd->nodes[row], load.asked_values + row * out->dim, out->dim);
+    if (!err && load.unknown_ids)
         pt_log(PT_LOG_WARNING, "%s is from another build: this graph lacks %s of its ids, which are left out",
-               folder, pt_count_text(load.strangers).text);
+               folder, pt_count_text(load.unknown_ids).text);
     if (!err && (!out->queries.count || !out->candidates.count))
         err = PT_ERROR(PT_ENOTFOUND, "%s has none of the graph's nodes%s", folder,
-                       !out->queries.count            ? " of the types of --for_each"
-                       : inquiry->options->node_types ? " of --node_types"
-                                                      : "");
+                       !out->queries.count        ? " of the types of --for_each"
+                       : cmd->options->node_types ? " of --node_types"
+                                                  : "");
     pt_buffer_free(&load.known);
     pt_arena_free(&load.memory);
     return err;
@@ -166,7 +263,7 @@ pontis_error *pt_row_spool_read(pt_row_spool *rows, size_t dim, uint64_t first, 
                             rows->read_nodes.size);
     if (!err)
         err = pt_spool_read(&rows->values, first * row_bytes, rows->read_values.data, rows->read_values.size);
-    *out = (pt_node_rows){rows->read_nodes.data, rows->read_values.data, count};
+    *out = (pt_node_rows){.nodes = rows->read_nodes.data, .values = rows->read_values.data, .count = count};
     return err;
 }
 

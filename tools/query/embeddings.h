@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/sort/spool.h"
-#include "tools/query/relation.h"
+#include "tools/query/command_context.h"
 #include "tools/query/top_k.h"
 
 typedef struct {
@@ -12,20 +12,19 @@ typedef struct {
     pt_buffer read_nodes, read_values;
 } pt_row_spool;
 
-/* Zeroed is empty. For a cosine the rows have a length of 1, or 0. With a relation they are as it makes them.
- */
+/* Zeroed is empty. Rows are normalised for a cosine, or changed by the relation: a score is a dot product. */
 typedef struct {
     size_t dim;
-    double longest; /* candidate */
+    double longest; /* the greatest length of a candidate */
     pt_row_spool queries, candidates;
-    bool *is_exported; /* with ids, which then each have a query, of zeros if this is false */
-    pt_relation relation;
+    bool *is_exported;    /* of each id that was given; one that is not has a query of zeros */
+    const char *relation; /* the name of a knowledge graph's relation, or NULL */
     pt_scratch *scratch;
     pt_arena memory;
 } pt_embeddings;
 
 /* Free *out even after a failure. */
-pontis_error *pt_embeddings_load(pt_command_context *inquiry, pt_embeddings *out);
+pontis_error *pt_embeddings_load(pt_command_context *cmd, pt_embeddings *out);
 /* Up to `most` rows, which last until the next read. */
 pontis_error *pt_row_spool_read(pt_row_spool *rows, size_t dim, uint64_t first, size_t most,
                                 pt_node_rows *out);

@@ -35,7 +35,10 @@ static pontis_error *run(pt_program *program, void *context) {
 int main(int argc, char **argv) {
     setlocale(LC_CTYPE, "C.UTF-8"); /* for the widths of a table's characters, and for typing them */
     invocation asked;
-    pt_program program = {"graph_query", introduction, {&asked.conf.options}, .takes_arguments = true};
+    pt_program program = {.name = "graph_query",
+                          .usage = introduction,
+                          .tables = {&asked.conf.options},
+                          .takes_arguments = true};
     pt_conf_init(&asked.conf);
     pt_buffer usage = {0};
     pontis_error *err = pt_command_line_init(&asked.line, program.tables + 1);

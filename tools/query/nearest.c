@@ -16,7 +16,7 @@
 #define CANDIDATE_VALUES ((size_t)1 << 20) /* read at once */
 
 typedef struct {
-    pt_command_context *inquiry;
+    pt_command_context *cmd;
     pt_embeddings embeddings;
     pontis_options *edges; /* whose targets are left out, or NULL */
     pt_top_k top;
@@ -24,11 +24,11 @@ typedef struct {
     const char *unexported; /* the first such id */
 } search;
 
-static pontis_error *check_call(const pt_command_context *inquiry) {
-    const pt_command_settings *settings = &inquiry->settings;
-    if (!settings->for_each == !inquiry->ids.count)
+static pontis_error *check_call(const pt_command_context *cmd) {
+    const pt_command_settings *settings = &cmd->settings;
+    if (!settings->for_each == !cmd->ids.count)
         return PT_ERROR(PT_EINVAL, "nearest needs ids, or --for_each with a node type, and not both");
-    if (!settings->without_neighbors && (inquiry->options->edge_types || inquiry->options->edge_splits))
+    if (!settings->without_neighbors && (cmd->options->edge_types || cmd->options->edge_splits))
         return PT_ERROR(PT_EINVAL,
                         "--edge_types and --edge_splits choose the edges of --without_neighbors: add that");
     return settings->count ? NULL : PT_ERROR(PT_EINVAL, "nearest needs a --count of at least 1");
@@ -36,22 +36,22 @@ static pontis_error *check_call(const pt_command_context *inquiry) {
 
 /* It asks about no nodes, so that a wrong name is refused before the export is read. */
 static pontis_error *choose_edges(search *job) {
-    const pontis_options *given = job->inquiry->options;
+    const pontis_options *given = job->cmd->options;
     pontis_error *err = pontis_options_new(&job->edges);
     if (!err && given->edge_types) err = pontis_options_set(job->edges, "edge_types", given->edge_types);
     if (!err && given->edge_splits) err = pontis_options_set(job->edges, "edge_splits", given->edge_splits);
-    return err ? err : pontis_degrees(job->inquiry->graph, NULL, 0, job->edges, job->inquiry->answer);
+    return err ? err : pontis_degrees(job->cmd->graph, NULL, 0, job->edges, job->cmd->answer);
 }
 
 /* What is known already under a relation is that relation's edges, and not those of the others. */
 static pontis_error *follow_relation(search *job) {
-    pontis_graph *graph = job->inquiry->graph;
-    const char *name = job->embeddings.relation.name;
-    if (!job->edges || !name || job->inquiry->options->edge_types) return NULL;
+    pontis_graph *graph = job->cmd->graph;
+    const char *name = job->embeddings.relation;
+    if (!job->edges || !name || job->cmd->options->edge_types) return NULL;
     uint32_t type = 0;
     pontis_error *err = pontis_type_find(graph, PONTIS_EDGES, name, &type);
     if (err) return err;
-    if (job->inquiry->settings.heads) type = pontis_type_reverse(graph, type);
+    if (job->cmd->settings.heads) type = pontis_type_reverse(graph, type);
     if (type >= pontis_type_count(graph, PONTIS_EDGES))
         return PT_ERROR(
             PT_EINVAL,
@@ -68,9 +68,8 @@ static pontis_error *follow_relation(search *job) {
 /* Shortens the batch if its queries have too many. */
 static pontis_error *hide_neighbors(search *job) {
     pt_node_rows *queries = &job->top.queries;
-    pontis_result *answer = job->inquiry->answer;
-    pontis_error *err =
-        pontis_degrees(job->inquiry->graph, queries->nodes, queries->count, job->edges, answer);
+    pontis_result *answer = job->cmd->answer;
+    pontis_error *err = pontis_degrees(job->cmd->graph, queries->nodes, queries->count, job->edges, answer);
     if (err) return err;
     const uint64_t *degrees = pontis_result_degrees(answer);
     size_t kept = 1;
@@ -78,7 +77,7 @@ static pontis_error *hide_neighbors(search *job) {
         kept++;
     queries->count = kept;
     job->hidden.size = 0;
-    err = pontis_neighbors(job->inquiry->graph, queries->nodes, kept, PONTIS_ALL, job->edges, answer);
+    err = pontis_neighbors(job->cmd->graph, queries->nodes, kept, PONTIS_ALL, job->edges, answer);
     if (!err)
         err = pt_buffer_append(&job->hidden, pontis_result_nodes(answer),
                                pontis_result_items(answer) * sizeof(uint64_t));
@@ -120,14 +119,14 @@ static pontis_error *fetch_names(search *job) {
         nodes[count++] = top->queries.nodes[query];
         for (size_t i = 0; i < top->found[query]; i++) nodes[count++] = top->matches[query * top->k + i].node;
     }
-    return pt_command_fetch_names(job->inquiry, nodes, count);
+    return pt_command_fetch_names(job->cmd, nodes, count);
 }
 
 static void write_matches(const search *job, size_t query, size_t first_name, pt_json_writer *json) {
     const pt_top_k *top = &job->top;
     pt_json_begin_array(json, "nearest");
     for (size_t i = 0; i < top->found[query]; i++)
-        pt_json_string(json, NULL, pt_command_name(job->inquiry, first_name + i));
+        pt_json_string(json, NULL, pt_command_name(job->cmd, first_name + i));
     pt_json_end_array(json);
     pt_json_begin_array(json, "scores");
     for (size_t i = 0; i < top->found[query]; i++)
@@ -136,15 +135,15 @@ static void write_matches(const search *job, size_t query, size_t first_name, pt
 }
 
 static pontis_error *write_records(search *job, uint64_t first) {
-    pt_command_context *inquiry = job->inquiry;
+    pt_command_context *cmd = job->cmd;
     pontis_error *err = fetch_names(job);
     for (size_t query = 0, name = 0; !err && query < job->top.queries.count;
          name += 1 + job->top.found[query++]) {
         const size_t row = first + query;
-        const char *given = inquiry->ids.count ? inquiry->ids.items[row] : NULL;
-        pt_json_writer *json = pt_record_begin(&inquiry->records);
-        pt_json_string(json, "id", given ? given : pt_command_name(inquiry, name));
-        if (given && pontis_result_status(inquiry->found)[row] != PONTIS_ROW_OK) {
+        const char *given = cmd->ids.count ? cmd->ids.items[row] : NULL;
+        pt_json_writer *json = pt_record_begin(&cmd->records);
+        pt_json_string(json, "id", given ? given : pt_command_name(cmd, name));
+        if (given && pontis_result_status(cmd->found)[row] != PONTIS_ROW_OK) {
             pt_json_string(json, "error", "unknown id");
         } else if (given && !job->embeddings.is_exported[row]) {
             pt_json_string(json, "error", "not exported");
@@ -152,7 +151,7 @@ static pontis_error *write_records(search *job, uint64_t first) {
         } else {
             write_matches(job, query, name + 1, json);
         }
-        err = pt_record_end(&inquiry->records);
+        err = pt_record_end(&cmd->records);
     }
     return err;
 }
@@ -161,7 +160,7 @@ static pontis_error *answer_all(search *job) {
     pt_embeddings *all = &job->embeddings;
     pt_top_k *top = &job->top;
     top->dim = all->dim;
-    top->k = PT_MIN(job->inquiry->settings.count, all->candidates.count);
+    top->k = PT_MIN(job->cmd->settings.count, all->candidates.count);
     const size_t most = PT_MIN(QUERIES_TO_A_THREAD * pt_pool_threads(top->pool),
                                PT_MIN(pt_ceil_div(MAX_VALUES, top->dim), pt_ceil_div(MAX_MATCHES, top->k)));
     const bool is_long = all->queries.count > most;
@@ -179,19 +178,19 @@ static pontis_error *answer_all(search *job) {
     return err;
 }
 
-pontis_error *pt_command_nearest(pt_command_context *inquiry) {
-    search job = {.inquiry = inquiry};
-    pontis_error *err = check_call(inquiry);
+pontis_error *pt_command_nearest(pt_command_context *cmd) {
+    search job = {.cmd = cmd};
+    pontis_error *err = check_call(cmd);
     if (err) return err;
-    if (inquiry->ids.count && !inquiry->node_count) return pt_command_each_id(inquiry, NULL, NULL);
-    if (inquiry->settings.without_neighbors) err = choose_edges(&job);
-    if (!err) err = pt_embeddings_load(inquiry, &job.embeddings);
+    if (cmd->ids.count && !cmd->node_count) return pt_command_each_id(cmd, NULL, NULL);
+    if (cmd->settings.without_neighbors) err = choose_edges(&job);
+    if (!err) err = pt_embeddings_load(cmd, &job.embeddings);
     if (!err) err = follow_relation(&job);
     if (!err) err = pt_pool_new(PT_MIN(pt_cpu_count(), PT_MAX_MATMUL_THREADS), &job.top.pool);
     if (!err) err = answer_all(&job);
     if (!err && job.unexported)
-        err = PT_ERROR(PT_ENOTFOUND, "%s has no row for the node \"%s\"", inquiry->settings.export,
-                       job.unexported);
+        err =
+            PT_ERROR(PT_ENOTFOUND, "%s has no row for the node \"%s\"", cmd->settings.export, job.unexported);
     pt_pool_free(job.top.pool);
     pt_embeddings_free(&job.embeddings);
     pontis_options_free(job.edges);

@@ -5,14 +5,190 @@
 #include <string.h>
 
 #include "common/base/log.h"
+#include "common/net/rpc/client.h"
+#include "common/net/rpc/status.pb-c.h"
 #include "common/net/rpc/traffic.h"
-#include "tools/query/cluster_status.h"
+#include "graph_engine/server/rollout.h"
+#include "graph_engine/server/wire.h"
+#include "trainer/job/peers.h"
 
+#define SECONDS_TO_ANSWER 2.0
+#define LARGEST_REPLY 4096
 #define COMPARE(a, b) ((a) < (b) ? -1 : 1)
+
+typedef struct {
+    pt_server_entry entry; /* its shard_num is 0 if unknown; a parameter server has only an address */
+    bool is_ps;
+    uint64_t ps_index;
+    const char *state; /* as pt_server_state_names; NULL if it did not answer */
+    pontis_error *problem;
+    bool has_figures;
+    Pontis__Server__StatusReply figures;
+
+    /* While it is being asked: a graph server to describe itself, and then any server for its figures. */
+    pt_rpc_channel *channel;
+    pt_rpc_call *call;
+    bool is_for_status;
+} server_status;
+
+/* A server that was killed and restarted at its address is listed twice for a while. A record without an
+ * address marks a parameter server or a build as missing, so it is added only if there is none. */
+static bool is_covered_by(const server_status *added, const server_status *known) {
+    if (*added->entry.address) return !strcmp(known->entry.address, added->entry.address);
+    if (added->is_ps) return known->is_ps && known->ps_index == added->ps_index;
+    return known->entry.shard_num && known->entry.fingerprint == added->entry.fingerprint;
+}
+
+static pontis_error *add_server(pt_buffer *servers, const server_status *server) {
+    const server_status *all = servers->data;
+    for (size_t i = 0; i < servers->size / sizeof *all; i++)
+        if (is_covered_by(server, &all[i])) return NULL;
+    return pt_buffer_append(servers, server, sizeof *server);
+}
+
+static pontis_error *add_address(void *servers, const char *address) {
+    server_status server = {0};
+    snprintf(server.entry.address, sizeof server.entry.address, "%s", address);
+    return add_server(servers, &server);
+}
+
+/* Here and below, an entry that cannot be read is skipped. */
+static pontis_error *add_graph_server(pt_buffer *servers, const char *text) {
+    server_status server = {0};
+    pontis_error *unreadable = pt_server_entry_parse(text, &server.entry);
+    pontis_error *err = unreadable ? NULL : add_server(servers, &server);
+    pt_error_free(unreadable);
+    return err;
+}
+
+/* Of a job's processes only the servers have an address, but all say how many of those there should be. */
+static pontis_error *add_parameter_server(pt_buffer *servers, const char *text, uint64_t *ps_num) {
+    yajl_val entry = NULL;
+    pontis_error *unreadable = pt_json_parse(text, strlen(text), &entry);
+    server_status server = {.is_ps = true,
+                            .ps_index = pt_json_get_u64(entry, "index", UINT32_MAX, &unreadable)};
+    snprintf(server.entry.address, sizeof server.entry.address, "%s",
+             pt_json_get_string(entry, "address", &unreadable));
+    const uint64_t stated = pt_json_get_u64(entry, "ps_num", PT_SLICES, &unreadable);
+    *ps_num = PT_MAX(*ps_num, stated);
+    yajl_tree_free(entry);
+    pontis_error *err = unreadable || !*server.entry.address ? NULL : add_server(servers, &server);
+    pt_error_free(unreadable);
+    return err;
+}
+
+static pontis_error *read_role(const pontis_conf *conf, const pt_credentials *credentials, const char *role,
+                               pt_membership *out) {
+    pontis_error *err = pt_membership_open(out, conf->zk_addr, conf->zk_path, credentials, role);
+    return err ? err : pt_membership_await(out, conf->connect_timeout);
+}
+
+static pontis_error *add_registered(const pontis_conf *conf, const pt_credentials *credentials,
+                                    pt_buffer *servers, pt_server_entry *rolled_out) {
+    pt_membership graph = {0}, job = {0};
+    uint64_t ps_num = 0;
+    pontis_error *err = read_role(conf, credentials, PT_REGISTRY_ROLE, &graph);
+    if (!err) err = read_role(conf, credentials, PT_JOB_REGISTRY_ROLE, &job);
+    if (!err) *rolled_out = pt_rollout_find(&graph.note, &graph.entries);
+    for (const char *entry = NULL; !err && (entry = pt_membership_next(&graph, entry));)
+        err = add_graph_server(servers, entry);
+    for (const char *entry = NULL; !err && (entry = pt_membership_next(&job, entry));)
+        err = add_parameter_server(servers, entry, &ps_num);
+    for (uint64_t index = 0; !err && index < ps_num; index++)
+        err = add_server(servers, &(server_status){.is_ps = true, .ps_index = index});
+    pt_membership_close(&job);
+    pt_membership_close(&graph);
+    return err;
+}
+
+static void take_description(server_status *server, const Pontis__Description *says) {
+    if (says->shard_idx >= says->shard_num || says->shard_num > PT_MAX_PARTITIONS) {
+        server->problem = PT_ERROR(PT_EDATA, "it is not a graph_server");
+        return;
+    }
+    server->entry.shard_idx = says->shard_idx;
+    server->entry.shard_num = says->shard_num;
+    server->entry.fingerprint = says->fingerprint;
+    server->entry.built_at = says->built_at;
+    server->state = pt_server_state_names[says->ready ? PT_SERVER_SERVING : PT_SERVER_LOADING];
+}
+
+static void take_status(server_status *server, const Pontis__Server__StatusReply *says) {
+    server->has_figures = true;
+    server->figures = *says;
+    for (pt_server_state state = 0; state <= PT_SERVER_DRAINING; state++)
+        if (!strcmp(says->state, pt_server_state_names[state])) server->state = pt_server_state_names[state];
+}
+
+static bool ask(pt_rpc_queue *queue, server_status *server, bool for_status) {
+    static const Pontis__DescribeRequest describe = PONTIS__DESCRIBE_REQUEST__INIT;
+    static const Pontis__Server__StatusRequest status = PONTIS__SERVER__STATUS_REQUEST__INIT;
+    server->is_for_status = for_status;
+    server->problem = pt_rpc_call_start(
+        queue, server->channel, for_status ? "/pontis.server.Server/Status" : PT_SERVICE_PATH "Describe",
+        for_status ? &status.base : &describe.base, SECONDS_TO_ANSWER, server, &server->call);
+    return !server->problem;
+}
+
+/* Whether a further call was started. */
+static bool take_answer(pt_rpc_queue *queue, server_status *server, const pt_credentials *credentials,
+                        pt_rpc_inbox *inbox) {
+    const ProtobufCMessage *reply = NULL;
+    pontis_error *err = pt_rpc_call_finish(server->call,
+                                           server->is_for_status ? &pontis__server__status_reply__descriptor
+                                                                 : &pontis__description__descriptor,
+                                           inbox, &reply);
+    if (err && server->state)
+        pt_error_free(err);
+    else if (err)
+        server->problem = pt_rpc_suspect_tls(err, credentials);
+    else if (server->is_for_status)
+        take_status(server, (const Pontis__Server__StatusReply *)reply);
+    else
+        take_description(server, (const Pontis__Description *)reply);
+    return !server->is_for_status && !server->problem && ask(queue, server, true);
+}
+
+static void ask_all(server_status *servers, size_t count, const pt_credentials *credentials) {
+    pt_rpc_queue *queue = pt_rpc_queue_new();
+    pt_rpc_inbox inbox = {0};
+    size_t open = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!*servers[i].entry.address) continue;
+        servers[i].channel =
+            pt_rpc_channel_open(servers[i].entry.address, credentials, LARGEST_REPLY, 2 * SECONDS_TO_ANSWER);
+        open += ask(queue, &servers[i], servers[i].is_ps);
+    }
+    while (open) {
+        server_status *answered = pt_rpc_queue_next(queue, SECONDS_TO_ANSWER);
+        open -= answered && !take_answer(queue, answered, credentials, &inbox);
+    }
+    for (size_t i = 0; i < count; i++) pt_rpc_channel_close(servers[i].channel);
+    pt_rpc_inbox_free(&inbox);
+    pt_rpc_queue_free(queue);
+}
+
+/* Every server that ZooKeeper or the user lists, with what it says of itself. A build that is rolled out is
+ * among them even if it has no server left. */
+static pontis_error *collect_servers(const pontis_conf *conf, pt_buffer *servers,
+                                     pt_server_entry *rolled_out) {
+    pt_credentials credentials;
+    pontis_error *err = pt_credentials_load(&conf->security, PT_AS_CLIENT, &credentials);
+    if (!err)
+        err = conf->servers ? pt_address_list_visit("servers", conf->servers, add_address, servers)
+                            : add_registered(conf, &credentials, servers, rolled_out);
+    if (!err) ask_all(servers->data, servers->size / sizeof(server_status), &credentials);
+    const server_status build = {.entry = {.shard_num = rolled_out->shard_num,
+                                           .fingerprint = rolled_out->fingerprint,
+                                           .built_at = rolled_out->built_at}};
+    if (!err && rolled_out->shard_num) err = add_server(servers, &build);
+    pt_credentials_free(&credentials);
+    return err;
+}
 
 /* The newest build first, then servers of no known build, then parameter servers. */
 static int compare_servers(const void *first, const void *second) {
-    const pt_counted_server *one = first, *other = second;
+    const server_status *one = first, *other = second;
     const pt_server_entry *a = &one->entry, *b = &other->entry;
     if (one->is_ps != other->is_ps) return COMPARE(one->is_ps, other->is_ps);
     if (one->ps_index != other->ps_index) return COMPARE(one->ps_index, other->ps_index);
@@ -23,12 +199,12 @@ static int compare_servers(const void *first, const void *second) {
                                         : strcmp(a->address, b->address);
 }
 
-static bool is_same_deployment(const pt_counted_server *a, const pt_counted_server *b) {
+static bool is_same_deployment(const server_status *a, const server_status *b) {
     return a->entry.fingerprint == b->entry.fingerprint && a->entry.shard_num == b->entry.shard_num;
 }
 
 /* The same graph may have been built twice, and its servers belong together. */
-static void sort_servers(pt_counted_server *servers, size_t count) {
+static void sort_servers(server_status *servers, size_t count) {
     for (size_t i = 0; i < count; i++)
         for (size_t j = 0; j < count; j++)
             if (is_same_deployment(&servers[i], &servers[j]))
@@ -40,15 +216,14 @@ static void write_figures(pt_json_writer *json, const Pontis__Server__StatusRepl
     pt_json_u64(json, "calls_open", figures->calls_open);
     pt_json_double(json, "calls_per_second", round(figures->calls_per_second * 10) / 10);
     pt_json_double(json, "busy", round(figures->busy * 100) / 100);
-    if (for_people) {
+    if (for_people)
         pt_json_double(json, "memory_mib", round((double)figures->resident_bytes / (1 << 20)));
-    } else {
+    else
         pt_json_u64(json, "memory_bytes", figures->resident_bytes);
-    }
     pt_json_double(json, "uptime_seconds", round(figures->uptime_seconds));
 }
 
-static pontis_error *print_server(pt_records *records, const pt_counted_server *server) {
+static pontis_error *print_server(pt_records *records, const server_status *server) {
     const pt_server_entry *entry = &server->entry;
     pt_json_writer *json = pt_record_begin(records);
     if (server->is_ps) pt_json_u64(json, "ps", server->ps_index);
@@ -71,10 +246,10 @@ static pontis_error *print_server(pt_records *records, const pt_counted_server *
 }
 
 /* Prints the servers of the deployment that *next begins, and moves past them. Appends what it lacks. */
-static pontis_error *print_deployment(pt_records *records, const pt_counted_server **next,
-                                      const pt_counted_server *end, pt_buffer *lacks) {
-    const pt_counted_server *first = *next;
-    pt_counted_server missing = {
+static pontis_error *print_deployment(pt_records *records, const server_status **next,
+                                      const server_status *end, pt_buffer *lacks) {
+    const server_status *first = *next;
+    server_status missing = {
         .entry = {.shard_num = first->entry.shard_num, .fingerprint = first->entry.fingerprint}};
     pontis_error *err = NULL;
     size_t lacking = 0;
@@ -96,8 +271,8 @@ static pontis_error *print_deployment(pt_records *records, const pt_counted_serv
                                               first->entry.fingerprint);
 }
 
-static pontis_error *print_all(const pontis_conf *conf, pt_records *records, const pt_counted_server *next,
-                               const pt_counted_server *end, const pt_server_entry *rolled_out) {
+static pontis_error *print_all(const pontis_conf *conf, pt_records *records, const server_status *next,
+                               const server_status *end, const pt_server_entry *rolled_out) {
     pt_buffer lacks = {0};
     pontis_error *err = NULL;
     bool any_whole = false;
@@ -137,13 +312,14 @@ pontis_error *pt_print_status(const pontis_conf *conf, pt_layout layout) {
         err = PT_ERROR(PT_EINVAL, "status is of servers: give --zk_addr and --zk_path, or --servers");
     pt_buffer servers = {0};
     pt_server_entry rolled_out = {0};
-    if (!err) err = pt_cluster_status_take(conf, &servers, &rolled_out);
-    pt_counted_server *all = servers.data, none = {0};
+    if (!err) err = collect_servers(conf, &servers, &rolled_out);
+    server_status *all = servers.data, none = {0};
     const size_t count = servers.size / sizeof *all;
     pt_records records = {.layout = layout};
     if (!count) all = &none;
     sort_servers(all, count);
     if (!err) err = print_all(conf, &records, all, all + count, &rolled_out);
-    pt_cluster_status_free(&servers);
+    for (size_t i = 0; i < count; i++) pt_error_free(all[i].problem);
+    pt_buffer_free(&servers);
     return err;
 }

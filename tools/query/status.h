@@ -1,4 +1,5 @@
-/* status: a record for each server, and for each shard that has none. */
+/* status: a record for each server, and for each shard that has none. It opens no graph, so it works on a
+ * cluster that is not whole. */
 #pragma once
 
 #include "client/core/conf.h"

@@ -1,5 +1,6 @@
-#include "tools/cluster/job.h"
+#include "tools/cluster/programs.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,6 +8,71 @@
 #include "common/cli/program.h"
 #include "common/io/file.h"
 #include "common/json/json.h"
+
+pontis_error *pt_cluster_find_programs(pt_cluster *cluster) {
+    if (!realpath("/proc/self/exe", cluster->program_folder))
+        return PT_OS_ERROR(errno, "read /proc/self/exe");
+    *strrchr(cluster->program_folder, '/') = '\0';
+    return NULL;
+}
+
+/* The program, and how it reaches the private ZooKeeper. */
+static void begin_command(const pt_cluster *cluster, const char *program, pt_arguments *command) {
+    pt_arguments_add(command, "%s/%s", cluster->program_folder, program);
+    pt_arguments_add(command, "--zk_addr=%s", cluster->zk_addr);
+    pt_arguments_add(command, "--zk_path=" PT_CLUSTER_ZK_PATH);
+}
+
+/* A server prints the line "serving HOST:PORT" once it has loaded and registered. */
+static pontis_error *probe_server(pt_child *child) {
+    static const char opening[] = "serving ";
+    pt_buffer log = {0};
+    pontis_error *err = pt_process_read_log(&child->process, &log);
+    for (char *rest = err ? NULL : log.data; rest && !child->ready;) {
+        const char *line = strsep(&rest, "\n");
+        child->ready = rest && !strncmp(line, opening, strlen(opening));
+        if (child->ready) snprintf(child->address, sizeof child->address, "%s", line + strlen(opening));
+    }
+    pt_buffer_free(&log);
+    return err;
+}
+
+static pontis_error *start_server(pt_cluster *cluster, size_t shard, size_t replica) {
+    pt_child *child = NULL;
+    char name[64];
+    snprintf(name, sizeof name, "shard-%zu-replica-%zu", shard, replica);
+    pontis_error *err = pt_supervisor_add(&cluster->supervisor, PT_STAGE_SERVERS, name, &child);
+    if (err) return err;
+    child->group = shard;
+    child->replica = replica;
+    child->probe = probe_server;
+    pt_arguments *command = &child->process.command;
+    begin_command(cluster, "graph_server", command);
+    pt_arguments_add(command, "--data_dir=%s", cluster->data_dir);
+    pt_arguments_add(command, "--shard_idx=%zu", shard);
+    pt_arguments_add(command, "--shard_num=%zu", cluster->shards);
+    if (cluster->threads) pt_arguments_add(command, "--threads=%zu", cluster->threads);
+    if (cluster->mmap) pt_arguments_add(command, "--mmap");
+    return pt_supervisor_start(&cluster->supervisor, child);
+}
+
+pontis_error *pt_cluster_start_servers(pt_cluster *cluster) {
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && i < cluster->shards * cluster->replicas; i++)
+        err = start_server(cluster, i / cluster->replicas, i % cluster->replicas);
+    return err;
+}
+
+/* Adds a trainer with the user's options, and leaves it to be started. */
+static pontis_error *add_trainer(pt_cluster *cluster, pt_stage stage, const char *name, pt_text_list options,
+                                 pt_child **out) {
+    pontis_error *err = pt_supervisor_add(&cluster->supervisor, stage, name, out);
+    if (err) return err;
+    pt_arguments *command = &(*out)->process.command;
+    begin_command(cluster, "graph_trainer", command);
+    for (size_t i = 0; i < options.count; i++) pt_arguments_add(command, "%s", options.items[i]);
+    return NULL;
+}
 
 #define MEMBER(name) offsetof(pt_cluster_job, name)
 
@@ -23,7 +89,7 @@ static const pt_option job_table[] = {
     {0},
 };
 
-/* As texts: judging them is the trainer's business. */
+/* As texts, since the trainer checks them. */
 static const pt_option peeked_table[] = {
     {"model_dir", PT_OPTION_TEXT, .offset = MEMBER(model_dir)},
     {"peer_timeout", PT_OPTION_TEXT, .offset = MEMBER(peer_timeout)},
@@ -70,10 +136,10 @@ static uint64_t recorded_run(const pt_cluster_job *job) {
 }
 
 pontis_error *pt_cluster_job_plan(pt_cluster_job *job, pt_cluster *cluster, pt_text_list trainer_options) {
+    job->trainer_options = trainer_options;
     if (!job->options.given) return NULL;
     cluster->supervisor.distributed = true;
     cluster->supervisor.max_restarts = job->max_restarts;
-    job->trainer_options = trainer_options;
     pontis_error *err = pt_program_peek(&job->peeked, trainer_options);
     if (!err) err = check_shape(job, cluster);
     if (err) return err;
@@ -84,63 +150,68 @@ pontis_error *pt_cluster_job_plan(pt_cluster_job *job, pt_cluster *cluster, pt_t
 }
 
 /* Once the run has begun, the user's --overwrite has done its work, and would now discard this run's. */
-static void keep_the_run(pt_member *trainer, void *context) {
+static void cancel_overwrite(pt_child *trainer, void *context) {
     const pt_cluster_job *job = context;
     const uint64_t run = recorded_run(job);
     if (!run || run == job->run_before) return;
-    pt_command_add(&trainer->process.command, "--overwrite=false");
+    pt_arguments_add(&trainer->process.command, "--overwrite=false");
     trainer->before_restart = NULL;
 }
 
 static void add_place(const pt_cluster_job *job, size_t index, pt_arguments *command) {
-    pt_command_add(command, "--task_index=%zu", index);
-    pt_command_add(command, "--ps_num=%zu", job->ps);
+    pt_arguments_add(command, "--task_index=%zu", index);
+    pt_arguments_add(command, "--ps_num=%zu", job->ps);
 }
 
 static pontis_error *start_ps(const pt_cluster_job *job, pt_cluster *cluster, size_t index) {
     char name[32];
     snprintf(name, sizeof name, "ps-%zu", index);
-    pt_member *member = NULL;
-    pontis_error *err = pt_supervisor_add(&cluster->supervisor, PT_STAGE_JOB, name, &member);
+    pt_child *child = NULL;
+    pontis_error *err = pt_supervisor_add(&cluster->supervisor, PT_STAGE_JOB, name, &child);
     if (err) return err;
-    pt_arguments *command = &member->process.command;
-    pt_cluster_begin_command(cluster, "graph_ps", command);
+    pt_arguments *command = &child->process.command;
+    begin_command(cluster, "graph_ps", command);
     add_place(job, index, command);
-    pt_command_add(command, "--model_dir=%s", job->model_dir);
-    if (job->peer_timeout) pt_command_add(command, "--peer_timeout=%s", job->peer_timeout);
-    if (job->step_timeout) pt_command_add(command, "--step_timeout=%s", job->step_timeout);
-    return pt_supervisor_start(&cluster->supervisor, member);
+    pt_arguments_add(command, "--model_dir=%s", job->model_dir);
+    if (job->peer_timeout) pt_arguments_add(command, "--peer_timeout=%s", job->peer_timeout);
+    if (job->step_timeout) pt_arguments_add(command, "--step_timeout=%s", job->step_timeout);
+    return pt_supervisor_start(&cluster->supervisor, child);
 }
 
 /* All of its place is spelled out, and last, so that no option file or environment can say otherwise. */
 static pontis_error *start_trainer(pt_cluster_job *job, pt_cluster *cluster, bool evaluates, size_t index,
-                                   pt_member **out) {
+                                   pt_child **out) {
     char name[32] = "evaluator";
     if (!evaluates) snprintf(name, sizeof name, "worker-%zu", index);
     const pt_stage stage = evaluates || index ? PT_STAGE_JOB : PT_STAGE_CHIEF;
-    pontis_error *err = pt_cluster_add_trainer(cluster, stage, name, job->trainer_options, out);
+    pontis_error *err = add_trainer(cluster, stage, name, job->trainer_options, out);
     if (err) return err;
-    (*out)->before_restart = keep_the_run;
+    (*out)->before_restart = cancel_overwrite;
     (*out)->context = job;
     (*out)->runs_once = exports(job);
     pt_arguments *command = &(*out)->process.command;
-    pt_command_add(command, "--job_name=%s", evaluates ? "evaluator" : "worker");
+    pt_arguments_add(command, "--job_name=%s", evaluates ? "evaluator" : "worker");
     add_place(job, index, command);
-    pt_command_add(command, "--worker_num=%zu", job->workers);
-    pt_command_add(command, "--evaluator=%s", job->evaluator ? "true" : "false");
-    if (!job->threads) pt_command_add(command, "--threads=%zu", PT_MAX(pt_cpu_count() / job->workers, 1));
+    pt_arguments_add(command, "--worker_num=%zu", job->workers);
+    pt_arguments_add(command, "--evaluator=%s", job->evaluator ? "true" : "false");
+    if (!job->threads) pt_arguments_add(command, "--threads=%zu", PT_MAX(pt_cpu_count() / job->workers, 1));
     if (job->host_shard) {
-        pt_command_add(command, "--host_shard");
-        pt_command_add(command, "--data_dir=%s", cluster->data_dir);
-        pt_command_add(command, "--shard_num=%zu", cluster->shards);
-        if (cluster->mmap) pt_command_add(command, "--mmap");
+        pt_arguments_add(command, "--host_shard");
+        pt_arguments_add(command, "--data_dir=%s", cluster->data_dir);
+        pt_arguments_add(command, "--shard_num=%zu", cluster->shards);
+        if (cluster->mmap) pt_arguments_add(command, "--mmap");
     }
     return pt_supervisor_start(&cluster->supervisor, *out);
 }
 
-pontis_error *pt_cluster_job_start(pt_cluster_job *job, pt_cluster *cluster, pt_member **chief) {
+pontis_error *pt_cluster_job_start(pt_cluster_job *job, pt_cluster *cluster, pt_child **chief) {
+    if (!cluster->supervisor.distributed) {
+        pontis_error *err =
+            add_trainer(cluster, PT_STAGE_CHIEF, "graph_trainer", job->trainer_options, chief);
+        return err ? err : pt_supervisor_start(&cluster->supervisor, *chief);
+    }
     pontis_error *err = NULL;
-    pt_member *other = NULL;
+    pt_child *other = NULL;
     for (size_t i = 0; !err && i < job->ps; i++) err = start_ps(job, cluster, i);
     for (size_t i = 0; !err && i < job->workers; i++)
         err = start_trainer(job, cluster, false, i, i ? &other : chief);

@@ -1,6 +1,6 @@
 /* Nothing runs after SIGKILL, so a janitor process reads from a pipe whose other end this process and all its
  * children hold. The read returns when the last of them is gone, and the janitor then removes the folder. */
-#include "tools/cluster/scratch.h"
+#include "tools/cluster/work_dir.h"
 
 #include <errno.h>
 #include <ftw.h>
@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/io/file.h"
+#include "common/io/temporary.h"
 
 static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *position) {
     (void)facts, (void)kind, (void)position;
@@ -22,7 +23,7 @@ static bool remove_tree(const char *path) {
     return !nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) || errno == ENOENT;
 }
 
-static _Noreturn void be_janitor(const char *path, const int lifeline[2]) {
+static _Noreturn void run_janitor(const char *path, const int lifeline[2]) {
     /* Out of reach of signals by group or by name, and holding nobody's pipes open. */
     setsid();
     prctl(PR_SET_NAME, "pontis-janitor");
@@ -35,23 +36,22 @@ static _Noreturn void be_janitor(const char *path, const int lifeline[2]) {
     _exit(!remove_tree(path));
 }
 
-static pontis_error *start_janitor(pt_work_dir *scratch) {
+static pontis_error *start_janitor(pt_work_dir *work_dir) {
     int lifeline[2];
     if (pipe(lifeline)) return PT_OS_ERROR(errno, "make a pipe");
     const pid_t janitor = fork();
-    if (!janitor) be_janitor(scratch->path, lifeline);
+    if (!janitor) run_janitor(work_dir->path, lifeline);
     pontis_error *err = janitor < 0 ? PT_OS_ERROR(errno, "start a process") : NULL;
     close(lifeline[0]);
     if (err) close(lifeline[1]);
-    scratch->janitor = PT_MAX(janitor, 0);
-    scratch->lifeline = lifeline[1];
+    work_dir->janitor = PT_MAX(janitor, 0);
+    work_dir->lifeline = lifeline[1];
     return err;
 }
 
 pontis_error *pt_work_dir_make(pt_work_dir *out) {
     *out = (pt_work_dir){0};
-    const char *parent = getenv("TMPDIR");
-    if (!parent || !*parent) parent = "/tmp";
+    const char *parent = pt_temporary_folder();
     char *path = pt_path_join(parent, "pontis-cluster-XXXXXX");
     if (!path) return pt_out_of_memory();
     if (!mkdtemp(path)) {
@@ -63,15 +63,15 @@ pontis_error *pt_work_dir_make(pt_work_dir *out) {
     return start_janitor(out);
 }
 
-pontis_error *pt_work_dir_remove(pt_work_dir *scratch) {
+pontis_error *pt_work_dir_remove(pt_work_dir *work_dir) {
     pontis_error *err = NULL;
-    if (scratch->path && !remove_tree(scratch->path)) err = PT_OS_ERROR(errno, "remove %s", scratch->path);
-    if (scratch->janitor) {
-        kill(scratch->janitor, SIGKILL);
-        waitpid(scratch->janitor, NULL, 0);
-        close(scratch->lifeline);
+    if (work_dir->path && !remove_tree(work_dir->path)) err = PT_OS_ERROR(errno, "remove %s", work_dir->path);
+    if (work_dir->janitor) {
+        kill(work_dir->janitor, SIGKILL);
+        waitpid(work_dir->janitor, NULL, 0);
+        close(work_dir->lifeline);
     }
-    free(scratch->path);
-    *scratch = (pt_work_dir){0};
+    free(work_dir->path);
+    *work_dir = (pt_work_dir){0};
     return err;
 }

@@ -14,4 +14,4 @@ typedef struct {
 /* Under $TMPDIR or /tmp. Call it before starting the children that use the folder. */
 pontis_error *pt_work_dir_make(pt_work_dir *out);
 /* Accepts one that is zeroed, or that could not be made. */
-pontis_error *pt_work_dir_remove(pt_work_dir *scratch);
+pontis_error *pt_work_dir_remove(pt_work_dir *work_dir);

@@ -1,0 +1,43 @@
+/* Pontis's own programs as the supervisor's children: graph servers, and then a lone trainer or a distributed
+ * job of parameter servers, workers and an evaluator. Starting one does not wait for it. */
+#pragma once
+
+#include <limits.h>
+
+#include "common/cli/options.h"
+#include "tools/cluster/supervisor.h"
+
+#define PT_CLUSTER_ZK_PATH "/pontis"
+
+typedef struct {
+    const char *data_dir;
+    size_t shards, replicas, threads;
+    bool mmap;
+
+    const char *zk_addr;
+    char program_folder[PATH_MAX];
+    pt_supervisor supervisor;
+} pt_cluster;
+
+/* The other programs are beside this one, so that all are of one version. */
+pontis_error *pt_cluster_find_programs(pt_cluster *cluster);
+pontis_error *pt_cluster_start_servers(pt_cluster *cluster);
+
+typedef struct {
+    pt_options options; /* sets the next five */
+    size_t ps, workers, max_restarts;
+    bool evaluator, host_shard;
+
+    pt_options peeked; /* sets the next five, from the trainer's options */
+    const char *model_dir, *peer_timeout, *step_timeout, *threads, *mode;
+
+    pt_text_list trainer_options;
+    char *record_path;   /* of the file that the chief writes when the run begins */
+    uint64_t run_before; /* in it at the launch */
+} pt_cluster_job;
+
+void pt_cluster_job_init(pt_cluster_job *job);
+/* If any of the job's options was given: checks them, and marks the supervisor as distributed. */
+pontis_error *pt_cluster_job_plan(pt_cluster_job *job, pt_cluster *cluster, pt_text_list trainer_options);
+pontis_error *pt_cluster_job_start(pt_cluster_job *job, pt_cluster *cluster, pt_child **chief);
+void pt_cluster_job_free(pt_cluster_job *job);
