@@ -14,6 +14,7 @@
 /* After "not yet", a call waits this share of its time so far. So repeats and lateness both cost little. */
 #define WAIT_SHARE 0.05
 #define QUIET_SECONDS 10.0
+#define SECONDS_TO_SEEM_FROZEN 1.0
 
 typedef struct {
     bool pending; /* the call under way needs its answer */
@@ -22,7 +23,7 @@ typedef struct {
     pt_rpc_channel *channel;
     pt_rpc_call *call;
     pt_rpc_inbox inbox;
-    double retry_at, failing_since;
+    double retry_at, failing_since, not_yet_at;
     bool has_answered, is_refused;
 } connection;
 
@@ -108,6 +109,7 @@ static pontis_error *finish(pt_ps_client *client, connection *conn, double start
     if (!err || conn->is_refused) {
         pt_error_free(err);
         conn->pending = conn->is_refused || conn->reply->not_yet;
+        if (conn->pending && !conn->is_refused) conn->not_yet_at = now;
         conn->has_answered = true;
         conn->failing_since = 0;
         conn->retry_at = now + PT_MIN(MIN_WAIT + WAIT_SHARE * (now - started), POLL_SECONDS);
@@ -135,6 +137,12 @@ static pontis_error *check_deadline(const pt_ps_client *client, size_t server, d
     if (waited <= client->job.step_timeout) return NULL;
     return PT_ERROR(PT_ETIMEOUT, "gave up after %.0f s (--step_timeout) waiting for ps %zu %s", waited,
                     server, what);
+}
+
+bool pt_ps_client_is_ahead(const pt_ps_client *client) {
+    for (size_t s = 0; s < client->job.run.ps_num; s++)
+        if (pt_now() - client->connections[s].not_yet_at > SECONDS_TO_SEEM_FROZEN) return false;
+    return client->job.run.sync;
 }
 
 pontis_error *pt_ps_client_call(pt_ps_client *client, const char *method) {

@@ -38,3 +38,5 @@ Pontis__Ps__Request *pt_ps_client_begin(pt_ps_client *client, size_t count);
 pontis_error *pt_ps_client_call(pt_ps_client *client, const char *method);
 /* After a call that succeeded, and until the next. */
 const Pontis__Ps__Reply *pt_ps_client_reply(const pt_ps_client *client, size_t server);
+/* After a call that was given up: whether it only waited for another worker's push of the step before. */
+bool pt_ps_client_is_ahead(const pt_ps_client *client);

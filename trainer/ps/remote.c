@@ -111,6 +111,7 @@ static void release(pt_variables *variables) {
 }
 
 pontis_error *pt_remote_variables_new(pt_ps_client *client, pt_weights *weights, pt_variables **out) {
+    pt_weights_clear_gradient(weights); /* an earlier run may have been left in the midst of a step */
     const pt_ps_run *run = pt_ps_client_run(client);
     remote_variables *remote = malloc(sizeof *remote);
     *out = (pt_variables *)remote;
@@ -161,5 +162,5 @@ pontis_error *pt_remote_fence_out_earlier(pt_ps_client *client) {
 
 pontis_error *pt_remote_check_fence(pt_ps_client *client) {
     pt_ps_client_begin(client, 1);
-    return pt_ps_client_call(client, "Pull");
+    return pt_ps_client_call(client, "Hello");
 }
