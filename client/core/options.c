@@ -131,7 +131,8 @@ pontis_error *pontis_options_exclude_edges(pontis_options *options, const uint64
     pontis_error *err = pt_buffer_resize(&options->excluded, count, sizeof(pt_edge_key));
     pt_edge_key *keys = options->excluded.data;
     for (size_t i = 0; !err && i < count; i++)
-        keys[i] = (pt_edge_key){sources[i], targets[i], types ? types[i] : PT_ANY_TYPE};
+        keys[i] =
+            (pt_edge_key){.source = sources[i], .target = targets[i], .type = types ? types[i] : PT_ANY_TYPE};
     return err;
 }
 

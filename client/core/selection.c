@@ -108,8 +108,9 @@ static pontis_error *select_excluded(const pt_manifest *manifest, const pt_buffe
         const uint32_t reverse =
             edge.type == PT_ANY_TYPE ? PT_NO_TYPE : schema->types[PT_EDGES][edge.type].reverse;
         both[2 * i] = edge;
-        both[2 * i + 1] =
-            (pt_edge_key){edge.target, edge.source, reverse == PT_NO_TYPE ? edge.type : reverse};
+        both[2 * i + 1] = (pt_edge_key){.source = edge.target,
+                                        .target = edge.source,
+                                        .type = reverse == PT_NO_TYPE ? edge.type : reverse};
     }
     qsort(both, 2 * count, sizeof *both, by_source_and_target);
     out->excluded = both;

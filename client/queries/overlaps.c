@@ -46,23 +46,25 @@ static bool may_be_reverse(const pontis_graph *graph, uint32_t type) {
                                                     : !pt_is_added_reverse(graph, type);
 }
 
-static pontis_error *add_overlaps(pontis_graph *graph, const pontis_result *held_out, bool turned,
+static pontis_error *add_overlaps(pontis_graph *graph, const pontis_result *held_out, bool reversed,
                                   unsigned flags, pontis_result *found, pt_buffer *overlaps) {
     const uint64_t *ends[] = {pontis_result_sources(held_out), pontis_result_nodes(held_out)};
     const uint32_t *types = pontis_result_types(held_out);
     const size_t count = pontis_result_rows(held_out);
-    pontis_error *err =
-        pontis_find_edges(graph, ends[turned], ends[!turned], turned ? NULL : types, count, NULL, found);
+    pontis_error *err = pontis_find_edges(graph, ends[reversed], ends[!reversed], reversed ? NULL : types,
+                                          count, NULL, found);
     for (size_t i = 0; !err && i < count; i++) {
         if (flags & PT_SKIP_ADDED_REVERSES && pt_is_added_reverse(graph, types[i])) continue;
         for (size_t e = pontis_result_offsets(found)[i]; !err && e < pontis_result_offsets(found)[i + 1];
              e++) {
             const int64_t time = pontis_result_times(found)[e],
                           held_out_time = pontis_result_times(held_out)[i];
-            const pt_edge_key key = {ends[turned][i], ends[!turned][i], pontis_result_types(found)[e]};
+            const pt_edge_key key = {.source = ends[reversed][i],
+                                     .target = ends[!reversed][i],
+                                     .type = pontis_result_types(found)[e]};
             if (time != PT_NO_TIME && time < held_out_time) continue;
-            if (turned && flags & PT_KEEP_GIVEN_REVERSES && time <= held_out_time) continue;
-            if (!turned || (key.source != key.target && may_be_reverse(graph, (uint32_t)key.type)))
+            if (reversed && flags & PT_KEEP_GIVEN_REVERSES && time <= held_out_time) continue;
+            if (!reversed || (key.source != key.target && may_be_reverse(graph, (uint32_t)key.type)))
                 err = pt_buffer_append(overlaps, &key, sizeof key);
         }
     }
@@ -105,7 +107,9 @@ static pontis_error *add_mirrors(const pontis_graph *graph, pt_buffer *overlaps)
     pontis_error *err = NULL;
     for (size_t i = 0, count = key_count(overlaps); !err && i < count; i++) {
         const pt_edge_key key = ((const pt_edge_key *)overlaps->data)[i];
-        const pt_edge_key mirror = {key.target, key.source, pontis_type_reverse(graph, (uint32_t)key.type)};
+        const pt_edge_key mirror = {.source = key.target,
+                                    .target = key.source,
+                                    .type = pontis_type_reverse(graph, (uint32_t)key.type)};
         if (mirror.type != PONTIS_NO_TYPE) err = pt_buffer_append(overlaps, &mirror, sizeof mirror);
     }
     sort_without_repeats(overlaps);

@@ -3,8 +3,9 @@
  * the reverses in a knowledge graph. */
 #pragma once
 
+#include <pontis/pontis.h>
+
 #include "common/base/buffer.h"
-#include "pontis/pontis.h"
 #include "sampler/row.h"
 
 enum {

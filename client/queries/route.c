@@ -240,7 +240,8 @@ static pontis_error *locate_remote(const pontis_graph *graph, pt_router *router,
 pontis_error *pt_route_locate(const pontis_graph *graph, pt_router *router, const pt_request *request,
                               pt_shape shape, pt_reply *reply) {
     const pt_shard *shard = graph->local ? graph->local : graph->hosted;
-    const pt_shape addresses = {PT_BIT(PT_ARRAY_VALUES), .row_items = 1, .value_size = sizeof(void *)};
+    const pt_shape addresses = {
+        .arrays = PT_BIT(PT_ARRAY_VALUES), .row_items = 1, .value_size = sizeof(void *)};
     pontis_error *err = pt_reply_begin_fixed(reply, addresses, request->rows);
     if (err) return err;
     const void **rows = (const void **)pt_reply_array(reply, PT_ARRAY_VALUES);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/core/options.h"
+#include "client/queries/overlaps.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "graph_engine/format/schema.h"
@@ -77,17 +78,11 @@ static pontis_error *put_value(dump *d, const column *c, uint32_t type, size_t r
     return err;
 }
 
-static bool is_added_reverse(const pontis_graph *graph, uint32_t type) {
-    const char *name = pontis_type_name(graph, PONTIS_EDGES, type);
-    const char *original = pontis_type_name(graph, PONTIS_EDGES, pontis_type_reverse(graph, type));
-    return original && !strncmp(name, "rev_", 4) && !strcmp(name + 4, original);
-}
-
 static pontis_error *put_row(dump *d, const pontis_result *described, size_t row) {
     const pt_command_context *cmd = d->cmd;
     const uint32_t type = pontis_result_types(described)[row];
     const uint8_t split = pontis_result_splits(described)[row];
-    if (cmd->settings.without_reverses && is_added_reverse(cmd->graph, type)) return NULL;
+    if (cmd->settings.without_reverses && pt_is_added_reverse(cmd->graph, type)) return NULL;
     put_text("", pt_command_name(cmd, row));
     if (d->of_edges) put_text(",", pt_command_name(cmd, pontis_result_rows(described) + row));
     put_text(",", pontis_type_name(cmd->graph, cmd->entity, type));

@@ -253,9 +253,9 @@ pontis_error *pt_embeddings_load(pt_command_context *cmd, pt_embeddings *out) {
     return err;
 }
 
-pontis_error *pt_row_spool_read(pt_row_spool *rows, size_t dim, uint64_t first, size_t most,
+pontis_error *pt_row_spool_read(pt_row_spool *rows, size_t dim, uint64_t first, size_t max_rows,
                                 pt_node_rows *out) {
-    const size_t count = PT_MIN(most, rows->count - first), row_bytes = dim * sizeof(float);
+    const size_t count = PT_MIN(max_rows, rows->count - first), row_bytes = dim * sizeof(float);
     pontis_error *err = pt_buffer_resize(&rows->read_nodes, count, sizeof(uint64_t));
     if (!err) err = pt_buffer_resize(&rows->read_values, count, row_bytes);
     if (!err)

@@ -25,7 +25,7 @@ typedef struct {
 
 /* Free *out even after a failure. */
 pontis_error *pt_embeddings_load(pt_command_context *cmd, pt_embeddings *out);
-/* Up to `most` rows, which last until the next read. */
-pontis_error *pt_row_spool_read(pt_row_spool *rows, size_t dim, uint64_t first, size_t most,
+/* Up to `max_rows` rows, which last until the next read. */
+pontis_error *pt_row_spool_read(pt_row_spool *rows, size_t dim, uint64_t first, size_t max_rows,
                                 pt_node_rows *out);
 void pt_embeddings_free(pt_embeddings *embeddings);

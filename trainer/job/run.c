@@ -11,7 +11,7 @@ static const char *const status_names[] = {"running", "succeeded", "failed"};
 static const struct {
     const char *key;
     size_t offset;
-    uint64_t least, most;
+    uint64_t min, max;
 } counts[] = {
     {"run", offsetof(pt_run, id), 1, INT64_MAX},
     {"worker_num", offsetof(pt_run, shape.worker_num), 1, PT_MAX_WORKERS},
@@ -36,8 +36,8 @@ static pontis_error *read_tree(yajl_val tree, pt_run *run) {
     run->written_at = pt_json_get_u64(tree, "written_at", INT64_MAX, &err);
     for (size_t c = 0; c < PT_COUNT(counts); c++) {
         const uint64_t value = *(uint64_t *)((char *)run + counts[c].offset) =
-            pt_json_get_u64(tree, counts[c].key, counts[c].most, &err);
-        if (!err && value < counts[c].least) err = PT_ERROR(PT_EDATA, "\"%s\" is 0", counts[c].key);
+            pt_json_get_u64(tree, counts[c].key, counts[c].max, &err);
+        if (!err && value < counts[c].min) err = PT_ERROR(PT_EDATA, "\"%s\" is 0", counts[c].key);
     }
     shape->evaluator = pt_json_get_bool(tree, "evaluator", &err);
     shape->sync = pt_json_get_bool(tree, "sync", &err);
