@@ -10,16 +10,16 @@ typedef struct pt_ps_service pt_ps_service;
 
 /* Outside a run it tells callers to ask again. */
 pontis_error *pt_ps_service_new(size_t max_reply_bytes, pt_ps_service **out);
-void pt_ps_service_free(pt_ps_service *service);
+void pt_ps_service_free(pt_ps_service *self);
 /* A pt_rpc_service's handler. */
 pontis_error *pt_ps_handle(void *context, pt_rpc_exchange *exchange);
 
 /* `store` has this server's slices as of `start`. It and the checkpoints' folder are borrowed for the run. */
-pontis_error *pt_ps_begin_run(pt_ps_service *service, const pt_ps_run *run, pt_position start,
+pontis_error *pt_ps_begin_run(pt_ps_service *self, const pt_ps_run *run, pt_position start,
                               const char *folder, pt_table_store *store);
-void pt_ps_end_run(pt_ps_service *service);
+void pt_ps_end_run(pt_ps_service *self);
 /* During a run: fences out replaced workers, and takes back the leases of absent ones. `absence` gives the
  * seconds for which a worker has been missing, and its latest incarnation. */
-void pt_ps_follow_workers(pt_ps_service *service,
+void pt_ps_follow_workers(pt_ps_service *self,
                           double (*absence)(void *context, uint32_t worker, uint64_t *incarnation),
                           void *context);
