@@ -1,6 +1,6 @@
 /* The files of one checkpoint: a part, which is a file of rows, from each table store that held some. They
  * never change, and they count only once the index (trainer/checkpoint/index.h) lists them. Any number of
- * stores can load a checkpoint of any number of parts. */
+ * stores can load a checkpoint of any number of parts. docs/internals/checkpoints.md has the format. */
 #pragma once
 
 #include "trainer/variables/variables.h"

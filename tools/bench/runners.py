@@ -1,0 +1,128 @@
+"""What the scripts share: their options, and runs of Pontis or a peer, each giving a line of JSON."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+BENCH = Path(__file__).resolve().parent
+ROOT = BENCH.parents[1]
+CPUS = sorted(os.sched_getaffinity(0))
+Figures: TypeAlias = dict[str, Any]
+
+
+def three_digits(value: float) -> str:
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def output_lines(*command: object, stdin: str = "") -> list[str]:
+    """Ends the script if the command fails."""
+    words = [str(word) for word in command]
+    try:
+        done = subprocess.run(words, input=stdin, capture_output=True, text=True, check=False)
+    except OSError as error:
+        sys.exit(f"cannot run {words[0]}: {error.strerror}")
+    if done.returncode:
+        sys.exit(f"{' '.join(words)} failed with status {done.returncode}:\n{done.stderr[-2000:]}")
+    return done.stdout.split("\n")[:-1]
+
+
+def run(*command: object) -> Figures:
+    return dict(json.loads(output_lines(*command)[-1]))
+
+
+def make_graph(python: object, arrays: Path) -> None:
+    if not (arrays / "test_idx.npy").exists():  # the last that it writes
+        run(python, BENCH / "make_graph.py", arrays)
+
+
+def parse_arguments(parser: argparse.ArgumentParser, **counts: int) -> argparse.Namespace:
+    """Adds --bin, and an option for each of `counts`, which must be positive and has that default."""
+    parser.add_argument("--bin", type=Path, default=ROOT / "build" / "bin", help="Pontis's programs")
+    for name, default in counts.items():
+        parser.add_argument(f"--{name}", type=int, default=default, help="default: %(default)s")
+    args = parser.parse_args()
+    for name in counts:
+        if getattr(args, name) < 1:
+            parser.error(f"--{name} must be at least 1")
+    return args
+
+
+@dataclass(frozen=True)
+class Pontis:
+    bin: Path
+    graph: Path
+    threads: int
+
+    def partition(self, arrays: Path) -> None:
+        if not (self.graph / "manifest.json").exists():
+            run(self.bin / "graph_partition", "--numpy", arrays, "--output", self.graph, "--json")
+
+    def bench(self, workload: str, *options: object) -> Figures:
+        return self._bench(workload, "--data_dir", self.graph, *options)
+
+    def bench_remote(self, workload: str, *options: object) -> Figures:
+        with self._two_shards() as cluster:
+            return self._bench(workload, *cluster, *options)
+
+    def bench_hosting(self, workload: str, *options: object) -> Figures:
+        """Shard 0 is in the client's process, so its server stays idle."""
+        with self._two_shards() as cluster:
+            return self.bench(workload, *cluster, "--host_shard", "--shard_idx=0", "--shard_num=2", *options)
+
+    def load_seconds(self) -> float:
+        started = time.perf_counter()
+        run(self.bin / "graph_query", "--data_dir", self.graph, "--threads", self.threads, "--json", "info")
+        return time.perf_counter() - started
+
+    def train(self, model: str) -> Figures:
+        return self._train(model, self.bin / "graph_trainer", "--data_dir", self.graph)
+
+    def train_remote(self, model: str) -> Figures:
+        cluster = [self.bin / "graph_cluster", "--data_dir", self.graph, "--shards=2", "--ps=1", "--"]
+        return self._train(model, *cluster)
+
+    def _bench(self, workload: str, *options: object) -> Figures:
+        return run(self.bin / "graph_bench", workload, "--threads", self.threads, *options)
+
+    def _train(self, model: str, *program: object) -> Figures:
+        with tempfile.TemporaryDirectory(dir=self.graph.parent) as folder:
+            return run(*program, "--conf", ROOT / "conf" / f"benchmark_{model}.conf", "--model_dir", folder)
+
+    @contextmanager
+    def _two_shards(self) -> Iterator[list[str]]:
+        command = [str(self.bin / "graph_cluster"), f"--data_dir={self.graph}", "--shards=2", "--json"]
+        with subprocess.Popen([*command, "--log_level=warning"], stdout=subprocess.PIPE) as cluster:
+            try:
+                line = cluster.stdout.readline() if cluster.stdout else b""
+                if not line:
+                    sys.exit("graph_cluster did not start")
+                place = json.loads(line)
+                yield ["--zk_addr", place["zk_addr"], "--zk_path", place["zk_path"]]
+            finally:
+                cluster.terminate()
+
+
+@dataclass(frozen=True)
+class Peers:
+    dgl_python: Path
+    pyg_python: Path
+    arrays: Path
+    threads: int
+
+    def bench(self, peer: str, workload: str) -> Figures:
+        if peer == "distdgl" and not (self.arrays / "distdgl-classic" / "old_ids.npy").exists():
+            self._run(peer, "partition")
+        return self._run(peer, workload)
+
+    def _run(self, peer: str, workload: str) -> Figures:
+        python = self.pyg_python if peer == "pyg" else self.dgl_python
+        return run(python, BENCH / "peers" / "run.py", peer, workload, self.arrays, "--threads", self.threads)
