@@ -1,8 +1,5 @@
 #include "graph_engine/server/registration.h"
 
-#include <stdio.h>
-#include <string.h>
-
 #include "graph_engine/server/wire.h"
 
 pontis_error *pt_server_entry_write(const pt_server_entry *entry, pt_buffer *text) {
@@ -46,7 +43,7 @@ static bool is_whole(const pt_server_entry *one, const pt_server_entry *all, con
     return found;
 }
 
-const pt_server_entry *pt_newest_whole(const pt_server_entry *servers, size_t count) {
+const pt_server_entry *pt_newest_complete_build(const pt_server_entry *servers, size_t count) {
     const pt_server_entry *newest = NULL;
     for (size_t i = 0; i < count; i++)
         if (!servers[i].shard_idx && (!newest || servers[i].built_at > newest->built_at) &&
