@@ -1,4 +1,4 @@
-"""What graph_partition makes of tables, checked by reading the files as docs/internals/format.md describes them."""
+"""What graph_partition makes of tables, checked by reading the files by docs/internals/format.md."""
 
 import csv
 import gzip

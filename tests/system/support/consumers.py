@@ -1,4 +1,4 @@
-"""A user's own project around the program in docs/reference/c-api.md, built against an installed libpontis."""
+"""A user's project around the program in docs/reference/c-api.md, built against an installed libpontis."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Reads a graph folder by docs/internals/format.md alone, checks what it can, and gives it back in the user's terms."""
+"""Reads and checks a graph folder by docs/internals/format.md alone, and gives it in the user's terms."""
 
 import json
 import math
