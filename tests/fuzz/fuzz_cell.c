@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "tests/fuzz/import.h"
-#include "tools/partition/tables/cell.h"
+#include "tools/partition/schema/cell.h"
 #include "tools/partition/tables/survey_parts.h"
 
 static void require(bool holds) {

@@ -10,7 +10,7 @@
 #include "common/io/file.h"
 #include "graph_engine/build/names.h"
 #include "graph_engine/format/verify.h"
-#include "tools/partition/partition.h"
+#include "tools/partition/importers/import.h"
 
 static char folder[64];
 static pt_names paths;

@@ -1,7 +1,7 @@
 /* What fuzz targets share. Each aborts if it cannot do its work. */
 #pragma once
 
-#include "tools/partition/settings.h"
+#include "tools/partition/schema/settings.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

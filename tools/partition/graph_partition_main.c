@@ -1,8 +1,8 @@
 #include <signal.h>
 
 #include "common/cli/program.h"
-#include "tools/partition/partition.h"
-#include "tools/partition/summary.h"
+#include "tools/partition/importers/import.h"
+#include "tools/partition/importers/summary.h"
 
 #define AT(member) offsetof(pt_partition_settings, member)
 

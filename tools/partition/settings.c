@@ -1,8 +1,8 @@
-#include "tools/partition/settings.h"
+#include "tools/partition/schema/settings.h"
 
 #include <math.h>
 
-#include "tools/partition/tables/cell.h"
+#include "tools/partition/schema/cell.h"
 
 #define TIME_PREFIX "time:"
 #define SUM_TOLERANCE 1e-6

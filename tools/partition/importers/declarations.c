@@ -1,7 +1,7 @@
 /* Files of edges whose first line says what kind of graph they hold. */
 #include "tools/partition/importers/importers.h"
+#include "tools/partition/schema/numbers.h"
 #include "tools/partition/sources/stream_layer.h"
-#include "tools/partition/tables/cell_numbers.h"
 
 pontis_error *pt_make_undirected(pt_partition_settings *settings, const pt_feed *file, bool two_types) {
     const char *fault = NULL;

@@ -3,7 +3,7 @@
 
 #include "common/base/text.h"
 #include "tools/partition/importers/euler.h"
-#include "tools/partition/tables/cell.h"
+#include "tools/partition/schema/cell.h"
 
 #define EXACT_IN_DOUBLE (UINT64_C(1) << 53)
 

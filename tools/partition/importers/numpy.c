@@ -8,9 +8,9 @@
 #include "common/sort/sorter.h"
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/importers/numpy_folder.h"
+#include "tools/partition/schema/cell.h"
+#include "tools/partition/schema/column_stats.h"
 #include "tools/partition/sources/paste.h"
-#include "tools/partition/tables/cell.h"
-#include "tools/partition/tables/schema_inference.h"
 
 #define NODE_RANGES 256
 

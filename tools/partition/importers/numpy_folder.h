@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph_engine/build/builder.h"
-#include "tools/partition/settings.h"
+#include "tools/partition/schema/settings.h"
 #include "tools/partition/sources/npy.h"
 
 /* The splits are in the order of pt_split. Each is a list of nodes, or a mask, whose `kind` is 'b'. */

@@ -1,7 +1,7 @@
 /* --nodes, --edges and --triples. */
 #include "common/io/file.h"
 #include "tools/partition/importers/importers.h"
-#include "tools/partition/tables/cell.h"
+#include "tools/partition/schema/cell.h"
 
 /* What stands before "=", or NULL. A path that has a "=" of its own, such as day=1/part-*, is taken whole. */
 static pontis_error *take_prefix(pt_table_set *set, const char **argument, char **prefix) {

@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-#include "tools/partition/tables/cell.h"
+#include "tools/partition/schema/cell.h"
 
 typedef enum { U64, F32, BYTE, I32 } value_type;
 

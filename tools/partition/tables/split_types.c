@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "tools/partition/tables/cell.h"
+#include "tools/partition/schema/cell.h"
 
 pontis_error *pt_split_types_parse(const char *text, pt_split_types *out) {
     if (!text) return NULL;

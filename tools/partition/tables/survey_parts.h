@@ -1,9 +1,9 @@
 /* What the files of the survey share. */
 #pragma once
 
-#include "tools/partition/tables/cell.h"
-#include "tools/partition/tables/cell_items.h"
-#include "tools/partition/tables/schema_inference.h"
+#include "tools/partition/schema/cell.h"
+#include "tools/partition/schema/class_list.h"
+#include "tools/partition/schema/column_stats.h"
 
 #define PT_RARE_SIGHTS 15
 _Static_assert(PT_SAW_NUMBERS == 1 << PT_RARE_SIGHTS, "the rare bits come first");

@@ -7,7 +7,7 @@
 
 #include "common/base/log.h"
 #include "common/base/text.h"
-#include "tools/partition/tables/cell.h"
+#include "tools/partition/schema/cell.h"
 #include "tools/partition/tables/survey_parts.h"
 
 #define MAX_WARNINGS 20 /* a table may have thousands of columns with one fault */

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "common/base/text.h"
-#include "tools/partition/tables/cell.h"
+#include "tools/partition/schema/cell.h"
 #include "tools/partition/tables/survey_parts.h"
 
 #define LARGEST_EXACT_FLOAT 0x1p24F

@@ -4,9 +4,9 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "tools/partition/schema/column_stats.h"
 #include "tools/partition/sources/csv.h"
 #include "tools/partition/tables/row_store.h"
-#include "tools/partition/tables/schema_inference.h"
 
 #define PT_NO_FIELD SIZE_MAX
 

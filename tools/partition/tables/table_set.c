@@ -1,7 +1,7 @@
 #include "tools/partition/tables/table_set.h"
 
 #include "common/base/log.h"
-#include "tools/partition/tables/cell.h"
+#include "tools/partition/schema/cell.h"
 
 #define MANY_FEATURES 32
 

@@ -1,7 +1,7 @@
 /* The tables of one graph, wherever they come from, and the features that they have between them. */
 #pragma once
 
-#include "tools/partition/sources/feeds.h"
+#include "tools/partition/sources/file_finder.h"
 #include "tools/partition/tables/row_store.h"
 #include "tools/partition/tables/table.h"
 

@@ -1,6 +1,6 @@
 /* The first lines of a file, and trial splits of them into cells. */
+#include "tools/partition/schema/cell.h"
 #include "tools/partition/sources/graph_languages.h"
-#include "tools/partition/tables/cell.h"
 #include "tools/partition/tables/table_start.h"
 
 static bool is_blank_line(pt_string_view line) {

@@ -1,6 +1,6 @@
 /* First lines that can be read in two ways. Each is refused, with the option that decides. */
 #include "common/base/text.h"
-#include "tools/partition/tables/cell.h"
+#include "tools/partition/schema/cell.h"
 #include "tools/partition/tables/table_start.h"
 
 #define NO_COINCIDENCE 20 /* so many rows do not fit a pattern by chance */

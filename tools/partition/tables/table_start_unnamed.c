@@ -1,7 +1,7 @@
 /* A table whose first row does not name the ids: what stands for its header. */
 #include <ctype.h>
 
-#include "tools/partition/tables/cell.h"
+#include "tools/partition/schema/cell.h"
 #include "tools/partition/tables/table_start.h"
 
 static bool has_two_cells(const pt_table_start *start) {

@@ -5,9 +5,9 @@
 
 #include "sampler/random.h"
 #include "tests/unit/check.h"
-#include "tools/partition/tables/cell.h"
-#include "tools/partition/tables/cell_date.h"
-#include "tools/partition/tables/cell_numbers.h"
+#include "tools/partition/schema/cell.h"
+#include "tools/partition/schema/dates.h"
+#include "tools/partition/schema/numbers.h"
 
 static void check_against_strtof(const char *text) {
     float value = 0;

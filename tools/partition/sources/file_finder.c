@@ -1,4 +1,4 @@
-#include "tools/partition/sources/feeds.h"
+#include "tools/partition/sources/file_finder.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* The names in a list of classes: `a b`, `a;b`, `a|b`, `a,b`, `[a, b]` or `["New York", 'x']`. */
 #pragma once
 
-#include "tools/partition/tables/cell_scan.h"
+#include "tools/partition/sources/scanner.h"
 
 typedef struct {
     pt_scanner text;

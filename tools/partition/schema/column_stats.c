@@ -1,6 +1,6 @@
 /* The first look at every cell. */
-#include "tools/partition/tables/cell.h"
-#include "tools/partition/tables/cell_date.h"
+#include "tools/partition/schema/cell.h"
+#include "tools/partition/schema/dates.h"
 #include "tools/partition/tables/survey_parts.h"
 
 pontis_error *pt_survey_add_type(pt_survey *survey, pt_string_view name, uint32_t *type) {

@@ -1,4 +1,4 @@
-#include "tools/partition/summary.h"
+#include "tools/partition/importers/summary.h"
 
 #include <stdlib.h>
 

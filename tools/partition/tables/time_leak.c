@@ -1,15 +1,15 @@
 /* The evidence is a sample of each split's rows. A slot keeps the row with the highest key among those that
  * hash to it, so the sample does not depend on the threads. A second sample is hashed by source: a slot then
  * tends to hold one source's edges in every split, which shows a split by each source's own time. */
-#include "tools/partition/tables/time_review.h"
+#include "tools/partition/tables/time_leak.h"
 
 #include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "tools/partition/tables/cell.h"
-#include "tools/partition/tables/cell_date.h"
+#include "tools/partition/schema/cell.h"
+#include "tools/partition/schema/dates.h"
 
 #define SLOTS 256
 #define STRAYS_AMONG 20               /* as the trainer forgives */
@@ -184,10 +184,9 @@ static time_findings examine(const pt_time_review *review, const pt_schema *sche
                              const pt_column *namesake) {
     const pt_table_set *set = review->set;
     const pt_names *names = &set->feature_names[entity];
-    const char *rule = entity == PT_NODES ? set->settings->build.splits[PT_NODES].text
-                                          : set->settings->build.splits[PT_EDGES].text;
-    time_findings found = {.is_split_by_time = rule ? !strncmp(rule, "time:", strlen("time:"))
-                                                    : orders_split(review, entity, names->count, true)};
+    const pt_split_rule *rule = &set->settings->build.splits[entity];
+    time_findings found = {.is_split_by_time =
+                               rule->text ? rule->by_time : orders_split(review, entity, names->count, true)};
     for (const pt_column *column = schema->columns + schema->column_count; column != schema->columns;) {
         const char *name = (--column)->name;
         if (column->entity != entity || column->label_kind ||
@@ -196,7 +195,7 @@ static time_findings examine(const pt_time_review *review, const pt_schema *sche
         const size_t feature = pt_names_find(names, pt_string_view_of(name));
         const bool is_timelike = resembles_time(review, entity, feature, name);
         if (is_timelike || (namesake && !strcmp(name, namesake->name))) found.timelike = column;
-        if (!rule && !found.is_split_by_time && (is_timelike || !(found.ordering || holds_ids(name))) &&
+        if (!rule->text && !found.is_split_by_time && (is_timelike || !(found.ordering || holds_ids(name))) &&
             orders_split(review, entity, feature, is_timelike))
             found.ordering = column;
     }

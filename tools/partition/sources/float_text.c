@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "common/base/text.h"
-#include "tools/partition/tables/cell.h"
-#include "tools/partition/tables/cell_scan.h"
+#include "tools/partition/schema/cell.h"
+#include "tools/partition/sources/scanner.h"
 
 #define LONGEST_NUMBER 127
 #define EXACT_DIGITS 15 /* in a double */

@@ -3,7 +3,7 @@
 
 #include "graph_engine/build/names.h"
 #include "graph_engine/format/schema.h"
-#include "tools/partition/settings.h"
+#include "tools/partition/schema/settings.h"
 
 /* A decimal number, rounded correctly, or a word for NaN or infinity. Too large a number gives infinity. */
 bool pt_parse_float(pt_string_view token, float *out);

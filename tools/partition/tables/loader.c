@@ -3,11 +3,11 @@
 #include <stdlib.h>
 
 #include "common/base/log.h"
-#include "tools/partition/tables/cell.h"
-#include "tools/partition/tables/cell_date.h"
+#include "tools/partition/schema/cell.h"
+#include "tools/partition/schema/dates.h"
 #include "tools/partition/tables/split_types.h"
 #include "tools/partition/tables/table_set.h"
-#include "tools/partition/tables/time_review.h"
+#include "tools/partition/tables/time_leak.h"
 
 #define MAX_PACKED_BYTES ((size_t)1 << 20)
 #define LEAST_EPOCH 100000000 /* seconds: 1973. Below it are years, 20240131 and Excel's days */

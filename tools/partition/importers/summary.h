@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph_engine/build/builder.h"
-#include "tools/partition/settings.h"
+#include "tools/partition/schema/settings.h"
 
 pontis_error *pt_print_summary(const pt_partition_settings *settings, const pt_manifest *manifest,
                                const pt_build_report *report, double seconds);

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "graph_engine/build/builder.h"
-#include "tools/partition/tables/cell_numbers.h"
+#include "tools/partition/schema/numbers.h"
 
 #define PT_INFER_KIND PT_COLUMN_KINDS
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph_engine/build/names.h"
-#include "tools/partition/settings.h"
+#include "tools/partition/schema/settings.h"
 
 typedef struct {
     int64_t seconds; /* since 1970, in UTC */

@@ -1,9 +1,9 @@
-#include "tools/partition/tables/cell_date.h"
+#include "tools/partition/schema/dates.h"
 
 #include <ctype.h>
 #include <strings.h>
 
-#include "tools/partition/tables/cell_scan.h"
+#include "tools/partition/sources/scanner.h"
 
 #define LONGEST_DATE 48
 #define DAYS_BEFORE_1970 719528 /* from the year 0 */

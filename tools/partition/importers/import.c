@@ -1,8 +1,8 @@
-#include "tools/partition/partition.h"
+#include "tools/partition/importers/import.h"
 
 #include "common/base/clock.h"
 #include "tools/partition/importers/importers.h"
-#include "tools/partition/summary.h"
+#include "tools/partition/importers/summary.h"
 
 static pontis_error *(*const table_importers[])(pt_table_set *set) = {pt_add_euler_tables, pt_add_ogb_tables,
                                                                       pt_add_text_tables};

@@ -1,11 +1,11 @@
 /* Cells that hold one value. */
-#include "tools/partition/tables/cell.h"
+#include "tools/partition/schema/cell.h"
 
 #include <math.h>
 
 #include "common/base/text.h"
-#include "tools/partition/tables/cell_date.h"
-#include "tools/partition/tables/cell_numbers.h"
+#include "tools/partition/schema/dates.h"
+#include "tools/partition/schema/numbers.h"
 
 #define ROOM_FOR_ONE 160
 #define LONGEST_SHEET_ERROR 20

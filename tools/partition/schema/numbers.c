@@ -1,8 +1,8 @@
 /* A cell is cut into words at whatever surely separates. Each word is then read both as 1,234.5 and
  * as 1.234,5, and the style chooses among the readings that work. */
-#include "tools/partition/tables/cell_numbers.h"
+#include "tools/partition/schema/numbers.h"
 
-#include "tools/partition/tables/cell.h"
+#include "tools/partition/schema/cell.h"
 
 #define LONGEST_WORD 127
 

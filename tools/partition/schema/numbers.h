@@ -1,8 +1,8 @@
 /* Cells of numbers. Most are plain, and are read as they stand. pt_respell() makes the others plain. */
 #pragma once
 
-#include "tools/partition/settings.h"
-#include "tools/partition/tables/cell_scan.h"
+#include "tools/partition/schema/settings.h"
+#include "tools/partition/sources/scanner.h"
 
 #define PT_HIVE_ITEMS '\2' /* between the items of an array */
 

@@ -1,7 +1,7 @@
 /* Opens a table in a file: settles its dialect and its fields from the first lines. */
 #include <xxhash.h>
 
-#include "tools/partition/tables/cell.h"
+#include "tools/partition/schema/cell.h"
 #include "tools/partition/tables/table_start.h"
 
 static void follow(pt_table *table, const pt_table *first_part) {

@@ -1,9 +1,9 @@
 /* A pass over a table in a file: each thread takes the next chunk and splits it. */
+#include "tools/partition/tables/table.h"
 #include "common/cli/program.h"
 #include "common/cli/progress.h"
-#include "tools/partition/tables/cell.h"
-#include "tools/partition/tables/cell_scan.h"
-#include "tools/partition/tables/table.h"
+#include "tools/partition/schema/cell.h"
+#include "tools/partition/sources/scanner.h"
 
 #define FEW 20 /* bad rows are few if they are at most one in this many */
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "common/base/text.h"
-#include "tools/partition/tables/cell.h"
+#include "tools/partition/schema/cell.h"
 #include "tools/partition/tables/survey_parts.h"
 
 /* One cell on its way. */

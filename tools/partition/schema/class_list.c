@@ -1,10 +1,10 @@
-#include "tools/partition/tables/cell_items.h"
+#include "tools/partition/schema/class_list.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <utf8proc.h>
 
-#include "tools/partition/tables/cell_numbers.h"
+#include "tools/partition/schema/numbers.h"
 
 static bool is_punctuation(const pt_items *items, char c) {
     return c == ',' || c == ';' || c == '|' || c == PT_HIVE_ITEMS || (c == ':' && items->colons);
