@@ -12,7 +12,7 @@ static size_t read_all(const pt_feed *feed, const char *encoding, size_t step, c
     pontis_error *err = pt_stream_open_text(feed, encoding, &stream);
     size_t total = 0;
     for (size_t got = step; !err && got == step && total < MAX_BYTES; total += got)
-        err = stream->read(stream, into + total, step, &got);
+        err = pt_stream_read(stream, into + total, step, &got);
     if (err) total = SIZE_MAX;
     pt_error_free(err);
     pt_stream_close(stream);

@@ -1,7 +1,6 @@
 /* Files of edges whose first line says what kind of graph they hold. */
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/schema/numbers.h"
-#include "tools/partition/sources/stream_layer.h"
 
 pontis_error *pt_make_undirected(pt_partition_settings *settings, const pt_feed *file, bool two_types) {
     const char *fault = NULL;
@@ -21,11 +20,11 @@ pontis_error *pt_make_undirected(pt_partition_settings *settings, const pt_feed 
 }
 
 /* KONECT's rows have two ends, then perhaps a weight, then perhaps a time. */
-static pontis_error *find_konect_columns(pt_reader *reader, pt_table_plan *plan) {
+static pontis_error *find_konect_columns(pt_stream *stream, pt_table_plan *plan) {
     static const char *const lists[] = {"src,dst", "src,dst,weight", "src,dst,weight,time"};
     pt_string_view line = {"", 0};
     pontis_error *err = NULL;
-    while (!err && line.text && (!line.length || line.text[0] == '%')) err = pt_reader_line(reader, &line);
+    while (!err && line.text && (!line.length || line.text[0] == '%')) err = pt_stream_line(stream, &line);
     if (err || !line.text) return err;
     size_t cells = 0;
     pt_scanner tokens = pt_scan(line);
@@ -35,11 +34,11 @@ static pontis_error *find_konect_columns(pt_reader *reader, pt_table_plan *plan)
     return NULL;
 }
 
-static pontis_error *follow(pt_table_set *set, const pt_feed *feed, pt_reader *reader, pt_table_plan *plan) {
+static pontis_error *follow(pt_table_set *set, const pt_feed *feed, pt_stream *stream, pt_table_plan *plan) {
     pt_string_view line = {0}, words[3] = {0};
-    const char *start = pt_reader_unread(reader).text;
-    pontis_error *err = pt_reader_unread(reader).length && (*start == '%' || *start == '#')
-                            ? pt_reader_line(reader, &line)
+    const char *start = pt_stream_unread(stream).text;
+    pontis_error *err = pt_stream_unread(stream).length && (*start == '%' || *start == '#')
+                            ? pt_stream_line(stream, &line)
                             : NULL;
     if (err || !line.length) return err;
     pt_scanner tokens = {line.text + 1, line.text + line.length};
@@ -70,13 +69,13 @@ static pontis_error *follow(pt_table_set *set, const pt_feed *feed, pt_reader *r
     if (!err && (symmetric || bipartite))
         err = pt_builder_note(set->builder, "%s: %s, as its first line declares", feed->name,
                               symmetric ? "undirected" : "two node types");
-    return err || !is_konect ? err : find_konect_columns(reader, plan);
+    return err || !is_konect ? err : find_konect_columns(stream, plan);
 }
 
 pontis_error *pt_read_declaration(pt_table_set *set, const pt_feed *feed, pt_table_plan *plan) {
-    pt_reader reader;
-    pontis_error *err = pt_reader_open_text(feed, set->settings->encoding, &reader);
-    if (!err) err = follow(set, feed, &reader, plan);
-    pt_reader_close(&reader);
+    pt_stream *stream = NULL;
+    pontis_error *err = pt_stream_open_text(feed, set->settings->encoding, &stream);
+    if (!err) err = follow(set, feed, stream, plan);
+    pt_stream_close(stream);
     return err;
 }

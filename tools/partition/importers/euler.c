@@ -1,8 +1,6 @@
 /* Euler's files, read once and side by side into a table of nodes and one of edges. */
 #include "tools/partition/importers/euler.h"
 
-#include <string.h>
-
 #include "common/base/log.h"
 #include "common/base/pool.h"
 #include "common/base/text.h"

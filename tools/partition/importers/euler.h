@@ -1,7 +1,7 @@
 /* The parts of the importer of Euler's files. */
 #pragma once
 
-#include "tools/partition/sources/records.h"
+#include "tools/partition/sources/json_tree.h"
 #include "tools/partition/tables/table_set.h"
 
 #define PT_EULER_KEYS_LISTED 8 /* of those that are unknown */

@@ -1,5 +1,4 @@
 /* What Euler's features are called in a table. */
-#include <string.h>
 
 #include "tools/partition/importers/euler.h"
 

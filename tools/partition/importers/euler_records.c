@@ -1,6 +1,4 @@
 /* The records of Euler 1 and Euler 2, as rows of nodes and edges. */
-#include <stdlib.h>
-#include <string.h>
 
 #include "common/base/text.h"
 #include "tools/partition/importers/euler.h"

@@ -1,5 +1,4 @@
 /* Checks the values of a record, and makes cells of them. */
-#include <string.h>
 
 #include "common/base/text.h"
 #include "tools/partition/importers/euler.h"

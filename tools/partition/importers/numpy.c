@@ -1,6 +1,5 @@
 /* --numpy: a folder of arrays as PyG has them. A node's id is its row. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "common/base/pool.h"
 #include "common/cli/program.h"

@@ -1,7 +1,5 @@
 #include "tools/partition/importers/numpy_folder.h"
 
-#include <string.h>
-
 /* The first is required. */
 static const struct {
     size_t array;

@@ -5,7 +5,6 @@
 #include "common/io/file.h"
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/sources/paste.h"
-#include "tools/partition/sources/stream_layer.h"
 
 typedef struct {
     pt_table_set *set;
@@ -53,17 +52,17 @@ static pontis_error *require_file(ogb_import *job, const char *folder, const cha
 
 /* The lines of a small file that are not blank, as `char *` in `lines`. */
 static pontis_error *read_lines(ogb_import *job, const char *path, size_t most, pt_buffer *lines) {
-    pt_reader reader;
+    pt_stream *stream = NULL;
     pt_string_view line = {"", 0};
-    pontis_error *err = pt_reader_open_text(&(pt_feed){.name = path}, NULL, &reader);
+    pontis_error *err = pt_stream_open_text(&(pt_feed){.name = path}, NULL, &stream);
     while (!err && line.text && lines->size < most * sizeof(char *)) {
-        err = pt_reader_line(&reader, &line);
-        if (!err && line.length) err = pt_reader_at_line(&reader, pt_require_text(line, "the line"));
+        err = pt_stream_line(stream, &line);
+        if (!err && line.length) err = pt_stream_at_line(stream, pt_require_text(line, "the line"));
         if (err || !line.length) continue;
         char *copy = pt_arena_text(&job->set->memory, line.text, line.length);
         err = copy ? pt_buffer_append(lines, &copy, sizeof copy) : pt_out_of_memory();
     }
-    pt_reader_close(&reader);
+    pt_stream_close(stream);
     return err;
 }
 

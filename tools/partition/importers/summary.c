@@ -1,7 +1,5 @@
 #include "tools/partition/importers/summary.h"
 
-#include <stdlib.h>
-
 #include "common/base/clock.h"
 #include "graph_engine/format/verify.h"
 

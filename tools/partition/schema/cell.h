@@ -1,15 +1,9 @@
 /* What the text of a cell means. Errors give the cause, and the caller adds the place. */
 #pragma once
 
-#include "graph_engine/build/names.h"
-#include "graph_engine/format/schema.h"
 #include "tools/partition/schema/settings.h"
+#include "tools/partition/sources/float_text.h"
 
-/* A decimal number, rounded correctly, or a word for NaN or infinity. Too large a number gives infinity. */
-bool pt_parse_float(pt_string_view token, float *out);
-/* Text that pt_parse_float() reads back exactly, made quickly; a whole number below 2^63 is plain digits.
- * Returns its length. A NUL follows it. */
-size_t pt_write_float(float value, char text[static 24]);
 /* "12" of "12.0", which is how data frames write integers once one is missing. */
 pt_string_view pt_whole_part(pt_string_view token);
 

@@ -1,7 +1,5 @@
 #include "tools/partition/schema/class_list.h"
 
-#include <ctype.h>
-#include <stdlib.h>
 #include <utf8proc.h>
 
 #include "tools/partition/schema/numbers.h"
@@ -19,25 +17,12 @@ pt_items pt_items_of(pt_string_view cell, bool spaces, bool colons, char *room) 
     return items;
 }
 
-/* The four digits after a \u, or 0. */
-static int32_t scan_code_unit(pt_scanner *text) {
-    if (!pt_skip_text(text, "\\u") || text->end - text->at < 4) return 0;
-    char digits[5] = {0};
-    for (size_t i = 0; i < 4; i++) {
-        digits[i] = *text->at++;
-        if (!isxdigit((unsigned char)digits[i])) return 0;
-    }
-    return (int32_t)strtol(digits, NULL, 16);
-}
-
 /* One byte, or what an escape of JSON or Python stands for. Returns how many it wrote. */
 static size_t unescape(pt_scanner *text, char *out) {
     pt_scanner after = *text;
-    int32_t point = scan_code_unit(&after);
-    if (point >= 0xd800 && point < 0xdc00) {
-        const int32_t low = scan_code_unit(&after) - 0xdc00;
-        point = low >= 0 && low < 0x400 ? 0x10000 + (point - 0xd800) * 0x400 + low : 0;
-    }
+    uint32_t code = 0;
+    const int32_t point =
+        pt_scan_hex_escape(&after, 'u', 4, &code) ? (int32_t)pt_scan_surrogate(&after, code) : 0;
     if (point && utf8proc_codepoint_valid(point)) {
         *text = after;
         return (size_t)utf8proc_encode_char(point, (utf8proc_uint8_t *)out);

@@ -1,6 +1,5 @@
 /* From cells to values. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "common/base/text.h"
 #include "tools/partition/schema/cell.h"

@@ -1,6 +1,5 @@
 /* What each column of a table means: from its name, --column and --vector. */
 #include <fnmatch.h>
-#include <stdlib.h>
 
 #include "tools/partition/tables/table.h"
 

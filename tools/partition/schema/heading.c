@@ -1,6 +1,5 @@
 /* Headings that say more than a name: our own, and those of Neo4j, Gremlin and graph-learn. */
 #include <ctype.h>
-#include <stdio.h>
 
 #include "tools/partition/tables/table.h"
 

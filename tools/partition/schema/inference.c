@@ -1,5 +1,4 @@
 /* From findings to columns. A feature has one kind in all types, and a width and classes in each. */
-#include <stdlib.h>
 
 #include "tools/partition/schema/cell.h"
 #include "tools/partition/tables/survey_parts.h"

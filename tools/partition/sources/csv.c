@@ -1,6 +1,6 @@
 #include "tools/partition/sources/csv.h"
 
-#include <string.h>
+#include <fnmatch.h>
 
 /* Reads on until `text` is twice as long, or a chunk. */
 static pontis_error *read_more(pt_csv *csv, pt_buffer *text) {
@@ -8,12 +8,12 @@ static pontis_error *read_more(pt_csv *csv, pt_buffer *text) {
         return PT_ERROR(PT_ELIMIT,
                         "%s, line %" PRIu64 ": the row is longer than %zu MiB; is a quote left open?",
                         csv->path, csv->line, PT_CSV_LONGEST_ROW >> 20);
-    const size_t room = PT_MIN(PT_MAX(text->size, PT_CSV_CHUNK_BYTES), PT_CSV_LONGEST_ROW - text->size);
+    const size_t wanted = PT_MIN(PT_MAX(text->size, PT_CSV_CHUNK_BYTES), PT_CSV_LONGEST_ROW - text->size);
     size_t got = 0;
-    pontis_error *err = pt_buffer_reserve(text, text->size + room, 1);
-    if (!err) err = csv->stream->read(csv->stream, (char *)text->data + text->size, room, &got);
+    pontis_error *err = pt_buffer_reserve(text, text->size + wanted, 1);
+    if (!err) err = pt_stream_read(csv->stream, (char *)text->data + text->size, wanted, &got);
     text->size += got;
-    csv->ended = got < room;
+    csv->ended = got < wanted;
     return err;
 }
 
@@ -62,6 +62,42 @@ PT_INLINE bool is_mark(char c) {
 bool pt_csv_is_comment(pt_dialect dialect, const char *line, const char *end) {
     return !dialect.no_comments && is_mark(line[0]) &&
            (line + 1 == end || line[1] == ' ' || line[1] == '\r' || line[1] == '\n' || line[1] == line[0]);
+}
+
+#define BY_NETWORKX(name, reader)                                                                            \
+    name ": save its edges as CSV, for --undirected if they are so, as with python -c \"import networkx as " \
+         "nx; "                                                                                              \
+         "nx.to_pandas_edgelist(nx." reader "('IN')).to_csv('edges.csv', index=False)\""
+#define BY_RDFLIB(name)                                                                                      \
+    name ": save it as CSV for --triples, as with python -c \"import csv, rdflib; "                          \
+         "csv.writer(open('triples.csv', 'w')).writerows([('src', 'type', 'dst'), "                          \
+         "*rdflib.Graph().parse('IN')])\""
+
+const char *pt_csv_other_format(pt_string_view line) {
+    static const struct {
+        const char *patterns[6], *advice;
+    } languages[] = {
+        {{"<\\?xml *", "<graphml[ >]*", "<gexf[ >]*"},
+         BY_NETWORKX("XML, such as GraphML or GEXF (read_gexf)", "read_graphml")},
+        {{"graph", "graph \\[*", "graph\\[*", "Creator \"*"}, BY_NETWORKX("GML", "read_gml")},
+        {{"digraph*{*", "graph*{", "graph*{ *", "strict *graph*{*"}, BY_NETWORKX("DOT", "nx_pydot.read_dot")},
+        {{"\\*[Vv]ertices *", "\\*[Nn]etwork *"}, BY_NETWORKX("Pajek's format", "read_pajek")},
+        {{"<*>[ \t]<*>[ \t]*[ \t>\"].", "_:*[ \t]<*>[ \t]*[ \t>\"]."}, BY_RDFLIB("N-Triples")},
+        {{"@prefix *", "@base *", "PREFIX *<*>"}, BY_RDFLIB("Turtle")},
+        {{"{", "\\[", "{\"*\":*", "\\[{*"},
+         "JSON: give Euler's to --euler, and save any other as CSV, as with python -c \"import pandas; "
+         "pandas.read_json('IN').to_csv('out.csv', index=False)\", adding lines=True for one object a line"},
+        {{"*_id*,*_labels*,*_start*,*_end*,*_type*"},
+         "an export of Neo4j's APOC, with nodes and edges in one table: export it again with {bulkImport: "
+         "true}, and give those files to --nodes and --edges"},
+    };
+    char text[4096] = {0};
+    while (line.length && strchr(" \t\r", line.text[line.length - 1])) line.length--;
+    memcpy(text, line.text, PT_MIN(line.length, sizeof text - 1));
+    for (size_t i = 0; i < PT_COUNT(languages); i++)
+        for (const char *const *pattern = languages[i].patterns; *pattern; pattern++)
+            if (!fnmatch(*pattern, text, 0)) return languages[i].advice;
+    return NULL;
 }
 
 char pt_csv_guess_delimiter(pt_string_view line) {
@@ -204,13 +240,14 @@ static pontis_error *split_quoted(pt_csv_chunk *chunk, char **at, pt_string_view
                                   : ", or add --no_quotes");
 }
 
+/* Sets the top bit of each byte of `word` that is `c`. */
 PT_INLINE uint64_t bytes_equal_to(uint64_t word, char c) {
     static const uint64_t ones = UINT64_MAX / 255;
     const uint64_t differences = word ^ ones * (unsigned char)c;
     return (differences - ones) & ~differences & ones << 7; /* exact up to the first that is equal */
 }
 
-/* Eight bytes at a time, since a loop over single ones mistakes its last round for each cell. */
+/* Eight bytes at a time, since a loop over single bytes costs a mispredicted branch for each cell. */
 PT_INLINE char *find_cell_end(pt_dialect dialect, char *at, const char *end) {
     for (uint64_t word = 0; end - at >= 8; at += sizeof word) {
         memcpy(&word, at, sizeof word);

@@ -2,7 +2,6 @@
  * cheap, and any number split the chunks into cells. (libcsv can do neither apart from the other.) */
 #pragma once
 
-#include "graph_engine/build/names.h"
 #include "tools/partition/sources/stream.h"
 
 #define PT_CSV_CHUNK_BYTES ((size_t)256 << 10)
@@ -57,6 +56,8 @@ void pt_csv_close(pt_csv *csv);
 
 /* "# python" and "%%" are comments anywhere, but "#python" may be an id. The line is not empty. */
 bool pt_csv_is_comment(pt_dialect dialect, const char *line, const char *end);
+/* If the line opens a text format that is no table, such as GraphML: its name, and how to convert it. */
+const char *pt_csv_other_format(pt_string_view line);
 /* The delimiter that a line suggests. */
 char pt_csv_guess_delimiter(pt_string_view line);
 

@@ -7,9 +7,7 @@
  *   features  for u64, then f32, then bytes: S, the lengths of S slots, their values */
 #include "tools/partition/sources/euler_dat.h"
 
-#include <string.h>
-
-#include "tools/partition/schema/cell.h"
+#include "tools/partition/sources/float_text.h"
 
 typedef enum { U64, F32, BYTE, I32 } value_type;
 
@@ -59,10 +57,7 @@ static void expect_end(decoder *dat, range part, const char *what) {
 }
 
 static pt_string_view write_whole(uint64_t value, char text[static 24]) {
-    char *at = text + 24;
-    do *--at = (char)('0' + value % 10);
-    while (value /= 10);
-    return (pt_string_view){at, (size_t)(text + 24 - at)};
+    return (pt_string_view){text, (size_t)(pt_write_decimal(value, 0, text) - text)};
 }
 
 static pt_string_view take_number(decoder *dat, range *from, value_type type, const char *what,
@@ -172,19 +167,19 @@ static const pt_item *decode(decoder *dat, range block) {
     return pt_tree_close(&dat->tree);
 }
 
-static range unread(const pt_reader *input) {
-    const pt_string_view rest = pt_reader_unread(input);
+static range unread(const pt_stream *input) {
+    const pt_string_view rest = pt_stream_unread(input);
     return (range){rest.text, rest.text + rest.length};
 }
 
 /* Gives what follows the length of the next block. */
-static pontis_error *fetch_block(decoder *dat, pt_reader *input, pt_progress *progress, range *block) {
+static pontis_error *fetch_block(decoder *dat, pt_stream *input, range *block) {
     *block = unread(input);
     const size_t length = take_length(dat, block, "the length of the block");
     if (length > PT_LARGEST_RECORD)
         dat->tree.err = PT_ERROR(PT_ELIMIT, "the block claims %zu bytes, and the limit is %zu MiB", length,
                                  PT_LARGEST_RECORD >> 20);
-    pontis_error *err = dat->tree.err ? NULL : pt_records_fill(input, sizes[I32] + length, progress);
+    pontis_error *err = dat->tree.err ? NULL : pt_stream_fill(input, sizes[I32] + length);
     if (err || dat->tree.err) return err;
     range rest = unread(input);
     rest.next += sizes[I32];
@@ -192,7 +187,7 @@ static pontis_error *fetch_block(decoder *dat, pt_reader *input, pt_progress *pr
     return NULL;
 }
 
-static pontis_error *place_fault(const decoder *dat, const pt_reader *input, uint64_t block,
+static pontis_error *place_fault(const decoder *dat, const pt_stream *input, uint64_t block,
                                  uint64_t offset) {
     const char *hint =
         ". If the file is Euler 2's, which has another layout, import the JSON that it was made from";
@@ -201,13 +196,14 @@ static pontis_error *place_fault(const decoder *dat, const pt_reader *input, uin
                     offset, dat->tree.err->message, block == 1 ? hint : "");
 }
 
-static pontis_error *read_blocks(decoder *dat, pt_reader *input, pt_record_sink sink) {
+static pontis_error *read_blocks(decoder *dat, pt_stream *input, pt_record_sink sink) {
+    input->progress = sink.progress;
     pt_tree_record record = {.tree = &dat->tree, .line = 1};
     for (uint64_t offset = 0;; record.line++) {
-        pontis_error *err = pt_records_fill(input, sizes[I32], sink.progress);
-        if (err || !pt_reader_unread(input).length) return err;
+        pontis_error *err = pt_stream_fill(input, sizes[I32]);
+        if (err || !pt_stream_unread(input).length) return err;
         range block;
-        err = fetch_block(dat, input, sink.progress, &block);
+        err = fetch_block(dat, input, &block);
         if (err) return err;
         record.root = decode(dat, block);
         if (dat->tree.err) return place_fault(dat, input, record.line, offset);
@@ -222,10 +218,10 @@ static pontis_error *read_blocks(decoder *dat, pt_reader *input, pt_record_sink 
 
 pontis_error *pt_euler_dat_read(const pt_feed *feed, pt_record_sink sink) {
     decoder dat = {0};
-    pt_reader input = {.name = feed->name};
-    pontis_error *err = pt_stream_open(feed, &input.source);
-    if (!err) err = read_blocks(&dat, &input, sink);
-    pt_reader_close(&input);
+    pt_stream *input = NULL;
+    pontis_error *err = pt_stream_open(feed, &input);
+    if (!err) err = read_blocks(&dat, input, sink);
+    pt_stream_close(input);
     pt_tree_free(&dat.tree);
     return err;
 }

@@ -1,9 +1,46 @@
 #include "tools/partition/sources/file_finder.h"
 
-#include <stdlib.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "common/base/stop.h"
 #include "common/io/pattern.h"
-#include "tools/partition/sources/pipe.h"
+
+#define STOP_CHECK_MS 100
+
+static bool is_pipe(const char *path) {
+    struct stat facts;
+    return !stat(path, &facts) && S_ISFIFO(facts.st_mode);
+}
+
+/* Polling comes first: a stop signal does not interrupt read(), and a named pipe reads as empty until its
+ * writer has come. */
+static pontis_error *drain(int fd, const char *name, pt_spool *into) {
+    char block[PT_SPOOL_BLOCK];
+    pontis_error *err = NULL;
+    for (ssize_t got = -1; !err && got;) {
+        const int ready = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, STOP_CHECK_MS);
+        got = ready > 0 ? read(fd, block, sizeof block) : -1;
+        if (got > 0) err = pt_spool_append(into, block, (size_t)got);
+        if (got < 0 && ready && errno != EINTR && errno != EAGAIN) err = PT_OS_ERROR(errno, "read %s", name);
+        if (!err) err = pt_check_stop();
+    }
+    return err;
+}
+
+static pontis_error *drain_pipe(const char *path, pt_spool *into) {
+    if (!path && isatty(STDIN_FILENO))
+        return PT_ERROR(PT_EINVAL, "standard input is a terminal: pipe the data in, or name its file");
+    if (!path) return drain(STDIN_FILENO, "standard input", into);
+    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0) return PT_OS_ERROR(errno, "open %s", path);
+    pontis_error *err = drain(fd, path, into);
+    close(fd);
+    return err;
+}
 
 typedef struct {
     pt_feeds *feeds;
@@ -12,30 +49,30 @@ typedef struct {
     bool started, succeeded; /* the job that writes the folder */
 } search;
 
-/* `path` is NULL for standard input. */
-static pontis_error *hold(pt_feeds *feeds, const char *path, pt_feed *feed) {
-    const pt_feed *earlier = feeds->held.data;
-    for (size_t i = 0; path && i < feeds->held.size / sizeof *earlier; i++)
-        if (!strcmp(earlier[i].name, path)) feed->held = earlier[i].held;
-    if (feed->held) return NULL; /* its writer has gone, and opening it again would wait for ever */
+/* A pipe can be read only once, so all of it is spooled. `path` is NULL for standard input. */
+static pontis_error *spool_pipe(pt_feeds *feeds, const char *path, pt_feed *feed) {
+    const pt_feed *earlier = feeds->pipes.data;
+    for (size_t i = 0; path && i < feeds->pipes.size / sizeof *earlier; i++)
+        if (!strcmp(earlier[i].name, path)) feed->spooled = earlier[i].spooled;
+    if (feed->spooled) return NULL; /* its writer has gone, and opening it again would wait for ever */
     pt_spool *spool = pt_arena_alloc(&feeds->memory, 1, sizeof *spool);
     if (!spool) return pt_out_of_memory();
     spool->scratch = feeds->scratch;
-    feed->held = spool;
-    pontis_error *err = pt_buffer_append(&feeds->held, feed, sizeof *feed);
-    return err ? err : pt_pipe_drain(path, spool);
+    feed->spooled = spool;
+    pontis_error *err = pt_buffer_append(&feeds->pipes, feed, sizeof *feed);
+    return err ? err : drain_pipe(path, spool);
 }
 
 static pontis_error *add_standard_input(search *job) {
     if (job->feeds->took_stdin) return PT_ERROR(PT_EINVAL, "standard input can be only one of the inputs");
     job->feeds->took_stdin = true;
     pt_feed feed = {.name = "standard input"};
-    pontis_error *err = hold(job->feeds, NULL, &feed);
+    pontis_error *err = spool_pipe(job->feeds, NULL, &feed);
     return err ? err : pt_buffer_append(&job->found, &feed, sizeof feed);
 }
 
-/* As Hadoop, Flume, Flink and browsers name a file until it is whole. Most may also be a name of one's own.
- */
+/* Hadoop, Flume, Flink and browsers name a file so until it is whole. A user who names one such file alone
+ * may have chosen the suffix. */
 static bool is_unfinished(const char *path, bool named_alone) {
     static const char *const suffixes[] = {".tmp", ".part", ".partial", ".filepart", ".crdownload"};
     const char *name = basename(path), *suffix = strrchr(name, '.');
@@ -53,7 +90,7 @@ static pontis_error *add_file(search *job, const char *path) {
     pt_feed feed = {.name = pt_arena_text(&job->feeds->memory, path, strlen(path))};
     if (!feed.name) return pt_out_of_memory();
     pt_input *input = NULL;
-    pontis_error *err = pt_path_is_pipe(path) ? hold(job->feeds, path, &feed) : pt_input_open(path, &input);
+    pontis_error *err = is_pipe(path) ? spool_pipe(job->feeds, path, &feed) : pt_input_open(path, &input);
     pt_input_close(input);
     return err ? err : pt_buffer_append(&job->found, &feed, sizeof feed);
 }
@@ -130,8 +167,9 @@ pontis_error *pt_feeds_find(pt_feeds *feeds, const char *word, const pt_feed **f
 }
 
 void pt_feeds_free(pt_feeds *feeds) {
-    const pt_feed *held = feeds->held.data;
-    for (size_t i = 0; i < feeds->held.size / sizeof *held; i++) pt_spool_free((pt_spool *)held[i].held);
-    pt_buffer_free(&feeds->held);
+    const pt_feed *pipes = feeds->pipes.data;
+    for (size_t i = 0; i < feeds->pipes.size / sizeof *pipes; i++)
+        pt_spool_free((pt_spool *)pipes[i].spooled);
+    pt_buffer_free(&feeds->pipes);
     pt_arena_free(&feeds->memory);
 }

@@ -1,12 +1,14 @@
-/* The inputs that a word of the command line names. */
+/* Finds the inputs that a word of the command line names. Files that a job is still writing are refused, so
+ * that no graph is made of half its data. */
 #pragma once
 
+#include "common/base/arena.h"
 #include "tools/partition/sources/stream.h"
 
 /* Set `scratch` and leave the rest zero. */
 typedef struct {
     pt_scratch *scratch;
-    pt_buffer held; /* a pt_feed for each pipe */
+    pt_buffer pipes; /* a pt_feed for each pipe */
     bool took_stdin;
     pt_arena memory;
 } pt_feeds;

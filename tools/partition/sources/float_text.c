@@ -1,10 +1,6 @@
-/* Floats from and to text, without the C library where that is exact. */
-#include <math.h>
-#include <stdlib.h>
+#include "tools/partition/sources/float_text.h"
 
-#include "common/base/text.h"
-#include "tools/partition/schema/cell.h"
-#include "tools/partition/sources/scanner.h"
+#include <math.h>
 
 #define LONGEST_NUMBER 127
 #define EXACT_DIGITS 15 /* in a double */
@@ -27,7 +23,7 @@ static bool parse_word(pt_string_view word, bool negative, float *out) {
         return true;
     }
     *out = negative ? -INFINITY : INFINITY;
-    return pt_string_view_is(word, "inf") || pt_string_view_is(word, "infinity");
+    return PT_IS_ONE_OF(word, "inf", "infinity");
 }
 
 /* Two exact doubles give a correctly rounded one (Clinger, 1990). Rounding that again to a float can go wrong
@@ -66,8 +62,7 @@ bool pt_parse_float(pt_string_view token, float *out) {
     return true;
 }
 
-/* Writes digits / 10^decimals, and returns its end. */
-static char *write_decimal(uint64_t digits, int decimals, char *at) {
+char *pt_write_decimal(uint64_t digits, int decimals, char *at) {
     for (; decimals && digits % 10 == 0; decimals--) digits /= 10;
     char reversed[24];
     int count = 0;
@@ -88,10 +83,11 @@ static char *write_fraction(float size, char *at) {
         const uint64_t digits = (uint64_t)llrint(size * powers[decimals]);
         float back = 0;
         if (!scale_exactly(digits, -decimals, &back) || back != size) continue;
-        if (decimals < EXACT_DIGITS && exponent < FEWEST_DIGITS) return write_decimal(digits, decimals, at);
+        if (decimals < EXACT_DIGITS && exponent < FEWEST_DIGITS)
+            return pt_write_decimal(digits, decimals, at);
         const int carried = (double)digits == powers[count];
-        at = stpcpy(write_decimal(digits, count - 1 + carried, at), "e-");
-        return write_decimal((uint64_t)(exponent - carried), 0, at);
+        at = stpcpy(pt_write_decimal(digits, count - 1 + carried, at), "e-");
+        return pt_write_decimal((uint64_t)(exponent - carried), 0, at);
     }
     return NULL;
 }
@@ -102,7 +98,8 @@ size_t pt_write_float(float value, char text[static 24]) {
     if (signbit(value) && !isnan(value)) *at++ = '-';
     char *end = NULL;
     if (size < 0x1p63F)
-        end = (float)(int64_t)size == size ? write_decimal((uint64_t)size, 0, at) : write_fraction(size, at);
+        end =
+            (float)(int64_t)size == size ? pt_write_decimal((uint64_t)size, 0, at) : write_fraction(size, at);
     if (!end) end = stpcpy(at, pt_float_text(size).text);
     *end = '\0';
     return (size_t)(end - text);

@@ -1,7 +1,7 @@
 /* The records of a JSON file of any size, one at a time. */
 #pragma once
 
-#include "tools/partition/sources/records.h"
+#include "tools/partition/sources/json_tree.h"
 
 /* Records are the objects at the top, those in a list at the top, and those in the lists "nodes" and "edges"
  * of an object at the top. Such an object comes after them, with these lists empty. `encoding` may be NULL.

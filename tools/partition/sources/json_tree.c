@@ -15,8 +15,11 @@ void pt_tree_key(pt_tree *tree, pt_string_view key) {
 
 void pt_tree_add(pt_tree *tree, pt_item_kind kind, pt_string_view text) {
     const size_t number = tree->items.size / sizeof(pt_item);
-    const pt_item item = {kind, 1, (uint32_t)(tree->text.size - tree->key_length), (uint32_t)tree->key_length,
-                          (uint32_t)text.length};
+    const pt_item item = {.kind = kind,
+                          .size = 1,
+                          .at = (uint32_t)(tree->text.size - tree->key_length),
+                          .key_length = (uint32_t)tree->key_length,
+                          .text_length = (uint32_t)text.length};
     tree->key_length = 0;
     add_text(tree, text);
     if (tree->err) return;

@@ -1,7 +1,8 @@
-/* One record of nested values, as a flat array in which each list or object is followed by its contents. */
+/* One record of nested values, as a flat array in which each list or object is followed by its contents.
+ * Readers of JSON and of Euler's binary files hand on one record at a time, so a file may have any size. */
 #pragma once
 
-#include "graph_engine/build/names.h"
+#include "tools/partition/sources/stream.h"
 
 #define PT_DEEPEST_NESTING 32
 #define PT_LARGEST_RECORD ((size_t)256 << 20)
@@ -51,3 +52,18 @@ static inline pt_string_view pt_item_text(const pt_tree *tree, const pt_item *it
 static inline const pt_item *pt_item_after(const pt_item *item) {
     return item + item->size;
 }
+
+typedef struct {
+    const pt_tree *tree;
+    const pt_item *root; /* an object */
+    pt_string_view list; /* the key of the list that it is in, or empty */
+    uint64_t line;       /* where it starts; in a binary file, its number */
+    uint64_t column;     /* 0 in a binary file */
+} pt_tree_record;
+
+/* Where a reader sends records. Each lasts until `take` returns. */
+typedef struct {
+    pontis_error *(*take)(void *context, const pt_tree_record *record);
+    void *context;
+    pt_progress *progress; /* in bytes */
+} pt_record_sink;

@@ -2,11 +2,8 @@
 
 #include <byteswap.h>
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "common/base/text.h"
-#include "graph_engine/build/names.h"
 
 #define MAGIC "\x93NUMPY"
 #define VERSION_AT 6

@@ -1,4 +1,5 @@
-/* NumPy's .npy files of one or two dimensions, read in pieces. */
+/* NumPy's .npy files of one or two dimensions, read some rows at a time. Any numeric type, byte order and
+ * layout comes out as rows of float32 or int64. */
 #pragma once
 
 #include "common/io/file.h"

@@ -1,4 +1,5 @@
-/* A table whose row N is line N of each of several files, with tabs between. */
+/* A table whose row N is line N of each of several files, with tabs between, as paste(1) makes it. A file
+ * with another count of lines is refused, since its values would land on the wrong rows. */
 #pragma once
 
 #include "tools/partition/sources/stream.h"
@@ -16,7 +17,7 @@ typedef struct {
 
 /* Both are kept. */
 pt_feed pt_paste_feed(const char *name, const pt_paste *paste);
-/* NULL for any other feed, or none. */
+/* NULL for any other input, or none. */
 const pt_paste *pt_paste_of(const pt_feed *feed);
 
 /* Nodes that are merely counted take no room in the input, so a wrong count could fill the disk with them.

@@ -1,9 +1,7 @@
-/* A cursor over the text of a cell. */
+/* A cursor over text, for the parsers of cells and tokens. It is all inline, since it runs for every cell. */
 #pragma once
 
-#include <string.h>
-
-#include "graph_engine/build/names.h"
+#include "common/base/text.h"
 
 typedef struct {
     const char *at, *end;
@@ -29,6 +27,17 @@ PT_INLINE bool pt_string_view_has(pt_string_view text, char c) {
     return text.length && memchr(text.text, c, text.length);
 }
 
+PT_INLINE bool pt_same_text(pt_string_view a, pt_string_view b) {
+    return a.length == b.length && !memcmp(a.text, b.text, a.length);
+}
+
+/* Whether it is one of the words, in any letter case. NULL ends them. */
+PT_INLINE bool pt_is_one_of(pt_string_view text, const char *const *words) {
+    while (*words && !pt_string_view_is(text, *words)) words++;
+    return *words != NULL;
+}
+#define PT_IS_ONE_OF(text, ...) pt_is_one_of(text, (const char *const[]){__VA_ARGS__, NULL})
+
 PT_INLINE bool pt_skip(pt_scanner *text, char c) {
     const bool found = text->at < text->end && *text->at == c;
     text->at += found;
@@ -52,4 +61,25 @@ PT_INLINE size_t pt_scan_digits(pt_scanner *text, uint64_t *value) {
 PT_INLINE size_t pt_skip_digits(pt_scanner *text) {
     uint64_t unused = 0;
     return pt_scan_digits(text, &unused);
+}
+
+/* Takes an escape such as \u00e9, with this letter and so many digits, or else takes nothing. */
+static inline bool pt_scan_hex_escape(pt_scanner *text, char letter, int digits, uint32_t *code) {
+    if (text->end - text->at < 2 + digits || text->at[0] != '\\' || text->at[1] != letter) return false;
+    *code = 0;
+    for (int i = 0; i < digits; i++) {
+        const char c = text->at[2 + i], lower = (char)(c | 0x20);
+        if (!pt_is_digit(c) && (lower < 'a' || lower > 'f')) return false;
+        *code = *code * 16 + (uint32_t)(pt_is_digit(c) ? c - '0' : lower - 'a' + 10);
+    }
+    text->at += 2 + digits;
+    return true;
+}
+
+/* If `code` is the first half of a UTF-16 pair, joins it with the escape that follows. */
+static inline uint32_t pt_scan_surrogate(pt_scanner *text, uint32_t code) {
+    uint32_t low = 0;
+    if (code >> 10 == 0xd800 >> 10 && pt_scan_hex_escape(text, 'u', 4, &low) && low >> 10 == 0xdc00 >> 10)
+        return 0x10000 + ((code & 0x3ff) << 10) + (low & 0x3ff);
+    return code;
 }

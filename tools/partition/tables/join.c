@@ -1,6 +1,5 @@
 /* Sorts the rows of an id space's tables by id, into one stored table that has the columns of all. That is
  * needed where tables have different columns, and where nodes are added or dropped by their ids. */
-#include <stdlib.h>
 
 #include "tools/partition/tables/table_set.h"
 

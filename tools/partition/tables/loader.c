@@ -1,6 +1,5 @@
 /* From tables to the builder. Those that have types or features are read twice: once to find the schema, and
  * once for their rows. */
-#include <stdlib.h>
 
 #include "common/base/log.h"
 #include "tools/partition/schema/cell.h"

@@ -1,7 +1,6 @@
 #include "tools/partition/tables/row_store.h"
 
 #include <endian.h>
-#include <stdlib.h>
 
 #include "common/sort/sorter.h"
 

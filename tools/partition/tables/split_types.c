@@ -1,7 +1,5 @@
 #include "tools/partition/tables/split_types.h"
 
-#include <string.h>
-
 #include "tools/partition/schema/cell.h"
 
 pontis_error *pt_split_types_parse(const char *text, pt_split_types *out) {

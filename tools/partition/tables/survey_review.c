@@ -1,8 +1,6 @@
 /* Second thoughts on what was decided: what may be a misreading is refused, with the option that settles it.
  * A warning is for what is read as it is typed, or as closely as a float32 can. */
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <utf8proc.h>
 
 #include "common/base/log.h"

@@ -84,15 +84,13 @@ pontis_error *pt_table_deliver(const pt_table *table, const pt_table_pass *pass,
 
 /* Files that were joined have their header again, perhaps after a byte order mark. */
 static bool repeats_header(const pt_table *table, const pt_string_view *cells) {
-    static const char mark[] = "\xef\xbb\xbf";
     if (!table->has_header || table->field_count < 2) return false;
     for (size_t f = table->field_count; f--;) {
-        pt_string_view cell = cells[f];
+        pt_scanner text = pt_scan(cells[f]);
         const char *name = table->fields[f].heading;
-        if (!f && cell.length >= strlen(mark) && !memcmp(cell.text, mark, strlen(mark)))
-            cell = (pt_string_view){cell.text + strlen(mark), cell.length - strlen(mark)};
-        if (!f && cell.length > strlen(name) && cell.text[0] == '#')
-            cell = (pt_string_view){cell.text + 1, cell.length - 1};
+        if (!f) pt_skip_text(&text, PT_BYTE_ORDER_MARK);
+        if (!f && pt_scan_rest(text).length > strlen(name)) pt_skip(&text, '#');
+        const pt_string_view cell = pt_scan_rest(text);
         if ((cell.length && (cell.text[0] | ' ') != (name[0] | ' ')) || !pt_string_view_is(cell, name))
             return false;
     }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <stdatomic.h>
-#include <string.h>
 
 #include "tools/partition/schema/column_stats.h"
 #include "tools/partition/sources/csv.h"

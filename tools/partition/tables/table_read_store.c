@@ -1,5 +1,4 @@
 /* A pass over a stored table. Rows of one id are joined as they are read. */
-#include <stdlib.h>
 
 #include "common/base/pool.h"
 #include "common/cli/progress.h"

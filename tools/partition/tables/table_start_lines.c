@@ -1,6 +1,5 @@
 /* The first lines of a file, and trial splits of them into cells. */
 #include "tools/partition/schema/cell.h"
-#include "tools/partition/sources/graph_languages.h"
 #include "tools/partition/tables/table_start.h"
 
 static bool is_blank_line(pt_string_view line) {
@@ -32,7 +31,7 @@ pontis_error *pt_start_pass_preamble(pt_table_start *start, pt_csv *csv) {
         } else if (!is_blank_line(line)) {
             csv->dialect.delimiter = start->delimiter ? start->delimiter : pt_csv_guess_delimiter(line);
             const bool is_told = start->table->plan.generated || start->header;
-            const char *language = is_told ? NULL : pt_graph_language(line);
+            const char *language = is_told ? NULL : pt_csv_other_format(line);
             if (language) return PT_ERROR(PT_EDATA, "%s is %s", csv->path, language);
             if (!memchr(line.text, 0, line.length)) return NULL;
             return PT_ERROR(PT_EDATA, "%s is not UTF-8 text: line %" PRIu64 " has a NUL byte", csv->path,

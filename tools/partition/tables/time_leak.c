@@ -5,7 +5,6 @@
 
 #include <fnmatch.h>
 #include <math.h>
-#include <stdlib.h>
 #include <xxhash.h>
 
 #include "tools/partition/schema/cell.h"
