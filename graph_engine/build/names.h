@@ -19,6 +19,9 @@ typedef struct {
 uint32_t pt_names_find(const pt_names *names, pt_string_view name);
 /* The name is copied, and must be text. */
 pontis_error *pt_names_add(pt_names *names, pt_string_view name, uint32_t *number);
+static inline pontis_error *pt_names_insert(pt_names *names, pt_string_view name) {
+    return pt_names_add(names, name, &(uint32_t){0});
+}
 /* This one's text ends in NUL. */
 pt_string_view pt_names_at(const pt_names *names, uint32_t number);
 /* By value if all are numbers, otherwise by their bytes. */

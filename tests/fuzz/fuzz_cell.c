@@ -4,7 +4,7 @@
 
 #include "tests/fuzz/import.h"
 #include "tools/partition/schema/cell.h"
-#include "tools/partition/tables/survey_parts.h"
+#include "tools/partition/schema/class_list.h"
 
 static void require(bool holds) {
     if (!holds) abort();

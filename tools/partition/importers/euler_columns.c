@@ -39,7 +39,7 @@ static pontis_error *is_shared(const pt_names *features, const char *name, pt_bu
 /* Nodes and edges number their slots alike, and --column float_0:label is about the nodes. */
 static bool is_meant_for_nodes(const pt_table_set *set, const pt_euler_columns *nodes, const char *typed,
                                const char *name) {
-    const pt_field *wish = pt_column_options_find(&set->options, PT_NODES, name);
+    const pt_override *wish = pt_column_options_find(&set->options, PT_NODES, name);
     return wish && wish->role < PT_ROLE_FEATURE &&
            pt_names_find(&nodes->features, pt_string_view_of(typed)) != PT_NO_NAME;
 }

@@ -157,12 +157,11 @@ static pontis_error *open_entries(const pt_feed *feed, pt_stream **out) {
 
 /* The highest id that earlier matrices have declared. */
 static uint64_t last_declared(const pt_table_set *set, const char *type) {
-    size_t count = 0;
-    pt_table **earlier = pt_table_set_list(set, PT_NODES, &count);
+    const pt_table_list earlier = set->tables[PT_NODES];
     uint64_t last = 0;
-    for (size_t i = 0; i < count; i++) {
-        const pt_paste *numbers = pt_paste_of(earlier[i]->feed);
-        const char *its_type = earlier[i]->plan.type;
+    for (size_t i = 0; i < earlier.count; i++) {
+        const pt_paste *numbers = pt_paste_of(earlier.at[i]->feed);
+        const char *its_type = earlier.at[i]->plan.type;
         if (numbers && numbers->first_number && !strcmp(type ? type : "", its_type ? its_type : ""))
             last = numbers->first_number + numbers->rows - 1;
     }

@@ -8,7 +8,7 @@
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/importers/numpy_folder.h"
 #include "tools/partition/schema/cell.h"
-#include "tools/partition/schema/column_stats.h"
+#include "tools/partition/schema/inference.h"
 #include "tools/partition/sources/paste.h"
 
 #define NODE_RANGES 256
@@ -17,7 +17,7 @@ typedef struct {
     pt_buffer rows[PT_NPY_Y + 1], text, scratch, packed;
     pt_survey survey;
     uint64_t nodes_needed;
-    char apart[PT_CACHE_LINE];
+    char padding[PT_CACHE_LINE];
 } numpy_lane;
 
 typedef struct {
@@ -25,8 +25,7 @@ typedef struct {
     pt_builder *builder;
     pt_npy arrays[PT_NPY_ARRAYS];
     uint64_t node_count, range_size;
-    pt_feature label;
-    pt_survey survey;
+    pt_inferred inferred;
     pt_origin y_origin, edge_origin;
     pt_sorter *splits; /* by node and split, with a bucket for each range of nodes */
     size_t scanned;    /* the array of indexes that is being read */
@@ -118,7 +117,7 @@ static pontis_error *in_row(pontis_error *err, const pt_npy *array, uint64_t row
     return err ? pt_error_prefix(err, "%s, row %" PRIu64, array->path, row) : NULL;
 }
 
-static pontis_error *survey_labels(void *context, size_t piece, size_t lane) {
+static pontis_error *add_label_stats(void *context, size_t piece, size_t lane) {
     numpy_import *job = context;
     numpy_lane *mine = &job->lanes[lane];
     uint64_t first = 0;
@@ -135,24 +134,38 @@ static pontis_error *survey_labels(void *context, size_t piece, size_t lane) {
     return err;
 }
 
+static pontis_error *infer_label(numpy_import *job, size_t lanes, pt_schema *schema) {
+    const pt_npy *y = &job->arrays[PT_NPY_Y];
+    const pt_feature label = {.name = PT_LABEL_COLUMN,
+                              .kind = PT_INFER_KIND,
+                              .is_label = true,
+                              .label_kind = job->settings->label_kind};
+    pt_survey survey = {.builder = job->builder,
+                        .settings = job->settings,
+                        .entity = PT_NODES,
+                        .features = &label,
+                        .feature_count = y->input != NULL};
+    for (size_t i = 0; i < lanes; i++) job->lanes[i].survey = survey;
+    uint32_t type = 0;
+    pontis_error *err = pt_survey_add_type(&survey, pt_string_view_of(pt_entity_names[PT_NODES]), &type);
+    if (!err && y->input)
+        err =
+            pt_builder_add_source(job->builder, (pt_source){.path = y->path, .unit = "row"}, &job->y_origin);
+    if (!err) err = for_each_piece(job, PT_NPY_Y, add_label_stats);
+    for (size_t i = 0; !err && i < lanes; i++) err = pt_survey_merge(&survey, &job->lanes[i].survey);
+    if (!err) err = pt_infer_schema(&survey, schema, &job->inferred);
+    pt_survey_free(&survey);
+    return err;
+}
+
 static pontis_error *begin_graph(numpy_import *job, size_t lanes) {
     pt_type edge_type = {.name = pt_entity_names[PT_EDGES]};
     pt_schema schema = {.weighted[PT_EDGES] = job->arrays[PT_NPY_EDGE_WEIGHT].input != NULL,
                         .type_count[PT_EDGES] = 1,
                         .types[PT_EDGES] = &edge_type};
-    job->survey = (pt_survey){job->builder, job->settings, PT_NODES, &job->label,
-                              .feature_count = job->arrays[PT_NPY_Y].input != NULL};
-    for (size_t i = 0; i < lanes; i++) job->lanes[i].survey = job->survey;
-    uint32_t type = 0;
-    pontis_error *err = pt_survey_add_type(&job->survey, pt_string_view_of(pt_entity_names[PT_NODES]), &type);
-    const pt_source edges = {job->arrays[PT_NPY_EDGE_INDEX].path, .unit = "position"};
-    if (!err) err = pt_builder_add_source(job->builder, edges, &job->edge_origin);
-    if (!err && job->arrays[PT_NPY_Y].input)
-        err = pt_builder_add_source(job->builder, (pt_source){job->arrays[PT_NPY_Y].path, .unit = "row"},
-                                    &job->y_origin);
-    if (!err) err = for_each_piece(job, PT_NPY_Y, survey_labels);
-    for (size_t i = 0; !err && i < lanes; i++) err = pt_survey_merge(&job->survey, &job->lanes[i].survey);
-    if (!err) err = pt_survey_decide(&job->survey, &schema);
+    const pt_source edges = {.path = job->arrays[PT_NPY_EDGE_INDEX].path, .unit = "position"};
+    pontis_error *err = pt_builder_add_source(job->builder, edges, &job->edge_origin);
+    if (!err) err = infer_label(job, lanes, &schema);
     if (err) return err;
     pt_column columns[2] = {0};
     if (schema.column_count) columns[0] = schema.columns[0];
@@ -225,14 +238,13 @@ static pontis_error *add_next_node(node_walk *walk, pt_split split) {
     pontis_error *err = walk->next < walk->loaded_end ? NULL : load_rows(walk);
     const uint64_t number = walk->next++, row = number - walk->loaded_first;
     size_t labelled = 0;
-    const pt_encoder *label = pt_survey_encoders(&job->survey, 0, &labelled);
+    const pt_encoder *label = pt_encoders_of(&job->inferred, 0, &labelled);
     pt_string_view cell = {0};
     mine->packed.size = 0;
     if (!err && labelled) err = label_cell(job, mine, row, &cell);
     if (!err && labelled)
-        err = in_row(
-            pt_encode_cell(&job->survey, label, cell, job->y_origin + number, &mine->scratch, &mine->packed),
-            &job->arrays[PT_NPY_Y], number);
+        err = in_row(pt_encode_cell(label, cell, job->y_origin + number, &mine->scratch, &mine->packed),
+                     &job->arrays[PT_NPY_Y], number);
     if (!err && x->input)
         err = in_row(
             pack_x((const float *)mine->rows[PT_NPY_X].data + row * x->columns, x->columns, &mine->packed), x,
@@ -340,10 +352,7 @@ static pontis_error *import(numpy_import *job, size_t lanes) {
 
 pontis_error *pt_import_numpy(const pt_partition_settings *settings, pt_builder *builder) {
     const size_t lanes = pt_pool_threads(pt_builder_pool(builder));
-    numpy_import job = {.settings = settings,
-                        .builder = builder,
-                        .label = {PT_LABEL_COLUMN, PT_INFER_KIND, true, .label_kind = settings->label_kind},
-                        .lanes = calloc(lanes, sizeof(numpy_lane))};
+    numpy_import job = {.settings = settings, .builder = builder, .lanes = calloc(lanes, sizeof(numpy_lane))};
     if (!job.lanes) return pt_out_of_memory();
     pontis_error *err = import(&job, lanes);
     for (numpy_lane *lane = job.lanes; lane < job.lanes + lanes; lane++) {
@@ -355,7 +364,7 @@ pontis_error *pt_import_numpy(const pt_partition_settings *settings, pt_builder 
     }
     free(job.lanes);
     for (size_t a = 0; a < PT_NPY_ARRAYS; a++) pt_npy_close(&job.arrays[a]);
-    pt_survey_free(&job.survey);
+    pt_inferred_free(&job.inferred);
     pt_sorter_free(job.splits);
     return err;
 }

@@ -1,26 +1,10 @@
-/* Cells that hold one value. */
 #include "tools/partition/schema/cell.h"
 
 #include <math.h>
 
-#include "common/base/text.h"
 #include "tools/partition/schema/dates.h"
-#include "tools/partition/schema/numbers.h"
 
-#define ROOM_FOR_ONE 160
-#define LONGEST_SHEET_ERROR 20
-
-pt_string_view pt_whole_part(pt_string_view token) {
-    size_t end = token.length;
-    while (end && token.text[end - 1] == '0') end--;
-    return end && token.text[end - 1] == '.' ? (pt_string_view){token.text, end - 1} : token;
-}
-
-bool pt_is_whole_float(pt_string_view cell) {
-    pt_scanner text = pt_scan(pt_whole_part(cell));
-    pt_skip(&text, '-');
-    return text.end < cell.text + cell.length - 1 && pt_skip_digits(&text) && text.at == text.end;
-}
+#define LONGEST_NUMBER 160
 
 /* 1.23457E+17, or R's 1e+05. Without the sign it may be a hash. */
 static bool has_exponent(pt_string_view id) {
@@ -64,37 +48,17 @@ pontis_error *pt_check_text_id(pt_string_view id, bool is_listed) {
     return NULL;
 }
 
-bool pt_is_missing_mark(pt_string_view cell) {
-    static const char *const marks[] = {"na", "nan", "nat", "n/a", "#n/a", "<na>", "null", "none", "\\n"};
-    if (!cell.length || cell.length > 4 || pt_is_digit(cell.text[0])) return false;
-    for (size_t i = 0; i < PT_COUNT(marks); i++)
-        if (pt_string_view_is(cell, marks[i])) return true;
-    return false;
-}
-
-bool pt_is_sheet_error(pt_string_view cell) {
-    if (cell.length < 4 || cell.length > LONGEST_SHEET_ERROR) return false;
-    pt_scanner text = pt_scan(cell);
-    if (pt_skip_text(&text, "Err:")) return pt_skip_digits(&text) == 3 && text.at == text.end;
-    if (!pt_skip(&text, '#')) return false;
-    bool too_narrow = true; /* ##### */
-    for (; text.at < text.end; text.at++) {
-        if (*text.at == ' ' || (*text.at >= 'a' && *text.at <= 'z')) return false;
-        too_narrow &= *text.at == '#';
-    }
-    return too_narrow || text.end[-1] == '!' || text.end[-1] == '?';
-}
-
 /* Returns PT_SAW_TEXT, PT_SAW_AMBIGUITY or 0. */
-static unsigned respell_one(pt_string_view cell, pt_decimal decimal, char room[static ROOM_FOR_ONE],
+static unsigned respell_one(pt_string_view cell, pt_decimal decimal, char room[static LONGEST_NUMBER],
                             pt_string_view *plain) {
-    if (cell.length > ROOM_FOR_ONE) return PT_SAW_TEXT;
-    return pt_respell(cell, (pt_number_style){decimal, .use = PT_ONE_NUMBER}, room, plain) &
+    if (cell.length > LONGEST_NUMBER) return PT_SAW_TEXT;
+    return pt_respell(cell, (pt_number_style){.decimal = decimal, .use = PT_ONE_NUMBER}, room, plain) &
            (PT_SAW_TEXT | PT_SAW_AMBIGUITY);
 }
 
-static pontis_error *with_way_out(pontis_error *err, const char *way) {
-    pontis_error *longer = err ? PT_ERROR(err->code, "%s; %s", err->message, way) : NULL;
+/* Success passes through. */
+static pontis_error *with_advice(pontis_error *err, const char *advice) {
+    pontis_error *longer = err ? PT_ERROR(err->code, "%s; %s", err->message, advice) : NULL;
     pt_error_free(err);
     return longer;
 }
@@ -107,22 +71,22 @@ pontis_error *pt_check_weight(float weight) {
 
 pontis_error *pt_cell_weight(pt_string_view cell, pt_decimal decimal, float *out) {
     static const char as_feature[] = "--column weight:dense keeps the column as a feature";
-    if (!cell.length) return with_way_out(PT_ERROR(PT_EDATA, "the weight is empty"), as_feature);
+    if (!cell.length) return with_advice(PT_ERROR(PT_EDATA, "the weight is empty"), as_feature);
     if (!pt_may_be_plain(cell, decimal) || !pt_parse_float(cell, out)) {
         if (pt_is_missing_mark(cell))
-            return with_way_out(PT_ERROR(PT_EDATA, "the weight is missing (%s)", pt_show(cell).text),
-                                as_feature);
-        char room[ROOM_FOR_ONE];
+            return with_advice(PT_ERROR(PT_EDATA, "the weight is missing (%s)", pt_show(cell).text),
+                               as_feature);
+        char room[LONGEST_NUMBER];
         pt_string_view plain = {0};
         const unsigned saw = respell_one(cell, decimal, room, &plain);
         if (saw & PT_SAW_AMBIGUITY) return pt_refuse_numbers(cell, saw);
         if (saw || !pt_parse_float(plain, out))
-            return with_way_out(pt_refuse_numbers(cell, saw),
-                                "--column weight:bytes keeps the column as text");
+            return with_advice(pt_refuse_numbers(cell, saw),
+                               "--column weight:bytes keeps the column as text");
     }
     *out += 0.0F; /* -0 becomes 0 */
     pontis_error *err = pt_check_weight(*out);
-    return err ? with_way_out(err, as_feature) : NULL;
+    return err ? with_advice(err, as_feature) : NULL;
 }
 
 static bool parse_whole(pt_string_view token, int64_t *out) {
@@ -136,13 +100,13 @@ static pontis_error *read_int64(pt_string_view cell, pt_decimal decimal, pt_time
     static const char as_text[] = "--column NAME:bytes keeps the column as text";
     if (pt_may_be_plain(cell, decimal) && parse_whole(cell, out)) return NULL;
     pt_date date;
-    if (pt_parse_date(cell, &date)) return with_way_out(pt_date_in_unit(cell, date, unit, out), as_text);
+    if (pt_parse_date(cell, &date)) return with_advice(pt_date_in_unit(cell, date, unit, out), as_text);
     if (pt_resembles_date(cell))
         return PT_ERROR(
             PT_EMISMATCH,
             "%s is not a date as ISO 8601 has it: write 2024-01-31 or 2024-01-31 18:30:00+01:00; %s",
             pt_show(cell).text, as_text);
-    char room[ROOM_FOR_ONE];
+    char room[LONGEST_NUMBER];
     pt_string_view plain = {0};
     const unsigned saw = respell_one(cell, decimal, room, &plain);
     if (!saw && parse_whole(plain, out)) return NULL;

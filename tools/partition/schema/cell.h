@@ -1,24 +1,13 @@
-/* What the text of a cell means. Errors give the cause, and the caller adds the place. */
+/* Cells that hold one value: an id, a weight, a whole number, a time or a split. An error gives the cause,
+ * and the caller adds the place. PT_EDATA is one bad row, which may be skipped. PT_EMISMATCH says that the
+ * whole column may be misread, and is never skipped. */
 #pragma once
 
-#include "tools/partition/schema/settings.h"
-#include "tools/partition/sources/float_text.h"
+#include "tools/partition/schema/numbers.h"
 
-/* "12" of "12.0", which is how data frames write integers once one is missing. */
-pt_string_view pt_whole_part(pt_string_view token);
-
-/* Such as "12.0". */
-bool pt_is_whole_float(pt_string_view cell);
 /* Refuses an id that a spreadsheet or a data frame seems to have made of another, or of none. Only if a table
  * lists the nodes may NA or None be one of them. */
 pontis_error *pt_check_text_id(pt_string_view id, bool is_listed);
-
-/* NA, NaN, null and the like: how programs write a missing number. */
-bool pt_is_missing_mark(pt_string_view cell);
-/* #DIV/0!, #VALUE! and the like, in any language. */
-bool pt_is_sheet_error(pt_string_view cell);
-/* One number such as -0,5 or 1.234,5. */
-bool pt_is_decimal_comma(pt_string_view cell);
 
 pontis_error *pt_check_weight(float weight);
 pontis_error *pt_cell_weight(pt_string_view cell, pt_decimal decimal, float *out);

@@ -2,8 +2,6 @@
 
 #include <utf8proc.h>
 
-#include "tools/partition/schema/numbers.h"
-
 static bool is_punctuation(const pt_items *items, char c) {
     return c == ',' || c == ';' || c == '|' || c == PT_HIVE_ITEMS || (c == ':' && items->colons);
 }

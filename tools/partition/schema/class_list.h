@@ -1,7 +1,7 @@
 /* The names in a list of classes: `a b`, `a;b`, `a|b`, `a,b`, `[a, b]` or `["New York", 'x']`. */
 #pragma once
 
-#include "tools/partition/sources/scanner.h"
+#include "tools/partition/schema/numbers.h"
 
 typedef struct {
     pt_scanner text;
@@ -15,3 +15,9 @@ typedef struct {
 pt_items pt_items_of(pt_string_view cell, bool spaces, bool colons, char *room);
 /* The item lasts until the next call. */
 bool pt_items_next(pt_items *items, pt_string_view *item);
+
+/* Whether a label is the one that stands for none. 7.0 is 7 here, since an array may hold classes as floats.
+ */
+static inline bool pt_is_missing_class(pt_string_view cell, pt_string_view missing) {
+    return missing.length && pt_same_text(pt_without_zero_fraction(cell), pt_without_zero_fraction(missing));
+}

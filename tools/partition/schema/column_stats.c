@@ -1,7 +1,7 @@
-/* The first look at every cell. */
-#include "tools/partition/schema/cell.h"
+#include "tools/partition/schema/column_stats.h"
+
+#include "tools/partition/schema/class_list.h"
 #include "tools/partition/schema/dates.h"
-#include "tools/partition/tables/survey_parts.h"
 
 pontis_error *pt_survey_add_type(pt_survey *survey, pt_string_view name, uint32_t *type) {
     if (!name.length) return PT_ERROR(PT_EDATA, "the type is empty");
@@ -46,25 +46,19 @@ static pontis_error *add_sight(pt_survey *survey, pt_column_stats *tally, unsign
 }
 
 PT_INLINE pontis_error *add_width(pt_findings *findings, pt_width width) {
-    pt_width *known = &findings->width;
-    if (!known->count) {
-        *known = width;
+    pt_width *known = findings->widths.data;
+    for (size_t i = 0; i < findings->widths.size / sizeof width; i++) {
+        if (known[i].width != width.width) continue;
+        known[i].count += width.count;
+        known[i].first = PT_MIN(known[i].first, width.first);
         return NULL;
     }
-    for (size_t i = 0; known->width != width.width; i++) {
-        if (i == findings->other_widths.size / sizeof width)
-            return pt_buffer_append(&findings->other_widths, &width, sizeof width);
-        known = (pt_width *)findings->other_widths.data + i;
-    }
-    known->count += width.count;
-    known->first = PT_MIN(known->first, width.first);
-    return NULL;
+    return pt_buffer_append(&findings->widths, &width, sizeof width);
 }
 
 static pontis_error *add_name(pt_findings *findings, bool is_phrase, pt_string_view name) {
-    uint32_t number = 0;
-    if (!is_phrase) return pt_names_add(&findings->classes, name, &number);
-    return findings->phrases.count > PT_MAX_PHRASES ? NULL : pt_names_add(&findings->phrases, name, &number);
+    if (!is_phrase) return pt_names_insert(&findings->classes, name);
+    return findings->phrases.count > PT_MAX_PHRASES ? NULL : pt_names_insert(&findings->phrases, name);
 }
 
 /* Whether spaces separate is known only when the whole column has been seen, so this notes both readings. */
@@ -125,8 +119,9 @@ pontis_error *pt_survey_add_cell(pt_survey *survey, uint32_t type, size_t featur
     pontis_error *err =
         2 * cell.length > survey->room.capacity ? pt_buffer_reserve(&survey->room, cell.length, 2) : NULL;
     if (err) return err;
-    const pt_number_style style = {pt_decimal_at(survey->builder, origin), pt_feature_use(wanted),
-                                   wanted->colons};
+    const pt_number_style style = {.decimal = pt_decimal_at(survey->builder, origin),
+                                   .use = pt_feature_use(wanted),
+                                   .colons = wanted->colons};
     pt_cell_shape shape = pt_shape_of(cell, style, survey->room.data);
     if (wanted->is_label)
         err = add_label(survey, wanted, cell, findings, &shape);
@@ -137,19 +132,19 @@ pontis_error *pt_survey_add_cell(pt_survey *survey, uint32_t type, size_t featur
     tally->saw |= shape.saw;
     if (!err && shape.saw & PT_SAW_NUMBERS) {
         tally->numbers++;
-        err = add_width(findings, (pt_width){shape.width, 1, origin});
+        err = add_width(findings, (pt_width){.width = shape.width, .count = 1, .first = origin});
     }
     if (err || !(shape.saw % PT_SAW_NUMBERS)) return err;
-    pt_sight sight = {1, origin, .length = PT_MIN(cell.length, sizeof sight.text)};
+    pt_sight sight = {.count = 1, .first = origin, .length = PT_MIN(cell.length, sizeof sight.text)};
     memcpy(sight.text, cell.text, sight.length);
     return add_sight(survey, tally, shape.saw, &sight);
 }
 
 static pontis_error *merge_findings(pt_findings *into, const pt_findings *from) {
     into->saw |= from->saw;
-    pontis_error *err = from->width.count ? add_width(into, from->width) : NULL;
-    for (size_t i = 0; !err && i < from->other_widths.size / sizeof(pt_width); i++)
-        err = add_width(into, ((const pt_width *)from->other_widths.data)[i]);
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && i < from->widths.size / sizeof(pt_width); i++)
+        err = add_width(into, ((const pt_width *)from->widths.data)[i]);
     for (uint32_t i = 0; !err && i < from->classes.count; i++)
         err = add_name(into, false, pt_names_at(&from->classes, i));
     for (uint32_t i = 0; !err && i < from->phrases.count; i++)
@@ -183,14 +178,11 @@ pontis_error *pt_survey_merge(pt_survey *survey, pt_survey *part) {
 void pt_survey_free(pt_survey *survey) {
     for (size_t i = 0; i < survey->findings.size / sizeof(pt_findings); i++) {
         pt_findings *findings = (pt_findings *)survey->findings.data + i;
-        pt_buffer_free(&findings->other_widths);
+        pt_buffer_free(&findings->widths);
         pt_names_free(&findings->classes);
         pt_names_free(&findings->phrases);
     }
-    for (size_t i = 0; i < survey->encoders.size / sizeof(pt_encoder); i++)
-        pt_names_free(&((pt_encoder *)survey->encoders.data)[i].classes);
     pt_buffer_free(&survey->findings);
-    pt_buffer_free(&survey->encoders);
     pt_buffer_free(&survey->room);
     pt_names_free(&survey->types);
     pt_arena_free(&survey->memory);

@@ -1,11 +1,8 @@
-/* Finds the types and columns of nodes or of edges from a first look at every row, and then turns cells into
- * values. Since all rows are seen before anything is decided, one that differs a million lines in is no
- * surprise.
- *
- * Each thread fills a survey of its own. They are merged into one, which decides. */
+/* The first pass over nodes or edges: statistics of every cell, from which inference.h finds the schema. Each
+ * thread fills its own, and they are merged. An example is always the earliest in the input, so that no
+ * message depends on the threads. */
 #pragma once
 
-#include "graph_engine/build/builder.h"
 #include "tools/partition/schema/numbers.h"
 
 #define PT_INFER_KIND PT_COLUMN_KINDS
@@ -20,17 +17,40 @@ typedef struct {
     bool colons;              /* colons separate numbers, as graph-learn writes them */
 } pt_feature;
 
-/* How one column's cells become values. */
+#define PT_RARE_SIGHTS 15
+_Static_assert(PT_SAW_NUMBERS == 1 << PT_RARE_SIGHTS, "the rare bits come first");
+#define PT_ANY_TEXT (PT_SAW_TEXT | PT_SAW_ODD_DATE | PT_SAW_AMOUNT)
+#define PT_MAX_PHRASES (1U << 20)
+
+/* How many cells had a rare flag, and the earliest of them. */
 typedef struct {
-    size_t feature;
-    pt_column column;
-    pt_number_use use;
-    bool marks_are_missing;
-    bool whole_cell, spaces_separate; /* of classes */
-    pt_string_view missing_class;     /* the label that stands for none, if any */
-    pt_origin first;                  /* of the rows that have its width */
-    pt_names classes;
-} pt_encoder;
+    uint64_t count;
+    pt_origin first;
+    size_t length;
+    char text[48]; /* as much as a message shows */
+} pt_sight;
+
+/* What one feature's cells showed, in all types. */
+typedef struct {
+    unsigned saw;
+    uint64_t numbers;
+    pt_sight *rare; /* by bit; NULL until there is one */
+} pt_column_stats;
+
+/* The cells that have so many numbers. */
+typedef struct {
+    size_t width;
+    uint64_t count;
+    pt_origin first;
+} pt_width;
+
+/* What the cells of one type and feature held. */
+typedef struct {
+    unsigned saw;
+    pt_buffer widths; /* pt_width */
+    pt_names classes; /* of a list: if spaces separate */
+    pt_names phrases; /* and if they do not; it stops growing above PT_MAX_PHRASES */
+} pt_findings;
 
 /* Set the first five members and leave the rest zero. */
 typedef struct {
@@ -41,34 +61,40 @@ typedef struct {
     size_t feature_count;
 
     pt_names types;
-    struct pt_column_stats *tallies; /* by feature */
-    pt_buffer findings;              /* by type and feature */
-    pt_buffer room;                  /* for one cell, respelled */
-
-    /* Once it has decided, when types are in name order. */
-    pt_buffer encoders;
-    size_t *first_encoder; /* of each type, and then their count */
-    size_t warnings;
+    pt_column_stats *tallies; /* by feature */
+    pt_buffer findings;       /* pt_findings, by type and feature */
+    pt_buffer room;           /* for one cell, normalized */
     pt_arena memory;
 } pt_survey;
 
 pontis_error *pt_survey_add_type(pt_survey *survey, pt_string_view name, uint32_t *type);
-/* After a PT_EDATA the survey can go on: pt_encode_cell() will refuse that cell too. */
+/* After a PT_EDATA more can be added: pt_encode_cell() will refuse that cell too. */
 pontis_error *pt_survey_add_cell(pt_survey *survey, uint32_t type, size_t feature, pt_string_view cell,
                                  pt_origin origin);
-/* Leaves `part` empty. */
+/* Leaves `part` empty, and ready for more. */
 pontis_error *pt_survey_merge(pt_survey *survey, pt_survey *part);
 void pt_survey_free(pt_survey *survey);
 
-/* Fills in the schema's types of this entity, and adds its columns; nodes come first. The survey owns them.
- */
-pontis_error *pt_survey_decide(pt_survey *survey, pt_schema *schema);
-
-static inline const pt_encoder *pt_survey_encoders(const pt_survey *survey, uint32_t type, size_t *count) {
-    *count = survey->first_encoder[type + 1] - survey->first_encoder[type];
-    return (const pt_encoder *)survey->encoders.data + survey->first_encoder[type];
+static inline pt_findings *pt_survey_findings(const pt_survey *survey, uint32_t type, size_t feature) {
+    return (pt_findings *)survey->findings.data + type * survey->feature_count + feature;
 }
 
-/* Appends the cell to `packed`, using `scratch` on the way. An empty one is missing. */
-pontis_error *pt_encode_cell(const pt_survey *survey, const pt_encoder *encoder, pt_string_view cell,
-                             pt_origin origin, pt_buffer *scratch, pt_buffer *packed);
+static inline pt_string_view pt_survey_missing_label(const pt_survey *survey) {
+    const char *given = survey->settings->missing_label;
+    return given ? pt_string_view_of(given) : (pt_string_view){0};
+}
+
+/* Of the rare bits in `saw`: all their cells, and the earliest. */
+pt_sight pt_column_stats_sight(const pt_column_stats *tally, unsigned saw);
+
+/* What is expected of the cells, as far as the user has said. */
+static inline pt_number_use pt_feature_use(const pt_feature *feature) {
+    if (feature->is_label)
+        return feature->label_kind == PT_LABEL_VALUE || feature->label_kind == PT_LABEL_CLASS
+                   ? PT_VECTOR
+                   : PT_LIST_OF_WHOLES;
+    if (feature->kind == PT_ID_LIST) return PT_LIST_OF_WHOLES;
+    return feature->kind == PT_FLOAT_LIST ? PT_LIST_OF_FLOATS
+           : feature->kind == PT_INT64    ? PT_ONE_NUMBER
+                                          : PT_VECTOR;
+}

@@ -84,11 +84,14 @@ bool pt_parse_date(pt_string_view cell, pt_date *out) {
     return text.at == text.end;
 }
 
+static bool count_units(pt_date date, pt_time_unit unit, int64_t *out) {
+    return !__builtin_mul_overflow(date.seconds, per_second[unit], out) &&
+           !__builtin_add_overflow(*out, date.nanoseconds / (BILLION / per_second[unit]), out);
+}
+
 pontis_error *pt_date_in_unit(pt_string_view cell, pt_date date, pt_time_unit unit, int64_t *out) {
     if (!date.exists) return PT_ERROR(PT_EDATA, "%s is not in the calendar", pt_show(cell).text);
-    if (!__builtin_mul_overflow(date.seconds, per_second[unit], out) &&
-        !__builtin_add_overflow(*out, date.nanoseconds / (BILLION / per_second[unit]), out))
-        return NULL;
+    if (count_units(date, unit, out)) return NULL;
     return PT_ERROR(PT_EDATA, "%s is too far from 1970 for 64 bits: choose a longer --time_unit",
                     pt_show(cell).text);
 }
@@ -132,15 +135,15 @@ static bool scan_seconds(pt_string_view cell, pt_date *out) {
         *part = *part * 10 + (has_digit && first < end ? *first++ - '0' : 0);
     }
     if (negative)
-        *out =
-            (pt_date){-out->seconds - (out->nanoseconds > 0), (BILLION - out->nanoseconds) % BILLION, true};
+        *out = (pt_date){.seconds = -out->seconds - (out->nanoseconds > 0),
+                         .nanoseconds = (BILLION - out->nanoseconds) % BILLION,
+                         .exists = true};
     return true;
 }
 
 bool pt_parse_seconds(pt_string_view cell, pt_time_unit unit, int64_t *out) {
     pt_date time;
-    return scan_seconds(cell, &time) && !__builtin_mul_overflow(time.seconds, per_second[unit], out) &&
-           !__builtin_add_overflow(*out, time.nanoseconds / (BILLION / per_second[unit]), out);
+    return scan_seconds(cell, &time) && count_units(time, unit, out);
 }
 
 bool pt_has_fraction_of_second(pt_string_view cell) {

@@ -1,7 +1,7 @@
-/* Dates, written year first: 2024-01-31, 2024/01/31 09:30, 2024-01-31T09:30:00.25+01:00. */
+/* Dates, written year first: 2024-01-31, 2024/01/31 09:30, 2024-01-31T09:30:00.25+01:00. A date without a
+ * zone is in UTC, so that a graph does not depend on the machine. */
 #pragma once
 
-#include "graph_engine/build/names.h"
 #include "tools/partition/schema/settings.h"
 
 typedef struct {

@@ -1,24 +1,22 @@
-/* From cells to values. */
+#include "tools/partition/schema/encoder.h"
+
 #include <math.h>
 
-#include "common/base/text.h"
 #include "tools/partition/schema/cell.h"
-#include "tools/partition/tables/survey_parts.h"
+#include "tools/partition/schema/class_list.h"
 
-/* One cell on its way. */
 typedef struct {
-    const pt_survey *survey;
     const pt_encoder *encoder;
     pt_string_view cell;
     pt_number_style style;
-    void *values; /* room for one in every two bytes of the cell */
+    void *values; /* space for one in every two bytes of the cell */
     char *room;   /* twice as long as the cell */
     size_t count;
     bool missing;
-} encoding;
+} cell_encoding;
 
 /* Stops at a token that the column cannot take. */
-PT_INLINE bool read_plain(encoding *job, pt_string_view text, pt_string_view *token) {
+PT_INLINE bool read_plain(cell_encoding *job, pt_string_view text, pt_string_view *token) {
     const bool ids = job->encoder->column.kind == PT_ID_LIST;
     const bool may_lack_some = job->encoder->column.label_kind == PT_LABEL_MULTIHOT;
     float *floats = job->values;
@@ -42,12 +40,12 @@ PT_INLINE bool read_plain(encoding *job, pt_string_view text, pt_string_view *to
     return true;
 }
 
-static bool is_missing(const encoding *job) {
+static bool is_missing(const cell_encoding *job) {
     return job->encoder->marks_are_missing && pt_shape_of(job->cell, job->style, job->room).saw & PT_SAW_MARK;
 }
 
 /* In a long vector, the cell's start may not show what is wrong. */
-static pontis_error *refuse_text(const encoding *job) {
+static pontis_error *refuse_text(const cell_encoding *job) {
     pt_string_view plain = {0};
     pt_scanner tokens = pt_tokens_of(job->cell);
     for (pt_string_view token; pt_tokens_next(&tokens, &token);)
@@ -56,7 +54,7 @@ static pontis_error *refuse_text(const encoding *job) {
     return pt_refuse_numbers(job->cell, 0);
 }
 
-static pontis_error *read_respelled(encoding *job) {
+static pontis_error *read_respelled(cell_encoding *job) {
     pt_string_view plain = {0}, token = {0};
     const unsigned saw = pt_respell(job->cell, job->style, job->room, &plain);
     if (saw & PT_SAW_AMBIGUITY) return pt_refuse_numbers(job->cell, saw);
@@ -69,12 +67,12 @@ static pontis_error *read_respelled(encoding *job) {
                                                             : "finite float32");
 }
 
-static pontis_error *check_vector(const encoding *job) {
+static pontis_error *check_vector(const cell_encoding *job) {
     const pt_column *column = &job->encoder->column;
     const float *values = job->values;
     if (job->count != column->width)
         return PT_ERROR(PT_EDATA, "a ragged vector: it has %zu numbers, and the one at %s has %u; %s",
-                        job->count, pt_builder_place(job->survey->builder, job->encoder->first).text,
+                        job->count, pt_builder_place(job->encoder->builder, job->encoder->first).text,
                         column->width,
                         column->label_kind ? "--label_kind set takes lists of classes"
                                            : "--column NAME:floats or NAME:ids takes lists of any length");
@@ -86,37 +84,37 @@ static pontis_error *check_vector(const encoding *job) {
     return NULL;
 }
 
-static pontis_error *read_numbers(encoding *job) {
+static pontis_error *read_numbers(cell_encoding *job) {
     pt_string_view token;
     const bool plain = pt_may_be_plain(job->cell, job->style.decimal) && read_plain(job, job->cell, &token);
     pontis_error *err = plain ? NULL : read_respelled(job);
     return err || job->missing || job->encoder->column.kind != PT_DENSE ? err : check_vector(job);
 }
 
-static pontis_error *read_int64(encoding *job) {
+static pontis_error *read_int64(cell_encoding *job) {
     job->count = 1;
     job->missing = pt_is_missing_mark(job->cell);
     if (job->missing) return NULL;
-    return pt_cell_int64(job->cell, job->style.decimal, job->survey->settings->time_unit, job->values);
+    return pt_cell_int64(job->cell, job->style.decimal, job->encoder->time_unit, job->values);
 }
 
-static pontis_error *find_class(const encoding *job, pt_string_view name, uint32_t *number) {
+static pontis_error *find_class(const cell_encoding *job, pt_string_view name, uint32_t *number) {
     *number = pt_names_find(&job->encoder->classes, name);
     if (*number != PT_NO_NAME) return NULL;
     pontis_error *err = pt_require_text(job->cell, "the name");
     return err ? err : PT_ERROR(PT_EDATA, "%s is not among the column's classes", pt_show(name).text);
 }
 
-static pt_items items_of(const encoding *job) {
+static pt_items items_of(const cell_encoding *job) {
     return pt_items_of(job->cell, job->encoder->spaces_separate, job->style.colons, job->room);
 }
 
-static int rising(const void *a, const void *b) {
+static int ascending(const void *a, const void *b) {
     return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
 /* Each class once, in order. */
-static pontis_error *read_set(encoding *job) {
+static pontis_error *read_set(cell_encoding *job) {
     uint64_t *values = job->values;
     size_t listed = 0;
     pt_items items = items_of(job);
@@ -126,16 +124,17 @@ static pontis_error *read_set(encoding *job) {
         if (err) return err;
         values[listed++] = number;
     }
-    qsort(values, listed, sizeof *values, rising);
+    qsort(values, listed, sizeof *values, ascending);
     for (size_t i = 0; i < listed; i++)
         if (!job->count || values[i] != values[job->count - 1]) values[job->count++] = values[i];
     return NULL;
 }
 
-static pontis_error *read_class(encoding *job) {
+/* A label may also be a one-hot vector, whose class is named by its position. */
+static pontis_error *read_class(cell_encoding *job) {
     pt_string_view name = job->cell;
     char position[24];
-    if (!job->encoder->whole_cell) {
+    if (!job->encoder->kind_is_declared) {
         pt_items items = items_of(job);
         job->missing =
             !pt_items_next(&items, &name) || pt_is_missing_class(name, job->encoder->missing_class);
@@ -154,7 +153,7 @@ static pontis_error *read_class(encoding *job) {
     return job->missing ? NULL : find_class(job, name, job->values);
 }
 
-static pontis_error *read_cell(encoding *job) {
+static pontis_error *read_cell(cell_encoding *job) {
     const pt_column *column = &job->encoder->column;
     if (column->kind == PT_INT64) return read_int64(job);
     if (column->kind != PT_CATEGORY && column->label_kind != PT_LABEL_SET) return read_numbers(job);
@@ -163,8 +162,8 @@ static pontis_error *read_cell(encoding *job) {
     return job->missing ? NULL : column->kind == PT_CATEGORY ? read_class(job) : read_set(job);
 }
 
-pontis_error *pt_encode_cell(const pt_survey *survey, const pt_encoder *encoder, pt_string_view cell,
-                             pt_origin origin, pt_buffer *scratch, pt_buffer *packed) {
+pontis_error *pt_encode_cell(const pt_encoder *encoder, pt_string_view cell, pt_origin origin,
+                             pt_buffer *scratch, pt_buffer *packed) {
     const pt_column_kind kind = encoder->column.kind;
     if (!cell.length || pt_is_missing_class(cell, encoder->missing_class))
         return pt_pack_values(packed, kind, NULL, 0);
@@ -173,9 +172,13 @@ pontis_error *pt_encode_cell(const pt_survey *survey, const pt_encoder *encoder,
                  bytes = value_bytes + 2 * cell.length;
     pontis_error *err = bytes > scratch->capacity ? pt_buffer_reserve(scratch, bytes, 1) : NULL;
     if (err) return err;
-    const pt_number_style style = {pt_decimal_at(survey->builder, origin), encoder->use,
-                                   survey->features[encoder->feature].colons};
-    encoding job = {survey, encoder, cell, style, scratch->data, .room = (char *)scratch->data + value_bytes};
+    cell_encoding job = {.encoder = encoder,
+                         .cell = cell,
+                         .style = {.decimal = pt_decimal_at(encoder->builder, origin),
+                                   .use = encoder->use,
+                                   .colons = encoder->colons},
+                         .values = scratch->data,
+                         .room = (char *)scratch->data + value_bytes};
     err = read_cell(&job);
     return err ? err
                : pt_pack_values(packed, kind, job.missing ? NULL : job.values, job.missing ? 0 : job.count);

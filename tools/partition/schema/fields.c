@@ -1,10 +1,77 @@
-/* What each column of a table means: from its name, --column and --vector. */
+#include "tools/partition/schema/fields.h"
+
 #include <fnmatch.h>
 
-#include "tools/partition/tables/table.h"
+#include "tools/partition/sources/csv.h"
 
-const char *const pt_role_names[] = {"id",    "src",  "dst",   "type", "weight",
-                                     "split", "time", "label", "",     "skip"};
+static pontis_error *parse_override(const char *text, pt_arena *memory, pt_override *out) {
+    const char *colon = strrchr(text, ':');
+    if (!colon) return PT_ERROR(PT_EINVAL, "--column %s: write NAME:KIND", text);
+    *out = (pt_override){.name = pt_arena_text(memory, text, (size_t)(colon - text)),
+                         .role = PT_ROLE_FEATURE,
+                         .kind = PT_INFER_KIND};
+    if (!out->name) return pt_out_of_memory();
+    const char *kind = strcmp(colon + 1, "labels") ? colon + 1 : PT_LABEL_COLUMN;
+    for (pt_role role = 0; role <= PT_ROLE_SKIP; role++)
+        if (!strcmp(kind, pt_role_names[role])) out->role = role;
+    for (pt_column_kind k = 0; k < PT_COLUMN_KINDS; k++)
+        if (!strcmp(kind, pt_column_kind_names[k])) out->kind = k;
+    if (out->role != PT_ROLE_FEATURE || out->kind != PT_INFER_KIND) return NULL;
+    return PT_ERROR(
+        PT_EINVAL,
+        "--column %s: the kind must be dense, int64, category, ids, floats, bytes or skip, or one of "
+        "id, src, dst, type, weight, label, split and time",
+        text);
+}
+
+/* One name may be the id of nodes and an end of edges. A role that only such tables have goes first. */
+pt_override *pt_column_options_find(const pt_column_options *options, pt_entity entity, const char *name) {
+    pt_override *found = NULL;
+    for (size_t i = 0, best = 0; i < options->count; i++) {
+        pt_override *override = &options->overrides[i];
+        if (strcasecmp(override->name, name) != 0 || !pt_has_role(entity, override->role)) continue;
+        const size_t fit = (strcmp(override->name, name) ? 1U : 3U) + (override->role <= PT_ROLE_DST);
+        if (fit >= best) found = override, best = fit;
+    }
+    return found;
+}
+
+static bool clash(const pt_override *a, const pt_override *b) {
+    return !strcmp(a->name, b->name) && pt_has_role(PT_NODES, a->role) == pt_has_role(PT_NODES, b->role) &&
+           pt_has_role(PT_EDGES, a->role) == pt_has_role(PT_EDGES, b->role);
+}
+
+pontis_error *pt_column_options_parse(const pt_partition_settings *settings, pt_arena *memory,
+                                      pt_column_options *out) {
+    out->overrides = pt_arena_alloc(memory, settings->column.count, sizeof *out->overrides);
+    out->vectors_used = pt_arena_alloc(memory, settings->vector.count, sizeof(bool));
+    out->vectors = settings->vector;
+    if (!out->overrides || !out->vectors_used) return pt_out_of_memory();
+    for (; out->count < settings->column.count; out->count++) {
+        pt_override *override = &out->overrides[out->count];
+        pontis_error *err = parse_override(settings->column.items[out->count], memory, override);
+        for (size_t i = 0; !err && i < out->count; i++)
+            if (clash(&out->overrides[i], override))
+                err = PT_ERROR(PT_EINVAL, "--column is given twice for %s", override->name);
+        if (err) return err;
+    }
+    for (size_t i = 0; i < out->vectors.count; i++)
+        if (!strchr(out->vectors.items[i], '=') || out->vectors.items[i][0] == '=')
+            return PT_ERROR(PT_EINVAL, "--vector %s: write NAME=PATTERN, such as 'x=f*', or NAME=FIRST..LAST",
+                            out->vectors.items[i]);
+    return NULL;
+}
+
+pontis_error *pt_column_options_check_use(const pt_column_options *options) {
+    for (size_t i = 0; i < options->count; i++)
+        if (!options->overrides[i].used)
+            return PT_ERROR(PT_EINVAL, "--column: no table has a column \"%s\" that can be of that kind",
+                            options->overrides[i].name);
+    for (size_t i = 0; i < options->vectors.count; i++)
+        if (!options->vectors_used[i])
+            return PT_ERROR(PT_EINVAL, "--vector %s: no table has such columns", options->vectors.items[i]);
+    return NULL;
+}
 
 /* Each counts only in a table where no column has the role by its own name, or by one that is listed earlier.
  */
@@ -49,56 +116,61 @@ static const char *alias_of(pt_role role, size_t a) {
     return a < PT_COUNT(aliases[role]) ? aliases[role][a] : NULL;
 }
 
+static pt_override *override_of(const pt_fields *fields, const pt_column_options *options,
+                                const pt_field *field) {
+    pt_override *found = pt_column_options_find(options, fields->plan->entity, field->heading);
+    return found ? found : pt_column_options_find(options, fields->plan->entity, field->feature.name);
+}
+
 /* An unnamed first column is a data frame's index; other unnamed ones come from trailing delimiters. */
-static void apply_options(const pt_table *table, const pt_column_options *options, pt_field *field) {
+static void apply_options(const pt_fields *fields, const pt_column_options *options, pt_field *field) {
     const char *name = field->feature.name;
-    if (!*name || (field == table->fields && !strcmp(name, "Unnamed: 0"))) {
+    if (!*name || (field == fields->at && !strcmp(name, "Unnamed: 0"))) {
         field->role = PT_ROLE_SKIP;
-        field->must_be_empty = field != table->fields;
+        field->must_be_empty = field != fields->at;
     }
-    const pt_field *wish = pt_column_options_find(options, table->plan.entity, field->heading);
-    if (!wish) wish = pt_column_options_find(options, table->plan.entity, name);
-    if (!wish) return;
+    const pt_override *override = override_of(fields, options, field);
+    if (!override) return;
     /* --column id:skip is about the ids of edges, unless another column takes over for the nodes. */
     for (pt_role role = 0; role <= PT_ROLE_DST; role++) {
-        bool is_needed = pt_has_role(table->plan.entity, role) && pt_name_is(name, pt_role_names[role]);
+        bool is_needed = pt_has_role(fields->plan->entity, role) && pt_name_is(name, pt_role_names[role]);
         for (size_t i = 0; i < options->count; i++) is_needed &= options->overrides[i].role != role;
         if (is_needed) return;
     }
-    field->role = wish->role;
-    field->feature.kind = wish->feature.kind;
+    field->role = override->role;
+    field->feature.kind = override->kind;
     field->feature.may_be_ragged = field->must_be_empty = false;
     field->is_typed = true;
 }
 
 /* A column that was declared int64 is an id, a time or a label by its name, but not a weight. */
-static bool may_take(const pt_table *table, const pt_field *field, pt_role role) {
+static bool may_take(const pt_fields *fields, const pt_field *field, pt_role role) {
     const bool by_whole_numbers = role <= PT_ROLE_DST || role >= PT_ROLE_TIME;
-    return field->role == PT_ROLE_FEATURE && !field->is_typed && pt_has_role(table->plan.entity, role) &&
+    return field->role == PT_ROLE_FEATURE && !field->is_typed && pt_has_role(fields->plan->entity, role) &&
            (field->feature.kind != PT_INT64 || by_whole_numbers);
 }
 
-static void assign_role(pt_table *table, pt_role role) {
-    size_t *found = &table->field_of[role];
+static void assign_role(pt_fields *fields, pt_role role) {
+    size_t *found = &fields->of_role[role];
     *found = PT_NO_FIELD;
-    for (size_t f = table->field_count; f--;)
-        if (table->fields[f].role == role) *found = f;
+    for (size_t f = fields->count; f--;)
+        if (fields->at[f].role == role) *found = f;
     /* If an option or a marker gave the role away, a column of its name is a feature. */
     const bool is_taken = *found != PT_NO_FIELD && role != PT_ROLE_LABEL && role != PT_ROLE_TIME;
-    for (size_t f = 0; !is_taken && f < table->field_count; f++) {
-        pt_field *field = &table->fields[f];
-        if (!may_take(table, field, role) || strcasecmp(field->feature.name, pt_role_names[role]) != 0 ||
+    for (size_t f = 0; !is_taken && f < fields->count; f++) {
+        pt_field *field = &fields->at[f];
+        if (!may_take(fields, field, role) || strcasecmp(field->feature.name, pt_role_names[role]) != 0 ||
             (*found != PT_NO_FIELD && field->feature.kind == PT_INT64))
             continue;
         field->role = role;
         *found = PT_MIN(*found, f);
     }
-    if (role == PT_ROLE_TYPE && table->plan.type) return;
+    if (role == PT_ROLE_TYPE && fields->plan->type) return;
     for (size_t a = 0; alias_of(role, a); a++)
-        for (size_t f = 0; *found == PT_NO_FIELD && f < table->field_count; f++) {
-            pt_field *field = &table->fields[f];
+        for (size_t f = 0; *found == PT_NO_FIELD && f < fields->count; f++) {
+            pt_field *field = &fields->at[f];
             const bool is_declared = role > PT_ROLE_DST && field->feature.kind != PT_INFER_KIND;
-            if (is_declared || !may_take(table, field, role) ||
+            if (is_declared || !may_take(fields, field, role) ||
                 !pt_name_is(field->feature.name, alias_of(role, a)))
                 continue;
             field->role = role;
@@ -106,26 +178,28 @@ static void assign_role(pt_table *table, pt_role role) {
         }
 }
 
-static pontis_error *name_field(pt_table *table, const pt_column_options *options, pt_string_view name,
+static pontis_error *name_field(pt_fields *fields, const pt_column_options *options, pt_string_view name,
                                 pt_field *field) {
-    char *copy = pt_arena_text(&table->memory, name.text, name.length);
-    *field = (pt_field){pt_arena_text(&table->memory, name.text, name.length), PT_ROLE_FEATURE,
+    char *copy = pt_arena_text(&fields->memory, name.text, name.length);
+    *field = (pt_field){.heading = pt_arena_text(&fields->memory, name.text, name.length),
+                        .role = PT_ROLE_FEATURE,
                         .feature = {.name = copy, .kind = PT_INFER_KIND}};
     if (!copy || !field->heading) return pt_out_of_memory();
-    pt_read_heading(table->plan.entity, copy, field);
-    apply_options(table, options, field);
+    pt_read_heading(fields->plan->entity, copy, field);
+    apply_options(fields, options, field);
     return NULL;
 }
 
 /* Takes the first pair of names that the table has both of, unless an option or a marker gives an end. */
-static void pair_ends(pt_table *table) {
-    for (size_t a = 0; table->plan.entity == PT_EDGES && a < PT_COUNT(end_names); a++) {
+static void pair_ends(pt_fields *fields) {
+    for (size_t a = 0; fields->plan->entity == PT_EDGES && a < PT_COUNT(end_names); a++) {
         pt_field *ends[2] = {0};
-        for (size_t f = table->field_count; f--;) {
-            pt_field *field = &table->fields[f];
+        for (size_t f = fields->count; f--;) {
+            pt_field *field = &fields->at[f];
             if (field->role == PT_ROLE_SRC || field->role == PT_ROLE_DST) return;
             for (size_t end = 0; end < 2; end++)
-                if (may_take(table, field, PT_ROLE_SRC) && pt_name_is(field->feature.name, end_names[a][end]))
+                if (may_take(fields, field, PT_ROLE_SRC) &&
+                    pt_name_is(field->feature.name, end_names[a][end]))
                     ends[end] = field;
         }
         if (!ends[0] || !ends[1]) continue;
@@ -135,37 +209,37 @@ static void pair_ends(pt_table *table) {
     }
 }
 
-static bool assign_roles(pt_table *table) {
+static bool assign_roles(pt_fields *fields) {
     bool complete = true;
-    pair_ends(table);
-    for (pt_role role = 0; role < PT_ROLE_FEATURE; role++) assign_role(table, role);
+    pair_ends(fields);
+    for (pt_role role = 0; role < PT_ROLE_FEATURE; role++) assign_role(fields, role);
     for (pt_role role = 0; role <= PT_ROLE_DST; role++)
-        complete &= !pt_has_role(table->plan.entity, role) || table->field_of[role] != PT_NO_FIELD;
+        complete &= !pt_has_role(fields->plan->entity, role) || fields->of_role[role] != PT_NO_FIELD;
     return complete;
 }
 
-pontis_error *pt_table_name_fields(pt_table *table, const pt_column_options *options,
-                                   const pt_string_view *names, size_t count, bool *complete) {
-    pt_arena_free(&table->memory);
-    table->fields = pt_arena_alloc(&table->memory, count, sizeof *table->fields);
-    table->field_count = table->fields ? count : 0;
-    pontis_error *err = table->fields ? NULL : pt_out_of_memory();
-    for (size_t f = 0; !err && f < count; f++) err = name_field(table, options, names[f], &table->fields[f]);
-    *complete = !err && assign_roles(table);
+pontis_error *pt_fields_name(pt_fields *fields, const pt_column_options *options, const pt_string_view *names,
+                             size_t count, bool *complete) {
+    pt_arena_free(&fields->memory);
+    fields->at = pt_arena_alloc(&fields->memory, count, sizeof *fields->at);
+    fields->count = fields->at ? count : 0;
+    pontis_error *err = fields->at ? NULL : pt_out_of_memory();
+    for (size_t f = 0; !err && f < count; f++) err = name_field(fields, options, names[f], &fields->at[f]);
+    *complete = !err && assign_roles(fields);
     return err;
 }
 
 /* The first part's field stands for the vector. */
-static pontis_error *make_vector(pt_table *table, const size_t *parts, size_t count) {
-    pt_field *field = &table->fields[parts[0]];
-    field->parts = pt_arena_alloc(&table->memory, count, sizeof *parts);
+static pontis_error *make_vector(pt_fields *fields, const size_t *parts, size_t count) {
+    pt_field *field = &fields->at[parts[0]];
+    field->parts = pt_arena_alloc(&fields->memory, count, sizeof *parts);
     if (!field->parts) return pt_out_of_memory();
     memcpy(field->parts, parts, count * sizeof *parts);
     field->part_count = count;
     if (field->role == PT_ROLE_FEATURE && field->feature.kind == PT_INFER_KIND)
         field->feature.kind = PT_DENSE;
-    for (size_t i = 1; i < count; i++) table->fields[parts[i]].role = PT_ROLE_PART;
-    table->has_vectors = true;
+    for (size_t i = 1; i < count; i++) fields->at[parts[i]].role = PT_ROLE_PART;
+    fields->has_vectors = true;
     return NULL;
 }
 
@@ -179,12 +253,12 @@ static size_t take_repeats(pt_string_view *name) {
     return count;
 }
 
-pontis_error *pt_table_list_fields(pt_table *table, const pt_column_options *options, const char *list,
-                                   bool *complete) {
+pontis_error *pt_fields_parse(pt_fields *fields, const pt_column_options *options, const char *list,
+                              bool *complete) {
     pt_csv_chunk row = {.dialect = {.delimiter = ',', .newline = '\n'}};
     pt_buffer names = {0}, parts = {0};
-    table->open_ended = pt_is_open_ended(list);
-    pontis_error *err = pt_buffer_printf(&row.text, "%.*s\n", (int)strlen(list) - table->open_ended, list);
+    fields->open_ended = pt_is_open_ended(list);
+    pontis_error *err = pt_buffer_printf(&row.text, "%.*s\n", (int)strlen(list) - fields->open_ended, list);
     if (!err) err = pt_error_prefix(pt_csv_next_row(&row), "--columns %s", list);
     for (size_t i = 0; !err && i < row.cell_count; i++) {
         pt_string_view name = ((const pt_string_view *)row.cells.data)[i];
@@ -196,16 +270,16 @@ pontis_error *pt_table_list_fields(pt_table *table, const pt_column_options *opt
     }
     const pt_string_view *all = names.data;
     const size_t count = names.size / sizeof *all;
-    if (!err) err = pt_table_name_fields(table, options, all, count, complete);
+    if (!err) err = pt_fields_name(fields, options, all, count, complete);
     for (size_t f = 0; !err && f < count; f++) {
         err = pt_buffer_append(&parts, &f, sizeof f);
         if (err || (f + 1 < count && all[f + 1].text == all[f].text)) continue;
-        const pt_role role = table->fields[f].role;
+        const pt_role role = fields->at[f].role;
         if (parts.size > sizeof f && (role == PT_ROLE_FEATURE || role == PT_ROLE_LABEL))
-            err = make_vector(table, parts.data, parts.size / sizeof f);
+            err = make_vector(fields, parts.data, parts.size / sizeof f);
         parts.size = 0;
     }
-    pt_field *last = !err && count && table->open_ended ? &table->fields[count - 1] : NULL;
+    pt_field *last = !err && count && fields->open_ended ? &fields->at[count - 1] : NULL;
     if (last && last->role == PT_ROLE_LABEL && !last->feature.label_kind)
         last->feature.label_kind = PT_LABEL_SET;
     if (last && *complete && last->role != PT_ROLE_DST && last->role < PT_ROLE_LABEL)
@@ -217,40 +291,40 @@ pontis_error *pt_table_list_fields(pt_table *table, const pt_column_options *opt
     return err;
 }
 
-static int by_heading(const void *a, const void *b, void *fields) {
-    return strverscmp(((const pt_field *)fields)[*(const size_t *)a].heading,
-                      ((const pt_field *)fields)[*(const size_t *)b].heading);
+static int by_heading(const void *a, const void *b, void *all) {
+    return strverscmp(((const pt_field *)all)[*(const size_t *)a].heading,
+                      ((const pt_field *)all)[*(const size_t *)b].heading);
 }
 
-static size_t find_field(const pt_table *table, pt_string_view name) {
-    for (size_t f = 0; f < table->field_count; f++)
-        if (pt_string_view_is(name, table->fields[f].feature.name)) return f;
+static size_t find_field(const pt_fields *fields, pt_string_view name) {
+    for (size_t f = 0; f < fields->count; f++)
+        if (pt_string_view_is(name, fields->at[f].feature.name)) return f;
     return PT_NO_FIELD;
 }
 
-/* `wish` is NAME=PATTERN, whose columns are ordered by name, or NAME=FIRST..LAST. */
-static pontis_error *gather_vector(pt_table *table, const pt_column_options *options, const char *wish,
+/* `spec` is NAME=PATTERN, whose columns are ordered by name, or NAME=FIRST..LAST. */
+static pontis_error *gather_vector(pt_fields *fields, const pt_column_options *options, const char *spec,
                                    bool *used) {
-    const char *which = strchr(wish, '=') + 1, *dots = strstr(which, "..");
-    const size_t first = dots ? find_field(table, (pt_string_view){which, (size_t)(dots - which)}) : 0,
-                 last = dots ? find_field(table, pt_string_view_of(dots + 2)) : table->field_count - 1;
+    const char *which = strchr(spec, '=') + 1, *dots = strstr(which, "..");
+    const size_t first = dots ? find_field(fields, (pt_string_view){which, (size_t)(dots - which)}) : 0,
+                 last = dots ? find_field(fields, pt_string_view_of(dots + 2)) : fields->count - 1;
     pt_buffer parts = {0};
     pontis_error *err = NULL;
     for (size_t f = first; !err && last != PT_NO_FIELD && f <= last; f++) {
-        const pt_field *field = &table->fields[f];
+        const pt_field *field = &fields->at[f];
         if (field->role == PT_ROLE_FEATURE && !field->parts &&
             (dots || !fnmatch(which, field->feature.name, FNM_CASEFOLD)))
             err = pt_buffer_append(&parts, &f, sizeof f);
     }
     const size_t count = parts.size / sizeof(size_t);
     if (!err && count) {
-        if (!dots) qsort_r(parts.data, count, sizeof(size_t), by_heading, table->fields);
-        pt_field *field = &table->fields[*(const size_t *)parts.data];
+        if (!dots) qsort_r(parts.data, count, sizeof(size_t), by_heading, fields->at);
+        pt_field *field = &fields->at[*(const size_t *)parts.data];
         const char *heading = field->heading;
-        err = name_field(table, options, (pt_string_view){wish, (size_t)(which - wish) - 1}, field);
+        err = name_field(fields, options, (pt_string_view){spec, (size_t)(which - spec) - 1}, field);
         field->heading = heading;
-        if (!err) assign_role(table, PT_ROLE_LABEL);
-        if (!err) err = make_vector(table, parts.data, count);
+        if (!err) assign_role(fields, PT_ROLE_LABEL);
+        if (!err) err = make_vector(fields, parts.data, count);
         *used = true;
     }
     pt_buffer_free(&parts);
@@ -262,25 +336,25 @@ static bool is_mask(const char *name) {
            pt_name_is(name, "testmask");
 }
 
-static pontis_error *check_field(const pt_table *table, size_t f, pt_names *names) {
-    const pt_field *field = &table->fields[f];
+static pontis_error *check_field(const pt_fields *fields, size_t f, pt_names *names) {
+    const pt_field *field = &fields->at[f];
     const char *name = field->feature.name;
     if (field->role >= PT_ROLE_SKIP) return NULL;
-    if (field->role == PT_ROLE_TYPE && table->plan.type)
+    if (field->role == PT_ROLE_TYPE && fields->plan->type)
         return PT_ERROR(PT_EDATA,
                         "the table is given as the type %s, and also has a column of types: add --column "
                         "%s:category or --column %s:skip",
-                        table->plan.type, name, name);
-    if (field->role == PT_ROLE_SPLIT && table->plan.split)
+                        fields->plan->type, name, name);
+    if (field->role == PT_ROLE_SPLIT && fields->plan->split)
         return PT_ERROR(
             PT_EDATA, "the table is given as a split, and also has a column of splits: add --column %s:skip",
             name);
     if (field->role != PT_ROLE_FEATURE)
-        return table->field_of[field->role] == f
+        return fields->of_role[field->role] == f
                    ? NULL
-                   : PT_ERROR(PT_EDATA, "columns %zu and %zu are both %s", table->field_of[field->role] + 1,
+                   : PT_ERROR(PT_EDATA, "columns %zu and %zu are both %s", fields->of_role[field->role] + 1,
                               f + 1, pt_role_names[field->role]);
-    if (!strcmp(name, PT_LABEL_COLUMN) || (table->plan.entity == PT_NODES && !strcmp(name, PT_TIME_COLUMN)))
+    if (!strcmp(name, PT_LABEL_COLUMN) || (fields->plan->entity == PT_NODES && !strcmp(name, PT_TIME_COLUMN)))
         return PT_ERROR(PT_EINVAL, "a feature cannot be named %s: rename the column, or skip it%s", name,
                         strcmp(name, PT_LABEL_COLUMN) ? "" : "; --label_kind says what labels are");
     if (!field->is_typed && is_mask(name))
@@ -288,70 +362,76 @@ static pontis_error *check_field(const pt_table *table, size_t f, pt_names *name
                         "as a feature, %s would tell a model the split: write the splits in one column, "
                         "split, as train, valid or test, or add --column %s:skip",
                         name, name);
-    uint32_t number = 0;
-    const uint32_t known = names->count;
-    pontis_error *err = pt_names_add(names, pt_string_view_of(name), &number);
-    return err || number == known ? err : PT_ERROR(PT_EDATA, "two columns are named \"%s\"", name);
+    if (pt_names_find(names, pt_string_view_of(name)) != PT_NO_NAME)
+        return PT_ERROR(PT_EDATA, "two columns are named \"%s\"", name);
+    return pt_names_insert(names, pt_string_view_of(name));
 }
 
 /* Neo4j's id spaces are our node types, which leaves its labels as a feature. */
-static void take_id_spaces(pt_table *table) {
-    pt_table_plan *plan = &table->plan;
+static void take_id_spaces(pt_fields *fields) {
+    pt_table_plan *plan = fields->plan;
     if (plan->entity == PT_EDGES) {
         for (size_t end = 0; end < 2; end++)
             if (!plan->end_types[end])
-                plan->end_types[end] = table->fields[table->field_of[PT_ROLE_SRC + end]].id_space;
+                plan->end_types[end] = fields->at[fields->of_role[PT_ROLE_SRC + end]].id_space;
         return;
     }
-    const char *space = table->fields[table->field_of[PT_ROLE_ID]].id_space;
-    const size_t labels = table->field_of[PT_ROLE_TYPE];
+    const char *space = fields->at[fields->of_role[PT_ROLE_ID]].id_space;
+    const size_t labels = fields->of_role[PT_ROLE_TYPE];
     if (!plan->type) plan->type = space;
-    if (!plan->type || labels == PT_NO_FIELD || !strchr(":~", table->fields[labels].heading[0])) return;
-    table->fields[labels].role = PT_ROLE_FEATURE;
-    table->fields[labels].feature = (pt_feature){.name = "node_labels", .kind = PT_CATEGORY};
-    table->field_of[PT_ROLE_TYPE] = PT_NO_FIELD;
+    if (!plan->type || labels == PT_NO_FIELD || !strchr(":~", fields->at[labels].heading[0])) return;
+    fields->at[labels].role = PT_ROLE_FEATURE;
+    fields->at[labels].feature = (pt_feature){.name = "node_labels", .kind = PT_CATEGORY};
+    fields->of_role[PT_ROLE_TYPE] = PT_NO_FIELD;
 }
 
 /* Whatever a header calls the third column of triples, it is their type. */
-static pontis_error *find_relation(pt_table *table) {
-    size_t *found = &table->field_of[PT_ROLE_TYPE], count = 0;
-    if (!table->plan.triples || *found != PT_NO_FIELD) return NULL;
-    for (size_t f = 0; f < table->field_count; f++) {
-        if (!may_take(table, &table->fields[f], PT_ROLE_TYPE)) continue;
+static pontis_error *find_relation(pt_fields *fields) {
+    size_t *found = &fields->of_role[PT_ROLE_TYPE], count = 0;
+    if (!fields->plan->triples || *found != PT_NO_FIELD) return NULL;
+    for (size_t f = 0; f < fields->count; f++) {
+        if (!may_take(fields, &fields->at[f], PT_ROLE_TYPE)) continue;
         *found = f;
         count++;
     }
-    if (count) table->fields[*found].role = PT_ROLE_TYPE;
+    if (count) fields->at[*found].role = PT_ROLE_TYPE;
     return count > 1 ? PT_ERROR(PT_EDATA, "no column of these triples is named relation: say which it is, as "
                                           "in --column NAME:type")
                      : NULL;
 }
 
-pontis_error *pt_table_accept_fields(pt_table *table, pt_column_options *options) {
+pontis_error *pt_fields_accept(pt_fields *fields, pt_column_options *options) {
     pt_names names = {0};
-    pontis_error *err = find_relation(table);
-    take_id_spaces(table);
+    pontis_error *err = find_relation(fields);
+    take_id_spaces(fields);
     for (size_t i = 0; !err && i < options->vectors.count; i++)
-        err = gather_vector(table, options, options->vectors.items[i], &options->vectors_used[i]);
-    for (size_t f = 0; !err && f < table->field_count; f++) {
-        const pt_field *field = &table->fields[f],
-                       *wish = pt_column_options_find(options, table->plan.entity, field->heading);
-        if (!wish) wish = pt_column_options_find(options, table->plan.entity, field->feature.name);
-        if (wish && wish->role == field->role) options->used[wish - options->overrides] = true;
-        table->has_unnamed |= field->must_be_empty;
-        err = check_field(table, f, &names);
+        err = gather_vector(fields, options, options->vectors.items[i], &options->vectors_used[i]);
+    for (size_t f = 0; !err && f < fields->count; f++) {
+        const pt_field *field = &fields->at[f];
+        pt_override *override = override_of(fields, options, field);
+        if (override && override->role == field->role) override->used = true;
+        fields->has_unnamed |= field->must_be_empty;
+        err = check_field(fields, f, &names);
     }
     pt_names_free(&names);
     return err;
 }
 
-pt_shown pt_table_column(const pt_table *table, size_t field) {
-    pt_shown shown;
-    const char *name = field < table->field_count ? table->fields[field].feature.name : "";
-    if (table->store || table->plan.generated)
-        snprintf(shown.text, sizeof shown.text, "column %.100s", name);
-    else
-        snprintf(shown.text, sizeof shown.text, "column %zu%s%.100s%s", field + 1, *name ? " (" : "", name,
-                 *name ? ")" : "");
-    return shown;
+pontis_error *pt_fields_refuse_two_kinds(const pt_fields *fields, const char *src, const char *dst) {
+    if (fields->plan->end_types[0] || fields->plan->triples || !pt_name_two_kinds(src, dst)) return NULL;
+    bool is_id = false;
+    const pt_string_view one = pt_heading_kind(src, &is_id), other = pt_heading_kind(dst, &is_id);
+    const char *type = fields->plan->type                             ? fields->plan->type
+                       : fields->of_role[PT_ROLE_TYPE] == PT_NO_FIELD ? pt_entity_names[PT_EDGES]
+                                                                      : "";
+    pt_place columns = {""};
+    const size_t field = fields->of_role[PT_ROLE_SRC];
+    if (field == PT_NO_FIELD || !fields->at[field].replaced_heading)
+        snprintf(columns.text, sizeof columns.text, " --column %s:src --column %s:dst", src, dst);
+    return PT_ERROR(PT_EDATA,
+                    "%s and %s may be two kinds of node, and one number the id of both. If they are one "
+                    "kind, give both ends one type, as in %.*s:%s:%.*s=FILE, and any table of nodes that "
+                    "type too. Otherwise give each its own ids: --edges %.*s:%s:%.*s=%s%s",
+                    src, dst, (int)one.length, one.text, type, (int)one.length, one.text, (int)one.length,
+                    one.text, type, (int)other.length, other.text, fields->plan->path, columns.text);
 }

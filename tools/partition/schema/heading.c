@@ -1,7 +1,9 @@
-/* Headings that say more than a name: our own, and those of Neo4j, Gremlin and graph-learn. */
+#include "tools/partition/schema/heading.h"
+
 #include <ctype.h>
 
-#include "tools/partition/tables/table.h"
+const char *const pt_role_names[] = {"id",    "src",  "dst",   "type", "weight",
+                                     "split", "time", "label", "",     "skip"};
 
 bool pt_name_is(const char *name, const char *word) {
     for (;; name++, word++) {
@@ -42,7 +44,7 @@ static pt_string_view stem_of(pt_string_view cell, const char *word) {
 bool pt_resemble_headings(pt_string_view src, pt_string_view dst, pt_string_view below) {
     static const struct {
         const char *words[2];
-        size_t least_stem;
+        size_t min_stem;
     } pairs[] = {{{"from", "to"}, 1},   {{"src", "dst"}, 1}, {{"source", "target"}, 1},
                  {{"head", "tail"}, 1}, {{"1", "2"}, 4},     {{"a", "b"}, 4}};
     if (pt_resembles_heading(src) && pt_resembles_heading(dst)) return true;
@@ -51,7 +53,7 @@ bool pt_resemble_headings(pt_string_view src, pt_string_view dst, pt_string_view
     if (letters) return true;
     for (size_t i = 0; i < PT_COUNT(pairs); i++) {
         const pt_string_view one = stem_of(src, pairs[i].words[0]), other = stem_of(dst, pairs[i].words[1]);
-        if (one.length < pairs[i].least_stem || one.length != other.length ||
+        if (one.length < pairs[i].min_stem || one.length != other.length ||
             memcmp(one.text, other.text, one.length) != 0)
             continue;
         bool is_word = true;
@@ -62,8 +64,8 @@ bool pt_resemble_headings(pt_string_view src, pt_string_view dst, pt_string_view
     return false;
 }
 
-/* "movie" of movieId, movie_id and movie_id:token. Neo4j's ids, as in movieId:END_ID, are of one space. */
-static pt_string_view kind_of(const char *heading, bool *is_id) {
+/* Neo4j's ids, as in movieId:END_ID, are of one space, and so have no kind. */
+pt_string_view pt_heading_kind(const char *heading, bool *is_id) {
     static const char *const marks[] = {"id", "idx", "_index", "_key", NULL};
     pt_string_view kind = {heading, strcspn(heading, ":")};
     *is_id = false;
@@ -77,8 +79,9 @@ static pt_string_view kind_of(const char *heading, bool *is_id) {
     return kind;
 }
 
-/* 1 for people, 2 for things, and 0 for a word that tells nothing. */
-static size_t sort_of(pt_string_view kind) {
+typedef enum { UNKNOWN_NOUN, PERSON, THING } noun_class;
+
+static noun_class classify(pt_string_view kind) {
     static const char *const people[] = {"user",     "customer", "buyer",    "author", "student",
                                          "reviewer", "visitor",  "member",   "person", "patient",
                                          "client",   "actor",    "employee", NULL};
@@ -87,14 +90,11 @@ static size_t sort_of(pt_string_view kind) {
         "article",  "paper",    "video",   "anime",   "game",   "ad",     "post",   "tag",
         "business", "merchant", "shop",    "store",   "course", "recipe", "device", "group",
         "order",    "drug",     "disease", "isbn",    "asin",   "sku",    NULL};
-    for (size_t i = 0; people[i]; i++)
-        if (pt_string_view_is(kind, people[i])) return 1;
-    for (size_t i = 0; things[i]; i++)
-        if (pt_string_view_is(kind, things[i])) return 2;
-    return 0;
+    return pt_is_one_of(kind, people) ? PERSON : pt_is_one_of(kind, things) ? THING : UNKNOWN_NOUN;
 }
 
-/* Words for an end's part in an edge, rather than for its kind. */
+/* Words for an end's part in an edge, rather than for its kind. Beside a peer the other end is of the same
+ * kind, and beside a social word it is if that end is a person. */
 static const char *const directions[] = {
     "source", "src",    "from",   "target", "tgt",     "destination", "dest",      "dst",    "to",
     "start",  "end",    "head",   "tail",   "origin",  "orig",        "subject",   "object", "left",
@@ -102,20 +102,20 @@ static const char *const directions[] = {
     "caller", "callee", "winner", "loser",  "trustor", "trustee",     NULL};
 static const char *const peers[] = {"parent",    "child",   "citing",  "cited", "neighbor",
                                     "neighbour", "related", "similar", NULL};
-static const char *const fellows[] = {"friend",    "follower", "followee", "followed",
-                                      "following", "manager",  NULL};
+static const char *const social[] = {"friend",    "follower", "followee", "followed",
+                                     "following", "manager",  NULL};
 
 typedef struct {
     char letters[64], noun[64]; /* "fromuser" and "user" of FromUserId */
     const char *const *part;    /* the list of the word that was taken off it, if any */
     bool is_id;
-    size_t sort;
+    noun_class noun_class;
 } end_name;
 
 static end_name read_end(const char *heading) {
-    static const char *const *const parts[] = {fellows, peers, directions}; /* friend ends in "end" */
+    static const char *const *const parts[] = {social, peers, directions}; /* friend ends in "end" */
     end_name end = {0};
-    const pt_string_view kind = kind_of(heading, &end.is_id);
+    const pt_string_view kind = pt_heading_kind(heading, &end.is_id);
     size_t length = 0;
     for (size_t i = 0; i < kind.length && length + 1 < sizeof end.noun; i++)
         if (!strchr("_-.# 0123456789", kind.text[i]))
@@ -129,13 +129,13 @@ static end_name read_end(const char *heading) {
             end.noun[stem.length] = '\0';
             end.part = parts[p];
         }
-    end.sort = sort_of(pt_string_view_of(end.noun));
+    end.noun_class = classify(pt_string_view_of(end.noun));
     return end;
 }
 
 bool pt_names_ids(const char *heading) {
     const end_name end = read_end(heading);
-    return end.is_id || end.sort;
+    return end.is_id || end.noun_class;
 }
 
 bool pt_names_a_kind(const char *heading) {
@@ -144,39 +144,21 @@ bool pt_names_a_kind(const char *heading) {
     return !is_among(end.noun, any_kind);
 }
 
-/* As paper_id is followed by cited_id, user_id by friend_id, and gene_a_id by gene_b_id. */
-static bool leads_to(const end_name *one, const end_name *other) {
+/* Whether `other` is the same kind as `one`: cited_id after paper_id, friend_id after user_id, or gene_b_id
+ * after gene_a_id. */
+static bool implies_same_kind(const end_name *one, const end_name *other) {
     const size_t length = strlen(one->noun);
     if (!strcmp(one->letters, other->noun)) return true; /* "to" was no word of topic */
     if (!*other->noun)
         return other->part == peers ||
-               (other->part == fellows && (one->sort == 1 || !strcmp(one->noun, "u")));
+               (other->part == social && (one->noun_class == PERSON || !strcmp(one->noun, "u")));
     return length && length == strlen(other->noun) && !memcmp(one->noun, other->noun, length - 1) &&
            strchr("aiux", one->noun[length - 1]) && other->noun[length - 1] == one->noun[length - 1] + 1;
 }
 
 bool pt_name_two_kinds(const char *one, const char *other) {
     const end_name a = read_end(one), b = read_end(other);
-    return strcmp(a.noun, b.noun) != 0 && !leads_to(&a, &b) && !leads_to(&b, &a);
-}
-
-pontis_error *pt_table_refuse_two_kinds(const pt_table *table, const char *src, const char *dst) {
-    if (table->plan.end_types[0] || table->plan.triples || !pt_name_two_kinds(src, dst)) return NULL;
-    bool is_id = false;
-    const pt_string_view one = kind_of(src, &is_id), other = kind_of(dst, &is_id);
-    const char *type = table->plan.type                               ? table->plan.type
-                       : table->field_of[PT_ROLE_TYPE] == PT_NO_FIELD ? pt_entity_names[PT_EDGES]
-                                                                      : "";
-    pt_place columns = {""};
-    const size_t field = table->field_of[PT_ROLE_SRC];
-    if (field == PT_NO_FIELD || !table->fields[field].replaced_heading)
-        snprintf(columns.text, sizeof columns.text, " --column %s:src --column %s:dst", src, dst);
-    return PT_ERROR(PT_EDATA,
-                    "%s and %s may be two kinds of node, and one number the id of both. If they are one "
-                    "kind, give both ends one type, as in %.*s:%s:%.*s=FILE, and any table of nodes that "
-                    "type too. Otherwise give each its own ids: --edges %.*s:%s:%.*s=%s%s",
-                    src, dst, (int)one.length, one.text, type, (int)one.length, one.text, (int)one.length,
-                    one.text, type, (int)other.length, other.text, table->plan.path, columns.text);
+    return strcmp(a.noun, b.noun) != 0 && !implies_same_kind(&a, &b) && !implies_same_kind(&b, &a);
 }
 
 /* Neo4j's follow a colon, and Gremlin's a tilde. An edge's own id is of no use. */
@@ -215,7 +197,7 @@ static bool read_own_kind(const char *name, const char *kind, pt_field *field) {
     return feature->label_kind || feature->may_be_ragged || feature->kind != PT_INFER_KIND;
 }
 
-/* The cells say more than most of these types do, so they are still surveyed. */
+/* The cells say more than most of these types do, so the kind is still inferred. */
 static bool read_foreign_type(const char *name, char *type, pt_field *field) {
     static const char *const numbers[] = {"int",   "long",     "short",         "byte",    "int32", "integer",
                                           "float", "double",   "float32",       "float64", "bool",  "boolean",

@@ -1,10 +1,355 @@
-/* From findings to columns. A feature has one kind in all types, and a width and classes in each. */
+#include "tools/partition/schema/inference.h"
 
-#include "tools/partition/schema/cell.h"
-#include "tools/partition/tables/survey_parts.h"
+#include <stdarg.h>
+#include <utf8proc.h>
 
+#include "common/base/log.h"
+#include "tools/partition/schema/class_list.h"
+
+#define MAX_WARNINGS 20 /* a table may have thousands of columns with one fault */
+#define SEVERAL_CLASSES 5
+#define MANY_CLASSES 20
 #define ANY_VALUE                                                                                            \
     (PT_ANY_TEXT | PT_SAW_NUMBERS | PT_SAW_AMBIGUITY | PT_SAW_DATE | PT_SAW_SHEET_ERROR | PT_SAW_NAME)
+
+typedef struct {
+    const pt_survey *survey;
+    pt_names features; /* numbered as in the statistics */
+    size_t warnings;
+    pt_inferred *out;
+} inference;
+
+static PT_PRINTF(2, 3) void warn(inference *job, const char *format, ...) {
+    if (job->warnings++ >= MAX_WARNINGS) return;
+    char text[2048];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    pt_log(PT_LOG_WARNING, "%s", text);
+}
+
+typedef struct {
+    inference *job;
+    const pt_column_stats *tally;
+    const char *name;
+} column_check;
+
+typedef struct {
+    char place[1400]; /* "nodes.csv, line 3, column age" */
+    pt_shown cell;
+} shown_example;
+
+static shown_example first_with(const column_check *column, unsigned saw) {
+    const pt_sight sight = pt_column_stats_sight(column->tally, saw);
+    shown_example out = {.cell = pt_show((pt_string_view){sight.text, sight.length})};
+    snprintf(out.place, sizeof out.place, "%s, column %s",
+             pt_builder_place(column->job->survey->builder, sight.first).text, column->name);
+    return out;
+}
+
+static pontis_error *review_label(const column_check *column, pt_label_kind kind) {
+    const unsigned saw = column->tally->saw;
+    if (saw & PT_SAW_DOUBTFUL_LIST && !(saw & (PT_SAW_TEXT | PT_SAW_LISTING_COMMA))) {
+        const shown_example seen = first_with(column, PT_SAW_DOUBTFUL_LIST);
+        return PT_ERROR(
+            PT_EMISMATCH,
+            "%s: the label %s may be a quantity or a class, or a list: say which with --label_kind",
+            seen.place, seen.cell.text);
+    }
+    const bool commas = saw & PT_SAW_BARE_COMMAS, words = saw & PT_SAW_TEXT && !(saw & PT_SAW_PUNCTUATION);
+    if (kind != PT_LABEL_SET || !(saw & PT_SAW_TEXT) || !(commas || words)) return NULL;
+    const shown_example seen = first_with(column, commas ? PT_SAW_BARE_COMMAS : PT_SAW_WORDS);
+    return PT_ERROR(PT_EMISMATCH,
+                    "%s: %s may be one class, or several between %s: say which with --label_kind class or "
+                    "--label_kind set",
+                    seen.place, seen.cell.text, commas ? "commas" : "spaces");
+}
+
+/* `odd` are the cells that keep the `count` others from being of that kind. */
+static pontis_error *refuse_few_texts(const column_check *column, unsigned odd, uint64_t count,
+                                      pt_column_kind kind) {
+    const shown_example seen = first_with(column, odd);
+    return PT_ERROR(PT_EMISMATCH,
+                    "%s: %s is text, and %s other cells are %s: empty such cells if they are missing values, "
+                    "or say what the column is, with --column %s:%s, %s:category or %s:bytes",
+                    seen.place, seen.cell.text, pt_count_text(count).text,
+                    kind == PT_DENSE ? "numbers" : "dates", column->name, pt_column_kind_names[kind],
+                    column->name, column->name);
+}
+
+static pontis_error *refuse_spelling(const column_check *column, unsigned saw, const char *what,
+                                     const char *fix) {
+    const shown_example seen = first_with(column, saw);
+    return PT_ERROR(PT_EMISMATCH,
+                    "%s: %s such as %s are not read: %s, or keep them as text with --column %s:bytes",
+                    seen.place, what, seen.cell.text, fix, column->name);
+}
+
+/* Such as NumPy's "[0.1 ... 0.3]", "tensor([1, 2])" or Spark's "(9,[2],[1.0])". */
+static bool resembles_vector(pt_sight sight) {
+    const char *end = sight.text + sight.length, *at = memchr(sight.text, '[', sight.length);
+    if (!at || (at > sight.text && at[-1] != '(' && sight.text[0] != '(')) return false;
+    while (at < end && (*at == '[' || *at == ' ' || *at == '-')) at++;
+    return at < end && *at >= '0' && *at <= '9';
+}
+
+static pontis_error *review_text(const column_check *column) {
+    const pt_column_stats *tally = column->tally;
+    const uint64_t numbers = tally->numbers + pt_column_stats_sight(tally, PT_SAW_AMBIGUITY).count,
+                   dates = pt_column_stats_sight(tally, PT_SAW_DATE).count,
+                   texts = pt_column_stats_sight(tally, PT_ANY_TEXT).count;
+    const bool other_text = tally->saw & PT_SAW_TEXT;
+    if (numbers >= texts + dates)
+        return refuse_few_texts(column, PT_ANY_TEXT | PT_SAW_DATE, numbers, PT_DENSE);
+    if (!other_text && tally->saw & PT_SAW_ODD_DATE)
+        return refuse_spelling(column, PT_SAW_ODD_DATE, "dates",
+                               "write them as 2024-01-31 to make them times");
+    if (!other_text && tally->saw & PT_SAW_AMOUNT)
+        return refuse_spelling(column, PT_SAW_AMOUNT, "amounts", "save them as plain numbers");
+    if (other_text && resembles_vector(pt_column_stats_sight(tally, PT_SAW_TEXT)))
+        return refuse_spelling(column, PT_SAW_TEXT, "vectors",
+                               "write out all their numbers, as in [1, 2, 3]");
+    if (!texts)
+        return PT_ERROR(PT_EMISMATCH,
+                        "the column %s has both dates and numbers: --column %s:int64 takes the numbers for "
+                        "counts of --time_unit since 1970, and --column %s:bytes keeps both as text",
+                        column->name, column->name, column->name);
+    if (dates >= texts + numbers) return refuse_few_texts(column, PT_ANY_TEXT, dates, PT_INT64);
+    if (!(tally->saw & PT_SAW_SHEET_ERROR)) return NULL;
+    const shown_example seen = first_with(column, PT_SAW_SHEET_ERROR);
+    warn(column->job, "%s: %s is a spreadsheet's error, and is kept as text", seen.place, seen.cell.text);
+    return NULL;
+}
+
+static pontis_error *review_commas(const column_check *column, const pt_encoder *model) {
+    const unsigned saw = column->tally->saw;
+    if (saw & PT_SAW_AMBIGUITY) {
+        const pt_sight sight = pt_column_stats_sight(column->tally, PT_SAW_AMBIGUITY);
+        pontis_error *cause = pt_refuse_numbers((pt_string_view){sight.text, sight.length}, PT_SAW_AMBIGUITY);
+        pontis_error *err =
+            PT_ERROR(cause->code, "%s: %s; --column %s:bytes keeps the column as text",
+                     first_with(column, PT_SAW_AMBIGUITY).place, cause->message, column->name);
+        pt_error_free(cause);
+        return err;
+    }
+    if (saw & PT_SAW_DECIMAL_COMMA && saw & PT_SAW_LISTING_COMMA && model->use != PT_LIST_OF_WHOLES) {
+        const shown_example list = first_with(column, PT_SAW_LISTING_COMMA);
+        return PT_ERROR(PT_EMISMATCH,
+                        "%s: commas separate in %s, but seem to be decimal in %s: with --decimal point they "
+                        "always separate",
+                        list.place, list.cell.text, first_with(column, PT_SAW_DECIMAL_COMMA).cell.text);
+    }
+    const pt_sight grouped = pt_column_stats_sight(column->tally, PT_SAW_THOUSANDS);
+    if (!grouped.count || model->use != PT_VECTOR || saw & PT_SAW_DECIMAL_COMMA) return NULL;
+    const shown_example seen = first_with(column, PT_SAW_THOUSANDS);
+    if (pt_decimal_at(column->job->survey->builder, grouped.first) != PT_DECIMAL_POINT)
+        return PT_ERROR(
+            PT_EMISMATCH,
+            "%s: %s may be a fraction or thousands: say which with --decimal comma or --decimal point",
+            seen.place, seen.cell.text);
+    const pt_feature *feature = &column->job->survey->features[model->feature];
+    if (grouped.count < column->tally->numbers || feature->kind != PT_INFER_KIND || feature->is_label)
+        return NULL;
+    return PT_ERROR(
+        PT_EMISMATCH,
+        "%s: %s may be one number or a vector: save a number without commas; --column %s:dense reads vectors",
+        seen.place, seen.cell.text, column->name);
+}
+
+static pontis_error *review_floats(const column_check *column, const pt_encoder *model) {
+    const char *name = column->name;
+    if (column->tally->saw & PT_SAW_ROUNDING) {
+        const shown_example seen = first_with(column, PT_SAW_ROUNDING);
+        warn(column->job,
+             "%s: float32 rounds whole numbers such as %s; --column %s:int64 keeps them, or %s:ids for "
+             "lists, or %s:bytes beyond 64 bits",
+             seen.place, seen.cell.text, name, name, name);
+    }
+    if (!(column->tally->saw & PT_SAW_PADDING) || model->use == PT_ONE_NUMBER) return NULL;
+    const shown_example seen = first_with(column, PT_SAW_PADDING);
+    return PT_ERROR(PT_EMISMATCH,
+                    "%s: %s has leading zeros, so it may be a code or a number: say which with --column "
+                    "%s:category, %s:bytes or %s:dense",
+                    seen.place, seen.cell.text, name, name, name);
+}
+
+/* Refuses a choice of kind that may be a misreading, or warns of a loss. */
+static pontis_error *review_kind(inference *job, const pt_encoder *model) {
+    const pt_feature *feature = &job->survey->features[model->feature];
+    const column_check column = {
+        .job = job, .tally = &job->survey->tallies[model->feature], .name = feature->name};
+    const pt_column_kind kind = model->column.kind;
+    if (feature->is_label && !model->marks_are_missing && column.tally->saw & PT_SAW_MARK &&
+        !model->missing_class.text) {
+        const shown_example seen = first_with(&column, PT_SAW_MARK);
+        return PT_ERROR(PT_EMISMATCH,
+                        "%s: %s may be a class, or stand for no label: --missing_label %s leaves it "
+                        "unlabelled, and --missing_label '' makes it a class",
+                        seen.place, seen.cell.text, seen.cell.text);
+    }
+    if (feature->is_label && !feature->label_kind) return review_label(&column, model->column.label_kind);
+    if (kind == PT_CATEGORY || model->column.label_kind == PT_LABEL_SET) return NULL;
+    const bool inferred = !feature->is_label && feature->kind == PT_INFER_KIND;
+    if (kind == PT_BYTES) return inferred ? review_text(&column) : NULL;
+    pontis_error *err = review_commas(&column, model);
+    return err || !inferred ? err : review_floats(&column, model);
+}
+
+/* The classes that are whole numbers, in all types. */
+typedef struct {
+    pt_names all, negative;
+    int64_t lowest, highest; /* of those that are not negative */
+    size_t others;           /* names, if any */
+    pt_string_view stray;    /* a name in a type whose classes are mostly numbers */
+} class_range;
+
+static pontis_error *measure_classes(const inference *job, const pt_encoder *model, class_range *range) {
+    pontis_error *err = NULL;
+    for (uint32_t t = 0; t < job->survey->types.count; t++) {
+        const pt_findings *findings = pt_survey_findings(job->survey, t, model->feature);
+        const pt_names *found = model->spaces_separate ? &findings->classes : &findings->phrases;
+        size_t words = 0, numbers = 0;
+        pt_string_view word = {0}; /* the first by name, so that no message depends on the threads */
+        for (uint32_t i = 0; !err && i < found->count; i++) {
+            const pt_string_view whole = pt_names_at(found, i), name = pt_whole_part(whole);
+            int64_t value = 0;
+            if (!pt_parse_i64(name.text, name.length, &value)) {
+                if (pt_is_missing_mark(name) || pt_is_missing_class(whole, model->missing_class)) continue;
+                if (!words++ || strcmp(whole.text, word.text) < 0) word = whole;
+                continue;
+            }
+            numbers++;
+            err = pt_names_insert(value < 0 ? &range->negative : &range->all, name);
+            if (value >= 0) range->lowest = PT_MIN(range->lowest, value);
+            range->highest = PT_MAX(range->highest, value);
+        }
+        range->others += words;
+        if (words && words <= numbers && (!range->stray.text || strcmp(word.text, range->stray.text) < 0))
+            range->stray = word;
+    }
+    return err;
+}
+
+/* Among numbered classes, a word such as ? or unknown is more often a mark for none than a class. */
+static pontis_error *review_stray(const pt_encoder *model, pt_string_view stray) {
+    if (!stray.text || model->kind_is_declared || (model->missing_class.text && !model->missing_class.length))
+        return NULL;
+    const pt_shown name = pt_show(stray);
+    return PT_ERROR(
+        PT_EMISMATCH,
+        "among numbered classes, the label %s may be a class, or stand for no label: "
+        "--missing_label %s leaves it unlabelled, and --label_kind %s makes it a class%s",
+        name.text, name.text, pt_label_kind_names[model->column.label_kind],
+        model->missing_class.text ? ". Only one label can stand for none: empty the cells of others" : "");
+}
+
+/* Beside the classes 0, 1, 2 and on, a lone -1 or -100 is the usual mark for none. Beside 0 and 1 alone, or
+ * beside -2, it is as likely to be one end of a scale. */
+static pontis_error *review_negatives(inference *job, pt_encoder *model, const class_range *range) {
+    if (!range->negative.count || model->missing_class.text) return NULL;
+    const pt_string_view name = pt_names_at(&range->negative, 0);
+    if (range->negative.count > 1 || range->highest < 2)
+        return PT_ERROR(PT_EMISMATCH,
+                        "the label %s may be a class, or stand for no label: --missing_label %s leaves it "
+                        "unlabelled, and --missing_label '' makes it a class%s",
+                        name.text, name.text,
+                        model->column.label_kind == PT_LABEL_SET
+                            ? ". In a vector of 0 and 1, write nan for an unknown"
+                            : "");
+    model->missing_class =
+        (pt_string_view){pt_arena_text(&job->out->memory, name.text, name.length), name.length};
+    if (!model->missing_class.text) return pt_out_of_memory();
+    return pt_builder_note(job->survey->builder,
+                           "the label %s is read as unlabelled; --missing_label '' makes it a class",
+                           name.text);
+}
+
+/* Classes are few, or else numbered from 0 or 1; and most have several members. Prices and ages are not so.
+ */
+static pontis_error *review_quantities(const inference *job, const pt_encoder *model,
+                                       const class_range *range) {
+    const uint64_t count = range->all.count + range->negative.count,
+                   cells = job->survey->tallies[model->feature].numbers;
+    if (model->kind_is_declared || model->column.label_kind != PT_LABEL_CLASS || range->others ||
+        count < SEVERAL_CLASSES)
+        return NULL;
+    const bool are_numbered =
+                   range->lowest <= 1 && (uint64_t)range->highest < 2 * count && range->negative.count < 2,
+               are_rare = cells < 2 * count;
+    if (count > MANY_CLASSES ? are_numbered && !are_rare : are_numbered || !are_rare) return NULL;
+    return PT_ERROR(PT_EMISMATCH,
+                    "the %s labels are %s different numbers, which may be quantities or classes: say which "
+                    "with --label_kind value or --label_kind class",
+                    pt_count_text(cells).text, pt_count_text(count).text);
+}
+
+/* Refuses classes that may be quantities, or stand for none. Sets `model->missing_class` where that is
+ * evident. */
+static pontis_error *review_classes(inference *job, pt_encoder *model) {
+    class_range range = {.lowest = INT64_MAX};
+    pontis_error *err = measure_classes(job, model, &range);
+    pt_names_sort(&range.negative); /* so that no message depends on the threads */
+    if (!err) err = review_stray(model, range.stray);
+    if (!err) err = review_quantities(job, model, &range);
+    if (!err) err = review_negatives(job, model, &range);
+    pt_names_free(&range.all);
+    pt_names_free(&range.negative);
+    return err;
+}
+
+/* The same for names that differ in case, Unicode form or a final period, and for 1 and 1.0. */
+static pontis_error *add_folded(pt_names *folded, pt_string_view name, uint32_t *number) {
+    char *text = (char *)utf8proc_NFKC_Casefold((const utf8proc_uint8_t *)name.text);
+    if (!text) return pt_out_of_memory();
+    pt_string_view key = pt_string_view_of(text);
+    float value = 0;
+    if (pt_parse_float(key, &value))
+        key = pt_whole_part(key);
+    else
+        key.length -= key.length && text[key.length - 1] == '.';
+    pontis_error *err = pt_names_add(folded, key, number);
+    free(text);
+    return err;
+}
+
+/* Numbers go without quotes. */
+static pt_shown show_name(pt_string_view name) {
+    pt_shown shown = pt_show(name);
+    float value = 0;
+    if (pt_parse_float(name, &value)) snprintf(shown.text, sizeof shown.text, "%s", name.text);
+    return shown;
+}
+
+/* Looks for names that may be meant as one. `encoder` is NULL for types. */
+static pontis_error *review_names(inference *job, const pt_names *names, const pt_encoder *encoder) {
+    const char *column = encoder ? encoder->column.name : NULL;
+    char where[300];
+    snprintf(where, sizeof where, column ? "in the column %s" : "among the %s types",
+             column ? column : pt_entity_names[job->survey->entity]);
+    for (uint32_t i = 0; i < names->count; i++)
+        if (pt_is_sheet_error(pt_names_at(names, i)))
+            warn(job, "%s, %s is a spreadsheet's error", where, pt_show(pt_names_at(names, i)).text);
+    pt_names folded = {0};
+    pontis_error *err = NULL;
+    /* Until the first clash, the two sets are numbered alike. */
+    for (uint32_t i = 0, like = 0; !err && folded.count == i && i < names->count; i++) {
+        err = add_folded(&folded, pt_names_at(names, i), &like);
+        if (!err && like < i && encoder && !encoder->kind_is_declared)
+            err = PT_ERROR(PT_EMISMATCH,
+                           "%s, %s and %s may be meant as one class: spell them alike, or if they are two, "
+                           "add --label_kind %s",
+                           where, show_name(pt_names_at(names, like)).text,
+                           show_name(pt_names_at(names, i)).text,
+                           pt_label_kind_names[encoder->column.label_kind]);
+        else if (!err && like < i)
+            warn(job, "%s, %s and %s are different %s is its exact text", where,
+                 show_name(pt_names_at(names, like)).text, show_name(pt_names_at(names, i)).text,
+                 column ? "classes: a class" : "types: a type");
+    }
+    pt_names_free(&folded);
+    return err;
+}
 
 /* The widths of the cells of numbers, in one type or several. */
 typedef struct {
@@ -15,12 +360,10 @@ typedef struct {
 } width_summary;
 
 static void add_widths(width_summary *sum, const pt_findings *findings) {
-    const size_t others = findings->other_widths.size / sizeof(pt_width);
-    sum->ragged |= others > 0;
-    for (size_t i = 0; findings->width.count && i <= others; i++) {
-        const pt_width one =
-                           i < others ? ((const pt_width *)findings->other_widths.data)[i] : findings->width,
-                       best = sum->commonest;
+    const size_t count = findings->widths.size / sizeof(pt_width);
+    sum->ragged |= count > 1;
+    for (size_t i = 1; i <= count; i++) {
+        const pt_width one = ((const pt_width *)findings->widths.data)[i % count], best = sum->commonest;
         const bool commoner = one.count > best.count || (one.count == best.count && one.first < best.first);
         if (!best.width || (one.width && commoner)) sum->commonest = one;
         sum->widest = PT_MAX(sum->widest, one.width);
@@ -51,14 +394,21 @@ static bool groups_thousands(const pt_column_stats *tally, const width_summary *
 }
 
 /* Sets what the feature's encoders have in common. */
-static pontis_error *decide_kind(pt_survey *survey, size_t f, pt_encoder *model) {
+static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
     static const pt_column_kind label_storage[] = {PT_DENSE, PT_CATEGORY, PT_DENSE, PT_ID_LIST, PT_DENSE};
-    const pt_feature *feature = &survey->features[f];
-    const unsigned saw = survey->tallies[f].saw;
+    const pt_feature *feature = &job->survey->features[f];
+    const unsigned saw = job->survey->tallies[f].saw;
     width_summary widths = {0};
-    for (uint32_t t = 0; t < survey->types.count; t++) add_widths(&widths, pt_survey_findings(survey, t, f));
-    *model = (pt_encoder){
-        f, {feature->name, survey->entity, .kind = feature->kind}, .use = pt_feature_use(feature)};
+    for (uint32_t t = 0; t < job->survey->types.count; t++)
+        add_widths(&widths, pt_survey_findings(job->survey, t, f));
+    const pt_partition_settings *settings = job->survey->settings;
+    *model =
+        (pt_encoder){.builder = job->survey->builder,
+                     .feature = f,
+                     .column = {.name = feature->name, .entity = job->survey->entity, .kind = feature->kind},
+                     .use = pt_feature_use(feature),
+                     .time_unit = settings->time_unit,
+                     .colons = feature->colons};
     pt_column *column = &model->column;
     const bool inferred = feature->is_label ? !feature->label_kind : feature->kind == PT_INFER_KIND;
     if (feature->is_label) {
@@ -69,61 +419,59 @@ static pontis_error *decide_kind(pt_survey *survey, size_t f, pt_encoder *model)
     } else if (inferred) {
         column->kind = infer_kind(saw);
     }
-    if (column->kind == PT_DENSE && model->use == PT_VECTOR && groups_thousands(&survey->tallies[f], &widths))
+    if (column->kind == PT_DENSE && model->use == PT_VECTOR &&
+        groups_thousands(&job->survey->tallies[f], &widths))
         model->use = PT_ONE_NUMBER;
     const bool holds_text =
         column->kind == PT_BYTES || column->kind == PT_CATEGORY || column->label_kind == PT_LABEL_SET;
     /* A heading such as label:class, which a dump has, says that each cell is what it seems. */
-    const pt_partition_settings *settings = survey->settings;
     const bool is_exact = feature->label_kind && !settings->label_kind && !settings->missing_label;
     model->marks_are_missing = !holds_text || (feature->is_label && !is_exact && !(saw & PT_SAW_TEXT));
     if (feature->is_label)
-        model->missing_class = is_exact ? pt_string_view_of("") : pt_survey_missing_label(survey);
-    model->whole_cell = !inferred;
+        model->missing_class = is_exact ? pt_string_view_of("") : pt_survey_missing_label(job->survey);
+    model->kind_is_declared = !inferred;
     model->spaces_separate = !(saw & PT_SAW_PUNCTUATION);
     if (!saw || (model->marks_are_missing && !(saw & ANY_VALUE)))
-        return pt_builder_note(survey->builder, "the %s column %s has no values, and is left out",
-                               pt_entity_names[survey->entity], feature->name);
-    pontis_error *err = pt_review_kind(survey, model);
-    return err || !feature->is_label || !holds_text ? err : pt_review_classes(survey, model);
+        return pt_builder_note(job->survey->builder, "the %s column %s has no values, and is left out",
+                               pt_entity_names[job->survey->entity], feature->name);
+    pontis_error *err = review_kind(job, model);
+    return err || !feature->is_label || !holds_text ? err : review_classes(job, model);
 }
 
 /* A class for each position of a one-hot vector, used or not, so that its number is that position. */
 static pontis_error *add_positions(size_t width, pt_names *classes) {
     pontis_error *err = NULL;
-    uint32_t number = 0;
     for (size_t i = 0; !err && i < width; i++) {
         char name[24];
-        err = pt_names_add(classes, (pt_string_view){name, pt_write_float((float)i, name)}, &number);
+        err = pt_names_insert(classes, (pt_string_view){name, pt_write_float((float)i, name)});
     }
     return err;
 }
 
-static pontis_error *list_classes(pt_survey *survey, const pt_findings *findings, size_t widest,
+static pontis_error *list_classes(inference *job, const pt_findings *findings, size_t widest,
                                   pt_encoder *encoder) {
     pt_column *column = &encoder->column;
     const pt_names *found = encoder->spaces_separate ? &findings->classes : &findings->phrases;
     if (!encoder->spaces_separate && found->count > PT_MAX_PHRASES)
         return PT_ERROR(PT_ELIMIT, "the lists of the column %s have more than %u classes", column->name,
                         PT_MAX_PHRASES);
-    const bool one_hot = column->label_kind == PT_LABEL_CLASS && encoder->whole_cell;
+    const bool one_hot = column->label_kind == PT_LABEL_CLASS && encoder->kind_is_declared;
     pontis_error *err = add_positions(one_hot ? widest : 0, &encoder->classes);
-    uint32_t number = 0;
     for (uint32_t i = 0; !err && i < found->count; i++)
         if ((!encoder->marks_are_missing || !pt_is_missing_mark(pt_names_at(found, i))) &&
             !pt_is_missing_class(pt_names_at(found, i), encoder->missing_class))
-            err = pt_names_add(&encoder->classes, pt_names_at(found, i), &number);
+            err = pt_names_insert(&encoder->classes, pt_names_at(found, i));
     if (err) return err;
     pt_names_sort(&encoder->classes);
     column->class_count = encoder->classes.count;
-    column->classes = (const char **)pt_arena_alloc(&survey->memory, column->class_count, sizeof(char *));
+    column->classes = (const char **)pt_arena_alloc(&job->out->memory, column->class_count, sizeof(char *));
     if (!column->classes) return pt_out_of_memory();
     for (uint32_t i = 0; i < column->class_count; i++)
         column->classes[i] = pt_names_at(&encoder->classes, i).text;
-    return pt_review_names(survey, &encoder->classes, encoder);
+    return review_names(job, &encoder->classes, encoder);
 }
 
-static pontis_error *add_encoder(pt_survey *survey, pt_encoder model, uint32_t type,
+static pontis_error *add_encoder(inference *job, pt_encoder model, uint32_t type,
                                  const pt_findings *findings) {
     pt_column *column = &model.column;
     width_summary widths = {0};
@@ -133,74 +481,80 @@ static pontis_error *add_encoder(pt_survey *survey, pt_encoder model, uint32_t t
     model.first = widths.commonest.first;
     if (column->kind == PT_DENSE && (!width || width > PT_WIDEST_COLUMN))
         return PT_ERROR(PT_EDATA, "%s, column %s: a vector cannot have %zu numbers",
-                        pt_builder_place(survey->builder, model.first).text, column->name, width);
+                        pt_builder_place(job->survey->builder, model.first).text, column->name, width);
     column->type = type;
     column->width = column->kind == PT_DENSE ? (uint32_t)width : column->kind <= PT_CATEGORY;
     const bool has_classes = column->kind == PT_CATEGORY || column->label_kind == PT_LABEL_SET;
-    pontis_error *err = has_classes ? list_classes(survey, findings, widths.widest, &model) : NULL;
-    if (!err) err = pt_buffer_append(&survey->encoders, &model, sizeof model);
+    pontis_error *err = has_classes ? list_classes(job, findings, widths.widest, &model) : NULL;
+    if (!err) err = pt_buffer_append(&job->out->encoders, &model, sizeof model);
     if (err) pt_names_free(&model.classes);
     return err;
 }
 
-/* `found_as` is the type's number before the types were sorted. */
-static pontis_error *add_encoders(pt_survey *survey, const pt_encoder *models, uint32_t type,
-                                  uint32_t found_as) {
+/* For the features that have values in this type, in name order. */
+static pontis_error *add_encoders(inference *job, const pt_encoder *prototypes, uint32_t type) {
+    const uint32_t found_as = pt_names_find(&job->survey->types, pt_names_at(&job->out->types, type));
     pt_names names = {0};
-    size_t *order = calloc(survey->feature_count + 1, sizeof *order);
-    if (!order) return pt_out_of_memory();
     pontis_error *err = NULL;
-    uint32_t number = 0;
-    for (size_t f = 0; !err && f < survey->feature_count; f++) {
-        const unsigned saw = pt_survey_findings(survey, found_as, f)->saw;
-        if (models[f].marks_are_missing ? saw & ANY_VALUE : saw)
-            err = pt_names_add(&names, pt_string_view_of(survey->features[f].name), &number);
+    for (uint32_t f = 0; !err && f < job->survey->feature_count; f++) {
+        const unsigned saw = pt_survey_findings(job->survey, found_as, f)->saw;
+        if (prototypes[f].marks_are_missing ? saw & ANY_VALUE : saw)
+            err = pt_names_insert(&names, pt_names_at(&job->features, f));
     }
     pt_names_sort(&names);
-    for (size_t f = 0; f < survey->feature_count; f++) {
-        number = pt_names_find(&names, pt_string_view_of(survey->features[f].name));
-        if (number != PT_NO_NAME) order[number] = f;
+    for (uint32_t i = 0; !err && i < names.count; i++) {
+        const uint32_t f = pt_names_find(&job->features, pt_names_at(&names, i));
+        err = add_encoder(job, prototypes[f], type, pt_survey_findings(job->survey, found_as, f));
     }
-    for (uint32_t i = 0; !err && i < names.count; i++)
-        err = add_encoder(survey, models[order[i]], type, pt_survey_findings(survey, found_as, order[i]));
-    survey->first_encoder[type + 1] = survey->encoders.size / sizeof(pt_encoder);
-    free(order);
+    job->out->first_encoder[type + 1] = job->out->encoders.size / sizeof(pt_encoder);
     pt_names_free(&names);
     return err;
 }
 
-static pontis_error *add_columns(pt_survey *survey, pt_schema *schema) {
-    const size_t count = survey->encoders.size / sizeof(pt_encoder);
-    pt_column *columns = pt_arena_alloc(&survey->memory, schema->column_count + count, sizeof *columns);
+static pontis_error *add_columns(inference *job, pt_schema *schema) {
+    const size_t count = job->out->encoders.size / sizeof(pt_encoder);
+    pt_column *columns = pt_arena_alloc(&job->out->memory, schema->column_count + count, sizeof *columns);
     if (!columns) return pt_out_of_memory();
     for (size_t c = 0; c < schema->column_count; c++) columns[c] = schema->columns[c];
     for (size_t c = 0; c < count; c++)
-        columns[schema->column_count++] = ((const pt_encoder *)survey->encoders.data)[c].column;
+        columns[schema->column_count++] = ((const pt_encoder *)job->out->encoders.data)[c].column;
     schema->columns = columns;
     return NULL;
 }
 
-pontis_error *pt_survey_decide(pt_survey *survey, pt_schema *schema) {
+pontis_error *pt_infer_schema(const pt_survey *survey, pt_schema *schema, pt_inferred *out) {
     const uint32_t count = survey->types.count;
-    pt_encoder *models = pt_arena_alloc(&survey->memory, survey->feature_count, sizeof *models);
-    pt_string_view *names = pt_arena_alloc(&survey->memory, count, sizeof *names);
-    uint32_t *found_as = pt_arena_alloc(&survey->memory, count, sizeof *found_as);
-    pt_type *types = pt_arena_alloc(&survey->memory, count, sizeof *types);
-    survey->first_encoder = pt_arena_alloc(&survey->memory, count + 1, sizeof(size_t));
-    if (!models || !names || !found_as || !types || !survey->first_encoder) return pt_out_of_memory();
-    pontis_error *err = pt_buffer_reserve(&survey->encoders, 0, 1);
-    for (size_t f = 0; !err && count && f < survey->feature_count; f++)
-        err = decide_kind(survey, f, &models[f]);
-    for (uint32_t t = 0; t < count; t++) names[t] = pt_names_at(&survey->types, t);
-    pt_names_sort(&survey->types);
-    for (uint32_t t = 0; t < count; t++) found_as[pt_names_find(&survey->types, names[t])] = t;
-    for (uint32_t t = 0; !err && t < count; t++) {
-        types[t] = (pt_type){.name = names[found_as[t]].text, .reverse = PT_NO_TYPE};
-        err = add_encoders(survey, models, t, found_as[t]);
+    pt_encoder *prototypes = pt_arena_alloc(&out->memory, survey->feature_count, sizeof *prototypes);
+    pt_type *types = pt_arena_alloc(&out->memory, count, sizeof *types);
+    out->first_encoder = pt_arena_alloc(&out->memory, count + 1, sizeof(size_t));
+    if (!prototypes || !types || !out->first_encoder) return pt_out_of_memory();
+    inference job = {.survey = survey, .out = out};
+    pontis_error *err = pt_buffer_reserve(&out->encoders, 0, 1);
+    for (size_t f = 0; !err && count && f < survey->feature_count; f++) {
+        err = pt_names_insert(&job.features, pt_string_view_of(survey->features[f].name));
+        if (!err) err = decide_kind(&job, f, &prototypes[f]);
     }
-    if (!err) err = pt_review_names(survey, &survey->types, NULL);
-    pt_review_end(survey);
+    for (uint32_t t = 0; !err && t < count; t++)
+        err = pt_names_insert(&out->types, pt_names_at(&survey->types, t));
+    pt_names_sort(&out->types);
+    for (uint32_t t = 0; !err && t < count; t++) {
+        types[t] = (pt_type){.name = pt_names_at(&out->types, t).text, .reverse = PT_NO_TYPE};
+        err = add_encoders(&job, prototypes, t);
+    }
+    if (!err) err = review_names(&job, &out->types, NULL);
+    if (job.warnings > MAX_WARNINGS)
+        pt_log(PT_LOG_WARNING, "%zu more warnings about %s columns are not shown",
+               job.warnings - MAX_WARNINGS, pt_entity_names[survey->entity]);
+    pt_names_free(&job.features);
     schema->type_count[survey->entity] = count;
     schema->types[survey->entity] = types;
-    return err ? err : add_columns(survey, schema);
+    return err ? err : add_columns(&job, schema);
+}
+
+void pt_inferred_free(pt_inferred *inferred) {
+    for (size_t i = 0; i < inferred->encoders.size / sizeof(pt_encoder); i++)
+        pt_names_free(&((pt_encoder *)inferred->encoders.data)[i].classes);
+    pt_buffer_free(&inferred->encoders);
+    pt_names_free(&inferred->types);
+    pt_arena_free(&inferred->memory);
 }

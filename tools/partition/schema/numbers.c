@@ -1,10 +1,31 @@
 /* A cell is cut into words at whatever surely separates. Each word is then read both as 1,234.5 and
- * as 1.234,5, and the style chooses among the readings that work. */
+ * as 1.234,5, and the style chooses among the readings that are valid. */
 #include "tools/partition/schema/numbers.h"
 
-#include "tools/partition/schema/cell.h"
+#include <math.h>
 
 #define LONGEST_WORD 127
+#define LONGEST_SHEET_ERROR 20
+#define LARGEST_EXACT_FLOAT 0x1p24F
+
+bool pt_is_whole_float(pt_string_view cell) {
+    pt_scanner text = pt_scan(pt_whole_part(cell));
+    pt_skip(&text, '-');
+    return text.end < cell.text + cell.length - 1 && pt_skip_digits(&text) && text.at == text.end;
+}
+
+bool pt_is_sheet_error(pt_string_view cell) {
+    if (cell.length < 4 || cell.length > LONGEST_SHEET_ERROR) return false;
+    pt_scanner text = pt_scan(cell);
+    if (pt_skip_text(&text, "Err:")) return pt_skip_digits(&text) == 3 && text.at == text.end;
+    if (!pt_skip(&text, '#')) return false;
+    bool too_narrow = true; /* ##### */
+    for (; text.at < text.end; text.at++) {
+        if (*text.at == ' ' || (*text.at >= 'a' && *text.at <= 'z')) return false;
+        too_narrow &= *text.at == '#';
+    }
+    return too_narrow || text.end[-1] == '!' || text.end[-1] == '?';
+}
 
 static bool skip_fixed_space(pt_scanner *text) {
     return pt_skip_text(text, "\u00a0") || pt_skip_text(text, "\u202f") || pt_skip_text(text, "\u2009");
@@ -20,13 +41,13 @@ static bool skip_minus(pt_scanner *text) {
 }
 
 typedef struct {
-    bool works, marked; /* marked: it has a skip_group_mark() */
+    bool valid, marked; /* marked: it has a skip_group_mark() */
     size_t length;
     char text[LONGEST_WORD];
 } reading;
 
 static void read_word(pt_string_view word, char group, char point, reading *out) {
-    out->works = out->marked = false;
+    out->valid = out->marked = false;
     out->length = 0;
     if (word.length > LONGEST_WORD) return;
     pt_scanner text = pt_scan(word);
@@ -49,33 +70,33 @@ static void read_word(pt_string_view word, char group, char point, reading *out)
         out->text[out->length++] = pt_skip(&text, point) ? '.' : skip_minus(&text) ? '-' : *text.at++;
     }
     float value = 0;
-    out->works = pt_parse_float((pt_string_view){out->text, out->length}, &value);
+    out->valid = pt_parse_float((pt_string_view){out->text, out->length}, &value);
 }
 
 bool pt_is_decimal_comma(pt_string_view cell) {
     if (!pt_string_view_has(cell, ',') || !pt_is_digit(cell.text[cell.length - 1])) return false;
     reading comma;
     read_word(cell, '.', ',', &comma);
-    return comma.works;
+    return comma.valid;
 }
 
 typedef struct {
     pt_number_style style;
-    bool bracketed; /* so a program wrote it, and those group no digits */
+    bool bracketed; /* so a program wrote it, and programs do not group digits */
     bool one_word;
     char *room;
     size_t length;
-} respelling;
+} normalizer;
 
-static unsigned put_text(respelling *job, const char *text, size_t length) {
+static unsigned put_text(normalizer *job, const char *text, size_t length) {
     if (job->length) job->room[job->length++] = ' ';
     memcpy(job->room + job->length, text, length);
     job->length += length;
     return 0;
 }
 
-static unsigned put(respelling *job, const reading *number) {
-    return number->works ? put_text(job, number->text, number->length) : PT_SAW_TEXT;
+static unsigned put(normalizer *job, const reading *number) {
+    return number->valid ? put_text(job, number->text, number->length) : PT_SAW_TEXT;
 }
 
 pt_string_view pt_without_numpy(pt_string_view word) {
@@ -89,7 +110,7 @@ pt_string_view pt_without_numpy(pt_string_view word) {
                                               : word;
 }
 
-static unsigned put_with_point(respelling *job, pt_string_view word) {
+static unsigned put_with_point(normalizer *job, pt_string_view word) {
     word = pt_without_numpy(word);
     if (job->style.use == PT_LIST_OF_WHOLES && pt_is_missing_mark(word)) return put_text(job, "nan", 3);
     if (pt_string_view_is(word, "true")) return put_text(job, "1", 1);
@@ -99,7 +120,7 @@ static unsigned put_with_point(respelling *job, pt_string_view word) {
     return put(job, &point);
 }
 
-static unsigned put_without_comma(respelling *job, pt_string_view word) {
+static unsigned put_without_comma(normalizer *job, pt_string_view word) {
     const pt_decimal decimal = job->style.decimal;
     if (job->bracketed || decimal == PT_DECIMAL_POINT || !pt_string_view_has(word, '.'))
         return put_with_point(job, word);
@@ -107,13 +128,13 @@ static unsigned put_without_comma(respelling *job, pt_string_view word) {
     read_word(word, ',', '.', &point);
     read_word(word, '.', ',', &grouped);
     const bool likely = decimal == PT_DECIMAL_LIKELY_COMMA;
-    if (grouped.works && (decimal == PT_DECIMAL_COMMA || (likely && !point.works))) return put(job, &grouped);
-    if (point.works ? decimal == PT_DECIMAL_COMMA || (likely && grouped.works) : grouped.works)
+    if (grouped.valid && (decimal == PT_DECIMAL_COMMA || (likely && !point.valid))) return put(job, &grouped);
+    if (point.valid ? decimal == PT_DECIMAL_COMMA || (likely && grouped.valid) : grouped.valid)
         return PT_SAW_AMBIGUITY;
     return put(job, &point);
 }
 
-static unsigned put_list(respelling *job, pt_string_view word) {
+static unsigned put_list(normalizer *job, pt_string_view word) {
     for (pt_scanner text = pt_scan(word);; text.at++) {
         const char *start = text.at;
         while (text.at < text.end && *text.at != ',') text.at++;
@@ -122,7 +143,7 @@ static unsigned put_list(respelling *job, pt_string_view word) {
     }
 }
 
-static bool commas_separate(const respelling *job) {
+static bool commas_separate(const normalizer *job) {
     const pt_number_style style = job->style;
     if (style.decimal == PT_DECIMAL_POINT) return true;
     if (style.decimal == PT_DECIMAL_UNKNOWN && style.use >= PT_LIST_OF_FLOATS) return true;
@@ -130,7 +151,7 @@ static bool commas_separate(const respelling *job) {
            (job->bracketed || style.use == PT_LIST_OF_WHOLES);
 }
 
-static unsigned put_with_comma(respelling *job, pt_string_view word) {
+static unsigned put_with_comma(normalizer *job, pt_string_view word) {
     const pt_number_style style = job->style;
     reading point, comma;
     read_word(word, ',', '.', &point);
@@ -139,17 +160,17 @@ static unsigned put_with_comma(respelling *job, pt_string_view word) {
     const bool separate = commas_separate(job);
     if (separate && job->bracketed) return put_list(job, word);
     const bool likely = style.decimal == PT_DECIMAL_LIKELY_COMMA;
-    const unsigned thousands = point.works ? PT_SAW_THOUSANDS : 0;
-    if (comma.works && separate) {
+    const unsigned thousands = point.valid ? PT_SAW_THOUSANDS : 0;
+    if (comma.valid && separate) {
         const pt_string_view number = {comma.text, comma.length};
         if (likely && pt_whole_part(number).length < number.length) return PT_SAW_AMBIGUITY; /* 12,0 */
         return put_list(job, word) | thousands | PT_SAW_DOUBTFUL_LIST;
     }
-    if (comma.works && style.decimal == PT_DECIMAL_COMMA) return put(job, &comma) | PT_SAW_DECIMAL_COMMA;
-    if (comma.works &&
+    if (comma.valid && style.decimal == PT_DECIMAL_COMMA) return put(job, &comma) | PT_SAW_DECIMAL_COMMA;
+    if (comma.valid &&
         (likely || comma.marked || (style.decimal == PT_DECIMAL_EITHER && !pt_string_view_has(word, '.'))))
         return put(job, &comma) | (thousands ? thousands : PT_SAW_DECIMAL_COMMA);
-    if (comma.works || (point.works && !separate && style.use < PT_LIST_OF_FLOATS)) return PT_SAW_AMBIGUITY;
+    if (comma.valid || (point.valid && !separate && style.use < PT_LIST_OF_FLOATS)) return PT_SAW_AMBIGUITY;
     return put_list(job, word) | thousands | (job->bracketed ? 0 : PT_SAW_LISTING_COMMA);
 }
 
@@ -201,13 +222,13 @@ bool pt_unwrap(pt_string_view *cell) {
 static bool is_amount(pt_string_view inner, pt_decimal decimal) {
     reading point;
     read_word(inner, ',', '.', &point);
-    return (point.works && decimal != PT_DECIMAL_POINT) ||
+    return (point.valid && decimal != PT_DECIMAL_POINT) ||
            ((decimal == PT_DECIMAL_COMMA || decimal == PT_DECIMAL_LIKELY_COMMA) &&
             pt_is_decimal_comma(inner));
 }
 
 unsigned pt_respell(pt_string_view cell, pt_number_style style, char *room, pt_string_view *plain) {
-    respelling job = {style, pt_unwrap(&cell), .room = room};
+    normalizer job = {.style = style, .bracketed = pt_unwrap(&cell), .room = room};
     *plain = (pt_string_view){room, 0};
     if (job.bracketed && cell.text[-1] == '(' && is_amount(cell, style.decimal)) return PT_SAW_TEXT;
     pt_scanner text = pt_scan(cell);
@@ -236,7 +257,7 @@ bool pt_resembles_amount(pt_string_view cell) {
     if (!inner.length || !pt_is_digit(text.end[-1])) return false;
     reading point;
     read_word(inner, ',', '.', &point);
-    return point.works || pt_is_decimal_comma(inner);
+    return point.valid || pt_is_decimal_comma(inner);
 }
 
 pontis_error *pt_refuse_numbers(pt_string_view cell, unsigned saw) {
@@ -251,4 +272,53 @@ pontis_error *pt_refuse_numbers(pt_string_view cell, unsigned saw) {
                         pt_show(cell).text);
     return PT_ERROR(PT_EDATA, "%s is not a number%s", pt_show(cell).text,
                     pt_is_decimal_comma(cell) ? " without --decimal comma" : "");
+}
+
+static bool is_rounded_integer(pt_string_view token, float size) {
+    pt_scanner text = pt_scan(pt_whole_part(token));
+    if (!pt_skip(&text, '-')) pt_skip(&text, '+');
+    const pt_string_view digits = pt_scan_rest(text);
+    if (pt_skip_digits(&text) != digits.length) return false;
+    uint64_t exact = 0;
+    return !pt_parse_u64(digits.text, digits.length, &exact) || (long double)exact != (long double)size;
+}
+
+static unsigned number_flags(pt_string_view token, float value) {
+    const float size = fabsf(value);
+    const unsigned saw = value != 0 && value != 1 ? PT_SAW_NON_BINARY : 0;
+    if (!(size < LARGEST_EXACT_FLOAT)) return saw | (is_rounded_integer(token, size) ? PT_SAW_ROUNDING : 0);
+    if (size != (float)(int32_t)size) return saw | PT_SAW_FRACTION;
+    return saw |
+           (token.length > 1 && token.text[0] == '0' && pt_is_digit(token.text[1]) ? PT_SAW_PADDING : 0);
+}
+
+PT_INLINE bool measure_plain(pt_string_view cell, pt_cell_shape *shape) {
+    size_t nans = 0;
+    pt_scanner tokens = pt_tokens_of(cell);
+    for (pt_string_view token; pt_tokens_next(&tokens, &token); shape->width++) {
+        float value = 1;
+        if (token.length == 1 && token.text[0] == '0') continue;
+        if (token.length > 1 || token.text[0] != '1') {
+            if (!pt_parse_float(token, &value)) return false;
+            nans += isnan(value) != 0;
+            if (!isnan(value)) shape->saw |= number_flags(token, value);
+        }
+        shape->ones += value == 1;
+        shape->where = value == 1 ? shape->width : shape->where;
+    }
+    shape->saw = nans && nans == shape->width ? PT_SAW_MARK : shape->saw | PT_SAW_NUMBERS;
+    return true;
+}
+
+pt_cell_shape pt_shape_of(pt_string_view cell, pt_number_style style, char *room) {
+    pt_cell_shape shape = {0};
+    if (pt_may_be_plain(cell, style.decimal) && measure_plain(cell, &shape)) return shape;
+    if (pt_is_missing_mark(cell)) return (pt_cell_shape){.saw = PT_SAW_MARK};
+    pt_string_view plain = {0};
+    shape = (pt_cell_shape){.saw = pt_respell(cell, style, room, &plain)};
+    if (!(shape.saw & (PT_SAW_TEXT | PT_SAW_AMBIGUITY))) measure_plain(plain, &shape);
+    /* Where no comma is a decimal one, those that separate contradict nothing. */
+    if (style.decimal < PT_DECIMAL_COMMA && style.use != PT_LIST_OF_WHOLES)
+        shape.saw &= ~(unsigned)PT_SAW_LISTING_COMMA;
+    return shape;
 }

@@ -1,13 +1,13 @@
-/* Cells of numbers. Most are plain, and are read as they stand. pt_respell() makes the others plain. */
+/* Cells of numbers. Most are plain, such as `1 2 3` or `[1, 2]`, and are read as they stand, by inline code.
+ * pt_respell() rewrites the others as plain ones, or says that they can be read in several ways. */
 #pragma once
 
 #include "tools/partition/schema/settings.h"
-#include "tools/partition/sources/scanner.h"
+#include "tools/partition/sources/float_text.h"
 
 #define PT_HIVE_ITEMS '\2' /* between the items of an array */
 
-/* What a cell can show, as bits. Those below PT_SAW_NUMBERS are rare, and a survey keeps an example of each.
- */
+/* What a cell can show, as bits. Those below PT_SAW_NUMBERS are rare, and an example of each is kept. */
 enum {
     PT_SAW_TEXT = 1 << 0,
     PT_SAW_AMBIGUITY = 1 << 1,   /* numbers that --decimal must decide */
@@ -29,10 +29,10 @@ enum {
     PT_SAW_NON_BINARY = 1 << 17,
     PT_SAW_ITEMS = 1 << 18,       /* a label of several, even if spaces separate nothing */
     PT_SAW_PUNCTUATION = 1 << 19, /* a label with ; | , or quotes */
-    PT_SAW_NAME = 1 << 20,        /* any label but a mark, where each is one class */
+    PT_SAW_NAME = 1 << 20,        /* any label but NA, where each is one class */
 };
 
-/* What is expected of a cell settles some of its commas. */
+/* What the column expects, which decides what some commas mean. */
 typedef enum { PT_VECTOR, PT_ONE_NUMBER, PT_LIST_OF_FLOATS, PT_LIST_OF_WHOLES } pt_number_use;
 
 typedef struct {
@@ -47,6 +47,26 @@ unsigned pt_respell(pt_string_view cell, pt_number_style style, char *room, pt_s
 /* Why pt_respell() gave nothing. */
 pontis_error *pt_refuse_numbers(pt_string_view cell, unsigned saw);
 
+typedef struct {
+    unsigned saw;
+    size_t width;       /* with PT_SAW_NUMBERS; and if all are 0 or 1, */
+    size_t ones, where; /* how many are 1, and the last of them */
+} pt_cell_shape;
+
+/* Sees one of PT_SAW_NUMBERS, PT_SAW_MARK, PT_SAW_AMBIGUITY and PT_SAW_TEXT. `room` is twice the cell.
+ */
+pt_cell_shape pt_shape_of(pt_string_view cell, pt_number_style style, char *room);
+
+static inline bool pt_is_binary_vector(pt_cell_shape shape) {
+    return shape.saw & PT_SAW_NUMBERS && !(shape.saw & PT_SAW_NON_BINARY) && shape.width > 1;
+}
+
+/* Such as "12.0". */
+bool pt_is_whole_float(pt_string_view cell);
+/* #DIV/0!, #VALUE! and the like, in any language. */
+bool pt_is_sheet_error(pt_string_view cell);
+/* One number such as -0,5 or 1.234,5. */
+bool pt_is_decimal_comma(pt_string_view cell);
 /* Digits with nothing but signs and symbols around them, such as $1,200 or 12 % or (3.5). */
 bool pt_resembles_amount(pt_string_view cell);
 
@@ -56,7 +76,25 @@ pt_string_view pt_without_numpy(pt_string_view word);
 /* Takes away [...], {...}, or (...) around several items. */
 bool pt_unwrap(pt_string_view *cell);
 
-/* Whether tokens that parse mean what they seem to. */
+/* NA, NaN, null and the like: how programs write a missing value. */
+PT_INLINE bool pt_is_missing_mark(pt_string_view cell) {
+    return cell.length && cell.length <= 4 && !pt_is_digit(cell.text[0]) &&
+           PT_IS_ONE_OF(cell, "na", "nan", "nat", "n/a", "#n/a", "<na>", "null", "none", "\\n");
+}
+
+/* "12" of "12.0", which is how data frames write integers once one is missing. */
+PT_INLINE pt_string_view pt_whole_part(pt_string_view token) {
+    size_t end = token.length;
+    while (end && token.text[end - 1] == '0') end--;
+    return end && token.text[end - 1] == '.' ? (pt_string_view){token.text, end - 1} : token;
+}
+
+/* Likewise, but "v1.0" stays. */
+PT_INLINE pt_string_view pt_without_zero_fraction(pt_string_view cell) {
+    return pt_is_whole_float(cell) ? pt_whole_part(cell) : cell;
+}
+
+/* False if a point in the cell may separate thousands. */
 PT_INLINE bool pt_may_be_plain(pt_string_view cell, pt_decimal decimal) {
     return (decimal != PT_DECIMAL_COMMA && decimal != PT_DECIMAL_LIKELY_COMMA) ||
            !pt_string_view_has(cell, '.');

@@ -1,4 +1,4 @@
-/* The command line of graph_partition. */
+/* The command line of graph_partition. It lies here because this is the first folder that reads it. */
 #pragma once
 
 #include "common/cli/options.h"
@@ -40,10 +40,7 @@ typedef struct {
     bool json;
 } pt_partition_settings;
 
-/* Fills in the members of `build` that no option sets directly, such as the parsed split rules. */
-pontis_error *pt_complete_build_options(pt_partition_settings *settings);
-
-/* That of the file which a record came from. */
+/* The decimal mark of the file that a record came from. */
 static inline pt_decimal pt_decimal_at(const pt_builder *builder, pt_origin origin) {
     return (pt_decimal)pt_builder_source(builder, origin)->tag;
 }

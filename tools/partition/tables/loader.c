@@ -1,11 +1,9 @@
-/* From tables to the builder. Those that have types or features are read twice: once to find the schema, and
- * once for their rows. */
+#include "tools/partition/tables/loader.h"
 
-#include "common/base/log.h"
 #include "tools/partition/schema/cell.h"
 #include "tools/partition/schema/dates.h"
-#include "tools/partition/tables/split_types.h"
-#include "tools/partition/tables/table_set.h"
+#include "tools/partition/schema/inference.h"
+#include "tools/partition/tables/join.h"
 #include "tools/partition/tables/time_leak.h"
 
 #define MAX_PACKED_BYTES ((size_t)1 << 20)
@@ -17,17 +15,23 @@ typedef struct {
     bool has_fractions, has_dates, has_small_times;
     size_t edge_count;
     pt_input_edge edges[PT_EDGE_BATCH]; /* their values lie in `packed`, in order */
-} table_lane;
+} loader_lane;
+
+typedef struct {
+    pt_split split;
+    atomic_bool seen;
+} split_type;
 
 typedef struct {
     pt_table_set *set;
     pt_builder *builder;
     const pt_partition_settings *settings;
-    pt_split_types split_types;
-    pt_survey surveys[PT_ENTITIES];
+    pt_names split_type_names; /* --split_types: node types that stand for splits, as in Euler */
+    split_type *split_types;
+    pt_inferred inferred[PT_ENTITIES];
     pt_time_review *time_review; /* NULL where edges can have no time */
     size_t lane_count;
-    table_lane *lanes;
+    loader_lane *lanes;
     bool times_are_seconds; /* some have a fraction, so 7 beside 6.5 is seconds too */
 
     /* Of the table that is being read. */
@@ -36,28 +40,45 @@ typedef struct {
     pt_string_view type_name; /* unless a column gives it */
     uint32_t type;            /* its number */
     uint32_t spaces[2];       /* of the ids */
-} table_import;
+} loader;
+
+/* Reads "train=0,valid=1,test=2". */
+static pontis_error *parse_split_types(loader *job, const char *text) {
+    char *rest = pt_arena_text(&job->set->memory, text, strlen(text));
+    job->split_types = pt_arena_alloc(&job->set->memory, strlen(text) + 1, sizeof *job->split_types);
+    pontis_error *err = rest && job->split_types ? NULL : pt_out_of_memory();
+    for (pt_names *names = &job->split_type_names; !err && rest;) {
+        char *name = strsep(&rest, ",");
+        pt_split *split = &job->split_types[names->count].split;
+        pt_error_free(pt_cell_split(pt_string_view_of(strsep(&name, "=")), split));
+        if (!*split || !name || !*name || pt_names_find(names, pt_string_view_of(name)) != PT_NO_NAME)
+            return PT_ERROR(PT_EINVAL,
+                            "--split_types %s: write train=TYPE,valid=TYPE,test=TYPE, each type once", text);
+        err = pt_names_insert(names, pt_string_view_of(name));
+    }
+    return err;
+}
 
 /* The cell with a reserved role, or NULL. Any error from here on is about it. */
-static pt_string_view *reach(const table_import *job, pt_table_row *row, pt_role role) {
-    row->field = job->table->field_of[role];
+static pt_string_view *role_cell(const loader *job, pt_table_row *row, pt_role role) {
+    row->field = job->table->fields.of_role[role];
     return row->field == PT_NO_FIELD || (role > PT_ROLE_DST && !row->cells[row->field].text)
                ? NULL
                : &row->cells[row->field];
 }
 
-static pontis_error *turn_to(table_import *job, const pt_table *table) {
-    const pt_survey *survey = &job->surveys[table->plan.entity];
+static pontis_error *turn_to(loader *job, const pt_table *table) {
+    const size_t features = job->set->feature_names[table->plan.entity].count;
     free(job->fields);
     job->table = table;
     job->type_name =
         pt_string_view_of(table->plan.type ? table->plan.type : pt_entity_names[table->plan.entity]);
-    job->type = pt_names_find(&survey->types, job->type_name);
+    job->type = pt_names_find(&job->inferred[table->plan.entity].types, job->type_name);
     for (size_t end = 0; end < 2; end++) job->spaces[end] = pt_table_set_space(job->set, table, end);
-    job->fields = calloc(survey->feature_count + 1, sizeof *job->fields);
+    job->fields = calloc(features + 1, sizeof *job->fields);
     if (!job->fields) return pt_out_of_memory();
-    for (size_t i = 0; i < survey->feature_count; i++) job->fields[i] = PT_NO_FIELD;
-    for (size_t f = 0; f < table->field_count; f++) {
+    for (size_t i = 0; i < features; i++) job->fields[i] = PT_NO_FIELD;
+    for (size_t f = 0; f < table->fields.count; f++) {
         const uint32_t feature = pt_table_set_feature(job->set, table, f);
         if (feature != PT_NO_NAME) job->fields[feature] = f;
     }
@@ -65,57 +86,59 @@ static pontis_error *turn_to(table_import *job, const pt_table *table) {
 }
 
 /* NULL for the table's own. A type may stand for a split instead. */
-static const pt_string_view *type_of(const table_import *job, pt_table_row *row, pt_split *split) {
-    const pt_string_view *cell = reach(job, row, PT_ROLE_TYPE);
-    const pt_split meant = cell && job->table->plan.entity == PT_NODES
-                               ? pt_split_types_find(&job->split_types, *cell)
-                               : PT_NO_SPLIT;
-    if (meant) *split = meant;
-    return meant ? NULL : cell;
+static const pt_string_view *type_of(const loader *job, pt_table_row *row, pt_split *split) {
+    const pt_string_view *cell = role_cell(job, row, PT_ROLE_TYPE);
+    const uint32_t number = cell && job->table->plan.entity == PT_NODES
+                                ? pt_names_find(&job->split_type_names, *cell)
+                                : PT_NO_NAME;
+    if (number == PT_NO_NAME) return cell;
+    if (!job->split_types[number].seen) job->split_types[number].seen = true;
+    *split = job->split_types[number].split;
+    return NULL;
 }
 
-/* Reads the reserved cells but the type. A node's facts fit in an edge's struct. */
-static pontis_error *read_facts(const table_import *job, pt_table_row *row, pt_input_edge *facts) {
+/* Reads the reserved cells but the type. A node's fit in an edge's struct. */
+static pontis_error *read_reserved(const loader *job, pt_table_row *row, pt_input_edge *record) {
     const bool is_edge = job->table->plan.entity == PT_EDGES;
-    pontis_error *err = pt_table_set_read_id(job->set, reach(job, row, is_edge ? PT_ROLE_SRC : PT_ROLE_ID),
-                                             job->spaces[0], &facts->ends[0]);
+    pontis_error *err = pt_table_set_read_id(
+        job->set, role_cell(job, row, is_edge ? PT_ROLE_SRC : PT_ROLE_ID), job->spaces[0], &record->ends[0]);
     if (!err && is_edge)
-        err = pt_table_set_read_id(job->set, reach(job, row, PT_ROLE_DST), job->spaces[1], &facts->ends[1]);
-    facts->weight = 1;
-    facts->split = job->table->plan.split;
-    facts->time = PT_NO_TIME;
+        err = pt_table_set_read_id(job->set, role_cell(job, row, PT_ROLE_DST), job->spaces[1],
+                                   &record->ends[1]);
+    record->weight = 1;
+    record->split = job->table->plan.split;
+    record->time = PT_NO_TIME;
     const pt_string_view *cell = NULL;
-    if (!err && (cell = reach(job, row, PT_ROLE_WEIGHT)))
+    if (!err && (cell = role_cell(job, row, PT_ROLE_WEIGHT)))
         err = pt_cell_weight(*cell, pt_decimal_at(job->builder, pt_cell_origin(row, row->field)),
-                             &facts->weight);
-    if (!err && (cell = reach(job, row, PT_ROLE_SPLIT))) err = pt_cell_split(*cell, &facts->split);
-    if (err || !(cell = reach(job, row, PT_ROLE_TIME))) return err;
-    if (job->times_are_seconds && pt_parse_seconds(*cell, job->settings->time_unit, &facts->time))
+                             &record->weight);
+    if (!err && (cell = role_cell(job, row, PT_ROLE_SPLIT))) err = pt_cell_split(*cell, &record->split);
+    if (err || !(cell = role_cell(job, row, PT_ROLE_TIME))) return err;
+    if (job->times_are_seconds && pt_parse_seconds(*cell, job->settings->time_unit, &record->time))
         return NULL;
-    return pt_cell_time(*cell, job->settings->time_unit, &facts->time);
+    return pt_cell_time(*cell, job->settings->time_unit, &record->time);
 }
 
 /* A bad split is left for the next pass to place. */
-static pontis_error *sample_row(const table_import *job, pt_table_row *row, pt_string_view type,
-                                pt_split split) {
-    const pt_string_view *cell = reach(job, row, PT_ROLE_SPLIT);
+static pontis_error *sample_row(const loader *job, pt_table_row *row, pt_string_view type, pt_split split) {
+    const pt_string_view *cell = role_cell(job, row, PT_ROLE_SPLIT);
     if (!split && cell) pt_error_free(pt_cell_split(*cell, &split));
     if (!split) split = cell && job->table->plan.entity == PT_EDGES ? PT_TRAIN : job->table->plan.split;
     row->field = PT_NO_FIELD;
     return pt_time_review_add(job->time_review, job->table, job->fields, row, type, split);
 }
 
-static pontis_error *survey_row(void *context, size_t lane, pt_table_row *row) {
-    const table_import *job = context;
+static pontis_error *add_row_stats(void *context, size_t lane, pt_table_row *row) {
+    const loader *job = context;
     pt_survey *survey = &job->lanes[lane].survey;
-    pt_input_edge facts = {0};
+    pt_input_edge record = {0};
     /* A row that will be skipped has no say in the schema. */
-    pontis_error *err = job->settings->build.skip_bad_rows ? read_facts(job, row, &facts) : NULL;
+    pontis_error *err = job->settings->build.skip_bad_rows ? read_reserved(job, row, &record) : NULL;
     if (err) return err;
     const pt_string_view *time =
-        job->settings->time_unit == PT_SECONDS ? NULL : reach(job, row, PT_ROLE_TIME);
+        job->settings->time_unit == PT_SECONDS ? NULL : role_cell(job, row, PT_ROLE_TIME);
     if (time && pt_has_fraction_of_second(*time)) job->lanes[lane].has_fractions = true;
-    const pt_string_view *name = type_of(job, row, &facts.split);
+    const pt_string_view *name = type_of(job, row, &record.split);
     uint32_t type = 0;
     err = pt_survey_add_type(survey, name ? *name : job->type_name, &type);
     for (size_t i = 0; !err && i < survey->feature_count; i++) {
@@ -124,65 +147,68 @@ static pontis_error *survey_row(void *context, size_t lane, pt_table_row *row) {
             err =
                 pt_survey_add_cell(survey, type, i, row->cells[row->field], pt_cell_origin(row, row->field));
     }
-    return err || !job->time_review ? err : sample_row(job, row, name ? *name : job->type_name, facts.split);
+    return err || !job->time_review ? err : sample_row(job, row, name ? *name : job->type_name, record.split);
 }
 
-static pontis_error *survey_table(table_import *job, pt_table *table) {
-    pt_survey *total = &job->surveys[table->plan.entity];
-    bool worth_reading = table->field_of[PT_ROLE_TYPE] != PT_NO_FIELD;
+static pontis_error *add_table_stats(loader *job, pt_table *table, pt_survey *total) {
+    bool worth_reading = pt_table_has(table, PT_ROLE_TYPE);
     uint32_t type = 0;
     pontis_error *err = turn_to(job, table);
     if (!err && !worth_reading) err = pt_survey_add_type(total, job->type_name, &type);
-    const bool is_split = table->plan.split || table->field_of[PT_ROLE_SPLIT] != PT_NO_FIELD;
-    worth_reading |= table->field_of[PT_ROLE_TIME] != PT_NO_FIELD &&
+    const bool is_split = table->plan.split || pt_table_has(table, PT_ROLE_SPLIT);
+    worth_reading |= pt_table_has(table, PT_ROLE_TIME) &&
                      (job->settings->time_unit != PT_SECONDS || (is_split && total->feature_count));
     for (size_t i = 0; !err && i < total->feature_count; i++) worth_reading |= job->fields[i] != PT_NO_FIELD;
     if (err || !worth_reading) return err;
-    for (size_t i = 0; i < job->lane_count; i++)
-        job->lanes[i].survey = (pt_survey){job->builder, job->settings, total->entity, total->features,
-                                           .feature_count = total->feature_count};
-    err = pt_table_read(table, (pt_table_pass){"surveying", true, job, survey_row, NULL});
+    err = pt_table_read(
+        table, (pt_table_pass){.task = "surveying", .rehearsal = true, .context = job, .row = add_row_stats});
     for (size_t i = 0; !err && i < job->lane_count; i++) err = pt_survey_merge(total, &job->lanes[i].survey);
     for (size_t i = 0; i < job->lane_count; i++) job->times_are_seconds |= job->lanes[i].has_fractions;
     return err;
 }
 
-static pontis_error *find_schema(table_import *job, pt_entity entity, pt_schema *schema) {
+static pontis_error *infer_schema(loader *job, pt_entity entity, pt_schema *schema) {
     const pt_table_set *set = job->set;
-    pt_survey *survey = &job->surveys[entity];
-    *survey = (pt_survey){job->builder, job->settings, entity, set->features[entity].data,
-                          .feature_count = set->feature_names[entity].count};
-    size_t count = 0;
-    pt_table **tables = pt_table_set_list(set, entity, &count);
+    pt_survey survey = {.builder = job->builder,
+                        .settings = job->settings,
+                        .entity = entity,
+                        .features = set->features[entity].data,
+                        .feature_count = set->feature_names[entity].count};
+    for (size_t i = 0; i < job->lane_count; i++) job->lanes[i].survey = survey;
+    const pt_table_list tables = set->tables[entity];
     pontis_error *err = NULL;
     uint32_t type = 0;
     for (uint32_t i = 0; !err && entity == PT_NODES && i < set->id_spaces.count; i++)
-        err = pt_survey_add_type(survey, pt_names_at(&set->id_spaces, i), &type);
-    for (size_t i = 0; !err && i < count; i++) {
-        schema->weighted[entity] |= tables[i]->field_of[PT_ROLE_WEIGHT] != PT_NO_FIELD;
-        schema->timed_edges |= entity == PT_EDGES && tables[i]->field_of[PT_ROLE_TIME] != PT_NO_FIELD;
-        schema->held_out_edges |= entity == PT_EDGES && (tables[i]->plan.split > PT_TRAIN ||
-                                                         tables[i]->field_of[PT_ROLE_SPLIT] != PT_NO_FIELD);
-        err = survey_table(job, tables[i]);
+        err = pt_survey_add_type(&survey, pt_names_at(&set->id_spaces, i), &type);
+    for (size_t i = 0; !err && i < tables.count; i++) {
+        schema->weighted[entity] |= pt_table_has(tables.at[i], PT_ROLE_WEIGHT);
+        schema->timed_edges |= entity == PT_EDGES && pt_table_has(tables.at[i], PT_ROLE_TIME);
+        schema->held_out_edges |= entity == PT_EDGES && (tables.at[i]->plan.split > PT_TRAIN ||
+                                                         pt_table_has(tables.at[i], PT_ROLE_SPLIT));
+        err = add_table_stats(job, tables.at[i], &survey);
     }
-    if (!err && !survey->types.count)
-        err = pt_survey_add_type(survey, pt_string_view_of(pt_entity_names[entity]), &type);
-    return err ? err : pt_survey_decide(survey, schema);
+    if (!err && !survey.types.count)
+        err = pt_survey_add_type(&survey, pt_string_view_of(pt_entity_names[entity]), &type);
+    if (!err) err = pt_infer_schema(&survey, schema, &job->inferred[entity]);
+    pt_survey_free(&survey);
+    return err;
 }
 
 static bool may_time_edges(const pt_table_set *set) {
-    size_t count = 0;
-    pt_table **tables = pt_table_set_list(set, PT_EDGES, &count);
-    while (count && tables[count - 1]->field_of[PT_ROLE_TIME] == PT_NO_FIELD) count--;
-    return count || set->feature_names[PT_EDGES].count;
+    for (size_t i = 0; i < set->tables[PT_EDGES].count; i++)
+        if (pt_table_has(set->tables[PT_EDGES].at[i], PT_ROLE_TIME)) return true;
+    return set->feature_names[PT_EDGES].count;
 }
 
-static pontis_error *begin_graph(table_import *job) {
+static pontis_error *begin_graph(loader *job) {
     pt_schema schema = {.id_space_per_type = job->set->id_spaces.count > 0};
     pontis_error *err = may_time_edges(job->set) ? pt_time_review_new(job->set, &job->time_review) : NULL;
-    if (!err) err = find_schema(job, PT_NODES, &schema);
-    if (!err) err = pt_split_types_check_use(&job->split_types);
-    if (!err) err = find_schema(job, PT_EDGES, &schema);
+    if (!err) err = infer_schema(job, PT_NODES, &schema);
+    for (uint32_t i = 0; !err && i < job->split_type_names.count; i++)
+        if (!job->split_types[i].seen)
+            err = PT_ERROR(PT_EINVAL, "--split_types: no node has %s in a column of types",
+                           pt_show(pt_names_at(&job->split_type_names, i)).text);
+    if (!err) err = infer_schema(job, PT_EDGES, &schema);
     if (!err && job->time_review) err = pt_time_review_finish(job->time_review, &schema);
     if (err) return err;
     for (uint32_t t = 0; !job->settings->build.undirected && t < schema.type_count[PT_EDGES]; t++)
@@ -201,37 +227,35 @@ static pontis_error *begin_graph(table_import *job) {
 }
 
 /* Appends the row's values to the lane's, unless it fails. */
-static pontis_error *read_record(const table_import *job, table_lane *mine, pt_table_row *row,
+static pontis_error *read_record(const loader *job, loader_lane *mine, pt_table_row *row,
                                  pt_input_edge *record) {
-    const pt_survey *survey = &job->surveys[job->table->plan.entity];
-    pontis_error *err = read_facts(job, row, record);
+    const pt_inferred *inferred = &job->inferred[job->table->plan.entity];
+    pontis_error *err = read_reserved(job, row, record);
     if (err) return err;
     if (record->time != PT_NO_TIME) {
-        const pt_string_view time = *reach(job, row, PT_ROLE_TIME);
+        const pt_string_view time = *role_cell(job, row, PT_ROLE_TIME);
         const bool is_date = time.length > 4 && (time.text[4] == '-' || time.text[4] == '/');
         mine->has_dates |= is_date;
         mine->has_small_times |= !is_date && record->time > 0 && record->time < LEAST_EPOCH;
     }
     const pt_string_view *name = type_of(job, row, &record->split);
-    record->type = name ? pt_names_find(&survey->types, *name) : job->type;
+    record->type = name ? pt_names_find(&inferred->types, *name) : job->type;
     if (record->type == PT_NO_NAME) {
-        err = name && name->length ? pt_require_text(*name, "the type") : NULL;
-        return err ? err
-                   : PT_ERROR(PT_EDATA, name && !name->length
-                                            ? "the type is empty"
-                                            : "the file has changed since it was first read");
+        if (name && !name->length) return PT_ERROR(PT_EDATA, "the type is empty");
+        err = name ? pt_require_text(*name, "the type") : NULL;
+        return err ? err : PT_ERROR(PT_EDATA, "the file has changed since it was first read");
     }
     const size_t packed_before = mine->packed.size;
     size_t count = 0;
-    const pt_encoder *encoders = pt_survey_encoders(survey, record->type, &count);
+    const pt_encoder *encoders = pt_encoders_of(inferred, record->type, &count);
     for (size_t i = 0; !err && i < count; i++) {
         row->field = job->fields[encoders[i].feature];
         const pt_string_view cell = row->field == PT_NO_FIELD ? (pt_string_view){0} : row->cells[row->field];
-        const bool is_time =
-            cell.length && row->field == job->table->field_of[PT_ROLE_TIME] && record->time != PT_NO_TIME;
+        const bool is_time = cell.length && row->field == job->table->fields.of_role[PT_ROLE_TIME] &&
+                             record->time != PT_NO_TIME;
         err = is_time ? pt_pack_values(&mine->packed, PT_INT64, &record->time, 1)
-                      : pt_encode_cell(survey, &encoders[i], cell, pt_cell_origin(row, row->field),
-                                       &mine->scratch, &mine->packed);
+                      : pt_encode_cell(&encoders[i], cell, pt_cell_origin(row, row->field), &mine->scratch,
+                                       &mine->packed);
     }
     if (err)
         mine->packed.size = packed_before;
@@ -243,19 +267,22 @@ static pontis_error *read_record(const table_import *job, table_lane *mine, pt_t
 }
 
 static pontis_error *read_node(void *context, size_t lane, pt_table_row *row) {
-    const table_import *job = context;
-    table_lane *mine = &job->lanes[lane];
-    pt_input_edge facts = {0};
-    pontis_error *err = read_record(job, mine, row, &facts);
-    const pt_node_record node = {
-        facts.ends[0], facts.type, facts.split, facts.weight, {mine->packed.data, mine->packed.size}};
+    const loader *job = context;
+    loader_lane *mine = &job->lanes[lane];
+    pt_input_edge record = {0};
+    pontis_error *err = read_record(job, mine, row, &record);
+    const pt_node_record node = {.id = record.ends[0],
+                                 .type = record.type,
+                                 .split = record.split,
+                                 .weight = record.weight,
+                                 .values = {mine->packed.data, mine->packed.size}};
     mine->packed.size = 0;
     return err ? err : pt_builder_add_node(job->builder, lane, &node, row->origin);
 }
 
 static pontis_error *send_edges(void *context, size_t lane) {
-    const table_import *job = context;
-    table_lane *mine = &job->lanes[lane];
+    const loader *job = context;
+    loader_lane *mine = &job->lanes[lane];
     const size_t count = mine->edge_count;
     for (size_t i = 0, at = 0; mine->packed.size && i < count; at += mine->edges[i++].values.size)
         mine->edges[i].values.data = (const char *)mine->packed.data + at;
@@ -264,54 +291,31 @@ static pontis_error *send_edges(void *context, size_t lane) {
 }
 
 static pontis_error *read_edge(void *context, size_t lane, pt_table_row *row) {
-    const table_import *job = context;
-    table_lane *mine = &job->lanes[lane];
+    const loader *job = context;
+    loader_lane *mine = &job->lanes[lane];
     pontis_error *err = read_record(job, mine, row, &mine->edges[mine->edge_count]);
     if (err || (++mine->edge_count < PT_EDGE_BATCH && mine->packed.size < MAX_PACKED_BYTES)) return err;
     return send_edges(context, lane);
 }
 
-static pontis_error *describe_join(const pt_table *table) {
-    const char *type = table->plan.type ? table->plan.type : pt_entity_names[PT_NODES];
+static pontis_error *read_tables(loader *job, pt_entity entity) {
+    const pt_table_pass pass = {.task = "reading",
+                                .context = job,
+                                .row = entity == PT_NODES ? read_node : read_edge,
+                                .chunk_ended = entity == PT_NODES ? NULL : send_edges};
+    const pt_table_list tables = job->set->tables[entity];
     pontis_error *err = NULL;
-    /* With a column of types, users and items are expected to have tables of their own. */
-    if (table->has_unrelated_parts && !table->joined_rows && table->field_of[PT_ROLE_TYPE] == PT_NO_FIELD)
-        return PT_ERROR(PT_EMISMATCH,
-                        "the tables of the type %s share no id, so nothing is joined: spell the ids alike (7 "
-                        "is not 007), or if these are different nodes, give each table as --nodes TYPE=FILE",
-                        type);
-    if (table->added_rows && table->lone_rows + table->joined_rows && !table->linked_rows)
-        return PT_ERROR(PT_EMISMATCH,
-                        "no edge has an end in the tables of the type %s, so --add_missing_nodes would add "
-                        "every one: spell the ids alike (7 is not 007)",
-                        type);
-    if (table->joined_rows)
-        err = pt_builder_note(
-            table->builder, "joined by id: %s of the type %s are in several tables, and %s in one",
-            pt_count_text(table->joined_rows).text, type, pt_count_text(table->lone_rows).text);
-    if (!err && table->added_rows)
-        err = pt_builder_note(table->builder, "%s of the type %s are in no table of nodes, and were added",
-                              pt_count_text(table->added_rows).text, type);
-    return err;
-}
-
-static pontis_error *read_tables(table_import *job, pt_entity entity) {
-    const pt_table_pass passes[PT_ENTITIES] = {{"reading", false, job, read_node, NULL},
-                                               {"reading", false, job, read_edge, send_edges}};
-    size_t count = 0;
-    pt_table **tables = pt_table_set_list(job->set, entity, &count);
-    pontis_error *err = NULL;
-    for (size_t i = 0; !err && i < count; i++) {
-        err = turn_to(job, tables[i]);
-        if (!err) err = pt_table_read(tables[i], passes[entity]);
-        if (!err) err = describe_join(tables[i]);
-        pt_row_store_free(tables[i]->store); /* its room in the scratch is needed */
-        tables[i]->store = NULL;
+    for (size_t i = 0; !err && i < tables.count; i++) {
+        err = turn_to(job, tables.at[i]);
+        if (!err) err = pt_table_read(tables.at[i], pass);
+        if (!err) err = pt_report_join(tables.at[i]);
+        pt_row_store_free(tables.at[i]->store); /* its scratch memory is needed */
+        tables.at[i]->store = NULL;
     }
     return err;
 }
 
-static pontis_error *review_times(const table_import *job) {
+static pontis_error *review_times(const loader *job) {
     bool has_dates = false, has_small_times = false;
     for (size_t i = 0; i < job->lane_count; i++) {
         has_dates |= job->lanes[i].has_dates;
@@ -322,10 +326,11 @@ static pontis_error *review_times(const table_import *job) {
                                   "to be seconds since 1970: write them all as dates, or all as numbers");
 }
 
-static pontis_error *import(table_import *job) {
-    pontis_error *err = pt_split_types_parse(job->settings->split_types, &job->split_types);
+static pontis_error *load(loader *job) {
+    pontis_error *err =
+        job->settings->split_types ? parse_split_types(job, job->settings->split_types) : NULL;
     if (!err) err = pt_table_set_close(job->set);
-    if (!err) err = pt_table_set_join(job->set);
+    if (!err) err = pt_join_node_tables(job->set);
     if (!err) err = begin_graph(job);
     if (err || job->settings->build.dry_run) return err;
     err = read_tables(job, PT_NODES);
@@ -334,19 +339,21 @@ static pontis_error *import(table_import *job) {
     return err ? err : review_times(job);
 }
 
-pontis_error *pt_table_set_import(pt_table_set *set) {
-    table_import job = {set, set->builder, set->settings,
-                        .lane_count = pt_pool_threads(pt_builder_pool(set->builder))};
+pontis_error *pt_load_tables(pt_table_set *set) {
+    loader job = {.set = set,
+                  .builder = set->builder,
+                  .settings = set->settings,
+                  .lane_count = pt_pool_threads(pt_builder_pool(set->builder))};
     job.lanes = calloc(job.lane_count, sizeof *job.lanes);
     if (!job.lanes) return pt_out_of_memory();
-    pontis_error *err = import(&job);
+    pontis_error *err = load(&job);
     for (size_t i = 0; i < job.lane_count; i++) {
         pt_survey_free(&job.lanes[i].survey);
         pt_buffer_free(&job.lanes[i].scratch);
         pt_buffer_free(&job.lanes[i].packed);
     }
-    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) pt_survey_free(&job.surveys[entity]);
-    pt_split_types_free(&job.split_types);
+    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) pt_inferred_free(&job.inferred[entity]);
+    pt_names_free(&job.split_type_names);
     pt_time_review_free(job.time_review);
     free(job.fields);
     free(job.lanes);

@@ -4,7 +4,7 @@
 
 #include "common/sort/sorter.h"
 
-#define ROWS_TO_A_BUCKET 1024 /* in turn */
+#define ROWS_TO_A_BUCKET 1024 /* before the next bucket has its turn */
 #define BYTES_AT_ONCE ((size_t)256 << 10)
 
 /* A record is this, and then a cell_head and the text of each cell. */
@@ -22,7 +22,7 @@ struct pt_row_store {
     pt_sorter *sorter;
     struct {
         uint64_t rows;
-        char apart[PT_CACHE_LINE];
+        char padding[PT_CACHE_LINE];
     } lanes[];
 };
 
@@ -30,16 +30,10 @@ pontis_error *pt_row_store_new(pt_builder *builder, pt_row_store **out) {
     pt_pool *pool = pt_builder_pool(builder);
     pt_sorter_settings sorting = {.buckets = PT_ROW_BUCKETS, .lanes = pt_pool_threads(pool)};
     sorting.scratch = pt_builder_scratch(builder, &sorting.lane_bytes);
-    pt_row_store *store = calloc(1, sizeof *store + sorting.lanes * sizeof *store->lanes);
-    *out = NULL;
-    if (!store) return pt_out_of_memory();
-    store->pool = pool;
-    pontis_error *err = pt_sorter_new(sorting, &store->sorter);
-    if (err)
-        free(store);
-    else
-        *out = store;
-    return err;
+    *out = calloc(1, sizeof **out + sorting.lanes * sizeof *(*out)->lanes);
+    if (!*out) return pt_out_of_memory();
+    (*out)->pool = pool;
+    return pt_sorter_new(sorting, &(*out)->sorter);
 }
 
 void pt_row_store_free(pt_row_store *store) {
@@ -96,38 +90,39 @@ typedef struct {
     void *context;
     pt_sort_key last_key;
     pt_buffer rows, texts;
-} gathering;
+} row_batch;
 
-static pontis_error *hand_over(gathering *scan) {
-    pt_stored_row *rows = scan->rows.data;
-    const size_t count = scan->rows.size / sizeof *rows;
+static pontis_error *flush_batch(row_batch *batch) {
+    pt_stored_row *rows = batch->rows.data;
+    const size_t count = batch->rows.size / sizeof *rows;
     for (size_t i = 0, at = 0; i < count; at += rows[i++].cells.length)
-        rows[i].cells.text = (char *)scan->texts.data + at;
-    scan->rows.size = scan->texts.size = 0;
-    return count ? scan->visit(scan->context, rows, count) : NULL;
+        rows[i].cells.text = (char *)batch->texts.data + at;
+    batch->rows.size = batch->texts.size = 0;
+    return count ? batch->visit(batch->context, rows, count) : NULL;
 }
 
-static pontis_error *gather(void *context, const pt_record *record) {
-    gathering *scan = context;
-    const bool is_new = record->key.high != scan->last_key.high || record->key.low != scan->last_key.low;
-    pontis_error *err = is_new && scan->texts.size >= BYTES_AT_ONCE ? hand_over(scan) : NULL;
+static pontis_error *add_to_batch(void *context, const pt_record *record) {
+    row_batch *batch = context;
+    const bool is_new = record->key.high != batch->last_key.high || record->key.low != batch->last_key.low;
+    pontis_error *err = is_new && batch->texts.size >= BYTES_AT_ONCE ? flush_batch(batch) : NULL;
     row_head head;
     memcpy(&head, record->data, sizeof head);
-    const pt_stored_row row = {
-        be64toh(head.big_endian_origin), head.role, {NULL, record->size - sizeof head}};
-    scan->last_key = record->key;
-    if (!err) err = pt_buffer_append(&scan->rows, &row, sizeof row);
-    return err ? err : pt_buffer_append(&scan->texts, record->data + sizeof head, row.cells.length);
+    const pt_stored_row row = {.origin = be64toh(head.big_endian_origin),
+                               .role = head.role,
+                               .cells.length = record->size - sizeof head};
+    batch->last_key = record->key;
+    if (!err) err = pt_buffer_append(&batch->rows, &row, sizeof row);
+    return err ? err : pt_buffer_append(&batch->texts, record->data + sizeof head, row.cells.length);
 }
 
 pontis_error *pt_row_store_scan(const pt_row_store *store, size_t bucket,
                                 pontis_error *(*visit)(void *context, const pt_stored_row *rows,
                                                        size_t count),
                                 void *context) {
-    gathering scan = {.visit = visit, .context = context};
-    pontis_error *err = pt_sorter_scan(store->sorter, bucket, gather, &scan);
-    if (!err) err = hand_over(&scan);
-    pt_buffer_free(&scan.rows);
-    pt_buffer_free(&scan.texts);
+    row_batch batch = {.visit = visit, .context = context};
+    pontis_error *err = pt_sorter_scan(store->sorter, bucket, add_to_batch, &batch);
+    if (!err) err = flush_batch(&batch);
+    pt_buffer_free(&batch.rows);
+    pt_buffer_free(&batch.texts);
     return err;
 }

@@ -11,14 +11,16 @@ typedef struct {
     pt_string_view text; /* as a CSV file would have it, less the quotes; empty for a missing value */
 } pt_stored_cell;
 
+/* Free *out in any case. */
 pontis_error *pt_row_store_new(pt_builder *builder, pt_row_store **out);
 void pt_row_store_free(pt_row_store *store);
 /* Columns are numbered from 0, and a row need not have them all. Threads: one to a lane. */
 pontis_error *pt_row_store_add(pt_row_store *store, size_t lane, pt_origin origin,
                                const pt_stored_cell *cells, size_t count);
 
-/* What a row to be joined says of its node. Other roles are the number of its table's set of columns, from
- * PT_JOIN_ROLES on: two rows with one id and one such number are duplicates. */
+/* The role of a row in a join: none, an end of an edge, or more columns for a node that must be listed
+ * elsewhere. From PT_JOIN_ROLES on it numbers its table's set of columns: two rows with one id and one such
+ * role are duplicates. */
 enum { PT_JOIN_NONE, PT_JOIN_MENTION, PT_JOIN_ADDITION, PT_JOIN_ROLES };
 
 /* Rows with the same first cell will be read one after another, by origin. */

@@ -1,165 +1,700 @@
-/* Opens a table in a file: settles its dialect and its fields from the first lines. */
+/* The steps are: pass the preamble, list the first lines, find the header or else the first row, name the
+ * fields, and check for a second reading. Each step makes trial splits of a copy of those lines. */
+#include "tools/partition/tables/sniffer.h"
+
+#include <ctype.h>
 #include <xxhash.h>
 
-#include "tools/partition/schema/cell.h"
-#include "tools/partition/tables/table_start.h"
+#define MAX_TITLES 30
+#define ROWS_SAMPLED 1000
+#define NO_COINCIDENCE 20 /* so many rows do not fit a pattern by chance */
 
-static void follow(pt_table *table, const pt_table *first_part) {
+typedef struct {
+    pt_table *table;
+    pt_column_options *options;
+    const pt_file_options *file_options;
+    pt_layout_choice *listed; /* the --columns that holds, or NULL */
+    const char *list;         /* of columns, from that or the plan */
+    char delimiter;           /* if it is given */
+    pt_answer header, comments;
+    uint64_t skip_rows;
+    bool skip_is_global; /* --skip_rows does not name this table */
+    pt_buffer preamble;  /* the lines below those skipped and above the rows; all but comments are empty */
+    pt_buffer comment;   /* the last of them, less its marks */
+    pt_buffer skipped;   /* the last line that --skip_rows took */
+    pt_csv_chunk window; /* the first rows, which are never split in place */
+    pt_csv_chunk row;    /* a copy, split from one line on */
+    size_t line_count;   /* that are neither blank nor comments */
+    struct {
+        pt_string_view text;
+        uint64_t number;
+    } lines[MAX_TITLES + 2];
+} sniffer;
+
+static inline pt_string_view *row_cells(const sniffer *job) {
+    return job->row.cells.data;
+}
+
+static pt_layout_choice *find_option(const sniffer *job, pt_layout_option option) {
+    return pt_file_options_find(job->file_options, option, &job->table->plan, job->table->feed->name);
+}
+
+static bool is_blank_line(pt_string_view line) {
+    while (line.length && line.text[line.length - 1] && strchr(" \t\r,;\"", line.text[line.length - 1]))
+        line.length--;
+    return !line.length;
+}
+
+/* Passes what --skip_rows takes, blank lines, comments and Excel's "sep=". */
+static pontis_error *pass_preamble(sniffer *job, pt_csv *csv) {
+    static const char excel[] = "sep=";
+    const size_t skipped = job->skip_rows;
+    for (pt_string_view line;; pt_csv_pass_line(csv, line)) {
+        pontis_error *err = pt_csv_peek_line(csv, &line);
+        if (err || !line.text) return err;
+        if (csv->line == skipped) err = pt_buffer_append(&job->skipped, line.text, line.length);
+        if (err) return err;
+        if (csv->line <= skipped) continue;
+        const size_t length = line.length - (line.length && line.text[line.length - 1] == '\r');
+        if (length == sizeof excel && !memcmp(line.text, excel, strlen(excel)) &&
+            strchr(",;\t|", line.text[length - 1])) {
+            if (!job->delimiter) job->delimiter = line.text[length - 1];
+        } else if (line.length && pt_csv_is_comment(csv->dialect, line.text, line.text + line.length)) {
+            size_t marks = 0;
+            while (marks < length && (line.text[marks] == line.text[0] || line.text[marks] == ' ')) marks++;
+            job->comment.size = 0;
+            err = pt_buffer_append(&job->comment, line.text + marks, length - marks);
+            if (!err && job->preamble.size < PT_CSV_CHUNK_BYTES)
+                err = pt_buffer_append(&job->preamble, line.text, length);
+        } else if (!is_blank_line(line)) {
+            csv->dialect.delimiter = job->delimiter ? job->delimiter : pt_csv_guess_delimiter(line);
+            const bool is_declared = job->table->plan.generated || job->header;
+            const char *language = is_declared ? NULL : pt_csv_other_format(line);
+            if (language) return PT_ERROR(PT_EDATA, "%s is %s", csv->path, language);
+            if (!memchr(line.text, 0, line.length)) return NULL;
+            return PT_ERROR(PT_EDATA, "%s is not UTF-8 text: line %" PRIu64 " has a NUL byte", csv->path,
+                            csv->line);
+        }
+        if (!err && job->preamble.size < PT_CSV_LONGEST_ROW)
+            err = pt_buffer_append(&job->preamble, &csv->dialect.newline, 1);
+        if (err) return err;
+    }
+}
+
+static void list_lines(sniffer *job) {
+    const char *at = job->window.text.data, *end = at + job->window.text.size;
+    for (uint64_t number = job->window.line; at < end && job->line_count < PT_COUNT(job->lines); number++) {
+        const char *line_end = memchr(at, job->window.dialect.newline, (size_t)(end - at));
+        const pt_string_view line = {at, (size_t)(line_end - at)};
+        if (!is_blank_line(line) && !pt_csv_is_comment(job->window.dialect, at, end)) {
+            job->lines[job->line_count].text = line;
+            job->lines[job->line_count++].number = number;
+        }
+        at = line_end + 1;
+    }
+}
+
+static char delimiter_of(const sniffer *job, size_t line) {
+    return job->delimiter ? job->delimiter : pt_csv_guess_delimiter(job->lines[line].text);
+}
+
+static pt_string_view line_below(const sniffer *job, size_t line) {
+    return line + 1 < job->line_count ? job->lines[line + 1].text : (pt_string_view){"", 0};
+}
+
+/* A row that cannot be split has no cells here: its fault comes again when the table is read. */
+static size_t next_row(sniffer *job) {
+    pontis_error *fault = pt_csv_next_row(&job->row);
+    if (fault) job->row.cell_count = 0;
+    pt_error_free(fault);
+    return job->row.cell_count;
+}
+
+/* Splits the first row of a copy of the text into `row`. */
+static pontis_error *split_text(sniffer *job, pt_string_view text, char delimiter) {
+    pt_csv_chunk *row = &job->row;
+    row->dialect = job->window.dialect;
+    row->dialect.delimiter = delimiter;
+    row->at = row->text.size = row->cell_count = 0;
+    pontis_error *err = pt_buffer_append(&row->text, text.text, text.length);
+    if (!err) err = pt_buffer_append(&row->text, &row->dialect.newline, 1);
+    if (!err) next_row(job);
+    return err;
+}
+
+/* Likewise of the window, from that line on. */
+static pontis_error *split_from(sniffer *job, size_t line, char delimiter) {
+    const char *from = job->lines[line].text.text,
+               *end = (char *)job->window.text.data + job->window.text.size;
+    return split_text(job, (pt_string_view){from, (size_t)(end - from)}, delimiter);
+}
+
+static bool has_number_at(const sniffer *job, size_t field) {
+    float value = 0;
+    return field < job->row.cell_count && pt_parse_float(row_cells(job)[field], &value);
+}
+
+/* Among the first `cells` of the row. */
+static size_t count_numbers(const sniffer *job, size_t cells) {
+    size_t numbers = 0;
+    for (size_t i = 0; i < PT_MIN(cells, job->row.cell_count); i++) numbers += has_number_at(job, i);
+    return numbers;
+}
+
+static bool is_marked(pt_string_view text) {
+    return text.length && (text.text[0] == '#' || text.text[0] == '%');
+}
+
+/* Takes the row that was split last for the header, "#" and all. */
+static pontis_error *try_header(sniffer *job, bool *complete) {
+    *complete = false;
+    if (!job->row.cell_count) return NULL;
+    pt_string_view *names = row_cells(job);
+    pontis_error *err =
+        pt_fields_name(&job->table->fields, job->options, names, job->row.cell_count, complete);
+    if (!err && !*complete && is_marked(names[0])) {
+        names[0] = (pt_string_view){names[0].text + 1, names[0].length - 1};
+        err = pt_fields_name(&job->table->fields, job->options, names, job->row.cell_count, complete);
+    }
+    for (size_t f = 0; !err && *complete && f < job->row.cell_count; f++)
+        err = pt_require_text(names[f], "the column name");
+    return err;
+}
+
+/* A title does not have the header's shape, or else it stands apart. Other rows might be data, and are never
+ * dropped on a guess. */
+static pontis_error *check_titles(sniffer *job, size_t header, char delimiter) {
+    const size_t columns = job->table->fields.count;
+    const bool stands_apart = header && job->lines[header].number > job->lines[header - 1].number + 1;
+    for (size_t line = 0; line < header; line++) {
+        pontis_error *err = split_text(job, job->lines[line].text, delimiter);
+        if (err) return err;
+        size_t filled = 0;
+        for (size_t i = 0; i < job->row.cell_count; i++) filled += row_cells(job)[i].length > 0;
+        const bool opens_with_number = count_numbers(job, 1);
+        const bool fits = job->row.cell_count == columns && (2 * filled > columns || opens_with_number);
+        const bool may_be_row = columns > 1 || opens_with_number || header > 1;
+        if (fits && may_be_row && !is_marked(job->lines[line].text) && (!stands_apart || opens_with_number))
+            return PT_ERROR(
+                PT_EDATA,
+                "a header among the rows: if the lines above it are titles, add --skip_rows %s%" PRIu64
+                ", and if it is a row, --header %sno",
+                pt_table_scope(job->table).text, job->lines[header].number - 1,
+                pt_table_scope(job->table).text);
+    }
+    return NULL;
+}
+
+static bool ends_empty(const sniffer *job) {
+    return job->row.cell_count && !row_cells(job)[job->row.cell_count - 1].length;
+}
+
+/* Some programs end each row with a delimiter but not the header, or the other way round. The first rows
+ * decide for all, so that one with a cell too many or too few is still a bad one. */
+static pontis_error *fit_header_to_rows(sniffer *job, size_t line, char delimiter) {
+    pontis_error *err = split_from(job, line, delimiter);
+    const size_t columns = job->row.cell_count;
+    bool widens = true, narrows = job->table->fields.at[job->table->fields.count - 1].must_be_empty,
+         complete = false;
+    size_t rows = 0;
+    for (; !err && rows < ROWS_SAMPLED && (widens || narrows) && next_row(job); rows++) {
+        widens &= job->row.cell_count == columns + 1 && ends_empty(job);
+        narrows &= job->row.cell_count + 1 == columns;
+    }
+    if (err || !rows || !(widens || narrows)) return err;
+    err = split_from(job, line, delimiter); /* the rows have left room for one more cell */
+    if (err) return err;
+    if (widens) row_cells(job)[columns] = (pt_string_view){"", 0};
+    job->row.cell_count = widens ? columns + 1 : columns - 1;
+    return try_header(job, &complete);
+}
+
+/* Leaves *line at the count if there is none. */
+static pontis_error *find_header(sniffer *job, size_t *line) {
+    pontis_error *err = NULL;
+    for (*line = 0; *line < PT_MIN(job->line_count, MAX_TITLES + 1); ++*line) {
+        const char delimiter = delimiter_of(job, *line);
+        bool complete = false;
+        err = split_from(job, *line, delimiter);
+        if (!err) err = try_header(job, &complete);
+        /* "Edges from here to there" is a title, if the next row has another shape. */
+        if (!err && complete && delimiter == ' ' && *line + 1 < job->line_count) {
+            complete = next_row(job) == job->table->fields.count || delimiter_of(job, *line + 1) == ' ';
+            /* And so is "Node attributes", above a header with as many words. */
+            complete &= !job->row.cell_count || !(pt_string_view_is(row_cells(job)[0], "id") ||
+                                                  pt_string_view_is(row_cells(job)[0], "src"));
+        }
+        if (!err && complete) err = check_titles(job, *line, delimiter);
+        if (!err && complete) err = fit_header_to_rows(job, *line, delimiter);
+        if (err || complete) return err;
+    }
+    *line = job->line_count;
+    return NULL;
+}
+
+static bool has_letter(pt_string_view text) {
+    while (text.length && !isalpha((unsigned char)text.text[text.length - 1])) text.length--;
+    return text.length > 0;
+}
+
+/* Without a header, titles are told by standing above numbers, or by a # or %, and by their other shape. */
+static pontis_error *find_first_row(sniffer *job, size_t *first) {
+    size_t row = 0, unmarked = 0;
+    pontis_error *err = NULL;
+    while (job->comments != PT_NO && unmarked + 1 < job->line_count && is_marked(job->lines[unmarked].text))
+        unmarked++;
+    *first = unmarked;
+    if (pt_is_open_ended(job->list)) return NULL; /* any line has the shape of such a row */
+    for (row = unmarked; !err && row < job->line_count; row++) {
+        err = split_text(job, job->lines[row].text, delimiter_of(job, row));
+        if (count_numbers(job, 2) == 2) break;
+    }
+    const bool above_numbers = row < job->line_count;
+    if (!above_numbers) row = unmarked;
+    const char delimiter = delimiter_of(job, row);
+    if (!err) err = split_from(job, row, delimiter);
+    const size_t columns = job->row.cell_count;
+    for (*first = 0; !err && *first < row; ++*first) {
+        const pt_string_view line = job->lines[*first].text;
+        err = split_text(job, line, delimiter);
+        const bool is_note =
+            above_numbers && job->comments != PT_NO && is_marked(line) && !count_numbers(job, columns);
+        if (!is_note && (job->row.cell_count == columns || job->row.cell_count == 0 ||
+                         (is_marked(line) ? job->comments == PT_NO : !has_letter(line))))
+            break;
+    }
+    return err;
+}
+
+static bool has_two_cells(const sniffer *job) {
+    return job->row.cell_count == 2 || (job->row.cell_count == 3 && !row_cells(job)[2].length);
+}
+
+/* Two columns are src and dst, unless the first row seems to be a header that we do not understand. */
+static bool is_plain_edge_list(sniffer *job, pt_string_view below) {
+    if (job->table->plan.entity != PT_EDGES || !has_two_cells(job)) return false;
+    if (job->header == PT_NO || count_numbers(job, 2)) return true;
+    const pt_string_view *cells = row_cells(job);
+    if (job->header == PT_AUTO && (pt_string_view_is(cells[0], "src") || pt_string_view_is(cells[1], "dst") ||
+                                   pt_resemble_headings(cells[0], cells[1], below)))
+        return false;
+    next_row(job);
+    return job->header == PT_YES || !has_two_cells(job) || count_numbers(job, 2) != 2;
+}
+
+/* A header in a comment, as SNAP writes it: "# FromNodeId ToNodeId". */
+static pontis_error *try_comment(sniffer *job, size_t columns, bool *complete) {
+    const pt_string_view comment = {job->comment.data, job->comment.size};
+    pontis_error *err = split_text(job, comment, pt_csv_guess_delimiter(comment));
+    if (!err && job->row.cell_count == columns) err = try_header(job, complete);
+    if (*complete) job->preamble.size = 0; /* so they are comments */
+    return err;
+}
+
+static bool is_ragged(sniffer *job) {
+    const size_t columns = job->row.cell_count;
+    size_t rows = 0, others = 0;
+    for (; rows < ROWS_SAMPLED && next_row(job); rows++) others += job->row.cell_count != columns;
+    return others * 4 > rows;
+}
+
+static pontis_error *refuse_first_row(sniffer *job, size_t line) {
+    pt_table *table = job->table;
+    const bool edges = table->plan.entity == PT_EDGES;
+    const pt_place scope = pt_table_scope(table);
+    pontis_error *err = split_from(job, line, table->dialect.delimiter);
+    const pt_string_view *cells = row_cells(job);
+    const pt_shown first_cell = pt_show(job->row.cell_count ? cells[0] : job->lines[line].text);
+    bool complete = false;
+    if (!err && edges && job->row.cell_count > 1) {
+        err = try_header(job, &complete);
+        size_t ids = 0; /* of three, such as payment_id,payer_id,payee_id, any two may be the ends */
+        for (size_t f = 0; !err && f < table->fields.count; f++)
+            ids += strcasestr(table->fields.at[f].heading, "id") != NULL;
+        for (size_t f = 1; !err && ids < 3 && f < table->fields.count; f++)
+            if (pt_names_ids(table->fields.at[f - 1].heading) && pt_names_ids(table->fields.at[f].heading))
+                err = pt_fields_refuse_two_kinds(&table->fields, table->fields.at[f - 1].heading,
+                                                 table->fields.at[f].heading);
+    }
+    if (err) return err;
+    if (is_ragged(job))
+        return PT_ERROR(PT_EDATA,
+                        "this row does not name the ids, and the rows differ in length. If each is a node "
+                        "and its %s, add --columns '%s%s'",
+                        edges ? "neighbours" : "classes", scope.text, edges ? "src,dst*" : "id,label*");
+    return PT_ERROR(
+        PT_EDATA,
+        "this row, which starts with %s, does not name the %s. If it is a header, say which is "
+        "which, as in %s; if there is no header, list the columns, as in --columns %s%s%s",
+        first_cell.text, edges ? "columns src and dst" : "column id",
+        edges ? "--column NAME:src --column NAME:dst" : "--column NAME:id", scope.text,
+        edges ? "src,dst,weight" : "id,label",
+        edges && !table->plan.end_types[0]
+            ? ". Then, if both ends are one kind of node, give the file as --edges FILE; if they are "
+              "numbered apart, as users and items are, as --edges user:rates:item=FILE"
+            : "");
+}
+
+/* As networkx's write_edgelist() ends a row: {} or {'weight': 3}. */
+static bool ends_with_attributes(const sniffer *job) {
+    if (job->table->plan.entity != PT_EDGES || job->row.cell_count < 3) return false;
+    const pt_string_view first = row_cells(job)[2], last = row_cells(job)[job->row.cell_count - 1];
+    return first.length > 1 && first.text[0] == '{' && (first.text[1] == '}' || first.text[1] == '\'') &&
+           last.length && last.text[last.length - 1] == '}';
+}
+
+/* A row such as 1,a;b has two readings. Take one that fits the columns, and in which a leading number is the
+ * whole of its id. */
+static pontis_error *fit_delimiter(sniffer *job, size_t line) {
+    pt_table *table = job->table;
+    /* A node without neighbours shows no delimiter. */
+    for (size_t next = line; table->fields.open_ended && next < job->line_count; next++) {
+        table->dialect.delimiter = delimiter_of(job, next);
+        if (memchr(job->lines[next].text.text, table->dialect.delimiter, job->lines[next].text.length)) break;
+    }
+    if (job->delimiter || table->dialect.delimiter == '\t' || table->fields.open_ended) return NULL;
+    const char delimiters[] = {table->dialect.delimiter, ',', ';', '|'};
+    pontis_error *err = NULL;
+    for (size_t i = 0, best = 0; !err && i < PT_COUNT(delimiters); i++) {
+        err = split_from(job, line, delimiters[i]);
+        if (job->row.cell_count != table->fields.count) continue;
+        const size_t score = 1 + (table->fields.at[0].role <= PT_ROLE_DST && count_numbers(job, 1));
+        if (score > best) table->dialect.delimiter = delimiters[i];
+        best = PT_MAX(best, score);
+    }
+    return err;
+}
+
+/* As Python prints a tuple or a list. */
+static bool is_bracketed_pair(const sniffer *job) {
+    const pt_string_view *cells = row_cells(job);
+    if (!has_two_cells(job) || !cells[0].length || !cells[1].length) return false;
+    const char opening = cells[0].text[0], closing = opening == '(' ? ')' : ']';
+    return (opening == '(' || opening == '[') && !memchr(cells[0].text, closing, cells[0].length) &&
+           cells[1].text[cells[1].length - 1] == closing;
+}
+
+static pontis_error *name_without_header(sniffer *job, size_t line) {
+    pt_table *table = job->table;
+    bool complete = false;
+    pontis_error *err = split_from(job, line, table->dialect.delimiter);
+    if (err) return err;
+    table->has_attributes = !table->plan.triples && ends_with_attributes(job) &&
+                            (!job->list || !strcmp(job->list, "src,dst,weight"));
+    if (table->has_attributes && !job->list) {
+        const bool has_weights = memmem(job->window.text.data, job->window.text.size, "{'", 2);
+        return pt_fields_parse(&table->fields, job->options, has_weights ? "src,dst,weight" : "src,dst",
+                               &complete);
+    }
+    if (job->list) {
+        if (job->listed) job->listed->used = true;
+        err = pt_fields_parse(&table->fields, job->options, job->list, &complete);
+        if (!err && !complete)
+            err = PT_ERROR(PT_EINVAL, "--column leaves the columns %s without ids", job->list);
+        return err || table->has_attributes ? err : fit_delimiter(job, line);
+    }
+    const size_t columns = job->row.cell_count;
+    if (job->header == PT_AUTO && is_bracketed_pair(job))
+        return PT_ERROR(PT_EDATA,
+                        "the row is in brackets: remove them, or add --header %sno if they belong to the ids",
+                        pt_table_scope(table).text);
+    const bool is_plain = is_plain_edge_list(job, line_below(job, line));
+    if (job->comment.size && !table->has_header) err = try_comment(job, columns, &complete);
+    if (err || complete) return err;
+    if (is_plain)
+        return pt_fields_parse(&table->fields, &(pt_column_options){0}, columns == 2 ? "src,dst" : "src,dst,",
+                               &complete);
+    if (columns == 1 && table->plan.entity == PT_NODES &&
+        (job->header != PT_AUTO || isdigit((unsigned char)job->lines[line].text.text[0])))
+        return pt_fields_parse(&table->fields, &(pt_column_options){0}, "id", &complete);
+    return refuse_first_row(job, line);
+}
+
+/* What the rows below the first line show. */
+typedef struct {
+    size_t rows;
+    bool opens_with_text, has_text_ids;
+    bool has_numbers[2]; /* among the ids at each end */
+    bool is_ragged;      /* some differ in length from the first line */
+    uint64_t highest_id;
+    uint64_t imbalance; /* 0 if each edge is listed both ways */
+} sample;
+
+static bool read_count(const sniffer *job, size_t field, uint64_t *count) {
+    return field < job->row.cell_count &&
+           pt_parse_u64(row_cells(job)[field].text, row_cells(job)[field].length, count);
+}
+
+/* Goes on from the row that was split last. */
+static sample sample_rows(sniffer *job) {
+    sample seen = {0};
+    const size_t width = job->row.cell_count;
+    job->row.columns = job->table->fields.open_ended ? PT_CSV_ANY_COLUMNS : job->table->fields.count;
+    for (; seen.rows < ROWS_SAMPLED && next_row(job); seen.rows++) {
+        seen.opens_with_text |= row_cells(job)[0].length && !has_number_at(job, 0);
+        seen.is_ragged |= job->row.cell_count != width;
+        uint64_t ids[2] = {0};
+        for (size_t end = 0; end < 2; end++) {
+            const bool is_number = read_count(job, pt_table_id_field(job->table, end), &ids[end]);
+            seen.has_text_ids |= !is_number;
+            seen.has_numbers[end] |= has_number_at(job, pt_table_id_field(job->table, end));
+            if (is_number) seen.highest_id = PT_MAX(seen.highest_id, ids[end]);
+        }
+        /* Each term changes its sign when the ends are swapped. */
+        seen.imbalance += ids[0] * ids[1] * (ids[0] - ids[1]) + ids[0] - ids[1];
+    }
+    job->row.columns = 0;
+    return seen;
+}
+
+static pontis_error *refuse_first_line(const pt_table *table, const char *what) {
+    const pt_place scope = pt_table_scope(table);
+    return PT_ERROR(PT_EDATA, "this may be a row, or %s: say which with --header %syes or --header %sno",
+                    what, scope.text, scope.text);
+}
+
+/* pandas heads the columns of a frame that has no names with 0,1,2 on the file's first line, after an empty
+ * cell if it writes the index too. It takes any delimiter, and the rows below may be any, so nothing in them
+ * shows that the line is an edge. */
+static bool numbers_the_columns(const sniffer *job) {
+    const size_t first = job->row.cell_count && !row_cells(job)[0].length;
+    bool matches = job->table->first_line == 1 && job->row.cell_count > first + 1;
+    uint64_t number = 0;
+    for (size_t i = first; matches && i < job->row.cell_count; i++)
+        matches = read_count(job, i, &number) && number == i - first;
+    return matches;
+}
+
+/* "4 3" or "4 4 3" may count the nodes and the edges, in either order. A pass then counts the rows. */
+static void note_counts(sniffer *job, sample below) {
+    uint64_t counts[2] = {0};
+    if (!read_count(job, 0, &counts[0]) || !read_count(job, job->row.cell_count - 1, &counts[1])) return;
+    job->table->may_list_both_ways = !below.imbalance || below.rows >= NO_COINCIDENCE;
+    for (size_t i = 0; i < 2; i++) {
+        const bool nodes_fit = counts[!i] >= PT_MAX(below.highest_id, 2) && counts[!i] / 2 <= counts[i];
+        if (counts[i] > 1 && (nodes_fit || counts[i] >= NO_COINCIDENCE))
+            job->table->counted_rows[i] = counts[i];
+    }
+}
+
+static pontis_error *review_unnamed(sniffer *job, size_t line, sample below) {
+    const pt_table *table = job->table;
+    const pt_place scope = pt_table_scope(table);
+    const size_t ids[] = {pt_table_id_field(table, 0), pt_table_id_field(table, 1)};
+    if (!job->header && !job->skip_rows && table->plan.entity == PT_EDGES) note_counts(job, below);
+    if (job->header == PT_NO) return NULL;
+    const bool fits = job->row.cell_count == table->fields.count;
+    if (numbers_the_columns(job)) {
+        /* A frame's rows have one length, unless some are damaged. */
+        const bool may_be_frame =
+            below.rows &&
+            (below.is_ragged ? fits && !table->fields.open_ended && job->table->settings->build.skip_bad_rows
+                             : fits || table->fields.open_ended);
+        return may_be_frame && !table->has_header
+                   ? refuse_first_line(table, "pandas' numbers for the columns")
+                   : NULL;
+    }
+    if (!fits) return NULL;
+    if (table->has_header) {
+        const bool is_for_all = *scope.text && !find_option(job, PT_HEADER)->table.text;
+        return is_for_all && has_number_at(job, ids[0])
+                   ? refuse_first_line(table, "a header, as in the other tables")
+                   : NULL;
+    }
+    if (count_numbers(job, table->fields.count)) return NULL;
+    const pt_string_view *cells = row_cells(job);
+    const bool by_words = table->plan.entity == PT_EDGES
+                              ? pt_resemble_headings(cells[ids[0]], cells[ids[1]], line_below(job, line))
+                              : pt_resembles_heading(cells[ids[0]]);
+    return by_words || job->header == PT_YES || (next_row(job) && has_number_at(job, ids[0]))
+               ? refuse_first_line(table, "a header")
+               : NULL;
+}
+
+/* One table's title may be where another has its first row. */
+static pontis_error *review_skipped(sniffer *job, sample below) {
+    const pt_table *table = job->table;
+    if (!job->skip_is_global || !*pt_table_scope(table).text) return NULL;
+    pontis_error *err =
+        split_text(job, (pt_string_view){job->skipped.data, job->skipped.size}, table->dialect.delimiter);
+    if (err || job->row.cell_count != table->fields.count ||
+        !(below.has_text_ids || has_number_at(job, pt_table_id_field(table, 0))))
+        return err;
+    return PT_ERROR(PT_EDATA,
+                    "--skip_rows holds for all tables, and here the line above may be a row: name each table "
+                    "that it is for, as in --skip_rows FILE=%" PRIu64,
+                    job->skip_rows);
+}
+
+/* Refuses what may be misread in the first lines, and notes in the table what only a whole pass can tell.
+ * `is_named` says that the line names the ids. */
+static pontis_error *review_first_line(sniffer *job, size_t line, bool is_named) {
+    pt_table *table = job->table;
+    pontis_error *err = split_from(job, line, table->dialect.delimiter);
+    if (err) return err;
+    const sample below = sample_rows(job);
+    err = split_from(job, line, table->dialect.delimiter);
+    const bool opens_with_text =
+        below.opens_with_text || (table->has_header ? !below.rows : !has_number_at(job, 0));
+    table->doubts_comments = job->comments == PT_AUTO && opens_with_text;
+    table->has_number_ids = below.has_numbers[0] && below.has_numbers[1];
+    if (!err && !is_named) err = review_unnamed(job, line, below);
+    return err || table->has_header ? err : review_skipped(job, below);
+}
+
+/* Refuses comments above the table that may be rows. */
+static pontis_error *review_comments(sniffer *job, size_t line) {
+    const pt_table *table = job->table;
+    if (table->has_header || !table->doubts_comments) return NULL;
+    if (table->fields.open_ended && line) return pt_table_refuse_comment(table, job->lines[0].number);
+    pt_csv_chunk above = {.dialect = table->dialect,
+                          .text = job->preamble,
+                          .line = job->skip_rows + 1,
+                          .columns = table->fields.open_ended ? PT_CSV_ANY_COLUMNS : table->fields.count};
+    pontis_error *err = pt_csv_next_row(&above);
+    pt_buffer_free(&above.cells);
+    return err || !above.doubtful_line ? err : pt_table_refuse_comment(table, above.doubtful_line);
+}
+
+/* The fields stay in the memory of the first part. */
+static void share_fields(pt_table *table, const pt_table *first_part) {
+    pt_arena_free(&table->fields.memory);
     table->plan = first_part->plan;
-    table->field_count = first_part->field_count;
     table->fields = first_part->fields;
-    memcpy(table->field_of, first_part->field_of, sizeof table->field_of);
-    table->has_unnamed = first_part->has_unnamed;
-    table->has_vectors = first_part->has_vectors;
-    table->open_ended = first_part->open_ended;
+    table->fields.plan = &table->plan;
+    table->fields.memory = (pt_arena){0};
     table->has_attributes = first_part->has_attributes;
     table->dialect.delimiter = first_part->dialect.delimiter;
 }
 
-static pontis_error *hash_first_row(pt_table_start *start, size_t line) {
-    pt_table *table = start->table;
-    pontis_error *err = pt_start_split_from(start, line, table->dialect.delimiter);
-    for (size_t i = 0; !err && i < start->row.cell_count; i++)
-        table->first_row_hash = XXH3_64bits_withSeed(pt_start_cells(start)[i].text,
-                                                     pt_start_cells(start)[i].length, table->first_row_hash);
+static pontis_error *hash_first_row(sniffer *job, size_t line) {
+    pt_table *table = job->table;
+    pontis_error *err = split_from(job, line, table->dialect.delimiter);
+    for (size_t i = 0; !err && i < job->row.cell_count; i++)
+        table->first_row_hash =
+            XXH3_64bits_withSeed(row_cells(job)[i].text, row_cells(job)[i].length, table->first_row_hash);
     return err;
 }
 
 /* Though an option names the columns, the header in the row still says what kinds the ids are. */
-static pontis_error *keep_id_headings(pt_table_start *start) {
-    pt_table *table = start->table;
-    for (size_t f = 0; f < PT_MIN(table->field_count, start->row.cell_count); f++) {
-        const pt_string_view cell = pt_start_cells(start)[f];
-        if (table->fields[f].role > PT_ROLE_DST) continue;
-        table->fields[f].replaced_heading = pt_arena_text(&table->memory, cell.text, cell.length);
-        if (!table->fields[f].replaced_heading) return pt_out_of_memory();
+static pontis_error *keep_id_headings(sniffer *job) {
+    pt_table *table = job->table;
+    for (size_t f = 0; f < PT_MIN(table->fields.count, job->row.cell_count); f++) {
+        const pt_string_view cell = row_cells(job)[f];
+        if (table->fields.at[f].role > PT_ROLE_DST) continue;
+        table->fields.at[f].replaced_heading = pt_arena_text(&table->fields.memory, cell.text, cell.length);
+        if (!table->fields.at[f].replaced_heading) return pt_out_of_memory();
     }
     return NULL;
 }
 
 /* A later part has the columns of the first, unless a comment above it names its own. */
-static pontis_error *name_later_part(pt_table_start *start, const pt_table *first_part, size_t line) {
-    pt_table *table = start->table;
+static pontis_error *name_later_part(sniffer *job, const pt_table *first_part, size_t line) {
+    pt_table *table = job->table;
     bool complete = false;
-    pontis_error *err = start->comment.size && !start->list && !table->has_header
-                            ? pt_start_try_comment(start, first_part->field_count, &complete)
+    pontis_error *err = job->comment.size && !job->list && !table->has_header
+                            ? try_comment(job, first_part->fields.count, &complete)
                             : NULL;
-    if (err || complete) return err ? err : pt_table_accept_fields(table, start->options);
-    follow(table, first_part);
-    const pt_layout_choice *told = pt_table_choice(table, start->options, PT_HEADER);
-    if (told && pt_string_view_is(told->table, table->feed->name)) return NULL;
-    if (table->has_header) err = hash_first_row(start, line);
+    if (err || complete) return err ? err : pt_fields_accept(&table->fields, job->options);
+    share_fields(table, first_part);
+    const pt_layout_choice *header_option = find_option(job, PT_HEADER);
+    if (header_option && pt_string_view_is(header_option->table, table->feed->name)) return NULL;
+    if (table->has_header) err = hash_first_row(job, line);
     table->has_header &= table->first_row_hash == first_part->first_row_hash;
     return err;
 }
 
-static pontis_error *find_fields(pt_table_start *start, const pt_table *first_part, size_t *line) {
-    pt_table *table = start->table;
-    const pt_answer choice = start->header;
-    const bool renames = choice == PT_YES && start->listed;
-    *line = start->line_count;
-    pontis_error *err = choice == PT_NO || renames ? NULL : pt_start_find_header(start, line);
-    const bool is_named = *line < start->line_count;
+static pontis_error *find_fields(sniffer *job, const pt_table *first_part, size_t *line) {
+    pt_table *table = job->table;
+    const pt_answer choice = job->header;
+    const bool renames = choice == PT_YES && job->listed;
+    *line = job->line_count;
+    pontis_error *err = choice == PT_NO || renames ? NULL : find_header(job, line);
+    const bool is_named = *line < job->line_count;
     if (!err && !is_named) *line = 0;
-    if (!err && !is_named && choice == PT_AUTO && !first_part) err = pt_start_find_first_row(start, line);
+    if (!err && !is_named && choice == PT_AUTO && !first_part) err = find_first_row(job, line);
     if (err) return err;
     table->has_header = is_named || choice == PT_YES;
-    table->first_line = start->lines[*line].number;
-    table->dialect.delimiter = pt_start_delimiter(start, *line);
-    const bool has_own_list = start->listed && start->listed->table.text && !start->listed->used;
+    table->first_line = job->lines[*line].number;
+    table->dialect.delimiter = delimiter_of(job, *line);
+    const bool has_own_list = job->listed && job->listed->table.text && !job->listed->used;
     if (!is_named && first_part && !has_own_list) {
-        err = name_later_part(start, first_part, *line);
+        err = name_later_part(job, first_part, *line);
     } else {
-        if (!is_named) err = pt_start_name_without_header(start, *line);
-        if (!err) err = pt_table_accept_fields(table, start->options);
-        if (!err && table->has_header) err = hash_first_row(start, *line);
-        if (!err && table->has_header && !is_named) err = keep_id_headings(start);
+        if (!is_named) err = name_without_header(job, *line);
+        if (!err) err = pt_fields_accept(&table->fields, job->options);
+        if (!err && table->has_header) err = hash_first_row(job, *line);
+        if (!err && table->has_header && !is_named) err = keep_id_headings(job);
     }
-    return err || table->plan.generated ? err : pt_start_review(start, *line, is_named);
+    return err || table->plan.generated ? err : review_first_line(job, *line, is_named);
 }
 
 /* Spreadsheets put semicolons between cells where the comma is the decimal mark. */
-static pontis_error *find_decimal(pt_table_start *start, size_t line, pt_decimal *decimal) {
-    *decimal = start->table->plan.generated ? PT_DECIMAL_POINT : start->settings->decimal;
-    if (*decimal || start->table->dialect.delimiter != ';') return NULL;
+static pontis_error *find_decimal(sniffer *job, size_t line, pt_decimal *decimal) {
+    *decimal = job->table->plan.generated ? PT_DECIMAL_POINT : job->table->settings->decimal;
+    if (*decimal || job->table->dialect.delimiter != ';') return NULL;
     *decimal = PT_DECIMAL_EITHER;
-    pontis_error *err = pt_start_split_from(start, line, ';');
-    for (size_t rows = 0; !err && rows < PT_ROWS_SAMPLED && start->row.cell_count;
-         rows++, pt_start_next_row(start))
-        for (size_t i = 0; i < start->row.cell_count; i++)
-            if (pt_is_decimal_comma(pt_start_cells(start)[i])) *decimal = PT_DECIMAL_LIKELY_COMMA;
+    pontis_error *err = split_from(job, line, ';');
+    for (size_t rows = 0; !err && rows < ROWS_SAMPLED && job->row.cell_count; rows++, next_row(job))
+        for (size_t i = 0; i < job->row.cell_count; i++)
+            if (pt_is_decimal_comma(row_cells(job)[i])) *decimal = PT_DECIMAL_LIKELY_COMMA;
     return err;
 }
 
-static pontis_error *read_start(pt_table_start *start, const pt_table *first_part) {
-    pt_table *table = start->table;
-    const bool edges = table->plan.entity == PT_EDGES;
+static pontis_error *sniff(sniffer *job, const pt_table *first_part) {
+    pt_table *table = job->table;
     size_t line = 0;
-    table->dialect = start->window.dialect;
-    pt_start_list_lines(start);
-    if (!start->line_count && !table->plan.generated) return NULL;
-    pontis_error *err = find_fields(start, first_part, &line);
+    table->dialect = job->window.dialect;
+    list_lines(job);
+    if (!job->line_count && !table->plan.generated) return NULL;
+    pontis_error *err = find_fields(job, first_part, &line);
     if (err)
         return pt_error_prefix(err, "%s, line %" PRIu64, table->feed->name,
-                               start->lines[line < start->line_count ? line : 0].number);
-    pt_source source = {
-        table->feed->name, "line",
-        .id_columns = {pt_table_column(table, table->field_of[edges ? PT_ROLE_SRC : PT_ROLE_ID]),
-                       pt_table_column(table, table->field_of[PT_ROLE_DST])}};
-    err = pt_start_review_comments(start, line);
+                               job->lines[line < job->line_count ? line : 0].number);
+    pt_source source = {.path = table->feed->name,
+                        .unit = "line",
+                        .id_columns = {pt_table_column(table, pt_table_id_field(table, 0)),
+                                       pt_table_column(table, table->fields.of_role[PT_ROLE_DST])}};
+    err = review_comments(job, line);
     pt_decimal decimal = PT_DECIMAL_UNKNOWN;
-    if (!err) err = find_decimal(start, line, &decimal);
+    if (!err) err = find_decimal(job, line, &decimal);
     source.tag = (int)decimal;
     return err ? err : pt_builder_add_source(table->builder, source, &table->origin);
 }
 
-static pontis_error *open_file(const pt_table *table, pt_csv *out) {
-    const pt_partition_settings *settings = table->settings;
-    pontis_error *err = pt_csv_open(table->feed, table->plan.generated ? NULL : settings->encoding, out);
-    out->dialect.no_quotes = settings->no_quotes;
-    out->dialect.backslash_escapes = settings->backslash_escapes;
-    return err;
-}
-
-static uint64_t take_choice(pt_table_start *start, pt_layout_option option, uint64_t otherwise) {
-    pt_layout_choice *choice = pt_table_choice(start->table, start->options, option);
+static uint64_t take_choice(sniffer *job, pt_layout_option option, uint64_t otherwise) {
+    pt_layout_choice *choice = find_option(job, option);
     if (!choice) return otherwise;
     choice->used = true;
-    if (option == PT_SKIP_ROWS) start->skips_in_all = !choice->table.text;
+    if (option == PT_SKIP_ROWS) job->skip_is_global = !choice->table.text;
     return choice->number;
 }
 
-pontis_error *pt_table_open(pt_table *table, const pt_table *first_part, pt_column_options *options) {
-    static const char delimiters[] = {0, ',', '\t', ';', '|', ' ', ':', PT_CSV_HIVE};
-    const pt_partition_settings *settings = table->settings;
-    pt_table_start start = {table, settings, options, .listed = pt_table_choice(table, options, PT_COLUMNS),
-                            .delimiter = table->plan.generated ? '\t' : table->plan.delimiter};
-    start.list = start.listed ? start.listed->value : table->plan.columns;
-    start.header = start.delimiter ? PT_NO : (pt_answer)take_choice(&start, PT_HEADER, PT_AUTO);
-    start.comments = (pt_answer)take_choice(&start, PT_COMMENTS, PT_AUTO);
-    start.skip_rows = take_choice(&start, PT_SKIP_ROWS, 0);
-    if (!start.delimiter) start.delimiter = delimiters[settings->delimiter];
+pontis_error *pt_sniff_table(pt_table *table, const pt_table *first_part, pt_column_options *options,
+                             const pt_file_options *file_options) {
+    static const char delimiters[] = {0,   ',', '\t', ';',
+                                      '|', ' ', ':',  PT_CSV_HIVE}; /* as --delimiter lists them */
+    sniffer job = {.table = table,
+                   .options = options,
+                   .file_options = file_options,
+                   .delimiter = table->plan.generated ? '\t' : table->plan.delimiter};
+    job.listed = find_option(&job, PT_COLUMNS);
+    job.list = job.listed ? job.listed->value : table->plan.columns;
+    job.header = job.delimiter ? PT_NO : (pt_answer)take_choice(&job, PT_HEADER, PT_AUTO);
+    job.comments = (pt_answer)take_choice(&job, PT_COMMENTS, PT_AUTO);
+    job.skip_rows = take_choice(&job, PT_SKIP_ROWS, 0);
+    if (!job.delimiter) job.delimiter = delimiters[table->settings->delimiter];
     pt_csv csv;
-    pontis_error *err = open_file(table, &csv);
-    csv.dialect.no_comments = start.comments == PT_NO;
-    if (!err) err = pt_start_pass_preamble(&start, &csv);
-    if (!err) err = pt_csv_next_chunk(&csv, &start.window);
-    if (!err) err = read_start(&start, first_part);
-    pt_buffer_free(&start.preamble);
-    pt_buffer_free(&start.comment);
-    pt_buffer_free(&start.skipped);
-    pt_csv_chunk_free(&start.window);
-    pt_csv_chunk_free(&start.row);
+    pontis_error *err = pt_table_open_file(table, &csv);
+    csv.dialect.no_comments = job.comments == PT_NO;
+    if (!err) err = pass_preamble(&job, &csv);
+    if (!err) err = pt_csv_next_chunk(&csv, &job.window);
+    if (!err) err = sniff(&job, first_part);
+    pt_buffer_free(&job.preamble);
+    pt_buffer_free(&job.comment);
+    pt_buffer_free(&job.skipped);
+    pt_csv_chunk_free(&job.window);
+    pt_csv_chunk_free(&job.row);
     pt_csv_close(&csv);
-    return err;
-}
-
-pontis_error *pt_table_open_rows(const pt_table *table, pt_csv *out) {
-    pontis_error *err = open_file(table, out);
-    for (pt_string_view line = {"", 0}; !err && line.text && out->line < table->first_line;) {
-        err = pt_csv_peek_line(out, &line);
-        if (!err) pt_csv_pass_line(out, line);
-    }
-    out->dialect = table->dialect;
     return err;
 }

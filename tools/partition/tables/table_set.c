@@ -1,52 +1,55 @@
 #include "tools/partition/tables/table_set.h"
 
-#include "common/base/log.h"
 #include "tools/partition/schema/cell.h"
+#include "tools/partition/tables/sniffer.h"
 
 #define MANY_FEATURES 32
 
+pontis_error *pt_table_list_add(pt_table_list *list, pt_table *table) {
+    pt_table **at = (pt_table **)reallocarray((void *)list->at, list->count + 1, sizeof(pt_table *));
+    if (!at) return pt_out_of_memory();
+    list->at = at;
+    at[list->count++] = table;
+    return NULL;
+}
+
 pontis_error *pt_table_set_open(pt_partition_settings *settings, pt_builder *builder, pt_table_set *out) {
     size_t lane_bytes = 0;
-    *out = (pt_table_set){settings, builder, .feeds.scratch = pt_builder_scratch(builder, &lane_bytes)};
-    return pt_column_options_parse(settings, &out->options);
+    *out = (pt_table_set){
+        .settings = settings, .builder = builder, .feeds.scratch = pt_builder_scratch(builder, &lane_bytes)};
+    pontis_error *err = pt_column_options_parse(settings, &out->memory, &out->options);
+    return err ? err : pt_file_options_parse(settings, &out->options, &out->memory, &out->file_options);
 }
 
 void pt_table_set_free(pt_table_set *set) {
-    pt_table **all = (pt_table **)set->all_tables.data;
-    for (size_t i = 0; i < set->all_tables.size / sizeof(pt_table *); i++) {
-        pt_row_store_free(all[i]->store);
-        pt_arena_free(&all[i]->memory);
+    for (size_t i = 0; i < set->all_tables.count; i++) {
+        pt_row_store_free(set->all_tables.at[i]->store);
+        pt_arena_free(&set->all_tables.at[i]->fields.memory);
     }
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
-        pt_buffer_free(&set->tables[entity]);
+        free((void *)set->tables[entity].at);
         pt_names_free(&set->feature_names[entity]);
         pt_buffer_free(&set->features[entity]);
     }
-    pt_buffer_free(&set->all_tables);
+    free((void *)set->all_tables.at);
     pt_names_free(&set->id_spaces);
     pt_feeds_free(&set->feeds);
-    pt_arena_free(&set->options.memory);
     pt_arena_free(&set->memory);
 }
 
 pontis_error *pt_table_set_new_table(pt_table_set *set, pt_table_plan plan, pt_table **out) {
     *out = pt_arena_alloc(&set->memory, 1, sizeof **out);
     if (!*out) return pt_out_of_memory();
-    (*out)->plan = plan;
-    (*out)->builder = set->builder;
-    (*out)->settings = set->settings;
-    return pt_buffer_append(&set->all_tables, (const void *)out, sizeof(pt_table *));
-}
-
-static pontis_error *enlist(pt_table_set *set, const pt_table *table) {
-    return pt_buffer_append(&set->tables[table->plan.entity], (const void *)&table, sizeof(pt_table *));
+    **out = (pt_table){
+        .plan = plan, .builder = set->builder, .settings = set->settings, .fields.plan = &(*out)->plan};
+    return pt_table_list_add(&set->all_tables, *out);
 }
 
 static pontis_error *describe_fields(const pt_table *table, pt_buffer *text) {
     pontis_error *err = NULL;
     size_t features = 0;
-    for (size_t f = 0; !err && f < table->field_count; f++) {
-        const pt_field *field = &table->fields[f];
+    for (size_t f = 0; !err && f < table->fields.count; f++) {
+        const pt_field *field = &table->fields.at[f];
         const char *role = field->role >= PT_ROLE_SKIP ? "skipped" : pt_role_names[field->role];
         features += field->role == PT_ROLE_FEATURE;
         if (field->parts)
@@ -92,10 +95,10 @@ pontis_error *pt_table_set_add_text(pt_table_set *set, pt_table_plan plan, const
         err = pt_table_set_new_table(set, plan, &table);
         if (err) break;
         table->feed = &parts[i];
-        err = pt_table_open(table, first, &set->options);
-        if (err || !table->field_count) continue;
+        err = pt_sniff_table(table, first, &set->options, &set->file_options);
+        if (err || !table->fields.count) continue;
         if (!first) first = table;
-        err = enlist(set, table);
+        err = pt_table_list_add(&set->tables[plan.entity], table);
     }
     if (err) return err;
     if (!first)
@@ -114,12 +117,12 @@ pontis_error *pt_table_set_add_store(pt_table_set *set, pt_table_plan plan, pt_r
     }
     table->store = store;
     bool complete = false;
-    err = pt_table_name_fields(table, &set->options, names, count, &complete);
+    err = pt_fields_name(&table->fields, &set->options, names, count, &complete);
     if (!err && !complete)
         err = PT_ERROR(PT_EINVAL, "--column leaves the %ss without ids", pt_entity_names[plan.entity]);
-    if (!err) err = pt_table_accept_fields(table, &set->options);
+    if (!err) err = pt_fields_accept(&table->fields, &set->options);
     if (!err) err = pt_row_store_finish(store);
-    return err ? err : enlist(set, table);
+    return err ? err : pt_table_list_add(&set->tables[plan.entity], table);
 }
 
 static const char *space_name(const pt_table *table, size_t end) {
@@ -130,13 +133,11 @@ static pontis_error *find_id_spaces(pt_table_set *set) {
     const pt_table *untyped = NULL;
     pontis_error *err = NULL;
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
-        size_t count = 0;
-        pt_table **tables = pt_table_set_list(set, entity, &count);
-        for (size_t i = 0; !err && i < 2 * count; i++) {
-            const char *name = space_name(tables[i / 2], i % 2);
-            uint32_t number = 0;
-            if (name) err = pt_names_add(&set->id_spaces, pt_string_view_of(name), &number);
-            if (!name && entity == PT_NODES) untyped = tables[i / 2];
+        const pt_table_list tables = set->tables[entity];
+        for (size_t i = 0; !err && i < 2 * tables.count; i++) {
+            const char *name = space_name(tables.at[i / 2], i % 2);
+            if (name) err = pt_names_insert(&set->id_spaces, pt_string_view_of(name));
+            if (!name && entity == PT_NODES) untyped = tables.at[i / 2];
         }
     }
     pt_names_sort(&set->id_spaces);
@@ -166,7 +167,7 @@ pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_string_view *cell
     }
     if (!cell->length) return PT_ERROR(PT_EDATA, "the id is empty");
     const pt_id_spelling spelling = set->settings->ids;
-    if (spelling == PT_IDS_INTEGERS && pt_is_whole_float(*cell)) *cell = pt_whole_part(*cell);
+    if (spelling == PT_IDS_INTEGERS) *cell = pt_without_zero_fraction(*cell);
     *id = pt_id_from_text(space, cell->text, (uint32_t)cell->length);
     if (!id->length) return NULL;
     const bool is_listed = set->declared[space] && !set->settings->add_missing_nodes;
@@ -176,11 +177,14 @@ pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_string_view *cell
 
 /* Its name is NULL if the field holds none. */
 static pt_feature feature_of(const pt_table *table, size_t field) {
-    const pt_field *column = &table->fields[field];
+    const pt_field *column = &table->fields.at[field];
     if (column->role == PT_ROLE_LABEL)
-        return (pt_feature){PT_LABEL_COLUMN, PT_INFER_KIND, true, .label_kind = column->feature.label_kind};
+        return (pt_feature){.name = PT_LABEL_COLUMN,
+                            .kind = PT_INFER_KIND,
+                            .is_label = true,
+                            .label_kind = column->feature.label_kind};
     if (column->role == PT_ROLE_TIME && table->plan.entity == PT_NODES)
-        return (pt_feature){PT_TIME_COLUMN, .kind = PT_INT64};
+        return (pt_feature){.name = PT_TIME_COLUMN, .kind = PT_INT64};
     return column->role == PT_ROLE_FEATURE ? column->feature : (pt_feature){0};
 }
 
@@ -206,47 +210,47 @@ static pontis_error *merge_kinds(pt_feature *known, pt_feature found, const pt_t
 static pontis_error *add_features(pt_table_set *set, const pt_table *table) {
     const pt_entity entity = table->plan.entity;
     pontis_error *err = NULL;
-    for (size_t f = 0; !err && f < table->field_count; f++) {
+    for (size_t f = 0; !err && f < table->fields.count; f++) {
         pt_feature feature = feature_of(table, f);
         if (!feature.name) continue;
         if (feature.is_label && set->settings->label_kind) feature.label_kind = set->settings->label_kind;
-        uint32_t number = pt_table_set_feature(set, table, f);
+        const uint32_t number = pt_table_set_feature(set, table, f);
         if (number != PT_NO_NAME) {
             err = merge_kinds((pt_feature *)set->features[entity].data + number, feature, table);
             continue;
         }
-        err = pt_names_add(&set->feature_names[entity], pt_string_view_of(feature.name), &number);
+        err = pt_names_insert(&set->feature_names[entity], pt_string_view_of(feature.name));
         if (!err) err = pt_buffer_append(&set->features[entity], &feature, sizeof feature);
     }
     return err;
 }
 
 static const char *heading_of(const pt_table *table, pt_role role) {
-    const pt_field *field = &table->fields[table->field_of[role]];
+    const pt_field *field = &table->fields.at[table->fields.of_role[role]];
     return field->replaced_heading ? field->replaced_heading : field->heading;
 }
 
 /* In one id space, user 1 and movie 1 would be one node. A table of all nodes, whatever their kind, shows
  * that no number is both. */
 static pontis_error *refuse_shared_numbers(const pt_table_set *set) {
-    size_t count = 0;
-    pt_table **tables = pt_table_set_list(set, PT_NODES, &count);
-    for (size_t i = 0; i < count; i++)
-        if (!tables[i]->plan.type && !pt_names_a_kind(heading_of(tables[i], PT_ROLE_ID))) return NULL;
-    for (size_t i = 1; !set->id_spaces.count && i < count; i++) {
-        const char *one = heading_of(tables[i - 1], PT_ROLE_ID), *other = heading_of(tables[i], PT_ROLE_ID);
-        if (tables[i]->has_number_ids && pt_name_two_kinds(one, other))
+    pt_table_list tables = set->tables[PT_NODES];
+    for (size_t i = 0; i < tables.count; i++)
+        if (!tables.at[i]->plan.type && !pt_names_a_kind(heading_of(tables.at[i], PT_ROLE_ID))) return NULL;
+    for (size_t i = 1; !set->id_spaces.count && i < tables.count; i++) {
+        const char *one = heading_of(tables.at[i - 1], PT_ROLE_ID),
+                   *other = heading_of(tables.at[i], PT_ROLE_ID);
+        if (tables.at[i]->has_number_ids && pt_name_two_kinds(one, other))
             return PT_ERROR(PT_EDATA,
                             "%s and %s may be two kinds of node, and one number the id of both: give "
                             "each table as --nodes TYPE=FILE, with the same TYPE if they are one kind",
                             one, other);
     }
-    tables = pt_table_set_list(set, PT_EDGES, &count);
+    tables = set->tables[PT_EDGES];
     pontis_error *err = NULL;
-    for (size_t i = 0; !err && i < count; i++)
-        if (tables[i]->plan.path && tables[i]->has_number_ids)
-            err = pt_table_refuse_two_kinds(tables[i], heading_of(tables[i], PT_ROLE_SRC),
-                                            heading_of(tables[i], PT_ROLE_DST));
+    for (size_t i = 0; !err && i < tables.count; i++)
+        if (tables.at[i]->plan.path && tables.at[i]->has_number_ids)
+            err = pt_fields_refuse_two_kinds(&tables.at[i]->fields, heading_of(tables.at[i], PT_ROLE_SRC),
+                                             heading_of(tables.at[i], PT_ROLE_DST));
     return err;
 }
 
@@ -256,12 +260,12 @@ pontis_error *pt_table_set_close(pt_table_set *set) {
     set->declared = pt_arena_alloc(&set->memory, set->id_spaces.count + 1, sizeof *set->declared);
     if (!err && !set->declared) err = pt_out_of_memory();
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
-        size_t count = 0;
-        pt_table **tables = pt_table_set_list(set, entity, &count);
-        for (size_t i = 0; !err && i < count; i++) {
-            if (entity == PT_NODES) set->declared[pt_table_set_space(set, tables[i], 0)] = true;
-            err = add_features(set, tables[i]);
+        const pt_table_list tables = set->tables[entity];
+        for (size_t i = 0; !err && i < tables.count; i++) {
+            if (entity == PT_NODES) set->declared[pt_table_set_space(set, tables.at[i], 0)] = true;
+            err = add_features(set, tables.at[i]);
         }
     }
-    return err ? err : pt_column_options_check_use(&set->options);
+    if (!err) err = pt_column_options_check_use(&set->options);
+    return err ? err : pt_file_options_check_use(&set->file_options);
 }

@@ -1,18 +1,28 @@
-/* The tables of one graph, wherever they come from, and the features that they have between them. */
+/* The tables of one graph, wherever they come from. Importers add them. Closing the set then finds the id
+ * spaces and the features that they have between them: a feature is known by its name, in all tables. */
 #pragma once
 
 #include "tools/partition/sources/file_finder.h"
-#include "tools/partition/tables/row_store.h"
+#include "tools/partition/tables/file_options.h"
 #include "tools/partition/tables/table.h"
+
+/* Zeroed is empty. Release `at` with free(). */
+typedef struct {
+    pt_table **at;
+    size_t count;
+} pt_table_list;
+
+pontis_error *pt_table_list_add(pt_table_list *list, pt_table *table);
 
 typedef struct {
     pt_partition_settings *settings;
     pt_builder *builder;
     pt_feeds feeds;
     pt_column_options options;
-    pt_buffer tables[PT_ENTITIES]; /* pt_table * */
-    pt_buffer all_tables;          /* pt_table *: also those that a join has replaced */
-    pt_arena memory;               /* for importers too */
+    pt_file_options file_options;
+    pt_table_list tables[PT_ENTITIES];
+    pt_table_list all_tables; /* also those that are empty, or that a join has replaced */
+    pt_arena memory;          /* for importers too */
 
     /* Once all tables are there. */
     pt_names id_spaces; /* in order; none if all nodes share one */
@@ -33,11 +43,6 @@ pontis_error *pt_table_set_add_text(pt_table_set *set, pt_table_plan plan, const
 pontis_error *pt_table_set_add_store(pt_table_set *set, pt_table_plan plan, pt_row_store *store,
                                      const pt_string_view *names, size_t count);
 
-static inline pt_table **pt_table_set_list(const pt_table_set *set, pt_entity entity, size_t *count) {
-    *count = set->tables[entity].size / sizeof(pt_table *);
-    return (pt_table **)set->tables[entity].data;
-}
-
 /* An empty table that belongs to the set, but is in none of its lists. */
 pontis_error *pt_table_set_new_table(pt_table_set *set, pt_table_plan plan, pt_table **out);
 /* After the last table: finds the id spaces and the features. */
@@ -49,8 +54,3 @@ uint32_t pt_table_set_feature(const pt_table_set *set, const pt_table *table, si
 uint32_t pt_table_set_space(const pt_table_set *set, const pt_table *table, size_t end);
 /* Takes the type off the cell where `space` is PT_NO_NAME. */
 pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_string_view *cell, uint32_t space, pt_id *id);
-
-/* Replaces the tables of nodes that must be matched by id with one that is stored. */
-pontis_error *pt_table_set_join(pt_table_set *set);
-/* Finds the schema and gives the builder all rows. */
-pontis_error *pt_table_set_import(pt_table_set *set);

@@ -7,13 +7,12 @@
 #include <math.h>
 #include <xxhash.h>
 
-#include "tools/partition/schema/cell.h"
 #include "tools/partition/schema/dates.h"
 
 #define SLOTS 256
-#define STRAYS_AMONG 20               /* as the trainer forgives */
+#define OUTLIER_RATIO 20              /* one row in so many may be out of order, as the trainer allows */
 #define NO_COINCIDENCE 16             /* so many rows are not in order by chance */
-#define LEAST_STAMP 19000101          /* dates without their dashes, and counts since 1970, are above it */
+#define MIN_TIMESTAMP 19000101        /* dates without their dashes, and counts since 1970, are above it */
 #define SECONDS_BEFORE_1970 6.2136e10 /* added to dates, to tell them from numbers */
 
 enum { BY_ROW, BY_SOURCE, SAMPLES };
@@ -39,11 +38,11 @@ pontis_error *pt_time_review_new(const pt_table_set *set, pt_time_review **out) 
     return NULL;
 }
 
-void pt_time_review_free(pt_time_review *review) {
-    if (!review) return;
-    pthread_mutex_destroy(&review->lock);
-    pt_arena_free(&review->memory);
-    free(review);
+void pt_time_review_free(pt_time_review *check) {
+    if (!check) return;
+    pthread_mutex_destroy(&check->lock);
+    pt_arena_free(&check->memory);
+    free(check);
 }
 
 static double value_at(const pt_table_row *row, size_t field) {
@@ -57,22 +56,22 @@ static double value_at(const pt_table_row *row, size_t field) {
     return pt_parse_float(cell, &number) ? number : NAN;
 }
 
-pontis_error *pt_time_review_add(pt_time_review *review, const pt_table *table, const size_t *fields,
+pontis_error *pt_time_review_add(pt_time_review *check, const pt_table *table, const size_t *fields,
                                  const pt_table_row *row, pt_string_view type, pt_split split) {
     const pt_entity entity = table->plan.entity;
     const bool edges = entity == PT_EDGES;
     if (!edges && !split) return NULL;
-    const size_t count = review->set->feature_names[entity].count, time = table->field_of[PT_ROLE_TIME],
-                 id = table->field_of[edges ? PT_ROLE_SRC : PT_ROLE_ID];
+    const size_t count = check->set->feature_names[entity].count, time = table->fields.of_role[PT_ROLE_TIME],
+                 id = pt_table_id_field(table, 0);
     const uint64_t source = XXH3_64bits(row->cells[id].text, row->cells[id].length),
                    own = XXH3_64bits_withSeed(&row->origin, sizeof row->origin, source),
                    keys[] = {own, source << 32 | own >> 32};
     pontis_error *err = NULL;
     for (size_t s = 0; !err && s < (edges ? SAMPLES : 1); s++) {
-        sampled_row *slot = &review->rows[entity][s][split][(keys[s] >> 32) % SLOTS];
+        sampled_row *slot = &check->rows[entity][s][split][(keys[s] >> 32) % SLOTS];
         if (keys[s] <= slot->key) continue;
-        pthread_mutex_lock(&review->lock);
-        if (!slot->values) slot->values = pt_arena_alloc(&review->memory, count + 1, sizeof(double));
+        pthread_mutex_lock(&check->lock);
+        if (!slot->values) slot->values = pt_arena_alloc(&check->memory, count + 1, sizeof(double));
         if (!slot->values) {
             err = pt_out_of_memory();
         } else if (keys[s] > slot->key) {
@@ -84,7 +83,7 @@ pontis_error *pt_time_review_add(pt_time_review *review, const pt_table *table, 
                 slot->values[f] = edges && time != PT_NO_FIELD ? NAN : value_at(row, fields[f]);
             slot->values[count] = value_at(row, time);
         }
-        pthread_mutex_unlock(&review->lock);
+        pthread_mutex_unlock(&check->lock);
     }
     return err;
 }
@@ -92,7 +91,7 @@ pontis_error *pt_time_review_add(pt_time_review *review, const pt_table *table, 
 /* The sampled values of one column in one split. */
 typedef struct {
     size_t count;
-    double first, median, last; /* without the strays at either end */
+    double first, median, last; /* without the outliers at either end */
     bool counts_rows;           /* they rise evenly with the lines or the ids, and no faster */
 } period;
 
@@ -115,10 +114,12 @@ static period period_of(const sampled_row *rows, size_t column, const sampled_ro
     for (size_t i = 0; i < SLOTS; i++)
         if (rows[i].key && isfinite(rows[i].values[column]) && has_type(peers, rows[i].type))
             known[n++] = &rows[i];
-    if (!n) return (period){0, NAN, NAN, NAN, false};
+    if (!n) return (period){.first = NAN, .median = NAN, .last = NAN};
     qsort_r((void *)known, n, sizeof(sampled_row *), by_value, &column);
-    period out = {n, known[n / STRAYS_AMONG]->values[column], known[n / 2]->values[column],
-                  known[n - 1 - n / STRAYS_AMONG]->values[column], false};
+    period out = {.count = n,
+                  .first = known[n / OUTLIER_RATIO]->values[column],
+                  .median = known[n / 2]->values[column],
+                  .last = known[n - 1 - n / OUTLIER_RATIO]->values[column]};
     const double low = known[0]->values[column], range = known[n - 1]->values[column] - low;
     for (size_t p = 0; p < 2; p++) {
         const double start = known[0]->places[p], step = range / (known[n - 1]->places[p] - start);
@@ -135,17 +136,17 @@ static bool holds_ids(const char *name) {
     return pt_names_ids(name) || pt_name_is(name, "id") || pt_name_is(name, "index");
 }
 
-static bool resembles_time(const pt_time_review *review, pt_entity entity, size_t column, const char *name) {
+static bool resembles_time(const pt_time_review *check, pt_entity entity, size_t column, const char *name) {
     static const char *const patterns[] = {"*time*", "*date*",    "*stamp*",  "*year*", "*month*", "*week*",
                                            "*day*",  "*created*", "*period*", "*step*", "*epoch*", "*_at",
                                            "*_ts",   "ts",        "t",        "when"};
     bool has_word = false;
     for (size_t i = 0; i < PT_COUNT(patterns); i++) has_word |= !fnmatch(patterns[i], name, FNM_CASEFOLD);
     for (pt_split split = 0; split < PT_SPLITS; split++) {
-        const sampled_row *rows = review->rows[entity][BY_ROW][split];
+        const sampled_row *rows = check->rows[entity][BY_ROW][split];
         const period seen = period_of(rows, column, rows);
         const bool are_dates = fabs(seen.median - SECONDS_BEFORE_1970) <= UINT32_MAX,
-                   are_counts = seen.first >= LEAST_STAMP || (seen.first >= 1900 && seen.last <= 2100);
+                   are_counts = seen.first >= MIN_TIMESTAMP || (seen.first >= 1900 && seen.last <= 2100);
         if (seen.count && (has_word || are_dates || (are_counts && !holds_ids(name)))) return true;
     }
     return false;
@@ -153,8 +154,8 @@ static bool resembles_time(const pt_time_review *review, pt_entity entity, size_
 
 /* Whether the held-out rows follow the train ones: all of them, or each source's own. A column that shows no
  * other sign of being a time must show this one clearly, and be no counter. */
-static bool orders_split(const pt_time_review *review, pt_entity entity, size_t column, bool is_timelike) {
-    const sampled_row(*rows)[SLOTS] = review->rows[entity][BY_ROW];
+static bool orders_split(const pt_time_review *check, pt_entity entity, size_t column, bool is_timelike) {
+    const sampled_row(*rows)[SLOTS] = check->rows[entity][BY_ROW];
     const pt_split split = period_of(rows[PT_TEST], column, rows[PT_TEST]).count ? PT_TEST : PT_VALID;
     const period train = period_of(rows[PT_TRAIN], column, rows[split]),
                  held_out = period_of(rows[split], column, rows[split]);
@@ -163,39 +164,39 @@ static bool orders_split(const pt_time_review *review, pt_entity entity, size_t 
                           held_out.count >= NO_COINCIDENCE / 2;
     if (train.last <= held_out.first && train.first < held_out.last) return is_timelike || is_clear;
     size_t earlier = 0, later = 0;
-    rows = review->rows[entity][BY_SOURCE];
+    rows = check->rows[entity][BY_SOURCE];
     for (size_t i = 0; i < SLOTS; i++) {
         const sampled_row *one = &rows[PT_TRAIN][i], *other = &rows[split][i];
         if (!one->key || !other->key || one->key >> 32 != other->key >> 32) continue;
         earlier += one->values[column] < other->values[column];
         later += one->values[column] > other->values[column];
     }
-    return earlier >= NO_COINCIDENCE && later <= earlier / STRAYS_AMONG;
+    return earlier >= NO_COINCIDENCE && later <= earlier / OUTLIER_RATIO;
 }
 
 typedef struct {
     bool is_split_by_time;
     const pt_column *timelike, *ordering; /* a feature that resembles a time, and one that orders the split */
-} time_findings;
+} time_evidence;
 
-/* An edge's column that has the name of `namesake` counts as resembling a time. */
-static time_findings examine(const pt_time_review *review, const pt_schema *schema, pt_entity entity,
-                             const pt_column *namesake) {
-    const pt_table_set *set = review->set;
+/* An edge's column that has the name of `node_time` counts as resembling a time. */
+static time_evidence examine(const pt_time_review *check, const pt_schema *schema, pt_entity entity,
+                             const pt_column *node_time) {
+    const pt_table_set *set = check->set;
     const pt_names *names = &set->feature_names[entity];
     const pt_split_rule *rule = &set->settings->build.splits[entity];
-    time_findings found = {.is_split_by_time =
-                               rule->text ? rule->by_time : orders_split(review, entity, names->count, true)};
+    time_evidence found = {.is_split_by_time =
+                               rule->text ? rule->by_time : orders_split(check, entity, names->count, true)};
     for (const pt_column *column = schema->columns + schema->column_count; column != schema->columns;) {
         const char *name = (--column)->name;
         if (column->entity != entity || column->label_kind ||
             pt_column_options_find(&set->options, entity, name))
             continue;
         const size_t feature = pt_names_find(names, pt_string_view_of(name));
-        const bool is_timelike = resembles_time(review, entity, feature, name);
-        if (is_timelike || (namesake && !strcmp(name, namesake->name))) found.timelike = column;
+        const bool is_timelike = resembles_time(check, entity, feature, name);
+        if (is_timelike || (node_time && !strcmp(name, node_time->name))) found.timelike = column;
         if (!rule->text && !found.is_split_by_time && (is_timelike || !(found.ordering || holds_ids(name))) &&
-            orders_split(review, entity, feature, is_timelike))
+            orders_split(check, entity, feature, is_timelike))
             found.ordering = column;
     }
     return found;
@@ -209,9 +210,9 @@ static pontis_error *refuse(const pt_column *column, const char *evidence) {
                     pt_column_kind_names[column->kind]);
 }
 
-pontis_error *pt_time_review_finish(const pt_time_review *review, const pt_schema *schema) {
-    const time_findings nodes = examine(review, schema, PT_NODES, NULL),
-                        edges = examine(review, schema, PT_EDGES, nodes.ordering);
+pontis_error *pt_time_review_finish(const pt_time_review *check, const pt_schema *schema) {
+    const time_evidence nodes = examine(check, schema, PT_NODES, NULL),
+                        edges = examine(check, schema, PT_EDGES, nodes.ordering);
     if (edges.ordering) return refuse(edges.ordering, "the split follows it");
     if (nodes.ordering && (schema->timed_edges || edges.timelike))
         return refuse(nodes.ordering, "the split follows it");

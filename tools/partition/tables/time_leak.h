@@ -1,5 +1,5 @@
-/* Times under a heading that is not ours. Training hides later edges only by the column `time`, so a split by
- * any other would leak. */
+/* Finds times under a heading that is not `time`. Training hides later edges only by that column, so a split
+ * by any other would leak the future. */
 #pragma once
 
 #include "tools/partition/tables/table_set.h"
@@ -8,9 +8,9 @@ typedef struct pt_time_review pt_time_review;
 
 /* The set is closed. */
 pontis_error *pt_time_review_new(const pt_table_set *set, pt_time_review **out);
-void pt_time_review_free(pt_time_review *review);
+void pt_time_review_free(pt_time_review *check);
 /* `fields` has the table's field for each feature, or PT_NO_FIELD. Threads: any. */
-pontis_error *pt_time_review_add(pt_time_review *review, const pt_table *table, const size_t *fields,
+pontis_error *pt_time_review_add(pt_time_review *check, const pt_table *table, const size_t *fields,
                                  const pt_table_row *row, pt_string_view type, pt_split split);
 /* Refuses a feature that may be the time that a split needs, until --column says what it is. */
-pontis_error *pt_time_review_finish(const pt_time_review *review, const pt_schema *schema);
+pontis_error *pt_time_review_finish(const pt_time_review *check, const pt_schema *schema);

@@ -1,0 +1,24 @@
+/* The second pass: turns the cells of one column into stored values, in the way that inference has decided. A
+ * cell that does not fit is refused, never cut or padded. */
+#pragma once
+
+#include "tools/partition/schema/numbers.h"
+
+typedef struct {
+    const pt_builder *builder;
+    size_t feature;
+    pt_column column;
+    pt_number_use use;
+    pt_time_unit time_unit;
+    bool colons; /* they separate */
+    bool marks_are_missing;
+    bool kind_is_declared;        /* not inferred; a cell of one class is then taken whole */
+    bool spaces_separate;         /* classes */
+    pt_string_view missing_class; /* the label that stands for none, if any */
+    pt_origin first;              /* of the rows that have its width */
+    pt_names classes;
+} pt_encoder;
+
+/* Appends the cell to `packed`, using `scratch` on the way. An empty one is missing. Threads: any. */
+pontis_error *pt_encode_cell(const pt_encoder *encoder, pt_string_view cell, pt_origin origin,
+                             pt_buffer *scratch, pt_buffer *packed);
