@@ -2,7 +2,6 @@
 
 #include "common/cli/program.h"
 #include "tools/partition/importers/import.h"
-#include "tools/partition/importers/summary.h"
 
 #define AT(member) offsetof(pt_partition_settings, member)
 

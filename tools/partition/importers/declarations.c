@@ -2,6 +2,15 @@
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/schema/numbers.h"
 
+bool pt_has_two_end_types(pt_table_plan *plan, bool is_bipartite) {
+    const char **types = plan->end_types;
+    if (is_bipartite && !types[0]) {
+        types[0] = "row";
+        types[1] = "column";
+    }
+    return types[0] && strcmp(types[0], types[1]) != 0;
+}
+
 pontis_error *pt_make_undirected(pt_partition_settings *settings, const pt_feed *file, bool two_types) {
     const char *fault = NULL;
     if (two_types)
@@ -34,7 +43,8 @@ static pontis_error *find_konect_columns(pt_stream *stream, pt_table_plan *plan)
     return NULL;
 }
 
-static pontis_error *follow(pt_table_set *set, const pt_feed *feed, pt_stream *stream, pt_table_plan *plan) {
+static pontis_error *apply_declaration(pt_table_set *set, const pt_feed *feed, pt_stream *stream,
+                                       pt_table_plan *plan) {
     pt_string_view line = {0}, words[3] = {0};
     const char *start = pt_stream_unread(stream).text;
     pontis_error *err = pt_stream_unread(stream).length && (*start == '%' || *start == '#')
@@ -45,7 +55,7 @@ static pontis_error *follow(pt_table_set *set, const pt_feed *feed, pt_stream *s
     size_t count = 0;
     while (count < PT_COUNT(words) && pt_tokens_next(&tokens, &words[count])) count++;
     const bool is_snap = line.text[0] == '#' && pt_string_view_is(words[0], "undirected") &&
-                         (pt_string_view_is(words[1], "graph") || pt_string_view_is(words[1], "graph:"));
+                         PT_IS_ONE_OF(words[1], "graph", "graph:");
     const bool bipartite = pt_string_view_is(words[0], "bip"),
                symmetric = is_snap || pt_string_view_is(words[0], "sym");
     const bool is_konect =
@@ -56,12 +66,7 @@ static pontis_error *follow(pt_table_set *set, const pt_feed *feed, pt_stream *s
                         "%s is one of KONECT's dynamic graphs, whose rows also remove edges: list only the "
                         "edges that remain, without its first line",
                         feed->name);
-    const char **types = plan->end_types;
-    if (bipartite && !types[0]) {
-        types[0] = "row";
-        types[1] = "column";
-    }
-    const bool two_types = types[0] && strcmp(types[0], types[1]) != 0;
+    const bool two_types = pt_has_two_end_types(plan, bipartite);
     if (bipartite && !two_types)
         return PT_ERROR(PT_EMISMATCH, "%s is declared bipartite, so its ends must be of two node types",
                         feed->name);
@@ -75,7 +80,7 @@ static pontis_error *follow(pt_table_set *set, const pt_feed *feed, pt_stream *s
 pontis_error *pt_read_declaration(pt_table_set *set, const pt_feed *feed, pt_table_plan *plan) {
     pt_stream *stream = NULL;
     pontis_error *err = pt_stream_open_text(feed, set->settings->encoding, &stream);
-    if (!err) err = follow(set, feed, stream, plan);
+    if (!err) err = apply_declaration(set, feed, stream, plan);
     pt_stream_close(stream);
     return err;
 }

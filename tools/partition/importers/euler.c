@@ -1,27 +1,13 @@
-/* Euler's files, read once and side by side into a table of nodes and one of edges. */
-#include "tools/partition/importers/euler.h"
-
+/* --euler: Euler's files become a table of nodes and one of edges. This finds the files and names the
+ * columns. */
 #include "common/base/log.h"
-#include "common/base/pool.h"
-#include "common/base/text.h"
+#include "tools/partition/importers/euler_records.h"
 #include "tools/partition/importers/importers.h"
-#include "tools/partition/sources/euler_dat.h"
-#include "tools/partition/sources/json_records.h"
 
 typedef struct {
-    pt_table_set *set;
+    pt_euler_tables tables;
     pt_buffer files; /* pt_euler_file */
-    pt_euler_columns columns[PT_ENTITIES];
-    pt_row_store *stores[PT_ENTITIES];
-    atomic_bool has_rows[PT_ENTITIES];
-    pt_progress progress;
 } importer;
-
-typedef struct {
-    importer *job;
-    size_t lane;
-    pt_euler_rows rows;
-} reading;
 
 static size_t file_count(const importer *job) {
     return job->files.size / sizeof(pt_euler_file);
@@ -39,12 +25,14 @@ static bool is_binary(const pt_feed *feed) {
 }
 
 static pontis_error *add_file(importer *job, const pt_feed *feed) {
-    const char *unit = is_binary(feed) ? "block" : "line";
-    const pt_source nodes = {feed->name, unit, {{"id"}}, .tag = PT_DECIMAL_POINT};
-    const pt_source edges = {feed->name, unit, {{"src"}, {"dst"}}, .tag = PT_DECIMAL_POINT};
-    pt_euler_file file = {.feed = *feed};
-    pontis_error *err = pt_builder_add_source(job->set->builder, nodes, &file.origins[PT_NODES]);
-    if (!err) err = pt_builder_add_source(job->set->builder, edges, &file.origins[PT_EDGES]);
+    pt_euler_file file = {.input = feed, .is_binary = is_binary(feed)};
+    pt_source nodes = {
+        .path = feed->name, .unit = file.is_binary ? "block" : "line", .tag = PT_DECIMAL_POINT};
+    const pt_source edges = {
+        .path = nodes.path, .unit = nodes.unit, .id_columns = {{"src"}, {"dst"}}, .tag = nodes.tag};
+    nodes.id_columns[0] = (pt_shown){"id"};
+    pontis_error *err = pt_builder_add_source(job->tables.set->builder, nodes, &file.origins[PT_NODES]);
+    if (!err) err = pt_builder_add_source(job->tables.set->builder, edges, &file.origins[PT_EDGES]);
     return err ? err : pt_buffer_append(&job->files, &file, sizeof file);
 }
 
@@ -52,51 +40,18 @@ static pontis_error *add_file(importer *job, const pt_feed *feed) {
 static pontis_error *add_files(importer *job, const char *word) {
     const pt_feed *feeds = NULL;
     size_t count = 0, binary = 0;
-    pontis_error *err = pt_feeds_find(&job->set->feeds, word, &feeds, &count);
+    pontis_error *err = pt_feeds_find(&job->tables.set->feeds, word, &feeds, &count);
     for (size_t i = 0; !err && i < count; i++) binary += is_binary(&feeds[i]);
     for (size_t i = 0; !err && i < count; i++)
         if (!binary || is_binary(&feeds[i])) err = add_file(job, &feeds[i]);
     if (err || !binary || binary == count) return err;
-    return pt_builder_note(job->set->builder, "%s: only the .dat files are read, %zu of %zu", word, binary,
-                           count);
-}
-
-static pontis_error *place_fault(const reading *read, const pt_tree_record *record, pontis_error *err) {
-    const pt_string_view *ids = read->rows.ids;
-    const pt_place place =
-        pt_builder_place(read->job->set->builder, read->rows.file->origins[PT_NODES] + record->line);
-    if (read->rows.is_node && ids[0].length)
-        return pt_error_prefix(err, "%s, node %s", place.text, pt_show(ids[0]).text);
-    if (ids[1].length)
-        return pt_error_prefix(err, "%s, edge from %s to %s", place.text, pt_show(ids[0]).text,
-                               pt_show(ids[1]).text);
-    return pt_error_prefix(err, "%s, column %" PRIu64, place.text, record->column);
-}
-
-static pontis_error *take_record(void *context, const pt_tree_record *record) {
-    reading *read = context;
-    pt_euler_rows *rows = &read->rows;
-    const pt_origin origin = rows->file->origins[PT_NODES] + record->line;
-    pt_euler_convert(rows, record);
-    pontis_error *err = rows->err;
-    rows->err = NULL;
-    if (err) return pt_builder_bad_row(read->job->set->builder, origin, place_fault(read, record, err));
-    if (!rows->cells.size) return NULL;
-    atomic_bool *has_rows = read->job->has_rows;
-    if (rows->is_node && !has_rows[PT_NODES]) has_rows[PT_NODES] = true;
-    if (rows->entity == PT_EDGES && !has_rows[PT_EDGES]) has_rows[PT_EDGES] = true;
-    return pt_euler_store_rows(rows, read->job->stores, read->lane, record->line);
+    return pt_builder_note(job->tables.set->builder, "%s: only the .dat files are read, %zu of %zu", word,
+                           binary, count);
 }
 
 static pontis_error *read_file(void *context, size_t index, size_t lane) {
     importer *job = context;
-    reading read = {job, lane, {job->columns, .file = file_at(job, index)}};
-    const pt_feed *feed = &read.rows.file->feed;
-    const pt_record_sink sink = {take_record, &read, &job->progress};
-    pontis_error *err = is_binary(feed) ? pt_euler_dat_read(feed, sink)
-                                        : pt_json_read_records(feed, job->set->settings->encoding, sink);
-    pt_euler_rows_free(&read.rows);
-    return err;
+    return pt_euler_read_file(&job->tables, file_at(job, index), lane);
 }
 
 static pontis_error *note_unknown_keys(const importer *job) {
@@ -105,15 +60,15 @@ static pontis_error *note_unknown_keys(const importer *job) {
     pontis_error *err = NULL;
     for (size_t f = 0; f < file_count(job) && keys.count < PT_EULER_KEYS_LISTED; f++) {
         const pt_names *more = &file_at(job, f)->unknown_keys;
-        for (uint32_t i = 0, number = 0; !err && i < more->count; i++) {
+        for (uint32_t i = 0; !err && i < more->count; i++) {
             const pt_string_view key = pt_names_at(more, i);
             if (pt_names_find(&keys, key) != PT_NO_NAME) continue;
             err = pt_buffer_printf(&list, "%s%s", keys.count ? ", " : "", key.text);
-            if (!err) err = pt_names_add(&keys, key, &number);
+            if (!err) err = pt_names_insert(&keys, key);
         }
     }
     if (!err && keys.count)
-        err = pt_builder_note(job->set->builder, "keys that Euler does not have are ignored: %s%s",
+        err = pt_builder_note(job->tables.set->builder, "keys that Euler does not have are ignored: %s%s",
                               (const char *)list.data,
                               keys.count < PT_EULER_KEYS_LISTED ? "" : " and perhaps more");
     pt_names_free(&keys);
@@ -122,7 +77,7 @@ static pontis_error *note_unknown_keys(const importer *job) {
 }
 
 static pontis_error *report(const importer *job) {
-    pt_builder *builder = job->set->builder;
+    pt_builder *builder = job->tables.set->builder;
     uint64_t unmatched = 0;
     pt_origin first = 0;
     pontis_error *err = NULL;
@@ -132,7 +87,7 @@ static pontis_error *report(const importer *job) {
         unmatched += file->unmatched_edges;
         if (file->is_meta)
             err = pt_builder_note(builder, "%s: Euler's meta file is not needed, and is skipped",
-                                  file->feed.name);
+                                  file->input->name);
     }
     if (unmatched)
         pt_log(
@@ -143,43 +98,81 @@ static pontis_error *report(const importer *job) {
     return err ? err : note_unknown_keys(job);
 }
 
-static pontis_error *add_table(importer *job, pt_entity entity) {
-    if (!job->has_rows[entity]) return NULL;
-    pt_string_view *names = NULL;
-    size_t count = 0;
-    pontis_error *err = pt_euler_header(job->set, job->columns, entity, &names, &count);
-    if (err) return err;
-    pt_row_store *store = job->stores[entity];
-    job->stores[entity] = NULL;
-    return pt_table_set_add_store(job->set, (pt_table_plan){.entity = entity}, store, names, count);
+static bool is_reserved(const char *name) {
+    for (pt_role role = 0; role < PT_ROLE_LABEL; role++)
+        if (!strcasecmp(name, pt_role_names[role])) return true;
+    return false;
+}
+
+/* "f3:numbers" of "dense_f3". The prefix stays if the name is reserved, or if another kind has it too. NULL
+ * when memory runs out. */
+static char *heading_of(const pt_euler_tables *tables, pt_entity entity, pt_string_view typed) {
+    static const char *const suffixes[PT_EULER_KINDS] = {":ids", ":numbers", ":bytes"};
+    pt_arena *memory = &tables->set->memory;
+    const char *name = strchr(typed.text, '_') + 1;
+    pt_euler_kind kind = 0;
+    bool shared = false;
+    for (pt_euler_kind k = 0; k < PT_EULER_KINDS; k++) {
+        const char *other = pt_arena_printf(memory, "%s_%s", pt_euler_kind_names[k], name);
+        if (!other) return NULL;
+        if (!strcmp(other, typed.text))
+            kind = k;
+        else
+            shared |= pt_names_find(&tables->features[entity], pt_string_view_of(other)) != PT_NO_NAME;
+    }
+    if (!shared && !strcasecmp(name, PT_LABEL_COLUMN))
+        return pt_arena_printf(memory, "%s%s", name, kind == PT_EULER_BINARY ? ":class" : "");
+    if (shared || is_reserved(name)) name = typed.text;
+    /* Nodes and edges number their slots alike, and --column float_0:label is about the nodes. */
+    const pt_override *override = pt_column_options_find(&tables->set->options, PT_NODES, name);
+    const bool is_taken = entity == PT_EDGES && override && override->role < PT_ROLE_FEATURE &&
+                          pt_names_find(&tables->features[PT_NODES], typed) != PT_NO_NAME;
+    return pt_arena_printf(memory, "%s%s%s", is_taken ? "edge_" : "", name, suffixes[kind]);
+}
+
+static pontis_error *add_table(pt_euler_tables *tables, pt_entity entity) {
+    static const char *const fixed[PT_ENTITIES][4] = {{"id", "type", "weight"},
+                                                      {"src", "dst", "type", "weight"}};
+    if (!tables->has_rows[entity]) return NULL;
+    const pt_names *features = &tables->features[entity];
+    const uint32_t first = pt_euler_fixed_columns(entity), count = first + features->count;
+    pt_string_view *names = pt_arena_alloc(&tables->set->memory, count, sizeof *names);
+    for (uint32_t i = 0; i < count; i++) {
+        const char *name =
+            i < first ? fixed[entity][i] : heading_of(tables, entity, pt_names_at(features, i - first));
+        if (!names || !name) return pt_out_of_memory();
+        names[i] = pt_string_view_of(name);
+    }
+    pt_row_store *store = tables->stores[entity];
+    tables->stores[entity] = NULL;
+    return pt_table_set_add_store(tables->set, (pt_table_plan){.entity = entity}, store, names, count);
 }
 
 static pontis_error *import(importer *job) {
-    const pt_text_list words = job->set->settings->euler;
+    const pt_text_list words = job->tables.set->settings->euler;
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < words.count; i++) err = add_files(job, words.items[i]);
     for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++)
-        err = pt_row_store_new(job->set->builder, &job->stores[entity]);
+        err = pt_row_store_new(job->tables.set->builder, &job->tables.stores[entity]);
     if (err) return err;
-    pt_progress_start(&job->progress, "reading Euler's files", "bytes", 0);
-    err = pt_try_each(pt_builder_pool(job->set->builder), file_count(job), read_file, job);
-    pt_progress_finish(&job->progress);
-    if (!err && !job->has_rows[PT_NODES] && !job->has_rows[PT_EDGES])
+    pt_progress_start(&job->tables.progress, "reading Euler's files", "bytes", 0);
+    err = pt_try_each(pt_builder_pool(job->tables.set->builder), file_count(job), read_file, job);
+    pt_progress_finish(&job->tables.progress);
+    if (!err && !job->tables.has_rows[PT_NODES] && !job->tables.has_rows[PT_EDGES])
         err = PT_ERROR(PT_EDATA, "%s has no nodes or edges%s", words.count == 1 ? words.items[0] : "--euler",
                        file_at(job, 0)->is_meta ? ": it is Euler's meta file, which is not needed" : "");
     if (!err) err = report(job);
-    for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++) err = add_table(job, entity);
+    for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++) err = add_table(&job->tables, entity);
     return err;
 }
 
 pontis_error *pt_add_euler_tables(pt_table_set *set) {
     if (!set->settings->euler.count) return NULL;
-    importer job = {set,
-                    .columns = {{.lock = PTHREAD_MUTEX_INITIALIZER}, {.lock = PTHREAD_MUTEX_INITIALIZER}}};
+    importer job = {.tables = {.set = set, .lock = PTHREAD_MUTEX_INITIALIZER}};
     pontis_error *err = import(&job);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
-        if (job.stores[entity]) pt_row_store_free(job.stores[entity]);
-        pt_names_free(&job.columns[entity].features);
+        pt_row_store_free(job.tables.stores[entity]);
+        pt_names_free(&job.tables.features[entity]);
     }
     for (size_t f = 0; f < file_count(&job); f++) pt_names_free(&file_at(&job, f)->unknown_keys);
     pt_buffer_free(&job.files);

@@ -1,26 +1,259 @@
-/* The records of Euler 1 and Euler 2, as rows of nodes and edges. */
+#include "tools/partition/importers/euler_records.h"
 
-#include "common/base/text.h"
-#include "tools/partition/importers/euler.h"
+#include "tools/partition/schema/numbers.h"
+#include "tools/partition/sources/euler_dat.h"
+#include "tools/partition/sources/json_records.h"
 
+#define EXACT_IN_DOUBLE (UINT64_C(1) << 53)
+#define MAX_FEATURES 16384
 #define SLOT_KEYS "uint64_feature", "float_feature", "binary_feature"
 
-/* The two accounts that Euler 1 keeps of a node's edges. */
+const char *const pt_euler_kind_names[PT_EULER_KINDS] = {"sparse", "dense", "binary"};
+
+/* The rows of one record, which are held back until all of it is known to be good. After a failure it ignores
+ * what it is given, so `err` can be checked, and taken, once. */
+typedef struct {
+    pt_euler_tables *tables;
+    pt_euler_file *file;
+    size_t lane;
+
+    const pt_tree *tree;
+    pontis_error *err;
+    pt_string_view ids[2]; /* of the node or the edge, as far as they are known */
+    bool is_node;
+    pt_buffer text, cells; /* pt_stored_cell, of which only the lengths are set; column 0 starts a row */
+
+    pt_entity entity; /* of the current row */
+    uint64_t row_number;
+    pt_names known[PT_ENTITIES]; /* the features that have been met here, */
+    pt_buffer uses[PT_ENTITIES]; /* and for each its column and its latest row */
+    pt_buffer name, edges[2];
+} converter;
+
+typedef struct {
+    uint32_t column;
+    uint64_t row_number;
+} column_use;
+
+/* Loops over the contents of a list or an object end at the first fault. */
+static bool is_within(const converter *rows, const pt_item *item, const pt_item *parent) {
+    return !rows->err && item < pt_item_after(parent);
+}
+
+/* Finds the members of an object by their keys, which NULL ends. found[i] is NULL for one that is absent. */
+static void find_members(converter *rows, const pt_item *object, const char *const *keys,
+                         const pt_item **found) {
+    for (size_t i = 0; keys[i]; i++) found[i] = NULL;
+    for (const pt_item *item = object + 1; is_within(rows, item, object); item = pt_item_after(item)) {
+        const pt_string_view key = pt_item_key(rows->tree, item);
+        size_t i = 0;
+        while (keys[i] && !pt_string_view_is(key, keys[i])) i++;
+        if (keys[i] && found[i])
+            rows->err = PT_ERROR(PT_EDATA, "\"%s\" is given twice", keys[i]);
+        else if (keys[i])
+            found[i] = item;
+        else if (rows->file->unknown_keys.count < PT_EULER_KEYS_LISTED)
+            rows->err = pt_names_insert(&rows->file->unknown_keys, pt_string_view_of(pt_show(key).text));
+    }
+}
+
+static void refuse(converter *rows, const pt_item *item, const char *key, const char *wanted) {
+    static const char *const kinds[] = {"null", "true or false", "", "the string ", "a list", "an object"};
+    if (rows->err) return;
+    if (!item) {
+        rows->err = PT_ERROR(PT_EDATA, "\"%s\" is missing", key);
+        return;
+    }
+    const bool has_text = item->kind == PT_ITEM_NUMBER || item->kind == PT_ITEM_STRING;
+    rows->err = PT_ERROR(PT_EDATA, "\"%s\" has %s%s where %s should be", key,
+                         item->kind == PT_ITEM_NUMBER ? "the number " : kinds[item->kind],
+                         has_text ? pt_show(pt_item_text(rows->tree, item)).text : "", wanted);
+}
+
+/* Whether it is there and of that kind; anything else is a fault. */
+static bool require(converter *rows, const pt_item *item, const char *key, pt_item_kind kind) {
+    static const char *const wanted[] = {
+        [PT_ITEM_STRING] = "a string", [PT_ITEM_LIST] = "a list", [PT_ITEM_OBJECT] = "an object"};
+    if (item && item->kind == kind) return !rows->err;
+    refuse(rows, item, key, wanted[kind]);
+    return false;
+}
+
+/* Likewise, but it may be absent or null. */
+static bool is_given(converter *rows, const pt_item *item, const char *key, pt_item_kind kind) {
+    return item && item->kind != PT_ITEM_NULL && require(rows, item, key, kind);
+}
+
+static size_t skip_digits(pt_string_view text) {
+    size_t i = text.length && *text.text == '-';
+    while (i < text.length && text.text[i] >= '0' && text.text[i] <= '9') i++;
+    return i;
+}
+
+static pt_string_view without_zero_fraction(pt_string_view text) {
+    const size_t point = skip_digits(text);
+    if (!point || point + 1 >= text.length || text.text[point] != '.') return text;
+    for (size_t i = point + 1; i < text.length; i++)
+        if (text.text[i] != '0') return text;
+    return (pt_string_view){text.text, point};
+}
+
+static void refuse_rounded(converter *rows, pt_string_view text, const char *what) {
+    if (rows->err) return;
+    rows->err = PT_ERROR(
+        PT_EDATA,
+        "\"%s\" has %s, which is a float and may be rounded: write it as a whole number, with all its digits",
+        what, pt_show(text).text);
+}
+
+/* 12.0 is 12, unless it is so large that it may have been rounded. */
+static pt_string_view exact_integer(converter *rows, pt_string_view text, const char *what) {
+    const pt_string_view whole = without_zero_fraction(text);
+    const size_t sign = whole.length && *whole.text == '-';
+    uint64_t value = 0;
+    if (whole.length < text.length &&
+        (!pt_parse_u64(whole.text + sign, whole.length - sign, &value) || value >= EXACT_IN_DOUBLE))
+        refuse_rounded(rows, text, what);
+    if (!text.length && !rows->err) rows->err = PT_ERROR(PT_EDATA, "\"%s\" has an empty string", what);
+    return whole;
+}
+
+/* An id or a name, from a string or a whole number. */
+static pt_string_view name_of(converter *rows, const pt_item *item, const char *key) {
+    if (!item || (item->kind != PT_ITEM_NUMBER && item->kind != PT_ITEM_STRING)) {
+        refuse(rows, item, key, "a whole number or a string");
+        return pt_string_view_of("");
+    }
+    const pt_string_view name = exact_integer(rows, pt_item_text(rows->tree, item), key);
+    if (item->kind == PT_ITEM_NUMBER && skip_digits(name) < name.length) refuse_rounded(rows, name, key);
+    return name;
+}
+
+/* The text of a number, which may be in quotes. */
+static pt_string_view number_of(converter *rows, const pt_item *item, const char *key) {
+    const pt_string_view text = item ? pt_item_text(rows->tree, item) : pt_string_view_of("");
+    float value = 0;
+    if (!text.length || (item->kind == PT_ITEM_STRING && !pt_parse_float(text, &value)))
+        refuse(rows, item, key, "a number");
+    return text;
+}
+
+static void add_text(converter *rows, pt_string_view text) {
+    if (!rows->err) rows->err = pt_buffer_append(&rows->text, text.text, text.length);
+}
+
+/* Its text is what has been added since `start`. */
+static void end_cell(converter *rows, uint32_t column, size_t start) {
+    const pt_stored_cell cell = {.column = column, .text.length = rows->text.size - start};
+    if (!rows->err) rows->err = pt_buffer_append(&rows->cells, &cell, sizeof cell);
+}
+
+/* `cells` are the one or two ids, the type and the weight. */
+static void begin_row(converter *rows, pt_entity entity, const pt_string_view *cells) {
+    rows->entity = entity;
+    rows->row_number++;
+    for (uint32_t column = 0; column < pt_euler_fixed_columns(entity); column++) {
+        const size_t start = rows->text.size;
+        add_text(rows, cells[column]);
+        end_cell(rows, column, start);
+    }
+}
+
+/* Asks the shared list only the first time. */
+static pontis_error *find_use(converter *rows, pt_string_view typed_name, column_use **out) {
+    pt_names *known = &rows->known[rows->entity];
+    pt_buffer *uses = &rows->uses[rows->entity];
+    uint32_t number = pt_names_find(known, typed_name);
+    if (number == PT_NO_NAME) {
+        column_use use = {0};
+        pthread_mutex_lock(&rows->tables->lock);
+        pontis_error *err = pt_names_add(&rows->tables->features[rows->entity], typed_name, &use.column);
+        pthread_mutex_unlock(&rows->tables->lock);
+        if (!err && use.column >= MAX_FEATURES)
+            err = PT_ERROR(PT_ELIMIT, "%ss have more than %d different features",
+                           pt_entity_names[rows->entity], MAX_FEATURES);
+        use.column += pt_euler_fixed_columns(rows->entity);
+        if (!err) err = pt_buffer_append(uses, &use, sizeof use);
+        if (!err) err = pt_names_add(known, typed_name, &number);
+        if (err) return err;
+    }
+    *out = (column_use *)uses->data + number;
+    return NULL;
+}
+
+/* Leaves the name with its type in rows->name, ended by NUL. */
+static pontis_error *claim_column(converter *rows, pt_euler_kind kind, pt_string_view name,
+                                  uint32_t *column) {
+    const pt_string_view parts[] = {pt_string_view_of(pt_euler_kind_names[kind]), {"_", 1}, name, {"", 1}};
+    pontis_error *err = NULL;
+    rows->name.size = 0;
+    for (size_t i = 0; !err && i < PT_COUNT(parts); i++)
+        err = pt_buffer_append(&rows->name, parts[i].text, parts[i].length);
+    column_use *use = NULL;
+    if (!err) err = find_use(rows, (pt_string_view){rows->name.data, rows->name.size - 1}, &use);
+    if (err) return err;
+    if (use->row_number == rows->row_number)
+        return PT_ERROR(PT_EDATA, "the feature %s is given twice", pt_show(name).text);
+    use->row_number = rows->row_number;
+    *column = use->column;
+    return NULL;
+}
+
+/* A lone number is a list of one. Whole floats lose their ".0", as in a .dat file, since they may name
+ * classes. */
+static void add_list(converter *rows, pt_euler_kind kind, const char *name, const pt_item *value) {
+    const pt_item *first = value + (value->kind == PT_ITEM_LIST);
+    for (const pt_item *item = first; is_within(rows, item, value); item = pt_item_after(item)) {
+        if (item != first) add_text(rows, (pt_string_view){" ", 1});
+        const pt_string_view number = number_of(rows, item, name);
+        add_text(rows, kind == PT_EULER_SPARSE ? name_of(rows, item, name) : without_zero_fraction(number));
+    }
+}
+
+static void add_feature(converter *rows, pt_euler_kind kind, pt_string_view name, const pt_item *value) {
+    uint32_t column = 0;
+    if (!rows->err) rows->err = claim_column(rows, kind, name, &column);
+    if (rows->err || value->kind == PT_ITEM_NULL) return;
+    const char *key = (const char *)rows->name.data + rows->name.size - 1 - name.length;
+    const size_t start = rows->text.size;
+    if (kind != PT_EULER_BINARY)
+        add_list(rows, kind, key, value);
+    else if (require(rows, value, key, PT_ITEM_STRING))
+        add_text(rows, pt_item_text(rows->tree, value));
+    if (rows->text.size > start) end_cell(rows, column, start);
+}
+
+static pontis_error *store_rows(converter *rows, uint64_t line) {
+    pt_stored_cell *cells = rows->cells.data;
+    const size_t count = rows->cells.size / sizeof *cells;
+    const char *text = rows->text.data;
+    pontis_error *err = NULL;
+    for (size_t first = 0, i = 0; !err && i < count; i++) {
+        cells[i].text.text = text;
+        text += cells[i].text.length;
+        if (i + 1 < count && cells[i + 1].column) continue;
+        const pt_entity entity = rows->is_node && !first ? PT_NODES : PT_EDGES;
+        if (!rows->tables->has_rows[entity]) rows->tables->has_rows[entity] = true;
+        err = pt_row_store_add(rows->tables->stores[entity], rows->lane, rows->file->origins[entity] + line,
+                               cells + first, i + 1 - first);
+        first = i + 1;
+    }
+    return err;
+}
+
+/* Euler 1 lists a node's edges twice: under "neighbor" with their weights, and under "edge" with their
+ * features. Both lists are sorted, and then merged. */
 enum { NEIGHBORS, EDGE_RECORDS };
 
 typedef struct {
     pt_string_view type, dst;
     const pt_item *item; /* a neighbour's weight, or an edge's record */
-} edge_link;
+} listed_edge;
 
 enum { SRC_ID, DST_ID, EDGE_TYPE, EDGE_WEIGHT, EDGE_SLOTS, EDGE_KEYS = EDGE_SLOTS + PT_EULER_KINDS };
 static const char *const edge_keys[] = {"src_id", "dst_id", "edge_type", "weight", SLOT_KEYS, NULL};
 
-static bool is_within(const pt_euler_rows *rows, const pt_item *item, const pt_item *parent) {
-    return !rows->err && item < pt_item_after(parent);
-}
-
-static void add_slot(pt_euler_rows *rows, pt_euler_kind kind, const char *group, const pt_item *slot) {
+static void add_slot(converter *rows, pt_euler_kind kind, const char *group, const pt_item *slot) {
     const pt_string_view key = pt_item_key(rows->tree, slot);
     uint64_t number = 0;
     if (key.length > 10 || !pt_parse_u64(key.text, key.length, &number)) {
@@ -32,13 +265,13 @@ static void add_slot(pt_euler_rows *rows, pt_euler_kind kind, const char *group,
     const size_t prefix = strcspn(group, "_") + 1;
     memcpy(name, group, prefix);
     memcpy(name + prefix, key.text, key.length);
-    pt_euler_add_feature(rows, kind, (pt_string_view){name, prefix + key.length}, slot);
+    add_feature(rows, kind, (pt_string_view){name, prefix + key.length}, slot);
 }
 
-static void add_slots(pt_euler_rows *rows, const pt_item *const *groups) {
+static void add_slots(converter *rows, const pt_item *const *groups) {
     static const char *const keys[] = {SLOT_KEYS};
     for (pt_euler_kind kind = 0; kind < PT_EULER_KINDS; kind++) {
-        if (!pt_euler_given(rows, groups[kind], keys[kind], PT_ITEM_OBJECT)) continue;
+        if (!is_given(rows, groups[kind], keys[kind], PT_ITEM_OBJECT)) continue;
         for (const pt_item *slot = groups[kind] + 1; is_within(rows, slot, groups[kind]);
              slot = pt_item_after(slot))
             add_slot(rows, kind, keys[kind], slot);
@@ -50,78 +283,77 @@ static int compare_texts(pt_string_view a, pt_string_view b) {
                                 : memcmp(a.text, b.text, a.length);
 }
 
-static int compare_ends(const edge_link *a, const edge_link *b) {
+static int compare_ends(const listed_edge *a, const listed_edge *b) {
     const int order = compare_texts(a->type, b->type);
     return order ? order : compare_texts(a->dst, b->dst);
 }
 
 static int by_ends_and_place(const void *x, const void *y) {
-    const edge_link *a = x, *b = y;
+    const listed_edge *a = x, *b = y;
     const int order = compare_ends(a, b);
     return order ? order : (a->item > b->item) - (a->item < b->item);
 }
 
-static void add_link(pt_euler_rows *rows, int account, edge_link link) {
-    if (!rows->err) rows->err = pt_buffer_append(&rows->links[account], &link, sizeof link);
+static void list_edge(converter *rows, int list, listed_edge edge) {
+    if (!rows->err) rows->err = pt_buffer_append(&rows->edges[list], &edge, sizeof edge);
 }
 
-static const edge_link *sort_links(pt_euler_rows *rows, int account, size_t *count) {
-    *count = rows->links[account].size / sizeof(edge_link);
-    if (*count) qsort(rows->links[account].data, *count, sizeof(edge_link), by_ends_and_place);
-    return rows->links[account].data;
+static const listed_edge *sort_edges(converter *rows, int list, size_t *count) {
+    *count = rows->edges[list].size / sizeof(listed_edge);
+    if (*count) qsort(rows->edges[list].data, *count, sizeof(listed_edge), by_ends_and_place);
+    return rows->edges[list].data;
 }
 
-/* Each type has a link without a dst too, so that sorting finds repeated keys of both levels. */
-static void list_neighbors(pt_euler_rows *rows, const pt_item *types) {
-    if (!pt_euler_require(rows, types, "neighbor", PT_ITEM_OBJECT)) return;
+/* Each type has an entry without a dst too, so that sorting finds repeated keys of both levels. */
+static void list_neighbors(converter *rows, const pt_item *types) {
+    if (!require(rows, types, "neighbor", PT_ITEM_OBJECT)) return;
     for (const pt_item *group = types + 1; is_within(rows, group, types); group = pt_item_after(group)) {
-        const pt_string_view type = pt_euler_exact(rows, pt_item_key(rows->tree, group), "neighbor");
-        add_link(rows, NEIGHBORS, (edge_link){type, pt_string_view_of(""), group});
-        if (!pt_euler_given(rows, group, "neighbor", PT_ITEM_OBJECT)) continue;
+        const pt_string_view type = exact_integer(rows, pt_item_key(rows->tree, group), "neighbor");
+        list_edge(rows, NEIGHBORS, (listed_edge){type, pt_string_view_of(""), group});
+        if (!is_given(rows, group, "neighbor", PT_ITEM_OBJECT)) continue;
         for (const pt_item *item = group + 1; is_within(rows, item, group); item = pt_item_after(item))
-            add_link(
+            list_edge(
                 rows, NEIGHBORS,
-                (edge_link){type, pt_euler_exact(rows, pt_item_key(rows->tree, item), "neighbor"), item});
+                (listed_edge){type, exact_integer(rows, pt_item_key(rows->tree, item), "neighbor"), item});
     }
 }
 
 /* Gives their count, which includes those that start at another node. */
-static size_t list_edge_records(pt_euler_rows *rows, const pt_item *list) {
+static size_t list_edge_records(converter *rows, const pt_item *list) {
     size_t count = 0;
-    if (!pt_euler_given(rows, list, "edge", PT_ITEM_LIST)) return 0;
+    if (!is_given(rows, list, "edge", PT_ITEM_LIST)) return 0;
     for (const pt_item *edge = list + 1; is_within(rows, edge, list); edge = pt_item_after(edge)) {
-        if (!pt_euler_require(rows, edge, "edge", PT_ITEM_OBJECT)) break;
+        if (!require(rows, edge, "edge", PT_ITEM_OBJECT)) break;
         const pt_item *found[EDGE_KEYS];
-        pt_euler_members(rows, edge, edge_keys, found);
-        const pt_string_view type = pt_euler_name(rows, found[EDGE_TYPE], edge_keys[EDGE_TYPE]);
-        const pt_string_view dst = pt_euler_name(rows, found[DST_ID], edge_keys[DST_ID]);
-        if (!found[SRC_ID] ||
-            !compare_texts(pt_euler_name(rows, found[SRC_ID], edge_keys[SRC_ID]), rows->ids[0]))
-            add_link(rows, EDGE_RECORDS, (edge_link){type, dst, edge});
+        find_members(rows, edge, edge_keys, found);
+        const pt_string_view type = name_of(rows, found[EDGE_TYPE], edge_keys[EDGE_TYPE]);
+        const pt_string_view dst = name_of(rows, found[DST_ID], edge_keys[DST_ID]);
+        if (!found[SRC_ID] || !compare_texts(name_of(rows, found[SRC_ID], edge_keys[SRC_ID]), rows->ids[0]))
+            list_edge(rows, EDGE_RECORDS, (listed_edge){type, dst, edge});
         rows->err = pt_error_prefix(rows->err, "edge record %zu", ++count);
     }
     return count;
 }
 
-static void add_neighbor(pt_euler_rows *rows, const edge_link *neighbor, const pt_item *edge_record) {
+static void add_neighbor(converter *rows, const listed_edge *neighbor, const pt_item *edge_record) {
     const pt_string_view cells[] = {rows->ids[0], neighbor->dst, neighbor->type,
-                                    pt_euler_number(rows, neighbor->item, "neighbor")};
-    pt_euler_begin_row(rows, PT_EDGES, cells);
+                                    number_of(rows, neighbor->item, "neighbor")};
+    begin_row(rows, PT_EDGES, cells);
     if (edge_record) {
         const pt_item *found[EDGE_KEYS];
-        pt_euler_members(rows, edge_record, edge_keys, found);
+        find_members(rows, edge_record, edge_keys, found);
         add_slots(rows, found + EDGE_SLOTS);
     }
     if (rows->err) rows->err = pt_error_prefix(rows->err, "the edge to %s", pt_show(neighbor->dst).text);
 }
 
 /* Gives how many edge records were used. A neighbour can be repeated in a .dat file, but not as a key. */
-static size_t add_neighbors(pt_euler_rows *rows, bool may_repeat) {
+static size_t add_neighbors(converter *rows, bool may_repeat) {
     size_t count = 0, record_count = 0, next = 0, matched = 0;
-    const edge_link *neighbors = sort_links(rows, NEIGHBORS, &count);
-    const edge_link *records = sort_links(rows, EDGE_RECORDS, &record_count);
+    const listed_edge *neighbors = sort_edges(rows, NEIGHBORS, &count);
+    const listed_edge *records = sort_edges(rows, EDGE_RECORDS, &record_count);
     for (size_t i = 0; !rows->err && i < count; i++) {
-        const edge_link *neighbor = &neighbors[i];
+        const listed_edge *neighbor = &neighbors[i];
         if (i && !may_repeat && !compare_ends(neighbor - 1, neighbor))
             rows->err = PT_ERROR(PT_EDATA, "\"neighbor\" has the key %s twice",
                                  pt_show(neighbor->dst.length ? neighbor->dst : neighbor->type).text);
@@ -134,32 +366,32 @@ static size_t add_neighbors(pt_euler_rows *rows, bool may_repeat) {
     return matched;
 }
 
-static void take_id(pt_euler_rows *rows, size_t end, const pt_item *item, const char *key) {
-    const pt_string_view id = pt_euler_name(rows, item, key);
+static void take_id(converter *rows, size_t end, const pt_item *item, const char *key) {
+    const pt_string_view id = name_of(rows, item, key);
     if (!rows->err) rows->ids[end] = id;
 }
 
 /* Both versions list the keys of the ids, the type and the weight first. */
-static void begin_own_row(pt_euler_rows *rows, pt_entity entity, const char *const *keys,
+static void begin_own_row(converter *rows, pt_entity entity, const char *const *keys,
                           const pt_item *const *found) {
     const size_t ids = entity == PT_NODES ? 1 : 2;
     rows->is_node = entity == PT_NODES;
     for (size_t end = 0; end < ids; end++) take_id(rows, end, found[end], keys[end]);
     pt_string_view cells[4] = {rows->ids[0], rows->ids[1]};
-    cells[ids] = pt_euler_name(rows, found[ids], keys[ids]);
-    cells[ids + 1] = pt_euler_number(rows, found[ids + 1], keys[ids + 1]);
-    pt_euler_begin_row(rows, entity, cells);
+    cells[ids] = name_of(rows, found[ids], keys[ids]);
+    cells[ids + 1] = number_of(rows, found[ids + 1], keys[ids + 1]);
+    begin_row(rows, entity, cells);
 }
 
-static void convert_block(pt_euler_rows *rows, const pt_tree_record *record) {
+static void convert_block(converter *rows, const pt_tree_record *record) {
     enum { NEIGHBOR = 3, EDGE, SLOTS };
     static const char *const keys[] = {"node_id", "node_type", "node_weight", "neighbor",
                                        "edge",    SLOT_KEYS,   NULL};
     const pt_item *found[PT_COUNT(keys)];
-    pt_euler_members(rows, record->root, keys, found);
+    find_members(rows, record->root, keys, found);
     begin_own_row(rows, PT_NODES, keys, found);
     add_slots(rows, found + SLOTS);
-    rows->links[NEIGHBORS].size = rows->links[EDGE_RECORDS].size = 0;
+    rows->edges[NEIGHBORS].size = rows->edges[EDGE_RECORDS].size = 0;
     list_neighbors(rows, found[NEIGHBOR]);
     const size_t records = list_edge_records(rows, found[EDGE]);
     const size_t unmatched = records - add_neighbors(rows, !record->column);
@@ -169,48 +401,48 @@ static void convert_block(pt_euler_rows *rows, const pt_tree_record *record) {
     rows->file->unmatched_edges += unmatched;
 }
 
-static void add_named_feature(pt_euler_rows *rows, const pt_item *feature) {
+static void add_named_feature(converter *rows, const pt_item *feature) {
     enum { NAME, TYPE, VALUE };
     static const char *const keys[] = {"name", "type", "value", NULL};
     const pt_item *found[PT_COUNT(keys)];
-    pt_euler_members(rows, feature, keys, found);
-    const pt_string_view name = pt_euler_name(rows, found[NAME], keys[NAME]);
-    if (!pt_euler_require(rows, found[TYPE], keys[TYPE], PT_ITEM_STRING)) return;
+    find_members(rows, feature, keys, found);
+    const pt_string_view name = name_of(rows, found[NAME], keys[NAME]);
+    if (!require(rows, found[TYPE], keys[TYPE], PT_ITEM_STRING)) return;
     const pt_string_view type = pt_item_text(rows->tree, found[TYPE]);
     pt_euler_kind kind = 0;
     while (kind < PT_EULER_KINDS && !pt_string_view_is(type, pt_euler_kind_names[kind])) kind++;
     if (kind == PT_EULER_KINDS)
         rows->err = PT_ERROR(PT_EDATA, "the type is %s, and not sparse, dense or binary", pt_show(type).text);
     else if (found[VALUE])
-        pt_euler_add_feature(rows, kind, name, found[VALUE]);
+        add_feature(rows, kind, name, found[VALUE]);
     else
-        pt_euler_require(rows, NULL, keys[VALUE], PT_ITEM_LIST);
+        require(rows, NULL, keys[VALUE], PT_ITEM_LIST);
 }
 
-static void convert_named(pt_euler_rows *rows, pt_entity entity, const pt_item *object) {
+static void convert_named(converter *rows, pt_entity entity, const pt_item *object) {
     static const char *const keys[PT_ENTITIES][6] = {{"id", "type", "weight", "features"},
                                                      {"src", "dst", "type", "weight", "features"}};
     const pt_item *found[PT_COUNT(*keys)];
-    pt_euler_members(rows, object, keys[entity], found);
+    find_members(rows, object, keys[entity], found);
     begin_own_row(rows, entity, keys[entity], found);
     const pt_item *list = found[pt_euler_fixed_columns(entity)];
-    if (!pt_euler_given(rows, list, "features", PT_ITEM_LIST)) return;
+    if (!is_given(rows, list, "features", PT_ITEM_LIST)) return;
     size_t number = 0;
     for (const pt_item *feature = list + 1; is_within(rows, feature, list);
          feature = pt_item_after(feature)) {
-        if (pt_euler_require(rows, feature, "features", PT_ITEM_OBJECT)) add_named_feature(rows, feature);
+        if (require(rows, feature, "features", PT_ITEM_OBJECT)) add_named_feature(rows, feature);
         rows->err = pt_error_prefix(rows->err, "feature %zu", ++number);
     }
 }
 
 /* Its lists have been read. One may stand alone, but beside another key the other may be misnamed. */
-static void check_document(pt_euler_rows *rows, const pt_item *object) {
+static void check_document(converter *rows, const pt_item *object) {
     static const char *const keys[] = {"nodes", "edges", NULL};
     const pt_item *found[PT_COUNT(keys)];
-    pt_euler_members(rows, object, keys, found);
+    find_members(rows, object, keys, found);
     const bool alone = pt_item_after(object + 1) == pt_item_after(object);
     for (size_t i = 0; keys[i]; i++)
-        if (found[i] || !alone) pt_euler_require(rows, found[i], keys[i], PT_ITEM_LIST);
+        if (found[i] || !alone) require(rows, found[i], keys[i], PT_ITEM_LIST);
     if (rows->err && rows->err->code == PT_EDATA)
         rows->err->code = PT_EMISMATCH; /* there is no row to skip */
 }
@@ -229,7 +461,7 @@ static bool is_meta(const pt_tree_record *record) {
            ((has_key(record, "node") || has_key(record, "edge")) && first->kind == PT_ITEM_OBJECT);
 }
 
-void pt_euler_convert(pt_euler_rows *rows, const pt_tree_record *record) {
+static void convert_record(converter *rows, const pt_tree_record *record) {
     rows->tree = record->tree;
     rows->text.size = rows->cells.size = 0;
     rows->ids[0] = rows->ids[1] = (pt_string_view){0};
@@ -249,4 +481,43 @@ void pt_euler_convert(pt_euler_rows *rows, const pt_tree_record *record) {
         rows->err =
             PT_ERROR(PT_EDATA, "this is no record of Euler's: it has neither \"node_id\" (Euler 1) nor "
                                "\"nodes\", \"id\" or \"src\" (Euler 2)");
+}
+
+static pontis_error *place_fault(const converter *rows, const pt_tree_record *record, pontis_error *err) {
+    const pt_string_view *ids = rows->ids;
+    const pt_place place =
+        pt_builder_place(rows->tables->set->builder, rows->file->origins[PT_NODES] + record->line);
+    if (rows->is_node && ids[0].length)
+        return pt_error_prefix(err, "%s, node %s", place.text, pt_show(ids[0]).text);
+    if (ids[1].length)
+        return pt_error_prefix(err, "%s, edge from %s to %s", place.text, pt_show(ids[0]).text,
+                               pt_show(ids[1]).text);
+    return pt_error_prefix(err, "%s, column %" PRIu64, place.text, record->column);
+}
+
+static pontis_error *take_record(void *context, const pt_tree_record *record) {
+    converter *rows = context;
+    convert_record(rows, record);
+    pontis_error *err = rows->err;
+    rows->err = NULL;
+    if (!err) return store_rows(rows, record->line);
+    return pt_builder_bad_row(rows->tables->set->builder, rows->file->origins[PT_NODES] + record->line,
+                              place_fault(rows, record, err));
+}
+
+pontis_error *pt_euler_read_file(pt_euler_tables *tables, pt_euler_file *file, size_t lane) {
+    converter rows = {.tables = tables, .file = file, .lane = lane};
+    const pt_record_sink sink = {.take = take_record, .context = &rows, .progress = &tables->progress};
+    pontis_error *err = file->is_binary
+                            ? pt_euler_dat_read(file->input, sink)
+                            : pt_json_read_records(file->input, tables->set->settings->encoding, sink);
+    for (size_t i = 0; i < 2; i++) {
+        pt_names_free(&rows.known[i]);
+        pt_buffer_free(&rows.uses[i]);
+        pt_buffer_free(&rows.edges[i]);
+    }
+    pt_buffer_free(&rows.text);
+    pt_buffer_free(&rows.cells);
+    pt_buffer_free(&rows.name);
+    return err;
 }

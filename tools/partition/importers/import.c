@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "common/base/clock.h"
+#include "graph_engine/format/verify.h"
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/importers/summary.h"
 #include "tools/partition/schema/cell.h"
@@ -116,10 +117,32 @@ pontis_error *pt_partition_graph(pt_partition_settings *settings) {
     if (!err) err = complete_build_options(settings);
     if (!err) err = pt_builder_open(&settings->build, &builder);
     if (!err) err = settings->numpy ? pt_import_numpy(settings, builder) : import_tables(settings, builder);
-    if (!err && settings->build.dry_run) err = pt_print_inferred(settings, builder);
     if (!err && !settings->build.dry_run) err = pt_builder_finish(builder, &manifest, &report);
-    if (!err && manifest) err = pt_print_summary(settings, manifest, &report, pt_now() - started);
+    if (!err)
+        err = pt_print_summary(
+            &(pt_summary){.settings = settings,
+                          .schema = manifest ? &manifest->schema : pt_builder_schema(builder),
+                          .notes = manifest ? report.notes : pt_builder_notes(builder),
+                          .manifest = manifest,
+                          .report = manifest ? &report : NULL,
+                          .seconds = pt_now() - started});
     pt_manifest_free(manifest);
     pt_builder_close(builder);
+    return err;
+}
+
+pontis_error *pt_verify_and_report(const pt_partition_settings *settings) {
+    const double started = pt_now();
+    pt_pool *pool = NULL;
+    pt_manifest *manifest = NULL;
+    pontis_error *err = pt_pool_new(settings->build.threads, &pool);
+    if (!err) err = pt_graph_verify(settings->verify, pool, &manifest);
+    if (!err)
+        err = pt_print_summary(&(pt_summary){.settings = settings,
+                                             .schema = &manifest->schema,
+                                             .manifest = manifest,
+                                             .seconds = pt_now() - started});
+    pt_manifest_free(manifest);
+    pt_pool_free(pool);
     return err;
 }

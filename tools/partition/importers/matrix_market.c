@@ -181,11 +181,7 @@ static pontis_error *add_nodes(pt_table_set *set, matrix_file *matrix, size_t en
 static pontis_error *add_tables(pt_table_set *set, pt_table_plan plan, matrix_file *matrix) {
     const uint64_t *sizes = matrix->sizes;
     const char **types = plan.end_types, *name = matrix->file->name;
-    if (!types[0] && sizes[0] != sizes[1]) {
-        types[0] = "row";
-        types[1] = "column";
-    }
-    const bool two_types = types[0] && strcmp(types[0], types[1]) != 0;
+    const bool two_types = pt_has_two_end_types(&plan, sizes[0] != sizes[1]);
     plan.generated = true;
     plan.columns = matrix->has_values ? "src,dst,weight" : "src,dst";
     matrix->edges = (pt_feed){.name = name, .open = open_entries, .context = matrix};

@@ -8,8 +8,8 @@
 
 typedef struct {
     pt_table_set *set;
-    const char *raw, *splits;            /* folders; the second may be NULL */
-    uint64_t unlisted_nodes, edge_bytes; /* nodes that have no lines, and the files that may name them */
+    const char *raw, *split_parent, *splits; /* folders; the last two may be NULL */
+    uint64_t unlisted_nodes, edge_bytes;     /* nodes that have no lines, and the files that may name them */
     bool turned;
 } ogb_import;
 
@@ -22,27 +22,26 @@ typedef struct {
     pt_feed feed;
 } ogb_table;
 
-/* *path is NULL unless there is such a folder. */
-static pontis_error *find_folder(ogb_import *job, const char *parent, const char *name, const char **path) {
+/* *path is NULL unless there is a parent, and it has something of that name and kind. */
+static pontis_error *find_path(ogb_import *job, const char *parent, const char *name, const char *suffix,
+                               pt_path_kind wanted, const char **path) {
+    *path = NULL;
+    if (!parent) return NULL;
     pt_path_kind kind = PT_PATH_ABSENT;
-    const char *joined = pt_arena_printf(&job->set->memory, "%s/%s", parent, name);
+    const char *joined = pt_arena_printf(&job->set->memory, "%s/%s%s", parent, name, suffix);
     pontis_error *err = joined ? pt_path_inspect(joined, &kind) : pt_out_of_memory();
-    *path = kind == PT_PATH_FOLDER ? joined : NULL;
+    if (kind == wanted) *path = joined;
     return err;
 }
 
-/* *path is NULL unless the folder has the table `stem`, packed or not. */
+static pontis_error *find_folder(ogb_import *job, const char *parent, const char *name, const char **path) {
+    return find_path(job, parent, name, "", PT_PATH_FOLDER, path);
+}
+
+/* The table `stem`, packed or not. */
 static pontis_error *find_file(ogb_import *job, const char *folder, const char *stem, const char **path) {
-    static const char *const suffixes[] = {".csv.gz", ".csv"};
-    pontis_error *err = NULL;
-    *path = NULL;
-    for (size_t i = 0; !err && folder && !*path && i < PT_COUNT(suffixes); i++) {
-        pt_path_kind kind = PT_PATH_ABSENT;
-        const char *joined = pt_arena_printf(&job->set->memory, "%s/%s%s", folder, stem, suffixes[i]);
-        err = joined ? pt_path_inspect(joined, &kind) : pt_out_of_memory();
-        if (kind == PT_PATH_FILE) *path = joined;
-    }
-    return err;
+    pontis_error *err = find_path(job, folder, stem, ".csv.gz", PT_PATH_FILE, path);
+    return err || *path ? err : find_path(job, folder, stem, ".csv", PT_PATH_FILE, path);
 }
 
 static pontis_error *require_file(ogb_import *job, const char *folder, const char *stem, const char **path) {
@@ -147,16 +146,18 @@ static pontis_error *add_table(const ogb_table *found) {
 }
 
 static pontis_error *add_splits(ogb_import *job, const char *type) {
-    static const char *const stems[] = {"train", "valid", "test"};
     const char *folder = job->splits;
-    pontis_error *err = folder && type ? find_folder(job, folder, type, &folder) : NULL;
-    for (size_t i = 0; !err && folder && i < PT_COUNT(stems); i++) {
-        const pt_table_plan plan = {
-            PT_NODES,          type, .split = (pt_split)(PT_TRAIN + i), .columns = "id", .generated = true,
-            .only_joins = true};
+    pontis_error *err = type ? find_folder(job, folder, type, &folder) : NULL;
+    for (pt_split split = PT_TRAIN; !err && folder && split < PT_SPLITS; split++) {
+        const pt_table_plan plan = {.entity = PT_NODES,
+                                    .type = type,
+                                    .split = split,
+                                    .columns = "id",
+                                    .generated = true,
+                                    .only_joins = true};
         pt_feed *feed = pt_arena_alloc(&job->set->memory, 1, sizeof *feed);
         if (!feed) return pt_out_of_memory();
-        err = find_file(job, folder, stems[i], &feed->name);
+        err = find_file(job, folder, pt_split_names[split], &feed->name);
         if (!err && feed->name) err = pt_table_set_add_text(job->set, plan, feed, 1);
     }
     return err;
@@ -164,12 +165,13 @@ static pontis_error *add_splits(ogb_import *job, const char *type) {
 
 static pontis_error *add_nodes(ogb_import *job, const char *type, pt_paste counted) {
     static const char *const parents[] = {"node-feat", "node-label"};
-    ogb_table table = {job, {PT_NODES, type, .columns = "id"}, .paste = counted};
+    ogb_table table = {
+        .job = job, .plan = {.entity = PT_NODES, .type = type, .columns = "id"}, .paste = counted};
     pontis_error *err = type ? NULL : add_columns_in(&table, job->raw);
     for (size_t i = 0; !err && type && i < PT_COUNT(parents); i++) {
         const char *folder = NULL;
         err = find_folder(job, job->raw, parents[i], &folder);
-        if (!err && folder) err = find_folder(job, folder, type, &folder);
+        if (!err) err = find_folder(job, folder, type, &folder);
         if (!err) err = add_columns_in(&table, folder);
     }
     if (!table.paste.file_count) job->unlisted_nodes = PT_MAX(job->unlisted_nodes, counted.rows);
@@ -178,7 +180,7 @@ static pontis_error *add_nodes(ogb_import *job, const char *type, pt_paste count
 }
 
 static pontis_error *add_edges(ogb_import *job, const char *folder, pt_table_plan plan) {
-    ogb_table table = {job, plan, .paste.of_edges = true};
+    ogb_table table = {.job = job, .plan = plan, .paste.of_edges = true};
     const char *path = NULL;
     pt_input *input = NULL;
     pontis_error *err = require_file(job, folder, "edge", &path);
@@ -217,10 +219,10 @@ static pontis_error *add_relation(ogb_import *job, const char *list, char *line)
     if (!dst || line) return PT_ERROR(PT_EDATA, "%s: each line must read head,relation,tail", list);
     const char *folder =
         pt_arena_printf(&job->set->memory, "%s/relations/%s___%s___%s", job->raw, src, type, dst);
-    pt_table_plan plan = {PT_EDGES, type, .end_types = {src, dst}};
-    if (job->turned)
-        plan = (pt_table_plan){PT_EDGES, pt_arena_printf(&job->set->memory, "rev_%s", type),
-                               .end_types = {dst, src}};
+    const pt_table_plan plan = {.entity = PT_EDGES,
+                                .type =
+                                    job->turned ? pt_arena_printf(&job->set->memory, "rev_%s", type) : type,
+                                .end_types = {job->turned ? dst : src, job->turned ? src : dst}};
     return folder && plan.type ? add_edges(job, folder, plan) : pt_out_of_memory();
 }
 
@@ -243,16 +245,10 @@ static pontis_error *refuse_binary(void *context, const char *name) {
                     job->raw, name);
 }
 
-typedef struct {
-    ogb_import *job;
-    const char *parent;
-} split_search;
-
 static pontis_error *consider_split(void *context, const char *name) {
-    const split_search *search = context;
-    ogb_import *job = search->job;
+    ogb_import *job = context;
     const char *folder = NULL;
-    pontis_error *err = *name == '.' ? NULL : find_folder(job, search->parent, name, &folder);
+    pontis_error *err = *name == '.' ? NULL : find_folder(job, job->split_parent, name, &folder);
     if (!err && folder && job->splits)
         err = PT_ERROR(PT_EMISMATCH, "%s and %s are both splits: move one away, or give --split_nodes",
                        job->splits, folder);
@@ -270,9 +266,8 @@ static pontis_error *note_pickled_split(void *context, const char *name) {
 }
 
 static pontis_error *find_splits(ogb_import *job, const char *top) {
-    split_search search = {.job = job};
-    pontis_error *err = find_folder(job, top, "split", &search.parent);
-    if (!err && search.parent) err = pt_folder_list(search.parent, consider_split, &search);
+    pontis_error *err = find_folder(job, top, "split", &job->split_parent);
+    if (!err && job->split_parent) err = pt_folder_list(job->split_parent, consider_split, job);
     if (err) return err;
     return job->splits
                ? pt_folder_list(job->splits, note_pickled_split, job)
@@ -302,17 +297,17 @@ pontis_error *pt_add_ogb_tables(pt_table_set *set) {
     const pt_partition_settings *settings = set->settings;
     if (!settings->ogb) return NULL;
     ogb_import job = {.set = set};
-    const char *relations = NULL, *facts = NULL;
+    const char *relations = NULL, *edge_types = NULL;
     pontis_error *err = find_folders(&job);
     if (!err) err = find_file(&job, job.raw, "triplet-type-list", &relations);
-    if (!err) err = find_file(&job, job.raw, "edge_reltype", &facts);
-    job.turned = pt_turns_edges(settings) && !facts; /* a knowledge graph keeps its heads and tails */
+    if (!err) err = find_file(&job, job.raw, "edge_reltype", &edge_types);
+    job.turned = pt_turns_edges(settings) && !edge_types; /* a knowledge graph keeps its heads and tails */
     if (!err && job.turned) err = pt_builder_note(set->builder, PT_TURNED_NOTE, job.raw);
     if (!err) err = relations ? add_typed_graph(&job, relations) : add_plain_graph(&job);
     if (!err && !pt_node_count_is_plausible(job.unlisted_nodes, job.edge_bytes))
         err = PT_ERROR(PT_ELIMIT, "%s: a count of %" PRIu64 " nodes is absurd for so few edges", job.raw,
                        job.unlisted_nodes);
-    if (!err && !settings->build.undirected && !settings->build.reverse)
+    if (!err && pt_turns_edges(settings))
         err = pt_builder_note(set->builder,
                               "%s: OGB lists an undirected edge once; %s adds the other direction", job.raw,
                               relations ? "--reverse" : "--undirected");

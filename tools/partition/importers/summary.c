@@ -1,8 +1,5 @@
 #include "tools/partition/importers/summary.h"
 
-#include "common/base/clock.h"
-#include "graph_engine/format/verify.h"
-
 /* What graph_server takes beside the files: the program with its libraries and threads, and the parsed
  * manifest. */
 #define SERVER_BYTES ((uint64_t)18 << 20)
@@ -17,15 +14,16 @@ typedef struct {
     uint64_t all, splits[PT_SPLITS];
 } type_count;
 
-typedef struct {
-    const pt_partition_settings *settings;
-    const pt_schema *schema;
-    pt_text_list notes;
-    const pt_manifest *manifest;   /* NULL in a dry run, and then there are no counts */
-    const pt_build_report *report; /* NULL unless the graph was written just now */
-    double seconds;
-    type_count *counts[PT_ENTITIES];
-} summary;
+static type_count count_type(const pt_manifest *manifest, pt_entity entity, uint32_t type) {
+    type_count count = {0};
+    for (size_t g = 0; manifest && g < manifest->group_count[entity]; g++) {
+        const pt_group *group = &manifest->groups[entity][g];
+        if (group->type != type) continue;
+        count.all += group->count;
+        count.splits[group->split] += group->count;
+    }
+    return count;
+}
 
 /* The files of the largest shard, which a server holds in memory. */
 static uint64_t shard_bytes(const pt_manifest *manifest, size_t shards) {
@@ -56,24 +54,24 @@ static double imbalance(const pt_manifest *manifest, pt_entity entity) {
     return most ? (double)most * (double)manifest->partition_count / (double)manifest->total[entity] : 1;
 }
 
-static void print_types(const summary *facts, pt_entity entity) {
-    const pt_schema *schema = facts->schema;
+static void print_types(const pt_summary *summary, pt_entity entity) {
+    const pt_schema *schema = summary->schema;
     const bool undirected =
         entity == PT_EDGES && schema->type_count[entity] && !schema->types[entity][0].reverse;
     printf("%-10s %s%s%s%s\n", plurals[entity],
-           facts->manifest ? pt_count_text(facts->manifest->total[entity]).text : "not counted",
+           summary->manifest ? pt_count_text(summary->manifest->total[entity]).text : "not counted",
            schema->weighted[entity] ? ", weighted" : "",
            entity == PT_EDGES && schema->timed_edges ? ", with times" : "",
-           !undirected       ? ""
-           : facts->manifest ? ", counting both directions"
-                             : ", undirected");
+           !undirected         ? ""
+           : summary->manifest ? ", counting both directions"
+                               : ", undirected");
     for (uint32_t t = 0; t < PT_MIN(schema->type_count[entity], TYPES_LISTED); t++) {
-        const type_count *count = &facts->counts[entity][t];
-        const bool has_splits = count->splits[entity == PT_NODES ? PT_NO_SPLIT : PT_TRAIN] != count->all;
+        const type_count count = count_type(summary->manifest, entity, t);
+        const bool has_splits = count.splits[entity == PT_NODES ? PT_NO_SPLIT : PT_TRAIN] != count.all;
         printf("  type     %s", schema->types[entity][t].name);
-        if (facts->manifest) printf(": %s", pt_count_text(count->all).text);
+        if (summary->manifest) printf(": %s", pt_count_text(count.all).text);
         for (pt_split split = PT_TRAIN; has_splits && split < PT_SPLITS; split++)
-            printf(", %s %s", pt_split_names[split], pt_count_text(count->splits[split]).text);
+            printf(", %s %s", pt_split_names[split], pt_count_text(count.splits[split]).text);
         printf("\n");
     }
     if (schema->type_count[entity] > TYPES_LISTED)
@@ -109,12 +107,12 @@ static void print_rows(const pt_build_report *report) {
                report->skipped_rows > 1 ? "s" : "");
 }
 
-static void print_neighbors(const summary *facts) {
-    const pt_build_report *report = facts->report;
-    const uint64_t nodes = facts->manifest->total[PT_NODES];
+static void print_neighbors(const pt_summary *summary) {
+    const pt_build_report *report = summary->report;
+    const uint64_t nodes = summary->manifest->total[PT_NODES];
     printf("neighbours %s of the nodes have no neighbours%s",
            pt_count_text(nodes - report->nodes_with_neighbors).text,
-           facts->schema->held_out_edges ? " in train" : "");
+           summary->schema->held_out_edges ? " in train" : "");
     if (report->nodes_with_any_edge == UINT64_MAX)
         printf("\n");
     else if (!report->asymmetry)
@@ -136,36 +134,37 @@ static void print_sizes(const pt_manifest *manifest) {
     printf("\n");
 }
 
-static void print_text(const summary *facts) {
-    if (facts->manifest)
-        printf("%-10s %s in %s, fingerprint %016" PRIx64 "\n", facts->report ? "wrote" : "verified",
-               facts->report ? facts->settings->build.output : facts->settings->verify,
-               pt_seconds_text(facts->seconds).text, facts->manifest->fingerprint);
-    for (size_t i = 0; i < facts->notes.count; i++)
-        printf("%-10s %s\n", i ? "" : "read", facts->notes.items[i]);
+static void print_text(const pt_summary *summary) {
+    if (summary->manifest)
+        printf("%-10s %s in %s, fingerprint %016" PRIx64 "\n", summary->report ? "wrote" : "verified",
+               summary->report ? summary->settings->build.output : summary->settings->verify,
+               pt_seconds_text(summary->seconds).text, summary->manifest->fingerprint);
+    for (size_t i = 0; i < summary->notes.count; i++)
+        printf("%-10s %s\n", i ? "" : "read", summary->notes.items[i]);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
-        print_types(facts, entity);
-        print_columns(facts->schema, entity);
+        print_types(summary, entity);
+        print_columns(summary->schema, entity);
     }
-    if (facts->report) print_rows(facts->report);
-    if (facts->report) print_neighbors(facts);
-    if (facts->manifest) print_sizes(facts->manifest);
+    if (summary->report) print_rows(summary->report);
+    if (summary->report) print_neighbors(summary);
+    if (summary->manifest) print_sizes(summary->manifest);
 }
 
-static void write_counts(const summary *facts, pt_entity entity, pt_json_writer *json) {
-    const pt_schema *schema = &facts->manifest->schema;
+static void write_counts(const pt_summary *summary, pt_entity entity, pt_json_writer *json) {
+    const pt_schema *schema = &summary->manifest->schema;
     pt_json_begin_object(json, plurals[entity]);
     for (uint32_t t = 0; t < schema->type_count[entity]; t++) {
+        const type_count count = count_type(summary->manifest, entity, t);
         pt_json_begin_object(json, schema->types[entity][t].name);
         for (pt_split split = 0; split < PT_SPLITS; split++)
-            pt_json_u64(json, pt_split_names[split], facts->counts[entity][t].splits[split]);
+            pt_json_u64(json, pt_split_names[split], count.splits[split]);
         pt_json_end_object(json);
     }
     pt_json_end_object(json);
 }
 
-static void write_sizes(const summary *facts, pt_json_writer *json) {
-    const pt_manifest *manifest = facts->manifest;
+static void write_sizes(const pt_summary *summary, pt_json_writer *json) {
+    const pt_manifest *manifest = summary->manifest;
     pt_json_u64(json, "partitions", manifest->partition_count);
     pt_json_u64(json, "bytes", shard_bytes(manifest, 1));
     pt_json_begin_object(json, "balance");
@@ -198,27 +197,27 @@ static void write_report(const pt_build_report *report, uint64_t nodes, pt_json_
     pt_json_u64(json, "spilled_bytes", report->spilled_bytes);
 }
 
-static void write_graph(const summary *facts, pt_json_writer *json) {
-    pt_json_string(json, facts->report ? "output" : "verified",
-                   facts->report ? facts->settings->build.output : facts->settings->verify);
-    pt_json_hex(json, "fingerprint", facts->manifest->fingerprint);
-    pt_json_double(json, "seconds", facts->seconds);
+static void write_graph(const pt_summary *summary, pt_json_writer *json) {
+    pt_json_string(json, summary->report ? "output" : "verified",
+                   summary->report ? summary->settings->build.output : summary->settings->verify);
+    pt_json_hex(json, "fingerprint", summary->manifest->fingerprint);
+    pt_json_double(json, "seconds", summary->seconds);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
-        pt_json_u64(json, plurals[entity], facts->manifest->total[entity]);
-    if (facts->report) write_report(facts->report, facts->manifest->total[PT_NODES], json);
-    write_sizes(facts, json);
+        pt_json_u64(json, plurals[entity], summary->manifest->total[entity]);
+    if (summary->report) write_report(summary->report, summary->manifest->total[PT_NODES], json);
+    write_sizes(summary, json);
     pt_json_begin_object(json, "counts");
-    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) write_counts(facts, entity, json);
+    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) write_counts(summary, entity, json);
     pt_json_end_object(json);
 }
 
-static pontis_error *print_json(const summary *facts) {
+static pontis_error *print_json(const pt_summary *summary) {
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
-    if (facts->manifest) write_graph(facts, &json);
-    pt_schema_write(facts->schema, &json, "schema");
+    if (summary->manifest) write_graph(summary, &json);
+    pt_schema_write(summary->schema, &json, "schema");
     pt_json_begin_array(&json, "notes");
-    for (size_t i = 0; i < facts->notes.count; i++) pt_json_string(&json, NULL, facts->notes.items[i]);
+    for (size_t i = 0; i < summary->notes.count; i++) pt_json_string(&json, NULL, summary->notes.items[i]);
     pt_json_end_array(&json);
     pt_json_end_object(&json);
     pt_buffer text = {0};
@@ -228,45 +227,8 @@ static pontis_error *print_json(const summary *facts) {
     return err;
 }
 
-static pontis_error *count_and_print(summary facts) {
-    const uint32_t *types = facts.schema->type_count;
-    type_count *counts = calloc((size_t)types[PT_NODES] + types[PT_EDGES] + 1, sizeof *counts);
-    if (!counts) return pt_out_of_memory();
-    facts.counts[PT_NODES] = counts;
-    facts.counts[PT_EDGES] = counts + types[PT_NODES];
-    for (pt_entity entity = 0; facts.manifest && entity < PT_ENTITIES; entity++)
-        for (size_t g = 0; g < facts.manifest->group_count[entity]; g++) {
-            const pt_group *group = &facts.manifest->groups[entity][g];
-            facts.counts[entity][group->type].all += group->count;
-            facts.counts[entity][group->type].splits[group->split] += group->count;
-        }
-    pontis_error *err = facts.settings->json ? print_json(&facts) : NULL;
-    if (!facts.settings->json) print_text(&facts);
-    free(counts);
-    return err;
-}
-
-pontis_error *pt_print_summary(const pt_partition_settings *settings, const pt_manifest *manifest,
-                               const pt_build_report *report, double seconds) {
-    return count_and_print(
-        (summary){settings, &manifest->schema, report->notes, manifest, report, .seconds = seconds});
-}
-
-pontis_error *pt_print_inferred(const pt_partition_settings *settings, const pt_builder *builder) {
-    return count_and_print(
-        (summary){settings, pt_builder_schema(builder), .notes = pt_builder_notes(builder)});
-}
-
-pontis_error *pt_verify_and_report(const pt_partition_settings *settings) {
-    const double started = pt_now();
-    pt_pool *pool = NULL;
-    pt_manifest *manifest = NULL;
-    pontis_error *err = pt_pool_new(settings->build.threads, &pool);
-    if (!err) err = pt_graph_verify(settings->verify, pool, &manifest);
-    if (!err)
-        err = count_and_print(
-            (summary){settings, &manifest->schema, .manifest = manifest, .seconds = pt_now() - started});
-    pt_manifest_free(manifest);
-    pt_pool_free(pool);
-    return err;
+pontis_error *pt_print_summary(const pt_summary *summary) {
+    if (summary->settings->json) return print_json(summary);
+    print_text(summary);
+    return NULL;
 }

@@ -1,12 +1,15 @@
-/* What graph_partition says of a graph, on standard output. */
+/* What graph_partition says of a graph on standard output, as text or with --json as JSON. */
 #pragma once
 
-#include "graph_engine/build/builder.h"
 #include "tools/partition/schema/settings.h"
 
-pontis_error *pt_print_summary(const pt_partition_settings *settings, const pt_manifest *manifest,
-                               const pt_build_report *report, double seconds);
-/* For --dry_run, after pt_builder_begin(): the notes, types and columns. */
-pontis_error *pt_print_inferred(const pt_partition_settings *settings, const pt_builder *builder);
-/* For --verify: checks the graph in full, and says what it holds. */
-pontis_error *pt_verify_and_report(const pt_partition_settings *settings);
+typedef struct {
+    const pt_partition_settings *settings;
+    const pt_schema *schema;
+    pt_text_list notes;
+    const pt_manifest *manifest;   /* NULL in a dry run, and then there are no counts */
+    const pt_build_report *report; /* NULL unless the graph was written just now */
+    double seconds;
+} pt_summary;
+
+pontis_error *pt_print_summary(const pt_summary *summary);

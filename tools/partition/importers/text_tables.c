@@ -1,4 +1,5 @@
-/* --nodes, --edges and --triples. */
+/* --nodes, --edges and --triples: tables of delimited text. What stands before "=" gives their types or
+ * split. */
 #include "common/io/file.h"
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/schema/cell.h"
@@ -41,10 +42,9 @@ static bool read_split(char *word, pt_table_plan *plan) {
 }
 
 typedef struct {
-    const char *option, *forms;
+    const char *name, *forms;
     pt_text_list arguments;
     pt_table_plan plan;
-    bool (*read_prefix)(char *prefix, pt_table_plan *plan);
 } table_option;
 
 static pontis_error *add_table(pt_table_set *set, const table_option *option, const char *argument) {
@@ -52,8 +52,8 @@ static pontis_error *add_table(pt_table_set *set, const table_option *option, co
     const char *path = argument;
     char *prefix = NULL;
     pontis_error *err = take_prefix(set, &path, &prefix);
-    if (!err && prefix && !option->read_prefix(prefix, &plan))
-        err = PT_ERROR(PT_EINVAL, "--%s %s: write FILE or %s", option->option, argument, option->forms);
+    if (!err && prefix && !(plan.triples ? read_split(prefix, &plan) : read_types(prefix, &plan)))
+        err = PT_ERROR(PT_EINVAL, "--%s %s: write FILE or %s", option->name, argument, option->forms);
     plan.path = path;
     const pt_feed *parts = NULL;
     size_t count = 0, matrices = 0;
@@ -69,17 +69,12 @@ static pontis_error *add_table(pt_table_set *set, const table_option *option, co
 pontis_error *pt_add_text_tables(pt_table_set *set) {
     const pt_partition_settings *settings = set->settings;
     const table_option options[] = {
-        {"nodes", "TYPE=FILE", settings->nodes, {.entity = PT_NODES}, read_types},
-        {"edges",
-         "TYPE=FILE, or SRC_TYPE:TYPE:DST_TYPE=FILE",
-         settings->edges,
-         {.entity = PT_EDGES},
-         read_types},
+        {"nodes", "TYPE=FILE", settings->nodes, {.entity = PT_NODES}},
+        {"edges", "TYPE=FILE, or SRC_TYPE:TYPE:DST_TYPE=FILE", settings->edges, {.entity = PT_EDGES}},
         {"triples",
          "train=FILE, valid=FILE or test=FILE",
          settings->triples,
-         {.entity = PT_EDGES, .columns = "src,type,dst", .triples = true},
-         read_split},
+         {.entity = PT_EDGES, .columns = "src,type,dst", .triples = true}},
     };
     pontis_error *err = NULL;
     for (size_t o = 0; o < PT_COUNT(options); o++)
