@@ -19,34 +19,34 @@ static void check_written_float(pt_string_view bytes) {
 }
 
 /* What is respelled parses as floats, as many as the cell's shape says. */
-static void check_numbers(pt_string_view cell, pt_number_style style, char *room) {
-    const pt_cell_shape shape = pt_shape_of(cell, style, room);
+static void check_numbers(pt_string_view cell, pt_number_style style, char *scratch) {
+    const pt_cell_shape shape = pt_shape_of(cell, style, scratch);
     pt_string_view plain = {0};
-    if (pt_respell(cell, style, room, &plain) & (PT_SAW_TEXT | PT_SAW_AMBIGUITY)) return;
+    if (pt_normalize(cell, style, scratch, &plain) & (PT_SAW_TEXT | PT_SAW_AMBIGUITY)) return;
     size_t count = 0;
     float value = 0;
     pt_scanner tokens = pt_tokens_of(plain);
     for (pt_string_view token; pt_tokens_next(&tokens, &token); count++)
         require(pt_parse_float(token, &value));
-    require(shape.saw & PT_SAW_MARK || (shape.saw & PT_SAW_NUMBERS && shape.width == count));
+    require(shape.saw & PT_SAW_NA || (shape.saw & PT_SAW_NUMBERS && shape.width == count));
 }
 
-static void check_items(pt_string_view cell, bool spaces, bool colons, char *room) {
-    pt_items items = pt_items_of(cell, spaces, colons, room);
+static void check_items(pt_string_view cell, bool spaces, bool colons, char *scratch) {
+    pt_class_list items = pt_class_list_of(cell, spaces, colons, scratch);
     size_t count = 0;
-    for (pt_string_view item; pt_items_next(&items, &item);) require(++count <= cell.length / 2 + 1);
+    for (pt_string_view item; pt_class_list_next(&items, &item);) require(++count <= cell.length / 2 + 1);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const pt_string_view cell = {(const char *)data, size};
-    char *room = malloc(PT_MAX(2 * size, 1)); /* no larger than promised, so that ASan sees an overrun */
-    require(room);
+    char *scratch = malloc(PT_MAX(2 * size, 1)); /* no larger than promised, so that ASan sees an overrun */
+    require(scratch);
     int64_t whole = 0;
     float weight = 0;
     pt_split split = PT_NO_SPLIT;
     for (pt_decimal decimal = 0; decimal <= PT_DECIMAL_LIKELY_COMMA; decimal++) {
         for (pt_number_use use = 0; use <= PT_LIST_OF_WHOLES; use++)
-            check_numbers(cell, (pt_number_style){decimal, use, size % 2}, room);
+            check_numbers(cell, (pt_number_style){decimal, use, size % 2}, scratch);
         pontis_error *err = pt_cell_weight(cell, decimal, &weight);
         require(err ? !(decimal == PT_DECIMAL_COMMA && pt_is_decimal_comma(cell) && err->code != PT_EDATA)
                     : weight >= 0 && isfinite(weight));
@@ -56,10 +56,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     for (pt_time_unit unit = 0; unit <= PT_NANOSECONDS; unit++)
         pt_error_free(pt_cell_time(cell, unit, &whole));
     if (size) pt_error_free(pt_check_text_id(cell, false));
-    for (int way = 0; way < 4; way++) check_items(cell, way % 2, way / 2, room);
+    for (int way = 0; way < 4; way++) check_items(cell, way % 2, way / 2, scratch);
     pt_error_free(pt_cell_split(cell, &split));
     require(!pt_is_decimal_comma(cell) || pt_resembles_amount(cell));
     check_written_float(cell);
-    free(room);
+    free(scratch);
     return 0;
 }

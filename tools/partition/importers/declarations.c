@@ -1,6 +1,5 @@
 /* Files of edges whose first line says what kind of graph they hold. */
 #include "tools/partition/importers/importers.h"
-#include "tools/partition/schema/numbers.h"
 
 bool pt_has_two_end_types(pt_table_plan *plan, bool is_bipartite) {
     const char **types = plan->end_types;
@@ -11,7 +10,7 @@ bool pt_has_two_end_types(pt_table_plan *plan, bool is_bipartite) {
     return types[0] && strcmp(types[0], types[1]) != 0;
 }
 
-pontis_error *pt_make_undirected(pt_partition_settings *settings, const pt_feed *file, bool two_types) {
+pontis_error *pt_make_undirected(pt_partition_settings *settings, const pt_input_file *file, bool two_types) {
     const char *fault = NULL;
     if (two_types)
         fault = "its rows and columns must be of one node type";
@@ -43,7 +42,7 @@ static pontis_error *find_konect_columns(pt_stream *stream, pt_table_plan *plan)
     return NULL;
 }
 
-static pontis_error *apply_declaration(pt_table_set *set, const pt_feed *feed, pt_stream *stream,
+static pontis_error *apply_declaration(pt_table_set *set, const pt_input_file *file, pt_stream *stream,
                                        pt_table_plan *plan) {
     pt_string_view line = {0}, words[3] = {0};
     const char *start = pt_stream_unread(stream).text;
@@ -65,22 +64,22 @@ static pontis_error *apply_declaration(pt_table_set *set, const pt_feed *feed, p
         return PT_ERROR(PT_EUNSUPPORTED,
                         "%s is one of KONECT's dynamic graphs, whose rows also remove edges: list only the "
                         "edges that remain, without its first line",
-                        feed->name);
+                        file->name);
     const bool two_types = pt_has_two_end_types(plan, bipartite);
     if (bipartite && !two_types)
         return PT_ERROR(PT_EMISMATCH, "%s is declared bipartite, so its ends must be of two node types",
-                        feed->name);
-    err = symmetric ? pt_make_undirected(set->settings, feed, two_types) : NULL;
+                        file->name);
+    err = symmetric ? pt_make_undirected(set->settings, file, two_types) : NULL;
     if (!err && (symmetric || bipartite))
-        err = pt_builder_note(set->builder, "%s: %s, as its first line declares", feed->name,
+        err = pt_builder_note(set->builder, "%s: %s, as its first line declares", file->name,
                               symmetric ? "undirected" : "two node types");
     return err || !is_konect ? err : find_konect_columns(stream, plan);
 }
 
-pontis_error *pt_read_declaration(pt_table_set *set, const pt_feed *feed, pt_table_plan *plan) {
+pontis_error *pt_read_declaration(pt_table_set *set, const pt_input_file *file, pt_table_plan *plan) {
     pt_stream *stream = NULL;
-    pontis_error *err = pt_stream_open_text(feed, set->settings->encoding, &stream);
-    if (!err) err = apply_declaration(set, feed, stream, plan);
+    pontis_error *err = pt_stream_open_text(file, set->settings->encoding, &stream);
+    if (!err) err = apply_declaration(set, file, stream, plan);
     pt_stream_close(stream);
     return err;
 }

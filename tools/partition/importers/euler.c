@@ -17,17 +17,17 @@ static pt_euler_file *file_at(const importer *job, size_t index) {
     return (pt_euler_file *)job->files.data + index;
 }
 
-static bool is_binary(const pt_feed *feed) {
-    const char *dot = strrchr(feed->name, '.');
+static bool is_binary(const pt_input_file *input) {
+    const char *dot = strrchr(input->name, '.');
     const bool packed = dot && (!strcasecmp(dot, ".gz") || !strcasecmp(dot, ".zst"));
-    const size_t stem = packed ? (size_t)(dot - feed->name) : strlen(feed->name);
-    return stem >= 4 && !strncasecmp(feed->name + stem - 4, ".dat", 4);
+    const size_t stem = packed ? (size_t)(dot - input->name) : strlen(input->name);
+    return stem >= 4 && !strncasecmp(input->name + stem - 4, ".dat", 4);
 }
 
-static pontis_error *add_file(importer *job, const pt_feed *feed) {
-    pt_euler_file file = {.input = feed, .is_binary = is_binary(feed)};
+static pontis_error *add_file(importer *job, const pt_input_file *input) {
+    pt_euler_file file = {.input = input, .is_binary = is_binary(input)};
     pt_source nodes = {
-        .path = feed->name, .unit = file.is_binary ? "block" : "line", .tag = PT_DECIMAL_POINT};
+        .path = input->name, .unit = file.is_binary ? "block" : "line", .tag = PT_DECIMAL_POINT};
     const pt_source edges = {
         .path = nodes.path, .unit = nodes.unit, .id_columns = {{"src"}, {"dst"}}, .tag = nodes.tag};
     nodes.id_columns[0] = (pt_shown){"id"};
@@ -38,12 +38,12 @@ static pontis_error *add_file(importer *job, const pt_feed *feed) {
 
 /* Beside .dat files often lies the JSON that they were made from. */
 static pontis_error *add_files(importer *job, const char *word) {
-    const pt_feed *feeds = NULL;
+    const pt_input_file *files = NULL;
     size_t count = 0, binary = 0;
-    pontis_error *err = pt_feeds_find(&job->tables.set->feeds, word, &feeds, &count);
-    for (size_t i = 0; !err && i < count; i++) binary += is_binary(&feeds[i]);
+    pontis_error *err = pt_find_files(&job->tables.set->finder, word, &files, &count);
+    for (size_t i = 0; !err && i < count; i++) binary += is_binary(&files[i]);
     for (size_t i = 0; !err && i < count; i++)
-        if (!binary || is_binary(&feeds[i])) err = add_file(job, &feeds[i]);
+        if (!binary || is_binary(&files[i])) err = add_file(job, &files[i]);
     if (err || !binary || binary == count) return err;
     return pt_builder_note(job->tables.set->builder, "%s: only the .dat files are read, %zu of %zu", word,
                            binary, count);

@@ -1,6 +1,5 @@
 #include "tools/partition/importers/euler_records.h"
 
-#include "tools/partition/schema/numbers.h"
 #include "tools/partition/sources/euler_dat.h"
 #include "tools/partition/sources/json_records.h"
 
@@ -58,15 +57,15 @@ static void find_members(converter *rows, const pt_item *object, const char *con
 }
 
 static void refuse(converter *rows, const pt_item *item, const char *key, const char *wanted) {
-    static const char *const kinds[] = {"null", "true or false", "", "the string ", "a list", "an object"};
+    static const char *const kinds[] = {"null",        "true or false", "the number ",
+                                        "the string ", "a list",        "an object"};
     if (rows->err) return;
     if (!item) {
         rows->err = PT_ERROR(PT_EDATA, "\"%s\" is missing", key);
         return;
     }
     const bool has_text = item->kind == PT_ITEM_NUMBER || item->kind == PT_ITEM_STRING;
-    rows->err = PT_ERROR(PT_EDATA, "\"%s\" has %s%s where %s should be", key,
-                         item->kind == PT_ITEM_NUMBER ? "the number " : kinds[item->kind],
+    rows->err = PT_ERROR(PT_EDATA, "\"%s\" has %s%s where %s should be", key, kinds[item->kind],
                          has_text ? pt_show(pt_item_text(rows->tree, item)).text : "", wanted);
 }
 
@@ -366,17 +365,15 @@ static size_t add_neighbors(converter *rows, bool may_repeat) {
     return matched;
 }
 
-static void take_id(converter *rows, size_t end, const pt_item *item, const char *key) {
-    const pt_string_view id = name_of(rows, item, key);
-    if (!rows->err) rows->ids[end] = id;
-}
-
 /* Both versions list the keys of the ids, the type and the weight first. */
 static void begin_own_row(converter *rows, pt_entity entity, const char *const *keys,
                           const pt_item *const *found) {
     const size_t ids = entity == PT_NODES ? 1 : 2;
     rows->is_node = entity == PT_NODES;
-    for (size_t end = 0; end < ids; end++) take_id(rows, end, found[end], keys[end]);
+    for (size_t end = 0; end < ids; end++) {
+        const pt_string_view id = name_of(rows, found[end], keys[end]);
+        if (!rows->err) rows->ids[end] = id;
+    }
     pt_string_view cells[4] = {rows->ids[0], rows->ids[1]};
     cells[ids] = name_of(rows, found[ids], keys[ids]);
     cells[ids + 1] = number_of(rows, found[ids + 1], keys[ids + 1]);

@@ -14,7 +14,7 @@ extern const char *const pt_euler_kind_names[PT_EULER_KINDS];
 
 /* One file, and what it had besides rows. */
 typedef struct {
-    const pt_feed *input;
+    const pt_input_file *input;
     bool is_binary;
     pt_origin origins[PT_ENTITIES];
     bool is_meta;

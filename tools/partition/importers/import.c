@@ -33,15 +33,11 @@ static pontis_error *parse_fractions(pt_split_rule *rule, const pt_string_view p
 static pontis_error *parse_times(pt_split_rule *rule, const pt_string_view parts[PT_SPLIT_CUTS],
                                  pt_time_unit unit) {
     for (size_t i = 0; i < PT_SPLIT_CUTS; i++) {
-        int64_t time = PT_NO_TIME;
-        pontis_error *cause = pt_cell_time(parts[i], unit, &time), *err = NULL;
-        if (cause)
-            err = PT_ERROR(PT_EINVAL, "%s", cause->message);
-        else if (time == PT_NO_TIME)
-            err = PT_ERROR(PT_EINVAL, "%s is not a time", pt_show(parts[i]).text);
-        pt_error_free(cause);
+        pontis_error *err = pt_cell_time(parts[i], unit, &rule->times[i]);
+        if (err && err->code != PT_ENOMEM) err->code = PT_EINVAL; /* the fault is in the command line */
         if (err) return err;
-        rule->times[i] = time;
+        if (rule->times[i] == PT_NO_TIME)
+            return PT_ERROR(PT_EINVAL, "%s is not a time", pt_show(parts[i]).text);
     }
     if (rule->times[0] <= rule->times[1]) return NULL;
     return PT_ERROR(PT_EINVAL, "valid cannot start after test");

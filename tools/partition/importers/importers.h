@@ -9,21 +9,22 @@ pontis_error *pt_add_euler_tables(pt_table_set *set);
 pontis_error *pt_add_ogb_tables(pt_table_set *set);
 
 /* Adds a file of edges if it is in the Matrix Market format. */
-pontis_error *pt_add_matrix_market(pt_table_set *set, pt_table_plan plan, const pt_feed *feed, bool *added);
+pontis_error *pt_add_matrix_market(pt_table_set *set, pt_table_plan plan, const pt_input_file *file,
+                                   bool *added);
 
 /* The ends of a bipartite graph become the types "row" and "column", unless the user has named theirs. */
 bool pt_has_two_end_types(pt_table_plan *plan, bool is_bipartite);
 /* For a file that declares itself so. --undirected holds for all edges, so others beside it are refused. */
-pontis_error *pt_make_undirected(pt_partition_settings *settings, const pt_feed *file, bool two_types);
+pontis_error *pt_make_undirected(pt_partition_settings *settings, const pt_input_file *file, bool two_types);
 /* Follows what the first line of a file of edges declares, as KONECT and SNAP write it. */
-pontis_error *pt_read_declaration(pt_table_set *set, const pt_feed *feed, pt_table_plan *plan);
+pontis_error *pt_read_declaration(pt_table_set *set, const pt_input_file *file, pt_table_plan *plan);
 
 /* In PyG and OGB a node aggregates along its in-edges, and here along its out-edges. So their edges are
  * flipped, unless both directions are stored. */
-static inline bool pt_turns_edges(const pt_partition_settings *settings) {
+static inline bool pt_flips_edges(const pt_partition_settings *settings) {
     return !settings->build.undirected && !settings->build.reverse;
 }
-#define PT_TURNED_NOTE                                                                                       \
+#define PT_FLIPPED_NOTE                                                                                      \
     "%s: each edge is stored from its target to its source, so that messages flow as in PyG"
 
 /* Arrays go to the builder directly. */

@@ -8,12 +8,12 @@
 
 /* What the tables read from, for as long as the set lasts. */
 typedef struct {
-    const pt_feed *file;
+    const pt_input_file *file;
     const char *encoding;
     bool has_values, symmetric;
     uint64_t sizes[2], entries; /* rows and columns */
     pt_paste numbers[2];
-    pt_feed edges, nodes[2];
+    pt_input_file edges, nodes[2];
 } matrix_file;
 
 typedef struct {
@@ -146,10 +146,10 @@ static pontis_error *produce_entries(pt_stream *stream) {
     return err;
 }
 
-static pontis_error *open_entries(const pt_feed *feed, pt_stream **out) {
-    const matrix_file *matrix = feed->context;
+static pontis_error *open_entries(const pt_input_file *file, pt_stream **out) {
+    const matrix_file *matrix = file->context;
     pontis_error *err = pt_stream_open_text(matrix->file, matrix->encoding, out);
-    entry_stream *self = err ? NULL : pt_stream_push(out, sizeof *self, feed->name, produce_entries);
+    entry_stream *self = err ? NULL : pt_stream_push(out, sizeof *self, file->name, produce_entries);
     if (!self) return err ? err : pt_out_of_memory();
     self->matrix = matrix;
     return NULL;
@@ -160,7 +160,7 @@ static uint64_t last_declared(const pt_table_set *set, const char *type) {
     const pt_table_list earlier = set->tables[PT_NODES];
     uint64_t last = 0;
     for (size_t i = 0; i < earlier.count; i++) {
-        const pt_paste *numbers = pt_paste_of(earlier.at[i]->feed);
+        const pt_paste *numbers = pt_paste_of(earlier.at[i]->file);
         const char *its_type = earlier.at[i]->plan.type;
         if (numbers && numbers->first_number && !strcmp(type ? type : "", its_type ? its_type : ""))
             last = numbers->first_number + numbers->rows - 1;
@@ -173,7 +173,7 @@ static pontis_error *add_nodes(pt_table_set *set, matrix_file *matrix, size_t en
     const uint64_t declared = last_declared(set, type);
     if (count <= declared) return NULL;
     matrix->numbers[end] = (pt_paste){.rows = count - declared, .first_number = declared + 1};
-    matrix->nodes[end] = pt_paste_feed(matrix->edges.name, &matrix->numbers[end]);
+    matrix->nodes[end] = pt_paste_file(matrix->edges.name, &matrix->numbers[end]);
     const pt_table_plan plan = {.entity = PT_NODES, .type = type, .columns = "id", .generated = true};
     return pt_table_set_add_text(set, plan, &matrix->nodes[end], 1);
 }
@@ -184,7 +184,7 @@ static pontis_error *add_tables(pt_table_set *set, pt_table_plan plan, matrix_fi
     const bool two_types = pt_has_two_end_types(&plan, sizes[0] != sizes[1]);
     plan.generated = true;
     plan.columns = matrix->has_values ? "src,dst,weight" : "src,dst";
-    matrix->edges = (pt_feed){.name = name, .open = open_entries, .context = matrix};
+    matrix->edges = (pt_input_file){.name = name, .open = open_entries, .context = matrix};
     pontis_error *err = pt_builder_note(
         set->builder, "%s: a Matrix Market matrix of %" PRIu64 " by %" PRIu64 "%s; ids count from 1", name,
         sizes[0], sizes[1], matrix->symmetric ? ", symmetric and so undirected" : "");
@@ -194,13 +194,14 @@ static pontis_error *add_tables(pt_table_set *set, pt_table_plan plan, matrix_fi
     return err ? err : pt_table_set_add_text(set, plan, &matrix->edges, 1);
 }
 
-pontis_error *pt_add_matrix_market(pt_table_set *set, pt_table_plan plan, const pt_feed *feed, bool *added) {
+pontis_error *pt_add_matrix_market(pt_table_set *set, pt_table_plan plan, const pt_input_file *file,
+                                   bool *added) {
     *added = false;
     matrix_file *matrix = pt_arena_alloc(&set->memory, 1, sizeof *matrix);
     if (!matrix) return pt_out_of_memory();
-    *matrix = (matrix_file){.file = feed, .encoding = set->settings->encoding};
+    *matrix = (matrix_file){.file = file, .encoding = set->settings->encoding};
     pt_stream *stream = NULL;
-    pontis_error *err = pt_stream_open_text(feed, matrix->encoding, &stream);
+    pontis_error *err = pt_stream_open_text(file, matrix->encoding, &stream);
     *added = !err && opens_with_banner(pt_stream_unread(stream));
     if (*added) err = read_head(stream, matrix);
     pt_stream_close(stream);

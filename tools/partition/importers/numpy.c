@@ -2,9 +2,7 @@
  * becoming a table; only labels are written as cells, so that they mean the same as in one. */
 #include <math.h>
 
-#include "common/base/pool.h"
 #include "common/cli/program.h"
-#include "common/cli/progress.h"
 #include "common/sort/sorter.h"
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/schema/cell.h"
@@ -19,7 +17,7 @@ enum { EDGE_INDEX, EDGE_WEIGHT, NODE_X, NODE_Y, FIRST_SPLIT, ARRAYS = FIRST_SPLI
 
 typedef struct {
     pt_buffer rows[NODE_Y + 1], text, scratch, packed;
-    pt_survey survey;
+    pt_stats stats;
     uint64_t nodes_needed;
     char padding[PT_CACHE_LINE];
 } numpy_lane;
@@ -148,13 +146,13 @@ static pontis_error *no_such_node(const pt_npy *array, uint64_t position, uint64
 /* Negative numbers are refused later, with their place. */
 static pontis_error *find_last_node(void *context, size_t piece, size_t lane) {
     numpy_import *job = context;
-    numpy_lane *mine = &job->lanes[lane];
+    numpy_lane *local = &job->lanes[lane];
     uint64_t first = 0;
     const size_t count = piece_rows(&job->arrays[job->scanned], piece, &first);
-    pontis_error *err = pt_npy_read_integers(&job->arrays[job->scanned], first, count, &mine->scratch);
-    const int64_t *nodes = mine->scratch.data;
-    for (size_t i = 0; !err && i < mine->scratch.size / sizeof *nodes; i++)
-        mine->nodes_needed = PT_MAX(mine->nodes_needed, (uint64_t)PT_MAX(nodes[i], 0) + 1);
+    pontis_error *err = pt_npy_read_integers(&job->arrays[job->scanned], first, count, &local->scratch);
+    const int64_t *nodes = local->scratch.data;
+    for (size_t i = 0; !err && i < local->scratch.size / sizeof *nodes; i++)
+        local->nodes_needed = PT_MAX(local->nodes_needed, (uint64_t)PT_MAX(nodes[i], 0) + 1);
     return err;
 }
 
@@ -174,9 +172,10 @@ static pontis_error *count_nodes_by_indexes(numpy_import *job, size_t lanes) {
     return err;
 }
 
-static pontis_error *read_y(const numpy_import *job, numpy_lane *mine, uint64_t first, size_t count) {
+static pontis_error *read_y(const numpy_import *job, numpy_lane *local, uint64_t first, size_t count) {
     const pt_npy *y = &job->arrays[NODE_Y];
-    return (y->kind == 'f' ? pt_npy_read_floats : pt_npy_read_integers)(y, first, count, &mine->rows[NODE_Y]);
+    return (y->kind == 'f' ? pt_npy_read_floats : pt_npy_read_integers)(y, first, count,
+                                                                        &local->rows[NODE_Y]);
 }
 
 static size_t write_label(const pt_npy *y, const pt_buffer *values, size_t i, char *text) {
@@ -192,14 +191,15 @@ static size_t write_label(const pt_npy *y, const pt_buffer *values, size_t i, ch
 }
 
 /* A row of y as a table would have it, so that labels mean the same in both. */
-static pontis_error *label_cell(const numpy_import *job, numpy_lane *mine, size_t row, pt_string_view *cell) {
+static pontis_error *label_cell(const numpy_import *job, numpy_lane *local, size_t row,
+                                pt_string_view *cell) {
     const pt_npy *y = &job->arrays[NODE_Y];
-    pontis_error *err = pt_buffer_reserve(&mine->text, y->columns, sizeof(pt_short_text));
+    pontis_error *err = pt_buffer_reserve(&local->text, y->columns, sizeof(pt_short_text));
     if (err) return err;
-    char *text = mine->text.data;
+    char *text = local->text.data;
     size_t length = 0;
     for (size_t i = row * y->columns; i < (row + 1) * y->columns; i++) {
-        length += write_label(y, &mine->rows[NODE_Y], i, text + length);
+        length += write_label(y, &local->rows[NODE_Y], i, text + length);
         text[length++] = ' ';
     }
     *cell = (pt_string_view){text, length - 1};
@@ -212,16 +212,16 @@ static pontis_error *in_row(pontis_error *err, const pt_npy *array, uint64_t row
 
 static pontis_error *add_label_stats(void *context, size_t piece, size_t lane) {
     numpy_import *job = context;
-    numpy_lane *mine = &job->lanes[lane];
+    numpy_lane *local = &job->lanes[lane];
     uint64_t first = 0;
     uint32_t type = 0;
     const size_t count = piece_rows(&job->arrays[NODE_Y], piece, &first);
-    pontis_error *err = read_y(job, mine, first, count);
-    if (!err) err = pt_survey_add_type(&mine->survey, pt_string_view_of(pt_entity_names[PT_NODES]), &type);
+    pontis_error *err = read_y(job, local, first, count);
+    if (!err) err = pt_stats_add_type(&local->stats, pt_string_view_of(pt_entity_names[PT_NODES]), &type);
     for (size_t i = 0; !err && i < count; i++) {
         pt_string_view cell;
-        err = label_cell(job, mine, i, &cell);
-        if (!err) err = pt_survey_add_cell(&mine->survey, type, 0, cell, job->y_origin + first + i);
+        err = label_cell(job, local, i, &cell);
+        if (!err) err = pt_stats_add_cell(&local->stats, type, 0, cell, job->y_origin + first + i);
         err = in_row(err, &job->arrays[NODE_Y], first + i);
     }
     return err;
@@ -233,21 +233,21 @@ static pontis_error *infer_label(numpy_import *job, size_t lanes, pt_schema *sch
                               .kind = PT_INFER_KIND,
                               .is_label = true,
                               .label_kind = job->settings->label_kind};
-    pt_survey survey = {.builder = job->builder,
-                        .settings = job->settings,
-                        .entity = PT_NODES,
-                        .features = &label,
-                        .feature_count = y->input != NULL};
-    for (size_t i = 0; i < lanes; i++) job->lanes[i].survey = survey;
+    pt_stats stats = {.builder = job->builder,
+                      .settings = job->settings,
+                      .entity = PT_NODES,
+                      .features = &label,
+                      .feature_count = y->input != NULL};
+    for (size_t i = 0; i < lanes; i++) job->lanes[i].stats = stats;
     uint32_t type = 0;
-    pontis_error *err = pt_survey_add_type(&survey, pt_string_view_of(pt_entity_names[PT_NODES]), &type);
+    pontis_error *err = pt_stats_add_type(&stats, pt_string_view_of(pt_entity_names[PT_NODES]), &type);
     if (!err && y->input)
         err =
             pt_builder_add_source(job->builder, (pt_source){.path = y->path, .unit = "row"}, &job->y_origin);
     if (!err) err = for_each_piece(job, NODE_Y, add_label_stats);
-    for (size_t i = 0; !err && i < lanes; i++) err = pt_survey_merge(&survey, &job->lanes[i].survey);
-    if (!err) err = pt_infer_schema(&survey, schema, &job->inferred);
-    pt_survey_free(&survey);
+    for (size_t i = 0; !err && i < lanes; i++) err = pt_stats_merge(&stats, &job->lanes[i].stats);
+    if (!err) err = pt_infer_schema(&stats, schema, &job->inferred);
+    pt_stats_free(&stats);
     return err;
 }
 
@@ -311,7 +311,7 @@ typedef struct {
 
 static pontis_error *load_rows(node_walk *walk) {
     const pt_npy *arrays = walk->job->arrays;
-    numpy_lane *mine = &walk->job->lanes[walk->lane];
+    numpy_lane *local = &walk->job->lanes[walk->lane];
     const size_t x_rows = pt_npy_rows_at_once(&arrays[NODE_X]), y_rows = pt_npy_rows_at_once(&arrays[NODE_Y]);
     const size_t count = PT_MIN(walk->end - walk->next, PT_MIN(x_rows, y_rows));
     walk->loaded_first = walk->next;
@@ -319,30 +319,30 @@ static pontis_error *load_rows(node_walk *walk) {
     pt_progress_add(&walk->job->progress, count, NULL);
     pontis_error *err = pt_check_stop();
     if (!err && arrays[NODE_X].input)
-        err = pt_npy_read_floats(&arrays[NODE_X], walk->next, count, &mine->rows[NODE_X]);
-    return err || !arrays[NODE_Y].input ? err : read_y(walk->job, mine, walk->next, count);
+        err = pt_npy_read_floats(&arrays[NODE_X], walk->next, count, &local->rows[NODE_X]);
+    return err || !arrays[NODE_Y].input ? err : read_y(walk->job, local, walk->next, count);
 }
 
 static pontis_error *add_next_node(node_walk *walk, pt_split split) {
     numpy_import *job = walk->job;
-    numpy_lane *mine = &job->lanes[walk->lane];
+    numpy_lane *local = &job->lanes[walk->lane];
     const pt_npy *x = &job->arrays[NODE_X];
     pontis_error *err = walk->next < walk->loaded_end ? NULL : load_rows(walk);
     const uint64_t number = walk->next++, row = number - walk->loaded_first;
     size_t labelled = 0;
     const pt_encoder *label = pt_encoders_of(&job->inferred, 0, &labelled);
     pt_string_view cell = {0};
-    mine->packed.size = 0;
-    if (!err && labelled) err = label_cell(job, mine, row, &cell);
+    local->packed.size = 0;
+    if (!err && labelled) err = label_cell(job, local, row, &cell);
     if (!err && labelled)
-        err = in_row(pt_encode_cell(label, cell, job->y_origin + number, &mine->scratch, &mine->packed),
+        err = in_row(pt_encode_cell(label, cell, job->y_origin + number, &local->scratch, &local->packed),
                      &job->arrays[NODE_Y], number);
     if (!err && x->input)
         err = in_row(
-            pack_x((const float *)mine->rows[NODE_X].data + row * x->columns, x->columns, &mine->packed), x,
+            pack_x((const float *)local->rows[NODE_X].data + row * x->columns, x->columns, &local->packed), x,
             number);
     const pt_node_record node = {
-        .id.number = number, .split = split, .weight = 1, .values = {mine->packed.data, mine->packed.size}};
+        .id.number = number, .split = split, .weight = 1, .values = {local->packed.data, local->packed.size}};
     walk->last_split = split;
     return err ? err : pt_builder_add_node(job->builder, walk->lane, &node, 0);
 }
@@ -405,12 +405,12 @@ static pontis_error *add_edges(void *context, size_t piece, size_t lane) {
     pontis_error *err = pt_npy_read_integers(&job->arrays[EDGE_INDEX], first, count, &rows[EDGE_INDEX]);
     if (!err && weights->input) err = pt_npy_read_floats(weights, first, count, &rows[EDGE_WEIGHT]);
     const uint64_t *ends = rows[EDGE_INDEX].data;
-    const bool turned = pt_turns_edges(job->settings);
+    const bool flipped = pt_flips_edges(job->settings);
     pt_input_edge batch[PT_EDGE_BATCH] = {0};
     for (size_t i = 0, filled = 0; !err && i < count; i++) {
         pt_input_edge *edge = &batch[filled];
-        edge->ends[turned].number = ends[2 * i];
-        edge->ends[!turned].number = ends[2 * i + 1];
+        edge->ends[flipped].number = ends[2 * i];
+        edge->ends[!flipped].number = ends[2 * i + 1];
         edge->weight = weights->input ? ((const float *)rows[EDGE_WEIGHT].data)[i] + 0.0F : 1;
         edge->origin = job->edge_origin + first + i;
         err = check_edge(job, edge);
@@ -431,8 +431,8 @@ static pontis_error *import(numpy_import *job, size_t lanes) {
     if (per_node) job->node_count = per_node->rows;
     if (!err && !per_node) err = count_nodes_by_indexes(job, lanes);
     if (!err && !job->node_count) err = PT_ERROR(PT_EDATA, "%s has no nodes", job->settings->numpy);
-    if (!err && pt_turns_edges(job->settings))
-        err = pt_builder_note(job->builder, PT_TURNED_NOTE, job->settings->numpy);
+    if (!err && pt_flips_edges(job->settings))
+        err = pt_builder_note(job->builder, PT_FLIPPED_NOTE, job->settings->numpy);
     if (!err) err = begin_graph(job, lanes);
     if (err || job->settings->build.dry_run) return err;
     err = add_nodes(job, lanes);
@@ -452,7 +452,7 @@ pontis_error *pt_import_numpy(const pt_partition_settings *settings, pt_builder 
         pt_buffer_free(&lane->text);
         pt_buffer_free(&lane->scratch);
         pt_buffer_free(&lane->packed);
-        pt_survey_free(&lane->survey);
+        pt_stats_free(&lane->stats);
     }
     free(job.lanes);
     for (size_t a = 0; a < ARRAYS; a++) pt_npy_close(&job.arrays[a]);

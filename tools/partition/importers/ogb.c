@@ -1,8 +1,6 @@
 /* --ogb: a data set of the Open Graph Benchmark as it is downloaded. A node's id is its row, and each
  * property is a file of its own, with a line for each node or edge. */
 
-#include "common/base/text.h"
-#include "common/io/file.h"
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/sources/paste.h"
 
@@ -10,7 +8,7 @@ typedef struct {
     pt_table_set *set;
     const char *raw, *split_parent, *splits; /* folders; the last two may be NULL */
     uint64_t unlisted_nodes, edge_bytes;     /* nodes that have no lines, and the files that may name them */
-    bool turned;
+    bool flipped;
 } ogb_import;
 
 /* A table as its files are found. */
@@ -19,7 +17,7 @@ typedef struct {
     pt_table_plan plan;
     const char *folder, *name;
     pt_paste paste;
-    pt_feed feed;
+    pt_input_file file;
 } ogb_table;
 
 /* *path is NULL unless there is a parent, and it has something of that name and kind. */
@@ -53,7 +51,7 @@ static pontis_error *require_file(ogb_import *job, const char *folder, const cha
 static pontis_error *read_lines(ogb_import *job, const char *path, size_t most, pt_buffer *lines) {
     pt_stream *stream = NULL;
     pt_string_view line = {"", 0};
-    pontis_error *err = pt_stream_open_text(&(pt_feed){.name = path}, NULL, &stream);
+    pontis_error *err = pt_stream_open_text(&(pt_input_file){.name = path}, NULL, &stream);
     while (!err && line.text && lines->size < most * sizeof(char *)) {
         err = pt_stream_line(stream, &line);
         if (!err && line.length) err = pt_stream_at_line(stream, pt_require_text(line, "the line"));
@@ -141,8 +139,8 @@ static pontis_error *add_table(const ogb_table *found) {
     if (!table) return pt_out_of_memory();
     *table = *found;
     table->plan.generated = true;
-    table->feed = pt_paste_feed(table->name ? table->name : table->paste.counted_in, &table->paste);
-    return pt_table_set_add_text(set, table->plan, &table->feed, 1);
+    table->file = pt_paste_file(table->name ? table->name : table->paste.counted_in, &table->paste);
+    return pt_table_set_add_text(set, table->plan, &table->file, 1);
 }
 
 static pontis_error *add_splits(ogb_import *job, const char *type) {
@@ -155,10 +153,10 @@ static pontis_error *add_splits(ogb_import *job, const char *type) {
                                     .columns = "id",
                                     .generated = true,
                                     .only_joins = true};
-        pt_feed *feed = pt_arena_alloc(&job->set->memory, 1, sizeof *feed);
-        if (!feed) return pt_out_of_memory();
-        err = find_file(job, folder, pt_split_names[split], &feed->name);
-        if (!err && feed->name) err = pt_table_set_add_text(job->set, plan, feed, 1);
+        pt_input_file *file = pt_arena_alloc(&job->set->memory, 1, sizeof *file);
+        if (!file) return pt_out_of_memory();
+        err = find_file(job, folder, pt_split_names[split], &file->name);
+        if (!err && file->name) err = pt_table_set_add_text(job->set, plan, file, 1);
     }
     return err;
 }
@@ -188,7 +186,7 @@ static pontis_error *add_edges(ogb_import *job, const char *folder, pt_table_pla
     if (!err) job->edge_bytes += pt_input_size(input);
     pt_input_close(input);
     if (!err) err = read_count(job, folder, "num-edge-list", &table.paste);
-    if (!err) err = add_column(&table, path, job->turned ? "dst,src" : "src,dst");
+    if (!err) err = add_column(&table, path, job->flipped ? "dst,src" : "src,dst");
     if (!err) err = add_columns_in(&table, folder);
     return err ? err : add_table(&table);
 }
@@ -221,8 +219,8 @@ static pontis_error *add_relation(ogb_import *job, const char *list, char *line)
         pt_arena_printf(&job->set->memory, "%s/relations/%s___%s___%s", job->raw, src, type, dst);
     const pt_table_plan plan = {.entity = PT_EDGES,
                                 .type =
-                                    job->turned ? pt_arena_printf(&job->set->memory, "rev_%s", type) : type,
-                                .end_types = {job->turned ? dst : src, job->turned ? src : dst}};
+                                    job->flipped ? pt_arena_printf(&job->set->memory, "rev_%s", type) : type,
+                                .end_types = {job->flipped ? dst : src, job->flipped ? src : dst}};
     return folder && plan.type ? add_edges(job, folder, plan) : pt_out_of_memory();
 }
 
@@ -301,13 +299,13 @@ pontis_error *pt_add_ogb_tables(pt_table_set *set) {
     pontis_error *err = find_folders(&job);
     if (!err) err = find_file(&job, job.raw, "triplet-type-list", &relations);
     if (!err) err = find_file(&job, job.raw, "edge_reltype", &edge_types);
-    job.turned = pt_turns_edges(settings) && !edge_types; /* a knowledge graph keeps its heads and tails */
-    if (!err && job.turned) err = pt_builder_note(set->builder, PT_TURNED_NOTE, job.raw);
+    job.flipped = pt_flips_edges(settings) && !edge_types; /* a knowledge graph keeps its heads and tails */
+    if (!err && job.flipped) err = pt_builder_note(set->builder, PT_FLIPPED_NOTE, job.raw);
     if (!err) err = relations ? add_typed_graph(&job, relations) : add_plain_graph(&job);
     if (!err && !pt_node_count_is_plausible(job.unlisted_nodes, job.edge_bytes))
         err = PT_ERROR(PT_ELIMIT, "%s: a count of %" PRIu64 " nodes is absurd for so few edges", job.raw,
                        job.unlisted_nodes);
-    if (!err && pt_turns_edges(settings))
+    if (!err && pt_flips_edges(settings))
         err = pt_builder_note(set->builder,
                               "%s: OGB lists an undirected edge once; %s adds the other direction", job.raw,
                               relations ? "--reverse" : "--undirected");

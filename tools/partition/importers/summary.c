@@ -14,17 +14,6 @@ typedef struct {
     uint64_t all, splits[PT_SPLITS];
 } type_count;
 
-static type_count count_type(const pt_manifest *manifest, pt_entity entity, uint32_t type) {
-    type_count count = {0};
-    for (size_t g = 0; manifest && g < manifest->group_count[entity]; g++) {
-        const pt_group *group = &manifest->groups[entity][g];
-        if (group->type != type) continue;
-        count.all += group->count;
-        count.splits[group->split] += group->count;
-    }
-    return count;
-}
-
 /* The files of the largest shard, which a server holds in memory. */
 static uint64_t shard_bytes(const pt_manifest *manifest, size_t shards) {
     uint64_t most = 0;
@@ -54,7 +43,7 @@ static double imbalance(const pt_manifest *manifest, pt_entity entity) {
     return most ? (double)most * (double)manifest->partition_count / (double)manifest->total[entity] : 1;
 }
 
-static void print_types(const pt_summary *summary, pt_entity entity) {
+static void print_types(const pt_summary *summary, pt_entity entity, const type_count *counts) {
     const pt_schema *schema = summary->schema;
     const bool undirected =
         entity == PT_EDGES && schema->type_count[entity] && !schema->types[entity][0].reverse;
@@ -66,7 +55,7 @@ static void print_types(const pt_summary *summary, pt_entity entity) {
            : summary->manifest ? ", counting both directions"
                                : ", undirected");
     for (uint32_t t = 0; t < PT_MIN(schema->type_count[entity], TYPES_LISTED); t++) {
-        const type_count count = count_type(summary->manifest, entity, t);
+        const type_count count = counts[t];
         const bool has_splits = count.splits[entity == PT_NODES ? PT_NO_SPLIT : PT_TRAIN] != count.all;
         printf("  type     %s", schema->types[entity][t].name);
         if (summary->manifest) printf(": %s", pt_count_text(count.all).text);
@@ -134,7 +123,7 @@ static void print_sizes(const pt_manifest *manifest) {
     printf("\n");
 }
 
-static void print_text(const pt_summary *summary) {
+static void print_text(const pt_summary *summary, type_count *const *counts) {
     if (summary->manifest)
         printf("%-10s %s in %s, fingerprint %016" PRIx64 "\n", summary->report ? "wrote" : "verified",
                summary->report ? summary->settings->build.output : summary->settings->verify,
@@ -142,7 +131,7 @@ static void print_text(const pt_summary *summary) {
     for (size_t i = 0; i < summary->notes.count; i++)
         printf("%-10s %s\n", i ? "" : "read", summary->notes.items[i]);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
-        print_types(summary, entity);
+        print_types(summary, entity, counts[entity]);
         print_columns(summary->schema, entity);
     }
     if (summary->report) print_rows(summary->report);
@@ -150,14 +139,13 @@ static void print_text(const pt_summary *summary) {
     if (summary->manifest) print_sizes(summary->manifest);
 }
 
-static void write_counts(const pt_summary *summary, pt_entity entity, pt_json_writer *json) {
-    const pt_schema *schema = &summary->manifest->schema;
+static void write_counts(const pt_schema *schema, pt_entity entity, const type_count *counts,
+                         pt_json_writer *json) {
     pt_json_begin_object(json, plurals[entity]);
     for (uint32_t t = 0; t < schema->type_count[entity]; t++) {
-        const type_count count = count_type(summary->manifest, entity, t);
         pt_json_begin_object(json, schema->types[entity][t].name);
         for (pt_split split = 0; split < PT_SPLITS; split++)
-            pt_json_u64(json, pt_split_names[split], count.splits[split]);
+            pt_json_u64(json, pt_split_names[split], counts[t].splits[split]);
         pt_json_end_object(json);
     }
     pt_json_end_object(json);
@@ -197,7 +185,7 @@ static void write_report(const pt_build_report *report, uint64_t nodes, pt_json_
     pt_json_u64(json, "spilled_bytes", report->spilled_bytes);
 }
 
-static void write_graph(const pt_summary *summary, pt_json_writer *json) {
+static void write_graph(const pt_summary *summary, type_count *const *counts, pt_json_writer *json) {
     pt_json_string(json, summary->report ? "output" : "verified",
                    summary->report ? summary->settings->build.output : summary->settings->verify);
     pt_json_hex(json, "fingerprint", summary->manifest->fingerprint);
@@ -207,14 +195,15 @@ static void write_graph(const pt_summary *summary, pt_json_writer *json) {
     if (summary->report) write_report(summary->report, summary->manifest->total[PT_NODES], json);
     write_sizes(summary, json);
     pt_json_begin_object(json, "counts");
-    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) write_counts(summary, entity, json);
+    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
+        write_counts(summary->schema, entity, counts[entity], json);
     pt_json_end_object(json);
 }
 
-static pontis_error *print_json(const pt_summary *summary) {
+static pontis_error *print_json(const pt_summary *summary, type_count *const *counts) {
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
-    if (summary->manifest) write_graph(summary, &json);
+    if (summary->manifest) write_graph(summary, counts, &json);
     pt_schema_write(summary->schema, &json, "schema");
     pt_json_begin_array(&json, "notes");
     for (size_t i = 0; i < summary->notes.count; i++) pt_json_string(&json, NULL, summary->notes.items[i]);
@@ -228,7 +217,19 @@ static pontis_error *print_json(const pt_summary *summary) {
 }
 
 pontis_error *pt_print_summary(const pt_summary *summary) {
-    if (summary->settings->json) return print_json(summary);
-    print_text(summary);
-    return NULL;
+    const pt_manifest *manifest = summary->manifest;
+    const uint32_t *types = summary->schema->type_count;
+    type_count *all = calloc((size_t)types[PT_NODES] + types[PT_EDGES] + 1, sizeof *all);
+    if (!all) return pt_out_of_memory();
+    type_count *const counts[PT_ENTITIES] = {all, all + types[PT_NODES]};
+    for (pt_entity entity = 0; manifest && entity < PT_ENTITIES; entity++)
+        for (size_t g = 0; g < manifest->group_count[entity]; g++) {
+            const pt_group *group = &manifest->groups[entity][g];
+            counts[entity][group->type].all += group->count;
+            counts[entity][group->type].splits[group->split] += group->count;
+        }
+    pontis_error *err = summary->settings->json ? print_json(summary, counts) : NULL;
+    if (!summary->settings->json) print_text(summary, counts);
+    free(all);
+    return err;
 }

@@ -1,6 +1,5 @@
 /* --nodes, --edges and --triples: tables of delimited text. What stands before "=" gives their types or
  * split. */
-#include "common/io/file.h"
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/schema/cell.h"
 
@@ -55,9 +54,9 @@ static pontis_error *add_table(pt_table_set *set, const table_option *option, co
     if (!err && prefix && !(plan.triples ? read_split(prefix, &plan) : read_types(prefix, &plan)))
         err = PT_ERROR(PT_EINVAL, "--%s %s: write FILE or %s", option->name, argument, option->forms);
     plan.path = path;
-    const pt_feed *parts = NULL;
+    const pt_input_file *parts = NULL;
     size_t count = 0, matrices = 0;
-    if (!err) err = pt_feeds_find(&set->feeds, path, &parts, &count);
+    if (!err) err = pt_find_files(&set->finder, path, &parts, &count);
     for (bool added = plan.entity == PT_EDGES; !err && added && matrices < count; matrices += added)
         err = pt_add_matrix_market(set, plan, &parts[matrices], &added);
     if (!err && matrices < count && plan.entity == PT_EDGES && !plan.triples)

@@ -28,7 +28,7 @@ static bool has_several_numbers(pt_string_view id) {
 pontis_error *pt_check_text_id(pt_string_view id, bool is_listed) {
     static const char as_typed[] = "--ids text takes ids as they are typed";
     if (!pt_is_digit(id.text[0]) && id.text[0] != '-') {
-        if (is_listed || !(pt_is_missing_mark(id) || pt_is_sheet_error(id))) return NULL;
+        if (is_listed || !(pt_is_na(id) || pt_is_sheet_error(id))) return NULL;
         return PT_ERROR(PT_EDATA, "%s seems to stand for a missing id; if it is a name, %s", pt_show(id).text,
                         as_typed);
     }
@@ -49,15 +49,14 @@ pontis_error *pt_check_text_id(pt_string_view id, bool is_listed) {
 }
 
 /* Returns PT_SAW_TEXT, PT_SAW_AMBIGUITY or 0. */
-static unsigned respell_one(pt_string_view cell, pt_decimal decimal, char room[static LONGEST_NUMBER],
-                            pt_string_view *plain) {
+static unsigned normalize_one(pt_string_view cell, pt_decimal decimal, char scratch[static LONGEST_NUMBER],
+                              pt_string_view *plain) {
     if (cell.length > LONGEST_NUMBER) return PT_SAW_TEXT;
-    return pt_respell(cell, (pt_number_style){.decimal = decimal, .use = PT_ONE_NUMBER}, room, plain) &
+    return pt_normalize(cell, (pt_number_style){.decimal = decimal, .use = PT_ONE_NUMBER}, scratch, plain) &
            (PT_SAW_TEXT | PT_SAW_AMBIGUITY);
 }
 
-/* Success passes through. */
-static pontis_error *with_advice(pontis_error *err, const char *advice) {
+pontis_error *pt_with_advice(pontis_error *err, const char *advice) {
     pontis_error *longer = err ? PT_ERROR(err->code, "%s; %s", err->message, advice) : NULL;
     pt_error_free(err);
     return longer;
@@ -71,22 +70,22 @@ pontis_error *pt_check_weight(float weight) {
 
 pontis_error *pt_cell_weight(pt_string_view cell, pt_decimal decimal, float *out) {
     static const char as_feature[] = "--column weight:dense keeps the column as a feature";
-    if (!cell.length) return with_advice(PT_ERROR(PT_EDATA, "the weight is empty"), as_feature);
+    if (!cell.length) return pt_with_advice(PT_ERROR(PT_EDATA, "the weight is empty"), as_feature);
     if (!pt_may_be_plain(cell, decimal) || !pt_parse_float(cell, out)) {
-        if (pt_is_missing_mark(cell))
-            return with_advice(PT_ERROR(PT_EDATA, "the weight is missing (%s)", pt_show(cell).text),
-                               as_feature);
-        char room[LONGEST_NUMBER];
+        if (pt_is_na(cell))
+            return pt_with_advice(PT_ERROR(PT_EDATA, "the weight is missing (%s)", pt_show(cell).text),
+                                  as_feature);
+        char scratch[LONGEST_NUMBER];
         pt_string_view plain = {0};
-        const unsigned saw = respell_one(cell, decimal, room, &plain);
+        const unsigned saw = normalize_one(cell, decimal, scratch, &plain);
         if (saw & PT_SAW_AMBIGUITY) return pt_refuse_numbers(cell, saw);
         if (saw || !pt_parse_float(plain, out))
-            return with_advice(pt_refuse_numbers(cell, saw),
-                               "--column weight:bytes keeps the column as text");
+            return pt_with_advice(pt_refuse_numbers(cell, saw),
+                                  "--column weight:bytes keeps the column as text");
     }
     *out += 0.0F; /* -0 becomes 0 */
     pontis_error *err = pt_check_weight(*out);
-    return err ? with_advice(err, as_feature) : NULL;
+    return err ? pt_with_advice(err, as_feature) : NULL;
 }
 
 static bool parse_whole(pt_string_view token, int64_t *out) {
@@ -100,15 +99,15 @@ static pontis_error *read_int64(pt_string_view cell, pt_decimal decimal, pt_time
     static const char as_text[] = "--column NAME:bytes keeps the column as text";
     if (pt_may_be_plain(cell, decimal) && parse_whole(cell, out)) return NULL;
     pt_date date;
-    if (pt_parse_date(cell, &date)) return with_advice(pt_date_in_unit(cell, date, unit, out), as_text);
+    if (pt_parse_date(cell, &date)) return pt_with_advice(pt_date_in_unit(cell, date, unit, out), as_text);
     if (pt_resembles_date(cell))
         return PT_ERROR(
             PT_EMISMATCH,
             "%s is not a date as ISO 8601 has it: write 2024-01-31 or 2024-01-31 18:30:00+01:00; %s",
             pt_show(cell).text, as_text);
-    char room[LONGEST_NUMBER];
+    char scratch[LONGEST_NUMBER];
     pt_string_view plain = {0};
-    const unsigned saw = respell_one(cell, decimal, room, &plain);
+    const unsigned saw = normalize_one(cell, decimal, scratch, &plain);
     if (!saw && parse_whole(plain, out)) return NULL;
     if (saw & PT_SAW_AMBIGUITY || pt_is_sheet_error(cell)) return pt_refuse_numbers(cell, saw);
     return PT_ERROR(PT_EDATA, "%s is not %s; %s", pt_show(cell).text, wanted, as_text);
@@ -122,7 +121,7 @@ pontis_error *pt_cell_int64(pt_string_view cell, pt_decimal decimal, pt_time_uni
 pontis_error *pt_cell_time(pt_string_view cell, pt_time_unit unit, int64_t *out) {
     static const char wanted[] = "a time: write a date such as 2024-01-31, or a whole number above -2^63";
     *out = PT_NO_TIME;
-    if (!cell.length || pt_is_missing_mark(cell)) return NULL;
+    if (!cell.length || pt_is_na(cell)) return NULL;
     if (parse_whole(cell, out) && *out != PT_NO_TIME) return NULL;
     if (unit != PT_SECONDS && pt_has_fraction_of_second(cell) && pt_parse_seconds(cell, unit, out))
         return NULL;
@@ -147,6 +146,6 @@ pontis_error *pt_cell_split(pt_string_view cell, pt_split *out) {
         if (pt_string_view_is(cell, words[i].word)) return NULL;
     }
     *out = PT_NO_SPLIT;
-    if (pt_is_missing_mark(cell)) return NULL;
+    if (pt_is_na(cell)) return NULL;
     return PT_ERROR(PT_EDATA, "%s is not a split: write train, valid, test or nothing", pt_show(cell).text);
 }

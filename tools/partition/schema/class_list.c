@@ -2,12 +2,13 @@
 
 #include <utf8proc.h>
 
-static bool is_punctuation(const pt_items *items, char c) {
+static bool is_punctuation(const pt_class_list *items, char c) {
     return c == ',' || c == ';' || c == '|' || c == PT_HIVE_ITEMS || (c == ':' && items->colons);
 }
 
-pt_items pt_items_of(pt_string_view cell, bool spaces, bool colons, char *room) {
-    pt_items items = {.spaces = true, .colons = colons, .bracketed = pt_unwrap(&cell), .room = room};
+pt_class_list pt_class_list_of(pt_string_view cell, bool spaces, bool colons, char *scratch) {
+    pt_class_list items = {
+        .spaces = true, .colons = colons, .bracketed = pt_unwrap(&cell), .scratch = scratch};
     items.text = pt_scan(cell);
     for (const char *at = cell.text; !spaces && items.spaces && at < items.text.end; at++)
         items.spaces =
@@ -33,21 +34,21 @@ static size_t unescape(pt_scanner *text, char *out) {
 }
 
 /* A quote that does not close where an item may end is part of a name, as in '90s. */
-static bool scan_quoted(pt_items *items, pt_string_view *item) {
+static bool scan_quoted(pt_class_list *items, pt_string_view *item) {
     pt_scanner text = items->text;
     const char quote = *text.at++;
     if (quote != '"' && quote != '\'') return false;
     size_t length = 0;
-    while (text.at < text.end && *text.at != quote) length += unescape(&text, items->room + length);
+    while (text.at < text.end && *text.at != quote) length += unescape(&text, items->scratch + length);
     if (!pt_skip(&text, quote)) return false;
     if (text.at < text.end && !pt_is_blank(*text.at) && !is_punctuation(items, *text.at)) return false;
     items->text = text;
     items->saw |= PT_SAW_PUNCTUATION;
-    *item = (pt_string_view){items->room, length};
+    *item = (pt_string_view){items->scratch, length};
     return true;
 }
 
-static pt_string_view scan_bare(pt_items *items) {
+static pt_string_view scan_bare(pt_class_list *items) {
     pt_scanner *text = &items->text;
     pt_string_view item = {text->at, 0};
     for (; text->at < text->end && !is_punctuation(items, *text->at); text->at++)
@@ -60,7 +61,7 @@ static pt_string_view scan_bare(pt_items *items) {
     return is_quoted ? (pt_string_view){inner.text + 1, inner.length - 2} : inner;
 }
 
-bool pt_items_next(pt_items *items, pt_string_view *item) {
+bool pt_class_list_next(pt_class_list *items, pt_string_view *item) {
     pt_scanner *text = &items->text;
     *item = (pt_string_view){text->at, 0};
     while (text->at < text->end && !item->length) {

@@ -7,14 +7,14 @@ typedef struct {
     pt_scanner text;
     bool spaces, colons; /* they separate */
     bool bracketed;
-    char *room;
+    char *scratch;
     unsigned saw; /* so far: PT_SAW_PUNCTUATION and PT_SAW_BARE_COMMAS */
-} pt_items;
+} pt_class_list;
 
-/* Between numbers, spaces separate in any case. `room` is as long as the cell. */
-pt_items pt_items_of(pt_string_view cell, bool spaces, bool colons, char *room);
+/* Between numbers, spaces separate in any case. `scratch` is as long as the cell. */
+pt_class_list pt_class_list_of(pt_string_view cell, bool spaces, bool colons, char *scratch);
 /* The item lasts until the next call. */
-bool pt_items_next(pt_items *items, pt_string_view *item);
+bool pt_class_list_next(pt_class_list *items, pt_string_view *item);
 
 /* Whether a label is the one that stands for none. 7.0 is 7 here, since an array may hold classes as floats.
  */

@@ -3,80 +3,80 @@
 #include "tools/partition/schema/class_list.h"
 #include "tools/partition/schema/dates.h"
 
-pontis_error *pt_survey_add_type(pt_survey *survey, pt_string_view name, uint32_t *type) {
+pontis_error *pt_stats_add_type(pt_stats *stats, pt_string_view name, uint32_t *type) {
     if (!name.length) return PT_ERROR(PT_EDATA, "the type is empty");
-    if (survey->entity == PT_NODES && pt_string_view_has(name, ';'))
+    if (stats->entity == PT_NODES && pt_string_view_has(name, ';'))
         return PT_ERROR(PT_EMISMATCH,
                         "%s lists several labels, and a node has one type: keep the column as a feature, as "
                         "with --column :LABEL:category, or leave one label in each cell",
                         pt_show(name).text);
-    const uint32_t known = survey->types.count;
-    pontis_error *err = pt_names_add(&survey->types, name, type);
+    const uint32_t known = stats->types.count;
+    pontis_error *err = pt_names_add(&stats->types, name, type);
     if (err || *type < known) return err;
     if (known == PT_MAX_TYPES)
         return PT_ERROR(PT_ELIMIT, "there are more than %d %s types", PT_MAX_TYPES,
-                        pt_entity_names[survey->entity]);
-    if (!known)
-        survey->tallies = pt_arena_alloc(&survey->memory, survey->feature_count, sizeof(pt_column_stats));
-    if (!survey->tallies) return pt_out_of_memory();
-    err = pt_buffer_resize(&survey->findings, (known + 1) * survey->feature_count, sizeof(pt_findings));
-    if (!err) memset(pt_survey_findings(survey, known, 0), 0, survey->feature_count * sizeof(pt_findings));
+                        pt_entity_names[stats->entity]);
+    if (!known) stats->totals = pt_arena_alloc(&stats->memory, stats->feature_count, sizeof(pt_column_stats));
+    if (!stats->totals) return pt_out_of_memory();
+    err = pt_buffer_resize(&stats->of_type, (known + 1) * stats->feature_count, sizeof(pt_type_stats));
+    if (!err) memset(pt_stats_of_type(stats, known, 0), 0, stats->feature_count * sizeof(pt_type_stats));
     return err;
 }
 
-static void combine_sights(pt_sight *sum, const pt_sight *part) {
+static void merge_examples(pt_example *sum, const pt_example *part) {
     const uint64_t count = sum->count + part->count;
     if (part->count && (!sum->count || part->first < sum->first)) *sum = *part;
     sum->count = count;
 }
 
-pt_sight pt_column_stats_sight(const pt_column_stats *tally, unsigned saw) {
-    pt_sight sum = {0};
-    for (unsigned bit = 0; tally->rare && bit < PT_RARE_SIGHTS; bit++)
-        if (saw >> bit & 1) combine_sights(&sum, &tally->rare[bit]);
+pt_example pt_example_of(const pt_column_stats *totals, unsigned saw) {
+    pt_example sum = {0};
+    for (unsigned bit = 0; totals->rare && bit < PT_RARE_FLAGS; bit++)
+        if (saw >> bit & 1) merge_examples(&sum, &totals->rare[bit]);
     return sum;
 }
 
-static pontis_error *add_sight(pt_survey *survey, pt_column_stats *tally, unsigned saw,
-                               const pt_sight *sight) {
-    if (!tally->rare) tally->rare = pt_arena_alloc(&survey->memory, PT_RARE_SIGHTS, sizeof(pt_sight));
-    if (!tally->rare) return pt_out_of_memory();
-    for (saw %= PT_SAW_NUMBERS; saw; saw &= saw - 1) combine_sights(&tally->rare[__builtin_ctz(saw)], sight);
+static pontis_error *add_example(pt_stats *stats, pt_column_stats *totals, unsigned saw,
+                                 const pt_example *example) {
+    if (!totals->rare) totals->rare = pt_arena_alloc(&stats->memory, PT_RARE_FLAGS, sizeof(pt_example));
+    if (!totals->rare) return pt_out_of_memory();
+    for (saw %= PT_SAW_NUMBERS; saw; saw &= saw - 1)
+        merge_examples(&totals->rare[__builtin_ctz(saw)], example);
     return NULL;
 }
 
-PT_INLINE pontis_error *add_width(pt_findings *findings, pt_width width) {
-    pt_width *known = findings->widths.data;
-    for (size_t i = 0; i < findings->widths.size / sizeof width; i++) {
+PT_INLINE pontis_error *add_width(pt_type_stats *of_type, pt_width width) {
+    pt_width *known = of_type->widths.data;
+    for (size_t i = 0; i < of_type->widths.size / sizeof width; i++) {
         if (known[i].width != width.width) continue;
         known[i].count += width.count;
         known[i].first = PT_MIN(known[i].first, width.first);
         return NULL;
     }
-    return pt_buffer_append(&findings->widths, &width, sizeof width);
+    return pt_buffer_append(&of_type->widths, &width, sizeof width);
 }
 
-static pontis_error *add_name(pt_findings *findings, bool is_phrase, pt_string_view name) {
-    if (!is_phrase) return pt_names_insert(&findings->classes, name);
-    return findings->phrases.count > PT_MAX_PHRASES ? NULL : pt_names_insert(&findings->phrases, name);
+static pontis_error *add_name(pt_type_stats *of_type, bool is_phrase, pt_string_view name) {
+    if (!is_phrase) return pt_names_insert(&of_type->classes, name);
+    return of_type->phrases.count > PT_MAX_PHRASES ? NULL : pt_names_insert(&of_type->phrases, name);
 }
 
 /* Whether spaces separate is known only when the whole column has been seen, so this notes both readings. */
-static pontis_error *add_items(pt_survey *survey, const pt_feature *feature, pt_string_view cell,
-                               pt_findings *findings, unsigned *saw) {
+static pontis_error *add_items(pt_stats *stats, const pt_feature *feature, pt_string_view cell,
+                               pt_type_stats *of_type, unsigned *saw) {
     pontis_error *err = pt_require_text(cell, "the label");
     for (int spaces = 0; !err && spaces < 2; spaces++) {
-        pt_items items = pt_items_of(cell, spaces, feature->colons, survey->room.data);
+        pt_class_list items = pt_class_list_of(cell, spaces, feature->colons, stats->scratch.data);
         size_t count = 0;
-        for (pt_string_view item; !err && pt_items_next(&items, &item); count++)
-            err = add_name(findings, !spaces, item);
+        for (pt_string_view item; !err && pt_class_list_next(&items, &item); count++)
+            err = add_name(of_type, !spaces, item);
         *saw |= items.saw | (count < 2 ? 0 : spaces ? PT_SAW_WORDS : PT_SAW_ITEMS);
     }
     return err;
 }
 
-static pontis_error *add_label(pt_survey *survey, const pt_feature *feature, pt_string_view cell,
-                               pt_findings *findings, pt_cell_shape *shape) {
+static pontis_error *add_label(pt_stats *stats, const pt_feature *feature, pt_string_view cell,
+                               pt_type_stats *of_type, pt_cell_shape *shape) {
     const pt_label_kind kind = feature->label_kind;
     if (shape->saw & PT_SAW_TEXT && pt_is_sheet_error(cell)) {
         shape->saw = PT_SAW_SHEET_ERROR;
@@ -87,60 +87,60 @@ static pontis_error *add_label(pt_survey *survey, const pt_feature *feature, pt_
                         "the label %s may be a quantity or a class: say which with --label_kind",
                         pt_show(cell).text);
     if (kind == PT_LABEL_VALUE || kind == PT_LABEL_MULTIHOT) return NULL;
-    if (kind != PT_LABEL_CLASS) return add_items(survey, feature, cell, findings, &shape->saw);
+    if (kind != PT_LABEL_CLASS) return add_items(stats, feature, cell, of_type, &shape->saw);
     if (pt_is_binary_vector(*shape)) return NULL;
     /* So that the only widths are those of one-hot vectors. */
-    shape->saw = shape->saw & PT_SAW_MARK ? PT_SAW_MARK : (shape->saw & PT_SAW_TEXT) | PT_SAW_NAME;
-    return add_name(findings, false, cell);
+    shape->saw = shape->saw & PT_SAW_NA ? PT_SAW_NA : (shape->saw & PT_SAW_TEXT) | PT_SAW_NAME;
+    return add_name(of_type, false, cell);
 }
 
 /* What a text resembles matters only while the column has no other text. */
-static unsigned kind_of_text(pt_string_view cell, const pt_column_stats *tally) {
+static unsigned kind_of_text(pt_string_view cell, const pt_column_stats *totals) {
     pt_date date;
     if (pt_is_sheet_error(cell)) return PT_SAW_SHEET_ERROR;
     if (pt_parse_date(cell, &date)) return PT_SAW_DATE;
-    if (tally->saw & PT_SAW_TEXT) return PT_SAW_TEXT;
-    return pt_resembles_date(cell)     ? PT_SAW_ODD_DATE
+    if (totals->saw & PT_SAW_TEXT) return PT_SAW_TEXT;
+    return pt_resembles_date(cell)     ? PT_SAW_LOCAL_DATE
            : pt_resembles_amount(cell) ? PT_SAW_AMOUNT
                                        : PT_SAW_TEXT;
 }
 
-pontis_error *pt_survey_add_cell(pt_survey *survey, uint32_t type, size_t feature, pt_string_view cell,
-                                 pt_origin origin) {
+pontis_error *pt_stats_add_cell(pt_stats *stats, uint32_t type, size_t feature, pt_string_view cell,
+                                pt_origin origin) {
     if (!cell.length) return NULL;
-    const pt_feature *wanted = &survey->features[feature];
-    if (wanted->is_label && pt_is_missing_class(cell, pt_survey_missing_label(survey))) return NULL;
-    pt_findings *findings = pt_survey_findings(survey, type, feature);
-    pt_column_stats *tally = &survey->tallies[feature];
+    const pt_feature *wanted = &stats->features[feature];
+    if (wanted->is_label && pt_is_missing_class(cell, pt_missing_label(stats))) return NULL;
+    pt_type_stats *of_type = pt_stats_of_type(stats, type, feature);
+    pt_column_stats *totals = &stats->totals[feature];
     if (!wanted->is_label && (wanted->kind == PT_BYTES || wanted->kind == PT_CATEGORY)) {
-        findings->saw = tally->saw = PT_SAW_TEXT;
-        return wanted->kind == PT_CATEGORY ? add_name(findings, false, cell) : NULL;
+        of_type->saw = totals->saw = PT_SAW_TEXT;
+        return wanted->kind == PT_CATEGORY ? add_name(of_type, false, cell) : NULL;
     }
     pontis_error *err =
-        2 * cell.length > survey->room.capacity ? pt_buffer_reserve(&survey->room, cell.length, 2) : NULL;
+        2 * cell.length > stats->scratch.capacity ? pt_buffer_reserve(&stats->scratch, cell.length, 2) : NULL;
     if (err) return err;
-    const pt_number_style style = {.decimal = pt_decimal_at(survey->builder, origin),
+    const pt_number_style style = {.decimal = pt_decimal_at(stats->builder, origin),
                                    .use = pt_feature_use(wanted),
                                    .colons = wanted->colons};
-    pt_cell_shape shape = pt_shape_of(cell, style, survey->room.data);
+    pt_cell_shape shape = pt_shape_of(cell, style, stats->scratch.data);
     if (wanted->is_label)
-        err = add_label(survey, wanted, cell, findings, &shape);
+        err = add_label(stats, wanted, cell, of_type, &shape);
     else if (shape.saw & PT_SAW_TEXT)
-        shape.saw = kind_of_text(cell, tally);
-    if (style.decimal == PT_DECIMAL_POINT) shape.saw &= ~(unsigned)PT_SAW_DOUBTFUL_LIST;
-    findings->saw |= shape.saw;
-    tally->saw |= shape.saw;
+        shape.saw = kind_of_text(cell, totals);
+    if (style.decimal == PT_DECIMAL_POINT) shape.saw &= ~(unsigned)PT_SAW_LIKELY_LIST;
+    of_type->saw |= shape.saw;
+    totals->saw |= shape.saw;
     if (!err && shape.saw & PT_SAW_NUMBERS) {
-        tally->numbers++;
-        err = add_width(findings, (pt_width){.width = shape.width, .count = 1, .first = origin});
+        totals->numbers++;
+        err = add_width(of_type, (pt_width){.width = shape.width, .count = 1, .first = origin});
     }
     if (err || !(shape.saw % PT_SAW_NUMBERS)) return err;
-    pt_sight sight = {.count = 1, .first = origin, .length = PT_MIN(cell.length, sizeof sight.text)};
-    memcpy(sight.text, cell.text, sight.length);
-    return add_sight(survey, tally, shape.saw, &sight);
+    pt_example example = {.count = 1, .first = origin, .length = PT_MIN(cell.length, sizeof example.text)};
+    memcpy(example.text, cell.text, example.length);
+    return add_example(stats, totals, shape.saw, &example);
 }
 
-static pontis_error *merge_findings(pt_findings *into, const pt_findings *from) {
+static pontis_error *merge_type_stats(pt_type_stats *into, const pt_type_stats *from) {
     into->saw |= from->saw;
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < from->widths.size / sizeof(pt_width); i++)
@@ -152,39 +152,39 @@ static pontis_error *merge_findings(pt_findings *into, const pt_findings *from) 
     return err;
 }
 
-static pontis_error *merge_tallies(pt_survey *survey, pt_column_stats *into, const pt_column_stats *from) {
+static pontis_error *merge_totals(pt_stats *stats, pt_column_stats *into, const pt_column_stats *from) {
     into->saw |= from->saw;
     into->numbers += from->numbers;
     pontis_error *err = NULL;
-    for (unsigned bit = 0; !err && from->rare && bit < PT_RARE_SIGHTS; bit++)
-        err = add_sight(survey, into, 1U << bit, &from->rare[bit]);
+    for (unsigned bit = 0; !err && from->rare && bit < PT_RARE_FLAGS; bit++)
+        err = add_example(stats, into, 1U << bit, &from->rare[bit]);
     return err;
 }
 
-pontis_error *pt_survey_merge(pt_survey *survey, pt_survey *part) {
+pontis_error *pt_stats_merge(pt_stats *stats, pt_stats *part) {
     pontis_error *err = NULL;
     for (uint32_t t = 0; !err && t < part->types.count; t++) {
         uint32_t type = 0;
-        err = pt_survey_add_type(survey, pt_names_at(&part->types, t), &type);
-        for (size_t f = 0; !err && f < survey->feature_count; f++)
-            err = merge_findings(pt_survey_findings(survey, type, f), pt_survey_findings(part, t, f));
+        err = pt_stats_add_type(stats, pt_names_at(&part->types, t), &type);
+        for (size_t f = 0; !err && f < stats->feature_count; f++)
+            err = merge_type_stats(pt_stats_of_type(stats, type, f), pt_stats_of_type(part, t, f));
     }
-    for (size_t f = 0; !err && part->types.count && f < survey->feature_count; f++)
-        err = merge_tallies(survey, &survey->tallies[f], &part->tallies[f]);
-    pt_survey_free(part);
+    for (size_t f = 0; !err && part->types.count && f < stats->feature_count; f++)
+        err = merge_totals(stats, &stats->totals[f], &part->totals[f]);
+    pt_stats_free(part);
     return err;
 }
 
-void pt_survey_free(pt_survey *survey) {
-    for (size_t i = 0; i < survey->findings.size / sizeof(pt_findings); i++) {
-        pt_findings *findings = (pt_findings *)survey->findings.data + i;
-        pt_buffer_free(&findings->widths);
-        pt_names_free(&findings->classes);
-        pt_names_free(&findings->phrases);
+void pt_stats_free(pt_stats *stats) {
+    for (size_t i = 0; i < stats->of_type.size / sizeof(pt_type_stats); i++) {
+        pt_type_stats *of_type = (pt_type_stats *)stats->of_type.data + i;
+        pt_buffer_free(&of_type->widths);
+        pt_names_free(&of_type->classes);
+        pt_names_free(&of_type->phrases);
     }
-    pt_buffer_free(&survey->findings);
-    pt_buffer_free(&survey->room);
-    pt_names_free(&survey->types);
-    pt_arena_free(&survey->memory);
-    survey->tallies = NULL;
+    pt_buffer_free(&stats->of_type);
+    pt_buffer_free(&stats->scratch);
+    pt_names_free(&stats->types);
+    pt_arena_free(&stats->memory);
+    stats->totals = NULL;
 }

@@ -17,9 +17,9 @@ typedef struct {
     bool colons;              /* colons separate numbers, as graph-learn writes them */
 } pt_feature;
 
-#define PT_RARE_SIGHTS 15
-_Static_assert(PT_SAW_NUMBERS == 1 << PT_RARE_SIGHTS, "the rare bits come first");
-#define PT_ANY_TEXT (PT_SAW_TEXT | PT_SAW_ODD_DATE | PT_SAW_AMOUNT)
+#define PT_RARE_FLAGS 15
+_Static_assert(PT_SAW_NUMBERS == 1 << PT_RARE_FLAGS, "the rare bits come first");
+#define PT_ANY_TEXT (PT_SAW_TEXT | PT_SAW_LOCAL_DATE | PT_SAW_AMOUNT)
 #define PT_MAX_PHRASES (1U << 20)
 
 /* How many cells had a rare flag, and the earliest of them. */
@@ -28,13 +28,13 @@ typedef struct {
     pt_origin first;
     size_t length;
     char text[48]; /* as much as a message shows */
-} pt_sight;
+} pt_example;
 
 /* What one feature's cells showed, in all types. */
 typedef struct {
     unsigned saw;
     uint64_t numbers;
-    pt_sight *rare; /* by bit; NULL until there is one */
+    pt_example *rare; /* by bit; NULL until there is one */
 } pt_column_stats;
 
 /* The cells that have so many numbers. */
@@ -50,7 +50,7 @@ typedef struct {
     pt_buffer widths; /* pt_width */
     pt_names classes; /* of a list: if spaces separate */
     pt_names phrases; /* and if they do not; it stops growing above PT_MAX_PHRASES */
-} pt_findings;
+} pt_type_stats;
 
 /* Set the first five members and leave the rest zero. */
 typedef struct {
@@ -61,31 +61,31 @@ typedef struct {
     size_t feature_count;
 
     pt_names types;
-    pt_column_stats *tallies; /* by feature */
-    pt_buffer findings;       /* pt_findings, by type and feature */
-    pt_buffer room;           /* for one cell, normalized */
+    pt_column_stats *totals; /* by feature */
+    pt_buffer of_type;       /* pt_type_stats, by type and feature */
+    pt_buffer scratch;       /* for one cell, normalized */
     pt_arena memory;
-} pt_survey;
+} pt_stats;
 
-pontis_error *pt_survey_add_type(pt_survey *survey, pt_string_view name, uint32_t *type);
+pontis_error *pt_stats_add_type(pt_stats *stats, pt_string_view name, uint32_t *type);
 /* After a PT_EDATA more can be added: pt_encode_cell() will refuse that cell too. */
-pontis_error *pt_survey_add_cell(pt_survey *survey, uint32_t type, size_t feature, pt_string_view cell,
-                                 pt_origin origin);
+pontis_error *pt_stats_add_cell(pt_stats *stats, uint32_t type, size_t feature, pt_string_view cell,
+                                pt_origin origin);
 /* Leaves `part` empty, and ready for more. */
-pontis_error *pt_survey_merge(pt_survey *survey, pt_survey *part);
-void pt_survey_free(pt_survey *survey);
+pontis_error *pt_stats_merge(pt_stats *stats, pt_stats *part);
+void pt_stats_free(pt_stats *stats);
 
-static inline pt_findings *pt_survey_findings(const pt_survey *survey, uint32_t type, size_t feature) {
-    return (pt_findings *)survey->findings.data + type * survey->feature_count + feature;
+static inline pt_type_stats *pt_stats_of_type(const pt_stats *stats, uint32_t type, size_t feature) {
+    return (pt_type_stats *)stats->of_type.data + type * stats->feature_count + feature;
 }
 
-static inline pt_string_view pt_survey_missing_label(const pt_survey *survey) {
-    const char *given = survey->settings->missing_label;
+static inline pt_string_view pt_missing_label(const pt_stats *stats) {
+    const char *given = stats->settings->missing_label;
     return given ? pt_string_view_of(given) : (pt_string_view){0};
 }
 
 /* Of the rare bits in `saw`: all their cells, and the earliest. */
-pt_sight pt_column_stats_sight(const pt_column_stats *tally, unsigned saw);
+pt_example pt_example_of(const pt_column_stats *totals, unsigned saw);
 
 /* What is expected of the cells, as far as the user has said. */
 static inline pt_number_use pt_feature_use(const pt_feature *feature) {

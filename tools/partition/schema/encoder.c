@@ -9,8 +9,8 @@ typedef struct {
     const pt_encoder *encoder;
     pt_string_view cell;
     pt_number_style style;
-    void *values; /* space for one in every two bytes of the cell */
-    char *room;   /* twice as long as the cell */
+    void *values;  /* space for one in every two bytes of the cell */
+    char *scratch; /* twice as long as the cell */
     size_t count;
     bool missing;
 } cell_encoding;
@@ -41,7 +41,7 @@ PT_INLINE bool read_plain(cell_encoding *job, pt_string_view text, pt_string_vie
 }
 
 static bool is_missing(const cell_encoding *job) {
-    return job->encoder->marks_are_missing && pt_shape_of(job->cell, job->style, job->room).saw & PT_SAW_MARK;
+    return job->encoder->na_is_missing && pt_shape_of(job->cell, job->style, job->scratch).saw & PT_SAW_NA;
 }
 
 /* In a long vector, the cell's start may not show what is wrong. */
@@ -49,17 +49,17 @@ static pontis_error *refuse_text(const cell_encoding *job) {
     pt_string_view plain = {0};
     pt_scanner tokens = pt_tokens_of(job->cell);
     for (pt_string_view token; pt_tokens_next(&tokens, &token);)
-        if (pt_respell(token, job->style, job->room, &plain) & PT_SAW_TEXT)
+        if (pt_normalize(token, job->style, job->scratch, &plain) & PT_SAW_TEXT)
             return pt_refuse_numbers(token, 0);
     return pt_refuse_numbers(job->cell, 0);
 }
 
-static pontis_error *read_respelled(cell_encoding *job) {
+static pontis_error *read_normalized(cell_encoding *job) {
     pt_string_view plain = {0}, token = {0};
-    const unsigned saw = pt_respell(job->cell, job->style, job->room, &plain);
+    const unsigned saw = pt_normalize(job->cell, job->style, job->scratch, &plain);
     if (saw & PT_SAW_AMBIGUITY) return pt_refuse_numbers(job->cell, saw);
     if (!(saw & PT_SAW_TEXT) && read_plain(job, plain, &token)) return NULL;
-    job->missing = is_missing(job); /* which leaves the same text in `room` */
+    job->missing = is_missing(job); /* which leaves the same text in `scratch` */
     if (job->missing) return NULL;
     if (saw & PT_SAW_TEXT) return refuse_text(job);
     return PT_ERROR(PT_EDATA, "%s is not a %s", pt_show(token).text,
@@ -87,13 +87,13 @@ static pontis_error *check_vector(const cell_encoding *job) {
 static pontis_error *read_numbers(cell_encoding *job) {
     pt_string_view token;
     const bool plain = pt_may_be_plain(job->cell, job->style.decimal) && read_plain(job, job->cell, &token);
-    pontis_error *err = plain ? NULL : read_respelled(job);
+    pontis_error *err = plain ? NULL : read_normalized(job);
     return err || job->missing || job->encoder->column.kind != PT_DENSE ? err : check_vector(job);
 }
 
 static pontis_error *read_int64(cell_encoding *job) {
     job->count = 1;
-    job->missing = pt_is_missing_mark(job->cell);
+    job->missing = pt_is_na(job->cell);
     if (job->missing) return NULL;
     return pt_cell_int64(job->cell, job->style.decimal, job->encoder->time_unit, job->values);
 }
@@ -105,8 +105,8 @@ static pontis_error *find_class(const cell_encoding *job, pt_string_view name, u
     return err ? err : PT_ERROR(PT_EDATA, "%s is not among the column's classes", pt_show(name).text);
 }
 
-static pt_items items_of(const cell_encoding *job) {
-    return pt_items_of(job->cell, job->encoder->spaces_separate, job->style.colons, job->room);
+static pt_class_list items_of(const cell_encoding *job) {
+    return pt_class_list_of(job->cell, job->encoder->spaces_separate, job->style.colons, job->scratch);
 }
 
 static int ascending(const void *a, const void *b) {
@@ -117,8 +117,8 @@ static int ascending(const void *a, const void *b) {
 static pontis_error *read_set(cell_encoding *job) {
     uint64_t *values = job->values;
     size_t listed = 0;
-    pt_items items = items_of(job);
-    for (pt_string_view item; pt_items_next(&items, &item);) {
+    pt_class_list items = items_of(job);
+    for (pt_string_view item; pt_class_list_next(&items, &item);) {
         uint32_t number = 0;
         pontis_error *err = find_class(job, item, &number);
         if (err) return err;
@@ -135,11 +135,11 @@ static pontis_error *read_class(cell_encoding *job) {
     pt_string_view name = job->cell;
     char position[24];
     if (!job->encoder->kind_is_declared) {
-        pt_items items = items_of(job);
+        pt_class_list items = items_of(job);
         job->missing =
-            !pt_items_next(&items, &name) || pt_is_missing_class(name, job->encoder->missing_class);
+            !pt_class_list_next(&items, &name) || pt_is_missing_class(name, job->encoder->missing_class);
     } else if (job->encoder->column.label_kind) {
-        const pt_cell_shape shape = pt_shape_of(job->cell, job->style, job->room);
+        const pt_cell_shape shape = pt_shape_of(job->cell, job->style, job->scratch);
         if (pt_is_binary_vector(shape)) {
             if (shape.ones > 1)
                 return PT_ERROR(PT_EDATA,
@@ -178,7 +178,7 @@ pontis_error *pt_encode_cell(const pt_encoder *encoder, pt_string_view cell, pt_
                                    .use = encoder->use,
                                    .colons = encoder->colons},
                          .values = scratch->data,
-                         .room = (char *)scratch->data + value_bytes};
+                         .scratch = (char *)scratch->data + value_bytes};
     err = read_cell(&job);
     return err ? err
                : pt_pack_values(packed, kind, job.missing ? NULL : job.values, job.missing ? 0 : job.count);

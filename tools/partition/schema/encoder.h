@@ -11,7 +11,7 @@ typedef struct {
     pt_number_use use;
     pt_time_unit time_unit;
     bool colons; /* they separate */
-    bool marks_are_missing;
+    bool na_is_missing;
     bool kind_is_declared;        /* not inferred; a cell of one class is then taken whole */
     bool spaces_separate;         /* classes */
     pt_string_view missing_class; /* the label that stands for none, if any */

@@ -66,13 +66,13 @@ bool pt_resemble_headings(pt_string_view src, pt_string_view dst, pt_string_view
 
 /* Neo4j's ids, as in movieId:END_ID, are of one space, and so have no kind. */
 pt_string_view pt_heading_kind(const char *heading, bool *is_id) {
-    static const char *const marks[] = {"id", "idx", "_index", "_key", NULL};
+    static const char *const suffixes[] = {"id", "idx", "_index", "_key", NULL};
     pt_string_view kind = {heading, strcspn(heading, ":")};
     *is_id = false;
     if (strcasestr(heading + kind.length, "id")) return (pt_string_view){heading, 0};
-    for (size_t i = 0; !*is_id && marks[i]; i++) {
-        const size_t length = strlen(marks[i]);
-        *is_id = kind.length > length && !strncasecmp(heading + kind.length - length, marks[i], length);
+    for (size_t i = 0; !*is_id && suffixes[i]; i++) {
+        const size_t length = strlen(suffixes[i]);
+        *is_id = kind.length > length && !strncasecmp(heading + kind.length - length, suffixes[i], length);
         if (*is_id) kind.length -= length;
     }
     while (kind.length && strchr("_-. ", heading[kind.length - 1])) kind.length--;

@@ -13,7 +13,7 @@
     (PT_ANY_TEXT | PT_SAW_NUMBERS | PT_SAW_AMBIGUITY | PT_SAW_DATE | PT_SAW_SHEET_ERROR | PT_SAW_NAME)
 
 typedef struct {
-    const pt_survey *survey;
+    const pt_stats *stats;
     pt_names features; /* numbered as in the statistics */
     size_t warnings;
     pt_inferred *out;
@@ -31,7 +31,7 @@ static PT_PRINTF(2, 3) void warn(inference *job, const char *format, ...) {
 
 typedef struct {
     inference *job;
-    const pt_column_stats *tally;
+    const pt_column_stats *totals;
     const char *name;
 } column_check;
 
@@ -41,17 +41,17 @@ typedef struct {
 } shown_example;
 
 static shown_example first_with(const column_check *column, unsigned saw) {
-    const pt_sight sight = pt_column_stats_sight(column->tally, saw);
-    shown_example out = {.cell = pt_show((pt_string_view){sight.text, sight.length})};
+    const pt_example example = pt_example_of(column->totals, saw);
+    shown_example out = {.cell = pt_show((pt_string_view){example.text, example.length})};
     snprintf(out.place, sizeof out.place, "%s, column %s",
-             pt_builder_place(column->job->survey->builder, sight.first).text, column->name);
+             pt_builder_place(column->job->stats->builder, example.first).text, column->name);
     return out;
 }
 
-static pontis_error *review_label(const column_check *column, pt_label_kind kind) {
-    const unsigned saw = column->tally->saw;
-    if (saw & PT_SAW_DOUBTFUL_LIST && !(saw & (PT_SAW_TEXT | PT_SAW_LISTING_COMMA))) {
-        const shown_example seen = first_with(column, PT_SAW_DOUBTFUL_LIST);
+static pontis_error *check_label(const column_check *column, pt_label_kind kind) {
+    const unsigned saw = column->totals->saw;
+    if (saw & PT_SAW_LIKELY_LIST && !(saw & (PT_SAW_TEXT | PT_SAW_LISTING_COMMA))) {
+        const shown_example seen = first_with(column, PT_SAW_LIKELY_LIST);
         return PT_ERROR(
             PT_EMISMATCH,
             "%s: the label %s may be a quantity or a class, or a list: say which with --label_kind",
@@ -87,27 +87,27 @@ static pontis_error *refuse_spelling(const column_check *column, unsigned saw, c
 }
 
 /* Such as NumPy's "[0.1 ... 0.3]", "tensor([1, 2])" or Spark's "(9,[2],[1.0])". */
-static bool resembles_vector(pt_sight sight) {
-    const char *end = sight.text + sight.length, *at = memchr(sight.text, '[', sight.length);
-    if (!at || (at > sight.text && at[-1] != '(' && sight.text[0] != '(')) return false;
+static bool resembles_vector(pt_example example) {
+    const char *end = example.text + example.length, *at = memchr(example.text, '[', example.length);
+    if (!at || (at > example.text && at[-1] != '(' && example.text[0] != '(')) return false;
     while (at < end && (*at == '[' || *at == ' ' || *at == '-')) at++;
     return at < end && *at >= '0' && *at <= '9';
 }
 
-static pontis_error *review_text(const column_check *column) {
-    const pt_column_stats *tally = column->tally;
-    const uint64_t numbers = tally->numbers + pt_column_stats_sight(tally, PT_SAW_AMBIGUITY).count,
-                   dates = pt_column_stats_sight(tally, PT_SAW_DATE).count,
-                   texts = pt_column_stats_sight(tally, PT_ANY_TEXT).count;
-    const bool other_text = tally->saw & PT_SAW_TEXT;
+static pontis_error *check_text(const column_check *column) {
+    const pt_column_stats *totals = column->totals;
+    const uint64_t numbers = totals->numbers + pt_example_of(totals, PT_SAW_AMBIGUITY).count,
+                   dates = pt_example_of(totals, PT_SAW_DATE).count,
+                   texts = pt_example_of(totals, PT_ANY_TEXT).count;
+    const bool other_text = totals->saw & PT_SAW_TEXT;
     if (numbers >= texts + dates)
         return refuse_few_texts(column, PT_ANY_TEXT | PT_SAW_DATE, numbers, PT_DENSE);
-    if (!other_text && tally->saw & PT_SAW_ODD_DATE)
-        return refuse_spelling(column, PT_SAW_ODD_DATE, "dates",
+    if (!other_text && totals->saw & PT_SAW_LOCAL_DATE)
+        return refuse_spelling(column, PT_SAW_LOCAL_DATE, "dates",
                                "write them as 2024-01-31 to make them times");
-    if (!other_text && tally->saw & PT_SAW_AMOUNT)
+    if (!other_text && totals->saw & PT_SAW_AMOUNT)
         return refuse_spelling(column, PT_SAW_AMOUNT, "amounts", "save them as plain numbers");
-    if (other_text && resembles_vector(pt_column_stats_sight(tally, PT_SAW_TEXT)))
+    if (other_text && resembles_vector(pt_example_of(totals, PT_SAW_TEXT)))
         return refuse_spelling(column, PT_SAW_TEXT, "vectors",
                                "write out all their numbers, as in [1, 2, 3]");
     if (!texts)
@@ -116,17 +116,18 @@ static pontis_error *review_text(const column_check *column) {
                         "counts of --time_unit since 1970, and --column %s:bytes keeps both as text",
                         column->name, column->name, column->name);
     if (dates >= texts + numbers) return refuse_few_texts(column, PT_ANY_TEXT, dates, PT_INT64);
-    if (!(tally->saw & PT_SAW_SHEET_ERROR)) return NULL;
+    if (!(totals->saw & PT_SAW_SHEET_ERROR)) return NULL;
     const shown_example seen = first_with(column, PT_SAW_SHEET_ERROR);
     warn(column->job, "%s: %s is a spreadsheet's error, and is kept as text", seen.place, seen.cell.text);
     return NULL;
 }
 
-static pontis_error *review_commas(const column_check *column, const pt_encoder *model) {
-    const unsigned saw = column->tally->saw;
+static pontis_error *check_commas(const column_check *column, const pt_encoder *model) {
+    const unsigned saw = column->totals->saw;
     if (saw & PT_SAW_AMBIGUITY) {
-        const pt_sight sight = pt_column_stats_sight(column->tally, PT_SAW_AMBIGUITY);
-        pontis_error *cause = pt_refuse_numbers((pt_string_view){sight.text, sight.length}, PT_SAW_AMBIGUITY);
+        const pt_example example = pt_example_of(column->totals, PT_SAW_AMBIGUITY);
+        pontis_error *cause =
+            pt_refuse_numbers((pt_string_view){example.text, example.length}, PT_SAW_AMBIGUITY);
         pontis_error *err =
             PT_ERROR(cause->code, "%s: %s; --column %s:bytes keeps the column as text",
                      first_with(column, PT_SAW_AMBIGUITY).place, cause->message, column->name);
@@ -140,16 +141,16 @@ static pontis_error *review_commas(const column_check *column, const pt_encoder 
                         "always separate",
                         list.place, list.cell.text, first_with(column, PT_SAW_DECIMAL_COMMA).cell.text);
     }
-    const pt_sight grouped = pt_column_stats_sight(column->tally, PT_SAW_THOUSANDS);
+    const pt_example grouped = pt_example_of(column->totals, PT_SAW_THOUSANDS);
     if (!grouped.count || model->use != PT_VECTOR || saw & PT_SAW_DECIMAL_COMMA) return NULL;
     const shown_example seen = first_with(column, PT_SAW_THOUSANDS);
-    if (pt_decimal_at(column->job->survey->builder, grouped.first) != PT_DECIMAL_POINT)
+    if (pt_decimal_at(column->job->stats->builder, grouped.first) != PT_DECIMAL_POINT)
         return PT_ERROR(
             PT_EMISMATCH,
             "%s: %s may be a fraction or thousands: say which with --decimal comma or --decimal point",
             seen.place, seen.cell.text);
-    const pt_feature *feature = &column->job->survey->features[model->feature];
-    if (grouped.count < column->tally->numbers || feature->kind != PT_INFER_KIND || feature->is_label)
+    const pt_feature *feature = &column->job->stats->features[model->feature];
+    if (grouped.count < column->totals->numbers || feature->kind != PT_INFER_KIND || feature->is_label)
         return NULL;
     return PT_ERROR(
         PT_EMISMATCH,
@@ -157,16 +158,16 @@ static pontis_error *review_commas(const column_check *column, const pt_encoder 
         seen.place, seen.cell.text, column->name);
 }
 
-static pontis_error *review_floats(const column_check *column, const pt_encoder *model) {
+static pontis_error *check_floats(const column_check *column, const pt_encoder *model) {
     const char *name = column->name;
-    if (column->tally->saw & PT_SAW_ROUNDING) {
+    if (column->totals->saw & PT_SAW_ROUNDING) {
         const shown_example seen = first_with(column, PT_SAW_ROUNDING);
         warn(column->job,
              "%s: float32 rounds whole numbers such as %s; --column %s:int64 keeps them, or %s:ids for "
              "lists, or %s:bytes beyond 64 bits",
              seen.place, seen.cell.text, name, name, name);
     }
-    if (!(column->tally->saw & PT_SAW_PADDING) || model->use == PT_ONE_NUMBER) return NULL;
+    if (!(column->totals->saw & PT_SAW_PADDING) || model->use == PT_ONE_NUMBER) return NULL;
     const shown_example seen = first_with(column, PT_SAW_PADDING);
     return PT_ERROR(PT_EMISMATCH,
                     "%s: %s has leading zeros, so it may be a code or a number: say which with --column "
@@ -175,47 +176,47 @@ static pontis_error *review_floats(const column_check *column, const pt_encoder 
 }
 
 /* Refuses a choice of kind that may be a misreading, or warns of a loss. */
-static pontis_error *review_kind(inference *job, const pt_encoder *model) {
-    const pt_feature *feature = &job->survey->features[model->feature];
+static pontis_error *check_kind(inference *job, const pt_encoder *model) {
+    const pt_feature *feature = &job->stats->features[model->feature];
     const column_check column = {
-        .job = job, .tally = &job->survey->tallies[model->feature], .name = feature->name};
+        .job = job, .totals = &job->stats->totals[model->feature], .name = feature->name};
     const pt_column_kind kind = model->column.kind;
-    if (feature->is_label && !model->marks_are_missing && column.tally->saw & PT_SAW_MARK &&
+    if (feature->is_label && !model->na_is_missing && column.totals->saw & PT_SAW_NA &&
         !model->missing_class.text) {
-        const shown_example seen = first_with(&column, PT_SAW_MARK);
+        const shown_example seen = first_with(&column, PT_SAW_NA);
         return PT_ERROR(PT_EMISMATCH,
                         "%s: %s may be a class, or stand for no label: --missing_label %s leaves it "
                         "unlabelled, and --missing_label '' makes it a class",
                         seen.place, seen.cell.text, seen.cell.text);
     }
-    if (feature->is_label && !feature->label_kind) return review_label(&column, model->column.label_kind);
+    if (feature->is_label && !feature->label_kind) return check_label(&column, model->column.label_kind);
     if (kind == PT_CATEGORY || model->column.label_kind == PT_LABEL_SET) return NULL;
     const bool inferred = !feature->is_label && feature->kind == PT_INFER_KIND;
-    if (kind == PT_BYTES) return inferred ? review_text(&column) : NULL;
-    pontis_error *err = review_commas(&column, model);
-    return err || !inferred ? err : review_floats(&column, model);
+    if (kind == PT_BYTES) return inferred ? check_text(&column) : NULL;
+    pontis_error *err = check_commas(&column, model);
+    return err || !inferred ? err : check_floats(&column, model);
 }
 
 /* The classes that are whole numbers, in all types. */
 typedef struct {
     pt_names all, negative;
-    int64_t lowest, highest; /* of those that are not negative */
-    size_t others;           /* names, if any */
-    pt_string_view stray;    /* a name in a type whose classes are mostly numbers */
+    int64_t lowest, highest;  /* of those that are not negative */
+    size_t others;            /* names, if any */
+    pt_string_view lone_word; /* a name in a type whose classes are mostly numbers */
 } class_range;
 
 static pontis_error *measure_classes(const inference *job, const pt_encoder *model, class_range *range) {
     pontis_error *err = NULL;
-    for (uint32_t t = 0; t < job->survey->types.count; t++) {
-        const pt_findings *findings = pt_survey_findings(job->survey, t, model->feature);
-        const pt_names *found = model->spaces_separate ? &findings->classes : &findings->phrases;
+    for (uint32_t t = 0; t < job->stats->types.count; t++) {
+        const pt_type_stats *of_type = pt_stats_of_type(job->stats, t, model->feature);
+        const pt_names *found = model->spaces_separate ? &of_type->classes : &of_type->phrases;
         size_t words = 0, numbers = 0;
         pt_string_view word = {0}; /* the first by name, so that no message depends on the threads */
         for (uint32_t i = 0; !err && i < found->count; i++) {
             const pt_string_view whole = pt_names_at(found, i), name = pt_whole_part(whole);
             int64_t value = 0;
             if (!pt_parse_i64(name.text, name.length, &value)) {
-                if (pt_is_missing_mark(name) || pt_is_missing_class(whole, model->missing_class)) continue;
+                if (pt_is_na(name) || pt_is_missing_class(whole, model->missing_class)) continue;
                 if (!words++ || strcmp(whole.text, word.text) < 0) word = whole;
                 continue;
             }
@@ -225,17 +226,19 @@ static pontis_error *measure_classes(const inference *job, const pt_encoder *mod
             range->highest = PT_MAX(range->highest, value);
         }
         range->others += words;
-        if (words && words <= numbers && (!range->stray.text || strcmp(word.text, range->stray.text) < 0))
-            range->stray = word;
+        if (words && words <= numbers &&
+            (!range->lone_word.text || strcmp(word.text, range->lone_word.text) < 0))
+            range->lone_word = word;
     }
     return err;
 }
 
-/* Among numbered classes, a word such as ? or unknown is more often a mark for none than a class. */
-static pontis_error *review_stray(const pt_encoder *model, pt_string_view stray) {
-    if (!stray.text || model->kind_is_declared || (model->missing_class.text && !model->missing_class.length))
+/* Among numbered classes, a word such as ? or unknown is more often a placeholder for none than a class. */
+static pontis_error *check_lone_word(const pt_encoder *model, pt_string_view lone_word) {
+    if (!lone_word.text || model->kind_is_declared ||
+        (model->missing_class.text && !model->missing_class.length))
         return NULL;
-    const pt_shown name = pt_show(stray);
+    const pt_shown name = pt_show(lone_word);
     return PT_ERROR(
         PT_EMISMATCH,
         "among numbered classes, the label %s may be a class, or stand for no label: "
@@ -244,9 +247,9 @@ static pontis_error *review_stray(const pt_encoder *model, pt_string_view stray)
         model->missing_class.text ? ". Only one label can stand for none: empty the cells of others" : "");
 }
 
-/* Beside the classes 0, 1, 2 and on, a lone -1 or -100 is the usual mark for none. Beside 0 and 1 alone, or
- * beside -2, it is as likely to be one end of a scale. */
-static pontis_error *review_negatives(inference *job, pt_encoder *model, const class_range *range) {
+/* Beside the classes 0, 1, 2 and on, a lone -1 or -100 is the usual placeholder for none. Beside 0 and 1
+ * alone, or beside -2, it is as likely to be one end of a scale. */
+static pontis_error *check_negatives(inference *job, pt_encoder *model, const class_range *range) {
     if (!range->negative.count || model->missing_class.text) return NULL;
     const pt_string_view name = pt_names_at(&range->negative, 0);
     if (range->negative.count > 1 || range->highest < 2)
@@ -260,17 +263,17 @@ static pontis_error *review_negatives(inference *job, pt_encoder *model, const c
     model->missing_class =
         (pt_string_view){pt_arena_text(&job->out->memory, name.text, name.length), name.length};
     if (!model->missing_class.text) return pt_out_of_memory();
-    return pt_builder_note(job->survey->builder,
+    return pt_builder_note(job->stats->builder,
                            "the label %s is read as unlabelled; --missing_label '' makes it a class",
                            name.text);
 }
 
 /* Classes are few, or else numbered from 0 or 1; and most have several members. Prices and ages are not so.
  */
-static pontis_error *review_quantities(const inference *job, const pt_encoder *model,
-                                       const class_range *range) {
+static pontis_error *check_quantities(const inference *job, const pt_encoder *model,
+                                      const class_range *range) {
     const uint64_t count = range->all.count + range->negative.count,
-                   cells = job->survey->tallies[model->feature].numbers;
+                   cells = job->stats->totals[model->feature].numbers;
     if (model->kind_is_declared || model->column.label_kind != PT_LABEL_CLASS || range->others ||
         count < SEVERAL_CLASSES)
         return NULL;
@@ -286,13 +289,13 @@ static pontis_error *review_quantities(const inference *job, const pt_encoder *m
 
 /* Refuses classes that may be quantities, or stand for none. Sets `model->missing_class` where that is
  * evident. */
-static pontis_error *review_classes(inference *job, pt_encoder *model) {
+static pontis_error *check_classes(inference *job, pt_encoder *model) {
     class_range range = {.lowest = INT64_MAX};
     pontis_error *err = measure_classes(job, model, &range);
     pt_names_sort(&range.negative); /* so that no message depends on the threads */
-    if (!err) err = review_stray(model, range.stray);
-    if (!err) err = review_quantities(job, model, &range);
-    if (!err) err = review_negatives(job, model, &range);
+    if (!err) err = check_lone_word(model, range.lone_word);
+    if (!err) err = check_quantities(job, model, &range);
+    if (!err) err = check_negatives(job, model, &range);
     pt_names_free(&range.all);
     pt_names_free(&range.negative);
     return err;
@@ -322,11 +325,11 @@ static pt_shown show_name(pt_string_view name) {
 }
 
 /* Looks for names that may be meant as one. `encoder` is NULL for types. */
-static pontis_error *review_names(inference *job, const pt_names *names, const pt_encoder *encoder) {
+static pontis_error *check_names(inference *job, const pt_names *names, const pt_encoder *encoder) {
     const char *column = encoder ? encoder->column.name : NULL;
     char where[300];
     snprintf(where, sizeof where, column ? "in the column %s" : "among the %s types",
-             column ? column : pt_entity_names[job->survey->entity]);
+             column ? column : pt_entity_names[job->stats->entity]);
     for (uint32_t i = 0; i < names->count; i++)
         if (pt_is_sheet_error(pt_names_at(names, i)))
             warn(job, "%s, %s is a spreadsheet's error", where, pt_show(pt_names_at(names, i)).text);
@@ -359,11 +362,11 @@ typedef struct {
     bool ragged;      /* within a type */
 } width_summary;
 
-static void add_widths(width_summary *sum, const pt_findings *findings) {
-    const size_t count = findings->widths.size / sizeof(pt_width);
+static void add_widths(width_summary *sum, const pt_type_stats *of_type) {
+    const size_t count = of_type->widths.size / sizeof(pt_width);
     sum->ragged |= count > 1;
     for (size_t i = 1; i <= count; i++) {
-        const pt_width one = ((const pt_width *)findings->widths.data)[i % count], best = sum->commonest;
+        const pt_width one = ((const pt_width *)of_type->widths.data)[i % count], best = sum->commonest;
         const bool commoner = one.count > best.count || (one.count == best.count && one.first < best.first);
         if (!best.width || (one.width && commoner)) sum->commonest = one;
         sum->widest = PT_MAX(sum->widest, one.width);
@@ -387,25 +390,25 @@ static pt_column_kind infer_kind(unsigned saw) {
 }
 
 /* With decimal points, 1,234 is a list, unless all else in its column is one number: 999, or 1,000. */
-static bool groups_thousands(const pt_column_stats *tally, const width_summary *widths) {
-    const uint64_t grouped = pt_column_stats_sight(tally, PT_SAW_THOUSANDS).count;
-    return grouped && widths->widest > 1 && grouped + widths->singles == tally->numbers &&
-           (widths->ragged || tally->saw & PT_SAW_PADDING);
+static bool groups_thousands(const pt_column_stats *totals, const width_summary *widths) {
+    const uint64_t grouped = pt_example_of(totals, PT_SAW_THOUSANDS).count;
+    return grouped && widths->widest > 1 && grouped + widths->singles == totals->numbers &&
+           (widths->ragged || totals->saw & PT_SAW_PADDING);
 }
 
 /* Sets what the feature's encoders have in common. */
 static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
     static const pt_column_kind label_storage[] = {PT_DENSE, PT_CATEGORY, PT_DENSE, PT_ID_LIST, PT_DENSE};
-    const pt_feature *feature = &job->survey->features[f];
-    const unsigned saw = job->survey->tallies[f].saw;
+    const pt_feature *feature = &job->stats->features[f];
+    const unsigned saw = job->stats->totals[f].saw;
     width_summary widths = {0};
-    for (uint32_t t = 0; t < job->survey->types.count; t++)
-        add_widths(&widths, pt_survey_findings(job->survey, t, f));
-    const pt_partition_settings *settings = job->survey->settings;
+    for (uint32_t t = 0; t < job->stats->types.count; t++)
+        add_widths(&widths, pt_stats_of_type(job->stats, t, f));
+    const pt_partition_settings *settings = job->stats->settings;
     *model =
-        (pt_encoder){.builder = job->survey->builder,
+        (pt_encoder){.builder = job->stats->builder,
                      .feature = f,
-                     .column = {.name = feature->name, .entity = job->survey->entity, .kind = feature->kind},
+                     .column = {.name = feature->name, .entity = job->stats->entity, .kind = feature->kind},
                      .use = pt_feature_use(feature),
                      .time_unit = settings->time_unit,
                      .colons = feature->colons};
@@ -420,22 +423,22 @@ static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
         column->kind = infer_kind(saw);
     }
     if (column->kind == PT_DENSE && model->use == PT_VECTOR &&
-        groups_thousands(&job->survey->tallies[f], &widths))
+        groups_thousands(&job->stats->totals[f], &widths))
         model->use = PT_ONE_NUMBER;
     const bool holds_text =
         column->kind == PT_BYTES || column->kind == PT_CATEGORY || column->label_kind == PT_LABEL_SET;
     /* A heading such as label:class, which a dump has, says that each cell is what it seems. */
     const bool is_exact = feature->label_kind && !settings->label_kind && !settings->missing_label;
-    model->marks_are_missing = !holds_text || (feature->is_label && !is_exact && !(saw & PT_SAW_TEXT));
+    model->na_is_missing = !holds_text || (feature->is_label && !is_exact && !(saw & PT_SAW_TEXT));
     if (feature->is_label)
-        model->missing_class = is_exact ? pt_string_view_of("") : pt_survey_missing_label(job->survey);
+        model->missing_class = is_exact ? pt_string_view_of("") : pt_missing_label(job->stats);
     model->kind_is_declared = !inferred;
     model->spaces_separate = !(saw & PT_SAW_PUNCTUATION);
-    if (!saw || (model->marks_are_missing && !(saw & ANY_VALUE)))
-        return pt_builder_note(job->survey->builder, "the %s column %s has no values, and is left out",
-                               pt_entity_names[job->survey->entity], feature->name);
-    pontis_error *err = review_kind(job, model);
-    return err || !feature->is_label || !holds_text ? err : review_classes(job, model);
+    if (!saw || (model->na_is_missing && !(saw & ANY_VALUE)))
+        return pt_builder_note(job->stats->builder, "the %s column %s has no values, and is left out",
+                               pt_entity_names[job->stats->entity], feature->name);
+    pontis_error *err = check_kind(job, model);
+    return err || !feature->is_label || !holds_text ? err : check_classes(job, model);
 }
 
 /* A class for each position of a one-hot vector, used or not, so that its number is that position. */
@@ -448,17 +451,17 @@ static pontis_error *add_positions(size_t width, pt_names *classes) {
     return err;
 }
 
-static pontis_error *list_classes(inference *job, const pt_findings *findings, size_t widest,
+static pontis_error *list_classes(inference *job, const pt_type_stats *of_type, size_t widest,
                                   pt_encoder *encoder) {
     pt_column *column = &encoder->column;
-    const pt_names *found = encoder->spaces_separate ? &findings->classes : &findings->phrases;
+    const pt_names *found = encoder->spaces_separate ? &of_type->classes : &of_type->phrases;
     if (!encoder->spaces_separate && found->count > PT_MAX_PHRASES)
         return PT_ERROR(PT_ELIMIT, "the lists of the column %s have more than %u classes", column->name,
                         PT_MAX_PHRASES);
     const bool one_hot = column->label_kind == PT_LABEL_CLASS && encoder->kind_is_declared;
     pontis_error *err = add_positions(one_hot ? widest : 0, &encoder->classes);
     for (uint32_t i = 0; !err && i < found->count; i++)
-        if ((!encoder->marks_are_missing || !pt_is_missing_mark(pt_names_at(found, i))) &&
+        if ((!encoder->na_is_missing || !pt_is_na(pt_names_at(found, i))) &&
             !pt_is_missing_class(pt_names_at(found, i), encoder->missing_class))
             err = pt_names_insert(&encoder->classes, pt_names_at(found, i));
     if (err) return err;
@@ -468,24 +471,24 @@ static pontis_error *list_classes(inference *job, const pt_findings *findings, s
     if (!column->classes) return pt_out_of_memory();
     for (uint32_t i = 0; i < column->class_count; i++)
         column->classes[i] = pt_names_at(&encoder->classes, i).text;
-    return review_names(job, &encoder->classes, encoder);
+    return check_names(job, &encoder->classes, encoder);
 }
 
 static pontis_error *add_encoder(inference *job, pt_encoder model, uint32_t type,
-                                 const pt_findings *findings) {
+                                 const pt_type_stats *of_type) {
     pt_column *column = &model.column;
     width_summary widths = {0};
-    add_widths(&widths, findings);
+    add_widths(&widths, of_type);
     /* Without a cell of numbers any width will do, as every cell is going to be refused. */
     const size_t width = widths.commonest.count && model.use != PT_ONE_NUMBER ? widths.commonest.width : 1;
     model.first = widths.commonest.first;
     if (column->kind == PT_DENSE && (!width || width > PT_WIDEST_COLUMN))
         return PT_ERROR(PT_EDATA, "%s, column %s: a vector cannot have %zu numbers",
-                        pt_builder_place(job->survey->builder, model.first).text, column->name, width);
+                        pt_builder_place(job->stats->builder, model.first).text, column->name, width);
     column->type = type;
     column->width = column->kind == PT_DENSE ? (uint32_t)width : column->kind <= PT_CATEGORY;
     const bool has_classes = column->kind == PT_CATEGORY || column->label_kind == PT_LABEL_SET;
-    pontis_error *err = has_classes ? list_classes(job, findings, widths.widest, &model) : NULL;
+    pontis_error *err = has_classes ? list_classes(job, of_type, widths.widest, &model) : NULL;
     if (!err) err = pt_buffer_append(&job->out->encoders, &model, sizeof model);
     if (err) pt_names_free(&model.classes);
     return err;
@@ -493,18 +496,18 @@ static pontis_error *add_encoder(inference *job, pt_encoder model, uint32_t type
 
 /* For the features that have values in this type, in name order. */
 static pontis_error *add_encoders(inference *job, const pt_encoder *prototypes, uint32_t type) {
-    const uint32_t found_as = pt_names_find(&job->survey->types, pt_names_at(&job->out->types, type));
+    const uint32_t found_as = pt_names_find(&job->stats->types, pt_names_at(&job->out->types, type));
     pt_names names = {0};
     pontis_error *err = NULL;
-    for (uint32_t f = 0; !err && f < job->survey->feature_count; f++) {
-        const unsigned saw = pt_survey_findings(job->survey, found_as, f)->saw;
-        if (prototypes[f].marks_are_missing ? saw & ANY_VALUE : saw)
+    for (uint32_t f = 0; !err && f < job->stats->feature_count; f++) {
+        const unsigned saw = pt_stats_of_type(job->stats, found_as, f)->saw;
+        if (prototypes[f].na_is_missing ? saw & ANY_VALUE : saw)
             err = pt_names_insert(&names, pt_names_at(&job->features, f));
     }
     pt_names_sort(&names);
     for (uint32_t i = 0; !err && i < names.count; i++) {
         const uint32_t f = pt_names_find(&job->features, pt_names_at(&names, i));
-        err = add_encoder(job, prototypes[f], type, pt_survey_findings(job->survey, found_as, f));
+        err = add_encoder(job, prototypes[f], type, pt_stats_of_type(job->stats, found_as, f));
     }
     job->out->first_encoder[type + 1] = job->out->encoders.size / sizeof(pt_encoder);
     pt_names_free(&names);
@@ -522,32 +525,32 @@ static pontis_error *add_columns(inference *job, pt_schema *schema) {
     return NULL;
 }
 
-pontis_error *pt_infer_schema(const pt_survey *survey, pt_schema *schema, pt_inferred *out) {
-    const uint32_t count = survey->types.count;
-    pt_encoder *prototypes = pt_arena_alloc(&out->memory, survey->feature_count, sizeof *prototypes);
+pontis_error *pt_infer_schema(const pt_stats *stats, pt_schema *schema, pt_inferred *out) {
+    const uint32_t count = stats->types.count;
+    pt_encoder *prototypes = pt_arena_alloc(&out->memory, stats->feature_count, sizeof *prototypes);
     pt_type *types = pt_arena_alloc(&out->memory, count, sizeof *types);
     out->first_encoder = pt_arena_alloc(&out->memory, count + 1, sizeof(size_t));
     if (!prototypes || !types || !out->first_encoder) return pt_out_of_memory();
-    inference job = {.survey = survey, .out = out};
+    inference job = {.stats = stats, .out = out};
     pontis_error *err = pt_buffer_reserve(&out->encoders, 0, 1);
-    for (size_t f = 0; !err && count && f < survey->feature_count; f++) {
-        err = pt_names_insert(&job.features, pt_string_view_of(survey->features[f].name));
+    for (size_t f = 0; !err && count && f < stats->feature_count; f++) {
+        err = pt_names_insert(&job.features, pt_string_view_of(stats->features[f].name));
         if (!err) err = decide_kind(&job, f, &prototypes[f]);
     }
     for (uint32_t t = 0; !err && t < count; t++)
-        err = pt_names_insert(&out->types, pt_names_at(&survey->types, t));
+        err = pt_names_insert(&out->types, pt_names_at(&stats->types, t));
     pt_names_sort(&out->types);
     for (uint32_t t = 0; !err && t < count; t++) {
         types[t] = (pt_type){.name = pt_names_at(&out->types, t).text, .reverse = PT_NO_TYPE};
         err = add_encoders(&job, prototypes, t);
     }
-    if (!err) err = review_names(&job, &out->types, NULL);
+    if (!err) err = check_names(&job, &out->types, NULL);
     if (job.warnings > MAX_WARNINGS)
         pt_log(PT_LOG_WARNING, "%zu more warnings about %s columns are not shown",
-               job.warnings - MAX_WARNINGS, pt_entity_names[survey->entity]);
+               job.warnings - MAX_WARNINGS, pt_entity_names[stats->entity]);
     pt_names_free(&job.features);
-    schema->type_count[survey->entity] = count;
-    schema->types[survey->entity] = types;
+    schema->type_count[stats->entity] = count;
+    schema->types[stats->entity] = types;
     return err ? err : add_columns(&job, schema);
 }
 

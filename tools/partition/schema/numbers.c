@@ -84,13 +84,13 @@ typedef struct {
     pt_number_style style;
     bool bracketed; /* so a program wrote it, and programs do not group digits */
     bool one_word;
-    char *room;
+    char *scratch;
     size_t length;
 } normalizer;
 
 static unsigned put_text(normalizer *job, const char *text, size_t length) {
-    if (job->length) job->room[job->length++] = ' ';
-    memcpy(job->room + job->length, text, length);
+    if (job->length) job->scratch[job->length++] = ' ';
+    memcpy(job->scratch + job->length, text, length);
     job->length += length;
     return 0;
 }
@@ -112,7 +112,7 @@ pt_string_view pt_without_numpy(pt_string_view word) {
 
 static unsigned put_with_point(normalizer *job, pt_string_view word) {
     word = pt_without_numpy(word);
-    if (job->style.use == PT_LIST_OF_WHOLES && pt_is_missing_mark(word)) return put_text(job, "nan", 3);
+    if (job->style.use == PT_LIST_OF_WHOLES && pt_is_na(word)) return put_text(job, "nan", 3);
     if (pt_string_view_is(word, "true")) return put_text(job, "1", 1);
     if (pt_string_view_is(word, "false")) return put_text(job, "0", 1);
     reading point;
@@ -164,7 +164,7 @@ static unsigned put_with_comma(normalizer *job, pt_string_view word) {
     if (comma.valid && separate) {
         const pt_string_view number = {comma.text, comma.length};
         if (likely && pt_whole_part(number).length < number.length) return PT_SAW_AMBIGUITY; /* 12,0 */
-        return put_list(job, word) | thousands | PT_SAW_DOUBTFUL_LIST;
+        return put_list(job, word) | thousands | PT_SAW_LIKELY_LIST;
     }
     if (comma.valid && style.decimal == PT_DECIMAL_COMMA) return put(job, &comma) | PT_SAW_DECIMAL_COMMA;
     if (comma.valid &&
@@ -227,9 +227,9 @@ static bool is_amount(pt_string_view inner, pt_decimal decimal) {
             pt_is_decimal_comma(inner));
 }
 
-unsigned pt_respell(pt_string_view cell, pt_number_style style, char *room, pt_string_view *plain) {
-    normalizer job = {.style = style, .bracketed = pt_unwrap(&cell), .room = room};
-    *plain = (pt_string_view){room, 0};
+unsigned pt_normalize(pt_string_view cell, pt_number_style style, char *scratch, pt_string_view *plain) {
+    normalizer job = {.style = style, .bracketed = pt_unwrap(&cell), .scratch = scratch};
+    *plain = (pt_string_view){scratch, 0};
     if (job.bracketed && cell.text[-1] == '(' && is_amount(cell, style.decimal)) return PT_SAW_TEXT;
     pt_scanner text = pt_scan(cell);
     skip_spaces(&text);
@@ -306,16 +306,16 @@ PT_INLINE bool measure_plain(pt_string_view cell, pt_cell_shape *shape) {
         shape->ones += value == 1;
         shape->where = value == 1 ? shape->width : shape->where;
     }
-    shape->saw = nans && nans == shape->width ? PT_SAW_MARK : shape->saw | PT_SAW_NUMBERS;
+    shape->saw = nans && nans == shape->width ? PT_SAW_NA : shape->saw | PT_SAW_NUMBERS;
     return true;
 }
 
-pt_cell_shape pt_shape_of(pt_string_view cell, pt_number_style style, char *room) {
+pt_cell_shape pt_shape_of(pt_string_view cell, pt_number_style style, char *scratch) {
     pt_cell_shape shape = {0};
     if (pt_may_be_plain(cell, style.decimal) && measure_plain(cell, &shape)) return shape;
-    if (pt_is_missing_mark(cell)) return (pt_cell_shape){.saw = PT_SAW_MARK};
+    if (pt_is_na(cell)) return (pt_cell_shape){.saw = PT_SAW_NA};
     pt_string_view plain = {0};
-    shape = (pt_cell_shape){.saw = pt_respell(cell, style, room, &plain)};
+    shape = (pt_cell_shape){.saw = pt_normalize(cell, style, scratch, &plain)};
     if (!(shape.saw & (PT_SAW_TEXT | PT_SAW_AMBIGUITY))) measure_plain(plain, &shape);
     /* Where no comma is a decimal one, those that separate contradict nothing. */
     if (style.decimal < PT_DECIMAL_COMMA && style.use != PT_LIST_OF_WHOLES)

@@ -1,5 +1,5 @@
 /* Cells of numbers. Most are plain, such as `1 2 3` or `[1, 2]`, and are read as they stand, by inline code.
- * pt_respell() rewrites the others as plain ones, or says that they can be read in several ways. */
+ * pt_normalize() rewrites the others as plain ones, or says that they can be read in several ways. */
 #pragma once
 
 #include "tools/partition/schema/settings.h"
@@ -11,16 +11,16 @@
 enum {
     PT_SAW_TEXT = 1 << 0,
     PT_SAW_AMBIGUITY = 1 << 1,   /* numbers that --decimal must decide */
-    PT_SAW_MARK = 1 << 2,        /* NA, or a vector of NaN */
+    PT_SAW_NA = 1 << 2,          /* NA, or a vector of NaN */
     PT_SAW_SHEET_ERROR = 1 << 3, /* #DIV/0! */
     PT_SAW_DATE = 1 << 4,
-    PT_SAW_ODD_DATE = 1 << 5,       /* 31/01/2024 */
+    PT_SAW_LOCAL_DATE = 1 << 5,     /* 31/01/2024 */
     PT_SAW_AMOUNT = 1 << 6,         /* $12, 12% */
     PT_SAW_PADDING = 1 << 7,        /* 007 */
     PT_SAW_ROUNDING = 1 << 8,       /* a whole number that a float does not hold */
     PT_SAW_DECIMAL_COMMA = 1 << 9,  /* 0,5 */
     PT_SAW_LISTING_COMMA = 1 << 10, /* 1,2,3 */
-    PT_SAW_DOUBTFUL_LIST = 1 << 11, /* 1,5, taken for two numbers */
+    PT_SAW_LIKELY_LIST = 1 << 11,   /* 1,5, taken for two numbers */
     PT_SAW_THOUSANDS = 1 << 12,     /* 1,234, taken for something else */
     PT_SAW_WORDS = 1 << 13,         /* a label of several, between spaces */
     PT_SAW_BARE_COMMAS = 1 << 14,   /* likewise, between commas, without brackets */
@@ -41,10 +41,10 @@ typedef struct {
     bool colons; /* they separate */
 } pt_number_style;
 
-/* Writes the numbers of `cell` with decimal points and between spaces, into twice as many bytes of `room` at
- * most. Returns what it saw; with PT_SAW_TEXT or PT_SAW_AMBIGUITY, *plain is of no use. */
-unsigned pt_respell(pt_string_view cell, pt_number_style style, char *room, pt_string_view *plain);
-/* Why pt_respell() gave nothing. */
+/* Writes the numbers of `cell` with decimal points and between spaces, into twice as many bytes of `scratch`
+ * at most. Returns what it saw; with PT_SAW_TEXT or PT_SAW_AMBIGUITY, *plain is of no use. */
+unsigned pt_normalize(pt_string_view cell, pt_number_style style, char *scratch, pt_string_view *plain);
+/* Why pt_normalize() gave nothing. */
 pontis_error *pt_refuse_numbers(pt_string_view cell, unsigned saw);
 
 typedef struct {
@@ -53,9 +53,9 @@ typedef struct {
     size_t ones, where; /* how many are 1, and the last of them */
 } pt_cell_shape;
 
-/* Sees one of PT_SAW_NUMBERS, PT_SAW_MARK, PT_SAW_AMBIGUITY and PT_SAW_TEXT. `room` is twice the cell.
+/* Sees one of PT_SAW_NUMBERS, PT_SAW_NA, PT_SAW_AMBIGUITY and PT_SAW_TEXT. `scratch` is twice the cell.
  */
-pt_cell_shape pt_shape_of(pt_string_view cell, pt_number_style style, char *room);
+pt_cell_shape pt_shape_of(pt_string_view cell, pt_number_style style, char *scratch);
 
 static inline bool pt_is_binary_vector(pt_cell_shape shape) {
     return shape.saw & PT_SAW_NUMBERS && !(shape.saw & PT_SAW_NON_BINARY) && shape.width > 1;
@@ -77,7 +77,7 @@ pt_string_view pt_without_numpy(pt_string_view word);
 bool pt_unwrap(pt_string_view *cell);
 
 /* NA, NaN, null and the like: how programs write a missing value. */
-PT_INLINE bool pt_is_missing_mark(pt_string_view cell) {
+PT_INLINE bool pt_is_na(pt_string_view cell) {
     return cell.length && cell.length <= 4 && !pt_is_digit(cell.text[0]) &&
            PT_IS_ONE_OF(cell, "na", "nan", "nat", "n/a", "#n/a", "<na>", "null", "none", "\\n");
 }

@@ -17,9 +17,9 @@ static pontis_error *read_more(pt_csv *csv, pt_buffer *text) {
     return err;
 }
 
-pontis_error *pt_csv_open(const pt_feed *feed, const char *encoding, pt_csv *out) {
-    *out = (pt_csv){.path = feed->name, .dialect = {.delimiter = ',', .newline = '\n'}, .line = 1};
-    pontis_error *err = pt_stream_open_text(feed, encoding, &out->stream);
+pontis_error *pt_csv_open(const pt_input_file *file, const char *encoding, pt_csv *out) {
+    *out = (pt_csv){.path = file->name, .dialect = {.delimiter = ',', .newline = '\n'}, .line = 1};
+    pontis_error *err = pt_stream_open_text(file, encoding, &out->stream);
     if (!err) err = read_more(out, &out->rest);
     if (err) return err;
     const pt_buffer *start = &out->rest;
@@ -317,8 +317,8 @@ static size_t count_cells(pt_dialect dialect, const char *start, size_t length) 
 
 static void count_comment(pt_csv_chunk *chunk, bool may_be_row) {
     chunk->comments++;
-    if (!chunk->doubtful_line && (may_be_row || chunk->columns == PT_CSV_ANY_COLUMNS))
-        chunk->doubtful_line = chunk->row_line;
+    if (!chunk->ambiguous_line && (may_be_row || chunk->columns == PT_CSV_ANY_COLUMNS))
+        chunk->ambiguous_line = chunk->row_line;
 }
 
 static void pass_comment(pt_csv_chunk *chunk, const char *start, const char *end) {

@@ -34,9 +34,9 @@ typedef struct {
     size_t at;
     uint64_t number, line;
 
-    size_t columns;         /* if set, a line such as "#note" with another number of cells is a comment */
-    uint64_t comments;      /* passed so far */
-    uint64_t doubtful_line; /* the first comment that would also pass for a row */
+    size_t columns;          /* if set, a line such as "#note" with another number of cells is a comment */
+    uint64_t comments;       /* passed so far */
+    uint64_t ambiguous_line; /* the first comment that would also pass for a row */
 
     /* The row that was split last. */
     uint64_t row_line;
@@ -45,7 +45,7 @@ typedef struct {
 } pt_csv_chunk;
 
 /* Finds the kind of line end; the caller sets the rest of the dialect. Close *out in any case. */
-pontis_error *pt_csv_open(const pt_feed *feed, const char *encoding, pt_csv *out);
+pontis_error *pt_csv_open(const pt_input_file *file, const char *encoding, pt_csv *out);
 /* Before the first chunk: the next line without its end, which lasts until the next call. It has no text once
  * the file has ended. */
 pontis_error *pt_csv_peek_line(pt_csv *csv, pt_string_view *line);

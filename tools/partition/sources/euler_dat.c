@@ -216,10 +216,10 @@ static pontis_error *read_blocks(decoder *dat, pt_stream *input, pt_record_sink 
     }
 }
 
-pontis_error *pt_euler_dat_read(const pt_feed *feed, pt_record_sink sink) {
+pontis_error *pt_euler_dat_read(const pt_input_file *file, pt_record_sink sink) {
     decoder dat = {0};
     pt_stream *input = NULL;
-    pontis_error *err = pt_stream_open(feed, &input);
+    pontis_error *err = pt_stream_open(file, &input);
     if (!err) err = read_blocks(&dat, input, sink);
     pt_stream_close(input);
     pt_tree_free(&dat.tree);

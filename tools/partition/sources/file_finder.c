@@ -43,32 +43,32 @@ static pontis_error *drain_pipe(const char *path, pt_spool *into) {
 }
 
 typedef struct {
-    pt_feeds *feeds;
+    pt_file_finder *finder;
     const char *word, *folder;
-    pt_buffer found;         /* pt_feed */
+    pt_buffer found;         /* pt_input_file */
     bool started, succeeded; /* the job that writes the folder */
 } search;
 
 /* A pipe can be read only once, so all of it is spooled. `path` is NULL for standard input. */
-static pontis_error *spool_pipe(pt_feeds *feeds, const char *path, pt_feed *feed) {
-    const pt_feed *earlier = feeds->pipes.data;
-    for (size_t i = 0; path && i < feeds->pipes.size / sizeof *earlier; i++)
-        if (!strcmp(earlier[i].name, path)) feed->spooled = earlier[i].spooled;
-    if (feed->spooled) return NULL; /* its writer has gone, and opening it again would wait for ever */
-    pt_spool *spool = pt_arena_alloc(&feeds->memory, 1, sizeof *spool);
+static pontis_error *spool_pipe(pt_file_finder *finder, const char *path, pt_input_file *file) {
+    const pt_input_file *earlier = finder->pipes.data;
+    for (size_t i = 0; path && i < finder->pipes.size / sizeof *earlier; i++)
+        if (!strcmp(earlier[i].name, path)) file->spooled = earlier[i].spooled;
+    if (file->spooled) return NULL; /* its writer has gone, and opening it again would wait for ever */
+    pt_spool *spool = pt_arena_alloc(&finder->memory, 1, sizeof *spool);
     if (!spool) return pt_out_of_memory();
-    spool->scratch = feeds->scratch;
-    feed->spooled = spool;
-    pontis_error *err = pt_buffer_append(&feeds->pipes, feed, sizeof *feed);
+    spool->scratch = finder->scratch;
+    file->spooled = spool;
+    pontis_error *err = pt_buffer_append(&finder->pipes, file, sizeof *file);
     return err ? err : drain_pipe(path, spool);
 }
 
 static pontis_error *add_standard_input(search *job) {
-    if (job->feeds->took_stdin) return PT_ERROR(PT_EINVAL, "standard input can be only one of the inputs");
-    job->feeds->took_stdin = true;
-    pt_feed feed = {.name = "standard input"};
-    pontis_error *err = spool_pipe(job->feeds, NULL, &feed);
-    return err ? err : pt_buffer_append(&job->found, &feed, sizeof feed);
+    if (job->finder->took_stdin) return PT_ERROR(PT_EINVAL, "standard input can be only one of the inputs");
+    job->finder->took_stdin = true;
+    pt_input_file file = {.name = "standard input"};
+    pontis_error *err = spool_pipe(job->finder, NULL, &file);
+    return err ? err : pt_buffer_append(&job->found, &file, sizeof file);
 }
 
 /* Hadoop, Flume, Flink and browsers name a file so until it is whole. A user who names one such file alone
@@ -87,12 +87,12 @@ static pontis_error *add_file(search *job, const char *path) {
             PT_EDATA,
             "%s is named as a file that is still being written: wait for it, or if it is whole, rename it",
             path);
-    pt_feed feed = {.name = pt_arena_text(&job->feeds->memory, path, strlen(path))};
-    if (!feed.name) return pt_out_of_memory();
+    pt_input_file file = {.name = pt_arena_text(&job->finder->memory, path, strlen(path))};
+    if (!file.name) return pt_out_of_memory();
     pt_input *input = NULL;
-    pontis_error *err = is_pipe(path) ? spool_pipe(job->feeds, path, &feed) : pt_input_open(path, &input);
+    pontis_error *err = is_pipe(path) ? spool_pipe(job->finder, path, &file) : pt_input_open(path, &input);
     pt_input_close(input);
-    return err ? err : pt_buffer_append(&job->found, &feed, sizeof feed);
+    return err ? err : pt_buffer_append(&job->found, &file, sizeof file);
 }
 
 /* Spark and Hadoop leave _SUCCESS, _temporary and .crc files among the parts. */
@@ -153,10 +153,11 @@ static pontis_error *add_word(search *job) {
                               "the folder %s has no files, or only names that start with _ or .", word);
 }
 
-pontis_error *pt_feeds_find(pt_feeds *feeds, const char *word, const pt_feed **found, size_t *count) {
-    search job = {.feeds = feeds, .word = word};
+pontis_error *pt_find_files(pt_file_finder *finder, const char *word, const pt_input_file **found,
+                            size_t *count) {
+    search job = {.finder = finder, .word = word};
     pontis_error *err = add_word(&job);
-    pt_feed *kept = err ? NULL : pt_arena_alloc(&feeds->memory, job.found.size, 1);
+    pt_input_file *kept = err ? NULL : pt_arena_alloc(&finder->memory, job.found.size, 1);
     if (!err && !kept) err = pt_out_of_memory();
     if (!err) memcpy(kept, job.found.data, job.found.size);
     *found = kept;
@@ -166,10 +167,10 @@ pontis_error *pt_feeds_find(pt_feeds *feeds, const char *word, const pt_feed **f
     return err;
 }
 
-void pt_feeds_free(pt_feeds *feeds) {
-    const pt_feed *pipes = feeds->pipes.data;
-    for (size_t i = 0; i < feeds->pipes.size / sizeof *pipes; i++)
+void pt_file_finder_free(pt_file_finder *finder) {
+    const pt_input_file *pipes = finder->pipes.data;
+    for (size_t i = 0; i < finder->pipes.size / sizeof *pipes; i++)
         pt_spool_free((pt_spool *)pipes[i].spooled);
-    pt_buffer_free(&feeds->pipes);
-    pt_arena_free(&feeds->memory);
+    pt_buffer_free(&finder->pipes);
+    pt_arena_free(&finder->memory);
 }

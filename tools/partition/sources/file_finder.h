@@ -8,12 +8,13 @@
 /* Set `scratch` and leave the rest zero. */
 typedef struct {
     pt_scratch *scratch;
-    pt_buffer pipes; /* a pt_feed for each pipe */
+    pt_buffer pipes; /* a pt_input_file for each pipe */
     bool took_stdin;
     pt_arena memory;
-} pt_feeds;
+} pt_file_finder;
 
 /* `word` is a file, a pipe, "-" for standard input, a folder of parts, or a pattern with * ? or [...]. Gives
- * at least one feed, in the order of their names. They last as long as `feeds`. */
-pontis_error *pt_feeds_find(pt_feeds *feeds, const char *word, const pt_feed **found, size_t *count);
-void pt_feeds_free(pt_feeds *feeds);
+ * at least one file, in the order of their names. They last as long as `finder`. */
+pontis_error *pt_find_files(pt_file_finder *finder, const char *word, const pt_input_file **found,
+                            size_t *count);
+void pt_file_finder_free(pt_file_finder *finder);

@@ -360,7 +360,7 @@ static pontis_error *parse(reader *json, yajl_handle parser, bool *in_text) {
     }
 }
 
-pontis_error *pt_json_read_records(const pt_feed *feed, const char *encoding, pt_record_sink sink) {
+pontis_error *pt_json_read_records(const pt_input_file *file, const char *encoding, pt_record_sink sink) {
     static const yajl_callbacks callbacks = {.yajl_null = on_null,
                                              .yajl_boolean = on_boolean,
                                              .yajl_number = on_number,
@@ -376,11 +376,11 @@ pontis_error *pt_json_read_records(const pt_feed *feed, const char *encoding, pt
     yajl_config(parser, yajl_allow_multiple_values, 1);
     yajl_config(parser, yajl_dont_validate_strings, 1); /* the tokenizer has, and b'\xff' may be any bytes */
     bool in_text = false;
-    pontis_error *err = pt_stream_open_text(feed, encoding, &json.tokens.input);
+    pontis_error *err = pt_stream_open_text(file, encoding, &json.tokens.input);
     if (!err) json.tokens.input->progress = sink.progress;
     if (!err) err = parse(&json, parser, &in_text);
     if (in_text)
-        err = pt_error_prefix(err, "%s, line %" PRIu64 ", column %" PRIu64, feed->name, json.tokens.line,
+        err = pt_error_prefix(err, "%s, line %" PRIu64 ", column %" PRIu64, file->name, json.tokens.line,
                               json.tokens.column);
     yajl_free(parser);
     pt_tree_free(&json.tree);

@@ -70,9 +70,9 @@ static void release(pt_stream *stream) {
     for (size_t i = 0; i < PT_MAX_PASTED; i++) pt_stream_close(((paster *)stream)->files[i]);
 }
 
-static pontis_error *open_paste(const pt_feed *feed, pt_stream **out) {
-    const pt_paste *paste = feed->context;
-    paster *self = pt_stream_push(out, sizeof *self, feed->name, produce_rows);
+static pontis_error *open_paste(const pt_input_file *file, pt_stream **out) {
+    const pt_paste *paste = file->context;
+    paster *self = pt_stream_push(out, sizeof *self, file->name, produce_rows);
     if (!self) return pt_out_of_memory();
     self->paste = paste;
     self->stream.release = release;
@@ -85,10 +85,10 @@ static pontis_error *open_paste(const pt_feed *feed, pt_stream **out) {
     return err;
 }
 
-pt_feed pt_paste_feed(const char *name, const pt_paste *paste) {
-    return (pt_feed){.name = name, .open = open_paste, .context = paste};
+pt_input_file pt_paste_file(const char *name, const pt_paste *paste) {
+    return (pt_input_file){.name = name, .open = open_paste, .context = paste};
 }
 
-const pt_paste *pt_paste_of(const pt_feed *feed) {
-    return feed && feed->open == open_paste ? feed->context : NULL;
+const pt_paste *pt_paste_of(const pt_input_file *file) {
+    return file && file->open == open_paste ? file->context : NULL;
 }

@@ -12,13 +12,13 @@ typedef struct {
     bool of_edges;          /* the first file has "src,dst"; otherwise each row opens with its number */
     uint64_t first_number;
     size_t file_count;
-    pt_feed files[PT_MAX_PASTED];
+    pt_input_file files[PT_MAX_PASTED];
 } pt_paste;
 
 /* Both are kept. */
-pt_feed pt_paste_feed(const char *name, const pt_paste *paste);
+pt_input_file pt_paste_file(const char *name, const pt_paste *paste);
 /* NULL for any other input, or none. */
-const pt_paste *pt_paste_of(const pt_feed *feed);
+const pt_paste *pt_paste_of(const pt_input_file *file);
 
 /* Nodes that are merely counted take no room in the input, so a wrong count could fill the disk with them.
  * `mentions` is the most that the input can name. */

@@ -113,13 +113,13 @@ static void release_stored(pt_stream *stream) {
     pt_input_close(((stored_bytes *)stream)->input);
 }
 
-static pontis_error *open_stored(const pt_feed *feed, pt_stream **out) {
-    stored_bytes *self = pt_stream_push(out, sizeof *self, feed->name, produce_stored);
+static pontis_error *open_stored(const pt_input_file *file, pt_stream **out) {
+    stored_bytes *self = pt_stream_push(out, sizeof *self, file->name, produce_stored);
     if (!self) return pt_out_of_memory();
-    self->spooled = feed->spooled;
+    self->spooled = file->spooled;
     self->stream.release = release_stored;
-    pontis_error *err = feed->spooled ? NULL : pt_input_open(feed->name, &self->input);
-    if (!err) self->stream.size = feed->spooled ? pt_spool_size(feed->spooled) : pt_input_size(self->input);
+    pontis_error *err = file->spooled ? NULL : pt_input_open(file->name, &self->input);
+    if (!err) self->stream.size = file->spooled ? pt_spool_size(file->spooled) : pt_input_size(self->input);
     return err;
 }
 
@@ -203,10 +203,10 @@ static void release_unpacker(pt_stream *stream) {
     inflateEnd(&self->gzip);
 }
 
-pontis_error *pt_stream_open(const pt_feed *feed, pt_stream **out) {
+pontis_error *pt_stream_open(const pt_input_file *file, pt_stream **out) {
     *out = NULL;
-    if (feed->open) return feed->open(feed, out);
-    pontis_error *err = open_stored(feed, out);
+    if (file->open) return file->open(file, out);
+    pontis_error *err = open_stored(file, out);
     if (!err) err = pt_stream_fill(*out, PT_STREAM_BLOCK);
     if (err) return err;
     const pt_string_view start = pt_stream_unread(*out);
@@ -216,7 +216,7 @@ pontis_error *pt_stream_open(const pt_feed *feed, pt_stream **out) {
     const bool zstd =
         magic == ZSTD_MAGICNUMBER || (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
     if (!gzip && !zstd) return NULL;
-    unpacker *self = pt_stream_push(out, sizeof *self, feed->name, unpack);
+    unpacker *self = pt_stream_push(out, sizeof *self, file->name, unpack);
     if (!self) return pt_out_of_memory();
     self->stream.release = release_unpacker;
     if (zstd) self->zstd = ZSTD_createDStream();
@@ -344,17 +344,17 @@ static iconv_t open_converter(const char *encoding) {
     return converter == NO_CONVERTER && *plain ? iconv_open("UTF-8", plain) : converter;
 }
 
-pontis_error *pt_stream_open_text(const pt_feed *feed, const char *encoding, pt_stream **out) {
-    pontis_error *err = pt_stream_open(feed, out);
+pontis_error *pt_stream_open_text(const pt_input_file *file, const char *encoding, pt_stream **out) {
+    pontis_error *err = pt_stream_open(file, out);
     if (!err) err = pt_stream_fill(*out, PT_STREAM_BLOCK);
-    if (err || feed->open) return err;
-    const char *advice = other_format(feed->name, pt_stream_unread(*out));
-    if (advice) return PT_ERROR(PT_EDATA, "%s is %s", feed->name, advice);
+    if (err || file->open) return err;
+    const char *advice = other_format(file->name, pt_stream_unread(*out));
+    if (advice) return PT_ERROR(PT_EDATA, "%s is %s", file->name, advice);
     const char *evident = take_marks(*out);
     if (!evident) evident = unmarked_utf16(pt_stream_unread(*out));
     if (evident) encoding = evident;
     if (!encoding || !strcasecmp(encoding, "UTF-8") || !strcasecmp(encoding, "UTF-8-sig")) return NULL;
-    decoder *self = pt_stream_push(out, sizeof *self, feed->name, decode);
+    decoder *self = pt_stream_push(out, sizeof *self, file->name, decode);
     if (!self) return pt_out_of_memory();
     self->encoding = encoding;
     self->converter = open_converter(encoding);

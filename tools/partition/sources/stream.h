@@ -32,19 +32,19 @@ struct pt_stream {
 
 /* An input that can be read from its start any number of times. Set `name`, and `spooled` or `open` if it is
  * no plain file. */
-typedef struct pt_feed {
+typedef struct pt_input_file {
     const char *name;        /* its path, or what stands for it in messages */
     const pt_spool *spooled; /* what came through a pipe */
-    pontis_error *(*open)(const struct pt_feed *feed, pt_stream **out); /* for text that is generated */
+    pontis_error *(*open)(const struct pt_input_file *file, pt_stream **out); /* for text that is generated */
     const void *context;
     bool among_others; /* one of several in a folder or a pattern */
-} pt_feed;
+} pt_input_file;
 
 /* The file is kept. Close *out in any case. */
-pontis_error *pt_stream_open(const pt_feed *feed, pt_stream **out);
+pontis_error *pt_stream_open(const pt_input_file *file, pt_stream **out);
 /* Also converts from `encoding`, or if that is NULL from UTF-16 or UTF-32, drops a byte order mark, and fills
  * the window. Known formats that are not text, such as Parquet, are refused by name. */
-pontis_error *pt_stream_open_text(const pt_feed *feed, const char *encoding, pt_stream **out);
+pontis_error *pt_stream_open_text(const pt_input_file *file, const char *encoding, pt_stream **out);
 /* Replaces *stream, which may be NULL, with a zeroed one of `bytes` that has it as its source. Gives the new
  * one, or NULL when memory runs out. */
 void *pt_stream_push(pt_stream **stream, size_t bytes, const char *name,

@@ -1,10 +1,10 @@
 #include "tools/partition/tables/file_options.h"
 
-static const char *const layout_names[PT_LAYOUT_OPTIONS] = {"columns", "header", "skip_rows", "comments"};
+static const char *const option_names[PT_FILE_OPTIONS] = {"columns", "header", "skip_rows", "comments"};
 
 /* A list is for edge tables if it names src and dst, and for node tables if it names id. */
 static pontis_error *parse_list(const pt_file_options *options, const pt_column_options *columns,
-                                pt_layout_choice *choice) {
+                                pt_file_option *choice) {
     pontis_error *err = NULL;
     bool complete = false;
     for (pt_entity entity = PT_ENTITIES; !err && !complete && entity-- > 0;) {
@@ -15,7 +15,7 @@ static pontis_error *parse_list(const pt_file_options *options, const pt_column_
     }
     if (!err && !complete)
         return PT_ERROR(PT_EINVAL, "--columns %s must name src and dst, or id", choice->given);
-    for (const pt_layout_choice *other = options->choices; !err && other < choice; other++)
+    for (const pt_file_option *other = options->choices; !err && other < choice; other++)
         if (other->number == choice->number && other->value - other->given == choice->value - choice->given &&
             !strncmp(other->given, choice->given, choice->table.length))
             err = PT_ERROR(PT_EINVAL,
@@ -26,11 +26,11 @@ static pontis_error *parse_list(const pt_file_options *options, const pt_column_
 }
 
 static pontis_error *add_choice(pt_file_options *options, const pt_column_options *columns,
-                                pt_layout_option option, const char *given) {
+                                pt_file_option_kind option, const char *given) {
     static const char *const answers[] = {"auto", "yes", "no"};
     const char *equals = memrchr(given, '=', option == PT_COLUMNS ? strcspn(given, ",") : strlen(given));
-    pt_layout_choice *choice = &options->choices[options->choice_count++];
-    *choice = (pt_layout_choice){.option = option, .given = given, .value = equals ? equals + 1 : given};
+    pt_file_option *choice = &options->choices[options->choice_count++];
+    *choice = (pt_file_option){.option = option, .given = given, .value = equals ? equals + 1 : given};
     if (equals) choice->table = (pt_string_view){given, (size_t)(equals - given)};
     if (option == PT_COLUMNS) return parse_list(options, columns, choice);
     if (option == PT_SKIP_ROWS)
@@ -39,7 +39,7 @@ static pontis_error *add_choice(pt_file_options *options, const pt_column_option
                    : PT_ERROR(PT_EINVAL, "--skip_rows %s: write N or TABLE=N", given);
     for (; choice->number < PT_COUNT(answers); choice->number++)
         if (!strcmp(choice->value, answers[choice->number])) return NULL;
-    return PT_ERROR(PT_EINVAL, "--%s %s: write auto, yes or no, perhaps after TABLE=", layout_names[option],
+    return PT_ERROR(PT_EINVAL, "--%s %s: write auto, yes or no, perhaps after TABLE=", option_names[option],
                     given);
 }
 
@@ -48,22 +48,22 @@ pontis_error *pt_file_options_parse(const pt_partition_settings *settings, const
     const pt_text_list lists[] = {settings->columns, settings->header, settings->skip_rows,
                                   settings->comments};
     size_t count = 0;
-    for (size_t o = 0; o < PT_LAYOUT_OPTIONS; o++) count += lists[o].count;
+    for (size_t o = 0; o < PT_FILE_OPTIONS; o++) count += lists[o].count;
     out->choices = pt_arena_alloc(memory, count, sizeof *out->choices);
     pontis_error *err = out->choices ? NULL : pt_out_of_memory();
-    for (pt_layout_option o = 0; o < PT_LAYOUT_OPTIONS; o++)
+    for (pt_file_option_kind o = 0; o < PT_FILE_OPTIONS; o++)
         for (size_t i = 0; !err && i < lists[o].count; i++)
             err = add_choice(out, columns, o, lists[o].items[i]);
     return err;
 }
 
 /* The narrowest goes first: the file's, its folder's, its type's, and then that for all tables. */
-pt_layout_choice *pt_file_options_find(const pt_file_options *options, pt_layout_option option,
-                                       const pt_table_plan *plan, const char *file) {
+pt_file_option *pt_file_options_find(const pt_file_options *options, pt_file_option_kind option,
+                                     const pt_table_plan *plan, const char *file) {
     const char *names[] = {file, plan->path, plan->type, ""};
     for (size_t n = 0; !plan->generated && n < PT_COUNT(names); n++)
         for (size_t i = options->choice_count; names[n] && i--;) {
-            pt_layout_choice *choice = &options->choices[i];
+            pt_file_option *choice = &options->choices[i];
             if (choice->option == option && (option != PT_COLUMNS || choice->number == plan->entity) &&
                 choice->table.length == strlen(names[n]) &&
                 !strncmp(choice->given, names[n], choice->table.length))
@@ -74,7 +74,7 @@ pt_layout_choice *pt_file_options_find(const pt_file_options *options, pt_layout
 
 pontis_error *pt_file_options_check_use(const pt_file_options *options) {
     for (size_t i = 0; i < options->choice_count; i++) {
-        const pt_layout_choice *choice = &options->choices[i];
+        const pt_file_option *choice = &options->choices[i];
         if (!choice->used && choice->option == PT_COLUMNS)
             return PT_ERROR(
                 PT_EINVAL,
@@ -83,7 +83,7 @@ pontis_error *pt_file_options_check_use(const pt_file_options *options) {
                 choice->table.text ? ", that have this type or file name" : "");
         if (!choice->used && choice->table.text)
             return PT_ERROR(PT_EINVAL, "--%s %s: no table has this type or file name",
-                            layout_names[choice->option], choice->given);
+                            option_names[choice->option], choice->given);
     }
     return NULL;
 }

@@ -4,28 +4,28 @@
 
 #include "tools/partition/schema/fields.h"
 
-typedef enum { PT_AUTO, PT_YES, PT_NO } pt_answer;
-typedef enum { PT_COLUMNS, PT_HEADER, PT_SKIP_ROWS, PT_COMMENTS, PT_LAYOUT_OPTIONS } pt_layout_option;
+typedef enum { PT_AUTO, PT_YES, PT_NO } pt_tristate;
+typedef enum { PT_COLUMNS, PT_HEADER, PT_SKIP_ROWS, PT_COMMENTS, PT_FILE_OPTIONS } pt_file_option_kind;
 
 /* One use of an option that may be for one table alone. */
 typedef struct {
-    pt_layout_option option;
+    pt_file_option_kind option;
     const char *given, *value;
     pt_string_view table; /* a type or a file; without text for all tables */
-    uint64_t number;      /* a count of rows, a pt_answer, or the entity whose ids the columns name */
+    uint64_t number;      /* a count of rows, a pt_tristate, or the entity whose ids the columns name */
     bool used;
-} pt_layout_choice;
+} pt_file_option;
 
 /* Zeroed is empty. */
 typedef struct {
     size_t choice_count;
-    pt_layout_choice *choices;
+    pt_file_option *choices;
 } pt_file_options;
 
 pontis_error *pt_file_options_parse(const pt_partition_settings *settings, const pt_column_options *columns,
                                     pt_arena *memory, pt_file_options *out);
 /* The use of the option that holds for this file of a table, or NULL. */
-pt_layout_choice *pt_file_options_find(const pt_file_options *options, pt_layout_option option,
-                                       const pt_table_plan *plan, const char *file);
+pt_file_option *pt_file_options_find(const pt_file_options *options, pt_file_option_kind option,
+                                     const pt_table_plan *plan, const char *file);
 /* An option that no table had a use for is probably a mistake. */
 pontis_error *pt_file_options_check_use(const pt_file_options *options);

@@ -45,7 +45,7 @@ static void add_column(table_join *job, size_t *column, pt_role role, pt_feature
 
 /* Adds the table's columns to the join. Its role is the number of its set of columns, which is found by
  * writing that set as a text of 0 and 1. */
-static pontis_error *turn_to(table_join *job, const pt_table *table) {
+static pontis_error *select_table(table_join *job, const pt_table *table) {
     free(job->columns);
     job->table = table;
     job->columns = calloc(table->fields.count, sizeof *job->columns);
@@ -119,7 +119,7 @@ static pontis_error *store_ends(void *context, size_t lane, pt_table_row *row) {
 static pontis_error *store_missing_nodes(table_join *job, size_t lanes) {
     const pt_table_list tables = job->set->tables[PT_EDGES];
     const pt_table_pass pass = {
-        .task = "listing ids of", .rehearsal = true, .context = job, .row = store_ends};
+        .task = "listing ids of", .is_preliminary = true, .context = job, .row = store_ends};
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < lanes; i++)
         if (!(job->lanes[i].recent = calloc(RECENT_IDS, sizeof(XXH128_hash_t)))) err = pt_out_of_memory();
@@ -142,7 +142,7 @@ static pontis_error *store_all(table_join *job, pt_table_list tables) {
     if (!job->lanes) return pt_out_of_memory();
     pontis_error *err = pt_row_store_new(job->set->builder, &joined->store);
     for (size_t i = 0; !err && i < tables.count; i++) {
-        err = turn_to(job, tables.at[i]);
+        err = select_table(job, tables.at[i]);
         if (!err)
             err = pt_table_read(tables.at[i],
                                 (pt_table_pass){.task = "joining", .context = job, .row = store_node});
@@ -172,7 +172,7 @@ static pontis_error *join_space(pt_table_set *set, uint32_t space, pt_table_list
     size_t columns_apart = 1; /* what the join has if the shapes share only the id */
     for (size_t i = 0; !err && i < tables.count; i++) {
         const uint32_t known_shapes = job.shapes.count;
-        err = turn_to(&job, tables.at[i]);
+        err = select_table(&job, tables.at[i]);
         for (size_t f = 0; !err && job.shapes.count > known_shapes && f < tables.at[i]->fields.count; f++)
             columns_apart += job.columns[f] != PT_NO_FIELD && tables.at[i]->fields.at[f].role != PT_ROLE_ID;
         is_needed |= job.role != PT_JOIN_ROLES;

@@ -7,12 +7,11 @@
 #include "tools/partition/tables/time_leak.h"
 
 #define MAX_PACKED_BYTES ((size_t)1 << 20)
-#define LEAST_EPOCH 100000000 /* seconds: 1973. Below it are years, 20240131 and Excel's days */
+#define MIN_EPOCH 100000000 /* seconds: 1973. Below it are years, 20240131 and Excel's days */
 
 typedef struct {
-    pt_survey survey;
+    pt_stats stats;
     pt_buffer scratch, packed;
-    bool has_fractions, has_dates, has_small_times;
     size_t edge_count;
     pt_input_edge edges[PT_EDGE_BATCH]; /* their values lie in `packed`, in order */
 } loader_lane;
@@ -29,9 +28,10 @@ typedef struct {
     pt_names split_type_names; /* --split_types: node types that stand for splits, as in Euler */
     split_type *split_types;
     pt_inferred inferred[PT_ENTITIES];
-    pt_time_review *time_review; /* NULL where edges can have no time */
+    pt_time_check *time_check; /* NULL where edges can have no time */
     size_t lane_count;
     loader_lane *lanes;
+    atomic_bool has_fractions, has_dates, has_small_times; /* among the times so far */
     bool times_are_seconds; /* some have a fraction, so 7 beside 6.5 is seconds too */
 
     /* Of the table that is being read. */
@@ -41,6 +41,11 @@ typedef struct {
     uint32_t type;            /* its number */
     uint32_t spaces[2];       /* of the ids */
 } loader;
+
+/* Written only once, so that the threads can keep sharing its cache line. */
+static void raise_flag(atomic_bool *flag) {
+    if (!*flag) *flag = true;
+}
 
 /* Reads "train=0,valid=1,test=2". */
 static pontis_error *parse_split_types(loader *job, const char *text) {
@@ -67,7 +72,7 @@ static pt_string_view *role_cell(const loader *job, pt_table_row *row, pt_role r
                : &row->cells[row->field];
 }
 
-static pontis_error *turn_to(loader *job, const pt_table *table) {
+static pontis_error *select_table(loader *job, const pt_table *table) {
     const size_t features = job->set->feature_names[table->plan.entity].count;
     free(job->fields);
     job->table = table;
@@ -92,7 +97,7 @@ static const pt_string_view *type_of(const loader *job, pt_table_row *row, pt_sp
                                 ? pt_names_find(&job->split_type_names, *cell)
                                 : PT_NO_NAME;
     if (number == PT_NO_NAME) return cell;
-    if (!job->split_types[number].seen) job->split_types[number].seen = true;
+    raise_flag(&job->split_types[number].seen);
     *split = job->split_types[number].split;
     return NULL;
 }
@@ -125,72 +130,72 @@ static pontis_error *sample_row(const loader *job, pt_table_row *row, pt_string_
     if (!split && cell) pt_error_free(pt_cell_split(*cell, &split));
     if (!split) split = cell && job->table->plan.entity == PT_EDGES ? PT_TRAIN : job->table->plan.split;
     row->field = PT_NO_FIELD;
-    return pt_time_review_add(job->time_review, job->table, job->fields, row, type, split);
+    return pt_time_check_add(job->time_check, job->table, job->fields, row, type, split);
 }
 
 static pontis_error *add_row_stats(void *context, size_t lane, pt_table_row *row) {
-    const loader *job = context;
-    pt_survey *survey = &job->lanes[lane].survey;
+    loader *job = context;
+    pt_stats *stats = &job->lanes[lane].stats;
     pt_input_edge record = {0};
     /* A row that will be skipped has no say in the schema. */
     pontis_error *err = job->settings->build.skip_bad_rows ? read_reserved(job, row, &record) : NULL;
     if (err) return err;
     const pt_string_view *time =
         job->settings->time_unit == PT_SECONDS ? NULL : role_cell(job, row, PT_ROLE_TIME);
-    if (time && pt_has_fraction_of_second(*time)) job->lanes[lane].has_fractions = true;
+    if (time && pt_has_fraction_of_second(*time)) raise_flag(&job->has_fractions);
     const pt_string_view *name = type_of(job, row, &record.split);
     uint32_t type = 0;
-    err = pt_survey_add_type(survey, name ? *name : job->type_name, &type);
-    for (size_t i = 0; !err && i < survey->feature_count; i++) {
+    err = pt_stats_add_type(stats, name ? *name : job->type_name, &type);
+    for (size_t i = 0; !err && i < stats->feature_count; i++) {
         row->field = job->fields[i];
         if (row->field != PT_NO_FIELD)
-            err =
-                pt_survey_add_cell(survey, type, i, row->cells[row->field], pt_cell_origin(row, row->field));
+            err = pt_stats_add_cell(stats, type, i, row->cells[row->field], pt_cell_origin(row, row->field));
     }
-    return err || !job->time_review ? err : sample_row(job, row, name ? *name : job->type_name, record.split);
+    return err || !job->time_check ? err : sample_row(job, row, name ? *name : job->type_name, record.split);
 }
 
-static pontis_error *add_table_stats(loader *job, pt_table *table, pt_survey *total) {
+static pontis_error *add_table_stats(loader *job, pt_table *table, pt_stats *total) {
     bool worth_reading = pt_table_has(table, PT_ROLE_TYPE);
     uint32_t type = 0;
-    pontis_error *err = turn_to(job, table);
-    if (!err && !worth_reading) err = pt_survey_add_type(total, job->type_name, &type);
+    pontis_error *err = select_table(job, table);
+    if (!err && !worth_reading) err = pt_stats_add_type(total, job->type_name, &type);
     const bool is_split = table->plan.split || pt_table_has(table, PT_ROLE_SPLIT);
     worth_reading |= pt_table_has(table, PT_ROLE_TIME) &&
                      (job->settings->time_unit != PT_SECONDS || (is_split && total->feature_count));
     for (size_t i = 0; !err && i < total->feature_count; i++) worth_reading |= job->fields[i] != PT_NO_FIELD;
     if (err || !worth_reading) return err;
     err = pt_table_read(
-        table, (pt_table_pass){.task = "surveying", .rehearsal = true, .context = job, .row = add_row_stats});
-    for (size_t i = 0; !err && i < job->lane_count; i++) err = pt_survey_merge(total, &job->lanes[i].survey);
-    for (size_t i = 0; i < job->lane_count; i++) job->times_are_seconds |= job->lanes[i].has_fractions;
+        table,
+        (pt_table_pass){.task = "surveying", .is_preliminary = true, .context = job, .row = add_row_stats});
+    for (size_t i = 0; !err && i < job->lane_count; i++) err = pt_stats_merge(total, &job->lanes[i].stats);
+    job->times_are_seconds = job->has_fractions;
     return err;
 }
 
 static pontis_error *infer_schema(loader *job, pt_entity entity, pt_schema *schema) {
     const pt_table_set *set = job->set;
-    pt_survey survey = {.builder = job->builder,
-                        .settings = job->settings,
-                        .entity = entity,
-                        .features = set->features[entity].data,
-                        .feature_count = set->feature_names[entity].count};
-    for (size_t i = 0; i < job->lane_count; i++) job->lanes[i].survey = survey;
+    pt_stats stats = {.builder = job->builder,
+                      .settings = job->settings,
+                      .entity = entity,
+                      .features = set->features[entity].data,
+                      .feature_count = set->feature_names[entity].count};
+    for (size_t i = 0; i < job->lane_count; i++) job->lanes[i].stats = stats;
     const pt_table_list tables = set->tables[entity];
     pontis_error *err = NULL;
     uint32_t type = 0;
     for (uint32_t i = 0; !err && entity == PT_NODES && i < set->id_spaces.count; i++)
-        err = pt_survey_add_type(&survey, pt_names_at(&set->id_spaces, i), &type);
+        err = pt_stats_add_type(&stats, pt_names_at(&set->id_spaces, i), &type);
     for (size_t i = 0; !err && i < tables.count; i++) {
         schema->weighted[entity] |= pt_table_has(tables.at[i], PT_ROLE_WEIGHT);
         schema->timed_edges |= entity == PT_EDGES && pt_table_has(tables.at[i], PT_ROLE_TIME);
         schema->held_out_edges |= entity == PT_EDGES && (tables.at[i]->plan.split > PT_TRAIN ||
                                                          pt_table_has(tables.at[i], PT_ROLE_SPLIT));
-        err = add_table_stats(job, tables.at[i], &survey);
+        err = add_table_stats(job, tables.at[i], &stats);
     }
-    if (!err && !survey.types.count)
-        err = pt_survey_add_type(&survey, pt_string_view_of(pt_entity_names[entity]), &type);
-    if (!err) err = pt_infer_schema(&survey, schema, &job->inferred[entity]);
-    pt_survey_free(&survey);
+    if (!err && !stats.types.count)
+        err = pt_stats_add_type(&stats, pt_string_view_of(pt_entity_names[entity]), &type);
+    if (!err) err = pt_infer_schema(&stats, schema, &job->inferred[entity]);
+    pt_stats_free(&stats);
     return err;
 }
 
@@ -202,14 +207,14 @@ static bool may_time_edges(const pt_table_set *set) {
 
 static pontis_error *begin_graph(loader *job) {
     pt_schema schema = {.id_space_per_type = job->set->id_spaces.count > 0};
-    pontis_error *err = may_time_edges(job->set) ? pt_time_review_new(job->set, &job->time_review) : NULL;
+    pontis_error *err = may_time_edges(job->set) ? pt_time_check_new(job->set, &job->time_check) : NULL;
     if (!err) err = infer_schema(job, PT_NODES, &schema);
     for (uint32_t i = 0; !err && i < job->split_type_names.count; i++)
         if (!job->split_types[i].seen)
             err = PT_ERROR(PT_EINVAL, "--split_types: no node has %s in a column of types",
                            pt_show(pt_names_at(&job->split_type_names, i)).text);
     if (!err) err = infer_schema(job, PT_EDGES, &schema);
-    if (!err && job->time_review) err = pt_time_review_finish(job->time_review, &schema);
+    if (!err && job->time_check) err = pt_time_check_finish(job->time_check, &schema);
     if (err) return err;
     for (uint32_t t = 0; !job->settings->build.undirected && t < schema.type_count[PT_EDGES]; t++)
         if (!strcasecmp(schema.types[PT_EDGES][t].name, "undirected")) /* as Gephi writes it */
@@ -227,16 +232,15 @@ static pontis_error *begin_graph(loader *job) {
 }
 
 /* Appends the row's values to the lane's, unless it fails. */
-static pontis_error *read_record(const loader *job, loader_lane *mine, pt_table_row *row,
-                                 pt_input_edge *record) {
+static pontis_error *read_record(loader *job, loader_lane *local, pt_table_row *row, pt_input_edge *record) {
     const pt_inferred *inferred = &job->inferred[job->table->plan.entity];
     pontis_error *err = read_reserved(job, row, record);
     if (err) return err;
     if (record->time != PT_NO_TIME) {
         const pt_string_view time = *role_cell(job, row, PT_ROLE_TIME);
         const bool is_date = time.length > 4 && (time.text[4] == '-' || time.text[4] == '/');
-        mine->has_dates |= is_date;
-        mine->has_small_times |= !is_date && record->time > 0 && record->time < LEAST_EPOCH;
+        if (is_date) raise_flag(&job->has_dates);
+        if (!is_date && record->time > 0 && record->time < MIN_EPOCH) raise_flag(&job->has_small_times);
     }
     const pt_string_view *name = type_of(job, row, &record->split);
     record->type = name ? pt_names_find(&inferred->types, *name) : job->type;
@@ -245,7 +249,7 @@ static pontis_error *read_record(const loader *job, loader_lane *mine, pt_table_
         err = name ? pt_require_text(*name, "the type") : NULL;
         return err ? err : PT_ERROR(PT_EDATA, "the file has changed since it was first read");
     }
-    const size_t packed_before = mine->packed.size;
+    const size_t packed_before = local->packed.size;
     size_t count = 0;
     const pt_encoder *encoders = pt_encoders_of(inferred, record->type, &count);
     for (size_t i = 0; !err && i < count; i++) {
@@ -253,48 +257,48 @@ static pontis_error *read_record(const loader *job, loader_lane *mine, pt_table_
         const pt_string_view cell = row->field == PT_NO_FIELD ? (pt_string_view){0} : row->cells[row->field];
         const bool is_time = cell.length && row->field == job->table->fields.of_role[PT_ROLE_TIME] &&
                              record->time != PT_NO_TIME;
-        err = is_time ? pt_pack_values(&mine->packed, PT_INT64, &record->time, 1)
-                      : pt_encode_cell(&encoders[i], cell, pt_cell_origin(row, row->field), &mine->scratch,
-                                       &mine->packed);
+        err = is_time ? pt_pack_values(&local->packed, PT_INT64, &record->time, 1)
+                      : pt_encode_cell(&encoders[i], cell, pt_cell_origin(row, row->field), &local->scratch,
+                                       &local->packed);
     }
     if (err)
-        mine->packed.size = packed_before;
+        local->packed.size = packed_before;
     else
         row->field = PT_NO_FIELD;
-    record->values = (pt_packed_values){.size = mine->packed.size - packed_before};
+    record->values = (pt_packed_values){.size = local->packed.size - packed_before};
     record->origin = row->origin;
     return err;
 }
 
 static pontis_error *read_node(void *context, size_t lane, pt_table_row *row) {
-    const loader *job = context;
-    loader_lane *mine = &job->lanes[lane];
+    loader *job = context;
+    loader_lane *local = &job->lanes[lane];
     pt_input_edge record = {0};
-    pontis_error *err = read_record(job, mine, row, &record);
+    pontis_error *err = read_record(job, local, row, &record);
     const pt_node_record node = {.id = record.ends[0],
                                  .type = record.type,
                                  .split = record.split,
                                  .weight = record.weight,
-                                 .values = {mine->packed.data, mine->packed.size}};
-    mine->packed.size = 0;
+                                 .values = {local->packed.data, local->packed.size}};
+    local->packed.size = 0;
     return err ? err : pt_builder_add_node(job->builder, lane, &node, row->origin);
 }
 
 static pontis_error *send_edges(void *context, size_t lane) {
-    const loader *job = context;
-    loader_lane *mine = &job->lanes[lane];
-    const size_t count = mine->edge_count;
-    for (size_t i = 0, at = 0; mine->packed.size && i < count; at += mine->edges[i++].values.size)
-        mine->edges[i].values.data = (const char *)mine->packed.data + at;
-    mine->edge_count = mine->packed.size = 0;
-    return pt_builder_add_edges(job->builder, lane, mine->edges, count);
+    loader *job = context;
+    loader_lane *local = &job->lanes[lane];
+    const size_t count = local->edge_count;
+    for (size_t i = 0, at = 0; local->packed.size && i < count; at += local->edges[i++].values.size)
+        local->edges[i].values.data = (const char *)local->packed.data + at;
+    local->edge_count = local->packed.size = 0;
+    return pt_builder_add_edges(job->builder, lane, local->edges, count);
 }
 
 static pontis_error *read_edge(void *context, size_t lane, pt_table_row *row) {
-    const loader *job = context;
-    loader_lane *mine = &job->lanes[lane];
-    pontis_error *err = read_record(job, mine, row, &mine->edges[mine->edge_count]);
-    if (err || (++mine->edge_count < PT_EDGE_BATCH && mine->packed.size < MAX_PACKED_BYTES)) return err;
+    loader *job = context;
+    loader_lane *local = &job->lanes[lane];
+    pontis_error *err = read_record(job, local, row, &local->edges[local->edge_count]);
+    if (err || (++local->edge_count < PT_EDGE_BATCH && local->packed.size < MAX_PACKED_BYTES)) return err;
     return send_edges(context, lane);
 }
 
@@ -306,24 +310,13 @@ static pontis_error *read_tables(loader *job, pt_entity entity) {
     const pt_table_list tables = job->set->tables[entity];
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < tables.count; i++) {
-        err = turn_to(job, tables.at[i]);
+        err = select_table(job, tables.at[i]);
         if (!err) err = pt_table_read(tables.at[i], pass);
         if (!err) err = pt_report_join(tables.at[i]);
         pt_row_store_free(tables.at[i]->store); /* its scratch memory is needed */
         tables.at[i]->store = NULL;
     }
     return err;
-}
-
-static pontis_error *review_times(const loader *job) {
-    bool has_dates = false, has_small_times = false;
-    for (size_t i = 0; i < job->lane_count; i++) {
-        has_dates |= job->lanes[i].has_dates;
-        has_small_times |= job->lanes[i].has_small_times;
-    }
-    if (!has_dates || !has_small_times || job->settings->time_unit != PT_SECONDS) return NULL;
-    return PT_ERROR(PT_EMISMATCH, "the times have both dates and numbers, such as years, that are too small "
-                                  "to be seconds since 1970: write them all as dates, or all as numbers");
 }
 
 static pontis_error *load(loader *job) {
@@ -336,7 +329,9 @@ static pontis_error *load(loader *job) {
     err = read_tables(job, PT_NODES);
     if (!err) err = pt_builder_end_nodes(job->builder);
     if (!err) err = read_tables(job, PT_EDGES);
-    return err ? err : review_times(job);
+    if (err || !job->has_dates || !job->has_small_times || job->settings->time_unit != PT_SECONDS) return err;
+    return PT_ERROR(PT_EMISMATCH, "the times have both dates and numbers, such as years, that are too small "
+                                  "to be seconds since 1970: write them all as dates, or all as numbers");
 }
 
 pontis_error *pt_load_tables(pt_table_set *set) {
@@ -348,13 +343,12 @@ pontis_error *pt_load_tables(pt_table_set *set) {
     if (!job.lanes) return pt_out_of_memory();
     pontis_error *err = load(&job);
     for (size_t i = 0; i < job.lane_count; i++) {
-        pt_survey_free(&job.lanes[i].survey);
+        pt_stats_free(&job.lanes[i].stats);
         pt_buffer_free(&job.lanes[i].scratch);
         pt_buffer_free(&job.lanes[i].packed);
     }
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) pt_inferred_free(&job.inferred[entity]);
     pt_names_free(&job.split_type_names);
-    pt_time_review_free(job.time_review);
     free(job.fields);
     free(job.lanes);
     return err;

@@ -13,10 +13,10 @@ typedef struct {
     pt_table *table;
     pt_column_options *options;
     const pt_file_options *file_options;
-    pt_layout_choice *listed; /* the --columns that holds, or NULL */
-    const char *list;         /* of columns, from that or the plan */
-    char delimiter;           /* if it is given */
-    pt_answer header, comments;
+    pt_file_option *listed; /* the --columns that holds, or NULL */
+    const char *list;       /* of columns, from that or the plan */
+    char delimiter;         /* if it is given */
+    pt_tristate header, comments;
     uint64_t skip_rows;
     bool skip_is_global; /* --skip_rows does not name this table */
     pt_buffer preamble;  /* the lines below those skipped and above the rows; all but comments are empty */
@@ -35,8 +35,8 @@ static inline pt_string_view *row_cells(const sniffer *job) {
     return job->row.cells.data;
 }
 
-static pt_layout_choice *find_option(const sniffer *job, pt_layout_option option) {
-    return pt_file_options_find(job->file_options, option, &job->table->plan, job->table->feed->name);
+static pt_file_option *find_option(const sniffer *job, pt_file_option_kind option) {
+    return pt_file_options_find(job->file_options, option, &job->table->plan, job->table->file->name);
 }
 
 static bool is_blank_line(pt_string_view line) {
@@ -477,7 +477,7 @@ static void note_counts(sniffer *job, sample below) {
     }
 }
 
-static pontis_error *review_unnamed(sniffer *job, size_t line, sample below) {
+static pontis_error *check_unnamed(sniffer *job, size_t line, sample below) {
     const pt_table *table = job->table;
     const pt_place scope = pt_table_scope(table);
     const size_t ids[] = {pt_table_id_field(table, 0), pt_table_id_field(table, 1)};
@@ -512,7 +512,7 @@ static pontis_error *review_unnamed(sniffer *job, size_t line, sample below) {
 }
 
 /* One table's title may be where another has its first row. */
-static pontis_error *review_skipped(sniffer *job, sample below) {
+static pontis_error *check_skipped(sniffer *job, sample below) {
     const pt_table *table = job->table;
     if (!job->skip_is_global || !*pt_table_scope(table).text) return NULL;
     pontis_error *err =
@@ -528,7 +528,7 @@ static pontis_error *review_skipped(sniffer *job, sample below) {
 
 /* Refuses what may be misread in the first lines, and notes in the table what only a whole pass can tell.
  * `is_named` says that the line names the ids. */
-static pontis_error *review_first_line(sniffer *job, size_t line, bool is_named) {
+static pontis_error *check_first_line(sniffer *job, size_t line, bool is_named) {
     pt_table *table = job->table;
     pontis_error *err = split_from(job, line, table->dialect.delimiter);
     if (err) return err;
@@ -536,16 +536,16 @@ static pontis_error *review_first_line(sniffer *job, size_t line, bool is_named)
     err = split_from(job, line, table->dialect.delimiter);
     const bool opens_with_text =
         below.opens_with_text || (table->has_header ? !below.rows : !has_number_at(job, 0));
-    table->doubts_comments = job->comments == PT_AUTO && opens_with_text;
+    table->comments_may_be_rows = job->comments == PT_AUTO && opens_with_text;
     table->has_number_ids = below.has_numbers[0] && below.has_numbers[1];
-    if (!err && !is_named) err = review_unnamed(job, line, below);
-    return err || table->has_header ? err : review_skipped(job, below);
+    if (!err && !is_named) err = check_unnamed(job, line, below);
+    return err || table->has_header ? err : check_skipped(job, below);
 }
 
 /* Refuses comments above the table that may be rows. */
-static pontis_error *review_comments(sniffer *job, size_t line) {
+static pontis_error *check_comments(sniffer *job, size_t line) {
     const pt_table *table = job->table;
-    if (table->has_header || !table->doubts_comments) return NULL;
+    if (table->has_header || !table->comments_may_be_rows) return NULL;
     if (table->fields.open_ended && line) return pt_table_refuse_comment(table, job->lines[0].number);
     pt_csv_chunk above = {.dialect = table->dialect,
                           .text = job->preamble,
@@ -553,7 +553,7 @@ static pontis_error *review_comments(sniffer *job, size_t line) {
                           .columns = table->fields.open_ended ? PT_CSV_ANY_COLUMNS : table->fields.count};
     pontis_error *err = pt_csv_next_row(&above);
     pt_buffer_free(&above.cells);
-    return err || !above.doubtful_line ? err : pt_table_refuse_comment(table, above.doubtful_line);
+    return err || !above.ambiguous_line ? err : pt_table_refuse_comment(table, above.ambiguous_line);
 }
 
 /* The fields stay in the memory of the first part. */
@@ -597,8 +597,8 @@ static pontis_error *name_later_part(sniffer *job, const pt_table *first_part, s
                             : NULL;
     if (err || complete) return err ? err : pt_fields_accept(&table->fields, job->options);
     share_fields(table, first_part);
-    const pt_layout_choice *header_option = find_option(job, PT_HEADER);
-    if (header_option && pt_string_view_is(header_option->table, table->feed->name)) return NULL;
+    const pt_file_option *header_option = find_option(job, PT_HEADER);
+    if (header_option && pt_string_view_is(header_option->table, table->file->name)) return NULL;
     if (table->has_header) err = hash_first_row(job, line);
     table->has_header &= table->first_row_hash == first_part->first_row_hash;
     return err;
@@ -606,7 +606,7 @@ static pontis_error *name_later_part(sniffer *job, const pt_table *first_part, s
 
 static pontis_error *find_fields(sniffer *job, const pt_table *first_part, size_t *line) {
     pt_table *table = job->table;
-    const pt_answer choice = job->header;
+    const pt_tristate choice = job->header;
     const bool renames = choice == PT_YES && job->listed;
     *line = job->line_count;
     pontis_error *err = choice == PT_NO || renames ? NULL : find_header(job, line);
@@ -626,7 +626,7 @@ static pontis_error *find_fields(sniffer *job, const pt_table *first_part, size_
         if (!err && table->has_header) err = hash_first_row(job, *line);
         if (!err && table->has_header && !is_named) err = keep_id_headings(job);
     }
-    return err || table->plan.generated ? err : review_first_line(job, *line, is_named);
+    return err || table->plan.generated ? err : check_first_line(job, *line, is_named);
 }
 
 /* Spreadsheets put semicolons between cells where the comma is the decimal mark. */
@@ -649,21 +649,21 @@ static pontis_error *sniff(sniffer *job, const pt_table *first_part) {
     if (!job->line_count && !table->plan.generated) return NULL;
     pontis_error *err = find_fields(job, first_part, &line);
     if (err)
-        return pt_error_prefix(err, "%s, line %" PRIu64, table->feed->name,
+        return pt_error_prefix(err, "%s, line %" PRIu64, table->file->name,
                                job->lines[line < job->line_count ? line : 0].number);
-    pt_source source = {.path = table->feed->name,
+    pt_source source = {.path = table->file->name,
                         .unit = "line",
                         .id_columns = {pt_table_column(table, pt_table_id_field(table, 0)),
                                        pt_table_column(table, table->fields.of_role[PT_ROLE_DST])}};
-    err = review_comments(job, line);
+    err = check_comments(job, line);
     pt_decimal decimal = PT_DECIMAL_UNKNOWN;
     if (!err) err = find_decimal(job, line, &decimal);
     source.tag = (int)decimal;
     return err ? err : pt_builder_add_source(table->builder, source, &table->origin);
 }
 
-static uint64_t take_choice(sniffer *job, pt_layout_option option, uint64_t otherwise) {
-    pt_layout_choice *choice = find_option(job, option);
+static uint64_t take_choice(sniffer *job, pt_file_option_kind option, uint64_t otherwise) {
+    pt_file_option *choice = find_option(job, option);
     if (!choice) return otherwise;
     choice->used = true;
     if (option == PT_SKIP_ROWS) job->skip_is_global = !choice->table.text;
@@ -680,8 +680,8 @@ pontis_error *pt_sniff_table(pt_table *table, const pt_table *first_part, pt_col
                    .delimiter = table->plan.generated ? '\t' : table->plan.delimiter};
     job.listed = find_option(&job, PT_COLUMNS);
     job.list = job.listed ? job.listed->value : table->plan.columns;
-    job.header = job.delimiter ? PT_NO : (pt_answer)take_choice(&job, PT_HEADER, PT_AUTO);
-    job.comments = (pt_answer)take_choice(&job, PT_COMMENTS, PT_AUTO);
+    job.header = job.delimiter ? PT_NO : (pt_tristate)take_choice(&job, PT_HEADER, PT_AUTO);
+    job.comments = (pt_tristate)take_choice(&job, PT_COMMENTS, PT_AUTO);
     job.skip_rows = take_choice(&job, PT_SKIP_ROWS, 0);
     if (!job.delimiter) job.delimiter = delimiters[table->settings->delimiter];
     pt_csv csv;

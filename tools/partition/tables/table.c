@@ -31,16 +31,16 @@ pt_shown pt_table_column(const pt_table *table, size_t field) {
 pt_place pt_table_scope(const pt_table *table) {
     const pt_partition_settings *settings = table->settings;
     pt_place scope = {""};
-    if (table->feed->among_others ||
+    if (table->file->among_others ||
         settings->nodes.count + settings->edges.count + settings->triples.count > 1)
         snprintf(scope.text, sizeof scope.text, "%.1000s=",
-                 table->feed->among_others || !table->plan.path ? table->feed->name : table->plan.path);
+                 table->file->among_others || !table->plan.path ? table->file->name : table->plan.path);
     return scope;
 }
 
 pontis_error *pt_table_open_file(const pt_table *table, pt_csv *out) {
     const pt_partition_settings *settings = table->settings;
-    pontis_error *err = pt_csv_open(table->feed, table->plan.generated ? NULL : settings->encoding, out);
+    pontis_error *err = pt_csv_open(table->file, table->plan.generated ? NULL : settings->encoding, out);
     out->dialect.no_quotes = settings->no_quotes;
     out->dialect.backslash_escapes = settings->backslash_escapes;
     return err;
@@ -59,9 +59,9 @@ static pontis_error *open_rows(const pt_table *table, pt_csv *out) {
 
 /* Puts each vector's numbers into one cell. Only a label may lack some and have others. */
 static pontis_error *gather_vectors(const pt_table *table, pt_table_row *row, pt_buffer *text) {
-    size_t room = 0;
-    for (size_t f = 0; f < table->fields.count; f++) room += row->cells[f].length + sizeof "nan";
-    pontis_error *err = pt_buffer_reserve(text, room, 1);
+    size_t bytes = 0;
+    for (size_t f = 0; f < table->fields.count; f++) bytes += row->cells[f].length + sizeof "nan";
+    pontis_error *err = pt_buffer_reserve(text, bytes, 1);
     char *at = text->data;
     for (size_t f = 0; !err && f < table->fields.count; f++) {
         const pt_field *field = &table->fields.at[f];
@@ -69,7 +69,7 @@ static pontis_error *gather_vectors(const pt_table *table, pt_table_row *row, pt
         size_t empty = PT_NO_FIELD, present = 0;
         for (size_t i = 0; i < field->part_count; i++) {
             pt_string_view part = row->cells[field->parts[i]];
-            const bool is_missing = !part.length || pt_is_missing_mark(part);
+            const bool is_missing = !part.length || pt_is_na(part);
             if (is_missing) {
                 empty = PT_MIN(empty, field->parts[i]);
                 part = pt_string_view_of("nan");
@@ -90,21 +90,15 @@ static pontis_error *gather_vectors(const pt_table *table, pt_table_row *row, pt
 }
 
 static pontis_error *place_fault(const pt_table *table, const pt_table_row *row, pontis_error *err) {
-    err = pt_error_prefix(err, "%s", pt_table_column(table, row->field).text);
-    const size_t *fields = table->fields.of_role;
-    pt_buffer who = {0};
+    const pt_shown column = pt_table_column(table, row->field);
+    const pt_place place = pt_builder_place(table->builder, pt_cell_origin(row, row->field));
+    if (!table->store) return pt_error_prefix(err, "%s, %s", place.text, column.text);
     /* One line of a stored table's file may hold any number of rows. */
-    if (table->store && table->plan.entity == PT_NODES)
-        pt_error_free(pt_buffer_printf(&who, "node %s, ", pt_show(row->cells[fields[PT_ROLE_ID]]).text));
-    else if (table->store)
-        pt_error_free(pt_buffer_printf(&who, "edge %s to %s, ", pt_show(row->cells[fields[PT_ROLE_SRC]]).text,
-                                       pt_show(row->cells[fields[PT_ROLE_DST]]).text));
-    const pt_origin origin = table->store ? pt_cell_origin(row, row->field) : row->origin;
-    pontis_error *placed = PT_ERROR(err->code, "%s, %s%s", pt_builder_place(table->builder, origin).text,
-                                    who.data ? (char *)who.data : "", err->message);
-    pt_buffer_free(&who);
-    pt_error_free(err);
-    return placed;
+    const pt_shown id = pt_show(row->cells[pt_table_id_field(table, 0)]);
+    if (table->plan.entity == PT_NODES)
+        return pt_error_prefix(err, "%s, node %s, %s", place.text, id.text, column.text);
+    return pt_error_prefix(err, "%s, edge %s to %s, %s", place.text, id.text,
+                           pt_show(row->cells[pt_table_id_field(table, 1)]).text, column.text);
 }
 
 /* Gives a row to the pass, unless `err` is its fault already. Places any fault, and skips it if that is asked
@@ -116,7 +110,7 @@ static pontis_error *deliver(const pass_state *job, size_t lane, pt_table_row *r
     if (!err) err = job->pass.row(job->pass.context, lane, row);
     if (!err || row->field == PT_NO_FIELD) return err;
     if (!table->settings->build.skip_bad_rows) return place_fault(table, row, err);
-    if (job->pass.rehearsal && err->code == PT_EDATA) {
+    if (job->pass.is_preliminary && err->code == PT_EDATA) {
         pt_error_free(err);
         return NULL;
     }
@@ -235,7 +229,7 @@ pontis_error *pt_table_refuse_comment(const pt_table *table, uint64_t line) {
     return PT_ERROR(PT_EMISMATCH,
                     "%s, line %" PRIu64
                     " may be a comment or a row: say which with --comments %syes or --comments %sno",
-                    table->feed->name, line, scope.text, scope.text);
+                    table->file->name, line, scope.text, scope.text);
 }
 
 /* What a chunk held. After its first bad row the others are read too, to see whether such rows are few. */
@@ -283,10 +277,9 @@ static pontis_error *refuse_shapes(const pt_table *table, const char *cause) {
 
 static pontis_error *advise(const pt_table *table, row_counts counts) {
     const bool few = counts.bad * FEW <= counts.rows || (counts.bad == 1 && counts.rows > 3);
-    if (!few && counts.ragged * 2 <= counts.bad) return counts.first_bad;
-    pontis_error *err =
-        few ? PT_ERROR(PT_EDATA, "%s; --skip_bad_rows skips such rows", counts.first_bad->message)
-            : refuse_shapes(table, counts.first_bad->message);
+    if (few) return pt_with_advice(counts.first_bad, "--skip_bad_rows skips such rows");
+    if (counts.ragged * 2 <= counts.bad) return counts.first_bad;
+    pontis_error *err = refuse_shapes(table, counts.first_bad->message);
     pt_error_free(counts.first_bad);
     return err;
 }
@@ -294,15 +287,15 @@ static pontis_error *advise(const pt_table *table, row_counts counts) {
 static pontis_error *read_chunk(pass_state *job, pt_csv_chunk *chunk, size_t lane, bool is_last,
                                 pt_buffer *scratch) {
     const pt_table *table = job->table;
-    chunk->columns = chunk->comments = chunk->doubtful_line = 0;
+    chunk->columns = chunk->comments = chunk->ambiguous_line = 0;
     pontis_error *err = table->has_header && !chunk->number ? pt_csv_next_row(chunk) : NULL;
-    err = pt_error_prefix(err, "%s, line %" PRIu64, table->feed->name, table->first_line);
+    err = pt_error_prefix(err, "%s, line %" PRIu64, table->file->name, table->first_line);
     chunk->columns = table->fields.open_ended ? PT_CSV_ANY_COLUMNS : table->fields.count;
     row_counts counts = {0};
     while (!err) {
         err = pt_csv_next_row(chunk);
-        if (table->doubts_comments && chunk->doubtful_line) {
-            err = pt_error_first(pt_table_refuse_comment(table, chunk->doubtful_line), err);
+        if (table->comments_may_be_rows && chunk->ambiguous_line) {
+            err = pt_error_first(pt_table_refuse_comment(table, chunk->ambiguous_line), err);
             break;
         }
         if (!err && !chunk->cell_count) break;
@@ -352,7 +345,7 @@ static void read_chunks(void *context, size_t lane, size_t thread) {
 }
 
 /* What only the count of all rows shows. */
-static pontis_error *review_counts(const pass_state *job) {
+static pontis_error *check_counts(const pass_state *job) {
     const pt_table *table = job->table;
     const pt_place scope = pt_table_scope(table);
     for (size_t i = 0; i < 2; i++) {
@@ -362,22 +355,22 @@ static pontis_error *review_counts(const pass_state *job) {
                 PT_EMISMATCH,
                 "%s, line %" PRIu64 " may count the nodes and the %" PRIu64
                 " edges below it: if so, add --skip_rows %s%" PRIu64 ", and if it is an edge, --header %sno",
-                table->feed->name, table->first_line, edges, scope.text, table->first_line, scope.text);
+                table->file->name, table->first_line, edges, scope.text, table->first_line, scope.text);
     }
     if (job->ragged_rows > 1 && job->ragged_rows * 2 > job->rows)
         return pt_error_prefix(
             refuse_shapes(table,
                           "most rows have another number of cells than the table, which is too many to skip"),
-            "%s", table->feed->name);
-    if (job->pass.rehearsal || !job->comments) return NULL;
-    return pt_builder_note(table->builder, "%s: %s comment%s among the rows", table->feed->name,
+            "%s", table->file->name);
+    if (job->pass.is_preliminary || !job->comments) return NULL;
+    return pt_builder_note(table->builder, "%s: %s comment%s among the rows", table->file->name,
                            pt_count_text(job->comments).text, job->comments == 1 ? "" : "s");
 }
 
 static pontis_error *read_file(pass_state *job) {
     pt_pool *pool = pt_builder_pool(job->table->builder);
     char task[64];
-    snprintf(task, sizeof task, "%s %s", job->pass.task, basename(job->table->feed->name));
+    snprintf(task, sizeof task, "%s %s", job->pass.task, basename(job->table->file->name));
     job->failure = open_rows(job->table, &job->csv);
     if (!job->failure) {
         pt_progress_start(&job->progress, task, "bytes", job->csv.stream->size);
@@ -385,7 +378,7 @@ static pontis_error *read_file(pass_state *job) {
         pt_progress_finish(&job->progress);
     }
     pt_csv_close(&job->csv);
-    return job->failure ? job->failure : review_counts(job);
+    return job->failure ? job->failure : check_counts(job);
 }
 
 /* From here on, the pass over a store. */

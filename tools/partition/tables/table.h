@@ -7,12 +7,12 @@
 #include "tools/partition/sources/csv.h"
 #include "tools/partition/tables/row_store.h"
 
-/* Its rows are in `feed` or in `store`. */
+/* Its rows are in `file` or in `store`. */
 typedef struct {
     pt_table_plan plan;
     pt_builder *builder;
     const pt_partition_settings *settings;
-    const pt_feed *feed;
+    const pt_input_file *file;
     pt_row_store *store;
 
     pt_fields fields;
@@ -24,10 +24,10 @@ typedef struct {
     bool has_header;
     uint64_t first_row_hash; /* of the cells at first_line */
     pt_origin origin;
-    bool doubts_comments;     /* its rows open with text, so a line with # may be a row */
-    bool has_number_ids;      /* in its first rows, at each end */
-    uint64_t counted_rows[2]; /* with this many rows below it, the first is a line of counts; or 0 */
-    bool may_list_both_ways;  /* then also with twice as many */
+    bool comments_may_be_rows; /* its rows open with text, so a line with # may be a row */
+    bool has_number_ids;       /* in its first rows, at each end */
+    uint64_t counted_rows[2];  /* with this many rows below it, the first is a line of counts; or 0 */
+    bool may_list_both_ways;   /* then also with twice as many */
 
     /* Of a join; the counts after a pass. */
     bool has_unrelated_parts; /* several tables, that share no column but the id */
@@ -65,8 +65,8 @@ static inline pt_origin pt_cell_origin(const pt_table_row *row, size_t field) {
 }
 
 typedef struct {
-    const char *task; /* for the progress bar */
-    bool rehearsal;   /* another pass will follow, so this one skips bad rows in silence */
+    const char *task;    /* for the progress bar */
+    bool is_preliminary; /* another pass will follow, so this one skips bad rows in silence */
     void *context;
     pontis_error *(*row)(void *context, size_t lane, pt_table_row *row);
     pontis_error *(*chunk_ended)(void *context, size_t lane); /* or NULL */

@@ -16,7 +16,7 @@ pontis_error *pt_table_list_add(pt_table_list *list, pt_table *table) {
 pontis_error *pt_table_set_open(pt_partition_settings *settings, pt_builder *builder, pt_table_set *out) {
     size_t lane_bytes = 0;
     *out = (pt_table_set){
-        .settings = settings, .builder = builder, .feeds.scratch = pt_builder_scratch(builder, &lane_bytes)};
+        .settings = settings, .builder = builder, .finder.scratch = pt_builder_scratch(builder, &lane_bytes)};
     pontis_error *err = pt_column_options_parse(settings, &out->memory, &out->options);
     return err ? err : pt_file_options_parse(settings, &out->options, &out->memory, &out->file_options);
 }
@@ -33,7 +33,7 @@ void pt_table_set_free(pt_table_set *set) {
     }
     free((void *)set->all_tables.at);
     pt_names_free(&set->id_spaces);
-    pt_feeds_free(&set->feeds);
+    pt_file_finder_free(&set->finder);
     pt_arena_free(&set->memory);
 }
 
@@ -70,7 +70,7 @@ static pontis_error *describe(const pt_table *table, size_t other_parts) {
         [' '] = "spaces", [':'] = "double colons", [PT_CSV_HIVE] = "Ctrl-A"};
     const pt_decimal decimal = pt_decimal_at(table->builder, table->origin);
     pt_buffer text = {0};
-    pontis_error *err = pt_buffer_printf(&text, "%s", table->feed->name);
+    pontis_error *err = pt_buffer_printf(&text, "%s", table->file->name);
     if (!err && other_parts)
         err = pt_buffer_printf(&text, " and %zu more part%s", other_parts, other_parts > 1 ? "s" : "");
     if (!err)
@@ -86,7 +86,7 @@ static pontis_error *describe(const pt_table *table, size_t other_parts) {
 }
 
 /* Spark writes a part even for a partition without rows. */
-pontis_error *pt_table_set_add_text(pt_table_set *set, pt_table_plan plan, const pt_feed *parts,
+pontis_error *pt_table_set_add_text(pt_table_set *set, pt_table_plan plan, const pt_input_file *parts,
                                     size_t count) {
     const pt_table *first = NULL;
     pontis_error *err = NULL;
@@ -94,7 +94,7 @@ pontis_error *pt_table_set_add_text(pt_table_set *set, pt_table_plan plan, const
         pt_table *table = NULL;
         err = pt_table_set_new_table(set, plan, &table);
         if (err) break;
-        table->feed = &parts[i];
+        table->file = &parts[i];
         err = pt_sniff_table(table, first, &set->options, &set->file_options);
         if (err || !table->fields.count) continue;
         if (!first) first = table;
@@ -144,7 +144,7 @@ static pontis_error *find_id_spaces(pt_table_set *set) {
     if (err || !set->id_spaces.count || !untyped) return err;
     return PT_ERROR(PT_EINVAL,
                     "other tables name node types, so this one needs its type too: --nodes TYPE=%s",
-                    untyped->feed ? untyped->feed->name : "FILE");
+                    untyped->file ? untyped->file->name : "FILE");
 }
 
 uint32_t pt_table_set_space(const pt_table_set *set, const pt_table *table, size_t end) {
@@ -204,7 +204,7 @@ static pontis_error *merge_kinds(pt_feature *known, pt_feature found, const pt_t
         (!found.label_kind || found.label_kind == known->label_kind))
         return NULL;
     return PT_ERROR(PT_EDATA, "%s: its header gives the column %s another kind than an earlier table's",
-                    table->feed ? table->feed->name : "the input", found.name);
+                    table->file ? table->file->name : "the input", found.name);
 }
 
 static pontis_error *add_features(pt_table_set *set, const pt_table *table) {

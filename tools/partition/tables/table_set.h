@@ -17,7 +17,7 @@ pontis_error *pt_table_list_add(pt_table_list *list, pt_table *table);
 typedef struct {
     pt_partition_settings *settings;
     pt_builder *builder;
-    pt_feeds feeds;
+    pt_file_finder finder;
     pt_column_options options;
     pt_file_options file_options;
     pt_table_list tables[PT_ENTITIES];
@@ -35,8 +35,8 @@ typedef struct {
 pontis_error *pt_table_set_open(pt_partition_settings *settings, pt_builder *builder, pt_table_set *out);
 void pt_table_set_free(pt_table_set *set);
 
-/* A table of delimited text, which may be in several parts. The feeds and the plan's texts are kept. */
-pontis_error *pt_table_set_add_text(pt_table_set *set, pt_table_plan plan, const pt_feed *parts,
+/* A table of delimited text, which may be in several parts. The files and the plan's texts are kept. */
+pontis_error *pt_table_set_add_text(pt_table_set *set, pt_table_plan plan, const pt_input_file *parts,
                                     size_t count);
 /* A table of stored rows, whose columns have these names, read as a header would be. The set owns the store
  * from here on, whatever the result. */

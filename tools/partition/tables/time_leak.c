@@ -24,25 +24,17 @@ typedef struct {
     double *values;   /* of each feature, and then its time; NaN for what is no number or date */
 } sampled_row;
 
-struct pt_time_review {
-    const pt_table_set *set;
-    pthread_mutex_t lock;
-    pt_arena memory;
+struct pt_time_check {
+    pt_table_set *set;
+    pthread_mutex_t lock; /* for the slots, and the set's memory */
     sampled_row rows[PT_ENTITIES][SAMPLES][PT_SPLITS][SLOTS];
 };
 
-pontis_error *pt_time_review_new(const pt_table_set *set, pt_time_review **out) {
-    if (!(*out = calloc(1, sizeof **out))) return pt_out_of_memory();
+pontis_error *pt_time_check_new(pt_table_set *set, pt_time_check **out) {
+    if (!(*out = pt_arena_alloc(&set->memory, 1, sizeof **out))) return pt_out_of_memory();
     (*out)->set = set;
-    pthread_mutex_init(&(*out)->lock, NULL);
+    (*out)->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     return NULL;
-}
-
-void pt_time_review_free(pt_time_review *check) {
-    if (!check) return;
-    pthread_mutex_destroy(&check->lock);
-    pt_arena_free(&check->memory);
-    free(check);
 }
 
 static double value_at(const pt_table_row *row, size_t field) {
@@ -56,8 +48,8 @@ static double value_at(const pt_table_row *row, size_t field) {
     return pt_parse_float(cell, &number) ? number : NAN;
 }
 
-pontis_error *pt_time_review_add(pt_time_review *check, const pt_table *table, const size_t *fields,
-                                 const pt_table_row *row, pt_string_view type, pt_split split) {
+pontis_error *pt_time_check_add(pt_time_check *check, const pt_table *table, const size_t *fields,
+                                const pt_table_row *row, pt_string_view type, pt_split split) {
     const pt_entity entity = table->plan.entity;
     const bool edges = entity == PT_EDGES;
     if (!edges && !split) return NULL;
@@ -71,7 +63,7 @@ pontis_error *pt_time_review_add(pt_time_review *check, const pt_table *table, c
         sampled_row *slot = &check->rows[entity][s][split][(keys[s] >> 32) % SLOTS];
         if (keys[s] <= slot->key) continue;
         pthread_mutex_lock(&check->lock);
-        if (!slot->values) slot->values = pt_arena_alloc(&check->memory, count + 1, sizeof(double));
+        if (!slot->values) slot->values = pt_arena_alloc(&check->set->memory, count + 1, sizeof(double));
         if (!slot->values) {
             err = pt_out_of_memory();
         } else if (keys[s] > slot->key) {
@@ -136,7 +128,7 @@ static bool holds_ids(const char *name) {
     return pt_names_ids(name) || pt_name_is(name, "id") || pt_name_is(name, "index");
 }
 
-static bool resembles_time(const pt_time_review *check, pt_entity entity, size_t column, const char *name) {
+static bool resembles_time(const pt_time_check *check, pt_entity entity, size_t column, const char *name) {
     static const char *const patterns[] = {"*time*", "*date*",    "*stamp*",  "*year*", "*month*", "*week*",
                                            "*day*",  "*created*", "*period*", "*step*", "*epoch*", "*_at",
                                            "*_ts",   "ts",        "t",        "when"};
@@ -154,7 +146,7 @@ static bool resembles_time(const pt_time_review *check, pt_entity entity, size_t
 
 /* Whether the held-out rows follow the train ones: all of them, or each source's own. A column that shows no
  * other sign of being a time must show this one clearly, and be no counter. */
-static bool orders_split(const pt_time_review *check, pt_entity entity, size_t column, bool is_timelike) {
+static bool orders_split(const pt_time_check *check, pt_entity entity, size_t column, bool is_timelike) {
     const sampled_row(*rows)[SLOTS] = check->rows[entity][BY_ROW];
     const pt_split split = period_of(rows[PT_TEST], column, rows[PT_TEST]).count ? PT_TEST : PT_VALID;
     const period train = period_of(rows[PT_TRAIN], column, rows[split]),
@@ -180,7 +172,7 @@ typedef struct {
 } time_evidence;
 
 /* An edge's column that has the name of `node_time` counts as resembling a time. */
-static time_evidence examine(const pt_time_review *check, const pt_schema *schema, pt_entity entity,
+static time_evidence examine(const pt_time_check *check, const pt_schema *schema, pt_entity entity,
                              const pt_column *node_time) {
     const pt_table_set *set = check->set;
     const pt_names *names = &set->feature_names[entity];
@@ -210,7 +202,7 @@ static pontis_error *refuse(const pt_column *column, const char *evidence) {
                     pt_column_kind_names[column->kind]);
 }
 
-pontis_error *pt_time_review_finish(const pt_time_review *check, const pt_schema *schema) {
+pontis_error *pt_time_check_finish(const pt_time_check *check, const pt_schema *schema) {
     const time_evidence nodes = examine(check, schema, PT_NODES, NULL),
                         edges = examine(check, schema, PT_EDGES, nodes.ordering);
     if (edges.ordering) return refuse(edges.ordering, "the split follows it");

@@ -127,7 +127,7 @@ static void each_decimal_reads_commas_its_way(void **state) {
             char room[32] = {0};
             pt_string_view plain;
             const unsigned saw =
-                pt_respell(pt_string_view_of(row[0]), (pt_number_style){.decimal = decimal}, room, &plain);
+                pt_normalize(pt_string_view_of(row[0]), (pt_number_style){.decimal = decimal}, room, &plain);
             const char *got = saw & PT_SAW_TEXT ? "!" : saw & PT_SAW_AMBIGUITY ? "?" : room;
             if (strcmp(got, row[i < PT_COUNT(cases) ? 1 + decimal : 1]) != 0)
                 fail_msg("%s gave %s with decimal %d", row[0], got, decimal);
