@@ -1,6 +1,7 @@
 """Checks that each folder includes only those before it, and that a folder's root holds only entry points.
 
-An order admits no cycle, so this rules those out too. Deeper folders count as part of the one above them.
+An order admits no cycle, so this rules those out too. Folders that are not listed count as part of the
+one above them.
 """
 
 import re
@@ -14,14 +15,15 @@ LAYOUT = {
     "graph_engine": "format build queries server",
     "client": "include core remote queries blocks",
     "trainer": "nn options variables ps inputs batches models tasks checkpoint job export loop",
-    "tools": "partition query cluster bench",
+    "tools": "partition/sources partition/schema partition/tables partition/importers "
+    "partition query cluster bench",
 }
 # A root comes after its folders, since a program may use them all.
 ORDER = [Path(top, inner) for top, inners in LAYOUT.items() for inner in [*inners.split(), ""]]
 
 
 def folder_of(path: Path) -> Path:
-    return Path(*path.parent.parts[:2])
+    return path.parent if path.parent in ORDER else Path(*path.parent.parts[:2])
 
 
 def faults_of(path: Path, text: str) -> Iterator[str]:
@@ -29,7 +31,7 @@ def faults_of(path: Path, text: str) -> Iterator[str]:
     if folder not in ORDER:
         yield f"{folder} has no place in the layout"
         return
-    if LAYOUT.get(str(folder)) and not path.name.endswith("_main.c"):
+    if any(other.parent == folder for other in ORDER) and not path.name.endswith("_main.c"):
         yield f"only programs' *_main.c belong in the root of {folder}"
     for included in re.findall(r'^#include "(.+)"', text, re.MULTILINE):
         if folder_of(Path(included)) not in ORDER[: ORDER.index(folder) + 1]:
