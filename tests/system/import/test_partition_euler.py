@@ -115,6 +115,11 @@ def test_euler_1_as_binary(load, name, pack):
     check_blocks(euler(load, pack(dat(BLOCKS)), name=name))
 
 
+def test_a_quoted_number_may_lack_its_leading_zero(load):
+    graph = euler(load, json.dumps({"nodes": [node(1, ("x", "dense", ["-.0", "-.5", "2.0"]))]}))
+    assert graph.nodes["1"].values == {"x": (0, -0.5, 2)}
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -83,20 +83,6 @@ static bool is_given(converter *rows, const pt_item *item, const char *key, pt_i
     return item && item->kind != PT_ITEM_NULL && require(rows, item, key, kind);
 }
 
-static size_t skip_digits(pt_string_view text) {
-    size_t i = text.length && *text.text == '-';
-    while (i < text.length && text.text[i] >= '0' && text.text[i] <= '9') i++;
-    return i;
-}
-
-static pt_string_view without_zero_fraction(pt_string_view text) {
-    const size_t point = skip_digits(text);
-    if (!point || point + 1 >= text.length || text.text[point] != '.') return text;
-    for (size_t i = point + 1; i < text.length; i++)
-        if (text.text[i] != '0') return text;
-    return (pt_string_view){text.text, point};
-}
-
 static void refuse_rounded(converter *rows, pt_string_view text, const char *what) {
     if (rows->err) return;
     rows->err = PT_ERROR(
@@ -107,7 +93,7 @@ static void refuse_rounded(converter *rows, pt_string_view text, const char *wha
 
 /* 12.0 is 12, unless it is so large that it may have been rounded. */
 static pt_string_view exact_integer(converter *rows, pt_string_view text, const char *what) {
-    const pt_string_view whole = without_zero_fraction(text);
+    const pt_string_view whole = pt_without_zero_fraction(text);
     const size_t sign = whole.length && *whole.text == '-';
     uint64_t value = 0;
     if (whole.length < text.length &&
@@ -124,7 +110,10 @@ static pt_string_view name_of(converter *rows, const pt_item *item, const char *
         return pt_string_view_of("");
     }
     const pt_string_view name = exact_integer(rows, pt_item_text(rows->tree, item), key);
-    if (item->kind == PT_ITEM_NUMBER && skip_digits(name) < name.length) refuse_rounded(rows, name, key);
+    pt_scanner text = pt_scan(name);
+    pt_skip(&text, '-');
+    pt_skip_digits(&text);
+    if (item->kind == PT_ITEM_NUMBER && text.at < text.end) refuse_rounded(rows, name, key);
     return name;
 }
 
@@ -205,7 +194,8 @@ static void add_list(converter *rows, pt_euler_kind kind, const char *name, cons
     for (const pt_item *item = first; is_within(rows, item, value); item = pt_item_after(item)) {
         if (item != first) add_text(rows, (pt_string_view){" ", 1});
         const pt_string_view number = number_of(rows, item, name);
-        add_text(rows, kind == PT_EULER_SPARSE ? name_of(rows, item, name) : without_zero_fraction(number));
+        add_text(rows,
+                 kind == PT_EULER_SPARSE ? name_of(rows, item, name) : pt_without_zero_fraction(number));
     }
 }
 
