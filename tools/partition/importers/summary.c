@@ -134,9 +134,10 @@ static void print_text(const pt_summary *summary, type_count *const *counts) {
         print_types(summary, entity, counts[entity]);
         print_columns(summary->schema, entity);
     }
+    if (!summary->manifest) return;
     if (summary->report) print_rows(summary->report);
     if (summary->report) print_neighbors(summary);
-    if (summary->manifest) print_sizes(summary->manifest);
+    print_sizes(summary->manifest);
 }
 
 static void write_counts(const pt_schema *schema, pt_entity entity, const type_count *counts,

@@ -102,7 +102,7 @@ static const pt_string_view *type_of(const loader *job, pt_table_row *row, pt_sp
     return NULL;
 }
 
-/* Reads the reserved cells but the type. A node's fit in an edge's struct. */
+/* Reads the reserved cells but the type. An edge's struct serves for a node too. */
 static pontis_error *read_reserved(const loader *job, pt_table_row *row, pt_input_edge *record) {
     const bool is_edge = job->table->plan.entity == PT_EDGES;
     pontis_error *err = pt_table_set_read_id(
