@@ -1,8 +1,7 @@
 #include <signal.h>
 
 #include "common/cli/program.h"
-#include "tools/partition/partition.h"
-#include "tools/partition/summary.h"
+#include "tools/partition/importers/import.h"
 
 #define AT(member) offsetof(pt_partition_settings, member)
 

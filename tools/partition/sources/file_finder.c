@@ -1,0 +1,176 @@
+#include "tools/partition/sources/file_finder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/base/stop.h"
+#include "common/io/pattern.h"
+
+#define STOP_CHECK_MS 100
+
+static bool is_pipe(const char *path) {
+    struct stat facts;
+    return !stat(path, &facts) && S_ISFIFO(facts.st_mode);
+}
+
+/* Polling comes first: a stop signal does not interrupt read(), and a named pipe reads as empty until its
+ * writer has come. */
+static pontis_error *drain(int fd, const char *name, pt_spool *into) {
+    char block[PT_SPOOL_BLOCK];
+    pontis_error *err = NULL;
+    for (ssize_t got = -1; !err && got;) {
+        const int ready = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, STOP_CHECK_MS);
+        got = ready > 0 ? read(fd, block, sizeof block) : -1;
+        if (got > 0) err = pt_spool_append(into, block, (size_t)got);
+        if (got < 0 && ready && errno != EINTR && errno != EAGAIN) err = PT_OS_ERROR(errno, "read %s", name);
+        if (!err) err = pt_check_stop();
+    }
+    return err;
+}
+
+static pontis_error *drain_pipe(const char *path, pt_spool *into) {
+    if (!path && isatty(STDIN_FILENO))
+        return PT_ERROR(PT_EINVAL, "standard input is a terminal: pipe the data in, or name its file");
+    if (!path) return drain(STDIN_FILENO, "standard input", into);
+    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0) return PT_OS_ERROR(errno, "open %s", path);
+    pontis_error *err = drain(fd, path, into);
+    close(fd);
+    return err;
+}
+
+typedef struct {
+    pt_file_finder *finder;
+    const char *word, *folder;
+    pt_buffer found;         /* pt_input_file */
+    bool started, succeeded; /* the job that writes the folder */
+} search;
+
+/* A pipe can be read only once, so all of it is spooled. `path` is NULL for standard input. */
+static pontis_error *spool_pipe(pt_file_finder *finder, const char *path, pt_input_file *file) {
+    const pt_input_file *earlier = finder->pipes.data;
+    for (size_t i = 0; path && i < finder->pipes.size / sizeof *earlier; i++)
+        if (!strcmp(earlier[i].name, path)) file->spooled = earlier[i].spooled;
+    if (file->spooled) return NULL; /* its writer has gone, and opening it again would wait for ever */
+    pt_spool *spool = pt_arena_alloc(&finder->memory, 1, sizeof *spool);
+    if (!spool) return pt_out_of_memory();
+    spool->scratch = finder->scratch;
+    file->spooled = spool;
+    pontis_error *err = pt_buffer_append(&finder->pipes, file, sizeof *file);
+    return err ? err : drain_pipe(path, spool);
+}
+
+static pontis_error *add_standard_input(search *job) {
+    if (job->finder->took_stdin) return PT_ERROR(PT_EINVAL, "standard input can be only one of the inputs");
+    job->finder->took_stdin = true;
+    pt_input_file file = {.name = "standard input"};
+    pontis_error *err = spool_pipe(job->finder, NULL, &file);
+    return err ? err : pt_buffer_append(&job->found, &file, sizeof file);
+}
+
+/* Hadoop, Flume, Flink and browsers name a file so until it is whole. A user who names one such file alone
+ * may have chosen the suffix. */
+static bool is_unfinished(const char *path, bool named_alone) {
+    static const char *const suffixes[] = {".tmp", ".part", ".partial", ".filepart", ".crdownload"};
+    const char *name = basename(path), *suffix = strrchr(name, '.');
+    for (size_t i = 0; suffix && !named_alone && i < PT_COUNT(suffixes); i++)
+        if (!strcmp(suffix, suffixes[i])) return true;
+    return strstr(name, "._COPYING_") || strstr(name, ".inprogress");
+}
+
+static pontis_error *add_file(search *job, const char *path) {
+    if (is_unfinished(path, !strcmp(path, job->word)))
+        return PT_ERROR(
+            PT_EDATA,
+            "%s is named as a file that is still being written: wait for it, or if it is whole, rename it",
+            path);
+    pt_input_file file = {.name = pt_arena_text(&job->finder->memory, path, strlen(path))};
+    if (!file.name) return pt_out_of_memory();
+    pt_input *input = NULL;
+    pontis_error *err = is_pipe(path) ? spool_pipe(job->finder, path, &file) : pt_input_open(path, &input);
+    pt_input_close(input);
+    return err ? err : pt_buffer_append(&job->found, &file, sizeof file);
+}
+
+/* Spark and Hadoop leave _SUCCESS, _temporary and .crc files among the parts. */
+static bool is_bookkeeping(const char *name) {
+    return *name == '_' || *name == '.';
+}
+
+static pontis_error *add_part(void *context, const char *name) {
+    search *job = context;
+    job->started |= !strcmp(name, "_temporary");
+    job->succeeded |= !strcmp(name, "_SUCCESS");
+    if (is_bookkeeping(name)) return NULL;
+    char *path = pt_path_join(job->folder, name);
+    pt_path_kind kind = PT_PATH_ABSENT;
+    pontis_error *err = path ? pt_path_inspect(path, &kind) : pt_out_of_memory();
+    if (!err && kind == PT_PATH_FOLDER)
+        err =
+            PT_ERROR(PT_EDATA,
+                     "%s is a folder within a folder of parts: give a pattern such as '%s%s*', and mind that "
+                     "values in the names of folders, such as day=1, are not read",
+                     path, job->word, job->word[strlen(job->word) - 1] == '/' ? "" : "/");
+    if (!err) err = add_file(job, path);
+    free(path);
+    return err;
+}
+
+static pontis_error *add_path(search *job, const char *path) {
+    pt_path_kind kind = PT_PATH_ABSENT;
+    pontis_error *err = pt_path_inspect(path, &kind);
+    if (err) return err;
+    if (kind != PT_PATH_FOLDER) return add_file(job, path);
+    job->folder = path;
+    job->started = job->succeeded = false;
+    err = pt_folder_list(path, add_part, job);
+    if (err || !job->started || job->succeeded) return err;
+    return PT_ERROR(PT_EDATA,
+                    "%s has _temporary and no _SUCCESS, so the job that writes it has not finished: wait for "
+                    "it, or if the parts are all there, remove _temporary",
+                    path);
+}
+
+/* A bare star at the end stands for the folder's parts. */
+static pontis_error *add_match(void *context, const char *path) {
+    search *job = context;
+    return !strcmp(basename(job->word), "*") && is_bookkeeping(basename(path)) ? NULL : add_path(job, path);
+}
+
+static pontis_error *add_word(search *job) {
+    const char *word = job->word;
+    if (!strcmp(word, "-") || !strcmp(word, "/dev/stdin")) return add_standard_input(job);
+    pt_path_kind kind = PT_PATH_ABSENT;
+    pontis_error *err = pt_path_inspect(word, &kind);
+    const bool pattern = kind == PT_PATH_ABSENT && pt_is_pattern(word);
+    if (!err) err = pattern ? pt_pattern_list(word, add_match, job) : add_path(job, word);
+    if (err || job->found.size) return err;
+    return pattern ? PT_ERROR(PT_ENOTFOUND, "no file matches %s", word)
+                   : PT_ERROR(PT_ENOTFOUND,
+                              "the folder %s has no files, or only names that start with _ or .", word);
+}
+
+pontis_error *pt_find_files(pt_file_finder *finder, const char *word, const pt_input_file **found,
+                            size_t *count) {
+    search job = {.finder = finder, .word = word};
+    pontis_error *err = add_word(&job);
+    pt_input_file *kept = err ? NULL : pt_arena_alloc(&finder->memory, job.found.size, 1);
+    if (!err && !kept) err = pt_out_of_memory();
+    if (!err) memcpy(kept, job.found.data, job.found.size);
+    *found = kept;
+    *count = err ? 0 : job.found.size / sizeof *kept;
+    for (size_t i = 0; i < *count; i++) kept[i].among_others = *count > 1;
+    pt_buffer_free(&job.found);
+    return err;
+}
+
+void pt_file_finder_free(pt_file_finder *finder) {
+    const pt_input_file *pipes = finder->pipes.data;
+    for (size_t i = 0; i < finder->pipes.size / sizeof *pipes; i++)
+        pt_spool_free((pt_spool *)pipes[i].spooled);
+    pt_buffer_free(&finder->pipes);
+    pt_arena_free(&finder->memory);
+}
