@@ -193,10 +193,13 @@ static pontis_error *await_peers(pt_export_barrier *barrier, const char *what, d
 }
 
 /* Until the attempt has ended, the status files may be those of workers who came first. A lease is its
- * holder's to remove. */
+ * holder's to remove, unless this export has no such worker. */
 static pontis_error *remove_temporary(void *context, const char *name) {
     const pt_export_barrier *barrier = context;
-    if (strstr(name, LEASE_NAME)) return NULL;
+    const char *lease = strstr(name, LEASE_NAME);
+    if (lease &&
+        (barrier->is_leaving || strtoull(lease + strlen(LEASE_NAME), NULL, 10) < barrier->place->worker_num))
+        return NULL;
     if (!barrier->is_leaving && (!strncmp(name, STATUS_NAME, strlen(STATUS_NAME)) || *name == '.'))
         return NULL;
     char *path = pt_path_join(barrier->folder, name);

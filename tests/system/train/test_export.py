@@ -363,6 +363,14 @@ def test_a_worker_of_a_second_export_does_not_disturb_the_first(worker, whole, t
     assert_close(by_id(tmp_path / "out"), by_id(whole))
 
 
+def test_a_smaller_export_clears_away_a_killed_one(graph, model, worker, tmp_path):
+    earlier = worker(2, 3)
+    earlier.wait_for((tmp_path / "out" / ".exporting" / "worker-2").exists, "its status")
+    earlier.kill()
+    trainer(graph, model, "--mode=export", "--overwrite", "--output", tmp_path / "out")
+    assert not (tmp_path / "out" / ".exporting").exists()
+
+
 def test_three_workers_equal_one_whatever_an_earlier_attempt_left(worker, whole, tmp_path):
     out = tmp_path / "out"
     for index in (0, 1):
