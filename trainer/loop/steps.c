@@ -201,7 +201,8 @@ static pontis_error *save_last_whole_step(loop *self) {
     return pt_chief_checkpoint(&self->chief);
 }
 
-/* A stop can cut short a validation, or a step before its push. Neither has changed the variables. */
+/* A stop can cut short a validation, or a step before its push. Neither has changed the variables, but for
+ * skip-gram's rows, which are fit to keep after any sentence. */
 static pontis_error *save_for_stop(loop *self, pontis_error *stop) {
     const pt_session *session = self->session;
     if (stop->code != PT_ECANCELLED || !(pt_stop_signal() || session->collective)) return stop;

@@ -147,17 +147,19 @@ static float rate_at(const pt_training *training, uint64_t batch) {
     return (float)(training->context->model->settings->optimizer.learning_rate * PT_MAX(left, LAST_RATE));
 }
 
-static pt_skip_gram_sum learn_orders(step *self, const pt_proximity *state, pt_skip_gram skip_gram) {
+static pontis_error *learn_orders(step *self, pt_skip_gram skip_gram, pt_watch *watch,
+                                  pt_skip_gram_sum *sum) {
+    const pt_proximity *state = self->context->model->objective.state;
     const table_rows *nodes = &self->tables[0];
     pt_pool *pool = self->context->tape.pool;
-    pt_skip_gram_sum sum = {0};
+    pontis_error *err = NULL;
     skip_gram.inputs = skip_gram.outputs = nodes->rows;
-    if (state->orders & PT_FIRST_ORDER) pt_skip_gram_learn(&skip_gram, &self->batch->corpus, pool, &sum);
-    if (!(state->orders & PT_SECOND_ORDER)) return sum;
+    if (state->orders & PT_FIRST_ORDER)
+        err = pt_skip_gram_learn(&skip_gram, &self->batch->corpus, pool, watch, sum);
+    if (err || !(state->orders & PT_SECOND_ORDER)) return err;
     for (size_t row = 0; row < nodes->count; row++) nodes->rows[row] += nodes->width - state->part_width;
     skip_gram.outputs = self->tables[1].rows;
-    pt_skip_gram_learn(&skip_gram, &self->batch->corpus, pool, &sum);
-    return sum;
+    return pt_skip_gram_learn(&skip_gram, &self->batch->corpus, pool, watch, sum);
 }
 
 pontis_error *pt_proximity_learn(pt_training *training, const pt_batch *batch, pt_tally *tally) {
@@ -188,8 +190,11 @@ pontis_error *pt_proximity_learn(pt_training *training, const pt_batch *batch, p
                                     .first_rate = rate_at(training, batch->number),
                                     .last_rate = rate_at(training, batch->number + 1),
                                     .key = pt_subkey(batch->key, PT_LEARNING_STREAM)};
-    const pt_skip_gram_sum sum = learn_orders(&self, state, skip_gram);
-    if (!isfinite(sum.loss)) return PT_ERROR(PT_EDATA, "the loss is not finite: lower --learning_rate");
+    pt_skip_gram_sum sum = {0};
+    err = learn_orders(&self, skip_gram, &training->watch, &sum);
+    if (!isfinite(sum.loss))
+        err = pt_error_first(PT_ERROR(PT_EDATA, "the loss is not finite: lower --learning_rate"), err);
+    if (err) return err;
     tally->examples += sum.pairs;
     tally->loss += sum.loss;
     training->sampled_edges += words - own->corpus.sentences;

@@ -128,6 +128,20 @@ def test_a_long_step_is_abandoned_and_taken_again(long_steps, start, tmp_path, s
     jobs.assert_same_state(folder, tmp_path / "whole")
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_long_step_of_skip_gram_is_cut_short(start, tmp_path, threads):
+    """The step would take minutes."""
+    graph, folder = random_graph(tmp_path, 500, 5000, 0, 0), tmp_path / "M"
+    options = ["--model=deepwalk", "--batch_size=5000", "--walk_length=80", "--window=40", "--dim=1024"]
+    options += ["--negatives=40", "--learning_rate=0.001", f"--threads={threads}"]
+    process = start("graph_trainer", "--data_dir", graph, "--model_dir", folder, *options)
+    process.wait_for(lambda: "examples:" in process.log(), "the start of training")
+    began = cpu_seconds(process)
+    process.wait_for(lambda: cpu_seconds(process) > began + 0.5, "the step")
+    stop_all(process)
+    assert "step 1: interrupted by SIGTERM" in process.log()
+
+
 @pytest.mark.parametrize("names", [None, ["worker 1"], ["ps 0"]], ids=["all", "a worker", "a server"])
 def test_a_job_in_a_long_step_saves_the_one_before(long_steps, start, zk_args, tmp_path, names):
     options = [*LONG_STEPS, "--sync", "--keep_checkpoints=9"]

@@ -127,8 +127,7 @@ PT_VECTORIZED static float learn_block(block *b, size_t width, float rate) {
 typedef struct {
     const pt_skip_gram *model;
     const pt_corpus *corpus;
-    size_t tile_sentences;
-    pthread_mutex_t lock;
+    pthread_mutex_t *lock;
     pt_skip_gram_sum *sum;
 } job;
 
@@ -208,25 +207,24 @@ static void learn_sentence(const job *work, size_t sentence, pt_skip_gram_sum *s
     }
 }
 
-static void learn_tile(void *context, size_t tile, size_t lane) {
-    (void)lane;
-    job *work = context;
+static void learn_tile(const void *context, pt_tile tile) {
+    const job *work = context;
     pt_skip_gram_sum own = {0};
-    const size_t end = PT_MIN((tile + 1) * work->tile_sentences, work->corpus->sentences);
-    for (size_t sentence = tile * work->tile_sentences; sentence < end; sentence++)
-        learn_sentence(work, sentence, &own);
-    pthread_mutex_lock(&work->lock);
+    for (size_t sentence = tile.first; sentence < tile.end; sentence++) learn_sentence(work, sentence, &own);
+    pthread_mutex_lock(work->lock);
     work->sum->pairs += own.pairs;
     work->sum->loss += own.loss;
-    pthread_mutex_unlock(&work->lock);
+    pthread_mutex_unlock(work->lock);
 }
 
-void pt_skip_gram_learn(const pt_skip_gram *model, const pt_corpus *corpus, pt_pool *pool,
-                        pt_skip_gram_sum *sum) {
+pontis_error *pt_skip_gram_learn(const pt_skip_gram *model, const pt_corpus *corpus, pt_pool *pool,
+                                 pt_watch *watch, pt_skip_gram_sum *sum) {
     const size_t words = corpus->offsets[corpus->sentences];
-    if (!words) return;
-    job work = {model, corpus, pt_ceil_div(WORDS_PER_TILE * corpus->sentences, words),
-                PTHREAD_MUTEX_INITIALIZER, sum};
-    pt_parallel_for(pool, pt_ceil_div(corpus->sentences, work.tile_sentences), learn_tile, &work);
-    pthread_mutex_destroy(&work.lock);
+    if (!words) return NULL;
+    pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pontis_error *err = pt_for_watched_tiles(pool, watch, corpus->sentences,
+                                             pt_ceil_div(WORDS_PER_TILE * corpus->sentences, words),
+                                             learn_tile, &(job){model, corpus, &lock, sum});
+    pthread_mutex_destroy(&lock);
+    return err;
 }

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "common/base/pool.h"
+#include "trainer/nn/tiles.h"
 
 /* A range of a corpus's negatives. */
 typedef struct {
@@ -34,6 +34,7 @@ typedef struct {
     double loss; /* summed over them, each with its negatives. NaN once the rows have diverged */
 } pt_skip_gram_sum;
 
-/* Adds to `sum`. The pool's threads write rows without locks (Hogwild), so with several the result varies. */
-void pt_skip_gram_learn(const pt_skip_gram *model, const pt_corpus *corpus, pt_pool *pool,
-                        pt_skip_gram_sum *sum);
+/* Adds to `sum`. The pool's threads write rows without locks (Hogwild), so with several the result varies.
+ * If the watch fails, the sentences that were learned until then stay learned. */
+pontis_error *pt_skip_gram_learn(const pt_skip_gram *model, const pt_corpus *corpus, pt_pool *pool,
+                                 pt_watch *watch, pt_skip_gram_sum *sum);

@@ -33,7 +33,7 @@ static void set_up(fixture *f, size_t length, size_t window, size_t width, size_
 
 static pt_skip_gram_sum learn(fixture *f) {
     pt_skip_gram_sum sum = {0};
-    pt_skip_gram_learn(&f->model, &f->corpus, NULL, &sum);
+    assert_null(pt_skip_gram_learn(&f->model, &f->corpus, NULL, &(pt_watch){0}, &sum));
     return sum;
 }
 
