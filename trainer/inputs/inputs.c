@@ -20,7 +20,7 @@ static const char *kind_name(pontis_feature_kind kind) {
         [PONTIS_CATEGORY] = "categories",
         [PONTIS_ID_LIST] = "id lists",
         [PONTIS_FLOAT_LIST] = "lists of unequal length",
-        [PONTIS_BYTES] = "text",
+        [PONTIS_BYTES] = "texts",
     };
     return names[kind];
 }
@@ -43,22 +43,29 @@ static pontis_error *check_column(const pontis_graph *graph, const char *name) {
     if (is_reserved(name)) return PT_ERROR(PT_EINVAL, "that name is reserved");
     if (first == PT_NO_COLUMN) return PT_ERROR(PT_EINVAL, "no node has it");
     if (strchr(name, ',')) return PT_ERROR(PT_EINVAL, "its name has a comma");
-    const pontis_feature_kind kind = pontis_feature_storage(graph, first);
-    if (kind == PONTIS_DENSE || kind == PONTIS_CATEGORY || kind == PONTIS_ID_LIST) return NULL;
-    return PT_ERROR(PT_EINVAL, "it holds %s, and only dense numbers, categories and id lists can be inputs",
-                    kind_name(kind));
+    if (pontis_feature_storage(graph, first) != PONTIS_FLOAT_LIST) return NULL;
+    return PT_ERROR(PT_EINVAL, "it holds %s", kind_name(PONTIS_FLOAT_LIST));
 }
 
-pontis_error *pt_features_choose(const pontis_graph *graph, pt_settings *settings) {
+pontis_error *pt_features_choose(pontis_graph *graph, pt_settings *settings) {
     pt_buffer chosen = {0};
     pontis_error *err = NULL;
     for (size_t f = 0; !err && f < pontis_feature_count(graph); f++) {
         const char *name = pontis_feature_name(graph, f);
         if (is_reserved(name) || first_column(graph, name) != f) continue;
         pontis_error *unfit = check_column(graph, name);
+        const pontis_feature_kind kind = pontis_feature_storage(graph, f);
+        bool repeats = true;
+        if (!unfit && (kind == PONTIS_BYTES || kind == PONTIS_INT64))
+            err = pt_column_repeats(graph, f, &repeats);
+        if (!err && !repeats)
+            unfit = PT_ERROR(
+                PT_EINVAL,
+                "it holds %s, nearly all different or all the same; --features would read them as categories",
+                kind_name(kind));
         if (unfit)
             pt_log(PT_LOG_WARNING, "not using the column \"%s\": %s", name, unfit->message);
-        else
+        else if (!err)
             err = pt_names_append(&chosen, name);
         pt_error_free(unfit);
     }
@@ -154,7 +161,7 @@ static pontis_error *add_saved_layout(pt_inputs *inputs, yajl_val saved) {
         if (err) return err;
         while (c < inputs->names.count && strcmp(inputs->names.items[c], name) != 0) c++;
         if (c == inputs->names.count ||
-            (width ? kind != PONTIS_DENSE : kind != PONTIS_CATEGORY && kind != PONTIS_ID_LIST))
+            (width ? kind != PONTIS_DENSE : kind == PONTIS_DENSE || kind == PONTIS_FLOAT_LIST))
             return damaged();
         inputs->columns[c].kind = (pontis_feature_kind)kind;
         layout->parts[layout->part_count++] = (pt_input_part){.column = c, .width = width};

@@ -64,8 +64,8 @@ typedef struct {
     pt_arena memory;
 } pt_inputs;
 
-/* Notes in the settings every column that can be an input, and says what it leaves out. */
-pontis_error *pt_features_choose(const pontis_graph *graph, pt_settings *settings);
+/* Notes in the settings every column that is fit to be an input, and says what it leaves out. */
+pontis_error *pt_features_choose(pontis_graph *graph, pt_settings *settings);
 
 /* The parts of a model that opening its inputs reads and adds to. */
 typedef struct {

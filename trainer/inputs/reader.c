@@ -48,7 +48,8 @@ static bool is_own(const pt_input_group *group, size_t column) {
 static size_t item_count(const pt_input_group *group, size_t column, size_t i) {
     if (is_own(group, column)) return 1;
     const pt_cell cell = pt_cell_at(group, column, i);
-    return cell.part->offsets[cell.row + 1] - cell.part->offsets[cell.row];
+    const size_t count = cell.part->offsets[cell.row + 1] - cell.part->offsets[cell.row];
+    return group->inputs->columns[column].kind == PONTIS_BYTES ? count > 0 : count;
 }
 
 static uint64_t key_at(const pt_input_group *group, size_t index, size_t i, size_t item) {
@@ -61,7 +62,10 @@ static uint64_t key_at(const pt_input_group *group, size_t index, size_t i, size
         return category_key(group->inputs->graph, column->features[group->types ? group->types[node] : 0],
                             cell);
     if (!item_count(group, index, i)) return EMPTY_KEY;
-    return ((const uint64_t *)cell.part->values)[cell.part->offsets[cell.row] + item];
+    const uint64_t *bounds = cell.part->offsets + cell.row;
+    if (column->kind == PONTIS_BYTES)
+        return XXH3_64bits((const char *)cell.part->values + bounds[0], bounds[1] - bounds[0]);
+    return ((const uint64_t *)cell.part->values)[bounds[0] + item];
 }
 
 static column_bags look_up_bags(const pt_input_group *group, size_t column, const reading *call) {

@@ -137,14 +137,17 @@ def test_columns_are_joined_chosen_and_normalised(tmp_path):
     parts = changed_graph(tmp_path / "parts", split_up(lambda _: 1), "--column=town:category")
     scaled = changed_graph(tmp_path / "scaled", split_up(lambda i: 2 ** (i % 7)))
     assert loss(parts, "--features=a,bc") == loss(whole) != loss(parts, "--features=bc")
-    assert loss(scaled, "--normalize_features") == pytest.approx(
+    assert loss(scaled, "--features=a,bc", "--normalize_features") == pytest.approx(
         loss(whole, "--normalize_features"), rel=1e-3
     )
 
     log = trainer(parts, tmp_path / "log", "--num_epochs=1").stderr
     assert "inputs: a (1), bc (2), town (32 learned for categories)" in log
     assert 'not using the column "name": it holds text' in log
-    assert "it holds text" in trainer(parts, tmp_path / "no", "--features=a,name", status=2).stderr
+    assert (
+        "name (32 learned for texts)"
+        in trainer(parts, tmp_path / "named", "--features=a,name", "--max_steps=1").stderr
+    )
 
 
 def test_evaluate_reads_the_model_back(community, trained):
