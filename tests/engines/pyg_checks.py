@@ -116,6 +116,59 @@ def test_a_temporal_link_sees_only_its_past(directed):
     assert batch.num_edges and (batch.edge_time < cutoffs[batch.batch[batch.edge_index[1]]]).all()
 
 
+def split_by_time(built, edge_times):
+    """A ring whose node i has the time i."""
+    ids = np.arange(NODES)
+    edges = {"src": ids, "dst": np.roll(ids, 1)} | ({} if edge_times is None else {"time": edge_times})
+    nodes = {"x": X, "label": ids % 2, "time": ids, "split": np.where(ids < 60, "train", "test")}
+    return built(nodes=nodes, edges=edges, undirected=True)
+
+
+@pytest.mark.parametrize("seeds", [{"split": "test"}, {"nodes": range(60, NODES)}])
+def test_nodes_split_by_time_see_only_their_past_unasked(built, seeds):
+    graph = split_by_time(built, np.arange(NODES))
+    for options, later in ({}, 0), ({"temporal": False}, 29):
+        (batch,) = NodeLoader(graph, ["all"], with_ids=True, with_times=True, **seeds, **options)
+        assert batch.num_edges and (batch.edge_time > batch.n_id[batch.edge_index[1]]).sum() == later
+
+
+def test_links_split_by_time_see_only_their_past_unasked(built):
+    timed = {"src": PAIRS[:, 0], "dst": PAIRS[:, 1], "time": TIMES}
+    split = np.where(TIMES < 300, "train", "test")
+    graph = built(edges={"buys": timed | {"split": split}, "views": timed | {"dst": PAIRS[::-1, 1]}})
+    (batch,) = LinkLoader(graph, [3], hetero=False, with_times=True, negatives=0)
+    cutoffs = torch.empty(batch.edge_label_index.numel(), dtype=torch.int64)
+    cutoffs[batch.edge_label_index] = batch.edge_label_time
+    assert batch.num_edges and (batch.edge_time < cutoffs[batch.batch[batch.edge_index[1]]]).all()
+    assert not batch.edge_label_type.any()
+    assert not LinkLoader(graph, [3], type="buys", temporal=False).temporal
+
+
+def test_other_splits_get_no_cutoffs(directed):
+    assert not NodeLoader(directed, [2]).temporal and not LinkLoader(directed, [2]).temporal
+
+
+@pytest.mark.parametrize(
+    ("edge_times", "message"), [(None, "edges without times lead"), (np.full(NODES, 9000), "hide every edge")]
+)
+def test_a_future_that_cannot_be_hidden_is_refused(built, edge_times, message):
+    graph = split_by_time(built, edge_times)
+    with pytest.raises(pontis.InvalidError, match=f"{message}.*temporal=False"):
+        NodeLoader(graph, [2], split="train")
+    assert next(iter(NodeLoader(graph, [2], split="train", temporal=False))).num_edges
+
+
+def test_an_example_needs_a_time(built):
+    times = [None, *range(1, NODES)]
+    edges = {"src": PAIRS[:NODES, 0], "dst": PAIRS[:NODES, 1], "time": times}
+    graph = built(nodes={"label": np.arange(NODES) % 2, "time": times}, edges=edges)
+    for loader in NodeLoader, LinkLoader:
+        with pytest.raises(pontis.InvalidError, match=r"has no time.*temporal=False"):
+            loader(graph, [2], temporal=True)
+    (batch,) = NodeLoader(graph, ["all"], nodes=[0], labels=False, temporal=True)
+    assert batch.num_edges == (PAIRS[:, 0] == 0).sum()
+
+
 def test_held_out_links_are_predicted_from_train_edges(built):
     graph = built(
         edges={"src": PAIRS[:, 0], "dst": PAIRS[:, 1]}, undirected=True, split_edges=(0.6, 0.2, 0.2)

@@ -293,6 +293,11 @@ PONTIS_API pontis_error *pontis_sample_blocks(pontis_graph *graph, const uint64_
 /* One hop that holds every edge among `nodes`, and adds no node. */
 PONTIS_API pontis_error *pontis_subgraph(pontis_graph *graph, const uint64_t *nodes, size_t count,
                                          const pontis_options *options, pontis_blocks *blocks);
+/* Whether blocks need cut-offs to hide an example's future: the edges have times, and the nodes or edges of
+ * `types` ("a,b", or NULL for all) are split by time. For nodes, unless `fanouts` is NULL, it gives
+ * PONTIS_EINVAL if blocks with those and `options` would reach later nodes along edges without times. */
+PONTIS_API pontis_error *pontis_needs_cutoffs(pontis_graph *graph, pontis_entity entity, const char *types,
+                                              const char *fanouts, const pontis_options *options, int *out);
 PONTIS_API size_t pontis_blocks_hops(const pontis_blocks *blocks);
 /* For hop = hops, all nodes. */
 PONTIS_API size_t pontis_blocks_rows(const pontis_blocks *blocks, size_t hop);

@@ -37,6 +37,12 @@ class LeakFilter:
             [name in reverse and name == f"rev_{reverse[name]}" for name in names], bool
         )
 
+    def held_out_types(self) -> list[str]:
+        """Those that have valid or test edges, without the reverses that the import added."""
+        length, names = self._graph.edge_pass_length, self._graph.schema.edge_types
+        given = [name for name, is_added in zip(names, self._is_added, strict=True) if not is_added]
+        return [name for name in given if length(edge_types=name, edge_splits=["valid", "test"])]
+
     def examples(self, edges: Edges) -> Edges:
         """Without the train edges that would give a held-out one away."""
         return edges[~np.isin(edges.handles, self._overlaps)] if len(self._overlaps) else edges

@@ -138,7 +138,7 @@ def listed(names: str | Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _joined(names: str | Iterable[str], separator: str) -> str:
+def joined(names: str | Iterable[str], separator: str) -> str:
     return separator.join(re.sub(r"[,+|\\ ]", r"\\\g<0>", name) for name in listed(names))
 
 
@@ -149,7 +149,7 @@ def fanouts_text(fanouts: Fanouts) -> bytes:
     def hop(entry: Fanout | Mapping[Any, Fanout]) -> str:
         if not isinstance(entry, Mapping):
             return count(entry)
-        return "+".join(f"{_joined(types, '|')}:{count(fanout)}" for types, fanout in entry.items()) or "0"
+        return "+".join(f"{joined(types, '|')}:{count(fanout)}" for types, fanout in entry.items()) or "0"
 
     return encode(fanouts if isinstance(fanouts, str) else ",".join(map(hop, fanouts)))
 
@@ -175,9 +175,9 @@ def _set(graph: "Graph", options: Pointer, name: str, value: Any) -> None:
         call(lib.pontis_options_set_cutoffs, options, times, len(times))
     else:
         if name == "metapath":
-            value = ",".join(_joined(step, "|") for step in listed(value))
+            value = ",".join(joined(step, "|") for step in listed(value))
         elif name in ("node_types", "node_splits", "edge_types", "edge_splits", "features"):
-            value = _joined(value, ",")
+            value = joined(value, ",")
         call(lib.pontis_options_set, options, encode(name), encode(value))
 
 

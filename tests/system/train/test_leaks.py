@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+import capi
 import pontis
 from communities import graph_of, write_table
 from exports import export, read_predictions
@@ -248,6 +249,14 @@ def test_nodes_split_by_time_do_not_see_their_future(tmp_path, options):
     assert train(graph, *NODE, "--temporal=false")["test_accuracy"] == 1
     warm = trainer(graph, tmp_path / "warm", "--warm_start", tmp_path / "M", "--num_epochs=1")
     assert json.loads(warm.stdout)["test_accuracy"] < 0.7
+
+
+@pytest.mark.parametrize("options", [BY_TIME, []], ids=["by time", "interleaved"])
+def test_the_api_says_whether_a_split_needs_cutoffs(tmp_path, options):
+    graph, _ = telling_graph(tmp_path, told_later, *options, split_of=lambda i: "train" if i % 3 else "test")
+    with capi.Graph(data_dir=graph) as opened:
+        needs = [capi.call_out("needs_cutoffs", opened.pointer, of, None, b"2", None) for of in (0, 1)]
+    assert needs == [bool(options), False]
 
 
 def test_edges_without_times_may_not_lead_to_later_nodes(tmp_path):

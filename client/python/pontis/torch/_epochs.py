@@ -1,5 +1,6 @@
 """What the loaders share: epochs, ranks, and threads that make batches ahead."""
 
+import functools
 import hashlib
 import itertools
 import os
@@ -12,13 +13,15 @@ import torch.distributed
 
 from .._errors import InvalidError
 from .._graph import Graph
-from .._options import Fanouts, Names
+from .._native import call_out, encode, lib
+from .._options import Fanouts, Names, fanouts_text, joined, native_options
 from .._results import Blocks
 from .._shares import Share
 from ._convert import Converter, Relation
 
 EPOCH_OPTIONS = ("batch_size", "shuffle", "drop_last", "seed", "rank", "world_size", "threads")
 SAMPLE_OPTIONS = ("edge_types", "edge_splits", "weighted", "replace", "order")
+WAY_OUT = "or let examples see their future with temporal=False"
 
 
 class Options(TypedDict, total=False):
@@ -56,8 +59,17 @@ def _rank_and_world_size(options: Options) -> tuple[int, int]:
     return int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
 
 
+def needs_cutoffs(graph: Graph, entity: int, types: Names, fanouts: Fanouts = (), **sampling: Any) -> bool:
+    names = None if types is None else encode(joined(types, ","))
+    with graph._session as pointer, native_options(graph, sampling) as options:
+        hops = fanouts_text(fanouts) or None
+        return bool(call_out(lib.pontis_needs_cutoffs, pointer, entity, names, hops, options))
+
+
 class EpochLoader:
     """Each iteration is the next epoch. A batch depends only on the seed, epoch, rank and step."""
+
+    temporal: bool
 
     def __init__(self, graph: Graph, fanouts: Fanouts, total: int, options: Options) -> None:
         if unknown := sorted(set(options) - set(Options.__annotations__)):
@@ -101,16 +113,16 @@ class EpochLoader:
         return self._batches(self.epoch - 1)
 
     def _batches(self, epoch: int) -> Iterator[Any]:
-        steps = iter(range(len(self)))
+        steps, make = iter(range(len(self))), functools.partial(self._make, epoch, temporal=self.temporal)
         if not self._threads:
-            yield from (self._make(epoch, step) for step in steps)
+            yield from map(make, steps)
             return
         pool = ThreadPoolExecutor(self._threads, "pontis")
         try:
-            ahead = deque(pool.submit(self._make, epoch, s) for s in itertools.islice(steps, self._threads))
+            ahead = deque(pool.submit(make, s) for s in itertools.islice(steps, self._threads))
             while ahead:
                 self.graph._session.check()  # a forked child lacks the threads that it would wait for
-                ahead.extend(pool.submit(self._make, epoch, step) for step in itertools.islice(steps, 1))
+                ahead.extend(pool.submit(make, step) for step in itertools.islice(steps, 1))
                 yield ahead.popleft().result()
         finally:
             if not self.graph._session.inherited:
@@ -123,5 +135,12 @@ class EpochLoader:
     def _sample(self, seeds: Any, seed: int, **more: Any) -> Blocks:
         return self.graph.sample(seeds, self._fanouts, seed=seed, expand_once=True, **self._sampling, **more)
 
-    def _make(self, epoch: int, step: int) -> Any:
+    def _require_visible_edges(self) -> None:
+        """It ends at the first batch with an edge, so only a refusal costs a whole epoch."""
+        if any(self._make(0, step, True).num_edges for step in range(len(self))):
+            return
+        if any(self._make(0, step, False).num_edges for step in range(len(self))):
+            raise InvalidError(f"the cut-offs hide every edge: check that all times have one unit, {WAY_OUT}")
+
+    def _make(self, epoch: int, step: int, temporal: bool) -> Any:
         raise NotImplementedError

@@ -8,16 +8,20 @@ import torch
 from .._errors import InvalidError
 from .._graph import Graph
 from .._items import Ids, Nodes
+from .._native import NODES
 from .._options import Fanouts, Names, listed
 from ._convert import fetch
-from ._epochs import EpochLoader, Options
+from ._epochs import WAY_OUT, EpochLoader, Options, needs_cutoffs
+
+NEVER = 2**63 - 1
 
 
 class NodeLoader(EpochLoader):
     """Like PyG's NeighborLoader. The seeds are the nodes of `split` and `type`, or else `nodes`.
 
     They are the first `batch_size` rows of a batch, and `y` has their labels. With `temporal`, a seed sees
-    only edges from before its own "time", and its own edges of that time.
+    only edges from before its own "time", and its own edges of that time. That is the default where the
+    nodes are split by time.
     """
 
     def __init__(
@@ -29,7 +33,7 @@ class NodeLoader(EpochLoader):
         type: Names = None,
         nodes: "Ids | None" = None,
         labels: bool = True,
-        temporal: bool = False,
+        temporal: bool | None = None,
         **options: Unpack[Options],
     ) -> None:
         if nodes is not None and (split is not None or type is not None):
@@ -39,7 +43,9 @@ class NodeLoader(EpochLoader):
         self._selection: dict[str, Any] = {"node_splits": split, "node_types": type}
         total = graph.node_pass_length(**self._selection) if self._chosen is None else len(self._chosen)
         super().__init__(graph, fanouts, total, options)
-        self._temporal = temporal
+        self.temporal = (
+            needs_cutoffs(graph, NODES, type, fanouts, **self._sampling) if temporal is None else temporal
+        )
         if temporal:
             graph.schema.columns("time")
         if self._chosen is None:
@@ -54,6 +60,8 @@ class NodeLoader(EpochLoader):
         }
         if not self._converter.hetero and len({(f.classes, f.width) for f in self._labels.values()}) > 1:
             raise InvalidError("the seeds' types differ in their labels, so they need HeteroData")
+        if self.temporal and nodes is None and (split is None or "train" in listed(split)):
+            self._require_visible_edges()
 
     def _seeds(self, epoch: int, step: int) -> Nodes:
         rows, share, key = self._share.batch(step), self._share, self._key("order", epoch)
@@ -69,11 +77,18 @@ class NodeLoader(EpochLoader):
             self._order = key, order
         return self.graph.nodes(handles=order[share.rank :: share.ranks][rows.start : rows.stop])
 
-    def _make(self, epoch: int, step: int) -> Any:
+    def _cutoffs(self, seeds: Nodes) -> Any:
+        """A seed without a time sees every edge, unless it is an example."""
+        times = self.graph.features("time", seeds, fill=NEVER)
+        if self._labels and len(untimed := seeds[times == NEVER]):
+            raise InvalidError(f"the seed {untimed[:1].tolist()[0]!r} has no time: give it one, {WAY_OUT}")
+        return times
+
+    def _make(self, epoch: int, step: int, temporal: bool) -> Any:
         graph, seeds = self.graph, self._seeds(epoch, step)
-        cutoffs = graph.features("time", seeds) if self._temporal else None
+        cutoffs = self._cutoffs(seeds) if temporal else None
         key = self._key("sample", epoch, self._share.rank, step)
-        blocks = self._sample(seeds, key, cutoffs=cutoffs, seeds_inclusive=self._temporal)
+        blocks = self._sample(seeds, key, cutoffs=cutoffs, seeds_inclusive=temporal)
         batch = self._converter.convert(blocks)
         if self._converter.hetero:
             types, number = batch.types[: len(seeds)], graph.schema.node_types.index
