@@ -227,7 +227,7 @@ pontis_error *pt_node_labels_measure(pt_model *model) {
                          : !strcmp(weights, "sqrt_balanced") ? 0.5
                                                              : 0;
     census counts;
-    bool known = true, knows_shifts = true;
+    bool known = true, knows_shifts = true, knows_scale = true;
     pontis_error *err = pt_error_first(census_init(&counts, objective), make_room(model, weights));
     counts.members = state->members;
     if (!err && objective->label_kind == PONTIS_LABEL_VALUE) {
@@ -241,6 +241,9 @@ pontis_error *pt_node_labels_measure(pt_model *model) {
     if (!err && (weights || state->members))
         err = pt_statistics_get(&model->statistics, "label/shift", objective->outputs, &objective->shifts,
                                 &knows_shifts);
+    if (!err && objective->shifts)
+        err = pt_statistics_get(&model->statistics, "label/scale", 1, &state->scale, &knows_scale);
+    if (!err && state->scale && (!knows_scale || model->is_warm_start)) *state->scale = 1;
     if (!err && weights && !power) err = read_weights(objective, weights, state->class_weights);
     if (!err && (!known || power || state->members))
         err = take_census(model, PONTIS_SPLIT_TRAIN, INFINITY, &counts);

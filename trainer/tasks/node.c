@@ -74,8 +74,9 @@ static pt_tensor *weigh_rows(pt_tape *tape, pt_tensor *losses, const int32_t *cl
     return pt_aggregate(tape, losses, matrix);
 }
 
-static float shift_of(const pt_objective *objective, size_t output) {
-    return objective->shifts ? objective->shifts[output] : 0;
+static float calibrated(const pt_objective *objective, const float *row, size_t output) {
+    const pt_node_state *state = objective->state;
+    return objective->shifts ? *state->scale * row[output] - objective->shifts[output] : row[output];
 }
 
 /* What a loss takes: in scoring, the true log-odds. */
@@ -85,6 +86,8 @@ static pt_tensor *unshifted(pt_pass *pass, pt_tensor *logits) {
     float *bias = shifts && !tape->training ? pt_tape_alloc(tape, logits->cols, sizeof *bias) : NULL;
     if (!bias) return logits;
     for (size_t j = 0; j < logits->cols; j++) bias[j] = -shifts[j];
+    const pt_node_state *state = pass->batch->model->objective.state;
+    logits = pt_slice(tape, logits, logits->rows, 0, logits->cols, *state->scale);
     return pt_linear(tape, logits->rows, &(pt_term){logits, NULL}, 1,
                      pt_constant(tape, bias, 1, logits->cols), PT_IDENTITY);
 }
@@ -137,7 +140,7 @@ static void count_targets(const pt_predictions *predictions, const float *row, p
                 pt_note_value(card, j, (double)row[j] * state->deviations[j] + state->means[j], labels[j]);
             } else {
                 note_class(tally, card, j, row[j] > 0, labels[j] > 0);
-                pt_note_score(card, row[j] - shift_of(&predictions->model->objective, j), labels[j] > 0);
+                pt_note_score(card, calibrated(&predictions->model->objective, row, j), labels[j] > 0);
             }
 }
 
@@ -173,7 +176,7 @@ static pt_tensor *loss(pt_pass *pass, pt_tensor *rows) {
 static void predict(const pt_model *model, float *row) {
     const pt_objective *objective = &model->objective;
     const pt_node_state *state = objective->state;
-    for (size_t j = 0; j < objective->outputs; j++) row[j] -= shift_of(objective, j);
+    for (size_t j = 0; j < objective->outputs; j++) row[j] = calibrated(objective, row, j);
     const float largest = row[highest(row, objective->outputs)];
     float sum = 0;
     for (size_t j = 0; j < objective->outputs; j++)

@@ -15,7 +15,8 @@ typedef struct {
     float *rarer;              /* of two classes: the one that AUC and precision are about */
     float *means, *deviations; /* of values, which the model predicts standardised */
     float *class_weights;      /* or NULL */
-    pt_buffer *members;        /* for balanced batches: train nodes of each class that has any */
+    float *scale; /* with the objective's shifts: what outputs are multiplied by before those come off */
+    pt_buffer *members; /* for balanced batches: train nodes of each class that has any */
     size_t member_classes;
 } pt_node_state;
 
@@ -26,7 +27,7 @@ pontis_error *pt_node_labels_open(pt_model *model);
 pontis_error *pt_node_notice_rare_labels(pt_model *model);
 /* Reads the train labels, if anything depends on them. */
 pontis_error *pt_node_labels_measure(pt_model *model);
-/* Fits the objective's shifts, if it has any, to the context's variables. */
+/* Fits the objective's shifts, if it has any, and their scale to the context's variables. */
 pontis_error *pt_node_calibrate(pt_model *model, pt_context *context);
 
 /* Some nodes' labels. Zeroed is empty. */

@@ -84,6 +84,38 @@ def test_the_probabilities_of_a_rare_class_add_up_whatever_the_model_and_epoch(t
     assert json.loads(trainer(graph, model, "--mode=evaluate").stdout)["test_loss"] == result["test_loss"]
 
 
+@pytest.mark.parametrize("labels", [["0", "1"], ["0 0", "0 1"]], ids=["one class", "several"])
+def test_a_model_that_memorises_gives_true_probabilities_for_other_nodes(tmp_path, labels):
+    rng = np.random.default_rng(0)
+    x, held_out = rng.normal(size=(3000, 100)).round(1), np.arange(3000) % 5 > 2
+    true = 1 / (1 + np.exp(3.3 - x[:, 0]))
+    nodes = [
+        {"label": labels[int(rng.random() < p)], "x": " ".join(map(str, row))}
+        for p, row in zip(true, x, strict=True)
+    ]
+    graph, model = ring_of(tmp_path, nodes), tmp_path / "M"
+    result = train(graph, model, "--dim=64", "--num_epochs=30", "--metric=auc", "--weight_decay=0")
+    rows = exported(graph, model)
+    chances = np.array([float(rows[str(i)]["p_1"]) for i in np.flatnonzero(held_out)])
+    assert chances.mean() == pytest.approx(true.mean(), rel=0.25)
+    for part in np.array_split(np.argsort(chances), 3):
+        assert 0.5 < chances[part].mean() / true[held_out][part].mean() < 2
+    assert json.loads(trainer(graph, model, "--mode=evaluate").stdout)["test_loss"] == result["test_loss"]
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"), [(["free", "paid"], "bytes"), (["", "yes"], "bytes"), ([2**40, 2**40 + 1], "int64")]
+)
+def test_values_that_repeat_are_categories(tmp_path, values, kind):
+    labels = np.random.default_rng(0).integers(2, size=300).tolist()
+    nodes = [{"label": y, "plan": values[y], "name": f"n{i // 2}", "land": "x"} for i, y in enumerate(labels)]
+    graph, model = ring_of(tmp_path, nodes, f"--column=plan:{kind}"), tmp_path / "M"
+    assert train(graph, model, "--batch_size=32")["test_accuracy"] == 1
+    assert [column["name"] for column in read_model(model)[0]["inputs"][0]["columns"]] == ["plan"]
+    rows = exported(graph, model)
+    assert [int(rows[str(i)]["label"]) for i in range(len(labels))] == labels
+
+
 def test_dropout_does_not_flatten_the_probabilities_of_a_narrow_input(tmp_path):
     (graph, labels, true), model = bayes_graph(tmp_path, 0.2, 5000), tmp_path / "M"
     train(graph, model, "--dim=64", "--num_epochs=30", "--metric=loss")
