@@ -4,7 +4,6 @@
 
 #include "client/blocks/blocks.h"
 #include "client/core/prefetcher.h"
-#include "client/queries/features.h"
 #include "client/queries/population.h"
 #include "client/queries/result.h"
 #include "common/base/clock.h"

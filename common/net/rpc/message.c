@@ -3,9 +3,8 @@
 #include <grpc/byte_buffer_reader.h>
 #include <openssl/crypto.h>
 #include <pthread.h>
-#include <stdlib.h>
 
-#include "common/base/signal_mask.h"
+#include "common/base/pool.h"
 #include "common/base/text.h"
 
 /* protobuf-c packs 2 GiB without complaint, but cannot unpack it. */

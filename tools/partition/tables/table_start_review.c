@@ -90,9 +90,9 @@ static pontis_error *review_unnamed(pt_table_start *start, size_t line, sample b
     const bool fits = start->row.cell_count == table->field_count;
     if (numbers_the_columns(start)) {
         /* A frame's rows have one length, unless some are damaged. */
-        const bool may_be_frame =
-            below.rows && (below.is_ragged ? fits && !table->open_ended && start->settings->skip_bad_rows
-                                           : fits || table->open_ended);
+        const bool may_be_frame = below.rows && (below.is_ragged ? fits && !table->open_ended &&
+                                                                       start->settings->build.skip_bad_rows
+                                                                 : fits || table->open_ended);
         return may_be_frame && !table->has_header
                    ? refuse_first_line(table, "pandas' numbers for the columns")
                    : NULL;

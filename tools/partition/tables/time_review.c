@@ -184,7 +184,8 @@ static time_findings examine(const pt_time_review *review, const pt_schema *sche
                              const pt_column *namesake) {
     const pt_table_set *set = review->set;
     const pt_names *names = &set->feature_names[entity];
-    const char *rule = entity == PT_NODES ? set->settings->split_nodes : set->settings->split_edges;
+    const char *rule = entity == PT_NODES ? set->settings->build.splits[PT_NODES].text
+                                          : set->settings->build.splits[PT_EDGES].text;
     time_findings found = {.is_split_by_time = rule ? !strncmp(rule, "time:", strlen("time:"))
                                                     : orders_split(review, entity, names->count, true)};
     for (const pt_column *column = schema->columns + schema->column_count; column != schema->columns;) {
