@@ -1,9 +1,6 @@
 /* A split by time is recognised from a sample of the times, so it does not matter who made it. */
 #include "client/queries/time_split.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "client/core/graph.h"
 #include "client/core/options.h"
 #include "graph_engine/format/schema.h"
