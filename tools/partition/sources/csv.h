@@ -2,7 +2,6 @@
  * cheap, and any number split the chunks into cells. (libcsv can do neither apart from the other.) */
 #pragma once
 
-#include "graph_engine/build/names.h"
 #include "tools/partition/sources/stream.h"
 
 #define PT_CSV_CHUNK_BYTES ((size_t)256 << 10)
@@ -35,9 +34,9 @@ typedef struct {
     size_t at;
     uint64_t number, line;
 
-    size_t columns;         /* if set, a line such as "#note" with another number of cells is a comment */
-    uint64_t comments;      /* passed so far */
-    uint64_t doubtful_line; /* the first comment that would also pass for a row */
+    size_t columns;          /* if set, a line such as "#note" with another number of cells is a comment */
+    uint64_t comments;       /* passed so far */
+    uint64_t ambiguous_line; /* the first comment that would also pass for a row */
 
     /* The row that was split last. */
     uint64_t row_line;
@@ -46,7 +45,7 @@ typedef struct {
 } pt_csv_chunk;
 
 /* Finds the kind of line end; the caller sets the rest of the dialect. Close *out in any case. */
-pontis_error *pt_csv_open(const pt_feed *feed, const char *encoding, pt_csv *out);
+pontis_error *pt_csv_open(const pt_input_file *file, const char *encoding, pt_csv *out);
 /* Before the first chunk: the next line without its end, which lasts until the next call. It has no text once
  * the file has ended. */
 pontis_error *pt_csv_peek_line(pt_csv *csv, pt_string_view *line);
@@ -57,6 +56,8 @@ void pt_csv_close(pt_csv *csv);
 
 /* "# python" and "%%" are comments anywhere, but "#python" may be an id. The line is not empty. */
 bool pt_csv_is_comment(pt_dialect dialect, const char *line, const char *end);
+/* If the line opens a text format that is no table, such as GraphML: its name, and how to convert it. */
+const char *pt_csv_other_format(pt_string_view line);
 /* The delimiter that a line suggests. */
 char pt_csv_guess_delimiter(pt_string_view line);
 
