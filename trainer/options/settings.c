@@ -31,7 +31,7 @@ static const pt_option model_table[] = {
     {"fanouts", PT_OPTION_TEXT, MEMBER(fanouts), "N,N", "15,10",
      .help = "Neighbours to draw at each hop, the seeds' first, or \"all\". The model has a layer a hop."},
     {"features", PT_OPTION_TEXT, MEMBER(features), "A,B",
-     .help = "The input columns; without it, every one of dense numbers, categories or id lists."},
+     .help = "The input columns; without it, all numbers, categories, id lists and texts that repeat."},
     {"normalize_features", PT_OPTION_FLAG, MEMBER(normalize_features),
      .help = "Scale each node's dense input to an L1 norm of 1."},
     {"standardize", PT_OPTION_FLAG, MEMBER(standardize),
