@@ -1,7 +1,11 @@
+/* graph_trainer: reads the options, takes this process's place in its job, and runs the mode that is asked
+ * for. */
 #include <stdio.h>
 
 #include "common/cli/program.h"
-#include "trainer/loop/session.h"
+#include "trainer/loop/evaluator.h"
+#include "trainer/loop/saved.h"
+#include "trainer/loop/worker.h"
 #include "trainer/tasks/catalog.h"
 
 static const char usage[] =
@@ -70,12 +74,11 @@ static pontis_error *run(pt_program *program, void *context) {
     if (!err) err = pt_index_init(&session->index, run_options->model_dir);
     if (!err) err = take_place(session);
     if (!err && run_options->mode == PT_MODE_EVALUATE)
-        err = pt_session_evaluate(session);
+        err = pt_saved_evaluate(session);
     else if (!err && run_options->mode == PT_MODE_EXPORT)
-        err = pt_session_export(session);
+        err = pt_saved_export(session);
     else if (!err)
-        err = session->place.role == PT_EVALUATOR ? pt_session_run_evaluator(session)
-                                                  : pt_session_train(session);
+        err = session->place.role == PT_EVALUATOR ? pt_evaluator_run(session) : pt_worker_run(session);
     err = pt_job_close(session->job, err);
     if (session->collective)
         err = pt_error_first(err, pt_collective_finish(session->collective, err != NULL));

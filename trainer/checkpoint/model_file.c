@@ -38,7 +38,7 @@ static void write_members(const pt_model *model, pt_json_writer *json) {
     pt_json_begin_object(json, "options");
     for (const pt_option *option = model->settings->model_options.table; option->name; option++) {
         pt_short_text space;
-        const char *value = pt_setting_text(model->settings, option, &space);
+        const char *value = pt_option_text(&model->settings->model_options, option, &space);
         if (value) pt_json_string(json, option->name, value);
     }
     pt_json_end_object(json);
@@ -133,7 +133,7 @@ static pontis_error *restore_option(pt_settings *settings, const pt_option *opti
     pt_options *options = &settings->model_options;
     if (pt_options_given(options, option->name)) {
         pt_short_text space;
-        const char *given = pt_setting_text(settings, option, &space);
+        const char *given = pt_option_text(options, option, &space);
         if (pt_setting_is_free(option) || (saved && !strcmp(saved, given))) return NULL;
         return PT_ERROR(PT_EINVAL, "--%s is %s, but the model was trained with %s", option->name, given,
                         saved ? saved : "none");

@@ -4,6 +4,7 @@
 #include "common/base/log.h"
 #include "common/base/stop.h"
 #include "trainer/checkpoint/model_file.h"
+#include "trainer/loop/scoring.h"
 #include "trainer/ps/remote.h"
 
 #define MAX_AWAITED_SCORES 4 /* beyond this the chief waits for the evaluator, or the disk would fill */
@@ -135,23 +136,11 @@ static pontis_error *note_validation(pt_session *session, pt_position position, 
                session->run_options.patience);
         session->out_of_patience = true;
     }
-    /* An asynchronous chief does not see the end of every epoch. */
-    const uint64_t tenth = epoch / pt_ceil_div(epochs, 10);
-    const bool notable = tenth > session->logged_tenth || position.batches >= session->end_batch;
-    session->logged_tenth = tenth;
-    char loss[64] = "not trained here", trained[64] = "", score[64] = "";
-    if (session->recent.examples) snprintf(loss, sizeof loss, "loss %.4f", pt_tally_loss(&session->recent));
-    if (session->recent.examples && objective->tally_name)
-        snprintf(trained, sizeof trained, ", train %s %.4f", objective->tally_name,
-                 pt_tally_score(&session->recent));
-    if (valid.examples)
-        snprintf(score, sizeof score, ", valid %s %.4f", objective->metrics.items[0].name.text, valid.score);
-    pt_log(notable ? PT_LOG_INFO : PT_LOG_DEBUG, "epoch %" PRIu64 "/%" PRIu64 ": %s%s%s", epoch, epochs, loss,
-           trained, score);
+    pt_train_log_print_epoch(session->log, epoch, epochs, position.batches >= session->end_batch, valid);
     if (!valid.examples && !session->index.best && (objective->label_kind || session->run_options.patience))
         pt_log(PT_LOG_WARNING, "%s in the valid split, so the last epoch's model is kept",
                objective->label_kind ? "no labelled node is" : "nothing is");
-    return pt_session_log_validation(session, position.steps, valid);
+    return pt_train_log_write_validation(session->log, position.steps, valid);
 }
 
 /* Commits a checkpoint's score, and if it is the best, its model too. */
@@ -161,7 +150,7 @@ static pontis_error *accept_score(pt_session *session, pt_checkpoint *checkpoint
     checkpoint->validation = valid;
     if (is_best) session->index.best = checkpoint->id;
     pontis_error *err = commit(session);
-    return err || !is_best ? err : pt_session_write_model(session, pt_index_best(&session->index));
+    return err || !is_best ? err : pt_write_model(session, pt_index_best(&session->index));
 }
 
 static pt_checkpoint *first_awaited(const pt_checkpoint_index *index, size_t *count) {
@@ -173,7 +162,7 @@ static pt_checkpoint *first_awaited(const pt_checkpoint_index *index, size_t *co
     return first;
 }
 
-/* One that is only admitted counts once it has come. */
+/* An evaluator that the job only admits, and does not wait for, counts once it has shown up. */
 static bool expects_evaluator(const pt_session *session) {
     return session->job && session->shape.evaluator &&
            (session->place.evaluator || session->job->peers.evaluator.incarnation);
@@ -194,7 +183,7 @@ static pontis_error *settle_scores(pt_chief *chief, size_t most_left) {
     for (pt_checkpoint *checkpoint = NULL; !err && (checkpoint = first_awaited(&session->index, &left));) {
         pt_validation valid = {0};
         bool found = !has_evaluator(session) || pt_now() - since > session->place.step_timeout;
-        err = found ? pt_session_validate(session, checkpoint, &valid)
+        err = found ? pt_validate(session, checkpoint, &valid)
                     : pt_score_file_read(&session->index, checkpoint, &valid, &found);
         if (err || (!found && left <= most_left)) break;
         if (!found) {
@@ -215,7 +204,7 @@ static pontis_error *validate_in_place(pt_chief *chief, bool checkpoint_due) {
     pt_session *session = chief->session;
     pt_validation valid = {0};
     pontis_error *err = pt_session_catch_up(session);
-    if (!err) err = pt_session_validate(session, NULL, &valid);
+    if (!err) err = pt_validate(session, NULL, &valid);
     if (!err) err = note_validation(session, session->position, valid);
     if (!err) chief->validated_epoch = session->position.batches / session->batches_per_epoch;
     if (err || (!checkpoint_due && !session->out_of_patience && !is_better(session, valid))) return err;
@@ -257,7 +246,11 @@ bool pt_chief_has_last_chance(pt_chief *chief) {
 
 pontis_error *pt_chief_begin(pt_chief *chief, pt_session *session) {
     const pt_position at = session->position;
-    *chief = (pt_chief){session, at.batches / session->batches_per_epoch, at.steps, at.steps, pt_now(), 0};
+    *chief = (pt_chief){.session = session,
+                        .validated_epoch = at.batches / session->batches_per_epoch,
+                        .checkpointed_step = at.steps,
+                        .last_step = at.steps,
+                        .checkpointed_at = pt_now()};
     for (size_t i = 0; at.batches < session->end_batch && i < pt_index_count(&session->index); i++) {
         const pt_checkpoint *checkpoint = pt_checkpoint_at(&session->index, i);
         session->out_of_patience |=

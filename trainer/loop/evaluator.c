@@ -1,7 +1,8 @@
-/* The evaluator of a job: it scores the chief's checkpoints, so that the chief can go on training. */
+#include "trainer/loop/evaluator.h"
+
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "trainer/loop/session.h"
+#include "trainer/loop/scoring.h"
 
 #define SECONDS_BETWEEN_LOOKS 0.05
 
@@ -11,7 +12,7 @@ static pontis_error *score_if_awaited(pt_session *session, const pt_checkpoint *
     bool done = false;
     pontis_error *err = pt_score_file_read(&session->index, checkpoint, &valid, &done);
     if (err || done) return err;
-    err = pt_session_validate(session, checkpoint, &valid);
+    err = pt_validate(session, checkpoint, &valid);
     if (err && err->code == PT_ENOTFOUND) { /* the chief gave up on us, scored it and has removed it */
         pt_error_free(err);
         return NULL;
@@ -19,7 +20,7 @@ static pontis_error *score_if_awaited(pt_session *session, const pt_checkpoint *
     if (err) return err;
     pt_log(PT_LOG_INFO, "step %" PRIu64 ": valid %s %.4f", checkpoint->position.steps,
            session->model.objective.metrics.items[0].name.text, valid.score);
-    err = pt_session_log_validation(session, checkpoint->position.steps, valid);
+    err = pt_train_log_write_validation(session->log, checkpoint->position.steps, valid);
     return err ? err : pt_score_file_write(&session->index, checkpoint, valid);
 }
 
@@ -35,7 +36,7 @@ static pontis_error *follow_run(pt_session *session) {
     return err;
 }
 
-pontis_error *pt_session_run_evaluator(pt_session *session) {
+pontis_error *pt_evaluator_run(pt_session *session) {
     pontis_error *err = NULL;
     while (!err || pt_job_restarts(session->job, &err)) err = follow_run(session);
     return err;

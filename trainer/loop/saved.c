@@ -1,4 +1,5 @@
-/* --mode evaluate and --mode export: using the model that a run has left, on this or another graph. */
+#include "trainer/loop/saved.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -7,7 +8,7 @@
 #include "trainer/checkpoint/model_fingerprint.h"
 #include "trainer/checkpoint/saved_model.h"
 #include "trainer/export/export.h"
-#include "trainer/loop/session.h"
+#include "trainer/loop/scoring.h"
 
 static const pt_optimizer stateless = {.kind = PT_SGD};
 
@@ -61,16 +62,15 @@ static pontis_error *use_saved_model(pt_session *session, pt_export *export) {
     pt_saved_model saved = {0};
     pt_table_store *store = NULL;
     pontis_error *err = pt_saved_model_open(&saved, session->dir.folder);
-    session->saved = saved.description;
     if (!err) err = pt_model_restore_settings(saved.description, saved.path, &session->settings);
-    if (!err) err = pt_session_open(session, false);
+    if (!err) err = pt_session_open(session, saved.description, false);
     if (!err) err = pt_saved_model_adopt(&saved, &session->model);
     if (!err) err = open_variables(&session->model, &saved, &store, &context->variables);
     if (!err) err = pt_variables_pull(context->variables);
     if (!err)
         err = export ? pt_export_write(export, context, saved.file.epoch,
                                        pt_model_fingerprint(&saved.file, &saved.index), &session->result)
-                     : pt_session_report(session, NULL, saved.file.epoch, false);
+                     : pt_report(session, NULL, saved.file.epoch, false);
     if (!err) pt_inputs_warn_of_unseen(&context->reader);
     pt_variables_free(context->variables);
     pt_table_store_free(store);
@@ -78,11 +78,11 @@ static pontis_error *use_saved_model(pt_session *session, pt_export *export) {
     return err;
 }
 
-pontis_error *pt_session_evaluate(pt_session *session) {
+pontis_error *pt_saved_evaluate(pt_session *session) {
     return use_saved_model(session, NULL);
 }
 
-pontis_error *pt_session_export(pt_session *session) {
+pontis_error *pt_saved_export(pt_session *session) {
     pt_export *export = NULL;
     pontis_error *err = pt_export_begin(&session->run_options, &session->place, &export);
     if (!err) err = use_saved_model(session, export);

@@ -1,4 +1,4 @@
-/* Numbers over the course of a run: as lines of JSON, and as an event file for TensorBoard. */
+/* A run's losses, scores and timings by step: as lines of JSON, and as an event file for TensorBoard. */
 #pragma once
 
 #include "common/base/error.h"

@@ -22,9 +22,3 @@ pontis_error *pt_schedule_take(pt_schedule *schedule, const pt_batch **out);
 /* Ends a step, or when leasing perhaps only asks again, and brings the session's position up to date. */
 pontis_error *pt_schedule_advance(pt_schedule *schedule);
 void pt_schedule_close(pt_schedule *schedule);
-
-/* Batches in all, of every worker, that make one step. */
-static inline uint64_t pt_batches_per_step(const pt_session *session) {
-    return (pt_session_in_lockstep(session) ? session->shape.worker_num : 1) *
-           session->shape.accumulate_steps;
-}

@@ -1,14 +1,15 @@
-/* Scores of the live variables or of a checkpoint, and the report that ends a run. */
+#include "trainer/loop/scoring.h"
+
 #include <math.h>
 
 #include "common/base/log.h"
 #include "graph_engine/format/schema.h"
 #include "trainer/checkpoint/model_file.h"
-#include "trainer/loop/session.h"
 #include "trainer/tasks/evaluation.h"
 
-/* Points the context at a checkpoint, if there is one, and gives what it had. */
-static pontis_error *look_at(pt_session *session, const pt_checkpoint *checkpoint, pt_variables **live) {
+/* Points the context at a checkpoint's variables, if there is one. restore_variables() undoes that. */
+static pontis_error *use_checkpoint(pt_session *session, const pt_checkpoint *checkpoint,
+                                    pt_variables **live) {
     pt_model *model = &session->model;
     const pt_optimizer optimizer = {.kind = session->index.model ? session->index.optimizer
                                                                  : session->settings.optimizer.kind};
@@ -21,17 +22,17 @@ static pontis_error *look_at(pt_session *session, const pt_checkpoint *checkpoin
     return err;
 }
 
-static void look_back(pt_session *session, pt_variables *live) {
+static void restore_variables(pt_session *session, pt_variables *live) {
     if (session->context.variables != live) pt_variables_free(session->context.variables);
     session->context.variables = live;
 }
 
-pontis_error *pt_session_validate(pt_session *session, const pt_checkpoint *checkpoint, pt_validation *out) {
+pontis_error *pt_validate(pt_session *session, const pt_checkpoint *checkpoint, pt_validation *out) {
     pt_variables *live = NULL;
     pt_scores scores = {0};
-    pontis_error *err = look_at(session, checkpoint, &live);
+    pontis_error *err = use_checkpoint(session, checkpoint, &live);
     if (!err) err = pt_evaluate(&session->context, PONTIS_SPLIT_VALID, UINT64_MAX, true, &scores);
-    look_back(session, live);
+    restore_variables(session, live);
     *out = scores.tally.examples
                ? (pt_validation){scores.tally.examples, scores.values[0], pt_tally_loss(&scores.tally)}
                : (pt_validation){0};
@@ -42,20 +43,11 @@ pontis_error *pt_session_validate(pt_session *session, const pt_checkpoint *chec
     return err;
 }
 
-pontis_error *pt_session_log_validation(pt_session *session, uint64_t step, pt_validation valid) {
-    const pt_metric *metric = &session->model.objective.metrics.items[0];
-    char name[48];
-    snprintf(name, sizeof name, "valid/%s", metric->name.text);
-    const pt_scalar scalars[] = {{name, valid.score}, {"valid/loss", valid.loss}};
-    return pt_session_log_scalars(session, step, scalars,
-                                  valid.examples ? PT_COUNT(scalars) - (metric->kind == PT_LOSS) : 0);
-}
-
-pontis_error *pt_session_write_model(pt_session *session, const pt_checkpoint *checkpoint) {
+pontis_error *pt_write_model(pt_session *session, const pt_checkpoint *checkpoint) {
     pt_variables *live = NULL;
-    pontis_error *err = look_at(session, checkpoint, &live);
+    pontis_error *err = use_checkpoint(session, checkpoint, &live);
     if (!err) err = pt_variables_pull(session->context.variables);
-    look_back(session, live);
+    restore_variables(session, live);
     return err ? err
                : pt_model_file_write(session->dir.model_path, &session->model,
                                      pt_session_epoch_of(session, checkpoint->position));
@@ -92,26 +84,26 @@ static void write_training(const pt_session *session, pt_json_writer *json) {
     pt_json_u64(json, "epochs", pt_session_epoch_of(session, session->position));
     if (session->out_of_patience) pt_json_bool(json, "stopped_early", true);
     pt_json_u64(json, "steps", session->position.steps);
-    if (session->recent.examples) pt_json_float(json, "train_loss", (float)pt_tally_loss(&session->recent));
-    pt_json_double(json, "train_seconds", round(session->step_seconds * 1e6) / 1e6);
+    const pt_tally *last_epoch = pt_train_log_epoch_tally(session->log);
+    if (last_epoch->examples) pt_json_float(json, "train_loss", (float)pt_tally_loss(last_epoch));
+    pt_json_double(json, "train_seconds", round(pt_train_log_total(session->log)->seconds * 1e6) / 1e6);
     pt_json_u64(json, "sampled_edges", session->training.sampled_edges);
     if (!session->job) return;
     pt_restarts_write(&session->index, json);
     pt_json_u64(json, "batches_reassigned", session->batches_reassigned);
 }
 
-pontis_error *pt_session_report(pt_session *session, const pt_checkpoint *checkpoint, uint64_t epoch,
-                                bool trained) {
+pontis_error *pt_report(pt_session *session, const pt_checkpoint *checkpoint, uint64_t epoch, bool trained) {
     pt_model *model = &session->model;
     pt_scores scores[PONTIS_SPLIT_TEST + 1] = {0};
     pt_variables *live = NULL;
     if (trained && session->shape.worker_num == 1)
-        warn_of_unlabelled(&model->objective, &session->recent, PONTIS_SPLIT_TRAIN);
-    pontis_error *err = look_at(session, checkpoint, &live);
+        warn_of_unlabelled(&model->objective, pt_train_log_epoch_tally(session->log), PONTIS_SPLIT_TRAIN);
+    pontis_error *err = use_checkpoint(session, checkpoint, &live);
     if (!err && trained && model->task->calibrate) err = model->task->calibrate(model, &session->context);
     for (pontis_split split = PONTIS_SPLIT_VALID; !err && split <= PONTIS_SPLIT_TEST; split++)
         err = score_split(&session->context, split, epoch, &scores[split]);
-    look_back(session, live);
+    restore_variables(session, live);
     if (err) return err;
     if (!trained && !scores[PONTIS_SPLIT_VALID].tally.examples && !scores[PONTIS_SPLIT_TEST].tally.examples)
         return PT_ERROR(PT_EDATA, "there is nothing to score: %s in the valid or test split",

@@ -1,8 +1,8 @@
-/* The training loop, which is the same alone, on parameter servers and under MPI. */
+#include "trainer/loop/steps.h"
+
 #include <string.h>
 
 #include "common/base/clock.h"
-#include "common/base/log.h"
 #include "common/cli/program.h"
 #include "common/cli/progress.h"
 #include "trainer/loop/chief.h"
@@ -16,55 +16,34 @@ typedef struct {
     pt_schedule schedule;
     pt_chief chief; /* zero in any other worker */
     pt_progress progress;
-    uint64_t epoch;          /* of session->recent */
+    uint64_t epoch;          /* the highest of this process's batches so far */
     pt_position before_push; /* where this process was until its latest step */
-
-    /* Since scalars were last written. */
-    uint64_t steps;
-    pt_time_spent spent_before;
     double next_time_report;
 } loop;
 
-static void add_to_tallies(pt_session *session, const pt_tally *tally) {
-    pt_tally_add(&session->recent, tally);
-    pt_tally_add(&session->unlogged, tally);
-}
-
-pontis_error *pt_session_catch_up(pt_session *session) {
-    const double started = pt_now();
-    pt_tally late = {0};
-    pontis_error *err = pt_training_catch_up(&session->training, &late);
-    if (!err && session->device) err = pt_device_finish(session->device);
-    add_to_tallies(session, &late);
-    session->step_seconds += pt_now() - started;
-    return pt_error_prefix(err, "step %" PRIu64, session->position.steps);
-}
-
 static pontis_error *learn_batch(loop *self, uint64_t *examples) {
     pt_session *session = self->session;
-    pt_time_spent *spent = &session->spent;
     const pt_batch *batch = NULL;
     const double asked = pt_now(), exchanged = session->context.variables->seconds;
     pontis_error *err = pt_schedule_take(&self->schedule, &batch);
     if (err) return err;
-    const uint64_t epoch = batch->epoch;
-    pt_tally own = {0};
-    if (epoch > self->epoch) {
-        err = pt_training_catch_up(&session->training, &session->unlogged);
-        session->recent = (pt_tally){0};
+    if (batch->epoch > self->epoch) {
+        pt_effort late = {0}; /* of the epoch that has ended */
+        err = pt_training_catch_up(&session->training, &late.tally);
+        pt_train_log_add(session->log, &late);
+        pt_train_log_begin_epoch(session->log);
+        self->epoch = batch->epoch;
     }
-    self->epoch = PT_MAX(self->epoch, epoch);
-
     const double started = pt_now();
-    if (!err) err = pt_training_learn(&session->training, batch, &own);
-    add_to_tallies(session, &own);
-    *examples += own.examples;
-    session->batches_learned++;
-    spent->waiting += started - asked;
-    spent->sampling += batch->sample_seconds;
-    spent->fetching += batch->fetch_seconds;
-    spent->arithmetic += pt_now() - started - (session->context.variables->seconds - exchanged);
-    const pt_tally *recent = &session->recent;
+    pt_effort own = {.batches = 1,
+                     .waiting = started - asked,
+                     .sampling = batch->sample_seconds,
+                     .fetching = batch->fetch_seconds};
+    if (!err) err = pt_training_learn(&session->training, batch, &own.tally);
+    own.arithmetic = pt_now() - started - (session->context.variables->seconds - exchanged);
+    pt_train_log_add(session->log, &own);
+    *examples += own.tally.examples;
+    const pt_tally *recent = pt_train_log_epoch_tally(session->log);
     const bool saw_all = recent->seeds == session->model.objective.seeds[PONTIS_SPLIT_TRAIN];
     return err || !saw_all || recent->examples
                ? err
@@ -86,7 +65,7 @@ static pontis_error *watch_step(void *context) {
     pontis_error *err = check_stop(session);
     if (!err && session->job) err = pt_job_poll(session->job);
     /* The servers still hold the last whole step. */
-    return !err && self->chief.session && pt_chief_has_last_chance(&self->chief)
+    return !err && pt_session_is_chief(session) && pt_chief_has_last_chance(&self->chief)
                ? pt_chief_checkpoint(&self->chief)
                : err;
 }
@@ -101,66 +80,39 @@ static pontis_error *take_step(loop *self, size_t batches) {
     for (size_t i = 0; !err && i < batches; i++) err = learn_batch(self, &examples);
     session->training.watch = session->context.tape.watch = (pt_watch){0};
     if (!err) err = pt_variables_push(variables, examples);
-    session->spent.variables += variables->seconds - exchanged;
-    self->steps++;
+    pt_train_log_add(session->log, &(pt_effort){.steps = 1, .push_pull = variables->seconds - exchanged});
     return pt_error_prefix(err, "step %" PRIu64, session->position.steps + 1);
 }
 
-static void log_time(const pt_session *session) {
-    const pt_time_spent *spent = &session->spent;
-    pt_log(PT_LOG_INFO,
-           "%" PRIu64
-           " batches took %.2f s in arithmetic, %.2f s in push/pull and %.2f s waiting for the loader, "
-           "which spent %.2f s sampling and %.2f s fetching",
-           session->batches_learned, spent->arithmetic, spent->variables, spent->waiting, spent->sampling,
-           spent->fetching);
-}
-
-static pontis_error *write_scalars(loop *self) {
-    pontis_error *err = pt_session_catch_up(self->session);
-    if (err) return err;
-    const pt_time_spent now = self->session->spent, before = self->spent_before;
-    const double steps = (double)self->steps;
-    char score[48];
-    const char *tally_name = self->session->model.objective.tally_name;
-    snprintf(score, sizeof score, "train/%s", tally_name ? tally_name : "");
-    const pt_scalar scalars[] = {
-        {"seconds_per_step/sampling", (now.sampling - before.sampling) / steps},
-        {"seconds_per_step/fetching", (now.fetching - before.fetching) / steps},
-        {"seconds_per_step/waiting", (now.waiting - before.waiting) / steps},
-        {"seconds_per_step/arithmetic", (now.arithmetic - before.arithmetic) / steps},
-        {"seconds_per_step/push_pull", (now.variables - before.variables) / steps},
-        {"train/loss", pt_tally_loss(&self->session->unlogged)},
-        {score, pt_tally_score(&self->session->unlogged)},
-    };
-    const size_t count = PT_COUNT(scalars) - (self->session->unlogged.examples ? !tally_name : 2);
-    self->steps = 0;
-    self->session->unlogged = (pt_tally){0};
-    self->spent_before = now;
-    return pt_session_log_scalars(self->session, self->session->position.steps, scalars, count);
+static pontis_error *write_scalars(pt_session *session) {
+    pontis_error *err = pt_session_catch_up(session);
+    return err ? err : pt_train_log_write_steps(session->log, session->position.steps);
 }
 
 static pontis_error *show_progress(loop *self, uint64_t steps_before) {
-    const pt_session *session = self->session;
+    pt_session *session = self->session;
+    const pt_tally *recent = pt_train_log_epoch_tally(session->log);
     const pt_checkpoint *best = pt_session_is_chief(session) ? pt_index_best(&session->index) : NULL;
     const bool validated = best && best->validation.examples;
     char note[120];
-    snprintf(note, sizeof note, "loss %.3f", pt_tally_loss(&session->recent));
+    snprintf(note, sizeof note, "loss %.3f", pt_tally_loss(recent));
     if (validated || session->model.objective.tally_name)
         snprintf(note + strlen(note), sizeof note - strlen(note), ", %s %.3f",
                  validated ? "best valid" : "train score",
-                 validated ? best->validation.score : pt_tally_score(&session->recent));
+                 validated ? best->validation.score : pt_tally_score(recent));
     pt_progress_add(&self->progress, session->position.steps - PT_MIN(steps_before, session->position.steps),
                     note);
     if (pt_now() >= self->next_time_report) {
-        log_time(session);
+        pt_train_log_print_time(session->log);
         self->next_time_report = pt_now() + SECONDS_BETWEEN_TIME_REPORTS;
     }
-    return self->steps >= session->run_options.log_steps ? write_scalars(self) : NULL;
+    return pt_train_log_unwritten_steps(session->log) >= session->run_options.log_steps
+               ? write_scalars(session)
+               : NULL;
 }
 
 /* A worker that has no batch to lease waits, since one that is lost may leave some. */
-static pontis_error *go_on(loop *self, double *idle_since) {
+static pontis_error *step_or_wait(loop *self, double *idle_since) {
     pt_session *session = self->session;
     const uint64_t steps_before = session->position.steps;
     const size_t batches = pt_schedule_step_size(&self->schedule);
@@ -170,7 +122,7 @@ static pontis_error *go_on(loop *self, double *idle_since) {
     pontis_error *err = idle ? pt_job_pause(session->job) : take_step(self, batches);
     if (!err) self->before_push = session->position;
     if (!err) err = pt_schedule_advance(&self->schedule);
-    if (!idle) session->step_seconds += pt_now() - started;
+    if (!idle) pt_train_log_add(session->log, &(pt_effort){.seconds = pt_now() - started});
     if (session->position.steps != steps_before) *idle_since = pt_now();
     if (!err && pt_now() - *idle_since > session->place.step_timeout && idle)
         err = PT_ERROR(PT_ETIMEOUT, "no worker has finished a step for %g s (--step_timeout)",
@@ -178,8 +130,9 @@ static pontis_error *go_on(loop *self, double *idle_since) {
     return err ? err : show_progress(self, steps_before);
 }
 
-/* What follows every step, and comes before the first. Fails if this process is to stop. */
-static pontis_error *confer(pt_session *session) {
+/* Before the first step and after each: fails if this process is to stop. Under MPI the ranks all learn here
+ * whether any is to stop, and whether rank 0 ends the run early. */
+static pontis_error *agree_to_go_on(pt_session *session) {
     pontis_error *stop = check_stop(session);
     if (!session->collective) return stop;
     /* Workers with parameter servers learn of an early end as of any other: the job has succeeded. */
@@ -206,38 +159,37 @@ static pontis_error *save_for_stop(loop *self, pontis_error *stop) {
     const pt_session *session = self->session;
     if (stop->code != PT_ECANCELLED || !(pt_stop_signal() || session->collective)) return stop;
     if (session->job && session->job->state != PT_JOB_GOES_ON) return stop;
-    if (self->chief.session) return pt_error_first(save_last_whole_step(self), stop);
+    if (pt_session_is_chief(session)) return pt_error_first(save_last_whole_step(self), stop);
     /* mpirun ends all ranks when one exits, and rank 0 needs time to save. */
     if (session->collective) pt_sleep(PT_STOP_GRACE);
     return stop;
 }
 
-pontis_error *pt_session_take_steps(pt_session *session) {
+pontis_error *pt_take_steps(pt_session *session) {
     const bool is_chief = pt_session_is_chief(session);
-    loop self = {session,
-                 {.session = session},
+    loop self = {.session = session,
+                 .schedule.session = session,
                  .before_push = session->position,
-                 .spent_before = session->spent,
                  .next_time_report = pt_now() + SECONDS_BETWEEN_TIME_REPORTS};
     session->training.end_batch = session->end_batch;
-    session->unlogged = (pt_tally){0};
+    pt_train_log_begin_run(session->log);
     pontis_error *err = is_chief ? pt_chief_begin(&self.chief, session) : NULL;
-    if (!err) err = confer(session);
+    if (!err) err = agree_to_go_on(session);
     if (!err) err = pt_schedule_open(&self.schedule);
     const uint64_t batches_left = session->end_batch - PT_MIN(session->position.batches, session->end_batch);
     pt_progress_start(&self.progress, "training", "steps",
                       pt_ceil_div(batches_left, pt_batches_per_step(session)));
     double idle_since = pt_now();
     for (bool at_end = false; !err && !at_end && !session->out_of_patience;) {
-        if (session->position.batches < session->end_batch) err = go_on(&self, &idle_since);
+        if (session->position.batches < session->end_batch) err = step_or_wait(&self, &idle_since);
         at_end = session->position.batches >= session->end_batch;
         if (!err && is_chief) err = pt_chief_attend(&self.chief);
-        if (!err) err = confer(session);
+        if (!err) err = agree_to_go_on(session);
     }
     if (err) err = save_for_stop(&self, err);
     pt_progress_finish(&self.progress);
     pt_schedule_close(&self.schedule);
-    if (!err && self.steps) err = write_scalars(&self);
-    if (!err) log_time(session);
+    if (!err && pt_train_log_unwritten_steps(session->log)) err = write_scalars(session);
+    if (!err) pt_train_log_print_time(session->log);
     return err;
 }

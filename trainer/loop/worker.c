@@ -1,15 +1,18 @@
-/* A training process from start to end: finding where its run begins, and with which variables. */
+#include "trainer/loop/worker.h"
+
 #include <stdlib.h>
+#include <string.h>
 #include <xxhash.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/cli/program.h"
+#include "trainer/checkpoint/saved_model.h"
 #include "trainer/export/export.h"
 #include "trainer/loop/chief.h"
-#include "trainer/loop/schedule.h"
+#include "trainer/loop/scoring.h"
 #include "trainer/loop/shared_options.h"
-#include "trainer/loop/warm_start.h"
+#include "trainer/loop/steps.h"
 #include "trainer/ps/remote.h"
 
 /* Unless told otherwise, train for about so many steps, within these limits. */
@@ -43,7 +46,7 @@ static void choose_shape(pt_session *session) {
 }
 
 /* Leaves the index empty unless there is something to resume. */
-static pontis_error *find_earlier_run(pt_session *session, bool is_under_way) {
+static pontis_error *find_run_to_resume(pt_session *session, bool is_under_way) {
     pt_checkpoint_index *index = &session->index;
     pontis_error *err = session->run_options.overwrite ? NULL : pt_index_read(index);
     if (!err && index->model && !is_under_way && !pt_index_latest(index)->position.steps)
@@ -68,18 +71,52 @@ static pontis_error *refuse_finished_run(const pt_session *session) {
                     session->dir.folder);
 }
 
+static pontis_error *require_another_folder(const pt_run_options *run_options) {
+    char *from = pt_path_resolve(run_options->warm_start), *to = pt_path_resolve(run_options->model_dir);
+    const bool same = from && to && !strcmp(from, to);
+    free(from);
+    free(to);
+    return same ? PT_ERROR(PT_EINVAL, "--warm_start begins a new run: give it another --model_dir") : NULL;
+}
+
+static void log_ids(const pt_saved_model *origin) {
+    if (!origin->kept_ids && !origin->new_ids) return;
+    pt_log(origin->kept_ids ? PT_LOG_INFO : PT_LOG_WARNING,
+           "warm start: %s ids keep their rows, %s are new and start fresh, and %s are gone",
+           pt_count_text(origin->kept_ids).text, pt_count_text(origin->new_ids).text,
+           pt_count_text(origin->lost_ids).text);
+}
+
+/* Unless there is a run to resume, it opens `origin`, and gives the model its options and dense weights. Its
+ * rows are then the run's first. */
+static pontis_error *open_warm(pt_session *session, bool pin_build, pt_saved_model *origin) {
+    const char *folder = session->run_options.warm_start;
+    pontis_error *err = require_another_folder(&session->run_options);
+    if (err) return err;
+    if (session->index.model) {
+        pt_log(PT_LOG_INFO, "%s has a run of its own, so %s is not read", session->dir.folder, folder);
+        return pt_session_open(session, NULL, pin_build);
+    }
+    err = pt_error_prefix(pt_saved_model_open(origin, folder), "--warm_start");
+    if (!err) err = pt_model_inherit_settings(origin->description, origin->path, &session->settings);
+    if (!err) err = pt_session_open(session, origin->description, pin_build);
+    if (!err) err = pt_saved_model_adopt(origin, &session->model);
+    if (!err) log_ids(origin);
+    return err;
+}
+
 /* A run that is under way has other processes, and so keeps its build of the graph. */
 static pontis_error *plan_run(pt_session *session, bool is_under_way, pt_saved_model *origin) {
-    pontis_error *err = find_earlier_run(session, is_under_way);
+    pontis_error *err = find_run_to_resume(session, is_under_way);
     if (!err)
-        err = session->run_options.warm_start ? pt_session_open_warm(session, is_under_way, origin)
-                                              : pt_session_open(session, is_under_way);
+        err = session->run_options.warm_start ? open_warm(session, is_under_way, origin)
+                                              : pt_session_open(session, NULL, is_under_way);
     pt_batches *trial = NULL; /* so that a wrong call is refused before any file is touched */
     if (!err) err = pt_model_batches(&session->model, PONTIS_SPLIT_TRAIN, &trial);
     pt_batches_close(trial);
     if (err) return err;
     choose_shape(session);
-    session->replaces_logs = !session->index.model;
+    if (!session->index.model) pt_train_log_replace_files(session->log);
     if (!is_under_way) err = refuse_finished_run(session);
     if (!err && session->position.steps)
         pt_log(PT_LOG_INFO, "resuming from the checkpoint of step %" PRIu64, session->position.steps);
@@ -96,10 +133,10 @@ static pontis_error *save_node_ids(pt_session *session) {
 static pontis_error *write_result(pt_session *session) {
     const pt_checkpoint *best = pt_index_best(&session->index);
     pt_inputs_forget_unseen(&session->context.reader);
-    pontis_error *err = pt_session_report(session, best, pt_session_epoch_of(session, best->position), true);
+    pontis_error *err = pt_report(session, best, pt_session_epoch_of(session, best->position), true);
     if (!err) pt_inputs_warn_of_unseen(&session->context.reader);
     if (!err) err = pt_chief_check_fence(session);
-    if (!err) err = pt_session_write_model(session, best);
+    if (!err) err = pt_write_model(session, best);
     if (!err) err = pt_node_ids_prune(session->index.folder, pontis_graph_fingerprint(session->graph));
     if (!err) pt_export_warn_if_stale(session->dir.folder);
     return err ? err : pt_file_write(session->dir.result_path, session->result.data, session->result.size);
@@ -123,7 +160,7 @@ static pontis_error *make_own_variables(pt_session *session, const pt_saved_mode
     if (err) return err;
     if (!session->collective)
         return pt_local_variables_new(weights, session->store, &session->context.variables);
-    err = pt_shared_options_agree(session);
+    err = pt_shared_options_agree(&session->settings, &session->run_options, session->collective);
     if (!err)
         err = pt_collective_variables_new(session->collective, weights, session->store,
                                           &session->context.variables);
@@ -148,28 +185,28 @@ static pontis_error *train_on_own_variables(pt_session *session) {
     if (!err && is_chief) err = pt_model_dir_claim(&session->dir, true);
     if (!err && is_chief) err = save_node_ids(session);
     if (!err) pt_catch_stop_signals();
-    if (!err) err = pt_session_take_steps(session);
+    if (!err) err = pt_take_steps(session);
     if (!err && is_chief) err = write_result(session);
     pt_variables_free(session->context.variables);
     pt_table_store_free(session->store);
     return err;
 }
 
-/* `earlier` is the run that this one follows in the same job, if any, and `steps` how far that had got. */
-static pontis_error *begin_run(pt_session *session, pt_job *job, pt_run *earlier, uint64_t steps) {
+/* `previous` is the run that this one follows in the same job, if any, and `steps` how far that had got. */
+static pontis_error *begin_run(pt_session *session, pt_job *job, pt_run *previous, uint64_t steps) {
     bool changed = false;
     pontis_error *err = pt_job_gather(job, &session->shape);
-    if (!err && earlier) err = pt_chief_note_restarts(session, earlier, steps, false, &changed);
+    if (!err && previous) err = pt_chief_note_restarts(session, previous, steps, false, &changed);
     if (err) return err;
-    if (earlier && !session->shape.sync)
-        return pt_job_publish(job, earlier); /* its servers hold all that it had learned */
+    if (previous && !session->shape.sync)
+        return pt_job_publish(job, previous); /* its servers hold all that it had learned */
     pt_run *run = malloc(sizeof *run);
     if (!run) return pt_out_of_memory();
     const uint64_t now = (uint64_t)pt_wall_micros();
     *run = (pt_run){.id = PT_MAX(now, job->seen.id + 1),
                     .shape = session->shape,
                     .batches_per_epoch = session->batches_per_epoch,
-                    .end_batch = earlier ? earlier->end_batch : session->end_batch};
+                    .end_batch = previous ? previous->end_batch : session->end_batch};
     err = pt_chief_note_restarts(session, run, steps, false, &changed);
     if (!err) err = pt_job_publish(job, run);
     free(run);
@@ -193,7 +230,8 @@ static pontis_error *begin_first_run(pt_session *session, pt_job *job) {
     pontis_error *err = pt_model_dir_claim(&session->dir, false);
     if (!err && !session->run_options.overwrite) err = pt_job_look(job, &is_under_way);
     if (!err) err = plan_run(session, is_under_way, &origin);
-    if (!err) err = pt_shared_options_write(session, &session->shape);
+    if (!err)
+        err = pt_shared_options_write(&session->settings, &session->run_options, &session->shape.options);
     is_under_way = is_under_way && !err && session->index.model &&
                    job->seen.batches_per_epoch == session->batches_per_epoch &&
                    pt_run_shapes_agree(&job->seen.shape, &session->shape);
@@ -203,7 +241,7 @@ static pontis_error *begin_first_run(pt_session *session, pt_job *job) {
     if (!err) err = save_node_ids(session);
     if (!err && !session->index.model) err = write_first_checkpoint(session, &origin);
     pt_saved_model_close(&origin);
-    if (!err) err = pt_session_log_scalars(session, 0, NULL, 0);
+    if (!err) err = pt_train_log_open_files(session->log);
     if (!err && is_under_way) job->run = job->seen;
     return err ? err : begin_run(session, job, is_under_way ? &job->run : NULL, PT_UNKNOWN_STEPS);
 }
@@ -220,7 +258,7 @@ static pontis_error *work_in_run(pt_session *session) {
     if (!err)
         err = pt_remote_variables_new(session->link, &session->model.weights, &session->context.variables);
     if (!err) err = pt_remote_fence_out_earlier(session->link);
-    if (!err) err = pt_session_take_steps(session);
+    if (!err) err = pt_take_steps(session);
     /* The others stay until the job is over: they may host shards, and their exit status is the job's. */
     if (!err) err = pt_session_is_chief(session) ? write_result(session) : pt_job_await_end(session->job);
     pt_variables_free(session->context.variables);
@@ -252,6 +290,6 @@ static pontis_error *train_on_servers(pt_session *session, pt_job *job) {
     return err;
 }
 
-pontis_error *pt_session_train(pt_session *session) {
+pontis_error *pt_worker_run(pt_session *session) {
     return session->job ? train_on_servers(session, session->job) : train_on_own_variables(session);
 }

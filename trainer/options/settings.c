@@ -12,7 +12,7 @@ static const char optional[] =
     "walks_per_node window p q metapath order refresh gradient_max_age dropout attention_dropout "
     "regularization";
 
-/* Texts, numbers and flags only: see pt_setting_text(). */
+/* No lists: these are saved through pt_option_text(). */
 static const pt_option model_table[] = {
     {"model", PT_OPTION_TEXT, MEMBER(model), "NAME", "graphsage", .help = "One of the models above."},
     {"aggregator", PT_OPTION_TEXT, MEMBER(aggregator), "NAME",
@@ -116,14 +116,20 @@ void pt_settings_init(pt_settings *settings) {
         .training_options = {.title = "Training", .table = training_table, .values = settings}};
 }
 
-const char *pt_setting_text(const pt_settings *settings, const pt_option *option, pt_short_text *space) {
-    const void *member = (const char *)settings + option->offset;
+const char *pt_option_text(const pt_options *options, const pt_option *option, pt_short_text *space) {
+    const void *member = (const char *)options->values + option->offset;
     if (option->kind == PT_OPTION_TEXT) return *(const char *const *)member;
     if (option->kind == PT_OPTION_FLAG) return *(const bool *)member ? "true" : "false";
-    if (option->kind == PT_OPTION_REAL)
+    if (option->kind == PT_OPTION_REAL) {
         *space = pt_double_text(*(const double *)member);
-    else
+    } else if (option->kind == PT_OPTION_CHOICE) {
+        const char *word = option->hint;
+        for (int skipped = 0; skipped < *(const int *)member; skipped++) word += strcspn(word, "|") + 1;
+        snprintf(space->text, sizeof space->text, "%.*s", (int)strcspn(word, "|"), word);
+    } else {
+        if ((double)*(const uint64_t *)member < option->least) return NULL; /* it has no default */
         snprintf(space->text, sizeof space->text, "%" PRIu64, *(const uint64_t *)member);
+    }
     return space->text;
 }
 
@@ -158,7 +164,7 @@ static bool is_changed(const pt_settings *settings, const pt_options *options, c
     const char *initial = option->kind == PT_OPTION_FLAG ? "false" : option->initial;
     return pt_options_given(options, option->name) &&
            (!initial || options == &settings->training_options ||
-            strcmp(pt_setting_text(settings, option, &space), initial) != 0);
+            strcmp(pt_option_text(options, option, &space), initial) != 0);
 }
 
 pontis_error *pt_settings_refuse_idle(const pt_settings *settings, const char *const *taken, size_t count) {

@@ -33,7 +33,7 @@ typedef struct {
     const char *metapath, *order;
 
     pt_options training_options;
-    uint64_t num_epochs, prefetch; /* 0 leaves each to the trainer */
+    uint64_t num_epochs, prefetch; /* 0 unless given: each is then chosen to suit the run */
     uint64_t refresh, gradient_max_age;
     pt_optimizer optimizer;
     double dropout, attention_dropout, regularization;
@@ -41,8 +41,8 @@ typedef struct {
 
 /* Only sets up the two tables: their defaults and their texts are left to pt_program_main(). */
 void pt_settings_init(pt_settings *settings);
-/* The value of an option as it would be typed, perhaps in `space`; NULL if it has none. */
-const char *pt_setting_text(const pt_settings *settings, const pt_option *option, pt_short_text *space);
+/* The value of any option but a list as it would be typed, perhaps in `space`; NULL if it has none. */
+const char *pt_option_text(const pt_options *options, const pt_option *option, pt_short_text *space);
 /* Whether a saved model may be scored or exported with another value. */
 bool pt_setting_is_free(const pt_option *option);
 /* Sets those that the user did not. `defaults` may be NULL. */

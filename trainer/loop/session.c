@@ -1,9 +1,11 @@
+#include "trainer/loop/session.h"
+
 #include <string.h>
 
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "trainer/checkpoint/model_file.h"
 #include "trainer/loop/rehearsal.h"
-#include "trainer/loop/session.h"
 #include "trainer/loop/shared_options.h"
 
 static void log_plan(const pt_model *model) {
@@ -61,19 +63,19 @@ static pontis_error *require_same_state(const pt_session *session, const char *f
 
 /* The chief's values go in before the model is set up, and again over the defaults that the model brings. */
 static pontis_error *init_model(pt_session *session) {
-    const pt_run_shape *chiefs =
-        session->job && !pt_session_is_chief(session) ? &session->job->run.shape : NULL;
-    pontis_error *err = chiefs ? pt_shared_options_adopt(session, chiefs) : NULL;
+    const pt_shared_options *chiefs =
+        session->job && !pt_session_is_chief(session) ? &session->job->run.shape.options : NULL;
+    pontis_error *err =
+        chiefs ? pt_shared_options_adopt(&session->settings, &session->run_options, chiefs) : NULL;
     if (!err) pt_model_close(&session->model); /* of a run that ended before its graph was open */
     if (!err) err = pt_model_init(&session->model, &session->settings, session->device);
-    return err || !chiefs ? err : pt_shared_options_adopt(session, chiefs);
+    return err || !chiefs ? err : pt_shared_options_adopt(&session->settings, &session->run_options, chiefs);
 }
 
-static pontis_error *open_model(pt_session *session) {
+static pontis_error *open_model(pt_session *session, yajl_val saved) {
     const bool trains = session->run_options.mode == PT_MODE_TRAIN;
-    pontis_error *err =
-        pt_model_open(&session->model, session->graph, session->saved ? session->saved : session->index.model,
-                      session->saved && trains, session->conf.threads);
+    pontis_error *err = pt_model_open(&session->model, session->graph, saved ? saved : session->index.model,
+                                      saved && trains, session->conf.threads);
     if (!err) err = pt_context_open(&session->context, &session->model, session->conf.threads);
     if (err) return err;
     session->training.context = &session->context;
@@ -82,14 +84,25 @@ static pontis_error *open_model(pt_session *session) {
                   : NULL;
 }
 
-pontis_error *pt_session_open(pt_session *session, bool pin_build) {
+/* Its scalars are under a name such as "worker-1". Under MPI only rank 0 writes any. */
+static pontis_error *open_log(pt_session *session) {
+    pt_short_text writer = {""};
+    if (!session->collective || pt_session_is_chief(session))
+        snprintf(writer.text, sizeof writer.text, "%.31s",
+                 pt_peer_named(session->place.role, session->place.task_index).text);
+    char *space = strchr(writer.text, ' ');
+    if (space) *space = '-';
+    return pt_train_log_new(&session->model.objective, session->dir.folder, writer, &session->log);
+}
+
+pontis_error *pt_session_open(pt_session *session, yajl_val saved, bool pin_build) {
     const pt_checkpoint_index *index = &session->index;
-    pontis_error *err = NULL;
+    pontis_error *err = session->log ? NULL : open_log(session);
     const char *fingerprint = index->model ? pt_json_get_string(index->model, "graph", &err) : NULL;
     if (!err && fingerprint) err = pt_model_restore_settings(index->model, index->path, &session->settings);
     if (!err && !session->model.graph) err = init_model(session);
     if (!err && !session->graph) err = open_graph(session, pin_build ? fingerprint : NULL);
-    if (!err && !session->model.graph) err = open_model(session);
+    if (!err && !session->model.graph) err = open_model(session, saved);
     if (err) return err;
     session->batches_per_epoch = PT_MAX(
         pt_ceil_div(session->model.objective.seeds[PONTIS_SPLIT_TRAIN], session->settings.batch_size), 1);
@@ -98,31 +111,29 @@ pontis_error *pt_session_open(pt_session *session, bool pin_build) {
 
 pontis_error *pt_session_join(pt_session *session) {
     pontis_error *err = pt_job_join(session->job);
-    if (!err) err = pt_shared_options_check(session, &session->job->run.shape);
+    if (!err)
+        err = pt_shared_options_check(&session->settings, &session->run_options,
+                                      &session->job->run.shape.options, session->model.graph != NULL);
     if (!err) err = pt_index_read(&session->index);
-    return err ? err : pt_session_open(session, true);
+    return err ? err : pt_session_open(session, NULL, true);
 }
 
 pontis_error *pt_session_host_shard(pt_session *session) {
     return session->conf.host_shard ? open_graph(session, NULL) : NULL;
 }
 
-pontis_error *pt_session_log_scalars(pt_session *session, uint64_t step, const pt_scalar *values,
-                                     size_t count) {
-    if (session->collective && !pt_session_is_chief(session)) return NULL;
-    pontis_error *err = session->replaces_logs ? pt_scalars_remove_all(session->dir.folder) : NULL;
-    session->replaces_logs = false;
-    if (!err && !session->scalars) {
-        pt_peer_name name = pt_peer_named(session->place.role, session->place.task_index);
-        char *space = strchr(name.text, ' ');
-        if (space) *space = '-';
-        err = pt_scalars_open(session->dir.folder, name.text, &session->scalars);
-    }
-    return err || !count ? err : pt_scalars_add(session->scalars, step, values, count);
+pontis_error *pt_session_catch_up(pt_session *session) {
+    const double started = pt_now();
+    pt_effort late = {0};
+    pontis_error *err = pt_training_catch_up(&session->training, &late.tally);
+    if (!err && session->device) err = pt_device_finish(session->device);
+    late.seconds = pt_now() - started;
+    pt_train_log_add(session->log, &late);
+    return pt_error_prefix(err, "step %" PRIu64, session->position.steps);
 }
 
 void pt_session_close(pt_session *session) {
-    pt_scalars_close(session->scalars);
+    pt_train_log_free(session->log);
     pt_training_free(&session->training);
     pt_context_close(&session->context);
     pt_model_close(&session->model);

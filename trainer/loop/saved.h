@@ -1,0 +1,7 @@
+/* --mode evaluate and --mode export: using the best model in model_dir, on this or another graph. */
+#pragma once
+
+#include "trainer/loop/session.h"
+
+pontis_error *pt_saved_evaluate(pt_session *session);
+pontis_error *pt_saved_export(pt_session *session);
