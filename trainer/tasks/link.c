@@ -1,12 +1,109 @@
-/* Link prediction: the pairs are the target edges, which a batch hides from its own messages. */
+#include "trainer/tasks/link.h"
+
+#include <float.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "common/base/log.h"
-#include "trainer/tasks/pairs.h"
+#include "trainer/nn/cpu/ranking.h"
+#include "trainer/tasks/link_ranking.h"
 
 /* A batch that hid much of a small graph would train the model on another graph than it is scored on. */
 #define FEWEST_BATCHES 16
 #define TOO_FEW_BATCHES 4
+
+bool pt_loss_is_softmax(const pt_settings *settings) {
+    return !strcmp(settings->loss, "softmax");
+}
+
+static pontis_error *prepare(pt_batch *batch) {
+    pontis_error *err = pt_target_edges_read(batch->model->objective.state, batch);
+    return err ? err : pt_pairs_choose_seeds(batch, false);
+}
+
+/* A row of scores is a pair's own, and then its negatives'. The tally's score is the share of negatives that
+ * were beaten, counted in halves for the sake of ties. */
+static void count_pairs(const pt_predictions *predictions, const float *scores, pt_tally *tally,
+                        pt_scorecard *card) {
+    const int32_t *classes = predictions->labels;
+    const size_t width = predictions->outputs->cols;
+    for (size_t i = 0; i < predictions->outputs->rows; i++, scores += width) {
+        if (classes[i] < 0) continue;
+        size_t negatives = 0, half_places = 0;
+        for (size_t j = 1; j < width; j++) {
+            negatives += scores[j] != -FLT_MAX;
+            half_places += pt_half_places(scores[j], scores[0]);
+        }
+        tally->predicted += 2 * negatives;
+        tally->actual += 2 * negatives;
+        tally->correct += 2 * negatives - half_places;
+        pt_note_score(card, scores[0], true);
+        pt_note_score(card, scores[1], false);
+        if (predictions->model->settings->eval_negatives) pt_note_rank(card, half_places, negatives);
+    }
+}
+
+/* A pair without any negative is no example. */
+static bool has_negative(const pt_pair_batch *own, size_t pair) {
+    const uint32_t *negatives = (const uint32_t *)own->picks.data + pair * (2 + own->negatives) + 2;
+    for (size_t j = 0; j < own->negatives; j++)
+        if (negatives[j] != PT_NO_ROW) return true;
+    return false;
+}
+
+/* The negatives together weigh as much as the pair: a dot product has no bias with which to learn that most
+ * pairs are negative. */
+static pt_tensor *sigmoid_losses(pt_tape *tape, pt_tensor *scores, const int32_t *classes) {
+    const float negatives = (float)(scores->cols - 1);
+    float *targets = pt_tape_alloc(tape, scores->rows, scores->cols * sizeof *targets);
+    float *scale = pt_tape_alloc(tape, 1, sizeof *scale);
+    if (tape->error) return &tape->empty;
+    *scale = 1 / negatives;
+    for (size_t i = 0; i < scores->rows; i++)
+        for (size_t j = 0; j < scores->cols; j++) *targets++ = j ? 0 : classes[i] < 0 ? -1 : negatives;
+    const pt_term scaled = {pt_sigmoid_loss(tape, scores, targets - scores->rows * scores->cols),
+                            pt_constant(tape, scale, 1, 1)};
+    return pt_linear(tape, scores->rows, &scaled, 1, NULL, PT_IDENTITY);
+}
+
+pt_tensor *pt_link_task_loss(pt_pass *pass, pt_tensor *rows) {
+    const pt_pair_batch *own = pass->batch->own;
+    pt_tape *tape = pass->net.tape;
+    pt_tensor *scores = pt_pair_scores(tape, rows, own->picks.data, pt_pair_count(own), 1 + own->negatives);
+    int32_t *classes = pt_tape_alloc(tape, scores->rows, sizeof *classes);
+    if (tape->error) return &tape->empty;
+    for (size_t i = 0; i < scores->rows; i++) {
+        classes[i] = has_negative(own, i) ? 0 : -1;
+        pass->tally.examples += classes[i] == 0;
+    }
+    pass->predictions = (pt_predictions){count_pairs, pass->batch->model, scores, classes};
+    return (pt_loss_is_softmax(pass->net.settings) ? pt_softmax_loss : sigmoid_losses)(tape, scores, classes);
+}
+
+static pontis_error *score(pt_context *context, pontis_split split, pt_scorecard *card) {
+    return pt_link_ranking_score(context, context->model->objective.state, split, card);
+}
+
+pontis_error *pt_link_task_open(pt_model *model, const char *edge_types, pt_target_edges *edges) {
+    const pt_settings *settings = model->settings;
+    pt_objective *objective = &model->objective;
+    objective->outputs = settings->dim;
+    objective->unit = "edges";
+    objective->if_empty = "no edge of these types is in the train split, so there is nothing to learn from";
+    objective->tally_name = "auc";
+    if (!pt_loss_is_softmax(settings) && strcmp(settings->loss, "sigmoid") != 0)
+        return PT_ERROR(PT_EINVAL, "--loss is sigmoid or softmax, not \"%s\"", settings->loss);
+    pontis_error *err = pt_model_offer_metrics(
+        model, 1U << PT_AUC | 1U << PT_AVERAGE_PRECISION | 1U << PT_MRR | 1U << PT_HITS, PT_AUC);
+    if (!err) err = pt_target_edges_select(edges, model, edge_types);
+    if (!err && edges->held_out) err = pt_link_ranking_choose(model, edges->held_out);
+    if (!err) err = pt_target_edges_find_overlaps(edges, model);
+    if (!err && (!model->saved || model->is_warm_start) && !objective->seeds[PONTIS_SPLIT_VALID] &&
+        !objective->seeds[PONTIS_SPLIT_TEST])
+        pt_log(PT_LOG_INFO, "no edges are held out, so the last epoch's model is kept: graph_partition "
+                            "--split_edges 0.85,0.05,0.1 would give scores");
+    return err;
+}
 
 static pontis_error *fit_batch_size(pt_model *model) {
     pt_settings *settings = model->settings;
@@ -28,8 +125,12 @@ static pontis_error *fit_batch_size(pt_model *model) {
 static pontis_error *open_task(pt_model *model) {
     if (model->settings->node_types)
         return PT_ERROR(PT_EINVAL, "--node_types has no effect with --task link: use --target_edge_type");
-    pontis_error *err = pt_pairs_open(model, model->settings->target_edge_type);
+    pontis_error *err = pt_link_task_open(model, model->settings->target_edge_type, model->objective.state);
     return err ? err : fit_batch_size(model);
+}
+
+static void close_task(void *state) {
+    pt_target_edges_free(state);
 }
 
 static const pt_named_value defaults[] = {{"loss", "softmax"}, {"weight_decay", "0"}, {0}};
@@ -37,11 +138,11 @@ static const pt_named_value defaults[] = {{"loss", "softmax"}, {"weight_decay", 
 const pt_learning_task pt_link_task = {.options =
                                            "target_edge_type loss negatives eval_negatives hits temporal",
                                        .defaults = defaults,
-                                       .state_bytes = sizeof(pt_pair_state),
+                                       .state_bytes = sizeof(pt_target_edges),
                                        .batch_bytes = sizeof(pt_pair_batch),
                                        .open = open_task,
-                                       .close = pt_pairs_close,
+                                       .close = close_task,
                                        .release_batch = pt_pairs_release,
-                                       .prepare = pt_pairs_prepare_edges,
-                                       .loss = pt_pairs_loss,
-                                       .score = pt_pairs_score};
+                                       .prepare = prepare,
+                                       .loss = pt_link_task_loss,
+                                       .score = score};

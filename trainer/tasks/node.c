@@ -1,43 +1,42 @@
 /* Predicting labels: by softmax where a node has one class, by a sigmoid for each where it may have several,
  * and by least squares where they are values. */
-#include "trainer/tasks/node.h"
-
 #include <math.h>
 #include <string.h>
 
 #include "graph_engine/format/schema.h"
+#include "trainer/tasks/label_stats.h"
+#include "trainer/tasks/node_calibration.h"
+#include "trainer/tasks/node_labels.h"
 #include "trainer/tasks/temporal.h"
 
 enum { UNKNOWN_CLASS = -1, NO_CLASS = -2 }; /* to a loss, both are no label */
+
+typedef struct {
+    pontis_options *passes[PONTIS_SPLIT_TEST + 1]; /* over the seeds of each split */
+    pt_label_stats stats;
+} node_state;
 
 typedef struct {
     pt_node_labels labels;
     pontis_result *scratch;
 } node_batch;
 
+static const pt_label_stats *stats_of(const pt_model *model) {
+    return &((const node_state *)model->objective.state)->stats;
+}
+
 static void release_batch(void *own) {
     pt_node_labels_free(&((node_batch *)own)->labels);
     pontis_result_free(((node_batch *)own)->scratch);
 }
 
-static pontis_error *draw_balanced(pt_batch *batch, const pt_node_state *state) {
-    pontis_error *err = pt_buffer_resize(&batch->seeds, batch->count, sizeof(uint64_t));
-    for (size_t i = 0; !err && i < batch->count; i++) {
-        const pt_buffer *members = &state->members[(batch->first + i) % state->member_classes];
-        const uint64_t bits = pt_subkey(batch->pass_seed, batch->first + i);
-        ((uint64_t *)batch->seeds.data)[i] =
-            ((const uint64_t *)members->data)[pt_scale(bits, members->size / sizeof(uint64_t))];
-    }
-    return err;
-}
-
 static pontis_error *prepare(pt_batch *batch) {
     const pt_model *model = batch->model;
-    const pt_node_state *state = model->objective.state;
+    const node_state *state = model->objective.state;
     node_batch *own = batch->own;
     pontis_error *err = own->scratch ? NULL : pontis_result_new(&own->scratch);
-    if (!err && batch->training && state->member_classes) {
-        err = draw_balanced(batch, state);
+    if (!err && batch->training && state->stats.member_classes) {
+        err = pt_label_stats_draw_balanced(&state->stats, batch);
     } else if (!err) {
         err = pontis_pass_read(model->graph, PONTIS_NODES, batch->first, batch->count, batch->pass_seed,
                                state->passes[batch->split], own->scratch);
@@ -91,9 +90,9 @@ static pt_tensor *unshifted(pt_pass *pass, pt_tensor *logits) {
 
 static void count_classes(const pt_predictions *predictions, const float *row, pt_tally *tally,
                           pt_scorecard *card) {
-    const pt_node_state *state = predictions->model->objective.state;
+    const pt_label_stats *stats = stats_of(predictions->model);
     const int32_t *classes = predictions->labels;
-    const size_t cols = predictions->outputs->cols, rarer = state->rarer && *state->rarer;
+    const size_t cols = predictions->outputs->cols, rarer = stats->rarer && *stats->rarer;
     for (size_t i = 0; i < predictions->outputs->rows; i++, row += cols) {
         if (classes[i] == NO_CLASS) continue;
         const size_t best = highest(row, cols);
@@ -101,11 +100,11 @@ static void count_classes(const pt_predictions *predictions, const float *row, p
         note_class(tally, card, best, true, (int32_t)best == classes[i]);
         if (classes[i] >= 0 && (int32_t)best != classes[i])
             note_class(tally, card, (size_t)classes[i], false, true);
-        if (state->rarer) pt_note_score(card, row[rarer] - row[!rarer], classes[i] == (int32_t)rarer);
+        if (stats->rarer) pt_note_score(card, row[rarer] - row[!rarer], classes[i] == (int32_t)rarer);
     }
 }
 
-static pt_tensor *loss_of_classes(pt_pass *pass, pt_tensor *logits, const pt_node_state *state,
+static pt_tensor *loss_of_classes(pt_pass *pass, pt_tensor *logits, const pt_label_stats *stats,
                                   const pt_node_labels *labels) {
     pt_tape *tape = pass->net.tape;
     int32_t *classes = pt_tape_alloc(tape, logits->rows, sizeof *classes);
@@ -119,22 +118,22 @@ static pt_tensor *loss_of_classes(pt_pass *pass, pt_tensor *logits, const pt_nod
     }
     pass->predictions = (pt_predictions){count_classes, pass->batch->model, logits, classes};
     pt_tensor *losses = pt_softmax_loss(tape, unshifted(pass, logits), classes);
-    return state->class_weights && tape->training ? weigh_rows(tape, losses, classes, state->class_weights)
+    return stats->class_weights && tape->training ? weigh_rows(tape, losses, classes, stats->class_weights)
                                                   : losses;
 }
 
 /* Of sets of classes, or of values. A label that is NaN is unknown. */
 static void count_targets(const pt_predictions *predictions, const float *row, pt_tally *tally,
                           pt_scorecard *card) {
-    const pt_node_state *state = predictions->model->objective.state;
+    const pt_label_stats *stats = stats_of(predictions->model);
     const float *labels = predictions->labels;
     const size_t cols = predictions->outputs->cols;
     for (size_t i = 0; i < predictions->outputs->rows; i++, row += cols, labels += cols)
         for (size_t j = 0; j < cols; j++)
             if (isnan(labels[j])) {
                 continue;
-            } else if (state->means) {
-                pt_note_value(card, j, (double)row[j] * state->deviations[j] + state->means[j], labels[j]);
+            } else if (stats->means) {
+                pt_note_value(card, j, (double)row[j] * stats->deviations[j] + stats->means[j], labels[j]);
             } else {
                 note_class(tally, card, j, row[j] > 0, labels[j] > 0);
                 pt_note_score(card, row[j] - shift_of(&predictions->model->objective, j), labels[j] > 0);
@@ -142,12 +141,12 @@ static void count_targets(const pt_predictions *predictions, const float *row, p
 }
 
 /* The losses take values standardised, and classes times their weights. */
-static pt_tensor *loss_of_targets(pt_pass *pass, pt_tensor *rows, const pt_node_state *state,
+static pt_tensor *loss_of_targets(pt_pass *pass, pt_tensor *rows, const pt_label_stats *stats,
                                   const pt_node_labels *given) {
     pt_tape *tape = pass->net.tape;
     const pt_objective *objective = &pass->batch->model->objective;
     const bool are_values = objective->label_kind == PONTIS_LABEL_VALUE;
-    const float *weights = tape->training ? state->class_weights : NULL;
+    const float *weights = tape->training ? stats->class_weights : NULL;
     float *labels = pt_tape_alloc(tape, rows->rows, rows->cols * sizeof *labels);
     float *targets = pt_tape_alloc(tape, rows->rows, rows->cols * sizeof *targets);
     for (size_t i = 0, at = 0; targets && i < rows->rows; i++, at += rows->cols) {
@@ -156,7 +155,7 @@ static pt_tensor *loss_of_targets(pt_pass *pass, pt_tensor *rows, const pt_node_
         if (!pt_node_targets(objective, given, i, labels + at, &pass->tally.actual)) continue;
         pass->tally.examples++;
         for (size_t j = 0; j < rows->cols; j++)
-            targets[at + j] = are_values ? (labels[at + j] - state->means[j]) / state->deviations[j]
+            targets[at + j] = are_values ? (labels[at + j] - stats->means[j]) / stats->deviations[j]
                                          : labels[at + j] * (weights ? weights[j] : 1);
     }
     pass->predictions = (pt_predictions){count_targets, pass->batch->model, rows, labels};
@@ -167,12 +166,12 @@ static pt_tensor *loss(pt_pass *pass, pt_tensor *rows) {
     const pt_objective *objective = &pass->batch->model->objective;
     const pt_node_labels *labels = &((const node_batch *)pass->batch->own)->labels;
     return (objective->label_kind == PONTIS_LABEL_CLASS ? loss_of_classes : loss_of_targets)(
-        pass, rows, objective->state, labels);
+        pass, rows, stats_of(pass->batch->model), labels);
 }
 
 static void predict(const pt_model *model, float *row) {
     const pt_objective *objective = &model->objective;
-    const pt_node_state *state = objective->state;
+    const pt_label_stats *stats = stats_of(model);
     for (size_t j = 0; j < objective->outputs; j++) row[j] -= shift_of(objective, j);
     const float largest = row[highest(row, objective->outputs)];
     float sum = 0;
@@ -180,7 +179,7 @@ static void predict(const pt_model *model, float *row) {
         if (objective->label_kind == PONTIS_LABEL_CLASS)
             sum += row[j] = expf(row[j] - largest);
         else
-            row[j] = state->means ? row[j] * state->deviations[j] + state->means[j] : 1 / (1 + expf(-row[j]));
+            row[j] = stats->means ? row[j] * stats->deviations[j] + stats->means[j] : 1 / (1 + expf(-row[j]));
     for (size_t j = 0; sum > 0 && j < objective->outputs; j++) row[j] /= sum;
 }
 
@@ -199,31 +198,32 @@ static pontis_error *offer_metrics(pt_model *model) {
 
 static pontis_error *open_task(pt_model *model) {
     pt_objective *objective = &model->objective;
-    pt_node_state *state = objective->state;
+    node_state *state = objective->state;
     objective->unit = "nodes";
     objective->if_empty = "no labelled node is in the train split: give the node table a \"split\" column of "
                           "train, valid and test, or partition with --split_nodes";
-    pontis_error *err = pt_node_labels_open(model);
+    pt_buffer types = {0};
+    pontis_error *err = pt_node_labels_open(model, &types);
     for (size_t split = PONTIS_SPLIT_TRAIN; !err && split <= PONTIS_SPLIT_TEST; split++) {
         const pt_named_value selection[] = {
-            {"node_types", state->types.data}, {"node_splits", pt_split_names[split]}, {0}};
+            {"node_types", types.data}, {"node_splits", pt_split_names[split]}, {0}};
         err = pt_options_from(selection, &state->passes[split]);
     }
-    if (!err) err = pt_node_notice_rare_labels(model);
+    pt_buffer_free(&types);
+    if (!err) err = pt_label_stats_suggest_defaults(model, state->passes);
     if (!err) err = offer_metrics(model);
-    return err ? err : pt_node_labels_measure(model);
+    return err ? err : pt_label_stats_measure(&state->stats, model, state->passes[PONTIS_SPLIT_TRAIN]);
 }
 
 static void close_task(void *context) {
-    pt_node_state *state = context;
+    node_state *state = context;
     for (size_t split = 0; split < PT_COUNT(state->passes); split++)
         pontis_options_free(state->passes[split]);
-    for (size_t c = 0; c < state->member_classes; c++) pt_buffer_free(&state->members[c]);
-    pt_buffer_free(&state->types);
+    pt_label_stats_free(&state->stats);
 }
 
 const pt_learning_task pt_node_task = {.options = "class_weights balanced_batches temporal",
-                                       .state_bytes = sizeof(pt_node_state),
+                                       .state_bytes = sizeof(node_state),
                                        .batch_bytes = sizeof(node_batch),
                                        .open = open_task,
                                        .close = close_task,

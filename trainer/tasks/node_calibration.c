@@ -1,10 +1,11 @@
 /* Dividing out the class weights gives true probabilities only at the loss's optimum. The model that is kept
  * is seldom there: a score of ranks may pick an early epoch, and dropout leaves a rare class's odds too low.
  * So each output's shift is fitted anew, until the train nodes' probabilities add up to their labels. */
+#include "trainer/tasks/node_calibration.h"
+
 #include <math.h>
 
-#include "trainer/tasks/context.h"
-#include "trainer/tasks/node.h"
+#include "trainer/tasks/node_labels.h"
 
 #define MAX_NODES 65536
 #define MAX_VALUES (1 << 21)

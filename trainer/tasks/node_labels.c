@@ -1,9 +1,20 @@
-/* Which nodes have labels, and how those map to a model's outputs. */
+#include "trainer/tasks/node_labels.h"
+
 #include <string.h>
 
 #include "common/base/log.h"
 #include "graph_engine/format/schema.h"
-#include "trainer/tasks/node.h"
+
+typedef struct {
+    size_t count;
+    int32_t *outputs; /* of each of a type's classes; -1 if the model lacks it */
+} class_map;
+
+struct pt_label_map {
+    bool has_several_types;
+    uint32_t only_type; /* if not */
+    class_map of_type[];
+};
 
 /* A type that has labels, and their column. */
 typedef struct {
@@ -14,6 +25,7 @@ typedef struct {
 typedef struct {
     labelled_type *items;
     size_t count;
+    pt_buffer *names;
 } labelled_types;
 
 static bool names_classes(pontis_label_kind kind) {
@@ -23,7 +35,6 @@ static bool names_classes(pontis_label_kind kind) {
 /* A trained model can be used where there are no labels. */
 static pontis_error *add_type(pt_model *model, uint32_t type, labelled_types *types) {
     const pontis_graph *graph = model->graph;
-    pt_node_state *state = model->objective.state;
     const char *name = pontis_type_name(graph, PONTIS_NODES, type);
     const size_t column = pt_node_column(graph, type, PT_LABEL_COLUMN);
     if (column == PT_NO_COLUMN)
@@ -31,7 +42,7 @@ static pontis_error *add_type(pt_model *model, uint32_t type, labelled_types *ty
     types->items[types->count++] = (labelled_type){type, column};
     for (int split = PONTIS_SPLIT_NONE; split <= PONTIS_SPLIT_TEST; split++)
         model->objective.seeds[split] += pontis_graph_count(graph, PONTIS_NODES, type, (pontis_split)split);
-    return pt_type_list_add(&state->types, name);
+    return pt_type_list_add(types->names, name);
 }
 
 static pontis_error *add_types(pt_model *model, labelled_types *types) {
@@ -139,7 +150,7 @@ static pontis_error *join_types(pt_objective *objective, const pontis_graph *gra
 }
 
 static pontis_error *match_classes(pt_objective *objective, const pontis_graph *graph, labelled_type type) {
-    struct pt_class_map *map = &((pt_node_state *)objective->state)->classes_of_type[type.type];
+    class_map *map = &objective->label_map->of_type[type.type];
     const size_t label = type.column;
     const pontis_label_kind kind = pontis_feature_label_kind(graph, label);
     if (kind != objective->label_kind ||
@@ -205,28 +216,31 @@ bool pt_predicts_type(const pt_model *model, uint32_t type) {
            has_name(trained, pontis_type_name(model->graph, PONTIS_NODES, type));
 }
 
-pontis_error *pt_node_labels_open(pt_model *model) {
+pontis_error *pt_node_labels_open(pt_model *model, pt_buffer *type_list) {
     pt_objective *objective = &model->objective;
-    pt_node_state *state = objective->state;
     const pontis_graph *graph = model->graph;
     const uint32_t type_count = pontis_type_count(graph, PONTIS_NODES);
-    labelled_types types = {.items = pt_arena_alloc(&objective->memory, type_count, sizeof *types.items)};
-    state->classes_of_type = pt_arena_alloc(&objective->memory, type_count, sizeof *state->classes_of_type);
-    pontis_error *err = types.items && state->classes_of_type ? add_types(model, &types) : pt_out_of_memory();
+    labelled_types types = {.items = pt_arena_alloc(&objective->memory, type_count, sizeof *types.items),
+                            .names = type_list};
+    struct pt_label_map *map =
+        pt_arena_alloc(&objective->memory, 1, sizeof *map + type_count * sizeof(class_map));
+    if (!types.items || !map) return pt_out_of_memory();
+    objective->label_map = map;
+    pontis_error *err = add_types(model, &types);
     if (!err)
         err =
             model->saved ? take_saved_outputs(objective, model->saved) : join_types(objective, graph, &types);
     for (size_t i = 0; !err && model->is_warm_start && objective->classes.count && i < types.count; i++)
         err = add_new_classes(objective, graph, types.items[i].column);
     for (size_t i = 0; !err && i < types.count; i++) err = match_classes(objective, graph, types.items[i]);
-    state->has_several_types = types.count > 1;
-    state->only_type = types.count ? types.items->type : 0;
+    map->has_several_types = types.count > 1;
+    map->only_type = types.count ? types.items->type : 0;
     return err ? err : list_trained_types(model, &types);
 }
 
 pontis_error *pt_node_labels_fetch(pt_node_labels *labels, const pt_model *model, const uint64_t *nodes,
                                    size_t count) {
-    const bool needs_types = ((const pt_node_state *)model->objective.state)->has_several_types;
+    const bool needs_types = model->objective.label_map->has_several_types;
     pontis_error *err = labels->values ? NULL : pontis_result_new(&labels->values);
     if (!err && needs_types && !labels->types) err = pontis_result_new(&labels->types);
     if (!err && needs_types) err = pontis_describe_nodes(model->graph, nodes, count, labels->types);
@@ -241,9 +255,9 @@ void pt_node_labels_free(pt_node_labels *labels) {
 
 int32_t pt_node_output(const pt_objective *objective, const pt_node_labels *labels, size_t row,
                        uint64_t number) {
-    const pt_node_state *state = objective->state;
-    const struct pt_class_map *map =
-        &state->classes_of_type[labels->types ? pontis_result_types(labels->types)[row] : state->only_type];
+    const struct pt_label_map *all = objective->label_map;
+    const class_map *map =
+        &all->of_type[labels->types ? pontis_result_types(labels->types)[row] : all->only_type];
     return number < map->count ? map->outputs[number] : -1;
 }
 

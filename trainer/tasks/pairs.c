@@ -1,10 +1,9 @@
-/* From pairs to a batch's seeds. Encoding a node costs far more than scoring a pair, so pairs share their
- * negatives in groups, as in PyTorch-BigGraph (Lerer et al., 2019). */
 #include "trainer/tasks/pairs.h"
 
 #include <stdlib.h>
 
 #include "trainer/nn/ops.h"
+#include "trainer/options/query_options.h"
 
 #define PAIRS_FOR_EACH_NEGATIVE 2 /* so a group's negatives add a quarter to its ends */
 #define GROUPS_IN_TIME 32
@@ -69,6 +68,35 @@ size_t pt_pairs_group_size(const pt_model *model, size_t run_length, size_t most
     return PT_MAX(most, 1);
 }
 
+pontis_error *pt_pair_options(const pontis_graph *graph, const pt_pair *pair, unsigned filters,
+                              pt_named_value more, pontis_options **out) {
+    pt_buffer nodes = {0}, edges = {0};
+    pontis_error *err = NULL;
+    if (filters & PT_CANDIDATES)
+        err = pt_type_list_add(&nodes, pontis_type_name(graph, PONTIS_NODES, pair->target_type));
+    if (!err && filters & PT_KNOWN_EDGES)
+        err = pt_type_list_add(&edges, pontis_type_name(graph, PONTIS_EDGES, pair->edge_type));
+    const pt_named_value values[] = {{"node_types", nodes.data},
+                                     {"edge_types", edges.data},
+                                     {"edge_splits", edges.data ? "train,valid,test" : NULL},
+                                     more,
+                                     {0}};
+    if (!err) err = pt_options_from(values, out);
+    pt_buffer_free(&nodes);
+    pt_buffer_free(&edges);
+    return err;
+}
+
+pontis_error *pt_pairs_list_types(const pontis_graph *graph, bool only_held_out, pt_buffer *list) {
+    pontis_error *err = NULL;
+    for (uint32_t type = 0; !err && type < pontis_type_count(graph, PONTIS_EDGES); type++)
+        if (!pt_is_added_reverse(graph, type) &&
+            (!only_held_out || pontis_graph_count(graph, PONTIS_EDGES, type, PONTIS_SPLIT_ANY) >
+                                   pontis_graph_count(graph, PONTIS_EDGES, type, PONTIS_SPLIT_TRAIN)))
+            err = pt_type_list_add(list, pontis_type_name(graph, PONTIS_EDGES, type));
+    return err;
+}
+
 /* A run of pairs, while it gets its picks. */
 typedef struct {
     const pt_batch *batch;
@@ -109,10 +137,8 @@ static pontis_error *draw_pools(const pair_run *run, bool by_degree) {
     return err;
 }
 
-static pontis_error *pick_from_pools(const pair_run *run) {
+static pontis_error *pick_from_pools(const pair_run *run, bool by_degree) {
     pt_pair_batch *own = run->own;
-    const pt_pair_state *state = run->batch->model->objective.state;
-    const bool by_degree = state->by_degree && run->batch->training;
     pontis_error *err = draw_pools(run, by_degree);
     if (err && by_degree && err->code == PT_ENOTFOUND) { /* edges only lead to this type */
         pt_error_free(err);
@@ -211,7 +237,7 @@ static pontis_error *merge_seeds(pt_batch *batch, pt_pair_batch *own) {
     return err;
 }
 
-pontis_error *pt_pairs_choose_seeds(pt_batch *batch) {
+pontis_error *pt_pairs_choose_seeds(pt_batch *batch, bool by_degree) {
     const pt_settings *settings = batch->model->settings;
     pt_pair_batch *own = batch->own;
     const size_t count = pt_pair_count(own);
@@ -228,7 +254,7 @@ pontis_error *pt_pairs_choose_seeds(pt_batch *batch) {
         run.picks = (uint32_t *)own->picks.data + run.first * run.width;
         run.length = pt_pairs_run_length(own, run.first);
         run.group = pt_pairs_group_size(batch->model, run.length, PAIRS_FOR_EACH_NEGATIVE * own->negatives);
-        err = pick_from_pools(&run);
+        err = pick_from_pools(&run, by_degree);
         if (!err && !batch->training) err = drop_linked(&run);
         if (!err && !batch->training) err = fill_gaps(&run);
     }

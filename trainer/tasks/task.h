@@ -14,10 +14,11 @@ typedef struct pt_training pt_training; /* training.h */
 
 /* A task on one graph. Its `open` fills this in. */
 typedef struct {
-    size_t outputs;               /* the width of the model's rows */
-    pt_text_list classes;         /* names them, or is empty */
-    pontis_label_kind label_kind; /* of a task that has predictions */
-    pt_text_list trained_types;   /* of the nodes that it has learned to predict for */
+    size_t outputs;                 /* the width of the model's rows */
+    pt_text_list classes;           /* names them, or is empty */
+    pontis_label_kind label_kind;   /* of a task that has predictions */
+    pt_text_list trained_types;     /* of the nodes that it has learned to predict for */
+    struct pt_label_map *label_map; /* private to node_labels.c */
     /* If not NULL: how far weighing or balancing the classes has raised each output above the true log-odds.
      * Classes are chosen by the outputs as they are, which is the point of weights, and probabilities have
      * this taken off. */

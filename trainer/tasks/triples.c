@@ -1,13 +1,24 @@
 /* The task of the models of triples. Its seeds are each triple's two ends, after the negatives: as many for
  * each type of node that is asked for. */
+#include "trainer/tasks/triples.h"
+
 #include <math.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "trainer/nn/numbering.h"
 #include "trainer/tasks/evaluation.h"
+#include "trainer/tasks/link.h"
 #include "trainer/tasks/triples_ranking.h"
 
 #define FIRST_LENGTH 0.5F /* about that of an untrained row */
+
+typedef struct {
+    pt_target_edges edges;
+    uint32_t table; /* of the relations */
+    uint32_t node_types;
+    pontis_options **nodes_of_type;
+} triples_state;
 
 typedef struct {
     pontis_result *edges, *scratch;
@@ -28,6 +39,12 @@ static void release_batch(void *context) {
     pt_buffer_free(&own->group_ends);
 }
 
+/* In the table of relations. It depends on the name alone, and so holds in another build of the graph. */
+static uint64_t relation_key(const pontis_graph *graph, uint32_t edge_type) {
+    const char *name = pontis_type_name(graph, PONTIS_EDGES, edge_type);
+    return XXH3_64bits(name, strlen(name));
+}
+
 static size_t question_count(const triple_batch *own) {
     return own->questions.size / sizeof(pt_question);
 }
@@ -35,7 +52,7 @@ static size_t question_count(const triple_batch *own) {
 /* An undirected edge is stored both ways. In scoring each copy asks only for its tail, so that the edge is
  * one example with two questions, whichever way it was written. */
 static pontis_error *pose_questions(const pt_batch *batch, triple_batch *own) {
-    const pt_triple_graph *state = batch->model->objective.state;
+    const triples_state *state = batch->model->objective.state;
     pontis_graph *graph = batch->model->graph;
     uint64_t *ends = own->ends.data;
     for (size_t i = 0; i < batch->count; i++) {
@@ -47,11 +64,13 @@ static pontis_error *pose_questions(const pt_batch *batch, triple_batch *own) {
     for (uint32_t at = 0; !err && at < 2 * batch->count; at++) {
         const uint32_t relation = pontis_result_types(own->edges)[at / 2];
         const pt_edge_key edge = {ends[at & ~1U], ends[at | 1], relation};
-        if (batch->training && pt_is_overlap(&state->pairs.overlaps, edge)) continue;
+        if (batch->training && pt_is_overlap(&state->edges.overlaps, edge)) continue;
         const bool is_tail = at % 2,
                    has_twin = !batch->training && pontis_type_reverse(graph, relation) == relation;
-        const pt_question question = {ends[at], ends[at ^ 1], relation,
-                                      pontis_result_types(own->scratch)[at ^ 1],
+        const pt_question question = {.anchor = ends[at],
+                                      .answer = ends[at ^ 1],
+                                      .relation = relation,
+                                      .answer_type = pontis_result_types(own->scratch)[at ^ 1],
                                       .asks_head = is_tail && !has_twin};
         if (has_twin && is_tail && question.anchor != question.answer)
             continue; /* a self loop is its own twin */
@@ -65,7 +84,7 @@ static pontis_error *pose_questions(const pt_batch *batch, triple_batch *own) {
 
 static pontis_error *draw_negatives(pt_batch *batch, triple_batch *own) {
     const pt_model *model = batch->model;
-    const pt_triple_graph *state = model->objective.state;
+    const triples_state *state = model->objective.state;
     const size_t negatives = model->settings->negatives, count = question_count(own);
     pontis_error *err = NULL;
     own->group_ends.size = 0;
@@ -83,13 +102,13 @@ static pontis_error *draw_negatives(pt_batch *batch, triple_batch *own) {
 }
 
 static pontis_error *prepare(pt_batch *batch) {
-    const pt_triple_graph *state = batch->model->objective.state;
+    const triples_state *state = batch->model->objective.state;
     triple_batch *own = batch->own;
     pontis_error *err = own->edges ? NULL : pontis_result_new(&own->edges);
     if (!err && !own->scratch) err = pontis_result_new(&own->scratch);
     if (!err)
         err = pontis_pass_read(batch->model->graph, PONTIS_EDGES, batch->first, batch->count,
-                               batch->pass_seed, state->pairs.edges[batch->split], own->edges);
+                               batch->pass_seed, state->edges.passes[batch->split], own->edges);
     if (!err) err = pt_buffer_resize(&own->ends, 2 * batch->count, sizeof(uint64_t));
     if (!err) err = pose_questions(batch, own);
     if (!err) err = draw_negatives(batch, own);
@@ -132,8 +151,8 @@ static const layout *lay_out(pt_pass *pass) {
         keys[i] = questions[i].answer;
     }
     for (size_t t = 0; t < types.count; t++)
-        types.keys[t] = pt_relation_key(model->graph, (uint32_t)types.keys[t]);
-    const pt_triple_graph *state = model->objective.state;
+        types.keys[t] = relation_key(model->graph, (uint32_t)types.keys[t]);
+    const triples_state *state = model->objective.state;
     *out = (layout){{n, seeds, offsets, picks, .coefficients = ones},
                     {n, seeds, offsets, picks + n, .coefficients = ones},
                     {n, types.count, offsets, picks + 2 * n, .coefficients = ones},
@@ -158,10 +177,9 @@ static pt_tensor *contrast(pt_pass *pass, pt_tensor *queries, pt_tensor *answers
     const pt_settings *settings = pass->net.settings;
     const pt_architecture *architecture = pass->batch->model->architecture;
     const triple_batch *own = pass->batch->own;
-    const pt_triple_graph *state = pass->batch->model->objective.state;
     /* The offset makes up for there being so many negatives to one answer. */
     const pt_contrast_plan plan = {.likeness = architecture->likeness,
-                                   .by_sigmoids = !state->pairs.softmax,
+                                   .by_sigmoids = !pt_loss_is_softmax(settings),
                                    .offset = margin(pass->batch->model) - logf((float)settings->negatives),
                                    .negatives = settings->negatives,
                                    .groups = own->group_ends.size / sizeof(size_t),
@@ -201,7 +219,8 @@ static pt_tensor *loss(pt_pass *pass, pt_tensor *rows) {
 }
 
 static pontis_error *score(pt_context *context, pontis_split split, pt_scorecard *card) {
-    pt_ranking ranking = {.context = context, .card = card};
+    const triples_state *state = context->model->objective.state;
+    pt_ranking ranking = {.context = context, .card = card, .nodes_of_type = state->nodes_of_type};
     pontis_error *err = pt_evaluate_batches(context, split, UINT64_MAX, card, &ranking);
     if (!err) err = pt_ranking_flush(&ranking);
     pt_ranking_free(&ranking);
@@ -218,19 +237,64 @@ static pontis_error *check_options(const pt_settings *settings) {
 
 /* Under sigmoids, distances begin at about the margin. Or all negatives would be wrong at first, and Adagrad
  * would never forget those gradients. */
-static pt_table_spec relation_table(const pt_model *model, bool softmax) {
-    const float length = softmax ? FIRST_LENGTH : fmaxf(FIRST_LENGTH, margin(model) / sqrtf(3));
+static pt_table_spec relation_table(const pt_model *model) {
+    const float length =
+        pt_loss_is_softmax(model->settings) ? FIRST_LENGTH : fmaxf(FIRST_LENGTH, margin(model) / sqrtf(3));
     const uint32_t dim = (uint32_t)model->settings->dim;
     return (pt_table_spec){"relations", PT_TABLE_LEARNED, dim, length * sqrtf(3 / (float)dim)};
 }
 
+static pontis_error *select_nodes(pt_model *model, triples_state *state) {
+    const uint32_t types = pontis_type_count(model->graph, PONTIS_NODES);
+    state->nodes_of_type =
+        (pontis_options **)pt_arena_alloc(&model->objective.memory, types + 1, sizeof(pontis_options *));
+    pontis_error *err = state->nodes_of_type ? NULL : pt_out_of_memory();
+    for (; !err && state->node_types < types; state->node_types++)
+        err = pt_pair_options(model->graph, &(pt_pair){.target_type = state->node_types}, PT_CANDIDATES,
+                              (pt_named_value){0}, &state->nodes_of_type[state->node_types]);
+    return err;
+}
+
 static pontis_error *open_task(pt_model *model) {
-    pt_triple_graph *state = model->objective.state;
+    pt_objective *objective = &model->objective;
+    triples_state *state = objective->state;
     pontis_error *err = check_options(model->settings);
-    if (!err) err = pt_triple_graph_open(model);
-    const pt_table_spec table = relation_table(model, state->pairs.softmax);
+    /* Only ranks are measured, so the link task's metrics are replaced. */
+    if (!err) err = pt_model_offer_metrics(model, 1U << PT_MRR | 1U << PT_HITS, PT_MRR);
+    const pt_metrics metrics = objective->metrics;
+    if (!err) err = pt_link_task_open(model, model->settings->target_edge_type, &state->edges);
+    objective->metrics = metrics;
+    objective->tally_name = NULL;
+    if (!err) err = select_nodes(model, state);
+    const pt_table_spec table = relation_table(model);
     if (!err) err = pt_inputs_choose_ids(&model->inputs, model->graph, table, &model->weights);
     return err ? err : pt_weights_table(&model->weights, &table, &state->table);
+}
+
+static void close_task(void *context) {
+    triples_state *state = context;
+    pt_target_edges_free(&state->edges);
+    for (size_t type = 0; type < state->node_types; type++) pontis_options_free(state->nodes_of_type[type]);
+}
+
+pontis_error *pt_triples_write_relations(const pt_context *reader, pt_relation_writer *write, void *context) {
+    const pt_model *model = reader->model;
+    const triples_state *state = model->objective.state;
+    pt_buffer row = {0};
+    pontis_error *err = pt_buffer_resize(&row, model->settings->dim, sizeof(float));
+    for (uint32_t type = 0; !err && type < pontis_type_count(model->graph, PONTIS_EDGES); type++) {
+        const uint64_t key = relation_key(model->graph, type);
+        uint64_t updates = 0;
+        err = pt_variables_read(
+            reader->variables,
+            &(pt_row_read){
+                .table = state->table, .count = 1, .keys = &key, .values = row.data, .stamps = &updates},
+            1);
+        if (!err && updates)
+            err = write(context, pontis_type_name(model->graph, PONTIS_EDGES, type), row.data);
+    }
+    pt_buffer_free(&row);
+    return err;
 }
 
 static const pt_named_value defaults[] = {{"loss", "softmax"},    {"optimizer", "adagrad"},
@@ -240,10 +304,10 @@ static const pt_named_value defaults[] = {{"loss", "softmax"},    {"optimizer", 
 const pt_learning_task pt_triples_task = {
     .options = "target_edge_type loss negatives eval_negatives hits regularization",
     .defaults = defaults,
-    .state_bytes = sizeof(pt_triple_graph),
+    .state_bytes = sizeof(triples_state),
     .batch_bytes = sizeof(triple_batch),
     .open = open_task,
-    .close = pt_triple_graph_close,
+    .close = close_task,
     .release_batch = release_batch,
     .prepare = prepare,
     .loss = loss,

@@ -8,7 +8,9 @@
 
 #include "common/base/stop.h"
 #include "trainer/nn/cpu/ranking.h"
+#include "trainer/options/query_options.h"
 
+#define EVERY_SPLIT "train,valid,test"
 #define BLOCK_VALUES ((size_t)1 << 22) /* of queries */
 #define MAX_QUESTIONS ((size_t)1 << 15)
 #define CHUNK ((size_t)1024) /* candidates */
@@ -20,7 +22,8 @@
 typedef struct {
     const pt_model *model;
     pt_variables *variables;
-    const pt_triple_graph *state;
+    pontis_options *const *nodes_of_type;
+    pontis_options *known, *known_pass; /* the edges of all splits: to look up, and to stream */
     const pt_question *questions;
     pt_rank_counts counts;
     pt_tape tape; /* for one chunk */
@@ -59,7 +62,12 @@ size_t pt_questions_group_end(const pt_question *questions, size_t first, size_t
 static triples triples_new(pt_tape *tape, size_t most) {
     uint64_t *words = pt_tape_alloc(tape, 3 * most, sizeof *words);
     uint32_t *relations = pt_tape_alloc(tape, most, sizeof *relations);
-    return relations ? (triples){0, words, words + most, words + 2 * most, relations} : (triples){0};
+    return relations ? (triples){.count = 0,
+                                 .heads = words,
+                                 .tails = words + most,
+                                 .notes = words + 2 * most,
+                                 .relations = relations}
+                     : (triples){0};
 }
 
 static void triples_add(triples *list, uint64_t head, uint32_t relation, uint64_t tail, uint64_t note) {
@@ -73,7 +81,7 @@ static void triples_add(triples *list, uint64_t head, uint32_t relation, uint64_
 static bool find_triples(block *b, const triples *list) {
     if (!b->tape.error)
         pt_tape_fail(&b->tape, pontis_find_edges(b->model->graph, list->heads, list->tails, list->relations,
-                                                 list->count, b->state->known, b->found));
+                                                 list->count, b->known, b->found));
     return !b->tape.error;
 }
 
@@ -110,15 +118,15 @@ static uint64_t candidate_count(const pt_model *model, uint32_t type) {
     return sample ? PT_MIN(sample, all) : all;
 }
 
-/* The questions from `first` to `end`, whose answers are of one type, meet the candidates of that type. */
-static pontis_error *meet_candidates(block *b, size_t first, size_t end) {
+/* The questions from `first` to `end`, whose answers are of one type, against the candidates of that type. */
+static pontis_error *compare_with_candidates(block *b, size_t first, size_t end) {
     pontis_graph *graph = b->model->graph;
     const uint32_t type = b->questions[first].answer_type;
     const uint64_t sample = b->model->settings->eval_negatives, total = candidate_count(b->model, type);
     pontis_error *err = NULL;
     for (uint64_t done = 0; !err && done < total; done += CHUNK) {
         const size_t count = PT_MIN(total - done, CHUNK);
-        err = pontis_pass_read(graph, PONTIS_NODES, done, count, SAMPLE_SEED, b->state->nodes_of_type[type],
+        err = pontis_pass_read(graph, PONTIS_NODES, done, count, SAMPLE_SEED, b->nodes_of_type[type],
                                b->streamed);
         if (!err) err = pt_check_stop();
         if (err) break;
@@ -162,7 +170,7 @@ static pt_question question_of(uint64_t head, uint32_t relation, uint64_t tail, 
     return (pt_question){asks_head ? tail : head, asks_head ? head : tail, relation, .asks_head = asks_head};
 }
 
-static void take_back_tile(const void *context, pt_tile tile) {
+static void filter_tile(const void *context, pt_tile tile) {
     const filter *f = context;
     pt_rank_counts *counts = &f->b->counts;
     for (size_t q = tile.first; q < tile.end; q++) {
@@ -198,7 +206,7 @@ static triples pick_triples(block *b, const filter *f) {
     return list;
 }
 
-static void take_back_chunk(block *b, filter *f) {
+static void filter_chunk(block *b, filter *f) {
     pt_tape *tape = &b->tape;
     const triples list = pick_triples(b, f);
     known_end *ends = pt_tape_alloc(tape, 2 * list.count, sizeof *ends);
@@ -218,12 +226,12 @@ static void take_back_chunk(block *b, filter *f) {
     for (size_t i = 0; !tape->error && i < count; i++)
         ends[i].question.answer_type = pontis_result_types(b->found)[i];
     f->rows = read_rows(b, answers, count);
-    pt_tape_tiles(tape, b->counts.count, CHUNK, take_back_tile, f);
+    pt_tape_tiles(tape, b->counts.count, CHUNK, filter_tile, f);
     for (size_t i = 0; i < count; i++) bucket_of(f, &ends[i].question)->ends = NULL;
 }
 
-static pontis_error *take_back_known(block *b) {
-    const pontis_options *pass = b->state->known_pass;
+static pontis_error *filter_known(block *b) {
+    const pontis_options *pass = b->known_pass;
     filter f = {b, .size = BUCKETS_A_QUESTION * b->counts.count};
     f.buckets = pt_arena_alloc(&b->memory, f.size, sizeof *f.buckets);
     if (!f.buckets) return pt_out_of_memory();
@@ -234,7 +242,7 @@ static pontis_error *take_back_known(block *b) {
         err = pontis_pass_read(b->model->graph, PONTIS_EDGES, done, EDGE_CHUNK, 0, pass, b->streamed);
         pt_tape_begin(&b->tape, false);
         if (!err) err = pt_check_stop();
-        if (!err) take_back_chunk(b, &f);
+        if (!err) filter_chunk(b, &f);
         err = pt_error_first(err, pt_tape_end(&b->tape));
     }
     return err;
@@ -246,12 +254,18 @@ static pontis_error *open_block(block *b, pt_ranking *ranking) {
     pt_question *questions = ranking->questions.data;
     *b = (block){.model = model,
                  .variables = ranking->context->variables,
-                 .state = model->objective.state,
+                 .nodes_of_type = ranking->nodes_of_type,
                  .questions = questions,
                  .counts = {.likeness = model->architecture->likeness, .cols = cols},
                  .tape.pool = ranking->context->tape.pool};
     pt_questions_sort(questions, count);
-    pontis_error *err = pontis_result_new(&b->streamed);
+    const pt_named_value streamed[] = {{"edge_types", model->settings->target_edge_type},
+                                       {"edge_splits", EVERY_SPLIT},
+                                       {"shuffle", "false"},
+                                       {0}};
+    pontis_error *err = pt_options_from(streamed, &b->known_pass);
+    if (!err) err = pt_options_from((pt_named_value[]){{"edge_splits", EVERY_SPLIT}, {0}}, &b->known);
+    if (!err) err = pontis_result_new(&b->streamed);
     for (size_t q = 0; !err && q < count; q++) {
         const float *query = (const float *)ranking->rows.data + questions[q].position * 2 * cols;
         err = pt_rank_counts_append(&b->counts, query, query + cols);
@@ -265,9 +279,9 @@ pontis_error *pt_ranking_flush(pt_ranking *ranking) {
     pontis_error *err = open_block(&b, ranking);
     for (size_t first = 0, end = 0; !err && first < b.counts.count; first = end) {
         end = pt_questions_group_end(b.questions, first, b.counts.count);
-        err = meet_candidates(&b, first, end);
+        err = compare_with_candidates(&b, first, end);
     }
-    if (!err && !ranking->context->model->settings->eval_negatives) err = take_back_known(&b);
+    if (!err && !ranking->context->model->settings->eval_negatives) err = filter_known(&b);
     for (size_t first = 0, end = 0; !err && first < b.counts.count; first = end) {
         end = pt_questions_group_end(b.questions, first, b.counts.count);
         const uint64_t candidates = candidate_count(ranking->context->model, b.questions[first].answer_type);
@@ -276,6 +290,8 @@ pontis_error *pt_ranking_flush(pt_ranking *ranking) {
     }
     ranking->questions.size = ranking->rows.size = 0;
     pt_rank_counts_free(&b.counts);
+    pontis_options_free(b.known);
+    pontis_options_free(b.known_pass);
     pontis_result_free(b.streamed);
     pontis_result_free(b.found);
     pt_tape_free(&b.tape);

@@ -2,7 +2,7 @@
  * edges stream past, so memory does not grow with the graph. */
 #pragma once
 
-#include "trainer/tasks/triples_graph.h"
+#include "trainer/tasks/context.h"
 
 typedef struct {
     uint64_t anchor, answer;
@@ -16,10 +16,11 @@ void pt_questions_sort(pt_question *questions, size_t count);
 /* Of sorted questions: where those end whose answers have the type of the one at `first`. */
 size_t pt_questions_group_end(const pt_question *questions, size_t first, size_t count);
 
-/* Set the first two, and leave the rest zero. */
+/* Set the first three, and leave the rest zero. */
 typedef struct pt_ranking {
     const pt_context *context;
     pt_scorecard *card;
+    pontis_options *const *nodes_of_type; /* each selects the candidates of one type */
     pt_buffer questions;
     pt_buffer rows; /* each one's query, and its answer's row */
 } pt_ranking;

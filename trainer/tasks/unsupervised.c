@@ -3,13 +3,19 @@
 #include <string.h>
 
 #include "trainer/options/query_options.h"
-#include "trainer/tasks/pairs.h"
+#include "trainer/tasks/link.h"
+#include "trainer/tasks/link_ranking.h"
 
 /* Every node of a walk is encoded, so these are far below a shallow model's. */
 #define USUAL_WALK_LENGTH 5
 #define USUAL_WINDOW 3
 #define TEXT_OF(number) #number
 #define TEXT(number) TEXT_OF(number)
+
+typedef struct {
+    pt_target_edges edges; /* for scoring */
+    pontis_options *starts, *walks;
+} unsupervised_state;
 
 static bool takes_walks(const pt_settings *settings) {
     return !strcmp(settings->pairs, "walks");
@@ -25,14 +31,13 @@ static pontis_error *add_pairs(pt_buffer *pairs, const uint64_t *walk, size_t le
     return err;
 }
 
-static pontis_error *prepare(pt_batch *batch) {
-    if (!batch->training) return pt_pairs_prepare_edges(batch);
+static pontis_error *walk_for_pairs(pt_batch *batch) {
     const pt_settings *settings = batch->model->settings;
-    const pt_pair_state *state = batch->model->objective.state;
+    const unsupervised_state *state = batch->model->objective.state;
     pontis_graph *graph = batch->model->graph;
     pt_pair_batch *own = batch->own;
     pontis_error *err = pt_pairs_begin(own);
-    if (!err) err = pt_pairs_exclude(state, own, batch->sampling);
+    if (!err) err = pt_target_edges_exclude(&state->edges, own, batch->sampling);
     if (!err)
         err = pontis_pass_read(graph, PONTIS_NODES, batch->first, batch->count, batch->pass_seed,
                                state->starts, own->asked);
@@ -45,8 +50,19 @@ static pontis_error *prepare(pt_batch *batch) {
         err = add_pairs(&own->pairs, pontis_result_nodes(own->read) + offsets[0], offsets[1] - offsets[0],
                         settings->window);
     }
-    if (!err) err = pt_pairs_sort(own, graph);
-    return err ? err : pt_pairs_choose_seeds(batch);
+    return err ? err : pt_pairs_sort(own, graph);
+}
+
+/* As in word2vec, training draws its negatives by degree. */
+static pontis_error *prepare(pt_batch *batch) {
+    const unsupervised_state *state = batch->model->objective.state;
+    pontis_error *err = batch->training ? walk_for_pairs(batch) : pt_target_edges_read(&state->edges, batch);
+    return err ? err : pt_pairs_choose_seeds(batch, batch->training);
+}
+
+static pontis_error *score(pt_context *context, pontis_split split, pt_scorecard *card) {
+    const unsupervised_state *state = context->model->objective.state;
+    return pt_link_ranking_score(context, &state->edges, split, card);
 }
 
 static pontis_error *check_pairs(const pt_settings *settings) {
@@ -61,23 +77,29 @@ static pontis_error *check_pairs(const pt_settings *settings) {
 static pontis_error *open_task(pt_model *model) {
     const pt_settings *settings = model->settings;
     pt_objective *objective = &model->objective;
-    pt_pair_state *state = objective->state;
+    unsupervised_state *state = objective->state;
     const pt_named_value starts[] = {{"node_types", settings->node_types}, {0}};
     const pt_named_value walks[] = {
         {"edge_types", settings->edge_types}, {"weighted", settings->weighted ? "true" : NULL}, {0}};
-    state->by_degree = true;
     pontis_error *err = check_pairs(settings);
-    if (!err) err = pt_pairs_open(model, settings->edge_types);
+    if (!err) err = pt_link_task_open(model, settings->edge_types, &state->edges);
     if (!err) err = pt_options_from(starts, &state->starts);
     if (!err) err = pt_options_from(walks, &state->walks);
     pt_pair_batch scratch = {0};
-    if (!err) err = pt_pairs_exclude(state, &scratch, state->walks);
+    if (!err) err = pt_target_edges_exclude(&state->edges, &scratch, state->walks);
     pt_pairs_release(&scratch);
     objective->unit =
         objective->seeds[PONTIS_SPLIT_VALID] || objective->seeds[PONTIS_SPLIT_TEST] ? "seeds" : "nodes";
     if (err || !objective->seeds[PONTIS_SPLIT_TRAIN]) return err;
     return pontis_pass_length(model->graph, PONTIS_NODES, state->starts,
                               &objective->seeds[PONTIS_SPLIT_TRAIN]);
+}
+
+static void close_task(void *context) {
+    unsupervised_state *state = context;
+    pt_target_edges_free(&state->edges);
+    pontis_options_free(state->starts);
+    pontis_options_free(state->walks);
 }
 
 static const pt_named_value defaults[] = {{"walk_length", TEXT(USUAL_WALK_LENGTH)},
@@ -89,11 +111,11 @@ static const pt_named_value defaults[] = {{"walk_length", TEXT(USUAL_WALK_LENGTH
 const pt_learning_task pt_unsupervised_task = {
     .options = "pairs walk_length window loss negatives eval_negatives hits",
     .defaults = defaults,
-    .state_bytes = sizeof(pt_pair_state),
+    .state_bytes = sizeof(unsupervised_state),
     .batch_bytes = sizeof(pt_pair_batch),
     .open = open_task,
-    .close = pt_pairs_close,
+    .close = close_task,
     .release_batch = pt_pairs_release,
     .prepare = prepare,
-    .loss = pt_pairs_loss,
-    .score = pt_pairs_score};
+    .loss = pt_link_task_loss,
+    .score = score};

@@ -1,5 +1,5 @@
-/* Ranks held-out edges among every node of their target's type. A group of edges keeps its sources' rows, and
- * the candidates are encoded and scored a chunk at a time, so the memory does not grow with the graph. */
+#include "trainer/tasks/link_ranking.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,7 +8,6 @@
 #include "sampler/index.h"
 #include "trainer/nn/cpu/ranking.h"
 #include "trainer/tasks/evaluation.h"
-#include "trainer/tasks/pairs.h"
 
 #define MAX_EDGES 16384
 #define MAX_ROW_VALUES ((size_t)1 << 23) /* of their sources */
@@ -22,6 +21,7 @@
 typedef struct {
     pt_context *context;
     const pt_model *model;
+    const pt_target_edges *edges;
     pt_scorecard *card;
     pt_batch batch;
     size_t dim;
@@ -34,18 +34,19 @@ typedef struct {
     pt_buffer filtered; /* how many candidates each source is, or is linked to */
     pontis_result *links;
 
-    const float *rows; /* of the batch's seeds, until the next are encoded */
+    /* A chunk of nodes to encode, and once that is done their rows. */
+    uint64_t nodes[CHUNK];
+    int64_t cutoffs[CHUNK];
+    const float *rows;
 } ranking;
 
-/* Of the seeds and their cut-offs in the batch's own scratch. */
 static pontis_error *encode(ranking *self, size_t count) {
     pt_batch *batch = &self->batch;
-    const pt_pair_batch *own = batch->own;
     batch->seeds.size = 0;
     batch->key = pt_subkey(batch->key, 0);
-    pontis_error *err = pt_buffer_append(&batch->seeds, own->nodes.data, count * sizeof(uint64_t));
+    pontis_error *err = pt_buffer_append(&batch->seeds, self->nodes, count * sizeof(uint64_t));
     if (!err && self->model->settings->temporal)
-        err = pontis_options_set_cutoffs(batch->sampling, own->cutoffs.data, count);
+        err = pontis_options_set_cutoffs(batch->sampling, self->cutoffs, count);
     if (!err) err = pt_batch_fetch(batch, NULL);
     if (err) return err;
     pt_pass pass;
@@ -55,15 +56,12 @@ static pontis_error *encode(ranking *self, size_t count) {
 }
 
 static pontis_error *encode_ends(ranking *self, size_t first, size_t count) {
-    const pt_pair_batch *own = self->batch.own;
-    uint64_t *nodes = own->nodes.data;
-    int64_t *cutoffs = own->cutoffs.data;
     for (size_t i = 0; i < count; i++) {
         const pt_pair *pair = &self->pairs[first + i];
-        nodes[i] = pair->source;
-        cutoffs[i] = pair->time;
-        nodes[count + i] = pair->target;
-        cutoffs[count + i] = self->pairs->time;
+        self->nodes[i] = pair->source;
+        self->cutoffs[i] = pair->time;
+        self->nodes[count + i] = pair->target;
+        self->cutoffs[count + i] = self->pairs->time;
     }
     pontis_error *err = encode(self, 2 * count);
     for (size_t i = 0; !err && i < count; i++)
@@ -103,13 +101,13 @@ static pontis_error *compare_with_candidates(ranking *self, uint64_t total) {
     pontis_options *options = NULL;
     pontis_error *err =
         pt_pair_options(graph, self->pairs, PT_CANDIDATES, (pt_named_value){"shuffle", "false"}, &options);
-    for (size_t i = 0; i < CHUNK; i++) ((int64_t *)own->cutoffs.data)[i] = self->pairs->time;
+    for (size_t i = 0; i < CHUNK; i++) self->cutoffs[i] = self->pairs->time;
     for (uint64_t first = 0; !err && first < total; first += CHUNK) {
         const size_t count = PT_MIN(CHUNK, total - first);
         err = pontis_pass_read(graph, PONTIS_NODES, first, count, 0, options, own->asked);
         if (err) break;
-        memcpy(own->nodes.data, pontis_result_nodes(own->asked), count * sizeof(uint64_t));
-        qsort(own->nodes.data, count, sizeof(uint64_t), pt_compare_handles);
+        memcpy(self->nodes, pontis_result_nodes(own->asked), count * sizeof(uint64_t));
+        qsort(self->nodes, count, sizeof(uint64_t), pt_compare_handles);
         err = encode(self, count);
         if (!err) err = compare_with_chunk(self);
     }
@@ -135,20 +133,13 @@ static pontis_error *fetch_links(ranking *self) {
     return err;
 }
 
-static pontis_error *make_room(ranking *self) {
-    pt_pair_batch *own = self->batch.own;
-    pt_rank_counts_clear(&self->counts);
-    pontis_error *err = pt_buffer_resize(&self->filtered, self->count, sizeof(uint64_t));
-    if (!err) memset(self->filtered.data, 0, self->filtered.size);
-    if (!err) err = pt_buffer_resize(&own->nodes, CHUNK, sizeof(uint64_t));
-    return err ? err : pt_buffer_resize(&own->cutoffs, CHUNK, sizeof(int64_t));
-}
-
 static pontis_error *rank_group(ranking *self) {
     const uint64_t total =
         pontis_graph_count(self->model->graph, PONTIS_NODES, self->pairs->target_type, PONTIS_SPLIT_ANY);
     pontis_error *err = fetch_links(self);
-    if (!err) err = make_room(self);
+    pt_rank_counts_clear(&self->counts);
+    if (!err) err = pt_buffer_resize(&self->filtered, self->count, sizeof(uint64_t));
+    if (!err) memset(self->filtered.data, 0, self->filtered.size);
     for (size_t first = 0; !err && first < self->count; first += CHUNK / 2)
         err = encode_ends(self, first, PT_MIN(CHUNK / 2, self->count - first));
     if (!err) err = compare_with_candidates(self, total);
@@ -160,7 +151,7 @@ static pontis_error *rank_group(ranking *self) {
 
 static pontis_error *rank_batch(ranking *self) {
     const pt_pair_batch *own = self->batch.own;
-    pontis_error *err = pt_pairs_read_edges(&self->batch);
+    pontis_error *err = pt_target_edges_read(self->edges, &self->batch);
     for (size_t first = 0; !err && first < pt_pair_count(own);) {
         const size_t length = pt_pairs_run_length(own, first), end = first + length;
         for (; !err && first < end; first += self->count) {
@@ -177,9 +168,11 @@ static uint64_t edges_at_once(const pt_model *model) {
     return PT_MIN(MAX_EDGES, MAX_ROW_VALUES / model->objective.outputs);
 }
 
-static pontis_error *rank_among_all(pt_context *context, pontis_split split, pt_scorecard *card) {
+static pontis_error *rank_among_all(pt_context *context, const pt_target_edges *targets, pontis_split split,
+                                    pt_scorecard *card) {
     const pt_model *model = context->model;
-    ranking self = {.context = context, .model = model, .card = card, .dim = model->objective.outputs};
+    ranking self = {
+        .context = context, .model = model, .edges = targets, .card = card, .dim = model->objective.outputs};
     self.counts = (pt_rank_counts){.likeness = PT_BY_DOT_PRODUCT, .cols = self.dim};
     const uint64_t edges = model->objective.seeds[split];
     const uint64_t nodes = pontis_graph_count(model->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
@@ -201,23 +194,23 @@ static pontis_error *rank_among_all(pt_context *context, pontis_split split, pt_
     return err;
 }
 
-pontis_error *pt_pairs_score(pt_context *context, pontis_split split, pt_scorecard *card) {
+pontis_error *pt_link_ranking_score(pt_context *context, const pt_target_edges *edges, pontis_split split,
+                                    pt_scorecard *card) {
     pontis_error *err = pt_evaluate_batches(context, split, UINT64_MAX, card, NULL);
     const pt_metric_kind first = card->metrics->items[0].kind;
     const bool needs_ranks = !card->first_metric_only || first == PT_MRR || first == PT_HITS;
     return err || context->model->settings->eval_negatives || !needs_ranks
                ? err
-               : rank_among_all(context, split, card);
+               : rank_among_all(context, edges, split, card);
 }
 
 /* The mean size of the types that a sample of the held-out edges lead to, or for triples also come from. */
-static pontis_error *count_candidates(const pt_model *model, double *out) {
+static pontis_error *count_candidates(const pt_model *model, const pontis_options *held_out, double *out) {
     pontis_graph *graph = model->graph;
-    const pt_pair_state *state = model->objective.state;
     pontis_result *edges = NULL, *nodes = NULL;
     pontis_error *err = pontis_result_new(&edges);
     if (!err) err = pontis_result_new(&nodes);
-    if (!err) err = pontis_pass_read(graph, PONTIS_EDGES, 0, CHUNK, 0, state->held_out, edges);
+    if (!err) err = pontis_pass_read(graph, PONTIS_EDGES, 0, CHUNK, 0, held_out, edges);
     for (size_t end = 0; !err && end < (model->layers ? 1U : 2U); end++) {
         const size_t count = pontis_result_rows(edges);
         err = pontis_describe_nodes(graph, end ? pontis_result_sources(edges) : pontis_result_nodes(edges),
@@ -232,11 +225,11 @@ static pontis_error *count_candidates(const pt_model *model, double *out) {
     return err;
 }
 
-pontis_error *pt_pairs_choose_ranking(pt_model *model) {
+pontis_error *pt_link_ranking_choose(pt_model *model, const pontis_options *held_out) {
     pt_settings *settings = model->settings;
     if (pt_options_given(&settings->model_options, "eval_negatives")) return NULL;
     double candidates = 0;
-    pontis_error *err = count_candidates(model, &candidates);
+    pontis_error *err = count_candidates(model, held_out, &candidates);
     if (err) return err;
     const uint64_t *counts = model->objective.seeds;
     const uint64_t edges = PT_MAX(counts[PONTIS_SPLIT_VALID], counts[PONTIS_SPLIT_TEST]),

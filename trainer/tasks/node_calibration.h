@@ -1,0 +1,7 @@
+/* Fitting the shifts that turn a weighted model's outputs into true probabilities. */
+#pragma once
+
+#include "trainer/tasks/context.h"
+
+/* Fits the objective's shifts, if it has any, to the context's variables. */
+pontis_error *pt_node_calibrate(pt_model *model, pt_context *context);

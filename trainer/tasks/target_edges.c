@@ -1,0 +1,130 @@
+#include "trainer/tasks/target_edges.h"
+
+#include "common/base/log.h"
+#include "graph_engine/format/schema.h"
+#include "trainer/options/query_options.h"
+
+pontis_error *pt_target_edges_select(pt_target_edges *edges, pt_model *model, const char *types) {
+    const pontis_graph *graph = model->graph;
+    const uint64_t *counts = model->objective.seeds;
+    pt_buffer usual = {0};
+    pontis_error *err = NULL;
+    if (!types && model->settings->temporal && !model->strict_cutoffs)
+        err = pt_pairs_list_types(graph, true, &usual);
+    if (!err && !types && !usual.size) err = pt_pairs_list_types(graph, false, &usual);
+    if (!types) types = usual.data;
+    for (size_t split = PONTIS_SPLIT_TRAIN; !err && split <= PONTIS_SPLIT_TEST; split++) {
+        const pt_named_value selection[] = {
+            {"edge_types", types}, {"edge_splits", pt_split_names[split]}, {0}};
+        err = pt_options_from(selection, &edges->passes[split]);
+        if (!err)
+            err =
+                pontis_pass_length(graph, PONTIS_EDGES, edges->passes[split], &model->objective.seeds[split]);
+    }
+    if (!err && counts[PONTIS_SPLIT_VALID] + counts[PONTIS_SPLIT_TEST])
+        err = pt_options_from((pt_named_value[]){{"edge_types", types}, {"edge_splits", "valid,test"}, {0}},
+                              &edges->held_out);
+    pt_buffer_free(&usual);
+    return err;
+}
+
+pontis_error *pt_target_edges_find_overlaps(pt_target_edges *edges, const pt_model *model) {
+    if (!edges->held_out) return NULL;
+    pontis_error *err = pt_find_overlaps(model->graph, edges->held_out,
+                                         model->layers ? 0 : PT_KEEP_GIVEN_REVERSES, &edges->overlaps);
+    if (!err && edges->overlaps.size)
+        pt_log(PT_LOG_INFO, "%s train edges repeat or reverse a held-out edge, and are left out",
+               pt_count_text(edges->overlaps.size / sizeof(pt_edge_key)).text);
+    return err;
+}
+
+void pt_target_edges_free(pt_target_edges *edges) {
+    for (size_t split = 0; split < PT_COUNT(edges->passes); split++)
+        pontis_options_free(edges->passes[split]);
+    pontis_options_free(edges->held_out);
+    pt_buffer_free(&edges->overlaps);
+}
+
+static pontis_error *refuse_untimed(pontis_graph *graph, const pt_pair *pair, pontis_result *ids) {
+    pontis_error *err = pontis_node_ids(graph, (const uint64_t[]){pair->source, pair->target}, 2, ids);
+    if (err) return err;
+    const char *text = pontis_result_values(ids);
+    return PT_ERROR(PT_EDATA,
+                    "--temporal needs the time of each target edge, and that from \"%s\" to \"%s\" has none: "
+                    "give it one, leave its type out of --target_edge_type, or let examples see their future "
+                    "with --temporal=false",
+                    text, text + pontis_result_offsets(ids)[1]);
+}
+
+static pontis_error *hide(pt_pair_batch *own, uint64_t source, uint64_t target, uint32_t type) {
+    pontis_error *err = pt_buffer_append(&own->sources, &source, sizeof source);
+    if (!err) err = pt_buffer_append(&own->others, &target, sizeof target);
+    return err ? err : pt_buffer_append(&own->numbers, &type, sizeof type);
+}
+
+pontis_error *pt_target_edges_exclude(const pt_target_edges *edges, pt_pair_batch *own,
+                                      pontis_options *options) {
+    const pt_edge_key *keys = edges->overlaps.data;
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && i < edges->overlaps.size / sizeof *keys; i++)
+        err = hide(own, keys[i].source, keys[i].target, (uint32_t)keys[i].type);
+    return err ? err
+               : pontis_options_exclude_edges(options, own->sources.data, own->others.data, own->numbers.data,
+                                              own->numbers.size / sizeof(uint32_t));
+}
+
+/* Where the graph does not know a type's reverse, any other type may be it. */
+static pontis_error *hide_edges(pontis_graph *graph, pt_pair_batch *own) {
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && i < pontis_result_rows(own->read); i++) {
+        const uint32_t type = pontis_result_types(own->read)[i];
+        err = hide(own, pontis_result_sources(own->read)[i], pontis_result_nodes(own->read)[i],
+                   pontis_type_reverse(graph, type) == PONTIS_NO_TYPE ? PONTIS_ANY_TYPE : type);
+    }
+    return err;
+}
+
+/* A cut-off hides a pair's edge and leaves its past. It would leave a reverse that has no time, too. */
+static pontis_error *hide_untimed_reverses(pontis_graph *graph, pt_pair_batch *own) {
+    const size_t count = pontis_result_rows(own->read);
+    const uint64_t *sources = pontis_result_sources(own->read), *targets = pontis_result_nodes(own->read);
+    pontis_options *untimed = NULL;
+    pontis_error *err = pt_buffer_resize(&own->cutoffs, count, sizeof(int64_t));
+    for (size_t i = 0; !err && i < count; i++) ((int64_t *)own->cutoffs.data)[i] = PT_NO_TIME + 1;
+    if (!err) err = pontis_options_new(&untimed);
+    if (!err) err = pontis_options_set_cutoffs(untimed, own->cutoffs.data, count);
+    if (!err) err = pontis_find_edges(graph, targets, sources, NULL, count, untimed, own->asked);
+    pontis_options_free(untimed);
+    own->cutoffs.size = 0;
+    const uint64_t *offsets = pontis_result_offsets(own->asked);
+    for (size_t i = 0; !err && i < count; i++)
+        for (size_t e = offsets[i]; !err && e < offsets[i + 1]; e++) {
+            const uint32_t type = pontis_result_types(own->asked)[e];
+            if (!pt_is_added_reverse(graph, type)) err = hide(own, targets[i], sources[i], type);
+        }
+    return err;
+}
+
+pontis_error *pt_target_edges_read(const pt_target_edges *edges, pt_batch *batch) {
+    const pt_model *model = batch->model;
+    const bool temporal = model->settings->temporal;
+    pt_pair_batch *own = batch->own;
+    pontis_error *err = pt_pairs_begin(own);
+    if (!err)
+        err = pontis_pass_read(model->graph, PONTIS_EDGES, batch->first, batch->count, batch->pass_seed,
+                               edges->passes[batch->split], own->read);
+    for (size_t i = 0; !err && i < pontis_result_rows(own->read); i++) {
+        const uint32_t type = pontis_result_types(own->read)[i];
+        const pt_pair pair = {pontis_result_sources(own->read)[i], pontis_result_nodes(own->read)[i],
+                              .edge_type = batch->training ? 0 : type,
+                              .time = temporal ? pontis_result_times(own->read)[i] : 0};
+        if (batch->training && pt_is_overlap(&edges->overlaps, (pt_edge_key){pair.source, pair.target, type}))
+            continue;
+        err = pair.time == PT_NO_TIME ? refuse_untimed(model->graph, &pair, own->asked)
+                                      : pt_buffer_append(&own->pairs, &pair, sizeof pair);
+    }
+    if (!err)
+        err = (temporal && !model->strict_cutoffs ? hide_untimed_reverses : hide_edges)(model->graph, own);
+    if (!err) err = pt_target_edges_exclude(edges, own, batch->sampling);
+    return err ? err : pt_pairs_sort(own, model->graph);
+}
