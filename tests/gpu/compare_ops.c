@@ -69,7 +69,7 @@ int main(int argc, char **argv) {
     for (pt_precision precision = 0; precision < PT_COUNT(precisions); precision++) {
         pt_device *device = NULL;
         pontis_error *err =
-            pt_device_open(&(pt_device_wish){.precision = precision, .timeout = 120}, &device);
+            pt_device_open(&(pt_device_request){.precision = precision, .timeout = 120}, &device);
         ok &= holds(err, precisions[precision], "opening", 0) && compare_all(device, precision, with_large);
         pt_device_close(device);
     }

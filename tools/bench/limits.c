@@ -72,8 +72,10 @@ static uint64_t best_rate(pt_pool *pool, machine *self, probe *run, size_t amoun
 pontis_error *pt_bench_limits(pt_bench *bench) {
     const size_t threads = PT_MIN(bench->conf.threads, PT_MAX_MATMUL_THREADS),
                  floats = 3 * SIDE * SIDE * threads;
-    machine self = {pt_bulk_alloc(WORDS * sizeof(uint64_t)), pt_bulk_alloc(floats * sizeof(float)), threads,
-                    0};
+    machine self = {.words = pt_bulk_alloc(WORDS * sizeof(uint64_t)),
+                    .matrices = pt_bulk_alloc(floats * sizeof(float)),
+                    .threads = threads,
+                    .sum = 0};
     pt_pool *pool = NULL;
     pontis_error *err = self.words && self.matrices ? pt_pool_new(threads, &pool) : pt_out_of_memory();
     if (!err) {

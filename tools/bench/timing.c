@@ -1,3 +1,4 @@
+/* Timing a workload that makes batches, and counting what is in them. */
 #include <math.h>
 
 #include "common/base/clock.h"

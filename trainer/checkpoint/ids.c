@@ -115,11 +115,11 @@ static pontis_error *begin_reading(pt_input *input, uint64_t build, id_reader *o
     return NULL;
 }
 
-static pontis_error *add_pair(pt_sorter *pairs, uint64_t handle, uint64_t earlier_handle) {
+static pontis_error *add_pair(pt_sorter *pairs, uint64_t handle, uint64_t saved_handle) {
     char *data = NULL;
     pontis_error *err =
-        pt_sorter_add(pairs, 0, 0, (pt_sort_key){pt_slice_of(handle), handle}, sizeof earlier_handle, &data);
-    if (!err) memcpy(data, &earlier_handle, sizeof earlier_handle);
+        pt_sorter_add(pairs, 0, 0, (pt_sort_key){pt_slice_of(handle), handle}, sizeof saved_handle, &data);
+    if (!err) memcpy(data, &saved_handle, sizeof saved_handle);
     return err;
 }
 
@@ -134,29 +134,33 @@ static pontis_error *match_ids(pt_node_matches *matches, id_reader *reader, pont
         err = pontis_find_nodes(graph, ids, count, found);
         for (size_t i = 0; !err && i < count; i++) {
             if (pontis_result_status(found)[i] != PONTIS_ROW_OK) continue;
-            err = add_pair(matches->pairs, pontis_result_nodes(found)[i], matches->earlier_nodes + i);
+            err = add_pair(matches->pairs, pontis_result_nodes(found)[i], matches->saved_nodes + i);
             matches->survivors++;
         }
-        matches->earlier_nodes += count;
+        matches->saved_nodes += count;
     }
     pontis_result_free(found);
-    return err || matches->earlier_nodes == reader->count
+    return err || matches->saved_nodes == reader->count
                ? err
                : PT_ERROR(PT_EDATA, "damaged: it has %" PRIu64 " ids for %" PRIu64 " nodes",
-                          matches->earlier_nodes, reader->count);
+                          matches->saved_nodes, reader->count);
 }
 
-pontis_error *pt_node_matches_find(pt_node_matches *matches, const char *folder, uint64_t earlier_build,
+pontis_error *pt_node_matches_find(pt_node_matches *matches, const char *folder, uint64_t saved_build,
                                    pontis_graph *graph, uint64_t kept_key) {
-    char *path = path_of(folder, earlier_build);
+    char *path = path_of(folder, saved_build);
     if (!path) return pt_out_of_memory();
     pt_input *input = NULL;
     id_reader reader = {0};
     pontis_error *err = pt_input_open(path, &input);
-    if (!err) err = pt_error_prefix(begin_reading(input, earlier_build, &reader), "%s", path);
+    if (!err) err = pt_error_prefix(begin_reading(input, saved_build, &reader), "%s", path);
     if (!err) err = pt_scratch_open(pt_temporary_folder(), SORTING_BYTES, &matches->scratch);
     if (!err)
-        err = pt_sorter_new((pt_sorter_settings){matches->scratch, 1, 1, SORTING_BYTES, false},
+        err = pt_sorter_new((pt_sorter_settings){.scratch = matches->scratch,
+                                                 .buckets = 1,
+                                                 .lanes = 1,
+                                                 .lane_bytes = SORTING_BYTES,
+                                                 .unique = false},
                             &matches->pairs);
     if (!err) err = add_pair(matches->pairs, kept_key, kept_key);
     if (!err) err = pt_error_prefix(match_ids(matches, &reader, graph), "%s", path);
@@ -168,9 +172,9 @@ pontis_error *pt_node_matches_find(pt_node_matches *matches, const char *folder,
 
 static pontis_error *visit_pair(void *context, const pt_record *record) {
     const pt_match_visitor *visitor = context;
-    uint64_t earlier_handle = 0;
-    memcpy(&earlier_handle, record->data, sizeof earlier_handle);
-    return visitor->visit(visitor->context, record->key.low, earlier_handle);
+    uint64_t saved_handle = 0;
+    memcpy(&saved_handle, record->data, sizeof saved_handle);
+    return visitor->visit(visitor->context, record->key.low, saved_handle);
 }
 
 pontis_error *pt_node_matches_scan(const pt_node_matches *matches, pt_match_visitor visitor) {

@@ -55,8 +55,10 @@ pt_checkpoint *pt_index_best(const pt_checkpoint_index *index) {
 
 pt_table_store_plan pt_index_store_plan(const pt_checkpoint_index *index) {
     const pt_optimizer optimizer = {.kind = index->optimizer};
-    return (pt_table_store_plan){index->tables.size / sizeof(pt_table_spec), index->tables.data, optimizer,
-                                 index->seed};
+    return (pt_table_store_plan){.table_count = index->tables.size / sizeof(pt_table_spec),
+                                 .tables = index->tables.data,
+                                 .optimizer = optimizer,
+                                 .seed = index->seed};
 }
 
 bool pt_index_has_tables_of(const pt_checkpoint_index *index, const pt_weights *weights) {

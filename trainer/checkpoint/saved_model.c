@@ -76,7 +76,7 @@ static pontis_error *copy_variable(copying *copy, const pt_variable *from, const
     const size_t from_run = by_class ? copy->saved_outputs : to->cols,
                  to_run = by_class ? copy->model->objective.outputs : to->cols;
     const size_t runs = to_run ? to->cols / to_run : 0;
-    if (from->rows != (by_relation ? copy->relations.earlier_count : to->rows) || from_run > to_run ||
+    if (from->rows != (by_relation ? copy->relations.saved_count : to->rows) || from_run > to_run ||
         from->cols != runs * from_run || to->cols != runs * to_run)
         return PT_ERROR(PT_EMISMATCH, "its variable %s is %zu by %zu, and this graph calls for %zu by %zu",
                         from->name, from->rows, from->cols, to->rows, to->cols);
@@ -110,7 +110,7 @@ static void log_news(const copying *copy) {
     const pt_model *model = copy->model;
     size_t relations = 0;
     for (size_t i = 0; i < copy->relations.count; i++)
-        relations += copy->relations.places[i] == copy->relations.earlier_count;
+        relations += copy->relations.places[i] == copy->relations.saved_count;
     pt_log(PT_LOG_INFO,
            "warm start: %s weights are kept and %s start fresh (new classes: %zu, new relations: %zu)",
            pt_count_text(copy->copied).text, pt_count_text(model->weights.size - copy->copied).text,
@@ -152,13 +152,13 @@ pontis_error *pt_saved_model_adopt(pt_saved_model *saved, pt_model *model) {
     } else if (had_rows) {
         err = pt_node_matches_find(&saved->matches, saved->index.folder, build, model->graph, PT_UNKNOWN_KEY);
         saved->kept_ids = saved->matches.survivors;
-        saved->lost_ids = saved->matches.earlier_nodes - saved->kept_ids;
+        saved->lost_ids = saved->matches.saved_nodes - saved->kept_ids;
     }
     saved->new_ids = nodes - saved->kept_ids;
     return err;
 }
 
-/* One table on its way from the earlier checkpoint. */
+/* One table on its way from the saved model's checkpoint. */
 typedef struct {
     const pt_saved_model *saved;
     size_t table, kept_bytes;
@@ -175,9 +175,9 @@ static pontis_error *copy_row(const table_copy *copy, uint64_t key, const pt_key
     return copy->sink.put(copy->sink.context, copy->row);
 }
 
-static pontis_error *copy_node(void *context, uint64_t handle, uint64_t earlier_handle) {
+static pontis_error *copy_node(void *context, uint64_t handle, uint64_t saved_handle) {
     const table_copy *copy = context;
-    const pt_keyed_row *row = pt_mapped_find(copy->saved->tables, copy->table, earlier_handle);
+    const pt_keyed_row *row = pt_mapped_find(copy->saved->tables, copy->table, saved_handle);
     return row ? copy_row(copy, handle, row) : NULL;
 }
 

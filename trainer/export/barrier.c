@@ -129,7 +129,12 @@ static pontis_error *hear(pt_export_barrier *barrier, size_t worker) {
     }
     if (theirs->known[barrier->place->task_index] != barrier->own.process) return NULL;
     if (!other->has_joined || theirs->beat != other->beat) other->heard_at = pt_now();
-    *other = (peer){true, theirs->has_ended, theirs->beat, theirs->meetings, other->heard_at, theirs->note};
+    *other = (peer){.has_joined = true,
+                    .has_ended = theirs->has_ended,
+                    .beat = theirs->beat,
+                    .meetings = theirs->meetings,
+                    .heard_at = other->heard_at,
+                    .note = theirs->note};
     if (theirs->worker_num != barrier->place->worker_num)
         return PT_ERROR(PT_EINVAL, "--worker_num is %" PRIu64 " here, and %" PRIu64 " for worker %zu",
                         barrier->place->worker_num, theirs->worker_num, worker);

@@ -38,5 +38,5 @@ void pt_export_barrier_leave(pt_export_barrier *barrier, const pontis_error *out
 /* Fails if another export has taken the folder over, as it may from a worker that was frozen. For just before
  * an export's files are changed. */
 pontis_error *pt_export_barrier_check_lease(const pt_export_barrier *barrier);
-/* The same for clearing up after a failure, when there may be no team. */
+/* The same for clearing up after a failure, when there may be no barrier. */
 bool pt_export_barrier_holds_lease(const pt_export_barrier *barrier);

@@ -157,7 +157,7 @@ static pontis_error *commit(pt_export *export, pt_export_writer *writer, pt_buff
 }
 
 /* The others wait for it, so that their status is the export's. */
-static pontis_error *replace_earlier(const pt_export *export) {
+static pontis_error *replace_old_export(const pt_export *export) {
     pt_export_barrier *barrier = export->barrier;
     pontis_error *err = export->place->task_index ? NULL : pt_export_folder_install(&export->output, barrier);
     if (!err && export->place->worker_num > 1)
@@ -191,7 +191,7 @@ pontis_error *pt_export_write(pt_export *export, pt_context *context, uint64_t e
                                        !pt_export_barrier_holds_lease(export->barrier));
     if (err && export->output.replaces && !place->task_index)
         pt_error_free(pt_path_remove(export->output.replacement));
-    if (!err && export->output.replaces) err = replace_earlier(export);
+    if (!err && export->output.replaces) err = replace_old_export(export);
     if (!err)
         pt_log(PT_LOG_INFO, "%s holds %s embeddings of %zu values%s", export->output.path,
                pt_count_text(count).text, export->manifest.dim,

@@ -117,8 +117,12 @@ static void assign(const pt_history *history, uint32_t table, const float *value
         float *zeros = pt_tape_alloc(history->lookups->tape, count, width * sizeof *zeros);
         values = zeros ? memset(zeros, 0, count * width * sizeof *zeros) : NULL;
     }
-    pt_lookups_write(history->lookups, &(pt_row_update){table, PT_ASSIGN, history->stamp, count,
-                                                        history->merged.nodes, values});
+    pt_lookups_write(history->lookups, &(pt_row_update){.table = table,
+                                                        .kind = PT_ASSIGN,
+                                                        .stamp = history->stamp,
+                                                        .count = count,
+                                                        .keys = history->merged.nodes,
+                                                        .values = values});
 }
 
 /* A never-written row was left out, and so has no gradient. */
@@ -132,8 +136,12 @@ static void store_gradients(const pt_history *history, uint32_t table, const pt_
         memmove(gradient + count * rows->cols, gradient + i * rows->cols, rows->cols * sizeof(float));
         keys[count++] = stored->read.keys[i];
     }
-    pt_lookups_write(history->lookups,
-                     &(pt_row_update){table, PT_ADD, history->stamp, count, keys, gradient});
+    pt_lookups_write(history->lookups, &(pt_row_update){.table = table,
+                                                        .kind = PT_ADD,
+                                                        .stamp = history->stamp,
+                                                        .count = count,
+                                                        .keys = keys,
+                                                        .values = gradient});
 }
 
 void pt_history_backward(pt_history *history, pt_tensor *loss) {

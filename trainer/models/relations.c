@@ -48,15 +48,15 @@ pontis_error *pt_relations_choose(const pontis_graph *graph, pt_settings *settin
     return err;
 }
 
-pontis_error *pt_relations_match(const char *names, const char *earlier_names, pt_arena *memory,
+pontis_error *pt_relations_match(const char *names, const char *saved_names, pt_arena *memory,
                                  pt_relation_matches *out) {
-    pt_text_list present = {0}, earlier = {0};
+    pt_text_list present = {0}, saved = {0};
     pontis_error *err = pt_select_names(names, memory, &present);
-    if (!err) err = pt_select_names(earlier_names, memory, &earlier);
+    if (!err) err = pt_select_names(saved_names, memory, &saved);
     if (err) return err;
     uint32_t *places = pt_arena_alloc(memory, present.count + 1, sizeof *places);
     if (!places) return pt_out_of_memory();
-    for (size_t i = 0; i < present.count; i++) places[i] = place_in(&earlier, present.items[i]);
-    *out = (pt_relation_matches){present.count, earlier.count, places};
+    for (size_t i = 0; i < present.count; i++) places[i] = place_in(&saved, present.items[i]);
+    *out = (pt_relation_matches){present.count, saved.count, places};
     return NULL;
 }

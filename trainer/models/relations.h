@@ -5,7 +5,7 @@
 #include <pontis/pontis.h>
 
 #include "common/base/arena.h"
-#include "trainer/nn/relation_map.h"
+#include "trainer/nn/edges.h"
 #include "trainer/options/settings.h"
 
 /* If the settings name no edge types, it notes all of the graph's there. */
@@ -13,10 +13,10 @@ pontis_error *pt_relations_choose(const pontis_graph *graph, pt_settings *settin
                                   pt_arena *memory, pt_relations *out);
 
 typedef struct {
-    size_t count, earlier_count;
-    uint32_t *places; /* of each relation among the earlier ones, or `earlier_count` if it is new */
+    size_t count, saved_count;
+    uint32_t *places; /* of each relation among the saved ones, or `saved_count` if it is new */
 } pt_relation_matches;
 
 /* Of two values of --edge_types. */
-pontis_error *pt_relations_match(const char *names, const char *earlier_names, pt_arena *memory,
+pontis_error *pt_relations_match(const char *names, const char *saved_names, pt_arena *memory,
                                  pt_relation_matches *out);

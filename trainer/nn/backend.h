@@ -1,6 +1,6 @@
-/* The back-end seam: a table of whole ops, and of the ways into and out of their memory. How an op is tiled
- * or fused is its back end's own affair. An op here is the one of ops.h, after its checks have passed: it
- * computes its output, and records its backward pass on the tape. */
+/* What a back end, the CPU or a GPU, provides: a table of whole ops, and of the ways into and out of its
+ * memory. It may tile or fuse an op as it likes. An op here is the one of ops.h, after its checks have
+ * passed: it computes its output, and records its backward pass on the tape. */
 #pragma once
 
 #include "trainer/nn/ops.h"

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-/* For a counting sort: where each key's items start, one place late. Placing each item at result[key + 1]++
- * leaves the true offsets. */
+/* For a counting sort: result[key + 1] is where that key's items start. Placing each item at result[key +
+ * 1]++ moves it to where they end, so the array finishes as the CSR offsets, and no cursors are needed. */
 static uint64_t *late_offsets(pt_tape *tape, const uint32_t *keys, size_t count, size_t key_count) {
     uint64_t *offsets = pt_tape_alloc(tape, key_count + 2, sizeof *offsets);
     if (!offsets) return NULL;

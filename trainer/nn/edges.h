@@ -2,11 +2,10 @@
  * empty if the tape has failed. */
 #pragma once
 
-#include "trainer/nn/relation_map.h"
 #include "trainer/nn/tape.h"
 
-/* A sparse matrix [rows, sources] in CSR form: one hop of a batch, where row i is source i too, or
- * the keys of each node's embedding. */
+/* A sparse matrix [rows, sources] in CSR form. It may be one hop of a batch, where row i and source i are the
+ * same node, or say which learned rows make up each node's input. */
 typedef struct {
     size_t rows, sources;
     const uint64_t *offsets;
@@ -35,6 +34,12 @@ typedef struct {
  * `kept` counts the others. */
 pt_adjacency pt_reweigh(pt_tape *tape, const pt_adjacency *edges,
                         pt_row_coefficients (*choose)(const pt_adjacency *edges, size_t row, size_t kept));
+
+/* The edge types that a model has weights for. */
+typedef struct {
+    size_t count;
+    const uint32_t *of_type; /* for each type of the graph: its relation, or `count` if it has none */
+} pt_relations;
 
 /* A bundle is a row's edges of one relation. There are never more bundles than edges. */
 typedef struct {

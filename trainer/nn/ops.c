@@ -64,7 +64,8 @@ pt_tensor *pt_grouped_product(pt_tape *tape, pt_tensor *x, const uint64_t *start
     return RUN(tape, grouped_product, x, starts, matrices);
 }
 
-/* (edges * x) * weight multiplies fewer rows; edges * (x * weight) gathers narrower ones. */
+/* Estimates the work of each order. (edges * x) * weight multiplies fewer rows; edges * (x * weight) gathers
+ * narrower ones. */
 pt_term pt_neighbor_term(pt_tape *tape, const pt_adjacency *edges, pt_tensor *x, pt_tensor *weight) {
     const size_t links = pt_edge_count(edges) + edges->rows;
     const double gather = GATHER_COST * (double)links, in = (double)weight->rows, out = (double)weight->cols;

@@ -45,6 +45,7 @@ void *pt_step_memory_alloc(pt_step_memory *memory, size_t count, size_t item_siz
     size_t bytes = 0;
     if (__builtin_mul_overflow(count, item_size, &bytes) || bytes > LARGEST_PIECE) return NULL;
     const size_t at = memory->wanted;
+    /* The extra byte leaves a poisoned gap after each piece, in which ASan sees an overrun. */
     memory->wanted += pt_round_up(bytes + 1, allocator_of(memory)->alignment);
     if (memory->wanted > memory->capacity) return spill(memory, bytes);
     ASAN_UNPOISON_MEMORY_REGION(memory->block + at, bytes);

@@ -1,5 +1,9 @@
-/* Memory for one step, handed out in order and taken back all at once. It grows to fit the largest step so
- * far, and from then on costs neither an allocation nor a page fault. Zeroed is empty. */
+/* An arena for one step: memory is handed out in order from one block, and taken back all at once.
+ *
+ * A step's needs are not known in advance, and the block cannot move while it is in use. So what does not fit
+ * is allocated piece by piece ("spilled"), and the next reset replaces block and pieces by one larger block.
+ * After a few steps it fits them all, and a step costs neither an allocation nor a page fault. Zeroed is
+ * empty. */
 #pragma once
 
 #include "common/base/base.h"

@@ -4,6 +4,7 @@
 
 #include "trainer/nn/backend.h"
 
+/* One op's record. They are a list in the step's memory, so nothing is ever freed one by one. */
 struct pt_tape_entry {
     struct pt_tape_entry *older;
     pt_tensor *output;

@@ -1,4 +1,6 @@
-/* An eager tape: an op computes its output at once, and records how to pass a gradient back.
+/* Reverse-mode autodiff on an eager tape: an op computes its output at once, and records how to pass a
+ * gradient back. pt_tape_backward() runs the records from the newest to the oldest. By the time that it
+ * reaches an op, every op that read its output has run, so that output's gradient is complete.
  *
  * The first failure is kept in the tape. After it every op does nothing and gives an empty tensor, so forward
  * code needs no checks of its own. Tensors live until the next pt_tape_begin().
@@ -19,10 +21,10 @@ typedef struct {
     size_t gradient_rows; /* only so many hold a sum yet; the rest are uninitialised, and stand for zero */
 
     /* The CPU's own. cpu/gradients.h explains the last three. */
-    const float *const *scattered; /* instead of `values`: see pt_scattered() */
-    bool takes_gradient_by_tile;
-    size_t gradient_room;
-    const struct pt_owed_gradient *owed;
+    const float *const *scattered;               /* instead of `values`: see pt_scattered() */
+    bool takes_gradient_by_tile;                 /* its op reads the gradient through pt_gradient_tile() */
+    size_t gradient_room;                        /* the rows that `gradient` has memory for */
+    const struct pt_deferred_gradient *deferred; /* a term of the gradient that is not in `gradient` */
 
     /* A device's own: see pt_picked_rows(). */
     const uint32_t *slots;
@@ -82,7 +84,7 @@ void *pt_tape_alloc(pt_tape *tape, size_t count, size_t item_size);
 pt_tensor *pt_tensor_of(pt_tape *tape, const float *values, size_t rows, size_t cols);
 /* or with uninitialised ones there. */
 pt_tensor *pt_tensor_new(pt_tape *tape, size_t rows, size_t cols);
-/* Room for `floats` values for each lane of the tape's tiles. */
+/* Scratch for tiles: `floats` values for each lane (see pt_tile). */
 float *pt_tape_lanes(pt_tape *tape, size_t floats);
 /* pt_for_tiles(), unless the tape has failed. Its watch may fail it meanwhile. */
 void pt_tape_tiles(pt_tape *tape, size_t rows, size_t tile_rows, pt_tile_body *body, const void *context);

@@ -39,7 +39,11 @@ bool pt_tile_is_wanted(pt_tile tile) {
 static void run_tile(void *context, size_t index, size_t lane) {
     tile_loop *loop = context;
     const size_t first = index * loop->tile_rows;
-    const pt_tile tile = {index, first, PT_MIN(first + loop->tile_rows, loop->rows), lane, loop};
+    const pt_tile tile = {.index = index,
+                          .first = first,
+                          .end = PT_MIN(first + loop->tile_rows, loop->rows),
+                          .lane = lane,
+                          .loop = loop};
     if (!pt_tile_is_wanted(tile)) return;
 #ifdef __x86_64__
     /* Decayed weights and saturated losses give subnormal numbers, on which many CPUs are 100 times slower.
@@ -55,7 +59,12 @@ static void run_tile(void *context, size_t index, size_t lane) {
 
 pontis_error *pt_for_watched_tiles(pt_pool *pool, pt_watch *watch, size_t rows, size_t tile_rows,
                                    pt_tile_body *body, const void *context) {
-    tile_loop loop = {rows, tile_rows, body, context, watch, .caller = pthread_self()};
+    tile_loop loop = {.rows = rows,
+                      .tile_rows = tile_rows,
+                      .body = body,
+                      .context = context,
+                      .watch = watch,
+                      .caller = pthread_self()};
     if (rows) pt_parallel_for(pool, pt_ceil_div(rows, tile_rows), run_tile, &loop);
     return loop.error;
 }

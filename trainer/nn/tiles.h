@@ -1,5 +1,8 @@
-/* Loops over tiles of rows. Where a tile starts and ends depends on the shapes alone, never on the threads,
- * so a result is the same to the bit on any number of them. */
+/* Parallel loops over a matrix. A tile is a run of rows that one thread works on, small enough for its cache.
+ *
+ * Where a tile starts and ends depends on the shapes alone, never on the threads. A tile writes only its own
+ * rows. A sum over all rows, such as a weight's gradient, is made in a copy for each strip (a long tile), and
+ * the copies are added in order. So a result is the same to the bit on any number of threads. */
 #pragma once
 
 #include "common/base/pool.h"
@@ -14,7 +17,8 @@ typedef struct {
 
 pt_watch pt_watch_from_now(pontis_error *(*check)(void *context), void *context);
 
-/* Rows `first` to `end`, which are the `index`th tile. Tiles that overlap in time have different lanes. */
+/* Rows `first` to `end`, which are the `index`th tile. `lane` is below the pool's number of threads, and
+ * tiles that run at the same time have different ones, so it can index scratch memory. */
 typedef struct {
     size_t index, first, end, lane;
     struct pt_tile_loop *loop;
@@ -29,7 +33,7 @@ static inline size_t pt_tile_rows(size_t cols) {
 
 #define PT_PRODUCT_ROWS 512 /* the height of a tile of a matrix product */
 
-/* A height for work where each tile sums into its own copy of a matrix, and so there should be few. */
+/* The height of a strip. Each has its own copy of a matrix, so there are at most 32. */
 static inline size_t pt_strip_rows(size_t rows) {
     return PT_MAX(pt_ceil_div(rows, 32), PT_PRODUCT_ROWS);
 }

@@ -45,17 +45,17 @@ pontis_error *pt_device_options_open(const pt_device_options *choice, const uint
                                      double timeout, pt_device **out) {
     static const char numbered[] = "cuda:";
     const char *name = choice->name;
-    pt_device_wish wish = {.precision = choice->precision, .timeout = timeout};
+    pt_device_request request = {.precision = choice->precision, .timeout = timeout};
     *out = NULL;
     if (!strcmp(name, "cpu")) return refuse_gpu_options(choice);
     if (!strcmp(name, "cuda")) {
-        wish.is_rank = local_rank;
-        wish.index = local_rank ? *local_rank : 0;
+        request.is_rank = local_rank;
+        request.index = local_rank ? *local_rank : 0;
     } else if (strncmp(name, numbered, strlen(numbered)) != 0 ||
-               !pt_parse_u64(name + strlen(numbered), strlen(name) - strlen(numbered), &wish.index)) {
+               !pt_parse_u64(name + strlen(numbered), strlen(name) - strlen(numbered), &request.index)) {
         return PT_ERROR(PT_EINVAL, "--device is cpu, cuda or cuda:N, not \"%s\"", name);
     }
-    pontis_error *err = pt_device_open(&wish, out);
+    pontis_error *err = pt_device_open(&request, out);
     if (!err) err = pt_device_compare(*out, &start_up_check, NULL);
     if (err && err->code == PT_ENOMEM) {
         pt_error_free(err);

@@ -75,7 +75,7 @@ void pt_device_table_end_step(pt_device_table *table, uint64_t examples) {
                .cols = PT_DENSE_ROW,
                .gradient_scale = 1 / (float)examples,
                .step = ++table->steps,
-               .earlier_steps = first_steps(table, table->memory)});
+               .steps_before = first_steps(table, table->memory)});
 }
 
 /* A rank hears of its own loss a step late, and never of another's, whose gradient it may have taken by now.

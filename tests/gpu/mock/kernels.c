@@ -17,53 +17,53 @@ const struct mock_kernel mock_kernels[] = {PT_KERNELS(ENTRY)};
 
 /* Lanes that exchange values are coroutines. Each round runs every one up to its next exchange. */
 static struct {
-    const struct mock_kernel *kernel; /* NULL unless a team is running */
+    const struct mock_kernel *kernel; /* NULL unless a row's lanes are running */
     const void *args;
     pt_lane at;
     ucontext_t scheduler, lanes[PT_WARP];
     float offered[PT_WARP], passed[PT_WARP];
     unsigned waiting;
     _Alignas(16) char stacks[PT_WARP][STACK_BYTES];
-} team;
+} warp;
 
 float pt_lane_exchange(pt_lane at, float value, unsigned distance) {
-    if (!team.kernel) mock_abort("a kernel exchanges values, but is not listed as PT_BY_WARP");
-    team.offered[at.lane] = value;
-    team.waiting++;
-    swapcontext(&team.lanes[at.lane], &team.scheduler);
-    return team.passed[at.lane ^ distance];
+    if (!warp.kernel) mock_abort("a kernel exchanges values, but is not listed as PT_BY_WARP");
+    warp.offered[at.lane] = value;
+    warp.waiting++;
+    swapcontext(&warp.lanes[at.lane], &warp.scheduler);
+    return warp.passed[at.lane ^ distance];
 }
 
 static void run_lane(void) {
-    team.kernel->body(team.args, team.at);
+    warp.kernel->body(warp.args, warp.at);
 }
 
-static void run_team(const struct mock_kernel *kernel, const void *args, size_t row, unsigned lanes) {
-    team.kernel = kernel;
-    team.args = args;
-    team.at = (pt_lane){.row = row, .lanes = lanes};
-    for (team.at.lane = 0; team.at.lane < team.at.lanes; team.at.lane++) {
-        getcontext(&team.lanes[team.at.lane]);
-        ucontext_t *context = &team.lanes[team.at.lane];
-        context->uc_stack = (stack_t){.ss_sp = team.stacks[team.at.lane], .ss_size = STACK_BYTES};
-        context->uc_link = &team.scheduler;
+static void run_warp(const struct mock_kernel *kernel, const void *args, size_t row, unsigned lanes) {
+    warp.kernel = kernel;
+    warp.args = args;
+    warp.at = (pt_lane){.row = row, .lanes = lanes};
+    for (warp.at.lane = 0; warp.at.lane < warp.at.lanes; warp.at.lane++) {
+        getcontext(&warp.lanes[warp.at.lane]);
+        ucontext_t *context = &warp.lanes[warp.at.lane];
+        context->uc_stack = (stack_t){.ss_sp = warp.stacks[warp.at.lane], .ss_size = STACK_BYTES};
+        context->uc_link = &warp.scheduler;
         makecontext(context, run_lane, 0);
     }
     do {
-        team.waiting = 0;
-        for (team.at.lane = team.at.lanes; team.at.lane--;)
-            swapcontext(&team.scheduler, &team.lanes[team.at.lane]);
-        if (team.waiting && team.waiting != team.at.lanes) mock_abort("only some lanes of a team exchange");
-        memcpy(team.passed, team.offered, sizeof team.passed);
-    } while (team.waiting);
-    team.kernel = NULL;
+        warp.waiting = 0;
+        for (warp.at.lane = warp.at.lanes; warp.at.lane--;)
+            swapcontext(&warp.scheduler, &warp.lanes[warp.at.lane]);
+        if (warp.waiting && warp.waiting != warp.at.lanes) mock_abort("only some lanes of a row exchange");
+        memcpy(warp.passed, warp.offered, sizeof warp.passed);
+    } while (warp.waiting);
+    warp.kernel = NULL;
 }
 
 void mock_run_kernel(pt_kernel kernel, const void *args, size_t rows, unsigned lanes) {
     const struct mock_kernel *own = &mock_kernels[kernel];
     for (size_t row = rows; row--;)
         if (own->sharing == PT_BY_WARP)
-            run_team(own, args, row, lanes);
+            run_warp(own, args, row, lanes);
         else
             for (unsigned lane = lanes; lane--;) own->body(args, (pt_lane){row, lane, lanes});
 }

@@ -1,3 +1,4 @@
+/* The mock's memory: mapped pages with margins, which are closed to the host except while work runs. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -27,7 +28,7 @@ void *mock_allocate(size_t bytes, bool pinned) {
     ASAN_POISON_MEMORY_REGION(pages + MARGIN + bytes, MARGIN);
     if (!pinned) mprotect(pages + MARGIN, bytes, PROT_NONE);
     pthread_mutex_lock(&lock);
-    *made = (allocation){all, pages + MARGIN, bytes, pinned};
+    *made = (allocation){.next = all, .start = pages + MARGIN, .bytes = bytes, .pinned = pinned};
     all = made;
     used += pinned ? 0 : bytes;
     pthread_mutex_unlock(&lock);

@@ -1,4 +1,5 @@
-/* A sparse matrix times a dense one. */
+/* A sparse matrix times a dense one. The backward pass is the same product with the transposed matrix, and is
+ * deferred if it can be (gradients.h). Rows are read in a random order, so they are prefetched. */
 #include <string.h>
 
 #include "trainer/nn/cpu/ops.h"
@@ -46,7 +47,7 @@ static void backward_tile(const void *context, pt_tile tile, float *dx) {
 static void backward(pt_tape *tape, void *context) {
     aggregate_op *op = context;
     op->transposed = pt_transpose(tape, &op->edges, NULL);
-    pt_gradient_owe(tape, op->x, (pt_owed_gradient){backward_tile, op});
+    pt_gradient_defer(tape, op->x, (pt_deferred_gradient){backward_tile, op});
 }
 
 pt_tensor *pt_cpu_aggregate(pt_tape *tape, pt_tensor *x, const pt_adjacency *edges) {

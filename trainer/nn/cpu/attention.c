@@ -27,7 +27,7 @@ PT_INLINE float raw_score(const attention_op *op, size_t row, size_t edge, size_
            op->in.source_scores->values[op->edges.neighbors[edge] * op->heads + head];
 }
 
-PT_INLINE void share_out(const attention_op *op, size_t row, size_t head) {
+PT_INLINE void edge_softmax(const attention_op *op, size_t row, size_t head) {
     const size_t first = op->edges.offsets[row], end = op->edges.offsets[row + 1], heads = op->heads;
     float *shares = op->shares + head, largest = -INFINITY, sum = 0;
     for (size_t e = first; e < end; e++) {
@@ -48,7 +48,7 @@ PT_VECTORIZED static void forward_tile(const void *context, pt_tile tile) {
     const size_t heads = op->heads, width = op->width;
     for (size_t i = tile.first; i < tile.end; i++) {
         float *y = memset(op->y->values + i * op->y->cols, 0, op->y->cols * sizeof *y);
-        for (size_t h = 0; h < heads; h++) share_out(op, i, h);
+        for (size_t h = 0; h < heads; h++) edge_softmax(op, i, h);
         for (size_t e = op->edges.offsets[i]; e < op->edges.offsets[i + 1]; e++) {
             const float *values = op->in.values->values + op->edges.neighbors[e] * heads * width;
             for (size_t h = 0; h < heads; h++)

@@ -1,7 +1,9 @@
-/* A strip of queries meets its negatives in one product, and becomes losses and slopes while it is in cache.
- * A distance comes from |q|^2 + |e|^2 - 2 q.e. Its slope by q is (e - q) / distance, so once the slopes are
- * divided by the distances, the backward pass is that of a dot product, less each row times its slopes' sum.
- * Each strip has its own copy of the negatives' gradient, and the copies are added in order. */
+/* The loss of queries against shared negatives. A strip of queries is scored against its negatives in one
+ * matrix product, and the scores become losses and slopes while they are in cache.
+ *
+ * A distance comes from that product too, as |q|^2 + |e|^2 - 2 q.e. The score -|q - e| has the derivative
+ * (e - q) / distance by q. So once the slopes are divided by the distances, the backward pass is that of a
+ * dot product, less each row times the sum of its slopes. */
 #include <math.h>
 
 #include "trainer/nn/cpu/exponential.h"

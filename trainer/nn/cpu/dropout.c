@@ -1,3 +1,4 @@
+/* Dropout. The backward pass computes the mask again (see pt_dropout_mask), so none is stored. */
 #include "trainer/nn/cpu/ops.h"
 #include "trainer/nn/cpu/vector.h"
 

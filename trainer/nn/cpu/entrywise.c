@@ -1,3 +1,4 @@
+/* Two ops of the models of triples: the entrywise product, and the cubed norms of the N3 penalty. */
 #include <math.h>
 
 #include "trainer/nn/cpu/exponential.h"

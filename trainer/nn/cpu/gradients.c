@@ -4,12 +4,12 @@
 
 static pt_gradient_sink open_sink(pt_tape *tape, pt_tensor *input, size_t rows, size_t room) {
     if (!input->needs_gradient) return (pt_gradient_sink){0};
-    const float *earlier = input->gradient;
-    if (!earlier || input->gradient_room < room) {
+    const float *old = input->gradient;
+    if (!old || input->gradient_room < room) {
         input->gradient_room = room;
         input->gradient = pt_tape_alloc(tape, room, input->cols * sizeof(float));
-        if (earlier && input->gradient)
-            memcpy(input->gradient, earlier, input->gradient_rows * input->cols * sizeof(float));
+        if (old && input->gradient)
+            memcpy(input->gradient, old, input->gradient_rows * input->cols * sizeof(float));
     }
     const pt_gradient_sink sink = {input->gradient, input->cols, input->gradient_rows};
     input->gradient_rows = PT_MAX(input->gradient_rows, rows);
@@ -32,33 +32,34 @@ float *pt_sink_tile(const pt_gradient_sink *sink, pt_tile tile) {
 }
 
 typedef struct {
-    pt_owed_gradient term;
+    pt_deferred_gradient term;
     pt_gradient_sink sink;
-} payment;
+} immediate_term;
 
-static void pay_tile(const void *context, pt_tile tile) {
-    const payment *job = context;
+static void add_term_tile(const void *context, pt_tile tile) {
+    const immediate_term *job = context;
     job->term.add(job->term.context, tile, pt_sink_tile(&job->sink, tile));
 }
 
-void pt_gradient_owe(pt_tape *tape, pt_tensor *input, pt_owed_gradient term) {
-    if (input->takes_gradient_by_tile && !input->owed) {
-        pt_owed_gradient *kept = pt_tape_alloc(tape, 1, sizeof *kept);
+void pt_gradient_defer(pt_tape *tape, pt_tensor *input, pt_deferred_gradient term) {
+    if (input->takes_gradient_by_tile && !input->deferred) {
+        pt_deferred_gradient *kept = pt_tape_alloc(tape, 1, sizeof *kept);
         if (kept) *kept = term;
-        input->owed = kept;
+        input->deferred = kept;
         return;
     }
-    pt_tape_tiles(tape, input->rows, pt_tile_rows(input->cols), pay_tile,
-                  &(payment){term, pt_sink_open(tape, input, input->rows)});
+    pt_tape_tiles(tape, input->rows, pt_tile_rows(input->cols), add_term_tile,
+                  &(immediate_term){term, pt_sink_open(tape, input, input->rows)});
 }
 
 float *pt_gradient_tile(const pt_tensor *output, pt_tile tile, float *spare) {
     const size_t cols = output->cols, summed = PT_MIN(PT_MAX(output->gradient_rows, tile.first), tile.end);
+    /* The tile's rows before `summed` are stored, and the rest stand for zero. */
     float *rows = summed == tile.end ? output->gradient + tile.first * cols : spare;
     if (rows == spare && summed > tile.first)
         memcpy(rows, output->gradient + tile.first * cols, (summed - tile.first) * cols * sizeof *rows);
     memset(rows + (summed - tile.first) * cols, 0, (tile.end - summed) * cols * sizeof *rows);
-    if (output->owed) output->owed->add(output->owed->context, tile, rows);
+    if (output->deferred) output->deferred->add(output->deferred->context, tile, rows);
     return rows;
 }
 
@@ -74,6 +75,6 @@ void pt_cpu_add_gradient(pt_tape *tape, pt_tensor *tensor, const float *values) 
 }
 
 bool pt_cpu_finish_gradient(pt_tape *tape, pt_tensor *tensor) {
-    const bool reaches_loss = tensor->gradient || tensor->owed;
+    const bool reaches_loss = tensor->gradient || tensor->deferred;
     return reaches_loss && (tensor->takes_gradient_by_tile || whole_gradient(tape, tensor));
 }

@@ -1,36 +1,47 @@
-/* How the CPU's ops add to the gradients of their inputs.
+/* How the CPU's ops add to the gradients of their inputs. A gradient is as large as its tensor, and a step is
+ * bound by memory traffic, so two tricks spare whole passes over it.
  *
- * A layer's gradient is as large as its output, and writing it out costs a pass over memory. So an op whose
- * backward pass goes by tiles sets `takes_gradient_by_tile` on its output. One op that reads that output may
- * then owe its term instead of adding it: the term is computed when pt_gradient_tile() asks for each tile,
- * while that is in the cache. The stored gradient then has room only for the rows that other ops add to. */
+ * No zeroing in advance. Only a tensor's first `gradient_rows` hold a sum. An op adds through a sink, which
+ * zeroes the other rows a tile at a time, just before the op adds to them.
+ *
+ * Deferred gradients. Take h = linear(x), and then aggregate(h). Plainly done, aggregate's backward pass
+ * writes all of h's gradient to memory, and linear's reads it back. Instead, linear sets
+ * `takes_gradient_by_tile` on h, and aggregate leaves on h a function that computes its term for any tile.
+ * Linear's backward pass calls that through pt_gradient_tile(), and uses each tile while it is in the cache.
+ * So the gradient of h is what is stored plus the deferred term, and is stored only for the rows that other
+ * ops add to: usually the few that the next layer reads as its nodes' own. */
 #pragma once
 
 #include "trainer/nn/tape.h"
 
-/* A promise to add to the first `rows` of an input's gradient. Rows are zeroed only as a tile reaches them,
- * which spares a pass over memory. */
 typedef struct {
     float *values; /* NULL if no gradient is needed */
-    size_t cols, first_fresh_row;
+    size_t cols;
+    size_t first_fresh_row; /* from here on, rows are uninitialised */
 } pt_gradient_sink;
 
+/* For adding to the first `rows` of an input's gradient. They count as summed from now on, so the op must
+ * call pt_sink_tile() exactly once for each of them. */
 pt_gradient_sink pt_sink_open(pt_tape *tape, pt_tensor *input, size_t rows);
-/* The same, but it may make room for just these rows, and move the gradient later. So all of an op's sinks
- * must be opened this way, and for as many rows. */
+/* The same, but it may allocate just these rows. Opening a sink for more rows then moves the gradient, which
+ * spoils this one. An input may come twice, so all of an op's sinks must be opened this way, for as many
+ * rows. */
 pt_gradient_sink pt_sink_open_sparingly(pt_tape *tape, pt_tensor *input, size_t rows);
-/* Where to add the tile's first row. Call it exactly once for each of the promised rows. */
+/* Zeroes the tile's fresh rows, and gives its first row. */
 float *pt_sink_tile(const pt_gradient_sink *sink, pt_tile tile);
 
-/* Adds the tile's rows of a term of some gradient to `rows`. */
-typedef struct pt_owed_gradient {
+/* `add` adds the tile's rows of a term of some gradient to `rows`. All that it reads must stay as it is until
+ * the backward pass ends. */
+typedef struct pt_deferred_gradient {
     void (*add)(const void *context, pt_tile tile, float *rows);
     const void *context;
-} pt_owed_gradient;
+} pt_deferred_gradient;
 
-/* A promise to add to every row of an input's gradient, which is kept now or when its op takes each tile. */
-void pt_gradient_owe(pt_tape *tape, pt_tensor *input, pt_owed_gradient term);
-/* The tile's rows of the finished gradient, which may be overwritten. `spare` has room for them. */
+/* Adds a term to every row of an input's gradient: later if the input takes it by tile and has no deferred
+ * term yet, and else now. */
+void pt_gradient_defer(pt_tape *tape, pt_tensor *input, pt_deferred_gradient term);
+/* The tile's rows of the whole gradient, which may be overwritten. They are in `spare`, which has room for
+ * them, unless all are stored. */
 float *pt_gradient_tile(const pt_tensor *output, pt_tile tile, float *spare);
 
 /* The two that the tape calls: see backend.h. */

@@ -27,8 +27,8 @@ typedef struct {
     pt_gradient_sink dx[PT_MAX_TERMS];
     strip_sum dweight[PT_MAX_TERMS], dbias;
     size_t tile_rows;
-    float *gathered[PT_MAX_TERMS],
-        *spare_dy; /* a tile for each lane: of a scattered x, and of y's gradient */
+    float *gathered[PT_MAX_TERMS]; /* a tile of a scattered x for each lane */
+    float *spare_dy;               /* and one of y's gradient */
 } linear_op;
 
 /* Written so that a NaN stays one, and reaches the loss. */

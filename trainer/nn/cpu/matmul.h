@@ -1,5 +1,5 @@
-/* Matrix products on the calling thread: the only calls of the BLAS. Our threads over tiles run twice
- * as fast as its own, and cut the work the same way however many they are. */
+/* Matrix products on the calling thread: the only calls of the BLAS. Its own threads are turned off. Ours,
+ * over tiles, run twice as fast, and cut the work the same way however many they are. */
 #pragma once
 
 #include "trainer/nn/formulas.h"

@@ -1,5 +1,5 @@
-/* Each row of a pair gets the other as its gradient, times the score's. So the backward pass is a symmetric
- * sparse matrix times x, which pt_aggregate() sums in a fixed order. */
+/* Dot products of pairs of rows. The gradient of each row is the other row, times the score's gradient. So
+ * the backward pass is a symmetric sparse matrix times x, which pt_aggregate() sums in a fixed order. */
 #include <float.h>
 #include <string.h>
 

@@ -7,7 +7,7 @@
 #endif
 
 #define SPAN 64 /* values that one mask covers */
-#define ROWS_JUDGED 32
+#define ROWS_SAMPLED 32
 #define LEAST_SPARSITY 16 /* values for each that is not zero */
 
 /* Bit j says that x[j] is not zero; a NaN is not. The count is at most SPAN. */
@@ -27,7 +27,7 @@ PT_INLINE uint64_t nonzeros(const float *x, size_t count) {
 bool pt_is_mostly_zero(const pt_tensor *x) {
     if (x->needs_gradient || x->cols < SPAN) return false;
     size_t seen = 0, found = 0;
-    for (size_t i = 0; i < x->rows; i += pt_ceil_div(x->rows, ROWS_JUDGED), seen += x->cols)
+    for (size_t i = 0; i < x->rows; i += pt_ceil_div(x->rows, ROWS_SAMPLED), seen += x->cols)
         for (size_t j = 0; j < x->cols; j++) found += pt_row_of(x, i)[j] != 0;
     return found * LEAST_SPARSITY < seen;
 }

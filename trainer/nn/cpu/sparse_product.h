@@ -3,7 +3,7 @@
 
 #include "trainer/nn/tape.h"
 
-/* Whether x is a constant for which these beat the BLAS, judged by a few of its rows. */
+/* Whether x is a constant for which these beat the BLAS, going by a sample of its rows. */
 bool pt_is_mostly_zero(const pt_tensor *x);
 
 /* For x [rows, in], weight [in, out] and y [rows, out]: y += x * weight, and dweight += x' * dy. */

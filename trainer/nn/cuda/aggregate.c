@@ -18,7 +18,11 @@ static neighbors_op start(pt_tape *tape, pt_tensor *x, const pt_adjacency *edges
 void pt_cuda_sum_edges(pt_tape *tape, const pt_sparse *edges, size_t edge_count, pt_row_view x, size_t cols,
                        pt_target y) {
     const size_t segments = edge_count / PT_SEGMENT_EDGES;
-    const pt_aggregate_args args = {*edges, x, cols, pt_cuda_alloc(tape, segments, cols * sizeof(float)), y};
+    const pt_aggregate_args args = {.edges = *edges,
+                                    .x = x,
+                                    .cols = cols,
+                                    .segments = pt_cuda_alloc(tape, segments, cols * sizeof(float)),
+                                    .y = y};
     PT_QUEUE(tape, sum_segments, segments, cols, args);
     PT_QUEUE(tape, aggregate, edges->rows, cols, args);
 }

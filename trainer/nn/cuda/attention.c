@@ -1,3 +1,4 @@
+/* Attention: two kernels each way, which kernels/attention.h has. */
 #include "trainer/nn/cuda/ops.h"
 
 typedef struct {
@@ -14,7 +15,7 @@ static void backward(pt_tape *tape, void *context) {
     args->dy = op->y->gradient;
     args->dscores = pt_cuda_alloc(tape, op->edge_count, args->heads * sizeof(float));
     args->drows = pt_cuda_target(tape, op->in.row_scores, op->y->rows);
-    PT_QUEUE(tape, share_out_backward, op->y->rows, args->heads, *args);
+    PT_QUEUE(tape, edge_softmax_backward, op->y->rows, args->heads, *args);
     args->edges = pt_cuda_transpose(tape, &args->edges, op->edge_count, sources);
     args->dvalues = pt_cuda_target(tape, op->in.values, sources);
     args->dsources = pt_cuda_target(tape, op->in.source_scores, sources);
@@ -41,7 +42,7 @@ pt_tensor *pt_cuda_attend(pt_tape *tape, const pt_attention *attention, const pt
                                .y = op.y->values};
     op.args.shares = pt_cuda_alloc(tape, op.edge_count, heads * sizeof(float));
     op.args.factors = pt_cuda_alloc(tape, op.edge_count, heads * sizeof(float));
-    PT_QUEUE(tape, share_out, edges->rows, heads, op.args);
+    PT_QUEUE(tape, edge_softmax, edges->rows, heads, op.args);
     PT_QUEUE(tape, attend, edges->rows, op.y->cols, op.args);
     return pt_tape_record(tape, op.y,
                           values->needs_gradient || sources->needs_gradient || rows->needs_gradient, backward,

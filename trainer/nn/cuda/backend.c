@@ -27,7 +27,7 @@ typedef struct {
     pt_device *device;
     pt_allocator on_device, pinned;
     pt_step_memory tensors;
-    pt_step_memory earlier; /* the tape's own memory in the step before */
+    pt_step_memory previous; /* the tape's own memory in the step before */
     frame frames[2], *now;
 } cuda_backend;
 
@@ -140,8 +140,8 @@ static void begin(pt_tape *tape) {
     pt_tape_fail(tape, pt_device_await(self->device, self->now->end));
     drop_staging(self->now);
     const pt_step_memory last = tape->memory;
-    tape->memory = self->earlier;
-    self->earlier = last;
+    tape->memory = self->previous;
+    self->previous = last;
     pt_step_memory *const all[] = {&tape->memory, &self->tensors, &self->now->pinned, &self->now->uploaded};
     for (size_t i = 0; i < PT_COUNT(all); i++) pt_step_memory_reset(all[i]);
 }
@@ -164,7 +164,7 @@ size_t pt_tape_trim(pt_tape *tape) {
 static void release(pt_tape *tape) {
     cuda_backend *self = backend_of(tape);
     pt_tape_trim(tape);
-    pt_step_memory_free(&self->earlier);
+    pt_step_memory_free(&self->previous);
     free(self);
 }
 

@@ -47,7 +47,7 @@ static results run_optimizer(pt_case_run *run, const void *context) {
     pt_tape *tape = run->tape;
     const pt_optimizer *optimizer = context;
     const size_t cols = run->shape->cols, slots = pt_optimizer_slots(optimizer);
-    static const uint64_t earlier_steps = 2;
+    static const uint64_t steps_before = 2;
     float *values = pt_case_values(run, (2 + slots) * cols);
     for (size_t i = 2 * cols; values && i < (2 + slots) * cols; i++) values[i] = fabsf(values[i]);
     /* The gradient, the weights and the state. An upload must not be changed, so this is a copy. */
@@ -57,9 +57,14 @@ static results run_optimizer(pt_case_run *run, const void *context) {
     if (run->is_on_device) {
         PT_QUEUE(tape, optimize, 1, cols,
                  {*optimizer, weights, state, gradient, cols, cols, 0.25F, 1,
-                  pt_cuda_upload(tape, &earlier_steps, 1, sizeof earlier_steps)});
+                  pt_cuda_upload(tape, &steps_before, 1, sizeof steps_before)});
     } else {
-        pt_optimizer_apply(optimizer, &(pt_update){weights, state, gradient, cols, 0.25F, earlier_steps + 1});
+        pt_optimizer_apply(optimizer, &(pt_update){.values = weights,
+                                                   .state = state,
+                                                   .gradient = gradient,
+                                                   .count = cols,
+                                                   .gradient_scale = 0.25F,
+                                                   .step = steps_before + 1});
         memset(gradient, 0, cols * sizeof *gradient);
     }
     return (results){{download(tape, all)}};

@@ -10,7 +10,7 @@
 
 struct pt_device {
     const pt_driver *driver;
-    pt_device_wish wish;
+    pt_device_request request;
     char name[128];
     bool is_open;
     bool is_stuck; /* a wait gave up, and any call that waits by itself would never return */
@@ -36,7 +36,7 @@ static pontis_error *load_driver(const pt_driver **out) {
 static pontis_error *failure_of(const pt_device *device) {
     if (device->is_stuck)
         return PT_ERROR(PT_ETIMEOUT, "gave up after %s (--step_timeout): %s, or another rank, is stuck",
-                        pt_seconds_text(device->wish.timeout).text, device->name);
+                        pt_seconds_text(device->request.timeout).text, device->name);
     const char *failure = device->driver->failure();
     return failure ? PT_ERROR(PT_EUNAVAILABLE, "%s cannot be used: %s", device->name, failure) : NULL;
 }
@@ -44,13 +44,13 @@ static pontis_error *failure_of(const pt_device *device) {
 static pontis_error *start(pt_device *device) {
     const pt_driver *driver = device->driver;
     const uint64_t count = (uint64_t)driver->count_devices();
-    const uint64_t index = device->wish.is_rank && count == 1 ? 0 : device->wish.index;
+    const uint64_t index = device->request.is_rank && count == 1 ? 0 : device->request.index;
     if (driver->failure()) return failure_of(device);
     if (index >= count)
         return PT_ERROR(PT_ENOTFOUND,
                         "there is no cuda:%" PRIu64
                         "%s: the number of GPUs that this process sees is %" PRIu64 ", and they count from 0",
-                        index, device->wish.is_rank ? " for this rank, which needs one of its own" : "",
+                        index, device->request.is_rank ? " for this rank, which needs one of its own" : "",
                         count);
     device->is_open = true;
     const char *name = driver->open((int)index);
@@ -59,10 +59,10 @@ static pontis_error *start(pt_device *device) {
     return failure_of(device);
 }
 
-pontis_error *pt_device_open(const pt_device_wish *wish, pt_device **out) {
+pontis_error *pt_device_open(const pt_device_request *request, pt_device **out) {
     pt_device *device = *out = malloc(sizeof *device);
     if (!device) return pt_out_of_memory();
-    *device = (pt_device){.wish = *wish, .name = "--device cuda"};
+    *device = (pt_device){.request = *request, .name = "--device cuda"};
     const sigset_t signals = pt_block_signals();
     pontis_error *err = load_driver(&device->driver);
     if (!err) err = start(device);
@@ -84,7 +84,7 @@ const char *pt_device_name(const pt_device *device) {
 }
 
 pt_precision pt_device_precision(const pt_device *device) {
-    return device->wish.precision;
+    return device->request.precision;
 }
 
 const pt_driver *pt_device_driver(const pt_device *device) {
@@ -146,7 +146,7 @@ uint64_t pt_device_mark(pt_device *device) {
 pontis_error *pt_device_await(pt_device *device, uint64_t mark) {
     const double started = pt_now();
     while (mark && !device->is_stuck && !device->driver->has_passed(mark % PT_MARKS))
-        device->is_stuck = !pt_poll_again(started, device->wish.timeout);
+        device->is_stuck = !pt_poll_again(started, device->request.timeout);
     return failure_of(device);
 }
 
@@ -159,7 +159,7 @@ static pontis_error *await_ranks(pt_device *device, const sigset_t *signals) {
     pt_restore_signals(signals);
     const double started = pt_now();
     while (!device->is_stuck && !device->driver->ranks_are_ready())
-        device->is_stuck = !pt_poll_again(started, device->wish.timeout);
+        device->is_stuck = !pt_poll_again(started, device->request.timeout);
     return failure_of(device);
 }
 

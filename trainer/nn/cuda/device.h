@@ -12,10 +12,10 @@ typedef struct {
     bool is_rank; /* the index is a rank on this machine, and a launcher may have shown it only its own GPU */
     pt_precision precision;
     double timeout; /* of any wait, in seconds */
-} pt_device_wish;
+} pt_device_request;
 
 /* The device is to be closed even after a failure. */
-pontis_error *pt_device_open(const pt_device_wish *wish, pt_device **out);
+pontis_error *pt_device_open(const pt_device_request *request, pt_device **out);
 void pt_device_close(pt_device *device);
 /* Reads "cuda:0 (NVIDIA H100)". */
 const char *pt_device_name(const pt_device *device);
@@ -34,7 +34,7 @@ void pt_device_release(pt_device *device, void *memory, bool pinned);
 void pt_device_write(pt_device *device, void *to, const void *from, size_t bytes);
 pontis_error *pt_device_read(pt_device *device, void *to, const void *from, size_t bytes);
 
-/* Queues a kernel with a team for each row, whose size suits `cols`. */
+/* Queues a kernel with as many lanes for each row as suit `cols`: see kernels/dialect.h. */
 #define PT_LAUNCH(device, name, rows, cols, ...)                                                             \
     pt_device_launch(device, PT_KERNEL_##name, (const pt_##name##_args[]){__VA_ARGS__}, rows, cols)
 void pt_device_launch(pt_device *device, pt_kernel kernel, const void *args, size_t rows, size_t cols);

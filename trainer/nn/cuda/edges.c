@@ -28,7 +28,7 @@ pt_sparse pt_cuda_group_by(pt_tape *tape, const uint32_t *keys, size_t count, si
     const size_t scratch_bytes = count ? driver->sort(&sort, NULL, 0) : 0;
     void *scratch = pt_cuda_alloc(tape, scratch_bytes, 1);
     uint64_t *offsets = pt_cuda_alloc(tape, rows + 1, sizeof *offsets);
-    PT_QUEUE(tape, count_up, count, 1, {items});
+    PT_QUEUE(tape, iota, count, 1, {items});
     if (count && !tape->error) driver->sort(&sort, scratch, scratch_bytes);
     PT_QUEUE(tape, find_offsets, rows + 1, 1, {sort.sorted_keys, count, offsets});
     return (pt_sparse){.rows = rows, .offsets = offsets, .origins = sort.sorted_values};
@@ -38,7 +38,7 @@ pt_sparse pt_cuda_transpose(pt_tape *tape, const pt_sparse *edges, size_t edge_c
     pt_sparse transposed = pt_cuda_group_by(tape, edges->neighbors, edge_count, sources);
     uint32_t *neighbors = pt_cuda_alloc(tape, edge_count, sizeof *neighbors);
     float *coefficients = edges->coefficients ? pt_cuda_alloc(tape, edge_count, sizeof *coefficients) : NULL;
-    PT_QUEUE(tape, turn_edges, edge_count, 1, {*edges, transposed.origins, neighbors, coefficients});
+    PT_QUEUE(tape, transpose_edges, edge_count, 1, {*edges, transposed.origins, neighbors, coefficients});
     transposed.neighbors = neighbors;
     transposed.coefficients = coefficients;
     transposed.own_rows = edges->own_rows;

@@ -1,4 +1,5 @@
-/* How the GPU's ops add to the gradients of their inputs. */
+/* How the GPU's ops add to the gradients of their inputs. As on the CPU, a gradient is not zeroed in advance:
+ * the first kernel to reach a row overwrites it (see pt_target). Nothing is deferred here. */
 #include "trainer/nn/cuda/ops.h"
 
 pt_target pt_cuda_target(pt_tape *tape, pt_tensor *input, size_t rows) {

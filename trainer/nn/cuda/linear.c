@@ -4,7 +4,8 @@
 #define NARROW_ALIGNMENT 8 /* values in 16 bytes, which tensor cores read at a time */
 
 pt_operand pt_cuda_operand(pt_tape *tape, pt_row_view x, size_t rows, size_t cols, pt_precision precision) {
-    pt_operand operand = {x.values, rows, cols, cols, precision};
+    pt_operand operand = {
+        .values = x.values, .rows = rows, .cols = cols, .stride = cols, .precision = precision};
     if (precision == PT_BFLOAT16) {
         operand.stride = pt_round_up(cols, NARROW_ALIGNMENT);
         uint16_t *narrow = pt_cuda_alloc(tape, rows, operand.stride * sizeof *narrow);
@@ -67,8 +68,12 @@ typedef struct {
 static void linear_backward(pt_tape *tape, void *context) {
     const linear_op *op = context;
     const size_t rows = op->y->rows, cols = op->y->cols;
-    pt_cuda_sum_rows(tape, (pt_sum_strips_args){op->y->gradient, rows, cols, op->activation, op->y->values,
-                                                pt_cuda_zeroed_target(tape, op->bias, 1)});
+    pt_cuda_sum_rows(tape, (pt_sum_strips_args){.dy = op->y->gradient,
+                                                .rows = rows,
+                                                .cols = cols,
+                                                .activation = op->activation,
+                                                .y = op->y->values,
+                                                .sums = pt_cuda_zeroed_target(tape, op->bias, 1)});
     pt_operand dy = {0};
     for (size_t t = 0; t < op->term_count; t++) {
         pt_tensor *x = op->terms[t].x, *weight = op->terms[t].weight;

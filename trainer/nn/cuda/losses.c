@@ -1,3 +1,4 @@
+/* The losses. The forward kernel keeps each one's derivatives, so the backward pass only scales them. */
 #include "trainer/nn/cuda/ops.h"
 
 typedef struct {

@@ -8,7 +8,12 @@ typedef struct {
 } norm_op;
 
 static pt_rms_norm_args args_of(const norm_op *op, pt_target dx) {
-    return (pt_rms_norm_args){op->x->values, op->x->cols, op->weight, op->y->values, op->y->gradient, dx};
+    return (pt_rms_norm_args){.x = op->x->values,
+                              .cols = op->x->cols,
+                              .weight = op->weight,
+                              .y = op->y->values,
+                              .dy = op->y->gradient,
+                              .dx = dx};
 }
 
 static void backward(pt_tape *tape, void *context) {
@@ -24,7 +29,10 @@ pt_tensor *pt_cuda_rms_norm(pt_tape *tape, pt_tensor *x) {
 }
 
 pt_tensor *pt_cuda_cubed_norms(pt_tape *tape, pt_tensor *x, float weight) {
-    const norm_op op = {x, pt_tensor_new(tape, x->rows, 1), weight, PT_KERNEL_cubed_norms_backward};
+    const norm_op op = {.x = x,
+                        .y = pt_tensor_new(tape, x->rows, 1),
+                        .weight = weight,
+                        .backward = PT_KERNEL_cubed_norms_backward};
     PT_QUEUE(tape, cubed_norms, x->rows, x->cols, args_of(&op, (pt_target){0}));
     return pt_tape_record(tape, op.y, x->needs_gradient, backward, &op, sizeof op);
 }

@@ -1,3 +1,4 @@
+/* Dot products of pairs of rows. As on the CPU, the backward pass is a sparse matrix times x. */
 #include "trainer/nn/cuda/ops.h"
 
 typedef struct {

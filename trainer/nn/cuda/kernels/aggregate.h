@@ -1,7 +1,7 @@
 /* A sparse matrix times a dense one, whose rows are read where they lie: gathering and summing are one pass.
  *
- * A team sums one row's edges in turn, so a hub would keep the whole device waiting. Therefore the edges are
- * cut into segments, and those that lie within one row are summed first, by teams of their own. */
+ * A row's lanes sum its edges in turn, so a hub would keep the whole device waiting. Therefore the edges are
+ * cut into segments, and those that lie within one row are summed first, all at once. */
 #pragma once
 
 #include "trainer/nn/cuda/kernels/edges.h"

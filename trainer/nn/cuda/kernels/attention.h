@@ -18,7 +18,7 @@ typedef struct {
     const float *dy;
     float *dscores;
     pt_target dvalues, dsources, drows; /* each without values if it is not needed */
-} pt_share_out_args, pt_attend_args, pt_share_out_backward_args, pt_attend_backward_args;
+} pt_edge_softmax_args, pt_attend_args, pt_edge_softmax_backward_args, pt_attend_backward_args;
 
 PT_INLINE float pt_raw_score(const pt_attend_args *a, size_t row, size_t edge, size_t head) {
     return a->row_scores[row * a->heads + head] +
@@ -29,7 +29,7 @@ PT_INLINE const float *pt_head_of_dy(const pt_attend_args *a, size_t row, size_t
     return a->dy + (a->averages ? row : row * a->heads + head) * a->width;
 }
 
-PT_KERNEL(share_out) {
+PT_KERNEL(edge_softmax) {
     const size_t first = a->edges.offsets[at.row], end = a->edges.offsets[at.row + 1], heads = a->heads;
     PT_FOR_COLS (h, heads) {
         float largest = -INFINITY, sum = 0;
@@ -62,7 +62,7 @@ PT_KERNEL(attend) {
 }
 
 /* For each row: the gradient of its edges' scores, and of its own. */
-PT_KERNEL(share_out_backward) {
+PT_KERNEL(edge_softmax_backward) {
     const size_t first = a->edges.offsets[at.row], end = a->edges.offsets[at.row + 1], heads = a->heads;
     PT_FOR_COLS (h, heads) {
         const float *dy = pt_head_of_dy(a, at.row, h);

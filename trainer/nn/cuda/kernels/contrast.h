@@ -29,9 +29,9 @@ PT_KERNEL(contrast) {
     const size_t count = a->negatives, cols = a->cols;
     const float *query = a->queries + at.row * cols, *answer = a->answers + at.row * cols;
     float *scores = a->scores + at.row * (count + 1), *slopes = a->slopes + at.row * (count + 1);
-    const float own = pt_team_dot(at, query, answer, cols);
-    const float square = a->by_distance ? pt_team_dot(at, query, query, cols) : 0;
-    const float answer_square = a->by_distance ? pt_team_dot(at, answer, answer, cols) : 0;
+    const float own = pt_lanes_dot(at, query, answer, cols);
+    const float square = a->by_distance ? pt_lanes_dot(at, query, query, cols) : 0;
+    const float answer_square = a->by_distance ? pt_lanes_dot(at, answer, answer, cols) : 0;
     float loss = 0;
     PT_FOR_COLS (j, count + 1) {
         float score = j < count ? a->dots[at.row * count + j] : own;
@@ -43,7 +43,7 @@ PT_KERNEL(contrast) {
     if (!a->by_sigmoids) loss = pt_softmax_row(at, slopes, scores, count + 1, count);
     if (a->by_distance)
         PT_FOR_COLS (j, count + 1) slopes[j] /= -scores[j];
-    loss = pt_team_sum(at, loss);
+    loss = pt_lanes_sum(at, loss);
     if (!at.lane) a->y[at.row] = loss;
 }
 
@@ -54,7 +54,7 @@ PT_KERNEL(contrast_backward) {
     const float *slopes = a->slopes + at.row * (count + 1), dy = a->dy[at.row], own = dy * slopes[count];
     float sum = 0;
     PT_FOR_COLS (j, count) sum += a->ddots[at.row * count + j] = dy * slopes[j];
-    const float query_pull = a->by_distance ? own + pt_team_sum(at, sum) : 0,
+    const float query_pull = a->by_distance ? own + pt_lanes_sum(at, sum) : 0,
                 answer_pull = a->by_distance ? own : 0;
     PT_FOR_COLS (c, cols) {
         if (a->dqueries.values)

@@ -1,8 +1,17 @@
-/* The subset of C and CUDA that kernels are written in, so that a mock device can run the same source.
+/* The subset of C and CUDA that kernels are written in. nvcc compiles them for the GPU (module/kernels.cu),
+ * and the C compiler for a mock device (tests/gpu/mock), so that tests run the same source without a GPU.
  *
- * A launch gives each of its rows a team of `lanes` threads, a power of two. Neighbouring lanes take
- * neighbouring columns, so reads are coalesced. Every value that a kernel writes is written by one thread,
- * and every sum has a fixed order: there are no atomics, and a launch gives the same bits each time. */
+ * A launch has rows, and gives each row `lanes` threads, a power of two. A kernel is the code of one thread,
+ * which gets its row and lane as `at` and its arguments as `a`:
+ *
+ *     PT_KERNEL(twice) {
+ *         PT_FOR_COLS (c, a->cols) a->y[at.row * a->cols + c] = 2 * a->x[at.row * a->cols + c];
+ *     }
+ *
+ * Neighbouring lanes take neighbouring columns, so reads are coalesced. There is no shared memory and no
+ * barrier: the lanes of a row combine values only through pt_lanes_sum() and pt_lanes_max(), which are warp
+ * shuffles. Every value is written by one thread, and every sum has a fixed order. So there are no atomics,
+ * and a launch gives the same bits each time. */
 #pragma once
 
 #include <float.h>
@@ -19,28 +28,30 @@ typedef struct {
     unsigned lane, lanes;
 } pt_lane;
 
-/* The body of a kernel, which reads its arguments from `a`. List it in list.h too. */
+/* It needs a struct pt_NAME_args, and a line in list.h. */
 #define PT_KERNEL(name) PT_INLINE void pt_##name##_kernel(const pt_##name##_args *a, pt_lane at)
 
-/* The value that the lane `at.lane ^ distance` passes to the same call. The whole team must make it. */
+/* The value that the lane `at.lane ^ distance` passes to the same call. All of the row's lanes must make it,
+ * and the kernel must be listed as PT_BY_WARP. */
 #ifdef __CUDACC__
 #define PT_UNROLL _Pragma("unroll")
 PT_INLINE float pt_lane_exchange(pt_lane at, float value, unsigned distance) {
-    const unsigned team = ~0U >> (PT_WARP - at.lanes) << (threadIdx.x % PT_WARP - at.lane);
-    return __shfl_xor_sync(team, value, distance);
+    const unsigned mask = ~0U >> (PT_WARP - at.lanes) << (threadIdx.x % PT_WARP - at.lane);
+    return __shfl_xor_sync(mask, value, distance);
 }
 #else
 #define PT_UNROLL
 float pt_lane_exchange(pt_lane at, float value, unsigned distance);
 #endif
 
-PT_INLINE float pt_team_sum(pt_lane at, float value) {
+/* A butterfly reduction over the row's lanes, each of which gets the result. */
+PT_INLINE float pt_lanes_sum(pt_lane at, float value) {
     for (unsigned distance = at.lanes / 2; distance; distance /= 2)
         value += pt_lane_exchange(at, value, distance);
     return value;
 }
 
-PT_INLINE float pt_team_max(pt_lane at, float value) {
+PT_INLINE float pt_lanes_max(pt_lane at, float value) {
     for (unsigned distance = at.lanes / 2; distance; distance /= 2)
         value = fmaxf(value, pt_lane_exchange(at, value, distance));
     return value;
@@ -84,7 +95,9 @@ PT_INLINE void pt_quad_add(pt_quad *sum, pt_quad term, float scale) {
 
 #define PT_UPLOADED_SLOT 0x80000000U
 
-/* Rows to read. With `slots`, row i is that row of `values`, or if it has PT_UPLOADED_SLOT of `uploaded`. */
+/* Rows to read. With `slots`, they are features that are read in place: row i is row slots[i] of `values`,
+ * which stay on the device, or if that number has the bit PT_UPLOADED_SLOT, of those `uploaded` for this
+ * batch. */
 typedef struct {
     const float *values;
     size_t stride;

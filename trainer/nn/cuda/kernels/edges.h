@@ -28,9 +28,9 @@ PT_INLINE size_t pt_row_of_edge(const pt_sparse *edges, size_t edge) {
 
 typedef struct {
     uint32_t *numbers;
-} pt_count_up_args;
+} pt_iota_args;
 
-PT_KERNEL(count_up) {
+PT_KERNEL(iota) {
     a->numbers[at.row] = (uint32_t)at.row;
 }
 
@@ -59,9 +59,9 @@ typedef struct {
     const uint32_t *origins;
     uint32_t *neighbors;
     float *coefficients; /* NULL if the original has none */
-} pt_turn_edges_args;
+} pt_transpose_edges_args;
 
-PT_KERNEL(turn_edges) {
+PT_KERNEL(transpose_edges) {
     const uint32_t origin = a->origins[at.row];
     a->neighbors[at.row] = (uint32_t)pt_row_of_edge(&a->original, origin);
     if (a->coefficients) a->coefficients[at.row] = a->original.coefficients[origin];

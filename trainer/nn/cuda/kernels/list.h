@@ -1,4 +1,5 @@
-/* Every kernel, and how the lanes of its teams share a row. */
+/* Every kernel, and how many lanes a launch gives each of its rows. The kernels' numbers, the module's entry
+ * points and the mock's are all made from this one list. */
 #pragma once
 
 #include "trainer/nn/cuda/kernels/aggregate.h"
@@ -17,16 +18,16 @@ typedef enum {
 } pt_sharing;
 
 #define PT_KERNELS(X)                                                                                        \
-    X(count_up, PT_BY_COLS)                                                                                  \
+    X(iota, PT_BY_COLS)                                                                                      \
     X(find_offsets, PT_BY_COLS)                                                                              \
-    X(turn_edges, PT_BY_COLS)                                                                                \
+    X(transpose_edges, PT_BY_COLS)                                                                           \
     X(sum_segments, PT_BY_QUADS)                                                                             \
     X(aggregate, PT_BY_QUADS)                                                                                \
     X(maximum, PT_BY_COLS)                                                                                   \
     X(maximum_backward, PT_BY_COLS)                                                                          \
-    X(share_out, PT_BY_COLS)                                                                                 \
+    X(edge_softmax, PT_BY_COLS)                                                                              \
     X(attend, PT_BY_COLS)                                                                                    \
-    X(share_out_backward, PT_BY_COLS)                                                                        \
+    X(edge_softmax_backward, PT_BY_COLS)                                                                     \
     X(attend_backward, PT_BY_COLS)                                                                           \
     X(narrow, PT_BY_QUADS)                                                                                   \
     X(activate, PT_BY_QUADS)                                                                                 \

@@ -7,9 +7,9 @@
 PT_INLINE float pt_softmax_row(pt_lane at, float *slopes, const float *logits, size_t cols, size_t label) {
     float largest = -INFINITY, sum = 0, loss = 0;
     PT_FOR_COLS (c, cols) largest = fmaxf(largest, logits[c]);
-    largest = pt_team_max(at, largest);
+    largest = pt_lanes_max(at, largest);
     PT_FOR_COLS (c, cols) sum += expf(logits[c] - largest);
-    sum = pt_team_sum(at, sum);
+    sum = pt_lanes_sum(at, sum);
     PT_FOR_COLS (c, cols) {
         if (c == label) loss = logf(sum) + (largest - logits[c]);
         slopes[c] = expf(logits[c] - largest) / sum - (float)(c == label);
@@ -57,6 +57,6 @@ PT_KERNEL(loss) {
             }
         }
     }
-    loss = pt_team_sum(at, loss);
+    loss = pt_lanes_sum(at, loss);
     if (!at.lane) a->y[at.row] = loss;
 }

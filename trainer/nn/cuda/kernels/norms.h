@@ -3,10 +3,10 @@
 
 #include "trainer/nn/cuda/kernels/dialect.h"
 
-PT_INLINE float pt_team_dot(pt_lane at, const float *x, const float *y, size_t cols) {
+PT_INLINE float pt_lanes_dot(pt_lane at, const float *x, const float *y, size_t cols) {
     float sum = 0;
     PT_FOR_COLS (c, cols) sum += x[c] * y[c];
-    return pt_team_sum(at, sum);
+    return pt_lanes_sum(at, sum);
 }
 
 typedef struct {
@@ -20,7 +20,7 @@ typedef struct {
     pt_squared_norms_args;
 
 PT_INLINE float pt_rms_scale(pt_lane at, const float *x, size_t cols) {
-    return 1 / sqrtf(pt_team_dot(at, x, x, cols) / (float)cols + PT_RMS_FLOOR);
+    return 1 / sqrtf(pt_lanes_dot(at, x, x, cols) / (float)cols + PT_RMS_FLOOR);
 }
 
 PT_KERNEL(rms_norm) {
@@ -31,12 +31,12 @@ PT_KERNEL(rms_norm) {
 PT_KERNEL(rms_norm_backward) {
     const float *y = a->y + at.row * a->cols, *dy = a->dy + at.row * a->cols;
     const float scale = pt_rms_scale(at, a->x + at.row * a->cols, a->cols);
-    const float along = pt_team_dot(at, y, dy, a->cols) / (float)a->cols;
+    const float along = pt_lanes_dot(at, y, dy, a->cols) / (float)a->cols;
     PT_FOR_COLS (c, a->cols) pt_target_add(&a->dx, at.row, c, scale * (dy[c] - along * y[c]));
 }
 
 PT_KERNEL(squared_norms) {
-    const float *x = a->x + at.row * a->cols, square = pt_team_dot(at, x, x, a->cols);
+    const float *x = a->x + at.row * a->cols, square = pt_lanes_dot(at, x, x, a->cols);
     if (!at.lane) a->y[at.row] = square;
 }
 
@@ -44,7 +44,7 @@ PT_KERNEL(cubed_norms) {
     const float *x = a->x + at.row * a->cols;
     float sum = 0;
     PT_FOR_COLS (c, a->cols) sum += fabsf(x[c]) * x[c] * x[c];
-    sum = pt_team_sum(at, sum);
+    sum = pt_lanes_sum(at, sum);
     if (!at.lane) a->y[at.row] = a->weight * sum;
 }
 

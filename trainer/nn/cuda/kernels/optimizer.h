@@ -10,12 +10,12 @@ typedef struct {
     size_t count, cols;
     float gradient_scale;
     uint64_t step;
-    const uint64_t *earlier_steps; /* of each row, which `step` is added to */
+    const uint64_t *steps_before; /* of each row, which `step` is added to */
 } pt_optimize_args;
 
 PT_KERNEL(optimize) {
     const pt_optimizer_kind kind = a->optimizer.kind;
-    const double step = (double)(a->earlier_steps[at.row] + a->step);
+    const double step = (double)(a->steps_before[at.row] + a->step);
     float rate = (float)a->optimizer.learning_rate, unbias = 1;
     if (kind == PT_ADAM) {
         rate = (float)(rate / (1 - pow(PT_ADAM_BETA1, step)));

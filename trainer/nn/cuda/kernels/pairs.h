@@ -27,7 +27,7 @@ PT_KERNEL(pair_scores) {
     const uint32_t anchor = pt_pair_end(a, at.row, false), partner = pt_pair_end(a, at.row, true);
     const float score = partner == PT_NO_ROW
                             ? -FLT_MAX
-                            : pt_team_dot(at, a->x + anchor * a->cols, a->x + partner * a->cols, a->cols);
+                            : pt_lanes_dot(at, a->x + anchor * a->cols, a->x + partner * a->cols, a->cols);
     if (!at.lane) a->y[at.row] = score;
 }
 
