@@ -11,7 +11,7 @@
 
 pontis_error *pt_chief_check_fence(void *session) {
     const pt_session *own = session;
-    pontis_error *err = own->link ? pt_remote_check_fence(own->link) : NULL;
+    pontis_error *err = own->ps_client ? pt_remote_check_fence(own->ps_client) : NULL;
     return err ? err : pt_lease_check(own->dir.lease);
 }
 
@@ -83,7 +83,7 @@ static pontis_error *add_checkpoint(pt_session *session, pt_row_source rows, pt_
     if (!err)
         err = rows.context ? pt_checkpoint_write_rows(session->index.folder, &checkpoint, 0, &plan, rows,
                                                       checkpoint.parts)
-                           : pt_remote_save(session->link, &checkpoint);
+                           : pt_remote_save(session->ps_client, &checkpoint);
     /* A server that was restarted meanwhile went back to the checkpoint before this one. Noting that commits
      * the index, which removes these files, so they are written again. */
     const size_t restarts = session->index.restarts.size;

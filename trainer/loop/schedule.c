@@ -27,7 +27,8 @@ static pontis_error *refill(pt_schedule *schedule) {
             err = pt_buffer_append(&schedule->queue, &schedule->next, sizeof schedule->next);
     } else {
         pt_lease_news news = {0};
-        err = pt_remote_lease(session->link, schedule->queue.data, finished, wanted, &schedule->queue, &news);
+        err = pt_remote_lease(session->ps_client, schedule->queue.data, finished, wanted, &schedule->queue,
+                              &news);
         if (err) return err;
         session->position = news.position;
         session->batches_reassigned = PT_MAX(session->batches_reassigned, news.reassigned);

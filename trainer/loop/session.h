@@ -40,9 +40,9 @@ typedef struct {
     uint64_t batches_per_epoch, end_batch;
     bool out_of_patience; /* the chief ends the run early */
     pt_position position;
-    pt_table_store *store;       /* without parameter servers */
-    struct pt_ps_client *link;   /* with them */
-    uint64_t batches_reassigned; /* from workers that were lost, as parameter server 0 tells */
+    pt_table_store *store;          /* without parameter servers */
+    struct pt_ps_client *ps_client; /* with them */
+    uint64_t batches_reassigned;    /* from workers that were lost, as parameter server 0 tells */
 } pt_session;
 
 static inline bool pt_session_is_chief(const pt_session *session) {

@@ -147,7 +147,8 @@ static pontis_error *agree_to_go_on(pt_session *session) {
 static pontis_error *save_last_whole_step(loop *self) {
     pt_session *session = self->session;
     pontis_error *err = pt_chief_checkpoint(&self->chief);
-    if (!err || !session->job || !session->job->is_stuck || !pt_ps_client_is_ahead(session->link)) return err;
+    if (!err || !session->job || !session->job->is_stuck || !pt_ps_client_is_ahead(session->ps_client))
+        return err;
     pt_error_free(err);
     session->job->is_stuck = false;
     session->position = self->before_push;

@@ -254,17 +254,18 @@ static pontis_error *work_in_run(pt_session *session) {
     session->shape = run->shape;
     session->end_batch = run->end_batch;
     session->position = latest->position;
-    pontis_error *err = pt_job_open_ps_client(session->job, session->position.steps, &session->link);
+    pontis_error *err = pt_job_open_ps_client(session->job, session->position.steps, &session->ps_client);
     if (!err)
-        err = pt_remote_variables_new(session->link, &session->model.weights, &session->context.variables);
-    if (!err) err = pt_remote_fence_out_earlier(session->link);
+        err =
+            pt_remote_variables_new(session->ps_client, &session->model.weights, &session->context.variables);
+    if (!err) err = pt_remote_fence_out_earlier(session->ps_client);
     if (!err) err = pt_take_steps(session);
     /* The others stay until the job is over: they may host shards, and their exit status is the job's. */
     if (!err) err = pt_session_is_chief(session) ? write_result(session) : pt_job_await_end(session->job);
     pt_variables_free(session->context.variables);
-    pt_ps_client_close(session->link);
+    pt_ps_client_close(session->ps_client);
     session->context.variables = NULL;
-    session->link = NULL;
+    session->ps_client = NULL;
     return err;
 }
 
