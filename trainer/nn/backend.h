@@ -26,6 +26,25 @@ typedef pt_tensor *pt_pair_scores_op(pt_tape *tape, pt_tensor *x, const uint32_t
 typedef pt_tensor *pt_contrast_op(pt_tape *tape, pt_tensor *queries, pt_tensor *answers,
                                   pt_tensor *candidates, const pt_contrast_plan *plan);
 
+/* Every op and its type. Each back end must define them all, as pt_cpu_NAME and pt_cuda_NAME. block_diagonal
+ * gives [rows * cols, rows], whose column i has row i of x, from row i * cols on. */
+#define PT_OPS(X)                                                                                            \
+    X(aggregate, pt_neighbors_op)                                                                            \
+    X(maximum, pt_neighbors_op)                                                                              \
+    X(attend, pt_attend_op)                                                                                  \
+    X(linear, pt_linear_op)                                                                                  \
+    X(grouped_product, pt_grouped_product_op)                                                                \
+    X(block_diagonal, pt_unary_op)                                                                           \
+    X(concatenate, pt_concatenate_op)                                                                        \
+    X(slice, pt_slice_op)                                                                                    \
+    X(rms_norm, pt_unary_op)                                                                                 \
+    X(dropout, pt_dropout_op)                                                                                \
+    X(loss, pt_loss_op)                                                                                      \
+    X(entrywise_product, pt_entrywise_product_op)                                                            \
+    X(cubed_norms, pt_cubed_norms_op)                                                                        \
+    X(pair_scores, pt_pair_scores_op)                                                                        \
+    X(contrast, pt_contrast_op)
+
 /* What makes up for the dropout of edges, and averages the heads. */
 static inline float pt_attention_scale(const pt_attention *attention) {
     return (float)(1 / (1 - attention->dropout) /
@@ -47,20 +66,8 @@ typedef struct pt_backend {
     /* Whether a product with x costs little more than reading it. NULL for never. */
     bool (*skips_zeros_of)(const pt_tensor *x);
 
-    pt_neighbors_op *aggregate, *maximum;
-    pt_attend_op *attend;
-    pt_linear_op *linear;
-    pt_grouped_product_op *grouped_product;
-    pt_unary_op *block_diagonal; /* [rows * cols, rows]: column i has row i, from row i * cols on */
-    pt_concatenate_op *concatenate;
-    pt_slice_op *slice;
-    pt_unary_op *rms_norm;
-    pt_dropout_op *dropout;
-    pt_loss_op *loss;
-    pt_entrywise_product_op *entrywise_product;
-    pt_cubed_norms_op *cubed_norms;
-    pt_pair_scores_op *pair_scores;
-    pt_contrast_op *contrast;
+#define PT_OP_MEMBER(name, type) type *name; /* NOLINT(bugprone-macro-parentheses): it declares them */
+    PT_OPS(PT_OP_MEMBER)
 } pt_backend;
 
 extern const pt_backend pt_cpu_backend;

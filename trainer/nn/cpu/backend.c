@@ -16,27 +16,12 @@ static float *download(pt_tape *tape, float *values, size_t count, bool wait) {
     return values;
 }
 
-const pt_backend pt_cpu_backend = {
-    .begin = begin,
-    .allocate = pt_tape_alloc,
-    .upload = upload,
-    .download = download,
-    .add_gradient = pt_cpu_add_gradient,
-    .finish_gradient = pt_cpu_finish_gradient,
-    .skips_zeros_of = pt_is_mostly_zero,
-    .aggregate = pt_cpu_aggregate,
-    .maximum = pt_cpu_maximum,
-    .attend = pt_cpu_attend,
-    .linear = pt_cpu_linear,
-    .grouped_product = pt_cpu_grouped_product,
-    .block_diagonal = pt_cpu_block_diagonal,
-    .concatenate = pt_cpu_concatenate,
-    .slice = pt_cpu_slice,
-    .rms_norm = pt_cpu_rms_norm,
-    .dropout = pt_cpu_dropout,
-    .loss = pt_cpu_loss,
-    .entrywise_product = pt_cpu_entrywise_product,
-    .cubed_norms = pt_cpu_cubed_norms,
-    .pair_scores = pt_cpu_pair_scores,
-    .contrast = pt_cpu_contrast,
-};
+#define OP(name, type) .name = pt_cpu_##name,
+const pt_backend pt_cpu_backend = {.begin = begin,
+                                   .allocate = pt_tape_alloc,
+                                   .upload = upload,
+                                   .download = download,
+                                   .add_gradient = pt_cpu_add_gradient,
+                                   .finish_gradient = pt_cpu_finish_gradient,
+                                   .skips_zeros_of = pt_is_mostly_zero,
+                                   PT_OPS(OP)};

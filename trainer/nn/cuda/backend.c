@@ -186,30 +186,15 @@ static void release_pinned(void *device, void *memory, size_t bytes) {
     pt_device_release(device, memory, true);
 }
 
-static const pt_backend table = {
-    .begin = begin,
-    .release = release,
-    .allocate = pt_cuda_alloc,
-    .upload = upload,
-    .download = download,
-    .add_gradient = pt_cuda_add_gradient,
-    .finish_gradient = pt_cuda_finish_gradient,
-    .aggregate = pt_cuda_aggregate,
-    .maximum = pt_cuda_maximum,
-    .attend = pt_cuda_attend,
-    .linear = pt_cuda_linear,
-    .grouped_product = pt_cuda_grouped_product,
-    .block_diagonal = pt_cuda_block_diagonal,
-    .concatenate = pt_cuda_concatenate,
-    .slice = pt_cuda_slice,
-    .rms_norm = pt_cuda_rms_norm,
-    .dropout = pt_cuda_dropout,
-    .loss = pt_cuda_loss,
-    .entrywise_product = pt_cuda_entrywise_product,
-    .cubed_norms = pt_cuda_cubed_norms,
-    .pair_scores = pt_cuda_pair_scores,
-    .contrast = pt_cuda_contrast,
-};
+#define OP(name, type) .name = pt_cuda_##name,
+static const pt_backend table = {.begin = begin,
+                                 .release = release,
+                                 .allocate = pt_cuda_alloc,
+                                 .upload = upload,
+                                 .download = download,
+                                 .add_gradient = pt_cuda_add_gradient,
+                                 .finish_gradient = pt_cuda_finish_gradient,
+                                 PT_OPS(OP)};
 
 pontis_error *pt_tape_use_device(pt_tape *tape, pt_device *device) {
     cuda_backend *self = malloc(sizeof *self);

@@ -5,19 +5,8 @@
 #include "trainer/nn/backend.h"
 #include "trainer/nn/cuda/device.h"
 
-pt_neighbors_op pt_cuda_aggregate, pt_cuda_maximum;
-pt_attend_op pt_cuda_attend;
-pt_linear_op pt_cuda_linear;
-pt_grouped_product_op pt_cuda_grouped_product;
-pt_unary_op pt_cuda_block_diagonal, pt_cuda_rms_norm;
-pt_concatenate_op pt_cuda_concatenate;
-pt_slice_op pt_cuda_slice;
-pt_dropout_op pt_cuda_dropout;
-pt_loss_op pt_cuda_loss;
-pt_entrywise_product_op pt_cuda_entrywise_product;
-pt_cubed_norms_op pt_cuda_cubed_norms;
-pt_pair_scores_op pt_cuda_pair_scores;
-pt_contrast_op pt_cuda_contrast;
+#define PT_DECLARE_CUDA_OP(name, type) type pt_cuda_##name;
+PT_OPS(PT_DECLARE_CUDA_OP)
 
 /* backend.c */
 
