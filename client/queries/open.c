@@ -35,7 +35,7 @@ static pontis_error *start_service(pontis_graph *graph, const pontis_conf *conf)
 static pontis_error *host_shard(pontis_graph *graph, const pontis_conf *conf, pt_wanted_graph *wanted) {
     pontis_error *err = start_service(graph, conf);
     if (err) return err;
-    graph->hosted = graph->service->answerer.shard;
+    graph->hosted = graph->service->handler.shard;
     *wanted = (pt_wanted_graph){
         .one_build = true, .fingerprint = graph->manifest->fingerprint, .shard_num = graph->hosted->count};
     /* The folder may have been replaced since its manifest was read. */

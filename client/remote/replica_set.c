@@ -226,7 +226,7 @@ static pontis_error *describe_replica(const pt_replica *replica, bool is_usable,
 static pontis_error *explain_wait(const pt_replica_set *set, pt_code code, pt_deployment deployment,
                                   uint32_t shard) {
     pt_buffer text = {0};
-    pontis_error *trouble = set->membership.registry ? pt_registry_trouble(set->membership.registry) : NULL;
+    pontis_error *trouble = set->membership.registry ? pt_registry_error(set->membership.registry) : NULL;
     pontis_error *err = trouble ? pt_buffer_printf(&text, "%s, and ", trouble->message) : NULL;
     if (!err && deployment.shard_num)
         err = pt_buffer_printf(&text, "shard %u of %u has no server %s", shard, deployment.shard_num,
@@ -234,7 +234,7 @@ static pontis_error *explain_wait(const pt_replica_set *set, pt_code code, pt_de
     else if (!err)
         err = pt_buffer_printf(&text, "there is no server %s", set->place);
     const pt_server_entry *successor =
-        pt_newest_whole(set->others.data, set->others.size / sizeof *successor);
+        pt_newest_complete_build(set->others.data, set->others.size / sizeof *successor);
     if (!err && successor)
         err = pt_buffer_printf(
             &text,
@@ -389,7 +389,7 @@ static pontis_error *notice_other_build(const pt_replica_set *set) {
 
 /* Waiting does not mend a lack of rights in ZooKeeper. */
 static pontis_error *check_rights(const pt_replica_set *set) {
-    pontis_error *trouble = set->membership.registry ? pt_registry_trouble(set->membership.registry) : NULL;
+    pontis_error *trouble = set->membership.registry ? pt_registry_error(set->membership.registry) : NULL;
     if (trouble && trouble->code == PT_EMISMATCH) return trouble;
     pt_error_free(trouble);
     return NULL;

@@ -1,9 +1,6 @@
 #include "common/base/arena.h"
 
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define BLOCK_BYTES 4000
 
@@ -34,6 +31,10 @@ char *pt_arena_text(pt_arena *arena, const char *text, size_t length) {
     char *copy = pt_arena_alloc(arena, length + 1, 1);
     if (copy && length) memcpy(copy, text, length);
     return copy;
+}
+
+char *pt_arena_strdup(pt_arena *arena, const char *text) {
+    return pt_arena_text(arena, text, strlen(text));
 }
 
 char *pt_arena_printf(pt_arena *arena, const char *format, ...) {

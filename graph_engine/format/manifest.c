@@ -1,7 +1,5 @@
 #include "graph_engine/format/manifest.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <xxhash.h>
 
 #include "common/io/file.h"
@@ -152,7 +150,7 @@ static pontis_error *map_handles(pt_manifest *manifest, pt_entity entity) {
         while (p + 1 < partitions && slice << shift >= ends[p]) p++;
         slices[slice] = (uint32_t)p;
     }
-    manifest->maps[entity] = (pt_handle_map){ends, slices, shift};
+    manifest->maps[entity] = (pt_handle_map){.ends = ends, .slices = slices, .shift = shift};
     return NULL;
 }
 

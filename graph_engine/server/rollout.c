@@ -3,9 +3,6 @@
  * stopping all of its servers does. */
 #include "graph_engine/server/rollout.h"
 
-#include <stdio.h>
-#include <string.h>
-
 /* What we cannot read is nobody's, and gives a shard_num of 0. */
 static pt_server_entry parse(const char *text) {
     pt_server_entry entry;
@@ -33,7 +30,7 @@ static pontis_error *check_whole(const pt_buffer *entries, uint64_t fingerprint,
         if (entry.is_ready && entry.fingerprint == fingerprint)
             err = pt_buffer_append(&ready, &entry, sizeof entry);
     }
-    *is_whole = pt_newest_whole(ready.data, ready.size / sizeof(pt_server_entry)) != NULL;
+    *is_whole = pt_newest_complete_build(ready.data, ready.size / sizeof(pt_server_entry)) != NULL;
     pt_buffer_free(&ready);
     return err;
 }

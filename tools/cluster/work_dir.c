@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #include "common/io/file.h"
-#include "common/io/temporary.h"
 
 static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *position) {
     (void)facts, (void)kind, (void)position;
