@@ -1,6 +1,5 @@
 /* graph_trainer: reads the options, takes this process's place in its job, and runs the mode that is asked
  * for. */
-#include <stdio.h>
 
 #include "common/cli/program.h"
 #include "trainer/loop/evaluator.h"

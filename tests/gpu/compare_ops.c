@@ -2,7 +2,6 @@
  * Every op on a device against the CPU, at awkward shapes and in each precision. `large` adds the shapes of
  * real batches, for which cuBLAS and CUB choose other algorithms, and which the mock would take minutes over.
  */
-#include <stdio.h>
 
 #include "trainer/nn/cuda/comparison.h"
 

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <math.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <sys/resource.h>
 
 #include "common/base/catalog.h"

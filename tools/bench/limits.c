@@ -1,6 +1,5 @@
 /* What this machine can do at best, to set the other workloads against. Each figure is the best of a few
  * tries. */
-#include <stdlib.h>
 
 #include "common/base/clock.h"
 #include "common/base/pool.h"

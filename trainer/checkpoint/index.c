@@ -1,8 +1,5 @@
 #include "trainer/checkpoint/index.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <xxhash.h>
 
 #include "common/io/file.h"

@@ -1,7 +1,5 @@
 #include "trainer/checkpoint/model_file.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <xxhash.h>
 
 #include "common/io/file.h"

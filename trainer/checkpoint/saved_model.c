@@ -1,8 +1,5 @@
 #include "trainer/checkpoint/saved_model.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "common/base/log.h"
 #include "trainer/models/relations.h"
 

@@ -1,7 +1,5 @@
 #include "trainer/export/export.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <xxhash.h>
 
 #include "common/base/log.h"

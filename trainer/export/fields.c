@@ -1,8 +1,6 @@
 #include "trainer/export/fields.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "common/json/json.h"
 

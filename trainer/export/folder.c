@@ -1,8 +1,5 @@
 #include "trainer/export/folder.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "common/io/file.h"
 
 /* Visits the names in a folder that may be absent. */

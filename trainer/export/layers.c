@@ -1,8 +1,5 @@
 #include "trainer/export/layers.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "common/base/log.h"
 #include "common/cli/progress.h"
 #include "common/io/file.h"

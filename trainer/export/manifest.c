@@ -1,8 +1,5 @@
 #include "trainer/export/manifest.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "common/io/file.h"
 #include "trainer/checkpoint/model_fingerprint.h"
 

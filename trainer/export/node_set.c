@@ -1,7 +1,5 @@
 #include "trainer/export/node_set.h"
 
-#include <string.h>
-
 #include "sampler/relabel.h"
 #include "trainer/export/fields.h"
 #include "trainer/options/query_options.h"

@@ -1,7 +1,5 @@
 #include "trainer/export/reader.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <xxhash.h>
 
 #include "trainer/export/fields.h"

@@ -1,8 +1,6 @@
 #include "trainer/export/writer.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <xxhash.h>
 
 #include "trainer/export/fields.h"

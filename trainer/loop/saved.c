@@ -1,7 +1,6 @@
 #include "trainer/loop/saved.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #include "common/base/log.h"
 #include "common/io/file.h"

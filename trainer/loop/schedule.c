@@ -1,7 +1,5 @@
 #include "trainer/loop/schedule.h"
 
-#include <string.h>
-
 #include "trainer/ps/remote.h"
 
 static size_t queued(const pt_schedule *schedule) {

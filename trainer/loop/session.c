@@ -1,7 +1,5 @@
 #include "trainer/loop/session.h"
 
-#include <string.h>
-
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "trainer/checkpoint/model_file.h"

@@ -1,6 +1,5 @@
 #include "trainer/loop/shared_options.h"
 
-#include <string.h>
 #include <xxhash.h>
 
 /* A walk over the shared options. Set the first three, and leave the rest zero. */

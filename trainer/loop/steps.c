@@ -1,7 +1,5 @@
 #include "trainer/loop/steps.h"
 
-#include <string.h>
-
 #include "common/base/clock.h"
 #include "common/cli/program.h"
 #include "common/cli/progress.h"

@@ -1,8 +1,6 @@
 /* An event needs six protobuf fields, so they are written here rather than generated. */
 #include "trainer/loop/tensorboard.h"
 
-#include <string.h>
-
 /* A field's number and wire type, from TensorFlow's event.proto and summary.proto. */
 enum {
     EVENT_WALL_TIME = 1 << 3 | 1,

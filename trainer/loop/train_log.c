@@ -1,7 +1,5 @@
 #include "trainer/loop/train_log.h"
 
-#include <stdlib.h>
-
 #include "common/base/log.h"
 #include "trainer/loop/scalars.h"
 

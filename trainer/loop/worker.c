@@ -1,7 +1,5 @@
 #include "trainer/loop/worker.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <xxhash.h>
 
 #include "common/base/clock.h"

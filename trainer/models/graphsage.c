@@ -1,7 +1,6 @@
 /* GraphSAGE (Hamilton, Ying and Leskovec, 2017): h' = relu(h * self + aggregate * neighbors + b). The
  * aggregate is the neighbours' mean, or the mean or maximum of a dense layer on each. The gcn aggregator
  * instead counts the node among its neighbours, and has one matrix. */
-#include <string.h>
 
 #include "trainer/models/architecture.h"
 

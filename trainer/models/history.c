@@ -1,9 +1,6 @@
 /* The history's tables: what a step reads from them and writes to them. */
 #include "trainer/models/history.h"
 
-#include <stdio.h>
-#include <string.h>
-
 #include "trainer/models/history_edges.h"
 
 static uint32_t value_table(const pt_history_plan *plan, size_t layer) {

@@ -1,7 +1,5 @@
 #include "trainer/models/history_edges.h"
 
-#include <stdlib.h>
-
 #include "trainer/nn/numbering.h"
 
 typedef struct {

@@ -1,5 +1,4 @@
 /* What the models share: their variables, and the two ends of a layer. */
-#include <string.h>
 
 #include "sampler/random.h"
 #include "trainer/models/architecture.h"

@@ -1,7 +1,5 @@
 #include "trainer/models/relations.h"
 
-#include <string.h>
-
 #include "client/core/selection.h"
 #include "common/base/log.h"
 #include "trainer/options/query_options.h"

@@ -1,7 +1,5 @@
 #include "trainer/nn/edges.h"
 
-#include <string.h>
-
 /* For a counting sort: result[key + 1] is where that key's items start. Placing each item at result[key +
  * 1]++ moves it to where they end, so the array finishes as the CSR offsets, and no cursors are needed. */
 static uint64_t *late_offsets(pt_tape *tape, const uint32_t *keys, size_t count, size_t key_count) {

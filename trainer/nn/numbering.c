@@ -1,7 +1,5 @@
 #include "trainer/nn/numbering.h"
 
-#include <string.h>
-
 #include "sampler/random.h"
 
 pt_numbering pt_numbering_new(pt_tape *tape, size_t most) {

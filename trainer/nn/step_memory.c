@@ -1,7 +1,5 @@
 #include "trainer/nn/step_memory.h"
 
-#include <stdlib.h>
-
 #include "common/base/buffer.h"
 #include "common/base/poison.h"
 

@@ -1,7 +1,5 @@
 #include "trainer/nn/tape.h"
 
-#include <string.h>
-
 #include "trainer/nn/backend.h"
 
 /* One op's record. They are a list in the step's memory, so nothing is ever freed one by one. */

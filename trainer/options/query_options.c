@@ -1,7 +1,5 @@
 #include "trainer/options/query_options.h"
 
-#include <string.h>
-
 pontis_error *pt_options_from(const pt_named_value *values, pontis_options **out) {
     pontis_error *err = pontis_options_new(out);
     for (; !err && values->name; values++)

@@ -1,7 +1,5 @@
 #include "trainer/options/settings.h"
 
-#include <string.h>
-
 #define MEMBER(name) offsetof(pt_settings, name)
 
 /* These mean something only to the models and tasks that say so. */

@@ -1,7 +1,5 @@
 #include "trainer/tasks/catalog.h"
 
-#include <string.h>
-
 #define NAME_WIDTH 28
 #define LAST_START 80 /* the column after which a default starts a new line */
 

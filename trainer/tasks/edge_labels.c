@@ -1,6 +1,5 @@
 #include "trainer/tasks/edge_labels.h"
 
-#include <string.h>
 #include <strings.h>
 
 #include "client/core/selection.h"

@@ -1,7 +1,6 @@
 #include "trainer/tasks/label_stats.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "common/base/log.h"
 #include "trainer/tasks/node_labels.h"

@@ -1,6 +1,5 @@
 /* LINE (Tang et al., 2015): each sentence is one drawn edge. An epoch draws as many as there are. */
 #include <math.h>
-#include <string.h>
 
 #include "trainer/options/query_options.h"
 #include "trainer/tasks/proximity.h"

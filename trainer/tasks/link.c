@@ -1,8 +1,6 @@
 #include "trainer/tasks/link.h"
 
 #include <float.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "common/base/log.h"
 #include "trainer/nn/cpu/ranking.h"

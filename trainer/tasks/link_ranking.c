@@ -1,8 +1,5 @@
 #include "trainer/tasks/link_ranking.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "common/base/log.h"
 #include "common/cli/progress.h"
 #include "sampler/index.h"

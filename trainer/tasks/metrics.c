@@ -1,9 +1,6 @@
 #include "trainer/tasks/metrics.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "common/base/buffer.h"
 

@@ -1,7 +1,5 @@
 #include "trainer/tasks/model.h"
 
-#include <string.h>
-
 #include "common/base/log.h"
 #include "trainer/models/relations.h"
 #include "trainer/tasks/catalog.h"

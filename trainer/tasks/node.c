@@ -1,7 +1,6 @@
 /* Predicting labels: by softmax where a node has one class, by a sigmoid for each where it may have several,
  * and by least squares where they are values. */
 #include <math.h>
-#include <string.h>
 
 #include "graph_engine/format/schema.h"
 #include "trainer/tasks/label_stats.h"

@@ -1,7 +1,5 @@
 #include "trainer/tasks/node_labels.h"
 
-#include <string.h>
-
 #include "common/base/log.h"
 #include "graph_engine/format/schema.h"
 

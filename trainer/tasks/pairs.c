@@ -1,7 +1,5 @@
 #include "trainer/tasks/pairs.h"
 
-#include <stdlib.h>
-
 #include "trainer/nn/ops.h"
 #include "trainer/options/query_options.h"
 

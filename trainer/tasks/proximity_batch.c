@@ -1,5 +1,4 @@
 /* From a batch's sentences to a corpus: nodes become numbers, and negatives are drawn for each node type. */
-#include <string.h>
 
 #include "trainer/tasks/proximity.h"
 

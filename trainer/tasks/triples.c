@@ -3,7 +3,6 @@
 #include "trainer/tasks/triples.h"
 
 #include <math.h>
-#include <string.h>
 #include <xxhash.h>
 
 #include "trainer/nn/numbering.h"

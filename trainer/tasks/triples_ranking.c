@@ -3,9 +3,6 @@
  * --eval_negatives, the few candidates that are not behind are looked up instead. */
 #include "trainer/tasks/triples_ranking.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "common/base/stop.h"
 #include "trainer/nn/cpu/ranking.h"
 #include "trainer/options/query_options.h"

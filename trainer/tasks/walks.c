@@ -1,5 +1,4 @@
 /* Random walks as sentences. An epoch is --walks_per_node shuffled passes over the start nodes. */
-#include <string.h>
 
 #include "common/base/log.h"
 #include "trainer/options/query_options.h"

@@ -1,6 +1,4 @@
 /* The mock's queue. Its ranks all-reduce through MPI, which a process with ranks has started already. */
-#include <stdio.h>
-#include <stdlib.h>
 
 #include "tests/gpu/mock/mock.h"
 

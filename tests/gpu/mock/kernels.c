@@ -1,5 +1,4 @@
 /* The real kernels on the host, and plain stand-ins for cuBLAS and CUB. */
-#include <stdlib.h>
 #include <ucontext.h>
 
 #include "tests/gpu/mock/mock.h"

@@ -1,6 +1,5 @@
 /* The mock's memory: mapped pages with margins, which are closed to the host except while work runs. */
 #include <pthread.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "common/base/poison.h"

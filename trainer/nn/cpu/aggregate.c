@@ -1,6 +1,5 @@
 /* A sparse matrix times a dense one. The backward pass is the same product with the transposed matrix, and is
  * deferred if it can be (gradients.h). Rows are read in a random order, so they are prefetched. */
-#include <string.h>
 
 #include "trainer/nn/cpu/ops.h"
 #include "trainer/nn/cpu/vector.h"

@@ -3,7 +3,6 @@
  * The backward pass goes over the rows for the gradient of each edge's score, and then over the sources,
  * which gather theirs. Arrays with a value for each edge and head are [edges, heads]. */
 #include <math.h>
-#include <string.h>
 
 #include "trainer/nn/cpu/exponential.h"
 #include "trainer/nn/cpu/ops.h"

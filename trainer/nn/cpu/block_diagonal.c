@@ -1,5 +1,4 @@
 /* Vectors laid along the diagonal of a matrix, one to a column. */
-#include <string.h>
 
 #include "trainer/nn/cpu/ops.h"
 

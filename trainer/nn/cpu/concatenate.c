@@ -1,5 +1,4 @@
 /* Tensors side by side, or one below the other. Each part is a window of the output. */
-#include <string.h>
 
 #include "trainer/nn/cpu/ops.h"
 #include "trainer/nn/cpu/vector.h"

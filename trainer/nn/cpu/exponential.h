@@ -2,8 +2,6 @@
  * running sums do not. */
 #pragma once
 
-#include <string.h>
-
 #include "common/base/base.h"
 
 #define PT_LANES 16

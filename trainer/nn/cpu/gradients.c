@@ -1,7 +1,5 @@
 #include "trainer/nn/cpu/gradients.h"
 
-#include <string.h>
-
 static pt_gradient_sink open_sink(pt_tape *tape, pt_tensor *input, size_t rows, size_t room) {
     if (!input->needs_gradient) return (pt_gradient_sink){0};
     const float *old = input->gradient;

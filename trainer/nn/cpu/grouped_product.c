@@ -1,6 +1,5 @@
 /* Each group of rows times its own matrix. Groups are cut into strips; as in linear.c, each strip sums its
  * matrix's gradient into a copy of its own, and the copies are added in order. */
-#include <string.h>
 
 #include "trainer/nn/cpu/matmul.h"
 #include "trainer/nn/cpu/ops.h"

@@ -2,7 +2,6 @@
  *
  * A weight's gradient is a sum over all rows. The rows are cut into strips, each strip sums into its own
  * copy, and the copies are added in order: no race, and the same bits on any number of threads. */
-#include <string.h>
 
 #include "sampler/gather.h"
 #include "trainer/nn/cpu/exponential.h"

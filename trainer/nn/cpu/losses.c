@@ -1,7 +1,6 @@
 /* Losses of a row of logits. Each kernel gives the loss together with its slope, which shares the
  * exponentials, so one backward pass serves them all. */
 #include <math.h>
-#include <string.h>
 
 #include "trainer/nn/cpu/ops.h"
 #include "trainer/nn/cpu/vector.h"

@@ -2,8 +2,6 @@
 
 #include <cblas.h>
 #include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "common/base/log.h"
 

@@ -1,6 +1,5 @@
 /* The largest of the neighbours' values in each column. The gradient goes to the first edge that has it. */
 #include <math.h>
-#include <string.h>
 
 #include "trainer/nn/cpu/ops.h"
 

@@ -1,7 +1,6 @@
 /* Dot products of pairs of rows. The gradient of each row is the other row, times the score's gradient. So
  * the backward pass is a symmetric sparse matrix times x, which pt_aggregate() sums in a fixed order. */
 #include <float.h>
-#include <string.h>
 
 #include "trainer/nn/cpu/exponential.h"
 #include "trainer/nn/cpu/ops.h"

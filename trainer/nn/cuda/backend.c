@@ -5,8 +5,6 @@
  * alternate, and a frame is used again only when the device has finished its step. */
 #include "trainer/nn/cuda/backend.h"
 
-#include <stdlib.h>
-
 #include "sampler/gather.h"
 #include "trainer/nn/cuda/ops.h"
 

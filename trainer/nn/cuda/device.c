@@ -1,8 +1,6 @@
 #include "trainer/nn/cuda/device.h"
 
 #include <dlfcn.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #include "common/base/clock.h"
 #include "common/base/pool.h"

@@ -1,6 +1,5 @@
 /* driver.h on the CUDA runtime and NCCL. Uploads have a stream of their own, and all else shares one. */
 #include <nccl.h>
-#include <stdio.h>
 
 #include "trainer/nn/cuda/module/module.h"
 
