@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, program_path, query, run, sanitized
+from harness import BUILD, ROOT, program_path, query, run
 
+pytestmark = pytest.mark.plain
 PROGRAMS = [f"graph_{job}" for job in ("partition", "server", "query", "trainer", "ps", "cluster", "bench")]
 LIBRARY = BUILD / "lib" / "libpontis.so"
 each_program = pytest.mark.parametrize("program", PROGRAMS)
@@ -28,6 +29,14 @@ def test_help_and_version(program):
     assert "--conf FILE" in result.stdout
     assert not result.stderr
     assert re.fullmatch(rf"{program} \(Pontis\) \d+\.\d+\.\d+\n", run(program, "--version").stdout)
+
+
+def test_the_option_reference_is_up_to_date():
+    page = run(ROOT / "tools/option_reference.sh", env={"PONTIS_BUILD": BUILD}).stdout
+    assert sorted(re.findall(r"^## (.*)", page, re.MULTILINE)) == sorted(PROGRAMS)
+    assert (ROOT / "docs/reference/options.md").read_text() == page, (
+        "the page is stale: build, then run tools/option_reference.sh > docs/reference/options.md"
+    )
 
 
 @each_program
@@ -58,10 +67,9 @@ def test_the_example_option_file_works(ring_graph, zookeeper, start):
     assert query(["--zk_addr", zookeeper.address, "--zk_path", "/pontis/demo"], "info")[0]["shards"] == 2
 
 
+@pytest.mark.no_sanitizer
 @each_program
 def test_programs_allocate_with_jemalloc(program):
-    if sanitized():
-        pytest.skip("the sanitizers bring their own allocator")
     statistics = run(program, "--version", env={"MALLOC_CONF": "stats_print:true"}).stderr
     assert "jemalloc statistics" in statistics
     needed = re.findall(r"NEEDED\s+(lib\w+)", tool("objdump", "-p", program_path(program)))

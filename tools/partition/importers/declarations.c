@@ -1,9 +1,16 @@
 /* Files of edges whose first line says what kind of graph they hold. */
 #include "tools/partition/importers/importers.h"
-#include "tools/partition/sources/stream_layer.h"
-#include "tools/partition/tables/cell_numbers.h"
 
-pontis_error *pt_make_undirected(pt_partition_settings *settings, const pt_feed *file, bool two_types) {
+bool pt_has_two_end_types(pt_table_plan *plan, bool is_bipartite) {
+    const char **types = plan->end_types;
+    if (is_bipartite && !types[0]) {
+        types[0] = "row";
+        types[1] = "column";
+    }
+    return types[0] && strcmp(types[0], types[1]) != 0;
+}
+
+pontis_error *pt_make_undirected(pt_partition_settings *settings, const pt_input_file *file, bool two_types) {
     const char *fault = NULL;
     if (two_types)
         fault = "its rows and columns must be of one node type";
@@ -21,11 +28,11 @@ pontis_error *pt_make_undirected(pt_partition_settings *settings, const pt_feed 
 }
 
 /* KONECT's rows have two ends, then perhaps a weight, then perhaps a time. */
-static pontis_error *find_konect_columns(pt_reader *reader, pt_table_plan *plan) {
+static pontis_error *find_konect_columns(pt_stream *stream, pt_table_plan *plan) {
     static const char *const lists[] = {"src,dst", "src,dst,weight", "src,dst,weight,time"};
     pt_string_view line = {"", 0};
     pontis_error *err = NULL;
-    while (!err && line.text && (!line.length || line.text[0] == '%')) err = pt_reader_line(reader, &line);
+    while (!err && line.text && (!line.length || line.text[0] == '%')) err = pt_stream_line(stream, &line);
     if (err || !line.text) return err;
     size_t cells = 0;
     pt_scanner tokens = pt_scan(line);
@@ -35,18 +42,19 @@ static pontis_error *find_konect_columns(pt_reader *reader, pt_table_plan *plan)
     return NULL;
 }
 
-static pontis_error *follow(pt_table_set *set, const pt_feed *feed, pt_reader *reader, pt_table_plan *plan) {
+static pontis_error *apply_declaration(pt_table_set *set, const pt_input_file *file, pt_stream *stream,
+                                       pt_table_plan *plan) {
     pt_string_view line = {0}, words[3] = {0};
-    const char *start = pt_reader_unread(reader).text;
-    pontis_error *err = pt_reader_unread(reader).length && (*start == '%' || *start == '#')
-                            ? pt_reader_line(reader, &line)
+    const char *start = pt_stream_unread(stream).text;
+    pontis_error *err = pt_stream_unread(stream).length && (*start == '%' || *start == '#')
+                            ? pt_stream_line(stream, &line)
                             : NULL;
     if (err || !line.length) return err;
     pt_scanner tokens = {line.text + 1, line.text + line.length};
     size_t count = 0;
     while (count < PT_COUNT(words) && pt_tokens_next(&tokens, &words[count])) count++;
     const bool is_snap = line.text[0] == '#' && pt_string_view_is(words[0], "undirected") &&
-                         (pt_string_view_is(words[1], "graph") || pt_string_view_is(words[1], "graph:"));
+                         PT_IS_ONE_OF(words[1], "graph", "graph:");
     const bool bipartite = pt_string_view_is(words[0], "bip"),
                symmetric = is_snap || pt_string_view_is(words[0], "sym");
     const bool is_konect =
@@ -56,27 +64,22 @@ static pontis_error *follow(pt_table_set *set, const pt_feed *feed, pt_reader *r
         return PT_ERROR(PT_EUNSUPPORTED,
                         "%s is one of KONECT's dynamic graphs, whose rows also remove edges: list only the "
                         "edges that remain, without its first line",
-                        feed->name);
-    const char **types = plan->end_types;
-    if (bipartite && !types[0]) {
-        types[0] = "row";
-        types[1] = "column";
-    }
-    const bool two_types = types[0] && strcmp(types[0], types[1]) != 0;
+                        file->name);
+    const bool two_types = pt_has_two_end_types(plan, bipartite);
     if (bipartite && !two_types)
         return PT_ERROR(PT_EMISMATCH, "%s is declared bipartite, so its ends must be of two node types",
-                        feed->name);
-    err = symmetric ? pt_make_undirected(set->settings, feed, two_types) : NULL;
+                        file->name);
+    err = symmetric ? pt_make_undirected(set->settings, file, two_types) : NULL;
     if (!err && (symmetric || bipartite))
-        err = pt_builder_note(set->builder, "%s: %s, as its first line declares", feed->name,
+        err = pt_builder_note(set->builder, "%s: %s, as its first line declares", file->name,
                               symmetric ? "undirected" : "two node types");
-    return err || !is_konect ? err : find_konect_columns(reader, plan);
+    return err || !is_konect ? err : find_konect_columns(stream, plan);
 }
 
-pontis_error *pt_read_declaration(pt_table_set *set, const pt_feed *feed, pt_table_plan *plan) {
-    pt_reader reader;
-    pontis_error *err = pt_reader_open_text(feed, set->settings->encoding, &reader);
-    if (!err) err = follow(set, feed, &reader, plan);
-    pt_reader_close(&reader);
+pontis_error *pt_read_declaration(pt_table_set *set, const pt_input_file *file, pt_table_plan *plan) {
+    pt_stream *stream = NULL;
+    pontis_error *err = pt_stream_open_text(file, set->settings->encoding, &stream);
+    if (!err) err = apply_declaration(set, file, stream, plan);
+    pt_stream_close(stream);
     return err;
 }
