@@ -230,7 +230,7 @@ pontis_error *pt_label_stats_measure(pt_label_stats *stats, pt_model *model,
                          : !strcmp(weights, "sqrt_balanced") ? 0.5
                                                              : 0;
     label_counts counts;
-    bool known = true, knows_shifts = true;
+    bool known = true, knows_shifts = true, knows_scale = true;
     pontis_error *err = pt_error_first(counts_init(&counts, objective), make_room(stats, model, weights));
     counts.members = stats->members;
     if (!err && objective->label_kind == PONTIS_LABEL_VALUE) {
@@ -244,6 +244,9 @@ pontis_error *pt_label_stats_measure(pt_label_stats *stats, pt_model *model,
     if (!err && (weights || stats->members))
         err = pt_statistics_get(&model->statistics, "label/shift", objective->outputs, &objective->shifts,
                                 &knows_shifts);
+    if (!err && objective->shifts)
+        err = pt_statistics_get(&model->statistics, "label/scale", 1, &objective->scale, &knows_scale);
+    if (!err && objective->scale && (!knows_scale || model->is_warm_start)) *objective->scale = 1;
     if (!err && weights && !power) err = read_weights(objective, weights, stats->class_weights);
     if (!err && (!known || power || stats->members))
         err = count_labels(model, PONTIS_SPLIT_TRAIN, train_pass, INFINITY, &counts);

@@ -3,5 +3,5 @@
 
 #include "trainer/tasks/context.h"
 
-/* Fits the objective's shifts, if it has any, to the context's variables. */
+/* Fits the objective's shifts, if it has any, and their scale to the context's variables. */
 pontis_error *pt_node_calibrate(pt_model *model, pt_context *context);

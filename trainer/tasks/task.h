@@ -23,6 +23,7 @@ typedef struct {
      * Classes are chosen by the outputs as they are, which is the point of weights, and probabilities have
      * this taken off. */
     float *shifts;
+    float *scale; /* with the shifts: what outputs are multiplied by before those come off */
     uint64_t seeds[PONTIS_SPLIT_TEST + 1]; /* the length of a pass over each split */
     const char *unit;                      /* what those are, such as "nodes" */
     const char *if_empty;                  /* the error for a train split without any */
