@@ -5,12 +5,13 @@
  * A model that has memorised its train nodes is too sure of all others. So the shifts are fitted once more on
  * the valid nodes, with a scale for the outputs (an inverse temperature; Guo et al., 2017). That fit has
  * fewer labels, so it is kept only if it is better on them than chance would make it. */
+#include "trainer/tasks/node_calibration.h"
+
 #include <float.h>
 #include <math.h>
 
 #include "common/base/stop.h"
-#include "trainer/tasks/context.h"
-#include "trainer/tasks/node.h"
+#include "trainer/tasks/node_labels.h"
 
 #define MAX_NODES 65536
 #define MAX_VALUES (1 << 21)
@@ -184,7 +185,7 @@ pontis_error *pt_node_calibrate(pt_model *model, pt_context *context) {
     calibration self = {model,
                         .classes = pt_arena_alloc(&objective->memory, objective->outputs, sizeof(class_fit)),
                         .chances = pt_arena_alloc(&objective->memory, objective->outputs, sizeof(float)),
-                        .scale = ((const pt_node_state *)objective->state)->scale};
+                        .scale = objective->scale};
     if (!self.classes || !self.chances) return pt_out_of_memory();
     pontis_error *err = pt_variables_pull(context->variables);
     if (!err) err = read_examples(&self, context, PONTIS_SPLIT_TRAIN);

@@ -77,7 +77,7 @@ void pt_device_table_end_step(pt_device_table *table, uint64_t examples) {
                .cols = PT_DENSE_ROW,
                .gradient_scale = 1 / (float)examples,
                .step = ++table->steps,
-               .earlier_steps = first_steps(table, table->memory)});
+               .steps_before = first_steps(table, table->memory)});
 }
 
 /* The weights are checked here because the loss cannot vouch for them: a rank reads its own a step late, and
