@@ -13,6 +13,8 @@ pontis_error *pt_batch_init(pt_batch *batch, const pt_batch_source *source, bool
                         .own = calloc(1, source->own_bytes + 1)};
     pontis_error *err =
         batch->own ? pt_options_from(sampling->options, &batch->sampling) : pt_out_of_memory();
+    if (!err) err = pontis_result_new(&batch->read);
+    if (!err) err = pontis_result_new(&batch->scratch);
     if (!err && sampling->fanouts.hop_count) err = pontis_blocks_new(&batch->blocks);
     return err ? err : pt_fetched_inputs_init(&batch->inputs, source->inputs);
 }
@@ -66,6 +68,8 @@ void pt_batch_free(pt_batch *batch) {
     free(batch->own);
     pontis_blocks_free(batch->blocks);
     pontis_options_free(batch->sampling);
+    pontis_result_free(batch->read);
+    pontis_result_free(batch->scratch);
     pt_buffer_free(&batch->seeds);
 }
 

@@ -43,6 +43,7 @@ struct pt_batch {
     pt_buffer seeds;          /* handles: the model gives a row for each */
     pontis_options *sampling; /* to which it may add excluded edges and cut-offs; they stay until replaced */
     void *own;                /* the task's `batch_bytes`, zero at first and kept from batch to batch */
+    pontis_result *read, *scratch; /* for its queries: the examples, and all else */
 
     /* From pt_batch_fetch(). */
     pontis_blocks *blocks; /* NULL for a shallow model */

@@ -107,16 +107,13 @@ void pt_node_set_free(pt_node_set *set) {
 }
 
 pontis_error *pt_node_set_read(const pt_node_set *set, pontis_graph *graph, uint64_t first, size_t count,
-                               pt_buffer *out) {
-    pontis_result *passed = NULL;
+                               pontis_result *scratch, pt_buffer *out) {
     out->size = 0;
     pontis_error *err = pt_buffer_resize(out, count, sizeof(uint64_t));
-    if (!err && set->pass) err = pontis_result_new(&passed);
-    if (!err && set->pass) err = pontis_pass_read(graph, PONTIS_NODES, first, count, 0, set->pass, passed);
+    if (!err && set->pass) err = pontis_pass_read(graph, PONTIS_NODES, first, count, 0, set->pass, scratch);
     const uint64_t *listed = set->listed.size ? (const uint64_t *)set->listed.data + first : NULL;
-    if (passed) listed = pontis_result_nodes(passed);
+    if (set->pass) listed = pontis_result_nodes(scratch);
     for (size_t i = 0; !err && i < count; i++) ((uint64_t *)out->data)[i] = listed ? listed[i] : first + i;
-    pontis_result_free(passed);
     return err;
 }
 

@@ -21,7 +21,7 @@ void pt_node_set_free(pt_node_set *set);
 
 /* Replaces `out` with the handles at these positions. */
 pontis_error *pt_node_set_read(const pt_node_set *set, pontis_graph *graph, uint64_t first, size_t count,
-                               pt_buffer *out);
+                               pontis_result *scratch, pt_buffer *out);
 /* Where a member is in the set of every node, or in a sorted list. */
 uint64_t pt_node_set_position(const pt_node_set *set, uint64_t node);
 /* Sorts the list, drops its repeats and sets the count. */

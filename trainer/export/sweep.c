@@ -10,9 +10,7 @@ typedef struct {
     const pt_sweep *sweep;
     uint64_t next;
     size_t seeds_to_try;
-    pt_batch *filling;
     pt_buffer fanouts, costs;
-    pontis_result *scratch;
 } sweeper;
 
 /* Only one is made at a time, since each starts where the one before it ended. */
@@ -23,15 +21,15 @@ typedef struct {
 
 /* Keeps as many seeds as fit, if all `nodes` get their edges. `owners` gives each node's seed, unless they
  * are the seeds. */
-static pontis_error *fit_budget(sweeper *state, const uint64_t *nodes, const uint32_t *owners, size_t count) {
+static pontis_error *fit_budget(sweeper *state, pt_batch *batch, const uint64_t *nodes,
+                                const uint32_t *owners, size_t count) {
     const pt_sweep *sweep = state->sweep;
-    pt_batch *batch = state->filling;
     const size_t seeds = pt_batch_seed_count(batch);
-    pontis_error *err = pontis_degrees(sweep->model->graph, nodes, count, NULL, state->scratch);
+    pontis_error *err = pontis_degrees(sweep->model->graph, nodes, count, NULL, batch->scratch);
     if (!err) err = pt_buffer_resize(&state->costs, seeds, sizeof(uint64_t));
     if (err) return err;
     uint64_t *costs = memset(state->costs.data, 0, state->costs.size);
-    const uint64_t *degrees = pontis_result_degrees(state->scratch);
+    const uint64_t *degrees = pontis_result_degrees(batch->scratch);
     for (size_t i = 0; i < count; i++) costs[owners ? owners[i] : i] += 1 + degrees[i];
     size_t kept = 1;
     for (uint64_t spent = costs[0]; kept < seeds && (spent += costs[kept]) <= sweep->budget;) kept++;
@@ -39,39 +37,36 @@ static pontis_error *fit_budget(sweeper *state, const uint64_t *nodes, const uin
     return NULL;
 }
 
-static pontis_error *sample(sweeper *state, size_t hops, bool with_inputs) {
+static pontis_error *sample(sweeper *state, pt_batch *batch, size_t hops, bool with_inputs) {
     const pt_sweep *sweep = state->sweep;
-    pt_batch *batch = state->filling;
     pontis_error *err = NULL;
     state->fanouts.size = 0;
     for (size_t hop = 0; !err && hop < hops; hop++)
         err = pt_buffer_printf(&state->fanouts, "%s%s", hop ? "," : "", sweep->hops.items[hop]);
-    if (!err && sweep->at_node_times) err = pt_temporal_cut_off_seeds(batch, false, state->scratch);
-    if (err || with_inputs) return err ? err : pt_batch_fetch(batch, state->fanouts.data);
-    err = pontis_sample_blocks(sweep->model->graph, batch->seeds.data, pt_batch_seed_count(batch),
-                               state->fanouts.data, batch->key, batch->sampling, batch->blocks);
-    batch->nodes = pontis_blocks_nodes(batch->blocks);
-    batch->node_count = pontis_blocks_rows(batch->blocks, hops);
-    return err;
+    if (!err && sweep->at_node_times) err = pt_temporal_cut_off_seeds(batch, false);
+    batch->without_inputs = !with_inputs;
+    return err ? err : pt_batch_fetch(batch, state->fanouts.data);
 }
 
 static pontis_error *fill(pontis_graph *graph, void *context) {
     item *own = context;
     sweeper *state = own->state;
     const pt_sweep *sweep = state->sweep;
-    pt_batch *batch = state->filling = &own->batch;
+    pt_batch *batch = &own->batch;
     const size_t tried = PT_MIN(state->seeds_to_try, sweep->end - state->next);
     batch->first = state->next;
     batch->key = sweep->key;
-    pontis_error *err = pt_node_set_read(sweep->nodes, graph, batch->first, tried, &batch->seeds);
+    pontis_error *err =
+        pt_node_set_read(sweep->nodes, graph, batch->first, tried, batch->read, &batch->seeds);
     const size_t hops = sweep->is_sampled ? 0 : sweep->hops.count;
-    if (!err && hops) err = fit_budget(state, batch->seeds.data, NULL, tried);
+    if (!err && hops) err = fit_budget(state, batch, batch->seeds.data, NULL, tried);
     for (size_t hop = 1; !err && hop < hops; hop++) {
-        err = sample(state, hop, false);
+        err = sample(state, batch, hop, false);
         if (!err)
-            err = fit_budget(state, batch->nodes, pontis_blocks_node_seeds(batch->blocks), batch->node_count);
+            err = fit_budget(state, batch, batch->nodes, pontis_blocks_node_seeds(batch->blocks),
+                             batch->node_count);
     }
-    if (!err) err = sample(state, sweep->hops.count, sweep->with_inputs);
+    if (!err) err = sample(state, batch, sweep->hops.count, sweep->with_inputs);
     batch->count = pt_batch_seed_count(batch);
     state->next += batch->count;
     /* Asking about many more than fit would cost more than the batch. */
@@ -86,7 +81,6 @@ pontis_error *pt_sweep_run(const pt_sweep *sweep,
     pt_prefetcher *prefetcher = NULL;
     pontis_error *err =
         pt_prefetcher_new(sweep->model->graph, fill, ring, sizeof *ring, PT_COUNT(ring), &prefetcher);
-    if (!err) err = pontis_result_new(&state.scratch);
     for (item *own = ring; !err && own < ring + PT_COUNT(ring); own++) {
         err = pt_batch_init(&own->batch, &sweep->model->batches, false);
         if (!err) own->batch.sampling->draws_by_node = true;
@@ -102,6 +96,5 @@ pontis_error *pt_sweep_run(const pt_sweep *sweep,
     for (size_t i = 0; i < PT_COUNT(ring); i++) pt_batch_free(&ring[i].batch);
     pt_buffer_free(&state.fanouts);
     pt_buffer_free(&state.costs);
-    pontis_result_free(state.scratch);
     return err;
 }

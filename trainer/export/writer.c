@@ -76,13 +76,22 @@ static pontis_error *head_predictions(pt_export_writer *writer) {
     return err ? err : put(writer, PT_PREDICTIONS_FILE, text->data, text->size);
 }
 
-static pontis_error *put_relation(void *context, const char *name, const float *values) {
-    pt_export_writer *writer = context;
-    pt_buffer *text = &writer->slices[0].text;
-    text->size = 0;
-    pontis_error *err = pt_field_append(text, name, '\t');
-    if (!err) err = pt_numbers_append(text, values, writer->model->settings->dim, '\t');
-    return err ? err : put(writer, PT_RELATION_FILE, text->data, text->size);
+/* Those whose rows have been trained. */
+static pontis_error *put_relations(pt_export_writer *writer, const pt_context *context) {
+    const pontis_graph *graph = writer->model->graph;
+    const size_t dim = writer->model->settings->dim;
+    pt_buffer *text = &writer->slices[0].text, *row = &writer->slices[1].text;
+    pontis_error *err = pt_buffer_resize(row, dim, sizeof(float));
+    for (uint32_t type = 0; !err && type < pontis_type_count(graph, PONTIS_EDGES); type++) {
+        uint64_t updates = 0;
+        err = pt_triples_read_relation(context, type, row->data, &updates);
+        if (err || !updates) continue;
+        text->size = 0;
+        err = pt_field_append(text, pontis_type_name(graph, PONTIS_EDGES, type), '\t');
+        if (!err) err = pt_numbers_append(text, row->data, dim, '\t');
+        if (!err) err = put(writer, PT_RELATION_FILE, text->data, text->size);
+    }
+    return err;
 }
 
 pontis_error *pt_export_writer_open(const char *folder, const pt_export_manifest *manifest,
@@ -107,8 +116,7 @@ pontis_error *pt_export_writer_open(const char *folder, const pt_export_manifest
     const pt_export_text heading = pt_export_heading(manifest, rows);
     if (!err) err = put(writer, PT_EMBEDDING_FILE, heading.text, heading.size);
     if (!err && manifest->has_predictions) err = head_predictions(writer);
-    if (!err && writer->files[PT_RELATION_FILE].output)
-        err = pt_triples_write_relations(context, put_relation, writer);
+    if (!err && writer->files[PT_RELATION_FILE].output) err = put_relations(writer, context);
     return err;
 }
 

@@ -13,3 +13,13 @@ pontis_error *pt_type_list_add(pt_buffer *list, const char *name) {
         err = pt_buffer_printf(list, "%s%c", strchr(",\\", *name) ? "\\" : "", *name);
     return err;
 }
+
+pontis_error *pt_options_set_type(pontis_options *options, const pontis_graph *graph, pontis_entity entity,
+                                  uint32_t type) {
+    pt_buffer name = {0};
+    pontis_error *err = pt_type_list_add(&name, pontis_type_name(graph, entity, type));
+    if (!err)
+        err = pontis_options_set(options, entity == PONTIS_NODES ? "node_types" : "edge_types", name.data);
+    pt_buffer_free(&name);
+    return err;
+}

@@ -16,15 +16,12 @@ static bool means_no(const char *name) {
 }
 
 /* Values have no list of classes, so a sample says whether they are only 1 and 0 or -1. */
-static pontis_error *values_mean_no(pontis_graph *graph, size_t feature, bool *out) {
-    pt_buffer type = {0};
+static pontis_error *values_mean_no(const pt_model *model, size_t feature, bool *out) {
+    pontis_graph *graph = model->graph;
+    pontis_result *edges = model->read, *labels = model->scratch;
     pontis_options *options = NULL;
-    pontis_result *edges = NULL, *labels = NULL;
-    pontis_error *err =
-        pt_type_list_add(&type, pontis_type_name(graph, PONTIS_EDGES, pontis_feature_type(graph, feature)));
-    if (!err) err = pt_options_from((pt_named_value[]){{"edge_types", type.data}, {0}}, &options);
-    if (!err) err = pontis_result_new(&edges);
-    if (!err) err = pontis_result_new(&labels);
+    pontis_error *err = pontis_options_new(&options);
+    if (!err) err = pt_options_set_type(options, graph, PONTIS_EDGES, pontis_feature_type(graph, feature));
     if (!err) err = pontis_pass_read(graph, PONTIS_EDGES, 0, SAMPLE_SIZE, 0, options, edges);
     if (!err)
         err = pontis_features(graph, PONTIS_EDGES, PT_LABEL_COLUMN, pontis_result_edges(edges),
@@ -37,19 +34,17 @@ static pontis_error *values_mean_no(pontis_graph *graph, size_t feature, bool *o
         has_others |= value != 0 && value != -1 && value != 1;
     }
     *out = has_no && !has_others;
-    pontis_result_free(labels);
-    pontis_result_free(edges);
     pontis_options_free(options);
-    pt_buffer_free(&type);
     return err;
 }
 
 /* Labels of more than two values, such as ratings, describe links. */
-static pontis_error *labels_mean_no(pontis_graph *graph, size_t feature, bool *out) {
+static pontis_error *labels_mean_no(const pt_model *model, size_t feature, bool *out) {
+    const pontis_graph *graph = model->graph;
     const size_t classes = pontis_feature_class_count(graph, feature);
     for (size_t c = 0; classes <= 2 && c < classes; c++)
         *out |= means_no(pontis_feature_class_name(graph, feature, c));
-    return !classes && pontis_feature_width(graph, feature) == 1 ? values_mean_no(graph, feature, out) : NULL;
+    return !classes && pontis_feature_width(graph, feature) == 1 ? values_mean_no(model, feature, out) : NULL;
 }
 
 /* An encoder's edges that only carry messages may have any labels. */
@@ -71,7 +66,7 @@ pontis_error *pt_edge_labels_check(const pt_model *model) {
         if (pontis_feature_entity(graph, f) != PONTIS_EDGES || !pontis_feature_label_kind(graph, f)) continue;
         const char *type = pontis_type_name(graph, PONTIS_EDGES, pontis_feature_type(graph, f));
         bool is_ambiguous = false;
-        if (is_learned(&types, type)) err = labels_mean_no(graph, f, &is_ambiguous);
+        if (is_learned(&types, type)) err = labels_mean_no(model, f, &is_ambiguous);
         if (!err && is_ambiguous)
             err = PT_ERROR(
                 PT_EDATA,

@@ -65,16 +65,15 @@ static pontis_error *count_node(label_counts *counts, size_t outputs, uint64_t n
 
 /* Until `most` labelled nodes are counted. The pass is shuffled, so those, and the members that fit, are a
  * fair sample. */
-static pontis_error *count_labels(pt_model *model, pontis_split split, const pontis_options *pass,
-                                  double most, label_counts *counts) {
+static pontis_error *count_labels(pt_model *model, pontis_split split, double most, label_counts *counts) {
     const pt_objective *objective = &model->objective;
-    pontis_result *nodes = NULL;
+    pontis_result *nodes = model->read;
     pt_node_labels labels = {0};
-    pontis_error *err = pontis_result_new(&nodes);
+    pontis_error *err = NULL;
     for (uint64_t first = 0, unknown = 0; !err && first < objective->seeds[split] && counts->nodes < most;
          first += NODES_AT_ONCE) {
-        err = pontis_pass_read(model->graph, PONTIS_NODES, first, NODES_AT_ONCE, model->settings->seed, pass,
-                               nodes);
+        err = pontis_pass_read(model->graph, PONTIS_NODES, first, NODES_AT_ONCE, model->settings->seed,
+                               objective->passes[split], nodes);
         const uint64_t *handles = pontis_result_nodes(nodes);
         if (!err) err = pt_node_labels_fetch(&labels, model, handles, pontis_result_rows(nodes));
         for (size_t i = 0; !err && i < pontis_result_rows(nodes); i++)
@@ -82,7 +81,6 @@ static pontis_error *count_labels(pt_model *model, pontis_split split, const pon
                 err = count_node(counts, objective->outputs, handles[i]);
     }
     pt_node_labels_free(&labels);
-    pontis_result_free(nodes);
     return err;
 }
 
@@ -103,19 +101,18 @@ static size_t overlooked_class(const pt_objective *objective, const label_counts
     return rarest;
 }
 
-pontis_error *pt_label_stats_suggest_defaults(pt_model *model, pontis_options *const *passes) {
+pontis_error *pt_label_stats_suggest_defaults(pt_model *model) {
     pt_objective *objective = &model->objective;
     pt_settings *settings = model->settings;
     if (model->saved || objective->label_kind == PONTIS_LABEL_VALUE) return NULL;
     label_counts train, valid;
     pontis_error *err = pt_error_first(counts_init(&train, objective), counts_init(&valid, objective));
-    if (!err)
-        err = count_labels(model, PONTIS_SPLIT_TRAIN, passes[PONTIS_SPLIT_TRAIN], SAMPLE_FOR_RARITY, &train);
+    if (!err) err = count_labels(model, PONTIS_SPLIT_TRAIN, SAMPLE_FOR_RARITY, &train);
     if (err || !train.nodes) return err;
     const bool all_are_rare = unusual_share(objective, &train) + LEAST_SHARE < RARE_SHARE;
     const size_t rarest = overlooked_class(objective, &train);
     if (!all_are_rare && rarest == SIZE_MAX) return NULL;
-    err = count_labels(model, PONTIS_SPLIT_VALID, passes[PONTIS_SPLIT_VALID], SAMPLE_FOR_RARITY, &valid);
+    err = count_labels(model, PONTIS_SPLIT_VALID, SAMPLE_FOR_RARITY, &valid);
     const bool has_curves = objective->label_kind != PONTIS_LABEL_CLASS || objective->outputs == 2;
     const bool is_seen =
         valid.nodes && (all_are_rare ? unusual_share(objective, &valid) : valid.means[rarest]) > LEAST_SHARE;
@@ -155,15 +152,14 @@ static double log_odds(const pt_objective *objective, double share) {
 }
 
 /* A weight multiplies a class's odds, and so does drawing it more often (Elkan, 2001). */
-static pontis_error *find_shifts(pt_model *model, const pontis_options *train_pass,
-                                 const label_counts *counts, const float *weights) {
+static pontis_error *find_shifts(pt_model *model, const label_counts *counts, const float *weights) {
     pt_objective *objective = &model->objective;
     label_counts drawn = *counts;
     pontis_error *err = NULL;
     if (model->settings->balanced_batches) {
         err = counts_init(&drawn, objective);
         drawn.plain = counts;
-        if (!err) err = count_labels(model, PONTIS_SPLIT_TRAIN, train_pass, INFINITY, &drawn);
+        if (!err) err = count_labels(model, PONTIS_SPLIT_TRAIN, INFINITY, &drawn);
     }
     for (size_t j = 0; !err && j < objective->outputs; j++)
         objective->shifts[j] =
@@ -220,8 +216,7 @@ static pontis_error *make_room(pt_label_stats *stats, pt_model *model, const cha
     return NULL;
 }
 
-pontis_error *pt_label_stats_measure(pt_label_stats *stats, pt_model *model,
-                                     const pontis_options *train_pass) {
+pontis_error *pt_label_stats_measure(pt_label_stats *stats, pt_model *model) {
     pt_objective *objective = &model->objective;
     const char *weights = model->settings->class_weights;
     if (weights && !strcmp(weights, "none")) weights = NULL;
@@ -249,11 +244,11 @@ pontis_error *pt_label_stats_measure(pt_label_stats *stats, pt_model *model,
     if (!err && objective->scale && (!knows_scale || model->is_warm_start)) *objective->scale = 1;
     if (!err && weights && !power) err = read_weights(objective, weights, stats->class_weights);
     if (!err && (!known || power || stats->members))
-        err = count_labels(model, PONTIS_SPLIT_TRAIN, train_pass, INFINITY, &counts);
+        err = count_labels(model, PONTIS_SPLIT_TRAIN, INFINITY, &counts);
     list_member_classes(stats, objective->outputs);
     if (!err && power) balance_weights(objective, &counts, power, stats->class_weights);
     if (!err && objective->shifts && (!knows_shifts || model->is_warm_start))
-        err = find_shifts(model, train_pass, &counts, stats->class_weights);
+        err = find_shifts(model, &counts, stats->class_weights);
     if (err) return err;
     if (!knows_shifts && model->saved && !counts.nodes && (power || stats->members))
         pt_log(
@@ -279,6 +274,7 @@ pontis_error *pt_label_stats_draw_balanced(const pt_label_stats *stats, pt_batch
     return err;
 }
 
-void pt_label_stats_free(pt_label_stats *stats) {
+void pt_label_stats_free(void *state) {
+    pt_label_stats *stats = state;
     for (size_t c = 0; c < stats->member_classes; c++) pt_buffer_free(&stats->members[c]);
 }

@@ -5,7 +5,7 @@
 
 #include "trainer/tasks/model.h"
 
-/* Zeroed is empty. */
+/* The node task's state. Zeroed is empty. */
 typedef struct {
     float *rarer;              /* of two classes: the one that AUC and precision are about */
     float *means, *deviations; /* of values, which the model predicts standardised */
@@ -15,11 +15,10 @@ typedef struct {
 } pt_label_stats;
 
 /* Chooses other defaults if one class or none is nearly every node's label. Call it before the metrics are
- * offered. `passes` select the seeds of each split. */
-pontis_error *pt_label_stats_suggest_defaults(pt_model *model, pontis_options *const *passes);
+ * offered. */
+pontis_error *pt_label_stats_suggest_defaults(pt_model *model);
 /* Reads the train labels, if anything depends on them. It also sets the objective's shifts. */
-pontis_error *pt_label_stats_measure(pt_label_stats *stats, pt_model *model,
-                                     const pontis_options *train_pass);
+pontis_error *pt_label_stats_measure(pt_label_stats *stats, pt_model *model);
 /* If there are `member_classes`: sets the batch's seeds from each class in turn. */
 pontis_error *pt_label_stats_draw_balanced(const pt_label_stats *stats, pt_batch *batch);
-void pt_label_stats_free(pt_label_stats *stats);
+void pt_label_stats_free(void *state);

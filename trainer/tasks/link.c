@@ -15,7 +15,7 @@ bool pt_loss_is_softmax(const pt_settings *settings) {
 }
 
 static pontis_error *prepare(pt_batch *batch) {
-    pontis_error *err = pt_target_edges_read(batch->model->objective.state, batch);
+    pontis_error *err = pt_target_edges_read(batch);
     return err ? err : pt_pairs_choose_seeds(batch, false);
 }
 
@@ -78,11 +78,7 @@ pt_tensor *pt_link_task_loss(pt_pass *pass, pt_tensor *rows) {
     return (pt_loss_is_softmax(pass->net.settings) ? pt_softmax_loss : sigmoid_losses)(tape, scores, classes);
 }
 
-static pontis_error *score(pt_context *context, pontis_split split, pt_scorecard *card) {
-    return pt_link_ranking_score(context, context->model->objective.state, split, card);
-}
-
-pontis_error *pt_link_task_open(pt_model *model, const char *edge_types, pt_target_edges *edges) {
+pontis_error *pt_link_task_open(pt_model *model, const char *edge_types) {
     const pt_settings *settings = model->settings;
     pt_objective *objective = &model->objective;
     objective->outputs = settings->dim;
@@ -93,11 +89,11 @@ pontis_error *pt_link_task_open(pt_model *model, const char *edge_types, pt_targ
         return PT_ERROR(PT_EINVAL, "--loss is sigmoid or softmax, not \"%s\"", settings->loss);
     pontis_error *err = pt_model_offer_metrics(
         model, 1U << PT_AUC | 1U << PT_AVERAGE_PRECISION | 1U << PT_MRR | 1U << PT_HITS, PT_AUC);
-    if (!err) err = pt_target_edges_select(edges, model, edge_types);
-    if (!err && edges->held_out) err = pt_link_ranking_choose(model, edges->held_out);
-    if (!err) err = pt_target_edges_find_overlaps(edges, model);
-    if (!err && (!model->saved || model->is_warm_start) && !objective->seeds[PONTIS_SPLIT_VALID] &&
-        !objective->seeds[PONTIS_SPLIT_TEST])
+    pontis_options *held_out = NULL;
+    if (!err) err = pt_target_edges_select(model, edge_types, &held_out);
+    if (!err && held_out) err = pt_link_ranking_choose(model, held_out);
+    if (!err && held_out) err = pt_target_edges_find_overlaps(model, held_out);
+    if (!err && (!model->saved || model->is_warm_start) && !held_out)
         pt_log(PT_LOG_INFO, "no edges are held out, so the last epoch's model is kept: graph_partition "
                             "--split_edges 0.85,0.05,0.1 would give scores");
     return err;
@@ -123,12 +119,8 @@ static pontis_error *fit_batch_size(pt_model *model) {
 static pontis_error *open_task(pt_model *model) {
     if (model->settings->node_types)
         return PT_ERROR(PT_EINVAL, "--node_types has no effect with --task link: use --target_edge_type");
-    pontis_error *err = pt_link_task_open(model, model->settings->target_edge_type, model->objective.state);
+    pontis_error *err = pt_link_task_open(model, model->settings->target_edge_type);
     return err ? err : fit_batch_size(model);
-}
-
-static void close_task(void *state) {
-    pt_target_edges_free(state);
 }
 
 static const pt_named_value defaults[] = {{"loss", "softmax"}, {"weight_decay", "0"}, {0}};
@@ -136,11 +128,9 @@ static const pt_named_value defaults[] = {{"loss", "softmax"}, {"weight_decay", 
 const pt_learning_task pt_link_task = {.options =
                                            "target_edge_type loss negatives eval_negatives hits temporal",
                                        .defaults = defaults,
-                                       .state_bytes = sizeof(pt_target_edges),
                                        .batch_bytes = sizeof(pt_pair_batch),
                                        .open = open_task,
-                                       .close = close_task,
                                        .release_batch = pt_pairs_release,
                                        .prepare = prepare,
                                        .loss = pt_link_task_loss,
-                                       .score = score};
+                                       .score = pt_link_ranking_score};

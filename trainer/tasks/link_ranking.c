@@ -5,6 +5,7 @@
 #include "sampler/index.h"
 #include "trainer/nn/cpu/ranking.h"
 #include "trainer/tasks/evaluation.h"
+#include "trainer/tasks/target_edges.h"
 
 #define MAX_EDGES 16384
 #define MAX_ROW_VALUES ((size_t)1 << 23) /* of their sources */
@@ -18,9 +19,8 @@
 typedef struct {
     pt_context *context;
     const pt_model *model;
-    const pt_target_edges *edges;
     pt_scorecard *card;
-    pt_batch batch;
+    pt_batch batch; /* its `read` has what the group's sources are linked to */
     size_t dim;
     pt_progress *progress; /* NULL if it will not take long */
 
@@ -29,7 +29,6 @@ typedef struct {
     size_t count;
     pt_rank_counts counts;
     pt_buffer filtered; /* how many candidates each source is, or is linked to */
-    pontis_result *links;
 
     /* A chunk of nodes to encode, and once that is done their rows. */
     uint64_t nodes[CHUNK];
@@ -83,7 +82,8 @@ static pontis_error *compare_with_chunk(ranking *self) {
     pt_rank_counts_compare(&self->counts, 0, self->count, &self->context->tape, self->rows,
                            pt_batch_seed_count(&self->batch), NULL);
     pontis_error *err = pt_tape_end(&self->context->tape);
-    const uint64_t *offsets = pontis_result_offsets(self->links), *linked = pontis_result_nodes(self->links);
+    const pontis_result *links = self->batch.read;
+    const uint64_t *offsets = pontis_result_offsets(links), *linked = pontis_result_nodes(links);
     for (size_t i = 0; !err && i < self->count; i++) {
         bool done[CHUNK] = {false};
         filter(self, i, self->pairs[i].source, done);
@@ -95,38 +95,36 @@ static pontis_error *compare_with_chunk(ranking *self) {
 static pontis_error *compare_with_candidates(ranking *self, uint64_t total) {
     pontis_graph *graph = self->model->graph;
     const pt_pair_batch *own = self->batch.own;
-    pontis_options *options = NULL;
     pontis_error *err =
-        pt_pair_options(graph, self->pairs, PT_CANDIDATES, (pt_named_value){"shuffle", "false"}, &options);
+        pt_pairs_select(&self->batch, self->pairs, PT_CANDIDATES, (pt_named_value){"shuffle", "false"});
     for (size_t i = 0; i < CHUNK; i++) self->cutoffs[i] = self->pairs->time;
     for (uint64_t first = 0; !err && first < total; first += CHUNK) {
         const size_t count = PT_MIN(CHUNK, total - first);
-        err = pontis_pass_read(graph, PONTIS_NODES, first, count, 0, options, own->asked);
+        err = pontis_pass_read(graph, PONTIS_NODES, first, count, 0, own->options, self->batch.scratch);
         if (err) break;
-        memcpy(self->nodes, pontis_result_nodes(own->asked), count * sizeof(uint64_t));
+        memcpy(self->nodes, pontis_result_nodes(self->batch.scratch), count * sizeof(uint64_t));
         qsort(self->nodes, count, sizeof(uint64_t), pt_compare_handles);
         err = encode(self, count);
         if (!err) err = compare_with_chunk(self);
     }
-    pontis_options_free(options);
     return err;
 }
 
 /* Fetches what the sources are linked to, and shortens the group if that is too much. */
 static pontis_error *fetch_links(ranking *self) {
     pontis_graph *graph = self->model->graph;
-    pt_buffer *sources = &((pt_pair_batch *)self->batch.own)->sources;
-    pontis_options *options = NULL;
+    pt_pair_batch *own = self->batch.own;
+    pontis_result *links = self->batch.read;
+    pt_buffer *sources = &own->sources;
     pontis_error *err = pt_buffer_resize(sources, self->count, sizeof(uint64_t));
     for (size_t i = 0; !err && i < self->count; i++) ((uint64_t *)sources->data)[i] = self->pairs[i].source;
-    if (!err) err = pt_pair_options(graph, self->pairs, PT_KNOWN_EDGES, (pt_named_value){0}, &options);
-    if (!err) err = pontis_degrees(graph, sources->data, self->count, options, self->links);
-    for (size_t i = 0, links = 0; !err && i < self->count; i++) {
-        links += pontis_result_degrees(self->links)[i];
-        if (i && links > MAX_LINKS) self->count = i;
+    if (!err) err = pt_pairs_select(&self->batch, self->pairs, PT_KNOWN_EDGES, (pt_named_value){0});
+    if (!err) err = pontis_degrees(graph, sources->data, self->count, own->options, links);
+    for (size_t i = 0, total = 0; !err && i < self->count; i++) {
+        total += pontis_result_degrees(links)[i];
+        if (i && total > MAX_LINKS) self->count = i;
     }
-    if (!err) err = pontis_neighbors(graph, sources->data, self->count, PONTIS_ALL, options, self->links);
-    pontis_options_free(options);
+    if (!err) err = pontis_neighbors(graph, sources->data, self->count, PONTIS_ALL, own->options, links);
     return err;
 }
 
@@ -148,7 +146,7 @@ static pontis_error *rank_group(ranking *self) {
 
 static pontis_error *rank_batch(ranking *self) {
     const pt_pair_batch *own = self->batch.own;
-    pontis_error *err = pt_target_edges_read(self->edges, &self->batch);
+    pontis_error *err = pt_target_edges_read(&self->batch);
     for (size_t first = 0; !err && first < pt_pair_count(own);) {
         const size_t length = pt_pairs_run_length(own, first), end = first + length;
         for (; !err && first < end; first += self->count) {
@@ -165,11 +163,9 @@ static uint64_t edges_at_once(const pt_model *model) {
     return PT_MIN(MAX_EDGES, MAX_ROW_VALUES / model->objective.outputs);
 }
 
-static pontis_error *rank_among_all(pt_context *context, const pt_target_edges *targets, pontis_split split,
-                                    pt_scorecard *card) {
+static pontis_error *rank_among_all(pt_context *context, pontis_split split, pt_scorecard *card) {
     const pt_model *model = context->model;
-    ranking self = {
-        .context = context, .model = model, .edges = targets, .card = card, .dim = model->objective.outputs};
+    ranking self = {.context = context, .model = model, .card = card, .dim = model->objective.outputs};
     self.counts = (pt_rank_counts){.likeness = PT_BY_DOT_PRODUCT, .cols = self.dim};
     const uint64_t edges = model->objective.seeds[split];
     const uint64_t nodes = pontis_graph_count(model->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
@@ -178,36 +174,30 @@ static pontis_error *rank_among_all(pt_context *context, const pt_target_edges *
     if ((double)edges * (double)nodes > SCORES_WORTH_A_BAR) self.progress = &progress;
     pt_batch *batch = &self.batch;
     pontis_error *err = pt_batch_init(batch, &model->batches, false);
-    if (!err) err = pontis_result_new(&self.links);
     batch->split = split;
     batch->count = edges_at_once(model);
     batch->key = batch->pass_seed = pt_subkey(model->settings->seed, split);
     for (; !err && batch->first < edges; batch->first += batch->count) err = rank_batch(&self);
     if (self.progress) pt_progress_finish(&progress);
-    pontis_result_free(self.links);
     pt_rank_counts_free(&self.counts);
     pt_buffer_free(&self.filtered);
     pt_batch_free(batch);
     return err;
 }
 
-pontis_error *pt_link_ranking_score(pt_context *context, const pt_target_edges *edges, pontis_split split,
-                                    pt_scorecard *card) {
+pontis_error *pt_link_ranking_score(pt_context *context, pontis_split split, pt_scorecard *card) {
     pontis_error *err = pt_evaluate_batches(context, split, UINT64_MAX, card, NULL);
     const pt_metric_kind first = card->metrics->items[0].kind;
     const bool needs_ranks = !card->first_metric_only || first == PT_MRR || first == PT_HITS;
-    return err || context->model->settings->eval_negatives || !needs_ranks
-               ? err
-               : rank_among_all(context, edges, split, card);
+    if (err || context->model->settings->eval_negatives || !needs_ranks) return err;
+    return rank_among_all(context, split, card);
 }
 
 /* The mean size of the types that a sample of the held-out edges lead to, or for triples also come from. */
 static pontis_error *count_candidates(const pt_model *model, const pontis_options *held_out, double *out) {
     pontis_graph *graph = model->graph;
-    pontis_result *edges = NULL, *nodes = NULL;
-    pontis_error *err = pontis_result_new(&edges);
-    if (!err) err = pontis_result_new(&nodes);
-    if (!err) err = pontis_pass_read(graph, PONTIS_EDGES, 0, CHUNK, 0, held_out, edges);
+    pontis_result *edges = model->read, *nodes = model->scratch;
+    pontis_error *err = pontis_pass_read(graph, PONTIS_EDGES, 0, CHUNK, 0, held_out, edges);
     for (size_t end = 0; !err && end < (model->layers ? 1U : 2U); end++) {
         const size_t count = pontis_result_rows(edges);
         err = pontis_describe_nodes(graph, end ? pontis_result_sources(edges) : pontis_result_nodes(edges),
@@ -217,8 +207,6 @@ static pontis_error *count_candidates(const pt_model *model, const pontis_option
                                                PONTIS_SPLIT_ANY) /
                     (double)count;
     }
-    pontis_result_free(nodes);
-    pontis_result_free(edges);
     return err;
 }
 

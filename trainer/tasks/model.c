@@ -96,6 +96,36 @@ pontis_error *pt_model_offer_metrics(pt_model *model, unsigned offered, pt_metri
                              &model->objective.metrics);
 }
 
+pontis_error *pt_model_options(pt_model *model, const pt_named_value *values, pontis_options **out) {
+    pontis_error *err = pt_options_from(values, out);
+    if (!err) err = pt_buffer_append(&model->options, (const void *)out, sizeof(pontis_options *));
+    if (err) pontis_options_free(*out);
+    return err;
+}
+
+pontis_error *pt_model_options_by_type(pt_model *model, const pt_named_value *values, pontis_options ***out) {
+    const uint32_t types = pontis_type_count(model->graph, PONTIS_NODES);
+    *out = (pontis_options **)pt_arena_alloc(&model->objective.memory, types, sizeof(pontis_options *));
+    pontis_error *err = *out ? NULL : pt_out_of_memory();
+    for (uint32_t type = 0; !err && type < types; type++) {
+        err = pt_model_options(model, values, &(*out)[type]);
+        if (!err) err = pt_options_set_type((*out)[type], model->graph, PONTIS_NODES, type);
+    }
+    return err;
+}
+
+pontis_error *pt_model_select_pass(pt_model *model, pontis_split split, pontis_entity entity,
+                                   const pt_named_value *values) {
+    pontis_options **pass = &model->objective.passes[split];
+    pontis_error *err = pt_model_options(model, values, pass);
+    return err ? err : pontis_pass_length(model->graph, entity, *pass, &model->objective.seeds[split]);
+}
+
+pontis_error *pt_model_read_pass(pt_batch *batch, pontis_entity entity) {
+    return pontis_pass_read(batch->model->graph, entity, batch->first, batch->count, batch->pass_seed,
+                            batch->model->objective.passes[batch->split], batch->read);
+}
+
 /* Training then samples only the first hop. A model of one layer has no hidden one to keep. */
 static pontis_error *open_history(pt_model *model) {
     const pt_settings *settings = model->settings;
@@ -204,13 +234,20 @@ pontis_error *pt_model_open(pt_model *model, pontis_graph *graph, yajl_val saved
         model->device ? PT_MIN(threads ? threads : pt_cpu_count(), MAX_DEVICE_PREFETCH) : 0;
     model->batches.prefetch = settings->prefetch ? settings->prefetch : PT_MAX(USUAL_PREFETCH, samplers);
     if (model->task == &pt_node_task && !settings->weighted) pontis_graph_shed_edge_weights(graph);
-    pontis_error *err = open_parts(model);
+    pontis_error *err = pt_error_first(pontis_result_new(&model->read), pontis_result_new(&model->scratch));
+    if (!err) err = open_parts(model);
+    pontis_result_free(model->read);
+    pontis_result_free(model->scratch);
     model->saved = model->statistics.saved = NULL;
     return err ? err : make_weights(model);
 }
 
 void pt_model_close(pt_model *model) {
     if (model->objective.state && model->task->close) model->task->close(model->objective.state);
+    for (size_t i = 0; i < model->options.size / sizeof(pontis_options *); i++)
+        pontis_options_free(((pontis_options **)model->options.data)[i]);
+    pt_buffer_free(&model->options);
+    pt_buffer_free(&model->objective.overlaps);
     pt_arena_free(&model->objective.memory);
     pt_weights_free(&model->weights);
     pt_staging_pool_free(model->batches.staging);

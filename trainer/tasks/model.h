@@ -21,8 +21,9 @@ struct pt_model {
     size_t layers;     /* 0 for a shallow model */
     pt_device *device; /* NULL for the CPU */
 
-    yajl_val saved;      /* while it opens: its description, if it was trained before */
-    bool is_warm_start;  /* it is to train on from there, and so may gain classes and types */
+    yajl_val saved;                /* while it opens: its description, if it was trained before */
+    pontis_result *read, *scratch; /* while it opens: for the task's queries */
+    bool is_warm_start;            /* it is to train on from there, and so may gain classes and types */
     bool strict_cutoffs; /* a seed sees no edge of its own time, and a pair none of its earlier edges */
     bool skips_input_dropout;
 
@@ -33,6 +34,7 @@ struct pt_model {
     pt_weights weights;
     pt_history_plan history; /* it has no layers unless the architecture keeps one */
     pt_batch_source batches;
+    pt_buffer options; /* all that pt_model_options() has made */
 };
 
 /* Finds the architecture and the task and applies their defaults. That needs no graph, so a wrong call is
@@ -48,6 +50,15 @@ void pt_model_close(pt_model *model);
 
 /* For a task's `open`: `offered` has a bit for each kind, and --metric may choose another than `usual`. */
 pontis_error *pt_model_offer_metrics(pt_model *model, unsigned offered, pt_metric_kind usual);
+/* Also for `open`: query options that are freed with the model, */
+pontis_error *pt_model_options(pt_model *model, const pt_named_value *values, pontis_options **out);
+/* and an array of them, with one for each node type that selects only its nodes. */
+pontis_error *pt_model_options_by_type(pt_model *model, const pt_named_value *values, pontis_options ***out);
+/* Sets the objective's pass over a split, and its length. */
+pontis_error *pt_model_select_pass(pt_model *model, pontis_split split, pontis_entity entity,
+                                   const pt_named_value *values);
+/* For a task's `prepare`: reads the batch's part of that pass into its `read`. */
+pontis_error *pt_model_read_pass(pt_batch *batch, pontis_entity entity);
 /* Refuses a split without examples. Close *out even after a failure. */
 pontis_error *pt_model_batches(const pt_model *model, pontis_split split, pt_batches **out);
 /* For running its forward code on a tape. */

@@ -10,41 +10,19 @@
 
 enum { UNKNOWN_CLASS = -1, NO_CLASS = -2 }; /* to a loss, both are no label */
 
-typedef struct {
-    pontis_options *passes[PONTIS_SPLIT_TEST + 1]; /* over the seeds of each split */
-    pt_label_stats stats;
-} node_state;
-
-typedef struct {
-    pt_node_labels labels;
-    pontis_result *scratch;
-} node_batch;
-
-static const pt_label_stats *stats_of(const pt_model *model) {
-    return &((const node_state *)model->objective.state)->stats;
-}
-
-static void release_batch(void *own) {
-    pt_node_labels_free(&((node_batch *)own)->labels);
-    pontis_result_free(((node_batch *)own)->scratch);
+static pontis_error *read_seeds(pt_batch *batch) {
+    pontis_error *err = pt_model_read_pass(batch, PONTIS_NODES);
+    if (err) return err;
+    return pt_buffer_append(&batch->seeds, pontis_result_nodes(batch->read), batch->count * sizeof(uint64_t));
 }
 
 static pontis_error *prepare(pt_batch *batch) {
     const pt_model *model = batch->model;
-    const node_state *state = model->objective.state;
-    node_batch *own = batch->own;
-    pontis_error *err = own->scratch ? NULL : pontis_result_new(&own->scratch);
-    if (!err && batch->training && state->stats.member_classes) {
-        err = pt_label_stats_draw_balanced(&state->stats, batch);
-    } else if (!err) {
-        err = pontis_pass_read(model->graph, PONTIS_NODES, batch->first, batch->count, batch->pass_seed,
-                               state->passes[batch->split], own->scratch);
-        if (!err)
-            err = pt_buffer_append(&batch->seeds, pontis_result_nodes(own->scratch),
-                                   batch->count * sizeof(uint64_t));
-    }
-    if (!err && model->settings->temporal) err = pt_temporal_cut_off_seeds(batch, true, own->scratch);
-    return err ? err : pt_node_labels_fetch(&own->labels, model, batch->seeds.data, batch->count);
+    const pt_label_stats *stats = model->objective.state;
+    pontis_error *err = batch->training && stats->member_classes ? pt_label_stats_draw_balanced(stats, batch)
+                                                                 : read_seeds(batch);
+    if (!err && model->settings->temporal) err = pt_temporal_cut_off_seeds(batch, true);
+    return err ? err : pt_node_labels_fetch(batch->own, model, batch->seeds.data, batch->count);
 }
 
 static void note_class(pt_tally *tally, pt_scorecard *card, size_t number, bool predicted, bool actual) {
@@ -90,7 +68,7 @@ static pt_tensor *unshifted(pt_pass *pass, pt_tensor *logits) {
 
 static void count_classes(const pt_predictions *predictions, const float *row, pt_tally *tally,
                           pt_scorecard *card) {
-    const pt_label_stats *stats = stats_of(predictions->model);
+    const pt_label_stats *stats = predictions->model->objective.state;
     const int32_t *classes = predictions->labels;
     const size_t cols = predictions->outputs->cols, rarer = stats->rarer && *stats->rarer;
     for (size_t i = 0; i < predictions->outputs->rows; i++, row += cols) {
@@ -125,7 +103,7 @@ static pt_tensor *loss_of_classes(pt_pass *pass, pt_tensor *logits, const pt_lab
 /* Of sets of classes, or of values. A label that is NaN is unknown. */
 static void count_targets(const pt_predictions *predictions, const float *row, pt_tally *tally,
                           pt_scorecard *card) {
-    const pt_label_stats *stats = stats_of(predictions->model);
+    const pt_label_stats *stats = predictions->model->objective.state;
     const float *labels = predictions->labels;
     const size_t cols = predictions->outputs->cols;
     for (size_t i = 0; i < predictions->outputs->rows; i++, row += cols, labels += cols)
@@ -164,14 +142,13 @@ static pt_tensor *loss_of_targets(pt_pass *pass, pt_tensor *rows, const pt_label
 
 static pt_tensor *loss(pt_pass *pass, pt_tensor *rows) {
     const pt_objective *objective = &pass->batch->model->objective;
-    const pt_node_labels *labels = &((const node_batch *)pass->batch->own)->labels;
     return (objective->label_kind == PONTIS_LABEL_CLASS ? loss_of_classes : loss_of_targets)(
-        pass, rows, stats_of(pass->batch->model), labels);
+        pass, rows, objective->state, pass->batch->own);
 }
 
 static void predict(const pt_model *model, float *row) {
     const pt_objective *objective = &model->objective;
-    const pt_label_stats *stats = stats_of(model);
+    const pt_label_stats *stats = model->objective.state;
     for (size_t j = 0; j < objective->outputs; j++) row[j] = calibrated(objective, row, j);
     const float largest = row[highest(row, objective->outputs)];
     float sum = 0;
@@ -198,7 +175,6 @@ static pontis_error *offer_metrics(pt_model *model) {
 
 static pontis_error *open_task(pt_model *model) {
     pt_objective *objective = &model->objective;
-    node_state *state = objective->state;
     objective->unit = "nodes";
     objective->if_empty = "no labelled node is in the train split: give the node table a \"split\" column of "
                           "train, valid and test, or partition with --split_nodes";
@@ -207,27 +183,20 @@ static pontis_error *open_task(pt_model *model) {
     for (size_t split = PONTIS_SPLIT_TRAIN; !err && split <= PONTIS_SPLIT_TEST; split++) {
         const pt_named_value selection[] = {
             {"node_types", types.data}, {"node_splits", pt_split_names[split]}, {0}};
-        err = pt_options_from(selection, &state->passes[split]);
+        err = pt_model_options(model, selection, &objective->passes[split]);
     }
     pt_buffer_free(&types);
-    if (!err) err = pt_label_stats_suggest_defaults(model, state->passes);
+    if (!err) err = pt_label_stats_suggest_defaults(model);
     if (!err) err = offer_metrics(model);
-    return err ? err : pt_label_stats_measure(&state->stats, model, state->passes[PONTIS_SPLIT_TRAIN]);
-}
-
-static void close_task(void *context) {
-    node_state *state = context;
-    for (size_t split = 0; split < PT_COUNT(state->passes); split++)
-        pontis_options_free(state->passes[split]);
-    pt_label_stats_free(&state->stats);
+    return err ? err : pt_label_stats_measure(objective->state, model);
 }
 
 const pt_learning_task pt_node_task = {.options = "class_weights balanced_batches temporal",
-                                       .state_bytes = sizeof(node_state),
-                                       .batch_bytes = sizeof(node_batch),
+                                       .state_bytes = sizeof(pt_label_stats),
+                                       .batch_bytes = sizeof(pt_node_labels),
                                        .open = open_task,
-                                       .close = close_task,
-                                       .release_batch = release_batch,
+                                       .close = pt_label_stats_free,
+                                       .release_batch = pt_node_labels_free,
                                        .prepare = prepare,
                                        .loss = loss,
                                        .calibrate = pt_node_calibrate,

@@ -32,7 +32,7 @@ typedef struct {
     pt_model *model;
     pt_buffer examples;
     class_fit *classes;
-    float *chances, *scale;
+    float *chances;
     double nodes, train_nodes;
     double loss, slope; /* of the examples, before the last step; the slope is in the scale */
 } calibration;
@@ -41,7 +41,6 @@ typedef struct {
 static pontis_error *add_examples(pt_context *context, pt_batch *batch, pt_buffer *examples) {
     const pt_model *model = context->model;
     const size_t width = model->objective.outputs;
-    pt_node_labels labels = {0};
     batch->seeds.size = 0;
     pontis_error *err = model->task->prepare(batch);
     if (!err) err = pt_batch_fetch(batch, NULL);
@@ -51,13 +50,11 @@ static pontis_error *add_examples(pt_context *context, pt_batch *batch, pt_buffe
     const float *outputs = pt_download(&context->tape, pt_pass_forward(&pass));
     float *targets = pt_tape_alloc(&context->tape, width, sizeof *targets);
     err = pt_tape_end(&context->tape);
-    if (!err) err = pt_node_labels_fetch(&labels, model, batch->seeds.data, batch->count);
     for (uint64_t i = 0, unknown = 0; !err && i < batch->count; i++) {
-        if (!pt_node_targets(&model->objective, &labels, i, targets, &unknown)) continue;
+        if (!pt_node_targets(&model->objective, batch->own, i, targets, &unknown)) continue;
         err = pt_buffer_append(examples, outputs + i * width, width * sizeof *outputs);
         if (!err) err = pt_buffer_append(examples, targets, width * sizeof *targets);
     }
-    pt_node_labels_free(&labels);
     return err;
 }
 
@@ -126,7 +123,7 @@ static pontis_error *fit_shifts(calibration *self) {
 
 /* A scale of 1 gives the train nodes' fit, and one of 0 would give every node the classes' shares. */
 static void set_scale(calibration *self, float scale) {
-    *self->scale = scale;
+    *self->model->objective.scale = scale;
     for (size_t j = 0; j < self->model->objective.outputs; j++) {
         class_fit *fit = &self->classes[j];
         self->model->objective.shifts[j] = scale * fit->train_shift - (1 - scale) * fit->log_odds;
@@ -172,7 +169,7 @@ static pontis_error *fit_valid_nodes(calibration *self) {
     for (size_t i = 0; !err && i < BISECTIONS; i++) {
         set_scale(self, (float)sqrt(low * high));
         err = fit_shifts(self);
-        *(self->slope > 0 ? &high : &low) = *self->scale;
+        *(self->slope > 0 ? &high : &low) = *objective->scale;
     }
     if (err || self->loss < loss_to_beat) return err ? err : fit_pooled_shares(self);
     set_scale(self, 1);
@@ -182,10 +179,9 @@ static pontis_error *fit_valid_nodes(calibration *self) {
 pontis_error *pt_node_calibrate(pt_model *model, pt_context *context) {
     pt_objective *objective = &model->objective;
     if (!objective->shifts) return NULL;
-    calibration self = {model,
+    calibration self = {.model = model,
                         .classes = pt_arena_alloc(&objective->memory, objective->outputs, sizeof(class_fit)),
-                        .chances = pt_arena_alloc(&objective->memory, objective->outputs, sizeof(float)),
-                        .scale = objective->scale};
+                        .chances = pt_arena_alloc(&objective->memory, objective->outputs, sizeof(float))};
     if (!self.classes || !self.chances) return pt_out_of_memory();
     pontis_error *err = pt_variables_pull(context->variables);
     if (!err) err = read_examples(&self, context, PONTIS_SPLIT_TRAIN);

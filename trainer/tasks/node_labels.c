@@ -63,20 +63,6 @@ static pontis_error *add_types(pt_model *model, labelled_types *types) {
     return err;
 }
 
-static pontis_error *take_graphs_outputs(pt_objective *objective, const pontis_graph *graph, size_t label) {
-    pt_text_list *classes = &objective->classes;
-    objective->label_kind = pontis_feature_label_kind(graph, label);
-    classes->count = pontis_feature_class_count(graph, label);
-    classes->items =
-        (const char **)pt_arena_alloc(&objective->memory, classes->count, sizeof *classes->items);
-    if (!classes->items) return pt_out_of_memory();
-    for (size_t c = 0; c < classes->count; c++)
-        classes->items[c] = pontis_feature_class_name(graph, label, c);
-    objective->outputs =
-        names_classes(objective->label_kind) ? classes->count : pontis_feature_width(graph, label);
-    return NULL;
-}
-
 static pontis_error *take_saved_outputs(pt_objective *objective, yajl_val saved) {
     pt_text_list *classes = &objective->classes;
     pontis_error *err = NULL;
@@ -92,16 +78,16 @@ static pontis_error *take_saved_outputs(pt_objective *objective, yajl_val saved)
         objective->label_kind && objective->outputs && classes->count == (named ? objective->outputs : 0);
     for (size_t c = 0; !err && whole && c < classes->count; c++) {
         const char *name = YAJL_GET_STRING(names[c]);
-        whole = name && (classes->items[c] = pt_arena_text(&objective->memory, name, strlen(name)));
+        whole = name && (classes->items[c] = pt_arena_strdup(&objective->memory, name));
     }
     return err || whole ? err : PT_ERROR(PT_EDATA, "the model's classes are damaged");
 }
 
-/* Both lists are in one order, unless a new name has turned numbers into texts. */
-static int32_t find_class(const pt_text_list *classes, const char *name, size_t from) {
-    for (size_t i = 0; i < classes->count; i++)
-        if (!strcmp(classes->items[(from + i) % classes->count], name))
-            return (int32_t)((from + i) % classes->count);
+/* -1 if it is not there. The search begins at `from`, since a graph's classes and a model's are usually in
+ * one order. */
+static int32_t find_name(const pt_text_list *list, const char *name, size_t from) {
+    for (size_t i = 0; i < list->count; i++)
+        if (!strcmp(list->items[(from + i) % list->count], name)) return (int32_t)((from + i) % list->count);
     return -1;
 }
 
@@ -112,10 +98,10 @@ static pontis_error *add_new_classes(pt_objective *objective, const pontis_graph
     const char **names =
         (const char **)pt_arena_alloc(&objective->memory, saved.count + count, sizeof *names);
     if (!names) return pt_out_of_memory();
-    memcpy((void *)names, (const void *)saved.items, saved.count * sizeof *names);
+    for (size_t c = 0; c < saved.count; c++) names[c] = saved.items[c];
     for (size_t c = 0; c < count; c++) {
         const char *name = pontis_feature_class_name(graph, label, c);
-        if (find_class(&saved, name, c) < 0) names[objective->outputs++] = name;
+        if (find_name(&saved, name, c) < 0) names[objective->outputs++] = name;
     }
     objective->classes = (pt_text_list){names, objective->outputs};
     return NULL;
@@ -129,11 +115,14 @@ static pontis_error *join_types(pt_objective *objective, const pontis_graph *gra
         if (pontis_feature_class_count(graph, own->column) >
             pontis_feature_class_count(graph, fullest->column))
             fullest = own;
-    pontis_error *err = take_graphs_outputs(objective, graph, fullest->column);
+    const size_t width = pontis_feature_width(graph, fullest->column);
+    objective->label_kind = pontis_feature_label_kind(graph, fullest->column);
+    pontis_error *err = add_new_classes(objective, graph, fullest->column);
+    if (!names_classes(objective->label_kind)) objective->outputs = width;
     for (const labelled_type *own = types->items; !err && own < end; own++) {
         const size_t before = objective->outputs, classes = pontis_feature_class_count(graph, own->column);
         bool fits = pontis_feature_label_kind(graph, own->column) == objective->label_kind &&
-                    pontis_feature_width(graph, own->column) == pontis_feature_width(graph, fullest->column);
+                    pontis_feature_width(graph, own->column) == width;
         if (fits && classes) err = add_new_classes(objective, graph, own->column);
         fits &= !classes || objective->outputs - before < classes;
         if (!err && !fits)
@@ -162,7 +151,7 @@ static pontis_error *match_classes(pt_objective *objective, const pontis_graph *
     if (!map->outputs) return pt_out_of_memory();
     size_t unknown = 0, example = 0;
     for (size_t c = 0, from = 0; c < map->count; c++) {
-        map->outputs[c] = find_class(&objective->classes, pontis_feature_class_name(graph, label, c), from);
+        map->outputs[c] = find_name(&objective->classes, pontis_feature_class_name(graph, label, c), from);
         if (map->outputs[c] >= 0)
             from = (size_t)map->outputs[c];
         else if (!unknown++)
@@ -179,15 +168,11 @@ static pontis_error *match_classes(pt_objective *objective, const pontis_graph *
     return NULL;
 }
 
-static bool has_name(const pt_text_list *names, const char *name) {
-    return find_class(names, name, 0) >= 0;
-}
-
 static pontis_error *add_trained_type(pt_objective *objective, const char *name) {
     pt_text_list *types = &objective->trained_types;
     if (!name) return PT_ERROR(PT_EDATA, "the model's node types are damaged");
-    if (has_name(types, name)) return NULL;
-    types->items[types->count] = pt_arena_text(&objective->memory, name, strlen(name));
+    if (find_name(types, name, 0) >= 0) return NULL;
+    types->items[types->count] = pt_arena_strdup(&objective->memory, name);
     return types->items[types->count++] ? NULL : pt_out_of_memory();
 }
 
@@ -211,7 +196,7 @@ bool pt_predicts_type(const pt_model *model, uint32_t type) {
     /* A graph's only type often has no name of the user's. */
     const bool is_only_type = pontis_type_count(model->graph, PONTIS_NODES) == 1 && !model->inputs.is_typed;
     return !trained->count || is_only_type ||
-           has_name(trained, pontis_type_name(model->graph, PONTIS_NODES, type));
+           find_name(trained, pontis_type_name(model->graph, PONTIS_NODES, type), 0) >= 0;
 }
 
 pontis_error *pt_node_labels_open(pt_model *model, pt_buffer *type_list) {
@@ -246,7 +231,8 @@ pontis_error *pt_node_labels_fetch(pt_node_labels *labels, const pt_model *model
                : pontis_features(model->graph, PONTIS_NODES, PT_LABEL_COLUMN, nodes, count, labels->values);
 }
 
-void pt_node_labels_free(pt_node_labels *labels) {
+void pt_node_labels_free(void *own) {
+    pt_node_labels *labels = own;
     pontis_result_free(labels->values);
     pontis_result_free(labels->types);
 }

@@ -7,7 +7,7 @@
 /* Fills in the objective's classes, outputs and seeds, and appends the seeds' types to `type_list`: "a,b". */
 pontis_error *pt_node_labels_open(pt_model *model, pt_buffer *type_list);
 
-/* Some nodes' labels. Zeroed is empty. */
+/* Some nodes' labels, which are the node task's part of a batch. Zeroed is empty. */
 typedef struct {
     pontis_result *values;
     pontis_result *types; /* if there are several, since each numbers its own classes */
@@ -15,7 +15,7 @@ typedef struct {
 
 pontis_error *pt_node_labels_fetch(pt_node_labels *labels, const pt_model *model, const uint64_t *nodes,
                                    size_t count);
-void pt_node_labels_free(pt_node_labels *labels);
+void pt_node_labels_free(void *own);
 /* The model's output for a class in a row's label, or -1 if it has none. */
 int32_t pt_node_output(const pt_objective *objective, const pt_node_labels *labels, size_t row,
                        uint64_t number);

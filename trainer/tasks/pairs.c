@@ -10,11 +10,9 @@
 enum { SOURCE, TARGET, FIRST_NEGATIVE };       /* the columns of the picks */
 enum { POOL_STREAM = 1 << 20, STRICT_STREAM }; /* of the batch's key, far from those of the hops */
 
-pontis_error *pt_pairs_begin(pt_pair_batch *own) {
+void pt_pairs_begin(pt_pair_batch *own) {
     own->pairs.size = own->nodes.size = own->cutoffs.size = 0;
     own->sources.size = own->others.size = own->numbers.size = 0;
-    pontis_error *err = own->read ? NULL : pontis_result_new(&own->read);
-    return err || own->asked ? err : pontis_result_new(&own->asked);
 }
 
 void pt_pairs_release(void *context) {
@@ -23,8 +21,7 @@ void pt_pairs_release(void *context) {
                             &own->sources, &own->others, &own->numbers};
     for (size_t i = 0; i < PT_COUNT(buffers); i++) pt_buffer_free(buffers[i]);
     pt_relabel_scratch_free(&own->relabel);
-    pontis_result_free(own->read);
-    pontis_result_free(own->asked);
+    pontis_options_free(own->options);
 }
 
 static uint64_t types_of(const pt_pair *pair) {
@@ -38,16 +35,18 @@ static int by_types_and_time(const void *left, const void *right) {
     return (a->position > b->position) - (a->position < b->position);
 }
 
-pontis_error *pt_pairs_sort(pt_pair_batch *own, pontis_graph *graph) {
+pontis_error *pt_pairs_sort(const pt_batch *batch) {
+    pontis_graph *graph = batch->model->graph;
+    pt_pair_batch *own = batch->own;
     pt_pair *pairs = own->pairs.data;
     const size_t count = pt_pair_count(own);
     const bool is_typed = pontis_type_count(graph, PONTIS_NODES) > 1;
     pontis_error *err = pt_buffer_resize(&own->others, count, sizeof(uint64_t));
     if (err || !count) return err;
     for (size_t i = 0; i < count; i++) ((uint64_t *)own->others.data)[i] = pairs[i].target;
-    if (is_typed) err = pontis_describe_nodes(graph, own->others.data, count, own->asked);
+    if (is_typed) err = pontis_describe_nodes(graph, own->others.data, count, batch->scratch);
     for (size_t i = 0; !err && i < count; i++) {
-        pairs[i].target_type = is_typed ? pontis_result_types(own->asked)[i] : 0;
+        pairs[i].target_type = is_typed ? pontis_result_types(batch->scratch)[i] : 0;
         pairs[i].position = i;
     }
     if (!err) qsort(pairs, count, sizeof *pairs, by_types_and_time);
@@ -66,23 +65,16 @@ size_t pt_pairs_group_size(const pt_model *model, size_t run_length, size_t most
     return PT_MAX(most, 1);
 }
 
-pontis_error *pt_pair_options(const pontis_graph *graph, const pt_pair *pair, unsigned filters,
-                              pt_named_value more, pontis_options **out) {
-    pt_buffer nodes = {0}, edges = {0};
-    pontis_error *err = NULL;
-    if (filters & PT_CANDIDATES)
-        err = pt_type_list_add(&nodes, pontis_type_name(graph, PONTIS_NODES, pair->target_type));
-    if (!err && filters & PT_KNOWN_EDGES)
-        err = pt_type_list_add(&edges, pontis_type_name(graph, PONTIS_EDGES, pair->edge_type));
-    const pt_named_value values[] = {{"node_types", nodes.data},
-                                     {"edge_types", edges.data},
-                                     {"edge_splits", edges.data ? "train,valid,test" : NULL},
-                                     more,
-                                     {0}};
-    if (!err) err = pt_options_from(values, out);
-    pt_buffer_free(&nodes);
-    pt_buffer_free(&edges);
-    return err;
+pontis_error *pt_pairs_select(const pt_batch *batch, const pt_pair *pair, unsigned filters,
+                              pt_named_value more) {
+    const pontis_graph *graph = batch->model->graph;
+    pontis_options **options = &((pt_pair_batch *)batch->own)->options;
+    const char *splits = filters & PT_KNOWN_EDGES ? "train,valid,test" : NULL;
+    pontis_options_free(*options);
+    pontis_error *err = pt_options_from((pt_named_value[]){{"edge_splits", splits}, more, {0}}, options);
+    if (!err && filters & PT_CANDIDATES)
+        err = pt_options_set_type(*options, graph, PONTIS_NODES, pair->target_type);
+    return err || !splits ? err : pt_options_set_type(*options, graph, PONTIS_EDGES, pair->edge_type);
 }
 
 pontis_error *pt_pairs_list_types(const pontis_graph *graph, bool only_held_out, pt_buffer *list) {
@@ -123,16 +115,13 @@ static int64_t group_cutoff(const pair_run *run, size_t pair) {
     return run->pairs[pair - pair % run->group].time;
 }
 
-/* Into own->read. */
 static pontis_error *draw_pools(const pair_run *run, bool by_degree) {
-    pontis_graph *graph = run->batch->model->graph;
     const size_t count = pt_ceil_div(run->length, run->group) * (run->width - run->first_shared);
-    pontis_options *options = NULL;
-    pontis_error *err = pt_pair_options(graph, run->pairs, PT_CANDIDATES,
-                                        (pt_named_value){"by_degree", by_degree ? "true" : NULL}, &options);
-    if (!err) err = pontis_sample_nodes(graph, count, run_key(run, POOL_STREAM), options, run->own->read);
-    pontis_options_free(options);
-    return err;
+    const pt_named_value weighting = {"by_degree", by_degree ? "true" : NULL};
+    pontis_error *err = pt_pairs_select(run->batch, run->pairs, PT_CANDIDATES, weighting);
+    if (err) return err;
+    return pontis_sample_nodes(run->batch->model->graph, count, run_key(run, POOL_STREAM), run->own->options,
+                               run->batch->scratch);
 }
 
 static pontis_error *pick_from_pools(const pair_run *run, bool by_degree) {
@@ -143,7 +132,7 @@ static pontis_error *pick_from_pools(const pair_run *run, bool by_degree) {
         err = draw_pools(run, false);
     }
     const size_t shared = run->width - run->first_shared;
-    const uint64_t *pools = pontis_result_nodes(own->read);
+    const uint64_t *pools = pontis_result_nodes(run->batch->scratch);
     const uint32_t first_row = seed_count(own);
     uint32_t row = 0;
     for (size_t first = 0, at = 0; first < run->length; first += run->group)
@@ -180,44 +169,41 @@ static pontis_error *list_picks(const pair_run *run, bool gaps, size_t *count) {
 
 static pontis_error *drop_linked(const pair_run *run) {
     pt_pair_batch *own = run->own;
-    pontis_graph *graph = run->batch->model->graph;
-    pontis_options *options = NULL;
+    pontis_result *found = run->batch->scratch;
     size_t count = 0;
     pontis_error *err = list_picks(run, false, &count);
     const uint32_t *places = own->numbers.data;
     if (!err) err = pt_buffer_resize(&own->others, count, sizeof(uint64_t));
     for (size_t i = 0; !err && i < count; i++)
         ((uint64_t *)own->others.data)[i] = ((const uint64_t *)own->nodes.data)[run->picks[places[i]]];
-    if (!err) err = pt_pair_options(graph, run->pairs, PT_KNOWN_EDGES, (pt_named_value){0}, &options);
+    if (!err) err = pt_pairs_select(run->batch, run->pairs, PT_KNOWN_EDGES, (pt_named_value){0});
     if (!err)
-        err = pontis_find_edges(graph, own->sources.data, own->others.data, NULL, count, options, own->asked);
-    const uint8_t *status = pontis_result_status(own->asked);
+        err = pontis_find_edges(run->batch->model->graph, own->sources.data, own->others.data, NULL, count,
+                                own->options, found);
+    const uint8_t *status = pontis_result_status(found);
     for (size_t i = 0; !err && i < count; i++)
         if (status[i] == PONTIS_ROW_OK) run->picks[places[i]] = PT_NO_ROW;
-    pontis_options_free(options);
     return err;
 }
 
 /* Gaps stay only where the source is linked to every candidate. */
 static pontis_error *fill_gaps(const pair_run *run) {
     pt_pair_batch *own = run->own;
-    pontis_graph *graph = run->batch->model->graph;
-    pontis_options *options = NULL;
+    pontis_result *found = run->batch->scratch;
     size_t count = 0;
     pontis_error *err = list_picks(run, true, &count);
     if (!err)
-        err = pt_pair_options(graph, run->pairs, PT_CANDIDATES | PT_KNOWN_EDGES,
-                              (pt_named_value){"strict", "true"}, &options);
+        err = pt_pairs_select(run->batch, run->pairs, PT_CANDIDATES | PT_KNOWN_EDGES,
+                              (pt_named_value){"strict", "true"});
     if (!err)
-        err = pontis_sample_negatives(graph, own->sources.data, count, 1, run_key(run, STRICT_STREAM),
-                                      options, own->asked);
+        err = pontis_sample_negatives(run->batch->model->graph, own->sources.data, count, 1,
+                                      run_key(run, STRICT_STREAM), own->options, found);
     for (size_t i = 0; !err && i < count; i++) {
         const uint32_t place = ((const uint32_t *)own->numbers.data)[i];
-        if (pontis_result_status(own->asked)[i] == PONTIS_ROW_OK)
-            err = add_seed(own, pontis_result_nodes(own->asked)[pontis_result_offsets(own->asked)[i]],
+        if (pontis_result_status(found)[i] == PONTIS_ROW_OK)
+            err = add_seed(own, pontis_result_nodes(found)[pontis_result_offsets(found)[i]],
                            group_cutoff(run, place / run->width), &run->picks[place]);
     }
-    pontis_options_free(options);
     return err;
 }
 

@@ -25,7 +25,7 @@ typedef struct {
     pt_buffer nodes, cutoffs; /* the seeds, before equal ones are merged */
     pt_buffer sources, others, numbers;
     pt_relabel_scratch relabel;
-    pontis_result *read, *asked;
+    pontis_options *options; /* see pt_pairs_select() */
 } pt_pair_batch;
 
 static inline size_t pt_pair_count(const pt_pair_batch *own) {
@@ -33,9 +33,9 @@ static inline size_t pt_pair_count(const pt_pair_batch *own) {
 }
 
 /* Empties it for the next batch. */
-pontis_error *pt_pairs_begin(pt_pair_batch *own);
+void pt_pairs_begin(pt_pair_batch *own);
 /* Fills in the pairs' target types and positions, and orders them into runs: of equal types, by time. */
-pontis_error *pt_pairs_sort(pt_pair_batch *own, pontis_graph *graph);
+pontis_error *pt_pairs_sort(const pt_batch *batch);
 size_t pt_pairs_run_length(const pt_pair_batch *own, size_t first);
 /* How many pairs of a run share their negatives: `most`, or with --temporal so few that they are close in
  * time. Such a group's targets and negatives all have the cut-off of its earliest pair. An earlier one for
@@ -46,10 +46,10 @@ size_t pt_pairs_group_size(const pt_model *model, size_t run_length, size_t most
 pontis_error *pt_pairs_choose_seeds(pt_batch *batch, bool by_degree);
 void pt_pairs_release(void *context);
 
-/* Options that select the nodes of the target's type, the edges of the pair's type in any split, or both, and
- * set one `more`. Free *out even after a failure. */
+/* Sets the batch's own `options` to select the nodes of the target's type, the edges of the pair's type in
+ * any split, or both, and to one `more`. */
 enum { PT_CANDIDATES = 1, PT_KNOWN_EDGES = 2 };
-pontis_error *pt_pair_options(const pontis_graph *graph, const pt_pair *pair, unsigned filters,
-                              pt_named_value more, pontis_options **out);
+pontis_error *pt_pairs_select(const pt_batch *batch, const pt_pair *pair, unsigned filters,
+                              pt_named_value more);
 /* Appends the edge types that are not added reverses: all, or only those that have held-out edges. */
 pontis_error *pt_pairs_list_types(const pontis_graph *graph, bool only_held_out, pt_buffer *list);

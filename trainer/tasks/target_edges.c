@@ -4,7 +4,7 @@
 #include "graph_engine/format/schema.h"
 #include "trainer/options/query_options.h"
 
-pontis_error *pt_target_edges_select(pt_target_edges *edges, pt_model *model, const char *types) {
+pontis_error *pt_target_edges_select(pt_model *model, const char *types, pontis_options **held_out) {
     const pontis_graph *graph = model->graph;
     const uint64_t *counts = model->objective.seeds;
     pt_buffer usual = {0};
@@ -13,36 +13,26 @@ pontis_error *pt_target_edges_select(pt_target_edges *edges, pt_model *model, co
         err = pt_pairs_list_types(graph, true, &usual);
     if (!err && !types && !usual.size) err = pt_pairs_list_types(graph, false, &usual);
     if (!types) types = usual.data;
-    for (size_t split = PONTIS_SPLIT_TRAIN; !err && split <= PONTIS_SPLIT_TEST; split++) {
+    for (pontis_split split = PONTIS_SPLIT_TRAIN; !err && split <= PONTIS_SPLIT_TEST; split++) {
         const pt_named_value selection[] = {
             {"edge_types", types}, {"edge_splits", pt_split_names[split]}, {0}};
-        err = pt_options_from(selection, &edges->passes[split]);
-        if (!err)
-            err =
-                pontis_pass_length(graph, PONTIS_EDGES, edges->passes[split], &model->objective.seeds[split]);
+        err = pt_model_select_pass(model, split, PONTIS_EDGES, selection);
     }
     if (!err && counts[PONTIS_SPLIT_VALID] + counts[PONTIS_SPLIT_TEST])
-        err = pt_options_from((pt_named_value[]){{"edge_types", types}, {"edge_splits", "valid,test"}, {0}},
-                              &edges->held_out);
+        err = pt_model_options(
+            model, (pt_named_value[]){{"edge_types", types}, {"edge_splits", "valid,test"}, {0}}, held_out);
     pt_buffer_free(&usual);
     return err;
 }
 
-pontis_error *pt_target_edges_find_overlaps(pt_target_edges *edges, const pt_model *model) {
-    if (!edges->held_out) return NULL;
-    pontis_error *err = pt_find_overlaps(model->graph, edges->held_out,
-                                         model->layers ? 0 : PT_KEEP_GIVEN_REVERSES, &edges->overlaps);
-    if (!err && edges->overlaps.size)
+pontis_error *pt_target_edges_find_overlaps(pt_model *model, const pontis_options *held_out) {
+    pt_buffer *overlaps = &model->objective.overlaps;
+    pontis_error *err =
+        pt_find_overlaps(model->graph, held_out, model->layers ? 0 : PT_KEEP_GIVEN_REVERSES, overlaps);
+    if (!err && overlaps->size)
         pt_log(PT_LOG_INFO, "%s train edges repeat or reverse a held-out edge, and are left out",
-               pt_count_text(edges->overlaps.size / sizeof(pt_edge_key)).text);
+               pt_count_text(overlaps->size / sizeof(pt_edge_key)).text);
     return err;
-}
-
-void pt_target_edges_free(pt_target_edges *edges) {
-    for (size_t split = 0; split < PT_COUNT(edges->passes); split++)
-        pontis_options_free(edges->passes[split]);
-    pontis_options_free(edges->held_out);
-    pt_buffer_free(&edges->overlaps);
 }
 
 static pontis_error *refuse_untimed(pontis_graph *graph, const pt_pair *pair, pontis_result *ids) {
@@ -62,11 +52,10 @@ static pontis_error *hide(pt_pair_batch *own, uint64_t source, uint64_t target, 
     return err ? err : pt_buffer_append(&own->numbers, &type, sizeof type);
 }
 
-pontis_error *pt_target_edges_exclude(const pt_target_edges *edges, pt_pair_batch *own,
-                                      pontis_options *options) {
-    const pt_edge_key *keys = edges->overlaps.data;
+pontis_error *pt_target_edges_exclude(const pt_model *model, pt_pair_batch *own, pontis_options *options) {
+    const pt_edge_key *keys = model->objective.overlaps.data;
     pontis_error *err = NULL;
-    for (size_t i = 0; !err && i < edges->overlaps.size / sizeof *keys; i++)
+    for (size_t i = 0; !err && i < model->objective.overlaps.size / sizeof *keys; i++)
         err = hide(own, keys[i].source, keys[i].target, (uint32_t)keys[i].type);
     return err ? err
                : pontis_options_exclude_edges(options, own->sources.data, own->others.data, own->numbers.data,
@@ -74,57 +63,57 @@ pontis_error *pt_target_edges_exclude(const pt_target_edges *edges, pt_pair_batc
 }
 
 /* Where the graph does not know a type's reverse, any other type may be it. */
-static pontis_error *hide_edges(pontis_graph *graph, pt_pair_batch *own) {
+static pontis_error *hide_edges(pontis_graph *graph, const pt_batch *batch) {
     pontis_error *err = NULL;
-    for (size_t i = 0; !err && i < pontis_result_rows(own->read); i++) {
-        const uint32_t type = pontis_result_types(own->read)[i];
-        err = hide(own, pontis_result_sources(own->read)[i], pontis_result_nodes(own->read)[i],
+    for (size_t i = 0; !err && i < pontis_result_rows(batch->read); i++) {
+        const uint32_t type = pontis_result_types(batch->read)[i];
+        err = hide(batch->own, pontis_result_sources(batch->read)[i], pontis_result_nodes(batch->read)[i],
                    pontis_type_reverse(graph, type) == PONTIS_NO_TYPE ? PONTIS_ANY_TYPE : type);
     }
     return err;
 }
 
 /* A cut-off hides a pair's edge and leaves its past. It would leave a reverse that has no time, too. */
-static pontis_error *hide_untimed_reverses(pontis_graph *graph, pt_pair_batch *own) {
-    const size_t count = pontis_result_rows(own->read);
-    const uint64_t *sources = pontis_result_sources(own->read), *targets = pontis_result_nodes(own->read);
+static pontis_error *hide_untimed_reverses(pontis_graph *graph, const pt_batch *batch) {
+    pt_pair_batch *own = batch->own;
+    const size_t count = pontis_result_rows(batch->read);
+    const uint64_t *sources = pontis_result_sources(batch->read), *targets = pontis_result_nodes(batch->read);
     pontis_options *untimed = NULL;
     pontis_error *err = pt_buffer_resize(&own->cutoffs, count, sizeof(int64_t));
     for (size_t i = 0; !err && i < count; i++) ((int64_t *)own->cutoffs.data)[i] = PT_NO_TIME + 1;
     if (!err) err = pontis_options_new(&untimed);
     if (!err) err = pontis_options_set_cutoffs(untimed, own->cutoffs.data, count);
-    if (!err) err = pontis_find_edges(graph, targets, sources, NULL, count, untimed, own->asked);
+    if (!err) err = pontis_find_edges(graph, targets, sources, NULL, count, untimed, batch->scratch);
     pontis_options_free(untimed);
     own->cutoffs.size = 0;
-    const uint64_t *offsets = pontis_result_offsets(own->asked);
+    const uint64_t *offsets = pontis_result_offsets(batch->scratch);
     for (size_t i = 0; !err && i < count; i++)
         for (size_t e = offsets[i]; !err && e < offsets[i + 1]; e++) {
-            const uint32_t type = pontis_result_types(own->asked)[e];
+            const uint32_t type = pontis_result_types(batch->scratch)[e];
             if (!pt_is_added_reverse(graph, type)) err = hide(own, targets[i], sources[i], type);
         }
     return err;
 }
 
-pontis_error *pt_target_edges_read(const pt_target_edges *edges, pt_batch *batch) {
+pontis_error *pt_target_edges_read(pt_batch *batch) {
     const pt_model *model = batch->model;
     const bool temporal = model->settings->temporal;
     pt_pair_batch *own = batch->own;
-    pontis_error *err = pt_pairs_begin(own);
-    if (!err)
-        err = pontis_pass_read(model->graph, PONTIS_EDGES, batch->first, batch->count, batch->pass_seed,
-                               edges->passes[batch->split], own->read);
-    for (size_t i = 0; !err && i < pontis_result_rows(own->read); i++) {
-        const uint32_t type = pontis_result_types(own->read)[i];
-        const pt_pair pair = {pontis_result_sources(own->read)[i], pontis_result_nodes(own->read)[i],
+    pt_pairs_begin(own);
+    pontis_error *err = pt_model_read_pass(batch, PONTIS_EDGES);
+    for (size_t i = 0; !err && i < pontis_result_rows(batch->read); i++) {
+        const uint32_t type = pontis_result_types(batch->read)[i];
+        const pt_pair pair = {pontis_result_sources(batch->read)[i], pontis_result_nodes(batch->read)[i],
                               .edge_type = batch->training ? 0 : type,
-                              .time = temporal ? pontis_result_times(own->read)[i] : 0};
-        if (batch->training && pt_is_overlap(&edges->overlaps, (pt_edge_key){pair.source, pair.target, type}))
+                              .time = temporal ? pontis_result_times(batch->read)[i] : 0};
+        if (batch->training &&
+            pt_is_overlap(&model->objective.overlaps, (pt_edge_key){pair.source, pair.target, type}))
             continue;
-        err = pair.time == PT_NO_TIME ? refuse_untimed(model->graph, &pair, own->asked)
+        err = pair.time == PT_NO_TIME ? refuse_untimed(model->graph, &pair, batch->scratch)
                                       : pt_buffer_append(&own->pairs, &pair, sizeof pair);
     }
     if (!err)
-        err = (temporal && !model->strict_cutoffs ? hide_untimed_reverses : hide_edges)(model->graph, own);
-    if (!err) err = pt_target_edges_exclude(edges, own, batch->sampling);
-    return err ? err : pt_pairs_sort(own, model->graph);
+        err = (temporal && !model->strict_cutoffs ? hide_untimed_reverses : hide_edges)(model->graph, batch);
+    if (!err) err = pt_target_edges_exclude(model, own, batch->sampling);
+    return err ? err : pt_pairs_sort(batch);
 }

@@ -3,26 +3,16 @@
  * graph. */
 #pragma once
 
-#include "client/queries/overlaps.h"
 #include "trainer/tasks/pairs.h"
 
-/* Zeroed is empty. */
-typedef struct {
-    pontis_options *passes[PONTIS_SPLIT_TEST + 1];
-    pontis_options *held_out; /* those of valid and test; NULL if there are none */
-    pt_buffer overlaps;       /* pt_edge_key */
-} pt_target_edges;
-
-/* Selects edges of these types, and counts them as the objective's seeds. NULL is all but the added reverses.
- * With --temporal those are only the types that have held-out edges, if any has: the others' train edges may
- * lie in their future. */
-pontis_error *pt_target_edges_select(pt_target_edges *edges, pt_model *model, const char *types);
-pontis_error *pt_target_edges_find_overlaps(pt_target_edges *edges, const pt_model *model);
-void pt_target_edges_free(pt_target_edges *edges);
+/* Sets the objective's passes to the edges of these types, and *held_out to those of valid and test, if there
+ * are any. NULL is all types but the added reverses. With --temporal those are only the types that have
+ * held-out edges, if any has: the others' train edges may lie in their future. */
+pontis_error *pt_target_edges_select(pt_model *model, const char *types, pontis_options **held_out);
+pontis_error *pt_target_edges_find_overlaps(pt_model *model, const pontis_options *held_out);
 
 /* Sorted pairs from the batch's part of the pass over its split's edges, which it hides from the sampling. In
  * training, overlaps give no pairs. */
-pontis_error *pt_target_edges_read(const pt_target_edges *edges, pt_batch *batch);
+pontis_error *pt_target_edges_read(pt_batch *batch);
 /* Excludes the overlaps, and any edges that the scratch lists. It lists none after pt_pairs_begin(). */
-pontis_error *pt_target_edges_exclude(const pt_target_edges *edges, pt_pair_batch *own,
-                                      pontis_options *options);
+pontis_error *pt_target_edges_exclude(const pt_model *model, pt_pair_batch *own, pontis_options *options);

@@ -24,12 +24,14 @@ typedef struct {
      * this taken off. */
     float *shifts;
     float *scale; /* with the shifts: what outputs are multiplied by before those come off */
-    uint64_t seeds[PONTIS_SPLIT_TEST + 1]; /* the length of a pass over each split */
-    const char *unit;                      /* what those are, such as "nodes" */
-    const char *if_empty;                  /* the error for a train split without any */
-    pt_metrics metrics;                    /* see pt_model_offer_metrics() */
-    const char *tally_name;                /* of pt_tally_score() in training; NULL if that means nothing */
-    void *state;                           /* the task's own: `state_bytes`, zero at first */
+    pontis_options *passes[PONTIS_SPLIT_TEST + 1]; /* select the examples of each split */
+    uint64_t seeds[PONTIS_SPLIT_TEST + 1];         /* the length of each of those passes */
+    const char *unit;                              /* what those are, such as "nodes" */
+    const char *if_empty;                          /* the error for a train split without any */
+    pt_metrics metrics;                            /* see pt_model_offer_metrics() */
+    const char *tally_name; /* of pt_tally_score() in training; NULL if that means nothing */
+    pt_buffer overlaps;     /* pt_edge_key: see target_edges.h */
+    void *state;            /* the task's own: `state_bytes`, zero at first */
     pt_arena memory;
 } pt_objective;
 

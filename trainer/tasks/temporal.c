@@ -155,8 +155,9 @@ static pontis_error *refuse_untimed(pontis_graph *graph, uint64_t node, pontis_r
                     (const char *)pontis_result_values(id));
 }
 
-pontis_error *pt_temporal_cut_off_seeds(pt_batch *batch, bool are_examples, pontis_result *times) {
+pontis_error *pt_temporal_cut_off_seeds(pt_batch *batch, bool are_examples) {
     pontis_graph *graph = batch->model->graph;
+    pontis_result *times = batch->scratch;
     const uint64_t *seeds = batch->seeds.data;
     const size_t count = pt_batch_seed_count(batch);
     pt_buffer cutoffs = {0};

@@ -9,5 +9,5 @@ pontis_error *pt_temporal_choose(pt_model *model);
 /* Once batches can be made: refuses to train if the cut-offs hide every edge from every train example. */
 pontis_error *pt_temporal_check(const pt_model *model);
 /* Gives each of the batch's seeds its own `time` as a cut-off. One without a time is an error in an example,
- * and otherwise sees every edge. `times` is scratch. */
-pontis_error *pt_temporal_cut_off_seeds(pt_batch *batch, bool are_examples, pontis_result *times);
+ * and otherwise sees every edge. */
+pontis_error *pt_temporal_cut_off_seeds(pt_batch *batch, bool are_examples);

@@ -13,14 +13,11 @@
 #define FIRST_LENGTH 0.5F /* about that of an untrained row */
 
 typedef struct {
-    pt_target_edges edges;
     uint32_t table; /* of the relations */
-    uint32_t node_types;
     pontis_options **nodes_of_type;
 } triples_state;
 
 typedef struct {
-    pontis_result *edges, *scratch;
     size_t examples;
     pt_buffer ends;       /* each edge's head and tail */
     pt_buffer questions;  /* by the type of their answers */
@@ -30,8 +27,6 @@ typedef struct {
 
 static void release_batch(void *context) {
     triple_batch *own = context;
-    pontis_result_free(own->edges);
-    pontis_result_free(own->scratch);
     pt_buffer_free(&own->ends);
     pt_buffer_free(&own->questions);
     pt_buffer_free(&own->anchors);
@@ -51,25 +46,24 @@ static size_t question_count(const triple_batch *own) {
 /* An undirected edge is stored both ways. In scoring each copy asks only for its tail, so that the edge is
  * one example with two questions, whichever way it was written. */
 static pontis_error *pose_questions(const pt_batch *batch, triple_batch *own) {
-    const triples_state *state = batch->model->objective.state;
     pontis_graph *graph = batch->model->graph;
     uint64_t *ends = own->ends.data;
     for (size_t i = 0; i < batch->count; i++) {
-        ends[2 * i] = pontis_result_sources(own->edges)[i];
-        ends[2 * i + 1] = pontis_result_nodes(own->edges)[i];
+        ends[2 * i] = pontis_result_sources(batch->read)[i];
+        ends[2 * i + 1] = pontis_result_nodes(batch->read)[i];
     }
     own->examples = own->questions.size = own->anchors.size = 0;
-    pontis_error *err = pontis_describe_nodes(graph, ends, 2 * batch->count, own->scratch);
+    pontis_error *err = pontis_describe_nodes(graph, ends, 2 * batch->count, batch->scratch);
     for (uint32_t at = 0; !err && at < 2 * batch->count; at++) {
-        const uint32_t relation = pontis_result_types(own->edges)[at / 2];
+        const uint32_t relation = pontis_result_types(batch->read)[at / 2];
         const pt_edge_key edge = {ends[at & ~1U], ends[at | 1], relation};
-        if (batch->training && pt_is_overlap(&state->edges.overlaps, edge)) continue;
+        if (batch->training && pt_is_overlap(&batch->model->objective.overlaps, edge)) continue;
         const bool is_tail = at % 2,
                    has_twin = !batch->training && pontis_type_reverse(graph, relation) == relation;
         const pt_question question = {.anchor = ends[at],
                                       .answer = ends[at ^ 1],
                                       .relation = relation,
-                                      .answer_type = pontis_result_types(own->scratch)[at ^ 1],
+                                      .answer_type = pontis_result_types(batch->scratch)[at ^ 1],
                                       .asks_head = is_tail && !has_twin};
         if (has_twin && is_tail && question.anchor != question.answer)
             continue; /* a self loop is its own twin */
@@ -91,9 +85,9 @@ static pontis_error *draw_negatives(pt_batch *batch, triple_batch *own) {
         const uint32_t type = ((const pt_question *)own->questions.data)[first].answer_type;
         end = pt_questions_group_end(own->questions.data, first, count);
         err = pontis_sample_nodes(model->graph, negatives, pt_subkey(batch->key, type),
-                                  state->nodes_of_type[type], own->scratch);
+                                  state->nodes_of_type[type], batch->scratch);
         if (!err)
-            err = pt_buffer_append(&batch->seeds, pontis_result_nodes(own->scratch),
+            err = pt_buffer_append(&batch->seeds, pontis_result_nodes(batch->scratch),
                                    negatives * sizeof(uint64_t));
         if (!err) err = pt_buffer_append(&own->group_ends, &end, sizeof end);
     }
@@ -101,13 +95,8 @@ static pontis_error *draw_negatives(pt_batch *batch, triple_batch *own) {
 }
 
 static pontis_error *prepare(pt_batch *batch) {
-    const triples_state *state = batch->model->objective.state;
     triple_batch *own = batch->own;
-    pontis_error *err = own->edges ? NULL : pontis_result_new(&own->edges);
-    if (!err && !own->scratch) err = pontis_result_new(&own->scratch);
-    if (!err)
-        err = pontis_pass_read(batch->model->graph, PONTIS_EDGES, batch->first, batch->count,
-                               batch->pass_seed, state->edges.passes[batch->split], own->edges);
+    pontis_error *err = pt_model_read_pass(batch, PONTIS_EDGES);
     if (!err) err = pt_buffer_resize(&own->ends, 2 * batch->count, sizeof(uint64_t));
     if (!err) err = pose_questions(batch, own);
     if (!err) err = draw_negatives(batch, own);
@@ -243,17 +232,6 @@ static pt_table_spec relation_table(const pt_model *model) {
     return (pt_table_spec){"relations", PT_TABLE_LEARNED, dim, length * sqrtf(3 / (float)dim)};
 }
 
-static pontis_error *select_nodes(pt_model *model, triples_state *state) {
-    const uint32_t types = pontis_type_count(model->graph, PONTIS_NODES);
-    state->nodes_of_type =
-        (pontis_options **)pt_arena_alloc(&model->objective.memory, types + 1, sizeof(pontis_options *));
-    pontis_error *err = state->nodes_of_type ? NULL : pt_out_of_memory();
-    for (; !err && state->node_types < types; state->node_types++)
-        err = pt_pair_options(model->graph, &(pt_pair){.target_type = state->node_types}, PT_CANDIDATES,
-                              (pt_named_value){0}, &state->nodes_of_type[state->node_types]);
-    return err;
-}
-
 static pontis_error *open_task(pt_model *model) {
     pt_objective *objective = &model->objective;
     triples_state *state = objective->state;
@@ -261,39 +239,21 @@ static pontis_error *open_task(pt_model *model) {
     /* Only ranks are measured, so the link task's metrics are replaced. */
     if (!err) err = pt_model_offer_metrics(model, 1U << PT_MRR | 1U << PT_HITS, PT_MRR);
     const pt_metrics metrics = objective->metrics;
-    if (!err) err = pt_link_task_open(model, model->settings->target_edge_type, &state->edges);
+    if (!err) err = pt_link_task_open(model, model->settings->target_edge_type);
     objective->metrics = metrics;
     objective->tally_name = NULL;
-    if (!err) err = select_nodes(model, state);
+    if (!err) err = pt_model_options_by_type(model, (pt_named_value[]){{0}}, &state->nodes_of_type);
     const pt_table_spec table = relation_table(model);
     if (!err) err = pt_inputs_choose_ids(&model->inputs, model->graph, table, &model->weights);
     return err ? err : pt_weights_table(&model->weights, &table, &state->table);
 }
 
-static void close_task(void *context) {
-    triples_state *state = context;
-    pt_target_edges_free(&state->edges);
-    for (size_t type = 0; type < state->node_types; type++) pontis_options_free(state->nodes_of_type[type]);
-}
-
-pontis_error *pt_triples_write_relations(const pt_context *reader, pt_relation_writer *write, void *context) {
-    const pt_model *model = reader->model;
-    const triples_state *state = model->objective.state;
-    pt_buffer row = {0};
-    pontis_error *err = pt_buffer_resize(&row, model->settings->dim, sizeof(float));
-    for (uint32_t type = 0; !err && type < pontis_type_count(model->graph, PONTIS_EDGES); type++) {
-        const uint64_t key = relation_key(model->graph, type);
-        uint64_t updates = 0;
-        err = pt_variables_read(
-            reader->variables,
-            &(pt_row_read){
-                .table = state->table, .count = 1, .keys = &key, .values = row.data, .stamps = &updates},
-            1);
-        if (!err && updates)
-            err = write(context, pontis_type_name(model->graph, PONTIS_EDGES, type), row.data);
-    }
-    pt_buffer_free(&row);
-    return err;
+pontis_error *pt_triples_read_relation(const pt_context *context, uint32_t edge_type, float *values,
+                                       uint64_t *updates) {
+    const triples_state *state = context->model->objective.state;
+    const uint64_t key = relation_key(context->model->graph, edge_type);
+    pt_row_read read = {.table = state->table, .count = 1, .keys = &key, .values = values, .stamps = updates};
+    return pt_variables_read(context->variables, &read, 1);
 }
 
 static const pt_named_value defaults[] = {{"loss", "softmax"},    {"optimizer", "adagrad"},
@@ -306,7 +266,6 @@ const pt_learning_task pt_triples_task = {
     .state_bytes = sizeof(triples_state),
     .batch_bytes = sizeof(triple_batch),
     .open = open_task,
-    .close = close_task,
     .release_batch = release_batch,
     .prepare = prepare,
     .loss = loss,

@@ -5,7 +5,6 @@
 
 #include "trainer/tasks/context.h"
 
-/* `values` are --dim numbers. */
-typedef pontis_error *pt_relation_writer(void *context, const char *name, const float *values);
-/* Calls `write` for each edge type whose row has been trained, in order. */
-pontis_error *pt_triples_write_relations(const pt_context *reader, pt_relation_writer *write, void *context);
+/* Gives a relation's row of --dim values, and how often it has been trained. */
+pontis_error *pt_triples_read_relation(const pt_context *context, uint32_t edge_type, float *values,
+                                       uint64_t *updates);

@@ -25,7 +25,6 @@ typedef struct {
     pt_rank_counts counts;
     pt_tape tape; /* for one chunk */
     pontis_result *streamed, *found;
-    pt_arena memory;
 } block;
 
 /* Triples, each with a note of the caller's. */
@@ -59,12 +58,9 @@ size_t pt_questions_group_end(const pt_question *questions, size_t first, size_t
 static triples triples_new(pt_tape *tape, size_t most) {
     uint64_t *words = pt_tape_alloc(tape, 3 * most, sizeof *words);
     uint32_t *relations = pt_tape_alloc(tape, most, sizeof *relations);
-    return relations ? (triples){.count = 0,
-                                 .heads = words,
-                                 .tails = words + most,
-                                 .notes = words + 2 * most,
-                                 .relations = relations}
-                     : (triples){0};
+    if (!relations) return (triples){0};
+    return (triples){
+        .heads = words, .tails = words + most, .notes = words + 2 * most, .relations = relations};
 }
 
 static void triples_add(triples *list, uint64_t head, uint32_t relation, uint64_t tail, uint64_t note) {
@@ -229,8 +225,8 @@ static void filter_chunk(block *b, filter *f) {
 
 static pontis_error *filter_known(block *b) {
     const pontis_options *pass = b->known_pass;
-    filter f = {b, .size = BUCKETS_A_QUESTION * b->counts.count};
-    f.buckets = pt_arena_alloc(&b->memory, f.size, sizeof *f.buckets);
+    filter f = {.b = b, .size = BUCKETS_A_QUESTION * b->counts.count};
+    f.buckets = calloc(f.size, sizeof *f.buckets);
     if (!f.buckets) return pt_out_of_memory();
     for (size_t q = 0; q < b->counts.count; q++) bucket_of(&f, &b->questions[q])->is_asked = true;
     uint64_t total = 0;
@@ -242,6 +238,7 @@ static pontis_error *filter_known(block *b) {
         if (!err) filter_chunk(b, &f);
         err = pt_error_first(err, pt_tape_end(&b->tape));
     }
+    free(f.buckets);
     return err;
 }
 
@@ -292,7 +289,6 @@ pontis_error *pt_ranking_flush(pt_ranking *ranking) {
     pontis_result_free(b.streamed);
     pontis_result_free(b.found);
     pt_tape_free(&b.tape);
-    pt_arena_free(&b.memory);
     return err;
 }
 

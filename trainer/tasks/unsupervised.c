@@ -12,8 +12,7 @@
 #define TEXT(number) TEXT_OF(number)
 
 typedef struct {
-    pt_target_edges edges; /* for scoring */
-    pontis_options *starts, *walks;
+    pontis_options *walks;
 } unsupervised_state;
 
 static bool takes_walks(const pt_settings *settings) {
@@ -33,35 +32,26 @@ static pontis_error *add_pairs(pt_buffer *pairs, const uint64_t *walk, size_t le
 static pontis_error *walk_for_pairs(pt_batch *batch) {
     const pt_settings *settings = batch->model->settings;
     const unsupervised_state *state = batch->model->objective.state;
-    pontis_graph *graph = batch->model->graph;
     pt_pair_batch *own = batch->own;
-    pontis_error *err = pt_pairs_begin(own);
-    if (!err) err = pt_target_edges_exclude(&state->edges, own, batch->sampling);
+    pt_pairs_begin(own);
+    pontis_error *err = pt_target_edges_exclude(batch->model, own, batch->sampling);
+    if (!err) err = pt_model_read_pass(batch, PONTIS_NODES);
     if (!err)
-        err = pontis_pass_read(graph, PONTIS_NODES, batch->first, batch->count, batch->pass_seed,
-                               state->starts, own->asked);
-    if (!err)
-        err = pontis_walk(graph, pontis_result_nodes(own->asked), batch->count,
+        err = pontis_walk(batch->model->graph, pontis_result_nodes(batch->read), batch->count,
                           takes_walks(settings) ? settings->walk_length - 1 : 1,
-                          pt_subkey(batch->pass_seed, batch->number), state->walks, own->read);
+                          pt_subkey(batch->pass_seed, batch->number), state->walks, batch->scratch);
     for (size_t i = 0; !err && i < batch->count; i++) {
-        const uint64_t *offsets = pontis_result_offsets(own->read) + i;
-        err = add_pairs(&own->pairs, pontis_result_nodes(own->read) + offsets[0], offsets[1] - offsets[0],
-                        settings->window);
+        const uint64_t *offsets = pontis_result_offsets(batch->scratch) + i;
+        err = add_pairs(&own->pairs, pontis_result_nodes(batch->scratch) + offsets[0],
+                        offsets[1] - offsets[0], settings->window);
     }
-    return err ? err : pt_pairs_sort(own, graph);
+    return err ? err : pt_pairs_sort(batch);
 }
 
 /* As in word2vec, training draws its negatives by degree. */
 static pontis_error *prepare(pt_batch *batch) {
-    const unsupervised_state *state = batch->model->objective.state;
-    pontis_error *err = batch->training ? walk_for_pairs(batch) : pt_target_edges_read(&state->edges, batch);
+    pontis_error *err = batch->training ? walk_for_pairs(batch) : pt_target_edges_read(batch);
     return err ? err : pt_pairs_choose_seeds(batch, batch->training);
-}
-
-static pontis_error *score(pt_context *context, pontis_split split, pt_scorecard *card) {
-    const unsupervised_state *state = context->model->objective.state;
-    return pt_link_ranking_score(context, &state->edges, split, card);
 }
 
 static pontis_error *check_pairs(const pt_settings *settings) {
@@ -81,24 +71,15 @@ static pontis_error *open_task(pt_model *model) {
     const pt_named_value walks[] = {
         {"edge_types", settings->edge_types}, {"weighted", settings->weighted ? "true" : NULL}, {0}};
     pontis_error *err = check_pairs(settings);
-    if (!err) err = pt_link_task_open(model, settings->edge_types, &state->edges);
-    if (!err) err = pt_options_from(starts, &state->starts);
-    if (!err) err = pt_options_from(walks, &state->walks);
+    if (!err) err = pt_link_task_open(model, settings->edge_types);
+    if (!err) err = pt_model_options(model, walks, &state->walks);
     pt_pair_batch scratch = {0};
-    if (!err) err = pt_target_edges_exclude(&state->edges, &scratch, state->walks);
+    if (!err) err = pt_target_edges_exclude(model, &scratch, state->walks);
     pt_pairs_release(&scratch);
     objective->unit =
         objective->seeds[PONTIS_SPLIT_VALID] || objective->seeds[PONTIS_SPLIT_TEST] ? "seeds" : "nodes";
     if (err || !objective->seeds[PONTIS_SPLIT_TRAIN]) return err;
-    return pontis_pass_length(model->graph, PONTIS_NODES, state->starts,
-                              &objective->seeds[PONTIS_SPLIT_TRAIN]);
-}
-
-static void close_task(void *context) {
-    unsupervised_state *state = context;
-    pt_target_edges_free(&state->edges);
-    pontis_options_free(state->starts);
-    pontis_options_free(state->walks);
+    return pt_model_select_pass(model, PONTIS_SPLIT_TRAIN, PONTIS_NODES, starts);
 }
 
 static const pt_named_value defaults[] = {{"walk_length", TEXT(USUAL_WALK_LENGTH)},
@@ -113,8 +94,7 @@ const pt_learning_task pt_unsupervised_task = {
     .state_bytes = sizeof(unsupervised_state),
     .batch_bytes = sizeof(pt_pair_batch),
     .open = open_task,
-    .close = close_task,
     .release_batch = pt_pairs_release,
     .prepare = prepare,
     .loss = pt_link_task_loss,
-    .score = score};
+    .score = pt_link_ranking_score};
