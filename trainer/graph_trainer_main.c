@@ -72,10 +72,8 @@ static pontis_error *run(pt_program *program, void *context) {
     if (!err) err = pt_model_dir_init(&session->dir, run_options->model_dir);
     if (!err) err = pt_index_init(&session->index, run_options->model_dir);
     if (!err) err = take_place(session);
-    if (!err && run_options->mode == PT_MODE_EVALUATE)
-        err = pt_saved_evaluate(session);
-    else if (!err && run_options->mode == PT_MODE_EXPORT)
-        err = pt_saved_export(session);
+    if (!err && run_options->mode != PT_MODE_TRAIN)
+        err = pt_saved_run(session);
     else if (!err)
         err = session->place.role == PT_EVALUATOR ? pt_evaluator_run(session) : pt_worker_run(session);
     err = pt_job_close(session->job, err);

@@ -3,7 +3,6 @@
 #include <xxhash.h>
 
 #include "common/io/file.h"
-#include "common/sort/sorter.h"
 #include "trainer/variables/rows.h"
 
 #define MAGIC "PONTISID"
@@ -151,30 +150,15 @@ pontis_error *pt_node_matches_find(pt_node_matches *matches, const char *folder,
     pontis_error *err = pt_input_open(path, &input);
     if (!err) err = pt_error_prefix(begin_reading(input, saved_build, &reader), "%s", path);
     if (!err) err = pt_scratch_open(pt_temporary_folder(), SORTING_BYTES, &matches->scratch);
-    if (!err)
-        err = pt_sorter_new((pt_sorter_settings){.scratch = matches->scratch,
-                                                 .buckets = 1,
-                                                 .lanes = 1,
-                                                 .lane_bytes = SORTING_BYTES,
-                                                 .unique = false},
-                            &matches->pairs);
+    const pt_sorter_settings sorting = {
+        .scratch = matches->scratch, .buckets = 1, .lanes = 1, .lane_bytes = SORTING_BYTES};
+    if (!err) err = pt_sorter_new(sorting, &matches->pairs);
     if (!err) err = add_pair(matches->pairs, kept_key, kept_key);
     if (!err) err = pt_error_prefix(match_ids(matches, &reader, graph), "%s", path);
     if (!err) err = pt_sorter_finish(matches->pairs, NULL);
     pt_input_close(input);
     free(path);
     return pt_error_prefix(err, "matching the model's node ids with this build's");
-}
-
-static pontis_error *visit_pair(void *context, const pt_record *record) {
-    const pt_match_visitor *visitor = context;
-    uint64_t saved_handle = 0;
-    memcpy(&saved_handle, record->data, sizeof saved_handle);
-    return visitor->visit(visitor->context, record->key.low, saved_handle);
-}
-
-pontis_error *pt_node_matches_scan(const pt_node_matches *matches, pt_match_visitor visitor) {
-    return pt_sorter_scan(matches->pairs, 0, visit_pair, &visitor);
 }
 
 void pt_node_matches_free(pt_node_matches *matches) {

@@ -184,18 +184,19 @@ static void forget_old(pt_checkpoint_index *index, size_t keep) {
     index->checkpoints.size = kept * sizeof(pt_checkpoint);
 }
 
-pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_table_store_plan *plan, size_t keep,
-                              void (*describe)(const void *context, pt_json_writer *json, const char *key),
-                              const void *context) {
+pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_model *model, size_t keep) {
+    const pt_table_store_plan plan = pt_weights_store_plan(&model->weights, &model->settings->optimizer);
     forget_old(index, keep);
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
     pt_json_hex(&json, "checksum", 0);
     pt_json_u64(&json, "version", FORMAT_VERSION);
-    describe(context, &json, "model");
-    pt_json_string(&json, "optimizer", pt_optimizer_names[plan->optimizer.kind]);
-    pt_json_hex(&json, "seed", plan->seed);
-    pt_table_specs_write(plan->tables, plan->table_count, &json, "tables");
+    pt_json_begin_object(&json, "model");
+    pt_model_describe(model, &json);
+    pt_json_end_object(&json);
+    pt_json_string(&json, "optimizer", pt_optimizer_names[plan.optimizer.kind]);
+    pt_json_hex(&json, "seed", plan.seed);
+    pt_table_specs_write(plan.tables, plan.table_count, &json, "tables");
     pt_json_hex(&json, "best", index->best);
     pt_json_begin_array(&json, "checkpoints");
     for (size_t i = 0; i < pt_index_count(index); i++) write_checkpoint(pt_checkpoint_at(index, i), &json);

@@ -2,6 +2,7 @@
  * longer names go afterwards. */
 #pragma once
 
+#include "trainer/checkpoint/model_file.h"
 #include "trainer/variables/checkpoint.h"
 
 /* A process that was restarted, and what that cost. */
@@ -47,11 +48,8 @@ pt_table_store_plan pt_index_store_plan(const pt_checkpoint_index *index);
 /* Whether its checkpoints have the same tables, in the same order. */
 bool pt_index_has_tables_of(const pt_checkpoint_index *index, const pt_weights *weights);
 
-/* Keeps the last `keep`, the best, and any that await a score, and writes the file. `describe` writes the
- * member "model". */
-pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_table_store_plan *plan, size_t keep,
-                              void (*describe)(const void *context, pt_json_writer *json, const char *key),
-                              const void *context);
+/* Keeps the last `keep`, the best, and any that await a score, and writes the file. */
+pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_model *model, size_t keep);
 /* Removes the files of all other checkpoints. They are chosen before the fence is checked, so a chief that is
  * frozen and replaced at any point removes nothing of its successor's. */
 pontis_error *pt_index_sweep(const pt_checkpoint_index *index, pontis_error *(*check_fence)(void *context),

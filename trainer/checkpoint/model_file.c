@@ -3,7 +3,6 @@
 #include <xxhash.h>
 
 #include "common/io/file.h"
-#include "graph_engine/format/schema.h"
 
 #define MAGIC "PONTISMD"
 #define FORMAT_VERSION 1
@@ -31,7 +30,7 @@ static void describe_variables(pt_json_writer *json, const pt_weights *weights) 
     pt_json_end_array(json);
 }
 
-static void write_members(const pt_model *model, pt_json_writer *json) {
+void pt_model_describe(const pt_model *model, pt_json_writer *json) {
     const pt_objective *objective = &model->objective;
     pt_json_begin_object(json, "options");
     for (const pt_option *option = model->settings->model_options.table; option->name; option++) {
@@ -61,24 +60,14 @@ static void write_members(const pt_model *model, pt_json_writer *json) {
     describe_variables(json, &model->weights);
 }
 
-void pt_model_describe(const void *model, pt_json_writer *json, const char *key) {
-    pt_json_begin_object(json, key);
-    write_members(model, json);
-    pt_json_end_object(json);
-}
-
-static pontis_error *describe(const pt_model *model, uint64_t epoch, pt_buffer *out) {
+pontis_error *pt_model_file_write(const char *path, const pt_model *model, uint64_t epoch) {
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
     pt_json_u64(&json, "epoch", epoch);
-    write_members(model, &json);
+    pt_model_describe(model, &json);
     pt_json_end_object(&json);
-    return pt_json_finish(&json, out);
-}
-
-pontis_error *pt_model_file_write(const char *path, const pt_model *model, uint64_t epoch) {
     pt_buffer description = {0}, bytes = {0};
-    pontis_error *err = describe(model, epoch, &description);
+    pontis_error *err = pt_json_finish(&json, &description);
     file_header header = {.version = FORMAT_VERSION,
                           .description_bytes = description.size + 1,
                           .weight_count = model->weights.size};
@@ -165,8 +154,8 @@ static bool warm_start_leaves(yajl_val description, const pt_options *options, c
     return false;
 }
 
-static pontis_error *restore_options(yajl_val description, const char *path, pt_settings *settings,
-                                     bool is_warm_start) {
+pontis_error *pt_model_restore_settings(yajl_val description, const char *path, pt_settings *settings,
+                                        bool is_warm_start) {
     yajl_val saved = pt_json_find(description, "options");
     pontis_error *err = YAJL_IS_OBJECT(saved) ? NULL : PT_ERROR(PT_EDATA, "it has no options");
     for (size_t i = 0; !err && i < saved->u.object.len; i++)
@@ -179,14 +168,6 @@ static pontis_error *restore_options(yajl_val description, const char *path, pt_
         if (!err) err = restore_option(settings, option, value);
     }
     return pt_error_prefix(err, "%s", path);
-}
-
-pontis_error *pt_model_restore_settings(yajl_val description, const char *path, pt_settings *settings) {
-    return restore_options(description, path, settings, false);
-}
-
-pontis_error *pt_model_inherit_settings(yajl_val description, const char *path, pt_settings *settings) {
-    return restore_options(description, path, settings, true);
 }
 
 void pt_model_file_free(pt_model_file *file) {

@@ -23,11 +23,10 @@ pontis_error *pt_model_file_write(const char *path, const pt_model *model, uint6
 
 /* Reads and verifies the one in a model's folder. `file` is to be freed even after a failure. */
 pontis_error *pt_model_file_read(pt_model_file *file, const char *folder);
-/* What a model is, apart from its weights, as a member of a JSON object. `model` is a pt_model. */
-void pt_model_describe(const void *model, pt_json_writer *json, const char *key);
+/* What a model is, apart from its weights, as members of the JSON object that is being written. */
+void pt_model_describe(const pt_model *model, pt_json_writer *json);
 /* Sets the options of such a description, from the file at `path`. One that the user gave another value is
- * refused by name. */
-pontis_error *pt_model_restore_settings(yajl_val description, const char *path, pt_settings *settings);
-/* The same for a warm start, which may change the options that give the weights neither shape nor meaning. */
-pontis_error *pt_model_inherit_settings(yajl_val description, const char *path, pt_settings *settings);
+ * refused by name, but a warm start may change those that give the weights neither shape nor meaning. */
+pontis_error *pt_model_restore_settings(yajl_val description, const char *path, pt_settings *settings,
+                                        bool is_warm_start);
 void pt_model_file_free(pt_model_file *file);

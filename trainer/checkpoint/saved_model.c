@@ -1,5 +1,7 @@
 #include "trainer/checkpoint/saved_model.h"
 
+#include <xxhash.h>
+
 #include "common/base/log.h"
 #include "trainer/models/relations.h"
 
@@ -14,8 +16,9 @@ bool pt_has_node_tables(const pt_weights *weights) {
     return false;
 }
 
-/* A run that was killed may have committed a better checkpoint than model.bin is of, so that gives all.
- * Otherwise the description is that of model.bin, which alone has the calibration. */
+/* A run that was killed may have committed a better checkpoint than the one in model.bin. The weights and the
+ * description then come from the checkpoint. Otherwise model.bin's is kept, since only it has the
+ * calibration. */
 static pontis_error *open_tables(pt_saved_model *saved) {
     pt_checkpoint_index *index = &saved->index;
     pontis_error *err = pt_index_init(index, saved->folder);
@@ -58,13 +61,14 @@ typedef struct {
     size_t copied; /* values */
 } copying;
 
-/* Those of rgcn.c. */
+/* The variables of rgcn.c that do. */
 static bool has_a_row_a_relation(const copying *copy, const pt_variable *variable) {
     return copy->model->architecture->has_relations &&
            (!strcmp(variable->name, "relations") || !strcmp(variable->name, "mix"));
 }
 
-/* Where the columns count classes, they are runs of all the classes, and new ones come last in each. */
+/* If the widths differ, the columns are one or more runs with a column for each class. New classes come last
+ * in each run. */
 static pontis_error *copy_variable(copying *copy, const pt_variable *from, const char *values) {
     const pt_weights *weights = &copy->model->weights;
     const pt_variable *to = pt_weights_find(weights, from->name, from->layer);
@@ -103,7 +107,7 @@ static pontis_error *copy_variables(copying *copy, const pt_saved_model *saved) 
     return err;
 }
 
-static void log_news(const copying *copy) {
+static void log_warm_start(const copying *copy) {
     const pt_model *model = copy->model;
     size_t relations = 0;
     for (size_t i = 0; i < copy->relations.count; i++)
@@ -131,7 +135,7 @@ static pontis_error *copy_weights(const pt_saved_model *saved, pt_model *model) 
     if (!err && !model->is_warm_start && copy.copied != model->weights.size)
         err = PT_ERROR(PT_EMISMATCH, "the model has %zu weights, and this graph calls for %zu", copy.copied,
                        model->weights.size);
-    if (!err && model->is_warm_start && model->weights.size) log_news(&copy);
+    if (!err && model->is_warm_start && model->weights.size) log_warm_start(&copy);
     pt_arena_free(&memory);
     return err;
 }
@@ -164,7 +168,8 @@ typedef struct {
     pt_row_sink sink;
 } table_copy;
 
-/* Another optimizer's state starts at zero, and so must its count of steps, short of "never trained". */
+/* With another optimizer the state starts at zero. So the row's count of steps restarts too, at 1, since 0
+ * would mean "never trained". */
 static pontis_error *copy_row(const table_copy *copy, uint64_t key, const pt_keyed_row *row) {
     memcpy(copy->row, row, copy->kept_bytes);
     copy->row->key = key;
@@ -172,10 +177,12 @@ static pontis_error *copy_row(const table_copy *copy, uint64_t key, const pt_key
     return copy->sink.put(copy->sink.context, copy->row);
 }
 
-static pontis_error *copy_node(void *context, uint64_t handle, uint64_t saved_handle) {
+static pontis_error *copy_node(void *context, const pt_record *match) {
     const table_copy *copy = context;
+    uint64_t saved_handle = 0;
+    memcpy(&saved_handle, match->data, sizeof saved_handle);
     const pt_keyed_row *row = pt_mapped_find(copy->saved->tables, copy->table, saved_handle);
-    return row ? copy_row(copy, handle, row) : NULL;
+    return row ? copy_row(copy, match->key.low, row) : NULL;
 }
 
 static pontis_error *copy_unmoved(const table_copy *copy) {
@@ -220,7 +227,7 @@ static pontis_error *give_table(const void *context, const pt_table_store_plan *
     copy.row = calloc(1, row_bytes);
     if (!copy.row) return pt_out_of_memory();
     pontis_error *err = saved->matches.pairs && is_node_table(spec)
-                            ? pt_node_matches_scan(&saved->matches, (pt_match_visitor){copy_node, &copy})
+                            ? pt_sorter_scan(saved->matches.pairs, 0, copy_node, &copy)
                             : copy_unmoved(&copy);
     free(copy.row);
     return err;
@@ -236,4 +243,25 @@ void pt_saved_model_close(pt_saved_model *saved) {
     pt_index_free(&saved->index);
     pt_model_file_free(&saved->file);
     *saved = (pt_saved_model){0};
+}
+
+/* A model with learned tables is its best checkpoint, whose id is unique. */
+uint64_t pt_model_fingerprint(const pt_model_file *file, const pt_checkpoint_index *index) {
+    return (file->has_tables ? index->best : XXH3_64bits(file->weights, file->weight_count * sizeof(float))) |
+           1;
+}
+
+pontis_error *pt_model_fingerprint_read(const char *folder, uint64_t *out, uint64_t *epoch) {
+    pt_model_file file = {0};
+    pt_checkpoint_index index = {0};
+    pontis_error *err = pt_index_init(&index, folder);
+    if (!err) err = pt_model_file_read(&file, folder);
+    if (!err && file.has_tables) err = pt_index_read(&index);
+    *out = err || (file.has_tables && !index.best) ? 0 : pt_model_fingerprint(&file, &index);
+    *epoch = file.epoch;
+    pt_index_free(&index);
+    pt_model_file_free(&file);
+    if (!err || err->code != PT_ENOTFOUND) return err;
+    pt_error_free(err);
+    return NULL;
 }

@@ -1,4 +1,5 @@
-/* The best model of an earlier run, and giving what it learned to a model on this or another graph. */
+/* A saved model: the best one of a finished or stopped run. This opens it, and copies what it has learned
+ * into a model on the same or another graph. */
 #pragma once
 
 #include "trainer/checkpoint/ids.h"
@@ -33,3 +34,8 @@ void pt_saved_model_close(pt_saved_model *saved);
 
 /* Whether any table's keys are handles, and its rows learned. */
 bool pt_has_node_tables(const pt_weights *weights);
+
+/* What tells a saved model from every other, so that an export can say which it is of. Never 0. */
+uint64_t pt_model_fingerprint(const pt_model_file *file, const pt_checkpoint_index *index);
+/* Of the model in a folder, with its epoch; 0 if it has none. */
+pontis_error *pt_model_fingerprint_read(const char *folder, uint64_t *out, uint64_t *epoch);

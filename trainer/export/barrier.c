@@ -1,13 +1,10 @@
 #include "trainer/export/barrier.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/pool.h"
-#include "common/base/text.h"
 #include "common/cli/program.h"
 #include "common/io/file.h"
 #include "sampler/random.h"
@@ -19,12 +16,13 @@
 #define SECONDS_BETWEEN_BEATS 1.0
 #define SECONDS_BETWEEN_CHECKS 0.25
 #define SECONDS_BETWEEN_NOTICES 10.0
-#define SECONDS_TO_HEAR_OF_FAILURE 5.0
-#define SECONDS_TO_HEAR_OF_STOP 2.0
+/* Seconds that the chief waits for the others to read how it ended. */
+#define GRACE_AFTER_FAILURE 5.0
+#define GRACE_AFTER_STOP 2.0
 
 typedef struct {
     uint64_t process, worker_num, beat;
-    uint64_t meetings; /* that it has come to; of the chief, that it has closed */
+    uint64_t rounds; /* the gathers that it has reached; for the chief, those that it has released */
     bool has_ended;
     char failure[1000];
     pt_export_barrier_note note;
@@ -34,8 +32,8 @@ typedef struct {
 
 typedef struct {
     bool has_joined, has_ended;
-    uint64_t beat, meetings;
-    double heard_at;
+    uint64_t beat, rounds;
+    double last_beat_at;
     pt_export_barrier_note note;
 } peer;
 
@@ -48,13 +46,13 @@ struct pt_export_barrier {
     bool is_chief, made_output, has_joined, is_beating, is_leaving;
     size_t first_peer, end_peer;
     peer *peers;
-    uint64_t meetings;
+    uint64_t rounds;
     double next_check;
     pt_buffer file;
-    pthread_t heart;
+    pthread_t heartbeat;
     pthread_cond_t leaving;
     pthread_mutex_t
-        lock; /* of `own`, its file, `has_joined` and `is_leaving`, for all but the main thread's reads */
+        lock; /* of `own`, its file, `has_joined` and `is_leaving`. The main thread reads freely */
     status own;
 };
 
@@ -75,7 +73,8 @@ static size_t status_bytes(uint64_t known) {
     return offsetof(status, known) + known * sizeof(uint64_t);
 }
 
-/* With the lock. Before an attempt begins, the chief of the last may still be clearing its folder away. */
+/* Call it with the lock. Until all have joined, the chief of a previous export may still remove the folder.
+ */
 static pontis_error *publish(pt_export_barrier *barrier) {
     if (barrier->place->worker_num == 1) return NULL;
     barrier->own.beat++;
@@ -83,7 +82,8 @@ static pontis_error *publish(pt_export_barrier *barrier) {
     return err ? err : pt_file_write(barrier->own_path, &barrier->own, status_bytes(barrier->end_peer));
 }
 
-static pontis_error *announce(pt_export_barrier *barrier, void *member, const void *value, size_t bytes) {
+static pontis_error *publish_member(pt_export_barrier *barrier, void *member, const void *value,
+                                    size_t bytes) {
     pthread_mutex_lock(&barrier->lock);
     memcpy(member, value, bytes);
     pontis_error *err = publish(barrier);
@@ -115,7 +115,7 @@ static const status *read_status(pt_export_barrier *barrier, size_t worker) {
     return barrier->file.data;
 }
 
-static pontis_error *hear(pt_export_barrier *barrier, size_t worker) {
+static pontis_error *poll_peer(pt_export_barrier *barrier, size_t worker) {
     const status *theirs = read_status(barrier, worker);
     peer *other = &barrier->peers[worker];
     if (!theirs || other->has_ended) return NULL;
@@ -124,16 +124,16 @@ static pontis_error *hear(pt_export_barrier *barrier, size_t worker) {
         if (other->has_joined)
             return PT_ERROR(PT_EUNAVAILABLE, "worker %zu was started again, or twice", worker);
         pontis_error *err =
-            announce(barrier, &barrier->own.known[worker], &theirs->process, sizeof(uint64_t));
+            publish_member(barrier, &barrier->own.known[worker], &theirs->process, sizeof(uint64_t));
         if (err) return err;
     }
     if (theirs->known[barrier->place->task_index] != barrier->own.process) return NULL;
-    if (!other->has_joined || theirs->beat != other->beat) other->heard_at = pt_now();
+    if (!other->has_joined || theirs->beat != other->beat) other->last_beat_at = pt_now();
     *other = (peer){.has_joined = true,
                     .has_ended = theirs->has_ended,
                     .beat = theirs->beat,
-                    .meetings = theirs->meetings,
-                    .heard_at = other->heard_at,
+                    .rounds = theirs->rounds,
+                    .last_beat_at = other->last_beat_at,
                     .note = theirs->note};
     if (theirs->worker_num != barrier->place->worker_num)
         return PT_ERROR(PT_EINVAL, "--worker_num is %" PRIu64 " here, and %" PRIu64 " for worker %zu",
@@ -145,13 +145,13 @@ static pontis_error *hear(pt_export_barrier *barrier, size_t worker) {
 
 static bool is_silent(const pt_export_barrier *barrier, const peer *other) {
     return other->has_joined && !other->has_ended &&
-           pt_now() - other->heard_at > barrier->place->peer_timeout;
+           pt_now() - other->last_beat_at > barrier->place->peer_timeout;
 }
 
-static pontis_error *look_around(pt_export_barrier *barrier) {
+static pontis_error *poll_peers(pt_export_barrier *barrier) {
     pontis_error *err = pt_check_stop();
     for (size_t worker = barrier->first_peer; !err && worker < barrier->end_peer; worker++) {
-        err = hear(barrier, worker);
+        err = poll_peer(barrier, worker);
         if (!err && is_silent(barrier, &barrier->peers[worker]))
             err = PT_ERROR(PT_ETIMEOUT, "worker %zu has given no sign of life for %s (--peer_timeout)",
                            worker, pt_seconds_text(barrier->place->peer_timeout).text);
@@ -161,15 +161,15 @@ static pontis_error *look_around(pt_export_barrier *barrier) {
 }
 
 pontis_error *pt_export_barrier_check(pt_export_barrier *barrier) {
-    return pt_now() < barrier->next_check ? pt_check_stop() : look_around(barrier);
+    return pt_now() < barrier->next_check ? pt_check_stop() : poll_peers(barrier);
 }
 
 /* "worker 1, worker 3", or "" if all have come. */
-static void name_the_late(const pt_export_barrier *barrier, char *names, size_t room) {
+static void list_late_peers(const pt_export_barrier *barrier, char *names, size_t room) {
     size_t used = 0;
     *names = '\0';
     for (size_t worker = barrier->first_peer; worker < barrier->end_peer && used < room; worker++)
-        if (!barrier->peers[worker].has_joined || barrier->peers[worker].meetings < barrier->meetings)
+        if (!barrier->peers[worker].has_joined || barrier->peers[worker].rounds < barrier->rounds)
             used += (size_t)snprintf(names + used, room - used, "%sworker %zu", used ? ", " : "", worker);
 }
 
@@ -182,8 +182,8 @@ static pontis_error *await_peers(pt_export_barrier *barrier, const char *what, d
     const double started = pt_now();
     for (size_t notices = 1;;) {
         char late[256];
-        pontis_error *err = look_around(barrier);
-        name_the_late(barrier, late, sizeof late);
+        pontis_error *err = poll_peers(barrier);
+        list_late_peers(barrier, late, sizeof late);
         if (err || !*late) return err;
         const double waited = pt_now() - started;
         if (waited > limit)
@@ -218,7 +218,7 @@ static void release_lease(pt_export_barrier *barrier) {
     barrier->lease = NULL;
 }
 
-/* Each worker has its own, or one of a second export would overwrite the status of its namesake. */
+/* Each worker has its own, or the same worker of a second export would overwrite its status file. */
 static pontis_error *take_lease(pt_export_barrier *barrier) {
     char name[64];
     snprintf(name, sizeof name, FOLDER_NAME "/" LEASE_NAME "%" PRIu64, barrier->place->task_index);
@@ -267,10 +267,10 @@ pontis_error *pt_export_barrier_join(const char *output, const pt_job_place *pla
     pontis_error *err = barrier->peers && barrier->own_path ? prepare_folders(barrier) : pt_out_of_memory();
     if (err || place->worker_num == 1) return err;
     err = publish(barrier);
-    if (!err) err = pt_thread_start(&barrier->heart, beat, barrier);
+    if (!err) err = pt_thread_start(&barrier->heartbeat, beat, barrier);
     barrier->is_beating = !err;
     if (!err) err = await_peers(barrier, "join the export", place->peer_timeout, "--peer_timeout");
-    return err ? err : announce(barrier, &barrier->has_joined, &(bool){true}, sizeof(bool));
+    return err ? err : publish_member(barrier, &barrier->has_joined, &(bool){true}, sizeof(bool));
 }
 
 pontis_error *pt_export_barrier_gather(pt_export_barrier *barrier, const pt_export_barrier_note *note,
@@ -279,10 +279,10 @@ pontis_error *pt_export_barrier_gather(pt_export_barrier *barrier, const pt_expo
     pthread_mutex_lock(&barrier->lock);
     barrier->own.note = *note;
     pthread_mutex_unlock(&barrier->lock);
-    barrier->meetings++;
+    barrier->rounds++;
     if (barrier->is_chief) return await_peers(barrier, what, place->step_timeout, "--step_timeout");
     pontis_error *err =
-        announce(barrier, &barrier->own.meetings, &barrier->meetings, sizeof barrier->meetings);
+        publish_member(barrier, &barrier->own.rounds, &barrier->rounds, sizeof barrier->rounds);
     /* The chief knows who is late, so it gets the time to say so. */
     return err ? err
                : await_peers(barrier, what, place->step_timeout + place->peer_timeout, "--step_timeout");
@@ -290,7 +290,7 @@ pontis_error *pt_export_barrier_gather(pt_export_barrier *barrier, const pt_expo
 
 pontis_error *pt_export_barrier_release(pt_export_barrier *barrier) {
     return barrier->is_chief
-               ? announce(barrier, &barrier->own.meetings, &barrier->meetings, sizeof barrier->meetings)
+               ? publish_member(barrier, &barrier->own.rounds, &barrier->rounds, sizeof barrier->rounds)
                : NULL;
 }
 
@@ -299,54 +299,54 @@ const pt_export_barrier_note *pt_export_barrier_note_of(const pt_export_barrier 
 }
 
 /* The chief's status must stay until the others have read it. */
-static void see_the_others_out(pt_export_barrier *barrier, double limit) {
+static void await_exits(pt_export_barrier *barrier, double limit) {
     const double started = pt_now();
     for (size_t worker = barrier->first_peer; worker < barrier->end_peer; worker++)
         for (const peer *other = &barrier->peers[worker]; pt_now() - started < limit;
              pause_after(pt_now() - started)) {
-            pt_error_free(hear(barrier, worker));
+            pt_error_free(poll_peer(barrier, worker));
             if (!other->has_joined || other->has_ended || is_silent(barrier, other)) break;
         }
 }
 
 /* A worker may fail before another has come, and that one should learn the cause too. */
-static void await_latecomers(pt_export_barrier *barrier) {
+static void await_late_joins(pt_export_barrier *barrier) {
     const double started = pt_now();
     for (size_t worker = barrier->first_peer; worker < barrier->end_peer; worker++)
         while (!barrier->peers[worker].has_joined && !pt_stop_signal() &&
                pt_now() - started < barrier->place->peer_timeout) {
-            pt_error_free(hear(barrier, worker));
+            pt_error_free(poll_peer(barrier, worker));
             pause_after(pt_now() - started);
         }
 }
 
-static void say_farewell(pt_export_barrier *barrier, const pontis_error *outcome) {
+static void publish_outcome(pt_export_barrier *barrier, const pontis_error *outcome) {
     pthread_mutex_lock(&barrier->lock);
     barrier->is_leaving = barrier->own.has_ended = true;
     snprintf(barrier->own.failure, sizeof barrier->own.failure, "%s", outcome ? outcome->message : "");
     if (barrier->is_beating) pt_error_free(publish(barrier));
     pthread_cond_signal(&barrier->leaving);
     pthread_mutex_unlock(&barrier->lock);
-    if (barrier->is_beating) pthread_join(barrier->heart, NULL);
+    if (barrier->is_beating) pthread_join(barrier->heartbeat, NULL);
 }
 
 void pt_export_barrier_leave(pt_export_barrier *barrier, const pontis_error *outcome) {
     if (!barrier) return;
     const bool clears_up = barrier->is_chief && pt_export_barrier_holds_lease(barrier);
     if (!barrier->is_chief) release_lease(barrier); /* before the chief removes the folder */
-    say_farewell(barrier, outcome);
+    publish_outcome(barrier, outcome);
     if (clears_up) {
-        if (outcome && outcome->code == PT_EUNAVAILABLE) await_latecomers(barrier);
-        see_the_others_out(barrier, pt_stop_signal() ? SECONDS_TO_HEAR_OF_STOP
-                                    : outcome        ? SECONDS_TO_HEAR_OF_FAILURE
-                                                     : barrier->place->peer_timeout);
+        if (outcome && outcome->code == PT_EUNAVAILABLE) await_late_joins(barrier);
+        await_exits(barrier, pt_stop_signal() ? GRACE_AFTER_STOP
+                             : outcome        ? GRACE_AFTER_FAILURE
+                                              : barrier->place->peer_timeout);
         pt_error_free(pt_folder_list(barrier->folder, remove_temporary, barrier));
     }
     release_lease(barrier);
-    const bool is_unheard = barrier->is_beating && !barrier->is_chief && !barrier->peers->has_joined;
-    if (is_unheard) pt_error_free(pt_path_remove(barrier->own_path));
+    const bool is_unseen = barrier->is_beating && !barrier->is_chief && !barrier->peers->has_joined;
+    if (is_unseen) pt_error_free(pt_path_remove(barrier->own_path));
     /* Neither goes unless it is empty. */
-    if (clears_up || is_unheard) pt_error_free(pt_path_remove(barrier->folder));
+    if (clears_up || is_unseen) pt_error_free(pt_path_remove(barrier->folder));
     if (clears_up && barrier->made_output) pt_error_free(pt_path_remove(barrier->output));
     pt_claim_release(barrier->claim);
     pthread_cond_destroy(&barrier->leaving);

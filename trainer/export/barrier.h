@@ -19,7 +19,7 @@ char *pt_export_barrier_path(const pt_export_barrier *barrier, const char *name,
 typedef struct {
     uint64_t graph, model, request; /* fingerprints of what all must agree on */
     pt_export_part part;
-    bool replaces; /* from the chief: there is an earlier export to keep until this one is whole */
+    bool replaces; /* from the chief: there is an old export to keep until this one is whole */
 } pt_export_barrier_note;
 
 /* The chief returns once all have called this as often as it has, and the others once it has then called

@@ -14,7 +14,6 @@ struct pt_export {
     const pt_run_options *options;
     const pt_job_place *place;
     const pt_model *model;
-    uint64_t model_fingerprint;
     pt_export_folder output;
     char *usual_folder;
     pt_export_barrier *barrier;
@@ -58,13 +57,14 @@ static pontis_error *choose_nodes(const pt_export *export, pt_node_set *out) {
     return err || out->count ? err : PT_ERROR(PT_EDATA, "the graph has no such nodes to export");
 }
 
-static pontis_error *describe(pt_export *export, pt_context *context, uint64_t epoch) {
+static pontis_error *describe(pt_export *export, pt_context *context, uint64_t epoch, uint64_t fingerprint) {
     const pt_learning_task *task = export->model->task;
     const size_t workers = export->place->worker_num;
     export->manifest = (pt_export_manifest){
         .model = export->model->settings->model,
         .task = export->model->settings->task,
         .epoch = epoch,
+        .model_fingerprint = fingerprint,
         .graph = pontis_graph_fingerprint(export->model->graph),
         .format = export->options->format,
         .similarity = task == &pt_link_task || task == &pt_unsupervised_task ? PT_DOT : PT_COSINE,
@@ -82,7 +82,6 @@ static pontis_error *name_model(pt_export *export) {
     if (model_dir && parent)
         export->manifest.model_dir =
             strcmp(model_dir, parent) ? pt_arena_text(&export->memory, model_dir, strlen(model_dir)) : "..";
-    export->manifest.model_fingerprint = export->model_fingerprint;
     free(model_dir);
     free(parent);
     return export->manifest.model_dir ? NULL
@@ -98,7 +97,7 @@ static pt_export_barrier_note fingerprints(const pt_export *export) {
     for (size_t i = 0; i < PT_COUNT(texts); i++)
         request = XXH3_64bits_withSeed(texts[i], texts[i] ? strlen(texts[i]) : 0, request);
     return (pt_export_barrier_note){.graph = export->manifest.graph,
-                                    .model = export->model_fingerprint,
+                                    .model = export->manifest.model_fingerprint,
                                     .request = request,
                                     .replaces = export->output.replaces};
 }
@@ -107,8 +106,8 @@ static pontis_error *agree(pt_export *export) {
     pt_export_barrier *barrier = export->barrier;
     const pt_export_barrier_note ours = fingerprints(export);
     pontis_error *err = pt_export_barrier_gather(barrier, &ours, "load the graph and the model");
-    for (size_t worker = 1; !err && !export->place->task_index && worker < export->place->worker_num;
-         worker++) {
+    const size_t compared = export->place->task_index ? 0 : export->place->worker_num; /* only by the chief */
+    for (size_t worker = 1; !err && worker < compared; worker++) {
         const pt_export_barrier_note *theirs = pt_export_barrier_note_of(barrier, worker);
         const char *differs = theirs->graph != ours.graph   ? "another build of the graph"
                               : theirs->model != ours.model ? "another model"
@@ -166,11 +165,10 @@ static pontis_error *replace_old_export(const pt_export *export) {
 pontis_error *pt_export_write(pt_export *export, pt_context *context, uint64_t epoch,
                               uint64_t model_fingerprint, pt_buffer *result) {
     export->model = context->model;
-    export->model_fingerprint = model_fingerprint;
     const pt_job_place *place = export->place;
     pt_export_writer *writer = NULL;
     pontis_error *err = choose_nodes(export, &export->nodes);
-    if (!err) err = describe(export, context, epoch);
+    if (!err) err = describe(export, context, epoch, model_fingerprint);
     if (!err) pt_catch_stop_signals();
     if (!err && !export->barrier) err = pt_export_barrier_join(export->output.path, place, &export->barrier);
     if (!err) err = name_model(export);

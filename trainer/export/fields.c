@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "common/json/json.h"
-
 #define DIGITS 9
 #define LONGEST_NUMBER 16 /* with its separator */
 

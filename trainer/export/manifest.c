@@ -1,7 +1,7 @@
 #include "trainer/export/manifest.h"
 
 #include "common/io/file.h"
-#include "trainer/checkpoint/model_fingerprint.h"
+#include "trainer/checkpoint/saved_model.h"
 
 #define VERSION 1
 #define PART_DIGITS 4

@@ -1,6 +1,5 @@
 #include "trainer/export/sweep.h"
 
-#include "client/core/options.h"
 #include "client/core/prefetcher.h"
 #include "trainer/tasks/temporal.h"
 

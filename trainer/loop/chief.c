@@ -3,7 +3,6 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/stop.h"
-#include "trainer/checkpoint/model_file.h"
 #include "trainer/loop/scoring.h"
 #include "trainer/ps/remote.h"
 
@@ -16,17 +15,13 @@ pontis_error *pt_chief_check_fence(void *session) {
 }
 
 static pontis_error *commit(pt_session *session) {
-    const pt_table_store_plan plan =
-        pt_weights_store_plan(&session->model.weights, &session->settings.optimizer);
     pontis_error *err = pt_chief_check_fence(session);
     /* What an earlier run left goes first: it must never stand beside another model. */
     if (!err) err = pt_path_remove(session->dir.result_path);
     if (!err && !session->index.best) err = pt_path_remove(session->dir.model_path);
     if (!err && !session->job)
         err = pt_path_remove(session->dir.run_path); /* of a job that these checkpoints outdate */
-    if (!err)
-        err = pt_index_commit(&session->index, &plan, session->run_options.keep_checkpoints,
-                              pt_model_describe, &session->model);
+    if (!err) err = pt_index_commit(&session->index, &session->model, session->run_options.keep_checkpoints);
     return err ? err : pt_index_sweep(&session->index, pt_chief_check_fence, session);
 }
 
@@ -136,11 +131,11 @@ static pontis_error *note_validation(pt_session *session, pt_position position, 
                session->run_options.patience);
         session->out_of_patience = true;
     }
-    pt_train_log_print_epoch(session->log, epoch, epochs, position.batches >= session->end_batch, valid);
+    pt_train_log_print_epoch(&session->log, epoch, epochs, position.batches >= session->end_batch, valid);
     if (!valid.examples && !session->index.best && (objective->label_kind || session->run_options.patience))
         pt_log(PT_LOG_WARNING, "%s in the valid split, so the last epoch's model is kept",
                objective->label_kind ? "no labelled node is" : "nothing is");
-    return pt_train_log_write_validation(session->log, position.steps, valid);
+    return pt_train_log_write_validation(&session->log, position.steps, valid);
 }
 
 /* Commits a checkpoint's score, and if it is the best, its model too. */

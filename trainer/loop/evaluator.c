@@ -20,7 +20,7 @@ static pontis_error *score_if_awaited(pt_session *session, const pt_checkpoint *
     if (err) return err;
     pt_log(PT_LOG_INFO, "step %" PRIu64 ": valid %s %.4f", checkpoint->position.steps,
            session->model.objective.metrics.items[0].name.text, valid.score);
-    err = pt_train_log_write_validation(session->log, checkpoint->position.steps, valid);
+    err = pt_train_log_write_validation(&session->log, checkpoint->position.steps, valid);
     return err ? err : pt_score_file_write(&session->index, checkpoint, valid);
 }
 

@@ -3,8 +3,6 @@
 #include <errno.h>
 
 #include "common/base/log.h"
-#include "common/io/file.h"
-#include "trainer/checkpoint/model_fingerprint.h"
 #include "trainer/checkpoint/saved_model.h"
 #include "trainer/export/export.h"
 #include "trainer/loop/scoring.h"
@@ -61,7 +59,7 @@ static pontis_error *use_saved_model(pt_session *session, pt_export *export) {
     pt_saved_model saved = {0};
     pt_table_store *store = NULL;
     pontis_error *err = pt_saved_model_open(&saved, session->dir.folder);
-    if (!err) err = pt_model_restore_settings(saved.description, saved.path, &session->settings);
+    if (!err) err = pt_model_restore_settings(saved.description, saved.path, &session->settings, false);
     if (!err) err = pt_session_open(session, saved.description, false);
     if (!err) err = pt_saved_model_adopt(&saved, &session->model);
     if (!err) err = open_variables(&session->model, &saved, &store, &context->variables);
@@ -77,11 +75,8 @@ static pontis_error *use_saved_model(pt_session *session, pt_export *export) {
     return err;
 }
 
-pontis_error *pt_saved_evaluate(pt_session *session) {
-    return use_saved_model(session, NULL);
-}
-
-pontis_error *pt_saved_export(pt_session *session) {
+pontis_error *pt_saved_run(pt_session *session) {
+    if (session->run_options.mode == PT_MODE_EVALUATE) return use_saved_model(session, NULL);
     pt_export *export = NULL;
     pontis_error *err = pt_export_begin(&session->run_options, &session->place, &export);
     if (!err) err = use_saved_model(session, export);

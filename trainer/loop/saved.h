@@ -3,5 +3,4 @@
 
 #include "trainer/loop/session.h"
 
-pontis_error *pt_saved_evaluate(pt_session *session);
-pontis_error *pt_saved_export(pt_session *session);
+pontis_error *pt_saved_run(pt_session *session);

@@ -20,13 +20,8 @@ struct pt_scalars {
     pt_buffer line, event;
 };
 
-static double wall_seconds(void) {
-    return (double)pt_wall_micros() / 1e6;
-}
-
 /* Each writer has an event file of its own: a reader cannot get past a torn record. */
 static pontis_error *open_files(pt_scalars *scalars, const char *folder) {
-    const double now = wall_seconds();
     const int64_t micros = pt_wall_micros();
     char name[80];
     snprintf(name, sizeof name, EVENTS_PREFIX "%010" PRId64 ".%06" PRId64 EVENTS_SUFFIX, micros / 1000000,
@@ -34,7 +29,7 @@ static pontis_error *open_files(pt_scalars *scalars, const char *folder) {
     pontis_error *err = pt_folder_make(folder);
     if (!err) err = pt_growing_file_open(&scalars->lines, folder, LINES_NAME);
     if (!err) err = pt_growing_file_open(&scalars->events, folder, name);
-    if (!err) err = pt_tensorboard_version(now, &scalars->event);
+    if (!err) err = pt_tensorboard_version((double)micros / 1e6, &scalars->event);
     return err ? err : pt_growing_file_append(&scalars->events, scalars->event.data, scalars->event.size);
 }
 
@@ -55,7 +50,7 @@ pontis_error *pt_scalars_open(const char *model_dir, const char *writer, pt_scal
 }
 
 pontis_error *pt_scalars_add(pt_scalars *scalars, uint64_t step, const pt_scalar *values, size_t count) {
-    const double now = wall_seconds();
+    const double now = (double)pt_wall_micros() / 1e6;
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
     pt_json_u64(&json, "step", step);

@@ -3,8 +3,6 @@
 #include <math.h>
 
 #include "common/base/log.h"
-#include "graph_engine/format/schema.h"
-#include "trainer/checkpoint/model_file.h"
 #include "trainer/tasks/evaluation.h"
 
 /* Points the context at a checkpoint's variables, if there is one. restore_variables() undoes that. */
@@ -84,9 +82,9 @@ static void write_training(const pt_session *session, pt_json_writer *json) {
     pt_json_u64(json, "epochs", pt_session_epoch_of(session, session->position));
     if (session->out_of_patience) pt_json_bool(json, "stopped_early", true);
     pt_json_u64(json, "steps", session->position.steps);
-    const pt_tally *last_epoch = pt_train_log_epoch_tally(session->log);
+    const pt_tally *last_epoch = &session->log.epoch;
     if (last_epoch->examples) pt_json_float(json, "train_loss", (float)pt_tally_loss(last_epoch));
-    pt_json_double(json, "train_seconds", round(pt_train_log_total(session->log)->seconds * 1e6) / 1e6);
+    pt_json_double(json, "train_seconds", round(session->log.total.seconds * 1e6) / 1e6);
     pt_json_u64(json, "sampled_edges", session->training.sampled_edges);
     if (!session->job) return;
     pt_restarts_write(&session->index, json);
@@ -98,7 +96,7 @@ pontis_error *pt_report(pt_session *session, const pt_checkpoint *checkpoint, ui
     pt_scores scores[PONTIS_SPLIT_TEST + 1] = {0};
     pt_variables *live = NULL;
     if (trained && session->shape.worker_num == 1)
-        warn_of_unlabelled(&model->objective, pt_train_log_epoch_tally(session->log), PONTIS_SPLIT_TRAIN);
+        warn_of_unlabelled(&model->objective, &session->log.epoch, PONTIS_SPLIT_TRAIN);
     pontis_error *err = use_checkpoint(session, checkpoint, &live);
     if (!err && trained && model->task->calibrate) err = model->task->calibrate(model, &session->context);
     for (pontis_split split = PONTIS_SPLIT_VALID; !err && split <= PONTIS_SPLIT_TEST; split++)

@@ -2,7 +2,6 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "trainer/checkpoint/model_file.h"
 #include "trainer/loop/rehearsal.h"
 #include "trainer/loop/shared_options.h"
 
@@ -83,21 +82,24 @@ static pontis_error *open_model(pt_session *session, yajl_val saved) {
 }
 
 /* Its scalars are under a name such as "worker-1". Under MPI only rank 0 writes any. */
-static pontis_error *open_log(pt_session *session) {
+static void init_log(pt_session *session) {
     pt_short_text writer = {""};
     if (!session->collective || pt_session_is_chief(session))
         snprintf(writer.text, sizeof writer.text, "%.31s",
                  pt_peer_named(session->place.role, session->place.task_index).text);
     char *space = strchr(writer.text, ' ');
     if (space) *space = '-';
-    return pt_train_log_new(&session->model.objective, session->dir.folder, writer, &session->log);
+    session->log = (pt_train_log){
+        .objective = &session->model.objective, .model_dir = session->dir.folder, .writer = writer};
 }
 
 pontis_error *pt_session_open(pt_session *session, yajl_val saved, bool pin_build) {
     const pt_checkpoint_index *index = &session->index;
-    pontis_error *err = session->log ? NULL : open_log(session);
+    if (!session->log.objective) init_log(session);
+    pontis_error *err = NULL;
     const char *fingerprint = index->model ? pt_json_get_string(index->model, "graph", &err) : NULL;
-    if (!err && fingerprint) err = pt_model_restore_settings(index->model, index->path, &session->settings);
+    if (!err && fingerprint)
+        err = pt_model_restore_settings(index->model, index->path, &session->settings, false);
     if (!err && !session->model.graph) err = init_model(session);
     if (!err && !session->graph) err = open_graph(session, pin_build ? fingerprint : NULL);
     if (!err && !session->model.graph) err = open_model(session, saved);
@@ -126,12 +128,12 @@ pontis_error *pt_session_catch_up(pt_session *session) {
     pontis_error *err = pt_training_catch_up(&session->training, &late.tally);
     if (!err && session->device) err = pt_device_finish(session->device);
     late.seconds = pt_now() - started;
-    pt_train_log_add(session->log, &late);
+    pt_train_log_add(&session->log, &late);
     return pt_error_prefix(err, "step %" PRIu64, session->position.steps);
 }
 
 void pt_session_close(pt_session *session) {
-    pt_train_log_free(session->log);
+    pt_scalars_close(session->log.scalars);
     pt_training_free(&session->training);
     pt_context_close(&session->context);
     pt_model_close(&session->model);

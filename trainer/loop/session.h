@@ -32,7 +32,7 @@ typedef struct {
     pt_training training;
     pt_model_dir dir;
     pt_checkpoint_index index;
-    pt_train_log *log;
+    pt_train_log log;
     pt_buffer result; /* for standard output */
 
     /* Of the run under way. */

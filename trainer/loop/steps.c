@@ -5,7 +5,6 @@
 #include "common/cli/progress.h"
 #include "trainer/loop/chief.h"
 #include "trainer/loop/schedule.h"
-#include "trainer/ps/ps_client.h"
 
 #define SECONDS_BETWEEN_TIME_REPORTS 60.0
 
@@ -28,8 +27,8 @@ static pontis_error *learn_batch(loop *self, uint64_t *examples) {
     if (batch->epoch > self->epoch) {
         pt_effort late = {0}; /* of the epoch that has ended */
         err = pt_training_catch_up(&session->training, &late.tally);
-        pt_train_log_add(session->log, &late);
-        pt_train_log_begin_epoch(session->log);
+        pt_train_log_add(&session->log, &late);
+        session->log.epoch = (pt_tally){0};
         self->epoch = batch->epoch;
     }
     const double started = pt_now();
@@ -39,9 +38,9 @@ static pontis_error *learn_batch(loop *self, uint64_t *examples) {
                      .fetching = batch->fetch_seconds};
     if (!err) err = pt_training_learn(&session->training, batch, &own.tally);
     own.arithmetic = pt_now() - started - (session->context.variables->seconds - exchanged);
-    pt_train_log_add(session->log, &own);
+    pt_train_log_add(&session->log, &own);
     *examples += own.tally.examples;
-    const pt_tally *recent = pt_train_log_epoch_tally(session->log);
+    const pt_tally *recent = &session->log.epoch;
     const bool saw_all = recent->seeds == session->model.objective.seeds[PONTIS_SPLIT_TRAIN];
     return err || !saw_all || recent->examples
                ? err
@@ -78,18 +77,18 @@ static pontis_error *take_step(loop *self, size_t batches) {
     for (size_t i = 0; !err && i < batches; i++) err = learn_batch(self, &examples);
     session->training.watch = session->context.tape.watch = (pt_watch){0};
     if (!err) err = pt_variables_push(variables, examples);
-    pt_train_log_add(session->log, &(pt_effort){.steps = 1, .push_pull = variables->seconds - exchanged});
+    pt_train_log_add(&session->log, &(pt_effort){.steps = 1, .push_pull = variables->seconds - exchanged});
     return pt_error_prefix(err, "step %" PRIu64, session->position.steps + 1);
 }
 
 static pontis_error *write_scalars(pt_session *session) {
     pontis_error *err = pt_session_catch_up(session);
-    return err ? err : pt_train_log_write_steps(session->log, session->position.steps);
+    return err ? err : pt_train_log_write_steps(&session->log, session->position.steps);
 }
 
 static pontis_error *show_progress(loop *self, uint64_t steps_before) {
     pt_session *session = self->session;
-    const pt_tally *recent = pt_train_log_epoch_tally(session->log);
+    const pt_tally *recent = &session->log.epoch;
     const pt_checkpoint *best = pt_session_is_chief(session) ? pt_index_best(&session->index) : NULL;
     const bool validated = best && best->validation.examples;
     char note[120];
@@ -101,12 +100,10 @@ static pontis_error *show_progress(loop *self, uint64_t steps_before) {
     pt_progress_add(&self->progress, session->position.steps - PT_MIN(steps_before, session->position.steps),
                     note);
     if (pt_now() >= self->next_time_report) {
-        pt_train_log_print_time(session->log);
+        pt_train_log_print_time(&session->log);
         self->next_time_report = pt_now() + SECONDS_BETWEEN_TIME_REPORTS;
     }
-    return pt_train_log_unwritten_steps(session->log) >= session->run_options.log_steps
-               ? write_scalars(session)
-               : NULL;
+    return session->log.unwritten.steps >= session->run_options.log_steps ? write_scalars(session) : NULL;
 }
 
 /* A worker that has no batch to lease waits, since one that is lost may leave some. */
@@ -120,7 +117,7 @@ static pontis_error *step_or_wait(loop *self, double *idle_since) {
     pontis_error *err = idle ? pt_job_pause(session->job) : take_step(self, batches);
     if (!err) self->before_push = session->position;
     if (!err) err = pt_schedule_advance(&self->schedule);
-    if (!idle) pt_train_log_add(session->log, &(pt_effort){.seconds = pt_now() - started});
+    if (!idle) pt_train_log_add(&session->log, &(pt_effort){.seconds = pt_now() - started});
     if (session->position.steps != steps_before) *idle_since = pt_now();
     if (!err && pt_now() - *idle_since > session->place.step_timeout && idle)
         err = PT_ERROR(PT_ETIMEOUT, "no worker has finished a step for %g s (--step_timeout)",
@@ -172,7 +169,7 @@ pontis_error *pt_take_steps(pt_session *session) {
                  .before_push = session->position,
                  .next_time_report = pt_now() + SECONDS_BETWEEN_TIME_REPORTS};
     session->training.end_batch = session->end_batch;
-    pt_train_log_begin_run(session->log);
+    session->log.unwritten = (pt_effort){0}; /* of a run that was cut short */
     pontis_error *err = is_chief ? pt_chief_begin(&self.chief, session) : NULL;
     if (!err) err = agree_to_go_on(session);
     if (!err) err = pt_schedule_open(&self.schedule);
@@ -189,7 +186,7 @@ pontis_error *pt_take_steps(pt_session *session) {
     if (err) err = save_for_stop(&self, err);
     pt_progress_finish(&self.progress);
     pt_schedule_close(&self.schedule);
-    if (!err && pt_train_log_unwritten_steps(session->log)) err = write_scalars(session);
-    if (!err) pt_train_log_print_time(session->log);
+    if (!err && session->log.unwritten.steps) err = write_scalars(session);
+    if (!err) pt_train_log_print_time(&session->log);
     return err;
 }

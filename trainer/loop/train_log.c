@@ -1,49 +1,12 @@
 #include "trainer/loop/train_log.h"
 
 #include "common/base/log.h"
-#include "trainer/loop/scalars.h"
-
-struct pt_train_log {
-    const pt_objective *objective;
-    const char *model_dir;
-    pt_short_text writer;
-    pt_scalars *scalars; /* NULL until they are needed */
-    bool replaces_files;
-    pt_effort total, unwritten;
-    pt_tally epoch;
-    uint64_t printed_tenth; /* of the epochs */
-};
-
-pontis_error *pt_train_log_new(const pt_objective *objective, const char *model_dir, pt_short_text writer,
-                               pt_train_log **out) {
-    *out = malloc(sizeof **out);
-    if (!*out) return pt_out_of_memory();
-    **out = (pt_train_log){.objective = objective, .model_dir = model_dir, .writer = writer};
-    return NULL;
-}
-
-void pt_train_log_free(pt_train_log *log) {
-    if (log) pt_scalars_close(log->scalars);
-    free(log);
-}
-
-void pt_train_log_replace_files(pt_train_log *log) {
-    log->replaces_files = true;
-}
 
 pontis_error *pt_train_log_open_files(pt_train_log *log) {
     if (log->scalars || !*log->writer.text) return NULL;
     pontis_error *err = log->replaces_files ? pt_scalars_remove_all(log->model_dir) : NULL;
     log->replaces_files = false;
     return err ? err : pt_scalars_open(log->model_dir, log->writer.text, &log->scalars);
-}
-
-void pt_train_log_begin_run(pt_train_log *log) {
-    log->unwritten = (pt_effort){0};
-}
-
-void pt_train_log_begin_epoch(pt_train_log *log) {
-    log->epoch = (pt_tally){0};
 }
 
 static void add_effort(pt_effort *sum, const pt_effort *part) {
@@ -62,18 +25,6 @@ void pt_train_log_add(pt_train_log *log, const pt_effort *effort) {
     add_effort(&log->total, effort);
     add_effort(&log->unwritten, effort);
     pt_tally_add(&log->epoch, &effort->tally);
-}
-
-const pt_effort *pt_train_log_total(const pt_train_log *log) {
-    return &log->total;
-}
-
-const pt_tally *pt_train_log_epoch_tally(const pt_train_log *log) {
-    return &log->epoch;
-}
-
-uint64_t pt_train_log_unwritten_steps(const pt_train_log *log) {
-    return log->unwritten.steps;
 }
 
 static pontis_error *write_scalars(pt_train_log *log, uint64_t step, const pt_scalar *values, size_t count) {

@@ -3,9 +3,8 @@
 #pragma once
 
 #include "trainer/checkpoint/index.h"
+#include "trainer/loop/scalars.h"
 #include "trainer/tasks/task.h"
-
-typedef struct pt_train_log pt_train_log;
 
 /* Some training, and the seconds that it took. */
 typedef struct {
@@ -16,25 +15,21 @@ typedef struct {
     double sampling, fetching;             /* on the loader's threads */
 } pt_effort;
 
-/* Borrows the first two, and touches no file yet. With an empty `writer` it never writes scalars. */
-pontis_error *pt_train_log_new(const pt_objective *objective, const char *model_dir, pt_short_text writer,
-                               pt_train_log **out);
-void pt_train_log_free(pt_train_log *log);
-/* For a new run: the scalars that are in model_dir are removed when this run's files are opened. */
-void pt_train_log_replace_files(pt_train_log *log);
+/* Set the first three, and leave the rest zero. Close `scalars` at the end. */
+typedef struct {
+    const pt_objective *objective;
+    const char *model_dir;
+    pt_short_text writer; /* if it is empty, no scalars are written */
+    pt_scalars *scalars;  /* NULL until they are needed */
+    bool replaces_files;  /* in a new run: opening the files removes those that are in model_dir */
+    pt_effort total, unwritten;
+    pt_tally epoch;         /* of the batches that this process had in its latest epoch */
+    uint64_t printed_tenth; /* of the epochs */
+} pt_train_log;
+
 /* Opens them now, and not only when the first scalars are written. */
 pontis_error *pt_train_log_open_files(pt_train_log *log);
-
-/* Before a run's steps: drops what a run that was cut short has left unwritten. */
-void pt_train_log_begin_run(pt_train_log *log);
-void pt_train_log_begin_epoch(pt_train_log *log);
 void pt_train_log_add(pt_train_log *log, const pt_effort *effort);
-
-const pt_effort *pt_train_log_total(const pt_train_log *log);
-/* Of the batches that this process had in its latest epoch. */
-const pt_tally *pt_train_log_epoch_tally(const pt_train_log *log);
-uint64_t pt_train_log_unwritten_steps(const pt_train_log *log);
-
 /* Writes the means of the unwritten steps as the scalars of `step`. */
 pontis_error *pt_train_log_write_steps(pt_train_log *log, uint64_t step);
 pontis_error *pt_train_log_write_validation(pt_train_log *log, uint64_t step, pt_validation valid);

@@ -96,7 +96,7 @@ static pontis_error *open_warm(pt_session *session, bool pin_build, pt_saved_mod
         return pt_session_open(session, NULL, pin_build);
     }
     err = pt_error_prefix(pt_saved_model_open(origin, folder), "--warm_start");
-    if (!err) err = pt_model_inherit_settings(origin->description, origin->path, &session->settings);
+    if (!err) err = pt_model_restore_settings(origin->description, origin->path, &session->settings, true);
     if (!err) err = pt_session_open(session, origin->description, pin_build);
     if (!err) err = pt_saved_model_adopt(origin, &session->model);
     if (!err) log_ids(origin);
@@ -114,7 +114,7 @@ static pontis_error *plan_run(pt_session *session, bool is_under_way, pt_saved_m
     pt_batches_close(trial);
     if (err) return err;
     choose_shape(session);
-    if (!session->index.model) pt_train_log_replace_files(session->log);
+    if (!session->index.model) session->log.replaces_files = true;
     if (!is_under_way) err = refuse_finished_run(session);
     if (!err && session->position.steps)
         pt_log(PT_LOG_INFO, "resuming from the checkpoint of step %" PRIu64, session->position.steps);
@@ -239,7 +239,7 @@ static pontis_error *begin_first_run(pt_session *session, pt_job *job) {
     if (!err) err = save_node_ids(session);
     if (!err && !session->index.model) err = write_first_checkpoint(session, &origin);
     pt_saved_model_close(&origin);
-    if (!err) err = pt_train_log_open_files(session->log);
+    if (!err) err = pt_train_log_open_files(&session->log);
     if (!err && is_under_way) job->run = job->seen;
     return err ? err : begin_run(session, job, is_under_way ? &job->run : NULL, PT_UNKNOWN_STEPS);
 }

@@ -2,9 +2,6 @@
 
 #include <strings.h>
 
-#include "client/core/selection.h"
-#include "trainer/options/query_options.h"
-
 #define SAMPLE_SIZE 4096
 
 static bool means_no(const char *name) {

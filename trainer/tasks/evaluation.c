@@ -2,7 +2,6 @@
 
 #include "common/base/clock.h"
 #include "common/cli/progress.h"
-#include "graph_engine/format/schema.h"
 
 pontis_error *pt_evaluate_batches(pt_context *context, pontis_split split, uint64_t max_batches,
                                   pt_scorecard *card, void *own) {

@@ -2,7 +2,6 @@
 
 #include "common/base/log.h"
 #include "common/cli/progress.h"
-#include "sampler/index.h"
 #include "trainer/nn/cpu/ranking.h"
 #include "trainer/tasks/evaluation.h"
 #include "trainer/tasks/target_edges.h"

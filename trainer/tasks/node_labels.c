@@ -1,7 +1,6 @@
 #include "trainer/tasks/node_labels.h"
 
 #include "common/base/log.h"
-#include "graph_engine/format/schema.h"
 
 typedef struct {
     size_t count;

@@ -1,8 +1,5 @@
 #include "trainer/tasks/pairs.h"
 
-#include "trainer/nn/ops.h"
-#include "trainer/options/query_options.h"
-
 #define PAIRS_FOR_EACH_NEGATIVE 2 /* so a group's negatives add a quarter to its ends */
 #define GROUPS_IN_TIME 32
 #define MAX_PICKS ((size_t)1 << 27)

@@ -1,8 +1,6 @@
 #include "trainer/tasks/target_edges.h"
 
 #include "common/base/log.h"
-#include "graph_engine/format/schema.h"
-#include "trainer/options/query_options.h"
 
 pontis_error *pt_target_edges_select(pt_model *model, const char *types, pontis_options **held_out) {
     const pontis_graph *graph = model->graph;

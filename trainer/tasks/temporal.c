@@ -3,8 +3,6 @@
 #include "client/queries/time_split.h"
 #include "common/base/log.h"
 #include "common/base/stop.h"
-#include "graph_engine/format/schema.h"
-#include "trainer/options/query_options.h"
 #include "trainer/tasks/pairs.h"
 #include "trainer/tasks/triples.h"
 

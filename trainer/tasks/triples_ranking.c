@@ -5,7 +5,6 @@
 
 #include "common/base/stop.h"
 #include "trainer/nn/cpu/ranking.h"
-#include "trainer/options/query_options.h"
 
 #define EVERY_SPLIT "train,valid,test"
 #define BLOCK_VALUES ((size_t)1 << 22) /* of queries */
