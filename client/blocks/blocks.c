@@ -1,10 +1,6 @@
 #include "client/blocks/blocks.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "sampler/weight_tree.h"
 
 static pontis_error *check_layerwise(const pt_block_plan *plan) {
     if (plan->request.choice != PT_DRAW_UNIFORM || plan->request.replace ||
@@ -326,7 +322,8 @@ void pt_blocks_move(pontis_blocks *from, pontis_blocks *to) {
     from->hop_count = from->node_count = 0;
 }
 
-void pt_blocks_release(pontis_blocks *blocks) {
+void pontis_blocks_free(pontis_blocks *blocks) {
+    if (!blocks) return;
     for (size_t h = 0; h < blocks->hop_capacity; h++) {
         pt_reply_free(&blocks->hops[h].edges);
         pt_buffer_free(&blocks->hops[h].neighbors);
@@ -341,10 +338,6 @@ void pt_blocks_release(pontis_blocks *blocks) {
     pt_reply_free(&blocks->degrees);
     pt_relabel_scratch_free(&blocks->relabel);
     pt_router_free(&blocks->router);
-}
-
-void pontis_blocks_free(pontis_blocks *blocks) {
-    if (blocks) pt_blocks_release(blocks);
     free(blocks);
 }
 

@@ -44,5 +44,3 @@ pontis_error *pt_blocks_sample(pontis_blocks *blocks, const pontis_graph *graph,
                                const uint64_t *seeds, size_t count, uint64_t seed);
 /* Leaves `from` empty, with the memory that `to` had. Each keeps its scratch. */
 void pt_blocks_move(pontis_blocks *from, pontis_blocks *to);
-/* For blocks that are part of another struct. */
-void pt_blocks_release(pontis_blocks *blocks);

@@ -1,6 +1,5 @@
 /* pontis_loader: batches of seed nodes, with their sampled blocks and features, made ahead of their use. A
  * batch depends only on the loader's options, its seed and the batch's number. */
-#include <stdlib.h>
 
 #include "client/blocks/blocks.h"
 #include "client/core/prefetcher.h"
@@ -21,7 +20,7 @@ struct pontis_batch {
     uint64_t number;
     double sample_seconds, fetch_seconds;
     pt_buffer seeds;
-    pontis_blocks blocks;
+    pontis_blocks *blocks;
     pontis_result *fetched; /* the features, then the labels; they share the router of the blocks */
 };
 
@@ -67,7 +66,7 @@ static pontis_error *make_batch(pontis_graph *graph, void *context) {
     pontis_batch *batch = context;
     pontis_loader *loader = batch->loader;
     const double started = pt_now();
-    pontis_blocks *blocks = &batch->blocks;
+    pontis_blocks *blocks = batch->blocks;
     const uint64_t seed = pt_subkey(pt_subkey(loader->seed, SAMPLE_STREAM), batch->number);
     size_t seed_count = 0;
     pontis_error *err = choose_seeds(batch, &seed_count);
@@ -124,7 +123,8 @@ static pontis_error *make_ring(pontis_loader *loader, size_t size) {
         pontis_batch *batch = &loader->ring[loader->ring_size];
         batch->loader = loader;
         batch->fetched = pt_arena_alloc(&loader->memory, loader->features.count + 1, sizeof *batch->fetched);
-        if (!batch->fetched) return pt_out_of_memory();
+        pontis_error *err = batch->fetched ? pontis_blocks_new(&batch->blocks) : pt_out_of_memory();
+        if (err) return err;
     }
     return pt_prefetcher_new(loader->graph, make_batch, loader->ring, sizeof *loader->ring, size,
                              &loader->prefetcher);
@@ -198,7 +198,7 @@ pontis_error *pontis_loader_take(pontis_loader *loader, pontis_blocks *blocks, p
     for (size_t i = 0; given && i < count; i++) given = results[i] != NULL;
     if (!given) return PT_ERROR(PT_EINVAL, "pontis_loader_take() was given NULL");
     pontis_batch *batch = loader->delivered;
-    pt_blocks_move(&batch->blocks, blocks);
+    pt_blocks_move(batch->blocks, blocks);
     for (size_t i = 0; i < count; i++) {
         const pt_reply spare = results[i]->reply;
         results[i]->reply = batch->fetched[i].reply;
@@ -217,8 +217,8 @@ void pontis_loader_free(pontis_loader *loader) {
     pt_prefetcher_free(loader->prefetcher);
     for (pontis_batch *batch = loader->ring; batch < loader->ring + loader->ring_size; batch++) {
         pt_buffer_free(&batch->seeds);
-        pt_blocks_release(&batch->blocks);
-        for (size_t f = 0; f <= loader->features.count; f++) pt_result_release(&batch->fetched[f]);
+        pontis_blocks_free(batch->blocks);
+        for (size_t f = 0; f <= loader->features.count; f++) pt_reply_free(&batch->fetched[f].reply);
     }
     pt_arena_free(&loader->memory);
     free(loader);
@@ -237,7 +237,7 @@ double pontis_batch_fetch_seconds(const pontis_batch *batch) {
 }
 
 const pontis_blocks *pontis_batch_blocks(const pontis_batch *batch) {
-    return &batch->blocks;
+    return batch->blocks;
 }
 
 const pontis_result *pontis_batch_features(const pontis_batch *batch, size_t index) {

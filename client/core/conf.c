@@ -1,8 +1,5 @@
 #include "client/core/conf.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #define MEMBER(name) offsetof(pontis_conf, name)
 #define LONGEST_TIMEOUT 1e6
 #define FINGERPRINT_DIGITS 16
@@ -50,16 +47,6 @@ void pt_conf_init(pontis_conf *conf) {
     pt_error_free(pt_options_set_defaults(&conf->options)); /* numbers only, so it cannot fail */
 }
 
-static pontis_error *check_hosting(const pontis_conf *conf) {
-    static const char *const dependents[] = {"shard_idx", "shard_num", "listen", "advertise"};
-    if (conf->host_shard && (!conf->data_dir || !conf->zk_addr || !conf->zk_path || conf->servers))
-        return PT_ERROR(PT_EINVAL, "host_shard needs data_dir, zk_addr and zk_path, and takes no servers");
-    for (size_t i = 0; !conf->host_shard && i < PT_COUNT(dependents); i++)
-        if (pt_options_given(&conf->options, dependents[i]))
-            return PT_ERROR(PT_EINVAL, "%s goes with host_shard", dependents[i]);
-    return NULL;
-}
-
 pontis_error *pt_conf_check(const pontis_conf *conf) {
     if (!conf ||
         (!conf->host_shard && !!conf->data_dir + (conf->zk_addr || conf->zk_path) + !!conf->servers != 1))
@@ -70,7 +57,13 @@ pontis_error *pt_conf_check(const pontis_conf *conf) {
     if (digits &&
         (strspn(digits, "0123456789abcdefABCDEF") != FINGERPRINT_DIGITS || digits[FINGERPRINT_DIGITS]))
         return PT_ERROR(PT_EINVAL, "fingerprint takes %d hex digits, not \"%s\"", FINGERPRINT_DIGITS, digits);
-    return check_hosting(conf);
+    static const char *const dependents[] = {"shard_idx", "shard_num", "listen", "advertise"};
+    if (conf->host_shard && (!conf->data_dir || !conf->zk_addr || !conf->zk_path || conf->servers))
+        return PT_ERROR(PT_EINVAL, "host_shard needs data_dir, zk_addr and zk_path, and takes no servers");
+    for (size_t i = 0; !conf->host_shard && i < PT_COUNT(dependents); i++)
+        if (pt_options_given(&conf->options, dependents[i]))
+            return PT_ERROR(PT_EINVAL, "%s goes with host_shard", dependents[i]);
+    return NULL;
 }
 
 pontis_error *pontis_conf_new(pontis_conf **out) {

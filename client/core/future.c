@@ -1,7 +1,5 @@
 #include "client/core/future.h"
 
-#include <stdlib.h>
-
 #include "common/base/clock.h"
 
 /* Whether this thread is running a job, and so is one that others may be waiting for. */

@@ -1,14 +1,12 @@
 #include "client/core/options.h"
 
 #include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "sampler/row.h"
 
 #define MEMBER(name) offsetof(pontis_options, name)
 
-const pt_option pt_query_option_table[] = {
+static const pt_option query_table[] = {
     {"node_types", PT_OPTION_TEXT, MEMBER(node_types), "A,B", .help = "Only nodes of these types."},
     {"node_splits", PT_OPTION_TEXT, MEMBER(node_splits), "A,B",
      .help = "Only nodes of these splits: none, train, valid, test."},
@@ -63,9 +61,8 @@ static const pt_option loader_table[] = {
 };
 
 void pt_query_options_init(pontis_options *options) {
-    *options =
-        (pontis_options){.query = {.title = "Queries", .table = pt_query_option_table, .values = options},
-                         .loader = {.table = loader_table, .values = options}};
+    *options = (pontis_options){.query = {.title = "Queries", .table = query_table, .values = options},
+                                .loader = {.table = loader_table, .values = options}};
     /* Numbers only, so neither can fail. */
     pt_error_free(pt_options_set_defaults(&options->query));
     pt_error_free(pt_options_set_defaults(&options->loader));

@@ -31,8 +31,6 @@ struct pontis_options {
     pt_buffer cutoffs;  /* int64_t */
 };
 
-extern const pt_option pt_query_option_table[];
-
 /* For options on the stack. */
 void pt_query_options_init(pontis_options *options);
 void pt_query_options_release(pontis_options *options);

@@ -1,8 +1,5 @@
 #include "client/core/prefetcher.h"
 
-#include <stdatomic.h>
-#include <stdlib.h>
-
 typedef struct {
     pt_prefetcher *prefetcher;
     void *item;

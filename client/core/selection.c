@@ -1,8 +1,5 @@
 #include "client/core/selection.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "graph_engine/queries/query.h"
 
 /* Cuts at each separator that no backslash protects. The pieces keep their backslashes. */
@@ -228,13 +225,16 @@ pontis_error *pt_select_hops(const pt_schema *schema, const char *fanouts, const
     return err;
 }
 
-pontis_error *pt_select_metapath(const pt_schema *schema, const char *metapath, pt_arena *memory,
-                                 pt_hop_plan *out) {
+pontis_error *pt_select_metapath(const pt_schema *schema, const pontis_options *options, pt_arena *memory,
+                                 pt_request *request) {
+    if (options->edge_types) return PT_ERROR(PT_EINVAL, "give a metapath or edge_types, not both");
     pt_text_list steps = {0};
-    pontis_error *err = cut(metapath, ',', memory, &steps);
-    *out = (pt_hop_plan){steps.count, pt_arena_alloc(memory, steps.count, sizeof(pt_edge_group))};
-    if (!out->groups) return pt_error_first(err, pt_out_of_memory());
+    pontis_error *err = cut(options->metapath, ',', memory, &steps);
+    pt_edge_group *groups = pt_arena_alloc(memory, steps.count, sizeof *groups);
+    if (!groups) return pt_error_first(err, pt_out_of_memory());
+    request->group_count = steps.count;
+    request->groups = groups;
     for (size_t s = 0; !err && s < steps.count; s++)
-        err = read_types(schema, PT_EDGES, steps.items[s], '|', memory, &out->groups[s]);
+        err = read_types(schema, PT_EDGES, steps.items[s], '|', memory, &groups[s]);
     return err;
 }

@@ -52,6 +52,6 @@ pontis_error *pt_fanouts_parse(const char *text, pt_arena *memory, pt_fanouts *o
 /* Parses them, and looks up their types. A group that names no types gets those of `otherwise`. */
 pontis_error *pt_select_hops(const pt_schema *schema, const char *fanouts, const pt_edge_group *otherwise,
                              pt_arena *memory, pt_hop_plan **hops, size_t *count);
-/* Reads "cast,rev_cast|rev_directed": a group for each step. */
-pontis_error *pt_select_metapath(const pt_schema *schema, const char *metapath, pt_arena *memory,
-                                 pt_hop_plan *out);
+/* Gives the request a group for each step of a metapath such as "cast,rev_cast|rev_directed". */
+pontis_error *pt_select_metapath(const pt_schema *schema, const pontis_options *options, pt_arena *memory,
+                                 pt_request *request);

@@ -1,5 +1,4 @@
 /* Queries that look one thing up for each row: ids, descriptions and features. */
-#include <string.h>
 
 #include "client/queries/result.h"
 

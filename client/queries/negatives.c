@@ -1,8 +1,6 @@
 /* Negative samples. A strict one is drawn again while it is the source or one of its neighbours. The few that
  * are still wrong after some rounds are drawn from what is left once those nodes are taken out, which also
  * shows when nothing is. */
-#include <stdlib.h>
-#include <string.h>
 
 #include "client/core/selection.h"
 #include "client/queries/population.h"

@@ -1,6 +1,4 @@
 /* One hop: degrees, neighbours in some order, drawn neighbours, and edges by their ends. */
-#include <stdlib.h>
-#include <string.h>
 
 #include "client/core/selection.h"
 #include "client/queries/result.h"
@@ -44,36 +42,27 @@ static pontis_error *read_ids(const pt_manifest *manifest, const uint64_t *nodes
     return NULL;
 }
 
-static pontis_error *rearrange(pt_reply *reply, const neighbor *neighbors, uint64_t count) {
-    pontis_error *err = pt_buffer_resize(&reply->scratch[1], count, sizeof(uint64_t));
-    uint64_t *items = reply->scratch[1].data;
-    for (uint64_t i = 0; !err && i < count; i++) items[i] = neighbors[i].item;
-    return err ? err : pt_reply_keep_items(reply, items, count);
-}
-
 /* Sorts each row by id space, then numbers by value, then texts by their bytes, and keeps the first `limit`.
  * A shard cannot do this: it holds only its neighbours' handles, and their ids are with their own shards. */
-static pontis_error *order_by_id(const pontis_graph *graph, pt_router *router, uint64_t limit,
-                                 pt_reply *reply) {
+static pontis_error *order_by_id(const pontis_graph *graph, uint64_t limit, pontis_result *result) {
+    pt_reply *reply = &result->reply, ids = {0};
     const uint64_t items = pt_reply_items(reply), *nodes = pt_reply_array(reply, PT_ARRAY_NODES);
-    pt_reply ids = {0};
-    neighbor *neighbors = calloc(items + 1, sizeof *neighbors);
-    if (!neighbors) return pt_out_of_memory();
-    pontis_error *err = pt_route(
-        graph, router, &(pt_request){.query = &pt_node_ids_query, .rows = items, .arguments = {nodes}}, &ids);
+    neighbor *neighbors = pt_arena_alloc(&result->memory, items, sizeof *neighbors);
+    uint64_t *order = pt_arena_alloc(&result->memory, items, sizeof *order);
+    if (!neighbors || !order) return pt_out_of_memory();
+    const pt_request request = {.query = &pt_node_ids_query, .rows = items, .arguments = {nodes}};
+    pontis_error *err = pt_route(graph, &result->router, &request, &ids);
     if (!err) err = read_ids(graph->manifest, nodes, &ids, neighbors);
     uint64_t *offsets = pt_reply_offsets(reply);
     for (uint64_t row = 0, begin = 0; !err && row < reply->rows; row++) {
         const uint64_t count = offsets[row + 1] - begin, kept = PT_MIN(count, limit);
         qsort(neighbors + begin, count, sizeof *neighbors, compare_by_id);
-        memmove(neighbors + offsets[row], neighbors + begin, kept * sizeof *neighbors);
+        for (uint64_t i = 0; i < kept; i++) order[offsets[row] + i] = neighbors[begin + i].item;
         begin = offsets[row + 1];
         offsets[row + 1] = offsets[row] + kept;
     }
-    if (!err) err = rearrange(reply, neighbors, pt_reply_items(reply));
     pt_reply_free(&ids);
-    free(neighbors);
-    return err;
+    return err ? err : pt_reply_keep_items(reply, order, pt_reply_items(reply));
 }
 
 pontis_error *pontis_neighbors(pontis_graph *graph, const uint64_t *nodes, size_t count, uint64_t limit,
@@ -87,7 +76,7 @@ pontis_error *pontis_neighbors(pontis_graph *graph, const uint64_t *nodes, size_
                                   &result->memory, &request);
     if (request.choice == PT_DRAW_UNIFORM) request.choice = PT_TAKE_STORED;
     if (!err) err = pt_route(graph, &result->router, &request, &result->reply);
-    if (!err && by_id) err = order_by_id(graph, &result->router, limit, &result->reply);
+    if (!err && by_id) err = order_by_id(graph, limit, result);
     return pt_result_end(result, err);
 }
 

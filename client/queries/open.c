@@ -1,6 +1,5 @@
 /* Opens a graph: loads it here, or finds its servers, or hosts one shard and finds the others. */
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "client/core/graph.h"
@@ -31,17 +30,6 @@ static pontis_error *start_service(pontis_graph *graph, const pontis_conf *conf)
     return err;
 }
 
-/* The other shards must then be of the same build and shard count. */
-static pontis_error *host_shard(pontis_graph *graph, const pontis_conf *conf, pt_wanted_graph *wanted) {
-    pontis_error *err = start_service(graph, conf);
-    if (err) return err;
-    graph->hosted = graph->service->handler.shard;
-    *wanted = (pt_wanted_graph){
-        .one_build = true, .fingerprint = graph->manifest->fingerprint, .shard_num = graph->hosted->count};
-    /* The folder may have been replaced since its manifest was read. */
-    return check_build(conf->data_dir, graph->hosted->manifest, *wanted);
-}
-
 static pontis_error *find_servers(pontis_graph *graph, const pontis_conf *conf, pt_wanted_graph wanted) {
     pontis_error *err = pt_replica_set_open(conf, wanted, &graph->replica_set, &graph->manifest);
     if (err) return err;
@@ -52,6 +40,18 @@ static pontis_error *find_servers(pontis_graph *graph, const pontis_conf *conf, 
     return pt_feature_cache_new(conf->feature_cache, graph->manifest->schema.column_count, &graph->cache);
 }
 
+/* The other shards must then be of the same build and shard count. */
+static pontis_error *host_shard(pontis_graph *graph, const pontis_conf *conf) {
+    pontis_error *err = start_service(graph, conf);
+    if (err) return err;
+    graph->hosted = graph->service->handler.shard;
+    const pt_wanted_graph wanted = {
+        .one_build = true, .fingerprint = graph->manifest->fingerprint, .shard_num = graph->hosted->count};
+    /* The folder may have been replaced since its manifest was read. */
+    err = check_build(conf->data_dir, graph->hosted->manifest, wanted);
+    return err ? err : find_servers(graph, conf, wanted);
+}
+
 static pontis_error *open_shards(pontis_graph *graph, const pontis_conf *conf) {
     pt_wanted_graph wanted = {.one_build = conf->fingerprint != NULL};
     if (conf->fingerprint) wanted.fingerprint = strtoull(conf->fingerprint, NULL, 16);
@@ -59,10 +59,7 @@ static pontis_error *open_shards(pontis_graph *graph, const pontis_conf *conf) {
     pontis_error *err = pt_manifest_load(conf->data_dir, &graph->manifest);
     if (!err) err = check_build(conf->data_dir, graph->manifest, wanted);
     if (err) return err;
-    if (conf->host_shard) {
-        err = host_shard(graph, conf, &wanted);
-        return err ? err : find_servers(graph, conf, wanted);
-    }
+    if (conf->host_shard) return host_shard(graph, conf);
     graph->shard_count = 1;
     return pt_shard_load(conf->data_dir, graph->manifest, 0, 1, conf->mmap, graph->pool, &graph->local);
 }

@@ -1,7 +1,5 @@
 #include "client/queries/population.h"
 
-#include <string.h>
-
 #include "client/core/selection.h"
 
 enum { RANGE_STREAM, MEMBER_STREAM };

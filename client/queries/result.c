@@ -1,7 +1,5 @@
 #include "client/queries/result.h"
 
-#include <stdlib.h>
-
 pontis_error *pt_result_begin(pontis_result *result, const pontis_graph *graph,
                               const pontis_options **options, const char *call, const char *accepted) {
     if (!result) return PT_ERROR(PT_EINVAL, "the result is NULL");
@@ -22,19 +20,15 @@ pontis_error *pt_result_ask(pontis_result *result, const pontis_graph *graph, co
     return pt_result_end(result, err);
 }
 
-void pt_result_release(pontis_result *result) {
-    pt_reply_free(&result->reply);
-    pt_router_free(&result->router);
-    pt_arena_free(&result->memory);
-}
-
 pontis_error *pontis_result_new(pontis_result **out) {
     *out = calloc(1, sizeof **out);
     return *out ? NULL : pt_out_of_memory();
 }
 
 void pontis_result_free(pontis_result *result) {
-    if (result) pt_result_release(result);
+    if (!result) return;
+    pt_reply_free(&result->reply);
+    pt_router_free(&result->router);
     free(result);
 }
 

@@ -18,5 +18,3 @@ pontis_error *pt_result_begin(pontis_result *result, const pontis_graph *graph,
 pontis_error *pt_result_end(pontis_result *result, pontis_error *err);
 /* Both of these around one request without options. */
 pontis_error *pt_result_ask(pontis_result *result, const pontis_graph *graph, const pt_request *request);
-/* For a result that is part of another struct. */
-void pt_result_release(pontis_result *result);

@@ -1,8 +1,5 @@
 #include "client/queries/route.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "graph_engine/queries/features.h"
 
 #define SHORTEST_CACHED_ROW 64 /* bytes; a shorter one costs little more to fetch than to look for */
@@ -180,12 +177,8 @@ static pontis_error *fetch_in_place(const pontis_graph *graph, pt_router *router
     return err;
 }
 
-static size_t row_bytes_of(pt_shape shape) {
-    return shape.row_items * shape.value_size;
-}
-
 static bool is_cached(const pontis_graph *graph, pt_shape shape) {
-    return graph->cache && row_bytes_of(shape) >= SHORTEST_CACHED_ROW;
+    return graph->cache && shape.row_items * shape.value_size >= SHORTEST_CACHED_ROW;
 }
 
 static pontis_error *list_absent(pt_absent_rows *absent, const pt_request *request, const void *const *rows) {
@@ -231,8 +224,8 @@ static pontis_error *locate_remote(const pontis_graph *graph, pt_router *router,
     if (!err) err = fetch_in_place(graph, router, &rest, shape, found);
     if (err) return err;
     if (is_cached(graph, shape))
-        pt_feature_cache_offer(graph->cache, column, row_bytes_of(shape), absent->nodes.data, absent->count,
-                               found);
+        pt_feature_cache_offer(graph->cache, column, shape.row_items * shape.value_size, absent->nodes.data,
+                               absent->count, found);
     take_found(absent, rows);
     return NULL;
 }

@@ -2,9 +2,6 @@
  * done. Embedded, the first round finishes them. Chunks of walks run side by side on the graph's threads. */
 #include "sampler/walk.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "client/core/selection.h"
 #include "client/queries/result.h"
 
@@ -14,20 +11,16 @@
 #define STALLED_AT_ONCE 64
 #define STALLED_EDGES (1 << 20) /* each brings two whole rows: fewer at once where those are long */
 
-/* The walkers of a round, as the arguments of its request. */
-typedef struct {
-    size_t count;
-    uint64_t *keys, *starts, *positions;
-    pt_walker *walkers;
-} walk_round;
-
 /* One thread's scratch. */
 typedef struct {
     pt_router router;
     pt_reply reply, rows;
-    pt_arena memory;
-    walk_round round;
     pontis_error *err;
+
+    /* The walkers of the round under way, as the arguments of its request. */
+    size_t count;
+    uint64_t *keys, *starts, *positions;
+    pt_walker *walkers;
 } walk_lane;
 
 /* Each walk has room for its whole length in `paths`, until the gaps are closed. */
@@ -52,8 +45,8 @@ static pontis_error *fetch_rows(const walks *all, walk_lane *own, const size_t *
                                 uint64_t fanout) {
     uint64_t ends[2 * STALLED_AT_ONCE];
     for (size_t i = 0; i < count; i++) {
-        ends[2 * i] = own->round.walkers[stalled[i]].current;
-        ends[2 * i + 1] = own->round.walkers[stalled[i]].previous;
+        ends[2 * i] = own->walkers[stalled[i]].current;
+        ends[2 * i + 1] = own->walkers[stalled[i]].previous;
     }
     pt_request request = all->request;
     const pt_edge_group group = {
@@ -74,9 +67,8 @@ static pontis_error *step_exactly(const walks *all, walk_lane *own, const size_t
     uint64_t *nodes = pt_reply_array(&own->rows, PT_ARRAY_NODES);
     const float *weights = pt_reply_array(&own->rows, PT_ARRAY_WEIGHTS);
     for (size_t i = 0; !err && i < count; i++) {
-        pt_walker *walker = &own->round.walkers[stalled[i]];
-        const uint64_t position = own->round.positions[stalled[i]],
-                       *at = pt_reply_offsets(&own->rows) + 2 * i;
+        pt_walker *walker = &own->walkers[stalled[i]];
+        const uint64_t position = own->positions[stalled[i]], *at = pt_reply_offsets(&own->rows) + 2 * i;
         const uint64_t next =
             pt_walk_exact_step(walker, pt_random_stream(request.seed, position),
                                pt_walk_bias_of(request.walk_p, request.walk_q, false), nodes + at[0],
@@ -109,53 +101,51 @@ static uint64_t progress_of(const pt_walker *walker) {
 
 /* Takes in a round's reply, and leaves in the round those walkers that are not done. */
 static pontis_error *end_round(const walks *all, walk_lane *own) {
-    walk_round *round = &own->round;
     const pt_walker *after = pt_reply_array(&own->reply, PT_ARRAY_WALKERS);
     const uint64_t *nodes = pt_reply_array(&own->reply, PT_ARRAY_NODES),
                    *offsets = pt_reply_offsets(&own->reply);
     size_t stalled[STALLED_AT_ONCE], stalled_count = 0, left = 0;
     pontis_error *err = NULL;
-    for (size_t i = 0; !err && i < round->count; i++) {
-        if (progress_of(&after[i]) <= progress_of(&round->walkers[i]))
+    for (size_t i = 0; !err && i < own->count; i++) {
+        if (progress_of(&after[i]) <= progress_of(&own->walkers[i]))
             return PT_ERROR(PT_EDATA, "a server did not advance a walk");
-        round->walkers[i] = after[i];
-        err = extend_path(all, round->positions[i], nodes + offsets[i], offsets[i + 1] - offsets[i]);
+        own->walkers[i] = after[i];
+        err = extend_path(all, own->positions[i], nodes + offsets[i], offsets[i + 1] - offsets[i]);
         if (after[i].stage == PT_WALK_STALLED) stalled[stalled_count++] = i;
-        if (err || !stalled_count || (stalled_count < STALLED_AT_ONCE && i + 1 < round->count)) continue;
+        if (err || !stalled_count || (stalled_count < STALLED_AT_ONCE && i + 1 < own->count)) continue;
         err = step_stalled(all, own, stalled, stalled_count);
         stalled_count = 0;
     }
-    for (size_t i = 0; i < round->count; i++) {
-        if (round->walkers[i].stage == PT_WALK_DONE) continue;
-        round->keys[left] = pt_walker_needs(&round->walkers[i]);
-        round->starts[left] = round->starts[i];
-        round->positions[left] = round->positions[i];
-        round->walkers[left++] = round->walkers[i];
+    for (size_t i = 0; i < own->count; i++) {
+        if (own->walkers[i].stage == PT_WALK_DONE) continue;
+        own->keys[left] = pt_walker_needs(&own->walkers[i]);
+        own->starts[left] = own->starts[i];
+        own->positions[left] = own->positions[i];
+        own->walkers[left++] = own->walkers[i];
     }
-    round->count = left;
+    own->count = left;
     return err;
 }
 
 static pontis_error *walk_chunk(const walks *all, walk_lane *own, size_t first) {
-    walk_round *round = &own->round;
     pt_request request =
         pt_request_slice(&all->request, first, PT_MIN(all->chunk, all->request.rows - first));
-    round->count = request.rows;
-    for (size_t i = 0; i < round->count; i++) {
-        round->starts[i] = request.arguments[PT_ARG_KEYS][i];
-        round->positions[i] = request.first_position + i;
-        round->walkers[i] = (pt_walker){0};
+    own->count = request.rows;
+    for (size_t i = 0; i < own->count; i++) {
+        own->starts[i] = request.arguments[PT_ARG_KEYS][i];
+        own->positions[i] = request.first_position + i;
+        own->walkers[i] = (pt_walker){0};
         all->lengths[first + i] = 0;
     }
     pontis_error *err = NULL;
-    while (!err && round->count) {
+    while (!err && own->count) {
         err = pt_route(all->graph, &own->router, &request, &own->reply);
         if (!err) err = end_round(all, own);
-        request.rows = round->count;
-        request.arguments[PT_ARG_KEYS] = round->keys;
-        request.arguments[PT_ARG_OTHERS] = round->starts;
-        request.arguments[PT_ARG_POSITIONS] = round->positions;
-        request.arguments[PT_ARG_WALKERS] = (const uint64_t *)round->walkers;
+        request.rows = own->count;
+        request.arguments[PT_ARG_KEYS] = own->keys;
+        request.arguments[PT_ARG_OTHERS] = own->starts;
+        request.arguments[PT_ARG_POSITIONS] = own->positions;
+        request.arguments[PT_ARG_WALKERS] = (const uint64_t *)own->walkers;
     }
     return err;
 }
@@ -169,38 +159,36 @@ static void run_chunk(void *context, size_t index, size_t lane) {
     if (!own->err && first < all->request.rows) own->err = walk_chunk(all, own, first);
 }
 
-static pontis_error *make_round(walk_lane *own, size_t capacity) {
-    uint64_t *words = pt_arena_alloc(&own->memory, 3 * capacity, sizeof *words);
-    pt_walker *walkers = pt_arena_alloc(&own->memory, capacity, sizeof *walkers);
-    if (!words || !walkers) return pt_out_of_memory();
-    own->round = (walk_round){
-        .keys = words, .starts = words + capacity, .positions = words + 2 * capacity, .walkers = walkers};
-    return NULL;
+static pontis_error *make_lane(walk_lane *own, size_t capacity, pt_arena *memory) {
+    own->keys = pt_arena_alloc(memory, capacity, sizeof *own->keys);
+    own->starts = pt_arena_alloc(memory, capacity, sizeof *own->starts);
+    own->positions = pt_arena_alloc(memory, capacity, sizeof *own->positions);
+    own->walkers = pt_arena_alloc(memory, capacity, sizeof *own->walkers);
+    return own->keys && own->starts && own->positions && own->walkers ? NULL : pt_out_of_memory();
 }
 
-static pontis_error *run_chunks(walks *all) {
+static pontis_error *run_chunks(walks *all, pt_arena *memory) {
     const size_t lanes = pt_pool_threads(all->graph->pool);
-    all->lane_states = calloc(lanes, sizeof *all->lane_states);
+    all->lane_states = pt_arena_alloc(memory, lanes, sizeof *all->lane_states);
     if (!all->lane_states) return pt_out_of_memory();
     const size_t chunks = pt_ceil_div(all->request.rows, all->chunk);
     all->stripes = PT_MIN(STRIPES_PER_THREAD * lanes, PT_MAX(chunks, 1));
     all->chunks_per_stripe = pt_ceil_div(chunks, all->stripes);
     pontis_error *err = NULL;
     for (size_t lane = 0; !err && lane < PT_MIN(lanes, chunks); lane++)
-        err = make_round(&all->lane_states[lane], all->chunk);
+        err = make_lane(&all->lane_states[lane], all->chunk, memory);
     if (!err) pt_parallel_for(all->graph->pool, all->stripes * all->chunks_per_stripe, run_chunk, all);
     for (walk_lane *own = all->lane_states; own < all->lane_states + lanes; own++) {
         err = pt_error_first(err, own->err);
         pt_router_free(&own->router);
         pt_reply_free(&own->reply);
         pt_reply_free(&own->rows);
-        pt_arena_free(&own->memory);
     }
-    free(all->lane_states);
     return err;
 }
 
-static pontis_error *walk_all(const pontis_graph *graph, const pt_request *request, pt_reply *reply) {
+static pontis_error *walk_all(const pontis_graph *graph, const pt_request *request, pontis_result *result) {
+    pt_reply *reply = &result->reply;
     walks all = {.graph = graph, .request = *request, .room = request->walk_length + 1};
     all.chunk = PT_MIN(graph->local ? EMBEDDED_CHUNK : REMOTE_CHUNK, PT_MAX(request->rows, 1));
     pontis_error *err = pt_request_check(graph->manifest, request, &(pt_shape){0});
@@ -211,23 +199,13 @@ static pontis_error *walk_all(const pontis_graph *graph, const pt_request *reque
     uint64_t *offsets = pt_reply_offsets(reply);
     all.paths = pt_reply_array(reply, PT_ARRAY_NODES);
     all.lengths = offsets + 1;
-    err = run_chunks(&all);
+    err = run_chunks(&all, &result->memory);
     for (size_t row = 0; !err && row < request->rows; row++) {
         if (offsets[row] != row * all.room)
             memmove(all.paths + offsets[row], all.paths + row * all.room,
                     all.lengths[row] * sizeof *all.paths);
         offsets[row + 1] += offsets[row];
     }
-    return err;
-}
-
-static pontis_error *set_metapath(const pt_schema *schema, const pontis_options *options, pt_arena *memory,
-                                  pt_request *request) {
-    if (options->edge_types) return PT_ERROR(PT_EINVAL, "give a metapath or edge_types, not both");
-    pt_hop_plan steps = {0};
-    pontis_error *err = pt_select_metapath(schema, options->metapath, memory, &steps);
-    request->group_count = steps.group_count;
-    request->groups = steps.groups;
     return err;
 }
 
@@ -240,7 +218,7 @@ pontis_error *pontis_walk(pontis_graph *graph, const uint64_t *starts, size_t co
     if (!err)
         err = pt_select_neighbors(graph->manifest, options, starts, count, PT_ALL, &result->memory, &request);
     if (!err && options->metapath)
-        err = set_metapath(&graph->manifest->schema, options, &result->memory, &request);
+        err = pt_select_metapath(&graph->manifest->schema, options, &result->memory, &request);
     if (err) return pt_result_end(result, err);
     request.query = &pt_walk_query;
     request.arguments[PT_ARG_OTHERS] = starts;
@@ -249,5 +227,5 @@ pontis_error *pontis_walk(pontis_graph *graph, const uint64_t *starts, size_t co
     request.walk_p = options->p;
     request.walk_q = options->q;
     request.walk_restart = options->restart;
-    return pt_result_end(result, walk_all(graph, &request, &result->reply));
+    return pt_result_end(result, walk_all(graph, &request, result));
 }

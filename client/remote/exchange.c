@@ -1,7 +1,6 @@
 #include "client/remote/exchange.h"
 
 #include <math.h>
-#include <stdio.h>
 
 #include "client/remote/replica_set.h"
 #include "common/base/clock.h"
@@ -120,12 +119,6 @@ static void abandon_attempts(transfer *part) {
     }
 }
 
-static void note_answer(transfer *part, size_t rows) {
-    part->rows_answered = PT_MAX(rows, 1);
-    part->wait = (pt_shard_wait){0};
-    part->refused_since = 0;
-}
-
 /* Frees the refusal of a busy server, unless refusals have gone on for too long. */
 static pontis_error *note_busy(transfer *part, pontis_error *refusal) {
     const double now = pt_now();
@@ -153,9 +146,13 @@ static pontis_error *receive_page(page_call *attempt) {
     if (!err)
         err = pt_reply_from_wire((const Pontis__Reply *)message, part->graph->manifest, ended.rows_asked,
                                  &part->skip, part->reply);
-    if (!err) note_answer(part, part->reply->rows - rows_before);
-    if (!err) abandon_attempts(part);
     if (err && !part->wait.since) part->wait.since = pt_now();
+    if (!err) {
+        part->rows_answered = PT_MAX(part->reply->rows - rows_before, 1);
+        part->wait = (pt_shard_wait){0};
+        part->refused_since = 0;
+        abandon_attempts(part);
+    }
     err = pt_replica_set_release(part->graph->replica_set, pick, err);
     /* A server that was restarted while we were idle may have a lower limit than it told us. */
     if (limit && limit < ended.largest_request) {

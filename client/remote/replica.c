@@ -1,8 +1,5 @@
 #include "client/remote/replica.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "graph_engine/server/wire.h"

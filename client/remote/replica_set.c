@@ -2,14 +2,11 @@
 
 #include <math.h>
 #include <stdatomic.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/pool.h"
 #include "common/base/stop.h"
-#include "common/base/text.h"
 #include "common/net/address.h"
 #include "common/net/registry/membership.h"
 #include "graph_engine/server/rollout.h"

@@ -3,6 +3,7 @@
 import os
 import weakref
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -64,7 +65,7 @@ class Graph:
         """The receiver opens the same build anew. That of a host is a plain client of its cluster."""
         dropped = HOST_SETTINGS if self._settings.get("host_shard") else ()
         settings = {name: value for name, value in self._settings.items() if name not in dropped}
-        return _reopen, ({**settings, "fingerprint": self.schema.fingerprint},)
+        return partial(Graph, **settings | {"fingerprint": self.schema.fingerprint}), ()
 
     def __repr__(self) -> str:
         usable = not self.closed and not self._session.inherited
@@ -309,7 +310,3 @@ class Graph:
         return self._ask(
             "pass_read", count, options, entity, unsigned(first, "first"), count, unsigned(seed, "seed")
         )
-
-
-def _reopen(settings: dict[str, Any]) -> Graph:
-    return Graph(**settings)

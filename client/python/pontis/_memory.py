@@ -6,7 +6,7 @@ the library never writes into memory that an array still shows.
 
 import os
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -16,20 +16,13 @@ from ._native import Pointer, call_out, ffi, lib
 MAX_IDLE = 64
 MAX_IDLE_BYTES = 1 << 30
 
-
-class Kind(NamedTuple):
-    new: Any
-    free: Any
-
-
-RESULT = Kind(lib.pontis_result_new, lib.pontis_result_free)
-BLOCKS = Kind(lib.pontis_blocks_new, lib.pontis_blocks_free)
+RESULT, BLOCKS = "result", "blocks"  # the kinds, as the C API's functions name them
 
 
 class Lease:
     """A pontis_result or pontis_blocks, filled once and kept alive by its arrays."""
 
-    def __init__(self, pool: "Pool", kind: Kind, key: Hashable, pointer: Pointer, size: int) -> None:
+    def __init__(self, pool: "Pool", kind: str, key: Hashable, pointer: Pointer, size: int) -> None:
         self.pool, self.kind, self.key, self.pointer = pool, kind, key, pointer
         self._earlier_size, self._size = size, 0
 
@@ -53,18 +46,18 @@ class Pool:
     call it from anywhere: whoever pops an entry owns it."""
 
     def __init__(self) -> None:
-        self._idle: dict[Pointer, tuple[Kind, Hashable, int]] = {}  # with its size in bytes, oldest first
+        self._idle: dict[Pointer, tuple[str, Hashable, int]] = {}  # with its size in bytes, oldest first
         self._max_idle = MAX_IDLE
         self._process = os.getpid()
 
-    def lease(self, kind: Kind, key: Hashable) -> Lease:
+    def lease(self, kind: str, key: Hashable) -> Lease:
         """Requests of like size share a `key`, so that a small answer does not hold a large one's memory."""
         for pointer, entry in self._idle.copy().items():
             if entry[1] == key and (taken := self._idle.pop(pointer, None)):
                 if taken is entry:
                     return Lease(self, kind, key, pointer, entry[2])
                 self._idle[pointer] = taken  # freed and made anew meanwhile
-        return Lease(self, kind, key, call_out(kind.new), 0)
+        return Lease(self, kind, key, call_out(getattr(lib, f"pontis_{kind}_new")), 0)
 
     def release(self, lease: Lease, size: int) -> None:
         if self._process == os.getpid():  # freeing it would call gRPC, which a forked child must not
@@ -79,10 +72,9 @@ class Pool:
         size = 0
         for count, (pointer, entry) in enumerate(reversed(self._idle.copy().items())):
             size += entry[2]
-            if (count >= self._max_idle or size > MAX_IDLE_BYTES) and (
-                taken := self._idle.pop(pointer, None)
-            ):
-                taken[0].free(pointer)
+            is_surplus = count >= self._max_idle or size > MAX_IDLE_BYTES
+            if is_surplus and (taken := self._idle.pop(pointer, None)):
+                getattr(lib, f"pontis_{taken[0]}_free")(pointer)
 
 
 class Result:

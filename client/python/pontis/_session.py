@@ -8,7 +8,7 @@ import threading
 from collections.abc import Hashable, Mapping
 
 from ._errors import ClosedError, InvalidError
-from ._memory import RESULT, Kind, Lease, Pool, Result
+from ._memory import RESULT, Lease, Pool, Result
 from ._native import Pointer, call, call_out, encode, lib
 from ._schema import Schema
 
@@ -80,7 +80,7 @@ class Session:
     def ask(self, query: str, size: int, *arguments: object, key: Hashable = None) -> Result:
         return Result(self.fill(RESULT, query, size, *arguments, key=key))
 
-    def fill(self, kind: Kind, query: str, size: int, *arguments: object, key: Hashable = None) -> Lease:
+    def fill(self, kind: str, query: str, size: int, *arguments: object, key: Hashable = None) -> Lease:
         """Runs pontis_QUERY into a result or blocks. `size`, about its items, and `key` choose the memory."""
         with self as graph:
             lease = self.pool.lease(kind, (query, key, size.bit_length()))

@@ -79,11 +79,8 @@ def read_table(table: Any, what: str, of_edges: bool, is_typed: bool, kinds: Map
 def _not_ids(array: NDArray[Any]) -> str:
     """What the array holds that is no id. A missing one is left to graph_partition, which names its row."""
     if array.dtype.kind == "O":
-        return (
-            "floats"
-            if any(isinstance(value, float | np.floating) and _cell(value) for value in array)
-            else ""
-        )
+        has_floats = any(isinstance(value, float | np.floating) and _cell(value) for value in array)
+        return "floats" if has_floats else ""
     return str(array.dtype) if array.size and array.dtype.kind in "fb" else ""
 
 
@@ -129,9 +126,8 @@ def _cell(value: Any) -> str:
 def _formatter(name: str, array: NDArray[Any]) -> Callable[[NDArray[Any]], list[str]]:
     kind = array.dtype.kind
     if kind == "M":
-        return lambda rows: [
-            _cell(value) for value in rows.astype("datetime64[s]" if _coarse(rows) else rows.dtype)
-        ]
+        is_coarse = np.datetime_data(array.dtype)[0] in ("Y", "M", "W", "D", "h", "m")
+        return lambda rows: [*map(_cell, rows.astype("datetime64[s]" if is_coarse else rows.dtype))]
     if kind not in "fiub":
         return lambda rows: [*map(_cell, rows.tolist())]
     if kind == "f" and name == "time":  # in the fewest digits, since those of 6.386 go on as 6.3859999
@@ -144,10 +140,6 @@ def _formatter(name: str, array: NDArray[Any]) -> Callable[[NDArray[Any]], list[
         form = " ".join([form] * array.shape[1])
         return lambda rows: [form % tuple(row) for row in rows.tolist()]
     return lambda rows: ["" if value != value else form % value for value in rows.tolist()]
-
-
-def _coarse(dates: NDArray[Any]) -> bool:
-    return np.datetime_data(dates.dtype)[0] in ("Y", "M", "W", "D", "h", "m")
 
 
 def write_csv(columns: Columns, path: Path, kinds: Mapping[str, str]) -> None:
