@@ -1,8 +1,5 @@
 #include "tools/query/command_context.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "client/core/graph.h"
 #include "client/core/selection.h"
 
@@ -16,7 +13,7 @@ static pontis_error *find_ids(pt_command_context *cmd) {
     if (err) return err;
     size_t stand_in = 0;
     while (stand_in < count && !is_known(cmd, stand_in)) stand_in++;
-    cmd->nodes = calloc(count, sizeof *cmd->nodes);
+    cmd->nodes = pt_arena_alloc(&cmd->memory, count, sizeof *cmd->nodes);
     if (!cmd->nodes) return pt_out_of_memory();
     cmd->node_count = stand_in < count ? count : 0;
     for (size_t row = 0; row < cmd->node_count; row++)
@@ -24,10 +21,10 @@ static pontis_error *find_ids(pt_command_context *cmd) {
     return NULL;
 }
 
-static pontis_error *find_excluded(pt_command_context *cmd, const char *text, pt_arena *memory,
-                                   uint64_t *source, uint64_t *target, uint32_t *type) {
+static pontis_error *find_excluded(pt_command_context *cmd, const char *text, uint64_t *source,
+                                   uint64_t *target, uint32_t *type) {
     pt_text_list parts = {0};
-    pontis_error *err = pt_select_names(text, memory, &parts);
+    pontis_error *err = pt_select_names(text, &cmd->memory, &parts);
     if (err) return err;
     if (parts.count < 2 || parts.count > 3)
         return PT_ERROR(PT_EINVAL, "write SRC,DST or SRC,DST,TYPE, and a comma in an id as \\,");
@@ -41,26 +38,25 @@ static pontis_error *find_excluded(pt_command_context *cmd, const char *text, pt
     return PT_ERROR(PT_ENOTFOUND, "the graph has no node \"%s\"", parts.items[*source != PONTIS_NO_HANDLE]);
 }
 
-static pontis_error *set_excluded(pt_command_context *cmd, pt_arena *memory) {
+static pontis_error *set_excluded(pt_command_context *cmd) {
     const pt_text_list edges = cmd->settings.exclude;
-    uint64_t *ends = pt_arena_alloc(memory, 2 * edges.count, sizeof *ends);
-    uint32_t *types = pt_arena_alloc(memory, edges.count, sizeof *types);
+    uint64_t *ends = pt_arena_alloc(&cmd->memory, 2 * edges.count, sizeof *ends);
+    uint32_t *types = pt_arena_alloc(&cmd->memory, edges.count, sizeof *types);
     if (!ends || !types) return pt_out_of_memory();
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < edges.count; i++)
-        err = pt_error_prefix(
-            find_excluded(cmd, edges.items[i], memory, &ends[i], &ends[edges.count + i], &types[i]),
-            "--exclude %s", edges.items[i]);
+        err = pt_error_prefix(find_excluded(cmd, edges.items[i], &ends[i], &ends[edges.count + i], &types[i]),
+                              "--exclude %s", edges.items[i]);
     return err ? err
                : pontis_options_exclude_edges(cmd->options, ends, ends + edges.count, types, edges.count);
 }
 
-static pontis_error *set_cutoffs(pt_command_context *cmd, size_t ids_per_row, pt_arena *memory) {
+static pontis_error *set_cutoffs(pt_command_context *cmd, size_t ids_per_row) {
     const size_t rows = cmd->ids.count / ids_per_row;
     pt_text_list texts = {0};
-    int64_t *times = pt_arena_alloc(memory, rows, sizeof *times);
+    int64_t *times = pt_arena_alloc(&cmd->memory, rows, sizeof *times);
     if (!times) return pt_out_of_memory();
-    pontis_error *err = pt_select_names(cmd->settings.before, memory, &texts);
+    pontis_error *err = pt_select_names(cmd->settings.before, &cmd->memory, &texts);
     if (err) return err;
     if (texts.count != 1 && texts.count != rows)
         return PT_ERROR(PT_EINVAL, "--before takes one time or %zu, not %zu", rows, texts.count);
@@ -73,15 +69,13 @@ static pontis_error *set_cutoffs(pt_command_context *cmd, size_t ids_per_row, pt
 }
 
 pontis_error *pt_command_begin(pt_command_context *cmd, size_t ids_per_row) {
-    pt_arena memory = {0};
     pontis_error *err = pontis_result_new(&cmd->found);
     if (!err) err = pontis_result_new(&cmd->answer);
     if (!err) err = pontis_result_new(&cmd->more);
     if (!err) err = pontis_result_new(&cmd->names);
     if (!err && cmd->ids.count) err = find_ids(cmd);
-    if (!err && cmd->settings.exclude.count) err = set_excluded(cmd, &memory);
-    if (!err && cmd->settings.before) err = set_cutoffs(cmd, ids_per_row, &memory);
-    pt_arena_free(&memory);
+    if (!err && cmd->settings.exclude.count) err = set_excluded(cmd);
+    if (!err && cmd->settings.before) err = set_cutoffs(cmd, ids_per_row);
     return err;
 }
 
@@ -106,7 +100,7 @@ pontis_error *pt_command_end(pt_command_context *cmd) {
     pontis_result_free(cmd->more);
     pontis_result_free(cmd->answer);
     pontis_result_free(cmd->found);
-    free(cmd->nodes);
+    pt_arena_free(&cmd->memory);
     return err;
 }
 
@@ -128,9 +122,7 @@ pontis_error *pt_command_fetch_end_names(pt_command_context *cmd) {
     return err;
 }
 
-pontis_error *pt_command_each_id(pt_command_context *cmd, const void *context,
-                                 void (*describe)(const pt_command_context *cmd, const void *context,
-                                                  size_t row, pt_json_writer *json)) {
+pontis_error *pt_command_each_id(pt_command_context *cmd, pt_describe_id *describe) {
     pontis_error *err = NULL;
     for (size_t row = 0; !err && row < cmd->ids.count; row++) {
         const bool known = is_known(cmd, row);
@@ -138,7 +130,7 @@ pontis_error *pt_command_each_id(pt_command_context *cmd, const void *context,
         pt_json_writer *json = pt_record_begin(&cmd->records);
         pt_json_string(json, "id", cmd->ids.items[row]);
         if (known)
-            describe(cmd, context, row, json);
+            describe(cmd, row, json);
         else
             pt_json_string(json, "error", "unknown id");
         err = pt_record_end(&cmd->records);
@@ -147,6 +139,6 @@ pontis_error *pt_command_each_id(pt_command_context *cmd, const void *context,
 }
 
 pontis_error *pt_command_require_ids(pt_command_context *cmd) {
-    pontis_error *err = pt_command_each_id(cmd, NULL, NULL);
+    pontis_error *err = pt_command_each_id(cmd, NULL);
     return err ? err : check_ids(cmd);
 }

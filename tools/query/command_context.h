@@ -29,6 +29,7 @@ typedef struct {
     pontis_result *found, *names; /* the ids' handles, and the ids of pt_command_fetch_names() */
     pontis_result *answer, *more; /* for the command's own queries */
     pt_records records;
+    pt_arena memory; /* lasts as long as the command */
 } pt_command_context;
 
 /* Set the first five members, and `records.layout`. This finds the ids, and passes --exclude and --before on
@@ -44,8 +45,7 @@ const char *pt_command_name(const pt_command_context *cmd, size_t index);
 pontis_error *pt_command_fetch_end_names(pt_command_context *cmd);
 
 /* Writes a record for each id: `describe` adds to that of a known one, and an unknown one gets an error. */
-pontis_error *pt_command_each_id(pt_command_context *cmd, const void *context,
-                                 void (*describe)(const pt_command_context *cmd, const void *context,
-                                                  size_t row, pt_json_writer *json));
+typedef void pt_describe_id(const pt_command_context *cmd, size_t row, pt_json_writer *json);
+pontis_error *pt_command_each_id(pt_command_context *cmd, pt_describe_id *describe);
 /* Writes only the errors, for a command whose answer needs every id. Fails if there are any. */
 pontis_error *pt_command_require_ids(pt_command_context *cmd);

@@ -1,7 +1,5 @@
 #include "tools/query/command_line.h"
 
-#include <string.h>
-
 #include "tools/query/status.h"
 
 #define SETTING(name) offsetof(pt_command_settings, name)
@@ -79,30 +77,22 @@ static pontis_error *check_options(const pt_command *command, const pt_options *
 
 static pontis_error *check_arguments(const pt_command *command, pt_text_list words) {
     const size_t count = words.count - 1;
-    switch (command->arguments) {
-    case PT_TAKES_NOTHING:
-        return count ? PT_ERROR(PT_EINVAL, "%s takes no argument, but got \"%s\"", command->name,
-                                words.items[1])
-                     : NULL;
-    case PT_TAKES_IDS:
-        return count ? NULL : PT_ERROR(PT_EINVAL, "%s needs an id", command->name);
-    case PT_MAY_TAKE_IDS:
-        return NULL;
-    case PT_TAKES_PAIRS:
-        return count && count % 2 == 0
-                   ? NULL
-                   : PT_ERROR(PT_EINVAL, "%s needs ids in pairs: SRC DST...", command->name);
-    default:
-        if (count == 1 && (!strcmp(words.items[1], "nodes") || !strcmp(words.items[1], "edges"))) return NULL;
-        return PT_ERROR(PT_EINVAL, "write \"%s nodes\" or \"%s edges\"", command->name, command->name);
-    }
+    if (command->arguments == PT_TAKES_NOTHING && count)
+        return PT_ERROR(PT_EINVAL, "%s takes no argument, but got \"%s\"", command->name, words.items[1]);
+    if (command->arguments == PT_TAKES_IDS && !count)
+        return PT_ERROR(PT_EINVAL, "%s needs an id", command->name);
+    if (command->arguments == PT_TAKES_PAIRS && (!count || count % 2))
+        return PT_ERROR(PT_EINVAL, "%s needs ids in pairs: SRC DST...", command->name);
+    if (command->arguments != PT_TAKES_ENTITY) return NULL;
+    if (count == 1 && (!strcmp(words.items[1], "nodes") || !strcmp(words.items[1], "edges"))) return NULL;
+    return PT_ERROR(PT_EINVAL, "write \"%s nodes\" or \"%s edges\"", command->name, command->name);
 }
 
 static pontis_error *refuse_command(pt_text_list arguments) {
     pt_buffer names = {0};
     pontis_error *err = NULL;
-    for (size_t i = 0; !err && pt_command_at(i); i++)
-        err = pt_buffer_printf(&names, "%s%s", i ? ", " : "", pt_command_at(i)->name);
+    for (size_t i = 0; !err && pt_commands[i].name; i++)
+        err = pt_buffer_printf(&names, "%s%s", i ? ", " : "", pt_commands[i].name);
     if (!err && !arguments.count) err = PT_ERROR(PT_EINVAL, "give a command: %s", (char *)names.data);
     if (!err)
         err = PT_ERROR(PT_EINVAL, "unknown command \"%s\" (there are: %s)", arguments.items[0],
@@ -124,11 +114,9 @@ pontis_error *pt_command_line_choose(pt_command_line *line, pt_text_list words) 
 pontis_error *pt_commands_describe(pt_buffer *out) {
     static const char *const argument_names[] = {"", "ID...", "SRC DST...", "nodes|edges", "[ID...]"};
     pontis_error *err = NULL;
-    for (size_t i = 0; !err && pt_command_at(i); i++) {
-        const pt_command *command = pt_command_at(i);
+    for (const pt_command *command = pt_commands; !err && command->name; command++)
         err = pt_buffer_printf(out, "  %s %s%s\n      %s\n", command->name, command->syntax,
                                argument_names[command->arguments], command->help);
-    }
     return err;
 }
 

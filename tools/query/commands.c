@@ -1,8 +1,5 @@
 #include "tools/query/commands.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "graph_engine/format/schema.h"
 
 #define PASS_PAGE 65536
@@ -138,9 +135,7 @@ static void write_value(const pontis_graph *graph, size_t feature, const pontis_
     }
 }
 
-static void describe_value(const pt_command_context *cmd, const void *context, size_t row,
-                           pt_json_writer *json) {
-    (void)context;
+static void describe_value(const pt_command_context *cmd, size_t row, pt_json_writer *json) {
     const uint32_t type = pontis_result_types(cmd->more)[row];
     write_value(cmd->graph, feature_of_type(cmd->graph, PONTIS_NODES, cmd->settings.name, type), cmd->answer,
                 row, json);
@@ -150,14 +145,12 @@ static pontis_error *run_features(pt_command_context *cmd) {
     pontis_error *err = pontis_features(cmd->graph, PONTIS_NODES, cmd->settings.name, cmd->nodes,
                                         cmd->node_count, cmd->answer);
     if (!err) err = pontis_describe_nodes(cmd->graph, cmd->nodes, cmd->node_count, cmd->more);
-    return err ? err : pt_command_each_id(cmd, NULL, describe_value);
+    return err ? err : pt_command_each_id(cmd, describe_value);
 }
 
 /* describe, walk and sample_negatives: a record for each id. */
 
-static void describe_node(const pt_command_context *cmd, const void *context, size_t row,
-                          pt_json_writer *json) {
-    (void)context;
+static void describe_node(const pt_command_context *cmd, size_t row, pt_json_writer *json) {
     const pontis_result *nodes = cmd->answer;
     pt_json_string(json, "type", pontis_type_name(cmd->graph, PONTIS_NODES, pontis_result_types(nodes)[row]));
     pt_json_string(json, "split", pt_split_names[pontis_result_splits(nodes)[row]]);
@@ -168,33 +161,44 @@ static void describe_node(const pt_command_context *cmd, const void *context, si
 static pontis_error *run_describe(pt_command_context *cmd) {
     pontis_error *err = pontis_describe_nodes(cmd->graph, cmd->nodes, cmd->node_count, cmd->answer);
     if (!err) err = pontis_degrees(cmd->graph, cmd->nodes, cmd->node_count, cmd->options, cmd->more);
-    return err ? err : pt_command_each_id(cmd, NULL, describe_node);
+    return err ? err : pt_command_each_id(cmd, describe_node);
 }
 
-static void describe_list(const pt_command_context *cmd, const void *key, size_t row, pt_json_writer *json) {
-    if (pontis_result_status(cmd->answer)[row] == PONTIS_ROW_IMPOSSIBLE) {
-        pt_json_string(json, "error", "impossible");
-        return;
-    }
-    const uint64_t *offsets = pontis_result_offsets(cmd->answer);
+/* A list of the fetched names bounds[0] to bounds[1]. With `places`, name i is the one at places[i]. */
+static void write_names(const pt_command_context *cmd, const char *key, const uint64_t *bounds,
+                        const uint32_t *places, pt_json_writer *json) {
     pt_json_begin_array(json, key);
-    for (size_t i = offsets[row]; i < offsets[row + 1]; i++)
-        pt_json_string(json, NULL, pt_command_name(cmd, i));
+    for (size_t i = bounds[0]; i < bounds[1]; i++)
+        pt_json_string(json, NULL, pt_command_name(cmd, places ? places[i] : i));
     pt_json_end_array(json);
+}
+
+static pontis_error *write_named_rows(pt_command_context *cmd, pt_describe_id *describe) {
+    pontis_error *err = fetch_answer_names(cmd);
+    return err ? err : pt_command_each_id(cmd, describe);
+}
+
+static void describe_walk(const pt_command_context *cmd, size_t row, pt_json_writer *json) {
+    write_names(cmd, "walk", pontis_result_offsets(cmd->answer) + row, NULL, json);
+}
+
+static void describe_negatives(const pt_command_context *cmd, size_t row, pt_json_writer *json) {
+    if (pontis_result_status(cmd->answer)[row] == PONTIS_ROW_IMPOSSIBLE)
+        pt_json_string(json, "error", "impossible");
+    else
+        write_names(cmd, "negatives", pontis_result_offsets(cmd->answer) + row, NULL, json);
 }
 
 static pontis_error *run_walk(pt_command_context *cmd) {
     pontis_error *err = pontis_walk(cmd->graph, cmd->nodes, cmd->node_count, cmd->settings.length,
                                     cmd->settings.seed, cmd->options, cmd->answer);
-    if (!err) err = fetch_answer_names(cmd);
-    return err ? err : pt_command_each_id(cmd, "walk", describe_list);
+    return err ? err : write_named_rows(cmd, describe_walk);
 }
 
 static pontis_error *run_sample_negatives(pt_command_context *cmd) {
     pontis_error *err = pontis_sample_negatives(cmd->graph, cmd->nodes, cmd->node_count, cmd->settings.count,
                                                 cmd->settings.seed, cmd->options, cmd->answer);
-    if (!err) err = fetch_answer_names(cmd);
-    if (!err) err = pt_command_each_id(cmd, "negatives", describe_list);
+    if (!err) err = write_named_rows(cmd, describe_negatives);
     for (size_t row = 0; !err && row < cmd->node_count; row++)
         if (pontis_result_status(cmd->answer)[row] == PONTIS_ROW_IMPOSSIBLE &&
             pontis_result_status(cmd->found)[row] == PONTIS_ROW_OK)
@@ -228,10 +232,7 @@ static void write_floats(pt_json_writer *json, const char *key, const float *val
 static void write_edge_lists(const pt_command_context *cmd, const edge_rows *rows, size_t row,
                              pt_json_writer *json) {
     const size_t first = rows->offsets[row], end = rows->offsets[row + 1];
-    pt_json_begin_array(json, "neighbors");
-    for (size_t i = first; i < end; i++)
-        pt_json_string(json, NULL, pt_command_name(cmd, rows->locals ? rows->locals[i] : i));
-    pt_json_end_array(json);
+    write_names(cmd, "neighbors", rows->offsets + row, rows->locals, json);
     if (rows->types) {
         pt_json_begin_array(json, "types");
         for (size_t i = first; i < end; i++)
@@ -252,33 +253,27 @@ static void write_edge_lists(const pt_command_context *cmd, const edge_rows *row
     write_floats(json, "coefficients", rows->coefficients, first, end);
 }
 
-static void describe_neighbors(const pt_command_context *cmd, const void *rows, size_t row,
-                               pt_json_writer *json) {
-    pt_json_u64(json, "degree", pontis_result_degrees(cmd->answer)[row]);
-    write_edge_lists(cmd, rows, row, json);
-}
-
-static pontis_error *write_neighbors(pt_command_context *cmd) {
+static void describe_neighbors(const pt_command_context *cmd, size_t row, pt_json_writer *json) {
     const pontis_result *answer = cmd->answer;
     const edge_rows rows = {.offsets = pontis_result_offsets(answer),
                             .edges = pontis_result_edges(answer),
                             .types = pontis_result_types(answer),
                             .weights = pontis_result_weights(answer),
                             .times = pontis_result_times(answer)};
-    pontis_error *err = fetch_answer_names(cmd);
-    return err ? err : pt_command_each_id(cmd, &rows, describe_neighbors);
+    pt_json_u64(json, "degree", pontis_result_degrees(answer)[row]);
+    write_edge_lists(cmd, &rows, row, json);
 }
 
 static pontis_error *run_neighbors(pt_command_context *cmd) {
     pontis_error *err = pontis_neighbors(cmd->graph, cmd->nodes, cmd->node_count, cmd->settings.limit,
                                          cmd->options, cmd->answer);
-    return err ? err : write_neighbors(cmd);
+    return err ? err : write_named_rows(cmd, describe_neighbors);
 }
 
 static pontis_error *run_sample_neighbors(pt_command_context *cmd) {
     pontis_error *err = pontis_sample_neighbors(cmd->graph, cmd->nodes, cmd->node_count, cmd->settings.count,
                                                 cmd->settings.seed, cmd->options, cmd->answer);
-    return err ? err : write_neighbors(cmd);
+    return err ? err : write_named_rows(cmd, describe_neighbors);
 }
 
 static pontis_error *write_hop(pt_command_context *cmd, const pontis_blocks *blocks, size_t hop) {
@@ -374,7 +369,7 @@ static pontis_error *write_found(pt_command_context *cmd, const pontis_result *f
 
 static pontis_error *run_find_edges(pt_command_context *cmd) {
     const size_t pairs = cmd->node_count / 2;
-    uint64_t *ends = calloc(2 * pairs + 1, sizeof *ends);
+    uint64_t *ends = pt_arena_alloc(&cmd->memory, 2 * pairs, sizeof *ends);
     if (!ends) return pt_out_of_memory();
     for (size_t i = 0; i < 2 * pairs; i++) ends[i % 2 * pairs + i / 2] = cmd->nodes[i];
     pontis_result *found = NULL;
@@ -383,7 +378,6 @@ static pontis_error *run_find_edges(pt_command_context *cmd) {
     if (!err) err = pontis_find_edges(cmd->graph, ends, ends + pairs, NULL, pairs, cmd->options, found);
     if (!err) err = write_found(cmd, found);
     pontis_result_free(found);
-    free(ends);
     return err;
 }
 
@@ -432,7 +426,7 @@ static pontis_error *run_pass(pt_command_context *cmd) {
 
 #define EDGE_FILTERS "[--exclude EDGE] [--before TIME] [QUERY] "
 
-static const pt_command commands[] = {
+const pt_command pt_commands[] = {
     {"info", "", PT_TAKES_NOTHING, run_info, .help = "The graph's counts, types and features.",
      .is_summary = true},
     {"status", "", PT_TAKES_NOTHING, NULL,
@@ -468,14 +462,11 @@ static const pt_command commands[] = {
      .help = "The most similar nodes in an export: for each id, or for each node of some types."},
     {"dump", "[--without_reverses] [QUERY] ", PT_TAKES_ENTITY, pt_command_dump,
      .help = "All of them as CSV, which graph_partition reads back."},
+    {0},
 };
 
-const pt_command *pt_command_at(size_t index) {
-    return index < PT_COUNT(commands) ? &commands[index] : NULL;
-}
-
 const pt_command *pt_command_find(const char *name) {
-    for (size_t i = 0; i < PT_COUNT(commands); i++)
-        if (!strcmp(commands[i].name, name)) return &commands[i];
+    for (const pt_command *command = pt_commands; command->name; command++)
+        if (!strcmp(command->name, name)) return command;
     return NULL;
 }

@@ -22,8 +22,8 @@ typedef struct {
     bool is_summary; /* of one record, with many members */
 } pt_command;
 
-/* NULL past the last, or if there is none. */
-const pt_command *pt_command_at(size_t index);
+extern const pt_command pt_commands[]; /* a zeroed row ends it */
+/* NULL if there is none. */
 const pt_command *pt_command_find(const char *name);
 
 /* These two have files of their own. */

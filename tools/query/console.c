@@ -3,8 +3,6 @@
 #include <editline/readline.h>
 #include <histedit.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "client/core/graph.h"
@@ -155,7 +153,7 @@ static char **complete(const char *typed, int start, int end) {
     rl_completion_append_character = ' ';
     find_earlier_word((size_t)start, earlier, sizeof earlier);
     const pt_command *command = pt_command_find(earlier);
-    for (size_t i = 0; !*earlier && pt_command_at(i); i++) offer_word(pt_command_at(i)->name);
+    for (size_t i = 0; !*earlier && pt_commands[i].name; i++) offer_word(pt_commands[i].name);
     if (!*earlier) offer_choices("help|quit");
     if (command && command->arguments == PT_TAKES_ENTITY) offer_choices("nodes|edges");
     offer_options(typed, earlier);

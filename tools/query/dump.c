@@ -1,7 +1,6 @@
 /* dump: all nodes or edges as CSV that graph_partition reads back. The header gives each feature's kind, so
  * that nothing has to be guessed again. It goes a page at a time. */
 #include <errno.h>
-#include <string.h>
 
 #include "client/core/options.h"
 #include "client/queries/overlaps.h"
@@ -25,7 +24,6 @@ typedef struct {
     bool of_edges, has_splits, has_weights, has_times;
     size_t column_count, page_rows;
     column *columns;
-    pt_arena memory;
     pt_buffer cell;
 } dump;
 
@@ -119,7 +117,7 @@ static pontis_error *put_page(dump *d, uint64_t first) {
 static pontis_error *list_columns(dump *d) {
     const pontis_graph *graph = d->cmd->graph;
     const pontis_entity entity = d->cmd->entity;
-    d->columns = pt_arena_alloc(&d->memory, pontis_feature_count(graph), sizeof *d->columns);
+    d->columns = pt_arena_alloc(&d->cmd->memory, pontis_feature_count(graph), sizeof *d->columns);
     if (!d->columns) return pt_out_of_memory();
     size_t row_values = 1;
     for (size_t feature = 0; feature < pontis_feature_count(graph); feature++) {
@@ -129,9 +127,9 @@ static pontis_error *list_columns(dump *d) {
                strcmp(pontis_feature_name(graph, c->first_feature), pontis_feature_name(graph, feature)) != 0)
             c++;
         if (c == end) {
-            *c = (column){.first_feature = feature,
-                          .feature_of_type =
-                              pt_arena_alloc(&d->memory, pontis_type_count(graph, entity), sizeof(size_t))};
+            c->first_feature = feature;
+            c->feature_of_type =
+                pt_arena_alloc(&d->cmd->memory, pontis_type_count(graph, entity), sizeof(size_t));
             if (!c->feature_of_type) return pt_out_of_memory();
             pontis_error *err = pontis_result_new(&c->values);
             if (err) return err;
@@ -201,6 +199,5 @@ pontis_error *pt_command_dump(pt_command_context *cmd) {
     if (!err && of_edges) mention_reverses(cmd);
     for (size_t c = 0; c < d.column_count; c++) pontis_result_free(d.columns[c].values);
     pt_buffer_free(&d.cell);
-    pt_arena_free(&d.memory);
     return err;
 }

@@ -1,13 +1,10 @@
 #include "tools/query/embeddings.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "client/core/graph.h"
 #include "client/core/selection.h"
 #include "common/base/log.h"
-#include "common/base/text.h"
 #include "common/io/file.h"
 #include "trainer/export/reader.h"
 
@@ -38,7 +35,7 @@ static pontis_error *consider(void *context, const char *const *names, float *va
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < rows; i++, job->count++) {
         if (job->wanted ? !strcmp(job->wanted, names[i]) : !job->count) {
-            out->name = pt_arena_text(job->memory, names[i], strlen(names[i]));
+            out->name = pt_arena_strdup(job->memory, names[i]);
             if (!out->name) return pt_out_of_memory();
             memcpy(out->values, values + i * out->dim, out->dim * sizeof *values);
         }
@@ -56,25 +53,24 @@ static pontis_error *check_relation_options(const pt_command_settings *settings,
         return PT_ERROR(PT_EINVAL,
                         "--relation and --heads are for a knowledge graph's model, and %s is of %s",
                         settings->export, manifest->model);
-    return settings->similarity < 0
-               ? NULL
-               : PT_ERROR(PT_EINVAL, "--similarity compares rows without any relation: it "
-                                     "takes no --relation or --heads");
+    if (settings->similarity < 0) return NULL;
+    return PT_ERROR(PT_EINVAL,
+                    "--similarity compares rows without any relation: it takes no --relation or --heads");
 }
 
 /* The one that the options name, or the only one. None if the export has none, or --similarity is given. */
-static pontis_error *choose_relation(const pt_command_context *cmd, const pt_export_manifest *manifest,
-                                     pt_arena *memory, export_relation *out) {
+static pontis_error *choose_relation(pt_command_context *cmd, const pt_export_manifest *manifest,
+                                     export_relation *out) {
     const pt_command_settings *settings = &cmd->settings;
     pontis_error *err = check_relation_options(settings, manifest);
     if (err || !manifest->has_relations || settings->similarity >= 0) return err;
     *out = (export_relation){.dim = manifest->dim,
-                             .values = pt_arena_alloc(memory, manifest->dim, sizeof(float)),
+                             .values = pt_arena_alloc(&cmd->memory, manifest->dim, sizeof(float)),
                              .is_translation = !strcmp(manifest->model, "transe")};
     if (!out->values) return pt_out_of_memory();
     if (!out->is_translation && strcmp(manifest->model, "distmult") != 0)
         return PT_ERROR(PT_EUNSUPPORTED, "this version does not know the relations of %s", manifest->model);
-    relation_search job = {.wanted = settings->relation, .memory = memory, .out = out};
+    relation_search job = {.wanted = settings->relation, .memory = &cmd->memory, .out = out};
     err = pt_export_read_relations(manifest, consider, &job);
     const char *names = job.count ? job.names.data : "none";
     if (!err && job.wanted && !out->name)
@@ -109,7 +105,7 @@ static void make_candidate(const export_relation *relation, float *row) {
 }
 
 typedef struct {
-    uint64_t node;
+    uint64_t node; /* first, for pt_compare_handles() */
     size_t row;
 } asked_id;
 
@@ -125,7 +121,6 @@ typedef struct {
     float *asked_values;  /* by row */
     uint64_t unknown_ids; /* exported ids that the graph lacks */
     pt_buffer known;
-    pt_arena memory;
 } loader_state;
 
 static pontis_error *add_row(pt_row_spool *rows, uint64_t node, const float *values, size_t dim) {
@@ -137,7 +132,7 @@ static pontis_error *add_row(pt_row_spool *rows, uint64_t node, const float *val
 /* An id may have been given more than once. */
 static void keep_if_asked(const loader_state *load, uint64_t node, const float *values) {
     const size_t count = load->cmd->node_count, dim = load->out->dim;
-    const asked_id *match = bsearch(&node, load->asked, count, sizeof *match, pt_by_node);
+    const asked_id *match = bsearch(&node, load->asked, count, sizeof *match, pt_compare_handles);
     while (match && match > load->asked && match[-1].node == node) match--;
     for (; match && match < load->asked + count && match->node == node; match++) {
         memcpy(load->asked_values + match->row * dim, values, dim * sizeof *values);
@@ -182,34 +177,34 @@ static pontis_error *take_rows(void *context, const char *const *ids, float *val
 
 static pontis_error *list_asked(loader_state *load) {
     const size_t count = load->cmd->node_count;
-    load->asked = pt_arena_alloc(&load->memory, count, sizeof *load->asked);
-    load->asked_values = pt_arena_alloc(&load->memory, count, load->out->dim * sizeof(float));
-    load->out->is_exported = calloc(count, sizeof(bool));
+    load->asked = pt_arena_alloc(&load->cmd->memory, count, sizeof *load->asked);
+    load->asked_values = pt_arena_alloc(&load->cmd->memory, count, load->out->dim * sizeof(float));
+    load->out->is_exported = pt_arena_alloc(&load->cmd->memory, count, sizeof(bool));
     if (!load->asked || !load->asked_values || !load->out->is_exported) return pt_out_of_memory();
     for (size_t row = 0; row < count; row++)
         load->asked[row] = (asked_id){.node = load->cmd->nodes[row], .row = row};
-    qsort(load->asked, count, sizeof *load->asked, pt_by_node);
+    qsort(load->asked, count, sizeof *load->asked, pt_compare_handles);
     return NULL;
 }
 
 static pontis_error *prepare(loader_state *load, const pt_export_manifest *manifest) {
-    const pt_command_context *cmd = load->cmd;
+    pt_command_context *cmd = load->cmd;
     const pt_schema *schema = &cmd->graph->manifest->schema;
     pt_embeddings *out = load->out;
-    pontis_error *err = choose_relation(cmd, manifest, &out->memory, &load->relation);
+    pontis_error *err = choose_relation(cmd, manifest, &load->relation);
     if (err) return err;
     out->relation = load->relation.name;
     load->exported_dim = manifest->dim;
     out->dim = manifest->dim + (load->relation.is_translation ? 2 : 0);
-    load->row = pt_arena_alloc(&load->memory, out->dim, sizeof *load->row);
+    load->row = pt_arena_alloc(&cmd->memory, out->dim, sizeof *load->row);
     if (!load->row) return pt_out_of_memory();
     const int chosen = cmd->settings.similarity;
     load->is_cosine =
         !load->relation.name && (chosen < 0 ? manifest->similarity : (pt_similarity)chosen) == PT_COSINE;
-    err = pt_select_types(schema, PT_NODES, cmd->settings.for_each, &load->memory, &load->query_types);
+    err = pt_select_types(schema, PT_NODES, cmd->settings.for_each, &cmd->memory, &load->query_types);
     if (!err)
-        err = pt_select_types(schema, PT_NODES, cmd->options->node_types, &load->memory,
-                              &load->candidate_types);
+        err =
+            pt_select_types(schema, PT_NODES, cmd->options->node_types, &cmd->memory, &load->candidate_types);
     if (!err) err = pt_scratch_open(pt_temporary_folder(), MEMORY_BYTES, &out->scratch);
     out->queries = out->candidates =
         (pt_row_spool){.nodes.scratch = out->scratch, .values.scratch = out->scratch};
@@ -221,12 +216,10 @@ static pontis_error *refuse_stale(const char *folder, const pt_export_manifest *
     pontis_error *err =
         pt_error_prefix(pt_export_find_newer_model(folder, manifest, memory, &model_dir),
                         "cannot tell whether %s is out of date (--allow_stale does not ask)", folder);
-    return err || !model_dir
-               ? err
-               : PT_ERROR(
-                     PT_EMISMATCH,
-                     "%s is older than the model in %s: export that with --overwrite, or add --allow_stale",
-                     folder, model_dir);
+    if (err || !model_dir) return err;
+    return PT_ERROR(PT_EMISMATCH,
+                    "%s is older than the model in %s: export that with --overwrite, or add --allow_stale",
+                    folder, model_dir);
 }
 
 pontis_error *pt_embeddings_load(pt_command_context *cmd, pt_embeddings *out) {
@@ -234,8 +227,8 @@ pontis_error *pt_embeddings_load(pt_command_context *cmd, pt_embeddings *out) {
     loader_state load = {.cmd = cmd, .out = out};
     pt_export_manifest manifest;
     *out = (pt_embeddings){0};
-    pontis_error *err = pt_export_manifest_read(folder, &load.memory, &manifest);
-    if (!err && !cmd->settings.allow_stale) err = refuse_stale(folder, &manifest, &load.memory);
+    pontis_error *err = pt_export_manifest_read(folder, &cmd->memory, &manifest);
+    if (!err && !cmd->settings.allow_stale) err = refuse_stale(folder, &manifest, &cmd->memory);
     if (!err) err = prepare(&load, &manifest);
     if (!err) err = pt_export_read(&manifest, take_rows, &load);
     for (size_t row = 0; !err && row < cmd->node_count; row++)
@@ -249,7 +242,6 @@ pontis_error *pt_embeddings_load(pt_command_context *cmd, pt_embeddings *out) {
                        : cmd->options->node_types ? " of --node_types"
                                                   : "");
     pt_buffer_free(&load.known);
-    pt_arena_free(&load.memory);
     return err;
 }
 
@@ -275,11 +267,8 @@ static void free_rows(pt_row_spool *rows) {
 }
 
 void pt_embeddings_free(pt_embeddings *embeddings) {
-    if (embeddings->scratch) {
-        free_rows(&embeddings->queries);
-        free_rows(&embeddings->candidates);
-        pt_scratch_close(embeddings->scratch);
-    }
-    free(embeddings->is_exported);
-    pt_arena_free(&embeddings->memory);
+    if (!embeddings->scratch) return;
+    free_rows(&embeddings->queries);
+    free_rows(&embeddings->candidates);
+    pt_scratch_close(embeddings->scratch);
 }

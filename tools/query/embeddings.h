@@ -20,7 +20,6 @@ typedef struct {
     bool *is_exported;    /* of each id that was given; one that is not has a query of zeros */
     const char *relation; /* the name of a knowledge graph's relation, or NULL */
     pt_scratch *scratch;
-    pt_arena memory;
 } pt_embeddings;
 
 /* Free *out even after a failure. */

@@ -1,8 +1,8 @@
 /* nearest: the most similar nodes in an export, for a batch of queries at a time. */
-#include <stdlib.h>
 
 #include "client/core/options.h"
 #include "common/cli/progress.h"
+#include "sampler/index.h"
 #include "tools/query/commands.h"
 #include "tools/query/embeddings.h"
 #include "trainer/nn/cpu/matmul.h"
@@ -20,7 +20,8 @@ typedef struct {
     pt_embeddings embeddings;
     pontis_options *edges; /* whose targets are left out, or NULL */
     pt_top_k top;
-    pt_buffer hidden, matches, found, named;
+    pt_buffer hidden;
+    uint64_t *named;        /* the nodes of a batch whose ids are fetched */
     const char *unexported; /* the first such id */
 } search;
 
@@ -86,18 +87,15 @@ static pontis_error *hide_neighbors(search *job) {
     job->top.hidden = job->hidden.data;
     for (size_t i = 0; i < kept; i++)
         qsort((uint64_t *)job->hidden.data + offsets[i], offsets[i + 1] - offsets[i], sizeof(uint64_t),
-              pt_by_node);
+              pt_compare_handles);
     return NULL;
 }
 
 static pontis_error *find_matches(search *job) {
     pt_embeddings *all = &job->embeddings;
     pt_top_k *top = &job->top;
-    pontis_error *err = pt_buffer_resize(&job->matches, top->queries.count * top->k, sizeof(pt_match));
-    if (!err) err = pt_buffer_resize(&job->found, top->queries.count, sizeof(size_t));
-    if (err) return err;
-    top->matches = job->matches.data;
-    top->found = memset(job->found.data, 0, job->found.size);
+    memset(top->found, 0, top->queries.count * sizeof *top->found);
+    pontis_error *err = NULL;
     pt_node_rows candidates = {0};
     for (uint64_t first = 0; !err && first < all->candidates.count; first += candidates.count) {
         err = pt_row_spool_read(&all->candidates, all->dim, first, pt_ceil_div(CANDIDATE_VALUES, all->dim),
@@ -111,9 +109,7 @@ static pontis_error *find_matches(search *job) {
 /* Of each query, followed by those of its matches. */
 static pontis_error *fetch_names(search *job) {
     const pt_top_k *top = &job->top;
-    pontis_error *err = pt_buffer_resize(&job->named, top->queries.count * (top->k + 1), sizeof(uint64_t));
-    if (err) return err;
-    uint64_t *nodes = job->named.data;
+    uint64_t *nodes = job->named;
     size_t count = 0;
     for (size_t query = 0; query < top->queries.count; query++) {
         nodes[count++] = top->queries.nodes[query];
@@ -163,6 +159,11 @@ static pontis_error *answer_all(search *job) {
     top->k = PT_MIN(job->cmd->settings.count, all->candidates.count);
     const size_t most = PT_MIN(QUERIES_TO_A_THREAD * pt_pool_threads(top->pool),
                                PT_MIN(pt_ceil_div(MAX_VALUES, top->dim), pt_ceil_div(MAX_MATCHES, top->k)));
+    const size_t batch = PT_MIN(most, all->queries.count);
+    top->matches = pt_arena_alloc(&job->cmd->memory, batch * top->k, sizeof *top->matches);
+    top->found = pt_arena_alloc(&job->cmd->memory, batch, sizeof *top->found);
+    job->named = pt_arena_alloc(&job->cmd->memory, batch * (top->k + 1), sizeof *job->named);
+    if (!top->matches || !top->found || !job->named) return pt_out_of_memory();
     const bool is_long = all->queries.count > most;
     pt_progress progress;
     pt_progress_start(&progress, "searching", "nodes", all->queries.count);
@@ -182,7 +183,7 @@ pontis_error *pt_command_nearest(pt_command_context *cmd) {
     search job = {.cmd = cmd};
     pontis_error *err = check_call(cmd);
     if (err) return err;
-    if (cmd->ids.count && !cmd->node_count) return pt_command_each_id(cmd, NULL, NULL);
+    if (cmd->ids.count && !cmd->node_count) return pt_command_each_id(cmd, NULL);
     if (cmd->settings.without_neighbors) err = choose_edges(&job);
     if (!err) err = pt_embeddings_load(cmd, &job.embeddings);
     if (!err) err = follow_relation(&job);
@@ -195,8 +196,5 @@ pontis_error *pt_command_nearest(pt_command_context *cmd) {
     pt_embeddings_free(&job.embeddings);
     pontis_options_free(job.edges);
     pt_buffer_free(&job.hidden);
-    pt_buffer_free(&job.matches);
-    pt_buffer_free(&job.found);
-    pt_buffer_free(&job.named);
     return err;
 }

@@ -1,8 +1,6 @@
 #include "tools/query/output.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <string.h>
 #include <wchar.h>
 
 #include "common/base/arena.h"
@@ -68,7 +66,7 @@ static pontis_error *append_list(pt_buffer *out, yajl_val list) {
 }
 
 static pontis_error *set_cell(table *grid, size_t row, size_t column, const char *text) {
-    const char *cell = pt_arena_text(&grid->memory, text, strlen(text));
+    const char *cell = pt_arena_strdup(&grid->memory, text);
     if (!cell) return pt_out_of_memory();
     grid->cells[row * grid->columns + column] = cell;
     while (*cell) {

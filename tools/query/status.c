@@ -1,8 +1,6 @@
 #include "tools/query/status.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "common/base/log.h"
 #include "common/net/rpc/client.h"

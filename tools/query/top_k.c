@@ -1,8 +1,8 @@
 #include "tools/query/top_k.h"
 
 #include <math.h>
-#include <stdlib.h>
 
+#include "sampler/index.h"
 #include "trainer/nn/cpu/ranking.h"
 
 #define RUN 32 /* scores that one branch can rule out */
@@ -14,11 +14,6 @@ typedef struct {
 
 double pt_dot(const float *a, const float *b, size_t dim) {
     return pt_exact_score(PT_BY_DOT_PRODUCT, a, b, dim);
-}
-
-int pt_by_node(const void *left, const void *right) {
-    const uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
 }
 
 static bool is_worse(pt_match a, pt_match b) {
@@ -45,7 +40,7 @@ static bool is_hidden(const pt_top_k *top, size_t query, uint64_t node) {
     const size_t count = top->hidden ? top->hidden_offsets[query + 1] - top->hidden_offsets[query] : 0;
     return node == top->queries.nodes[query] ||
            (count &&
-            bsearch(&node, top->hidden + top->hidden_offsets[query], count, sizeof node, pt_by_node));
+            bsearch(&node, top->hidden + top->hidden_offsets[query], count, sizeof node, pt_compare_handles));
 }
 
 static void consider(const offering *job, size_t query, size_t candidate) {

@@ -27,8 +27,6 @@ typedef struct {
 } pt_top_k;
 
 double pt_dot(const float *a, const float *b, size_t dim);
-/* For qsort() and bsearch(), on anything that starts with a handle. */
-int pt_by_node(const void *left, const void *right);
 
 /* `longest` is at least the Euclidean length of every candidate. */
 void pt_top_k_offer(pt_top_k *top, pt_node_rows candidates, double longest);
