@@ -119,10 +119,8 @@ class Peers:
     threads: int
 
     def bench(self, peer: str, workload: str) -> Figures:
-        if peer == "distdgl" and not (self.arrays / "distdgl-classic" / "old_ids.npy").exists():
-            self._run(peer, "partition")
-        return self._run(peer, workload)
-
-    def _run(self, peer: str, workload: str) -> Figures:
         python = self.pyg_python if peer == "pyg" else self.dgl_python
-        return run(python, BENCH / "peers" / "run.py", peer, workload, self.arrays, "--threads", self.threads)
+        script = (python, BENCH / "peers" / "run.py", peer)
+        if peer == "distdgl" and not (self.arrays / "distdgl-classic" / "old_ids.npy").exists():
+            run(*script, "partition", self.arrays, "--threads", self.threads)
+        return run(*script, workload, self.arrays, "--threads", self.threads)

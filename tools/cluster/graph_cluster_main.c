@@ -139,7 +139,7 @@ static pontis_error *run(pt_program *program, void *context) {
     if (!err) err = start(launch, work_dir.path);
     if (!err) err = program->arguments.count ? train(launch) : serve(launch);
     err = pt_error_first(err, pt_supervisor_finish(&launch->cluster.supervisor));
-    pt_cluster_job_free(&launch->job);
+    pt_options_free(&launch->job.peeked);
     return pt_error_first(err, pt_work_dir_remove(&work_dir));
 }
 

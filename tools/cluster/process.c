@@ -4,9 +4,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -22,7 +19,7 @@ void pt_arguments_add(pt_arguments *command, const char *format, ...) {
     va_start(arguments, format);
     const int length = vasprintf(&text, format, arguments);
     va_end(arguments);
-    char *word_and_end[] = {length < 0 ? NULL : pt_arena_text(&command->texts, text, (size_t)length), NULL};
+    char *word_and_end[] = {length < 0 ? NULL : pt_arena_strdup(&command->texts, text), NULL};
     if (length >= 0) free(text);
     pontis_error *err = pt_buffer_append(&command->words, word_and_end, sizeof word_and_end);
     if (!err) command->words.size -= sizeof(char *); /* the next word replaces the NULL */

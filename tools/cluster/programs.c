@@ -1,8 +1,6 @@
 #include "tools/cluster/programs.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "common/base/pool.h"
 #include "common/cli/program.h"
@@ -16,11 +14,16 @@ pontis_error *pt_cluster_find_programs(pt_cluster *cluster) {
     return NULL;
 }
 
-/* The program, and how it reaches the private ZooKeeper. */
-static void begin_command(const pt_cluster *cluster, const char *program, pt_arguments *command) {
+/* Adds a child that runs one of our programs on the private ZooKeeper, and leaves it to be started. */
+static pontis_error *add_program(pt_cluster *cluster, pt_stage stage, const char *program, const char *name,
+                                 pt_child **out) {
+    pontis_error *err = pt_supervisor_add(&cluster->supervisor, stage, name, out);
+    if (err) return err;
+    pt_arguments *command = &(*out)->process.command;
     pt_arguments_add(command, "%s/%s", cluster->program_folder, program);
     pt_arguments_add(command, "--zk_addr=%s", cluster->zk_addr);
     pt_arguments_add(command, "--zk_path=" PT_CLUSTER_ZK_PATH);
+    return NULL;
 }
 
 /* A server prints the line "serving HOST:PORT" once it has loaded and registered. */
@@ -41,13 +44,12 @@ static pontis_error *start_server(pt_cluster *cluster, size_t shard, size_t repl
     pt_child *child = NULL;
     char name[64];
     snprintf(name, sizeof name, "shard-%zu-replica-%zu", shard, replica);
-    pontis_error *err = pt_supervisor_add(&cluster->supervisor, PT_STAGE_SERVERS, name, &child);
+    pontis_error *err = add_program(cluster, PT_STAGE_SERVERS, "graph_server", name, &child);
     if (err) return err;
     child->group = shard;
     child->replica = replica;
     child->probe = probe_server;
     pt_arguments *command = &child->process.command;
-    begin_command(cluster, "graph_server", command);
     pt_arguments_add(command, "--data_dir=%s", cluster->data_dir);
     pt_arguments_add(command, "--shard_idx=%zu", shard);
     pt_arguments_add(command, "--shard_num=%zu", cluster->shards);
@@ -66,12 +68,10 @@ pontis_error *pt_cluster_start_servers(pt_cluster *cluster) {
 /* Adds a trainer with the user's options, and leaves it to be started. */
 static pontis_error *add_trainer(pt_cluster *cluster, pt_stage stage, const char *name, pt_text_list options,
                                  pt_child **out) {
-    pontis_error *err = pt_supervisor_add(&cluster->supervisor, stage, name, out);
-    if (err) return err;
-    pt_arguments *command = &(*out)->process.command;
-    begin_command(cluster, "graph_trainer", command);
-    for (size_t i = 0; i < options.count; i++) pt_arguments_add(command, "%s", options.items[i]);
-    return NULL;
+    pontis_error *err = add_program(cluster, stage, "graph_trainer", name, out);
+    for (size_t i = 0; !err && i < options.count; i++)
+        pt_arguments_add(&(*out)->process.command, "%s", options.items[i]);
+    return err;
 }
 
 #define MEMBER(name) offsetof(pt_cluster_job, name)
@@ -119,18 +119,19 @@ static pontis_error *check_shape(const pt_cluster_job *job, const pt_cluster *cl
     if (job->host_shard && cluster->replicas > 1)
         return PT_ERROR(PT_EINVAL,
                         "--host_shard takes no --replicas: the workers beyond the shards are the replicas");
-    return job->model_dir
-               ? NULL
-               : PT_ERROR(PT_EINVAL, "a job needs the trainer's options after --, with --model_dir");
+    if (job->model_dir) return NULL;
+    return PT_ERROR(PT_EINVAL, "a job needs the trainer's options after --, with --model_dir");
 }
 
-/* 0 if there is none that can be read. */
+/* The run that the chief writes to job.json when it begins; 0 if there is none that can be read. */
 static uint64_t recorded_run(const pt_cluster_job *job) {
     yajl_val record = NULL;
-    pontis_error *err = pt_json_file_read(job->record_path, &record);
+    char *path = pt_path_join(job->model_dir, "job.json");
+    pontis_error *err = path ? pt_json_file_read(path, &record) : pt_out_of_memory();
     const uint64_t run = pt_json_get_u64(record, "run", UINT64_MAX, &err);
     pt_error_free(err);
     yajl_tree_free(record);
+    free(path);
     return run;
 }
 
@@ -141,11 +142,8 @@ pontis_error *pt_cluster_job_plan(pt_cluster_job *job, pt_cluster *cluster, pt_t
     cluster->supervisor.max_restarts = job->max_restarts;
     pontis_error *err = pt_program_peek(&job->peeked, trainer_options);
     if (!err) err = check_shape(job, cluster);
-    if (err) return err;
-    job->record_path = pt_path_join(job->model_dir, "job.json");
-    if (!job->record_path) return pt_out_of_memory();
-    job->run_before = recorded_run(job);
-    return NULL;
+    if (!err) job->run_before = recorded_run(job);
+    return err;
 }
 
 /* Once the run has begun, the user's --overwrite has done its work, and would now discard this run's. */
@@ -157,20 +155,15 @@ static void cancel_overwrite(pt_child *trainer, void *context) {
     trainer->before_restart = NULL;
 }
 
-static void add_place(const pt_cluster_job *job, size_t index, pt_arguments *command) {
-    pt_arguments_add(command, "--task_index=%zu", index);
-    pt_arguments_add(command, "--ps_num=%zu", job->ps);
-}
-
 static pontis_error *start_ps(const pt_cluster_job *job, pt_cluster *cluster, size_t index) {
     char name[32];
     snprintf(name, sizeof name, "ps-%zu", index);
     pt_child *child = NULL;
-    pontis_error *err = pt_supervisor_add(&cluster->supervisor, PT_STAGE_JOB, name, &child);
+    pontis_error *err = add_program(cluster, PT_STAGE_JOB, "graph_ps", name, &child);
     if (err) return err;
     pt_arguments *command = &child->process.command;
-    begin_command(cluster, "graph_ps", command);
-    add_place(job, index, command);
+    pt_arguments_add(command, "--task_index=%zu", index);
+    pt_arguments_add(command, "--ps_num=%zu", job->ps);
     pt_arguments_add(command, "--model_dir=%s", job->model_dir);
     if (job->peer_timeout) pt_arguments_add(command, "--peer_timeout=%s", job->peer_timeout);
     return pt_supervisor_start(&cluster->supervisor, child);
@@ -189,7 +182,8 @@ static pontis_error *start_trainer(pt_cluster_job *job, pt_cluster *cluster, boo
     (*out)->runs_once = exports(job);
     pt_arguments *command = &(*out)->process.command;
     pt_arguments_add(command, "--job_name=%s", evaluates ? "evaluator" : "worker");
-    add_place(job, index, command);
+    pt_arguments_add(command, "--task_index=%zu", index);
+    pt_arguments_add(command, "--ps_num=%zu", job->ps);
     pt_arguments_add(command, "--worker_num=%zu", job->workers);
     pt_arguments_add(command, "--evaluator=%s", job->evaluator ? "true" : "false");
     if (!job->threads) pt_arguments_add(command, "--threads=%zu", PT_MAX(pt_cpu_count() / job->workers, 1));
@@ -214,9 +208,4 @@ pontis_error *pt_cluster_job_start(pt_cluster_job *job, pt_cluster *cluster, pt_
     for (size_t i = 0; !err && i < job->workers; i++)
         err = start_trainer(job, cluster, false, i, i ? &other : chief);
     return err || !job->evaluator ? err : start_trainer(job, cluster, true, 0, &other);
-}
-
-void pt_cluster_job_free(pt_cluster_job *job) {
-    pt_options_free(&job->peeked);
-    free(job->record_path);
 }

@@ -32,12 +32,10 @@ typedef struct {
     const char *model_dir, *peer_timeout, *threads, *mode;
 
     pt_text_list trainer_options;
-    char *record_path;   /* of the file that the chief writes when the run begins */
-    uint64_t run_before; /* in it at the launch */
+    uint64_t run_before; /* in job.json at the launch */
 } pt_cluster_job;
 
 void pt_cluster_job_init(pt_cluster_job *job);
 /* If any of the job's options was given: checks them, and marks the supervisor as distributed. */
 pontis_error *pt_cluster_job_plan(pt_cluster_job *job, pt_cluster *cluster, pt_text_list trainer_options);
 pontis_error *pt_cluster_job_start(pt_cluster_job *job, pt_cluster *cluster, pt_child **chief);
-void pt_cluster_job_free(pt_cluster_job *job);

@@ -1,13 +1,12 @@
 #include "tools/cluster/supervisor.h"
 
 #include <signal.h>
-#include <stdio.h>
 #include <sys/wait.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/base/stop.h"
 #include "common/base/text.h"
-#include "common/cli/program.h"
 #include "common/io/file.h"
 
 #define POLL_SECONDS 0.02
@@ -25,9 +24,8 @@ pontis_error *pt_supervisor_add(pt_supervisor *supervisor, pt_stage stage, const
     snprintf(child->process.name, sizeof child->process.name, "%s", name);
     if (stage == PT_STAGE_CHIEF && !supervisor->distributed) return NULL;
     child->process.shown = stage == PT_STAGE_CHIEF;
-    char log_name[sizeof child->process.name + 4];
-    snprintf(log_name, sizeof log_name, "%s.log", child->process.name);
-    child->process.log_path = pt_path_join(supervisor->log_folder, log_name);
+    const char *log_name = pt_arena_printf(&supervisor->memory, "%s.log", name);
+    child->process.log_path = log_name ? pt_path_join(supervisor->log_folder, log_name) : NULL;
     return child->process.log_path ? NULL : pt_out_of_memory();
 }
 
@@ -178,6 +176,5 @@ pontis_error *pt_supervisor_finish(pt_supervisor *supervisor) {
         err = pt_error_first(err, stop_stage(supervisor, (pt_stage)stage));
     for (pt_child *child = supervisor->children; child; child = child->next) pt_process_free(&child->process);
     pt_arena_free(&supervisor->memory);
-    supervisor->first_failed = supervisor->children = NULL;
     return err;
 }

@@ -5,8 +5,6 @@
 #include <errno.h>
 #include <ftw.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -35,42 +33,33 @@ static _Noreturn void run_janitor(const char *path, const int lifeline[2]) {
     _exit(!remove_tree(path));
 }
 
-static pontis_error *start_janitor(pt_work_dir *work_dir) {
+pontis_error *pt_work_dir_make(pt_work_dir *out) {
+    const char *parent = pt_temporary_folder();
+    *out = (pt_work_dir){.path = pt_path_join(parent, "pontis-cluster-XXXXXX")};
+    if (!out->path) return pt_out_of_memory();
+    out->is_made = mkdtemp(out->path);
+    if (!out->is_made) return PT_OS_ERROR(errno, "make a temporary folder in %s", parent);
     int lifeline[2];
     if (pipe(lifeline)) return PT_OS_ERROR(errno, "make a pipe");
     const pid_t janitor = fork();
-    if (!janitor) run_janitor(work_dir->path, lifeline);
+    if (!janitor) run_janitor(out->path, lifeline);
     pontis_error *err = janitor < 0 ? PT_OS_ERROR(errno, "start a process") : NULL;
     close(lifeline[0]);
     if (err) close(lifeline[1]);
-    work_dir->janitor = PT_MAX(janitor, 0);
-    work_dir->lifeline = lifeline[1];
+    out->janitor = PT_MAX(janitor, 0);
+    out->lifeline = lifeline[1];
     return err;
-}
-
-pontis_error *pt_work_dir_make(pt_work_dir *out) {
-    *out = (pt_work_dir){0};
-    const char *parent = pt_temporary_folder();
-    char *path = pt_path_join(parent, "pontis-cluster-XXXXXX");
-    if (!path) return pt_out_of_memory();
-    if (!mkdtemp(path)) {
-        pontis_error *err = PT_OS_ERROR(errno, "make a temporary folder in %s", parent);
-        free(path);
-        return err;
-    }
-    out->path = path;
-    return start_janitor(out);
 }
 
 pontis_error *pt_work_dir_remove(pt_work_dir *work_dir) {
     pontis_error *err = NULL;
-    if (work_dir->path && !remove_tree(work_dir->path)) err = PT_OS_ERROR(errno, "remove %s", work_dir->path);
+    if (work_dir->is_made && !remove_tree(work_dir->path))
+        err = PT_OS_ERROR(errno, "remove %s", work_dir->path);
     if (work_dir->janitor) {
         kill(work_dir->janitor, SIGKILL);
         waitpid(work_dir->janitor, NULL, 0);
         close(work_dir->lifeline);
     }
     free(work_dir->path);
-    *work_dir = (pt_work_dir){0};
     return err;
 }

@@ -7,6 +7,7 @@
 
 typedef struct {
     char *path;
+    bool is_made;
     pid_t janitor;
     int lifeline;
 } pt_work_dir;

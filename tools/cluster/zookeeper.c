@@ -2,9 +2,6 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "common/io/file.h"
@@ -66,13 +63,10 @@ static pontis_error *probe(pt_child *child) {
     return NULL;
 }
 
-static pontis_error *write_settings(const char *folder, uint16_t port) {
-    char text[sizeof SETTINGS + 8];
-    snprintf(text, sizeof text, SETTINGS, port);
-    char *path = pt_path_join(folder, "zoo.cfg");
-    pontis_error *err = path ? pt_file_write(path, text, strlen(text)) : pt_out_of_memory();
-    free(path);
-    return err;
+static pontis_error *write_settings(const char *folder, uint16_t port, pt_arena *memory) {
+    const char *path = pt_arena_printf(memory, "%s/zoo.cfg", folder);
+    const char *text = pt_arena_printf(memory, SETTINGS, port);
+    return path && text ? pt_file_write(path, text, strlen(text)) : pt_out_of_memory();
 }
 
 static pontis_error *launch(pt_child *child, const char *folder, uint16_t port) {
@@ -93,7 +87,7 @@ pontis_error *pt_zookeeper_start(pt_supervisor *supervisor, const char *folder, 
     pt_child *child = NULL;
     const int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     pontis_error *err = reserve_port(holder, &port);
-    if (!err) err = write_settings(folder, port);
+    if (!err) err = write_settings(folder, port, &supervisor->memory);
     if (!err) err = pt_supervisor_add(supervisor, PT_STAGE_REGISTRY, "zookeeper", &child);
     if (!err) err = launch(child, folder, port);
     if (!err) err = pt_supervisor_await_ready(supervisor, seconds);
