@@ -1,6 +1,5 @@
 /* graph_ps: a parameter server. It joins each run of its job in turn, loads its slices from the latest
  * checkpoint, and serves them until the run is over. */
-#include <stdio.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"

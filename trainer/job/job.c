@@ -1,10 +1,8 @@
 #include "trainer/job/job.h"
 
-#include <stdlib.h>
-
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "common/cli/program.h"
+#include "common/base/stop.h"
 #include "common/io/file.h"
 
 #define POLL_SECONDS 0.1
@@ -322,10 +320,6 @@ pontis_error *pt_job_look(pt_job *job, bool *under_way) {
     pontis_error *err = pt_run_read(job->path, &job->seen);
     *under_way = !err && job->seen.id && job->seen.status == PT_RUNNING;
     return pt_error_prefix(err, "remove it, or start afresh with --overwrite");
-}
-
-pontis_error *pt_job_retire_run(pt_job *job) {
-    return pt_path_remove(job->path);
 }
 
 pontis_error *pt_job_gather(pt_job *job, const pt_run_shape *shape) {

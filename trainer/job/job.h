@@ -44,8 +44,6 @@ pontis_error *pt_job_open_ps_client(pt_job *job, uint64_t step, pt_ps_client **o
 pontis_error *pt_job_look(pt_job *job, bool *under_way);
 /* Waits until the processes of this shape are there. After peer_timeout it goes on without optional ones. */
 pontis_error *pt_job_gather(pt_job *job, const pt_run_shape *shape);
-/* Removes the file, so that nobody takes its run for one of the checkpoints to come. */
-pontis_error *pt_job_retire_run(pt_job *job);
 /* Writes `run` to the file and joins it. */
 pontis_error *pt_job_publish(pt_job *job, const pt_run *run);
 

@@ -1,7 +1,5 @@
 #include "trainer/job/lease.h"
 
-#include <stdlib.h>
-
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/pool.h"

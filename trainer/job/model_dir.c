@@ -1,6 +1,5 @@
 #include "trainer/job/model_dir.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "common/base/clock.h"

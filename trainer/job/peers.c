@@ -1,7 +1,5 @@
 #include "trainer/job/peers.h"
 
-#include <string.h>
-
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/stop.h"

@@ -1,9 +1,5 @@
 #include "trainer/job/role.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#include "common/base/text.h"
 #include "common/json/json.h"
 #include "trainer/variables/rows.h"
 

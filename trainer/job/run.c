@@ -1,9 +1,6 @@
 #include "trainer/job/run.h"
 
-#include <string.h>
-
 #include "common/base/clock.h"
-#include "common/base/text.h"
 #include "common/io/file.h"
 #include "trainer/options/run_options.h"
 

@@ -199,7 +199,8 @@ static pontis_error *begin_first_run(pt_session *session, pt_job *job) {
                    pt_run_shapes_agree(&job->seen.shape, &session->shape);
     if (!err) err = pt_job_gather(job, &session->shape); /* before anything of an earlier run is replaced */
     if (!err) err = pt_model_dir_claim(&session->dir, true);
-    if (!err && !is_under_way) err = pt_job_retire_run(job);
+    /* So that nobody takes the file's run for one of the checkpoints to come. */
+    if (!err && !is_under_way) err = pt_path_remove(job->path);
     if (!err) err = save_node_ids(session);
     if (!err && !session->index.model) err = write_first_checkpoint(session, &origin);
     pt_saved_model_close(&origin);

@@ -1,7 +1,5 @@
 #include "trainer/ps/batch_leases.h"
 
-#include <string.h>
-
 #define NOBODY UINT32_MAX
 
 /* They are kept in the order of their batches. */

@@ -1,8 +1,5 @@
 #include "trainer/ps/ps_client.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "trainer/variables/rows.h"

@@ -1,8 +1,5 @@
 #include "trainer/ps/remote.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 typedef struct {
     pt_variables base;
     pt_ps_client *client;

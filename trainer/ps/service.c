@@ -1,9 +1,5 @@
 #include "trainer/ps/service.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#include "common/base/text.h"
 #include "trainer/ps/batch_leases.h"
 
 #define LEASED_STEPS_PER_WORKER 8

@@ -2,13 +2,11 @@
  * has rows in key order. The index has the directory's checksum, and the directory has each section's. */
 #include "trainer/variables/checkpoint.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <xxhash.h>
 
 #include "common/base/stop.h"
 #include "common/io/file.h"
+#include "sampler/index.h"
 
 #define WRITE_BYTES ((size_t)1 << 20)
 
@@ -241,15 +239,11 @@ pontis_error *pt_checkpoint_load(const char *folder, const pt_checkpoint *checkp
     return err;
 }
 
-static int compare_with_row(const void *key, const void *row) {
-    const uint64_t a = *(const uint64_t *)key, b = ((const pt_keyed_row *)row)->key;
-    return (a > b) - (a < b);
-}
-
+/* A row starts with its key, so it compares as one. */
 const pt_keyed_row *pt_mapped_find(const pt_mapped_checkpoint *view, size_t table, uint64_t key) {
     uint64_t count = 0;
     const char *rows = pt_mapped_slice(view, table, pt_slice_of(key), &count);
-    return bsearch(&key, rows, count, pt_table_store_row_bytes(&view->plan, table), compare_with_row);
+    return bsearch(&key, rows, count, pt_table_store_row_bytes(&view->plan, table), pt_compare_handles);
 }
 
 static pontis_error *read_rows(pt_variables *variables, const pt_row_read *reads, size_t count) {

@@ -1,7 +1,6 @@
 #include "trainer/variables/collective.h"
 
 #include <limits.h>
-#include <stdlib.h>
 
 #include "common/base/clock.h"
 #include "common/base/stop.h"
@@ -23,12 +22,8 @@ struct pt_collective {
     bool has_said_stop;
 };
 
-/* What is combined over the ranks, in place. */
-typedef struct {
-    enum { SUM_OF_FLOATS, SUM_OF_WORDS, AND_OF_WORDS } kind;
-    void *data;
-    size_t count;
-} reduction;
+/* How an array is combined over the ranks, in place. */
+typedef enum { SUM_OF_FLOATS, SUM_OF_WORDS, AND_OF_WORDS } reduction;
 
 #ifdef PT_WITH_MPI
 
@@ -82,11 +77,11 @@ static pontis_error *share_stop(pt_collective *collective) {
 }
 
 /* A blocking call has no deadline, and spins. */
-static pontis_error *all_reduce(pt_collective *collective, reduction what) {
+static pontis_error *all_reduce(pt_collective *collective, reduction kind, void *data, size_t count) {
     MPI_Request request = MPI_REQUEST_NULL;
-    pontis_error *err = check(MPI_Iallreduce(
-        MPI_IN_PLACE, what.data, (int)what.count, what.kind == SUM_OF_FLOATS ? MPI_FLOAT : MPI_UINT64_T,
-        what.kind == AND_OF_WORDS ? MPI_BAND : MPI_SUM, MPI_COMM_WORLD, &request));
+    pontis_error *err =
+        check(MPI_Iallreduce(MPI_IN_PLACE, data, (int)count, kind == SUM_OF_FLOATS ? MPI_FLOAT : MPI_UINT64_T,
+                             kind == AND_OF_WORDS ? MPI_BAND : MPI_SUM, MPI_COMM_WORLD, &request));
     const double started = pt_now();
     double unsignalled = started;
     for (int done = 0; !err;) {
@@ -116,13 +111,14 @@ static pontis_error *without_mpi(void) {
 #define join_ranks(out) without_mpi()
 #define leave_ranks() without_mpi()
 #define share_stop(collective) without_mpi()
-#define all_reduce(collective, what) ((void)(what), without_mpi())
+#define all_reduce(collective, kind, data, count) ((void)(kind), (void)(data), (void)(count), without_mpi())
 
 #endif
 
-static pontis_error *reduce(pt_collective *collective, reduction what, const char *purpose) {
+static pontis_error *reduce(pt_collective *collective, reduction kind, void *data, size_t count,
+                            const char *purpose) {
     pontis_error *err = collective->broken ? PT_ERROR(PT_EUNAVAILABLE, "an earlier exchange failed")
-                                           : all_reduce(collective, what);
+                                           : all_reduce(collective, kind, data, count);
     collective->broken = err != NULL;
     return pt_error_prefix(err, "waiting for the other ranks over %s", purpose);
 }
@@ -138,16 +134,16 @@ pontis_error *pt_collective_start(double timeout, pt_collective **out, pt_rank *
 }
 
 pontis_error *pt_collective_agree(pt_collective *collective, uint64_t value, const char *what) {
-    uint64_t common[] = {value,
-                         ~value}; /* becomes the bits that are set on every rank, and those clear on all */
-    pontis_error *err = reduce(collective, (reduction){AND_OF_WORDS, common, PT_COUNT(common)}, what);
+    /* Becomes the bits that are set on every rank, and those that are clear on all. */
+    uint64_t common[] = {value, ~value};
+    pontis_error *err = reduce(collective, AND_OF_WORDS, common, PT_COUNT(common), what);
     if (err || (common[0] | common[1]) == UINT64_MAX) return err;
     return PT_ERROR(PT_EMISMATCH, "the ranks differ in %s", what);
 }
 
 pontis_error *pt_collective_any(pt_collective *collective, bool *first, bool *second) {
     uint64_t counts[] = {*first, *second};
-    pontis_error *err = reduce(collective, (reduction){SUM_OF_WORDS, counts, PT_COUNT(counts)}, "a step");
+    pontis_error *err = reduce(collective, SUM_OF_WORDS, counts, PT_COUNT(counts), "a step");
     *first = counts[0] > 0;
     *second = counts[1] > 0;
     return err;
@@ -176,18 +172,17 @@ pontis_error *pt_collective_finish(pt_collective *collective, bool failed) {
 
 /* Every rank gets the same sums and takes the same step, so the copies never drift apart. */
 static pontis_error *combine(void *collective, pt_weights *weights, uint64_t *examples) {
-    pontis_error *err = reduce(collective, (reduction){SUM_OF_WORDS, examples, 1}, "a step");
+    pontis_error *err = reduce(collective, SUM_OF_WORDS, examples, 1, "a step");
     if (err) return err;
-    return weights->device
-               ? pt_device_all_reduce(weights->device, weights->sums, weights->size)
-               : reduce(collective, (reduction){SUM_OF_FLOATS, weights->sums, weights->size}, "a gradient");
+    return weights->device ? pt_device_all_reduce(weights->device, weights->sums, weights->size)
+                           : reduce(collective, SUM_OF_FLOATS, weights->sums, weights->size, "a gradient");
 }
 
 /* NCCL's id goes from rank 0 to the others as a sum with their zeros. */
 static pontis_error *join_devices(pt_collective *collective, pt_device *device) {
     uint64_t id[PT_RANK_ID_WORDS] = {0};
     pontis_error *err = collective->rank.own ? NULL : pt_device_make_id(device, id);
-    if (!err) err = reduce(collective, (reduction){SUM_OF_WORDS, id, PT_COUNT(id)}, "their GPUs");
+    if (!err) err = reduce(collective, SUM_OF_WORDS, id, PT_COUNT(id), "their GPUs");
     return err ? err : pt_device_join(device, id, collective->rank.own, collective->rank.count);
 }
 

@@ -1,6 +1,5 @@
 /* Training without parameter servers: every rank of an MPI job has all the variables, and each step
- * all-reduces the dense gradient: over NCCL if it is on a device. In a build without MPI, starting says so.
- */
+ * all-reduces the dense gradient, over NCCL on a device. In a build without MPI, starting says so. */
 #pragma once
 
 #include "trainer/variables/variables.h"
@@ -19,8 +18,7 @@ pontis_error *pt_collective_start(double timeout, pt_collective **out, pt_rank *
 pontis_error *pt_collective_agree(pt_collective *collective, uint64_t value, const char *what);
 /* A barrier after which each of two flags is set on every rank if it was on any. */
 pontis_error *pt_collective_any(pt_collective *collective, bool *first, bool *second);
-/* For the midst of a step. Fails if this rank is to stop, which it tells the others, or if one has told it.
- */
+/* For within a step. Fails if this rank is to stop, which it tells the others, or if one has told it. */
 pontis_error *pt_collective_check_stop(pt_collective *collective);
 /* After a success, waits for the other ranks. After a failure, sees that the whole job ends. */
 pontis_error *pt_collective_finish(pt_collective *collective, bool failed);

@@ -2,8 +2,6 @@
  * rows' values, then all rows' first slot of state, and so on, and last each row's count of steps. */
 #include "trainer/variables/device_table.h"
 
-#include <stdlib.h>
-
 struct pt_device_table {
     const pt_weights *weights;
     pt_table_store *store;

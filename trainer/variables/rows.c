@@ -1,8 +1,5 @@
 #include "trainer/variables/rows.h"
 
-#include <stdio.h>
-#include <string.h>
-
 static const char *const kind_names[] = {"learned", "stored"};
 
 pontis_error *pt_updates_add(pt_updates *updates, const pt_row_update *update, size_t width) {

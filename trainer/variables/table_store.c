@@ -1,8 +1,5 @@
 #include "trainer/variables/table_store.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "trainer/nn/cpu/vector.h"
 #include "trainer/nn/tiles.h"
 

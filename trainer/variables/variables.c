@@ -1,8 +1,5 @@
 #include "trainer/variables/variables.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "common/base/clock.h"
 
 static pt_row_update dense_update(const pt_weights *weights, pt_update_kind kind, const float *values) {

@@ -1,11 +1,5 @@
 #include "trainer/variables/weights.h"
 
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "sampler/random.h"
-
 pontis_error *pt_weights_declare(pt_weights *weights, pt_variable variable) {
     if (weights->values || pt_weights_find(weights, variable.name, variable.layer))
         return PT_ERROR(PT_EINVAL, "variable %s of layer %zu is declared twice, or too late", variable.name,
