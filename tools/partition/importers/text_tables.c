@@ -1,7 +1,7 @@
-/* --nodes, --edges and --triples. */
-#include "common/io/file.h"
+/* --nodes, --edges and --triples: tables of delimited text. What stands before "=" gives their types or
+ * split. */
 #include "tools/partition/importers/importers.h"
-#include "tools/partition/tables/cell.h"
+#include "tools/partition/schema/cell.h"
 
 /* What stands before "=", or NULL. A path that has a "=" of its own, such as day=1/part-*, is taken whole. */
 static pontis_error *take_prefix(pt_table_set *set, const char **argument, char **prefix) {
@@ -41,10 +41,9 @@ static bool read_split(char *word, pt_table_plan *plan) {
 }
 
 typedef struct {
-    const char *option, *forms;
+    const char *name, *forms;
     pt_text_list arguments;
     pt_table_plan plan;
-    bool (*read_prefix)(char *prefix, pt_table_plan *plan);
 } table_option;
 
 static pontis_error *add_table(pt_table_set *set, const table_option *option, const char *argument) {
@@ -52,12 +51,12 @@ static pontis_error *add_table(pt_table_set *set, const table_option *option, co
     const char *path = argument;
     char *prefix = NULL;
     pontis_error *err = take_prefix(set, &path, &prefix);
-    if (!err && prefix && !option->read_prefix(prefix, &plan))
-        err = PT_ERROR(PT_EINVAL, "--%s %s: write FILE or %s", option->option, argument, option->forms);
+    if (!err && prefix && !(plan.triples ? read_split(prefix, &plan) : read_types(prefix, &plan)))
+        err = PT_ERROR(PT_EINVAL, "--%s %s: write FILE or %s", option->name, argument, option->forms);
     plan.path = path;
-    const pt_feed *parts = NULL;
+    const pt_input_file *parts = NULL;
     size_t count = 0, matrices = 0;
-    if (!err) err = pt_feeds_find(&set->feeds, path, &parts, &count);
+    if (!err) err = pt_find_files(&set->finder, path, &parts, &count);
     for (bool added = plan.entity == PT_EDGES; !err && added && matrices < count; matrices += added)
         err = pt_add_matrix_market(set, plan, &parts[matrices], &added);
     if (!err && matrices < count && plan.entity == PT_EDGES && !plan.triples)
@@ -69,17 +68,12 @@ static pontis_error *add_table(pt_table_set *set, const table_option *option, co
 pontis_error *pt_add_text_tables(pt_table_set *set) {
     const pt_partition_settings *settings = set->settings;
     const table_option options[] = {
-        {"nodes", "TYPE=FILE", settings->nodes, {.entity = PT_NODES}, read_types},
-        {"edges",
-         "TYPE=FILE, or SRC_TYPE:TYPE:DST_TYPE=FILE",
-         settings->edges,
-         {.entity = PT_EDGES},
-         read_types},
+        {"nodes", "TYPE=FILE", settings->nodes, {.entity = PT_NODES}},
+        {"edges", "TYPE=FILE, or SRC_TYPE:TYPE:DST_TYPE=FILE", settings->edges, {.entity = PT_EDGES}},
         {"triples",
          "train=FILE, valid=FILE or test=FILE",
          settings->triples,
-         {.entity = PT_EDGES, .columns = "src,type,dst", .triples = true},
-         read_split},
+         {.entity = PT_EDGES, .columns = "src,type,dst", .triples = true}},
     };
     pontis_error *err = NULL;
     for (size_t o = 0; o < PT_COUNT(options); o++)
