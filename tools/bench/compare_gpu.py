@@ -38,8 +38,11 @@ def main() -> int:
     accuracies: dict[tuple[str, str], float] = {}
     for number in range(args.rounds):
         results = [
-            pontis.bench("train", "--device=cuda", "--precision", precision)
-            | {"setup": "pontis", "precision": precision}
+            {
+                **pontis.bench("train", "--device=cuda", "--precision", precision),
+                "setup": "pontis",
+                "precision": precision,
+            }
             for precision in PRECISIONS
         ]
         print(*map(json.dumps, results), sep="\n", file=sys.stderr)

@@ -64,7 +64,7 @@ class Graph:
     def __reduce__(self) -> tuple[Any, ...]:
         """The receiver opens the same build anew. That of a host is a plain client of its cluster."""
         dropped = HOST_SETTINGS if self._settings.get("host_shard") else ()
-        settings = {name: value for name, value in self._settings.items() if name not in dropped}
+        settings: dict[str, Any] = {key: value for key, value in self._settings.items() if key not in dropped}
         return partial(Graph, **settings | {"fingerprint": self.schema.fingerprint}), ()
 
     def __repr__(self) -> str:
