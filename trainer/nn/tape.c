@@ -1,9 +1,8 @@
 #include "trainer/nn/tape.h"
 
-#include <string.h>
-
 #include "trainer/nn/backend.h"
 
+/* One op's record. They are a list in the step's memory, so nothing is ever freed one by one. */
 struct pt_tape_entry {
     struct pt_tape_entry *older;
     pt_tensor *output;

@@ -1,5 +1,5 @@
-/* A sparse matrix times a dense one. */
-#include <string.h>
+/* A sparse matrix times a dense one. The backward pass is the same product with the transposed matrix, and is
+ * deferred if it can be (gradients.h). Rows are read in a random order, so they are prefetched. */
 
 #include "trainer/nn/cpu/ops.h"
 #include "trainer/nn/cpu/vector.h"
@@ -46,7 +46,7 @@ static void backward_tile(const void *context, pt_tile tile, float *dx) {
 static void backward(pt_tape *tape, void *context) {
     aggregate_op *op = context;
     op->transposed = pt_transpose(tape, &op->edges, NULL);
-    pt_gradient_owe(tape, op->x, (pt_owed_gradient){backward_tile, op});
+    pt_gradient_defer(tape, op->x, (pt_deferred_gradient){backward_tile, op});
 }
 
 pt_tensor *pt_cpu_aggregate(pt_tape *tape, pt_tensor *x, const pt_adjacency *edges) {
