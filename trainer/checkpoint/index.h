@@ -1,5 +1,5 @@
-/* The checkpoints of a model_dir, and what they are of. Replacing the index file commits; files that it no
- * longer names go afterwards. */
+/* index.json, which lists the checkpoints of a model_dir and describes their model. Replacing that file
+ * commits a change, and the files that it no longer names are removed afterwards. */
 #pragma once
 
 #include "trainer/checkpoint/model_file.h"

@@ -131,27 +131,14 @@ static pontis_error *restore_option(pt_settings *settings, const pt_option *opti
     return err;
 }
 
-/* A model that had weights for every edge type gets them for every one of the new graph. */
+/* Whether a warm start leaves an option as the user has it. A model that had weights for every edge type gets
+ * them for every one of the new graph. */
 static bool warm_start_leaves(yajl_val description, const pt_options *options, const char *name) {
-    static const char *const changeable[] = {"seed",
-                                             "batch_size",
-                                             "metric",
-                                             "class_weights",
-                                             "balanced_batches",
-                                             "node_types",
-                                             "edge_types",
-                                             "target_edge_type",
-                                             "negatives",
-                                             "walk_length",
-                                             "walks_per_node",
-                                             "window",
-                                             "p",
-                                             "q",
-                                             "metapath"};
+    static const char changeable[] =
+        "seed batch_size metric class_weights balanced_batches node_types edge_types "
+        "target_edge_type negatives walk_length walks_per_node window p q metapath";
     if (!strcmp(name, "edge_types") && YAJL_IS_TRUE(pt_json_find(description, EVERY_RELATION))) return true;
-    for (size_t i = 0; i < PT_COUNT(changeable); i++)
-        if (!strcmp(name, changeable[i])) return pt_options_given(options, name);
-    return false;
+    return pt_name_is_listed(changeable, name) && pt_options_given(options, name);
 }
 
 pontis_error *pt_model_restore_settings(yajl_val description, const char *path, pt_settings *settings,

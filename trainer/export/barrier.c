@@ -197,8 +197,8 @@ static pontis_error *await_peers(pt_export_barrier *barrier, const char *what, d
     }
 }
 
-/* Until the attempt has ended, the status files may be those of workers who came first. A lease is its
- * holder's to remove, unless this export has no such worker. */
+/* At the start the status files stay, since other workers may have written theirs already. A lease is removed
+ * by its holder, or here if this export has no worker of that number. */
 static pontis_error *remove_temporary(void *context, const char *name) {
     const pt_export_barrier *barrier = context;
     const char *lease = strstr(name, LEASE_NAME);

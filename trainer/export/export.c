@@ -153,7 +153,7 @@ static pontis_error *commit(pt_export *export, pt_export_writer *writer, pt_buff
     return err;
 }
 
-/* The others wait for it, so that their status is the export's. */
+/* The chief does it. The others wait, so that their exit status tells whether the export is in place. */
 static pontis_error *replace_old_export(const pt_export *export) {
     pt_export_barrier *barrier = export->barrier;
     pontis_error *err = export->place->task_index ? NULL : pt_export_folder_install(&export->output, barrier);

@@ -17,5 +17,5 @@ pontis_error *pt_export_write(pt_export *export, pt_context *context, uint64_t e
 /* Tells the other workers how this one ended. */
 void pt_export_end(pt_export *export, const pontis_error *outcome);
 
-/* For the end of training: says so if the export in the model's folder is of the model before. */
+/* For the end of training: warns if model_dir holds an export of the model that was replaced. */
 void pt_export_warn_if_stale(const char *model_dir);

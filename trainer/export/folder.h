@@ -21,6 +21,6 @@ pontis_error *pt_export_folder_require_empty(const pt_export_folder *output);
 pontis_error *pt_export_folder_prepare(pt_export_folder *output, pt_export_barrier *barrier);
 /* For the chief, once the replacement is whole: puts it in the old export's place. */
 pontis_error *pt_export_folder_install(const pt_export_folder *output, pt_export_barrier *barrier);
-/* The first makes a folder's files count for nothing, and the second then removes them too. */
+/* The first removes export.json, without which the files are no export. The second also removes them. */
 pontis_error *pt_export_remove_manifest(const char *folder);
 pontis_error *pt_export_remove(const char *folder);

@@ -309,8 +309,8 @@ pontis_error *pt_export_layers(pt_context *context, const pt_node_set *nodes, co
     const pt_model *model = context->model;
     const pt_settings *settings = model->settings;
     const bool at_node_times = settings->temporal && model->task == &pt_node_task;
-    /* All neighbours are what uniform draws tend to. Draws by weight tend to something else, which differs by
-     * model. */
+    /* Taking all neighbours gives the limit of uniform sampling. Weighted sampling has another limit for each
+     * model, so there the export samples too. */
     const bool takes_all = !settings->weighted && (!at_node_times || !settings->eval_fanouts);
     computation work = {.context = context,
                         .model = model,

@@ -94,8 +94,7 @@ pontis_error *pt_export_manifest_text(const pt_export_manifest *manifest, pt_buf
 }
 
 static const char *copy_string(yajl_val document, const char *key, pt_arena *memory, pontis_error **err) {
-    const char *text = pt_json_get_string(document, key, err),
-               *copy = pt_arena_text(memory, text, strlen(text));
+    const char *copy = pt_arena_strdup(memory, pt_json_get_string(document, key, err));
     if (!copy && !*err) *err = pt_out_of_memory();
     return copy;
 }

@@ -52,7 +52,7 @@ pt_export_text pt_export_heading(const pt_export_manifest *manifest, uint64_t ro
 /* Appends the JSON to `out`. */
 pontis_error *pt_export_manifest_text(const pt_export_manifest *manifest, pt_buffer *out);
 pontis_error *pt_export_manifest_read(const char *folder, pt_arena *memory, pt_export_manifest *out);
-/* Sets *model_dir if the model that the export in `folder` is of has since been replaced there, and else to
- * NULL. One that is gone has not. */
+/* If the folder of the exported model now holds another model, sets *model_dir to that folder. Otherwise, and
+ * if it holds none, to NULL. */
 pontis_error *pt_export_find_newer_model(const char *folder, const pt_export_manifest *manifest,
                                          pt_arena *memory, const char **model_dir);

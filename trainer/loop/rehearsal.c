@@ -21,7 +21,6 @@ static pontis_error *try_training(pt_context *context) {
     if (!err) err = pt_variables_push(context->variables, 0); /* which only drops the gradient */
     if (!err) err = pt_training_catch_up(&training, &tally);
     pt_batches_close(batches);
-    pt_training_free(&training);
     return err;
 }
 

@@ -32,7 +32,7 @@ static pontis_error *map_moved_rows(pt_model *model, const pt_saved_model *saved
     return err;
 }
 
-/* An encoder has an unknown row for a new node, and its neighbours. A shallow model has nothing. */
+/* An encoder embeds a new node from its neighbours and the row for unknown ids. A shallow model cannot. */
 static pontis_error *open_variables(pt_model *model, const pt_saved_model *saved, pt_table_store **store,
                                     pt_variables **out) {
     if (saved->new_ids && !model->layers)

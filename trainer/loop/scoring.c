@@ -6,18 +6,12 @@
 #include "trainer/tasks/evaluation.h"
 
 /* Points the context at a checkpoint's variables, if there is one. restore_variables() undoes that. */
-static pontis_error *use_checkpoint(pt_session *session, const pt_checkpoint *checkpoint,
-                                    pt_variables **live) {
-    pt_model *model = &session->model;
+static pontis_error *use_checkpoint(pt_session *session, const pt_checkpoint *checkpoint) {
+    if (!checkpoint) return NULL;
     const pt_optimizer optimizer = {.kind = session->index.model ? session->index.optimizer
                                                                  : session->settings.optimizer.kind};
-    pt_variables *saved = NULL;
-    *live = session->context.variables;
-    pontis_error *err = checkpoint ? pt_checkpoint_variables_new(session->index.folder, checkpoint,
-                                                                 &model->weights, &optimizer, &saved)
-                                   : NULL;
-    if (saved) session->context.variables = saved;
-    return err;
+    return pt_checkpoint_variables_new(session->index.folder, checkpoint, &session->model.weights, &optimizer,
+                                       &session->context.variables);
 }
 
 static void restore_variables(pt_session *session, pt_variables *live) {
@@ -26,9 +20,9 @@ static void restore_variables(pt_session *session, pt_variables *live) {
 }
 
 pontis_error *pt_validate(pt_session *session, const pt_checkpoint *checkpoint, pt_validation *out) {
-    pt_variables *live = NULL;
+    pt_variables *live = session->context.variables;
     pt_scores scores = {0};
-    pontis_error *err = use_checkpoint(session, checkpoint, &live);
+    pontis_error *err = use_checkpoint(session, checkpoint);
     if (!err) err = pt_evaluate(&session->context, PONTIS_SPLIT_VALID, UINT64_MAX, true, &scores);
     restore_variables(session, live);
     *out = scores.tally.examples
@@ -42,8 +36,8 @@ pontis_error *pt_validate(pt_session *session, const pt_checkpoint *checkpoint, 
 }
 
 pontis_error *pt_write_model(pt_session *session, const pt_checkpoint *checkpoint) {
-    pt_variables *live = NULL;
-    pontis_error *err = use_checkpoint(session, checkpoint, &live);
+    pt_variables *live = session->context.variables;
+    pontis_error *err = use_checkpoint(session, checkpoint);
     if (!err) err = pt_variables_pull(session->context.variables);
     restore_variables(session, live);
     return err ? err
@@ -94,10 +88,10 @@ static void write_training(const pt_session *session, pt_json_writer *json) {
 pontis_error *pt_report(pt_session *session, const pt_checkpoint *checkpoint, uint64_t epoch, bool trained) {
     pt_model *model = &session->model;
     pt_scores scores[PONTIS_SPLIT_TEST + 1] = {0};
-    pt_variables *live = NULL;
+    pt_variables *live = session->context.variables;
     if (trained && session->shape.worker_num == 1)
         warn_of_unlabelled(&model->objective, &session->log.epoch, PONTIS_SPLIT_TRAIN);
-    pontis_error *err = use_checkpoint(session, checkpoint, &live);
+    pontis_error *err = use_checkpoint(session, checkpoint);
     if (!err && trained && model->task->calibrate) err = model->task->calibrate(model, &session->context);
     for (pontis_split split = PONTIS_SPLIT_VALID; !err && split <= PONTIS_SPLIT_TEST; split++)
         err = score_split(&session->context, split, epoch, &scores[split]);

@@ -134,7 +134,6 @@ pontis_error *pt_session_catch_up(pt_session *session) {
 
 void pt_session_close(pt_session *session) {
     pt_scalars_close(session->log.scalars);
-    pt_training_free(&session->training);
     pt_context_close(&session->context);
     pt_model_close(&session->model);
     pt_device_close(session->device);

@@ -198,17 +198,13 @@ static pontis_error *begin_run(pt_session *session, pt_job *job, pt_run *previou
     if (err) return err;
     if (previous && !session->shape.sync)
         return pt_job_publish(job, previous); /* its servers hold all that it had learned */
-    pt_run *run = malloc(sizeof *run);
-    if (!run) return pt_out_of_memory();
     const uint64_t now = (uint64_t)pt_wall_micros();
-    *run = (pt_run){.id = PT_MAX(now, job->seen.id + 1),
-                    .shape = session->shape,
-                    .batches_per_epoch = session->batches_per_epoch,
-                    .end_batch = previous ? previous->end_batch : session->end_batch};
-    err = pt_chief_note_restarts(session, run, steps, false, &changed);
-    if (!err) err = pt_job_publish(job, run);
-    free(run);
-    return err;
+    pt_run run = {.id = PT_MAX(now, job->seen.id + 1),
+                  .shape = session->shape,
+                  .batches_per_epoch = session->batches_per_epoch,
+                  .end_batch = previous ? previous->end_batch : session->end_batch};
+    err = pt_chief_note_restarts(session, &run, steps, false, &changed);
+    return err ? err : pt_job_publish(job, &run);
 }
 
 /* The rows of a warm start go straight to the file, for the servers to load. */

@@ -131,7 +131,7 @@ const char *pt_option_text(const pt_options *options, const pt_option *option, p
     return space->text;
 }
 
-static bool is_listed(const char *names, const char *name) {
+bool pt_name_is_listed(const char *names, const char *name) {
     const size_t length = strlen(name);
     for (const char *at = names; at && (at = strstr(at, name)); at += length)
         if ((at == names || at[-1] == ' ') && (!at[length] || at[length] == ' ')) return true;
@@ -139,7 +139,7 @@ static bool is_listed(const char *names, const char *name) {
 }
 
 bool pt_setting_is_free(const pt_option *option) {
-    return is_listed("eval_fanouts eval_edge_types eval_negatives hits", option->name);
+    return pt_name_is_listed("eval_fanouts eval_edge_types eval_negatives hits", option->name);
 }
 
 pontis_error *pt_settings_suggest(pt_settings *settings, const pt_named_value *defaults) {
@@ -169,8 +169,9 @@ pontis_error *pt_settings_refuse_idle(const pt_settings *settings, const char *c
     const pt_options *tables[] = {&settings->model_options, &settings->training_options};
     for (size_t t = 0; t < PT_COUNT(tables); t++)
         for (const pt_option *option = tables[t]->table; option->name; option++) {
-            bool is_idle = is_listed(optional, option->name) && is_changed(settings, tables[t], option);
-            for (size_t i = 0; i < count; i++) is_idle &= !is_listed(taken[i], option->name);
+            bool is_idle =
+                pt_name_is_listed(optional, option->name) && is_changed(settings, tables[t], option);
+            for (size_t i = 0; i < count; i++) is_idle &= !pt_name_is_listed(taken[i], option->name);
             if (is_idle)
                 return PT_ERROR(PT_EINVAL, "--%s has no effect on %s with --task %s", option->name,
                                 settings->model, settings->task);

@@ -43,6 +43,8 @@ typedef struct {
 void pt_settings_init(pt_settings *settings);
 /* The value of any option but a list as it would be typed, perhaps in `space`; NULL if it has none. */
 const char *pt_option_text(const pt_options *options, const pt_option *option, pt_short_text *space);
+/* `names` are separated by spaces. NULL has none. */
+bool pt_name_is_listed(const char *names, const char *name);
 /* Whether a saved model may be scored or exported with another value. */
 bool pt_setting_is_free(const pt_option *option);
 /* Sets those that the user did not. `defaults` may be NULL. */

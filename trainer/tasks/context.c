@@ -16,6 +16,7 @@ pontis_error *pt_context_open(pt_context *context, const pt_model *model, size_t
 
 void pt_context_close(pt_context *context) {
     pt_input_reader_free(&context->reader);
+    pontis_blocks_free(context->refreshed);
     pt_tape_free(&context->tape);
     pt_pool_free(context->tape.pool);
 }

@@ -12,6 +12,7 @@ struct pt_context {
     pt_variables *variables; /* borrowed: where the learned rows are. Set it before a pass */
     pt_tape tape;
     pt_input_reader reader;
+    pontis_blocks *refreshed; /* for pt_refresh(), once it is needed */
 };
 
 /* Its arithmetic uses so many `threads`, or with 0 one for each CPU. Close it even after a failure. */

@@ -1,7 +1,6 @@
 /* Scores. A task notes what it predicted on a scorecard, in memory that does not grow with the examples. */
 #pragma once
 
-#include "common/base/error.h"
 #include "common/base/text.h"
 
 typedef enum {

@@ -130,9 +130,8 @@ static pontis_error *join_types(pt_objective *objective, const pontis_graph *gra
                          pontis_type_name(graph, PONTIS_NODES, own->type),
                          pontis_type_name(graph, PONTIS_NODES, fullest->type));
     }
-    return !err && names_classes(objective->label_kind) && objective->outputs < 2
-               ? PT_ERROR(PT_EDATA, "the labels have fewer than two classes")
-               : err;
+    if (err || !names_classes(objective->label_kind) || objective->outputs >= 2) return err;
+    return PT_ERROR(PT_EDATA, "the labels have fewer than two classes");
 }
 
 static pontis_error *match_classes(pt_objective *objective, const pontis_graph *graph, labelled_type type) {

@@ -4,7 +4,6 @@
 #include "common/base/log.h"
 #include "common/base/stop.h"
 #include "trainer/tasks/pairs.h"
-#include "trainer/tasks/triples.h"
 
 /* A model of triples has no cut-offs. It learns every type, and one that was not split may go on into the
  * test period. */

@@ -12,10 +12,10 @@ pontis_error *pt_training_learn(pt_training *training, const pt_batch *batch, pt
     tape->watch = training->watch;
     pt_history history = {.plan = &model->history, .lookups = &pass.lookups, .stamp = batch->number + 1};
     if (model->history.hidden_layers) {
-        if (!training->refreshed) pt_tape_fail(tape, pontis_blocks_new(&training->refreshed));
+        if (!context->refreshed) pt_tape_fail(tape, pontis_blocks_new(&context->refreshed));
         pass.net.history = &history;
         const uint64_t key = pt_subkey(pt_subkey(model->settings->seed, PT_REFRESH_STREAM), batch->number);
-        pt_refresh(&history, batch, key, training->refreshed);
+        pt_refresh(&history, batch, key, context->refreshed);
     }
     pt_outcome outcome;
     pt_tensor *losses = pt_pass_losses(&pass, &outcome);
@@ -42,8 +42,4 @@ pontis_error *pt_training_catch_up(pt_training *training, pt_tally *tally) {
     const pt_outcome outcome = training->uncounted;
     training->uncounted = (pt_outcome){0};
     return pt_outcome_count(&outcome, training->context->model->device, tally, NULL);
-}
-
-void pt_training_free(pt_training *training) {
-    pontis_blocks_free(training->refreshed);
 }

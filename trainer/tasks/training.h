@@ -13,7 +13,6 @@ struct pt_training {
     pt_watch watch;         /* lets the step under way be given up */
     uint64_t sampled_edges; /* so far */
     pt_outcome uncounted;   /* of the last batch, if the device was still at work on it */
-    pontis_blocks *refreshed;
 };
 
 /* Adds a batch to the step under way, and to `tally`. Where a device keeps the variables, it does not wait
@@ -22,4 +21,3 @@ pontis_error *pt_training_learn(pt_training *training, const pt_batch *batch, pt
 /* Adds what the last batch has left uncounted. Call it before the context is used for anything but the next.
  */
 pontis_error *pt_training_catch_up(pt_training *training, pt_tally *tally);
-void pt_training_free(pt_training *training);

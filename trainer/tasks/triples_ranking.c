@@ -17,8 +17,7 @@
 /* A block's questions in order, and what ranking them needs. */
 typedef struct {
     const pt_model *model;
-    pt_variables *variables;
-    pontis_options *const *nodes_of_type;
+    const pt_ranking *ranking;
     pontis_options *known, *known_pass; /* the edges of all splits: to look up, and to stream */
     const pt_question *questions;
     pt_rank_counts counts;
@@ -78,7 +77,7 @@ static bool find_triples(block *b, const triples *list) {
 }
 
 static const float *read_rows(block *b, const uint64_t *nodes, size_t count) {
-    pt_lookups lookups = {.tape = &b->tape, .variables = b->variables};
+    pt_lookups lookups = {.tape = &b->tape, .variables = b->ranking->context->variables};
     const pt_lookup *lookup = pt_lookups_add(&lookups, b->model->inputs.node_table, nodes, count);
     pt_lookups_fetch(&lookups);
     return b->tape.error ? NULL : lookup->read.values;
@@ -118,7 +117,7 @@ static pontis_error *compare_with_candidates(block *b, size_t first, size_t end)
     pontis_error *err = NULL;
     for (uint64_t done = 0; !err && done < total; done += CHUNK) {
         const size_t count = PT_MIN(total - done, CHUNK);
-        err = pontis_pass_read(graph, PONTIS_NODES, done, count, SAMPLE_SEED, b->nodes_of_type[type],
+        err = pontis_pass_read(graph, PONTIS_NODES, done, count, SAMPLE_SEED, b->ranking->nodes_of_type[type],
                                b->streamed);
         if (!err) err = pt_check_stop();
         if (err) break;
@@ -246,8 +245,7 @@ static pontis_error *open_block(block *b, pt_ranking *ranking) {
     const size_t count = ranking->questions.size / sizeof(pt_question), cols = model->settings->dim;
     pt_question *questions = ranking->questions.data;
     *b = (block){.model = model,
-                 .variables = ranking->context->variables,
-                 .nodes_of_type = ranking->nodes_of_type,
+                 .ranking = ranking,
                  .questions = questions,
                  .counts = {.likeness = model->architecture->likeness, .cols = cols},
                  .tape.pool = ranking->context->tape.pool};

@@ -1,7 +1,6 @@
 /* Embeddings without labels (Hamilton, Ying and Leskovec, 2017). Each node starts a walk, and nodes that are
  * near on it are pairs; an edge is a walk of two nodes. Held-out edges are scored as in link prediction. */
 
-#include "trainer/options/query_options.h"
 #include "trainer/tasks/link.h"
 #include "trainer/tasks/link_ranking.h"
 
