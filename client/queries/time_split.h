@@ -1,7 +1,7 @@
 /* When a split's examples happen, from a sample of them. */
 #pragma once
 
-#include "pontis/pontis.h"
+#include <pontis/pontis.h>
 
 typedef struct {
     int64_t first, last;             /* the first is the greater if there are no times */
