@@ -17,10 +17,10 @@ typedef struct {
 static const workload workloads[] = {
     {{"sample", "Three hops (" PT_BENCH_FANOUTS ") from 1024 shuffled train nodes a batch."},
      pt_bench_sample},
-    {{"sample_weighted", "The same, by edge weight."}, pt_bench_sample_weighted},
+    {{"sample_weighted", "sample, with neighbours drawn by edge weight."}, pt_bench_sample_weighted},
     {{"load", "Sample, and gather the features of every node."}, pt_bench_load},
     {{"walk", "Uniform walks of 80 steps from 100,000 nodes."}, pt_bench_walk},
-    {{"node2vec", "The same with p = 0.5 and q = 2."}, pt_bench_node2vec},
+    {{"node2vec", "walk, with p = 0.5 and q = 2."}, pt_bench_node2vec},
     {{"train", "GraphSAGE on those batches: three layers of 256, Adam, no dropout."}, pt_bench_train},
     {{"limits", "The machine's own best: random reads, reads in order, and matrix products."},
      pt_bench_limits},

@@ -1,7 +1,6 @@
 #include "trainer/options/device_options.h"
 
 #include "common/base/log.h"
-#include "common/base/text.h"
 #include "trainer/nn/cuda/comparison.h"
 
 #define MEMBER(name) offsetof(pt_device_options, name)
@@ -11,7 +10,8 @@ static const pt_option table[] = {
      .help =
          "Where the model is computed. With --collective, cuda gives each rank of a machine its own GPU."},
     {"precision", PT_OPTION_CHOICE, MEMBER(precision), PT_PRECISION_NAMES, "float32",
-     .help = "Of the factors of matrix products on a GPU. Sums and weights are always float32."},
+     .help =
+         "The number format of the inputs of matrix products on a GPU. Sums and weights are always float32."},
     {"device_cache", PT_OPTION_BYTES, MEMBER(cache_bytes), "SIZE",
      .help = "The most features to keep on the GPU in training; without it, as many as leave room for the "
              "steps."},
