@@ -7,9 +7,7 @@
 #include "tools/bench/bench.h"
 #include "trainer/nn/cpu/matmul.h"
 
-#define WORDS                                                                                                \
-    ((size_t)1 << 25) /* 256 MiB: beyond the caches, and about the size of the benchmark's edges             \
-                       */
+#define WORDS ((size_t)1 << 25) /* 256 MiB: beyond the caches, and about as much as the benchmark's edges */
 #define RANDOM_READS ((size_t)1 << 22)
 #define READS_AHEAD 32
 #define SIDE ((size_t)512) /* of the matrices */

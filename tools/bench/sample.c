@@ -42,7 +42,9 @@ static void close_loader(void *context) {
 
 static pontis_error *time_sampling(pt_bench *bench, pt_named_value extra) {
     pt_batch_timing timing;
-    const pt_batch_work work = {open_loader, take_batch, close_loader,
+    const pt_batch_work work = {.open = open_loader,
+                                .next = take_batch,
+                                .close = close_loader,
                                 .context = &(sampling){bench->graph, extra, NULL}};
     return pt_time_batches(bench, &work, &timing);
 }

@@ -35,10 +35,10 @@ static void close_batches(void *context) {
 
 static pontis_error *measure(pt_bench *bench, pt_training *training) {
     const pt_model *model = training->context->model;
-    const pt_batch_work work = {open_batches,
-                                step,
-                                close_batches,
-                                &(work_state){.training = training},
+    const pt_batch_work work = {.open = open_batches,
+                                .next = step,
+                                .close = close_batches,
+                                .context = &(work_state){.training = training},
                                 .device = model->device,
                                 .warm_up_is_part_of_epoch = true};
     pt_batch_timing timing;

@@ -2,6 +2,7 @@
  * one reuses its result's memory, as a training loop does. The warm-up's own rate is given too. */
 #include "common/base/clock.h"
 #include "tools/bench/bench.h"
+#include "trainer/options/query_options.h"
 
 #define WALKS 100000
 #define LENGTH 80
@@ -9,9 +10,7 @@
 static pontis_error *time_walks(pt_bench *bench, const char *p, const char *q) {
     pontis_options *options = NULL;
     pontis_result *starts = NULL, *paths = NULL;
-    pontis_error *err = pontis_options_new(&options);
-    if (!err) err = pontis_options_set(options, "p", p);
-    if (!err) err = pontis_options_set(options, "q", q);
+    pontis_error *err = pt_options_from((pt_named_value[]){{"p", p}, {"q", q}, {0}}, &options);
     if (!err) err = pontis_result_new(&starts);
     if (!err) err = pontis_result_new(&paths);
     double seconds = 0;

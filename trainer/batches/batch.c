@@ -1,7 +1,5 @@
 #include "trainer/batches/batch.h"
 
-#include <stdlib.h>
-
 #include "common/base/clock.h"
 #include "trainer/options/query_options.h"
 
@@ -39,23 +37,17 @@ pontis_error *pt_batch_fetch(pt_batch *batch, const char *fanouts) {
 pontis_error *pt_batch_stage(pt_batch *batch) {
     pt_staging_pool *pool = batch->source->staging;
     if (!pool || batch->without_inputs) return NULL;
-    pt_buffer arrays = {0};
-    pontis_error *err = pt_buffer_append(
-        &arrays, &(pt_host_array){batch->inputs.slots.data, batch->inputs.slots.size}, sizeof(pt_host_array));
-    for (size_t hop = 0; !err && hop < pontis_blocks_hops(batch->blocks); hop++) {
+    pt_host_array arrays[1 + 4 * PT_MAX_HOPS] = {{batch->inputs.slots.data, batch->inputs.slots.size}};
+    size_t count = 1;
+    for (size_t hop = 0; hop < pontis_blocks_hops(batch->blocks); hop++) {
         const pt_adjacency edges = pt_blocks_edges(batch->blocks, hop);
-        const size_t count = pt_edge_count(&edges);
-        const pt_host_array own[] = {{edges.offsets, (edges.rows + 1) * sizeof *edges.offsets},
-                                     {edges.neighbors, count * sizeof *edges.neighbors},
-                                     {edges.coefficients, count * sizeof(float)},
-                                     {edges.self_coefficients, edges.rows * sizeof(float)}};
-        err = pt_buffer_append(&arrays, own, sizeof own);
+        arrays[count++] = (pt_host_array){edges.offsets, (edges.rows + 1) * sizeof *edges.offsets};
+        arrays[count++] = (pt_host_array){edges.neighbors, pt_edge_count(&edges) * sizeof *edges.neighbors};
+        arrays[count++] = (pt_host_array){edges.coefficients, pt_edge_count(&edges) * sizeof(float)};
+        arrays[count++] = (pt_host_array){edges.self_coefficients, edges.rows * sizeof(float)};
     }
     pt_staging_drop(batch->staging);
-    batch->staging = NULL;
-    if (!err) err = pt_staging_fill(pool, arrays.data, arrays.size / sizeof(pt_host_array), &batch->staging);
-    pt_buffer_free(&arrays);
-    return err;
+    return pt_staging_fill(pool, arrays, count, &batch->staging);
 }
 
 void pt_batch_free(pt_batch *batch) {

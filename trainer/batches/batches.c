@@ -1,7 +1,5 @@
 #include "trainer/batches/batches.h"
 
-#include <stdlib.h>
-
 #include "client/core/prefetcher.h"
 #include "common/base/clock.h"
 

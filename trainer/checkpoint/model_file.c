@@ -132,7 +132,7 @@ static pontis_error *restore_option(pt_settings *settings, const pt_option *opti
     if (pt_options_given(options, option->name)) {
         pt_short_text space;
         const char *given = pt_option_text(options, option, &space);
-        if (pt_setting_is_free(option) || (saved && !strcmp(saved, given))) return NULL;
+        if (pt_setting_may_differ(option) || (saved && !strcmp(saved, given))) return NULL;
         return PT_ERROR(PT_EINVAL, "--%s is %s, but the model was trained with %s", option->name, given,
                         saved ? saved : "none");
     }

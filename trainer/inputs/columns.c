@@ -1,10 +1,9 @@
 #include "trainer/inputs/columns.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <xxhash.h>
 
 #include "client/core/graph.h"
+#include "sampler/index.h"
 #include "trainer/options/query_options.h"
 
 #define SAMPLE_SIZE 16384
@@ -36,11 +35,6 @@ static pontis_error *sample_column(pontis_graph *graph, const char *name, pontis
     return err;
 }
 
-static int compare_hashes(const void *left, const void *right) {
-    const uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
 pontis_error *pt_column_repeats(pontis_graph *graph, size_t feature, bool *out) {
     const size_t item = pontis_feature_storage(graph, feature) == PONTIS_BYTES ? 1 : sizeof(int64_t);
     uint64_t hashes[SAMPLE_SIZE];
@@ -55,7 +49,7 @@ pontis_error *pt_column_repeats(pontis_graph *graph, size_t feature, bool *out) 
             hashes[count++] = XXH3_64bits((const char *)pontis_result_values(values) + bounds[0] * item,
                                           (bounds[1] - bounds[0]) * item);
     }
-    qsort(hashes, count, sizeof *hashes, compare_hashes);
+    qsort(hashes, count, sizeof *hashes, pt_compare_handles);
     for (size_t i = 0; i < count; i++) distinct += !i || hashes[i] != hashes[i - 1];
     *out = distinct + (count < rows) > 1 && distinct * LEAST_USES <= count;
     pontis_result_free(values);
@@ -67,7 +61,7 @@ static int compare_texts(const void *left, const void *right) {
 }
 
 pontis_error *pt_names_split(pt_arena *arena, const char *option, const char *text, pt_text_list *out) {
-    char *rest = pt_arena_text(arena, text, strlen(text));
+    char *rest = pt_arena_strdup(arena, text);
     const size_t most = strlen(text) / 2 + 1;
     const char **sorted = (const char **)pt_arena_alloc(arena, most, sizeof *sorted);
     *out = (pt_text_list){pt_arena_alloc(arena, most, sizeof *out->items), 0};
@@ -82,8 +76,4 @@ pontis_error *pt_names_split(pt_arena *arena, const char *option, const char *te
         if (!strcmp(sorted[i - 1], sorted[i]))
             return PT_ERROR(PT_EINVAL, "%s names \"%s\" twice", option, sorted[i]);
     return NULL;
-}
-
-pontis_error *pt_names_append(pt_buffer *text, const char *name) {
-    return pt_buffer_printf(text, "%s%s", text->size ? "," : "", name);
 }

@@ -22,5 +22,3 @@ pontis_error *pt_column_repeats(pontis_graph *graph, size_t feature, bool *out);
 
 /* Splits "a,b" into texts that live in `arena`. An empty or repeated name is refused, citing `option`. */
 pontis_error *pt_names_split(pt_arena *arena, const char *option, const char *text, pt_text_list *out);
-/* Appends to such a text. */
-pontis_error *pt_names_append(pt_buffer *text, const char *name);

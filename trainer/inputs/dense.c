@@ -1,10 +1,5 @@
 #include "trainer/inputs/dense.h"
 
-#include <float.h>
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "trainer/nn/cpu/vector.h"
 
 #define LANES 32
@@ -38,7 +33,7 @@ PT_INLINE void rescale(const pt_input_group *group, float *restrict row) {
     const float *centres = group->layout->centres, *deviations = group->layout->deviations;
     if (deviations)
         for (size_t j = 0; j < count; j++) row[j] = (row[j] - centres[j]) / deviations[j];
-    for (size_t j = 0; group->layout->tames_outliers && j < count; j++)
+    for (size_t j = 0; group->layout->damps_outliers && j < count; j++)
         if (fabsf(row[j]) > PT_LARGEST_INPUT)
             row[j] = copysignf(PT_LARGEST_INPUT + log1pf(fminf(fabsf(row[j]), FLT_MAX) - PT_LARGEST_INPUT),
                                row[j]);
@@ -154,15 +149,10 @@ typedef struct {
 
 PT_VECTORIZED static size_t list_nonzero(const float *row, size_t width, entry *out) {
     size_t count = 0;
-    for (size_t first = 0; first < width; first += LANES) {
-        uint32_t marks = 0;
-        if (first + LANES <= width)
-            for (uint32_t lane = 0; lane < LANES; lane++) marks |= (uint32_t)(row[first + lane] != 0) << lane;
-        else
-            for (uint32_t lane = 0; first + lane < width; lane++)
-                marks |= (uint32_t)(row[first + lane] != 0) << lane;
-        for (; marks; marks &= marks - 1) {
-            const size_t column = first + (size_t)__builtin_ctz(marks);
+    for (size_t first = 0; first < width; first += PT_MASK_SPAN) {
+        uint64_t mask = pt_nonzeros(row + first, PT_MIN(PT_MASK_SPAN, width - first));
+        for (; mask; mask &= mask - 1) {
+            const size_t column = first + (size_t)__builtin_ctzll(mask);
             out[count++] = (entry){(uint32_t)column, row[column]};
         }
     }
@@ -190,9 +180,8 @@ static void compress_tile(const void *context, pt_tile tile) {
 pt_adjacency pt_dense_join_sparse(const pt_input_group *group, pt_tape *tape) {
     const size_t tile_count = pt_ceil_div(group->count, SPARSE_TILE_ROWS);
     uint64_t *offsets = pt_tape_alloc(tape, group->count + 1, sizeof *offsets);
-    sparse_tile *tiles = pt_tape_alloc(tape, tile_count, sizeof *tiles);
+    sparse_tile *tiles = pt_tape_zeros(tape, tile_count, sizeof *tiles);
     if (!tiles) return (pt_adjacency){0};
-    memset(tiles, 0, tile_count * sizeof *tiles);
     pt_tape_tiles(tape, group->count, SPARSE_TILE_ROWS, compress_tile,
                   &(sparse_job){.group = group, .tiles = tiles, .lengths = offsets + 1});
     for (size_t t = 0; t < tile_count; t++) pt_tape_fail(tape, tiles[t].error);

@@ -1,7 +1,5 @@
 #include "trainer/inputs/groups.h"
 
-#include <stdlib.h>
-
 #include "common/base/log.h"
 #include "trainer/inputs/resident.h"
 

@@ -1,9 +1,5 @@
 #include "trainer/inputs/inputs.h"
 
-#include <math.h>
-#include <stdio.h>
-#include <string.h>
-
 #include "common/base/log.h"
 #include "graph_engine/format/schema.h"
 #include "trainer/inputs/resident.h"
@@ -66,7 +62,7 @@ pontis_error *pt_features_choose(pontis_graph *graph, pt_settings *settings) {
         if (unfit)
             pt_log(PT_LOG_WARNING, "not using the column \"%s\": %s", name, unfit->message);
         else if (!err)
-            err = pt_names_append(&chosen, name);
+            err = pt_buffer_printf(&chosen, "%s%s", chosen.size ? "," : "", name);
         pt_error_free(unfit);
     }
     if (!err && chosen.size) err = pt_options_set(&settings->model_options, "features", chosen.data);
@@ -77,7 +73,7 @@ pontis_error *pt_features_choose(pontis_graph *graph, pt_settings *settings) {
 static pontis_error *add_layout(pt_inputs *inputs, const char *type, pt_input_layout **out) {
     pt_input_layout *layout = *out = &inputs->layouts[inputs->layout_count++];
     *layout = (pt_input_layout){
-        .type = type ? pt_arena_text(&inputs->memory, type, strlen(type)) : NULL,
+        .type = type ? pt_arena_strdup(&inputs->memory, type) : NULL,
         .parts = pt_arena_alloc(&inputs->memory, inputs->names.count + 1, sizeof *layout->parts)};
     return layout->parts && (layout->type || !type) ? NULL : pt_out_of_memory();
 }
@@ -278,10 +274,10 @@ static pontis_error *declare_table(pt_inputs *inputs, size_t index, pt_weights *
 }
 
 static pontis_error *declare_variable(const pt_input_setup *setup, const pt_input_layout *layout,
-                                      const char *role, pt_variable variable, pt_variable *out) {
-    *out = variable;
+                                      const char *role, size_t rows, pt_initializer initializer,
+                                      pt_variable *out) {
+    *out = (pt_variable){.rows = rows, .cols = setup->settings->dim, .initializer = initializer};
     out->name = pt_arena_printf(&setup->inputs->memory, "input/%s/%s", layout->type, role);
-    out->cols = setup->settings->dim;
     if (!out->name) return pt_out_of_memory();
     return out->rows ? pt_weights_declare(setup->weights, *out) : NULL;
 }
@@ -302,13 +298,9 @@ static pontis_error *open_layout(const pt_input_setup *setup, pt_input_layout *l
                  learned = layout->embeddings * inputs->embedding_dim;
     inputs->width = inputs->is_typed ? setup->settings->dim : dense + learned;
     if (err || !inputs->is_typed) return err;
-    err = declare_variable(setup, layout, "dense",
-                           (pt_variable){.rows = dense, .initializer = PT_INIT_GLOROT}, &layout->of_dense);
-    if (!err)
-        err = declare_variable(setup, layout, "learned",
-                               (pt_variable){.rows = learned, .initializer = PT_INIT_GLOROT},
-                               &layout->of_learned);
-    return err ? err : declare_variable(setup, layout, "bias", (pt_variable){.rows = 1}, &layout->bias);
+    err = declare_variable(setup, layout, "dense", dense, PT_INIT_GLOROT, &layout->of_dense);
+    if (!err) err = declare_variable(setup, layout, "learned", learned, PT_INIT_GLOROT, &layout->of_learned);
+    return err ? err : declare_variable(setup, layout, "bias", 1, PT_INIT_ZERO, &layout->bias);
 }
 
 static pontis_error *summarize(pt_inputs *inputs, const pt_input_layout *layout) {
@@ -349,7 +341,6 @@ pontis_error *pt_inputs_open(const pt_input_setup *setup) {
     pt_inputs *inputs = setup->inputs;
     inputs->graph = setup->graph;
     inputs->normalize = setup->settings->normalize_features;
-    inputs->standardize = setup->settings->standardize;
     inputs->embedding_dim = setup->settings->embedding_dim;
     pontis_error *err = find_columns(setup);
     if (!err) err = open_layouts(setup);

@@ -43,7 +43,7 @@ typedef struct {
     float *means;                /* of each number */
     float *centres, *deviations; /* a number becomes (x - centre) / deviation; NULL if none is rescaled */
     float *gaps;                 /* of each part: not zero if it has an indicator */
-    bool tames_outliers;         /* a rescaled number grows only by its logarithm past PT_LARGEST_INPUT */
+    bool damps_outliers;         /* a rescaled number grows only by its logarithm past PT_LARGEST_INPUT */
     bool is_sparse;
     pt_variable of_dense, of_learned, bias; /* the projection */
 } pt_input_layout;
@@ -57,7 +57,7 @@ typedef struct {
     size_t *layout_of_type;
     size_t width, embedding_dim;
     pt_buffer summary; /* "x (100), y (3)" */
-    bool normalize, standardize, is_typed, embeds_nodes;
+    bool normalize, is_typed, embeds_nodes;
     bool needs_types; /* of a batch's nodes */
     uint32_t node_table;
     struct pt_resident_inputs *resident; /* NULL unless a device keeps some: see resident.h */

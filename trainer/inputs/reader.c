@@ -1,6 +1,5 @@
 #include "trainer/inputs/reader.h"
 
-#include <string.h>
 #include <xxhash.h>
 
 #include "common/base/log.h"
@@ -41,12 +40,12 @@ static uint64_t category_key(const pontis_graph *graph, size_t feature, pt_cell 
     return name ? XXH3_64bits(name, strlen(name)) : (uint64_t)number;
 }
 
-static bool is_own(const pt_input_group *group, size_t column) {
+static bool is_node_id(const pt_input_group *group, size_t column) {
     return column == group->inputs->names.count;
 }
 
 static size_t item_count(const pt_input_group *group, size_t column, size_t i) {
-    if (is_own(group, column)) return 1;
+    if (is_node_id(group, column)) return 1;
     const pt_cell cell = pt_cell_at(group, column, i);
     const size_t count = cell.part->offsets[cell.row + 1] - cell.part->offsets[cell.row];
     return group->inputs->columns[column].kind == PONTIS_BYTES ? count > 0 : count;
@@ -54,7 +53,7 @@ static size_t item_count(const pt_input_group *group, size_t column, size_t i) {
 
 static uint64_t key_at(const pt_input_group *group, size_t index, size_t i, size_t item) {
     const size_t node = pt_group_member(group, i);
-    if (is_own(group, index)) return group->nodes->nodes[node];
+    if (is_node_id(group, index)) return group->nodes->nodes[node];
     const pt_input_column *column = &group->inputs->columns[index];
     const pt_cell cell = pt_cell_at(group, index, i);
     if (pt_cell_is_missing(cell)) return MISSING_KEY;
@@ -164,21 +163,11 @@ static pt_tensor *project(const pt_input_group *group, column_bags *bags, const 
 /* From the groups' rows, one group below the other, to the nodes' order. */
 static pt_tensor *restore_order(const pt_input_group *groups, pt_tensor *rows, pt_tape *tape) {
     const size_t count = groups->nodes->count;
-    uint64_t *offsets = pt_tape_alloc(tape, count + 1, sizeof *offsets);
-    uint32_t *sources = pt_tape_alloc(tape, count, sizeof *sources);
-    float *ones = pt_tape_alloc(tape, count, sizeof *ones);
-    if (!ones) return &tape->empty;
-    offsets[0] = 0;
-    for (size_t g = 0, row = 0; g < groups->inputs->layout_count; g++)
-        for (size_t i = 0; i < groups[g].count; i++, row++) {
-            sources[pt_group_member(&groups[g], i)] = (uint32_t)row;
-            offsets[row + 1] = row + 1;
-            ones[row] = 1;
-        }
-    return pt_aggregate(
-        tape, rows,
-        &(pt_adjacency){
-            .rows = count, .sources = count, .offsets = offsets, .neighbors = sources, .coefficients = ones});
+    uint32_t *picks = pt_tape_alloc(tape, count, sizeof *picks), row = 0;
+    for (size_t g = 0; picks && g < groups->inputs->layout_count; g++)
+        for (size_t i = 0; i < groups[g].count; i++) picks[pt_group_member(&groups[g], i)] = row++;
+    const pt_adjacency order = pt_row_picker(tape, picks, count, count);
+    return pt_aggregate(tape, rows, &order);
 }
 
 static pt_tensor *read_groups(const pt_input_group *groups, const reading *call) {

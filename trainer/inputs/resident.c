@@ -1,7 +1,5 @@
 #include "trainer/inputs/resident.h"
 
-#include <stdlib.h>
-
 #include "common/base/log.h"
 #include "common/cli/progress.h"
 #include "sampler/index.h"
@@ -60,9 +58,9 @@ typedef struct {
     const pt_inputs *inputs;
     const pt_resident_plan *plan;
     pt_resident_inputs *resident;
-    uint64_t count;
-    pt_buffer chosen; /* their handles; empty if they are all */
-    size_t widest;    /* of the layouts' rows, in bytes */
+    uint64_t total, count; /* the graph's nodes, and those to keep */
+    pt_buffer chosen;      /* their handles; empty if they are all */
+    size_t widest;         /* of the layouts' rows, in bytes */
     pt_buffer chunk;
     pt_fetched_inputs fetched;
 } loading;
@@ -102,7 +100,8 @@ static pontis_error *choose_most_read(loading *self) {
 static pontis_error *choose(loading *self, uint64_t bytes) {
     const pt_inputs *inputs = self->inputs;
     const pontis_graph *graph = self->inputs->graph;
-    const uint64_t total = pontis_graph_count(graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
+    const uint64_t total = self->total =
+        pontis_graph_count(graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
     uint64_t for_all = inputs->is_typed ? total * INDEX_BYTES : 0;
     for (uint32_t type = 0; type < pontis_type_count(graph, PONTIS_NODES); type++) {
         const uint64_t nodes = pontis_graph_count(graph, PONTIS_NODES, type, PONTIS_SPLIT_ANY);
@@ -130,17 +129,13 @@ static size_t take_chunk(loading *self, uint64_t first) {
 static pontis_error *make_room(loading *self) {
     const pt_inputs *inputs = self->inputs;
     layout_rows *layouts = self->resident->layouts;
+    pontis_result *types = inputs->is_typed ? self->plan->reader->types : NULL;
     pontis_error *err = NULL;
     for (uint64_t first = 0, count = 0; !err && first < self->count; first += count) {
         count = take_chunk(self, first);
-        const bool types_matter = inputs->is_typed && inputs->needs_types;
-        if (types_matter)
-            err = pontis_describe_nodes(self->inputs->graph, self->chunk.data, count,
-                                        self->plan->reader->types);
+        if (types) err = pontis_describe_nodes(inputs->graph, self->chunk.data, count, types);
         for (size_t i = 0; !err && i < count; i++)
-            layouts[inputs->layout_of_type[types_matter ? pontis_result_types(self->plan->reader->types)[i]
-                                                        : 0]]
-                .rows++;
+            layouts[inputs->layout_of_type[types ? pontis_result_types(types)[i] : 0]].rows++;
     }
     for (size_t g = 0; !err && g < inputs->layout_count; g++) {
         void *values = NULL;
@@ -155,8 +150,8 @@ static void load_group(pt_resident_inputs *resident, layout_rows *own, const pt_
                        pt_tape *tape) {
     const pt_tensor *rows = pt_dense_join(group, tape);
     if (tape->error) return;
-    pt_device_driver(resident->device)
-        ->copy(own->values + own->filled * rows->cols, rows->values, rows->rows * rows->cols * sizeof(float));
+    pt_device_write(resident->device, own->values + own->filled * rows->cols, rows->values,
+                    rows->rows * rows->cols * sizeof(float));
     for (size_t i = 0; !resident->is_by_handle && !tape->error && i < group->count; i++) {
         bool is_new = false;
         pt_keyed_row *row =
@@ -212,11 +207,8 @@ pontis_error *pt_resident_load(pt_inputs *inputs, const pt_resident_plan *plan) 
     pontis_error *err = choose(&self, plan->bytes);
     if (!err && self.count) err = load_chosen(&self, plan->spare_bytes);
     if (!err && self.widest)
-        pt_log(
-            PT_LOG_INFO, "the device keeps the features of %s of the %s nodes",
-            pt_count_text(self.count).text,
-            pt_count_text(pontis_graph_count(inputs->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY))
-                .text);
+        pt_log(PT_LOG_INFO, "the device keeps the features of %s of the %s nodes",
+               pt_count_text(self.count).text, pt_count_text(self.total).text);
     if (!err && self.count)
         inputs->resident = self.resident;
     else

@@ -1,11 +1,6 @@
 #include "trainer/inputs/scaling.h"
 
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "common/base/log.h"
-#include "sampler/random.h"
 #include "trainer/options/query_options.h"
 
 /* Without --standardize the means only fill gaps, and a sample of each type will do. */
@@ -105,7 +100,7 @@ static pontis_error *measure_nodes(moments *s, uint32_t type, const char *split,
 static pontis_error *measure_type(moments *s, uint32_t type) {
     const bool has_train = pontis_graph_count(s->setup->graph, PONTIS_NODES, type, PONTIS_SPLIT_TRAIN) > 0;
     pontis_error *err = measure_nodes(s, type, has_train ? "train" : NULL,
-                                      s->setup->inputs->standardize ? UINT64_MAX : SAMPLE_FOR_MEANS, true);
+                                      s->setup->settings->standardize ? UINT64_MAX : SAMPLE_FOR_MEANS, true);
     return err || !has_train ? err : measure_nodes(s, type, NULL, SAMPLE_FOR_GAPS, false);
 }
 
@@ -132,7 +127,7 @@ static pontis_error *get_own_scales(const pt_input_setup *setup, pt_input_layout
     pontis_error *err = get_statistic(setup, layout, "centre", layout->numbers, &layout->centres, &known);
     if (!err) err = get_statistic(setup, layout, "deviation", layout->numbers, &layout->deviations, &known);
     for (size_t j = 0; !err && !known && j < layout->numbers; j++) layout->deviations[j] = 1;
-    layout->tames_outliers = true;
+    layout->damps_outliers = true;
     return err;
 }
 
@@ -167,7 +162,7 @@ static void find_robust_scale(const moments *s, size_t part, size_t number, floa
 }
 
 /* A number that never varies is only centred. */
-static pontis_error *conclude(const moments *s, float *density) {
+static pontis_error *set_scales(const moments *s, float *density) {
     pt_input_layout *layout = s->layout;
     const pt_input_setup *setup = s->setup;
     const pt_settings *settings = setup->settings;
@@ -217,7 +212,7 @@ static pontis_error *measure(const pt_input_setup *setup, pt_input_layout *layou
     for (uint32_t type = 0; !err && type < pontis_type_count(setup->graph, PONTIS_NODES); type++)
         if (pt_type_has_nodes(setup->graph, type) && &inputs->layouts[inputs->layout_of_type[type]] == layout)
             err = measure_type(&s, type);
-    if (!err) err = conclude(&s, density);
+    if (!err) err = set_scales(&s, density);
     pontis_result_free(s.nodes);
     pontis_result_free(s.values);
     pt_arena_free(&s.memory);
@@ -225,7 +220,6 @@ static pontis_error *measure(const pt_input_setup *setup, pt_input_layout *layou
 }
 
 pontis_error *pt_layout_measure(const pt_input_setup *setup, pt_input_layout *layout) {
-    pt_inputs *inputs = setup->inputs;
     float *density = NULL;
     bool known = true;
     const char *centres = statistic_name(setup, layout, "centre");
@@ -234,7 +228,7 @@ pontis_error *pt_layout_measure(const pt_input_setup *setup, pt_input_layout *la
                             : pt_out_of_memory();
     if (!err) err = get_statistic(setup, layout, "gaps", layout->part_count, &layout->gaps, &known);
     if (!err) err = get_statistic(setup, layout, "density", 1, &density, &known);
-    if (!err && inputs->standardize) {
+    if (!err && setup->settings->standardize) {
         err = get_statistic(setup, layout, "deviation", layout->numbers, &layout->deviations, &known);
         layout->centres = layout->means;
     } else if (!err && pt_statistics_are_saved(setup->statistics, centres)) {
@@ -245,7 +239,7 @@ pontis_error *pt_layout_measure(const pt_input_setup *setup, pt_input_layout *la
     for (size_t p = 0; p < layout->part_count; p++)
         layout->indicators += layout->parts[p].width && layout->gaps[p] != 0;
     /* A device keeps its rows dense. */
-    layout->is_sparse =
-        !setup->is_on_device && inputs->is_typed && !inputs->standardize && *density < SPARSE_BELOW;
+    layout->is_sparse = !setup->is_on_device && setup->inputs->is_typed && !setup->settings->standardize &&
+                        *density < SPARSE_BELOW;
     return NULL;
 }

@@ -1,7 +1,6 @@
 #include "trainer/inputs/statistics.h"
 
 #include <math.h>
-#include <string.h>
 
 #define MEMBER "statistics"
 
@@ -13,7 +12,7 @@ typedef struct {
 
 pontis_error *pt_statistics_get(pt_statistics *statistics, const char *name, size_t count, float **values,
                                 bool *known) {
-    const entry added = {pt_arena_text(&statistics->memory, name, strlen(name)), count,
+    const entry added = {pt_arena_strdup(&statistics->memory, name), count,
                          pt_arena_alloc(&statistics->memory, count, sizeof(float))};
     if (!added.name || !added.values) return pt_out_of_memory();
     yajl_val saved = pt_json_find(pt_json_find(statistics->saved, MEMBER), name);

@@ -10,7 +10,7 @@ static void log_plan(const pt_model *model) {
     const uint64_t *seeds = model->objective.seeds;
     pt_log(PT_LOG_INFO, "graph: build %016" PRIx64, pontis_graph_fingerprint(model->graph));
     pt_log(PT_LOG_INFO, "inputs: %s%s%s", (const char *)model->inputs.summary.data,
-           model->inputs.standardize ? ", standardized" : "",
+           model->settings->standardize ? ", standardized" : "",
            model->inputs.normalize ? ", each row scaled to an L1 norm of 1" : "");
     const pt_objective *objective = &model->objective;
     pt_short_text outputs = {""};

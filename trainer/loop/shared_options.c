@@ -18,7 +18,7 @@ typedef struct {
 static bool is_shared(const cursor *at, const pt_option *option) {
     static const char *const of_the_run[] = {"patience", "max_steps", "accumulate_steps", "sync"};
     if (at->options == &at->settings->training_options) return strcmp(option->name, "prefetch") != 0;
-    if (at->options == &at->settings->model_options) return at->with_model || pt_setting_is_free(option);
+    if (at->options == &at->settings->model_options) return at->with_model || pt_setting_may_differ(option);
     for (size_t i = 0; i < PT_COUNT(of_the_run); i++)
         if (!strcmp(option->name, of_the_run[i])) return true;
     return false;

@@ -6,8 +6,8 @@
 static pt_tensor *predict(pt_net *net, pt_tensor *h) {
     const size_t last = net->settings->mlp_layers - 1;
     for (size_t step = 0; step < last; step++)
-        h = pt_dense(net, 0, step, pt_net_dropout(net, h), net->dim, PT_RELU);
-    return pt_dense(net, 0, last, pt_net_dropout(net, h), net->outputs, PT_IDENTITY);
+        h = pt_dense(net, 0, step, pt_net_dropout(net, h), NULL, net->dim, PT_RELU);
+    return pt_dense(net, 0, last, pt_net_dropout(net, h), NULL, net->outputs, PT_IDENTITY);
 }
 
 static pt_tensor *propagate(pt_net *net, size_t layer, pt_tensor *h) {

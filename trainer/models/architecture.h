@@ -19,7 +19,7 @@ typedef struct {
     size_t dim, outputs;       /* the width of hidden layers, and of the last */
     pt_relations relations;    /* if the model has any */
     double dropout;
-    const pt_tensor *whole;     /* an input that dropout leaves alone, or NULL */
+    const pt_tensor *undropped; /* an input that dropout leaves alone, or NULL */
     uint64_t dropout_key;       /* a function of the seed and the batch number */
     struct pt_history *history; /* NULL unless this is a training step on one hop */
 } pt_net;
@@ -52,14 +52,16 @@ extern const pt_architecture pt_deepwalk, pt_node2vec, pt_metapath2vec, pt_line,
 
 /* One layer, with what all models have around it. */
 pt_tensor *pt_net_layer(pt_net *net, size_t layer, pt_tensor *h);
-/* All of them. */
-pt_tensor *pt_net_forward(pt_net *net, pt_tensor *features);
+/* All of them, from the features. */
+pt_tensor *pt_net_forward(pt_net *net, pt_tensor *h);
 
 /* Adds the variables to the weights, and gives all their first values. */
 pontis_error *pt_net_initialize(pt_net net, pt_weights *weights, size_t inputs, uint64_t seed);
 
 /* For forward code: a variable, which is declared on first use. `name` is a literal. */
 pt_tensor *pt_net_variable(pt_net *net, pt_variable wanted);
+pt_tensor *pt_net_matrix(pt_net *net, size_t layer, const char *name, size_t rows, size_t cols,
+                         pt_initializer initializer);
 /* Dropout with a new mask. */
 pt_tensor *pt_net_dropout(pt_net *net, pt_tensor *h);
 /* For other randomness of a step. */
@@ -80,17 +82,11 @@ pt_tensor *pt_layer_weight(pt_net *net, size_t layer, const char *name, size_t r
 pt_tensor *pt_layer_output(pt_net *net, size_t layer, const pt_term *terms, size_t term_count,
                            pt_activation activation);
 
-typedef struct {
-    pt_tensor *weight, *bias;
-} pt_dense_layer;
+/* One step of a perceptron within a layer: on every row of h, or unless `edges` is NULL, of edges * h. */
+pt_tensor *pt_dense(pt_net *net, size_t layer, size_t step, pt_tensor *h, const pt_adjacency *edges,
+                    size_t width, pt_activation activation);
 
-/* The variables of one step of a perceptron within a layer, and that step on every row of h. */
-pt_dense_layer pt_dense_variables(pt_net *net, size_t layer, size_t step, size_t inputs, size_t width);
-pt_tensor *pt_dense(pt_net *net, size_t layer, size_t step, pt_tensor *h, size_t width,
-                    pt_activation activation);
-
-/* The parts of a GCN that other models use: edges * h * weight as a layer's output, its layer and its plan.
- */
+/* The parts of a GCN that other models use: edges * h * weight as a layer's output, its layer and plan. */
 pt_tensor *pt_convolve(pt_net *net, size_t layer, pt_tensor *h, const pt_adjacency *edges);
 pt_tensor *pt_gcn_layer(pt_net *net, size_t layer, pt_tensor *h);
 pontis_error *pt_gcn_plan(const pt_settings *settings, bool training, pt_named_value sampling[static 4]);

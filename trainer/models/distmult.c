@@ -1,6 +1,5 @@
 /* DistMult (Yang et al., 2015): a triple's score is the sum of head * relation * tail, either way round. */
 #include "trainer/models/architecture.h"
-#include "trainer/nn/ops.h"
 
 static pt_tensor *scale(pt_tape *tape, pt_tensor *anchors, pt_tensor *relations,
                         const pt_adjacency *directions) {

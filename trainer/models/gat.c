@@ -5,8 +5,7 @@
 
 static pt_tensor *scores(pt_net *net, size_t layer, const char *name, pt_tensor *z, size_t rows) {
     const size_t heads = net->settings->heads;
-    pt_tensor *vectors = pt_net_variable(
-        net, (pt_variable){name, layer, heads, z->cols / heads, .initializer = PT_INIT_GLOROT});
+    pt_tensor *vectors = pt_net_matrix(net, layer, name, heads, z->cols / heads, PT_INIT_GLOROT);
     return pt_head_products(net->tape, z, rows, vectors);
 }
 
@@ -15,8 +14,7 @@ static pt_tensor *attend(pt_net *net, size_t layer, pt_tensor *h) {
     pt_attention attention = {.averages = pt_layer_is_last(net, layer),
                               .dropout = net->settings->attention_dropout};
     const size_t width = attention.averages ? net->settings->heads * net->outputs : net->dim;
-    pt_tensor *weight =
-        pt_net_variable(net, (pt_variable){"weight", layer, h->cols, width, .initializer = PT_INIT_GLOROT});
+    pt_tensor *weight = pt_net_matrix(net, layer, "weight", h->cols, width, PT_INIT_GLOROT);
     attention.values = pt_product(net->tape, h->rows, pt_net_dropout(net, h), weight);
     attention.source_scores = scores(net, layer, "attend_neighbor", attention.values, edges.sources);
     attention.row_scores = scores(net, layer, "attend_self", attention.values, edges.rows);

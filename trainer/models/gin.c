@@ -16,12 +16,8 @@ static pt_tensor *sum_and_transform(pt_net *net, size_t layer, pt_tensor *h) {
     const size_t depth = net->settings->mlp_layers;
     h = pt_net_dropout(net, h);
     if (depth == 1) return pt_convolve(net, layer, h, &sums);
-    for (size_t step = 0; step + 1 < depth; step++) {
-        const pt_dense_layer dense = pt_dense_variables(net, layer, step, h->cols, net->dim);
-        const pt_term term =
-            step ? (pt_term){h, dense.weight} : pt_neighbor_term(tape, &sums, h, dense.weight);
-        h = pt_rms_norm(tape, pt_linear(tape, sums.rows, &term, 1, dense.bias, PT_RELU));
-    }
+    for (size_t step = 0; step + 1 < depth; step++)
+        h = pt_rms_norm(tape, pt_dense(net, layer, step, h, step ? NULL : &sums, net->dim, PT_RELU));
     const pt_term term = {h, pt_layer_weight(net, layer, "weight", h->cols, PT_INIT_GLOROT)};
     return pt_layer_output(net, layer, &term, 1, PT_RELU);
 }

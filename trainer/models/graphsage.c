@@ -27,7 +27,7 @@ static pt_tensor *combine(pt_net *net, size_t layer, pt_tensor *h) {
         const pt_adjacency with_self = pt_reweigh(tape, edges, mean_with_self);
         return pt_convolve(net, layer, h, &with_self);
     }
-    pt_tensor *messages = kind == MEAN ? h : pt_dense(net, layer, 0, h, net->dim, PT_RELU);
+    pt_tensor *messages = kind == MEAN ? h : pt_dense(net, layer, 0, h, NULL, net->dim, PT_RELU);
     pt_tensor *self = pt_layer_weight(net, layer, "self", h->cols, PT_INIT_FAN_IN);
     pt_tensor *neighbors = pt_layer_weight(net, layer, "neighbors", messages->cols, PT_INIT_FAN_IN);
     const pt_term terms[] = {{h, self},

@@ -23,7 +23,7 @@ static pontis_error *declare_layers(pt_weights *weights, const char *name, size_
 }
 
 pontis_error *pt_history_declare(pt_history_plan *plan, pt_weights *weights, size_t dim) {
-    static const pt_table_spec clock = {"history_clock", PT_TABLE_STORED, 1, 0};
+    static const pt_table_spec clock = {.name = "history_clock", .kind = PT_TABLE_STORED, .width = 1};
     pontis_error *err = pt_weights_table(weights, &clock, &plan->clock_table);
     if (!err) err = declare_layers(weights, "history", plan->hidden_layers, dim);
     if (!err && plan->keeps_gradients)
@@ -110,10 +110,7 @@ static void add_stored_gradients(const pt_history *history, const pt_history_lay
 /* Assigns to the computed nodes' rows; zeros if `values` is NULL. */
 static void assign(const pt_history *history, uint32_t table, const float *values, size_t width) {
     const size_t count = history->merged.edges.rows;
-    if (!values) {
-        float *zeros = pt_tape_alloc(history->lookups->tape, count, width * sizeof *zeros);
-        values = zeros ? memset(zeros, 0, count * width * sizeof *zeros) : NULL;
-    }
+    if (!values) values = pt_tape_zeros(history->lookups->tape, count, width * sizeof *values);
     pt_lookups_write(history->lookups, &(pt_row_update){.table = table,
                                                         .kind = PT_ASSIGN,
                                                         .stamp = history->stamp,

@@ -2,25 +2,19 @@
 
 #include "trainer/nn/numbering.h"
 
-typedef struct {
-    uint64_t stamp;
-    uint32_t number;
-} stamped;
-
-/* Ties are broken, so that every qsort() gives the same order. */
-static int compare_stamped(const void *left, const void *right) {
-    const stamped *a = left, *b = right;
-    if (a->stamp != b->stamp) return a->stamp < b->stamp ? -1 : 1;
-    return (a->number > b->number) - (a->number < b->number);
+/* Ties are broken, so that every qsort_r() gives the same order. */
+static int compare_by_stamp(const void *left, const void *right, void *context) {
+    const uint64_t *stamps = context;
+    const uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    if (stamps[a] != stamps[b]) return stamps[a] < stamps[b] ? -1 : 1;
+    return (a > b) - (a < b);
 }
 
 uint32_t *pt_order_by_stamp(pt_tape *tape, const uint64_t *stamps, size_t fixed, size_t count) {
-    stamped *items = pt_tape_alloc(tape, count, sizeof *items);
     uint32_t *order = pt_tape_alloc(tape, count, sizeof *order);
     if (!order) return NULL;
-    for (size_t i = 0; i < count; i++) items[i] = (stamped){stamps[i], (uint32_t)i};
-    qsort(items + fixed, count - fixed, sizeof *items, compare_stamped);
-    for (size_t i = 0; i < count; i++) order[i] = items[i].number;
+    for (size_t i = 0; i < count; i++) order[i] = (uint32_t)i;
+    qsort_r(order + fixed, count - fixed, sizeof *order, compare_by_stamp, (void *)stamps);
     return order;
 }
 
@@ -59,9 +53,13 @@ pt_subgraph pt_hops_merge(pt_tape *tape, const pt_subgraph *first, const uint32_
     to.offsets[0] = 0;
     append_rows(&to, first);
     append_rows(&to, second);
-    return (pt_subgraph){
-        to.nodes.keys,
-        {rows, to.nodes.count, to.offsets, to.neighbors, to.coefficients, to.self_coefficients, NULL}};
+    return (pt_subgraph){.nodes = to.nodes.keys,
+                         .edges = {.rows = rows,
+                                   .sources = to.nodes.count,
+                                   .offsets = to.offsets,
+                                   .neighbors = to.neighbors,
+                                   .coefficients = to.coefficients,
+                                   .self_coefficients = to.self_coefficients}};
 }
 
 static bool has_row(uint32_t source, size_t first_stored, const uint64_t *stamps) {

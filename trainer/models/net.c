@@ -1,6 +1,4 @@
 /* What the models share: their variables, and the two ends of a layer. */
-
-#include "sampler/random.h"
 #include "trainer/models/architecture.h"
 #include "trainer/models/history.h"
 
@@ -10,9 +8,15 @@ pt_tensor *pt_net_variable(pt_net *net, pt_variable wanted) {
     /* This is the empty batch, on which only an op among variables reads any values. */
     if (!pt_weights_find(net->declaring, wanted.name, wanted.layer))
         pt_tape_fail(tape, pt_weights_declare(net->declaring, wanted));
-    float *zeros = pt_tape_alloc(tape, wanted.rows, wanted.cols * sizeof *zeros);
-    if (zeros) memset(zeros, 0, wanted.rows * wanted.cols * sizeof *zeros);
-    return pt_constant(tape, zeros, wanted.rows, wanted.cols);
+    return pt_constant(tape, pt_tape_zeros(tape, wanted.rows, wanted.cols * sizeof(float)), wanted.rows,
+                       wanted.cols);
+}
+
+pt_tensor *pt_net_matrix(pt_net *net, size_t layer, const char *name, size_t rows, size_t cols,
+                         pt_initializer initializer) {
+    return pt_net_variable(
+        net,
+        (pt_variable){.name = name, .layer = layer, .rows = rows, .cols = cols, .initializer = initializer});
 }
 
 /* An input of another width goes through a matrix of its own. */
@@ -32,8 +36,7 @@ pt_tensor *pt_net_layer(pt_net *net, size_t layer, pt_tensor *h) {
                                                                     : output;
 }
 
-pt_tensor *pt_net_forward(pt_net *net, pt_tensor *features) {
-    pt_tensor *h = features;
+pt_tensor *pt_net_forward(pt_net *net, pt_tensor *h) {
     for (size_t layer = 0; layer < net->layers; layer++) h = pt_net_layer(net, layer, h);
     return h;
 }
@@ -41,11 +44,8 @@ pt_tensor *pt_net_forward(pt_net *net, pt_tensor *features) {
 pontis_error *pt_net_initialize(pt_net net, pt_weights *weights, size_t inputs, uint64_t seed) {
     net.declaring = weights;
     pt_tape_begin(net.tape, false);
-    pt_adjacency *no_edges = pt_tape_alloc(net.tape, net.layers, sizeof *no_edges);
-    if (no_edges) {
-        net.edges = memset(no_edges, 0, net.layers * sizeof *no_edges);
-        pt_net_forward(&net, pt_constant(net.tape, NULL, 0, inputs));
-    }
+    net.edges = pt_tape_zeros(net.tape, net.layers, sizeof *net.edges);
+    pt_net_forward(&net, pt_constant(net.tape, NULL, 0, inputs));
     pontis_error *err = pt_tape_end(net.tape);
     return err ? err : pt_weights_initialize(weights, seed);
 }
@@ -55,22 +55,17 @@ uint64_t pt_net_next_key(pt_net *net) {
 }
 
 pt_tensor *pt_net_dropout(pt_net *net, pt_tensor *h) {
-    return pt_dropout(net->tape, h, h == net->whole ? 0 : net->dropout, pt_net_next_key(net));
+    return pt_dropout(net->tape, h, h == net->undropped ? 0 : net->dropout, pt_net_next_key(net));
 }
 
 pt_tensor *pt_layer_weight(pt_net *net, size_t layer, const char *name, size_t rows,
                            pt_initializer initializer) {
-    return pt_net_variable(net, (pt_variable){.name = name,
-                                              .layer = layer,
-                                              .rows = rows,
-                                              .cols = pt_layer_width(net, layer),
-                                              .initializer = initializer});
+    return pt_net_matrix(net, layer, name, rows, pt_layer_width(net, layer), initializer);
 }
 
 pt_tensor *pt_layer_output(pt_net *net, size_t layer, const pt_term *terms, size_t term_count,
                            pt_activation activation) {
-    pt_tensor *bias = pt_net_variable(
-        net, (pt_variable){"bias", layer, 1, pt_layer_width(net, layer), .initializer = PT_INIT_ZERO});
+    pt_tensor *bias = pt_layer_weight(net, layer, "bias", 1, PT_INIT_ZERO);
     return pt_linear(net->tape, net->edges[layer].rows, terms, term_count, bias,
                      pt_layer_is_last(net, layer) ? PT_IDENTITY : activation);
 }
@@ -78,23 +73,16 @@ pt_tensor *pt_layer_output(pt_net *net, size_t layer, const pt_term *terms, size
 #define STEP(n)                                                                                              \
     { "dense" #n, "dense" #n "_bias" }
 
-pt_dense_layer pt_dense_variables(pt_net *net, size_t layer, size_t step, size_t inputs, size_t width) {
+pt_tensor *pt_dense(pt_net *net, size_t layer, size_t step, pt_tensor *h, const pt_adjacency *edges,
+                    size_t width, pt_activation activation) {
     static const char *const names[][2] = {STEP(0),  STEP(1),  STEP(2),  STEP(3), STEP(4),  STEP(5),
                                            STEP(6),  STEP(7),  STEP(8),  STEP(9), STEP(10), STEP(11),
                                            STEP(12), STEP(13), STEP(14), STEP(15)};
     if (step >= PT_COUNT(names))
-        return (pt_dense_layer){
-            .weight = pt_tape_fail(net->tape,
-                                   PT_ERROR(PT_ELIMIT, "a perceptron may have %zu layers", PT_COUNT(names)))};
-    pt_dense_layer dense = {.weight = pt_net_variable(net, (pt_variable){names[step][0], layer, inputs, width,
-                                                                         .initializer = PT_INIT_GLOROT})};
-    dense.bias =
-        pt_net_variable(net, (pt_variable){names[step][1], layer, 1, width, .initializer = PT_INIT_ZERO});
-    return dense;
-}
-
-pt_tensor *pt_dense(pt_net *net, size_t layer, size_t step, pt_tensor *h, size_t width,
-                    pt_activation activation) {
-    const pt_dense_layer dense = pt_dense_variables(net, layer, step, h->cols, width);
-    return pt_linear(net->tape, h->rows, &(pt_term){h, dense.weight}, 1, dense.bias, activation);
+        return pt_tape_fail(net->tape,
+                            PT_ERROR(PT_ELIMIT, "a perceptron may have %zu layers", PT_COUNT(names)));
+    pt_tensor *weight = pt_net_matrix(net, layer, names[step][0], h->cols, width, PT_INIT_GLOROT);
+    pt_tensor *bias = pt_net_matrix(net, layer, names[step][1], 1, width, PT_INIT_ZERO);
+    const pt_term term = edges ? pt_neighbor_term(net->tape, edges, h, weight) : (pt_term){h, weight};
+    return pt_linear(net->tape, edges ? edges->rows : h->rows, &term, 1, bias, activation);
 }

@@ -42,7 +42,7 @@ pontis_error *pt_relations_choose(const pontis_graph *graph, pt_settings *settin
         if (of_type[type] == trained.count && is_trained)
             pt_log(PT_LOG_WARNING, "not following \"%s\" edges: the model has no weights for them", name);
     }
-    *out = (pt_relations){trained.count, of_type};
+    *out = (pt_relations){.count = trained.count, .of_type = of_type};
     return err;
 }
 
@@ -55,6 +55,6 @@ pontis_error *pt_relations_match(const char *names, const char *saved_names, pt_
     uint32_t *places = pt_arena_alloc(memory, present.count + 1, sizeof *places);
     if (!places) return pt_out_of_memory();
     for (size_t i = 0; i < present.count; i++) places[i] = place_in(&saved, present.items[i]);
-    *out = (pt_relation_matches){present.count, saved.count, places};
+    *out = (pt_relation_matches){.count = present.count, .saved_count = saved.count, .places = places};
     return NULL;
 }

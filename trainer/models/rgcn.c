@@ -5,13 +5,21 @@
 /* A row for each relation, which holds its matrix [inputs, the layer's width]. */
 static pt_tensor *relation_matrices(pt_net *net, size_t layer, size_t inputs) {
     const size_t relations = net->relations.count, bases = net->settings->bases;
-    pt_tensor *matrices = pt_net_variable(
-        net, (pt_variable){bases ? "bases" : "relations", layer, bases ? bases : relations,
-                           inputs * pt_layer_width(net, layer), PT_INIT_FAN_IN, .fan_in = inputs});
+    const pt_variable stacked = {.name = bases ? "bases" : "relations",
+                                 .layer = layer,
+                                 .rows = bases ? bases : relations,
+                                 .cols = inputs * pt_layer_width(net, layer),
+                                 .initializer = PT_INIT_FAN_IN,
+                                 .fan_in = inputs};
+    pt_tensor *matrices = pt_net_variable(net, stacked);
     if (!bases) return matrices;
-    pt_tensor *mix =
-        pt_net_variable(net, (pt_variable){"mix", layer, relations, bases, PT_INIT_FAN_IN, .fan_in = bases});
-    return pt_product(net->tape, relations, mix, matrices);
+    const pt_variable mix = {.name = "mix",
+                             .layer = layer,
+                             .rows = relations,
+                             .cols = bases,
+                             .initializer = PT_INIT_FAN_IN,
+                             .fan_in = bases};
+    return pt_product(net->tape, relations, pt_net_variable(net, mix), matrices);
 }
 
 static pt_tensor *convolve(pt_net *net, size_t layer, pt_tensor *h) {

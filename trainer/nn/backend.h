@@ -5,45 +5,26 @@
 
 #include "trainer/nn/ops.h"
 
-typedef pt_tensor *pt_unary_op(pt_tape *tape, pt_tensor *x);
-typedef pt_tensor *pt_neighbors_op(pt_tape *tape, pt_tensor *x, const pt_adjacency *edges);
-typedef pt_tensor *pt_attend_op(pt_tape *tape, const pt_attention *attention, const pt_adjacency *edges);
-typedef pt_tensor *pt_linear_op(pt_tape *tape, size_t rows, const pt_term *terms, size_t term_count,
-                                pt_tensor *bias, pt_activation activation);
-typedef pt_tensor *pt_grouped_product_op(pt_tape *tape, pt_tensor *x, const uint64_t *starts,
-                                         pt_tensor *matrices);
-typedef pt_tensor *pt_concatenate_op(pt_tape *tape, pt_tensor *const *parts, size_t count,
-                                     pt_direction direction, size_t rows, size_t cols);
-typedef pt_tensor *pt_slice_op(pt_tape *tape, pt_tensor *x, size_t rows, size_t first_col, size_t cols,
-                               float scale);
-typedef pt_tensor *pt_dropout_op(pt_tape *tape, pt_tensor *x, pt_dropout_mask mask);
-/* The labels are classes or targets, as the kind calls for. */
-typedef pt_tensor *pt_loss_op(pt_tape *tape, pt_tensor *logits, pt_loss_kind kind, const void *labels);
-typedef pt_tensor *pt_entrywise_product_op(pt_tape *tape, pt_tensor *x, pt_tensor *y);
-typedef pt_tensor *pt_cubed_norms_op(pt_tape *tape, pt_tensor *x, float weight);
-typedef pt_tensor *pt_pair_scores_op(pt_tape *tape, pt_tensor *x, const uint32_t *picks, size_t count,
-                                     size_t width);
-typedef pt_tensor *pt_contrast_op(pt_tape *tape, pt_tensor *queries, pt_tensor *answers,
-                                  pt_tensor *candidates, const pt_contrast_plan *plan);
-
-/* Every op and its type. Each back end must define them all, as pt_cpu_NAME and pt_cuda_NAME. block_diagonal
- * gives [rows * cols, rows], whose column i has row i of x, from row i * cols on. */
+/* Every op, and its parameters after the tape. Each back end must define them all, as pt_cpu_NAME and
+ * pt_cuda_NAME. block_diagonal gives [rows * cols, rows], whose column i has row i of x, from row i * cols
+ * on. A loss's labels are classes or targets, as its kind calls for. */
 #define PT_OPS(X)                                                                                            \
-    X(aggregate, pt_neighbors_op)                                                                            \
-    X(maximum, pt_neighbors_op)                                                                              \
-    X(attend, pt_attend_op)                                                                                  \
-    X(linear, pt_linear_op)                                                                                  \
-    X(grouped_product, pt_grouped_product_op)                                                                \
-    X(block_diagonal, pt_unary_op)                                                                           \
-    X(concatenate, pt_concatenate_op)                                                                        \
-    X(slice, pt_slice_op)                                                                                    \
-    X(rms_norm, pt_unary_op)                                                                                 \
-    X(dropout, pt_dropout_op)                                                                                \
-    X(loss, pt_loss_op)                                                                                      \
-    X(entrywise_product, pt_entrywise_product_op)                                                            \
-    X(cubed_norms, pt_cubed_norms_op)                                                                        \
-    X(pair_scores, pt_pair_scores_op)                                                                        \
-    X(contrast, pt_contrast_op)
+    X(aggregate, pt_tensor *x, const pt_adjacency *edges)                                                    \
+    X(maximum, pt_tensor *x, const pt_adjacency *edges)                                                      \
+    X(attend, const pt_attention *attention, const pt_adjacency *edges)                                      \
+    X(linear, size_t rows, const pt_term *terms, size_t term_count, pt_tensor *bias,                         \
+      pt_activation activation)                                                                              \
+    X(grouped_product, pt_tensor *x, const uint64_t *starts, pt_tensor *matrices)                            \
+    X(block_diagonal, pt_tensor *x)                                                                          \
+    X(concatenate, pt_tensor *const *parts, size_t count, pt_direction direction, size_t rows, size_t cols)  \
+    X(slice, pt_tensor *x, size_t rows, size_t first_col, size_t cols, float scale)                          \
+    X(rms_norm, pt_tensor *x)                                                                                \
+    X(dropout, pt_tensor *x, pt_dropout_mask mask)                                                           \
+    X(loss, pt_tensor *logits, pt_loss_kind kind, const void *labels)                                        \
+    X(entrywise_product, pt_tensor *x, pt_tensor *y)                                                         \
+    X(cubed_norms, pt_tensor *x, float weight)                                                               \
+    X(pair_scores, pt_tensor *x, const uint32_t *picks, size_t count, size_t width)                          \
+    X(contrast, pt_tensor *queries, pt_tensor *answers, pt_tensor *candidates, const pt_contrast_plan *plan)
 
 /* What makes up for the dropout of edges, and averages the heads. */
 static inline float pt_attention_scale(const pt_attention *attention) {
@@ -57,7 +38,8 @@ typedef struct pt_backend {
     void (*release)(pt_tape *tape); /* or NULL */
     /* Like pt_tape_alloc(), in the memory that its ops use. */
     void *(*allocate)(pt_tape *tape, size_t count, size_t item_size);
-    /* From a tensor in the host's memory, perhaps a scattered one, to one that its ops can read. */
+    /* From a tensor in the host's memory, perhaps a scattered one, to one that its ops can read, and back.
+     * Both are NULL if its memory is the host's. */
     pt_tensor *(*upload)(pt_tape *tape, pt_tensor *tensor);
     float *(*download)(pt_tape *tape, float *values, size_t count, bool wait);
     void (*add_gradient)(pt_tape *tape, pt_tensor *tensor, const float *values);
@@ -66,7 +48,7 @@ typedef struct pt_backend {
     /* Whether a product with x costs little more than reading it. NULL for never. */
     bool (*skips_zeros_of)(const pt_tensor *x);
 
-#define PT_OP_MEMBER(name, type) type *name; /* NOLINT(bugprone-macro-parentheses): it declares them */
+#define PT_OP_MEMBER(name, ...) pt_tensor *(*(name))(pt_tape *, __VA_ARGS__);
     PT_OPS(PT_OP_MEMBER)
 } pt_backend;
 

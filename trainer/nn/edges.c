@@ -1,24 +1,33 @@
 #include "trainer/nn/edges.h"
 
-/* For a counting sort: result[key + 1] is where that key's items start. Placing each item at result[key +
- * 1]++ moves it to where they end, so the array finishes as the CSR offsets, and no cursors are needed. */
-static uint64_t *late_offsets(pt_tape *tape, const uint32_t *keys, size_t count, size_t key_count) {
-    uint64_t *offsets = pt_tape_alloc(tape, key_count + 2, sizeof *offsets);
-    if (!offsets) return NULL;
-    memset(offsets, 0, (key_count + 2) * sizeof *offsets);
-    for (size_t i = 0; i < count; i++) offsets[(size_t)keys[i] + 2]++;
-    for (size_t key = 0; key < key_count; key++) offsets[key + 2] += offsets[key + 1];
-    return offsets;
+pt_adjacency pt_diagonal(pt_tape *tape, const float *values, size_t rows) {
+    const uint64_t *offsets = pt_tape_zeros(tape, rows + 1, sizeof *offsets);
+    if (!offsets) return (pt_adjacency){0};
+    return (pt_adjacency){.rows = rows, .sources = rows, .offsets = offsets, .self_coefficients = values};
 }
 
+pt_adjacency pt_row_picker(pt_tape *tape, const uint32_t *picks, size_t rows, size_t sources) {
+    uint64_t *offsets = pt_tape_alloc(tape, rows + 1, sizeof *offsets);
+    float *ones = pt_tape_alloc(tape, rows, sizeof *ones);
+    if (!ones) return (pt_adjacency){0};
+    for (size_t i = 0; i <= rows; i++) offsets[i] = i;
+    for (size_t i = 0; i < rows; i++) ones[i] = 1;
+    return (pt_adjacency){
+        .rows = rows, .sources = sources, .offsets = offsets, .neighbors = picks, .coefficients = ones};
+}
+
+/* A counting sort. offsets[source + 1] is at first where that source's edges start. Placing them moves it to
+ * where they end, so the array finishes as the CSR offsets, and no cursors are needed. */
 pt_adjacency pt_transpose(pt_tape *tape, const pt_adjacency *edges, const uint64_t **origins) {
     const size_t count = pt_edge_count(edges);
-    uint64_t *offsets = late_offsets(tape, edges->neighbors, count, edges->sources);
+    uint64_t *offsets = pt_tape_zeros(tape, edges->sources + 2, sizeof *offsets);
     uint32_t *rows = pt_tape_alloc(tape, count, sizeof *rows);
     float *coefficients = edges->coefficients ? pt_tape_alloc(tape, count, sizeof *coefficients) : NULL;
     uint64_t *places = origins ? pt_tape_alloc(tape, count, sizeof *places) : NULL;
     if (origins) *origins = places;
     if (tape->error) return (pt_adjacency){0};
+    for (size_t e = 0; e < count; e++) offsets[(size_t)edges->neighbors[e] + 2]++;
+    for (size_t source = 0; source < edges->sources; source++) offsets[source + 2] += offsets[source + 1];
     for (size_t i = 0; i < edges->rows; i++)
         for (size_t e = edges->offsets[i]; e < edges->offsets[i + 1]; e++) {
             const size_t at = offsets[(size_t)edges->neighbors[e] + 1]++;
@@ -26,8 +35,12 @@ pt_adjacency pt_transpose(pt_tape *tape, const pt_adjacency *edges, const uint64
             if (coefficients) coefficients[at] = edges->coefficients[e];
             if (places) places[at] = e;
         }
-    return (pt_adjacency){edges->sources, edges->rows,  offsets,
-                          rows,           coefficients, .self_coefficients = edges->self_coefficients};
+    return (pt_adjacency){.rows = edges->sources,
+                          .sources = edges->rows,
+                          .offsets = offsets,
+                          .neighbors = rows,
+                          .coefficients = coefficients,
+                          .self_coefficients = edges->self_coefficients};
 }
 
 pt_adjacency pt_with_self_loops(pt_tape *tape, const pt_adjacency *edges) {
@@ -40,7 +53,8 @@ pt_adjacency pt_with_self_loops(pt_tape *tape, const pt_adjacency *edges) {
         for (size_t e = edges->offsets[i]; e < edges->offsets[i + 1]; e++)
             if (edges->neighbors[e] != i) neighbors[at++] = edges->neighbors[e];
     }
-    return (pt_adjacency){edges->rows, edges->sources, offsets, .neighbors = neighbors};
+    return (pt_adjacency){
+        .rows = edges->rows, .sources = edges->sources, .offsets = offsets, .neighbors = neighbors};
 }
 
 pt_adjacency pt_reweigh(pt_tape *tape, const pt_adjacency *edges,
@@ -57,8 +71,10 @@ pt_adjacency pt_reweigh(pt_tape *tape, const pt_adjacency *edges,
         for (size_t e = first; e < end; e++)
             coefficients[e] = edges->coefficients[e] != 0 ? chosen.neighbor : 0;
     }
-    return (pt_adjacency){edges->rows, edges->sources, edges->offsets, edges->neighbors, coefficients,
-                          own,         edges->types};
+    pt_adjacency reweighed = *edges;
+    reweighed.coefficients = coefficients;
+    reweighed.self_coefficients = own;
+    return reweighed;
 }
 
 /* [relations, rows]: for each relation, the row of each of its edges. */
@@ -74,21 +90,9 @@ static pt_adjacency sort_by_relation(pt_tape *tape, const pt_adjacency *edges, c
                                                "so the model has no weights for it"));
         return (pt_adjacency){0};
     }
-    return pt_transpose(
-        tape, &(pt_adjacency){edges->rows, relations->count, edges->offsets, .neighbors = of_edge}, origins);
-}
-
-/* [rows, count]: each row adds up the items that it owns. */
-static pt_adjacency sum_by_owner(pt_tape *tape, const uint32_t *owners, size_t count, size_t rows) {
-    uint64_t *offsets = late_offsets(tape, owners, count, rows);
-    uint32_t *items = pt_tape_alloc(tape, count, sizeof *items);
-    float *ones = pt_tape_alloc(tape, count, sizeof *ones);
-    if (!ones) return (pt_adjacency){0};
-    for (size_t i = 0; i < count; i++) {
-        items[offsets[(size_t)owners[i] + 1]++] = (uint32_t)i;
-        ones[i] = 1;
-    }
-    return (pt_adjacency){rows, count, offsets, items, .coefficients = ones};
+    const pt_adjacency by_row = {
+        .rows = edges->rows, .sources = relations->count, .offsets = edges->offsets, .neighbors = of_edge};
+    return pt_transpose(tape, &by_row, origins);
 }
 
 pt_bundles pt_bundle_by_relation(pt_tape *tape, const pt_adjacency *edges, const pt_relations *relations) {
@@ -113,7 +117,11 @@ pt_bundles pt_bundle_by_relation(pt_tape *tape, const pt_adjacency *edges, const
             owners[bundles] = sorted.neighbors[first];
             offsets[++bundles] = end;
         }
-    return (pt_bundles){{bundles, edges->sources, offsets, neighbors, .coefficients = shares},
-                        starts,
-                        sum_by_owner(tape, owners, bundles, edges->rows)};
+    const pt_adjacency means = {.rows = bundles,
+                                .sources = edges->sources,
+                                .offsets = offsets,
+                                .neighbors = neighbors,
+                                .coefficients = shares};
+    const pt_adjacency owner_of = pt_row_picker(tape, owners, bundles, edges->rows);
+    return (pt_bundles){.means = means, .starts = starts, .sums = pt_transpose(tape, &owner_of, NULL)};
 }

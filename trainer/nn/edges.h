@@ -19,6 +19,11 @@ static inline size_t pt_edge_count(const pt_adjacency *edges) {
     return edges->rows ? edges->offsets[edges->rows] : 0;
 }
 
+/* [rows, rows]: it multiplies row i by values[i]. */
+pt_adjacency pt_diagonal(pt_tape *tape, const float *values, size_t rows);
+/* [rows, sources]: its row i is a copy of source picks[i]. */
+pt_adjacency pt_row_picker(pt_tape *tape, const uint32_t *picks, size_t rows, size_t sources);
+
 /* Rows share sources, so scattering a gradient would race. A backward pass gathers along these instead, which
  * also fixes the order of every sum. Unless `origins` is NULL, it gets each edge's place in `edges`. */
 pt_adjacency pt_transpose(pt_tape *tape, const pt_adjacency *edges, const uint64_t **origins);

@@ -10,9 +10,8 @@ pt_numbering pt_numbering_new(pt_tape *tape, size_t most) {
     size_t size = 2;
     while (size < 2 * most) size *= 2;
     uint64_t *keys = pt_tape_alloc(tape, most, sizeof *keys);
-    uint32_t *slots = pt_tape_alloc(tape, size, sizeof *slots);
-    if (slots) memset(slots, 0, size * sizeof *slots);
-    return (pt_numbering){.count = 0, .keys = keys, .slots = slots, .mask = size - 1};
+    uint32_t *slots = pt_tape_zeros(tape, size, sizeof *slots);
+    return (pt_numbering){.keys = keys, .slots = slots, .mask = size - 1};
 }
 
 uint32_t pt_number_of(pt_numbering *numbering, uint64_t key) {

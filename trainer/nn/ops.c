@@ -1,5 +1,4 @@
-/* What every back end's ops have in common: the checks of their shapes, and the ops that are made of others.
- */
+/* What all back ends share: the checks of each op's shapes, and the ops that are made of others. */
 #include "trainer/nn/backend.h"
 
 /* Gathering a value takes about as long as this many multiply-adds of a matrix product. */

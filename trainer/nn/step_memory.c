@@ -11,30 +11,25 @@ struct pt_step_memory_spill {
     void *data;
 };
 
-static void *allocate_on_host(void *context, size_t bytes) {
-    (void)context;
-    return pt_bulk_alloc(bytes);
+static void *allocate(const pt_allocator *from, size_t bytes) {
+    return from ? from->allocate(from->context, bytes, from->pinned) : pt_bulk_alloc(bytes);
 }
 
-static void release_on_host(void *context, void *memory, size_t bytes) {
-    (void)context;
-    pt_bulk_free(memory, bytes);
-}
-
-static const pt_allocator *allocator_of(const pt_step_memory *memory) {
-    static const pt_allocator host = {allocate_on_host, release_on_host, .alignment = PT_CACHE_LINE};
-    return memory->allocator ? memory->allocator : &host;
+static void release(const pt_allocator *from, void *memory, size_t bytes) {
+    if (from)
+        from->release(from->context, memory, from->pinned);
+    else
+        pt_bulk_free(memory, bytes);
 }
 
 static void *spill(pt_step_memory *memory, size_t bytes) {
-    const pt_allocator *from = allocator_of(memory);
     struct pt_step_memory_spill *piece = malloc(sizeof *piece);
-    void *data = piece ? from->allocate(from->context, PT_MAX(bytes, 1)) : NULL;
+    void *data = piece ? allocate(memory->allocator, PT_MAX(bytes, 1)) : NULL;
     if (!data) {
         free(piece);
         return NULL;
     }
-    *piece = (struct pt_step_memory_spill){memory->spilled, bytes, data};
+    *piece = (struct pt_step_memory_spill){.next = memory->spilled, .bytes = bytes, .data = data};
     memory->spilled = piece;
     return data;
 }
@@ -44,7 +39,8 @@ void *pt_step_memory_alloc(pt_step_memory *memory, size_t count, size_t item_siz
     if (__builtin_mul_overflow(count, item_size, &bytes) || bytes > LARGEST_PIECE) return NULL;
     const size_t at = memory->wanted;
     /* The extra byte leaves a poisoned gap after each piece, in which ASan sees an overrun. */
-    memory->wanted += pt_round_up(bytes + 1, allocator_of(memory)->alignment);
+    memory->wanted +=
+        pt_round_up(bytes + 1, memory->allocator ? memory->allocator->alignment : PT_CACHE_LINE);
     if (memory->wanted > memory->capacity) return spill(memory, bytes);
     ASAN_UNPOISON_MEMORY_REGION(memory->block + at, bytes);
     return memory->block + at;
@@ -54,10 +50,9 @@ void pt_step_memory_reset(pt_step_memory *memory) {
     if (memory->wanted > memory->capacity) {
         /* Batches vary in size. On the host, the slack costs nothing until it is touched. */
         const size_t sizes[] = {memory->wanted + memory->wanted / 2, memory->wanted};
-        const pt_allocator *from = allocator_of(memory);
         pt_step_memory_free(memory);
         for (size_t i = 0; !memory->block && i < PT_COUNT(sizes); i++) {
-            memory->block = from->allocate(from->context, sizes[i]);
+            memory->block = allocate(memory->allocator, sizes[i]);
             memory->capacity = memory->block ? sizes[i] : 0;
         }
     }
@@ -67,13 +62,12 @@ void pt_step_memory_reset(pt_step_memory *memory) {
 }
 
 void pt_step_memory_free(pt_step_memory *memory) {
-    const pt_allocator *from = allocator_of(memory);
     while (memory->spilled) {
         struct pt_step_memory_spill *next = memory->spilled->next;
-        from->release(from->context, memory->spilled->data, memory->spilled->bytes);
+        release(memory->allocator, memory->spilled->data, memory->spilled->bytes);
         free(memory->spilled);
         memory->spilled = next;
     }
-    from->release(from->context, memory->block, memory->capacity);
+    release(memory->allocator, memory->block, memory->capacity);
     *memory = (pt_step_memory){.allocator = memory->allocator};
 }

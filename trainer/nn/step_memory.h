@@ -10,9 +10,10 @@
 
 /* Where memory other than the host's ordinary kind comes from. `release` takes NULL too. */
 typedef struct {
-    void *(*allocate)(void *context, size_t bytes);
-    void (*release)(void *context, void *memory, size_t bytes);
+    void *(*allocate)(void *context, size_t bytes, bool pinned);
+    void (*release)(void *context, void *memory, bool pinned);
     void *context;
+    bool pinned;
     size_t alignment;
 } pt_allocator;
 

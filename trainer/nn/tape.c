@@ -7,7 +7,7 @@ struct pt_tape_entry {
     struct pt_tape_entry *older;
     pt_tensor *output;
     void (*backward)(pt_tape *tape, void *op);
-    max_align_t op[];
+    void *op;
 };
 
 void pt_tape_begin(pt_tape *tape, bool training) {
@@ -46,6 +46,16 @@ void *pt_tape_alloc(pt_tape *tape, size_t count, size_t item_size) {
     return memory;
 }
 
+void *pt_tape_zeros(pt_tape *tape, size_t count, size_t item_size) {
+    void *memory = pt_tape_alloc(tape, count, item_size);
+    return memory ? memset(memory, 0, count * item_size) : NULL;
+}
+
+void *pt_tape_copy(pt_tape *tape, const void *original, size_t bytes) {
+    void *memory = pt_tape_alloc(tape, 1, bytes);
+    return memory ? memcpy(memory, original, bytes) : NULL;
+}
+
 pt_tensor *pt_tensor_of(pt_tape *tape, const float *values, size_t rows, size_t cols) {
     pt_tensor *tensor = pt_tape_alloc(tape, 1, sizeof *tensor);
     if (!tensor) return &tape->empty;
@@ -53,9 +63,12 @@ pt_tensor *pt_tensor_of(pt_tape *tape, const float *values, size_t rows, size_t 
     return tensor;
 }
 
+static pt_tensor *upload(pt_tape *tape, pt_tensor *tensor) {
+    return tape->error || !tape->backend->upload ? tensor : tape->backend->upload(tape, tensor);
+}
+
 pt_tensor *pt_constant(pt_tape *tape, const float *values, size_t rows, size_t cols) {
-    pt_tensor *tensor = pt_tensor_of(tape, values, rows, cols);
-    return tape->error ? tensor : tape->backend->upload(tape, tensor);
+    return upload(tape, pt_tensor_of(tape, values, rows, cols));
 }
 
 pt_tensor *pt_parameter(pt_tape *tape, const float *values, float *gradient, size_t rows, size_t cols) {
@@ -69,13 +82,8 @@ pt_tensor *pt_parameter(pt_tape *tape, const float *values, float *gradient, siz
 
 pt_tensor *pt_scattered(pt_tape *tape, const float *const *addresses, size_t rows, size_t cols) {
     pt_tensor *tensor = pt_tensor_of(tape, NULL, rows, cols);
-    if (tape->error) return tensor;
-    tensor->scattered = addresses;
-    return tape->backend->upload(tape, tensor);
-}
-
-float *pt_tape_lanes(pt_tape *tape, size_t floats) {
-    return pt_tape_alloc(tape, tape->pool ? pt_pool_threads(tape->pool) : 1, floats * sizeof(float));
+    if (!tape->error) tensor->scattered = addresses;
+    return upload(tape, tensor);
 }
 
 pt_tensor *pt_tensor_new(pt_tape *tape, size_t rows, size_t cols) {
@@ -90,19 +98,17 @@ void pt_tape_tiles(pt_tape *tape, size_t rows, size_t tile_rows, pt_tile_body *b
 pt_tensor *pt_tape_record(pt_tape *tape, pt_tensor *output, bool needs_gradient,
                           void (*backward)(pt_tape *tape, void *op), const void *op, size_t op_size) {
     if (!needs_gradient) return output;
-    struct pt_tape_entry *entry = pt_tape_alloc(tape, 1, sizeof *entry + op_size);
-    if (!entry) return &tape->empty;
-    entry->older = tape->newest;
-    entry->output = output;
-    entry->backward = backward;
-    memcpy(entry->op, op, op_size);
-    tape->newest = entry;
+    const struct pt_tape_entry entry = {
+        .older = tape->newest, .output = output, .backward = backward, .op = pt_tape_copy(tape, op, op_size)};
+    tape->newest = pt_tape_copy(tape, &entry, sizeof entry);
+    if (!tape->newest) return &tape->empty;
     output->needs_gradient = true;
     return output;
 }
 
 static float *download(pt_tape *tape, float *values, size_t count, bool wait) {
-    return tape->error ? NULL : tape->backend->download(tape, values, count, wait);
+    if (tape->error) return NULL;
+    return tape->backend->download ? tape->backend->download(tape, values, count, wait) : values;
 }
 
 const float *pt_download(pt_tape *tape, const pt_tensor *tensor) {

@@ -21,10 +21,10 @@ typedef struct {
     size_t gradient_rows; /* only so many hold a sum yet; the rest are uninitialised, and stand for zero */
 
     /* The CPU's own. cpu/gradients.h explains the last three. */
-    const float *const *scattered;               /* instead of `values`: see pt_scattered() */
-    bool takes_gradient_by_tile;                 /* its op reads the gradient through pt_gradient_tile() */
-    size_t gradient_room;                        /* the rows that `gradient` has memory for */
-    const struct pt_deferred_gradient *deferred; /* a term of the gradient that is not in `gradient` */
+    const float *const *scattered;           /* instead of `values`: see pt_scattered() */
+    bool takes_gradient_by_tile;             /* its op reads the gradient through pt_gradient_tile() */
+    size_t gradient_room;                    /* the rows that `gradient` has memory for */
+    const struct pt_gradient_term *deferred; /* a term of the gradient that is not in `gradient` */
 
     /* A device's own: see pt_picked_rows(). */
     const uint32_t *slots;
@@ -80,12 +80,13 @@ void pt_add_gradient(pt_tape *tape, pt_tensor *tensor, const float *values);
 pt_tensor *pt_tape_fail(pt_tape *tape, pontis_error *err);
 /* Uninitialised memory of the host; NULL if the tape has failed. */
 void *pt_tape_alloc(pt_tape *tape, size_t count, size_t item_size);
+/* The same, zeroed or as a copy. */
+void *pt_tape_zeros(pt_tape *tape, size_t count, size_t item_size);
+void *pt_tape_copy(pt_tape *tape, const void *original, size_t bytes);
 /* Around values that are in the back end's memory, */
 pt_tensor *pt_tensor_of(pt_tape *tape, const float *values, size_t rows, size_t cols);
 /* or with uninitialised ones there. */
 pt_tensor *pt_tensor_new(pt_tape *tape, size_t rows, size_t cols);
-/* Scratch for tiles: `floats` values for each lane (see pt_tile). */
-float *pt_tape_lanes(pt_tape *tape, size_t floats);
 /* pt_for_tiles(), unless the tape has failed. Its watch may fail it meanwhile. */
 void pt_tape_tiles(pt_tape *tape, size_t rows, size_t tile_rows, pt_tile_body *body, const void *context);
 

@@ -16,9 +16,9 @@ static const pt_option model_table[] = {
     {"aggregator", PT_OPTION_TEXT, MEMBER(aggregator), "NAME",
      .help = "How graphsage combines neighbours: mean, gcn, meanpool or maxpool."},
     {"heads", PT_OPTION_COUNT, MEMBER(heads), "N", "8", 1, 1024,
-     "gat: attention heads, which share out --dim."},
+     "gat: attention heads, which must divide --dim."},
     {"bases", PT_OPTION_COUNT, MEMBER(bases), "N", "0", 0, 1024,
-     "rgcn: matrices that the edge types' weights are mixed from; 0 gives each its own."},
+     "rgcn: mix each edge type's weights from N shared matrices; 0 shares none."},
     {"mlp_layers", PT_OPTION_COUNT, MEMBER(mlp_layers), "N", "2", 1, 16,
      "gin and appnp: the depth of their perceptrons."},
     {"teleport", PT_OPTION_REAL, MEMBER(teleport), "X", "0.1", 0, 1,
@@ -33,10 +33,10 @@ static const pt_option model_table[] = {
     {"normalize_features", PT_OPTION_FLAG, MEMBER(normalize_features),
      .help = "Scale each node's dense input to an L1 norm of 1."},
     {"standardize", PT_OPTION_FLAG, MEMBER(standardize),
-     .help = "Centre and scale each dense number by the train nodes' statistics, which the model keeps. "
-             "Without it, only those far from the scale of 1 are; with =false, none."},
+     .help =
+         "Centre and scale every dense input. By default only badly scaled ones are; =false scales none."},
     {"id_embedding", PT_OPTION_FLAG, MEMBER(id_embedding),
-     .help = "Learn an input for each node, as is done anyway if some have no features."},
+     .help = "Learn an embedding for each node. Nodes without features always get one."},
     {"embedding_dim", PT_OPTION_COUNT, MEMBER(embedding_dim), "N", "32", 1, 65536,
      "The width of each learned input: of a node, a category or an id list."},
     {"history_gradients", PT_OPTION_FLAG, MEMBER(history_gradients),
@@ -45,13 +45,14 @@ static const pt_option model_table[] = {
      .help = "Train and score on these types; without it, on all that have labels."},
     {"edge_types", PT_OPTION_TEXT, MEMBER(edge_types), "A,B", .help = "Follow only edges of these types."},
     {"eval_edge_types", PT_OPTION_TEXT, MEMBER(eval_edge_types), "A,B",
-     .help = "Follow these instead when scoring and exporting."},
-    {"eval_fanouts", PT_OPTION_TEXT, MEMBER(eval_fanouts), "N,N", .help = "Draw so many when scoring."},
+     .help = "Follow edges of these types instead when scoring and exporting."},
+    {"eval_fanouts", PT_OPTION_TEXT, MEMBER(eval_fanouts), "N,N",
+     .help = "Neighbours to draw at each hop when scoring."},
     {"temporal", PT_OPTION_FLAG, MEMBER(temporal),
-     .help = "Examples see no later edges. On unasked where the examples are split by time."},
+     .help = "An example sees no edge later than itself. The default when the splits follow time."},
     {"metric", PT_OPTION_TEXT, MEMBER(metric), "NAME",
-     .help = "What picks the best model: accuracy, micro_f1, macro_f1, auc, average_precision, mrr, hits@K, "
-             "rmse, mae, r2 or loss."},
+     .help = "The metric that picks the best model: accuracy, micro_f1, macro_f1, auc, average_precision, "
+             "mrr, hits@K, rmse, mae, r2 or loss."},
     {"hits", PT_OPTION_TEXT, MEMBER(hits), "K,K", "1,3,10",
      .help = "The ranks for which Hits@K is reported."},
     {"class_weights", PT_OPTION_TEXT, MEMBER(class_weights), "balanced|sqrt_balanced|none|NAME=X,...",
@@ -63,22 +64,26 @@ static const pt_option model_table[] = {
     {"pairs", PT_OPTION_TEXT, MEMBER(pairs), "edges|walks", "edges",
      .help = "unsupervised: what makes two nodes alike."},
     {"loss", PT_OPTION_TEXT, MEMBER(loss), "sigmoid|softmax", "softmax",
-     .help = "How a pair is set against its negatives."},
+     .help = "The loss of a pair and its negatives."},
     {"negatives", PT_OPTION_COUNT, MEMBER(negatives), "N", "5", 1, 1 << 20, "Negatives for each pair."},
     {"eval_negatives", PT_OPTION_COUNT, MEMBER(eval_negatives), "N", "100", 0, 1 << 20,
-     "Negatives that a held-out edge is ranked among; 0 is every node, and is chosen while affordable."},
+     "How many negatives each held-out edge is ranked among; 0 is all nodes. By default all if that is "
+     "quick."},
     {"walk_length", PT_OPTION_COUNT, MEMBER(walk_length), "N", "40", 2, 1 << 16, "Nodes in a walk."},
-    {"walks_per_node", PT_OPTION_COUNT, MEMBER(walks_per_node), "N", "80", 1, 1 << 20, "In each epoch."},
+    {"walks_per_node", PT_OPTION_COUNT, MEMBER(walks_per_node), "N", "80", 1, 1 << 20,
+     "Walks from each node in each epoch."},
     {"window", PT_OPTION_COUNT, MEMBER(window), "N", "10", 1, 1 << 16,
      "How far apart two nodes of a walk may be and still make a pair."},
-    {"p", PT_OPTION_REAL, MEMBER(p), "X", "1", 0, 0, "node2vec: a step back weighs 1/p,"},
-    {"q", PT_OPTION_REAL, MEMBER(q), "X", "1", 0, 0, "and one away 1/q."},
+    {"p", PT_OPTION_REAL, MEMBER(p), "X", "1", 0, 0, "node2vec: a step back weighs 1/p."},
+    {"q", PT_OPTION_REAL, MEMBER(q), "X", "1", 0, 0,
+     "node2vec: a step away from the previous node weighs 1/q."},
     {"metapath", PT_OPTION_TEXT, MEMBER(metapath), "A,B,...",
      .help = "metapath2vec: the edge types of a walk's steps, which repeat."},
     {"order", PT_OPTION_TEXT, MEMBER(order), "1|2|both", "both", .help = "line: the order of proximity."},
     {"weighted", PT_OPTION_FLAG, MEMBER(weighted), .help = "Draw neighbours in proportion to edge weight."},
     {"replace", PT_OPTION_FLAG, MEMBER(replace), .help = "Draw neighbours with replacement."},
-    {"batch_size", PT_OPTION_COUNT, MEMBER(batch_size), "N", "512", 1, 1e9, "Seed nodes or edges to a step."},
+    {"batch_size", PT_OPTION_COUNT, MEMBER(batch_size), "N", "512", 1, 1e9,
+     "Seed nodes or edges in a batch."},
     {"seed", PT_OPTION_COUNT, MEMBER(seed), "N", "0",
      .help = "Decides the first weights, the batches and the dropout."},
     {0},
@@ -89,7 +94,8 @@ static const pt_option training_table[] = {
      "Passes over the train nodes; without it, from 5 on a large graph to 200 on a small one."},
     {"optimizer", PT_OPTION_CHOICE, MEMBER(optimizer.kind), PT_OPTIMIZER_NAMES, "adam",
      .help = "The update rule."},
-    {"learning_rate", PT_OPTION_REAL, MEMBER(optimizer.learning_rate), "X", "0.003", 0, 0, "Its step size."},
+    {"learning_rate", PT_OPTION_REAL, MEMBER(optimizer.learning_rate), "X", "0.003", 0, 0,
+     "The optimizer's step size."},
     {"weight_decay", PT_OPTION_REAL, MEMBER(optimizer.weight_decay), "X", "5e-4", 0, 0,
      "The L2 penalty on every weight."},
     {"dropout", PT_OPTION_REAL, MEMBER(dropout), "X", "0.2", 0, 0.99,
@@ -101,10 +107,10 @@ static const pt_option training_table[] = {
     {"refresh", PT_OPTION_COUNT, MEMBER(refresh), "N", "2048", 0, 1e9,
      "Scalable models: how many of a batch's stalest neighbours each step recomputes."},
     {"gradient_max_age", PT_OPTION_COUNT, MEMBER(gradient_max_age), "N", "32", 1, 1e9,
-     "With history_gradients: drop those of a row that was stored more than so many batches ago."},
+     "With history_gradients: drop the gradients of a row stored more than N batches ago."},
     {"prefetch", PT_OPTION_COUNT, MEMBER(prefetch), "N", NULL, 1, 1024,
-     "Batches made ahead; 2 unless given, or on a GPU one a thread. More can hide a slow network, and take "
-     "more memory."},
+     "Batches to prepare ahead: by default 2, or on a GPU one for each thread. More can hide a slow "
+     "network, and take more memory."},
     {0},
 };
 
@@ -138,7 +144,7 @@ static bool is_listed(const char *names, const char *name) {
     return false;
 }
 
-bool pt_setting_is_free(const pt_option *option) {
+bool pt_setting_may_differ(const pt_option *option) {
     return is_listed("eval_fanouts eval_edge_types eval_negatives hits", option->name);
 }
 
@@ -165,13 +171,13 @@ static bool is_changed(const pt_settings *settings, const pt_options *options, c
             strcmp(pt_option_text(options, option, &space), initial) != 0);
 }
 
-pontis_error *pt_settings_refuse_idle(const pt_settings *settings, const char *const *taken, size_t count) {
+pontis_error *pt_settings_refuse_unused(const pt_settings *settings, const char *const *taken, size_t count) {
     const pt_options *tables[] = {&settings->model_options, &settings->training_options};
     for (size_t t = 0; t < PT_COUNT(tables); t++)
         for (const pt_option *option = tables[t]->table; option->name; option++) {
-            bool is_idle = is_listed(optional, option->name) && is_changed(settings, tables[t], option);
-            for (size_t i = 0; i < count; i++) is_idle &= !is_listed(taken[i], option->name);
-            if (is_idle)
+            bool is_unused = is_listed(optional, option->name) && is_changed(settings, tables[t], option);
+            for (size_t i = 0; i < count; i++) is_unused &= !is_listed(taken[i], option->name);
+            if (is_unused)
                 return PT_ERROR(PT_EINVAL, "--%s has no effect on %s with --task %s", option->name,
                                 settings->model, settings->task);
         }

@@ -44,9 +44,9 @@ void pt_settings_init(pt_settings *settings);
 /* The value of any option but a list as it would be typed, perhaps in `space`; NULL if it has none. */
 const char *pt_option_text(const pt_options *options, const pt_option *option, pt_short_text *space);
 /* Whether a saved model may be scored or exported with another value. */
-bool pt_setting_is_free(const pt_option *option);
+bool pt_setting_may_differ(const pt_option *option);
 /* Sets those that the user did not. `defaults` may be NULL. */
 pontis_error *pt_settings_suggest(pt_settings *settings, const pt_named_value *defaults);
 /* Refuses a value that would have no effect. `taken` are lists of names between spaces, or NULL: of the
  * options that not every model and task has, those that these do. */
-pontis_error *pt_settings_refuse_idle(const pt_settings *settings, const char *const *taken, size_t count);
+pontis_error *pt_settings_refuse_unused(const pt_settings *settings, const char *const *taken, size_t count);

@@ -57,7 +57,7 @@ pt_tensor *pt_pass_inputs(pt_pass *pass) {
     }
     pt_tensor *rows =
         pt_inputs_read(&pass->context->reader, &nodes, net->weights, &pass->lookups, net->dropout_key);
-    if (batch->model->skips_input_dropout) net->whole = rows;
+    if (batch->model->skips_input_dropout) net->undropped = rows;
     return rows;
 }
 

@@ -77,7 +77,7 @@ pontis_error *pt_model_init(pt_model *model, pt_settings *settings, pt_device *d
                                        .release = task->release_batch};
     const char *const taken[] = {architecture->options, task->options,
                                  architecture->layer ? encoder_options : NULL};
-    err = pt_settings_refuse_idle(settings, taken, PT_COUNT(taken));
+    err = pt_settings_refuse_unused(settings, taken, PT_COUNT(taken));
     if (!err && architecture->keeps_history && (settings->temporal || task != &pt_node_task))
         err = PT_ERROR(
             PT_EINVAL,

@@ -62,14 +62,11 @@ static size_t highest(const float *row, size_t count) {
 
 /* Each row times its weight, as a product with a diagonal matrix. */
 static pt_tensor *weigh_rows(pt_tape *tape, pt_tensor *losses, const int32_t *classes, const float *weights) {
-    uint64_t *offsets = pt_tape_alloc(tape, losses->rows + 1, sizeof *offsets);
-    float *diagonal = pt_tape_alloc(tape, losses->rows, sizeof *diagonal);
-    pt_adjacency *matrix = pt_tape_alloc(tape, 1, sizeof *matrix);
-    if (!matrix || !classes) return &tape->empty;
-    memset(offsets, 0, (losses->rows + 1) * sizeof *offsets);
-    for (size_t i = 0; i < losses->rows; i++) diagonal[i] = classes[i] < 0 ? 0 : weights[classes[i]];
-    *matrix = (pt_adjacency){losses->rows, losses->rows, offsets, .self_coefficients = diagonal};
-    return pt_aggregate(tape, losses, matrix);
+    float *factors = pt_tape_alloc(tape, losses->rows, sizeof *factors);
+    if (!factors || !classes) return &tape->empty;
+    for (size_t i = 0; i < losses->rows; i++) factors[i] = classes[i] < 0 ? 0 : weights[classes[i]];
+    const pt_adjacency diagonal = pt_diagonal(tape, factors, losses->rows);
+    return pt_aggregate(tape, losses, &diagonal);
 }
 
 static float calibrated(const pt_objective *objective, const float *row, size_t output) {

@@ -131,33 +131,29 @@ static const layout *lay_out(pt_pass *pass) {
     const size_t n = question_count(own), seeds = pt_batch_seed_count(pass->batch),
                  negatives = seeds - 2 * pass->batch->count;
     if (seeds > UINT32_MAX) pt_tape_fail(tape, PT_ERROR(PT_ELIMIT, "lower --batch_size or --negatives"));
-    uint64_t *offsets = pt_tape_alloc(tape, 2 * (n + 1), sizeof *offsets),
-             *keys = pt_tape_alloc(tape, n, sizeof *keys);
+    uint64_t *keys = pt_tape_alloc(tape, n, sizeof *keys);
     uint32_t *picks = pt_tape_alloc(tape, 3 * n, sizeof *picks);
-    float *ones = pt_tape_alloc(tape, 2 * n, sizeof *ones);
+    float *signs = pt_tape_alloc(tape, n, sizeof *signs);
     pt_numbering types = pt_numbering_new(tape, n);
     layout *out = pt_tape_alloc(tape, 1, sizeof *out);
     if (!out) return NULL;
-    const uint64_t *no_edges = memset(offsets + n + 1, 0, (n + 1) * sizeof *offsets);
-    for (size_t i = 0; i <= n; i++) offsets[i] = i;
     for (size_t i = 0; i < n; i++) {
         const uint32_t anchor = ((const uint32_t *)own->anchors.data)[questions[i].position];
         picks[i] = (uint32_t)negatives + anchor;
         picks[n + i] = (uint32_t)negatives + (anchor ^ 1);
         picks[2 * n + i] = pt_number_of(&types, questions[i].relation);
-        ones[i] = 1;
-        ones[n + i] = questions[i].asks_head ? -1 : 1;
+        signs[i] = questions[i].asks_head ? -1 : 1;
         keys[i] = questions[i].answer;
     }
     for (size_t t = 0; t < types.count; t++)
         types.keys[t] = relation_key(model->graph, (uint32_t)types.keys[t]);
     const triples_state *state = model->objective.state;
-    *out = (layout){{n, seeds, offsets, picks, .coefficients = ones},
-                    {n, seeds, offsets, picks + n, .coefficients = ones},
-                    {n, types.count, offsets, picks + 2 * n, .coefficients = ones},
-                    {n, n, no_edges, .self_coefficients = ones + n},
-                    keys,
-                    pt_lookups_add(&pass->lookups, state->table, types.keys, types.count)};
+    *out = (layout){.anchors = pt_row_picker(tape, picks, n, seeds),
+                    .answers = pt_row_picker(tape, picks + n, n, seeds),
+                    .relations = pt_row_picker(tape, picks + 2 * n, n, types.count),
+                    .directions = pt_diagonal(tape, signs, n),
+                    .answer_keys = keys,
+                    .relation_rows = pt_lookups_add(&pass->lookups, state->table, types.keys, types.count)};
     return tape->error ? NULL : out;
 }
 

@@ -1,8 +1,6 @@
 /* A sparse matrix times a dense one. The backward pass is the same product with the transposed matrix, and is
  * deferred if it can be (gradients.h). Rows are read in a random order, so they are prefetched. */
-
 #include "trainer/nn/cpu/ops.h"
-#include "trainer/nn/cpu/vector.h"
 
 #define EDGES_AHEAD 8
 #define ADDRESSES_AHEAD 24
@@ -40,13 +38,13 @@ static void forward_tile(const void *context, pt_tile tile) {
 
 static void backward_tile(const void *context, pt_tile tile, float *dx) {
     const aggregate_op *op = context;
-    gather(dx, &(pt_tensor){op->y->rows, op->y->cols, .values = op->y->gradient}, &op->transposed, tile);
+    gather(dx, &(pt_tensor){.cols = op->y->cols, .values = op->y->gradient}, &op->transposed, tile);
 }
 
 static void backward(pt_tape *tape, void *context) {
     aggregate_op *op = context;
     op->transposed = pt_transpose(tape, &op->edges, NULL);
-    pt_gradient_defer(tape, op->x, (pt_deferred_gradient){backward_tile, op});
+    pt_gradient_defer(tape, op->x, (pt_gradient_term){backward_tile, op});
 }
 
 pt_tensor *pt_cpu_aggregate(pt_tape *tape, pt_tensor *x, const pt_adjacency *edges) {

@@ -2,11 +2,7 @@
  *
  * The backward pass goes over the rows for the gradient of each edge's score, and then over the sources,
  * which gather theirs. Arrays with a value for each edge and head are [edges, heads]. */
-#include <math.h>
-
-#include "trainer/nn/cpu/exponential.h"
 #include "trainer/nn/cpu/ops.h"
-#include "trainer/nn/cpu/vector.h"
 
 typedef struct {
     pt_attention in;
@@ -74,7 +70,7 @@ PT_INLINE float score_gradients(const attention_op *op, size_t row, size_t head)
 
 PT_VECTORIZED static void backward_rows(const void *context, pt_tile tile) {
     const attention_op *op = context;
-    float *drows = op->drows.values ? pt_sink_tile(&op->drows, tile) : NULL;
+    float *drows = pt_sink_tile(&op->drows, tile);
     for (size_t i = tile.first; i < tile.end; i++)
         for (size_t h = 0; h < op->heads; h++) {
             const float sum = score_gradients(op, i, h);
@@ -85,8 +81,8 @@ PT_VECTORIZED static void backward_rows(const void *context, pt_tile tile) {
 PT_VECTORIZED static void backward_sources(const void *context, pt_tile tile) {
     const attention_op *op = context;
     const size_t heads = op->heads, width = op->width;
-    float *dvalues = op->dvalues.values ? pt_sink_tile(&op->dvalues, tile) : NULL;
-    float *dsources = op->dsources.values ? pt_sink_tile(&op->dsources, tile) : NULL;
+    float *dvalues = pt_sink_tile(&op->dvalues, tile);
+    float *dsources = pt_sink_tile(&op->dsources, tile);
     for (size_t s = tile.first; s < tile.end; s++)
         for (size_t e = op->transposed.offsets[s]; e < op->transposed.offsets[s + 1]; e++) {
             const size_t at = op->origins[e] * heads, own = (s - tile.first) * heads;

@@ -6,21 +6,9 @@ static void begin(pt_tape *tape) {
     pt_step_memory_reset(&tape->memory);
 }
 
-static pt_tensor *upload(pt_tape *tape, pt_tensor *tensor) {
-    (void)tape;
-    return tensor;
-}
-
-static float *download(pt_tape *tape, float *values, size_t count, bool wait) {
-    (void)tape, (void)count, (void)wait;
-    return values;
-}
-
-#define OP(name, type) .name = pt_cpu_##name,
+#define OP(name, ...) .name = pt_cpu_##name,
 const pt_backend pt_cpu_backend = {.begin = begin,
                                    .allocate = pt_tape_alloc,
-                                   .upload = upload,
-                                   .download = download,
                                    .add_gradient = pt_cpu_add_gradient,
                                    .finish_gradient = pt_cpu_finish_gradient,
                                    .skips_zeros_of = pt_is_mostly_zero,

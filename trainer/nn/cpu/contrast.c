@@ -4,23 +4,15 @@
  * A distance comes from that product too, as |q|^2 + |e|^2 - 2 q.e. The score -|q - e| has the derivative
  * (e - q) / distance by q. So once the slopes are divided by the distances, the backward pass is that of a
  * dot product, less each row times the sum of its slopes. */
-#include <math.h>
-
-#include "trainer/nn/cpu/exponential.h"
 #include "trainer/nn/cpu/matmul.h"
 #include "trainer/nn/cpu/ops.h"
-#include "trainer/nn/cpu/vector.h"
 
 #define STRIP_ROWS 256
 
 typedef struct {
-    size_t first, end, candidate; /* its queries, and its first negative */
-} strip;
-
-typedef struct {
     pt_contrast_plan plan;
     pt_tensor *queries, *answers, *candidates, *y;
-    strip *strips;
+    pt_tile *strips; /* of queries. A strip's `index` is its first negative */
     size_t strip_count;
     float *squares;                /* of the candidates' lengths */
     float *slopes, *answer_slopes; /* [queries, negatives] and [queries] */
@@ -74,14 +66,14 @@ PT_INLINE void score_row(const contrast_op *op, size_t row, size_t candidate, fl
 
 PT_VECTORIZED static void forward_strip(const void *context, pt_tile tile) {
     const contrast_op *op = context;
-    const strip at = op->strips[tile.index];
+    const pt_tile at = op->strips[tile.index];
     const size_t cols = op->queries->cols, count = op->plan.negatives;
     float *scores = op->scratch + tile.index * 3 * (count + 1), *slopes = scores + count + 1;
     memset(op->slopes + at.first * count, 0, (at.end - at.first) * count * sizeof(float));
     pt_matmul_add(op->slopes + at.first * count, op->queries->values + at.first * cols,
-                  op->candidates->values + at.candidate * cols, at.end - at.first, count, cols, PT_A_BT);
+                  op->candidates->values + at.index * cols, at.end - at.first, count, cols, PT_A_BT);
     for (size_t i = at.first; i < at.end; i++) {
-        score_row(op, i, at.candidate, scores);
+        score_row(op, i, at.index, scores);
         op->y->values[i] = op->plan.by_sigmoids
                                ? sigmoids(slopes, slopes + count + 1, scores, count, op->plan.offset)
                                : softmax(slopes, scores, count);
@@ -109,12 +101,12 @@ PT_INLINE void backward_row(const contrast_op *op, size_t row, float *dquery, fl
 
 PT_VECTORIZED static void backward_strip(const void *context, pt_tile tile) {
     const contrast_op *op = context;
-    const strip at = op->strips[tile.index];
+    const pt_tile at = op->strips[tile.index];
     const size_t cols = op->queries->cols, count = op->plan.negatives, rows = at.end - at.first;
-    const float *negatives = op->candidates->values + at.candidate * cols;
+    const float *negatives = op->candidates->values + at.index * cols;
     const float *slopes = op->slopes + at.first * count;
-    float *dqueries = pt_sink_tile(&op->dqueries, (pt_tile){.first = at.first, .end = at.end});
-    float *danswers = pt_sink_tile(&op->danswers, (pt_tile){.first = at.first, .end = at.end});
+    float *dqueries = pt_sink_tile(&op->dqueries, at);
+    float *danswers = pt_sink_tile(&op->danswers, at);
     float *sums = memset(op->scratch + tile.index * 3 * (count + 1), 0, count * sizeof *sums);
     float *copy = memset(op->copies + tile.index * count * cols, 0, count * cols * sizeof *copy);
     for (size_t i = 0; i < rows; i++)
@@ -130,7 +122,7 @@ PT_VECTORIZED static void add_copies_tile(const void *context, pt_tile tile) {
     const size_t cols = op->queries->cols, count = op->plan.negatives;
     float *total = pt_sink_tile(&op->dcandidates, tile);
     for (size_t s = 0; s < op->strip_count; s++) {
-        const size_t start = op->strips[s].candidate;
+        const size_t start = op->strips[s].index;
         const size_t first = PT_MAX(tile.first, start), end = PT_MIN(tile.end, start + count);
         if (first < end)
             pt_add_scaled(total + (first - tile.first) * cols,
@@ -140,7 +132,7 @@ PT_VECTORIZED static void add_copies_tile(const void *context, pt_tile tile) {
 
 /* The gradient of a constant goes to a stand-in. */
 static pt_gradient_sink open_sink(pt_tape *tape, pt_tensor *input, size_t rows) {
-    pt_tensor stand_in = {input->rows, input->cols, .needs_gradient = true};
+    pt_tensor stand_in = {.rows = input->rows, .cols = input->cols, .needs_gradient = true};
     return pt_sink_open(tape, input->needs_gradient ? input : &stand_in, rows);
 }
 
@@ -170,7 +162,7 @@ static void cut_strips(pt_tape *tape, contrast_op *op) {
     for (size_t g = 0, first = 0; op->strips && g < plan->groups; first = plan->group_ends[g++])
         for (; first < plan->group_ends[g]; first += STRIP_ROWS)
             op->strips[op->strip_count++] =
-                (strip){first, PT_MIN(first + STRIP_ROWS, plan->group_ends[g]), g * plan->negatives};
+                (pt_tile){g * plan->negatives, first, .end = PT_MIN(first + STRIP_ROWS, plan->group_ends[g])};
 }
 
 pt_tensor *pt_cpu_contrast(pt_tape *tape, pt_tensor *queries, pt_tensor *answers, pt_tensor *candidates,

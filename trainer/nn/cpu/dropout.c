@@ -1,13 +1,11 @@
 /* Dropout. The backward pass computes the mask again (see pt_dropout_mask), so none is stored. */
 #include "trainer/nn/cpu/ops.h"
-#include "trainer/nn/cpu/vector.h"
 
 #define ROWS_AHEAD 8
 
 typedef struct {
     pt_tensor *x, *y;
     pt_dropout_mask mask;
-    pt_gradient_sink dx;
 } dropout_op;
 
 /* Sets `to`, which starts at the tile's first row, or adds to it, the masked rows of `source`. */
@@ -33,20 +31,13 @@ PT_VECTORIZED static void forward_tile(const void *context, pt_tile tile) {
     apply_mask(op->y->values + tile.first * op->y->cols, op->x, op, tile, false);
 }
 
-PT_VECTORIZED static void backward_tile(const void *context, pt_tile tile) {
+PT_VECTORIZED static void backward_tile(const void *context, pt_tile tile, float *dx) {
     const dropout_op *op = context;
-    apply_mask(pt_sink_tile(&op->dx, tile), &(pt_tensor){op->y->rows, op->y->cols, .values = op->y->gradient},
-               op, tile, true);
-}
-
-static void backward(pt_tape *tape, void *context) {
-    dropout_op *op = context;
-    op->dx = pt_sink_open(tape, op->x, op->x->rows);
-    pt_tape_tiles(tape, op->x->rows, pt_tile_rows(op->x->cols), backward_tile, op);
+    apply_mask(dx, &(pt_tensor){.cols = op->y->cols, .values = op->y->gradient}, op, tile, true);
 }
 
 pt_tensor *pt_cpu_dropout(pt_tape *tape, pt_tensor *x, pt_dropout_mask mask) {
     const dropout_op op = {.x = x, .y = pt_tensor_new(tape, x->rows, x->cols), .mask = mask};
     pt_tape_tiles(tape, x->rows, pt_tile_rows(x->cols), forward_tile, &op);
-    return pt_tape_record(tape, op.y, x->needs_gradient, backward, &op, sizeof op);
+    return pt_record_term(tape, op.y, x, x->rows, (pt_gradient_term){backward_tile, &op}, sizeof op);
 }

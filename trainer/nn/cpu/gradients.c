@@ -9,7 +9,7 @@ static pt_gradient_sink open_sink(pt_tape *tape, pt_tensor *input, size_t rows, 
         if (old && input->gradient)
             memcpy(input->gradient, old, input->gradient_rows * input->cols * sizeof(float));
     }
-    const pt_gradient_sink sink = {input->gradient, input->cols, input->gradient_rows};
+    const pt_gradient_sink sink = {input->gradient, input->cols, .first_fresh_row = input->gradient_rows};
     input->gradient_rows = PT_MAX(input->gradient_rows, rows);
     return sink;
 }
@@ -23,6 +23,7 @@ pt_gradient_sink pt_sink_open_sparingly(pt_tape *tape, pt_tensor *input, size_t 
 }
 
 float *pt_sink_tile(const pt_gradient_sink *sink, pt_tile tile) {
+    if (!sink->values) return NULL;
     const size_t fresh = PT_MAX(tile.first, sink->first_fresh_row);
     if (fresh < tile.end)
         memset(sink->values + fresh * sink->cols, 0, (tile.end - fresh) * sink->cols * sizeof(float));
@@ -30,24 +31,39 @@ float *pt_sink_tile(const pt_gradient_sink *sink, pt_tile tile) {
 }
 
 typedef struct {
-    pt_deferred_gradient term;
+    pt_tensor *input;
+    size_t rows;
+    pt_gradient_term term;
     pt_gradient_sink sink;
-} immediate_term;
+} addition;
 
 static void add_term_tile(const void *context, pt_tile tile) {
-    const immediate_term *job = context;
-    job->term.add(job->term.context, tile, pt_sink_tile(&job->sink, tile));
+    const addition *job = context;
+    job->term.add(job->term.op, tile, pt_sink_tile(&job->sink, tile));
 }
 
-void pt_gradient_defer(pt_tape *tape, pt_tensor *input, pt_deferred_gradient term) {
-    if (input->takes_gradient_by_tile && !input->deferred) {
-        pt_deferred_gradient *kept = pt_tape_alloc(tape, 1, sizeof *kept);
-        if (kept) *kept = term;
-        input->deferred = kept;
-        return;
-    }
-    pt_tape_tiles(tape, input->rows, pt_tile_rows(input->cols), add_term_tile,
-                  &(immediate_term){term, pt_sink_open(tape, input, input->rows)});
+static void add_term(pt_tape *tape, void *context) {
+    addition *job = context;
+    job->sink = pt_sink_open(tape, job->input, job->rows);
+    pt_tape_tiles(tape, job->rows, pt_tile_rows(job->input->cols), add_term_tile, job);
+}
+
+void pt_gradient_add(pt_tape *tape, pt_tensor *input, size_t rows, pt_gradient_term term) {
+    add_term(tape, &(addition){.input = input, .rows = rows, .term = term});
+}
+
+pt_tensor *pt_record_term(pt_tape *tape, pt_tensor *output, pt_tensor *input, size_t rows,
+                          pt_gradient_term term, size_t op_size) {
+    term.op = pt_tape_copy(tape, term.op, op_size);
+    const addition job = {.input = input, .rows = rows, .term = term};
+    return pt_tape_record(tape, output, input->needs_gradient, add_term, &job, sizeof job);
+}
+
+void pt_gradient_defer(pt_tape *tape, pt_tensor *input, pt_gradient_term term) {
+    if (input->takes_gradient_by_tile && !input->deferred)
+        input->deferred = pt_tape_copy(tape, &term, sizeof term);
+    else
+        pt_gradient_add(tape, input, input->rows, term);
 }
 
 float *pt_gradient_tile(const pt_tensor *output, pt_tile tile, float *spare) {
@@ -57,14 +73,14 @@ float *pt_gradient_tile(const pt_tensor *output, pt_tile tile, float *spare) {
     if (rows == spare && summed > tile.first)
         memcpy(rows, output->gradient + tile.first * cols, (summed - tile.first) * cols * sizeof *rows);
     memset(rows + (summed - tile.first) * cols, 0, (tile.end - summed) * cols * sizeof *rows);
-    if (output->deferred) output->deferred->add(output->deferred->context, tile, rows);
+    if (output->deferred) output->deferred->add(output->deferred->op, tile, rows);
     return rows;
 }
 
 /* Zeroes the rows that no op has added to. */
 static float *whole_gradient(pt_tape *tape, pt_tensor *tensor) {
     const pt_gradient_sink sink = pt_sink_open(tape, tensor, tensor->rows);
-    return sink.values ? pt_sink_tile(&sink, (pt_tile){.end = tensor->rows}) : NULL;
+    return pt_sink_tile(&sink, (pt_tile){.end = tensor->rows});
 }
 
 void pt_cpu_add_gradient(pt_tape *tape, pt_tensor *tensor, const float *values) {

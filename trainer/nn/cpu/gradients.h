@@ -27,19 +27,24 @@ pt_gradient_sink pt_sink_open(pt_tape *tape, pt_tensor *input, size_t rows);
  * spoils this one. An input may come twice, so all of an op's sinks must be opened this way, for as many
  * rows. */
 pt_gradient_sink pt_sink_open_sparingly(pt_tape *tape, pt_tensor *input, size_t rows);
-/* Zeroes the tile's fresh rows, and gives its first row. */
+/* Zeroes the tile's fresh rows, and gives its first row. NULL if no gradient is needed. */
 float *pt_sink_tile(const pt_gradient_sink *sink, pt_tile tile);
 
-/* `add` adds the tile's rows of a term of some gradient to `rows`. All that it reads must stay as it is until
- * the backward pass ends. */
-typedef struct pt_deferred_gradient {
-    void (*add)(const void *context, pt_tile tile, float *rows);
-    const void *context;
-} pt_deferred_gradient;
+/* A term of an input's gradient: `add` adds the tile's rows of it to `dx`, which starts at the tile. All that
+ * it reads must stay as it is until the backward pass ends. */
+typedef struct pt_gradient_term {
+    void (*add)(const void *op, pt_tile tile, float *dx);
+    const void *op;
+} pt_gradient_term;
 
+/* Adds a term to the first `rows` of an input's gradient. */
+void pt_gradient_add(pt_tape *tape, pt_tensor *input, size_t rows, pt_gradient_term term);
+/* pt_tape_record() for an op whose backward pass is just that. It keeps a copy of the term's `op`. */
+pt_tensor *pt_record_term(pt_tape *tape, pt_tensor *output, pt_tensor *input, size_t rows,
+                          pt_gradient_term term, size_t op_size);
 /* Adds a term to every row of an input's gradient: later if the input takes it by tile and has no deferred
  * term yet, and else now. */
-void pt_gradient_defer(pt_tape *tape, pt_tensor *input, pt_deferred_gradient term);
+void pt_gradient_defer(pt_tape *tape, pt_tensor *input, pt_gradient_term term);
 /* The tile's rows of the whole gradient, which may be overwritten. They are in `spare`, which has room for
  * them, unless all are stored. */
 float *pt_gradient_tile(const pt_tensor *output, pt_tile tile, float *spare);

@@ -1,9 +1,7 @@
 /* Each group of rows times its own matrix. Groups are cut into strips; as in linear.c, each strip sums its
  * matrix's gradient into a copy of its own, and the copies are added in order. */
-
 #include "trainer/nn/cpu/matmul.h"
 #include "trainer/nn/cpu/ops.h"
-#include "trainer/nn/cpu/vector.h"
 
 typedef struct {
     pt_tensor *x, *matrices, *y;

@@ -2,13 +2,9 @@
  *
  * A weight's gradient is a sum over all rows. The rows are cut into strips, each strip sums into its own
  * copy, and the copies are added in order: no race, and the same bits on any number of threads. */
-
 #include "sampler/gather.h"
-#include "trainer/nn/cpu/exponential.h"
-#include "trainer/nn/cpu/matmul.h"
 #include "trainer/nn/cpu/ops.h"
 #include "trainer/nn/cpu/sparse_product.h"
-#include "trainer/nn/cpu/vector.h"
 
 /* The gradient of a weight or the bias, and a copy for each strip. `copies` is NULL if none is needed. */
 typedef struct {
@@ -19,7 +15,7 @@ typedef struct {
 
 typedef struct {
     pt_term terms[PT_MAX_TERMS];
-    bool is_sparse[PT_MAX_TERMS];
+    pt_matmul *multiply[PT_MAX_TERMS]; /* for products with each x */
     size_t term_count;
     pt_tensor *bias, *y;
     pt_activation activation;
@@ -31,20 +27,24 @@ typedef struct {
 } linear_op;
 
 /* Written so that a NaN stays one, and reaches the loss. */
-PT_INLINE void relu_forward(float *y, size_t count) {
-    for (size_t i = 0; i < count; i++) y[i] = y[i] < 0 ? 0 : y[i];
+PT_INLINE void activate(pt_activation activation, float *y, size_t count) {
+    if (activation == PT_RELU)
+        for (size_t i = 0; i < count; i++) y[i] = y[i] < 0 ? 0 : y[i];
+    if (activation == PT_ELU)
+        for (size_t i = 0; i < count; i++) y[i] = PT_MAX(0, y[i]) + (pt_exp_negative(PT_MIN(0, y[i])) - 1);
 }
 
-PT_INLINE void relu_backward(float *restrict dy, const float *restrict y, size_t count) {
-    for (size_t i = 0; i < count; i++) dy[i] = y[i] > 0 ? dy[i] : 0;
+PT_INLINE void activate_backward(pt_activation activation, float *restrict dy, const float *restrict y,
+                                 size_t count) {
+    if (activation == PT_RELU)
+        for (size_t i = 0; i < count; i++) dy[i] = y[i] > 0 ? dy[i] : 0;
+    if (activation == PT_ELU)
+        for (size_t i = 0; i < count; i++) dy[i] *= PT_MIN(0, y[i]) + 1;
 }
 
-PT_INLINE void elu_forward(float *y, size_t count) {
-    for (size_t i = 0; i < count; i++) y[i] = PT_MAX(0, y[i]) + (pt_exp_negative(PT_MIN(0, y[i])) - 1);
-}
-
-PT_INLINE void elu_backward(float *restrict dy, const float *restrict y, size_t count) {
-    for (size_t i = 0; i < count; i++) dy[i] *= PT_MIN(0, y[i]) + 1;
+/* Scratch of so many floats for each lane (see pt_tile). */
+static float *alloc_per_lane(pt_tape *tape, size_t floats) {
+    return pt_tape_alloc(tape, tape->pool ? pt_pool_threads(tape->pool) : 1, floats * sizeof(float));
 }
 
 static const float *tile_of_x(const linear_op *op, size_t term, pt_tile tile) {
@@ -64,17 +64,15 @@ PT_VECTORIZED static void forward_tile(const void *context, pt_tile tile) {
         for (size_t i = 0; i < rows; i++) memcpy(y + i * cols, op->bias->values, cols * sizeof *y);
     else
         memset(y, 0, rows * cols * sizeof *y);
-    for (const pt_term *term = op->terms; term < op->terms + op->term_count; term++) {
-        const float *x = tile_of_x(op, (size_t)(term - op->terms), tile);
-        if (op->is_sparse[term - op->terms])
-            pt_sparse_product_forward(y, x, term->weight->values, rows, term->x->cols, cols);
-        else if (term->weight)
-            pt_matmul_add(y, x, term->weight->values, rows, cols, term->x->cols, PT_A_B);
+    for (size_t t = 0; t < op->term_count; t++) {
+        const pt_tensor *weight = op->terms[t].weight;
+        const float *x = tile_of_x(op, t, tile);
+        if (weight)
+            op->multiply[t](y, x, weight->values, rows, cols, weight->rows, PT_A_B);
         else
             pt_add_scaled(y, x, 1, rows * cols);
     }
-    if (op->activation == PT_RELU) relu_forward(y, rows * cols);
-    if (op->activation == PT_ELU) elu_forward(y, rows * cols);
+    activate(op->activation, y, rows * cols);
 }
 
 static float *strip_copy(const strip_sum *sum, size_t strip) {
@@ -85,18 +83,14 @@ static float *strip_copy(const strip_sum *sum, size_t strip) {
 PT_VECTORIZED static void backward_tile(const linear_op *op, pt_tile tile) {
     const size_t rows = tile.end - tile.first, cols = op->y->cols;
     float *dy = pt_gradient_tile(op->y, tile, op->spare_dy + tile.lane * op->tile_rows * cols);
-    if (op->activation == PT_RELU) relu_backward(dy, op->y->values + tile.first * cols, rows * cols);
-    if (op->activation == PT_ELU) elu_backward(dy, op->y->values + tile.first * cols, rows * cols);
+    activate_backward(op->activation, dy, op->y->values + tile.first * cols, rows * cols);
     for (size_t i = 0; op->dbias.copies && i < rows; i++)
         pt_add_scaled(strip_copy(&op->dbias, tile.index), dy + i * cols, 1, cols);
     for (size_t t = 0; t < op->term_count; t++) {
         const pt_tensor *x = op->terms[t].x, *weight = op->terms[t].weight;
-        if (op->dweight[t].copies && op->is_sparse[t])
-            pt_sparse_product_backward(strip_copy(&op->dweight[t], tile.index), tile_of_x(op, t, tile), dy,
-                                       rows, x->cols, cols);
-        else if (op->dweight[t].copies)
-            pt_matmul_add(strip_copy(&op->dweight[t], tile.index), tile_of_x(op, t, tile), dy, x->cols, cols,
-                          rows, PT_AT_B);
+        if (op->dweight[t].copies)
+            op->multiply[t](strip_copy(&op->dweight[t], tile.index), tile_of_x(op, t, tile), dy, x->cols,
+                            cols, rows, PT_AT_B);
         if (!op->dx[t].values) continue;
         float *dx = pt_sink_tile(&op->dx[t], tile);
         if (weight)
@@ -130,7 +124,8 @@ PT_VECTORIZED static void add_copies_tile(const void *context, pt_tile tile) {
 static strip_sum start_sum(pt_tape *tape, const pt_tensor *weight, size_t strips) {
     if (!weight || !weight->needs_gradient) return (strip_sum){0};
     const size_t size = weight->rows * weight->cols;
-    return (strip_sum){.copies = pt_tape_alloc(tape, strips, size * sizeof(float)), size, strips};
+    return (strip_sum){
+        .copies = pt_tape_alloc(tape, strips, size * sizeof(float)), .size = size, .strips = strips};
 }
 
 static void finish_sum(pt_tape *tape, strip_sum *sum, pt_tensor *weight) {
@@ -144,7 +139,7 @@ static void backward(pt_tape *tape, void *context) {
     const size_t rows = op->y->rows;
     const size_t strip_rows = pt_strip_rows(rows);
     const size_t strips = pt_ceil_div(rows, strip_rows);
-    op->spare_dy = pt_tape_lanes(tape, op->tile_rows * op->y->cols);
+    op->spare_dy = alloc_per_lane(tape, op->tile_rows * op->y->cols);
     op->dbias = start_sum(tape, op->bias, strips);
     for (size_t t = 0; t < op->term_count; t++) {
         op->dx[t] = pt_sink_open_sparingly(tape, op->terms[t].x, rows);
@@ -164,8 +159,9 @@ pt_tensor *pt_cpu_linear(pt_tape *tape, size_t rows, const pt_term *terms, size_
     bool needs_gradient = bias && bias->needs_gradient;
     for (size_t t = 0; t < term_count; t++) {
         op.terms[t] = terms[t];
-        if (terms[t].x->scattered) op.gathered[t] = pt_tape_lanes(tape, op.tile_rows * terms[t].x->cols);
-        op.is_sparse[t] = !tape->error && terms[t].weight && pt_is_mostly_zero(terms[t].x);
+        if (terms[t].x->scattered) op.gathered[t] = alloc_per_lane(tape, op.tile_rows * terms[t].x->cols);
+        const bool is_sparse = !tape->error && terms[t].weight && pt_is_mostly_zero(terms[t].x);
+        op.multiply[t] = is_sparse ? pt_sparse_matmul_add : pt_matmul_add;
         needs_gradient |= terms[t].x->needs_gradient || (terms[t].weight && terms[t].weight->needs_gradient);
     }
     op.y = pt_tensor_new(tape, rows, pt_term_cols(terms));

@@ -1,9 +1,6 @@
 /* Losses of a row of logits. Each kernel gives the loss together with its slope, which shares the
  * exponentials, so one backward pass serves them all. */
-#include <math.h>
-
 #include "trainer/nn/cpu/ops.h"
-#include "trainer/nn/cpu/vector.h"
 
 /* Gives the loss of row `row`, and fills `slope` [cols] with its derivative by each logit. */
 typedef float row_kernel(float *restrict slope, const float *restrict logits, size_t cols, const void *labels,
@@ -13,7 +10,6 @@ typedef struct {
     pt_tensor *logits, *slopes, *y;
     row_kernel *kernel;
     const void *labels;
-    pt_gradient_sink dlogits;
 } loss_op;
 
 static float unlabelled(float *slope, size_t cols) {
@@ -72,18 +68,11 @@ static void forward_tile(const void *context, pt_tile tile) {
             op->kernel(op->slopes->values + i * cols, op->logits->values + i * cols, cols, op->labels, i);
 }
 
-static void backward_tile(const void *context, pt_tile tile) {
+static void backward_tile(const void *context, pt_tile tile, float *dlogits) {
     const loss_op *op = context;
     const size_t cols = op->logits->cols;
-    float *dlogits = pt_sink_tile(&op->dlogits, tile);
     for (size_t i = tile.first; i < tile.end; i++, dlogits += cols)
         pt_add_scaled(dlogits, op->slopes->values + i * cols, op->y->gradient[i], cols);
-}
-
-static void backward(pt_tape *tape, void *context) {
-    loss_op *op = context;
-    op->dlogits = pt_sink_open(tape, op->logits, op->logits->rows);
-    pt_tape_tiles(tape, op->logits->rows, pt_tile_rows(op->logits->cols), backward_tile, op);
 }
 
 pt_tensor *pt_cpu_loss(pt_tape *tape, pt_tensor *logits, pt_loss_kind kind, const void *labels) {
@@ -95,5 +84,6 @@ pt_tensor *pt_cpu_loss(pt_tape *tape, pt_tensor *logits, pt_loss_kind kind, cons
                         .kernel = kernels[kind],
                         .labels = labels};
     pt_tape_tiles(tape, logits->rows, pt_tile_rows(logits->cols), forward_tile, &op);
-    return pt_tape_record(tape, op.y, logits->needs_gradient, backward, &op, sizeof op);
+    return pt_record_term(tape, op.y, logits, logits->rows, (pt_gradient_term){backward_tile, &op},
+                          sizeof op);
 }

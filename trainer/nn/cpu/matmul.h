@@ -8,5 +8,6 @@
 #define PT_MAX_MATMUL_THREADS 64
 
 /* c [rows, cols] += a * b, a' * b or a * b', each a sum of `inner` products. All are dense and row-major. */
-void pt_matmul_add(float *c, const float *a, const float *b, size_t rows, size_t cols, size_t inner,
-                   pt_transposition form);
+typedef void pt_matmul(float *c, const float *a, const float *b, size_t rows, size_t cols, size_t inner,
+                       pt_transposition form);
+pt_matmul pt_matmul_add;

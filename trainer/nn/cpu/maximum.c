@@ -1,6 +1,4 @@
 /* The largest of the neighbours' values in each column. The gradient goes to the first edge that has it. */
-#include <math.h>
-
 #include "trainer/nn/cpu/ops.h"
 
 #define NO_EDGE UINT32_MAX
@@ -10,7 +8,6 @@ typedef struct {
     pt_adjacency edges, transposed;
     const uint64_t *origins;
     uint32_t *argmax; /* for each value of y, the edge that it came from, counted within the row */
-    pt_gradient_sink dx;
 } maximum_op;
 
 /* A NaN wins, and so reaches the loss. */
@@ -42,10 +39,9 @@ PT_INLINE void add_where_largest(float *restrict dx, const float *restrict dy,
     for (size_t j = 0; j < cols; j++) dx[j] += dy[j] * (float)(argmax[j] == edge);
 }
 
-PT_VECTORIZED static void backward_tile(const void *context, pt_tile tile) {
+PT_VECTORIZED static void backward_tile(const void *context, pt_tile tile, float *dx) {
     const maximum_op *op = context;
     const size_t cols = op->y->cols;
-    float *dx = pt_sink_tile(&op->dx, tile);
     for (size_t s = tile.first; s < tile.end; s++, dx += cols)
         for (size_t e = op->transposed.offsets[s]; e < op->transposed.offsets[s + 1]; e++) {
             const size_t i = op->transposed.neighbors[e];
@@ -57,8 +53,7 @@ PT_VECTORIZED static void backward_tile(const void *context, pt_tile tile) {
 static void backward(pt_tape *tape, void *context) {
     maximum_op *op = context;
     op->transposed = pt_transpose(tape, &op->edges, &op->origins);
-    op->dx = pt_sink_open(tape, op->x, op->x->rows);
-    pt_tape_tiles(tape, op->x->rows, pt_tile_rows(op->x->cols), backward_tile, op);
+    pt_gradient_add(tape, op->x, op->x->rows, (pt_gradient_term){backward_tile, op});
 }
 
 pt_tensor *pt_cpu_maximum(pt_tape *tape, pt_tensor *x, const pt_adjacency *edges) {

@@ -3,8 +3,12 @@
  * that the forward pass computes along the way, and keeps for the backward pass. */
 #pragma once
 
-#include "trainer/nn/backend.h"
-#include "trainer/nn/cpu/gradients.h"
+#include <math.h>
 
-#define PT_DECLARE_CPU_OP(name, type) type pt_cpu_##name;
+#include "trainer/nn/backend.h"
+#include "trainer/nn/cpu/exponential.h"
+#include "trainer/nn/cpu/gradients.h"
+#include "trainer/nn/cpu/vector.h"
+
+#define PT_DECLARE_CPU_OP(name, ...) pt_tensor *pt_cpu_##name(pt_tape *tape, __VA_ARGS__);
 PT_OPS(PT_DECLARE_CPU_OP)

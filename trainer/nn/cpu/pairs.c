@@ -2,15 +2,12 @@
  * the backward pass is a symmetric sparse matrix times x, which pt_aggregate() sums in a fixed order. */
 #include <float.h>
 
-#include "trainer/nn/cpu/exponential.h"
 #include "trainer/nn/cpu/ops.h"
-#include "trainer/nn/cpu/vector.h"
 
 typedef struct {
     pt_tensor *x, *y;
     const uint32_t *picks;
     const float *sums;
-    pt_gradient_sink dx;
 } pairs_op;
 
 PT_VECTORIZED static void forward_tile(const void *context, pt_tile tile) {
@@ -29,11 +26,10 @@ PT_VECTORIZED static void forward_tile(const void *context, pt_tile tile) {
 /* An entry for each end of each pair: counted first, and then placed from the back of its row. */
 static pt_adjacency slopes_by_row(pt_tape *tape, const pairs_op *op) {
     const size_t rows = op->x->rows, width = op->y->cols, scores = op->y->rows * width;
-    uint64_t *offsets = pt_tape_alloc(tape, rows + 1, sizeof *offsets);
+    uint64_t *offsets = pt_tape_zeros(tape, rows + 1, sizeof *offsets);
     uint32_t *others = pt_tape_alloc(tape, 2 * scores, sizeof *others);
     float *slopes = pt_tape_alloc(tape, 2 * scores, sizeof *slopes);
     if (!offsets || !others || !slopes) return (pt_adjacency){0};
-    memset(offsets, 0, (rows + 1) * sizeof *offsets);
     for (int placing = 0; placing < 2; placing++) {
         for (size_t s = 0; s < scores; s++) {
             const uint32_t ends[] = {op->picks[s / width * (1 + width)], op->picks[s + s / width + 1]};
@@ -50,11 +46,10 @@ static pt_adjacency slopes_by_row(pt_tape *tape, const pairs_op *op) {
         .rows = rows, .sources = rows, .offsets = offsets, .neighbors = others, .coefficients = slopes};
 }
 
-static void backward_tile(const void *context, pt_tile tile) {
+static void backward_tile(const void *context, pt_tile tile, float *dx) {
     const pairs_op *op = context;
     const size_t cols = op->x->cols;
-    pt_add_scaled(pt_sink_tile(&op->dx, tile), op->sums + tile.first * cols, 1,
-                  (tile.end - tile.first) * cols);
+    pt_add_scaled(dx, op->sums + tile.first * cols, 1, (tile.end - tile.first) * cols);
 }
 
 static void backward(pt_tape *tape, void *context) {
@@ -62,8 +57,7 @@ static void backward(pt_tape *tape, void *context) {
     const pt_tensor *x = op->x;
     const pt_adjacency slopes = slopes_by_row(tape, op);
     op->sums = pt_aggregate(tape, pt_constant(tape, x->values, x->rows, x->cols), &slopes)->values;
-    op->dx = pt_sink_open(tape, op->x, x->rows);
-    pt_tape_tiles(tape, x->rows, pt_tile_rows(x->cols), backward_tile, op);
+    pt_gradient_add(tape, op->x, x->rows, (pt_gradient_term){backward_tile, op});
 }
 
 pt_tensor *pt_cpu_pair_scores(pt_tape *tape, pt_tensor *x, const uint32_t *picks, size_t count,

@@ -4,7 +4,6 @@
 #include "trainer/nn/cpu/skip_gram.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "sampler/random.h"
 #include "trainer/nn/cpu/exponential.h"
@@ -22,8 +21,7 @@ typedef struct {
     float *outputs[OUTPUTS];
     float signs[LANES];               /* of each output: 1 if it is the word, -1 a negative, and 0 padding */
     float scores[MAX_INPUTS * LANES]; /* of each input with each output, and later the steps */
-    const float
-        *upcoming[OUTPUTS + 1]; /* rows of the next word, fetched a line at a time beside the arithmetic */
+    const float *upcoming[OUTPUTS + 1]; /* the next word's rows, prefetched during the arithmetic */
 } block;
 
 #define AT(row, d) (*(vector *)((row) + (d)))
@@ -60,8 +58,8 @@ PT_INLINE void score(block *b, size_t width) {
     }
 }
 
-/* Turns scores into steps, and gives the loss. */
-PT_INLINE float judge(block *b, float rate) {
+/* Replaces each score by its pair's step of SGD, and gives the loss. */
+PT_INLINE float scores_to_steps(block *b, float rate) {
     const size_t end = b->input_count * LANES;
     const vector signs = AT(b->signs, 0);
     float losses[MAX_INPUTS * LANES];
@@ -119,7 +117,7 @@ PT_INLINE void update(const block *b, size_t width) {
 PT_VECTORIZED static float learn_block(block *b, size_t width, float rate) {
     b->inputs[b->input_count] = b->inputs[b->input_count - 1];
     score(b, width);
-    const float loss = judge(b, rate);
+    const float loss = scores_to_steps(b, rate);
     update(b, width);
     return loss;
 }
@@ -140,8 +138,8 @@ typedef struct {
 static negatives negatives_at(const job *work, size_t position) {
     const pt_corpus *corpus = work->corpus;
     const pt_negative_range range = corpus->ranges[corpus->range_of_word[corpus->words[position]]];
-    const size_t turn = corpus->window ? position : position / 2;
-    const size_t at = ((uint32_t)work->model->key + turn * work->model->negatives) % range.count;
+    const size_t predicted = corpus->window ? position : position / 2;
+    const size_t at = ((uint32_t)work->model->key + predicted * work->model->negatives) % range.count;
     return (negatives){corpus->negatives + range.first, at, range.count};
 }
 

@@ -3,6 +3,12 @@
 
 #include "common/base/base.h"
 
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+#define PT_MASK_SPAN 64 /* values that one mask of pt_nonzeros() covers */
+
 /* y += scale * x */
 PT_INLINE void pt_add_scaled(float *restrict y, const float *restrict x, float scale, size_t count) {
     for (size_t i = 0; i < count; i++) y[i] += scale * x[i];
@@ -17,4 +23,18 @@ PT_INLINE void pt_prefetch_row(const float *row, size_t cols) {
     const size_t count = PT_MIN(cols, 256); /* the hardware follows a longer row by itself */
     for (size_t i = 0; i < count; i += PT_CACHE_LINE / sizeof *row) __builtin_prefetch(row + i);
     __builtin_prefetch(row + count - 1);
+}
+
+/* Bit j says that x[j] is not zero; a NaN is not. The count is at most PT_MASK_SPAN. */
+PT_INLINE uint64_t pt_nonzeros(const float *x, size_t count) {
+    uint64_t mask = 0;
+    size_t j = 0;
+#ifdef __x86_64__
+    if (count == PT_MASK_SPAN)
+#pragma GCC unroll 16
+        for (; j < PT_MASK_SPAN; j += 4)
+            mask |= (uint64_t)_mm_movemask_ps(_mm_cmpneq_ps(_mm_loadu_ps(x + j), _mm_setzero_ps())) << j;
+#endif
+    for (; j < count; j++) mask |= (uint64_t)(x[j] != 0) << j;
+    return mask;
 }

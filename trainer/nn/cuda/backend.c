@@ -11,7 +11,7 @@
 #define ALIGNMENT 256
 #define BYTES_TO_A_TILE ((size_t)1 << 20) /* of a copy that the pool's threads share */
 
-static const char less_for_a_batch[] = "a batch: lower --batch_size, the fan-outs or --device_cache";
+static const char batch_advice[] = "a batch: lower --batch_size, the fan-outs or --device_cache";
 
 typedef struct {
     pt_step_memory pinned, uploaded;
@@ -44,11 +44,11 @@ void pt_cuda_queue(pt_tape *tape, pt_kernel kernel, const void *args, size_t row
 static void *take(pt_tape *tape, pt_step_memory *memory, size_t count, size_t item_size) {
     if (tape->error) return NULL;
     void *taken = pt_step_memory_alloc(memory, count, item_size);
-    if (!taken && memory->allocator == &backend_of(tape)->pinned)
+    if (!taken && memory->allocator->pinned)
         pt_tape_fail(tape, PT_ERROR(PT_ENOMEM, "out of pinned memory: %zu rows of %zu bytes for one batch",
                                     count, item_size));
     else if (!taken)
-        pt_tape_fail(tape, pt_device_out_of_memory(pt_device_of(tape), count * item_size, less_for_a_batch));
+        pt_tape_fail(tape, pt_device_out_of_memory(pt_device_of(tape), count * item_size, batch_advice));
     return taken;
 }
 
@@ -166,25 +166,15 @@ static void release(pt_tape *tape) {
     free(self);
 }
 
-static void *allocate_on_device(void *device, size_t bytes) {
-    return pt_device_driver(device)->allocate(bytes, false);
+static void *allocate_memory(void *device, size_t bytes, bool pinned) {
+    return pt_device_driver(device)->allocate(bytes, pinned);
 }
 
-static void *allocate_pinned(void *device, size_t bytes) {
-    return pt_device_driver(device)->allocate(bytes, true);
+static void release_memory(void *device, void *memory, bool pinned) {
+    pt_device_release(device, memory, pinned);
 }
 
-static void release_on_device(void *device, void *memory, size_t bytes) {
-    (void)bytes;
-    pt_device_release(device, memory, false);
-}
-
-static void release_pinned(void *device, void *memory, size_t bytes) {
-    (void)bytes;
-    pt_device_release(device, memory, true);
-}
-
-#define OP(name, type) .name = pt_cuda_##name,
+#define OP(name, ...) .name = pt_cuda_##name,
 static const pt_backend table = {.begin = begin,
                                  .release = release,
                                  .allocate = pt_cuda_alloc,
@@ -200,8 +190,8 @@ pontis_error *pt_tape_use_device(pt_tape *tape, pt_device *device) {
     const frame empty = {.pinned.allocator = &self->pinned, .uploaded.allocator = &self->on_device};
     *self = (cuda_backend){.table = table,
                            .device = device,
-                           .on_device = {allocate_on_device, release_on_device, device, ALIGNMENT},
-                           .pinned = {allocate_pinned, release_pinned, device, ALIGNMENT},
+                           .on_device = {allocate_memory, release_memory, device, .alignment = ALIGNMENT},
+                           .pinned = {allocate_memory, release_memory, device, .pinned = true, ALIGNMENT},
                            .tensors.allocator = &self->on_device,
                            .frames = {empty, empty},
                            .now = self->frames};

@@ -27,7 +27,8 @@ static void add_random_gradient(pt_case_run *run, pt_tensor *tensor) {
 
 static results run_op(pt_case_run *run, const void *context) {
     pt_tape *tape = run->tape;
-    pt_tensor *output = ((const pt_op_case *)context)->forward(run);
+    run->op = context;
+    pt_tensor *output = run->op->forward(run);
     results out = {{download(tape, output)}};
     add_random_gradient(run, output);
     for (size_t i = 0; run->shape->way == PT_INPUT_SHARED && i < run->input_count; i++) {

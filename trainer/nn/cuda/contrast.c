@@ -23,18 +23,13 @@ static pt_target rows_from(pt_target target, size_t first) {
 static void negatives_backward(pt_tape *tape, const contrast_op *op, const group *own, pt_operand ddots,
                                pt_target dnegatives) {
     const size_t count = own->args.negatives, cols = own->args.cols;
-    pt_cuda_multiply(tape, (pt_product_call){ddots, own->queries, PT_AT_B, dnegatives.values, true});
+    pt_cuda_multiply(tape, ddots, own->queries, PT_AT_B, dnegatives.values, true);
     if (!own->args.by_distance || !own->rows) return;
     const pt_target sums = {.values = pt_cuda_alloc(tape, count, sizeof(float)), .stride = count};
     pt_cuda_sum_rows(
         tape, (pt_sum_strips_args){.dy = own->args.ddots, .rows = own->rows, .cols = count, .sums = sums});
-    PT_QUEUE(tape, multiply, count, cols,
-             {.x = op->candidates->values + own->first_negative * cols,
-              .factors = sums.values,
-              .by_row = true,
-              .scale = -1,
-              .cols = cols,
-              .y = dnegatives});
+    pt_cuda_scale_rows(tape, op->candidates->values + own->first_negative * cols, sums.values, count, -1,
+                       dnegatives);
 }
 
 static void backward(pt_tape *tape, void *context) {
@@ -50,11 +45,9 @@ static void backward(pt_tape *tape, void *context) {
         args->dqueries = rows_from(dqueries, own->first);
         args->danswers = rows_from(danswers, own->first);
         PT_QUEUE(tape, contrast_backward, own->rows, PT_MAX(count, args->cols), *args);
-        const pt_operand ddots = pt_cuda_operand(tape, (pt_row_view){.values = args->ddots, .stride = count},
-                                                 own->rows, count, own->queries.precision);
-        if (dqueries.values)
-            pt_cuda_multiply(tape,
-                             (pt_product_call){ddots, own->negatives, PT_A_B, args->dqueries.values, true});
+        const pt_operand ddots =
+            pt_cuda_operand(tape, pt_rows_at(args->ddots, count), own->rows, count, own->queries.precision);
+        pt_cuda_multiply(tape, ddots, own->negatives, PT_A_B, args->dqueries.values, true);
         if (dcandidates.values)
             negatives_backward(tape, op, own, ddots, rows_from(dcandidates, own->first_negative));
     }
@@ -83,11 +76,9 @@ static void forward(pt_tape *tape, const contrast_op *op, const pt_contrast_plan
     args->dots = dots;
     /* A short distance is a small difference of large products, which fewer bits would lose. */
     const pt_precision precision = args->by_distance ? PT_FLOAT32 : pt_device_precision(pt_device_of(tape));
-    own->queries =
-        pt_cuda_operand(tape, (pt_row_view){.values = args->queries, .stride = cols}, rows, cols, precision);
-    own->negatives =
-        pt_cuda_operand(tape, (pt_row_view){.values = negatives, .stride = cols}, count, cols, precision);
-    pt_cuda_multiply(tape, (pt_product_call){own->queries, own->negatives, PT_A_BT, dots, false});
+    own->queries = pt_cuda_operand(tape, pt_rows_at(args->queries, cols), rows, cols, precision);
+    own->negatives = pt_cuda_operand(tape, pt_rows_at(negatives, cols), count, cols, precision);
+    pt_cuda_multiply(tape, own->queries, own->negatives, PT_A_BT, dots, false);
     if (args->by_distance)
         PT_QUEUE(tape, squared_norms, count, cols, {.x = negatives, .cols = cols, .y = squares});
     PT_QUEUE(tape, contrast, rows, PT_MAX(count, cols), *args);

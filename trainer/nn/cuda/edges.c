@@ -4,11 +4,10 @@
 pt_sparse pt_cuda_edges(pt_tape *tape, const pt_adjacency *edges) {
     const size_t count = pt_edge_count(edges);
     if (count > INT32_MAX)
-        pt_tape_fail(
-            tape,
-            PT_ERROR(PT_ELIMIT,
-                     "a batch has %zu edges, and on a GPU may have 2^31: lower --batch_size or the fan-outs",
-                     count));
+        pt_tape_fail(tape, PT_ERROR(PT_ELIMIT,
+                                    "a batch has %zu edges, and on a GPU may have 2^31: "
+                                    "lower --batch_size or the fan-outs",
+                                    count));
     if (!edges->rows) return (pt_sparse){0};
     pt_sparse sent = {.rows = edges->rows, .own_rows = edges->self_coefficients ? edges->rows : 0};
     sent.offsets = pt_cuda_upload(tape, edges->offsets, edges->rows + 1, sizeof *edges->offsets);

@@ -5,6 +5,13 @@ void pt_cuda_copy(pt_tape *tape, pt_row_view x, size_t rows, size_t cols, float 
     if (y.values) PT_QUEUE(tape, copy, rows, cols, {x, cols, {.scale = scale}, y});
 }
 
+void pt_cuda_scale_rows(pt_tape *tape, const float *x, const float *factors, size_t rows, float scale,
+                        pt_target y) {
+    if (y.values)
+        PT_QUEUE(tape, multiply, rows, y.stride,
+                 {.x = x, .factors = factors, .by_row = true, .scale = scale, .cols = y.stride, .y = y});
+}
+
 typedef struct {
     pt_tensor *x, *other, *y;
     size_t corner; /* of a part among the values of y, or of a slice among those of x */
@@ -38,16 +45,15 @@ static void slice_backward(pt_tape *tape, void *context) {
 pt_tensor *pt_cuda_slice(pt_tape *tape, pt_tensor *x, size_t rows, size_t first_col, size_t cols,
                          float scale) {
     pt_tensor *y = pt_tensor_new(tape, rows, cols);
-    pt_cuda_copy(tape, (pt_row_view){.values = x->values + first_col, .stride = x->cols}, rows, cols, scale,
-                 pt_output_of(y));
+    pt_cuda_copy(tape, pt_rows_at(x->values + first_col, x->cols), rows, cols, scale, pt_output_of(y));
     return record(tape, slice_backward,
                   (entrywise_op){.x = x, .y = y, .corner = first_col, .mask.scale = scale});
 }
 
 static void part_backward(pt_tape *tape, void *context) {
     const entrywise_op *op = context;
-    pt_cuda_copy(tape, (pt_row_view){.values = op->y->gradient + op->corner, .stride = op->y->cols},
-                 op->x->rows, op->x->cols, 1, pt_cuda_target(tape, op->x, op->x->rows));
+    pt_cuda_copy(tape, pt_rows_at(op->y->gradient + op->corner, op->y->cols), op->x->rows, op->x->cols, 1,
+                 pt_cuda_target(tape, op->x, op->x->rows));
 }
 
 /* Each part has a record of its own. */

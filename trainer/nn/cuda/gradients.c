@@ -5,7 +5,7 @@
 pt_target pt_cuda_target(pt_tape *tape, pt_tensor *input, size_t rows) {
     if (!input || !input->needs_gradient) return (pt_target){0};
     if (!input->gradient) input->gradient = pt_cuda_alloc(tape, input->rows, input->cols * sizeof(float));
-    const pt_target target = {input->gradient, input->cols, input->gradient_rows};
+    const pt_target target = {input->gradient, input->cols, .summed_rows = input->gradient_rows};
     input->gradient_rows = PT_MAX(input->gradient_rows, rows);
     return tape->error ? (pt_target){0} : target;
 }

@@ -19,15 +19,16 @@ pt_operand pt_cuda_operand(pt_tape *tape, pt_row_view x, size_t rows, size_t col
     return operand;
 }
 
-pt_operand pt_operand_rows(pt_operand operand, size_t first, size_t end) {
+static pt_operand operand_rows(pt_operand operand, size_t first, size_t end) {
     const size_t value_bytes = operand.precision == PT_BFLOAT16 ? sizeof(uint16_t) : sizeof(float);
     if (operand.values) operand.values = (const char *)operand.values + first * operand.stride * value_bytes;
     operand.rows = end - first;
     return operand;
 }
 
-void pt_cuda_multiply(pt_tape *tape, pt_product_call call) {
-    if (!tape->error && call.a.rows) pt_device_driver(pt_device_of(tape))->multiply(&call);
+void pt_cuda_multiply(pt_tape *tape, pt_operand a, pt_operand b, pt_transposition form, float *c, bool adds) {
+    const pt_product_call call = {.a = a, .b = b, .form = form, .c = c, .adds = adds};
+    if (!tape->error && c && a.rows) pt_device_driver(pt_device_of(tape))->multiply(&call);
 }
 
 /* Each round leaves a row for each strip, until there is one. */
@@ -54,7 +55,7 @@ static pt_operand operand_of(pt_tape *tape, pt_row_view x, size_t rows, size_t c
 static void add_input_gradient(pt_tape *tape, pt_tensor *x, pt_operand dy, pt_operand weight) {
     const bool adds = x->gradient_rows;
     const pt_target dx = (adds ? pt_cuda_zeroed_target : pt_cuda_target)(tape, x, dy.rows);
-    if (dx.values) pt_cuda_multiply(tape, (pt_product_call){dy, weight, PT_A_BT, dx.values, adds});
+    pt_cuda_multiply(tape, dy, weight, PT_A_BT, dx.values, adds);
 }
 
 typedef struct {
@@ -83,8 +84,7 @@ static void linear_backward(pt_tape *tape, void *context) {
         }
         if (!dy.values) dy = operand_of(tape, pt_gradient_of(op->y), rows, cols);
         const pt_target dweight = pt_cuda_zeroed_target(tape, weight, weight->rows);
-        if (dweight.values)
-            pt_cuda_multiply(tape, (pt_product_call){op->xs[t], dy, PT_AT_B, dweight.values, true});
+        pt_cuda_multiply(tape, op->xs[t], dy, PT_AT_B, dweight.values, true);
         add_input_gradient(tape, x, dy, op->weights[t]);
     }
 }
@@ -109,8 +109,7 @@ pt_tensor *pt_cuda_linear(pt_tape *tape, size_t rows, const pt_term *terms, size
         }
         op.xs[t] = operand_of(tape, pt_source_of(x), rows, x->cols);
         op.weights[t] = operand_of(tape, pt_source_of(weight), weight->rows, cols);
-        pt_cuda_multiply(
-            tape, (pt_product_call){op.xs[t], op.weights[t], PT_A_B, op.y->values, rest.y.summed_rows});
+        pt_cuda_multiply(tape, op.xs[t], op.weights[t], PT_A_B, op.y->values, rest.y.summed_rows);
         rest.y.summed_rows = rows;
     }
     if (bias || rest.term_count || activation != PT_IDENTITY) PT_QUEUE(tape, activate, rows, cols, rest);
@@ -131,13 +130,11 @@ static void grouped_backward(pt_tape *tape, void *context) {
     const pt_target dmatrices = pt_cuda_zeroed_target(tape, op->matrices, groups);
     for (size_t g = 0; g < groups; g++) {
         const size_t first = op->starts[g], end = op->starts[g + 1];
-        const pt_operand x = pt_operand_rows(op->rows, first, end), dy = pt_operand_rows(all_dy, first, end);
-        const pt_operand matrix = pt_operand_rows(op->stacked, g * in, (g + 1) * in);
+        const pt_operand x = operand_rows(op->rows, first, end), dy = operand_rows(all_dy, first, end);
+        const pt_operand matrix = operand_rows(op->stacked, g * in, (g + 1) * in);
         if (dmatrices.values)
-            pt_cuda_multiply(
-                tape, (pt_product_call){x, dy, PT_AT_B, dmatrices.values + g * dmatrices.stride, true});
-        if (dx.values)
-            pt_cuda_multiply(tape, (pt_product_call){dy, matrix, PT_A_BT, dx.values + first * in, true});
+            pt_cuda_multiply(tape, x, dy, PT_AT_B, dmatrices.values + g * dmatrices.stride, true);
+        if (dx.values) pt_cuda_multiply(tape, dy, matrix, PT_A_BT, dx.values + first * in, true);
     }
 }
 
@@ -145,11 +142,11 @@ pt_tensor *pt_cuda_grouped_product(pt_tape *tape, pt_tensor *x, const uint64_t *
     const size_t in = x->cols, out = matrices->cols / in, groups = matrices->rows;
     grouped_op op = {x, matrices, pt_tensor_new(tape, x->rows, out), .starts = starts};
     op.rows = operand_of(tape, pt_source_of(x), x->rows, in);
-    op.stacked = operand_of(tape, (pt_row_view){.values = matrices->values, .stride = out}, groups * in, out);
+    op.stacked = operand_of(tape, pt_rows_at(matrices->values, out), groups * in, out);
     for (size_t g = 0; !tape->error && g < groups; g++)
-        pt_cuda_multiply(tape, (pt_product_call){pt_operand_rows(op.rows, starts[g], starts[g + 1]),
-                                                 pt_operand_rows(op.stacked, g * in, (g + 1) * in), PT_A_B,
-                                                 op.y->values + starts[g] * out, false});
+        pt_cuda_multiply(tape, operand_rows(op.rows, starts[g], starts[g + 1]),
+                         operand_rows(op.stacked, g * in, (g + 1) * in), PT_A_B,
+                         op.y->values + starts[g] * out, false);
     return pt_tape_record(tape, op.y, x->needs_gradient || matrices->needs_gradient, grouped_backward, &op,
                           sizeof op);
 }

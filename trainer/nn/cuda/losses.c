@@ -8,14 +8,8 @@ typedef struct {
 
 static void backward(pt_tape *tape, void *context) {
     const loss_op *op = context;
-    const size_t rows = op->logits->rows, cols = op->logits->cols;
-    PT_QUEUE(tape, multiply, rows, cols,
-             {.x = op->slopes,
-              .factors = op->y->gradient,
-              .by_row = true,
-              .scale = 1,
-              .cols = cols,
-              .y = pt_cuda_target(tape, op->logits, rows)});
+    const size_t rows = op->logits->rows;
+    pt_cuda_scale_rows(tape, op->slopes, op->y->gradient, rows, 1, pt_cuda_target(tape, op->logits, rows));
 }
 
 pt_tensor *pt_cuda_loss(pt_tape *tape, pt_tensor *logits, pt_loss_kind kind, const void *labels) {

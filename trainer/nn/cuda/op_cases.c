@@ -43,7 +43,7 @@ static pt_tensor *features(pt_case_run *run) {
 }
 
 /* Some rows have no edges, some edges no weight, and neighbours repeat. */
-static pt_adjacency edges(pt_case_run *run, bool with_self) {
+static pt_adjacency edges(pt_case_run *run) {
     const pt_comparison *shape = run->shape;
     uint64_t *offsets = pt_tape_alloc(run->tape, shape->rows + 1, sizeof *offsets);
     if (!offsets) return (pt_adjacency){0};
@@ -56,42 +56,33 @@ static pt_adjacency edges(pt_case_run *run, bool with_self) {
     for (size_t e = 0; neighbors && e < count; e++)
         neighbors[e] = draw(run, count) < shape->hub ? 0 : (uint32_t)draw(run, shape->sources);
     const float *coefficients = pt_case_values(run, count);
-    return (pt_adjacency){
-        shape->rows,  shape->sources,
-        offsets,      neighbors,
-        coefficients, .self_coefficients = with_self ? pt_case_values(run, shape->rows) : NULL};
+    return (pt_adjacency){.rows = shape->rows,
+                          .sources = shape->sources,
+                          .offsets = offsets,
+                          .neighbors = neighbors,
+                          .coefficients = coefficients,
+                          .self_coefficients = run->op->with_self ? pt_case_values(run, shape->rows) : NULL};
 }
 
 static pt_tensor *aggregate(pt_case_run *run) {
-    const pt_adjacency adjacency = edges(run, false);
-    return pt_aggregate(run->tape, features(run), &adjacency);
-}
-
-static pt_tensor *aggregate_with_self(pt_case_run *run) {
-    const pt_adjacency adjacency = edges(run, true);
+    const pt_adjacency adjacency = edges(run);
     return pt_aggregate(run->tape, features(run), &adjacency);
 }
 
 static pt_tensor *maximum(pt_case_run *run) {
-    const pt_adjacency adjacency = edges(run, false);
+    const pt_adjacency adjacency = edges(run);
     return pt_maximum(run->tape, input(run, adjacency.sources, run->shape->cols), &adjacency);
 }
 
-static pt_tensor *attend_so(pt_case_run *run, pt_attention attention) {
+static pt_tensor *attend(pt_case_run *run) {
     const pt_comparison *shape = run->shape;
-    const pt_adjacency adjacency = edges(run, false);
+    const pt_adjacency adjacency = edges(run);
+    pt_attention attention = {
+        .averages = run->op->averages, .dropout = run->op->averages ? 0.3 : 0, .key = 1};
     attention.values = input(run, shape->sources, shape->heads * shape->outputs);
     attention.source_scores = input(run, shape->sources, shape->heads);
     attention.row_scores = input(run, shape->rows, shape->heads);
     return pt_attend(run->tape, &attention, &adjacency);
-}
-
-static pt_tensor *attend(pt_case_run *run) {
-    return attend_so(run, (pt_attention){0});
-}
-
-static pt_tensor *attend_and_average(pt_case_run *run) {
-    return attend_so(run, (pt_attention){.averages = true, .dropout = 0.3, .key = 1});
 }
 
 static pt_tensor *head_products(pt_case_run *run) {
@@ -109,7 +100,7 @@ static pt_tensor *product(pt_case_run *run) {
     return pt_product(run->tape, shape->rows, x, input_of(run, weight, shape->cols, shape->outputs));
 }
 
-static pt_tensor *layer(pt_case_run *run, pt_activation activation, bool has_bias) {
+static pt_tensor *layer(pt_case_run *run) {
     const pt_comparison *shape = run->shape;
     pt_tensor *x = features(run);
     pt_term terms[3];
@@ -117,15 +108,7 @@ static pt_tensor *layer(pt_case_run *run, pt_activation activation, bool has_bia
     terms[1] = (pt_term){input(run, shape->rows, shape->outputs), NULL};
     terms[2] = (pt_term){x, input(run, shape->cols, shape->outputs)};
     return pt_linear(run->tape, shape->rows, terms, PT_COUNT(terms),
-                     has_bias ? input(run, 1, shape->outputs) : NULL, activation);
-}
-
-static pt_tensor *relu_layer(pt_case_run *run) {
-    return layer(run, PT_RELU, true);
-}
-
-static pt_tensor *elu_layer(pt_case_run *run) {
-    return layer(run, PT_ELU, false);
+                     run->op->has_bias ? input(run, 1, shape->outputs) : NULL, run->op->activation);
 }
 
 static pt_tensor *biased_sum(pt_case_run *run) {
@@ -137,8 +120,7 @@ static pt_tensor *biased_sum(pt_case_run *run) {
 static const uint64_t *group_bounds(pt_case_run *run) {
     const size_t rows = run->shape->rows;
     const uint64_t bounds[GROUPS + 1] = {0, rows / 3, rows / 3, rows};
-    uint64_t *kept = pt_tape_alloc(run->tape, 1, sizeof bounds);
-    return kept ? memcpy(kept, bounds, sizeof bounds) : NULL;
+    return pt_tape_copy(run->tape, bounds, sizeof bounds);
 }
 
 static pt_tensor *grouped_product(pt_case_run *run) {
@@ -224,61 +206,52 @@ static pt_tensor *pair_scores(pt_case_run *run) {
     return pt_pair_scores(run->tape, input(run, shape->sources, shape->cols), picks, shape->rows, width);
 }
 
-static pt_tensor *contrast(pt_case_run *run, pt_likeness likeness, bool by_sigmoids) {
+static pt_tensor *contrast(pt_case_run *run) {
     const pt_comparison *shape = run->shape;
     const size_t used = GROUPS * shape->outputs;
     const uint64_t *bounds = group_bounds(run);
     uint64_t *keys = pt_tape_alloc(run->tape, shape->rows + used, sizeof *keys);
     if (!keys) return &run->tape->empty;
     for (size_t i = 0; i < shape->rows + used; i++) keys[i] = draw(run, 8);
-    const pt_contrast_plan plan = {likeness, by_sigmoids, 0.5F, shape->outputs,
-                                   GROUPS,   bounds + 1,  keys, keys + shape->rows};
+    const pt_contrast_plan plan = {.likeness = run->op->likeness,
+                                   .by_sigmoids = run->op->by_sigmoids,
+                                   .offset = 0.5F,
+                                   .negatives = shape->outputs,
+                                   .groups = GROUPS,
+                                   .group_ends = bounds + 1,
+                                   .answer_keys = keys,
+                                   .candidate_keys = keys + shape->rows};
     pt_tensor *queries = rows_of_cols(run), *answers = rows_of_cols(run);
     return pt_contrast(run->tape, queries, answers, input(run, used + 1, shape->cols), &plan);
 }
 
-static pt_tensor *softmax_of_dots(pt_case_run *run) {
-    return contrast(run, PT_BY_DOT_PRODUCT, false);
-}
-
-static pt_tensor *sigmoids_of_dots(pt_case_run *run) {
-    return contrast(run, PT_BY_DOT_PRODUCT, true);
-}
-
-static pt_tensor *softmax_of_distances(pt_case_run *run) {
-    return contrast(run, PT_BY_DISTANCE, false);
-}
-
-static pt_tensor *sigmoids_of_distances(pt_case_run *run) {
-    return contrast(run, PT_BY_DISTANCE, true);
-}
-
 const pt_op_case pt_op_cases[] = {
-    {"aggregate", aggregate, false},
-    {"aggregate with self terms", aggregate_with_self, false},
-    {"maximum", maximum, false},
-    {"attention", attend, false},
-    {"averaged attention", attend_and_average, false},
-    {"head products", head_products, true},
-    {"product", product, true},
-    {"linear with ReLU", relu_layer, true},
-    {"linear with ELU", elu_layer, true},
-    {"linear without weights", biased_sum, false},
-    {"grouped product", grouped_product, true},
-    {"concatenate across", side_by_side, false},
-    {"concatenate down", stacked, false},
-    {"slice", slice, false},
-    {"RMS norm", rms_norm, false},
-    {"dropout", dropout, false},
-    {"softmax loss", softmax_loss, false},
-    {"sigmoid loss", sigmoid_loss, false},
-    {"squared loss", squared_loss, false},
-    {"entrywise product", entrywise_product, false},
-    {"cubed norms", cubed_norms, false},
-    {"pair scores", pair_scores, false},
-    {"softmax of dot products", softmax_of_dots, true},
-    {"sigmoids of dot products", sigmoids_of_dots, true},
-    {"softmax of distances", softmax_of_distances, false},
-    {"sigmoids of distances", sigmoids_of_distances, false},
+    {"aggregate", .forward = aggregate},
+    {"aggregate with self terms", aggregate, .with_self = true},
+    {"maximum", .forward = maximum},
+    {"attention", .forward = attend},
+    {"averaged attention", attend, .averages = true},
+    {"head products", head_products, .has_products = true},
+    {"product", product, .has_products = true},
+    {"linear with ReLU", layer, .has_products = true, .activation = PT_RELU, .has_bias = true},
+    {"linear with ELU", layer, .has_products = true, .activation = PT_ELU},
+    {"linear without weights", .forward = biased_sum},
+    {"grouped product", grouped_product, .has_products = true},
+    {"concatenate across", .forward = side_by_side},
+    {"concatenate down", .forward = stacked},
+    {"slice", .forward = slice},
+    {"RMS norm", .forward = rms_norm},
+    {"dropout", .forward = dropout},
+    {"softmax loss", .forward = softmax_loss},
+    {"sigmoid loss", .forward = sigmoid_loss},
+    {"squared loss", .forward = squared_loss},
+    {"entrywise product", .forward = entrywise_product},
+    {"cubed norms", .forward = cubed_norms},
+    {"pair scores", .forward = pair_scores},
+    {"softmax of dot products", contrast, .has_products = true, .likeness = PT_BY_DOT_PRODUCT},
+    {"sigmoids of dot products", contrast, .has_products = true, .likeness = PT_BY_DOT_PRODUCT,
+     .by_sigmoids = true},
+    {"softmax of distances", contrast, .likeness = PT_BY_DISTANCE},
+    {"sigmoids of distances", contrast, .likeness = PT_BY_DISTANCE, .by_sigmoids = true},
     {0},
 };

@@ -10,16 +10,21 @@
 typedef struct {
     pt_tape *tape;
     const pt_comparison *shape;
+    const struct pt_op_case *op;
     bool is_on_device;
     uint64_t draws;
     pt_tensor *inputs[PT_MAX_CASE_INPUTS];
     size_t input_count;
 } pt_case_run;
 
-typedef struct {
+typedef struct pt_op_case {
     const char *name;
     pt_tensor *(*forward)(pt_case_run *run);
     bool has_products; /* whose rounding depends on the precision */
+    /* Which variant, for the ops that have any. */
+    bool with_self, averages, has_bias, by_sigmoids;
+    pt_activation activation;
+    pt_likeness likeness;
 } pt_op_case;
 
 /* It ends with a zeroed one. */

@@ -5,7 +5,7 @@
 #include "trainer/nn/backend.h"
 #include "trainer/nn/cuda/device.h"
 
-#define PT_DECLARE_CUDA_OP(name, type) type pt_cuda_##name;
+#define PT_DECLARE_CUDA_OP(name, ...) pt_tensor *pt_cuda_##name(pt_tape *tape, __VA_ARGS__);
 PT_OPS(PT_DECLARE_CUDA_OP)
 
 /* backend.c */
@@ -30,20 +30,26 @@ pt_target pt_cuda_zeroed_target(pt_tape *tape, pt_tensor *input, size_t rows);
 void pt_cuda_add_gradient(pt_tape *tape, pt_tensor *tensor, const float *values);
 bool pt_cuda_finish_gradient(pt_tape *tape, pt_tensor *tensor);
 
+static inline pt_row_view pt_rows_at(const float *values, size_t stride) {
+    return (pt_row_view){.values = values, .stride = stride};
+}
+
 static inline pt_row_view pt_source_of(const pt_tensor *x) {
     return (pt_row_view){.values = x->values, .stride = x->cols, .slots = x->slots, .uploaded = x->uploaded};
 }
 
 static inline pt_row_view pt_gradient_of(const pt_tensor *y) {
-    return (pt_row_view){.values = y->gradient, .stride = y->cols};
+    return pt_rows_at(y->gradient, y->cols);
 }
 
 static inline pt_target pt_output_of(const pt_tensor *y) {
     return (pt_target){.values = y->values, .stride = y->cols};
 }
 
-/* entrywise.c: y += scale * x, unless y has no values. */
+/* entrywise.c: y += scale * x, unless y has no values. The second also multiplies each row by its factor. */
 void pt_cuda_copy(pt_tape *tape, pt_row_view x, size_t rows, size_t cols, float scale, pt_target y);
+void pt_cuda_scale_rows(pt_tape *tape, const float *x, const float *factors, size_t rows, float scale,
+                        pt_target y);
 
 /* edges.c */
 
@@ -62,7 +68,7 @@ void pt_cuda_sum_edges(pt_tape *tape, const pt_sparse *edges, size_t edge_count,
 
 /* The first `rows` of x as cuBLAS takes them: in one piece, and narrowed if the precision calls for it. */
 pt_operand pt_cuda_operand(pt_tape *tape, pt_row_view x, size_t rows, size_t cols, pt_precision precision);
-pt_operand pt_operand_rows(pt_operand operand, size_t first, size_t end);
-void pt_cuda_multiply(pt_tape *tape, pt_product_call call);
+/* Sets c to the product, or adds that to it. Does nothing if c is NULL. */
+void pt_cuda_multiply(pt_tape *tape, pt_operand a, pt_operand b, pt_transposition form, float *c, bool adds);
 /* Takes `dy` back through an activation, and adds its rows to the one row of `sums` if that has values. */
 void pt_cuda_sum_rows(pt_tape *tape, pt_sum_strips_args args);
