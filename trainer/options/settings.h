@@ -46,9 +46,9 @@ const char *pt_option_text(const pt_options *options, const pt_option *option, p
 /* `names` are separated by spaces. NULL has none. */
 bool pt_name_is_listed(const char *names, const char *name);
 /* Whether a saved model may be scored or exported with another value. */
-bool pt_setting_is_free(const pt_option *option);
+bool pt_setting_may_differ(const pt_option *option);
 /* Sets those that the user did not. `defaults` may be NULL. */
 pontis_error *pt_settings_suggest(pt_settings *settings, const pt_named_value *defaults);
 /* Refuses a value that would have no effect. `taken` are lists of names between spaces, or NULL: of the
  * options that not every model and task has, those that these do. */
-pontis_error *pt_settings_refuse_idle(const pt_settings *settings, const char *const *taken, size_t count);
+pontis_error *pt_settings_refuse_unused(const pt_settings *settings, const char *const *taken, size_t count);
