@@ -43,10 +43,10 @@ static pontis_error *serve(pt_program *program, void *context) {
     pt_service *service = NULL;
     pt_monitor *monitor = NULL;
     pontis_error *err = pt_service_open(settings, &service);
-    if (err) return err;
-    err = pt_monitor_start(settings->server.http_listen, service->server, add_metrics, service, &monitor);
+    if (!err)
+        err = pt_monitor_start(settings->server.http_listen, service->server, add_metrics, service, &monitor);
     if (!err) err = serve_until_stopped(service, settings);
-    pt_service_drain(service);
+    if (service) pt_service_drain(service);
     if (!err) pt_log(PT_LOG_INFO, "served %" PRIu64 " queries", service->handler.queries_served);
     pt_monitor_stop(monitor);
     pt_service_free(service);

@@ -1,7 +1,6 @@
 #define PT_DEFINES_ERRORS
 #include "common/base/error.h"
 
-#include <errno.h>
 #include <stdarg.h>
 
 static pontis_error out_of_memory = {
@@ -59,6 +58,12 @@ pontis_error *pt_error_prefix(pontis_error *err, const char *format, ...) {
         err->message = message;
     }
     return err;
+}
+
+pontis_error *pt_error_ignore(pontis_error *err, pt_code code) {
+    if (!err || err->code != code) return err;
+    pt_error_free(err);
+    return NULL;
 }
 
 pontis_error *pt_error_first(pontis_error *earlier, pontis_error *later) {

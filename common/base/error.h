@@ -1,6 +1,8 @@
 /* Errors are values: NULL is success, and whoever receives one passes it on or frees it. */
 #pragma once
 
+#include <errno.h>
+
 #include "common/base/base.h"
 
 /* Append only: <pontis/pontis.h> publishes the same numbers. */
@@ -43,6 +45,9 @@ pontis_error *pt_error_prefix(pontis_error *err, const char *format, ...) PT_PRI
 
 /* Keeps the earlier of two errors and frees the other. */
 pontis_error *pt_error_first(pontis_error *earlier, pontis_error *later) PT_MUST_USE;
+
+/* Turns an error with this code into success. Others pass through. */
+pontis_error *pt_error_ignore(pontis_error *err, pt_code code) PT_MUST_USE;
 
 /* clang's static analyzer sees one file at a time and ignores returns_nonnull. Without these it supposes that
  * making or passing on an error may give NULL, and reports what would follow. */

@@ -57,10 +57,10 @@ pontis_error *pt_pool_new(size_t threads, pt_pool **out) {
     if (!threads) threads = pt_cpu_count();
     pt_pool *pool = calloc(1, sizeof *pool + threads * sizeof(pthread_t));
     if (!pool) return pt_out_of_memory();
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->work_arrived, NULL);
-    pthread_cond_init(&pool->helper_left, NULL);
-    pool->last = &pool->first;
+    *pool = (pt_pool){.lock = PTHREAD_MUTEX_INITIALIZER,
+                      .work_arrived = PTHREAD_COND_INITIALIZER,
+                      .helper_left = PTHREAD_COND_INITIALIZER,
+                      .last = &pool->first};
     for (; pool->thread_count < threads; pool->thread_count++) {
         pontis_error *err = pt_thread_start(&pool->threads[pool->thread_count], work, pool);
         if (err) {
@@ -79,9 +79,6 @@ void pt_pool_free(pt_pool *pool) {
     pthread_cond_broadcast(&pool->work_arrived);
     pthread_mutex_unlock(&pool->lock);
     for (size_t i = 0; i < pool->thread_count; i++) pthread_join(pool->threads[i], NULL);
-    pthread_cond_destroy(&pool->helper_left);
-    pthread_cond_destroy(&pool->work_arrived);
-    pthread_mutex_destroy(&pool->lock);
     free(pool);
 }
 
@@ -163,7 +160,7 @@ void pt_parallel_for(pt_pool *pool, size_t count, void (*body)(void *context, si
 }
 
 typedef struct {
-    pontis_error *(*step)(void *context, size_t index, size_t lane);
+    pt_step *step;
     void *context;
     pthread_mutex_t lock;
     atomic_size_t failed_index;
@@ -186,8 +183,7 @@ static void try_one(void *context, size_t index, size_t lane) {
     pthread_mutex_unlock(&loop->lock);
 }
 
-pontis_error *pt_try_each(pt_pool *pool, size_t count,
-                          pontis_error *(*step)(void *context, size_t index, size_t lane), void *context) {
+pontis_error *pt_try_each(pt_pool *pool, size_t count, pt_step *step, void *context) {
     fallible_loop loop = {
         .step = step, .context = context, .lock = PTHREAD_MUTEX_INITIALIZER, .failed_index = SIZE_MAX};
     pt_parallel_for(pool, count, try_one, &loop);

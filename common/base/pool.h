@@ -55,5 +55,5 @@ void pt_parallel_for(pt_pool *pool, size_t count, void (*body)(void *context, si
                      void *context);
 /* The same, for steps that can fail. No step starts after a failure or a stop signal, and the error is that
  * of the lowest index, so it does not depend on the threads. */
-pontis_error *pt_try_each(pt_pool *pool, size_t count,
-                          pontis_error *(*step)(void *context, size_t index, size_t lane), void *context);
+typedef pontis_error *pt_step(void *context, size_t index, size_t lane);
+pontis_error *pt_try_each(pt_pool *pool, size_t count, pt_step *step, void *context);

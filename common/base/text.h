@@ -15,6 +15,9 @@ typedef struct {
     size_t count;
 } pt_text_list;
 
+/* Gets each text of a listing, until it fails. */
+typedef pontis_error *pt_text_visitor(void *context, const char *text);
+
 pt_string_view pt_string_view_of(const char *text);
 /* Whether it is `word`, in any letter case. */
 bool pt_string_view_is(pt_string_view view, const char *word);

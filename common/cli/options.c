@@ -1,9 +1,6 @@
 #include "common/cli/options.h"
 
 #include <ctype.h>
-#include <strings.h>
-
-#include "common/base/text.h"
 
 static char fold(char c) {
     return c == '-' ? (char)'_' : c;

@@ -1,7 +1,5 @@
 #include "common/cli/program.h"
 
-#include <errno.h>
-
 #include "common/base/log.h"
 #include "common/io/file.h"
 

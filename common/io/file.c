@@ -1,7 +1,6 @@
 #include "common/io/file.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdatomic.h>
@@ -192,9 +191,7 @@ pontis_error *pt_file_read(const char *path, size_t most_bytes, pt_buffer *out) 
 pontis_error *pt_file_read_if_there(const char *path, size_t most_bytes, pt_buffer *out, bool *found) {
     pontis_error *err = pt_file_read(path, most_bytes, out);
     *found = !err;
-    if (!err || err->code != PT_ENOTFOUND) return err;
-    pt_error_free(err);
-    return NULL;
+    return pt_error_ignore(err, PT_ENOTFOUND);
 }
 
 static ino_t inode_of(const char *path) {
@@ -401,8 +398,7 @@ static int by_name(const struct dirent **a, const struct dirent **b) {
     return strcmp((*a)->d_name, (*b)->d_name);
 }
 
-pontis_error *pt_folder_list(const char *path, pontis_error *(*visit)(void *context, const char *name),
-                             void *context) {
+pontis_error *pt_folder_list(const char *path, pt_text_visitor *visit, void *context) {
     if (pt_is_url(path)) return pt_url_list(path, visit, context);
     pontis_error *err = require_name(path);
     if (err) return err;

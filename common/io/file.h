@@ -2,7 +2,7 @@
  * sequential writes and one atomic publish. So every format that is built on it works on any store. */
 #pragma once
 
-#include "common/base/buffer.h"
+#include "common/base/text.h"
 #include "common/io/object_store/url.h"
 #include "common/json/json.h"
 
@@ -71,5 +71,4 @@ typedef struct pt_claim pt_claim;
 pontis_error *pt_folder_claim(const char *path, bool shared, pt_claim **out);
 void pt_claim_release(pt_claim *claim);
 /* Calls `visit` with each name in the folder, in byte order, until it fails. */
-pontis_error *pt_folder_list(const char *path, pontis_error *(*visit)(void *context, const char *name),
-                             void *context);
+pontis_error *pt_folder_list(const char *path, pt_text_visitor *visit, void *context);

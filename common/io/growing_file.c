@@ -1,6 +1,5 @@
 #include "common/io/growing_file.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 

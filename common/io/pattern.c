@@ -5,7 +5,7 @@
 #define WILDCARDS "*?["
 
 typedef struct {
-    pontis_error *(*visit)(void *context, const char *path);
+    pt_text_visitor *visit;
     void *context;
     const char *folder, *name_pattern; /* what is being listed, and for what */
     const char *rest;                  /* of the pattern */
@@ -44,8 +44,7 @@ static pontis_error *search_below(search from, const char *path) {
     return err;
 }
 
-pontis_error *pt_pattern_list(const char *pattern, pontis_error *(*visit)(void *context, const char *path),
-                              void *context) {
+pontis_error *pt_pattern_list(const char *pattern, pt_text_visitor *visit, void *context) {
     const char *slash = memrchr(pattern, '/', strcspn(pattern, WILDCARDS));
     const char *rest = slash ? slash + 1 : pattern;
     char *start = strndup(pattern, (size_t)(rest - pattern));

@@ -6,5 +6,4 @@
 bool pt_is_pattern(const char *path);
 /* Calls `visit` with each file or folder that matches, in the order of their names, until it fails. As in a
  * shell, only a dot matches a leading dot. */
-pontis_error *pt_pattern_list(const char *pattern, pontis_error *(*visit)(void *context, const char *path),
-                              void *context);
+pontis_error *pt_pattern_list(const char *pattern, pt_text_visitor *visit, void *context);

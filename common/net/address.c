@@ -1,12 +1,9 @@
 #include "common/net/address.h"
 
-#include <errno.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <unistd.h>
-
-#include "common/base/text.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 
@@ -32,8 +29,7 @@ pontis_error *pt_address_parse(const char *what, const char *text, size_t length
     return NULL;
 }
 
-pontis_error *pt_address_list_visit(const char *what, const char *list,
-                                    pontis_error *(*visit)(void *context, const char *address),
+pontis_error *pt_address_list_visit(const char *what, const char *list, pt_text_visitor *visit,
                                     void *context) {
     pontis_error *err = NULL;
     for (bool more = true; !err && more;) {

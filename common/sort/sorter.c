@@ -268,8 +268,7 @@ static pontis_error *note_repeat(tournament *tree, const pt_record *record, bool
     return pt_buffer_append(last, record->data, record->size);
 }
 
-static pontis_error *drain(tournament *tree, bool unique,
-                           pontis_error *(*visit)(void *context, const pt_record *record), void *context) {
+static pontis_error *drain(tournament *tree, bool unique, pt_record_visitor *visit, void *context) {
     pontis_error *err = NULL;
     size_t winner = play(tree, 1).cursor;
     for (size_t seen = 0; !err && !tree->cursors[winner].ended; seen++) {
@@ -285,8 +284,7 @@ static pontis_error *drain(tournament *tree, bool unique,
 }
 
 static pontis_error *merge_runs(const sorted_run *runs, size_t count, size_t bucket, bool unique,
-                                pontis_error *(*visit)(void *context, const pt_record *record),
-                                void *context) {
+                                pt_record_visitor *visit, void *context) {
     if (!count) return NULL;
     tournament tree = {.cursors = calloc(count, sizeof(cursor)), .losers = calloc(count, sizeof(player))};
     const bool allocated = tree.cursors && tree.losers;
@@ -323,8 +321,7 @@ struct pt_sorter {
 pontis_error *pt_sorter_new(pt_sorter_settings settings, pt_sorter **out) {
     *out = calloc(1, sizeof **out + settings.lanes * sizeof(sort_lane));
     if (!*out) return pt_out_of_memory();
-    (*out)->settings = settings;
-    pthread_mutex_init(&(*out)->lock, NULL);
+    **out = (pt_sorter){.settings = settings, .lock = PTHREAD_MUTEX_INITIALIZER};
     return NULL;
 }
 
@@ -342,7 +339,6 @@ void pt_sorter_free(pt_sorter *sorter) {
     for (size_t i = 0; i < sorter->settings.lanes; i++) free(sorter->lanes[i].memory);
     for (size_t i = 0; i < run_count(sorter); i++) free_run((sorted_run *)sorter->runs.data + i);
     pt_buffer_free(&sorter->runs);
-    pthread_mutex_destroy(&sorter->lock);
     free(sorter);
 }
 
@@ -480,7 +476,7 @@ pontis_error *pt_sorter_finish(pt_sorter *sorter, pt_pool *pool) {
     return err;
 }
 
-pontis_error *pt_sorter_scan(const pt_sorter *sorter, size_t bucket,
-                             pontis_error *(*visit)(void *context, const pt_record *record), void *context) {
+pontis_error *pt_sorter_scan(const pt_sorter *sorter, size_t bucket, pt_record_visitor *visit,
+                             void *context) {
     return merge_runs(sorter->runs.data, run_count(sorter), bucket, sorter->settings.unique, visit, context);
 }

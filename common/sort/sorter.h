@@ -19,6 +19,8 @@ typedef struct {
     size_t size;
 } pt_record;
 
+typedef pontis_error *pt_record_visitor(void *context, const pt_record *record);
+
 typedef struct {
     pt_scratch *scratch;
     size_t buckets, lanes;
@@ -35,5 +37,4 @@ pontis_error *pt_sorter_add(pt_sorter *sorter, size_t lane, size_t bucket, pt_so
 /* Ends the adding, and releases the lanes. `pool` may be NULL. */
 pontis_error *pt_sorter_finish(pt_sorter *sorter, pt_pool *pool);
 /* Visits a bucket in order, until a visit fails or a stop signal comes. Threads: scans may overlap. */
-pontis_error *pt_sorter_scan(const pt_sorter *sorter, size_t bucket,
-                             pontis_error *(*visit)(void *context, const pt_record *record), void *context);
+pontis_error *pt_sorter_scan(const pt_sorter *sorter, size_t bucket, pt_record_visitor *visit, void *context);

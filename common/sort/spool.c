@@ -1,7 +1,5 @@
 #include "common/sort/spool.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -26,19 +24,13 @@ typedef struct {
 } block;
 
 pontis_error *pt_scratch_open(const char *folder, size_t memory_bytes, pt_scratch **out) {
-    *out = NULL;
-    pt_scratch *scratch = calloc(1, sizeof *scratch);
+    pt_scratch *scratch = *out = malloc(sizeof *scratch);
     if (!scratch) return pt_out_of_memory();
-    pthread_mutex_init(&scratch->lock, NULL);
-    scratch->fd = -1;
-    scratch->blocks_left = memory_bytes / PT_SPOOL_BLOCK;
-    scratch->folder = strdup(folder);
-    pontis_error *err = scratch->folder ? pt_temporary_file_open(folder, &scratch->fd) : pt_out_of_memory();
-    if (err)
-        pt_scratch_close(scratch);
-    else
-        *out = scratch;
-    return err;
+    *scratch = (pt_scratch){.folder = strdup(folder),
+                            .fd = -1,
+                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .blocks_left = memory_bytes / PT_SPOOL_BLOCK};
+    return scratch->folder ? pt_temporary_file_open(folder, &scratch->fd) : pt_out_of_memory();
 }
 
 uint64_t pt_scratch_spilled(const pt_scratch *scratch) {
@@ -48,7 +40,6 @@ uint64_t pt_scratch_spilled(const pt_scratch *scratch) {
 void pt_scratch_close(pt_scratch *scratch) {
     if (!scratch) return;
     if (scratch->fd >= 0) close(scratch->fd);
-    pthread_mutex_destroy(&scratch->lock);
     for (size_t i = 0; i < scratch->slabs.size / sizeof(char *); i++) free(((char **)scratch->slabs.data)[i]);
     pt_buffer_free(&scratch->slabs);
     pt_buffer_free(&scratch->free_in_memory);

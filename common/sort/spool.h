@@ -10,6 +10,7 @@
 /* The budget and the file. Threads: any number may use spools of one scratch. */
 typedef struct pt_scratch pt_scratch;
 
+/* Close *out even after a failure. */
 pontis_error *pt_scratch_open(const char *folder, size_t memory_bytes, pt_scratch **out);
 /* The size that the file has reached. */
 uint64_t pt_scratch_spilled(const pt_scratch *scratch);

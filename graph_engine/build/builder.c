@@ -5,7 +5,6 @@
 
 #include <stdarg.h>
 
-#include "common/io/file.h"
 #include "graph_engine/build/id_resolver.h"
 
 /* The memory limit is shared out in quarters: one for spools, one for the lanes of the sorters, one and a
@@ -32,8 +31,7 @@ static const char *scratch_folder(const pt_build_options *options) {
 }
 
 pontis_error *pt_builder_open(const pt_build_options *options, pt_builder **out) {
-    *out = NULL;
-    pt_builder *builder = calloc(1, sizeof *builder);
+    pt_builder *builder = *out = calloc(1, sizeof *builder);
     if (!builder) return pt_out_of_memory();
     const size_t share = options->memory_limit / MEMORY_SHARES;
     const size_t threads = options->threads ? options->threads : pt_cpu_count();
@@ -49,12 +47,7 @@ pontis_error *pt_builder_open(const pt_build_options *options, pt_builder **out)
     if (!err && !options->dry_run)
         err = pt_graph_writer_open(options->output, options->overwrite, &builder->writer);
     if (!err) err = pt_scratch_open(scratch_folder(options), share, &build->scratch);
-    if (!err) err = pt_input_log_open(options->skip_bad_rows, build->scratch, lane_bytes, &build->log);
-    if (err)
-        pt_builder_close(builder);
-    else
-        *out = builder;
-    return err;
+    return err ? err : pt_input_log_open(options->skip_bad_rows, build->scratch, lane_bytes, &build->log);
 }
 
 void pt_builder_close(pt_builder *builder) {

@@ -12,7 +12,7 @@
 typedef struct pt_builder pt_builder;
 
 /* Claims the output folder, unless this is a dry run. The options are kept, and `undirected` is not read
- * before pt_builder_begin(). */
+ * before pt_builder_begin(). Close *out even after a failure. */
 pontis_error *pt_builder_open(const pt_build_options *options, pt_builder **out);
 /* Unless it finished, nothing is left. */
 void pt_builder_close(pt_builder *builder);

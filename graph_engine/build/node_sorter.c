@@ -270,7 +270,7 @@ const uint64_t *pt_node_sorter_first_handles(const pt_node_sorter *nodes) {
 
 typedef struct {
     const pt_node_sorter *nodes;
-    pontis_error *(*visit)(void *context, const pt_directory_entry *entry);
+    pt_entry_visitor *visit;
     void *context;
 } scan;
 
@@ -287,9 +287,7 @@ static pontis_error *visit_entry(void *context, const pt_record *record) {
 }
 
 pontis_error *pt_node_sorter_scan_directory(const pt_node_sorter *nodes, size_t partition,
-                                            pontis_error *(*visit)(void *context,
-                                                                   const pt_directory_entry *entry),
-                                            void *context) {
+                                            pt_entry_visitor *visit, void *context) {
     return pt_sorter_scan(nodes->directory, partition, visit_entry,
                           &(scan){.nodes = nodes, .visit = visit, .context = context});
 }

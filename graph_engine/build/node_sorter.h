@@ -31,11 +31,11 @@ typedef struct {
     pt_origin origin;
 } pt_directory_entry;
 
+typedef pontis_error *pt_entry_visitor(void *context, const pt_directory_entry *entry);
+
 /* Visits one partition's entries by hash. Of equal ids, the one that is earlier in the input comes first. */
 pontis_error *pt_node_sorter_scan_directory(const pt_node_sorter *nodes, size_t partition,
-                                            pontis_error *(*visit)(void *context,
-                                                                   const pt_directory_entry *entry),
-                                            void *context);
+                                            pt_entry_visitor *visit, void *context);
 /* Gives the writer one partition's nodes and directory. */
 pontis_error *pt_node_sorter_write(const pt_node_sorter *nodes, size_t partition,
                                    pt_partition_writer *writer);

@@ -162,7 +162,7 @@ pontis_error *pt_partition_writer_open(pt_graph_writer *graph, uint32_t partitio
     const pt_graph_plan *plan = NULL;
     pontis_error *err = pt_graph_writer_plan(graph, partition, &plan);
     if (err) return err;
-    pt_partition_writer *writer =
+    pt_partition_writer *writer = *out =
         calloc(1, sizeof *writer + pt_slot_count(plan->schema) * sizeof(pt_draft_section));
     if (!writer) return pt_out_of_memory();
     *writer =
@@ -171,10 +171,6 @@ pontis_error *pt_partition_writer_open(pt_graph_writer *graph, uint32_t partitio
         .scratch = plan->scratch, .buckets = 1, .lanes = 1, .lane_bytes = plan->sort_bytes};
     err = start_sections(writer);
     if (!err && plan->schema->type_count[PT_EDGES] > 1) err = pt_sorter_new(ranking, &writer->ranking);
-    if (err)
-        pt_partition_writer_close(writer);
-    else
-        *out = writer;
     return err;
 }
 

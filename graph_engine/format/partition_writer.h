@@ -39,7 +39,7 @@ typedef struct {
 } pt_edge_record;
 
 /* Threads: different partitions may be written at once. A record out of order is refused, and after any error
- * a partition can only be closed. */
+ * a partition can only be closed. That goes for a failure to open it too. */
 pontis_error *pt_partition_writer_open(pt_graph_writer *graph, uint32_t partition, pt_partition_writer **out);
 /* By type and split, and before any edge. */
 pontis_error *pt_partition_writer_add_node(pt_partition_writer *writer, const pt_node_record *node);

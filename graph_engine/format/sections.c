@@ -42,22 +42,17 @@ static int by_column_and_kind(const void *left, const void *right) {
     return a->column != b->column ? (a->column > b->column) - (a->column < b->column) : a->kind - b->kind;
 }
 
-static pontis_error *sort_entries(pt_sections *sections, const pt_section_entry *stored, size_t count) {
-    sections->entries = malloc(count * sizeof *stored + 1);
-    if (!sections->entries) return pt_out_of_memory();
-    sections->count = count;
-    qsort(memcpy(sections->entries, stored, count * sizeof *stored), count, sizeof *stored,
-          by_column_and_kind);
-    return NULL;
-}
-
 pt_sections pt_sections_open(const void *bytes, const pt_partition_entry *expected, uint32_t number) {
     const pt_file_header *header = bytes;
     pt_sections sections = {.file = bytes, .err = check_header(header, expected, number)};
     if (sections.err) return sections;
     const pt_section_entry *stored = (const pt_section_entry *)(header + 1);
-    sections.err = sort_entries(&sections, stored, header->section_count);
-    uint64_t end = sizeof *header + sections.count * sizeof(pt_section_entry);
+    const size_t table_bytes = header->section_count * sizeof *stored;
+    sections.entries = malloc(table_bytes + 1);
+    if (!sections.entries) return (pt_sections){.err = pt_out_of_memory()};
+    sections.count = header->section_count;
+    qsort(memcpy(sections.entries, stored, table_bytes), sections.count, sizeof *stored, by_column_and_kind);
+    uint64_t end = sizeof *header + table_bytes;
     for (size_t i = 0; !sections.err && i < sections.count; i++) {
         const pt_section_entry *entry = &stored[i];
         const bool placed = entry->offset == pt_round_up(end, PT_SECTION_ALIGNMENT) &&

@@ -117,8 +117,7 @@ static pontis_error *make_folder(pt_graph_writer *graph) {
 }
 
 pontis_error *pt_graph_writer_open(const char *folder, bool overwrite, pt_graph_writer **out) {
-    *out = NULL;
-    pt_graph_writer *graph = calloc(1, sizeof *graph);
+    pt_graph_writer *graph = *out = calloc(1, sizeof *graph);
     if (!graph) return pt_out_of_memory();
     graph->overwrite = overwrite;
     graph->existing_length = SIZE_MAX;
@@ -127,12 +126,7 @@ pontis_error *pt_graph_writer_open(const char *folder, bool overwrite, pt_graph_
     if (!err) err = pt_folder_claim(folder, false, &graph->claim);
     if (!graph->claim) graph->existing_length = SIZE_MAX; /* the folder is the other run's to remove */
     if (!err) err = pt_folder_list(folder, check_manifest, graph);
-    if (!err) err = pt_folder_list(folder, check_old_file, graph);
-    if (err)
-        pt_graph_writer_close(graph);
-    else
-        *out = graph;
-    return err;
+    return err ? err : pt_folder_list(folder, check_old_file, graph);
 }
 
 pontis_error *pt_graph_writer_begin(pt_graph_writer *graph, const pt_graph_plan *plan) {

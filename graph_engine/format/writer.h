@@ -18,7 +18,7 @@ typedef struct {
 } pt_graph_plan;
 
 /* Makes the folder. One that has files is refused without `overwrite`, and even with it only the files of a
- * graph are ever replaced or removed. */
+ * graph are ever replaced or removed. Close *out even after a failure. */
 pontis_error *pt_graph_writer_open(const char *folder, bool overwrite, pt_graph_writer **out);
 pontis_error *pt_graph_writer_begin(pt_graph_writer *graph, const pt_graph_plan *plan);
 /* The caller frees *out. */

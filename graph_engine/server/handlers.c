@@ -1,6 +1,5 @@
 #include "graph_engine/server/handlers.h"
 
-#include "common/base/text.h"
 #include "graph_engine/server/wire.h"
 
 #define LARGEST_KEPT ((size_t)24 << 20) /* of a thread's memory between calls: enough for the usual chunk */

@@ -2,7 +2,7 @@
 
 #include "graph_engine/server/wire.h"
 
-pontis_error *pt_server_entry_write(const pt_server_entry *entry, pt_buffer *text) {
+pontis_error *pt_server_entry_write(const pt_server_entry *entry, char text[PT_LARGEST_ENTRY]) {
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
     pt_json_string(&json, "address", entry->address);
@@ -13,7 +13,11 @@ pontis_error *pt_server_entry_write(const pt_server_entry *entry, pt_buffer *tex
     pt_json_i64(&json, "built_at", entry->built_at);
     pt_json_u64(&json, "protocol", PT_PROTOCOL);
     pt_json_end_object(&json);
-    return pt_json_finish(&json, text);
+    pt_buffer whole = {0};
+    pontis_error *err = pt_json_finish(&json, &whole);
+    if (!err) snprintf(text, PT_LARGEST_ENTRY, "%s", (const char *)whole.data);
+    pt_buffer_free(&whole);
+    return err;
 }
 
 pontis_error *pt_server_entry_parse(const char *text, pt_server_entry *out) {

@@ -1,8 +1,8 @@
 /* A graph server's entry in ZooKeeper: its address, shard and build, as JSON. */
 #pragma once
 
-#include "common/base/buffer.h"
 #include "common/net/address.h"
+#include "common/net/registry/registry.h"
 
 #define PT_REGISTRY_ROLE "graph"
 
@@ -14,7 +14,7 @@ typedef struct {
     int64_t built_at;
 } pt_server_entry;
 
-pontis_error *pt_server_entry_write(const pt_server_entry *entry, pt_buffer *text);
+pontis_error *pt_server_entry_write(const pt_server_entry *entry, char text[PT_LARGEST_ENTRY]);
 pontis_error *pt_server_entry_parse(const char *text, pt_server_entry *out);
 /* A server of the newest build that has one for every shard among these, or NULL. */
 const pt_server_entry *pt_newest_complete_build(const pt_server_entry *servers, size_t count);

@@ -40,14 +40,6 @@ pt_server_entry pt_rollout_find(const pt_registry_note *note, const pt_buffer *e
     return noted.is_ready || is_listed(entries, noted.fingerprint) ? noted : (pt_server_entry){0};
 }
 
-static pontis_error *write_note(const pt_server_entry *entry, pt_registry_note *note) {
-    pt_buffer text = {0};
-    pontis_error *err = pt_server_entry_write(entry, &text);
-    if (!err) snprintf(note->text, sizeof note->text, "%s", (const char *)text.data);
-    pt_buffer_free(&text);
-    return err;
-}
-
 pontis_error *pt_rollout_edit_note(pt_note_occasion occasion, const char *own_text, const pt_buffer *entries,
                                    pt_registry_note *note) {
     pt_server_entry own = parse(own_text), current = pt_rollout_find(note, entries);
@@ -65,5 +57,5 @@ pontis_error *pt_rollout_edit_note(pt_note_occasion occasion, const char *own_te
     own.is_ready = is_whole;
     return is_current && own.is_ready == current.is_ready && own.built_at == current.built_at
                ? NULL
-               : write_note(&own, note);
+               : pt_server_entry_write(&own, note->text);
 }

@@ -4,7 +4,6 @@
  * after they have all died. */
 #pragma once
 
-#include "common/net/registry/registry.h"
 #include "graph_engine/server/registration.h"
 
 /* The pt_note_editor of a graph server. */

@@ -3,7 +3,6 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "graph_engine/server/rollout.h"
-#include "graph_engine/server/wire.h"
 
 #define MEMBER(name) offsetof(pt_service_settings, name)
 
@@ -34,11 +33,9 @@ static pontis_error *announce(pt_service *service, double timeout) {
                              .fingerprint = service->manifest->fingerprint,
                              .built_at = service->manifest->built_at};
     snprintf(entry.address, sizeof entry.address, "%s", pt_rpc_server_address(service->server));
-    pt_buffer text = {0};
-    pontis_error *err = pt_server_entry_write(&entry, &text);
-    if (!err) err = pt_registry_publish(service->registry, text.data, timeout);
-    pt_buffer_free(&text);
-    return err;
+    char text[PT_LARGEST_ENTRY];
+    pontis_error *err = pt_server_entry_write(&entry, text);
+    return err ? err : pt_registry_publish(service->registry, text, timeout);
 }
 
 static pontis_error *start_listening(pt_service *service, const pt_service_settings *settings) {
@@ -62,8 +59,7 @@ static pontis_error *start_listening(pt_service *service, const pt_service_setti
 }
 
 pontis_error *pt_service_open(const pt_service_settings *settings, pt_service **out) {
-    *out = NULL;
-    pt_service *service = calloc(1, sizeof *service);
+    pt_service *service = *out = calloc(1, sizeof *service);
     if (!service) return pt_out_of_memory();
     pontis_error *err = pt_credentials_load(&settings->server.security, PT_AS_SERVER, &service->credentials);
     if (!err) err = pt_manifest_load(settings->data_dir, &service->manifest);
@@ -71,12 +67,7 @@ pontis_error *pt_service_open(const pt_service_settings *settings, pt_service **
     if (!err) err = start_listening(service, settings);
     if (!err && (settings->zk_addr || settings->zk_path))
         err = pt_registry_open(settings->zk_addr, settings->zk_path, &service->credentials, PT_REGISTRY_ROLE,
-                               false, &service->registry);
-    if (service->registry) pt_registry_edit_note(service->registry, pt_rollout_edit_note);
-    if (err)
-        pt_service_free(service);
-    else
-        *out = service;
+                               false, pt_rollout_edit_note, &service->registry);
     return err;
 }
 
@@ -98,10 +89,8 @@ pontis_error *pt_service_load(pt_service *service, const pt_service_settings *se
     pontis_error *err = announce(service, settings->connect_timeout);
     if (!err) err = load_shard(service, settings);
     if (err) return err;
-    err = announce(service, settings->connect_timeout);
-    if (!err || err->code != PT_ETIMEOUT) return err;
-    pt_error_free(err); /* ZooKeeper was there before the load, and gets the entry once it is back */
-    return NULL;
+    /* ZooKeeper was there before the load, and gets the entry once it is back. */
+    return pt_error_ignore(announce(service, settings->connect_timeout), PT_ETIMEOUT);
 }
 
 void pt_service_drain(pt_service *service) {

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "common/net/registry/registry.h"
-#include "common/net/rpc/server.h"
 #include "graph_engine/server/handlers.h"
 
 typedef struct {
@@ -27,7 +26,8 @@ typedef struct {
     pt_registry *registry; /* NULL without ZooKeeper */
 } pt_service;
 
-/* Does all that can go wrong quickly. The service then listens, and says that it is loading. */
+/* Does all that can go wrong quickly. The service then listens, and says that it is loading. Free *out even
+ * after a failure. */
 pontis_error *pt_service_open(const pt_service_settings *settings, pt_service **out);
 /* Returns once the shard is loaded, served and registered as ready. */
 pontis_error *pt_service_load(pt_service *service, const pt_service_settings *settings);

@@ -1,7 +1,6 @@
 /* Neither the command nor what it prints is quoted in an error, since both may hold secrets. */
 #include "common/io/object_store/credential_process.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <poll.h>

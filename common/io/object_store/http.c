@@ -139,9 +139,9 @@ pontis_error *pt_http_send(const pt_http_request *request, pt_http_reply *reply)
     if (!call.curl) return pt_out_of_memory();
     struct curl_slist *headers = NULL;
     for (size_t i = 0; !call.err && i < PT_MAX_HEADERS; i++) {
-        struct curl_slist *longer =
-            request->headers[i] ? curl_slist_append(headers, request->headers[i]) : headers;
-        if (request->headers[i] && !longer) call.err = pt_out_of_memory();
+        if (!request->headers[i]) continue;
+        struct curl_slist *longer = curl_slist_append(headers, request->headers[i]);
+        if (!longer) call.err = pt_out_of_memory();
         if (longer) headers = longer;
     }
     char cause[CURL_ERROR_SIZE] = "";

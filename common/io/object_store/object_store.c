@@ -1,6 +1,5 @@
 #include "common/io/object_store/object_store.h"
 
-#include <errno.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -9,7 +8,6 @@
 #include "common/base/environment.h"
 #include "common/base/log.h"
 #include "common/base/stop.h"
-#include "common/base/text.h"
 
 #define RETRY_SECONDS 300.0      /* a name node's restart takes minutes */
 #define FIRST_RETRY_SECONDS 20.0 /* before any store has answered: the address may be mistyped */
@@ -164,8 +162,7 @@ static int by_name(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static pontis_error *visit_in_order(const pt_buffer *names,
-                                    pontis_error *(*visit)(void *context, const char *name), void *context) {
+static pontis_error *visit_in_order(const pt_buffer *names, pt_text_visitor *visit, void *context) {
     pt_buffer order = {0};
     pontis_error *err = pt_buffer_reserve(&order, 1, sizeof(char *));
     for (size_t at = 0; !err && at < names->size; at += strlen((char *)names->data + at) + 1)
@@ -180,8 +177,7 @@ static pontis_error *visit_in_order(const pt_buffer *names,
     return err;
 }
 
-pontis_error *pt_url_list(const char *url, pontis_error *(*visit)(void *context, const char *name),
-                          void *context) {
+pontis_error *pt_url_list(const char *url, pt_text_visitor *visit, void *context) {
     operation op;
     pt_buffer names = {0};
     for (bool again = begin(&op, "list", url); again;) {
@@ -215,8 +211,7 @@ pontis_error *pt_url_reader_open(const char *url, pt_url_reader **out, uint64_t 
     if (file.kind == PT_PATH_FOLDER) return PT_ERROR(PT_EIO, "open %s: it is a folder", url);
     pt_url_reader *reader = *out = calloc(1, sizeof *reader + strlen(url) + 1);
     if (!reader) return pt_out_of_memory();
-    reader->file = file;
-    pthread_mutex_init(&reader->lock, NULL);
+    *reader = (pt_url_reader){.file = file, .lock = PTHREAD_MUTEX_INITIALIZER};
     memcpy(reader->url, url, strlen(url) + 1);
     *size = file.size;
     return NULL;
@@ -263,6 +258,5 @@ pontis_error *pt_url_reader_read(pt_url_reader *reader, uint64_t offset, void *i
 void pt_url_reader_close(pt_url_reader *reader) {
     if (!reader) return;
     for (size_t i = 0; i < WINDOWS; i++) pt_buffer_free(&reader->windows[i].bytes);
-    pthread_mutex_destroy(&reader->lock);
     free(reader);
 }

@@ -12,8 +12,7 @@ pontis_error *pt_url_read_whole(const char *url, size_t most_bytes, pt_buffer *o
 pontis_error *pt_url_write(const char *url, const void *data, size_t bytes);
 pontis_error *pt_url_remove(const char *url);
 pontis_error *pt_url_make_folder(const char *url);
-pontis_error *pt_url_list(const char *url, pontis_error *(*visit)(void *context, const char *name),
-                          void *context);
+pontis_error *pt_url_list(const char *url, pt_text_visitor *visit, void *context);
 
 /* An open file. A request costs milliseconds, so it reads ahead where reads follow one another. Threads:
  * reads may overlap. */

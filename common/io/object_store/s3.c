@@ -45,10 +45,9 @@ static short_name region_of(const char *bucket, const char *otherwise) {
 static bool learn_region(const pt_object_store_call *call, short_name tried) {
     const pt_http_reply *reply = &call->reply;
     short_name region;
-    snprintf(region.text, sizeof region.text, "%s", reply->bucket_region);
     if (reply->status != 301 && reply->status != 307 && reply->status != 400) return false;
-    if (!*region.text)
-        pt_xml_find(reply->body.data, reply->body.size, "Region", region.text, sizeof region.text);
+    snprintf(region.text, sizeof region.text, "%.63s",
+             *reply->bucket_region ? reply->bucket_region : pt_xml_find(&reply->body, "Region").text);
     if (!*region.text || region.text[strspn(region.text, HOST_CHARACTERS)] ||
         !strcmp(region.text, tried.text))
         return false;
@@ -62,10 +61,7 @@ static bool learn_region(const pt_object_store_call *call, short_name tried) {
 
 /* Whether the call's last reply was this error. */
 static bool replied_with(const pt_object_store_call *call, const char *code) {
-    char said[64];
-    if (!call->reply.status || !call->reply.body.size) return false;
-    pt_xml_find(call->reply.body.data, call->reply.body.size, "Code", said, sizeof said);
-    return !strcmp(said, code);
+    return call->reply.status && !strcmp(pt_xml_find(&call->reply.body, "Code").text, code);
 }
 
 /* Whether the reply refuses the request for having its bucket in the path, as those of Alibaba, Tencent and
@@ -145,9 +141,8 @@ static pontis_error *send_once(pt_object_store_call *call, pt_arena *memory, con
 
 static pontis_error *error_of(const pt_object_store_call *call, bool is_anonymous) {
     const pt_http_reply *reply = &call->reply;
-    char name[64], message[600];
-    pt_xml_find(reply->body.data, reply->body.size, "Code", name, sizeof name);
-    pt_xml_find(reply->body.data, reply->body.size, "Message", message, sizeof message);
+    const pt_xml_text said = pt_xml_find(&reply->body, "Code");
+    const char *name = said.text;
     if (!*name) return pt_http_failure(reply);
     pt_code code = pt_http_code(reply);
     if (code == PT_ENOTFOUND && strcmp(name, "NoSuchKey") != 0) code = PT_EIO;
@@ -156,7 +151,7 @@ static pontis_error *error_of(const pt_object_store_call *call, bool is_anonymou
         !strcmp(name, "XAmzContentSHA256Mismatch") || !strcmp(name, "BadDigest"))
         code = PT_EUNAVAILABLE;
     if (reply->status == 507) code = PT_EIO; /* it is full */
-    return PT_ERROR(code, "%s: %s%s", name, message,
+    return PT_ERROR(code, "%.63s: %.599s%s", name, pt_xml_find(&reply->body, "Message").text,
                     is_anonymous && reply->status == 403
                         ? " (there is no AWS_ACCESS_KEY_ID, nor a profile with keys or a credential_process, "
                           "so the request was anonymous)"
@@ -276,10 +271,7 @@ static pontis_error *inspect_object(pt_object_store_call *call, pt_stored_file *
         snprintf(out->version, sizeof out->version, "%s", reply->etag);
     }
     if (!err || err->code != PT_EIO || !reply->status) return err;
-    if (reply->status == 404) {
-        pt_error_free(err);
-        return NULL;
-    }
+    if (reply->status == 404) return pt_error_ignore(err, PT_EIO);
     /* The answer to HEAD has no room for the reason. */
     pontis_error *reason =
         s3_send(call, call->url.path, "",
@@ -361,12 +353,11 @@ typedef struct {
 } upload;
 
 static pontis_error *begin_upload(pt_object_store_call *call, upload *state) {
-    char id[1024];
     pontis_error *err = s3_send(call, call->url.path, "uploads=", (pt_http_request){.method = "POST"});
     if (err) return err;
-    pt_xml_find(call->reply.body.data, call->reply.body.size, "UploadId", id, sizeof id);
-    if (!*id) return PT_ERROR(PT_EIO, "the service began an upload without an UploadId");
-    state->id = pt_url_encode(&call->memory, id, "");
+    const pt_xml_text id = pt_xml_find(&call->reply.body, "UploadId");
+    if (!*id.text) return PT_ERROR(PT_EIO, "the service began an upload without an UploadId");
+    state->id = pt_url_encode(&call->memory, id.text, "");
     state->starts++;
     state->parts_sent = 0;
     return state->id ? NULL : pt_out_of_memory();

@@ -47,9 +47,8 @@ static pontis_error *error_of(const pt_http_reply *reply) {
     pontis_error *unreadable = pt_json_parse(reply->body.data, reply->body.size, &tree);
     yajl_val remote = pt_json_find(tree, "RemoteException");
     const char *exception = pt_json_get_string(remote, "exception", &unreadable);
-    const char *message = YAJL_IS_STRING(pt_json_find(remote, "message"))
-                              ? pt_json_get_string(remote, "message", &unreadable)
-                              : "";
+    const char *message = YAJL_GET_STRING(pt_json_find(remote, "message"));
+    if (!message) message = "";
     const int length = (int)PT_MIN(strcspn(message, "\n"), LONGEST_MESSAGE); /* a stack trace follows */
     pontis_error *err = unreadable
                             ? pt_http_failure(reply)
@@ -235,11 +234,7 @@ static pontis_error *inspect(pt_object_store_call *call, pt_stored_file *out) {
     yajl_val tree = NULL;
     *out = (pt_stored_file){0};
     pontis_error *err = fetch_json(call, "GET", call->url.path, "GETFILESTATUS", &tree);
-    if (err && err->code == PT_ENOTFOUND) {
-        pt_error_free(err);
-        return NULL;
-    }
-    if (err) return err;
+    if (err) return pt_error_ignore(err, PT_ENOTFOUND);
     yajl_val status = pt_json_find(tree, "FileStatus");
     out->kind =
         strcmp(pt_json_get_string(status, "type", &err), "DIRECTORY") != 0 ? PT_PATH_FILE : PT_PATH_FOLDER;
@@ -294,13 +289,8 @@ static pontis_error *change(pt_object_store_call *call, const char *method, cons
     return err;
 }
 
-static pontis_error *remove_at(pt_object_store_call *call, const char *path) {
-    bool was_there = false;
-    return change(call, "DELETE", path, "DELETE&recursive=false", &was_there);
-}
-
 static pontis_error *remove_draft(pt_object_store_call *call) {
-    return remove_at(call, call->progress);
+    return change(call, "DELETE", call->progress, "DELETE&recursive=false", &(bool){false});
 }
 
 /* A file is visible while it is written, so it gets its name afterwards. Each try has a draft of its own,
@@ -330,7 +320,7 @@ static pontis_error *write_whole(pt_object_store_call *call, const char *data, s
 }
 
 static pontis_error *remove_path(pt_object_store_call *call) {
-    return remove_at(call, call->url.path);
+    return change(call, "DELETE", call->url.path, "DELETE&recursive=false", &(bool){false});
 }
 
 static pontis_error *make_folder(pt_object_store_call *call) {

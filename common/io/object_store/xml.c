@@ -3,8 +3,6 @@
 #include <expat.h>
 #include <limits.h>
 
-#include "common/base/buffer.h"
-
 #define DEEPEST 16
 
 typedef struct {
@@ -53,21 +51,23 @@ pontis_error *pt_xml_visit(const char *document, size_t size, pt_xml_visitor *vi
 
 typedef struct {
     const char *name;
-    char *out;
-    size_t room;
+    pt_xml_text found;
 } search;
 
 static pontis_error *keep_first(void *context, const char *parent, const char *name, char *text) {
     (void)parent;
-    const search *wanted = context;
-    if (!*wanted->out && !strcmp(name, wanted->name)) snprintf(wanted->out, wanted->room, "%s", text);
+    search *wanted = context;
+    char *found = wanted->found.text;
+    if (!*found && !strcmp(name, wanted->name)) snprintf(found, sizeof wanted->found.text, "%s", text);
     return NULL;
 }
 
-void pt_xml_find(const char *document, size_t size, const char *name, char *out, size_t room) {
-    *out = '\0';
+pt_xml_text pt_xml_find(const pt_buffer *document, const char *name) {
+    search wanted = {.name = name};
+    const char *text = document->data;
+    size_t size = document->size;
     /* S3 sends these to keep a slow request alive, and XML allows none before its declaration. */
-    for (; size && (*document == ' ' || *document == '\r' || *document == '\n'); size--) document++;
-    pt_error_free(
-        pt_xml_visit(document, size, keep_first, &(search){.name = name, .out = out, .room = room}));
+    for (; size && (*text == ' ' || *text == '\r' || *text == '\n'); size--) text++;
+    pt_error_free(pt_xml_visit(text, size, keep_first, &wanted));
+    return wanted.found;
 }

@@ -5,8 +5,6 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "common/base/pool.h"
-#include "common/base/text.h"
 #include "common/net/address.h"
 
 #define MAX_CONNECTIONS 256
@@ -167,16 +165,6 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
     return result;
 }
 
-static struct MHD_Daemon *start_daemon(pt_monitor *monitor, int listener) {
-    const sigset_t mask = pt_block_signals();
-    struct MHD_Daemon *daemon =
-        MHD_start_daemon(MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer, monitor,
-                         MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
-                         MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
-    pt_restore_signals(&mask);
-    return daemon;
-}
-
 pontis_error *pt_monitor_start(const char *listen, pt_rpc_server *server, pt_own_metrics *own, void *context,
                                pt_monitor **out) {
     *out = NULL;
@@ -189,7 +177,12 @@ pontis_error *pt_monitor_start(const char *listen, pt_rpc_server *server, pt_own
     pt_monitor *monitor = malloc(sizeof *monitor);
     if (monitor) {
         *monitor = (pt_monitor){.server = server, .own = own, .context = context};
-        monitor->daemon = start_daemon(monitor, listener);
+        const sigset_t mask = pt_block_signals();
+        monitor->daemon =
+            MHD_start_daemon(MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer, monitor,
+                             MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
+                             MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
+        pt_restore_signals(&mask);
     }
     if (!monitor || !monitor->daemon) {
         close(listener);

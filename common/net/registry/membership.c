@@ -1,17 +1,13 @@
 #include "common/net/registry/membership.h"
 
-#include <string.h>
-
 pontis_error *pt_membership_open(pt_membership *membership, const char *zk_addr, const char *zk_path,
                                  const pt_credentials *credentials, const char *role) {
-    return pt_registry_open(zk_addr, zk_path, credentials, role, true, &membership->registry);
+    return pt_registry_open(zk_addr, zk_path, credentials, role, true, NULL, &membership->registry);
 }
 
 static pontis_error *read_latest(pt_membership *membership) {
-    const uint64_t before = membership->version;
-    pontis_error *err = pt_registry_read(membership->registry, &membership->version, &membership->entries);
-    if (membership->version != before) pt_registry_read_note(membership->registry, &membership->note);
-    return err;
+    return pt_registry_read(membership->registry, &membership->version, &membership->entries,
+                            &membership->note);
 }
 
 pontis_error *pt_membership_await(pt_membership *membership, double timeout) {

@@ -4,7 +4,6 @@
 #include "common/base/log.h"
 #include "common/base/pool.h"
 #include "common/base/stop.h"
-#include "common/io/file.h"
 #include "common/net/address.h"
 #include "common/net/registry/acl.h"
 
@@ -14,11 +13,13 @@
 #define SECONDS_TO_LEAVE 1.0
 
 struct pt_registry {
-    char *zk_addr, *folder;
+    pt_arena texts;
+    const char *zk_addr, *folder;
     pt_buffer hosts; /* zk_addr, as ZooKeeper's library takes it */
     bool is_at_top;  /* zk_path is "/", which is everyone's */
     const pt_buffer *auth;
     bool watch;
+    pt_note_editor *editor;
     pthread_t thread;
 
     /* The thread's own. */
@@ -32,21 +33,24 @@ struct pt_registry {
     bool closing, stale; /* stale: ZooKeeper and we may differ */
     bool has_ping_reply;
     pontis_error *error;
-    pt_note_editor *edit_note;
     pt_registry_note note;
-    char *entry;
+    char entry[PT_LARGEST_ENTRY];
     uint64_t entry_version, published_version;
     pt_buffer entries;
     uint64_t entries_version;
 };
 
+static void raise_flag(pt_registry *registry, bool *flag) {
+    pthread_mutex_lock(&registry->lock);
+    *flag = true;
+    pthread_cond_broadcast(&registry->changed);
+    pthread_mutex_unlock(&registry->lock);
+}
+
 static void on_event(zhandle_t *session, int type, int state, const char *path, void *context) {
     (void)session, (void)type, (void)state, (void)path;
     pt_registry *registry = context;
-    pthread_mutex_lock(&registry->lock);
-    registry->stale = true;
-    pthread_cond_broadcast(&registry->changed);
-    pthread_mutex_unlock(&registry->lock);
+    raise_flag(registry, &registry->stale);
 }
 
 static pontis_error *error_of(const pt_registry *registry, int status, const char *action, const char *path) {
@@ -170,8 +174,8 @@ static pontis_error *read_folder(pt_registry *registry, pt_buffer *entries, pt_r
     return err;
 }
 
-static pontis_error *edit_note(pt_registry *registry, pt_note_editor *edit, pt_note_occasion occasion,
-                               const char *entry) {
+static pontis_error *edit_note(pt_registry *registry, pt_note_occasion occasion, const char *entry) {
+    if (!registry->editor) return NULL;
     pontis_error *err = NULL;
     int status = ZBADVERSION;
     while (!err && status == ZBADVERSION) { /* another process has edited it meanwhile */
@@ -180,7 +184,7 @@ static pontis_error *edit_note(pt_registry *registry, pt_note_editor *edit, pt_n
         struct Stat stat = {0};
         err = read_folder(registry, &entries, &before, &stat);
         pt_registry_note note = before;
-        if (!err) err = edit(occasion, entry, &entries, &note);
+        if (!err) err = registry->editor(occasion, entry, &entries, &note);
         status = err || !strcmp(note.text, before.text)
                      ? ZOK
                      : zoo_set(registry->session, registry->folder, note.text, (int)strlen(note.text),
@@ -190,12 +194,11 @@ static pontis_error *edit_note(pt_registry *registry, pt_note_editor *edit, pt_n
     return err ? err : error_of(registry, status, "write", registry->folder);
 }
 
-static pontis_error *publish_entry(pt_registry *registry, pt_note_editor *edit, const char *entry) {
-    pontis_error *err =
-        edit && !registry->has_joined ? edit_note(registry, edit, PT_BEFORE_JOINING, entry) : NULL;
+static pontis_error *publish_entry(pt_registry *registry, const char *entry) {
+    pontis_error *err = registry->has_joined ? NULL : edit_note(registry, PT_BEFORE_JOINING, entry);
     registry->has_joined |= !err;
     if (!err) err = write_entry(registry, entry);
-    return err || !edit ? err : edit_note(registry, edit, PT_AFTER_PUBLISHING, entry);
+    return err ? err : edit_note(registry, PT_AFTER_PUBLISHING, entry);
 }
 
 /* Called with the lock, which it gives up while it talks to ZooKeeper. */
@@ -205,12 +208,11 @@ static void reconcile(pt_registry *registry) {
     char entry[PT_LARGEST_ENTRY];
     pt_buffer entries = {0};
     pt_registry_note note = {""};
-    pt_note_editor *edit = registry->edit_note;
-    snprintf(entry, sizeof entry, "%s", registry->entry ? registry->entry : "");
+    snprintf(entry, sizeof entry, "%s", registry->entry);
     registry->stale = false;
     pthread_mutex_unlock(&registry->lock);
     pontis_error *err = keep_session(registry);
-    if (!err && stale && *entry) err = publish_entry(registry, edit, entry);
+    if (!err && stale && *entry) err = publish_entry(registry, entry);
     if (!err && stale && registry->watch) err = read_folder(registry, &entries, &note, &(struct Stat){0});
     pthread_mutex_lock(&registry->lock);
 
@@ -236,10 +238,7 @@ static void reconcile(pt_registry *registry) {
 static void on_ping_reply(int status, const struct Stat *stat, const void *context) {
     (void)status, (void)stat;
     pt_registry *registry = (pt_registry *)context;
-    pthread_mutex_lock(&registry->lock);
-    registry->has_ping_reply = true;
-    pthread_cond_broadcast(&registry->changed);
-    pthread_mutex_unlock(&registry->lock);
+    raise_flag(registry, &registry->has_ping_reply);
 }
 
 /* An ordinary call to a frozen ZooKeeper would hold up the process's end for most of a session. */
@@ -256,9 +255,9 @@ static bool answers_promptly(pt_registry *registry) {
 
 /* The entry goes first, so that of several who leave together the last sees none of the others. */
 static void withdraw_entry(pt_registry *registry) {
-    if (registry->edit_note && registry->own_node && answers_promptly(registry) &&
+    if (registry->editor && registry->own_node && answers_promptly(registry) &&
         zoo_delete(registry->session, registry->own_node, -1) == ZOK)
-        pt_error_free(edit_note(registry, registry->edit_note, PT_AFTER_LEAVING, registry->entry));
+        pt_error_free(edit_note(registry, PT_AFTER_LEAVING, registry->entry));
 }
 
 static void *keep_registered(void *context) {
@@ -294,6 +293,10 @@ static pontis_error *add_host(void *context, const char *address) {
                             address + bracketed, port);
 }
 
+static int length_without_slash(const char *path) {
+    return (int)strlen(path) - (*path && path[strlen(path) - 1] == '/');
+}
+
 /* A chroot, as in "HOST:PORT/NAME", goes before zk_path. ZooKeeper's library would not make it. */
 static pontis_error *parse_location(pt_registry *registry, const char *zk_path, const char *role) {
     const char *zk_addr = registry->zk_addr;
@@ -303,40 +306,34 @@ static pontis_error *parse_location(pt_registry *registry, const char *zk_path, 
         return PT_ERROR(PT_EINVAL, "zk_path must look like /NAME or /NAME/NAME, not \"%s\"", zk_path);
     if (*chroot && !is_path(chroot))
         return PT_ERROR(PT_EINVAL, "zk_addr may end in /NAME or /NAME/NAME, not in \"%s\"", chroot);
-    char *list = strndup(zk_addr, (size_t)(chroot - zk_addr)), *below = pt_path_join(zk_path, role);
-    if (below) registry->folder = *chroot ? pt_path_join(chroot, below + 1) : strdup(below);
-    registry->is_at_top = !zk_path[1];
-    pontis_error *err = list && registry->folder
-                            ? pt_address_list_visit("zk_addr", list, add_host, &registry->hosts)
-                            : pt_out_of_memory();
-    free(below);
-    free(list);
-    return err;
+    const char *list = pt_arena_text(&registry->texts, zk_addr, (size_t)(chroot - zk_addr));
+    registry->folder = pt_arena_printf(&registry->texts, "%.*s%.*s/%s", length_without_slash(chroot), chroot,
+                                       length_without_slash(zk_path), zk_path, role);
+    if (!list || !registry->folder) return pt_out_of_memory();
+    return pt_address_list_visit("zk_addr", list, add_host, &registry->hosts);
 }
 
 static void free_registry(pt_registry *registry) {
-    pthread_cond_destroy(&registry->changed);
-    pthread_mutex_destroy(&registry->lock);
     pt_error_free(registry->error);
     pt_buffer_free(&registry->entries);
     pt_buffer_free(&registry->hosts);
-    free(registry->entry);
-    free(registry->folder);
-    free(registry->zk_addr);
+    pt_arena_free(&registry->texts);
     free(registry);
 }
 
 pontis_error *pt_registry_open(const char *zk_addr, const char *zk_path, const pt_credentials *credentials,
-                               const char *role, bool watch, pt_registry **out) {
+                               const char *role, bool watch, pt_note_editor *editor, pt_registry **out) {
     *out = NULL;
     if (!zk_addr || !zk_path) return PT_ERROR(PT_EINVAL, "zk_addr and zk_path go together");
     pt_registry *registry = calloc(1, sizeof *registry);
     if (!registry) return pt_out_of_memory();
-    pthread_mutex_init(&registry->lock, NULL);
-    pthread_cond_init(&registry->changed, NULL);
-    registry->watch = watch;
-    registry->auth = &credentials->zk_auth;
-    registry->zk_addr = strdup(zk_addr);
+    *registry = (pt_registry){.is_at_top = !strcmp(zk_path, "/"),
+                              .auth = &credentials->zk_auth,
+                              .watch = watch,
+                              .editor = editor,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .changed = PTHREAD_COND_INITIALIZER};
+    registry->zk_addr = pt_arena_strdup(&registry->texts, zk_addr);
     registry->error = PT_ERROR(PT_EUNAVAILABLE, "cannot reach ZooKeeper at %s", zk_addr);
     /* Else it prints dozens of lines a second while the server is away. */
     zoo_set_debug_level((ZooLogLevel)0);
@@ -351,10 +348,7 @@ pontis_error *pt_registry_open(const char *zk_addr, const char *zk_path, const p
 
 void pt_registry_leave(pt_registry *registry) {
     if (!registry || registry->closing) return;
-    pthread_mutex_lock(&registry->lock);
-    registry->closing = true;
-    pthread_cond_broadcast(&registry->changed);
-    pthread_mutex_unlock(&registry->lock);
+    raise_flag(registry, &registry->closing);
     pthread_join(registry->thread, NULL);
 }
 
@@ -393,11 +387,8 @@ pontis_error *pt_registry_await_entries(pt_registry *registry, double timeout) {
 pontis_error *pt_registry_publish(pt_registry *registry, const char *text, double timeout) {
     if (strlen(text) >= PT_LARGEST_ENTRY)
         return PT_ERROR(PT_ELIMIT, "a ZooKeeper entry must be under %d bytes", PT_LARGEST_ENTRY);
-    char *entry = strdup(text);
-    if (!entry) return pt_out_of_memory();
     pthread_mutex_lock(&registry->lock);
-    free(registry->entry);
-    registry->entry = entry;
+    snprintf(registry->entry, sizeof registry->entry, "%s", text);
     registry->entry_version++;
     registry->stale = true;
     pthread_cond_broadcast(&registry->changed);
@@ -406,28 +397,18 @@ pontis_error *pt_registry_publish(pt_registry *registry, const char *text, doubl
     return err;
 }
 
-pontis_error *pt_registry_read(pt_registry *registry, uint64_t *version, pt_buffer *texts) {
+pontis_error *pt_registry_read(pt_registry *registry, uint64_t *version, pt_buffer *texts,
+                               pt_registry_note *note) {
     pontis_error *err = NULL;
     pthread_mutex_lock(&registry->lock);
     if (*version != registry->entries_version) {
         texts->size = 0;
         err = pt_buffer_append(texts, registry->entries.data, registry->entries.size);
         if (!err) *version = registry->entries_version;
+        if (!err) *note = registry->note;
     }
     pthread_mutex_unlock(&registry->lock);
     return err;
-}
-
-void pt_registry_edit_note(pt_registry *registry, pt_note_editor *edit) {
-    pthread_mutex_lock(&registry->lock);
-    registry->edit_note = edit;
-    pthread_mutex_unlock(&registry->lock);
-}
-
-void pt_registry_read_note(pt_registry *registry, pt_registry_note *out) {
-    pthread_mutex_lock(&registry->lock);
-    *out = registry->note;
-    pthread_mutex_unlock(&registry->lock);
 }
 
 pontis_error *pt_registry_error(pt_registry *registry) {

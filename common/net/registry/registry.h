@@ -9,28 +9,6 @@
 
 typedef struct pt_registry pt_registry;
 
-/* Does not wait for ZooKeeper. With `watch` it keeps a copy of every entry of the role. With a user in the
- * credentials, which outlive it, publishing makes zk_path and its roles that user's alone. */
-pontis_error *pt_registry_open(const char *zk_addr, const char *zk_path, const pt_credentials *credentials,
-                               const char *role, bool watch, pt_registry **out);
-/* Withdraws the entry at once, if ZooKeeper is there, and for good. */
-void pt_registry_leave(pt_registry *registry);
-/* Leaves first. */
-void pt_registry_close(pt_registry *registry);
-
-/* Makes `text` this process's entry, now and after every reconnection. Waits until ZooKeeper has it. */
-pontis_error *pt_registry_publish(pt_registry *registry, const char *text, double timeout);
-
-/* If the entries have changed since *version (0 at first), updates it and puts them in `texts`, each ended by
- * a NUL. While ZooKeeper is away they stay as last seen. */
-pontis_error *pt_registry_read(pt_registry *registry, uint64_t *version, pt_buffer *texts);
-/* What keeps the registry from ZooKeeper just now, if anything. PT_EMISMATCH is a lack of rights, which
- * waiting will not mend. */
-pontis_error *pt_registry_error(pt_registry *registry);
-bool pt_registry_is_connected(pt_registry *registry);
-/* Waits until the entries have been read once. */
-pontis_error *pt_registry_await_entries(pt_registry *registry, double timeout);
-
 /* A role has one note: a text that all of its processes share, and that outlives them. It is "" at first. */
 typedef struct {
     char text[PT_LARGEST_ENTRY];
@@ -44,7 +22,26 @@ typedef enum { PT_BEFORE_JOINING, PT_AFTER_PUBLISHING, PT_AFTER_LEAVING } pt_not
 typedef pontis_error *pt_note_editor(pt_note_occasion occasion, const char *own, const pt_buffer *entries,
                                      pt_registry_note *note);
 
-/* Call it before publishing, which then also waits for the note. */
-void pt_registry_edit_note(pt_registry *registry, pt_note_editor *edit);
-/* At least as new as the entries last read. */
-void pt_registry_read_note(pt_registry *registry, pt_registry_note *out);
+/* Does not wait for ZooKeeper. With `watch` it keeps a copy of every entry of the role. With a user in the
+ * credentials, which outlive it, publishing makes zk_path and its roles that user's alone. With an `editor`,
+ * publishing also waits for the note. */
+pontis_error *pt_registry_open(const char *zk_addr, const char *zk_path, const pt_credentials *credentials,
+                               const char *role, bool watch, pt_note_editor *editor, pt_registry **out);
+/* Withdraws the entry at once, if ZooKeeper is there, and for good. */
+void pt_registry_leave(pt_registry *registry);
+/* Leaves first. */
+void pt_registry_close(pt_registry *registry);
+
+/* Makes `text` this process's entry, now and after every reconnection. Waits until ZooKeeper has it. */
+pontis_error *pt_registry_publish(pt_registry *registry, const char *text, double timeout);
+
+/* If the entries have changed since *version (0 at first), updates it and puts them in `texts`, each ended by
+ * a NUL, and gives the note too. While ZooKeeper is away they stay as last seen. */
+pontis_error *pt_registry_read(pt_registry *registry, uint64_t *version, pt_buffer *texts,
+                               pt_registry_note *note);
+/* What keeps the registry from ZooKeeper just now, if anything. PT_EMISMATCH is a lack of rights, which
+ * waiting will not mend. */
+pontis_error *pt_registry_error(pt_registry *registry);
+bool pt_registry_is_connected(pt_registry *registry);
+/* Waits until the entries have been read once. */
+pontis_error *pt_registry_await_entries(pt_registry *registry, double timeout);

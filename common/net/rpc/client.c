@@ -1,7 +1,6 @@
 #include "common/net/rpc/client.h"
 
 #include <grpc/support/alloc.h>
-#include <stdatomic.h>
 
 #include "common/base/pool.h"
 #include "common/net/rpc/message.h"

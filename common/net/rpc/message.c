@@ -140,13 +140,6 @@ pontis_error *pt_rpc_unpack(grpc_byte_buffer *bytes, const ProtobufCMessageDescr
     return *out ? NULL : PT_ERROR(PT_EDATA, "the message is not a valid %s", kind->name);
 }
 
-pontis_error *pt_rpc_unpack_request(grpc_byte_buffer *bytes, const ProtobufCMessageDescriptor *kind,
-                                    pt_rpc_inbox *inbox, const ProtobufCMessage **out) {
-    pontis_error *err = pt_rpc_unpack(bytes, kind, inbox, out);
-    if (err && err->code == PT_EDATA) err->code = PT_EINVAL;
-    return err;
-}
-
 void pt_rpc_inbox_trim(pt_rpc_inbox *inbox) {
     if (inbox->packed.size > LARGEST_KEPT) pt_rpc_inbox_free(inbox);
     pt_arena_free(&inbox->overflow);

@@ -30,9 +30,6 @@ uint64_t pt_rpc_find_number(const grpc_metadata_array *metadata, const char *key
 pontis_error *pt_rpc_pack(const ProtobufCMessage *message, grpc_byte_buffer **out);
 pontis_error *pt_rpc_unpack(grpc_byte_buffer *bytes, const ProtobufCMessageDescriptor *kind,
                             pt_rpc_inbox *inbox, const ProtobufCMessage **out);
-/* The same, but a malformed one is the caller's fault. */
-pontis_error *pt_rpc_unpack_request(grpc_byte_buffer *bytes, const ProtobufCMessageDescriptor *kind,
-                                    pt_rpc_inbox *inbox, const ProtobufCMessage **out);
 
 grpc_status_code pt_rpc_status_of(pt_code code);
 pt_code pt_rpc_code_of(grpc_status_code status);

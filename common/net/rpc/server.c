@@ -2,13 +2,11 @@
  * while a second batch waits to hear that the caller has left. Whoever drops its last reference frees it. */
 #include "common/net/rpc/server.h"
 
-#include <grpc/support/alloc.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "common/base/pool.h"
 #include "common/net/address.h"
 #include "common/net/rpc/health.pb-c.h"
 #include "common/net/rpc/message.h"
@@ -333,28 +331,22 @@ static void on_closed(server_call *call, bool succeeded) {
     call->references--; /* the pool's; this batch still has one */
 }
 
-static pontis_error *unknown_method(grpc_slice path) {
-    char *text = grpc_slice_to_c_string(path);
-    pontis_error *err = PT_ERROR(PT_EUNSUPPORTED, "this server has no method %s", text);
-    gpr_free(text);
-    return err;
-}
-
 static void on_arrival(server_call *call, bool succeeded) {
     call->server->is_awaiting_call = false;
     if (!succeeded) return;
     call->arrived = pt_now();
-    const grpc_slice *path = &call->details.method;
-    call->route =
-        pt_rpc_routes_find(&call->server->routes, (pt_string_view){(const char *)GRPC_SLICE_START_PTR(*path),
-                                                                   GRPC_SLICE_LENGTH(*path)});
+    const pt_string_view path = {(const char *)GRPC_SLICE_START_PTR(call->details.method),
+                                 GRPC_SLICE_LENGTH(call->details.method)};
+    call->route = pt_rpc_routes_find(&call->server->routes, path);
     const grpc_op await_close = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
                                  .data.recv_close_on_server = {&call->cancelled}},
                   receive = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&call->request}};
     start_batch(call, &call->closing, &await_close, 1, on_closed);
     /* Our clients say beforehand how large the request is, so that one can be refused before it is sent. */
     const uint64_t stated_bytes = pt_rpc_find_number(&call->headers, PT_RPC_REQUEST_BYTES);
-    pontis_error *err = call->route->service ? admit(call, stated_bytes) : unknown_method(*path);
+    pontis_error *err = call->route->service ? admit(call, stated_bytes)
+                                             : PT_ERROR(PT_EUNSUPPORTED, "this server has no method %.*s",
+                                                        (int)path.length, path.text);
     if (err)
         respond(call, err);
     else
@@ -507,15 +499,15 @@ pontis_error *pt_rpc_server_start(const pt_server_settings *settings, const pt_c
     *out = NULL;
     pt_rpc_server *server = calloc(1, sizeof *server);
     if (!server) return pt_out_of_memory();
-    server->service = *service;
-    server->max_request_bytes = settings->max_request_bytes;
-    server->max_memory_in_flight = settings->max_memory_in_flight;
-    server->drain_timeout = settings->drain_timeout;
-    server->traffic.started_at = pt_wall_micros();
-    server->traffic.threads = pt_pool_threads(service->pool);
+    *server = (pt_rpc_server){
+        .service = *service,
+        .max_request_bytes = settings->max_request_bytes,
+        .max_memory_in_flight = settings->max_memory_in_flight,
+        .drain_timeout = settings->drain_timeout,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+        .traffic = {.started_at = pt_wall_micros(), .threads = pt_pool_threads(service->pool)}};
     add_routes(server);
-    pthread_mutex_init(&server->lock, NULL);
-    pthread_cond_init(&server->changed, NULL);
     server->inboxes = calloc(server->traffic.threads + 1, sizeof *server->inboxes);
     const sigset_t mask = pt_block_signals();
     pontis_error *err = server->inboxes ? bind_port(server, settings, credentials) : pt_out_of_memory();
@@ -590,8 +582,6 @@ void pt_rpc_server_free(pt_rpc_server *server) {
     pt_rpc_server_drain(server);
     for (size_t i = 0; server->inboxes && i <= server->traffic.threads; i++)
         pt_rpc_inbox_free(&server->inboxes[i]);
-    pthread_cond_destroy(&server->changed);
-    pthread_mutex_destroy(&server->lock);
     free(server->inboxes);
     free(server);
 }

@@ -1,6 +1,5 @@
 #include "common/net/security/credentials.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
