@@ -22,7 +22,14 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests that need minutes or gigabytes")
 
 
+def pytest_itemcollected(item):
+    if item.get_closest_marker("no_sanitizer"):
+        item.add_marker("plain")
+
+
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("no_sanitizer") and harness.sanitized():
+        pytest.skip("sanitizers change what memory is used, and make long training slow")
     if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
         pytest.skip("slow: add --slow")
 
