@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "graph_engine/server/rollout.h"
+#include "graph_engine/server/wire.h"
 
 #define MEMBER(name) offsetof(pt_service_settings, name)
 
