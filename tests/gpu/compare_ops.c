@@ -2,7 +2,6 @@
  * Every op on a device against the CPU, at awkward shapes and in each precision. `large` adds the shapes of
  * real batches, for which cuBLAS and CUB choose other algorithms, and which the mock would take minutes over.
  */
-#include <stdio.h>
 
 #include "trainer/nn/cuda/comparison.h"
 
@@ -69,7 +68,7 @@ int main(int argc, char **argv) {
     for (pt_precision precision = 0; precision < PT_COUNT(precisions); precision++) {
         pt_device *device = NULL;
         pontis_error *err =
-            pt_device_open(&(pt_device_wish){.precision = precision, .timeout = 120}, &device);
+            pt_device_open(&(pt_device_request){.precision = precision, .timeout = 120}, &device);
         ok &= holds(err, precisions[precision], "opening", 0) && compare_all(device, precision, with_large);
         pt_device_close(device);
     }

@@ -1,7 +1,7 @@
+/* graph_bench: times one workload, and prints its figures as JSON. */
 #include <errno.h>
 #include <math.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <sys/resource.h>
 
 #include "common/base/catalog.h"

@@ -129,7 +129,12 @@ static pontis_error *hear(pt_export_barrier *barrier, size_t worker) {
     }
     if (theirs->known[barrier->place->task_index] != barrier->own.process) return NULL;
     if (!other->has_joined || theirs->beat != other->beat) other->heard_at = pt_now();
-    *other = (peer){true, theirs->has_ended, theirs->beat, theirs->meetings, other->heard_at, theirs->note};
+    *other = (peer){.has_joined = true,
+                    .has_ended = theirs->has_ended,
+                    .beat = theirs->beat,
+                    .meetings = theirs->meetings,
+                    .heard_at = other->heard_at,
+                    .note = theirs->note};
     if (theirs->worker_num != barrier->place->worker_num)
         return PT_ERROR(PT_EINVAL, "--worker_num is %" PRIu64 " here, and %" PRIu64 " for worker %zu",
                         barrier->place->worker_num, theirs->worker_num, worker);
@@ -193,10 +198,13 @@ static pontis_error *await_peers(pt_export_barrier *barrier, const char *what, d
 }
 
 /* Until the attempt has ended, the status files may be those of workers who came first. A lease is its
- * holder's to remove. */
+ * holder's to remove, unless this export has no such worker. */
 static pontis_error *remove_temporary(void *context, const char *name) {
     const pt_export_barrier *barrier = context;
-    if (strstr(name, LEASE_NAME)) return NULL;
+    const char *lease = strstr(name, LEASE_NAME);
+    if (lease &&
+        (barrier->is_leaving || strtoull(lease + strlen(LEASE_NAME), NULL, 10) < barrier->place->worker_num))
+        return NULL;
     if (!barrier->is_leaving && (!strncmp(name, STATUS_NAME, strlen(STATUS_NAME)) || *name == '.'))
         return NULL;
     char *path = pt_path_join(barrier->folder, name);

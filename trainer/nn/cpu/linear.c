@@ -2,7 +2,6 @@
  *
  * A weight's gradient is a sum over all rows. The rows are cut into strips, each strip sums into its own
  * copy, and the copies are added in order: no race, and the same bits on any number of threads. */
-#include <string.h>
 
 #include "sampler/gather.h"
 #include "trainer/nn/cpu/exponential.h"
@@ -27,8 +26,8 @@ typedef struct {
     pt_gradient_sink dx[PT_MAX_TERMS];
     strip_sum dweight[PT_MAX_TERMS], dbias;
     size_t tile_rows;
-    float *gathered[PT_MAX_TERMS],
-        *spare_dy; /* a tile for each lane: of a scattered x, and of y's gradient */
+    float *gathered[PT_MAX_TERMS]; /* a tile of a scattered x for each lane */
+    float *spare_dy;               /* and one of y's gradient */
 } linear_op;
 
 /* Written so that a NaN stays one, and reaches the loss. */

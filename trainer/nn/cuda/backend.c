@@ -5,8 +5,6 @@
  * alternate, and a frame is used again only when the device has finished its step. */
 #include "trainer/nn/cuda/backend.h"
 
-#include <stdlib.h>
-
 #include "sampler/gather.h"
 #include "trainer/nn/cuda/ops.h"
 
@@ -27,7 +25,7 @@ typedef struct {
     pt_device *device;
     pt_allocator on_device, pinned;
     pt_step_memory tensors;
-    pt_step_memory earlier; /* the tape's own memory in the step before */
+    pt_step_memory previous; /* the tape's own memory in the step before */
     frame frames[2], *now;
 } cuda_backend;
 
@@ -140,8 +138,8 @@ static void begin(pt_tape *tape) {
     pt_tape_fail(tape, pt_device_await(self->device, self->now->end));
     drop_staging(self->now);
     const pt_step_memory last = tape->memory;
-    tape->memory = self->earlier;
-    self->earlier = last;
+    tape->memory = self->previous;
+    self->previous = last;
     pt_step_memory *const all[] = {&tape->memory, &self->tensors, &self->now->pinned, &self->now->uploaded};
     for (size_t i = 0; i < PT_COUNT(all); i++) pt_step_memory_reset(all[i]);
 }
@@ -164,7 +162,7 @@ size_t pt_tape_trim(pt_tape *tape) {
 static void release(pt_tape *tape) {
     cuda_backend *self = backend_of(tape);
     pt_tape_trim(tape);
-    pt_step_memory_free(&self->earlier);
+    pt_step_memory_free(&self->previous);
     free(self);
 }
 
@@ -186,30 +184,15 @@ static void release_pinned(void *device, void *memory, size_t bytes) {
     pt_device_release(device, memory, true);
 }
 
-static const pt_backend table = {
-    .begin = begin,
-    .release = release,
-    .allocate = pt_cuda_alloc,
-    .upload = upload,
-    .download = download,
-    .add_gradient = pt_cuda_add_gradient,
-    .finish_gradient = pt_cuda_finish_gradient,
-    .aggregate = pt_cuda_aggregate,
-    .maximum = pt_cuda_maximum,
-    .attend = pt_cuda_attend,
-    .linear = pt_cuda_linear,
-    .grouped_product = pt_cuda_grouped_product,
-    .block_diagonal = pt_cuda_block_diagonal,
-    .concatenate = pt_cuda_concatenate,
-    .slice = pt_cuda_slice,
-    .rms_norm = pt_cuda_rms_norm,
-    .dropout = pt_cuda_dropout,
-    .loss = pt_cuda_loss,
-    .entrywise_product = pt_cuda_entrywise_product,
-    .cubed_norms = pt_cuda_cubed_norms,
-    .pair_scores = pt_cuda_pair_scores,
-    .contrast = pt_cuda_contrast,
-};
+#define OP(name, type) .name = pt_cuda_##name,
+static const pt_backend table = {.begin = begin,
+                                 .release = release,
+                                 .allocate = pt_cuda_alloc,
+                                 .upload = upload,
+                                 .download = download,
+                                 .add_gradient = pt_cuda_add_gradient,
+                                 .finish_gradient = pt_cuda_finish_gradient,
+                                 PT_OPS(OP)};
 
 pontis_error *pt_tape_use_device(pt_tape *tape, pt_device *device) {
     cuda_backend *self = malloc(sizeof *self);
