@@ -44,10 +44,10 @@ static pontis_error *load_slices(const pt_job *job, pt_checkpoint_index *index, 
     if (err) return err;
     const pt_checkpoint *latest = pt_index_latest(index);
     if (!latest || index->optimizer != shape->optimizer.kind)
-        return PT_ERROR(PT_EDATA, "%s has no checkpoint for this run", index->folder);
+        return PT_ERROR(PT_EDATA, "%s has no checkpoint for this run", index->folder.text);
     pt_table_store_plan plan = pt_index_store_plan(index);
     plan.optimizer = shape->optimizer;
-    err = pt_checkpoint_load(index->folder, latest, &plan, job->peers.index, shape->ps_num, store);
+    err = pt_checkpoint_load(index->folder.text, latest, &plan, job->peers.index, shape->ps_num, store);
     if (!err)
         pt_log(PT_LOG_INFO, "ps %" PRIu64 " of %" PRIu64 " has its slices as of step %" PRIu64,
                job->peers.index, shape->ps_num, latest->position.steps);
@@ -64,7 +64,7 @@ static pontis_error *serve_slices(server *self, pt_job *job, const pt_checkpoint
                                   pt_table_store *store) {
     const pt_ps_run run = pt_job_ps_run(job);
     pontis_error *err =
-        pt_ps_begin_run(self->service, &run, pt_index_latest(index)->position, index->folder, store);
+        pt_ps_begin_run(self->service, &run, pt_index_latest(index)->position, index->folder.text, store);
     if (err) return err;
     pt_rpc_server_set_state(self->listener, PT_SERVER_SERVING);
     for (; !err; err = pt_job_poll(job)) {
@@ -80,8 +80,8 @@ static pontis_error *serve_slices(server *self, pt_job *job, const pt_checkpoint
 static pontis_error *serve_run(server *self, pt_job *job) {
     pt_checkpoint_index index;
     pt_table_store *store = NULL;
-    pontis_error *err = pt_index_init(&index, self->model_dir);
-    if (!err) err = pt_job_join(job);
+    pt_index_init(&index, self->model_dir);
+    pontis_error *err = pt_job_join(job);
     if (!err) err = load_slices(job, &index, &store);
     if (!err) err = serve_slices(self, job, &index, store);
     for (size_t t = 0; store && t < store->plan.table_count; t++)

@@ -69,8 +69,8 @@ static pontis_error *run(pt_program *program, void *context) {
         return PT_ERROR(PT_EINVAL, "--model_dir is required");
     pt_exit_on_stop_signals(); /* until there is something to save or to clear away */
     pontis_error *err = refuse_export_options(run_options);
-    if (!err) err = pt_model_dir_init(&session->dir, run_options->model_dir);
-    if (!err) err = pt_index_init(&session->index, run_options->model_dir);
+    pt_model_dir_init(&session->dir, run_options->model_dir);
+    pt_index_init(&session->index, run_options->model_dir);
     if (!err) err = take_place(session);
     if (!err && run_options->mode == PT_MODE_EVALUATE)
         err = pt_saved_evaluate(session);

@@ -19,7 +19,7 @@
 #define COPY_BYTES ((size_t)32 << 20)
 
 struct pt_input {
-    char *path;
+    pt_path path;
     int fd;
     pt_url_reader *reader; /* for a URL; `fd` is then that of a copy, if there is one */
     uint64_t size;
@@ -27,7 +27,7 @@ struct pt_input {
 };
 
 struct pt_output {
-    char *path, *folder, *draft_path; /* the last two are NULL for a URL */
+    pt_path path, folder, draft_path; /* the last two are empty for a URL */
     int fd;
     bool draft_is_named;
     ino_t folder_inode;
@@ -50,24 +50,33 @@ pontis_error *pt_fd_write(int fd, const void *data, size_t bytes, const char *pa
     return NULL;
 }
 
-char *pt_path_join(const char *folder, const char *name) {
-    const size_t length = strlen(folder);
-    char *path = NULL;
-    return asprintf(&path, "%s%s%s", folder, length && folder[length - 1] != '/' ? "/" : "", name) < 0 ? NULL
-                                                                                                       : path;
+pt_path pt_path_of(const char *text) {
+    pt_path path;
+    *(char *)mempcpy(path.text, text, strnlen(text, PATH_MAX)) = '\0';
+    return path;
 }
 
-char *pt_path_resolve(const char *folder) {
-    if (!pt_is_url(folder)) return realpath(folder, NULL);
-    size_t length = strlen(folder);
-    while (length && folder[length - 1] == '/') length--;
-    return strndup(folder, length);
+pt_path pt_path_join(const char *folder, const char *name) {
+    pt_path path = pt_path_of(folder);
+    const size_t length = strlen(path.text);
+    snprintf(path.text + length, sizeof path.text - length, "%s%s",
+             length && folder[length - 1] != '/' ? "/" : "", name);
+    return path;
 }
 
-char *pt_path_parent(const char *folder) {
-    char *path = pt_path_resolve(folder), *slash = path ? strrchr(path, '/') : NULL;
-    if (slash && (slash == path || slash[-1] != '/'))
-        slash[slash == path] = '\0'; /* a top is its own parent */
+pt_path pt_path_resolve(const char *folder) {
+    pt_path path = pt_path_of(folder);
+    if (!pt_is_url(folder)) return realpath(folder, path.text) ? path : (pt_path){""};
+    for (size_t end = strlen(path.text); end < PATH_MAX && path.text[end - 1] == '/'; end--)
+        path.text[end - 1] = '\0';
+    return path;
+}
+
+pt_path pt_path_parent(const char *folder) {
+    pt_path path = pt_path_resolve(folder);
+    char *slash = strrchr(path.text, '/');
+    if (slash && (slash == path.text || slash[-1] != '/'))
+        slash[slash == path.text] = '\0'; /* a top is its own parent */
     return path;
 }
 
@@ -81,13 +90,9 @@ pontis_error *pt_temporary_file_open(const char *folder, int *fd) {
     if (pt_is_url(folder)) return PT_ERROR(PT_EINVAL, "temporary files need a local folder, not %s", folder);
     *fd = open(folder, O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
     if (*fd >= 0) return NULL;
-    char *path = pt_path_join(folder, ".scratch-XXXXXX");
-    if (!path) return pt_out_of_memory();
-    *fd = mkostemp(path, O_CLOEXEC);
-    pontis_error *err =
-        *fd < 0 ? PT_OS_ERROR(errno, "create a temporary file in %s", folder) : pt_path_remove(path);
-    free(path);
-    return err;
+    pt_path path = pt_path_join(folder, ".scratch-XXXXXX");
+    *fd = mkostemp(path.text, O_CLOEXEC);
+    return *fd < 0 ? PT_OS_ERROR(errno, "create a temporary file in %s", folder) : pt_path_remove(path.text);
 }
 
 static pontis_error *open_local(pt_input *input, const char *path) {
@@ -107,10 +112,8 @@ pontis_error *pt_input_open(const char *path, pt_input **out) {
     if (err) return err;
     pt_input *input = calloc(1, sizeof *input);
     if (!input) return pt_out_of_memory();
-    input->fd = -1;
+    *input = (pt_input){.path = pt_path_of(path), .fd = -1};
     err = pt_is_url(path) ? pt_url_reader_open(path, &input->reader, &input->size) : open_local(input, path);
-    input->path = strdup(path);
-    if (!err && !input->path) err = pt_out_of_memory();
     if (err)
         pt_input_close(input);
     else
@@ -123,7 +126,7 @@ uint64_t pt_input_size(const pt_input *input) {
 }
 
 static pontis_error *truncated(const pt_input *input, uint64_t end) {
-    return PT_ERROR(PT_EDATA, "%s is truncated: it ends before byte %" PRIu64, input->path, end);
+    return PT_ERROR(PT_EDATA, "%s is truncated: it ends before byte %" PRIu64, input->path.text, end);
 }
 
 pontis_error *pt_input_read(const pt_input *input, uint64_t offset, void *into, size_t bytes) {
@@ -134,7 +137,7 @@ pontis_error *pt_input_read(const pt_input *input, uint64_t offset, void *into, 
     for (size_t done = 0; done < bytes;) {
         const ssize_t got = pread(input->fd, (char *)into + done, bytes - done, (off_t)(offset + done));
         if (got < 0 && errno == EINTR) continue;
-        if (got < 0) return PT_OS_ERROR(errno, "read %s", input->path);
+        if (got < 0) return PT_OS_ERROR(errno, "read %s", input->path.text);
         if (!got) return truncated(input, offset + bytes);
         done += (size_t)got;
     }
@@ -148,7 +151,7 @@ static pontis_error *copy_to_disk(pt_input *input) {
     for (uint64_t done = 0; !err && done < input->size; done += piece.size) {
         err = pt_buffer_resize(&piece, PT_MIN(input->size - done, COPY_BYTES), 1);
         if (!err) err = pt_input_read(input, done, piece.data, piece.size);
-        if (!err) err = pt_fd_write(input->fd, piece.data, piece.size, input->path);
+        if (!err) err = pt_fd_write(input->fd, piece.data, piece.size, input->path.text);
     }
     pt_buffer_free(&piece);
     return err;
@@ -159,7 +162,7 @@ pontis_error *pt_input_map(pt_input *input, const void **out) {
         pontis_error *err = input->reader ? copy_to_disk(input) : NULL;
         if (err) return err;
         void *mapping = mmap(NULL, input->size, PROT_READ, MAP_SHARED, input->fd, 0);
-        if (mapping == MAP_FAILED) return PT_OS_ERROR(errno, "map %s", input->path);
+        if (mapping == MAP_FAILED) return PT_OS_ERROR(errno, "map %s", input->path.text);
         input->mapping = mapping;
     }
     *out = input->mapping;
@@ -171,7 +174,6 @@ void pt_input_close(pt_input *input) {
     if (input->mapping) munmap(input->mapping, input->size);
     if (input->fd >= 0) close(input->fd);
     pt_url_reader_close(input->reader);
-    free(input->path);
     free(input);
 }
 
@@ -188,12 +190,6 @@ pontis_error *pt_file_read(const char *path, size_t most_bytes, pt_buffer *out) 
     return err;
 }
 
-pontis_error *pt_file_read_if_there(const char *path, size_t most_bytes, pt_buffer *out, bool *found) {
-    pontis_error *err = pt_file_read(path, most_bytes, out);
-    *found = !err;
-    return pt_error_ignore(err, PT_ENOTFOUND);
-}
-
 static ino_t inode_of(const char *path) {
     struct stat status;
     return stat(path, &status) ? 0 : status.st_ino;
@@ -201,33 +197,26 @@ static ino_t inode_of(const char *path) {
 
 static pontis_error *open_draft(pt_output *output, const char *path) {
     static atomic_uint drafts;
-    char *scratch = strdup(path), name[80];
-    output->path = strdup(path);
-    output->folder = scratch ? strdup(dirname(scratch)) : NULL;
-    free(scratch);
+    char name[80];
+    pt_path scratch = output->path;
+    output->folder = pt_path_of(dirname(scratch.text));
     snprintf(name, sizeof name, ".draft-%d-%" PRId64 "-%u", getpid(), pt_wall_micros(), drafts++);
-    output->draft_path = output->folder ? pt_path_join(output->folder, name) : NULL;
-    if (!output->path || !output->draft_path) return pt_out_of_memory();
-    output->folder_inode = inode_of(output->folder);
+    output->draft_path = pt_path_join(output->folder.text, name);
+    output->folder_inode = inode_of(output->folder.text);
     /* A file without a name leaves nothing behind even after SIGKILL, but not every file system has them. */
     if (!access("/proc/self/fd", X_OK))
-        output->fd = open(output->folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+        output->fd = open(output->folder.text, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
     if (output->fd >= 0) return NULL;
-    output->fd = open(output->draft_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    output->fd = open(output->draft_path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     output->draft_is_named = output->fd >= 0;
     return output->fd < 0 ? PT_OS_ERROR(errno, "create %s", path) : NULL;
 }
 
-static pontis_error *open_upload(pt_output *output, const char *url) {
-    output->path = strdup(url);
-    return output->path ? pt_temporary_file_open(pt_temporary_folder(), &output->fd) : pt_out_of_memory();
-}
-
 static pontis_error *upload(const pt_output *output) {
-    if (!output->written) return pt_url_write(output->path, "", 0);
+    if (!output->written) return pt_url_write(output->path.text, "", 0);
     void *contents = mmap(NULL, output->written, PROT_READ, MAP_SHARED, output->fd, 0);
-    if (contents == MAP_FAILED) return PT_OS_ERROR(errno, "map the copy of %s", output->path);
-    pontis_error *err = pt_url_write(output->path, contents, output->written);
+    if (contents == MAP_FAILED) return PT_OS_ERROR(errno, "map the copy of %s", output->path.text);
+    pontis_error *err = pt_url_write(output->path.text, contents, output->written);
     munmap(contents, output->written);
     return err;
 }
@@ -238,8 +227,9 @@ pontis_error *pt_output_create(const char *path, pt_output **out) {
     if (err) return err;
     pt_output *output = calloc(1, sizeof *output);
     if (!output) return pt_out_of_memory();
-    output->fd = -1;
-    err = pt_is_url(path) ? open_upload(output, path) : open_draft(output, path);
+    *output = (pt_output){.path = pt_path_of(path), .fd = -1};
+    err = pt_is_url(path) ? pt_temporary_file_open(pt_temporary_folder(), &output->fd)
+                          : open_draft(output, path);
     if (err)
         pt_output_close(output);
     else
@@ -248,10 +238,10 @@ pontis_error *pt_output_create(const char *path, pt_output **out) {
 }
 
 pontis_error *pt_output_write(pt_output *output, const void *data, size_t bytes) {
-    pontis_error *err = pt_fd_write(output->fd, data, bytes, output->path);
+    pontis_error *err = pt_fd_write(output->fd, data, bytes, output->path.text);
     if (err) return err;
     output->written += bytes;
-    if (!output->folder || output->written - output->flushed < FLUSH_BYTES) return NULL;
+    if (!*output->folder.text || output->written - output->flushed < FLUSH_BYTES) return NULL;
     /* Only a head start, so that publishing has little to wait for: that is where failures show. */
     const uint64_t end = output->written / FLUSH_BYTES * FLUSH_BYTES;
     sync_file_range(output->fd, (off_t)output->flushed, (off_t)(end - output->flushed),
@@ -261,20 +251,23 @@ pontis_error *pt_output_write(pt_output *output, const void *data, size_t bytes)
 }
 
 pontis_error *pt_output_publish(pt_output *output) {
-    if (!output->folder) return upload(output);
+    if (!*output->folder.text) return upload(output);
     char unnamed[40];
     snprintf(unnamed, sizeof unnamed, "/proc/self/fd/%d", output->fd);
-    if (fsync(output->fd)) return PT_OS_ERROR(errno, "write %s", output->path);
+    if (fsync(output->fd)) return PT_OS_ERROR(errno, "write %s", output->path.text);
     /* A draft without a name could land in another run's folder of the same name. */
-    if (!output->draft_is_named && inode_of(output->folder) != output->folder_inode)
-        return PT_ERROR(PT_ENOTFOUND, "create %s: its folder has been removed or replaced", output->path);
-    if (!output->draft_is_named && linkat(AT_FDCWD, unnamed, AT_FDCWD, output->draft_path, AT_SYMLINK_FOLLOW))
-        return PT_OS_ERROR(errno, "create %s", output->path);
+    if (!output->draft_is_named && inode_of(output->folder.text) != output->folder_inode)
+        return PT_ERROR(PT_ENOTFOUND, "create %s: its folder has been removed or replaced",
+                        output->path.text);
+    if (!output->draft_is_named &&
+        linkat(AT_FDCWD, unnamed, AT_FDCWD, output->draft_path.text, AT_SYMLINK_FOLLOW))
+        return PT_OS_ERROR(errno, "create %s", output->path.text);
     output->draft_is_named = true;
-    if (rename(output->draft_path, output->path)) return PT_OS_ERROR(errno, "create %s", output->path);
+    if (rename(output->draft_path.text, output->path.text))
+        return PT_OS_ERROR(errno, "create %s", output->path.text);
     output->draft_is_named = false;
     /* The file is published by now, so a folder that cannot be synced is no reason to fail. */
-    const int folder = open(output->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const int folder = open(output->folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder >= 0) {
         fsync(folder);
         close(folder);
@@ -285,10 +278,7 @@ pontis_error *pt_output_publish(pt_output *output) {
 void pt_output_close(pt_output *output) {
     if (!output) return;
     if (output->fd >= 0) close(output->fd);
-    if (output->draft_is_named) unlink(output->draft_path);
-    free(output->draft_path);
-    free(output->folder);
-    free(output->path);
+    if (output->draft_is_named) unlink(output->draft_path.text);
     free(output);
 }
 
@@ -312,12 +302,11 @@ pontis_error *pt_json_file_write(pt_json_writer *json, const char *path) {
 
 pontis_error *pt_json_file_read(const char *path, yajl_val *out) {
     pt_buffer text = {0};
-    bool found = false;
     *out = NULL;
-    pontis_error *err = pt_file_read_if_there(path, LARGEST_JSON, &text, &found);
-    if (found) err = pt_error_prefix(pt_json_parse(text.data, text.size, out), "%s", path);
+    pontis_error *err = pt_file_read(path, LARGEST_JSON, &text);
+    if (!err) err = pt_error_prefix(pt_json_parse(text.data, text.size, out), "%s", path);
     pt_buffer_free(&text);
-    return err;
+    return pt_error_ignore(err, PT_ENOTFOUND);
 }
 
 pontis_error *pt_file_copy(const char *from, const char *to) {
@@ -340,15 +329,14 @@ pontis_error *pt_file_copy(const char *from, const char *to) {
     return err;
 }
 
-pontis_error *pt_path_inspect(const char *path, pt_path_kind *out) {
+pt_path_kind pt_path_inspect(const char *path, pontis_error **err) {
     pt_stored_file stored = {0};
-    pontis_error *err = pt_is_url(path) ? pt_url_inspect(path, &stored) : require_name(path);
-    *out = err ? PT_PATH_ABSENT : stored.kind;
-    if (err || pt_is_url(path)) return err;
+    if (!*err) *err = pt_is_url(path) ? pt_url_inspect(path, &stored) : require_name(path);
+    if (*err || pt_is_url(path)) return *err ? PT_PATH_ABSENT : stored.kind;
     struct stat status;
-    if (stat(path, &status)) return errno == ENOENT ? NULL : PT_OS_ERROR(errno, "inspect %s", path);
-    *out = S_ISDIR(status.st_mode) ? PT_PATH_FOLDER : PT_PATH_FILE;
-    return NULL;
+    if (!stat(path, &status)) return S_ISDIR(status.st_mode) ? PT_PATH_FOLDER : PT_PATH_FILE;
+    if (errno != ENOENT) *err = PT_OS_ERROR(errno, "inspect %s", path);
+    return PT_PATH_ABSENT;
 }
 
 pontis_error *pt_path_remove(const char *path) {
@@ -359,20 +347,16 @@ pontis_error *pt_path_remove(const char *path) {
 pontis_error *pt_folder_make(const char *path) {
     if (pt_is_url(path)) return pt_url_make_folder(path);
     pontis_error *err = require_name(path);
-    if (err) return err;
-    char *prefix = strdup(path);
-    if (!prefix) return pt_out_of_memory();
-    for (size_t end = 1, length = strlen(path); !err && end <= length; end++) {
+    pt_path prefix = pt_path_of(path);
+    for (size_t end = 1, length = strlen(prefix.text); !err && end <= length; end++) {
         if (path[end] && path[end] != '/') continue;
-        prefix[end] = '\0';
-        if (mkdir(prefix, 0777) && errno != EEXIST) err = PT_OS_ERROR(errno, "make the folder %s", prefix);
-        prefix[end] = path[end];
+        prefix.text[end] = '\0';
+        if (mkdir(prefix.text, 0777) && errno != EEXIST)
+            err = PT_OS_ERROR(errno, "make the folder %s", prefix.text);
+        prefix.text[end] = path[end];
     }
-    free(prefix);
-    pt_path_kind kind = PT_PATH_ABSENT;
-    if (!err) err = pt_path_inspect(path, &kind);
-    if (!err && kind != PT_PATH_FOLDER) err = PT_ERROR(PT_EIO, "%s exists and is not a folder", path);
-    return err;
+    if (pt_path_inspect(path, &err) == PT_PATH_FOLDER || err) return err;
+    return PT_ERROR(PT_EIO, "%s exists and is not a folder", path);
 }
 
 struct pt_claim {

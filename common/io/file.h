@@ -2,6 +2,8 @@
  * sequential writes and one atomic publish. So every format that is built on it works on any store. */
 #pragma once
 
+#include <limits.h>
+
 #include "common/base/text.h"
 #include "common/io/object_store/url.h"
 #include "common/json/json.h"
@@ -9,13 +11,19 @@
 typedef struct pt_input pt_input;
 typedef struct pt_output pt_output;
 
-/* "folder/name", to be freed; NULL when memory runs out. */
-char *pt_path_join(const char *folder, const char *name);
+/* A path or URL, held by value. One that is too long is cut to a byte more than the system allows, so every
+ * use of it fails with "File name too long" and none reaches another file. */
+typedef struct {
+    char text[PATH_MAX + 1];
+} pt_path;
 
-/* One spelling for all that name a folder, and the same for the folder that holds it. Each is to be freed,
- * and is NULL when memory runs out, or a local folder is not there. */
-char *pt_path_resolve(const char *folder);
-char *pt_path_parent(const char *folder);
+pt_path pt_path_of(const char *text);
+/* "folder/name" */
+pt_path pt_path_join(const char *folder, const char *name);
+/* One spelling for all that name a folder, and the same for the folder that holds it. Each is empty if a
+ * local folder is not there. */
+pt_path pt_path_resolve(const char *folder);
+pt_path pt_path_parent(const char *folder);
 
 /* Regular files only. Threads: reads may overlap. */
 pontis_error *pt_input_open(const char *path, pt_input **out);
@@ -28,8 +36,6 @@ void pt_input_close(pt_input *input);
 
 /* Replaces the contents of `out` with the file's, followed by a NUL that `size` does not count. */
 pontis_error *pt_file_read(const char *path, size_t most_bytes, pt_buffer *out);
-/* The same, but a file that is absent is no error. */
-pontis_error *pt_file_read_if_there(const char *path, size_t most_bytes, pt_buffer *out, bool *found);
 
 /* Nothing appears at `path` until it is published, and then all of it, durably, replacing what was there. For
  * a URL it waits in the temporary folder until then. */
@@ -60,7 +66,8 @@ pontis_error *pt_fd_write(int fd, const void *data, size_t bytes, const char *pa
 
 typedef enum { PT_PATH_ABSENT, PT_PATH_FILE, PT_PATH_FOLDER } pt_path_kind;
 
-pontis_error *pt_path_inspect(const char *path, pt_path_kind *out);
+/* Leaves a failure in *err and gives PT_PATH_ABSENT. If *err already has one, it does not look. */
+pt_path_kind pt_path_inspect(const char *path, pontis_error **err);
 /* Removes a file or an empty folder. One that is absent is no error. */
 pontis_error *pt_path_remove(const char *path);
 /* Makes the folder and its parents, where absent. */

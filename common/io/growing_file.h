@@ -2,11 +2,11 @@
  * time to time, and at the close. */
 #pragma once
 
-#include "common/base/buffer.h"
+#include "common/io/file.h"
 
 /* Zeroed is closed. */
 typedef struct {
-    char *path;
+    pt_path path;
     int fd;             /* of a local file; else -1 */
     pt_buffer contents; /* of a URL */
     size_t bytes_stored;

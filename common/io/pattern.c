@@ -20,17 +20,14 @@ static pontis_error *search_below(search from, const char *path);
 static pontis_error *try_name(void *context, const char *name) {
     const search *from = context;
     if (strcmp(from->name_pattern, name) != 0 && fnmatch(from->name_pattern, name, FNM_PERIOD)) return NULL;
-    char *path = pt_path_join(from->folder, name);
-    pontis_error *err = path ? search_below(*from, path) : pt_out_of_memory();
-    free(path);
-    return err;
+    return search_below(*from, pt_path_join(from->folder, name).text);
 }
 
 /* `path` matches all of the pattern that comes before `from.rest`. */
 static pontis_error *search_below(search from, const char *path) {
     const char *place = *path ? path : ".";
-    pt_path_kind kind = PT_PATH_ABSENT;
-    pontis_error *err = pt_path_inspect(place, &kind);
+    pontis_error *err = NULL;
+    const pt_path_kind kind = pt_path_inspect(place, &err);
     if (err || kind == PT_PATH_ABSENT || (*from.rest && kind != PT_PATH_FOLDER)) return err;
     from.rest += strspn(from.rest, "/");
     if (!*from.rest) return from.visit(from.context, path);
@@ -47,10 +44,7 @@ static pontis_error *search_below(search from, const char *path) {
 pontis_error *pt_pattern_list(const char *pattern, pt_text_visitor *visit, void *context) {
     const char *slash = memrchr(pattern, '/', strcspn(pattern, WILDCARDS));
     const char *rest = slash ? slash + 1 : pattern;
-    char *start = strndup(pattern, (size_t)(rest - pattern));
-    pontis_error *err = start
-                            ? search_below((search){.visit = visit, .context = context, .rest = rest}, start)
-                            : pt_out_of_memory();
-    free(start);
-    return err;
+    pt_path start = pt_path_of(pattern);
+    start.text[PT_MIN(rest - pattern, PATH_MAX)] = '\0';
+    return search_below((search){.visit = visit, .context = context, .rest = rest}, start.text);
 }

@@ -9,7 +9,7 @@
 #define BLOCKS_PER_SLAB 32 /* a huge page */
 
 struct pt_scratch {
-    char *folder;
+    pt_path folder;
     int fd;
     pthread_mutex_t lock;
     size_t blocks_left;                     /* of the memory budget, beyond the slabs */
@@ -26,11 +26,11 @@ typedef struct {
 pontis_error *pt_scratch_open(const char *folder, size_t memory_bytes, pt_scratch **out) {
     pt_scratch *scratch = *out = malloc(sizeof *scratch);
     if (!scratch) return pt_out_of_memory();
-    *scratch = (pt_scratch){.folder = strdup(folder),
+    *scratch = (pt_scratch){.folder = pt_path_of(folder),
                             .fd = -1,
                             .lock = PTHREAD_MUTEX_INITIALIZER,
                             .blocks_left = memory_bytes / PT_SPOOL_BLOCK};
-    return scratch->folder ? pt_temporary_file_open(folder, &scratch->fd) : pt_out_of_memory();
+    return pt_temporary_file_open(folder, &scratch->fd);
 }
 
 uint64_t pt_scratch_spilled(const pt_scratch *scratch) {
@@ -44,7 +44,6 @@ void pt_scratch_close(pt_scratch *scratch) {
     pt_buffer_free(&scratch->slabs);
     pt_buffer_free(&scratch->free_in_memory);
     pt_buffer_free(&scratch->free_in_file);
-    free(scratch->folder);
     free(scratch);
 }
 
@@ -94,7 +93,7 @@ static pontis_error *transfer(const pt_scratch *scratch, bool writing, uint64_t 
         if (moved < 0 && errno == EINTR) continue;
         if (moved <= 0)
             return PT_OS_ERROR(moved ? errno : EIO, "%s a temporary file in %s", writing ? "write" : "read",
-                               scratch->folder);
+                               scratch->folder.text);
         done += (size_t)moved;
     }
     return NULL;

@@ -208,16 +208,14 @@ pontis_error *pt_manifest_parse(const char *text, size_t length, pt_manifest **o
 
 pontis_error *pt_manifest_load(const char *folder, pt_manifest **out) {
     *out = NULL;
-    char *path = pt_path_join(folder, PT_MANIFEST_FILE);
-    if (!path) return pt_out_of_memory();
+    const pt_path path = pt_path_join(folder, PT_MANIFEST_FILE);
     pt_buffer text = {0};
-    pontis_error *err = pt_file_read(path, PT_LARGEST_MANIFEST, &text);
+    pontis_error *err = pt_file_read(path.text, PT_LARGEST_MANIFEST, &text);
     if (err)
         err = pt_error_prefix(err, "%s is not a graph that graph_partition wrote", folder);
     else
-        err = pt_error_prefix(pt_manifest_parse(text.data, text.size, out), "%s", path);
+        err = pt_error_prefix(pt_manifest_parse(text.data, text.size, out), "%s", path.text);
     pt_buffer_free(&text);
-    free(path);
     return err;
 }
 

@@ -155,13 +155,11 @@ static pontis_error *read_or_map(const char *path, uint64_t size, bool map, pt_p
 pontis_error *pt_partition_load(const char *folder, const pt_manifest *manifest, uint32_t number, bool map,
                                 pt_partition *partition) {
     const pt_partition_entry *entry = &manifest->partitions[number];
-    char *path = pt_path_join(folder, pt_partition_file_name(number, entry->checksum).text);
-    if (!path) return pt_out_of_memory();
+    const pt_path path = pt_path_join(folder, pt_partition_file_name(number, entry->checksum).text);
     const void *bytes = NULL;
-    pontis_error *err = read_or_map(path, entry->bytes, map, partition, &bytes);
-    if (!err) err = pt_error_prefix(pt_partition_view(bytes, manifest, number, partition), "%s", path);
-    free(path);
-    return err;
+    pontis_error *err = read_or_map(path.text, entry->bytes, map, partition, &bytes);
+    return err ? err
+               : pt_error_prefix(pt_partition_view(bytes, manifest, number, partition), "%s", path.text);
 }
 
 void pt_partition_unload(pt_partition *partition) {

@@ -139,9 +139,8 @@ pontis_error *pt_draft_write(const pt_draft_section *slots, size_t slot_count, b
     if (!err) {
         entry->bytes = ((const pt_file_header *)file.head.data)->file_bytes;
         entry->checksum = XXH3_64bits(file.head.data, file.head.size);
-        char *path = pt_path_join(folder, pt_partition_file_name(partition, entry->checksum).text);
-        err = path ? pt_output_create(path, &file.output) : pt_out_of_memory();
-        free(path);
+        const pt_path path = pt_path_join(folder, pt_partition_file_name(partition, entry->checksum).text);
+        err = pt_output_create(path.text, &file.output);
     }
     if (!err) err = write_contents(&file);
     *out = file.output;

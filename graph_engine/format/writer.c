@@ -18,7 +18,7 @@ typedef struct {
 } written_partition;
 
 struct pt_graph_writer {
-    char *folder;
+    pt_path folder;
     size_t existing_length; /* the start of `folder` that was there before */
     pt_claim *claim;
     bool overwrite, committed;
@@ -43,26 +43,25 @@ static size_t partition_named(const char *name) {
 
 /* Looks only at the start, so that a damaged graph, or one of another version, can be replaced. */
 static pontis_error *require_our_manifest(const char *folder) {
-    char *path = pt_path_join(folder, PT_MANIFEST_FILE), start[SIGNATURE_WITHIN] = {0};
-    if (!path) return pt_out_of_memory();
+    const pt_path path = pt_path_join(folder, PT_MANIFEST_FILE);
+    char start[SIGNATURE_WITHIN] = {0};
     pt_input *input = NULL;
-    pontis_error *err = pt_input_open(path, &input);
+    pontis_error *err = pt_input_open(path.text, &input);
     if (!err) err = pt_input_read(input, 0, start, PT_MIN(pt_input_size(input), sizeof start - 1));
     if (!err && !strstr(start, MANIFEST_SIGNATURE))
         err = PT_ERROR(
             PT_EIO, "%s does not belong to a graph, so it is not replaced: move it, or choose another folder",
-            path);
+            path.text);
     pt_input_close(input);
-    free(path);
     return err;
 }
 
 static pontis_error *check_manifest(void *context, const char *name) {
     const pt_graph_writer *graph = context;
     if (strcmp(name, PT_MANIFEST_FILE) != 0) return NULL;
-    pontis_error *err = require_our_manifest(graph->folder);
+    pontis_error *err = require_our_manifest(graph->folder.text);
     if (!err && !graph->overwrite)
-        err = PT_ERROR(PT_EIO, "%s already holds a graph: --overwrite replaces it", graph->folder);
+        err = PT_ERROR(PT_EIO, "%s already holds a graph: --overwrite replaces it", graph->folder.text);
     return err;
 }
 
@@ -87,7 +86,7 @@ static pontis_error *check_old_file(void *context, const char *name) {
     }
     if (graph->overwrite) return NULL;
     return PT_ERROR(PT_EIO, "%s is not empty (it has %s): --overwrite writes the graph beside what is there",
-                    graph->folder, name);
+                    graph->folder.text, name);
 }
 
 /* Drops the last name from the first `length` bytes of a path. */
@@ -98,31 +97,24 @@ static size_t parent_length(const char *path, size_t length) {
 }
 
 static pontis_error *make_folder(pt_graph_writer *graph) {
-    char *path = strdup(graph->folder);
-    if (!path) return pt_out_of_memory();
-    size_t length = strlen(path);
-    pt_path_kind kind = PT_PATH_ABSENT;
-    pontis_error *err = pt_path_inspect(path, &kind);
-    while (!err && kind == PT_PATH_ABSENT && (length = parent_length(path, length))) {
-        path[length] = '\0';
-        err = pt_path_inspect(path, &kind);
-    }
-    free(path);
-    if (err) return err;
-    graph->existing_length = length;
-    err = pt_folder_make(graph->folder);
-    /* What stood in the way may be the user's dangling link, which looks absent. */
-    if (err) graph->existing_length = SIZE_MAX;
+    pt_path path = graph->folder;
+    size_t length = strlen(path.text);
+    pontis_error *err = NULL;
+    while (pt_path_inspect(path.text, &err) == PT_PATH_ABSENT && !err &&
+           (length = parent_length(path.text, length)))
+        path.text[length] = '\0';
+    if (!err) err = pt_folder_make(graph->folder.text);
+    /* What stood in the way of a failure may be the user's dangling link, which looks absent. */
+    if (!err) graph->existing_length = length;
     return err;
 }
 
 pontis_error *pt_graph_writer_open(const char *folder, bool overwrite, pt_graph_writer **out) {
     pt_graph_writer *graph = *out = calloc(1, sizeof *graph);
     if (!graph) return pt_out_of_memory();
-    graph->overwrite = overwrite;
-    graph->existing_length = SIZE_MAX;
-    graph->folder = pt_arena_strdup(&graph->memory, folder);
-    pontis_error *err = graph->folder ? make_folder(graph) : pt_out_of_memory();
+    *graph =
+        (pt_graph_writer){.folder = pt_path_of(folder), .existing_length = SIZE_MAX, .overwrite = overwrite};
+    pontis_error *err = make_folder(graph);
     if (!err) err = pt_folder_claim(folder, false, &graph->claim);
     if (!graph->claim) graph->existing_length = SIZE_MAX; /* the folder is the other run's to remove */
     if (!err) err = pt_folder_list(folder, check_manifest, graph);
@@ -156,15 +148,14 @@ static pt_file_name name_of(const pt_graph_writer *graph, size_t partition) {
  * harmless and repairs it, but it must outlast a failure of this build. */
 static pontis_error *publish(pt_graph_writer *graph, size_t partition) {
     written_partition *written = &graph->partitions[partition];
-    char *path = pt_path_join(graph->folder, name_of(graph, partition).text);
-    pt_path_kind before = PT_PATH_ABSENT;
-    pontis_error *err = path ? pt_path_inspect(path, &before) : pt_out_of_memory();
+    const pt_path path = pt_path_join(graph->folder.text, name_of(graph, partition).text);
+    pontis_error *err = NULL;
+    const pt_path_kind before = pt_path_inspect(path.text, &err);
     if (!err) err = pt_output_publish(written->output);
     written->finished = !err;
     written->is_new = !err && before == PT_PATH_ABSENT;
     pt_output_close(written->output);
     written->output = NULL;
-    free(path);
     return err;
 }
 
@@ -180,7 +171,7 @@ pontis_error *pt_graph_writer_put(pt_graph_writer *graph, uint32_t partition, co
     written_partition *written = &graph->partitions[partition];
     pt_output *output = NULL;
     pontis_error *err = pt_draft_write(slots, pt_slot_count(graph->plan.schema), graph->plan.wide,
-                                       graph->folder, partition, &graph->entries[partition], &output);
+                                       graph->folder.text, partition, &graph->entries[partition], &output);
     for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++) {
         written->groups[entity].size = 0;
         err = pt_buffer_append(&written->groups[entity], groups[entity].data, groups[entity].size);
@@ -218,11 +209,9 @@ static pontis_error *format_manifest(pt_graph_writer *graph, pt_buffer *text) {
 }
 
 static void remove_file(const pt_graph_writer *graph, const char *name) {
-    char *path = pt_path_join(graph->folder, name);
-    pontis_error *err = path ? pt_path_remove(path) : pt_out_of_memory();
+    pontis_error *err = pt_path_remove(pt_path_join(graph->folder.text, name).text);
     if (err) pt_log(PT_LOG_WARNING, "%s", err->message);
     pt_error_free(err);
-    free(path);
 }
 
 static void remove_old_files(const pt_graph_writer *graph) {
@@ -237,8 +226,6 @@ static void remove_old_files(const pt_graph_writer *graph) {
 
 pontis_error *pt_graph_writer_commit(pt_graph_writer *graph, pt_manifest **out) {
     *out = NULL;
-    char *path = pt_path_join(graph->folder, PT_MANIFEST_FILE);
-    if (!path) return pt_out_of_memory();
     pt_buffer text = {0};
     pt_manifest *manifest = NULL;
     pontis_error *err = NULL;
@@ -251,10 +238,11 @@ pontis_error *pt_graph_writer_commit(pt_graph_writer *graph, pt_manifest **out) 
     if (!err) err = pt_check_stop();
     if (!err) {
         /* In a store without locks another build may have committed meanwhile, with files named as ours. */
-        err = pt_folder_list(graph->folder, check_manifest, graph);
+        err = pt_folder_list(graph->folder.text, check_manifest, graph);
         for (size_t p = 0; err && p < graph->plan.partition_count; p++) graph->partitions[p].is_new = false;
     }
-    if (!err) err = pt_file_write(path, text.data, text.size);
+    if (!err)
+        err = pt_file_write(pt_path_join(graph->folder.text, PT_MANIFEST_FILE).text, text.data, text.size);
     graph->committed = !err;
     if (!err && graph->overwrite) remove_old_files(graph);
     if (err)
@@ -262,15 +250,13 @@ pontis_error *pt_graph_writer_commit(pt_graph_writer *graph, pt_manifest **out) 
     else
         *out = manifest;
     pt_buffer_free(&text);
-    free(path);
     return err;
 }
 
 static void roll_back(pt_graph_writer *graph) {
     for (size_t p = 0; p < graph->plan.partition_count; p++)
         if (graph->partitions[p].is_new) remove_file(graph, name_of(graph, p).text);
-    char *path = graph->folder;
-    if (!path || graph->existing_length == SIZE_MAX) return;
+    char *path = graph->folder.text;
     for (size_t length = strlen(path); length > graph->existing_length;
          length = parent_length(path, length)) {
         path[length] = '\0';

@@ -46,13 +46,12 @@ static void read_graph(pt_manifest *manifest, const char *file, size_t size) {
     pt_partition_unload(&partition);
     if (!err) {
         char *written = strdup(pt_fuzz_file("graph/file", file, size));
-        char *named = pt_path_join(pt_fuzz_path("graph"),
-                                   pt_partition_file_name(0, manifest->partitions[0].checksum).text);
-        if (!written || !named || rename(written, named)) abort();
+        const pt_path named = pt_path_join(pt_fuzz_path("graph"),
+                                           pt_partition_file_name(0, manifest->partitions[0].checksum).text);
+        if (!written || rename(written, named.text)) abort();
         pt_fuzz_file("graph/" PT_MANIFEST_FILE, manifest->text.data, manifest->text.size);
         err = pt_graph_verify(pt_fuzz_path("graph"), NULL, &verified);
         pt_fuzz_remove("graph");
-        free(named);
         free(written);
     }
     pt_manifest_free(verified);

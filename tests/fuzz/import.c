@@ -41,10 +41,8 @@ const char *pt_fuzz_path(const char *name) {
                  access("/dev/shm", W_OK) ? "/tmp" : "/dev/shm");
         if (!mkdtemp(folder) || atexit(clean_up)) abort();
     }
-    char *path = pt_path_join(folder, name);
     uint32_t number = 0;
-    pt_fuzz_must(path ? pt_names_add(&paths, pt_string_view_of(path), &number) : pt_out_of_memory());
-    free(path);
+    pt_fuzz_must(pt_names_add(&paths, pt_string_view_of(pt_path_join(folder, name).text), &number));
     return pt_names_at(&paths, number).text;
 }
 

@@ -14,20 +14,19 @@ typedef struct {
 
 static pontis_error *replay(void *context, const char *name) {
     corpus *seeds = context;
-    char *path = pt_path_join(seeds->folder, name);
+    const pt_path path = pt_path_join(seeds->folder, name);
     pt_buffer seed = {0};
-    pontis_error *err = path ? pt_file_read(path, LARGEST_SEED, &seed) : pt_out_of_memory();
+    pontis_error *err = pt_file_read(path.text, LARGEST_SEED, &seed);
     /* A copy of the exact size lets ASan see a read past its end. */
     uint8_t *exact = err ? NULL : malloc(PT_MAX(seed.size, 1));
     if (!err && !exact) err = pt_out_of_memory();
     if (!err) {
-        fprintf(stderr, "%s\n", path);
+        fprintf(stderr, "%s\n", path.text);
         LLVMFuzzerTestOneInput(memcpy(exact, seed.data, seed.size), seed.size);
         seeds->count++;
     }
     free(exact);
     pt_buffer_free(&seed);
-    free(path);
     return err;
 }
 

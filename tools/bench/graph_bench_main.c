@@ -1,5 +1,4 @@
 /* graph_bench: times one workload, and prints its figures as JSON. */
-#include <errno.h>
 #include <math.h>
 #include <sched.h>
 #include <sys/resource.h>

@@ -1,5 +1,4 @@
 /* graph_cluster: a whole cluster on this machine, for as long as one job or one user needs it. */
-#include <errno.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -60,7 +59,7 @@ static pontis_error *describe_as_json(const pt_cluster *cluster, pt_buffer *out)
         pt_json_u64(&json, "replica", child->replica);
         pt_json_string(&json, "address", child->address);
         pt_json_i64(&json, "pid", child->process.pid);
-        pt_json_string(&json, "log", child->process.log_path);
+        pt_json_string(&json, "log", child->process.log_path.text);
         pt_json_end_object(&json);
     }
     pt_json_end_array(&json);
@@ -83,9 +82,7 @@ static pontis_error *serve(launcher *launch) {
     pt_log(PT_LOG_INFO, "Ctrl-C stops it. Give these options to graph_query, graph_trainer or graph_bench:");
     pontis_error *err = print_how_to_connect(launch);
     if (!err) err = pt_supervisor_watch(&launch->cluster.supervisor);
-    if (!err || err->code != PT_ECANCELLED) return err;
-    pt_error_free(err); /* that is how serving is meant to end */
-    return NULL;
+    return pt_error_ignore(err, PT_ECANCELLED); /* that is how serving is meant to end */
 }
 
 /* The chief has the last word: a job can finish without a process that it lost. */
@@ -136,7 +133,7 @@ static pontis_error *run(pt_program *program, void *context) {
     pt_work_dir work_dir = {0};
     pontis_error *err = pt_cluster_job_plan(&launch->job, &launch->cluster, program->arguments);
     if (!err) err = pt_work_dir_make(&work_dir);
-    if (!err) err = start(launch, work_dir.path);
+    if (!err) err = start(launch, work_dir.path.text);
     if (!err) err = program->arguments.count ? train(launch) : serve(launch);
     err = pt_error_first(err, pt_supervisor_finish(&launch->cluster.supervisor));
     pt_options_free(&launch->job.peeked);

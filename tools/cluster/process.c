@@ -1,14 +1,11 @@
 #include "tools/cluster/process.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#include "common/io/file.h"
 
 #define LOG_TAIL_BYTES 16384
 #define QUOTED_LINES 12
@@ -58,9 +55,9 @@ static pontis_error *spawn(pt_process *process, int log) {
 
 pontis_error *pt_process_start(pt_process *process) {
     if (process->command.failed) return pt_out_of_memory();
-    if (!process->log_path) return spawn(process, -1);
-    const int log = open(process->log_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    if (log < 0) return PT_OS_ERROR(errno, "open %s", process->log_path);
+    if (!*process->log_path.text) return spawn(process, -1);
+    const int log = open(process->log_path.text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (log < 0) return PT_OS_ERROR(errno, "open %s", process->log_path.text);
     const off_t end = lseek(log, 0, SEEK_END);
     process->relayed = process->log_start = (uint64_t)PT_MAX(end, 0);
     pontis_error *err = spawn(process, log);
@@ -87,7 +84,7 @@ void pt_process_kill(pt_process *process) {
 
 pontis_error *pt_process_read_log(const pt_process *process, pt_buffer *out) {
     pt_input *input = NULL;
-    pontis_error *err = pt_input_open(process->log_path, &input);
+    pontis_error *err = pt_input_open(process->log_path.text, &input);
     if (err) return err;
     const uint64_t end = pt_input_size(input);
     const size_t bytes = PT_MIN(end - PT_MIN(process->log_start, end), LOG_TAIL_BYTES);
@@ -106,7 +103,7 @@ static const char *last_lines(char *text, size_t length) {
 }
 
 void pt_process_relay(pt_process *process) {
-    const int log = process->shown ? open(process->log_path, O_RDONLY | O_CLOEXEC) : -1;
+    const int log = process->shown ? open(process->log_path.text, O_RDONLY | O_CLOEXEC) : -1;
     if (log < 0) return;
     char text[4096];
     for (ssize_t got = 0; (got = pread(log, text, sizeof text, (off_t)process->relayed)) > 0;) {
@@ -131,7 +128,8 @@ pt_exit_text pt_process_exit_text(const pt_process *process) {
 pontis_error *pt_process_failure(const pt_process *process) {
     const int status = process->wait_status;
     pt_buffer log = {0};
-    pontis_error *unread = process->log_path && !process->shown ? pt_process_read_log(process, &log) : NULL;
+    pontis_error *unread =
+        *process->log_path.text && !process->shown ? pt_process_read_log(process, &log) : NULL;
     const char *words = unread ? unread->message : log.size ? last_lines(log.data, log.size) : "";
     const pt_code code = WIFEXITED(status) && WEXITSTATUS(status) == 2 ? PT_EINVAL : PT_EUNAVAILABLE;
     pontis_error *err = PT_ERROR(code, "%s%s%s", pt_process_exit_text(process).text,
@@ -145,5 +143,4 @@ void pt_process_free(pt_process *process) {
     pt_process_kill(process);
     pt_buffer_free(&process->command.words);
     pt_arena_free(&process->command.texts);
-    free(process->log_path);
 }

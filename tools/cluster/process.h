@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "common/base/arena.h"
-#include "common/base/buffer.h"
+#include "common/io/file.h"
 
 /* Zeroed is empty. A failure to add is kept for pt_process_start() to report. */
 typedef struct {
@@ -19,7 +19,7 @@ typedef struct {
     char name[48];
     pt_arguments command;
     const char *folder; /* where it runs; NULL for here */
-    char *log_path;     /* owned; both its outputs are appended there, or with NULL are the parent's */
+    pt_path log_path;   /* both its outputs are appended there, or if it is empty are the parent's */
     bool shown;         /* it keeps the parent's standard output, and pt_process_relay() shows its log */
 
     pid_t pid;          /* 0 unless it runs */

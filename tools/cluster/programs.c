@@ -1,7 +1,5 @@
 #include "tools/cluster/programs.h"
 
-#include <errno.h>
-
 #include "common/base/pool.h"
 #include "common/cli/program.h"
 #include "common/io/file.h"
@@ -126,12 +124,10 @@ static pontis_error *check_shape(const pt_cluster_job *job, const pt_cluster *cl
 /* The run that the chief writes to job.json when it begins; 0 if there is none that can be read. */
 static uint64_t recorded_run(const pt_cluster_job *job) {
     yajl_val record = NULL;
-    char *path = pt_path_join(job->model_dir, "job.json");
-    pontis_error *err = path ? pt_json_file_read(path, &record) : pt_out_of_memory();
+    pontis_error *err = pt_json_file_read(pt_path_join(job->model_dir, "job.json").text, &record);
     const uint64_t run = pt_json_get_u64(record, "run", UINT64_MAX, &err);
     pt_error_free(err);
     yajl_tree_free(record);
-    free(path);
     return run;
 }
 

@@ -24,9 +24,10 @@ pontis_error *pt_supervisor_add(pt_supervisor *supervisor, pt_stage stage, const
     snprintf(child->process.name, sizeof child->process.name, "%s", name);
     if (stage == PT_STAGE_CHIEF && !supervisor->distributed) return NULL;
     child->process.shown = stage == PT_STAGE_CHIEF;
-    const char *log_name = pt_arena_printf(&supervisor->memory, "%s.log", name);
-    child->process.log_path = log_name ? pt_path_join(supervisor->log_folder, log_name) : NULL;
-    return child->process.log_path ? NULL : pt_out_of_memory();
+    char log_name[sizeof child->process.name + 4];
+    snprintf(log_name, sizeof log_name, "%s.log", child->process.name);
+    child->process.log_path = pt_path_join(supervisor->log_folder, log_name);
+    return NULL;
 }
 
 pontis_error *pt_supervisor_start(const pt_supervisor *supervisor, pt_child *child) {
@@ -63,7 +64,7 @@ pontis_error *pt_supervisor_await_ready(pt_supervisor *supervisor, double second
                             pt_seconds_text(seconds).text);
         if (waited > next_notice) {
             pt_log(PT_LOG_INFO, "waiting for %s, which logs to %s", late->process.name,
-                   late->process.log_path);
+                   late->process.log_path.text);
             next_notice += SECONDS_BETWEEN_NOTICES;
         }
         pt_sleep(POLL_SECONDS);
@@ -86,7 +87,7 @@ static void note_end_in_job(pt_supervisor *supervisor, const pt_child *child) {
     if (child->process.wait_status && !supervisor->first_failed) supervisor->first_failed = child;
     if (child->process.wait_status && child->stage != PT_STAGE_CHIEF)
         pt_log(PT_LOG_WARNING, "%s; its log is %s", pt_process_exit_text(&child->process).text,
-               child->process.log_path);
+               child->process.log_path.text);
 }
 
 /* A process that exits by itself has decided to, and would again. */

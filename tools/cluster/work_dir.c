@@ -2,14 +2,11 @@
  * children hold. The read returns when the last of them is gone, and the janitor then removes the folder. */
 #include "tools/cluster/work_dir.h"
 
-#include <errno.h>
 #include <ftw.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#include "common/io/file.h"
 
 static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *position) {
     (void)facts, (void)kind, (void)position;
@@ -36,13 +33,12 @@ static _Noreturn void run_janitor(const char *path, const int lifeline[2]) {
 pontis_error *pt_work_dir_make(pt_work_dir *out) {
     const char *parent = pt_temporary_folder();
     *out = (pt_work_dir){.path = pt_path_join(parent, "pontis-cluster-XXXXXX")};
-    if (!out->path) return pt_out_of_memory();
-    out->is_made = mkdtemp(out->path);
+    out->is_made = mkdtemp(out->path.text);
     if (!out->is_made) return PT_OS_ERROR(errno, "make a temporary folder in %s", parent);
     int lifeline[2];
     if (pipe(lifeline)) return PT_OS_ERROR(errno, "make a pipe");
     const pid_t janitor = fork();
-    if (!janitor) run_janitor(out->path, lifeline);
+    if (!janitor) run_janitor(out->path.text, lifeline);
     pontis_error *err = janitor < 0 ? PT_OS_ERROR(errno, "start a process") : NULL;
     close(lifeline[0]);
     if (err) close(lifeline[1]);
@@ -53,13 +49,12 @@ pontis_error *pt_work_dir_make(pt_work_dir *out) {
 
 pontis_error *pt_work_dir_remove(pt_work_dir *work_dir) {
     pontis_error *err = NULL;
-    if (work_dir->is_made && !remove_tree(work_dir->path))
-        err = PT_OS_ERROR(errno, "remove %s", work_dir->path);
+    if (work_dir->is_made && !remove_tree(work_dir->path.text))
+        err = PT_OS_ERROR(errno, "remove %s", work_dir->path.text);
     if (work_dir->janitor) {
         kill(work_dir->janitor, SIGKILL);
         waitpid(work_dir->janitor, NULL, 0);
         close(work_dir->lifeline);
     }
-    free(work_dir->path);
     return err;
 }

@@ -3,10 +3,10 @@
 
 #include <sys/types.h>
 
-#include "common/base/error.h"
+#include "common/io/file.h"
 
 typedef struct {
-    char *path;
+    pt_path path;
     bool is_made;
     pid_t janitor;
     int lifeline;

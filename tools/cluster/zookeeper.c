@@ -1,7 +1,6 @@
 #include "tools/cluster/zookeeper.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
 #include <unistd.h>
 
 #include "common/io/file.h"

@@ -194,21 +194,20 @@ static char *prompt(void) {
 
 static void run_interactive(console *state) {
     const char *home = getenv("HOME");
-    char *history_path = home ? pt_path_join(home, HISTORY_FILE) : NULL;
+    const pt_path history = pt_path_join(home ? home : "", HISTORY_FILE);
     enable_completion(state->graph);
     using_history();
     stifle_history(HISTORY_LINES);
-    if (history_path) read_history(history_path);
+    if (home) read_history(history.text);
     const uint64_t *total = state->graph->manifest->total;
     fprintf(stderr, "%s nodes, %s edges. Tab completes, help lists the commands, and Ctrl-D leaves.\n",
             pt_count_text(total[PT_NODES]).text, pt_count_text(total[PT_EDGES]).text);
     for (char *text = NULL; !state->finished && (text = prompt()); free(text)) {
         if (!text[strspn(text, " \t")]) continue;
         add_history(text);
-        if (history_path) write_history(history_path); /* now, in case the command is interrupted */
+        if (home) write_history(history.text); /* now, in case the command is interrupted */
         handle_line(state, text);
     }
-    free(history_path);
 }
 
 pontis_error *pt_console_run(const pontis_conf *conf, pontis_graph *graph, bool json) {

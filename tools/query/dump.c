@@ -1,6 +1,5 @@
 /* dump: all nodes or edges as CSV that graph_partition reads back. The header gives each feature's kind, so
  * that nothing has to be guessed again. It goes a page at a time. */
-#include <errno.h>
 
 #include "client/core/options.h"
 #include "client/queries/overlaps.h"

@@ -1,6 +1,5 @@
 #include "tools/query/output.h"
 
-#include <errno.h>
 #include <wchar.h>
 
 #include "common/base/arena.h"

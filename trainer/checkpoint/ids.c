@@ -16,7 +16,7 @@ typedef struct {
     uint64_t version, build, count;
 } file_header;
 
-static char *path_of(const char *folder, uint64_t build) {
+static pt_path path_of(const char *folder, uint64_t build) {
     char name[32];
     snprintf(name, sizeof name, "nodes-%016" PRIx64 ".ids", build);
     return pt_path_join(folder, name);
@@ -48,20 +48,18 @@ static pontis_error *write_ids(pontis_graph *graph, pt_output *output, XXH3_stat
 }
 
 pontis_error *pt_node_ids_write(const char *folder, pontis_graph *graph, bool replace) {
-    char *path = path_of(folder, pontis_graph_fingerprint(graph));
+    const pt_path path = path_of(folder, pontis_graph_fingerprint(graph));
     XXH3_state_t *hash = XXH3_createState();
     pt_output *output = NULL;
-    pt_path_kind kind = PT_PATH_ABSENT;
-    pontis_error *err = path && hash ? pt_folder_make(folder) : pt_out_of_memory();
-    if (!err && !replace) err = pt_path_inspect(path, &kind);
-    if (!err && kind == PT_PATH_ABSENT) {
-        err = pt_output_create(path, &output);
+    pontis_error *err = hash ? pt_folder_make(folder) : pt_out_of_memory();
+    const bool is_needed = replace || pt_path_inspect(path.text, &err) == PT_PATH_ABSENT;
+    if (!err && is_needed) {
+        err = pt_output_create(path.text, &output);
         if (!err) err = write_ids(graph, output, hash);
         if (!err) err = pt_output_publish(output);
     }
     pt_output_close(output);
     XXH3_freeState(hash);
-    free(path);
     return err;
 }
 
@@ -76,10 +74,7 @@ static pontis_error *remove_if_outdated(void *context, const char *name) {
     int length = 0;
     if (sscanf(name, "nodes-%16[0-9a-f].ids%n", digits, &length) != 1 || !length || name[length]) return NULL;
     if (strtoull(digits, NULL, 16) == keep->build) return NULL;
-    char *path = pt_path_join(keep->folder, name);
-    pontis_error *err = path ? pt_path_remove(path) : pt_out_of_memory();
-    free(path);
-    return err;
+    return pt_path_remove(pt_path_join(keep->folder, name).text);
 }
 
 pontis_error *pt_node_ids_prune(const char *folder, uint64_t build) {
@@ -144,12 +139,11 @@ static pontis_error *match_ids(pt_node_matches *matches, id_reader *reader, pont
 
 pontis_error *pt_node_matches_find(pt_node_matches *matches, const char *folder, uint64_t saved_build,
                                    pontis_graph *graph, uint64_t kept_key) {
-    char *path = path_of(folder, saved_build);
-    if (!path) return pt_out_of_memory();
+    const pt_path path = path_of(folder, saved_build);
     pt_input *input = NULL;
     id_reader reader = {0};
-    pontis_error *err = pt_input_open(path, &input);
-    if (!err) err = pt_error_prefix(begin_reading(input, saved_build, &reader), "%s", path);
+    pontis_error *err = pt_input_open(path.text, &input);
+    if (!err) err = pt_error_prefix(begin_reading(input, saved_build, &reader), "%s", path.text);
     if (!err) err = pt_scratch_open(pt_temporary_folder(), SORTING_BYTES, &matches->scratch);
     if (!err)
         err = pt_sorter_new((pt_sorter_settings){.scratch = matches->scratch,
@@ -159,10 +153,9 @@ pontis_error *pt_node_matches_find(pt_node_matches *matches, const char *folder,
                                                  .unique = false},
                             &matches->pairs);
     if (!err) err = add_pair(matches->pairs, kept_key, kept_key);
-    if (!err) err = pt_error_prefix(match_ids(matches, &reader, graph), "%s", path);
+    if (!err) err = pt_error_prefix(match_ids(matches, &reader, graph), "%s", path.text);
     if (!err) err = pt_sorter_finish(matches->pairs, NULL);
     pt_input_close(input);
-    free(path);
     return pt_error_prefix(err, "matching the model's node ids with this build's");
 }
 

@@ -2,8 +2,6 @@
 
 #include <xxhash.h>
 
-#include "common/io/file.h"
-
 #define FORMAT_VERSION 1
 #define LARGEST_INDEX ((size_t)256 << 20)
 #define SCORE_SUFFIX ".score"
@@ -15,10 +13,9 @@
 
 static const char *const state_names[] = {"unscored", "awaited", "scored"};
 
-pontis_error *pt_index_init(pt_checkpoint_index *index, const char *model_dir) {
+void pt_index_init(pt_checkpoint_index *index, const char *model_dir) {
     *index = (pt_checkpoint_index){.folder = pt_path_join(model_dir, "checkpoints")};
-    index->path = index->folder ? pt_path_join(index->folder, "index.json") : NULL;
-    return index->path ? NULL : pt_out_of_memory();
+    index->path = pt_path_join(index->folder.text, "index.json");
 }
 
 void pt_index_clear(pt_checkpoint_index *index) {
@@ -32,8 +29,6 @@ void pt_index_free(pt_checkpoint_index *index) {
     pt_buffer_free(&index->tables);
     pt_buffer_free(&index->checkpoints);
     pt_buffer_free(&index->restarts);
-    free(index->path);
-    free(index->folder);
 }
 
 pt_checkpoint *pt_checkpoint_at(const pt_checkpoint_index *index, size_t number) {
@@ -165,12 +160,11 @@ static pontis_error *read_tree(pt_checkpoint_index *index, const pt_buffer *text
 
 pontis_error *pt_index_read(pt_checkpoint_index *index) {
     pt_buffer text = {0};
-    bool found = false;
     pt_index_clear(index);
-    pontis_error *err = pt_file_read_if_there(index->path, LARGEST_INDEX, &text, &found);
-    if (found) err = pt_error_prefix(read_tree(index, &text), "%s", index->path);
+    pontis_error *err = pt_file_read(index->path.text, LARGEST_INDEX, &text);
+    if (!err) err = pt_error_prefix(read_tree(index, &text), "%s", index->path.text);
     pt_buffer_free(&text);
-    return err;
+    return pt_error_ignore(err, PT_ENOTFOUND);
 }
 
 static void forget_old(pt_checkpoint_index *index, size_t keep) {
@@ -209,7 +203,7 @@ pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_table_store_p
         snprintf(digits, sizeof digits, "%016" PRIx64,
                  (uint64_t)XXH3_64bits(bytes + CHECKED_FROM, text.size - CHECKED_FROM));
         memcpy(bytes + CHECKSUM_AT, digits, CHECKED_FROM - CHECKSUM_AT);
-        err = pt_file_write(index->path, bytes, text.size);
+        err = pt_file_write(index->path.text, bytes, text.size);
     }
     pt_buffer_free(&text);
     return err;
@@ -233,40 +227,32 @@ static pontis_error *note_if_unlisted(void *context, const char *name) {
 pontis_error *pt_index_sweep(const pt_checkpoint_index *index, pontis_error *(*check_fence)(void *context),
                              void *context) {
     unlisted_files unlisted = {.index = index};
-    pontis_error *err = pt_folder_list(index->folder, note_if_unlisted, &unlisted);
+    pontis_error *err = pt_folder_list(index->folder.text, note_if_unlisted, &unlisted);
     if (!err && unlisted.names.size) err = check_fence(context);
     const char *names = unlisted.names.data;
-    for (size_t at = 0; !err && at < unlisted.names.size; at += strlen(names + at) + 1) {
-        char *path = pt_path_join(index->folder, names + at);
-        err = path ? pt_path_remove(path) : pt_out_of_memory();
-        free(path);
-    }
+    for (size_t at = 0; !err && at < unlisted.names.size; at += strlen(names + at) + 1)
+        err = pt_path_remove(pt_path_join(index->folder.text, names + at).text);
     pt_buffer_free(&unlisted.names);
     return err;
 }
 
 pontis_error *pt_score_file_write(const pt_checkpoint_index *index, const pt_checkpoint *checkpoint,
                                   pt_validation validation) {
-    char *path = pt_path_join(index->folder, pt_checkpoint_file(checkpoint, SCORE_SUFFIX).text);
-    if (!path) return pt_out_of_memory();
+    const pt_path path = pt_path_join(index->folder.text, pt_checkpoint_file(checkpoint, SCORE_SUFFIX).text);
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
     write_validation(validation, &json);
     pt_json_end_object(&json);
-    pontis_error *err = pt_json_file_write(&json, path);
-    free(path);
-    return err;
+    return pt_json_file_write(&json, path.text);
 }
 
 pontis_error *pt_score_file_read(const pt_checkpoint_index *index, const pt_checkpoint *checkpoint,
                                  pt_validation *out, bool *found) {
-    char *path = pt_path_join(index->folder, pt_checkpoint_file(checkpoint, SCORE_SUFFIX).text);
-    if (!path) return pt_out_of_memory();
+    const pt_path path = pt_path_join(index->folder.text, pt_checkpoint_file(checkpoint, SCORE_SUFFIX).text);
     yajl_val tree = NULL;
-    pontis_error *err = pt_json_file_read(path, &tree);
+    pontis_error *err = pt_json_file_read(path.text, &tree);
     *found = tree != NULL;
     if (tree) *out = read_validation(tree, &err);
     yajl_tree_free(tree);
-    free(path);
     return err;
 }

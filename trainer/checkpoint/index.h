@@ -2,6 +2,7 @@
  * longer names go afterwards. */
 #pragma once
 
+#include "common/io/file.h"
 #include "trainer/variables/checkpoint.h"
 
 /* A process that was restarted, and what that cost. */
@@ -15,7 +16,7 @@ typedef struct {
 #define PT_UNKNOWN_STEPS UINT64_MAX
 
 typedef struct {
-    char *folder, *path;
+    pt_path folder, path;
     yajl_val tree;
     yajl_val model; /* as model.bin describes it; NULL if there is no index file */
     pt_optimizer_kind optimizer;
@@ -26,8 +27,8 @@ typedef struct {
     pt_buffer restarts;    /* of pt_restart */
 } pt_checkpoint_index;
 
-/* Touches no file. The index is to be freed even after a failure. */
-pontis_error *pt_index_init(pt_checkpoint_index *index, const char *model_dir);
+/* Touches no file. */
+void pt_index_init(pt_checkpoint_index *index, const char *model_dir);
 /* Replaces the contents with the file's. Without a file it is empty. */
 pontis_error *pt_index_read(pt_checkpoint_index *index);
 void pt_index_clear(pt_checkpoint_index *index);

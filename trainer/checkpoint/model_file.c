@@ -2,7 +2,6 @@
 
 #include <xxhash.h>
 
-#include "common/io/file.h"
 #include "graph_engine/format/schema.h"
 
 #define MAGIC "PONTISMD"
@@ -122,9 +121,8 @@ static pontis_error *unpack(pt_model_file *file) {
 
 pontis_error *pt_model_file_read(pt_model_file *file, const char *folder) {
     file->path = pt_path_join(folder, PT_MODEL_FILE);
-    pontis_error *err =
-        file->path ? pt_file_read(file->path, LARGEST_FILE, &file->bytes) : pt_out_of_memory();
-    return err ? err : pt_error_prefix(unpack(file), "%s", file->path);
+    pontis_error *err = pt_file_read(file->path.text, LARGEST_FILE, &file->bytes);
+    return err ? err : pt_error_prefix(unpack(file), "%s", file->path.text);
 }
 
 static pontis_error *restore_option(pt_settings *settings, const pt_option *option, const char *saved) {
@@ -190,7 +188,6 @@ pontis_error *pt_model_inherit_settings(yajl_val description, const char *path, 
 }
 
 void pt_model_file_free(pt_model_file *file) {
-    free(file->path);
     yajl_tree_free(file->description);
     pt_buffer_free(&file->bytes);
     *file = (pt_model_file){0};

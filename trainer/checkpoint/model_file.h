@@ -2,14 +2,14 @@
  * docs/internals/checkpoints.md has the layout. */
 #pragma once
 
-#include "common/json/json.h"
+#include "common/io/file.h"
 #include "trainer/tasks/model.h"
 
 #define PT_MODEL_FILE "model.bin"
 
 /* Zeroed is empty. */
 typedef struct {
-    char *path;
+    pt_path path;
     pt_buffer bytes;
     yajl_val description;
     char *weights; /* floats, not aligned */

@@ -11,14 +11,12 @@ uint64_t pt_model_fingerprint(const pt_model_file *file, const pt_checkpoint_ind
 pontis_error *pt_model_fingerprint_read(const char *folder, uint64_t *out, uint64_t *epoch) {
     pt_model_file file = {0};
     pt_checkpoint_index index = {0};
-    pontis_error *err = pt_index_init(&index, folder);
-    if (!err) err = pt_model_file_read(&file, folder);
+    pt_index_init(&index, folder);
+    pontis_error *err = pt_model_file_read(&file, folder);
     if (!err && file.has_tables) err = pt_index_read(&index);
     *out = err || (file.has_tables && !index.best) ? 0 : pt_model_fingerprint(&file, &index);
     *epoch = file.epoch;
     pt_index_free(&index);
     pt_model_file_free(&file);
-    if (!err || err->code != PT_ENOTFOUND) return err;
-    pt_error_free(err);
-    return NULL;
+    return pt_error_ignore(err, PT_ENOTFOUND);
 }

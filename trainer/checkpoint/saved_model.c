@@ -18,25 +18,27 @@ bool pt_has_node_tables(const pt_weights *weights) {
  * Otherwise the description is that of model.bin, which alone has the calibration. */
 static pontis_error *open_tables(pt_saved_model *saved) {
     pt_checkpoint_index *index = &saved->index;
-    pontis_error *err = pt_index_init(index, saved->folder);
-    if (!err) err = pt_index_read(index);
+    pt_index_init(index, saved->folder);
+    pontis_error *err = pt_index_read(index);
     if (err) return err;
     const pt_checkpoint *best = pt_index_best(index);
     if (!best)
         return PT_ERROR(PT_ENOTFOUND, "this model's embeddings are in its best checkpoint, which %s lacks",
-                        index->folder);
+                        index->folder.text);
     saved->plan = pt_index_store_plan(index);
     if (saved->plan.tables->kind != PT_TABLE_LEARNED || saved->plan.tables->width != PT_DENSE_ROW)
-        return PT_ERROR(PT_EDATA, "%s: the first table is not the dense weights", index->path);
-    err = pt_checkpoint_map(index->folder, best, &saved->plan, &saved->tables);
+        return PT_ERROR(PT_EDATA, "%s: the first table is not the dense weights", index->path.text);
+    err = pt_checkpoint_map(index->folder.text, best, &saved->plan, &saved->tables);
     for (size_t at = 0; !err && at < saved->file.weight_count; at += PT_DENSE_ROW) {
         const pt_keyed_row *row = pt_mapped_find(saved->tables, PT_DENSE_TABLE, at / PT_DENSE_ROW);
-        if (!row) return PT_ERROR(PT_EDATA, "%s and %s are of different runs", saved->file.path, index->path);
+        if (!row)
+            return PT_ERROR(PT_EDATA, "%s and %s are of different runs", saved->file.path.text,
+                            index->path.text);
         const size_t bytes = PT_MIN(saved->file.weight_count - at, PT_DENSE_ROW) * sizeof(float);
         if (!memcmp(saved->file.weights + at * sizeof(float), row->values, bytes)) continue;
         memcpy(saved->file.weights + at * sizeof(float), row->values, bytes);
         saved->description = index->model;
-        saved->path = index->path;
+        saved->path = index->path.text;
     }
     return err;
 }
@@ -45,7 +47,7 @@ pontis_error *pt_saved_model_open(pt_saved_model *saved, const char *folder) {
     saved->folder = folder;
     pontis_error *err = pt_model_file_read(&saved->file, folder);
     saved->description = saved->file.description;
-    saved->path = saved->file.path;
+    saved->path = saved->file.path.text;
     return err || !saved->file.has_tables ? err : open_tables(saved);
 }
 
@@ -147,7 +149,8 @@ pontis_error *pt_saved_model_adopt(pt_saved_model *saved, pt_model *model) {
     if (had_rows && build == pontis_graph_fingerprint(model->graph)) {
         saved->kept_ids = nodes;
     } else if (had_rows) {
-        err = pt_node_matches_find(&saved->matches, saved->index.folder, build, model->graph, PT_UNKNOWN_KEY);
+        err = pt_node_matches_find(&saved->matches, saved->index.folder.text, build, model->graph,
+                                   PT_UNKNOWN_KEY);
         saved->kept_ids = saved->matches.survivors;
         saved->lost_ids = saved->matches.saved_nodes - saved->kept_ids;
     }

@@ -9,7 +9,6 @@
 #include "common/base/pool.h"
 #include "common/base/text.h"
 #include "common/cli/program.h"
-#include "common/io/file.h"
 #include "sampler/random.h"
 #include "trainer/job/lease.h"
 
@@ -42,7 +41,7 @@ typedef struct {
 struct pt_export_barrier {
     const pt_job_place *place;
     const char *output;
-    char *folder, *own_path;
+    pt_path folder, own_path;
     pt_claim *claim;
     pt_lease *lease; /* of this worker's place, or NULL if it was refused */
     bool is_chief, made_output, has_joined, is_beating, is_leaving;
@@ -58,17 +57,17 @@ struct pt_export_barrier {
     status own;
 };
 
-static char *status_path(const pt_export_barrier *barrier, size_t worker) {
+static pt_path status_path(const pt_export_barrier *barrier, size_t worker) {
     char name[32];
     snprintf(name, sizeof name, STATUS_NAME "%zu", worker);
-    return pt_path_join(barrier->folder, name);
+    return pt_path_join(barrier->folder.text, name);
 }
 
-char *pt_export_barrier_path(const pt_export_barrier *barrier, const char *name, size_t worker) {
+pt_path pt_export_barrier_path(const pt_export_barrier *barrier, const char *name, size_t worker) {
     char whole[96];
     snprintf(whole, sizeof whole, "%016" PRIx64 "-%s-%zu",
              barrier->is_chief ? barrier->own.process : barrier->own.known[0], name, worker);
-    return pt_path_join(barrier->folder, whole);
+    return pt_path_join(barrier->folder.text, whole);
 }
 
 static size_t status_bytes(uint64_t known) {
@@ -79,8 +78,8 @@ static size_t status_bytes(uint64_t known) {
 static pontis_error *publish(pt_export_barrier *barrier) {
     if (barrier->place->worker_num == 1) return NULL;
     barrier->own.beat++;
-    pontis_error *err = barrier->has_joined ? NULL : pt_folder_make(barrier->folder);
-    return err ? err : pt_file_write(barrier->own_path, &barrier->own, status_bytes(barrier->end_peer));
+    pontis_error *err = barrier->has_joined ? NULL : pt_folder_make(barrier->folder.text);
+    return err ? err : pt_file_write(barrier->own_path.text, &barrier->own, status_bytes(barrier->end_peer));
 }
 
 static pontis_error *announce(pt_export_barrier *barrier, void *member, const void *value, size_t bytes) {
@@ -104,12 +103,10 @@ static void *beat(void *context) {
 
 /* NULL if it is absent or unreadable, as it can be for a moment on a network file system. */
 static const status *read_status(pt_export_barrier *barrier, size_t worker) {
-    char *path = status_path(barrier, worker);
-    pontis_error *err = path ? pt_file_read(path, sizeof(status), &barrier->file) : pt_out_of_memory();
+    pontis_error *err = pt_file_read(status_path(barrier, worker).text, sizeof(status), &barrier->file);
     if (!err) err = pt_buffer_reserve(&barrier->file, 1, sizeof(status));
     const bool is_whole = !err && barrier->file.size >= status_bytes(1);
     pt_error_free(err);
-    free(path);
     if (!is_whole) return NULL;
     memset((char *)barrier->file.data + barrier->file.size, 0, sizeof(status) - barrier->file.size);
     return barrier->file.data;
@@ -207,10 +204,7 @@ static pontis_error *remove_temporary(void *context, const char *name) {
         return NULL;
     if (!barrier->is_leaving && (!strncmp(name, STATUS_NAME, strlen(STATUS_NAME)) || *name == '.'))
         return NULL;
-    char *path = pt_path_join(barrier->folder, name);
-    pontis_error *err = path ? pt_path_remove(path) : pt_out_of_memory();
-    free(path);
-    return err;
+    return pt_path_remove(pt_path_join(barrier->folder.text, name).text);
 }
 
 static void release_lease(pt_export_barrier *barrier) {
@@ -240,14 +234,13 @@ bool pt_export_barrier_holds_lease(const pt_export_barrier *barrier) {
 }
 
 static pontis_error *prepare_folders(pt_export_barrier *barrier) {
-    pt_path_kind before = PT_PATH_ABSENT;
-    pontis_error *err = pt_path_inspect(barrier->output, &before);
-    barrier->made_output = before == PT_PATH_ABSENT;
+    pontis_error *err = NULL;
+    barrier->made_output = pt_path_inspect(barrier->output, &err) == PT_PATH_ABSENT;
     if (!err) err = pt_folder_make(barrier->output);
     if (!err && barrier->is_chief) err = pt_folder_claim(barrier->output, false, &barrier->claim);
-    if (!err) err = pt_folder_make(barrier->folder);
+    if (!err) err = pt_folder_make(barrier->folder.text);
     if (!err) err = take_lease(barrier);
-    return err || !barrier->is_chief ? err : pt_folder_list(barrier->folder, remove_temporary, barrier);
+    return err || !barrier->is_chief ? err : pt_folder_list(barrier->folder.text, remove_temporary, barrier);
 }
 
 pontis_error *pt_export_barrier_join(const char *output, const pt_job_place *place, pt_export_barrier **out) {
@@ -263,8 +256,8 @@ pontis_error *pt_export_barrier_join(const char *output, const pt_job_place *pla
     pthread_cond_init(&barrier->leaving, NULL);
     barrier->peers = calloc(barrier->end_peer, sizeof *barrier->peers);
     barrier->folder = pt_path_join(output, FOLDER_NAME);
-    barrier->own_path = barrier->folder ? status_path(barrier, place->task_index) : NULL;
-    pontis_error *err = barrier->peers && barrier->own_path ? prepare_folders(barrier) : pt_out_of_memory();
+    barrier->own_path = status_path(barrier, place->task_index);
+    pontis_error *err = barrier->peers ? prepare_folders(barrier) : pt_out_of_memory();
     if (err || place->worker_num == 1) return err;
     err = publish(barrier);
     if (!err) err = pt_thread_start(&barrier->heart, beat, barrier);
@@ -340,20 +333,18 @@ void pt_export_barrier_leave(pt_export_barrier *barrier, const pontis_error *out
         see_the_others_out(barrier, pt_stop_signal() ? SECONDS_TO_HEAR_OF_STOP
                                     : outcome        ? SECONDS_TO_HEAR_OF_FAILURE
                                                      : barrier->place->peer_timeout);
-        pt_error_free(pt_folder_list(barrier->folder, remove_temporary, barrier));
+        pt_error_free(pt_folder_list(barrier->folder.text, remove_temporary, barrier));
     }
     release_lease(barrier);
     const bool is_unheard = barrier->is_beating && !barrier->is_chief && !barrier->peers->has_joined;
-    if (is_unheard) pt_error_free(pt_path_remove(barrier->own_path));
+    if (is_unheard) pt_error_free(pt_path_remove(barrier->own_path.text));
     /* Neither goes unless it is empty. */
-    if (clears_up || is_unheard) pt_error_free(pt_path_remove(barrier->folder));
+    if (clears_up || is_unheard) pt_error_free(pt_path_remove(barrier->folder.text));
     if (clears_up && barrier->made_output) pt_error_free(pt_path_remove(barrier->output));
     pt_claim_release(barrier->claim);
     pthread_cond_destroy(&barrier->leaving);
     pthread_mutex_destroy(&barrier->lock);
     pt_buffer_free(&barrier->file);
-    free(barrier->own_path);
-    free(barrier->folder);
     free(barrier->peers);
     free(barrier);
 }

@@ -5,6 +5,7 @@
  * the reader's own number, so nothing that an earlier attempt left is ever taken for this one's. */
 #pragma once
 
+#include "common/io/file.h"
 #include "trainer/export/manifest.h"
 #include "trainer/job/role.h"
 
@@ -12,8 +13,8 @@ typedef struct pt_export_barrier pt_export_barrier;
 
 /* Makes the folders, and waits until all have come. Call pt_export_barrier_leave() even after a failure. */
 pontis_error *pt_export_barrier_join(const char *output, const pt_job_place *place, pt_export_barrier **out);
-/* A path for a temporary file of this attempt, to be freed; NULL when memory runs out. */
-char *pt_export_barrier_path(const pt_export_barrier *barrier, const char *name, size_t worker);
+/* A path for a temporary file of this attempt. */
+pt_path pt_export_barrier_path(const pt_export_barrier *barrier, const char *name, size_t worker);
 
 /* What a worker tells the chief, or the chief all. */
 typedef struct {

@@ -16,7 +16,7 @@ struct pt_export {
     const pt_model *model;
     uint64_t model_fingerprint;
     pt_export_folder output;
-    char *usual_folder;
+    pt_path usual_folder;
     pt_export_barrier *barrier;
     pt_node_set nodes;
     pt_export_manifest manifest;
@@ -77,17 +77,15 @@ static pontis_error *describe(pt_export *export, pt_context *context, uint64_t e
 
 /* An export within its model's folder stays with it when that is moved or copied. */
 static pontis_error *name_model(pt_export *export) {
-    char *model_dir = pt_path_resolve(export->options->model_dir),
-         *parent = pt_path_parent(export->output.path);
-    if (model_dir && parent)
-        export->manifest.model_dir =
-            strcmp(model_dir, parent) ? pt_arena_text(&export->memory, model_dir, strlen(model_dir)) : "..";
+    const pt_path model_dir = pt_path_resolve(export->options->model_dir);
+    const pt_path parent = pt_path_parent(export->output.path);
+    if (!*model_dir.text || !*parent.text)
+        return PT_ERROR(PT_ENOTFOUND, "%s or %s has been removed", export->options->model_dir,
+                        export->output.path);
+    export->manifest.model_dir =
+        strcmp(model_dir.text, parent.text) ? pt_arena_strdup(&export->memory, model_dir.text) : "..";
     export->manifest.model_fingerprint = export->model_fingerprint;
-    free(model_dir);
-    free(parent);
-    return export->manifest.model_dir ? NULL
-                                      : PT_ERROR(PT_ENOTFOUND, "%s or %s has been removed",
-                                                 export->options->model_dir, export->output.path);
+    return export->manifest.model_dir ? NULL : pt_out_of_memory();
 }
 
 static pt_export_barrier_note fingerprints(const pt_export *export) {
@@ -124,10 +122,9 @@ static pontis_error *agree(pt_export *export) {
 static pontis_error *write_manifest(pt_export *export, pt_buffer *result) {
     for (size_t worker = 0; worker < export->manifest.part_count; worker++)
         export->manifest.parts[worker] = pt_export_barrier_note_of(export->barrier, worker)->part;
-    char *path = pt_path_join(pt_export_destination(&export->output), PT_EXPORT_MANIFEST);
-    pontis_error *err = path ? pt_export_manifest_text(&export->manifest, result) : pt_out_of_memory();
-    if (!err) err = pt_file_write(path, result->data, result->size);
-    free(path);
+    const pt_path path = pt_path_join(pt_export_destination(&export->output), PT_EXPORT_MANIFEST);
+    pontis_error *err = pt_export_manifest_text(&export->manifest, result);
+    if (!err) err = pt_file_write(path.text, result->data, result->size);
     return err;
 }
 
@@ -201,11 +198,10 @@ pontis_error *pt_export_begin(const pt_run_options *options, const pt_job_place 
     pt_export *export = *out = malloc(sizeof *export);
     if (!export) return pt_out_of_memory();
     *export = (pt_export){.options = options, .place = place, .output.path = options->output};
-    if (!export->output.path)
-        export->output.path = export->usual_folder = pt_path_join(options->model_dir, USUAL_FOLDER);
-    if (export->output.path)
-        export->output.replacement =
-            pt_arena_printf(&export->memory, "%s/" PT_EXPORT_REPLACEMENT, export->output.path);
+    export->usual_folder = pt_path_join(options->model_dir, USUAL_FOLDER);
+    if (!export->output.path) export->output.path = export->usual_folder.text;
+    export->output.replacement =
+        pt_arena_printf(&export->memory, "%s/" PT_EXPORT_REPLACEMENT, export->output.path);
     pontis_error *err = export->output.replacement ? check_call(export) : pt_out_of_memory();
     /* A lone worker touches no file until it is ready. */
     if (!err && place->worker_num > 1)
@@ -218,7 +214,6 @@ void pt_export_end(pt_export *export, const pontis_error *outcome) {
     pt_export_barrier_leave(export->barrier, outcome);
     pt_node_set_free(&export->nodes);
     pt_arena_free(&export->memory);
-    free(export->usual_folder);
     free(export);
 }
 
@@ -226,13 +221,12 @@ void pt_export_warn_if_stale(const char *model_dir) {
     pt_arena memory = {0};
     pt_export_manifest manifest;
     const char *newer = NULL;
-    char *folder = pt_path_join(model_dir, USUAL_FOLDER);
-    pontis_error *err = folder ? pt_export_manifest_read(folder, &memory, &manifest) : pt_out_of_memory();
-    if (!err) err = pt_export_find_newer_model(folder, &manifest, &memory, &newer);
+    const pt_path folder = pt_path_join(model_dir, USUAL_FOLDER);
+    pontis_error *err = pt_export_manifest_read(folder.text, &memory, &manifest);
+    if (!err) err = pt_export_find_newer_model(folder.text, &manifest, &memory, &newer);
     if (newer)
         pt_log(PT_LOG_WARNING, "%s is of an earlier model: replace it with --mode export --overwrite",
-               folder);
+               folder.text);
     pt_error_free(err);
     pt_arena_free(&memory);
-    free(folder);
 }

@@ -3,11 +3,10 @@
 #include "common/io/file.h"
 
 /* Visits the names in a folder that may be absent. */
-static pontis_error *list_folder(const char *folder, pontis_error *(*visit)(void *context, const char *name),
-                                 const void *context) {
-    pt_path_kind kind = PT_PATH_ABSENT;
-    pontis_error *err = pt_path_inspect(folder, &kind);
-    return err || kind != PT_PATH_FOLDER ? err : pt_folder_list(folder, visit, (void *)context);
+static pontis_error *list_folder(const char *folder, pt_text_visitor *visit, const void *context) {
+    pontis_error *err = NULL;
+    if (pt_path_inspect(folder, &err) != PT_PATH_FOLDER) return err;
+    return pt_folder_list(folder, visit, (void *)context);
 }
 
 static pontis_error *refuse_file(void *folder, const char *name) {
@@ -24,18 +23,12 @@ pontis_error *pt_export_folder_require_empty(const pt_export_folder *output) {
 
 static pontis_error *remove_file(void *folder, const char *name) {
     if (!pt_is_export_file_name(name)) return NULL;
-    char *path = pt_path_join(folder, name);
-    pontis_error *err = path ? pt_path_remove(path) : pt_out_of_memory();
-    free(path);
-    return err;
+    return pt_path_remove(pt_path_join(folder, name).text);
 }
 
 static pontis_error *is_whole(const char *folder, bool *out) {
-    pt_path_kind kind = PT_PATH_ABSENT;
-    char *path = pt_path_join(folder, PT_EXPORT_MANIFEST);
-    pontis_error *err = path ? pt_path_inspect(path, &kind) : pt_out_of_memory();
-    *out = kind == PT_PATH_FILE;
-    free(path);
+    pontis_error *err = NULL;
+    *out = pt_path_inspect(pt_path_join(folder, PT_EXPORT_MANIFEST).text, &err) == PT_PATH_FILE;
     return err;
 }
 
@@ -51,20 +44,15 @@ pontis_error *pt_export_remove(const char *folder) {
 }
 
 static pontis_error *remove_replacement(const pt_export_folder *output) {
-    pt_path_kind kind = PT_PATH_ABSENT;
-    pontis_error *err = pt_path_inspect(output->replacement, &kind);
-    if (err || kind != PT_PATH_FOLDER) return err;
+    pontis_error *err = NULL;
+    if (pt_path_inspect(output->replacement, &err) != PT_PATH_FOLDER) return err;
     err = pt_export_remove(output->replacement);
     if (!err) pt_error_free(pt_path_remove(output->replacement)); /* a worker's draft may still be in it */
     return err;
 }
 
 static pontis_error *copy_file(const pt_export_folder *output, const char *name) {
-    char *from = pt_path_join(output->replacement, name), *to = pt_path_join(output->path, name);
-    pontis_error *err = from && to ? pt_file_copy(from, to) : pt_out_of_memory();
-    free(from);
-    free(to);
-    return err;
+    return pt_file_copy(pt_path_join(output->replacement, name).text, pt_path_join(output->path, name).text);
 }
 
 static pontis_error *copy_rows(void *output, const char *name) {

@@ -184,24 +184,23 @@ static pontis_error *open_stored(computation *work, const pt_node_set *nodes, si
     for (size_t worker = 0; !err && worker < place->worker_num; worker++) {
         const uint64_t rows =
             pt_share_start(nodes->count, place, worker + 1) - pt_share_start(nodes->count, place, worker);
-        char *path = pt_export_barrier_path(work->barrier, name, worker);
-        err = path ? pt_input_open(path, &layer->files[worker]) : pt_out_of_memory();
+        const pt_path path = pt_export_barrier_path(work->barrier, name, worker);
+        err = pt_input_open(path.text, &layer->files[worker]);
         if (!err && pt_input_size(layer->files[worker]) != rows * width * sizeof(float))
-            err =
-                PT_ERROR(PT_EDATA, "%s does not hold the %" PRIu64 " rows of worker %zu", path, rows, worker);
+            err = PT_ERROR(PT_EDATA, "%s does not hold the %" PRIu64 " rows of worker %zu", path.text, rows,
+                           worker);
         if (!err && rows) err = pt_input_map(layer->files[worker], &layer->rows[worker]);
-        free(path);
     }
     return err;
 }
 
 /* `older` is this worker's file of the layer below, and is replaced by that of this one. */
-static pontis_error *store_layer(computation *work, const pt_node_set *nodes, size_t layer, char **older) {
+static pontis_error *store_layer(computation *work, const pt_node_set *nodes, size_t layer, pt_path *older) {
     char name[32], title[64];
     snprintf(name, sizeof name, "layer%zu", layer + 1);
     snprintf(title, sizeof title, "computing layer %zu of %zu", layer + 1, work->model->layers);
-    char *path = pt_export_barrier_path(work->barrier, name, work->place->task_index);
-    pontis_error *err = path ? pt_output_create(path, &work->above) : pt_out_of_memory();
+    const pt_path path = pt_export_barrier_path(work->barrier, name, work->place->task_index);
+    pontis_error *err = pt_output_create(path.text, &work->above);
     if (!err) err = compute_share(work, sweep_of(work, nodes, layer), title);
     if (!err) err = pt_output_publish(work->above);
     pt_output_close(work->above);
@@ -210,8 +209,7 @@ static pontis_error *store_layer(computation *work, const pt_node_set *nodes, si
     snprintf(title, sizeof title, "finish layer %zu", layer + 1);
     if (!err) err = pt_export_barrier_gather(work->barrier, &(pt_export_barrier_note){0}, title);
     if (!err) err = pt_export_barrier_release(work->barrier);
-    if (!err && *older) err = pt_path_remove(*older);
-    free(*older);
+    if (!err && *older->text) err = pt_path_remove(older->text);
     *older = path;
     return err ? err : open_stored(work, nodes, work->widths[layer + 1], name);
 }
@@ -255,7 +253,7 @@ static pontis_error *find_sources(const computation *work, const pt_node_set *no
 static pontis_error *compute_by_layers(computation *work, const pt_node_set *nodes) {
     const size_t last = PT_MAX(work->model->layers, 1) - 1;
     pt_node_set needed[PT_MAX_HOPS] = {{0}};
-    char *stored_path = NULL;
+    pt_path stored_path = {""};
     pontis_error *err = NULL;
     for (size_t layer = last; !err && layer; layer--)
         err = find_sources(work, layer == last ? nodes : &needed[layer], layer, &needed[layer - 1]);
@@ -264,7 +262,6 @@ static pontis_error *compute_by_layers(computation *work, const pt_node_set *nod
     if (!err) err = compute_share(work, sweep_of(work, nodes, last), "exporting");
     close_stored(&work->below, work->place->worker_num);
     for (size_t layer = 0; layer < last; layer++) pt_node_set_free(&needed[layer]);
-    free(stored_path);
     return err;
 }
 

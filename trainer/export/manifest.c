@@ -142,19 +142,19 @@ static pontis_error *parse(yajl_val document, pt_arena *memory, pt_export_manife
 /* Leaves out->folder NULL if there is no export.json. */
 static pontis_error *read_from(const char *folder, pt_arena *memory, pt_export_manifest *out) {
     yajl_val document = NULL;
-    char *path = folder ? pt_path_join(folder, PT_EXPORT_MANIFEST) : NULL;
-    pontis_error *err = path ? pt_json_file_read(path, &document) : pt_out_of_memory();
+    const pt_path path = pt_path_join(folder, PT_EXPORT_MANIFEST);
+    pontis_error *err = pt_json_file_read(path.text, &document);
     *out = (pt_export_manifest){.folder = document ? folder : NULL};
-    if (document) err = pt_error_prefix(parse(document, memory, out), "%s", path);
+    if (document) err = pt_error_prefix(parse(document, memory, out), "%s", path.text);
     yajl_tree_free(document);
-    free(path);
     return err;
 }
 
 pontis_error *pt_export_manifest_read(const char *folder, pt_arena *memory, pt_export_manifest *out) {
     pontis_error *err = read_from(folder, memory, out);
-    if (!err && !out->folder)
-        err = read_from(pt_arena_printf(memory, "%s/" PT_EXPORT_REPLACEMENT, folder), memory, out);
+    if (err || out->folder) return err;
+    const char *replacement = pt_arena_printf(memory, "%s/" PT_EXPORT_REPLACEMENT, folder);
+    err = replacement ? read_from(replacement, memory, out) : pt_out_of_memory();
     return err || out->folder
                ? err
                : PT_ERROR(PT_ENOTFOUND,
@@ -166,15 +166,13 @@ pontis_error *pt_export_find_newer_model(const char *folder, const pt_export_man
                                          pt_arena *memory, const char **model_dir) {
     *model_dir = NULL;
     const bool is_within = !strcmp(manifest->model_dir, "..");
-    char *parent = is_within ? pt_path_parent(folder) : NULL;
-    if (is_within && !parent) return pt_out_of_memory();
-    const char *place = parent ? parent : manifest->model_dir;
+    const pt_path place = is_within ? pt_path_parent(folder) : pt_path_of(manifest->model_dir);
+    if (is_within && !*place.text) return PT_ERROR(PT_ENOTFOUND, "%s has been removed", folder);
     uint64_t fingerprint = 0, epoch = 0;
-    pontis_error *err = pt_model_fingerprint_read(place, &fingerprint, &epoch);
+    pontis_error *err = pt_model_fingerprint_read(place.text, &fingerprint, &epoch);
     const bool differs =
         manifest->model_fingerprint ? fingerprint != manifest->model_fingerprint : epoch != manifest->epoch;
-    if (!err && fingerprint && differs && !(*model_dir = pt_arena_text(memory, place, strlen(place))))
-        err = pt_out_of_memory();
-    free(parent);
-    return err;
+    if (err || !fingerprint || !differs) return err;
+    *model_dir = pt_arena_strdup(memory, place.text);
+    return *model_dir ? NULL : pt_out_of_memory();
 }

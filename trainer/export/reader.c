@@ -16,15 +16,15 @@ typedef struct {
 
 static pontis_error *open_verified(const reader *in, size_t part, pt_export_file file, pt_lines *out) {
     const pt_export_part *expected = &in->manifest->parts[part];
-    char *path = pt_path_join(in->manifest->folder, pt_export_file_name(in->manifest, file, part).text);
-    pontis_error *err = path ? pt_lines_open(path, out) : pt_out_of_memory();
+    const pt_path path =
+        pt_path_join(in->manifest->folder, pt_export_file_name(in->manifest, file, part).text);
+    pontis_error *err = pt_lines_open(path.text, out);
     if (!err && (pt_input_size(out->input) != expected->bytes[file] ||
                  XXH3_64bits(out->next, expected->bytes[file]) != expected->checksums[file]))
         err = PT_ERROR(PT_EDATA,
                        "%s is not the file that " PT_EXPORT_MANIFEST
                        " lists: it is damaged, or from another export",
-                       path);
-    free(path);
+                       path.text);
     return err;
 }
 

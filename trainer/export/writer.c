@@ -11,7 +11,7 @@
 #define VALUES_TO_A_SLICE 16384
 
 typedef struct {
-    char *path;
+    pt_path path;
     pt_output *output;
     XXH3_state_t *checksum;
     bool is_published;
@@ -100,9 +100,9 @@ pontis_error *pt_export_writer_open(const char *folder, const pt_export_manifest
         sealed_file *file = &writer->files[kind];
         file->path = pt_path_join(folder, pt_export_file_name(manifest, kind, part).text);
         file->checksum = XXH3_createState();
-        if (!file->path || !file->checksum) return pt_out_of_memory();
+        if (!file->checksum) return pt_out_of_memory();
         XXH3_64bits_reset(file->checksum);
-        err = pt_output_create(file->path, &file->output);
+        err = pt_output_create(file->path.text, &file->output);
     }
     const pt_export_text heading = pt_export_heading(manifest, rows);
     if (!err) err = put(writer, PT_EMBEDDING_FILE, heading.text, heading.size);
@@ -225,9 +225,8 @@ void pt_export_writer_close(pt_export_writer *writer, bool keep) {
     if (!writer) return;
     for (sealed_file *file = writer->files; file < writer->files + PT_EXPORT_FILES; file++) {
         pt_output_close(file->output);
-        if (file->is_published && !keep) pt_error_free(pt_path_remove(file->path));
+        if (file->is_published && !keep) pt_error_free(pt_path_remove(file->path.text));
         XXH3_freeState(file->checksum);
-        free(file->path);
     }
     for (size_t i = 0; i < SLICES; i++) pt_buffer_free(&writer->slices[i].text);
     pontis_result_free(writer->ids);

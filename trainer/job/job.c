@@ -3,7 +3,6 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/stop.h"
-#include "common/io/file.h"
 
 #define POLL_SECONDS 0.1
 #define POLL_SECONDS_FOR_URL 1.0 /* there each read costs time and money */
@@ -13,7 +12,7 @@
 #define SECONDS_TO_BE_READ 0.5  /* for the others to read why the chief will begin no run */
 
 static double poll_seconds(const pt_job *job) {
-    return pt_is_url(job->path) ? POLL_SECONDS_FOR_URL : POLL_SECONDS;
+    return pt_is_url(job->path.text) ? POLL_SECONDS_FOR_URL : POLL_SECONDS;
 }
 
 static bool is_chief(const pt_job *job) {
@@ -52,9 +51,8 @@ pontis_error *pt_job_open(const pt_job_place *place, const char *zk_addr, const 
     if (!job) return pt_out_of_memory();
     job->place = place;
     job->path = pt_path_join(model_dir, PT_RUN_FILE);
-    if (!job->path) return pt_out_of_memory();
     pontis_error *err = pt_peers_open(&job->peers, place, zk_addr, zk_path, security, address);
-    if (!err && is_chief(job)) pt_error_free(pt_run_read(job->path, &job->seen)); /* it is read again */
+    if (!err && is_chief(job)) pt_error_free(pt_run_read(job->path.text, &job->seen)); /* it is read again */
     return err ? err : pt_peers_take_place(&job->peers, job->seen.id);
 }
 
@@ -64,7 +62,7 @@ static pontis_error *leave(pt_job *job, pt_job_state state, pontis_error *reason
 }
 
 static pontis_error *lost_file(const pt_job *job) {
-    return PT_ERROR(PT_EMISMATCH, "%s has been removed or overwritten under this job", job->path);
+    return PT_ERROR(PT_EMISMATCH, "%s has been removed or overwritten under this job", job->path.text);
 }
 
 static pontis_error *leave_ended_run(pt_job *job) {
@@ -137,11 +135,11 @@ pontis_error *pt_job_poll(pt_job *job) {
     pontis_error *err = check_self(job);
     if (err || pt_now() < job->next_read_at) return err;
     job->next_read_at = pt_now() + poll_seconds(job);
-    err = pt_run_read(job->path, &job->seen);
+    err = pt_run_read(job->path.text, &job->seen);
     if (err) return err;
     if (job->seen.id != job->run.id && is_chief(job)) return leave(job, PT_JOB_REPLACED, lost_file(job));
     if (job->seen.id != job->run.id)
-        return leave(job, PT_JOB_RESTARTS, PT_ERROR(PT_ECANCELLED, "it is no longer in %s", job->path));
+        return leave(job, PT_JOB_RESTARTS, PT_ERROR(PT_ECANCELLED, "it is no longer in %s", job->path.text));
     if (job->seen.status != PT_RUNNING) return leave_ended_run(job);
     pt_peers_answer_candidates(&job->peers);
     return check_members(job);
@@ -206,7 +204,8 @@ static pontis_error *look_for_run(pt_job *job, bool *found, double *mismatch_sin
     const pt_peer *chief = &job->peers.workers[0];
     pontis_error *err = check_self(job);
     if (err) return err;
-    pontis_error *unreadable = pt_run_read(job->path, &job->seen); /* the chief may be about to replace it */
+    /* The chief may be about to replace it. */
+    pontis_error *unreadable = pt_run_read(job->path.text, &job->seen);
     if (unreadable) job->seen.id = 0;
     pt_error_free(unreadable);
     if (chief->present && *job->peers.chiefs_refusal)
@@ -226,7 +225,7 @@ static pontis_error *look_for_run(pt_job *job, bool *found, double *mismatch_sin
         err = PT_ERROR(
             PT_EIO,
             "the chief has begun a run, but it is not in %s: every process must see the chief's --model_dir",
-            job->path);
+            job->path.text);
     if (!err || !*mismatch_since) *mismatch_since = pt_now();
     /* ZooKeeper lists a killed chief for a while. One that started after us is surely alive. */
     const double patience = job->has_left || chief->incarnation > job->peers.incarnation ||
@@ -264,7 +263,7 @@ pontis_error *pt_job_join(pt_job *job) {
                 "gave up after %.0f s (--step_timeout): worker 0 has not let this process into a run",
                 waited);
         if (!logged && waited > QUIET_SECONDS)
-            pt_log(PT_LOG_INFO, "waiting for the chief's run in %s", job->path);
+            pt_log(PT_LOG_INFO, "waiting for the chief's run in %s", job->path.text);
         logged |= waited > QUIET_SECONDS;
     }
     job->run = job->seen;
@@ -317,7 +316,7 @@ pontis_error *pt_job_open_ps_client(pt_job *job, uint64_t step, pt_ps_client **o
 }
 
 pontis_error *pt_job_look(pt_job *job, bool *under_way) {
-    pontis_error *err = pt_run_read(job->path, &job->seen);
+    pontis_error *err = pt_run_read(job->path.text, &job->seen);
     *under_way = !err && job->seen.id && job->seen.status == PT_RUNNING;
     return pt_error_prefix(err, "remove it, or start afresh with --overwrite");
 }
@@ -351,7 +350,7 @@ pontis_error *pt_job_publish(pt_job *job, const pt_run *run) {
     /* A run that has just been ended must not be brought back. */
     pontis_error *err = run == &job->run ? pt_job_poll(job) : check_self(job);
     if (!err) job->run = *run;
-    if (!err) err = pt_run_write(job->path, run);
+    if (!err) err = pt_run_write(job->path.text, run);
     if (!err) job->has_left = false;
     return err || job->peers.workers[0].run == run->id ? err : pt_peers_announce(&job->peers, run->id, "");
 }
@@ -364,7 +363,7 @@ static bool ends_the_job(pt_job *job, const pontis_error *outcome) {
 }
 
 static pontis_error *write_end(pt_job *job, const pontis_error *outcome) {
-    pontis_error *err = pt_run_read(job->path, &job->seen);
+    pontis_error *err = pt_run_read(job->path.text, &job->seen);
     if (err || job->seen.id != job->run.id || job->seen.status != PT_RUNNING) return err;
     /* ZooKeeper may not yet have told a process that was frozen of its replacement. */
     if (job->seen.members[own_member(job, &job->seen.shape)] > job->peers.incarnation) return NULL;
@@ -372,7 +371,7 @@ static pontis_error *write_end(pt_job *job, const pontis_error *outcome) {
     if (outcome)
         snprintf(job->seen.message, sizeof job->seen.message, "%s says: %s",
                  pt_peer_named(job->peers.role, job->peers.index).text, outcome->message);
-    return pt_run_write(job->path, &job->seen);
+    return pt_run_write(job->path.text, &job->seen);
 }
 
 pontis_error *pt_job_close(pt_job *job, pontis_error *outcome) {
@@ -387,7 +386,6 @@ pontis_error *pt_job_close(pt_job *job, pontis_error *outcome) {
         outcome = NULL;
     }
     pt_peers_close(&job->peers);
-    free(job->path);
     free(job);
     return outcome;
 }

@@ -2,6 +2,7 @@
  * it. It has no thread of its own: every wait and every step polls it. */
 #pragma once
 
+#include "common/io/file.h"
 #include "trainer/job/peers.h"
 #include "trainer/ps/ps_client.h"
 
@@ -16,7 +17,7 @@ typedef enum {
 typedef struct {
     const pt_job_place *place;
     pt_peers peers;
-    char *path;
+    pt_path path;
     pt_run run;  /* the one joined */
     pt_run seen; /* in the file, lately */
     pt_job_state state;

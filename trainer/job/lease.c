@@ -15,7 +15,7 @@
 
 struct pt_lease {
     const char *folder;
-    char *path;
+    pt_path path;
     uint64_t holder, beat;
     bool is_held, is_beating, is_leaving;
     pthread_t heart;
@@ -31,16 +31,14 @@ typedef struct {
 /* A file that is damaged is nobody's. */
 static pontis_error *read_record(const pt_lease *lease, record *out) {
     yajl_val tree = NULL;
-    pontis_error *err = pt_json_file_read(lease->path, &tree), *damage = NULL;
+    pontis_error *err = pt_json_file_read(lease->path.text, &tree), *damage = NULL;
     *out = (record){pt_json_get_u64(tree, "holder", UINT64_MAX, &damage),
                     pt_json_get_u64(tree, "beat", UINT64_MAX, &damage),
                     pt_process_has_ended(pt_json_get_string(tree, "process", &damage))};
     if (damage) *out = (record){0};
     pt_error_free(damage);
     yajl_tree_free(tree);
-    if (!err || err->code != PT_EDATA) return err;
-    pt_error_free(err);
-    return NULL;
+    return pt_error_ignore(err, PT_EDATA);
 }
 
 static pontis_error *write_record(pt_lease *lease) {
@@ -50,7 +48,7 @@ static pontis_error *write_record(pt_lease *lease) {
     pt_json_u64(&json, "beat", ++lease->beat);
     pt_json_string(&json, "process", pt_own_process_id().text);
     pt_json_end_object(&json);
-    return pt_json_file_write(&json, lease->path);
+    return pt_json_file_write(&json, lease->path.text);
 }
 
 pontis_error *pt_lease_check(const pt_lease *lease) {
@@ -106,7 +104,7 @@ pontis_error *pt_lease_take(const char *folder, const char *name, uint64_t holde
     if (!lease) return pt_out_of_memory();
     *lease = (pt_lease){folder, pt_path_join(folder, name), holder, .lock = PTHREAD_MUTEX_INITIALIZER,
                         .leaving = PTHREAD_COND_INITIALIZER};
-    pontis_error *err = lease->path ? await_vacancy(lease, predecessor) : pt_out_of_memory();
+    pontis_error *err = await_vacancy(lease, predecessor);
     const double started = pt_now();
     if (!err) err = write_record(lease);
     if (err) return err;
@@ -130,10 +128,9 @@ void pt_lease_release(pt_lease *lease) {
     if (lease->is_beating) pthread_join(lease->heart, NULL);
     if (lease->is_held) {
         pontis_error *err = pt_lease_check(lease);
-        pt_error_free(err ? err : pt_path_remove(lease->path)); /* one that is left expires */
+        pt_error_free(err ? err : pt_path_remove(lease->path.text)); /* one that is left expires */
     }
     pthread_cond_destroy(&lease->leaving);
     pthread_mutex_destroy(&lease->lock);
-    free(lease->path);
     free(lease);
 }

@@ -7,33 +7,27 @@
 #include "trainer/checkpoint/model_file.h"
 #include "trainer/job/run.h"
 
-pontis_error *pt_model_dir_init(pt_model_dir *dir, const char *folder) {
+void pt_model_dir_init(pt_model_dir *dir, const char *folder) {
     *dir = (pt_model_dir){.folder = folder,
                           .model_path = pt_path_join(folder, PT_MODEL_FILE),
                           .result_path = pt_path_join(folder, "result.json"),
                           .run_path = pt_path_join(folder, PT_RUN_FILE)};
-    return dir->model_path && dir->result_path && dir->run_path ? NULL : pt_out_of_memory();
 }
 
 pontis_error *pt_model_dir_require_unused(const pt_model_dir *dir) {
-    const char *const paths[] = {dir->model_path, dir->result_path};
+    const char *const paths[] = {dir->model_path.text, dir->result_path.text};
     pontis_error *err = NULL;
-    for (size_t i = 0; !err && i < PT_COUNT(paths); i++) {
-        pt_path_kind kind = PT_PATH_ABSENT;
-        err = pt_path_inspect(paths[i], &kind);
-        if (!err && kind != PT_PATH_ABSENT)
+    for (size_t i = 0; !err && i < PT_COUNT(paths); i++)
+        if (pt_path_inspect(paths[i], &err) != PT_PATH_ABSENT)
             err = PT_ERROR(PT_EINVAL,
                            "%s is from an earlier run: choose another --model_dir, or add --overwrite",
                            paths[i]);
-    }
     return err;
 }
 
 pontis_error *pt_model_dir_claim(pt_model_dir *dir, bool make) {
-    pt_path_kind kind = PT_PATH_ABSENT;
     pontis_error *err = make ? pt_folder_make(dir->folder) : NULL;
-    if (!err) err = pt_path_inspect(dir->folder, &kind);
-    if (!err && !dir->claim && kind == PT_PATH_FOLDER) {
+    if (pt_path_inspect(dir->folder, &err) == PT_PATH_FOLDER && !dir->claim) {
         /* Chiefs share the lock, since one that is frozen must not keep its replacement out. */
         err = pt_folder_claim(dir->folder, dir->incarnation, &dir->claim);
         const uint64_t holder = dir->incarnation
@@ -44,7 +38,7 @@ pontis_error *pt_model_dir_claim(pt_model_dir *dir, bool make) {
             err = pt_model_dir_require_unused(dir); /* a whole run may have come and gone meanwhile */
     }
     pt_output *trial = NULL;
-    if (!err && make) err = pt_output_create(dir->model_path, &trial);
+    if (!err && make) err = pt_output_create(dir->model_path.text, &trial);
     pt_output_close(trial);
     return err;
 }
@@ -52,7 +46,4 @@ pontis_error *pt_model_dir_claim(pt_model_dir *dir, bool make) {
 void pt_model_dir_free(pt_model_dir *dir) {
     pt_lease_release(dir->lease);
     pt_claim_release(dir->claim);
-    free(dir->model_path);
-    free(dir->result_path);
-    free(dir->run_path);
 }

@@ -6,14 +6,14 @@
 
 typedef struct {
     const char *folder;
-    char *model_path, *result_path, *run_path;
+    pt_path model_path, result_path, run_path;
     uint64_t incarnation, predecessor; /* of a job's chief, and of the one that it replaces */
     pt_claim *claim;
     pt_lease *lease;
 } pt_model_dir;
 
-/* Touches no file. `folder` is kept. `dir` is to be freed even after a failure. */
-pontis_error *pt_model_dir_init(pt_model_dir *dir, const char *folder);
+/* Touches no file. `folder` is kept. */
+void pt_model_dir_init(pt_model_dir *dir, const char *folder);
 /* Refuses a folder that holds a model or a result. */
 pontis_error *pt_model_dir_require_unused(const pt_model_dir *dir);
 /* Keeps other runs out of the folder, if it is there. With `make` it is made if it is not, and tried, so that

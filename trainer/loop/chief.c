@@ -20,10 +20,10 @@ static pontis_error *commit(pt_session *session) {
         pt_weights_store_plan(&session->model.weights, &session->settings.optimizer);
     pontis_error *err = pt_chief_check_fence(session);
     /* What an earlier run left goes first: it must never stand beside another model. */
-    if (!err) err = pt_path_remove(session->dir.result_path);
-    if (!err && !session->index.best) err = pt_path_remove(session->dir.model_path);
+    if (!err) err = pt_path_remove(session->dir.result_path.text);
+    if (!err && !session->index.best) err = pt_path_remove(session->dir.model_path.text);
     if (!err && !session->job)
-        err = pt_path_remove(session->dir.run_path); /* of a job that these checkpoints outdate */
+        err = pt_path_remove(session->dir.run_path.text); /* of a job that these checkpoints outdate */
     if (!err)
         err = pt_index_commit(&session->index, &plan, session->run_options.keep_checkpoints,
                               pt_model_describe, &session->model);
@@ -79,9 +79,9 @@ static pontis_error *add_checkpoint(pt_session *session, pt_row_source rows, pt_
     const pt_table_store_plan plan =
         pt_weights_store_plan(&session->model.weights, &session->settings.optimizer);
     pontis_error *err = pt_lease_check(session->dir.lease); /* or a folder that was removed would be back */
-    if (!err) err = pt_folder_make(session->index.folder);
+    if (!err) err = pt_folder_make(session->index.folder.text);
     if (!err)
-        err = rows.context ? pt_checkpoint_write_rows(session->index.folder, &checkpoint, 0, &plan, rows,
+        err = rows.context ? pt_checkpoint_write_rows(session->index.folder.text, &checkpoint, 0, &plan, rows,
                                                       checkpoint.parts)
                            : pt_remote_save(session->ps_client, &checkpoint);
     /* A server that was restarted meanwhile went back to the checkpoint before this one. Noting that commits

@@ -13,11 +13,8 @@ static pontis_error *score_if_awaited(pt_session *session, const pt_checkpoint *
     pontis_error *err = pt_score_file_read(&session->index, checkpoint, &valid, &done);
     if (err || done) return err;
     err = pt_validate(session, checkpoint, &valid);
-    if (err && err->code == PT_ENOTFOUND) { /* the chief gave up on us, scored it and has removed it */
-        pt_error_free(err);
-        return NULL;
-    }
-    if (err) return err;
+    /* If it is absent, the chief gave up on us, scored it and has removed it. */
+    if (err) return pt_error_ignore(err, PT_ENOTFOUND);
     pt_log(PT_LOG_INFO, "step %" PRIu64 ": valid %s %.4f", checkpoint->position.steps,
            session->model.objective.metrics.items[0].name.text, valid.score);
     err = pt_train_log_write_validation(session->log, checkpoint->position.steps, valid);

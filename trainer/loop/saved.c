@@ -1,7 +1,5 @@
 #include "trainer/loop/saved.h"
 
-#include <errno.h>
-
 #include "common/base/log.h"
 #include "common/io/file.h"
 #include "trainer/checkpoint/model_fingerprint.h"
@@ -15,23 +13,15 @@ static const pt_optimizer stateless = {.kind = PT_SGD};
 static pontis_error *map_moved_rows(pt_model *model, const pt_saved_model *saved, pt_variables **out) {
     const pt_table_store_plan plan = pt_weights_store_plan(&model->weights, &stateless);
     pt_checkpoint moved = {.part_count = 1};
-    char *folder = pt_path_join(pt_temporary_folder(), "pontis-rows-XXXXXX");
-    if (!folder) return pt_out_of_memory();
-    if (!mkdtemp(folder)) {
-        pontis_error *err = PT_OS_ERROR(errno, "make a temporary folder in %s", pt_temporary_folder());
-        free(folder);
-        return err;
-    }
-    char *path = pt_path_join(folder, pt_checkpoint_part_file(&moved, 0).text);
+    pt_path pattern = pt_path_join(pt_temporary_folder(), "pontis-rows-XXXXXX");
+    const char *folder = mkdtemp(pattern.text);
+    if (!folder) return PT_OS_ERROR(errno, "make a temporary folder in %s", pt_temporary_folder());
+    const pt_path path = pt_path_join(folder, pt_checkpoint_part_file(&moved, 0).text);
     pontis_error *err =
-        path ? pt_checkpoint_write_rows(folder, &moved, 0, &plan, pt_saved_model_rows(saved), moved.parts)
-             : pt_out_of_memory();
+        pt_checkpoint_write_rows(folder, &moved, 0, &plan, pt_saved_model_rows(saved), moved.parts);
     if (!err) err = pt_checkpoint_variables_new(folder, &moved, &model->weights, &stateless, out);
-    if (path) err = pt_error_first(err, pt_path_remove(path));
-    err = pt_error_first(err, pt_path_remove(folder));
-    free(path);
-    free(folder);
-    return err;
+    err = pt_error_first(err, pt_path_remove(path.text));
+    return pt_error_first(err, pt_path_remove(folder));
 }
 
 /* An encoder has an unknown row for a new node, and its neighbours. A shallow model has nothing. */
@@ -51,8 +41,8 @@ static pontis_error *open_variables(pt_model *model, const pt_saved_model *saved
     }
     if (saved->matches.pairs || !pt_index_has_tables_of(&saved->index, &model->weights))
         return map_moved_rows(model, saved, out);
-    return pt_checkpoint_variables_new(saved->index.folder, pt_index_best(&saved->index), &model->weights,
-                                       &saved->plan.optimizer, out);
+    return pt_checkpoint_variables_new(saved->index.folder.text, pt_index_best(&saved->index),
+                                       &model->weights, &saved->plan.optimizer, out);
 }
 
 /* Exports it, or if `export` is NULL scores it. */

@@ -43,10 +43,8 @@ pontis_error *pt_scalars_open(const char *model_dir, const char *writer, pt_scal
     pt_scalars *scalars = calloc(1, sizeof *scalars);
     if (!scalars) return pt_out_of_memory();
 
-    pt_buffer folder = {0};
-    pontis_error *err = pt_buffer_printf(&folder, "%s/" LOGS_FOLDER "/%s", model_dir, writer);
-    if (!err) err = open_files(scalars, folder.data);
-    pt_buffer_free(&folder);
+    const pt_path logs = pt_path_join(model_dir, LOGS_FOLDER);
+    pontis_error *err = open_files(scalars, pt_path_join(logs.text, writer).text);
     if (err)
         pt_scalars_close(scalars);
     else
@@ -81,26 +79,18 @@ void pt_scalars_close(pt_scalars *scalars) {
 }
 
 /* Visits what is in `parent`/`name`, if that is a folder, and then removes it unless something is left. */
-static pontis_error *clear_folder(const char *parent, const char *name,
-                                  pontis_error *(*visit)(void *folder, const char *name)) {
-    char *path = pt_path_join(parent, name);
-    if (!path) return pt_out_of_memory();
-    pt_path_kind kind = PT_PATH_ABSENT;
-    pontis_error *err = pt_path_inspect(path, &kind);
-    if (!err && kind == PT_PATH_FOLDER) {
-        err = pt_folder_list(path, visit, path);
-        pt_error_free(pt_path_remove(path));
-    }
-    free(path);
+static pontis_error *clear_folder(const char *parent, const char *name, pt_text_visitor *visit) {
+    pt_path path = pt_path_join(parent, name);
+    pontis_error *err = NULL;
+    if (pt_path_inspect(path.text, &err) != PT_PATH_FOLDER) return err;
+    err = pt_folder_list(path.text, visit, path.text);
+    pt_error_free(pt_path_remove(path.text));
     return err;
 }
 
 static pontis_error *remove_own_file(void *folder, const char *name) {
     if (strcmp(name, LINES_NAME) != 0 && fnmatch(EVENTS_PREFIX "*" EVENTS_SUFFIX, name, 0) != 0) return NULL;
-    char *path = pt_path_join(folder, name);
-    pontis_error *err = path ? pt_path_remove(path) : pt_out_of_memory();
-    free(path);
-    return err;
+    return pt_path_remove(pt_path_join(folder, name).text);
 }
 
 static pontis_error *remove_writer(void *logs, const char *writer) {

@@ -15,7 +15,7 @@ static pontis_error *use_checkpoint(pt_session *session, const pt_checkpoint *ch
                                                                  : session->settings.optimizer.kind};
     pt_variables *saved = NULL;
     *live = session->context.variables;
-    pontis_error *err = checkpoint ? pt_checkpoint_variables_new(session->index.folder, checkpoint,
+    pontis_error *err = checkpoint ? pt_checkpoint_variables_new(session->index.folder.text, checkpoint,
                                                                  &model->weights, &optimizer, &saved)
                                    : NULL;
     if (saved) session->context.variables = saved;
@@ -49,7 +49,7 @@ pontis_error *pt_write_model(pt_session *session, const pt_checkpoint *checkpoin
     if (!err) err = pt_variables_pull(session->context.variables);
     restore_variables(session, live);
     return err ? err
-               : pt_model_file_write(session->dir.model_path, &session->model,
+               : pt_model_file_write(session->dir.model_path.text, &session->model,
                                      pt_session_epoch_of(session, checkpoint->position));
 }
 

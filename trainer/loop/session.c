@@ -97,7 +97,8 @@ pontis_error *pt_session_open(pt_session *session, yajl_val saved, bool pin_buil
     const pt_checkpoint_index *index = &session->index;
     pontis_error *err = session->log ? NULL : open_log(session);
     const char *fingerprint = index->model ? pt_json_get_string(index->model, "graph", &err) : NULL;
-    if (!err && fingerprint) err = pt_model_restore_settings(index->model, index->path, &session->settings);
+    if (!err && fingerprint)
+        err = pt_model_restore_settings(index->model, index->path.text, &session->settings);
     if (!err && !session->model.graph) err = init_model(session);
     if (!err && !session->graph) err = open_graph(session, pin_build ? fingerprint : NULL);
     if (!err && !session->model.graph) err = open_model(session, saved);

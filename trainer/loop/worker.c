@@ -54,9 +54,8 @@ static pontis_error *find_run_to_resume(pt_session *session, bool is_under_way) 
 }
 
 static pontis_error *refuse_finished_run(const pt_session *session) {
-    pt_path_kind result = PT_PATH_ABSENT;
-    pontis_error *err = pt_path_inspect(session->dir.result_path, &result);
-    if (err || result == PT_PATH_ABSENT) return err;
+    pontis_error *err = NULL;
+    if (pt_path_inspect(session->dir.result_path.text, &err) == PT_PATH_ABSENT) return err;
     if (pt_chief_has_waited_enough(session, session->position))
         return PT_ERROR(PT_EINVAL,
                         "the run in %s has stopped early: raise --patience to train on, choose another "
@@ -70,10 +69,9 @@ static pontis_error *refuse_finished_run(const pt_session *session) {
 }
 
 static pontis_error *require_another_folder(const pt_run_options *run_options) {
-    char *from = pt_path_resolve(run_options->warm_start), *to = pt_path_resolve(run_options->model_dir);
-    const bool same = from && to && !strcmp(from, to);
-    free(from);
-    free(to);
+    const pt_path from = pt_path_resolve(run_options->warm_start),
+                  to = pt_path_resolve(run_options->model_dir);
+    const bool same = *from.text && !strcmp(from.text, to.text);
     return same ? PT_ERROR(PT_EINVAL, "--warm_start begins a new run: give it another --model_dir") : NULL;
 }
 
@@ -123,7 +121,7 @@ static pontis_error *plan_run(pt_session *session, bool is_under_way, pt_saved_m
 
 static pontis_error *save_node_ids(pt_session *session) {
     return pt_has_node_tables(&session->model.weights)
-               ? pt_node_ids_write(session->index.folder, session->graph, !session->index.model)
+               ? pt_node_ids_write(session->index.folder.text, session->graph, !session->index.model)
                : NULL;
 }
 
@@ -135,9 +133,10 @@ static pontis_error *write_result(pt_session *session) {
     if (!err) pt_inputs_warn_of_unseen(&session->context.reader);
     if (!err) err = pt_chief_check_fence(session);
     if (!err) err = pt_write_model(session, best);
-    if (!err) err = pt_node_ids_prune(session->index.folder, pontis_graph_fingerprint(session->graph));
+    if (!err) err = pt_node_ids_prune(session->index.folder.text, pontis_graph_fingerprint(session->graph));
     if (!err) pt_export_warn_if_stale(session->dir.folder);
-    return err ? err : pt_file_write(session->dir.result_path, session->result.data, session->result.size);
+    return err ? err
+               : pt_file_write(session->dir.result_path.text, session->result.data, session->result.size);
 }
 
 static pontis_error *make_first_store(pt_session *session, const pt_saved_model *origin,
@@ -152,9 +151,9 @@ static pontis_error *make_own_variables(pt_session *session, const pt_saved_mode
     pt_weights *weights = &session->model.weights;
     const pt_table_store_plan plan = pt_weights_store_plan(weights, &session->settings.optimizer);
     const pt_checkpoint *latest = pt_index_latest(&session->index);
-    pontis_error *err = latest
-                            ? pt_checkpoint_load(session->index.folder, latest, &plan, 0, 1, &session->store)
-                            : make_first_store(session, origin, &session->store);
+    pontis_error *err =
+        latest ? pt_checkpoint_load(session->index.folder.text, latest, &plan, 0, 1, &session->store)
+               : make_first_store(session, origin, &session->store);
     if (err) return err;
     if (!session->collective)
         return pt_local_variables_new(weights, session->store, &session->context.variables);
@@ -236,7 +235,7 @@ static pontis_error *begin_first_run(pt_session *session, pt_job *job) {
     if (!err) err = pt_job_gather(job, &session->shape); /* before anything of an earlier run is replaced */
     if (!err) err = pt_model_dir_claim(&session->dir, true);
     /* So that nobody takes the file's run for one of the checkpoints to come. */
-    if (!err && !is_under_way) err = pt_path_remove(job->path);
+    if (!err && !is_under_way) err = pt_path_remove(job->path.text);
     if (!err) err = save_node_ids(session);
     if (!err && !session->index.model) err = write_first_checkpoint(session, &origin);
     pt_saved_model_close(&origin);
@@ -249,7 +248,7 @@ static pontis_error *work_in_run(pt_session *session) {
     const pt_run *run = &session->job->run;
     const pt_checkpoint *latest = pt_index_latest(&session->index);
     if (!latest)
-        return PT_ERROR(PT_ENOTFOUND, "%s has no checkpoint for the chief's run", session->index.folder);
+        return PT_ERROR(PT_ENOTFOUND, "%s has no checkpoint for the chief's run", session->index.folder.text);
     session->shape = run->shape;
     session->end_batch = run->end_batch;
     session->position = latest->position;

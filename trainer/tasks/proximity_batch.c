@@ -77,15 +77,12 @@ static pontis_error *draw_negatives(pt_batch *batch, const pt_proximity *state, 
     const uint64_t key = pt_subkey(pt_subkey(batch->key, PT_NEGATIVE_STREAM), type);
     pontis_error *err =
         pontis_sample_nodes(batch->model->graph, count, key, state->negatives[type], own->scratch);
-    if (err && err->code == PT_ENOTFOUND) {
-        pt_error_free(err);
-        return NULL;
-    }
+    if (err) return pt_error_ignore(err, PT_ENOTFOUND);
     const uint64_t *drawn = pontis_result_nodes(own->scratch);
-    for (size_t i = 0; !err && i < count; i++)
+    for (size_t i = 0; i < count; i++)
         if (!state->may_have_sinks || pt_subkey(key, i) & 1)
             negatives[i] = pt_number_of(&own->nodes, drawn[i]);
-    return err;
+    return NULL;
 }
 
 pontis_error *pt_proximity_batch_end(pt_batch *batch, const uint64_t *nodes, const uint64_t *offsets,

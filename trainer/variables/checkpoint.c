@@ -103,10 +103,10 @@ pontis_error *pt_checkpoint_write_rows(const char *folder, const pt_checkpoint *
                                        const pt_table_store_plan *plan, pt_row_source rows,
                                        pt_part_seal *out) {
     const size_t directory_bytes = directory_size(plan);
-    char *path = pt_path_join(folder, pt_checkpoint_part_file(checkpoint, part).text);
+    const pt_path path = pt_path_join(folder, pt_checkpoint_part_file(checkpoint, part).text);
     part_writer writer = {.hash = XXH3_createState(), .directory = calloc(1, directory_bytes)};
     pontis_error *err =
-        writer.directory && path && writer.hash ? pt_output_create(path, &writer.output) : pt_out_of_memory();
+        writer.directory && writer.hash ? pt_output_create(path.text, &writer.output) : pt_out_of_memory();
     if (!err) XXH3_64bits_reset(writer.hash);
     for (; !err && writer.table < plan->table_count; writer.table++) {
         writer.row_bytes = pt_table_store_row_bytes(plan, writer.table);
@@ -122,7 +122,6 @@ pontis_error *pt_checkpoint_write_rows(const char *folder, const pt_checkpoint *
     pt_buffer_free(&writer.unwritten);
     XXH3_freeState(writer.hash);
     free(writer.directory);
-    free(path);
     return err;
 }
 
@@ -163,19 +162,17 @@ const char *pt_mapped_slice(const pt_mapped_checkpoint *view, size_t table, size
 static pontis_error *check_slice(pt_mapped_checkpoint *view, const char *folder, size_t table, size_t slice) {
     const size_t part = slice % view->checkpoint.part_count,
                  row_bytes = pt_table_store_row_bytes(&view->plan, table);
-    char *path = pt_path_join(folder, pt_checkpoint_part_file(&view->checkpoint, part).text);
-    if (!path) return pt_out_of_memory();
-    pontis_error *err = view->files[part] ? NULL : map_part(view, path, part);
+    const pt_path path = pt_path_join(folder, pt_checkpoint_part_file(&view->checkpoint, part).text);
+    pontis_error *err = view->files[part] ? NULL : map_part(view, path.text, part);
     if (!err) {
         const directory_entry *entry = &directory_of(view, part)[table * PT_SLICES + slice];
         const uint64_t size = view->checkpoint.parts[part].bytes;
         if (entry->offset > size || entry->offset % sizeof(uint64_t) ||
             entry->rows > (size - entry->offset) / row_bytes ||
             XXH3_64bits(view->files[part] + entry->offset, entry->rows * row_bytes) != entry->checksum)
-            err = PT_ERROR(PT_EDATA, "%s is damaged: the table %s fails its checksum", path,
+            err = PT_ERROR(PT_EDATA, "%s is damaged: the table %s fails its checksum", path.text,
                            view->plan.tables[table].name);
     }
-    free(path);
     return err;
 }
 

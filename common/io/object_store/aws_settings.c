@@ -73,18 +73,16 @@ static pontis_error *read_section(pt_arena *memory, bool of_config, const char *
     const char *path = pt_environment(of_config ? "AWS_CONFIG_FILE" : "AWS_SHARED_CREDENTIALS_FILE");
     const char *home = pt_environment("HOME");
     if (!path) path = of_config ? "~/.aws/config" : "~/.aws/credentials";
-    if (!strncmp(path, "~/", 2)) {
-        if (!home) return NULL;
-        path = pt_arena_printf(memory, "%s%s", home, path + 1);
-    }
-    if (!path) return pt_out_of_memory();
+    const bool is_in_home = !strncmp(path, "~/", 2);
+    if (is_in_home && !home) return NULL;
+    const pt_path whole = is_in_home ? pt_path_join(home, path + 2) : pt_path_of(path);
+    if (pt_is_url(whole.text)) return NULL;
     pt_buffer file = {0};
-    bool found = false;
-    pontis_error *err = pt_is_url(path) ? NULL : pt_file_read_if_there(path, LARGEST_FILE, &file, &found);
-    char *text = found ? pt_arena_text(memory, file.data, file.size) : NULL;
+    pontis_error *err = pt_file_read(whole.text, LARGEST_FILE, &file);
+    char *text = err ? NULL : pt_arena_text(memory, file.data, file.size);
     pt_buffer_free(&file);
     parse_section(text, kind, name, out);
-    return found && !text ? pt_out_of_memory() : err;
+    return err || text ? pt_error_ignore(err, PT_ENOTFOUND) : pt_out_of_memory();
 }
 
 static const char *either(const char *first, const char *second) {

@@ -39,15 +39,17 @@ static pontis_error *note_property(void *context, const char *parent, const char
 
 static pontis_error *read_conf(hadoop_conf *conf) {
     static const char *const names[] = {"core-site.xml", "hdfs-site.xml"};
-    const char *folder = pt_environment("HADOOP_CONF_DIR"), *home = pt_environment("HADOOP_HOME");
-    if (!folder) folder = home ? pt_arena_printf(conf->memory, "%s/etc/hadoop", home) : "/etc/hadoop/conf";
+    const char *named = pt_environment("HADOOP_CONF_DIR"), *home = pt_environment("HADOOP_HOME");
+    pt_path folder = home ? pt_path_join(home, "etc/hadoop") : pt_path_of("/etc/hadoop/conf");
+    if (named) folder = pt_path_of(named);
     pt_buffer text = {0};
-    pontis_error *err = folder ? NULL : pt_out_of_memory();
-    for (size_t i = 0; !err && !pt_is_url(folder) && i < PT_COUNT(names); i++) {
-        const char *path = pt_arena_printf(conf->memory, "%s/%s", folder, names[i]);
-        bool found = false;
-        err = path ? pt_file_read_if_there(path, LARGEST_FILE, &text, &found) : pt_out_of_memory();
-        if (found) err = pt_error_prefix(pt_xml_visit(text.data, text.size, note_property, conf), "%s", path);
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && !pt_is_url(folder.text) && i < PT_COUNT(names); i++) {
+        const pt_path path = pt_path_join(folder.text, names[i]);
+        err = pt_file_read(path.text, LARGEST_FILE, &text);
+        if (!err)
+            err = pt_error_prefix(pt_xml_visit(text.data, text.size, note_property, conf), "%s", path.text);
+        err = pt_error_ignore(err, PT_ENOTFOUND);
     }
     pt_buffer_free(&text);
     return err;

@@ -1,6 +1,7 @@
 #include "common/io/object_store/url.h"
 
 #include <ctype.h>
+#include <limits.h>
 
 #define LOWER_AND_DIGITS "abcdefghijklmnopqrstuvwxyz0123456789"
 #define UNRESERVED LOWER_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ-._~"
@@ -29,6 +30,8 @@ pontis_error *pt_url_parse(const char *location, pt_arena *memory, pt_url *out) 
     if (has_credentials(out, rest))
         return PT_ERROR(PT_EINVAL, "a %s:// URL takes no user or password: they go in the environment",
                         out->scheme);
+    /* It may be a pt_path that was cut. */
+    if (strlen(location) >= PATH_MAX) return PT_OS_ERROR(ENAMETOOLONG, "%.200s...", location);
     if (out->authority[strspn(out->authority, UNRESERVED ":[]")])
         return PT_ERROR(PT_EINVAL, "%s: \"%s\" is no bucket or host", location, out->authority);
     for (char *end = path; *(rest += strspn(rest, "/"));) {

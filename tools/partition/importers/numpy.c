@@ -79,7 +79,7 @@ static pontis_error *check_rows(const pt_npy *arrays, size_t role, const pt_npy 
     if (of_nodes && !*per_node) *per_node = array;
     const pt_npy *peer = of_nodes ? *per_node : role == EDGE_WEIGHT ? &arrays[EDGE_INDEX] : array;
     if (array->rows == peer->rows) return NULL;
-    return PT_ERROR(PT_EDATA, "it has %" PRIu64 " rows, and %s has %" PRIu64, array->rows, peer->path,
+    return PT_ERROR(PT_EDATA, "it has %" PRIu64 " rows, and %s has %" PRIu64, array->rows, peer->path.text,
                     peer->rows);
 }
 
@@ -88,8 +88,8 @@ static pontis_error *open_file(const char *folder, size_t file, pt_npy *array, b
     pt_npy opened;
     pontis_error *err = pt_npy_open(folder, files[file].name, !file, &opened);
     if (!err && opened.input && array->input)
-        err =
-            PT_ERROR(PT_EMISMATCH, "%s and %s are for the same split: remove one", array->path, opened.path);
+        err = PT_ERROR(PT_EMISMATCH, "%s and %s are for the same split: remove one", array->path.text,
+                       opened.path.text);
     *found = !err && opened.input;
     if (*found)
         *array = opened;
@@ -103,9 +103,8 @@ static pontis_error *open_folder(numpy_import *job, const pt_npy **per_node) {
     const char *folder = job->settings->numpy;
     pt_npy *arrays = job->arrays;
     pt_buffer names = {0};
-    pt_path_kind kind = PT_PATH_ABSENT;
-    pontis_error *err = pt_path_inspect(folder, &kind);
-    if (!err && kind == PT_PATH_FILE)
+    pontis_error *err = NULL;
+    if (pt_path_inspect(folder, &err) == PT_PATH_FILE)
         return PT_ERROR(
             PT_EDATA,
             "%s is a file, and --numpy takes the folder that has edge_index.npy; to make one of a "
@@ -117,7 +116,8 @@ static pontis_error *open_folder(numpy_import *job, const pt_npy **per_node) {
         err = open_file(folder, i, array, &found);
         if (!found) continue;
         err = check_shape(array, files[i].array, files[i].name);
-        err = pt_error_prefix(err ? err : check_rows(arrays, files[i].array, per_node), "%s", array->path);
+        err =
+            pt_error_prefix(err ? err : check_rows(arrays, files[i].array, per_node), "%s", array->path.text);
         if (!err) err = pt_buffer_printf(&names, "%s%s", i ? ", " : "", files[i].name);
     }
     if (!err) err = pt_builder_note(job->builder, "%s: %s", folder, (const char *)names.data);
@@ -140,7 +140,7 @@ static pontis_error *for_each_piece(numpy_import *job, size_t array,
 
 static pontis_error *no_such_node(const pt_npy *array, uint64_t position, uint64_t node, uint64_t count) {
     return PT_ERROR(PT_EDATA, "%s, position %" PRIu64 ": the node %" PRId64 " is not one of 0 to %" PRIu64,
-                    array->path, position, (int64_t)node, count - 1);
+                    array->path.text, position, (int64_t)node, count - 1);
 }
 
 /* Negative numbers are refused later, with their place. */
@@ -207,7 +207,7 @@ static pontis_error *label_cell(const numpy_import *job, numpy_lane *local, size
 }
 
 static pontis_error *in_row(pontis_error *err, const pt_npy *array, uint64_t row) {
-    return err ? pt_error_prefix(err, "%s, row %" PRIu64, array->path, row) : NULL;
+    return err ? pt_error_prefix(err, "%s, row %" PRIu64, array->path.text, row) : NULL;
 }
 
 static pontis_error *add_label_stats(void *context, size_t piece, size_t lane) {
@@ -242,8 +242,8 @@ static pontis_error *infer_label(numpy_import *job, size_t lanes, pt_schema *sch
     uint32_t type = 0;
     pontis_error *err = pt_stats_add_type(&stats, pt_string_view_of(pt_entity_names[PT_NODES]), &type);
     if (!err && y->input)
-        err =
-            pt_builder_add_source(job->builder, (pt_source){.path = y->path, .unit = "row"}, &job->y_origin);
+        err = pt_builder_add_source(job->builder, (pt_source){.path = y->path.text, .unit = "row"},
+                                    &job->y_origin);
     if (!err) err = for_each_piece(job, NODE_Y, add_label_stats);
     for (size_t i = 0; !err && i < lanes; i++) err = pt_stats_merge(&stats, &job->lanes[i].stats);
     if (!err) err = pt_infer_schema(&stats, schema, &job->inferred);
@@ -256,7 +256,7 @@ static pontis_error *begin_graph(numpy_import *job, size_t lanes) {
     pt_schema schema = {.weighted[PT_EDGES] = job->arrays[EDGE_WEIGHT].input != NULL,
                         .type_count[PT_EDGES] = 1,
                         .types[PT_EDGES] = &edge_type};
-    const pt_source edges = {.path = job->arrays[EDGE_INDEX].path, .unit = "position"};
+    const pt_source edges = {.path = job->arrays[EDGE_INDEX].path.text, .unit = "position"};
     pontis_error *err = pt_builder_add_source(job->builder, edges, &job->edge_origin);
     if (!err) err = infer_label(job, lanes, &schema);
     if (err) return err;
@@ -358,7 +358,7 @@ static pontis_error *add_nodes_through(void *context, const pt_record *record) {
     const pt_npy *lists = &walk->job->arrays[FIRST_SPLIT - PT_TRAIN];
     if (record->key.high < walk->next)
         return PT_ERROR(PT_EDATA, "the node %" PRIu64 " is in both %s and %s", record->key.high,
-                        lists[walk->last_split].path, lists[record->key.low].path);
+                        lists[walk->last_split].path.text, lists[record->key.low].path.text);
     pontis_error *err = add_plain_nodes(walk, record->key.high);
     return err ? err : add_next_node(walk, (pt_split)record->key.low);
 }

@@ -25,10 +25,9 @@ static pontis_error *find_path(ogb_import *job, const char *parent, const char *
                                pt_path_kind wanted, const char **path) {
     *path = NULL;
     if (!parent) return NULL;
-    pt_path_kind kind = PT_PATH_ABSENT;
     const char *joined = pt_arena_printf(&job->set->memory, "%s/%s%s", parent, name, suffix);
-    pontis_error *err = joined ? pt_path_inspect(joined, &kind) : pt_out_of_memory();
-    if (kind == wanted) *path = joined;
+    pontis_error *err = joined ? NULL : pt_out_of_memory();
+    if (pt_path_inspect(joined, &err) == wanted) *path = joined;
     return err;
 }
 

@@ -10,9 +10,9 @@ static pontis_error *take_prefix(pt_table_set *set, const char **argument, char 
     if (!equals || memchr(*argument, '/', (size_t)(equals - *argument))) return NULL;
     char *first = pt_arena_text(&set->memory, *argument, strcspn(*argument, "/"));
     if (!first) return pt_out_of_memory();
-    pt_path_kind kind = PT_PATH_ABSENT;
-    if (equals[1] != '/') pt_error_free(pt_path_inspect(first, &kind));
-    if (kind != PT_PATH_ABSENT) return NULL;
+    pontis_error *unseen = NULL;
+    if (equals[1] != '/' && pt_path_inspect(first, &unseen) != PT_PATH_ABSENT) return NULL;
+    pt_error_free(unseen);
     first[equals - *argument] = '\0';
     *prefix = first;
     *argument = equals + 1;

@@ -1,6 +1,5 @@
 #include "tools/partition/sources/file_finder.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
@@ -105,25 +104,20 @@ static pontis_error *add_part(void *context, const char *name) {
     job->started |= !strcmp(name, "_temporary");
     job->succeeded |= !strcmp(name, "_SUCCESS");
     if (is_bookkeeping(name)) return NULL;
-    char *path = pt_path_join(job->folder, name);
-    pt_path_kind kind = PT_PATH_ABSENT;
-    pontis_error *err = path ? pt_path_inspect(path, &kind) : pt_out_of_memory();
-    if (!err && kind == PT_PATH_FOLDER)
-        err =
-            PT_ERROR(PT_EDATA,
-                     "%s is a folder within a folder of parts: give a pattern such as '%s%s*', and mind that "
-                     "values in the names of folders, such as day=1, are not read",
-                     path, job->word, job->word[strlen(job->word) - 1] == '/' ? "" : "/");
-    if (!err) err = add_file(job, path);
-    free(path);
-    return err;
+    const pt_path path = pt_path_join(job->folder, name);
+    pontis_error *err = NULL;
+    if (pt_path_inspect(path.text, &err) == PT_PATH_FOLDER)
+        return PT_ERROR(
+            PT_EDATA,
+            "%s is a folder within a folder of parts: give a pattern such as '%s%s*', and mind that "
+            "values in the names of folders, such as day=1, are not read",
+            path.text, job->word, job->word[strlen(job->word) - 1] == '/' ? "" : "/");
+    return err ? err : add_file(job, path.text);
 }
 
 static pontis_error *add_path(search *job, const char *path) {
-    pt_path_kind kind = PT_PATH_ABSENT;
-    pontis_error *err = pt_path_inspect(path, &kind);
-    if (err) return err;
-    if (kind != PT_PATH_FOLDER) return add_file(job, path);
+    pontis_error *err = NULL;
+    if (pt_path_inspect(path, &err) != PT_PATH_FOLDER) return err ? err : add_file(job, path);
     job->folder = path;
     job->started = job->succeeded = false;
     err = pt_folder_list(path, add_part, job);
@@ -143,9 +137,8 @@ static pontis_error *add_match(void *context, const char *path) {
 static pontis_error *add_word(search *job) {
     const char *word = job->word;
     if (!strcmp(word, "-") || !strcmp(word, "/dev/stdin")) return add_standard_input(job);
-    pt_path_kind kind = PT_PATH_ABSENT;
-    pontis_error *err = pt_path_inspect(word, &kind);
-    const bool pattern = kind == PT_PATH_ABSENT && pt_is_pattern(word);
+    pontis_error *err = NULL;
+    const bool pattern = pt_path_inspect(word, &err) == PT_PATH_ABSENT && pt_is_pattern(word);
     if (!err) err = pattern ? pt_pattern_list(word, add_match, job) : add_path(job, word);
     if (err || job->found.size) return err;
     return pattern ? PT_ERROR(PT_ENOTFOUND, "no file matches %s", word)

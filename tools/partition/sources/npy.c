@@ -93,21 +93,18 @@ static pontis_error *parse_header(pt_npy *array, char *start, size_t size) {
 
 pontis_error *pt_npy_open(const char *folder, const char *name, bool required, pt_npy *out) {
     *out = (pt_npy){.path = pt_path_join(folder, name)};
-    if (!out->path) return pt_out_of_memory();
-    pt_path_kind kind = PT_PATH_ABSENT;
-    pontis_error *err = pt_path_inspect(out->path, &kind);
-    if (err || (kind == PT_PATH_ABSENT && !required)) return err;
-    err = pt_input_open(out->path, &out->input);
+    pontis_error *err = NULL;
+    if (pt_path_inspect(out->path.text, &err) == PT_PATH_ABSENT && !required) return err;
+    if (!err) err = pt_input_open(out->path.text, &out->input);
     if (err) return err;
     char start[LONGEST_HEADER + 1];
     const size_t size = PT_MIN(pt_input_size(out->input), LONGEST_HEADER);
     err = pt_input_read(out->input, 0, start, size);
-    return err ? err : pt_error_prefix(parse_header(out, start, size), "%s", out->path);
+    return err ? err : pt_error_prefix(parse_header(out, start, size), "%s", out->path.text);
 }
 
 void pt_npy_close(pt_npy *array) {
     pt_input_close(array->input);
-    free(array->path);
 }
 
 void pt_npy_transpose(pt_npy *array) {

@@ -5,7 +5,7 @@
 #include "common/io/file.h"
 
 typedef struct {
-    char *path;
+    pt_path path;
     pt_input *input; /* NULL if there is no such file */
     char kind;       /* 'i', 'u', 'f' or 'b' */
     size_t item_size;

@@ -76,13 +76,31 @@ static void folders_are_made_listed_and_removed(void **state) {
     assert_listing("a", "Z b c ");
     assert_error(pt_folder_make("a/Z"), PT_EIO, "not a folder");
     assert_error(pt_path_remove("a"), PT_EIO, "remove a");
-    pt_path_kind kind = PT_PATH_ABSENT;
-    assert_ok(pt_path_inspect("a/Z", &kind));
-    assert_int_equal(kind, PT_PATH_FILE);
+    pontis_error *err = NULL;
+    assert_int_equal(pt_path_inspect("a/Z", &err), PT_PATH_FILE);
     assert_ok(pt_path_remove("a/Z"));
     assert_ok(pt_path_remove("a/Z"));
-    assert_ok(pt_path_inspect("a/Z", &kind));
-    assert_int_equal(kind, PT_PATH_ABSENT);
+    assert_int_equal(pt_path_inspect("a/Z", &err), PT_PATH_ABSENT);
+    assert_ok(err);
+}
+
+static void a_path_that_is_too_long_reaches_no_other_file(void **state) {
+    (void)state;
+    char folder[PATH_MAX - 2] = ".";
+    memset(folder + 1, '/', sizeof folder - 2);
+    write_text("ab", "kept");
+    pt_buffer contents = {0};
+    assert_ok(pt_file_read(pt_path_join(folder, "ab").text, 4, &contents)); /* the longest that there is */
+    const pt_path path = pt_path_join(folder, "abcdef");
+    assert_error(pt_file_read(path.text, 4, &contents), PT_EIO, "File name too long");
+    assert_error(pt_file_write(path.text, "x", 1), PT_EIO, "File name too long");
+    assert_error(pt_folder_make(path.text), PT_EIO, "File name too long");
+    assert_error(pt_path_remove(pt_path_join(path.text, "g").text), PT_EIO, "File name too long");
+    assert_error(pt_path_remove(pt_path_join("nothing://bucket", path.text + 1).text), PT_EIO,
+                 "File name too long");
+    assert_listing(".", "ab ");
+    assert_string_equal(read_text("ab"), "kept");
+    pt_buffer_free(&contents);
 }
 
 int main(void) {
@@ -92,6 +110,7 @@ int main(void) {
         sandboxed_test(an_open_input_outlives_its_replacement),
         sandboxed_test(what_cannot_be_read_is_named),
         sandboxed_test(folders_are_made_listed_and_removed),
+        sandboxed_test(a_path_that_is_too_long_reaches_no_other_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,8 +10,8 @@ static bool exists(const char *path) {
 
 static pontis_error *sweep(pontis_error *(*check_fence)(void *context)) {
     pt_checkpoint_index index;
-    assert_ok(pt_index_init(&index, "M"));
-    assert_ok(pt_folder_make(index.folder));
+    pt_index_init(&index, "M");
+    assert_ok(pt_folder_make(index.folder.text));
     write_text(OUTDATED, "");
     pontis_error *err = pt_index_sweep(&index, check_fence, NULL);
     pt_index_free(&index);
