@@ -31,7 +31,8 @@ typedef pt_tensor *pt_layer_forward(pt_net *net, size_t layer, pt_tensor *h);
 
 typedef struct pt_architecture {
     pt_layer_forward *layer; /* NULL for a shallow model, whose output is a learned row for each node */
-    /* Checks its options, and adds what it asks of pontis_sample_blocks(), such as "coefficients". */
+    /* Checks its options, and adds what it asks of pontis_sample_blocks(), such as "coefficients". Or NULL.
+     */
     pontis_error *(*plan)(const pt_settings *settings, bool training, pt_named_value sampling[static 4]);
     const char *options;            /* that it takes, of those that not all do */
     const pt_named_value *defaults; /* where it wants others than the usual */

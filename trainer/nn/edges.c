@@ -65,11 +65,11 @@ pt_adjacency pt_reweigh(pt_tape *tape, const pt_adjacency *edges,
     for (size_t i = 0; i < edges->rows; i++) {
         const size_t first = edges->offsets[i], end = edges->offsets[i + 1];
         size_t kept = 0;
-        for (size_t e = first; e < end; e++) kept += edges->coefficients[e] != 0;
+        for (size_t e = first; e < end; e++) kept += !edges->coefficients || edges->coefficients[e] != 0;
         const pt_row_coefficients chosen = choose(edges, i, kept);
         own[i] = chosen.self;
         for (size_t e = first; e < end; e++)
-            coefficients[e] = edges->coefficients[e] != 0 ? chosen.neighbor : 0;
+            coefficients[e] = !edges->coefficients || edges->coefficients[e] != 0 ? chosen.neighbor : 0;
     }
     pt_adjacency reweighed = *edges;
     reweighed.coefficients = coefficients;

@@ -10,7 +10,7 @@ typedef struct {
     size_t rows, sources;
     const uint64_t *offsets;
     const uint32_t *neighbors;
-    const float *coefficients;      /* one an edge */
+    const float *coefficients;      /* one an edge, or NULL for ones */
     const float *self_coefficients; /* one a row, or NULL */
     const uint32_t *types;          /* one an edge, if the model asked for them */
 } pt_adjacency;

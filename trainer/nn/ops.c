@@ -11,7 +11,13 @@
 pt_tensor *pt_aggregate(pt_tape *tape, pt_tensor *x, const pt_adjacency *edges) {
     if (x->rows != edges->sources || (edges->self_coefficients && edges->rows > edges->sources))
         REFUSE(tape, "aggregate: edges [%zu, %zu] do not fit %zu rows", edges->rows, edges->sources, x->rows);
-    return RUN(tape, aggregate, x, edges);
+    pt_adjacency weighted = *edges;
+    if (!edges->coefficients && !tape->error) {
+        float *ones = pt_tape_alloc(tape, pt_edge_count(edges), sizeof *ones);
+        for (size_t e = 0; ones && e < pt_edge_count(edges); e++) ones[e] = 1;
+        weighted.coefficients = ones;
+    }
+    return RUN(tape, aggregate, x, &weighted);
 }
 
 pt_tensor *pt_maximum(pt_tape *tape, pt_tensor *x, const pt_adjacency *edges) {

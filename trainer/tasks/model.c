@@ -35,7 +35,9 @@ static pontis_error *choose_sampling(pt_model *model, bool training) {
     *sampling = (pt_sampling){.options = {{"edge_types", types},
                                           {"weighted", settings->weighted ? "true" : NULL},
                                           {"replace", settings->replace ? "true" : NULL}}};
-    pontis_error *err = model->architecture->plan(settings, training, sampling->options + 3);
+    const pt_architecture *architecture = model->architecture;
+    pontis_error *err =
+        architecture->plan ? architecture->plan(settings, training, sampling->options + 3) : NULL;
     if (!err) err = pt_fanouts_parse(fanouts, &model->objective.memory, &sampling->fanouts);
     if (err) return err;
     /* The sampler refuses to draw all neighbours with replacement. */

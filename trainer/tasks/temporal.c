@@ -39,7 +39,8 @@ static pontis_error *turn_on(pt_model *model) {
     pt_named_value unused[4] = {0};
     pontis_error *err = pt_options_set(&settings->model_options, "temporal", "true");
     if (err) return err;
-    pontis_error *objection = model->architecture->plan(settings, true, unused);
+    pontis_error *objection =
+        !model->architecture->plan ? NULL : model->architecture->plan(settings, true, unused);
     if (objection || model->architecture->keeps_history || model->task == &pt_unsupervised_task)
         err = PT_ERROR(
             PT_EINVAL,

@@ -63,7 +63,7 @@ static inline void close_model(test_model *model) {
 
 static inline bool asks_for_gcn_coefficients(const test_model *model) {
     pt_named_value sampling[4] = {{0}};
-    assert_ok(model->architecture->plan(&model->settings, false, sampling));
+    if (model->architecture->plan) assert_ok(model->architecture->plan(&model->settings, false, sampling));
     return sampling[0].value && !strcmp(sampling[0].value, "gcn");
 }
 

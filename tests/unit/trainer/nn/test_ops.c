@@ -21,6 +21,8 @@ static void aggregate_matches_hand_results(void **state) {
     expect_values("plain", pt_aggregate(*state, x, &edges)->values, (float[]){0, 0, 3, 0, 20, 40}, 6);
     edges.self_coefficients = (float[]){1, 0.5F, 0.25F};
     expect_values("self", pt_aggregate(*state, x, &edges)->values, (float[]){2, 4, 8, 10, 45, 90}, 6);
+    edges.coefficients = edges.self_coefficients = NULL;
+    expect_values("sum", pt_aggregate(*state, x, &edges)->values, (float[]){0, 0, 3, 3, 20, 40}, 6);
 }
 
 static void concatenate_matches_hand_results(void **state) {
