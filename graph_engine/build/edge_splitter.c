@@ -4,6 +4,7 @@
 #include "graph_engine/build/edge_splitter.h"
 
 #include <endian.h>
+#include <stdatomic.h>
 
 #include "graph_engine/build/splits.h"
 
@@ -36,7 +37,8 @@ struct pt_edge_splitter {
     const pt_build_context *build;
     pt_sorter *staged;
     pt_edge_sorter *next;
-    bool *by_rule; /* for each of the importer's edge types: whether --split_edges applies */
+    bool *by_rule;         /* for each of the importer's edge types: whether --split_edges applies */
+    atomic_bool *is_split; /* and whether the input holds out some of its edges */
     overlap_counts lanes[];
 };
 
@@ -63,8 +65,9 @@ pontis_error *pt_edge_splitter_open(const pt_build_context *build, const pt_sche
     pt_edge_splitter *splitter = *out =
         pt_arena_alloc(build->memory, 1, sizeof *splitter + build->lanes * sizeof(overlap_counts));
     bool *by_rule = pt_arena_alloc(build->memory, given->type_count[PT_EDGES], sizeof *by_rule);
-    if (!splitter || !by_rule) return pt_out_of_memory();
-    *splitter = (pt_edge_splitter){.build = build, .next = next, .by_rule = by_rule};
+    atomic_bool *is_split = pt_arena_alloc(build->memory, given->type_count[PT_EDGES], sizeof *is_split);
+    if (!splitter || !by_rule || !is_split) return pt_out_of_memory();
+    *splitter = (pt_edge_splitter){.build = build, .next = next, .by_rule = by_rule, .is_split = is_split};
     for (uint32_t t = 0; !names && t < given->type_count[PT_EDGES]; t++) by_rule[t] = rule->text != NULL;
     pontis_error *err = NULL;
     for (size_t length = 0; !err && names; names = names[length] ? names + length + 1 : NULL) {
@@ -91,6 +94,7 @@ pontis_error *pt_edge_splitter_add(pt_edge_splitter *splitter, size_t lane, cons
                                 .weight = edge->weight,
                                 .type = (uint16_t)edge->type,
                                 .turned = turned};
+    if (given != GIVEN_TRAIN && !splitter->is_split[edge->type]) splitter->is_split[edge->type] = true;
     char *data = NULL;
     pontis_error *err = pt_sorter_add(splitter->staged, lane,
                                       pt_scale(edge->random_key, splitter->build->options->num_partitions),
@@ -128,13 +132,11 @@ static pontis_error *note_held_out(pt_buffer *pair, const staged_edge *fields, c
     return pt_buffer_append(pair, &first, sizeof first);
 }
 
-/* Triples, or several relations among one set of ids. To infer a triple from its reverse is part of the task
- * that a given split sets. */
-static bool is_split_knowledge_graph(const pt_build_context *build) {
-    const pt_build_options *options = build->options;
-    const uint32_t relations = build->schema.type_count[PT_EDGES] / (options->reverse ? 2 : 1);
-    return !options->splits[PT_EDGES].text &&
-           (options->triples || (relations > 1 && !build->schema.id_space_per_type));
+/* To infer a triple from its reverse is part of the task that a knowledge graph's own split sets. A relation
+ * that is all train had no part in that split: it may well mirror another. */
+static bool keeps_reverses(const pt_edge_splitter *splitter, uint32_t type) {
+    const pt_build_options *options = splitter->build->options;
+    return options->triples && !options->splits[PT_EDGES].text && splitter->is_split[type];
 }
 
 /* Drops a repeat of an edge of a later split, and gives a reverse that split. */
@@ -156,7 +158,7 @@ static pontis_error *sort_without_overlap(pt_split_pass *pass, const staged_edge
         if (is_reverse) of_reverse = PT_MAX(of_reverse, split);
     }
     pontis_error *err = edge->split > PT_TRAIN ? note_held_out(&pass->kept, fields, edge) : NULL;
-    if (of_reverse != edge->split && is_split_knowledge_graph(splitter->build)) {
+    if (of_reverse != edge->split && keeps_reverses(splitter, edge->type)) {
         lane->kept_reverses++;
     } else if (of_reverse != edge->split) {
         lane->moved_reverses++;

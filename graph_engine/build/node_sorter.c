@@ -2,7 +2,6 @@
 
 #include <endian.h>
 
-#include "common/base/log.h"
 #include "graph_engine/build/id_table.h"
 #include "graph_engine/build/splits.h"
 
@@ -200,8 +199,6 @@ typedef struct {
     size_t lane;
     uint32_t partition;
     pt_id_totals totals;
-    uint64_t numbers, words; /* among the ids of undeclared nodes, where nothing else would catch a typo */
-    pt_shown first_word;
 } numbering;
 
 static pontis_error *number_node(void *context, const pt_record *record) {
@@ -216,10 +213,6 @@ static pontis_error *number_node(void *context, const pt_record *record) {
                                  .owner = part->partition};
     part->totals.positions = PT_MAX(part->totals.positions, pt_id_position(id, build->id_spaces) + 1);
     part->totals.text_bytes += pt_id_text_bytes(id);
-    if (!build->declared[id.space] && strspn(id.text, "0123456789") == id.length)
-        part->numbers++;
-    else if (!build->declared[id.space] && !part->words++)
-        part->first_word = pt_show((pt_string_view){id.text, id.length});
     return add_record(part->nodes->directory, part->lane,
                       pt_directory_partition(key.high, build->options->num_partitions), key, id, &fields,
                       sizeof fields, (pt_packed_values){0});
@@ -249,16 +242,7 @@ pontis_error *pt_node_sorter_finish(pt_node_sorter *nodes, pt_id_totals *out) {
         nodes->first_handles[p + 1] = all.totals.count += parts[p].totals.count;
         all.totals.text_bytes += parts[p].totals.text_bytes;
         all.totals.positions = PT_MAX(all.totals.positions, parts[p].totals.positions);
-        if (!all.words) all.first_word = parts[p].first_word;
-        all.numbers += parts[p].numbers;
-        all.words += parts[p].words;
     }
-    if (all.words && all.words <= all.numbers && !build->schema.id_space_per_type &&
-        !build->options->text_ids)
-        pt_log(PT_LOG_WARNING,
-               "ids are kept exactly as typed: %s are whole numbers and %s not, such as %s. With --nodes, an "
-               "id that is a mistake is an error",
-               pt_count_text(all.numbers).text, pt_count_text(all.words).text, all.first_word.text);
     *out = all.totals;
     if (!out->count) return PT_ERROR(PT_EDATA, "the input has no nodes");
     return out->count > MAX_NODES ? PT_ERROR(PT_ELIMIT, "the input has more than 2^46 nodes") : NULL;

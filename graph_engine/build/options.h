@@ -23,8 +23,7 @@ typedef struct {
     bool dry_run; /* nothing is written, and the build is not finished */
 
     bool undirected, reverse, merge_edges;
-    bool triples;  /* the input is a knowledge graph, even if it has one relation */
-    bool text_ids; /* ids are meant as typed, so a word among numbers gets no warning */
+    bool triples; /* the input is a knowledge graph */
 
     pt_split_rule splits[PT_ENTITIES];
     const char *split_edge_types; /* "A,B", or NULL for all */

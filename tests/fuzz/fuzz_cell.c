@@ -55,7 +55,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     for (pt_time_unit unit = 0; unit <= PT_NANOSECONDS; unit++)
         pt_error_free(pt_cell_time(cell, unit, &whole));
-    if (size) pt_error_free(pt_check_text_id(cell, false));
+    if (size) pt_error_free(pt_check_text_id(cell, false, true));
     for (int way = 0; way < 4; way++) check_items(cell, way % 2, way / 2, scratch);
     pt_error_free(pt_cell_split(cell, &split));
     require(!pt_is_decimal_comma(cell) || pt_resembles_amount(cell));

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 import warnings
@@ -16,6 +17,7 @@ from ._native import HOME
 from ._tables import RESERVED, Table, fit_numpy, read_table, write_csv, write_numpy
 
 WRITTEN_AS = ["--delimiter=comma", "--header=yes", "--decimal=point", "--ids=text"]
+KIND_OPTION = r"--column (\S+):(time|dense|int64|category|ids|floats|bytes)\b"
 
 
 def build(
@@ -101,6 +103,10 @@ def _arguments(options: Mapping[str, object]) -> Iterator[str]:
             yield f"--{name}={value}"
 
 
+def _as_kinds(advice: re.Match[str]) -> str:
+    return f"kinds={json.dumps(dict(re.findall(KIND_OPTION, advice.group())), ensure_ascii=False)}"
+
+
 def _partition(arguments: list[str], names: Mapping[str, str]) -> dict[str, Any]:
     """`names` replace the temporary files' in messages."""
     command = [str(HOME / "bin" / "graph_partition"), "--json", "--log_level=warning", *arguments]
@@ -115,6 +121,7 @@ def _partition(arguments: list[str], names: Mapping[str, str]) -> dict[str, Any]
     log = raw_log.decode(errors="backslashreplace").strip()
     for path, name in names.items():
         log = log.replace(path, name)
+    log = re.sub(rf"{KIND_OPTION}( {KIND_OPTION})*", _as_kinds, log)
     if "error while loading shared libraries" in log:
         log += ". On Debian or Ubuntu, tools/setup.sh in a checkout of Pontis installs it"
     if run.returncode:

@@ -92,7 +92,7 @@ def test_each_dtype_becomes_its_kind(built):
 
 def test_kinds_say_whether_a_column_that_the_split_follows_is_the_time(built):
     edges = EDGES | {"split": ["train", "train", "test"], "sent": [10**9, 10**9 + 1, 10**9 + 2]}
-    with pytest.raises(pontis.BuildError, match="sent may be the time"):
+    with pytest.raises(pontis.BuildError, match=r'add kinds={"sent": "time"}, .* kinds={"sent": "int64"}'):
         built(edges=edges)
     features = built("feature", edges=edges, kinds={"sent": "int64"}).schema.features
     assert [feature.name for feature in features] == ["sent"]

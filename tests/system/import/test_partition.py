@@ -85,10 +85,19 @@ def test_ids_stay_as_typed_and_numbers_come_in_order(load):
     assert list(load("--num_partitions", 1, "--ids", "text", edges=edges).nodes) == numbers + texts
 
 
-def test_stray_text_among_undeclared_numbers_gets_a_warning(load):
-    load(edges="1,2\n2,hub\n")
-    assert "warning: ids are kept exactly as typed" in load.log
-    assert '"hub"' in load.log
+@pytest.mark.parametrize("word", ["?", "-", "unknown", "-1", "-999"])
+@pytest.mark.parametrize("types", ["", "user:rates:item="])
+def test_a_placeholder_among_numbered_ids_is_a_bad_row(load, word, types):
+    edges = "--edges", types + load.file("e", f"src,dst\n1,2\n2,3\n3,{word}\n3,4\n")
+    assert f'line 4, column 2 (dst): "{word}" seems to stand for a missing id' in load.error(*edges)
+    assert len(load(*edges, "--skip_bad_rows").pairs()) == 3
+    assert len(load(*edges, "--ids", "text").pairs()) == 4
+
+
+@pytest.mark.parametrize("ends", ["2 3 034545104X", "2 3 -1734598", "drama comedy 1984"])
+def test_other_ids_beside_numbers_are_no_placeholders(load, ends):
+    graph = load(edges=table([["src", "dst"], *(["1", end] for end in ends.split())]))
+    assert (set(graph.nodes), load.log) == ({"1", *ends.split()}, "")
 
 
 @pytest.mark.parametrize(
@@ -137,9 +146,11 @@ def test_text_far_into_a_column_of_numbers_is_found(load):
     assert load.column("f", cells, "--column", "f:bytes") == [cell.encode() for cell in cells]
 
 
-def test_rounding_whole_numbers_gets_a_warning(load):
-    assert load.column("f", ["16777217"]) == [(16777216,)]
-    assert "--column f:int64" in load.log
+def test_codes_are_not_rounded_but_the_largest_quantities_are(load):
+    cards = [4111111111111111, 4111111111111112]
+    assert "--column f:int64" in load.error(nodes=table([["id", "f"], *enumerate(cards)]), edges="0,0\n")
+    assert load.column("f", cards, "--column", "f:int64") == cards
+    assert load.column("f", [5, 900, 2**24 + 1]) == [(5,), (900,), (2**24,)]
 
 
 def test_a_type_has_the_columns_in_which_it_has_values(load):
@@ -192,10 +203,10 @@ def test_only_undirected_merges_and_only_equal_rows(load, options, pairs, counts
 
 def test_options_name_the_columns(load):
     graph = load(
-        *("--columns", "id,y", "--column", "y:label", "--column", "user:src", "--column", "item:dst"),
+        *("--columns", "id,y", "--column", "y:label", "--column", "user:src", "--column", "friend:dst"),
         *("--column", "id:skip", "--column", "type:category", "--column", "stars:weight"),
         nodes="1,a\n2,b\n",
-        edges="id,user,item,stars,type\ne1,1,2,4,gift\n",
+        edges="id,user,friend,stars,type\ne1,1,2,4,gift\n",
     )
     assert graph.values("label") == {"1": "a", "2": "b"}
     assert list(graph.edges) == [Edge("1", "2", "edge", "train", 4, None, (("type", "gift"),))]
@@ -393,4 +404,4 @@ def test_a_terminal_gets_a_progress_bar(load):
 def test_two_spellings_of_a_numbered_class_are_refused(load):
     assert "1 and 1.0 may be meant as one" in load.error(nodes="id,label\na,1\nb,1.0\n", edges="a,b\n")
     load.column("label", ["1", "2", "1.0"], "--label_kind", "class")
-    assert "1 and 1.0 are different classes" in load.log
+    assert "1 and 1.0 are different classes" in str(load.summary)

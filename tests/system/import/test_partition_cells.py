@@ -135,6 +135,10 @@ def test_numbers_are_dense_unless_ragged(load):
         ("f", ["[0.1 ... 0.3]"], "line 2, column f: vectors such as", "--column f:bytes"),
         ("f", ["(9,[2],[1.0])"], "line 2, column f: vectors such as", "--column f:bytes"),
         ("time", ["2024", "2024-01-31"], "both dates and numbers", "--column time:skip"),
+        ("f", ["1" * 21], "float32 rounds whole numbers", "--column f:bytes"),
+        ("f", ["16777217.0"], "if it is the time, add --column f:time", "--column f:dense"),
+        ("type", ["User", "user"], '"User" and "user" may be meant as one type', "--column type:type"),
+        ("type", ["user", "#N/A"], '"#N/A" is a spreadsheet\'s error', "--column type:type"),
         ("train_mask", ["True"], "would tell a model the split", "--column train_mask:skip"),
         ("label", ["a", "New York"], '"New York" may be one class, or several', "--label_kind class"),
         ("label", ["a", "Home, Garden"], "between commas", "--label_kind set"),
@@ -152,27 +156,16 @@ def test_a_likely_misreading_is_refused_until_an_option_decides(load, name, cell
     assert len(load(*option.split(), nodes=nodes(name, cells), edges="0,0\n").nodes) == len(cells)
 
 
-@pytest.mark.parametrize(
-    ("name", "cells", "words"),
-    [
-        ("f", ["1" * 21], "float32 rounds whole numbers"),
-        ("f", ["16777217.0"], "--column f:int64"),
-        ("f", ["a", "b", "#NAME?"], '"#NAME?" is a spreadsheet\'s error'),
-        ("type", ["User", "user"], '"User" and "user" are different types'),
-    ],
-)
-def test_what_is_kept_as_it_stands_may_get_a_warning(load, name, cells, words):
-    load(nodes=nodes(name, cells), edges="0,0\n")
-    assert words in load.log
+@pytest.mark.parametrize("error", ["#N/A", "#NAME?"])
+def test_a_spreadsheets_error_is_a_category_only_by_the_heading(load, error):
+    assert "head the column f:category" in refusal(load, "f", ["a", error], "--column", "f:category")
+    assert load(nodes=nodes("f:category", ["a", error]), edges="0,0\n").values("f")["1"] == error
+    assert load.column("f", ["a", "b", error])[2] == error.encode()
 
 
-def test_a_fault_of_every_column_gets_few_warnings(load):
-    graph = load(
-        nodes=table([["id", *(f"c{i}" for i in range(1500))], [0, *[2**24 + 1] * 1500]]), edges="0,0\n"
-    )
-    assert graph.values("c1499") == {"0": (2**24,)}
-    assert load.log.count("float32 rounds") == 20
-    assert "1480 more warnings" in load.log
+def test_a_month_is_a_time_but_no_date_by_itself(load):
+    assert load.column("time", ["1970-02"]) == [31 * DAY]
+    assert load.column("f", ["1970-02"]) == [b"1970-02"]
 
 
 @pytest.mark.parametrize(

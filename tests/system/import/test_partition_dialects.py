@@ -158,11 +158,51 @@ def test_no_way_of_naming_the_ends_merges_two_kinds(load, text, options):
     assert len(load(*options.split(), *advice(error, r"--edges .*")).nodes) == 3
 
 
-@pytest.mark.parametrize(("heading", "refused"), [("who", True), ("id", False)])
-def test_only_a_table_of_all_nodes_shows_that_the_ends_share_ids(load, heading, refused):
-    tables = {"nodes": f"{heading},age\n1,30\n2,40\n", "edges": "who,what\n1,2\n"}
-    done = load.run(*ends("who,what"), "--column", f"{heading}:id", status=int(refused), **tables)
+@pytest.mark.parametrize(("header", "refused"), [("who,age", True), ("id,age", True), ("id,type", False)])
+def test_only_a_table_with_types_shows_that_the_ends_share_ids(load, header, refused):
+    tables = {"nodes": f"{header}\n1,30\n2,40\n", "edges": "who,what\n1,2\n"}
+    done = load.run(
+        *ends("who,what"), "--column", header.split(",")[0] + ":id", status=int(refused), **tables
+    )
     assert ("two kinds of node" in done.stderr) == refused
+
+
+def test_tables_of_edges_among_users_and_among_items_share_no_ids(load):
+    friends, alike = (
+        load.file("f", "user_id,friend_id\n1,2\n2,3\n"),
+        load.file("a", "item1,item2\n1,3\n3,4\n"),
+    )
+    columns = *ends("user_id,friend_id"), *ends("item1,item2")
+    assert "--edges TYPE:NAME:TYPE=FILE" in load.error("--edges", friends, alike, *columns)
+    users = {"nodes": "user_id,age\n1,30\n3,40\n4,50\n"}
+    assert "two kinds" in load.error("--edges", alike, *ends("item1,item2"), "--column=user_id:id", **users)
+    assert len(load(f"--edges=u:knows:u={friends}", f"--edges=i:like:i={alike}", *columns).nodes) == 6
+
+
+def test_tables_of_one_noun_share_their_ids(load):
+    tables = {"nodes": "txId,fee\n1,5\n2,6\n3,7\n", "edges": "txId1,txId2\n1,2\n2,3\n"}
+    assert load(*ends("txId1,txId2"), "--column=txId:id", **tables).pairs() == CHAIN
+
+
+@pytest.mark.parametrize("header", ["V1,V2", "_c0,_c1", "column_0,column_1", "drug,disease", "TF,gene"])
+@pytest.mark.parametrize("name", ["ENSG{:08}".format, lambda i: "ABCDEFGHIJKL"[: 3 + i % 9]])
+def test_a_header_above_text_ids_is_no_edge(load, header, name):
+    rows = "".join(f"{name(i)},{name(i * i + 1)}\n" for i in range(30))
+    assert "--header yes" in load.error(edges=f"{header}\n{rows}")
+    assert load("--header=yes", edges=f"{header}\n{rows}").pairs() == load(edges=rows).pairs()
+
+
+def test_an_index_without_a_heading_is_no_adjacency_list(load):
+    text = " 0 1\n0 1 2\n1 2 3\n"
+    error = load.error(edges=text)
+    assert "dst*" not in error
+    options = *advice(error, r"--skip_rows \S+"), *advice(error, r"--columns ,\S+")
+    assert load(*options, edges=text).pairs() == CHAIN
+
+
+def test_a_list_of_columns_that_misses_its_table_is_named(load):
+    error = load.error("--columns", "nodes=id,age", nodes="1,30\n", edges="1,1\n")
+    assert "--columns nodes=id,age does not match" in error and "--columns nodes.csv=LIST" in error
 
 
 def test_tables_of_accounts_and_devices_are_not_joined(load):

@@ -54,7 +54,7 @@ def test_what_stands_around_the_rows(load, start):
         ("", "user1,user2\nuser2,user3\n", [("user1", "user2"), ("user2", "user3")]),
         ("--header no", "(a,b)\n", [("(a", "b)")]),
         ("", "#a,#b\n#c,#d\n", [("#a", "#b"), ("#c", "#d")]),
-        ("--header no", "a b\n\n1 x\n2 3\n", [("1", "x"), ("2", "3"), ("a", "b")]),
+        ("--header no --ids text", "a b\n\n1 x\n2 3\n", [("1", "x"), ("2", "3"), ("a", "b")]),
     ],
 )
 def test_options_decide_where_a_guess_is_not_safe(load, options, text, pairs):
@@ -111,7 +111,7 @@ def test_quotes_as_spark_escapes_them(load):
     rounds = range(5000)  # several chunks
     text = "src,dst\n" + "".join(f'{i},"{cell}"\n' for i in rounds for cell in quoted) + "C:\\\\,x\n"
     pairs = [(str(i), name) for i in rounds for name in names] + [("C:\\\\", "x")]
-    assert sorted(load("--backslash_escapes", edges=text).pairs()) == sorted(pairs)
+    assert sorted(load("--backslash_escapes", "--ids=text", edges=text).pairs()) == sorted(pairs)
 
 
 @pytest.mark.parametrize("cell", [r'"a \"b\" c"', r'"a \"b\""', r'"5\""'])

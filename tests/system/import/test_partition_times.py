@@ -16,6 +16,8 @@ TIMES = {
     "published": lambda i: 2000 + i // 50,
     "time_idx": lambda i: i,
     "zeit": lambda i: 10 * i,
+    "signup": lambda i: i + 1,
+    "month": lambda i: f"{1990 + i // 120}-{1 + i // 10 % 12:02}",
 }
 
 
@@ -39,7 +41,10 @@ def scattered(i):
 
 def both_ways(load, name, *options, **tables):
     """The graphs that the error's two options give."""
-    as_time, as_feature = re.findall(rf"--column {name}:\w+", load.error(*options, **tables))[-2:]
+    error = load.error(*options, **tables)
+    as_time, as_feature = (
+        re.search(rf"--column {name}:{kind}\w+", error).group() for kind in ("(?=time)", "(?!time)")
+    )
     return [load(*options, *option.split(), **tables) for option in (as_time, as_feature)]
 
 
@@ -62,9 +67,9 @@ def test_edges_split_by_another_heading(load, name):
     "columns",
     [
         {"split": split_of, "sent": lambda i: 1000 * (i % 60) + i},
-        {"split": lambda i: split_of(i) if i % 50 else "train", "sent": TIMES["seen"]},
-        {"split": lambda i: "test" if i > 500 else "", "sent": TIMES["seen"]},
-        {"split": lambda i: split_of(i) if i % 2 else "", "sent": TIMES["seen"], "type": lambda i: i % 2},
+        {"split": lambda i: split_of(i) if i % 50 else "train", "sent": TIMES["zeit"]},
+        {"split": lambda i: "test" if i > 500 else "", "sent": TIMES["zeit"]},
+        {"split": lambda i: split_of(i) if i % 2 else "", "sent": TIMES["zeit"], "type": lambda i: i % 2},
     ],
     ids=["by source", "with strays", "train left empty", "one type"],
 )
@@ -72,16 +77,36 @@ def test_other_splits_of_edges_by_time(load, columns):
     assert "--column sent:time" in load.error(edges=edges(**columns))
 
 
+@pytest.mark.parametrize("name", TIMES)
 @pytest.mark.parametrize("options", [[], ["--split_nodes", "time:.6,.2,.2"]])
-def test_nodes_split_by_time_need_the_time_of_edges(load, options):
-    tables = {"nodes": nodes(time=TIMES["seen"]), "edges": edges(sent=TIMES["seen"])}
-    timed, _ = both_ways(load, "sent", *options, **tables)
-    assert min(edge.time for edge in timed.edges) == 1_700_000_000
+def test_nodes_split_by_time_need_the_time_of_edges(load, options, name):
+    tables = {"nodes": nodes(time=TIMES[name]), "edges": edges(**{name: TIMES[name]})}
+    timed, _ = both_ways(load, name, *options, **tables)
+    assert min(edge.time for edge in timed.edges) == timed.values("time")["0"]
+
+
+def test_one_refusal_names_all_columns_that_could_be_the_time(load):
+    tables = {"nodes": nodes(time=scattered), "edges": edges(amount=scattered, hour=scattered)}
+    options = "--split_nodes", "time:.6,.2,.2"
+    denials = load.error(*options, **tables).partition("Only if none is the time, add")[2].split()
+    assert denials == ["--column", "amount:dense", "--column", "hour:dense"]
+    assert len(load(*options, *denials, **tables).nodes) == COUNT
+
+
+def test_advice_on_dates_in_other_spellings_says_what_is_for_the_time(load):
+    error = load.error(edges=edges(sent=lambda i: "01/02/2020 10:00"))
+    assert re.search("If they are the time, .*sent:time.* Only if they are not the time, .*sent:bytes", error)
+
+
+@pytest.mark.parametrize("share", [0.02, 0.98])
+def test_a_random_split_does_not_follow_a_flag(load, share):
+    columns = {"split": lambda i: split_of(scattered(i)), "is_holiday": lambda i: int(i < share * COUNT)}
+    assert load(edges=edges(**columns)).column("is_holiday")["kind"] == "dense"
 
 
 def test_edges_split_by_time_need_the_time_of_other_edges(load):
     timed = "buys=" + load.file("buys", edges(split=split_of, time=TIMES["seen"]))
-    assert "--column sent:time" in load.error("--edges", timed, edges=edges(sent=TIMES["seen"]))
+    assert "--column sent:time" in load.error("--edges", timed, edges=edges(sent=scattered))
 
 
 def test_one_heading_in_both_tables_and_a_split_that_is_joined(load):
@@ -95,14 +120,17 @@ def test_one_heading_in_both_tables_and_a_split_that_is_joined(load):
     ("of_nodes", "of_edges"),
     [
         ({"created_at": TIMES["created_at"]}, {}),
-        ({"created_at": TIMES["created_at"]}, {"amount": scattered}),
+        ({"created_at": TIMES["created_at"]}, {"paid": lambda i: i % 2}),
         ({"created_at": lambda i: TIMES["created_at"](scattered(i))}, {"time": scattered}),
-        ({"row": lambda i: i + 1, "x": lambda i: i / 4, "user_id": lambda i: i * i}, {"time": scattered}),
+        (
+            {"index": lambda i: i + 1, "x": lambda i: f"{i} 1", "user_id": lambda i: i * i},
+            {"time": scattered},
+        ),
         ({"rare": lambda i: int(i > 550), "age": scattered}, {"time": scattered}),
         ({"time": TIMES["seen"], "created_at": TIMES["created_at"]}, {"time": scattered}),
-        ({"time": TIMES["seen"]}, {"amount": scattered}),
+        ({"time": TIMES["seen"]}, {"paid": lambda i: i % 2, "fee": lambda i: 5, "by": lambda i: "ab"[i % 2]}),
         ({}, {"created_at": TIMES["created_at"]}),
-        ({}, {"split": split_of, "id": lambda i: 10**7 + 7 * i, "n": lambda i: i, "amount": scattered}),
+        ({}, {"split": split_of, "id": lambda i: 10**7 + 7 * i, "amount": scattered}),
         ({}, {"split": lambda i: split_of(scattered(i)), "created_at": TIMES["created_at"]}),
         ({}, {"split": split_of, "time": TIMES["seen"], "created_at": TIMES["created_at"]}),
     ],

@@ -79,13 +79,23 @@ def test_a_repeat_at_another_time_is_no_overlap_but_one_without_a_time_is(load):
     assert overlap(load) == (2, 2)
 
 
-def test_triples_lose_their_repeats_and_keep_their_reverses(load):
-    files = {"train": "a\tr\tb\nb\tr\ta\nb\ts\ta\n", "test": "a\tr\tb\n"}
+def test_triples_lose_their_repeats_and_keep_their_reverses_in_relations_that_are_split(load):
+    files = {"train": "a\tr\tb\nb\tr\ta\nb\ts\ta\nb\tm\ta\n", "test": "a\tr\tb\nc\ts\td\n"}
     graph = load(*(f"--triples={split}={load.file(split + '.tsv', text)}" for split, text in files.items()))
-    assert rows_of(graph) == [("ab", "r", "test"), ("ba", "r", "train"), ("ba", "s", "train")]
+    kept = [("ba", "r", "train"), ("ba", "s", "train")]
+    assert rows_of(graph) == [("ab", "r", "test"), ("ba", "m", "test"), *kept, ("cd", "s", "test")]
     assert load.summary["overlap_reverses_kept"] == 2
-    edges = "src,type,dst,split\na,r,b,\nb,r,a,\nb,s,a,\na,r,b,test\n"
+    edges = "src,type,dst,split\na,r,b,\nb,r,a,\nb,s,a,\nb,m,a,\na,r,b,test\nc,s,d,test\n"
     assert rows_of(load(edges=edges)) == rows_of(graph)
+
+
+@pytest.mark.parametrize("mirror", ["src,dst\nb,a\nd,c\n", "src,dst,split\nb,a,train\nd,c,test\n"])
+def test_a_mirror_table_is_no_knowledge_graph(load, mirror):
+    buys, by = load.file("buys", "src,dst,split\na,b,test\nc,d,train\n"), load.file("by", mirror)
+    splits = {
+        ends: split for ends, _, split in rows_of(load(f"--edges=buys={buys}", f"--edges=bought_by={by}"))
+    }
+    assert (splits["ba"], splits["dc"]) == ("test", splits["cd"])
 
 
 def test_the_published_split_of_wn18rr_stays(load):
@@ -148,11 +158,18 @@ def test_triples_are_not_learned_from_a_later_reverse_or_repeat(tmp_path, model,
     assert train(graph, model, "--batch_size=1", "--max_steps=50", "--dim=8")["steps"] == 50
 
 
-def test_a_knowledge_graph_that_comes_with_its_split_is_inferred_from_its_reverses(tmp_path):
+@pytest.mark.parametrize(("own_split", "low", "high"), [("test", 0.25, 1), ("train", 0, 0.1)])
+def test_a_triple_is_inferred_from_its_reverse_only_in_a_relation_that_is_split(
+    tmp_path, own_split, low, high
+):
     rows = [{"src": a, "dst": b, "type": "parent", "split": split} for a, b, split in random_pairs()]
     rows += [{"src": b, "dst": a, "type": "child", "split": "train"} for a, b, _ in random_pairs()]
-    graph = edge_graph(tmp_path, rows)
-    assert train(graph, "--model=distmult", "--num_epochs=15", "--dim=32", "--threads=1")["test_mrr"] > 0.25
+    graph = edge_graph(tmp_path, [*rows, {"src": 0, "dst": 0, "type": "child", "split": own_split}])
+    assert (
+        low
+        < train(graph, "--model=distmult", "--num_epochs=15", "--dim=32", "--threads=1")["test_mrr"]
+        < high
+    )
 
 
 def loader_view(folder, rows, *options, temporal=False):

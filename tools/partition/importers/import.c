@@ -68,7 +68,6 @@ static pontis_error *parse_rule(pt_split_rule *rule, pt_time_unit unit) {
 static pontis_error *complete_build_options(pt_partition_settings *settings) {
     pt_build_options *build = &settings->build;
     build->triples = settings->triples.count > 0;
-    build->text_ids = settings->ids == PT_IDS_TEXT;
     if (build->split_edge_types && !build->splits[PT_EDGES].text)
         return PT_ERROR(PT_EINVAL, "--split_edge_types needs --split_edges");
     pontis_error *err = NULL;

@@ -86,11 +86,10 @@ static void print_rows(const pt_build_report *report) {
     printf("edge rows  %s: %s merged, %s repeats kept, %s self loops kept\n",
            pt_count_text(report->edge_rows).text, pt_count_text(report->merged_rows).text,
            pt_count_text(report->repeats).text, pt_count_text(report->self_loops).text);
-    const uint64_t reverses = report->moved_reverses + report->kept_reverses;
-    if (report->dropped_repeats || reverses)
-        printf("overlap    with held-out edges: %s repeats dropped, %s reverses %s\n",
-               pt_count_text(report->dropped_repeats).text, pt_count_text(reverses).text,
-               report->kept_reverses ? "kept, as in a knowledge graph" : "held out too");
+    if (report->dropped_repeats || report->moved_reverses || report->kept_reverses)
+        printf("overlap    with held-out edges: %s repeats dropped, %s reverses held out too, %s kept\n",
+               pt_count_text(report->dropped_repeats).text, pt_count_text(report->moved_reverses).text,
+               pt_count_text(report->kept_reverses).text);
     if (report->skipped_rows)
         printf("skipped    %s bad row%s\n", pt_count_text(report->skipped_rows).text,
                report->skipped_rows > 1 ? "s" : "");

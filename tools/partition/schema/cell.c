@@ -25,13 +25,21 @@ static bool has_several_numbers(pt_string_view id) {
     return (pt_skip(&text, ':') || marks) && text.at == text.end;
 }
 
-pontis_error *pt_check_text_id(pt_string_view id, bool is_listed) {
+/* -1, -999, or anything without a digit. */
+static bool is_no_number(pt_string_view id) {
+    pt_scanner text = pt_scan(id);
+    if (pt_skip(&text, '-'))
+        while (pt_skip(&text, '9')) continue;
+    while (text.at < text.end && !pt_is_digit(*text.at)) text.at++;
+    return text.at == text.end || pt_string_view_is(id, "-1");
+}
+
+pontis_error *pt_check_text_id(pt_string_view id, bool is_listed, bool among_numbers) {
     static const char as_typed[] = "--ids text takes ids as they are typed";
-    if (!pt_is_digit(id.text[0]) && id.text[0] != '-') {
-        if (is_listed || !(pt_is_na(id) || pt_is_sheet_error(id))) return NULL;
+    if (!is_listed && (pt_is_na(id) || pt_is_sheet_error(id) || (among_numbers && is_no_number(id))))
         return PT_ERROR(PT_EDATA, "%s seems to stand for a missing id; if it is a name, %s", pt_show(id).text,
                         as_typed);
-    }
+    if (!pt_is_digit(id.text[0]) && id.text[0] != '-') return NULL;
     if (pt_is_whole_float(id))
         return PT_ERROR(PT_EMISMATCH, "the id %s looks like %s: --ids integers reads it so, and %s",
                         pt_show(id).text, pt_show(pt_whole_part(id)).text, as_typed);
@@ -96,7 +104,7 @@ static bool parse_whole(pt_string_view token, int64_t *out) {
 /* `wanted` ends the sentence "... is not". */
 static pontis_error *read_int64(pt_string_view cell, pt_decimal decimal, pt_time_unit unit,
                                 const char *wanted, int64_t *out) {
-    static const char as_text[] = "--column NAME:bytes keeps the column as text";
+    static const char as_text[] = "if the column is not the time, --column NAME:bytes keeps it as text";
     if (pt_may_be_plain(cell, decimal) && parse_whole(cell, out)) return NULL;
     pt_date date;
     if (pt_parse_date(cell, &date)) return pt_with_advice(pt_date_in_unit(cell, date, unit, out), as_text);

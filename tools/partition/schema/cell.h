@@ -6,8 +6,8 @@
 #include "tools/partition/schema/numbers.h"
 
 /* Refuses an id that a spreadsheet or a data frame seems to have made of another, or of none. Only if a table
- * lists the nodes may NA or None be one of them. */
-pontis_error *pt_check_text_id(pt_string_view id, bool is_listed);
+ * lists the nodes may NA be one of them, or among numbers ? or -1. */
+pontis_error *pt_check_text_id(pt_string_view id, bool is_listed, bool among_numbers);
 
 /* Puts "; advice" after the message. Success passes through. */
 pontis_error *pt_with_advice(pontis_error *err, const char *advice);

@@ -98,7 +98,7 @@ static pontis_error *add_label(pt_stats *stats, const pt_feature *feature, pt_st
 static unsigned kind_of_text(pt_string_view cell, const pt_column_stats *totals) {
     pt_date date;
     if (pt_is_sheet_error(cell)) return PT_SAW_SHEET_ERROR;
-    if (pt_parse_date(cell, &date)) return PT_SAW_DATE;
+    if (cell.length > strlen("2024-01") && pt_parse_date(cell, &date)) return PT_SAW_DATE; /* not a code */
     if (totals->saw & PT_SAW_TEXT) return PT_SAW_TEXT;
     return pt_resembles_date(cell)     ? PT_SAW_LOCAL_DATE
            : pt_resembles_amount(cell) ? PT_SAW_AMOUNT

@@ -26,7 +26,9 @@ static bool scan_day(pt_scanner *text, pt_date *date) {
     int64_t year = 0, month = 0, day = 0;
     if (!scan_field(text, 4, 4, &year) || !(pt_skip(text, '-') || pt_skip(text, '/'))) return false;
     const char mark = text->at[-1];
-    if (!scan_field(text, 1, 2, &month) || !pt_skip(text, mark) || !scan_field(text, 1, 2, &day))
+    if (mark == '-' && text->end - text->at == 2 && scan_field(text, 2, 2, &month))
+        day = 1; /* a month counts from its start */
+    else if (!scan_field(text, 1, 2, &month) || !pt_skip(text, mark) || !scan_field(text, 1, 2, &day))
         return false;
     const bool leap = year % 4 == 0 && (year % 100 || year % 400 == 0);
     date->exists = month >= 1 && month <= 12 && day >= 1 &&

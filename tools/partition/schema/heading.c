@@ -138,6 +138,16 @@ bool pt_names_ids(const char *heading) {
     return end.is_id || end.noun_class;
 }
 
+bool pt_names_known_kind(const char *heading) {
+    return read_end(heading).noun_class;
+}
+
+bool pt_name_two_nouns(const char *one, const char *other) {
+    const end_name a = read_end(one), b = read_end(other);
+    const size_t shorter = PT_MIN(strlen(a.noun), strlen(b.noun));
+    return shorter > 2 && memcmp(a.noun, b.noun, shorter) != 0;
+}
+
 bool pt_names_a_kind(const char *heading) {
     static const char *const any_kind[] = {"", "id", "node", "vertex", "name", "key", "index", NULL};
     const end_name end = read_end(heading);

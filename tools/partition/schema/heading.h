@@ -49,9 +49,14 @@ bool pt_resembles_heading(pt_string_view cell);
 bool pt_resemble_headings(pt_string_view src, pt_string_view dst, pt_string_view below);
 /* Whether a heading is known to be over ids, as userId and user are. */
 bool pt_names_ids(const char *heading);
+/* Likewise, but not by its ending alone, which time_idx has too. */
+bool pt_names_known_kind(const char *heading);
 /* Whether the heading of ids may name one kind of node, unlike node_id; and whether two may name different
  * kinds, unlike sender and receiver. */
 bool pt_names_a_kind(const char *heading);
 bool pt_name_two_kinds(const char *one, const char *other);
+/* Likewise for two tables, whose headings have no part in one edge: user_id and item1, but not txId and
+ * txId1. */
+bool pt_name_two_nouns(const char *one, const char *other);
 /* "movie" of movieId, movie_id and movie_id:token; *is_id says whether such a suffix was taken off. */
 pt_string_view pt_heading_kind(const char *heading, bool *is_id);

@@ -1,12 +1,10 @@
 #include "tools/partition/schema/inference.h"
 
-#include <stdarg.h>
 #include <utf8proc.h>
 
-#include "common/base/log.h"
+#include "tools/partition/schema/cell.h"
 #include "tools/partition/schema/class_list.h"
 
-#define MAX_WARNINGS 20 /* a table may have thousands of columns with one fault */
 #define SEVERAL_CLASSES 5
 #define MANY_CLASSES 20
 #define ANY_VALUE                                                                                            \
@@ -15,19 +13,8 @@
 typedef struct {
     const pt_stats *stats;
     pt_names features; /* numbered as in the statistics */
-    size_t warnings;
     pt_inferred *out;
 } inference;
-
-static PT_PRINTF(2, 3) void warn(inference *job, const char *format, ...) {
-    if (job->warnings++ >= MAX_WARNINGS) return;
-    char text[2048];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
-    pt_log(PT_LOG_WARNING, "%s", text);
-}
 
 typedef struct {
     inference *job;
@@ -66,6 +53,15 @@ static pontis_error *check_label(const column_check *column, pt_label_kind kind)
                     seen.place, seen.cell.text, commas ? "commas" : "spaces");
 }
 
+/* A kind that the user gives also says that the column is not the time, so advice must offer that too. */
+static pontis_error *unless_time(const column_check *column, pontis_error *err) {
+    char advice[400];
+    snprintf(advice, sizeof advice,
+             "but if it is the time, add --column %s:time instead, or training would see the future",
+             column->name);
+    return pt_with_advice(err, advice);
+}
+
 /* `odd` are the cells that keep the `count` others from being of that kind. */
 static pontis_error *refuse_few_texts(const column_check *column, unsigned odd, uint64_t count,
                                       pt_column_kind kind) {
@@ -101,25 +97,30 @@ static pontis_error *check_text(const column_check *column) {
                    texts = pt_example_of(totals, PT_ANY_TEXT).count;
     const bool other_text = totals->saw & PT_SAW_TEXT;
     if (numbers >= texts + dates)
-        return refuse_few_texts(column, PT_ANY_TEXT | PT_SAW_DATE, numbers, PT_DENSE);
+        return unless_time(column, refuse_few_texts(column, PT_ANY_TEXT | PT_SAW_DATE, numbers, PT_DENSE));
     if (!other_text && totals->saw & PT_SAW_LOCAL_DATE)
-        return refuse_spelling(column, PT_SAW_LOCAL_DATE, "dates",
-                               "write them as 2024-01-31 to make them times");
+        return PT_ERROR(
+            PT_EMISMATCH,
+            "%s: dates such as %s are not read. If they are the time, write them as 2024-01-31 and add "
+            "--column %s:time, or training would see the future. Only if they are not the time, keep "
+            "them as text with --column %s:bytes",
+            first_with(column, PT_SAW_LOCAL_DATE).place, first_with(column, PT_SAW_LOCAL_DATE).cell.text,
+            column->name, column->name);
     if (!other_text && totals->saw & PT_SAW_AMOUNT)
         return refuse_spelling(column, PT_SAW_AMOUNT, "amounts", "save them as plain numbers");
     if (other_text && resembles_vector(pt_example_of(totals, PT_SAW_TEXT)))
         return refuse_spelling(column, PT_SAW_TEXT, "vectors",
                                "write out all their numbers, as in [1, 2, 3]");
     if (!texts)
-        return PT_ERROR(PT_EMISMATCH,
-                        "the column %s has both dates and numbers: --column %s:int64 takes the numbers for "
-                        "counts of --time_unit since 1970, and --column %s:bytes keeps both as text",
-                        column->name, column->name, column->name);
-    if (dates >= texts + numbers) return refuse_few_texts(column, PT_ANY_TEXT, dates, PT_INT64);
-    if (!(totals->saw & PT_SAW_SHEET_ERROR)) return NULL;
-    const shown_example seen = first_with(column, PT_SAW_SHEET_ERROR);
-    warn(column->job, "%s: %s is a spreadsheet's error, and is kept as text", seen.place, seen.cell.text);
-    return NULL;
+        return unless_time(
+            column,
+            PT_ERROR(PT_EMISMATCH,
+                     "the column %s has both dates and numbers: --column %s:int64 takes the numbers for "
+                     "counts of --time_unit since 1970, and --column %s:bytes keeps both as text",
+                     column->name, column->name, column->name));
+    return dates < texts + numbers
+               ? NULL
+               : unless_time(column, refuse_few_texts(column, PT_ANY_TEXT, dates, PT_INT64));
 }
 
 static pontis_error *check_commas(const column_check *column, const pt_encoder *model) {
@@ -160,12 +161,15 @@ static pontis_error *check_commas(const column_check *column, const pt_encoder *
 
 static pontis_error *check_floats(const column_check *column, const pt_encoder *model) {
     const char *name = column->name;
-    if (column->totals->saw & PT_SAW_ROUNDING) {
+    /* Codes and clocks are large throughout. To round the largest of some quantities does no harm. */
+    if (2 * pt_example_of(column->totals, PT_SAW_ROUNDING).count > column->totals->numbers) {
         const shown_example seen = first_with(column, PT_SAW_ROUNDING);
-        warn(column->job,
-             "%s: float32 rounds whole numbers such as %s; --column %s:int64 keeps them, or %s:ids for "
-             "lists, or %s:bytes beyond 64 bits",
-             seen.place, seen.cell.text, name, name, name);
+        return PT_ERROR(
+            PT_EMISMATCH,
+            "%s: float32 rounds whole numbers such as %s: --column %s:dense takes them for quantities "
+            "all the same, and --column %s:int64 keeps them exactly, or %s:ids for lists, or %s:bytes beyond "
+            "64 bits",
+            seen.place, seen.cell.text, name, name, name, name);
     }
     if (!(column->totals->saw & PT_SAW_PADDING) || model->use == PT_ONE_NUMBER) return NULL;
     const shown_example seen = first_with(column, PT_SAW_PADDING);
@@ -175,7 +179,7 @@ static pontis_error *check_floats(const column_check *column, const pt_encoder *
                     seen.place, seen.cell.text, name, name, name);
 }
 
-/* Refuses a choice of kind that may be a misreading, or warns of a loss. */
+/* Refuses a choice of kind that may be a misreading. */
 static pontis_error *check_kind(inference *job, const pt_encoder *model) {
     const pt_feature *feature = &job->stats->features[model->feature];
     const column_check column = {
@@ -194,7 +198,7 @@ static pontis_error *check_kind(inference *job, const pt_encoder *model) {
     const bool inferred = !feature->is_label && feature->kind == PT_INFER_KIND;
     if (kind == PT_BYTES) return inferred ? check_text(&column) : NULL;
     pontis_error *err = check_commas(&column, model);
-    return err || !inferred ? err : check_floats(&column, model);
+    return err || !inferred ? err : unless_time(&column, check_floats(&column, model));
 }
 
 /* The classes that are whole numbers, in all types. */
@@ -324,31 +328,50 @@ static pt_shown show_name(pt_string_view name) {
     return shown;
 }
 
-/* Looks for names that may be meant as one. `encoder` is NULL for types. */
-static pontis_error *check_names(inference *job, const pt_names *names, const pt_encoder *encoder) {
+/* Whether a --column gives that kind to the column, or without a name to any. */
+static bool is_given(const inference *job, const char *name, const char *kind) {
+    const pt_text_list given = job->stats->settings->column;
+    for (size_t i = 0; i < given.count; i++) {
+        const char *colon = strrchr(given.items[i], ':');
+        const pt_string_view column = {given.items[i], (size_t)(colon - given.items[i])};
+        if (!strcmp(colon + 1, kind) &&
+            (!name || (column.length == strlen(name) && !strncasecmp(column.text, name, column.length))))
+            return true;
+    }
+    return false;
+}
+
+/* Refuses names that may be meant as one, or as none. `encoder` is NULL for types. */
+static pontis_error *check_names(const inference *job, const pt_names *names, const pt_encoder *encoder) {
+    if (!encoder && is_given(job, NULL, "type")) return NULL;
     const char *column = encoder ? encoder->column.name : NULL;
-    char where[300];
+    char where[300], advice[400] = "say that the types are as typed, with --column NAME:type";
     snprintf(where, sizeof where, column ? "in the column %s" : "among the %s types",
              column ? column : pt_entity_names[job->stats->entity]);
-    for (uint32_t i = 0; i < names->count; i++)
-        if (pt_is_sheet_error(pt_names_at(names, i)))
-            warn(job, "%s, %s is a spreadsheet's error", where, pt_show(pt_names_at(names, i)).text);
+    if (column && encoder->column.label_kind)
+        snprintf(advice, sizeof advice, "add --label_kind %s",
+                 pt_label_kind_names[encoder->column.label_kind]);
+    else if (column)
+        snprintf(advice, sizeof advice, "head the column %s:category, and leave out the option", column);
+    for (uint32_t i = 0; (!column || is_given(job, column, "category")) && i < names->count; i++)
+        if (pt_is_sheet_error(pt_names_at(names, i)) || pt_string_view_is(pt_names_at(names, i), "#n/a"))
+            return PT_ERROR(
+                PT_EMISMATCH,
+                "%s, %s is a spreadsheet's error: mend or empty such cells, or if it is a name, %s", where,
+                pt_show(pt_names_at(names, i)).text, advice);
     pt_names folded = {0};
     pontis_error *err = NULL;
     /* Until the first clash, the two sets are numbered alike. */
     for (uint32_t i = 0, like = 0; !err && folded.count == i && i < names->count; i++) {
         err = add_folded(&folded, pt_names_at(names, i), &like);
-        if (!err && like < i && encoder && !encoder->kind_is_declared)
-            err = PT_ERROR(PT_EMISMATCH,
-                           "%s, %s and %s may be meant as one class: spell them alike, or if they are two, "
-                           "add --label_kind %s",
-                           where, show_name(pt_names_at(names, like)).text,
-                           show_name(pt_names_at(names, i)).text,
-                           pt_label_kind_names[encoder->column.label_kind]);
-        else if (!err && like < i)
-            warn(job, "%s, %s and %s are different %s is its exact text", where,
-                 show_name(pt_names_at(names, like)).text, show_name(pt_names_at(names, i)).text,
-                 column ? "classes: a class" : "types: a type");
+        if (err || like == i) continue;
+        const pt_shown one = show_name(pt_names_at(names, like)), other = show_name(pt_names_at(names, i));
+        err = encoder && encoder->kind_is_declared
+                  ? pt_builder_note(job->stats->builder, "%s, %s and %s are different classes", where,
+                                    one.text, other.text)
+                  : PT_ERROR(PT_EMISMATCH,
+                             "%s, %s and %s may be meant as one %s: spell them alike, or if they are two, %s",
+                             where, one.text, other.text, column ? "class" : "type", advice);
     }
     pt_names_free(&folded);
     return err;
@@ -545,9 +568,6 @@ pontis_error *pt_infer_schema(const pt_stats *stats, pt_schema *schema, pt_infer
         err = add_encoders(&job, prototypes, t);
     }
     if (!err) err = check_names(&job, &out->types, NULL);
-    if (job.warnings > MAX_WARNINGS)
-        pt_log(PT_LOG_WARNING, "%zu more warnings about %s columns are not shown",
-               job.warnings - MAX_WARNINGS, pt_entity_names[stats->entity]);
     pt_names_free(&job.features);
     schema->type_count[stats->entity] = count;
     schema->types[stats->entity] = types;

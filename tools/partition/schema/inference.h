@@ -2,8 +2,7 @@
  * so a row that differs a million lines in is no surprise. A feature has one kind in all types, and a width
  * and classes in each.
  *
- * What may be misread is refused, with the option that decides. A warning is only for what is read as it is
- * typed, or as closely as a float32 can hold it. */
+ * What may be misread is refused, with the option that decides. */
 #pragma once
 
 #include "tools/partition/schema/column_stats.h"

@@ -76,7 +76,7 @@ static pontis_error *store_node(void *context, size_t lane, pt_table_row *row) {
     const pt_table *table = job->table;
     const size_t id_field = row->field = table->fields.of_role[PT_ROLE_ID];
     pt_id id;
-    pontis_error *err = pt_table_set_read_id(job->set, &row->cells[id_field], job->space, &id);
+    pontis_error *err = pt_table_set_read_id(job->set, &row->cells[id_field], job->space, false, &id);
     if (err) return err;
     row->field = PT_NO_FIELD;
     err = pt_buffer_reserve(&job->lanes[lane].cells, table->fields.count + 1, sizeof(pt_stored_cell));
@@ -100,7 +100,8 @@ static pontis_error *store_ends(void *context, size_t lane, pt_table_row *row) {
     for (size_t end = 0; !err && end < 2; end++) {
         row->field = job->table->fields.of_role[PT_ROLE_SRC + end];
         err = pt_table_set_read_id(job->set, &row->cells[row->field],
-                                   pt_table_set_space(job->set, job->table, end), &ids[end]);
+                                   pt_table_set_space(job->set, job->table, end),
+                                   job->table->is_numbered[end], &ids[end]);
     }
     if (err) return err;
     row->field = PT_NO_FIELD;

@@ -105,11 +105,12 @@ static const pt_string_view *type_of(const loader *job, pt_table_row *row, pt_sp
 /* Reads the reserved cells but the type. An edge's struct serves for a node too. */
 static pontis_error *read_reserved(const loader *job, pt_table_row *row, pt_input_edge *record) {
     const bool is_edge = job->table->plan.entity == PT_EDGES;
-    pontis_error *err = pt_table_set_read_id(
-        job->set, role_cell(job, row, is_edge ? PT_ROLE_SRC : PT_ROLE_ID), job->spaces[0], &record->ends[0]);
+    pontis_error *err =
+        pt_table_set_read_id(job->set, role_cell(job, row, is_edge ? PT_ROLE_SRC : PT_ROLE_ID),
+                             job->spaces[0], job->table->is_numbered[0], &record->ends[0]);
     if (!err && is_edge)
         err = pt_table_set_read_id(job->set, role_cell(job, row, PT_ROLE_DST), job->spaces[1],
-                                   &record->ends[1]);
+                                   job->table->is_numbered[1], &record->ends[1]);
     record->weight = 1;
     record->split = job->table->plan.split;
     record->time = PT_NO_TIME;
@@ -222,6 +223,10 @@ static pontis_error *begin_graph(loader *job) {
                             "edges of the type %s would go one way: add --undirected, which holds for all "
                             "edges, or if it is only a name, --column type:category",
                             schema.types[PT_EDGES][t].name);
+    /* Several relations in a column, among one set of ids, are triples too. */
+    for (size_t i = 0; i < job->set->tables[PT_EDGES].count; i++)
+        job->set->settings->build.triples |= schema.type_count[PT_EDGES] > 1 && !schema.id_space_per_type &&
+                                             pt_table_has(job->set->tables[PT_EDGES].at[i], PT_ROLE_TYPE);
     const bool *declared = job->set->declared;
     for (uint32_t t = 0; !err && schema.id_space_per_type && t < schema.type_count[PT_NODES]; t++)
         if (!declared[t])

@@ -19,6 +19,7 @@ typedef struct {
     pt_tristate header, comments;
     uint64_t skip_rows;
     bool skip_is_global; /* --skip_rows does not name this table */
+    bool is_later_part;
     pt_buffer preamble;  /* the lines below those skipped and above the rows; all but comments are empty */
     pt_buffer comment;   /* the last of them, less its marks */
     pt_buffer skipped;   /* the last line that --skip_rows took */
@@ -291,8 +292,9 @@ static pontis_error *try_comment(sniffer *job, size_t columns, bool *complete) {
     return err;
 }
 
+/* Among the rows below the first, which may be a header that has no name for an index. */
 static bool is_ragged(sniffer *job) {
-    const size_t columns = job->row.cell_count;
+    const size_t columns = next_row(job);
     size_t rows = 0, others = 0;
     for (; rows < ROWS_SAMPLED && next_row(job); rows++) others += job->row.cell_count != columns;
     return others * 4 > rows;
@@ -302,6 +304,14 @@ static pontis_error *refuse_first_row(sniffer *job, size_t line) {
     pt_table *table = job->table;
     const bool edges = table->plan.entity == PT_EDGES;
     const pt_place scope = pt_table_scope(table);
+    for (size_t i = 0; i < job->file_options->choice_count; i++) {
+        const pt_file_option *other = &job->file_options->choices[i];
+        if (other->option == PT_COLUMNS && other->number == table->plan.entity && !other->used)
+            return PT_ERROR(PT_EDATA,
+                            "this row does not name the ids, and --columns %s does not match this table: "
+                            "if it has no header, give its own list, as --columns %s=LIST",
+                            other->given, table->file->name);
+    }
     pontis_error *err = split_from(job, line, table->dialect.delimiter);
     const pt_string_view *cells = row_cells(job);
     const pt_shown first_cell = pt_show(job->row.cell_count ? cells[0] : job->lines[line].text);
@@ -328,7 +338,7 @@ static pontis_error *refuse_first_row(sniffer *job, size_t line) {
         "which, as in %s; if there is no header, list the columns, as in --columns %s%s%s",
         first_cell.text, edges ? "columns src and dst" : "column id",
         edges ? "--column NAME:src --column NAME:dst" : "--column NAME:id", scope.text,
-        edges ? "src,dst,weight" : "id,label",
+        edges ? "src,dst,weight (or ,src,dst if the first is a data frame's index)" : "id,label",
         edges && !table->plan.end_types[0]
             ? ". Then, if both ends are one kind of node, give the file as --edges FILE; if they are "
               "numbered apart, as users and items are, as --edges user:rates:item=FILE"
@@ -410,12 +420,36 @@ static pontis_error *name_without_header(sniffer *job, size_t line) {
     return refuse_first_row(job, line);
 }
 
+/* How some ids are written: the sorts of character that any has and that any lacks, and their lengths. */
+typedef struct {
+    unsigned present, absent;
+    size_t shortest, longest;
+} id_shape;
+
+/* Returns whether the id has a shape that those before it had not. */
+static bool add_shape(id_shape *shape, pt_string_view id) {
+    unsigned sorts = 0;
+    for (size_t i = 0; i < id.length; i++) {
+        const int c = (unsigned char)id.text[i];
+        sorts |= islower(c) ? 1U : isupper(c) ? 2U : isdigit(c) ? 4U : c == '_' ? 8U : 16U;
+    }
+    const bool is_new = sorts & ~shape->present || ~sorts & ~shape->absent || id.length < shape->shortest ||
+                        id.length > shape->longest;
+    *shape = (id_shape){.present = shape->present | sorts,
+                        .absent = shape->absent | ~sorts,
+                        .shortest = shape->longest ? PT_MIN(shape->shortest, id.length) : id.length,
+                        .longest = PT_MAX(shape->longest, id.length)};
+    return is_new;
+}
+
 /* What the rows below the first line show. */
 typedef struct {
     size_t rows;
     bool opens_with_text, has_text_ids;
-    bool has_numbers[2]; /* among the ids at each end */
-    bool is_ragged;      /* some differ in length from the first line */
+    size_t numbers[2]; /* among the ids at each end */
+    bool is_ragged;    /* some differ in length from the first line */
+    size_t width;      /* that all have, or 0 */
+    id_shape shapes[2];
     uint64_t highest_id;
     uint64_t imbalance; /* 0 if each edge is listed both ways */
 } sample;
@@ -433,11 +467,15 @@ static sample sample_rows(sniffer *job) {
     for (; seen.rows < ROWS_SAMPLED && next_row(job); seen.rows++) {
         seen.opens_with_text |= row_cells(job)[0].length && !has_number_at(job, 0);
         seen.is_ragged |= job->row.cell_count != width;
+        seen.width =
+            !ends_empty(job) && (!seen.rows || seen.width == job->row.cell_count) ? job->row.cell_count : 0;
         uint64_t ids[2] = {0};
         for (size_t end = 0; end < 2; end++) {
-            const bool is_number = read_count(job, pt_table_id_field(job->table, end), &ids[end]);
+            const size_t field = pt_table_id_field(job->table, end);
+            if (field < job->row.cell_count) add_shape(&seen.shapes[end], row_cells(job)[field]);
+            const bool is_number = read_count(job, field, &ids[end]);
             seen.has_text_ids |= !is_number;
-            seen.has_numbers[end] |= has_number_at(job, pt_table_id_field(job->table, end));
+            seen.numbers[end] += has_number_at(job, field);
             if (is_number) seen.highest_id = PT_MAX(seen.highest_id, ids[end]);
         }
         /* Each term changes its sign when the ends are swapped. */
@@ -477,6 +515,18 @@ static void note_counts(sniffer *job, sample below) {
     }
 }
 
+/* Whether the ids of the first line are written unlike all below. The fewer the rows, the clearer it must be.
+ */
+static bool stands_out(const sniffer *job, sample below) {
+    size_t odd = 0, even = 0;
+    for (size_t end = 0; end < (job->table->plan.entity == PT_EDGES ? 2 : 1); end++) {
+        even += below.shapes[end].shortest == below.shapes[end].longest;
+        odd += add_shape(&below.shapes[end], row_cells(job)[pt_table_id_field(job->table, end)]);
+    }
+    const size_t rows = odd < 2 ? 10 * NO_COINCIDENCE : even < 2 ? NO_COINCIDENCE / 2 : 3;
+    return odd && below.rows >= rows && !job->is_later_part;
+}
+
 static pontis_error *check_unnamed(sniffer *job, size_t line, sample below) {
     const pt_table *table = job->table;
     const pt_place scope = pt_table_scope(table);
@@ -484,6 +534,14 @@ static pontis_error *check_unnamed(sniffer *job, size_t line, sample below) {
     if (!job->header && !job->skip_rows && table->plan.entity == PT_EDGES) note_counts(job, below);
     if (job->header == PT_NO) return NULL;
     const bool fits = job->row.cell_count == table->fields.count;
+    if (!table->has_header && !table->fields.open_ended && !table->has_attributes && below.rows > 1 &&
+        below.width == job->row.cell_count + 1 && (fits || numbers_the_columns(job)))
+        return PT_ERROR(
+            PT_EDATA,
+            "all rows below have one cell more. If this line is no row, add --skip_rows %s%" PRIu64
+            " and list all their columns with --columns. Leave the first without a name if it is a "
+            "data frame's index, as in --columns %s,%s",
+            scope.text, table->first_line, scope.text, table->plan.entity == PT_EDGES ? "src,dst" : "id");
     if (numbers_the_columns(job)) {
         /* A frame's rows have one length, unless some are damaged. */
         const bool may_be_frame =
@@ -506,7 +564,8 @@ static pontis_error *check_unnamed(sniffer *job, size_t line, sample below) {
     const bool by_words = table->plan.entity == PT_EDGES
                               ? pt_resemble_headings(cells[ids[0]], cells[ids[1]], line_below(job, line))
                               : pt_resembles_heading(cells[ids[0]]);
-    return by_words || job->header == PT_YES || (next_row(job) && has_number_at(job, ids[0]))
+    return by_words || stands_out(job, below) || job->header == PT_YES ||
+                   (next_row(job) && has_number_at(job, ids[0]))
                ? refuse_first_line(table, "a header")
                : NULL;
 }
@@ -537,7 +596,12 @@ static pontis_error *check_first_line(sniffer *job, size_t line, bool is_named) 
     const bool opens_with_text =
         below.opens_with_text || (table->has_header ? !below.rows : !has_number_at(job, 0));
     table->comments_may_be_rows = job->comments == PT_AUTO && opens_with_text;
-    table->has_number_ids = below.has_numbers[0] && below.has_numbers[1];
+    table->has_number_ids = below.numbers[0] && below.numbers[1];
+    for (size_t end = 0, first = !table->has_header; table->plan.entity == PT_EDGES && end < 2; end++) {
+        const size_t numbers =
+            below.numbers[end] + (first && has_number_at(job, pt_table_id_field(table, end)));
+        table->is_numbered[end] = 2 * numbers > below.rows + first;
+    }
     if (!err && !is_named) err = check_unnamed(job, line, below);
     return err || table->has_header ? err : check_skipped(job, below);
 }
@@ -676,6 +740,7 @@ pontis_error *pt_sniff_table(pt_table *table, const pt_table *first_part, pt_col
                                       '|', ' ', ':',  PT_CSV_HIVE}; /* as --delimiter lists them */
     sniffer job = {.table = table,
                    .options = options,
+                   .is_later_part = first_part != NULL,
                    .file_options = file_options,
                    .delimiter = table->plan.generated ? '\t' : table->plan.delimiter};
     job.listed = find_option(&job, PT_COLUMNS);

@@ -26,6 +26,7 @@ typedef struct {
     pt_origin origin;
     bool comments_may_be_rows; /* its rows open with text, so a line with # may be a row */
     bool has_number_ids;       /* in its first rows, at each end */
+    bool is_numbered[2];       /* most of those at this end of its edges are numbers */
     uint64_t counted_rows[2];  /* with this many rows below it, the first is a line of counts; or 0 */
     bool may_list_both_ways;   /* then also with twice as many */
 

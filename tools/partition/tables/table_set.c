@@ -153,7 +153,8 @@ uint32_t pt_table_set_space(const pt_table_set *set, const pt_table *table, size
     return set->id_spaces.count > 1 ? PT_NO_NAME : 0;
 }
 
-pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_string_view *cell, uint32_t space, pt_id *id) {
+pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_string_view *cell, uint32_t space,
+                                   bool among_numbers, pt_id *id) {
     if (space == PT_NO_NAME && cell->length) {
         const char *colon = memchr(cell->text, ':', cell->length);
         const pt_string_view type = {cell->text, colon ? (size_t)(colon - cell->text) : 0};
@@ -171,7 +172,7 @@ pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_string_view *cell
     *id = pt_id_from_text(space, cell->text, (uint32_t)cell->length);
     if (!id->length) return NULL;
     const bool is_listed = set->declared[space] && !set->settings->add_missing_nodes;
-    pontis_error *err = spelling == PT_IDS_TEXT ? NULL : pt_check_text_id(*cell, is_listed);
+    pontis_error *err = spelling == PT_IDS_TEXT ? NULL : pt_check_text_id(*cell, is_listed, among_numbers);
     return err ? err : pt_require_text(*cell, "the id");
 }
 
@@ -230,28 +231,44 @@ static const char *heading_of(const pt_table *table, pt_role role) {
     return field->replaced_heading ? field->replaced_heading : field->heading;
 }
 
-/* In one id space, user 1 and movie 1 would be one node. A table of all nodes, whatever their kind, shows
+/* The heading of its ids, if they are numbers in no id space of their own and it says what they number. */
+static const char *kind_of_ids(const pt_table *table) {
+    const bool edges = table->plan.entity == PT_EDGES;
+    for (size_t end = 0; end < 2 && table->has_number_ids && !space_name(table, 0) && !table->plan.triples;
+         end++) {
+        const char *heading = heading_of(table, edges ? PT_ROLE_SRC + end : PT_ROLE_ID);
+        if (pt_names_a_kind(heading)) return heading;
+    }
+    return NULL;
+}
+
+/* In one id space, user 1 and movie 1 would be one node. Only a table that gives each node its type shows
  * that no number is both. */
 static pontis_error *refuse_shared_numbers(const pt_table_set *set) {
-    pt_table_list tables = set->tables[PT_NODES];
-    for (size_t i = 0; i < tables.count; i++)
-        if (!tables.at[i]->plan.type && !pt_names_a_kind(heading_of(tables.at[i], PT_ROLE_ID))) return NULL;
-    for (size_t i = 1; !set->id_spaces.count && i < tables.count; i++) {
-        const char *one = heading_of(tables.at[i - 1], PT_ROLE_ID),
-                   *other = heading_of(tables.at[i], PT_ROLE_ID);
-        if (tables.at[i]->has_number_ids && pt_name_two_kinds(one, other))
-            return PT_ERROR(PT_EDATA,
-                            "%s and %s may be two kinds of node, and one number the id of both: give "
-                            "each table as --nodes TYPE=FILE, with the same TYPE if they are one kind",
-                            one, other);
+    const pt_table_list nodes = set->tables[PT_NODES], edges = set->tables[PT_EDGES];
+    for (size_t i = 0; i < nodes.count; i++)
+        if (pt_table_has(nodes.at[i], PT_ROLE_TYPE) && !pt_names_a_kind(heading_of(nodes.at[i], PT_ROLE_ID)))
+            return NULL;
+    const char *known = NULL;
+    for (size_t i = 0; i < nodes.count + edges.count; i++) {
+        const bool is_edges = i >= nodes.count;
+        const pt_table *table = is_edges ? edges.at[i - nodes.count] : nodes.at[i];
+        pontis_error *err = is_edges && table->plan.path && table->has_number_ids
+                                ? pt_fields_refuse_two_kinds(&table->fields, heading_of(table, PT_ROLE_SRC),
+                                                             heading_of(table, PT_ROLE_DST))
+                                : NULL;
+        if (err) return err;
+        const char *kind = kind_of_ids(table);
+        if (known && kind && (is_edges ? pt_name_two_nouns : pt_name_two_kinds)(known, kind))
+            return PT_ERROR(
+                PT_EDATA,
+                "%s and %s may be two kinds of node, and one number the id of both: give each table "
+                "as --nodes TYPE=FILE or --edges TYPE:NAME:TYPE=FILE, with the same TYPE if they are one "
+                "kind",
+                known, kind);
+        if (kind) known = kind;
     }
-    tables = set->tables[PT_EDGES];
-    pontis_error *err = NULL;
-    for (size_t i = 0; !err && i < tables.count; i++)
-        if (tables.at[i]->plan.path && tables.at[i]->has_number_ids)
-            err = pt_fields_refuse_two_kinds(&tables.at[i]->fields, heading_of(tables.at[i], PT_ROLE_SRC),
-                                             heading_of(tables.at[i], PT_ROLE_DST));
-    return err;
+    return NULL;
 }
 
 pontis_error *pt_table_set_close(pt_table_set *set) {

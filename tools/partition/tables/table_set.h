@@ -53,4 +53,5 @@ uint32_t pt_table_set_feature(const pt_table_set *set, const pt_table *table, si
  */
 uint32_t pt_table_set_space(const pt_table_set *set, const pt_table *table, size_t end);
 /* Takes the type off the cell where `space` is PT_NO_NAME. */
-pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_string_view *cell, uint32_t space, pt_id *id);
+pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_string_view *cell, uint32_t space,
+                                   bool among_numbers, pt_id *id);
