@@ -10,8 +10,8 @@ static pontis_error *use_checkpoint(pt_session *session, const pt_checkpoint *ch
     if (!checkpoint) return NULL;
     const pt_optimizer optimizer = {.kind = session->index.model ? session->index.optimizer
                                                                  : session->settings.optimizer.kind};
-    return pt_checkpoint_variables_new(session->index.folder, checkpoint, &session->model.weights, &optimizer,
-                                       &session->context.variables);
+    return pt_checkpoint_variables_new(session->index.folder.text, checkpoint, &session->model.weights,
+                                       &optimizer, &session->context.variables);
 }
 
 static void restore_variables(pt_session *session, pt_variables *live) {
@@ -41,7 +41,7 @@ pontis_error *pt_write_model(pt_session *session, const pt_checkpoint *checkpoin
     if (!err) err = pt_variables_pull(session->context.variables);
     restore_variables(session, live);
     return err ? err
-               : pt_model_file_write(session->dir.model_path, &session->model,
+               : pt_model_file_write(session->dir.model_path.text, &session->model,
                                      pt_session_epoch_of(session, checkpoint->position));
 }
 

@@ -99,7 +99,7 @@ pontis_error *pt_session_open(pt_session *session, yajl_val saved, bool pin_buil
     pontis_error *err = NULL;
     const char *fingerprint = index->model ? pt_json_get_string(index->model, "graph", &err) : NULL;
     if (!err && fingerprint)
-        err = pt_model_restore_settings(index->model, index->path, &session->settings, false);
+        err = pt_model_restore_settings(index->model, index->path.text, &session->settings, false);
     if (!err && !session->model.graph) err = init_model(session);
     if (!err && !session->graph) err = open_graph(session, pin_build ? fingerprint : NULL);
     if (!err && !session->model.graph) err = open_model(session, saved);
