@@ -1,6 +1,7 @@
 #include "trainer/loop/steps.h"
 
 #include "common/base/clock.h"
+#include "common/base/log.h"
 #include "common/cli/program.h"
 #include "common/cli/progress.h"
 #include "trainer/loop/chief.h"
@@ -156,7 +157,13 @@ static pontis_error *save_for_stop(loop *self, pontis_error *stop) {
     const pt_session *session = self->session;
     if (stop->code != PT_ECANCELLED || !(pt_stop_signal() || session->collective)) return stop;
     if (session->job && session->job->state != PT_JOB_GOES_ON) return stop;
-    if (pt_session_is_chief(session)) return pt_error_first(save_last_whole_step(self), stop);
+    if (pt_session_is_chief(session)) {
+        pontis_error *err = save_last_whole_step(self);
+        if (!err && session->position.steps)
+            pt_log(PT_LOG_INFO, "step %" PRIu64 " is saved: the same command, without --overwrite, resumes",
+                   session->position.steps);
+        return pt_error_first(err, stop);
+    }
     /* mpirun ends all ranks when one exits, and rank 0 needs time to save. */
     if (session->collective) pt_sleep(PT_STOP_GRACE);
     return stop;

@@ -68,7 +68,7 @@ void pt_train_log_print_epoch(pt_train_log *log, uint64_t epoch, uint64_t epochs
     const uint64_t tenth = epoch / pt_ceil_div(epochs, 10);
     const bool notable = tenth > log->printed_tenth || is_last;
     log->printed_tenth = tenth;
-    char loss[64] = "not trained here", trained[64] = "", score[64] = "";
+    char loss[64] = "no loss in this process", trained[64] = "", score[64] = "";
     if (log->epoch.examples) snprintf(loss, sizeof loss, "loss %.4f", pt_tally_loss(&log->epoch));
     if (log->epoch.examples && objective->tally_name)
         snprintf(trained, sizeof trained, ", train %s %.4f", objective->tally_name,

@@ -1,8 +1,10 @@
 """deepwalk, node2vec, metapath2vec and line, on graphs with a planted structure."""
 
+import fcntl
 import json
 import os
 import random
+import subprocess
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ import pytest
 import jobs
 from communities import community_graph, community_nodes, graph_of
 from exports import export, read_embeddings
-from harness import trainer
+from harness import program_path, trainer, wait_until
 
 WALKS = ["--walk_length", 12, "--window", 3, "--walks_per_node", 20]
 DEEPWALK = ["--model", "deepwalk", *WALKS]
@@ -147,25 +149,24 @@ def test_sinks_are_negatives_too(tmp_path):
     assert "dead end, the longest after 2 of 12" in train(graph, tmp_path / "W", *DEEPWALK).stderr
 
 
-def test_an_interrupted_run_resumes_to_the_same_rows(communities, tmp_path, start, cleanup):
-    options = [*DEEPWALK, "--batch_size", 20, "--checkpoint_steps", 2, "--log_steps", 9]
-    train(communities, tmp_path / "whole", *DEEPWALK, "--batch_size", 20)
+def test_an_interrupted_run_resumes_to_the_same_rows(communities, tmp_path, cleanup):
+    options = [*DEEPWALK, "--walks_per_node", 1, "--batch_size", 20, "--num_epochs", 60]
+    train(communities, tmp_path / "whole", *options)
     cut = tmp_path / "cut"
-    # The log is a full pipe, so the run cannot get past step 9, however late the test comes to kill it.
-    log = cut / "logs/worker-0/scalars.jsonl"
-    log.parent.mkdir(parents=True)
-    os.mkfifo(log)
-    pipe = os.open(log, os.O_RDWR | os.O_NONBLOCK)
-    cleanup.callback(os.close, pipe)
-    os.write(pipe, bytes(1 << 24))
-    process = start(
-        "graph_trainer", "--data_dir", communities, "--model_dir", cut, "--dim", 12, "--threads", 1, *options
-    )
-    process.wait_for(lambda: jobs.saved_steps(cut) >= 8, "the last checkpoint before the log")
-    process.kill()
-    log.unlink()
-    assert jobs.saved_steps(cut) == 8
-    assert "resuming" in train(communities, cut, *options, "--checkpoint_steps", 1000).stderr
+    # Its log goes to a pipe that has no room for a line an epoch, so it cannot end before it is killed.
+    unread, log = os.pipe()
+    cleanup.callback(os.close, unread)
+    cleanup.callback(os.close, log)
+    os.write(log, bytes(fcntl.fcntl(log, fcntl.F_SETPIPE_SZ, 4096) - 2000))
+    command = [program_path("graph_trainer"), "--data_dir", communities, "--model_dir", cut, *options]
+    command += ["--dim", 12, "--threads", 1, "--checkpoint_steps", 2, "--log_level", "debug"]
+    with subprocess.Popen(list(map(str, command)), stderr=log) as process:
+        try:
+            wait_until(lambda: jobs.saved_steps(cut) > 0, "a checkpoint")
+        finally:
+            process.kill()
+    assert not (cut / "result.json").exists()
+    assert "resuming" in train(communities, cut, *options).stderr
     assert_same_rows(tmp_path / "whole", cut)
 
 
