@@ -31,6 +31,11 @@ def test_a_matrix_keeps_its_numbers_and_its_isolated_nodes(load, saved):
     ]
 
 
+def test_a_matrix_without_entries_is_its_nodes(load):
+    graph = load(edges=matrix("coordinate pattern general", "3 3 0\n"))
+    assert (sorted(graph.nodes), graph.pairs()) == (list("123"), [])
+
+
 def test_a_symmetric_matrix_is_undirected(load):
     assert load(edges=SYMMETRIC).pairs() == [("1", "2"), ("2", "1"), ("3", "3")]
 

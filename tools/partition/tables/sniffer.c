@@ -84,6 +84,7 @@ static pontis_error *pass_preamble(sniffer *job, pt_csv *csv) {
 
 static void list_lines(sniffer *job) {
     const char *at = job->window.text.data, *end = at + job->window.text.size;
+    job->lines[0].text.text = end; /* an importer's table may have no rows */
     for (uint64_t number = job->window.line; at < end && job->line_count < PT_COUNT(job->lines); number++) {
         const char *line_end = memchr(at, job->window.dialect.newline, (size_t)(end - at));
         const pt_string_view line = {at, (size_t)(line_end - at)};
