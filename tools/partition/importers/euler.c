@@ -6,16 +6,9 @@
 
 typedef struct {
     pt_euler_tables tables;
-    pt_buffer files; /* pt_euler_file */
+    pt_euler_file *files;
+    size_t file_count;
 } importer;
-
-static size_t file_count(const importer *job) {
-    return job->files.size / sizeof(pt_euler_file);
-}
-
-static pt_euler_file *file_at(const importer *job, size_t index) {
-    return (pt_euler_file *)job->files.data + index;
-}
 
 static bool is_binary(const pt_input_file *input) {
     const char *dot = strrchr(input->name, '.');
@@ -25,15 +18,18 @@ static bool is_binary(const pt_input_file *input) {
 }
 
 static pontis_error *add_file(importer *job, const pt_input_file *input) {
-    pt_euler_file file = {.input = input, .is_binary = is_binary(input)};
-    pt_source nodes = {
-        .path = input->name, .unit = file.is_binary ? "block" : "line", .tag = PT_DECIMAL_POINT};
+    pt_euler_file *files = reallocarray(job->files, job->file_count + 1, sizeof *files);
+    if (!files) return pt_out_of_memory();
+    job->files = files;
+    pt_euler_file *file = &files[job->file_count++];
+    *file = (pt_euler_file){.input = input, .is_binary = is_binary(input)};
+    const char *unit = file->is_binary ? "block" : "line";
+    const pt_source nodes = {
+        .path = input->name, .unit = unit, .id_columns = {{"id"}}, .tag = PT_DECIMAL_POINT};
     const pt_source edges = {
-        .path = nodes.path, .unit = nodes.unit, .id_columns = {{"src"}, {"dst"}}, .tag = nodes.tag};
-    nodes.id_columns[0] = (pt_shown){"id"};
-    pontis_error *err = pt_builder_add_source(job->tables.set->builder, nodes, &file.origins[PT_NODES]);
-    if (!err) err = pt_builder_add_source(job->tables.set->builder, edges, &file.origins[PT_EDGES]);
-    return err ? err : pt_buffer_append(&job->files, &file, sizeof file);
+        .path = input->name, .unit = unit, .id_columns = {{"src"}, {"dst"}}, .tag = PT_DECIMAL_POINT};
+    pontis_error *err = pt_builder_add_source(job->tables.set->builder, nodes, &file->origins[PT_NODES]);
+    return err ? err : pt_builder_add_source(job->tables.set->builder, edges, &file->origins[PT_EDGES]);
 }
 
 /* Beside .dat files often lies the JSON that they were made from. */
@@ -51,15 +47,15 @@ static pontis_error *add_files(importer *job, const char *word) {
 
 static pontis_error *read_file(void *context, size_t index, size_t lane) {
     importer *job = context;
-    return pt_euler_read_file(&job->tables, file_at(job, index), lane);
+    return pt_euler_read_file(&job->tables, &job->files[index], lane);
 }
 
 static pontis_error *note_unknown_keys(const importer *job) {
     pt_names keys = {0};
     pt_buffer list = {0};
     pontis_error *err = NULL;
-    for (size_t f = 0; f < file_count(job) && keys.count < PT_EULER_KEYS_LISTED; f++) {
-        const pt_names *more = &file_at(job, f)->unknown_keys;
+    for (size_t f = 0; f < job->file_count && keys.count < PT_EULER_KEYS_LISTED; f++) {
+        const pt_names *more = &job->files[f].unknown_keys;
         for (uint32_t i = 0; !err && i < more->count; i++) {
             const pt_string_view key = pt_names_at(more, i);
             if (pt_names_find(&keys, key) != PT_NO_NAME) continue;
@@ -81,8 +77,8 @@ static pontis_error *report(const importer *job) {
     uint64_t unmatched = 0;
     pt_origin first = 0;
     pontis_error *err = NULL;
-    for (size_t f = 0; !err && f < file_count(job); f++) {
-        const pt_euler_file *file = file_at(job, f);
+    for (size_t f = 0; !err && f < job->file_count; f++) {
+        const pt_euler_file *file = &job->files[f];
         if (!unmatched) first = file->first_unmatched;
         unmatched += file->unmatched_edges;
         if (file->is_meta)
@@ -143,38 +139,35 @@ static pontis_error *add_table(pt_euler_tables *tables, pt_entity entity) {
         if (!names || !name) return pt_out_of_memory();
         names[i] = pt_string_view_of(name);
     }
-    pt_row_store *store = tables->stores[entity];
-    tables->stores[entity] = NULL;
-    return pt_table_set_add_store(tables->set, (pt_table_plan){.entity = entity}, store, names, count);
+    return pt_table_set_add_stored(tables->set, tables->stored[entity], names, count);
 }
 
 static pontis_error *import(importer *job) {
     const pt_text_list words = job->tables.set->settings->euler;
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < words.count; i++) err = add_files(job, words.items[i]);
-    for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++)
-        err = pt_row_store_new(job->tables.set->builder, &job->tables.stores[entity]);
+    for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++) {
+        err = pt_table_set_new_table(job->tables.set, (pt_table_plan){.entity = entity},
+                                     &job->tables.stored[entity]);
+        if (!err) err = pt_row_store_new(job->tables.set->builder, &job->tables.stored[entity]->store);
+    }
     if (err) return err;
     pt_progress_start(&job->tables.progress, "reading Euler's files", "bytes", 0);
-    err = pt_try_each(pt_builder_pool(job->tables.set->builder), file_count(job), read_file, job);
+    err = pt_try_each(pt_builder_pool(job->tables.set->builder), job->file_count, read_file, job);
     pt_progress_finish(&job->tables.progress);
     if (!err && !job->tables.has_rows[PT_NODES] && !job->tables.has_rows[PT_EDGES])
         err = PT_ERROR(PT_EDATA, "%s has no nodes or edges%s", words.count == 1 ? words.items[0] : "--euler",
-                       file_at(job, 0)->is_meta ? ": it is Euler's meta file, which is not needed" : "");
+                       job->files[0].is_meta ? ": it is Euler's meta file, which is not needed" : "");
     if (!err) err = report(job);
     for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++) err = add_table(&job->tables, entity);
     return err;
 }
 
 pontis_error *pt_add_euler_tables(pt_table_set *set) {
-    if (!set->settings->euler.count) return NULL;
     importer job = {.tables = {.set = set, .lock = PTHREAD_MUTEX_INITIALIZER}};
     pontis_error *err = import(&job);
-    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
-        pt_row_store_free(job.tables.stores[entity]);
-        pt_names_free(&job.tables.features[entity]);
-    }
-    for (size_t f = 0; f < file_count(&job); f++) pt_names_free(&file_at(&job, f)->unknown_keys);
-    pt_buffer_free(&job.files);
+    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) pt_names_free(&job.tables.features[entity]);
+    for (size_t f = 0; f < job.file_count; f++) pt_names_free(&job.files[f].unknown_keys);
+    free(job.files);
     return err;
 }

@@ -223,8 +223,8 @@ static pontis_error *store_rows(converter *rows, uint64_t line) {
         if (i + 1 < count && cells[i + 1].column) continue;
         const pt_entity entity = rows->is_node && !first ? PT_NODES : PT_EDGES;
         if (!rows->tables->has_rows[entity]) rows->tables->has_rows[entity] = true;
-        err = pt_row_store_add(rows->tables->stores[entity], rows->lane, rows->file->origins[entity] + line,
-                               cells + first, i + 1 - first);
+        err = pt_row_store_add(rows->tables->stored[entity]->store, rows->lane,
+                               rows->file->origins[entity] + line, cells + first, i + 1 - first);
         first = i + 1;
     }
     return err;
@@ -287,12 +287,6 @@ static void list_edge(converter *rows, int list, listed_edge edge) {
     if (!rows->err) rows->err = pt_buffer_append(&rows->edges[list], &edge, sizeof edge);
 }
 
-static const listed_edge *sort_edges(converter *rows, int list, size_t *count) {
-    *count = rows->edges[list].size / sizeof(listed_edge);
-    if (*count) qsort(rows->edges[list].data, *count, sizeof(listed_edge), by_ends_and_place);
-    return rows->edges[list].data;
-}
-
 /* Each type has an entry without a dst too, so that sorting finds repeated keys of both levels. */
 static void list_neighbors(converter *rows, const pt_item *types) {
     if (!require(rows, types, "neighbor", PT_ITEM_OBJECT)) return;
@@ -338,9 +332,12 @@ static void add_neighbor(converter *rows, const listed_edge *neighbor, const pt_
 
 /* Gives how many edge records were used. A neighbour can be repeated in a .dat file, but not as a key. */
 static size_t add_neighbors(converter *rows, bool may_repeat) {
-    size_t count = 0, record_count = 0, next = 0, matched = 0;
-    const listed_edge *neighbors = sort_edges(rows, NEIGHBORS, &count);
-    const listed_edge *records = sort_edges(rows, EDGE_RECORDS, &record_count);
+    listed_edge *neighbors = rows->edges[NEIGHBORS].data, *records = rows->edges[EDGE_RECORDS].data;
+    const size_t count = rows->edges[NEIGHBORS].size / sizeof *neighbors,
+                 record_count = rows->edges[EDGE_RECORDS].size / sizeof *records;
+    if (count) qsort(neighbors, count, sizeof *neighbors, by_ends_and_place);
+    if (record_count) qsort(records, record_count, sizeof *records, by_ends_and_place);
+    size_t next = 0, matched = 0;
     for (size_t i = 0; !rows->err && i < count; i++) {
         const listed_edge *neighbor = &neighbors[i];
         if (i && !may_repeat && !compare_ends(neighbor - 1, neighbor))

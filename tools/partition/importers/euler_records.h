@@ -26,7 +26,7 @@ typedef struct {
 /* What all files add to. The columns are the ids, the type and the weight, and then the features. */
 typedef struct {
     pt_table_set *set;
-    pt_row_store *stores[PT_ENTITIES];
+    pt_table *stored[PT_ENTITIES];
     atomic_bool has_rows[PT_ENTITIES];
     pt_progress progress;
     pthread_mutex_t lock;           /* for the features */

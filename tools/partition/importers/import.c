@@ -64,10 +64,17 @@ static pontis_error *parse_rule(pt_split_rule *rule, pt_time_unit unit) {
     return PT_ERROR(PT_EINVAL, "write 0.8,0.1,0.1 or time:0.8,0.1,0.1 or time:VALID_FROM,TEST_FROM");
 }
 
-/* Fills in the members of `build` that no option sets directly. */
+/* Checks the options, and fills in the members of `build` that none sets directly. */
 static pontis_error *complete_build_options(pt_partition_settings *settings) {
     pt_build_options *build = &settings->build;
     build->triples = settings->triples.count > 0;
+    if (!settings->edges.count && !build->triples && !settings->euler.count && !settings->ogb &&
+        !settings->numpy)
+        return PT_ERROR(PT_EINVAL, "give the input: --edges FILE, or --triples, --numpy, --ogb or --euler");
+    if (!build->output && !build->dry_run)
+        return PT_ERROR(PT_EINVAL, "give the folder for the graph: --output FOLDER");
+    if (build->undirected && build->reverse)
+        return PT_ERROR(PT_EINVAL, "--undirected and --reverse both add the other direction: choose one");
     if (build->split_edge_types && !build->splits[PT_EDGES].text)
         return PT_ERROR(PT_EINVAL, "--split_edge_types needs --split_edges");
     pontis_error *err = NULL;
@@ -80,27 +87,15 @@ static pontis_error *complete_build_options(pt_partition_settings *settings) {
     return err;
 }
 
-static pontis_error *(*const table_importers[])(pt_table_set *set) = {pt_add_euler_tables, pt_add_ogb_tables,
-                                                                      pt_add_text_tables};
-
 static pontis_error *import_tables(pt_partition_settings *settings, pt_builder *builder) {
     pt_table_set set;
     pontis_error *err = pt_table_set_open(settings, builder, &set);
-    for (size_t i = 0; !err && i < PT_COUNT(table_importers); i++) err = table_importers[i](&set);
+    if (!err && settings->euler.count) err = pt_add_euler_tables(&set);
+    if (!err && settings->ogb) err = pt_add_ogb_tables(&set);
+    if (!err) err = pt_add_text_tables(&set);
     if (!err) err = pt_load_tables(&set);
     pt_table_set_free(&set);
     return err;
-}
-
-static pontis_error *check(const pt_partition_settings *settings) {
-    if (!settings->edges.count && !settings->triples.count && !settings->euler.count && !settings->ogb &&
-        !settings->numpy)
-        return PT_ERROR(PT_EINVAL, "give the input: --edges FILE, or --triples, --numpy, --ogb or --euler");
-    if (!settings->build.output && !settings->build.dry_run)
-        return PT_ERROR(PT_EINVAL, "give the folder for the graph: --output FOLDER");
-    if (settings->build.undirected && settings->build.reverse)
-        return PT_ERROR(PT_EINVAL, "--undirected and --reverse both add the other direction: choose one");
-    return NULL;
 }
 
 pontis_error *pt_partition_graph(pt_partition_settings *settings) {
@@ -108,8 +103,7 @@ pontis_error *pt_partition_graph(pt_partition_settings *settings) {
     pt_builder *builder = NULL;
     pt_manifest *manifest = NULL;
     pt_build_report report;
-    pontis_error *err = check(settings);
-    if (!err) err = complete_build_options(settings);
+    pontis_error *err = complete_build_options(settings);
     if (!err) err = pt_builder_open(&settings->build, &builder);
     if (!err) err = settings->numpy ? pt_import_numpy(settings, builder) : import_tables(settings, builder);
     if (!err && !settings->build.dry_run) err = pt_builder_finish(builder, &manifest, &report);

@@ -1,9 +1,9 @@
-/* An importer reads one kind of input. A new one is a file here, and a row in import.c. */
+/* An importer reads one kind of input. A new one is a file here, and a line in import.c. */
 #pragma once
 
 #include "tools/partition/tables/table_set.h"
 
-/* Each adds the tables that its options name, if any. */
+/* Each adds the tables that its options name. */
 pontis_error *pt_add_text_tables(pt_table_set *set);
 pontis_error *pt_add_euler_tables(pt_table_set *set);
 pontis_error *pt_add_ogb_tables(pt_table_set *set);

@@ -149,7 +149,7 @@ static pontis_error *find_last_node(void *context, size_t piece, size_t lane) {
     numpy_lane *local = &job->lanes[lane];
     uint64_t first = 0;
     const size_t count = piece_rows(&job->arrays[job->scanned], piece, &first);
-    pontis_error *err = pt_npy_read_integers(&job->arrays[job->scanned], first, count, &local->scratch);
+    pontis_error *err = pt_npy_read(&job->arrays[job->scanned], first, count, PT_AS_INT64, &local->scratch);
     const int64_t *nodes = local->scratch.data;
     for (size_t i = 0; !err && i < local->scratch.size / sizeof *nodes; i++)
         local->nodes_needed = PT_MAX(local->nodes_needed, (uint64_t)PT_MAX(nodes[i], 0) + 1);
@@ -174,8 +174,7 @@ static pontis_error *count_nodes_by_indexes(numpy_import *job, size_t lanes) {
 
 static pontis_error *read_y(const numpy_import *job, numpy_lane *local, uint64_t first, size_t count) {
     const pt_npy *y = &job->arrays[NODE_Y];
-    return (y->kind == 'f' ? pt_npy_read_floats : pt_npy_read_integers)(y, first, count,
-                                                                        &local->rows[NODE_Y]);
+    return pt_npy_read(y, first, count, y->kind == 'f' ? PT_AS_FLOAT32 : PT_AS_INT64, &local->rows[NODE_Y]);
 }
 
 static size_t write_label(const pt_npy *y, const pt_buffer *values, size_t i, char *text) {
@@ -275,7 +274,7 @@ static pontis_error *sort_splits(void *context, size_t piece, size_t lane) {
     const pt_npy *split = &job->arrays[job->scanned];
     uint64_t first = 0;
     const size_t count = piece_rows(split, piece, &first);
-    pontis_error *err = pt_npy_read_integers(split, first, count, indexes);
+    pontis_error *err = pt_npy_read(split, first, count, PT_AS_INT64, indexes);
     for (size_t i = 0; !err && i < count; i++) {
         const uint64_t value = ((const uint64_t *)indexes->data)[i];
         if (split->kind == 'b' && value > 1)
@@ -319,7 +318,7 @@ static pontis_error *load_rows(node_walk *walk) {
     pt_progress_add(&walk->job->progress, count, NULL);
     pontis_error *err = pt_check_stop();
     if (!err && arrays[NODE_X].input)
-        err = pt_npy_read_floats(&arrays[NODE_X], walk->next, count, &local->rows[NODE_X]);
+        err = pt_npy_read(&arrays[NODE_X], walk->next, count, PT_AS_FLOAT32, &local->rows[NODE_X]);
     return err || !arrays[NODE_Y].input ? err : read_y(walk->job, local, walk->next, count);
 }
 
@@ -402,8 +401,8 @@ static pontis_error *add_edges(void *context, size_t piece, size_t lane) {
     const pt_npy *weights = &job->arrays[EDGE_WEIGHT];
     uint64_t first = 0;
     const size_t count = piece_rows(&job->arrays[EDGE_INDEX], piece, &first);
-    pontis_error *err = pt_npy_read_integers(&job->arrays[EDGE_INDEX], first, count, &rows[EDGE_INDEX]);
-    if (!err && weights->input) err = pt_npy_read_floats(weights, first, count, &rows[EDGE_WEIGHT]);
+    pontis_error *err = pt_npy_read(&job->arrays[EDGE_INDEX], first, count, PT_AS_INT64, &rows[EDGE_INDEX]);
+    if (!err && weights->input) err = pt_npy_read(weights, first, count, PT_AS_FLOAT32, &rows[EDGE_WEIGHT]);
     const uint64_t *ends = rows[EDGE_INDEX].data;
     const bool flipped = pt_flips_edges(job->settings);
     pt_input_edge batch[PT_EDGE_BATCH] = {0};

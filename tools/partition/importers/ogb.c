@@ -47,36 +47,31 @@ static pontis_error *require_file(ogb_import *job, const char *folder, const cha
     return err || *path ? err : PT_ERROR(PT_ENOTFOUND, "%s has no %s.csv.gz", folder, stem);
 }
 
-/* The lines of a small file that are not blank, as `char *` in `lines`. */
-static pontis_error *read_lines(ogb_import *job, const char *path, size_t most, pt_buffer *lines) {
+/* Up to `most` lines of a small file that are not blank. NULL follows them. */
+static pontis_error *read_lines(ogb_import *job, const char *path, size_t most, char ***lines) {
+    *lines = (char **)pt_arena_alloc(&job->set->memory, most + 1, sizeof(char *));
+    if (!*lines) return pt_out_of_memory();
     pt_stream *stream = NULL;
     pt_string_view line = {"", 0};
     pontis_error *err = pt_stream_open_text(&(pt_input_file){.name = path}, NULL, &stream);
-    while (!err && line.text && lines->size < most * sizeof(char *)) {
+    for (size_t count = 0; !err && line.text && count < most;) {
         err = pt_stream_line(stream, &line);
-        if (!err && line.length) err = pt_stream_at_line(stream, pt_require_text(line, "the line"));
         if (err || !line.length) continue;
-        char *copy = pt_arena_text(&job->set->memory, line.text, line.length);
-        err = copy ? pt_buffer_append(lines, &copy, sizeof copy) : pt_out_of_memory();
+        (*lines)[count] = pt_arena_text(&job->set->memory, line.text, line.length);
+        err = (*lines)[count++] ? pt_stream_at_line(stream, pt_require_text(line, "the line"))
+                                : pt_out_of_memory();
     }
     pt_stream_close(stream);
     return err;
 }
 
 /* A file of counts has a line for each graph, after its header if it has one. */
-static pontis_error *read_counts(ogb_import *job, const char *path, char **header, char **counts) {
-    const size_t wanted = header ? 2 : 1;
-    pt_buffer lines = {0};
-    pontis_error *err = read_lines(job, path, wanted + 1, &lines);
-    const size_t found = lines.size / sizeof(char *);
-    if (!err && found < wanted) err = PT_ERROR(PT_EDATA, "%s has no counts", path);
-    if (!err && found > wanted)
-        err = PT_ERROR(PT_EUNSUPPORTED,
-                       "%s lists many graphs, as the ogbg sets do: only one graph is imported", path);
-    if (!err && header) *header = ((char **)lines.data)[0];
-    if (!err) *counts = ((char **)lines.data)[wanted - 1];
-    pt_buffer_free(&lines);
-    return err;
+static pontis_error *read_counts(ogb_import *job, const char *path, size_t wanted, char ***lines) {
+    pontis_error *err = read_lines(job, path, wanted + 1, lines);
+    if (!err && !(*lines)[wanted - 1]) return PT_ERROR(PT_EDATA, "%s has no counts", path);
+    if (err || !(*lines)[wanted]) return err;
+    return PT_ERROR(PT_EUNSUPPORTED, "%s lists many graphs, as the ogbg sets do: only one graph is imported",
+                    path);
 }
 
 static pontis_error *parse_count(const char *path, const char *text, uint64_t *count) {
@@ -85,10 +80,10 @@ static pontis_error *parse_count(const char *path, const char *text, uint64_t *c
 }
 
 static pontis_error *read_count(ogb_import *job, const char *folder, const char *stem, pt_paste *paste) {
-    char *text = NULL;
+    char **lines = NULL;
     pontis_error *err = require_file(job, folder, stem, &paste->counted_in);
-    if (!err) err = read_counts(job, paste->counted_in, NULL, &text);
-    return err ? err : parse_count(paste->counted_in, text, &paste->rows);
+    if (!err) err = read_counts(job, paste->counted_in, 1, &lines);
+    return err ? err : parse_count(paste->counted_in, lines[0], &paste->rows);
 }
 
 static pontis_error *add_column(ogb_table *table, const char *path, const char *column) {
@@ -200,9 +195,11 @@ static pontis_error *add_plain_graph(ogb_import *job) {
 
 static pontis_error *add_node_types(ogb_import *job) {
     pt_paste counted = {0};
-    char *types = NULL, *counts = NULL;
+    char **lines = NULL;
     pontis_error *err = require_file(job, job->raw, "num-node-dict", &counted.counted_in);
-    if (!err) err = read_counts(job, counted.counted_in, &types, &counts);
+    if (!err) err = read_counts(job, counted.counted_in, 2, &lines);
+    if (err) return err;
+    char *types = lines[0], *counts = lines[1];
     while (!err && types && counts) {
         err = parse_count(counted.counted_in, strsep(&counts, ","), &counted.rows);
         if (!err) err = add_nodes(job, strsep(&types, ","), counted);
@@ -225,12 +222,10 @@ static pontis_error *add_relation(ogb_import *job, const char *list, char *line)
 }
 
 static pontis_error *add_typed_graph(ogb_import *job, const char *relations) {
-    pt_buffer lines = {0};
+    char **lines = NULL;
     pontis_error *err = add_node_types(job);
     if (!err) err = read_lines(job, relations, PT_MAX_TYPES + 1, &lines);
-    for (size_t i = 0; !err && i < lines.size / sizeof(char *); i++)
-        err = add_relation(job, relations, ((char **)lines.data)[i]);
-    pt_buffer_free(&lines);
+    for (; !err && *lines; lines++) err = add_relation(job, relations, *lines);
     return err;
 }
 
@@ -293,7 +288,6 @@ static pontis_error *find_folders(ogb_import *job) {
 
 pontis_error *pt_add_ogb_tables(pt_table_set *set) {
     const pt_partition_settings *settings = set->settings;
-    if (!settings->ogb) return NULL;
     ogb_import job = {.set = set};
     const char *relations = NULL, *edge_types = NULL;
     pontis_error *err = find_folders(&job);

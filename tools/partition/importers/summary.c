@@ -82,7 +82,8 @@ static void print_columns(const pt_schema *schema, pt_entity entity) {
     if (count > COLUMNS_LISTED) printf("  and %zu more columns\n", count - COLUMNS_LISTED);
 }
 
-static void print_rows(const pt_build_report *report) {
+static void print_report(const pt_summary *summary) {
+    const pt_build_report *report = summary->report;
     printf("edge rows  %s: %s merged, %s repeats kept, %s self loops kept\n",
            pt_count_text(report->edge_rows).text, pt_count_text(report->merged_rows).text,
            pt_count_text(report->repeats).text, pt_count_text(report->self_loops).text);
@@ -93,10 +94,7 @@ static void print_rows(const pt_build_report *report) {
     if (report->skipped_rows)
         printf("skipped    %s bad row%s\n", pt_count_text(report->skipped_rows).text,
                report->skipped_rows > 1 ? "s" : "");
-}
 
-static void print_neighbors(const pt_summary *summary) {
-    const pt_build_report *report = summary->report;
     const uint64_t nodes = summary->manifest->total[PT_NODES];
     printf("neighbours %s of the nodes have no neighbours%s",
            pt_count_text(nodes - report->nodes_with_neighbors).text,
@@ -134,8 +132,7 @@ static void print_text(const pt_summary *summary, type_count *const *counts) {
         print_columns(summary->schema, entity);
     }
     if (!summary->manifest) return;
-    if (summary->report) print_rows(summary->report);
-    if (summary->report) print_neighbors(summary);
+    if (summary->report) print_report(summary);
     print_sizes(summary->manifest);
 }
 

@@ -16,8 +16,7 @@ pt_class_list pt_class_list_of(pt_string_view cell, bool spaces, bool colons, ch
 /* The item lasts until the next call. */
 bool pt_class_list_next(pt_class_list *items, pt_string_view *item);
 
-/* Whether a label is the one that stands for none. 7.0 is 7 here, since an array may hold classes as floats.
- */
+/* Whether a label is the one that stands for none. 7.0 is 7, since an array may hold classes as floats. */
 static inline bool pt_is_missing_class(pt_string_view cell, pt_string_view missing) {
     return missing.length && pt_same_text(pt_without_zero_fraction(cell), pt_without_zero_fraction(missing));
 }

@@ -152,15 +152,6 @@ static pontis_error *merge_type_stats(pt_type_stats *into, const pt_type_stats *
     return err;
 }
 
-static pontis_error *merge_totals(pt_stats *stats, pt_column_stats *into, const pt_column_stats *from) {
-    into->saw |= from->saw;
-    into->numbers += from->numbers;
-    pontis_error *err = NULL;
-    for (unsigned bit = 0; !err && from->rare && bit < PT_RARE_FLAGS; bit++)
-        err = add_example(stats, into, 1U << bit, &from->rare[bit]);
-    return err;
-}
-
 pontis_error *pt_stats_merge(pt_stats *stats, pt_stats *part) {
     pontis_error *err = NULL;
     for (uint32_t t = 0; !err && t < part->types.count; t++) {
@@ -169,8 +160,13 @@ pontis_error *pt_stats_merge(pt_stats *stats, pt_stats *part) {
         for (size_t f = 0; !err && f < stats->feature_count; f++)
             err = merge_type_stats(pt_stats_of_type(stats, type, f), pt_stats_of_type(part, t, f));
     }
-    for (size_t f = 0; !err && part->types.count && f < stats->feature_count; f++)
-        err = merge_totals(stats, &stats->totals[f], &part->totals[f]);
+    for (size_t f = 0; !err && part->types.count && f < stats->feature_count; f++) {
+        const pt_column_stats *from = &part->totals[f];
+        stats->totals[f].saw |= from->saw;
+        stats->totals[f].numbers += from->numbers;
+        for (unsigned bit = 0; !err && from->rare && bit < PT_RARE_FLAGS; bit++)
+            err = add_example(stats, &stats->totals[f], 1U << bit, &from->rare[bit]);
+    }
     pt_stats_free(part);
     return err;
 }

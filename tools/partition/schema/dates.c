@@ -1,7 +1,6 @@
 #include "tools/partition/schema/dates.h"
 
 #include <ctype.h>
-#include <strings.h>
 
 #include "tools/partition/sources/scanner.h"
 

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "sampler/index.h"
 #include "tools/partition/schema/cell.h"
 #include "tools/partition/schema/class_list.h"
 
@@ -109,10 +110,6 @@ static pt_class_list items_of(const cell_encoding *job) {
     return pt_class_list_of(job->cell, job->encoder->spaces_separate, job->style.colons, job->scratch);
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
-}
-
 /* Each class once, in order. */
 static pontis_error *read_set(cell_encoding *job) {
     uint64_t *values = job->values;
@@ -124,7 +121,7 @@ static pontis_error *read_set(cell_encoding *job) {
         if (err) return err;
         values[listed++] = number;
     }
-    qsort(values, listed, sizeof *values, ascending);
+    qsort(values, listed, sizeof *values, pt_compare_handles);
     for (size_t i = 0; i < listed; i++)
         if (!job->count || values[i] != values[job->count - 1]) values[job->count++] = values[i];
     return NULL;

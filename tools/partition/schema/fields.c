@@ -73,8 +73,7 @@ pontis_error *pt_column_options_check_use(const pt_column_options *options) {
     return NULL;
 }
 
-/* Each counts only in a table where no column has the role by its own name, or by one that is listed earlier.
- */
+/* Each counts only in a table where no column has the role by its own name, or by an earlier one. */
 static const char *const aliases[PT_ROLE_FEATURE][4] = {
     [PT_ROLE_ID] = {"nodeid", "vertexid", "node", "vertex"},
     [PT_ROLE_TYPE] = {"nodetype", "edgetype", "relation", "predicate"},
@@ -209,24 +208,20 @@ static void pair_ends(pt_fields *fields) {
     }
 }
 
-static bool assign_roles(pt_fields *fields) {
-    bool complete = true;
-    pair_ends(fields);
-    for (pt_role role = 0; role < PT_ROLE_FEATURE; role++) assign_role(fields, role);
-    for (pt_role role = 0; role <= PT_ROLE_DST; role++)
-        complete &= !pt_has_role(fields->plan->entity, role) || fields->of_role[role] != PT_NO_FIELD;
-    return complete;
-}
-
 pontis_error *pt_fields_name(pt_fields *fields, const pt_column_options *options, const pt_string_view *names,
-                             size_t count, bool *complete) {
+                             size_t count) {
     pt_arena_free(&fields->memory);
     fields->at = pt_arena_alloc(&fields->memory, count, sizeof *fields->at);
     fields->count = fields->at ? count : 0;
     pontis_error *err = fields->at ? NULL : pt_out_of_memory();
     for (size_t f = 0; !err && f < count; f++) err = name_field(fields, options, names[f], &fields->at[f]);
-    *complete = !err && assign_roles(fields);
-    return err;
+    fields->has_ids = !err;
+    if (err) return err;
+    pair_ends(fields);
+    for (pt_role role = 0; role < PT_ROLE_FEATURE; role++) assign_role(fields, role);
+    for (pt_role role = 0; role <= PT_ROLE_DST; role++)
+        fields->has_ids &= !pt_has_role(fields->plan->entity, role) || fields->of_role[role] != PT_NO_FIELD;
+    return NULL;
 }
 
 /* The first part's field stands for the vector. */
@@ -253,8 +248,7 @@ static size_t take_repeats(pt_string_view *name) {
     return count;
 }
 
-pontis_error *pt_fields_parse(pt_fields *fields, const pt_column_options *options, const char *list,
-                              bool *complete) {
+pontis_error *pt_fields_parse(pt_fields *fields, const pt_column_options *options, const char *list) {
     pt_csv_chunk row = {.dialect = {.delimiter = ',', .newline = '\n'}};
     pt_buffer names = {0}, parts = {0};
     fields->open_ended = pt_is_open_ended(list);
@@ -270,7 +264,7 @@ pontis_error *pt_fields_parse(pt_fields *fields, const pt_column_options *option
     }
     const pt_string_view *all = names.data;
     const size_t count = names.size / sizeof *all;
-    if (!err) err = pt_fields_name(fields, options, all, count, complete);
+    if (!err) err = pt_fields_name(fields, options, all, count);
     for (size_t f = 0; !err && f < count; f++) {
         err = pt_buffer_append(&parts, &f, sizeof f);
         if (err || (f + 1 < count && all[f + 1].text == all[f].text)) continue;
@@ -282,7 +276,7 @@ pontis_error *pt_fields_parse(pt_fields *fields, const pt_column_options *option
     pt_field *last = !err && count && fields->open_ended ? &fields->at[count - 1] : NULL;
     if (last && last->role == PT_ROLE_LABEL && !last->feature.label_kind)
         last->feature.label_kind = PT_LABEL_SET;
-    if (last && *complete && last->role != PT_ROLE_DST && last->role < PT_ROLE_LABEL)
+    if (last && fields->has_ids && last->role != PT_ROLE_DST && last->role < PT_ROLE_LABEL)
         err = PT_ERROR(PT_EINVAL, "--columns %s: only dst, label or a feature can take the rest of a row",
                        list);
     pt_buffer_free(&parts);

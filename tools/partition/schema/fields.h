@@ -50,18 +50,16 @@ typedef struct {
     size_t count;        /* 0 for a file with nothing in it */
     pt_field *at;
     size_t of_role[PT_ROLE_FEATURE]; /* PT_NO_FIELD for a role that none has */
-    bool has_unnamed, has_vectors;
+    bool has_ids, has_unnamed, has_vectors;
     bool open_ended; /* the last field takes all further cells of a row */
     pt_arena memory;
 } pt_fields;
 
-/* Takes `names` for the columns, and says whether they include the table's ids. It may be tried many times.
- */
+/* Takes `names` for the columns, and sets `has_ids`. It may be tried many times. */
 pontis_error *pt_fields_name(pt_fields *fields, const pt_column_options *options, const pt_string_view *names,
-                             size_t count, bool *complete);
+                             size_t count);
 /* Likewise from "id,x*100,label". */
-pontis_error *pt_fields_parse(pt_fields *fields, const pt_column_options *options, const char *list,
-                              bool *complete);
+pontis_error *pt_fields_parse(pt_fields *fields, const pt_column_options *options, const char *list);
 /* Settles on the fields: gathers vectors, checks, and notes which options were of use. */
 pontis_error *pt_fields_accept(pt_fields *fields, pt_column_options *options);
 /* If these headings of the ends may name two kinds of node, says how to give each its own ids. */

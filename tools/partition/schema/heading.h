@@ -43,8 +43,7 @@ typedef struct {
 void pt_read_heading(pt_entity entity, char *name, pt_field *field);
 /* Whether the name is `word`, apart from letter case, spaces, "_" and "-". */
 bool pt_name_is(const char *name, const char *word);
-/* Whether a cell, or the two ends of an edge above the line `below`, read more like headings than like ids.
- */
+/* Whether a cell, or the two ends of an edge above the line `below`, read more like headings than ids. */
 bool pt_resembles_heading(pt_string_view cell);
 bool pt_resemble_headings(pt_string_view src, pt_string_view dst, pt_string_view below);
 /* Whether a heading is known to be over ids, as userId and user are. */

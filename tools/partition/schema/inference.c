@@ -272,8 +272,7 @@ static pontis_error *check_negatives(inference *job, pt_encoder *model, const cl
                            name.text);
 }
 
-/* Classes are few, or else numbered from 0 or 1; and most have several members. Prices and ages are not so.
- */
+/* Classes are few, or else numbered from 0 or 1; and most have several members. Prices and ages are not. */
 static pontis_error *check_quantities(const inference *job, const pt_encoder *model,
                                       const class_range *range) {
     const uint64_t count = range->all.count + range->negative.count,
@@ -398,8 +397,7 @@ static void add_widths(width_summary *sum, const pt_type_stats *of_type) {
 }
 
 static pt_label_kind infer_label_kind(unsigned saw, const width_summary *widths) {
-    /* A set of the classes 0 and 1 has two items at most, so longer lists of them are vectors even if ragged.
-     */
+    /* A set of the classes 0 and 1 has two items at most, so longer lists are vectors even if ragged. */
     if (!(saw & (PT_SAW_TEXT | PT_SAW_NON_BINARY)) && widths->widest > (widths->ragged ? 2 : 1))
         return PT_LABEL_MULTIHOT;
     return saw & (saw & PT_SAW_PUNCTUATION ? PT_SAW_ITEMS : PT_SAW_WORDS) ? PT_LABEL_SET : PT_LABEL_CLASS;
@@ -464,16 +462,6 @@ static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
     return err || !feature->is_label || !holds_text ? err : check_classes(job, model);
 }
 
-/* A class for each position of a one-hot vector, used or not, so that its number is that position. */
-static pontis_error *add_positions(size_t width, pt_names *classes) {
-    pontis_error *err = NULL;
-    for (size_t i = 0; !err && i < width; i++) {
-        char name[24];
-        err = pt_names_insert(classes, (pt_string_view){name, pt_write_float((float)i, name)});
-    }
-    return err;
-}
-
 static pontis_error *list_classes(inference *job, const pt_type_stats *of_type, size_t widest,
                                   pt_encoder *encoder) {
     pt_column *column = &encoder->column;
@@ -482,7 +470,12 @@ static pontis_error *list_classes(inference *job, const pt_type_stats *of_type, 
         return PT_ERROR(PT_ELIMIT, "the lists of the column %s have more than %u classes", column->name,
                         PT_MAX_PHRASES);
     const bool one_hot = column->label_kind == PT_LABEL_CLASS && encoder->kind_is_declared;
-    pontis_error *err = add_positions(one_hot ? widest : 0, &encoder->classes);
+    pontis_error *err = NULL;
+    /* A class for each position of a one-hot vector, used or not, so that its number is that position. */
+    for (size_t i = 0; !err && one_hot && i < widest; i++) {
+        char name[24];
+        err = pt_names_insert(&encoder->classes, (pt_string_view){name, pt_write_float((float)i, name)});
+    }
     for (uint32_t i = 0; !err && i < found->count; i++)
         if ((!encoder->na_is_missing || !pt_is_na(pt_names_at(found, i))) &&
             !pt_is_missing_class(pt_names_at(found, i), encoder->missing_class))

@@ -53,8 +53,7 @@ typedef struct {
     size_t ones, where; /* how many are 1, and the last of them */
 } pt_cell_shape;
 
-/* Sees one of PT_SAW_NUMBERS, PT_SAW_NA, PT_SAW_AMBIGUITY and PT_SAW_TEXT. `scratch` is twice the cell.
- */
+/* Sees one of PT_SAW_NUMBERS, PT_SAW_NA, PT_SAW_AMBIGUITY and PT_SAW_TEXT. `scratch` is twice the cell. */
 pt_cell_shape pt_shape_of(pt_string_view cell, pt_number_style style, char *scratch);
 
 static inline bool pt_is_binary_vector(pt_cell_shape shape) {

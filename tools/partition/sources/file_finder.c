@@ -87,7 +87,7 @@ static pontis_error *add_file(search *job, const char *path) {
             PT_EDATA,
             "%s is named as a file that is still being written: wait for it, or if it is whole, rename it",
             path);
-    pt_input_file file = {.name = pt_arena_text(&job->finder->memory, path, strlen(path))};
+    pt_input_file file = {.name = pt_arena_strdup(&job->finder->memory, path)};
     if (!file.name) return pt_out_of_memory();
     pt_input *input = NULL;
     pontis_error *err = is_pipe(path) ? spool_pipe(job->finder, path, &file) : pt_input_open(path, &input);

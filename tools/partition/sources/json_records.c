@@ -247,12 +247,6 @@ typedef struct {
     pontis_error *refusal;     /* the sink's, which has its place already */
 } reader;
 
-static void begin_record(const reader *json, pt_tree_record *record) {
-    record->tree = &json->tree;
-    record->line = json->tokens.line;
-    record->column = json->tokens.column;
-}
-
 static void notice_list(reader *json) {
     static const char *const names[] = {"nodes", "edges"};
     const pt_tree *tree = &json->tree;
@@ -272,7 +266,9 @@ static void notice_list(reader *json) {
 static int add(reader *json, pt_item_kind kind, const void *text, size_t length) {
     pt_tree *tree = &json->tree;
     if (!tree->depth || tree->depth == json->list_depth) {
-        begin_record(json, tree->depth ? &json->inner : &json->top);
+        pt_tree_record *record = tree->depth ? &json->inner : &json->top;
+        record->line = json->tokens.line;
+        record->column = json->tokens.column;
         if (kind != PT_ITEM_OBJECT && (tree->depth || kind != PT_ITEM_LIST))
             tree->err = PT_ERROR(PT_EDATA, "%s stands where a record should start with {",
                                  pt_show(json->tokens.original).text);
@@ -320,6 +316,7 @@ static int on_end(void *context) {
     if (depth < json->list_depth) json->list_depth = 0;
     if (depth && depth != json->list_depth) return true;
     pt_tree_record *record = depth ? &json->inner : &json->top;
+    record->tree = &json->tree;
     record->root = item;
     if (item->kind == PT_ITEM_OBJECT) json->refusal = json->sink.take(json->sink.context, record);
     pt_tree_drop(&json->tree, item);

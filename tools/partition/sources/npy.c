@@ -201,8 +201,9 @@ static pontis_error *read_tiles(const pt_npy *array, uint64_t first_row, size_t 
     return err;
 }
 
-static pontis_error *read_rows(const pt_npy *array, uint64_t first_row, size_t rows, bool floats,
-                               pt_buffer *out) {
+pontis_error *pt_npy_read(const pt_npy *array, uint64_t first_row, size_t rows, pt_npy_type as,
+                          pt_buffer *out) {
+    const bool floats = as == PT_AS_FLOAT32;
     const size_t size = floats ? sizeof(float) : sizeof(int64_t);
     out->size = 0;
     pontis_error *err = pt_buffer_resize(out, rows * array->columns, size);
@@ -213,12 +214,4 @@ static pontis_error *read_rows(const pt_npy *array, uint64_t first_row, size_t r
         err = read_items(array, c * array->rows + first_row, rows, floats, (char *)out->data + c * size,
                          array->columns);
     return err;
-}
-
-pontis_error *pt_npy_read_floats(const pt_npy *array, uint64_t first_row, size_t rows, pt_buffer *out) {
-    return read_rows(array, first_row, rows, true, out);
-}
-
-pontis_error *pt_npy_read_integers(const pt_npy *array, uint64_t first_row, size_t rows, pt_buffer *out) {
-    return read_rows(array, first_row, rows, false, out);
 }

@@ -9,7 +9,8 @@ static pontis_error *parse_list(const pt_file_options *options, const pt_column_
     bool complete = false;
     for (pt_entity entity = PT_ENTITIES; !err && !complete && entity-- > 0;) {
         pt_fields trial = {.plan = &(pt_table_plan){.entity = entity}};
-        err = pt_fields_parse(&trial, columns, choice->value, &complete);
+        err = pt_fields_parse(&trial, columns, choice->value);
+        complete = trial.has_ids;
         pt_arena_free(&trial.memory);
         choice->number = entity;
     }

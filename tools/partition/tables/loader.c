@@ -49,7 +49,7 @@ static void raise_flag(atomic_bool *flag) {
 
 /* Reads "train=0,valid=1,test=2". */
 static pontis_error *parse_split_types(loader *job, const char *text) {
-    char *rest = pt_arena_text(&job->set->memory, text, strlen(text));
+    char *rest = pt_arena_strdup(&job->set->memory, text);
     job->split_types = pt_arena_alloc(&job->set->memory, strlen(text) + 1, sizeof *job->split_types);
     pontis_error *err = rest && job->split_types ? NULL : pt_out_of_memory();
     for (pt_names *names = &job->split_type_names; !err && rest;) {
@@ -173,6 +173,12 @@ static pontis_error *add_table_stats(loader *job, pt_table *table, pt_stats *tot
     return err;
 }
 
+static bool any_has(pt_table_list tables, pt_role role) {
+    for (size_t i = 0; i < tables.count; i++)
+        if (pt_table_has(tables.at[i], role)) return true;
+    return false;
+}
+
 static pontis_error *infer_schema(loader *job, pt_entity entity, pt_schema *schema) {
     const pt_table_set *set = job->set;
     pt_stats stats = {.builder = job->builder,
@@ -186,13 +192,7 @@ static pontis_error *infer_schema(loader *job, pt_entity entity, pt_schema *sche
     uint32_t type = 0;
     for (uint32_t i = 0; !err && entity == PT_NODES && i < set->id_spaces.count; i++)
         err = pt_stats_add_type(&stats, pt_names_at(&set->id_spaces, i), &type);
-    for (size_t i = 0; !err && i < tables.count; i++) {
-        schema->weighted[entity] |= pt_table_has(tables.at[i], PT_ROLE_WEIGHT);
-        schema->timed_edges |= entity == PT_EDGES && pt_table_has(tables.at[i], PT_ROLE_TIME);
-        schema->held_out_edges |= entity == PT_EDGES && (tables.at[i]->plan.split > PT_TRAIN ||
-                                                         pt_table_has(tables.at[i], PT_ROLE_SPLIT));
-        err = add_table_stats(job, tables.at[i], &stats);
-    }
+    for (size_t i = 0; !err && i < tables.count; i++) err = add_table_stats(job, tables.at[i], &stats);
     if (!err && !stats.types.count)
         err = pt_stats_add_type(&stats, pt_string_view_of(pt_entity_names[entity]), &type);
     if (!err) err = pt_infer_schema(&stats, schema, &job->inferred[entity]);
@@ -200,15 +200,16 @@ static pontis_error *infer_schema(loader *job, pt_entity entity, pt_schema *sche
     return err;
 }
 
-static bool may_time_edges(const pt_table_set *set) {
-    for (size_t i = 0; i < set->tables[PT_EDGES].count; i++)
-        if (pt_table_has(set->tables[PT_EDGES].at[i], PT_ROLE_TIME)) return true;
-    return set->feature_names[PT_EDGES].count;
-}
-
 static pontis_error *begin_graph(loader *job) {
-    pt_schema schema = {.id_space_per_type = job->set->id_spaces.count > 0};
-    pontis_error *err = may_time_edges(job->set) ? pt_time_check_new(job->set, &job->time_check) : NULL;
+    const pt_table_list edges = job->set->tables[PT_EDGES];
+    pt_schema schema = {.id_space_per_type = job->set->id_spaces.count > 0,
+                        .weighted[PT_NODES] = any_has(job->set->tables[PT_NODES], PT_ROLE_WEIGHT),
+                        .weighted[PT_EDGES] = any_has(edges, PT_ROLE_WEIGHT),
+                        .timed_edges = any_has(edges, PT_ROLE_TIME),
+                        .held_out_edges = any_has(edges, PT_ROLE_SPLIT)};
+    for (size_t i = 0; i < edges.count; i++) schema.held_out_edges |= edges.at[i]->plan.split > PT_TRAIN;
+    const bool may_time_edges = schema.timed_edges || job->set->feature_names[PT_EDGES].count;
+    pontis_error *err = may_time_edges ? pt_time_check_new(job->set, &job->time_check) : NULL;
     if (!err) err = infer_schema(job, PT_NODES, &schema);
     for (uint32_t i = 0; !err && i < job->split_type_names.count; i++)
         if (!job->split_types[i].seen)
@@ -224,9 +225,8 @@ static pontis_error *begin_graph(loader *job) {
                             "edges, or if it is only a name, --column type:category",
                             schema.types[PT_EDGES][t].name);
     /* Several relations in a column, among one set of ids, are triples too. */
-    for (size_t i = 0; i < job->set->tables[PT_EDGES].count; i++)
-        job->set->settings->build.triples |= schema.type_count[PT_EDGES] > 1 && !schema.id_space_per_type &&
-                                             pt_table_has(job->set->tables[PT_EDGES].at[i], PT_ROLE_TYPE);
+    job->set->settings->build.triples |=
+        schema.type_count[PT_EDGES] > 1 && !schema.id_space_per_type && any_has(edges, PT_ROLE_TYPE);
     const bool *declared = job->set->declared;
     for (uint32_t t = 0; !err && schema.id_space_per_type && t < schema.type_count[PT_NODES]; t++)
         if (!declared[t])

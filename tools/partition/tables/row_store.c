@@ -86,7 +86,7 @@ bool pt_stored_row_next(pt_stored_row *row, pt_stored_cell *cell) {
 }
 
 typedef struct {
-    pontis_error *(*visit)(void *context, const pt_stored_row *rows, size_t count);
+    pt_rows_visitor *visit;
     void *context;
     pt_sort_key last_key;
     pt_buffer rows, texts;
@@ -115,9 +115,7 @@ static pontis_error *add_to_batch(void *context, const pt_record *record) {
     return err ? err : pt_buffer_append(&batch->texts, record->data + sizeof head, row.cells.length);
 }
 
-pontis_error *pt_row_store_scan(const pt_row_store *store, size_t bucket,
-                                pontis_error *(*visit)(void *context, const pt_stored_row *rows,
-                                                       size_t count),
+pontis_error *pt_row_store_scan(const pt_row_store *store, size_t bucket, pt_rows_visitor *visit,
                                 void *context) {
     row_batch batch = {.visit = visit, .context = context};
     pontis_error *err = pt_sorter_scan(store->sorter, bucket, add_to_batch, &batch);

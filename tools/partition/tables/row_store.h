@@ -40,8 +40,7 @@ typedef struct {
 /* Takes the first of a row's cells off it. */
 bool pt_stored_row_next(pt_stored_row *row, pt_stored_cell *cell);
 
+typedef pontis_error *pt_rows_visitor(void *context, const pt_stored_row *rows, size_t count);
 /* Visits a bucket's rows some at a time, never parting those of one id. Threads: scans may overlap. */
-pontis_error *pt_row_store_scan(const pt_row_store *store, size_t bucket,
-                                pontis_error *(*visit)(void *context, const pt_stored_row *rows,
-                                                       size_t count),
+pontis_error *pt_row_store_scan(const pt_row_store *store, size_t bucket, pt_rows_visitor *visit,
                                 void *context);

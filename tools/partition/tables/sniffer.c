@@ -3,7 +3,6 @@
 #include "tools/partition/tables/sniffer.h"
 
 #include <ctype.h>
-#include <xxhash.h>
 
 #define MAX_TITLES 30
 #define ROWS_SAMPLED 1000
@@ -18,13 +17,13 @@ typedef struct {
     char delimiter;         /* if it is given */
     pt_tristate header, comments;
     uint64_t skip_rows;
-    bool skip_is_global; /* --skip_rows does not name this table */
-    bool is_later_part;
+    bool skip_is_global;        /* --skip_rows does not name this table */
+    const pt_table *first_part; /* of a later part */
     pt_buffer preamble;  /* the lines below those skipped and above the rows; all but comments are empty */
     pt_buffer comment;   /* the last of them, less its marks */
     pt_buffer skipped;   /* the last line that --skip_rows took */
     pt_csv_chunk window; /* the first rows, which are never split in place */
-    pt_csv_chunk row;    /* a copy, split from one line on */
+    pt_csv_chunk row;    /* a copy, split from one line on; sniff() reserves its text */
     size_t line_count;   /* that are neither blank nor comments */
     struct {
         pt_string_view text;
@@ -49,13 +48,12 @@ static bool is_blank_line(pt_string_view line) {
 /* Passes what --skip_rows takes, blank lines, comments and Excel's "sep=". */
 static pontis_error *pass_preamble(sniffer *job, pt_csv *csv) {
     static const char excel[] = "sep=";
-    const size_t skipped = job->skip_rows;
     for (pt_string_view line;; pt_csv_pass_line(csv, line)) {
         pontis_error *err = pt_csv_peek_line(csv, &line);
         if (err || !line.text) return err;
-        if (csv->line == skipped) err = pt_buffer_append(&job->skipped, line.text, line.length);
+        if (csv->line == job->skip_rows) err = pt_buffer_append(&job->skipped, line.text, line.length);
         if (err) return err;
-        if (csv->line <= skipped) continue;
+        if (csv->line <= job->skip_rows) continue;
         const size_t length = line.length - (line.length && line.text[line.length - 1] == '\r');
         if (length == sizeof excel && !memcmp(line.text, excel, strlen(excel)) &&
             strchr(",;\t|", line.text[length - 1])) {
@@ -113,22 +111,22 @@ static size_t next_row(sniffer *job) {
 }
 
 /* Splits the first row of a copy of the text into `row`. */
-static pontis_error *split_text(sniffer *job, pt_string_view text, char delimiter) {
+static void split_text(sniffer *job, pt_string_view text, char delimiter) {
     pt_csv_chunk *row = &job->row;
     row->dialect = job->window.dialect;
     row->dialect.delimiter = delimiter;
-    row->at = row->text.size = row->cell_count = 0;
-    pontis_error *err = pt_buffer_append(&row->text, text.text, text.length);
-    if (!err) err = pt_buffer_append(&row->text, &row->dialect.newline, 1);
-    if (!err) next_row(job);
-    return err;
+    row->at = 0;
+    row->text.size = text.length + 1;
+    if (text.length) memcpy(row->text.data, text.text, text.length);
+    ((char *)row->text.data)[text.length] = row->dialect.newline;
+    next_row(job);
 }
 
 /* Likewise of the window, from that line on. */
-static pontis_error *split_from(sniffer *job, size_t line, char delimiter) {
+static void split_from(sniffer *job, size_t line, char delimiter) {
     const char *from = job->lines[line].text.text,
                *end = (char *)job->window.text.data + job->window.text.size;
-    return split_text(job, (pt_string_view){from, (size_t)(end - from)}, delimiter);
+    split_text(job, (pt_string_view){from, (size_t)(end - from)}, delimiter);
 }
 
 static bool has_number_at(const sniffer *job, size_t field) {
@@ -152,12 +150,13 @@ static pontis_error *try_header(sniffer *job, bool *complete) {
     *complete = false;
     if (!job->row.cell_count) return NULL;
     pt_string_view *names = row_cells(job);
-    pontis_error *err =
-        pt_fields_name(&job->table->fields, job->options, names, job->row.cell_count, complete);
-    if (!err && !*complete && is_marked(names[0])) {
+    pt_fields *fields = &job->table->fields;
+    pontis_error *err = pt_fields_name(fields, job->options, names, job->row.cell_count);
+    if (!err && !fields->has_ids && is_marked(names[0])) {
         names[0] = (pt_string_view){names[0].text + 1, names[0].length - 1};
-        err = pt_fields_name(&job->table->fields, job->options, names, job->row.cell_count, complete);
+        err = pt_fields_name(fields, job->options, names, job->row.cell_count);
     }
+    *complete = fields->has_ids;
     for (size_t f = 0; !err && *complete && f < job->row.cell_count; f++)
         err = pt_require_text(names[f], "the column name");
     return err;
@@ -169,8 +168,7 @@ static pontis_error *check_titles(sniffer *job, size_t header, char delimiter) {
     const size_t columns = job->table->fields.count;
     const bool stands_apart = header && job->lines[header].number > job->lines[header - 1].number + 1;
     for (size_t line = 0; line < header; line++) {
-        pontis_error *err = split_text(job, job->lines[line].text, delimiter);
-        if (err) return err;
+        split_text(job, job->lines[line].text, delimiter);
         size_t filled = 0;
         for (size_t i = 0; i < job->row.cell_count; i++) filled += row_cells(job)[i].length > 0;
         const bool opens_with_number = count_numbers(job, 1);
@@ -194,18 +192,17 @@ static bool ends_empty(const sniffer *job) {
 /* Some programs end each row with a delimiter but not the header, or the other way round. The first rows
  * decide for all, so that one with a cell too many or too few is still a bad one. */
 static pontis_error *fit_header_to_rows(sniffer *job, size_t line, char delimiter) {
-    pontis_error *err = split_from(job, line, delimiter);
+    split_from(job, line, delimiter);
     const size_t columns = job->row.cell_count;
     bool widens = true, narrows = job->table->fields.at[job->table->fields.count - 1].must_be_empty,
          complete = false;
     size_t rows = 0;
-    for (; !err && rows < ROWS_SAMPLED && (widens || narrows) && next_row(job); rows++) {
+    for (; rows < ROWS_SAMPLED && (widens || narrows) && next_row(job); rows++) {
         widens &= job->row.cell_count == columns + 1 && ends_empty(job);
         narrows &= job->row.cell_count + 1 == columns;
     }
-    if (err || !rows || !(widens || narrows)) return err;
-    err = split_from(job, line, delimiter); /* the rows have left room for one more cell */
-    if (err) return err;
+    if (!rows || !(widens || narrows)) return NULL;
+    split_from(job, line, delimiter); /* the rows have left room for one more cell */
     if (widens) row_cells(job)[columns] = (pt_string_view){"", 0};
     job->row.cell_count = widens ? columns + 1 : columns - 1;
     return try_header(job, &complete);
@@ -213,12 +210,11 @@ static pontis_error *fit_header_to_rows(sniffer *job, size_t line, char delimite
 
 /* Leaves *line at the count if there is none. */
 static pontis_error *find_header(sniffer *job, size_t *line) {
-    pontis_error *err = NULL;
     for (*line = 0; *line < PT_MIN(job->line_count, MAX_TITLES + 1); ++*line) {
         const char delimiter = delimiter_of(job, *line);
         bool complete = false;
-        err = split_from(job, *line, delimiter);
-        if (!err) err = try_header(job, &complete);
+        split_from(job, *line, delimiter);
+        pontis_error *err = try_header(job, &complete);
         /* "Edges from here to there" is a title, if the next row has another shape. */
         if (!err && complete && delimiter == ' ' && *line + 1 < job->line_count) {
             complete = next_row(job) == job->table->fields.count || delimiter_of(job, *line + 1) == ' ';
@@ -240,32 +236,31 @@ static bool has_letter(pt_string_view text) {
 }
 
 /* Without a header, titles are told by standing above numbers, or by a # or %, and by their other shape. */
-static pontis_error *find_first_row(sniffer *job, size_t *first) {
-    size_t row = 0, unmarked = 0;
-    pontis_error *err = NULL;
+static size_t find_first_row(sniffer *job) {
+    size_t unmarked = 0;
     while (job->comments != PT_NO && unmarked + 1 < job->line_count && is_marked(job->lines[unmarked].text))
         unmarked++;
-    *first = unmarked;
-    if (pt_is_open_ended(job->list)) return NULL; /* any line has the shape of such a row */
-    for (row = unmarked; !err && row < job->line_count; row++) {
-        err = split_text(job, job->lines[row].text, delimiter_of(job, row));
+    if (pt_is_open_ended(job->list)) return unmarked; /* any line has the shape of such a row */
+    size_t row = unmarked;
+    for (; row < job->line_count; row++) {
+        split_text(job, job->lines[row].text, delimiter_of(job, row));
         if (count_numbers(job, 2) == 2) break;
     }
     const bool above_numbers = row < job->line_count;
     if (!above_numbers) row = unmarked;
     const char delimiter = delimiter_of(job, row);
-    if (!err) err = split_from(job, row, delimiter);
+    split_from(job, row, delimiter);
     const size_t columns = job->row.cell_count;
-    for (*first = 0; !err && *first < row; ++*first) {
-        const pt_string_view line = job->lines[*first].text;
-        err = split_text(job, line, delimiter);
+    for (size_t first = 0; first < row; first++) {
+        const pt_string_view line = job->lines[first].text;
+        split_text(job, line, delimiter);
         const bool is_note =
             above_numbers && job->comments != PT_NO && is_marked(line) && !count_numbers(job, columns);
         if (!is_note && (job->row.cell_count == columns || job->row.cell_count == 0 ||
                          (is_marked(line) ? job->comments == PT_NO : !has_letter(line))))
-            break;
+            return first;
     }
-    return err;
+    return row;
 }
 
 static bool has_two_cells(const sniffer *job) {
@@ -287,8 +282,8 @@ static bool is_plain_edge_list(sniffer *job, pt_string_view below) {
 /* A header in a comment, as SNAP writes it: "# FromNodeId ToNodeId". */
 static pontis_error *try_comment(sniffer *job, size_t columns, bool *complete) {
     const pt_string_view comment = {job->comment.data, job->comment.size};
-    pontis_error *err = split_text(job, comment, pt_csv_guess_delimiter(comment));
-    if (!err && job->row.cell_count == columns) err = try_header(job, complete);
+    split_text(job, comment, pt_csv_guess_delimiter(comment));
+    pontis_error *err = job->row.cell_count == columns ? try_header(job, complete) : NULL;
     if (*complete) job->preamble.size = 0; /* so they are comments */
     return err;
 }
@@ -313,12 +308,12 @@ static pontis_error *refuse_first_row(sniffer *job, size_t line) {
                             "if it has no header, give its own list, as --columns %s=LIST",
                             other->given, table->file->name);
     }
-    pontis_error *err = split_from(job, line, table->dialect.delimiter);
+    split_from(job, line, table->dialect.delimiter);
     const pt_string_view *cells = row_cells(job);
     const pt_shown first_cell = pt_show(job->row.cell_count ? cells[0] : job->lines[line].text);
-    bool complete = false;
-    if (!err && edges && job->row.cell_count > 1) {
-        err = try_header(job, &complete);
+    if (edges && job->row.cell_count > 1) {
+        bool complete = false;
+        pontis_error *err = try_header(job, &complete);
         size_t ids = 0; /* of three, such as payment_id,payer_id,payee_id, any two may be the ends */
         for (size_t f = 0; !err && f < table->fields.count; f++)
             ids += strcasestr(table->fields.at[f].heading, "id") != NULL;
@@ -326,8 +321,8 @@ static pontis_error *refuse_first_row(sniffer *job, size_t line) {
             if (pt_names_ids(table->fields.at[f - 1].heading) && pt_names_ids(table->fields.at[f].heading))
                 err = pt_fields_refuse_two_kinds(&table->fields, table->fields.at[f - 1].heading,
                                                  table->fields.at[f].heading);
+        if (err) return err;
     }
-    if (err) return err;
     if (is_ragged(job))
         return PT_ERROR(PT_EDATA,
                         "this row does not name the ids, and the rows differ in length. If each is a node "
@@ -356,24 +351,22 @@ static bool ends_with_attributes(const sniffer *job) {
 
 /* A row such as 1,a;b has two readings. Take one that fits the columns, and in which a leading number is the
  * whole of its id. */
-static pontis_error *fit_delimiter(sniffer *job, size_t line) {
+static void fit_delimiter(sniffer *job, size_t line) {
     pt_table *table = job->table;
     /* A node without neighbours shows no delimiter. */
     for (size_t next = line; table->fields.open_ended && next < job->line_count; next++) {
         table->dialect.delimiter = delimiter_of(job, next);
         if (memchr(job->lines[next].text.text, table->dialect.delimiter, job->lines[next].text.length)) break;
     }
-    if (job->delimiter || table->dialect.delimiter == '\t' || table->fields.open_ended) return NULL;
+    if (job->delimiter || table->dialect.delimiter == '\t' || table->fields.open_ended) return;
     const char delimiters[] = {table->dialect.delimiter, ',', ';', '|'};
-    pontis_error *err = NULL;
-    for (size_t i = 0, best = 0; !err && i < PT_COUNT(delimiters); i++) {
-        err = split_from(job, line, delimiters[i]);
+    for (size_t i = 0, best = 0; i < PT_COUNT(delimiters); i++) {
+        split_from(job, line, delimiters[i]);
         if (job->row.cell_count != table->fields.count) continue;
         const size_t score = 1 + (table->fields.at[0].role <= PT_ROLE_DST && count_numbers(job, 1));
         if (score > best) table->dialect.delimiter = delimiters[i];
         best = PT_MAX(best, score);
     }
-    return err;
 }
 
 /* As Python prints a tuple or a list. */
@@ -387,22 +380,20 @@ static bool is_bracketed_pair(const sniffer *job) {
 
 static pontis_error *name_without_header(sniffer *job, size_t line) {
     pt_table *table = job->table;
-    bool complete = false;
-    pontis_error *err = split_from(job, line, table->dialect.delimiter);
-    if (err) return err;
+    split_from(job, line, table->dialect.delimiter);
     table->has_attributes = !table->plan.triples && ends_with_attributes(job) &&
                             (!job->list || !strcmp(job->list, "src,dst,weight"));
     if (table->has_attributes && !job->list) {
         const bool has_weights = memmem(job->window.text.data, job->window.text.size, "{'", 2);
-        return pt_fields_parse(&table->fields, job->options, has_weights ? "src,dst,weight" : "src,dst",
-                               &complete);
+        return pt_fields_parse(&table->fields, job->options, has_weights ? "src,dst,weight" : "src,dst");
     }
     if (job->list) {
         if (job->listed) job->listed->used = true;
-        err = pt_fields_parse(&table->fields, job->options, job->list, &complete);
-        if (!err && !complete)
+        pontis_error *err = pt_fields_parse(&table->fields, job->options, job->list);
+        if (!err && !table->fields.has_ids)
             err = PT_ERROR(PT_EINVAL, "--column leaves the columns %s without ids", job->list);
-        return err || table->has_attributes ? err : fit_delimiter(job, line);
+        if (!err && !table->has_attributes) fit_delimiter(job, line);
+        return err;
     }
     const size_t columns = job->row.cell_count;
     if (job->header == PT_AUTO && is_bracketed_pair(job))
@@ -410,14 +401,15 @@ static pontis_error *name_without_header(sniffer *job, size_t line) {
                         "the row is in brackets: remove them, or add --header %sno if they belong to the ids",
                         pt_table_scope(table).text);
     const bool is_plain = is_plain_edge_list(job, line_below(job, line));
-    if (job->comment.size && !table->has_header) err = try_comment(job, columns, &complete);
+    bool complete = false;
+    pontis_error *err = job->comment.size && !table->has_header ? try_comment(job, columns, &complete) : NULL;
     if (err || complete) return err;
     if (is_plain)
-        return pt_fields_parse(&table->fields, &(pt_column_options){0}, columns == 2 ? "src,dst" : "src,dst,",
-                               &complete);
+        return pt_fields_parse(&table->fields, &(pt_column_options){0},
+                               columns == 2 ? "src,dst" : "src,dst,");
     if (columns == 1 && table->plan.entity == PT_NODES &&
         (job->header != PT_AUTO || isdigit((unsigned char)job->lines[line].text.text[0])))
-        return pt_fields_parse(&table->fields, &(pt_column_options){0}, "id", &complete);
+        return pt_fields_parse(&table->fields, &(pt_column_options){0}, "id");
     return refuse_first_row(job, line);
 }
 
@@ -516,8 +508,7 @@ static void note_counts(sniffer *job, sample below) {
     }
 }
 
-/* Whether the ids of the first line are written unlike all below. The fewer the rows, the clearer it must be.
- */
+/* Whether the ids of the first line are written unlike all below. With few rows it must be clearer. */
 static bool stands_out(const sniffer *job, sample below) {
     size_t odd = 0, even = 0;
     for (size_t end = 0; end < (job->table->plan.entity == PT_EDGES ? 2 : 1); end++) {
@@ -525,7 +516,7 @@ static bool stands_out(const sniffer *job, sample below) {
         odd += add_shape(&below.shapes[end], row_cells(job)[pt_table_id_field(job->table, end)]);
     }
     const size_t rows = odd < 2 ? 10 * NO_COINCIDENCE : even < 2 ? NO_COINCIDENCE / 2 : 3;
-    return odd && below.rows >= rows && !job->is_later_part;
+    return odd && below.rows >= rows && !job->first_part;
 }
 
 static pontis_error *check_unnamed(sniffer *job, size_t line, sample below) {
@@ -575,11 +566,10 @@ static pontis_error *check_unnamed(sniffer *job, size_t line, sample below) {
 static pontis_error *check_skipped(sniffer *job, sample below) {
     const pt_table *table = job->table;
     if (!job->skip_is_global || !*pt_table_scope(table).text) return NULL;
-    pontis_error *err =
-        split_text(job, (pt_string_view){job->skipped.data, job->skipped.size}, table->dialect.delimiter);
-    if (err || job->row.cell_count != table->fields.count ||
+    split_text(job, (pt_string_view){job->skipped.data, job->skipped.size}, table->dialect.delimiter);
+    if (job->row.cell_count != table->fields.count ||
         !(below.has_text_ids || has_number_at(job, pt_table_id_field(table, 0))))
-        return err;
+        return NULL;
     return PT_ERROR(PT_EDATA,
                     "--skip_rows holds for all tables, and here the line above may be a row: name each table "
                     "that it is for, as in --skip_rows FILE=%" PRIu64,
@@ -590,10 +580,9 @@ static pontis_error *check_skipped(sniffer *job, sample below) {
  * `is_named` says that the line names the ids. */
 static pontis_error *check_first_line(sniffer *job, size_t line, bool is_named) {
     pt_table *table = job->table;
-    pontis_error *err = split_from(job, line, table->dialect.delimiter);
-    if (err) return err;
+    split_from(job, line, table->dialect.delimiter);
     const sample below = sample_rows(job);
-    err = split_from(job, line, table->dialect.delimiter);
+    split_from(job, line, table->dialect.delimiter);
     const bool opens_with_text =
         below.opens_with_text || (table->has_header ? !below.rows : !has_number_at(job, 0));
     table->comments_may_be_rows = job->comments == PT_AUTO && opens_with_text;
@@ -603,7 +592,7 @@ static pontis_error *check_first_line(sniffer *job, size_t line, bool is_named) 
             below.numbers[end] + (first && has_number_at(job, pt_table_id_field(table, end)));
         table->is_numbered[end] = 2 * numbers > below.rows + first;
     }
-    if (!err && !is_named) err = check_unnamed(job, line, below);
+    pontis_error *err = is_named ? NULL : check_unnamed(job, line, below);
     return err || table->has_header ? err : check_skipped(job, below);
 }
 
@@ -632,13 +621,12 @@ static void share_fields(pt_table *table, const pt_table *first_part) {
     table->dialect.delimiter = first_part->dialect.delimiter;
 }
 
-static pontis_error *hash_first_row(sniffer *job, size_t line) {
+static void hash_first_row(sniffer *job, size_t line) {
     pt_table *table = job->table;
-    pontis_error *err = split_from(job, line, table->dialect.delimiter);
-    for (size_t i = 0; !err && i < job->row.cell_count; i++)
+    split_from(job, line, table->dialect.delimiter);
+    for (size_t i = 0; i < job->row.cell_count; i++)
         table->first_row_hash =
             XXH3_64bits_withSeed(row_cells(job)[i].text, row_cells(job)[i].length, table->first_row_hash);
-    return err;
 }
 
 /* Though an option names the columns, the header in the row still says what kinds the ids are. */
@@ -664,72 +652,70 @@ static pontis_error *name_later_part(sniffer *job, const pt_table *first_part, s
     share_fields(table, first_part);
     const pt_file_option *header_option = find_option(job, PT_HEADER);
     if (header_option && pt_string_view_is(header_option->table, table->file->name)) return NULL;
-    if (table->has_header) err = hash_first_row(job, line);
+    if (table->has_header) hash_first_row(job, line);
     table->has_header &= table->first_row_hash == first_part->first_row_hash;
-    return err;
+    return NULL;
 }
 
-static pontis_error *find_fields(sniffer *job, const pt_table *first_part, size_t *line) {
+static pontis_error *find_fields(sniffer *job, size_t *line) {
     pt_table *table = job->table;
     const pt_tristate choice = job->header;
     const bool renames = choice == PT_YES && job->listed;
     *line = job->line_count;
     pontis_error *err = choice == PT_NO || renames ? NULL : find_header(job, line);
-    const bool is_named = *line < job->line_count;
-    if (!err && !is_named) *line = 0;
-    if (!err && !is_named && choice == PT_AUTO && !first_part) err = find_first_row(job, line);
     if (err) return err;
+    const bool is_named = *line < job->line_count;
+    if (!is_named) *line = choice == PT_AUTO && !job->first_part ? find_first_row(job) : 0;
     table->has_header = is_named || choice == PT_YES;
     table->first_line = job->lines[*line].number;
     table->dialect.delimiter = delimiter_of(job, *line);
     const bool has_own_list = job->listed && job->listed->table.text && !job->listed->used;
-    if (!is_named && first_part && !has_own_list) {
-        err = name_later_part(job, first_part, *line);
+    if (!is_named && job->first_part && !has_own_list) {
+        err = name_later_part(job, job->first_part, *line);
     } else {
         if (!is_named) err = name_without_header(job, *line);
         if (!err) err = pt_fields_accept(&table->fields, job->options);
-        if (!err && table->has_header) err = hash_first_row(job, *line);
+        if (!err && table->has_header) hash_first_row(job, *line);
         if (!err && table->has_header && !is_named) err = keep_id_headings(job);
     }
     return err || table->plan.generated ? err : check_first_line(job, *line, is_named);
 }
 
 /* Spreadsheets put semicolons between cells where the comma is the decimal mark. */
-static pontis_error *find_decimal(sniffer *job, size_t line, pt_decimal *decimal) {
-    *decimal = job->table->plan.generated ? PT_DECIMAL_POINT : job->table->settings->decimal;
-    if (*decimal || job->table->dialect.delimiter != ';') return NULL;
-    *decimal = PT_DECIMAL_EITHER;
-    pontis_error *err = split_from(job, line, ';');
-    for (size_t rows = 0; !err && rows < ROWS_SAMPLED && job->row.cell_count; rows++, next_row(job))
+static pt_decimal find_decimal(sniffer *job, size_t line) {
+    const pt_decimal given = job->table->plan.generated ? PT_DECIMAL_POINT : job->table->settings->decimal;
+    if (given || job->table->dialect.delimiter != ';') return given;
+    split_from(job, line, ';');
+    for (size_t rows = 0; rows < ROWS_SAMPLED && job->row.cell_count; rows++, next_row(job))
         for (size_t i = 0; i < job->row.cell_count; i++)
-            if (pt_is_decimal_comma(row_cells(job)[i])) *decimal = PT_DECIMAL_LIKELY_COMMA;
-    return err;
+            if (pt_is_decimal_comma(row_cells(job)[i])) return PT_DECIMAL_LIKELY_COMMA;
+    return PT_DECIMAL_EITHER;
 }
 
-static pontis_error *sniff(sniffer *job, const pt_table *first_part) {
+static pontis_error *sniff(sniffer *job) {
     pt_table *table = job->table;
     size_t line = 0;
     table->dialect = job->window.dialect;
     list_lines(job);
     if (!job->line_count && !table->plan.generated) return NULL;
-    pontis_error *err = find_fields(job, first_part, &line);
+    const size_t longest = PT_MAX(job->window.text.size, PT_MAX(job->comment.size, job->skipped.size));
+    pontis_error *err = pt_buffer_reserve(&job->row.text, longest + 1, 1);
+    if (!err) err = find_fields(job, &line);
     if (err)
         return pt_error_prefix(err, "%s, line %" PRIu64, table->file->name,
                                job->lines[line < job->line_count ? line : 0].number);
-    pt_source source = {.path = table->file->name,
-                        .unit = "line",
-                        .id_columns = {pt_table_column(table, pt_table_id_field(table, 0)),
-                                       pt_table_column(table, table->fields.of_role[PT_ROLE_DST])}};
+    const pt_source source = {.path = table->file->name,
+                              .unit = "line",
+                              .id_columns = {pt_table_column(table, pt_table_id_field(table, 0)),
+                                             pt_table_column(table, table->fields.of_role[PT_ROLE_DST])},
+                              .tag = (int)find_decimal(job, line)};
     err = check_comments(job, line);
-    pt_decimal decimal = PT_DECIMAL_UNKNOWN;
-    if (!err) err = find_decimal(job, line, &decimal);
-    source.tag = (int)decimal;
     return err ? err : pt_builder_add_source(table->builder, source, &table->origin);
 }
 
-static uint64_t take_choice(sniffer *job, pt_file_option_kind option, uint64_t otherwise) {
+static uint64_t take_choice(sniffer *job, pt_file_option_kind option) {
     pt_file_option *choice = find_option(job, option);
-    if (!choice) return otherwise;
+    if (!choice) return 0; /* PT_AUTO, or no rows */
     choice->used = true;
     if (option == PT_SKIP_ROWS) job->skip_is_global = !choice->table.text;
     return choice->number;
@@ -741,21 +727,21 @@ pontis_error *pt_sniff_table(pt_table *table, const pt_table *first_part, pt_col
                                       '|', ' ', ':',  PT_CSV_HIVE}; /* as --delimiter lists them */
     sniffer job = {.table = table,
                    .options = options,
-                   .is_later_part = first_part != NULL,
+                   .first_part = first_part,
                    .file_options = file_options,
                    .delimiter = table->plan.generated ? '\t' : table->plan.delimiter};
     job.listed = find_option(&job, PT_COLUMNS);
     job.list = job.listed ? job.listed->value : table->plan.columns;
-    job.header = job.delimiter ? PT_NO : (pt_tristate)take_choice(&job, PT_HEADER, PT_AUTO);
-    job.comments = (pt_tristate)take_choice(&job, PT_COMMENTS, PT_AUTO);
-    job.skip_rows = take_choice(&job, PT_SKIP_ROWS, 0);
+    job.header = job.delimiter ? PT_NO : (pt_tristate)take_choice(&job, PT_HEADER);
+    job.comments = (pt_tristate)take_choice(&job, PT_COMMENTS);
+    job.skip_rows = take_choice(&job, PT_SKIP_ROWS);
     if (!job.delimiter) job.delimiter = delimiters[table->settings->delimiter];
     pt_csv csv;
     pontis_error *err = pt_table_open_file(table, &csv);
     csv.dialect.no_comments = job.comments == PT_NO;
     if (!err) err = pass_preamble(&job, &csv);
     if (!err) err = pt_csv_next_chunk(&csv, &job.window);
-    if (!err) err = sniff(&job, first_part);
+    if (!err) err = sniff(&job);
     pt_buffer_free(&job.preamble);
     pt_buffer_free(&job.comment);
     pt_buffer_free(&job.skipped);

@@ -433,10 +433,6 @@ static pontis_error *find_conflict(const bucket_scan *scan, const pt_stored_row 
     return NULL;
 }
 
-static pontis_error *refuse(bucket_scan *scan, pt_origin origin, size_t field, pontis_error *err) {
-    return deliver_stored(scan, &(pt_table_row){.cells = scan->cells, .origin = origin, .field = field}, err);
-}
-
 /* Joins the rows of one id. The first that has a value gives it, and the others must agree. */
 static pontis_error *read_group(bucket_scan *scan, const pt_stored_row *rows, size_t count) {
     const pt_table *table = scan->job->table;
@@ -444,10 +440,10 @@ static pontis_error *read_group(bucket_scan *scan, const pt_stored_row *rows, si
     pontis_error *err = NULL;
     memset(scan->cells, 0, table->fields.count * sizeof *scan->cells);
     for (size_t i = 0; !err && i < count; i++) {
-        size_t field = PT_NO_FIELD;
-        err = find_conflict(scan, rows, i, &field);
+        pt_table_row row = {.cells = scan->cells, .origin = rows[i].origin};
+        err = find_conflict(scan, rows, i, &row.field);
         if (err) {
-            err = refuse(scan, rows[i].origin, field, err);
+            err = deliver_stored(scan, &row, err);
             continue;
         }
         taken[PT_MIN(rows[i].role, PT_JOIN_ROLES)]++;
@@ -459,15 +455,15 @@ static pontis_error *read_group(bucket_scan *scan, const pt_stored_row *rows, si
         }
     }
     if (err) return err;
+    pt_table_row row = {.cells = scan->cells, .origin = rows[0].origin, .field = pt_table_id_field(table, 0)};
     if (taken[PT_JOIN_ADDITION] && !taken[PT_JOIN_ROLES])
-        return refuse(scan, rows[0].origin, table->fields.of_role[PT_ROLE_ID],
-                      PT_ERROR(PT_EDATA, "no table of nodes has it"));
+        return deliver_stored(scan, &row, PT_ERROR(PT_EDATA, "no table of nodes has it"));
     scan->joined += taken[PT_JOIN_ROLES] > 1;
     scan->lone += taken[PT_JOIN_ROLES] == 1;
     scan->added += taken[PT_JOIN_MENTION] && !taken[PT_JOIN_ROLES];
     scan->linked += taken[PT_JOIN_MENTION] && taken[PT_JOIN_ROLES];
-    pt_table_row row = {
-        .cells = scan->cells, .origin = rows[0].origin, .origins = scan->origins, .field = PT_NO_FIELD};
+    row.origins = scan->origins;
+    row.field = PT_NO_FIELD;
     return deliver_stored(scan, &row, NULL);
 }
 

@@ -45,23 +45,20 @@ pontis_error *pt_table_set_new_table(pt_table_set *set, pt_table_plan plan, pt_t
     return pt_table_list_add(&set->all_tables, *out);
 }
 
-static pontis_error *describe_fields(const pt_table *table, pt_buffer *text) {
-    pontis_error *err = NULL;
+static void describe_fields(const pt_table *table, FILE *out) {
     size_t features = 0;
-    for (size_t f = 0; !err && f < table->fields.count; f++) {
+    for (size_t f = 0; f < table->fields.count; f++) {
         const pt_field *field = &table->fields.at[f];
         const char *role = field->role >= PT_ROLE_SKIP ? "skipped" : pt_role_names[field->role];
         features += field->role == PT_ROLE_FEATURE;
         if (field->parts)
-            err = pt_buffer_printf(text, ", %zu columns are the vector %s", field->part_count,
-                                   field->feature.name);
+            fprintf(out, ", %zu columns are the vector %s", field->part_count, field->feature.name);
         else if (field->role != PT_ROLE_PART && *role &&
                  (!table->has_header || strcmp(field->heading, role) != 0))
-            err = pt_buffer_printf(text, ", column %zu is %s", f + 1, role);
+            fprintf(out, ", column %zu is %s", f + 1, role);
     }
-    if (err || features < MANY_FEATURES) return err;
-    return pt_buffer_printf(text, "; --vector would store its %zu features as one, which is faster",
-                            features);
+    if (features >= MANY_FEATURES)
+        fprintf(out, "; --vector would store its %zu features as one, which is faster", features);
 }
 
 static pontis_error *describe(const pt_table *table, size_t other_parts) {
@@ -69,19 +66,19 @@ static pontis_error *describe(const pt_table *table, size_t other_parts) {
         [','] = "commas", ['\t'] = "tabs",         [';'] = "semicolons",    ['|'] = "bars",
         [' '] = "spaces", [':'] = "double colons", [PT_CSV_HIVE] = "Ctrl-A"};
     const pt_decimal decimal = pt_decimal_at(table->builder, table->origin);
-    pt_buffer text = {0};
-    pontis_error *err = pt_buffer_printf(&text, "%s", table->file->name);
-    if (!err && other_parts)
-        err = pt_buffer_printf(&text, " and %zu more part%s", other_parts, other_parts > 1 ? "s" : "");
-    if (!err)
-        err = pt_buffer_printf(
-            &text, ": %s, %s%s header", separators[(unsigned char)table->dialect.delimiter],
+    char *text = NULL;
+    size_t length = 0;
+    FILE *out = open_memstream(&text, &length);
+    if (!out) return pt_out_of_memory();
+    if (other_parts) fprintf(out, " and %zu more part%s", other_parts, other_parts > 1 ? "s" : "");
+    fprintf(out, ": %s, %s%s header", separators[(unsigned char)table->dialect.delimiter],
             decimal == PT_DECIMAL_LIKELY_COMMA ? "decimal commas, " : "", table->has_header ? "a" : "no");
-    if (!err && table->first_line > 1)
-        err = pt_buffer_printf(&text, ", from line %" PRIu64, table->first_line);
-    if (!err) err = describe_fields(table, &text);
-    if (!err) err = pt_builder_note(table->builder, "%s", (const char *)text.data);
-    pt_buffer_free(&text);
+    if (table->first_line > 1) fprintf(out, ", from line %" PRIu64, table->first_line);
+    describe_fields(table, out);
+    pontis_error *err = fclose(out) || !text
+                            ? pt_out_of_memory()
+                            : pt_builder_note(table->builder, "%s%s", table->file->name, text);
+    free(text);
     return err;
 }
 
@@ -107,22 +104,14 @@ pontis_error *pt_table_set_add_text(pt_table_set *set, pt_table_plan plan, const
     return plan.generated ? NULL : describe(first, count - 1);
 }
 
-pontis_error *pt_table_set_add_store(pt_table_set *set, pt_table_plan plan, pt_row_store *store,
-                                     const pt_string_view *names, size_t count) {
-    pt_table *table = NULL;
-    pontis_error *err = pt_table_set_new_table(set, plan, &table);
-    if (err) {
-        pt_row_store_free(store);
-        return err;
-    }
-    table->store = store;
-    bool complete = false;
-    err = pt_fields_name(&table->fields, &set->options, names, count, &complete);
-    if (!err && !complete)
-        err = PT_ERROR(PT_EINVAL, "--column leaves the %ss without ids", pt_entity_names[plan.entity]);
+pontis_error *pt_table_set_add_stored(pt_table_set *set, pt_table *table, const pt_string_view *names,
+                                      size_t count) {
+    pontis_error *err = pt_fields_name(&table->fields, &set->options, names, count);
+    if (!err && !table->fields.has_ids)
+        err = PT_ERROR(PT_EINVAL, "--column leaves the %ss without ids", pt_entity_names[table->plan.entity]);
     if (!err) err = pt_fields_accept(&table->fields, &set->options);
-    if (!err) err = pt_row_store_finish(store);
-    return err ? err : pt_table_list_add(&set->tables[plan.entity], table);
+    if (!err) err = pt_row_store_finish(table->store);
+    return err ? err : pt_table_list_add(&set->tables[table->plan.entity], table);
 }
 
 static const char *space_name(const pt_table *table, size_t end) {
@@ -226,19 +215,16 @@ static pontis_error *add_features(pt_table_set *set, const pt_table *table) {
     return err;
 }
 
-static const char *heading_of(const pt_table *table, pt_role role) {
-    const pt_field *field = &table->fields.at[table->fields.of_role[role]];
+static const char *id_heading(const pt_table *table, size_t end) {
+    const pt_field *field = &table->fields.at[pt_table_id_field(table, end)];
     return field->replaced_heading ? field->replaced_heading : field->heading;
 }
 
 /* The heading of its ids, if they are numbers in no id space of their own and it says what they number. */
 static const char *kind_of_ids(const pt_table *table) {
-    const bool edges = table->plan.entity == PT_EDGES;
-    for (size_t end = 0; end < 2 && table->has_number_ids && !space_name(table, 0) && !table->plan.triples;
-         end++) {
-        const char *heading = heading_of(table, edges ? PT_ROLE_SRC + end : PT_ROLE_ID);
-        if (pt_names_a_kind(heading)) return heading;
-    }
+    if (!table->has_number_ids || space_name(table, 0) || table->plan.triples) return NULL;
+    for (size_t end = 0; end < 2; end++)
+        if (pt_names_a_kind(id_heading(table, end))) return id_heading(table, end);
     return NULL;
 }
 
@@ -247,16 +233,16 @@ static const char *kind_of_ids(const pt_table *table) {
 static pontis_error *refuse_shared_numbers(const pt_table_set *set) {
     const pt_table_list nodes = set->tables[PT_NODES], edges = set->tables[PT_EDGES];
     for (size_t i = 0; i < nodes.count; i++)
-        if (pt_table_has(nodes.at[i], PT_ROLE_TYPE) && !pt_names_a_kind(heading_of(nodes.at[i], PT_ROLE_ID)))
+        if (pt_table_has(nodes.at[i], PT_ROLE_TYPE) && !pt_names_a_kind(id_heading(nodes.at[i], 0)))
             return NULL;
     const char *known = NULL;
     for (size_t i = 0; i < nodes.count + edges.count; i++) {
         const bool is_edges = i >= nodes.count;
         const pt_table *table = is_edges ? edges.at[i - nodes.count] : nodes.at[i];
-        pontis_error *err = is_edges && table->plan.path && table->has_number_ids
-                                ? pt_fields_refuse_two_kinds(&table->fields, heading_of(table, PT_ROLE_SRC),
-                                                             heading_of(table, PT_ROLE_DST))
-                                : NULL;
+        pontis_error *err =
+            is_edges && table->plan.path && table->has_number_ids
+                ? pt_fields_refuse_two_kinds(&table->fields, id_heading(table, 0), id_heading(table, 1))
+                : NULL;
         if (err) return err;
         const char *kind = kind_of_ids(table);
         if (known && kind && (is_edges ? pt_name_two_nouns : pt_name_two_kinds)(known, kind))

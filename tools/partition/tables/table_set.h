@@ -38,10 +38,9 @@ void pt_table_set_free(pt_table_set *set);
 /* A table of delimited text, which may be in several parts. The files and the plan's texts are kept. */
 pontis_error *pt_table_set_add_text(pt_table_set *set, pt_table_plan plan, const pt_input_file *parts,
                                     size_t count);
-/* A table of stored rows, whose columns have these names, read as a header would be. The set owns the store
- * from here on, whatever the result. */
-pontis_error *pt_table_set_add_store(pt_table_set *set, pt_table_plan plan, pt_row_store *store,
-                                     const pt_string_view *names, size_t count);
+/* Adds a new table whose store has been filled. Its columns have these names, read as a header would be. */
+pontis_error *pt_table_set_add_stored(pt_table_set *set, pt_table *table, const pt_string_view *names,
+                                      size_t count);
 
 /* An empty table that belongs to the set, but is in none of its lists. */
 pontis_error *pt_table_set_new_table(pt_table_set *set, pt_table_plan plan, pt_table **out);
@@ -49,8 +48,7 @@ pontis_error *pt_table_set_new_table(pt_table_set *set, pt_table_plan plan, pt_t
 pontis_error *pt_table_set_close(pt_table_set *set);
 /* The number of the feature that a field holds, or PT_NO_NAME. */
 uint32_t pt_table_set_feature(const pt_table_set *set, const pt_table *table, size_t field);
-/* The id space of a table's ids, `end` being 0 for a node's. PT_NO_NAME where each id starts with its type.
- */
+/* The id space of a table's ids, `end` being 0 for a node's. PT_NO_NAME if each id starts with its type. */
 uint32_t pt_table_set_space(const pt_table_set *set, const pt_table *table, size_t end);
 /* Takes the type off the cell where `space` is PT_NO_NAME. */
 pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_string_view *cell, uint32_t space,

@@ -4,9 +4,6 @@
 #include "tools/partition/tables/time_leak.h"
 
 #include <math.h>
-#include <xxhash.h>
-
-#include "tools/partition/sources/scanner.h"
 
 #define SLOTS 256
 #define OUTLIER_RATIO 20  /* one row in so many may be out of order, as the trainer allows */
@@ -91,9 +88,8 @@ typedef struct {
     double first, median, last; /* without the outliers at either end */
 } period;
 
-static int by_value(const void *a, const void *b, void *column) {
-    const double one = (*(const sampled_row *const *)a)->values[*(size_t *)column],
-                 other = (*(const sampled_row *const *)b)->values[*(size_t *)column];
+static int by_value(const void *a, const void *b) {
+    const double one = *(const double *)a, other = *(const double *)b;
     return (one > other) - (one < other);
 }
 
@@ -105,17 +101,17 @@ static bool has_type(const sampled_row *rows, uint64_t type) {
 
 /* Of the rows whose types are among those of `peers`. */
 static period period_of(const sampled_row *rows, size_t column, const sampled_row *peers) {
-    const sampled_row *known[SLOTS];
+    double known[SLOTS];
     size_t n = 0;
     for (size_t i = 0; i < SLOTS; i++)
         if (rows[i].key && !isnan(rows[i].values[column]) && has_type(peers, rows[i].type))
-            known[n++] = &rows[i];
+            known[n++] = rows[i].values[column];
     if (!n) return (period){.first = NAN, .median = NAN, .last = NAN};
-    qsort_r((void *)known, n, sizeof(sampled_row *), by_value, &column);
+    qsort(known, n, sizeof *known, by_value);
     return (period){.count = n,
-                    .first = known[n / OUTLIER_RATIO]->values[column],
-                    .median = known[n / 2]->values[column],
-                    .last = known[n - 1 - n / OUTLIER_RATIO]->values[column]};
+                    .first = known[n / OUTLIER_RATIO],
+                    .median = known[n / 2],
+                    .last = known[n - 1 - n / OUTLIER_RATIO]};
 }
 
 /* Any single number could be, and any text with digits, unless it is a constant or a flag. */
