@@ -1,7 +1,8 @@
-/* The checkpoints of a model_dir, and what they are of. Replacing the index file commits; files that it no
- * longer names go afterwards. */
+/* index.json, which lists the checkpoints of a model_dir and describes their model. Replacing that file
+ * commits a change, and the files that it no longer names are removed afterwards. */
 #pragma once
 
+#include "trainer/checkpoint/model_file.h"
 #include "trainer/variables/checkpoint.h"
 
 /* A process that was restarted, and what that cost. */
@@ -15,7 +16,7 @@ typedef struct {
 #define PT_UNKNOWN_STEPS UINT64_MAX
 
 typedef struct {
-    char *folder, *path;
+    pt_path folder, path;
     yajl_val tree;
     yajl_val model; /* as model.bin describes it; NULL if there is no index file */
     pt_optimizer_kind optimizer;
@@ -26,8 +27,8 @@ typedef struct {
     pt_buffer restarts;    /* of pt_restart */
 } pt_checkpoint_index;
 
-/* Touches no file. The index is to be freed even after a failure. */
-pontis_error *pt_index_init(pt_checkpoint_index *index, const char *model_dir);
+/* Touches no file. */
+void pt_index_init(pt_checkpoint_index *index, const char *model_dir);
 /* Replaces the contents with the file's. Without a file it is empty. */
 pontis_error *pt_index_read(pt_checkpoint_index *index);
 void pt_index_clear(pt_checkpoint_index *index);
@@ -47,11 +48,8 @@ pt_table_store_plan pt_index_store_plan(const pt_checkpoint_index *index);
 /* Whether its checkpoints have the same tables, in the same order. */
 bool pt_index_has_tables_of(const pt_checkpoint_index *index, const pt_weights *weights);
 
-/* Keeps the last `keep`, the best, and any that await a score, and writes the file. `describe` writes the
- * member "model". */
-pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_table_store_plan *plan, size_t keep,
-                              void (*describe)(const void *context, pt_json_writer *json, const char *key),
-                              const void *context);
+/* Keeps the last `keep`, the best, and any that await a score, and writes the file. */
+pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_model *model, size_t keep);
 /* Removes the files of all other checkpoints. They are chosen before the fence is checked, so a chief that is
  * frozen and replaced at any point removes nothing of its successor's. */
 pontis_error *pt_index_sweep(const pt_checkpoint_index *index, pontis_error *(*check_fence)(void *context),

@@ -2,9 +2,6 @@
 
 #include <xxhash.h>
 
-#include "common/io/file.h"
-#include "graph_engine/format/schema.h"
-
 #define MAGIC "PONTISMD"
 #define FORMAT_VERSION 1
 #define LARGEST_FILE ((size_t)1 << 40)
@@ -31,7 +28,7 @@ static void describe_variables(pt_json_writer *json, const pt_weights *weights) 
     pt_json_end_array(json);
 }
 
-static void write_members(const pt_model *model, pt_json_writer *json) {
+void pt_model_describe(const pt_model *model, pt_json_writer *json) {
     const pt_objective *objective = &model->objective;
     pt_json_begin_object(json, "options");
     for (const pt_option *option = model->settings->model_options.table; option->name; option++) {
@@ -61,24 +58,14 @@ static void write_members(const pt_model *model, pt_json_writer *json) {
     describe_variables(json, &model->weights);
 }
 
-void pt_model_describe(const void *model, pt_json_writer *json, const char *key) {
-    pt_json_begin_object(json, key);
-    write_members(model, json);
-    pt_json_end_object(json);
-}
-
-static pontis_error *describe(const pt_model *model, uint64_t epoch, pt_buffer *out) {
+pontis_error *pt_model_file_write(const char *path, const pt_model *model, uint64_t epoch) {
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
     pt_json_u64(&json, "epoch", epoch);
-    write_members(model, &json);
+    pt_model_describe(model, &json);
     pt_json_end_object(&json);
-    return pt_json_finish(&json, out);
-}
-
-pontis_error *pt_model_file_write(const char *path, const pt_model *model, uint64_t epoch) {
     pt_buffer description = {0}, bytes = {0};
-    pontis_error *err = describe(model, epoch, &description);
+    pontis_error *err = pt_json_finish(&json, &description);
     file_header header = {.version = FORMAT_VERSION,
                           .description_bytes = description.size + 1,
                           .weight_count = model->weights.size};
@@ -122,9 +109,8 @@ static pontis_error *unpack(pt_model_file *file) {
 
 pontis_error *pt_model_file_read(pt_model_file *file, const char *folder) {
     file->path = pt_path_join(folder, PT_MODEL_FILE);
-    pontis_error *err =
-        file->path ? pt_file_read(file->path, LARGEST_FILE, &file->bytes) : pt_out_of_memory();
-    return err ? err : pt_error_prefix(unpack(file), "%s", file->path);
+    pontis_error *err = pt_file_read(file->path.text, LARGEST_FILE, &file->bytes);
+    return err ? err : pt_error_prefix(unpack(file), "%s", file->path.text);
 }
 
 static pontis_error *restore_option(pt_settings *settings, const pt_option *option, const char *saved) {
@@ -142,31 +128,18 @@ static pontis_error *restore_option(pt_settings *settings, const pt_option *opti
     return err;
 }
 
-/* A model that had weights for every edge type gets them for every one of the new graph. */
+/* Whether a warm start leaves an option as the user has it. A model that had weights for every edge type gets
+ * them for every one of the new graph. */
 static bool warm_start_leaves(yajl_val description, const pt_options *options, const char *name) {
-    static const char *const changeable[] = {"seed",
-                                             "batch_size",
-                                             "metric",
-                                             "class_weights",
-                                             "balanced_batches",
-                                             "node_types",
-                                             "edge_types",
-                                             "target_edge_type",
-                                             "negatives",
-                                             "walk_length",
-                                             "walks_per_node",
-                                             "window",
-                                             "p",
-                                             "q",
-                                             "metapath"};
+    static const char changeable[] =
+        "seed batch_size metric class_weights balanced_batches node_types edge_types "
+        "target_edge_type negatives walk_length walks_per_node window p q metapath";
     if (!strcmp(name, "edge_types") && YAJL_IS_TRUE(pt_json_find(description, EVERY_RELATION))) return true;
-    for (size_t i = 0; i < PT_COUNT(changeable); i++)
-        if (!strcmp(name, changeable[i])) return pt_options_given(options, name);
-    return false;
+    return pt_name_is_listed(changeable, name) && pt_options_given(options, name);
 }
 
-static pontis_error *restore_options(yajl_val description, const char *path, pt_settings *settings,
-                                     bool is_warm_start) {
+pontis_error *pt_model_restore_settings(yajl_val description, const char *path, pt_settings *settings,
+                                        bool is_warm_start) {
     yajl_val saved = pt_json_find(description, "options");
     pontis_error *err = YAJL_IS_OBJECT(saved) ? NULL : PT_ERROR(PT_EDATA, "it has no options");
     for (size_t i = 0; !err && i < saved->u.object.len; i++)
@@ -181,16 +154,7 @@ static pontis_error *restore_options(yajl_val description, const char *path, pt_
     return pt_error_prefix(err, "%s", path);
 }
 
-pontis_error *pt_model_restore_settings(yajl_val description, const char *path, pt_settings *settings) {
-    return restore_options(description, path, settings, false);
-}
-
-pontis_error *pt_model_inherit_settings(yajl_val description, const char *path, pt_settings *settings) {
-    return restore_options(description, path, settings, true);
-}
-
 void pt_model_file_free(pt_model_file *file) {
-    free(file->path);
     yajl_tree_free(file->description);
     pt_buffer_free(&file->bytes);
     *file = (pt_model_file){0};

@@ -1,5 +1,7 @@
 #include "trainer/checkpoint/saved_model.h"
 
+#include <xxhash.h>
+
 #include "common/base/log.h"
 #include "trainer/models/relations.h"
 
@@ -14,29 +16,32 @@ bool pt_has_node_tables(const pt_weights *weights) {
     return false;
 }
 
-/* A run that was killed may have committed a better checkpoint than model.bin is of, so that gives all.
- * Otherwise the description is that of model.bin, which alone has the calibration. */
+/* A run that was killed may have committed a better checkpoint than the one in model.bin. The weights and the
+ * description then come from the checkpoint. Otherwise model.bin's is kept, since only it has the
+ * calibration. */
 static pontis_error *open_tables(pt_saved_model *saved) {
     pt_checkpoint_index *index = &saved->index;
-    pontis_error *err = pt_index_init(index, saved->folder);
-    if (!err) err = pt_index_read(index);
+    pt_index_init(index, saved->folder);
+    pontis_error *err = pt_index_read(index);
     if (err) return err;
     const pt_checkpoint *best = pt_index_best(index);
     if (!best)
         return PT_ERROR(PT_ENOTFOUND, "this model's embeddings are in its best checkpoint, which %s lacks",
-                        index->folder);
+                        index->folder.text);
     saved->plan = pt_index_store_plan(index);
     if (saved->plan.tables->kind != PT_TABLE_LEARNED || saved->plan.tables->width != PT_DENSE_ROW)
-        return PT_ERROR(PT_EDATA, "%s: the first table is not the dense weights", index->path);
-    err = pt_checkpoint_map(index->folder, best, &saved->plan, &saved->tables);
+        return PT_ERROR(PT_EDATA, "%s: the first table is not the dense weights", index->path.text);
+    err = pt_checkpoint_map(index->folder.text, best, &saved->plan, &saved->tables);
     for (size_t at = 0; !err && at < saved->file.weight_count; at += PT_DENSE_ROW) {
         const pt_keyed_row *row = pt_mapped_find(saved->tables, PT_DENSE_TABLE, at / PT_DENSE_ROW);
-        if (!row) return PT_ERROR(PT_EDATA, "%s and %s are of different runs", saved->file.path, index->path);
+        if (!row)
+            return PT_ERROR(PT_EDATA, "%s and %s are of different runs", saved->file.path.text,
+                            index->path.text);
         const size_t bytes = PT_MIN(saved->file.weight_count - at, PT_DENSE_ROW) * sizeof(float);
         if (!memcmp(saved->file.weights + at * sizeof(float), row->values, bytes)) continue;
         memcpy(saved->file.weights + at * sizeof(float), row->values, bytes);
         saved->description = index->model;
-        saved->path = index->path;
+        saved->path = index->path.text;
     }
     return err;
 }
@@ -45,7 +50,7 @@ pontis_error *pt_saved_model_open(pt_saved_model *saved, const char *folder) {
     saved->folder = folder;
     pontis_error *err = pt_model_file_read(&saved->file, folder);
     saved->description = saved->file.description;
-    saved->path = saved->file.path;
+    saved->path = saved->file.path.text;
     return err || !saved->file.has_tables ? err : open_tables(saved);
 }
 
@@ -58,13 +63,14 @@ typedef struct {
     size_t copied; /* values */
 } copying;
 
-/* Those of rgcn.c. */
+/* The variables of rgcn.c that do. */
 static bool has_a_row_a_relation(const copying *copy, const pt_variable *variable) {
     return copy->model->architecture->has_relations &&
            (!strcmp(variable->name, "relations") || !strcmp(variable->name, "mix"));
 }
 
-/* Where the columns count classes, they are runs of all the classes, and new ones come last in each. */
+/* If the widths differ, the columns are one or more runs with a column for each class. New classes come last
+ * in each run. */
 static pontis_error *copy_variable(copying *copy, const pt_variable *from, const char *values) {
     const pt_weights *weights = &copy->model->weights;
     const pt_variable *to = pt_weights_find(weights, from->name, from->layer);
@@ -103,7 +109,7 @@ static pontis_error *copy_variables(copying *copy, const pt_saved_model *saved) 
     return err;
 }
 
-static void log_news(const copying *copy) {
+static void log_warm_start(const copying *copy) {
     const pt_model *model = copy->model;
     size_t relations = 0;
     for (size_t i = 0; i < copy->relations.count; i++)
@@ -131,7 +137,7 @@ static pontis_error *copy_weights(const pt_saved_model *saved, pt_model *model) 
     if (!err && !model->is_warm_start && copy.copied != model->weights.size)
         err = PT_ERROR(PT_EMISMATCH, "the model has %zu weights, and this graph calls for %zu", copy.copied,
                        model->weights.size);
-    if (!err && model->is_warm_start && model->weights.size) log_news(&copy);
+    if (!err && model->is_warm_start && model->weights.size) log_warm_start(&copy);
     pt_arena_free(&memory);
     return err;
 }
@@ -147,7 +153,8 @@ pontis_error *pt_saved_model_adopt(pt_saved_model *saved, pt_model *model) {
     if (had_rows && build == pontis_graph_fingerprint(model->graph)) {
         saved->kept_ids = nodes;
     } else if (had_rows) {
-        err = pt_node_matches_find(&saved->matches, saved->index.folder, build, model->graph, PT_UNKNOWN_KEY);
+        err = pt_node_matches_find(&saved->matches, saved->index.folder.text, build, model->graph,
+                                   PT_UNKNOWN_KEY);
         saved->kept_ids = saved->matches.survivors;
         saved->lost_ids = saved->matches.saved_nodes - saved->kept_ids;
     }
@@ -164,7 +171,8 @@ typedef struct {
     pt_row_sink sink;
 } table_copy;
 
-/* Another optimizer's state starts at zero, and so must its count of steps, short of "never trained". */
+/* With another optimizer the state starts at zero. So the row's count of steps restarts too, at 1, since 0
+ * would mean "never trained". */
 static pontis_error *copy_row(const table_copy *copy, uint64_t key, const pt_keyed_row *row) {
     memcpy(copy->row, row, copy->kept_bytes);
     copy->row->key = key;
@@ -172,10 +180,12 @@ static pontis_error *copy_row(const table_copy *copy, uint64_t key, const pt_key
     return copy->sink.put(copy->sink.context, copy->row);
 }
 
-static pontis_error *copy_node(void *context, uint64_t handle, uint64_t saved_handle) {
+static pontis_error *copy_node(void *context, const pt_record *match) {
     const table_copy *copy = context;
+    uint64_t saved_handle = 0;
+    memcpy(&saved_handle, match->data, sizeof saved_handle);
     const pt_keyed_row *row = pt_mapped_find(copy->saved->tables, copy->table, saved_handle);
-    return row ? copy_row(copy, handle, row) : NULL;
+    return row ? copy_row(copy, match->key.low, row) : NULL;
 }
 
 static pontis_error *copy_unmoved(const table_copy *copy) {
@@ -220,7 +230,7 @@ static pontis_error *give_table(const void *context, const pt_table_store_plan *
     copy.row = calloc(1, row_bytes);
     if (!copy.row) return pt_out_of_memory();
     pontis_error *err = saved->matches.pairs && is_node_table(spec)
-                            ? pt_node_matches_scan(&saved->matches, (pt_match_visitor){copy_node, &copy})
+                            ? pt_sorter_scan(saved->matches.pairs, 0, copy_node, &copy)
                             : copy_unmoved(&copy);
     free(copy.row);
     return err;
@@ -236,4 +246,23 @@ void pt_saved_model_close(pt_saved_model *saved) {
     pt_index_free(&saved->index);
     pt_model_file_free(&saved->file);
     *saved = (pt_saved_model){0};
+}
+
+/* A model with learned tables is its best checkpoint, whose id is unique. */
+uint64_t pt_model_fingerprint(const pt_model_file *file, const pt_checkpoint_index *index) {
+    return (file->has_tables ? index->best : XXH3_64bits(file->weights, file->weight_count * sizeof(float))) |
+           1;
+}
+
+pontis_error *pt_model_fingerprint_read(const char *folder, uint64_t *out, uint64_t *epoch) {
+    pt_model_file file = {0};
+    pt_checkpoint_index index = {0};
+    pt_index_init(&index, folder);
+    pontis_error *err = pt_model_file_read(&file, folder);
+    if (!err && file.has_tables) err = pt_index_read(&index);
+    *out = err || (file.has_tables && !index.best) ? 0 : pt_model_fingerprint(&file, &index);
+    *epoch = file.epoch;
+    pt_index_free(&index);
+    pt_model_file_free(&file);
+    return pt_error_ignore(err, PT_ENOTFOUND);
 }

@@ -20,13 +20,8 @@ struct pt_scalars {
     pt_buffer line, event;
 };
 
-static double wall_seconds(void) {
-    return (double)pt_wall_micros() / 1e6;
-}
-
 /* Each writer has an event file of its own: a reader cannot get past a torn record. */
 static pontis_error *open_files(pt_scalars *scalars, const char *folder) {
-    const double now = wall_seconds();
     const int64_t micros = pt_wall_micros();
     char name[80];
     snprintf(name, sizeof name, EVENTS_PREFIX "%010" PRId64 ".%06" PRId64 EVENTS_SUFFIX, micros / 1000000,
@@ -34,7 +29,7 @@ static pontis_error *open_files(pt_scalars *scalars, const char *folder) {
     pontis_error *err = pt_folder_make(folder);
     if (!err) err = pt_growing_file_open(&scalars->lines, folder, LINES_NAME);
     if (!err) err = pt_growing_file_open(&scalars->events, folder, name);
-    if (!err) err = pt_tensorboard_version(now, &scalars->event);
+    if (!err) err = pt_tensorboard_version((double)micros / 1e6, &scalars->event);
     return err ? err : pt_growing_file_append(&scalars->events, scalars->event.data, scalars->event.size);
 }
 
@@ -43,10 +38,8 @@ pontis_error *pt_scalars_open(const char *model_dir, const char *writer, pt_scal
     pt_scalars *scalars = calloc(1, sizeof *scalars);
     if (!scalars) return pt_out_of_memory();
 
-    pt_buffer folder = {0};
-    pontis_error *err = pt_buffer_printf(&folder, "%s/" LOGS_FOLDER "/%s", model_dir, writer);
-    if (!err) err = open_files(scalars, folder.data);
-    pt_buffer_free(&folder);
+    const pt_path logs = pt_path_join(model_dir, LOGS_FOLDER);
+    pontis_error *err = open_files(scalars, pt_path_join(logs.text, writer).text);
     if (err)
         pt_scalars_close(scalars);
     else
@@ -55,7 +48,7 @@ pontis_error *pt_scalars_open(const char *model_dir, const char *writer, pt_scal
 }
 
 pontis_error *pt_scalars_add(pt_scalars *scalars, uint64_t step, const pt_scalar *values, size_t count) {
-    const double now = wall_seconds();
+    const double now = (double)pt_wall_micros() / 1e6;
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
     pt_json_u64(&json, "step", step);
@@ -81,26 +74,18 @@ void pt_scalars_close(pt_scalars *scalars) {
 }
 
 /* Visits what is in `parent`/`name`, if that is a folder, and then removes it unless something is left. */
-static pontis_error *clear_folder(const char *parent, const char *name,
-                                  pontis_error *(*visit)(void *folder, const char *name)) {
-    char *path = pt_path_join(parent, name);
-    if (!path) return pt_out_of_memory();
-    pt_path_kind kind = PT_PATH_ABSENT;
-    pontis_error *err = pt_path_inspect(path, &kind);
-    if (!err && kind == PT_PATH_FOLDER) {
-        err = pt_folder_list(path, visit, path);
-        pt_error_free(pt_path_remove(path));
-    }
-    free(path);
+static pontis_error *clear_folder(const char *parent, const char *name, pt_text_visitor *visit) {
+    pt_path path = pt_path_join(parent, name);
+    pontis_error *err = NULL;
+    if (pt_path_inspect(path.text, &err) != PT_PATH_FOLDER) return err;
+    err = pt_folder_list(path.text, visit, path.text);
+    pt_error_free(pt_path_remove(path.text));
     return err;
 }
 
 static pontis_error *remove_own_file(void *folder, const char *name) {
     if (strcmp(name, LINES_NAME) != 0 && fnmatch(EVENTS_PREFIX "*" EVENTS_SUFFIX, name, 0) != 0) return NULL;
-    char *path = pt_path_join(folder, name);
-    pontis_error *err = path ? pt_path_remove(path) : pt_out_of_memory();
-    free(path);
-    return err;
+    return pt_path_remove(pt_path_join(folder, name).text);
 }
 
 static pontis_error *remove_writer(void *logs, const char *writer) {

@@ -137,7 +137,7 @@ const char *pt_option_text(const pt_options *options, const pt_option *option, p
     return space->text;
 }
 
-static bool is_listed(const char *names, const char *name) {
+bool pt_name_is_listed(const char *names, const char *name) {
     const size_t length = strlen(name);
     for (const char *at = names; at && (at = strstr(at, name)); at += length)
         if ((at == names || at[-1] == ' ') && (!at[length] || at[length] == ' ')) return true;
@@ -145,7 +145,7 @@ static bool is_listed(const char *names, const char *name) {
 }
 
 bool pt_setting_may_differ(const pt_option *option) {
-    return is_listed("eval_fanouts eval_edge_types eval_negatives hits", option->name);
+    return pt_name_is_listed("eval_fanouts eval_edge_types eval_negatives hits", option->name);
 }
 
 pontis_error *pt_settings_suggest(pt_settings *settings, const pt_named_value *defaults) {
@@ -175,8 +175,9 @@ pontis_error *pt_settings_refuse_unused(const pt_settings *settings, const char 
     const pt_options *tables[] = {&settings->model_options, &settings->training_options};
     for (size_t t = 0; t < PT_COUNT(tables); t++)
         for (const pt_option *option = tables[t]->table; option->name; option++) {
-            bool is_unused = is_listed(optional, option->name) && is_changed(settings, tables[t], option);
-            for (size_t i = 0; i < count; i++) is_unused &= !is_listed(taken[i], option->name);
+            bool is_unused =
+                pt_name_is_listed(optional, option->name) && is_changed(settings, tables[t], option);
+            for (size_t i = 0; i < count; i++) is_unused &= !pt_name_is_listed(taken[i], option->name);
             if (is_unused)
                 return PT_ERROR(PT_EINVAL, "--%s has no effect on %s with --task %s", option->name,
                                 settings->model, settings->task);

@@ -3,10 +3,7 @@
 #include "client/queries/time_split.h"
 #include "common/base/log.h"
 #include "common/base/stop.h"
-#include "graph_engine/format/schema.h"
-#include "trainer/options/query_options.h"
 #include "trainer/tasks/pairs.h"
-#include "trainer/tasks/triples.h"
 
 /* A model of triples has no cut-offs. It learns every type, and one that was not split may go on into the
  * test period. */
@@ -156,8 +153,9 @@ static pontis_error *refuse_untimed(pontis_graph *graph, uint64_t node, pontis_r
                     (const char *)pontis_result_values(id));
 }
 
-pontis_error *pt_temporal_cut_off_seeds(pt_batch *batch, bool are_examples, pontis_result *times) {
+pontis_error *pt_temporal_cut_off_seeds(pt_batch *batch, bool are_examples) {
     pontis_graph *graph = batch->model->graph;
+    pontis_result *times = batch->scratch;
     const uint64_t *seeds = batch->seeds.data;
     const size_t count = pt_batch_seed_count(batch);
     pt_buffer cutoffs = {0};

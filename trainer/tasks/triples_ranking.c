@@ -5,7 +5,6 @@
 
 #include "common/base/stop.h"
 #include "trainer/nn/cpu/ranking.h"
-#include "trainer/options/query_options.h"
 
 #define EVERY_SPLIT "train,valid,test"
 #define BLOCK_VALUES ((size_t)1 << 22) /* of queries */
@@ -18,14 +17,12 @@
 /* A block's questions in order, and what ranking them needs. */
 typedef struct {
     const pt_model *model;
-    pt_variables *variables;
-    pontis_options *const *nodes_of_type;
+    const pt_ranking *ranking;
     pontis_options *known, *known_pass; /* the edges of all splits: to look up, and to stream */
     const pt_question *questions;
     pt_rank_counts counts;
     pt_tape tape; /* for one chunk */
     pontis_result *streamed, *found;
-    pt_arena memory;
 } block;
 
 /* Triples, each with a note of the caller's. */
@@ -59,12 +56,9 @@ size_t pt_questions_group_end(const pt_question *questions, size_t first, size_t
 static triples triples_new(pt_tape *tape, size_t most) {
     uint64_t *words = pt_tape_alloc(tape, 3 * most, sizeof *words);
     uint32_t *relations = pt_tape_alloc(tape, most, sizeof *relations);
-    return relations ? (triples){.count = 0,
-                                 .heads = words,
-                                 .tails = words + most,
-                                 .notes = words + 2 * most,
-                                 .relations = relations}
-                     : (triples){0};
+    if (!relations) return (triples){0};
+    return (triples){
+        .heads = words, .tails = words + most, .notes = words + 2 * most, .relations = relations};
 }
 
 static void triples_add(triples *list, uint64_t head, uint32_t relation, uint64_t tail, uint64_t note) {
@@ -83,7 +77,7 @@ static bool find_triples(block *b, const triples *list) {
 }
 
 static const float *read_rows(block *b, const uint64_t *nodes, size_t count) {
-    pt_lookups lookups = {.tape = &b->tape, .variables = b->variables};
+    pt_lookups lookups = {.tape = &b->tape, .variables = b->ranking->context->variables};
     const pt_lookup *lookup = pt_lookups_add(&lookups, b->model->inputs.node_table, nodes, count);
     pt_lookups_fetch(&lookups);
     return b->tape.error ? NULL : lookup->read.values;
@@ -123,7 +117,7 @@ static pontis_error *compare_with_candidates(block *b, size_t first, size_t end)
     pontis_error *err = NULL;
     for (uint64_t done = 0; !err && done < total; done += CHUNK) {
         const size_t count = PT_MIN(total - done, CHUNK);
-        err = pontis_pass_read(graph, PONTIS_NODES, done, count, SAMPLE_SEED, b->nodes_of_type[type],
+        err = pontis_pass_read(graph, PONTIS_NODES, done, count, SAMPLE_SEED, b->ranking->nodes_of_type[type],
                                b->streamed);
         if (!err) err = pt_check_stop();
         if (err) break;
@@ -229,8 +223,8 @@ static void filter_chunk(block *b, filter *f) {
 
 static pontis_error *filter_known(block *b) {
     const pontis_options *pass = b->known_pass;
-    filter f = {b, .size = BUCKETS_A_QUESTION * b->counts.count};
-    f.buckets = pt_arena_alloc(&b->memory, f.size, sizeof *f.buckets);
+    filter f = {.b = b, .size = BUCKETS_A_QUESTION * b->counts.count};
+    f.buckets = calloc(f.size, sizeof *f.buckets);
     if (!f.buckets) return pt_out_of_memory();
     for (size_t q = 0; q < b->counts.count; q++) bucket_of(&f, &b->questions[q])->is_asked = true;
     uint64_t total = 0;
@@ -242,6 +236,7 @@ static pontis_error *filter_known(block *b) {
         if (!err) filter_chunk(b, &f);
         err = pt_error_first(err, pt_tape_end(&b->tape));
     }
+    free(f.buckets);
     return err;
 }
 
@@ -250,8 +245,7 @@ static pontis_error *open_block(block *b, pt_ranking *ranking) {
     const size_t count = ranking->questions.size / sizeof(pt_question), cols = model->settings->dim;
     pt_question *questions = ranking->questions.data;
     *b = (block){.model = model,
-                 .variables = ranking->context->variables,
-                 .nodes_of_type = ranking->nodes_of_type,
+                 .ranking = ranking,
                  .questions = questions,
                  .counts = {.likeness = model->architecture->likeness, .cols = cols},
                  .tape.pool = ranking->context->tape.pool};
@@ -292,7 +286,6 @@ pontis_error *pt_ranking_flush(pt_ranking *ranking) {
     pontis_result_free(b.streamed);
     pontis_result_free(b.found);
     pt_tape_free(&b.tape);
-    pt_arena_free(&b.memory);
     return err;
 }
 
