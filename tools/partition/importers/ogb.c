@@ -46,29 +46,27 @@ static pontis_error *require_file(ogb_import *job, const char *folder, const cha
     return err || *path ? err : PT_ERROR(PT_ENOTFOUND, "%s has no %s.csv.gz", folder, stem);
 }
 
-/* Up to `most` lines of a small file that are not blank. NULL follows them. */
-static pontis_error *read_lines(ogb_import *job, const char *path, size_t most, char ***lines) {
-    *lines = (char **)pt_arena_alloc(&job->set->memory, most + 1, sizeof(char *));
-    if (!*lines) return pt_out_of_memory();
+/* Up to `most` lines of a small file that are not blank. The rest of `lines` stays NULL. */
+static pontis_error *read_lines(ogb_import *job, const char *path, size_t most, char **lines) {
     pt_stream *stream = NULL;
     pt_string_view line = {"", 0};
     pontis_error *err = pt_stream_open_text(&(pt_input_file){.name = path}, NULL, &stream);
     for (size_t count = 0; !err && line.text && count < most;) {
         err = pt_stream_line(stream, &line);
         if (err || !line.length) continue;
-        (*lines)[count] = pt_arena_text(&job->set->memory, line.text, line.length);
-        err = (*lines)[count++] ? pt_stream_at_line(stream, pt_require_text(line, "the line"))
-                                : pt_out_of_memory();
+        lines[count] = pt_arena_text(&job->set->memory, line.text, line.length);
+        err = lines[count++] ? pt_stream_at_line(stream, pt_require_text(line, "the line"))
+                             : pt_out_of_memory();
     }
     pt_stream_close(stream);
     return err;
 }
 
 /* A file of counts has a line for each graph, after its header if it has one. */
-static pontis_error *read_counts(ogb_import *job, const char *path, size_t wanted, char ***lines) {
+static pontis_error *read_counts(ogb_import *job, const char *path, size_t wanted, char **lines) {
     pontis_error *err = read_lines(job, path, wanted + 1, lines);
-    if (!err && !(*lines)[wanted - 1]) return PT_ERROR(PT_EDATA, "%s has no counts", path);
-    if (err || !(*lines)[wanted]) return err;
+    if (!err && !lines[wanted - 1]) return PT_ERROR(PT_EDATA, "%s has no counts", path);
+    if (err || !lines[wanted]) return err;
     return PT_ERROR(PT_EUNSUPPORTED, "%s lists many graphs, as the ogbg sets do: only one graph is imported",
                     path);
 }
@@ -79,9 +77,9 @@ static pontis_error *parse_count(const char *path, const char *text, uint64_t *c
 }
 
 static pontis_error *read_count(ogb_import *job, const char *folder, const char *stem, pt_paste *paste) {
-    char **lines = NULL;
+    char *lines[3] = {0};
     pontis_error *err = require_file(job, folder, stem, &paste->counted_in);
-    if (!err) err = read_counts(job, paste->counted_in, 1, &lines);
+    if (!err) err = read_counts(job, paste->counted_in, 1, lines);
     return err ? err : parse_count(paste->counted_in, lines[0], &paste->rows);
 }
 
@@ -194,10 +192,9 @@ static pontis_error *add_plain_graph(ogb_import *job) {
 
 static pontis_error *add_node_types(ogb_import *job) {
     pt_paste counted = {0};
-    char **lines = NULL;
+    char *lines[3] = {0};
     pontis_error *err = require_file(job, job->raw, "num-node-dict", &counted.counted_in);
-    if (!err) err = read_counts(job, counted.counted_in, 2, &lines);
-    if (err) return err;
+    if (!err) err = read_counts(job, counted.counted_in, 2, lines);
     char *types = lines[0], *counts = lines[1];
     while (!err && types && counts) {
         err = parse_count(counted.counted_in, strsep(&counts, ","), &counted.rows);
@@ -221,9 +218,10 @@ static pontis_error *add_relation(ogb_import *job, const char *list, char *line)
 }
 
 static pontis_error *add_typed_graph(ogb_import *job, const char *relations) {
-    char **lines = NULL;
+    char **lines = (char **)pt_arena_alloc(&job->set->memory, PT_MAX_TYPES + 2, sizeof(char *));
+    if (!lines) return pt_out_of_memory();
     pontis_error *err = add_node_types(job);
-    if (!err) err = read_lines(job, relations, PT_MAX_TYPES + 1, &lines);
+    if (!err) err = read_lines(job, relations, PT_MAX_TYPES + 1, lines);
     for (; !err && *lines; lines++) err = add_relation(job, relations, *lines);
     return err;
 }
