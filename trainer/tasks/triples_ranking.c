@@ -224,6 +224,7 @@ static void filter_chunk(block *b, filter *f) {
 static pontis_error *filter_known(block *b) {
     const pontis_options *pass = b->known_pass;
     filter f = {.b = b, .size = BUCKETS_A_QUESTION * b->counts.count};
+    if (!f.size) return NULL;
     f.buckets = calloc(f.size, sizeof *f.buckets);
     if (!f.buckets) return pt_out_of_memory();
     for (size_t q = 0; q < b->counts.count; q++) bucket_of(&f, &b->questions[q])->is_asked = true;

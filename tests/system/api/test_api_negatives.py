@@ -51,7 +51,8 @@ def test_strict_negatives_are_drawn_from_all_that_is_left(model, graph, how):
 def test_an_impossible_row_is_marked_and_spoils_no_other(tmp_path):
     edges = [f"hub,{n},train\n" for n in range(999)] + ["hub,999,test\n", "0,hub,train\n"]
     (tmp_path / "edges.csv").write_text("src,dst,split\n" + "".join(edges))
-    with capi.Graph(data_dir=harness.partition(tmp_path / "g", "--edges", tmp_path / "edges.csv")) as graph:
+    folder = harness.partition(tmp_path / "g", "--edges", tmp_path / "edges.csv", "--ids", "text")
+    with capi.Graph(data_dir=folder) as graph:
         hub, first, last = graph.find_nodes(["hub", "0", "999"])["nodes"].tolist()
         assert rows(graph.sample_negatives([hub], 3, 1, strict=True)) == [[last] * 3]
         drawn = graph.sample_negatives([first, hub, last], 3, 1, strict=True, edge_splits="train,test")
