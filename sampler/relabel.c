@@ -127,7 +127,7 @@ pontis_error *pt_relabel(pt_buffer *listed, const uint64_t *keys, size_t count, 
     const job work = {.listed = listed->data, .known = known, .keys = keys, .count = count, .locals = locals};
     size_t length = known;
     scratch->table.size = scratch->numbers.size = 0;
-    if (bound <= PT_LARGEST_BITMAP && bound / BITMAP_KEYS_PER_ITEM <= known + count) {
+    if (bound <= PT_MAX_BITMAP && bound / BITMAP_KEYS_PER_ITEM <= known + count) {
         const size_t word_count = pt_ceil_div(bound, 64);
         err = pt_buffer_reserve(&scratch->table, word_count, sizeof(ranked_word));
         if (!err) err = pt_buffer_reserve(&scratch->numbers, most, sizeof(uint32_t));

@@ -6,7 +6,7 @@
 #include "common/base/buffer.h"
 
 /* The bitmap's scratch is 2 bits a possible key, so this caps it at 64 MiB. */
-#define PT_LARGEST_BITMAP ((uint64_t)1 << 28)
+#define PT_MAX_BITMAP ((uint64_t)1 << 28)
 #define PT_MAX_LOCAL_NODES ((size_t)INT32_MAX)
 
 typedef struct {

@@ -55,7 +55,8 @@ static inline bool pt_filter_is_plain(const pt_row_filter *filter) {
 
 /* `node` counts from the adjacency's first. `heaviest` is left to callers that need it. */
 PT_INLINE pt_row pt_whole_row(const pt_out_edges *adjacency, uint64_t node, pt_span *span) {
-    *span = (pt_span){pt_index_at(adjacency->offsets, node), pt_index_at(adjacency->offsets, node + 1), 0};
+    *span = (pt_span){.begin = pt_index_at(adjacency->offsets, node),
+                      .end = pt_index_at(adjacency->offsets, node + 1)};
     return (pt_row){.spans = span, .span_count = span->end > span->begin, .size = span->end - span->begin};
 }
 

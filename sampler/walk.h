@@ -15,7 +15,7 @@
 #define PT_PLAIN_TRIALS 6
 #define PT_EXCESS_COST 3 /* in plain trials: it searches the row for the way back */
 #define PT_MAX_TRIALS 250
-#define PT_LONGEST_WALK (1 << 20)
+#define PT_MAX_WALK (1 << 20)
 
 typedef enum {
     PT_WALK_PROPOSING, /* needs the current node's row */

@@ -21,7 +21,7 @@ static pontis_error *refuse_export_options(const pt_run_options *run_options) {
     return NULL;
 }
 
-static pontis_error *find_place(pt_session *session, pt_rank *rank) {
+static pontis_error *find_place(pt_session *session, pt_mpi_rank *rank) {
     const pt_run_options *run_options = &session->run_options;
     pt_job_place *place = &session->place;
     if (run_options->mode == PT_MODE_EXPORT) return NULL; /* its workers need no job */
@@ -51,7 +51,7 @@ static pontis_error *find_place(pt_session *session, pt_rank *rank) {
 static pontis_error *take_place(pt_session *session) {
     const pt_run_options *run_options = &session->run_options;
     pt_job_place *place = &session->place;
-    pt_rank rank = {.count = 1};
+    pt_mpi_rank rank = {.count = 1};
     pontis_error *err = find_place(session, &rank);
     if (!err)
         err = pt_device_options_open(&session->device_options, session->collective ? &rank.local : NULL,

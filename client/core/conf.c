@@ -1,7 +1,7 @@
 #include "client/core/conf.h"
 
 #define MEMBER(name) offsetof(pontis_conf, name)
-#define LONGEST_TIMEOUT 1e6
+#define MAX_TIMEOUT 1e6
 #define FINGERPRINT_DIGITS 16
 
 static const pt_option conf_table[] = {
@@ -16,27 +16,29 @@ static const pt_option conf_table[] = {
      .help = "Use only this build: refuse a folder with another, and wait for servers that have it."},
     {"host_shard", PT_OPTION_FLAG, MEMBER(host_shard),
      .help = "Load one shard of data_dir, serve it to others, and find the rest through ZooKeeper."},
-    {"shard_idx", PT_OPTION_COUNT, MEMBER(shard_idx), "I", "0", .help = "The shard to host, from 0."},
-    {"shard_num", PT_OPTION_COUNT, MEMBER(shard_num), "N", "1", 1, 0,
-     "How many shards there are, when hosting one."},
+    {"shard_idx", PT_OPTION_COUNT, MEMBER(shard_idx), "I", .initial = "0",
+     .help = "The shard to host, from 0."},
+    {"shard_num", PT_OPTION_COUNT, MEMBER(shard_num), "N", .initial = "1", .least = 1,
+     .help = "How many shards there are, when hosting one."},
     {"listen", PT_OPTION_TEXT, MEMBER(listen), "HOST:PORT",
      .help = "Where to serve. Without it, a free port of 127.0.0.1. Use 0.0.0.0 to let other machines in."},
     {"advertise", PT_OPTION_TEXT, MEMBER(advertise), "HOST[:PORT]",
      .help = "What others dial. Without it, the address listened on, or this machine's name for 0.0.0.0."},
     {"mmap", PT_OPTION_FLAG, MEMBER(mmap), .help = "Map the files of data_dir instead of reading them."},
-    {"threads", PT_OPTION_COUNT, MEMBER(threads), "N", "0", 0, 1024, "Threads to work on; 0 is one per CPU."},
-    {"connect_timeout", PT_OPTION_REAL, MEMBER(connect_timeout), "SECONDS", "20", 0.001, LONGEST_TIMEOUT,
-     "How long a shard may be without a server, at the start or later."},
-    {"load_timeout", PT_OPTION_REAL, MEMBER(load_timeout), "SECONDS", "1800", 0, LONGEST_TIMEOUT,
-     "How much longer to wait while its server says that it is loading."},
-    {"call_timeout", PT_OPTION_REAL, MEMBER(call_timeout), "SECONDS", "60", 0.001, LONGEST_TIMEOUT,
-     "How long a server may take over one message."},
-    {"hedge_after", PT_OPTION_REAL, MEMBER(hedge_after), "SECONDS", "0.5", 0, LONGEST_TIMEOUT,
-     "A call that takes longer, and far longer than usual, goes to another replica too; 0 never."},
+    {"threads", PT_OPTION_COUNT, MEMBER(threads), "N", .initial = "0", .most = 1024,
+     .help = "Threads to work on; 0 is one per CPU."},
+    {"connect_timeout", PT_OPTION_REAL, MEMBER(connect_timeout), "SECONDS", .initial = "20", .least = 0.001,
+     .most = MAX_TIMEOUT, .help = "How long a shard may be without a server, at the start or later."},
+    {"load_timeout", PT_OPTION_REAL, MEMBER(load_timeout), "SECONDS", .initial = "1800", .most = MAX_TIMEOUT,
+     .help = "How much longer to wait while its server says that it is loading."},
+    {"call_timeout", PT_OPTION_REAL, MEMBER(call_timeout), "SECONDS", .initial = "60", .least = 0.001,
+     .most = MAX_TIMEOUT, .help = "How long a server may take over one message."},
+    {"hedge_after", PT_OPTION_REAL, MEMBER(hedge_after), "SECONDS", .initial = "0.5", .most = MAX_TIMEOUT,
+     .help = "A call that takes longer, and far longer than usual, goes to another replica too; 0 never."},
     /* From 8 MiB on, jemalloc gives a freed block back at once, and each reply faults its pages in anew. */
-    {"chunk_bytes", PT_OPTION_BYTES, MEMBER(chunk_bytes), "BYTES", "4M", 256, 32 << 20,
-     "Larger requests and replies travel in pieces of this size."},
-    {"feature_cache", PT_OPTION_BYTES, MEMBER(feature_cache), "BYTES", "256M",
+    {"chunk_bytes", PT_OPTION_BYTES, MEMBER(chunk_bytes), "BYTES", .initial = "4M", .least = 256,
+     .most = 32 << 20, .help = "Larger requests and replies travel in pieces of this size."},
+    {"feature_cache", PT_OPTION_BYTES, MEMBER(feature_cache), "BYTES", .initial = "256M",
      .help = "The most memory for node features that servers sent and batches often need; 0 is none."},
     PT_SECURITY_OPTIONS(MEMBER(security)),
     {0},

@@ -7,7 +7,7 @@ struct pontis_future {
     pontis_graph *graph;
     pontis_job job;
     void *context;
-    pt_task task;
+    pt_pool_job task;
     pthread_mutex_t lock;
     pthread_cond_t ended;
     bool running;

@@ -41,8 +41,8 @@ void pt_replica_start_probe(pt_replica *replica, pt_rpc_queue *queue, const pt_c
     /* A channel that has failed, or whose connection has gone silent, would find the server seconds late. */
     if (is_down && !is_connecting && !replica->open_calls) {
         pt_rpc_channel_close(replica->channel);
-        replica->channel = pt_rpc_channel_open(replica->address, credentials,
-                                               PT_LARGEST_MANIFEST + PT_LARGEST_PAGE, CONNECT_SECONDS);
+        replica->channel = pt_rpc_channel_open(replica->address, credentials, PT_MAX_MANIFEST + PT_MAX_PAGE,
+                                               CONNECT_SECONDS);
     }
     const Pontis__DescribeRequest request = PONTIS__DESCRIBE_REQUEST__INIT;
     replica->probed_at = pt_now();

@@ -39,8 +39,8 @@ struct pt_replica_set {
     pt_replica *replicas;
     pt_deployment pinned;
     pt_balancer *balancers; /* one for each shard; NULL until a deployment is pinned */
-    pt_server_entry rolled_out;
-    pt_buffer others; /* the pt_server_entry of each ready server of another deployment */
+    pt_registration rolled_out;
+    pt_buffer others; /* the pt_registration of each ready server of another deployment */
 };
 
 static bool is_wanted(const pt_replica_set *set, pt_deployment deployment) {
@@ -78,8 +78,8 @@ static pontis_error *list_address(void *context, const char *address) {
 
 /* An entry that cannot be read is skipped: it may be of a newer version. */
 static void list_entry(pt_replica_set *set, const char *text) {
-    pt_server_entry entry;
-    pontis_error *err = pt_server_entry_parse(text, &entry);
+    pt_registration entry;
+    pontis_error *err = pt_registration_parse(text, &entry);
     const pt_deployment deployment = {.fingerprint = entry.fingerprint, .shard_num = entry.shard_num};
     if (!err && (!set->balancers || is_pinned(set, deployment)))
         err = list_address(set, entry.address);
@@ -230,7 +230,7 @@ static pontis_error *explain_wait(const pt_replica_set *set, pt_code code, pt_de
                                set->place);
     else if (!err)
         err = pt_buffer_printf(&text, "there is no server %s", set->place);
-    const pt_server_entry *successor =
+    const pt_registration *successor =
         pt_newest_complete_build(set->others.data, set->others.size / sizeof *successor);
     if (!err && successor)
         err = pt_buffer_printf(

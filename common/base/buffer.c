@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #define HUGE_PAGE ((size_t)2 << 20)
-#define LARGEST_BUFFER ((size_t)1 << 46)
+#define MAX_BUFFER ((size_t)1 << 46)
 
 void *pt_bulk_alloc(size_t bytes) {
     void *memory = NULL;
@@ -28,7 +28,7 @@ void pt_bulk_free(void *memory, size_t bytes) {
 
 pontis_error *pt_buffer_reserve(pt_buffer *buffer, size_t count, size_t item_size) {
     size_t bytes = 0;
-    if (__builtin_mul_overflow(count, item_size, &bytes) || bytes > LARGEST_BUFFER)
+    if (__builtin_mul_overflow(count, item_size, &bytes) || bytes > MAX_BUFFER)
         return PT_ERROR(PT_ENOMEM, "out of memory: %zu items of %zu bytes", count, item_size);
     if (buffer->data && bytes <= buffer->capacity) return NULL;
     /* The slack lets a slightly larger next batch reuse the memory; untouched, it costs nothing. */

@@ -52,17 +52,17 @@ pontis_error *pt_error_ignore(pontis_error *err, pt_code code) PT_MUST_USE;
 /* clang's static analyzer sees one file at a time and ignores returns_nonnull. Without these it supposes that
  * making or passing on an error may give NULL, and reports what would follow. */
 #if defined(__clang_analyzer__) && !defined(PT_DEFINES_ERRORS)
-static inline pontis_error *pt_model_made(pontis_error *made) {
+static inline pontis_error *pt_analyzed_new(pontis_error *made) {
     if (!made) __builtin_unreachable();
     return made;
 }
 
-static inline pontis_error *pt_model_first(pontis_error *earlier, pontis_error *later) {
+static inline pontis_error *pt_analyzed_first(pontis_error *earlier, pontis_error *later) {
     return earlier ? earlier : later;
 }
 
-#define pt_error_new(...) pt_model_made(pt_error_new(__VA_ARGS__))
-#define pt_out_of_memory() pt_model_made(pt_out_of_memory())
-#define pt_error_prefix(err, ...) pt_model_first(err, ((void)!pt_error_prefix(NULL, __VA_ARGS__), NULL))
-#define pt_error_first(earlier, later) pt_model_first(earlier, later)
+#define pt_error_new(...) pt_analyzed_new(pt_error_new(__VA_ARGS__))
+#define pt_out_of_memory() pt_analyzed_new(pt_out_of_memory())
+#define pt_error_prefix(err, ...) pt_analyzed_first(err, ((void)!pt_error_prefix(NULL, __VA_ARGS__), NULL))
+#define pt_error_first(earlier, later) pt_analyzed_first(earlier, later)
 #endif

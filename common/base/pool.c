@@ -8,7 +8,7 @@
 struct pt_pool {
     pthread_mutex_t lock;
     pthread_cond_t work_arrived, helper_left;
-    pt_task *first, **last;
+    pt_pool_job *first, **last;
     bool stopping;
     size_t thread_count, threads_numbered;
     pthread_t threads[];
@@ -28,7 +28,7 @@ pontis_error *pt_thread_start(pthread_t *thread, void *(*run)(void *), void *con
     return failure ? PT_OS_ERROR(failure, "start a thread") : NULL;
 }
 
-static void unlink_task(pt_pool *pool, pt_task **link) {
+static void unlink_task(pt_pool *pool, pt_pool_job **link) {
     *link = (*link)->next;
     if (!*link) pool->last = link;
 }
@@ -42,7 +42,7 @@ static void *work(void *context) {
             pthread_cond_wait(&pool->work_arrived, &pool->lock);
             continue;
         }
-        const pt_task task = *pool->first;
+        const pt_pool_job task = *pool->first;
         unlink_task(pool, &pool->first);
         pthread_mutex_unlock(&pool->lock);
         task.run(task.context);
@@ -90,7 +90,7 @@ size_t pt_pool_thread_number(void) {
     return thread_number;
 }
 
-void pt_pool_submit(pt_pool *pool, pt_task *task) {
+void pt_pool_submit(pt_pool *pool, pt_pool_job *task) {
     task->next = NULL;
     pthread_mutex_lock(&pool->lock);
     *pool->last = task;
@@ -99,9 +99,9 @@ void pt_pool_submit(pt_pool *pool, pt_task *task) {
     pthread_mutex_unlock(&pool->lock);
 }
 
-bool pt_pool_withdraw(pt_pool *pool, pt_task *task) {
+bool pt_pool_withdraw(pt_pool *pool, pt_pool_job *task) {
     pthread_mutex_lock(&pool->lock);
-    pt_task **link = &pool->first;
+    pt_pool_job **link = &pool->first;
     while (*link && *link != task) link = &(*link)->next;
     const bool queued = *link != NULL;
     if (queued) unlink_task(pool, link);
@@ -144,10 +144,10 @@ void pt_parallel_for(pt_pool *pool, size_t count, void (*body)(void *context, si
         take_indices(&loop);
         return;
     }
-    pt_task helpers[MAX_HELPERS];
+    pt_pool_job helpers[MAX_HELPERS];
     const size_t asked = PT_MIN(lanes - 1, MAX_HELPERS);
     for (size_t i = 0; i < asked; i++) {
-        helpers[i] = (pt_task){.run = help, .context = &loop};
+        helpers[i] = (pt_pool_job){.run = help, .context = &loop};
         pt_pool_submit(pool, &helpers[i]);
     }
     take_indices(&loop);

@@ -10,11 +10,11 @@
 typedef struct pt_pool pt_pool;
 
 /* Embed one in the work's own struct. It must stay alive until `run` is called or it is withdrawn. */
-typedef struct pt_task {
+typedef struct pt_pool_job {
     void (*run)(void *context);
     void *context;
-    struct pt_task *next;
-} pt_task;
+    struct pt_pool_job *next;
+} pt_pool_job;
 
 /* The CPUs that this process may run on. */
 size_t pt_cpu_count(void);
@@ -44,9 +44,9 @@ size_t pt_pool_threads(const pt_pool *pool);
 size_t pt_pool_thread_number(void);
 
 /* Tasks start in the order given. */
-void pt_pool_submit(pt_pool *pool, pt_task *task);
+void pt_pool_submit(pt_pool *pool, pt_pool_job *task);
 /* True if the task had not started, and now never will. */
-bool pt_pool_withdraw(pt_pool *pool, pt_task *task);
+bool pt_pool_withdraw(pt_pool *pool, pt_pool_job *task);
 
 /* Calls body(context, index, lane) for each index below `count` and waits, on at most pt_pool_threads()
  * threads, the caller among them. Calls that overlap have different lanes, all below pt_pool_threads(), so a

@@ -124,11 +124,11 @@ bool pt_options_given(const pt_options *options, const char *name) {
     return option && (options->given >> (option - options->table) & 1);
 }
 
-#define LONGEST_NAME 63
+#define MAX_NAME 63
 
 static size_t edit_distance(const char *typed, const char *known) {
-    size_t row[LONGEST_NAME + 1];
-    const size_t length = strnlen(known, LONGEST_NAME);
+    size_t row[MAX_NAME + 1];
+    const size_t length = strnlen(known, MAX_NAME);
     for (size_t j = 0; j <= length; j++) row[j] = j;
     for (size_t i = 0; typed[i]; i++) {
         size_t diagonal = row[0]++;

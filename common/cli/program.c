@@ -3,7 +3,7 @@
 #include "common/base/log.h"
 #include "common/io/file.h"
 
-#define LARGEST_OPTION_FILE (1 << 20)
+#define MAX_OPTION_FILE (1 << 20)
 
 typedef struct {
     pt_text_list conf;
@@ -14,8 +14,8 @@ typedef struct {
 static const pt_option general_table[] = {
     {"conf", PT_OPTION_LIST, offsetof(general_options, conf), "FILE",
      .help = "Read options from a file of \"name = value\" lines. The command line wins."},
-    {"log_level", PT_OPTION_CHOICE, offsetof(general_options, log_level), "debug|info|warning|error", "info",
-     .help = "The least that is logged."},
+    {"log_level", PT_OPTION_CHOICE, offsetof(general_options, log_level), "debug|info|warning|error",
+     .initial = "info", .help = "The least that is logged."},
     {"help", PT_OPTION_FLAG, offsetof(general_options, help), .help = "Show this text."},
     {"version", PT_OPTION_FLAG, offsetof(general_options, version), .help = "Show the version."},
     {0},
@@ -112,7 +112,7 @@ static pontis_error *read_conf_files(pt_program *program, pt_text_list paths) {
     pt_buffer text = {0};
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < paths.count; i++) {
-        err = pt_file_read(paths.items[i], LARGEST_OPTION_FILE, &text);
+        err = pt_file_read(paths.items[i], MAX_OPTION_FILE, &text);
         if (err) break;
         char *rest = text.data;
         if (strlen(rest) != text.size) err = PT_ERROR(PT_EINVAL, "%s is not UTF-8 text", paths.items[i]);

@@ -15,7 +15,7 @@
 #include "common/io/object_store/object_store.h"
 
 #define FLUSH_BYTES ((uint64_t)8 << 20)
-#define LARGEST_JSON ((size_t)16 << 20)
+#define MAX_JSON ((size_t)16 << 20)
 #define COPY_BYTES ((size_t)32 << 20)
 
 struct pt_input {
@@ -303,7 +303,7 @@ pontis_error *pt_json_file_write(pt_json_writer *json, const char *path) {
 pontis_error *pt_json_file_read(const char *path, yajl_val *out) {
     pt_buffer text = {0};
     *out = NULL;
-    pontis_error *err = pt_file_read(path, LARGEST_JSON, &text);
+    pontis_error *err = pt_file_read(path, MAX_JSON, &text);
     if (!err) err = pt_error_prefix(pt_json_parse(text.data, text.size, out), "%s", path);
     pt_buffer_free(&text);
     return pt_error_ignore(err, PT_ENOTFOUND);

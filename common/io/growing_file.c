@@ -6,7 +6,7 @@
 #include "common/base/clock.h"
 
 #define SECONDS_BETWEEN_UPLOADS 30.0
-#define LARGEST_STORED ((size_t)1 << 30)
+#define MAX_STORED ((size_t)1 << 30)
 
 static pontis_error *drop_torn_line(const pt_growing_file *file) {
     const off_t size = lseek(file->fd, 0, SEEK_END);
@@ -19,7 +19,7 @@ static pontis_error *drop_torn_line(const pt_growing_file *file) {
 pontis_error *pt_growing_file_open(pt_growing_file *file, const char *folder, const char *name) {
     *file = (pt_growing_file){.path = pt_path_join(folder, name), .fd = -1};
     if (pt_is_url(folder)) {
-        pontis_error *err = pt_file_read(file->path.text, LARGEST_STORED, &file->contents);
+        pontis_error *err = pt_file_read(file->path.text, MAX_STORED, &file->contents);
         file->bytes_stored = file->contents.size;
         return pt_error_ignore(err, PT_ENOTFOUND);
     }

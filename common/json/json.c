@@ -5,7 +5,7 @@
 
 #include "common/base/text.h"
 
-#define DEEPEST_NESTING 64
+#define MAX_NESTING 64
 
 static void note(pt_json_writer *json, yajl_gen_status status) {
     json->failed |= status != yajl_gen_status_ok;
@@ -124,7 +124,7 @@ pontis_error *pt_json_finish(pt_json_writer *json, pt_buffer *out) {
 }
 
 static int descend(void *depth) {
-    return ++*(int *)depth <= DEEPEST_NESTING;
+    return ++*(int *)depth <= MAX_NESTING;
 }
 
 static int ascend(void *depth) {
@@ -146,7 +146,7 @@ static pontis_error *check_syntax(const char *text, size_t length) {
     if (status == yajl_status_ok) status = yajl_complete_parse(parser);
     yajl_free(parser);
     if (status == yajl_status_client_canceled)
-        return PT_ERROR(PT_EDATA, "JSON is nested more than %d deep", DEEPEST_NESTING);
+        return PT_ERROR(PT_EDATA, "JSON is nested more than %d deep", MAX_NESTING);
     return status == yajl_status_ok ? NULL : PT_ERROR(PT_EDATA, "not valid JSON at byte %zu", reached);
 }
 

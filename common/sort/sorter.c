@@ -3,8 +3,8 @@
 #include "common/base/packed.h"
 #include "common/base/stop.h"
 
-#define LARGEST_RECORD ((size_t)1 << 30)
-#define LARGEST_LANE ((size_t)1 << 30)
+#define MAX_RECORD ((size_t)1 << 30)
+#define MAX_LANE ((size_t)1 << 30)
 #define SMALLEST_FAN_IN 8
 #define PREFETCH_DISTANCE 16
 #define RECORDS_BETWEEN_STOP_CHECKS 4096
@@ -409,10 +409,10 @@ static size_t room_for(size_t entries, size_t bytes) {
 }
 
 static pontis_error *empty_lane(pt_sorter *sorter, sort_lane *lane, size_t size) {
-    if (size > LARGEST_RECORD) return PT_ERROR(PT_ELIMIT, "a record of %zu bytes is too large to sort", size);
+    if (size > MAX_RECORD) return PT_ERROR(PT_ELIMIT, "a record of %zu bytes is too large to sort", size);
     pontis_error *err = spool_lane(sorter, lane);
     if (err || room_for(1, size) <= lane->capacity) return err;
-    const size_t capacity = PT_MAX(PT_MIN(sorter->settings.lane_bytes, LARGEST_LANE), room_for(1, size));
+    const size_t capacity = PT_MAX(PT_MIN(sorter->settings.lane_bytes, MAX_LANE), room_for(1, size));
     char *memory = pt_bulk_alloc(capacity);
     if (!memory) return pt_out_of_memory();
     free(lane->memory);

@@ -10,8 +10,8 @@
 /* The memory limit is shared out in quarters: one for spools, one for the lanes of the sorters, one and a
  * half for tables of ids, and the rest for buffers and the allocator. */
 #define MEMORY_SHARES 4
-#define LARGEST_LANE ((size_t)32 << 20)
-#define LONGEST_NOTE 8192
+#define MAX_LANE ((size_t)32 << 20)
+#define MAX_NOTE 8192
 #define SMALLEST_LANE ((size_t)16 << 10)
 
 struct pt_builder {
@@ -37,7 +37,7 @@ pontis_error *pt_builder_open(const pt_build_options *options, pt_builder **out)
     const size_t threads = options->threads ? options->threads : pt_cpu_count();
     pt_build_context *build = &builder->build;
     /* A thread may fill two sorters at once. */
-    const size_t lane_bytes = PT_MAX(PT_MIN(share / (2 * threads), LARGEST_LANE), SMALLEST_LANE);
+    const size_t lane_bytes = PT_MAX(PT_MIN(share / (2 * threads), MAX_LANE), SMALLEST_LANE);
     *build = (pt_build_context){.options = options,
                                 .lanes = threads,
                                 .lane_bytes = lane_bytes,
@@ -74,7 +74,7 @@ pt_scratch *pt_builder_scratch(const pt_builder *builder, size_t *lane_bytes) {
 }
 
 pontis_error *pt_builder_note(pt_builder *builder, const char *format, ...) {
-    char line[LONGEST_NOTE];
+    char line[MAX_NOTE];
     va_list values;
     va_start(values, format);
     vsnprintf(line, sizeof line, format, values);

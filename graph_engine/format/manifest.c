@@ -81,11 +81,11 @@ pontis_error *pt_manifest_format(const pt_manifest *draft, pt_buffer *out) {
     pt_json_end_object(&json);
     yajl_tree_free(graph);
     err = pt_json_finish(&json, out);
-    if (!err && out->size > PT_LARGEST_MANIFEST)
+    if (!err && out->size > PT_MAX_MANIFEST)
         err = PT_ERROR(PT_ELIMIT,
                        "the manifest would pass %zu MiB: there are too many categories, or too many "
                        "types for so many partitions",
-                       PT_LARGEST_MANIFEST >> 20);
+                       PT_MAX_MANIFEST >> 20);
     return err;
 }
 
@@ -210,7 +210,7 @@ pontis_error *pt_manifest_load(const char *folder, pt_manifest **out) {
     *out = NULL;
     const pt_path path = pt_path_join(folder, PT_MANIFEST_FILE);
     pt_buffer text = {0};
-    pontis_error *err = pt_file_read(path.text, PT_LARGEST_MANIFEST, &text);
+    pontis_error *err = pt_file_read(path.text, PT_MAX_MANIFEST, &text);
     if (err)
         err = pt_error_prefix(err, "%s is not a graph that graph_partition wrote", folder);
     else

@@ -8,7 +8,7 @@
 #define PT_MANIFEST_FILE "manifest.json"
 #define PT_MAX_PARTITIONS 65536
 #define PT_MAX_HANDLES (UINT64_C(1) << 56)
-#define PT_LARGEST_MANIFEST ((size_t)256 << 20)
+#define PT_MAX_MANIFEST ((size_t)256 << 20)
 
 /* The nodes or edges of one partition, type and split; never empty. Groups are ordered by those three, and
  * counting through them gives each member a rank. A node's rank is its handle. An edge's is not, because

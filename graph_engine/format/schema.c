@@ -69,8 +69,9 @@ pt_named_columns pt_schema_columns_named(const pt_schema *schema, pt_entity enti
 /* `other` is the one before it by name, or NULL. */
 static pontis_error *check_column(const pt_schema *schema, const pt_column *column, const pt_column *other) {
     static const pt_column_kind label_storage[] = {PT_DENSE, PT_CATEGORY, PT_DENSE, PT_ID_LIST, PT_DENSE};
-    const bool width_fits = column->kind == PT_DENSE ? column->width >= 1 && column->width <= PT_WIDEST_COLUMN
-                                                     : column->width == (column->kind <= PT_CATEGORY);
+    const bool width_fits = column->kind == PT_DENSE
+                                ? column->width >= 1 && column->width <= PT_MAX_COLUMN_WIDTH
+                                : column->width == (column->kind <= PT_CATEGORY);
     if (column->type >= schema->type_count[column->entity] || !width_fits ||
         column->class_count > INT32_MAX ||
         (column->label_kind && column->kind != label_storage[column->label_kind]))
@@ -179,7 +180,7 @@ static pontis_error *read_column(yajl_val object, pt_arena *memory, pt_column *c
     column->type = (uint32_t)pt_json_get_u64(object, "type", PT_MAX_TYPES, &err);
     column->kind =
         (pt_column_kind)pt_json_get_choice(object, "kind", pt_column_kind_names, PT_COLUMN_KINDS, &err);
-    column->width = (uint32_t)pt_json_get_u64(object, "width", PT_WIDEST_COLUMN, &err);
+    column->width = (uint32_t)pt_json_get_u64(object, "width", PT_MAX_COLUMN_WIDTH, &err);
     column->label_kind =
         (pt_label_kind)pt_json_get_choice(object, "label", pt_label_kind_names, PT_LABEL_KINDS, &err);
     yajl_val *classes = pt_json_get_array(object, "classes", &column->class_count, &err);

@@ -33,7 +33,7 @@ extern const char *const pt_label_kind_names[PT_LABEL_KINDS];
 
 #define PT_NO_TYPE UINT32_MAX
 #define PT_MAX_TYPES 65535
-#define PT_WIDEST_COLUMN (1 << 24)
+#define PT_MAX_COLUMN_WIDTH (1 << 24)
 #define PT_LABEL_COLUMN "label"
 #define PT_TIME_COLUMN "time" /* of nodes; an edge's time is part of the edge */
 #define PT_NO_TIME INT64_MIN  /* of an edge without one: before every cut-off */

@@ -50,8 +50,8 @@ static bool is_sound(const pt_walker *walker, const pt_request *request, uint64_
 }
 
 static pontis_error *shape_of_walks(const pt_manifest *manifest, const pt_request *request, pt_shape *out) {
-    if (request->walk_length > PT_LONGEST_WALK)
-        return PT_ERROR(PT_ELIMIT, "a walk may have at most %d steps", PT_LONGEST_WALK);
+    if (request->walk_length > PT_MAX_WALK)
+        return PT_ERROR(PT_ELIMIT, "a walk may have at most %d steps", PT_MAX_WALK);
     if (!request->group_count || request->group_count > UINT16_MAX || request->choice > PT_DRAW_BY_WEIGHT ||
         request->arguments[PT_ARG_CUTOFFS] ||
         !(request->walk_p >= 1e-9 && request->walk_q >= 1e-9 && request->walk_restart <= 1))

@@ -2,7 +2,7 @@
 
 #include "graph_engine/server/wire.h"
 
-#define LARGEST_KEPT ((size_t)24 << 20) /* of a thread's memory between calls: enough for the usual chunk */
+#define MAX_KEPT ((size_t)24 << 20) /* of a thread's memory between calls: enough for the usual chunk */
 
 static pontis_error *describe(const pt_handler *server, pt_rpc_exchange *exchange) {
     const pt_manifest *manifest = server->manifest;
@@ -96,7 +96,7 @@ pontis_error *pt_handle_call(void *context, pt_rpc_exchange *exchange) {
     pontis_error *err = answer_page(server, exchange, reply, &memory, &page);
     if (!err) err = pt_rpc_answer(exchange, &page.base);
     if (!err) server->queries_served++;
-    if (pt_reply_capacity(reply) > LARGEST_KEPT) pt_reply_free(reply);
+    if (pt_reply_capacity(reply) > MAX_KEPT) pt_reply_free(reply);
     pt_arena_free(&memory);
     return err;
 }

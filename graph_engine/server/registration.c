@@ -2,7 +2,7 @@
 
 #include "graph_engine/server/wire.h"
 
-pontis_error *pt_server_entry_write(const pt_server_entry *entry, char text[PT_LARGEST_ENTRY]) {
+pontis_error *pt_registration_write(const pt_registration *entry, char text[PT_MAX_ENTRY]) {
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
     pt_json_string(&json, "address", entry->address);
@@ -15,12 +15,12 @@ pontis_error *pt_server_entry_write(const pt_server_entry *entry, char text[PT_L
     pt_json_end_object(&json);
     pt_buffer whole = {0};
     pontis_error *err = pt_json_finish(&json, &whole);
-    if (!err) snprintf(text, PT_LARGEST_ENTRY, "%s", (const char *)whole.data);
+    if (!err) snprintf(text, PT_MAX_ENTRY, "%s", (const char *)whole.data);
     pt_buffer_free(&whole);
     return err;
 }
 
-pontis_error *pt_server_entry_parse(const char *text, pt_server_entry *out) {
+pontis_error *pt_registration_parse(const char *text, pt_registration *out) {
     yajl_val entry = NULL;
     pt_address parts;
     pontis_error *err = pt_json_parse(text, strlen(text), &entry);
@@ -36,19 +36,19 @@ pontis_error *pt_server_entry_parse(const char *text, pt_server_entry *out) {
     return err ? err : pt_address_parse("address", out->address, strlen(out->address), &parts);
 }
 
-static bool is_whole(const pt_server_entry *one, const pt_server_entry *all, const pt_server_entry *end) {
+static bool is_whole(const pt_registration *one, const pt_registration *all, const pt_registration *end) {
     bool found = true;
     for (uint32_t shard = 0; found && shard < one->shard_num; shard++) {
         found = false;
-        for (const pt_server_entry *each = all; !found && each < end; each++)
+        for (const pt_registration *each = all; !found && each < end; each++)
             found = each->fingerprint == one->fingerprint && each->shard_num == one->shard_num &&
                     each->shard_idx == shard;
     }
     return found;
 }
 
-const pt_server_entry *pt_newest_complete_build(const pt_server_entry *servers, size_t count) {
-    const pt_server_entry *newest = NULL;
+const pt_registration *pt_newest_complete_build(const pt_registration *servers, size_t count) {
+    const pt_registration *newest = NULL;
     for (size_t i = 0; i < count; i++)
         if (!servers[i].shard_idx && (!newest || servers[i].built_at > newest->built_at) &&
             is_whole(&servers[i], servers, servers + count))

@@ -12,9 +12,9 @@ typedef struct {
     uint32_t shard_idx, shard_num;
     uint64_t fingerprint;
     int64_t built_at;
-} pt_server_entry;
+} pt_registration;
 
-pontis_error *pt_server_entry_write(const pt_server_entry *entry, char text[PT_LARGEST_ENTRY]);
-pontis_error *pt_server_entry_parse(const char *text, pt_server_entry *out);
+pontis_error *pt_registration_write(const pt_registration *entry, char text[PT_MAX_ENTRY]);
+pontis_error *pt_registration_parse(const char *text, pt_registration *out);
 /* A server of the newest build that has one for every shard among these, or NULL. */
-const pt_server_entry *pt_newest_complete_build(const pt_server_entry *servers, size_t count);
+const pt_registration *pt_newest_complete_build(const pt_registration *servers, size_t count);

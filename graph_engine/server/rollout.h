@@ -11,9 +11,9 @@ pontis_error *pt_rollout_edit_note(pt_note_occasion occasion, const char *own, c
                                    pt_registry_note *note);
 
 /* The build that is rolled out, as the entry of one of its servers. Its shard_num is 0 if there is none. */
-pt_server_entry pt_rollout_find(const pt_registry_note *note, const pt_buffer *entries);
+pt_registration pt_rollout_find(const pt_registry_note *note, const pt_buffer *entries);
 
-static inline bool pt_rollout_supersedes(const pt_server_entry *rolled_out, uint64_t fingerprint,
+static inline bool pt_rollout_supersedes(const pt_registration *rolled_out, uint64_t fingerprint,
                                          int64_t built_at) {
     return rolled_out->shard_num && fingerprint != rolled_out->fingerprint && built_at < rolled_out->built_at;
 }

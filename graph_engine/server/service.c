@@ -9,17 +9,18 @@
 
 const pt_option pt_service_options[] = {
     {"data_dir", PT_OPTION_TEXT, MEMBER(data_dir), "DIR", .help = "The folder that graph_partition wrote."},
-    {"shard_idx", PT_OPTION_COUNT, MEMBER(shard_idx), "I", "0", .help = "The shard to serve, from 0."},
-    {"shard_num", PT_OPTION_COUNT, MEMBER(shard_num), "N", "1", .least = 1,
+    {"shard_idx", PT_OPTION_COUNT, MEMBER(shard_idx), "I", .initial = "0",
+     .help = "The shard to serve, from 0."},
+    {"shard_num", PT_OPTION_COUNT, MEMBER(shard_num), "N", .initial = "1", .least = 1,
      .help = "How many shards there are."},
     {"mmap", PT_OPTION_FLAG, MEMBER(mmap),
      .help = "Map the files instead of reading them, for a shard larger than memory. Nothing may then write "
              "to them."},
     {"zk_addr", PT_OPTION_TEXT, MEMBER(zk_addr), "HOST:PORT,...", .help = "Register in this ZooKeeper."},
     {"zk_path", PT_OPTION_TEXT, MEMBER(zk_path), "/PATH", .help = "Where to register; made if it is absent."},
-    {"connect_timeout", PT_OPTION_REAL, MEMBER(connect_timeout), "SECONDS", "20", .least = 0.001, .most = 1e6,
-     .help = "How long to wait for ZooKeeper at the start."},
-    {"max_work_seconds", PT_OPTION_REAL, MEMBER(max_work_seconds), "SECONDS", "1", .least = 0.001,
+    {"connect_timeout", PT_OPTION_REAL, MEMBER(connect_timeout), "SECONDS", .initial = "20", .least = 0.001,
+     .most = 1e6, .help = "How long to wait for ZooKeeper at the start."},
+    {"max_work_seconds", PT_OPTION_REAL, MEMBER(max_work_seconds), "SECONDS", .initial = "1", .least = 0.001,
      .most = 1e6, .help = "The CPU time that one call may take."},
     PT_SERVER_OPTIONS(MEMBER(server), "64M", "32M", "1G"),
     {0},
@@ -28,14 +29,14 @@ const pt_option pt_service_options[] = {
 static pontis_error *announce(pt_service *service, double timeout) {
     if (!service->registry) return NULL;
     const pt_handler *own = &service->handler;
-    pt_server_entry entry = {.is_ready = own->shard != NULL,
+    pt_registration entry = {.is_ready = own->shard != NULL,
                              .shard_idx = own->shard_idx,
                              .shard_num = own->shard_num,
                              .fingerprint = service->manifest->fingerprint,
                              .built_at = service->manifest->built_at};
     snprintf(entry.address, sizeof entry.address, "%s", pt_rpc_server_address(service->server));
-    char text[PT_LARGEST_ENTRY];
-    pontis_error *err = pt_server_entry_write(&entry, text);
+    char text[PT_MAX_ENTRY];
+    pontis_error *err = pt_registration_write(&entry, text);
     return err ? err : pt_registry_publish(service->registry, text, timeout);
 }
 

@@ -7,7 +7,7 @@
 
 #define PT_PROTOCOL 1
 #define PT_SERVICE_PATH "/pontis.Graph/"
-#define PT_LARGEST_PAGE ((size_t)32 << 20)
+#define PT_MAX_PAGE ((size_t)32 << 20)
 
 /* Sets everything but what the caller expects of the server, and the paging. */
 pontis_error *pt_request_to_wire(const pt_request *request, pt_arena *memory, Pontis__Request *message);

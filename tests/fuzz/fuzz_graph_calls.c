@@ -5,7 +5,7 @@
 #include "tests/fuzz/calls.h"
 
 #define NODES 240
-#define LARGEST_REPLY (64 << 10)
+#define MAX_REPLY (64 << 10)
 #define FRAMING 128
 
 static pt_service *services[2];
@@ -46,9 +46,8 @@ static pt_service *start_service(bool plain) {
     import.nodes = (pt_text_list){&nodes, !plain};
     import.build.num_partitions = 3;
     pt_fuzz_import(&import);
-    pt_service_settings settings = {
-        import.build.output, .shard_num = 2, .max_work_seconds = 0.01,
-        .server = {"127.0.0.1:0", .threads = 1, .max_reply_bytes = LARGEST_REPLY}};
+    pt_service_settings settings = {import.build.output, .shard_num = 2, .max_work_seconds = 0.01,
+                                    .server = {"127.0.0.1:0", .threads = 1, .max_reply_bytes = MAX_REPLY}};
     pt_service *service = NULL;
     pt_fuzz_must(pt_service_open(&settings, &service));
     pt_fuzz_must(pt_service_load(service, &settings));
@@ -64,8 +63,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         for (size_t i = 0; i < PT_COUNT(services); i++) services[i] = start_service(i);
         if (atexit(stop_services)) abort();
     }
-    if (size && pt_fuzz_call(services[data[0] >> 7]->server, data[0] & 127, data + 1, size - 1) >
-                    LARGEST_REPLY + FRAMING)
+    if (size &&
+        pt_fuzz_call(services[data[0] >> 7]->server, data[0] & 127, data + 1, size - 1) > MAX_REPLY + FRAMING)
         abort();
     return 0;
 }

@@ -5,7 +5,7 @@
 #include "common/io/file.h"
 #include "tests/fuzz/import.h"
 
-#define LARGEST_SEED ((size_t)1 << 20)
+#define MAX_SEED ((size_t)1 << 20)
 
 typedef struct {
     const char *folder;
@@ -16,7 +16,7 @@ static pontis_error *replay(void *context, const char *name) {
     corpus *seeds = context;
     const pt_path path = pt_path_join(seeds->folder, name);
     pt_buffer seed = {0};
-    pontis_error *err = pt_file_read(path.text, LARGEST_SEED, &seed);
+    pontis_error *err = pt_file_read(path.text, MAX_SEED, &seed);
     /* A copy of the exact size lets ASan see a read past its end. */
     uint8_t *exact = err ? NULL : malloc(PT_MAX(seed.size, 1));
     if (!err && !exact) err = pt_out_of_memory();

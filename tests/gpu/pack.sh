@@ -13,7 +13,8 @@ git ls-files -z '*.c' '*.h' '*.cu' | xargs -0 sha256sum >"$kit/sources"
 cp build/lib/libpontis_cuda.so "$kit/lib"
 cp build/CMakeCache.txt "$kit"
 cp "$(ompi_info --parsable --path pkglibdir | cut -d: -f3)"/*.so "$kit/openmpi"
-if [[ -d ../shared/data/cora ]]; then cp -r --no-preserve=mode ../shared/data/cora "$kit/data"; fi
+cora=${PONTIS_DATA:-../shared/data}/cora
+if [[ -d $cora ]]; then cp -r --no-preserve=mode "$cora" "$kit/data"; fi
 
 # Only these programs get the kit's libraries: the other machine's Python may need newer ones.
 for program in bin/graph_{trainer,partition,server,bench} unit/compare_ops; do

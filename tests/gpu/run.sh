@@ -2,7 +2,7 @@
 # Usage: tests/gpu/run.sh [ops] [memory] [training] [benchmark]
 # Checks the CUDA back end on a real GPU; without arguments, in all four ways. It needs no network. It takes
 # build/gpu-kit.tar.gz if that is there (see pack.sh), and else the build of tools/setup.sh --tests --cuda.
-# python3, or $PYTHON, must have NumPy, pytest and pytest-xdist, and for the benchmark's peer PyTorch and PyG.
+# python3, or $PYTHON, must have NumPy, SciPy, pytest and pytest-xdist, and for the benchmark PyTorch and PyG.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 

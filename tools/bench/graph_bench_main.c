@@ -29,8 +29,8 @@ static const workload workloads[] = {
 static const pt_catalog catalog = {"workload", workloads, sizeof *workloads};
 
 static const pt_option bench_table[] = {
-    {"batches", PT_OPTION_COUNT, offsetof(pt_bench, batches), "N", NULL, 1, 1e9,
-     "Batches to time; without it, an epoch."},
+    {"batches", PT_OPTION_COUNT, offsetof(pt_bench, batches), "N", .least = 1, .most = 1e9,
+     .help = "Batches to time; without it, an epoch."},
     {"test_batches", PT_OPTION_COUNT, offsetof(pt_bench, test_batches), "N",
      .help = "Batches of test nodes that train scores; without it, all."},
     {0},

@@ -1,6 +1,6 @@
 /* The trainer's own batches and steps, at the peers' settings. */
 #include "tools/bench/bench.h"
-#include "trainer/loop/rehearsal.h"
+#include "trainer/loop/device_memory.h"
 #include "trainer/tasks/evaluation.h"
 #include "trainer/tasks/training.h"
 
@@ -71,7 +71,7 @@ pontis_error *pt_bench_train(pt_bench *bench) {
     if (!err) err = pt_model_init(&model, &settings, device);
     if (!err) err = pt_model_open(&model, bench->graph, NULL, false, bench->conf.threads);
     if (!err) err = pt_context_open(&context, &model, bench->conf.threads);
-    if (!err) err = pt_rehearse(&model, &context, bench->device_options.cache_bytes);
+    if (!err) err = pt_plan_device_memory(&model, &context, bench->device_options.cache_bytes);
     pt_table_store *store = NULL;
     if (!err) err = pt_table_store_from_weights(&model.weights, &settings.optimizer, &store);
     if (!err) err = pt_local_variables_new(&model.weights, store, &context.variables);

@@ -75,13 +75,13 @@ static pontis_error *add_trainer(pt_cluster *cluster, pt_stage stage, const char
 #define MEMBER(name) offsetof(pt_cluster_job, name)
 
 static const pt_option job_table[] = {
-    {"ps", PT_OPTION_COUNT, MEMBER(ps), "K", "0", 0, 256, "Parameter servers."},
-    {"workers", PT_OPTION_COUNT, MEMBER(workers), "N", "1", 1, 256,
-     "Workers, the first of which is the chief."},
+    {"ps", PT_OPTION_COUNT, MEMBER(ps), "K", .initial = "0", .most = 256, .help = "Parameter servers."},
+    {"workers", PT_OPTION_COUNT, MEMBER(workers), "N", .initial = "1", .least = 1, .most = 256,
+     .help = "Workers, the first of which is the chief."},
     {"evaluator", PT_OPTION_FLAG, MEMBER(evaluator), .help = "Add a process that scores each checkpoint."},
     {"host_shard", PT_OPTION_FLAG, MEMBER(host_shard),
      .help = "The workers serve the shards themselves, and no graph_server runs."},
-    {"max_restarts", PT_OPTION_COUNT, MEMBER(max_restarts), "R", "3",
+    {"max_restarts", PT_OPTION_COUNT, MEMBER(max_restarts), "R", .initial = "3",
      .help =
          "How often each process of the job, or graph server, is started again after a signal has ended it."},
     {0},

@@ -5,12 +5,13 @@
 #define SETTING(name) offsetof(pt_command_settings, name)
 
 static const pt_option command_table[] = {
-    {"count", PT_OPTION_COUNT, SETTING(count), "N", "10",
+    {"count", PT_OPTION_COUNT, SETTING(count), "N", .initial = "10",
      .help = "Draws in all, or draws or matches for each node."},
     {"limit", PT_OPTION_COUNT, SETTING(limit), "N",
      .help = "Only the first N of a node's neighbours, or of a pass."},
-    {"length", PT_OPTION_COUNT, SETTING(length), "N", "10", .help = "Steps of a walk."},
-    {"seed", PT_OPTION_COUNT, SETTING(seed), "N", "0", .help = "The same seed gives the same sample."},
+    {"length", PT_OPTION_COUNT, SETTING(length), "N", .initial = "10", .help = "Steps of a walk."},
+    {"seed", PT_OPTION_COUNT, SETTING(seed), "N", .initial = "0",
+     .help = "The same seed gives the same sample."},
     {"fanouts", PT_OPTION_TEXT, SETTING(fanouts), "LIST",
      .help = "Neighbours for each hop, the seeds' first: 15,10,5 or all,all, or by type as in "
              "buys:5+views:2,rev_buys:3."},

@@ -11,11 +11,11 @@
 #include "trainer/job/peers.h"
 
 #define SECONDS_TO_ANSWER 2.0
-#define LARGEST_REPLY 4096
+#define MAX_REPLY 4096
 #define COMPARE(a, b) ((a) < (b) ? -1 : 1)
 
 typedef struct {
-    pt_server_entry entry; /* its shard_num is 0 if unknown; a parameter server has only an address */
+    pt_registration entry; /* its shard_num is 0 if unknown; a parameter server has only an address */
     bool is_ps;
     uint64_t ps_index;
     const char *state; /* as pt_server_state_names; NULL if it did not answer */
@@ -53,7 +53,7 @@ static pontis_error *add_address(void *servers, const char *address) {
 /* Here and below, an entry that cannot be read is skipped. */
 static pontis_error *add_graph_server(pt_buffer *servers, const char *text) {
     server_status server = {0};
-    pontis_error *unreadable = pt_server_entry_parse(text, &server.entry);
+    pontis_error *unreadable = pt_registration_parse(text, &server.entry);
     pontis_error *err = unreadable ? NULL : add_server(servers, &server);
     pt_error_free(unreadable);
     return err;
@@ -82,7 +82,7 @@ static pontis_error *read_role(const pontis_conf *conf, const pt_credentials *cr
 }
 
 static pontis_error *add_registered(const pontis_conf *conf, const pt_credentials *credentials,
-                                    pt_buffer *servers, pt_server_entry *rolled_out) {
+                                    pt_buffer *servers, pt_registration *rolled_out) {
     pt_membership graph = {0}, job = {0};
     uint64_t ps_num = 0;
     pontis_error *err = read_role(conf, credentials, PT_REGISTRY_ROLE, &graph);
@@ -154,7 +154,7 @@ static void ask_all(server_status *servers, size_t count, const pt_credentials *
     for (size_t i = 0; i < count; i++) {
         if (!*servers[i].entry.address) continue;
         servers[i].channel =
-            pt_rpc_channel_open(servers[i].entry.address, credentials, LARGEST_REPLY, 2 * SECONDS_TO_ANSWER);
+            pt_rpc_channel_open(servers[i].entry.address, credentials, MAX_REPLY, 2 * SECONDS_TO_ANSWER);
         open += ask(queue, &servers[i], servers[i].is_ps);
     }
     while (open) {
@@ -169,7 +169,7 @@ static void ask_all(server_status *servers, size_t count, const pt_credentials *
 /* Every server that ZooKeeper or the user lists, with what it says of itself. A build that is rolled out is
  * among them even if it has no server left. */
 static pontis_error *collect_servers(const pontis_conf *conf, pt_buffer *servers,
-                                     pt_server_entry *rolled_out) {
+                                     pt_registration *rolled_out) {
     pt_credentials credentials;
     pontis_error *err = pt_credentials_load(&conf->security, PT_AS_CLIENT, &credentials);
     if (!err)
@@ -187,7 +187,7 @@ static pontis_error *collect_servers(const pontis_conf *conf, pt_buffer *servers
 /* The newest build first, then servers of no known build, then parameter servers. */
 static int compare_servers(const void *first, const void *second) {
     const server_status *one = first, *other = second;
-    const pt_server_entry *a = &one->entry, *b = &other->entry;
+    const pt_registration *a = &one->entry, *b = &other->entry;
     if (one->is_ps != other->is_ps) return COMPARE(one->is_ps, other->is_ps);
     if (one->ps_index != other->ps_index) return COMPARE(one->ps_index, other->ps_index);
     if (a->built_at != b->built_at) return COMPARE(b->built_at, a->built_at);
@@ -222,7 +222,7 @@ static void write_figures(pt_json_writer *json, const Pontis__Server__StatusRepl
 }
 
 static pontis_error *print_server(pt_records *records, const server_status *server) {
-    const pt_server_entry *entry = &server->entry;
+    const pt_registration *entry = &server->entry;
     pt_json_writer *json = pt_record_begin(records);
     if (server->is_ps) pt_json_u64(json, "ps", server->ps_index);
     if (entry->shard_num) {
@@ -270,14 +270,14 @@ static pontis_error *print_deployment(pt_records *records, const server_status *
 }
 
 static pontis_error *print_all(const pontis_conf *conf, pt_records *records, const server_status *next,
-                               const server_status *end, const pt_server_entry *rolled_out) {
+                               const server_status *end, const pt_registration *rolled_out) {
     pt_buffer lacks = {0};
     pontis_error *err = NULL;
     bool any_whole = false;
-    const pt_server_entry *older = NULL; /* of a build that is whole, and that new clients do not take */
+    const pt_registration *older = NULL; /* of a build that is whole, and that new clients do not take */
     while (!err && next < end) {
         const size_t before = lacks.size;
-        const pt_server_entry *build = &next->entry;
+        const pt_registration *build = &next->entry;
         const bool is_known = build->shard_num;
         const bool is_wanted = conf->fingerprint
                                    ? strtoull(conf->fingerprint, NULL, 16) == build->fingerprint
@@ -309,7 +309,7 @@ pontis_error *pt_print_status(const pontis_conf *conf, pt_layout layout) {
     if (!err && !conf->zk_addr && !conf->zk_path && !conf->servers)
         err = PT_ERROR(PT_EINVAL, "status is of servers: give --zk_addr and --zk_path, or --servers");
     pt_buffer servers = {0};
-    pt_server_entry rolled_out = {0};
+    pt_registration rolled_out = {0};
     if (!err) err = collect_servers(conf, &servers, &rolled_out);
     server_status *all = servers.data, none = {0};
     const size_t count = servers.size / sizeof *all;

@@ -3,7 +3,7 @@
 #include <xxhash.h>
 
 #define FORMAT_VERSION 1
-#define LARGEST_INDEX ((size_t)256 << 20)
+#define MAX_INDEX ((size_t)256 << 20)
 #define SCORE_SUFFIX ".score"
 
 /* The file opens with its checksum, which covers all that follows it. */
@@ -69,9 +69,9 @@ static void write_validation(pt_validation validation, pt_json_writer *json) {
 }
 
 static pt_validation read_validation(yajl_val object, pontis_error **err) {
-    return (pt_validation){pt_json_get_u64(object, "valid_examples", UINT64_MAX, err),
-                           pt_json_get_double(object, "valid_score", err),
-                           pt_json_get_double(object, "valid_loss", err)};
+    return (pt_validation){.examples = pt_json_get_u64(object, "valid_examples", UINT64_MAX, err),
+                           .score = pt_json_get_double(object, "valid_score", err),
+                           .loss = pt_json_get_double(object, "valid_loss", err)};
 }
 
 static void write_checkpoint(const pt_checkpoint *checkpoint, pt_json_writer *json) {
@@ -104,8 +104,8 @@ static pontis_error *read_checkpoint(yajl_val object, pt_buffer *checkpoints) {
     if (!err && (!checkpoint.part_count || checkpoint.part_count > PT_SLICES))
         err = PT_ERROR(PT_EDATA, "a checkpoint cannot have %zu parts", checkpoint.part_count);
     for (size_t part = 0; !err && part < checkpoint.part_count; part++)
-        checkpoint.parts[part] = (pt_part_seal){pt_json_get_u64(parts[part], "bytes", INT64_MAX, &err),
-                                                pt_json_get_hex(parts[part], "checksum", &err)};
+        checkpoint.parts[part] = (pt_part_digest){pt_json_get_u64(parts[part], "bytes", INT64_MAX, &err),
+                                                  pt_json_get_hex(parts[part], "checksum", &err)};
     return err ? err : pt_buffer_append(checkpoints, &checkpoint, sizeof checkpoint);
 }
 
@@ -161,7 +161,7 @@ static pontis_error *read_tree(pt_checkpoint_index *index, const pt_buffer *text
 pontis_error *pt_index_read(pt_checkpoint_index *index) {
     pt_buffer text = {0};
     pt_index_clear(index);
-    pontis_error *err = pt_file_read(index->path.text, LARGEST_INDEX, &text);
+    pontis_error *err = pt_file_read(index->path.text, MAX_INDEX, &text);
     if (!err) err = pt_error_prefix(read_tree(index, &text), "%s", index->path.text);
     pt_buffer_free(&text);
     return pt_error_ignore(err, PT_ENOTFOUND);

@@ -4,7 +4,7 @@
 
 #define MAGIC "PONTISMD"
 #define FORMAT_VERSION 1
-#define LARGEST_FILE ((size_t)1 << 40)
+#define MAX_FILE ((size_t)1 << 40)
 #define EVERY_RELATION "has_every_relation"
 
 typedef struct {
@@ -109,7 +109,7 @@ static pontis_error *unpack(pt_model_file *file) {
 
 pontis_error *pt_model_file_read(pt_model_file *file, const char *folder) {
     file->path = pt_path_join(folder, PT_MODEL_FILE);
-    pontis_error *err = pt_file_read(file->path.text, LARGEST_FILE, &file->bytes);
+    pontis_error *err = pt_file_read(file->path.text, MAX_FILE, &file->bytes);
     return err ? err : pt_error_prefix(unpack(file), "%s", file->path.text);
 }
 

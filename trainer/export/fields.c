@@ -3,7 +3,7 @@
 #include <math.h>
 
 #define DIGITS 9
-#define LONGEST_NUMBER 16 /* with its separator */
+#define MAX_NUMBER 16 /* with its separator */
 
 static bool breaks_field(char c, char separator) {
     return (unsigned char)c < ' ' || c == separator;
@@ -45,7 +45,7 @@ static char *print_float(char *at, float value) {
 }
 
 pontis_error *pt_numbers_append(pt_buffer *out, const float *values, size_t count, char separator) {
-    pontis_error *err = pt_buffer_reserve(out, out->size + count * LONGEST_NUMBER + 1, 1);
+    pontis_error *err = pt_buffer_reserve(out, out->size + count * MAX_NUMBER + 1, 1);
     if (err) return err;
     char *at = (char *)out->data + out->size;
     for (size_t i = 0; i < count; i++) {

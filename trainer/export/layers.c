@@ -7,7 +7,7 @@
 
 #define VALUES_TO_A_BATCH ((size_t)1 << 24) /* in its widest matrix */
 #define NARROWEST_ROW 16                    /* an edge takes memory too */
-#define LONGEST_LIST ((uint64_t)1 << 22)    /* a layer that is needed for more nodes is computed for all */
+#define MAX_LIST ((uint64_t)1 << 22)        /* a layer that is needed for more nodes is computed for all */
 
 /* A layer's output for some nodes: a file from each worker. */
 typedef struct {
@@ -60,15 +60,15 @@ static pt_tensor *gather(const stored_layer *layer, const pt_batch *batch, pt_ta
 }
 
 /* Fills in h[first + 1] and on from h[first], for as many layers as the batch has hops. Gives the last. */
-static pt_tensor *apply_layers(pt_pass *pass, size_t first, pt_tensor **h) {
-    const pt_batch *batch = pass->batch;
+static pt_tensor *apply_layers(pt_forward *forward, size_t first, pt_tensor **h) {
+    const pt_batch *batch = forward->batch;
     const size_t end = first + (batch->blocks ? pontis_blocks_hops(batch->blocks) : 0);
-    pt_adjacency *edges = pt_tape_alloc(pass->net.tape, pass->net.layers, sizeof *edges);
-    pass->net.edges = edges;
+    pt_adjacency *edges = pt_tape_alloc(forward->net.tape, forward->net.layers, sizeof *edges);
+    forward->net.edges = edges;
     size_t layer = first;
-    for (; !pass->net.tape->error && layer < end; layer++) {
+    for (; !forward->net.tape->error && layer < end; layer++) {
         edges[layer] = pt_blocks_edges(batch->blocks, end - 1 - layer);
-        h[layer + 1] = pt_net_layer(&pass->net, layer, h[layer]);
+        h[layer + 1] = pt_net_layer(&forward->net, layer, h[layer]);
     }
     return h[layer];
 }
@@ -80,10 +80,10 @@ static pontis_error *measure(pt_context *context, size_t *widths) {
     pontis_error *err = pt_batch_init(&batch, &model->batches, false);
     if (!err) err = pt_batch_fetch(&batch, NULL);
     if (!err) {
-        pt_pass pass;
-        pt_pass_begin(&pass, context, &batch);
-        pt_tensor *h[PT_MAX_HOPS + 1] = {pt_pass_inputs(&pass)};
-        apply_layers(&pass, 0, h);
+        pt_forward forward;
+        pt_forward_begin(&forward, context, &batch);
+        pt_tensor *h[PT_MAX_HOPS + 1] = {pt_forward_inputs(&forward)};
+        apply_layers(&forward, 0, h);
         for (size_t layer = 0; layer <= model->layers && h[layer]; layer++) widths[layer] = h[layer]->cols;
         err = pt_tape_end(&context->tape);
     }
@@ -127,11 +127,12 @@ static pontis_error *write_results(const computation *work, const pt_batch *batc
 static pontis_error *compute_batch(void *context, const pt_batch *batch) {
     computation *work = context;
     pt_tape *tape = &work->context->tape;
-    pt_pass pass;
+    pt_forward forward;
     pt_tensor *h[PT_MAX_HOPS + 1];
-    pt_pass_begin(&pass, work->context, batch);
-    h[work->first_layer] = work->first_layer ? gather(&work->below, batch, tape) : pt_pass_inputs(&pass);
-    const pt_tensor *rows = apply_layers(&pass, work->first_layer, h);
+    pt_forward_begin(&forward, work->context, batch);
+    h[work->first_layer] =
+        work->first_layer ? gather(&work->below, batch, tape) : pt_forward_inputs(&forward);
+    const pt_tensor *rows = apply_layers(&forward, work->first_layer, h);
     const float *to_store = work->above ? pt_download(tape, rows) : NULL;
     if (!tape->error)
         pt_tape_fail(tape, work->above ? pt_output_write(work->above, to_store,
@@ -236,8 +237,7 @@ static pontis_error *note_reached(void *context, const pt_batch *batch) {
 static pontis_error *find_sources(const computation *work, const pt_node_set *nodes, size_t layer,
                                   pt_node_set *out) {
     const pontis_graph *graph = work->model->graph;
-    search job = {
-        .work = work, .reached = out, .limit = PT_MIN(LONGEST_LIST, pt_every_node(graph).count / 2)};
+    search job = {.work = work, .reached = out, .limit = PT_MIN(MAX_LIST, pt_every_node(graph).count / 2)};
     const pt_sweep sweep = sweep_of(work, nodes, layer);
     pontis_error *err = NULL;
     if (nodes->count <= job.limit) {

@@ -5,7 +5,7 @@
 
 #define VERSION 1
 #define PART_DIGITS 4
-#define WIDEST_ROW ((uint64_t)1 << 24)
+#define MAX_ROW_WIDTH ((uint64_t)1 << 24)
 
 static const char *const format_names[] = {"npy", "tsv", "word2vec"};
 static const char *const similarity_names[PT_SIMILARITIES] = {"dot", "cosine"};
@@ -117,7 +117,7 @@ static pontis_error *parse(yajl_val document, pt_arena *memory, pt_export_manife
         (pt_export_format)pt_json_get_choice(document, "format", format_names, PT_COUNT(format_names), &err);
     out->similarity =
         (pt_similarity)pt_json_get_choice(document, "similarity", similarity_names, PT_SIMILARITIES, &err);
-    out->dim = pt_json_get_u64(document, "dim", WIDEST_ROW, &err);
+    out->dim = pt_json_get_u64(document, "dim", MAX_ROW_WIDTH, &err);
     yajl_val *parts = pt_json_get_array(document, "parts", &out->part_count, &err);
     if (err) return err;
     if (!out->dim || !out->part_count) return PT_ERROR(PT_EDATA, "it has no parts, or rows without values");
@@ -127,7 +127,7 @@ static pontis_error *parse(yajl_val document, pt_arena *memory, pt_export_manife
     out->has_relations = pt_json_find(parts[0], stems[PT_RELATION_FILE]) != NULL;
     for (size_t part = 0; part < out->part_count; part++) {
         out->parts[part].rows =
-            pt_json_get_u64(parts[part], "rows", UINT64_MAX / sizeof(float) / WIDEST_ROW, &err);
+            pt_json_get_u64(parts[part], "rows", UINT64_MAX / sizeof(float) / MAX_ROW_WIDTH, &err);
         for (pt_export_file file = 0; file < PT_EXPORT_FILES; file++) {
             if (!pt_export_has_file(out, file, part)) continue;
             yajl_val seal = pt_json_find(parts[part], stems[file]);

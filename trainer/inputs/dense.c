@@ -4,7 +4,7 @@
 
 #define LANES 32
 #define ROWS_AHEAD 8
-#define LONGEST_RUN 256
+#define MAX_RUN 256
 #define SPARSE_TILE_ROWS 256
 #define CACHED_NUMBERS 4096 /* the dense rows that a sparse tile has at a time stay in the nearest cache */
 
@@ -14,7 +14,7 @@ static size_t row_width(const pt_input_group *group) {
 
 /* With many columns a tile is tall, since the start of each is a cache miss. */
 static size_t run_length(const pt_input_group *group) {
-    return PT_MIN(group->layout->part_count, LONGEST_RUN);
+    return PT_MIN(group->layout->part_count, MAX_RUN);
 }
 
 /* A running sum for each lane, since the compiler may not reorder a single one. */
@@ -34,9 +34,8 @@ PT_INLINE void rescale(const pt_input_group *group, float *restrict row) {
     if (deviations)
         for (size_t j = 0; j < count; j++) row[j] = (row[j] - centres[j]) / deviations[j];
     for (size_t j = 0; group->layout->damps_outliers && j < count; j++)
-        if (fabsf(row[j]) > PT_LARGEST_INPUT)
-            row[j] = copysignf(PT_LARGEST_INPUT + log1pf(fminf(fabsf(row[j]), FLT_MAX) - PT_LARGEST_INPUT),
-                               row[j]);
+        if (fabsf(row[j]) > PT_MAX_INPUT)
+            row[j] = copysignf(PT_MAX_INPUT + log1pf(fminf(fabsf(row[j]), FLT_MAX) - PT_MAX_INPUT), row[j]);
     const float norm = group->inputs->normalize ? l1_norm(row, count) : 0;
     if (norm > 0)
         for (size_t j = 0; j < count; j++) row[j] *= 1 / norm;

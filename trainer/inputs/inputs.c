@@ -153,7 +153,7 @@ static pontis_error *add_saved_layout(pt_inputs *inputs, yajl_val saved) {
         yajl_val part = parts[layout->part_count];
         const char *name = pt_json_get_string(part, "name", &err);
         const size_t kind = pt_json_get_choice(part, "kind", pt_column_kind_names, PT_COLUMN_KINDS, &err);
-        const size_t width = pt_json_get_u64(part, "width", PT_WIDEST_COLUMN, &err);
+        const size_t width = pt_json_get_u64(part, "width", PT_MAX_COLUMN_WIDTH, &err);
         if (err) return err;
         while (c < inputs->names.count && strcmp(inputs->names.items[c], name) != 0) c++;
         if (c == inputs->names.count ||

@@ -30,7 +30,7 @@ typedef struct {
     size_t width; /* 0 unless it is dense */
 } pt_input_part;
 
-#define PT_LARGEST_INPUT 8
+#define PT_MAX_INPUT 8
 
 /* The input of one node type, or of all. */
 typedef struct {
@@ -43,7 +43,7 @@ typedef struct {
     float *means;                /* of each number */
     float *centres, *deviations; /* a number becomes (x - centre) / deviation; NULL if none is rescaled */
     float *gaps;                 /* of each part: not zero if it has an indicator */
-    bool damps_outliers;         /* a rescaled number grows only by its logarithm past PT_LARGEST_INPUT */
+    bool damps_outliers;         /* a rescaled number grows only by its logarithm past PT_MAX_INPUT */
     bool is_sparse;
     pt_variable of_dense, of_learned, bias; /* the projection */
 } pt_input_layout;

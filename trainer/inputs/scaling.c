@@ -10,9 +10,9 @@
 #define NUMBERS_AT_ONCE ((size_t)1 << 20)
 /* Below this share of numbers that are not zero, adding up their rows of a matrix beats the BLAS. */
 #define SPARSE_BELOW 0.05F
-/* First weights and step sizes suit numbers near 1. Beside PT_LARGEST_INPUT, these bound a number's mean in
+/* First weights and step sizes suit numbers near 1. Beside PT_MAX_INPUT, these bound a number's mean in
  * deviations, and the length of a vector of its like. */
-#define LARGEST_OFFSET 10
+#define MAX_OFFSET 10
 #define SHORTEST_LENGTH 0.1
 #define ROWS_FOR_MEDIANS 1024
 #define NUMBERS_FOR_MEDIANS ((size_t)1 << 22)
@@ -134,7 +134,7 @@ static pontis_error *get_own_scales(const pt_input_setup *setup, pt_input_layout
 /* Zeros say nothing of how small a sparse number is. */
 static bool is_out_of_scale(double mean, double deviation, double present_share, size_t width) {
     const double size = hypot(mean, deviation);
-    return size > PT_LARGEST_INPUT || (deviation > 0 && fabs(mean) > LARGEST_OFFSET * deviation) ||
+    return size > PT_MAX_INPUT || (deviation > 0 && fabs(mean) > MAX_OFFSET * deviation) ||
            size * sqrt((double)width) < SHORTEST_LENGTH * sqrt(present_share);
 }
 

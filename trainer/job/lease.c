@@ -32,9 +32,9 @@ typedef struct {
 static pontis_error *read_record(const pt_lease *lease, record *out) {
     yajl_val tree = NULL;
     pontis_error *err = pt_json_file_read(lease->path.text, &tree), *damage = NULL;
-    *out = (record){pt_json_get_u64(tree, "holder", UINT64_MAX, &damage),
-                    pt_json_get_u64(tree, "beat", UINT64_MAX, &damage),
-                    pt_process_has_ended(pt_json_get_string(tree, "process", &damage))};
+    *out = (record){.holder = pt_json_get_u64(tree, "holder", UINT64_MAX, &damage),
+                    .beat = pt_json_get_u64(tree, "beat", UINT64_MAX, &damage),
+                    .has_ended = pt_process_has_ended(pt_json_get_string(tree, "process", &damage))};
     if (damage) *out = (record){0};
     pt_error_free(damage);
     yajl_tree_free(tree);
@@ -102,7 +102,10 @@ pontis_error *pt_lease_take(const char *folder, const char *name, uint64_t holde
                             pt_lease **out) {
     pt_lease *lease = *out = calloc(1, sizeof *lease);
     if (!lease) return pt_out_of_memory();
-    *lease = (pt_lease){folder, pt_path_join(folder, name), holder, .lock = PTHREAD_MUTEX_INITIALIZER,
+    *lease = (pt_lease){.folder = folder,
+                        .path = pt_path_join(folder, name),
+                        .holder = holder,
+                        .lock = PTHREAD_MUTEX_INITIALIZER,
                         .leaving = PTHREAD_COND_INITIALIZER};
     pontis_error *err = await_vacancy(lease, predecessor);
     const double started = pt_now();

@@ -124,14 +124,16 @@ bool pt_chief_has_waited_enough(const pt_session *session, pt_position scored) {
 static pontis_error *note_validation(pt_session *session, pt_position position, pt_validation valid) {
     const pt_objective *objective = &session->model.objective;
     const uint64_t epoch = pt_session_epoch_of(session, position),
-                   epochs = pt_session_epoch_of(session, (pt_position){.batches = session->end_batch});
+                   epochs =
+                       pt_session_epoch_of(session, (pt_position){.batches = session->training.end_batch});
     if (!is_better(session, valid) && pt_chief_has_waited_enough(session, position) &&
-        position.batches < session->end_batch && !session->out_of_patience) {
+        position.batches < session->training.end_batch && !session->out_of_patience) {
         pt_log(PT_LOG_INFO, "stopping early: the best model is %" PRIu64 " epochs old (--patience)",
                session->run_options.patience);
         session->out_of_patience = true;
     }
-    pt_train_log_print_epoch(&session->log, epoch, epochs, position.batches >= session->end_batch, valid);
+    pt_train_log_print_epoch(&session->log, epoch, epochs, position.batches >= session->training.end_batch,
+                             valid);
     if (!valid.examples && !session->index.best && (objective->label_kind || session->run_options.patience))
         pt_log(PT_LOG_WARNING, "%s in the valid split, so the last epoch's model is kept",
                objective->label_kind ? "no labelled node is" : "nothing is");
@@ -220,7 +222,7 @@ static bool is_validation_due(const pt_chief *chief) {
     const pt_session *session = chief->session;
     const pt_position at = session->position;
     const pt_checkpoint *latest = pt_index_latest(&session->index);
-    if (at.batches < session->end_batch)
+    if (at.batches < session->training.end_batch)
         return at.batches / session->batches_per_epoch > chief->validated_epoch;
     /* A run that was stopped in its final report has been here before. */
     return !latest || latest->state == PT_NEEDS_NO_SCORE || latest->position.steps != at.steps ||
@@ -246,7 +248,7 @@ pontis_error *pt_chief_begin(pt_chief *chief, pt_session *session) {
                         .checkpointed_step = at.steps,
                         .last_step = at.steps,
                         .checkpointed_at = pt_now()};
-    for (size_t i = 0; at.batches < session->end_batch && i < pt_index_count(&session->index); i++) {
+    for (size_t i = 0; at.batches < session->training.end_batch && i < pt_index_count(&session->index); i++) {
         const pt_checkpoint *checkpoint = pt_checkpoint_at(&session->index, i);
         session->out_of_patience |=
             checkpoint->state == PT_SCORED && pt_chief_has_waited_enough(session, checkpoint->position);
@@ -255,7 +257,7 @@ pontis_error *pt_chief_begin(pt_chief *chief, pt_session *session) {
     return err || !session->out_of_patience ? err : settle_scores(chief, 0);
 }
 
-pontis_error *pt_chief_attend(pt_chief *chief) {
+pontis_error *pt_chief_after_step(pt_chief *chief) {
     pt_session *session = chief->session;
     const pt_run_options *run_options = &session->run_options;
     const pt_position at = session->position;
@@ -263,7 +265,7 @@ pontis_error *pt_chief_attend(pt_chief *chief) {
     if (err) return err;
     chief->last_step = at.steps;
 
-    const bool at_end = at.batches >= session->end_batch, validation_due = is_validation_due(chief);
+    const bool at_end = at.batches >= session->training.end_batch, validation_due = is_validation_due(chief);
     const bool is_last_chance = pt_chief_has_last_chance(chief);
     const bool enough_steps =
         run_options->checkpoint_steps &&

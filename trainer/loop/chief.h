@@ -15,7 +15,7 @@ typedef struct {
 /* Also does what a run that was stopped had left undone at its last checkpoint. */
 pontis_error *pt_chief_begin(pt_chief *chief, pt_session *session);
 /* Does whatever is due at the session's position. At the end of the run, that is everything. */
-pontis_error *pt_chief_attend(pt_chief *chief);
+pontis_error *pt_chief_after_step(pt_chief *chief);
 /* For a stop: takes a checkpoint, unless the latest is of this step. If a validation is due, the checkpoint
  * awaits it. */
 pontis_error *pt_chief_checkpoint(pt_chief *chief);

@@ -20,11 +20,11 @@ static pontis_error *refill(pt_schedule *schedule) {
     const size_t wanted = session->shape.accumulate_steps + session->model.batches.prefetch - left;
     pontis_error *err = NULL;
     if (pt_session_in_lockstep(session)) {
-        for (size_t i = 0; !err && i < wanted && schedule->next < session->end_batch;
+        for (size_t i = 0; !err && i < wanted && schedule->next < session->training.end_batch;
              i++, schedule->next += session->shape.worker_num)
             err = pt_buffer_append(&schedule->queue, &schedule->next, sizeof schedule->next);
     } else {
-        pt_lease_news news = {0};
+        pt_lease_reply news = {0};
         err = pt_remote_lease(session->ps_client, schedule->queue.data, finished, wanted, &schedule->queue,
                               &news);
         if (err) return err;
@@ -63,7 +63,7 @@ pontis_error *pt_schedule_advance(pt_schedule *schedule) {
     if (pt_session_in_lockstep(session)) {
         session->position.steps++;
         session->position.batches =
-            PT_MIN(session->position.batches + pt_batches_per_step(session), session->end_batch);
+            PT_MIN(session->position.batches + pt_batches_per_step(session), session->training.end_batch);
     }
     return refill(schedule);
 }

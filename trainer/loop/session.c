@@ -2,7 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "trainer/loop/rehearsal.h"
+#include "trainer/loop/device_memory.h"
 #include "trainer/loop/shared_options.h"
 
 static void log_plan(const pt_model *model) {
@@ -77,7 +77,8 @@ static pontis_error *open_model(pt_session *session, yajl_val saved) {
     if (err) return err;
     session->training.context = &session->context;
     log_plan(&session->model);
-    return trains ? pt_rehearse(&session->model, &session->context, session->device_options.cache_bytes)
+    return trains ? pt_plan_device_memory(&session->model, &session->context,
+                                          session->device_options.cache_bytes)
                   : NULL;
 }
 
@@ -124,7 +125,7 @@ pontis_error *pt_session_host_shard(pt_session *session) {
 
 pontis_error *pt_session_catch_up(pt_session *session) {
     const double started = pt_now();
-    pt_effort late = {0};
+    pt_time_spent late = {0};
     pontis_error *err = pt_training_catch_up(&session->training, &late.tally);
     if (!err && session->device) err = pt_device_finish(session->device);
     late.seconds = pt_now() - started;

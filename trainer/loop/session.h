@@ -37,7 +37,7 @@ typedef struct {
 
     /* Of the run under way. */
     pt_run_shape shape;
-    uint64_t batches_per_epoch, end_batch;
+    uint64_t batches_per_epoch;
     bool out_of_patience; /* the chief ends the run early */
     pt_position position;
     pt_table_store *store;          /* without parameter servers */

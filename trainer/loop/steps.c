@@ -26,17 +26,17 @@ static pontis_error *learn_batch(loop *self, uint64_t *examples) {
     pontis_error *err = pt_schedule_take(&self->schedule, &batch);
     if (err) return err;
     if (batch->epoch > self->epoch) {
-        pt_effort late = {0}; /* of the epoch that has ended */
+        pt_time_spent late = {0}; /* of the epoch that has ended */
         err = pt_training_catch_up(&session->training, &late.tally);
         pt_train_log_add(&session->log, &late);
         session->log.epoch = (pt_tally){0};
         self->epoch = batch->epoch;
     }
     const double started = pt_now();
-    pt_effort own = {.batches = 1,
-                     .waiting = started - asked,
-                     .sampling = batch->sample_seconds,
-                     .fetching = batch->fetch_seconds};
+    pt_time_spent own = {.batches = 1,
+                         .waiting = started - asked,
+                         .sampling = batch->sample_seconds,
+                         .fetching = batch->fetch_seconds};
     if (!err) err = pt_training_learn(&session->training, batch, &own.tally);
     own.arithmetic = pt_now() - started - (session->context.variables->seconds - exchanged);
     pt_train_log_add(&session->log, &own);
@@ -78,7 +78,8 @@ static pontis_error *take_step(loop *self, size_t batches) {
     for (size_t i = 0; !err && i < batches; i++) err = learn_batch(self, &examples);
     session->training.watch = session->context.tape.watch = (pt_watch){0};
     if (!err) err = pt_variables_push(variables, examples);
-    pt_train_log_add(&session->log, &(pt_effort){.steps = 1, .push_pull = variables->seconds - exchanged});
+    pt_train_log_add(&session->log,
+                     &(pt_time_spent){.steps = 1, .push_pull = variables->seconds - exchanged});
     return pt_error_prefix(err, "step %" PRIu64, session->position.steps + 1);
 }
 
@@ -118,7 +119,7 @@ static pontis_error *step_or_wait(loop *self, double *idle_since) {
     pontis_error *err = idle ? pt_job_pause(session->job) : take_step(self, batches);
     if (!err) self->before_push = session->position;
     if (!err) err = pt_schedule_advance(&self->schedule);
-    if (!idle) pt_train_log_add(&session->log, &(pt_effort){.seconds = pt_now() - started});
+    if (!idle) pt_train_log_add(&session->log, &(pt_time_spent){.seconds = pt_now() - started});
     if (session->position.steps != steps_before) *idle_since = pt_now();
     if (!err && pt_now() - *idle_since > session->place.step_timeout && idle)
         err = PT_ERROR(PT_ETIMEOUT, "no worker has finished a step for %g s (--step_timeout)",
@@ -175,19 +176,19 @@ pontis_error *pt_take_steps(pt_session *session) {
                  .schedule.session = session,
                  .before_push = session->position,
                  .next_time_report = pt_now() + SECONDS_BETWEEN_TIME_REPORTS};
-    session->training.end_batch = session->end_batch;
-    session->log.unwritten = (pt_effort){0}; /* of a run that was cut short */
+    session->log.unwritten = (pt_time_spent){0}; /* of a run that was cut short */
     pontis_error *err = is_chief ? pt_chief_begin(&self.chief, session) : NULL;
     if (!err) err = agree_to_go_on(session);
     if (!err) err = pt_schedule_open(&self.schedule);
-    const uint64_t batches_left = session->end_batch - PT_MIN(session->position.batches, session->end_batch);
+    const uint64_t batches_left =
+        session->training.end_batch - PT_MIN(session->position.batches, session->training.end_batch);
     pt_progress_start(&self.progress, "training", "steps",
                       pt_ceil_div(batches_left, pt_batches_per_step(session)));
     double idle_since = pt_now();
     for (bool at_end = false; !err && !at_end && !session->out_of_patience;) {
-        if (session->position.batches < session->end_batch) err = step_or_wait(&self, &idle_since);
-        at_end = session->position.batches >= session->end_batch;
-        if (!err && is_chief) err = pt_chief_attend(&self.chief);
+        if (session->position.batches < session->training.end_batch) err = step_or_wait(&self, &idle_since);
+        at_end = session->position.batches >= session->training.end_batch;
+        if (!err && is_chief) err = pt_chief_after_step(&self.chief);
         if (!err) err = agree_to_go_on(session);
     }
     if (err) err = save_for_stop(&self, err);

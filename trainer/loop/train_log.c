@@ -9,7 +9,7 @@ pontis_error *pt_train_log_open_files(pt_train_log *log) {
     return err ? err : pt_scalars_open(log->model_dir, log->writer.text, &log->scalars);
 }
 
-static void add_effort(pt_effort *sum, const pt_effort *part) {
+static void add_effort(pt_time_spent *sum, const pt_time_spent *part) {
     sum->steps += part->steps;
     sum->batches += part->batches;
     pt_tally_add(&sum->tally, &part->tally);
@@ -21,7 +21,7 @@ static void add_effort(pt_effort *sum, const pt_effort *part) {
     sum->fetching += part->fetching;
 }
 
-void pt_train_log_add(pt_train_log *log, const pt_effort *effort) {
+void pt_train_log_add(pt_train_log *log, const pt_time_spent *effort) {
     add_effort(&log->total, effort);
     add_effort(&log->unwritten, effort);
     pt_tally_add(&log->epoch, &effort->tally);
@@ -33,7 +33,7 @@ static pontis_error *write_scalars(pt_train_log *log, uint64_t step, const pt_sc
 }
 
 pontis_error *pt_train_log_write_steps(pt_train_log *log, uint64_t step) {
-    const pt_effort sum = log->unwritten;
+    const pt_time_spent sum = log->unwritten;
     const double steps = (double)sum.steps;
     const char *tally_name = log->objective->tally_name;
     char score[48];
@@ -47,7 +47,7 @@ pontis_error *pt_train_log_write_steps(pt_train_log *log, uint64_t step) {
         {"train/loss", pt_tally_loss(&sum.tally)},
         {score, pt_tally_score(&sum.tally)},
     };
-    log->unwritten = (pt_effort){0};
+    log->unwritten = (pt_time_spent){0};
     /* The last two need examples, and the last a task that has such a score. */
     return write_scalars(log, step, scalars, PT_COUNT(scalars) - (sum.tally.examples ? !tally_name : 2));
 }
@@ -80,7 +80,7 @@ void pt_train_log_print_epoch(pt_train_log *log, uint64_t epoch, uint64_t epochs
 }
 
 void pt_train_log_print_time(const pt_train_log *log) {
-    const pt_effort *total = &log->total;
+    const pt_time_spent *total = &log->total;
     pt_log(PT_LOG_INFO,
            "%" PRIu64 " batches took %.2f s in arithmetic, %.2f s in push/pull and %.2f s waiting for the "
            "loader, which spent %.2f s sampling and %.2f s fetching",

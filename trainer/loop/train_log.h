@@ -13,7 +13,7 @@ typedef struct {
     double seconds;                        /* of whole steps, */
     double waiting, arithmetic, push_pull; /* and their parts */
     double sampling, fetching;             /* on the loader's threads */
-} pt_effort;
+} pt_time_spent;
 
 /* Set the first three, and leave the rest zero. Close `scalars` at the end. */
 typedef struct {
@@ -22,14 +22,14 @@ typedef struct {
     pt_short_text writer; /* if it is empty, no scalars are written */
     pt_scalars *scalars;  /* NULL until they are needed */
     bool replaces_files;  /* in a new run: opening the files removes those that are in model_dir */
-    pt_effort total, unwritten;
+    pt_time_spent total, unwritten;
     pt_tally epoch;         /* of the batches that this process had in its latest epoch */
     uint64_t printed_tenth; /* of the epochs */
 } pt_train_log;
 
 /* Opens them now, and not only when the first scalars are written. */
 pontis_error *pt_train_log_open_files(pt_train_log *log);
-void pt_train_log_add(pt_train_log *log, const pt_effort *effort);
+void pt_train_log_add(pt_train_log *log, const pt_time_spent *effort);
 /* Writes the means of the unwritten steps as the scalars of `step`. */
 pontis_error *pt_train_log_write_steps(pt_train_log *log, uint64_t step);
 pontis_error *pt_train_log_write_validation(pt_train_log *log, uint64_t step, pt_validation valid);

@@ -40,7 +40,7 @@ static void choose_shape(pt_session *session) {
         at.batches + (pt_u128)(run_options->max_steps - PT_MIN(at.steps, run_options->max_steps)) *
                          pt_batches_per_step(session);
     const pt_u128 end = run_options->max_steps ? PT_MIN(by_epochs, by_steps) : by_epochs;
-    session->end_batch = (uint64_t)PT_MIN(end, INT64_MAX);
+    session->training.end_batch = (uint64_t)PT_MIN(end, INT64_MAX);
 }
 
 /* Leaves the index empty unless there is something to resume. */
@@ -61,7 +61,7 @@ static pontis_error *refuse_finished_run(const pt_session *session) {
                         "the run in %s has stopped early: raise --patience to train on, choose another "
                         "--model_dir, or add --overwrite",
                         session->dir.folder);
-    if (session->position.batches < session->end_batch) return NULL;
+    if (session->position.batches < session->training.end_batch) return NULL;
     return PT_ERROR(PT_EINVAL,
                     "the run in %s has finished: raise --num_epochs to train on, choose another --model_dir, "
                     "or add --overwrite",
@@ -201,7 +201,7 @@ static pontis_error *begin_run(pt_session *session, pt_job *job, pt_run *previou
     pt_run run = {.id = PT_MAX(now, job->seen.id + 1),
                   .shape = session->shape,
                   .batches_per_epoch = session->batches_per_epoch,
-                  .end_batch = previous ? previous->end_batch : session->end_batch};
+                  .end_batch = previous ? previous->end_batch : session->training.end_batch};
     err = pt_chief_note_restarts(session, &run, steps, false, &changed);
     return err ? err : pt_job_publish(job, &run);
 }
@@ -246,7 +246,7 @@ static pontis_error *work_in_run(pt_session *session) {
     if (!latest)
         return PT_ERROR(PT_ENOTFOUND, "%s has no checkpoint for the chief's run", session->index.folder.text);
     session->shape = run->shape;
-    session->end_batch = run->end_batch;
+    session->training.end_batch = run->end_batch;
     session->position = latest->position;
     pontis_error *err = pt_job_open_ps_client(session->job, session->position.steps, &session->ps_client);
     if (!err)

@@ -3,7 +3,7 @@
 #include "common/base/buffer.h"
 #include "common/base/poison.h"
 
-#define LARGEST_PIECE ((size_t)1 << 46)
+#define MAX_PIECE ((size_t)1 << 46)
 
 struct pt_step_memory_spill {
     struct pt_step_memory_spill *next;
@@ -36,7 +36,7 @@ static void *spill(pt_step_memory *memory, size_t bytes) {
 
 void *pt_step_memory_alloc(pt_step_memory *memory, size_t count, size_t item_size) {
     size_t bytes = 0;
-    if (__builtin_mul_overflow(count, item_size, &bytes) || bytes > LARGEST_PIECE) return NULL;
+    if (__builtin_mul_overflow(count, item_size, &bytes) || bytes > MAX_PIECE) return NULL;
     const size_t at = memory->wanted;
     /* The extra byte leaves a poisoned gap after each piece, in which ASan sees an overrun. */
     memory->wanted +=

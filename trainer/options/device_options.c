@@ -6,10 +6,10 @@
 #define MEMBER(name) offsetof(pt_device_options, name)
 
 static const pt_option table[] = {
-    {"device", PT_OPTION_TEXT, MEMBER(name), "cpu|cuda|cuda:N", "cpu",
+    {"device", PT_OPTION_TEXT, MEMBER(name), "cpu|cuda|cuda:N", .initial = "cpu",
      .help =
          "Where the model is computed. With --collective, cuda gives each rank of a machine its own GPU."},
-    {"precision", PT_OPTION_CHOICE, MEMBER(precision), PT_PRECISION_NAMES, "float32",
+    {"precision", PT_OPTION_CHOICE, MEMBER(precision), PT_PRECISION_NAMES, .initial = "float32",
      .help =
          "The number format of the inputs of matrix products on a GPU. Sums and weights are always float32."},
     {"device_cache", PT_OPTION_BYTES, MEMBER(cache_bytes), "SIZE",

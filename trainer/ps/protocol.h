@@ -6,7 +6,7 @@
 
 #define PT_PS_PROTOCOL 1
 #define PT_PS_PATH "/pontis.ps.Variables/"
-#define PT_LARGEST_PS_MESSAGE ((size_t)1 << 30)
+#define PT_MAX_PS_MESSAGE ((size_t)1 << 30)
 
 /* A run, as one of its workers or servers knows it. */
 typedef struct {

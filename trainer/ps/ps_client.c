@@ -86,7 +86,7 @@ static pontis_error *start_if_due(pt_ps_client *client, size_t server, const cha
     if (conn->incarnation != incarnation || conn->failing_since) {
         pt_rpc_channel_close(conn->channel);
         conn->channel =
-            pt_rpc_channel_open(address, client->job.credentials, PT_LARGEST_PS_MESSAGE, CONNECT_SECONDS);
+            pt_rpc_channel_open(address, client->job.credentials, PT_MAX_PS_MESSAGE, CONNECT_SECONDS);
     }
     client->requests[server].server_incarnation = conn->incarnation = incarnation;
     return pt_rpc_call_start(client->queue, conn->channel, path, &client->requests[server].base,

@@ -123,7 +123,7 @@ pontis_error *pt_remote_variables_new(pt_ps_client *client, pt_weights *weights,
 }
 
 pontis_error *pt_remote_lease(pt_ps_client *client, const uint64_t *finished, size_t count, size_t wanted,
-                              pt_buffer *leased, pt_lease_news *out) {
+                              pt_buffer *leased, pt_lease_reply *out) {
     Pontis__Ps__Request *request = pt_ps_client_begin(client, 1);
     request->n_finished = count;
     request->finished = (uint64_t *)finished;
@@ -131,8 +131,8 @@ pontis_error *pt_remote_lease(pt_ps_client *client, const uint64_t *finished, si
     pontis_error *err = pt_ps_client_call(client, "Lease");
     if (err) return err;
     const Pontis__Ps__Reply *reply = pt_ps_client_reply(client, 0);
-    *out = (pt_lease_news){.position = {.steps = reply->steps, .batches = reply->batches_done},
-                           .reassigned = reply->batches_reassigned};
+    *out = (pt_lease_reply){.position = {.steps = reply->steps, .batches = reply->batches_done},
+                            .reassigned = reply->batches_reassigned};
     if (reply->n_batches > wanted) return PT_ERROR(PT_EDATA, "ps 0 leased more batches than were wanted");
     return pt_buffer_append(leased, reply->batches, reply->n_batches * sizeof(uint64_t));
 }
@@ -147,7 +147,7 @@ pontis_error *pt_remote_save(pt_ps_client *client, pt_checkpoint *checkpoint) {
     pontis_error *err = pt_ps_client_call(client, "Save");
     for (size_t s = 0; !err && s < checkpoint->part_count; s++) {
         const Pontis__Ps__Reply *reply = pt_ps_client_reply(client, s);
-        checkpoint->parts[s] = (pt_part_seal){.bytes = reply->part_bytes, .checksum = reply->part_checksum};
+        checkpoint->parts[s] = (pt_part_digest){.bytes = reply->part_bytes, .checksum = reply->part_checksum};
     }
     return err;
 }

@@ -11,11 +11,11 @@ pontis_error *pt_remote_variables_new(pt_ps_client *client, pt_weights *weights,
 typedef struct {
     pt_position position;
     uint64_t reassigned; /* batches that were taken from a lost worker, so far */
-} pt_lease_news;
+} pt_lease_reply;
 
 /* Reports one step's batches, and appends up to `wanted` more numbers to `leased`. */
 pontis_error *pt_remote_lease(pt_ps_client *client, const uint64_t *finished, size_t count, size_t wanted,
-                              pt_buffer *leased, pt_lease_news *out);
+                              pt_buffer *leased, pt_lease_reply *out);
 /* Has every server write its part of a checkpoint that has an id and a position, and fills in their seals. */
 pontis_error *pt_remote_save(pt_ps_client *client, pt_checkpoint *checkpoint);
 /* Tells every server of this worker's incarnation, so that an earlier one can no longer write. */

@@ -220,7 +220,7 @@ static pontis_error *save(pt_ps_service *self, const Pontis__Ps__Request *reques
         request->worker ? PT_ERROR(PT_EINVAL, "only the chief saves") : check_step(self, request, reply);
     if (err || reply->not_yet) return err;
     const pt_checkpoint checkpoint = {.id = request->checkpoint, .position.steps = request->step};
-    pt_part_seal seal = {0};
+    pt_part_digest seal = {0};
     err = pt_checkpoint_write_rows(self->folder, &checkpoint, self->run.index, &self->store->plan,
                                    pt_table_store_rows(self->store), &seal);
     reply->part_bytes = seal.bytes;

@@ -26,7 +26,7 @@ static pontis_error *check_stop(void *unused) {
     return pt_check_stop();
 }
 
-void pt_pass_begin(pt_pass *pass, pt_context *context, const pt_batch *batch) {
+void pt_forward_begin(pt_forward *forward, pt_context *context, const pt_batch *batch) {
     const pt_model *model = context->model;
     pt_tape *tape = &context->tape;
     pt_tape_begin(tape, batch->training);
@@ -36,17 +36,17 @@ void pt_pass_begin(pt_pass *pass, pt_context *context, const pt_batch *batch) {
         tape->watch = pt_watch_from_now(check_stop, NULL);
     }
     if (batch->staging) pt_tape_send_ahead(tape, batch->staging);
-    *pass = (pt_pass){.context = context,
-                      .batch = batch,
-                      .net = pt_model_net(model, tape),
-                      .lookups = {.tape = tape, .variables = context->variables},
-                      .tally.seeds = batch->count};
-    pass->net.dropout_key = pt_subkey(pt_subkey(model->settings->seed, PT_DROPOUT_STREAM), batch->number);
+    *forward = (pt_forward){.context = context,
+                            .batch = batch,
+                            .net = pt_model_net(model, tape),
+                            .lookups = {.tape = tape, .variables = context->variables},
+                            .tally.seeds = batch->count};
+    forward->net.dropout_key = pt_subkey(pt_subkey(model->settings->seed, PT_DROPOUT_STREAM), batch->number);
 }
 
-pt_tensor *pt_pass_inputs(pt_pass *pass) {
-    const pt_batch *batch = pass->batch;
-    pt_net *net = &pass->net;
+pt_tensor *pt_forward_inputs(pt_forward *forward) {
+    const pt_batch *batch = forward->batch;
+    pt_net *net = &forward->net;
     pt_input_nodes nodes = {.fetched = &batch->inputs,
                             .nodes = batch->nodes,
                             .count = batch->node_count,
@@ -57,7 +57,7 @@ pt_tensor *pt_pass_inputs(pt_pass *pass) {
         nodes.origins = net->history->origins;
     }
     pt_tensor *rows =
-        pt_inputs_read(&pass->context->reader, &nodes, net->weights, &pass->lookups, net->dropout_key);
+        pt_inputs_read(&forward->context->reader, &nodes, net->weights, &forward->lookups, net->dropout_key);
     if (batch->model->skips_input_dropout) net->undropped = rows;
     return rows;
 }
@@ -69,22 +69,22 @@ static const pt_adjacency *edges_by_layer(pt_tape *tape, const pontis_blocks *bl
     return edges;
 }
 
-pt_tensor *pt_pass_forward(pt_pass *pass) {
-    pt_net *net = &pass->net;
-    pt_tensor *features = pt_pass_inputs(pass);
+pt_tensor *pt_forward_rows(pt_forward *forward) {
+    pt_net *net = &forward->net;
+    pt_tensor *features = pt_forward_inputs(forward);
     net->edges =
-        net->history ? pt_history_edges(net->history) : edges_by_layer(net->tape, pass->batch->blocks);
+        net->history ? pt_history_edges(net->history) : edges_by_layer(net->tape, forward->batch->blocks);
     return net->tape->error ? &net->tape->empty : pt_net_forward(net, features);
 }
 
-pt_tensor *pt_pass_losses(pt_pass *pass, pt_outcome *outcome) {
-    pt_tape *tape = pass->net.tape;
-    pt_tensor *rows = pt_pass_forward(pass);
-    pt_tensor *losses = tape->error ? rows : pass->batch->model->task->loss(pass, rows);
-    *outcome = (pt_outcome){.loss_count = losses->rows * losses->cols, .predictions = pass->predictions};
-    if (pass->predictions.count) outcome->outputs = pt_download_later(tape, pass->predictions.outputs);
+pt_tensor *pt_forward_losses(pt_forward *forward, pt_outcome *outcome) {
+    pt_tape *tape = forward->net.tape;
+    pt_tensor *rows = pt_forward_rows(forward);
+    pt_tensor *losses = tape->error ? rows : forward->batch->model->task->loss(forward, rows);
+    *outcome = (pt_outcome){.loss_count = losses->rows * losses->cols, .predictions = forward->predictions};
+    if (forward->predictions.count) outcome->outputs = pt_download_later(tape, forward->predictions.outputs);
     outcome->losses = pt_download_later(tape, losses);
-    if (pass->batch->model->device) outcome->mark = pt_device_mark(pass->batch->model->device);
+    if (forward->batch->model->device) outcome->mark = pt_device_mark(forward->batch->model->device);
     return losses;
 }
 

@@ -20,11 +20,11 @@ pontis_error *pt_context_open(pt_context *context, const pt_model *model, size_t
 void pt_context_close(pt_context *context);
 
 /* Begins the context's tape, which the caller ends with pt_tape_end(). The pass must not move afterwards. */
-void pt_pass_begin(pt_pass *pass, pt_context *context, const pt_batch *batch);
+void pt_forward_begin(pt_forward *forward, pt_context *context, const pt_batch *batch);
 /* The model's input for every node of the batch. */
-pt_tensor *pt_pass_inputs(pt_pass *pass);
+pt_tensor *pt_forward_inputs(pt_forward *forward);
 /* The model's row for every seed. */
-pt_tensor *pt_pass_forward(pt_pass *pass);
+pt_tensor *pt_forward_rows(pt_forward *forward);
 
 /* A batch's losses and outputs, in the host's memory. */
 typedef struct {
@@ -35,7 +35,7 @@ typedef struct {
 } pt_outcome;
 
 /* The forward pass and the task's losses. It does not wait for a device to send the outcome. */
-pt_tensor *pt_pass_losses(pt_pass *pass, pt_outcome *outcome);
+pt_tensor *pt_forward_losses(pt_forward *forward, pt_outcome *outcome);
 /* Waits for the outcome, refuses a loss that is not finite, and adds it to the tally. `card` is NULL in
  * training. */
 pontis_error *pt_outcome_count(const pt_outcome *outcome, pt_device *device, pt_tally *tally,

@@ -15,14 +15,14 @@ pontis_error *pt_evaluate_batches(pt_context *context, pontis_split split, uint6
     const double quiet_until = progress.started + 1; /* or it would flicker over the training's bar */
     progress.next_report = PT_MAX(progress.next_report, quiet_until);
     for (const pt_batch *batch = NULL; !err && !(err = pt_batches_next(batches, &batch)) && batch;) {
-        pt_pass pass;
-        pt_pass_begin(&pass, context, batch);
-        pass.own = own;
+        pt_forward forward;
+        pt_forward_begin(&forward, context, batch);
+        forward.own = own;
         pt_outcome outcome;
-        pt_pass_losses(&pass, &outcome);
+        pt_forward_losses(&forward, &outcome);
         err = pt_tape_end(&context->tape);
-        if (!err) err = pt_outcome_count(&outcome, model->device, &pass.tally, card);
-        pt_tally_add(&card->tally, &pass.tally);
+        if (!err) err = pt_outcome_count(&outcome, model->device, &forward.tally, card);
+        pt_tally_add(&card->tally, &forward.tally);
         pt_progress_add(&progress, batch->count, NULL);
     }
     if (pt_now() >= quiet_until) pt_progress_finish(&progress);

@@ -64,18 +64,19 @@ static pt_tensor *sigmoid_losses(pt_tape *tape, pt_tensor *scores, const int32_t
     return pt_linear(tape, scores->rows, &scaled, 1, NULL, PT_IDENTITY);
 }
 
-pt_tensor *pt_link_task_loss(pt_pass *pass, pt_tensor *rows) {
-    const pt_pair_batch *own = pass->batch->own;
-    pt_tape *tape = pass->net.tape;
+pt_tensor *pt_link_task_loss(pt_forward *forward, pt_tensor *rows) {
+    const pt_pair_batch *own = forward->batch->own;
+    pt_tape *tape = forward->net.tape;
     pt_tensor *scores = pt_pair_scores(tape, rows, own->picks.data, pt_pair_count(own), 1 + own->negatives);
     int32_t *classes = pt_tape_alloc(tape, scores->rows, sizeof *classes);
     if (tape->error) return &tape->empty;
     for (size_t i = 0; i < scores->rows; i++) {
         classes[i] = has_negative(own, i) ? 0 : -1;
-        pass->tally.examples += classes[i] == 0;
+        forward->tally.examples += classes[i] == 0;
     }
-    pass->predictions = (pt_predictions){count_pairs, pass->batch->model, scores, classes};
-    return (pt_loss_is_softmax(pass->net.settings) ? pt_softmax_loss : sigmoid_losses)(tape, scores, classes);
+    forward->predictions = (pt_predictions){count_pairs, forward->batch->model, scores, classes};
+    return (pt_loss_is_softmax(forward->net.settings) ? pt_softmax_loss : sigmoid_losses)(tape, scores,
+                                                                                          classes);
 }
 
 pontis_error *pt_link_task_open(pt_model *model, const char *edge_types) {

@@ -44,9 +44,9 @@ static pontis_error *encode(ranking *self, size_t count) {
         err = pontis_options_set_cutoffs(batch->sampling, self->cutoffs, count);
     if (!err) err = pt_batch_fetch(batch, NULL);
     if (err) return err;
-    pt_pass pass;
-    pt_pass_begin(&pass, self->context, batch);
-    self->rows = pt_download(pass.net.tape, pt_pass_forward(&pass));
+    pt_forward forward;
+    pt_forward_begin(&forward, self->context, batch);
+    self->rows = pt_download(forward.net.tape, pt_forward_rows(&forward));
     return pt_tape_end(&self->context->tape);
 }
 

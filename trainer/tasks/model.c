@@ -32,16 +32,17 @@ static pontis_error *choose_sampling(pt_model *model, bool training) {
                           : settings->eval_fanouts             ? settings->eval_fanouts
                           : model->architecture->scores_on_all ? all_fanouts(model)
                                                                : settings->fanouts;
-    *sampling = (pt_sampling){.options = {{"edge_types", types},
-                                          {"weighted", settings->weighted ? "true" : NULL},
-                                          {"replace", settings->replace ? "true" : NULL}}};
+    enum { EDGE_TYPES, WEIGHTED, REPLACE, PLANNED };
+    *sampling = (pt_sampling){.options = {[EDGE_TYPES] = {"edge_types", types},
+                                          [WEIGHTED] = {"weighted", settings->weighted ? "true" : NULL}}};
     const pt_architecture *architecture = model->architecture;
     pontis_error *err =
-        architecture->plan ? architecture->plan(settings, training, sampling->options + 3) : NULL;
+        architecture->plan ? architecture->plan(settings, training, &sampling->options[PLANNED]) : NULL;
     if (!err) err = pt_fanouts_parse(fanouts, &model->objective.memory, &sampling->fanouts);
     if (err) return err;
     /* The sampler refuses to draw all neighbours with replacement. */
-    if (fanouts != settings->fanouts && sampling->fanouts.has_all) sampling->options[2].value = NULL;
+    const bool replaces = settings->replace && (fanouts == settings->fanouts || !sampling->fanouts.has_all);
+    sampling->options[REPLACE] = (pt_named_value){"replace", replaces ? "true" : NULL};
     if (training) model->layers = sampling->fanouts.hop_count;
     if (!model->layers) return PT_ERROR(PT_EINVAL, "--fanouts must have an entry for each layer");
     if (sampling->fanouts.hop_count == model->layers) return NULL;
@@ -240,6 +241,7 @@ pontis_error *pt_model_open(pt_model *model, pontis_graph *graph, yajl_val saved
     if (!err) err = open_parts(model);
     pontis_result_free(model->read);
     pontis_result_free(model->scratch);
+    model->read = model->scratch = NULL;
     model->saved = model->statistics.saved = NULL;
     return err ? err : make_weights(model);
 }

@@ -24,7 +24,7 @@ struct pt_model {
     yajl_val saved;                /* while it opens: its description, if it was trained before */
     pontis_result *read, *scratch; /* while it opens: for the task's queries */
     bool is_warm_start;            /* it is to train on from there, and so may gain classes and types */
-    bool strict_cutoffs; /* a seed sees no edge of its own time, and a pair none of its earlier edges */
+    bool strict_cutoffs;           /* the rule of some saved models: see choose_cutoff_rule() in temporal.c */
     bool skips_input_dropout;
 
     pt_statistics statistics;

@@ -52,13 +52,13 @@ static float calibrated(const pt_objective *objective, const float *row, size_t 
 }
 
 /* What a loss takes: in scoring, the true log-odds. */
-static pt_tensor *unshifted(pt_pass *pass, pt_tensor *logits) {
-    pt_tape *tape = pass->net.tape;
-    const float *shifts = pass->batch->model->objective.shifts;
+static pt_tensor *unshifted(pt_forward *forward, pt_tensor *logits) {
+    pt_tape *tape = forward->net.tape;
+    const float *shifts = forward->batch->model->objective.shifts;
     float *bias = shifts && !tape->training ? pt_tape_alloc(tape, logits->cols, sizeof *bias) : NULL;
     if (!bias) return logits;
     for (size_t j = 0; j < logits->cols; j++) bias[j] = -shifts[j];
-    logits = pt_slice(tape, logits, logits->rows, 0, logits->cols, *pass->batch->model->objective.scale);
+    logits = pt_slice(tape, logits, logits->rows, 0, logits->cols, *forward->batch->model->objective.scale);
     return pt_linear(tape, logits->rows, &(pt_term){logits, NULL}, 1,
                      pt_constant(tape, bias, 1, logits->cols), PT_IDENTITY);
 }
@@ -79,20 +79,20 @@ static void count_classes(const pt_predictions *predictions, const float *row, p
     }
 }
 
-static pt_tensor *loss_of_classes(pt_pass *pass, pt_tensor *logits, const pt_label_stats *stats,
+static pt_tensor *loss_of_classes(pt_forward *forward, pt_tensor *logits, const pt_label_stats *stats,
                                   const pt_node_labels *labels) {
-    pt_tape *tape = pass->net.tape;
+    pt_tape *tape = forward->net.tape;
     int32_t *classes = pt_tape_alloc(tape, logits->rows, sizeof *classes);
     for (size_t i = 0; classes && i < logits->rows; i++) {
         classes[i] = NO_CLASS;
         if (pontis_result_status(labels->values)[i] != PONTIS_ROW_OK) continue;
         const uint32_t number = ((const uint32_t *)pontis_result_values(
             labels->values))[pontis_result_offsets(labels->values)[i]];
-        classes[i] = pt_node_output(&pass->batch->model->objective, labels, i, number);
-        pass->tally.examples++;
+        classes[i] = pt_node_output(&forward->batch->model->objective, labels, i, number);
+        forward->tally.examples++;
     }
-    pass->predictions = (pt_predictions){count_classes, pass->batch->model, logits, classes};
-    pt_tensor *losses = pt_softmax_loss(tape, unshifted(pass, logits), classes);
+    forward->predictions = (pt_predictions){count_classes, forward->batch->model, logits, classes};
+    pt_tensor *losses = pt_softmax_loss(tape, unshifted(forward, logits), classes);
     return stats->class_weights && tape->training ? weigh_rows(tape, losses, classes, stats->class_weights)
                                                   : losses;
 }
@@ -116,10 +116,10 @@ static void count_targets(const pt_predictions *predictions, const float *row, p
 }
 
 /* The losses take values standardised, and classes times their weights. */
-static pt_tensor *loss_of_targets(pt_pass *pass, pt_tensor *rows, const pt_label_stats *stats,
+static pt_tensor *loss_of_targets(pt_forward *forward, pt_tensor *rows, const pt_label_stats *stats,
                                   const pt_node_labels *given) {
-    pt_tape *tape = pass->net.tape;
-    const pt_objective *objective = &pass->batch->model->objective;
+    pt_tape *tape = forward->net.tape;
+    const pt_objective *objective = &forward->batch->model->objective;
     const bool are_values = objective->label_kind == PONTIS_LABEL_VALUE;
     const float *weights = tape->training ? stats->class_weights : NULL;
     float *labels = pt_tape_alloc(tape, rows->rows, rows->cols * sizeof *labels);
@@ -127,20 +127,20 @@ static pt_tensor *loss_of_targets(pt_pass *pass, pt_tensor *rows, const pt_label
     for (size_t i = 0, at = 0; targets && i < rows->rows; i++, at += rows->cols) {
         for (size_t j = 0; j < rows->cols; j++) labels[at + j] = NAN;
         targets[at] = are_values ? NAN : -1;
-        if (!pt_node_targets(objective, given, i, labels + at, &pass->tally.actual)) continue;
-        pass->tally.examples++;
+        if (!pt_node_targets(objective, given, i, labels + at, &forward->tally.actual)) continue;
+        forward->tally.examples++;
         for (size_t j = 0; j < rows->cols; j++)
             targets[at + j] = are_values ? (labels[at + j] - stats->means[j]) / stats->deviations[j]
                                          : labels[at + j] * (weights ? weights[j] : 1);
     }
-    pass->predictions = (pt_predictions){count_targets, pass->batch->model, rows, labels};
-    return (are_values ? pt_squared_loss : pt_sigmoid_loss)(tape, unshifted(pass, rows), targets);
+    forward->predictions = (pt_predictions){count_targets, forward->batch->model, rows, labels};
+    return (are_values ? pt_squared_loss : pt_sigmoid_loss)(tape, unshifted(forward, rows), targets);
 }
 
-static pt_tensor *loss(pt_pass *pass, pt_tensor *rows) {
-    const pt_objective *objective = &pass->batch->model->objective;
+static pt_tensor *loss(pt_forward *forward, pt_tensor *rows) {
+    const pt_objective *objective = &forward->batch->model->objective;
     return (objective->label_kind == PONTIS_LABEL_CLASS ? loss_of_classes : loss_of_targets)(
-        pass, rows, objective->state, pass->batch->own);
+        forward, rows, objective->state, forward->batch->own);
 }
 
 static void predict(const pt_model *model, float *row) {

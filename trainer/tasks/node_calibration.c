@@ -45,9 +45,9 @@ static pontis_error *add_examples(pt_context *context, pt_batch *batch, pt_buffe
     pontis_error *err = model->task->prepare(batch);
     if (!err) err = pt_batch_fetch(batch, NULL);
     if (err) return err;
-    pt_pass pass;
-    pt_pass_begin(&pass, context, batch);
-    const float *outputs = pt_download(&context->tape, pt_pass_forward(&pass));
+    pt_forward forward;
+    pt_forward_begin(&forward, context, batch);
+    const float *outputs = pt_download(&context->tape, pt_forward_rows(&forward));
     float *targets = pt_tape_alloc(&context->tape, width, sizeof *targets);
     err = pt_tape_end(&context->tape);
     for (uint64_t i = 0, unknown = 0; !err && i < batch->count; i++) {

@@ -68,7 +68,7 @@ static pontis_error *take_saved_outputs(pt_objective *objective, yajl_val saved)
     yajl_val *names = pt_json_get_array(saved, "classes", &classes->count, &err);
     objective->label_kind =
         (pontis_label_kind)pt_json_get_choice(saved, "labels", pt_label_kind_names, PT_LABEL_KINDS, &err);
-    objective->outputs = pt_json_get_u64(saved, "outputs", PT_WIDEST_COLUMN, &err);
+    objective->outputs = pt_json_get_u64(saved, "outputs", PT_MAX_COLUMN_WIDTH, &err);
     classes->items =
         (const char **)pt_arena_alloc(&objective->memory, classes->count, sizeof *classes->items);
     if (!classes->items) return pt_error_first(err, pt_out_of_memory());

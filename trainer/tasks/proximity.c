@@ -270,9 +270,11 @@ static pontis_error *write_changes(step *self, double rate_per_word) {
         for (size_t row = 0; row < t->count; row++)
             for (size_t at = row * t->width; at < (row + 1) * t->width; at++)
                 t->copies[at] = shares[row] * (t->copies[at] - t->pulled[at]);
-        err = pt_variables_write(
-            self->context->variables,
-            &(pt_row_update){t->table, PT_ADD, 0, t->count, self->batch->nodes.keys, t->copies});
+        err = pt_variables_write(self->context->variables, &(pt_row_update){.table = t->table,
+                                                                            .kind = PT_ADD,
+                                                                            .count = t->count,
+                                                                            .keys = self->batch->nodes.keys,
+                                                                            .values = t->copies});
     }
     return err;
 }

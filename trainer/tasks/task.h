@@ -56,7 +56,7 @@ typedef struct {
     pt_lookups lookups;
     pt_tally tally;             /* the task counts the examples, */
     pt_predictions predictions; /* and sets these if it has any */
-} pt_pass;
+} pt_forward;
 
 typedef struct {
     const char *options;            /* that it takes, of those that not all do */
@@ -72,7 +72,7 @@ typedef struct {
     /* Sets the batch's seeds, and fetches what `loss` will need. Threads: the graph's, several at once. */
     pontis_error *(*prepare)(pt_batch *batch);
     /* From a row for each seed, gives losses, whose sum is the batch's. */
-    pt_tensor *(*loss)(pt_pass *pass, pt_tensor *rows);
+    pt_tensor *(*loss)(pt_forward *forward, pt_tensor *rows);
 
     /* Each may be NULL. The first two stand in for the tape and `loss`: in a training step, and in scoring.
      */

@@ -7,28 +7,28 @@ pontis_error *pt_training_learn(pt_training *training, const pt_batch *batch, pt
     const pt_model *model = context->model;
     pt_tape *tape = &context->tape;
     if (model->task->learn) return model->task->learn(training, batch, tally);
-    pt_pass pass;
-    pt_pass_begin(&pass, context, batch);
+    pt_forward forward;
+    pt_forward_begin(&forward, context, batch);
     tape->watch = training->watch;
-    pt_history history = {.plan = &model->history, .lookups = &pass.lookups, .stamp = batch->number + 1};
+    pt_history history = {.plan = &model->history, .lookups = &forward.lookups, .stamp = batch->number + 1};
     if (model->history.hidden_layers) {
         if (!context->refreshed) pt_tape_fail(tape, pontis_blocks_new(&context->refreshed));
-        pass.net.history = &history;
+        forward.net.history = &history;
         const uint64_t key = pt_subkey(pt_subkey(model->settings->seed, PT_REFRESH_STREAM), batch->number);
         pt_refresh(&history, batch, key, context->refreshed);
     }
     pt_outcome outcome;
-    pt_tensor *losses = pt_pass_losses(&pass, &outcome);
+    pt_tensor *losses = pt_forward_losses(&forward, &outcome);
     if (tape->error) return pt_tape_end(tape);
-    if (pass.net.history)
+    if (forward.net.history)
         pt_history_backward(&history, losses);
     else
         pt_tape_backward(tape, losses);
-    pt_lookups_write_gradients(&pass.lookups);
+    pt_lookups_write_gradients(&forward.lookups);
     /* With history, the layers share the first one's edges. */
-    for (size_t layer = 0; layer < (pass.net.history ? 1 : model->layers); layer++)
-        training->sampled_edges += pt_edge_count(&pass.net.edges[layer]);
-    pt_tally_add(tally, &pass.tally);
+    for (size_t layer = 0; layer < (forward.net.history ? 1 : model->layers); layer++)
+        training->sampled_edges += pt_edge_count(&forward.net.edges[layer]);
+    pt_tally_add(tally, &forward.tally);
     training->watch = tape->watch; /* its clock runs on through the step's batches */
     pontis_error *err = pt_tape_end(tape);
     if (!err) err = pt_training_catch_up(training, tally);

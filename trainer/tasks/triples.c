@@ -112,13 +112,13 @@ typedef struct {
 } layout;
 
 /* Looks up the relations too. NULL if the tape has failed. */
-static const layout *lay_out(pt_pass *pass) {
-    pt_tape *tape = pass->net.tape;
-    const pt_model *model = pass->batch->model;
-    const triple_batch *own = pass->batch->own;
+static const layout *lay_out(pt_forward *forward) {
+    pt_tape *tape = forward->net.tape;
+    const pt_model *model = forward->batch->model;
+    const triple_batch *own = forward->batch->own;
     const pt_question *questions = own->questions.data;
-    const size_t n = question_count(own), seeds = pt_batch_seed_count(pass->batch),
-                 negatives = seeds - 2 * pass->batch->count;
+    const size_t n = question_count(own), seeds = pt_batch_seed_count(forward->batch),
+                 negatives = seeds - 2 * forward->batch->count;
     if (seeds > UINT32_MAX) pt_tape_fail(tape, PT_ERROR(PT_ELIMIT, "lower --batch_size or --negatives"));
     uint64_t *keys = pt_tape_alloc(tape, n, sizeof *keys);
     uint32_t *picks = pt_tape_alloc(tape, 3 * n, sizeof *picks);
@@ -137,12 +137,13 @@ static const layout *lay_out(pt_pass *pass) {
     for (size_t t = 0; t < types.count; t++)
         types.keys[t] = relation_key(model->graph, (uint32_t)types.keys[t]);
     const triples_state *state = model->objective.state;
-    *out = (layout){.anchors = pt_row_picker(tape, picks, n, seeds),
-                    .answers = pt_row_picker(tape, picks + n, n, seeds),
-                    .relations = pt_row_picker(tape, picks + 2 * n, n, types.count),
-                    .directions = pt_diagonal(tape, signs, n),
-                    .answer_keys = keys,
-                    .relation_rows = pt_lookups_add(&pass->lookups, state->table, types.keys, types.count)};
+    *out =
+        (layout){.anchors = pt_row_picker(tape, picks, n, seeds),
+                 .answers = pt_row_picker(tape, picks + n, n, seeds),
+                 .relations = pt_row_picker(tape, picks + 2 * n, n, types.count),
+                 .directions = pt_diagonal(tape, signs, n),
+                 .answer_keys = keys,
+                 .relation_rows = pt_lookups_add(&forward->lookups, state->table, types.keys, types.count)};
     return tape->error ? NULL : out;
 }
 
@@ -156,44 +157,44 @@ static float margin(const pt_model *model) {
     return architecture->likeness == PT_BY_DISTANCE ? log1pf((float)nodes / (float)PT_MAX(types, 1)) : 0;
 }
 
-static pt_tensor *contrast(pt_pass *pass, pt_tensor *queries, pt_tensor *answers, pt_tensor *rows,
+static pt_tensor *contrast(pt_forward *forward, pt_tensor *queries, pt_tensor *answers, pt_tensor *rows,
                            const uint64_t *answer_keys) {
-    const pt_settings *settings = pass->net.settings;
-    const pt_architecture *architecture = pass->batch->model->architecture;
-    const triple_batch *own = pass->batch->own;
+    const pt_settings *settings = forward->net.settings;
+    const pt_architecture *architecture = forward->batch->model->architecture;
+    const triple_batch *own = forward->batch->own;
     /* The offset makes up for there being so many negatives to one answer. */
     const pt_contrast_plan plan = {.likeness = architecture->likeness,
                                    .by_sigmoids = !pt_loss_is_softmax(settings),
-                                   .offset = margin(pass->batch->model) - logf((float)settings->negatives),
+                                   .offset = margin(forward->batch->model) - logf((float)settings->negatives),
                                    .negatives = settings->negatives,
                                    .groups = own->group_ends.size / sizeof(size_t),
                                    .group_ends = own->group_ends.data,
                                    .answer_keys = answer_keys,
-                                   .candidate_keys = pass->batch->seeds.data};
-    return pt_contrast(pass->net.tape, queries, answers, rows, &plan);
+                                   .candidate_keys = forward->batch->seeds.data};
+    return pt_contrast(forward->net.tape, queries, answers, rows, &plan);
 }
 
-static pt_tensor *loss(pt_pass *pass, pt_tensor *rows) {
-    pt_ranking *ranking = pass->own;
-    pt_tape *tape = pass->net.tape;
-    const pt_architecture *architecture = pass->batch->model->architecture;
-    const triple_batch *own = pass->batch->own;
+static pt_tensor *loss(pt_forward *forward, pt_tensor *rows) {
+    pt_ranking *ranking = forward->own;
+    pt_tape *tape = forward->net.tape;
+    const pt_architecture *architecture = forward->batch->model->architecture;
+    const triple_batch *own = forward->batch->own;
     if (!question_count(own)) return pt_tensor_new(tape, 0, 1); /* all its triples were overlaps */
-    const layout *laid = lay_out(pass);
-    pt_lookups_fetch(&pass->lookups);
+    const layout *laid = lay_out(forward);
+    pt_lookups_fetch(&forward->lookups);
     if (tape->error) return &tape->empty;
     pt_tensor *anchors = pt_aggregate(tape, rows, &laid->anchors);
     pt_tensor *answers = pt_aggregate(tape, rows, &laid->answers);
     pt_tensor *relations = pt_aggregate(tape, laid->relation_rows->rows, &laid->relations);
     pt_tensor *queries = architecture->query(tape, anchors, relations, &laid->directions);
-    pt_tensor *losses = contrast(pass, queries, answers, rows, laid->answer_keys);
-    pass->tally.examples = own->examples;
+    pt_tensor *losses = contrast(forward, queries, answers, rows, laid->answer_keys);
+    forward->tally.examples = own->examples;
     const float *asked = ranking ? pt_download(tape, queries) : NULL;
     const float *answered = ranking ? pt_download(tape, answers) : NULL;
     for (size_t i = 0; ranking && !tape->error && i < queries->rows; i++)
         pt_tape_fail(tape, pt_ranking_add(ranking, (const pt_question *)own->questions.data + i,
                                           asked + i * rows->cols, answered + i * rows->cols));
-    const float weight = (float)pass->net.settings->regularization;
+    const float weight = (float)forward->net.settings->regularization;
     if (!tape->training || !weight) return losses;
     /* N3 (Lacroix, Usunier and Obozinski, 2018), on each question's three rows. Every answer is an anchor
      * too. */

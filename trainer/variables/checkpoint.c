@@ -101,7 +101,7 @@ static pontis_error *put_row(void *context, const pt_keyed_row *row) {
 
 pontis_error *pt_checkpoint_write_rows(const char *folder, const pt_checkpoint *checkpoint, size_t part,
                                        const pt_table_store_plan *plan, pt_row_source rows,
-                                       pt_part_seal *out) {
+                                       pt_part_digest *out) {
     const size_t directory_bytes = directory_size(plan);
     const pt_path path = pt_path_join(folder, pt_checkpoint_part_file(checkpoint, part).text);
     part_writer writer = {.hash = XXH3_createState(), .directory = calloc(1, directory_bytes)};
@@ -116,8 +116,8 @@ pontis_error *pt_checkpoint_write_rows(const char *folder, const pt_checkpoint *
     if (!err) err = put(&writer, writer.directory, directory_bytes, true);
     if (!err) err = pt_output_publish(writer.output);
     if (!err)
-        *out =
-            (pt_part_seal){.bytes = writer.bytes, .checksum = XXH3_64bits(writer.directory, directory_bytes)};
+        *out = (pt_part_digest){.bytes = writer.bytes,
+                                .checksum = XXH3_64bits(writer.directory, directory_bytes)};
     pt_output_close(writer.output);
     pt_buffer_free(&writer.unwritten);
     XXH3_freeState(writer.hash);
@@ -139,7 +139,7 @@ static const directory_entry *directory_of(const pt_mapped_checkpoint *view, siz
 }
 
 static pontis_error *map_part(pt_mapped_checkpoint *view, const char *path, size_t part) {
-    const pt_part_seal seal = view->checkpoint.parts[part];
+    const pt_part_digest seal = view->checkpoint.parts[part];
     const size_t directory_bytes = directory_size(&view->plan);
     pontis_error *err = pt_input_open(path, &view->inputs[part]);
     if (err) return err;

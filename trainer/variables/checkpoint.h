@@ -13,7 +13,7 @@ typedef struct {
 /* What the index records of a part, so that damage is found. */
 typedef struct {
     uint64_t bytes, checksum;
-} pt_part_seal;
+} pt_part_digest;
 
 typedef enum { PT_NEEDS_NO_SCORE, PT_AWAITS_SCORE, PT_SCORED, PT_SCORE_STATES } pt_score_state;
 
@@ -28,7 +28,7 @@ typedef struct {
     pt_score_state state;
     pt_validation validation;
     size_t part_count; /* part i has the slices s with s % part_count == i */
-    pt_part_seal parts[PT_SLICES];
+    pt_part_digest parts[PT_SLICES];
 } pt_checkpoint;
 
 typedef struct {
@@ -59,7 +59,7 @@ pontis_error *pt_table_store_from_rows(const pt_table_store_plan *plan, pt_row_s
 /* Writes one part, a row at a time. Needs only the checkpoint's id and position. */
 pontis_error *pt_checkpoint_write_rows(const char *folder, const pt_checkpoint *checkpoint, size_t part,
                                        const pt_table_store_plan *plan, pt_row_source rows,
-                                       pt_part_seal *out);
+                                       pt_part_digest *out);
 /* A new store with the slices s that have s % count == index, from a checkpoint of any number of parts. */
 pontis_error *pt_checkpoint_load(const char *folder, const pt_checkpoint *checkpoint,
                                  const pt_table_store_plan *plan, size_t index, size_t count,

@@ -17,7 +17,7 @@
 
 struct pt_collective {
     double timeout;
-    pt_rank rank;
+    pt_mpi_rank rank;
     bool broken; /* an operation was abandoned, and any further call into MPI would touch its memory */
     bool has_said_stop;
 };
@@ -35,7 +35,7 @@ static pontis_error *check(int code) {
     return PT_ERROR(PT_EUNAVAILABLE, "MPI failed: %s", text);
 }
 
-static pontis_error *join_ranks(pt_rank *out) {
+static pontis_error *join_ranks(pt_mpi_rank *out) {
     /* Without mpirun, Open MPI would start a daemon that listens on every interface. */
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
     int granted = 0;
@@ -50,7 +50,7 @@ static pontis_error *join_ranks(pt_rank *out) {
     if (!err)
         err = check(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &machine));
     if (!err) err = check(MPI_Comm_rank(machine, &local));
-    *out = (pt_rank){(uint64_t)rank, (uint64_t)count, (uint64_t)local};
+    *out = (pt_mpi_rank){(uint64_t)rank, (uint64_t)count, (uint64_t)local};
     return err ? err : check(MPI_Comm_free(&machine));
 }
 
@@ -123,7 +123,7 @@ static pontis_error *reduce(pt_collective *collective, reduction kind, void *dat
     return pt_error_prefix(err, "waiting for the other ranks over %s", purpose);
 }
 
-pontis_error *pt_collective_start(double timeout, pt_collective **out, pt_rank *rank) {
+pontis_error *pt_collective_start(double timeout, pt_collective **out, pt_mpi_rank *rank) {
     *out = NULL;
     pontis_error *err = join_ranks(rank);
     if (err) return err;

@@ -9,11 +9,11 @@ typedef struct pt_collective pt_collective;
 typedef struct {
     uint64_t own, count;
     uint64_t local; /* among those on this machine */
-} pt_rank;
+} pt_mpi_rank;
 
 /* Call it before any other thread starts. No later wait for the other ranks lasts over `timeout` seconds,
  * or over a few after a stop signal. */
-pontis_error *pt_collective_start(double timeout, pt_collective **out, pt_rank *rank);
+pontis_error *pt_collective_start(double timeout, pt_collective **out, pt_mpi_rank *rank);
 /* A barrier that also fails, on every rank and naming `what`, unless all give the same value. */
 pontis_error *pt_collective_agree(pt_collective *collective, uint64_t value, const char *what);
 /* A barrier after which each of two flags is set on every rank if it was on any. */

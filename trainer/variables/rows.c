@@ -70,7 +70,7 @@ pontis_error *pt_table_specs_read(yajl_val object, const char *key, pt_buffer *t
         snprintf(table->name, sizeof table->name, "%s", pt_json_get_string(items[t], "name", &err));
         table->kind =
             (pt_table_kind)pt_json_get_choice(items[t], "kind", kind_names, PT_COUNT(kind_names), &err);
-        table->width = (uint32_t)pt_json_get_u64(items[t], "width", PT_WIDEST_ROW, &err);
+        table->width = (uint32_t)pt_json_get_u64(items[t], "width", PT_MAX_ROW_WIDTH, &err);
         table->scale = (float)pt_json_get_double(items[t], "scale", &err);
         if (!err && !table->width) err = PT_ERROR(PT_EDATA, "the table %s has no width", table->name);
     }

@@ -9,7 +9,7 @@
 /* A table is cut by hash into this many slices, which are spread over the parameter servers. */
 #define PT_SLICES 256
 #define PT_MAX_TABLES 1024
-#define PT_WIDEST_ROW 65536
+#define PT_MAX_ROW_WIDTH 65536
 
 typedef enum {
     PT_TABLE_LEARNED, /* takes gradients; a row starts uniform within its table's `scale` */

@@ -35,9 +35,9 @@ pontis_error *pt_weights_table(pt_weights *weights, const pt_table_spec *table, 
     for (*out = PT_DENSE_TABLE + 1; *out < count; ++*out)
         if (!strcmp(known[*out].name, table->name)) return NULL;
     if (weights->values) return PT_ERROR(PT_EINVAL, "the table %s is declared too late", table->name);
-    if (count == PT_MAX_TABLES || !table->width || table->width > PT_WIDEST_ROW)
+    if (count == PT_MAX_TABLES || !table->width || table->width > PT_MAX_ROW_WIDTH)
         return PT_ERROR(PT_ELIMIT, "a model may have %d tables, each from 1 to %d wide", PT_MAX_TABLES,
-                        PT_WIDEST_ROW);
+                        PT_MAX_ROW_WIDTH);
     return pt_buffer_append(&weights->tables, table, sizeof *table);
 }
 

@@ -6,7 +6,7 @@
 #include "common/base/text.h"
 #include "common/io/file.h"
 
-#define LARGEST_FILE (1 << 20)
+#define MAX_FILE (1 << 20)
 #define USE_A_PROCESS "use a profile with \"credential_process = aws configure export-credentials%s%s\""
 
 /* What we read of one section. Those of S3 are indented under "s3 =". */
@@ -78,7 +78,7 @@ static pontis_error *read_section(pt_arena *memory, bool of_config, const char *
     const pt_path whole = is_in_home ? pt_path_join(home, path + 2) : pt_path_of(path);
     if (pt_is_url(whole.text)) return NULL;
     pt_buffer file = {0};
-    pontis_error *err = pt_file_read(whole.text, LARGEST_FILE, &file);
+    pontis_error *err = pt_file_read(whole.text, MAX_FILE, &file);
     char *text = err ? NULL : pt_arena_text(memory, file.data, file.size);
     pt_buffer_free(&file);
     parse_section(text, kind, name, out);

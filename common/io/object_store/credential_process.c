@@ -17,7 +17,7 @@
 #define SECONDS_WHEN_STOPPED 3.0
 #define SECONDS_TO_SPARE 600.0 /* before keys expire */
 #define POLL_MS 10
-#define LARGEST_OUTPUT (1 << 20)
+#define MAX_OUTPUT (1 << 20)
 
 typedef struct {
     pt_arena memory;
@@ -66,7 +66,7 @@ static pontis_error *collect(pid_t child, int input, pt_buffer *output) {
             const ssize_t bytes = read(input, piece, sizeof piece);
             is_open = bytes > 0;
             if (is_open) err = pt_buffer_append(output, piece, (size_t)bytes);
-            if (!err && output->size > LARGEST_OUTPUT) err = PT_ERROR(PT_EIO, "it prints too much");
+            if (!err && output->size > MAX_OUTPUT) err = PT_ERROR(PT_EIO, "it prints too much");
         }
         if (has_ended)
             return err || !status
@@ -96,7 +96,8 @@ static const char *copy(pt_arena *memory, const char *text) {
 }
 
 static pontis_error *copy_keys(pt_aws_keys keys, pt_arena *memory, pt_aws_keys *out) {
-    *out = (pt_aws_keys){copy(memory, keys.id), copy(memory, keys.secret), copy(memory, keys.token)};
+    *out = (pt_aws_keys){
+        .id = copy(memory, keys.id), .secret = copy(memory, keys.secret), .token = copy(memory, keys.token)};
     return out->id && out->secret && !out->token == !keys.token ? NULL : pt_out_of_memory();
 }
 
@@ -109,8 +110,9 @@ static pontis_error *parse_output(const pt_buffer *output, issued_keys *out) {
     yajl_val tree = NULL;
     pontis_error *unreadable = pt_json_parse(output->data, output->size, &tree), *err = NULL;
     const uint64_t version = pt_json_get_u64(tree, "Version", UINT64_MAX, &unreadable);
-    const pt_aws_keys keys = {text_of(tree, "AccessKeyId"), text_of(tree, "SecretAccessKey"),
-                              text_of(tree, "SessionToken")};
+    const pt_aws_keys keys = {.id = text_of(tree, "AccessKeyId"),
+                              .secret = text_of(tree, "SecretAccessKey"),
+                              .token = text_of(tree, "SessionToken")};
     const char *expiration = text_of(tree, "Expiration");
     if (version != 1 || !keys.id || !keys.secret)
         err = PT_ERROR(PT_EIO, "it must print JSON with \"Version\": 1, AccessKeyId and SecretAccessKey");

@@ -9,8 +9,8 @@
 #define CONNECT_SECONDS 10L
 #define SILENT_SECONDS 30.0
 #define SILENT_SECONDS_IF_SLOW 300.0
-#define LONGEST_IF_SLOW 3600L
-#define LARGEST_DOCUMENT ((size_t)256 << 20)
+#define MAX_IF_SLOW 3600L
+#define MAX_DOCUMENT ((size_t)256 << 20)
 #define MAX_IDLE 16
 #define QUOTED_BYTES 200
 
@@ -67,7 +67,7 @@ static size_t receive(char *data, size_t one, size_t bytes, void *context) {
     pt_http_reply *reply = call->reply;
     curl_easy_getinfo(call->curl, CURLINFO_RESPONSE_CODE, &reply->status);
     const bool is_wanted = pt_http_succeeded(reply) && call->request->most_bytes;
-    const size_t most = is_wanted ? call->request->most_bytes : LARGEST_DOCUMENT;
+    const size_t most = is_wanted ? call->request->most_bytes : MAX_DOCUMENT;
     if (bytes > most - reply->received)
         call->err = PT_ERROR(PT_ELIMIT, "it is larger than %zu bytes", most);
     else if (is_wanted && call->request->into)
@@ -84,7 +84,7 @@ static void describe(CURL *curl, const pt_http_request *request) {
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "pontis/" PONTIS_VERSION);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
-    if (request->is_slow) curl_easy_setopt(curl, CURLOPT_TIMEOUT, LONGEST_IF_SLOW);
+    if (request->is_slow) curl_easy_setopt(curl, CURLOPT_TIMEOUT, MAX_IF_SLOW);
     /* A proxy would read the tokens of a request without TLS. */
     if (!request->may_tunnel || strncmp(request->url, "https:", strlen("https:")) != 0)
         curl_easy_setopt(curl, CURLOPT_PROXY, "");

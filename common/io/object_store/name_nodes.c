@@ -5,7 +5,7 @@
 #include "common/io/file.h"
 #include "common/io/object_store/xml.h"
 
-#define LARGEST_FILE (16 << 20)
+#define MAX_FILE (16 << 20)
 #define MAX_SUBSTITUTIONS 20
 
 typedef struct property {
@@ -46,7 +46,7 @@ static pontis_error *read_conf(hadoop_conf *conf) {
     pontis_error *err = NULL;
     for (size_t i = 0; !err && !pt_is_url(folder.text) && i < PT_COUNT(names); i++) {
         const pt_path path = pt_path_join(folder.text, names[i]);
-        err = pt_file_read(path.text, LARGEST_FILE, &text);
+        err = pt_file_read(path.text, MAX_FILE, &text);
         if (!err)
             err = pt_error_prefix(pt_xml_visit(text.data, text.size, note_property, conf), "%s", path.text);
         err = pt_error_ignore(err, PT_ENOTFOUND);

@@ -14,12 +14,12 @@
 #define RETRY_SECONDS_WHEN_STOPPED 3.0
 #define QUIET_SECONDS 2.0
 #define SHORTEST_PAUSE 0.05
-#define LONGEST_PAUSE 2.0
-#define LARGEST_READ ((size_t)64 << 20) /* so that a retry repeats little */
+#define MAX_PAUSE 2.0
+#define MAX_READ ((size_t)64 << 20) /* so that a retry repeats little */
 
 #define WINDOWS 4 /* a matrix by columns, or several threads, read in as many places */
 #define SMALLEST_WINDOW ((size_t)64 << 10)
-#define LARGEST_WINDOW ((size_t)4 << 20)
+#define MAX_WINDOW ((size_t)4 << 20)
 
 static const struct {
     const char *scheme;
@@ -92,7 +92,7 @@ static bool should_retry(operation *op, pontis_error *outcome) {
     op->logged |= waited > QUIET_SECONDS;
     pt_error_free(outcome);
     pt_sleep(op->pause * (0.5 + fmod(now * 1e6, 1))); /* the clock's low digits keep processes out of step */
-    op->pause = PT_MIN(2 * op->pause, LONGEST_PAUSE);
+    op->pause = PT_MIN(2 * op->pause, MAX_PAUSE);
     return true;
 }
 
@@ -126,11 +126,11 @@ pontis_error *pt_url_read_whole(const char *url, size_t most_bytes, pt_buffer *o
 static pontis_error *read_range(const char *url, const pt_stored_file *file, uint64_t offset, void *into,
                                 size_t bytes) {
     pontis_error *err = NULL;
-    for (size_t done = 0; !err && done < bytes; done += LARGEST_READ) {
+    for (size_t done = 0; !err && done < bytes; done += MAX_READ) {
         operation op;
         for (bool again = begin(&op, "read", url); again;)
             again = should_retry(&op, op.driver->read(&op.call, file, offset + done, (char *)into + done,
-                                                      PT_MIN(bytes - done, LARGEST_READ)));
+                                                      PT_MIN(bytes - done, MAX_READ)));
         err = end(&op);
     }
     return err;
@@ -227,7 +227,7 @@ static pontis_error *find_window(pt_url_reader *reader, uint64_t offset, size_t 
         if (each->last_use < oldest->last_use) oldest = each;
     }
     window *chosen = *out = before ? before : oldest;
-    size_t bytes = PT_MAX(wanted, before ? PT_MIN(4 * before->bytes.size, LARGEST_WINDOW) : 0);
+    size_t bytes = PT_MAX(wanted, before ? PT_MIN(4 * before->bytes.size, MAX_WINDOW) : 0);
     bytes = PT_MIN(PT_MAX(bytes, SMALLEST_WINDOW), reader->file.size - offset);
     chosen->offset = offset;
     chosen->bytes.size = 0;
@@ -238,7 +238,7 @@ static pontis_error *find_window(pt_url_reader *reader, uint64_t offset, size_t 
 }
 
 pontis_error *pt_url_reader_read(pt_url_reader *reader, uint64_t offset, void *into, size_t bytes) {
-    if (bytes >= LARGEST_WINDOW) return read_range(reader->url, &reader->file, offset, into, bytes);
+    if (bytes >= MAX_WINDOW) return read_range(reader->url, &reader->file, offset, into, bytes);
     pontis_error *err = NULL;
     pthread_mutex_lock(&reader->lock);
     while (bytes) {

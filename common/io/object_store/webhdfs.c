@@ -11,7 +11,7 @@
 #include "common/io/object_store/name_nodes.h"
 
 #define MAX_REDIRECTS 4
-#define LONGEST_MESSAGE 600
+#define MAX_MESSAGE 600
 #define MAX_EXCLUDED 8
 #define SECONDS_EXCLUDED 600.0 /* about as long as a name node takes to give one up */
 #define USUAL_TRANSFER_PORT 9866
@@ -49,7 +49,7 @@ static pontis_error *error_of(const pt_http_reply *reply) {
     const char *exception = pt_json_get_string(remote, "exception", &unreadable);
     const char *message = YAJL_GET_STRING(pt_json_find(remote, "message"));
     if (!message) message = "";
-    const int length = (int)PT_MIN(strcspn(message, "\n"), LONGEST_MESSAGE); /* a stack trace follows */
+    const int length = (int)PT_MIN(strcspn(message, "\n"), MAX_MESSAGE); /* a stack trace follows */
     pontis_error *err = unreadable
                             ? pt_http_failure(reply)
                             : PT_ERROR(code_of(reply, exception), "%s: %.*s", exception, length, message);

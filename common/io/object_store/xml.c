@@ -3,13 +3,13 @@
 #include <expat.h>
 #include <limits.h>
 
-#define DEEPEST 16
+#define MAX_DEPTH 16
 
 typedef struct {
     pt_xml_visitor *visit;
     void *context;
     size_t depth;
-    char names[DEEPEST][64];
+    char names[MAX_DEPTH][64];
     pt_buffer text;
     pontis_error *err;
 } reading;
@@ -17,7 +17,7 @@ typedef struct {
 static void on_start(void *context, const char *name, const char **attributes) {
     (void)attributes;
     reading *state = context;
-    if (++state->depth < DEEPEST) snprintf(state->names[state->depth], sizeof *state->names, "%s", name);
+    if (++state->depth < MAX_DEPTH) snprintf(state->names[state->depth], sizeof *state->names, "%s", name);
     state->text.size = 0;
 }
 
@@ -29,7 +29,7 @@ static void on_text(void *context, const char *text, int length) {
 static void on_end(void *context, const char *name) {
     reading *state = context;
     on_text(state, "", 1);
-    if (--state->depth < DEEPEST && !state->err)
+    if (--state->depth < MAX_DEPTH && !state->err)
         state->err = state->visit(state->context, state->names[state->depth], name, state->text.data);
     state->text.size = 0;
 }

@@ -34,7 +34,7 @@ struct pt_registry {
     bool has_ping_reply;
     pontis_error *error;
     pt_registry_note note;
-    char entry[PT_LARGEST_ENTRY];
+    char entry[PT_MAX_ENTRY];
     uint64_t entry_version, published_version;
     pt_buffer entries;
     uint64_t entries_version;
@@ -131,7 +131,7 @@ static pontis_error *write_entry(pt_registry *registry, const char *entry) {
         return pt_out_of_memory();
     }
     /* The watch tells us if someone removes or changes the entry. */
-    char present[PT_LARGEST_ENTRY];
+    char present[PT_MAX_ENTRY];
     const int length = (int)strlen(entry);
     int present_length = sizeof present;
     int status = zoo_get(session, registry->own_node, 1, present, &present_length, NULL);
@@ -147,7 +147,7 @@ static pontis_error *write_entry(pt_registry *registry, const char *entry) {
 }
 
 static pontis_error *read_entry(pt_registry *registry, const char *name, pt_buffer *entries) {
-    char *path = NULL, text[PT_LARGEST_ENTRY];
+    char *path = NULL, text[PT_MAX_ENTRY];
     int length = sizeof text;
     if (asprintf(&path, "%s/%s", registry->folder, name) < 0) return pt_out_of_memory();
     const int status = zoo_get(registry->session, path, registry->watch, text, &length, NULL);
@@ -205,7 +205,7 @@ static pontis_error *publish_entry(pt_registry *registry, const char *entry) {
 static void reconcile(pt_registry *registry) {
     const bool stale = registry->stale || registry->error;
     const uint64_t version = registry->entry_version;
-    char entry[PT_LARGEST_ENTRY];
+    char entry[PT_MAX_ENTRY];
     pt_buffer entries = {0};
     pt_registry_note note = {""};
     snprintf(entry, sizeof entry, "%s", registry->entry);
@@ -385,8 +385,8 @@ pontis_error *pt_registry_await_entries(pt_registry *registry, double timeout) {
 }
 
 pontis_error *pt_registry_publish(pt_registry *registry, const char *text, double timeout) {
-    if (strlen(text) >= PT_LARGEST_ENTRY)
-        return PT_ERROR(PT_ELIMIT, "a ZooKeeper entry must be under %d bytes", PT_LARGEST_ENTRY);
+    if (strlen(text) >= PT_MAX_ENTRY)
+        return PT_ERROR(PT_ELIMIT, "a ZooKeeper entry must be under %d bytes", PT_MAX_ENTRY);
     pthread_mutex_lock(&registry->lock);
     snprintf(registry->entry, sizeof registry->entry, "%s", text);
     registry->entry_version++;

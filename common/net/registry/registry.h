@@ -5,13 +5,13 @@
 
 #include "common/net/security/credentials.h"
 
-#define PT_LARGEST_ENTRY 4096
+#define PT_MAX_ENTRY 4096
 
 typedef struct pt_registry pt_registry;
 
 /* A role has one note: a text that all of its processes share, and that outlives them. It is "" at first. */
 typedef struct {
-    char text[PT_LARGEST_ENTRY];
+    char text[PT_MAX_ENTRY];
 } pt_registry_note;
 
 /* Joining happens once, and publishing again after every reconnection. A crash gives no call. */

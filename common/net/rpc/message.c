@@ -8,11 +8,11 @@
 #include "common/base/text.h"
 
 /* protobuf-c packs 2 GiB without complaint, but cannot unpack it. */
-#define LARGEST_MESSAGE ((size_t)1 << 30)
+#define MAX_MESSAGE ((size_t)1 << 30)
 #define STRUCT_BYTES 4096
 /* Two bytes of a message can unpack into a hundred. Ours need little more than their own size. */
 #define OVERFLOW_ALLOWANCE ((size_t)32 << 20)
-#define LARGEST_KEPT ((size_t)20 << 20)
+#define MAX_KEPT ((size_t)20 << 20)
 #define ABOVE_ERRORS 3
 
 static const struct {
@@ -81,8 +81,7 @@ const grpc_slice *pt_rpc_find_metadata(const grpc_metadata_array *metadata, cons
 
 pontis_error *pt_rpc_pack(const ProtobufCMessage *message, grpc_byte_buffer **out) {
     const size_t size = protobuf_c_message_get_packed_size(message);
-    if (size > LARGEST_MESSAGE)
-        return PT_ERROR(PT_ELIMIT, "a message of %zu bytes is too large to send", size);
+    if (size > MAX_MESSAGE) return PT_ERROR(PT_ELIMIT, "a message of %zu bytes is too large to send", size);
     uint8_t *bytes = malloc(size + 1); /* gRPC's own allocator would abort on failure */
     if (!bytes) return pt_out_of_memory();
     protobuf_c_message_pack(message, bytes);
@@ -141,7 +140,7 @@ pontis_error *pt_rpc_unpack(grpc_byte_buffer *bytes, const ProtobufCMessageDescr
 }
 
 void pt_rpc_inbox_trim(pt_rpc_inbox *inbox) {
-    if (inbox->packed.size > LARGEST_KEPT) pt_rpc_inbox_free(inbox);
+    if (inbox->packed.size > MAX_KEPT) pt_rpc_inbox_free(inbox);
     pt_arena_free(&inbox->overflow);
 }
 

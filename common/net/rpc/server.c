@@ -17,7 +17,7 @@
 #define PING_IDLE_CLIENTS_MS 60000
 #define BUFFER_SLACK ((size_t)256 << 20)
 #define BYTES_OF_A_CALL (32 << 10) /* gRPC's own, whatever the request */
-#define LONGEST_STATUS 1000 /* gRPC drops a call whose metadata passes 8 KiB, and escaping triples a text */
+#define MAX_STATUS 1000 /* gRPC drops a call whose metadata passes 8 KiB, and escaping triples a text */
 #define PUSHBACK_MS "10"
 #define MAX_WATCHES 4096
 #define STATUS(name) GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__##name
@@ -69,7 +69,7 @@ struct server_call {
 
     const pt_rpc_route *route;
     pt_rpc_exchange exchange;
-    pt_task task;
+    pt_pool_job task;
     double arrived, worked;
     bool is_admitted, has_sent_headers;
     size_t memory, request_bytes;
@@ -135,9 +135,8 @@ static void respond(server_call *call, pontis_error *err) {
     call->request = NULL;
     count_answer(call, status, reply ? grpc_byte_buffer_length(reply) : 0);
 
-    grpc_slice details =
-        err ? grpc_slice_from_copied_buffer(err->message, strnlen(err->message, LONGEST_STATUS))
-            : grpc_empty_slice();
+    grpc_slice details = err ? grpc_slice_from_copied_buffer(err->message, strnlen(err->message, MAX_STATUS))
+                             : grpc_empty_slice();
     const bool is_too_large = call->exchange.exceeded == PT_REQUEST_LIMIT;
     char value[24] = PUSHBACK_MS;
     if (is_too_large) snprintf(value, sizeof value, "%zu", call->server->max_request_bytes);
@@ -312,7 +311,7 @@ static void on_request(server_call *call, bool succeeded) {
     pontis_error *err = call->abandoned ? caller_left() : admit(call, call->request_bytes);
     if (!err && !call->route->is_quick) {
         call->references++;
-        call->task = (pt_task){.run = handle_on_pool, .context = call};
+        call->task = (pt_pool_job){.run = handle_on_pool, .context = call};
         pt_pool_submit(pool, &call->task);
         return;
     }

@@ -6,7 +6,7 @@
 #include "common/base/environment.h"
 #include "common/net/security/pem.h"
 
-#define LARGEST_SECRET (4 << 20)
+#define MAX_SECRET (4 << 20)
 #define PEM_OPENING "-----BEGIN "
 
 /* Not through io/file.h, whose errors show the path. */
@@ -21,7 +21,7 @@ static pontis_error *read_secret(const char *what, const char *path, pt_buffer *
             err = pt_buffer_append(out, piece, (size_t)got);
         else if (errno != EINTR)
             err = PT_OS_ERROR(errno, "cannot read the file that %s names", what);
-        if (!err && out->size > LARGEST_SECRET)
+        if (!err && out->size > MAX_SECRET)
             err = PT_ERROR(PT_EDATA, "the file that %s names is too large", what);
     }
     close(file);

@@ -1,4 +1,4 @@
-"""The link and unsupervised tasks. tests/unit/link checks what their batches hold."""
+"""The link and unsupervised tasks. test_link_batches.c checks what their batches hold."""
 
 import csv
 import gzip

@@ -17,7 +17,7 @@ enum { EDGE_INDEX, EDGE_WEIGHT, NODE_X, NODE_Y, FIRST_SPLIT, ARRAYS = FIRST_SPLI
 
 typedef struct {
     pt_buffer rows[NODE_Y + 1], text, scratch, packed;
-    pt_stats stats;
+    pt_table_stats stats;
     uint64_t nodes_needed;
     char padding[PT_CACHE_LINE];
 } numpy_lane;
@@ -68,7 +68,7 @@ static pontis_error *check_shape(pt_npy *array, size_t role, const char *name) {
     if ((split || role == EDGE_WEIGHT) && array->columns != 1)
         return PT_ERROR(PT_EDATA, "it must have one dimension%s",
                         array->kind == 'b' ? ": of several splits save one, such as mask[:, 0]" : "");
-    if (!array->columns || array->columns > PT_WIDEST_COLUMN)
+    if (!array->columns || array->columns > PT_MAX_COLUMN_WIDTH)
         return PT_ERROR(PT_EDATA, "a row cannot have %" PRIu64 " values", array->columns);
     return NULL;
 }
@@ -216,11 +216,12 @@ static pontis_error *add_label_stats(void *context, size_t piece, size_t lane) {
     uint32_t type = 0;
     const size_t count = piece_rows(&job->arrays[NODE_Y], piece, &first);
     pontis_error *err = read_y(job, local, first, count);
-    if (!err) err = pt_stats_add_type(&local->stats, pt_string_view_of(pt_entity_names[PT_NODES]), &type);
+    if (!err)
+        err = pt_table_stats_add_type(&local->stats, pt_string_view_of(pt_entity_names[PT_NODES]), &type);
     for (size_t i = 0; !err && i < count; i++) {
         pt_string_view cell;
         err = label_cell(job, local, i, &cell);
-        if (!err) err = pt_stats_add_cell(&local->stats, type, 0, cell, job->y_origin + first + i);
+        if (!err) err = pt_table_stats_add_cell(&local->stats, type, 0, cell, job->y_origin + first + i);
         err = in_row(err, &job->arrays[NODE_Y], first + i);
     }
     return err;
@@ -232,21 +233,21 @@ static pontis_error *infer_label(numpy_import *job, size_t lanes, pt_schema *sch
                               .kind = PT_INFER_KIND,
                               .is_label = true,
                               .label_kind = job->settings->label_kind};
-    pt_stats stats = {.builder = job->builder,
-                      .settings = job->settings,
-                      .entity = PT_NODES,
-                      .features = &label,
-                      .feature_count = y->input != NULL};
+    pt_table_stats stats = {.builder = job->builder,
+                            .settings = job->settings,
+                            .entity = PT_NODES,
+                            .features = &label,
+                            .feature_count = y->input != NULL};
     for (size_t i = 0; i < lanes; i++) job->lanes[i].stats = stats;
     uint32_t type = 0;
-    pontis_error *err = pt_stats_add_type(&stats, pt_string_view_of(pt_entity_names[PT_NODES]), &type);
+    pontis_error *err = pt_table_stats_add_type(&stats, pt_string_view_of(pt_entity_names[PT_NODES]), &type);
     if (!err && y->input)
         err = pt_builder_add_source(job->builder, (pt_source){.path = y->path.text, .unit = "row"},
                                     &job->y_origin);
     if (!err) err = for_each_piece(job, NODE_Y, add_label_stats);
-    for (size_t i = 0; !err && i < lanes; i++) err = pt_stats_merge(&stats, &job->lanes[i].stats);
+    for (size_t i = 0; !err && i < lanes; i++) err = pt_table_stats_merge(&stats, &job->lanes[i].stats);
     if (!err) err = pt_infer_schema(&stats, schema, &job->inferred);
-    pt_stats_free(&stats);
+    pt_table_stats_free(&stats);
     return err;
 }
 
@@ -451,7 +452,7 @@ pontis_error *pt_import_numpy(const pt_partition_settings *settings, pt_builder 
         pt_buffer_free(&lane->text);
         pt_buffer_free(&lane->scratch);
         pt_buffer_free(&lane->packed);
-        pt_stats_free(&lane->stats);
+        pt_table_stats_free(&lane->stats);
     }
     free(job.lanes);
     for (size_t a = 0; a < ARRAYS; a++) pt_npy_close(&job.arrays[a]);

@@ -4,7 +4,7 @@
 
 #include "tools/partition/schema/dates.h"
 
-#define LONGEST_NUMBER 160
+#define MAX_NUMBER 160
 
 /* 1.23457E+17, or R's 1e+05. Without the sign it may be a hash. */
 static bool has_exponent(pt_string_view id) {
@@ -57,9 +57,9 @@ pontis_error *pt_check_text_id(pt_string_view id, bool is_listed, bool among_num
 }
 
 /* Returns PT_SAW_TEXT, PT_SAW_AMBIGUITY or 0. */
-static unsigned normalize_one(pt_string_view cell, pt_decimal decimal, char scratch[static LONGEST_NUMBER],
+static unsigned normalize_one(pt_string_view cell, pt_decimal decimal, char scratch[static MAX_NUMBER],
                               pt_string_view *plain) {
-    if (cell.length > LONGEST_NUMBER) return PT_SAW_TEXT;
+    if (cell.length > MAX_NUMBER) return PT_SAW_TEXT;
     return pt_normalize(cell, (pt_number_style){.decimal = decimal, .use = PT_ONE_NUMBER}, scratch, plain) &
            (PT_SAW_TEXT | PT_SAW_AMBIGUITY);
 }
@@ -83,7 +83,7 @@ pontis_error *pt_cell_weight(pt_string_view cell, pt_decimal decimal, float *out
         if (pt_is_na(cell))
             return pt_with_advice(PT_ERROR(PT_EDATA, "the weight is missing (%s)", pt_show(cell).text),
                                   as_feature);
-        char scratch[LONGEST_NUMBER];
+        char scratch[MAX_NUMBER];
         pt_string_view plain = {0};
         const unsigned saw = normalize_one(cell, decimal, scratch, &plain);
         if (saw & PT_SAW_AMBIGUITY) return pt_refuse_numbers(cell, saw);
@@ -113,7 +113,7 @@ static pontis_error *read_int64(pt_string_view cell, pt_decimal decimal, pt_time
             PT_EMISMATCH,
             "%s is not a date as ISO 8601 has it: write 2024-01-31 or 2024-01-31 18:30:00+01:00; %s",
             pt_show(cell).text, as_text);
-    char scratch[LONGEST_NUMBER];
+    char scratch[MAX_NUMBER];
     pt_string_view plain = {0};
     const unsigned saw = normalize_one(cell, decimal, scratch, &plain);
     if (!saw && parse_whole(plain, out)) return NULL;

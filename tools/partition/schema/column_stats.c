@@ -3,7 +3,7 @@
 #include "tools/partition/schema/class_list.h"
 #include "tools/partition/schema/dates.h"
 
-pontis_error *pt_stats_add_type(pt_stats *stats, pt_string_view name, uint32_t *type) {
+pontis_error *pt_table_stats_add_type(pt_table_stats *stats, pt_string_view name, uint32_t *type) {
     if (!name.length) return PT_ERROR(PT_EDATA, "the type is empty");
     if (stats->entity == PT_NODES && pt_string_view_has(name, ';'))
         return PT_ERROR(PT_EMISMATCH,
@@ -19,7 +19,8 @@ pontis_error *pt_stats_add_type(pt_stats *stats, pt_string_view name, uint32_t *
     if (!known) stats->totals = pt_arena_alloc(&stats->memory, stats->feature_count, sizeof(pt_column_stats));
     if (!stats->totals) return pt_out_of_memory();
     err = pt_buffer_resize(&stats->of_type, (known + 1) * stats->feature_count, sizeof(pt_type_stats));
-    if (!err) memset(pt_stats_of_type(stats, known, 0), 0, stats->feature_count * sizeof(pt_type_stats));
+    if (!err)
+        memset(pt_table_stats_of_type(stats, known, 0), 0, stats->feature_count * sizeof(pt_type_stats));
     return err;
 }
 
@@ -36,7 +37,7 @@ pt_example pt_example_of(const pt_column_stats *totals, unsigned saw) {
     return sum;
 }
 
-static pontis_error *add_example(pt_stats *stats, pt_column_stats *totals, unsigned saw,
+static pontis_error *add_example(pt_table_stats *stats, pt_column_stats *totals, unsigned saw,
                                  const pt_example *example) {
     if (!totals->rare) totals->rare = pt_arena_alloc(&stats->memory, PT_RARE_FLAGS, sizeof(pt_example));
     if (!totals->rare) return pt_out_of_memory();
@@ -62,7 +63,7 @@ static pontis_error *add_name(pt_type_stats *of_type, bool is_phrase, pt_string_
 }
 
 /* Whether spaces separate is known only when the whole column has been seen, so this notes both readings. */
-static pontis_error *add_items(pt_stats *stats, const pt_feature *feature, pt_string_view cell,
+static pontis_error *add_items(pt_table_stats *stats, const pt_feature *feature, pt_string_view cell,
                                pt_type_stats *of_type, unsigned *saw) {
     pontis_error *err = pt_require_text(cell, "the label");
     for (int spaces = 0; !err && spaces < 2; spaces++) {
@@ -75,7 +76,7 @@ static pontis_error *add_items(pt_stats *stats, const pt_feature *feature, pt_st
     return err;
 }
 
-static pontis_error *add_label(pt_stats *stats, const pt_feature *feature, pt_string_view cell,
+static pontis_error *add_label(pt_table_stats *stats, const pt_feature *feature, pt_string_view cell,
                                pt_type_stats *of_type, pt_cell_shape *shape) {
     const pt_label_kind kind = feature->label_kind;
     if (shape->saw & PT_SAW_TEXT && pt_is_sheet_error(cell)) {
@@ -105,12 +106,12 @@ static unsigned kind_of_text(pt_string_view cell, const pt_column_stats *totals)
                                        : PT_SAW_TEXT;
 }
 
-pontis_error *pt_stats_add_cell(pt_stats *stats, uint32_t type, size_t feature, pt_string_view cell,
-                                pt_origin origin) {
+pontis_error *pt_table_stats_add_cell(pt_table_stats *stats, uint32_t type, size_t feature,
+                                      pt_string_view cell, pt_origin origin) {
     if (!cell.length) return NULL;
     const pt_feature *wanted = &stats->features[feature];
     if (wanted->is_label && pt_is_missing_class(cell, pt_missing_label(stats))) return NULL;
-    pt_type_stats *of_type = pt_stats_of_type(stats, type, feature);
+    pt_type_stats *of_type = pt_table_stats_of_type(stats, type, feature);
     pt_column_stats *totals = &stats->totals[feature];
     if (!wanted->is_label && (wanted->kind == PT_BYTES || wanted->kind == PT_CATEGORY)) {
         of_type->saw = totals->saw = PT_SAW_TEXT;
@@ -152,13 +153,14 @@ static pontis_error *merge_type_stats(pt_type_stats *into, const pt_type_stats *
     return err;
 }
 
-pontis_error *pt_stats_merge(pt_stats *stats, pt_stats *part) {
+pontis_error *pt_table_stats_merge(pt_table_stats *stats, pt_table_stats *part) {
     pontis_error *err = NULL;
     for (uint32_t t = 0; !err && t < part->types.count; t++) {
         uint32_t type = 0;
-        err = pt_stats_add_type(stats, pt_names_at(&part->types, t), &type);
+        err = pt_table_stats_add_type(stats, pt_names_at(&part->types, t), &type);
         for (size_t f = 0; !err && f < stats->feature_count; f++)
-            err = merge_type_stats(pt_stats_of_type(stats, type, f), pt_stats_of_type(part, t, f));
+            err =
+                merge_type_stats(pt_table_stats_of_type(stats, type, f), pt_table_stats_of_type(part, t, f));
     }
     for (size_t f = 0; !err && part->types.count && f < stats->feature_count; f++) {
         const pt_column_stats *from = &part->totals[f];
@@ -167,11 +169,11 @@ pontis_error *pt_stats_merge(pt_stats *stats, pt_stats *part) {
         for (unsigned bit = 0; !err && from->rare && bit < PT_RARE_FLAGS; bit++)
             err = add_example(stats, &stats->totals[f], 1U << bit, &from->rare[bit]);
     }
-    pt_stats_free(part);
+    pt_table_stats_free(part);
     return err;
 }
 
-void pt_stats_free(pt_stats *stats) {
+void pt_table_stats_free(pt_table_stats *stats) {
     for (size_t i = 0; i < stats->of_type.size / sizeof(pt_type_stats); i++) {
         pt_type_stats *of_type = (pt_type_stats *)stats->of_type.data + i;
         pt_buffer_free(&of_type->widths);

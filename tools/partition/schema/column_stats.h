@@ -65,21 +65,22 @@ typedef struct {
     pt_buffer of_type;       /* pt_type_stats, by type and feature */
     pt_buffer scratch;       /* for one cell, normalized */
     pt_arena memory;
-} pt_stats;
+} pt_table_stats;
 
-pontis_error *pt_stats_add_type(pt_stats *stats, pt_string_view name, uint32_t *type);
+pontis_error *pt_table_stats_add_type(pt_table_stats *stats, pt_string_view name, uint32_t *type);
 /* After a PT_EDATA more can be added: pt_encode_cell() will refuse that cell too. */
-pontis_error *pt_stats_add_cell(pt_stats *stats, uint32_t type, size_t feature, pt_string_view cell,
-                                pt_origin origin);
+pontis_error *pt_table_stats_add_cell(pt_table_stats *stats, uint32_t type, size_t feature,
+                                      pt_string_view cell, pt_origin origin);
 /* Leaves `part` empty, and ready for more. */
-pontis_error *pt_stats_merge(pt_stats *stats, pt_stats *part);
-void pt_stats_free(pt_stats *stats);
+pontis_error *pt_table_stats_merge(pt_table_stats *stats, pt_table_stats *part);
+void pt_table_stats_free(pt_table_stats *stats);
 
-static inline pt_type_stats *pt_stats_of_type(const pt_stats *stats, uint32_t type, size_t feature) {
+static inline pt_type_stats *pt_table_stats_of_type(const pt_table_stats *stats, uint32_t type,
+                                                    size_t feature) {
     return (pt_type_stats *)stats->of_type.data + type * stats->feature_count + feature;
 }
 
-static inline pt_string_view pt_missing_label(const pt_stats *stats) {
+static inline pt_string_view pt_missing_label(const pt_table_stats *stats) {
     const char *given = stats->settings->missing_label;
     return given ? pt_string_view_of(given) : (pt_string_view){0};
 }

@@ -4,7 +4,7 @@
 
 #include "tools/partition/sources/scanner.h"
 
-#define LONGEST_DATE 48
+#define MAX_DATE 48
 #define DAYS_BEFORE_1970 719528 /* from the year 0 */
 #define BILLION 1000000000
 #define FEWEST_EPOCH_DIGITS 9 /* seconds since 1973 */
@@ -173,7 +173,7 @@ static bool is_month(pt_string_view word) {
 }
 
 bool pt_resembles_date(pt_string_view cell) {
-    if (cell.length > LONGEST_DATE) return false;
+    if (cell.length > MAX_DATE) return false;
     pt_scanner text = pt_scan(cell);
     if (starts_with_numbered_day(text)) return true;
     size_t numbers = 0, words = 0;

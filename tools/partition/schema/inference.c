@@ -11,7 +11,7 @@
     (PT_ANY_TEXT | PT_SAW_NUMBERS | PT_SAW_AMBIGUITY | PT_SAW_DATE | PT_SAW_SHEET_ERROR | PT_SAW_NAME)
 
 typedef struct {
-    const pt_stats *stats;
+    const pt_table_stats *stats;
     pt_names features; /* numbered as in the statistics */
     pt_inferred *out;
 } inference;
@@ -212,7 +212,7 @@ typedef struct {
 static pontis_error *measure_classes(const inference *job, const pt_encoder *model, class_range *range) {
     pontis_error *err = NULL;
     for (uint32_t t = 0; t < job->stats->types.count; t++) {
-        const pt_type_stats *of_type = pt_stats_of_type(job->stats, t, model->feature);
+        const pt_type_stats *of_type = pt_table_stats_of_type(job->stats, t, model->feature);
         const pt_names *found = model->spaces_separate ? &of_type->classes : &of_type->phrases;
         size_t words = 0, numbers = 0;
         pt_string_view word = {0}; /* the first by name, so that no message depends on the threads */
@@ -424,7 +424,7 @@ static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
     const unsigned saw = job->stats->totals[f].saw;
     width_summary widths = {0};
     for (uint32_t t = 0; t < job->stats->types.count; t++)
-        add_widths(&widths, pt_stats_of_type(job->stats, t, f));
+        add_widths(&widths, pt_table_stats_of_type(job->stats, t, f));
     const pt_partition_settings *settings = job->stats->settings;
     *model =
         (pt_encoder){.builder = job->stats->builder,
@@ -498,7 +498,7 @@ static pontis_error *add_encoder(inference *job, pt_encoder model, uint32_t type
     /* Without a cell of numbers any width will do, as every cell is going to be refused. */
     const size_t width = widths.commonest.count && model.use != PT_ONE_NUMBER ? widths.commonest.width : 1;
     model.first = widths.commonest.first;
-    if (column->kind == PT_DENSE && (!width || width > PT_WIDEST_COLUMN))
+    if (column->kind == PT_DENSE && (!width || width > PT_MAX_COLUMN_WIDTH))
         return PT_ERROR(PT_EDATA, "%s, column %s: a vector cannot have %zu numbers",
                         pt_builder_place(job->stats->builder, model.first).text, column->name, width);
     column->type = type;
@@ -516,14 +516,14 @@ static pontis_error *add_encoders(inference *job, const pt_encoder *prototypes, 
     pt_names names = {0};
     pontis_error *err = NULL;
     for (uint32_t f = 0; !err && f < job->stats->feature_count; f++) {
-        const unsigned saw = pt_stats_of_type(job->stats, found_as, f)->saw;
+        const unsigned saw = pt_table_stats_of_type(job->stats, found_as, f)->saw;
         if (prototypes[f].na_is_missing ? saw & ANY_VALUE : saw)
             err = pt_names_insert(&names, pt_names_at(&job->features, f));
     }
     pt_names_sort(&names);
     for (uint32_t i = 0; !err && i < names.count; i++) {
         const uint32_t f = pt_names_find(&job->features, pt_names_at(&names, i));
-        err = add_encoder(job, prototypes[f], type, pt_stats_of_type(job->stats, found_as, f));
+        err = add_encoder(job, prototypes[f], type, pt_table_stats_of_type(job->stats, found_as, f));
     }
     job->out->first_encoder[type + 1] = job->out->encoders.size / sizeof(pt_encoder);
     pt_names_free(&names);
@@ -541,7 +541,7 @@ static pontis_error *add_columns(inference *job, pt_schema *schema) {
     return NULL;
 }
 
-pontis_error *pt_infer_schema(const pt_stats *stats, pt_schema *schema, pt_inferred *out) {
+pontis_error *pt_infer_schema(const pt_table_stats *stats, pt_schema *schema, pt_inferred *out) {
     const uint32_t count = stats->types.count;
     pt_encoder *prototypes = pt_arena_alloc(&out->memory, stats->feature_count, sizeof *prototypes);
     pt_type *types = pt_arena_alloc(&out->memory, count, sizeof *types);

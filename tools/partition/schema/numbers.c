@@ -4,9 +4,9 @@
 
 #include <math.h>
 
-#define LONGEST_WORD 127
-#define LONGEST_SHEET_ERROR 20
-#define LARGEST_EXACT_FLOAT 0x1p24F
+#define MAX_WORD 127
+#define MAX_SHEET_ERROR 20
+#define MAX_EXACT_FLOAT 0x1p24F
 
 bool pt_is_whole_float(pt_string_view cell) {
     pt_scanner text = pt_scan(pt_whole_part(cell));
@@ -15,7 +15,7 @@ bool pt_is_whole_float(pt_string_view cell) {
 }
 
 bool pt_is_sheet_error(pt_string_view cell) {
-    if (cell.length < 4 || cell.length > LONGEST_SHEET_ERROR) return false;
+    if (cell.length < 4 || cell.length > MAX_SHEET_ERROR) return false;
     pt_scanner text = pt_scan(cell);
     if (pt_skip_text(&text, "Err:")) return pt_skip_digits(&text) == 3 && text.at == text.end;
     if (!pt_skip(&text, '#')) return false;
@@ -43,13 +43,13 @@ static bool skip_minus(pt_scanner *text) {
 typedef struct {
     bool valid, marked; /* marked: it has a skip_group_mark() */
     size_t length;
-    char text[LONGEST_WORD];
+    char text[MAX_WORD];
 } reading;
 
 static void read_word(pt_string_view word, char group, char point, reading *out) {
     out->valid = out->marked = false;
     out->length = 0;
-    if (word.length > LONGEST_WORD) return;
+    if (word.length > MAX_WORD) return;
     pt_scanner text = pt_scan(word);
     if (skip_minus(&text))
         out->text[out->length++] = '-';
@@ -286,7 +286,7 @@ static bool is_rounded_integer(pt_string_view token, float size) {
 static unsigned number_flags(pt_string_view token, float value) {
     const float size = fabsf(value);
     const unsigned saw = value != 0 && value != 1 ? PT_SAW_NON_BINARY : 0;
-    if (!(size < LARGEST_EXACT_FLOAT)) return saw | (is_rounded_integer(token, size) ? PT_SAW_ROUNDING : 0);
+    if (!(size < MAX_EXACT_FLOAT)) return saw | (is_rounded_integer(token, size) ? PT_SAW_ROUNDING : 0);
     if (size != (float)(int32_t)size) return saw | PT_SAW_FRACTION;
     return saw |
            (token.length > 1 && token.text[0] == '0' && pt_is_digit(token.text[1]) ? PT_SAW_PADDING : 0);

@@ -4,11 +4,11 @@
 
 /* Reads on until `text` is twice as long, or a chunk. */
 static pontis_error *read_more(pt_csv *csv, pt_buffer *text) {
-    if (text->size >= PT_CSV_LONGEST_ROW)
+    if (text->size >= PT_CSV_MAX_ROW)
         return PT_ERROR(PT_ELIMIT,
                         "%s, line %" PRIu64 ": the row is longer than %zu MiB; is a quote left open?",
-                        csv->path, csv->line, PT_CSV_LONGEST_ROW >> 20);
-    const size_t wanted = PT_MIN(PT_MAX(text->size, PT_CSV_CHUNK_BYTES), PT_CSV_LONGEST_ROW - text->size);
+                        csv->path, csv->line, PT_CSV_MAX_ROW >> 20);
+    const size_t wanted = PT_MIN(PT_MAX(text->size, PT_CSV_CHUNK_BYTES), PT_CSV_MAX_ROW - text->size);
     size_t got = 0;
     pontis_error *err = pt_buffer_reserve(text, text->size + wanted, 1);
     if (!err) err = pt_stream_read(csv->stream, (char *)text->data + text->size, wanted, &got);

@@ -5,7 +5,7 @@
 #include "tools/partition/sources/stream.h"
 
 #define PT_CSV_CHUNK_BYTES ((size_t)256 << 10)
-#define PT_CSV_LONGEST_ROW ((size_t)64 << 20)
+#define PT_CSV_MAX_ROW ((size_t)64 << 20)
 #define PT_CSV_MAX_CELLS ((size_t)1 << 20)
 #define PT_CSV_ANY_COLUMNS SIZE_MAX
 #define PT_CSV_HIVE '\1'

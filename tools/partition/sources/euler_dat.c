@@ -176,9 +176,9 @@ static range unread(const pt_stream *input) {
 static pontis_error *fetch_block(decoder *dat, pt_stream *input, range *block) {
     *block = unread(input);
     const size_t length = take_length(dat, block, "the length of the block");
-    if (length > PT_LARGEST_RECORD)
+    if (length > PT_MAX_RECORD)
         dat->tree.err = PT_ERROR(PT_ELIMIT, "the block claims %zu bytes, and the limit is %zu MiB", length,
-                                 PT_LARGEST_RECORD >> 20);
+                                 PT_MAX_RECORD >> 20);
     pontis_error *err = dat->tree.err ? NULL : pt_stream_fill(input, sizes[I32] + length);
     if (err || dat->tree.err) return err;
     range rest = unread(input);

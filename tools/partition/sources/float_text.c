@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#define LONGEST_NUMBER 127
+#define MAX_NUMBER 127
 #define EXACT_DIGITS 15 /* in a double */
 #define EXACT_POWERS 22
 #define FLOAT_DROPS_BITS 29
@@ -48,14 +48,13 @@ bool pt_parse_float(pt_string_view token, float *out) {
     const bool has_exponent = pt_skip(&text, 'e') || pt_skip(&text, 'E'),
                shrinks = has_exponent && skip_sign(&text);
     const size_t exponent_digits = has_exponent ? pt_scan_digits(&text, &exponent) : 0;
-    if (text.at != text.end || (has_exponent && !exponent_digits) || token.length > LONGEST_NUMBER)
-        return false;
+    if (text.at != text.end || (has_exponent && !exponent_digits) || token.length > MAX_NUMBER) return false;
     if (whole + decimals <= EXACT_DIGITS && exponent_digits <= 2 &&
         scale_exactly(digits, (shrinks ? -1 : 1) * (int64_t)exponent - (int64_t)decimals, out)) {
         *out = negative ? -*out : *out;
         return true;
     }
-    char copy[LONGEST_NUMBER + 1];
+    char copy[MAX_NUMBER + 1];
     memcpy(copy, token.text, token.length);
     copy[token.length] = '\0';
     *out = strtof(copy, NULL);

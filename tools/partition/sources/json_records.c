@@ -85,8 +85,8 @@ static pontis_error *find_token(tokenizer *tokens, token_kind kind, bool *in_tex
         if (line_ended || (!end && input->ended))
             return PT_ERROR(PT_EDATA, "the %s is not closed%s", names[kind],
                             line_ended ? " on its line" : ": is the file cut short?");
-        if (length > PT_LONGEST_LINE)
-            return PT_ERROR(PT_ELIMIT, "a %s is longer than %zu MiB", names[kind], PT_LONGEST_LINE >> 20);
+        if (length > PT_MAX_LINE)
+            return PT_ERROR(PT_ELIMIT, "a %s is longer than %zu MiB", names[kind], PT_MAX_LINE >> 20);
         if (length < rest.length || input->ended) return NULL;
         pontis_error *err = pt_stream_fill(input, 2 * length + 1);
         *in_text = !err;

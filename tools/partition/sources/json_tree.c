@@ -3,8 +3,8 @@
 #define MAX_ITEMS ((size_t)1 << 24)
 
 static void add_text(pt_tree *tree, pt_string_view text) {
-    if (!tree->err && text.length > PT_LARGEST_RECORD - tree->text.size)
-        tree->err = PT_ERROR(PT_ELIMIT, "a record is larger than %zu MiB", PT_LARGEST_RECORD >> 20);
+    if (!tree->err && text.length > PT_MAX_RECORD - tree->text.size)
+        tree->err = PT_ERROR(PT_ELIMIT, "a record is larger than %zu MiB", PT_MAX_RECORD >> 20);
     if (!tree->err) tree->err = pt_buffer_append(&tree->text, text.length ? text.text : "", text.length);
 }
 
@@ -25,8 +25,8 @@ void pt_tree_add(pt_tree *tree, pt_item_kind kind, pt_string_view text) {
     if (tree->err) return;
     if (number == MAX_ITEMS)
         tree->err = PT_ERROR(PT_ELIMIT, "a record has more than %zu values", MAX_ITEMS);
-    else if (kind >= PT_ITEM_LIST && tree->depth == PT_DEEPEST_NESTING)
-        tree->err = PT_ERROR(PT_ELIMIT, "lists and objects are nested more than %d deep", PT_DEEPEST_NESTING);
+    else if (kind >= PT_ITEM_LIST && tree->depth == PT_MAX_NESTING)
+        tree->err = PT_ERROR(PT_ELIMIT, "lists and objects are nested more than %d deep", PT_MAX_NESTING);
     else
         tree->err = pt_buffer_append(&tree->items, &item, sizeof item);
     if (!tree->err && kind >= PT_ITEM_LIST) tree->open[tree->depth++] = number;

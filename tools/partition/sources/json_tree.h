@@ -4,8 +4,8 @@
 
 #include "tools/partition/sources/stream.h"
 
-#define PT_DEEPEST_NESTING 32
-#define PT_LARGEST_RECORD ((size_t)256 << 20)
+#define PT_MAX_NESTING 32
+#define PT_MAX_RECORD ((size_t)256 << 20)
 
 typedef enum {
     PT_ITEM_NULL,
@@ -25,7 +25,7 @@ typedef struct {
 /* Zeroed is empty. After a failure it ignores additions, so `err` can be checked, and taken, once. */
 typedef struct {
     pt_buffer items, text;
-    size_t depth, open[PT_DEEPEST_NESTING];
+    size_t depth, open[PT_MAX_NESTING];
     size_t key_length; /* of the item to come */
     pontis_error *err;
 } pt_tree;

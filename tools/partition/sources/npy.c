@@ -8,7 +8,7 @@
 #define MAGIC "\x93NUMPY"
 #define VERSION_AT 6
 #define LENGTH_AT 8
-#define LONGEST_HEADER 4096
+#define MAX_HEADER 4096
 #define PIECE_BYTES 32768
 #define TILE_COLUMNS 16
 
@@ -97,8 +97,8 @@ pontis_error *pt_npy_open(const char *folder, const char *name, bool required, p
     if (pt_path_inspect(out->path.text, &err) == PT_PATH_ABSENT && !required) return err;
     if (!err) err = pt_input_open(out->path.text, &out->input);
     if (err) return err;
-    char start[LONGEST_HEADER + 1];
-    const size_t size = PT_MIN(pt_input_size(out->input), LONGEST_HEADER);
+    char start[MAX_HEADER + 1];
+    const size_t size = PT_MIN(pt_input_size(out->input), MAX_HEADER);
     err = pt_input_read(out->input, 0, start, size);
     return err ? err : pt_error_prefix(parse_header(out, start, size), "%s", out->path.text);
 }

@@ -69,9 +69,9 @@ pontis_error *pt_stream_line(pt_stream *stream, pt_string_view *line) {
     pt_string_view rest = pt_stream_unread(stream);
     const char *end = NULL;
     while (!(end = memchr(rest.text, '\n', rest.length)) && !stream->ended) {
-        if (rest.length >= PT_LONGEST_LINE)
+        if (rest.length >= PT_MAX_LINE)
             return PT_ERROR(PT_ELIMIT, "%s, line %" PRIu64 ": the line is longer than %zu MiB", stream->name,
-                            stream->line + 1, PT_LONGEST_LINE >> 20);
+                            stream->line + 1, PT_MAX_LINE >> 20);
         pontis_error *err = pt_stream_fill(stream, 2 * rest.length + 1);
         if (err) return err;
         rest = pt_stream_unread(stream);

@@ -10,7 +10,7 @@
 #include "common/sort/spool.h"
 
 #define PT_STREAM_BLOCK ((size_t)64 << 10)
-#define PT_LONGEST_LINE ((size_t)64 << 20)
+#define PT_MAX_LINE ((size_t)64 << 20)
 #define PT_BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* A kind of stream is a struct that starts with this. */

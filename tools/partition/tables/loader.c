@@ -10,7 +10,7 @@
 #define MIN_EPOCH 100000000 /* seconds: 1973. Below it are years, 20240131 and Excel's days */
 
 typedef struct {
-    pt_stats stats;
+    pt_table_stats stats;
     pt_buffer scratch, packed;
     size_t edge_count;
     pt_input_edge edges[PT_EDGE_BATCH]; /* their values lie in `packed`, in order */
@@ -136,7 +136,7 @@ static pontis_error *sample_row(const loader *job, pt_table_row *row, pt_string_
 
 static pontis_error *add_row_stats(void *context, size_t lane, pt_table_row *row) {
     loader *job = context;
-    pt_stats *stats = &job->lanes[lane].stats;
+    pt_table_stats *stats = &job->lanes[lane].stats;
     pt_input_edge record = {0};
     /* A row that will be skipped has no say in the schema. */
     pontis_error *err = job->settings->build.skip_bad_rows ? read_reserved(job, row, &record) : NULL;
@@ -146,20 +146,21 @@ static pontis_error *add_row_stats(void *context, size_t lane, pt_table_row *row
     if (time && pt_has_fraction_of_second(*time)) raise_flag(&job->has_fractions);
     const pt_string_view *name = type_of(job, row, &record.split);
     uint32_t type = 0;
-    err = pt_stats_add_type(stats, name ? *name : job->type_name, &type);
+    err = pt_table_stats_add_type(stats, name ? *name : job->type_name, &type);
     for (size_t i = 0; !err && i < stats->feature_count; i++) {
         row->field = job->fields[i];
         if (row->field != PT_NO_FIELD)
-            err = pt_stats_add_cell(stats, type, i, row->cells[row->field], pt_cell_origin(row, row->field));
+            err = pt_table_stats_add_cell(stats, type, i, row->cells[row->field],
+                                          pt_cell_origin(row, row->field));
     }
     return err || !job->time_check ? err : sample_row(job, row, name ? *name : job->type_name, record.split);
 }
 
-static pontis_error *add_table_stats(loader *job, pt_table *table, pt_stats *total) {
+static pontis_error *add_table_stats(loader *job, pt_table *table, pt_table_stats *total) {
     bool worth_reading = pt_table_has(table, PT_ROLE_TYPE);
     uint32_t type = 0;
     pontis_error *err = select_table(job, table);
-    if (!err && !worth_reading) err = pt_stats_add_type(total, job->type_name, &type);
+    if (!err && !worth_reading) err = pt_table_stats_add_type(total, job->type_name, &type);
     const bool is_split = table->plan.split || pt_table_has(table, PT_ROLE_SPLIT);
     worth_reading |= pt_table_has(table, PT_ROLE_TIME) &&
                      (job->settings->time_unit != PT_SECONDS || (is_split && total->feature_count));
@@ -168,7 +169,8 @@ static pontis_error *add_table_stats(loader *job, pt_table *table, pt_stats *tot
     err = pt_table_read(
         table,
         (pt_table_pass){.task = "surveying", .is_preliminary = true, .context = job, .row = add_row_stats});
-    for (size_t i = 0; !err && i < job->lane_count; i++) err = pt_stats_merge(total, &job->lanes[i].stats);
+    for (size_t i = 0; !err && i < job->lane_count; i++)
+        err = pt_table_stats_merge(total, &job->lanes[i].stats);
     job->times_are_seconds = job->has_fractions;
     return err;
 }
@@ -181,22 +183,22 @@ static bool any_has(pt_table_list tables, pt_role role) {
 
 static pontis_error *infer_schema(loader *job, pt_entity entity, pt_schema *schema) {
     const pt_table_set *set = job->set;
-    pt_stats stats = {.builder = job->builder,
-                      .settings = job->settings,
-                      .entity = entity,
-                      .features = set->features[entity].data,
-                      .feature_count = set->feature_names[entity].count};
+    pt_table_stats stats = {.builder = job->builder,
+                            .settings = job->settings,
+                            .entity = entity,
+                            .features = set->features[entity].data,
+                            .feature_count = set->feature_names[entity].count};
     for (size_t i = 0; i < job->lane_count; i++) job->lanes[i].stats = stats;
     const pt_table_list tables = set->tables[entity];
     pontis_error *err = NULL;
     uint32_t type = 0;
     for (uint32_t i = 0; !err && entity == PT_NODES && i < set->id_spaces.count; i++)
-        err = pt_stats_add_type(&stats, pt_names_at(&set->id_spaces, i), &type);
+        err = pt_table_stats_add_type(&stats, pt_names_at(&set->id_spaces, i), &type);
     for (size_t i = 0; !err && i < tables.count; i++) err = add_table_stats(job, tables.at[i], &stats);
     if (!err && !stats.types.count)
-        err = pt_stats_add_type(&stats, pt_string_view_of(pt_entity_names[entity]), &type);
+        err = pt_table_stats_add_type(&stats, pt_string_view_of(pt_entity_names[entity]), &type);
     if (!err) err = pt_infer_schema(&stats, schema, &job->inferred[entity]);
-    pt_stats_free(&stats);
+    pt_table_stats_free(&stats);
     return err;
 }
 
@@ -348,7 +350,7 @@ pontis_error *pt_load_tables(pt_table_set *set) {
     if (!job.lanes) return pt_out_of_memory();
     pontis_error *err = load(&job);
     for (size_t i = 0; i < job.lane_count; i++) {
-        pt_stats_free(&job.lanes[i].stats);
+        pt_table_stats_free(&job.lanes[i].stats);
         pt_buffer_free(&job.lanes[i].scratch);
         pt_buffer_free(&job.lanes[i].packed);
     }

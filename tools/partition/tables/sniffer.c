@@ -74,7 +74,7 @@ static pontis_error *pass_preamble(sniffer *job, pt_csv *csv) {
             return PT_ERROR(PT_EDATA, "%s is not UTF-8 text: line %" PRIu64 " has a NUL byte", csv->path,
                             csv->line);
         }
-        if (!err && job->preamble.size < PT_CSV_LONGEST_ROW)
+        if (!err && job->preamble.size < PT_CSV_MAX_ROW)
             err = pt_buffer_append(&job->preamble, &csv->dialect.newline, 1);
         if (err) return err;
     }

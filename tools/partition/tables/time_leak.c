@@ -193,7 +193,8 @@ static pontis_error *examine(const pt_time_check *check, const pt_schema *schema
     return err;
 }
 
-static pontis_error *judge(const pt_schema *schema, const time_evidence *nodes, const time_evidence *edges) {
+static pontis_error *check_column(const pt_schema *schema, const time_evidence *nodes,
+                                  const time_evidence *edges) {
     const pt_column *column = edges->ordering;
     if (!column && (schema->timed_edges || edges->suspect)) column = nodes->ordering;
     if (column)
@@ -215,7 +216,7 @@ pontis_error *pt_time_check_finish(const pt_time_check *check, const pt_schema *
     time_evidence found[PT_ENTITIES] = {0};
     pontis_error *err = examine(check, schema, PT_NODES, &found[PT_NODES]);
     if (!err) err = examine(check, schema, PT_EDGES, &found[PT_EDGES]);
-    if (!err) err = judge(schema, &found[PT_NODES], &found[PT_EDGES]);
+    if (!err) err = check_column(schema, &found[PT_NODES], &found[PT_EDGES]);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
         pt_buffer_free(&found[entity].denials);
         pt_names_free(&found[entity].suspects);

@@ -168,7 +168,11 @@ static void cut_strips(pt_tape *tape, contrast_op *op) {
 pt_tensor *pt_cpu_contrast(pt_tape *tape, pt_tensor *queries, pt_tensor *answers, pt_tensor *candidates,
                            const pt_contrast_plan *plan) {
     const size_t rows = queries->rows, cols = queries->cols, used = plan->groups * plan->negatives;
-    contrast_op op = {*plan, queries, answers, candidates, .y = pt_tensor_new(tape, rows, 1)};
+    contrast_op op = {.plan = *plan,
+                      .queries = queries,
+                      .answers = answers,
+                      .candidates = candidates,
+                      .y = pt_tensor_new(tape, rows, 1)};
     cut_strips(tape, &op);
     op.squares = pt_tape_alloc(tape, used, sizeof(float));
     op.slopes = pt_tape_alloc(tape, rows, plan->negatives * sizeof(float));

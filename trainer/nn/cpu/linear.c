@@ -109,7 +109,9 @@ static void backward_strip(const void *context, pt_tile strip) {
     clear_copy(&op->dbias, strip.index);
     for (size_t t = 0; t < op->term_count; t++) clear_copy(&op->dweight[t], strip.index);
     for (size_t first = strip.first; first < strip.end && pt_tile_is_wanted(strip); first += PT_PRODUCT_ROWS)
-        backward_tile(op, (pt_tile){strip.index, first, PT_MIN(first + PT_PRODUCT_ROWS, strip.end),
+        backward_tile(op, (pt_tile){.index = strip.index,
+                                    .first = first,
+                                    .end = PT_MIN(first + PT_PRODUCT_ROWS, strip.end),
                                     .lane = strip.lane});
 }
 

@@ -86,7 +86,10 @@ static void forward(pt_tape *tape, const contrast_op *op, const pt_contrast_plan
 
 pt_tensor *pt_cuda_contrast(pt_tape *tape, pt_tensor *queries, pt_tensor *answers, pt_tensor *candidates,
                             const pt_contrast_plan *plan) {
-    contrast_op op = {queries, answers, candidates, pt_tensor_new(tape, queries->rows, 1),
+    contrast_op op = {.queries = queries,
+                      .answers = answers,
+                      .candidates = candidates,
+                      .y = pt_tensor_new(tape, queries->rows, 1),
                       .group_count = plan->groups};
     op.groups = pt_tape_alloc(tape, plan->groups, sizeof *op.groups);
     for (size_t g = 0, first = 0; !tape->error && g < plan->groups; first = plan->group_ends[g++]) {

@@ -140,7 +140,7 @@ static void grouped_backward(pt_tape *tape, void *context) {
 
 pt_tensor *pt_cuda_grouped_product(pt_tape *tape, pt_tensor *x, const uint64_t *starts, pt_tensor *matrices) {
     const size_t in = x->cols, out = matrices->cols / in, groups = matrices->rows;
-    grouped_op op = {x, matrices, pt_tensor_new(tape, x->rows, out), .starts = starts};
+    grouped_op op = {.x = x, .matrices = matrices, .y = pt_tensor_new(tape, x->rows, out), .starts = starts};
     op.rows = operand_of(tape, pt_source_of(x), x->rows, in);
     op.stacked = operand_of(tape, pt_rows_at(matrices->values, out), groups * in, out);
     for (size_t g = 0; !tape->error && g < groups; g++)

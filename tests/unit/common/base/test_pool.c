@@ -55,8 +55,9 @@ static void note_letter(void *letter) {
 static void tasks_run_in_order_unless_withdrawn(void **state) {
     (void)state;
     char letters[] = "abcd";
-    pt_task tasks[4];
-    for (size_t i = 0; i < PT_COUNT(tasks); i++) tasks[i] = (pt_task){note_letter, .context = letters + i};
+    pt_pool_job tasks[4];
+    for (size_t i = 0; i < PT_COUNT(tasks); i++)
+        tasks[i] = (pt_pool_job){note_letter, .context = letters + i};
     pt_pool *pool = NULL;
     assert_ok(pt_pool_new(1, &pool));
     pthread_mutex_lock(&gate); /* the one thread gets no further than the first task */

@@ -15,11 +15,12 @@ typedef struct {
 
 static const pt_option table[] = {
     {"verbose", PT_OPTION_FLAG, offsetof(settings, verbose), .help = ""},
-    {"batch_size", PT_OPTION_COUNT, offsetof(settings, batch_size), "N", "8", 1, 100, ""},
-    {"memory", PT_OPTION_BYTES, offsetof(settings, memory), "BYTES", "2K", .help = ""},
-    {"rate", PT_OPTION_REAL, offsetof(settings, rate), "X", "0.5", .help = ""},
+    {"batch_size", PT_OPTION_COUNT, offsetof(settings, batch_size), "N", .initial = "8", .least = 1,
+     .most = 100, .help = ""},
+    {"memory", PT_OPTION_BYTES, offsetof(settings, memory), "BYTES", .initial = "2K", .help = ""},
+    {"rate", PT_OPTION_REAL, offsetof(settings, rate), "X", .initial = "0.5", .help = ""},
     {"name", PT_OPTION_TEXT, offsetof(settings, name), "TEXT", .help = ""},
-    {"colour", PT_OPTION_CHOICE, offsetof(settings, colour), "red|green", "green", .help = ""},
+    {"colour", PT_OPTION_CHOICE, offsetof(settings, colour), "red|green", .initial = "green", .help = ""},
     {"file", PT_OPTION_LIST, offsetof(settings, files), "PATH", .help = ""},
     {0},
 };

@@ -4,11 +4,11 @@
 #include "tests/unit/check.h"
 #include "trainer/nn/cpu/skip_gram.h"
 
-enum { WORDS = 41, NOISE = WORDS - 1, WIDEST = 35 };
+enum { WORDS = 41, NOISE = WORDS - 1, MAX_WIDTH = 35 };
 
 /* One sentence of the words from 0 on, whose only negative is `negative`. */
 typedef struct {
-    float values[2][WORDS][WIDEST], *rows[2][WORDS]; /* inputs, and outputs */
+    float values[2][WORDS][MAX_WIDTH], *rows[2][WORDS]; /* inputs, and outputs */
     uint64_t offsets[2];
     uint32_t words[WORDS], range_of_word[WORDS], negative;
     pt_negative_range range;
@@ -23,7 +23,7 @@ static void set_up(fixture *f, size_t length, size_t window, size_t width, size_
         f->words[word] = word;
         for (size_t side = 0; side < 2; side++) {
             f->rows[side][word] = f->values[side][word];
-            for (size_t d = 0; d < WIDEST; d++)
+            for (size_t d = 0; d < MAX_WIDTH; d++)
                 f->values[side][word][d] = (float)pt_random_unit(&random) - 0.5F;
         }
     }
@@ -61,7 +61,7 @@ static double plain_step(fixture *f, const size_t *inputs, size_t count, size_t 
 static void assert_same_rows(const fixture *a, const fixture *b, float tolerance) {
     for (size_t side = 0; side < 2; side++)
         for (size_t word = 0; word < WORDS; word++)
-            for (size_t d = 0; d < WIDEST; d++)
+            for (size_t d = 0; d < MAX_WIDTH; d++)
                 assert_true(fabsf(a->values[side][word][d] - b->values[side][word][d]) <= tolerance);
 }
 

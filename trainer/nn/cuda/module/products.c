@@ -8,7 +8,7 @@
 #include "trainer/nn/cuda/module/module.h"
 
 #define REMEMBERED 1024
-#define WIDEST_ALIGNMENT 16
+#define MAX_ALIGNMENT 16
 
 /* All that a choice depends on. It has no padding. */
 typedef struct {
@@ -117,7 +117,7 @@ static const cublasLtMatmulAlgo_t *algorithm_for(shape of) {
 void pt_module_multiply(const pt_product_call *call, cudaStream_t stream) {
     const pt_operand *a = &call->a, *b = &call->b;
     const uintptr_t addresses =
-        (uintptr_t)a->values | (uintptr_t)b->values | (uintptr_t)call->c | WIDEST_ALIGNMENT;
+        (uintptr_t)a->values | (uintptr_t)b->values | (uintptr_t)call->c | MAX_ALIGNMENT;
     const shape of = {.a_rows = a->rows,
                       .a_cols = a->cols,
                       .a_stride = a->stride,

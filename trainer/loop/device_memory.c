@@ -1,4 +1,4 @@
-#include "trainer/loop/rehearsal.h"
+#include "trainer/loop/device_memory.h"
 
 #include "trainer/inputs/resident.h"
 #include "trainer/nn/cuda/backend.h"
@@ -72,7 +72,7 @@ static pontis_error *count_reads(const void *model, uint64_t wanted, pt_row_map 
     return err;
 }
 
-pontis_error *pt_rehearse(pt_model *model, pt_context *context, uint64_t cache_bytes) {
+pontis_error *pt_plan_device_memory(pt_model *model, pt_context *context, uint64_t cache_bytes) {
     if (!model->device) return NULL;
     size_t step = 0, unused = 0;
     pontis_error *err = try_each_split(model, context, &step, &unused);
