@@ -75,7 +75,8 @@ elif [[ $mode == engines ]]; then
 else
     if [[ $mode == sanitize ]]; then
         preload libasan.so
-        python_env+=(ASAN_OPTIONS=detect_leaks=0) # Python leaks by design
+        # Python leaks by design. The tests' processes are small, and a tenth faster with a short quarantine.
+        python_env+=(ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=32:malloc_context_size=10)
     fi
     unit_tests
     system_tests "$@"
