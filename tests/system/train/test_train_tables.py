@@ -156,7 +156,10 @@ def test_a_wrong_call_is_refused(community, tmp_path, options, words):
 @pytest.mark.no_sanitizer
 @pytest.mark.parametrize(
     ("make_graph", "conf", "least"),
-    [(cora_graph, "cora_scalable_gcn.conf", 0.78), (amazon_graph, "amazon_scalable_sage.conf", 0.87)],
+    [
+        (cora_graph, "cora_scalable_gcn.conf", 0.78),
+        pytest.param(amazon_graph, "amazon_scalable_sage.conf", 0.87, marks=pytest.mark.slow),
+    ],
     ids=["cora", "amazon"],
 )
 def test_accuracy_over_three_seeds(tmp_path, make_graph, conf, least):
