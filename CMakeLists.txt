@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(pontis VERSION 0.1.0 DESCRIPTION "Graph-learning engine" LANGUAGES C)
+project(pontis VERSION 0.1.0 DESCRIPTION "Graph-learning engine" LANGUAGES C CXX)
 
 option(PONTIS_WERROR "Treat compiler warnings as errors" OFF)
 if(SKBUILD) # a Python wheel is being built
@@ -10,6 +10,8 @@ endif()
 option(PONTIS_FUZZ "Link the fuzz targets with libFuzzer, under ASan and UBSan; needs clang" OFF)
 set(PONTIS_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 set(PONTIS_CUDA "" CACHE STRING "The folders of CUDA 13 and NCCL, to build the module for --device cuda")
+file(GLOB pyarrow ${PROJECT_SOURCE_DIR}/build/venv/lib/python*/site-packages/pyarrow)
+set(PONTIS_ARROW "${pyarrow}" CACHE PATH "The folder of pyarrow, whose libraries read and write Parquet")
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
@@ -24,7 +26,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE PONTIS_VERSION="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes)
+add_compile_options(-Wall -Wextra -Wshadow -Wvla "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
 # A fused multiply-add rounds differently, and a sample must not depend on the CPU.
 add_compile_options(-ffp-contract=off)
 if(PONTIS_WERROR)
@@ -58,6 +60,7 @@ function(pontis_program name main)
   add_executable(${name} ${main})
   set_property(GLOBAL APPEND PROPERTY PONTIS_PROGRAMS ${name})
   target_link_libraries(${name} PRIVATE ${ARGN})
+  set_target_properties(${name} PROPERTIES BUILD_RPATH "\$ORIGIN/../lib") # where the modules are
   if(NOT PONTIS_SANITIZE)
     target_link_libraries(${name} PRIVATE -Wl,--no-as-needed PkgConfig::JEMALLOC -Wl,--as-needed)
   endif()

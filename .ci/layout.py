@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYOUT = {
-    "common": "base json io sort cli net",
+    "common": "base json io arrow sort cli net",
     "sampler": "",
     "graph_engine": "format build queries server",
     "client": "include core remote queries blocks",

@@ -1,8 +1,8 @@
 pkg_check_modules(YAJL REQUIRED IMPORTED_TARGET yajl)
 pkg_check_modules(STORE REQUIRED IMPORTED_TARGET libcurl>=7.85 expat)
 pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
-pontis_library(pt_common base/*.c io/*.c io/object_store/*.c sort/*.c json/*.c cli/*.c net/address.c)
-target_link_libraries(pt_common PUBLIC PkgConfig::YAJL Threads::Threads m PRIVATE PkgConfig::STORE PkgConfig::CRYPTO)
+pontis_library(pt_common base/*.c io/*.c io/object_store/*.c sort/*.c json/*.c arrow/*.c cli/*.c net/address.c)
+target_link_libraries(pt_common PUBLIC PkgConfig::YAJL Threads::Threads m ${CMAKE_DL_LIBS} PRIVATE PkgConfig::STORE PkgConfig::CRYPTO)
 
 # The only code that includes gRPC or ZooKeeper.
 pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc)
@@ -19,3 +19,14 @@ target_link_libraries(pt_network PUBLIC pt_common PkgConfig::PROTOBUF_C
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET libmicrohttpd)
 pontis_library(pt_monitor net/monitor/*.c)
 target_link_libraries(pt_monitor PUBLIC pt_network PRIVATE PkgConfig::MICROHTTPD)
+
+# The only code that includes Apache Arrow. Its libraries are those of the pyarrow in PONTIS_ARROW.
+file(GLOB ARROW_LIBRARIES ${PONTIS_ARROW}/libarrow.so.* ${PONTIS_ARROW}/libparquet.so.*)
+if(NOT ARROW_LIBRARIES)
+  message(FATAL_ERROR "Arrow's libraries are not in ${PONTIS_ARROW}: run tools/setup.sh, or set PONTIS_ARROW")
+endif()
+file(GLOB wrappers CONFIGURE_DEPENDS arrow/*.cc)
+add_library(pontis_arrow MODULE ${wrappers})
+set_target_properties(pontis_arrow PROPERTIES CXX_STANDARD 20 CXX_VISIBILITY_PRESET hidden)
+target_include_directories(pontis_arrow SYSTEM PRIVATE ${PONTIS_ARROW}/include)
+target_link_libraries(pontis_arrow PRIVATE ${ARROW_LIBRARIES})

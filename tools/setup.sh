@@ -19,7 +19,7 @@ TEXT
 }
 
 packages=(
-    gcc libc6-dev cmake ninja-build pkg-config help2man
+    gcc g++ libc6-dev cmake ninja-build pkg-config help2man python3-venv
     libgrpc-dev libprotobuf-c-dev protobuf-c-compiler libzookeeper-mt-dev
     libjemalloc-dev libopenblas-dev libxxhash-dev libyajl-dev zlib1g-dev libzstd-dev libutf8proc-dev libedit-dev
     libmicrohttpd-dev libssl-dev libcurl4-openssl-dev libexpat1-dev
@@ -147,6 +147,7 @@ done
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 exec >&2 # none of this is a result
 install_packages
+install_python_packages tools/arrow-requirements.txt
 if [[ $cuda == ON ]]; then install_python_packages tools/cuda-requirements.txt; fi
 # The build needs none of these, and installing them keeps only one core busy.
 {

@@ -86,7 +86,7 @@ static bool has_known_classes(const pt_column *column, const pt_column_data *dat
     for (uint64_t i = 0; column->kind == PT_CATEGORY && i < values; i++)
         known &= ((const uint32_t *)numbers)[i] < column->class_count ||
                  (((const int32_t *)numbers)[i] == -1 && pt_column_is_missing(data, i));
-    for (uint64_t i = 0; column->label_kind == PT_LABEL_SET && i < values; i++)
+    for (uint64_t i = 0; column->kind != PT_CATEGORY && pt_has_classes(column) && i < values; i++)
         known &= ((const uint64_t *)numbers)[i] < column->class_count;
     return known;
 }

@@ -2,7 +2,8 @@
 
 const char *const pt_entity_names[] = {"node", "edge"};
 const char *const pt_split_names[] = {"none", "train", "valid", "test"};
-const char *const pt_column_kind_names[] = {"dense", "int64", "category", "ids", "floats", "bytes"};
+const char *const pt_column_kind_names[] = {"dense",  "int64", "category",  "ids",
+                                            "floats", "bytes", "categories"};
 const char *const pt_label_kind_names[] = {"none", "class", "multihot", "set", "value"};
 
 static const char *const type_keys[] = {"node_types", "edge_types"};
@@ -11,7 +12,7 @@ static const char *const weight_keys[] = {"node_weights", "edge_weights"};
 #define NAMES_LISTED 12
 
 size_t pt_column_value_size(pt_column_kind kind) {
-    static const size_t sizes[PT_COLUMN_KINDS] = {4, 8, 4, 8, 4, 1};
+    static const size_t sizes[PT_COLUMN_KINDS] = {4, 8, 4, 8, 4, 1, 8};
     return sizes[kind];
 }
 

@@ -15,6 +15,7 @@ typedef enum {
     PT_ID_LIST,
     PT_FLOAT_LIST,
     PT_BYTES,
+    PT_CATEGORIES,
     PT_COLUMN_KINDS
 } pt_column_kind;
 typedef enum {
@@ -51,7 +52,7 @@ typedef struct {
     pt_column_kind kind;
     uint32_t width; /* values to a row; 0 for lists and bytes */
     pt_label_kind label_kind;
-    size_t class_count; /* of a category or a set of labels */
+    size_t class_count; /* see pt_has_classes() */
     const char **classes;
 } pt_column;
 
@@ -66,6 +67,11 @@ typedef struct {
     pt_column *columns;      /* those of one entity and name all have one kind */
     const uint32_t *by_name; /* of one that was read: their numbers, by entity, name and type */
 } pt_schema;
+
+/* Whether its values number its classes. */
+static inline bool pt_has_classes(const pt_column *column) {
+    return column->kind == PT_CATEGORY || column->kind == PT_CATEGORIES || column->label_kind == PT_LABEL_SET;
+}
 
 /* The bytes of one value. */
 size_t pt_column_value_size(pt_column_kind kind);

@@ -48,7 +48,7 @@ static pontis_error *shape_of_features(const pt_manifest *manifest, const pt_req
         out->arrays = PT_BIT(PT_ARRAY_VALUES);
         out->value_size = pt_column_value_size(column->kind);
         out->class_bound = PT_MAX(out->class_bound, column->class_count);
-        numbers_classes &= column->kind == PT_CATEGORY || column->label_kind == PT_LABEL_SET;
+        numbers_classes &= pt_has_classes(column);
     }
     if (!numbers_classes) out->class_bound = 0;
     return out->arrays ? NULL : refuse_name(schema, request);

@@ -120,6 +120,11 @@ pontis_error *pt_table_stats_add_cell(pt_table_stats *stats, uint32_t type, size
     pontis_error *err =
         2 * cell.length > stats->scratch.capacity ? pt_buffer_reserve(&stats->scratch, cell.length, 2) : NULL;
     if (err) return err;
+    if (wanted->kind == PT_CATEGORIES) {
+        of_type->saw = PT_SAW_TEXT;
+        totals->saw |= PT_SAW_TEXT;
+        return add_items(stats, wanted, cell, of_type, &totals->saw);
+    }
     const pt_number_style style = {.decimal = pt_decimal_at(stats->builder, origin),
                                    .use = pt_feature_use(wanted),
                                    .colons = wanted->colons};

@@ -121,6 +121,7 @@ static pontis_error *read_set(cell_encoding *job) {
         if (err) return err;
         values[listed++] = number;
     }
+    if (!job->encoder->column.label_kind) return job->count = listed, NULL;
     qsort(values, listed, sizeof *values, pt_compare_handles);
     for (size_t i = 0; i < listed; i++)
         if (!job->count || values[i] != values[job->count - 1]) values[job->count++] = values[i];
@@ -153,7 +154,7 @@ static pontis_error *read_class(cell_encoding *job) {
 static pontis_error *read_cell(cell_encoding *job) {
     const pt_column *column = &job->encoder->column;
     if (column->kind == PT_INT64) return read_int64(job);
-    if (column->kind != PT_CATEGORY && column->label_kind != PT_LABEL_SET) return read_numbers(job);
+    if (!pt_has_classes(column)) return read_numbers(job);
     if (column->label_kind && pt_is_sheet_error(job->cell)) return pt_refuse_numbers(job->cell, 0);
     job->missing = is_missing(job);
     return job->missing ? NULL : column->kind == PT_CATEGORY ? read_class(job) : read_set(job);

@@ -194,7 +194,7 @@ static pontis_error *check_kind(inference *job, const pt_encoder *model) {
                         seen.place, seen.cell.text, seen.cell.text);
     }
     if (feature->is_label && !feature->label_kind) return check_label(&column, model->column.label_kind);
-    if (kind == PT_CATEGORY || model->column.label_kind == PT_LABEL_SET) return NULL;
+    if (pt_has_classes(&model->column)) return NULL;
     const bool inferred = !feature->is_label && feature->kind == PT_INFER_KIND;
     if (kind == PT_BYTES) return inferred ? check_text(&column) : NULL;
     pontis_error *err = check_commas(&column, model);
@@ -446,8 +446,7 @@ static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
     if (column->kind == PT_DENSE && model->use == PT_VECTOR &&
         groups_thousands(&job->stats->totals[f], &widths))
         model->use = PT_ONE_NUMBER;
-    const bool holds_text =
-        column->kind == PT_BYTES || column->kind == PT_CATEGORY || column->label_kind == PT_LABEL_SET;
+    const bool holds_text = column->kind == PT_BYTES || pt_has_classes(column);
     /* A heading such as label:class, which a dump has, says that each cell is what it seems. */
     const bool is_exact = feature->label_kind && !settings->label_kind && !settings->missing_label;
     model->na_is_missing = !holds_text || (feature->is_label && !is_exact && !(saw & PT_SAW_TEXT));
@@ -503,8 +502,7 @@ static pontis_error *add_encoder(inference *job, pt_encoder model, uint32_t type
                         pt_builder_place(job->stats->builder, model.first).text, column->name, width);
     column->type = type;
     column->width = column->kind == PT_DENSE ? (uint32_t)width : column->kind <= PT_CATEGORY;
-    const bool has_classes = column->kind == PT_CATEGORY || column->label_kind == PT_LABEL_SET;
-    pontis_error *err = has_classes ? list_classes(job, of_type, widths.widest, &model) : NULL;
+    pontis_error *err = pt_has_classes(column) ? list_classes(job, of_type, widths.widest, &model) : NULL;
     if (!err) err = pt_buffer_append(&job->out->encoders, &model, sizeof model);
     if (err) pt_names_free(&model.classes);
     return err;
