@@ -109,8 +109,6 @@ TypePtr classify(const arrow::DataType &type, pt_typed_heading &heading) {
         return as(PT_VALUE_SECONDS, arrow::timestamp(arrow::TimeUnit::SECOND));
     if (id == Type::TIMESTAMP)
         return as(counting(static_cast<const arrow::TimestampType &>(type).unit()), arrow::int64());
-    if (id == Type::DURATION)
-        return as(counting(static_cast<const arrow::DurationType &>(type).unit()), arrow::int64());
     return as(PT_VALUE_UNREADABLE, nullptr);
 }
 

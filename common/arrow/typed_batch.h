@@ -10,7 +10,7 @@ typedef enum {
     PT_VALUE_UINT64,
     PT_VALUE_FLOAT,
     PT_VALUE_DOUBLE,
-    PT_VALUE_SECONDS, /* an int64 since 1970 in UTC, or of a duration; and so on in finer units */
+    PT_VALUE_SECONDS, /* an int64 since 1970 in UTC; and so on in finer units */
     PT_VALUE_MILLISECONDS,
     PT_VALUE_MICROSECONDS,
     PT_VALUE_NANOSECONDS,

@@ -15,9 +15,11 @@ static const char usage[] =
     "  or:  graph_partition --nodes TYPE=FILE... --edges SRC_TYPE:TYPE:DST_TYPE=FILE... --output FOLDER\n"
     "  or:  graph_partition --triples SPLIT=FILE... | --numpy FOLDER | --ogb FOLDER | --euler PATH --output "
     "FOLDER\n"
+    "  or:  graph_partition --tables FILE.json --output FOLDER\n"
     "  or:  graph_partition --verify FOLDER\n"
     "Turns tables, arrays and other engines' files into a graph that Pontis can serve and train on.\n"
     "A FILE may be gzip or zstd, a pattern, a folder of parts, or - for standard input.\n"
+    "It may hold delimited text, Parquet, Arrow IPC or JSON Lines.\n"
     "The columns id, src, dst, type, weight, label, split and time are reserved; others become features.\n";
 
 static const pt_option table_inputs[] = {
@@ -27,6 +29,13 @@ static const pt_option table_inputs[] = {
     {"edges", PT_OPTION_PATHS, AT(edges), "[SRC_TYPE:TYPE:DST_TYPE=]FILE",
      .help = "a table of edges, or a Matrix Market file; TYPE=FILE names only their type"},
     {"triples", PT_OPTION_PATHS, AT(triples), "[SPLIT=]FILE", .help = "rows of head, relation and tail"},
+    {"tables", PT_OPTION_TEXT, AT(tables), "FILE",
+     .help = "JSON that describes each table by itself: its path, types, columns and spelling"},
+    {"write_tables", PT_OPTION_TEXT, AT(write_tables), "FILE",
+     .help = "with --dry_run: write such a description of the tables, to start from"},
+    {"numpy", PT_OPTION_TEXT, AT(numpy), "FOLDER",
+     .help = "edge_index.npy, and if there: edge_weight, x, y, train_idx, valid_idx, "
+             "test_idx"},
     {"euler", PT_OPTION_PATHS, AT(euler), "PATH", .help = "JSON of Euler 1 or 2, or Euler 1's .dat files"},
     {"ogb", PT_OPTION_TEXT, AT(ogb), "FOLDER",
      .help = "a data set of the Open Graph Benchmark, with its raw/"},
@@ -35,7 +44,8 @@ static const pt_option table_inputs[] = {
          "the columns of tables that have no header; x*100 is a vector in 100 columns, and dst* or label* "
          "takes the rest of each row. TABLE is a type or a file"},
     {"column", PT_OPTION_LIST, AT(column), "NAME:KIND",
-     .help = "read a column as dense, int64, category, ids, floats or bytes, as a reserved one, or skip it"},
+     .help = "read a column as dense, int64, category, categories, ids, floats or bytes, as a reserved one, "
+             "or skip it"},
     {"vector", PT_OPTION_LIST, AT(vector), "NAME=PATTERN",
      .help = "store the columns that match, or those of NAME=FIRST..LAST, as one vector"},
     {"delimiter", PT_OPTION_CHOICE, AT(delimiter), "auto|comma|tab|semicolon|bar|spaces|colons|hive",
@@ -55,6 +65,8 @@ static const pt_option table_inputs[] = {
      .help = "the decimal mark; with point, commas separate the numbers of a vector"},
     {"encoding", PT_OPTION_TEXT, AT(encoding), "NAME",
      .help = "of text that is not UTF-8 or UTF-16, such as windows-1252"},
+    {"date_format", PT_OPTION_TEXT, AT(date_format), "FORMAT",
+     .help = "of dates that do not start with the year, as strptime has it: %d/%m/%Y"},
     {"time_unit", PT_OPTION_CHOICE, AT(time_unit), "s|ms|us|ns", .initial = "s",
      .help = "what dates, and seconds with a fraction, are counted in"},
     {"split_types", PT_OPTION_TEXT, AT(split_types), "train=TYPE,...",
@@ -65,9 +77,6 @@ static const pt_option table_inputs[] = {
 };
 
 static const pt_option graph_table[] = {
-    {"numpy", PT_OPTION_TEXT, AT(numpy), "FOLDER",
-     .help = "in place of tables: edge_index.npy, and if there: edge_weight, x, y, train_idx, valid_idx, "
-             "test_idx"},
     {"label_kind", PT_OPTION_CHOICE, AT(label_kind), "auto|class|multihot|set|value", .initial = "auto",
      .help = "what labels are"},
     {"missing_label", PT_OPTION_TEXT, AT(missing_label), "LABEL",
@@ -124,14 +133,12 @@ static pontis_error *run(pt_program *program, void *context) {
         return clash ? PT_ERROR(PT_EINVAL, "--%s does not go with --verify", clash)
                      : pt_verify_and_report(settings);
     }
-    if (settings->numpy && for_tables)
-        return PT_ERROR(PT_EINVAL, "--%s does not go with --numpy", for_tables);
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is then an error, after which we clean up */
     return pt_partition_graph(settings);
 }
 
 int main(int argc, char **argv) {
-    pt_partition_settings settings = {0};
+    pt_partition_settings settings = {.table_options = table_inputs};
     pt_options tables = {.title = "Tables", .table = table_inputs, .values = &settings};
     pt_options graph = {.title = "Any input", .table = graph_table, .values = &settings};
     pt_options output = {.title = "Output", .table = output_table, .values = &settings};

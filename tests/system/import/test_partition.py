@@ -146,11 +146,13 @@ def test_text_far_into_a_column_of_numbers_is_found(load):
     assert load.column("f", cells, "--column", "f:bytes") == [cell.encode() for cell in cells]
 
 
-def test_codes_are_not_rounded_but_the_largest_quantities_are(load):
-    cards = [4111111111111111, 4111111111111112]
-    assert "--column f:int64" in load.error(nodes=table([["id", "f"], *enumerate(cards)]), edges="0,0\n")
-    assert load.column("f", cards, "--column", "f:int64") == cards
-    assert load.column("f", [5, 900, 2**24 + 1]) == [(5,), (900,), (2**24,)]
+def test_whole_numbers_are_never_rounded_unasked(load):
+    for cells in ([4111111111111111, 4111111111111112], [5, -900, 2**24 + 1]):
+        assert load.column("f", cells) == cells
+    assert load.column("f", [5, 2**64 - 1]) == [(5,), (2**64 - 1,)]
+    assert load.column("f", [f"{2**40 + 1} 3", f"4 {2**40 + 3}"]) == [(2**40 + 1, 3), (4, 2**40 + 3)]
+    assert load.column("f", [5, 900, 2**24 + 1], "--column", "f:dense") == [(5,), (900,), (2**24,)]
+    assert load.column("f", [0.5, 900, 2**24 + 1]) == [(0.5,), (900,), (2**24,)]
 
 
 def test_a_type_has_the_columns_in_which_it_has_values(load):
@@ -292,7 +294,7 @@ BAD_INPUTS = [
     (None, "My,graph\nsrc,dst\na,b\n", "line 2: a header among the rows"),
     (None, "", "edges.csv is empty"),
     (None, "src,dst\n", "the input has no nodes"),
-    (None, b"PAR1\x15\x04", "edges.csv is a Parquet file"),
+    (None, b"PAR1\x15\x04", "edges.csv cannot be read, and may be truncated"),
     (None, gzip.compress(GOOD.encode())[:-3], "edges.csv: the gzip data is truncated"),
     (None, gzip.compress(GOOD.encode())[:-8] + bytes(8), "edges.csv: the gzip data is damaged"),
     ("name\n1\n", GOOD, "nodes.csv, line 1: this row"),
@@ -308,7 +310,7 @@ BAD_INPUTS = [
         "line 3, column 2 (x): a ragged vector: it has 3 numbers, and the one at nodes.csv, line 2 has 2",
     ),
     ("id,label\n1,0 1 0\n2,1 0\n", GOOD, "line 3, column 2 (label): a ragged vector"),
-    ("id,x\n1,1 nan\n", GOOD, 'line 2, column 2 (x): "nan" is not a finite float32'),
+    ("id,x\n1,1 nan\n", GOOD, "line 2, column 2 (x): a list or a vector cannot hold a null or a nan"),
     (
         "id,label\n1,1\n2,0.5\n",
         GOOD,
@@ -352,8 +354,8 @@ def test_errors_keep_their_place_when_ids_do_not_fit_in_memory(load):
     ("args", "status", "words"),
     [
         ("", 2, "give the input"),
-        ("--edges e --numpy .", 2, "--edges does not go with --numpy"),
-        ("--nodes e --numpy .", 2, "--nodes does not go with --numpy"),
+        ("--edges e --write_tables t", 2, "--write_tables needs --dry_run"),
+        ("--edges e --date_format %Z", 2, "nor the names of zones"),
         ("--edges e --undirected --reverse", 2, "choose one"),
         ("--edges e --column f:float", 2, "the kind must be dense"),
         ("--edges e --column g:skip", 2, 'no table has a column "g"'),
@@ -401,7 +403,7 @@ def test_a_terminal_gets_a_progress_bar(load):
         assert b"reading e [################] 100%" in terminal.read(4096)
 
 
-def test_two_spellings_of_a_numbered_class_are_refused(load):
-    assert "1 and 1.0 may be meant as one" in load.error(nodes="id,label\na,1\nb,1.0\n", edges="a,b\n")
+def test_two_spellings_of_a_numbered_class_are_one_class(load):
+    assert load.column("label", ["1", "2.0", "1.0"]) == ["1", "2", "1"]
     load.column("label", ["1", "2", "1.0"], "--label_kind", "class")
     assert "1 and 1.0 are different classes" in str(load.summary)

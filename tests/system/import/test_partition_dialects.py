@@ -390,7 +390,7 @@ def test_several_labels_of_neo4j_are_no_type(load):
         ("*Vertices 2\n1 a\n2 b\n", "Pajek"),
         ('<urn:a> <urn:p> "x y" .\n', "N-Triples"),
         ("@prefix a: <urn:a> .\n", "Turtle"),
-        ('{"src": 1, "dst": 2}\n', "JSON"),
+        ('{"nodes": [{"id": 1}]}\n', "JSON"),
         ('"_id","_labels","name","_start","_end","_type"\n', "APOC"),
     ],
 )

@@ -94,7 +94,6 @@ def test_an_unknown_encoding_is_a_wrong_call(load):
         (lambda: gzip.compress(DATA) + b"c,d\n", "edges.csv: the gzip data is damaged"),
         (lambda: TEXT.encode("utf-16")[:-1], "line 3: the file ends within a character of UTF-16LE"),
         (lambda: TEXT.encode("utf-16") + b"\0\xdc,\0", "edges.csv, line 4: the text is not UTF-16LE"),
-        (lambda: b"PAR1\x15\x04\x15\0", 'a Parquet file: save the table as CSV, as with duckdb -c "COPY'),
         (lambda: b"ORC\x11\0\0\n\x06", "an ORC file: save the table as CSV, as with python -c"),
         (lambda: b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0", "an Excel workbook"),
         (lambda: b"\x93NUMPY\x01\0", "--numpy"),
@@ -142,7 +141,7 @@ def test_a_folder_or_a_pattern_gives_its_parts(parts, word):
     assert parts("--edges", word).pairs() == PAIRS
 
 
-@pytest.mark.parametrize("word", ["out/*", "{}/out/*/part-*"])
+@pytest.mark.parametrize("word", ["out", "out/*", "{}/out/*/part-*"])
 def test_a_pattern_reaches_into_several_folders(parts, word):
     assert parts("--edges", word.format(parts.folder)).pairs() == sorted([*PAIRS, ("y", "z")])
 
@@ -150,7 +149,10 @@ def test_a_pattern_reaches_into_several_folders(parts, word):
 @pytest.mark.parametrize(
     ("word", "words"),
     [
-        ("out", "such as 'out/*', and mind that values in the names of folders, such as day=1, are not read"),
+        (
+            ".",
+            "is a folder within a folder of parts, and not named as day=1 is: give a pattern such as './*'",
+        ),
         ("out/*/*.tsv", "no file matches out/*/*.tsv"),
         ("absent/*", "no file matches absent/*"),
         ("empty", "the folder empty has no files"),

@@ -10,7 +10,15 @@ from pathlib import Path
 Node = namedtuple("Node", "type split weight values")
 Edge = namedtuple("Edge", "src dst type split weight time values")
 
-VALUE_CODES = {"dense": "f", "int64": "q", "category": "i", "ids": "Q", "floats": "f", "bytes": "B"}
+VALUE_CODES = {
+    "dense": "f",
+    "int64": "q",
+    "category": "i",
+    "ids": "Q",
+    "floats": "f",
+    "bytes": "B",
+    "categories": "Q",
+}
 FILLERS = {"int64": -(2**63), "category": -1}
 
 
@@ -83,7 +91,7 @@ class File:
 
 
 def present(column, cell):
-    if column["kind"] == "category" or column["label"] == "set":
+    if column["kind"] in ("category", "categories") or column["label"] == "set":
         cell = [column["classes"][v] for v in cell]
     if column["kind"] == "bytes":
         return bytes(cell)

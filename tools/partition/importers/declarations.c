@@ -18,7 +18,7 @@ pontis_error *pt_make_undirected(pt_partition_settings *settings, const pt_input
         fault = "leave out --reverse";
     else if (!settings->build.undirected &&
              (file->among_others || settings->edges.count > 1 || settings->triples.count ||
-              settings->euler.count || settings->ogb))
+              settings->euler.count || settings->ogb || settings->numpy || settings->tables))
         fault = "the other edges would be too: give --undirected if they are, or list this file's edges both "
                 "ways";
     settings->build.undirected = true;

@@ -120,7 +120,7 @@ static char *heading_of(const pt_euler_tables *tables, pt_entity entity, pt_stri
         return pt_arena_printf(memory, "%s%s", name, kind == PT_EULER_BINARY ? ":class" : "");
     if (shared || is_reserved(name)) name = typed.text;
     /* Nodes and edges number their slots alike, and --column float_0:label is about the nodes. */
-    const pt_override *override = pt_column_options_find(&tables->set->options, PT_NODES, name);
+    const pt_override *override = pt_column_options_find(&tables->set->options.columns, PT_NODES, name);
     const bool is_taken = entity == PT_EDGES && override && override->role < PT_ROLE_FEATURE &&
                           pt_names_find(&tables->features[PT_NODES], typed) != PT_NO_NAME;
     return pt_arena_printf(memory, "%s%s%s", is_taken ? "edge_" : "", name, suffixes[kind]);

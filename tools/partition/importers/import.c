@@ -67,10 +67,14 @@ static pontis_error *parse_rule(pt_split_rule *rule, pt_time_unit unit) {
 /* Checks the options, and fills in the members of `build` that none sets directly. */
 static pontis_error *complete_build_options(pt_partition_settings *settings) {
     pt_build_options *build = &settings->build;
-    build->triples = settings->triples.count > 0;
-    if (!settings->edges.count && !build->triples && !settings->euler.count && !settings->ogb &&
-        !settings->numpy)
-        return PT_ERROR(PT_EINVAL, "give the input: --edges FILE, or --triples, --numpy, --ogb or --euler");
+    if (!settings->edges.count && !settings->triples.count && !settings->euler.count && !settings->ogb &&
+        !settings->numpy && !settings->tables)
+        return PT_ERROR(PT_EINVAL,
+                        "give the input: --edges FILE, or --tables, --triples, --numpy, --ogb or --euler");
+    if (settings->write_tables &&
+        (!build->dry_run || settings->euler.count || settings->ogb || settings->numpy))
+        return PT_ERROR(PT_EINVAL,
+                        "--write_tables needs --dry_run, and describes only --nodes, --edges and --triples");
     if (!build->output && !build->dry_run)
         return PT_ERROR(PT_EINVAL, "give the folder for the graph: --output FOLDER");
     if (build->undirected && build->reverse)
@@ -89,11 +93,19 @@ static pontis_error *complete_build_options(pt_partition_settings *settings) {
 
 static pontis_error *import_tables(pt_partition_settings *settings, pt_builder *builder) {
     pt_table_set set;
+    struct pt_numpy_import *arrays = NULL;
     pontis_error *err = pt_table_set_open(settings, builder, &set);
     if (!err && settings->euler.count) err = pt_add_euler_tables(&set);
     if (!err && settings->ogb) err = pt_add_ogb_tables(&set);
-    if (!err) err = pt_add_text_tables(&set);
+    if (!err && settings->numpy) err = pt_add_numpy_tables(&set, &arrays);
+    if (!err && settings->tables) err = pt_add_described_tables(&set);
+    if (!err) err = pt_add_table_files(&set);
+    const bool describes = !err && settings->write_tables;
+    err = pt_error_first(set.refusal, err);
     if (!err) err = pt_load_tables(&set);
+    if (describes)
+        err = pt_error_first(pt_write_description(&set, err ? NULL : pt_builder_schema(builder)), err);
+    pt_close_numpy(arrays);
     pt_table_set_free(&set);
     return err;
 }
@@ -105,7 +117,7 @@ pontis_error *pt_partition_graph(pt_partition_settings *settings) {
     pt_build_report report;
     pontis_error *err = complete_build_options(settings);
     if (!err) err = pt_builder_open(&settings->build, &builder);
-    if (!err) err = settings->numpy ? pt_import_numpy(settings, builder) : import_tables(settings, builder);
+    if (!err) err = import_tables(settings, builder);
     if (!err && !settings->build.dry_run) err = pt_builder_finish(builder, &manifest, &report);
     if (!err)
         err = pt_print_summary(

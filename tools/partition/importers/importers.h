@@ -4,10 +4,34 @@
 #include "tools/partition/tables/table_set.h"
 
 /* Each adds the tables that its options name. */
-pontis_error *pt_add_text_tables(pt_table_set *set);
+pontis_error *pt_add_table_files(pt_table_set *set);
+pontis_error *pt_add_described_tables(pt_table_set *set);
 pontis_error *pt_add_euler_tables(pt_table_set *set);
 pontis_error *pt_add_ogb_tables(pt_table_set *set);
+/* Close *out, which may be NULL, after the tables have been read. */
+struct pt_numpy_import;
+pontis_error *pt_add_numpy_tables(pt_table_set *set, struct pt_numpy_import **out);
+void pt_close_numpy(struct pt_numpy_import *job);
 
+/* The options that name a table's files. */
+typedef enum { PT_OF_NODES, PT_OF_EDGES, PT_OF_TRIPLES, PT_TABLE_OPTIONS } pt_table_option;
+extern const char *const pt_table_option_names[PT_TABLE_OPTIONS];
+
+/* A table as the user has named it. `prefix` is its types or its split, or NULL. */
+typedef struct {
+    pt_table_option option;
+    const char *prefix, *path;
+    pt_table_options *options; /* its own, or NULL */
+    size_t first, end;         /* of what it has put in `all_tables` */
+} pt_named_table;
+
+pontis_error *pt_add_named_table(pt_table_set *set, pt_named_table named);
+/* For --write_tables. `schema` is NULL if the input was refused. */
+pontis_error *pt_write_description(const pt_table_set *set, const pt_schema *schema);
+
+/* Adds the parts if they are JSON Lines. */
+pontis_error *pt_add_json_lines(pt_table_set *set, pt_table_plan plan, const pt_input_file *parts,
+                                size_t count, bool *added);
 /* Adds a file of edges if it is in the Matrix Market format. */
 pontis_error *pt_add_matrix_market(pt_table_set *set, pt_table_plan plan, const pt_input_file *file,
                                    bool *added);
@@ -26,6 +50,3 @@ static inline bool pt_flips_edges(const pt_partition_settings *settings) {
 }
 #define PT_FLIPPED_NOTE                                                                                      \
     "%s: each edge is stored from its target to its source, so that messages flow as in PyG"
-
-/* Arrays go to the builder directly. */
-pontis_error *pt_import_numpy(const pt_partition_settings *settings, pt_builder *builder);

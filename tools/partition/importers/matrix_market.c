@@ -175,7 +175,7 @@ static pontis_error *add_nodes(pt_table_set *set, matrix_file *matrix, size_t en
     matrix->numbers[end] = (pt_paste){.rows = count - declared, .first_number = declared + 1};
     matrix->nodes[end] = pt_paste_file(matrix->edges.name, &matrix->numbers[end]);
     const pt_table_plan plan = {.entity = PT_NODES, .type = type, .columns = "id", .generated = true};
-    return pt_table_set_add_text(set, plan, &matrix->nodes[end], 1);
+    return pt_table_set_add_files(set, plan, &matrix->nodes[end], 1);
 }
 
 static pontis_error *add_tables(pt_table_set *set, pt_table_plan plan, matrix_file *matrix) {
@@ -191,7 +191,7 @@ static pontis_error *add_tables(pt_table_set *set, pt_table_plan plan, matrix_fi
     if (!err && matrix->symmetric) err = pt_make_undirected(set->settings, matrix->file, two_types);
     if (!err) err = add_nodes(set, matrix, 0, types[0], two_types ? sizes[0] : PT_MAX(sizes[0], sizes[1]));
     if (!err && two_types) err = add_nodes(set, matrix, 1, types[1], sizes[1]);
-    return err ? err : pt_table_set_add_text(set, plan, &matrix->edges, 1);
+    return err ? err : pt_table_set_add_files(set, plan, &matrix->edges, 1);
 }
 
 pontis_error *pt_add_matrix_market(pt_table_set *set, pt_table_plan plan, const pt_input_file *file,

@@ -132,7 +132,7 @@ static pontis_error *add_table(const ogb_table *found) {
     *table = *found;
     table->plan.generated = true;
     table->file = pt_paste_file(table->name ? table->name : table->paste.counted_in, &table->paste);
-    return pt_table_set_add_text(set, table->plan, &table->file, 1);
+    return pt_table_set_add_files(set, table->plan, &table->file, 1);
 }
 
 static pontis_error *add_splits(ogb_import *job, const char *type) {
@@ -148,7 +148,7 @@ static pontis_error *add_splits(ogb_import *job, const char *type) {
         pt_input_file *file = pt_arena_alloc(&job->set->memory, 1, sizeof *file);
         if (!file) return pt_out_of_memory();
         err = find_file(job, folder, pt_split_names[split], &file->name);
-        if (!err && file->name) err = pt_table_set_add_text(job->set, plan, file, 1);
+        if (!err && file->name) err = pt_table_set_add_files(job->set, plan, file, 1);
     }
     return err;
 }

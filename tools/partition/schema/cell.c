@@ -109,10 +109,10 @@ static pontis_error *read_int64(pt_string_view cell, pt_decimal decimal, pt_time
     pt_date date;
     if (pt_parse_date(cell, &date)) return pt_with_advice(pt_date_in_unit(cell, date, unit, out), as_text);
     if (pt_resembles_date(cell))
-        return PT_ERROR(
-            PT_EMISMATCH,
-            "%s is not a date as ISO 8601 has it: write 2024-01-31 or 2024-01-31 18:30:00+01:00; %s",
-            pt_show(cell).text, as_text);
+        return PT_ERROR(PT_EMISMATCH,
+                        "%s is not a date as ISO 8601 has it: write 2024-01-31 or 2024-01-31 18:30:00+01:00, "
+                        "or give a --date_format such as %%d/%%m/%%Y; %s",
+                        pt_show(cell).text, as_text);
     char scratch[MAX_NUMBER];
     pt_string_view plain = {0};
     const unsigned saw = normalize_one(cell, decimal, scratch, &plain);

@@ -65,7 +65,7 @@ static pontis_error *add_name(pt_type_stats *of_type, bool is_phrase, pt_string_
 /* Whether spaces separate is known only when the whole column has been seen, so this notes both readings. */
 static pontis_error *add_items(pt_table_stats *stats, const pt_feature *feature, pt_string_view cell,
                                pt_type_stats *of_type, unsigned *saw) {
-    pontis_error *err = pt_require_text(cell, "the label");
+    pontis_error *err = pt_require_text(cell, feature->is_label ? "the label" : "the list");
     for (int spaces = 0; !err && spaces < 2; spaces++) {
         pt_class_list items = pt_class_list_of(cell, spaces, feature->colons, stats->scratch.data);
         size_t count = 0;
@@ -106,34 +106,36 @@ static unsigned kind_of_text(pt_string_view cell, const pt_column_stats *totals)
                                        : PT_SAW_TEXT;
 }
 
-pontis_error *pt_table_stats_add_cell(pt_table_stats *stats, uint32_t type, size_t feature,
-                                      pt_string_view cell, pt_origin origin) {
-    if (!cell.length) return NULL;
+static pontis_error *measure_text(pt_table_stats *stats, size_t feature, pt_string_view cell,
+                                  pt_origin origin, pt_type_stats *of_type, pt_cell_shape *shape) {
     const pt_feature *wanted = &stats->features[feature];
-    if (wanted->is_label && pt_is_missing_class(cell, pt_missing_label(stats))) return NULL;
-    pt_type_stats *of_type = pt_table_stats_of_type(stats, type, feature);
-    pt_column_stats *totals = &stats->totals[feature];
-    if (!wanted->is_label && (wanted->kind == PT_BYTES || wanted->kind == PT_CATEGORY)) {
-        of_type->saw = totals->saw = PT_SAW_TEXT;
-        return wanted->kind == PT_CATEGORY ? add_name(of_type, false, cell) : NULL;
-    }
     pontis_error *err =
         2 * cell.length > stats->scratch.capacity ? pt_buffer_reserve(&stats->scratch, cell.length, 2) : NULL;
-    if (err) return err;
-    if (wanted->kind == PT_CATEGORIES) {
-        of_type->saw = PT_SAW_TEXT;
-        totals->saw |= PT_SAW_TEXT;
-        return add_items(stats, wanted, cell, of_type, &totals->saw);
+    if (err || (wanted->is_label && pt_is_missing_class(cell, pt_missing_label(stats)))) return err;
+    if (!wanted->is_label && pt_holds_names(wanted)) {
+        shape->saw = PT_SAW_NAME;
+        if (wanted->kind == PT_CATEGORIES) return add_items(stats, wanted, cell, of_type, &shape->saw);
+        return wanted->kind == PT_CATEGORY ? add_name(of_type, false, cell) : NULL;
     }
     const pt_number_style style = {.decimal = pt_decimal_at(stats->builder, origin),
                                    .use = pt_feature_use(wanted),
                                    .colons = wanted->colons};
-    pt_cell_shape shape = pt_shape_of(cell, style, stats->scratch.data);
+    *shape = pt_shape_of(cell, style, stats->scratch.data);
     if (wanted->is_label)
-        err = add_label(stats, wanted, cell, of_type, &shape);
-    else if (shape.saw & PT_SAW_TEXT)
-        shape.saw = kind_of_text(cell, totals);
-    if (style.decimal == PT_DECIMAL_POINT) shape.saw &= ~(unsigned)PT_SAW_LIKELY_LIST;
+        err = add_label(stats, wanted, cell, of_type, shape);
+    else if (shape->saw & PT_SAW_TEXT)
+        shape->saw = kind_of_text(cell, &stats->totals[feature]);
+    if (style.decimal == PT_DECIMAL_POINT) shape->saw &= ~(unsigned)PT_SAW_LIKELY_LIST;
+    return err;
+}
+
+pontis_error *pt_table_stats_add_cell(pt_table_stats *stats, uint32_t type, size_t feature,
+                                      pt_typed_cell cell, pt_origin origin) {
+    if (!cell.bytes.length) return NULL;
+    pt_type_stats *of_type = pt_table_stats_of_type(stats, type, feature);
+    pt_column_stats *totals = &stats->totals[feature];
+    pt_cell_shape shape = cell.type ? pt_typed_shape(cell) : (pt_cell_shape){0};
+    pontis_error *err = cell.type ? NULL : measure_text(stats, feature, cell.bytes, origin, of_type, &shape);
     of_type->saw |= shape.saw;
     totals->saw |= shape.saw;
     if (!err && shape.saw & PT_SAW_NUMBERS) {
@@ -141,8 +143,10 @@ pontis_error *pt_table_stats_add_cell(pt_table_stats *stats, uint32_t type, size
         err = add_width(of_type, (pt_width){.width = shape.width, .count = 1, .first = origin});
     }
     if (err || !(shape.saw % PT_SAW_NUMBERS)) return err;
-    pt_example example = {.count = 1, .first = origin, .length = PT_MIN(cell.length, sizeof example.text)};
-    memcpy(example.text, cell.text, example.length);
+    pt_example example = {.count = 1,
+                          .first = origin,
+                          .length = cell.type ? 0 : PT_MIN(cell.bytes.length, sizeof example.text)};
+    memcpy(example.text, cell.bytes.text, example.length);
     return add_example(stats, totals, shape.saw, &example);
 }
 

@@ -3,7 +3,7 @@
  * message depends on the threads. */
 #pragma once
 
-#include "tools/partition/schema/numbers.h"
+#include "tools/partition/schema/typed_cell.h"
 
 #define PT_INFER_KIND PT_COLUMN_KINDS
 
@@ -14,6 +14,7 @@ typedef struct {
     bool is_label;
     pt_label_kind label_kind; /* PT_NOT_A_LABEL: infer it */
     bool may_be_ragged;       /* numbers: dense if each type's vectors have one length, and else floats */
+    bool has_integer_items;   /* by its type, so such a list is one of ids */
     bool colons;              /* colons separate numbers, as graph-learn writes them */
 } pt_feature;
 
@@ -68,9 +69,10 @@ typedef struct {
 } pt_table_stats;
 
 pontis_error *pt_table_stats_add_type(pt_table_stats *stats, pt_string_view name, uint32_t *type);
-/* After a PT_EDATA more can be added: pt_encode_cell() will refuse that cell too. */
+/* After a PT_EDATA more can be added: pt_encode_cell() will refuse that cell too. A feature that holds names
+ * takes only text. */
 pontis_error *pt_table_stats_add_cell(pt_table_stats *stats, uint32_t type, size_t feature,
-                                      pt_string_view cell, pt_origin origin);
+                                      pt_typed_cell cell, pt_origin origin);
 /* Leaves `part` empty, and ready for more. */
 pontis_error *pt_table_stats_merge(pt_table_stats *stats, pt_table_stats *part);
 void pt_table_stats_free(pt_table_stats *stats);
@@ -87,6 +89,11 @@ static inline pt_string_view pt_missing_label(const pt_table_stats *stats) {
 
 /* Of the rare bits in `saw`: all their cells, and the earliest. */
 pt_example pt_example_of(const pt_column_stats *totals, unsigned saw);
+
+static inline bool pt_holds_names(const pt_feature *feature) {
+    if (feature->is_label) return feature->label_kind != PT_LABEL_VALUE;
+    return feature->kind == PT_BYTES || feature->kind == PT_CATEGORY || feature->kind == PT_CATEGORIES;
+}
 
 /* What is expected of the cells, as far as the user has said. */
 static inline pt_number_use pt_feature_use(const pt_feature *feature) {

@@ -1,6 +1,7 @@
 #include "tools/partition/schema/dates.h"
 
 #include <ctype.h>
+#include <time.h>
 
 #include "tools/partition/sources/scanner.h"
 
@@ -11,7 +12,7 @@
 #define MAX_EPOCH_DIGITS 18
 #define MAX_DIGITS_OF_SECONDS 11
 
-static const int64_t per_second[] = {1, 1000, 1000000, BILLION};
+const int64_t pt_per_second[] = {1, 1000, 1000000, BILLION};
 
 static bool scan_field(pt_scanner *text, size_t fewest, size_t most, int64_t *out) {
     uint64_t value = 0;
@@ -85,14 +86,22 @@ bool pt_parse_date(pt_string_view cell, pt_date *out) {
     return text.at == text.end;
 }
 
-static bool count_units(pt_date date, pt_time_unit unit, int64_t *out) {
-    return !__builtin_mul_overflow(date.seconds, per_second[unit], out) &&
-           !__builtin_add_overflow(*out, date.nanoseconds / (BILLION / per_second[unit]), out);
+bool pt_reformat_date(pt_string_view cell, const char *format, pt_short_text *out) {
+    char text[2 * MAX_DATE] = "";
+    struct tm parts = {.tm_year = 70, .tm_mday = 1};
+    if (cell.length < sizeof text) memcpy(text, cell.text, cell.length);
+    return *text && strptime(text, format, &parts) == text + cell.length &&
+           strftime(out->text, sizeof out->text, "%Y-%m-%d %T%z", &parts);
+}
+
+bool pt_count_units(pt_date date, pt_time_unit unit, int64_t *out) {
+    return !__builtin_mul_overflow(date.seconds, pt_per_second[unit], out) &&
+           !__builtin_add_overflow(*out, date.nanoseconds / (BILLION / pt_per_second[unit]), out);
 }
 
 pontis_error *pt_date_in_unit(pt_string_view cell, pt_date date, pt_time_unit unit, int64_t *out) {
     if (!date.exists) return PT_ERROR(PT_EDATA, "%s is not in the calendar", pt_show(cell).text);
-    if (count_units(date, unit, out)) return NULL;
+    if (pt_count_units(date, unit, out)) return NULL;
     return PT_ERROR(PT_EDATA, "%s is too far from 1970 for 64 bits: choose a longer --time_unit",
                     pt_show(cell).text);
 }
@@ -144,7 +153,7 @@ static bool scan_seconds(pt_string_view cell, pt_date *out) {
 
 bool pt_parse_seconds(pt_string_view cell, pt_time_unit unit, int64_t *out) {
     pt_date time;
-    return scan_seconds(cell, &time) && count_units(time, unit, out);
+    return scan_seconds(cell, &time) && pt_count_units(time, unit, out);
 }
 
 bool pt_has_fraction_of_second(pt_string_view cell) {

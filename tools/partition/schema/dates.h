@@ -10,7 +10,13 @@ typedef struct {
     bool exists; /* the calendar and the clock have it */
 } pt_date;
 
+extern const int64_t pt_per_second[PT_NANOSECONDS + 1];
+
 bool pt_parse_date(pt_string_view cell, pt_date *out);
+/* Rewrites a cell that has this format of strptime() as pt_parse_date() reads it. */
+bool pt_reformat_date(pt_string_view cell, const char *format, pt_short_text *out);
+/* Rounded down. False if 64 bits are too few. */
+bool pt_count_units(pt_date date, pt_time_unit unit, int64_t *out);
 pontis_error *pt_date_in_unit(pt_string_view cell, pt_date date, pt_time_unit unit, int64_t *out);
 /* A clock's 1700000000.25, or 1.70000000025E9 as Java writes it, rounded down as a date is. Not 0.25, whose
  * fraction may be all that orders the rows, nor 1.7E+09, which a spreadsheet has rounded. */

@@ -63,6 +63,11 @@ static pontis_error *read_normalized(cell_encoding *job) {
     job->missing = is_missing(job); /* which leaves the same text in `scratch` */
     if (job->missing) return NULL;
     if (saw & PT_SAW_TEXT) return refuse_text(job);
+    if (pt_is_na(token))
+        return PT_ERROR(PT_EDATA,
+                        "a list or a vector cannot hold a null or a nan among its numbers: fill it in, or "
+                        "leave the column out with --column %s:skip",
+                        job->encoder->column.name);
     return PT_ERROR(PT_EDATA, "%s is not a %s", pt_show(token).text,
                     job->encoder->column.kind == PT_ID_LIST ? "whole number from 0 to 2^64 - 1"
                                                             : "finite float32");
@@ -100,7 +105,7 @@ static pontis_error *read_int64(cell_encoding *job) {
 }
 
 static pontis_error *find_class(const cell_encoding *job, pt_string_view name, uint32_t *number) {
-    *number = pt_names_find(&job->encoder->classes, name);
+    *number = pt_names_find(&job->encoder->classes, pt_class_name(job->encoder, name));
     if (*number != PT_NO_NAME) return NULL;
     pontis_error *err = pt_require_text(job->cell, "the name");
     return err ? err : PT_ERROR(PT_EDATA, "%s is not among the column's classes", pt_show(name).text);
@@ -110,8 +115,8 @@ static pt_class_list items_of(const cell_encoding *job) {
     return pt_class_list_of(job->cell, job->encoder->spaces_separate, job->style.colons, job->scratch);
 }
 
-/* Each class once, in order. */
-static pontis_error *read_set(cell_encoding *job) {
+/* A set of labels has each class once, in order. Categories stay as they were listed. */
+static pontis_error *read_classes(cell_encoding *job) {
     uint64_t *values = job->values;
     size_t listed = 0;
     pt_class_list items = items_of(job);
@@ -121,10 +126,10 @@ static pontis_error *read_set(cell_encoding *job) {
         if (err) return err;
         values[listed++] = number;
     }
-    if (!job->encoder->column.label_kind) return job->count = listed, NULL;
-    qsort(values, listed, sizeof *values, pt_compare_handles);
+    const bool is_set = job->encoder->column.label_kind;
+    if (is_set) qsort(values, listed, sizeof *values, pt_compare_handles);
     for (size_t i = 0; i < listed; i++)
-        if (!job->count || values[i] != values[job->count - 1]) values[job->count++] = values[i];
+        if (!is_set || !job->count || values[i] != values[job->count - 1]) values[job->count++] = values[i];
     return NULL;
 }
 
@@ -157,7 +162,7 @@ static pontis_error *read_cell(cell_encoding *job) {
     if (!pt_has_classes(column)) return read_numbers(job);
     if (column->label_kind && pt_is_sheet_error(job->cell)) return pt_refuse_numbers(job->cell, 0);
     job->missing = is_missing(job);
-    return job->missing ? NULL : column->kind == PT_CATEGORY ? read_class(job) : read_set(job);
+    return job->missing ? NULL : column->kind == PT_CATEGORY ? read_class(job) : read_classes(job);
 }
 
 pontis_error *pt_encode_cell(const pt_encoder *encoder, pt_string_view cell, pt_origin origin,
@@ -180,4 +185,21 @@ pontis_error *pt_encode_cell(const pt_encoder *encoder, pt_string_view cell, pt_
     err = read_cell(&job);
     return err ? err
                : pt_pack_values(packed, kind, job.missing ? NULL : job.values, job.missing ? 0 : job.count);
+}
+
+pontis_error *pt_encode_typed(const pt_encoder *encoder, pt_typed_cell cell, pt_buffer *scratch,
+                              pt_buffer *packed, bool *done) {
+    const pt_column *column = &encoder->column;
+    const size_t count = pt_item_count(cell);
+    pontis_error *err =
+        cell.bytes.length > scratch->capacity ? pt_buffer_reserve(scratch, cell.bytes.length, 1) : NULL;
+    *done = !err && count &&
+            (!column->label_kind || (column->label_kind == PT_LABEL_VALUE && !encoder->missing_class.length));
+    if (column->kind == PT_DENSE || column->kind == PT_FLOAT_LIST)
+        *done = *done && (!column->width || count == column->width) && pt_cell_as_floats(cell, scratch->data);
+    else if (column->kind == PT_INT64)
+        *done = *done && pt_cell_as_int64(cell, encoder->time_unit, scratch->data);
+    else
+        *done = *done && column->kind == PT_ID_LIST && pt_cell_as_ids(cell, scratch->data);
+    return *done ? pt_pack_values(packed, column->kind, scratch->data, count) : err;
 }

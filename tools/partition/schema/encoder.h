@@ -2,7 +2,7 @@
  * cell that does not fit is refused, never cut or padded. */
 #pragma once
 
-#include "tools/partition/schema/numbers.h"
+#include "tools/partition/schema/typed_cell.h"
 
 typedef struct {
     const pt_builder *builder;
@@ -22,3 +22,14 @@ typedef struct {
 /* Appends the cell to `packed`, using `scratch` on the way. An empty one is missing. Threads: any. */
 pontis_error *pt_encode_cell(const pt_encoder *encoder, pt_string_view cell, pt_origin origin,
                              pt_buffer *scratch, pt_buffer *packed);
+/* Likewise, if the cell is typed and plainly fits. Otherwise *done is false, and its text must decide. */
+pontis_error *pt_encode_typed(const pt_encoder *encoder, pt_typed_cell cell, pt_buffer *scratch,
+                              pt_buffer *packed, bool *done);
+
+/* Among labels that are all numbers, 2.0 is 2 and True is 1: each writer spells them in its own way. */
+static inline pt_string_view pt_class_name(const pt_encoder *encoder, pt_string_view name) {
+    if (encoder->kind_is_declared || !encoder->na_is_missing) return name;
+    if (PT_IS_ONE_OF(name, "true", "false"))
+        return pt_string_view_of(name.length == strlen("true") ? "1" : "0");
+    return pt_without_zero_fraction(name);
+}

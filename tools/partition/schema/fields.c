@@ -16,18 +16,18 @@ static pontis_error *parse_override(const char *text, pt_arena *memory, pt_overr
         if (!strcmp(kind, pt_role_names[role])) out->role = role;
     for (pt_column_kind k = 0; k < PT_COLUMN_KINDS; k++)
         if (!strcmp(kind, pt_column_kind_names[k])) out->kind = k;
-    if (out->role != PT_ROLE_FEATURE || out->kind != PT_INFER_KIND) return NULL;
-    return PT_ERROR(
-        PT_EINVAL,
-        "--column %s: the kind must be dense, int64, category, ids, floats, bytes or skip, or one of "
-        "id, src, dst, type, weight, label, split and time",
-        text);
+    if (out->role != PT_ROLE_FEATURE || out->kind != PT_INFER_KIND || !strcmp(kind, "auto")) return NULL;
+    return PT_ERROR(PT_EINVAL,
+                    "--column %s: the kind must be dense, int64, category, categories, ids, floats, bytes, "
+                    "auto or skip, or one of "
+                    "id, src, dst, type, weight, label, split and time",
+                    text);
 }
 
 /* One name may be the id of nodes and an end of edges. A role that only such tables have goes first. */
 pt_override *pt_column_options_find(const pt_column_options *options, pt_entity entity, const char *name) {
-    pt_override *found = NULL;
-    for (size_t i = 0, best = 0; i < options->count; i++) {
+    pt_override *found = options->shared ? pt_column_options_find(options->shared, entity, name) : NULL;
+    for (size_t i = 0, best = found ? SIZE_MAX : 0; i < options->count; i++) {
         pt_override *override = &options->overrides[i];
         if (strcasecmp(override->name, name) != 0 || !pt_has_role(entity, override->role)) continue;
         const size_t fit = (strcmp(override->name, name) ? 1U : 3U) + (override->role <= PT_ROLE_DST);
@@ -124,16 +124,17 @@ static pt_override *override_of(const pt_fields *fields, const pt_column_options
 /* An unnamed first column is a data frame's index; other unnamed ones come from trailing delimiters. */
 static void apply_options(const pt_fields *fields, const pt_column_options *options, pt_field *field) {
     const char *name = field->feature.name;
-    if (!*name || (field == fields->at && !strcmp(name, "Unnamed: 0"))) {
+    if (!*name || (field == fields->at && !strcmp(name, "Unnamed: 0")) || !strcmp(name, PT_PANDAS_INDEX)) {
         field->role = PT_ROLE_SKIP;
-        field->must_be_empty = field != fields->at;
+        field->must_be_empty = field != fields->at && !*name;
     }
     const pt_override *override = override_of(fields, options, field);
     if (!override) return;
     /* --column id:skip is about the ids of edges, unless another column takes over for the nodes. */
     for (pt_role role = 0; role <= PT_ROLE_DST; role++) {
         bool is_needed = pt_has_role(fields->plan->entity, role) && pt_name_is(name, pt_role_names[role]);
-        for (size_t i = 0; i < options->count; i++) is_needed &= options->overrides[i].role != role;
+        for (const pt_column_options *each = options; each; each = each->shared)
+            for (size_t i = 0; i < each->count; i++) is_needed &= each->overrides[i].role != role;
         if (is_needed) return;
     }
     field->role = override->role;
@@ -211,10 +212,19 @@ static void pair_ends(pt_fields *fields) {
 pontis_error *pt_fields_name(pt_fields *fields, const pt_column_options *options, const pt_string_view *names,
                              size_t count) {
     pt_arena_free(&fields->memory);
-    fields->at = pt_arena_alloc(&fields->memory, count, sizeof *fields->at);
-    fields->count = fields->at ? count : 0;
-    pontis_error *err = fields->at ? NULL : pt_out_of_memory();
-    for (size_t f = 0; !err && f < count; f++) err = name_field(fields, options, names[f], &fields->at[f]);
+    fields->count = 0;
+    return pt_fields_append(fields, options, names, count);
+}
+
+pontis_error *pt_fields_append(pt_fields *fields, const pt_column_options *options,
+                               const pt_string_view *names, size_t count) {
+    pt_field *all = pt_arena_alloc(&fields->memory, fields->count + count, sizeof *all);
+    if (!all) return pt_out_of_memory();
+    if (fields->count) memcpy(all, fields->at, fields->count * sizeof *all);
+    fields->at = all;
+    pontis_error *err = NULL;
+    for (size_t f = 0; !err && f < count; f++)
+        err = name_field(fields, options, names[f], &all[fields->count++]);
     fields->has_ids = !err;
     if (err) return err;
     pair_ends(fields);
@@ -398,16 +408,54 @@ pontis_error *pt_fields_accept(pt_fields *fields, pt_column_options *options) {
     pt_names names = {0};
     pontis_error *err = find_relation(fields);
     take_id_spaces(fields);
-    for (size_t i = 0; !err && i < options->vectors.count; i++)
-        err = gather_vector(fields, options, options->vectors.items[i], &options->vectors_used[i]);
+    for (pt_column_options *each = options; each; each = each->shared)
+        for (size_t i = 0; !err && i < each->vectors.count; i++)
+            err = gather_vector(fields, options, each->vectors.items[i], &each->vectors_used[i]);
     for (size_t f = 0; !err && f < fields->count; f++) {
         const pt_field *field = &fields->at[f];
         pt_override *override = override_of(fields, options, field);
         if (override && override->role == field->role) override->used = true;
+        for (size_t i = 0; options->shared && i < options->count; i++) /* even if the command line wins */
+            options->overrides[i].used |= override && !strcasecmp(options->overrides[i].name, override->name);
         fields->has_unnamed |= field->must_be_empty;
         err = check_field(fields, f, &names);
     }
     pt_names_free(&names);
+    return err;
+}
+
+/* It has no say in roles, nor in the kind of a column that the user has given one. */
+pontis_error *pt_fields_take_types(pt_fields *fields, const pt_typed_heading *headings, size_t count) {
+    for (size_t f = 0; f < count; f++) {
+        const pt_typed_heading *typed = &headings[f];
+        pt_field *field = &fields->at[f];
+        pt_feature *feature = &field->feature;
+        if (typed->is_list && typed->type_name)
+            field->list_type = pt_arena_strdup(&fields->memory, typed->type_name);
+        if (typed->type == PT_VALUE_UNREADABLE && field->role != PT_ROLE_SKIP)
+            return PT_ERROR(PT_EUNSUPPORTED,
+                            "the column %s has the type %s, which a graph cannot hold: leave it out with "
+                            "--column %s:skip, or make it numbers, texts, dates or flat lists",
+                            typed->name, typed->type_name, typed->name);
+        if (field->role == PT_ROLE_LABEL && typed->type == PT_VALUE_NAMES && !feature->label_kind)
+            feature->label_kind = PT_LABEL_SET;
+        if (field->role != PT_ROLE_FEATURE || feature->kind != PT_INFER_KIND) continue;
+        if (typed->is_string) feature->kind = typed->is_list ? PT_CATEGORIES : PT_BYTES;
+        if (typed->type >= PT_VALUE_SECONDS) feature->kind = PT_INT64;
+        if (typed->is_dictionary) feature->kind = PT_CATEGORY;
+        feature->may_be_ragged |= typed->is_list && !typed->is_string;
+        feature->has_integer_items = typed->type == PT_VALUE_INT64 || typed->type == PT_VALUE_UINT64;
+    }
+    return NULL;
+}
+
+pontis_error *pt_fields_refuse_two_ids(const pt_fields *fields) {
+    size_t ids = 0; /* of three, such as payment_id,payer_id,payee_id, any two may be the ends */
+    for (size_t f = 0; f < fields->count; f++) ids += strcasestr(fields->at[f].heading, "id") != NULL;
+    pontis_error *err = NULL;
+    for (size_t f = 1; !err && fields->plan->entity == PT_EDGES && ids < 3 && f < fields->count; f++)
+        if (pt_names_ids(fields->at[f - 1].heading) && pt_names_ids(fields->at[f].heading))
+            err = pt_fields_refuse_two_kinds(fields, fields->at[f - 1].heading, fields->at[f].heading);
     return err;
 }
 

@@ -6,6 +6,7 @@
 #include "tools/partition/schema/heading.h"
 
 #define PT_NO_FIELD SIZE_MAX
+#define PT_PANDAS_INDEX "__index_level_0__" /* in Parquet, if it has no name */
 
 /* One --column. */
 typedef struct {
@@ -16,7 +17,8 @@ typedef struct {
 } pt_override;
 
 /* --column and --vector. Zeroed is empty. */
-typedef struct {
+typedef struct pt_column_options {
+    struct pt_column_options *shared; /* under a described table's own: the command line's, which win */
     size_t count;
     pt_override *overrides;
     pt_text_list vectors;
@@ -42,6 +44,7 @@ typedef struct {
     bool only_joins;          /* an id that no other table of nodes has is an error */
     const char *path;         /* as the user gave it: a file, a folder or a pattern */
     char delimiter;           /* if the format says; it then has no header either */
+    struct pt_table_options *options; /* if a description gives it its own */
 } pt_table_plan;
 
 /* Set `plan` and leave the rest zero. */
@@ -58,10 +61,17 @@ typedef struct {
 /* Takes `names` for the columns, and sets `has_ids`. It may be tried many times. */
 pontis_error *pt_fields_name(pt_fields *fields, const pt_column_options *options, const pt_string_view *names,
                              size_t count);
+/* Likewise, after the columns that it has. */
+pontis_error *pt_fields_append(pt_fields *fields, const pt_column_options *options,
+                               const pt_string_view *names, size_t count);
 /* Likewise from "id,x*100,label". */
 pontis_error *pt_fields_parse(pt_fields *fields, const pt_column_options *options, const char *list);
 /* Settles on the fields: gathers vectors, checks, and notes which options were of use. */
 pontis_error *pt_fields_accept(pt_fields *fields, pt_column_options *options);
+/* After that, for a typed source: takes the kinds of the first features from their types. */
+pontis_error *pt_fields_take_types(pt_fields *fields, const pt_typed_heading *headings, size_t count);
+/* For edges without ends: the refusal below, if two neighbouring headings seem to be theirs. */
+pontis_error *pt_fields_refuse_two_ids(const pt_fields *fields);
 /* If these headings of the ends may name two kinds of node, says how to give each its own ids. */
 pontis_error *pt_fields_refuse_two_kinds(const pt_fields *fields, const char *src, const char *dst);
 

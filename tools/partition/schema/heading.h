@@ -30,11 +30,12 @@ static inline bool pt_has_role(pt_entity entity, pt_role role) {
 typedef struct {
     const char *heading; /* as the header has it */
     pt_role role;
-    pt_feature feature;   /* its name, and what is declared of it */
-    bool is_typed;        /* by the header or an option, so that its name decides nothing */
-    bool must_be_empty;   /* it has no name, and so would be lost */
-    const char *id_space; /* if the header names one */
-    size_t part_count;    /* of a vector whose numbers are in several columns */
+    pt_feature feature;    /* its name, and what is declared of it */
+    const char *list_type; /* as a typed source names it, for messages */
+    bool is_typed;         /* by the header or an option, so that its name decides nothing */
+    bool must_be_empty;    /* it has no name, and so would be lost */
+    const char *id_space;  /* if the header names one */
+    size_t part_count;     /* of a vector whose numbers are in several columns */
     size_t *parts;
     const char *replaced_heading; /* of ids: what the header has, where it does not give the names */
 } pt_field;

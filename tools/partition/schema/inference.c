@@ -101,7 +101,8 @@ static pontis_error *check_text(const column_check *column) {
     if (!other_text && totals->saw & PT_SAW_LOCAL_DATE)
         return PT_ERROR(
             PT_EMISMATCH,
-            "%s: dates such as %s are not read. If they are the time, write them as 2024-01-31 and add "
+            "%s: dates such as %s are not read. Give their --date_format, such as %%d/%%m/%%Y, or write them "
+            "as 2024-01-31. If they are the time, add "
             "--column %s:time, or training would see the future. Only if they are not the time, keep "
             "them as text with --column %s:bytes",
             first_with(column, PT_SAW_LOCAL_DATE).place, first_with(column, PT_SAW_LOCAL_DATE).cell.text,
@@ -159,18 +160,21 @@ static pontis_error *check_commas(const column_check *column, const pt_encoder *
         seen.place, seen.cell.text, column->name);
 }
 
+/* Codes and clocks are large throughout, and quantities only here and there. */
+static bool are_mostly_rounded(const pt_column_stats *totals) {
+    return 2 * pt_example_of(totals, PT_SAW_ROUNDING).count > totals->numbers;
+}
+
 static pontis_error *check_floats(const column_check *column, const pt_encoder *model) {
     const char *name = column->name;
-    /* Codes and clocks are large throughout. To round the largest of some quantities does no harm. */
-    if (2 * pt_example_of(column->totals, PT_SAW_ROUNDING).count > column->totals->numbers) {
-        const shown_example seen = first_with(column, PT_SAW_ROUNDING);
+    const unsigned saw = column->totals->saw;
+    if (model->column.kind != PT_INT64 && model->column.kind != PT_ID_LIST && saw & PT_SAW_ROUNDING &&
+        (!(saw & PT_SAW_FLOAT) || are_mostly_rounded(column->totals)))
         return PT_ERROR(
             PT_EMISMATCH,
-            "%s: float32 rounds whole numbers such as %s: --column %s:dense takes them for quantities "
-            "all the same, and --column %s:int64 keeps them exactly, or %s:ids for lists, or %s:bytes beyond "
-            "64 bits",
-            seen.place, seen.cell.text, name, name, name, name);
-    }
+            "%s: float32 would round a whole number here: --column %s:dense takes them for quantities "
+            "all the same, and --column %s:ids keeps lists exactly, or %s:bytes numbers beyond 64 bits",
+            first_with(column, PT_SAW_ROUNDING).place, name, name, name);
     if (!(column->totals->saw & PT_SAW_PADDING) || model->use == PT_ONE_NUMBER) return NULL;
     const shown_example seen = first_with(column, PT_SAW_PADDING);
     return PT_ERROR(PT_EMISMATCH,
@@ -410,6 +414,20 @@ static pt_column_kind infer_kind(unsigned saw) {
     return saw & PT_SAW_DATE ? PT_INT64 : PT_DENSE;
 }
 
+/* Whole numbers are kept exactly, where float32 would round them and another kind can hold them. */
+static pt_column_kind refine_numbers(const pt_feature *feature, const pt_column_stats *totals,
+                                     const width_summary *widths, bool inferred) {
+    const unsigned saw = totals->saw;
+    const bool is_list = feature->may_be_ragged && (widths->ragged || !widths->widest),
+               is_rounded = inferred && saw & PT_SAW_ROUNDING && !(saw & PT_SAW_FLOAT),
+               is_single = widths->widest == 1 && !feature->may_be_ragged;
+    if (is_rounded && is_single && !(saw & PT_SAW_UNSIGNED)) return PT_INT64;
+    const bool are_ids = is_rounded ? is_single || is_list || are_mostly_rounded(totals)
+                                    : is_list && feature->has_integer_items;
+    if (are_ids && !(saw & (PT_SAW_NEGATIVE | PT_SAW_FLOAT))) return PT_ID_LIST;
+    return is_list ? PT_FLOAT_LIST : PT_DENSE;
+}
+
 /* With decimal points, 1,234 is a list, unless all else in its column is one number: 999, or 1,000. */
 static bool groups_thousands(const pt_column_stats *totals, const width_summary *widths) {
     const uint64_t grouped = pt_example_of(totals, PT_SAW_THOUSANDS).count;
@@ -438,10 +456,10 @@ static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
     if (feature->is_label) {
         column->label_kind = inferred ? infer_label_kind(saw, &widths) : feature->label_kind;
         column->kind = label_storage[column->label_kind];
-    } else if (feature->may_be_ragged && (inferred || column->kind == PT_DENSE)) {
-        column->kind = widths.ragged || !widths.widest ? PT_FLOAT_LIST : PT_DENSE;
-    } else if (inferred) {
-        column->kind = infer_kind(saw);
+    } else {
+        if (inferred) column->kind = feature->may_be_ragged ? PT_DENSE : infer_kind(saw);
+        if (column->kind == PT_DENSE)
+            column->kind = refine_numbers(feature, &job->stats->totals[f], &widths, inferred);
     }
     if (column->kind == PT_DENSE && model->use == PT_VECTOR &&
         groups_thousands(&job->stats->totals[f], &widths))
@@ -478,7 +496,7 @@ static pontis_error *list_classes(inference *job, const pt_type_stats *of_type, 
     for (uint32_t i = 0; !err && i < found->count; i++)
         if ((!encoder->na_is_missing || !pt_is_na(pt_names_at(found, i))) &&
             !pt_is_missing_class(pt_names_at(found, i), encoder->missing_class))
-            err = pt_names_insert(&encoder->classes, pt_names_at(found, i));
+            err = pt_names_insert(&encoder->classes, pt_class_name(encoder, pt_names_at(found, i)));
     if (err) return err;
     pt_names_sort(&encoder->classes);
     column->class_count = encoder->classes.count;

@@ -274,22 +274,20 @@ pontis_error *pt_refuse_numbers(pt_string_view cell, unsigned saw) {
                     pt_is_decimal_comma(cell) ? " without --decimal comma" : "");
 }
 
-static bool is_rounded_integer(pt_string_view token, float size) {
+static unsigned number_flags(pt_string_view token, float value) {
+    const float size = fabsf(value);
+    unsigned saw = (value != 0 && value != 1 ? PT_SAW_NON_BINARY : 0) | (value < 0 ? PT_SAW_NEGATIVE : 0);
+    if (size < MAX_EXACT_FLOAT && size != (float)(int32_t)size) return saw | PT_SAW_FRACTION | PT_SAW_FLOAT;
     pt_scanner text = pt_scan(pt_whole_part(token));
     if (!pt_skip(&text, '-')) pt_skip(&text, '+');
     const pt_string_view digits = pt_scan_rest(text);
-    if (pt_skip_digits(&text) != digits.length) return false;
+    if (pt_skip_digits(&text) != digits.length) return saw | PT_SAW_FLOAT;
+    if (digits.length > 1 && token.text[0] == '0') saw |= PT_SAW_PADDING;
     uint64_t exact = 0;
-    return !pt_parse_u64(digits.text, digits.length, &exact) || (long double)exact != (long double)size;
-}
-
-static unsigned number_flags(pt_string_view token, float value) {
-    const float size = fabsf(value);
-    const unsigned saw = value != 0 && value != 1 ? PT_SAW_NON_BINARY : 0;
-    if (!(size < MAX_EXACT_FLOAT)) return saw | (is_rounded_integer(token, size) ? PT_SAW_ROUNDING : 0);
-    if (size != (float)(int32_t)size) return saw | PT_SAW_FRACTION;
-    return saw |
-           (token.length > 1 && token.text[0] == '0' && pt_is_digit(token.text[1]) ? PT_SAW_PADDING : 0);
+    if (size < MAX_EXACT_FLOAT) return saw;
+    if (!pt_parse_u64(digits.text, digits.length, &exact)) return saw | PT_SAW_ROUNDING | PT_SAW_FLOAT;
+    return saw | ((long double)exact != size ? PT_SAW_ROUNDING : 0) |
+           (exact > INT64_MAX && value > 0 ? PT_SAW_UNSIGNED : 0);
 }
 
 PT_INLINE bool measure_plain(pt_string_view cell, pt_cell_shape *shape) {

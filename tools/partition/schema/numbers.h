@@ -30,6 +30,9 @@ enum {
     PT_SAW_ITEMS = 1 << 18,       /* a label of several, even if spaces separate nothing */
     PT_SAW_PUNCTUATION = 1 << 19, /* a label with ; | , or quotes */
     PT_SAW_NAME = 1 << 20,        /* any label but NA, where each is one class */
+    PT_SAW_FLOAT = 1 << 21,       /* a number that is not written as a whole one */
+    PT_SAW_NEGATIVE = 1 << 22,
+    PT_SAW_UNSIGNED = 1 << 23, /* a whole number beyond int64 */
 };
 
 /* What the column expects, which decides what some commas mean. */

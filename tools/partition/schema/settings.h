@@ -20,10 +20,12 @@ typedef enum { PT_IDS_AUTO, PT_IDS_TEXT, PT_IDS_INTEGERS } pt_id_spelling;
 typedef struct {
     pt_text_list nodes, edges, triples, euler;
     const char *numpy, *ogb;
+    const char *tables, *write_tables; /* descriptions */
+    const pt_option *table_options;    /* the rows that set these members; a description uses them too */
 
     pt_text_list column, vector;
     pt_text_list columns, header, skip_rows, comments; /* each item is [TABLE=]VALUE */
-    const char *encoding;
+    const char *encoding, *date_format;
     int delimiter; /* 0: infer it */
     bool no_quotes, backslash_escapes;
     pt_id_spelling ids;

@@ -43,9 +43,8 @@ static pontis_error *drain_pipe(const char *path, pt_spool *into) {
 
 typedef struct {
     pt_file_finder *finder;
-    const char *word, *folder;
-    pt_buffer found;         /* pt_input_file */
-    bool started, succeeded; /* the job that writes the folder */
+    const char *word;
+    pt_buffer found; /* pt_input_file */
 } search;
 
 /* A pipe can be read only once, so all of it is spooled. `path` is NULL for standard input. */
@@ -96,32 +95,44 @@ static pontis_error *add_file(search *job, const char *path) {
 
 /* Spark and Hadoop leave _SUCCESS, _temporary and .crc files among the parts. */
 static bool is_bookkeeping(const char *name) {
-    return *name == '_' || *name == '.';
+    return (*name == '_' && !strchr(name, '=')) || *name == '.';
 }
 
+static pontis_error *add_path(search *job, const char *path);
+
+typedef struct {
+    search *job;
+    const char *path;
+    bool started, succeeded; /* the job that writes it */
+} folder_listing;
+
 static pontis_error *add_part(void *context, const char *name) {
-    search *job = context;
-    job->started |= !strcmp(name, "_temporary");
-    job->succeeded |= !strcmp(name, "_SUCCESS");
+    folder_listing *folder = context;
+    folder->started |= !strcmp(name, "_temporary");
+    folder->succeeded |= !strcmp(name, "_SUCCESS");
+    if (!strcmp(name, "_delta_log") || !strcmp(name, ".hoodie"))
+        return PT_ERROR(PT_EUNSUPPORTED,
+                        "%s is a table of Delta Lake or Hudi, whose files also hold rows that were removed: "
+                        "save it as plain Parquet",
+                        folder->path);
     if (is_bookkeeping(name)) return NULL;
-    const pt_path path = pt_path_join(job->folder, name);
+    const pt_path path = pt_path_join(folder->path, name);
     pontis_error *err = NULL;
+    if (strchr(name, '=')) return add_path(folder->job, path.text);
     if (pt_path_inspect(path.text, &err) == PT_PATH_FOLDER)
         return PT_ERROR(
             PT_EDATA,
-            "%s is a folder within a folder of parts: give a pattern such as '%s%s*', and mind that "
-            "values in the names of folders, such as day=1, are not read",
-            path.text, job->word, job->word[strlen(job->word) - 1] == '/' ? "" : "/");
-    return err ? err : add_file(job, path.text);
+            "%s is a folder within a folder of parts, and not named as day=1 is: give a pattern such as '%s'",
+            path.text, pt_path_join(folder->path, "*").text);
+    return err ? err : add_file(folder->job, path.text);
 }
 
 static pontis_error *add_path(search *job, const char *path) {
     pontis_error *err = NULL;
     if (pt_path_inspect(path, &err) != PT_PATH_FOLDER) return err ? err : add_file(job, path);
-    job->folder = path;
-    job->started = job->succeeded = false;
-    err = pt_folder_list(path, add_part, job);
-    if (err || !job->started || job->succeeded) return err;
+    folder_listing folder = {.job = job, .path = path};
+    err = pt_folder_list(path, add_part, &folder);
+    if (err || !folder.started || folder.succeeded) return err;
     return PT_ERROR(PT_EDATA,
                     "%s has _temporary and no _SUCCESS, so the job that writes it has not finished: wait for "
                     "it, or if the parts are all there, remove _temporary",
@@ -166,4 +177,33 @@ void pt_file_finder_free(pt_file_finder *finder) {
         pt_spool_free((pt_spool *)pipes[i].spooled);
     pt_buffer_free(&finder->pipes);
     pt_arena_free(&finder->memory);
+}
+
+/* In place, as Hive escapes the names of folders. */
+static pt_string_view unescaped(char *text) {
+    size_t length = 0;
+    for (const char *at = text; *at; length++) {
+        const bool is_escape = *at == '%' && strspn(at + 1, "0123456789ABCDEFabcdef") >= 2;
+        text[length] = is_escape ? (char)strtol((char[]){at[1], at[2], 0}, NULL, 16) : *at;
+        at += is_escape ? 3 : 1;
+    }
+    return (pt_string_view){text, length};
+}
+
+pontis_error *pt_folder_columns_of(const pt_input_file *file, pt_arena *memory, pt_folder_columns *out) {
+    char *rest = pt_arena_strdup(memory, file->name);
+    out->count = 0;
+    if (!rest) return pt_out_of_memory();
+    for (char *value = strsep(&rest, "/"); rest; value = strsep(&rest, "/")) {
+        char *name = strsep(&value, "=");
+        if (!value && *name) out->count = 0;
+        if (!value || !*name) continue;
+        if (out->count == PT_MAX_FOLDER_COLUMNS)
+            return PT_ERROR(PT_ELIMIT, "%s: at most %d folders can be columns", file->name,
+                            PT_MAX_FOLDER_COLUMNS);
+        out->values[out->count] =
+            strcmp(value, "__HIVE_DEFAULT_PARTITION__") ? unescaped(value) : pt_string_view_of("");
+        out->names[out->count++] = unescaped(name);
+    }
+    return NULL;
 }

@@ -18,3 +18,13 @@ typedef struct {
 pontis_error *pt_find_files(pt_file_finder *finder, const char *word, const pt_input_file **found,
                             size_t *count);
 void pt_file_finder_free(pt_file_finder *finder);
+
+#define PT_MAX_FOLDER_COLUMNS 16
+
+/* What the folders right above a file say of all its rows, as day=1/ does. */
+typedef struct {
+    size_t count;
+    pt_string_view names[PT_MAX_FOLDER_COLUMNS], values[PT_MAX_FOLDER_COLUMNS];
+} pt_folder_columns;
+
+pontis_error *pt_folder_columns_of(const pt_input_file *file, pt_arena *memory, pt_folder_columns *out);

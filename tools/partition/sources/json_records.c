@@ -283,8 +283,7 @@ static int on_null(void *json) {
 }
 
 static int on_boolean(void *json, int value) {
-    (void)value;
-    return add(json, PT_ITEM_BOOLEAN, NULL, 0);
+    return add(json, PT_ITEM_BOOLEAN, value ? "1" : "0", 1);
 }
 
 static int on_number(void *json, const char *text, size_t length) {

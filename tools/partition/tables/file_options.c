@@ -1,5 +1,22 @@
 #include "tools/partition/tables/file_options.h"
 
+#include "tools/partition/sources/csv.h"
+
+const struct pt_delimiter pt_delimiters[] = {{0, "auto", ""},
+                                             {',', "comma", "commas"},
+                                             {'\t', "tab", "tabs"},
+                                             {';', "semicolon", "semicolons"},
+                                             {'|', "bar", "bars"},
+                                             {' ', "spaces", "spaces"},
+                                             {':', "colons", "double colons"},
+                                             {PT_CSV_HIVE, "hive", "Ctrl-A"}};
+
+const struct pt_delimiter *pt_delimiter_of(char mark) {
+    size_t i = PT_DELIMITERS - 1;
+    while (i && pt_delimiters[i].mark != mark) i--;
+    return &pt_delimiters[i];
+}
+
 static const char *const option_names[PT_FILE_OPTIONS] = {"columns", "header", "skip_rows", "comments"};
 
 /* A list is for edge tables if it names src and dst, and for node tables if it names id. */
@@ -44,17 +61,23 @@ static pontis_error *add_choice(pt_file_options *options, const pt_column_option
                     given);
 }
 
-pontis_error *pt_file_options_parse(const pt_partition_settings *settings, const pt_column_options *columns,
-                                    pt_arena *memory, pt_file_options *out) {
+pontis_error *pt_table_options_parse(const pt_partition_settings *settings, pt_table_options *shared,
+                                     pt_arena *memory, pt_table_options *out) {
+    *out = (pt_table_options){.settings = settings,
+                              .columns.shared = shared ? &shared->columns : NULL,
+                              .files.shared = shared ? &shared->files : NULL};
+    if (settings->date_format && (strstr(settings->date_format, "%Z") || strstr(settings->date_format, "%f")))
+        return PT_ERROR(PT_EINVAL, "--date_format cannot read %%f, nor the names of zones: %%z reads +0100");
     const pt_text_list lists[] = {settings->columns, settings->header, settings->skip_rows,
                                   settings->comments};
     size_t count = 0;
     for (size_t o = 0; o < PT_FILE_OPTIONS; o++) count += lists[o].count;
-    out->choices = pt_arena_alloc(memory, count, sizeof *out->choices);
-    pontis_error *err = out->choices ? NULL : pt_out_of_memory();
+    out->files.choices = pt_arena_alloc(memory, count, sizeof(pt_file_option));
+    pontis_error *err =
+        out->files.choices ? pt_column_options_parse(settings, memory, &out->columns) : pt_out_of_memory();
     for (pt_file_option_kind o = 0; o < PT_FILE_OPTIONS; o++)
         for (size_t i = 0; !err && i < lists[o].count; i++)
-            err = add_choice(out, columns, o, lists[o].items[i]);
+            err = add_choice(&out->files, &out->columns, o, lists[o].items[i]);
     return err;
 }
 
@@ -70,10 +93,11 @@ pt_file_option *pt_file_options_find(const pt_file_options *options, pt_file_opt
                 !strncmp(choice->given, names[n], choice->table.length))
                 return choice;
         }
-    return NULL;
+    return options->shared ? pt_file_options_find(options->shared, option, plan, file) : NULL;
 }
 
-pontis_error *pt_file_options_check_use(const pt_file_options *options) {
+pontis_error *pt_table_options_check_use(const pt_table_options *all) {
+    const pt_file_options *options = &all->files;
     for (size_t i = 0; i < options->choice_count; i++) {
         const pt_file_option *choice = &options->choices[i];
         if (!choice->used && choice->option == PT_COLUMNS)
@@ -86,5 +110,5 @@ pontis_error *pt_file_options_check_use(const pt_file_options *options) {
             return PT_ERROR(PT_EINVAL, "--%s %s: no table has this type or file name",
                             option_names[choice->option], choice->given);
     }
-    return NULL;
+    return pt_column_options_check_use(&all->columns);
 }

@@ -76,20 +76,22 @@ static pontis_error *store_node(void *context, size_t lane, pt_table_row *row) {
     const pt_table *table = job->table;
     const size_t id_field = row->field = table->fields.of_role[PT_ROLE_ID];
     pt_id id;
-    pontis_error *err = pt_table_set_read_id(job->set, &row->cells[id_field], job->space, false, &id);
+    pontis_error *err = pt_table_set_read_id(job->set, row, job->space, false, &id);
+    if (!err) err = pt_row_spell(row, id_field); /* so that it meets the same id from any table */
     if (err) return err;
     row->field = PT_NO_FIELD;
     err = pt_buffer_reserve(&job->lanes[lane].cells, table->fields.count + 1, sizeof(pt_stored_cell));
     if (err) return err;
     pt_stored_cell *cells = job->lanes[lane].cells.data;
     size_t count = 0;
-    cells[count++] = (pt_stored_cell){(uint32_t)job->columns[id_field], row->cells[id_field]};
+    cells[count++] = (pt_stored_cell){(uint32_t)job->columns[id_field], row->cells[id_field], PT_VALUE_TEXT};
     for (size_t f = 0; f < table->fields.count; f++)
         if (f != id_field && job->columns[f] != PT_NO_FIELD && row->cells[f].text)
-            cells[count++] = (pt_stored_cell){(uint32_t)job->columns[f], row->cells[f]};
+            cells[count++] =
+                (pt_stored_cell){(uint32_t)job->columns[f], row->cells[f], pt_row_cell(row, f).type};
     if (table->plan.split)
-        cells[count++] = (pt_stored_cell){(uint32_t)job->joined->fields.of_role[PT_ROLE_SPLIT],
-                                          pt_string_view_of(pt_split_names[table->plan.split])};
+        cells[count++] = (pt_stored_cell){.column = (uint32_t)job->joined->fields.of_role[PT_ROLE_SPLIT],
+                                          .text = pt_string_view_of(pt_split_names[table->plan.split])};
     return pt_row_store_add_by_id(job->joined->store, lane, row->origin, job->role, cells, count);
 }
 
@@ -99,15 +101,15 @@ static pontis_error *store_ends(void *context, size_t lane, pt_table_row *row) {
     pontis_error *err = NULL;
     for (size_t end = 0; !err && end < 2; end++) {
         row->field = job->table->fields.of_role[PT_ROLE_SRC + end];
-        err = pt_table_set_read_id(job->set, &row->cells[row->field],
-                                   pt_table_set_space(job->set, job->table, end),
+        err = pt_table_set_read_id(job->set, row, pt_table_set_space(job->set, job->table, end),
                                    job->table->is_numbered[end], &ids[end]);
+        if (!err) err = pt_row_spell(row, row->field);
     }
     if (err) return err;
     row->field = PT_NO_FIELD;
     for (size_t end = 0; !err && end < 2; end++) {
-        const pt_stored_cell cell = {(uint32_t)job->joined->fields.of_role[PT_ROLE_ID],
-                                     row->cells[job->table->fields.of_role[PT_ROLE_SRC + end]]};
+        const pt_stored_cell cell = {.column = (uint32_t)job->joined->fields.of_role[PT_ROLE_ID],
+                                     .text = row->cells[job->table->fields.of_role[PT_ROLE_SRC + end]]};
         const XXH128_hash_t hash = XXH3_128bits(cell.text.text, cell.text.length);
         XXH128_hash_t *recent = &job->lanes[lane].recent[hash.low64 % RECENT_IDS];
         if (ids[end].space != job->space || XXH128_isEqual(*recent, hash)) continue;
@@ -165,6 +167,7 @@ static pontis_error *join_space(pt_table_set *set, uint32_t space, pt_table_list
     const pt_table_plan plan = {.entity = PT_NODES, .type = tables.at[0]->plan.type};
     pontis_error *err = pt_table_set_new_table(set, plan, &job.joined);
     if (err) return err;
+    job.joined->is_join = true;
     job.joined->fields.at = pt_arena_alloc(&set->memory, PT_COUNT(plain_roles) + features, sizeof(pt_field));
     if (!job.column_of_feature || !job.joined->fields.at) return pt_out_of_memory();
     for (size_t i = 0; i < features; i++) job.column_of_feature[i] = PT_NO_FIELD;

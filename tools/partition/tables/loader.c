@@ -90,6 +90,14 @@ static pontis_error *select_table(loader *job, const pt_table *table) {
     return NULL;
 }
 
+/* Types and splits are names, whatever their source calls them. */
+static pontis_error *spell_names(const loader *job, pt_table_row *row) {
+    const size_t type = job->table->fields.of_role[PT_ROLE_TYPE],
+                 split = job->table->fields.of_role[PT_ROLE_SPLIT];
+    pontis_error *err = type == PT_NO_FIELD ? NULL : pt_row_spell(row, type);
+    return err || split == PT_NO_FIELD ? err : pt_row_spell(row, split);
+}
+
 /* NULL for the table's own. A type may stand for a split instead. */
 static const pt_string_view *type_of(const loader *job, pt_table_row *row, pt_split *split) {
     const pt_string_view *cell = role_cell(job, row, PT_ROLE_TYPE);
@@ -102,27 +110,41 @@ static const pt_string_view *type_of(const loader *job, pt_table_row *row, pt_sp
     return NULL;
 }
 
+static pontis_error *read_weight(const loader *job, pt_table_row *row, float *weight) {
+    const pt_typed_cell cell = pt_row_cell(row, row->field);
+    if (cell.type && pt_item_count(cell) == 1 && pt_cell_as_floats(cell, weight) && *weight > 0) return NULL;
+    pontis_error *err = pt_row_spell(row, row->field);
+    return err ? err
+               : pt_cell_weight(row->cells[row->field],
+                                pt_decimal_at(job->builder, pt_cell_origin(row, row->field)), weight);
+}
+
+static pontis_error *read_time(const loader *job, pt_table_row *row, int64_t *time) {
+    const pt_time_unit unit = job->settings->time_unit;
+    const pt_typed_cell cell = pt_row_cell(row, row->field);
+    if ((pt_is_date(cell) || !job->times_are_seconds) && pt_cell_as_int64(cell, unit, time) &&
+        *time != PT_NO_TIME)
+        return NULL;
+    pontis_error *err = pt_row_spell(row, row->field);
+    if (err || (job->times_are_seconds && pt_parse_seconds(row->cells[row->field], unit, time))) return err;
+    return pt_cell_time(row->cells[row->field], unit, time);
+}
+
 /* Reads the reserved cells but the type. An edge's struct serves for a node too. */
 static pontis_error *read_reserved(const loader *job, pt_table_row *row, pt_input_edge *record) {
-    const bool is_edge = job->table->plan.entity == PT_EDGES;
-    pontis_error *err =
-        pt_table_set_read_id(job->set, role_cell(job, row, is_edge ? PT_ROLE_SRC : PT_ROLE_ID),
-                             job->spaces[0], job->table->is_numbered[0], &record->ends[0]);
-    if (!err && is_edge)
-        err = pt_table_set_read_id(job->set, role_cell(job, row, PT_ROLE_DST), job->spaces[1],
-                                   job->table->is_numbered[1], &record->ends[1]);
+    pontis_error *err = row->types ? spell_names(job, row) : NULL;
+    for (size_t end = 0; !err && end < (job->table->plan.entity == PT_EDGES ? 2 : 1); end++) {
+        row->field = pt_table_id_field(job->table, end);
+        err = pt_table_set_read_id(job->set, row, job->spaces[end], job->table->is_numbered[end],
+                                   &record->ends[end]);
+    }
     record->weight = 1;
     record->split = job->table->plan.split;
     record->time = PT_NO_TIME;
     const pt_string_view *cell = NULL;
-    if (!err && (cell = role_cell(job, row, PT_ROLE_WEIGHT)))
-        err = pt_cell_weight(*cell, pt_decimal_at(job->builder, pt_cell_origin(row, row->field)),
-                             &record->weight);
+    if (!err && role_cell(job, row, PT_ROLE_WEIGHT)) err = read_weight(job, row, &record->weight);
     if (!err && (cell = role_cell(job, row, PT_ROLE_SPLIT))) err = pt_cell_split(*cell, &record->split);
-    if (err || !(cell = role_cell(job, row, PT_ROLE_TIME))) return err;
-    if (job->times_are_seconds && pt_parse_seconds(*cell, job->settings->time_unit, &record->time))
-        return NULL;
-    return pt_cell_time(*cell, job->settings->time_unit, &record->time);
+    return err || !role_cell(job, row, PT_ROLE_TIME) ? err : read_time(job, row, &record->time);
 }
 
 /* A bad split is left for the next pass to place. */
@@ -139,18 +161,25 @@ static pontis_error *add_row_stats(void *context, size_t lane, pt_table_row *row
     pt_table_stats *stats = &job->lanes[lane].stats;
     pt_input_edge record = {0};
     /* A row that will be skipped has no say in the schema. */
-    pontis_error *err = job->settings->build.skip_bad_rows ? read_reserved(job, row, &record) : NULL;
-    if (err) return err;
+    pontis_error *err =
+        job->settings->build.skip_bad_rows ? read_reserved(job, row, &record) : spell_names(job, row);
     const pt_string_view *time =
-        job->settings->time_unit == PT_SECONDS ? NULL : role_cell(job, row, PT_ROLE_TIME);
-    if (time && pt_has_fraction_of_second(*time)) raise_flag(&job->has_fractions);
+        err || job->settings->time_unit == PT_SECONDS ? NULL : role_cell(job, row, PT_ROLE_TIME);
+    if (time && !pt_cell_as_int64(pt_row_cell(row, row->field), PT_SECONDS, &record.time)) {
+        err = pt_row_spell(row, row->field);
+        if (!err && pt_has_fraction_of_second(*time)) raise_flag(&job->has_fractions);
+    }
+    if (err) return err;
     const pt_string_view *name = type_of(job, row, &record.split);
     uint32_t type = 0;
     err = pt_table_stats_add_type(stats, name ? *name : job->type_name, &type);
     for (size_t i = 0; !err && i < stats->feature_count; i++) {
         row->field = job->fields[i];
-        if (row->field != PT_NO_FIELD)
-            err = pt_table_stats_add_cell(stats, type, i, row->cells[row->field],
+        if (row->field == PT_NO_FIELD) continue;
+        if (pt_holds_names(&stats->features[i]) || pt_row_cell(row, row->field).type == PT_VALUE_NAMES)
+            err = pt_row_spell(row, row->field);
+        if (!err)
+            err = pt_table_stats_add_cell(stats, type, i, pt_row_cell(row, row->field),
                                           pt_cell_origin(row, row->field));
     }
     return err || !job->time_check ? err : sample_row(job, row, name ? *name : job->type_name, record.split);
@@ -238,14 +267,26 @@ static pontis_error *begin_graph(loader *job) {
     return err ? err : pt_builder_begin(job->builder, &schema, declared);
 }
 
+static pontis_error *encode(const pt_encoder *encoder, loader_lane *local, pt_table_row *row) {
+    const pt_typed_cell cell = pt_row_cell(row, row->field);
+    bool done = false;
+    pontis_error *err =
+        cell.type ? pt_encode_typed(encoder, cell, &local->scratch, &local->packed, &done) : NULL;
+    if (err || done || (cell.type && (err = pt_row_spell(row, row->field)))) return err;
+    return pt_encode_cell(encoder, row->cells[row->field], pt_cell_origin(row, row->field), &local->scratch,
+                          &local->packed);
+}
+
 /* Appends the row's values to the lane's, unless it fails. */
 static pontis_error *read_record(loader *job, loader_lane *local, pt_table_row *row, pt_input_edge *record) {
     const pt_inferred *inferred = &job->inferred[job->table->plan.entity];
     pontis_error *err = read_reserved(job, row, record);
     if (err) return err;
     if (record->time != PT_NO_TIME) {
-        const pt_string_view time = *role_cell(job, row, PT_ROLE_TIME);
-        const bool is_date = time.length > 4 && (time.text[4] == '-' || time.text[4] == '/');
+        const pt_typed_cell time = pt_row_cell(row, job->table->fields.of_role[PT_ROLE_TIME]);
+        const bool is_date =
+            time.type ? pt_is_date(time)
+                      : time.bytes.length > 4 && (time.bytes.text[4] == '-' || time.bytes.text[4] == '/');
         if (is_date) raise_flag(&job->has_dates);
         if (!is_date && record->time > 0 && record->time < MIN_EPOCH) raise_flag(&job->has_small_times);
     }
@@ -261,12 +302,12 @@ static pontis_error *read_record(loader *job, loader_lane *local, pt_table_row *
     const pt_encoder *encoders = pt_encoders_of(inferred, record->type, &count);
     for (size_t i = 0; !err && i < count; i++) {
         row->field = job->fields[encoders[i].feature];
-        const pt_string_view cell = row->field == PT_NO_FIELD ? (pt_string_view){0} : row->cells[row->field];
-        const bool is_time = cell.length && row->field == job->table->fields.of_role[PT_ROLE_TIME] &&
-                             record->time != PT_NO_TIME;
-        err = is_time ? pt_pack_values(&local->packed, PT_INT64, &record->time, 1)
-                      : pt_encode_cell(&encoders[i], cell, pt_cell_origin(row, row->field), &local->scratch,
-                                       &local->packed);
+        const bool is_absent = row->field == PT_NO_FIELD,
+                   is_time = !is_absent && row->field == job->table->fields.of_role[PT_ROLE_TIME];
+        err = is_absent || is_time
+                  ? pt_pack_values(&local->packed, PT_INT64,
+                                   is_absent || record->time == PT_NO_TIME ? NULL : &record->time, 1)
+                  : encode(&encoders[i], local, row);
     }
     if (err)
         local->packed.size = packed_before;

@@ -14,7 +14,7 @@ typedef struct __attribute__((packed)) {
 } row_head;
 
 typedef struct {
-    uint32_t column, length;
+    uint32_t column : 28, type : 4, length;
 } cell_head;
 
 struct pt_row_store {
@@ -50,7 +50,7 @@ static pontis_error *add(pt_row_store *store, size_t lane, size_t bucket, pt_sor
     if (err) return err;
     at = mempcpy(at, &head, sizeof head);
     for (size_t i = 0; i < count; i++) {
-        const cell_head cell = {cells[i].column, (uint32_t)cells[i].text.length};
+        const cell_head cell = {cells[i].column, cells[i].type, (uint32_t)cells[i].text.length};
         at = mempcpy(at, &cell, sizeof cell);
         if (cell.length) at = mempcpy(at, cells[i].text.text, cell.length);
     }
@@ -79,7 +79,7 @@ bool pt_stored_row_next(pt_stored_row *row, pt_stored_cell *cell) {
     if (!row->cells.length) return false;
     cell_head head;
     memcpy(&head, row->cells.text, sizeof head);
-    *cell = (pt_stored_cell){head.column, {row->cells.text + sizeof head, head.length}};
+    *cell = (pt_stored_cell){head.column, {row->cells.text + sizeof head, head.length}, head.type};
     row->cells =
         (pt_string_view){cell->text.text + head.length, row->cells.length - sizeof head - head.length};
     return true;

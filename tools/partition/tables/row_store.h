@@ -2,13 +2,14 @@
  * format without columns. They can be read many times, on all threads. */
 #pragma once
 
-#include "graph_engine/build/builder.h"
+#include "tools/partition/schema/typed_cell.h"
 
 typedef struct pt_row_store pt_row_store;
 
 typedef struct {
     uint32_t column;
     pt_string_view text; /* as a CSV file would have it, less the quotes; empty for a missing value */
+    pt_value_type type;  /* or else the bytes of this type */
 } pt_stored_cell;
 
 /* Free *out in any case. */

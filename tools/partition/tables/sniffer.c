@@ -311,18 +311,10 @@ static pontis_error *refuse_first_row(sniffer *job, size_t line) {
     split_from(job, line, table->dialect.delimiter);
     const pt_string_view *cells = row_cells(job);
     const pt_shown first_cell = pt_show(job->row.cell_count ? cells[0] : job->lines[line].text);
-    if (edges && job->row.cell_count > 1) {
-        bool complete = false;
-        pontis_error *err = try_header(job, &complete);
-        size_t ids = 0; /* of three, such as payment_id,payer_id,payee_id, any two may be the ends */
-        for (size_t f = 0; !err && f < table->fields.count; f++)
-            ids += strcasestr(table->fields.at[f].heading, "id") != NULL;
-        for (size_t f = 1; !err && ids < 3 && f < table->fields.count; f++)
-            if (pt_names_ids(table->fields.at[f - 1].heading) && pt_names_ids(table->fields.at[f].heading))
-                err = pt_fields_refuse_two_kinds(&table->fields, table->fields.at[f - 1].heading,
-                                                 table->fields.at[f].heading);
-        if (err) return err;
-    }
+    bool complete = false;
+    pontis_error *err = try_header(job, &complete);
+    if (!err && job->row.cell_count) err = pt_fields_refuse_two_ids(&table->fields);
+    if (err) return err;
     if (is_ragged(job))
         return PT_ERROR(PT_EDATA,
                         "this row does not name the ids, and the rows differ in length. If each is a node "
@@ -586,12 +578,11 @@ static pontis_error *check_first_line(sniffer *job, size_t line, bool is_named) 
     const bool opens_with_text =
         below.opens_with_text || (table->has_header ? !below.rows : !has_number_at(job, 0));
     table->comments_may_be_rows = job->comments == PT_AUTO && opens_with_text;
-    table->has_number_ids = below.numbers[0] && below.numbers[1];
-    for (size_t end = 0, first = !table->has_header; table->plan.entity == PT_EDGES && end < 2; end++) {
-        const size_t numbers =
-            below.numbers[end] + (first && has_number_at(job, pt_table_id_field(table, end)));
-        table->is_numbered[end] = 2 * numbers > below.rows + first;
-    }
+    size_t numbers[2];
+    for (size_t end = 0; end < 2; end++)
+        numbers[end] =
+            below.numbers[end] + (!table->has_header && has_number_at(job, pt_table_id_field(table, end)));
+    pt_table_note_numbers(table, below.rows + !table->has_header, numbers);
     pontis_error *err = is_named ? NULL : check_unnamed(job, line, below);
     return err || table->has_header ? err : check_skipped(job, below);
 }
@@ -704,13 +695,8 @@ static pontis_error *sniff(sniffer *job) {
     if (err)
         return pt_error_prefix(err, "%s, line %" PRIu64, table->file->name,
                                job->lines[line < job->line_count ? line : 0].number);
-    const pt_source source = {.path = table->file->name,
-                              .unit = "line",
-                              .id_columns = {pt_table_column(table, pt_table_id_field(table, 0)),
-                                             pt_table_column(table, table->fields.of_role[PT_ROLE_DST])},
-                              .tag = (int)find_decimal(job, line)};
     err = check_comments(job, line);
-    return err ? err : pt_builder_add_source(table->builder, source, &table->origin);
+    return err ? err : pt_table_add_source(table, table->file->name, "line", find_decimal(job, line));
 }
 
 static uint64_t take_choice(sniffer *job, pt_file_option_kind option) {
@@ -721,21 +707,18 @@ static uint64_t take_choice(sniffer *job, pt_file_option_kind option) {
     return choice->number;
 }
 
-pontis_error *pt_sniff_table(pt_table *table, const pt_table *first_part, pt_column_options *options,
-                             const pt_file_options *file_options) {
-    static const char delimiters[] = {0,   ',', '\t', ';',
-                                      '|', ' ', ':',  PT_CSV_HIVE}; /* as --delimiter lists them */
+pontis_error *pt_sniff_table(pt_table *table, const pt_table *first_part) {
     sniffer job = {.table = table,
-                   .options = options,
+                   .options = &table->options->columns,
                    .first_part = first_part,
-                   .file_options = file_options,
+                   .file_options = &table->options->files,
                    .delimiter = table->plan.generated ? '\t' : table->plan.delimiter};
     job.listed = find_option(&job, PT_COLUMNS);
     job.list = job.listed ? job.listed->value : table->plan.columns;
     job.header = job.delimiter ? PT_NO : (pt_tristate)take_choice(&job, PT_HEADER);
     job.comments = (pt_tristate)take_choice(&job, PT_COMMENTS);
     job.skip_rows = take_choice(&job, PT_SKIP_ROWS);
-    if (!job.delimiter) job.delimiter = delimiters[table->settings->delimiter];
+    if (!job.delimiter) job.delimiter = pt_delimiters[table->settings->delimiter].mark;
     pt_csv csv;
     pontis_error *err = pt_table_open_file(table, &csv);
     csv.dialect.no_comments = job.comments == PT_NO;

@@ -3,9 +3,7 @@
  * decides. */
 #pragma once
 
-#include "tools/partition/tables/file_options.h"
 #include "tools/partition/tables/table.h"
 
 /* An empty file gets no fields. A later part of a table may take those of `first_part`. */
-pontis_error *pt_sniff_table(pt_table *table, const pt_table *first_part, pt_column_options *options,
-                             const pt_file_options *file_options);
+pontis_error *pt_sniff_table(pt_table *table, const pt_table *first_part);

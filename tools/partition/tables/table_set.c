@@ -2,6 +2,7 @@
 
 #include "tools/partition/schema/cell.h"
 #include "tools/partition/tables/sniffer.h"
+#include "tools/partition/tables/typed_table.h"
 
 #define MANY_FEATURES 32
 
@@ -17,8 +18,7 @@ pontis_error *pt_table_set_open(pt_partition_settings *settings, pt_builder *bui
     size_t lane_bytes = 0;
     *out = (pt_table_set){
         .settings = settings, .builder = builder, .finder.scratch = pt_builder_scratch(builder, &lane_bytes)};
-    pontis_error *err = pt_column_options_parse(settings, &out->memory, &out->options);
-    return err ? err : pt_file_options_parse(settings, &out->options, &out->memory, &out->file_options);
+    return pt_table_options_parse(settings, NULL, &out->memory, &out->options);
 }
 
 void pt_table_set_free(pt_table_set *set) {
@@ -32,6 +32,7 @@ void pt_table_set_free(pt_table_set *set) {
         pt_buffer_free(&set->features[entity]);
     }
     free((void *)set->all_tables.at);
+    pt_buffer_free(&set->named);
     pt_names_free(&set->id_spaces);
     pt_file_finder_free(&set->finder);
     pt_arena_free(&set->memory);
@@ -40,8 +41,12 @@ void pt_table_set_free(pt_table_set *set) {
 pontis_error *pt_table_set_new_table(pt_table_set *set, pt_table_plan plan, pt_table **out) {
     *out = pt_arena_alloc(&set->memory, 1, sizeof **out);
     if (!*out) return pt_out_of_memory();
-    **out = (pt_table){
-        .plan = plan, .builder = set->builder, .settings = set->settings, .fields.plan = &(*out)->plan};
+    pt_table_options *options = plan.options ? plan.options : &set->options;
+    **out = (pt_table){.plan = plan,
+                       .builder = set->builder,
+                       .settings = options->settings,
+                       .options = options,
+                       .fields.plan = &(*out)->plan};
     return pt_table_list_add(&set->all_tables, *out);
 }
 
@@ -53,6 +58,8 @@ static void describe_fields(const pt_table *table, FILE *out) {
         features += field->role == PT_ROLE_FEATURE;
         if (field->parts)
             fprintf(out, ", %zu columns are the vector %s", field->part_count, field->feature.name);
+        else if (f >= pt_table_width(table))
+            fprintf(out, ", folders give %s", field->heading);
         else if (field->role != PT_ROLE_PART && *role &&
                  (!table->has_header || strcmp(field->heading, role) != 0))
             fprintf(out, ", column %zu is %s", f + 1, role);
@@ -62,17 +69,17 @@ static void describe_fields(const pt_table *table, FILE *out) {
 }
 
 static pontis_error *describe(const pt_table *table, size_t other_parts) {
-    static const char *const separators[] = {
-        [','] = "commas", ['\t'] = "tabs",         [';'] = "semicolons",    ['|'] = "bars",
-        [' '] = "spaces", [':'] = "double colons", [PT_CSV_HIVE] = "Ctrl-A"};
     const pt_decimal decimal = pt_decimal_at(table->builder, table->origin);
     char *text = NULL;
     size_t length = 0;
     FILE *out = open_memstream(&text, &length);
     if (!out) return pt_out_of_memory();
     if (other_parts) fprintf(out, " and %zu more part%s", other_parts, other_parts > 1 ? "s" : "");
-    fprintf(out, ": %s, %s%s header", separators[(unsigned char)table->dialect.delimiter],
-            decimal == PT_DECIMAL_LIKELY_COMMA ? "decimal commas, " : "", table->has_header ? "a" : "no");
+    if (table->open_batches)
+        fprintf(out, ": typed columns");
+    else
+        fprintf(out, ": %s, %s%s header", pt_delimiter_of(table->dialect.delimiter)->plural,
+                decimal == PT_DECIMAL_LIKELY_COMMA ? "decimal commas, " : "", table->has_header ? "a" : "no");
     if (table->first_line > 1) fprintf(out, ", from line %" PRIu64, table->first_line);
     describe_fields(table, out);
     pontis_error *err = fclose(out) || !text
@@ -82,34 +89,56 @@ static pontis_error *describe(const pt_table *table, size_t other_parts) {
     return err;
 }
 
+/* A column that the file has too is left to it. */
+static pontis_error *add_folder_columns(pt_table_set *set, pt_table *table) {
+    pt_folder_columns all, *kept = &table->folders;
+    pontis_error *err = table->plan.generated ? NULL : pt_folder_columns_of(table->file, &set->memory, &all);
+    for (size_t i = 0; !err && !table->plan.generated && i < all.count; i++) {
+        size_t f = 0;
+        while (f < table->fields.count && !pt_string_view_is(all.names[i], table->fields.at[f].feature.name))
+            f++;
+        kept->names[kept->count] = all.names[i];
+        kept->values[kept->count] = all.values[i];
+        kept->count += f == table->fields.count;
+    }
+    if (err || !kept->count) return err;
+    err = pt_fields_append(&table->fields, &table->options->columns, kept->names, kept->count);
+    return pt_error_prefix(err ? err : pt_fields_accept(&table->fields, &table->options->columns), "%s",
+                           table->file->name);
+}
+
 /* Spark writes a part even for a partition without rows. */
-pontis_error *pt_table_set_add_text(pt_table_set *set, pt_table_plan plan, const pt_input_file *parts,
-                                    size_t count) {
-    const pt_table *first = NULL;
+pontis_error *pt_table_set_add_files(pt_table_set *set, pt_table_plan plan, const pt_input_file *parts,
+                                     size_t count) {
+    pt_table_list *tables = &set->tables[plan.entity];
+    const size_t first = tables->count;
+    const pt_table *first_text = NULL;
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < count; i++) {
         pt_table *table = NULL;
         err = pt_table_set_new_table(set, plan, &table);
         if (err) break;
-        table->file = &parts[i];
-        err = pt_sniff_table(table, first, &set->options, &set->file_options);
+        table->batches = table->file = &parts[i];
+        if (!plan.generated) err = pt_name_typed_table(table, pt_open_arrow);
+        if (!err && !table->open_batches) err = pt_sniff_table(table, first_text);
         if (err || !table->fields.count) continue;
-        if (!first) first = table;
-        err = pt_table_list_add(&set->tables[plan.entity], table);
+        if (!first_text && !table->open_batches) first_text = table;
+        err = pt_table_list_add(tables, table);
     }
+    for (size_t i = first; !err && i < tables->count; i++) err = add_folder_columns(set, tables->at[i]);
     if (err) return err;
-    if (!first)
+    if (first == tables->count)
         return PT_ERROR(PT_EDATA, "%s%s empty", parts[0].name,
                         count > 1 ? " and all other parts are" : " is");
-    return plan.generated ? NULL : describe(first, count - 1);
+    return plan.generated ? NULL : describe(tables->at[first], count - 1);
 }
 
 pontis_error *pt_table_set_add_stored(pt_table_set *set, pt_table *table, const pt_string_view *names,
                                       size_t count) {
-    pontis_error *err = pt_fields_name(&table->fields, &set->options, names, count);
+    pontis_error *err = pt_fields_name(&table->fields, &table->options->columns, names, count);
     if (!err && !table->fields.has_ids)
         err = PT_ERROR(PT_EINVAL, "--column leaves the %ss without ids", pt_entity_names[table->plan.entity]);
-    if (!err) err = pt_fields_accept(&table->fields, &set->options);
+    if (!err) err = pt_fields_accept(&table->fields, &table->options->columns);
     if (!err) err = pt_row_store_finish(table->store);
     return err ? err : pt_table_list_add(&set->tables[table->plan.entity], table);
 }
@@ -142,8 +171,15 @@ uint32_t pt_table_set_space(const pt_table_set *set, const pt_table *table, size
     return set->id_spaces.count > 1 ? PT_NO_NAME : 0;
 }
 
-pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_string_view *cell, uint32_t space,
+pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_table_row *row, uint32_t space,
                                    bool among_numbers, pt_id *id) {
+    const pt_typed_cell typed = pt_row_cell(row, row->field);
+    *id = (pt_id){.space = space};
+    if (typed.type && space != PT_NO_NAME && pt_item_count(typed) == 1 && pt_cell_as_ids(typed, &id->number))
+        return NULL;
+    pontis_error *err = pt_row_spell(row, row->field);
+    if (err) return err;
+    pt_string_view *cell = &row->cells[row->field];
     if (space == PT_NO_NAME && cell->length) {
         const char *colon = memchr(cell->text, ':', cell->length);
         const pt_string_view type = {cell->text, colon ? (size_t)(colon - cell->text) : 0};
@@ -161,7 +197,9 @@ pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_string_view *cell
     *id = pt_id_from_text(space, cell->text, (uint32_t)cell->length);
     if (!id->length) return NULL;
     const bool is_listed = set->declared[space] && !set->settings->add_missing_nodes;
-    pontis_error *err = spelling == PT_IDS_TEXT ? NULL : pt_check_text_id(*cell, is_listed, among_numbers);
+    err = spelling == PT_IDS_TEXT && typed.type < PT_VALUE_FLOAT
+              ? NULL
+              : pt_check_text_id(*cell, is_listed, among_numbers);
     return err ? err : pt_require_text(*cell, "the id");
 }
 
@@ -189,12 +227,15 @@ static pontis_error *merge_kinds(pt_feature *known, pt_feature found, const pt_t
     if (known->kind == PT_INFER_KIND) known->kind = found.kind;
     if (!known->label_kind) known->label_kind = found.label_kind;
     known->may_be_ragged |= found.may_be_ragged;
+    known->has_integer_items |= found.has_integer_items;
     known->colons |= found.colons;
     if ((found.kind == PT_INFER_KIND || found.kind == known->kind) &&
         (!found.label_kind || found.label_kind == known->label_kind))
         return NULL;
-    return PT_ERROR(PT_EDATA, "%s: its header gives the column %s another kind than an earlier table's",
-                    table->file ? table->file->name : "the input", found.name);
+    return PT_ERROR(PT_EDATA,
+                    "%s: its header gives the column %s another kind than an earlier table's: choose one "
+                    "with --column %s:KIND",
+                    table->file ? table->file->name : "the input", found.name, found.name);
 }
 
 static pontis_error *add_features(pt_table_set *set, const pt_table *table) {
@@ -269,6 +310,5 @@ pontis_error *pt_table_set_close(pt_table_set *set) {
             err = add_features(set, tables.at[i]);
         }
     }
-    if (!err) err = pt_column_options_check_use(&set->options);
-    return err ? err : pt_file_options_check_use(&set->file_options);
+    return err ? err : pt_table_options_check_use(&set->options);
 }

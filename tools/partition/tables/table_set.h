@@ -2,8 +2,6 @@
  * spaces and the features that they have between them: a feature is known by its name, in all tables. */
 #pragma once
 
-#include "tools/partition/sources/file_finder.h"
-#include "tools/partition/tables/file_options.h"
 #include "tools/partition/tables/table.h"
 
 /* Zeroed is empty. Release `at` with free(). */
@@ -18,10 +16,11 @@ typedef struct {
     pt_partition_settings *settings;
     pt_builder *builder;
     pt_file_finder finder;
-    pt_column_options options;
-    pt_file_options file_options;
+    pt_table_options options;
     pt_table_list tables[PT_ENTITIES];
     pt_table_list all_tables; /* also those that are empty, or that a join has replaced */
+    pt_buffer named;          /* a pt_named_table for each that the user has named, for --write_tables */
+    pontis_error *refusal;    /* of the first that failed: it waits, so that all are described */
     pt_arena memory;          /* for importers too */
 
     /* Once all tables are there. */
@@ -35,9 +34,10 @@ typedef struct {
 pontis_error *pt_table_set_open(pt_partition_settings *settings, pt_builder *builder, pt_table_set *out);
 void pt_table_set_free(pt_table_set *set);
 
-/* A table of delimited text, which may be in several parts. The files and the plan's texts are kept. */
-pontis_error *pt_table_set_add_text(pt_table_set *set, pt_table_plan plan, const pt_input_file *parts,
-                                    size_t count);
+/* A table of text, Parquet or Arrow, which may be in several parts. The files and the plan's texts are kept.
+ */
+pontis_error *pt_table_set_add_files(pt_table_set *set, pt_table_plan plan, const pt_input_file *parts,
+                                     size_t count);
 /* Adds a new table whose store has been filled. Its columns have these names, read as a header would be. */
 pontis_error *pt_table_set_add_stored(pt_table_set *set, pt_table *table, const pt_string_view *names,
                                       size_t count);
@@ -50,6 +50,6 @@ pontis_error *pt_table_set_close(pt_table_set *set);
 uint32_t pt_table_set_feature(const pt_table_set *set, const pt_table *table, size_t field);
 /* The id space of a table's ids, `end` being 0 for a node's. PT_NO_NAME if each id starts with its type. */
 uint32_t pt_table_set_space(const pt_table_set *set, const pt_table *table, size_t end);
-/* Takes the type off the cell where `space` is PT_NO_NAME. */
-pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_string_view *cell, uint32_t space,
+/* Reads the id in `row->field`, and takes the type off its cell where `space` is PT_NO_NAME. */
+pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_table_row *row, uint32_t space,
                                    bool among_numbers, pt_id *id);

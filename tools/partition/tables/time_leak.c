@@ -33,8 +33,9 @@ pontis_error *pt_time_check_new(pt_table_set *set, pt_time_check **out) {
 /* A text is ordered by the numbers in it, which suits any spelling that starts with the largest unit, such as
  * 2020-01-31 or 2020Q1. NaN is a missing value, and infinity a text that cannot be a time. */
 static double value_at(const pt_table_row *row, size_t field) {
-    if (field == PT_NO_FIELD || !row->cells[field].length || pt_is_na(row->cells[field])) return NAN;
-    const pt_string_view cell = row->cells[field];
+    const pt_string_view cell =
+        field == PT_NO_FIELD ? (pt_string_view){0} : pt_spell_cell(pt_row_cell(row, field), row->texts);
+    if (!cell.length || pt_is_na(cell)) return NAN;
     int64_t whole = 0;
     float number = 0;
     if (pt_parse_i64(cell.text, cell.length, &whole)) return (double)whole;
@@ -178,7 +179,7 @@ static pontis_error *examine(const pt_time_check *check, const pt_schema *schema
         const size_t feature = pt_names_find(names, name);
         if (column->entity != entity || column->label_kind ||
             pt_names_find(&found->suspects, name) != PT_NO_NAME ||
-            pt_column_options_find(&set->options, entity, column->name) ||
+            pt_column_options_find(&set->options.columns, entity, column->name) ||
             !could_be_time(check, column, feature))
             continue;
         if (!found->suspect) found->suspect = column;
