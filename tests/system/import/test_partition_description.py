@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import harness
-from importing import load  # noqa: F401
 
 FLAGS = "|".join("0" * 18 + "1")
 CSV_MOVIES = 'movieId,title,genres\n1,"Été, Le (1995)",Children\'s|Film-Noir\n2,1984,(no genres listed)\n'

@@ -15,7 +15,6 @@ import pytest
 
 import harness
 from bucket import Bucket
-from importing import load  # noqa: F401
 from partition_files import Edge, Graph, float32
 
 PAIRS = {"src": [1, 2], "dst": [2, 3]}
@@ -113,7 +112,7 @@ def test_labels_follow_the_rules_of_text(load, values, options, expected):
 def test_reserved_columns_by_any_name_and_from_a_pipe(load, form):
     edges = {
         "Source": pa.array([2**64 - 1, 0, 0], pa.uint64()),
-        "Target": pa.array(["0", "a", "0"]).dictionary_encode(),
+        "Target": pa.array(["0", "7", "0"]).dictionary_encode(),
         "relation": [7, 7, 7],
         "weight": [0.0, 2.5, 1.0],
         "split": ["train", "test", None],
@@ -131,7 +130,7 @@ def test_reserved_columns_by_any_name_and_from_a_pipe(load, form):
     )
     assert Graph(load.output).edges == {
         Edge(str(2**64 - 1), "0", "7", "train", 0, 86400, ()): 1,
-        Edge("0", "a", "7", "test", 2.5, None, ()): 1,
+        Edge("0", "7", "7", "test", 2.5, None, ()): 1,
         Edge("0", "0", "7", "train", 1, None, ()): 1,
     }
 
