@@ -97,7 +97,7 @@ pontis_error *pt_require_text(pt_string_view view, const char *what) {
     if (memchr(view.text, 0, view.length))
         return PT_ERROR(PT_EDATA, "%s %s has a NUL byte", what, pt_show(view).text);
     if (pt_utf8_prefix(view.text, view.length) == view.length) return NULL;
-    return PT_ERROR(PT_EDATA, "%s %s is not UTF-8: convert the file, with iconv for instance", what,
+    return PT_ERROR(PT_EDATA, "%s %s is not UTF-8: name the file's encoding with --encoding", what,
                     pt_show(view).text);
 }
 

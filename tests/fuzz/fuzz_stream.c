@@ -11,8 +11,12 @@ static size_t read_all(const pt_input_file *file, const char *encoding, size_t s
     pt_stream *stream = NULL;
     pontis_error *err = pt_stream_open_text(file, encoding, &stream);
     size_t total = 0;
-    for (size_t got = step; !err && got == step && total < MAX_BYTES; total += got)
-        err = pt_stream_read(stream, into + total, step, &got);
+    for (size_t got = step; !err && got == step && total < MAX_BYTES; total += got) {
+        err = pt_stream_fill(stream, step);
+        got = PT_MIN(step, pt_stream_unread(stream).length);
+        memcpy(into + total, pt_stream_unread(stream).text, got);
+        stream->taken += got;
+    }
     if (err) total = SIZE_MAX;
     pt_error_free(err);
     pt_stream_close(stream);
@@ -20,7 +24,7 @@ static size_t read_all(const pt_input_file *file, const char *encoding, size_t s
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static const char *const encodings[] = {NULL, "cp1252", "gb18030"};
+    static const char *const encodings[] = {NULL, "cp1252", "gb18030", "utf-16"};
     static char at_once[MAX_BYTES], in_pieces[MAX_BYTES];
     const pt_input_file file = {.name = pt_fuzz_file("bytes", data, size)};
     for (size_t i = 0; i < PT_COUNT(encodings); i++) {

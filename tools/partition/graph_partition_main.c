@@ -17,7 +17,7 @@ static const char usage[] =
     "FOLDER\n"
     "  or:  graph_partition --verify FOLDER\n"
     "Turns tables, arrays and other engines' files into a graph that Pontis can serve and train on.\n"
-    "A FILE may be gzip or zstd, a pattern, a folder of parts, or - for standard input.\n"
+    "A FILE may be compressed, a pattern, a folder of parts, or - for standard input.\n"
     "The columns id, src, dst, type, weight, label, split and time are reserved; others become features.\n";
 
 static const pt_option table_inputs[] = {
@@ -54,7 +54,7 @@ static const pt_option table_inputs[] = {
     {"decimal", PT_OPTION_CHOICE, AT(decimal), "auto|point|comma", .initial = "auto",
      .help = "the decimal mark; with point, commas separate the numbers of a vector"},
     {"encoding", PT_OPTION_TEXT, AT(encoding), "NAME",
-     .help = "of text that is not UTF-8 or UTF-16, such as windows-1252"},
+     .help = "of text that is not UTF-8, such as utf-16 or windows-1252"},
     {"time_unit", PT_OPTION_CHOICE, AT(time_unit), "s|ms|us|ns", .initial = "s",
      .help = "what dates, and seconds with a fraction, are counted in"},
     {"split_types", PT_OPTION_TEXT, AT(split_types), "train=TYPE,...",

@@ -34,8 +34,6 @@ WAYS_TO_SAVE = {
     "other names": lambda rows: (
         table(rows).replace("src,dst", "Source,TARGET").replace("id,label", "ID,labels")
     ),
-    "UTF-16": lambda rows: table(rows, delimiter="\t", lineterminator="\r\n").encode("utf-16"),
-    "UTF-16 without a mark": lambda rows: table(rows).encode("utf-16-le"),
     "titles": lambda rows: "Report of May\n\n" + table(rows),
     "decimal commas": lambda rows: table(rows, delimiter=";").replace(".5", ",5"),
     "gzip": lambda rows: gzip.compress(table(rows).encode()),
@@ -292,7 +290,6 @@ BAD_INPUTS = [
     (None, "My,graph\nsrc,dst\na,b\n", "line 2: a header among the rows"),
     (None, "", "edges.csv is empty"),
     (None, "src,dst\n", "the input has no nodes"),
-    (None, b"PAR1\x15\x04", "edges.csv is a Parquet file"),
     (None, gzip.compress(GOOD.encode())[:-3], "edges.csv: the gzip data is truncated"),
     (None, gzip.compress(GOOD.encode())[:-8] + bytes(8), "edges.csv: the gzip data is damaged"),
     ("name\n1\n", GOOD, "nodes.csv, line 1: this row"),

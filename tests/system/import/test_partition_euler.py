@@ -1,7 +1,9 @@
 """graph_partition --euler."""
 
+import bz2
 import gzip
 import json
+import lzma
 import pprint
 import re
 import struct
@@ -66,7 +68,7 @@ FORMS = {
     "array": json.dumps,
     "indented": lambda records: json.dumps(records, indent=2, sort_keys=True, ensure_ascii=False),
     "run together": lambda records: lines(records).replace("\n", ""),
-    "windows": lambda records: lines(records).replace("\n", "\r\n\r\n").encode("utf-16"),
+    "windows": lambda records: lines(records).replace("\n", "\r\n\r\n").encode("utf-8-sig"),
     "joined files": each(lambda record: "\ufeff" + json.dumps(record)),
     "comments": lambda records: "# it's\n// a \"\n" + lines(records).replace("\n", " /* {\n */"),
     "python 3": each(pprint.PrettyPrinter(width=120).pformat),
@@ -110,7 +112,15 @@ def test_euler_1_as_text(load, form):
     assert "no match" not in load.log
 
 
-@pytest.mark.parametrize(("name", "pack"), [("0.dat", bytes), ("part_0.DAT.gz", gzip.compress)])
+@pytest.mark.parametrize(
+    ("name", "pack"),
+    [
+        ("0.dat", bytes),
+        ("part_0.DAT.gz", gzip.compress),
+        ("0.dat.xz", lzma.compress),
+        ("0.dat.bz2", bz2.compress),
+    ],
+)
 def test_euler_1_as_binary(load, name, pack):
     check_blocks(euler(load, pack(dat(BLOCKS)), name=name))
 
@@ -225,10 +235,11 @@ def test_escapes(load, literal, value):
     assert euler(load, PLAIN.replace('"b"', literal)).values("binary_0") == {"1": value}
 
 
-def test_another_encoding_must_be_named(load):
-    text = PLAIN.replace('"b"', '"é"').encode("cp1252")
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16le", "utf-16be"])
+def test_another_encoding_must_be_named(load, encoding):
+    text = PLAIN.replace('"b"', '"é"').encode(encoding)
     assert "--encoding" in refusal(load, text)
-    assert euler(load, text, "--encoding", "cp1252").values("binary_0") == {"1": "é".encode()}
+    assert euler(load, text, "--encoding", encoding).values("binary_0") == {"1": "é".encode()}
 
 
 def test_tokens_may_lie_across_reads(load):
@@ -251,8 +262,13 @@ def test_tokens_may_lie_across_reads(load):
         ("{a: 1}", 'column 2: "a" is not JSON: keys and texts go in quotes'),
         ('{"a": .5}', "column 7: .* starts with a digit"),
         ('{"a": 007}', 'column 7: the number "007" starts with 0'),
-        ('{"a": 1.2.3}', 'column 7: not valid JSON at "1.2.3"'),
-        ('{"a": 1 "b": 2}', "column 9: not valid JSON .* I expect ','"),
+        ('{"a": 1.2.3}', 'column 7: "1.2.3" is not a number'),
+        ('{"a": 1 "b": 2}', "column 9: .* stands where a comma or the closing bracket should be"),
+        ('{"a": 1e}', 'column 7: "1e" is not a number'),
+        ('{"a": [1}', 'column 9: "}" stands where a comma or the closing bracket should be'),
+        ('{"a" 1}', 'column 6: "1" stands where a colon should be'),
+        ('{"a": }', 'column 7: "}" stands where a key or a value should be'),
+        ("{null: 1}", 'column 2: "null" stands where a key should be'),
         ('{"a": "b}\n', "column 7: the string is not closed on its line"),
         ('{"a": "b', "column 7: the string is not closed: is the file cut short"),
         ('{"a": "C:\\data"}', "column 7: the string has the bad escape"),
@@ -262,7 +278,7 @@ def test_tokens_may_lie_across_reads(load):
         (",{}", "column 1: a comma follows a record"),
         ("[[]]", 'column 2: "\\[" stands where a record should start'),
         ('{"nodes": [7]}', 'column 12: "7" stands where a record should start'),
-        ("\0", "column 1: this is not text"),
+        ("\0", "column 1: this is not UTF-8 text"),
         ('{"a":' + "[" * 32, "column 37: lists and objects are nested more than 32 deep"),
     ],
 )
@@ -293,6 +309,7 @@ def test_limits_on_size(load, start, megabyte, count, cause):
         ('"node_id": 1', '"node_id": ""', "an empty string"),
         ('"node_id": 1', '"node_id": 1, "node_id": 3', '"node_id" is given twice'),
         ('"node_type": 0', '"node_type": true', 'node "1": "node_type" has true or false where'),
+        ('"node_weight": 1', '"node_weight": true', '"node_weight" has true or false where a number'),
         ('"node_weight": 1', '"node_weight": null', '"node_weight" has null where a number should be'),
         ('"node_weight": 1', '"node_weight": "1,5"', 'the string "1,5" where a number should be'),
         ('"neighbor"', '"neighbors"', '"neighbor" is missing'),

@@ -18,7 +18,12 @@ WIDE = matrix("coordinate integer general", "1 3 1\n1 2 7\n")
 
 @pytest.mark.parametrize(
     "saved",
-    [GENERAL, GENERAL.upper().replace("\n", "\r\n"), GENERAL[1:-1], gzip.compress(GENERAL.encode("utf-16"))],
+    [
+        GENERAL,
+        GENERAL.upper().replace("\n", "\r\n"),
+        GENERAL[1:-1],
+        gzip.compress(GENERAL.encode("utf-8-sig")),
+    ],
     ids=["plain", "windows", "one percent sign", "packed"],
 )
 def test_a_matrix_keeps_its_numbers_and_its_isolated_nodes(load, saved):
@@ -29,6 +34,10 @@ def test_a_matrix_keeps_its_numbers_and_its_isolated_nodes(load, saved):
         ("2", "1", 2),
         ("3", "3", 1),
     ]
+
+
+def test_a_matrix_may_have_another_encoding(load):
+    assert len(load("--encoding", "utf-16", edges=GENERAL.encode("utf-16")).pairs()) == 3
 
 
 def test_a_matrix_without_entries_is_its_nodes(load):

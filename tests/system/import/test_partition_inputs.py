@@ -9,6 +9,7 @@ import lzma
 import os
 import pty
 import random
+import re
 import signal
 import subprocess
 import tarfile
@@ -29,6 +30,13 @@ def zstd(data, *options):
     return subprocess.run(["zstd", "-c", *options], input=data, capture_output=True, check=True).stdout
 
 
+def lz4(data):
+    return subprocess.run(["lz4", "-c"], input=data, capture_output=True, check=True).stdout
+
+
+CODECS = {"gzip": gzip.compress, "zstd": zstd, "xz": lzma.compress, "bzip2": bz2.compress, "lz4": lz4}
+
+
 def tar(data):
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz") as archive:
@@ -46,23 +54,73 @@ def zipped(data):
 
 
 WAYS = {
-    "zstd": lambda: zstd(DATA),
     "zstd in frames": lambda: b"".join(map(zstd, [b"", *LINES])),
     "zstd after a skippable frame": lambda: b"\x50\x2a\x4d\x18\x02\0\0\0ab" + zstd(DATA),
     "gzip with padding": lambda: gzip.compress(b"") + gzip.compress(DATA) + bytes(100),
     "two marks": lambda: 2 * codecs.BOM_UTF8 + DATA,
-    "packed UTF-16": lambda: gzip.compress(TEXT.encode("utf-16")),
-    "UTF-16LE": lambda: TEXT.encode("utf-16-le"),
-    "UTF-16BE": lambda: TEXT.encode("utf-16-be"),
-    "marked UTF-16BE": lambda: ("\ufeff" + TEXT).encode("utf-16-be"),
-    "marked UTF-32LE": lambda: ("\ufeff" + TEXT).encode("utf-32-le"),
-    "marked UTF-32BE": lambda: ("\ufeff" + TEXT).encode("utf-32-be"),
 }
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_packing_and_encoding_are_found_from_the_bytes(load, way):
+def test_empty_members_padding_and_marks_do_no_harm(load, way):
     assert load(edges=WAYS[way]()).pairs() == PAIRS
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_a_codec_is_found_from_the_bytes(load, codec):
+    """One part has several members, one is empty, and one takes many reads."""
+    pack, rng = CODECS[codec], random.Random(0)
+    pairs = [(rng.randbytes(16).hex(), "b") for _ in range(5000)]
+    parts = [b"".join(map(pack, LINES)), pack(b""), pack("".join(f"{a},{b}\n" for a, b in pairs).encode())]
+    for i, part in enumerate(parts):
+        load.file(f"part-{i}", part)
+    assert load("--edges", "part-*").pairs() == sorted(PAIRS + pairs)
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_damage_is_found_in_every_codec(load, codec):
+    first, second = CODECS[codec](DATA), CODECS[codec](b"c,d\n")
+    whole = first + second
+
+    def flipped(at):
+        return whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]
+
+    flips = [flipped(len(first) // 2), flipped(len(first) - 6), flipped(len(first)), flipped(len(whole) - 6)]
+    cuts = [first[:12], first[:-1], first + second[:2], first + second[:4], whole[:-1]]
+    for data in [*flips, *cuts, first + b"\n", first + b"c,d\n", first + b"c,d\n" + second]:
+        message = load.error("--skip_bad_rows", edges=data)
+        assert re.search(f"edges.csv: the {codec} data is (damaged|truncated)", message), data
+
+
+def test_linked_lz4_blocks_are_read_rightly_or_refused(load):
+    """The last block copies its node from the first, as in a file whose writer has flushed."""
+
+    def frame(*blocks):
+        sized = b"".join(len(block).to_bytes(4, "little") + block for block in blocks)
+        return b"\x04\x22\x4d\x18\x40\x40\xc0" + sized + bytes(4)
+
+    first, other, tail = b"\xf0\x00src,dst\nabcd,e\n", b"\x40f,g\n", b"\xc0,the_target\n"
+    assert "lz4 -dc" in load.error("--skip_bad_rows", edges=frame(first, other, b"\x00\x0b\x00" + tail))
+    assert load(edges=frame(first, b"\x00\x07\x00" + tail)).pairs() == [("abcd", "e"), ("abcd", "the_target")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16le", "utf-16be", "utf-32le", "utf-32be"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_a_wide_encoding_must_be_named(load, encoding, mark):
+    data = (mark + TEXT).encode(encoding)
+    assert "--encoding utf-16" in load.error("--skip_bad_rows", edges=data)
+    assert load("--encoding", encoding[:6] if mark else encoding, edges=data).pairs() == PAIRS
+
+
+def test_a_mark_is_dropped_if_the_encoding_names_the_byte_order(load):
+    assert load("--encoding", "utf-16be", edges=("\ufeff" + TEXT).encode("utf-16be")).pairs() == PAIRS
+
+
+@pytest.mark.parametrize(
+    "text", ["id\né\n", "id,é\n1,2\n", "id,label\n1,é\n", "id,type\n1,é\n", "id,c:category\n1,é\n"]
+)
+def test_text_that_is_not_utf_8_asks_for_its_encoding(load, text):
+    assert "--encoding" in load.error(nodes=text.encode("cp1252"), edges="1,1\n")
 
 
 @pytest.mark.parametrize(
@@ -76,7 +134,7 @@ def test_characters_survive_the_ends_of_buffers(load, pack, encoding):
     assert load("--encoding", encoding, edges=pack(text.encode(encoding))).pairs() == sorted(pairs)
 
 
-@pytest.mark.parametrize(("saved", "given"), [("cp1252",) * 2, ("latin-1",) * 2, ("utf-8-sig", "latin1")])
+@pytest.mark.parametrize(("saved", "given"), [("cp1252",) * 2, ("latin1",) * 2, ("utf-8-sig", "latin1")])
 def test_an_encoding_can_be_named_but_a_mark_wins(load, saved, given):
     assert load("--encoding", given, edges="src,dst\nä,é\n".encode(saved)).pairs() == [("ä", "é")]
 
@@ -92,16 +150,13 @@ def test_an_unknown_encoding_is_a_wrong_call(load):
         (lambda: zstd(DATA)[:-4] + bytes(4), "edges.csv: the zstd data is damaged"),
         (lambda: zstd(DATA, "--long=28"), "zstd -dc --long=31"),
         (lambda: gzip.compress(DATA) + b"c,d\n", "edges.csv: the gzip data is damaged"),
-        (lambda: TEXT.encode("utf-16")[:-1], "line 3: the file ends within a character of UTF-16LE"),
-        (lambda: TEXT.encode("utf-16") + b"\0\xdc,\0", "edges.csv, line 4: the text is not UTF-16LE"),
-        (lambda: b"PAR1\x15\x04\x15\0", 'a Parquet file: save the table as CSV, as with duckdb -c "COPY'),
-        (lambda: b"ORC\x11\0\0\n\x06", "an ORC file: save the table as CSV, as with python -c"),
+        (lambda: gzip.compress(b"PAR1\x15\x04\x15\0"), "a Parquet or Arrow file: give it, uncompressed, to"),
+        (lambda: b"ORC\x11\0\0\n\x06", "an ORC file: save the table as Parquet, as with python -c"),
         (lambda: b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0", "an Excel workbook"),
         (lambda: b"\x93NUMPY\x01\0", "--numpy"),
         (lambda: zipped(DATA), "a zip archive or a spreadsheet"),
         (lambda: tar(DATA), "a tar archive"),
-        (lambda: lzma.compress(DATA), "xz -dc"),
-        (lambda: bz2.compress(DATA), "bzip2 -dc"),
+        (lambda: lzma.compress(lzma.compress(DATA)), "compressed twice"),
         (lambda: gzip.compress(gzip.compress(DATA)), "compressed twice"),
     ],
 )
@@ -109,9 +164,20 @@ def test_damage_and_other_formats_are_named(load, make, words):
     assert words in load.error("--skip_bad_rows", edges=make())
 
 
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (TEXT.encode("utf-16")[:-1], "line 3: the file ends within a character of the --encoding utf-16"),
+        (TEXT.encode("utf-16") + b"\0\xdc,\0", "edges.csv, line 4: the text is not in the --encoding utf-16"),
+    ],
+)
+def test_text_must_be_in_the_encoding_that_is_named(load, data, words):
+    assert words in load.error("--skip_bad_rows", "--encoding", "utf-16", edges=data)
+
+
 @pytest.mark.parametrize("codec", ["snappy", "lz4"])
 def test_hadoop_codecs_are_known_by_their_suffix(load, codec):
-    assert f"compressed with {codec}" in load.error("--edges", load.file(f"e.{codec}", b"\0\0\0\x09abc"))
+    assert "hadoop fs -text" in load.error("--edges", load.file(f"e.{codec}", b"\0\0\0\x09abc"))
 
 
 @pytest.mark.parametrize("name", ["ORCID", "ORC", "PAR1", "BZh9"])

@@ -12,7 +12,7 @@ typedef struct {
 
 static bool is_binary(const pt_input_file *input) {
     const char *dot = strrchr(input->name, '.');
-    const bool packed = dot && (!strcasecmp(dot, ".gz") || !strcasecmp(dot, ".zst"));
+    const bool packed = dot && PT_IS_ONE_OF(pt_string_view_of(dot), ".gz", ".zst", ".xz", ".bz2", ".lz4");
     const size_t stem = packed ? (size_t)(dot - input->name) : strlen(input->name);
     return stem >= 4 && !strncasecmp(input->name + stem - 4, ".dat", 4);
 }

@@ -121,7 +121,7 @@ static pt_string_view name_of(converter *rows, const pt_item *item, const char *
 static pt_string_view number_of(converter *rows, const pt_item *item, const char *key) {
     const pt_string_view text = item ? pt_item_text(rows->tree, item) : pt_string_view_of("");
     float value = 0;
-    if (!item || !text.length || (item->kind == PT_ITEM_STRING && !pt_parse_float(text, &value)))
+    if (!item || (item->kind != PT_ITEM_NUMBER && !pt_parse_float(text, &value)))
         refuse(rows, item, key, "a number");
     return text;
 }

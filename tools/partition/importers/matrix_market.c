@@ -26,12 +26,10 @@ static pontis_error *next_words(pt_stream *stream, words *out) {
     pt_string_view line;
     pontis_error *err = pt_stream_line(stream, &line);
     *out = (words){.ended = !line.text};
-    for (size_t start = 0, end = 0; line.text && start < line.length; start = ++end) {
-        while (end < line.length && line.text[end] != ' ' && line.text[end] != '\t') end++;
-        if (end > start && out->count < MAX_WORDS)
-            out->at[out->count] = (pt_string_view){line.text + start, end - start};
-        out->count += end > start;
-    }
+    if (out->ended) return err;
+    pt_scanner tokens = pt_scan(line);
+    for (pt_string_view word; pt_tokens_next(&tokens, &word); out->count++)
+        if (out->count < MAX_WORDS) out->at[out->count] = word;
     return err;
 }
 

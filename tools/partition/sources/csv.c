@@ -2,56 +2,34 @@
 
 #include <fnmatch.h>
 
-/* Reads on until `text` is twice as long, or a chunk. */
-static pontis_error *read_more(pt_csv *csv, pt_buffer *text) {
-    if (text->size >= PT_CSV_MAX_ROW)
-        return PT_ERROR(PT_ELIMIT,
-                        "%s, line %" PRIu64 ": the row is longer than %zu MiB; is a quote left open?",
-                        csv->path, csv->line, PT_CSV_MAX_ROW >> 20);
-    const size_t wanted = PT_MIN(PT_MAX(text->size, PT_CSV_CHUNK_BYTES), PT_CSV_MAX_ROW - text->size);
-    size_t got = 0;
-    pontis_error *err = pt_buffer_reserve(text, text->size + wanted, 1);
-    if (!err) err = pt_stream_read(csv->stream, (char *)text->data + text->size, wanted, &got);
-    text->size += got;
-    csv->ended = got < wanted;
-    return err;
-}
-
 pontis_error *pt_csv_open(const pt_input_file *file, const char *encoding, pt_csv *out) {
     *out = (pt_csv){.path = file->name, .dialect = {.delimiter = ',', .newline = '\n'}, .line = 1};
     pontis_error *err = pt_stream_open_text(file, encoding, &out->stream);
-    if (!err) err = read_more(out, &out->rest);
+    if (!err) err = pt_stream_fill(out->stream, PT_CSV_CHUNK_BYTES);
     if (err) return err;
-    const pt_buffer *start = &out->rest;
-    const char *carriage_return = memchr(start->data, '\r', start->size);
-    if (carriage_return && !memchr(start->data, '\n', start->size) &&
-        (out->ended || carriage_return + 1 < (char *)start->data + start->size))
+    const pt_string_view start = pt_stream_unread(out->stream);
+    const size_t first_line = strcspn(start.text, "\r\n");
+    if (first_line < start.length && !start.text[first_line])
+        return PT_ERROR(
+            PT_EDATA,
+            "%s is not UTF-8 text: line 1 has a NUL byte; name the file's encoding, as in --encoding utf-16",
+            file->name);
+    /* The LF may be the next byte to come. */
+    if (!memchr(start.text, '\n', start.length) && first_line + !out->stream->ended < start.length)
         out->dialect.newline = '\r';
     return NULL;
 }
 
 void pt_csv_close(pt_csv *csv) {
     pt_stream_close(csv->stream);
-    pt_buffer_free(&csv->rest);
 }
 
 pontis_error *pt_csv_peek_line(pt_csv *csv, pt_string_view *line) {
-    for (pt_buffer *rest = &csv->rest;;) {
-        const char *start = (char *)rest->data + csv->taken;
-        const size_t left = rest->size - csv->taken;
-        const char *end = memchr(start, csv->dialect.newline, left);
-        *line = (pt_string_view){left ? start : NULL, end ? (size_t)(end - start) : left};
-        if (end || csv->ended) return NULL;
-        memmove(rest->data, start, left);
-        rest->size = left;
-        csv->taken = 0;
-        pontis_error *err = read_more(csv, rest);
-        if (err) return err;
-    }
+    return pt_stream_peek_line(csv->stream, csv->dialect.newline, line);
 }
 
 void pt_csv_pass_line(pt_csv *csv, pt_string_view line) {
-    csv->taken = PT_MIN(csv->taken + line.length + 1, csv->rest.size);
+    pt_stream_pass_line(csv->stream, line);
     csv->line++;
 }
 
@@ -85,8 +63,8 @@ const char *pt_csv_other_format(pt_string_view line) {
         {{"<*>[ \t]<*>[ \t]*[ \t>\"].", "_:*[ \t]<*>[ \t]*[ \t>\"]."}, BY_RDFLIB("N-Triples")},
         {{"@prefix *", "@base *", "PREFIX *<*>"}, BY_RDFLIB("Turtle")},
         {{"{", "\\[", "{\"*\":*", "\\[{*"},
-         "JSON: give Euler's to --euler, and save any other as CSV, as with python -c \"import pandas; "
-         "pandas.read_json('IN').to_csv('out.csv', index=False)\", adding lines=True for one object a line"},
+         "JSON: give Euler's to --euler, and save any other as Parquet, as with python -c \"import pandas; "
+         "pandas.read_json('IN').to_parquet('out.parquet')\""},
         {{"*_id*,*_labels*,*_start*,*_end*,*_type*"},
          "an export of Neo4j's APOC, with nodes and edges in one table: export it again with {bulkImport: "
          "true}, and give those files to --nodes and --edges"},
@@ -165,8 +143,8 @@ static const char *skip_blanks(pt_dialect dialect, const char *at, const char *e
 }
 
 /* The length of the whole rows at the start of the text. */
-static size_t whole_rows(pt_dialect dialect, const pt_buffer *text) {
-    const char *start = text->data, *end = start + text->size, *row = start;
+static size_t whole_rows(pt_dialect dialect, const char *start, size_t length) {
+    const char *end = start + length, *row = start;
     for (const char *at = start; at < end; at++) {
         const char *quote = has_quotes(dialect) ? memchr(at, '"', (size_t)(end - at)) : NULL;
         const char *newline = memrchr(at, dialect.newline, (size_t)((quote ? quote : end) - at));
@@ -185,23 +163,33 @@ PT_VECTORIZED static size_t count_of(char wanted, const char *text, size_t lengt
     return count;
 }
 
+/* Where it ends does not depend on how much the stream has at hand, so neither does what is inferred from it.
+ */
+static pontis_error *find_chunk(pt_csv *csv, pt_string_view *rows) {
+    for (size_t most = PT_CSV_CHUNK_BYTES; most <= PT_CSV_MAX_ROW; most *= 2) {
+        pontis_error *err = pt_stream_fill(csv->stream, most + 1);
+        *rows = pt_stream_unread(csv->stream);
+        csv->ended = rows->length <= most;
+        if (err || csv->ended) return err;
+        rows->length = whole_rows(csv->dialect, rows->text, most);
+        if (rows->length) return NULL;
+    }
+    return PT_ERROR(PT_ELIMIT, "%s, line %" PRIu64 ": the row is longer than %zu MiB; is a quote left open?",
+                    csv->path, csv->line, PT_CSV_MAX_ROW >> 20);
+}
+
 pontis_error *pt_csv_next_chunk(pt_csv *csv, pt_csv_chunk *chunk) {
     pt_buffer *text = &chunk->text;
     chunk->dialect = csv->dialect;
     chunk->number = csv->chunk_count++;
     chunk->line = csv->line;
     chunk->at = text->size = 0;
-    pontis_error *err =
-        pt_buffer_append(text, (char *)csv->rest.data + csv->taken, csv->rest.size - csv->taken);
-    size_t length = 0;
-    while (!err && !csv->ended && !(length = whole_rows(csv->dialect, text))) err = read_more(csv, text);
-    if (!err && csv->ended) {
-        if (text->size) err = pt_buffer_append(text, &csv->dialect.newline, 1);
-        length = text->size;
-    }
-    csv->rest.size = csv->taken = 0;
-    if (!err) err = pt_buffer_append(&csv->rest, (char *)text->data + length, text->size - length);
-    text->size = err ? 0 : length;
+    pt_string_view rows;
+    pontis_error *err = find_chunk(csv, &rows);
+    if (!err) err = pt_buffer_append(text, rows.text, rows.length);
+    csv->stream->taken += text->size;
+    if (!err && csv->ended && text->size) err = pt_buffer_append(text, &csv->dialect.newline, 1);
+    if (err) text->size = 0;
     csv->line += count_of(csv->dialect.newline, text->data, text->size);
     return err;
 }

@@ -21,8 +21,6 @@ typedef struct {
     const char *path;
     pt_stream *stream;
     pt_dialect dialect;
-    pt_buffer rest; /* read, and from `taken` on in no chunk yet */
-    size_t taken;
     bool ended;
     uint64_t line, chunk_count;
 } pt_csv;

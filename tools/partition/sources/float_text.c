@@ -6,8 +6,6 @@
 #define EXACT_DIGITS 15 /* in a double */
 #define EXACT_POWERS 22
 #define FLOAT_DROPS_BITS 29
-#define FEWEST_DIGITS 6 /* all that a float keeps of any decimal */
-#define MAX_DIGITS 9    /* enough for any float */
 
 static const double powers[EXACT_POWERS + 1] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                                 1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
@@ -62,7 +60,6 @@ bool pt_parse_float(pt_string_view token, float *out) {
 }
 
 char *pt_write_decimal(uint64_t digits, int decimals, char *at) {
-    for (; decimals && digits % 10 == 0; decimals--) digits /= 10;
     char reversed[24];
     int count = 0;
     for (; digits || count <= decimals; digits /= 10) reversed[count++] = (char)('0' + digits % 10);
@@ -73,33 +70,18 @@ char *pt_write_decimal(uint64_t digits, int decimals, char *at) {
     return at;
 }
 
-/* Tries ever more digits, so that 0.1 stays 0.1. NULL if the number is too small for exact powers. */
-static char *write_fraction(float size, char *at) {
-    int decimals = 0;
-    while (decimals <= EXACT_POWERS && size * powers[decimals] < powers[FEWEST_DIGITS - 1]) decimals++;
-    const int exponent = decimals - (FEWEST_DIGITS - 1); /* the first digit is worth 10^-exponent */
-    for (int count = FEWEST_DIGITS; count <= MAX_DIGITS && decimals <= EXACT_POWERS; count++, decimals++) {
-        const uint64_t digits = (uint64_t)llrint(size * powers[decimals]);
-        float back = 0;
-        if (!scale_exactly(digits, -decimals, &back) || back != size) continue;
-        if (decimals < EXACT_DIGITS && exponent < FEWEST_DIGITS)
-            return pt_write_decimal(digits, decimals, at);
-        const int carried = (double)digits == powers[count];
-        at = stpcpy(pt_write_decimal(digits, count - 1 + carried, at), "e-");
-        return pt_write_decimal((uint64_t)(exponent - carried), 0, at);
-    }
-    return NULL;
-}
-
+/* Tries ever more decimals, so that 0.1 stays 0.1. */
 size_t pt_write_float(float value, char text[static 24]) {
     const float size = fabsf(value);
     char *at = text;
     if (signbit(value) && !isnan(value)) *at++ = '-';
-    char *end = NULL;
-    if (size < 0x1p63F)
-        end =
-            (float)(int64_t)size == size ? pt_write_decimal((uint64_t)size, 0, at) : write_fraction(size, at);
-    if (!end) end = stpcpy(at, pt_float_text(size).text);
-    *end = '\0';
-    return (size_t)(end - text);
+    for (int decimals = 0; decimals < EXACT_DIGITS && size < 0x1p63F; decimals++) {
+        const uint64_t digits = (uint64_t)llrint(size * powers[decimals]);
+        float back = 0;
+        if (!scale_exactly(digits, -decimals, &back) || back != size) continue;
+        at = pt_write_decimal(digits, decimals, at);
+        *at = '\0';
+        return (size_t)(at - text);
+    }
+    return (size_t)(stpcpy(at, pt_float_text(size).text) - text);
 }

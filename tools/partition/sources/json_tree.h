@@ -9,7 +9,7 @@
 
 typedef enum {
     PT_ITEM_NULL,
-    PT_ITEM_BOOLEAN,
+    PT_ITEM_BOOLEAN, /* its text is "true" or "false", in any letter case */
     PT_ITEM_NUMBER,
     PT_ITEM_STRING,
     PT_ITEM_LIST,

@@ -1,18 +1,16 @@
 #include "tools/partition/sources/stream.h"
 
 #define ZLIB_CONST
-#include <errno.h>
+#include <archive.h>
 #include <iconv.h>
 #include <zlib.h>
-#include <zstd.h>
-#include <zstd_errors.h>
 
 #include "common/base/stop.h"
 #include "common/io/file.h"
 
 #define GZIP_ONLY (MAX_WBITS + 16)
-#define BYTES(literal)                                                                                       \
-    { literal, sizeof(literal) - 1 }
+#define LZ4_FLAGS_AT 4
+#define LZ4_INDEPENDENT 0x20
 #define SAMPLE_BYTES 4096
 #define NO_CONVERTER ((iconv_t)-1)
 
@@ -64,22 +62,30 @@ pontis_error *pt_stream_at_line(const pt_stream *stream, pontis_error *err) {
     return err ? pt_error_prefix(err, "%s, line %" PRIu64, stream->name, stream->line) : NULL;
 }
 
-pontis_error *pt_stream_line(pt_stream *stream, pt_string_view *line) {
-    *line = (pt_string_view){0};
-    pt_string_view rest = pt_stream_unread(stream);
-    const char *end = NULL;
-    while (!(end = memchr(rest.text, '\n', rest.length)) && !stream->ended) {
+pontis_error *pt_stream_peek_line(pt_stream *stream, char newline, pt_string_view *line) {
+    for (;;) {
+        const pt_string_view rest = pt_stream_unread(stream);
+        const char *end = memchr(rest.text, newline, rest.length);
+        *line =
+            (pt_string_view){rest.length ? rest.text : NULL, end ? (size_t)(end - rest.text) : rest.length};
+        if (end || stream->ended) return NULL;
         if (rest.length >= PT_MAX_LINE)
-            return PT_ERROR(PT_ELIMIT, "%s, line %" PRIu64 ": the line is longer than %zu MiB", stream->name,
+            return PT_ERROR(PT_ELIMIT, "%s, line %" PRIu64 ": the row is longer than %zu MiB", stream->name,
                             stream->line + 1, PT_MAX_LINE >> 20);
-        pontis_error *err = pt_stream_fill(stream, 2 * rest.length + 1);
+        pontis_error *err = pt_stream_fill(stream, PT_MIN(2 * rest.length + 1, PT_MAX_LINE));
         if (err) return err;
-        rest = pt_stream_unread(stream);
     }
-    if (!rest.length) return NULL;
-    *line = (pt_string_view){rest.text, end ? (size_t)(end - rest.text) : rest.length};
-    stream->taken += line->length + (end != NULL);
+}
+
+void pt_stream_pass_line(pt_stream *stream, pt_string_view line) {
+    stream->taken = PT_MIN(stream->taken + line.length + 1, stream->window.size);
     stream->line++;
+}
+
+pontis_error *pt_stream_line(pt_stream *stream, pt_string_view *line) {
+    pontis_error *err = pt_stream_peek_line(stream, '\n', line);
+    if (err || !line->text) return err;
+    pt_stream_pass_line(stream, *line);
     while (line->length && line->text[line->length - 1] == '\r') line->length--;
     return NULL;
 }
@@ -94,19 +100,15 @@ typedef struct {
     const pt_spool *spooled;
 } stored_bytes;
 
-/* Adds the count of bytes to *total. */
-static pontis_error *read_stored(pt_stream *stream, char *into, size_t wanted, size_t *total) {
+static pontis_error *read_stored(pt_stream *stream) {
     const stored_bytes *self = (stored_bytes *)stream;
-    const uint64_t at = stream->position, bytes = PT_MIN(wanted, stream->size - at);
-    *total += bytes;
+    const uint64_t at = stream->position, bytes = PT_MIN(PT_STREAM_BLOCK, stream->size - at);
+    char *into = window_end(stream);
+    stream->window.size += bytes;
     stream->position += bytes;
     stream->ended = stream->position == stream->size;
     return self->spooled ? pt_spool_read(self->spooled, at, into, bytes)
                          : pt_input_read(self->input, at, into, bytes);
-}
-
-static pontis_error *produce_stored(pt_stream *stream) {
-    return read_stored(stream, window_end(stream), PT_STREAM_BLOCK, &stream->window.size);
 }
 
 static void release_stored(pt_stream *stream) {
@@ -114,7 +116,7 @@ static void release_stored(pt_stream *stream) {
 }
 
 static pontis_error *open_stored(const pt_input_file *file, pt_stream **out) {
-    stored_bytes *self = pt_stream_push(out, sizeof *self, file->name, produce_stored);
+    stored_bytes *self = pt_stream_push(out, sizeof *self, file->name, read_stored);
     if (!self) return pt_out_of_memory();
     self->spooled = file->spooled;
     self->stream.release = release_stored;
@@ -123,36 +125,64 @@ static pontis_error *open_stored(const pt_input_file *file, pt_stream **out) {
     return err;
 }
 
-pontis_error *pt_stream_read(pt_stream *stream, char *into, size_t wanted, size_t *got) {
-    for (*got = 0;;) {
-        const pt_string_view unread = pt_stream_unread(stream);
-        const size_t bytes = PT_MIN(unread.length, wanted - *got);
-        memcpy(into + *got, unread.text, bytes);
-        stream->taken += bytes;
-        *got += bytes;
-        if (*got == wanted || stream->ended) return NULL;
-        /* A plain file need not be copied through the window. */
-        if (stream->produce == produce_stored) return read_stored(stream, into + *got, wanted - *got, got);
-        pontis_error *err = pt_stream_fill(stream, 1);
-        if (err) return err;
-    }
+static bool has_at(pt_string_view bytes, size_t offset, const char *magic) {
+    return bytes.length >= offset + strlen(magic) && !memcmp(bytes.text + offset, magic, strlen(magic));
 }
 
-/* gzip or zstd. A file may be several members or frames, one after another. */
+typedef struct {
+    const char *name, *magic;
+    size_t offset;
+    int filter;
+} codec;
+
+static const codec *codec_of(pt_string_view start) {
+    static const codec codecs[] = {
+        {"gzip", "\x1f\x8b\x08", 0, ARCHIVE_FILTER_GZIP},
+        {"zstd", "\x28\xb5\x2f\xfd", 0, ARCHIVE_FILTER_ZSTD},
+        {"zstd", "\x2a\x4d\x18", 1, ARCHIVE_FILTER_ZSTD}, /* a skippable frame */
+        {"xz", "\xfd\x37zXZ", 0, ARCHIVE_FILTER_XZ},
+        {"bzip2", "1AY&SY", 4, ARCHIVE_FILTER_BZIP2},
+        {"bzip2", "\x17rE8P\x90", 4, ARCHIVE_FILTER_BZIP2}, /* an empty stream */
+        {"lz4", "\x04\x22\x4d\x18", 0, ARCHIVE_FILTER_LZ4},
+    };
+    for (size_t i = 0; i < PT_COUNT(codecs); i++)
+        if (has_at(start, codecs[i].offset, codecs[i].magic)) return &codecs[i];
+    return NULL;
+}
+
+/* A file may be several members or frames, one after another. */
 typedef struct {
     pt_stream stream;
-    bool inside_member;
-    ZSTD_DStream *zstd; /* NULL for gzip */
+    const codec *codec;
+    bool wanted_more;   /* than the file has */
+    bool linked_blocks; /* of lz4 */
+    struct archive *archive;
+    pontis_error *read_error;
     z_stream gzip;
 } unpacker;
 
-static pontis_error *step_gzip(unpacker *self, pt_string_view packed) {
-    pt_stream *stream = &self->stream;
-    if (!self->inside_member && !*packed.text) { /* tapes and some uploaders pad the file */
-        stream->source->taken++;
-        return NULL;
-    }
+static pontis_error *damage(unpacker *self, const char *detail) {
+    if (self->read_error) return pt_error_copy(self->read_error);
+    if (detail && strstr(detail, "requires too much memory"))
+        return PT_ERROR(
+            PT_ELIMIT, "%s: the zstd data needs a window of over 128 MiB: pipe it in from zstd -dc --long=31",
+            self->stream.name);
+    return PT_ERROR(PT_EDATA, "%s: the %s data is %s (%s)", self->stream.name, self->codec->name,
+                    self->wanted_more ? "truncated" : "damaged",
+                    detail ? detail : "it stops within a member");
+}
+
+/* libarchive does not check gzip's CRC, nor tell where a member ends so that we could. zlib does check. */
+static pontis_error *unpack_gzip(pt_stream *stream) {
+    unpacker *self = (unpacker *)stream;
     z_stream *gzip = &self->gzip;
+    pontis_error *err = pt_stream_fill(stream->source, 1);
+    const pt_string_view packed = pt_stream_unread(stream->source);
+    if (err || (!gzip->total_in && !*packed.text)) { /* tapes and some uploaders pad the file */
+        stream->ended = !packed.length;
+        stream->source->taken += !stream->ended;
+        return err;
+    }
     gzip->next_in = (const Bytef *)packed.text;
     gzip->avail_in = (uInt)packed.length;
     gzip->next_out = (Bytef *)window_end(stream);
@@ -160,46 +190,47 @@ static pontis_error *step_gzip(unpacker *self, pt_string_view packed) {
     const int status = inflate(gzip, Z_NO_FLUSH);
     stream->source->taken += packed.length - gzip->avail_in;
     stream->window.size += PT_STREAM_BLOCK - gzip->avail_out;
-    self->inside_member = status != Z_STREAM_END;
+    self->wanted_more = status == Z_BUF_ERROR;
     if (status == Z_STREAM_END) inflateReset(gzip);
-    if (status == Z_STREAM_END || status == Z_OK || status == Z_BUF_ERROR) return NULL;
-    return status == Z_MEM_ERROR ? pt_out_of_memory()
-                                 : PT_ERROR(PT_EDATA, "%s: the gzip data is damaged", stream->name);
+    if (status == Z_STREAM_END || status == Z_OK) return NULL;
+    return status == Z_MEM_ERROR ? pt_out_of_memory() : damage(self, gzip->msg);
 }
 
-static pontis_error *step_zstd(unpacker *self, pt_string_view packed) {
-    pt_stream *stream = &self->stream;
-    ZSTD_inBuffer in = {.src = packed.text, .size = packed.length};
-    ZSTD_outBuffer out = {.dst = window_end(stream), .size = PT_STREAM_BLOCK};
-    const size_t wanted = ZSTD_decompressStream(self->zstd, &out, &in);
-    stream->source->taken += in.pos;
-    stream->window.size += out.pos;
-    self->inside_member = wanted != 0;
-    if (!ZSTD_isError(wanted)) return NULL;
-    if (ZSTD_getErrorCode(wanted) == ZSTD_error_memory_allocation) return pt_out_of_memory();
-    if (ZSTD_getErrorCode(wanted) == ZSTD_error_frameParameter_windowTooLarge)
-        return PT_ERROR(
-            PT_ELIMIT, "%s: the zstd data needs a window of over 128 MiB: pipe it in from zstd -dc --long=31",
-            stream->name);
-    return PT_ERROR(PT_EDATA, "%s: the zstd data is damaged (%s)", stream->name, ZSTD_getErrorName(wanted));
+static la_ssize_t feed_archive(struct archive *archive, void *context, const void **bytes) {
+    (void)archive;
+    unpacker *self = context;
+    pt_stream *source = self->stream.source;
+    if (!self->read_error) self->read_error = pt_stream_fill(source, 1);
+    const pt_string_view packed = pt_stream_unread(source);
+    *bytes = packed.text;
+    source->taken += packed.length;
+    self->wanted_more = !packed.length;
+    return self->read_error ? ARCHIVE_FATAL : (la_ssize_t)packed.length;
 }
 
-static pontis_error *unpack(pt_stream *stream) {
+static pontis_error *unpack_archive(pt_stream *stream) {
     unpacker *self = (unpacker *)stream;
-    pontis_error *err = pt_stream_fill(stream->source, 1);
-    const pt_string_view packed = pt_stream_unread(stream->source);
-    const size_t before = stream->window.size;
-    stream->ended = !packed.length && !self->inside_member;
-    if (err || stream->ended) return err;
-    err = self->zstd ? step_zstd(self, packed) : step_gzip(self, packed);
-    if (!err && !packed.length && stream->window.size == before && self->inside_member)
-        err = PT_ERROR(PT_EDATA, "%s: the %s data is truncated", stream->name, self->zstd ? "zstd" : "gzip");
-    return err;
+    const la_ssize_t got = archive_read_data(self->archive, window_end(stream), PT_STREAM_BLOCK);
+    if (got < 0) return damage(self, archive_error_string(self->archive));
+    /* libarchive keeps only one earlier block of lz4, and copies zeros for what lies before a short one. */
+    if (self->linked_blocks && memchr(window_end(stream), 0, (size_t)got))
+        return PT_ERROR(PT_EUNSUPPORTED,
+                        "%s has linked lz4 blocks that cannot be unpacked safely: pipe it in from lz4 -dc",
+                        stream->name);
+    stream->window.size += (size_t)got;
+    stream->ended = !got;
+    /* For bzip2 and lz4 libarchive stops without a word at bytes that are no member. It takes four of them
+     * for lz4, so only its asking for more shows that it has reached the end. It also stops after an empty
+     * lz4 frame. */
+    const bool is_whole = (uint64_t)archive_filter_bytes(self->archive, -1) == stream->size &&
+                          (self->wanted_more || !archive_filter_bytes(self->archive, 0));
+    return got || is_whole ? NULL : damage(self, "a member is followed by other bytes, or is empty");
 }
 
 static void release_unpacker(pt_stream *stream) {
     unpacker *self = (unpacker *)stream;
-    ZSTD_freeDStream(self->zstd);
+    archive_read_free(self->archive);
+    pt_error_free(self->read_error);
     inflateEnd(&self->gzip);
 }
 
@@ -208,24 +239,24 @@ pontis_error *pt_stream_open(const pt_input_file *file, pt_stream **out) {
     if (file->open) return file->open(file, out);
     pontis_error *err = open_stored(file, out);
     if (!err) err = pt_stream_fill(*out, PT_STREAM_BLOCK);
-    if (err) return err;
-    const pt_string_view start = pt_stream_unread(*out);
-    uint32_t magic = 0;
-    memcpy(&magic, start.text, PT_MIN(start.length, sizeof magic));
-    const bool gzip = (magic & 0xffffff) == 0x088b1f;
-    const bool zstd =
-        magic == ZSTD_MAGICNUMBER || (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
-    if (!gzip && !zstd) return NULL;
-    unpacker *self = pt_stream_push(out, sizeof *self, file->name, unpack);
+    const codec *packing = err ? NULL : codec_of(pt_stream_unread(*out));
+    if (!packing) return err;
+    const bool gzip = packing->filter == ARCHIVE_FILTER_GZIP;
+    unpacker *self = pt_stream_push(out, sizeof *self, file->name, gzip ? unpack_gzip : unpack_archive);
     if (!self) return pt_out_of_memory();
+    self->codec = packing;
+    self->linked_blocks = packing->filter == ARCHIVE_FILTER_LZ4 &&
+                          !(pt_stream_unread(self->stream.source).text[LZ4_FLAGS_AT] & LZ4_INDEPENDENT);
     self->stream.release = release_unpacker;
-    if (zstd) self->zstd = ZSTD_createDStream();
-    const bool ready = zstd ? self->zstd != NULL : inflateInit2(&self->gzip, GZIP_ONLY) == Z_OK;
-    return ready ? NULL : pt_out_of_memory();
-}
-
-static bool has_at(pt_string_view bytes, size_t offset, pt_string_view wanted) {
-    return bytes.length >= offset + wanted.length && !memcmp(bytes.text + offset, wanted.text, wanted.length);
+    if (gzip) return inflateInit2(&self->gzip, GZIP_ONLY) == Z_OK ? NULL : pt_out_of_memory();
+    struct archive *archive = self->archive = archive_read_new();
+    struct archive_entry *entry = NULL;
+    if (!archive) return pt_out_of_memory();
+    const bool failed = archive_read_set_format(archive, ARCHIVE_FORMAT_RAW) ||
+                        archive_read_append_filter(archive, packing->filter) ||
+                        archive_read_open(archive, self, NULL, feed_archive, NULL) ||
+                        archive_read_next_header(archive, &entry);
+    return failed ? damage(self, archive_error_string(archive)) : NULL;
 }
 
 /* A magic number counts only in binary data, since a table may start with "ORCID" or the gene PAR1. The bytes
@@ -238,69 +269,44 @@ static bool is_binary(pt_string_view start) {
     return false;
 }
 
-static const char *other_format(const char *name, pt_string_view start) {
-    static const struct {
-        pt_string_view magic;
+static const char *other_format(const pt_stream *stream) {
+    static const char *const typed =
+        "a Parquet or Arrow file: give it, uncompressed, to --nodes, --edges or --triples";
+    const struct {
+        const char *magic;
         size_t offset;
         const char *advice;
     } formats[] = {
-        {BYTES("PAR1"), 0,
-         "a Parquet file: save the table as CSV, as with "
-         "duckdb -c \"COPY (SELECT * FROM 'in.parquet') TO 'out.csv' (HEADER)\""},
-        {BYTES("ORC"), 0,
-         "an ORC file: save the table as CSV, as with "
-         "python -c \"import pandas; pandas.read_orc('in.orc').to_csv('out.csv', index=False)\""},
-        {BYTES("ARROW1"), 0, "an Arrow or Feather file: save the table as CSV"},
-        {BYTES("Obj\x01"), 0, "an Avro file: save the table as CSV"},
-        {BYTES("SQLite format 3"), 0, "an SQLite database: pipe a table in from sqlite3 -csv -header"},
-        {BYTES("\x89HDF"), 0, "an HDF5 file: save its arrays with numpy.save(), for --numpy"},
-        {BYTES("\x93NUMPY"), 0, "a NumPy array: give its folder to --numpy"},
-        {BYTES("PK\x03\x04"), 0, "a zip archive or a spreadsheet: save the table as CSV, or unzip it"},
-        {BYTES("\xd0\xcf\x11\xe0"), 0, "an Excel workbook (.xls): save the table as CSV"},
-        {BYTES("ustar"), 257, "a tar archive: unpack it with tar -xf"},
-        {BYTES("\xfd\x37zXZ"), 0, "compressed with xz: unpack it, or pipe it in from xz -dc"},
-        {BYTES("BZh"), 0, "compressed with bzip2: unpack it, or pipe it in from bzip2 -dc"},
-        {BYTES("\x04\x22\x4d\x18"), 0, "compressed with lz4: unpack it, or pipe it in from lz4 -dc"},
-        {BYTES("\x1f\x8b"), 0, "compressed twice: unpack it once"},
+        {"PAR1", 0, typed},
+        {"ARROW1", 0, typed},
+        {"ORC", 0,
+         "an ORC file: save the table as Parquet, as with "
+         "python -c \"import pandas; pandas.read_orc('in.orc').to_parquet('out.parquet')\""},
+        {"Obj\x01", 0, "an Avro file: save the table as Parquet or CSV"},
+        {"SQLite format 3", 0, "an SQLite database: pipe a table in from sqlite3 -csv -header"},
+        {"\x89HDF", 0, "an HDF5 file: save its arrays with numpy.save(), for --numpy"},
+        {"\x93NUMPY", 0, "a NumPy array: give its folder to --numpy"},
+        {"PK\x03\x04", 0, "a zip archive or a spreadsheet: save the table as CSV, or unzip it"},
+        {"\xd0\xcf\x11\xe0", 0, "an Excel workbook (.xls): save the table as CSV"},
+        {"ustar", 257, "a tar archive: unpack it with tar -xf"},
     };
+    const pt_string_view start = pt_stream_unread(stream);
     for (size_t i = 0; i < PT_COUNT(formats); i++)
         if (has_at(start, formats[i].offset, formats[i].magic) && is_binary(start)) return formats[i].advice;
+    if (codec_of(start)) return "compressed twice: unpack it once";
     /* Hadoop's framing has no magic number. */
-    const char *suffix = strrchr(name, '.');
-    if (suffix && !strcmp(suffix, ".snappy"))
-        return "compressed with snappy: pipe it in from hadoop fs -text, or write it with gzip or zstd";
-    if (suffix && !strcmp(suffix, ".lz4"))
-        return "compressed with lz4: pipe it in from hadoop fs -text, or write it with gzip or zstd";
+    const char *suffix = strrchr(stream->name, '.');
+    if (suffix && !stream->source && (!strcmp(suffix, ".snappy") || !strcmp(suffix, ".lz4")))
+        return "compressed with snappy, or with lz4 in an old framing: pipe it in from hadoop fs -text or "
+               "lz4 -dc";
     return NULL;
 }
 
-/* Gives the encoding that a byte order mark names. There may be several: a program that adds one may not have
- * seen the one that was there. */
-static const char *take_marks(pt_stream *input) {
-    static const struct {
-        pt_string_view mark;
-        const char *encoding;
-    } marks[] = {{BYTES(PT_BYTE_ORDER_MARK), "UTF-8"},
-                 {BYTES("\xff\xfe\0\0"), "UTF-32LE"},
-                 {BYTES("\0\0\xfe\xff"), "UTF-32BE"},
-                 {BYTES("\xff\xfe"), "UTF-16LE"},
-                 {BYTES("\xfe\xff"), "UTF-16BE"}};
-    for (size_t i = 0; i < PT_COUNT(marks); i++) {
-        if (!has_at(pt_stream_unread(input), 0, marks[i].mark)) continue;
-        while (has_at(pt_stream_unread(input), 0, marks[i].mark)) input->taken += marks[i].mark.length;
-        return marks[i].encoding;
-    }
-    return NULL;
-}
-
-/* Digits, delimiters and line ends have a NUL in UTF-16, always on the same side. */
-static const char *unmarked_utf16(pt_string_view start) {
-    const size_t units = PT_MIN(start.length, SAMPLE_BYTES) / 2;
-    size_t nuls[2] = {0};
-    for (size_t i = 0; i < 2 * units; i++) nuls[i % 2] += !start.text[i];
-    const size_t most = PT_MAX(nuls[0], nuls[1]), fewest = PT_MIN(nuls[0], nuls[1]);
-    if (most < 3 || most < units / 4 || fewest > most / 4) return NULL;
-    return most == nuls[1] ? "UTF-16LE" : "UTF-16BE";
+/* There may be several: a program that adds a byte order mark may not have seen the one that was there. */
+static bool take_marks(pt_stream *input) {
+    const size_t before = input->taken;
+    while (has_at(pt_stream_unread(input), 0, PT_BYTE_ORDER_MARK)) input->taken += strlen(PT_BYTE_ORDER_MARK);
+    return input->taken > before;
 }
 
 typedef struct {
@@ -326,7 +332,8 @@ static pontis_error *decode(pt_stream *stream) {
     for (const char *at = start; at < to; at++) self->lines += *at == '\n';
     if (problem == EILSEQ || (problem == EINVAL && left == unread.length))
         return PT_ERROR(PT_EDATA, "%s, line %" PRIu64 ": %s %s", stream->name, self->lines + 1,
-                        problem == EILSEQ ? "the text is not" : "the file ends within a character of",
+                        problem == EILSEQ ? "the text is not in the --encoding"
+                                          : "the file ends within a character of the --encoding",
                         self->encoding);
     return NULL;
 }
@@ -335,31 +342,21 @@ static void release_decoder(pt_stream *stream) {
     iconv_close(((decoder *)stream)->converter);
 }
 
-/* Python's names, such as latin-1 and utf-16-le, are iconv's but for the dashes. */
-static iconv_t open_converter(const char *encoding) {
-    iconv_t converter = *encoding ? iconv_open("UTF-8", encoding) : NO_CONVERTER;
-    char plain[32] = "";
-    for (size_t length = 0; *encoding && length + 1 < sizeof plain; encoding++)
-        if (*encoding != '-' && *encoding != '_') plain[length++] = *encoding;
-    return converter == NO_CONVERTER && *plain ? iconv_open("UTF-8", plain) : converter;
-}
-
 pontis_error *pt_stream_open_text(const pt_input_file *file, const char *encoding, pt_stream **out) {
     pontis_error *err = pt_stream_open(file, out);
     if (!err) err = pt_stream_fill(*out, PT_STREAM_BLOCK);
     if (err || file->open) return err;
-    const char *advice = other_format(file->name, pt_stream_unread(*out));
+    const char *advice = other_format(*out);
     if (advice) return PT_ERROR(PT_EDATA, "%s is %s", file->name, advice);
-    const char *evident = take_marks(*out);
-    if (!evident) evident = unmarked_utf16(pt_stream_unread(*out));
-    if (evident) encoding = evident;
-    if (!encoding || !strcasecmp(encoding, "UTF-8") || !strcasecmp(encoding, "UTF-8-sig")) return NULL;
+    if (take_marks(*out) || !encoding) return NULL; /* the mark says that it is UTF-8 */
     decoder *self = pt_stream_push(out, sizeof *self, file->name, decode);
     if (!self) return pt_out_of_memory();
     self->encoding = encoding;
-    self->converter = open_converter(encoding);
+    self->converter = iconv_open("UTF-8", encoding);
     if (self->converter == NO_CONVERTER)
         return PT_ERROR(PT_EINVAL, "--encoding: \"%s\" is unknown; iconv --list shows the names", encoding);
     self->stream.release = release_decoder;
-    return pt_stream_fill(*out, PT_STREAM_BLOCK);
+    err = pt_stream_fill(*out, PT_STREAM_BLOCK);
+    take_marks(*out);
+    return err;
 }

@@ -1,4 +1,4 @@
-/* The bytes of an input in order: unpacked if they are gzip or zstd, and as UTF-8 if they are text.
+/* The bytes of an input in order: unpacked if they are compressed, and as UTF-8 if they are text.
  *
  * A stream keeps a window of bytes that have been produced and not yet taken. It produces more from a file,
  * or by filtering another stream. Memory grows only with what has arrived, never with a length that an input
@@ -20,7 +20,7 @@ struct pt_stream {
     pt_buffer window; /* unread from `taken` on, and followed by a NUL */
     size_t taken;
     bool ended;              /* the window holds all that is left */
-    uint64_t line;           /* how many pt_stream_line() has taken */
+    uint64_t line;           /* how many have been passed */
     uint64_t size, position; /* for a progress bar: bytes as they are stored */
     pt_progress *progress;   /* if set, pt_stream_fill() advances it */
 
@@ -42,8 +42,8 @@ typedef struct pt_input_file {
 
 /* The file is kept. Close *out in any case. */
 pontis_error *pt_stream_open(const pt_input_file *file, pt_stream **out);
-/* Also converts from `encoding`, or if that is NULL from UTF-16 or UTF-32, drops a byte order mark, and fills
- * the window. Known formats that are not text, such as Parquet, are refused by name. */
+/* Also converts from `encoding` unless that is NULL, drops a byte order mark, and fills the window. Known
+ * formats that are not text, such as ORC, are refused by name. */
 pontis_error *pt_stream_open_text(const pt_input_file *file, const char *encoding, pt_stream **out);
 /* Replaces *stream, which may be NULL, with a zeroed one of `bytes` that has it as its source. Gives the new
  * one, or NULL when memory runs out. */
@@ -54,9 +54,10 @@ void pt_stream_close(pt_stream *stream);
 pt_string_view pt_stream_unread(const pt_stream *stream);
 /* Reads on until `wanted` bytes are unread or the stream has ended. The window may move. */
 pontis_error *pt_stream_fill(pt_stream *stream, size_t wanted);
-/* Fewer than `wanted` bytes mean that it has ended. */
-pontis_error *pt_stream_read(pt_stream *stream, char *into, size_t wanted, size_t *got);
-/* Takes a line, without its end; it lasts until the next call. The text is NULL when there are no more. */
+/* The next line, without `newline`; it lasts until the next call. The text is NULL when there are no more. */
+pontis_error *pt_stream_peek_line(pt_stream *stream, char newline, pt_string_view *line);
+void pt_stream_pass_line(pt_stream *stream, pt_string_view line);
+/* Does both, for lines that end in LF or CR LF. */
 pontis_error *pt_stream_line(pt_stream *stream, pt_string_view *line);
 /* Puts "PATH, line N" before an error. */
 pontis_error *pt_stream_at_line(const pt_stream *stream, pontis_error *err);
