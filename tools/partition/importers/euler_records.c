@@ -20,7 +20,8 @@ typedef struct {
     pontis_error *err;
     pt_string_view ids[2]; /* of the node or the edge, as far as they are known */
     bool is_node;
-    pt_buffer text, cells; /* pt_stored_cell, of which only the lengths are set; column 0 starts a row */
+    pt_buffer cells; /* pt_stored_cell; column 0 starts a row */
+    pt_buffer lists; /* their text, with room for the whole record so that it never moves */
 
     pt_entity entity; /* of the current row */
     uint64_t row_number;
@@ -126,25 +127,17 @@ static pt_string_view number_of(converter *rows, const pt_item *item, const char
     return text;
 }
 
-static void add_text(converter *rows, pt_string_view text) {
-    if (!rows->err) rows->err = pt_buffer_append(&rows->text, text.text, text.length);
-}
-
-/* Its text is what has been added since `start`. */
-static void end_cell(converter *rows, uint32_t column, size_t start) {
-    const pt_stored_cell cell = {.column = column, .text.length = rows->text.size - start};
-    if (!rows->err) rows->err = pt_buffer_append(&rows->cells, &cell, sizeof cell);
+static void add_cell(converter *rows, uint32_t column, pt_string_view text) {
+    const pt_stored_cell cell = {column, text};
+    if (!rows->err && text.length) rows->err = pt_buffer_append(&rows->cells, &cell, sizeof cell);
 }
 
 /* `cells` are the one or two ids, the type and the weight. */
 static void begin_row(converter *rows, pt_entity entity, const pt_string_view *cells) {
     rows->entity = entity;
     rows->row_number++;
-    for (uint32_t column = 0; column < pt_euler_fixed_columns(entity); column++) {
-        const size_t start = rows->text.size;
-        add_text(rows, cells[column]);
-        end_cell(rows, column, start);
-    }
+    for (uint32_t column = 0; column < pt_euler_fixed_columns(entity); column++)
+        add_cell(rows, column, cells[column]);
 }
 
 /* Asks the shared list only the first time. */
@@ -189,14 +182,17 @@ static pontis_error *claim_column(converter *rows, pt_euler_kind kind, pt_string
 
 /* A lone number is a list of one. Whole floats lose their ".0", as in a .dat file, since they may name
  * classes. */
-static void add_list(converter *rows, pt_euler_kind kind, const char *name, const pt_item *value) {
-    const pt_item *first = value + (value->kind == PT_ITEM_LIST);
-    for (const pt_item *item = first; is_within(rows, item, value); item = pt_item_after(item)) {
-        if (item != first) add_text(rows, (pt_string_view){" ", 1});
-        const pt_string_view number = number_of(rows, item, name);
-        add_text(rows,
-                 kind == PT_EULER_SPARSE ? name_of(rows, item, name) : pt_without_zero_fraction(number));
+static pt_string_view join_list(converter *rows, pt_euler_kind kind, const char *name, const pt_item *value) {
+    char *start = (char *)rows->lists.data + rows->lists.size, *at = start;
+    for (const pt_item *item = value + (value->kind == PT_ITEM_LIST); is_within(rows, item, value);
+         item = pt_item_after(item)) {
+        pt_string_view number = number_of(rows, item, name);
+        number = kind == PT_EULER_SPARSE ? name_of(rows, item, name) : pt_without_zero_fraction(number);
+        if (at > start) *at++ = ' ';
+        at = mempcpy(at, number.text, number.length);
     }
+    rows->lists.size += (size_t)(at - start);
+    return (pt_string_view){start, (size_t)(at - start)};
 }
 
 static void add_feature(converter *rows, pt_euler_kind kind, pt_string_view name, const pt_item *value) {
@@ -204,22 +200,17 @@ static void add_feature(converter *rows, pt_euler_kind kind, pt_string_view name
     if (!rows->err) rows->err = claim_column(rows, kind, name, &column);
     if (rows->err || value->kind == PT_ITEM_NULL) return;
     const char *key = (const char *)rows->name.data + rows->name.size - 1 - name.length;
-    const size_t start = rows->text.size;
     if (kind != PT_EULER_BINARY)
-        add_list(rows, kind, key, value);
+        add_cell(rows, column, join_list(rows, kind, key, value));
     else if (require(rows, value, key, PT_ITEM_STRING))
-        add_text(rows, pt_item_text(rows->tree, value));
-    if (rows->text.size > start) end_cell(rows, column, start);
+        add_cell(rows, column, pt_item_text(rows->tree, value));
 }
 
 static pontis_error *store_rows(converter *rows, uint64_t line) {
-    pt_stored_cell *cells = rows->cells.data;
+    const pt_stored_cell *cells = rows->cells.data;
     const size_t count = rows->cells.size / sizeof *cells;
-    const char *text = rows->text.data;
     pontis_error *err = NULL;
     for (size_t first = 0, i = 0; !err && i < count; i++) {
-        cells[i].text.text = text;
-        text += cells[i].text.length;
         if (i + 1 < count && cells[i + 1].column) continue;
         const pt_entity entity = rows->is_node && !first ? PT_NODES : PT_EDGES;
         if (!rows->tables->has_rows[entity]) rows->tables->has_rows[entity] = true;
@@ -447,7 +438,7 @@ static bool is_meta(const pt_tree_record *record) {
 
 static void convert_record(converter *rows, const pt_tree_record *record) {
     rows->tree = record->tree;
-    rows->text.size = rows->cells.size = 0;
+    rows->lists.size = rows->cells.size = 0;
     rows->ids[0] = rows->ids[1] = (pt_string_view){0};
     if (pt_string_view_is(record->list, "edges"))
         convert_named(rows, PT_EDGES, record->root);
@@ -481,8 +472,10 @@ static pontis_error *place_fault(const converter *rows, const pt_tree_record *re
 
 static pontis_error *take_record(void *context, const pt_tree_record *record) {
     converter *rows = context;
+    pontis_error *err = pt_buffer_reserve(&rows->lists, record->tree->text.size + record->root->size, 1);
+    if (err) return err;
     convert_record(rows, record);
-    pontis_error *err = rows->err;
+    err = rows->err;
     rows->err = NULL;
     if (!err) return store_rows(rows, record->line);
     return pt_builder_bad_row(rows->tables->set->builder, rows->file->origins[PT_NODES] + record->line,
@@ -500,7 +493,7 @@ pontis_error *pt_euler_read_file(pt_euler_tables *tables, pt_euler_file *file, s
         pt_buffer_free(&rows.uses[i]);
         pt_buffer_free(&rows.edges[i]);
     }
-    pt_buffer_free(&rows.text);
+    pt_buffer_free(&rows.lists);
     pt_buffer_free(&rows.cells);
     pt_buffer_free(&rows.name);
     return err;

@@ -14,9 +14,7 @@ typedef enum { U64, F32, BYTE, I32 } value_type;
 static const size_t sizes[] = {[U64] = 8, [F32] = 4, [BYTE] = 1, [I32] = 4};
 
 /* Part of a block. Once the tree has an error, all that is taken from one is empty. */
-typedef struct {
-    const char *next, *end;
-} range;
+typedef pt_scanner range;
 
 typedef struct {
     pt_tree tree;
@@ -24,36 +22,35 @@ typedef struct {
 } decoder;
 
 static range take(decoder *dat, range *from, size_t count, value_type type, const char *what) {
-    const size_t left = (size_t)(from->end - from->next);
+    const size_t left = pt_scan_rest(*from).length;
     if (!dat->tree.err && count > left / sizes[type]) {
-        dat->fault = from->next;
+        dat->fault = from->at;
         dat->tree.err = PT_ERROR(PT_EDATA, "%zu bytes are needed for %s, and %zu are left",
                                  count * sizes[type], what, left);
     }
-    const char *start = from->next;
-    if (!dat->tree.err) from->next += count * sizes[type];
-    return (range){start, from->next};
+    const char *start = from->at;
+    if (!dat->tree.err) from->at += count * sizes[type];
+    return (range){start, from->at};
 }
 
 static size_t take_length(decoder *dat, range *from, const char *what) {
     int32_t length = 0;
     const range bytes = take(dat, from, 1, I32, what);
-    if (!dat->tree.err) memcpy(&length, bytes.next, sizeof length);
+    if (!dat->tree.err) memcpy(&length, bytes.at, sizeof length);
     if (length >= 0) return (size_t)length;
-    dat->fault = bytes.next;
+    dat->fault = bytes.at;
     dat->tree.err = PT_ERROR(PT_EDATA, "%s is negative (%d)", what, length);
     return 0;
 }
 
 static bool has_more(const decoder *dat, range part) {
-    return !dat->tree.err && part.next < part.end;
+    return !dat->tree.err && part.at < part.end;
 }
 
 static void expect_end(decoder *dat, range part, const char *what) {
     if (!has_more(dat, part)) return;
-    dat->fault = part.next;
-    dat->tree.err =
-        PT_ERROR(PT_EDATA, "%td bytes are left over at the end of %s", part.end - part.next, what);
+    dat->fault = part.at;
+    dat->tree.err = PT_ERROR(PT_EDATA, "%td bytes are left over at the end of %s", part.end - part.at, what);
 }
 
 static pt_string_view write_whole(uint64_t value, char text[static 24]) {
@@ -68,7 +65,7 @@ static pt_string_view take_number(decoder *dat, range *from, value_type type, co
         float real;
     } value = {0};
     const range bytes = take(dat, from, 1, type, what);
-    memcpy(&value, bytes.next, (size_t)(bytes.end - bytes.next));
+    memcpy(&value, bytes.at, (size_t)(bytes.end - bytes.at));
     return type == U64 ? write_whole(value.whole, text)
                        : (pt_string_view){text, pt_write_float(value.real, text)};
 }
@@ -91,8 +88,7 @@ static void open_member(decoder *dat, pt_string_view key, pt_item_kind kind) {
 static void add_slot(decoder *dat, pt_string_view key, range values, value_type type) {
     if (type == BYTE) {
         pt_tree_key(&dat->tree, key);
-        pt_tree_add(&dat->tree, PT_ITEM_STRING,
-                    (pt_string_view){values.next, (size_t)(values.end - values.next)});
+        pt_tree_add(&dat->tree, PT_ITEM_STRING, pt_scan_rest(values));
         return;
     }
     open_member(dat, key, PT_ITEM_LIST);
@@ -167,22 +163,17 @@ static const pt_item *decode(decoder *dat, range block) {
     return pt_tree_close(&dat->tree);
 }
 
-static range unread(const pt_stream *input) {
-    const pt_string_view rest = pt_stream_unread(input);
-    return (range){rest.text, rest.text + rest.length};
-}
-
 /* Gives what follows the length of the next block. */
 static pontis_error *fetch_block(decoder *dat, pt_stream *input, range *block) {
-    *block = unread(input);
+    *block = pt_scan(pt_stream_unread(input));
     const size_t length = take_length(dat, block, "the length of the block");
     if (length > PT_MAX_RECORD)
         dat->tree.err = PT_ERROR(PT_ELIMIT, "the block claims %zu bytes, and the limit is %zu MiB", length,
                                  PT_MAX_RECORD >> 20);
     pontis_error *err = dat->tree.err ? NULL : pt_stream_fill(input, sizes[I32] + length);
     if (err || dat->tree.err) return err;
-    range rest = unread(input);
-    rest.next += sizes[I32];
+    range rest = pt_scan(pt_stream_unread(input));
+    rest.at += sizes[I32];
     *block = take(dat, &rest, length, BYTE, "the block (is the file cut short?)");
     return NULL;
 }
@@ -191,7 +182,7 @@ static pontis_error *place_fault(const decoder *dat, const pt_stream *input, uin
                                  uint64_t offset) {
     const char *hint =
         ". If the file is Euler 2's, which has another layout, import the JSON that it was made from";
-    if (dat->fault) offset += (uint64_t)(dat->fault - unread(input).next);
+    if (dat->fault) offset += (uint64_t)(dat->fault - pt_stream_unread(input).text);
     return PT_ERROR(dat->tree.err->code, "%s, block %" PRIu64 ", byte %" PRIu64 ": %s%s", input->name, block,
                     offset, dat->tree.err->message, block == 1 ? hint : "");
 }
@@ -210,7 +201,7 @@ static pontis_error *read_blocks(decoder *dat, pt_stream *input, pt_record_sink 
         err = sink.take(sink.context, &record);
         if (err) return err;
         pt_tree_drop(&dat->tree, record.root);
-        const size_t used = (size_t)(block.end - unread(input).next);
+        const size_t used = (size_t)(block.end - pt_stream_unread(input).text);
         offset += used;
         input->taken += used;
     }

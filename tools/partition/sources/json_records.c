@@ -4,7 +4,7 @@
 
 #include <utf8proc.h>
 
-#include "tools/partition/sources/scanner.h"
+#include "tools/partition/sources/float_text.h"
 
 #define LOOKAHEAD 4 /* tells what kind a token is, and holds any one character */
 
@@ -184,17 +184,11 @@ static pontis_error *read_string(reader *json, pt_string_view *out) {
 /* Python 2 ends long integers with L. */
 static pontis_error *read_number(pt_string_view word, pt_string_view *out) {
     *out = (pt_string_view){word.text, word.length - (word.text[word.length - 1] == 'L')};
-    pt_scanner text = pt_scan(*out);
-    pt_skip(&text, '-');
-    if (*text.at == '0' && pt_is_digit(text.at[1]))
+    const char *digits = word.text + (*word.text == '-');
+    if (*digits == '0' && pt_is_digit(digits[1]))
         return PT_ERROR(PT_EDATA, "the number %s starts with 0: put an id in quotes", pt_show(word).text);
-    bool is_number = pt_skip_digits(&text) && (!pt_skip(&text, '.') || pt_skip_digits(&text));
-    if (pt_skip(&text, 'e') || pt_skip(&text, 'E')) {
-        if (!pt_skip(&text, '+')) pt_skip(&text, '-');
-        is_number &= pt_skip_digits(&text) > 0;
-    }
-    return is_number && text.at == text.end ? NULL
-                                            : PT_ERROR(PT_EDATA, "%s is not a number", pt_show(word).text);
+    return pt_parse_float(*out, &(float){0}) ? NULL
+                                             : PT_ERROR(PT_EDATA, "%s is not a number", pt_show(word).text);
 }
 
 static pontis_error *read_scalar(reader *json, pt_item_kind *kind, pt_string_view *text) {
