@@ -97,6 +97,11 @@ static pontis_error *find_token(reader *json) {
 
 static void pass_token(reader *json) {
     json->input->taken += json->token.length;
+    if (json->kind >= WORD) { /* ASCII on one line, and most of a file */
+        json->column += json->token.length;
+        json->after_return = false;
+        return;
+    }
     for (pt_scanner text = pt_scan(json->token); text.at < text.end; text.at++) {
         const char c = *text.at;
         json->column = ends_line(c) ? 1 : json->column + ((c & 0xc0) != 0x80);
@@ -144,7 +149,7 @@ static pontis_error *unexpected(const reader *json, const char *wanted) {
 /* \xe9 is a byte, as in Python 2, unless the string is marked as u''. */
 static pontis_error *put_escape(pt_buffer *into, pt_scanner *text, bool unicode) {
     static const char letters[] = "'\"\\/bfnrt", meanings[] = "'\"\\/\b\f\n\r\t";
-    const char *start = text->at, *letter = memchr(letters, start[1], strlen(letters));
+    const char *start = text->at, *letter = start[1] ? strchr(letters, start[1]) : NULL;
     uint32_t code = 0;
     if (letter) {
         text->at += 2;
