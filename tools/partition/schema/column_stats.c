@@ -125,6 +125,11 @@ static pontis_error *measure_text(pt_table_stats *stats, size_t feature, pt_stri
         err = add_label(stats, wanted, cell, of_type, shape);
     else if (shape->saw & PT_SAW_TEXT)
         shape->saw = kind_of_text(cell, &stats->totals[feature]);
+    if (!err && shape->saw & PT_ANY_TEXT && pt_utf8_prefix(cell.text, cell.length) < cell.length)
+        return PT_ERROR(PT_EMISMATCH,
+                        "%s is not UTF-8: name the file's encoding with --encoding, or keep such bytes with "
+                        "--column %s:bytes",
+                        pt_show(cell).text, wanted->name);
     if (style.decimal == PT_DECIMAL_POINT) shape->saw &= ~(unsigned)PT_SAW_LIKELY_LIST;
     return err;
 }

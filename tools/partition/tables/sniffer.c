@@ -71,8 +71,10 @@ static pontis_error *pass_preamble(sniffer *job, pt_csv *csv) {
             const char *language = is_declared ? NULL : pt_csv_other_format(line);
             if (language) return PT_ERROR(PT_EDATA, "%s is %s", csv->path, language);
             if (!memchr(line.text, 0, line.length)) return NULL;
-            return PT_ERROR(PT_EDATA, "%s is not UTF-8 text: line %" PRIu64 " has a NUL byte", csv->path,
-                            csv->line);
+            return PT_ERROR(PT_EDATA,
+                            "%s is not UTF-8 text: line %" PRIu64
+                            " has a NUL byte: name its encoding with --encoding",
+                            csv->path, csv->line);
         }
         if (!err && job->preamble.size < PT_CSV_MAX_ROW)
             err = pt_buffer_append(&job->preamble, &csv->dialect.newline, 1);
