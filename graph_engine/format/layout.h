@@ -6,6 +6,7 @@
 
 #include "graph_engine/format/manifest.h"
 
+#define PT_FILE_VERSION 1
 #define PT_FILE_MAGIC "PONTISP\n"
 #define PT_SECTION_ALIGNMENT 64
 #define PT_SECTION_REQUIRED 1U

@@ -4,6 +4,7 @@
 
 #include "common/io/file.h"
 
+#define NEWEST_VERSION 2
 #define FORMAT_NAME "pontis-graph"
 #define SLICES_PER_PARTITION 64
 
@@ -63,6 +64,13 @@ static void write_graph(const pt_manifest *draft, pt_json_writer *json, const ch
     pt_json_end_object(json);
 }
 
+/* The oldest that can hold the graph, so that older programs open all that they can read. */
+static uint64_t version_for(const pt_schema *schema) {
+    for (size_t c = 0; c < schema->column_count; c++)
+        if (schema->columns[c].kind == PT_CATEGORIES) return 2;
+    return 1;
+}
+
 pontis_error *pt_manifest_format(const pt_manifest *draft, pt_buffer *out) {
     pt_json_writer json = {.pretty = true};
     yajl_val graph = NULL;
@@ -74,7 +82,7 @@ pontis_error *pt_manifest_format(const pt_manifest *draft, pt_buffer *out) {
     out->size = 0;
     pt_json_begin_object(&json, NULL);
     pt_json_string(&json, "format", FORMAT_NAME);
-    pt_json_u64(&json, "version", PT_FORMAT_VERSION);
+    pt_json_u64(&json, "version", version_for(&draft->schema));
     pt_json_hex(&json, "fingerprint", pt_manifest_fingerprint(graph));
     pt_json_i64(&json, "built_at", draft->built_at);
     write_graph(draft, &json, "graph");
@@ -180,10 +188,10 @@ static pontis_error *read_manifest(pt_manifest *manifest) {
         return PT_ERROR(PT_EDATA, "not the manifest of a Pontis graph");
     pontis_error *err = NULL;
     const uint64_t version = pt_json_get_u64(manifest->tree, "version", UINT32_MAX, &err);
-    if (!err && version != PT_FORMAT_VERSION)
+    if (!err && (!version || version > NEWEST_VERSION))
         return PT_ERROR(PT_EMISMATCH,
-                        "the graph has format version %" PRIu64 ", and this Pontis reads version %d", version,
-                        PT_FORMAT_VERSION);
+                        "the graph has format version %" PRIu64 ", and this Pontis reads versions 1 to %d",
+                        version, NEWEST_VERSION);
     manifest->fingerprint = pt_json_get_hex(manifest->tree, "fingerprint", &err);
     manifest->built_at = (int64_t)pt_json_get_u64(manifest->tree, "built_at", INT64_MAX, &err);
     if (!err && (!graph || pt_manifest_fingerprint(graph) != manifest->fingerprint))

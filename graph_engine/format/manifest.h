@@ -4,7 +4,6 @@
 
 #include "graph_engine/format/schema.h"
 
-#define PT_FORMAT_VERSION 1
 #define PT_MANIFEST_FILE "manifest.json"
 #define PT_MAX_PARTITIONS 65536
 #define PT_MAX_HANDLES (UINT64_C(1) << 56)

@@ -103,7 +103,7 @@ static pontis_error *make_head(file_draft *file, size_t slot_count, bool wide, u
     pontis_error *err = pt_buffer_resize(&file->head, 1, sizeof(pt_file_header));
     for (size_t slot = 0; !err && slot < slot_count; slot++) err = add_entry(file, slot, wide);
     if (err) return err;
-    pt_file_header header = {.version = PT_FORMAT_VERSION,
+    pt_file_header header = {.version = PT_FILE_VERSION,
                              .partition = partition,
                              .section_count = (file->head.size - sizeof header) / sizeof(pt_section_entry),
                              .file_bytes = file->head.size};

@@ -26,7 +26,7 @@ static pontis_error *check_header(const pt_file_header *header, const pt_partiti
         XXH3_64bits(header, sizeof *header + header->section_count * sizeof(pt_section_entry)) !=
             expected->checksum)
         return PT_ERROR(PT_EDATA, "damaged, or from another build: its checksum is not the manifest's");
-    if (header->version != PT_FORMAT_VERSION || header->partition != number ||
+    if (header->version != PT_FILE_VERSION || header->partition != number ||
         header->file_bytes != expected->bytes)
         return PT_ERROR(PT_EDATA, "damaged: its header disagrees with the manifest");
     return NULL;

@@ -124,9 +124,10 @@ static void write_value(const pontis_graph *graph, size_t feature, const pontis_
     case PONTIS_DENSE:
     case PONTIS_FLOAT_LIST:
     case PONTIS_ID_LIST:
+    case PONTIS_CATEGORIES:
         pt_json_begin_array(json, "value");
         for (size_t i = first; i < end; i++) {
-            if (kind == PONTIS_ID_LIST)
+            if (kind == PONTIS_ID_LIST || kind == PONTIS_CATEGORIES)
                 write_member(graph, feature, ((const uint64_t *)values)[i], json, NULL);
             else
                 pt_json_float(json, NULL, ((const float *)values)[i]);

@@ -1,6 +1,8 @@
 /* dump: all nodes or edges as CSV that graph_partition reads back. The header gives each feature's kind, so
  * that nothing has to be guessed again. It goes a page at a time. */
 
+#include <ctype.h>
+
 #include "client/core/options.h"
 #include "client/queries/overlaps.h"
 #include "common/base/log.h"
@@ -15,6 +17,7 @@
 typedef struct {
     size_t first_feature;
     size_t *feature_of_type;
+    bool quotes_names; /* its lists are written as ["New York","x"] */
     pontis_result *values;
 } column;
 
@@ -57,19 +60,35 @@ static pontis_error *append_value(const pontis_graph *graph, size_t feature, con
                       : pt_buffer_printf(cell, "%s%" PRIu64, space, number);
 }
 
+/* In JSON, with no escapes but those that the importer reads. */
+static pontis_error *append_quoted(const char *name, pt_buffer *cell) {
+    pontis_error *err = pt_buffer_printf(cell, "%c\"", cell->size ? ',' : '[');
+    for (const unsigned char *at = (const unsigned char *)name; !err && *at; at++)
+        err = *at < ' '                   ? pt_buffer_printf(cell, "\\u%04x", *at)
+              : *at == '"' || *at == '\\' ? pt_buffer_printf(cell, "\\%c", *at)
+                                          : pt_buffer_append(cell, at, 1);
+    return err ? err : pt_buffer_printf(cell, "\"");
+}
+
 static pontis_error *put_value(dump *d, const column *c, uint32_t type, size_t row) {
     const pontis_graph *graph = d->cmd->graph;
     const uint64_t *offsets = pontis_result_offsets(c->values);
-    const char *values = pontis_result_values(c->values);
+    const void *values = pontis_result_values(c->values);
     pontis_error *err = NULL;
     d->cell.size = 0;
     if (pontis_result_status(c->values)[row] == PONTIS_ROW_MISSING) {
         putchar(',');
     } else if (pontis_feature_storage(graph, c->first_feature) == PONTIS_BYTES) {
-        put_cell(",", values + offsets[row], offsets[row + 1] - offsets[row]);
+        put_cell(",", (const char *)values + offsets[row], offsets[row + 1] - offsets[row]);
     } else {
+        const size_t feature = c->feature_of_type[type];
         for (size_t i = offsets[row]; !err && i < offsets[row + 1]; i++)
-            err = append_value(graph, c->feature_of_type[type], values, i, &d->cell);
+            err =
+                c->quotes_names
+                    ? append_quoted(pontis_feature_class_name(graph, feature, ((const uint64_t *)values)[i]),
+                                    &d->cell)
+                    : append_value(graph, feature, values, i, &d->cell);
+        if (!err && c->quotes_names && d->cell.size) err = pt_buffer_printf(&d->cell, "]");
         if (!err) put_text(",", d->cell.size ? d->cell.data : "[]");
     }
     return err;
@@ -113,6 +132,16 @@ static pontis_error *put_page(dump *d, uint64_t first) {
     return !err && ferror(stdout) ? PT_OS_ERROR(errno, "write the output") : err;
 }
 
+/* Spaces will do between labels that are single words or numbers. */
+static bool needs_quoted_names(const pontis_graph *graph, size_t feature) {
+    if (pontis_feature_label_kind(graph, feature) != PONTIS_LABEL_SET)
+        return pontis_feature_storage(graph, feature) == PONTIS_CATEGORIES;
+    for (size_t number = 0; number < pontis_feature_class_count(graph, feature); number++)
+        for (const char *at = pontis_feature_class_name(graph, feature, number); *at; at++)
+            if (!isalnum((unsigned char)*at) && !strchr("_-.", *at)) return true;
+    return false;
+}
+
 static pontis_error *list_columns(dump *d) {
     const pontis_graph *graph = d->cmd->graph;
     const pontis_entity entity = d->cmd->entity;
@@ -135,6 +164,7 @@ static pontis_error *list_columns(dump *d) {
             d->column_count++;
         }
         c->feature_of_type[pontis_feature_type(graph, feature)] = feature;
+        c->quotes_names |= needs_quoted_names(graph, feature);
         row_values += pontis_feature_width(graph, feature);
     }
     d->page_rows = PT_MIN(pt_ceil_div(PAGE_VALUES, row_values), MAX_PAGE_ROWS);

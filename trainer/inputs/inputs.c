@@ -17,6 +17,7 @@ static const char *kind_name(pontis_feature_kind kind) {
         [PONTIS_ID_LIST] = "id lists",
         [PONTIS_FLOAT_LIST] = "lists of unequal length",
         [PONTIS_BYTES] = "texts",
+        [PONTIS_CATEGORIES] = "lists of categories",
     };
     return names[kind];
 }
@@ -346,7 +347,8 @@ pontis_error *pt_inputs_open(const pt_input_setup *setup) {
     if (!err) err = open_layouts(setup);
     bool needs_types = inputs->is_typed;
     for (size_t c = 0; !err && c < inputs->names.count; c++)
-        needs_types |= inputs->columns[c].kind == PONTIS_CATEGORY;
+        needs_types |=
+            inputs->columns[c].kind == PONTIS_CATEGORY || inputs->columns[c].kind == PONTIS_CATEGORIES;
     for (size_t i = 0; !err && i < inputs->layout_count; i++) {
         err = open_layout(setup, &inputs->layouts[i]);
         if (!err) err = summarize(inputs, &inputs->layouts[i]);

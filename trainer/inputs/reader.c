@@ -34,10 +34,9 @@ typedef struct {
 } column_bags;
 
 /* By name, since a class's number differs between node types and between builds. */
-static uint64_t category_key(const pontis_graph *graph, size_t feature, pt_cell cell) {
-    const int32_t number = ((const int32_t *)cell.part->values)[cell.part->offsets[cell.row]];
-    const char *name = pontis_feature_class_name(graph, feature, (size_t)number);
-    return name ? XXH3_64bits(name, strlen(name)) : (uint64_t)number;
+static uint64_t category_key(const pontis_graph *graph, size_t feature, uint64_t number) {
+    const char *name = pontis_feature_class_name(graph, feature, number);
+    return name ? XXH3_64bits(name, strlen(name)) : number;
 }
 
 static bool is_node_id(const pt_input_group *group, size_t column) {
@@ -57,14 +56,16 @@ static uint64_t key_at(const pt_input_group *group, size_t index, size_t i, size
     const pt_input_column *column = &group->inputs->columns[index];
     const pt_cell cell = pt_cell_at(group, index, i);
     if (pt_cell_is_missing(cell)) return MISSING_KEY;
-    if (column->kind == PONTIS_CATEGORY)
-        return category_key(group->inputs->graph, column->features[group->types ? group->types[node] : 0],
-                            cell);
     if (!item_count(group, index, i)) return EMPTY_KEY;
     const uint64_t *bounds = cell.part->offsets + cell.row;
     if (column->kind == PONTIS_BYTES)
         return XXH3_64bits((const char *)cell.part->values + bounds[0], bounds[1] - bounds[0]);
-    return ((const uint64_t *)cell.part->values)[bounds[0] + item];
+    const uint64_t number = column->kind == PONTIS_CATEGORY
+                                ? ((const uint32_t *)cell.part->values)[bounds[0]]
+                                : ((const uint64_t *)cell.part->values)[bounds[0] + item];
+    if (column->kind != PONTIS_CATEGORY && column->kind != PONTIS_CATEGORIES) return number;
+    return category_key(group->inputs->graph, column->features[group->types ? group->types[node] : 0],
+                        number);
 }
 
 static column_bags look_up_bags(const pt_input_group *group, size_t column, const reading *call) {

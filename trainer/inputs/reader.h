@@ -1,7 +1,7 @@
 /* A batch's input matrix. Each group's numbers and embeddings are joined, and perhaps projected.
  *
- * A category, a list of ids or the node itself is a bag of keys, and its embedding is the mean of their rows
- * in a learned table. In scoring, a key that was never trained gets the unknown row. */
+ * A category, a list of categories or ids, or the node itself is a bag of keys, and its embedding is the mean
+ * of their rows in a learned table. In scoring, a key that was never trained gets the unknown row. */
 #pragma once
 
 #include "trainer/inputs/groups.h"

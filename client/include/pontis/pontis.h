@@ -96,6 +96,7 @@ typedef enum {
     PONTIS_ID_LIST = 3,    /* uint64_t, any number to a row */
     PONTIS_FLOAT_LIST = 4, /* float, any number to a row */
     PONTIS_BYTES = 5,      /* char, any number to a row */
+    PONTIS_CATEGORIES = 6, /* uint64_t, any number to a row: class numbers */
 } pontis_feature_kind;
 
 /* What the feature named "label" means. */
@@ -143,7 +144,7 @@ PONTIS_API pontis_feature_kind pontis_feature_storage(const pontis_graph *graph,
 /* Values to a row; 0 for lists and bytes. */
 PONTIS_API size_t pontis_feature_width(const pontis_graph *graph, size_t feature);
 PONTIS_API pontis_label_kind pontis_feature_label_kind(const pontis_graph *graph, size_t feature);
-/* The named classes of a category or a set of labels. */
+/* The named classes of a category, of categories or of a set of labels. Each type numbers its own. */
 PONTIS_API size_t pontis_feature_class_count(const pontis_graph *graph, size_t feature);
 PONTIS_API const char *pontis_feature_class_name(const pontis_graph *graph, size_t feature, size_t number);
 

@@ -18,13 +18,17 @@ DTYPES: dict[str, Any] = {
     "ids": np.uint64,
     "floats": np.float32,
     "bytes": np.uint8,
+    "categories": np.uint64,
 }
 LABEL_KINDS = (None, "class", "multihot", "set", "value")
 
 
 @dataclass(frozen=True)
 class Feature:
-    """A named column of one node or edge type. Its `width` is 0 for lists and bytes."""
+    """A named column of one node or edge type. Its `width` is 0 for lists and bytes.
+
+    The values of a category, of categories and of a set of labels are positions in `classes`.
+    """
 
     name: str
     of: Literal["node", "edge"]

@@ -240,3 +240,19 @@ def test_ranks_take_equally_many_steps_over_every_seed():
     assert [whole.batch(step) for step in range(whole.steps)] == [range(2), range(2, 4)]
     with pytest.raises(pontis.InvalidError, match="2 seeds cannot give each of 3 ranks"):
         Share(2, 5, 0, 3, drop_last=False)
+
+
+def test_each_type_numbers_its_own_categories(tmp_path, start_server):
+    (tmp_path / "n.csv").write_text("id,type,tags\n0,film,War|Comedy|War\n1,book,War\n2,book,[]\n3,film,\n")
+    (tmp_path / "e.csv").write_text("src,dst\n0,1\n")
+    tables = ["--nodes", tmp_path / "n.csv", "--edges", tmp_path / "e.csv", "--num_partitions=2"]
+    folder = harness.partition(tmp_path / "g", *tables, "--column=tags:categories")
+    servers = [start_server(folder, shard, 2).address for shard in range(2)]
+    for where in ({"data_dir": folder}, {"servers": servers}):
+        with pontis.Graph(**where) as graph:
+            film, book = (graph.schema.feature("tags", name) for name in ("film", "book"))
+            assert (film.kind, film.classes, book.classes) == ("categories", ("Comedy", "War"), ("War",))
+            rows = [row if row is None else row.tolist() for row in graph.values("tags", [0, 1, 2, 3])]
+            assert rows == [[1, 0, 1], [0], [], None]
+            with pytest.raises(pontis.InvalidError, match=r"read it with values\(\)"):
+                graph.features("tags", [0])

@@ -1,6 +1,7 @@
 """dump writes tables that graph_partition reads back to an equal graph."""
 
 import csv
+import json
 from pathlib import Path
 
 import pytest
@@ -64,6 +65,29 @@ def test_awkward_cells_names_and_labels_survive(tmp_path, kind, labels, directio
     )
     again = read_back(graph, tmp_path, *direction, edge_options=["--without_reverses"])
     assert fingerprint(again) == fingerprint(graph)
+
+
+@pytest.mark.parametrize("heading", ["tags:categories", "label:set"])
+def test_lists_of_any_names_survive(tmp_path, heading):
+    names = [
+        "New York",
+        " a|b, c; ",
+        'say "x"',
+        "it's",
+        "back\\slash\\",
+        "\\u0041",
+        "two\r\nlines",
+        "[é]",
+        "NA",
+    ]
+    lists = [sorted(names), ["7"], ["New York"], []]
+    cells = [json.dumps(row).replace("\\r\\n", "\\u000d\\u000a") for row in lists]
+    rows = [["id", "type", heading], *([i, "ab"[i % 2], cell] for i, cell in enumerate([*cells, ""]))]
+    edges = write(tmp_path / "e.csv", [["src", "dst", heading], [0, 1, cells[0]]])
+    graph = partition(tmp_path / "g", "--nodes", write(tmp_path / "n.csv", rows), "--edges", edges)
+    found = query(graph, "features", "--name", heading.split(":")[0], *range(5))
+    assert [row["value"] for row in found] == [*lists, None]
+    assert fingerprint(read_back(graph, tmp_path)) == fingerprint(graph)
 
 
 def test_ids_of_separate_types_and_added_reverses_need_no_options(tmp_path):

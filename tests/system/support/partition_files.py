@@ -10,7 +10,15 @@ from pathlib import Path
 Node = namedtuple("Node", "type split weight values")
 Edge = namedtuple("Edge", "src dst type split weight time values")
 
-VALUE_CODES = {"dense": "f", "int64": "q", "category": "i", "ids": "Q", "floats": "f", "bytes": "B"}
+VALUE_CODES = {
+    "dense": "f",
+    "int64": "q",
+    "category": "i",
+    "ids": "Q",
+    "floats": "f",
+    "bytes": "B",
+    "categories": "Q",
+}
 FILLERS = {"int64": -(2**63), "category": -1}
 
 
