@@ -44,7 +44,7 @@ static int compare_columns(const void *left, const void *right, void *columns) {
     return order ? order : (a->type > b->type) - (a->type < b->type);
 }
 
-static pontis_error *sort_by_name(const pt_schema *schema, pt_arena *memory, const uint32_t **out) {
+pontis_error *pt_schema_sort_by_name(const pt_schema *schema, pt_arena *memory, const uint32_t **out) {
     uint32_t *numbers = pt_arena_alloc(memory, schema->column_count, sizeof *numbers);
     if (!numbers) return pt_out_of_memory();
     for (size_t c = 0; c < schema->column_count; c++) numbers[c] = (uint32_t)c;
@@ -109,7 +109,7 @@ pontis_error *pt_schema_check(const pt_schema *schema) {
     }
     pt_arena memory = {0};
     const uint32_t *order = schema->by_name;
-    pontis_error *err = order ? NULL : sort_by_name(schema, &memory, &order);
+    pontis_error *err = order ? NULL : pt_schema_sort_by_name(schema, &memory, &order);
     for (size_t i = 0; !err && i < schema->column_count; i++)
         err = check_column(schema, &schema->columns[order[i]], i ? &schema->columns[order[i - 1]] : NULL);
     pt_arena_free(&memory);
@@ -207,6 +207,6 @@ pontis_error *pt_schema_read(yajl_val object, pt_arena *memory, pt_schema *out) 
     if (!out->columns) return pt_error_first(err, pt_out_of_memory());
     for (size_t c = 0; !err && c < out->column_count; c++)
         err = read_column(columns[c], memory, &out->columns[c]);
-    if (!err) err = sort_by_name(out, memory, &out->by_name);
+    if (!err) err = pt_schema_sort_by_name(out, memory, &out->by_name);
     return err ? err : pt_schema_check(out);
 }

@@ -79,7 +79,10 @@ size_t pt_column_value_size(pt_column_kind kind);
 /* PT_ENOTFOUND lists the types that there are. */
 pontis_error *pt_schema_find_type(const pt_schema *schema, pt_entity entity, const char *name, uint32_t *out);
 
-/* The columns of one entity and name, by type. Only for a schema that was read. */
+/* Makes a schema's `by_name`. */
+pontis_error *pt_schema_sort_by_name(const pt_schema *schema, pt_arena *memory, const uint32_t **out);
+
+/* The columns of one entity and name, by type. Only for a schema that has `by_name`. */
 typedef struct {
     const uint32_t *numbers;
     size_t count;

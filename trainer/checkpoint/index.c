@@ -2,7 +2,6 @@
 
 #include <xxhash.h>
 
-#define FORMAT_VERSION 1
 #define MAX_INDEX ((size_t)256 << 20)
 #define SCORE_SUFFIX ".score"
 
@@ -139,9 +138,9 @@ static pontis_error *read_tree(pt_checkpoint_index *index, const pt_buffer *text
     if (!err && checksum != XXH3_64bits((const char *)text->data + CHECKED_FROM, text->size - CHECKED_FROM))
         return PT_ERROR(PT_EDATA, "damaged or edited: its checksum is wrong");
     const uint64_t version = pt_json_get_u64(index->tree, "version", UINT32_MAX, &err);
-    if (!err && version != FORMAT_VERSION)
-        return PT_ERROR(PT_EMISMATCH, "its format is version %" PRIu64 ", and this program reads %d", version,
-                        FORMAT_VERSION);
+    if (!err && (!version || version > PT_NEWEST_MODEL_VERSION))
+        return PT_ERROR(PT_EMISMATCH, "its format is version %" PRIu64 ", and this program reads 1 to %d",
+                        version, PT_NEWEST_MODEL_VERSION);
     index->optimizer = (pt_optimizer_kind)pt_json_get_choice(index->tree, "optimizer", pt_optimizer_names,
                                                              PT_OPTIMIZERS, &err);
     index->seed = pt_json_get_hex(index->tree, "seed", &err);
@@ -184,7 +183,7 @@ pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_model *model,
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
     pt_json_hex(&json, "checksum", 0);
-    pt_json_u64(&json, "version", FORMAT_VERSION);
+    pt_json_u64(&json, "version", pt_inputs_version(&model->inputs));
     pt_json_begin_object(&json, "model");
     pt_model_describe(model, &json);
     pt_json_end_object(&json);

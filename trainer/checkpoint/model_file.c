@@ -3,7 +3,6 @@
 #include <xxhash.h>
 
 #define MAGIC "PONTISMD"
-#define FORMAT_VERSION 1
 #define MAX_FILE ((size_t)1 << 40)
 #define EVERY_RELATION "has_every_relation"
 
@@ -66,7 +65,7 @@ pontis_error *pt_model_file_write(const char *path, const pt_model *model, uint6
     pt_json_end_object(&json);
     pt_buffer description = {0}, bytes = {0};
     pontis_error *err = pt_json_finish(&json, &description);
-    file_header header = {.version = FORMAT_VERSION,
+    file_header header = {.version = pt_inputs_version(&model->inputs),
                           .description_bytes = description.size + 1,
                           .weight_count = model->weights.size};
     memcpy(header.magic, MAGIC, sizeof header.magic);
@@ -91,9 +90,9 @@ static pontis_error *unpack(pt_model_file *file) {
     memcpy(&header, bytes, sizeof header);
     memcpy(&checksum, bytes + checked, sizeof checksum);
     if (checksum != XXH3_64bits(bytes, checked)) return PT_ERROR(PT_EDATA, "damaged: its checksum is wrong");
-    if (header.version != FORMAT_VERSION)
-        return PT_ERROR(PT_EMISMATCH, "its format is version %" PRIu64 ", and this program reads %d",
-                        header.version, FORMAT_VERSION);
+    if (!header.version || header.version > PT_NEWEST_MODEL_VERSION)
+        return PT_ERROR(PT_EMISMATCH, "its format is version %" PRIu64 ", and this program reads 1 to %d",
+                        header.version, PT_NEWEST_MODEL_VERSION);
     char *description = bytes + sizeof header;
     if (header.weight_count > body / sizeof(float) ||
         header.description_bytes != body - header.weight_count * sizeof(float) ||

@@ -1,13 +1,8 @@
 #include "trainer/inputs/columns.h"
 
-#include <xxhash.h>
-
 #include "client/core/graph.h"
-#include "sampler/index.h"
-#include "trainer/options/query_options.h"
-
-#define SAMPLE_SIZE 16384
-#define LEAST_USES 5 /* of a category, on average */
+#include "common/base/log.h"
+#include "graph_engine/format/column_use.h"
 
 size_t pt_node_column(const pontis_graph *graph, uint32_t type, const char *name) {
     const pt_named_columns named = pt_schema_columns_named(&graph->manifest->schema, PT_NODES, name);
@@ -16,43 +11,124 @@ size_t pt_node_column(const pontis_graph *graph, uint32_t type, const char *name
     return PT_NO_COLUMN;
 }
 
-static pontis_error *sample_column(pontis_graph *graph, const char *name, pontis_result *values) {
-    pt_buffer types = {0};
-    pontis_options *options = NULL;
-    pontis_result *nodes = NULL;
-    pontis_error *err = pontis_result_new(&nodes);
-    for (uint32_t type = 0; !err && type < pontis_type_count(graph, PONTIS_NODES); type++)
-        if (pt_node_column(graph, type, name) != PT_NO_COLUMN)
-            err = pt_type_list_add(&types, pontis_type_name(graph, PONTIS_NODES, type));
-    if (!err) err = pt_options_from((pt_named_value[]){{"node_types", types.data}, {0}}, &options);
-    if (!err) err = pontis_pass_read(graph, PONTIS_NODES, 0, SAMPLE_SIZE, 0, options, nodes);
-    if (!err)
-        err = pontis_features(graph, PONTIS_NODES, name, pontis_result_nodes(nodes),
-                              pontis_result_rows(nodes), values);
-    pontis_result_free(nodes);
-    pontis_options_free(options);
-    pt_buffer_free(&types);
+size_t pt_first_node_column(const pontis_graph *graph, const char *name) {
+    const pt_named_columns named = pt_schema_columns_named(&graph->manifest->schema, PT_NODES, name);
+    return named.count ? named.numbers[0] : PT_NO_COLUMN;
+}
+
+static pt_column_kind kind_of(const pontis_graph *graph, const char *name) {
+    return (pt_column_kind)pontis_feature_storage(graph, pt_first_node_column(graph, name));
+}
+
+pontis_error *pt_column_check(const pontis_graph *graph, const char *name) {
+    const char *fault = pt_is_reserved_column(name)                         ? "that name is reserved"
+                        : pt_first_node_column(graph, name) == PT_NO_COLUMN ? "no node has it"
+                        : kind_of(graph, name) == PT_FLOAT_LIST ? "it holds lists of unequal length"
+                                                                : NULL;
+    return fault ? PT_ERROR(PT_EINVAL, "cannot use the column \"%s\": %s", name, fault) : NULL;
+}
+
+static pontis_error *fetch_sample(pontis_graph *graph, const char *name, pt_column_sample *sample) {
+    const pt_column_kind kind = kind_of(graph, name);
+    const size_t size = pt_column_value_size(kind);
+    pt_buffer handles = {0};
+    pontis_result *values = NULL;
+    pontis_error *err = pt_column_sample_plan(graph->manifest, name, sample);
+    const pt_sample_run *runs = sample->runs.data;
+    for (size_t r = 0; r < sample->runs.size / sizeof *runs; r++)
+        for (uint64_t node = runs[r].first; !err && node < runs[r].first + runs[r].count; node++)
+            err = pt_buffer_append(&handles, &node, sizeof node);
+    const uint64_t *nodes = handles.data;
+    const size_t count = handles.size / sizeof *nodes;
+    if (!err) err = pontis_result_new(&values);
+    if (!err) err = pontis_features(graph, PONTIS_NODES, name, nodes, count, values);
+    for (size_t i = 0; !err && i < count; i++) {
+        const uint64_t *bounds = pontis_result_offsets(values) + i;
+        pt_string_view row = {.length = (bounds[1] - bounds[0]) * size};
+        if (row.length) row.text = (const char *)pontis_result_values(values) + bounds[0] * size;
+        err = pt_column_sample_add(sample, kind, row,
+                                   pt_manifest_group_of(graph->manifest, PT_NODES, nodes[i])->split);
+    }
+    pontis_result_free(values);
+    pt_buffer_free(&handles);
     return err;
 }
 
-pontis_error *pt_column_repeats(pontis_graph *graph, size_t feature, bool *out) {
-    const size_t item = pontis_feature_storage(graph, feature) == PONTIS_BYTES ? 1 : sizeof(int64_t);
-    uint64_t hashes[SAMPLE_SIZE];
-    size_t count = 0, distinct = 0;
-    pontis_result *values = NULL;
-    pontis_error *err = pontis_result_new(&values);
-    if (!err) err = sample_column(graph, pontis_feature_name(graph, feature), values);
-    const size_t rows = err ? 0 : pontis_result_rows(values);
-    for (size_t i = 0; i < rows; i++) {
-        const uint64_t *bounds = pontis_result_offsets(values) + i;
-        if (pontis_result_status(values)[i] == PONTIS_ROW_OK && bounds[0] < bounds[1])
-            hashes[count++] = XXH3_64bits((const char *)pontis_result_values(values) + bounds[0] * item,
-                                          (bounds[1] - bounds[0]) * item);
+/* `names` are separated by commas. NULL has none. */
+static bool is_among(const char *names, const char *name) {
+    const size_t length = strlen(name);
+    for (const char *at = names; at; at = strchr(at, ',') ? strchr(at, ',') + 1 : NULL)
+        if (strcspn(at, ",") == length && !strncmp(at, name, length)) return true;
+    return false;
+}
+
+static pontis_error *choose_use(pontis_graph *graph, const pt_settings *settings, const char *name,
+                                pt_column_use *out) {
+    *out = (pt_column_use){.is_default = true, .is_numeric = is_among(settings->numerical, name)};
+    if (out->is_numeric || is_among(settings->categorical, name)) return NULL;
+    pt_column_sample sample = {0};
+    pontis_error *err = pt_use_needs_sample(kind_of(graph, name)) ? fetch_sample(graph, name, &sample) : NULL;
+    if (!err) err = pt_column_use_choose(&graph->manifest->schema, name, &sample, out);
+    pt_column_sample_free(&sample);
+    return err;
+}
+
+pontis_error *pt_column_is_numeric(pontis_graph *graph, const pt_settings *settings, const char *name,
+                                   bool *out) {
+    pt_column_use use = {.is_numeric = kind_of(graph, name) == PT_DENSE};
+    pontis_error *err = kind_of(graph, name) == PT_INT64 ? choose_use(graph, settings, name, &use) : NULL;
+    *out = use.is_numeric;
+    pt_buffer_free(&use.advice);
+    return err;
+}
+
+pontis_error *pt_features_choose(pontis_graph *graph, pt_settings *settings) {
+    pt_buffer chosen = {0}, of_edges = {0};
+    pontis_error *err = NULL;
+    for (size_t f = 0; !err && f < pontis_feature_count(graph); f++) {
+        const char *name = pontis_feature_name(graph, f);
+        if (pt_is_reserved_column(name) || pt_first_node_column(graph, name) != f) continue;
+        pt_column_use use;
+        err = choose_use(graph, settings, name, &use);
+        if (!err && use.advice.size) pt_log(PT_LOG_WARNING, "%s", (const char *)use.advice.data);
+        if (!err && use.is_default) err = pt_buffer_printf(&chosen, "%s%s", chosen.size ? "," : "", name);
+        pt_buffer_free(&use.advice);
     }
-    qsort(hashes, count, sizeof *hashes, pt_compare_handles);
-    for (size_t i = 0; i < count; i++) distinct += !i || hashes[i] != hashes[i - 1];
-    *out = distinct + (count < rows) > 1 && distinct * LEAST_USES <= count;
-    pontis_result_free(values);
+    if (!err) err = pt_edge_columns_advise(&graph->manifest->schema, &of_edges);
+    if (!err && of_edges.size) pt_log(PT_LOG_INFO, "%s", (const char *)of_edges.data);
+    if (!err && chosen.size) err = pt_options_set(&settings->model_options, "features", chosen.data);
+    pt_buffer_free(&chosen);
+    pt_buffer_free(&of_edges);
+    return err;
+}
+
+static pontis_error *check_named(const pontis_graph *graph, const pt_settings *settings, bool as_numbers,
+                                 const char *name) {
+    pontis_error *err = pt_column_check(graph, name);
+    if (err) return err;
+    const pt_column_kind kind = kind_of(graph, name);
+    if (settings->features && !is_among(settings->features, name))
+        return PT_ERROR(PT_EINVAL, "\"%s\" is not among the --features", name);
+    if (as_numbers && is_among(settings->categorical, name))
+        return PT_ERROR(PT_EINVAL, "--categorical names \"%s\" too", name);
+    if (kind == PT_INT64 || as_numbers == (kind == PT_DENSE)) return NULL;
+    return PT_ERROR(PT_EINVAL, "the column \"%s\" is %s: import it with --column %s:%s", name,
+                    pt_column_kind_names[kind], name, as_numbers ? "dense" : "category");
+}
+
+pontis_error *pt_features_check(const pontis_graph *graph, const pt_settings *settings) {
+    const pt_named_value options[] = {{"--categorical", settings->categorical},
+                                      {"--numerical", settings->numerical}};
+    pt_arena memory = {0};
+    pontis_error *err = NULL;
+    for (size_t o = 0; !err && o < PT_COUNT(options); o++) {
+        pt_text_list names = {0};
+        if (options[o].value) err = pt_names_split(&memory, options[o].name, options[o].value, &names);
+        for (size_t i = 0; !err && i < names.count; i++)
+            err =
+                pt_error_prefix(check_named(graph, settings, o == 1, names.items[i]), "%s", options[o].name);
+    }
+    pt_arena_free(&memory);
     return err;
 }
 

@@ -47,6 +47,15 @@ PT_INLINE const float *cell_values(pt_cell cell) {
     return pt_cell_is_missing(cell) ? NULL : (const float *)cell.part->values + cell.part->offsets[cell.row];
 }
 
+/* Likewise, for a part whose number is worked out into `space`. */
+PT_INLINE const float *converted_value(const pt_input_group *group, pt_input_part part, size_t i,
+                                       float *space) {
+    const pt_cell cell = pt_cell_at(group, part.column, i);
+    if (pt_cell_is_missing(cell)) return NULL;
+    *space = pt_part_convert(group->inputs, part, cell.part->values, cell.part->offsets[cell.row]);
+    return space;
+}
+
 /* Whether the batch has the column for just the group's rows, in order and without gaps. */
 PT_INLINE bool is_as_fetched(const pt_input_group *group, size_t column) {
     const pt_input_nodes *nodes = group->nodes;
@@ -68,16 +77,18 @@ PT_VECTORIZED static void join_rows(const pt_input_group *group, size_t first, s
         const pt_input_part part = layout->parts[p];
         if (!part.width) continue;
         const bool has_indicator = layout->gaps[p] != 0,
+                   is_converted = pt_part_is_converted(group->inputs, part),
                    is_located = group->cells[part.column].of_batch.is_located;
         const float *whole = whole_column(group, part.column);
-        float *row = rows;
+        float *row = rows, converted = 0;
         for (size_t i = first; i < end; i++, row += stride) {
             const float *later = is_located && i + ROWS_AHEAD < group->count
                                      ? cell_values(pt_cell_at(group, part.column, i + ROWS_AHEAD))
                                      : NULL;
             if (later) pt_prefetch_row(later, part.width);
-            const float *given =
-                whole ? whole + i * part.width : cell_values(pt_cell_at(group, part.column, i));
+            const float *given = is_converted ? converted_value(group, part, i, &converted)
+                                 : whole      ? whole + i * part.width
+                                              : cell_values(pt_cell_at(group, part.column, i));
             const float *values = given ? given : layout->means + at;
             if (part.width == 1)
                 row[at] = *values;
@@ -118,8 +129,9 @@ pt_tensor *pt_dense_join(const pt_input_group *group, pt_tape *tape) {
     const size_t width = row_width(group);
     const pt_input_part *part = group->layout->parts;
     while (!part->width) part++;
-    const bool is_one_plain_column =
-        part->width == width && !group->inputs->normalize && !group->layout->deviations;
+    const bool is_one_plain_column = part->width == width && !group->inputs->normalize &&
+                                     !group->layout->deviations &&
+                                     !pt_part_is_converted(group->inputs, *part);
     if (is_one_plain_column && group->cells[part->column].of_batch.is_located)
         return in_place(group, *part, tape);
     const float *ready = is_one_plain_column ? whole_column(group, part->column) : NULL;

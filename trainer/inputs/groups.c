@@ -7,7 +7,7 @@
 enum { DENSE_COLUMNS = 1, OTHER_COLUMNS = 2, ALL_COLUMNS = 3 };
 
 static bool is_among(const pt_inputs *inputs, size_t column, unsigned which) {
-    return which & (inputs->columns[column].kind == PONTIS_DENSE ? DENSE_COLUMNS : OTHER_COLUMNS);
+    return which & (inputs->columns[column].is_numeric ? DENSE_COLUMNS : OTHER_COLUMNS);
 }
 
 pontis_error *pt_fetched_inputs_init(pt_fetched_inputs *fetched, const pt_inputs *inputs) {

@@ -22,55 +22,6 @@ static const char *kind_name(pontis_feature_kind kind) {
     return names[kind];
 }
 
-static bool is_reserved(const char *name) {
-    return !strcmp(name, "label") || !strcmp(name, "time");
-}
-
-/* The first feature of nodes that has this name, or PT_NO_COLUMN. */
-static size_t first_column(const pontis_graph *graph, const char *name) {
-    size_t first = PT_NO_COLUMN;
-    for (uint32_t type = 0; first == PT_NO_COLUMN && type < pontis_type_count(graph, PONTIS_NODES); type++)
-        first = pt_node_column(graph, type, name);
-    return first;
-}
-
-/* A name has one kind on all types. */
-static pontis_error *check_column(const pontis_graph *graph, const char *name) {
-    const size_t first = first_column(graph, name);
-    if (is_reserved(name)) return PT_ERROR(PT_EINVAL, "that name is reserved");
-    if (first == PT_NO_COLUMN) return PT_ERROR(PT_EINVAL, "no node has it");
-    if (strchr(name, ',')) return PT_ERROR(PT_EINVAL, "its name has a comma");
-    if (pontis_feature_storage(graph, first) != PONTIS_FLOAT_LIST) return NULL;
-    return PT_ERROR(PT_EINVAL, "it holds %s", kind_name(PONTIS_FLOAT_LIST));
-}
-
-pontis_error *pt_features_choose(pontis_graph *graph, pt_settings *settings) {
-    pt_buffer chosen = {0};
-    pontis_error *err = NULL;
-    for (size_t f = 0; !err && f < pontis_feature_count(graph); f++) {
-        const char *name = pontis_feature_name(graph, f);
-        if (is_reserved(name) || first_column(graph, name) != f) continue;
-        pontis_error *unfit = check_column(graph, name);
-        const pontis_feature_kind kind = pontis_feature_storage(graph, f);
-        bool repeats = true;
-        if (!unfit && (kind == PONTIS_BYTES || kind == PONTIS_INT64))
-            err = pt_column_repeats(graph, f, &repeats);
-        if (!err && !repeats)
-            unfit = PT_ERROR(
-                PT_EINVAL,
-                "it holds %s, nearly all different or all the same; --features would read them as categories",
-                kind_name(kind));
-        if (unfit)
-            pt_log(PT_LOG_WARNING, "not using the column \"%s\": %s", name, unfit->message);
-        else if (!err)
-            err = pt_buffer_printf(&chosen, "%s%s", chosen.size ? "," : "", name);
-        pt_error_free(unfit);
-    }
-    if (!err && chosen.size) err = pt_options_set(&settings->model_options, "features", chosen.data);
-    pt_buffer_free(&chosen);
-    return err;
-}
-
 static pontis_error *add_layout(pt_inputs *inputs, const char *type, pt_input_layout **out) {
     pt_input_layout *layout = *out = &inputs->layouts[inputs->layout_count++];
     *layout = (pt_input_layout){
@@ -80,9 +31,11 @@ static pontis_error *add_layout(pt_inputs *inputs, const char *type, pt_input_la
 }
 
 static pt_input_part part_in_graph(const pt_input_setup *setup, size_t column, size_t feature) {
-    const bool is_dense = pontis_feature_storage(setup->graph, feature) == PONTIS_DENSE;
+    const pontis_feature_kind kind = pontis_feature_storage(setup->graph, feature);
+    const bool is_numeric =
+        kind == PONTIS_DENSE || (kind == PONTIS_INT64 && setup->inputs->columns[column].is_numeric);
     return (pt_input_part){.column = column,
-                           .width = is_dense ? pontis_feature_width(setup->graph, feature) : 0};
+                           .width = is_numeric ? pontis_feature_width(setup->graph, feature) : 0};
 }
 
 static pontis_error *add_graphs_layout(const pt_input_setup *setup, uint32_t type) {
@@ -99,11 +52,13 @@ static pontis_error *add_graphs_layout(const pt_input_setup *setup, uint32_t typ
 
 static pontis_error *take_graphs_layouts(const pt_input_setup *setup) {
     pt_inputs *inputs = setup->inputs;
-    const pontis_graph *graph = setup->graph;
+    pontis_graph *graph = setup->graph;
     pontis_error *err = NULL;
-    for (size_t c = 0; !err && c < inputs->names.count; c++)
-        err = pt_error_prefix(check_column(graph, inputs->names.items[c]), "cannot use the column \"%s\"",
-                              inputs->names.items[c]);
+    for (size_t c = 0; !err && c < inputs->names.count; c++) {
+        const char *name = inputs->names.items[c];
+        err = pt_column_check(graph, name);
+        if (!err) err = pt_column_is_numeric(graph, setup->settings, name, &inputs->columns[c].is_numeric);
+    }
     for (uint32_t type = 0; !err && type < pontis_type_count(graph, PONTIS_NODES); type++)
         if (pt_type_has_nodes(graph, type)) err = add_graphs_layout(setup, type);
     if (err) return err;
@@ -129,14 +84,28 @@ void pt_inputs_describe(const pt_inputs *inputs, pt_json_writer *json) {
         for (const pt_input_part *part = layout->parts; part < layout->parts + layout->part_count; part++) {
             pt_json_begin_object(json, NULL);
             pt_json_string(json, "name", inputs->names.items[part->column]);
-            pt_json_string(json, "kind", pt_column_kind_names[inputs->columns[part->column].kind]);
+            const pontis_feature_kind kind =
+                part->width > 1 ? PONTIS_DENSE : inputs->columns[part->column].kind;
+            pt_json_string(json, "kind", pt_column_kind_names[kind]);
             pt_json_u64(json, "width", part->width);
+            if (part->shift) pt_json_hex(json, "shift", (uint64_t)part->shift);
             pt_json_end_object(json);
         }
         pt_json_end_array(json);
         pt_json_end_object(json);
     }
     pt_json_end_array(json);
+}
+
+uint64_t pt_inputs_version(const pt_inputs *inputs) {
+    for (size_t i = 0; i < inputs->layout_count; i++)
+        for (size_t p = 0; p < inputs->layouts[i].part_count; p++) {
+            const pt_input_part part = inputs->layouts[i].parts[p];
+            if (part.width ? pt_part_is_converted(inputs, part)
+                           : inputs->columns[part.column].kind == PONTIS_CATEGORIES)
+                return 2;
+        }
+    return 1;
 }
 
 static pontis_error *damaged(void) {
@@ -148,6 +117,7 @@ static pontis_error *add_saved_layout(pt_inputs *inputs, yajl_val saved) {
     pt_input_layout *layout = NULL;
     size_t count = 0;
     pontis_error *err = add_layout(inputs, YAJL_GET_STRING(pt_json_find(saved, "type")), &layout);
+    layout->is_saved = true;
     layout->embeds_nodes = pt_json_get_bool(saved, "node_rows", &err);
     yajl_val *parts = pt_json_get_array(saved, "columns", &count, &err);
     for (size_t c = 0; !err && layout->part_count < count; c++) {
@@ -155,35 +125,41 @@ static pontis_error *add_saved_layout(pt_inputs *inputs, yajl_val saved) {
         const char *name = pt_json_get_string(part, "name", &err);
         const size_t kind = pt_json_get_choice(part, "kind", pt_column_kind_names, PT_COLUMN_KINDS, &err);
         const size_t width = pt_json_get_u64(part, "width", PT_MAX_COLUMN_WIDTH, &err);
+        const int64_t shift = pt_json_find(part, "shift") ? (int64_t)pt_json_get_hex(part, "shift", &err) : 0;
         if (err) return err;
         while (c < inputs->names.count && strcmp(inputs->names.items[c], name) != 0) c++;
-        if (c == inputs->names.count ||
-            (width ? kind != PONTIS_DENSE : kind == PONTIS_DENSE || kind == PONTIS_FLOAT_LIST))
+        const bool width_fits = kind == PONTIS_DENSE ? width > 0 : width <= (kind == PONTIS_INT64);
+        if (c == inputs->names.count || !width_fits || kind == PONTIS_FLOAT_LIST || (shift && width != 1))
             return damaged();
+        inputs->columns[c].is_numeric = width > 0;
         inputs->columns[c].kind = (pontis_feature_kind)kind;
-        layout->parts[layout->part_count++] = (pt_input_part){.column = c, .width = width};
+        layout->parts[layout->part_count++] = (pt_input_part){.column = c, .width = width, .shift = shift};
     }
     return err || count || layout->embeds_nodes ? err : damaged();
 }
 
 static pt_short_text shape_text(pontis_feature_kind kind, size_t width) {
     pt_short_text shape;
-    if (kind == PONTIS_DENSE)
+    if (width)
         snprintf(shape.text, sizeof shape.text, "%zu", width);
     else
         snprintf(shape.text, sizeof shape.text, "%s", kind_name(kind));
     return shape;
 }
 
+/* The importer stores whole numbers as dense or as int64 by their size, so a quantity may come as either. */
 static pontis_error *require_part(const pt_input_setup *setup, pt_input_part saved, uint32_t type) {
-    const pt_input_column *column = &setup->inputs->columns[saved.column];
+    pt_input_column *column = &setup->inputs->columns[saved.column];
     const char *name = setup->inputs->names.items[saved.column];
     const size_t feature = column->features[type];
     if (feature == PT_NO_COLUMN)
         return PT_ERROR(PT_EMISMATCH, "the model reads the column \"%s\", which this graph lacks", name);
     const pontis_feature_kind kind = pontis_feature_storage(setup->graph, feature);
     const size_t width = part_in_graph(setup, saved.column, feature).width;
-    if (kind == column->kind && width == saved.width) return NULL;
+    if (width == saved.width && (kind == column->kind || column->is_numeric)) {
+        column->kind = kind;
+        return NULL;
+    }
     return PT_ERROR(PT_EMISMATCH, "the model has the inputs \"%s (%s)\" where this graph has \"%s (%s)\"",
                     name, shape_text(column->kind, saved.width).text, name, shape_text(kind, width).text);
 }
@@ -244,6 +220,7 @@ static pontis_error *find_column(pt_inputs *inputs, size_t index, const pontis_g
         narrowest = PT_MIN(narrowest, pontis_feature_width(graph, column->features[type]));
         widest = PT_MAX(widest, pontis_feature_width(graph, column->features[type]));
     }
+    column->is_numeric = column->kind == PONTIS_DENSE;
     column->is_located = column->kind == PONTIS_DENSE && narrowest == widest && widest >= NARROWEST_LOCATED;
     return NULL;
 }
@@ -251,8 +228,8 @@ static pontis_error *find_column(pt_inputs *inputs, size_t index, const pontis_g
 static pontis_error *find_columns(const pt_input_setup *setup) {
     pt_inputs *inputs = setup->inputs;
     pt_settings *settings = setup->settings;
-    pontis_error *err =
-        settings->features || setup->saved ? NULL : pt_features_choose(setup->graph, settings);
+    pontis_error *err = setup->saved ? NULL : pt_features_check(setup->graph, settings);
+    if (!err && !settings->features && !setup->saved) err = pt_features_choose(setup->graph, settings);
     if (!err && settings->features)
         err = pt_names_split(&inputs->memory, "--features", settings->features, &inputs->names);
     if (err) return err;

@@ -1,7 +1,7 @@
 /* Which columns of the graph a model reads, and where each goes in a node's input row. reader.h makes the
  * rows.
  *
- * Dense numbers come first, then an indicator for each dense column that has gaps, and then the learned
+ * Numbers come first, then an indicator for each numeric column that has gaps, and then the learned
  * embeddings: of categories, of lists of ids, and of the node. Such an arrangement is a layout. Where node
  * types differ in their layouts, each type's row is projected to --dim. */
 #pragma once
@@ -18,26 +18,29 @@
 
 typedef struct {
     pontis_feature_kind kind;
+    bool is_numeric;  /* it is dense, or an int64 column of quantities */
     bool is_read;     /* not if only a saved model's absent types have it */
     bool is_located;  /* read in place: it is dense, wide, and of one width */
-    uint32_t table;   /* unless it is dense */
+    uint32_t table;   /* unless it is numeric */
     size_t *features; /* its number on each node type, or PT_NO_COLUMN */
 } pt_input_column;
 
 /* A column in a layout. */
 typedef struct {
     size_t column;
-    size_t width; /* 0 unless it is dense */
+    size_t width;  /* 0 unless it is numeric */
+    int64_t shift; /* is subtracted first, so that a float32 keeps the differences between large values */
 } pt_input_part;
 
 #define PT_MAX_INPUT 8
+#define PT_NEWEST_MODEL_VERSION 2
 
 /* The input of one node type, or of all. */
 typedef struct {
     const char *type; /* NULL for all */
     pt_input_part *parts;
     size_t part_count;
-    bool embeds_nodes;
+    bool embeds_nodes, is_saved;
     size_t numbers, indicators, embeddings;
 
     float *means;                /* of each number */
@@ -64,8 +67,20 @@ typedef struct {
     pt_arena memory;
 } pt_inputs;
 
-/* Notes in the settings every column that is fit to be an input, and says what it leaves out. */
-pontis_error *pt_features_choose(pontis_graph *graph, pt_settings *settings);
+/* Whether a part's number must be worked out, and cannot be copied. */
+static inline bool pt_part_is_converted(const pt_inputs *inputs, pt_input_part part) {
+    return part.shift || inputs->columns[part.column].kind == PONTIS_INT64;
+}
+
+/* That number, from item `at` of the column's values. */
+static inline float pt_part_convert(const pt_inputs *inputs, pt_input_part part, const void *values,
+                                    size_t at) {
+    if (inputs->columns[part.column].kind == PONTIS_DENSE)
+        return (float)(((const float *)values)[at] - (double)part.shift);
+    const int64_t value = ((const int64_t *)values)[at];
+    const uint64_t above = (uint64_t)value - (uint64_t)part.shift;
+    return value >= part.shift ? (float)above : -(float)-above;
+}
 
 /* The parts of a model that opening its inputs reads and adds to. */
 typedef struct {
@@ -86,4 +101,6 @@ pontis_error *pt_inputs_choose_ids(pt_inputs *inputs, pontis_graph *graph, pt_ta
                                    pt_weights *weights);
 /* As a member of a model's description. */
 void pt_inputs_describe(const pt_inputs *inputs, pt_json_writer *json);
+/* The oldest version of a model's files that can hold that description. */
+uint64_t pt_inputs_version(const pt_inputs *inputs);
 void pt_inputs_free(pt_inputs *inputs);

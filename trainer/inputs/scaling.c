@@ -31,6 +31,13 @@ typedef struct {
     pt_arena memory;
 } moments;
 
+/* Whether the numbers that are out of scale are to be found and rescaled. */
+static bool may_rescale(const pt_input_setup *setup) {
+    const pt_settings *settings = setup->settings;
+    return !settings->normalize_features &&
+           (setup->saved || !pt_options_given(&settings->model_options, "standardize"));
+}
+
 PT_VECTORIZED static void add_moments(moments *s, size_t part, size_t at, const float *row) {
     const size_t width = s->layout->parts[part].width;
     double *restrict origins = s->origins + at, *restrict sums = s->sums + at,
@@ -48,19 +55,46 @@ PT_VECTORIZED static void add_moments(moments *s, size_t part, size_t at, const 
     }
 }
 
+static int by_int64(const void *left, const void *right) {
+    const int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* The median of the first values that are measured. A saved model keeps its own. */
+static void choose_shift(const moments *s, size_t p) {
+    pt_input_part *part = &s->layout->parts[p];
+    if (s->layout->is_saved || s->counts[p] > 0 ||
+        !(s->setup->settings->standardize || may_rescale(s->setup)) ||
+        s->setup->inputs->columns[part->column].kind != PONTIS_INT64)
+        return;
+    int64_t values[NODES_AT_ONCE];
+    size_t count = 0;
+    for (size_t i = 0; i < pontis_result_rows(s->values); i++)
+        if (pontis_result_status(s->values)[i] == PONTIS_ROW_OK)
+            values[count++] = ((const int64_t *)pontis_result_values(s->values))[i];
+    qsort(values, count, sizeof *values, by_int64);
+    if (count) part->shift = values[count / 2];
+}
+
 PT_VECTORIZED static void take_values(moments *s, size_t part, size_t at, bool for_means) {
     const uint8_t *status = pontis_result_status(s->values);
     const uint64_t *offsets = pontis_result_offsets(s->values);
     const float *values = pontis_result_values(s->values);
     const size_t width = s->layout->parts[part].width, rows = pontis_result_rows(s->values);
+    const bool is_converted = pt_part_is_converted(s->setup->inputs, s->layout->parts[part]);
     for (size_t i = 0; i < rows; i++) {
         const bool is_there = status[i] == PONTIS_ROW_OK;
+        const float converted =
+            is_there && is_converted
+                ? pt_part_convert(s->setup->inputs, s->layout->parts[part], values, offsets[i])
+                : 0;
+        const float *row = is_converted || !is_there ? &converted : values + offsets[i];
         uint32_t nonzero = is_there ? 0 : (uint32_t)width; /* a mean seldom is zero */
-        for (size_t j = 0; is_there && j < width; j++) nonzero += values[offsets[i] + j] != 0;
+        for (size_t j = 0; is_there && j < width; j++) nonzero += row[j] != 0;
         s->numbers += (double)width;
         s->nonzero += nonzero;
         if (!is_there) s->layout->gaps[part] = 1;
-        if (is_there && for_means) add_moments(s, part, at, values + offsets[i]);
+        if (is_there && for_means) add_moments(s, part, at, row);
     }
 }
 
@@ -89,6 +123,7 @@ static pontis_error *measure_nodes(moments *s, uint32_t type, const char *split,
             if (!layout->parts[p].width) continue;
             err = pontis_features(graph, PONTIS_NODES, s->setup->inputs->names.items[layout->parts[p].column],
                                   pontis_result_nodes(s->nodes), pontis_result_rows(s->nodes), s->values);
+            if (!err && for_means) choose_shift(s, p);
             if (!err) take_values(s, p, at, for_means);
         }
     }
@@ -166,8 +201,7 @@ static pontis_error *set_scales(const moments *s, float *density) {
     pt_input_layout *layout = s->layout;
     const pt_input_setup *setup = s->setup;
     const pt_settings *settings = setup->settings;
-    const bool may_choose = !settings->normalize_features &&
-                            (setup->saved || !pt_options_given(&settings->model_options, "standardize"));
+    const bool may_choose = may_rescale(setup);
     pontis_error *err = NULL;
     size_t chosen = 0, first_column = 0;
     for (size_t p = 0, j = 0; p < layout->part_count; p++)

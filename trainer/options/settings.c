@@ -4,7 +4,8 @@
 
 /* These mean something only to the models and tasks that say so. */
 static const char optional[] =
-    "fanouts features normalize_features standardize id_embedding embedding_dim replace temporal "
+    "fanouts features numerical categorical normalize_features standardize id_embedding embedding_dim "
+    "replace temporal "
     "eval_fanouts eval_edge_types aggregator heads bases mlp_layers teleport residual history_gradients "
     "class_weights balanced_batches target_edge_type pairs loss negatives eval_negatives hits walk_length "
     "walks_per_node window p q metapath order refresh gradient_max_age dropout attention_dropout "
@@ -32,6 +33,10 @@ static const pt_option model_table[] = {
      .help = "Neighbours to draw at each hop, the seeds' first, or \"all\". The model has a layer a hop."},
     {"features", PT_OPTION_TEXT, MEMBER(features), "A,B",
      .help = "The input columns; without it, all numbers, categories, id lists and texts that repeat."},
+    {"numerical", PT_OPTION_TEXT, MEMBER(numerical), "A,B",
+     .help = "Use these int64 columns, as quantities."},
+    {"categorical", PT_OPTION_TEXT, MEMBER(categorical), "A,B",
+     .help = "Use these int64 or text columns, as categories."},
     {"normalize_features", PT_OPTION_FLAG, MEMBER(normalize_features),
      .help = "Scale each node's dense input to an L1 norm of 1."},
     {"standardize", PT_OPTION_FLAG, MEMBER(standardize),

@@ -12,7 +12,7 @@
 #define NARROWEST_DROPPED 256 /* numbers: a bag of words or a text's embedding, and no table */
 
 static const char encoder_options[] =
-    "fanouts features normalize_features standardize id_embedding embedding_dim "
+    "fanouts features numerical categorical normalize_features standardize id_embedding embedding_dim "
     "replace eval_fanouts eval_edge_types dropout";
 
 /* "all" for each layer. */

@@ -9,7 +9,7 @@ import pytest
 
 import jobs
 from exports import export, read_embeddings
-from harness import ROOT, query, run
+from harness import ROOT, fingerprint, partition, query, run
 
 COMPAT = ROOT / "tests" / "compat"
 SAMPLES = sorted(path.parent for path in COMPAT.glob("*/graph"))
@@ -40,12 +40,19 @@ def versions(graph, model_dir):
     ]
 
 
-def test_there_is_a_sample_of_the_versions_that_this_build_writes(ring_graph, tmp_path):
-    folders = ["--data_dir", ring_graph, "--model_dir", tmp_path]
-    run("graph_trainer", *folders, "--conf", COMPAT / "history.conf")
-    export(ring_graph, tmp_path, tmp_path / "export")
-    known = [versions(sample / "graph", sample / "models" / "history") for sample in SAMPLES]
-    assert versions(ring_graph, tmp_path) in known, "add one with tests/compat/write.sh"
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
+def test_the_same_tables_give_the_same_build_and_versions(sample, tmp_path):
+    """A file has the lowest version that can hold it, so a release opens all that it could have written."""
+    tables = ["--nodes", sample / "nodes.csv", "--edges", sample / "edges.csv"]
+    graph, model_dir = (
+        partition(tmp_path / "G", *tables, "--undirected", "--num_partitions=2"),
+        tmp_path / "M",
+    )
+    assert fingerprint(graph) == fingerprint(sample / "graph")
+    run("graph_trainer", "--data_dir", graph, "--model_dir", model_dir, "--conf", COMPAT / "history.conf")
+    export(graph, model_dir, model_dir / "export")
+    known = versions(sample / "graph", sample / "models" / "history")
+    assert versions(graph, model_dir) == known, "add a sample with tests/compat/write.sh"
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)

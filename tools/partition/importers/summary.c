@@ -1,5 +1,7 @@
 #include "tools/partition/importers/summary.h"
 
+#include "graph_engine/format/column_use.h"
+
 /* What graph_server takes beside the files: the program with its libraries and threads, and the parsed
  * manifest. */
 #define SERVER_BYTES ((uint64_t)18 << 20)
@@ -120,17 +122,57 @@ static void print_sizes(const pt_manifest *manifest) {
     printf("\n");
 }
 
-static void print_text(const pt_summary *summary, type_count *const *counts) {
+static const char *folder_of(const pt_summary *summary) {
+    return summary->report ? summary->settings->build.output : summary->settings->verify;
+}
+
+/* A dry run has no values to judge a column by. */
+static pontis_error *advise_on(const pt_summary *summary, const pt_schema *schema, const pt_column *column,
+                               pt_buffer *advice) {
+    pt_column_sample sample = {0};
+    pt_column_use use = {0};
+    pontis_error *err = NULL;
+    if (pt_use_needs_sample(column->kind)) {
+        if (!summary->manifest) return NULL;
+        err = pt_column_sample_plan(summary->manifest, column->name, &sample);
+        if (!err) err = pt_column_sample_read(folder_of(summary), summary->manifest, &sample);
+    }
+    if (!err) err = pt_column_use_choose(schema, column->name, &sample, &use);
+    if (!err && use.advice.size) err = pt_buffer_append(advice, use.advice.data, use.advice.size + 1);
+    pt_column_sample_free(&sample);
+    pt_buffer_free(&use.advice);
+    return err;
+}
+
+/* What the trainer will say of the columns, as sentences that each end in a NUL. */
+static pontis_error *gather_advice(const pt_summary *summary, pt_buffer *advice) {
+    pt_schema schema = *summary->schema;
+    pt_arena memory = {0};
+    pontis_error *err = pt_schema_sort_by_name(&schema, &memory, &schema.by_name);
+    for (size_t c = 0; !err && c < schema.column_count; c++) {
+        const pt_column *column = &schema.columns[c];
+        if (column->entity == PT_NODES && !pt_is_reserved_column(column->name) &&
+            pt_schema_columns_named(&schema, PT_NODES, column->name).numbers[0] == c)
+            err = advise_on(summary, &schema, column, advice);
+    }
+    if (!err) err = pt_edge_columns_advise(&schema, advice);
+    pt_arena_free(&memory);
+    return err;
+}
+
+static void print_text(const pt_summary *summary, type_count *const *counts, const pt_buffer *advice) {
     if (summary->manifest)
         printf("%-10s %s in %s, fingerprint %016" PRIx64 "\n", summary->report ? "wrote" : "verified",
-               summary->report ? summary->settings->build.output : summary->settings->verify,
-               pt_seconds_text(summary->seconds).text, summary->manifest->fingerprint);
+               folder_of(summary), pt_seconds_text(summary->seconds).text, summary->manifest->fingerprint);
     for (size_t i = 0; i < summary->notes.count; i++)
         printf("%-10s %s\n", i ? "" : "read", summary->notes.items[i]);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
         print_types(summary, entity, counts[entity]);
         print_columns(summary->schema, entity);
     }
+    const char *sentences = advice->data;
+    for (size_t at = 0; at < advice->size; at += strlen(sentences + at) + 1)
+        printf("%-10s %s\n", at ? "" : "training", sentences + at);
     if (!summary->manifest) return;
     if (summary->report) print_report(summary);
     print_sizes(summary->manifest);
@@ -183,8 +225,7 @@ static void write_report(const pt_build_report *report, uint64_t nodes, pt_json_
 }
 
 static void write_graph(const pt_summary *summary, type_count *const *counts, pt_json_writer *json) {
-    pt_json_string(json, summary->report ? "output" : "verified",
-                   summary->report ? summary->settings->build.output : summary->settings->verify);
+    pt_json_string(json, summary->report ? "output" : "verified", folder_of(summary));
     pt_json_hex(json, "fingerprint", summary->manifest->fingerprint);
     pt_json_double(json, "seconds", summary->seconds);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
@@ -197,13 +238,19 @@ static void write_graph(const pt_summary *summary, type_count *const *counts, pt
     pt_json_end_object(json);
 }
 
-static pontis_error *print_json(const pt_summary *summary, type_count *const *counts) {
+static pontis_error *print_json(const pt_summary *summary, type_count *const *counts,
+                                const pt_buffer *advice) {
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
     if (summary->manifest) write_graph(summary, counts, &json);
     pt_schema_write(summary->schema, &json, "schema");
     pt_json_begin_array(&json, "notes");
     for (size_t i = 0; i < summary->notes.count; i++) pt_json_string(&json, NULL, summary->notes.items[i]);
+    pt_json_end_array(&json);
+    pt_json_begin_array(&json, "training");
+    const char *sentences = advice->data;
+    for (size_t at = 0; at < advice->size; at += strlen(sentences + at) + 1)
+        pt_json_string(&json, NULL, sentences + at);
     pt_json_end_array(&json);
     pt_json_end_object(&json);
     pt_buffer text = {0};
@@ -225,8 +272,11 @@ pontis_error *pt_print_summary(const pt_summary *summary) {
             counts[entity][group->type].all += group->count;
             counts[entity][group->type].splits[group->split] += group->count;
         }
-    pontis_error *err = summary->settings->json ? print_json(summary, counts) : NULL;
-    if (!summary->settings->json) print_text(summary, counts);
+    pt_buffer advice = {0};
+    pontis_error *err = gather_advice(summary, &advice);
+    if (!err && summary->settings->json) err = print_json(summary, counts, &advice);
+    if (!err && !summary->settings->json) print_text(summary, counts, &advice);
+    pt_buffer_free(&advice);
     free(all);
     return err;
 }
