@@ -130,20 +130,27 @@ static bool is_round(int64_t value) {
     return value % 100 == 0 || value % 100 == 99;
 }
 
+/* Values that are one apart so often would also coincide, unless they were handed out in turn. */
+static bool are_unique_by_design(value_set set, size_t duplicates) {
+    size_t adjacent = 0;
+    for (size_t i = 1; i < set.count; i++) adjacent += set.at[i] - 1 == set.at[i - 1];
+    return adjacent >= (duplicates + 1) * OUTLIER_RATIO;
+}
+
 /* Quantities thin out towards their extremes. Codes fill their range evenly, or have very many digits. */
-static bool holds_codes(value_set set, const pt_column_sample *sample, bool all_differ) {
+static bool holds_codes(value_set set, const pt_column_sample *sample, size_t duplicates) {
     const double least = (double)percentile(set, 0), low = (double)percentile(set, 10);
     const double high = (double)percentile(set, 90), most = (double)percentile(set, 100);
     const double range = spread(set, 0, 100);
     const bool is_even = range < 3 * spread(set, 25, 75);
     const bool follows_ids = fabs((double)sample->rises / (double)set.count - 0.5) > 0.3;
-    const bool is_serial = all_differ && (is_even || set.count < NO_COINCIDENCE) &&
+    const bool is_serial = !duplicates && (is_even || set.count < NO_COINCIDENCE) &&
                            (follows_ids || range < 4 * (double)sample->population);
     const bool has_one_length = least >= 1e8 && floor(log10(least)) == floor(log10(most)) && range >= 1e6;
     const bool fills_32_bits =
         (most > 0.95 * 0x1p31 && most < 0x1p31) || (most > 0.95 * 0x1p32 && most < 0x1p32);
     const bool is_long = fmax(-low, high) >= 1e14 && range >= 1e9 && (low < 0 || high < 30 * low);
-    return is_serial || is_long || nearly_all(set, is_card_number) ||
+    return is_serial || are_unique_by_design(set, duplicates) || is_long || nearly_all(set, is_card_number) ||
            (is_even && (has_one_length || fills_32_bits) && !nearly_all(set, is_round));
 }
 
@@ -181,7 +188,7 @@ static pontis_error *judge_int64(const char *name, value_list values, value_set 
                                              "sku",    "ean",   "isbn",  "ip",      NULL};
     const bool is_named_code = ends_in(name, code_words), recurs = repeats(values),
                is_code = is_named_code || !set.count ||
-                         holds_codes(set, sample, count_distinct(values) == values.count);
+                         holds_codes(set, sample, values.count - count_distinct(values));
     const bool is_category =
         recurs && (is_code || (large_values_repeat(values, percentile(set, 50)) &&
                                (set.count < (size_t)2 * NO_COINCIDENCE || !nearly_all(set, is_round))));

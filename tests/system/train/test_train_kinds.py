@@ -141,6 +141,7 @@ def int64_columns(count):
         "ids or hashes": {
             "serial": 10**8 + rng.permutation(count),
             "ticket": np.cumsum(between(1, 1000)) + 10**7,
+            "inode": rng.permutation(np.cumsum(np.where(rows % 10, 1, skewed(1e3, 4) + 1))),
             "digest": between(-(2**63) + 1, 2**63 - 1),
             "crc": between(0, 2**32),
             "pan": [with_check_digit(411111 * 10**9 + int(x)) for x in skewed(1e4, 1)],
