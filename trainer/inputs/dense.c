@@ -78,7 +78,7 @@ PT_VECTORIZED static void join_rows(const pt_input_group *group, size_t first, s
         if (!part.width) continue;
         const bool has_indicator = layout->gaps[p] != 0,
                    is_converted = pt_part_is_converted(group->inputs, part),
-                   is_located = group->cells[part.column].of_batch.is_located;
+                   is_located = !is_converted && group->cells[part.column].of_batch.is_located;
         const float *whole = is_converted ? NULL : whole_column(group, part.column);
         float *row = rows, converted = 0;
         for (size_t i = first; i < end; i++, row += stride) {
