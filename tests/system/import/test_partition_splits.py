@@ -209,7 +209,7 @@ def test_a_dry_run_says_what_it_inferred_and_writes_nothing(load):
     inferred = json.loads(harness.run("graph_partition", *arguments, cwd=load.folder).stdout)
     assert sorted(path.name for path in load.folder.iterdir()) == ["edges.csv", "nodes.csv"]
     load(**tables)
-    assert inferred == {key: load.summary[key] for key in ("schema", "notes")}
+    assert inferred == {key: load.summary[key] for key in ("schema", "notes", "training")}
 
 
 @pytest.mark.no_sanitizer

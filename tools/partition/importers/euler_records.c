@@ -128,7 +128,7 @@ static pt_string_view number_of(converter *rows, const pt_item *item, const char
 }
 
 static void add_cell(converter *rows, uint32_t column, pt_string_view text) {
-    const pt_stored_cell cell = {column, text};
+    const pt_stored_cell cell = {.column = column, .text = text};
     if (!rows->err && text.length) rows->err = pt_buffer_append(&rows->cells, &cell, sizeof cell);
 }
 

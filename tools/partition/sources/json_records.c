@@ -197,7 +197,8 @@ static pontis_error *check_punctuation(const tokenizer *tokens) {
     int32_t code = 0;
     const utf8proc_ssize_t length = utf8proc_iterate((const uint8_t *)at, -1, &code);
     if (length < 0 || !code)
-        return PT_ERROR(PT_EDATA, "this is not text: the name of a binary file of Euler's must end in .dat");
+        return PT_ERROR(PT_EDATA, "this is not UTF-8 text: name its encoding with --encoding, or end the "
+                                  "name of a binary file of Euler's with .dat");
     const utf8proc_category_t category = utf8proc_category(code);
     const bool curly = category == UTF8PROC_CATEGORY_PI || category == UTF8PROC_CATEGORY_PF;
     return PT_ERROR(PT_EDATA, "the character %s (U+%04X) is not JSON%s",
