@@ -11,9 +11,9 @@ typedef struct {
 } importer;
 
 static bool is_binary(const pt_input_file *input) {
-    const char *dot = strrchr(input->name, '.');
-    const bool packed = dot && PT_IS_ONE_OF(pt_string_view_of(dot), ".gz", ".zst", ".xz", ".bz2", ".lz4");
-    const size_t stem = packed ? (size_t)(dot - input->name) : strlen(input->name);
+    const pt_string_view suffix = pt_suffix_of(input->name);
+    const bool packed = PT_IS_ONE_OF(suffix, ".gz", ".zst", ".xz", ".bz2", ".lz4");
+    const size_t stem = strlen(input->name) - (packed ? suffix.length : 0);
     return stem >= 4 && !strncasecmp(input->name + stem - 4, ".dat", 4);
 }
 

@@ -1,7 +1,6 @@
 #include "tools/partition/importers/euler_records.h"
 
-#include "tools/partition/sources/euler_dat.h"
-#include "tools/partition/sources/json_records.h"
+#include "tools/partition/sources/json_tree.h"
 
 #define EXACT_IN_DOUBLE (UINT64_C(1) << 53)
 #define MAX_FEATURES 16384
@@ -121,9 +120,7 @@ static pt_string_view name_of(converter *rows, const pt_item *item, const char *
 /* The text of a number, which may be in quotes. */
 static pt_string_view number_of(converter *rows, const pt_item *item, const char *key) {
     const pt_string_view text = item ? pt_item_text(rows->tree, item) : pt_string_view_of("");
-    float value = 0;
-    if (!item || (item->kind != PT_ITEM_NUMBER && !pt_parse_float(text, &value)))
-        refuse(rows, item, key, "a number");
+    if (!item || (item->kind != PT_ITEM_NUMBER && !pt_is_number(text))) refuse(rows, item, key, "a number");
     return text;
 }
 

@@ -2,7 +2,7 @@
  * rows are stored as they are parsed, and the columns named afterwards. */
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/schema/dates.h"
-#include "tools/partition/sources/json_records.h"
+#include "tools/partition/sources/json_tree.h"
 #include "tools/partition/tables/typed_table.h"
 
 #define MAX_KEYS 65536

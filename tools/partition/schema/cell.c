@@ -70,19 +70,12 @@ pontis_error *pt_with_advice(pontis_error *err, const char *advice) {
     return longer;
 }
 
-pontis_error *pt_check_weight(float weight) {
-    if (weight >= 0 && isfinite(weight)) return NULL;
-    if (isnan(weight)) return PT_ERROR(PT_EDATA, "the weight is NaN");
-    return PT_ERROR(PT_EDATA, "the weight %g is %s", weight, weight < 0 ? "negative" : "beyond float32");
-}
-
 pontis_error *pt_cell_weight(pt_string_view cell, pt_decimal decimal, float *out) {
     static const char as_feature[] = "--column weight:dense keeps the column as a feature";
-    if (!cell.length) return pt_with_advice(PT_ERROR(PT_EDATA, "the weight is empty"), as_feature);
+    if (!cell.length) return PT_ERROR(PT_EDATA, "the weight is empty; %s", as_feature);
     if (!pt_may_be_plain(cell, decimal) || !pt_parse_float(cell, out)) {
         if (pt_is_na(cell))
-            return pt_with_advice(PT_ERROR(PT_EDATA, "the weight is missing (%s)", pt_show(cell).text),
-                                  as_feature);
+            return PT_ERROR(PT_EDATA, "the weight is missing (%s); %s", pt_show(cell).text, as_feature);
         char scratch[MAX_NUMBER];
         pt_string_view plain = {0};
         const unsigned saw = normalize_one(cell, decimal, scratch, &plain);
@@ -92,8 +85,10 @@ pontis_error *pt_cell_weight(pt_string_view cell, pt_decimal decimal, float *out
                                   "--column weight:bytes keeps the column as text");
     }
     *out += 0.0F; /* -0 becomes 0 */
-    pontis_error *err = pt_check_weight(*out);
-    return err ? pt_with_advice(err, as_feature) : NULL;
+    if (*out >= 0 && isfinite(*out)) return NULL;
+    if (isnan(*out)) return PT_ERROR(PT_EDATA, "the weight is NaN; %s", as_feature);
+    return PT_ERROR(PT_EDATA, "the weight %g is %s; %s", *out, *out < 0 ? "negative" : "beyond float32",
+                    as_feature);
 }
 
 static bool parse_whole(pt_string_view token, int64_t *out) {
@@ -101,13 +96,17 @@ static bool parse_whole(pt_string_view token, int64_t *out) {
     return pt_parse_i64(token.text, token.length, out);
 }
 
-/* `wanted` ends the sentence "... is not". */
-static pontis_error *read_int64(pt_string_view cell, pt_decimal decimal, pt_time_unit unit,
-                                const char *wanted, int64_t *out) {
+pontis_error *pt_cell_int64(pt_string_view cell, pt_decimal decimal, pt_time_unit unit, int64_t *out) {
     static const char as_text[] = "if the column is not the time, --column NAME:bytes keeps it as text";
     if (pt_may_be_plain(cell, decimal) && parse_whole(cell, out)) return NULL;
     pt_date date;
-    if (pt_parse_date(cell, &date)) return pt_with_advice(pt_date_in_unit(cell, date, unit, out), as_text);
+    if (pt_parse_date(cell, &date)) {
+        if (date.exists && pt_count_units(date, unit, out)) return NULL;
+        return PT_ERROR(PT_EDATA, "%s is %s; %s", pt_show(cell).text,
+                        date.exists ? "too far from 1970 for 64 bits: choose a longer --time_unit"
+                                    : "not in the calendar",
+                        as_text);
+    }
     if (pt_resembles_date(cell))
         return PT_ERROR(PT_EMISMATCH,
                         "%s is not a date as ISO 8601 has it: write 2024-01-31 or 2024-01-31 18:30:00+01:00, "
@@ -118,42 +117,31 @@ static pontis_error *read_int64(pt_string_view cell, pt_decimal decimal, pt_time
     const unsigned saw = normalize_one(cell, decimal, scratch, &plain);
     if (!saw && parse_whole(plain, out)) return NULL;
     if (saw & PT_SAW_AMBIGUITY || pt_is_sheet_error(cell)) return pt_refuse_numbers(cell, saw);
-    return PT_ERROR(PT_EDATA, "%s is not %s; %s", pt_show(cell).text, wanted, as_text);
-}
-
-pontis_error *pt_cell_int64(pt_string_view cell, pt_decimal decimal, pt_time_unit unit, int64_t *out) {
-    return read_int64(cell, decimal, unit,
-                      "a whole number that fits in 64 bits, or a date such as 2024-01-31", out);
+    return PT_ERROR(PT_EDATA,
+                    "%s is not a whole number that fits in 64 bits, or a date such as 2024-01-31; %s",
+                    pt_show(cell).text, as_text);
 }
 
 pontis_error *pt_cell_time(pt_string_view cell, pt_time_unit unit, int64_t *out) {
-    static const char wanted[] = "a time: write a date such as 2024-01-31, or a whole number above -2^63";
     *out = PT_NO_TIME;
     if (!cell.length || pt_is_na(cell)) return NULL;
     if (parse_whole(cell, out) && *out != PT_NO_TIME) return NULL;
-    if (unit != PT_SECONDS && pt_has_fraction_of_second(cell) && pt_parse_seconds(cell, unit, out))
-        return NULL;
-    const bool is_count = pt_parse_fractional_epoch(cell, out);
-    if (!is_count && pt_has_fraction_of_second(cell))
+    const bool has_fraction = pt_has_fraction_of_second(cell);
+    if (has_fraction && unit != PT_SECONDS && pt_parse_seconds(cell, unit, out)) return NULL;
+    if (pt_parse_fractional_epoch(cell, out)) return NULL;
+    if (has_fraction)
         return PT_ERROR(PT_EMISMATCH,
                         "the time %s has a fraction: --time_unit ms, us or ns keeps that of seconds",
                         pt_show(cell).text);
-    pontis_error *err = is_count ? NULL : read_int64(cell, PT_DECIMAL_POINT, unit, wanted, out);
-    return err || *out != PT_NO_TIME ? err : PT_ERROR(PT_EDATA, "%s is not %s", pt_show(cell).text, wanted);
+    pontis_error *err = pt_cell_int64(cell, PT_DECIMAL_POINT, unit, out);
+    return err || *out != PT_NO_TIME ? err : PT_ERROR(PT_EDATA, "a time must be above -2^63");
 }
 
 pontis_error *pt_cell_split(pt_string_view cell, pt_split *out) {
-    static const struct {
-        const char *word;
-        pt_split split;
-    } words[] = {{"", PT_NO_SPLIT},      {"train", PT_TRAIN},  {"valid", PT_VALID},
-                 {"test", PT_TEST},      {"val", PT_VALID},    {"validation", PT_VALID},
-                 {"training", PT_TRAIN}, {"testing", PT_TEST}, {"dev", PT_VALID}};
-    for (size_t i = 0; i < PT_COUNT(words); i++) {
-        *out = words[i].split;
-        if (pt_string_view_is(cell, words[i].word)) return NULL;
-    }
-    *out = PT_NO_SPLIT;
-    if (pt_is_na(cell)) return NULL;
+    *out = PT_IS_ONE_OF(cell, "train", "training")                   ? PT_TRAIN
+           : PT_IS_ONE_OF(cell, "valid", "val", "validation", "dev") ? PT_VALID
+           : PT_IS_ONE_OF(cell, "test", "testing")                   ? PT_TEST
+                                                                     : PT_NO_SPLIT;
+    if (*out || !cell.length || pt_is_na(cell)) return NULL;
     return PT_ERROR(PT_EDATA, "%s is not a split: write train, valid, test or nothing", pt_show(cell).text);
 }

@@ -12,7 +12,6 @@ pontis_error *pt_check_text_id(pt_string_view id, bool is_listed, bool among_num
 /* Puts "; advice" after the message. Success passes through. */
 pontis_error *pt_with_advice(pontis_error *err, const char *advice);
 
-pontis_error *pt_check_weight(float weight);
 pontis_error *pt_cell_weight(pt_string_view cell, pt_decimal decimal, float *out);
 /* A whole number as it is, or an ISO date in `unit` since 1970, rounded down. */
 pontis_error *pt_cell_int64(pt_string_view cell, pt_decimal decimal, pt_time_unit unit, int64_t *out);

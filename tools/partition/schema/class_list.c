@@ -1,7 +1,5 @@
 #include "tools/partition/schema/class_list.h"
 
-#include <utf8proc.h>
-
 static bool is_punctuation(const pt_class_list *items, char c) {
     return c == ',' || c == ';' || c == '|' || c == PT_HIVE_ITEMS || (c == ':' && items->colons);
 }
@@ -16,19 +14,15 @@ pt_class_list pt_class_list_of(pt_string_view cell, bool spaces, bool colons, ch
     return items;
 }
 
-/* One byte, or what an escape of JSON or Python stands for. Returns how many it wrote. */
+/* One byte, or what the escape of a quote or a character stands for. Returns how many it wrote. */
 static size_t unescape(pt_scanner *text, char *out) {
     pt_scanner after = *text;
-    uint32_t code = 0;
-    const int32_t point =
-        pt_scan_hex_escape(&after, 'u', 4, &code) ? (int32_t)pt_scan_surrogate(&after, code) : 0;
-    if (point && utf8proc_codepoint_valid(point)) {
+    const bool is_escape = *text->at == '\\' && text->end - text->at > 1 && strchr("u\"'\\/", text->at[1]);
+    const size_t length = is_escape ? pt_unescape(&after, true, out) : 0;
+    if (length && *out) {
         *text = after;
-        return (size_t)utf8proc_encode_char(point, (utf8proc_uint8_t *)out);
+        return length;
     }
-    if (*text->at == '\\' && text->end - text->at > 1 &&
-        pt_string_view_has(pt_string_view_of("\"'\\/"), text->at[1]))
-        text->at++;
     *out = *text->at++;
     return 1;
 }

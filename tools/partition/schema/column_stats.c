@@ -58,8 +58,8 @@ PT_INLINE pontis_error *add_width(pt_type_stats *of_type, pt_width width) {
 }
 
 static pontis_error *add_name(pt_type_stats *of_type, bool is_phrase, pt_string_view name) {
-    if (!is_phrase) return pt_names_insert(&of_type->classes, name);
-    return of_type->phrases.count > PT_MAX_PHRASES ? NULL : pt_names_insert(&of_type->phrases, name);
+    pt_names *names = &of_type->names[is_phrase];
+    return is_phrase && names->count > PT_MAX_PHRASES ? NULL : pt_names_insert(names, name);
 }
 
 /* Whether spaces separate is known only when the whole column has been seen, so this notes both readings. */
@@ -97,13 +97,12 @@ static pontis_error *add_label(pt_table_stats *stats, const pt_feature *feature,
 
 /* What a text resembles matters only while the column has no other text. */
 static unsigned kind_of_text(pt_string_view cell, const pt_column_stats *totals) {
-    pt_date date;
     if (pt_is_sheet_error(cell)) return PT_SAW_SHEET_ERROR;
-    if (cell.length > strlen("2024-01") && pt_parse_date(cell, &date)) return PT_SAW_DATE; /* not a code */
+    if (cell.length > strlen("2024-01") && pt_parse_date(cell, &(pt_date){0}))
+        return PT_SAW_DATE; /* no code */
     if (totals->saw & PT_SAW_TEXT) return PT_SAW_TEXT;
-    return pt_resembles_date(cell)     ? PT_SAW_LOCAL_DATE
-           : pt_resembles_amount(cell) ? PT_SAW_AMOUNT
-                                       : PT_SAW_TEXT;
+    if (pt_resembles_date(cell)) return PT_SAW_LOCAL_DATE;
+    return pt_resembles_amount(cell) ? PT_SAW_AMOUNT : PT_SAW_TEXT;
 }
 
 static pontis_error *measure_text(pt_table_stats *stats, size_t feature, pt_string_view cell,
@@ -160,10 +159,9 @@ static pontis_error *merge_type_stats(pt_type_stats *into, const pt_type_stats *
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < from->widths.size / sizeof(pt_width); i++)
         err = add_width(into, ((const pt_width *)from->widths.data)[i]);
-    for (uint32_t i = 0; !err && i < from->classes.count; i++)
-        err = add_name(into, false, pt_names_at(&from->classes, i));
-    for (uint32_t i = 0; !err && i < from->phrases.count; i++)
-        err = add_name(into, true, pt_names_at(&from->phrases, i));
+    for (size_t set = 0; set < PT_COUNT(from->names); set++)
+        for (uint32_t i = 0; !err && i < from->names[set].count; i++)
+            err = add_name(into, set, pt_names_at(&from->names[set], i));
     return err;
 }
 
@@ -191,8 +189,7 @@ void pt_table_stats_free(pt_table_stats *stats) {
     for (size_t i = 0; i < stats->of_type.size / sizeof(pt_type_stats); i++) {
         pt_type_stats *of_type = (pt_type_stats *)stats->of_type.data + i;
         pt_buffer_free(&of_type->widths);
-        pt_names_free(&of_type->classes);
-        pt_names_free(&of_type->phrases);
+        for (size_t set = 0; set < PT_COUNT(of_type->names); set++) pt_names_free(&of_type->names[set]);
     }
     pt_buffer_free(&stats->of_type);
     pt_buffer_free(&stats->scratch);

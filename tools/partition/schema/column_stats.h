@@ -49,8 +49,8 @@ typedef struct {
 typedef struct {
     unsigned saw;
     pt_buffer widths; /* pt_width */
-    pt_names classes; /* of a list: if spaces separate */
-    pt_names phrases; /* and if they do not; it stops growing above PT_MAX_PHRASES */
+    pt_names
+        names[2]; /* classes; and the phrases of lists if spaces do not separate, to PT_MAX_PHRASES + 1 */
 } pt_type_stats;
 
 /* Set the first five members and leave the rest zero. */
@@ -97,12 +97,9 @@ static inline bool pt_holds_names(const pt_feature *feature) {
 
 /* What is expected of the cells, as far as the user has said. */
 static inline pt_number_use pt_feature_use(const pt_feature *feature) {
-    if (feature->is_label)
-        return feature->label_kind == PT_LABEL_VALUE || feature->label_kind == PT_LABEL_CLASS
-                   ? PT_VECTOR
-                   : PT_LIST_OF_WHOLES;
+    const bool is_single = feature->label_kind == PT_LABEL_VALUE || feature->label_kind == PT_LABEL_CLASS;
+    if (feature->is_label) return is_single ? PT_VECTOR : PT_LIST_OF_WHOLES;
     if (feature->kind == PT_ID_LIST) return PT_LIST_OF_WHOLES;
-    return feature->kind == PT_FLOAT_LIST ? PT_LIST_OF_FLOATS
-           : feature->kind == PT_INT64    ? PT_ONE_NUMBER
-                                          : PT_VECTOR;
+    if (feature->kind == PT_FLOAT_LIST) return PT_LIST_OF_FLOATS;
+    return feature->kind == PT_INT64 ? PT_ONE_NUMBER : PT_VECTOR;
 }

@@ -8,7 +8,6 @@
 #define MAX_DATE 48
 #define DAYS_BEFORE_1970 719528 /* from the year 0 */
 #define BILLION 1000000000
-#define FEWEST_EPOCH_DIGITS 9 /* seconds since 1973 */
 #define MAX_EPOCH_DIGITS 18
 #define MAX_DIGITS_OF_SECONDS 11
 
@@ -94,71 +93,53 @@ bool pt_reformat_date(pt_string_view cell, const char *format, pt_short_text *ou
            strftime(out->text, sizeof out->text, "%Y-%m-%d %T%z", &parts);
 }
 
+pt_date pt_date_of(int64_t seconds, int64_t nanoseconds) {
+    return (pt_date){seconds - (nanoseconds < 0), nanoseconds + (nanoseconds < 0 ? BILLION : 0), true};
+}
+
 bool pt_count_units(pt_date date, pt_time_unit unit, int64_t *out) {
     return !__builtin_mul_overflow(date.seconds, pt_per_second[unit], out) &&
            !__builtin_add_overflow(*out, date.nanoseconds / (BILLION / pt_per_second[unit]), out);
 }
 
-pontis_error *pt_date_in_unit(pt_string_view cell, pt_date date, pt_time_unit unit, int64_t *out) {
-    if (!date.exists) return PT_ERROR(PT_EDATA, "%s is not in the calendar", pt_show(cell).text);
-    if (pt_count_units(date, unit, out)) return NULL;
-    return PT_ERROR(PT_EDATA, "%s is too far from 1970 for 64 bits: choose a longer --time_unit",
-                    pt_show(cell).text);
+/* Digit by digit, since no float holds 6.386. False if it has more than `most` digits before the point. */
+static bool scan_seconds(pt_string_view cell, int64_t most, pt_date *out) {
+    pt_scanner text = pt_scan(cell);
+    const bool negative = pt_skip(&text, '-');
+    pt_scanner digits = text;
+    int64_t whole_digits = (int64_t)pt_skip_digits(&text), exponent = 0;
+    if (pt_skip(&text, '.') || pt_skip(&text, ',')) pt_skip_digits(&text);
+    digits.end = text.at;
+    const bool has_exponent = pt_skip(&text, 'E') || pt_skip(&text, 'e'),
+               shrinks = has_exponent && pt_skip(&text, '-');
+    if (!whole_digits || (has_exponent && !scan_field(&text, 1, 2, &exponent)) || text.at != text.end)
+        return false;
+    whole_digits += shrinks ? -exponent : exponent;
+    *out = (pt_date){0};
+    for (int64_t place = whole_digits; place > -9 && place <= most; place--) {
+        if (!pt_skip(&digits, '.')) pt_skip(&digits, ',');
+        int64_t *part = place > 0 ? &out->seconds : &out->nanoseconds;
+        *part = *part * 10 + (digits.at < digits.end ? *digits.at++ - '0' : 0);
+    }
+    if (negative) *out = pt_date_of(-out->seconds, -out->nanoseconds);
+    return whole_digits <= most;
 }
 
 bool pt_parse_fractional_epoch(pt_string_view cell, int64_t *out) {
-    pt_scanner text = pt_scan(cell);
-    uint64_t value = 0;
-    int64_t exponent = 0;
-    const size_t whole_digits = pt_scan_digits(&text, &value);
-    if (!whole_digits || !(pt_skip(&text, '.') || pt_skip(&text, ','))) return false;
-    const char *fraction = text.at;
-    const size_t fraction_digits = pt_skip_digits(&text);
-    if (pt_skip(&text, 'E') && !scan_field(&text, 1, 2, &exponent)) return false;
-    const size_t digits = whole_digits + (size_t)exponent;
-    if (text.at != text.end || digits < FEWEST_EPOCH_DIGITS || digits > MAX_EPOCH_DIGITS) return false;
-    for (size_t i = 0; i < (size_t)exponent; i++)
-        value = value * 10 + (i < fraction_digits ? (uint64_t)(fraction[i] - '0') : 0);
-    *out = (int64_t)value;
-    return true;
-}
-
-/* Digit by digit, since no float holds 6.386. */
-static bool scan_seconds(pt_string_view cell, pt_date *out) {
-    pt_scanner text = pt_scan(cell);
-    const bool negative = pt_skip(&text, '-');
-    const char *first = text.at;
-    int64_t whole_digits = (int64_t)pt_skip_digits(&text), exponent = 0;
-    if (pt_skip(&text, '.') || pt_skip(&text, ',')) pt_skip_digits(&text);
-    const char *end = text.at;
-    if (pt_skip(&text, 'E') || pt_skip(&text, 'e')) {
-        const bool shrinks = pt_skip(&text, '-');
-        if (!scan_field(&text, 1, 2, &exponent)) return false;
-        if (shrinks) exponent = -exponent;
-    }
-    if (!whole_digits || text.at != text.end || whole_digits + exponent > MAX_DIGITS_OF_SECONDS) return false;
-    *out = (pt_date){.exists = true};
-    for (int64_t place = PT_MAX(whole_digits + exponent, 0); place > -9; place--) {
-        const bool has_digit = place <= whole_digits + exponent && first < end;
-        if (has_digit && !pt_is_digit(*first)) first++;
-        int64_t *part = place > 0 ? &out->seconds : &out->nanoseconds;
-        *part = *part * 10 + (has_digit && first < end ? *first++ - '0' : 0);
-    }
-    if (negative)
-        *out = (pt_date){.seconds = -out->seconds - (out->nanoseconds > 0),
-                         .nanoseconds = (BILLION - out->nanoseconds) % BILLION,
-                         .exists = true};
-    return true;
+    pt_date time = {0};
+    const bool is_count = scan_seconds(cell, MAX_EPOCH_DIGITS, &time) && !pt_string_view_has(cell, 'e');
+    *out = time.seconds;
+    return is_count && *out >= PT_MIN_EPOCH;
 }
 
 bool pt_parse_seconds(pt_string_view cell, pt_time_unit unit, int64_t *out) {
     pt_date time;
-    return scan_seconds(cell, &time) && pt_count_units(time, unit, out);
+    return scan_seconds(cell, MAX_DIGITS_OF_SECONDS, &time) && pt_count_units(time, unit, out);
 }
 
 bool pt_has_fraction_of_second(pt_string_view cell) {
     pt_date time;
-    return scan_seconds(cell, &time) && time.nanoseconds;
+    return scan_seconds(cell, MAX_DIGITS_OF_SECONDS, &time) && time.nanoseconds;
 }
 
 /* Three numbers, of which the first or the last is a year. With points, short ones are rather a version. */

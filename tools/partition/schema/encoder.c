@@ -97,13 +97,6 @@ static pontis_error *read_numbers(cell_encoding *job) {
     return err || job->missing || job->encoder->column.kind != PT_DENSE ? err : check_vector(job);
 }
 
-static pontis_error *read_int64(cell_encoding *job) {
-    job->count = 1;
-    job->missing = pt_is_na(job->cell);
-    if (job->missing) return NULL;
-    return pt_cell_int64(job->cell, job->style.decimal, job->encoder->time_unit, job->values);
-}
-
 static pontis_error *find_class(const cell_encoding *job, pt_string_view name, uint32_t *number) {
     *number = pt_names_find(&job->encoder->classes, pt_class_name(job->encoder, name));
     if (*number != PT_NO_NAME) return NULL;
@@ -128,6 +121,7 @@ static pontis_error *read_classes(cell_encoding *job) {
     }
     const bool is_set = job->encoder->column.label_kind;
     if (is_set) qsort(values, listed, sizeof *values, pt_compare_handles);
+    job->count = 0;
     for (size_t i = 0; i < listed; i++)
         if (!is_set || !job->count || values[i] != values[job->count - 1]) values[job->count++] = values[i];
     return NULL;
@@ -149,16 +143,20 @@ static pontis_error *read_class(cell_encoding *job) {
                                 "a one-hot label has one 1, and this has %zu; --label_kind multihot takes it",
                                 shape.ones);
             job->missing = !shape.ones;
-            name = (pt_string_view){position, pt_write_float((float)shape.where, position)};
+            name = pt_write_decimal(shape.where, 0, position);
         }
     }
-    job->count = 1;
     return job->missing ? NULL : find_class(job, name, job->values);
 }
 
 static pontis_error *read_cell(cell_encoding *job) {
     const pt_column *column = &job->encoder->column;
-    if (column->kind == PT_INT64) return read_int64(job);
+    if (column->kind == PT_INT64) {
+        job->missing = pt_is_na(job->cell);
+        return job->missing
+                   ? NULL
+                   : pt_cell_int64(job->cell, job->style.decimal, job->encoder->time_unit, job->values);
+    }
     if (!pt_has_classes(column)) return read_numbers(job);
     if (column->label_kind && pt_is_sheet_error(job->cell)) return pt_refuse_numbers(job->cell, 0);
     job->missing = is_missing(job);
@@ -180,11 +178,12 @@ pontis_error *pt_encode_cell(const pt_encoder *encoder, pt_string_view cell, pt_
                          .style = {.decimal = pt_decimal_at(encoder->builder, origin),
                                    .use = encoder->use,
                                    .colons = encoder->colons},
+                         .count = 1,
                          .values = scratch->data,
                          .scratch = (char *)scratch->data + value_bytes};
     err = read_cell(&job);
-    return err ? err
-               : pt_pack_values(packed, kind, job.missing ? NULL : job.values, job.missing ? 0 : job.count);
+    if (err) return err;
+    return pt_pack_values(packed, kind, job.missing ? NULL : job.values, job.missing ? 0 : job.count);
 }
 
 pontis_error *pt_encode_typed(const pt_encoder *encoder, pt_typed_cell cell, pt_buffer *scratch,

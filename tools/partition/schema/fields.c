@@ -132,7 +132,7 @@ static void apply_options(const pt_fields *fields, const pt_column_options *opti
     if (!override) return;
     /* --column id:skip is about the ids of edges, unless another column takes over for the nodes. */
     for (pt_role role = 0; role <= PT_ROLE_DST; role++) {
-        bool is_needed = pt_has_role(fields->plan->entity, role) && pt_name_is(name, pt_role_names[role]);
+        bool is_needed = pt_has_role(fields->plan->entity, role) && PT_NAME_IS(name, pt_role_names[role]);
         for (const pt_column_options *each = options; each; each = each->shared)
             for (size_t i = 0; i < each->count; i++) is_needed &= each->overrides[i].role != role;
         if (is_needed) return;
@@ -171,7 +171,7 @@ static void assign_role(pt_fields *fields, pt_role role) {
             pt_field *field = &fields->at[f];
             const bool is_declared = role > PT_ROLE_DST && field->feature.kind != PT_INFER_KIND;
             if (is_declared || !may_take(fields, field, role) ||
-                !pt_name_is(field->feature.name, alias_of(role, a)))
+                !PT_NAME_IS(field->feature.name, alias_of(role, a)))
                 continue;
             field->role = role;
             *found = f;
@@ -199,7 +199,7 @@ static void pair_ends(pt_fields *fields) {
             if (field->role == PT_ROLE_SRC || field->role == PT_ROLE_DST) return;
             for (size_t end = 0; end < 2; end++)
                 if (may_take(fields, field, PT_ROLE_SRC) &&
-                    pt_name_is(field->feature.name, end_names[a][end]))
+                    PT_NAME_IS(field->feature.name, end_names[a][end]))
                     ends[end] = field;
         }
         if (!ends[0] || !ends[1]) continue;
@@ -234,18 +234,15 @@ pontis_error *pt_fields_append(pt_fields *fields, const pt_column_options *optio
     return NULL;
 }
 
-/* The first part's field stands for the vector. */
-static pontis_error *make_vector(pt_fields *fields, const size_t *parts, size_t count) {
+/* The first part's field stands for the vector, and keeps `parts`. */
+static void make_vector(pt_fields *fields, size_t *parts, size_t count) {
     pt_field *field = &fields->at[parts[0]];
-    field->parts = pt_arena_alloc(&fields->memory, count, sizeof *parts);
-    if (!field->parts) return pt_out_of_memory();
-    memcpy(field->parts, parts, count * sizeof *parts);
+    field->parts = parts;
     field->part_count = count;
     if (field->role == PT_ROLE_FEATURE && field->feature.kind == PT_INFER_KIND)
         field->feature.kind = PT_DENSE;
     for (size_t i = 1; i < count; i++) fields->at[parts[i]].role = PT_ROLE_PART;
     fields->has_vectors = true;
-    return NULL;
 }
 
 /* Takes "*100" off the name. */
@@ -260,7 +257,7 @@ static size_t take_repeats(pt_string_view *name) {
 
 pontis_error *pt_fields_parse(pt_fields *fields, const pt_column_options *options, const char *list) {
     pt_csv_chunk row = {.dialect = {.delimiter = ',', .newline = '\n'}};
-    pt_buffer names = {0}, parts = {0};
+    pt_buffer names = {0};
     fields->open_ended = pt_is_open_ended(list);
     pontis_error *err = pt_buffer_printf(&row.text, "%.*s\n", (int)strlen(list) - fields->open_ended, list);
     if (!err) err = pt_error_prefix(pt_csv_next_row(&row), "--columns %s", list);
@@ -275,13 +272,13 @@ pontis_error *pt_fields_parse(pt_fields *fields, const pt_column_options *option
     const pt_string_view *all = names.data;
     const size_t count = names.size / sizeof *all;
     if (!err) err = pt_fields_name(fields, options, all, count);
-    for (size_t f = 0; !err && f < count; f++) {
-        err = pt_buffer_append(&parts, &f, sizeof f);
-        if (err || (f + 1 < count && all[f + 1].text == all[f].text)) continue;
-        const pt_role role = fields->at[f].role;
-        if (parts.size > sizeof f && (role == PT_ROLE_FEATURE || role == PT_ROLE_LABEL))
-            err = make_vector(fields, parts.data, parts.size / sizeof f);
-        parts.size = 0;
+    size_t *parts = err ? NULL : pt_arena_alloc(&fields->memory, count, sizeof *parts);
+    if (!err && !parts) err = pt_out_of_memory();
+    for (size_t first = 0, f = 0; !err && f < count; first = f) {
+        for (; f < count && all[f].text == all[first].text; f++) parts[f] = f;
+        const pt_role role = fields->at[first].role;
+        if (f > first + 1 && (role == PT_ROLE_FEATURE || role == PT_ROLE_LABEL))
+            make_vector(fields, parts + first, f - first);
     }
     pt_field *last = !err && count && fields->open_ended ? &fields->at[count - 1] : NULL;
     if (last && last->role == PT_ROLE_LABEL && !last->feature.label_kind)
@@ -289,7 +286,6 @@ pontis_error *pt_fields_parse(pt_fields *fields, const pt_column_options *option
     if (last && fields->has_ids && last->role != PT_ROLE_DST && last->role < PT_ROLE_LABEL)
         err = PT_ERROR(PT_EINVAL, "--columns %s: only dst, label or a feature can take the rest of a row",
                        list);
-    pt_buffer_free(&parts);
     pt_buffer_free(&names);
     pt_csv_chunk_free(&row);
     return err;
@@ -312,32 +308,24 @@ static pontis_error *gather_vector(pt_fields *fields, const pt_column_options *o
     const char *which = strchr(spec, '=') + 1, *dots = strstr(which, "..");
     const size_t first = dots ? find_field(fields, (pt_string_view){which, (size_t)(dots - which)}) : 0,
                  last = dots ? find_field(fields, pt_string_view_of(dots + 2)) : fields->count - 1;
-    pt_buffer parts = {0};
-    pontis_error *err = NULL;
-    for (size_t f = first; !err && last != PT_NO_FIELD && f <= last; f++) {
-        const pt_field *field = &fields->at[f];
-        if (field->role == PT_ROLE_FEATURE && !field->parts &&
-            (dots || !fnmatch(which, field->feature.name, FNM_CASEFOLD)))
-            err = pt_buffer_append(&parts, &f, sizeof f);
-    }
-    const size_t count = parts.size / sizeof(size_t);
-    if (!err && count) {
-        if (!dots) qsort_r(parts.data, count, sizeof(size_t), by_heading, fields->at);
-        pt_field *field = &fields->at[*(const size_t *)parts.data];
-        const char *heading = field->heading;
-        err = name_field(fields, options, (pt_string_view){spec, (size_t)(which - spec) - 1}, field);
-        field->heading = heading;
-        if (!err) assign_role(fields, PT_ROLE_LABEL);
-        if (!err) err = make_vector(fields, parts.data, count);
-        *used = true;
-    }
-    pt_buffer_free(&parts);
-    return err;
-}
-
-static bool is_mask(const char *name) {
-    return pt_name_is(name, "trainmask") || pt_name_is(name, "valmask") || pt_name_is(name, "validmask") ||
-           pt_name_is(name, "testmask");
+    size_t *parts = pt_arena_alloc(&fields->memory, fields->count, sizeof *parts), count = 0;
+    if (!parts) return pt_out_of_memory();
+    for (size_t f = first; last != PT_NO_FIELD && f <= last; f++)
+        if (fields->at[f].role == PT_ROLE_FEATURE && !fields->at[f].parts &&
+            (dots || !fnmatch(which, fields->at[f].feature.name, FNM_CASEFOLD)))
+            parts[count++] = f;
+    if (!count) return NULL;
+    *used = true;
+    if (!dots) qsort_r(parts, count, sizeof *parts, by_heading, fields->at);
+    pt_field *field = &fields->at[parts[0]];
+    const char *heading = field->heading;
+    pontis_error *err =
+        name_field(fields, options, (pt_string_view){spec, (size_t)(which - spec) - 1}, field);
+    if (err) return err;
+    field->heading = heading;
+    assign_role(fields, PT_ROLE_LABEL);
+    make_vector(fields, parts, count);
+    return NULL;
 }
 
 static pontis_error *check_field(const pt_fields *fields, size_t f, pt_names *names) {
@@ -361,7 +349,7 @@ static pontis_error *check_field(const pt_fields *fields, size_t f, pt_names *na
     if (!strcmp(name, PT_LABEL_COLUMN) || (fields->plan->entity == PT_NODES && !strcmp(name, PT_TIME_COLUMN)))
         return PT_ERROR(PT_EINVAL, "a feature cannot be named %s: rename the column, or skip it%s", name,
                         strcmp(name, PT_LABEL_COLUMN) ? "" : "; --label_kind says what labels are");
-    if (!field->is_typed && is_mask(name))
+    if (!field->is_typed && PT_NAME_IS(name, "trainmask", "valmask", "validmask", "testmask"))
         return PT_ERROR(PT_EDATA,
                         "as a feature, %s would tell a model the split: write the splits in one column, "
                         "split, as train, valid or test, or add --column %s:skip",

@@ -5,17 +5,14 @@
 const char *const pt_role_names[] = {"id",    "src",  "dst",   "type", "weight",
                                      "split", "time", "label", "",     "skip"};
 
-bool pt_name_is(const char *name, const char *word) {
-    for (;; name++, word++) {
-        while (*name == '_' || *name == '-' || *name == ' ') name++;
-        if (tolower((unsigned char)*name) != *word) return false;
-        if (!*word) return true;
-    }
-}
-
-static bool is_among(const char *name, const char *const *words) {
-    while (*words && !pt_name_is(name, *words)) words++;
-    return *words != NULL;
+bool pt_name_is_one_of(const char *name, const char *const *words) {
+    for (; *words; words++)
+        for (const char *at = name, *word = *words;; at++, word++) {
+            at += strspn(at, "_- ");
+            if (tolower((unsigned char)*at) != *word) break;
+            if (!*word) return true;
+        }
+    return false;
 }
 
 bool pt_resembles_heading(pt_string_view cell) {
@@ -27,8 +24,9 @@ bool pt_resembles_heading(pt_string_view cell) {
     char name[32] = {0};
     if (cell.length >= sizeof name) return false;
     memcpy(name, cell.text, cell.length);
-    return is_among(name, words) || (cell.length > 3 && (!strcasecmp(name + cell.length - 3, "_id") ||
-                                                         !strcmp(name + cell.length - 2, "Id")));
+    return pt_name_is_one_of(name, words) ||
+           (cell.length > 3 &&
+            (!strcasecmp(name + cell.length - 3, "_id") || !strcmp(name + cell.length - 2, "Id")));
 }
 
 /* What is left of the cell without the word at its start or end; no text if it has it at neither. */
@@ -75,8 +73,7 @@ pt_string_view pt_heading_kind(const char *heading, bool *is_id) {
         *is_id = kind.length > length && !strncasecmp(heading + kind.length - length, suffixes[i], length);
         if (*is_id) kind.length -= length;
     }
-    while (kind.length && strchr("_-. ", heading[kind.length - 1])) kind.length--;
-    return kind;
+    return pt_trim_end(kind, "_-. ");
 }
 
 typedef enum { UNKNOWN_NOUN, PERSON, THING } noun_class;
@@ -149,9 +146,7 @@ bool pt_name_two_nouns(const char *one, const char *other) {
 }
 
 bool pt_names_a_kind(const char *heading) {
-    static const char *const any_kind[] = {"", "id", "node", "vertex", "name", "key", "index", NULL};
-    const end_name end = read_end(heading);
-    return !is_among(end.noun, any_kind);
+    return !PT_NAME_IS(read_end(heading).noun, "", "id", "node", "vertex", "name", "key", "index");
 }
 
 /* Whether `other` is the same kind as `one`: cited_id after paper_id, friend_id after user_id, or gene_b_id
@@ -173,36 +168,26 @@ bool pt_name_two_kinds(const char *one, const char *other) {
 
 /* Neo4j's follow a colon, and Gremlin's a tilde. An edge's own id is of no use. */
 static bool read_marker(pt_entity entity, const char *marker, bool after_tilde, pt_field *field) {
-    static const struct {
-        const char *word;
-        bool after_tilde;
-        pt_role roles[PT_ENTITIES];
-    } markers[] = {
-        {"id", false, {PT_ROLE_ID, PT_ROLE_SKIP}},       {"id", true, {PT_ROLE_ID, PT_ROLE_SKIP}},
-        {"startid", false, {PT_ROLE_SKIP, PT_ROLE_SRC}}, {"from", true, {PT_ROLE_SKIP, PT_ROLE_SRC}},
-        {"endid", false, {PT_ROLE_SKIP, PT_ROLE_DST}},   {"to", true, {PT_ROLE_SKIP, PT_ROLE_DST}},
-        {"type", false, {PT_ROLE_TYPE, PT_ROLE_TYPE}},   {"label", true, {PT_ROLE_TYPE, PT_ROLE_TYPE}},
-        {"label", false, {PT_ROLE_TYPE, PT_ROLE_TYPE}},  {"ignore", false, {PT_ROLE_SKIP, PT_ROLE_SKIP}},
-    };
-    for (size_t i = 0; i < PT_COUNT(markers); i++) {
-        if (markers[i].after_tilde != after_tilde || !pt_name_is(marker, markers[i].word)) continue;
-        field->role = markers[i].roles[entity];
-        field->is_typed = true;
-        return true;
-    }
-    return false;
+    pt_role role = PT_ROLE_FEATURE;
+    if (PT_NAME_IS(marker, "id")) role = PT_ROLE_ID;
+    if (PT_NAME_IS(marker, after_tilde ? "from" : "startid")) role = PT_ROLE_SRC;
+    if (PT_NAME_IS(marker, after_tilde ? "to" : "endid")) role = PT_ROLE_DST;
+    if (PT_NAME_IS(marker, "label") || (!after_tilde && PT_NAME_IS(marker, "type"))) role = PT_ROLE_TYPE;
+    if (!after_tilde && PT_NAME_IS(marker, "ignore")) role = PT_ROLE_SKIP;
+    field->role = pt_has_role(entity, role) ? role : PT_ROLE_SKIP;
+    return field->is_typed = role != PT_ROLE_FEATURE;
 }
 
 static bool read_own_kind(const char *name, const char *kind, pt_field *field) {
     pt_feature *feature = &field->feature;
-    for (pt_label_kind k = PT_LABEL_CLASS; pt_name_is(name, PT_LABEL_COLUMN) && k < PT_LABEL_KINDS; k++)
+    for (pt_label_kind k = PT_LABEL_CLASS; PT_NAME_IS(name, PT_LABEL_COLUMN) && k < PT_LABEL_KINDS; k++)
         if (!strcmp(kind, pt_label_kind_names[k])) feature->label_kind = k;
     for (pt_column_kind k = 0; k < PT_COLUMN_KINDS; k++)
         if (!strcmp(kind, pt_column_kind_names[k])) feature->kind = k;
     feature->may_be_ragged = !strcmp(kind, "numbers");
     /* graph-learn writes id:int64, and a label is a label however it is stored. */
     field->is_typed =
-        !pt_name_is(name, PT_LABEL_COLUMN) &&
+        !PT_NAME_IS(name, PT_LABEL_COLUMN) &&
         (feature->may_be_ragged || (feature->kind != PT_INFER_KIND && feature->kind != PT_INT64));
     return feature->label_kind || feature->may_be_ragged || feature->kind != PT_INFER_KIND;
 }
@@ -212,17 +197,15 @@ static bool read_foreign_type(const char *name, char *type, pt_field *field) {
     static const char *const numbers[] = {"int",   "long",     "short",         "byte",    "int32", "integer",
                                           "float", "double",   "float32",       "float64", "bool",  "boolean",
                                           "date",  "datetime", "localdatetime", NULL};
-    static const char *const texts[] = {"string", "char", "point", "duration", "time", "localtime", NULL};
-    static const char *const packed[] = {"attributes", "attribute", "feature", "features", "attrs", NULL};
     const size_t length = strlen(type);
     const bool is_array = length > 2 && !strcmp(type + length - 2, "[]");
     if (is_array) type[length - 2] = '\0';
-    if (is_among(type, numbers)) {
+    if (pt_name_is_one_of(type, numbers)) {
         field->feature.may_be_ragged = is_array;
         return true;
     }
-    if (!is_among(type, texts)) return false;
-    field->feature.colons = is_among(name, packed);
+    if (!PT_NAME_IS(type, "string", "char", "point", "duration", "time", "localtime")) return false;
+    field->feature.colons = PT_NAME_IS(name, "attributes", "attribute", "feature", "features", "attrs");
     if (!field->feature.colons) field->feature.kind = PT_BYTES;
     return true;
 }

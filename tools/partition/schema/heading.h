@@ -42,8 +42,9 @@ typedef struct {
 
 /* Reads a heading such as "age:int", ":START_ID(User)" or "~from" into the field. `name` is a copy of it. */
 void pt_read_heading(pt_entity entity, char *name, pt_field *field);
-/* Whether the name is `word`, apart from letter case, spaces, "_" and "-". */
-bool pt_name_is(const char *name, const char *word);
+/* Whether the name is one of the words, apart from letter case, spaces, "_" and "-". NULL ends them. */
+bool pt_name_is_one_of(const char *name, const char *const *words);
+#define PT_NAME_IS(name, ...) pt_name_is_one_of(name, (const char *const[]){__VA_ARGS__, NULL})
 /* Whether a cell, or the two ends of an edge above the line `below`, read more like headings than ids. */
 bool pt_resembles_heading(pt_string_view cell);
 bool pt_resemble_headings(pt_string_view src, pt_string_view dst, pt_string_view below);

@@ -2,7 +2,6 @@
 
 #include <utf8proc.h>
 
-#include "tools/partition/schema/cell.h"
 #include "tools/partition/schema/class_list.h"
 
 #define SEVERAL_CLASSES 5
@@ -10,76 +9,65 @@
 #define ANY_VALUE                                                                                            \
     (PT_ANY_TEXT | PT_SAW_NUMBERS | PT_SAW_AMBIGUITY | PT_SAW_DATE | PT_SAW_SHEET_ERROR | PT_SAW_NAME)
 
+/* A kind that the user gives also says that the column is not the time, so advice must offer that too. */
+#define UNLESS_TIME                                                                                          \
+    "; but if it is the time, add --column {name}:time instead, or training would see the future"
+#define AS_TEXT "keep them as text with --column {name}:bytes"
+
 typedef struct {
     const pt_table_stats *stats;
     pt_names features; /* numbered as in the statistics */
     pt_inferred *out;
+
+    /* Of the feature whose kind is being decided. */
+    const pt_feature *feature;
+    const pt_column_stats *totals;
+    pt_encoder *model; /* what its encoders have in common */
 } inference;
 
-typedef struct {
-    inference *job;
-    const pt_column_stats *totals;
-    const char *name;
-} column_check;
-
-typedef struct {
-    char place[1400]; /* "nodes.csv, line 3, column age" */
-    pt_shown cell;
-} shown_example;
-
-static shown_example first_with(const column_check *column, unsigned saw) {
-    const pt_example example = pt_example_of(column->totals, saw);
-    shown_example out = {.cell = pt_show((pt_string_view){example.text, example.length})};
-    snprintf(out.place, sizeof out.place, "%s, column %s",
-             pt_builder_place(column->job->stats->builder, example.first).text, column->name);
-    return out;
+static uint64_t count_with(const inference *job, unsigned saw) {
+    return pt_example_of(job->totals, saw).count;
 }
 
-static pontis_error *check_label(const column_check *column, pt_label_kind kind) {
-    const unsigned saw = column->totals->saw;
-    if (saw & PT_SAW_LIKELY_LIST && !(saw & (PT_SAW_TEXT | PT_SAW_LISTING_COMMA))) {
-        const shown_example seen = first_with(column, PT_SAW_LIKELY_LIST);
-        return PT_ERROR(
-            PT_EMISMATCH,
-            "%s: the label %s may be a quantity or a class, or a list: say which with --label_kind",
-            seen.place, seen.cell.text);
-    }
-    const bool commas = saw & PT_SAW_BARE_COMMAS, words = saw & PT_SAW_TEXT && !(saw & PT_SAW_PUNCTUATION);
-    if (kind != PT_LABEL_SET || !(saw & PT_SAW_TEXT) || !(commas || words)) return NULL;
-    const shown_example seen = first_with(column, commas ? PT_SAW_BARE_COMMAS : PT_SAW_WORDS);
-    return PT_ERROR(PT_EMISMATCH,
-                    "%s: %s may be one class, or several between %s: say which with --label_kind class or "
-                    "--label_kind set",
-                    seen.place, seen.cell.text, commas ? "commas" : "spaces");
+static pt_shown first_with(const inference *job, unsigned saw) {
+    const pt_example example = pt_example_of(job->totals, saw);
+    return pt_show((pt_string_view){example.text, example.length});
 }
 
-/* A kind that the user gives also says that the column is not the time, so advice must offer that too. */
-static pontis_error *unless_time(const column_check *column, pontis_error *err) {
-    char advice[400];
-    snprintf(advice, sizeof advice,
-             "but if it is the time, add --column %s:time instead, or training would see the future",
-             column->name);
-    return pt_with_advice(err, advice);
+/* Is about the first cell that showed any of `saw`. In `why` that is {cell}, and its column is {name}. */
+static pontis_error *refuse(const inference *job, unsigned saw, const char *why) {
+    const pt_place place = pt_builder_place(job->stats->builder, pt_example_of(job->totals, saw).first);
+    pt_buffer text = {0};
+    pontis_error *err = pt_buffer_printf(&text, "%s, column %s: ", place.text, job->feature->name);
+    for (pt_scanner rest = pt_scan(pt_string_view_of(why)); !err && rest.at < rest.end;)
+        err = pt_skip_text(&rest, "{name}")   ? pt_buffer_printf(&text, "%s", job->feature->name)
+              : pt_skip_text(&rest, "{cell}") ? pt_buffer_printf(&text, "%s", first_with(job, saw).text)
+                                              : pt_buffer_printf(&text, "%c", *rest.at++);
+    if (!err) err = PT_ERROR(PT_EMISMATCH, "%s", (const char *)text.data);
+    pt_buffer_free(&text);
+    return err;
 }
 
-/* `odd` are the cells that keep the `count` others from being of that kind. */
-static pontis_error *refuse_few_texts(const column_check *column, unsigned odd, uint64_t count,
-                                      pt_column_kind kind) {
-    const shown_example seen = first_with(column, odd);
-    return PT_ERROR(PT_EMISMATCH,
-                    "%s: %s is text, and %s other cells are %s: empty such cells if they are missing values, "
-                    "or say what the column is, with --column %s:%s, %s:category or %s:bytes",
-                    seen.place, seen.cell.text, pt_count_text(count).text,
-                    kind == PT_DENSE ? "numbers" : "dates", column->name, pt_column_kind_names[kind],
-                    column->name, column->name);
+static pontis_error *check_label(const inference *job, unsigned saw) {
+    if (saw & PT_SAW_LIKELY_LIST && !(saw & (PT_SAW_TEXT | PT_SAW_LISTING_COMMA)))
+        return refuse(
+            job, PT_SAW_LIKELY_LIST,
+            "the label {cell} may be a quantity or a class, or a list: say which with --label_kind");
+    if (job->model->column.label_kind != PT_LABEL_SET || !(saw & PT_SAW_TEXT)) return NULL;
+    if (saw & PT_SAW_PUNCTUATION && !(saw & PT_SAW_BARE_COMMAS)) return NULL;
+    return refuse(job, saw & PT_SAW_BARE_COMMAS ? PT_SAW_BARE_COMMAS : PT_SAW_WORDS,
+                  "{cell} may be one class, or several between spaces or commas: say which with --label_kind "
+                  "class or --label_kind set");
 }
 
-static pontis_error *refuse_spelling(const column_check *column, unsigned saw, const char *what,
-                                     const char *fix) {
-    const shown_example seen = first_with(column, saw);
-    return PT_ERROR(PT_EMISMATCH,
-                    "%s: %s such as %s are not read: %s, or keep them as text with --column %s:bytes",
-                    seen.place, what, seen.cell.text, fix, column->name);
+/* Refuses the few cells that keep `count` others from being of that kind. */
+static pontis_error *refuse_few_texts(const inference *job, uint64_t count, pt_column_kind kind) {
+    char why[400];
+    snprintf(why, sizeof why,
+             "{cell} is text, and %s other cells are %s: empty such cells if they are missing values, or say "
+             "what the column is, with --column {name}:%s, {name}:category or {name}:bytes" UNLESS_TIME,
+             pt_count_text(count).text, kind == PT_DENSE ? "numbers" : "dates", pt_column_kind_names[kind]);
+    return refuse(job, PT_ANY_TEXT | (kind == PT_DENSE ? PT_SAW_DATE : 0), why);
 }
 
 /* Such as NumPy's "[0.1 ... 0.3]", "tensor([1, 2])" or Spark's "(9,[2],[1.0])". */
@@ -90,119 +78,85 @@ static bool resembles_vector(pt_example example) {
     return at < end && *at >= '0' && *at <= '9';
 }
 
-static pontis_error *check_text(const column_check *column) {
-    const pt_column_stats *totals = column->totals;
-    const uint64_t numbers = totals->numbers + pt_example_of(totals, PT_SAW_AMBIGUITY).count,
-                   dates = pt_example_of(totals, PT_SAW_DATE).count,
-                   texts = pt_example_of(totals, PT_ANY_TEXT).count;
-    const bool other_text = totals->saw & PT_SAW_TEXT;
-    if (numbers >= texts + dates)
-        return unless_time(column, refuse_few_texts(column, PT_ANY_TEXT | PT_SAW_DATE, numbers, PT_DENSE));
-    if (!other_text && totals->saw & PT_SAW_LOCAL_DATE)
-        return PT_ERROR(
-            PT_EMISMATCH,
-            "%s: dates such as %s are not read. Give their --date_format, such as %%d/%%m/%%Y, or write them "
-            "as 2024-01-31. If they are the time, add "
-            "--column %s:time, or training would see the future. Only if they are not the time, keep "
-            "them as text with --column %s:bytes",
-            first_with(column, PT_SAW_LOCAL_DATE).place, first_with(column, PT_SAW_LOCAL_DATE).cell.text,
-            column->name, column->name);
-    if (!other_text && totals->saw & PT_SAW_AMOUNT)
-        return refuse_spelling(column, PT_SAW_AMOUNT, "amounts", "save them as plain numbers");
-    if (other_text && resembles_vector(pt_example_of(totals, PT_SAW_TEXT)))
-        return refuse_spelling(column, PT_SAW_TEXT, "vectors",
-                               "write out all their numbers, as in [1, 2, 3]");
+static pontis_error *check_text(const inference *job, unsigned saw) {
+    const uint64_t numbers = job->totals->numbers + count_with(job, PT_SAW_AMBIGUITY),
+                   dates = count_with(job, PT_SAW_DATE), texts = count_with(job, PT_ANY_TEXT);
+    if (numbers >= texts + dates) return refuse_few_texts(job, numbers, PT_DENSE);
+    if (!(saw & PT_SAW_TEXT) && saw & PT_SAW_LOCAL_DATE)
+        return refuse(
+            job, PT_SAW_LOCAL_DATE,
+            "dates such as {cell} are not read. Give their --date_format, such as %d/%m/%Y, or write "
+            "them as 2024-01-31. If they are the time, add --column {name}:time, or training would "
+            "see the future. Only if they are not the time, " AS_TEXT);
+    if (!(saw & PT_SAW_TEXT) && saw & PT_SAW_AMOUNT)
+        return refuse(job, PT_SAW_AMOUNT,
+                      "amounts such as {cell} are not read: save them as plain numbers, or " AS_TEXT);
+    if (resembles_vector(pt_example_of(job->totals, PT_SAW_TEXT)))
+        return refuse(
+            job, PT_SAW_TEXT,
+            "vectors such as {cell} are not read: write out all their numbers, as in [1, 2, 3], or " AS_TEXT);
     if (!texts)
-        return unless_time(
-            column,
-            PT_ERROR(PT_EMISMATCH,
-                     "the column %s has both dates and numbers: --column %s:int64 takes the numbers for "
-                     "counts of --time_unit since 1970, and --column %s:bytes keeps both as text",
-                     column->name, column->name, column->name));
-    return dates < texts + numbers
-               ? NULL
-               : unless_time(column, refuse_few_texts(column, PT_ANY_TEXT, dates, PT_INT64));
+        return refuse(job, PT_SAW_DATE,
+                      "the column {name} has both dates and numbers: --column {name}:int64 takes the numbers "
+                      "for counts of --time_unit since 1970, or " AS_TEXT UNLESS_TIME);
+    return dates < texts + numbers ? NULL : refuse_few_texts(job, dates, PT_INT64);
 }
 
-static pontis_error *check_commas(const column_check *column, const pt_encoder *model) {
-    const unsigned saw = column->totals->saw;
-    if (saw & PT_SAW_AMBIGUITY) {
-        const pt_example example = pt_example_of(column->totals, PT_SAW_AMBIGUITY);
-        pontis_error *cause =
-            pt_refuse_numbers((pt_string_view){example.text, example.length}, PT_SAW_AMBIGUITY);
-        pontis_error *err =
-            PT_ERROR(cause->code, "%s: %s; --column %s:bytes keeps the column as text",
-                     first_with(column, PT_SAW_AMBIGUITY).place, cause->message, column->name);
-        pt_error_free(cause);
-        return err;
+static pontis_error *check_commas(const inference *job, unsigned saw) {
+    if (saw & PT_SAW_AMBIGUITY)
+        return refuse(job, PT_SAW_AMBIGUITY,
+                      "{cell} " PT_SEVERAL_READINGS "; --column {name}:bytes keeps the column as text");
+    if (saw & PT_SAW_DECIMAL_COMMA && saw & PT_SAW_LISTING_COMMA && job->model->use != PT_LIST_OF_WHOLES) {
+        char why[400];
+        snprintf(why, sizeof why,
+                 "commas separate in {cell}, but seem to be decimal in %s: with --decimal point they always "
+                 "separate",
+                 first_with(job, PT_SAW_DECIMAL_COMMA).text);
+        return refuse(job, PT_SAW_LISTING_COMMA, why);
     }
-    if (saw & PT_SAW_DECIMAL_COMMA && saw & PT_SAW_LISTING_COMMA && model->use != PT_LIST_OF_WHOLES) {
-        const shown_example list = first_with(column, PT_SAW_LISTING_COMMA);
-        return PT_ERROR(PT_EMISMATCH,
-                        "%s: commas separate in %s, but seem to be decimal in %s: with --decimal point they "
-                        "always separate",
-                        list.place, list.cell.text, first_with(column, PT_SAW_DECIMAL_COMMA).cell.text);
-    }
-    const pt_example grouped = pt_example_of(column->totals, PT_SAW_THOUSANDS);
-    if (!grouped.count || model->use != PT_VECTOR || saw & PT_SAW_DECIMAL_COMMA) return NULL;
-    const shown_example seen = first_with(column, PT_SAW_THOUSANDS);
-    if (pt_decimal_at(column->job->stats->builder, grouped.first) != PT_DECIMAL_POINT)
-        return PT_ERROR(
-            PT_EMISMATCH,
-            "%s: %s may be a fraction or thousands: say which with --decimal comma or --decimal point",
-            seen.place, seen.cell.text);
-    const pt_feature *feature = &column->job->stats->features[model->feature];
-    if (grouped.count < column->totals->numbers || feature->kind != PT_INFER_KIND || feature->is_label)
-        return NULL;
-    return PT_ERROR(
-        PT_EMISMATCH,
-        "%s: %s may be one number or a vector: save a number without commas; --column %s:dense reads vectors",
-        seen.place, seen.cell.text, column->name);
+    const pt_example grouped = pt_example_of(job->totals, PT_SAW_THOUSANDS);
+    if (!grouped.count || job->model->use != PT_VECTOR || saw & PT_SAW_DECIMAL_COMMA) return NULL;
+    if (pt_decimal_at(job->stats->builder, grouped.first) != PT_DECIMAL_POINT)
+        return refuse(
+            job, PT_SAW_THOUSANDS,
+            "{cell} may be a fraction or thousands: say which with --decimal comma or --decimal point");
+    if (grouped.count < job->totals->numbers || job->model->kind_is_declared) return NULL;
+    return refuse(job, PT_SAW_THOUSANDS,
+                  "{cell} may be one number or a vector: save a number without commas; --column {name}:dense "
+                  "reads vectors");
 }
 
 /* Codes and clocks are large throughout, and quantities only here and there. */
-static bool are_mostly_rounded(const pt_column_stats *totals) {
-    return 2 * pt_example_of(totals, PT_SAW_ROUNDING).count > totals->numbers;
+static bool are_mostly_rounded(const inference *job) {
+    return 2 * count_with(job, PT_SAW_ROUNDING) > job->totals->numbers;
 }
 
-static pontis_error *check_floats(const column_check *column, const pt_encoder *model) {
-    const char *name = column->name;
-    const unsigned saw = column->totals->saw;
-    if (model->column.kind != PT_INT64 && model->column.kind != PT_ID_LIST && saw & PT_SAW_ROUNDING &&
-        (!(saw & PT_SAW_FLOAT) || are_mostly_rounded(column->totals)))
-        return PT_ERROR(
-            PT_EMISMATCH,
-            "%s: float32 would round a whole number here: --column %s:dense takes them for quantities "
-            "all the same, and --column %s:ids keeps lists exactly, or %s:bytes numbers beyond 64 bits",
-            first_with(column, PT_SAW_ROUNDING).place, name, name, name);
-    if (!(column->totals->saw & PT_SAW_PADDING) || model->use == PT_ONE_NUMBER) return NULL;
-    const shown_example seen = first_with(column, PT_SAW_PADDING);
-    return PT_ERROR(PT_EMISMATCH,
-                    "%s: %s has leading zeros, so it may be a code or a number: say which with --column "
-                    "%s:category, %s:bytes or %s:dense",
-                    seen.place, seen.cell.text, name, name, name);
+static pontis_error *check_floats(const inference *job, unsigned saw) {
+    const bool is_exact = job->model->column.kind == PT_INT64 || job->model->column.kind == PT_ID_LIST;
+    if (!is_exact && saw & PT_SAW_ROUNDING && (!(saw & PT_SAW_FLOAT) || are_mostly_rounded(job)))
+        return refuse(
+            job, PT_SAW_ROUNDING,
+            "float32 would round a whole number here: --column {name}:dense takes them for quantities "
+            "all the same, and --column {name}:ids keeps lists exactly, or {name}:bytes numbers "
+            "beyond 64 bits" UNLESS_TIME);
+    if (!(saw & PT_SAW_PADDING) || job->model->use == PT_ONE_NUMBER) return NULL;
+    return refuse(job, PT_SAW_PADDING,
+                  "{cell} has leading zeros, so it may be a code or a number: say which with --column "
+                  "{name}:category, {name}:bytes or {name}:dense" UNLESS_TIME);
 }
 
 /* Refuses a choice of kind that may be a misreading. */
-static pontis_error *check_kind(inference *job, const pt_encoder *model) {
-    const pt_feature *feature = &job->stats->features[model->feature];
-    const column_check column = {
-        .job = job, .totals = &job->stats->totals[model->feature], .name = feature->name};
-    const pt_column_kind kind = model->column.kind;
-    if (feature->is_label && !model->na_is_missing && column.totals->saw & PT_SAW_NA &&
-        !model->missing_class.text) {
-        const shown_example seen = first_with(&column, PT_SAW_NA);
-        return PT_ERROR(PT_EMISMATCH,
-                        "%s: %s may be a class, or stand for no label: --missing_label %s leaves it "
-                        "unlabelled, and --missing_label '' makes it a class",
-                        seen.place, seen.cell.text, seen.cell.text);
-    }
-    if (feature->is_label && !feature->label_kind) return check_label(&column, model->column.label_kind);
+static pontis_error *check_kind(const inference *job, unsigned saw) {
+    const pt_encoder *model = job->model;
+    if (job->feature->is_label && !model->na_is_missing && saw & PT_SAW_NA && !model->missing_class.text)
+        return refuse(job, PT_SAW_NA,
+                      "{cell} may be a class, or stand for no label: --missing_label {cell} leaves it "
+                      "unlabelled, and --missing_label '' makes it a class");
+    if (job->feature->is_label && !model->kind_is_declared) return check_label(job, saw);
     if (pt_has_classes(&model->column)) return NULL;
-    const bool inferred = !feature->is_label && feature->kind == PT_INFER_KIND;
-    if (kind == PT_BYTES) return inferred ? check_text(&column) : NULL;
-    pontis_error *err = check_commas(&column, model);
-    return err || !inferred ? err : unless_time(&column, check_floats(&column, model));
+    if (model->column.kind == PT_BYTES) return model->kind_is_declared ? NULL : check_text(job, saw);
+    pontis_error *err = check_commas(job, saw);
+    return err || model->kind_is_declared ? err : check_floats(job, saw);
 }
 
 /* The classes that are whole numbers, in all types. */
@@ -213,11 +167,12 @@ typedef struct {
     pt_string_view lone_word; /* a name in a type whose classes are mostly numbers */
 } class_range;
 
-static pontis_error *measure_classes(const inference *job, const pt_encoder *model, class_range *range) {
+static pontis_error *measure_classes(const inference *job, class_range *range) {
+    const pt_encoder *model = job->model;
     pontis_error *err = NULL;
     for (uint32_t t = 0; t < job->stats->types.count; t++) {
-        const pt_type_stats *of_type = pt_table_stats_of_type(job->stats, t, model->feature);
-        const pt_names *found = model->spaces_separate ? &of_type->classes : &of_type->phrases;
+        const pt_names *found =
+            &pt_table_stats_of_type(job->stats, t, model->feature)->names[!model->spaces_separate];
         size_t words = 0, numbers = 0;
         pt_string_view word = {0}; /* the first by name, so that no message depends on the threads */
         for (uint32_t i = 0; !err && i < found->count; i++) {
@@ -257,19 +212,17 @@ static pontis_error *check_lone_word(const pt_encoder *model, pt_string_view lon
 
 /* Beside the classes 0, 1, 2 and on, a lone -1 or -100 is the usual placeholder for none. Beside 0 and 1
  * alone, or beside -2, it is as likely to be one end of a scale. */
-static pontis_error *check_negatives(inference *job, pt_encoder *model, const class_range *range) {
+static pontis_error *check_negatives(const inference *job, pt_encoder *model, const class_range *range) {
     if (!range->negative.count || model->missing_class.text) return NULL;
     const pt_string_view name = pt_names_at(&range->negative, 0);
+    const bool is_set = model->column.label_kind == PT_LABEL_SET;
     if (range->negative.count > 1 || range->highest < 2)
         return PT_ERROR(PT_EMISMATCH,
                         "the label %s may be a class, or stand for no label: --missing_label %s leaves it "
                         "unlabelled, and --missing_label '' makes it a class%s",
                         name.text, name.text,
-                        model->column.label_kind == PT_LABEL_SET
-                            ? ". In a vector of 0 and 1, write nan for an unknown"
-                            : "");
-    model->missing_class =
-        (pt_string_view){pt_arena_text(&job->out->memory, name.text, name.length), name.length};
+                        is_set ? ". In a vector of 0 and 1, write nan for an unknown" : "");
+    model->missing_class = (pt_string_view){pt_arena_strdup(&job->out->memory, name.text), name.length};
     if (!model->missing_class.text) return pt_out_of_memory();
     return pt_builder_note(job->stats->builder,
                            "the label %s is read as unlabelled; --missing_label '' makes it a class",
@@ -277,13 +230,9 @@ static pontis_error *check_negatives(inference *job, pt_encoder *model, const cl
 }
 
 /* Classes are few, or else numbered from 0 or 1; and most have several members. Prices and ages are not. */
-static pontis_error *check_quantities(const inference *job, const pt_encoder *model,
-                                      const class_range *range) {
-    const uint64_t count = range->all.count + range->negative.count,
-                   cells = job->stats->totals[model->feature].numbers;
-    if (model->kind_is_declared || model->column.label_kind != PT_LABEL_CLASS || range->others ||
-        count < SEVERAL_CLASSES)
-        return NULL;
+static pontis_error *check_quantities(const class_range *range, uint64_t cells) {
+    const uint64_t count = range->all.count + range->negative.count;
+    if (range->others || count < SEVERAL_CLASSES) return NULL;
     const bool are_numbered =
                    range->lowest <= 1 && (uint64_t)range->highest < 2 * count && range->negative.count < 2,
                are_rare = cells < 2 * count;
@@ -296,12 +245,13 @@ static pontis_error *check_quantities(const inference *job, const pt_encoder *mo
 
 /* Refuses classes that may be quantities, or stand for none. Sets `model->missing_class` where that is
  * evident. */
-static pontis_error *check_classes(inference *job, pt_encoder *model) {
+static pontis_error *check_classes(const inference *job, pt_encoder *model) {
     class_range range = {.lowest = INT64_MAX};
-    pontis_error *err = measure_classes(job, model, &range);
+    pontis_error *err = measure_classes(job, &range);
     pt_names_sort(&range.negative); /* so that no message depends on the threads */
     if (!err) err = check_lone_word(model, range.lone_word);
-    if (!err) err = check_quantities(job, model, &range);
+    if (!err && !model->kind_is_declared && model->column.label_kind == PT_LABEL_CLASS)
+        err = check_quantities(&range, job->totals->numbers);
     if (!err) err = check_negatives(job, model, &range);
     pt_names_free(&range.all);
     pt_names_free(&range.negative);
@@ -313,8 +263,7 @@ static pontis_error *add_folded(pt_names *folded, pt_string_view name, uint32_t 
     char *text = (char *)utf8proc_NFKC_Casefold((const utf8proc_uint8_t *)name.text);
     if (!text) return pt_out_of_memory();
     pt_string_view key = pt_string_view_of(text);
-    float value = 0;
-    if (pt_parse_float(key, &value))
+    if (pt_is_number(key))
         key = pt_whole_part(key);
     else
         key.length -= key.length && text[key.length - 1] == '.';
@@ -326,8 +275,7 @@ static pontis_error *add_folded(pt_names *folded, pt_string_view name, uint32_t 
 /* Numbers go without quotes. */
 static pt_shown show_name(pt_string_view name) {
     pt_shown shown = pt_show(name);
-    float value = 0;
-    if (pt_parse_float(name, &value)) snprintf(shown.text, sizeof shown.text, "%s", name.text);
+    if (pt_is_number(name)) snprintf(shown.text, sizeof shown.text, "%s", name.text);
     return shown;
 }
 
@@ -415,15 +363,14 @@ static pt_column_kind infer_kind(unsigned saw) {
 }
 
 /* Whole numbers are kept exactly, where float32 would round them and another kind can hold them. */
-static pt_column_kind refine_numbers(const pt_feature *feature, const pt_column_stats *totals,
-                                     const width_summary *widths, bool inferred) {
-    const unsigned saw = totals->saw;
+static pt_column_kind refine_numbers(const inference *job, unsigned saw, const width_summary *widths) {
+    const pt_feature *feature = job->feature;
     const bool is_list = feature->may_be_ragged && (widths->ragged || !widths->widest),
-               is_rounded = inferred && saw & PT_SAW_ROUNDING && !(saw & PT_SAW_FLOAT),
+               is_rounded = feature->kind == PT_INFER_KIND && saw & PT_SAW_ROUNDING && !(saw & PT_SAW_FLOAT),
                is_single = widths->widest == 1 && !feature->may_be_ragged;
     if (is_rounded && is_single && !(saw & PT_SAW_UNSIGNED)) return PT_INT64;
-    const bool are_ids = is_rounded ? is_single || is_list || are_mostly_rounded(totals)
-                                    : is_list && feature->has_integer_items;
+    const bool are_ids =
+        is_rounded ? is_single || is_list || are_mostly_rounded(job) : is_list && feature->has_integer_items;
     if (are_ids && !(saw & (PT_SAW_NEGATIVE | PT_SAW_FLOAT))) return PT_ID_LIST;
     return is_list ? PT_FLOAT_LIST : PT_DENSE;
 }
@@ -435,11 +382,12 @@ static bool groups_thousands(const pt_column_stats *totals, const width_summary 
            (widths->ragged || totals->saw & PT_SAW_PADDING);
 }
 
-/* Sets what the feature's encoders have in common. */
 static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
     static const pt_column_kind label_storage[] = {PT_DENSE, PT_CATEGORY, PT_DENSE, PT_ID_LIST, PT_DENSE};
-    const pt_feature *feature = &job->stats->features[f];
-    const unsigned saw = job->stats->totals[f].saw;
+    const pt_feature *feature = job->feature = &job->stats->features[f];
+    job->totals = &job->stats->totals[f];
+    job->model = model;
+    const unsigned saw = job->totals->saw;
     width_summary widths = {0};
     for (uint32_t t = 0; t < job->stats->types.count; t++)
         add_widths(&widths, pt_table_stats_of_type(job->stats, t, f));
@@ -458,11 +406,9 @@ static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
         column->kind = label_storage[column->label_kind];
     } else {
         if (inferred) column->kind = feature->may_be_ragged ? PT_DENSE : infer_kind(saw);
-        if (column->kind == PT_DENSE)
-            column->kind = refine_numbers(feature, &job->stats->totals[f], &widths, inferred);
+        if (column->kind == PT_DENSE) column->kind = refine_numbers(job, saw, &widths);
     }
-    if (column->kind == PT_DENSE && model->use == PT_VECTOR &&
-        groups_thousands(&job->stats->totals[f], &widths))
+    if (column->kind == PT_DENSE && model->use == PT_VECTOR && groups_thousands(job->totals, &widths))
         model->use = PT_ONE_NUMBER;
     const bool holds_text = column->kind == PT_BYTES || pt_has_classes(column);
     /* A heading such as label:class, which a dump has, says that each cell is what it seems. */
@@ -475,24 +421,22 @@ static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
     if (!saw || (model->na_is_missing && !(saw & ANY_VALUE)))
         return pt_builder_note(job->stats->builder, "the %s column %s has no values, and is left out",
                                pt_entity_names[job->stats->entity], feature->name);
-    pontis_error *err = check_kind(job, model);
+    pontis_error *err = check_kind(job, saw);
     return err || !feature->is_label || !holds_text ? err : check_classes(job, model);
 }
 
 static pontis_error *list_classes(inference *job, const pt_type_stats *of_type, size_t widest,
                                   pt_encoder *encoder) {
     pt_column *column = &encoder->column;
-    const pt_names *found = encoder->spaces_separate ? &of_type->classes : &of_type->phrases;
+    const pt_names *found = &of_type->names[!encoder->spaces_separate];
     if (!encoder->spaces_separate && found->count > PT_MAX_PHRASES)
         return PT_ERROR(PT_ELIMIT, "the lists of the column %s have more than %u classes", column->name,
                         PT_MAX_PHRASES);
     const bool one_hot = column->label_kind == PT_LABEL_CLASS && encoder->kind_is_declared;
     pontis_error *err = NULL;
     /* A class for each position of a one-hot vector, used or not, so that its number is that position. */
-    for (size_t i = 0; !err && one_hot && i < widest; i++) {
-        char name[24];
-        err = pt_names_insert(&encoder->classes, (pt_string_view){name, pt_write_float((float)i, name)});
-    }
+    for (size_t i = 0; !err && one_hot && i < widest; i++)
+        err = pt_names_insert(&encoder->classes, pt_write_decimal(i, 0, (char[24]){0}));
     for (uint32_t i = 0; !err && i < found->count; i++)
         if ((!encoder->na_is_missing || !pt_is_na(pt_names_at(found, i))) &&
             !pt_is_missing_class(pt_names_at(found, i), encoder->missing_class))

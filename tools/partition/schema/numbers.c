@@ -46,38 +46,32 @@ typedef struct {
     char text[MAX_WORD];
 } reading;
 
-static void read_word(pt_string_view word, char group, char point, reading *out) {
-    out->valid = out->marked = false;
-    out->length = 0;
-    if (word.length > MAX_WORD) return;
+static reading read_word(pt_string_view word, char point) {
+    const char group = point == '.' ? ',' : '.';
+    reading out = {0};
+    if (word.length > MAX_WORD) return out;
     pt_scanner text = pt_scan(word);
-    if (skip_minus(&text))
-        out->text[out->length++] = '-';
-    else if (pt_skip(&text, '+'))
-        out->text[out->length++] = '+';
+    const bool negative = skip_minus(&text);
+    if (negative || pt_skip(&text, '+')) out.text[out.length++] = negative ? '-' : '+';
     for (bool first = true, more = true; more; first = false) {
         const char *start = text.at;
         const size_t digits = pt_skip_digits(&text);
         const bool marked = skip_group_mark(&text);
         more = marked || pt_skip(&text, group);
-        if (first ? more && (!digits || digits > 3 || *start == '0') : digits != 3) return;
-        memcpy(out->text + out->length, start, digits);
-        out->length += digits;
-        out->marked |= marked;
+        if (first ? more && (!digits || digits > 3 || *start == '0') : digits != 3) return out;
+        memcpy(out.text + out.length, start, digits);
+        out.length += digits;
+        out.marked |= marked;
     }
-    while (text.at < text.end) {
-        if (*text.at == group) return;
-        out->text[out->length++] = pt_skip(&text, point) ? '.' : skip_minus(&text) ? '-' : *text.at++;
-    }
-    float value = 0;
-    out->valid = pt_parse_float((pt_string_view){out->text, out->length}, &value);
+    while (text.at < text.end && *text.at != group)
+        out.text[out.length++] = pt_skip(&text, point) ? '.' : skip_minus(&text) ? '-' : *text.at++;
+    out.valid = text.at == text.end && pt_is_number((pt_string_view){out.text, out.length});
+    return out;
 }
 
 bool pt_is_decimal_comma(pt_string_view cell) {
-    if (!pt_string_view_has(cell, ',') || !pt_is_digit(cell.text[cell.length - 1])) return false;
-    reading comma;
-    read_word(cell, '.', ',', &comma);
-    return comma.valid;
+    return pt_string_view_has(cell, ',') && pt_is_digit(cell.text[cell.length - 1]) &&
+           read_word(cell, ',').valid;
 }
 
 typedef struct {
@@ -115,8 +109,7 @@ static unsigned put_with_point(normalizer *job, pt_string_view word) {
     if (job->style.use == PT_LIST_OF_WHOLES && pt_is_na(word)) return put_text(job, "nan", 3);
     if (pt_string_view_is(word, "true")) return put_text(job, "1", 1);
     if (pt_string_view_is(word, "false")) return put_text(job, "0", 1);
-    reading point;
-    read_word(word, ',', '.', &point);
+    const reading point = read_word(word, '.');
     return put(job, &point);
 }
 
@@ -124,9 +117,7 @@ static unsigned put_without_comma(normalizer *job, pt_string_view word) {
     const pt_decimal decimal = job->style.decimal;
     if (job->bracketed || decimal == PT_DECIMAL_POINT || !pt_string_view_has(word, '.'))
         return put_with_point(job, word);
-    reading point, grouped;
-    read_word(word, ',', '.', &point);
-    read_word(word, '.', ',', &grouped);
+    const reading point = read_word(word, '.'), grouped = read_word(word, ',');
     const bool likely = decimal == PT_DECIMAL_LIKELY_COMMA;
     if (grouped.valid && (decimal == PT_DECIMAL_COMMA || (likely && !point.valid))) return put(job, &grouped);
     if (point.valid ? decimal == PT_DECIMAL_COMMA || (likely && grouped.valid) : grouped.valid)
@@ -153,9 +144,7 @@ static bool commas_separate(const normalizer *job) {
 
 static unsigned put_with_comma(normalizer *job, pt_string_view word) {
     const pt_number_style style = job->style;
-    reading point, comma;
-    read_word(word, ',', '.', &point);
-    read_word(word, '.', ',', &comma);
+    const reading point = read_word(word, '.'), comma = read_word(word, ',');
     if (style.use == PT_ONE_NUMBER && style.decimal == PT_DECIMAL_POINT) return put(job, &point);
     const bool separate = commas_separate(job);
     if (separate && job->bracketed) return put_list(job, word);
@@ -174,10 +163,12 @@ static unsigned put_with_comma(normalizer *job, pt_string_view word) {
     return put_list(job, word) | thousands | (job->bracketed ? 0 : PT_SAW_LISTING_COMMA);
 }
 
-static bool skip_space(pt_scanner *text) {
-    if (text->at == text->end || !pt_is_blank(*text->at)) return skip_fixed_space(text);
-    text->at++;
-    return true;
+static bool skip_spaces(pt_scanner *text) {
+    const char *start = text->at;
+    while (text->at < text->end &&
+           (pt_is_blank(*text->at) ? pt_skip(text, *text->at) : skip_fixed_space(text)))
+        continue;
+    return text->at > start;
 }
 
 static bool skip_punctuation(pt_scanner *text, bool colons) {
@@ -185,7 +176,7 @@ static bool skip_punctuation(pt_scanner *text, bool colons) {
     if (!pt_skip(&after, ','))
         return pt_skip(text, ';') || pt_skip(text, '|') || pt_skip(text, PT_HIVE_ITEMS) ||
                (colons && pt_skip(text, ':'));
-    return (after.at == after.end || skip_space(&after)) && pt_skip(text, ',');
+    return (after.at == after.end || skip_spaces(&after)) && pt_skip(text, ',');
 }
 
 static pt_string_view scan_word(pt_scanner *text, bool colons) {
@@ -193,17 +184,12 @@ static pt_string_view scan_word(pt_scanner *text, bool colons) {
     for (; text->at < text->end; text->at++) {
         if (pt_is_digit(*text->at)) continue;
         pt_scanner after = *text;
-        if (skip_fixed_space(&after)) {
-            if (pt_skip_digits(&after) != 3) break;
-        } else if (pt_is_blank(*text->at) || skip_punctuation(&after, colons)) {
+        const bool may_group = skip_fixed_space(&after);
+        if (may_group ? pt_skip_digits(&after) != 3
+                      : pt_is_blank(*text->at) || skip_punctuation(&after, colons))
             break;
-        }
     }
     return (pt_string_view){start, (size_t)(text->at - start)};
-}
-
-static void skip_spaces(pt_scanner *text) {
-    while (skip_space(text)) continue;
 }
 
 bool pt_unwrap(pt_string_view *cell) {
@@ -220,9 +206,7 @@ bool pt_unwrap(pt_string_view *cell) {
 
 /* Such as (1,234.50), or (1,5) where that is a fraction: a negative amount, perhaps. */
 static bool is_amount(pt_string_view inner, pt_decimal decimal) {
-    reading point;
-    read_word(inner, ',', '.', &point);
-    return (point.valid && decimal != PT_DECIMAL_POINT) ||
+    return (read_word(inner, '.').valid && decimal != PT_DECIMAL_POINT) ||
            ((decimal == PT_DECIMAL_COMMA || decimal == PT_DECIMAL_LIKELY_COMMA) &&
             pt_is_decimal_comma(inner));
 }
@@ -255,18 +239,11 @@ bool pt_resembles_amount(pt_string_view cell) {
     while (text.at < text.end && is_symbol(text.end[-1])) text.end--;
     const pt_string_view inner = pt_scan_rest(text);
     if (!inner.length || !pt_is_digit(text.end[-1])) return false;
-    reading point;
-    read_word(inner, ',', '.', &point);
-    return point.valid || pt_is_decimal_comma(inner);
+    return read_word(inner, '.').valid || pt_is_decimal_comma(inner);
 }
 
 pontis_error *pt_refuse_numbers(pt_string_view cell, unsigned saw) {
-    if (saw & PT_SAW_AMBIGUITY)
-        return PT_ERROR(
-            PT_EMISMATCH,
-            "%s can be read in several ways: --decimal comma reads 1,5 as a fraction and 1.234 as "
-            "thousands; --decimal point reads 1.5 as a fraction and 1,5 as a list",
-            pt_show(cell).text);
+    if (saw & PT_SAW_AMBIGUITY) return PT_ERROR(PT_EMISMATCH, "%s " PT_SEVERAL_READINGS, pt_show(cell).text);
     if (pt_is_sheet_error(cell))
         return PT_ERROR(PT_EDATA, "%s is a spreadsheet's error: mend the cell, or empty it",
                         pt_show(cell).text);

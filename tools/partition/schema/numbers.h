@@ -47,6 +47,9 @@ typedef struct {
 /* Writes the numbers of `cell` with decimal points and between spaces, into twice as many bytes of `scratch`
  * at most. Returns what it saw; with PT_SAW_TEXT or PT_SAW_AMBIGUITY, *plain is of no use. */
 unsigned pt_normalize(pt_string_view cell, pt_number_style style, char *scratch, pt_string_view *plain);
+#define PT_SEVERAL_READINGS                                                                                  \
+    "can be read in several ways: --decimal comma reads 1,5 as a fraction and 1.234 as thousands; "          \
+    "--decimal point reads 1.5 as a fraction and 1,5 as a list"
 /* Why pt_normalize() gave nothing. */
 pontis_error *pt_refuse_numbers(pt_string_view cell, unsigned saw);
 

@@ -51,11 +51,8 @@ bool pt_cell_as_ids(pt_typed_cell cell, uint64_t *out) {
 }
 
 static pt_date date_of(pt_typed_cell cell) {
-    const int64_t ticks = item_at(cell, 0).whole, per_second = pt_per_second[cell.type - PT_VALUE_SECONDS],
-                  rest = ticks % per_second;
-    return (pt_date){.seconds = ticks / per_second - (rest < 0),
-                     .nanoseconds = (rest < 0 ? rest + per_second : rest) *
-                                    (pt_per_second[PT_NANOSECONDS] / per_second)};
+    const int64_t ticks = item_at(cell, 0).whole, per_second = pt_per_second[cell.type - PT_VALUE_SECONDS];
+    return pt_date_of(ticks / per_second, ticks % per_second * (pt_per_second[PT_NANOSECONDS] / per_second));
 }
 
 bool pt_cell_as_int64(pt_typed_cell cell, pt_time_unit unit, int64_t *out) {
@@ -111,9 +108,9 @@ static char *spell_item(pt_typed_cell cell, size_t i, char *at) {
             return is_single ? at + pt_write_float(value.single, at) : stpcpy(at, pt_double_text(real).text);
         value.whole = (int64_t)real;
     }
-    if (cell.type != PT_VALUE_UINT64 && (uint64_t)value.whole < 10)
-        return *at = (char)('0' + value.whole), at + 1;
-    return at + sprintf(at, cell.type == PT_VALUE_UINT64 ? "%" PRIu64 : "%" PRId64, value.whole);
+    const bool negative = cell.type != PT_VALUE_UINT64 && value.whole < 0;
+    if (negative) *at++ = '-';
+    return at + pt_write_decimal(negative ? -value.natural : value.natural, 0, at).length;
 }
 
 /* As class_list.h reads them. */
@@ -129,9 +126,8 @@ static char *spell_names(pt_string_view names, char *at) {
 pt_string_view pt_spell_cell(pt_typed_cell cell, pt_arena *memory) {
     if (!cell.type || !cell.bytes.length) return cell.bytes.text ? cell.bytes : pt_string_view_of("");
     const size_t count = cell.type == PT_VALUE_NAMES ? 0 : pt_item_count(cell);
-    char *start =
-             pt_arena_alloc(memory, count ? count * MAX_SPELLED : 3 * cell.bytes.length + sizeof "[\"\"]", 1),
-         *at = start;
+    const size_t bytes = count ? count * MAX_SPELLED : 3 * cell.bytes.length + sizeof "[\"\"]";
+    char *start = pt_arena_alloc(memory, bytes, 1), *at = start;
     if (!start) return (pt_string_view){0};
     if (!count || pt_is_date(cell)) {
         at = count ? spell_date(date_of(cell), at) : spell_names(cell.bytes, at);

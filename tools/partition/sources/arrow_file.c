@@ -1,7 +1,6 @@
 /* Recognises Parquet and Arrow IPC, and lets the module read them from wherever they are. */
 #include "common/io/file.h"
 #include "tools/partition/sources/batches.h"
-#include "tools/partition/sources/scanner.h"
 
 #define MESSAGE_MARK "\xff\xff\xff\xff" /* in a stream; the last message has the length 0 */
 
@@ -43,13 +42,11 @@ static void close_file(pt_batches *source) {
 
 /* A table of text may start with the gene PAR1. A file that was cut to nothing has only its name. */
 static bool find_format(const char *name, const char start[static 8], pt_arrow_format *format) {
-    const char *suffix = strrchr(name, '.');
     const bool is_stream = !memcmp(start, MESSAGE_MARK, 4), is_file = !memcmp(start, "ARROW1\0", 8);
     *format = is_stream ? PT_ARROW_STREAM : is_file ? PT_ARROW_FILE : PT_PARQUET;
     return is_stream || is_file ||
            (!memcmp(start, "PAR1", 4) && start[4] < ' ' && !pt_is_blank(start[4]) && start[4] != 1) ||
-           (suffix && PT_IS_ONE_OF(pt_string_view_of(suffix), ".parquet", ".parq", ".pq", ".arrow", ".arrows",
-                                   ".feather"));
+           PT_IS_ONE_OF(pt_suffix_of(name), ".parquet", ".parq", ".pq", ".arrow", ".arrows", ".feather");
 }
 
 pontis_error *pt_open_arrow(const void *context, pt_batches **out) {
@@ -58,12 +55,10 @@ pontis_error *pt_open_arrow(const void *context, pt_batches **out) {
     *self = (arrow_file){.source = {.next = next_batch, .close = close_file}, .file = context};
     pontis_error *err = self->file->spooled ? NULL : pt_input_open(self->file->name, &self->input);
     if (err) return err;
-    pt_arrow_input input = {.size =
-                                self->input ? pt_input_size(self->input) : pt_spool_size(self->file->spooled),
-                            .read = read_at,
-                            .context = self};
+    const uint64_t size = self->input ? pt_input_size(self->input) : pt_spool_size(self->file->spooled);
+    pt_arrow_input input = {.size = size, .read = read_at, .context = self};
     char bytes[8] = "        ";
-    if (input.size && !read_at(self, 0, bytes, PT_MIN(input.size, sizeof bytes))) return failure_of(self, "");
+    if (size && !read_at(self, 0, bytes, PT_MIN(size, sizeof bytes))) return failure_of(self, "");
     if (!find_format(self->file->name, bytes, &input.format)) {
         pt_batches_close(*out);
         *out = NULL;
@@ -71,7 +66,7 @@ pontis_error *pt_open_arrow(const void *context, pt_batches **out) {
     }
     /* Arrow would take a stream that was cut between two batches for a whole one. */
     if (input.format == PT_ARROW_STREAM &&
-        (input.size < sizeof bytes || !read_at(self, input.size - sizeof bytes, bytes, sizeof bytes) ||
+        (size < sizeof bytes || !read_at(self, size - sizeof bytes, bytes, sizeof bytes) ||
          memcmp(bytes, MESSAGE_MARK "\0\0\0", sizeof bytes) != 0))
         return failure_of(self, "the stream has no mark at its end");
     if ((err = pt_arrow_load_reading(&self->arrow))) return err;

@@ -3,34 +3,16 @@
 #include <fnmatch.h>
 
 pontis_error *pt_csv_open(const pt_input_file *file, const char *encoding, pt_csv *out) {
-    *out = (pt_csv){.path = file->name, .dialect = {.delimiter = ',', .newline = '\n'}, .line = 1};
+    *out = (pt_csv){.dialect = {.delimiter = ',', .newline = '\n'}};
     pontis_error *err = pt_stream_open_text(file, encoding, &out->stream);
     if (!err) err = pt_stream_fill(out->stream, PT_CSV_CHUNK_BYTES);
     if (err) return err;
     const pt_string_view start = pt_stream_unread(out->stream);
     const size_t first_line = strcspn(start.text, "\r\n");
-    if (first_line < start.length && !start.text[first_line])
-        return PT_ERROR(
-            PT_EDATA,
-            "%s is not UTF-8 text: line 1 has a NUL byte; name the file's encoding, as in --encoding utf-16",
-            file->name);
     /* The LF may be the next byte to come. */
     if (!memchr(start.text, '\n', start.length) && first_line + !out->stream->ended < start.length)
-        out->dialect.newline = '\r';
+        out->stream->newline = out->dialect.newline = '\r';
     return NULL;
-}
-
-void pt_csv_close(pt_csv *csv) {
-    pt_stream_close(csv->stream);
-}
-
-pontis_error *pt_csv_peek_line(pt_csv *csv, pt_string_view *line) {
-    return pt_stream_peek_line(csv->stream, csv->dialect.newline, line);
-}
-
-void pt_csv_pass_line(pt_csv *csv, pt_string_view line) {
-    pt_stream_pass_line(csv->stream, line);
-    csv->line++;
 }
 
 PT_INLINE bool is_mark(char c) {
@@ -70,8 +52,7 @@ const char *pt_csv_other_format(pt_string_view line) {
          "true}, and give those files to --nodes and --edges"},
     };
     char text[4096] = {0};
-    while (line.length && strchr(" \t\r", line.text[line.length - 1])) line.length--;
-    memcpy(text, line.text, PT_MIN(line.length, sizeof text - 1));
+    memcpy(text, line.text, PT_MIN(pt_trim_end(line, " \t").length, sizeof text - 1));
     for (size_t i = 0; i < PT_COUNT(languages); i++)
         for (const char *const *pattern = languages[i].patterns; *pattern; pattern++)
             if (!fnmatch(*pattern, text, 0)) return languages[i].advice;
@@ -81,20 +62,18 @@ const char *pt_csv_other_format(pt_string_view line) {
 char pt_csv_guess_delimiter(pt_string_view line) {
     size_t counts[256] = {0};
     bool quoted = false;
-    while (line.length && (line.text[line.length - 1] == ' ' || line.text[line.length - 1] == '\r'))
-        line.length--;
+    line = pt_trim_end(line, " \r");
     /* Commas in networkx's attributes, or in the titles of MovieLens, separate nothing. */
     const char *attributes = memmem(line.text, line.length, " {'", 3),
-               *colons = memmem(line.text, line.length, "::", 2), *digits_end = line.text;
+               *colons = memmem(line.text, line.length, "::", 2);
     if (attributes) line.length = (size_t)(attributes + 1 - line.text);
-    while (digits_end < line.text + line.length && *digits_end >= '0' && *digits_end <= '9') digits_end++;
     for (size_t i = 0; i < line.length; i++) {
         quoted ^= line.text[i] == '"';
         counts[(unsigned char)line.text[i]] += !quoted;
     }
     if (counts[PT_CSV_HIVE]) return PT_CSV_HIVE;
     if (counts['\t']) return '\t';
-    if (colons == digits_end && colons > line.text) return ':';
+    if (colons && colons > line.text && colons == line.text + strspn(line.text, "0123456789")) return ':';
     if (counts[';'] && counts[';'] >= counts[',']) return ';';
     if (counts[',']) return ',';
     if (counts['|']) return '|';
@@ -175,14 +154,14 @@ static pontis_error *find_chunk(pt_csv *csv, pt_string_view *rows) {
         if (rows->length) return NULL;
     }
     return PT_ERROR(PT_ELIMIT, "%s, line %" PRIu64 ": the row is longer than %zu MiB; is a quote left open?",
-                    csv->path, csv->line, PT_CSV_MAX_ROW >> 20);
+                    csv->stream->name, csv->stream->line + 1, PT_CSV_MAX_ROW >> 20);
 }
 
 pontis_error *pt_csv_next_chunk(pt_csv *csv, pt_csv_chunk *chunk) {
     pt_buffer *text = &chunk->text;
     chunk->dialect = csv->dialect;
     chunk->number = csv->chunk_count++;
-    chunk->line = csv->line;
+    chunk->line = csv->stream->line + 1;
     chunk->at = text->size = 0;
     pt_string_view rows;
     pontis_error *err = find_chunk(csv, &rows);
@@ -190,7 +169,7 @@ pontis_error *pt_csv_next_chunk(pt_csv *csv, pt_csv_chunk *chunk) {
     csv->stream->taken += text->size;
     if (!err && csv->ended && text->size) err = pt_buffer_append(text, &csv->dialect.newline, 1);
     if (err) text->size = 0;
-    csv->line += count_of(csv->dialect.newline, text->data, text->size);
+    csv->stream->line += count_of(csv->dialect.newline, text->data, text->size);
     return err;
 }
 
@@ -309,14 +288,6 @@ static void count_comment(pt_csv_chunk *chunk, bool may_be_row) {
         chunk->ambiguous_line = chunk->row_line;
 }
 
-static void pass_comment(pt_csv_chunk *chunk, const char *start, const char *end) {
-    const size_t length =
-        (size_t)((const char *)memchr(start, chunk->dialect.newline, (size_t)(end - start)) - start);
-    count_comment(chunk, count_cells(chunk->dialect, start, length) == chunk->columns);
-    chunk->at = (size_t)(start - (char *)chunk->text.data) + length + 1;
-    chunk->line++;
-}
-
 pontis_error *pt_csv_next_row(pt_csv_chunk *chunk) {
     pontis_error *err = NULL;
     size_t filled = 0;
@@ -326,7 +297,11 @@ pontis_error *pt_csv_next_row(pt_csv_chunk *chunk) {
         const bool marked = is_mark(*start) && !chunk->dialect.no_comments;
         chunk->row_line = chunk->line;
         if (marked && pt_csv_is_comment(chunk->dialect, start, end)) {
-            pass_comment(chunk, start, end);
+            const char *newline = memchr(start, chunk->dialect.newline, (size_t)(end - start));
+            count_comment(chunk,
+                          count_cells(chunk->dialect, start, (size_t)(newline - start)) == chunk->columns);
+            chunk->at = (size_t)(newline - text) + 1;
+            chunk->line++;
             continue;
         }
         err = split_row(chunk, &filled);

@@ -18,11 +18,10 @@ typedef struct {
 } pt_dialect;
 
 typedef struct {
-    const char *path;
     pt_stream *stream;
     pt_dialect dialect;
     bool ended;
-    uint64_t line, chunk_count;
+    uint64_t chunk_count;
 } pt_csv;
 
 /* Zeroed is ready. */
@@ -42,15 +41,11 @@ typedef struct {
     pt_buffer cells; /* pt_string_view */
 } pt_csv_chunk;
 
-/* Finds the kind of line end; the caller sets the rest of the dialect. Close *out in any case. */
+/* Finds the kind of line end; the caller sets the rest of the dialect, and may take lines from the stream
+ * before the first chunk. Close the stream in any case. */
 pontis_error *pt_csv_open(const pt_input_file *file, const char *encoding, pt_csv *out);
-/* Before the first chunk: the next line without its end, which lasts until the next call. It has no text once
- * the file has ended. */
-pontis_error *pt_csv_peek_line(pt_csv *csv, pt_string_view *line);
-void pt_csv_pass_line(pt_csv *csv, pt_string_view line);
 /* The chunk has no text once the file has ended. */
 pontis_error *pt_csv_next_chunk(pt_csv *csv, pt_csv_chunk *chunk);
-void pt_csv_close(pt_csv *csv);
 
 /* "# python" and "%%" are comments anywhere, but "#python" may be an id. The line is not empty. */
 bool pt_csv_is_comment(pt_dialect dialect, const char *line, const char *end);

@@ -10,9 +10,11 @@
 
 #define STOP_CHECK_MS 100
 
+static const char standard_input[] = "standard input";
+
 static bool is_pipe(const char *path) {
     struct stat facts;
-    return !stat(path, &facts) && S_ISFIFO(facts.st_mode);
+    return path == standard_input || (!stat(path, &facts) && S_ISFIFO(facts.st_mode));
 }
 
 /* Polling comes first: a stop signal does not interrupt read(), and a named pipe reads as empty until its
@@ -30,53 +32,41 @@ static pontis_error *drain(int fd, const char *name, pt_spool *into) {
     return err;
 }
 
-static pontis_error *drain_pipe(const char *path, pt_spool *into) {
-    if (!path && isatty(STDIN_FILENO))
-        return PT_ERROR(PT_EINVAL, "standard input is a terminal: pipe the data in, or name its file");
-    if (!path) return drain(STDIN_FILENO, "standard input", into);
-    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0) return PT_OS_ERROR(errno, "open %s", path);
-    pontis_error *err = drain(fd, path, into);
-    close(fd);
-    return err;
-}
-
 typedef struct {
     pt_file_finder *finder;
     const char *word;
     pt_buffer found; /* pt_input_file */
 } search;
 
-/* A pipe can be read only once, so all of it is spooled. `path` is NULL for standard input. */
-static pontis_error *spool_pipe(pt_file_finder *finder, const char *path, pt_input_file *file) {
+/* A pipe can be read only once, so all of it is spooled. */
+static pontis_error *spool_pipe(pt_file_finder *finder, pt_input_file *file) {
+    const bool is_stdin = file->name == standard_input;
     const pt_input_file *earlier = finder->pipes.data;
-    for (size_t i = 0; path && i < finder->pipes.size / sizeof *earlier; i++)
-        if (!strcmp(earlier[i].name, path)) file->spooled = earlier[i].spooled;
-    if (file->spooled) return NULL; /* its writer has gone, and opening it again would wait for ever */
+    for (size_t i = 0; i < finder->pipes.size / sizeof *earlier; i++)
+        if (!strcmp(earlier[i].name, file->name)) file->spooled = earlier[i].spooled;
+    if (file->spooled) /* its writer has gone, and opening it again would wait for ever */
+        return is_stdin ? PT_ERROR(PT_EINVAL, "standard input can be only one of the inputs") : NULL;
+    if (is_stdin && isatty(STDIN_FILENO))
+        return PT_ERROR(PT_EINVAL, "standard input is a terminal: pipe the data in, or name its file");
     pt_spool *spool = pt_arena_alloc(&finder->memory, 1, sizeof *spool);
     if (!spool) return pt_out_of_memory();
     spool->scratch = finder->scratch;
     file->spooled = spool;
+    const int fd = is_stdin ? STDIN_FILENO : open(file->name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0) return PT_OS_ERROR(errno, "open %s", file->name);
     pontis_error *err = pt_buffer_append(&finder->pipes, file, sizeof *file);
-    return err ? err : drain_pipe(path, spool);
-}
-
-static pontis_error *add_standard_input(search *job) {
-    if (job->finder->took_stdin) return PT_ERROR(PT_EINVAL, "standard input can be only one of the inputs");
-    job->finder->took_stdin = true;
-    pt_input_file file = {.name = "standard input"};
-    pontis_error *err = spool_pipe(job->finder, NULL, &file);
-    return err ? err : pt_buffer_append(&job->found, &file, sizeof file);
+    if (!err) err = drain(fd, file->name, spool);
+    if (!is_stdin) close(fd);
+    return err;
 }
 
 /* Hadoop, Flume, Flink and browsers name a file so until it is whole. A user who names one such file alone
  * may have chosen the suffix. */
 static bool is_unfinished(const char *path, bool named_alone) {
-    static const char *const suffixes[] = {".tmp", ".part", ".partial", ".filepart", ".crdownload"};
-    const char *name = basename(path), *suffix = strrchr(name, '.');
-    for (size_t i = 0; suffix && !named_alone && i < PT_COUNT(suffixes); i++)
-        if (!strcmp(suffix, suffixes[i])) return true;
-    return strstr(name, "._COPYING_") || strstr(name, ".inprogress");
+    const char *name = basename(path);
+    const pt_string_view suffix = pt_suffix_of(name);
+    return strstr(name, "._COPYING_") || strstr(name, ".inprogress") ||
+           (!named_alone && PT_IS_ONE_OF(suffix, ".tmp", ".part", ".partial", ".filepart", ".crdownload"));
 }
 
 static pontis_error *add_file(search *job, const char *path) {
@@ -85,10 +75,11 @@ static pontis_error *add_file(search *job, const char *path) {
             PT_EDATA,
             "%s is named as a file that is still being written: wait for it, or if it is whole, rename it",
             path);
-    pt_input_file file = {.name = pt_arena_strdup(&job->finder->memory, path)};
+    pt_input_file file = {.name =
+                              path == standard_input ? path : pt_arena_strdup(&job->finder->memory, path)};
     if (!file.name) return pt_out_of_memory();
     pt_input *input = NULL;
-    pontis_error *err = is_pipe(path) ? spool_pipe(job->finder, path, &file) : pt_input_open(path, &input);
+    pontis_error *err = is_pipe(path) ? spool_pipe(job->finder, &file) : pt_input_open(path, &input);
     pt_input_close(input);
     return err ? err : pt_buffer_append(&job->found, &file, sizeof file);
 }
@@ -147,7 +138,7 @@ static pontis_error *add_match(void *context, const char *path) {
 
 static pontis_error *add_word(search *job) {
     const char *word = job->word;
-    if (!strcmp(word, "-") || !strcmp(word, "/dev/stdin")) return add_standard_input(job);
+    if (!strcmp(word, "-") || !strcmp(word, "/dev/stdin")) return add_file(job, standard_input);
     pontis_error *err = NULL;
     const bool pattern = pt_path_inspect(word, &err) == PT_PATH_ABSENT && pt_is_pattern(word);
     if (!err) err = pattern ? pt_pattern_list(word, add_match, job) : add_path(job, word);

@@ -9,7 +9,6 @@
 typedef struct {
     pt_scratch *scratch;
     pt_buffer pipes; /* a pt_input_file for each pipe */
-    bool took_stdin;
     pt_arena memory;
 } pt_file_finder;
 

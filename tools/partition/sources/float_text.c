@@ -15,15 +15,6 @@ static bool skip_sign(pt_scanner *text) {
     return !pt_skip(text, '+') && pt_skip(text, '-');
 }
 
-static bool parse_word(pt_string_view word, bool negative, float *out) {
-    if (pt_string_view_is(word, "nan")) {
-        *out = NAN;
-        return true;
-    }
-    *out = negative ? -INFINITY : INFINITY;
-    return PT_IS_ONE_OF(word, "inf", "infinity");
-}
-
 /* Two exact doubles give a correctly rounded one (Clinger, 1990). Rounding that again to a float can go wrong
  * only when it lies halfway between two. */
 static bool scale_exactly(uint64_t digits, int64_t power, float *out) {
@@ -42,7 +33,10 @@ bool pt_parse_float(pt_string_view token, float *out) {
     const pt_string_view unsigned_part = pt_scan_rest(text);
     const size_t whole = pt_scan_digits(&text, &digits),
                  decimals = pt_skip(&text, '.') ? pt_scan_digits(&text, &digits) : 0;
-    if (!whole && !decimals) return parse_word(unsigned_part, negative, out);
+    if (!whole && !decimals) {
+        *out = pt_string_view_is(unsigned_part, "nan") ? NAN : negative ? -INFINITY : INFINITY;
+        return isnan(*out) || PT_IS_ONE_OF(unsigned_part, "inf", "infinity");
+    }
     const bool has_exponent = pt_skip(&text, 'e') || pt_skip(&text, 'E'),
                shrinks = has_exponent && skip_sign(&text);
     const size_t exponent_digits = has_exponent ? pt_scan_digits(&text, &exponent) : 0;
@@ -59,15 +53,15 @@ bool pt_parse_float(pt_string_view token, float *out) {
     return true;
 }
 
-char *pt_write_decimal(uint64_t digits, int decimals, char *at) {
-    char reversed[24];
+pt_string_view pt_write_decimal(uint64_t digits, int decimals, char *text) {
+    char reversed[24], *at = text;
     int count = 0;
     for (; digits || count <= decimals; digits /= 10) reversed[count++] = (char)('0' + digits % 10);
     while (count--) {
         *at++ = reversed[count];
         if (count && count == decimals) *at++ = '.';
     }
-    return at;
+    return (pt_string_view){text, (size_t)(at - text)};
 }
 
 /* Tries ever more decimals, so that 0.1 stays 0.1. */
@@ -79,7 +73,7 @@ size_t pt_write_float(float value, char text[static 24]) {
         const uint64_t digits = (uint64_t)llrint(size * powers[decimals]);
         float back = 0;
         if (!scale_exactly(digits, -decimals, &back) || back != size) continue;
-        at = pt_write_decimal(digits, decimals, at);
+        at += pt_write_decimal(digits, decimals, at).length;
         *at = '\0';
         return (size_t)(at - text);
     }

@@ -26,14 +26,11 @@ typedef struct {
 typedef struct {
     pt_buffer items, text;
     size_t depth, open[PT_MAX_NESTING];
-    size_t key_length; /* of the item to come */
     pontis_error *err;
 } pt_tree;
 
-/* Names the next item. */
-void pt_tree_key(pt_tree *tree, pt_string_view key);
 /* A list or an object takes the items that follow, until it is closed. */
-void pt_tree_add(pt_tree *tree, pt_item_kind kind, pt_string_view text);
+void pt_tree_add(pt_tree *tree, pt_string_view key, pt_item_kind kind, pt_string_view text);
 /* Gives the list or object that ends, or NULL after a failure. */
 const pt_item *pt_tree_close(pt_tree *tree);
 /* Forgets an item that is closed, and all that came after it. */
@@ -67,3 +64,9 @@ typedef struct {
     void *context;
     pt_progress *progress; /* in bytes */
 } pt_record_sink;
+
+/* Records are the objects at the top, those in a list at the top, and those in the lists "nodes" and "edges"
+ * of an object at the top. That object follows them, with these lists empty. `encoding` may be NULL. */
+pontis_error *pt_json_read_records(const pt_input_file *file, const char *encoding, pt_record_sink sink);
+/* Gives each block of Euler 1's binary partition as the record of JSON that it was made from. */
+pontis_error *pt_euler_dat_read(const pt_input_file *file, pt_record_sink sink);

@@ -1,16 +1,15 @@
 #include "tools/partition/sources/npy.h"
 
-#include <byteswap.h>
+#include <endian.h>
 #include <math.h>
 
-#include "common/base/text.h"
+#include "tools/partition/sources/scanner.h"
 
 #define MAGIC "\x93NUMPY"
 #define VERSION_AT 6
 #define LENGTH_AT 8
 #define MAX_HEADER 4096
 #define PIECE_BYTES 32768
-#define TILE_COLUMNS 16
 
 /* The text after `'key':` in the header's dictionary, or "". */
 static const char *member(const char *header, const char *key) {
@@ -31,11 +30,10 @@ static const char *dtype_advice(const char *text, size_t length) {
 }
 
 static pontis_error *parse_dtype(const char *text, pt_npy *array) {
-    static const char *const known[] = {"i1", "i2", "i4", "i8", "u1", "u2",
-                                        "u4", "u8", "f2", "f4", "f8", "b1"};
     const size_t length = strcspn(text, *text == '[' ? "]" : "'\"");
-    for (size_t i = 0; length == 3 && strchr("<>|=", text[0]) && i < PT_COUNT(known); i++) {
-        if (strncmp(text + 1, known[i], 2) != 0) continue;
+    const pt_string_view code = {text + 1, length == 3 && strchr("<>|=", text[0]) ? 2 : 0};
+    if (PT_IS_ONE_OF(code, "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "b1") &&
+        text[1] >= 'a') {
         array->big_endian = text[0] == '>';
         array->kind = text[1];
         array->item_size = (size_t)(text[2] - '0');
@@ -114,21 +112,18 @@ void pt_npy_transpose(pt_npy *array) {
     array->by_column = !array->by_column;
 }
 
-typedef union {
-    int8_t i1[PIECE_BYTES];
-    int16_t i2[PIECE_BYTES / 2];
-    int32_t i4[PIECE_BYTES / 4];
-    int64_t i8[PIECE_BYTES / 8];
-    float f4[PIECE_BYTES / 4];
-    double f8[PIECE_BYTES / 8];
-} piece;
+/* The bits of an item, as the highest of 64. Eight bytes are read, whatever its size. */
+PT_INLINE uint64_t bits_at(const pt_npy *array, const char *item) {
+    uint64_t bits = 0;
+    memcpy(&bits, item, sizeof bits);
+    return array->big_endian ? be64toh(bits) : bits << (64 - 8 * array->item_size);
+}
 
 /* A uint64 beyond int64 becomes the largest int64, never a small or negative number. */
-PT_INLINE int64_t integer_at(char kind, size_t size, const piece *items, size_t i) {
-    if (size == 8) return kind == 'u' && items->i8[i] < 0 ? INT64_MAX : items->i8[i];
-    if (size == 4) return kind == 'i' ? (int64_t)items->i4[i] : (int64_t)(uint32_t)items->i4[i];
-    if (size == 2) return kind == 'i' ? items->i2[i] : (uint16_t)items->i2[i];
-    return kind == 'i' ? items->i1[i] : (uint8_t)items->i1[i];
+PT_INLINE int64_t integer_of(const pt_npy *array, uint64_t bits) {
+    const size_t unused = 64 - 8 * array->item_size;
+    return array->kind == 'i' ? (int64_t)bits >> unused
+                              : (int64_t)PT_MIN(bits >> unused, (uint64_t)INT64_MAX);
 }
 
 PT_INLINE float half_to_float(uint16_t half) {
@@ -141,37 +136,35 @@ PT_INLINE float half_to_float(uint16_t half) {
     return half & 0x8000 ? -size : size;
 }
 
-PT_INLINE float float_at(char kind, size_t size, const piece *items, size_t i) {
-    if (kind == 'f' && size == 2) return half_to_float((uint16_t)items->i2[i]);
-    if (kind == 'f') return size == 4 ? items->f4[i] : (float)items->f8[i];
-    return kind == 'u' && size == 8 ? (float)(uint64_t)items->i8[i] : (float)integer_at(kind, size, items, i);
-}
-
-static void swap_bytes(size_t size, piece *items, size_t count) {
-    for (size_t i = 0; size == 2 && i < count; i++) items->i2[i] = (int16_t)bswap_16((uint16_t)items->i2[i]);
-    for (size_t i = 0; size == 4 && i < count; i++) items->i4[i] = (int32_t)bswap_32((uint32_t)items->i4[i]);
-    for (size_t i = 0; size == 8 && i < count; i++) items->i8[i] = (int64_t)bswap_64((uint64_t)items->i8[i]);
+PT_INLINE float float_of(const pt_npy *array, uint64_t bits) {
+    const union {
+        uint64_t bits;
+        double real;
+        float halves[2];
+    } item = {bits};
+    if (array->kind != 'f')
+        return array->kind == 'i' ? (float)integer_of(array, bits)
+                                  : (float)(bits >> (64 - 8 * array->item_size));
+    if (array->item_size == 2) return half_to_float((uint16_t)(bits >> 48));
+    return array->item_size == sizeof(float) ? item.halves[1] : (float)item.real;
 }
 
 /* Converts `count` items that follow one another in the file, and stores them `stride` apart. */
 static pontis_error *read_items(const pt_npy *array, uint64_t first, size_t count, bool floats, void *out,
                                 size_t stride) {
-    const char kind = array->kind;
     const size_t size = array->item_size;
-    const bool as_wanted =
-        floats ? kind == 'f' && size == sizeof(float) : kind == 'i' && size == sizeof(int64_t);
+    const bool as_wanted = array->kind == (floats ? 'f' : 'i') && size == (floats ? 4 : 8);
     if (as_wanted && stride == 1 && !array->big_endian)
         return pt_input_read(array->input, array->data_offset + first * size, out, count * size);
-    piece items;
+    char items[PIECE_BYTES + sizeof(uint64_t)] = {0};
     pontis_error *err = NULL;
     for (size_t done = 0; !err && done < count; done += PIECE_BYTES / size) {
         const size_t now = PT_MIN(count - done, PIECE_BYTES / size);
-        err = pt_input_read(array->input, array->data_offset + (first + done) * size, &items, now * size);
-        if (!err && array->big_endian) swap_bytes(size, &items, now);
+        err = pt_input_read(array->input, array->data_offset + (first + done) * size, items, now * size);
         for (size_t i = 0; !err && floats && i < now; i++)
-            ((float *)out)[(done + i) * stride] = float_at(kind, size, &items, i);
+            ((float *)out)[(done + i) * stride] = float_of(array, bits_at(array, items + i * size));
         for (size_t i = 0; !err && !floats && i < now; i++)
-            ((int64_t *)out)[(done + i) * stride] = integer_at(kind, size, &items, i);
+            ((int64_t *)out)[(done + i) * stride] = integer_of(array, bits_at(array, items + i * size));
     }
     return err;
 }
@@ -183,21 +176,6 @@ size_t pt_npy_rows_at_once(const pt_npy *array) {
     return array->by_column ? PT_MAX(rows, PT_MIN(long_read, most_items / columns)) : rows;
 }
 
-/* Turns a few columns into rows at a time, so that each cache line of `out` is written once. */
-static pontis_error *read_tiles(const pt_npy *array, uint64_t first_row, size_t rows, pt_buffer *out) {
-    const size_t columns = array->columns;
-    pontis_error *err = pt_buffer_reserve(out, rows * (columns + TILE_COLUMNS), sizeof(float));
-    float *values = out->data, *tile = values + rows * columns;
-    for (size_t left = 0; !err && left < columns; left += TILE_COLUMNS) {
-        const size_t width = PT_MIN(columns - left, TILE_COLUMNS);
-        for (size_t c = 0; !err && c < width; c++)
-            err = read_items(array, (left + c) * array->rows + first_row, rows, true, tile + c * rows, 1);
-        for (size_t r = 0; !err && r < rows; r++)
-            for (size_t c = 0; c < width; c++) values[r * columns + left + c] = tile[c * rows + r];
-    }
-    return err;
-}
-
 pontis_error *pt_npy_read(const pt_npy *array, uint64_t first_row, size_t rows, pt_npy_type as,
                           pt_buffer *out) {
     const bool floats = as == PT_AS_FLOAT32;
@@ -206,7 +184,6 @@ pontis_error *pt_npy_read(const pt_npy *array, uint64_t first_row, size_t rows, 
     pontis_error *err = pt_buffer_resize(out, rows * array->columns, size);
     if (!err && !array->by_column)
         return read_items(array, first_row * array->columns, rows * array->columns, floats, out->data, 1);
-    if (!err && floats) return read_tiles(array, first_row, rows, out);
     for (size_t c = 0; !err && c < array->columns; c++)
         err = read_items(array, c * array->rows + first_row, rows, floats, (char *)out->data + c * size,
                          array->columns);

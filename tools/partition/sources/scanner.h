@@ -1,6 +1,8 @@
 /* A cursor over text, for the parsers of cells and tokens. It is all inline, since it runs for every cell. */
 #pragma once
 
+#include <utf8proc.h>
+
 #include "common/base/text.h"
 
 typedef struct {
@@ -29,6 +31,12 @@ PT_INLINE bool pt_string_view_has(pt_string_view text, char c) {
 
 PT_INLINE bool pt_same_text(pt_string_view a, pt_string_view b) {
     return a.length == b.length && !memcmp(a.text, b.text, a.length);
+}
+
+/* Without any of `marks` at its end. */
+PT_INLINE pt_string_view pt_trim_end(pt_string_view text, const char *marks) {
+    while (text.length && memchr(marks, text.text[text.length - 1], strlen(marks))) text.length--;
+    return text;
 }
 
 /* Whether it is one of the words, in any letter case. NULL ends them. */
@@ -64,22 +72,30 @@ PT_INLINE size_t pt_skip_digits(pt_scanner *text) {
 }
 
 /* Takes an escape such as \u00e9, with this letter and so many digits, or else takes nothing. */
-static inline bool pt_scan_hex_escape(pt_scanner *text, char letter, int digits, uint32_t *code) {
-    if (text->end - text->at < 2 + digits || text->at[0] != '\\' || text->at[1] != letter) return false;
-    *code = 0;
-    for (int i = 0; i < digits; i++) {
-        const char c = text->at[2 + i], lower = (char)(c | 0x20);
-        if (!pt_is_digit(c) && (lower < 'a' || lower > 'f')) return false;
-        *code = *code * 16 + (uint32_t)(pt_is_digit(c) ? c - '0' : lower - 'a' + 10);
-    }
+static inline bool pt_scan_hex_escape(pt_scanner *text, char letter, size_t digits, long *code) {
+    char hex[9] = "";
+    if (pt_scan_rest(*text).length < 2 + digits || text->at[0] != '\\' || text->at[1] != letter) return false;
+    if (strspn(memcpy(hex, text->at + 2, digits), "0123456789abcdefABCDEF") < digits) return false;
+    *code = strtol(hex, NULL, 16);
     text->at += 2 + digits;
     return true;
 }
 
-/* If `code` is the first half of a UTF-16 pair, joins it with the escape that follows. */
-static inline uint32_t pt_scan_surrogate(pt_scanner *text, uint32_t code) {
-    uint32_t low = 0;
+/* Takes an escape of JSON or Python, and writes what it stands for. Returns how many bytes that is, or 0 for
+ * a bad one. \xe9 is one byte, as in Python 2, unless the string is `unicode`. */
+static inline size_t pt_unescape(pt_scanner *text, bool unicode, char *out) {
+    static const char letters[] = "'\"\\/bfnrt", meanings[] = "'\"\\/\b\f\n\r\t";
+    const char *letter = memchr(letters, text->at[1], strlen(letters));
+    long code = letter ? meanings[letter - letters] : -1, low = 0;
+    text->at += letter ? 2 : 0;
+    if (!letter && pt_scan_hex_escape(text, 'x', 2, &code) && !unicode) {
+        *out = (char)code;
+        return 1;
+    }
+    if (code < 0 && !pt_scan_hex_escape(text, 'u', 4, &code)) pt_scan_hex_escape(text, 'U', 8, &code);
     if (code >> 10 == 0xd800 >> 10 && pt_scan_hex_escape(text, 'u', 4, &low) && low >> 10 == 0xdc00 >> 10)
-        return 0x10000 + ((code & 0x3ff) << 10) + (low & 0x3ff);
-    return code;
+        code = 0x10000 + ((code & 0x3ff) << 10) + (low & 0x3ff); /* a pair of UTF-16 */
+    return utf8proc_codepoint_valid((int32_t)code)
+               ? (size_t)utf8proc_encode_char((int32_t)code, (uint8_t *)out)
+               : 0;
 }

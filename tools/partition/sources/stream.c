@@ -18,8 +18,8 @@ void *pt_stream_push(pt_stream **stream, size_t bytes, const char *name,
                      pontis_error *(*produce)(pt_stream *stream)) {
     pt_stream *top = calloc(1, bytes);
     if (!top) return NULL;
-    *top = (pt_stream){
-        .name = name, .size = *stream ? (*stream)->size : 0, .produce = produce, .source = *stream};
+    *top = (pt_stream){.name = name, .newline = '\n', .produce = produce, .source = *stream};
+    if (*stream) top->size = (*stream)->size;
     return *stream = top;
 }
 
@@ -62,31 +62,21 @@ pontis_error *pt_stream_at_line(const pt_stream *stream, pontis_error *err) {
     return err ? pt_error_prefix(err, "%s, line %" PRIu64, stream->name, stream->line) : NULL;
 }
 
-pontis_error *pt_stream_peek_line(pt_stream *stream, char newline, pt_string_view *line) {
-    for (;;) {
-        const pt_string_view rest = pt_stream_unread(stream);
-        const char *end = memchr(rest.text, newline, rest.length);
-        *line =
-            (pt_string_view){rest.length ? rest.text : NULL, end ? (size_t)(end - rest.text) : rest.length};
-        if (end || stream->ended) return NULL;
+pontis_error *pt_stream_line(pt_stream *stream, pt_string_view *line) {
+    pt_string_view rest = pt_stream_unread(stream);
+    const char *end = NULL;
+    while (!(end = memchr(rest.text, stream->newline, rest.length)) && !stream->ended) {
         if (rest.length >= PT_MAX_LINE)
             return PT_ERROR(PT_ELIMIT, "%s, line %" PRIu64 ": the row is longer than %zu MiB", stream->name,
                             stream->line + 1, PT_MAX_LINE >> 20);
         pontis_error *err = pt_stream_fill(stream, PT_MIN(2 * rest.length + 1, PT_MAX_LINE));
         if (err) return err;
+        rest = pt_stream_unread(stream);
     }
-}
-
-void pt_stream_pass_line(pt_stream *stream, pt_string_view line) {
-    stream->taken = PT_MIN(stream->taken + line.length + 1, stream->window.size);
-    stream->line++;
-}
-
-pontis_error *pt_stream_line(pt_stream *stream, pt_string_view *line) {
-    pontis_error *err = pt_stream_peek_line(stream, '\n', line);
-    if (err || !line->text) return err;
-    pt_stream_pass_line(stream, *line);
-    while (line->length && line->text[line->length - 1] == '\r') line->length--;
+    *line = (pt_string_view){rest.length ? rest.text : NULL, end ? (size_t)(end - rest.text) : rest.length};
+    stream->taken += line->length + (end != NULL);
+    stream->line += rest.length > 0;
+    *line = pt_trim_end(*line, "\r");
     return NULL;
 }
 
@@ -295,8 +285,7 @@ static const char *other_format(const pt_stream *stream) {
         if (has_at(start, formats[i].offset, formats[i].magic) && is_binary(start)) return formats[i].advice;
     if (codec_of(start)) return "compressed twice: unpack it once";
     /* Hadoop's framing has no magic number. */
-    const char *suffix = strrchr(stream->name, '.');
-    if (suffix && !stream->source && (!strcmp(suffix, ".snappy") || !strcmp(suffix, ".lz4")))
+    if (!stream->source && PT_IS_ONE_OF(pt_suffix_of(stream->name), ".snappy", ".lz4"))
         return "compressed with snappy, or with lz4 in an old framing: pipe it in from hadoop fs -text or "
                "lz4 -dc";
     return NULL;

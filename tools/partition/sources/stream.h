@@ -5,9 +5,9 @@
  * claims. */
 #pragma once
 
-#include "common/base/text.h"
 #include "common/cli/progress.h"
 #include "common/sort/spool.h"
+#include "tools/partition/sources/scanner.h"
 
 #define PT_STREAM_BLOCK ((size_t)64 << 10)
 #define PT_MAX_LINE ((size_t)64 << 20)
@@ -20,6 +20,7 @@ struct pt_stream {
     pt_buffer window; /* unread from `taken` on, and followed by a NUL */
     size_t taken;
     bool ended;              /* the window holds all that is left */
+    char newline;            /* LF, unless the reader sets it */
     uint64_t line;           /* how many have been passed */
     uint64_t size, position; /* for a progress bar: bytes as they are stored */
     pt_progress *progress;   /* if set, pt_stream_fill() advances it */
@@ -40,6 +41,11 @@ typedef struct pt_input_file {
     bool among_others; /* one of several in a folder or a pattern */
 } pt_input_file;
 
+/* ".gz", or empty. */
+static inline pt_string_view pt_suffix_of(const char *name) {
+    return pt_string_view_of(strrchr(name, '.') ? strrchr(name, '.') : "");
+}
+
 /* The file is kept. Close *out in any case. */
 pontis_error *pt_stream_open(const pt_input_file *file, pt_stream **out);
 /* Also converts from `encoding` unless that is NULL, drops a byte order mark, and fills the window. Known
@@ -54,10 +60,7 @@ void pt_stream_close(pt_stream *stream);
 pt_string_view pt_stream_unread(const pt_stream *stream);
 /* Reads on until `wanted` bytes are unread or the stream has ended. The window may move. */
 pontis_error *pt_stream_fill(pt_stream *stream, size_t wanted);
-/* The next line, without `newline`; it lasts until the next call. The text is NULL when there are no more. */
-pontis_error *pt_stream_peek_line(pt_stream *stream, char newline, pt_string_view *line);
-void pt_stream_pass_line(pt_stream *stream, pt_string_view line);
-/* Does both, for lines that end in LF or CR LF. */
+/* Takes the next line, less its end and any CR; it lasts until the next call. No text means no more. */
 pontis_error *pt_stream_line(pt_stream *stream, pt_string_view *line);
 /* Puts "PATH, line N" before an error. */
 pontis_error *pt_stream_at_line(const pt_stream *stream, pontis_error *err);

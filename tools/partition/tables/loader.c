@@ -7,7 +7,6 @@
 #include "tools/partition/tables/time_leak.h"
 
 #define MAX_PACKED_BYTES ((size_t)1 << 20)
-#define MIN_EPOCH 100000000 /* seconds: 1973. Below it are years, 20240131 and Excel's days */
 
 typedef struct {
     pt_table_stats stats;
@@ -288,7 +287,7 @@ static pontis_error *read_record(loader *job, loader_lane *local, pt_table_row *
             time.type ? pt_is_date(time)
                       : time.bytes.length > 4 && (time.bytes.text[4] == '-' || time.bytes.text[4] == '/');
         if (is_date) raise_flag(&job->has_dates);
-        if (!is_date && record->time > 0 && record->time < MIN_EPOCH) raise_flag(&job->has_small_times);
+        if (!is_date && record->time > 0 && record->time < PT_MIN_EPOCH) raise_flag(&job->has_small_times);
     }
     const pt_string_view *name = type_of(job, row, &record->split);
     record->type = name ? pt_names_find(&inferred->types, *name) : job->type;

@@ -11,13 +11,11 @@
 typedef struct {
     pt_table *table;
     pt_column_options *options;
-    const pt_file_options *file_options;
     pt_file_option *listed; /* the --columns that holds, or NULL */
     const char *list;       /* of columns, from that or the plan */
     char delimiter;         /* if it is given */
     pt_tristate header, comments;
     uint64_t skip_rows;
-    bool skip_is_global;        /* --skip_rows does not name this table */
     const pt_table *first_part; /* of a later part */
     pt_buffer preamble;  /* the lines below those skipped and above the rows; all but comments are empty */
     pt_buffer comment;   /* the last of them, less its marks */
@@ -36,50 +34,53 @@ static inline pt_string_view *row_cells(const sniffer *job) {
 }
 
 static pt_file_option *find_option(const sniffer *job, pt_file_option_kind option) {
-    return pt_file_options_find(job->file_options, option, &job->table->plan, job->table->file->name);
+    return pt_file_options_find(&job->table->options->files, option, &job->table->plan,
+                                job->table->file->name);
 }
 
 static bool is_blank_line(pt_string_view line) {
-    while (line.length && line.text[line.length - 1] && strchr(" \t\r,;\"", line.text[line.length - 1]))
-        line.length--;
-    return !line.length;
+    return !pt_trim_end(line, " \t\r,;\"").length;
+}
+
+/* Refuses a file that is no table, and otherwise gives its first row back to the stream. */
+static pontis_error *start_at(const sniffer *job, pt_csv *csv, pt_string_view line) {
+    pt_stream *stream = csv->stream;
+    const char *language = job->table->plan.generated || job->header ? NULL : pt_csv_other_format(line);
+    if (language) return PT_ERROR(PT_EDATA, "%s is %s", stream->name, language);
+    if (pt_string_view_has(line, '\0'))
+        return PT_ERROR(PT_EDATA,
+                        "%s is not UTF-8 text: line %" PRIu64
+                        " has a NUL byte; name the file's encoding, as in --encoding utf-16",
+                        stream->name, stream->line);
+    csv->dialect.delimiter = job->delimiter ? job->delimiter : pt_csv_guess_delimiter(line);
+    stream->taken = (size_t)(line.text - (const char *)stream->window.data);
+    stream->line--;
+    return NULL;
 }
 
 /* Passes what --skip_rows takes, blank lines, comments and Excel's "sep=". */
 static pontis_error *pass_preamble(sniffer *job, pt_csv *csv) {
-    static const char excel[] = "sep=";
-    for (pt_string_view line;; pt_csv_pass_line(csv, line)) {
-        pontis_error *err = pt_csv_peek_line(csv, &line);
-        if (err || !line.text) return err;
-        if (csv->line == job->skip_rows) err = pt_buffer_append(&job->skipped, line.text, line.length);
-        if (err) return err;
-        if (csv->line <= job->skip_rows) continue;
-        const size_t length = line.length - (line.length && line.text[line.length - 1] == '\r');
-        if (length == sizeof excel && !memcmp(line.text, excel, strlen(excel)) &&
-            strchr(",;\t|", line.text[length - 1])) {
-            if (!job->delimiter) job->delimiter = line.text[length - 1];
-        } else if (line.length && pt_csv_is_comment(csv->dialect, line.text, line.text + line.length)) {
-            size_t marks = 0;
-            while (marks < length && (line.text[marks] == line.text[0] || line.text[marks] == ' ')) marks++;
+    pontis_error *err = NULL;
+    for (pt_string_view line; !err && !(err = pt_stream_line(csv->stream, &line)) && line.text;) {
+        if (csv->stream->line == job->skip_rows)
+            err = pt_buffer_append(&job->skipped, line.text, line.length);
+        if (csv->stream->line <= job->skip_rows) continue;
+        pt_scanner text = pt_scan(line);
+        if (PT_IS_ONE_OF(line, "sep=,", "sep=;", "sep=\t", "sep=|")) {
+            if (!job->delimiter) job->delimiter = text.end[-1];
+        } else if (line.length && pt_csv_is_comment(csv->dialect, text.at, text.end)) {
+            while (pt_skip(&text, line.text[0]) || pt_skip(&text, ' ')) continue;
             job->comment.size = 0;
-            err = pt_buffer_append(&job->comment, line.text + marks, length - marks);
+            err = pt_buffer_append(&job->comment, text.at, pt_scan_rest(text).length);
             if (!err && job->preamble.size < PT_CSV_CHUNK_BYTES)
-                err = pt_buffer_append(&job->preamble, line.text, length);
+                err = pt_buffer_append(&job->preamble, line.text, line.length);
         } else if (!is_blank_line(line)) {
-            csv->dialect.delimiter = job->delimiter ? job->delimiter : pt_csv_guess_delimiter(line);
-            const bool is_declared = job->table->plan.generated || job->header;
-            const char *language = is_declared ? NULL : pt_csv_other_format(line);
-            if (language) return PT_ERROR(PT_EDATA, "%s is %s", csv->path, language);
-            if (!memchr(line.text, 0, line.length)) return NULL;
-            return PT_ERROR(PT_EDATA,
-                            "%s is not UTF-8 text: line %" PRIu64
-                            " has a NUL byte: name its encoding with --encoding",
-                            csv->path, csv->line);
+            return start_at(job, csv, line);
         }
         if (!err && job->preamble.size < PT_CSV_MAX_ROW)
             err = pt_buffer_append(&job->preamble, &csv->dialect.newline, 1);
-        if (err) return err;
     }
+    return err;
 }
 
 static void list_lines(sniffer *job) {
@@ -132,8 +133,7 @@ static void split_from(sniffer *job, size_t line, char delimiter) {
 }
 
 static bool has_number_at(const sniffer *job, size_t field) {
-    float value = 0;
-    return field < job->row.cell_count && pt_parse_float(row_cells(job)[field], &value);
+    return field < job->row.cell_count && pt_is_number(row_cells(job)[field]);
 }
 
 /* Among the first `cells` of the row. */
@@ -147,19 +147,16 @@ static bool is_marked(pt_string_view text) {
     return text.length && (text.text[0] == '#' || text.text[0] == '%');
 }
 
-/* Takes the row that was split last for the header, "#" and all. */
-static pontis_error *try_header(sniffer *job, bool *complete) {
-    *complete = false;
-    if (!job->row.cell_count) return NULL;
+/* Takes the row that was split last for the header, "#" and all. It is one if the fields then have ids. */
+static pontis_error *try_header(sniffer *job) {
     pt_string_view *names = row_cells(job);
     pt_fields *fields = &job->table->fields;
     pontis_error *err = pt_fields_name(fields, job->options, names, job->row.cell_count);
-    if (!err && !fields->has_ids && is_marked(names[0])) {
+    if (!err && !fields->has_ids && job->row.cell_count && is_marked(names[0])) {
         names[0] = (pt_string_view){names[0].text + 1, names[0].length - 1};
         err = pt_fields_name(fields, job->options, names, job->row.cell_count);
     }
-    *complete = fields->has_ids;
-    for (size_t f = 0; !err && *complete && f < job->row.cell_count; f++)
+    for (size_t f = 0; !err && fields->has_ids && f < job->row.cell_count; f++)
         err = pt_require_text(names[f], "the column name");
     return err;
 }
@@ -196,8 +193,7 @@ static bool ends_empty(const sniffer *job) {
 static pontis_error *fit_header_to_rows(sniffer *job, size_t line, char delimiter) {
     split_from(job, line, delimiter);
     const size_t columns = job->row.cell_count;
-    bool widens = true, narrows = job->table->fields.at[job->table->fields.count - 1].must_be_empty,
-         complete = false;
+    bool widens = true, narrows = job->table->fields.at[job->table->fields.count - 1].must_be_empty;
     size_t rows = 0;
     for (; rows < ROWS_SAMPLED && (widens || narrows) && next_row(job); rows++) {
         widens &= job->row.cell_count == columns + 1 && ends_empty(job);
@@ -207,16 +203,16 @@ static pontis_error *fit_header_to_rows(sniffer *job, size_t line, char delimite
     split_from(job, line, delimiter); /* the rows have left room for one more cell */
     if (widens) row_cells(job)[columns] = (pt_string_view){"", 0};
     job->row.cell_count = widens ? columns + 1 : columns - 1;
-    return try_header(job, &complete);
+    return try_header(job);
 }
 
 /* Leaves *line at the count if there is none. */
 static pontis_error *find_header(sniffer *job, size_t *line) {
     for (*line = 0; *line < PT_MIN(job->line_count, MAX_TITLES + 1); ++*line) {
         const char delimiter = delimiter_of(job, *line);
-        bool complete = false;
         split_from(job, *line, delimiter);
-        pontis_error *err = try_header(job, &complete);
+        pontis_error *err = try_header(job);
+        bool complete = job->table->fields.has_ids;
         /* "Edges from here to there" is a title, if the next row has another shape. */
         if (!err && complete && delimiter == ' ' && *line + 1 < job->line_count) {
             complete = next_row(job) == job->table->fields.count || delimiter_of(job, *line + 1) == ' ';
@@ -282,11 +278,13 @@ static bool is_plain_edge_list(sniffer *job, pt_string_view below) {
 }
 
 /* A header in a comment, as SNAP writes it: "# FromNodeId ToNodeId". */
-static pontis_error *try_comment(sniffer *job, size_t columns, bool *complete) {
+static pontis_error *try_comment(sniffer *job, size_t columns) {
     const pt_string_view comment = {job->comment.data, job->comment.size};
+    job->table->fields.has_ids = false;
+    if (!comment.length || job->list || job->table->has_header) return NULL;
     split_text(job, comment, pt_csv_guess_delimiter(comment));
-    pontis_error *err = job->row.cell_count == columns ? try_header(job, complete) : NULL;
-    if (*complete) job->preamble.size = 0; /* so they are comments */
+    pontis_error *err = job->row.cell_count == columns ? try_header(job) : NULL;
+    if (job->table->fields.has_ids) job->preamble.size = 0; /* so they are comments */
     return err;
 }
 
@@ -302,8 +300,8 @@ static pontis_error *refuse_first_row(sniffer *job, size_t line) {
     pt_table *table = job->table;
     const bool edges = table->plan.entity == PT_EDGES;
     const pt_place scope = pt_table_scope(table);
-    for (size_t i = 0; i < job->file_options->choice_count; i++) {
-        const pt_file_option *other = &job->file_options->choices[i];
+    for (size_t i = 0; i < table->options->files.choice_count; i++) {
+        const pt_file_option *other = &table->options->files.choices[i];
         if (other->option == PT_COLUMNS && other->number == table->plan.entity && !other->used)
             return PT_ERROR(PT_EDATA,
                             "this row does not name the ids, and --columns %s does not match this table: "
@@ -311,11 +309,9 @@ static pontis_error *refuse_first_row(sniffer *job, size_t line) {
                             other->given, table->file->name);
     }
     split_from(job, line, table->dialect.delimiter);
-    const pt_string_view *cells = row_cells(job);
-    const pt_shown first_cell = pt_show(job->row.cell_count ? cells[0] : job->lines[line].text);
-    bool complete = false;
-    pontis_error *err = try_header(job, &complete);
-    if (!err && job->row.cell_count) err = pt_fields_refuse_two_ids(&table->fields);
+    const pt_shown first_cell = pt_show(job->row.cell_count ? row_cells(job)[0] : job->lines[line].text);
+    pontis_error *err = try_header(job);
+    if (!err) err = pt_fields_refuse_two_ids(&table->fields);
     if (err) return err;
     if (is_ragged(job))
         return PT_ERROR(PT_EDATA,
@@ -395,15 +391,12 @@ static pontis_error *name_without_header(sniffer *job, size_t line) {
                         "the row is in brackets: remove them, or add --header %sno if they belong to the ids",
                         pt_table_scope(table).text);
     const bool is_plain = is_plain_edge_list(job, line_below(job, line));
-    bool complete = false;
-    pontis_error *err = job->comment.size && !table->has_header ? try_comment(job, columns, &complete) : NULL;
-    if (err || complete) return err;
-    if (is_plain)
-        return pt_fields_parse(&table->fields, &(pt_column_options){0},
-                               columns == 2 ? "src,dst" : "src,dst,");
-    if (columns == 1 && table->plan.entity == PT_NODES &&
-        (job->header != PT_AUTO || isdigit((unsigned char)job->lines[line].text.text[0])))
-        return pt_fields_parse(&table->fields, &(pt_column_options){0}, "id");
+    pontis_error *err = try_comment(job, columns);
+    if (err || table->fields.has_ids) return err;
+    const bool lists_nodes = columns == 1 && table->plan.entity == PT_NODES &&
+                             (job->header != PT_AUTO || pt_is_digit(job->lines[line].text.text[0]));
+    const char *list = lists_nodes ? "id" : columns == 2 ? "src,dst" : "src,dst,";
+    if (is_plain || lists_nodes) return pt_fields_parse(&table->fields, &(pt_column_options){0}, list);
     return refuse_first_row(job, line);
 }
 
@@ -559,7 +552,8 @@ static pontis_error *check_unnamed(sniffer *job, size_t line, sample below) {
 /* One table's title may be where another has its first row. */
 static pontis_error *check_skipped(sniffer *job, sample below) {
     const pt_table *table = job->table;
-    if (!job->skip_is_global || !*pt_table_scope(table).text) return NULL;
+    if (!job->skip_rows || find_option(job, PT_SKIP_ROWS)->table.text || !*pt_table_scope(table).text)
+        return NULL;
     split_text(job, (pt_string_view){job->skipped.data, job->skipped.size}, table->dialect.delimiter);
     if (job->row.cell_count != table->fields.count ||
         !(below.has_text_ids || has_number_at(job, pt_table_id_field(table, 0))))
@@ -575,16 +569,14 @@ static pontis_error *check_skipped(sniffer *job, sample below) {
 static pontis_error *check_first_line(sniffer *job, size_t line, bool is_named) {
     pt_table *table = job->table;
     split_from(job, line, table->dialect.delimiter);
-    const sample below = sample_rows(job);
+    sample below = sample_rows(job);
     split_from(job, line, table->dialect.delimiter);
     const bool opens_with_text =
         below.opens_with_text || (table->has_header ? !below.rows : !has_number_at(job, 0));
     table->comments_may_be_rows = job->comments == PT_AUTO && opens_with_text;
-    size_t numbers[2];
-    for (size_t end = 0; end < 2; end++)
-        numbers[end] =
-            below.numbers[end] + (!table->has_header && has_number_at(job, pt_table_id_field(table, end)));
-    pt_table_note_numbers(table, below.rows + !table->has_header, numbers);
+    for (size_t end = 0; !table->has_header && end < 2; end++)
+        below.numbers[end] += has_number_at(job, pt_table_id_field(table, end));
+    pt_table_note_numbers(table, below.rows + !table->has_header, below.numbers);
     pontis_error *err = is_named ? NULL : check_unnamed(job, line, below);
     return err || table->has_header ? err : check_skipped(job, below);
 }
@@ -637,11 +629,8 @@ static pontis_error *keep_id_headings(sniffer *job) {
 /* A later part has the columns of the first, unless a comment above it names its own. */
 static pontis_error *name_later_part(sniffer *job, const pt_table *first_part, size_t line) {
     pt_table *table = job->table;
-    bool complete = false;
-    pontis_error *err = job->comment.size && !job->list && !table->has_header
-                            ? try_comment(job, first_part->fields.count, &complete)
-                            : NULL;
-    if (err || complete) return err ? err : pt_fields_accept(&table->fields, job->options);
+    pontis_error *err = try_comment(job, first_part->fields.count);
+    if (err || table->fields.has_ids) return err ? err : pt_fields_accept(&table->fields, job->options);
     share_fields(table, first_part);
     const pt_file_option *header_option = find_option(job, PT_HEADER);
     if (header_option && pt_string_view_is(header_option->table, table->file->name)) return NULL;
@@ -705,7 +694,6 @@ static uint64_t take_choice(sniffer *job, pt_file_option_kind option) {
     pt_file_option *choice = find_option(job, option);
     if (!choice) return 0; /* PT_AUTO, or no rows */
     choice->used = true;
-    if (option == PT_SKIP_ROWS) job->skip_is_global = !choice->table.text;
     return choice->number;
 }
 
@@ -713,7 +701,6 @@ pontis_error *pt_sniff_table(pt_table *table, const pt_table *first_part) {
     sniffer job = {.table = table,
                    .options = &table->options->columns,
                    .first_part = first_part,
-                   .file_options = &table->options->files,
                    .delimiter = table->plan.generated ? '\t' : table->plan.delimiter};
     job.listed = find_option(&job, PT_COLUMNS);
     job.list = job.listed ? job.listed->value : table->plan.columns;
@@ -732,6 +719,6 @@ pontis_error *pt_sniff_table(pt_table *table, const pt_table *first_part) {
     pt_buffer_free(&job.skipped);
     pt_csv_chunk_free(&job.window);
     pt_csv_chunk_free(&job.row);
-    pt_csv_close(&csv);
+    pt_stream_close(csv.stream);
     return err;
 }

@@ -15,10 +15,8 @@ typedef struct {
 /* At the table's first line. */
 static pontis_error *open_rows(const pt_table *table, pt_csv *out) {
     pontis_error *err = pt_table_open_file(table, out);
-    for (pt_string_view line = {"", 0}; !err && line.text && out->line < table->first_line;) {
-        err = pt_csv_peek_line(out, &line);
-        if (!err) pt_csv_pass_line(out, line);
-    }
+    for (pt_string_view line = {"", 0}; !err && line.text && out->stream->line + 1 < table->first_line;)
+        err = pt_stream_line(out->stream, &line);
     out->dialect = table->dialect;
     return err;
 }
@@ -279,6 +277,6 @@ pontis_error *pt_read_text_rows(pt_pass_state *job) {
         pt_parallel_for(pool, pt_pool_threads(pool), read_chunks, text);
         pt_progress_finish(&job->progress);
     }
-    pt_csv_close(&text->csv);
+    pt_stream_close(text->csv.stream);
     return job->failure ? job->failure : check_counts(text);
 }

@@ -119,7 +119,7 @@ static period period_of(const sampled_row *rows, size_t column, const sampled_ro
 static bool could_be_time(const pt_time_check *check, const pt_column *column, size_t feature) {
     if ((column->kind != PT_BYTES && column->kind != PT_INT64 &&
          (column->kind != PT_DENSE || column->width > 1)) ||
-        pt_name_is(column->name, "id") || pt_name_is(column->name, "index") ||
+        PT_NAME_IS(column->name, "id") || PT_NAME_IS(column->name, "index") ||
         pt_names_known_kind(column->name))
         return false;
     double first = NAN;

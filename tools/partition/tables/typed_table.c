@@ -59,7 +59,7 @@ static pontis_error *count_numbers(void *context, size_t lane, pt_table_row *row
     seen->rows++;
     for (size_t end = 0; end < 2; end++) {
         const pt_typed_cell id = pt_row_cell(row, pt_table_id_field(seen->table, end));
-        seen->numbers[end] += id.type || pt_parse_float(id.bytes, &(float){0});
+        seen->numbers[end] += id.type || pt_is_number(id.bytes);
     }
     return NULL;
 }
