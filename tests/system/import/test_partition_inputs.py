@@ -302,3 +302,9 @@ def test_a_named_pipe_is_waited_for_until_ctrl_c(tmp_path, interrupted):
     else:
         assert status == 0, log
         assert Graph(tmp_path / "G").pairs() == PAIRS
+
+
+def test_a_feature_in_another_encoding_is_refused_unless_it_is_declared_bytes(load):
+    nodes = "id,title\n1,Été\n".encode("latin1")
+    assert "--encoding" in load.error("--skip_bad_rows", nodes=nodes, edges="1,1\n")
+    assert load("--column", "title:bytes", nodes=nodes, edges="1,1\n").values("title") == {"1": b"\xc9t\xe9"}

@@ -284,7 +284,7 @@ static int on_null(void *json) {
 }
 
 static int on_boolean(void *json, int value) {
-    return add(json, PT_ITEM_BOOLEAN, value ? "1" : "0", 1);
+    return add(json, PT_ITEM_BOOLEAN, value ? "true" : "false", strlen(value ? "true" : "false"));
 }
 
 static int on_number(void *json, const char *text, size_t length) {
