@@ -1,4 +1,4 @@
-"""A graph folder from arrays, by way of graph_partition."""
+"""A graph folder from tables, matrices and PyG's graphs, by way of graph_partition."""
 
 import json
 import os
@@ -10,87 +10,68 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ._errors import BuildError, InvalidError
 from ._native import HOME
-from ._tables import RESERVED, Table, fit_numpy, read_table, write_csv, write_numpy
+from ._pyg import pyg_sources
+from ._sources import Source, find_sources, is_path
 
-WRITTEN_AS = ["--delimiter=comma", "--header=yes", "--decimal=point", "--ids=text"]
-KIND_OPTION = r"--column (\S+):(time|dense|int64|category|ids|floats|bytes)\b"
+PROGRAM = str(HOME / "bin" / "graph_partition")
+REPEATED_OPTIONS = ("column", "vector", "triples")
+COLUMN_OPTION = r"--column ((?:(?!--).)*?):([a-z]+\d*)\b"
 
 
 def build(
     output: str | os.PathLike[str],
+    data: Any = None,
     *,
-    edges: Any,
     nodes: Any = None,
+    edges: Any = None,
     kinds: Mapping[str, str] | None = None,
-    **options: object,
+    **options: Any,
 ) -> dict[str, Any]:
     """Writes a graph folder, and gives graph_partition's summary of it.
 
-    A table maps column names to arrays, as a dict or a data frame does. The reserved columns are id (without
-    it, a frame's index or the row number), src, dst, type, weight, split, time and label. Any other is a
-    feature, as in docs/guides/import.md.
-    For types with their own ids, `nodes` is {"user": table, ...} and `edges` is
-    {("user", "buys", "item"): table, ...}.
+    `data` is PyG's Data or HeteroData. `nodes` and `edges` are tables: dicts of arrays, data frames of pandas
+    or Polars, Arrow tables, paths, or lists of these. `edges` may also be a SciPy adjacency matrix. For types
+    with their own ids, `nodes` is {"user": table, ...} and `edges` is {("user", "buys", "item"): table, ...}.
 
-    `kinds` overrides what a feature's dtype implies, as in {"city": "category"}. `options` are those of
-    graph_partition, such as undirected=True, num_partitions=4 or split_nodes=(0.8, 0.1, 0.1).
+    The reserved columns are id (without it, a frame's index or the row number), src, dst, type, weight,
+    split, time and label. Any other is a feature, as in docs/guides/import.md. `kinds` overrides what a
+    column's name and type imply, as in {"city": "category"}. `options` are those of graph_partition, such as
+    undirected=True, num_partitions=4 or split_nodes=(0.8, 0.1, 0.1).
     """
-    kinds = kinds or {}
-    node_tables = {} if nodes is None else dict(_tables(nodes, "nodes", kinds))
-    edge_tables = dict(_tables(edges, "edges", kinds))
-    tables = [*node_tables.values(), *edge_tables.values()]
-    for name in kinds:
-        if not any(name in table.columns for table in tables):
-            raise InvalidError(f'kinds names "{name}", which no table has')
-    scratch = options.get("temp_dir")
-    with tempfile.TemporaryDirectory(prefix="pontis-", dir=str(scratch) if scratch else None) as name:
-        folder = Path(name)
-        plain = (
-            list(node_tables) == list(edge_tables) == [""]
-            and not any(table.kinds for table in tables)
-            and "add_missing_nodes" not in options
-        )
-        if plain and fit_numpy(node_tables[""].columns, edge_tables[""].columns):
-            both_ways = bool(options.get("undirected") or options.get("reverse"))
-            write_numpy(node_tables[""].columns, edge_tables[""].columns, folder, both_ways)
-            inputs, names = [f"--numpy={folder}"], {f"{folder}/": ""}
-        else:
-            inputs, names = list(WRITTEN_AS), {}
-            # Only the option, and no heading, says that a column is not the time.
-            inputs += [f"--column={name}:{kind}" for name, kind in kinds.items() if name not in RESERVED]
-            for what, keyed in (("nodes", node_tables), ("edges", edge_tables)):
-                for key, table in keyed.items():
-                    path, columns = folder / f"{len(names)}.csv", table.columns
-                    if what == "nodes" and "id" not in columns:
-                        columns = {"id": np.arange(len(next(iter(columns.values())))), **columns}
-                    write_csv(columns, path, table.kinds)
-                    inputs.append(f"--{what}={key}={path}" if key else f"--{what}={path}")
-                    names[str(path)] = f"the {what} {key}".strip()
-        return _partition([f"--output={os.fspath(output)}", *inputs, *_arguments(options)], names)
+    arguments = [f"--column={name}:{kind}" for name, kind in (kinds or {}).items()] + [*_arguments(options)]
+    declared = [word.removeprefix("--column=") for word in arguments if word.startswith("--column=")]
+    kinds = {name.lower(): kind for name, _, kind in (text.rpartition(":") for text in declared)}
+    sources = find_sources(nodes, edges)
+    if data is not None:
+        sources += pyg_sources(data, not (options.get("undirected") or options.get("reverse")), kinds)
+        left_out = {name for store in data.stores for name in store if kinds.get(name.lower()) == "skip"}
+        arguments = [word for word in arguments if word not in {f"--column={n}:skip" for n in left_out}]
+    with tempfile.TemporaryDirectory(prefix="pontis-", dir=options.get("temp_dir") or None) as folder:
+        names, exact_ids = {}, bool(sources) and not {"ids", "triples", "tables"} & set(options)
+        for number, source in enumerate(sources):
+            path = source.table
+            if is_path(path):
+                exact_ids = False
+            else:
+                path = Path(folder, f"{number}.arrows").absolute()
+                exact_ids &= _write(source, path, kinds)
+                names[str(path)] = source.name
+            prefix = ":".join(source.types) + "=" if source.types else ""
+            arguments.append(f"--{source.of}={prefix}{os.fspath(path)}")
+        if exact_ids:  # no spreadsheet has damaged them, so -1 and "NA" are what they seem
+            arguments.append("--ids=text")
+        return _partition([f"--output={os.fspath(output)}", *arguments], names)
 
 
-def _tables(given: Any, what: str, kinds: Mapping[str, str]) -> Iterator[tuple[str, Table]]:
-    """Each with its types as graph_partition's options write them."""
-    # A data frame has columns; a series, which has items() too, is one.
-    nested = isinstance(given, Mapping) and any(
-        (isinstance(value, Mapping) and not hasattr(value, "toarray")) or hasattr(value, "columns")
-        for value in given.values()
-    )
-    if not nested:
-        yield "", read_table(given, f"the {what}", what == "edges", False, kinds)
-        return
-    for key, table in given.items():
-        parts = key if what == "edges" and isinstance(key, tuple) and len(key) == 3 else (key,)
-        if not all(isinstance(part, str) and part and not set(part) & set(":=/") for part in parts):
-            raise InvalidError(
-                f"{key!r} cannot name a table of {what}: "
-                'write "user" or ("user", "buys", "item"), without : = or /'
-            )
-        yield ":".join(parts), read_table(table, f"the {what} {key!r}", what == "edges", True, kinds)
+def _write(source: Source, path: Path, kinds: Mapping[str, str]) -> bool:
+    from ._tables import write_table  # which imports pyarrow
+
+    try:
+        return write_table(source.table, path, source.of == "nodes", kinds)
+    except InvalidError as error:
+        raise InvalidError(f"{source.name}: {error}") from error.__cause__
 
 
 def _arguments(options: Mapping[str, object]) -> Iterator[str]:
@@ -98,18 +79,42 @@ def _arguments(options: Mapping[str, object]) -> Iterator[str]:
         if value is True:
             yield f"--{name}"
         elif isinstance(value, list | tuple):
-            yield f"--{name}={','.join(map(str, value))}"
+            items = value if name in REPEATED_OPTIONS else [",".join(map(str, value))]
+            yield from (f"--{name}={item}" for item in items)
         elif value is not None and value is not False:
             yield f"--{name}={value}"
 
 
-def _as_kinds(advice: re.Match[str]) -> str:
-    return f"kinds={json.dumps(dict(re.findall(KIND_OPTION, advice.group())), ensure_ascii=False)}"
+def _in_python(log: str) -> str:
+    """Rewrites the options that messages advise as arguments of build()."""
+    usage = subprocess.run([PROGRAM, "--help"], capture_output=True, text=True, check=False).stdout
+    values = dict(re.findall(r"^  --(?!help)(\w+) ?(\S*)", usage, re.MULTILINE))
+
+    def columns(advice: re.Match[str]) -> str:
+        pairs = re.findall(COLUMN_OPTION, advice["options"])
+        others = re.sub(rf"{re.escape(pairs[-1][0])}:([a-z]+\d*)\b", r'"\1"', advice["rest"])
+        return "kinds={" + ", ".join(f'"{name}": "{kind}"' for name, kind in pairs) + "}" + others
+
+    def table(advice: re.Match[str]) -> str:
+        key = '"' + advice[2].replace(":", '", "') + '"'
+        return f"edges={{({key}): ...}}" if ":" in advice[2] else f"{advice[1]}={{{key}: ...}}"
+
+    def option(advice: re.Match[str]) -> str:
+        name, rest, value = advice[1], advice[2] or "", advice[3] or ""
+        if not values.get(name):
+            return f"{name}=True{rest}" if name in values else advice[0]
+        if re.fullmatch(r"[a-z]*", value) and value not in re.split(r"[]|]", values[name]):
+            return name + rest  # the sentence goes on
+        return f"{name}={value}" if re.fullmatch(r"""-?\d+|["'].*""", value) else f'{name}="{value}"'
+
+    log = re.sub(rf"(?P<options>{COLUMN_OPTION}( {COLUMN_OPTION})*)(?P<rest>((?!--).)*)", columns, log)
+    log = re.sub(r"(?:--(nodes|edges) |(?<=as in )(?=\w+:\w*:))([^\s=]+)=\S*[^\s,;.]", table, log)
+    return re.sub(r"""(?<![\w"'/-])--(\w+)( ("[^"]*"|'[^']*'|(?!--)\S*[^\s,;.:]))?""", option, log)
 
 
 def _partition(arguments: list[str], names: Mapping[str, str]) -> dict[str, Any]:
     """`names` replace the temporary files' in messages."""
-    command = [str(HOME / "bin" / "graph_partition"), "--json", "--log_level=warning", *arguments]
+    command = [PROGRAM, "--json", "--log_level=warning", *arguments]
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as run:
@@ -119,9 +124,9 @@ def _partition(arguments: list[str], names: Mapping[str, str]) -> dict[str, Any]
             run.terminate()  # on which it leaves the folder as it was
             raise
     log = raw_log.decode(errors="backslashreplace").strip()
+    log = _in_python(log) if "--" in log else log
     for path, name in names.items():
         log = log.replace(path, name)
-    log = re.sub(rf"{KIND_OPTION}( {KIND_OPTION})*", _as_kinds, log)
     if "error while loading shared libraries" in log:
         log += ". On Debian or Ubuntu, tools/setup.sh in a checkout of Pontis installs it"
     if run.returncode:

@@ -1,183 +1,140 @@
-"""Columns of arrays as the files that graph_partition reads."""
+"""Data frames and dicts of arrays as Arrow files, which graph_partition reads.
 
-import csv
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from decimal import Decimal
+It knows what the columns mean. This adds only what a file would not have: an index, row numbers as ids, and
+splits from masks.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
 
+from ._columns import as_column, byte_count, texts, to_arrow
 from ._errors import InvalidError
-from ._frames import index_columns, masks_to_split, reserved_names
 
-Columns: TypeAlias = dict[str, NDArray[Any]]
-ID_COLUMNS = ("id", "src", "dst")
-RESERVED = (*ID_COLUMNS, "type", "weight", "split", "time", "label")
-CELLS_AT_ONCE = 1 << 18
-EXACT_IN_FLOAT32 = 1 << 24
+BATCH_BYTES = 4 << 20
+MASKS = {"trainmask": "train", "valmask": "valid", "validmask": "valid", "testmask": "test"}
+ID_HEADING = re.compile(r"(id|nodeid|vertexid|node|vertex)(:int64)?|~id|.*:id(\(.*\))?")
 
 
-def _array(values: Any) -> NDArray[Any]:
-    if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
-        if values.ndim != 1:
-            raise InvalidError("a masked array must be flat: fill a matrix with filled()")
-        cells = zip(np.asarray(values), np.ma.getmaskarray(values), strict=True)
-        return np.fromiter((None if masked else value for value, masked in cells), object, len(values))
-    if hasattr(values, "toarray"):  # SciPy's sparse matrices
-        values = values.toarray()
-    if hasattr(values, "__array__"):
-        return np.asarray(values)
-    # NumPy alone would refuse lists of lists, and round large and small ints together.
-    items = list(values)
-    try:
-        array = np.array(items)
-    except ValueError:
-        return np.fromiter(items, object, len(items))
-    inexact = array.dtype.kind == "f" and all(isinstance(item, int) for item in items)
-    return np.array(items, object) if inexact or array.dtype.kind in "US" else array
+def _plain(name: str) -> str:
+    return re.sub("[-_ ]", "", name.lower())
 
 
-@dataclass
-class Table:
-    columns: Columns
-    kinds: dict[str, str]
-    """Of the features whose kind their array does not show."""
-
-
-def read_table(table: Any, what: str, of_edges: bool, is_typed: bool, kinds: Mapping[str, str]) -> Table:
-    """`table` is a mapping from names to arrays, or a data frame."""
-    if not hasattr(table, "items"):
-        raise InvalidError(
-            f"{what} must be a mapping from column names to arrays, not a {type(table).__name__}"
-        )
-    given = index_columns(table, what, of_edges) | {str(name): values for name, values in table.items()}
-    meant = reserved_names(given, of_edges, is_typed, kinds)
-    columns = {meant.get(name, name): _array(values) for name, values in given.items()}
-    if "label" in columns and columns["label"].shape[1:] == (1,):
-        columns["label"] = columns["label"][:, 0]  # as OGB has them
-    for name in ("src", "dst") if of_edges else ():
-        if name not in columns:
-            raise InvalidError(f'{what} lack the column "{name}" (they have: {", ".join(columns) or "none"})')
-    if not columns:
-        raise InvalidError(f"{what} have no columns")
-    for name, array in columns.items():
-        if array.ndim not in (1, 2) or (name in ID_COLUMNS and array.ndim != 1):
-            raise InvalidError(f'the column "{name}" of {what} has the shape {array.shape}')
-        if name in ID_COLUMNS and (held := _not_ids(array)):
-            raise InvalidError(f'the column "{name}" of {what} holds {held}, and an id is an int or a str')
-    lengths = {name: len(array) for name, array in columns.items()}
-    if len(set(lengths.values())) > 1:
-        raise InvalidError(f"the columns of {what} differ in length: {lengths}")
-    masks_to_split(columns, what, kinds)
-    categories = [name for name, values in given.items() if str(getattr(values, "dtype", "")) == "category"]
-    return Table(columns, dict.fromkeys(categories, "category") | dict(kinds))
-
-
-def _not_ids(array: NDArray[Any]) -> str:
-    """What the array holds that is no id. A missing one is left to graph_partition, which names its row."""
-    if array.dtype.kind == "O":
-        has_floats = any(isinstance(value, float | np.floating) and _cell(value) for value in array)
-        return "floats" if has_floats else ""
-    return str(array.dtype) if array.size and array.dtype.kind in "fb" else ""
-
-
-def _is_list(value: object) -> bool:
-    return isinstance(value, list | tuple | np.ndarray)
-
-
-def _fit_float32(integers: Any) -> bool:
-    return all(-EXACT_IN_FLOAT32 <= integer <= EXACT_IN_FLOAT32 for integer in integers)
-
-
-def _kind(array: NDArray[Any]) -> str:
-    """Numbers are dense, as in a file, unless they are integers that a float32 would round."""
-    if array.dtype.kind in "iu" and array.ndim == 1:
-        return "dense" if _fit_float32([array.min(initial=0), array.max(initial=0)]) else "int64"
-    if array.dtype.kind != "O":
-        is_date = array.dtype.kind == "M" and array.ndim == 1
-        return "int64" if is_date else "bytes" if array.dtype.kind in "USVT" else "dense"
-    present = [value for value in array.flat if _is_list(value) or _cell(value)]
-    if any(map(_is_list, present)):
-        lengths = {len(row) if _is_list(row) else 0 for row in present}
-        items = [item for row in present if _is_list(row) for item in row]
-        whole = all(isinstance(item, int | np.integer) for item in items)
-        if len(lengths) == 1 and 0 not in lengths and (not whole or _fit_float32(items)):
-            return "dense"
-        return "ids" if whole else "floats"
-    if all(isinstance(value, int | np.integer) for value in present):
-        return "dense" if array.ndim > 1 or _fit_float32(present) else "int64"
-    numbers = int | float | Decimal | np.number | np.bool_
-    return "dense" if all(isinstance(value, numbers) for value in present) else "bytes"
-
-
-def _cell(value: Any) -> str:
-    if _is_list(value):
-        return f"[{', '.join(repr(str(item)) if isinstance(item, str) else str(item) for item in value)}]"
-    if isinstance(value, bytes):
-        return value.decode(errors="surrogateescape")
-    text = str(value)
-    absent = value is None or (not isinstance(value, str) and text in ("nan", "NaT", "<NA>"))
-    return "" if absent else text
-
-
-def _formatter(name: str, array: NDArray[Any]) -> Callable[[NDArray[Any]], list[str]]:
-    kind = array.dtype.kind
-    if kind == "M":
-        is_coarse = np.datetime_data(array.dtype)[0] in ("Y", "M", "W", "D", "h", "m")
-        return lambda rows: [*map(_cell, rows.astype("datetime64[s]" if is_coarse else rows.dtype))]
-    if kind not in "fiub":
-        return lambda rows: [*map(_cell, rows.tolist())]
-    if kind == "f" and name == "time":  # in the fewest digits, since those of 6.386 go on as 6.3859999
-        return lambda rows: [
-            "" if time != time else np.format_float_positional(time, trim="-") for time in rows
-        ]
-    # Nine digits give a float32 back exactly.
-    form = "%d" if kind != "f" else "%.17g" if array.itemsize > 4 else "%.9g"
-    if array.ndim == 2:
-        form = " ".join([form] * array.shape[1])
-        return lambda rows: [form % tuple(row) for row in rows.tolist()]
-    return lambda rows: ["" if value != value else form % value for value in rows.tolist()]
-
-
-def write_csv(columns: Columns, path: Path, kinds: Mapping[str, str]) -> None:
-    """Headings state each feature's kind, so that none is guessed from its text."""
-    formats = [_formatter(name, array) for name, array in columns.items()]
-    count = len(next(iter(columns.values())))
-    step = max(1, CELLS_AT_ONCE * count // max(1, sum(array.size for array in columns.values())))
-    with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-        writer.writerow(
-            name if name in RESERVED else f"{name}:{kinds.get(name) or _kind(array)}"
-            for name, array in columns.items()
-        )
-        for first in range(0, count, step):
-            pieces = zip(formats, columns.values(), strict=True)
-            writer.writerows(zip(*(form(array[first : first + step]) for form, array in pieces), strict=True))
-
-
-def fit_numpy(nodes: Columns, edges: Columns) -> bool:
-    """Whether --numpy, which is many times as fast as text, makes the same graph of them."""
-    numeric = [array for name, array in [*nodes.items(), *edges.items()] if name != "split"]
+def has_ids(names: Collection[str], kinds: Mapping[str, str]) -> bool:
+    """Whether graph_partition finds the ids of nodes under these headings. `kinds` has lower-case names."""
     return (
-        set(edges) <= {"src", "dst", "weight"}
-        and set(nodes) <= {"x", "label", "split"}
-        and all(array.dtype.kind in "fiub" and array.size for array in numeric)
-        and ("x" not in nodes or _kind(nodes["x"]) == "dense")
-        and ("split" not in nodes or {*map(_cell, nodes["split"].tolist())} <= {"train", "valid", "test", ""})
+        "id" in names
+        or "id" in [kinds.get(name.lower()) for name in ["", *names]]
+        or any(
+            ID_HEADING.fullmatch(_plain(name)) and kinds.get(name.lower()) in (None, "src", "dst")
+            for name in names
+        )
     )
 
 
-def write_numpy(nodes: Columns, edges: Columns, folder: Path, both_ways: bool) -> None:
-    """--numpy turns each edge unless it stores both directions, so they are turned here first."""
-    ends = ("src", "dst") if both_ways else ("dst", "src")
-    arrays = {"edge_weight": edges.get("weight"), "x": nodes.get("x"), "y": nodes.get("label")}
-    arrays["edge_index"] = np.stack([edges[end] for end in ends], dtype=np.int64, casting="unsafe")
-    if "split" in nodes:
-        splits = np.array([*map(_cell, nodes["split"].tolist())])
-        arrays |= {f"{split}_mask": splits == split for split in ("train", "valid", "test")}
-    for name, array in arrays.items():
-        if array is not None:
-            np.save(folder / f"{name}.npy", array)
+def _with_index(table: Any, of_nodes: bool, kinds: Mapping[str, str]) -> list[tuple[str, Any]]:
+    """The columns of a dict or a pandas frame. Named levels of its index count, as in to_parquet()."""
+    columns = [(str(name), values) for name, values in table.items()]
+    holders = table.values() if isinstance(table, Mapping) else [table]
+    indexes = [each.index for each in holders if hasattr(each, "iloc")]
+    if not indexes:
+        return columns
+    index, names = indexes[0], [name for name, _ in columns]
+    if not all(index.equals(other) for other in indexes):
+        raise InvalidError("the series differ in their index: align them in one data frame")
+    levels = {
+        str(name): index.get_level_values(level)
+        for level, name in enumerate(index.names)
+        if name is not None and str(name) not in names
+    }
+    if not of_nodes or has_ids([*names, *levels], kinds):
+        return [*levels.items(), *columns]
+    if index.nlevels == 1 and (index.name is not None or np.asarray(index).dtype.kind not in "iuf"):
+        return [("id", index), *columns]
+    if index.nlevels > 1 or not np.array_equal(index, np.arange(len(index))):
+        raise InvalidError(
+            'there is no column "id", and the index is not 0, 1, 2 and on: if it holds the ids, name it with '
+            'rename_axis("id"), and if the row numbers are the ids, call reset_index(drop=True)'
+        )
+    return columns
+
+
+def _chunks(table: Any, of_nodes: bool, kinds: Mapping[str, str]) -> Iterator[list[tuple[str, Any]]]:
+    """The named columns of each run of rows."""
+    if isinstance(table, Mapping) or hasattr(type(table), "itertuples"):
+        yield _with_index(table, of_nodes, kinds)
+    elif hasattr(table, "get_columns"):  # as a stream, Polars would give the addresses of Python's objects
+        yield [(column.name, column) for column in table.get_columns()]
+    elif hasattr(table, "__arrow_c_stream__"):
+        reader = pa.RecordBatchReader.from_stream(table)
+        yield [(field.name, pa.nulls(0, field.type)) for field in reader.schema]  # it may have no batch
+        for batch in reader:
+            yield list(zip(batch.schema.names, batch.columns, strict=True))
+    else:
+        raise InvalidError(
+            f"a table must be a dict of arrays, a data frame or a path, not a {type(table).__name__}"
+        )
+
+
+def _splits(masks: Mapping[str, Any], first_row: int) -> Any:
+    splits: Any = None
+    for name, column in masks.items():
+        mask = np.asarray(column.to_pylist() if hasattr(column, "to_pylist") else column)
+        if mask.ndim != 1 or not np.isin(mask, (0, 1)).all():
+            raise InvalidError(f'"{name}" must have one boolean a row: of several masks, take mask[:, 0]')
+        splits = np.full(len(mask), "", "U5") if splits is None else splits
+        if len(twice := np.flatnonzero((mask == 1) & (splits != ""))):
+            raise InvalidError(f'row {first_row + twice[0]} is in "{name}" and in another mask')
+        splits[mask == 1] = MASKS[_plain(name)]
+    return texts(splits.tolist())
+
+
+def _batches(table: Any, of_nodes: bool, kinds: Mapping[str, str]) -> Iterator[Any]:
+    done = 0
+    for chunk in _chunks(table, of_nodes, kinds):
+        columns = {}
+        for name, values in chunk:
+            if name in columns:
+                raise InvalidError(f'two columns are named "{name}"')
+            try:
+                columns[name] = as_column(values)
+            except (TypeError, ValueError, OverflowError, pa.ArrowException) as error:
+                raise InvalidError(f'the column "{name}": {error}') from error
+        lengths = {name: c.shape[0] if hasattr(c, "shape") else len(c) for name, c in columns.items()}
+        if len(set(lengths.values())) != 1:
+            raise InvalidError(f"the columns differ in length: {lengths}" if columns else "it has no columns")
+        rows = max(lengths.values())
+        if masks := [name for name in columns if _plain(name) in MASKS and name.lower() not in kinds]:
+            if "split" in columns:
+                raise InvalidError(f'there are both "split" and "{masks[0]}": leave one out')
+            columns["split"] = _splits({name: columns.pop(name) for name in masks}, done)
+        # What Arrow kept of a pandas index may be the ids, so graph_partition has to ask.
+        if of_nodes and not has_ids(columns, kinds) and "__index_level_0__" not in columns:
+            columns["id"] = np.arange(done, done + rows)
+        step = BATCH_BYTES * rows // (sum(map(byte_count, columns.values())) + 1) + 1
+        for first in range(0, rows or 1, step):
+            arrays = [to_arrow(column[first : first + step]) for column in columns.values()]
+            yield pa.RecordBatch.from_arrays(arrays, names=list(columns))
+        done += rows
+
+
+def write_table(table: Any, path: Path, of_nodes: bool, kinds: Mapping[str, str]) -> bool:
+    """Writes Arrow's format for streams, since that for files cannot change a dictionary between batches.
+
+    Tells whether the ids are known to be exact: under their usual names, and not floats.
+    """
+    batches = _batches(table, of_nodes, kinds)
+    try:
+        first = next(batches)
+        with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, first.schema) as writer:
+            writer.write_batch(first)
+            for batch in batches:
+                writer.write_batch(batch)
+    except pa.ArrowException as error:
+        raise InvalidError(f"Arrow cannot read it: {error}") from error
+    exact = {field.name for field in first.schema if not re.search("float|double", str(field.type))}
+    return exact >= ({"id"} if of_nodes else {"src", "dst"}) and not {"id", "src", "dst"} & {*kinds.values()}

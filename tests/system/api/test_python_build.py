@@ -1,8 +1,13 @@
 """pontis.build(): what goes in as arrays comes back from the graph."""
 
+import sys
+import uuid
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+import harness
 import pontis
 
 EDGES = {"src": [0, 1, 2], "dst": [1, 2, 0]}
@@ -17,13 +22,13 @@ def built(tmp_path, cleanup):
     return build
 
 
-def test_npy_and_csv_give_the_same_graph(built):
+def test_row_numbers_and_ids_give_the_same_graph(built):
     x = np.random.default_rng(0).normal(size=(4, 3)).astype(np.float32)
     nodes = {"x": x, "label": [10, 2, -1, 2], "split": ["train", "valid", None, "test"]}
     edges = EDGES | {"weight": [0.1, 2, 3]}
     for graph in (
-        built("npy", nodes=nodes, edges=edges),
-        built("csv", nodes={"id": range(4)} | nodes, edges=edges),
+        built("rows", nodes=nodes, edges=edges),
+        built("ids", nodes={"id": range(4)} | nodes, edges=edges),
     ):
         np.testing.assert_equal(graph.features("x", range(4)), x)
         classes = graph.schema.feature("label").classes
@@ -120,13 +125,30 @@ def test_types_with_their_own_ids(built):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"edges": {"src": [0]}}, 'lack the column "dst"'),
+        ({"edges": {"src": [0]}}, "edges: .*dst"),
         ({"edges": {"src": [0], "dst": [1, 2]}}, "differ in length"),
-        ({"edges": {"src": [0.5], "dst": [1]}}, "an id is an int or a str"),
-        ({"edges": np.zeros((2, 3))}, "must be a mapping"),
-        ({"edges": EDGES, "kinds": {"city": "category"}}, "which no table has"),
-        ({"edges": EDGES, "nodes": {"id": [0, 1]}}, r"the edges.*2"),
-        ({"edges": EDGES, "nodes": {"x": np.eye(2)}}, r"edge_index.*2"),
+        ({"edges": {"src": [2.0**60], "dst": [1]}}, "edges, row 0, column src: .*rounded"),
+        ({"edges": np.zeros((2, 3))}, "must be a dict of arrays"),
+        ({"data": EDGES}, "edges="),
+        ({"edges": EDGES, "kinds": {"city": "category"}}, 'no table has a column "city"'),
+        ({"edges": EDGES, "nodes": {"id": [0, 1]}}, r"edges, row 1\b.*2.*add_missing_nodes=True"),
+        (
+            {"edges": {("a", "to", "a"): EDGES}, "nodes": {"a": {"x": np.eye(2)}}},
+            r"edges\[\('a', 'to', 'a'\)\], row",
+        ),
+        ({"edges": {("a:b", "to", "a"): EDGES}}, "without : = or /"),
+        ({"edges": EDGES | {"c": np.ones(3, complex)}}, 'edges: the column "c": complex128'),
+        ({"edges": EDGES | {"c": [[1], 2, None]}}, "both lists and single values"),
+        ({"edges": EDGES | {"c": [{"a": 1}] * 3}}, 'struct.*kinds={"c": "skip"}'),
+        (
+            {"edges": EDGES, "nodes": {"label": [0, 1, -1]}},
+            "missing_label=-1 leaves .* missing_label='' makes",
+        ),
+        ({"edges": EDGES, "nodes": {"label": ["a b", "c", "c"]}}, 'label_kind="class" or label_kind="set"'),
+        (
+            {"edges": {"user": [0], "item": [0]}, "kinds": {"user": "src", "item": "dst"}},
+            r'edges={\("user", "edge", "item"\): ...}',
+        ),
         ({"edges": EDGES, "no_such_option": 1}, "no_such_option"),
     ],
 )
@@ -141,3 +163,59 @@ def test_a_graph_is_replaced_only_on_request(built):
     with pytest.raises(pontis.BuildError, match="overwrite"):
         built(edges=EDGES)
     assert built(edges=EDGES, undirected=True, overwrite=True).count_edges() == 6
+
+
+def test_ids_of_any_size_and_class_are_their_text(built):
+    for name, ids in enumerate([[2**64 - 1, 1], [2**64, 1], [2**63, -5], [uuid.UUID(int=1), b"b"]]):
+        graph = built(str(name), nodes={"id": ids, "f": [1, 2]}, edges={"src": ids[:1], "dst": ids[1:]})
+        texts = [each.decode() if isinstance(each, bytes) else str(each) for each in ids]
+        assert graph.features("f", texts).tolist() == [[1], [2]]
+
+
+def test_arrays_of_any_layout(built):
+    x = np.arange(6).reshape(3, 2)
+    nodes = {
+        "half": x.astype("f2"),
+        "swapped": x.astype(">i4"),
+        "by_column": np.asfortranarray(x),
+        "odd": x % 2 > 0,
+    }
+    graph = built(nodes=nodes | {"strided": x[:, 1]}, edges=EDGES)
+    for name, values in (nodes | {"strided": x[:, 1:]}).items():
+        np.testing.assert_equal(graph.features(name, range(3)), values)
+
+
+def test_paths_go_beside_tables(built, tmp_path):
+    (tmp_path / "parts").mkdir()
+    files = [tmp_path / "parts" / "a.csv", tmp_path / "parts" / "b.csv"]
+    files[0].write_text("src;dst;weight\n0;1;1,5\n")
+    files[1].write_text("src;dst;weight\n1;2;2,5\n")
+    texts, nodes = [*map(str, files)], {"f": [1, 2, 3]}
+    forms = [files, texts, tmp_path / "parts", f"{tmp_path}/parts/*.csv", {"e": texts}, {"e": files}]
+    for number, edges in enumerate([*forms, [files[0], {"src": [1], "dst": [2], "weight": [2.5]}]]):
+        found = built(str(number), nodes=nodes, edges=edges).neighbors(range(3), with_weights=True)
+        assert found.tolist() == [[1], [2], []] and found.weights.tolist() == [1.5, 2.5]
+    (tmp_path / "users").write_text("id\n0\n1\n2\n3\n")
+    typed = built("typed", nodes={"u": [str(tmp_path / "users")]}, edges={("u", "e", "u"): texts})
+    assert (typed.count_nodes("u"), typed.count_edges("e")) == (4, 2)
+    assert built("ids", edges={"src": texts[:1], "dst": texts[1:]}).neighbors(texts[0]).tolist() == [
+        texts[1:]
+    ]
+
+
+@pytest.mark.plain
+def test_only_what_a_build_needs_is_imported(tmp_path):
+    program = f"""
+import sys, numpy, pontis
+assert "pyarrow" not in sys.modules
+nodes = {{"x": numpy.eye(2), "label": ["a", None], "tags": [[1], [2, 3]], "train_mask": [True, False]}}
+pontis.build({str(tmp_path)!r}, nodes=nodes, edges={{"src": [0], "dst": [1]}})
+print(*sorted({{"pandas", "polars", "pyarrow", "scipy", "torch"}} & set(sys.modules)))
+"""
+    env = {"PYTHONPATH": harness.ROOT / "client" / "python", "PONTIS_BUILD": harness.BUILD}
+    assert harness.run(Path(sys.executable), "-c", program, env=env).stdout == "pyarrow\n"
+
+
+def test_ids_that_would_be_suspect_in_a_file_are_taken_as_they_are(built):
+    ids = [1, 2, 3, -1, "NA", "pen", "7.0"]
+    assert built(edges={"src": ids, "dst": ids[::-1]}).neighbors(["pen", -1]).tolist() == [[2], ["-1"]]

@@ -1,14 +1,19 @@
 """pontis.build() on data frames and sparse matrices."""
 
+import tracemalloc
+from pathlib import PurePath
+
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
 
 import harness
 import pontis
 from partition_files import Graph
-
-pd = pytest.importorskip("pandas")
+from pontis import _tables
 
 EDGES = {"src": [0, 1, 2], "dst": [1, 2, 0]}
 
@@ -49,7 +54,9 @@ def test_a_negative_label_means_the_same_in_files_arrays_and_frames(tmp_path, wa
 
     assert classes([0, 1, 2, -1]) == ["0", "1", "2"]
     for labels in [0, 1, -1], [1, -1, 1], [-2, -1, 2]:
-        with pytest.raises(pontis.BuildError, match="--missing_label"):
+        with pytest.raises(
+            pontis.BuildError, match="--missing_label" if way == "file" else "missing_label=-"
+        ):
             classes(labels)
     assert classes([0, 1, -1], missing_label=-1) == ["0", "1"]
     assert classes([0, 1, -1], missing_label="") == ["-1", "0", "1"]
@@ -67,8 +74,23 @@ FRAME = pd.DataFrame({"id": [2, 0, 1], "f": [20.0, 0.0, 10.0]})
         FRAME.rename(columns={"id": "Node ID"}),
         FRAME.iloc[::-1],
         FRAME.set_axis(["2", "0", "1"])[["f"]],
+        FRAME.astype(float),
+        pl.DataFrame({"f": [0, 10, 20]}),
+        dict(pl.from_pandas(FRAME).to_dict()),
+        pa.table(FRAME.set_index("id")),
     ],
-    ids=["id", "another name", "series", "alias", "shuffled beside id", "texts"],
+    ids=[
+        "id",
+        "another name",
+        "series",
+        "alias",
+        "shuffled beside id",
+        "texts",
+        "floats",
+        "polars",
+        "polars series",
+        "arrow",
+    ],
 )
 def test_features_go_to_the_nodes_that_a_frame_names(built, nodes):
     assert built(nodes=nodes, edges=EDGES).features("f", [0, 1, 2]).ravel().tolist() == [0, 10, 20]
@@ -80,11 +102,13 @@ def test_features_go_to_the_nodes_that_a_frame_names(built, nodes):
         (FRAME.sort_values("id")[["f"]], "rename_axis"),
         ({"f": FRAME["f"], "g": FRAME["f"][::-1]}, "differ in their index"),
         (FRAME.assign(train_mask=True, test_mask=True), "in another mask"),
-        (FRAME.assign(id=pd.Series([2.0, 0, 1], dtype=object)), "holds floats"),
+        (pa.table(FRAME.sort_values("id")[["f"]]), 'kinds={"": "id"}'),
+        (FRAME.assign(id=pd.Series([2.0**60, 0, 1], dtype=object)), "rounded"),
+        (FRAME.set_axis(["id", "id"], axis=1), 'two columns are named "id"'),
     ],
 )
 def test_a_frame_that_can_mean_two_things_is_refused(built, nodes, message):
-    with pytest.raises(pontis.InvalidError, match=message):
+    with pytest.raises(pontis.Error, match=message):
         built(nodes=nodes, edges=EDGES)
 
 
@@ -134,3 +158,64 @@ def test_a_frames_integers_categories_and_masks_are_what_a_model_needs(built):
 def test_seconds_in_floats_keep_their_digits(built):
     graph = built(edges=EDGES | {"time": [6.386, 0.57, 7.0]}, time_unit="ms")
     assert graph.neighbors([0, 1, 2], with_times=True).times.tolist() == [6386, 570, 7000]
+
+
+def test_values_that_arrow_has_no_type_for_are_their_text(built):
+    nodes = pd.DataFrame(
+        {"age": pd.cut([1, 9, 2], [0, 5, 10]), "time": pd.period_range("1970", periods=3, freq="M")}
+    )
+    names = pl.DataFrame({"name": pl.Series([PurePath(name) for name in "abc"], dtype=pl.Object)})
+    graph = built(nodes=[nodes, names], edges=EDGES)
+    assert graph.schema.feature("age").classes == ("(0, 5]", "(5, 10]")
+    assert graph.features("time", range(3)).tolist() == [0, 31 * 86400, 59 * 86400]
+    assert list(graph.values("name", range(3))) == [b"a", b"b", b"c"]
+
+
+def test_a_stream_is_read_batch_by_batch(built):
+    def batch(cities, mask):
+        return pa.record_batch({"city": pa.array(cities).dictionary_encode(), "test_mask": mask})
+
+    batches = [batch(["b", "a"], [True, False]), batch(["c"], [True])]
+    graph = built(nodes=pa.RecordBatchReader.from_batches(batches[0].schema, iter(batches)), edges=EDGES)
+    assert [graph.schema.feature("city").classes[n] for n in graph.values("city", range(3))] == [
+        "b",
+        "a",
+        "c",
+    ]
+    assert graph.nodes(range(3)).splits.tolist() == ["test", "none", "test"]
+
+
+def test_a_wide_sparse_matrix_is_not_made_dense_at_once(tmp_path):
+    x = scipy.sparse.eye_array(4000, dtype=np.float32, format="csr")
+    tracemalloc.start()
+    _tables.write_table({"x": x}, tmp_path / "t", True, {})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 16 << 20  # of 64 MB
+    rows = pa.ipc.open_stream(tmp_path / "t").read_all()["x"].combine_chunks()
+    assert np.flatnonzero(rows.values).tolist() == list(range(0, 4000**2, 4001))
+
+
+def test_polars_texts_are_written_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(_tables, "BATCH_BYTES", 10_000)
+    texts = [f"{number:0100}" for number in range(1000)]
+    _tables.write_table(
+        pl.DataFrame({"id": texts, "tags": [[text] for text in texts]}), tmp_path / "t", True, {}
+    )
+    assert len(list(pa.ipc.open_stream(tmp_path / "t"))) > 10
+    assert (tmp_path / "t").stat().st_size < 300_000
+
+
+def test_an_adjacency_matrix_has_a_node_for_each_row(built):
+    entries = [1.5, 2, 1, 0], ([0, 2, 2, 1], [1, 0, 0, 2])
+    found = built(edges=scipy.sparse.coo_array(entries, (4, 4))).neighbors(range(4), with_weights=True)
+    assert found.tolist() == [[1], [], [0], []] and found.weights.tolist() == [1.5, 3]
+
+
+@pytest.mark.parametrize("types", [None, ("user", "rates", "movie")])
+def test_a_rectangular_matrix_joins_two_types(built, types):
+    matrix = scipy.sparse.dok_array(np.array([[0, 0, 0], [0, 1, 0]], bool))
+    rows, _, columns = types or ("row", "edge", "column")
+    graph = built(edges={types: matrix} if types else matrix, nodes={rows: {"f": [5, 6]}})
+    assert (graph.count_nodes(rows), graph.count_nodes(columns)) == (2, 3)
+    assert graph.neighbors({rows: [0, 1]}).tolist() == [[], [f"{columns}:1"]]
