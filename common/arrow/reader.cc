@@ -204,7 +204,16 @@ Result<ArrayPtr> fill_nulls(const ArrayPtr &items) {
     return doubles;
 }
 
+/* A dictionary is cast before it is decoded, since Arrow cannot decode one of string views, as Polars has. */
+TypePtr with_dictionaries(const arrow::DataType &type, const TypePtr &target) {
+    if (type.id() == Type::DICTIONARY) return arrow::dictionary(arrow::int32(), target);
+    return type.num_fields()
+               ? arrow::large_list(with_dictionaries(*type.field(0)->type(), target->field(0)->type()))
+               : target;
+}
+
 Status add_column(Batch &batch, ArrayPtr array, const TypePtr &target, pt_typed_column &column) {
+    ARROW_ASSIGN_OR_RAISE(array, arrow::compute::Cast(*array, with_dictionaries(*array->type(), target)));
     ARROW_ASSIGN_OR_RAISE(array, arrow::compute::Cast(*array, target));
     column.valid = keep<arrow::Array>(batch, array).null_count() ? array->null_bitmap_data() : nullptr;
     column.first_bit = array->offset();

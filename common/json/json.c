@@ -147,7 +147,11 @@ static pontis_error *check_syntax(const char *text, size_t length) {
     yajl_free(parser);
     if (status == yajl_status_client_canceled)
         return PT_ERROR(PT_EDATA, "JSON is nested more than %d deep", MAX_NESTING);
-    return status == yajl_status_ok ? NULL : PT_ERROR(PT_EDATA, "not valid JSON at byte %zu", reached);
+    size_t line = 1;
+    for (size_t i = 0; status != yajl_status_ok && i < PT_MIN(reached, length); i++) line += text[i] == '\n';
+    return status == yajl_status_ok
+               ? NULL
+               : PT_ERROR(PT_EDATA, "not valid JSON at byte %zu, in line %zu", reached, line);
 }
 
 pontis_error *pt_json_parse(const char *text, size_t length, yajl_val *out) {

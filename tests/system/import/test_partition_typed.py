@@ -8,6 +8,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
@@ -151,6 +152,7 @@ def test_reserved_columns_by_any_name_and_from_a_pipe(load, form):
         (PAIRS | {"s": [1.0, math.inf]}, "row 1, column s"),
         (PAIRS | {"weight": [1.0, None]}, "row 1, column weight: the weight is empty"),
         ({"src": [1, None], "dst": [2, 3]}, "row 1, column src: the id is empty"),
+        ({"src": [1, 0.5], "dst": [2, 3]}, "was saved as a float"),
         ({"src": [1, 2.0**53], "dst": [2, 3]}, "was saved as a float"),
         ({"src": pa.array([1, 2**24], pa.float32()), "dst": [2, 3]}, "was saved as a float"),
         ({"src": [1, 2, 3], "dst": [2, 3, -1]}, "seems to stand for a missing id"),
@@ -167,6 +169,25 @@ def test_numbered_ids_in_strings_may_be_of_two_kinds_too(load):
     assert "two kinds of node" in load.error(*roles, edges=encoded({"user": ["1"], "item": ["1"]}))
     assert "two kinds of node" in load.error(*roles, edges='{"user": 1, "item": 1}\n')
     assert load(*roles, edges=encoded({"user": ["u1"], "item": ["i1"]})).pairs() == [("u1", "i1")]
+
+
+@pytest.mark.parametrize("writer", ["write_ipc", "write_parquet", "write_ndjson"])
+def test_what_polars_writes(load, writer):
+    types = {
+        "id": pl.UInt8,
+        "c": pl.Categorical,
+        "tags": pl.List(pl.Categorical),
+        "v": pl.Array(pl.Float32, 2),
+    }
+    frame = pl.DataFrame(
+        {"id": [0, 1], "c": ["a", None], "tags": [["x", "y"], []], "v": [[1, 2], None]}, types
+    )
+    getattr(frame, writer)(load.folder / "n")
+    graph = load("--nodes", "n", "--column", "c:category", edges="0,0\n")
+    assert [graph.nodes[i].values for i in "01"] == [
+        {"c": "a", "tags": ("x", "y"), "v": (1, 2)},
+        {"tags": ()},
+    ]
 
 
 def test_a_skipped_column_may_have_any_type(load):

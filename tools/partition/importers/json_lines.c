@@ -42,8 +42,7 @@ static void note_value(key_facts *facts, const pt_item *item, pt_string_view tex
     facts->fractions |=
         item->kind == PT_ITEM_NUMBER &&
         (pt_string_view_has(text, '.') || pt_string_view_has(text, 'e') || pt_string_view_has(text, 'E'));
-    facts->words |= item->kind == PT_ITEM_STRING && text.length &&
-                    (text.length <= strlen("2024-01") || !pt_parse_date(text, &(pt_date){0}));
+    facts->words |= item->kind == PT_ITEM_STRING && text.length && !pt_resembles_date(text);
     facts->nested |= item->kind >= PT_ITEM_LIST;
 }
 

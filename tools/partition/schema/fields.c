@@ -437,8 +437,6 @@ pontis_error *pt_fields_take_types(pt_fields *fields, const pt_typed_heading *he
                             "the column %s has the type %s, which a graph cannot hold: leave it out with "
                             "--column %s:skip, or make it numbers, texts, dates or flat lists",
                             typed->name, typed->type_name, typed->name);
-        if (field->role == PT_ROLE_LABEL && typed->type == PT_VALUE_NAMES && !feature->label_kind)
-            feature->label_kind = PT_LABEL_SET;
         if (field->role != PT_ROLE_FEATURE || feature->kind != PT_INFER_KIND) continue;
         if (typed->is_string) feature->kind = typed->is_list ? PT_CATEGORIES : PT_BYTES;
         if (typed->type >= PT_VALUE_SECONDS) feature->kind = PT_INT64;

@@ -180,6 +180,13 @@ pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_table_row *row, u
     pontis_error *err = pt_row_spell(row, row->field);
     if (err) return err;
     pt_string_view *cell = &row->cells[row->field];
+    if (typed.type > PT_VALUE_UINT64 && !pt_is_date(typed) && !pt_is_na(*cell) &&
+        !pt_parse_i64(cell->text, cell->length, &(int64_t){0}))
+        return PT_ERROR(
+            PT_EMISMATCH,
+            "the id %s was saved as a float, and has a fraction or may be rounded: save the column again "
+            "as integers or strings",
+            pt_show(*cell).text);
     if (space == PT_NO_NAME && cell->length) {
         const char *colon = memchr(cell->text, ':', cell->length);
         const pt_string_view type = {cell->text, colon ? (size_t)(colon - cell->text) : 0};
@@ -197,7 +204,7 @@ pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_table_row *row, u
     *id = pt_id_from_text(space, cell->text, (uint32_t)cell->length);
     if (!id->length) return NULL;
     const bool is_listed = set->declared[space] && !set->settings->add_missing_nodes;
-    err = spelling == PT_IDS_TEXT && typed.type < PT_VALUE_FLOAT
+    err = spelling == PT_IDS_TEXT && typed.type <= PT_VALUE_UINT64
               ? NULL
               : pt_check_text_id(*cell, is_listed, among_numbers);
     return err ? err : pt_require_text(*cell, "the id");
