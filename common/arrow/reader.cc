@@ -213,8 +213,10 @@ TypePtr with_dictionaries(const arrow::DataType &type, const TypePtr &target) {
 }
 
 Status add_column(Batch &batch, ArrayPtr array, const TypePtr &target, pt_typed_column &column) {
-    ARROW_ASSIGN_OR_RAISE(array, arrow::compute::Cast(*array, with_dictionaries(*array->type(), target)));
-    ARROW_ASSIGN_OR_RAISE(array, arrow::compute::Cast(*array, target));
+    for (const TypePtr &type : {with_dictionaries(*array->type(), target), target})
+        if (!array->type()->Equals(type)) {
+            ARROW_ASSIGN_OR_RAISE(array, arrow::compute::Cast(*array, type));
+        }
     column.valid = keep<arrow::Array>(batch, array).null_count() ? array->null_bitmap_data() : nullptr;
     column.first_bit = array->offset();
     if (column.type == PT_VALUE_NAMES) {

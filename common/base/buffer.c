@@ -48,13 +48,6 @@ pontis_error *pt_buffer_resize(pt_buffer *buffer, size_t count, size_t item_size
     return err;
 }
 
-pontis_error *pt_buffer_append(pt_buffer *buffer, const void *data, size_t bytes) {
-    const size_t at = buffer->size;
-    pontis_error *err = pt_buffer_resize(buffer, at + bytes, 1);
-    if (!err && bytes) memcpy((char *)buffer->data + at, data, bytes);
-    return err;
-}
-
 pontis_error *pt_buffer_printf(pt_buffer *buffer, const char *format, ...) {
     char *text = NULL;
     va_list arguments;

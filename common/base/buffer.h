@@ -20,7 +20,14 @@ typedef struct {
  * `data` is never NULL. */
 pontis_error *pt_buffer_reserve(pt_buffer *buffer, size_t count, size_t item_size) PT_MUST_USE;
 pontis_error *pt_buffer_resize(pt_buffer *buffer, size_t count, size_t item_size) PT_MUST_USE;
-pontis_error *pt_buffer_append(pt_buffer *buffer, const void *data, size_t bytes) PT_MUST_USE;
+PT_MUST_USE static inline pontis_error *pt_buffer_append(pt_buffer *buffer, const void *data, size_t bytes) {
+    pontis_error *err =
+        bytes < buffer->capacity - buffer->size ? NULL : pt_buffer_reserve(buffer, buffer->size + bytes, 1);
+    if (err || !bytes) return err;
+    memcpy((char *)buffer->data + buffer->size, data, bytes);
+    buffer->size += bytes;
+    return NULL;
+}
 /* Appends formatted text. A NUL follows it, which `size` does not count. */
 pontis_error *pt_buffer_printf(pt_buffer *buffer, const char *format, ...) PT_PRINTF(2, 3) PT_MUST_USE;
 void pt_buffer_free(pt_buffer *buffer);

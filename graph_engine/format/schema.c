@@ -11,11 +11,6 @@ static const char *const weight_keys[] = {"node_weights", "edge_weights"};
 
 #define NAMES_LISTED 12
 
-size_t pt_column_value_size(pt_column_kind kind) {
-    static const size_t sizes[PT_COLUMN_KINDS] = {4, 8, 4, 8, 4, 1, 8};
-    return sizes[kind];
-}
-
 pontis_error *pt_schema_find_type(const pt_schema *schema, pt_entity entity, const char *name,
                                   uint32_t *out) {
     const pt_type *types = schema->types[entity];

@@ -74,7 +74,10 @@ static inline bool pt_has_classes(const pt_column *column) {
 }
 
 /* The bytes of one value. */
-size_t pt_column_value_size(pt_column_kind kind);
+static inline size_t pt_column_value_size(pt_column_kind kind) {
+    static const size_t sizes[PT_COLUMN_KINDS] = {4, 8, 4, 8, 4, 1, 8};
+    return sizes[kind];
+}
 
 /* PT_ENOTFOUND lists the types that there are. */
 pontis_error *pt_schema_find_type(const pt_schema *schema, pt_entity entity, const char *name, uint32_t *out);

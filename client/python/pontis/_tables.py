@@ -16,6 +16,7 @@ from ._columns import as_column, byte_count, texts, to_arrow
 from ._errors import InvalidError
 
 BATCH_BYTES = 4 << 20
+COLUMN_BYTES = 32 << 10  # in a batch of a wide table, since each column of a batch takes some time
 MASKS = {"trainmask": "train", "valmask": "valid", "validmask": "valid", "testmask": "test"}
 ID_HEADING = re.compile(r"(id|nodeid|vertexid|node|vertex)(:int64)?|~id|.*:id(\(.*\))?")
 
@@ -115,7 +116,12 @@ def _batches(table: Any, of_nodes: bool, kinds: Mapping[str, str]) -> Iterator[A
         # What Arrow kept of a pandas index may be the ids, so graph_partition has to ask.
         if of_nodes and not has_ids(columns, kinds) and "__index_level_0__" not in columns:
             columns["id"] = np.arange(done, done + rows)
-        step = BATCH_BYTES * rows // (sum(map(byte_count, columns.values())) + 1) + 1
+        step = (
+            max(BATCH_BYTES, COLUMN_BYTES * len(columns))
+            * rows
+            // (sum(map(byte_count, columns.values())) + 1)
+            + 1
+        )
         for first in range(0, rows or 1, step):
             arrays = [to_arrow(column[first : first + step]) for column in columns.values()]
             yield pa.RecordBatch.from_arrays(arrays, names=list(columns))
