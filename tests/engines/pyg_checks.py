@@ -241,7 +241,7 @@ def test_a_relation_that_was_not_listed_is_named(shop):
         ({"features": "z"}, 'unknown node feature "z"'),
         ({"edge_types": "knows"}, "knows"),
         ({"nodes": [1], "split": "train"}, "not both"),
-        ({"num_workers": 2}, "takes no option 'num_workers'"),
+        ({"workers": 2}, "takes no option 'workers'"),
     ],
 )
 def test_a_wrong_option_is_refused_at_once(directed, options, message):

@@ -63,8 +63,12 @@ class _Items:
         return self._described.per_item("types", np.int32)
 
     @cached_property
+    def _split_numbers(self) -> NDArray[np.uint8]:
+        return self._described.per_item("splits", np.uint8)
+
+    @cached_property
     def splits(self) -> NDArray[np.object_]:
-        return _named(SPLITS, self._described.per_item("splits", np.uint8))
+        return _named(SPLITS, self._split_numbers)
 
     @cached_property
     def weights(self) -> NDArray[np.float32]:

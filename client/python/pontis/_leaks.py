@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._items import Edges
+from ._items import Edges, Nodes
 from ._native import ANY_TYPE
 
 if TYPE_CHECKING:
@@ -26,13 +26,17 @@ def _keys(edges: Edges) -> EdgeKeys:
     return EdgeKeys(edges.sources.handles, edges.targets.handles, edges.type_numbers.astype(np.uint32))
 
 
+def _joined(*parts: EdgeKeys) -> EdgeKeys:
+    return EdgeKeys(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 class LeakFilter:
     def __init__(self, graph: "Graph") -> None:
         self._graph = graph
         overlaps = Edges(graph, graph._session.ask("find_overlaps", 0).per_item("edges", np.int64))
         self._overlaps, self._overlap_keys = overlaps.handles, _keys(overlaps)
         names, reverse = graph.schema.edge_types, graph.schema.reverse
-        self._has_reverse = np.array([name in reverse for name in names], bool)
+        self._with_reverse = np.flatnonzero([name in reverse for name in names])
         self._is_added = np.array(
             [name in reverse and name == f"rev_{reverse[name]}" for name in names], bool
         )
@@ -51,10 +55,23 @@ class LeakFilter:
         """What may carry no messages in a batch of these examples."""
         parts = [self._overlap_keys]
         if temporal:  # a cut-off hides the example and leaves the pair's past, but also what has no time
-            cutoffs = np.full(len(examples), NO_TIME + 1)
-            untimed = self._graph.find_edges(examples.targets, examples.sources, cutoffs=cutoffs).items
-            parts.append(_keys(untimed[~self._is_added[untimed.type_numbers]]))
+            parts.append(self._untimed(examples.targets.handles, examples.sources.handles))
             examples = examples[examples.times == NO_TIME]
-        own = _keys(examples)
-        own.types[~self._has_reverse[own.types]] = ANY_TYPE  # any other type may be the reverse
-        return EdgeKeys(*map(np.concatenate, zip(own, *parts, strict=True)))
+        return _joined(self._with_any_reverse(_keys(examples)), *parts)
+
+    def hidden_for_pairs(self, pairs: EdgeKeys, temporal: bool) -> EdgeKeys:
+        """The same for pairs that the graph may or may not have, whose type may be ANY_TYPE."""
+        if not temporal:
+            return _joined(self._with_any_reverse(pairs), self._overlap_keys)
+        sources, targets, _ = pairs
+        return _joined(self._untimed(sources, targets), self._untimed(targets, sources), self._overlap_keys)
+
+    def _untimed(self, sources: NDArray[np.int64], targets: NDArray[np.int64]) -> EdgeKeys:
+        graph, cutoffs = self._graph, np.full(len(sources), NO_TIME + 1)
+        found = graph.find_edges(Nodes(graph, sources), Nodes(graph, targets), cutoffs=cutoffs).items
+        return _keys(found[~self._is_added[found.type_numbers]])
+
+    def _with_any_reverse(self, keys: EdgeKeys) -> EdgeKeys:
+        """If the graph does not say which type is the reverse, any may be."""
+        types = np.where(np.isin(keys.types, self._with_reverse), keys.types, np.uint32(ANY_TYPE))
+        return keys._replace(types=types)

@@ -7,5 +7,6 @@ if not all(map(importlib.util.find_spec, ["torch", "torch_geometric"])):
 
 from ._links import LinkLoader
 from ._nodes import NodeLoader
+from ._pyg import LinkNeighborLoader, NeighborLoader
 
-__all__ = ["LinkLoader", "NodeLoader"]
+__all__ = ["LinkLoader", "LinkNeighborLoader", "NeighborLoader", "NodeLoader"]

@@ -5,7 +5,7 @@ Pontis aggregates from the targets of a node's out-edges, and PyG along its in-e
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,38 +16,14 @@ from .._errors import InvalidError, NotFoundError
 from .._graph import Graph
 from .._ids import type_number
 from .._items import Edges, Nodes
-from .._native import EDGES, NODES
+from .._native import EDGES, NODES, SPLITS
 from .._options import Names, listed
-from .._results import Blocks, as_matrix, require_present
+from .._results import Blocks
 from .._schema import Feature
+from ._columns import Labels, choose_columns, fetch, shared_by_types
+from ._relations import Relation, infer_relations, turned
 
-Relation: TypeAlias = tuple[str, str, str]
-EDGES_TO_INSPECT = 1 << 14
-
-
-def infer_relations(graph: Graph, edge_types: Sequence[str]) -> list[Relation]:
-    """The schema does not say which node types an edge type joins, so this looks at some of its edges."""
-    names = graph.schema.node_types
-    if len(names) == 1:
-        return [(names[0], name, names[0]) for name in edge_types]
-    found = []
-    for name in edge_types:
-        edges = graph.pass_edges(0, EDGES_TO_INSPECT, edge_types=name, edge_splits=["train", "valid", "test"])
-        ends = zip(edges.sources.types, edges.targets.types, strict=True)
-        found += [(source, name, target) for source, target in sorted(set(ends))]
-    return found
-
-
-def fetch(graph: Graph, column: Feature, owners: Nodes | Edges, fill: float | None) -> NDArray[Any]:
-    """A row for each owner: class numbers as int64, and a set of labels as a multi-hot vector."""
-    values = graph.values(column.name, owners)
-    if column.label_kind != "set":
-        matrix = as_matrix(values, [column], owners, fill)
-        return matrix.astype(np.int64) if column.kind == "category" else matrix
-    require_present(values, owners)
-    matrix = np.zeros((len(owners), len(column.classes)), np.float32)
-    matrix[np.repeat(np.arange(len(owners)), np.diff(values.offsets)), values.flat] = 1
-    return matrix
+MASKS = {"train_mask": "train", "val_mask": "valid", "test_mask": "test"}
 
 
 def _joined(arrays: Sequence[Any], dtype: Any) -> NDArray[Any]:
@@ -68,6 +44,8 @@ class Converter:
         self,
         graph: Graph,
         edge_types: Names,
+        as_pyg: bool,
+        labels: bool = True,
         features: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
         edge_features: str | Sequence[str] = (),
         fill: float | None = None,
@@ -90,50 +68,37 @@ class Converter:
             "with_weights": with_weights,
             "with_times": with_times,
         }
-        self._columns = self._choose_columns(features)
-        self._relations: list[Relation] = []
+        self._columns = choose_columns(schema, features, self.hetero, as_pyg)
+        self._labels: dict[int, Labels] = {}
+        self._is_split = [False] * len(self._columns)
+        if as_pyg:
+            self._add_labels_and_masks(labels)
+        self.relations: list[Relation] = []
         if self.hetero:
             sampled = schema.edge_types if edge_types is None else listed(edge_types)
-            self._relations = infer_relations(graph, sampled) if relations is None else list(relations)
-        self._keys = [self._key_of(relation) for relation in self._relations]
+            self.relations = infer_relations(graph, sampled) if relations is None else list(relations)
+        self._keys = [self._key_of(relation) for relation in self.relations]
 
-    def _choose_columns(self, features: Any) -> list[list[Feature]]:
-        """Those of each node store."""
-        schema = self._graph.schema
-        if features is None:
-            chosen = [f for f in schema.features if (f.of, f.kind, f.label_kind) == ("node", "dense", None)]
-        elif isinstance(features, Mapping):
-            chosen = [
-                schema.feature(name, type) for type, names in features.items() for name in listed(names)
-            ]
-        else:
-            chosen = [column for name in listed(features) for column in schema.columns(name)]
-        for column in chosen:
-            if not column.width:
-                raise InvalidError(f'"{column.name}" holds {column.kind}, which make no tensor')
-        if self.hetero:
-            return [[column for column in chosen if column.type == type] for type in schema.node_types]
-        shared = {column.name: column for column in chosen}
-        for column in chosen:
-            if column.width != shared[column.name].width:
-                raise InvalidError(
-                    f'the node types differ in the width of "{column.name}", so they need HeteroData'
-                )
-        return [list(shared.values())]
+    def _add_labels_and_masks(self, labels: bool) -> None:
+        """PyG's batches have them for every node, and not only for the seeds."""
+        graph = self._graph
+        columns = [f for f in graph.schema.features if labels and f.of == "node" and f.label_kind]
+        for store, type in enumerate(graph.schema.node_types if self.hetero else [None]):
+            for column in shared_by_types([column for column in columns if type in (None, column.type)]):
+                self._labels[store] = Labels(column)
+            self._is_split[store] = any(graph.count_nodes(type, split) for split in ("valid", "test")) or (
+                0 < graph.count_nodes(type, "train") < graph.count_nodes(type)
+            )
 
     def _key_of(self, relation: Relation) -> int:
         named = zip((NODES, EDGES, NODES), relation, strict=True)
         return int(self._relation_keys(*(type_number(self._graph._session, *name) for name in named)))
 
-    def _reversed(self, relation: Relation) -> Relation:
-        source, name, target = relation
-        opposite = name.removeprefix("rev_") if name.startswith("rev_") else f"rev_{name}"
-        return target, self._graph.schema.reverse.get(name, opposite), source
-
     def metadata(self) -> tuple[list[str], list[Relation]]:
         if not self.hetero:
             raise InvalidError("only HeteroData has metadata: pass hetero=True")
-        return list(self._graph.schema.node_types), [*map(self._reversed, self._relations)]
+        schema = self._graph.schema
+        return list(schema.node_types), [turned(schema, relation) for relation in self.relations]
 
     def convert(self, blocks: Blocks) -> Converted:
         nodes, hops = blocks.nodes, blocks.hops
@@ -151,7 +116,7 @@ class Converter:
             self._add_edges_by_relation(batch, ends, details, edge_bounds)
             return batch
         data = Data()
-        self._fill_nodes(data, nodes, self._columns[0], node_bounds, blocks.node_seeds)
+        self._fill_nodes(data, nodes, 0, node_bounds, blocks.node_seeds)
         self._fill_edges(data, ends, details, edge_bounds, None)
         if self._typed:
             data.node_type = torch.from_numpy(nodes.type_numbers.astype(np.int64))
@@ -165,7 +130,7 @@ class Converter:
             own = np.flatnonzero(types == number)
             places[own] = np.arange(len(own))
             seeds = None if blocks.node_seeds is None else blocks.node_seeds[own]
-            self._fill_nodes(data[name], nodes[own], self._columns[number], own.searchsorted(bounds), seeds)
+            self._fill_nodes(data[name], nodes[own], number, own.searchsorted(bounds), seeds)
         return Converted(data, types, places)
 
     def _add_edges_by_relation(
@@ -175,17 +140,17 @@ class Converter:
         keys = self._relation_keys(types[ends[1]], details["type"], types[ends[0]])
         order = np.argsort(keys, kind="stable")
         keys, placed = keys[order], np.zeros(len(keys), np.bool_)
-        for relation, key in zip(self._relations, self._keys, strict=True):
+        for relation, key in zip(self.relations, self._keys, strict=True):
             own = order[keys.searchsorted(key) : keys.searchsorted(key, "right")]
             placed[own] = True
-            store, part = batch.data[self._reversed(relation)], {k: v[own] for k, v in details.items()}
+            store, part = batch.data[turned(schema, relation)], {k: v[own] for k, v in details.items()}
             self._fill_edges(store, batch.places[ends[:, own]], part, own.searchsorted(bounds), relation[1])
         if not placed.all():
             edge = int(placed.argmin())
             target, source = (schema.node_types[number] for number in types[ends[:, edge]])
             stray = source, schema.edge_types[details["type"][edge]], target
             raise NotFoundError(
-                f"a batch has an edge {stray}: pass relations=[...] with it and {self._relations}"
+                f"a batch has an edge {stray}: pass relations=[...] with it and {self.relations}"
             )
 
     def _relation_keys(self, sources: Any, types: Any, targets: Any) -> Any:
@@ -206,7 +171,7 @@ class Converter:
             details["edge_time"] = _joined([hop.times for hop in hops], np.int64)
         return details
 
-    def _side_by_side(self, columns: list[Feature], owners: Nodes | Edges) -> Any:
+    def _side_by_side(self, columns: list[Feature], owners: Edges) -> Any:
         parts = [fetch(self._graph, column, owners, self._fill) for column in columns]
         return torch.from_numpy(parts[0] if len(parts) == 1 else np.hstack(parts))
 
@@ -214,18 +179,20 @@ class Converter:
         self,
         store: Any,
         nodes: Nodes,
-        columns: list[Feature],
+        number: int,
         bounds: NDArray[Any],
         seeds: NDArray[Any] | None,
     ) -> None:
         store.num_nodes = len(nodes)
         store.num_sampled_nodes = np.diff(bounds).tolist()
         store.handle = torch.from_numpy(nodes.handles)
-        if dense := [column for column in columns if column.kind == "dense"]:
-            store.x = self._side_by_side(dense, nodes)
-        for column in columns:
-            if column.kind != "dense":
-                store[column.name] = self._side_by_side([column], nodes)
+        if self._is_split[number]:
+            for name, split in MASKS.items():
+                store[name] = torch.from_numpy(nodes._split_numbers == SPLITS.index(split))
+        for name, array in self._columns[number].read(self._graph, nodes, self._fill).items():
+            store[name] = torch.from_numpy(array)
+        if number in self._labels:
+            store.y = torch.from_numpy(self._labels[number].read(self._graph, nodes))
         if seeds is not None:
             store.batch = torch.from_numpy(seeds.astype(np.int64))
         if self._with_ids:

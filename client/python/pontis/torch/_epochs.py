@@ -5,11 +5,13 @@ import hashlib
 import itertools
 import os
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, TypedDict
 
+import numpy as np
 import torch.distributed
+from numpy.typing import NDArray
 
 from .._errors import InvalidError
 from .._graph import Graph
@@ -17,9 +19,11 @@ from .._native import call_out, encode, lib
 from .._options import Fanouts, Names, fanouts_text, joined, native_options
 from .._results import Blocks
 from .._shares import Share
-from ._convert import Converter, Relation
+from ._convert import Converter
+from ._hops import RelationSampler
+from ._relations import Relation, counts_by_relation
 
-EPOCH_OPTIONS = ("batch_size", "shuffle", "drop_last", "seed", "rank", "world_size", "threads")
+EPOCH_OPTIONS = ("batch_size", "shuffle", "drop_last", "seed", "rank", "world_size", "threads", "transform")
 SAMPLE_OPTIONS = ("edge_types", "edge_splits", "weighted", "replace", "order")
 WAY_OUT = "or let examples see their future with temporal=False"
 
@@ -47,9 +51,18 @@ class Options(TypedDict, total=False):
     with_times: bool
     hetero: bool
     relations: Sequence[Relation]
+    temporal: bool | None
+    # PyG's own, which _keywords.py translates, with some more that have no effect or are refused.
+    num_neighbors: Any
+    transform: Callable[[Any], Any] | None
+    num_workers: int
+    time_attr: str | None
+    weight_attr: str | None
+    temporal_strategy: Literal["uniform", "last"]
+    disjoint: bool
 
 
-def _rank_and_world_size(options: Options) -> tuple[int, int]:
+def _rank_and_world_size(options: dict[str, Any]) -> tuple[int, int]:
     if "world_size" in options or "rank" in options:
         if "world_size" not in options or (options["world_size"] > 1 and "rank" not in options):
             raise InvalidError("give rank and world_size together, or world_size=1 for every seed")
@@ -70,30 +83,52 @@ class EpochLoader:
     """Each iteration is the next epoch. A batch depends only on the seed, epoch, rank and step."""
 
     temporal: bool
+    _AS_PYG = False
+    """Whether it has PyG's name, and so gives what PyG would where our own loaders differ."""
 
-    def __init__(self, graph: Graph, fanouts: Fanouts, total: int, options: Options) -> None:
+    def __init__(
+        self, graph: Graph, fanouts: Fanouts | None, total: int, options: dict[str, Any], labels: bool = True
+    ) -> None:
         if unknown := sorted(set(options) - set(Options.__annotations__)):
             raise TypeError(f"{type(self).__name__} takes no option {unknown[0]!r}")
-        self.graph, self.epoch = graph, 0
-        self._fanouts, self._seed = fanouts, options.get("seed", 0)
+        num_neighbors = options.pop("num_neighbors", None)
+        if (fanouts is None) == (num_neighbors is None):
+            raise InvalidError("give either fanouts or num_neighbors")
+        if isinstance(fanouts, Mapping):
+            fanouts, num_neighbors = None, fanouts
+        if isinstance(getattr(num_neighbors, "values", None), list):  # PyG's NumNeighbors
+            num_neighbors = num_neighbors.values
+        by_type = isinstance(num_neighbors, Mapping) or hasattr(num_neighbors, "default")
+        if by_type:
+            options.setdefault("hetero", True)
+        if self._AS_PYG:  # whose scripts name a type if they have HeteroData
+            options.setdefault("hetero", graph.schema.typed_ids and len(graph.schema.node_types) > 1)
+        self.graph, self.epoch, self._seed = graph, 0, options.get("seed", 0)
+        self.batch_size: int = options.get("batch_size", 512)
+        self.dataset = range(total)
+        """As in a DataLoader, its length is the number of examples."""
+        self.transform = options.get("transform")
+        self._order: tuple[int, Any] = (-1, None)
         self._threads = options.get("threads", 2)
         if self._threads < 0:
             raise InvalidError(f"threads must be 0 or more, and is {self._threads}")
         rank, ranks = _rank_and_world_size(options)
-        self._share = Share(
-            total, options.get("batch_size", 512), rank, ranks, options.get("drop_last", False)
-        )
+        self._share = Share(total, self.batch_size, rank, ranks, options.get("drop_last", False))
         self._pass: dict[str, Any] = {
             "shuffle": options.get("shuffle", True),
             "worker": rank,
             "workers": ranks,
         }
-        given: dict[str, Any] = dict(options)
-        contents = {
-            name: value for name, value in given.items() if name not in EPOCH_OPTIONS + SAMPLE_OPTIONS
-        }
-        self._converter = Converter(graph, given.get("edge_types"), **contents)
-        self._sampling = {name: given[name] for name in SAMPLE_OPTIONS if name in given}
+        contents = {k: value for k, value in options.items() if k not in EPOCH_OPTIONS + SAMPLE_OPTIONS}
+        self._converter = Converter(graph, options.get("edge_types"), self._AS_PYG, labels, **contents)
+        self._fanouts: Fanouts = num_neighbors if fanouts is None else fanouts
+        self._sampler: RelationSampler | None = None
+        if fanouts is None and (relations := self._converter.relations):
+            sampler = RelationSampler(graph, counts_by_relation(num_neighbors, graph.schema, relations))
+            self._fanouts, self._sampler = sampler.fanouts, sampler if sampler.is_needed else None
+        elif by_type:
+            raise InvalidError("num_neighbors by edge type needs HeteroData: leave hetero out")
+        self._sampling = {name: options[name] for name in SAMPLE_OPTIONS if name in options}
         self._sampling.update(self._converter.details)
         self._sample((), 0)  # so that a wrong option is refused here
 
@@ -110,7 +145,9 @@ class EpochLoader:
 
     def __iter__(self) -> Iterator[Any]:
         self.epoch += 1
-        return self._batches(self.epoch - 1)
+        batches = self._batches(self.epoch - 1)
+        # In the caller's thread, so that a random transform draws in the batches' order.
+        return (self.transform(batch) for batch in batches) if self.transform else batches
 
     def _batches(self, epoch: int) -> Iterator[Any]:
         steps, make = iter(range(len(self))), functools.partial(self._make, epoch, temporal=self.temporal)
@@ -132,7 +169,22 @@ class EpochLoader:
         text = " ".join(map(str, [self._seed, *use]))
         return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little")
 
+    def _positions(self, epoch: int, step: int) -> NDArray[np.int64]:
+        """Of a batch's examples, among those that the caller gave."""
+        rows, share = self._share.batch(step), self._share
+        positions = np.arange(rows.start, rows.stop, dtype=np.int64) * share.ranks + share.rank
+        if not self._pass["shuffle"]:
+            return positions
+        made_for, order = self._order
+        if made_for != epoch:
+            order = np.random.default_rng(self._key("order", epoch)).permutation(len(self.dataset))
+            self._order = epoch, order
+        shuffled: NDArray[np.int64] = order[positions]
+        return shuffled
+
     def _sample(self, seeds: Any, seed: int, **more: Any) -> Blocks:
+        if self._sampler:
+            return self._sampler.sample(seeds, seed, **self._sampling, **more)
         return self.graph.sample(seeds, self._fanouts, seed=seed, expand_once=True, **self._sampling, **more)
 
     def _require_visible_edges(self) -> None:
