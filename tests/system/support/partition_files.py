@@ -91,7 +91,7 @@ class File:
 
 
 def present(column, cell):
-    if column["kind"] == "category" or column["label"] == "set":
+    if column["kind"] in ("category", "categories") or column["label"] == "set":
         cell = [column["classes"][v] for v in cell]
     if column["kind"] == "bytes":
         return bytes(cell)
