@@ -124,7 +124,7 @@ static pontis_error *each_number(numpy_import *job, size_t a, number_visitor *vi
     const pt_npy *array = &job->arrays[a];
     pontis_error *err = NULL;
     for (uint64_t first = 0, rows = pt_npy_rows_at_once(array); !err && first < array->rows; first += rows) {
-        err = pt_npy_read(array, first, PT_MIN(rows, array->rows - first), PT_AS_INT64, &job->piece);
+        err = pt_npy_read(array, first, PT_MIN(rows, array->rows - first), false, &job->piece);
         for (size_t i = 0; !err && i < job->piece.size / sizeof(int64_t); i++)
             err = visit(job, a, first + i, ((const int64_t *)job->piece.data)[i]);
     }
@@ -231,8 +231,7 @@ static void *add_column(array_batch *arrays, pt_value_type type, size_t item_byt
 static pontis_error *add_array(const pt_npy *array, bool floats, uint64_t first, pt_typed_batch *batch) {
     array_batch *arrays = batch->owner;
     if (!array->input) return NULL;
-    pontis_error *err = pt_npy_read(array, first, batch->rows, floats ? PT_AS_FLOAT32 : PT_AS_INT64,
-                                    &arrays->values[arrays->count]);
+    pontis_error *err = pt_npy_read(array, first, batch->rows, floats, &arrays->values[arrays->count]);
     add_column(arrays, floats ? PT_VALUE_FLOAT : PT_VALUE_INT64,
                array->columns * (floats ? sizeof(float) : sizeof(int64_t)));
     return err;
@@ -269,7 +268,7 @@ static pontis_error *next_edges(pt_batches *source, const bool *wanted, pt_typed
     const uint64_t first = self->rows;
     pontis_error *err = begin_batch(self, index->rows, pt_npy_rows_at_once(index), batch);
     array_batch *arrays = batch->owner;
-    if (err || (err = pt_npy_read(index, first, batch->rows, PT_AS_INT64, &arrays->other))) return err;
+    if (err || (err = pt_npy_read(index, first, batch->rows, false, &arrays->other))) return err;
     uint64_t *ends[2];
     for (size_t end = 0; end < 2; end++)
         ends[end != pt_flips_edges(job->settings)] = add_column(arrays, PT_VALUE_INT64, sizeof(int64_t));

@@ -127,9 +127,11 @@ static bool scan_seconds(pt_string_view cell, int64_t most, pt_date *out) {
 
 bool pt_parse_fractional_epoch(pt_string_view cell, int64_t *out) {
     pt_date time = {0};
-    const bool is_count = scan_seconds(cell, MAX_EPOCH_DIGITS, &time) && !pt_string_view_has(cell, 'e');
+    const bool has_point = pt_string_view_has(cell, '.') || pt_string_view_has(cell, ',');
+    if (!has_point || pt_string_view_has(cell, 'e') || !scan_seconds(cell, MAX_EPOCH_DIGITS, &time))
+        return false;
     *out = time.seconds;
-    return is_count && *out >= PT_MIN_EPOCH;
+    return *out >= PT_MIN_EPOCH;
 }
 
 bool pt_parse_seconds(pt_string_view cell, pt_time_unit unit, int64_t *out) {
@@ -153,13 +155,13 @@ static bool starts_with_numbered_day(pt_scanner text) {
     return first <= 2 && (third == 4 || (third == 2 && (mark != '.' || first + second == 4)));
 }
 
+/* Or the start of one. */
 static bool is_month(pt_string_view word) {
-    static const char *const months[] = {"january",   "february", "march",    "april",
-                                         "may",       "june",     "july",     "august",
-                                         "september", "october",  "november", "december"};
-    for (size_t i = 0; word.length >= 3 && i < PT_COUNT(months); i++)
-        if (!strncasecmp(word.text, months[i], word.length)) return true;
-    return false;
+    static const char months[] =
+        " january february march april may june july august september october november december";
+    char spaced[MAX_DATE + 2] = " ";
+    memcpy(spaced + 1, word.text, word.length);
+    return word.length >= 3 && strcasestr(months, spaced);
 }
 
 bool pt_resembles_date(pt_string_view cell) {

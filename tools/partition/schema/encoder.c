@@ -169,18 +169,14 @@ pontis_error *pt_encode_cell(const pt_encoder *encoder, pt_string_view cell, pt_
     if (!cell.length || pt_is_missing_class(cell, encoder->missing_class))
         return pt_pack_values(packed, kind, NULL, 0);
     if (kind == PT_BYTES) return pt_pack_values(packed, kind, cell.text, cell.length);
-    const size_t value_bytes = (cell.length / 2 + 1) * sizeof(uint64_t),
-                 bytes = value_bytes + 2 * cell.length;
+    const size_t value_bytes = (cell.length / 2 + 1) * sizeof(uint64_t);
+    const size_t bytes = value_bytes + 2 * cell.length;
     pontis_error *err = bytes > scratch->capacity ? pt_buffer_reserve(scratch, bytes, 1) : NULL;
     if (err) return err;
-    cell_encoding job = {.encoder = encoder,
-                         .cell = cell,
-                         .style = {.decimal = pt_decimal_at(encoder->builder, origin),
-                                   .use = encoder->use,
-                                   .colons = encoder->colons},
-                         .count = 1,
-                         .values = scratch->data,
-                         .scratch = (char *)scratch->data + value_bytes};
+    cell_encoding job = {.encoder = encoder, .cell = cell, .style = encoder->style, .count = 1};
+    job.style.decimal = pt_decimal_at(encoder->builder, origin);
+    job.values = scratch->data;
+    job.scratch = (char *)scratch->data + value_bytes;
     err = read_cell(&job);
     if (err) return err;
     return pt_pack_values(packed, kind, job.missing ? NULL : job.values, job.missing ? 0 : job.count);

@@ -8,9 +8,8 @@ typedef struct {
     const pt_builder *builder;
     size_t feature;
     pt_column column;
-    pt_number_use use;
+    pt_number_style style; /* but for the decimal mark, which each file has for itself */
     pt_time_unit time_unit;
-    bool colons; /* they separate */
     bool na_is_missing;
     bool kind_is_declared;        /* not inferred; a cell of one class is then taken whole */
     bool spaces_separate;         /* classes */
@@ -29,7 +28,5 @@ pontis_error *pt_encode_typed(const pt_encoder *encoder, pt_typed_cell cell, pt_
 /* Among labels that are all numbers, 2.0 is 2 and True is 1: each writer spells them in its own way. */
 static inline pt_string_view pt_class_name(const pt_encoder *encoder, pt_string_view name) {
     if (encoder->kind_is_declared || !encoder->na_is_missing) return name;
-    if (PT_IS_ONE_OF(name, "true", "false"))
-        return pt_string_view_of(name.length == strlen("true") ? "1" : "0");
-    return pt_without_zero_fraction(name);
+    return pt_without_zero_fraction(pt_boolean_as_digit(name));
 }

@@ -12,6 +12,9 @@
 /* A kind that the user gives also says that the column is not the time, so advice must offer that too. */
 #define UNLESS_TIME                                                                                          \
     "; but if it is the time, add --column {name}:time instead, or training would see the future"
+#define CLASS_OR_SET(marks)                                                                                  \
+    "{cell} may be one class, or several between " marks                                                     \
+    ": say which with --label_kind class or --label_kind set"
 #define AS_TEXT "keep them as text with --column {name}:bytes"
 
 typedef struct {
@@ -54,10 +57,8 @@ static pontis_error *check_label(const inference *job, unsigned saw) {
             job, PT_SAW_LIKELY_LIST,
             "the label {cell} may be a quantity or a class, or a list: say which with --label_kind");
     if (job->model->column.label_kind != PT_LABEL_SET || !(saw & PT_SAW_TEXT)) return NULL;
-    if (saw & PT_SAW_PUNCTUATION && !(saw & PT_SAW_BARE_COMMAS)) return NULL;
-    return refuse(job, saw & PT_SAW_BARE_COMMAS ? PT_SAW_BARE_COMMAS : PT_SAW_WORDS,
-                  "{cell} may be one class, or several between spaces or commas: say which with --label_kind "
-                  "class or --label_kind set");
+    if (saw & PT_SAW_BARE_COMMAS) return refuse(job, PT_SAW_BARE_COMMAS, CLASS_OR_SET("commas"));
+    return saw & PT_SAW_PUNCTUATION ? NULL : refuse(job, PT_SAW_WORDS, CLASS_OR_SET("spaces"));
 }
 
 /* Refuses the few cells that keep `count` others from being of that kind. */
@@ -106,7 +107,8 @@ static pontis_error *check_commas(const inference *job, unsigned saw) {
     if (saw & PT_SAW_AMBIGUITY)
         return refuse(job, PT_SAW_AMBIGUITY,
                       "{cell} " PT_SEVERAL_READINGS "; --column {name}:bytes keeps the column as text");
-    if (saw & PT_SAW_DECIMAL_COMMA && saw & PT_SAW_LISTING_COMMA && job->model->use != PT_LIST_OF_WHOLES) {
+    if (saw & PT_SAW_DECIMAL_COMMA && saw & PT_SAW_LISTING_COMMA &&
+        job->model->style.use != PT_LIST_OF_WHOLES) {
         char why[400];
         snprintf(why, sizeof why,
                  "commas separate in {cell}, but seem to be decimal in %s: with --decimal point they always "
@@ -115,7 +117,7 @@ static pontis_error *check_commas(const inference *job, unsigned saw) {
         return refuse(job, PT_SAW_LISTING_COMMA, why);
     }
     const pt_example grouped = pt_example_of(job->totals, PT_SAW_THOUSANDS);
-    if (!grouped.count || job->model->use != PT_VECTOR || saw & PT_SAW_DECIMAL_COMMA) return NULL;
+    if (!grouped.count || job->model->style.use != PT_VECTOR || saw & PT_SAW_DECIMAL_COMMA) return NULL;
     if (pt_decimal_at(job->stats->builder, grouped.first) != PT_DECIMAL_POINT)
         return refuse(
             job, PT_SAW_THOUSANDS,
@@ -139,7 +141,7 @@ static pontis_error *check_floats(const inference *job, unsigned saw) {
             "float32 would round a whole number here: --column {name}:dense takes them for quantities "
             "all the same, and --column {name}:ids keeps lists exactly, or {name}:bytes numbers "
             "beyond 64 bits" UNLESS_TIME);
-    if (!(saw & PT_SAW_PADDING) || job->model->use == PT_ONE_NUMBER) return NULL;
+    if (!(saw & PT_SAW_PADDING) || job->model->style.use == PT_ONE_NUMBER) return NULL;
     return refuse(job, PT_SAW_PADDING,
                   "{cell} has leading zeros, so it may be a code or a number: say which with --column "
                   "{name}:category, {name}:bytes or {name}:dense" UNLESS_TIME);
@@ -196,18 +198,22 @@ static pontis_error *measure_classes(const inference *job, class_range *range) {
     return err;
 }
 
+/* `as_class` is the option that makes it one. */
+static pontis_error *refuse_placeholder(const char *label, const char *as_class, const char *remark) {
+    return PT_ERROR(PT_EMISMATCH,
+                    "the label %s may be a class, or stand for no label: --missing_label %s leaves it "
+                    "unlabelled, and %s makes it a class%s",
+                    label, label, as_class, remark);
+}
+
 /* Among numbered classes, a word such as ? or unknown is more often a placeholder for none than a class. */
-static pontis_error *check_lone_word(const pt_encoder *model, pt_string_view lone_word) {
-    if (!lone_word.text || model->kind_is_declared ||
-        (model->missing_class.text && !model->missing_class.length))
-        return NULL;
-    const pt_shown name = pt_show(lone_word);
-    return PT_ERROR(
-        PT_EMISMATCH,
-        "among numbered classes, the label %s may be a class, or stand for no label: "
-        "--missing_label %s leaves it unlabelled, and --label_kind %s makes it a class%s",
-        name.text, name.text, pt_label_kind_names[model->column.label_kind],
-        model->missing_class.text ? ". Only one label can stand for none: empty the cells of others" : "");
+static pontis_error *check_lone_word(const pt_encoder *model, pt_string_view word) {
+    const pt_string_view missing = model->missing_class;
+    if (!word.text || model->kind_is_declared || (missing.text && !missing.length)) return NULL;
+    return refuse_placeholder(
+        pt_show(word).text,
+        model->column.label_kind == PT_LABEL_SET ? "--label_kind set" : "--label_kind class",
+        missing.text ? ". Only one label can stand for none: empty the cells of others" : "");
 }
 
 /* Beside the classes 0, 1, 2 and on, a lone -1 or -100 is the usual placeholder for none. Beside 0 and 1
@@ -217,11 +223,8 @@ static pontis_error *check_negatives(const inference *job, pt_encoder *model, co
     const pt_string_view name = pt_names_at(&range->negative, 0);
     const bool is_set = model->column.label_kind == PT_LABEL_SET;
     if (range->negative.count > 1 || range->highest < 2)
-        return PT_ERROR(PT_EMISMATCH,
-                        "the label %s may be a class, or stand for no label: --missing_label %s leaves it "
-                        "unlabelled, and --missing_label '' makes it a class%s",
-                        name.text, name.text,
-                        is_set ? ". In a vector of 0 and 1, write nan for an unknown" : "");
+        return refuse_placeholder(name.text, "--missing_label ''",
+                                  is_set ? ". In a vector of 0 and 1, write nan for an unknown" : "");
     model->missing_class = (pt_string_view){pt_arena_strdup(&job->out->memory, name.text), name.length};
     if (!model->missing_class.text) return pt_out_of_memory();
     return pt_builder_note(job->stats->builder,
@@ -392,14 +395,12 @@ static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
     for (uint32_t t = 0; t < job->stats->types.count; t++)
         add_widths(&widths, pt_table_stats_of_type(job->stats, t, f));
     const pt_partition_settings *settings = job->stats->settings;
-    *model =
-        (pt_encoder){.builder = job->stats->builder,
-                     .feature = f,
-                     .column = {.name = feature->name, .entity = job->stats->entity, .kind = feature->kind},
-                     .use = pt_feature_use(feature),
-                     .time_unit = settings->time_unit,
-                     .colons = feature->colons};
+    *model = (pt_encoder){.builder = job->stats->builder,
+                          .feature = f,
+                          .style = {.use = pt_feature_use(feature), .colons = feature->colons},
+                          .time_unit = settings->time_unit};
     pt_column *column = &model->column;
+    *column = (pt_column){.name = feature->name, .entity = job->stats->entity, .kind = feature->kind};
     const bool inferred = feature->is_label ? !feature->label_kind : feature->kind == PT_INFER_KIND;
     if (feature->is_label) {
         column->label_kind = inferred ? infer_label_kind(saw, &widths) : feature->label_kind;
@@ -408,8 +409,8 @@ static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
         if (inferred) column->kind = feature->may_be_ragged ? PT_DENSE : infer_kind(saw);
         if (column->kind == PT_DENSE) column->kind = refine_numbers(job, saw, &widths);
     }
-    if (column->kind == PT_DENSE && model->use == PT_VECTOR && groups_thousands(job->totals, &widths))
-        model->use = PT_ONE_NUMBER;
+    if (column->kind == PT_DENSE && model->style.use == PT_VECTOR && groups_thousands(job->totals, &widths))
+        model->style.use = PT_ONE_NUMBER;
     const bool holds_text = column->kind == PT_BYTES || pt_has_classes(column);
     /* A heading such as label:class, which a dump has, says that each cell is what it seems. */
     const bool is_exact = feature->label_kind && !settings->label_kind && !settings->missing_label;
@@ -457,7 +458,8 @@ static pontis_error *add_encoder(inference *job, pt_encoder model, uint32_t type
     width_summary widths = {0};
     add_widths(&widths, of_type);
     /* Without a cell of numbers any width will do, as every cell is going to be refused. */
-    const size_t width = widths.commonest.count && model.use != PT_ONE_NUMBER ? widths.commonest.width : 1;
+    const size_t width =
+        widths.commonest.count && model.style.use != PT_ONE_NUMBER ? widths.commonest.width : 1;
     model.first = widths.commonest.first;
     if (column->kind == PT_DENSE && (!width || width > PT_MAX_COLUMN_WIDTH))
         return PT_ERROR(PT_EDATA, "%s, column %s: a vector cannot have %zu numbers",
@@ -490,14 +492,15 @@ static pontis_error *add_encoders(inference *job, const pt_encoder *prototypes, 
     return err;
 }
 
-static pontis_error *add_columns(inference *job, pt_schema *schema) {
-    const size_t count = job->out->encoders.size / sizeof(pt_encoder);
-    pt_column *columns = pt_arena_alloc(&job->out->memory, schema->column_count + count, sizeof *columns);
+static pontis_error *add_columns(pt_inferred *inferred, pt_schema *schema) {
+    const pt_encoder *encoders = inferred->encoders.data;
+    const size_t known = schema->column_count, count = known + inferred->encoders.size / sizeof *encoders;
+    pt_column *columns = pt_arena_alloc(&inferred->memory, count, sizeof *columns);
     if (!columns) return pt_out_of_memory();
-    for (size_t c = 0; c < schema->column_count; c++) columns[c] = schema->columns[c];
     for (size_t c = 0; c < count; c++)
-        columns[schema->column_count++] = ((const pt_encoder *)job->out->encoders.data)[c].column;
+        columns[c] = c < known ? schema->columns[c] : encoders[c - known].column;
     schema->columns = columns;
+    schema->column_count = count;
     return NULL;
 }
 
@@ -524,7 +527,7 @@ pontis_error *pt_infer_schema(const pt_table_stats *stats, pt_schema *schema, pt
     pt_names_free(&job.features);
     schema->type_count[stats->entity] = count;
     schema->types[stats->entity] = types;
-    return err ? err : add_columns(&job, schema);
+    return err ? err : add_columns(out, schema);
 }
 
 void pt_inferred_free(pt_inferred *inferred) {

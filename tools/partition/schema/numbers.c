@@ -82,15 +82,12 @@ typedef struct {
     size_t length;
 } normalizer;
 
-static unsigned put_text(normalizer *job, const char *text, size_t length) {
-    if (job->length) job->scratch[job->length++] = ' ';
-    memcpy(job->scratch + job->length, text, length);
-    job->length += length;
-    return 0;
-}
-
 static unsigned put(normalizer *job, const reading *number) {
-    return number->valid ? put_text(job, number->text, number->length) : PT_SAW_TEXT;
+    if (!number->valid) return PT_SAW_TEXT;
+    if (job->length) job->scratch[job->length++] = ' ';
+    memcpy(job->scratch + job->length, number->text, number->length);
+    job->length += number->length;
+    return 0;
 }
 
 pt_string_view pt_without_numpy(pt_string_view word) {
@@ -106,10 +103,8 @@ pt_string_view pt_without_numpy(pt_string_view word) {
 
 static unsigned put_with_point(normalizer *job, pt_string_view word) {
     word = pt_without_numpy(word);
-    if (job->style.use == PT_LIST_OF_WHOLES && pt_is_na(word)) return put_text(job, "nan", 3);
-    if (pt_string_view_is(word, "true")) return put_text(job, "1", 1);
-    if (pt_string_view_is(word, "false")) return put_text(job, "0", 1);
-    const reading point = read_word(word, '.');
+    if (job->style.use == PT_LIST_OF_WHOLES && pt_is_na(word)) word = pt_string_view_of("nan");
+    const reading point = read_word(pt_boolean_as_digit(word), '.');
     return put(job, &point);
 }
 

@@ -99,6 +99,11 @@ PT_INLINE pt_string_view pt_without_zero_fraction(pt_string_view cell) {
     return pt_is_whole_float(cell) ? pt_whole_part(cell) : cell;
 }
 
+PT_INLINE pt_string_view pt_boolean_as_digit(pt_string_view word) {
+    if (pt_string_view_is(word, "true")) return pt_string_view_of("1");
+    return pt_string_view_is(word, "false") ? pt_string_view_of("0") : word;
+}
+
 /* False if a point in the cell may separate thousands. */
 PT_INLINE bool pt_may_be_plain(pt_string_view cell, pt_decimal decimal) {
     return (decimal != PT_DECIMAL_COMMA && decimal != PT_DECIMAL_LIKELY_COMMA) ||

@@ -72,7 +72,7 @@ pontis_error *pt_open_arrow(const void *context, pt_batches **out) {
     if ((err = pt_arrow_load_reading(&self->arrow))) return err;
     self->source.release = self->arrow->release;
     pt_arrow_message why;
-    return self->arrow->open(input, &self->reader, &self->source.headings, &self->source.count, &why)
-               ? NULL
-               : failure_of(self, why.text);
+    if (self->arrow->open(input, &self->reader, &self->source.headings, &self->source.count, &why))
+        return NULL;
+    return failure_of(self, why.text);
 }

@@ -15,12 +15,8 @@ pontis_error *pt_csv_open(const pt_input_file *file, const char *encoding, pt_cs
     return NULL;
 }
 
-PT_INLINE bool is_mark(char c) {
-    return c == '#' || c == '%';
-}
-
 bool pt_csv_is_comment(pt_dialect dialect, const char *line, const char *end) {
-    return !dialect.no_comments && is_mark(line[0]) &&
+    return !dialect.no_comments && pt_csv_is_marked((pt_string_view){line, 1}) &&
            (line + 1 == end || line[1] == ' ' || line[1] == '\r' || line[1] == '\n' || line[1] == line[0]);
 }
 
@@ -99,19 +95,15 @@ static bool opens_cell(pt_dialect dialect, const char *start, const char *quote)
     return quote == start || ends_cell(dialect, quote[-1]);
 }
 
-static bool follows_odd_backslashes(const char *opening, const char *quote) {
-    const char *first = quote;
-    while (first > opening && first[-1] == '\\') first--;
-    return (quote - first) % 2;
+PT_INLINE bool is_escape(pt_dialect dialect, const char *at) {
+    return at[0] == '"' || (dialect.backslash_escapes && at[0] == '\\' && (at[1] == '"' || at[1] == '\\'));
 }
 
 /* NULL if the cell is still open at `end`. */
 static const char *closing_quote(pt_dialect dialect, const char *opening, const char *end) {
-    for (const char *at = opening + 1; at < end; at++) {
-        at = memchr(at, '"', (size_t)(end - at));
-        if (at && dialect.backslash_escapes && follows_odd_backslashes(opening, at)) continue;
-        if (!at || at + 1 == end || at[1] != '"') return at;
-        at++;
+    for (const char *at = opening + 1; at < end; at += 1 + is_escape(dialect, at)) {
+        if (!dialect.backslash_escapes) at = memchr(at, '"', (size_t)(end - at));
+        if (!at || (*at == '"' && (at + 1 == end || at[1] != '"'))) return at;
     }
     return NULL;
 }
@@ -145,7 +137,7 @@ PT_VECTORIZED static size_t count_of(char wanted, const char *text, size_t lengt
 /* Where it ends does not depend on how much the stream has at hand, so neither does what is inferred from it.
  */
 static pontis_error *find_chunk(pt_csv *csv, pt_string_view *rows) {
-    for (size_t most = PT_CSV_CHUNK_BYTES; most <= PT_CSV_MAX_ROW; most *= 2) {
+    for (size_t most = PT_CSV_CHUNK_BYTES; most <= PT_MAX_LINE; most *= 2) {
         pontis_error *err = pt_stream_fill(csv->stream, most + 1);
         *rows = pt_stream_unread(csv->stream);
         csv->ended = rows->length <= most;
@@ -154,7 +146,7 @@ static pontis_error *find_chunk(pt_csv *csv, pt_string_view *rows) {
         if (rows->length) return NULL;
     }
     return PT_ERROR(PT_ELIMIT, "%s, line %" PRIu64 ": the row is longer than %zu MiB; is a quote left open?",
-                    csv->stream->name, csv->stream->line + 1, PT_CSV_MAX_ROW >> 20);
+                    csv->stream->name, csv->stream->line + 1, PT_MAX_LINE >> 20);
 }
 
 pontis_error *pt_csv_next_chunk(pt_csv *csv, pt_csv_chunk *chunk) {
@@ -171,10 +163,6 @@ pontis_error *pt_csv_next_chunk(pt_csv *csv, pt_csv_chunk *chunk) {
     if (err) text->size = 0;
     csv->stream->line += count_of(csv->dialect.newline, text->data, text->size);
     return err;
-}
-
-PT_INLINE bool is_escape(pt_dialect dialect, const char *at) {
-    return at[0] == '"' || (dialect.backslash_escapes && at[0] == '\\' && (at[1] == '"' || at[1] == '\\'));
 }
 
 /* Undoes escapes in place, and leaves *at on what ends the cell. */
@@ -250,8 +238,7 @@ static pontis_error *split_row(pt_csv_chunk *chunk, size_t *filled) {
             at = after;
             cell = quoted;
             if (fault && (!err || fault->code != PT_EDATA)) chunk->bad_cell = count;
-            if (fault)
-                err = fault->code == PT_EDATA ? pt_error_first(err, fault) : pt_error_first(fault, err);
+            err = fault && fault->code != PT_EDATA ? pt_error_first(fault, err) : pt_error_first(err, fault);
         } else {
             at = find_cell_end(dialect, at, (char *)chunk->text.data + chunk->text.size);
             while (dialect.delimiter == ':' && *at == ':' && at[1] != ':')
@@ -294,7 +281,7 @@ pontis_error *pt_csv_next_row(pt_csv_chunk *chunk) {
     while (!err && !filled && chunk->at < chunk->text.size) {
         const char *text = chunk->text.data, *end = text + chunk->text.size;
         const char *start = skip_blanks(chunk->dialect, text + chunk->at, end);
-        const bool marked = is_mark(*start) && !chunk->dialect.no_comments;
+        const bool marked = pt_csv_is_marked((pt_string_view){start, 1}) && !chunk->dialect.no_comments;
         chunk->row_line = chunk->line;
         if (marked && pt_csv_is_comment(chunk->dialect, start, end)) {
             const char *newline = memchr(start, chunk->dialect.newline, (size_t)(end - start));

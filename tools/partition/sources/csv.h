@@ -5,7 +5,6 @@
 #include "tools/partition/sources/stream.h"
 
 #define PT_CSV_CHUNK_BYTES ((size_t)256 << 10)
-#define PT_CSV_MAX_ROW ((size_t)64 << 20)
 #define PT_CSV_MAX_CELLS ((size_t)1 << 20)
 #define PT_CSV_ANY_COLUMNS SIZE_MAX
 #define PT_CSV_HIVE '\1'
@@ -46,6 +45,10 @@ typedef struct {
 pontis_error *pt_csv_open(const pt_input_file *file, const char *encoding, pt_csv *out);
 /* The chunk has no text once the file has ended. */
 pontis_error *pt_csv_next_chunk(pt_csv *csv, pt_csv_chunk *chunk);
+
+PT_INLINE bool pt_csv_is_marked(pt_string_view text) {
+    return text.length && (text.text[0] == '#' || text.text[0] == '%');
+}
 
 /* "# python" and "%%" are comments anywhere, but "#python" may be an id. The line is not empty. */
 bool pt_csv_is_comment(pt_dialect dialect, const char *line, const char *end);

@@ -176,9 +176,7 @@ size_t pt_npy_rows_at_once(const pt_npy *array) {
     return array->by_column ? PT_MAX(rows, PT_MIN(long_read, most_items / columns)) : rows;
 }
 
-pontis_error *pt_npy_read(const pt_npy *array, uint64_t first_row, size_t rows, pt_npy_type as,
-                          pt_buffer *out) {
-    const bool floats = as == PT_AS_FLOAT32;
+pontis_error *pt_npy_read(const pt_npy *array, uint64_t first_row, size_t rows, bool floats, pt_buffer *out) {
     const size_t size = floats ? sizeof(float) : sizeof(int64_t);
     out->size = 0;
     pontis_error *err = pt_buffer_resize(out, rows * array->columns, size);

@@ -16,8 +16,6 @@ typedef struct {
     uint64_t data_offset;
 } pt_npy;
 
-typedef enum { PT_AS_FLOAT32, PT_AS_INT64 } pt_npy_type;
-
 /* An absent file is no error unless it is `required`. Close *out in any case. */
 pontis_error *pt_npy_open(const char *folder, const char *name, bool required, pt_npy *out);
 void pt_npy_close(pt_npy *array);
@@ -25,6 +23,6 @@ void pt_npy_transpose(pt_npy *array);
 
 /* How many rows are best read at once. */
 size_t pt_npy_rows_at_once(const pt_npy *array);
-/* Replaces the contents of `out` with whole rows; floats only as float32. Threads: reads may overlap. */
-pontis_error *pt_npy_read(const pt_npy *array, uint64_t first_row, size_t rows, pt_npy_type as,
-                          pt_buffer *out);
+/* Replaces the contents of `out` with whole rows of `floats`, or else of integers. Threads: reads may
+ * overlap. */
+pontis_error *pt_npy_read(const pt_npy *array, uint64_t first_row, size_t rows, bool floats, pt_buffer *out);

@@ -1,7 +1,5 @@
 #include "tools/partition/sources/paste.h"
 
-#include <ctype.h>
-
 typedef struct {
     pt_stream stream;
     const pt_paste *paste;
@@ -14,34 +12,32 @@ static pontis_error *wrong_count(const pt_paste *paste, const pt_stream *file, c
                     paste->counted_in);
 }
 
-/* Checked here, since a table would pass over a blank line or a comment. */
-static pontis_error *add_ends(pt_buffer *text, const pt_stream *file, pt_string_view line) {
-    const char *comma = memchr(line.text, ',', line.length);
-    if (!comma || !isdigit((unsigned char)*line.text))
-        return pt_stream_at_line(file, PT_ERROR(PT_EDATA, "%s is not a pair of nodes", pt_show(line).text));
-    pontis_error *err = pt_buffer_append(text, line.text, line.length);
-    if (!err) ((char *)text->data)[text->size - line.length + (size_t)(comma - line.text)] = '\t';
-    return err;
-}
-
-static pontis_error *add_cell(pt_buffer *text, pt_string_view line) {
-    pontis_error *err = pt_buffer_append(text, "\t", 1);
-    return err ? err : pt_buffer_append(text, line.text, line.length);
+static pontis_error *add_cell(pt_buffer *text, const char *start, const char *end) {
+    pontis_error *err = pt_buffer_append(text, start, (size_t)(end - start));
+    return err ? err : pt_buffer_append(text, "\t", 1);
 }
 
 static pontis_error *add_row(paster *self) {
     const pt_paste *paste = self->paste;
     pt_buffer *text = &self->stream.window;
-    pontis_error *err =
-        paste->of_edges ? NULL : pt_buffer_printf(text, "%" PRIu64, paste->first_number + self->rows);
-    self->rows++;
+    const uint64_t number = paste->first_number + self->rows++;
+    pontis_error *err = paste->of_edges ? NULL : pt_buffer_printf(text, "%" PRIu64 "\t", number);
     for (size_t i = 0; !err && i < paste->file_count; i++) {
+        pt_stream *file = self->files[i];
         pt_string_view line;
-        err = pt_stream_line(self->files[i], &line);
-        if (!err && !line.text) err = wrong_count(paste, self->files[i], "fewer than");
-        if (!err) err = !i && paste->of_edges ? add_ends(text, self->files[0], line) : add_cell(text, line);
+        if ((err = pt_stream_line(file, &line))) break;
+        if (!line.text) return wrong_count(paste, file, "fewer than");
+        const bool has_ends = !i && paste->of_edges;
+        const char *comma = has_ends ? memchr(line.text, ',', line.length) : NULL;
+        /* Checked here, since a table would pass over a blank line or a comment. */
+        if (has_ends && (!comma || !pt_is_digit(*line.text)))
+            return pt_stream_at_line(file,
+                                     PT_ERROR(PT_EDATA, "%s is not a pair of nodes", pt_show(line).text));
+        if (comma) err = add_cell(text, line.text, comma);
+        if (!err) err = add_cell(text, comma ? comma + 1 : line.text, line.text + line.length);
     }
-    return err ? err : pt_buffer_append(text, "\n", 1);
+    if (!err) ((char *)text->data)[text->size - 1] = '\n';
+    return err;
 }
 
 static pontis_error *require_end(const pt_paste *paste, pt_stream *file) {

@@ -260,9 +260,9 @@ static bool is_binary(pt_string_view start) {
 }
 
 static const char *other_format(const pt_stream *stream) {
-    static const char *const typed =
+    static const char typed[] =
         "a Parquet or Arrow file: give it, uncompressed, to --nodes, --edges or --triples";
-    const struct {
+    static const struct {
         const char *magic;
         size_t offset;
         const char *advice;

@@ -23,10 +23,8 @@ typedef struct {
     pt_csv_chunk window; /* the first rows, which are never split in place */
     pt_csv_chunk row;    /* a copy, split from one line on; sniff() reserves its text */
     size_t line_count;   /* that are neither blank nor comments */
-    struct {
-        pt_string_view text;
-        uint64_t number;
-    } lines[MAX_TITLES + 2];
+    pt_string_view lines[MAX_TITLES + 2];
+    uint64_t line_numbers[MAX_TITLES + 2];
 } sniffer;
 
 static inline pt_string_view *row_cells(const sniffer *job) {
@@ -77,7 +75,7 @@ static pontis_error *pass_preamble(sniffer *job, pt_csv *csv) {
         } else if (!is_blank_line(line)) {
             return start_at(job, csv, line);
         }
-        if (!err && job->preamble.size < PT_CSV_MAX_ROW)
+        if (!err && job->preamble.size < PT_MAX_LINE)
             err = pt_buffer_append(&job->preamble, &csv->dialect.newline, 1);
     }
     return err;
@@ -85,24 +83,24 @@ static pontis_error *pass_preamble(sniffer *job, pt_csv *csv) {
 
 static void list_lines(sniffer *job) {
     const char *at = job->window.text.data, *end = at + job->window.text.size;
-    job->lines[0].text.text = end; /* an importer's table may have no rows */
+    job->lines[0].text = end; /* an importer's table may have no rows */
     for (uint64_t number = job->window.line; at < end && job->line_count < PT_COUNT(job->lines); number++) {
         const char *line_end = memchr(at, job->window.dialect.newline, (size_t)(end - at));
         const pt_string_view line = {at, (size_t)(line_end - at)};
         if (!is_blank_line(line) && !pt_csv_is_comment(job->window.dialect, at, end)) {
-            job->lines[job->line_count].text = line;
-            job->lines[job->line_count++].number = number;
+            job->lines[job->line_count] = line;
+            job->line_numbers[job->line_count++] = number;
         }
         at = line_end + 1;
     }
 }
 
 static char delimiter_of(const sniffer *job, size_t line) {
-    return job->delimiter ? job->delimiter : pt_csv_guess_delimiter(job->lines[line].text);
+    return job->delimiter ? job->delimiter : pt_csv_guess_delimiter(job->lines[line]);
 }
 
 static pt_string_view line_below(const sniffer *job, size_t line) {
-    return line + 1 < job->line_count ? job->lines[line + 1].text : (pt_string_view){"", 0};
+    return line + 1 < job->line_count ? job->lines[line + 1] : (pt_string_view){"", 0};
 }
 
 /* A row that cannot be split has no cells here: its fault comes again when the table is read. */
@@ -127,8 +125,7 @@ static void split_text(sniffer *job, pt_string_view text, char delimiter) {
 
 /* Likewise of the window, from that line on. */
 static void split_from(sniffer *job, size_t line, char delimiter) {
-    const char *from = job->lines[line].text.text,
-               *end = (char *)job->window.text.data + job->window.text.size;
+    const char *from = job->lines[line].text, *end = (char *)job->window.text.data + job->window.text.size;
     split_text(job, (pt_string_view){from, (size_t)(end - from)}, delimiter);
 }
 
@@ -143,16 +140,12 @@ static size_t count_numbers(const sniffer *job, size_t cells) {
     return numbers;
 }
 
-static bool is_marked(pt_string_view text) {
-    return text.length && (text.text[0] == '#' || text.text[0] == '%');
-}
-
 /* Takes the row that was split last for the header, "#" and all. It is one if the fields then have ids. */
 static pontis_error *try_header(sniffer *job) {
     pt_string_view *names = row_cells(job);
     pt_fields *fields = &job->table->fields;
     pontis_error *err = pt_fields_name(fields, job->options, names, job->row.cell_count);
-    if (!err && !fields->has_ids && job->row.cell_count && is_marked(names[0])) {
+    if (!err && !fields->has_ids && job->row.cell_count && pt_csv_is_marked(names[0])) {
         names[0] = (pt_string_view){names[0].text + 1, names[0].length - 1};
         err = pt_fields_name(fields, job->options, names, job->row.cell_count);
     }
@@ -165,20 +158,20 @@ static pontis_error *try_header(sniffer *job) {
  * dropped on a guess. */
 static pontis_error *check_titles(sniffer *job, size_t header, char delimiter) {
     const size_t columns = job->table->fields.count;
-    const bool stands_apart = header && job->lines[header].number > job->lines[header - 1].number + 1;
+    const bool stands_apart = header && job->line_numbers[header] > job->line_numbers[header - 1] + 1;
     for (size_t line = 0; line < header; line++) {
-        split_text(job, job->lines[line].text, delimiter);
+        split_text(job, job->lines[line], delimiter);
         size_t filled = 0;
         for (size_t i = 0; i < job->row.cell_count; i++) filled += row_cells(job)[i].length > 0;
         const bool opens_with_number = count_numbers(job, 1);
         const bool fits = job->row.cell_count == columns && (2 * filled > columns || opens_with_number);
         const bool may_be_row = columns > 1 || opens_with_number || header > 1;
-        if (fits && may_be_row && !is_marked(job->lines[line].text) && (!stands_apart || opens_with_number))
+        if (fits && may_be_row && !pt_csv_is_marked(job->lines[line]) && (!stands_apart || opens_with_number))
             return PT_ERROR(
                 PT_EDATA,
                 "a header among the rows: if the lines above it are titles, add --skip_rows %s%" PRIu64
                 ", and if it is a row, --header %sno",
-                pt_table_scope(job->table).text, job->lines[header].number - 1,
+                pt_table_scope(job->table).text, job->line_numbers[header] - 1,
                 pt_table_scope(job->table).text);
     }
     return NULL;
@@ -236,12 +229,12 @@ static bool has_letter(pt_string_view text) {
 /* Without a header, titles are told by standing above numbers, or by a # or %, and by their other shape. */
 static size_t find_first_row(sniffer *job) {
     size_t unmarked = 0;
-    while (job->comments != PT_NO && unmarked + 1 < job->line_count && is_marked(job->lines[unmarked].text))
+    while (job->comments != PT_NO && unmarked + 1 < job->line_count && pt_csv_is_marked(job->lines[unmarked]))
         unmarked++;
     if (pt_is_open_ended(job->list)) return unmarked; /* any line has the shape of such a row */
     size_t row = unmarked;
     for (; row < job->line_count; row++) {
-        split_text(job, job->lines[row].text, delimiter_of(job, row));
+        split_text(job, job->lines[row], delimiter_of(job, row));
         if (count_numbers(job, 2) == 2) break;
     }
     const bool above_numbers = row < job->line_count;
@@ -250,19 +243,19 @@ static size_t find_first_row(sniffer *job) {
     split_from(job, row, delimiter);
     const size_t columns = job->row.cell_count;
     for (size_t first = 0; first < row; first++) {
-        const pt_string_view line = job->lines[first].text;
+        const pt_string_view line = job->lines[first];
         split_text(job, line, delimiter);
         const bool is_note =
-            above_numbers && job->comments != PT_NO && is_marked(line) && !count_numbers(job, columns);
+            above_numbers && job->comments != PT_NO && pt_csv_is_marked(line) && !count_numbers(job, columns);
         if (!is_note && (job->row.cell_count == columns || job->row.cell_count == 0 ||
-                         (is_marked(line) ? job->comments == PT_NO : !has_letter(line))))
+                         (pt_csv_is_marked(line) ? job->comments == PT_NO : !has_letter(line))))
             return first;
     }
     return row;
 }
 
 static bool has_two_cells(const sniffer *job) {
-    return job->row.cell_count == 2 || (job->row.cell_count == 3 && !row_cells(job)[2].length);
+    return job->row.cell_count == 2 || (job->row.cell_count == 3 && ends_empty(job));
 }
 
 /* Two columns are src and dst, unless the first row seems to be a header that we do not understand. */
@@ -309,7 +302,7 @@ static pontis_error *refuse_first_row(sniffer *job, size_t line) {
                             other->given, table->file->name);
     }
     split_from(job, line, table->dialect.delimiter);
-    const pt_shown first_cell = pt_show(job->row.cell_count ? row_cells(job)[0] : job->lines[line].text);
+    const pt_shown first_cell = pt_show(job->row.cell_count ? row_cells(job)[0] : job->lines[line]);
     pontis_error *err = try_header(job);
     if (!err) err = pt_fields_refuse_two_ids(&table->fields);
     if (err) return err;
@@ -346,7 +339,7 @@ static void fit_delimiter(sniffer *job, size_t line) {
     /* A node without neighbours shows no delimiter. */
     for (size_t next = line; table->fields.open_ended && next < job->line_count; next++) {
         table->dialect.delimiter = delimiter_of(job, next);
-        if (memchr(job->lines[next].text.text, table->dialect.delimiter, job->lines[next].text.length)) break;
+        if (memchr(job->lines[next].text, table->dialect.delimiter, job->lines[next].length)) break;
     }
     if (job->delimiter || table->dialect.delimiter == '\t' || table->fields.open_ended) return;
     const char delimiters[] = {table->dialect.delimiter, ',', ';', '|'};
@@ -394,7 +387,7 @@ static pontis_error *name_without_header(sniffer *job, size_t line) {
     pontis_error *err = try_comment(job, columns);
     if (err || table->fields.has_ids) return err;
     const bool lists_nodes = columns == 1 && table->plan.entity == PT_NODES &&
-                             (job->header != PT_AUTO || pt_is_digit(job->lines[line].text.text[0]));
+                             (job->header != PT_AUTO || pt_is_digit(job->lines[line].text[0]));
     const char *list = lists_nodes ? "id" : columns == 2 ? "src,dst" : "src,dst,";
     if (is_plain || lists_nodes) return pt_fields_parse(&table->fields, &(pt_column_options){0}, list);
     return refuse_first_row(job, line);
@@ -521,32 +514,24 @@ static pontis_error *check_unnamed(sniffer *job, size_t line, sample below) {
             " and list all their columns with --columns. Leave the first without a name if it is a "
             "data frame's index, as in --columns %s,%s",
             scope.text, table->first_line, scope.text, table->plan.entity == PT_EDGES ? "src,dst" : "id");
-    if (numbers_the_columns(job)) {
-        /* A frame's rows have one length, unless some are damaged. */
-        const bool may_be_frame =
-            below.rows &&
-            (below.is_ragged ? fits && !table->fields.open_ended && job->table->settings->build.skip_bad_rows
-                             : fits || table->fields.open_ended);
-        return may_be_frame && !table->has_header
-                   ? refuse_first_line(table, "pandas' numbers for the columns")
-                   : NULL;
-    }
-    if (!fits) return NULL;
-    if (table->has_header) {
-        const bool is_for_all = *scope.text && !find_option(job, PT_HEADER)->table.text;
-        return is_for_all && has_number_at(job, ids[0])
-                   ? refuse_first_line(table, "a header, as in the other tables")
-                   : NULL;
-    }
-    if (count_numbers(job, table->fields.count)) return NULL;
+    /* A frame's rows have one length, unless some are damaged. */
+    const bool is_open = table->fields.open_ended, skips = table->settings->build.skip_bad_rows;
+    const bool may_be_frame = below.rows && (below.is_ragged ? fits && !is_open && skips : fits || is_open);
+    if (numbers_the_columns(job) && may_be_frame && !table->has_header)
+        return refuse_first_line(table, "pandas' numbers for the columns");
+    if (numbers_the_columns(job) || !fits) return NULL;
+    if (table->has_header && *scope.text && !find_option(job, PT_HEADER)->table.text &&
+        has_number_at(job, ids[0]))
+        return refuse_first_line(table, "a header, as in the other tables");
+    if (table->has_header || count_numbers(job, table->fields.count)) return NULL;
     const pt_string_view *cells = row_cells(job);
     const bool by_words = table->plan.entity == PT_EDGES
                               ? pt_resemble_headings(cells[ids[0]], cells[ids[1]], line_below(job, line))
                               : pt_resembles_heading(cells[ids[0]]);
-    return by_words || stands_out(job, below) || job->header == PT_YES ||
-                   (next_row(job) && has_number_at(job, ids[0]))
-               ? refuse_first_line(table, "a header")
-               : NULL;
+    if (by_words || stands_out(job, below) || job->header == PT_YES ||
+        (next_row(job) && has_number_at(job, ids[0])))
+        return refuse_first_line(table, "a header");
+    return NULL;
 }
 
 /* One table's title may be where another has its first row. */
@@ -585,7 +570,7 @@ static pontis_error *check_first_line(sniffer *job, size_t line, bool is_named) 
 static pontis_error *check_comments(sniffer *job, size_t line) {
     const pt_table *table = job->table;
     if (table->has_header || !table->comments_may_be_rows) return NULL;
-    if (table->fields.open_ended && line) return pt_table_refuse_comment(table, job->lines[0].number);
+    if (table->fields.open_ended && line) return pt_table_refuse_comment(table, job->line_numbers[0]);
     pt_csv_chunk above = {.dialect = table->dialect,
                           .text = job->preamble,
                           .line = job->skip_rows + 1,
@@ -607,11 +592,10 @@ static void share_fields(pt_table *table, const pt_table *first_part) {
 }
 
 static void hash_first_row(sniffer *job, size_t line) {
-    pt_table *table = job->table;
-    split_from(job, line, table->dialect.delimiter);
+    uint64_t *hash = &job->table->first_row_hash;
+    split_from(job, line, job->table->dialect.delimiter);
     for (size_t i = 0; i < job->row.cell_count; i++)
-        table->first_row_hash =
-            XXH3_64bits_withSeed(row_cells(job)[i].text, row_cells(job)[i].length, table->first_row_hash);
+        *hash = XXH3_64bits_withSeed(row_cells(job)[i].text, row_cells(job)[i].length, *hash);
 }
 
 /* Though an option names the columns, the header in the row still says what kinds the ids are. */
@@ -641,15 +625,14 @@ static pontis_error *name_later_part(sniffer *job, const pt_table *first_part, s
 
 static pontis_error *find_fields(sniffer *job, size_t *line) {
     pt_table *table = job->table;
-    const pt_tristate choice = job->header;
-    const bool renames = choice == PT_YES && job->listed;
+    const bool renames = job->header == PT_YES && job->listed;
     *line = job->line_count;
-    pontis_error *err = choice == PT_NO || renames ? NULL : find_header(job, line);
+    pontis_error *err = job->header == PT_NO || renames ? NULL : find_header(job, line);
     if (err) return err;
     const bool is_named = *line < job->line_count;
-    if (!is_named) *line = choice == PT_AUTO && !job->first_part ? find_first_row(job) : 0;
-    table->has_header = is_named || choice == PT_YES;
-    table->first_line = job->lines[*line].number;
+    if (!is_named) *line = job->header == PT_AUTO && !job->first_part ? find_first_row(job) : 0;
+    table->has_header = is_named || job->header == PT_YES;
+    table->first_line = job->line_numbers[*line];
     table->dialect.delimiter = delimiter_of(job, *line);
     const bool has_own_list = job->listed && job->listed->table.text && !job->listed->used;
     if (!is_named && job->first_part && !has_own_list) {
@@ -683,18 +666,17 @@ static pontis_error *sniff(sniffer *job) {
     const size_t longest = PT_MAX(job->window.text.size, PT_MAX(job->comment.size, job->skipped.size));
     pontis_error *err = pt_buffer_reserve(&job->row.text, longest + 1, 1);
     if (!err) err = find_fields(job, &line);
-    if (err)
-        return pt_error_prefix(err, "%s, line %" PRIu64, table->file->name,
-                               job->lines[line < job->line_count ? line : 0].number);
+    const uint64_t number = job->line_numbers[line < job->line_count ? line : 0];
+    if (err) return pt_error_prefix(err, "%s, line %" PRIu64, table->file->name, number);
     err = check_comments(job, line);
     return err ? err : pt_table_add_source(table, table->file->name, "line", find_decimal(job, line));
 }
 
+/* Without one it is PT_AUTO, or no rows. */
 static uint64_t take_choice(sniffer *job, pt_file_option_kind option) {
     pt_file_option *choice = find_option(job, option);
-    if (!choice) return 0; /* PT_AUTO, or no rows */
-    choice->used = true;
-    return choice->number;
+    if (choice) choice->used = true;
+    return choice ? choice->number : 0;
 }
 
 pontis_error *pt_sniff_table(pt_table *table, const pt_table *first_part) {
