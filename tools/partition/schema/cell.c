@@ -19,9 +19,8 @@ static bool has_exponent(pt_string_view id) {
 static bool has_several_numbers(pt_string_view id) {
     pt_scanner text = pt_scan(id);
     size_t marks = 0;
-    for (; pt_skip_digits(&text) && (pt_skip_text(&text, ", ") || pt_skip(&text, ',') || pt_skip(&text, ' '));
-         marks++)
-        continue;
+    while (pt_skip_digits(&text) && (pt_skip_text(&text, ", ") || pt_skip(&text, ',') || pt_skip(&text, ' ')))
+        marks++;
     return (pt_skip(&text, ':') || marks) && text.at == text.end;
 }
 
@@ -56,12 +55,11 @@ pontis_error *pt_check_text_id(pt_string_view id, bool is_listed, bool among_num
     return NULL;
 }
 
-/* Returns PT_SAW_TEXT, PT_SAW_AMBIGUITY or 0. */
-static unsigned normalize_one(pt_string_view cell, pt_decimal decimal, char scratch[static MAX_NUMBER],
-                              pt_string_view *plain) {
+/* Returns PT_SAW_TEXT, PT_SAW_AMBIGUITY or 0. `scratch` has MAX_NUMBER bytes. */
+static unsigned normalize_one(pt_string_view cell, pt_decimal decimal, char *scratch, pt_string_view *plain) {
     if (cell.length > MAX_NUMBER) return PT_SAW_TEXT;
-    return pt_normalize(cell, (pt_number_style){.decimal = decimal, .use = PT_ONE_NUMBER}, scratch, plain) &
-           (PT_SAW_TEXT | PT_SAW_AMBIGUITY);
+    const pt_number_style style = {.decimal = decimal, .use = PT_ONE_NUMBER};
+    return pt_normalize(cell, style, scratch, plain) & (PT_SAW_TEXT | PT_SAW_AMBIGUITY);
 }
 
 pontis_error *pt_with_advice(pontis_error *err, const char *advice) {
@@ -138,7 +136,8 @@ pontis_error *pt_cell_time(pt_string_view cell, pt_time_unit unit, int64_t *out)
 }
 
 pontis_error *pt_cell_split(pt_string_view cell, pt_split *out) {
-    *out = PT_IS_ONE_OF(cell, "train", "training")                   ? PT_TRAIN
+    *out = !cell.length                                              ? PT_NO_SPLIT
+           : PT_IS_ONE_OF(cell, "train", "training")                 ? PT_TRAIN
            : PT_IS_ONE_OF(cell, "valid", "val", "validation", "dev") ? PT_VALID
            : PT_IS_ONE_OF(cell, "test", "testing")                   ? PT_TEST
                                                                      : PT_NO_SPLIT;

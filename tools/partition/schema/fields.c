@@ -341,11 +341,10 @@ static pontis_error *check_field(const pt_fields *fields, size_t f, pt_names *na
         return PT_ERROR(
             PT_EDATA, "the table is given as a split, and also has a column of splits: add --column %s:skip",
             name);
+    if (field->role != PT_ROLE_FEATURE && fields->of_role[field->role] == f) return NULL;
     if (field->role != PT_ROLE_FEATURE)
-        return fields->of_role[field->role] == f
-                   ? NULL
-                   : PT_ERROR(PT_EDATA, "columns %zu and %zu are both %s", fields->of_role[field->role] + 1,
-                              f + 1, pt_role_names[field->role]);
+        return PT_ERROR(PT_EDATA, "columns %zu and %zu are both %s", fields->of_role[field->role] + 1, f + 1,
+                        pt_role_names[field->role]);
     if (!strcmp(name, PT_LABEL_COLUMN) || (fields->plan->entity == PT_NODES && !strcmp(name, PT_TIME_COLUMN)))
         return PT_ERROR(PT_EINVAL, "a feature cannot be named %s: rename the column, or skip it%s", name,
                         strcmp(name, PT_LABEL_COLUMN) ? "" : "; --label_kind says what labels are");
@@ -387,9 +386,9 @@ static pontis_error *find_relation(pt_fields *fields) {
         count++;
     }
     if (count) fields->at[*found].role = PT_ROLE_TYPE;
-    return count > 1 ? PT_ERROR(PT_EDATA, "no column of these triples is named relation: say which it is, as "
-                                          "in --column NAME:type")
-                     : NULL;
+    if (count < 2) return NULL;
+    return PT_ERROR(
+        PT_EDATA, "no column of these triples is named relation: say which it is, as in --column NAME:type");
 }
 
 pontis_error *pt_fields_accept(pt_fields *fields, pt_column_options *options) {

@@ -46,14 +46,11 @@ bool pt_resemble_headings(pt_string_view src, pt_string_view dst, pt_string_view
     } pairs[] = {{{"from", "to"}, 1},   {{"src", "dst"}, 1}, {{"source", "target"}, 1},
                  {{"head", "tail"}, 1}, {{"1", "2"}, 4},     {{"a", "b"}, 4}};
     if (pt_resembles_heading(src) && pt_resembles_heading(dst)) return true;
-    const bool letters = (pt_string_view_is(src, "u") && pt_string_view_is(dst, "v")) ||
-                         (pt_string_view_is(src, "h") && pt_string_view_is(dst, "t"));
-    if (letters) return true;
+    if (pt_string_view_is(src, "u") && pt_string_view_is(dst, "v")) return true;
+    if (pt_string_view_is(src, "h") && pt_string_view_is(dst, "t")) return true;
     for (size_t i = 0; i < PT_COUNT(pairs); i++) {
         const pt_string_view one = stem_of(src, pairs[i].words[0]), other = stem_of(dst, pairs[i].words[1]);
-        if (one.length < pairs[i].min_stem || one.length != other.length ||
-            memcmp(one.text, other.text, one.length) != 0)
-            continue;
+        if (one.length < pairs[i].min_stem || !pt_same_text(one, other)) continue;
         bool is_word = true;
         for (size_t c = 0; c < one.length; c++)
             is_word &= isalpha((unsigned char)one.text[c]) || strchr("_ ", one.text[c]);

@@ -286,27 +286,23 @@ static pt_shown show_name(pt_string_view name) {
 static bool is_given(const inference *job, const char *name, const char *kind) {
     const pt_text_list given = job->stats->settings->column;
     for (size_t i = 0; i < given.count; i++) {
-        const char *colon = strrchr(given.items[i], ':');
-        const pt_string_view column = {given.items[i], (size_t)(colon - given.items[i])};
-        if (!strcmp(colon + 1, kind) &&
-            (!name || (column.length == strlen(name) && !strncasecmp(column.text, name, column.length))))
-            return true;
+        const char *item = given.items[i], *colon = strrchr(item, ':');
+        const pt_string_view column = {item, (size_t)(colon - item)};
+        if (!strcmp(colon + 1, kind) && (!name || pt_string_view_is(column, name))) return true;
     }
     return false;
 }
 
 /* Refuses names that may be meant as one, or as none. `encoder` is NULL for types. */
 static pontis_error *check_names(const inference *job, const pt_names *names, const pt_encoder *encoder) {
-    if (!encoder && is_given(job, NULL, "type")) return NULL;
     const char *column = encoder ? encoder->column.name : NULL;
+    const pt_label_kind label_kind = encoder ? encoder->column.label_kind : PT_NOT_A_LABEL;
     char where[300], advice[400] = "say that the types are as typed, with --column NAME:type";
     snprintf(where, sizeof where, column ? "in the column %s" : "among the %s types",
              column ? column : pt_entity_names[job->stats->entity]);
-    if (column && encoder->column.label_kind)
-        snprintf(advice, sizeof advice, "add --label_kind %s",
-                 pt_label_kind_names[encoder->column.label_kind]);
-    else if (column)
+    if (column)
         snprintf(advice, sizeof advice, "head the column %s:category, and leave out the option", column);
+    if (label_kind) snprintf(advice, sizeof advice, "add --label_kind %s", pt_label_kind_names[label_kind]);
     for (uint32_t i = 0; (!column || is_given(job, column, "category")) && i < names->count; i++)
         if (pt_is_sheet_error(pt_names_at(names, i)) || pt_string_view_is(pt_names_at(names, i), "#n/a"))
             return PT_ERROR(
@@ -315,20 +311,17 @@ static pontis_error *check_names(const inference *job, const pt_names *names, co
                 pt_show(pt_names_at(names, i)).text, advice);
     pt_names folded = {0};
     pontis_error *err = NULL;
-    /* Until the first clash, the two sets are numbered alike. */
-    for (uint32_t i = 0, like = 0; !err && folded.count == i && i < names->count; i++) {
-        err = add_folded(&folded, pt_names_at(names, i), &like);
-        if (err || like == i) continue;
-        const pt_shown one = show_name(pt_names_at(names, like)), other = show_name(pt_names_at(names, i));
-        err = encoder && encoder->kind_is_declared
-                  ? pt_builder_note(job->stats->builder, "%s, %s and %s are different classes", where,
-                                    one.text, other.text)
-                  : PT_ERROR(PT_EMISMATCH,
-                             "%s, %s and %s may be meant as one %s: spell them alike, or if they are two, %s",
-                             where, one.text, other.text, column ? "class" : "type", advice);
-    }
+    uint32_t i = 0, like = 0; /* until the first clash, the two sets are numbered alike */
+    while (i < names->count && !(err = add_folded(&folded, pt_names_at(names, i), &like)) && like == i) i++;
     pt_names_free(&folded);
-    return err;
+    if (err || i == names->count) return err;
+    const pt_shown one = show_name(pt_names_at(names, like)), other = show_name(pt_names_at(names, i));
+    if (encoder && encoder->kind_is_declared)
+        return pt_builder_note(job->stats->builder, "%s, %s and %s are different classes", where, one.text,
+                               other.text);
+    return PT_ERROR(PT_EMISMATCH,
+                    "%s, %s and %s may be meant as one %s: spell them alike, or if they are two, %s", where,
+                    one.text, other.text, column ? "class" : "type", advice);
 }
 
 /* The widths of the cells of numbers, in one type or several. */
@@ -379,10 +372,10 @@ static pt_column_kind refine_numbers(const inference *job, unsigned saw, const w
 }
 
 /* With decimal points, 1,234 is a list, unless all else in its column is one number: 999, or 1,000. */
-static bool groups_thousands(const pt_column_stats *totals, const width_summary *widths) {
-    const uint64_t grouped = pt_example_of(totals, PT_SAW_THOUSANDS).count;
-    return grouped && widths->widest > 1 && grouped + widths->singles == totals->numbers &&
-           (widths->ragged || totals->saw & PT_SAW_PADDING);
+static bool groups_thousands(const inference *job, const width_summary *widths) {
+    const uint64_t grouped = count_with(job, PT_SAW_THOUSANDS);
+    return grouped && widths->widest > 1 && grouped + widths->singles == job->totals->numbers &&
+           (widths->ragged || job->totals->saw & PT_SAW_PADDING);
 }
 
 static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
@@ -409,7 +402,7 @@ static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
         if (inferred) column->kind = feature->may_be_ragged ? PT_DENSE : infer_kind(saw);
         if (column->kind == PT_DENSE) column->kind = refine_numbers(job, saw, &widths);
     }
-    if (column->kind == PT_DENSE && model->style.use == PT_VECTOR && groups_thousands(job->totals, &widths))
+    if (column->kind == PT_DENSE && model->style.use == PT_VECTOR && groups_thousands(job, &widths))
         model->style.use = PT_ONE_NUMBER;
     const bool holds_text = column->kind == PT_BYTES || pt_has_classes(column);
     /* A heading such as label:class, which a dump has, says that each cell is what it seems. */
@@ -523,7 +516,7 @@ pontis_error *pt_infer_schema(const pt_table_stats *stats, pt_schema *schema, pt
         types[t] = (pt_type){.name = pt_names_at(&out->types, t).text, .reverse = PT_NO_TYPE};
         err = add_encoders(&job, prototypes, t);
     }
-    if (!err) err = check_names(&job, &out->types, NULL);
+    if (!err && !is_given(&job, NULL, "type")) err = check_names(&job, &out->types, NULL);
     pt_names_free(&job.features);
     schema->type_count[stats->entity] = count;
     schema->types[stats->entity] = types;

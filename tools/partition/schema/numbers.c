@@ -48,7 +48,9 @@ typedef struct {
 
 static reading read_word(pt_string_view word, char point) {
     const char group = point == '.' ? ',' : '.';
-    reading out = {0};
+    reading out; /* too large to be zeroed for each word */
+    out.valid = out.marked = false;
+    out.length = 0;
     if (word.length > MAX_WORD) return out;
     pt_scanner text = pt_scan(word);
     const bool negative = skip_minus(&text);

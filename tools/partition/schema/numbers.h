@@ -100,8 +100,8 @@ PT_INLINE pt_string_view pt_without_zero_fraction(pt_string_view cell) {
 }
 
 PT_INLINE pt_string_view pt_boolean_as_digit(pt_string_view word) {
-    if (pt_string_view_is(word, "true")) return pt_string_view_of("1");
-    return pt_string_view_is(word, "false") ? pt_string_view_of("0") : word;
+    if (!word.length || pt_is_digit(*word.text) || !PT_IS_ONE_OF(word, "true", "false")) return word;
+    return pt_string_view_of(word.length == strlen("true") ? "1" : "0");
 }
 
 /* False if a point in the cell may separate thousands. */

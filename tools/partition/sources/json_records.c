@@ -31,7 +31,7 @@ static bool ends_line(char c) {
     return c == '\n' || c == '\r';
 }
 
-static bool is_in_word(char c) {
+PT_INLINE bool is_in_word(char c) {
     return pt_is_digit(c) || c == '.' || c == '-' || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '+' ||
            c == '_';
 }
@@ -61,44 +61,47 @@ static const char *token_end(token_kind kind, const char *at, const char *end, b
         return at ? at + 2 : end;
     }
     if (kind == PUNCTUATION) return at + 1;
-    if (kind == BLANK)
-        return at + (pt_is_blank(*at) ? strspn(at, " \t\n\v\f\r") : strlen(PT_BYTE_ORDER_MARK));
+    if (kind == BLANK) return at + (pt_is_blank(*at) ? 1 : strlen(PT_BYTE_ORDER_MARK));
     while (at < end && (kind == WORD ? is_in_word(*at) : !ends_line(*at))) at++;
     return at;
 }
 
+/* And the blanks that the window has after it. */
 static void pass_token(reader *json) {
-    for (size_t i = 0; i < json->token.length; i++) {
-        const char c = json->token.text[i];
-        json->column = ends_line(c) ? 1 : json->column + ((c & 0xc0) != 0x80);
-        json->line += c == '\r' || (c == '\n' && !json->after_return);
+    const char *at = json->token.text, *end = at + json->token.length;
+    for (; at < end || pt_is_blank(*at); at++) {
+        const char c = *at;
+        json->column += (c & 0xc0) != 0x80;
+        if (ends_line(c)) {
+            json->column = 1;
+            json->line += c == '\r' || !json->after_return;
+        }
         json->after_return = c == '\r';
     }
-    json->input->taken += json->token.length;
+    json->input->taken += (size_t)(at - json->token.text);
 }
 
 /* Reads on until the window holds the whole token, which is empty at the end. */
 static pontis_error *find_token(reader *json, token_kind *kind) {
-    static const char *const names[] = {"blank", "comment", "string", "word", "mark"};
     pt_stream *input = json->input;
-    for (size_t wanted = LOOKAHEAD;; wanted = 2 * json->token.length + LOOKAHEAD) {
+    bool is_closed = true;
+    size_t left = 0, length = 0;
+    do {
+        const size_t wanted = 2 * length + LOOKAHEAD;
         pontis_error *err = input->window.size - input->taken < wanted ? pt_stream_fill(input, wanted) : NULL;
-        const pt_string_view rest = json->token = pt_stream_unread(input);
-        if (err || !rest.length) return err;
-        bool is_closed = false;
-        *kind = kind_at(rest.text);
-        json->token.length =
-            (size_t)(token_end(*kind, rest.text, rest.text + rest.length, &is_closed) - rest.text);
-        const bool is_whole = json->token.length < rest.length || input->ended || *kind == BLANK;
-        if (is_whole && !is_closed)
-            json->tree.err =
-                PT_ERROR(PT_EDATA, "the %s is not closed%s", names[*kind],
-                         json->token.length < rest.length ? " on its line" : ": is the file cut short?");
-        else if (json->token.length > PT_MAX_LINE && *kind != BLANK)
-            json->tree.err =
-                PT_ERROR(PT_ELIMIT, "a %s is longer than %zu MiB", names[*kind], PT_MAX_LINE >> 20);
-        if (is_whole || json->tree.err) return NULL;
-    }
+        json->token = pt_stream_unread(input);
+        if (err || !(left = json->token.length)) return err;
+        const char *start = json->token.text;
+        *kind = kind_at(start);
+        length = json->token.length = (size_t)(token_end(*kind, start, start + left, &is_closed) - start);
+    } while (length == left && length <= PT_MAX_LINE && !input->ended);
+    const char *name = *kind == STRING ? "string" : *kind == COMMENT ? "comment" : "word";
+    if (length > PT_MAX_LINE)
+        json->tree.err = PT_ERROR(PT_ELIMIT, "a %s is longer than %zu MiB", name, PT_MAX_LINE >> 20);
+    else if (!is_closed)
+        json->tree.err = PT_ERROR(PT_EDATA, "the %s is not closed%s", name,
+                                  length < left ? " on its line" : ": is the file cut short?");
+    return NULL;
 }
 
 /* `out` has room for the token. */
@@ -188,9 +191,8 @@ static void add_item(reader *json, pt_item_kind kind) {
     }
     if (kind == PT_ITEM_LIST && (!tree->depth || (tree->depth == 1 && PT_IS_ONE_OF(key, "nodes", "edges")))) {
         json->list_depth = tree->depth + 1;
-        json->inner.list = pt_string_view_of(!tree->depth                      ? ""
-                                             : pt_string_view_is(key, "nodes") ? "nodes"
-                                                                               : "edges");
+        const char *name = pt_string_view_is(key, "nodes") ? "nodes" : "edges";
+        json->inner.list = pt_string_view_of(tree->depth ? name : "");
     }
     pt_tree_add(tree, key, kind, (pt_string_view){json->value.data, json->value.size});
     json->key.size = 0;
@@ -212,14 +214,14 @@ static pontis_error *close_item(reader *json) {
 
 /* A string or a word, as a key or a value. A dict may have numbers for keys. */
 static pontis_error *take_text(reader *json, bool is_string) {
-    const pt_tree *tree = &json->tree;
-    const bool is_key =
-        json->previous != ':' && tree->depth &&
-        ((const pt_item *)tree->items.data)[tree->open[tree->depth - 1]].kind == PT_ITEM_OBJECT;
+    const pt_item *items = json->tree.items.data;
+    const size_t depth = json->tree.depth, *open = json->tree.open;
+    const bool is_key = json->previous != ':' && depth && items[open[depth - 1]].kind == PT_ITEM_OBJECT;
     pt_buffer *text = is_key ? &json->key : &json->value;
     pt_item_kind kind = PT_ITEM_STRING;
     text->size = 0;
-    pontis_error *err = pt_buffer_reserve(text, json->token.length + 1, 1);
+    pontis_error *err =
+        json->token.length < text->capacity ? NULL : pt_buffer_reserve(text, json->token.length + 1, 1);
     if (!err) err = is_string ? read_string(json->token, text) : read_word(json->token, text, &kind);
     if (err) return err;
     ((char *)text->data)[text->size] = ' '; /* tells yajl that a number is over */
@@ -237,8 +239,9 @@ static pontis_error *take_token(reader *json, token_kind kind) {
                                               : take_text(json, kind == STRING);
     if (!fault && kind == PUNCTUATION) fault = check_grammar(json, &first, 1);
     json->previous = first;
-    if (fault) json->tree.err = fault;
-    if (!fault && (first == '{' || first == '['))
+    if (fault)
+        json->tree.err = fault;
+    else if (first == '{' || first == '[')
         add_item(json, first == '{' ? PT_ITEM_OBJECT : PT_ITEM_LIST);
     return !fault && (first == '}' || first == ']') ? close_item(json) : NULL;
 }
@@ -247,10 +250,10 @@ static pontis_error *parse(reader *json) {
     json->input->progress = json->sink.progress;
     do {
         token_kind kind = BLANK;
-        pass_token(json);
         pontis_error *err = find_token(json, &kind);
         if (!err && !json->tree.err && json->token.length && kind > COMMENT) err = take_token(json, kind);
         if (err) return err;
+        if (!json->tree.err) pass_token(json);
     } while (json->token.length && !json->tree.err);
     if (!json->tree.err && json->tree.depth)
         json->tree.err = PT_ERROR(

@@ -156,7 +156,7 @@ static pontis_error *read_items(const pt_npy *array, uint64_t first, size_t coun
     const bool as_wanted = array->kind == (floats ? 'f' : 'i') && size == (floats ? 4 : 8);
     if (as_wanted && stride == 1 && !array->big_endian)
         return pt_input_read(array->input, array->data_offset + first * size, out, count * size);
-    char items[PIECE_BYTES + sizeof(uint64_t)] = {0};
+    char items[PIECE_BYTES + sizeof(uint64_t)];
     pontis_error *err = NULL;
     for (size_t done = 0; !err && done < count; done += PIECE_BYTES / size) {
         const size_t now = PT_MIN(count - done, PIECE_BYTES / size);

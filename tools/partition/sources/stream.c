@@ -64,6 +64,7 @@ pontis_error *pt_stream_at_line(const pt_stream *stream, pontis_error *err) {
 
 pontis_error *pt_stream_line(pt_stream *stream, pt_string_view *line) {
     pt_string_view rest = pt_stream_unread(stream);
+    *line = (pt_string_view){0};
     const char *end = NULL;
     while (!(end = memchr(rest.text, stream->newline, rest.length)) && !stream->ended) {
         if (rest.length >= PT_MAX_LINE)
@@ -73,10 +74,10 @@ pontis_error *pt_stream_line(pt_stream *stream, pt_string_view *line) {
         if (err) return err;
         rest = pt_stream_unread(stream);
     }
-    *line = (pt_string_view){rest.length ? rest.text : NULL, end ? (size_t)(end - rest.text) : rest.length};
-    stream->taken += line->length + (end != NULL);
-    stream->line += rest.length > 0;
-    *line = pt_trim_end(*line, "\r");
+    if (!rest.length) return NULL;
+    stream->taken += end ? (size_t)(end + 1 - rest.text) : rest.length;
+    stream->line++;
+    *line = pt_trim_end((pt_string_view){rest.text, end ? (size_t)(end - rest.text) : rest.length}, "\r");
     return NULL;
 }
 

@@ -23,7 +23,7 @@ typedef struct {
     pt_csv_chunk window; /* the first rows, which are never split in place */
     pt_csv_chunk row;    /* a copy, split from one line on; sniff() reserves its text */
     size_t line_count;   /* that are neither blank nor comments */
-    pt_string_view lines[MAX_TITLES + 2];
+    pt_string_view lines[MAX_TITLES + 3]; /* an empty one follows the last */
     uint64_t line_numbers[MAX_TITLES + 2];
 } sniffer;
 
@@ -84,7 +84,7 @@ static pontis_error *pass_preamble(sniffer *job, pt_csv *csv) {
 static void list_lines(sniffer *job) {
     const char *at = job->window.text.data, *end = at + job->window.text.size;
     job->lines[0].text = end; /* an importer's table may have no rows */
-    for (uint64_t number = job->window.line; at < end && job->line_count < PT_COUNT(job->lines); number++) {
+    for (uint64_t number = job->window.line; at < end && job->line_count < MAX_TITLES + 2; number++) {
         const char *line_end = memchr(at, job->window.dialect.newline, (size_t)(end - at));
         const pt_string_view line = {at, (size_t)(line_end - at)};
         if (!is_blank_line(line) && !pt_csv_is_comment(job->window.dialect, at, end)) {
@@ -97,10 +97,6 @@ static void list_lines(sniffer *job) {
 
 static char delimiter_of(const sniffer *job, size_t line) {
     return job->delimiter ? job->delimiter : pt_csv_guess_delimiter(job->lines[line]);
-}
-
-static pt_string_view line_below(const sniffer *job, size_t line) {
-    return line + 1 < job->line_count ? job->lines[line + 1] : (pt_string_view){"", 0};
 }
 
 /* A row that cannot be split has no cells here: its fault comes again when the table is read. */
@@ -158,6 +154,7 @@ static pontis_error *try_header(sniffer *job) {
  * dropped on a guess. */
 static pontis_error *check_titles(sniffer *job, size_t header, char delimiter) {
     const size_t columns = job->table->fields.count;
+    const pt_place scope = pt_table_scope(job->table);
     const bool stands_apart = header && job->line_numbers[header] > job->line_numbers[header - 1] + 1;
     for (size_t line = 0; line < header; line++) {
         split_text(job, job->lines[line], delimiter);
@@ -171,8 +168,7 @@ static pontis_error *check_titles(sniffer *job, size_t header, char delimiter) {
                 PT_EDATA,
                 "a header among the rows: if the lines above it are titles, add --skip_rows %s%" PRIu64
                 ", and if it is a row, --header %sno",
-                pt_table_scope(job->table).text, job->line_numbers[header] - 1,
-                pt_table_scope(job->table).text);
+                scope.text, job->line_numbers[header] - 1, scope.text);
     }
     return NULL;
 }
@@ -383,7 +379,7 @@ static pontis_error *name_without_header(sniffer *job, size_t line) {
         return PT_ERROR(PT_EDATA,
                         "the row is in brackets: remove them, or add --header %sno if they belong to the ids",
                         pt_table_scope(table).text);
-    const bool is_plain = is_plain_edge_list(job, line_below(job, line));
+    const bool is_plain = is_plain_edge_list(job, job->lines[line + 1]);
     pontis_error *err = try_comment(job, columns);
     if (err || table->fields.has_ids) return err;
     const bool lists_nodes = columns == 1 && table->plan.entity == PT_NODES &&
@@ -440,8 +436,8 @@ static sample sample_rows(sniffer *job) {
     for (; seen.rows < ROWS_SAMPLED && next_row(job); seen.rows++) {
         seen.opens_with_text |= row_cells(job)[0].length && !has_number_at(job, 0);
         seen.is_ragged |= job->row.cell_count != width;
-        seen.width =
-            !ends_empty(job) && (!seen.rows || seen.width == job->row.cell_count) ? job->row.cell_count : 0;
+        const bool is_alike = !seen.rows || seen.width == job->row.cell_count;
+        seen.width = is_alike && !ends_empty(job) ? job->row.cell_count : 0;
         uint64_t ids[2] = {0};
         for (size_t end = 0; end < 2; end++) {
             const size_t field = pt_table_id_field(job->table, end);
@@ -526,7 +522,7 @@ static pontis_error *check_unnamed(sniffer *job, size_t line, sample below) {
     if (table->has_header || count_numbers(job, table->fields.count)) return NULL;
     const pt_string_view *cells = row_cells(job);
     const bool by_words = table->plan.entity == PT_EDGES
-                              ? pt_resemble_headings(cells[ids[0]], cells[ids[1]], line_below(job, line))
+                              ? pt_resemble_headings(cells[ids[0]], cells[ids[1]], job->lines[line + 1])
                               : pt_resembles_heading(cells[ids[0]]);
     if (by_words || stands_out(job, below) || job->header == PT_YES ||
         (next_row(job) && has_number_at(job, ids[0])))
