@@ -43,7 +43,7 @@ def main(root: Path) -> int:
         path
         for top in LAYOUT
         for path in sorted((root / top).rglob("*"))
-        if path.suffix in (".c", ".h", ".cu")
+        if path.suffix in (".c", ".h", ".cc", ".hh", ".cu")
     ]
     faults = [
         f"{path.relative_to(root)}: {fault}"

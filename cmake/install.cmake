@@ -9,11 +9,11 @@ get_property(programs GLOBAL PROPERTY PONTIS_PROGRAMS)
 if(PONTIS_CUDA)
   # So that dlopen() finds the module beside libpontis, in the build folder and under any prefix.
   file(RELATIVE_PATH LIB_FROM_BIN ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_target_properties(graph_trainer graph_bench PROPERTIES BUILD_RPATH "\$ORIGIN/../lib"
-                                                           INSTALL_RPATH "\$ORIGIN/${LIB_FROM_BIN}")
+  set_target_properties(graph_trainer graph_bench PROPERTIES INSTALL_RPATH "\$ORIGIN/${LIB_FROM_BIN};\$ORIGIN/../lib")
   install(TARGETS pontis_cuda DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()
 install(TARGETS ${programs})
+pontis_install_arrow(${CMAKE_INSTALL_BINDIR} ${CMAKE_INSTALL_DOCDIR}/arrow)
 install(TARGETS pontis EXPORT pontis-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY client/include/pontis TYPE INCLUDE)
 

@@ -6,6 +6,7 @@ usage() {
 Usage: tools/setup.sh [--cuda] [--tests] [--lint] [--fuzz] [--werror] [--sanitize | --tsan]
 
 Installs the Debian or Ubuntu packages that are missing, and builds a release into build/bin and build/lib.
+Apache Arrow's libraries, for Parquet, come from PyPI and go into build/venv.
 
   --cuda       Also the module for --device cuda. NVIDIA's compiler and libraries (1.1 GB) go into build/venv.
   --tests      Also the unit tests, the system tests' Python packages in build/venv, and if they can be had,
@@ -116,17 +117,14 @@ compile() {
 
 for option in "$@"; do
     case $option in
-    --cuda)
-        cuda=ON
-        packages+=(g++ python3-venv)
-        ;;
+    --cuda) cuda=ON ;;
     --tests)
         tests=ON
-        packages+=(libcmocka-dev python3-venv libopenmpi-dev openmpi-bin iproute2 zstd openssl)
+        packages+=(libcmocka-dev libopenmpi-dev openmpi-bin iproute2 zstd openssl)
         requirements+=(tests/requirements.txt)
         ;;
     --lint)
-        packages+=(clang-format clang-tidy shellcheck git python3-venv)
+        packages+=(clang-format clang-tidy shellcheck git)
         requirements+=(.ci/requirements.txt)
         ;;
     --fuzz) packages+=(clang libclang-rt-dev libcmocka-dev) ;;
@@ -147,7 +145,9 @@ done
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 exec >&2 # none of this is a result
 install_packages
-install_python_packages tools/arrow-requirements.txt
+mkdir -p build
+grep -o 'pyarrow==[0-9.]*' pyproject.toml >build/arrow-requirements.txt
+install_python_packages build/arrow-requirements.txt
 if [[ $cuda == ON ]]; then install_python_packages tools/cuda-requirements.txt; fi
 # The build needs none of these, and installing them keeps only one core busy.
 {

@@ -32,8 +32,46 @@ typedef struct {
     void (*close)(pt_arrow_reader *reader);
 } pt_arrow_reading;
 
+typedef struct {
+    bool (*write)(void *context, const void *data, size_t bytes);
+    void *context;
+} pt_arrow_output;
+
+typedef enum {
+    PT_PARQUET_TEXT,
+    PT_PARQUET_TEXTS,
+    PT_PARQUET_FLOAT,
+    PT_PARQUET_FLOATS,
+    PT_PARQUET_VECTOR, /* `length` floats in every row */
+} pt_parquet_type;
+
+typedef struct {
+    const char *name;
+    pt_parquet_type type;
+    size_t length;
+} pt_parquet_column;
+
+/* The items of a list, or a single value with a count of 1. */
+typedef struct {
+    size_t count;
+    const char *const *texts;
+    const float *floats;
+} pt_parquet_cell;
+
+typedef struct pt_arrow_writer pt_arrow_writer;
+
+/* Use it through parquet_writer.h. */
+typedef struct {
+    bool (*open)(pt_arrow_output output, const pt_parquet_column *columns, size_t count,
+                 pt_arrow_writer **out, pt_arrow_message *why);
+    bool (*add)(pt_arrow_writer *writer, const pt_parquet_cell *row, pt_arrow_message *why);
+    bool (*finish)(pt_arrow_writer *writer, pt_arrow_message *why);
+    void (*close)(pt_arrow_writer *writer);
+} pt_arrow_writing;
+
 #ifndef __cplusplus
 #include "common/base/error.h"
 
 pontis_error *pt_arrow_load_reading(const pt_arrow_reading **out);
+pontis_error *pt_arrow_load_writing(const pt_arrow_writing **out);
 #endif

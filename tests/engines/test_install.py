@@ -54,6 +54,10 @@ def test_the_package_works_with_what_it_declares(package, minimal_root, tmp_path
 
     inside(f"{APT} update; {APT} install ./{package.name}")
     inside("for program in /usr/bin/graph_*; do $program --version; done", user=1000)
+    consumers.write_parquet_edges(root / "tmp/edges.parquet")
+    ask = "graph_query --data_dir G --json neighbors a"
+    found = inside(f"graph_partition --edges edges.parquet --output G >&2; {ask}", user=1000)
+    assert json.loads(found.stdout)["neighbors"] == ["b"]
     alone = accuracy(inside("pontis-demo --output demo", user=1000))
     assert alone > 0.85
     assert "zookeeper" in inside("pontis-demo --cluster", user=1000, status=1).stderr

@@ -1,11 +1,13 @@
 """pip installs the package into a new venv, where the documented program runs outside the checkout."""
 
+import re
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
 
+import consumers
 import harness
 import python_example
 
@@ -25,11 +27,19 @@ def test_a_built_wheel(python, tmp_path):
     python("-m", "pip", "wheel", "--no-deps", harness.ROOT)
     (wheel,) = tmp_path.glob("pontis-*-py3-none-linux_*.whl")
     with zipfile.ZipFile(wheel) as archive:
-        others = {name for name in archive.namelist() if not name.endswith(".py") and "dist-info" not in name}
+        names = [re.sub(r"\.so\.\d+$", ".so.N", name) for name in archive.namelist()]
+    others = {name for name in names if not name.endswith(".py") and "dist-info" not in name}
+    assert [Path(name).stem for name in sorted(names) if "/licenses/arrow/" in name] == ["LICENSE", "NOTICE"]
     files = ["py.typed", "include/pontis/pontis.h", "lib/libpontis.so", "bin/graph_partition"]
+    files += [f"lib/pontis/lib{name}" for name in ("pontis_arrow.so", "arrow.so.N", "parquet.so.N")]
     assert others == {f"pontis/{name}" for name in files}
     python("-m", "pip", "install", wheel)
     assert python("-c", python_example.PROGRAM).stdout == python_example.OUTPUT
+    assert "No module named 'pyarrow'" in python("-c", "import pyarrow", status=1).stderr
+    (program,) = (tmp_path / "venv").glob("lib/*/site-packages/pontis/bin/graph_partition")
+    edges = consumers.write_parquet_edges(tmp_path / "edges.parquet")
+    harness.run(program, "--edges", edges, "--output", tmp_path / "from_parquet")
+    assert harness.query(tmp_path / "from_parquet", "neighbors", "a")[0]["neighbors"] == ["b"]
     assert python("-c", "import pontis; print(pontis.__version__)").stdout.strip() == wheel.name.split("-")[1]
     assert "pip install torch torch-geometric" in python("-c", "import pontis.torch", status=1).stderr
 

@@ -34,6 +34,9 @@ static const pt_option command_table[] = {
      .help = "Use the export although its model has been replaced since."},
     {"without_neighbors", PT_OPTION_FLAG, SETTING(without_neighbors),
      .help = "Leave out the nodes that it already has an edge to."},
+    {"output", PT_OPTION_TEXT, SETTING(output), "FILE",
+     .help = "Write the matches as Parquet, to a file whose name ends in .parquet."},
+    {"overwrite", PT_OPTION_FLAG, SETTING(overwrite), .help = "Replace that file if it exists."},
     {0},
 };
 

@@ -1,7 +1,9 @@
 /* nearest: the most similar nodes in an export, for a batch of queries at a time. */
 
 #include "client/core/options.h"
+#include "common/arrow/parquet_writer.h"
 #include "common/cli/progress.h"
+#include "common/io/file.h"
 #include "sampler/index.h"
 #include "tools/query/commands.h"
 #include "tools/query/embeddings.h"
@@ -23,6 +25,10 @@ typedef struct {
     pt_buffer hidden;
     uint64_t *named;        /* the nodes of a batch whose ids are fetched */
     const char *unexported; /* the first such id */
+    pt_output *output;      /* or NULL, to print the matches */
+    pt_parquet_writer parquet;
+    const char **row_ids; /* these two are for one row of it */
+    float *row_scores;
 } search;
 
 static pontis_error *check_call(const pt_command_context *cmd) {
@@ -32,7 +38,40 @@ static pontis_error *check_call(const pt_command_context *cmd) {
     if (!settings->without_neighbors && (cmd->options->edge_types || cmd->options->edge_splits))
         return PT_ERROR(PT_EINVAL,
                         "--edge_types and --edge_splits choose the edges of --without_neighbors: add that");
+    if (settings->overwrite && !settings->output) return PT_ERROR(PT_EINVAL, "--overwrite needs --output");
+    const char *ending = settings->output ? strrchr(settings->output, '.') : ".parquet";
+    if (!ending || strcmp(ending, ".parquet") != 0)
+        return PT_ERROR(PT_EINVAL,
+                        "--output writes Parquet, so end its name in .parquet. For text, redirect --json");
     return settings->count ? NULL : PT_ERROR(PT_EINVAL, "nearest needs a --count of at least 1");
+}
+
+static pontis_error *write_bytes(void *output, const void *data, size_t bytes) {
+    return pt_output_write(output, data, bytes);
+}
+
+static pontis_error *open_output(search *job) {
+    static const pt_parquet_column columns[] = {
+        {"id", PT_PARQUET_TEXT, 0}, {"nearest", PT_PARQUET_TEXTS, 0}, {"scores", PT_PARQUET_FLOATS, 0}};
+    const pt_command_settings *settings = &job->cmd->settings;
+    pontis_error *err = pt_command_require_ids(job->cmd);
+    const pt_path_kind kind = pt_path_inspect(settings->output, &err);
+    if (kind == PT_PATH_FOLDER) return PT_ERROR(PT_EINVAL, "--output: %s is a folder", settings->output);
+    if (kind == PT_PATH_FILE && !settings->overwrite)
+        return PT_ERROR(PT_EINVAL, "%s exists: choose another --output, or add --overwrite",
+                        settings->output);
+    if (!err) err = pt_output_create(settings->output, &job->output);
+    return err ? err : pt_parquet_open(columns, PT_COUNT(columns), write_bytes, job->output, &job->parquet);
+}
+
+static pontis_error *publish_output(search *job) {
+    pontis_error *err = pt_parquet_finish(&job->parquet);
+    if (!err) err = pt_output_publish(job->output);
+    if (err) return err;
+    pt_json_writer *json = pt_record_begin(&job->cmd->records);
+    pt_json_string(json, "output", job->cmd->settings.output);
+    pt_json_u64(json, "rows", job->embeddings.queries.count);
+    return pt_record_end(&job->cmd->records);
 }
 
 /* It asks about no nodes, so that a wrong name is refused before the export is read. */
@@ -130,6 +169,18 @@ static void write_matches(const search *job, size_t query, size_t first_name, pt
     pt_json_end_array(json);
 }
 
+static pontis_error *add_row(search *job, const char *id, size_t query, size_t first_name) {
+    const pt_top_k *top = &job->top;
+    const size_t count = top->found[query];
+    for (size_t i = 0; i < count; i++) {
+        job->row_ids[i] = pt_command_name(job->cmd, first_name + i);
+        job->row_scores[i] = top->matches[query * top->k + i].score;
+    }
+    const pt_parquet_cell row[] = {
+        {1, .texts = &id}, {count, .texts = job->row_ids}, {count, .floats = job->row_scores}};
+    return pt_parquet_add(&job->parquet, row);
+}
+
 static pontis_error *write_records(search *job, uint64_t first) {
     pt_command_context *cmd = job->cmd;
     pontis_error *err = fetch_names(job);
@@ -137,8 +188,13 @@ static pontis_error *write_records(search *job, uint64_t first) {
          name += 1 + job->top.found[query++]) {
         const size_t row = first + query;
         const char *given = cmd->ids.count ? cmd->ids.items[row] : NULL;
+        const char *id = given ? given : pt_command_name(cmd, name);
+        if (job->output && (!given || job->embeddings.is_exported[row])) {
+            err = add_row(job, id, query, name + 1);
+            continue;
+        }
         pt_json_writer *json = pt_record_begin(&cmd->records);
-        pt_json_string(json, "id", given ? given : pt_command_name(cmd, name));
+        pt_json_string(json, "id", id);
         if (given && pontis_result_status(cmd->found)[row] != PONTIS_ROW_OK) {
             pt_json_string(json, "error", "unknown id");
         } else if (given && !job->embeddings.is_exported[row]) {
@@ -163,7 +219,10 @@ static pontis_error *answer_all(search *job) {
     top->matches = pt_arena_alloc(&job->cmd->memory, batch * top->k, sizeof *top->matches);
     top->found = pt_arena_alloc(&job->cmd->memory, batch, sizeof *top->found);
     job->named = pt_arena_alloc(&job->cmd->memory, batch * (top->k + 1), sizeof *job->named);
-    if (!top->matches || !top->found || !job->named) return pt_out_of_memory();
+    job->row_ids = (const char **)pt_arena_alloc(&job->cmd->memory, top->k, sizeof *job->row_ids);
+    job->row_scores = pt_arena_alloc(&job->cmd->memory, top->k, sizeof *job->row_scores);
+    if (!top->matches || !top->found || !job->named || !job->row_ids || !job->row_scores)
+        return pt_out_of_memory();
     const bool is_long = all->queries.count > most;
     pt_progress progress;
     pt_progress_start(&progress, "searching", "nodes", all->queries.count);
@@ -184,7 +243,8 @@ pontis_error *pt_command_nearest(pt_command_context *cmd) {
     pontis_error *err = check_call(cmd);
     if (err) return err;
     if (cmd->ids.count && !cmd->node_count) return pt_command_each_id(cmd, NULL);
-    if (cmd->settings.without_neighbors) err = choose_edges(&job);
+    if (cmd->settings.output) err = open_output(&job);
+    if (!err && cmd->settings.without_neighbors) err = choose_edges(&job);
     if (!err) err = pt_embeddings_load(cmd, &job.embeddings);
     if (!err) err = follow_relation(&job);
     if (!err) err = pt_pool_new(PT_MIN(pt_cpu_count(), PT_MAX_MATMUL_THREADS), &job.top.pool);
@@ -192,6 +252,9 @@ pontis_error *pt_command_nearest(pt_command_context *cmd) {
     if (!err && job.unexported)
         err =
             PT_ERROR(PT_ENOTFOUND, "%s has no row for the node \"%s\"", cmd->settings.export, job.unexported);
+    if (!err && job.output) err = publish_output(&job);
+    pt_parquet_close(&job.parquet);
+    pt_output_close(job.output);
     pt_pool_free(job.top.pool);
     pt_embeddings_free(&job.embeddings);
     pontis_options_free(job.edges);

@@ -179,6 +179,7 @@ pontis_error *pt_export_write(pt_export *export, pt_context *context, uint64_t e
         err = pt_export_writer_open(pt_export_destination(&export->output), &export->manifest, context,
                                     place->task_index, rows, &writer);
     if (!err) err = pt_export_layers(context, &export->nodes, place, export->barrier, writer);
+    if (!err) err = pt_export_writer_finish(writer);
     if (!err) err = commit(export, writer, result);
     pt_export_writer_close(writer, !err || export->files_may_count ||
                                        !pt_export_barrier_holds_lease(export->barrier));

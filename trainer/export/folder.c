@@ -2,11 +2,54 @@
 
 #include "common/io/file.h"
 
-/* Visits the names in a folder that may be absent. */
-static pontis_error *list_folder(const char *folder, pt_text_visitor *visit, const void *context) {
+typedef struct {
+    const char *folder, *table;
+    pt_text_visitor *visit;
+    void *context;
+} listing;
+
+static pontis_error *list_if_folder(const char *folder, pt_text_visitor *visit, listing *job) {
     pontis_error *err = NULL;
-    if (pt_path_inspect(folder, &err) != PT_PATH_FOLDER) return err;
-    return pt_folder_list(folder, visit, (void *)context);
+    return pt_path_inspect(folder, &err) == PT_PATH_FOLDER ? pt_folder_list(folder, visit, job) : err;
+}
+
+static pontis_error *visit_part(void *context, const char *name) {
+    const listing *job = context;
+    return job->visit(job->context, pt_path_join(job->table, name).text);
+}
+
+static pontis_error *visit_name(void *context, const char *name) {
+    listing *job = context;
+    for (pt_export_file file = 0; file < PT_EXPORT_FILES; file++) {
+        job->table = pt_export_table_name(file);
+        if (job->table && !strcmp(name, job->table))
+            return list_if_folder(pt_path_join(job->folder, name).text, visit_part, job);
+    }
+    return job->visit(job->context, name);
+}
+
+/* Visits the names in a folder that may be absent, and those within its tables as "table/name". */
+static pontis_error *list_folder(const char *folder, pt_text_visitor *visit, const void *context) {
+    listing job = {.folder = folder, .visit = visit, .context = (void *)context};
+    return list_if_folder(folder, visit_name, &job);
+}
+
+pontis_error *pt_export_make_table(const char *folder, const char *name) {
+    pt_path table = pt_path_of(name);
+    char *slash = strchr(table.text, '/');
+    if (!slash) return NULL;
+    *slash = '\0';
+    return pt_folder_make(pt_path_join(folder, table.text).text);
+}
+
+void pt_export_remove_empty_tables(const char *folder) {
+    for (pt_export_file file = 0; file < PT_EXPORT_FILES; file++) {
+        if (!pt_export_table_name(file)) continue;
+        const pt_path table = pt_path_join(folder, pt_export_table_name(file));
+        pontis_error *err = NULL;
+        if (pt_path_inspect(table.text, &err) == PT_PATH_FOLDER) err = pt_path_remove(table.text);
+        pt_error_free(err);
+    }
 }
 
 static pontis_error *refuse_file(void *folder, const char *name) {
@@ -47,12 +90,17 @@ static pontis_error *remove_replacement(const pt_export_folder *output) {
     pontis_error *err = NULL;
     if (pt_path_inspect(output->replacement, &err) != PT_PATH_FOLDER) return err;
     err = pt_export_remove(output->replacement);
-    if (!err) pt_error_free(pt_path_remove(output->replacement)); /* a worker's draft may still be in it */
-    return err;
+    if (err) return err;
+    pt_export_remove_empty_tables(output->replacement);
+    pt_error_free(pt_path_remove(output->replacement)); /* a worker's draft may still be in it */
+    return NULL;
 }
 
 static pontis_error *copy_file(const pt_export_folder *output, const char *name) {
-    return pt_file_copy(pt_path_join(output->replacement, name).text, pt_path_join(output->path, name).text);
+    pontis_error *err = pt_export_make_table(output->path, name);
+    return err ? err
+               : pt_file_copy(pt_path_join(output->replacement, name).text,
+                              pt_path_join(output->path, name).text);
 }
 
 static pontis_error *copy_rows(void *output, const char *name) {
@@ -69,6 +117,7 @@ pontis_error *pt_export_folder_install(const pt_export_folder *output, pt_export
     if (err)
         return pt_error_prefix(err, "the new export is whole in %s, but not yet in its place",
                                output->replacement);
+    pt_export_remove_empty_tables(output->path);
     return remove_replacement(output);
 }
 

@@ -24,3 +24,7 @@ pontis_error *pt_export_folder_install(const pt_export_folder *output, pt_export
 /* The first removes export.json, without which the files are no export. The second also removes them. */
 pontis_error *pt_export_remove_manifest(const char *folder);
 pontis_error *pt_export_remove(const char *folder);
+/* Makes the folder of a file like "embedding/part-0000.parquet". Other files need none. */
+pontis_error *pt_export_make_table(const char *folder, const char *name);
+/* Not while workers write: their files have no names yet, so their folders are empty. */
+void pt_export_remove_empty_tables(const char *folder);

@@ -5,12 +5,14 @@
 
 #define VERSION 1
 #define PART_DIGITS 4
+#define PARQUET_STEM "/part"
+#define PARQUET_ENDING ".parquet"
 #define MAX_ROW_WIDTH ((uint64_t)1 << 24)
 
-static const char *const format_names[] = {"npy", "tsv", "word2vec"};
+static const char *const format_names[] = {"npy", "tsv", "word2vec", "parquet"};
 static const char *const similarity_names[PT_SIMILARITIES] = {"dot", "cosine"};
 static const char *const stems[PT_EXPORT_FILES] = {"embedding", "id", "predictions", "relation"};
-static const char *const endings[PT_EXPORT_FILES][PT_COUNT(format_names)] = {
+static const char *const endings[PT_EXPORT_FILES][PT_FORMAT_PARQUET] = {
     {".npy", ".tsv", ".txt"}, {".txt", ".txt", ".txt"}, {".tsv", ".tsv", ".tsv"}, {".tsv", ".tsv", ".tsv"}};
 
 bool pt_export_has_file(const pt_export_manifest *manifest, pt_export_file file, size_t part) {
@@ -20,21 +22,30 @@ bool pt_export_has_file(const pt_export_manifest *manifest, pt_export_file file,
 }
 
 pt_export_text pt_export_file_name(const pt_export_manifest *manifest, pt_export_file file, size_t part) {
+    const bool is_parquet = manifest->format == PT_FORMAT_PARQUET;
     char number[24] = "";
-    if (manifest->part_count > 1 && file != PT_RELATION_FILE)
+    if (is_parquet || (manifest->part_count > 1 && file != PT_RELATION_FILE))
         snprintf(number, sizeof number, "-%0*zu", PART_DIGITS, part);
     pt_export_text name;
-    name.size = (size_t)snprintf(name.text, sizeof name.text, "%s%s%s", stems[file], number,
-                                 endings[file][manifest->format]);
+    name.size =
+        (size_t)snprintf(name.text, sizeof name.text, "%s%s%s%s", stems[file], is_parquet ? PARQUET_STEM : "",
+                         number, is_parquet ? PARQUET_ENDING : endings[file][manifest->format]);
     return name;
+}
+
+const char *pt_export_table_name(pt_export_file file) {
+    return file == PT_ID_FILE ? NULL : stems[file];
 }
 
 bool pt_is_export_file_name(const char *name) {
     for (size_t file = 0; file < PT_EXPORT_FILES; file++) {
         if (strncmp(name, stems[file], strlen(stems[file])) != 0) continue;
         const char *rest = name + strlen(stems[file]);
+        const bool is_parquet = !strncmp(rest, PARQUET_STEM "-", strlen(PARQUET_STEM "-"));
+        if (is_parquet) rest += strlen(PARQUET_STEM);
         if (*rest == '-' && strspn(rest + 1, "0123456789") == PART_DIGITS) rest += 1 + PART_DIGITS;
-        for (size_t format = 0; format < PT_COUNT(format_names); format++)
+        if (is_parquet) return !strcmp(rest, PARQUET_ENDING);
+        for (size_t format = 0; format < PT_COUNT(*endings); format++)
             if (!strcmp(rest, endings[file][format])) return true;
     }
     return !strcmp(name, PT_EXPORT_MANIFEST);

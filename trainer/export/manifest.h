@@ -42,8 +42,11 @@ typedef struct {
 } pt_export_text;
 
 bool pt_export_has_file(const pt_export_manifest *manifest, pt_export_file file, size_t part);
-/* "embedding.npy", or among several parts "embedding-0002.npy". */
+/* "embedding.npy", or among several parts "embedding-0002.npy". Parquet's readers take a folder as
+ * one table, so there it is always like "embedding/part-0002.parquet". */
 pt_export_text pt_export_file_name(const pt_export_manifest *manifest, pt_export_file file, size_t part);
+/* The folder of such files in Parquet, or NULL if there is never one. */
+const char *pt_export_table_name(pt_export_file file);
 /* Whether some export, of any format and parts, could have a file of this name. */
 bool pt_is_export_file_name(const char *name);
 /* What comes before the rows of an embedding file. */

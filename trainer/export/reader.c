@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include "common/arrow/module.h"
 #include "trainer/export/fields.h"
 
 #define VALUES_AT_ONCE ((size_t)1 << 20)
@@ -80,6 +81,60 @@ static pontis_error *pass_heading(reader *in, uint64_t rows) {
     return NULL;
 }
 
+static bool copy_bytes(void *file, uint64_t offset, void *into, size_t bytes) {
+    memcpy(into, (const char *)file + offset, bytes);
+    return true;
+}
+
+static pontis_error *take_batch(reader *in, const pt_typed_batch *batch) {
+    const pt_typed_column *ids = &batch->columns[0], *vectors = &batch->columns[1];
+    const size_t dim = in->manifest->dim;
+    if (ids->type != PT_VALUE_TEXT || vectors->type != PT_VALUE_FLOAT || !vectors->offsets)
+        return unlike_manifest();
+    pontis_error *err = NULL;
+    in->names.size = in->values.size = 0;
+    for (size_t row = 0; !err && row < batch->rows; row++) {
+        const char *id = ids->values + ids->offsets[row];
+        const size_t length = (size_t)(ids->offsets[row + 1] - ids->offsets[row]);
+        if (!length || memchr(id, '\0', length) ||
+            vectors->offsets[row + 1] - vectors->offsets[row] != (int64_t)dim)
+            return unlike_manifest();
+        err = pt_buffer_append(&in->names, id, length);
+        if (!err) err = pt_buffer_append(&in->names, "", 1);
+        if (!err)
+            err = pt_buffer_append(&in->values, vectors->values + vectors->offsets[row] * sizeof(float),
+                                   dim * sizeof(float));
+    }
+    return err ? err : pt_fields_list(&in->names, &in->starts);
+}
+
+/* The file that is open as `embedding`: a name and a vector in each row. */
+static pontis_error *read_parquet(reader *in, const char *name, pt_export_visitor *visit, void *context) {
+    const pt_arrow_reading *arrow = NULL;
+    pontis_error *err = pt_arrow_load_reading(&arrow), *fault = NULL;
+    if (err) return err;
+    const pt_arrow_input input = {.format = PT_PARQUET,
+                                  .size = pt_input_size(in->embedding.input),
+                                  .read = copy_bytes,
+                                  .context = (void *)in->embedding.next};
+    const bool wanted[] = {true, true};
+    const pt_typed_heading *headings = NULL;
+    size_t columns = 0;
+    pt_arrow_reader *file = NULL;
+    pt_typed_batch batch = {0};
+    pt_arrow_message why;
+    bool is_read = arrow->open(input, &file, &headings, &columns, &why);
+    if (is_read && columns != PT_COUNT(wanted)) fault = unlike_manifest();
+    while (is_read && !fault && !err && (is_read = arrow->next(file, wanted, &batch, &why)) && batch.rows) {
+        fault = take_batch(in, &batch);
+        if (!fault) err = visit(context, (const char *const *)in->starts.data, in->values.data, batch.rows);
+    }
+    if (!is_read) fault = PT_ERROR(PT_EDATA, "%s", why.text);
+    arrow->release(&batch);
+    arrow->close(file);
+    return err ? err : pt_error_prefix(fault, "%s in %s", name, in->manifest->folder);
+}
+
 static pontis_error *read_part(reader *in, size_t part, pt_export_visitor *visit, void *context) {
     const pt_export_manifest *manifest = in->manifest;
     const uint64_t rows = manifest->parts[part].rows;
@@ -88,6 +143,8 @@ static pontis_error *read_part(reader *in, size_t part, pt_export_visitor *visit
     if (!err && pt_export_has_file(manifest, PT_ID_FILE, part))
         err = open_verified(in, part, PT_ID_FILE, &in->ids);
     if (err) return err;
+    const pt_export_text name = pt_export_file_name(manifest, PT_EMBEDDING_FILE, part);
+    if (manifest->format == PT_FORMAT_PARQUET) return read_parquet(in, name.text, visit, context);
     pontis_error *fault = pass_heading(in, rows);
     for (uint64_t first = 0; !fault && !err && first < rows; first += step) {
         const size_t count = PT_MIN(step, rows - first);
@@ -95,10 +152,7 @@ static pontis_error *read_part(reader *in, size_t part, pt_export_visitor *visit
         if (!fault) err = visit(context, (const char *const *)in->starts.data, in->values.data, count);
     }
     if (!fault && !err && in->embedding.next != in->embedding.end) fault = unlike_manifest();
-    return err ? err
-               : pt_error_prefix(fault, "%s in %s",
-                                 pt_export_file_name(manifest, PT_EMBEDDING_FILE, part).text,
-                                 manifest->folder);
+    return err ? err : pt_error_prefix(fault, "%s in %s", name.text, manifest->folder);
 }
 
 static void free_reader(reader *in) {
@@ -124,7 +178,9 @@ pontis_error *pt_export_read_relations(const pt_export_manifest *manifest, pt_ex
                                        void *context) {
     reader in = {manifest, .separator = '\t'};
     pontis_error *err = open_verified(&in, 0, PT_RELATION_FILE, &in.embedding);
-    while (!err && in.embedding.next != in.embedding.end) {
+    const bool is_parquet = manifest->format == PT_FORMAT_PARQUET;
+    if (!err && is_parquet) err = read_parquet(&in, "the relations", visit, context);
+    while (!err && !is_parquet && in.embedding.next != in.embedding.end) {
         err = pt_error_prefix(read_rows(&in, 1), "the relations in %s", manifest->folder);
         if (!err) err = visit(context, (const char *const *)in.starts.data, in.values.data, 1);
     }

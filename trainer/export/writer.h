@@ -13,6 +13,8 @@ pontis_error *pt_export_writer_open(const char *folder, const pt_export_manifest
 /* A row of each matrix for each node. `predictions` are read only if the export has them. */
 pontis_error *pt_export_writer_add(pt_export_writer *writer, const uint64_t *nodes, size_t count,
                                    const float *embeddings, const float *predictions);
+/* Writes what is held back, after the last row. */
+pontis_error *pt_export_writer_finish(pt_export_writer *writer);
 pontis_error *pt_export_writer_publish(pt_export_writer *writer, pt_export_part *out);
 /* Unless `keep`, it also removes what it has published. */
 void pt_export_writer_close(pt_export_writer *writer, bool keep);

@@ -7,7 +7,7 @@
 
 typedef enum { PT_MODE_TRAIN, PT_MODE_EVALUATE, PT_MODE_EXPORT } pt_mode;
 
-typedef enum { PT_FORMAT_NPY, PT_FORMAT_TSV, PT_FORMAT_WORD2VEC } pt_export_format;
+typedef enum { PT_FORMAT_NPY, PT_FORMAT_TSV, PT_FORMAT_WORD2VEC, PT_FORMAT_PARQUET } pt_export_format;
 
 typedef struct {
     pt_options options;

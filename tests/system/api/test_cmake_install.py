@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import consumers
-from harness import BUILD, ROOT, run, sanitized
+from harness import BUILD, ROOT, query, run, sanitized
 
 pytestmark = pytest.mark.plain
 
@@ -54,6 +54,23 @@ def test_the_library_is_versioned_and_exports_just_the_header(prefix, library):
     symbols = tool("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).stdout.split()
     header = "".join(path.read_text() for path in (prefix / "include/pontis").iterdir())
     assert set(symbols) == set(re.findall(r"^PONTIS_API[^;(]*\b(pontis_\w+)\(", header, re.MULTILINE))
+
+
+def test_parquet_is_read_with_the_trees_own_arrow(prefix, tmp_path):
+    edges = consumers.write_parquet_edges(tmp_path / "edges.parquet")
+    run(prefix / "bin/graph_partition", "--edges", edges, "--output", tmp_path / "G")
+    assert query(tmp_path / "G", "neighbors", "a")[0]["neighbors"] == ["b"]
+    loaded = tool("ldd", prefix / "lib/pontis/libpontis_arrow.so").stdout
+    found = [Path(path) for path in re.findall(r"lib(?:arrow|parquet)\.so\S* => (.*) \(", loaded)]
+    assert [path.resolve().parent for path in found] == [prefix / "lib/pontis"] * 2
+    for name in ("LICENSE.txt", "NOTICE.txt"):
+        assert "Apache" in (prefix / "share/doc/pontis/arrow" / name).read_text()
+
+
+def test_no_library_is_looked_for_in_the_current_directory():
+    files = [*(BUILD / "bin").glob("graph_*"), BUILD / "lib/pontis/libpontis_arrow.so"]
+    paths = re.findall(r"R(?:UN)?PATH.*\[(.*)\]", tool("readelf", "--dynamic", *files).stdout)
+    assert paths and all(entry.startswith(("/", "$ORIGIN")) for path in paths for entry in path.split(":"))
 
 
 def test_the_demo_runs_through_a_link(prefix, tmp_path):

@@ -4,6 +4,8 @@ import random
 import shutil
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from communities import graph_of
@@ -93,9 +95,9 @@ def test_ties_fall_the_same_way_for_any_format_order_and_company(shop, tmp_path)
     assert set(alone[0]["nearest"]) < set(TWINS) and len(set(alone[0]["scores"])) == 1
     assert alone[0] in nearest(shop, "--for_each=item")
     (tmp_path / "ids").write_text("\n".join(reversed(TWINS)))
-    for text_format in ("tsv", "word2vec"):
-        out = tmp_path / text_format
-        export(shop / "G", shop / "M", out, "--format", text_format, "--id_file", tmp_path / "ids")
+    for file_format in ("tsv", "word2vec", "parquet"):
+        out = tmp_path / file_format
+        export(shop / "G", shop / "M", out, "--format", file_format, "--id_file", tmp_path / "ids")
         assert query(shop / "G", "nearest", "--export", out, "twin5")[0]["nearest"] == alone[0]["nearest"]
 
 
@@ -119,6 +121,39 @@ def test_parts_in_text_and_a_remote_graph_give_the_same(shop, tmp_path, start, s
     hidden = {(edge["src"], edge["dst"]) for edge in EDGES if edge["split"] == "train"}
     assert len(records) == len(USERS)
     assert_best(shop, records, USERS + ITEMS + TWINS, 10, True, hidden)
+
+
+@pytest.mark.parametrize(
+    "asked", [["--for_each=user", "--count=999", "--without_neighbors"], ["item7", "user 3", "item7"]]
+)
+def test_parquet_holds_the_records_that_would_be_printed(shop, tmp_path, asked):
+    out, printed = tmp_path / "near.parquet", nearest(shop, *asked)
+    assert nearest(shop, "--output", out, *asked) == [{"output": str(out), "rows": len(printed)}]
+    schema = pa.schema(
+        {"id": pa.string(), "nearest": pa.list_(pa.string()), "scores": pa.list_(pa.float32())}
+    )
+    assert pq.read_table(out).equals(pa.Table.from_pylist(printed, schema))
+
+
+def test_an_output_is_replaced_only_on_request_and_only_by_a_whole_one(shop, tmp_path):
+    export(shop / "G", shop / "M", tmp_path / "items", "--export_types=item", "--format=parquet")
+    out = tmp_path / "near.parquet"
+    call = ["graph_query", "--data_dir", shop / "G", "nearest", "--export", tmp_path / "items", "item1"]
+    out.write_text("earlier")
+    for options, status, words in [
+        (["--output", out], 2, "add --overwrite"),
+        (["--output", tmp_path / "near.csv"], 2, "end its name in .parquet"),
+        (["--overwrite"], 2, "needs --output"),
+        (["--output", out, "--overwrite", "nobody"], 1, 'no node "nobody"'),
+        (["--output", out, "--overwrite", "user 1"], 1, 'no row for the node "user 1"'),
+    ]:
+        assert words in run(*call, *options, status=status).stderr
+    assert out.read_text() == "earlier" and len(list(tmp_path.iterdir())) == 2
+    run(*call, "--output", out, "--overwrite")
+    assert pq.read_table(out)["id"].to_pylist() == ["item1"]
+    part = tmp_path / "items/embedding/part-0000.parquet"
+    part.write_bytes(part.read_bytes()[:-1])
+    assert "it is damaged" in run(*call, status=1).stderr
 
 
 def test_unknown_and_unexported_ids_are_told_apart(shop, tmp_path):

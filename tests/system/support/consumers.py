@@ -1,6 +1,9 @@
-"""A user's project around the program in docs/reference/c-api.md, built against an installed libpontis."""
+"""For trying an installed Pontis: a project around the program in docs/reference/c-api.md, and Parquet."""
 
 import re
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 import harness
 
@@ -24,3 +27,9 @@ def write_project(folder):
     (folder / "example.c").write_text(re.search(r"```c\n(#include.*?)```", page, re.DOTALL)[1])
     (folder / "CMakeLists.txt").write_text(PROJECT)
     return folder
+
+
+def write_parquet_edges(path):
+    """Three edges among three nodes, for trying an installed graph_partition."""
+    pq.write_table(pa.table({"src": ["a", "b", "c"], "dst": ["b", "c", "a"]}), path)
+    return path

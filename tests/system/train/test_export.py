@@ -7,6 +7,10 @@ import random
 import threading
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from bucket import Bucket
@@ -168,6 +172,8 @@ def test_several_labels_are_listed_under_their_names(tmp_path):
         assert labels == {name[2:] for name, chance in columns.items() if float(chance) > 0.5}
         right, named = right + len(labels & set(row["label"].split())), named + len(labels) + 2
     assert 2 * right / named == pytest.approx(result["test_micro_f1"]) and right > 0
+    export(graph, tmp_path / "M", tmp_path / "parquet", "--format=parquet")
+    assert_same_table(tmp_path / "parquet", tmp_path / "out", labels=pa.list_(pa.string()))
 
 
 def test_values_are_in_the_units_of_the_labels(tmp_path):
@@ -180,6 +186,8 @@ def test_values_are_in_the_units_of_the_labels(tmp_path):
         float(predictions[row["id"]]["value"]) - row["label"] for row in nodes if row["split"] == "test"
     ]
     assert np.sqrt(np.mean(np.square(errors))) == pytest.approx(result["test_rmse"], rel=1e-4)
+    export(graph, tmp_path / "M", tmp_path / "parquet", "--format=parquet")
+    assert_same_table(tmp_path / "parquet", tmp_path / "out")
 
 
 def test_a_link_model_exports_its_outputs_for_dot_products(graph, tmp_path):
@@ -208,6 +216,12 @@ def test_shallow_models_export_their_rows(graph, tmp_path):
     relations = [line.split("\t") for line in lines_of(tmp_path / "triples" / "relation.tsv")]
     assert sorted((name, len(values)) for name, *values in relations) == [("far", 8), ("near", 8)]
     assert by_id(tmp_path / "triples").shape == (300, 8)
+    export(graph, tmp_path / "distmult", tmp_path / "parquet", "--format=parquet")
+    expected = [{"type": name, "embedding": list(map(np.float32, values))} for name, *values in relations]
+    assert pq.read_table(tmp_path / "parquet/relation").to_pylist() == expected
+    asked = ["--relation=far", "n20"]
+    answers = [query(graph, "nearest", "--export", tmp_path / out, *asked) for out in ("triples", "parquet")]
+    assert answers[0] == answers[1]
 
 
 @pytest.mark.parametrize("text_format", ["tsv", "word2vec"])
@@ -215,6 +229,100 @@ def test_text_formats_hold_the_same_floats_and_ids(graph, model, whole, tmp_path
     export(graph, model, tmp_path, "--format", text_format)
     np.testing.assert_array_equal(by_id(tmp_path), by_id(whole))
     assert "id.txt" not in contents(tmp_path)
+
+
+def assert_same_table(parquet, text, **types):
+    """The predictions of two exports. Columns that are not named hold float32."""
+    table, expected = pq.read_table(parquet / "predictions"), read_predictions(text)
+    names = ["id", *next(iter(expected.values()))]
+    types["id"] = pa.string()
+    assert table.schema == pa.schema([(name, types.get(name, pa.float32())) for name in names])
+    assert table["id"].to_pylist() == list(expected)
+    parse = {"label": name_of, "labels": lambda cell: [name_of(name) for name in cell.split(",") if name]}
+    for name in names[1:]:
+        assert table[name].to_pylist() == [
+            parse.get(name, np.float32)(row[name]) for row in expected.values()
+        ]
+
+
+def parquet_rows(folder):
+    table = pq.read_table(folder, page_checksum_verification=True)
+    return table[0].to_pylist(), np.array(table["embedding"].to_pylist(), np.float32)
+
+
+def test_parquet_holds_the_same_floats_ids_and_predictions(graph, model, whole, tmp_path):
+    export(graph, model, tmp_path, "--format=parquet")
+    ids, rows = read_embeddings(whole)
+    schema = pa.schema([("id", pa.string()), ("embedding", pa.list_(pa.float32(), 8))])
+    assert pq.read_table(tmp_path / "embedding").schema == schema
+    np.testing.assert_equal(parquet_rows(tmp_path / "embedding"), (ids, rows))
+    assert_same_table(tmp_path, whole, label=pa.string())
+    frame = pd.read_parquet(tmp_path / "embedding")
+    np.testing.assert_equal((list(frame["id"]), np.stack(frame["embedding"])), (ids, rows))
+    np.testing.assert_array_equal(pl.read_parquet(tmp_path / "embedding")["embedding"].to_numpy(), rows)
+
+
+@pytest.mark.parametrize(("workers", "chosen"), [(2, IDS), (3, ["n20", "n21"])], ids=["all", "an empty part"])
+def test_the_parts_of_several_workers_are_one_parquet_table(
+    graph, model, worker, whole, tmp_path, workers, chosen
+):
+    out = tmp_path / "out"
+    export(graph, model, out, "--format=parquet")
+    (tmp_path / "ids").write_text("".join(json.dumps(name) + "\n" for name in chosen))
+    options = ["--format=parquet", "--overwrite", "--id_file", tmp_path / "ids"]
+    for process in [worker(i, workers, *options) for i in range(workers)]:
+        process.wait()
+    parts = [f"{table}/part-000{i}.parquet" for table in ("embedding", "predictions") for i in range(workers)]
+    assert set(contents(out)) == {"export.json", "embedding", "predictions", *parts}
+    ids, rows = parquet_rows(out / "embedding")
+    assert ids == chosen == pl.read_parquet(out / "predictions")["id"].to_list()
+    assert_close(rows, by_id(whole)[[IDS.index(name) for name in chosen]])
+    [found] = query(graph, "nearest", "--export", out, "--count=999", "n20")
+    assert set(found["nearest"]) == set(chosen) - {"n20"}
+
+
+def test_parquet_tables_come_and_go_whole(graph, model, whole, tmp_path):
+    out = tmp_path / "out"
+    huge = community_graph(tmp_path, [{**row, "x": "3e38 -3e38 3e38"} for row in NODES])
+    assert "is not finite" in export(huge, model, out, "--format=parquet", status=1).stderr
+    assert not contents(out)
+    export(graph, model, out, "--format=parquet")
+    before = contents(out)
+    export(huge, model, out, "--format=parquet", "--overwrite", status=1)
+    assert contents(out) == before
+    (out / "export.json").unlink()  # as after a kill, here of a larger job
+    (out / "embedding/part-0007.parquet").write_text("stale")
+    assert "already holds embedding/part-0000.parquet" in export(graph, model, out, status=2).stderr
+    export(graph, model, out, "--format=parquet", "--overwrite")
+    assert contents(out) == before
+    (out / "embedding/notes.txt").write_text("mine")
+    export(graph, model, out, "--overwrite")
+    assert set(contents(out)) == {*contents(whole), "embedding", "embedding/notes.txt"}
+
+
+def test_parquet_is_written_to_a_store_and_replaced_there(graph, model, whole, tmp_path):
+    with Bucket(tmp_path) as bucket:
+        how = {"env": bucket.environment}
+        call = [graph, model, "--mode=export", "--format=parquet", "--output=s3://b/out", "--overwrite"]
+        trainer(*call, "--export_types=odd", **how)
+        trainer(*call, **how)
+        files = ["embedding/part-0000.parquet", "export.json", "predictions/part-0000.parquet"]
+        assert sorted(key for key in bucket.objects if key[-1] != "/") == [f"/b/out/{name}" for name in files]
+        query(graph, "nearest", "--export=s3://b/out", "--output=s3://b/near.parquet", "n20", **how)
+        [found] = pq.read_table(pa.BufferReader(bucket.objects["/b/near.parquet"])).to_pylist()
+    assert found["nearest"] == query(graph, "nearest", "--export", whole, "n20")[0]["nearest"]
+
+
+@pytest.mark.plain
+def test_a_large_parquet_export_has_row_groups(tmp_path):
+    graph = graph_of(tmp_path, [{"id": i} for i in range(4500)], [{"src": 0, "dst": 1}])
+    trainer(graph, tmp_path / "M", "--model=deepwalk", "--dim=4096", "--max_steps=1")
+    export(graph, tmp_path / "M", tmp_path / "npy")
+    export(graph, tmp_path / "M", tmp_path / "out", "--format=parquet")
+    file = pq.ParquetFile(tmp_path / "out/embedding/part-0000.parquet")
+    assert [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)] == [4096, 404]
+    values = file.read()["embedding"].combine_chunks().flatten()
+    assert np.array_equal(values, np.load(tmp_path / "npy/embedding.npy").ravel())
 
 
 def test_only_ids_that_would_break_a_line_are_quoted(whole):
