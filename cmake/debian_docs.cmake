@@ -11,3 +11,12 @@ file(WRITE "${changelog}" "pontis (${CPACK_PACKAGE_VERSION}) unstable; urgency=m
 file(CHMOD "${changelog}" PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
 file(GLOB pages "${share}/man/man1/*.1")
 execute_process(COMMAND gzip -9n "${changelog}" ${pages} COMMAND_ERROR_IS_FATAL ANY)
+
+set(overrides "${share}/lintian/overrides/pontis")
+file(WRITE "${overrides}" "# Debian has no Apache Arrow. These are Apache's own builds, unchanged.
+pontis: embedded-library * [usr/lib/pontis/libarrow.so.*]
+pontis: unstripped-binary-or-object [usr/lib/pontis/libarrow.so.*]
+pontis: unstripped-binary-or-object [usr/lib/pontis/libparquet.so.*]
+")
+file(CHMOD "${overrides}" PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
+file(CHMOD "${share}/lintian" "${share}/lintian/overrides" PERMISSIONS ${CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS})
