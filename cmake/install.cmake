@@ -10,7 +10,13 @@ if(PONTIS_CUDA)
   # So that dlopen() finds the module beside libpontis, in the build folder and under any prefix.
   file(RELATIVE_PATH LIB_FROM_BIN ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   set_target_properties(graph_trainer graph_bench PROPERTIES INSTALL_RPATH "\$ORIGIN/${LIB_FROM_BIN};\$ORIGIN/../lib")
+  # Only in the build folder does it look for NVIDIA's libraries where they were found.
+  cmake_path(GET CUBLAS_LT PARENT_PATH cublas)
+  cmake_path(GET NCCL PARENT_PATH nccl)
+  set_target_properties(pontis_cuda PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "${cublas};${nccl}")
   install(TARGETS pontis_cuda DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  install(CODE "cmake_path(APPEND CMAKE_INSTALL_PREFIX \"${CMAKE_INSTALL_LIBDIR}\" libpontis_cuda.so OUTPUT_VARIABLE module)
+                file(RPATH_REMOVE FILE \"\$ENV{DESTDIR}\${module}\")")
 endif()
 install(TARGETS ${programs})
 pontis_install_arrow(${CMAKE_INSTALL_BINDIR} ${CMAKE_INSTALL_DOCDIR}/arrow)

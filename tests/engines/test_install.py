@@ -15,6 +15,7 @@ SLOW = 1800  # seconds, for downloads and builds
 ENTER = ["--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
 CLEAN = ["env", "-i", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", "DEBIAN_FRONTEND=noninteractive"]
 APT = "apt-get -qq --no-install-recommends"
+OWN_AUTHORITIES = Path("/usr/local/share/ca-certificates")
 
 
 def tool(name, *args, **how):
@@ -94,6 +95,8 @@ def test_the_dockerfile_builds_an_image_that_runs_the_demo(minimal_root, tmp_pat
 
     base = buildah("from", "scratch").stdout.strip()
     buildah("add", base, minimal_root, "/")
+    if OWN_AUTHORITIES.is_dir():  # PyPI may be behind a mirror that only they vouch for
+        buildah("add", base, OWN_AUTHORITIES, OWN_AUTHORITIES)
     buildah("commit", "--rm", base, "localhost/base")
     recipe = ["--file", harness.ROOT / "conf" / "Dockerfile", "--build-arg", "BASE=localhost/base"]
     recipe += ["--build-arg", f"SETUP={setup}"]
@@ -102,5 +105,9 @@ def test_the_dockerfile_builds_an_image_that_runs_the_demo(minimal_root, tmp_pat
     container = buildah("from", "--pull-never", "localhost/pontis").stdout.strip()
     assert buildah("run", container, "sh", "-c", "id -u; command -v gcc || true").stdout == "10001\n"
     assert accuracy(buildah("run", container, "pontis-demo", "--cluster")) > 0.85
+    buildah(
+        "add", "--chmod=644", container, consumers.write_parquet_edges(tmp_path / "edges.parquet"), "/tmp/"
+    )
+    buildah("run", container, "graph_partition", "--edges=/tmp/edges.parquet", "--output=imported")
     on_gpu = ["graph_trainer", "--data_dir=G", "--model_dir=M", "--device=cuda"]
     assert cause in buildah("run", container, *on_gpu, status=1).stderr

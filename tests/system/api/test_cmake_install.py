@@ -38,6 +38,7 @@ def test_everything_is_there_and_no_text_names_the_build(prefix):
     assert any((prefix / "share/pontis/spark").iterdir())
     places = ["-e", f"{ROOT}/", "-e", f"{BUILD}/", "-e", prefix.parent]
     tool("grep", "-rIlF", *places, prefix, status=1)
+    assert not re.search(r"PATH.*[\[:]/", tool("readelf", "--dynamic", *prefix.rglob("libpontis*.so")).stdout)
 
 
 def test_each_program_has_a_manual_page_with_an_entry_for_each_option(prefix):
@@ -68,7 +69,7 @@ def test_parquet_is_read_with_the_trees_own_arrow(prefix, tmp_path):
 
 
 def test_no_library_is_looked_for_in_the_current_directory():
-    files = [*(BUILD / "bin").glob("graph_*"), BUILD / "lib/pontis/libpontis_arrow.so"]
+    files = [*(BUILD / "bin").glob("graph_*"), *(BUILD / "lib").rglob("libpontis*.so")]
     paths = re.findall(r"R(?:UN)?PATH.*\[(.*)\]", tool("readelf", "--dynamic", *files).stdout)
     assert paths and all(entry.startswith(("/", "$ORIGIN")) for path in paths for entry in path.split(":"))
 
