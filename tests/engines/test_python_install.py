@@ -33,9 +33,8 @@ def test_a_built_wheel(python, tmp_path):
     files = ["py.typed", "include/pontis/pontis.h", "lib/libpontis.so", "bin/graph_partition"]
     files += [f"lib/pontis/lib{name}" for name in ("pontis_arrow.so", "arrow.so.N", "parquet.so.N")]
     assert others == {f"pontis/{name}" for name in files}
-    python("-m", "pip", "install", wheel)
+    python("-m", "pip", "install", wheel, "pyarrow==18.*")  # the oldest allowed, and not the wheel's own
     assert python("-c", python_example.PROGRAM).stdout == python_example.OUTPUT
-    assert "No module named 'pyarrow'" in python("-c", "import pyarrow", status=1).stderr
     (program,) = (tmp_path / "venv").glob("lib/*/site-packages/pontis/bin/graph_partition")
     edges = consumers.write_parquet_edges(tmp_path / "edges.parquet")
     harness.run(program, "--edges", edges, "--output", tmp_path / "from_parquet")

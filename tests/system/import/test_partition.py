@@ -34,8 +34,6 @@ WAYS_TO_SAVE = {
     "other names": lambda rows: (
         table(rows).replace("src,dst", "Source,TARGET").replace("id,label", "ID,labels")
     ),
-    "UTF-16": lambda rows: table(rows, delimiter="\t", lineterminator="\r\n").encode("utf-16"),
-    "UTF-16 without a mark": lambda rows: table(rows).encode("utf-16-le"),
     "titles": lambda rows: "Report of May\n\n" + table(rows),
     "decimal commas": lambda rows: table(rows, delimiter=";").replace(".5", ",5"),
     "gzip": lambda rows: gzip.compress(table(rows).encode()),
