@@ -80,7 +80,7 @@ int64_t rows_at_once(int64_t rows, int64_t bytes) {
 
 /* Notes in the heading what the type holds, and gives what to cast it to. */
 TypePtr classify(const arrow::DataType &type, pt_typed_heading &heading) {
-    const auto as = [&](pt_value_type value, TypePtr target) { return heading.type = value, target; };
+    const auto as = [&](pt_value_type value, const TypePtr &target) { return heading.type = value, target; };
     const auto counting = [&](arrow::TimeUnit::type unit) {
         return pt_value_type(PT_VALUE_SECONDS + int(unit));
     };
