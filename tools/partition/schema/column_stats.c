@@ -147,9 +147,8 @@ pontis_error *pt_table_stats_add_cell(pt_table_stats *stats, uint32_t type, size
         err = add_width(of_type, (pt_width){.width = shape.width, .count = 1, .first = origin});
     }
     if (err || !(shape.saw % PT_SAW_NUMBERS)) return err;
-    pt_example example = {.count = 1,
-                          .first = origin,
-                          .length = cell.type ? 0 : PT_MIN(cell.bytes.length, sizeof example.text)};
+    pt_example example = {.count = 1, .first = origin};
+    if (!cell.type) example.length = PT_MIN(cell.bytes.length, sizeof example.text);
     memcpy(example.text, cell.bytes.text, example.length);
     return add_example(stats, totals, shape.saw, &example);
 }

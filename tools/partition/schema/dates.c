@@ -80,9 +80,8 @@ bool pt_parse_date(pt_string_view cell, pt_date *out) {
     pt_scanner text = pt_scan(cell);
     *out = (pt_date){0};
     if (!scan_day(&text, out)) return false;
-    if (pt_skip(&text, 'T') || pt_skip(&text, 't') || pt_skip(&text, ' '))
-        return scan_clock(&text, out) && scan_zone(&text, out) && text.at == text.end;
-    return text.at == text.end;
+    const bool has_clock = pt_skip(&text, 'T') || pt_skip(&text, 't') || pt_skip(&text, ' ');
+    return (!has_clock || (scan_clock(&text, out) && scan_zone(&text, out))) && text.at == text.end;
 }
 
 bool pt_reformat_date(pt_string_view cell, const char *format, pt_short_text *out) {

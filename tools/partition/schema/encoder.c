@@ -188,13 +188,11 @@ pontis_error *pt_encode_typed(const pt_encoder *encoder, pt_typed_cell cell, pt_
     const size_t count = pt_item_count(cell);
     pontis_error *err =
         cell.bytes.length > scratch->capacity ? pt_buffer_reserve(scratch, cell.bytes.length, 1) : NULL;
-    *done = !err && count &&
-            (!column->label_kind || (column->label_kind == PT_LABEL_VALUE && !encoder->missing_class.length));
+    const bool is_value = column->label_kind == PT_LABEL_VALUE && !encoder->missing_class.length;
+    if (err || !count || (column->label_kind && !is_value)) return err;
     if (column->kind == PT_DENSE || column->kind == PT_FLOAT_LIST)
-        *done = *done && (!column->width || count == column->width) && pt_cell_as_floats(cell, scratch->data);
-    else if (column->kind == PT_INT64)
-        *done = *done && pt_cell_as_int64(cell, encoder->time_unit, scratch->data);
-    else
-        *done = *done && column->kind == PT_ID_LIST && pt_cell_as_ids(cell, scratch->data);
-    return *done ? pt_pack_values(packed, column->kind, scratch->data, count) : err;
+        *done = (!column->width || count == column->width) && pt_cell_as_floats(cell, scratch->data);
+    if (column->kind == PT_INT64) *done = pt_cell_as_int64(cell, encoder->time_unit, scratch->data);
+    if (column->kind == PT_ID_LIST) *done = pt_cell_as_ids(cell, scratch->data);
+    return *done ? pt_pack_values(packed, column->kind, scratch->data, count) : NULL;
 }

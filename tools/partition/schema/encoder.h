@@ -21,7 +21,7 @@ typedef struct {
 /* Appends the cell to `packed`, using `scratch` on the way. An empty one is missing. Threads: any. */
 pontis_error *pt_encode_cell(const pt_encoder *encoder, pt_string_view cell, pt_origin origin,
                              pt_buffer *scratch, pt_buffer *packed);
-/* Likewise, if the cell is typed and plainly fits. Otherwise *done is false, and its text must decide. */
+/* Likewise, if the cell is typed and plainly fits: then it sets *done. Otherwise its text must decide. */
 pontis_error *pt_encode_typed(const pt_encoder *encoder, pt_typed_cell cell, pt_buffer *scratch,
                               pt_buffer *packed, bool *done);
 

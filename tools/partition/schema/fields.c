@@ -392,6 +392,7 @@ static pontis_error *find_relation(pt_fields *fields) {
 }
 
 pontis_error *pt_fields_accept(pt_fields *fields, pt_column_options *options) {
+    const bool is_described = options->shared;
     pt_names names = {0};
     pontis_error *err = find_relation(fields);
     take_id_spaces(fields);
@@ -402,7 +403,7 @@ pontis_error *pt_fields_accept(pt_fields *fields, pt_column_options *options) {
         const pt_field *field = &fields->at[f];
         pt_override *override = override_of(fields, options, field);
         if (override && override->role == field->role) override->used = true;
-        for (size_t i = 0; options->shared && i < options->count; i++) /* even if the command line wins */
+        for (size_t i = 0; is_described && i < options->count; i++) /* even if the command line wins */
             options->overrides[i].used |= override && !strcasecmp(options->overrides[i].name, override->name);
         fields->has_unnamed |= field->must_be_empty;
         err = check_field(fields, f, &names);

@@ -46,7 +46,7 @@ typedef struct {
     char text[MAX_WORD];
 } reading;
 
-static reading read_word(pt_string_view word, char point) {
+PT_INLINE reading read_word(pt_string_view word, char point) {
     const char group = point == '.' ? ',' : '.';
     reading out; /* too large to be zeroed for each word */
     out.valid = out.marked = false;
@@ -160,7 +160,7 @@ static unsigned put_with_comma(normalizer *job, pt_string_view word) {
     return put_list(job, word) | thousands | (job->bracketed ? 0 : PT_SAW_LISTING_COMMA);
 }
 
-static bool skip_spaces(pt_scanner *text) {
+PT_INLINE bool skip_spaces(pt_scanner *text) {
     const char *start = text->at;
     while (text->at < text->end &&
            (pt_is_blank(*text->at) ? pt_skip(text, *text->at) : skip_fixed_space(text)))

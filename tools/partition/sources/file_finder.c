@@ -143,9 +143,8 @@ static pontis_error *add_word(search *job) {
     const bool pattern = pt_path_inspect(word, &err) == PT_PATH_ABSENT && pt_is_pattern(word);
     if (!err) err = pattern ? pt_pattern_list(word, add_match, job) : add_path(job, word);
     if (err || job->found.size) return err;
-    return pattern ? PT_ERROR(PT_ENOTFOUND, "no file matches %s", word)
-                   : PT_ERROR(PT_ENOTFOUND,
-                              "the folder %s has no files, or only names that start with _ or .", word);
+    if (pattern) return PT_ERROR(PT_ENOTFOUND, "no file matches %s", word);
+    return PT_ERROR(PT_ENOTFOUND, "the folder %s has no files, or only names that start with _ or .", word);
 }
 
 pontis_error *pt_find_files(pt_file_finder *finder, const char *word, const pt_input_file **found,

@@ -10,6 +10,7 @@
 #define LENGTH_AT 8
 #define MAX_HEADER 4096
 #define PIECE_BYTES 32768
+#define TILE_COLUMNS 16
 
 /* The text after `'key':` in the header's dictionary, or "". */
 static const char *member(const char *header, const char *key) {
@@ -149,12 +150,11 @@ PT_INLINE float float_of(const pt_npy *array, uint64_t bits) {
     return array->item_size == sizeof(float) ? item.halves[1] : (float)item.real;
 }
 
-/* Converts `count` items that follow one another in the file, and stores them `stride` apart. */
-static pontis_error *read_items(const pt_npy *array, uint64_t first, size_t count, bool floats, void *out,
-                                size_t stride) {
+/* Converts `count` items that follow one another in the file. */
+static pontis_error *read_items(const pt_npy *array, uint64_t first, size_t count, bool floats, void *out) {
     const size_t size = array->item_size;
     const bool as_wanted = array->kind == (floats ? 'f' : 'i') && size == (floats ? 4 : 8);
-    if (as_wanted && stride == 1 && !array->big_endian)
+    if (as_wanted && !array->big_endian)
         return pt_input_read(array->input, array->data_offset + first * size, out, count * size);
     char items[PIECE_BYTES + sizeof(uint64_t)];
     pontis_error *err = NULL;
@@ -162,9 +162,9 @@ static pontis_error *read_items(const pt_npy *array, uint64_t first, size_t coun
         const size_t now = PT_MIN(count - done, PIECE_BYTES / size);
         err = pt_input_read(array->input, array->data_offset + (first + done) * size, items, now * size);
         for (size_t i = 0; !err && floats && i < now; i++)
-            ((float *)out)[(done + i) * stride] = float_of(array, bits_at(array, items + i * size));
+            ((float *)out)[done + i] = float_of(array, bits_at(array, items + i * size));
         for (size_t i = 0; !err && !floats && i < now; i++)
-            ((int64_t *)out)[(done + i) * stride] = integer_of(array, bits_at(array, items + i * size));
+            ((int64_t *)out)[done + i] = integer_of(array, bits_at(array, items + i * size));
     }
     return err;
 }
@@ -176,14 +176,25 @@ size_t pt_npy_rows_at_once(const pt_npy *array) {
     return array->by_column ? PT_MAX(rows, PT_MIN(long_read, most_items / columns)) : rows;
 }
 
-pontis_error *pt_npy_read(const pt_npy *array, uint64_t first_row, size_t rows, bool floats, pt_buffer *out) {
-    const size_t size = floats ? sizeof(float) : sizeof(int64_t);
-    out->size = 0;
-    pontis_error *err = pt_buffer_resize(out, rows * array->columns, size);
-    if (!err && !array->by_column)
-        return read_items(array, first_row * array->columns, rows * array->columns, floats, out->data, 1);
-    for (size_t c = 0; !err && c < array->columns; c++)
-        err = read_items(array, c * array->rows + first_row, rows, floats, (char *)out->data + c * size,
-                         array->columns);
+pontis_error *pt_npy_read(const pt_npy *array, uint64_t first, size_t rows, bool floats, pt_buffer *out) {
+    const size_t size = floats ? sizeof(float) : sizeof(int64_t), columns = array->columns;
+    const size_t tile_columns = array->by_column ? PT_MIN(columns, TILE_COLUMNS) : 0;
+    pontis_error *err = pt_buffer_reserve(out, rows * (columns + tile_columns), size);
+    if (err) return err;
+    out->size = rows * columns * size;
+    if (!array->by_column) return read_items(array, first * columns, rows * columns, floats, out->data);
+    /* Turns a few columns into rows at a time, so that each cache line of `out` is written once. */
+    char *values = out->data, *tile = values + out->size;
+    for (size_t left = 0; !err && left < columns; left += tile_columns) {
+        const size_t width = PT_MIN(columns - left, tile_columns);
+        for (size_t c = 0; !err && c < width; c++)
+            err = read_items(array, (left + c) * array->rows + first, rows, floats, tile + c * rows * size);
+        for (size_t r = 0; !err && r < rows; r++) {
+            for (size_t c = 0; floats && c < width; c++)
+                ((float *)values)[r * columns + left + c] = ((float *)tile)[c * rows + r];
+            for (size_t c = 0; !floats && c < width; c++)
+                ((int64_t *)values)[r * columns + left + c] = ((int64_t *)tile)[c * rows + r];
+        }
+    }
     return err;
 }

@@ -25,4 +25,4 @@ void pt_npy_transpose(pt_npy *array);
 size_t pt_npy_rows_at_once(const pt_npy *array);
 /* Replaces the contents of `out` with whole rows of `floats`, or else of integers. Threads: reads may
  * overlap. */
-pontis_error *pt_npy_read(const pt_npy *array, uint64_t first_row, size_t rows, bool floats, pt_buffer *out);
+pontis_error *pt_npy_read(const pt_npy *array, uint64_t first, size_t rows, bool floats, pt_buffer *out);

@@ -35,7 +35,7 @@ PT_INLINE bool pt_same_text(pt_string_view a, pt_string_view b) {
 
 /* Without any of `marks` at its end. */
 PT_INLINE pt_string_view pt_trim_end(pt_string_view text, const char *marks) {
-    while (text.length && memchr(marks, text.text[text.length - 1], strlen(marks))) text.length--;
+    while (text.length && *strchrnul(marks, text.text[text.length - 1])) text.length--;
     return text;
 }
 
@@ -85,7 +85,7 @@ static inline bool pt_scan_hex_escape(pt_scanner *text, char letter, size_t digi
  * a bad one. \xe9 is one byte, as in Python 2, unless the string is `unicode`. */
 static inline size_t pt_unescape(pt_scanner *text, bool unicode, char *out) {
     static const char letters[] = "'\"\\/bfnrt", meanings[] = "'\"\\/\b\f\n\r\t";
-    const char *letter = memchr(letters, text->at[1], strlen(letters));
+    const char *letter = text->at[1] ? strchr(letters, text->at[1]) : NULL;
     long code = letter ? meanings[letter - letters] : -1, low = 0;
     text->at += letter ? 2 : 0;
     if (!letter && pt_scan_hex_escape(text, 'x', 2, &code) && !unicode) {
