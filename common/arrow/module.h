@@ -22,9 +22,8 @@ typedef struct pt_arrow_reader pt_arrow_reader;
 
 /* False is a failure. A reader is for one thread at a time. */
 typedef struct {
-    /* Close *out in any case. The headings last until then. */
-    bool (*open)(pt_arrow_input input, pt_arrow_reader **out, const pt_typed_heading **headings,
-                 size_t *count, pt_arrow_message *why);
+    /* Close *out in any case. The schema lasts until then. */
+    bool (*open)(pt_arrow_input input, pt_arrow_reader **out, pt_typed_schema *schema, pt_arrow_message *why);
     /* Replaces the batch with the next rows, about a megabyte of them, or none at the end. `wanted` has a
      * flag for each heading, and is the same in every call. */
     bool (*next)(pt_arrow_reader *reader, const bool *wanted, pt_typed_batch *batch, pt_arrow_message *why);

@@ -7,6 +7,8 @@
 #include <arrow/ipc/reader.h>
 #include <arrow/record_batch.h>
 #include <arrow/util/byte_size.h>
+#include <arrow/util/key_value_metadata.h>
+#include <arrow/util/string.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 
@@ -26,6 +28,7 @@ struct pt_arrow_reader {
     std::shared_ptr<arrow::RecordBatchReader> batches;
     std::shared_ptr<arrow::RecordBatch> current;
     int64_t taken = 0, rows_at_once = 0; /* of `current` */
+    int64_t rows = -1;
     std::vector<pt_typed_heading> headings;
     std::vector<TypePtr> targets;
     std::deque<std::string> texts;
@@ -35,6 +38,7 @@ namespace {
 
 constexpr int64_t batch_bytes = 1 << 20;
 constexpr int64_t fewest_rows = 256; /* where they fit in 16 times that, since each column of a batch costs */
+constexpr int64_t first_rows = 16;   /* Parquet does not say how large its values are once decoded */
 constexpr int64_t buffer_bytes = 32 << 20; /* for all columns of a Parquet file */
 
 struct Input final : arrow::io::RandomAccessFile {
@@ -124,12 +128,9 @@ Result<std::shared_ptr<arrow::Schema>> open_parquet(pt_arrow_reader &reader,
     arrays.set_pre_buffer(false);
     arrays.set_coerce_int96_timestamp_unit(
         arrow::TimeUnit::MICRO); /* in nanoseconds, the year 9999 would wrap */
-    for (int g = 0; g < metadata->num_row_groups(); g++) {
-        const auto group = metadata->RowGroup(g);
-        int64_t bytes = group->total_byte_size(); /* as encoded, which may be far less than as values */
-        for (int c = 0; c < group->num_columns(); c++) bytes += 8 * group->ColumnChunk(c)->num_values();
-        arrays.set_batch_size(std::min(arrays.batch_size(), rows_at_once(group->num_rows(), bytes)));
-    }
+    arrays.set_arrow_extensions_enabled(true);
+    arrays.set_batch_size(first_rows);
+    reader.rows = metadata->num_rows();
     parquet::arrow::FileReaderBuilder builder;
     ARROW_RETURN_NOT_OK(builder.Open(input, pages, metadata));
     ARROW_ASSIGN_OR_RAISE(reader.parquet, builder.properties(arrays)->Build());
@@ -146,6 +147,9 @@ Result<std::shared_ptr<arrow::Schema>> open_ipc(pt_arrow_reader &reader,
         ARROW_ASSIGN_OR_RAISE(reader.batches, arrow::ipc::RecordBatchStreamReader::Open(input, options));
     } else {
         ARROW_ASSIGN_OR_RAISE(auto file, arrow::ipc::RecordBatchFileReader::Open(input, options));
+        if (file->schema()->HasMetadata()) {
+            ARROW_ASSIGN_OR_RAISE(reader.rows, file->CountRows());
+        }
         const auto next = [file, i = 0]() mutable -> Result<std::shared_ptr<arrow::RecordBatch>> {
             return i < file->num_record_batches() ? file->ReadRecordBatch(i++) : nullptr;
         };
@@ -155,8 +159,12 @@ Result<std::shared_ptr<arrow::Schema>> open_ipc(pt_arrow_reader &reader,
     return reader.batches->schema();
 }
 
-bool open_reader(pt_arrow_input file, pt_arrow_reader **out, const pt_typed_heading **headings, size_t *count,
-                 pt_arrow_message *why) {
+const char *note(pt_arrow_reader &reader, const std::shared_ptr<const arrow::KeyValueMetadata> &notes,
+                 const char *key) {
+    return notes && notes->Contains(key) ? reader.texts.emplace_back(*notes->Get(key)).c_str() : nullptr;
+}
+
+bool open_reader(pt_arrow_input file, pt_arrow_reader **out, pt_typed_schema *found, pt_arrow_message *why) {
     return pt_guard(why, [&] {
         pt_arrow_reader &reader = *(*out = new pt_arrow_reader);
         const auto input = std::make_shared<Input>(file);
@@ -167,9 +175,13 @@ bool open_reader(pt_arrow_input file, pt_arrow_reader **out, const pt_typed_head
             heading.name = reader.texts.emplace_back(field->name()).c_str();
             heading.type_name = reader.texts.emplace_back(field->type()->ToString()).c_str();
             reader.targets.push_back(classify(*field->type(), heading));
+            /* Arrow does not know it, and what stores it may mean nothing, as the number of a period does. */
+            const char *extension = note(reader, field->metadata(), "ARROW:extension:name");
+            if (extension && field->type()->id() != Type::EXTENSION && !heading.is_string)
+                heading.type = PT_VALUE_UNREADABLE, heading.type_name = extension;
         }
-        *headings = reader.headings.data();
-        *count = reader.headings.size();
+        *found = {reader.headings.data(), reader.headings.size(), note(reader, schema->metadata(), "pandas"),
+                  reader.rows};
         return Status::OK();
     });
 }
@@ -195,6 +207,16 @@ Result<ArrayPtr> join_names(const arrow::LargeListArray &lists) {
     return joined.Finish();
 }
 
+Result<ArrayPtr> spell_uuids(const arrow::FixedSizeBinaryArray &uuids) {
+    arrow::LargeBinaryBuilder spelled;
+    for (const std::optional<std::string_view> uuid : uuids) {
+        std::string text = uuid ? arrow::internal::AsciiToLower(arrow::HexEncode(*uuid)) : "";
+        for (size_t dash = 8; uuid && dash < 24; dash += 5) text.insert(dash, 1, '-');
+        ARROW_RETURN_NOT_OK(spelled.Append(text));
+    }
+    return spelled.Finish();
+}
+
 /* A null among the numbers of a list becomes NaN. */
 Result<ArrayPtr> fill_nulls(const ArrayPtr &items) {
     ARROW_ASSIGN_OR_RAISE(ArrayPtr doubles, arrow::compute::Cast(*items, arrow::float64()));
@@ -213,6 +235,13 @@ TypePtr with_dictionaries(const arrow::DataType &type, const TypePtr &target) {
 }
 
 Status add_column(Batch &batch, ArrayPtr array, const TypePtr &target, pt_typed_column &column) {
+    if (array->type_id() == Type::EXTENSION) {
+        const auto &extended = keep<arrow::ExtensionArray>(batch, array);
+        array = extended.storage();
+        if (extended.extension_type()->extension_name() == "arrow.uuid") {
+            ARROW_ASSIGN_OR_RAISE(array, spell_uuids(keep<arrow::FixedSizeBinaryArray>(batch, array)));
+        }
+    }
     for (const TypePtr &type : {with_dictionaries(*array->type(), target), target})
         if (!array->type()->Equals(type)) {
             ARROW_ASSIGN_OR_RAISE(array, arrow::compute::Cast(*array, type));
@@ -258,9 +287,9 @@ Status advance(pt_arrow_reader &reader, const bool *wanted) {
         if (!reader.current) break;
         ARROW_RETURN_NOT_OK(reader.parquet ? reader.current->Validate() : reader.current->ValidateFull());
         reader.taken = 0;
-        reader.rows_at_once = reader.parquet ? reader.current->num_rows()
-                                             : rows_at_once(reader.current->num_rows(),
-                                                            arrow::util::TotalBufferSize(*reader.current));
+        const int64_t rows = reader.current->num_rows();
+        reader.rows_at_once = rows_at_once(rows, arrow::util::TotalBufferSize(*reader.current));
+        if (reader.parquet) reader.parquet->set_batch_size(std::min(reader.rows_at_once, 16 * (rows + 1)));
     }
     return Status::OK();
 }

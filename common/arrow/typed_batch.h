@@ -27,6 +27,13 @@ typedef struct {
 } pt_typed_heading;
 
 typedef struct {
+    const pt_typed_heading *headings;
+    size_t count;
+    const char *pandas; /* the JSON in which pandas describes its frame, or NULL */
+    int64_t rows;       /* with it; -1 in a stream */
+} pt_typed_schema;
+
+typedef struct {
     pt_value_type type;
     const uint8_t *valid; /* a bit for each row, from `first_bit` on; NULL if no row is null */
     size_t first_bit;

@@ -32,7 +32,11 @@ static void check_numbers(pt_string_view cell, pt_number_style style, char *scra
 }
 
 static void check_items(pt_string_view cell, bool spaces, bool colons, char *scratch) {
-    pt_class_list items = pt_class_list_of(cell, spaces, colons, scratch);
+    pt_class_list items = pt_class_list_of(cell,
+                                           spaces            ? PT_BY_SPACES
+                                           : cell.length % 2 ? PT_BY_BARS
+                                                             : PT_BY_PUNCTUATION,
+                                           colons, scratch);
     size_t count = 0;
     for (pt_string_view item; pt_class_list_next(&items, &item);) require(++count <= cell.length / 2 + 1);
 }

@@ -118,13 +118,12 @@ static pontis_error *read_parquet(reader *in, const char *name, pt_export_visito
                                   .read = copy_bytes,
                                   .context = (void *)in->embedding.next};
     const bool wanted[] = {true, true};
-    const pt_typed_heading *headings = NULL;
-    size_t columns = 0;
+    pt_typed_schema schema;
     pt_arrow_reader *file = NULL;
     pt_typed_batch batch = {0};
     pt_arrow_message why;
-    bool is_read = arrow->open(input, &file, &headings, &columns, &why);
-    if (is_read && columns != PT_COUNT(wanted)) fault = unlike_manifest();
+    bool is_read = arrow->open(input, &file, &schema, &why);
+    if (is_read && schema.count != PT_COUNT(wanted)) fault = unlike_manifest();
     while (is_read && !fault && !err && (is_read = arrow->next(file, wanted, &batch, &why)) && batch.rows) {
         fault = take_batch(in, &batch);
         if (!fault) err = visit(context, (const char *const *)in->starts.data, in->values.data, batch.rows);

@@ -148,3 +148,14 @@ def test_a_date_format(load, name, form, cells, expected):
 )
 def test_a_time_must_fit_the_date_format(load, cell, words):
     assert words in load.error("--date_format", "%Y%m%d", edges=f"src,dst,time\n1,2,{cell}\n")
+
+
+def test_a_lone_described_file_may_be_symmetric(load):
+    load.file("e.txt", "% sym unweighted\n1 2\n")
+    load.file("t.json", '{"tables": [{"edges": "e.txt"}]}')
+    assert load("--tables", "t.json").pairs() == [("1", "2"), ("2", "1")]
+
+
+def test_a_key_is_not_given_twice(load):
+    load.file("t.json", '{"tables": [{"edges": "a.csv", "edges": "b.csv"}]}')
+    assert '"edges" is there twice' in load.error("--tables", "t.json", status=2)

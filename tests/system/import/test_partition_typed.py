@@ -4,6 +4,7 @@ import datetime as dt
 import gzip
 import json
 import math
+import uuid
 from decimal import Decimal
 
 import numpy as np
@@ -83,6 +84,8 @@ def test_types_carry_over(load, values, kind, expected):
         (pa.array([[7, 30], [7]]), "--column f:categories", [("7", "30"), ("7",)]),
         (pa.array(["1.5", "2"]), "--column f:dense", [(1.5,), (2,)]),
         (pa.array(["A|B"]), "--column f:categories", [("A", "B")]),
+        (pa.array(["A, B|C", "A, B"]), "--column f:categories", [("A, B", "C"), ("A, B",)]),
+        (pa.array(["A, B", "C"]), "--column f:categories", [("A", "B"), ("C",)]),
         (pa.array([1_500_001], pa.timestamp("us")), "--time_unit ms", [1500]),
         (pa.array([2], pa.timestamp("s")), "--time_unit ns", [2 * 10**9]),
         (pa.array([2**62 + 1, 3]), "--skip_bad_rows", [2**62 + 1, 3]),
@@ -156,6 +159,7 @@ def test_reserved_columns_by_any_name_and_from_a_pipe(load, form):
         ({"src": [1, 2.0**53], "dst": [2, 3]}, "was saved as a float"),
         ({"src": pa.array([1, 2**24], pa.float32()), "dst": [2, 3]}, "was saved as a float"),
         ({"src": [1, 2, 3], "dst": [2, 3, -1]}, "seems to stand for a missing id"),
+        ({"src": [1], "dst": [[2]]}, "the column dst holds lists"),
         ({"a": [1], "b": [2]}, 'no column is named src and dst (it has "a", "b")'),
         ({"userId": [1], "movieId": [1]}, "may be two kinds of node"),
     ],
@@ -276,10 +280,61 @@ def test_a_column_of_the_file_wins_over_its_folder(load):
     assert {edge.values for edge in graph.edges} == {(("day", (5,)),)}
 
 
-def test_a_delta_table_is_not_taken_for_its_files(load):
+@pytest.mark.parametrize("path", ["t", "t/day=1", "t/*/*.parquet", "t/day=1/part-*"])
+def test_a_delta_table_is_not_taken_for_its_files(load, path):
     (load.folder / "t/_delta_log").mkdir(parents=True)
-    load.file("t/part-0.parquet", encoded(PAIRS))
-    assert "Delta Lake" in load.error("--edges", "t")
+    (load.folder / "t/day=1").mkdir()
+    load.file("t/day=1/part-0.parquet", encoded(PAIRS))
+    assert "Delta Lake" in load.error("--edges", path)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "words"),
+    [
+        ({}, {"time": [1, 2]}, "has the column time"),
+        ({"weight": [1, 2]}, {}, "has the column weight"),
+        ({"f": [1, 2]}, {"f": pa.array([None, None], pa.string())}, "--column f:KIND"),
+    ],
+)
+def test_parts_that_disagree_are_refused(load, first, second, words):
+    (load.folder / "t").mkdir()
+    load.file("t/0.parquet", encoded(PAIRS | first))
+    load.file("t/1.parquet", encoded(PAIRS | second))
+    assert words in load.error("--edges", "t")
+
+
+def test_what_pandas_keeps_beside_the_columns(load):
+    frame = pd.DataFrame({"f": pd.Categorical([7, 30])}, index=pd.RangeIndex(10, 0, -5))
+    expected = {"10": "7", "5": "30"}
+    assert load("--column", ":id", nodes=frame.to_parquet(), edges="5,5\n").values("f") == expected
+    assert load(nodes=frame.rename_axis("id").to_parquet(), edges="5,5\n").values("f") == expected
+
+
+def test_what_pandas_describes_and_a_graph_cannot_use_is_refused(load):
+    frame = pd.DataFrame({"f": [7, 30]})
+    assert "no column is named id" in load.error(
+        nodes=encoded(pa.table(frame.rename_axis("id")).slice(1)), edges="5,5\n"
+    )
+    months = frame.assign(id=[0, 1], month=pd.period_range("2024-01", periods=2, freq="M"))
+    assert "pandas.period" in load.error(nodes=months.to_parquet(), edges="0,0\n")
+
+
+@pytest.mark.parametrize("form", ["parquet", "arrow"])
+def test_uuids_are_spelled(load, form):
+    ids = [uuid.UUID(int=n * 0xABCDEF << 70) for n in (1, 2)]
+    ends = pa.array([each.bytes for each in ids], pa.uuid())
+    graph = load(edges=encoded({"src": ends[:1], "dst": ends[1:]}, form))
+    assert graph.pairs() == [tuple(map(str, ids))]
+
+
+def test_multihot_labels_of_one_type_are_not_read_as_classes(load):
+    nodes = {"id": [0, 1, 2], "type": ["a", "a", "b"], "label": [[0, 1, 1], [1, 0, 0], [5]]}
+    assert "vectors of 0 and 1" in load.error(nodes=encoded(nodes), edges="0,0\n")
+
+
+def test_a_mask_of_no_stated_kind_is_no_feature(load):
+    nodes = encoded({"id": [0], "test_mask": [True]})
+    assert "would tell a model" in load.error("--column", "test_mask:auto", nodes=nodes, edges="0,0\n")
 
 
 def test_parquet_on_s3(tmp_path):
@@ -317,6 +372,7 @@ def test_json_lines_are_typed_by_all_their_rows(load):
         ('{"src": 1, "dst": 2, "s": {"a": 1}}', "--column s:skip"),
         ('{"src": 1, "dst": 2, "src": 3}', 'line 2: the key "src" is there twice'),
         ('{"src": 1}', "line 2, edge"),
+        ('{"src": 1, "dst": 2, "weight": 3}', "the weight is empty"),
         ('{"src": 1, "dst"', "is it cut short?"),
     ],
 )

@@ -17,8 +17,8 @@ pontis_error *pt_make_undirected(pt_partition_settings *settings, const pt_input
     else if (settings->build.reverse)
         fault = "leave out --reverse";
     else if (!settings->build.undirected &&
-             (file->among_others || settings->edges.count > 1 || settings->triples.count ||
-              settings->euler.count || settings->ogb || settings->numpy || settings->tables))
+             (file->among_others || settings->edges.count + settings->described_edges > 1 ||
+              settings->triples.count || settings->euler.count || settings->ogb || settings->numpy))
         fault = "the other edges would be too: give --undirected if they are, or list this file's edges both "
                 "ways";
     settings->build.undirected = true;

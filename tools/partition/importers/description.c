@@ -79,7 +79,9 @@ static pontis_error *add_table(pt_table_set *set, yajl_val object) {
     pt_options own = {.table = settings->table_options, .values = settings, .texts = set->memory};
     for (size_t i = 0; !err && i < object->u.object.len; i++) {
         const char *key = object->u.object.keys[i];
-        if (strcmp(key, path_key) != 0 && strcmp(key, prefix_key) != 0)
+        if (pt_json_find(object, key) != object->u.object.values[i])
+            err = PT_ERROR(PT_EINVAL, "\"%s\" is there twice", key);
+        else if (strcmp(key, path_key) != 0 && strcmp(key, prefix_key) != 0)
             err = pt_error_prefix(set_option(&own, key, object->u.object.values[i]), "\"%s\"", key);
     }
     set->memory = own.texts;
@@ -97,6 +99,8 @@ pontis_error *pt_add_described_tables(pt_table_set *set) {
         err =
             PT_ERROR(PT_EINVAL,
                      "%s: write {\"tables\": [{\"edges\": \"FILE\"}]}, with an object for each table", path);
+    for (size_t i = 0; !err && i < tables->u.array.len; i++)
+        set->settings->described_edges += !pt_json_find(tables->u.array.values[i], "nodes");
     for (size_t i = 0; !err && i < tables->u.array.len; i++) err = add_table(set, tables->u.array.values[i]);
     yajl_tree_free(document);
     return err;

@@ -287,11 +287,12 @@ static pontis_error *open_table(const numpy_import *job, pt_entity entity, pt_ba
         {"src", "dst", arrays[EDGE_WEIGHT].input ? "weight" : NULL}};
     array_reader *self = calloc(1, sizeof *self);
     if (!(*out = (pt_batches *)self)) return pt_out_of_memory();
-    self->source = (pt_batches){
-        .headings = self->headings, .next = entity == PT_NODES ? next_nodes : next_edges, .release = release};
+    self->source = (pt_batches){.schema.headings = self->headings,
+                                .next = entity == PT_NODES ? next_nodes : next_edges,
+                                .release = release};
     self->job = job;
     for (size_t c = 0; c < MAX_COLUMNS; c++)
-        if (names[entity][c]) self->headings[self->source.count++].name = names[entity][c];
+        if (names[entity][c]) self->headings[self->source.schema.count++].name = names[entity][c];
     return NULL;
 }
 

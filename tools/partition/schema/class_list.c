@@ -1,14 +1,16 @@
 #include "tools/partition/schema/class_list.h"
 
 static bool is_punctuation(const pt_class_list *items, char c) {
-    return c == ',' || c == ';' || c == '|' || c == PT_HIVE_ITEMS || (c == ':' && items->colons);
+    return (c == ',' && items->commas) || c == ';' || c == '|' || c == PT_HIVE_ITEMS ||
+           (c == ':' && items->colons);
 }
 
-pt_class_list pt_class_list_of(pt_string_view cell, bool spaces, bool colons, char *scratch) {
+pt_class_list pt_class_list_of(pt_string_view cell, pt_separators separators, bool colons, char *scratch) {
     pt_class_list items = {
         .spaces = true, .colons = colons, .bracketed = pt_unwrap(&cell), .scratch = scratch};
     items.text = pt_scan(cell);
-    for (const char *at = cell.text; !spaces && items.spaces && at < items.text.end; at++)
+    items.commas = separators != PT_BY_BARS || items.bracketed;
+    for (const char *at = cell.text; separators && items.spaces && at < items.text.end; at++)
         items.spaces =
             pt_is_digit(*at) || pt_is_blank(*at) || is_punctuation(&items, *at) || *at == '-' || *at == '.';
     return items;
@@ -60,8 +62,9 @@ bool pt_class_list_next(pt_class_list *items, pt_string_view *item) {
     *item = (pt_string_view){text->at, 0};
     while (text->at < text->end && !item->length) {
         if (is_punctuation(items, *text->at))
-            items->saw |=
-                PT_SAW_PUNCTUATION | (*text->at++ == ',' && !items->bracketed ? PT_SAW_BARE_COMMAS : 0);
+            items->saw |= PT_SAW_PUNCTUATION | (*text->at++ != ',' ? PT_SAW_BARS
+                                                : items->bracketed ? 0
+                                                                   : PT_SAW_BARE_COMMAS);
         else if (pt_is_blank(*text->at))
             text->at++;
         else if (!scan_quoted(items, item))

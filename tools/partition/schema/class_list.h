@@ -3,16 +3,19 @@
 
 #include "tools/partition/schema/numbers.h"
 
+/* The weakest marks that separate. Where | or ; does, a comma is part of a name, unless in brackets. */
+typedef enum { PT_BY_SPACES, PT_BY_PUNCTUATION, PT_BY_BARS, PT_SEPARATORS } pt_separators;
+
 typedef struct {
     pt_scanner text;
-    bool spaces, colons; /* they separate */
+    bool spaces, commas, colons; /* they separate */
     bool bracketed;
     char *scratch;
-    unsigned saw; /* so far: PT_SAW_PUNCTUATION and PT_SAW_BARE_COMMAS */
+    unsigned saw; /* so far: PT_SAW_PUNCTUATION, PT_SAW_BARE_COMMAS and PT_SAW_BARS */
 } pt_class_list;
 
 /* Between numbers, spaces separate in any case. `scratch` is as long as the cell. */
-pt_class_list pt_class_list_of(pt_string_view cell, bool spaces, bool colons, char *scratch);
+pt_class_list pt_class_list_of(pt_string_view cell, pt_separators separators, bool colons, char *scratch);
 /* The item lasts until the next call. */
 bool pt_class_list_next(pt_class_list *items, pt_string_view *item);
 

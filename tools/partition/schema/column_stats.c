@@ -1,6 +1,5 @@
 #include "tools/partition/schema/column_stats.h"
 
-#include "tools/partition/schema/class_list.h"
 #include "tools/partition/schema/dates.h"
 
 pontis_error *pt_table_stats_add_type(pt_table_stats *stats, pt_string_view name, uint32_t *type) {
@@ -57,21 +56,21 @@ PT_INLINE pontis_error *add_width(pt_type_stats *of_type, pt_width width) {
     return pt_buffer_append(&of_type->widths, &width, sizeof width);
 }
 
-static pontis_error *add_name(pt_type_stats *of_type, bool is_phrase, pt_string_view name) {
-    pt_names *names = &of_type->names[is_phrase];
-    return is_phrase && names->count > PT_MAX_PHRASES ? NULL : pt_names_insert(names, name);
+static pontis_error *add_name(pt_type_stats *of_type, size_t reading, pt_string_view name) {
+    pt_names *names = &of_type->names[reading];
+    return reading && names->count > PT_MAX_PHRASES ? NULL : pt_names_insert(names, name);
 }
 
-/* Whether spaces separate is known only when the whole column has been seen, so this notes both readings. */
+/* What separates is known only when the whole column has been seen, so this notes each reading. */
 static pontis_error *add_items(pt_table_stats *stats, const pt_feature *feature, pt_string_view cell,
                                pt_type_stats *of_type, unsigned *saw) {
     pontis_error *err = pt_require_text(cell, feature->is_label ? "the label" : "the list");
-    for (int spaces = 0; !err && spaces < 2; spaces++) {
-        pt_class_list items = pt_class_list_of(cell, spaces, feature->colons, stats->scratch.data);
+    for (pt_separators by = 0; !err && by < (feature->is_label ? PT_BY_BARS : PT_SEPARATORS); by++) {
+        pt_class_list items = pt_class_list_of(cell, by, feature->colons, stats->scratch.data);
         size_t count = 0;
         for (pt_string_view item; !err && pt_class_list_next(&items, &item); count++)
-            err = add_name(of_type, !spaces, item);
-        *saw |= items.saw | (count < 2 ? 0 : spaces ? PT_SAW_WORDS : PT_SAW_ITEMS);
+            err = add_name(of_type, by, item);
+        *saw |= items.saw | (count < 2 ? 0 : by ? PT_SAW_ITEMS : PT_SAW_WORDS);
     }
     return err;
 }
@@ -92,7 +91,7 @@ static pontis_error *add_label(pt_table_stats *stats, const pt_feature *feature,
     if (pt_is_binary_vector(*shape)) return NULL;
     /* So that the only widths are those of one-hot vectors. */
     shape->saw = shape->saw & PT_SAW_NA ? PT_SAW_NA : (shape->saw & PT_SAW_TEXT) | PT_SAW_NAME;
-    return add_name(of_type, false, cell);
+    return add_name(of_type, 0, cell);
 }
 
 /* What a text resembles matters only while the column has no other text. */
@@ -114,7 +113,7 @@ static pontis_error *measure_text(pt_table_stats *stats, size_t feature, pt_stri
     if (!wanted->is_label && pt_holds_names(wanted)) {
         shape->saw = PT_SAW_NAME;
         if (wanted->kind == PT_CATEGORIES) return add_items(stats, wanted, cell, of_type, &shape->saw);
-        return wanted->kind == PT_CATEGORY ? add_name(of_type, false, cell) : NULL;
+        return wanted->kind == PT_CATEGORY ? add_name(of_type, 0, cell) : NULL;
     }
     const pt_number_style style = {.decimal = pt_decimal_at(stats->builder, origin),
                                    .use = pt_feature_use(wanted),

@@ -3,6 +3,7 @@
  * message depends on the threads. */
 #pragma once
 
+#include "tools/partition/schema/class_list.h"
 #include "tools/partition/schema/typed_cell.h"
 
 #define PT_INFER_KIND PT_COLUMN_KINDS
@@ -15,6 +16,7 @@ typedef struct {
     pt_label_kind label_kind; /* PT_NOT_A_LABEL: infer it */
     bool may_be_ragged;       /* numbers: dense if each type's vectors have one length, and else floats */
     bool has_integer_items;   /* by its type, so such a list is one of ids */
+    bool is_number;           /* by its type */
     bool colons;              /* colons separate numbers, as graph-learn writes them */
 } pt_feature;
 
@@ -48,9 +50,8 @@ typedef struct {
 /* What the cells of one type and feature held. */
 typedef struct {
     unsigned saw;
-    pt_buffer widths; /* pt_width */
-    pt_names
-        names[2]; /* classes; and the phrases of lists if spaces do not separate, to PT_MAX_PHRASES + 1 */
+    pt_buffer widths;              /* pt_width */
+    pt_names names[PT_SEPARATORS]; /* classes, by each reading of lists; the later to PT_MAX_PHRASES + 1 */
 } pt_type_stats;
 
 /* Set the first five members and leave the rest zero. */

@@ -4,7 +4,6 @@
 
 #include "sampler/index.h"
 #include "tools/partition/schema/cell.h"
-#include "tools/partition/schema/class_list.h"
 
 typedef struct {
     const pt_encoder *encoder;
@@ -105,7 +104,7 @@ static pontis_error *find_class(const cell_encoding *job, pt_string_view name, u
 }
 
 static pt_class_list items_of(const cell_encoding *job) {
-    return pt_class_list_of(job->cell, job->encoder->spaces_separate, job->style.colons, job->scratch);
+    return pt_class_list_of(job->cell, job->encoder->separators, job->style.colons, job->scratch);
 }
 
 /* A set of labels has each class once, in order. Categories stay as they were listed. */

@@ -2,6 +2,7 @@
  * cell that does not fit is refused, never cut or padded. */
 #pragma once
 
+#include "tools/partition/schema/class_list.h"
 #include "tools/partition/schema/typed_cell.h"
 
 typedef struct {
@@ -12,7 +13,7 @@ typedef struct {
     pt_time_unit time_unit;
     bool na_is_missing;
     bool kind_is_declared;        /* not inferred; a cell of one class is then taken whole */
-    bool spaces_separate;         /* classes */
+    pt_separators separators;     /* of classes */
     pt_string_view missing_class; /* the label that stands for none, if any */
     pt_origin first;              /* of the rows that have its width */
     pt_names classes;

@@ -348,7 +348,8 @@ static pontis_error *check_field(const pt_fields *fields, size_t f, pt_names *na
     if (!strcmp(name, PT_LABEL_COLUMN) || (fields->plan->entity == PT_NODES && !strcmp(name, PT_TIME_COLUMN)))
         return PT_ERROR(PT_EINVAL, "a feature cannot be named %s: rename the column, or skip it%s", name,
                         strcmp(name, PT_LABEL_COLUMN) ? "" : "; --label_kind says what labels are");
-    if (!field->is_typed && PT_NAME_IS(name, "trainmask", "valmask", "validmask", "testmask"))
+    if ((!field->is_typed || field->feature.kind == PT_INFER_KIND) &&
+        PT_NAME_IS(name, "trainmask", "valmask", "validmask", "testmask"))
         return PT_ERROR(PT_EDATA,
                         "as a feature, %s would tell a model the split: write the splits in one column, "
                         "split, as train, valid or test, or add --column %s:skip",
@@ -410,29 +411,6 @@ pontis_error *pt_fields_accept(pt_fields *fields, pt_column_options *options) {
     }
     pt_names_free(&names);
     return err;
-}
-
-/* It has no say in roles, nor in the kind of a column that the user has given one. */
-pontis_error *pt_fields_take_types(pt_fields *fields, const pt_typed_heading *headings, size_t count) {
-    for (size_t f = 0; f < count; f++) {
-        const pt_typed_heading *typed = &headings[f];
-        pt_field *field = &fields->at[f];
-        pt_feature *feature = &field->feature;
-        if (typed->is_list && typed->type_name)
-            field->list_type = pt_arena_strdup(&fields->memory, typed->type_name);
-        if (typed->type == PT_VALUE_UNREADABLE && field->role != PT_ROLE_SKIP)
-            return PT_ERROR(PT_EUNSUPPORTED,
-                            "the column %s has the type %s, which a graph cannot hold: leave it out with "
-                            "--column %s:skip, or make it numbers, texts, dates or flat lists",
-                            typed->name, typed->type_name, typed->name);
-        if (field->role != PT_ROLE_FEATURE || feature->kind != PT_INFER_KIND) continue;
-        if (typed->is_string) feature->kind = typed->is_list ? PT_CATEGORIES : PT_BYTES;
-        if (typed->type >= PT_VALUE_SECONDS) feature->kind = PT_INT64;
-        if (typed->is_dictionary) feature->kind = PT_CATEGORY;
-        feature->may_be_ragged |= typed->is_list && !typed->is_string;
-        feature->has_integer_items = typed->type == PT_VALUE_INT64 || typed->type == PT_VALUE_UINT64;
-    }
-    return NULL;
 }
 
 pontis_error *pt_fields_refuse_two_ids(const pt_fields *fields) {

@@ -68,8 +68,6 @@ pontis_error *pt_fields_append(pt_fields *fields, const pt_column_options *optio
 pontis_error *pt_fields_parse(pt_fields *fields, const pt_column_options *options, const char *list);
 /* Settles on the fields: gathers vectors, checks, and notes which options were of use. */
 pontis_error *pt_fields_accept(pt_fields *fields, pt_column_options *options);
-/* After that, for a typed source: takes the kinds of the first features from their types. */
-pontis_error *pt_fields_take_types(pt_fields *fields, const pt_typed_heading *headings, size_t count);
 /* For edges without ends: the refusal below, if two neighbouring headings seem to be theirs. */
 pontis_error *pt_fields_refuse_two_ids(const pt_fields *fields);
 /* If these headings of the ends may name two kinds of node, says how to give each its own ids. */

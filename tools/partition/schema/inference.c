@@ -2,8 +2,6 @@
 
 #include <utf8proc.h>
 
-#include "tools/partition/schema/class_list.h"
-
 #define SEVERAL_CLASSES 5
 #define MANY_CLASSES 20
 #define ANY_VALUE                                                                                            \
@@ -174,7 +172,7 @@ static pontis_error *measure_classes(const inference *job, class_range *range) {
     pontis_error *err = NULL;
     for (uint32_t t = 0; t < job->stats->types.count; t++) {
         const pt_names *found =
-            &pt_table_stats_of_type(job->stats, t, model->feature)->names[!model->spaces_separate];
+            &pt_table_stats_of_type(job->stats, t, model->feature)->names[model->separators];
         size_t words = 0, numbers = 0;
         pt_string_view word = {0}; /* the first by name, so that no message depends on the threads */
         for (uint32_t i = 0; !err && i < found->count; i++) {
@@ -385,8 +383,14 @@ static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
     job->model = model;
     const unsigned saw = job->totals->saw;
     width_summary widths = {0};
-    for (uint32_t t = 0; t < job->stats->types.count; t++)
-        add_widths(&widths, pt_table_stats_of_type(job->stats, t, f));
+    bool has_multihot_type = false;
+    for (uint32_t t = 0; t < job->stats->types.count; t++) {
+        const pt_type_stats *of_type = pt_table_stats_of_type(job->stats, t, f);
+        width_summary own = {0};
+        add_widths(&own, of_type);
+        add_widths(&widths, of_type);
+        has_multihot_type |= infer_label_kind(of_type->saw, &own) == PT_LABEL_MULTIHOT;
+    }
     const pt_partition_settings *settings = job->stats->settings;
     *model = (pt_encoder){.builder = job->stats->builder,
                           .feature = f,
@@ -398,6 +402,9 @@ static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
     if (feature->is_label) {
         column->label_kind = inferred ? infer_label_kind(saw, &widths) : feature->label_kind;
         column->kind = label_storage[column->label_kind];
+        if (inferred && has_multihot_type && column->label_kind != PT_LABEL_MULTIHOT)
+            return PT_ERROR(PT_EMISMATCH, "one type's labels are vectors of 0 and 1, and another's are not: "
+                                          "write all as lists of classes, with --label_kind set");
     } else {
         if (inferred) column->kind = feature->may_be_ragged ? PT_DENSE : infer_kind(saw);
         if (column->kind == PT_DENSE) column->kind = refine_numbers(job, saw, &widths);
@@ -411,7 +418,9 @@ static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
     if (feature->is_label)
         model->missing_class = is_exact ? pt_string_view_of("") : pt_missing_label(job->stats);
     model->kind_is_declared = !inferred;
-    model->spaces_separate = !(saw & PT_SAW_PUNCTUATION);
+    model->separators = !feature->is_label && saw & PT_SAW_BARS ? PT_BY_BARS
+                        : saw & PT_SAW_PUNCTUATION              ? PT_BY_PUNCTUATION
+                                                                : PT_BY_SPACES;
     if (!saw || (model->na_is_missing && !(saw & ANY_VALUE)))
         return pt_builder_note(job->stats->builder, "the %s column %s has no values, and is left out",
                                pt_entity_names[job->stats->entity], feature->name);
@@ -422,8 +431,8 @@ static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
 static pontis_error *list_classes(inference *job, const pt_type_stats *of_type, size_t widest,
                                   pt_encoder *encoder) {
     pt_column *column = &encoder->column;
-    const pt_names *found = &of_type->names[!encoder->spaces_separate];
-    if (!encoder->spaces_separate && found->count > PT_MAX_PHRASES)
+    const pt_names *found = &of_type->names[encoder->separators];
+    if (encoder->separators && found->count > PT_MAX_PHRASES)
         return PT_ERROR(PT_ELIMIT, "the lists of the column %s have more than %u classes", column->name,
                         PT_MAX_PHRASES);
     const bool one_hot = column->label_kind == PT_LABEL_CLASS && encoder->kind_is_declared;

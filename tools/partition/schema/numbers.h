@@ -33,6 +33,7 @@ enum {
     PT_SAW_FLOAT = 1 << 21,       /* a number that is not written as a whole one */
     PT_SAW_NEGATIVE = 1 << 22,
     PT_SAW_UNSIGNED = 1 << 23, /* a whole number beyond int64 */
+    PT_SAW_BARS = 1 << 24,     /* a list with | or ; */
 };
 
 /* What the column expects, which decides what some commas mean. */

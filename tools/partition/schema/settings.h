@@ -21,7 +21,8 @@ typedef struct {
     pt_text_list nodes, edges, triples, euler;
     const char *numpy, *ogb;
     const char *tables, *write_tables; /* descriptions */
-    const pt_option *table_options;    /* the rows that set these members; a description uses them too */
+    size_t described_edges;
+    const pt_option *table_options; /* the rows that set these members; a description uses them too */
 
     pt_text_list column, vector;
     pt_text_list columns, header, skip_rows, comments; /* each item is [TABLE=]VALUE */

@@ -23,7 +23,8 @@ static bool read_at(void *context, uint64_t offset, void *into, size_t bytes) {
 
 static pontis_error *failure_of(const arrow_file *self, const char *why) {
     return self->failure ? pt_error_copy(self->failure)
-                         : PT_ERROR(PT_EMISMATCH, "%s cannot be read, and may be truncated or damaged: %s",
+                         : PT_ERROR(PT_EMISMATCH,
+                                    "%s cannot be read, and may be truncated, damaged or beyond Arrow: %s",
                                     self->file->name, why);
 }
 
@@ -72,7 +73,6 @@ pontis_error *pt_open_arrow(const void *context, pt_batches **out) {
     if ((err = pt_arrow_load_reading(&self->arrow))) return err;
     self->source.release = self->arrow->release;
     pt_arrow_message why;
-    if (self->arrow->open(input, &self->reader, &self->source.headings, &self->source.count, &why))
-        return NULL;
-    return failure_of(self, why.text);
+    return self->arrow->open(input, &self->reader, &self->source.schema, &why) ? NULL
+                                                                               : failure_of(self, why.text);
 }

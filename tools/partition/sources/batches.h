@@ -7,8 +7,7 @@
 /* A kind of source is a struct from calloc() that starts with this. One thread at a time may call `next`. */
 typedef struct pt_batches pt_batches;
 struct pt_batches {
-    const pt_typed_heading *headings;
-    size_t count;
+    pt_typed_schema schema;
     /* Replaces the batch, with no rows at the end. `wanted` has a flag for each heading. */
     pontis_error *(*next)(pt_batches *source, const bool *wanted, pt_typed_batch *batch);
     void (*release)(pt_typed_batch *batch);

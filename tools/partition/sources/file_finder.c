@@ -71,10 +71,8 @@ static bool is_unfinished(const char *path, bool named_alone) {
 
 static pontis_error *add_file(search *job, const char *path) {
     if (is_unfinished(path, !strcmp(path, job->word)))
-        return PT_ERROR(
-            PT_EDATA,
-            "%s is named as a file that is still being written: wait for it, or if it is whole, rename it",
-            path);
+        return PT_ERROR(PT_EDATA, "%s is named as a file that is still being written: wait, or rename it",
+                        path);
     pt_input_file file = {.name =
                               path == standard_input ? path : pt_arena_strdup(&job->finder->memory, path)};
     if (!file.name) return pt_out_of_memory();
@@ -92,7 +90,7 @@ static bool is_bookkeeping(const char *name) {
 static pontis_error *add_path(search *job, const char *path);
 
 typedef struct {
-    search *job;
+    search *job; /* NULL only to check the folder */
     const char *path;
     bool started, succeeded; /* the job that writes it */
 } folder_listing;
@@ -106,7 +104,7 @@ static pontis_error *add_part(void *context, const char *name) {
                         "%s is a table of Delta Lake or Hudi, whose files also hold rows that were removed: "
                         "save it as plain Parquet",
                         folder->path);
-    if (is_bookkeeping(name)) return NULL;
+    if (!folder->job || is_bookkeeping(name)) return NULL;
     const pt_path path = pt_path_join(folder->path, name);
     pontis_error *err = NULL;
     if (strchr(name, '=')) return add_path(folder->job, path.text);
@@ -118,16 +116,30 @@ static pontis_error *add_part(void *context, const char *name) {
     return err ? err : add_file(folder->job, path.text);
 }
 
-static pontis_error *add_path(search *job, const char *path) {
-    pontis_error *err = NULL;
-    if (pt_path_inspect(path, &err) != PT_PATH_FOLDER) return err ? err : add_file(job, path);
+static pontis_error *add_folder(search *job, const char *path) {
     folder_listing folder = {.job = job, .path = path};
-    err = pt_folder_list(path, add_part, &folder);
+    pontis_error *err = pt_folder_list(path, add_part, &folder);
     if (err || !folder.started || folder.succeeded) return err;
     return PT_ERROR(PT_EDATA,
                     "%s has _temporary and no _SUCCESS, so the job that writes it has not finished: wait for "
                     "it, or if the parts are all there, remove _temporary",
                     path);
+}
+
+static pontis_error *add_path(search *job, const char *path) {
+    pontis_error *err = NULL;
+    return pt_path_inspect(path, &err) == PT_PATH_FOLDER ? add_folder(job, path)
+           : err                                         ? err
+                                                         : add_file(job, path);
+}
+
+/* A pattern, or a folder such as day=1, picks from a table further up, whose folder may not be listable. */
+static pontis_error *check_table_above(const char *word) {
+    const char *end = memrchr(word, '/', strcspn(word, "*?[{="));
+    if (!end || end == word || !strpbrk(word, "*?[{=")) return NULL;
+    pt_path above = pt_path_of(word);
+    above.text[PT_MIN((size_t)(end - word), sizeof above.text - 1)] = '\0';
+    return pt_error_ignore(add_folder(NULL, above.text), PT_EIO);
 }
 
 /* A bare star at the end stands for the folder's parts. */
@@ -142,7 +154,7 @@ static pontis_error *add_word(search *job) {
     pontis_error *err = NULL;
     const bool pattern = pt_path_inspect(word, &err) == PT_PATH_ABSENT && pt_is_pattern(word);
     if (!err) err = pattern ? pt_pattern_list(word, add_match, job) : add_path(job, word);
-    if (err || job->found.size) return err;
+    if (err || job->found.size) return err ? err : check_table_above(word);
     if (pattern) return PT_ERROR(PT_ENOTFOUND, "no file matches %s", word);
     return PT_ERROR(PT_ENOTFOUND, "the folder %s has no files, or only names that start with _ or .", word);
 }

@@ -78,6 +78,8 @@ static pontis_error *read_group(bucket_scan *scan, const pt_stored_row *rows, si
         }
     }
     if (err) return err;
+    for (size_t f = 0; f < table->typed_columns; f++) /* a key that a row lacks is a null */
+        if (!scan->cells[f].text) scan->cells[f].text = "", scan->origins[f] = rows[0].origin;
     pt_table_row row = {.cells = scan->cells,
                         .types = scan->types,
                         .origin = rows[0].origin,

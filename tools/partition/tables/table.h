@@ -7,7 +7,10 @@
 #include "tools/partition/sources/csv.h"
 #include "tools/partition/sources/file_finder.h"
 #include "tools/partition/tables/file_options.h"
+#include "tools/partition/tables/pandas_notes.h"
 #include "tools/partition/tables/row_store.h"
+
+#define PT_GLANCE_ROWS 1000
 
 /* Its rows are in `store`, or else in `batches`, or else in `file`. */
 typedef struct {
@@ -19,7 +22,8 @@ typedef struct {
     pt_row_store *store;
     pt_batches_opener *open_batches;
     const void *batches;
-    size_t typed_columns; /* a field after these is the row's number */
+    size_t typed_columns; /* a field after these is the index */
+    pt_range_index index;
 
     pt_fields fields;
     pt_folder_columns folders; /* its last fields */
@@ -94,7 +98,7 @@ static inline pt_origin pt_cell_origin(const pt_table_row *row, size_t field) {
 typedef struct {
     const char *task;    /* for the progress bar */
     bool is_preliminary; /* another pass will follow, so this one skips bad rows in silence */
-    bool is_glance;      /* at one batch or bucket alone, on one thread; not for text */
+    bool is_glance;      /* at PT_GLANCE_ROWS or more, or one bucket, on one thread; not for text */
     void *context;
     pontis_error *(*row)(void *context, size_t lane, pt_table_row *row);
     pontis_error *(*chunk_ended)(void *context, size_t lane); /* or NULL */

@@ -107,6 +107,19 @@ static pontis_error *add_folder_columns(pt_table_set *set, pt_table *table) {
                            table->file->name);
 }
 
+/* The edges of an older part would silently weigh 1, have no time, or be learned from. */
+static pontis_error *check_same_roles(const pt_table *first, const pt_table *part) {
+    for (pt_role role = PT_ROLE_TYPE; role <= PT_ROLE_TIME; role++)
+        if (part->plan.entity == PT_EDGES && (first->open_batches || part->open_batches) &&
+            pt_table_has(first, role) != pt_table_has(part, role))
+            return PT_ERROR(
+                PT_EDATA,
+                "only one of the parts %s and %s has the column %s: add it to the other, skip it, or "
+                "give them as two tables",
+                first->file->name, part->file->name, pt_role_names[role]);
+    return NULL;
+}
+
 /* Spark writes a part even for a partition without rows. */
 pontis_error *pt_table_set_add_files(pt_table_set *set, pt_table_plan plan, const pt_input_file *parts,
                                      size_t count) {
@@ -126,6 +139,8 @@ pontis_error *pt_table_set_add_files(pt_table_set *set, pt_table_plan plan, cons
         err = pt_table_list_add(tables, table);
     }
     for (size_t i = first; !err && i < tables->count; i++) err = add_folder_columns(set, tables->at[i]);
+    for (size_t i = first; !err && i < tables->count; i++)
+        err = check_same_roles(tables->at[first], tables->at[i]);
     if (err) return err;
     if (first == tables->count)
         return PT_ERROR(PT_EDATA, "%s%s empty", parts[0].name,
@@ -236,7 +251,9 @@ static pontis_error *merge_kinds(pt_feature *known, pt_feature found, const pt_t
     known->may_be_ragged |= found.may_be_ragged;
     known->has_integer_items |= found.has_integer_items;
     known->colons |= found.colons;
-    if ((found.kind == PT_INFER_KIND || found.kind == known->kind) &&
+    known->is_number |= found.is_number;
+    if (!(known->is_number && known->kind == PT_BYTES) &&
+        (found.kind == PT_INFER_KIND || found.kind == known->kind) &&
         (!found.label_kind || found.label_kind == known->label_kind))
         return NULL;
     return PT_ERROR(PT_EDATA,

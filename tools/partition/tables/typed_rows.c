@@ -29,18 +29,19 @@ static pontis_error *read_batch(const pt_batches *source, pt_pass_lane *local, c
     pt_string_view *cells = pt_arena_alloc(&local->texts, table->fields.count, sizeof *cells);
     pt_value_type *types = pt_arena_alloc(&local->texts, table->fields.count, sizeof *types);
     if (!cells || !types) return pt_out_of_memory();
-    const bool is_numbered = pt_table_width(table) > source->count;
+    const bool is_numbered = pt_table_width(table) > source->schema.count;
     pontis_error *err = NULL;
     for (uint64_t number = first; !err && number < first + batch->rows; number++) {
-        for (size_t c = 0; c < source->count; c++) {
+        for (size_t c = 0; c < source->schema.count; c++) {
             const pt_typed_cell cell =
-                cell_at(&batch->columns[c], source->headings[c].is_list, number - first);
+                cell_at(&batch->columns[c], source->schema.headings[c].is_list, number - first);
             cells[c] = cell.bytes;
             types[c] = cell.type;
         }
+        const uint64_t index = (uint64_t)table->index.start + number * (uint64_t)table->index.step;
         if (is_numbered) {
-            cells[source->count] = (pt_string_view){(const char *)&number, sizeof number};
-            types[source->count] = PT_VALUE_UINT64;
+            cells[source->schema.count] = (pt_string_view){(const char *)&index, sizeof index};
+            types[source->schema.count] = PT_VALUE_INT64;
         }
         pt_table_row row = {
             .cells = cells, .types = types, .origin = table->origin + number, .field = PT_NO_FIELD};
@@ -61,8 +62,8 @@ static void read_batches(void *context, size_t lane, size_t thread) {
         const uint64_t first = typed->rows;
         pontis_error *err = pt_check_stop();
         if (!err) err = typed->source->next(typed->source, typed->wanted, &batch);
-        typed->ended = err || !batch.rows || job->pass.is_glance;
         typed->rows += batch.rows;
+        typed->ended = err || !batch.rows || (job->pass.is_glance && typed->rows >= PT_GLANCE_ROWS);
         pthread_mutex_unlock(&job->lock);
         if (!err) err = read_batch(typed->source, &local, &batch, first);
         pthread_mutex_lock(&job->lock);
@@ -78,12 +79,12 @@ pontis_error *pt_read_typed_rows(pt_pass_state *job) {
     typed_pass typed = {.job = job, .wanted = calloc(table->fields.count, sizeof(bool))};
     pontis_error *err =
         typed.wanted ? table->open_batches(table->batches, &typed.source) : pt_out_of_memory();
-    if (!err && typed.source && typed.source->count == table->typed_columns) {
+    if (!err && typed.source && typed.source->schema.count == table->typed_columns) {
         for (size_t f = 0; f < table->fields.count; f++)
             typed.wanted[f] = table->fields.at[f].role != PT_ROLE_SKIP;
         pt_progress_start(&job->progress, job->pass.task, "rows", 0);
-        pt_parallel_for(pt_builder_pool(table->builder), pt_pool_threads(pt_builder_pool(table->builder)),
-                        read_batches, &typed);
+        pt_pool *pool = pt_builder_pool(table->builder);
+        pt_parallel_for(pool, job->pass.is_glance ? 1 : pt_pool_threads(pool), read_batches, &typed);
         pt_progress_finish(&job->progress);
     } else if (!err) {
         err = PT_ERROR(PT_EMISMATCH, "%s has changed since it was first read", table->file->name);
