@@ -7,7 +7,7 @@ from torch_geometric.nn import GraphSAGE
 from torch_geometric.transforms import RandomLinkSplit, ToSparseTensor, ToUndirected
 
 import pontis
-from pontis.torch import NodeLoader
+from pontis.torch import NeighborLoader, NodeLoader
 
 NODES, EDGES = 30, 80
 
@@ -31,7 +31,7 @@ def data():
     torch.manual_seed(0)
     return Data(
         x=torch.randn(NODES, 4, requires_grad=True),
-        y=torch.arange(NODES)[:, None] % 3,
+        y=torch.arange(NODES) % 3,
         train_mask=torch.arange(NODES) < 10,
         val_mask=torch.arange(NODES) >= 25,
         pos=torch.randn(NODES, 2).bfloat16(),
@@ -58,7 +58,7 @@ def test_a_data_comes_back_as_it_was(built, data):
     batch = whole(graph, features="x", edge_features="edge_attr", with_weights=True, with_times=True)
     ids = batch.n_id
     assert sorted(ids.tolist()) == list(range(NODES))
-    assert torch.equal(batch.x, data.x[ids]) and torch.equal(batch.y, data.y[ids, 0])
+    assert torch.equal(batch.x, data.x[ids]) and torch.equal(batch.y, data.y[ids])
     assert rows(*ids[batch.edge_index], batch.edge_attr, batch.edge_weight, batch.edge_time) == rows(
         *data.edge_index, data.edge_attr, data.edge_weight, data.time
     )
@@ -136,6 +136,59 @@ def test_as_many_edges_as_nodes_are_told_apart_by_name(built):
     assert graph.features("x", [0, 1, 2]).tolist() == torch.eye(3).tolist()
 
 
+@pytest.mark.parametrize("name", ["weight", "time"])
+def test_as_many_edges_as_nodes_leave_a_bare_name_open(built, name):
+    with pytest.raises(pontis.InvalidError, match=f"node_{name} or edge_{name}"):
+        built(Data(edge_index=torch.tensor([[0, 1], [1, 0]]), num_nodes=2, **{name: torch.tensor([1, 2])}))
+
+
+@pytest.mark.parametrize(
+    ("attributes", "options"),
+    [
+        ({"y": torch.tensor([0, 1, torch.nan] * 10)}, {}),
+        ({"y": torch.tensor([0.0, 1, 2] * 10)}, {}),
+        ({"y": torch.tensor([-100, 0, 2] * 10)}, {"missing_label": ""}),
+        ({"node_type": torch.tensor([1, 3] * 15), "time": torch.arange(NODES)}, {}),
+        ({"node_type": torch.full([NODES], 4)}, {}),
+        ({"feat": torch.eye(NODES), "target": torch.arange(NODES) % 2, "node_id": torch.arange(NODES)}, {}),
+        ({"x": torch.ones(NODES, 1), "target": torch.arange(NODES) / 2}, {}),
+    ],
+)
+def test_pygs_loader_gives_the_nodes_attributes_as_they_were(built, data, attributes, options):
+    graph = built(Data(edge_index=data.edge_index, num_nodes=NODES, **attributes), **options)
+    (batch,) = NeighborLoader(graph, [-1], batch_size=NODES)
+    torch.testing.assert_close({name: batch[name] for name in attributes}, attributes, equal_nan=True)
+    assert ("x" in batch) == ("x" in attributes)
+
+
+def test_pygs_loader_gives_the_edges_types_and_times(built, data):
+    data.edge_type = torch.arange(EDGES) % 2 * 2
+    (batch,) = NeighborLoader(built(data), [-1], batch_size=NODES)
+    assert rows(*batch.edge_index, batch.edge_type, batch.time) == rows(
+        *data.edge_index, data.edge_type, data.time
+    )
+
+
+def test_integers_that_the_split_follows_may_be_the_time(built, data):
+    data.year, data.test_mask = torch.arange(NODES) + 1990, torch.zeros(NODES).bool()
+    with pytest.raises(pontis.BuildError, match=r'kinds={"year": "time"}'):
+        built(data)
+
+
+def test_the_types_labels_need_one_dtype(built, shop):
+    shop["user"].y, shop["item"].y = torch.arange(9) % 3, torch.arange(7.0) % 2
+    with pytest.raises(pontis.InvalidError, match="one dtype"):
+        built(shop)
+
+
+def test_a_relation_without_edges_may_have_a_count(built, shop):
+    shop["tag", "bans", "user"].edge_index = torch.empty(2, 0).long()
+    loader = NeighborLoader(built(shop), {key: [2] for key in shop.edge_types}, "item", batch_size=7)
+    (batch,) = loader
+    assert set(batch.edge_types) == set(loader.metadata()[1]) == set(shop.edge_types)
+    assert batch["bans"].edge_index.shape == (2, 0)
+
+
 def test_what_has_no_place_is_refused_until_it_is_skipped(built, data):
     train, _, _ = RandomLinkSplit(add_negative_train_samples=False)(data)
     with pytest.raises(pontis.InvalidError, match=r'{"edge_label": "skip", "edge_label_index": "skip"}'):
@@ -149,6 +202,9 @@ def test_what_has_no_place_is_refused_until_it_is_skipped(built, data):
     [
         ({"train_mask": torch.ones(NODES, 10).bool()}, r"mask\[:, 0\]"),
         ({"image": torch.ones(NODES, 2, 2)}, r'data: the column "image".*\(30, 2, 2\)'),
+        ({"y": torch.ones(NODES, 1)}, r"y\.view\(-1\)"),
+        ({"y": torch.tensor([-100, 0, 2] * 10)}, "missing_label=-100"),
+        ({"x": torch.full([NODES, 2], 2**24 + 1)}, 'kinds={"x": "dense"}'),
         ({"label": torch.ones(NODES)}, 'a second column "label"'),
         ({"edge_weight": -torch.ones(EDGES)}, 'kinds={"weight": "dense"}'),
     ],

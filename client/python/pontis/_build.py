@@ -42,10 +42,11 @@ def build(
     """
     arguments = [f"--column={name}:{kind}" for name, kind in (kinds or {}).items()] + [*_arguments(options)]
     declared = [word.removeprefix("--column=") for word in arguments if word.startswith("--column=")]
+    declared.sort(key=lambda text: text.endswith(":id"))  # a name may be an end too, and its last kind stays
     kinds = {name.lower(): kind for name, _, kind in (text.rpartition(":") for text in declared)}
     sources = find_sources(nodes, edges)
     if data is not None:
-        sources += pyg_sources(data, not (options.get("undirected") or options.get("reverse")), kinds)
+        sources += pyg_sources(data, kinds, options)
         left_out = {name for store in data.stores for name in store if kinds.get(name.lower()) == "skip"}
         arguments = [word for word in arguments if word not in {f"--column={n}:skip" for n in left_out}]
     with tempfile.TemporaryDirectory(prefix="pontis-", dir=options.get("temp_dir") or None) as folder:
@@ -69,7 +70,7 @@ def _write(source: Source, path: Path, kinds: Mapping[str, str]) -> bool:
     from ._tables import write_table  # which imports pyarrow
 
     try:
-        return write_table(source.table, path, source.of == "nodes", kinds)
+        return write_table(source.table, path, source.of == "nodes", kinds, "".join(source.types))
     except InvalidError as error:
         raise InvalidError(f"{source.name}: {error}") from error.__cause__
 
@@ -104,9 +105,11 @@ def _in_python(log: str) -> str:
         if not values.get(name):
             return f"{name}=True{rest}" if name in values else advice[0]
         if re.fullmatch(r"[a-z]*", value) and value not in re.split(r"[]|]", values[name]):
-            return name + rest  # the sentence goes on
+            is_advice = advice.string.endswith((" with ", " give ", " add "), 0, advice.start())
+            return name + "=..." * is_advice + rest  # the sentence goes on
         return f"{name}={value}" if re.fullmatch(r"""-?\d+|["'].*""", value) else f'{name}="{value}"'
 
+    log = log.replace("--column:", "kinds:")
     log = re.sub(rf"(?P<options>{COLUMN_OPTION}( {COLUMN_OPTION})*)(?P<rest>((?!--).)*)", columns, log)
     log = re.sub(r"(?:--(nodes|edges) |(?<=as in )(?=\w+:\w*:))([^\s=]+)=\S*[^\s,;.]", table, log)
     return re.sub(r"""(?<![\w"'/-])--(\w+)( ("[^"]*"|'[^']*'|(?!--)\S*[^\s,;.:]))?""", option, log)
@@ -124,6 +127,8 @@ def _partition(arguments: list[str], names: Mapping[str, str]) -> dict[str, Any]
             run.terminate()  # on which it leaves the folder as it was
             raise
     log = raw_log.decode(errors="backslashreplace").strip()
+    if any(path in log for path in names):
+        log = log.replace("name the file's encoding with --encoding", "decode the bytes first")
     log = _in_python(log) if "--" in log else log
     for path, name in names.items():
         log = log.replace(path, name)

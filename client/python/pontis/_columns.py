@@ -5,6 +5,7 @@ They are made from buffers, because pyarrow.array() imports pandas, which takes 
 
 import contextlib
 import datetime
+import math
 import re
 from decimal import Decimal
 from typing import Any
@@ -159,7 +160,17 @@ def _from_objects(values: list[Any]) -> Any:
         return _lists(rows, _from_objects([item for row in rows for item in row]), missing)
     elif any(issubclass(each, LISTS) for each in types):
         raise TypeError("it has both lists and single values: put each of those in a list")
+    elif any(issubclass(each, float | np.floating | Decimal) for each in types):
+        return texts([*map(_without_fraction, filled(b""))], missing)
     return texts(filled(b""), missing)
+
+
+def _without_fraction(value: Any) -> Any:
+    """Among texts, 2.0 must not become another text than 2."""
+    if isinstance(value, float | np.floating) and np.spacing(np.abs(value)) > 1:
+        raise TypeError(f"it has texts beside the float {value}, which may be rounded: give it one type")
+    is_number = isinstance(value, float | np.floating | Decimal) and math.isfinite(value)
+    return int(value) if is_number and value == int(value) else value
 
 
 def texts(values: list[Any], missing: Any = None) -> Any:

@@ -21,6 +21,8 @@ RENAMED = {
     "node_time": "time",
     "edge_time": "time",
 }
+TIME = re.compile("time|timestamp|datetime|date")
+RESERVED = re.compile(rf"{TIME.pattern}|x|id|labels?|split|.*mask|(node_?)?(type|weight)|relation|predicate")
 
 
 def _has_rows(store: Any, name: str, count: int) -> bool:
@@ -52,6 +54,15 @@ def _share_out(store: Any, what: str, kinds: Mapping[str, str], *tables: Source)
         heading = name if name.lower() in kinds else RENAMED.get(name, name)
         if not fits:
             strays.append(name)
+        elif len(fits) > 1 and (role := "time" if TIME.fullmatch(name) else name) in (
+            "time",
+            "weight",
+            "type",
+        ):
+            raise InvalidError(
+                f"{what} has as many edges as nodes, so {name} may be of either: "
+                f"name it node_{role} or edge_{role}"
+            )
         elif heading in fits[0].table:
             raise InvalidError(f'{what}.{name} would be a second column "{heading}": rename or delete it')
         else:
@@ -98,11 +109,63 @@ def _check_widths(edges: list[Source]) -> None:
                 )
 
 
-def pyg_sources(data: Any, turned: bool, kinds: Mapping[str, str]) -> Iterator[Source]:
+def _label_heading(labels: list[Any], options: Mapping[str, Any]) -> str:
+    """A graph keeps neither the shape of its labels nor their dtype, but their kind tells the loaders."""
+    for y in labels:
+        if y.shape[1:] == (1,):
+            raise InvalidError(f"y has the shape {y.shape}, and would come back flat: give it as y.view(-1)")
+        is_open = y.ndim == 1 and y.dtype.kind == "i" and options.get("missing_label") is None
+        if is_open and (low := y.min(initial=0)) < -1:
+            raise InvalidError(
+                f'y has {low}: add missing_label={low} if that means "no label", which a batch gives as -1, '
+                'or missing_label="" to keep it as a class'
+            )
+    are_floats = {y.ndim == 1 and y.dtype.kind == "f" for y in labels}
+    if options.get("label_kind") or are_floats == {False}:
+        return "label"
+    if False in are_floats:
+        raise InvalidError("y is flat floats in only some node types: give all one dtype, or add label_kind")
+    is_binary = all(np.isin(y[~np.isnan(y)], (0, 1)).all() for y in labels)
+    return "label:multihot" if is_binary else "label:value"
+
+
+def _keep_dtypes(nodes: list[Source], kinds: Mapping[str, str], options: Mapping[str, Any]) -> None:
+    """Gives headings a kind where the one that the values suggest would change a tensor's dtype."""
+    from ._columns import as_column  # which imports pyarrow
+
+    for name in dict.fromkeys(name for source in nodes for name in source.table if name.lower() not in kinds):
+        tables = [source.table for source in nodes if name in source.table]
+        try:
+            arrays, heading = [as_column(table[name]) for table in tables], name
+        except (TypeError, ValueError):  # which writing the table reports, with its name
+            continue
+        if not all(isinstance(array, np.ndarray) for array in arrays):
+            continue
+        integers = [array for array in arrays if array.dtype.kind in "iu"]
+        if name == "label":
+            heading = _label_heading(arrays, options)
+        elif any(a.ndim > 1 and max(int(a.max(initial=0)), -int(a.min(initial=0))) > 2**24 for a in integers):
+            raise InvalidError(
+                f"{name} has integers beyond 2^24, and a batch has vectors as float32: "
+                f'add kinds={{"{name}": "dense"}} to round them, or make each column an attribute'
+            )
+        elif [a.ndim for a in integers] == [1] * len(arrays) and not RESERVED.fullmatch(name.lower()):
+            heading = f"{name}:int64"
+        for table in tables:
+            table[heading] = table.pop(name)
+
+
+def pyg_sources(data: Any, kinds: Mapping[str, str], options: Mapping[str, Any]) -> list[Source]:
     if not hasattr(data, "edge_stores"):
         raise InvalidError(
             f"data must be PyG's Data or HeteroData, not a {type(data).__name__}: give tables as edges=..."
         )
+    sources = list(_tables(data, not (options.get("undirected") or options.get("reverse")), kinds))
+    _keep_dtypes([source for source in sources if source.of == "nodes"], kinds, options)
+    return sources
+
+
+def _tables(data: Any, turned: bool, kinds: Mapping[str, str]) -> Iterator[Source]:
     whole = data.stores[0]
     if not hasattr(type(data), "edge_items"):
         edges = [_edges(whole, (), "data", turned)]

@@ -44,7 +44,8 @@ def _is_table(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return bool(value) and not isinstance(value[0], str | Mapping) and _is_table(value[0])
     is_column = hasattr(type(value), "dtype") or hasattr(type(value), "type")
-    is_frame = hasattr(type(value), "columns") or (hasattr(value, "__arrow_c_stream__") and not is_column)
+    is_stream = hasattr(value, "__arrow_c_stream__") and not is_column
+    is_frame = is_stream or hasattr(type(value), "columns") or hasattr(type(value), "scanner")
     return is_frame or is_path(value) or (isinstance(value, Mapping) and not _is_matrix(value))
 
 

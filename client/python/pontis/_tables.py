@@ -4,6 +4,7 @@ It knows what the columns mean. This adds only what a file would not have: an in
 splits from masks.
 """
 
+import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -19,6 +20,9 @@ BATCH_BYTES = 4 << 20
 COLUMN_BYTES = 32 << 10  # in a batch of a wide table, since each column of a batch takes some time
 MASKS = {"trainmask": "train", "valmask": "valid", "validmask": "valid", "testmask": "test"}
 ID_HEADING = re.compile(r"(id|nodeid|vertexid|node|vertex)(:int64)?|~id|.*:id(\(.*\))?")
+ID_SUFFIX = re.compile(r"([-_ .][Ii][Dd]|Id|ID)$")
+EXACT_TYPE = re.compile(r"(dictionary<values=)?(u?int\d|(large_)?(string|binary)|null)")
+Columns = list[tuple[str, Any]]
 
 
 def _plain(name: str) -> str:
@@ -37,44 +41,67 @@ def has_ids(names: Collection[str], kinds: Mapping[str, str]) -> bool:
     )
 
 
-def _with_index(table: Any, of_nodes: bool, kinds: Mapping[str, str]) -> list[tuple[str, Any]]:
-    """The columns of a dict or a pandas frame. Named levels of its index count, as in to_parquet()."""
-    columns = [(str(name), values) for name, values in table.items()]
-    holders = table.values() if isinstance(table, Mapping) else [table]
-    indexes = [each.index for each in holders if hasattr(each, "iloc")]
-    if not indexes:
-        return columns
-    index, names = indexes[0], [name for name, _ in columns]
-    if not all(index.equals(other) for other in indexes):
-        raise InvalidError("the series differ in their index: align them in one data frame")
-    levels = {
-        str(name): index.get_level_values(level)
-        for level, name in enumerate(index.names)
-        if name is not None and str(name) not in names
-    }
-    if not of_nodes or has_ids([*names, *levels], kinds):
-        return [*levels.items(), *columns]
-    if index.nlevels == 1 and (index.name is not None or np.asarray(index).dtype.kind not in "iuf"):
+def _with_index(
+    columns: Columns, levels: list[tuple[Any, Any]], first_row: int, of_nodes: bool, kinds: Mapping[str, str]
+) -> Columns:
+    """`levels` are those of a pandas index. The named ones count as columns, as in to_parquet()."""
+    names = [name for name, _ in columns]
+    named = {str(name): values for name, values in levels if name is not None and str(name) not in names}
+    if not levels or not of_nodes or has_ids([*names, *named], kinds):
+        return [*named.items(), *columns]
+    (name, index), *others = levels
+    if not others and (name is not None or np.asarray(index).dtype.kind not in "iuf"):
         return [("id", index), *columns]
-    if index.nlevels > 1 or not np.array_equal(index, np.arange(len(index))):
+    if others or not np.array_equal(index, first_row + np.arange(len(index))):
         raise InvalidError(
-            'there is no column "id", and the index is not 0, 1, 2 and on: if it holds the ids, name it with '
-            'rename_axis("id"), and if the row numbers are the ids, call reset_index(drop=True)'
+            'there is no column "id", and the pandas index is not 0, 1, 2 and on: if it holds the ids, name '
+            'it with rename_axis("id"), and if the row numbers are the ids, call reset_index(drop=True)'
         )
     return columns
 
 
-def _chunks(table: Any, of_nodes: bool, kinds: Mapping[str, str]) -> Iterator[list[tuple[str, Any]]]:
+def _frame_levels(table: Any) -> list[tuple[Any, Any]]:
+    holders = table.values() if isinstance(table, Mapping) else [table]
+    indexes = [each.index for each in holders if hasattr(each, "iloc")]
+    if not all(indexes[0].equals(other) for other in indexes):
+        raise InvalidError("the series differ in their index: align them in one data frame")
+    return [(name, index.get_level_values(i)) for index in indexes[:1] for i, name in enumerate(index.names)]
+
+
+def _stream_chunks(reader: Any, of_nodes: bool, kinds: Mapping[str, str]) -> Iterator[Columns]:
+    """Arrow has a pandas index as columns, but a RangeIndex only in its metadata."""
+    index = (reader.schema.pandas_metadata or {}).get("index_columns", [])
+    ranges = [(i["name"], range(i["start"], i["stop"], i["step"])) for i in index if isinstance(i, dict)]
+    stored = {name: None if name.startswith("__index_level_") else name for name in index if not ranges}
+    if kinds.get("") == "id":  # by which graph_partition takes an unnamed one
+        stored = {}
+    empty = pa.record_batch([pa.nulls(0, field.type) for field in reader.schema], schema=reader.schema)
+    done = 0
+    for batch in itertools.chain([empty], reader):  # it may have no batch
+        columns = list(zip(batch.schema.names, batch.columns, strict=True))
+        levels = [(stored[name], values) for name, values in columns if name in stored]
+        levels += [(name, ids.start + ids.step * np.arange(done, done + len(batch))) for name, ids in ranges]
+        yield _with_index([each for each in columns if each[0] not in stored], levels, done, of_nodes, kinds)
+        done += len(batch)
+    for name, ids in ranges:
+        if name is not None and name not in reader.schema.names and len(ids) != done:
+            raise InvalidError(
+                f'it has {done} rows, but its pandas index "{name}" is for {len(ids)}: make that a column '
+                "with reset_index() before you choose rows, or drop it with replace_schema_metadata()"
+            )
+
+
+def _chunks(table: Any, of_nodes: bool, kinds: Mapping[str, str]) -> Iterator[Columns]:
     """The named columns of each run of rows."""
+    table = table.collect() if type(table).__name__ == "LazyFrame" else table
+    table = table.scanner().to_reader() if hasattr(type(table), "scanner") else table  # a dataset of Arrow
     if isinstance(table, Mapping) or hasattr(type(table), "itertuples"):
-        yield _with_index(table, of_nodes, kinds)
+        columns = [(str(name), values) for name, values in table.items()]
+        yield _with_index(columns, _frame_levels(table), 0, of_nodes, kinds)
     elif hasattr(table, "get_columns"):  # as a stream, Polars would give the addresses of Python's objects
         yield [(column.name, column) for column in table.get_columns()]
     elif hasattr(table, "__arrow_c_stream__"):
-        reader = pa.RecordBatchReader.from_stream(table)
-        yield [(field.name, pa.nulls(0, field.type)) for field in reader.schema]  # it may have no batch
-        for batch in reader:
-            yield list(zip(batch.schema.names, batch.columns, strict=True))
+        yield from _stream_chunks(pa.RecordBatchReader.from_stream(table), of_nodes, kinds)
     else:
         raise InvalidError(
             f"a table must be a dict of arrays, a data frame or a path, not a {type(table).__name__}"
@@ -94,8 +121,32 @@ def _splits(masks: Mapping[str, Any], first_row: int) -> Any:
     return texts(splits.tolist())
 
 
-def _batches(table: Any, of_nodes: bool, kinds: Mapping[str, str]) -> Iterator[Any]:
-    done = 0
+def _ids(columns: dict[str, Any], rows: Any, type: str, kinds: Mapping[str, str], repeated: set[str]) -> Any:
+    """For nodes without a column of ids: one that the edges name as this type's end, or else `rows`.
+
+    `repeated` collects the columns that cannot be the ids, over a table's batches.
+    """
+    ends = [name for name in columns if kinds.get(name.lower()) in ("src", "dst")]
+    own = [name for name in columns if type and _plain(name) in (_plain(type), _plain(type) + "id")]
+    if len(certain := {*ends} & {*own}) == 1:
+        return columns.pop(certain.pop())
+    undeclared = [name for name in columns if name.lower() not in kinds]
+    for name in ends + [name for name in undeclared if name in own or ID_SUFFIX.search(name)]:
+        if name in repeated or getattr(columns[name], "ndim", 1) > 1:
+            continue
+        values = to_arrow(columns[name])
+        if pa.types.is_nested(values.type) or len(values.unique()) < len(values):
+            repeated.add(name)
+        elif not np.array_equal(values, rows):
+            raise InvalidError(
+                f'there is no column "id", and "{name}" may hold the ids: if it does, rename it "id", '
+                'and if the row numbers are the ids, add them as a column "id"'
+            )
+    return rows
+
+
+def _batches(table: Any, of_nodes: bool, kinds: Mapping[str, str], type: str) -> Iterator[Any]:
+    done, repeated = 0, set[str]()
     for chunk in _chunks(table, of_nodes, kinds):
         columns = {}
         for name, values in chunk:
@@ -115,7 +166,7 @@ def _batches(table: Any, of_nodes: bool, kinds: Mapping[str, str]) -> Iterator[A
             columns["split"] = _splits({name: columns.pop(name) for name in masks}, done)
         # What Arrow kept of a pandas index may be the ids, so graph_partition has to ask.
         if of_nodes and not has_ids(columns, kinds) and "__index_level_0__" not in columns:
-            columns["id"] = np.arange(done, done + rows)
+            columns["id"] = _ids(columns, np.arange(done, done + rows), type, kinds, repeated)
         step = (
             max(BATCH_BYTES, COLUMN_BYTES * len(columns))
             * rows
@@ -128,12 +179,12 @@ def _batches(table: Any, of_nodes: bool, kinds: Mapping[str, str]) -> Iterator[A
         done += rows
 
 
-def write_table(table: Any, path: Path, of_nodes: bool, kinds: Mapping[str, str]) -> bool:
+def write_table(table: Any, path: Path, of_nodes: bool, kinds: Mapping[str, str], type: str = "") -> bool:
     """Writes Arrow's format for streams, since that for files cannot change a dictionary between batches.
 
-    Tells whether the ids are known to be exact: under their usual names, and not floats.
+    Tells whether the ids are known to be exact: under their usual names, and integers or texts.
     """
-    batches = _batches(table, of_nodes, kinds)
+    batches = _batches(table, of_nodes, kinds, type)
     try:
         first = next(batches)
         with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, first.schema) as writer:
@@ -142,5 +193,5 @@ def write_table(table: Any, path: Path, of_nodes: bool, kinds: Mapping[str, str]
                 writer.write_batch(batch)
     except pa.ArrowException as error:
         raise InvalidError(f"Arrow cannot read it: {error}") from error
-    exact = {field.name for field in first.schema if not re.search("float|double", str(field.type))}
+    exact = {field.name for field in first.schema if EXACT_TYPE.match(str(field.type))}
     return exact >= ({"id"} if of_nodes else {"src", "dst"}) and not {"id", "src", "dst"} & {*kinds.values()}

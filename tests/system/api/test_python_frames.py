@@ -1,12 +1,14 @@
 """pontis.build() on data frames and sparse matrices."""
 
 import tracemalloc
+from decimal import Decimal
 from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.dataset
 import pytest
 import scipy.sparse
 
@@ -63,6 +65,7 @@ def test_a_negative_label_means_the_same_in_files_arrays_and_frames(tmp_path, wa
 
 
 FRAME = pd.DataFrame({"id": [2, 0, 1], "f": [20.0, 0.0, 10.0]})
+BACKWARDS = pd.DataFrame({"f": [20.0, 10.0, 0.0]}, index=pd.RangeIndex(2, -1, -1))
 
 
 @pytest.mark.parametrize(
@@ -78,6 +81,12 @@ FRAME = pd.DataFrame({"id": [2, 0, 1], "f": [20.0, 0.0, 10.0]})
         pl.DataFrame({"f": [0, 10, 20]}),
         dict(pl.from_pandas(FRAME).to_dict()),
         pa.table(FRAME.set_index("id")),
+        pa.table(FRAME.set_index("id").rename_axis("paper")),
+        pa.table(FRAME.set_axis(["2", "0", "1"])[["f"]]),
+        pa.Table.from_batches(pa.table(BACKWARDS.rename_axis("id")).to_batches(2)),
+        pl.from_pandas(FRAME).lazy(),
+        pyarrow.dataset.dataset(pa.table(FRAME)),
+        {"f": [0, 10, 20], "paper_id": [0, 1, 2], "venue_id": [7, 7, 8]},
     ],
     ids=[
         "id",
@@ -90,6 +99,12 @@ FRAME = pd.DataFrame({"id": [2, 0, 1], "f": [20.0, 0.0, 10.0]})
         "polars",
         "polars series",
         "arrow",
+        "arrow with another name",
+        "arrow with texts",
+        "arrow with a range",
+        "lazy",
+        "dataset",
+        "other ids",
     ],
 )
 def test_features_go_to_the_nodes_that_a_frame_names(built, nodes):
@@ -102,7 +117,13 @@ def test_features_go_to_the_nodes_that_a_frame_names(built, nodes):
         (FRAME.sort_values("id")[["f"]], "rename_axis"),
         ({"f": FRAME["f"], "g": FRAME["f"][::-1]}, "differ in their index"),
         (FRAME.assign(train_mask=True, test_mask=True), "in another mask"),
-        (pa.table(FRAME.sort_values("id")[["f"]]), 'kinds={"": "id"}'),
+        (pa.table(FRAME.sort_values("id")[["f"]]), "rename_axis"),
+        (pa.table(BACKWARDS), "rename_axis"),
+        (pa.table(BACKWARDS.rename_axis("id")).slice(1), 'index "id" is for 3'),
+        (FRAME.rename(columns={"id": "user_id"}), '"user_id" may hold the ids'),
+        (pa.table({"userId": ["2", "0", "1"]}), '"userId" may hold the ids'),
+        ({"id": [2.0**60, "a"]}, "rounded"),
+        ({"id": [0, 1, 2], "label": [b"\xff", b"a", b"b"]}, "decode the bytes first"),
         (FRAME.assign(id=pd.Series([2.0**60, 0, 1], dtype=object)), "rounded"),
         (FRAME.set_axis(["id", "id"], axis=1), 'two columns are named "id"'),
     ],
@@ -110,6 +131,44 @@ def test_features_go_to_the_nodes_that_a_frame_names(built, nodes):
 def test_a_frame_that_can_mean_two_things_is_refused(built, nodes, message):
     with pytest.raises(pontis.Error, match=message):
         built(nodes=nodes, edges=EDGES)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kinds": {"userId": "src", "movieId": "dst"}},
+        {"column": ["userId:src", "movieId:id", "movieId:dst"]},
+    ],
+)
+def test_a_column_named_as_its_types_end_has_the_ids(built, options):
+    graph = built(
+        nodes={"movie": pd.DataFrame({"movieId": [2, 0, 1], "year": [2002.0, 2000.0, 2001.0]})},
+        edges={("user", "rates", "movie"): pd.DataFrame({"userId": [0, 1], "movieId": [1, 2]})},
+        **options,
+    )
+    assert [feature.name for feature in graph.schema.features] == ["year"]
+    assert graph.features("year", {"movie": [0, 1, 2]}).ravel().tolist() == [2000, 2001, 2002]
+
+
+@pytest.mark.parametrize("src", [[1, 2.0, "b"], [1, Decimal("2.0"), "b"]])
+def test_equal_numbers_are_one_node(built, src):
+    graph = built(edges={"src": src, "dst": [2, 1, 1]})
+    assert graph.count_nodes() == 3 and graph.neighbors([1, 2]).tolist() == [[2], [1]]
+
+
+def test_decimal_ids_are_not_taken_as_texts(built):
+    edges = {"src": [Decimal("1.00"), Decimal("2.00")], "dst": [2, 1]}
+    with pytest.raises(pontis.BuildError, match='ids="integers"'):
+        built(edges=edges)
+    assert built(edges=edges, ids="integers").count_nodes() == 2
+
+
+def test_messages_name_the_arguments_of_build(built, tmp_path):
+    (tmp_path / "e.csv").write_bytes(b"src,dst\n\xe9,a\n")
+    with pytest.raises(pontis.BuildError, match=r"with encoding=\.\.\."):
+        built(edges=tmp_path / "e.csv")
+    with pytest.raises(pontis.BuildError, match="kinds: no table has"):
+        built(edges=EDGES, kinds={"city": "category"})
 
 
 @pytest.mark.parametrize(
@@ -198,6 +257,7 @@ def test_a_wide_sparse_matrix_is_not_made_dense_at_once(tmp_path):
 
 def test_polars_texts_are_written_once(tmp_path, monkeypatch):
     monkeypatch.setattr(_tables, "BATCH_BYTES", 10_000)
+    monkeypatch.setattr(_tables, "COLUMN_BYTES", 0)
     texts = [f"{number:0100}" for number in range(1000)]
     _tables.write_table(
         pl.DataFrame({"id": texts, "tags": [[text] for text in texts]}), tmp_path / "t", True, {}

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -68,6 +68,7 @@ class NodeColumns:
     x: list[Feature] = field(default_factory=list)
     apart: list[Feature] = field(default_factory=list)
     masks: list[Feature] = field(default_factory=list)
+    times: list[Feature] = field(default_factory=list)
 
     def read(self, graph: Graph, nodes: Nodes, fill: float | None) -> dict[str, NDArray[Any]]:
         wanted = {column.name: column for column in self.x + self.apart}
@@ -79,6 +80,8 @@ class NodeColumns:
         arrays = {column.name: _flat(column, got[column.name]) for column in self.apart}
         for column in self.masks:
             arrays[column.name] = _flat(column, fetch(graph, column, nodes, 0) != 0)
+        for column in self.times:
+            arrays[column.name] = _flat(column, fetch(graph, column, nodes, np.nan))
         parts = [got[c.name] if c.kind == "dense" else _as_floats(c.name, got[c.name], fill) for c in self.x]
         if parts:
             arrays["x"] = parts[0] if len(parts) == 1 else np.hstack(parts)
@@ -90,6 +93,9 @@ def _by_default(columns: list[Feature], only_x: bool) -> NodeColumns:
     for column in columns:
         if MASK.fullmatch(column.name):
             chosen.masks.append(column)
+            continue
+        if (column.name, column.kind) == ("time", "int64"):
+            chosen.times += [column] if only_x else []
             continue
         is_input = column.name == "x" or not only_x
         if is_input:
@@ -117,21 +123,26 @@ def shared_by_types(columns: list[Feature]) -> list[Feature]:
     return list(shared.values())
 
 
-def choose_columns(schema: Schema, features: Any, hetero: bool, keep_x: bool) -> list[NodeColumns]:
-    """For each node store. With `keep_x`, a vector that is named x is the whole of x, as it was in PyG."""
+def choose_columns(schema: Schema, features: Any, hetero: bool, only_x: bool) -> list[NodeColumns]:
+    """For each node store. With `only_x`, each column keeps its name as in PyG, since any may be a target."""
     if features is None:
         numeric = [f for f in schema.features if f.of == "node" and f.kind in ("dense", "int64")]
-        chosen = [f for f in numeric if not f.label_kind and (f.name, f.kind) != ("time", "int64")]
+        chosen = [f for f in numeric if not f.label_kind]
     elif isinstance(features, Mapping):
         chosen = [schema.feature(name, type) for type, names in features.items() for name in listed(names)]
     else:
         chosen = [column for name in listed(features) for column in schema.columns(name)]
     by_type = [[column for column in chosen if column.type == type] for type in schema.node_types]
-    only_x = keep_x and any(column.name == "x" and column.width > 1 for column in chosen)
     return [
         _by_default(columns, only_x) if features is None else _by_name(columns)
         for columns in (by_type if hetero else [shared_by_types(chosen)])
     ]
+
+
+def own_numbers(names: Sequence[str]) -> NDArray[np.int64] | None:
+    """Those of classes or types whose names are all integers."""
+    is_numbered = names and all(re.fullmatch(r"-?\d{1,18}", name) for name in names)
+    return np.array([*map(int, names)], np.int64) if is_numbered else None
 
 
 class Labels:
@@ -139,8 +150,7 @@ class Labels:
 
     def __init__(self, column: Feature) -> None:
         self._column = column
-        numbered = column.kind == "category" and all(re.fullmatch(r"-?\d{1,18}", c) for c in column.classes)
-        self._numbers = np.array([*map(int, column.classes), -1]) if numbered else None
+        self._numbers = own_numbers([*column.classes, "-1"]) if column.kind == "category" else None
 
     def read(self, graph: Graph, nodes: Nodes) -> NDArray[Any]:
         """An unknown class is -1, and any other unknown label NaN."""

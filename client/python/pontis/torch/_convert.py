@@ -20,7 +20,7 @@ from .._native import EDGES, NODES, SPLITS
 from .._options import Names, listed
 from .._results import Blocks
 from .._schema import Feature
-from ._columns import Labels, choose_columns, fetch, shared_by_types
+from ._columns import Labels, choose_columns, fetch, own_numbers, shared_by_types
 from ._relations import Relation, infer_relations, turned
 
 MASKS = {"train_mask": "train", "val_mask": "valid", "test_mask": "test"}
@@ -59,6 +59,10 @@ class Converter:
         self._graph, self._fill, self._with_ids = graph, fill, with_ids
         self._typed = len(schema.node_types) > 1 or len(schema.edge_types) > 1
         self.hetero = self._typed if hetero is None else hetero
+        self._type_numbers = [
+            own_numbers(t) if as_pyg else None for t in (schema.node_types, schema.edge_types)
+        ]
+        self._typed |= any(numbers is not None for numbers in self._type_numbers)
         self._edge_columns = [schema.columns(name, "edge") for name in listed(edge_features)]
         if any(column.kind != "dense" for columns in self._edge_columns for column in columns):
             raise InvalidError("edge_features must be dense")
@@ -69,11 +73,16 @@ class Converter:
             "with_times": with_times,
         }
         self._columns = choose_columns(schema, features, self.hetero, as_pyg)
+        # PyG's `time` is of the nodes or of the edges, and a Data has room for one.
+        has_time = any((f.of, f.name) == ("node", "time") for f in schema.features)
+        self._edges_have_time = as_pyg and with_times and (self.hetero or not has_time)
         self._labels: dict[int, Labels] = {}
         self._is_split = [False] * len(self._columns)
         if as_pyg:
             self._add_labels_and_masks(labels)
         self.relations: list[Relation] = []
+        self.empty: list[Relation] = []
+        """A batch's relations that have no edge in the graph."""
         if self.hetero:
             sampled = schema.edge_types if edge_types is None else listed(edge_types)
             self.relations = infer_relations(graph, sampled) if relations is None else list(relations)
@@ -98,7 +107,11 @@ class Converter:
         if not self.hetero:
             raise InvalidError("only HeteroData has metadata: pass hetero=True")
         schema = self._graph.schema
-        return list(schema.node_types), [turned(schema, relation) for relation in self.relations]
+        return list(schema.node_types), [turned(schema, relation) for relation in self.relations] + self.empty
+
+    def type_tensor(self, entity: int, positions: NDArray[Any]) -> Any:
+        numbers = self._type_numbers[entity]
+        return torch.from_numpy(positions.astype(np.int64) if numbers is None else numbers[positions])
 
     def convert(self, blocks: Blocks) -> Converted:
         nodes, hops = blocks.nodes, blocks.hops
@@ -119,8 +132,8 @@ class Converter:
         self._fill_nodes(data, nodes, 0, node_bounds, blocks.node_seeds)
         self._fill_edges(data, ends, details, edge_bounds, None)
         if self._typed:
-            data.node_type = torch.from_numpy(nodes.type_numbers.astype(np.int64))
-            data.edge_type = torch.from_numpy(details["type"])
+            data.node_type = self.type_tensor(NODES, nodes.type_numbers)
+            data.edge_type = self.type_tensor(EDGES, details["type"])
         return Converted(data, np.zeros(len(nodes), np.int32), np.arange(len(nodes)))
 
     def _nodes_by_type(self, blocks: Blocks, bounds: NDArray[Any]) -> Converted:
@@ -145,6 +158,9 @@ class Converter:
             placed[own] = True
             store, part = batch.data[turned(schema, relation)], {k: v[own] for k, v in details.items()}
             self._fill_edges(store, batch.places[ends[:, own]], part, own.searchsorted(bounds), relation[1])
+        for relation in self.empty:
+            none = {name: values[:0] for name, values in details.items()}
+            self._fill_edges(batch.data[relation], ends[:, :0], none, bounds * 0, "")
         if not placed.all():
             edge = int(placed.argmin())
             target, source = (schema.node_types[number] for number in types[ends[:, edge]])
@@ -212,6 +228,8 @@ class Converter:
         for name in ("edge_weight", "edge_time"):
             if name in details:
                 store[name] = torch.from_numpy(details[name])
+        if self._edges_have_time:
+            store.time = store.edge_time
         owned = [
             [column for column in columns if type in (None, column.type)] for columns in self._edge_columns
         ]

@@ -21,7 +21,7 @@ from .._results import Blocks
 from .._shares import Share
 from ._convert import Converter
 from ._hops import RelationSampler
-from ._relations import Relation, counts_by_relation
+from ._relations import Relation, counts_by_relation, empty_relations
 
 EPOCH_OPTIONS = ("batch_size", "shuffle", "drop_last", "seed", "rank", "world_size", "threads", "transform")
 SAMPLE_OPTIONS = ("edge_types", "edge_splits", "weighted", "replace", "order")
@@ -124,6 +124,9 @@ class EpochLoader:
         self._fanouts: Fanouts = num_neighbors if fanouts is None else fanouts
         self._sampler: RelationSampler | None = None
         if fanouts is None and (relations := self._converter.relations):
+            if empty := empty_relations(num_neighbors, self.metadata()[1]):
+                self._converter.empty = empty
+                num_neighbors = {key: counts for key, counts in num_neighbors.items() if key not in empty}
             sampler = RelationSampler(graph, counts_by_relation(num_neighbors, graph.schema, relations))
             self._fanouts, self._sampler = sampler.fanouts, sampler if sampler.is_needed else None
         elif by_type:

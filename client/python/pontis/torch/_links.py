@@ -314,7 +314,7 @@ class LinkLoader(EpochLoader):
         if examples.times is not None:
             fields["edge_label_time"] = examples.times[origins]
         if not self._converter.hetero and len(schema.edge_types) > 1 and examples.types is not None:
-            fields["edge_label_type"] = examples.types[origins].astype(np.int64)
+            fields["edge_label_type"] = self._converter.type_tensor(EDGES, examples.types[origins]).numpy()
         types, number = batch.types[index], schema.node_types.index
         stores = {(0, 0): batch.data}
         if self._converter.hetero:

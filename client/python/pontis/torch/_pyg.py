@@ -18,7 +18,7 @@ def _with_defaults(data: object, options: dict[str, Any]) -> dict[str, Any]:
         )
     schema, generator = data.schema, options.pop("generator", None)
     defaults: dict[str, Any] = {"batch_size": 1, "shuffle": False, "with_ids": True}
-    defaults["with_weights"] = schema.edge_weights
+    defaults |= {"with_weights": schema.edge_weights, "with_times": schema.edge_times}
     if any((f.of, f.name, f.kind) == ("edge", "edge_attr", "dense") for f in schema.features):
         defaults["edge_features"] = "edge_attr"
     if "type" in options:

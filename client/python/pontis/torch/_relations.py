@@ -45,6 +45,13 @@ def find_relation(graph: Graph, relation: Relation) -> tuple[str | None, bool]:
     return None, False
 
 
+def empty_relations(num_neighbors: Any, known: Sequence[Relation]) -> list[Relation]:
+    """The graph keeps no relation without edges. Beside all that it has, another triple is no misspelling."""
+    if not isinstance(num_neighbors, Mapping) or not all(key in num_neighbors for key in known):
+        return []
+    return [key for key in num_neighbors if is_triple(key) and key not in known]
+
+
 def counts_by_relation(
     num_neighbors: Any, schema: Schema, relations: Sequence[Relation]
 ) -> dict[Relation, list[int]]:
