@@ -158,7 +158,6 @@ def test_pygs_loader_gives_the_nodes_attributes_as_they_were(built, data, attrib
     graph = built(Data(edge_index=data.edge_index, num_nodes=NODES, **attributes), **options)
     (batch,) = NeighborLoader(graph, [-1], batch_size=NODES)
     torch.testing.assert_close({name: batch[name] for name in attributes}, attributes, equal_nan=True)
-    assert ("x" in batch) == ("x" in attributes)
 
 
 def test_pygs_loader_gives_the_edges_types_and_times(built, data):

@@ -340,7 +340,7 @@ def test_x_has_every_number_by_name_but_no_time_label_or_mask(built):
 def test_a_large_integer_stays_exact_beside_x(built):
     graph = built(nodes={"cents": [2**60 + 1, 3]}, edges={"src": [0], "dst": [1]}, kinds={"cents": "int64"})
     with pytest.warns(UserWarning, match='"cents" as float32'):
-        (batch,) = NodeLoader(graph, [0], nodes=[0, 1], shuffle=False)
+        (batch,) = NeighborLoader(graph, [0], batch_size=2)
     assert batch.cents.tolist() == [2**60 + 1, 3] and batch.x.tolist() == [[2.0**60], [3.0]]
 
 

@@ -71,7 +71,7 @@ static bool is_unfinished(const char *path, bool named_alone) {
 
 static pontis_error *add_file(search *job, const char *path) {
     if (is_unfinished(path, !strcmp(path, job->word)))
-        return PT_ERROR(PT_EDATA, "%s is named as a file that is still being written: wait, or rename it",
+        return PT_ERROR(PT_EDATA, "%s seems to be still being written: wait for it, or rename it if whole",
                         path);
     pt_input_file file = {.name =
                               path == standard_input ? path : pt_arena_strdup(&job->finder->memory, path)};

@@ -88,19 +88,19 @@ class NodeColumns:
         return arrays
 
 
-def _by_default(columns: list[Feature], only_x: bool) -> NodeColumns:
+def _by_default(columns: list[Feature], as_pyg: bool, only_x: bool) -> NodeColumns:
     chosen = NodeColumns()
     for column in columns:
         if MASK.fullmatch(column.name):
             chosen.masks.append(column)
             continue
         if (column.name, column.kind) == ("time", "int64"):
-            chosen.times += [column] if only_x else []
+            chosen.times += [column] if as_pyg else []
             continue
         is_input = column.name == "x" or not only_x
         if is_input:
             chosen.x.append(column)
-        if (column.kind == "int64" or not is_input) and not TAKEN.fullmatch(column.name):
+        if (column.kind == "int64" or (as_pyg and column.name != "x")) and not TAKEN.fullmatch(column.name):
             chosen.apart.append(column)
     return chosen
 
@@ -123,8 +123,8 @@ def shared_by_types(columns: list[Feature]) -> list[Feature]:
     return list(shared.values())
 
 
-def choose_columns(schema: Schema, features: Any, hetero: bool, only_x: bool) -> list[NodeColumns]:
-    """For each node store. With `only_x`, each column keeps its name as in PyG, since any may be a target."""
+def choose_columns(schema: Schema, features: Any, hetero: bool, as_pyg: bool) -> list[NodeColumns]:
+    """For each node store. `as_pyg` gives each column by its name too, and adds none to a column x."""
     if features is None:
         numeric = [f for f in schema.features if f.of == "node" and f.kind in ("dense", "int64")]
         chosen = [f for f in numeric if not f.label_kind]
@@ -133,8 +133,9 @@ def choose_columns(schema: Schema, features: Any, hetero: bool, only_x: bool) ->
     else:
         chosen = [column for name in listed(features) for column in schema.columns(name)]
     by_type = [[column for column in chosen if column.type == type] for type in schema.node_types]
+    only_x = as_pyg and any(column.name == "x" for column in chosen)
     return [
-        _by_default(columns, only_x) if features is None else _by_name(columns)
+        _by_default(columns, as_pyg, only_x) if features is None else _by_name(columns)
         for columns in (by_type if hetero else [shared_by_types(chosen)])
     ]
 
