@@ -4,7 +4,7 @@
 
 #include "common/sort/spool.h"
 #include "tools/query/command_context.h"
-#include "tools/query/top_k.h"
+#include "trainer/nn/cpu/top_k.h"
 
 typedef struct {
     pt_spool nodes, values;

@@ -72,5 +72,7 @@ pt_adjacency pt_blocks_edges(const pontis_blocks *blocks, size_t hop) {
                           .neighbors = pontis_blocks_neighbors(blocks, hop),
                           .coefficients = pontis_blocks_coefficients(blocks, hop),
                           .self_coefficients = pontis_blocks_self_coefficients(blocks, hop),
+                          .weights = pontis_blocks_weights(blocks, hop),
+                          .times = pontis_blocks_times(blocks, hop),
                           .types = pontis_blocks_types(blocks, hop)};
 }

@@ -51,25 +51,67 @@ static void warn_of_unlabelled(const pt_objective *objective, const pt_tally *ta
                pt_count_text(tally->seeds - tally->examples).text, pt_split_names[split]);
 }
 
+/* Beside the first metric goes popularity's score: by that metric, or else by the last one of lists. */
+static void log_scores(const pt_metrics *metrics, const pt_scores *scores, pontis_split split,
+                       uint64_t epoch) {
+    const size_t shown = pt_metric_is_of_lists(metrics->items) ? 0 : metrics->count - 1;
+    char baseline[128] = "";
+    if (scores->lists && shown)
+        snprintf(baseline, sizeof baseline, "; %s %.4f, where popularity gives %.4f",
+                 metrics->items[shown].name.text, scores->values[shown], scores->by_popularity[shown]);
+    else if (scores->lists)
+        snprintf(baseline, sizeof baseline, "; popularity gives %.4f", scores->by_popularity[0]);
+    pt_log(PT_LOG_INFO, "%s %s %.4f, by the model of epoch %" PRIu64 "%s", pt_split_names[split],
+           metrics->items[0].name.text, scores->values[0], epoch, baseline);
+}
+
 static pontis_error *score_split(pt_context *context, pontis_split split, uint64_t epoch, pt_scores *scores) {
     const pt_objective *objective = &context->model->objective;
     pontis_error *err = pt_evaluate(context, split, UINT64_MAX, false, scores);
     if (err) return err;
     warn_of_unlabelled(objective, &scores->tally, split);
     if (scores->tally.examples)
-        pt_log(PT_LOG_INFO, "%s %s %.4f, by the model of epoch %" PRIu64, pt_split_names[split],
-               objective->metrics.items[0].name.text, scores->values[0], epoch);
+        log_scores(&objective->metrics, scores, split, epoch);
     else if (objective->label_kind)
         pt_log(PT_LOG_WARNING, "no labelled node is in the %s split, so it has no score",
                pt_split_names[split]);
     return NULL;
 }
 
+typedef struct {
+    char text[64];
+} result_key;
+
 /* Reads "test_accuracy". */
-static pt_short_text key(pontis_split split, const char *quantity) {
-    pt_short_text name;
-    snprintf(name.text, sizeof name.text, "%s_%.25s", pt_split_names[split], quantity);
+static result_key key(pontis_split split, const char *ranker, const char *quantity) {
+    result_key name;
+    snprintf(name.text, sizeof name.text, "%s_%s%s", pt_split_names[split], ranker, quantity);
     return name;
+}
+
+static void write_scores(const pt_model *model, pontis_split split, const pt_scores *scores,
+                         pt_json_writer *json) {
+    const pt_metrics *metrics = &model->objective.metrics;
+    for (size_t i = 0; i < metrics->count; i++) {
+        const pt_metric *metric = &metrics->items[i];
+        const bool is_of_lists = pt_metric_is_of_lists(metric);
+        if (is_of_lists && !scores->lists) continue;
+        if (metric->kind == PT_LOSS)
+            pt_json_float(json, key(split, "", metric->name.text).text, (float)scores->values[i]);
+        else
+            pt_json_double(json, key(split, "", metric->name.text).text, scores->values[i]);
+        if (is_of_lists)
+            pt_json_double(json, key(split, "popularity_", metric->name.text).text, scores->by_popularity[i]);
+    }
+    pt_json_u64(json, key(split, "", "examples").text, scores->tally.examples);
+    if (scores->lists) {
+        pt_json_u64(json, key(split, "", "lists").text, scores->lists);
+        pt_json_string(json, key(split, "", "lists_for").text, scores->lists_are_sampled ? "sample" : "all");
+    }
+    if (!scores->candidates) return;
+    pt_json_string(json, key(split, "", "ranked_among").text,
+                   model->settings->eval_negatives ? "sample" : "all");
+    pt_json_double(json, key(split, "", "candidates").text, scores->candidates);
 }
 
 static void write_training(const pt_session *session, pt_json_writer *json) {
@@ -105,22 +147,8 @@ pontis_error *pt_report(pt_session *session, const pt_checkpoint *checkpoint, ui
     pt_json_begin_object(&json, NULL);
     pt_json_string(&json, "model", model->settings->model);
     pt_json_hex(&json, "graph_fingerprint", pontis_graph_fingerprint(model->graph));
-    for (pontis_split split = PONTIS_SPLIT_TEST; split >= PONTIS_SPLIT_VALID; split--) {
-        const pt_metrics *metrics = &model->objective.metrics;
-        if (!scores[split].tally.examples) continue;
-        for (size_t i = 0; i < metrics->count; i++) {
-            const pt_short_text name = key(split, metrics->items[i].name.text);
-            if (metrics->items[i].kind == PT_LOSS)
-                pt_json_float(&json, name.text, (float)scores[split].values[i]);
-            else
-                pt_json_double(&json, name.text, scores[split].values[i]);
-        }
-        pt_json_u64(&json, key(split, "examples").text, scores[split].tally.examples);
-        if (!scores[split].candidates) continue;
-        pt_json_string(&json, key(split, "ranked_among").text,
-                       model->settings->eval_negatives ? "sample" : "all");
-        pt_json_double(&json, key(split, "candidates").text, scores[split].candidates);
-    }
+    for (pontis_split split = PONTIS_SPLIT_TEST; split >= PONTIS_SPLIT_VALID; split--)
+        if (scores[split].tally.examples) write_scores(model, split, &scores[split], &json);
     pt_json_u64(&json, "best_epoch", epoch);
     if (trained) write_training(session, &json);
     pt_json_end_object(&json);

@@ -39,6 +39,7 @@ typedef struct pt_architecture {
     bool keeps_history;             /* see history.h */
     bool has_relations;             /* weights for each edge type: see relations.h */
     bool scores_on_all;             /* neighbours, unless --eval_fanouts is given */
+    bool reads_only_ids;            /* its input is a learned row of --dim for each node, and no column */
 
     /* Of a model of triples: a query for each question, to which the answer's row should be most alike.
      * `directions` is diagonal: 1 where the tail is asked for, and -1 where the head is. */
@@ -48,7 +49,7 @@ typedef struct pt_architecture {
 } pt_architecture;
 
 extern const pt_architecture pt_graphsage, pt_scalable_sage, pt_gcn, pt_scalable_gcn, pt_fastgcn, pt_gat,
-    pt_gin, pt_appnp, pt_rgcn;
+    pt_gin, pt_appnp, pt_rgcn, pt_lightgcn;
 extern const pt_architecture pt_deepwalk, pt_node2vec, pt_metapath2vec, pt_line, pt_transe, pt_distmult;
 
 /* One layer, with what all models have around it. */

@@ -13,6 +13,8 @@ typedef struct {
     const float *coefficients;      /* one an edge, or NULL for ones */
     const float *self_coefficients; /* one a row, or NULL */
     const uint32_t *types;          /* one an edge, if the model asked for them */
+    const float *weights;           /* likewise. No op reads these, */
+    const int64_t *times;           /* nor these */
 } pt_adjacency;
 
 static inline size_t pt_edge_count(const pt_adjacency *edges) {

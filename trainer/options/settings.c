@@ -9,7 +9,7 @@ static const char optional[] =
     "eval_fanouts eval_edge_types aggregator heads bases mlp_layers teleport residual history_gradients "
     "class_weights balanced_batches target_edge_type pairs loss negatives eval_negatives hits walk_length "
     "walks_per_node window p q metapath order refresh gradient_max_age dropout attention_dropout "
-    "regularization";
+    "regularization recency";
 
 /* No lists: these are saved through pt_option_text(). */
 static const pt_option model_table[] = {
@@ -25,6 +25,9 @@ static const pt_option model_table[] = {
      .help = "gin and appnp: the depth of their perceptrons."},
     {"teleport", PT_OPTION_REAL, MEMBER(teleport), "X", .initial = "0.1", .most = 1,
      .help = "appnp: the share of a node's own prediction in each step."},
+    {"recency", PT_OPTION_COUNT, MEMBER(recency), "N", .initial = "0", .most = 1e9,
+     .help = "lightgcn: in scores and exports, an edge counts half once its node has N later ones; 0 counts "
+             "all alike. It is 10 when the splits follow time."},
     {"residual", PT_OPTION_FLAG, MEMBER(residual), .help = "Add each hidden layer's input to its output."},
     {"task", PT_OPTION_TEXT, MEMBER(task), "NAME", .initial = "node", .help = "One of the tasks above."},
     {"dim", PT_OPTION_COUNT, MEMBER(dim), "N", .initial = "64", .least = 1, .most = 65536,
@@ -59,9 +62,9 @@ static const pt_option model_table[] = {
      .help = "An example sees no edge later than itself. The default when the splits follow time."},
     {"metric", PT_OPTION_TEXT, MEMBER(metric), "NAME",
      .help = "The metric that picks the best model: accuracy, micro_f1, macro_f1, auc, average_precision, "
-             "mrr, hits@K, rmse, mae, r2 or loss."},
+             "mrr, hits@K, recall@K, ndcg@K, rmse, mae, r2 or loss."},
     {"hits", PT_OPTION_TEXT, MEMBER(hits), "K,K", .initial = "1,3,10",
-     .help = "The ranks for which Hits@K is reported."},
+     .help = "The ranks for which Hits@K, recall@K and NDCG@K are reported."},
     {"class_weights", PT_OPTION_TEXT, MEMBER(class_weights), "balanced|sqrt_balanced|none|NAME=X,...",
      .help = "Weigh each class's loss: inversely to its count or to the root of that, or as given. Where "
              "labels are rare, the default is sqrt_balanced."},
@@ -91,7 +94,8 @@ static const pt_option model_table[] = {
      .help = "metapath2vec: the edge types of a walk's steps, which repeat."},
     {"order", PT_OPTION_TEXT, MEMBER(order), "1|2|both", .initial = "both",
      .help = "line: the order of proximity."},
-    {"weighted", PT_OPTION_FLAG, MEMBER(weighted), .help = "Draw neighbours in proportion to edge weight."},
+    {"weighted", PT_OPTION_FLAG, MEMBER(weighted),
+     .help = "Draw neighbours, and the examples of --task link, in proportion to edge weight."},
     {"replace", PT_OPTION_FLAG, MEMBER(replace), .help = "Draw neighbours with replacement."},
     {"batch_size", PT_OPTION_COUNT, MEMBER(batch_size), "N", .initial = "512", .least = 1, .most = 1e9,
      .help = "Seed nodes or edges in a batch."},

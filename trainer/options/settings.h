@@ -23,6 +23,7 @@ typedef struct {
     /* Of some models or tasks. */
     const char *aggregator;
     uint64_t heads, bases, mlp_layers;
+    uint64_t recency;
     double teleport;
     bool residual, history_gradients;
     const char *class_weights;
@@ -39,6 +40,11 @@ typedef struct {
     pt_optimizer optimizer;
     double dropout, attention_dropout, regularization;
 } pt_settings;
+
+/* With --recency: what an edge counts for if its node has so many `later` ones. */
+static inline double pt_recency_weight(const pt_settings *settings, uint64_t later) {
+    return (double)settings->recency / (double)(settings->recency + later);
+}
 
 /* Only sets up the two tables: their defaults and their texts are left to pt_program_main(). */
 void pt_settings_init(pt_settings *settings);

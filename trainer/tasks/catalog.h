@@ -7,7 +7,7 @@
 typedef struct {
     pt_catalog_entry entry;
     const pt_architecture *architecture;
-    const pt_learning_task *only_task; /* of a shallow model */
+    const pt_learning_task *only_task; /* of a model that learns no other */
 } pt_named_architecture;
 
 typedef struct {

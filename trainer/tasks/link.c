@@ -5,6 +5,7 @@
 #include "common/base/log.h"
 #include "trainer/nn/cpu/ranking.h"
 #include "trainer/tasks/link_ranking.h"
+#include "trainer/tasks/recency.h"
 
 /* A batch that hid much of a small graph would train the model on another graph than it is scored on. */
 #define FEWEST_BATCHES 16
@@ -16,6 +17,7 @@ bool pt_loss_is_softmax(const pt_settings *settings) {
 
 static pontis_error *prepare(pt_batch *batch) {
     pontis_error *err = pt_target_edges_read(batch);
+    if (!err && batch->training && pt_goes_by_recency(batch->model)) err = pt_recency_weigh_pairs(batch);
     return err ? err : pt_pairs_choose_seeds(batch, false);
 }
 
@@ -75,8 +77,10 @@ pt_tensor *pt_link_task_loss(pt_forward *forward, pt_tensor *rows) {
         forward->tally.examples += classes[i] == 0;
     }
     forward->predictions = (pt_predictions){count_pairs, forward->batch->model, scores, classes};
-    return (pt_loss_is_softmax(forward->net.settings) ? pt_softmax_loss : sigmoid_losses)(tape, scores,
-                                                                                          classes);
+    pt_tensor *losses =
+        (pt_loss_is_softmax(forward->net.settings) ? pt_softmax_loss : sigmoid_losses)(tape, scores, classes);
+    if (!own->weights.size) return losses;
+    return pt_entrywise_product(tape, losses, pt_constant(tape, own->weights.data, scores->rows, 1));
 }
 
 pontis_error *pt_link_task_open(pt_model *model, const char *edge_types) {
@@ -88,8 +92,10 @@ pontis_error *pt_link_task_open(pt_model *model, const char *edge_types) {
     objective->tally_name = "auc";
     if (!pt_loss_is_softmax(settings) && strcmp(settings->loss, "sigmoid") != 0)
         return PT_ERROR(PT_EINVAL, "--loss is sigmoid or softmax, not \"%s\"", settings->loss);
-    pontis_error *err = pt_model_offer_metrics(
-        model, 1U << PT_AUC | 1U << PT_AVERAGE_PRECISION | 1U << PT_MRR | 1U << PT_HITS, PT_AUC);
+    pontis_error *err = pt_model_offer_metrics(model,
+                                               1U << PT_AUC | 1U << PT_AVERAGE_PRECISION | 1U << PT_MRR |
+                                                   1U << PT_HITS | 1U << PT_RECALL | 1U << PT_NDCG,
+                                               PT_AUC);
     pontis_options *held_out = NULL;
     if (!err) err = pt_target_edges_select(model, edge_types, &held_out);
     if (!err && held_out) err = pt_link_ranking_choose(model, held_out);
@@ -121,17 +127,19 @@ static pontis_error *open_task(pt_model *model) {
     if (model->settings->node_types)
         return PT_ERROR(PT_EINVAL, "--node_types has no effect with --task link: use --target_edge_type");
     pontis_error *err = pt_link_task_open(model, model->settings->target_edge_type);
+    if (!err && model->settings->weighted && pontis_graph_has_weights(model->graph, PONTIS_EDGES))
+        err = pontis_options_set(model->objective.passes[PONTIS_SPLIT_TRAIN], "weighted", "true");
     return err ? err : fit_batch_size(model);
 }
 
 static const pt_named_value defaults[] = {{"loss", "softmax"}, {"weight_decay", "0"}, {0}};
 
-const pt_learning_task pt_link_task = {.options =
-                                           "target_edge_type loss negatives eval_negatives hits temporal",
-                                       .defaults = defaults,
-                                       .batch_bytes = sizeof(pt_pair_batch),
-                                       .open = open_task,
-                                       .release_batch = pt_pairs_release,
-                                       .prepare = prepare,
-                                       .loss = pt_link_task_loss,
-                                       .score = pt_link_ranking_score};
+const pt_learning_task pt_link_task = {
+    .options = "target_edge_type loss negatives eval_negatives hits temporal recency",
+    .defaults = defaults,
+    .batch_bytes = sizeof(pt_pair_batch),
+    .open = open_task,
+    .release_batch = pt_pairs_release,
+    .prepare = prepare,
+    .loss = pt_link_task_loss,
+    .score = pt_link_ranking_score};

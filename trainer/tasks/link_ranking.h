@@ -6,5 +6,5 @@
 
 /* Unless --eval_negatives is given, sets it to 0, for ranks among all nodes, if that is affordable. */
 pontis_error *pt_link_ranking_choose(pt_model *model, const pontis_options *held_out);
-/* Scores a split's batches, and then with --eval_negatives 0 ranks its edges. */
+/* Scores a split's batches and its lists, and then with --eval_negatives 0 ranks its edges. */
 pontis_error *pt_link_ranking_score(pt_context *context, pontis_split split, pt_scorecard *card);

@@ -9,8 +9,12 @@
 #define SCORE_BINS ((size_t)1 << SCORE_BITS)
 
 static const char *const kind_names[PT_METRIC_KINDS] = {
-    "accuracy", "micro_f1", "macro_f1", "auc", "average_precision", "mrr", "hits@K",
+    "accuracy", "micro_f1", "macro_f1", "auc", "average_precision", "mrr", "hits", "recall", "ndcg",
     "rmse",     "mae",      "r2",       "loss"};
+
+static bool takes_k(pt_metric_kind kind) {
+    return kind == PT_HITS || kind == PT_RECALL || kind == PT_NDCG;
+}
 
 static void add_metric(pt_metrics *metrics, pt_metric_kind kind, uint64_t k) {
     for (size_t i = 0; i < metrics->count; i++)
@@ -18,22 +22,29 @@ static void add_metric(pt_metrics *metrics, pt_metric_kind kind, uint64_t k) {
     pt_metric *metric = &metrics->items[metrics->count++];
     *metric = (pt_metric){.kind = kind, .k = k};
     if (k)
-        snprintf(metric->name.text, sizeof metric->name.text, "hits_at_%" PRIu64, k);
+        snprintf(metric->name.text, sizeof metric->name.text, "%s_at_%" PRIu64, kind_names[kind], k);
     else
         snprintf(metric->name.text, sizeof metric->name.text, "%s", kind_names[kind]);
 }
 
-static pontis_error *add_chosen(unsigned offered, const char *chosen, pt_metrics *out) {
-    const size_t prefix = !strncmp(chosen, "hits@", 5) ? 5 : !strncmp(chosen, "hits_at_", 8) ? 8 : 0;
+/* Of "hits@10" or "hits_at_10"; 0 if the text is not this kind's. */
+static uint64_t chosen_k(pt_metric_kind kind, const char *chosen) {
+    if (strncmp(chosen, kind_names[kind], strlen(kind_names[kind])) != 0) return 0;
+    const char *rest = chosen + strlen(kind_names[kind]);
+    const size_t mark = *rest == '@' ? 1 : !strncmp(rest, "_at_", 4) ? 4 : 0;
     uint64_t k = 0;
-    if (prefix && offered >> PT_HITS & 1 && pt_parse_u64(chosen + prefix, strlen(chosen + prefix), &k) && k)
-        add_metric(out, PT_HITS, k);
+    return mark && pt_parse_u64(rest + mark, strlen(rest + mark), &k) ? k : 0;
+}
+
+static pontis_error *add_chosen(unsigned offered, const char *chosen, pt_metrics *out) {
     pt_buffer names = {0};
     pontis_error *err = NULL;
     for (pt_metric_kind kind = 0; !err && kind < PT_METRIC_KINDS; kind++) {
         if (!(offered >> kind & 1)) continue;
-        if (kind != PT_HITS && !strcmp(chosen, kind_names[kind])) add_metric(out, kind, 0);
-        err = pt_buffer_printf(&names, "%s%s", names.size ? ", " : "", kind_names[kind]);
+        const uint64_t k = takes_k(kind) ? chosen_k(kind, chosen) : 0;
+        if (takes_k(kind) ? k : !strcmp(chosen, kind_names[kind])) add_metric(out, kind, k);
+        err = pt_buffer_printf(&names, "%s%s%s", names.size ? ", " : "", kind_names[kind],
+                               takes_k(kind) ? "@K" : "");
     }
     if (!err && !out->count)
         err = PT_ERROR(PT_EINVAL, "--metric %s does not fit this task and these labels, which have: %s",
@@ -48,14 +59,15 @@ pontis_error *pt_metrics_choose(unsigned offered, pt_metric_kind usual, const ch
     offered |= 1U << PT_LOSS;
     pontis_error *err = add_chosen(offered, chosen ? chosen : kind_names[usual], out);
     for (pt_metric_kind kind = 0; !err && kind < PT_METRIC_KINDS; kind++)
-        if (kind != PT_HITS && offered >> kind & 1) add_metric(out, kind, 0);
+        if (!takes_k(kind) && offered >> kind & 1) add_metric(out, kind, 0);
     const char *at = offered >> PT_HITS & 1 ? hits : NULL;
     for (size_t listed = 0; !err && at; listed++) {
         const size_t length = strcspn(at, ",");
         uint64_t k = 0;
         if (listed == PT_MAX_HITS || !pt_parse_u64(at, length, &k) || !k)
             return PT_ERROR(PT_EINVAL, "--hits %s: list up to %d ranks, from 1 on", hits, PT_MAX_HITS);
-        add_metric(out, PT_HITS, k);
+        for (pt_metric_kind kind = 0; kind < PT_METRIC_KINDS; kind++)
+            if (takes_k(kind) && offered >> kind & 1) add_metric(out, kind, k);
         at = at[length] ? at + length + 1 : NULL;
     }
     return err;
@@ -63,6 +75,10 @@ pontis_error *pt_metrics_choose(unsigned offered, pt_metric_kind usual, const ch
 
 bool pt_metric_prefers_less(const pt_metric *metric) {
     return metric->kind == PT_RMSE || metric->kind == PT_MAE || metric->kind == PT_LOSS;
+}
+
+bool pt_metric_is_of_lists(const pt_metric *metric) {
+    return metric->kind == PT_RECALL || metric->kind == PT_NDCG;
 }
 
 void pt_tally_add(pt_tally *sum, const pt_tally *part) {
@@ -122,6 +138,23 @@ void pt_note_rank(pt_scorecard *card, uint64_t half_places, uint64_t candidates)
         card->hits[i] += rank <= (double)card->metrics->items[i].k;
 }
 
+/* A hit gains 1 in recall, and in NDCG the less the later it comes. */
+void pt_note_list(pt_scorecard *card, pt_ranker ranker, const bool *hits, size_t length, size_t wanted) {
+    if (!card) return;
+    card->lists += ranker == PT_BY_MODEL;
+    for (size_t i = 0; i < card->metrics->count; i++) {
+        const pt_metric *metric = &card->metrics->items[i];
+        if (!pt_metric_is_of_lists(metric)) continue;
+        const bool is_recall = metric->kind == PT_RECALL;
+        double gained = 0, ideal = is_recall ? (double)wanted : 0;
+        for (size_t place = 0; place < PT_MIN(metric->k, length); place++)
+            if (hits[place]) gained += is_recall ? 1 : 1 / log2((double)place + 2);
+        for (size_t place = 0; !is_recall && place < PT_MIN(metric->k, wanted); place++)
+            ideal += 1 / log2((double)place + 2);
+        card->list_scores[ranker][i] += gained / ideal;
+    }
+}
+
 /* The spread of the actual values is Welford's running sum. */
 void pt_note_value(pt_scorecard *card, size_t output, double predicted, double actual) {
     if (!card) return;
@@ -177,10 +210,15 @@ pt_scores pt_scorecard_read(const pt_scorecard *card) {
     read_histogram(card, by_kind);
     read_errors(card, by_kind);
     pt_scores scores = {.tally = card->tally,
-                        .candidates = (double)card->candidates / (double)PT_MAX(card->ranks, 1)};
+                        .candidates = (double)card->candidates / (double)PT_MAX(card->ranks, 1),
+                        .lists = card->lists,
+                        .lists_are_sampled = card->lists_are_sampled};
     for (size_t i = 0; i < card->metrics->count; i++) {
         const pt_metric *metric = &card->metrics->items[i];
         scores.values[i] = metric->k ? (double)card->hits[i] / (double)card->ranks : by_kind[metric->kind];
+        if (!pt_metric_is_of_lists(metric)) continue;
+        scores.values[i] = card->list_scores[PT_BY_MODEL][i] / (double)card->lists;
+        scores.by_popularity[i] = card->list_scores[PT_BY_POPULARITY][i] / (double)card->lists;
     }
     return scores;
 }

@@ -11,6 +11,8 @@ typedef enum {
     PT_AVERAGE_PRECISION,
     PT_MRR,
     PT_HITS,
+    PT_RECALL,
+    PT_NDCG,
     PT_RMSE,
     PT_MAE,
     PT_R2,
@@ -19,11 +21,11 @@ typedef enum {
 } pt_metric_kind;
 
 #define PT_MAX_HITS 8
-#define PT_MAX_METRICS (PT_METRIC_KINDS + PT_MAX_HITS)
+#define PT_MAX_METRICS (PT_METRIC_KINDS + 3 * PT_MAX_HITS)
 
 typedef struct {
     pt_metric_kind kind;
-    uint64_t k;         /* of Hits@K */
+    uint64_t k;         /* of Hits@K, recall@K and NDCG@K */
     pt_short_text name; /* "auc", "hits_at_10" */
 } pt_metric;
 
@@ -37,6 +39,10 @@ typedef struct {
 pontis_error *pt_metrics_choose(unsigned offered, pt_metric_kind usual, const char *chosen, const char *hits,
                                 pt_metrics *out);
 bool pt_metric_prefers_less(const pt_metric *metric);
+bool pt_metric_is_of_lists(const pt_metric *metric);
+
+/* What has made a list. */
+typedef enum { PT_BY_MODEL, PT_BY_POPULARITY, PT_RANKERS } pt_ranker;
 
 /* Sums over examples, so those of batches or workers can be added. */
 typedef struct {
@@ -59,6 +65,9 @@ typedef struct {
     uint64_t (*histogram)[2]; /* negatives and positives, by score */
     uint64_t ranks, candidates, hits[PT_MAX_METRICS];
     double reciprocal_ranks;
+    uint64_t lists; /* by the model */
+    bool lists_are_sampled;
+    double list_scores[PT_RANKERS][PT_MAX_METRICS];
     struct pt_errors {
         double count, mean, spread, squared, absolute;
     } * errors; /* of each output */
@@ -75,12 +84,17 @@ void pt_note_score(pt_scorecard *card, float score, bool positive);
 /* An answer's rank, from the half places of its rivals (see ranking.h). `candidates` counts known links too.
  */
 void pt_note_rank(pt_scorecard *card, uint64_t half_places, uint64_t candidates);
+/* `hits` says which places of a list hold one of the `wanted` nodes, of which there is at least one. */
+void pt_note_list(pt_scorecard *card, pt_ranker ranker, const bool *hits, size_t length, size_t wanted);
 void pt_note_value(pt_scorecard *card, size_t output, double predicted, double actual);
 
 typedef struct {
     pt_tally tally;
     double values[PT_MAX_METRICS]; /* as the metrics are ordered; NaN where the examples define none */
     double candidates;             /* the mean for a rank; 0 without ranks */
+    uint64_t lists;
+    bool lists_are_sampled;
+    double by_popularity[PT_MAX_METRICS]; /* for the metrics of lists */
 } pt_scores;
 
 pt_scores pt_scorecard_read(const pt_scorecard *card);

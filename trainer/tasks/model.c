@@ -1,5 +1,7 @@
 #include "trainer/tasks/model.h"
 
+#include <math.h>
+
 #include "common/base/log.h"
 #include "trainer/models/relations.h"
 #include "trainer/tasks/catalog.h"
@@ -11,9 +13,9 @@
 #define MAX_DEVICE_PREFETCH 32
 #define NARROWEST_DROPPED 256 /* numbers: a bag of words or a text's embedding, and no table */
 
-static const char encoder_options[] =
-    "fanouts features numerical categorical normalize_features standardize id_embedding embedding_dim "
-    "replace eval_fanouts eval_edge_types dropout";
+static const char encoder_options[] = "fanouts replace eval_fanouts eval_edge_types dropout";
+static const char input_options[] =
+    "features numerical categorical normalize_features standardize id_embedding embedding_dim";
 
 /* "all" for each layer. */
 static const char *all_fanouts(pt_model *model) {
@@ -50,7 +52,7 @@ static pontis_error *choose_sampling(pt_model *model, bool training) {
                     fanouts, model->layers);
 }
 
-/* `only` is the task of a shallow model, which has no other. */
+/* `only` is the task of a model that has no other. */
 static pontis_error *find_task(pt_model *model, const pt_learning_task *only) {
     pt_settings *settings = model->settings;
     pontis_error *err = pt_settings_suggest(settings, model->architecture->defaults);
@@ -79,7 +81,8 @@ pontis_error *pt_model_init(pt_model *model, pt_settings *settings, pt_device *d
                                        .prepare = task->prepare,
                                        .release = task->release_batch};
     const char *const taken[] = {architecture->options, task->options,
-                                 architecture->layer ? encoder_options : NULL};
+                                 architecture->layer ? encoder_options : NULL,
+                                 architecture->layer && !architecture->reads_only_ids ? input_options : NULL};
     err = pt_settings_refuse_unused(settings, taken, PT_COUNT(taken));
     if (!err && architecture->keeps_history && (settings->temporal || task != &pt_node_task))
         err = PT_ERROR(
@@ -190,6 +193,12 @@ static bool skips_input_dropout(const pt_model *model) {
            inputs->layouts->numbers < NARROWEST_DROPPED;
 }
 
+static pontis_error *open_id_rows(pt_model *model) {
+    const uint32_t dim = (uint32_t)model->settings->dim;
+    const pt_table_spec table = {.kind = PT_TABLE_LEARNED, .width = dim, .scale = 1 / sqrtf((float)dim)};
+    return pt_inputs_choose_ids(&model->inputs, model->graph, table, &model->weights);
+}
+
 static pontis_error *open_parts(pt_model *model) {
     const pt_input_setup setup = {.inputs = &model->inputs,
                                   .graph = model->graph,
@@ -203,7 +212,8 @@ static pontis_error *open_parts(pt_model *model) {
     pontis_error *err = model->objective.state ? pt_temporal_choose(model) : pt_out_of_memory();
     if (!err) err = pt_edge_labels_check(model);
     if (!err) err = model->task->open(model);
-    if (!err && model->layers) err = pt_inputs_open(&setup);
+    if (!err && model->layers)
+        err = model->architecture->reads_only_ids ? open_id_rows(model) : pt_inputs_open(&setup);
     if (!err && model->architecture->has_relations)
         err = pt_relations_choose(model->graph, model->settings, model->saved != NULL,
                                   &model->objective.memory, &model->relations);

@@ -8,14 +8,14 @@ enum { SOURCE, TARGET, FIRST_NEGATIVE };       /* the columns of the picks */
 enum { POOL_STREAM = 1 << 20, STRICT_STREAM }; /* of the batch's key, far from those of the hops */
 
 void pt_pairs_begin(pt_pair_batch *own) {
-    own->pairs.size = own->nodes.size = own->cutoffs.size = 0;
+    own->pairs.size = own->weights.size = own->nodes.size = own->cutoffs.size = 0;
     own->sources.size = own->others.size = own->numbers.size = 0;
 }
 
 void pt_pairs_release(void *context) {
     pt_pair_batch *own = context;
-    pt_buffer *buffers[] = {&own->pairs,   &own->picks,  &own->nodes,  &own->cutoffs,
-                            &own->sources, &own->others, &own->numbers};
+    pt_buffer *buffers[] = {&own->pairs,   &own->picks,  &own->nodes,   &own->cutoffs,
+                            &own->sources, &own->others, &own->numbers, &own->weights};
     for (size_t i = 0; i < PT_COUNT(buffers); i++) pt_buffer_free(buffers[i]);
     pt_relabel_scratch_free(&own->relabel);
     pontis_options_free(own->options);
@@ -32,6 +32,10 @@ static int by_types_and_time(const void *left, const void *right) {
     return (a->position > b->position) - (a->position < b->position);
 }
 
+void pt_pairs_order(pt_pair_batch *own) {
+    if (own->pairs.size) qsort(own->pairs.data, pt_pair_count(own), sizeof(pt_pair), by_types_and_time);
+}
+
 pontis_error *pt_pairs_sort(const pt_batch *batch) {
     pontis_graph *graph = batch->model->graph;
     pt_pair_batch *own = batch->own;
@@ -46,7 +50,7 @@ pontis_error *pt_pairs_sort(const pt_batch *batch) {
         pairs[i].target_type = is_typed ? pontis_result_types(batch->scratch)[i] : 0;
         pairs[i].position = i;
     }
-    if (!err) qsort(pairs, count, sizeof *pairs, by_types_and_time);
+    if (!err) pt_pairs_order(own);
     return err;
 }
 

@@ -12,6 +12,7 @@ typedef struct {
     uint32_t target_type;
     uint32_t edge_type; /* that strict negatives avoid; 0 in training, which has none */
     int64_t time;       /* 0 without --temporal */
+    int64_t edge_time;  /* with --recency, in a graph that has times */
     size_t position;    /* in the order of arrival */
 } pt_pair;
 
@@ -19,7 +20,8 @@ typedef struct {
 typedef struct {
     pt_buffer pairs; /* pt_pair */
     size_t negatives;
-    pt_buffer picks; /* for pt_pair_scores(): each pair's source, target and negatives, as rows of seeds */
+    pt_buffer picks;   /* for pt_pair_scores(): each pair's source, target and negatives, as rows of seeds */
+    pt_buffer weights; /* float: of each pair's loss. Empty if they are alike */
 
     /* Scratch, which whoever makes the pairs may use too. */
     pt_buffer nodes, cutoffs; /* the seeds, before equal ones are merged */
@@ -32,9 +34,15 @@ static inline size_t pt_pair_count(const pt_pair_batch *own) {
     return own->pairs.size / sizeof(pt_pair);
 }
 
+static inline bool pt_goes_by_recency(const pt_model *model) {
+    return model->settings->recency && pontis_graph_has_edge_times(model->graph);
+}
+
 /* Empties it for the next batch. */
 void pt_pairs_begin(pt_pair_batch *own);
-/* Fills in the pairs' target types and positions, and orders them into runs: of equal types, by time. */
+/* Orders the pairs into runs: of equal types, by time. */
+void pt_pairs_order(pt_pair_batch *own);
+/* The same, after filling in their target types and positions. */
 pontis_error *pt_pairs_sort(const pt_batch *batch);
 size_t pt_pairs_run_length(const pt_pair_batch *own, size_t first);
 /* How many pairs of a run share their negatives: `most`, or with --temporal so few that they are close in

@@ -1,5 +1,6 @@
 #include "trainer/tasks/target_edges.h"
 
+#include "client/core/options.h"
 #include "common/base/log.h"
 
 pontis_error *pt_target_edges_select(pt_model *model, const char *types, pontis_options **held_out) {
@@ -93,17 +94,26 @@ static pontis_error *hide_untimed_reverses(pontis_graph *graph, const pt_batch *
     return err;
 }
 
+static pontis_error *read_edges(pt_batch *batch) {
+    const pontis_options *pass = batch->model->objective.passes[batch->split];
+    if (!pass->weighted) return pt_model_read_pass(batch, PONTIS_EDGES);
+    return pontis_sample_edges(batch->model->graph, batch->count, pt_subkey(batch->pass_seed, batch->first),
+                               pass, batch->read);
+}
+
 pontis_error *pt_target_edges_read(pt_batch *batch) {
     const pt_model *model = batch->model;
     const bool temporal = model->settings->temporal;
     pt_pair_batch *own = batch->own;
     pt_pairs_begin(own);
-    pontis_error *err = pt_model_read_pass(batch, PONTIS_EDGES);
+    pontis_error *err = read_edges(batch);
     for (size_t i = 0; !err && i < pontis_result_rows(batch->read); i++) {
         const uint32_t type = pontis_result_types(batch->read)[i];
         const pt_pair pair = {pontis_result_sources(batch->read)[i], pontis_result_nodes(batch->read)[i],
                               .edge_type = batch->training ? 0 : type,
-                              .time = temporal ? pontis_result_times(batch->read)[i] : 0};
+                              .time = temporal ? pontis_result_times(batch->read)[i] : 0,
+                              .edge_time =
+                                  pt_goes_by_recency(model) ? pontis_result_times(batch->read)[i] : 0};
         if (batch->training &&
             pt_is_overlap(&model->objective.overlaps, (pt_edge_key){pair.source, pair.target, type}))
             continue;

@@ -5,9 +5,9 @@
 #include "common/base/stop.h"
 #include "trainer/tasks/pairs.h"
 
-/* A model of triples has no cut-offs. It learns every type, and one that was not split may go on into the
- * test period. */
-static pontis_error *refuse_later_triples(pontis_graph *graph, const char *split_types) {
+/* A model without cut-offs takes every type that `option` does not rule out, and one that was not split may
+ * go on into the test period. */
+static pontis_error *refuse_later_types(pontis_graph *graph, const char *split_types, const char *option) {
     pt_period held_out, train;
     pontis_error *err = pt_edge_period(graph, split_types, PONTIS_SPLIT_TEST, &held_out);
     for (uint32_t type = 0; !err && type < pontis_type_count(graph, PONTIS_EDGES); type++) {
@@ -23,8 +23,8 @@ static pontis_error *refuse_later_triples(pontis_graph *graph, const char *split
             err =
                 PT_ERROR(PT_EINVAL,
                          "the edges are split by time, but the train edges of the type \"%s\" go on into the "
-                         "held-out period: split that type too, or learn only --target_edge_type %s",
-                         name, split_types);
+                         "held-out period: split that type too, or learn only --%s %s",
+                         name, option, split_types);
         pt_buffer_free(&only);
     }
     return err;
@@ -63,7 +63,11 @@ static pontis_error *hide_the_future(pt_model *model, int *is_split) {
                                                      : held_out.data;
     if (!err && (entity == PONTIS_NODES || held_out.size))
         err = pontis_needs_cutoffs(model->graph, entity, types, NULL, NULL, is_split);
-    if (!err && *is_split && model->layers) err = turn_on(model);
+    /* A learned row holds all of a node's train edges, so cut-offs would hide nothing from such a model. */
+    const bool reads_only_ids = model->architecture->reads_only_ids;
+    if (!err && *is_split && model->layers && !reads_only_ids) err = turn_on(model);
+    if (!err && *is_split && reads_only_ids && !settings->edge_types)
+        err = refuse_later_types(model->graph, types, "edge_types");
     /* Only now is the model's way of sampling known to take cut-offs. */
     if (!err && entity == PONTIS_NODES)
         err = pt_options_from(model->batches.sampling[true].options, &sampling);
@@ -71,7 +75,7 @@ static pontis_error *hide_the_future(pt_model *model, int *is_split) {
         err = pontis_needs_cutoffs(model->graph, entity, types, model->batches.sampling[true].fanouts.text,
                                    sampling, is_split);
     if (!err && *is_split && !model->layers && !settings->target_edge_type)
-        err = refuse_later_triples(model->graph, types);
+        err = refuse_later_types(model->graph, types, "target_edge_type");
     pontis_options_free(sampling);
     pt_buffer_free(&held_out);
     return err;

@@ -1,4 +1,4 @@
-#include "tools/query/top_k.h"
+#include "trainer/nn/cpu/top_k.h"
 
 #include <math.h>
 
