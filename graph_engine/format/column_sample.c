@@ -20,11 +20,11 @@ static const uint32_t *column_of_type(const pt_schema *schema, pt_named_columns 
  * are spread over it. */
 pontis_error *pt_column_sample_plan(const pt_manifest *manifest, const char *name, pt_column_sample *sample) {
     const pt_schema *schema = &manifest->schema;
-    const pt_named_columns named = pt_schema_columns_named(schema, PT_NODES, name);
-    const pt_group *groups = manifest->groups[PT_NODES];
+    const pt_named_columns named = pt_schema_columns_named(schema, sample->entity, name);
+    const pt_group *groups = manifest->groups[sample->entity];
     uint64_t eligible = 0;
     size_t end = 0;
-    for (size_t g = 0; g < manifest->group_count[PT_NODES]; g++) {
+    for (size_t g = 0; g < manifest->group_count[sample->entity]; g++) {
         if (!column_of_type(schema, named, groups[g].type)) continue;
         sample->population += groups[g].count;
         if (eligible >= SAMPLE_SIZE && groups[g].partition != groups[end - 1].partition) continue;

@@ -1,4 +1,4 @@
-/* A sample of a node column of texts or int64 values. The manifest alone says which nodes are in it, so the
+/* A sample of a column of texts or int64 values. The manifest alone says which nodes are in it, so the
  * importer, which reads files, and the trainer, which may ask servers, see the same values. */
 #pragma once
 
@@ -20,6 +20,7 @@ typedef struct {
 
 /* Zeroed is empty. */
 typedef struct {
+    pt_entity entity; /* set it first for a column of edges */
     pt_buffer runs;
     uint64_t population;   /* the nodes that it stands for */
     size_t missing, rises; /* the latter counts the numbers that are above the one before */

@@ -259,7 +259,7 @@ static pontis_error *check_classes(const pt_schema *schema, pt_named_columns nam
 
 pontis_error *pt_column_use_choose(const pt_schema *schema, const char *name, pt_column_sample *sample,
                                    pt_column_use *out) {
-    const pt_named_columns named = pt_schema_columns_named(schema, PT_NODES, name);
+    const pt_named_columns named = pt_schema_columns_named(schema, sample->entity, name);
     const pt_column_kind kind = schema->columns[named.numbers[0]].kind;
     *out = (pt_column_use){.is_default = true, .is_numeric = kind == PT_DENSE};
     if (strchr(name, ',')) return leave_out(name, "its name has a comma; to use it, rename it", out);
@@ -290,11 +290,12 @@ pontis_error *pt_edge_columns_advise(const pt_schema *schema, pt_buffer *advice)
             pt_schema_columns_named(schema, PT_EDGES, column->name).numbers[0] != c ||
             count++ >= EDGE_COLUMNS_NAMED)
             continue;
-        err = pt_buffer_printf(advice, "%s\"%s\"",
-                               count > 1 ? ", " : "not using the columns of edges: ", column->name);
+        err = pt_buffer_printf(
+            advice, "%s\"%s\"",
+            count > 1 ? ", " : "most models do not use the columns of edges by default: ", column->name);
     }
     if (!err && count > EDGE_COLUMNS_NAMED)
         err = pt_buffer_printf(advice, " and %zu more", count - EDGE_COLUMNS_NAMED);
     if (err || !count) return err;
-    return pt_buffer_printf(advice, "; to use one, import it with --column NAME:weight or NAME:type");
+    return pt_buffer_printf(advice, "; --task edge and --pair_head do, and --edge_features names them");
 }

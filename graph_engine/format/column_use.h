@@ -1,4 +1,4 @@
-/* How a model reads a node column by default: as numbers, as categories, or not at all. The trainer follows
+/* How a model reads a column by default: as numbers, as categories, or not at all. The trainer follows
  * this, and the importer foretells it. docs/reference/model-inputs.md states the rules. */
 #pragma once
 
@@ -20,9 +20,10 @@ static inline bool pt_use_needs_sample(pt_column_kind kind) {
     return kind == PT_INT64 || kind == PT_BYTES;
 }
 
-/* `name` is that of a node column, and is not reserved. The sample is reordered, and may be empty unless it
- * is needed. */
+/* `name` is that of a column of the sample's entity, and is not reserved. The sample is reordered, and may be
+ * empty unless it is needed. */
 pontis_error *pt_column_use_choose(const pt_schema *schema, const char *name, pt_column_sample *sample,
                                    pt_column_use *out);
-/* A sentence that names the columns of edges, which no model reads. It adds nothing if there are none. */
+/* A sentence that names the columns of edges, which are inputs only on request. It adds nothing if there are
+ * none. */
 pontis_error *pt_edge_columns_advise(const pt_schema *schema, pt_buffer *advice);

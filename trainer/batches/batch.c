@@ -1,5 +1,6 @@
 #include "trainer/batches/batch.h"
 
+#include "client/core/options.h"
 #include "common/base/clock.h"
 #include "trainer/options/query_options.h"
 
@@ -14,7 +15,32 @@ pontis_error *pt_batch_init(pt_batch *batch, const pt_batch_source *source, bool
     if (!err) err = pontis_result_new(&batch->read);
     if (!err) err = pontis_result_new(&batch->scratch);
     if (!err && sampling->fanouts.hop_count) err = pontis_blocks_new(&batch->blocks);
+    if (!err && source->edge_inputs && !(batch->edges = calloc(PT_MAX_HOPS, sizeof *batch->edges)))
+        err = pt_out_of_memory();
     return err ? err : pt_fetched_inputs_init(&batch->inputs, source->inputs);
+}
+
+int64_t pt_batch_cutoff(const pt_batch *batch, size_t seed) {
+    return batch->sampling->cutoffs.size ? ((const int64_t *)batch->sampling->cutoffs.data)[seed] : INT64_MAX;
+}
+
+static pontis_error *fetch_edges(pt_batch *batch, size_t hop) {
+    const pontis_blocks *blocks = batch->blocks;
+    const size_t rows = pontis_blocks_rows(blocks, hop);
+    const uint64_t *offsets = pontis_blocks_offsets(blocks, hop), *handles = pontis_blocks_edges(blocks, hop);
+    const uint32_t *seeds = pontis_blocks_node_seeds(blocks), *types = pontis_blocks_types(blocks, hop);
+    const float *weights = pontis_blocks_weights(blocks, hop);
+    const int64_t *times = pontis_blocks_times(blocks, hop);
+    pontis_error *err =
+        pt_edge_list_resize(&batch->edges[hop], batch->source->edge_inputs, rows ? offsets[rows] : 0);
+    for (size_t row = 0; !err && row < rows; row++) {
+        const int64_t cutoff = seeds ? pt_batch_cutoff(batch, seeds[row]) : INT64_MAX;
+        for (size_t e = offsets[row]; e < offsets[row + 1]; e++)
+            pt_edge_list_set(&batch->edges[hop], e,
+                             (pt_listed_edge){handles[e], types[e], weights ? weights[e] : 1,
+                                              times ? times[e] : 0, cutoff});
+    }
+    return err ? err : pt_edge_list_fetch(&batch->edges[hop]);
 }
 
 pontis_error *pt_batch_fetch(pt_batch *batch, const char *fanouts) {
@@ -33,6 +59,8 @@ pontis_error *pt_batch_fetch(pt_batch *batch, const char *fanouts) {
     batch->sample_seconds = pt_now() - started;
     if (!err && !batch->without_inputs)
         err = pt_inputs_fetch(source->inputs, batch->nodes, batch->node_count, &batch->inputs);
+    for (size_t hop = 0; !err && batch->edges && hop < pontis_blocks_hops(batch->blocks); hop++)
+        err = fetch_edges(batch, hop);
     return err;
 }
 
@@ -56,6 +84,10 @@ void pt_batch_free(pt_batch *batch) {
     if (!batch->source) return;
     if (batch->own && batch->source->release) batch->source->release(batch->own);
     pt_fetched_inputs_free(&batch->inputs, batch->source->inputs);
+    for (size_t hop = 0; batch->edges && hop < PT_MAX_HOPS; hop++) pt_edge_list_free(&batch->edges[hop]);
+    free(batch->edges);
+    pontis_result_free(batch->labels.values);
+    pontis_result_free(batch->labels.types);
     pt_staging_drop(batch->staging);
     free(batch->own);
     pontis_blocks_free(batch->blocks);

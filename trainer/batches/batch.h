@@ -3,22 +3,23 @@
 #pragma once
 
 #include "client/core/selection.h"
-#include "trainer/inputs/groups.h"
+#include "trainer/inputs/edge_inputs.h"
 #include "trainer/nn/cuda/staging.h"
 
 typedef struct pt_batch pt_batch;
 
 typedef struct {
     pt_fanouts fanouts;
-    pt_named_value options[8]; /* of pontis_sample_blocks() */
+    pt_named_value options[16]; /* of pontis_sample_blocks() */
 } pt_sampling;
 
 /* How a model's batches are made. Threads: it is only read, by any number. */
 typedef struct {
     const pt_settings *settings;
     const pt_inputs *inputs;
-    pt_sampling sampling[2];  /* for scoring, and for training. A shallow model's have no hops */
-    pt_staging_pool *staging; /* NULL without a device */
+    const pt_edge_inputs *edge_inputs; /* NULL if messages have none */
+    pt_sampling sampling[2];           /* for scoring, and for training. A shallow model's have no hops */
+    pt_staging_pool *staging;          /* NULL without a device */
     size_t prefetch;
 
     /* The task's part: see task.h. */
@@ -27,6 +28,12 @@ typedef struct {
     pontis_error *(*prepare)(pt_batch *batch);
     void (*release)(void *own);
 } pt_batch_source;
+
+/* The labels of some nodes or edges: see labels.h. Zeroed is empty. */
+typedef struct {
+    pontis_result *values;
+    pontis_result *types; /* if there are several, since each numbers its own classes */
+} pt_labels;
 
 struct pt_batch {
     /* Given. */
@@ -44,12 +51,14 @@ struct pt_batch {
     pontis_options *sampling; /* to which it may add excluded edges and cut-offs; they stay until replaced */
     void *own;                /* the task's `batch_bytes`, zero at first and kept from batch to batch */
     pontis_result *read, *scratch; /* for its queries: the examples, and all else */
+    pt_labels labels;              /* of the examples, if they have any */
 
     /* From pt_batch_fetch(). */
     pontis_blocks *blocks; /* NULL for a shallow model */
     const uint64_t *nodes; /* the seeds, and then all that they reach */
     size_t node_count;
     pt_fetched_inputs inputs; /* of those nodes */
+    pt_edge_list *edges;      /* of each hop, if the source has inputs for them */
     double sample_seconds, fetch_seconds;
 
     pt_staging *staging; /* from pt_batch_stage() */
@@ -66,6 +75,9 @@ pontis_error *pt_batch_fetch(pt_batch *batch, const char *fanouts);
 /* With a device: readies for upload what every step sends. Call it again whenever the batch has changed. */
 pontis_error *pt_batch_stage(pt_batch *batch);
 void pt_batch_free(pt_batch *batch);
+
+/* INT64_MAX if there are none. */
+int64_t pt_batch_cutoff(const pt_batch *batch, size_t seed);
 
 /* One hop of the blocks, as the ops take it. */
 pt_adjacency pt_blocks_edges(const pontis_blocks *blocks, size_t hop);

@@ -183,7 +183,7 @@ pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_model *model,
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
     pt_json_hex(&json, "checksum", 0);
-    pt_json_u64(&json, "version", pt_inputs_version(&model->inputs));
+    pt_json_u64(&json, "version", pt_model_version(model));
     pt_json_begin_object(&json, "model");
     pt_model_describe(model, &json);
     pt_json_end_object(&json);

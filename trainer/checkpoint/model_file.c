@@ -38,6 +38,9 @@ void pt_model_describe(const pt_model *model, pt_json_writer *json) {
     pt_json_end_object(json);
     pt_json_hex(json, "graph", pontis_graph_fingerprint(model->graph));
     pt_inputs_describe(&model->inputs, json);
+    if (pt_edge_inputs_are_used(&model->edge_inputs)) pt_inputs_describe(&model->edge_inputs.columns, json);
+    if (pt_edge_inputs_are_used(&model->example_inputs))
+        pt_inputs_describe(&model->example_inputs.columns, json);
     pt_json_bool(json, "has_tables", pt_weights_tables_of(&model->weights, PT_TABLE_LEARNED) > 0);
     if (model->architecture->has_relations)
         pt_json_bool(json, EVERY_RELATION,
@@ -65,7 +68,7 @@ pontis_error *pt_model_file_write(const char *path, const pt_model *model, uint6
     pt_json_end_object(&json);
     pt_buffer description = {0}, bytes = {0};
     pontis_error *err = pt_json_finish(&json, &description);
-    file_header header = {.version = pt_inputs_version(&model->inputs),
+    file_header header = {.version = pt_model_version(model),
                           .description_bytes = description.size + 1,
                           .weight_count = model->weights.size};
     memcpy(header.magic, MAGIC, sizeof header.magic);

@@ -69,7 +69,7 @@ static pontis_error *describe(pt_export *export, pt_context *context, uint64_t e
         .format = export->options->format,
         .similarity = task == &pt_link_task || task == &pt_unsupervised_task ? PT_DOT : PT_COSINE,
         .part_count = workers,
-        .has_predictions = task->predict != NULL,
+        .has_predictions = task == &pt_node_task,
         .has_relations = task == &pt_triples_task,
         .parts = pt_arena_alloc(&export->memory, workers, sizeof(pt_export_part))};
     return export->manifest.parts ? pt_export_dim(context, &export->manifest.dim) : pt_out_of_memory();

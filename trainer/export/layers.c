@@ -63,13 +63,10 @@ static pt_tensor *gather(const stored_layer *layer, const pt_batch *batch, pt_ta
 static pt_tensor *apply_layers(pt_forward *forward, size_t first, pt_tensor **h) {
     const pt_batch *batch = forward->batch;
     const size_t end = first + (batch->blocks ? pontis_blocks_hops(batch->blocks) : 0);
-    pt_adjacency *edges = pt_tape_alloc(forward->net.tape, forward->net.layers, sizeof *edges);
-    forward->net.edges = edges;
+    pt_forward_set_edges(forward, first);
     size_t layer = first;
-    for (; !forward->net.tape->error && layer < end; layer++) {
-        edges[layer] = pt_blocks_edges(batch->blocks, end - 1 - layer);
+    for (; !forward->net.tape->error && layer < end; layer++)
         h[layer + 1] = pt_net_layer(&forward->net, layer, h[layer]);
-    }
     return h[layer];
 }
 
@@ -93,7 +90,7 @@ static pontis_error *measure(pt_context *context, size_t *widths) {
 
 /* Where the last layer turns into predictions, the embedding is what goes into it. */
 static size_t embedding_layer(const pt_model *model) {
-    return model->layers - (model->task->predict && model->layers > 1);
+    return model->layers - (model->task == &pt_node_task && model->layers > 1);
 }
 
 pontis_error *pt_export_dim(pt_context *context, size_t *out) {
@@ -118,7 +115,8 @@ static pontis_error *write_results(const computation *work, const pt_batch *batc
     const pt_model *model = work->model;
     const float *embeddings =
         seed_rows(work->context, h[embedding_layer(model)], batch->count, model->task->embed);
-    const float *predictions = seed_rows(work->context, h[model->layers], batch->count, model->task->predict);
+    const float *predictions = seed_rows(work->context, h[model->layers], batch->count,
+                                         model->task == &pt_node_task ? model->task->predict : NULL);
     return work->context->tape.error
                ? NULL
                : pt_export_writer_add(work->writer, batch->seeds.data, batch->count, embeddings, predictions);
@@ -307,8 +305,9 @@ pontis_error *pt_export_layers(pt_context *context, const pt_node_set *nodes, co
     const pt_settings *settings = model->settings;
     const bool at_node_times = settings->temporal && model->task == &pt_node_task;
     /* Taking all neighbours gives the limit of uniform sampling. Weighted sampling has another limit for each
-     * model, so there the export samples too. */
-    const bool takes_all = !settings->weighted && (!at_node_times || !settings->eval_fanouts);
+     * model, so there the export samples too. The latest neighbours are no sample. */
+    const bool takes_all =
+        !settings->weighted && !settings->recent && (!at_node_times || !settings->eval_fanouts);
     computation work = {.context = context,
                         .model = model,
                         .place = place,

@@ -1,6 +1,7 @@
 #include "trainer/export/sweep.h"
 
 #include "client/core/prefetcher.h"
+#include "trainer/tasks/events.h"
 #include "trainer/tasks/temporal.h"
 
 #define MAX_SEEDS 16384
@@ -83,6 +84,7 @@ pontis_error *pt_sweep_run(const pt_sweep *sweep,
     for (item *own = ring; !err && own < ring + PT_COUNT(ring); own++) {
         err = pt_batch_init(&own->batch, &sweep->model->batches, false);
         if (!err) own->batch.sampling->draws_by_node = true;
+        if (!err) err = pt_events_show_history(&own->batch);
         if (!err && sweep->takes_all) err = pontis_options_set(own->batch.sampling, "replace", "false");
     }
     if (!err && state.next < sweep->end) pt_prefetcher_start(prefetcher);

@@ -4,32 +4,34 @@
 #include "common/base/log.h"
 #include "graph_engine/format/column_use.h"
 
-size_t pt_node_column(const pontis_graph *graph, uint32_t type, const char *name) {
-    const pt_named_columns named = pt_schema_columns_named(&graph->manifest->schema, PT_NODES, name);
+size_t pt_type_column(const pontis_graph *graph, pontis_entity entity, uint32_t type, const char *name) {
+    const pt_named_columns named = pt_schema_columns_named(&graph->manifest->schema, (pt_entity)entity, name);
     for (size_t i = 0; i < named.count; i++)
         if (pontis_feature_type(graph, named.numbers[i]) == type) return named.numbers[i];
     return PT_NO_COLUMN;
 }
 
-size_t pt_first_node_column(const pontis_graph *graph, const char *name) {
-    const pt_named_columns named = pt_schema_columns_named(&graph->manifest->schema, PT_NODES, name);
+size_t pt_first_column(const pontis_graph *graph, pontis_entity entity, const char *name) {
+    const pt_named_columns named = pt_schema_columns_named(&graph->manifest->schema, (pt_entity)entity, name);
     return named.count ? named.numbers[0] : PT_NO_COLUMN;
 }
 
-static pt_column_kind kind_of(const pontis_graph *graph, const char *name) {
-    return (pt_column_kind)pontis_feature_storage(graph, pt_first_node_column(graph, name));
+static pt_column_kind kind_of(const pontis_graph *graph, pontis_entity entity, const char *name) {
+    return (pt_column_kind)pontis_feature_storage(graph, pt_first_column(graph, entity, name));
 }
 
-pontis_error *pt_column_check(const pontis_graph *graph, const char *name) {
-    const char *fault = pt_is_reserved_column(name)                         ? "that name is reserved"
-                        : pt_first_node_column(graph, name) == PT_NO_COLUMN ? "no node has it"
-                        : kind_of(graph, name) == PT_FLOAT_LIST ? "it holds lists of unequal length"
-                                                                : NULL;
+pontis_error *pt_column_check(const pontis_graph *graph, pontis_entity entity, const char *name) {
+    const char *fault = entity == PONTIS_NODES && pt_is_reserved_column(name) ? "that name is reserved"
+                        : pt_first_column(graph, entity, name) == PT_NO_COLUMN
+                            ? entity == PONTIS_NODES ? "no node has it" : "no edge has it"
+                        : kind_of(graph, entity, name) == PT_FLOAT_LIST ? "it holds lists of unequal length"
+                                                                        : NULL;
     return fault ? PT_ERROR(PT_EINVAL, "cannot use the column \"%s\": %s", name, fault) : NULL;
 }
 
 static pontis_error *fetch_sample(pontis_graph *graph, const char *name, pt_column_sample *sample) {
-    const pt_column_kind kind = kind_of(graph, name);
+    const pontis_entity entity = (pontis_entity)sample->entity;
+    const pt_column_kind kind = kind_of(graph, entity, name);
     const size_t size = pt_column_value_size(kind);
     pt_buffer handles = {0};
     pontis_result *values = NULL;
@@ -41,13 +43,13 @@ static pontis_error *fetch_sample(pontis_graph *graph, const char *name, pt_colu
     const uint64_t *nodes = handles.data;
     const size_t count = handles.size / sizeof *nodes;
     if (!err) err = pontis_result_new(&values);
-    if (!err) err = pontis_features(graph, PONTIS_NODES, name, nodes, count, values);
+    if (!err) err = pontis_features(graph, entity, name, nodes, count, values);
     for (size_t i = 0; !err && i < count; i++) {
         const uint64_t *bounds = pontis_result_offsets(values) + i;
         pt_string_view row = {.length = (bounds[1] - bounds[0]) * size};
         if (row.length) row.text = (const char *)pontis_result_values(values) + bounds[0] * size;
         err = pt_column_sample_add(sample, kind, row,
-                                   pt_manifest_group_of(graph->manifest, PT_NODES, nodes[i])->split);
+                                   pt_manifest_group_of(graph->manifest, sample->entity, nodes[i])->split);
     }
     pontis_result_free(values);
     pt_buffer_free(&handles);
@@ -62,39 +64,47 @@ static bool is_among(const char *names, const char *name) {
     return false;
 }
 
-static pontis_error *choose_use(pontis_graph *graph, const pt_settings *settings, const char *name,
-                                pt_column_use *out) {
+static pontis_error *choose_use(pontis_graph *graph, pontis_entity entity, const pt_settings *settings,
+                                const char *name, pt_column_use *out) {
     *out = (pt_column_use){.is_default = true, .is_numeric = is_among(settings->numerical, name)};
     if (out->is_numeric || is_among(settings->categorical, name)) return NULL;
-    pt_column_sample sample = {0};
-    pontis_error *err = pt_use_needs_sample(kind_of(graph, name)) ? fetch_sample(graph, name, &sample) : NULL;
+    pt_column_sample sample = {.entity = (pt_entity)entity};
+    pontis_error *err =
+        pt_use_needs_sample(kind_of(graph, entity, name)) ? fetch_sample(graph, name, &sample) : NULL;
     if (!err) err = pt_column_use_choose(&graph->manifest->schema, name, &sample, out);
     pt_column_sample_free(&sample);
     return err;
 }
 
-pontis_error *pt_column_is_numeric(pontis_graph *graph, const pt_settings *settings, const char *name,
-                                   bool *out) {
-    pt_column_use use = {.is_numeric = kind_of(graph, name) == PT_DENSE};
-    pontis_error *err = kind_of(graph, name) == PT_INT64 ? choose_use(graph, settings, name, &use) : NULL;
+pontis_error *pt_column_is_numeric(pontis_graph *graph, pontis_entity entity, const pt_settings *settings,
+                                   const char *name, bool *out) {
+    pt_column_use use = {.is_numeric = kind_of(graph, entity, name) == PT_DENSE};
+    pontis_error *err =
+        kind_of(graph, entity, name) == PT_INT64 ? choose_use(graph, entity, settings, name, &use) : NULL;
     *out = use.is_numeric;
     pt_buffer_free(&use.advice);
     return err;
 }
 
-pontis_error *pt_features_choose(pontis_graph *graph, pt_settings *settings) {
-    pt_buffer chosen = {0}, of_edges = {0};
+pontis_error *pt_columns_list_usable(pontis_graph *graph, pontis_entity entity, const pt_settings *settings,
+                                     pt_buffer *list) {
     pontis_error *err = NULL;
     for (size_t f = 0; !err && f < pontis_feature_count(graph); f++) {
         const char *name = pontis_feature_name(graph, f);
-        if (pt_is_reserved_column(name) || pt_first_node_column(graph, name) != f) continue;
+        if (pt_is_reserved_column(name) || pt_first_column(graph, entity, name) != f) continue;
         pt_column_use use;
-        err = choose_use(graph, settings, name, &use);
+        err = choose_use(graph, entity, settings, name, &use);
         if (!err && use.advice.size) pt_log(PT_LOG_WARNING, "%s", (const char *)use.advice.data);
-        if (!err && use.is_default) err = pt_buffer_printf(&chosen, "%s%s", chosen.size ? "," : "", name);
+        if (!err && use.is_default) err = pt_buffer_printf(list, "%s%s", list->size ? "," : "", name);
         pt_buffer_free(&use.advice);
     }
-    if (!err) err = pt_edge_columns_advise(&graph->manifest->schema, &of_edges);
+    return err;
+}
+
+pontis_error *pt_features_choose(pontis_graph *graph, pt_settings *settings) {
+    pt_buffer chosen = {0}, of_edges = {0};
+    pontis_error *err = pt_columns_list_usable(graph, PONTIS_NODES, settings, &chosen);
+    if (!err && !settings->edge_features) err = pt_edge_columns_advise(&graph->manifest->schema, &of_edges);
     if (!err && of_edges.size) pt_log(PT_LOG_INFO, "%s", (const char *)of_edges.data);
     if (!err && chosen.size) err = pt_options_set(&settings->model_options, "features", chosen.data);
     pt_buffer_free(&chosen);
@@ -104,10 +114,15 @@ pontis_error *pt_features_choose(pontis_graph *graph, pt_settings *settings) {
 
 static pontis_error *check_named(const pontis_graph *graph, const pt_settings *settings, bool as_numbers,
                                  const char *name) {
-    pontis_error *err = pt_column_check(graph, name);
+    const pontis_entity entity =
+        pt_first_column(graph, PONTIS_NODES, name) == PT_NO_COLUMN &&
+                (is_among(settings->edge_features, name) || is_among(settings->example_features, name))
+            ? PONTIS_EDGES
+            : PONTIS_NODES;
+    pontis_error *err = pt_column_check(graph, entity, name);
     if (err) return err;
-    const pt_column_kind kind = kind_of(graph, name);
-    if (settings->features && !is_among(settings->features, name))
+    const pt_column_kind kind = kind_of(graph, entity, name);
+    if (entity == PONTIS_NODES && settings->features && !is_among(settings->features, name))
         return PT_ERROR(PT_EINVAL, "\"%s\" is not among the --features", name);
     if (as_numbers && is_among(settings->categorical, name))
         return PT_ERROR(PT_EINVAL, "--categorical names \"%s\" too", name);

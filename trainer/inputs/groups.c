@@ -30,7 +30,8 @@ pontis_error *pt_input_reader_init(pt_input_reader *reader, const pt_inputs *inp
     *reader =
         (pt_input_reader){.inputs = inputs, .keys = calloc(inputs->names.count + 1, sizeof *reader->keys)};
     pontis_error *err = reader->keys ? pt_fetched_inputs_init(&reader->others, inputs) : pt_out_of_memory();
-    return err || !inputs->needs_types ? err : pontis_result_new(&reader->types);
+    return err || !inputs->needs_types || inputs->entity == PONTIS_EDGES ? err
+                                                                         : pontis_result_new(&reader->types);
 }
 
 void pt_input_reader_free(pt_input_reader *reader) {
@@ -45,7 +46,7 @@ static pontis_error *fetch_column(const pt_inputs *inputs, size_t column, const 
     if (!inputs->columns[column].is_read) return NULL;
     if (inputs->columns[column].is_located)
         return pontis_locate_features(inputs->graph, inputs->names.items[column], nodes, count, out);
-    return pontis_features(inputs->graph, PONTIS_NODES, inputs->names.items[column], nodes, count, out);
+    return pt_inputs_fetch_values(inputs, column, nodes, count, out);
 }
 
 pontis_error *pt_inputs_fetch(const pt_inputs *inputs, const uint64_t *nodes, size_t count,
@@ -89,6 +90,13 @@ static pontis_error *find_cells(const pt_input_reader *reader, size_t column, co
 }
 
 static pontis_error *warn_of_gap(const pt_input_group *group, size_t column, size_t i) {
+    if (group->inputs->entity == PONTIS_EDGES) {
+        pt_log(PT_LOG_WARNING,
+               "an edge has no value in the column \"%s\", where the model expects none to be missing: "
+               "missing values get the train mean",
+               group->inputs->names.items[column]);
+        return NULL;
+    }
     pontis_result *id = NULL;
     pontis_error *err = pontis_result_new(&id);
     if (!err)
@@ -213,7 +221,7 @@ pt_input_group *pt_input_groups(pt_input_reader *reader, const pt_input_nodes *n
     const pt_inputs *inputs = reader->inputs;
     if (!tape->error && reader->types)
         pt_tape_fail(tape, pontis_describe_nodes(inputs->graph, nodes->nodes, nodes->count, reader->types));
-    const uint32_t *types = reader->types ? pontis_result_types(reader->types) : NULL;
+    const uint32_t *types = reader->types ? pontis_result_types(reader->types) : nodes->types;
     pt_input_group *groups =
         make_groups(reader, nodes, types, inputs->resident ? OTHER_COLUMNS : ALL_COLUMNS, tape);
     if (groups && inputs->resident) find_absent_groups(reader, groups, tape);

@@ -28,6 +28,7 @@ typedef struct {
     const uint64_t *nodes;
     size_t count, batch_count;
     const uint32_t *origins; /* the row in the batch of each of the first `batch_count`; NULL if in order */
+    const uint32_t *types;   /* given for edges, and NULL for nodes */
 } pt_input_nodes;
 
 /* What one thread needs to read inputs. */

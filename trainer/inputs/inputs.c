@@ -7,7 +7,13 @@
 
 #define MAX_NAMED_COLUMNS 16 /* of a layout, in the log */
 #define NARROWEST_LOCATED 16 /* a narrower row costs no more to copy than to point to */
-#define MEMBER "inputs"
+
+/* Of a model's description. */
+static pt_short_text member_of(const pt_inputs *inputs) {
+    pt_short_text name;
+    snprintf(name.text, sizeof name.text, "%ss", inputs->scope ? inputs->scope : "input");
+    return name;
+}
 
 static const char *kind_name(pontis_feature_kind kind) {
     static const char *const names[] = {
@@ -41,12 +47,14 @@ static pt_input_part part_in_graph(const pt_input_setup *setup, size_t column, s
 static pontis_error *add_graphs_layout(const pt_input_setup *setup, uint32_t type) {
     pt_inputs *inputs = setup->inputs;
     pt_input_layout *layout = NULL;
-    pontis_error *err = add_layout(inputs, pontis_type_name(setup->graph, PONTIS_NODES, type), &layout);
+    pontis_error *err = add_layout(inputs, pontis_type_name(setup->graph, inputs->entity, type), &layout);
     for (size_t c = 0; !err && c < inputs->names.count; c++) {
         const size_t feature = inputs->columns[c].features[type];
         if (feature != PT_NO_COLUMN) layout->parts[layout->part_count++] = part_in_graph(setup, c, feature);
     }
-    layout->embeds_nodes = setup->settings->id_embedding || !layout->part_count;
+    layout->embeds_nodes =
+        inputs->entity == PONTIS_NODES &&
+        (setup->settings->id_embedding || (!layout->part_count && !setup->avoids_node_rows));
     return err;
 }
 
@@ -56,13 +64,17 @@ static pontis_error *take_graphs_layouts(const pt_input_setup *setup) {
     pontis_error *err = NULL;
     for (size_t c = 0; !err && c < inputs->names.count; c++) {
         const char *name = inputs->names.items[c];
-        err = pt_column_check(graph, name);
-        if (!err) err = pt_column_is_numeric(graph, setup->settings, name, &inputs->columns[c].is_numeric);
+        err = pt_column_check(graph, inputs->entity, name);
+        if (!err)
+            err = pt_column_is_numeric(graph, inputs->entity, setup->settings, name,
+                                       &inputs->columns[c].is_numeric);
     }
-    for (uint32_t type = 0; !err && type < pontis_type_count(graph, PONTIS_NODES); type++)
-        if (pt_type_has_nodes(graph, type)) err = add_graphs_layout(setup, type);
+    for (uint32_t type = 0; !err && type < pontis_type_count(graph, inputs->entity); type++)
+        if (pt_type_is_used(graph, inputs->entity, type)) err = add_graphs_layout(setup, type);
     if (err) return err;
-    if (!inputs->layout_count) return PT_ERROR(PT_EDATA, "the graph has no nodes");
+    if (!inputs->layout_count)
+        return PT_ERROR(PT_EDATA, "the graph has no %ss", pt_entity_word(inputs->entity));
+    if (inputs->entity == PONTIS_EDGES) return NULL;
     pt_input_layout *first = inputs->layouts;
     for (const pt_input_layout *other = first; other < first + inputs->layout_count; other++)
         if (other->part_count != first->part_count ||
@@ -74,7 +86,7 @@ static pontis_error *take_graphs_layouts(const pt_input_setup *setup) {
 }
 
 void pt_inputs_describe(const pt_inputs *inputs, pt_json_writer *json) {
-    pt_json_begin_array(json, MEMBER);
+    pt_json_begin_array(json, member_of(inputs).text);
     for (size_t i = 0; i < inputs->layout_count; i++) {
         const pt_input_layout *layout = &inputs->layouts[i];
         pt_json_begin_object(json, NULL);
@@ -98,6 +110,8 @@ void pt_inputs_describe(const pt_inputs *inputs, pt_json_writer *json) {
 }
 
 uint64_t pt_inputs_version(const pt_inputs *inputs) {
+    for (size_t i = 0; i < inputs->layout_count; i++)
+        if (inputs->layouts[i].is_constant) return 2;
     for (size_t i = 0; i < inputs->layout_count; i++)
         for (size_t p = 0; p < inputs->layouts[i].part_count; p++) {
             const pt_input_part part = inputs->layouts[i].parts[p];
@@ -135,7 +149,7 @@ static pontis_error *add_saved_layout(pt_inputs *inputs, yajl_val saved) {
         inputs->columns[c].kind = (pontis_feature_kind)kind;
         layout->parts[layout->part_count++] = (pt_input_part){.column = c, .width = width, .shift = shift};
     }
-    return err || count || layout->embeds_nodes ? err : damaged();
+    return err;
 }
 
 static pt_short_text shape_text(pontis_feature_kind kind, size_t width) {
@@ -167,13 +181,14 @@ static pontis_error *require_part(const pt_input_setup *setup, pt_input_part sav
 /* A type that is new to the model gets a layout, whose projection only a warm start can train. */
 static pontis_error *bind_type(const pt_input_setup *setup, uint32_t type) {
     pt_inputs *inputs = setup->inputs;
-    const char *name = pontis_type_name(setup->graph, PONTIS_NODES, type);
+    const char *name = pontis_type_name(setup->graph, inputs->entity, type);
     size_t i = 0;
     while (i < inputs->layout_count && inputs->layouts[i].type && strcmp(inputs->layouts[i].type, name) != 0)
         i++;
     if (i == inputs->layout_count && !setup->is_warm_start)
         return PT_ERROR(PT_EMISMATCH,
-                        "the model has no input for nodes of type \"%s\": train on with --warm_start", name);
+                        "the model has no input for %ss of type \"%s\": train on with --warm_start",
+                        pt_entity_word(inputs->entity), name);
     inputs->layout_of_type[type] = i;
     pontis_error *err = i == inputs->layout_count ? add_graphs_layout(setup, type) : NULL;
     const pt_input_layout *layout = &inputs->layouts[i];
@@ -181,17 +196,18 @@ static pontis_error *bind_type(const pt_input_setup *setup, uint32_t type) {
         err = require_part(setup, layout->parts[p], type);
         inputs->columns[layout->parts[p].column].is_read = true;
     }
-    return pontis_type_count(setup->graph, PONTIS_NODES) > 1
-               ? pt_error_prefix(err, "nodes of type \"%s\"", name)
+    return pontis_type_count(setup->graph, inputs->entity) > 1
+               ? pt_error_prefix(err, "%ss of type \"%s\"", pt_entity_word(inputs->entity), name)
                : err;
 }
 
 static pontis_error *open_layouts(const pt_input_setup *setup) {
     pt_inputs *inputs = setup->inputs;
-    const uint32_t types = pontis_type_count(setup->graph, PONTIS_NODES);
+    const uint32_t types = pontis_type_count(setup->graph, inputs->entity);
     pontis_error *err = NULL;
     size_t count = 0;
-    yajl_val *saved = setup->saved ? pt_json_get_array(setup->saved, MEMBER, &count, &err) : NULL;
+    yajl_val *saved =
+        setup->saved ? pt_json_get_array(setup->saved, member_of(inputs).text, &count, &err) : NULL;
     if (err) return err;
     inputs->layouts = pt_arena_alloc(&inputs->memory, count + types + 1, sizeof *inputs->layouts);
     inputs->layout_of_type = pt_arena_alloc(&inputs->memory, types + 1, sizeof *inputs->layout_of_type);
@@ -202,37 +218,43 @@ static pontis_error *open_layouts(const pt_input_setup *setup) {
     }
     if (!setup->saved) err = take_graphs_layouts(setup);
     for (uint32_t type = 0; !err && type < types; type++)
-        if (pt_type_has_nodes(setup->graph, type)) err = bind_type(setup, type);
+        if (pt_type_is_used(setup->graph, inputs->entity, type)) err = bind_type(setup, type);
     inputs->is_typed = inputs->layouts->type != NULL;
     return err;
 }
 
 static pontis_error *find_column(pt_inputs *inputs, size_t index, const pontis_graph *graph) {
     pt_input_column *column = &inputs->columns[index];
-    const uint32_t types = pontis_type_count(graph, PONTIS_NODES);
+    const uint32_t types = pontis_type_count(graph, inputs->entity);
     column->features = pt_arena_alloc(&inputs->memory, types, sizeof *column->features);
     if (!column->features) return pt_out_of_memory();
     size_t narrowest = SIZE_MAX, widest = 0;
     for (uint32_t type = 0; type < types; type++) {
-        column->features[type] = pt_node_column(graph, type, inputs->names.items[index]);
+        column->features[type] = pt_type_column(graph, inputs->entity, type, inputs->names.items[index]);
         if (column->features[type] == PT_NO_COLUMN) continue;
         column->kind = pontis_feature_storage(graph, column->features[type]);
         narrowest = PT_MIN(narrowest, pontis_feature_width(graph, column->features[type]));
         widest = PT_MAX(widest, pontis_feature_width(graph, column->features[type]));
     }
     column->is_numeric = column->kind == PONTIS_DENSE;
-    column->is_located = column->kind == PONTIS_DENSE && narrowest == widest && widest >= NARROWEST_LOCATED;
+    column->is_located = inputs->entity == PONTIS_NODES && column->kind == PONTIS_DENSE &&
+                         narrowest == widest && widest >= NARROWEST_LOCATED;
     return NULL;
 }
 
-static pontis_error *find_columns(const pt_input_setup *setup) {
+static pontis_error *name_node_columns(const pt_input_setup *setup) {
     pt_inputs *inputs = setup->inputs;
     pt_settings *settings = setup->settings;
     pontis_error *err = setup->saved ? NULL : pt_features_check(setup->graph, settings);
     if (!err && !settings->features && !setup->saved) err = pt_features_choose(setup->graph, settings);
     if (!err && settings->features)
         err = pt_names_split(&inputs->memory, "--features", settings->features, &inputs->names);
-    if (err) return err;
+    return err;
+}
+
+static pontis_error *find_columns(const pt_input_setup *setup) {
+    pt_inputs *inputs = setup->inputs;
+    pontis_error *err = NULL;
     inputs->columns = pt_arena_alloc(&inputs->memory, inputs->names.count + 1, sizeof *inputs->columns);
     if (!inputs->columns) return pt_out_of_memory();
     for (size_t c = 0; !err && c < inputs->names.count; c++) err = find_column(inputs, c, setup->graph);
@@ -245,9 +267,10 @@ static pontis_error *declare_table(pt_inputs *inputs, size_t index, pt_weights *
                            .kind = PT_TABLE_LEARNED,
                            .width = (uint32_t)inputs->embedding_dim,
                            .scale = 1 / sqrtf((float)inputs->embedding_dim)};
-    if (index < inputs->names.count && snprintf(table.name, sizeof table.name, "column/%s",
+    const char *prefix = inputs->entity == PONTIS_NODES ? "column" : inputs->scope;
+    if (index < inputs->names.count && snprintf(table.name, sizeof table.name, "%s/%s", prefix,
                                                 inputs->names.items[index]) >= (int)sizeof table.name)
-        snprintf(table.name, sizeof table.name, "column_%zu", index);
+        snprintf(table.name, sizeof table.name, "%s_%zu", prefix, index);
     return pt_weights_table(weights, &table, &inputs->columns[index].table);
 }
 
@@ -255,7 +278,7 @@ static pontis_error *declare_variable(const pt_input_setup *setup, const pt_inpu
                                       const char *role, size_t rows, pt_initializer initializer,
                                       pt_variable *out) {
     *out = (pt_variable){.rows = rows, .cols = setup->settings->dim, .initializer = initializer};
-    out->name = pt_arena_printf(&setup->inputs->memory, "input/%s/%s", layout->type, role);
+    out->name = pt_arena_printf(&setup->inputs->memory, "%s/%s/%s", setup->inputs->scope, layout->type, role);
     if (!out->name) return pt_out_of_memory();
     return out->rows ? pt_weights_declare(setup->weights, *out) : NULL;
 }
@@ -272,7 +295,8 @@ static pontis_error *open_layout(const pt_input_setup *setup, pt_input_layout *l
     layout->embeddings += layout->embeds_nodes;
     inputs->embeds_nodes |= layout->embeds_nodes;
     if (!err && layout->numbers) err = pt_layout_measure(setup, layout);
-    const size_t dense = layout->numbers + layout->indicators,
+    layout->is_constant = !layout->numbers && !layout->embeddings;
+    const size_t dense = layout->numbers + layout->indicators + layout->is_constant,
                  learned = layout->embeddings * inputs->embedding_dim;
     inputs->width = inputs->is_typed ? setup->settings->dim : dense + learned;
     if (err || !inputs->is_typed) return err;
@@ -297,7 +321,7 @@ static pontis_error *summarize(pt_inputs *inputs, const pt_input_layout *layout)
         err = pt_buffer_printf(text, " and %s more columns", pt_count_text(layout->part_count - named).text);
     if (!err && layout->embeds_nodes)
         err = pt_buffer_printf(text, "%snode ids (%zu learned)", named ? ", " : "", inputs->embedding_dim);
-    return err;
+    return err || !layout->is_constant ? err : pt_buffer_printf(text, "no columns");
 }
 
 static void log_gaps(const pt_inputs *inputs) {
@@ -315,10 +339,10 @@ static void log_gaps(const pt_inputs *inputs) {
                pt_count_text(count).text, first);
 }
 
-pontis_error *pt_inputs_open(const pt_input_setup *setup) {
+static pontis_error *open_named(const pt_input_setup *setup) {
     pt_inputs *inputs = setup->inputs;
     inputs->graph = setup->graph;
-    inputs->normalize = setup->settings->normalize_features;
+    inputs->normalize = inputs->entity == PONTIS_NODES && setup->settings->normalize_features;
     inputs->embedding_dim = setup->settings->embedding_dim;
     pontis_error *err = find_columns(setup);
     if (!err) err = open_layouts(setup);
@@ -334,9 +358,30 @@ pontis_error *pt_inputs_open(const pt_input_setup *setup) {
         err = pt_buffer_printf(&inputs->summary, "; each projected to %zu", inputs->width);
     if (!err && inputs->embeds_nodes) err = declare_table(inputs, inputs->names.count, setup->weights);
     if (err) return err;
-    inputs->needs_types = needs_types && pontis_type_count(setup->graph, PONTIS_NODES) > 1;
+    inputs->needs_types = needs_types && pontis_type_count(setup->graph, inputs->entity) > 1;
     inputs->node_table = inputs->columns[inputs->names.count].table;
     log_gaps(inputs);
+    return NULL;
+}
+
+pontis_error *pt_inputs_open(const pt_input_setup *setup) {
+    setup->inputs->scope = "input";
+    pontis_error *err = name_node_columns(setup);
+    return err ? err : open_named(setup);
+}
+
+pontis_error *pt_inputs_open_for_edges(const pt_input_setup *setup, const char *scope, pt_text_list names) {
+    *setup->inputs = (pt_inputs){.entity = PONTIS_EDGES, .scope = scope, .names = names};
+    return open_named(setup);
+}
+
+pontis_error *pt_inputs_fetch_values(const pt_inputs *inputs, size_t column, const uint64_t *handles,
+                                     size_t count, pontis_result *out) {
+    const char *name = inputs->names.items[column];
+    pontis_error *err = pontis_features(inputs->graph, inputs->entity, name, handles, count, out);
+    if (err || inputs->columns[column].kind != PONTIS_DENSE || strcmp(name, PT_LABEL_COLUMN) != 0) return err;
+    float *values = (float *)pontis_result_values(out);
+    for (size_t i = 0; i < pontis_result_items(out); i++) values[i] = isnan(values[i]) ? 0 : values[i];
     return NULL;
 }
 

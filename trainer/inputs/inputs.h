@@ -3,7 +3,9 @@
  *
  * Numbers come first, then an indicator for each numeric column that has gaps, and then the learned
  * embeddings: of categories, of lists of ids, and of the node. Such an arrangement is a layout. Where node
- * types differ in their layouts, each type's row is projected to --dim. */
+ * types differ in their layouts, each type's row is projected to --dim.
+ *
+ * The columns of edges are read in the same way, and are always projected: see edge_inputs.h. */
 #pragma once
 
 #include "trainer/inputs/columns.h"
@@ -41,6 +43,7 @@ typedef struct {
     pt_input_part *parts;
     size_t part_count;
     bool embeds_nodes, is_saved;
+    bool is_constant; /* it has no other input, so its row is the number 1 */
     size_t numbers, indicators, embeddings;
 
     float *means;                /* of each number */
@@ -53,6 +56,8 @@ typedef struct {
 
 typedef struct {
     pontis_graph *graph;
+    pontis_entity entity;
+    const char *scope; /* starts the names of what it saves, such as "input" */
     pt_text_list names;
     pt_input_column *columns; /* one for each name, and then one for the node's own row */
     pt_input_layout *layouts;
@@ -91,12 +96,19 @@ typedef struct {
     pt_statistics *statistics;
     yajl_val saved; /* the model's description, if it has been trained */
     bool is_warm_start, is_on_device;
+    bool avoids_node_rows; /* a node without features gets none, unless --id_embedding asks */
 } pt_input_setup;
 
 /* Chooses the columns if the settings name none, and declares the inputs' tables and variables. A saved
  * model's inputs are its own, and the graph must have them. They are to be freed even after a failure. */
 pontis_error *pt_inputs_open(const pt_input_setup *setup);
-/* In its place, for a shallow model: nothing but this table's row for each node. Its name is set here. */
+/* Likewise for these columns of edges. Both arguments are borrowed. */
+pontis_error *pt_inputs_open_for_edges(const pt_input_setup *setup, const char *scope, pt_text_list names);
+/* A column's values, in which an unknown one of several labels reads as 0. */
+pontis_error *pt_inputs_fetch_values(const pt_inputs *inputs, size_t column, const uint64_t *handles,
+                                     size_t count, pontis_result *out);
+/* In place of pt_inputs_open(), for a shallow model: nothing but this table's row for each node. Its name is
+ * set here. */
 pontis_error *pt_inputs_choose_ids(pt_inputs *inputs, pontis_graph *graph, pt_table_spec table,
                                    pt_weights *weights);
 /* As a member of a model's description. */

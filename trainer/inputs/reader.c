@@ -63,7 +63,7 @@ static uint64_t key_at(const pt_input_group *group, size_t index, size_t i, size
     const uint64_t number = column->kind == PONTIS_CATEGORY
                                 ? ((const uint32_t *)cell.part->values)[bounds[0]]
                                 : ((const uint64_t *)cell.part->values)[bounds[0] + item];
-    if (column->kind != PONTIS_CATEGORY && column->kind != PONTIS_CATEGORIES) return number;
+    if (column->kind == PONTIS_INT64 || (column->kind == PONTIS_ID_LIST && !group->types)) return number;
     return category_key(group->inputs->graph, column->features[group->types ? group->types[node] : 0],
                         number);
 }
@@ -115,6 +115,11 @@ static pt_tensor *average_bags(column_bags *bags, pt_tape *tape) {
 }
 
 static pt_tensor *numbers_of(const pt_input_group *group, pt_tape *tape) {
+    if (group->layout->is_constant) {
+        float *ones = pt_tape_alloc(tape, group->count, sizeof *ones);
+        for (size_t i = 0; ones && i < group->count; i++) ones[i] = 1;
+        return pt_constant(tape, ones, group->count, 1);
+    }
     if (!group->absent) return pt_dense_join(group, tape);
     const float *resident =
         pt_resident_rows(group->inputs->resident, (size_t)(group->layout - group->inputs->layouts));
@@ -150,7 +155,7 @@ static pt_tensor *project(const pt_input_group *group, column_bags *bags, const 
         const pt_adjacency numbers = pt_dense_join_sparse(group, tape);
         terms[count++] = (pt_term){
             pt_aggregate(tape, pt_weights_tensor(call->weights, tape, layout->of_dense), &numbers), NULL};
-    } else if (layout->numbers) {
+    } else if (layout->numbers || layout->is_constant) {
         terms[count++] =
             (pt_term){numbers_of(group, tape), pt_weights_tensor(call->weights, tape, layout->of_dense)};
     }
@@ -183,7 +188,9 @@ static pt_tensor *read_groups(const pt_input_group *groups, const reading *call)
     if (tape->error) return &tape->empty;
     if (!groups->nodes->count) return pt_tensor_new(tape, 0, inputs->width);
     if (!inputs->is_typed)
-        return join(groups, groups->layout->numbers ? numbers_of(groups, tape) : NULL, bags[0], tape);
+        return join(groups,
+                    groups->layout->numbers || groups->layout->is_constant ? numbers_of(groups, tape) : NULL,
+                    bags[0], tape);
     size_t count = 0;
     for (size_t g = 0; g < inputs->layout_count; g++)
         if (groups[g].count) rows[count++] = project(&groups[g], bags[g], call);

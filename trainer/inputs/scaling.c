@@ -34,7 +34,7 @@ typedef struct {
 /* Whether the numbers that are out of scale are to be found and rescaled. */
 static bool may_rescale(const pt_input_setup *setup) {
     const pt_settings *settings = setup->settings;
-    return !settings->normalize_features &&
+    return !setup->inputs->normalize &&
            (setup->saved || !pt_options_given(&settings->model_options, "standardize"));
 }
 
@@ -102,27 +102,30 @@ PT_VECTORIZED static void take_values(moments *s, size_t part, size_t at, bool f
 static pontis_error *measure_nodes(moments *s, uint32_t type, const char *split, uint64_t most,
                                    bool for_means) {
     pontis_graph *graph = s->setup->graph;
+    const pontis_entity entity = s->setup->inputs->entity;
     const pt_input_layout *layout = s->layout;
     size_t widest = 1;
     for (size_t p = 0; p < layout->part_count; p++) widest = PT_MAX(widest, layout->parts[p].width);
     const size_t at_once = PT_MIN(pt_ceil_div(NUMBERS_AT_ONCE, widest), NODES_AT_ONCE);
     const uint64_t all =
-        pontis_graph_count(graph, PONTIS_NODES, type, split ? PONTIS_SPLIT_TRAIN : PONTIS_SPLIT_ANY);
+        pontis_graph_count(graph, entity, type, split ? PONTIS_SPLIT_TRAIN : PONTIS_SPLIT_ANY);
     pontis_options *pass = NULL;
     pt_buffer types = {0};
-    pontis_error *err = pt_type_list_add(&types, pontis_type_name(graph, PONTIS_NODES, type));
+    pontis_error *err = pt_type_list_add(&types, pontis_type_name(graph, entity, type));
     if (!err)
-        err = pt_options_from((const pt_named_value[]){{"node_types", types.data},
-                                                       {"node_splits", split},
-                                                       {"shuffle", all > most ? "true" : "false"},
-                                                       {0}},
-                              &pass);
+        err = pt_options_from(
+            (const pt_named_value[]){{entity == PONTIS_NODES ? "node_types" : "edge_types", types.data},
+                                     {entity == PONTIS_NODES ? "node_splits" : "edge_splits", split},
+                                     {"shuffle", all > most ? "true" : "false"},
+                                     {0}},
+            &pass);
     for (uint64_t first = 0; !err && first < PT_MIN(all, most); first += at_once) {
-        err = pontis_pass_read(graph, PONTIS_NODES, first, at_once, 0, pass, s->nodes);
+        err = pontis_pass_read(graph, entity, first, at_once, 0, pass, s->nodes);
         for (size_t p = 0, at = 0; !err && p < layout->part_count; at += layout->parts[p++].width) {
             if (!layout->parts[p].width) continue;
-            err = pontis_features(graph, PONTIS_NODES, s->setup->inputs->names.items[layout->parts[p].column],
-                                  pontis_result_nodes(s->nodes), pontis_result_rows(s->nodes), s->values);
+            err = pt_inputs_fetch_values(s->setup->inputs, layout->parts[p].column,
+                                         pt_result_handles(s->nodes, entity), pontis_result_rows(s->nodes),
+                                         s->values);
             if (!err && for_means) choose_shift(s, p);
             if (!err) take_values(s, p, at, for_means);
         }
@@ -133,16 +136,20 @@ static pontis_error *measure_nodes(moments *s, uint32_t type, const char *split,
 }
 
 static pontis_error *measure_type(moments *s, uint32_t type) {
-    const bool has_train = pontis_graph_count(s->setup->graph, PONTIS_NODES, type, PONTIS_SPLIT_TRAIN) > 0;
+    const pontis_entity entity = s->setup->inputs->entity;
+    const bool has_train = pontis_graph_count(s->setup->graph, entity, type, PONTIS_SPLIT_TRAIN) > 0;
+    if (entity == PONTIS_EDGES && !has_train)
+        return NULL; /* held-out edges may have labels, or be the future */
     pontis_error *err = measure_nodes(s, type, has_train ? "train" : NULL,
                                       s->setup->settings->standardize ? UINT64_MAX : SAMPLE_FOR_MEANS, true);
-    return err || !has_train ? err : measure_nodes(s, type, NULL, SAMPLE_FOR_GAPS, false);
+    return err || !has_train || entity == PONTIS_EDGES ? err
+                                                       : measure_nodes(s, type, NULL, SAMPLE_FOR_GAPS, false);
 }
 
 static const char *statistic_name(const pt_input_setup *setup, const pt_input_layout *layout,
                                   const char *name) {
-    return pt_arena_printf(&setup->inputs->memory, "input/%s%s%s", layout->type ? layout->type : "",
-                           layout->type ? "/" : "", name);
+    return pt_arena_printf(&setup->inputs->memory, "%s/%s%s%s", setup->inputs->scope,
+                           layout->type ? layout->type : "", layout->type ? "/" : "", name);
 }
 
 static pontis_error *get_statistic(const pt_input_setup *setup, const pt_input_layout *layout,
@@ -243,8 +250,9 @@ static pontis_error *measure(const pt_input_setup *setup, pt_input_layout *layou
                             ? pontis_result_new(&s.nodes)
                             : pt_out_of_memory();
     if (!err) err = pontis_result_new(&s.values);
-    for (uint32_t type = 0; !err && type < pontis_type_count(setup->graph, PONTIS_NODES); type++)
-        if (pt_type_has_nodes(setup->graph, type) && &inputs->layouts[inputs->layout_of_type[type]] == layout)
+    for (uint32_t type = 0; !err && type < pontis_type_count(setup->graph, inputs->entity); type++)
+        if (pt_type_is_used(setup->graph, inputs->entity, type) &&
+            &inputs->layouts[inputs->layout_of_type[type]] == layout)
             err = measure_type(&s, type);
     if (!err) err = set_scales(&s, density);
     pontis_result_free(s.nodes);

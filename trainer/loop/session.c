@@ -11,6 +11,8 @@ static void log_plan(const pt_model *model) {
     pt_log(PT_LOG_INFO, "inputs: %s%s%s", (const char *)model->inputs.summary.data,
            model->settings->standardize ? ", standardized" : "",
            model->inputs.normalize ? ", each row scaled to an L1 norm of 1" : "");
+    if (model->batches.edge_inputs)
+        pt_log(PT_LOG_INFO, "messages carry their edge's type and %s", model->settings->edge_features);
     const pt_objective *objective = &model->objective;
     pt_short_text outputs = {""};
     if (objective->label_kind)

@@ -16,7 +16,9 @@ typedef struct {
     const pt_settings *settings;
     size_t layers;
     const pt_adjacency *edges; /* one a layer, so the outermost hop first */
+    pt_tensor **edge_rows;     /* likewise [edges, dim], if messages have inputs of their own; else NULL */
     size_t dim, outputs;       /* the width of hidden layers, and of the last */
+    size_t head_outputs;       /* of a head that follows the last layer */
     pt_relations relations;    /* if the model has any */
     double dropout;
     const pt_tensor *undropped; /* an input that dropout leaves alone, or NULL */
@@ -38,6 +40,7 @@ typedef struct pt_architecture {
     const pt_named_value *defaults; /* where it wants others than the usual */
     bool keeps_history;             /* see history.h */
     bool has_relations;             /* weights for each edge type: see relations.h */
+    bool reads_events;              /* by default: see events.h */
     bool scores_on_all;             /* neighbours, unless --eval_fanouts is given */
 
     /* Of a model of triples: a query for each question, to which the answer's row should be most alike.
@@ -48,7 +51,7 @@ typedef struct pt_architecture {
 } pt_architecture;
 
 extern const pt_architecture pt_graphsage, pt_scalable_sage, pt_gcn, pt_scalable_gcn, pt_fastgcn, pt_gat,
-    pt_gin, pt_appnp, pt_rgcn;
+    pt_gin, pt_appnp, pt_rgcn, pt_temporal_sage;
 extern const pt_architecture pt_deepwalk, pt_node2vec, pt_metapath2vec, pt_line, pt_transe, pt_distmult;
 
 /* One layer, with what all models have around it. */
@@ -56,8 +59,10 @@ pt_tensor *pt_net_layer(pt_net *net, size_t layer, pt_tensor *h);
 /* All of them, from the features. */
 pt_tensor *pt_net_forward(pt_net *net, pt_tensor *h);
 
-/* Adds the variables to the weights, and gives all their first values. */
-pontis_error *pt_net_initialize(pt_net net, pt_weights *weights, size_t inputs, uint64_t seed);
+/* Adds the variables to the weights, and gives all their first values. `head`, unless it is NULL, adds those
+ * that follow the last layer. */
+pontis_error *pt_net_initialize(pt_net net, pt_weights *weights, size_t inputs, void (*head)(pt_net *net),
+                                uint64_t seed);
 
 /* For forward code: a variable, which is declared on first use. `name` is a literal. */
 pt_tensor *pt_net_variable(pt_net *net, pt_variable wanted);

@@ -32,5 +32,7 @@ static pontis_error *plan(const pt_settings *settings, bool training, pt_named_v
 
 static const pt_named_value defaults[] = {{"attention_dropout", "0.3"}, {0}};
 
-const pt_architecture pt_gat = {
-    .layer = attend, .plan = plan, .options = "heads attention_dropout residual", .defaults = defaults};
+const pt_architecture pt_gat = {.layer = attend,
+                                .plan = plan,
+                                .options = "heads attention_dropout residual edge_features recent",
+                                .defaults = defaults};

@@ -24,5 +24,7 @@ static pt_tensor *sum_and_transform(pt_net *net, size_t layer, pt_tensor *h) {
 
 static const pt_named_value defaults[] = {{"dropout", "0.5"}, {0}};
 
-const pt_architecture pt_gin = {
-    .layer = sum_and_transform, .plan = pt_gcn_plan, .options = "mlp_layers residual", .defaults = defaults};
+const pt_architecture pt_gin = {.layer = sum_and_transform,
+                                .plan = pt_gcn_plan,
+                                .options = "mlp_layers residual edge_features",
+                                .defaults = defaults};

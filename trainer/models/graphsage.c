@@ -44,7 +44,8 @@ static pontis_error *plan(const pt_settings *settings, bool training, pt_named_v
                     settings->aggregator);
 }
 
-const pt_architecture pt_graphsage = {.layer = combine, .plan = plan, .options = "aggregator residual"};
+const pt_architecture pt_graphsage = {
+    .layer = combine, .plan = plan, .options = "aggregator residual edge_features recent"};
 const pt_architecture pt_scalable_sage = {
     .layer = combine,
     .plan = plan,

@@ -28,10 +28,33 @@ static pt_tensor *add_input(pt_net *net, size_t layer, pt_tensor *input, pt_tens
     return pt_linear(net->tape, output->rows, terms, PT_COUNT(terms), NULL, PT_IDENTITY);
 }
 
+/* Each edge becomes a source of its own, with the row relu(h * weight + its inputs), as in GINE (Hu et al.,
+ * 2020). The layer itself needs to know nothing of that. */
+static pt_tensor *layer_with_edge_inputs(pt_net *net, size_t layer, pt_tensor *h) {
+    pt_tape *tape = net->tape;
+    const pt_adjacency *given = net->edges, *edges = &given[layer];
+    const size_t count = pt_edge_count(edges);
+    pt_adjacency *expanded = pt_tape_copy(tape, given, net->layers * sizeof *given);
+    uint32_t *sources = pt_tape_alloc(tape, count, sizeof *sources);
+    if (!sources) return &tape->empty;
+    for (size_t e = 0; e < count; e++) sources[e] = (uint32_t)(edges->rows + e);
+    expanded[layer].neighbors = sources;
+    expanded[layer].sources = edges->rows + count;
+    h = pt_product(tape, h->rows, h, pt_net_matrix(net, layer, "message", h->cols, net->dim, PT_INIT_GLOROT));
+    const pt_adjacency senders = pt_row_picker(tape, edges->neighbors, count, edges->sources);
+    const pt_term terms[] = {{pt_aggregate(tape, h, &senders), NULL}, {net->edge_rows[layer], NULL}};
+    pt_tensor *parts[] = {pt_slice(tape, h, edges->rows, 0, net->dim, 1),
+                          pt_linear(tape, count, terms, PT_COUNT(terms), NULL, PT_RELU)};
+    net->edges = expanded;
+    h = net->architecture->layer(net, layer, pt_concatenate(tape, parts, PT_COUNT(parts), PT_DOWN));
+    net->edges = given;
+    return h;
+}
+
 pt_tensor *pt_net_layer(pt_net *net, size_t layer, pt_tensor *h) {
     if (net->tape->error) return &net->tape->empty;
     if (net->history && layer) h = pt_history_complete(net->history, layer - 1, h);
-    pt_tensor *output = net->architecture->layer(net, layer, h);
+    pt_tensor *output = (net->edge_rows ? layer_with_edge_inputs : net->architecture->layer)(net, layer, h);
     return net->settings->residual && !pt_layer_is_last(net, layer) ? add_input(net, layer, h, output)
                                                                     : output;
 }
@@ -41,11 +64,17 @@ pt_tensor *pt_net_forward(pt_net *net, pt_tensor *h) {
     return h;
 }
 
-pontis_error *pt_net_initialize(pt_net net, pt_weights *weights, size_t inputs, uint64_t seed) {
+pontis_error *pt_net_initialize(pt_net net, pt_weights *weights, size_t inputs, void (*head)(pt_net *net),
+                                uint64_t seed) {
     net.declaring = weights;
     pt_tape_begin(net.tape, false);
     net.edges = pt_tape_zeros(net.tape, net.layers, sizeof *net.edges);
+    if (net.settings->edge_features && *net.settings->edge_features)
+        net.edge_rows = (pt_tensor **)pt_tape_alloc(net.tape, net.layers, sizeof(pt_tensor *));
+    for (size_t layer = 0; net.edge_rows && layer < net.layers; layer++)
+        net.edge_rows[layer] = pt_constant(net.tape, NULL, 0, net.dim);
     pt_net_forward(&net, pt_constant(net.tape, NULL, 0, inputs));
+    if (head) head(&net);
     pontis_error *err = pt_tape_end(net.tape);
     return err ? err : pt_weights_initialize(weights, seed);
 }

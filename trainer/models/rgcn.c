@@ -41,4 +41,4 @@ static pontis_error *plan(const pt_settings *settings, bool training, pt_named_v
 }
 
 const pt_architecture pt_rgcn = {
-    .layer = convolve, .plan = plan, .options = "bases residual", .has_relations = true};
+    .layer = convolve, .plan = plan, .options = "bases residual edge_features recent", .has_relations = true};

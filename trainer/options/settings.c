@@ -5,7 +5,7 @@
 /* These mean something only to the models and tasks that say so. */
 static const char optional[] =
     "fanouts features numerical categorical normalize_features standardize id_embedding embedding_dim "
-    "replace temporal "
+    "replace temporal edge_features example_features recent pair_head pair_past "
     "eval_fanouts eval_edge_types aggregator heads bases mlp_layers teleport residual history_gradients "
     "class_weights balanced_batches target_edge_type pairs loss negatives eval_negatives hits walk_length "
     "walks_per_node window p q metapath order refresh gradient_max_age dropout attention_dropout "
@@ -33,6 +33,11 @@ static const pt_option model_table[] = {
      .help = "Neighbours to draw at each hop, the seeds' first, or \"all\". The model has a layer a hop."},
     {"features", PT_OPTION_TEXT, MEMBER(features), "A,B",
      .help = "The input columns; without it, all numbers, categories, id lists and texts that repeat."},
+    {"edge_features", PT_OPTION_TEXT, MEMBER(edge_features), "A,B",
+     .help = "The columns of edges that messages carry; also label, weight, and time for the age. For events "
+             "the default is all, and '' is none."},
+    {"example_features", PT_OPTION_TEXT, MEMBER(example_features), "A,B",
+     .help = "--task edge: the columns that a scored edge shows of itself; also weight."},
     {"numerical", PT_OPTION_TEXT, MEMBER(numerical), "A,B",
      .help = "Use these int64 columns, as quantities."},
     {"categorical", PT_OPTION_TEXT, MEMBER(categorical), "A,B",
@@ -57,6 +62,12 @@ static const pt_option model_table[] = {
      .help = "Neighbours to draw at each hop when scoring."},
     {"temporal", PT_OPTION_FLAG, MEMBER(temporal),
      .help = "An example sees no edge later than itself. The default when the splits follow time."},
+    {"recent", PT_OPTION_FLAG, MEMBER(recent),
+     .help = "Take the latest neighbours instead of drawing them. The default for events."},
+    {"pair_head", PT_OPTION_FLAG, MEMBER(pair_head),
+     .help = "--task link: score a pair by a perceptron, which has a direction, instead of a dot product."},
+    {"pair_past", PT_OPTION_FLAG, MEMBER(pair_past), NULL, .initial = "true",
+     .help = "Show that perceptron the pair's earlier edges, degrees and common neighbours."},
     {"metric", PT_OPTION_TEXT, MEMBER(metric), "NAME",
      .help = "The metric that picks the best model: accuracy, micro_f1, macro_f1, auc, average_precision, "
              "mrr, hits@K, rmse, mae, r2 or loss."},
@@ -177,7 +188,7 @@ static bool is_changed(const pt_settings *settings, const pt_options *options, c
     pt_short_text space;
     if (options == &settings->model_options && (settings->restored >> (option - model_table) & 1))
         return false;
-    const char *initial = option->kind == PT_OPTION_FLAG ? "false" : option->initial;
+    const char *initial = option->kind == PT_OPTION_FLAG && !option->initial ? "false" : option->initial;
     return pt_options_given(options, option->name) &&
            (!initial || options == &settings->training_options ||
             strcmp(pt_option_text(options, option, &space), initial) != 0);

@@ -13,6 +13,7 @@ static const pt_named_architecture models[] = {
     {{"gin", "A perceptron on the sum of a node and its neighbours."}, &pt_gin, NULL},
     {{"appnp", "A perceptron, whose predictions spread by personalised PageRank."}, &pt_appnp, NULL},
     {{"rgcn", "A convolution with weights for each edge type."}, &pt_rgcn, NULL},
+    {{"temporal_sage", "Pools a node's latest edges, with their ages and columns."}, &pt_temporal_sage, NULL},
     {{"deepwalk", "A row for each node, learned from random walks."}, &pt_deepwalk, &pt_walk_task},
     {{"node2vec", "deepwalk, with walks that --p and --q steer."}, &pt_node2vec, &pt_walk_task},
     {{"metapath2vec", "deepwalk, with walks along a --metapath."}, &pt_metapath2vec, &pt_walk_task},
@@ -26,6 +27,7 @@ const pt_catalog pt_models = {"model", models, sizeof *models};
 
 static const pt_named_task tasks[] = {
     {{"node", "Predict each node's class, classes or values."}, &pt_node_task},
+    {{"edge", "Predict each edge's class, classes or values."}, &pt_edge_task},
     {{"link", "Tell held-out edges from pairs without one."}, &pt_link_task},
     {{"unsupervised", "Learn embeddings that are alike for nodes that are near."}, &pt_unsupervised_task},
     {{0}, NULL},

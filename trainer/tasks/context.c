@@ -5,17 +5,22 @@
 #include "common/base/stop.h"
 #include "trainer/nn/cpu/matmul.h"
 #include "trainer/nn/cuda/backend.h"
+#include "trainer/tasks/pair_head.h"
 
 pontis_error *pt_context_open(pt_context *context, const pt_model *model, size_t threads) {
     *context = (pt_context){.model = model};
     pontis_error *err =
         pt_pool_new(PT_MIN(threads ? threads : pt_cpu_count(), PT_MAX_MATMUL_THREADS), &context->tape.pool);
     if (!err) err = pt_input_reader_init(&context->reader, &model->inputs);
+    if (!err) err = pt_input_reader_init(&context->edge_reader, &model->edge_inputs.columns);
+    if (!err) err = pt_input_reader_init(&context->example_reader, &model->example_inputs.columns);
     return err || !model->device ? err : pt_tape_use_device(&context->tape, model->device);
 }
 
 void pt_context_close(pt_context *context) {
     pt_input_reader_free(&context->reader);
+    pt_input_reader_free(&context->edge_reader);
+    pt_input_reader_free(&context->example_reader);
     pontis_blocks_free(context->refreshed);
     pt_tape_free(&context->tape);
     pt_pool_free(context->tape.pool);
@@ -62,24 +67,43 @@ pt_tensor *pt_forward_inputs(pt_forward *forward) {
     return rows;
 }
 
-static const pt_adjacency *edges_by_layer(pt_tape *tape, const pontis_blocks *blocks) {
-    const size_t hops = blocks ? pontis_blocks_hops(blocks) : 0;
-    pt_adjacency *edges = pt_tape_alloc(tape, hops, sizeof *edges);
-    for (size_t hop = 0; edges && hop < hops; hop++) edges[hops - 1 - hop] = pt_blocks_edges(blocks, hop);
-    return edges;
+void pt_forward_set_edges(pt_forward *forward, size_t first) {
+    const pt_batch *batch = forward->batch;
+    pt_net *net = &forward->net;
+    const size_t hops = batch->blocks ? pontis_blocks_hops(batch->blocks) : 0;
+    pt_adjacency *edges = pt_tape_zeros(net->tape, net->layers, sizeof *edges);
+    net->edges = edges;
+    if (batch->edges)
+        net->edge_rows = (pt_tensor **)pt_tape_alloc(net->tape, net->layers, sizeof(pt_tensor *));
+    for (size_t hop = 0; !net->tape->error && hop < hops; hop++) {
+        edges[first + hops - 1 - hop] = pt_blocks_edges(batch->blocks, hop);
+        if (batch->edges)
+            net->edge_rows[first + hops - 1 - hop] =
+                pt_edge_list_read(&batch->edges[hop], &forward->context->edge_reader, net->weights,
+                                  &forward->lookups, net->dropout_key);
+    }
 }
 
 pt_tensor *pt_forward_rows(pt_forward *forward) {
     pt_net *net = &forward->net;
     pt_tensor *features = pt_forward_inputs(forward);
-    net->edges =
-        net->history ? pt_history_edges(net->history) : edges_by_layer(net->tape, forward->batch->blocks);
+    if (net->history)
+        net->edges = pt_history_edges(net->history);
+    else
+        pt_forward_set_edges(forward, 0);
     return net->tape->error ? &net->tape->empty : pt_net_forward(net, features);
+}
+
+pt_tensor *pt_forward_outputs(pt_forward *forward) {
+    pt_tensor *rows = pt_forward_rows(forward);
+    return forward->batch->model->task->has_pair_head && !forward->net.tape->error
+               ? pt_pair_head_forward(forward, rows)
+               : rows;
 }
 
 pt_tensor *pt_forward_losses(pt_forward *forward, pt_outcome *outcome) {
     pt_tape *tape = forward->net.tape;
-    pt_tensor *rows = pt_forward_rows(forward);
+    pt_tensor *rows = pt_forward_outputs(forward);
     pt_tensor *losses = tape->error ? rows : forward->batch->model->task->loss(forward, rows);
     *outcome = (pt_outcome){.loss_count = losses->rows * losses->cols, .predictions = forward->predictions};
     if (forward->predictions.count) outcome->outputs = pt_download_later(tape, forward->predictions.outputs);

@@ -11,7 +11,7 @@ struct pt_context {
     const pt_model *model;
     pt_variables *variables; /* borrowed: where the learned rows are. Set it before a pass */
     pt_tape tape;
-    pt_input_reader reader;
+    pt_input_reader reader, edge_reader, example_reader;
     pontis_blocks *refreshed; /* for pt_refresh(), once it is needed */
 };
 
@@ -25,6 +25,10 @@ void pt_forward_begin(pt_forward *forward, pt_context *context, const pt_batch *
 pt_tensor *pt_forward_inputs(pt_forward *forward);
 /* The model's row for every seed. */
 pt_tensor *pt_forward_rows(pt_forward *forward);
+/* Likewise, or with a pair head its row for every pair. */
+pt_tensor *pt_forward_outputs(pt_forward *forward);
+/* Gives the net the batch's hops, as its layers from `first` on. */
+void pt_forward_set_edges(pt_forward *forward, size_t first);
 
 /* A batch's losses and outputs, in the host's memory. */
 typedef struct {

@@ -52,7 +52,7 @@ static bool is_learned(const pt_text_list *types, const char *name) {
 }
 
 pontis_error *pt_edge_labels_check(const pt_model *model) {
-    if (model->task == &pt_node_task || (model->saved && !model->is_warm_start)) return NULL;
+    if (model->task->predict || (model->saved && !model->is_warm_start)) return NULL;
     const pt_settings *settings = model->settings;
     pontis_graph *graph = model->graph;
     pt_arena memory = {0};

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "common/base/log.h"
-#include "trainer/tasks/node_labels.h"
+#include "trainer/tasks/labels.h"
 
 #define NODES_AT_ONCE 16384
 #define MAX_MEMBERS ((size_t)1 << 23) /* of all classes together */
@@ -68,19 +68,19 @@ static pontis_error *count_node(label_counts *counts, size_t outputs, uint64_t n
 static pontis_error *count_labels(pt_model *model, pontis_split split, double most, label_counts *counts) {
     const pt_objective *objective = &model->objective;
     pontis_result *nodes = model->read;
-    pt_node_labels labels = {0};
+    pt_labels labels = {0};
     pontis_error *err = NULL;
     for (uint64_t first = 0, unknown = 0; !err && first < objective->seeds[split] && counts->nodes < most;
          first += NODES_AT_ONCE) {
-        err = pontis_pass_read(model->graph, PONTIS_NODES, first, NODES_AT_ONCE, model->settings->seed,
-                               objective->passes[split], nodes);
-        const uint64_t *handles = pontis_result_nodes(nodes);
-        if (!err) err = pt_node_labels_fetch(&labels, model, handles, pontis_result_rows(nodes));
+        err = pontis_pass_read(model->graph, model->task->examples, first, NODES_AT_ONCE,
+                               model->settings->seed, objective->passes[split], nodes);
+        const uint64_t *handles = pt_result_handles(nodes, model->task->examples);
+        if (!err) err = pt_labels_fetch(&labels, model, handles, pontis_result_rows(nodes));
         for (size_t i = 0; !err && i < pontis_result_rows(nodes); i++)
-            if (pt_node_targets(objective, &labels, i, counts->targets, &unknown))
+            if (pt_label_targets(objective, &labels, i, counts->targets, &unknown))
                 err = count_node(counts, objective->outputs, handles[i]);
     }
-    pt_node_labels_free(&labels);
+    pt_labels_free(&labels);
     return err;
 }
 
@@ -123,11 +123,10 @@ pontis_error *pt_label_stats_suggest_defaults(pt_model *model) {
                                        {0}};
     if (!err) err = pt_settings_suggest(settings, defaults);
     if (!err)
-        pt_log(
-            PT_LOG_INFO,
-            "some labels are rare (%.2g%% of the train nodes), so --metric is %s and --class_weights is %s",
-            100 * (all_are_rare ? unusual_share(objective, &train) : train.means[rarest]), settings->metric,
-            settings->class_weights ? settings->class_weights : "none");
+        pt_log(PT_LOG_INFO,
+               "some labels are rare (%.2g%% of the train %s), so --metric is %s and --class_weights is %s",
+               100 * (all_are_rare ? unusual_share(objective, &train) : train.means[rarest]), objective->unit,
+               settings->metric, settings->class_weights ? settings->class_weights : "none");
     return err;
 }
 

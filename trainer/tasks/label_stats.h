@@ -5,7 +5,7 @@
 
 #include "trainer/tasks/model.h"
 
-/* The node task's state. Zeroed is empty. */
+/* The state of a task with labels. Zeroed is empty. */
 typedef struct {
     float *rarer;              /* of two classes: the one that AUC and precision are about */
     float *means, *deviations; /* of values, which the model predicts standardised */
@@ -19,6 +19,6 @@ typedef struct {
 pontis_error *pt_label_stats_suggest_defaults(pt_model *model);
 /* Reads the train labels, if anything depends on them. It also sets the objective's shifts. */
 pontis_error *pt_label_stats_measure(pt_label_stats *stats, pt_model *model);
-/* If there are `member_classes`: sets the batch's seeds from each class in turn. */
+/* If there are `member_classes`: sets the batch's seeds to nodes or edges from each class in turn. */
 pontis_error *pt_label_stats_draw_balanced(const pt_label_stats *stats, pt_batch *batch);
 void pt_label_stats_free(void *state);

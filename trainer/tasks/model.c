@@ -4,6 +4,8 @@
 #include "trainer/models/relations.h"
 #include "trainer/tasks/catalog.h"
 #include "trainer/tasks/edge_labels.h"
+#include "trainer/tasks/events.h"
+#include "trainer/tasks/pair_head.h"
 #include "trainer/tasks/temporal.h"
 
 /* A batch in use and two on their way keep the arithmetic busy, and each holds the rows that it fetched. */
@@ -32,9 +34,17 @@ static pontis_error *choose_sampling(pt_model *model, bool training) {
                           : settings->eval_fanouts             ? settings->eval_fanouts
                           : model->architecture->scores_on_all ? all_fanouts(model)
                                                                : settings->fanouts;
-    enum { EDGE_TYPES, WEIGHTED, REPLACE, PLANNED };
-    *sampling = (pt_sampling){.options = {[EDGE_TYPES] = {"edge_types", types},
-                                          [WEIGHTED] = {"weighted", settings->weighted ? "true" : NULL}}};
+    const bool has_edge_inputs = model->batches.edge_inputs;
+    const bool has_times = model->edge_inputs.clock || (model->task->has_pair_head && settings->temporal);
+    enum { EDGE_TYPES, WEIGHTED, REPLACE, ORDER, WITH_EDGES, WITH_TYPES, WITH_WEIGHTS, WITH_TIMES, PLANNED };
+    *sampling = (pt_sampling){
+        .options = {[EDGE_TYPES] = {"edge_types", types},
+                    [WEIGHTED] = {"weighted", settings->weighted ? "true" : NULL},
+                    [ORDER] = {"order", settings->recent ? "recent" : NULL},
+                    [WITH_EDGES] = {"with_edges", has_edge_inputs ? "true" : NULL},
+                    [WITH_TYPES] = {"with_types", has_edge_inputs ? "true" : NULL},
+                    [WITH_WEIGHTS] = {"with_weights", model->edge_inputs.reads_weights ? "true" : NULL},
+                    [WITH_TIMES] = {"with_times", has_times ? "true" : NULL}}};
     const pt_architecture *architecture = model->architecture;
     pontis_error *err =
         architecture->plan ? architecture->plan(settings, training, &sampling->options[PLANNED]) : NULL;
@@ -59,7 +69,9 @@ static pontis_error *find_task(pt_model *model, const pt_learning_task *only) {
     for (const pt_named_value *usual = model->architecture->defaults; only && usual->name; usual++)
         if (!strcmp(usual->name, "task") && strcmp(usual->value, settings->task) != 0)
             return PT_ERROR(PT_EINVAL, "%s learns only --task %s", settings->model, usual->value);
-    model->task = only ? only : named->task;
+    model->task = only                                                  ? only
+                  : named->task == &pt_link_task && settings->pair_head ? &pt_pair_link_task
+                                                                        : named->task;
     return pt_settings_suggest(settings, model->task->defaults);
 }
 
@@ -190,20 +202,47 @@ static bool skips_input_dropout(const pt_model *model) {
            inputs->layouts->numbers < NARROWEST_DROPPED;
 }
 
+/* What is sampled depends on them, so it is chosen again. */
+static pontis_error *open_edge_inputs(pt_model *model, const pt_input_setup *setup) {
+    const pt_settings *settings = model->settings;
+    const bool has_names = settings->edge_features && *settings->edge_features,
+               has_head = model->task->has_pair_head;
+    pontis_error *err =
+        (has_names || has_head) && pontis_graph_has_edge_times(model->graph)
+            ? pt_clock_set(&model->clock, setup,
+                           pt_events_have_history(model) ? PONTIS_SPLIT_TEST : PONTIS_SPLIT_TRAIN)
+            : NULL;
+    if (!err && has_names) {
+        model->batches.edge_inputs = &model->edge_inputs;
+        err = pt_edge_inputs_open(&model->edge_inputs, *setup, "edge_input", "--edge_features",
+                                  settings->edge_features, &model->clock);
+    }
+    if (!err && has_head)
+        err = pt_edge_inputs_open(&model->example_inputs, *setup, "example_input", "--example_features",
+                                  settings->example_features, NULL);
+    if (!err) err = choose_sampling(model, true);
+    return err ? err : choose_sampling(model, false);
+}
+
 static pontis_error *open_parts(pt_model *model) {
-    const pt_input_setup setup = {.inputs = &model->inputs,
-                                  .graph = model->graph,
-                                  .settings = model->settings,
-                                  .weights = &model->weights,
-                                  .statistics = &model->statistics,
-                                  .saved = model->saved,
-                                  .is_warm_start = model->is_warm_start,
-                                  .is_on_device = model->device != NULL};
+    pt_input_setup setup = {.inputs = &model->inputs,
+                            .graph = model->graph,
+                            .settings = model->settings,
+                            .weights = &model->weights,
+                            .statistics = &model->statistics,
+                            .saved = model->saved,
+                            .is_warm_start = model->is_warm_start,
+                            .is_on_device = model->device != NULL};
     model->objective.state = pt_arena_alloc(&model->objective.memory, 1, model->task->state_bytes + 1);
     pontis_error *err = model->objective.state ? pt_temporal_choose(model) : pt_out_of_memory();
     if (!err) err = pt_edge_labels_check(model);
     if (!err) err = model->task->open(model);
+    if (!err && model->layers) err = pt_events_suggest_inputs(model);
+    setup.avoids_node_rows = pt_learns_events(model) && model->settings->temporal;
     if (!err && model->layers) err = pt_inputs_open(&setup);
+    if (!err && model->layers) err = open_edge_inputs(model, &setup);
+    if (!err && model->task == &pt_node_task && !model->settings->weighted && !model->batches.edge_inputs)
+        pontis_graph_shed_edge_weights(model->graph);
     if (!err && model->architecture->has_relations)
         err = pt_relations_choose(model->graph, model->settings, model->saved != NULL,
                                   &model->objective.memory, &model->relations);
@@ -219,6 +258,7 @@ static pontis_error *open_parts(pt_model *model) {
 static pontis_error *make_weights(pt_model *model) {
     pt_tape tape = {0};
     pontis_error *err = pt_net_initialize(pt_model_net(model, &tape), &model->weights, model->inputs.width,
+                                          model->task->has_pair_head ? pt_pair_head_declare : NULL,
                                           pt_subkey(model->settings->seed, PT_WEIGHTS_STREAM));
     pt_tape_free(&tape);
     if (err || !model->device) return err;
@@ -236,7 +276,6 @@ pontis_error *pt_model_open(pt_model *model, pontis_graph *graph, yajl_val saved
     const size_t samplers =
         model->device ? PT_MIN(threads ? threads : pt_cpu_count(), MAX_DEVICE_PREFETCH) : 0;
     model->batches.prefetch = settings->prefetch ? settings->prefetch : PT_MAX(USUAL_PREFETCH, samplers);
-    if (model->task == &pt_node_task && !settings->weighted) pontis_graph_shed_edge_weights(graph);
     pontis_error *err = pt_error_first(pontis_result_new(&model->read), pontis_result_new(&model->scratch));
     if (!err) err = open_parts(model);
     pontis_result_free(model->read);
@@ -257,6 +296,14 @@ void pt_model_close(pt_model *model) {
     pt_staging_pool_free(model->batches.staging);
     pt_statistics_free(&model->statistics);
     pt_inputs_free(&model->inputs);
+    pt_edge_inputs_free(&model->edge_inputs);
+    pt_edge_inputs_free(&model->example_inputs);
+}
+
+uint64_t pt_model_version(const pt_model *model) {
+    return model->batches.edge_inputs || model->settings->recent || pt_learns_events(model)
+               ? 2
+               : pt_inputs_version(&model->inputs);
 }
 
 pontis_error *pt_model_batches(const pt_model *model, pontis_split split, pt_batches **out) {
@@ -274,7 +321,8 @@ pt_net pt_model_net(const pt_model *model, pt_tape *tape) {
                     .settings = model->settings,
                     .layers = model->layers,
                     .dim = model->settings->dim,
-                    .outputs = model->objective.outputs,
+                    .outputs = model->task->has_pair_head ? model->settings->dim : model->objective.outputs,
+                    .head_outputs = model->objective.outputs,
                     .relations = model->relations,
                     .dropout = model->settings->dropout};
 }

@@ -29,6 +29,8 @@ struct pt_model {
 
     pt_statistics statistics;
     pt_inputs inputs;
+    pt_edge_inputs edge_inputs, example_inputs; /* of messages, and of the pairs that a head scores */
+    pt_clock clock;
     pt_relations relations;
     pt_objective objective;
     pt_weights weights;
@@ -61,5 +63,7 @@ pontis_error *pt_model_select_pass(pt_model *model, pontis_split split, pontis_e
 pontis_error *pt_model_read_pass(pt_batch *batch, pontis_entity entity);
 /* Refuses a split without examples. Close *out even after a failure. */
 pontis_error *pt_model_batches(const pt_model *model, pontis_split split, pt_batches **out);
+/* The oldest version of a model's files that can hold it. */
+uint64_t pt_model_version(const pt_model *model);
 /* For running its forward code on a tape. */
 pt_net pt_model_net(const pt_model *model, pt_tape *tape);

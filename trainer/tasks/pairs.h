@@ -10,9 +10,11 @@
 typedef struct {
     uint64_t source, target;
     uint32_t target_type;
-    uint32_t edge_type; /* that strict negatives avoid; 0 in training, which has none */
+    uint32_t edge_type; /* that strict negatives avoid; 0 when a dot product trains */
     int64_t time;       /* 0 without --temporal */
-    size_t position;    /* in the order of arrival */
+    uint64_t edge;      /* its handle */
+    float edge_weight;
+    size_t position; /* in the order of arrival */
 } pt_pair;
 
 /* A task's part of a batch. Zeroed is empty. */

@@ -94,15 +94,23 @@ static pontis_error *hide_untimed_reverses(pontis_graph *graph, const pt_batch *
 }
 
 pontis_error *pt_target_edges_read(pt_batch *batch) {
+    pontis_error *err = pt_model_read_pass(batch, PONTIS_EDGES);
+    return err ? err : pt_target_edges_take(batch);
+}
+
+pontis_error *pt_target_edges_take(pt_batch *batch) {
     const pt_model *model = batch->model;
     const bool temporal = model->settings->temporal;
     pt_pair_batch *own = batch->own;
     pt_pairs_begin(own);
-    pontis_error *err = pt_model_read_pass(batch, PONTIS_EDGES);
+    pontis_error *err = NULL;
     for (size_t i = 0; !err && i < pontis_result_rows(batch->read); i++) {
         const uint32_t type = pontis_result_types(batch->read)[i];
-        const pt_pair pair = {pontis_result_sources(batch->read)[i], pontis_result_nodes(batch->read)[i],
-                              .edge_type = batch->training ? 0 : type,
+        const pt_pair pair = {pontis_result_sources(batch->read)[i],
+                              pontis_result_nodes(batch->read)[i],
+                              .edge_type = batch->training && !model->task->has_pair_head ? 0 : type,
+                              .edge = pontis_result_edges(batch->read)[i],
+                              .edge_weight = pontis_result_weights(batch->read)[i],
                               .time = temporal ? pontis_result_times(batch->read)[i] : 0};
         if (batch->training &&
             pt_is_overlap(&model->objective.overlaps, (pt_edge_key){pair.source, pair.target, type}))

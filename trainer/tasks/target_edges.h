@@ -14,5 +14,7 @@ pontis_error *pt_target_edges_find_overlaps(pt_model *model, const pontis_option
 /* Sorted pairs from the batch's part of the pass over its split's edges, which it hides from the sampling. In
  * training, overlaps give no pairs. */
 pontis_error *pt_target_edges_read(pt_batch *batch);
+/* The same for the edges that the batch's `read` describes already. */
+pontis_error *pt_target_edges_take(pt_batch *batch);
 /* Excludes the overlaps, and any edges that the scratch lists. It lists none after pt_pairs_begin(). */
 pontis_error *pt_target_edges_exclude(const pt_model *model, pt_pair_batch *own, pontis_options *options);

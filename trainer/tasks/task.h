@@ -18,7 +18,7 @@ typedef struct {
     pt_text_list classes;           /* names them, or is empty */
     pontis_label_kind label_kind;   /* of a task that has predictions */
     pt_text_list trained_types;     /* of the nodes that it has learned to predict for */
-    struct pt_label_map *label_map; /* private to node_labels.c */
+    struct pt_label_map *label_map; /* private to labels.c */
     /* If not NULL: how far weighing or balancing the classes has raised each output above the true log-odds.
      * Classes are chosen by the outputs as they are, which is the point of weights, and probabilities have
      * this taken off. */
@@ -62,6 +62,8 @@ typedef struct {
     const char *options;            /* that it takes, of those that not all do */
     const pt_named_value *defaults; /* where it wants others than the usual; the model's come first */
     size_t state_bytes, batch_bytes;
+    pontis_entity examples; /* of a task with labels */
+    bool has_pair_head;     /* between the rows and `loss`: see pair_head.h */
 
     /* Runs before the inputs are chosen, and may declare tables. A shallow model's task chooses the inputs
      * too. */
@@ -71,7 +73,7 @@ typedef struct {
 
     /* Sets the batch's seeds, and fetches what `loss` will need. Threads: the graph's, several at once. */
     pontis_error *(*prepare)(pt_batch *batch);
-    /* From a row for each seed, gives losses, whose sum is the batch's. */
+    /* From a row for each seed, or the head's for each pair, gives losses, whose sum is the batch's. */
     pt_tensor *(*loss)(pt_forward *forward, pt_tensor *rows);
 
     /* Each may be NULL. The first two stand in for the tape and `loss`: in a training step, and in scoring.
@@ -86,10 +88,11 @@ typedef struct {
     void (*embed)(const pt_model *model, float *row);
 } pt_learning_task;
 
-extern const pt_learning_task pt_node_task, pt_link_task, pt_unsupervised_task;
+extern const pt_learning_task pt_node_task, pt_edge_task, pt_link_task, pt_pair_link_task,
+    pt_unsupervised_task;
 /* Those of the shallow models. */
 extern const pt_learning_task pt_walk_task, pt_line_task, pt_triples_task;
 
 #define PT_TRAINED_TYPES "trained_types" /* in a model's description */
-/* For a task with predictions: whether they mean anything for nodes of this type. */
+/* For a task with predictions: whether they mean anything for examples of this type. */
 bool pt_predicts_type(const pt_model *model, uint32_t type);

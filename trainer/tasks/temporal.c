@@ -32,22 +32,22 @@ static pontis_error *refuse_later_triples(pontis_graph *graph, const char *split
 
 static pontis_error *turn_on(pt_model *model) {
     pt_settings *settings = model->settings;
-    const char *examples = model->task == &pt_node_task ? "nodes" : "edges";
+    const char *examples = model->task == &pt_node_task ? "nodes are split by time"
+                           : model->task->has_pair_head ? "edges have times"
+                                                        : "edges are split by time";
     pt_named_value unused[4] = {0};
     pontis_error *err = pt_options_set(&settings->model_options, "temporal", "true");
     if (err) return err;
     pontis_error *objection =
         !model->architecture->plan ? NULL : model->architecture->plan(settings, true, unused);
     if (objection || model->architecture->keeps_history || model->task == &pt_unsupervised_task)
-        err = PT_ERROR(
-            PT_EINVAL,
-            "the %s are split by time, and %s with --task %s cannot hide later edges from an example: "
-            "choose another --%s, or let examples see their future with --temporal=false",
-            examples, settings->model, settings->task,
-            model->task == &pt_unsupervised_task ? "task" : "model");
+        err = PT_ERROR(PT_EINVAL,
+                       "the %s, and %s with --task %s cannot hide later edges from an example: "
+                       "choose another --%s, or let examples see their future with --temporal=false",
+                       examples, settings->model, settings->task,
+                       model->task == &pt_unsupervised_task ? "task" : "model");
     else
-        pt_log(PT_LOG_INFO,
-               "the %s are split by time, so each sees the graph as of its own time (--temporal)", examples);
+        pt_log(PT_LOG_INFO, "the %s, so each sees the graph as of its own time (--temporal)", examples);
     pt_error_free(objection);
     return err;
 }
@@ -63,6 +63,11 @@ static pontis_error *hide_the_future(pt_model *model, int *is_split) {
                                                      : held_out.data;
     if (!err && (entity == PONTIS_NODES || held_out.size))
         err = pontis_needs_cutoffs(model->graph, entity, types, NULL, NULL, is_split);
+    if (!err && !*is_split && model->task->has_pair_head) { /* later events would tell of this one */
+        pt_period train;
+        err = pt_edge_period(model->graph, types, PONTIS_SPLIT_TRAIN, &train);
+        *is_split = !err && train.first < train.last;
+    }
     if (!err && *is_split && model->layers) err = turn_on(model);
     /* Only now is the model's way of sampling known to take cut-offs. */
     if (!err && entity == PONTIS_NODES)

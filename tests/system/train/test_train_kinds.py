@@ -219,4 +219,4 @@ def test_columns_that_no_model_reads_are_named_with_the_way_to_use_them(tmp_path
             *("genres:categories", "history:dense", "moods:categories", "tags:categories", "title"),
             "NAME:weight",
         ]
-        assert 'not using the columns of edges: "stars"' in text
+        assert 'use the columns of edges by default: "stars"' in text

@@ -35,7 +35,7 @@ static void open_world(world *w, const char *options, pt_history_plan plan) {
                       .dim = DIM,
                       .outputs = OUTPUTS};
     assert_ok(pt_history_declare(&w->plan, &w->weights, DIM));
-    assert_ok(pt_net_initialize(w->net, &w->weights, INPUTS, 1));
+    assert_ok(pt_net_initialize(w->net, &w->weights, INPUTS, NULL, 1));
     assert_ok(pt_table_store_from_weights(&w->weights, &(pt_optimizer){.kind = PT_SGD}, &w->store));
     assert_ok(pt_local_variables_new(&w->weights, w->store, &w->variables));
 }

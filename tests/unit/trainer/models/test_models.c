@@ -28,7 +28,7 @@ static void start_run(model_run *run, const char *options, size_t nodes, size_t 
     run->edges[0] = random_edges(&run->arena, nodes * 9 / 10, nodes, 7, self);
     run->edges[1] = random_edges(&run->arena, nodes / 10, nodes * 9 / 10, 5, self);
     assert_ok(pt_pool_new(threads, &run->tape.pool));
-    assert_ok(pt_net_initialize(run->net, &run->weights, inputs, 1));
+    assert_ok(pt_net_initialize(run->net, &run->weights, inputs, NULL, 1));
     pt_tape_begin(&run->tape, true);
     run->features = pt_constant(&run->tape, random_floats(&run->arena, nodes * inputs, 5), nodes, inputs);
 }

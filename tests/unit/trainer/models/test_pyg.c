@@ -90,7 +90,7 @@ static void check_case(yajl_val test, const char *options) {
                   .relations = {TYPES, (uint32_t[]){3, 2, 1, 0}}};
     pt_arena_free(&memory);
     edges[net.layers - 1].rows = SEEDS;
-    assert_ok(pt_net_initialize(net, &weights, INPUTS, 0));
+    assert_ok(pt_net_initialize(net, &weights, INPUTS, NULL, 0));
     yajl_val *variables = array_of(test, "variables")->u.array.values;
     const size_t variable_count = array_of(test, "variables")->u.array.len;
     assert_null(pt_weights_at(&weights, variable_count));

@@ -1,6 +1,8 @@
-#include "trainer/tasks/node_labels.h"
+#include "trainer/tasks/labels.h"
 
+#include "client/queries/overlaps.h"
 #include "common/base/log.h"
+#include "graph_engine/format/schema.h"
 
 typedef struct {
     size_t count;
@@ -20,10 +22,15 @@ typedef struct {
 } labelled_type;
 
 typedef struct {
+    pontis_entity entity;
     labelled_type *items;
     size_t count;
     pt_buffer *names;
 } labelled_types;
+
+static const char *types_option(pontis_entity entity) {
+    return entity == PONTIS_NODES ? "--node_types" : "--target_edge_type";
+}
 
 static bool names_classes(pontis_label_kind kind) {
     return kind == PONTIS_LABEL_CLASS || kind == PONTIS_LABEL_SET;
@@ -32,33 +39,44 @@ static bool names_classes(pontis_label_kind kind) {
 /* A trained model can be used where there are no labels. */
 static pontis_error *add_type(pt_model *model, uint32_t type, labelled_types *types) {
     const pontis_graph *graph = model->graph;
-    const char *name = pontis_type_name(graph, PONTIS_NODES, type);
-    const size_t column = pt_node_column(graph, type, PT_LABEL_COLUMN);
+    const pontis_entity entity = types->entity;
+    const char *name = pontis_type_name(graph, entity, type);
+    const size_t column = pt_type_column(graph, entity, type, PT_LABEL_COLUMN);
     if (column == PT_NO_COLUMN)
-        return model->saved ? NULL : PT_ERROR(PT_EINVAL, "nodes of type \"%s\" have no labels", name);
+        return model->saved
+                   ? NULL
+                   : PT_ERROR(PT_EINVAL, "%ss of type \"%s\" have no labels", pt_entity_word(entity), name);
     types->items[types->count++] = (labelled_type){type, column};
     for (int split = PONTIS_SPLIT_NONE; split <= PONTIS_SPLIT_TEST; split++)
-        model->objective.seeds[split] += pontis_graph_count(graph, PONTIS_NODES, type, (pontis_split)split);
+        model->objective.seeds[split] += pontis_graph_count(graph, entity, type, (pontis_split)split);
     return pt_type_list_add(types->names, name);
 }
 
 static pontis_error *add_types(pt_model *model, labelled_types *types) {
     const pontis_graph *graph = model->graph;
-    const char *named = model->settings->node_types;
+    const pontis_entity entity = types->entity;
+    const char *named =
+        entity == PONTIS_NODES ? model->settings->node_types : model->settings->target_edge_type;
     pt_text_list names = {0};
     pontis_error *err =
-        named ? pt_names_split(&model->objective.memory, "--node_types", named, &names) : NULL;
+        named ? pt_names_split(&model->objective.memory, types_option(entity), named, &names) : NULL;
     for (size_t i = 0; !err && i < names.count; i++) {
         uint32_t type = 0;
-        err = pontis_type_find(graph, PONTIS_NODES, names.items[i], &type);
+        err = pontis_type_find(graph, entity, names.items[i], &type);
         if (!err) err = add_type(model, type, types);
     }
-    for (uint32_t type = 0; !err && !named && type < pontis_type_count(graph, PONTIS_NODES); type++)
-        if (pt_node_column(graph, type, PT_LABEL_COLUMN) != PT_NO_COLUMN) err = add_type(model, type, types);
+    for (uint32_t type = 0; !err && !named && type < pontis_type_count(graph, entity); type++)
+        if (pt_type_column(graph, entity, type, PT_LABEL_COLUMN) != PT_NO_COLUMN &&
+            (entity == PONTIS_NODES || !pt_is_added_reverse(graph, type)))
+            err = add_type(model, type, types);
     if (!err && !types->count && !model->saved)
         err = PT_ERROR(
             PT_EDATA,
-            "the graph has no labels: give its node table a \"label\" column, or choose another --task");
+            "the graph has no labels: give its %s table a \"label\" column, or choose another --task%s",
+            pt_entity_word(entity),
+            entity == PONTIS_NODES && pt_first_column(graph, PONTIS_EDGES, PT_LABEL_COLUMN) != PT_NO_COLUMN
+                ? ", such as --task edge"
+                : "");
     return err;
 }
 
@@ -126,9 +144,9 @@ static pontis_error *join_types(pt_objective *objective, const pontis_graph *gra
         fits &= !classes || objective->outputs - before < classes;
         if (!err && !fits)
             err =
-                PT_ERROR(PT_EINVAL, "the labels of \"%s\" are not those of \"%s\": choose with --node_types",
-                         pontis_type_name(graph, PONTIS_NODES, own->type),
-                         pontis_type_name(graph, PONTIS_NODES, fullest->type));
+                PT_ERROR(PT_EINVAL, "the labels of \"%s\" are not those of \"%s\": choose with %s",
+                         pontis_type_name(graph, types->entity, own->type),
+                         pontis_type_name(graph, types->entity, fullest->type), types_option(types->entity));
     }
     if (err || !names_classes(objective->label_kind) || objective->outputs >= 2) return err;
     return PT_ERROR(PT_EDATA, "the labels have fewer than two classes");
@@ -185,23 +203,26 @@ static pontis_error *list_trained_types(pt_model *model, const labelled_types *t
     for (size_t i = 0; !err && i < count; i++)
         err = add_trained_type(objective, YAJL_GET_STRING(saved->u.array.values[i]));
     for (size_t i = 0; !err && (!count || model->is_warm_start) && i < types->count; i++)
-        err = add_trained_type(objective, pontis_type_name(model->graph, PONTIS_NODES, types->items[i].type));
+        err =
+            add_trained_type(objective, pontis_type_name(model->graph, types->entity, types->items[i].type));
     return err;
 }
 
 bool pt_predicts_type(const pt_model *model, uint32_t type) {
+    const pontis_entity entity = model->task->examples;
     const pt_text_list *trained = &model->objective.trained_types;
     /* A graph's only type often has no name of the user's. */
-    const bool is_only_type = pontis_type_count(model->graph, PONTIS_NODES) == 1 && !model->inputs.is_typed;
+    const bool is_only_type = pontis_type_count(model->graph, entity) == 1 && !model->inputs.is_typed;
     return !trained->count || is_only_type ||
-           find_name(trained, pontis_type_name(model->graph, PONTIS_NODES, type), 0) >= 0;
+           find_name(trained, pontis_type_name(model->graph, entity, type), 0) >= 0;
 }
 
-pontis_error *pt_node_labels_open(pt_model *model, pt_buffer *type_list) {
+static pontis_error *open_types(pt_model *model, pt_buffer *type_list) {
     pt_objective *objective = &model->objective;
     const pontis_graph *graph = model->graph;
-    const uint32_t type_count = pontis_type_count(graph, PONTIS_NODES);
-    labelled_types types = {.items = pt_arena_alloc(&objective->memory, type_count, sizeof *types.items),
+    const uint32_t type_count = pontis_type_count(graph, model->task->examples);
+    labelled_types types = {.entity = model->task->examples,
+                            .items = pt_arena_alloc(&objective->memory, type_count, sizeof *types.items),
                             .names = type_list};
     struct pt_label_map *map =
         pt_arena_alloc(&objective->memory, 1, sizeof *map + type_count * sizeof(class_map));
@@ -219,32 +240,47 @@ pontis_error *pt_node_labels_open(pt_model *model, pt_buffer *type_list) {
     return err ? err : list_trained_types(model, &types);
 }
 
-pontis_error *pt_node_labels_fetch(pt_node_labels *labels, const pt_model *model, const uint64_t *nodes,
-                                   size_t count) {
+pontis_error *pt_labels_open(pt_model *model) {
+    const bool of_nodes = model->task->examples == PONTIS_NODES;
+    pt_buffer types = {0};
+    pontis_error *err = open_types(model, &types);
+    for (size_t split = PONTIS_SPLIT_TRAIN; !err && split <= PONTIS_SPLIT_TEST; split++) {
+        const pt_named_value selection[] = {{of_nodes ? "node_types" : "edge_types", types.data},
+                                            {of_nodes ? "node_splits" : "edge_splits", pt_split_names[split]},
+                                            {0}};
+        err = pt_model_options(model, selection, &model->objective.passes[split]);
+    }
+    pt_buffer_free(&types);
+    return err;
+}
+
+pontis_error *pt_labels_fetch(pt_labels *labels, const pt_model *model, const uint64_t *handles,
+                              size_t count) {
     const bool needs_types = model->objective.label_map->has_several_types;
     pontis_error *err = labels->values ? NULL : pontis_result_new(&labels->values);
     if (!err && needs_types && !labels->types) err = pontis_result_new(&labels->types);
-    if (!err && needs_types) err = pontis_describe_nodes(model->graph, nodes, count, labels->types);
+    if (!err && needs_types)
+        err = (model->task->examples == PONTIS_NODES ? pontis_describe_nodes : pontis_describe_edges)(
+            model->graph, handles, count, labels->types);
     return err ? err
-               : pontis_features(model->graph, PONTIS_NODES, PT_LABEL_COLUMN, nodes, count, labels->values);
+               : pontis_features(model->graph, model->task->examples, PT_LABEL_COLUMN, handles, count,
+                                 labels->values);
 }
 
-void pt_node_labels_free(void *own) {
-    pt_node_labels *labels = own;
+void pt_labels_free(pt_labels *labels) {
     pontis_result_free(labels->values);
     pontis_result_free(labels->types);
 }
 
-int32_t pt_node_output(const pt_objective *objective, const pt_node_labels *labels, size_t row,
-                       uint64_t number) {
+int32_t pt_label_output(const pt_objective *objective, const pt_labels *labels, size_t row, uint64_t number) {
     const struct pt_label_map *all = objective->label_map;
     const class_map *map =
         &all->of_type[labels->types ? pontis_result_types(labels->types)[row] : all->only_type];
     return number < map->count ? map->outputs[number] : -1;
 }
 
-bool pt_node_targets(const pt_objective *objective, const pt_node_labels *labels, size_t row, float *targets,
-                     uint64_t *unknown) {
+bool pt_label_targets(const pt_objective *objective, const pt_labels *labels, size_t row, float *targets,
+                      uint64_t *unknown) {
     const uint64_t *offsets = pontis_result_offsets(labels->values);
     const void *values = pontis_result_values(labels->values);
     if (pontis_result_status(labels->values)[row] != PONTIS_ROW_OK) return false;
@@ -256,7 +292,7 @@ bool pt_node_targets(const pt_objective *objective, const pt_node_labels *labels
     for (size_t i = offsets[row]; i < offsets[row + 1]; i++) {
         const uint64_t number = objective->label_kind == PONTIS_LABEL_SET ? ((const uint64_t *)values)[i]
                                                                           : ((const uint32_t *)values)[i];
-        const int32_t output = pt_node_output(objective, labels, row, number);
+        const int32_t output = pt_label_output(objective, labels, row, number);
         if (output < 0)
             ++*unknown;
         else

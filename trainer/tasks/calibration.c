@@ -5,13 +5,13 @@
  * A model that has memorised its train nodes is too sure of all others. So the shifts are fitted once more on
  * the valid nodes, with a scale for the outputs (an inverse temperature; Guo et al., 2017). That fit has
  * fewer labels, so it is kept only if it is better on them than chance would make it. */
-#include "trainer/tasks/node_calibration.h"
+#include "trainer/tasks/calibration.h"
 
 #include <float.h>
 #include <math.h>
 
 #include "common/base/stop.h"
-#include "trainer/tasks/node_labels.h"
+#include "trainer/tasks/labels.h"
 
 #define MAX_NODES 65536
 #define MAX_VALUES (1 << 21)
@@ -47,11 +47,11 @@ static pontis_error *add_examples(pt_context *context, pt_batch *batch, pt_buffe
     if (err) return err;
     pt_forward forward;
     pt_forward_begin(&forward, context, batch);
-    const float *outputs = pt_download(&context->tape, pt_forward_rows(&forward));
+    const float *outputs = pt_download(&context->tape, pt_forward_outputs(&forward));
     float *targets = pt_tape_alloc(&context->tape, width, sizeof *targets);
     err = pt_tape_end(&context->tape);
-    for (uint64_t i = 0, unknown = 0; !err && i < batch->count; i++) {
-        if (!pt_node_targets(&model->objective, batch->own, i, targets, &unknown)) continue;
+    for (uint64_t i = 0, unknown = 0; !err && i < pontis_result_rows(batch->labels.values); i++) {
+        if (!pt_label_targets(&model->objective, &batch->labels, i, targets, &unknown)) continue;
         err = pt_buffer_append(examples, outputs + i * width, width * sizeof *outputs);
         if (!err) err = pt_buffer_append(examples, targets, width * sizeof *targets);
     }
@@ -176,7 +176,7 @@ static pontis_error *fit_valid_nodes(calibration *self) {
     return NULL;
 }
 
-pontis_error *pt_node_calibrate(pt_model *model, pt_context *context) {
+pontis_error *pt_calibrate(pt_model *model, pt_context *context) {
     pt_objective *objective = &model->objective;
     if (!objective->shifts) return NULL;
     calibration self = {.model = model,

@@ -1,0 +1,46 @@
+#include "trainer/tasks/events.h"
+
+#include "graph_engine/format/schema.h"
+
+static pontis_error *suggest_edge_features(pt_model *model) {
+    pontis_graph *graph = model->graph;
+    const pt_named_value reserved[] = {
+        {PT_LABEL_COLUMN, pt_first_column(graph, PONTIS_EDGES, PT_LABEL_COLUMN) != PT_NO_COLUMN ? "" : NULL},
+        {PT_TIME_COLUMN, pontis_graph_has_edge_times(graph) ? "" : NULL},
+        {PT_WEIGHT_INPUT, pontis_graph_has_weights(graph, PONTIS_EDGES) &&
+                                  pt_first_column(graph, PONTIS_EDGES, PT_WEIGHT_INPUT) == PT_NO_COLUMN
+                              ? ""
+                              : NULL}};
+    pt_buffer names = {0};
+    pontis_error *err = pt_columns_list_usable(graph, PONTIS_EDGES, model->settings, &names);
+    for (size_t i = 0; !err && i < PT_COUNT(reserved); i++)
+        if (reserved[i].value)
+            err = pt_buffer_printf(&names, "%s%s", names.size ? "," : "", reserved[i].name);
+    if (!err && names.size)
+        err = pt_options_set(&model->settings->model_options, "edge_features", names.data);
+    pt_buffer_free(&names);
+    return err;
+}
+
+pontis_error *pt_events_suggest_inputs(pt_model *model) {
+    pt_settings *settings = model->settings;
+    const char *taken = model->architecture->options;
+    if (model->saved || !pt_learns_events(model)) return NULL;
+    const bool is_recent = pt_name_is_listed(taken, "recent") && pontis_graph_has_edge_times(model->graph) &&
+                           !settings->weighted && !settings->replace;
+    pontis_error *err =
+        is_recent ? pt_settings_suggest(settings, (const pt_named_value[]){{"recent", "true"}, {0}}) : NULL;
+    return err || settings->edge_features || !pt_name_is_listed(taken, "edge_features")
+               ? err
+               : suggest_edge_features(model);
+}
+
+const char *pt_events_visible_splits(const pt_model *model, pontis_split split) {
+    if (!pt_events_have_history(model) || split == PONTIS_SPLIT_TRAIN) return "train";
+    return split == PONTIS_SPLIT_VALID ? "train,valid" : "train,valid,test";
+}
+
+pontis_error *pt_events_show_history(pt_batch *batch) {
+    return pontis_options_set(batch->sampling, "edge_splits",
+                              pt_events_visible_splits(batch->model, batch->split));
+}
