@@ -28,7 +28,7 @@ static pontis_error *plan(const pt_settings *settings, bool training, pt_named_v
     return NULL;
 }
 
-static const pt_named_value defaults[] = {{"fanouts", "20"}, {0}};
+static const pt_named_value defaults[] = {{"fanouts", "20,3"}, {"dim", "32"}, {0}};
 
 const pt_architecture pt_temporal_sage = {.layer = pool,
                                           .plan = plan,
