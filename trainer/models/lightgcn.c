@@ -59,7 +59,8 @@ static pt_tensor *propagate(pt_net *net, size_t layer, pt_tensor *h) {
     return pt_layer_is_last(net, layer) ? sum : pt_concatenate(tape, (pt_tensor *[]){sum, own}, 2, PT_ACROSS);
 }
 
-/* The coefficients are right only for uniform draws, so weights scale the messages instead. */
+/* The coefficients are right only for uniform draws, so weights scale the messages instead. Recency scales
+ * none in training, whose examples are of all times. */
 static pontis_error *plan(const pt_settings *settings, bool training, pt_named_value sampling[static 4]) {
     sampling[1] = (pt_named_value){"weighted", settings->weighted ? "false" : NULL};
     sampling[2] = (pt_named_value){"with_weights", settings->weighted ? "true" : NULL};
@@ -67,7 +68,9 @@ static pontis_error *plan(const pt_settings *settings, bool training, pt_named_v
     return pt_gcn_plan(settings, training, sampling);
 }
 
-static const pt_named_value defaults[] = {{"task", "link"}, {"metric", "ndcg@10"}, {0}};
+static const pt_named_value defaults[] = {
+    {"task", "link"},          {"metric", "ndcg@10"}, {"fanouts", "50,25"}, {"negatives", "64"},
+    {"learning_rate", "0.03"}, {"dropout", "0"},      {"num_epochs", "30"}, {0}};
 
 const pt_architecture pt_lightgcn = {
     .layer = propagate, .plan = plan, .defaults = defaults, .scores_on_all = true, .reads_only_ids = true};

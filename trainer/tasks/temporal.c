@@ -5,9 +5,9 @@
 #include "common/base/stop.h"
 #include "trainer/tasks/pairs.h"
 
-/* A model without cut-offs takes every type that `option` does not rule out, and one that was not split may
+/* A model without cut-offs takes every type, and one that was not split may
  * go on into the test period. */
-static pontis_error *refuse_later_types(pontis_graph *graph, const char *split_types, const char *option) {
+static pontis_error *refuse_later_types(pontis_graph *graph, const char *split_types, bool are_triples) {
     pt_period held_out, train;
     pontis_error *err = pt_edge_period(graph, split_types, PONTIS_SPLIT_TEST, &held_out);
     for (uint32_t type = 0; !err && type < pontis_type_count(graph, PONTIS_EDGES); type++) {
@@ -20,11 +20,12 @@ static pontis_error *refuse_later_types(pontis_graph *graph, const char *split_t
         err = pt_type_list_add(&only, name);
         if (!err) err = pt_edge_period(graph, only.data, PONTIS_SPLIT_TRAIN, &train);
         if (!err && train.last > held_out.first)
-            err =
-                PT_ERROR(PT_EINVAL,
-                         "the edges are split by time, but the train edges of the type \"%s\" go on into the "
-                         "held-out period: split that type too, or learn only --%s %s",
-                         name, option, split_types);
+            err = PT_ERROR(
+                PT_EINVAL,
+                "the edges are split by time, but the train edges of the type \"%s\" go on into the "
+                "held-out period: split that type too, or %s%s",
+                name, are_triples ? "learn only --target_edge_type " : "leave it out of --edge_types",
+                are_triples ? split_types : "");
         pt_buffer_free(&only);
     }
     return err;
@@ -32,22 +33,22 @@ static pontis_error *refuse_later_types(pontis_graph *graph, const char *split_t
 
 static pontis_error *turn_on(pt_model *model) {
     pt_settings *settings = model->settings;
-    const char *examples = model->task == &pt_node_task ? "nodes" : "edges";
+    const char *examples = model->task == &pt_node_task ? "nodes are split by time"
+                           : model->task->has_pair_head ? "edges have times"
+                                                        : "edges are split by time";
     pt_named_value unused[4] = {0};
     pontis_error *err = pt_options_set(&settings->model_options, "temporal", "true");
     if (err) return err;
     pontis_error *objection =
         !model->architecture->plan ? NULL : model->architecture->plan(settings, true, unused);
     if (objection || model->architecture->keeps_history || model->task == &pt_unsupervised_task)
-        err = PT_ERROR(
-            PT_EINVAL,
-            "the %s are split by time, and %s with --task %s cannot hide later edges from an example: "
-            "choose another --%s, or let examples see their future with --temporal=false",
-            examples, settings->model, settings->task,
-            model->task == &pt_unsupervised_task ? "task" : "model");
+        err = PT_ERROR(PT_EINVAL,
+                       "the %s, and %s with --task %s cannot hide later edges from an example: "
+                       "choose another --%s, or let examples see their future with --temporal=false",
+                       examples, settings->model, settings->task,
+                       model->task == &pt_unsupervised_task ? "task" : "model");
     else
-        pt_log(PT_LOG_INFO,
-               "the %s are split by time, so each sees the graph as of its own time (--temporal)", examples);
+        pt_log(PT_LOG_INFO, "the %s, so each sees the graph as of its own time (--temporal)", examples);
     pt_error_free(objection);
     return err;
 }
@@ -63,11 +64,16 @@ static pontis_error *hide_the_future(pt_model *model, int *is_split) {
                                                      : held_out.data;
     if (!err && (entity == PONTIS_NODES || held_out.size))
         err = pontis_needs_cutoffs(model->graph, entity, types, NULL, NULL, is_split);
+    if (!err && !*is_split && model->task->has_pair_head) { /* later events would tell of this one */
+        pt_period train;
+        err = pt_edge_period(model->graph, types, PONTIS_SPLIT_TRAIN, &train);
+        *is_split = !err && train.first < train.last;
+    }
     /* A learned row holds all of a node's train edges, so cut-offs would hide nothing from such a model. */
     const bool reads_only_ids = model->architecture->reads_only_ids;
     if (!err && *is_split && model->layers && !reads_only_ids) err = turn_on(model);
     if (!err && *is_split && reads_only_ids && !settings->edge_types)
-        err = refuse_later_types(model->graph, types, "edge_types");
+        err = refuse_later_types(model->graph, types, false);
     /* Only now is the model's way of sampling known to take cut-offs. */
     if (!err && entity == PONTIS_NODES)
         err = pt_options_from(model->batches.sampling[true].options, &sampling);
@@ -75,7 +81,7 @@ static pontis_error *hide_the_future(pt_model *model, int *is_split) {
         err = pontis_needs_cutoffs(model->graph, entity, types, model->batches.sampling[true].fanouts.text,
                                    sampling, is_split);
     if (!err && *is_split && !model->layers && !settings->target_edge_type)
-        err = refuse_later_types(model->graph, types, "target_edge_type");
+        err = refuse_later_types(model->graph, types, true);
     pontis_options_free(sampling);
     pt_buffer_free(&held_out);
     return err;

@@ -1,4 +1,4 @@
-#include "trainer/tasks/recency.h"
+#include "trainer/tasks/pair_weights.h"
 
 #include "client/core/options.h"
 
@@ -23,17 +23,25 @@ static pontis_error *count_later_edges(pt_batch *batch, const pt_pair *pairs, si
     return err;
 }
 
-pontis_error *pt_recency_weigh_pairs(pt_batch *batch) {
+static double weight_of(const pt_batch *batch, size_t pair) {
+    const pt_settings *settings = batch->model->settings;
+    const pt_pair_batch *own = batch->own;
+    const double given = settings->weighted ? ((const pt_pair *)own->pairs.data)[pair].edge_weight : 1;
+    if (!pt_goes_by_recency(batch->model)) return given;
+    return given * pt_recency_weight(settings, ((const uint64_t *)own->others.data)[pair]);
+}
+
+pontis_error *pt_pairs_weigh(pt_batch *batch) {
     pt_pair_batch *own = batch->own;
     const size_t count = pt_pair_count(own);
-    pontis_error *err = count ? count_later_edges(batch, own->pairs.data, count) : NULL;
+    const bool by_recency = pt_goes_by_recency(batch->model);
+    if (!count || (!by_recency && !batch->model->settings->weighted)) return NULL;
+    pontis_error *err = by_recency ? count_later_edges(batch, own->pairs.data, count) : NULL;
     if (!err) err = pt_buffer_resize(&own->weights, count, sizeof(float));
     if (err) return err;
-    const uint64_t *later = own->others.data;
-    float *weights = own->weights.data;
     double sum = 0;
-    for (size_t i = 0; i < count; i++) sum += pt_recency_weight(batch->model->settings, later[i]);
+    for (size_t i = 0; i < count; i++) sum += weight_of(batch, i);
     for (size_t i = 0; i < count; i++)
-        weights[i] = (float)(pt_recency_weight(batch->model->settings, later[i]) / sum * (double)count);
+        ((float *)own->weights.data)[i] = sum > 0 ? (float)(weight_of(batch, i) / sum * (double)count) : 0;
     return NULL;
 }
