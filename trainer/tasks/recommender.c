@@ -62,6 +62,9 @@ static pontis_error *suggest_for_encoder(pt_model *model) {
                  groups = pt_ceil_div(sources, pt_pairs_group_size(model, sources, sources));
     pontis_error *err = suggest(model, "negatives", "32");
     if (!err && !model->settings->features) err = suggest(model, "id_embedding", "true");
+    /* Under cut-offs examples share no neighbours, so a second hop costs ten times the first. */
+    if (!err && model->settings->temporal && !model->settings->eval_fanouts)
+        err = suggest(model, "fanouts", "15");
     return err || !pt_link_can_afford(model, (double)groups * (double)nodes)
                ? err
                : suggest(model, "metric", "ndcg@10");

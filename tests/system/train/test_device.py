@@ -65,6 +65,7 @@ MODELS = [
     f"pairs --task=link --model=gcn {PAIRS}",
     f"pairs --task=link --loss=sigmoid {PAIRS} --eval_negatives=0",
     f"pairs --task=unsupervised {PAIRS}",
+    f"pairs --model=lightgcn {PAIRS} --weighted",
     f"pairs --model=transe {TRIPLES}",
     f"pairs --model=distmult {TRIPLES} --loss=sigmoid",
 ]

@@ -39,6 +39,14 @@ static void scores_match_hand_results(void **state) {
     expect(&card, "hits_at_1", 1.0 / 3);
     expect(&card, "hits_at_2", 2.0 / 3);
 
+    /* One list has two of three wanted nodes, in places 2 and 3. The other is short, and has its only one. */
+    pt_note_list(&card, PT_BY_MODEL, (const bool[]){false, true, true}, 3, 3);
+    pt_note_list(&card, PT_BY_MODEL, (const bool[]){true}, 1, 1);
+    pt_note_list(&card, PT_BY_POPULARITY, (const bool[]){true, true}, 2, 2);
+    expect(&card, "recall_at_1", 1.0 / 2);
+    expect(&card, "recall_at_2", (1.0 / 3 + 1) / 2);
+    expect(&card, "ndcg_at_2", (1 / log2(3) / (1 + 1 / log2(3)) + 1) / 2);
+
     /* The third class is neither predicted nor present, and has no say. */
     pt_note_class(&card, 0, true, true);
     pt_note_class(&card, 0, true, false);
