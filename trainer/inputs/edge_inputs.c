@@ -6,7 +6,9 @@
 #include "graph_engine/format/schema.h"
 
 #define TICKS_IN_PERIOD 0x1p24 /* a second in half a year */
-#define OCTAVES 28             /* so ages are told apart up to 16 periods */
+/* Ages past a quarter of the period are alike. Training has few of them, and a cosine that it has not seen
+ * would mean anything to the model later on, when they are common. */
+#define OCTAVES 22
 
 pontis_error *pt_clock_set(pt_clock *clock, const pt_input_setup *setup, pontis_split newest) {
     float *length = NULL;

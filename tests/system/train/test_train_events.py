@@ -193,6 +193,19 @@ def test_random_links_cannot_be_predicted(tmp_path):
     assert train(graph, tmp_path / "M", *LINK)["test_auc"] == pytest.approx(0.5, abs=0.06)
 
 
+def test_ages_beyond_those_of_training_are_alike(tmp_path):
+    rows = [row | {"split": "train" if row["time"] < 200 else "test"} for row in ratings(600)]
+    train(events(tmp_path, rows, "--reverse"), tmp_path / "M", *EDGE, "--num_epochs=1")
+    scores = set()
+    for gap in (10**3, 10**9):
+        later = [row | {"time": row["time"] + gap * (row["split"] == "test")} for row in rows]
+        graph = events(tmp_path, later, "--reverse", "--overwrite")
+        scores.add(
+            round(json.loads(trainer(graph, tmp_path / "M", "--mode=evaluate").stdout)["test_loss"], 5)
+        )
+    assert len(scores) == 1
+
+
 def mean_scores(graph, folder, conf, *names):
     runs = [
         json.loads(trainer(graph, folder / str(seed), "--conf", conf, "--seed", seed, timeout=180).stdout)
