@@ -37,8 +37,8 @@ struct pt_arrow_reader {
 namespace {
 
 constexpr int64_t batch_bytes = 1 << 20;
-constexpr int64_t fewest_rows = 256; /* where they fit in 16 times that, since each column of a batch costs */
-constexpr int64_t first_rows = 16;   /* Parquet does not say how large its values are once decoded */
+constexpr int64_t fewest_rows = 1024; /* if they fit in 16 times that, since each column of a batch costs */
+constexpr int64_t first_rows = 16;    /* Parquet does not say how large its values are once decoded */
 constexpr int64_t buffer_bytes = 32 << 20; /* for all columns of a Parquet file */
 
 struct Input final : arrow::io::RandomAccessFile {

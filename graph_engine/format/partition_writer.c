@@ -5,8 +5,11 @@
 
 #include "common/sort/sorter.h"
 
+#define TILE_ROWS 32 /* a multiple of CHAR_BIT */
+#define WIDE_TYPE 16 /* columns */
+
 typedef struct {
-    size_t next; /* column of the same type, or SIZE_MAX */
+    size_t next, left; /* column of the same type, or SIZE_MAX; and how many it has from this one on */
     uint64_t rows, values;
     uint8_t missing_bits; /* of the rows since the last full byte */
 } column_state;
@@ -21,6 +24,10 @@ struct pt_partition_writer {
     size_t *first_column[PT_ENTITIES]; /* of each type, or SIZE_MAX */
     column_state *columns;
     pt_arena memory;
+
+    /* Rows of a wide type wait here, and go a column at a time: else each cell would miss the cache. */
+    pt_buffer tile;
+    size_t tile_column, tile_rows, tile_sizes[TILE_ROWS];
 
     /* Edges go to the open row. */
     uint64_t row, row_start;
@@ -76,6 +83,8 @@ static pontis_error *start_columns(pt_partition_writer *writer) {
     for (size_t c = schema->column_count; !err && c--;) {
         const pt_column *column = &schema->columns[c];
         writer->columns[c].next = writer->first_column[column->entity][column->type];
+        writer->columns[c].left =
+            writer->columns[c].next == SIZE_MAX ? 1 : writer->columns[writer->columns[c].next].left + 1;
         writer->first_column[column->entity][column->type] = c;
         section_of(writer, c, PT_SECTION_COLUMN_VALUES)->item_size = pt_column_value_size(column->kind);
         section_of(writer, c, PT_SECTION_COLUMN_MISSING)->item_size = 1;
@@ -105,7 +114,7 @@ static pontis_error *flush_missing(pt_partition_writer *writer, size_t column) {
 }
 
 /* Takes one column from the front of `rest`. */
-static pontis_error *add_cell(pt_partition_writer *writer, size_t c, pt_packed_values *rest) {
+PT_INLINE pontis_error *add_cell(pt_partition_writer *writer, size_t c, pt_packed_values *rest) {
     const pt_column *column = &writer->schema->columns[c];
     column_state *state = &writer->columns[c];
     uint32_t count = 0;
@@ -127,13 +136,70 @@ static pontis_error *add_cell(pt_partition_writer *writer, size_t c, pt_packed_v
     return err;
 }
 
+/* Takes columns from the front of a full tile's rows, and moves *c on, while each row has one float in them.
+ */
+static pontis_error *add_floats(pt_partition_writer *writer, size_t *c, pt_packed_values *rests) {
+    size_t shortest = SIZE_MAX, at = 0;
+    for (size_t r = 0; r < TILE_ROWS; r++) shortest = PT_MIN(shortest, rests[r].size);
+    pontis_error *err = NULL;
+    for (; !err && *c != SIZE_MAX; *c = writer->columns[*c].next, at += sizeof(pt_packed_float)) {
+        const pt_column *column = &writer->schema->columns[*c];
+        if (column->kind != PT_DENSE || column->width != 1 || at + sizeof(pt_packed_float) > shortest) break;
+        float floats[TILE_ROWS];
+        uint32_t others = 0;
+        for (size_t r = 0; r < TILE_ROWS; r++) {
+            pt_packed_float cell;
+            memcpy(&cell, rests[r].data + at, sizeof cell);
+            floats[r] = cell.value;
+            others |= cell.count ^ 1;
+        }
+        if (others) break;
+        err =
+            pt_spool_append(&section_of(writer, *c, PT_SECTION_COLUMN_VALUES)->spool, floats, sizeof floats);
+        writer->columns[*c].rows += TILE_ROWS;
+        for (size_t i = 0; !err && i < TILE_ROWS / CHAR_BIT; i++) err = flush_missing(writer, *c);
+    }
+    for (size_t r = 0; r < TILE_ROWS; r++)
+        rests[r] = (pt_packed_values){.data = rests[r].data + at, .size = rests[r].size - at};
+    return err;
+}
+
+/* Of the type whose first column is `c`. */
+PT_INLINE pontis_error *add_rows(pt_partition_writer *writer, size_t c, pt_packed_values *rests,
+                                 size_t rows) {
+    pontis_error *err = NULL;
+    while (!err && c != SIZE_MAX) {
+        if (rows == TILE_ROWS) err = add_floats(writer, &c, rests);
+        if (c == SIZE_MAX) break;
+        for (size_t r = 0; !err && r < rows; r++) err = add_cell(writer, c, &rests[r]);
+        c = writer->columns[c].next;
+    }
+    for (size_t r = 0; !err && r < rows; r++)
+        if (rests[r].size) err = PT_ERROR(PT_EINVAL, "a row has more values than its type has columns");
+    return err;
+}
+
+static pontis_error *flush_tile(pt_partition_writer *writer) {
+    pt_packed_values rests[TILE_ROWS];
+    const size_t rows = writer->tile_rows;
+    for (size_t r = 0, at = 0; r < rows; at += rests[r++].size)
+        rests[r] = (pt_packed_values){.data = (char *)writer->tile.data + at, .size = writer->tile_sizes[r]};
+    writer->tile.size = writer->tile_rows = 0;
+    return rows ? add_rows(writer, writer->tile_column, rests, rows) : NULL;
+}
+
 static pontis_error *add_cells(pt_partition_writer *writer, pt_entity entity, uint32_t type,
                                pt_packed_values values) {
-    pontis_error *err = NULL;
-    for (size_t c = writer->first_column[entity][type]; !err && c != SIZE_MAX; c = writer->columns[c].next)
-        err = add_cell(writer, c, &values);
-    if (!err && values.size) err = PT_ERROR(PT_EINVAL, "a row has more values than its type has columns");
-    return err;
+    const size_t first = writer->first_column[entity][type];
+    const bool waits = first != SIZE_MAX && writer->columns[first].left >= WIDE_TYPE && values.size &&
+                       values.size <= PT_SPOOL_BLOCK;
+    pontis_error *err =
+        writer->tile_rows && (!waits || first != writer->tile_column) ? flush_tile(writer) : NULL;
+    if (err || !waits) return err ? err : add_rows(writer, first, &values, 1);
+    if ((err = pt_buffer_append(&writer->tile, values.data, values.size))) return err;
+    writer->tile_column = first;
+    writer->tile_sizes[writer->tile_rows++] = values.size;
+    return writer->tile_rows == TILE_ROWS ? flush_tile(writer) : NULL;
 }
 
 static pontis_error *start_sections(pt_partition_writer *writer) {
@@ -179,6 +245,7 @@ void pt_partition_writer_close(pt_partition_writer *writer) {
     for (size_t slot = 0; slot < pt_slot_count(writer->schema); slot++)
         pt_spool_free(&writer->slots[slot].spool);
     pt_spool_free(&writer->ranked_weights);
+    pt_buffer_free(&writer->tile);
     pt_sorter_free(writer->ranking);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) pt_buffer_free(&writer->groups[entity]);
     pt_arena_free(&writer->memory);
@@ -351,6 +418,7 @@ pontis_error *pt_partition_writer_finish(pt_partition_writer *writer) {
     for (size_t i = 0; !err && i < PT_COUNT(weights); i++)
         err = pt_draft_add_tree(&slots[weights[i]].spool, &slots[weights[i] + 1].spool);
     if (!err) err = pt_draft_add_tree(&writer->ranked_weights, &slots[PT_SECTION_RANKED_WEIGHT_SUMS].spool);
+    if (!err) err = flush_tile(writer);
     for (size_t c = 0; !err && c < writer->schema->column_count; c++)
         if (writer->columns[c].rows % CHAR_BIT) err = flush_missing(writer, c);
     return err ? err : pt_graph_writer_put(writer->graph, writer->partition, slots, writer->groups);

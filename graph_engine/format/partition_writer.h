@@ -19,6 +19,11 @@ typedef struct {
 
 /* Appends one column: `values` NULL for a missing one. */
 pontis_error *pt_pack_values(pt_buffer *packed, pt_column_kind kind, const void *values, size_t count);
+/* What it appends for one float. */
+typedef struct {
+    uint32_t count;
+    float value;
+} pt_packed_float;
 
 typedef struct {
     pt_id id;

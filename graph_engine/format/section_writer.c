@@ -42,8 +42,8 @@ pontis_error *pt_draft_add_tree(const pt_spool *weights, pt_spool *sums) {
 
 typedef struct {
     const pt_draft_section *slots;
-    pt_buffer head; /* the header and the table */
-    pt_buffer piece;
+    pt_buffer head;  /* the header and the table */
+    pt_buffer piece; /* what is yet to be written, and room for another piece */
     XXH3_state_t *hasher;
     pt_output *output; /* NULL while checksums are taken */
 } file_draft;
@@ -53,6 +53,14 @@ static void narrow(char *indexes, size_t count) {
         memmove(indexes + i * sizeof(uint32_t), indexes + i * sizeof(uint64_t), sizeof(uint32_t));
 }
 
+/* A wide table has thousands of small sections, so writes are gathered. */
+static pontis_error *flush(file_draft *file, size_t least) {
+    const size_t bytes = file->piece.size;
+    if (bytes < least) return NULL;
+    file->piece.size = 0;
+    return pt_output_write(file->output, file->piece.data, bytes);
+}
+
 /* Feeds a section to the output, or else to the hasher. */
 static pontis_error *stream_section(file_draft *file, const pt_section_entry *entry) {
     const pt_draft_section *section = &file->slots[pt_column_slot(entry->column, entry->kind)];
@@ -60,17 +68,20 @@ static pontis_error *stream_section(file_draft *file, const pt_section_entry *en
     pontis_error *err = NULL;
     for (uint64_t done = 0; !err && done < spooled; done += PIECE_BYTES) {
         size_t bytes = PT_MIN(spooled - done, PIECE_BYTES);
+        char *piece = (char *)file->piece.data + file->piece.size;
         err = pt_check_stop();
-        if (!err) err = pt_spool_read(&section->spool, done, file->piece.data, bytes);
+        if (!err) err = pt_spool_read(&section->spool, done, piece, bytes);
         if (err) break;
         if (entry->bytes != spooled) {
-            narrow(file->piece.data, bytes / sizeof(uint64_t));
+            narrow(piece, bytes / sizeof(uint64_t));
             bytes /= 2;
         }
-        if (file->output)
-            err = pt_output_write(file->output, file->piece.data, bytes);
-        else
-            XXH3_64bits_update(file->hasher, file->piece.data, bytes);
+        if (file->output) {
+            file->piece.size += bytes;
+            err = flush(file, PIECE_BYTES / 2);
+        } else {
+            XXH3_64bits_update(file->hasher, piece, bytes);
+        }
     }
     return err;
 }
@@ -124,17 +135,17 @@ static pontis_error *write_contents(file_draft *file) {
     pontis_error *err = pt_output_write(file->output, header, written);
     for (size_t i = 0; !err && i < header->section_count; i++) {
         const pt_section_entry *entry = &table_of(file)[i];
-        err = pt_output_write(file->output, gap, entry->offset - written);
+        err = pt_buffer_append(&file->piece, gap, entry->offset - written);
         if (!err) err = stream_section(file, entry);
         written = entry->offset + entry->bytes;
     }
-    return err;
+    return err ? err : flush(file, 1);
 }
 
 pontis_error *pt_draft_write(const pt_draft_section *slots, size_t slot_count, bool wide, const char *folder,
                              uint32_t partition, pt_partition_entry *entry, pt_output **out) {
     file_draft file = {.slots = slots, .hasher = XXH3_createState()};
-    pontis_error *err = file.hasher ? pt_buffer_resize(&file.piece, PIECE_BYTES, 1) : pt_out_of_memory();
+    pontis_error *err = file.hasher ? pt_buffer_reserve(&file.piece, 2 * PIECE_BYTES, 1) : pt_out_of_memory();
     if (!err) err = make_head(&file, slot_count, wide, partition);
     if (!err) {
         entry->bytes = ((const pt_file_header *)file.head.data)->file_bytes;

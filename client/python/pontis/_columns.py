@@ -26,9 +26,11 @@ def as_column(values: Any) -> Any:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if hasattr(type(values), "isna"):  # of pandas
+        if isinstance(values.dtype, np.dtype):
+            return as_column(values.to_numpy())
         if re.search(r"\b(period|interval)\[", repr(values.dtype)):  # Arrow would take their inner numbers
             values = values.map(str, na_action="ignore")
-        if not isinstance(values.dtype, np.dtype) and not hasattr(values.dtype, "fill_value"):
+        if not hasattr(values.dtype, "fill_value"):
             return pa.array(values)
     elif hasattr(values, "__arrow_c_stream__") and str(getattr(values, "dtype", "")) != "Object":
         return pa.chunked_array(values)

@@ -4,6 +4,7 @@ import csv
 import datetime
 import json
 import random
+import warnings
 from decimal import Decimal
 
 import numpy as np
@@ -163,3 +164,56 @@ def test_every_form_of_a_table_gives_one_fingerprint(tmp_path, seed):
         assert graph.nodes == expected.nodes, name
         assert graph.edges == expected.edges, name
         assert graph.fingerprint == expected.fingerprint, name
+
+
+def wide_table(count=1100):
+    """More rows than a batch, and few enough odd cells that most runs of rows have none."""
+    r = np.random.default_rng(0)
+    nodes = {"id": pa.array(r.permutation(count))}
+    for i in range(6):
+        nulls = r.random(count) < 0.01 * (i % 2)
+        nodes[f"single{i}"] = pa.array(r.integers(-99, 99, count).astype(np.float32) / 8, mask=nulls)
+        nodes[f"real{i}"] = pa.array(np.where(nulls, np.nan, r.integers(-99, 99, count) / 4))
+        nodes[f"whole{i}"] = pa.array(r.integers(-9, 9, count), mask=nulls)
+    nodes["real_late"] = pa.array([1.0] * (count - 1) + [2.0**24 + 1])
+    nodes["whole_late"] = pa.array([1] * (count - 1) + [2**53 + 1])
+    return nodes | {"remark": pa.array(r.choice(["a", "bb"], count))}
+
+
+@pytest.mark.parametrize("form", ["plain", "with_types", "skipping"])
+def test_a_wide_table_gives_the_graph_of_its_text(tmp_path, form):
+    nodes, options = wide_table(), {"num_partitions": 2, "skip_bad_rows": form == "skipping"}
+    edges = wide_table(100)
+    edges |= {"src": edges["id"], "dst": edges.pop("id")}
+    if form == "with_types":
+        nodes["type"] = pa.array(["a", "b"] * 550)
+    if form == "skipping":
+        nodes["weight"] = pa.array([-1, *[1] * 1099])
+    graphs = []
+    for write in as_csv, as_parquet:
+        name = write.__name__
+        tables = {
+            "nodes": write(nodes, tmp_path / f"n.{name}"),
+            "edges": write(edges, tmp_path / f"e.{name}"),
+        }
+        with warnings.catch_warnings(action="ignore"):
+            graphs.append(pontis.build(tmp_path / name, **tables, **options)["fingerprint"])
+    assert graphs[0] == graphs[1]
+    with pontis.Graph(tmp_path / name) as graph:
+        kept = graph.nodes(nodes["id"].to_pylist()[1:])
+        for column in "single1", "real0", "real3", "whole5":
+            expected = nodes[column].to_numpy(zero_copy_only=False)[1:, None]
+            np.testing.assert_array_equal(graph.features(column, kept, fill=np.nan), expected)
+
+
+def test_an_infinite_number_in_a_wide_table_is_placed(tmp_path):
+    nodes = wide_table()
+    nodes["single2"] = pa.array([1.0] * 1050 + [np.inf] * 50, pa.float32())
+    with pytest.raises(pontis.BuildError, match='row 1050, column single2: "inf" is not a finite'):
+        pontis.build(tmp_path / "G", nodes=typed(nodes), edges={"src": [0], "dst": [1]})
+
+
+def test_a_typed_number_that_orders_the_split_is_noticed(tmp_path):
+    edges = {"src": range(200), "dst": range(1, 201), "split": ["train"] * 150 + ["test"] * 50}
+    with pytest.raises(pontis.BuildError, match="the split follows the edge column day"):
+        pontis.build(tmp_path / "G", edges=edges | {"day": np.arange(200, dtype=np.float32)})

@@ -133,7 +133,7 @@ static pontis_error *measure_text(pt_table_stats *stats, size_t feature, pt_stri
 }
 
 pontis_error *pt_table_stats_add_cell(pt_table_stats *stats, uint32_t type, size_t feature,
-                                      pt_typed_cell cell, pt_origin origin) {
+                                      pt_typed_cell cell, pt_origin origin, uint64_t times) {
     if (!cell.bytes.length) return NULL;
     pt_type_stats *of_type = pt_table_stats_of_type(stats, type, feature);
     pt_column_stats *totals = &stats->totals[feature];
@@ -142,11 +142,11 @@ pontis_error *pt_table_stats_add_cell(pt_table_stats *stats, uint32_t type, size
     of_type->saw |= shape.saw;
     totals->saw |= shape.saw;
     if (!err && shape.saw & PT_SAW_NUMBERS) {
-        totals->numbers++;
-        err = add_width(of_type, (pt_width){.width = shape.width, .count = 1, .first = origin});
+        totals->numbers += times;
+        err = add_width(of_type, (pt_width){.width = shape.width, .count = times, .first = origin});
     }
     if (err || !(shape.saw % PT_SAW_NUMBERS)) return err;
-    pt_example example = {.count = 1, .first = origin};
+    pt_example example = {.count = times, .first = origin};
     if (!cell.type) example.length = PT_MIN(cell.bytes.length, sizeof example.text);
     memcpy(example.text, cell.bytes.text, example.length);
     return add_example(stats, totals, shape.saw, &example);

@@ -71,9 +71,9 @@ typedef struct {
 
 pontis_error *pt_table_stats_add_type(pt_table_stats *stats, pt_string_view name, uint32_t *type);
 /* After a PT_EDATA more can be added: pt_encode_cell() will refuse that cell too. A feature that holds names
- * takes only text. */
+ * takes only text. The cell counts so many `times`. */
 pontis_error *pt_table_stats_add_cell(pt_table_stats *stats, uint32_t type, size_t feature,
-                                      pt_typed_cell cell, pt_origin origin);
+                                      pt_typed_cell cell, pt_origin origin, uint64_t times);
 /* Leaves `part` empty, and ready for more. */
 pontis_error *pt_table_stats_merge(pt_table_stats *stats, pt_table_stats *part);
 void pt_table_stats_free(pt_table_stats *stats);

@@ -4,6 +4,7 @@
 #include "tools/partition/schema/dates.h"
 #include "tools/partition/schema/inference.h"
 #include "tools/partition/tables/join.h"
+#include "tools/partition/tables/number_columns.h"
 #include "tools/partition/tables/time_leak.h"
 
 #define MAX_PACKED_BYTES ((size_t)1 << 20)
@@ -11,6 +12,7 @@
 typedef struct {
     pt_table_stats stats;
     pt_buffer scratch, packed;
+    pt_number_tile tile;
     size_t edge_count;
     pt_input_edge edges[PT_EDGE_BATCH]; /* their values lie in `packed`, in order */
 } loader_lane;
@@ -35,7 +37,8 @@ typedef struct {
 
     /* Of the table that is being read. */
     const pt_table *table;
-    size_t *fields;           /* of each feature, or PT_NO_FIELD */
+    size_t *fields; /* of each feature, or PT_NO_FIELD */
+    pt_number_columns numbers;
     pt_string_view type_name; /* unless a column gives it */
     uint32_t type;            /* its number */
     uint32_t spaces[2];       /* of the ids */
@@ -86,7 +89,9 @@ static pontis_error *select_table(loader *job, const pt_table *table) {
         const uint32_t feature = pt_table_set_feature(job->set, table, f);
         if (feature != PT_NO_NAME) job->fields[feature] = f;
     }
-    return NULL;
+    pt_number_columns_free(&job->numbers);
+    return pt_find_number_columns(table, job->set->features[table->plan.entity].data, job->fields, features,
+                                  &job->numbers);
 }
 
 /* Types and splits are names, whatever their source calls them. */
@@ -172,14 +177,16 @@ static pontis_error *add_row_stats(void *context, size_t lane, pt_table_row *row
     const pt_string_view *name = type_of(job, row, &record.split);
     uint32_t type = 0;
     err = pt_table_stats_add_type(stats, name ? *name : job->type_name, &type);
-    for (size_t i = 0; !err && i < stats->feature_count; i++) {
+    if (!err && row->in_batch && !row->index) err = pt_survey_numbers(&job->numbers, stats, type, row);
+    for (size_t k = row->in_batch ? job->numbers.count : 0; !err && k < stats->feature_count; k++) {
+        const size_t i = job->numbers.features[k];
         row->field = job->fields[i];
         if (row->field == PT_NO_FIELD) continue;
         if (pt_holds_names(&stats->features[i]) || pt_row_cell(row, row->field).type == PT_VALUE_NAMES)
             err = pt_row_spell(row, row->field);
         if (!err)
             err = pt_table_stats_add_cell(stats, type, i, pt_row_cell(row, row->field),
-                                          pt_cell_origin(row, row->field));
+                                          pt_cell_origin(row, row->field), 1);
     }
     return err || !job->time_check ? err : sample_row(job, row, name ? *name : job->type_name, record.split);
 }
@@ -194,9 +201,12 @@ static pontis_error *add_table_stats(loader *job, pt_table *table, pt_table_stat
                      (job->settings->time_unit != PT_SECONDS || (is_split && total->feature_count));
     for (size_t i = 0; !err && i < total->feature_count; i++) worth_reading |= job->fields[i] != PT_NO_FIELD;
     if (err || !worth_reading) return err;
-    err = pt_table_read(
-        table,
-        (pt_table_pass){.task = "surveying", .is_preliminary = true, .context = job, .row = add_row_stats});
+    const bool rows_count_alike = !pt_table_has(table, PT_ROLE_TYPE) && !job->settings->build.skip_bad_rows;
+    err = pt_table_read(table, (pt_table_pass){.task = "surveying",
+                                               .is_preliminary = true,
+                                               .in_batch = rows_count_alike ? job->numbers.in_batch : NULL,
+                                               .context = job,
+                                               .row = add_row_stats});
     for (size_t i = 0; !err && i < job->lane_count; i++)
         err = pt_table_stats_merge(total, &job->lanes[i].stats);
     job->times_are_seconds = job->has_fractions;
@@ -267,6 +277,7 @@ static pontis_error *begin_graph(loader *job) {
 }
 
 static pontis_error *encode(const pt_encoder *encoder, loader_lane *local, pt_table_row *row) {
+    pt_row_fetch(row, row->field);
     const pt_typed_cell cell = pt_row_cell(row, row->field);
     bool done = false;
     pontis_error *err =
@@ -299,7 +310,12 @@ static pontis_error *read_record(loader *job, loader_lane *local, pt_table_row *
     const size_t packed_before = local->packed.size;
     size_t count = 0;
     const pt_encoder *encoders = pt_encoders_of(inferred, record->type, &count);
+    const float *numbers = NULL;
+    if (row->in_batch) err = pt_row_numbers(&job->numbers, &local->tile, row, &numbers);
     for (size_t i = 0; !err && i < count; i++) {
+        size_t run = numbers ? count - i : 0;
+        if (run) err = pt_pack_numbers(encoders + i, &run, numbers, &local->packed);
+        if (err || (i += run) == count) break;
         row->field = job->fields[encoders[i].feature];
         const bool is_absent = row->field == PT_NO_FIELD,
                    is_time = !is_absent && row->field == job->table->fields.of_role[PT_ROLE_TIME];
@@ -350,14 +366,15 @@ static pontis_error *read_edge(void *context, size_t lane, pt_table_row *row) {
 }
 
 static pontis_error *read_tables(loader *job, pt_entity entity) {
-    const pt_table_pass pass = {.task = "reading",
-                                .context = job,
-                                .row = entity == PT_NODES ? read_node : read_edge,
-                                .chunk_ended = entity == PT_NODES ? NULL : send_edges};
+    pt_table_pass pass = {.task = "reading",
+                          .context = job,
+                          .row = entity == PT_NODES ? read_node : read_edge,
+                          .chunk_ended = entity == PT_NODES ? NULL : send_edges};
     const pt_table_list tables = job->set->tables[entity];
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < tables.count; i++) {
         err = select_table(job, tables.at[i]);
+        pass.in_batch = job->numbers.in_batch;
         if (!err) err = pt_table_read(tables.at[i], pass);
         if (!err) err = pt_report_join(tables.at[i]);
         pt_row_store_free(tables.at[i]->store); /* its scratch memory is needed */
@@ -393,10 +410,12 @@ pontis_error *pt_load_tables(pt_table_set *set) {
         pt_table_stats_free(&job.lanes[i].stats);
         pt_buffer_free(&job.lanes[i].scratch);
         pt_buffer_free(&job.lanes[i].packed);
+        pt_buffer_free(&job.lanes[i].tile.numbers);
     }
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) pt_inferred_free(&job.inferred[entity]);
     pt_names_free(&job.split_type_names);
     free(job.fields);
+    pt_number_columns_free(&job.numbers);
     free(job.lanes);
     return err;
 }

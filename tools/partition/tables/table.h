@@ -82,6 +82,9 @@ typedef struct {
     pt_origin origin;
     const pt_origin *origins; /* of each cell, if they differ */
     size_t field;             /* set it before failing: the error gets the place, and may be skipped */
+    const bool *in_batch;     /* the pass's: these cells need pt_row_fetch() */
+    const pt_typed_batch *batch;
+    size_t index; /* in it */
 } pt_table_row;
 
 PT_INLINE pt_typed_cell pt_row_cell(const pt_table_row *row, size_t field) {
@@ -96,9 +99,10 @@ static inline pt_origin pt_cell_origin(const pt_table_row *row, size_t field) {
 }
 
 typedef struct {
-    const char *task;    /* for the progress bar */
-    bool is_preliminary; /* another pass will follow, so this one skips bad rows in silence */
-    bool is_glance;      /* at PT_GLANCE_ROWS or more, or one bucket, on one thread; not for text */
+    const char *task;     /* for the progress bar */
+    bool is_preliminary;  /* another pass will follow, so this one skips bad rows in silence */
+    bool is_glance;       /* at PT_GLANCE_ROWS or more, or one bucket, on one thread; not for text */
+    const bool *in_batch; /* NULL, or for each field whether to leave it there; see number_columns.h */
     void *context;
     pontis_error *(*row)(void *context, size_t lane, pt_table_row *row);
     pontis_error *(*chunk_ended)(void *context, size_t lane); /* or NULL */

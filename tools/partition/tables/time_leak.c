@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+#include "tools/partition/tables/number_columns.h"
+
 #define SLOTS 256
 #define OUTLIER_RATIO 20  /* one row in so many may be out of order, as the trainer allows */
 #define NO_COINCIDENCE 16 /* so many rows are not in order by chance */
@@ -33,6 +35,7 @@ pontis_error *pt_time_check_new(pt_table_set *set, pt_time_check **out) {
 /* A text is ordered by the numbers in it, which suits any spelling that starts with the largest unit, such as
  * 2020-01-31 or 2020Q1. NaN is a missing value, and infinity a text that cannot be a time. */
 static double value_at(const pt_table_row *row, size_t field) {
+    pt_row_fetch(row, field);
     const pt_string_view cell =
         field == PT_NO_FIELD ? (pt_string_view){0} : pt_spell_cell(pt_row_cell(row, field), row->texts);
     if (!cell.length || pt_is_na(cell)) return NAN;

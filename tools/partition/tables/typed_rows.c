@@ -1,6 +1,7 @@
 /* The pass over typed batches. Threads take batches in turn, and go through their rows side by side. A cell
  * points into its batch. */
 #include "common/base/stop.h"
+#include "tools/partition/tables/number_columns.h"
 #include "tools/partition/tables/pass.h"
 
 typedef struct {
@@ -11,30 +12,23 @@ typedef struct {
     bool ended;
 } typed_pass;
 
-/* An empty list has no bytes, and yet is not missing. */
-PT_INLINE pt_typed_cell cell_at(const pt_typed_column *column, bool is_list, size_t row) {
-    const size_t bit = column->first_bit + row;
-    if (!column->item_bytes || (column->valid && !(column->valid[bit / 8] >> bit % 8 & 1)))
-        return (pt_typed_cell){{"", 0}, PT_VALUE_TEXT};
-    const size_t first = column->offsets ? (size_t)column->offsets[row] : row,
-                 count = column->offsets ? (size_t)column->offsets[row + 1] - first : 1;
-    if (!count) return (pt_typed_cell){pt_string_view_of(is_list ? "[]" : ""), PT_VALUE_TEXT};
-    return (pt_typed_cell){{column->values + first * column->item_bytes, count * column->item_bytes},
-                           column->type};
-}
-
 static pontis_error *read_batch(const pt_batches *source, pt_pass_lane *local, const pt_typed_batch *batch,
                                 uint64_t first) {
     const pt_table *table = local->job->table;
     pt_string_view *cells = pt_arena_alloc(&local->texts, table->fields.count, sizeof *cells);
     pt_value_type *types = pt_arena_alloc(&local->texts, table->fields.count, sizeof *types);
-    if (!cells || !types) return pt_out_of_memory();
+    size_t *filled = pt_arena_alloc(&local->texts, source->schema.count, sizeof *filled), count = 0;
+    if (!cells || !types || !filled) return pt_out_of_memory();
+    const bool *in_batch = local->job->pass.in_batch;
+    for (size_t c = 0; c < source->schema.count; c++)
+        if (!in_batch || !in_batch[c]) filled[count++] = c;
     const bool is_numbered = pt_table_width(table) > source->schema.count;
     pontis_error *err = NULL;
     for (uint64_t number = first; !err && number < first + batch->rows; number++) {
-        for (size_t c = 0; c < source->schema.count; c++) {
+        for (size_t i = 0; i < count; i++) {
+            const size_t c = filled[i];
             const pt_typed_cell cell =
-                cell_at(&batch->columns[c], source->schema.headings[c].is_list, number - first);
+                pt_batch_cell(&batch->columns[c], source->schema.headings[c].is_list, number - first);
             cells[c] = cell.bytes;
             types[c] = cell.type;
         }
@@ -43,8 +37,13 @@ static pontis_error *read_batch(const pt_batches *source, pt_pass_lane *local, c
             cells[source->schema.count] = (pt_string_view){(const char *)&index, sizeof index};
             types[source->schema.count] = PT_VALUE_INT64;
         }
-        pt_table_row row = {
-            .cells = cells, .types = types, .origin = table->origin + number, .field = PT_NO_FIELD};
+        pt_table_row row = {.cells = cells,
+                            .types = types,
+                            .origin = table->origin + number,
+                            .field = PT_NO_FIELD,
+                            .in_batch = in_batch,
+                            .batch = batch,
+                            .index = number - first};
         err = pt_pass_deliver(local, &row, NULL);
     }
     pt_progress_add(&local->job->progress, batch->rows, NULL);

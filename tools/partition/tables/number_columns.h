@@ -1,0 +1,60 @@
+/* Typed features of one number a row, of which a wide table has hundreds. A pass that asks for it finds them
+ * in their batch, and not among a row's cells, which spares most of the work for each cell. Only plain
+ * numbers take this short way: any other cell goes where all cells do. */
+#pragma once
+
+#include "tools/partition/schema/encoder.h"
+#include "tools/partition/tables/table.h"
+
+/* Those of one table. Zeroed is empty. */
+typedef struct {
+    bool *in_batch;       /* of each field; NULL if there are none */
+    size_t *features;     /* all, with these first */
+    const size_t *fields; /* of each feature, or PT_NO_FIELD */
+    size_t count, feature_count;
+} pt_number_columns;
+
+/* *out keeps `fields`. Free it in any case. */
+pontis_error *pt_find_number_columns(const pt_table *table, const pt_feature *features, const size_t *fields,
+                                     size_t feature_count, pt_number_columns *out);
+void pt_number_columns_free(pt_number_columns *columns);
+
+/* An empty list has no bytes, and yet is not missing. */
+PT_INLINE pt_typed_cell pt_batch_cell(const pt_typed_column *column, bool is_list, size_t row) {
+    const size_t bit = column->first_bit + row;
+    if (!column->item_bytes || (column->valid && !(column->valid[bit / 8] >> bit % 8 & 1)))
+        return (pt_typed_cell){{"", 0}, PT_VALUE_TEXT};
+    const size_t first = column->offsets ? (size_t)column->offsets[row] : row,
+                 count = column->offsets ? (size_t)column->offsets[row + 1] - first : 1;
+    if (!count) return (pt_typed_cell){pt_string_view_of(is_list ? "[]" : ""), PT_VALUE_TEXT};
+    return (pt_typed_cell){{column->values + first * column->item_bytes, count * column->item_bytes},
+                           column->type};
+}
+
+/* Puts the cell among the row's, if it was left in the batch. */
+PT_INLINE void pt_row_fetch(const pt_table_row *row, size_t field) {
+    if (!row->in_batch || field == PT_NO_FIELD || !row->in_batch[field]) return;
+    const pt_typed_cell cell = pt_batch_cell(&row->batch->columns[field], false, row->index);
+    row->cells[field] = cell.bytes;
+    row->types[field] = cell.type;
+}
+
+/* Adds all the cells that they have in the batch, whose first row is `first`. */
+pontis_error *pt_survey_numbers(const pt_number_columns *columns, pt_table_stats *stats, uint32_t type,
+                                const pt_table_row *first);
+
+/* The numbers of a few rows. To read them a row at a time from so many columns would miss the cache for each.
+ * Zeroed is empty. */
+typedef struct {
+    pt_origin first, end;
+    pt_buffer numbers; /* floats by feature and row; not finite where a cell must take the long way */
+} pt_number_tile;
+
+/* Gives the row's numbers for pt_pack_numbers(), until the next call.
+ */
+pontis_error *pt_row_numbers(const pt_number_columns *columns, pt_number_tile *tile, const pt_table_row *row,
+                             const float **out);
+/* Packs a row's numbers for *count encoders, up to the first that has or takes none, and leaves in *count how
+ * many that were. */
+pontis_error *pt_pack_numbers(const pt_encoder *encoders, size_t *count, const float *numbers,
+                              pt_buffer *packed);
