@@ -41,11 +41,15 @@ class LeakFilter:
             [name in reverse and name == f"rev_{reverse[name]}" for name in names], bool
         )
 
+    def given_types(self) -> list[str]:
+        """Without the reverses that the import added."""
+        names = self._graph.schema.edge_types
+        return [name for name, is_added in zip(names, self._is_added, strict=True) if not is_added]
+
     def held_out_types(self) -> list[str]:
-        """Those that have valid or test edges, without the reverses that the import added."""
-        length, names = self._graph.edge_pass_length, self._graph.schema.edge_types
-        given = [name for name, is_added in zip(names, self._is_added, strict=True) if not is_added]
-        return [name for name in given if length(edge_types=name, edge_splits=["valid", "test"])]
+        """The given ones that have valid or test edges."""
+        length = self._graph.edge_pass_length
+        return [name for name in self.given_types() if length(edge_types=name, edge_splits=["valid", "test"])]
 
     def examples(self, edges: Edges) -> Edges:
         """Without the train edges that would give a held-out one away."""

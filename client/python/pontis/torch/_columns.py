@@ -26,6 +26,12 @@ def _is_multihot(column: Feature) -> bool:
     return column.kind == "categories" or column.label_kind == "set"
 
 
+def require_tensor(column: Feature) -> Feature:
+    if not column.width and not _is_multihot(column):
+        raise InvalidError(f'"{column.name}" holds {column.kind}, which make no tensor')
+    return column
+
+
 def fetch(graph: Graph, column: Feature, owners: Nodes | Edges, fill: float | None) -> NDArray[Any]:
     """A row for each owner: class numbers as int64, and a list of them as a multi-hot vector."""
     values = graph.values(column.name, owners)
@@ -106,9 +112,7 @@ def _by_default(columns: list[Feature], as_pyg: bool, only_x: bool) -> NodeColum
 
 
 def _by_name(columns: list[Feature]) -> NodeColumns:
-    for column in columns:
-        if not column.width and not _is_multihot(column):
-            raise InvalidError(f'"{column.name}" holds {column.kind}, which make no tensor')
+    columns = [*map(require_tensor, columns)]
     return NodeColumns([c for c in columns if c.kind == "dense"], [c for c in columns if c.kind != "dense"])
 
 
@@ -153,9 +157,9 @@ class Labels:
         self._column = column
         self._numbers = own_numbers([*column.classes, "-1"]) if column.kind == "category" else None
 
-    def read(self, graph: Graph, nodes: Nodes) -> NDArray[Any]:
+    def read(self, graph: Graph, owners: Nodes | Edges) -> NDArray[Any]:
         """An unknown class is -1, and any other unknown label NaN."""
-        labels = fetch(graph, self._column, nodes, np.nan)
+        labels = fetch(graph, self._column, owners, np.nan)
         if self._numbers is not None:
             return self._numbers.take(labels)
         return _flat(self._column, labels)

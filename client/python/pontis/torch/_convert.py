@@ -15,12 +15,12 @@ from torch_geometric.data import Data, HeteroData
 from .._errors import InvalidError, NotFoundError
 from .._graph import Graph
 from .._ids import type_number
-from .._items import Edges, Nodes
+from .._items import Nodes
 from .._native import EDGES, NODES, SPLITS
 from .._options import Names, listed
 from .._results import Blocks
-from .._schema import Feature
-from ._columns import Labels, choose_columns, fetch, own_numbers, shared_by_types
+from ._columns import Labels, choose_columns, own_numbers, shared_by_types
+from ._edge_columns import edge_columns, known_labels, read_columns
 from ._relations import Relation, infer_relations, turned
 
 MASKS = {"train_mask": "train", "val_mask": "valid", "test_mask": "test"}
@@ -46,6 +46,7 @@ class Converter:
         edge_types: Names,
         as_pyg: bool,
         labels: bool = True,
+        edge_label: str | None = None,
         features: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
         edge_features: str | Sequence[str] = (),
         fill: float | None = None,
@@ -63,12 +64,17 @@ class Converter:
             own_numbers(t) if as_pyg else None for t in (schema.node_types, schema.edge_types)
         ]
         self._typed |= any(numbers is not None for numbers in self._type_numbers)
-        self._edge_columns = [schema.columns(name, "edge") for name in listed(edge_features)]
-        if any(column.kind != "dense" for columns in self._edge_columns for column in columns):
-            raise InvalidError("edge_features must be dense")
+        stores = {type: [type] for type in schema.edge_types} if self.hetero else {"": [*schema.edge_types]}
+        self._edge_columns = {key: edge_columns(schema, edge_features, own) for key, own in stores.items()}
+        self._edge_labels = {
+            column.name
+            for columns in self._edge_columns.values()
+            for column in columns
+            if column.label_kind or column.name == edge_label
+        }
         self.details = {
             "with_types": self._typed or self.hetero,
-            "with_edges": bool(self._edge_columns),
+            "with_edges": any(self._edge_columns.values()),
             "with_weights": with_weights,
             "with_times": with_times,
         }
@@ -113,7 +119,8 @@ class Converter:
         numbers = self._type_numbers[entity]
         return torch.from_numpy(positions.astype(np.int64) if numbers is None else numbers[positions])
 
-    def convert(self, blocks: Blocks) -> Converted:
+    def convert(self, blocks: Blocks, cutoffs: NDArray[Any] | None) -> Converted:
+        """`cutoffs` are those of the blocks' node_seeds."""
         nodes, hops = blocks.nodes, blocks.hops
         ends = np.stack(
             [
@@ -124,13 +131,18 @@ class Converter:
         node_bounds = np.array([0, *(hop.rows for hop in hops), len(nodes)])
         edge_bounds = np.cumsum([0, *(len(hop.neighbors) for hop in hops)])
         details = self._edge_details(blocks)
+        if self._edge_labels:
+            own = (
+                None if cutoffs is None or blocks.node_seeds is None else cutoffs[blocks.node_seeds[ends[1]]]
+            )
+            details["is_known"] = known_labels(self._graph.edges(details["handle"]), own)
         if self.hetero:
             batch = self._nodes_by_type(blocks, node_bounds)
             self._add_edges_by_relation(batch, ends, details, edge_bounds)
             return batch
         data = Data()
         self._fill_nodes(data, nodes, 0, node_bounds, blocks.node_seeds)
-        self._fill_edges(data, ends, details, edge_bounds, None)
+        self._fill_edges(data, ends, details, edge_bounds, "")
         if self._typed:
             data.node_type = self.type_tensor(NODES, nodes.type_numbers)
             data.edge_type = self.type_tensor(EDGES, details["type"])
@@ -187,10 +199,6 @@ class Converter:
             details["edge_time"] = _joined([hop.times for hop in hops], np.int64)
         return details
 
-    def _side_by_side(self, columns: list[Feature], owners: Edges) -> Any:
-        parts = [fetch(self._graph, column, owners, self._fill) for column in columns]
-        return torch.from_numpy(parts[0] if len(parts) == 1 else np.hstack(parts))
-
     def _fill_nodes(
         self,
         store: Any,
@@ -221,7 +229,7 @@ class Converter:
         ends: NDArray[Any],
         details: dict[str, NDArray[Any]],
         bounds: NDArray[Any],
-        type: str | None,
+        type: str,
     ) -> None:
         store.edge_index = torch.from_numpy(np.ascontiguousarray(ends))
         store.num_sampled_edges = np.diff(bounds).tolist()
@@ -230,8 +238,9 @@ class Converter:
                 store[name] = torch.from_numpy(details[name])
         if self._edges_have_time:
             store.time = store.edge_time
-        owned = [
-            [column for column in columns if type in (None, column.type)] for columns in self._edge_columns
-        ]
-        if chosen := [columns[0] for columns in owned if columns]:
-            store.edge_attr = self._side_by_side(chosen, self._graph.edges(details["handle"]))
+        if columns := self._edge_columns.get(type):
+            edges = self._graph.edges(details["handle"])
+            known = dict.fromkeys(self._edge_labels, details["is_known"]) if self._edge_labels else {}
+            arrays = read_columns(self._graph, columns, edges, "edge_attr", self._fill, known)
+            for name, array in arrays.items():
+                store[name] = torch.from_numpy(array)

@@ -87,7 +87,13 @@ class EpochLoader:
     """Whether it has PyG's name, and so gives what PyG would where our own loaders differ."""
 
     def __init__(
-        self, graph: Graph, fanouts: Fanouts | None, total: int, options: dict[str, Any], labels: bool = True
+        self,
+        graph: Graph,
+        fanouts: Fanouts | None,
+        total: int,
+        options: dict[str, Any],
+        labels: bool = True,
+        edge_label: str | None = None,
     ) -> None:
         if unknown := sorted(set(options) - set(Options.__annotations__)):
             raise TypeError(f"{type(self).__name__} takes no option {unknown[0]!r}")
@@ -120,7 +126,9 @@ class EpochLoader:
             "workers": ranks,
         }
         contents = {k: value for k, value in options.items() if k not in EPOCH_OPTIONS + SAMPLE_OPTIONS}
-        self._converter = Converter(graph, options.get("edge_types"), self._AS_PYG, labels, **contents)
+        self._converter = Converter(
+            graph, options.get("edge_types"), self._AS_PYG, labels, edge_label, **contents
+        )
         self._fanouts: Fanouts = num_neighbors if fanouts is None else fanouts
         self._sampler: RelationSampler | None = None
         if fanouts is None and (relations := self._converter.relations):

@@ -11,10 +11,13 @@ from numpy.typing import NDArray
 from .._errors import InvalidError, NotFoundError
 from .._graph import Graph
 from .._ids import integers
+from .._items import Edges
 from .._leaks import NO_TIME, EdgeKeys, LeakFilter
 from .._native import ANY_TYPE, EDGES
-from .._options import Fanouts
+from .._options import Fanouts, Names, listed
+from ._columns import Labels, fetch
 from ._convert import Converted
+from ._edge_columns import example_columns, read_columns, require_links, with_label
 from ._epochs import WAY_OUT, EpochLoader, Options, needs_cutoffs
 from ._keywords import translate, translate_temporal
 from ._negatives import RandomPairs
@@ -31,8 +34,8 @@ class Examples(NamedTuple):
     """Two rows of handles, as edge_label_index has them."""
     hidden: EdgeKeys
     times: NDArray[Any] | None
-    types: NDArray[Any] | None = None
-    """Of the graph's own edges."""
+    edges: Edges | None = None
+    """If they are the graph's own."""
     positions: NDArray[Any] | None = None
     """Of given pairs."""
 
@@ -64,6 +67,10 @@ class LinkLoader(EpochLoader):
     neither the edges to predict nor their repeats and reverses. With `temporal`, a pair sees only edges
     before its time, its own earlier ones too; that is the default where the edges are split by time. Train
     edges that would give a held-out edge away are in neither.
+
+    `edge_label="label"` classifies the edges that have that column: `edge_label` has it, there are no
+    negatives, and edges with times see all that came before them. `example_features` are the columns that an
+    edge to predict shows of itself.
     """
 
     def __init__(
@@ -77,6 +84,8 @@ class LinkLoader(EpochLoader):
         edge_label_index: Any = None,
         edge_label: Any = None,
         edge_label_time: Any = None,
+        example_features: Names = None,
+        labels: bool = True,
         neg_sampling: Any = None,
         neg_sampling_ratio: float | None = None,
         **options: Unpack[Options],
@@ -84,8 +93,16 @@ class LinkLoader(EpochLoader):
         self.graph, self._leaks, chosen = graph, LeakFilter(graph), translate(graph.schema, options)
         named, index = _relation_and_index(type, edge_label_index)
         self._choose_type(named, index is not None, chosen)
+        target = edge_label if isinstance(edge_label, str) else None
+        if index is not None and (target or example_features):
+            raise InvalidError(
+                "only the graph's own edges have columns for edge_label and example_features to name: "
+                "choose them with split and type, and not with edge_label_index"
+            )
+        labelled = self._labelled_types(target) if target else None
         held_out = self._type or self._leaks.held_out_types() or None
-        asked = chosen.pop("temporal", None if edge_label_time is None else True)
+        is_timed = edge_label_time is not None or (target and graph.schema.edge_times)
+        asked = chosen.pop("temporal", True if is_timed else None)
         if asked and not graph.schema.edge_times:
             raise InvalidError("temporal and edge_label_time need edges with times")
         self.temporal = bool(held_out and needs_cutoffs(graph, EDGES, held_out)) if asked is None else asked
@@ -93,8 +110,10 @@ class LinkLoader(EpochLoader):
         # With cut-offs, only types that are split are examples: another may go on into the held-out period.
         self._selection: dict[str, Any] = {
             "edge_splits": split or "train",
-            "edge_types": held_out if self.temporal else self._type,
+            "edge_types": labelled or (held_out if self.temporal else self._type),
         }
+        if target and self.temporal and split in SPLITS:  # earlier events are history, as in service
+            chosen.setdefault("edge_splits", SPLITS[: SPLITS.index(split) + 1])
         # Avoiding held-out edges in training would tell the model about them.
         self._known_splits = SPLITS[:1] if split in (None, "train") else SPLITS
         self._ends: NDArray[Any] | None = None
@@ -103,17 +122,19 @@ class LinkLoader(EpochLoader):
             if split is not None:
                 raise InvalidError("choose the pairs by split or by edge_label_index, not both")
             self._take_pairs(as_array(index), edge_label, edge_label_time)
-        elif edge_label is not None or edge_label_time is not None:
+        elif (edge_label is not None and not target) or edge_label_time is not None:
             raise InvalidError(
                 "edge_label and edge_label_time need the pairs in edge_label_index, "
-                "since the graph keeps its edges in another order"
+                "since the graph keeps its edges in another order. "
+                'For a column of its edges, give the name, as in edge_label="label"'
             )
         self._edges = None if index is not None else self._edges_of_relation()
+        self._choose_columns(target, example_features, chosen.get("fill"), labels and index is None)
         if self._ends is not None:
             total = self._ends.shape[1]
         else:
             total = graph.edge_pass_length(**self._selection) if self._edges is None else len(self._edges)
-        super().__init__(graph, fanouts, total, chosen)
+        super().__init__(graph, fanouts, total, chosen, labels, target)
         self._choose_stores()
         ratio = {"mode": "binary", "amount": neg_sampling_ratio} if neg_sampling_ratio else None
         self._choose_negatives(negatives, ratio or neg_sampling, neg_sampling_ratio == 0)
@@ -138,6 +159,25 @@ class LinkLoader(EpochLoader):
             self.graph.count_edges(named)  # refuses an unknown one
             if has_pairs and len(relations := infer_relations(self.graph, [named])) == 1:
                 self._relation = relations[0]
+
+    def _labelled_types(self, target: str) -> list[str]:
+        """Those to go through. The only one need not be named."""
+        owners = {column.type for column in self.graph.schema.columns(target, "edge")}
+        types = [self._type] if self._type else [t for t in self._leaks.given_types() if t in owners]
+        self._type = types[0] if len(types) == 1 else None
+        return types
+
+    def _choose_columns(self, target: str | None, shown: Names, fill: float | None, checks: bool) -> None:
+        graph, types = self.graph, listed(self._selection["edge_types"] or self.graph.schema.edge_types)
+        self._shown, self._fill = example_columns(graph.schema, shown, types), fill
+        for column in self._shown:
+            if column.label_kind or column.name == target:
+                raise InvalidError(f'example_features would show an edge its own label, "{column.name}"')
+        self._target = example_columns(graph.schema, target, types)[0] if target else None
+        if target:
+            self._edges = with_label(graph, target, self._selection, self._edges)
+        elif checks:
+            require_links(graph, types)
 
     def _edges_of_relation(self) -> NDArray[Any] | None:
         """Their handles, if a pass cannot select them because their type has other relations too."""
@@ -179,7 +219,12 @@ class LinkLoader(EpochLoader):
     def _choose_negatives(self, negatives: int | None, neg_sampling: Any, wants_none: bool) -> None:
         if negatives is not None and (neg_sampling is not None or wants_none):
             raise InvalidError("give negatives or neg_sampling, not both")
-        by_default = not (self._AS_PYG or wants_none or neg_sampling or self._labels is not None)
+        if self._target and (negatives or neg_sampling is not None):
+            raise InvalidError(
+                f'a negative has no "{self._target.name}": leave out the negatives or edge_label'
+            )
+        has_labels = self._target or self._labels is not None
+        by_default = not (self._AS_PYG or wants_none or neg_sampling or has_labels)
         self._negatives = int(by_default) if negatives is None else negatives
         if self._negatives < 0:
             raise InvalidError(f"negatives must be 0 or more, and is {negatives}")
@@ -226,7 +271,7 @@ class LinkLoader(EpochLoader):
             raise InvalidError(f"the edge {untimed[:1].tolist()[0]!r} has no time: give it one, {WAY_OUT}")
         ends = np.stack([edges.sources.handles, edges.targets.handles])
         hidden, times = self._leaks.hidden(edges, temporal), edges.times if self.temporal else None
-        return Examples(ends[::-1] if self._turned else ends, hidden, times, edges.type_numbers)
+        return Examples(ends[::-1] if self._turned else ends, hidden, times, edges)
 
     def _is_edge(self, ends: NDArray[Any]) -> NDArray[Any]:
         def is_stored(pairs: NDArray[Any]) -> NDArray[Any]:
@@ -284,7 +329,8 @@ class LinkLoader(EpochLoader):
         )
         if self._AS_PYG and blocks.node_seeds is not None:  # whose `batch` names the example
             blocks = dataclasses.replace(blocks, node_seeds=np.tile(origins, 2)[blocks.node_seeds])
-        batch = self._converter.convert(blocks)
+            cutoffs = examples.times
+        batch = self._converter.convert(blocks, cutoffs)
         if self._random and self._random.triplets:
             self._add_triplets(batch, examples, batch.places[index.reshape(2, -1)], int(self._random.amount))
         else:
@@ -303,6 +349,22 @@ class LinkLoader(EpochLoader):
         target.dst_neg_index = torch.from_numpy(places[1, count:].reshape(amount, count).T.copy()).squeeze(-1)
         if examples.times is not None:
             source.seed_time = target.seed_time = torch.from_numpy(examples.times)
+        store = data[self._relations[0]] if self._converter.hetero else data
+        for field, values in self._edge_fields(examples.edges, np.arange(count)).items():
+            store[field] = torch.from_numpy(values)
+
+    def _edge_fields(self, edges: Edges | None, origins: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        """A negative shows the columns of the edge that it goes with, or their lack would give it away."""
+        if edges is None:
+            return {}
+        shown = read_columns(self.graph, self._shown, edges, "edge_label_attr", self._fill, {})
+        fields = {name: values[origins] for name, values in shown.items()}
+        fields["edge_label_handle"] = np.concatenate([edges.handles, np.full(len(origins) - len(edges), -1)])
+        if self._target and self._AS_PYG:
+            fields["edge_label"] = Labels(self._target).read(self.graph, edges)
+        elif self._target:
+            fields["edge_label"] = fetch(self.graph, self._target, edges, None)
+        return fields
 
     def _add_pairs(
         self, batch: Converted, examples: Examples, origins: NDArray[Any], index: NDArray[Any]
@@ -311,10 +373,12 @@ class LinkLoader(EpochLoader):
         schema, count = self.graph.schema, examples.ends.shape[1]
         true = np.ones(count, np.float32) if self._labels is None else self._labels[examples.positions]
         fields = {"edge_label": np.concatenate([true, np.zeros_like(true[origins[count:]])])}
+        fields |= self._edge_fields(examples.edges, origins)
         if examples.times is not None:
             fields["edge_label_time"] = examples.times[origins]
-        if not self._converter.hetero and len(schema.edge_types) > 1 and examples.types is not None:
-            fields["edge_label_type"] = self._converter.type_tensor(EDGES, examples.types[origins]).numpy()
+        if not self._converter.hetero and len(schema.edge_types) > 1 and examples.edges is not None:
+            numbers = examples.edges.type_numbers[origins]
+            fields["edge_label_type"] = self._converter.type_tensor(EDGES, numbers).numpy()
         types, number = batch.types[index], schema.node_types.index
         stores = {(0, 0): batch.data}
         if self._converter.hetero:

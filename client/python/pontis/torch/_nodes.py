@@ -135,7 +135,7 @@ class NodeLoader(EpochLoader):
             cutoffs = self._cutoffs(seeds) if self._times is None else self._times[positions]
         key = self._key("sample", epoch, self._share.rank, step)
         blocks = self._sample(seeds, key, cutoffs=cutoffs, seeds_inclusive=temporal)
-        batch = self._converter.convert(blocks)
+        batch = self._converter.convert(blocks, cutoffs)
         if self._converter.hetero:
             types, number = batch.types[: len(seeds)], graph.schema.node_types.index
             stores = [(batch.data[t], types == number(t), self._labels.get(t)) for t in self._seed_types]
