@@ -153,10 +153,10 @@ static pontis_error *open_lightgcn(pt_model *model) {
 
 static const pt_named_value defaults[] = {{"loss", "softmax"}, {"weight_decay", "0"}, {0}};
 
-#define LINK_TASK                                                                                            \
-    .options = "target_edge_type loss negatives eval_negatives hits temporal recency",                       \
+#define LINK_OPTIONS "target_edge_type loss negatives eval_negatives hits recency"
+#define LINK_STEPS                                                                                           \
     .batch_bytes = sizeof(pt_pair_batch), .release_batch = pt_pairs_release, .prepare = prepare,             \
     .loss = pt_link_task_loss, .score = pt_link_ranking_score
 
-const pt_learning_task pt_link_task = {LINK_TASK, .defaults = defaults, .open = open_task};
-const pt_learning_task pt_lightgcn_task = {LINK_TASK, .open = open_lightgcn};
+const pt_learning_task pt_link_task = {LINK_OPTIONS " temporal", defaults, .open = open_task, LINK_STEPS};
+const pt_learning_task pt_lightgcn_task = {LINK_OPTIONS, .open = open_lightgcn, LINK_STEPS};

@@ -238,6 +238,7 @@ def test_lightgcn_refuses_other_edges_that_go_on_into_the_held_out_period(tmp_pa
     [
         ("--task=node", "lightgcn learns only --task link"),
         ("--id_embedding", "--id_embedding has no effect"),
+        ("--temporal", "--temporal has no effect"),
         ("--pair_head", "--pair_head has no effect"),
         ("--metric=ndcg@0", "recall@K, ndcg@K"),
     ],
@@ -248,9 +249,8 @@ def test_a_wrong_call_is_refused(shop, tmp_path, option, words):
 
 @pytest.mark.slow
 def test_lightgcn_on_movielens(tmp_path, report):
-    data = shared_data("movielens-100k")
-    tables = [f"--nodes=movie={data}/movies.csv", f"--edges=user:rates:movie={data}/ratings.csv"]
-    graph = partition(tmp_path / "G", *tables, "--column=genres:categories", "--reverse")
+    ratings = shared_data("movielens-100k") / "ratings.csv"
+    graph = partition(tmp_path / "G", f"--edges=user:rates:movie={ratings}", "--reverse")
     options = ["--conf", ROOT / "conf" / "movielens.conf"]
     results = [train(graph, tmp_path / str(seed), *options, "--seed", seed) for seed in range(3)]
     figures = [result["test_ndcg_at_10"] for result in results]

@@ -30,8 +30,8 @@ static inline pt_adjacency random_edges(pt_arena *arena, size_t rows, size_t sou
     uint32_t *types = pt_arena_alloc(arena, offsets[rows], sizeof *types);
     for (size_t e = 0; e < offsets[rows]; e++) types[e] = (uint32_t)pt_random_below(&random, RANDOM_TYPES);
     const float *own = self ? random_floats(arena, rows, 2) : NULL;
-    return (pt_adjacency){rows, sources, offsets, neighbors, random_floats(arena, offsets[rows], 1),
-                          own,  types};
+    return (pt_adjacency){rows, sources,       offsets, neighbors, random_floats(arena, offsets[rows], 1),
+                          own,  .types = types};
 }
 
 typedef struct {

@@ -65,7 +65,7 @@ static pt_subgraph hop_from(world *w, const uint64_t *nodes, size_t count) {
         if (own) own[i] = graph->self_coefficients[nodes[i]];
     }
     return (pt_subgraph){numbering.keys,
-                         {count, numbering.count, offsets, neighbors, coefficients, own, NULL}};
+                         {count, numbering.count, offsets, neighbors, coefficients, own, .types = NULL}};
 }
 
 static pt_tensor *features_of(world *w, const pt_subgraph *hop) {

@@ -53,9 +53,13 @@ static pt_adjacency read_graph(yajl_val test, const test_model *model, small_gra
         for (size_t e = graph->offsets[i]; e < graph->offsets[i + 1]; e++)
             graph->coefficients[e] = is_gcn ? sqrtf(graph->own[i] * graph->own[graph->neighbors[e]])
                                             : 1 / (float)(graph->offsets[i + 1] - graph->offsets[i]);
-    return (pt_adjacency){
-        NODES,       NODES, graph->offsets, graph->neighbors, graph->coefficients, is_gcn ? graph->own : NULL,
-        graph->types};
+    return (pt_adjacency){NODES,
+                          NODES,
+                          graph->offsets,
+                          graph->neighbors,
+                          graph->coefficients,
+                          is_gcn ? graph->own : NULL,
+                          .types = graph->types};
 }
 
 static const pt_variable *variable_of(const pt_weights *weights, yajl_val described) {
