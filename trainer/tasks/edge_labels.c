@@ -67,7 +67,8 @@ pontis_error *pt_edge_labels_check(const pt_model *model) {
         if (!err && is_ambiguous)
             err = PT_ERROR(
                 PT_EDATA,
-                "the \"%s\" edges have a yes-or-no label, and every one would be learned as a link. If "
+                "the \"%s\" edges have a yes-or-no label, and every one would be learned as a link. To "
+                "predict that label, use --task edge. If "
                 "the rows labelled 0 or no are not links, leave them out of the table, or run "
                 "graph_partition with --column label:type and name the links' type with --target_edge_type "
                 "and --edge_types. If all are links, run graph_partition with --column label:skip",
