@@ -5,6 +5,7 @@
 #include "common/base/log.h"
 #include "common/cli/program.h"
 #include "common/io/file.h"
+#include "trainer/export/edge_predictions.h"
 #include "trainer/export/folder.h"
 #include "trainer/export/layers.h"
 
@@ -57,6 +58,12 @@ static pontis_error *choose_nodes(const pt_export *export, pt_node_set *out) {
     return err || out->count ? err : PT_ERROR(PT_EDATA, "the graph has no such nodes to export");
 }
 
+/* Not if only some nodes are asked for. */
+static bool predicts_edges(const pt_export *export) {
+    return export->model->task == &pt_edge_task && !export->options->export_types &&
+           !export->options->id_file;
+}
+
 static pontis_error *describe(pt_export *export, pt_context *context, uint64_t epoch, uint64_t fingerprint) {
     const pt_learning_task *task = export->model->task;
     const size_t workers = export->place->worker_num;
@@ -69,7 +76,7 @@ static pontis_error *describe(pt_export *export, pt_context *context, uint64_t e
         .format = export->options->format,
         .similarity = task == &pt_link_task || task == &pt_unsupervised_task ? PT_DOT : PT_COSINE,
         .part_count = workers,
-        .has_predictions = task == &pt_node_task,
+        .has_predictions = task == &pt_node_task || predicts_edges(export),
         .has_relations = task == &pt_triples_task,
         .parts = pt_arena_alloc(&export->memory, workers, sizeof(pt_export_part))};
     return export->manifest.parts ? pt_export_dim(context, &export->manifest.dim) : pt_out_of_memory();
@@ -179,6 +186,9 @@ pontis_error *pt_export_write(pt_export *export, pt_context *context, uint64_t e
         err = pt_export_writer_open(pt_export_destination(&export->output), &export->manifest, context,
                                     place->task_index, rows, &writer);
     if (!err) err = pt_export_layers(context, &export->nodes, place, export->barrier, writer);
+    if (!err && predicts_edges(export))
+        err =
+            pt_export_edge_predictions(context, place, export->barrier, pt_export_writer_predictions(writer));
     if (!err) err = pt_export_writer_finish(writer);
     if (!err) err = commit(export, writer, result);
     pt_export_writer_close(writer, !err || export->files_may_count ||
@@ -189,7 +199,9 @@ pontis_error *pt_export_write(pt_export *export, pt_context *context, uint64_t e
     if (!err)
         pt_log(PT_LOG_INFO, "%s holds %s embeddings of %zu values%s", export->output.path,
                pt_count_text(count).text, export->manifest.dim,
-               export->manifest.has_predictions ? ", and predictions" : "");
+               predicts_edges(export)             ? ", and predictions for edges"
+               : export->manifest.has_predictions ? ", and predictions"
+                                                  : "");
     return err;
 }
 

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <xxhash.h>
 
-#include "common/arrow/parquet_writer.h"
+#include "trainer/export/edge_predictions.h"
 #include "trainer/export/fields.h"
 #include "trainer/export/folder.h"
 #include "trainer/tasks/triples.h"
@@ -35,10 +35,7 @@ struct pt_export_writer {
     pt_export_part part;
     pontis_result *ids, *types;
     slice slices[SLICES];
-    const char **names;  /* of the model's outputs */
-    const char **labels; /* these two are for one row of Parquet */
-    pt_parquet_cell *cells;
-    pt_arena memory;
+    pt_prediction_table predictions;
 };
 
 /* Lines of one file: an id and `width` values each. */
@@ -79,46 +76,23 @@ static const char *id_of(const pt_export_writer *writer, size_t row) {
     return (const char *)pontis_result_values(writer->ids) + pontis_result_offsets(writer->ids)[row];
 }
 
-/* Names the outputs, and lists the columns of the predictions. */
-static pontis_error *name_columns(pt_export_writer *writer, pt_parquet_column *columns, size_t *count) {
-    const pt_objective *objective = &writer->model->objective;
-    const bool are_values = objective->label_kind == PONTIS_LABEL_VALUE;
-    columns[(*count)++] = (pt_parquet_column){"id", PT_PARQUET_TEXT, 0};
-    if (!are_values)
-        columns[(*count)++] = objective->label_kind == PONTIS_LABEL_CLASS
-                                  ? (pt_parquet_column){"label", PT_PARQUET_TEXT, 0}
-                                  : (pt_parquet_column){"labels", PT_PARQUET_TEXTS, 0};
-    for (size_t j = 0; j < objective->outputs; j++) {
-        /* The positions of a 0/1 vector or of values have no names but their numbers. */
-        const char *name = writer->names[j] = objective->classes.count
-                                                  ? objective->classes.items[j]
-                                                  : pt_arena_printf(&writer->memory, "%zu", j);
-        if (name) name = pt_arena_printf(&writer->memory, "%s_%s", are_values ? "value" : "p", name);
-        if (!name) return pt_out_of_memory();
-        columns[(*count)++] =
-            (pt_parquet_column){are_values && objective->outputs == 1 ? "value" : name, PT_PARQUET_FLOAT, 0};
-    }
-    return NULL;
+static bool predicts_nodes(const pt_export_writer *writer) {
+    return writer->manifest->has_predictions && writer->model->task->examples == PONTIS_NODES;
 }
 
 static pontis_error *head_predictions(pt_export_writer *writer) {
-    const size_t outputs = writer->model->objective.outputs;
-    pt_parquet_column *columns = pt_arena_alloc(&writer->memory, outputs + 2, sizeof *columns);
-    writer->cells = pt_arena_alloc(&writer->memory, outputs + 2, sizeof *writer->cells);
-    writer->names = (const char **)pt_arena_alloc(&writer->memory, 2 * outputs, sizeof *writer->names);
-    if (!columns || !writer->cells || !writer->names) return pt_out_of_memory();
-    writer->labels = writer->names + outputs;
-    size_t count = 0;
-    pontis_error *err = name_columns(writer, columns, &count);
-    sealed_file *file = &writer->files[PT_PREDICTIONS_FILE];
-    if (!err && is_parquet(writer))
-        return pt_parquet_open(columns, count, write_sealed, file, &file->parquet);
-    pt_buffer *text = &writer->slices[0].text;
-    for (size_t c = 0; !err && c < count; c++) {
-        err = pt_field_append(text, columns[c].name, '\t');
-        if (!err) err = pt_buffer_append(text, c + 1 < count ? "\t" : "\n", 1);
-    }
-    return err ? err : write_sealed(file, text->data, text->size);
+    static const char *id[] = {"id"};
+    writer->predictions = (pt_prediction_table){
+        .objective = &writer->model->objective,
+        .keys = predicts_nodes(writer) ? (pt_text_list){id, 1} : pt_edge_prediction_keys(writer->model),
+        .is_parquet = is_parquet(writer),
+        .sink = write_sealed,
+        .context = &writer->files[PT_PREDICTIONS_FILE]};
+    return pt_prediction_table_open(&writer->predictions);
+}
+
+pt_prediction_table *pt_export_writer_predictions(pt_export_writer *writer) {
+    return &writer->predictions;
 }
 
 /* Those whose rows have been trained. */
@@ -176,64 +150,19 @@ pontis_error *pt_export_writer_open(const char *folder, const pt_export_manifest
     return err;
 }
 
-/* How much a class weighed in training. */
-static double weight_of(const pt_objective *objective, size_t output) {
-    return objective->shifts ? exp((double)objective->shifts[output]) : 1;
-}
-
-/* As in scoring: the class whose chance weighs most, or all labels whose chance outweighs that of their
- * absence. Gives the first of them from `from` on, or else the number of outputs. */
-static size_t next_label(const pt_objective *objective, const float *chances, size_t from) {
-    size_t j = from;
-    if (objective->label_kind != PONTIS_LABEL_CLASS) {
-        while (j < objective->outputs && chances[j] * weight_of(objective, j) <= 1 - (double)chances[j]) j++;
-        return j;
-    }
-    if (from) return objective->outputs;
-    for (size_t other = 1; other < objective->outputs; other++)
-        if (chances[other] * weight_of(objective, other) > chances[j] * weight_of(objective, j)) j = other;
-    return j;
-}
-
-static pontis_error *print_labels(const pt_export_writer *writer, const float *chances, pt_buffer *text) {
-    const pt_objective *objective = &writer->model->objective;
-    const char separator = objective->label_kind == PONTIS_LABEL_CLASS ? '\t' : ',';
-    pontis_error *err = pt_buffer_append(text, "\t", 1);
-    for (size_t j = 0, printed = 0; !err && (j = next_label(objective, chances, j)) < objective->outputs;
-         j++) {
-        if (printed++) err = pt_buffer_append(text, ",", 1);
-        if (!err) err = pt_field_append(text, writer->names[j], separator);
-    }
-    return err;
-}
-
 static bool is_predicted(const pt_export_writer *writer, size_t row) {
     return pt_predicts_type(writer->model, pontis_result_types(writer->types)[row]);
 }
 
-static pontis_error *add_prediction(pt_export_writer *writer, const char *id, const float *values) {
-    const pt_objective *objective = &writer->model->objective;
-    pt_parquet_cell *cell = writer->cells;
-    *cell++ = (pt_parquet_cell){1, .texts = &id};
-    if (objective->label_kind != PONTIS_LABEL_VALUE) {
-        size_t count = 0;
-        for (size_t j = 0; (j = next_label(objective, values, j)) < objective->outputs; j++)
-            writer->labels[count++] = writer->names[j];
-        *cell++ = (pt_parquet_cell){count, .texts = writer->labels};
-    }
-    for (size_t j = 0; j < objective->outputs; j++) *cell++ = (pt_parquet_cell){1, .floats = values + j};
-    return pt_parquet_add(&writer->files[PT_PREDICTIONS_FILE].parquet, writer->cells);
-}
-
 static pontis_error *print_line(const printing *job, size_t row, pt_buffer *text) {
-    const pt_objective *objective = &job->writer->model->objective;
+    const pt_export_writer *writer = job->writer;
     const float *values = job->values + row * job->width;
-    if (job->file == PT_PREDICTIONS_FILE && !is_predicted(job->writer, row)) return NULL;
-    const char separator =
-        job->file == PT_EMBEDDING_FILE && job->writer->manifest->format == PT_FORMAT_WORD2VEC ? ' ' : '\t';
-    pontis_error *err = pt_field_append(text, id_of(job->writer, row), separator);
-    if (!err && job->file == PT_PREDICTIONS_FILE && objective->label_kind != PONTIS_LABEL_VALUE)
-        err = print_labels(job->writer, values, text);
+    const char *id = id_of(writer, row);
+    if (job->file == PT_PREDICTIONS_FILE)
+        return is_predicted(writer, row) ? pt_prediction_table_print(&writer->predictions, &id, values, text)
+                                         : NULL;
+    const char separator = writer->manifest->format == PT_FORMAT_WORD2VEC ? ' ' : '\t';
+    pontis_error *err = pt_field_append(text, id, separator);
     return err ? err : pt_numbers_append(text, values, job->width, separator);
 }
 
@@ -282,8 +211,7 @@ static pontis_error *require_finite(const pt_export_writer *writer, const float 
 pontis_error *pt_export_writer_add(pt_export_writer *writer, const uint64_t *nodes, size_t count,
                                    const float *embeddings, const float *predictions) {
     const pt_export_manifest *manifest = writer->manifest;
-    const size_t dim = manifest->dim,
-                 outputs = manifest->has_predictions ? writer->model->objective.outputs : 0;
+    const size_t dim = manifest->dim, outputs = predicts_nodes(writer) ? writer->model->objective.outputs : 0;
     const bool is_binary = manifest->format == PT_FORMAT_NPY;
     writer->part.rows += count;
     pontis_error *err = pontis_node_ids(writer->model->graph, nodes, count, writer->ids);
@@ -294,7 +222,7 @@ pontis_error *pt_export_writer_add(pt_export_writer *writer, const uint64_t *nod
         const char *id = id_of(writer, row);
         err = add_vector(&writer->files[PT_EMBEDDING_FILE], id, embeddings + row * dim, dim);
         if (!err && outputs && is_predicted(writer, row))
-            err = add_prediction(writer, id, predictions + row * outputs);
+            err = pt_prediction_table_add(&writer->predictions, &id, predictions + row * outputs);
     }
     if (is_parquet(writer)) return err;
     if (!err && is_binary) err = put(writer, PT_EMBEDDING_FILE, embeddings, count * dim * sizeof(float));
@@ -305,9 +233,9 @@ pontis_error *pt_export_writer_add(pt_export_writer *writer, const uint64_t *nod
 }
 
 pontis_error *pt_export_writer_finish(pt_export_writer *writer) {
-    pontis_error *err = NULL;
+    pontis_error *err = pt_prediction_table_finish(&writer->predictions);
     for (sealed_file *file = writer->files; !err && file < writer->files + PT_EXPORT_FILES; file++)
-        if (file->output && is_parquet(writer)) err = pt_parquet_finish(&file->parquet);
+        if (file->parquet.file) err = pt_parquet_finish(&file->parquet);
     return err;
 }
 
@@ -327,6 +255,7 @@ pontis_error *pt_export_writer_publish(pt_export_writer *writer, pt_export_part 
 
 void pt_export_writer_close(pt_export_writer *writer, bool keep) {
     if (!writer) return;
+    pt_prediction_table_close(&writer->predictions);
     for (sealed_file *file = writer->files; file < writer->files + PT_EXPORT_FILES; file++) {
         pt_parquet_close(&file->parquet);
         pt_output_close(file->output);
@@ -334,7 +263,6 @@ void pt_export_writer_close(pt_export_writer *writer, bool keep) {
         XXH3_freeState(file->checksum);
     }
     if (!keep && is_parquet(writer)) pt_export_remove_empty_tables(writer->folder);
-    pt_arena_free(&writer->memory);
     for (size_t i = 0; i < SLICES; i++) pt_buffer_free(&writer->slices[i].text);
     pontis_result_free(writer->ids);
     pontis_result_free(writer->types);

@@ -1,7 +1,6 @@
 #include "trainer/loop/saved.h"
 
 #include "common/base/log.h"
-#include "trainer/checkpoint/saved_model.h"
 #include "trainer/export/export.h"
 #include "trainer/loop/scoring.h"
 
@@ -43,8 +42,7 @@ static pontis_error *open_variables(pt_model *model, const pt_saved_model *saved
                                        &model->weights, &saved->plan.optimizer, out);
 }
 
-/* Exports it, or if `export` is NULL scores it. */
-static pontis_error *use_saved_model(pt_session *session, pt_export *export) {
+pontis_error *pt_saved_use(pt_session *session, pt_saved_user *use, void *own) {
     pt_context *context = &session->context;
     pt_saved_model saved = {0};
     pt_table_store *store = NULL;
@@ -54,22 +52,30 @@ static pontis_error *use_saved_model(pt_session *session, pt_export *export) {
     if (!err) err = pt_saved_model_adopt(&saved, &session->model);
     if (!err) err = open_variables(&session->model, &saved, &store, &context->variables);
     if (!err) err = pt_variables_pull(context->variables);
-    if (!err)
-        err = export ? pt_export_write(export, context, saved.file.epoch,
-                                       pt_model_fingerprint(&saved.file, &saved.index), &session->result)
-                     : pt_report(session, NULL, saved.file.epoch, false);
+    if (!err) err = use(session, &saved, own);
     if (!err) pt_inputs_warn_of_unseen(&context->reader);
+    if (!err) pt_inputs_warn_of_unseen(&context->example_reader);
     pt_variables_free(context->variables);
     pt_table_store_free(store);
     pt_saved_model_close(&saved);
     return err;
 }
 
+static pontis_error *score(pt_session *session, const pt_saved_model *saved, void *unused) {
+    (void)unused;
+    return pt_report(session, NULL, saved->file.epoch, false);
+}
+
+static pontis_error *write_export(pt_session *session, const pt_saved_model *saved, void *export) {
+    return pt_export_write(export, &session->context, saved->file.epoch,
+                           pt_model_fingerprint(&saved->file, &saved->index), &session->result);
+}
+
 pontis_error *pt_saved_run(pt_session *session) {
-    if (session->run_options.mode == PT_MODE_EVALUATE) return use_saved_model(session, NULL);
+    if (session->run_options.mode == PT_MODE_EVALUATE) return pt_saved_use(session, score, NULL);
     pt_export *export = NULL;
     pontis_error *err = pt_export_begin(&session->run_options, &session->place, &export);
-    if (!err) err = use_saved_model(session, export);
+    if (!err) err = pt_saved_use(session, write_export, export);
     pt_export_end(export, err);
     return err;
 }

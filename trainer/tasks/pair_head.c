@@ -58,6 +58,13 @@ pontis_error *pt_pair_head_begin(pt_batch *batch) {
     return err;
 }
 
+void pt_pair_head_hide_past(pt_batch *batch, size_t pair, size_t end, uint64_t stand_in) {
+    pt_head_batch *own = batch->own;
+    const size_t seed = end ? target_seed(own, pair) : source_seed(own, pair);
+    ((uint64_t *)batch->seeds.data)[seed] = stand_in;
+    ((int64_t *)own->pairs.cutoffs.data)[seed] = PT_NO_TIME;
+}
+
 static bool has_past(const pt_settings *settings) {
     return settings->pair_past && settings->temporal;
 }
@@ -94,6 +101,7 @@ static meetings keep_latest(const pt_batch *batch, size_t c, pt_listed_edge *lat
     const pontis_result *found = batch->scratch;
     const uint64_t *offsets = pontis_result_offsets(found);
     meetings met = {.latest = PT_NO_TIME};
+    if (pt_batch_cutoff(batch, source_seed(batch->own, c)) == PT_NO_TIME) return met; /* its past is hidden */
     for (size_t e = offsets[c]; e < offsets[c + 1]; e++) {
         const pt_listed_edge edge = {pontis_result_edges(found)[e], pontis_result_types(found)[e],
                                      pontis_result_weights(found)[e], pontis_result_times(found)[e],
@@ -133,6 +141,9 @@ static pontis_error *fetch_past(pt_batch *batch, pt_way way) {
 pontis_error *pt_pair_head_fetch(pt_batch *batch) {
     const pt_model *model = batch->model;
     pt_head_batch *own = batch->own;
+    /* So that a pair's prediction does not depend on its batch. */
+    batch->sampling->draws_by_node = !batch->training;
+    if (!batch->training) batch->key = model->settings->seed;
     pontis_error *err = pt_events_show_history(batch);
     if (!err && model->settings->temporal)
         err =

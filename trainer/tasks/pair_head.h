@@ -29,6 +29,8 @@ typedef struct {
 pontis_error *pt_pair_head_begin(pt_batch *batch);
 /* Adds a candidate that is like the pair, but for its target. *row is its place among the head's outputs. */
 pontis_error *pt_pair_head_add(pt_batch *batch, size_t pair, uint64_t target, uint32_t *row);
+/* With --temporal: makes the node at this end of a pair, 0 for the source, stand for one without any edge. */
+void pt_pair_head_hide_past(pt_batch *batch, size_t pair, size_t end, uint64_t stand_in);
 /* Sets the cut-offs, and fetches what the head reads. */
 pontis_error *pt_pair_head_fetch(pt_batch *batch);
 void pt_pair_head_release(void *own);
