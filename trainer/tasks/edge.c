@@ -45,7 +45,10 @@ static pontis_error *open_task(pt_model *model) {
     objective->if_empty = "no labelled edge is in the train split";
     pontis_error *err = check_example_features(model);
     if (!err) err = pt_label_task_open(model);
-    if (err || !(objective->seeds[PONTIS_SPLIT_VALID] + objective->seeds[PONTIS_SPLIT_TEST])) return err;
+    /* Cut-offs hide overlaps already, and a list of them would hide their pairs' earlier edges too. */
+    if (err || model->settings->temporal ||
+        !(objective->seeds[PONTIS_SPLIT_VALID] + objective->seeds[PONTIS_SPLIT_TEST]))
+        return err;
     pontis_options *held_out = NULL;
     err =
         pt_model_options(model,

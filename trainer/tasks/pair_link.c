@@ -114,6 +114,7 @@ static pontis_error *open_task(pt_model *model) {
                                    "nodes: give --eval_negatives N");
     pontis_error *err = pt_link_task_open(model, settings->target_edge_type);
     model->objective.outputs = 1;
+    if (settings->temporal) model->objective.overlaps.size = 0; /* as in edge.c */
     return err;
 }
 
