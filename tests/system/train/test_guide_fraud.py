@@ -1,31 +1,33 @@
 """The commands of docs/guides/fraud.md, as they are printed."""
 
-import csv
 import json
 
+import pandas as pd
 import pytest
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import roc_auc_score
 
 from guides import follow_guide
+from harness import shared_data
 
 pytestmark = pytest.mark.plain
 
 
-def test_the_guide_beats_a_model_without_edges_and_scores_new_accounts(tmp_path, report):
-    log = follow_guide("fraud.md", tmp_path).stderr
-    linked, alone = (json.loads((tmp_path / name / "result.json").read_text()) for name in ("M", "M_alone"))
-    for metric in ("test_average_precision", "test_auc"):
-        report(f"{metric} {linked[metric]:.3f}, without edges {alone[metric]:.3f}")
-    assert linked["test_average_precision"] > 5 * alone["test_average_precision"]
-    assert linked["test_auc"] > alone["test_auc"] + 0.2
+def test_the_guide_beats_boosting_and_scores_new_pairs(tmp_path, report):
+    ratings = pd.read_csv(shared_data("bitcoin-otc") / "edges.csv.gz")
+    as_published = ratings[["src", "dst", "rating"]].assign(time=ratings["time"] + 0.75)
+    as_published.to_csv(tmp_path / "soc-sign-bitcoinotc.csv.gz", header=False, index=False)
+    follow_guide("fraud.md", tmp_path)
+    assert pd.read_csv(tmp_path / "ratings.csv").equals(ratings)  # which the baseline was scored on
 
-    rows = csv.DictReader((tmp_path / "scores" / "predictions.tsv").read_text().splitlines(), delimiter="\t")
-    chances = {row["id"]: float(row["p_fraud"]) for row in rows}
-    labels = csv.DictReader((tmp_path / "new_labels.csv").read_text().splitlines())
-    frauds = {f"account:{row['id']}": row["label"] == "fraud" for row in labels}
-    assert chances.keys() == frauds.keys()
-    assert sum(frauds.values()) / len(frauds) == 0.005
-    precision = average_precision_score(list(frauds.values()), [chances[i] for i in frauds])
-    report(f"average precision on new accounts {precision:.3f}")
-    assert precision > 0.2
-    assert "unseen in training" in log
+    result = json.loads((tmp_path / "M/result.json").read_text())
+    report(f"AUC {result['test_auc']:.3f}, average precision {result['test_average_precision']:.3f}")
+    assert result["test_auc"] > 0.87 and result["test_average_precision"] > 0.63
+
+    predictions = pd.read_csv(tmp_path / "M/export/predictions.tsv", sep="\t").drop(columns="label")
+    test = ratings.merge(predictions, validate="1:1").query("split == 'test'")
+    assert len(predictions) == len(ratings) and len(test) == result["test_examples"]
+    assert roc_auc_score(test["label"] == "bad", test["p_bad"]) == pytest.approx(result["test_auc"], abs=1e-4)
+
+    scores = pd.read_csv(tmp_path / "scores.tsv", sep="\t")
+    assert list(scores["status"]) == ["ok", "ok", "new_node"]
+    assert scores["p_bad"][1] > 5 * scores["p_bad"][0]
