@@ -283,3 +283,24 @@ def test_a_link_model_scores_friends_above_strangers(tmp_path):
     assert scores[:40].min() > scores[40:].max()
     train(graph, tmp_path / "dot", "--task=link", "--fanouts=2", "--max_steps=1")
     assert "does not score pairs" in predictor(graph, tmp_path / "dot", "-", status=2).stderr
+
+
+@pytest.mark.parametrize(("kind", "columns"), [("value", ["value"]), ("set", ["labels", "p_a", "p_b"])])
+def test_other_labels_and_a_folder_of_json_lines(tmp_path, kind, columns):
+    labels = PAYMENTS["rating"] if kind == "value" else PAYMENTS["label"].map({"ok": "a", "bad": "a;b"})
+    table = PAYMENTS.assign(label=labels, weight=PAYMENTS["src"] + 0.5)
+    graph = graph_of(tmp_path, table, "--reverse", f"--label_kind={kind}")
+    train(graph, tmp_path / "M", *EDGE, "--example_features=weight,channel")
+    predictions = exported(graph, tmp_path / "M", tmp_path / "out")
+    rows = table[-12:].sort_values("channel", kind="stable")
+    for channel, part in rows.groupby("channel"):
+        (tmp_path / f"p/channel={channel}").mkdir(parents=True)
+        part.drop(columns="channel").to_json(
+            tmp_path / f"p/channel={channel}/0.json", orient="records", lines=True
+        )
+    found = read(io.StringIO(predictor(graph, tmp_path / "M", tmp_path / "p").stdout))
+    assert list(found)[5:] == list(predictions)[5:] == columns
+    expected = rows[KEYS].merge(predictions)
+    pd.testing.assert_frame_equal(found[KEYS + columns], expected[KEYS + columns], atol=1e-5)
+    refused = predictor(graph, tmp_path / "M", "-", input="src,dst,channel\n1,2,web\n", status=1)
+    assert "weight" in refused.stderr
