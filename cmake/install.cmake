@@ -9,7 +9,7 @@ get_property(programs GLOBAL PROPERTY PONTIS_PROGRAMS)
 if(PONTIS_CUDA)
   # So that dlopen() finds the module beside libpontis, in the build folder and under any prefix.
   file(RELATIVE_PATH LIB_FROM_BIN ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_target_properties(graph_trainer graph_bench PROPERTIES INSTALL_RPATH "\$ORIGIN/${LIB_FROM_BIN};\$ORIGIN/../lib")
+  set_target_properties(graph_trainer graph_predictor graph_bench PROPERTIES INSTALL_RPATH "\$ORIGIN/${LIB_FROM_BIN};\$ORIGIN/../lib")
   # Only in the build folder does it look for NVIDIA's libraries where they were found.
   cmake_path(GET CUBLAS_LT PARENT_PATH cublas)
   cmake_path(GET NCCL PARENT_PATH nccl)

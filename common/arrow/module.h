@@ -39,6 +39,7 @@ typedef struct {
 typedef enum {
     PT_PARQUET_TEXT,
     PT_PARQUET_TEXTS,
+    PT_PARQUET_INT64,
     PT_PARQUET_FLOAT,
     PT_PARQUET_FLOATS,
     PT_PARQUET_VECTOR, /* `length` floats in every row */
@@ -50,11 +51,12 @@ typedef struct {
     size_t length;
 } pt_parquet_column;
 
-/* The items of a list, or a single value with a count of 1. */
+/* The items of a list, or a single value with a count of 1, or a null with a count of 0. */
 typedef struct {
     size_t count;
     const char *const *texts;
     const float *floats;
+    int64_t integer;
 } pt_parquet_cell;
 
 typedef struct pt_arrow_writer pt_arrow_writer;

@@ -52,6 +52,7 @@ namespace {
 std::shared_ptr<arrow::DataType> type_of(const pt_parquet_column &column) {
     if (column.type == PT_PARQUET_TEXT) return arrow::utf8();
     if (column.type == PT_PARQUET_TEXTS) return arrow::list(arrow::utf8());
+    if (column.type == PT_PARQUET_INT64) return arrow::int64();
     if (column.type == PT_PARQUET_FLOAT) return arrow::float32();
     if (column.type == PT_PARQUET_FLOATS) return arrow::list(arrow::float32());
     return arrow::fixed_size_list(arrow::float32(), int32_t(column.length));
@@ -90,6 +91,11 @@ Status append(arrow::ArrayBuilder *items, pt_parquet_type type, pt_parquet_cell 
         ARROW_ASSIGN_OR_RAISE(items, begin_list<arrow::FixedSizeListBuilder>(items));
     } else if (type == PT_PARQUET_TEXTS || type == PT_PARQUET_FLOATS) {
         ARROW_ASSIGN_OR_RAISE(items, begin_list<arrow::ListBuilder>(items));
+    } else if (!cell.count) {
+        return items->AppendNull();
+    } else if (type == PT_PARQUET_INT64) {
+        bytes += sizeof cell.integer;
+        return static_cast<arrow::Int64Builder *>(items)->Append(cell.integer);
     }
     if (type > PT_PARQUET_TEXTS) {
         bytes += cell.count * sizeof(float);

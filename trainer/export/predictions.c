@@ -8,12 +8,17 @@ static bool has_labels(const pt_objective *objective) {
     return objective->label_kind && objective->label_kind != PONTIS_LABEL_VALUE;
 }
 
+static bool is_time(const pt_prediction_table *table, size_t key) {
+    return !strcmp(table->keys.items[key], "time");
+}
+
 /* Names the outputs, and lists the columns. */
 static pontis_error *name_columns(pt_prediction_table *table, pt_parquet_column *columns, size_t *count) {
     const pt_objective *objective = table->objective;
     const bool are_values = !has_labels(objective);
     for (size_t k = 0; k < table->keys.count; k++)
-        columns[(*count)++] = (pt_parquet_column){table->keys.items[k], PT_PARQUET_TEXT, 0};
+        columns[(*count)++] = (pt_parquet_column){table->keys.items[k],
+                                                  is_time(table, k) ? PT_PARQUET_INT64 : PT_PARQUET_TEXT, 0};
     if (!are_values)
         columns[(*count)++] = objective->label_kind == PONTIS_LABEL_CLASS
                                   ? (pt_parquet_column){"label", PT_PARQUET_TEXT, 0}
@@ -93,24 +98,21 @@ pontis_error *pt_prediction_table_print(const pt_prediction_table *table, const 
     return err ? err : pt_numbers_append(text, values, values ? outputs : 0, '\t');
 }
 
-/* The writer has no nulls, so an empty cell is "" or NaN. */
 static pontis_error *add_to_parquet(pt_prediction_table *table, const char *const *keys,
                                     const float *values) {
-    static const char *const no_text = "";
-    static const float no_number = NAN;
     const pt_objective *objective = table->objective;
     pt_parquet_cell *cell = table->cells;
     for (size_t k = 0; k < table->keys.count; k++)
-        *cell++ = (pt_parquet_cell){1, .texts = keys[k] ? &keys[k] : &no_text};
+        *cell++ = (pt_parquet_cell){keys[k] != NULL, .texts = &keys[k],
+                                    .integer = keys[k] && is_time(table, k) ? strtoll(keys[k], NULL, 10) : 0};
     if (has_labels(objective)) {
         size_t count = 0;
         for (size_t j = 0; values && (j = next_label(objective, values, j)) < objective->outputs; j++)
             table->labels[count++] = table->names[j];
-        if (!values && objective->label_kind == PONTIS_LABEL_CLASS) table->labels[count++] = no_text;
         *cell++ = (pt_parquet_cell){count, .texts = table->labels};
     }
     for (size_t j = 0; j < objective->outputs; j++)
-        *cell++ = (pt_parquet_cell){1, .floats = values ? values + j : &no_number};
+        *cell++ = (pt_parquet_cell){values != NULL, .floats = values ? values + j : NULL};
     return pt_parquet_add(&table->parquet, table->cells);
 }
 

@@ -238,7 +238,9 @@ static pontis_error *open_parts(pt_model *model) {
     if (!err) err = pt_edge_labels_check(model);
     if (!err) err = model->task->open(model);
     if (!err && model->layers) err = pt_events_suggest_inputs(model);
-    setup.avoids_node_rows = pt_learns_events(model) && model->settings->temporal;
+    /* A dot product has nothing but the rows by which to know a partner. */
+    setup.avoids_node_rows =
+        pt_learns_events(model) && model->settings->temporal && model->task != &pt_link_task;
     if (!err && model->layers) err = pt_inputs_open(&setup);
     if (!err && model->layers) err = open_edge_inputs(model, &setup);
     if (!err && model->task == &pt_node_task && !model->settings->weighted && !model->batches.edge_inputs)

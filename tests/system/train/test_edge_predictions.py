@@ -144,7 +144,7 @@ def test_workers_shards_and_threads_write_the_same_rows(tmp_path, graph, model, 
 
 def test_parquet_has_the_rows_of_the_text(tmp_path, graph, model, whole):
     export(graph, model, tmp_path, "--format=parquet", "--threads=1")
-    table = pd.read_parquet(tmp_path / "predictions").astype(dict.fromkeys(KEYS, int))
+    table = pd.read_parquet(tmp_path / "predictions").astype({"src": int, "dst": int})
     pd.testing.assert_frame_equal(table, whole, check_dtype=False)
 
 
@@ -242,6 +242,8 @@ def test_new_accounts_are_scored_now_as_they_would_be_once_imported(tmp_path, gr
 
 def test_a_model_with_rows_for_nodes_predicts_nothing_for_a_new_one(tmp_path, graph):
     train(graph, tmp_path, *EDGE, "--id_embedding")
+    predictor(graph, tmp_path, "-", "--output", tmp_path / "out.parquet", input="src,dst\n100,6\n3,6\n")
+    assert list(pd.read_parquet(tmp_path / "out.parquet").isna().sum(axis=1)) == [3, 0]
     found = predicted(graph, tmp_path, pd.DataFrame({"src": [100, 3], "dst": 6}))
     assert list(found["status"]) == ["unknown_node", "ok"]
     assert found[["label", "p_bad", "p_ok"]].isna().to_numpy().tolist() == [[True] * 3, [False] * 3]

@@ -53,7 +53,7 @@ def told_by_edges(tmp_path_factory):
 ALL_INPUTS = ["--edge_features=amount,channel,label,weight,time", "--fanouts=2"]
 
 
-@pytest.mark.parametrize("model", ["graphsage", "gat", "gin", "rgcn"])
+@pytest.mark.parametrize("model", ["graphsage", "gcn", "gat", "gin", "rgcn"])
 def test_messages_carry_the_inputs_of_their_edges(tmp_path, told_by_edges, model):
     options = [f"--model={model}", "--num_epochs=30", *(["--attention_dropout=0"] * (model == "gat"))]
     assert train(told_by_edges, tmp_path, *options, *ALL_INPUTS)["test_auc"] > 0.97
