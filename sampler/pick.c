@@ -1,16 +1,24 @@
 #include "sampler/pick.h"
 
+pontis_error *pt_pick_set_begin(pt_buffer *scratch, uint64_t size, size_t count, pt_pick_set *out) {
+    const unsigned bits = 64 - (unsigned)__builtin_clzll(2 * count + 1);
+    const uint64_t words = pt_ceil_div(size, 64), slots = (uint64_t)1 << bits;
+    pontis_error *err = pt_buffer_resize(scratch, PT_MIN(words, slots), sizeof(uint64_t));
+    if (!err) *out = (pt_pick_set){memset(scratch->data, 0, scratch->size), words > slots ? bits : 0};
+    return err;
+}
+
 pontis_error *pt_pick_many(pt_random *random, uint64_t size, size_t count, pt_buffer *scratch,
                            uint64_t *out) {
-    pontis_error *err = pt_buffer_resize(scratch, pt_ceil_div(size, 64), sizeof(uint64_t));
-    if (err) return err;
-    uint64_t *taken = memset(scratch->data, 0, scratch->size);
-    for (size_t i = 0; i < count; i++) {
-        const uint64_t last = size - count + i, drawn = pt_random_below(random, last + 1);
-        out[i] = taken[drawn / 64] >> drawn % 64 & 1 ? last : drawn;
-        taken[out[i] / 64] |= (uint64_t)1 << out[i] % 64;
+    pt_pick_set taken = {0};
+    pontis_error *err = pt_pick_set_begin(scratch, size, count, &taken);
+    for (size_t i = 0; !err && i < count; i++) {
+        const uint64_t last = size - count + i;
+        const uint64_t drawn = pt_random_below(random, last + 1);
+        out[i] = pt_pick_set_add(taken, drawn) ? drawn : last;
+        pt_pick_set_add(taken, out[i]);
     }
-    return NULL;
+    return err;
 }
 
 typedef struct {

@@ -27,7 +27,30 @@ PT_INLINE void pt_pick_few(pt_random *random, uint64_t size, size_t count, uint6
     }
 }
 
-/* The same picks, for any count up to `size`. */
+/* The picks so far: a bitmap of the row, or a hash table where that is smaller. */
+typedef struct {
+    uint64_t *slots;
+    unsigned bits; /* of a hash; 0 for a bitmap */
+} pt_pick_set;
+
+/* An empty set in `scratch`, with room for `count` numbers below `size`. */
+pontis_error *pt_pick_set_begin(pt_buffer *scratch, uint64_t size, size_t count, pt_pick_set *out);
+
+/* False if it was there already. */
+PT_INLINE bool pt_pick_set_add(pt_pick_set set, uint64_t pick) {
+    if (!set.bits) {
+        const bool is_new = !(set.slots[pick / 64] >> pick % 64 & 1);
+        set.slots[pick / 64] |= (uint64_t)1 << pick % 64;
+        return is_new;
+    }
+    size_t at = pick * PT_GOLDEN_STEP >> (64 - set.bits);
+    for (; set.slots[at]; at = (at + 1) & (((size_t)1 << set.bits) - 1))
+        if (set.slots[at] == pick + 1) return false;
+    set.slots[at] = pick + 1;
+    return true;
+}
+
+/* The same picks as pt_pick_few(), for any count up to `size`. */
 pontis_error *pt_pick_many(pt_random *random, uint64_t size, size_t count, pt_buffer *scratch, uint64_t *out);
 
 /* The positions of the `count` heaviest edges (or latest, by `times`), best first; ties keep their order. */

@@ -12,11 +12,13 @@
 #define SPARE_TRIES 24
 #define LONG_ROW 512 /* below this, the third tier is cheaper than the second */
 
-PT_INLINE bool try_uniform_edge(pt_random *random, const pt_row *row, const float *weights, uint64_t *index) {
+PT_INLINE bool try_uniform_edge(pt_random *random, const pt_row *row, const pt_weight_tree *tree,
+                                uint64_t *index) {
     /* The high half of the product is the index, and the low half is a second uniform number. */
     const pt_u128 product = (pt_u128)pt_random_bits(random) * row->size;
     *index = (uint64_t)(product >> 64);
-    return pt_unit((uint64_t)product) * row->heaviest < weights[pt_row_position(row, *index)];
+    return pt_unit((uint64_t)product) * row->heaviest <
+           pt_weight_tree_entry(tree, 0, pt_row_position(row, *index));
 }
 
 double pt_row_weight(const pt_row *row, const pt_weight_tree *tree) {
@@ -47,7 +49,7 @@ size_t pt_pick_weighted(pt_random *random, const pt_row *row, const pt_weight_tr
     for (size_t i = 0; i < count; i++) {
         bool accepted = false;
         for (int tries = 0; !accepted && tries < TRIES_PER_PICK; tries++)
-            accepted = try_uniform_edge(random, row, tree->weights, &out[i]);
+            accepted = try_uniform_edge(random, row, tree, &out[i]);
         if (accepted) continue;
         if (!(total > 0)) total = pt_row_weight(row, tree);
         if (!(total > 0)) return 0;
@@ -56,22 +58,22 @@ size_t pt_pick_weighted(pt_random *random, const pt_row *row, const pt_weight_tr
     return count;
 }
 
-static size_t take_all_with_weight(const pt_row *row, const float *weights, uint64_t *out) {
+static size_t take_all_with_weight(const pt_row *row, const pt_weight_tree *tree, uint64_t *out) {
     size_t have = 0;
     for (uint64_t index = 0; index < row->size; index++) {
         out[have] = index;
-        have += weights[pt_row_position(row, index)] > 0;
+        have += pt_weight_tree_entry(tree, 0, pt_row_position(row, index)) > 0;
     }
     return have;
 }
 
-PT_INLINE size_t reject_until(pt_random *random, const pt_row *row, const float *weights, size_t count,
+PT_INLINE size_t reject_until(pt_random *random, const pt_row *row, const pt_weight_tree *tree, size_t count,
                               uint64_t *restrict out) {
     size_t have = 0;
     uint64_t taken = 0;
     for (size_t tries = TRIES_PER_PICK * count + SPARE_TRIES; tries && have < count; tries--) {
         uint64_t index = 0;
-        bool accepted = try_uniform_edge(random, row, weights, &index);
+        bool accepted = try_uniform_edge(random, row, tree, &index);
         /* The mask is exact on a short row, and on a long one it rules out most repeats. */
         if (row->size <= 64)
             accepted &= !(taken >> index & 1);
@@ -84,14 +86,15 @@ PT_INLINE size_t reject_until(pt_random *random, const pt_row *row, const float 
     return have;
 }
 
-static size_t pick_by_rejection(pt_random *random, const pt_row *row, const float *weights, size_t count,
-                                uint64_t *out) {
-    if (row->span_count > 1) return reject_until(random, row, weights, count, out);
+static size_t pick_by_rejection(pt_random *random, const pt_row *row, const pt_weight_tree *tree,
+                                size_t count, uint64_t *out) {
+    if (row->span_count > 1 || tree->order.data) return reject_until(random, row, tree, count, out);
     /* Local copies let the compiler drop the search among spans and keep everything in registers. */
     const pt_span span = row->spans[0];
     const pt_row plain = {.spans = &span, .span_count = 1, .size = row->size, .heaviest = row->heaviest};
+    const pt_weight_tree direct = {.weights = tree->weights};
     pt_random local = *random;
-    const size_t have = reject_until(&local, &plain, weights, count, out);
+    const size_t have = reject_until(&local, &plain, &direct, count, out);
     *random = local;
     return have;
 }
@@ -106,7 +109,7 @@ static size_t pick_from_shared_tree(pt_random *random, const pt_row *row, const 
     return have;
 }
 
-static pontis_error *pick_from_own_tree(pt_random *random, const pt_row *row, const float *weights,
+static pontis_error *pick_from_own_tree(pt_random *random, const pt_row *row, const pt_weight_tree *tree,
                                         pt_buffer *scratch, size_t have, size_t *count, uint64_t *out) {
     const uint64_t size = row->size, sum_count = pt_weight_tree_sum_count(size);
     pontis_error *err = pt_buffer_resize(scratch, 2 * sum_count + size, sizeof(float));
@@ -115,13 +118,13 @@ static pontis_error *pick_from_own_tree(pt_random *random, const pt_row *row, co
     float *left = (float *)(sums + sum_count);
     for (const pt_span *span = row->spans; span < row->spans + row->span_count; span++)
         for (uint64_t i = 0; i < span->end - span->begin; i++)
-            left[span->before + i] = weights[span->begin + i];
+            left[span->before + i] = (float)pt_weight_tree_entry(tree, 0, span->begin + i);
     for (size_t i = 0; i < have; i++) left[out[i]] = 0;
-    const pt_weight_tree tree = pt_weight_tree_build(left, sums, size);
+    const pt_weight_tree own = pt_weight_tree_build(left, sums, size);
     for (; have < *count; have++) {
-        const double total = pt_weight_tree_sum(&tree, 0, size);
+        const double total = pt_weight_tree_sum(&own, 0, size);
         if (!(total > 0)) break;
-        out[have] = pt_weight_tree_find(&tree, 0, size, pt_random_unit(random) * total);
+        out[have] = pt_weight_tree_find(&own, 0, size, pt_random_unit(random) * total);
         pt_weight_tree_remove(left, sums, size, out[have]);
     }
     *count = have;
@@ -131,14 +134,14 @@ static pontis_error *pick_from_own_tree(pt_random *random, const pt_row *row, co
 pontis_error *pt_pick_weighted_distinct(pt_random *random, const pt_row *row, const pt_weight_tree *tree,
                                         pt_buffer *scratch, size_t *count, uint64_t *out) {
     if (row->size <= *count) {
-        *count = take_all_with_weight(row, tree->weights, out);
+        *count = take_all_with_weight(row, tree, out);
         return NULL;
     }
     size_t have = 0;
     if (*count <= PT_FEW_PICKS) {
-        have = pick_by_rejection(random, row, tree->weights, *count, out);
+        have = pick_by_rejection(random, row, tree, *count, out);
         if (have < *count && row->size >= LONG_ROW * row->span_count)
             have = pick_from_shared_tree(random, row, tree, have, *count, out);
     }
-    return have == *count ? NULL : pick_from_own_tree(random, row, tree->weights, scratch, have, count, out);
+    return have == *count ? NULL : pick_from_own_tree(random, row, tree, scratch, have, count, out);
 }

@@ -5,7 +5,7 @@
 
 #include "common/base/base.h"
 
-#define PT_SAMPLER_VERSION 1
+#define PT_SAMPLER_VERSION 2
 #define PT_GOLDEN_STEP UINT64_C(0x9e3779b97f4a7c15)
 
 __extension__ typedef unsigned __int128 pt_u128;

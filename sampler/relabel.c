@@ -7,7 +7,8 @@
 #define PREFETCH_AHEAD 16
 #define KEYS_AT_ONCE 512
 #define RADIX_BITS 11
-#define BITMAP_KEYS_PER_ITEM 512 /* sparser than this, scanning the bitmap costs more than hashing */
+#define BITMAP_KEYS_PER_ITEM 512       /* sparser than this, scanning the bitmap costs more than hashing */
+#define SPARSE_TABLE ((size_t)1 << 14) /* slots; up to here, a table has room to spare */
 
 typedef struct {
     uint64_t *listed;
@@ -117,11 +118,14 @@ static size_t number_by_hashing(job work, hash_table table, uint64_t *spare, uin
     return length;
 }
 
+static pontis_error *too_many_nodes(void) {
+    return PT_ERROR(PT_ELIMIT, "a sample may hold at most %zu nodes", PT_MAX_LOCAL_NODES);
+}
+
 pontis_error *pt_relabel(pt_buffer *listed, const uint64_t *keys, size_t count, uint64_t bound,
                          pt_relabel_scratch *scratch, uint32_t *locals) {
     const size_t known = listed->size / sizeof(uint64_t), most = known + PT_MIN(count, bound);
-    if (most > PT_MAX_LOCAL_NODES)
-        return PT_ERROR(PT_ELIMIT, "a sample may hold at most %zu nodes", PT_MAX_LOCAL_NODES);
+    if (most > PT_MAX_LOCAL_NODES) return too_many_nodes();
     pontis_error *err = pt_buffer_reserve(listed, most + 1, sizeof(uint64_t));
     if (err || !count) return err;
     const job work = {.listed = listed->data, .known = known, .keys = keys, .count = count, .locals = locals};
@@ -141,6 +145,81 @@ pontis_error *pt_relabel(pt_buffer *listed, const uint64_t *keys, size_t count, 
                                        bound);
     }
     listed->size = length * sizeof(uint64_t);
+    return err;
+}
+
+/* A stretch of the list in which seeds rise: what one hop added. [begin, next) are the current seed's. */
+typedef struct {
+    size_t begin, next, end;
+} stretch;
+
+static pontis_error *find_stretches(const uint32_t *seeds, size_t count, pt_buffer *out) {
+    pontis_error *err = NULL;
+    out->size = 0;
+    for (size_t begin = 0, end = 1; !err && begin < count; begin = end++) {
+        while (end < count && seeds[end - 1] <= seeds[end]) end++;
+        err = pt_buffer_append(out, &(stretch){.next = begin, .end = end}, sizeof(stretch));
+    }
+    return err;
+}
+
+/* The slot that has the number of `key`, or the empty one where it belongs. */
+PT_INLINE uint32_t *number_slot(uint32_t *table, unsigned bits, const uint64_t *listed, uint64_t key) {
+    size_t at = key * PT_GOLDEN_STEP >> (64 - bits);
+    while (table[at] != UNNUMBERED && listed[table[at]] != key) at = (at + 1) & (((size_t)1 << bits) - 1);
+    return &table[at];
+}
+
+/* Numbers the targets of one seed's nodes, and returns the new length of the list. */
+static size_t number_seed(const stretch *stretches, size_t count, pt_seeded_hop hop, uint32_t *restrict table,
+                          unsigned bits, uint64_t *restrict listed, size_t length,
+                          uint32_t *restrict locals) {
+    memset(table, 0xff, sizeof *table << bits);
+    for (const stretch *part = stretches; part < stretches + count; part++)
+        for (size_t i = part->begin; i < part->next; i++)
+            *number_slot(table, bits, listed, listed[i]) = (uint32_t)i;
+    for (const stretch *part = stretches; part < stretches + count; part++)
+        for (uint64_t i = hop.offsets[part->begin], end = hop.offsets[part->next]; i < end; i++) {
+            uint32_t *number = number_slot(table, bits, listed, hop.targets[i]);
+            if (*number == UNNUMBERED) {
+                listed[length] = hop.targets[i];
+                *number = (uint32_t)length++;
+            }
+            locals[i] = *number;
+        }
+    return length;
+}
+
+pontis_error *pt_relabel_per_seed(pt_buffer *listed, pt_buffer *seeds, pt_seeded_hop hop,
+                                  pt_relabel_scratch *scratch, uint32_t *locals) {
+    size_t length = listed->size / sizeof(uint64_t);
+    const size_t most = length + hop.offsets[length];
+    if (most > PT_MAX_LOCAL_NODES) return too_many_nodes();
+    pontis_error *err = pt_buffer_reserve(listed, most, sizeof(uint64_t));
+    if (!err) err = pt_buffer_reserve(seeds, most, sizeof(uint32_t));
+    if (!err) err = find_stretches(seeds->data, length, &scratch->numbers);
+    stretch *stretches = scratch->numbers.data;
+    const size_t count = scratch->numbers.size / sizeof *stretches;
+    uint32_t *seed_of = seeds->data;
+    scratch->table.size = 0;
+    for (uint32_t seed = 0; !err && seed < hop.seed_count; seed++) {
+        size_t keys = 0;
+        for (stretch *part = stretches; part < stretches + count; part++) {
+            part->begin = part->next;
+            while (part->next < part->end && seed_of[part->next] == seed) part->next++;
+            keys += part->next - part->begin + hop.offsets[part->next] - hop.offsets[part->begin];
+        }
+        /* A collision is a branch that cannot be predicted, which costs more than clearing many slots. */
+        const size_t slots = PT_MAX(PT_MIN(8 * keys, SPARSE_TABLE - 1), keys + keys / 2);
+        const unsigned bits = 64 - (unsigned)__builtin_clzll(slots + 1);
+        err = pt_buffer_reserve(&scratch->table, (size_t)1 << bits, sizeof(uint32_t));
+        if (err) break;
+        const size_t end =
+            number_seed(stretches, count, hop, scratch->table.data, bits, listed->data, length, locals);
+        while (length < end) seed_of[length++] = seed;
+    }
+    listed->size = length * sizeof(uint64_t);
+    seeds->size = length * sizeof(uint32_t);
     return err;
 }
 

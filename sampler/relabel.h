@@ -17,4 +17,16 @@ typedef struct {
  * `locals`. All keys are below `bound`. */
 pontis_error *pt_relabel(pt_buffer *listed, const uint64_t *keys, size_t count, uint64_t bound,
                          pt_relabel_scratch *scratch, uint32_t *locals);
+
+/* The edges of every listed node. */
+typedef struct {
+    size_t seed_count;
+    const uint64_t *offsets, *targets;
+} pt_seeded_hop;
+
+/* The same where each seed has its own copy of a node. `seeds` (uint32) has the seed of each listed node, and
+ * grows too. New nodes are listed by seed, and then as they are met. One seed's nodes are few, so their table
+ * stays in the cache. */
+pontis_error *pt_relabel_per_seed(pt_buffer *listed, pt_buffer *seeds, pt_seeded_hop hop,
+                                  pt_relabel_scratch *scratch, uint32_t *locals);
 void pt_relabel_scratch_free(pt_relabel_scratch *scratch);

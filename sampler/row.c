@@ -7,19 +7,34 @@ typedef struct {
     const pt_edge_key *excluded; /* those of this node, ordered by target */
     size_t excluded_count;
     pt_buffer *spans;
+    pt_buffer *hidden; /* if set, `spans` gets whole runs, and this their excluded edges */
     uint64_t size;
 } selection;
 
-static pontis_error *keep(selection *chosen, uint64_t begin, uint64_t end) {
+PT_INLINE pontis_error *keep(selection *chosen, uint64_t begin, uint64_t end) {
     if (begin >= end) return NULL;
     const pt_span span = {.begin = begin, .end = end, .before = chosen->size};
     chosen->size += end - begin;
     return pt_buffer_append(chosen->spans, &span, sizeof span);
 }
 
+/* Where the cut-off ends a range of edges to one target, which rise by time. */
+static uint64_t end_of_earlier(const selection *chosen, uint64_t begin, uint64_t end) {
+    const int64_t *times = chosen->adjacency->times, *cutoff = chosen->filter->cutoff;
+    while (cutoff && times && begin < end) {
+        const uint64_t middle = begin + (end - begin) / 2;
+        if (times[middle] < *cutoff)
+            begin = middle + 1;
+        else
+            end = middle;
+    }
+    return end;
+}
+
 static pontis_error *keep_earlier(selection *chosen, uint64_t begin, uint64_t end) {
     const int64_t *times = chosen->adjacency->times;
     if (!chosen->filter->cutoff || !times) return keep(chosen, begin, end);
+    if (chosen->filter->target) return keep(chosen, begin, end_of_earlier(chosen, begin, end));
     const int64_t cutoff = *chosen->filter->cutoff;
     pontis_error *err = NULL;
     while (!err && begin < end) {
@@ -40,23 +55,30 @@ static void narrow(pt_index neighbors, uint64_t target, uint64_t *begin, uint64_
         *end = pt_index_lower_bound(neighbors, *begin, *end, target + 1);
 }
 
+static pontis_error *hide(selection *chosen, uint64_t begin, uint64_t end) {
+    const pt_span span = {.begin = begin, .end = end_of_earlier(chosen, begin, end)};
+    return span.end > begin ? pt_buffer_append(chosen->hidden, &span, sizeof span) : NULL;
+}
+
 static pontis_error *keep_of_type(selection *chosen, uint32_t type, uint64_t begin, uint64_t end) {
     const pt_index neighbors = chosen->adjacency->neighbors;
     if (chosen->filter->target) narrow(neighbors, *chosen->filter->target, &begin, &end);
-    pontis_error *err = NULL;
+    pontis_error *err = chosen->hidden ? keep(chosen, begin, end) : NULL;
     for (size_t i = 0; !err && i < chosen->excluded_count; i++) {
         const pt_edge_key *edge = &chosen->excluded[i];
         if (edge->type != type && edge->type != PT_ANY_TYPE) continue;
         uint64_t gap_begin = begin, gap_end = end;
         narrow(neighbors, edge->target, &gap_begin, &gap_end);
-        err = keep_earlier(chosen, begin, gap_begin);
+        err = chosen->hidden ? hide(chosen, gap_begin, gap_end) : keep_earlier(chosen, begin, gap_begin);
         begin = gap_end;
     }
-    return err ? err : keep_earlier(chosen, begin, end);
+    return err || chosen->hidden ? err : keep_earlier(chosen, begin, end);
 }
 
 static uint64_t first_of_type(const uint16_t *types, uint64_t begin, uint64_t end, uint32_t type) {
     if (!types) return type ? end : begin;
+    if (begin == end || types[end - 1] < type) return end; /* most rows have one type */
+    if (types[begin] >= type) return begin;
     while (begin < end) {
         const uint64_t middle = begin + (end - begin) / 2;
         if (types[middle] < type)
@@ -67,11 +89,13 @@ static uint64_t first_of_type(const uint16_t *types, uint64_t begin, uint64_t en
     return begin;
 }
 
-static pontis_error *keep_row(selection *chosen, uint64_t begin, uint64_t end) {
+PT_INLINE pontis_error *keep_row(selection *chosen, uint64_t begin, uint64_t end) {
     const pt_row_filter *filter = chosen->filter;
     const uint16_t *types = chosen->adjacency->types;
-    if (!filter->type_count && !filter->target && !chosen->excluded_count)
-        return keep_earlier(chosen, begin, end);
+    if (!filter->type_count && !filter->target && !chosen->excluded_count) {
+        if (!chosen->hidden) return keep_earlier(chosen, begin, end);
+        if (!types) return keep(chosen, begin, end);
+    }
     pontis_error *err = NULL;
     for (size_t t = 0; !err && begin < end && (!filter->type_count || t < filter->type_count); t++) {
         uint32_t type = types ? types[begin] : 0;
@@ -94,26 +118,38 @@ static size_t first_from_source(const pt_edge_key *edges, size_t count, uint64_t
     return first + (edges[first].source < source);
 }
 
-pontis_error *pt_row_select(const pt_out_edges *adjacency, uint64_t node, const pt_row_filter *filter,
-                            pt_buffer *memory, pt_row *out) {
-    selection chosen = {.adjacency = adjacency, .filter = filter, .spans = memory};
+PT_INLINE pontis_error *keep_rows(selection *chosen, uint64_t node, float *heaviest) {
+    const pt_out_edges *adjacency = chosen->adjacency;
+    const pt_row_filter *filter = chosen->filter;
     const uint64_t source = adjacency->first_node + node;
     for (size_t i = first_from_source(filter->excluded, filter->excluded_count, source);
          i < filter->excluded_count && filter->excluded[i].source == source; i++)
-        if (!chosen.excluded_count++) chosen.excluded = &filter->excluded[i];
+        if (!chosen->excluded_count++) chosen->excluded = &filter->excluded[i];
 
-    memory->size = 0;
-    float heaviest = 0;
+    *heaviest = 0;
     pontis_error *err = NULL;
     for (unsigned sets = filter->row_sets; !err && sets; sets &= sets - 1) {
         const uint64_t row = (uint64_t)__builtin_ctz(sets) * adjacency->nodes + node;
         err =
-            keep_row(&chosen, pt_index_at(adjacency->offsets, row), pt_index_at(adjacency->offsets, row + 1));
-        if (adjacency->heaviest) heaviest = PT_MAX(heaviest, adjacency->heaviest[row]);
+            keep_row(chosen, pt_index_at(adjacency->offsets, row), pt_index_at(adjacency->offsets, row + 1));
+        if (adjacency->heaviest) *heaviest = PT_MAX(*heaviest, adjacency->heaviest[row]);
     }
-    *out = (pt_row){.spans = memory->data,
-                    .span_count = memory->size / sizeof(pt_span),
-                    .size = chosen.size,
-                    .heaviest = heaviest};
     return err;
+}
+
+pontis_error *pt_row_select(const pt_out_edges *adjacency, uint64_t node, const pt_row_filter *filter,
+                            pt_buffer *memory, pt_row *out) {
+    selection chosen = {.adjacency = adjacency, .filter = filter, .spans = memory};
+    memory->size = 0;
+    pontis_error *err = keep_rows(&chosen, node, &out->heaviest);
+    out->spans = memory->data;
+    out->span_count = memory->size / sizeof(pt_span);
+    out->size = chosen.size;
+    return err;
+}
+
+pontis_error *pt_row_list_runs(const pt_out_edges *adjacency, uint64_t node, const pt_row_filter *filter,
+                               pt_buffer *runs, pt_buffer *hidden, float *heaviest) {
+    selection chosen = {.adjacency = adjacency, .filter = filter, .spans = runs, .hidden = hidden};
+    return keep_rows(&chosen, node, heaviest);
 }

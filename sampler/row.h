@@ -3,10 +3,21 @@
 #pragma once
 
 #include "common/base/buffer.h"
+#include "sampler/fences.h"
 #include "sampler/weight_tree.h"
 
 #define PT_ANY_TYPE UINT32_MAX
 #define PT_NO_NODE UINT64_MAX
+
+/* The edges once more, in slots. A run, which is a row's edges of one type, has the slots with the numbers of
+ * its positions, by rising time and then by falling position. Times and neighbours are copies: reading them
+ * through `positions` would cost a cache miss each. */
+typedef struct {
+    pt_index positions, neighbors;
+    const int64_t *times;
+    pt_fences fences;
+    pt_weight_tree weights;
+} pt_timed_edges;
 
 /* The edges of one partition in CSR form. A row is ordered by type, neighbour and time. */
 typedef struct {
@@ -17,6 +28,7 @@ typedef struct {
     const int64_t *times;   /* NULL if there are none */
     pt_weight_tree weights; /* its `weights` is NULL if there are none */
     const float *heaviest;  /* of each row, if there are weights */
+    pt_timed_edges by_time; /* if there are times */
 } pt_out_edges;
 
 typedef struct {
@@ -61,9 +73,14 @@ PT_INLINE pt_row pt_whole_row(const pt_out_edges *adjacency, uint64_t node, pt_s
 }
 
 /* The spans live in `memory` until its next use. O(log degree) for each type and excluded edge; a cut-off
- * reads the whole row. */
+ * without a target reads the whole row, which timeline.h does not. */
 pontis_error *pt_row_select(const pt_out_edges *adjacency, uint64_t node, const pt_row_filter *filter,
                             pt_buffer *memory, pt_row *out);
+
+/* For timeline.c: appends to buffers of pt_span the whole runs of the filter's sets and types, and their
+ * excluded edges from before the cut-off. */
+pontis_error *pt_row_list_runs(const pt_out_edges *adjacency, uint64_t node, const pt_row_filter *filter,
+                               pt_buffer *runs, pt_buffer *hidden, float *heaviest);
 
 /* The span that holds the edge with this index. */
 PT_INLINE const pt_span *pt_row_span(const pt_row *row, uint64_t index) {

@@ -35,7 +35,12 @@ pt_weight_tree pt_weight_tree_view(const float *weights, pt_index order, const d
 }
 
 pt_weight_tree pt_weight_tree_build(const float *weights, double *sums, uint64_t count) {
-    const pt_weight_tree tree = pt_weight_tree_view(weights, (pt_index){0}, sums, count);
+    return pt_weight_tree_build_in_order(weights, (pt_index){0}, sums, count);
+}
+
+pt_weight_tree pt_weight_tree_build_in_order(const float *weights, pt_index order, double *sums,
+                                             uint64_t count) {
+    const pt_weight_tree tree = pt_weight_tree_view(weights, order, sums, count);
     for (size_t level = 0; level < tree.height; level++) {
         const uint64_t parents = pt_ceil_div(count, PT_TREE_ARITY);
         for (uint64_t parent = 0; parent < parents; parent++)

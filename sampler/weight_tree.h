@@ -27,6 +27,8 @@ uint64_t pt_weight_tree_sum_count(uint64_t count);
 pt_weight_tree pt_weight_tree_view(const float *weights, pt_index order, const double *sums, uint64_t count);
 /* Fills `sums` and returns the tree. */
 pt_weight_tree pt_weight_tree_build(const float *weights, double *sums, uint64_t count);
+pt_weight_tree pt_weight_tree_build_in_order(const float *weights, pt_index order, double *sums,
+                                             uint64_t count);
 /* Zeroes one weight of a tree that pt_weight_tree_build() made from these arrays. */
 void pt_weight_tree_remove(float *weights, double *sums, uint64_t count, uint64_t item);
 

@@ -73,44 +73,30 @@ static pontis_error *end_blocks(pontis_blocks *blocks, pontis_error *err) {
     return err;
 }
 
-/* Gives the keys that are new their handles, seeds and cut-offs. */
-static pontis_error *unpack_keys(pontis_blocks *blocks, uint64_t total, const uint64_t *seed_cutoffs,
-                                 size_t first) {
-    const size_t count = blocks->keys.size / sizeof(uint64_t);
-    pontis_error *err = pt_buffer_resize(&blocks->nodes, count, sizeof(uint64_t));
-    if (!err) err = pt_buffer_resize(&blocks->node_seeds, count, sizeof(uint32_t));
-    if (!err) err = pt_buffer_resize(&blocks->cutoffs, count, sizeof(uint64_t));
-    for (size_t i = first; !err && i < count; i++) {
-        const uint64_t key = ((const uint64_t *)blocks->keys.data)[i];
-        ((uint64_t *)blocks->nodes.data)[i] = key % total;
-        ((uint32_t *)blocks->node_seeds.data)[i] = (uint32_t)(key / total);
-        ((uint64_t *)blocks->cutoffs.data)[i] = seed_cutoffs[key / total];
-    }
+static pontis_error *give_cutoffs(pontis_blocks *blocks, const uint64_t *seed_cutoffs, size_t first) {
+    const size_t count = blocks->nodes.size / sizeof(uint64_t);
+    const uint32_t *node_seeds = blocks->node_seeds.data;
+    pontis_error *err = pt_buffer_resize(&blocks->cutoffs, count, sizeof(uint64_t));
+    uint64_t *cutoffs = blocks->cutoffs.data;
+    for (size_t i = first; !err && i < count; i++) cutoffs[i] = seed_cutoffs[node_seeds[i]];
     return err;
 }
 
-static pontis_error *key_seeds(pontis_blocks *blocks, uint64_t total, const uint64_t *seed_cutoffs) {
-    const size_t count = blocks->node_count;
-    if (total >= UINT64_MAX / (count + 1) || count > PT_MAX_LOCAL_NODES)
-        return PT_ERROR(PT_ELIMIT, "with cut-offs, seeds times nodes in the graph must stay below 2^64");
+static pontis_error *separate_seeds(pontis_blocks *blocks, const uint64_t *seed_cutoffs) {
     blocks->per_seed = true;
-    pontis_error *err = pt_buffer_resize(&blocks->keys, count, sizeof(uint64_t));
-    for (size_t i = 0; !err && i < count; i++)
-        ((uint64_t *)blocks->keys.data)[i] = i * total + ((const uint64_t *)blocks->nodes.data)[i];
-    return err ? err : unpack_keys(blocks, total, seed_cutoffs, 0);
+    pontis_error *err = pt_buffer_resize(&blocks->node_seeds, blocks->node_count, sizeof(uint32_t));
+    for (size_t i = 0; !err && i < blocks->node_count; i++)
+        ((uint32_t *)blocks->node_seeds.data)[i] = (uint32_t)i;
+    return err ? err : give_cutoffs(blocks, seed_cutoffs, 0);
 }
 
-static pontis_error *relabel_per_seed(pontis_blocks *blocks, uint64_t total, const uint64_t *seed_cutoffs,
-                                      pt_block *block) {
-    const uint64_t *offsets = pt_reply_offsets(&block->edges);
-    const uint32_t *node_seeds = blocks->node_seeds.data;
-    uint64_t *targets = pt_reply_array(&block->edges, PT_ARRAY_NODES);
-    for (size_t row = 0; row < block->edges.rows; row++)
-        for (uint64_t i = offsets[row]; i < offsets[row + 1]; i++) targets[i] += node_seeds[row] * total;
-    pontis_error *err =
-        pt_relabel(&blocks->keys, targets, pt_reply_items(&block->edges), blocks->hops[0].edges.rows * total,
-                   &blocks->relabel, block->neighbors.data);
-    return err ? err : unpack_keys(blocks, total, seed_cutoffs, blocks->node_count);
+static pontis_error *relabel_per_seed(pontis_blocks *blocks, const uint64_t *seed_cutoffs, pt_block *block) {
+    const pt_seeded_hop hop = {.seed_count = blocks->hops[0].edges.rows,
+                               .offsets = pt_reply_offsets(&block->edges),
+                               .targets = pt_reply_array(&block->edges, PT_ARRAY_NODES)};
+    pontis_error *err = pt_relabel_per_seed(&blocks->nodes, &blocks->node_seeds, hop, &blocks->relabel,
+                                            block->neighbors.data);
+    return err ? err : give_cutoffs(blocks, seed_cutoffs, blocks->node_count);
 }
 
 /* Gives the last hop's targets local numbers, and lists the new ones. */
@@ -121,7 +107,7 @@ static pontis_error *relabel_last_hop(pontis_blocks *blocks, const pontis_graph 
     block->neighbors.size = 0;
     pontis_error *err = pt_buffer_resize(&block->neighbors, items, sizeof(uint32_t));
     if (err) return err;
-    err = seed_cutoffs ? relabel_per_seed(blocks, total, seed_cutoffs, block)
+    err = seed_cutoffs ? relabel_per_seed(blocks, seed_cutoffs, block)
                        : pt_relabel(&blocks->nodes, pt_reply_array(&block->edges, PT_ARRAY_NODES), items,
                                     total, &blocks->relabel, block->neighbors.data);
     blocks->node_count = blocks->nodes.size / sizeof(uint64_t);
@@ -267,7 +253,7 @@ pontis_error *pt_blocks_sample(pontis_blocks *blocks, const pontis_graph *graph,
                                const uint64_t *seeds, size_t count, uint64_t seed) {
     const uint64_t *cutoffs = plan->request.arguments[PT_ARG_CUTOFFS];
     pontis_error *err = begin_blocks(blocks, graph, seeds, count, plan->hop_count);
-    if (!err && cutoffs) err = key_seeds(blocks, graph->manifest->total[PT_NODES], cutoffs);
+    if (!err && cutoffs) err = separate_seeds(blocks, cutoffs);
     for (size_t i = 0; !err && cutoffs && plan->seeds_inclusive && i < count; i++) {
         int64_t *own = (int64_t *)blocks->cutoffs.data + i;
         *own += *own < INT64_MAX;
@@ -332,7 +318,6 @@ void pontis_blocks_free(pontis_blocks *blocks) {
     }
     free(blocks->hops);
     pt_buffer_free(&blocks->nodes);
-    pt_buffer_free(&blocks->keys);
     pt_buffer_free(&blocks->node_seeds);
     pt_buffer_free(&blocks->cutoffs);
     pt_reply_free(&blocks->degrees);

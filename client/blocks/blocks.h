@@ -27,9 +27,9 @@ struct pontis_blocks {
     pt_buffer nodes;
     pt_coefficients coefficients;
 
-    /* With cut-offs each seed has its own copy of a node, keyed seed * nodes in the graph + handle. */
+    /* With cut-offs each seed has its own copy of a node. */
     bool per_seed;
-    pt_buffer keys, node_seeds, cutoffs;
+    pt_buffer node_seeds, cutoffs;
 
     pt_reply degrees;
     pt_relabel_scratch relabel;

@@ -5,6 +5,7 @@
 #include "common/sort/sorter.h"
 #include "graph_engine/build/input_log.h"
 #include "graph_engine/build/options.h"
+#include "graph_engine/format/layout.h"
 
 typedef struct {
     const pt_build_options *options;
@@ -35,9 +36,4 @@ static inline pt_sorter_settings pt_build_sorting(const pt_build_context *build,
                                 .lanes = build->lanes,
                                 .lane_bytes = build->lane_bytes,
                                 .unique = unique};
-}
-
-/* Unsigned numbers in the order of the times. It is its own inverse. */
-PT_INLINE uint64_t pt_time_order(int64_t time) {
-    return (uint64_t)time ^ UINT64_C(1) << 63;
 }

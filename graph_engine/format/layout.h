@@ -55,6 +55,12 @@ typedef enum {
     PT_SECTION_COLUMN_VALUES,
     PT_SECTION_COLUMN_OFFSETS,
     PT_SECTION_COLUMN_MISSING,
+    /* These are derived, and a reader may do without them. */
+    PT_SECTION_TIME_ORDER,
+    PT_SECTION_TIMED_NEIGHBORS,
+    PT_SECTION_SORTED_TIMES,
+    PT_SECTION_TIME_FENCES,
+    PT_SECTION_TIMED_WEIGHT_SUMS,
     PT_SECTION_KINDS,
 } pt_section_kind;
 
@@ -67,6 +73,11 @@ static inline size_t pt_rows_per_node(const pt_schema *schema) {
 static inline float pt_popularity(uint64_t degree) {
     const double root = sqrt((double)degree);
     return (float)(root * sqrt(root));
+}
+
+/* Unsigned numbers in the order of the times. It is its own inverse. */
+PT_INLINE uint64_t pt_time_order(int64_t time) {
+    return (uint64_t)time ^ UINT64_C(1) << 63;
 }
 
 typedef struct {

@@ -80,6 +80,22 @@ static void view_edges(pt_sections *file, const pt_manifest *manifest, pt_partit
                                          part->ranked_edges, edges);
 }
 
+static void view_time_order(pt_sections *file, const pt_manifest *manifest, pt_partition *part) {
+    pt_timed_edges *order = &part->adjacency.by_time;
+    const float *weights = part->adjacency.weights.weights;
+    const uint64_t edges = part->edges;
+    if (!part->adjacency.times || !pt_sections_items(file, PT_SECTION_TIME_ORDER, 0)) return;
+    order->positions = pt_sections_index(file, PT_SECTION_TIME_ORDER, 0, edges, edges);
+    order->neighbors =
+        pt_sections_index(file, PT_SECTION_TIMED_NEIGHBORS, 0, edges, manifest->total[PT_NODES]);
+    order->times = pt_sections_array(file, PT_SECTION_SORTED_TIMES, 0, edges, sizeof(int64_t));
+    const int64_t *fences =
+        pt_sections_array(file, PT_SECTION_TIME_FENCES, 0, pt_fence_count(edges), sizeof(int64_t));
+    if (fences) order->fences = pt_fences_view(order->times, fences, edges);
+    if (weights)
+        order->weights = view_tree(file, PT_SECTION_TIMED_WEIGHT_SUMS, weights, order->positions, edges);
+}
+
 static bool has_known_classes(const pt_column *column, const pt_column_data *data, uint64_t values) {
     const void *numbers = data->values.data;
     bool known = true;
@@ -127,6 +143,7 @@ pontis_error *pt_partition_view(const void *bytes, const pt_manifest *manifest, 
         partition->node_weights = view_weights_and_tree(&file, PT_SECTION_NODE_WEIGHTS, nodes);
     view_ids(&file, manifest, partition);
     view_edges(&file, manifest, partition);
+    view_time_order(&file, manifest, partition);
     for (size_t c = 0; !file.err && c < manifest->schema.column_count; c++)
         view_column(&file, manifest, number, c, &partition->columns[c]);
     return pt_sections_close(&file);
@@ -165,6 +182,7 @@ pontis_error *pt_partition_load(const char *folder, const pt_manifest *manifest,
 void pt_partition_unload(pt_partition *partition) {
     pt_input_close(partition->mapped_file);
     free(partition->memory);
+    pt_arena_free(&partition->time_order_memory);
     free(partition->columns);
     *partition = (pt_partition){0};
 }

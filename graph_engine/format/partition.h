@@ -35,6 +35,7 @@ typedef struct {
 
     pt_input *mapped_file;
     void *memory;
+    pt_arena time_order_memory; /* where the file has none */
 } pt_partition;
 
 /* Fills a zeroed partition. After success no query can read outside the file, whatever its bytes. Unload it

@@ -33,18 +33,23 @@ struct pt_partition_writer {
 
     pt_sorter *ranking;      /* with several edge types: edges by type and position */
     pt_spool ranked_weights; /* only their tree is stored */
+    pt_sorter *timing;       /* with times: edges by run and time */
+    pt_spool timed_weights;
+    uint64_t run_start;
     pt_draft_section slots[];
 };
 
 /* The sections that are left out here hold indexes. */
-static const uint8_t item_sizes[PT_SECTION_COLUMN_VALUES] = {
-    [PT_SECTION_ID_NUMBERS] = 8,       [PT_SECTION_ID_TEXT] = 1,
-    [PT_SECTION_NODE_WEIGHTS] = 4,     [PT_SECTION_NODE_WEIGHT_SUMS] = 8,
-    [PT_SECTION_POPULARITY] = 4,       [PT_SECTION_POPULARITY_SUMS] = 8,
-    [PT_SECTION_DIRECTORY_HASHES] = 8, [PT_SECTION_DIRECTORY_TEXT] = 1,
-    [PT_SECTION_EDGE_TYPES] = 2,       [PT_SECTION_EDGE_TIMES] = 8,
-    [PT_SECTION_EDGE_WEIGHTS] = 4,     [PT_SECTION_EDGE_WEIGHT_SUMS] = 8,
-    [PT_SECTION_ROW_HEAVIEST] = 4,     [PT_SECTION_RANKED_WEIGHT_SUMS] = 8,
+static const uint8_t item_sizes[PT_SECTION_KINDS] = {
+    [PT_SECTION_ID_NUMBERS] = 8,        [PT_SECTION_ID_TEXT] = 1,
+    [PT_SECTION_NODE_WEIGHTS] = 4,      [PT_SECTION_NODE_WEIGHT_SUMS] = 8,
+    [PT_SECTION_POPULARITY] = 4,        [PT_SECTION_POPULARITY_SUMS] = 8,
+    [PT_SECTION_DIRECTORY_HASHES] = 8,  [PT_SECTION_DIRECTORY_TEXT] = 1,
+    [PT_SECTION_EDGE_TYPES] = 2,        [PT_SECTION_EDGE_TIMES] = 8,
+    [PT_SECTION_EDGE_WEIGHTS] = 4,      [PT_SECTION_EDGE_WEIGHT_SUMS] = 8,
+    [PT_SECTION_ROW_HEAVIEST] = 4,      [PT_SECTION_RANKED_WEIGHT_SUMS] = 8,
+    [PT_SECTION_SORTED_TIMES] = 8,      [PT_SECTION_TIME_FENCES] = 8,
+    [PT_SECTION_TIMED_WEIGHT_SUMS] = 8,
 };
 
 PT_INLINE pontis_error *add(pt_partition_writer *writer, pt_section_kind kind, const void *item) {
@@ -143,11 +148,11 @@ static pontis_error *start_sections(pt_partition_writer *writer) {
         slots[slot].spool.scratch = plan->scratch;
         if (slot < PT_COUNT(item_sizes)) slots[slot].item_size = item_sizes[slot];
     }
-    writer->ranked_weights.scratch = plan->scratch;
+    writer->ranked_weights.scratch = writer->timed_weights.scratch = plan->scratch;
     /* Handles have one width in all partitions. */
     slots[PT_SECTION_DIRECTORY_HANDLES].largest = PT_MAX(plan->node_count, 1) - 1;
-    /* The largest section is spooled as it will be stored. */
-    slots[PT_SECTION_NEIGHBORS].item_size =
+    /* The largest sections are spooled as they will be stored. */
+    slots[PT_SECTION_NEIGHBORS].item_size = slots[PT_SECTION_TIMED_NEIGHBORS].item_size =
         plan->wide || slots[PT_SECTION_DIRECTORY_HANDLES].largest > UINT32_MAX ? 8 : 4;
     slots[PT_SECTION_ID_NUMBERS].omitted = true;
     pontis_error *err = pt_draft_add_index(&slots[PT_SECTION_ID_OFFSETS], 0);
@@ -167,10 +172,14 @@ pontis_error *pt_partition_writer_open(pt_graph_writer *graph, uint32_t partitio
     if (!writer) return pt_out_of_memory();
     *writer =
         (pt_partition_writer){.graph = graph, .plan = plan, .schema = plan->schema, .partition = partition};
-    const pt_sorter_settings ranking = {
-        .scratch = plan->scratch, .buckets = 1, .lanes = 1, .lane_bytes = plan->sort_bytes};
+    const bool typed = plan->schema->type_count[PT_EDGES] > 1, timed = plan->schema->timed_edges;
+    const pt_sorter_settings sorting = {.scratch = plan->scratch,
+                                        .buckets = 1,
+                                        .lanes = 1,
+                                        .lane_bytes = plan->sort_bytes / (typed && timed ? 2 : 1)};
     err = start_sections(writer);
-    if (!err && plan->schema->type_count[PT_EDGES] > 1) err = pt_sorter_new(ranking, &writer->ranking);
+    if (!err && typed) err = pt_sorter_new(sorting, &writer->ranking);
+    if (!err && timed) err = pt_sorter_new(sorting, &writer->timing);
     return err;
 }
 
@@ -179,7 +188,9 @@ void pt_partition_writer_close(pt_partition_writer *writer) {
     for (size_t slot = 0; slot < pt_slot_count(writer->schema); slot++)
         pt_spool_free(&writer->slots[slot].spool);
     pt_spool_free(&writer->ranked_weights);
+    pt_spool_free(&writer->timed_weights);
     pt_sorter_free(writer->ranking);
+    pt_sorter_free(writer->timing);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) pt_buffer_free(&writer->groups[entity]);
     pt_arena_free(&writer->memory);
     free(writer);
@@ -314,18 +325,52 @@ static pontis_error *rank_now(void *context, const pt_record *record) {
                       (pt_split)(record->key.high % PT_SPLITS), weight, values);
 }
 
+typedef struct {
+    uint64_t falling_position; /* its bytes, which break ties, sort it downwards */
+    uint64_t neighbor;
+    float weight;
+} timed_edge;
+
+#define TIMED_EDGE_BYTES (offsetof(timed_edge, weight) + sizeof(float))
+
+static pontis_error *order_later(pt_partition_writer *writer, const pt_edge_record *edge, float weight) {
+    const uint64_t position = writer->count[PT_EDGES];
+    if (position == writer->row_start || edge->type != writer->last_type) writer->run_start = position;
+    const pt_sort_key key = {.high = writer->run_start, .low = pt_time_order(edge->time)};
+    char *data = NULL;
+    pontis_error *err = pt_sorter_add(writer->timing, 0, 0, key, TIMED_EDGE_BYTES, &data);
+    if (err) return err;
+    memcpy(data, &(timed_edge){__builtin_bswap64(~position), edge->neighbor, weight}, TIMED_EDGE_BYTES);
+    return add(writer, PT_SECTION_EDGE_TIMES, &edge->time);
+}
+
+PT_INLINE pontis_error *add_neighbor(pt_draft_section *neighbors, uint64_t handle) {
+    return neighbors->item_size == sizeof(uint32_t)
+               ? pt_spool_append(&neighbors->spool, &handle, sizeof(uint32_t))
+               : pt_spool_append(&neighbors->spool, &handle, sizeof(uint64_t));
+}
+
+static pontis_error *order_now(void *context, const pt_record *record) {
+    pt_partition_writer *writer = context;
+    const uint64_t time = pt_time_order((int64_t)record->key.low);
+    timed_edge edge = {0};
+    memcpy(&edge, record->data, TIMED_EDGE_BYTES);
+    pontis_error *err =
+        pt_draft_add_index(&writer->slots[PT_SECTION_TIME_ORDER], ~__builtin_bswap64(edge.falling_position));
+    if (!err) err = add_neighbor(&writer->slots[PT_SECTION_TIMED_NEIGHBORS], edge.neighbor);
+    if (!err) err = add(writer, PT_SECTION_SORTED_TIMES, &time);
+    if (err || !writer->schema->weighted[PT_EDGES]) return err;
+    return pt_spool_append(&writer->timed_weights, &edge.weight, sizeof edge.weight);
+}
+
 pontis_error *pt_partition_writer_add_edge(pt_partition_writer *writer, const pt_edge_record *edge) {
     const bool weighted = writer->schema->weighted[PT_EDGES];
     const float weight = weighted ? edge->weight : 1;
     const uint64_t row = (edge->split - PT_TRAIN) * writer->count[PT_NODES] + edge->source;
     if (!edge_fits(writer, edge, row) || !is_weight(weight)) return refuse(writer, "an edge");
-    pt_draft_section *neighbors = &writer->slots[PT_SECTION_NEIGHBORS];
     pontis_error *err = row == writer->row ? NULL : close_rows_before(writer, row);
-    if (!err)
-        err = neighbors->item_size == sizeof(uint32_t)
-                  ? pt_spool_append(&neighbors->spool, &edge->neighbor, sizeof(uint32_t))
-                  : pt_spool_append(&neighbors->spool, &edge->neighbor, sizeof(uint64_t));
-    if (!err && writer->schema->timed_edges) err = add(writer, PT_SECTION_EDGE_TIMES, &edge->time);
+    if (!err) err = add_neighbor(&writer->slots[PT_SECTION_NEIGHBORS], edge->neighbor);
+    if (!err && writer->timing) err = order_later(writer, edge, weight);
     if (!err && weighted) err = add(writer, PT_SECTION_EDGE_WEIGHTS, &weight);
     if (!err)
         err = writer->ranking ? rank_later(writer, edge, weight)
@@ -348,9 +393,15 @@ pontis_error *pt_partition_writer_finish(pt_partition_writer *writer) {
     pontis_error *err = close_rows_before(writer, pt_rows_per_node(writer->schema) * writer->count[PT_NODES]);
     if (!err && writer->ranking) err = pt_sorter_finish(writer->ranking, NULL);
     if (!err && writer->ranking) err = pt_sorter_scan(writer->ranking, 0, rank_now, writer);
+    if (!err && writer->timing) err = pt_sorter_finish(writer->timing, NULL);
+    if (!err && writer->timing) err = pt_sorter_scan(writer->timing, 0, order_now, writer);
+    if (!err)
+        err =
+            pt_draft_add_fences(&slots[PT_SECTION_SORTED_TIMES].spool, &slots[PT_SECTION_TIME_FENCES].spool);
     for (size_t i = 0; !err && i < PT_COUNT(weights); i++)
         err = pt_draft_add_tree(&slots[weights[i]].spool, &slots[weights[i] + 1].spool);
     if (!err) err = pt_draft_add_tree(&writer->ranked_weights, &slots[PT_SECTION_RANKED_WEIGHT_SUMS].spool);
+    if (!err) err = pt_draft_add_tree(&writer->timed_weights, &slots[PT_SECTION_TIMED_WEIGHT_SUMS].spool);
     for (size_t c = 0; !err && c < writer->schema->column_count; c++)
         if (writer->columns[c].rows % CHAR_BIT) err = flush_missing(writer, c);
     return err ? err : pt_graph_writer_put(writer->graph, writer->partition, slots, writer->groups);

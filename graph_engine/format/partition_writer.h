@@ -1,6 +1,6 @@
 /* Turns one partition's sorted nodes, directory entries and edges into its file, in bounded memory. It
- * derives the groups, the popularity and the weight trees, and refuses whatever would make the file
- * unsound. */
+ * derives the groups, the popularity, the time order and the weight trees, and refuses whatever would make
+ * the file unsound. */
 #pragma once
 
 #include "graph_engine/format/id.h"

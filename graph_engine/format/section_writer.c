@@ -3,10 +3,12 @@
 #include <xxhash.h>
 
 #include "common/base/stop.h"
+#include "sampler/fences.h"
 #include "sampler/weight_tree.h"
 
 #define PIECE_BYTES ((size_t)256 << 10)
 #define SUMS_AT_ONCE 128
+#define FENCES_AT_ONCE 256
 
 /* Appends the level above `count` float32 or float64 entries, which start at `offset` in `from`. */
 static pontis_error *add_level(const pt_spool *from, uint64_t offset, uint64_t count, size_t item_size,
@@ -40,6 +42,28 @@ pontis_error *pt_draft_add_tree(const pt_spool *weights, pt_spool *sums) {
     return err;
 }
 
+pontis_error *pt_draft_add_fences(const pt_spool *times, pt_spool *fences) {
+    const pt_spool *from = times;
+    uint64_t offset = 0, count = pt_spool_size(times) / sizeof(int64_t);
+    int64_t below[FENCES_AT_ONCE * PT_FENCE_STRIDE];
+    pontis_error *err = NULL;
+    for (; !err && pt_fences_above(count); count = pt_fences_above(count)) {
+        const uint64_t level_start = pt_spool_size(fences);
+        for (uint64_t done = 0; !err && done < count; done += PT_COUNT(below)) {
+            const size_t piece = PT_MIN(count - done, PT_COUNT(below)),
+                         taken = pt_ceil_div(piece, PT_FENCE_STRIDE);
+            int64_t above[FENCES_AT_ONCE] = {0};
+            err = pt_spool_read(from, offset + done * sizeof *below, below, piece * sizeof *below);
+            for (size_t i = 0; !err && i < taken; i++) above[i] = below[i * PT_FENCE_STRIDE];
+            if (!err)
+                err = pt_spool_append(fences, above, pt_round_up(taken, PT_FENCE_STRIDE) * sizeof *above);
+        }
+        from = fences;
+        offset = level_start;
+    }
+    return err;
+}
+
 typedef struct {
     const pt_draft_section *slots;
     pt_buffer head; /* the header and the table */
@@ -55,7 +79,10 @@ static void narrow(char *indexes, size_t count) {
 
 /* Feeds a section to the output, or else to the hasher. */
 static pontis_error *stream_section(file_draft *file, const pt_section_entry *entry) {
-    const pt_draft_section *section = &file->slots[pt_column_slot(entry->column, entry->kind)];
+    const bool of_column =
+        entry->kind >= PT_SECTION_COLUMN_VALUES && entry->kind <= PT_SECTION_COLUMN_MISSING;
+    const pt_draft_section *section =
+        &file->slots[of_column ? pt_column_slot(entry->column, entry->kind) : entry->kind];
     const uint64_t spooled = pt_spool_size(&section->spool);
     pontis_error *err = NULL;
     for (uint64_t done = 0; !err && done < spooled; done += PIECE_BYTES) {
@@ -77,10 +104,12 @@ static pontis_error *stream_section(file_draft *file, const pt_section_entry *en
 
 static pontis_error *add_entry(file_draft *file, size_t slot, bool wide) {
     const pt_draft_section *section = &file->slots[slot];
-    const size_t column =
-        slot < PT_SECTION_COLUMN_VALUES ? 0 : (slot - PT_SECTION_COLUMN_VALUES) / PT_SLOTS_PER_COLUMN;
-    pt_section_entry entry = {.kind = (uint16_t)(slot - column * PT_SLOTS_PER_COLUMN),
-                              .flags = PT_SECTION_REQUIRED,
+    const bool of_column = slot >= PT_SECTION_KINDS;
+    const size_t column = of_column ? (slot - PT_SECTION_KINDS) / PT_SLOTS_PER_COLUMN : 0,
+                 kind = of_column ? PT_SECTION_COLUMN_VALUES + (slot - PT_SECTION_KINDS) % PT_SLOTS_PER_COLUMN
+                                  : slot;
+    pt_section_entry entry = {.kind = (uint16_t)kind,
+                              .flags = kind < PT_SECTION_TIME_ORDER ? PT_SECTION_REQUIRED : 0,
                               .column = (uint32_t)column,
                               .item_size = section->item_size,
                               .bytes = pt_spool_size(&section->spool)};

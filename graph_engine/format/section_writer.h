@@ -13,11 +13,11 @@ typedef struct {
     bool omitted;
 } pt_draft_section;
 
-/* A file has a slot for each kind of section before the columns', and then three for each column. */
+/* A file has a slot for each kind of section, and then three for each column. */
 #define PT_SLOTS_PER_COLUMN 3
 
 static inline size_t pt_column_slot(size_t column, pt_section_kind kind) {
-    return column * PT_SLOTS_PER_COLUMN + kind;
+    return PT_SECTION_KINDS + column * PT_SLOTS_PER_COLUMN + (kind - PT_SECTION_COLUMN_VALUES);
 }
 
 static inline size_t pt_slot_count(const pt_schema *schema) {
@@ -31,6 +31,8 @@ PT_INLINE pontis_error *pt_draft_add_index(pt_draft_section *section, uint64_t i
 
 /* Appends the tree over float32 `weights` to the empty `sums`. */
 pontis_error *pt_draft_add_tree(const pt_spool *weights, pt_spool *sums);
+/* Likewise the fences over int64 `times`. */
+pontis_error *pt_draft_add_fences(const pt_spool *times, pt_spool *fences);
 
 /* Writes the file into `folder`, and sets the entry's size and checksum. The caller publishes *out, and
  * closes it even after a failure. `wide` makes every index 64 bits. */

@@ -8,7 +8,8 @@ static const char *name_of(unsigned kind) {
         "node weight sums",  "popularity",     "popularity sums",  "directory hashes", "directory handles",
         "directory offsets", "directory text", "row offsets",      "neighbours",       "edge types",
         "edge times",        "edge weights",   "edge weight sums", "heaviest",         "ranked edges",
-        "ranked sums",       "column values",  "column offsets",   "column missing"};
+        "ranked sums",       "column values",  "column offsets",   "column missing",   "time order",
+        "timed neighbours",  "sorted times",   "time fences",      "timed sums"};
     return names[kind < PT_SECTION_KINDS ? kind : 0];
 }
 

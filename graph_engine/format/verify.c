@@ -4,8 +4,8 @@
 
 #include "common/cli/progress.h"
 #include "graph_engine/format/id.h"
-#include "graph_engine/format/partition.h"
 #include "graph_engine/format/sections.h"
+#include "graph_engine/format/time_order.h"
 
 /* A partition that has loaded, so all its indexes are in range. */
 typedef struct {
@@ -93,6 +93,39 @@ static bool follows_in_order(const pt_out_edges *edges, uint64_t at) {
     if (type_at(edges, at - 1) != type_at(edges, at)) return type_at(edges, at - 1) < type_at(edges, at);
     if (before != neighbor) return before < neighbor;
     return !edges->times || edges->times[at - 1] <= edges->times[at];
+}
+
+/* Slots that hold positions of the run, strictly in order, hold each of them once. */
+static void check_run(partition_check *check, uint64_t begin, uint64_t end) {
+    const pt_out_edges *edges = &check->part.adjacency;
+    const pt_timed_edges *order = &edges->by_time;
+    for (uint64_t slot = begin, before = 0; slot < end; slot++) {
+        const uint64_t at = pt_index_at(order->positions, slot);
+        expect(check,
+               at >= begin && at < end && (slot == begin || pt_time_order_precedes(edges->times, before, at)),
+               PT_SECTION_TIME_ORDER, "does not list the edges by time");
+        expect(check, pt_index_at(order->neighbors, slot) == pt_index_at(edges->neighbors, at),
+               PT_SECTION_TIMED_NEIGHBORS, "does not match the time order");
+        expect(check, order->times[slot] == edges->times[at], PT_SECTION_SORTED_TIMES,
+               "does not match the time order");
+        before = at;
+    }
+}
+
+static void check_time_order(partition_check *check) {
+    const pt_out_edges *edges = &check->part.adjacency;
+    const uint64_t rows = edges->nodes * pt_rows_per_node(&check->manifest->schema);
+    for (uint64_t row = 0, begin = 0; edges->by_time.times && row < rows; row++)
+        while (begin < pt_index_at(edges->offsets, row + 1)) {
+            const uint64_t end = pt_run_end(edges, begin, pt_index_at(edges->offsets, row + 1));
+            check_run(check, begin, end);
+            begin = end;
+        }
+    const int64_t *const *levels = edges->by_time.fences.levels;
+    for (uint64_t level = 0, size = check->part.edges; levels[0] && (size = pt_fences_above(size)); level++)
+        for (uint64_t i = 0; i < size; i++)
+            expect(check, levels[level + 1][i] == levels[level][i * PT_FENCE_STRIDE], PT_SECTION_TIME_FENCES,
+                   "does not match the sorted times");
 }
 
 static void check_row(partition_check *check, uint64_t row) {
@@ -224,6 +257,7 @@ static void check_sums(partition_check *check) {
     check_tree(check, &part->adjacency.weights, part->edges, PT_SECTION_EDGE_WEIGHT_SUMS);
     if (part->ranked_edges.data)
         check_tree(check, &part->ranked_weights, part->edges, PT_SECTION_RANKED_WEIGHT_SUMS);
+    check_tree(check, &part->adjacency.by_time.weights, part->edges, PT_SECTION_TIMED_WEIGHT_SUMS);
     check_groups(check, PT_NODES, &part->node_weights);
     check_groups(check, PT_EDGES, &part->ranked_weights);
 }
@@ -277,6 +311,7 @@ static pontis_error *verify_partition(void *context, size_t number, size_t lane)
         check_nodes(&check);
         check_directory(&check);
         check_edges(&check);
+        check_time_order(&check);
         check_sums(&check);
         check_missing_values(&check);
         err = pt_error_prefix(check.faults.err, "%s/%s", job->folder,

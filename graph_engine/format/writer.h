@@ -14,7 +14,7 @@ typedef struct {
     uint64_t node_count; /* of the whole graph */
     bool wide;           /* 64 bits for every index, even where 32 would do */
     pt_scratch *scratch;
-    size_t sort_bytes; /* the memory in which a partition puts edges of several types in rank order */
+    size_t sort_bytes; /* the memory in which a partition puts its edges in rank order and in time order */
 } pt_graph_plan;
 
 /* Makes the folder. One that has files is refused without `overwrite`, and even with it only the files of a

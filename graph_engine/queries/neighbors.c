@@ -2,14 +2,18 @@
  *
  * The work is a few cache misses a node and little else, so it runs as a pipeline. While row i is being
  * picked, the offsets of a later row are on their way, and so are the picked neighbours of the last few.
- * Until they arrive, the reply's `nodes` hold their positions. */
+ * Until they arrive, the reply's `nodes` hold their positions.
+ *
+ * Degrees and draws under cut-offs, and the latest edges, come from timelines. Finding one is a chain of
+ * misses, so those go through each step in batches. */
 #include "graph_engine/queries/query.h"
-#include "sampler/pick.h"
+#include "sampler/timeline.h"
 
 #define OFFSETS_AHEAD 16
 #define WEIGHTS_AHEAD 6
 #define READ_BEHIND 8
-#define IN_FLIGHT 32 /* a power of two above OFFSETS_AHEAD + READ_BEHIND */
+#define TIMELINES_AHEAD PT_TIMELINES_AT_ONCE
+#define IN_FLIGHT 128 /* a power of two above OFFSETS_AHEAD + READ_BEHIND, and above TIMELINES_AHEAD */
 #define WEIGHTS_PER_LINE (PT_CACHE_LINE / sizeof(float))
 #define PREFETCHED_WEIGHTS (8 * WEIGHTS_PER_LINE)
 #define PREFETCHED_PICKS 64
@@ -77,13 +81,13 @@ PT_INLINE void fetch_weights(const hop *h, size_t row) {
 }
 
 /* Chooses up to *count indexes of a row, and says how many. */
-PT_INLINE pontis_error *choose(hop *h, const pt_out_edges *adjacency, const pt_row *row, pt_random *random,
+PT_INLINE pontis_error *choose(hop *h, const pt_weight_tree *weights, const pt_row *row, pt_random *random,
                                size_t *count, uint64_t *out) {
     pt_buffer *scratch = &h->reply->scratch[1];
     if (h->choice == PT_DRAW_BY_WEIGHT && !h->request->replace)
-        return pt_pick_weighted_distinct(random, row, &adjacency->weights, scratch, count, out);
+        return pt_pick_weighted_distinct(random, row, weights, scratch, count, out);
     if (h->choice == PT_DRAW_BY_WEIGHT)
-        *count = pt_pick_weighted(random, row, &adjacency->weights, *count, out);
+        *count = pt_pick_weighted(random, row, weights, *count, out);
     else if (h->choice == PT_DRAW_UNIFORM && h->request->replace)
         for (size_t i = 0; i < *count; i++) out[i] = pt_random_below(random, row->size);
     else if (h->choice == PT_TAKE_STORED || *count == row->size)
@@ -95,24 +99,28 @@ PT_INLINE pontis_error *choose(hop *h, const pt_out_edges *adjacency, const pt_r
     return NULL;
 }
 
+/* Says how many edges to pick of `degree`, and makes room for them in the reply. */
+PT_INLINE pontis_error *make_room(hop *h, uint64_t degree, uint64_t fanout, size_t *count) {
+    const bool repeats = h->request->replace && h->choice < PT_TAKE_STORED && degree;
+    *count = repeats ? fanout : PT_MIN(fanout, degree);
+    if (h->items + *count <= h->room) return NULL;
+    h->room = h->items + *count + h->items / 2;
+    return pt_reply_reserve(h->reply, h->room);
+}
+
 /* Appends the positions of a row's chosen edges to the reply, and starts fetching their neighbours. */
 PT_INLINE pontis_error *pick(hop *h, const pt_out_edges *adjacency, const pt_row *row, uint64_t fanout,
                              pt_random *random) {
-    const bool repeats = h->request->replace && h->choice < PT_TAKE_STORED && row->size;
-    size_t count = repeats ? fanout : PT_MIN(fanout, row->size);
-    if (!count) return NULL;
-    if (h->items + count > h->room) {
-        h->room = h->items + count + h->items / 2;
-        pontis_error *err = pt_reply_reserve(h->reply, h->room);
-        if (err) return err;
-    }
+    size_t count = 0;
+    pontis_error *err = make_room(h, row->size, fanout, &count);
+    if (err || !count) return err;
     uint64_t *out = (uint64_t *)h->reply->arrays[PT_ARRAY_NODES].data + h->items;
     if (h->choice >= PT_TAKE_HEAVIEST) {
         const bool latest = h->choice == PT_TAKE_LATEST;
         pt_pick_best(row, latest ? NULL : adjacency->weights.weights, latest ? adjacency->times : NULL, count,
                      out);
     } else {
-        pontis_error *err = choose(h, adjacency, row, random, &count, out);
+        err = choose(h, &adjacency->weights, row, random, &count, out);
         if (err) return err;
         for (size_t i = 0; i < count; i++) {
             out[i] = pt_row_position(row, out[i]);
@@ -123,24 +131,32 @@ PT_INLINE pontis_error *pick(hop *h, const pt_out_edges *adjacency, const pt_row
     return NULL;
 }
 
+/* Narrows a group's filter to a row. False if the row asks for a type that the group lacks. The filter may
+ * point to `type`. */
+PT_INLINE bool filter_row(const pt_request *request, size_t row, const pt_edge_group *group, uint32_t *type,
+                          pt_row_filter *filter) {
+    const uint64_t *const *arguments = request->arguments;
+    if (arguments[PT_ARG_CUTOFFS]) filter->cutoff = (const int64_t *)&arguments[PT_ARG_CUTOFFS][row];
+    if (arguments[PT_ARG_OTHERS]) filter->target = &arguments[PT_ARG_OTHERS][row];
+    *type = arguments[PT_ARG_TYPES] ? (uint32_t)arguments[PT_ARG_TYPES][row] : PT_ANY_TYPE;
+    if (*type == PT_ANY_TYPE) return true;
+    filter->types = type;
+    filter->type_count = 1;
+    return pt_group_has_type(group, *type);
+}
+
 static pontis_error *pick_filtered(hop *h, size_t row, pt_random *random, uint64_t *degree) {
     const pt_request *request = h->request;
     const uint64_t *const *arguments = request->arguments;
     const pt_out_edges *adjacency = h->adjacencies[row % IN_FLIGHT];
-    const uint32_t only_type = arguments[PT_ARG_TYPES] ? (uint32_t)arguments[PT_ARG_TYPES][row] : PT_ANY_TYPE;
     pontis_error *err = NULL;
     *degree = 0;
     for (size_t g = 0; !err && g < request->group_count; g++) {
         h->is_cut_short = g && pt_budget_check(request->budget);
         if (h->is_cut_short) return NULL;
         pt_row_filter filter = pt_request_filter(request, &h->shard->manifest->schema, &request->groups[g]);
-        if (arguments[PT_ARG_CUTOFFS]) filter.cutoff = (const int64_t *)&arguments[PT_ARG_CUTOFFS][row];
-        if (arguments[PT_ARG_OTHERS]) filter.target = &arguments[PT_ARG_OTHERS][row];
-        if (only_type != PT_ANY_TYPE) {
-            if (!pt_group_has_type(&request->groups[g], only_type)) continue;
-            filter.types = &only_type;
-            filter.type_count = 1;
-        }
+        uint32_t type = 0;
+        if (!filter_row(request, row, &request->groups[g], &type, &filter)) continue;
         pt_row edges = {0};
         err = pt_row_select(adjacency, node_of(h, row), &filter, &h->reply->scratch[0], &edges);
         if (!err) err = pick(h, adjacency, &edges, request->groups[g].fanout, random);
@@ -201,6 +217,126 @@ PT_INLINE pontis_error *run_pipeline(const pt_shard *shard, const pt_request *or
     return NULL;
 }
 
+/* A row and one of the request's groups. */
+typedef struct {
+    size_t row, group;
+} row_group;
+
+PT_INLINE row_group next_group(const pt_request *request, row_group at) {
+    return at.group + 1 < request->group_count ? (row_group){at.row, at.group + 1}
+                                               : (row_group){at.row + 1, 0};
+}
+
+/* Finds the timelines from `at` on, and says how many. */
+PT_INLINE pontis_error *find_timelines(hop *h, row_group at, pt_timeline *timelines, size_t *count) {
+    const pt_request *request = h->request;
+    const pt_schema *schema = &h->shard->manifest->schema;
+    const pt_row_filter first_filter = pt_request_filter(request, schema, request->groups);
+    pt_buffer *runs = &h->reply->scratch[2], *hidden = &h->reply->scratch[3];
+    runs->size = hidden->size = 0;
+    pontis_error *err = pt_buffer_reserve(runs, 1, sizeof(pt_span));
+    if (!err) err = pt_buffer_reserve(hidden, 1, sizeof(pt_span));
+    size_t found = 0;
+    for (; !err && found < PT_TIMELINES_AT_ONCE && at.row < request->rows; at = next_group(request, at)) {
+        const pt_edge_group *group = &request->groups[at.group];
+        if (!at.group && at.row + TIMELINES_AHEAD < request->rows) fetch_offsets(h, at.row + TIMELINES_AHEAD);
+        pt_row_filter filter = at.group ? pt_request_filter(request, schema, group) : first_filter;
+        uint32_t type = 0;
+        if (!filter_row(request, at.row, group, &type, &filter)) filter.row_sets = 0;
+        err = pt_timeline_begin(h->adjacencies[at.row % IN_FLIGHT], node_of(h, at.row), &filter, runs, hidden,
+                                &timelines[found++]);
+    }
+    if (!err) pt_timelines_cut(timelines, found, runs->data, hidden->data);
+    *count = found;
+    return err;
+}
+
+/* Appends the slots of a timeline's chosen edges to the reply, and starts fetching their neighbours. */
+PT_INLINE pontis_error *pick_slots(hop *h, const pt_timeline *timeline, uint64_t fanout, pt_random *random) {
+    size_t count = 0;
+    pontis_error *err = make_room(h, pt_timeline_degree(timeline), fanout, &count);
+    if (err || !count) return err;
+    uint64_t *out = (uint64_t *)h->reply->arrays[PT_ARRAY_NODES].data + h->items;
+    pt_buffer *scratch = h->reply->scratch;
+    const bool replace = h->request->replace;
+    if (h->choice == PT_TAKE_LATEST) {
+        err = pt_timeline_latest(timeline, &count, scratch, out);
+        if (!err) {
+            __builtin_prefetch(pt_index_address(timeline->adjacency->by_time.neighbors, out[0]));
+            __builtin_prefetch(
+                pt_index_address(timeline->adjacency->by_time.neighbors, out[PT_MAX(count, 1) - 1]));
+        }
+    } else if (timeline->hidden.size && h->choice == PT_DRAW_UNIFORM &&
+               pt_timeline_can_draw(timeline, count, replace)) {
+        err = pt_timeline_draw(random, timeline, &count, replace, scratch, out);
+    } else {
+        pt_row slots = timeline->slots;
+        if (timeline->hidden.size) err = pt_timeline_visible(timeline, scratch, &slots);
+        count = replace ? count * (slots.size > 0)
+                        : PT_MIN(count, slots.size); /* a forged order may show fewer */
+        if (!err) err = choose(h, &timeline->adjacency->by_time.weights, &slots, random, &count, out);
+        for (size_t i = 0; !err && i < count; i++) {
+            out[i] = pt_row_position(&slots, out[i]);
+            if (i < PREFETCHED_PICKS)
+                __builtin_prefetch(pt_index_address(timeline->adjacency->by_time.neighbors, out[i]));
+        }
+    }
+    h->items += count;
+    return err;
+}
+
+/* Turns the slots in items [begin, end) of the reply into neighbours, with their details. */
+PT_INLINE void read_slots(const hop *h, const pt_out_edges *adjacency, uint64_t begin, uint64_t end) {
+    const pt_timed_edges *order = &adjacency->by_time;
+    const pt_index neighbors = order->neighbors;
+    uint64_t *nodes = h->reply->arrays[PT_ARRAY_NODES].data;
+    if (h->request->details) {
+        uint64_t *edges = pt_reply_array(h->reply, PT_ARRAY_EDGES);
+        uint32_t *types = pt_reply_array(h->reply, PT_ARRAY_TYPES);
+        float *weights = pt_reply_array(h->reply, PT_ARRAY_WEIGHTS);
+        int64_t *times = pt_reply_array(h->reply, PT_ARRAY_TIMES);
+        for (uint64_t i = begin; i < end; i++) {
+            if (edges) edges[i] = adjacency->first_edge + pt_index_at(order->positions, nodes[i]);
+            if (types) types[i] = adjacency->types ? adjacency->types[nodes[i]] : 0; /* the run's */
+            if (weights)
+                weights[i] =
+                    order->weights.weights ? (float)pt_weight_tree_entry(&order->weights, 0, nodes[i]) : 1;
+            if (times) times[i] = order->times[nodes[i]];
+        }
+    }
+    for (uint64_t i = begin; i < end; i++) nodes[i] = pt_index_at(neighbors, nodes[i]);
+}
+
+PT_INLINE pontis_error *run_timelines(const pt_shard *shard, const pt_request *original, uint64_t enough,
+                                      pt_reply *reply, pt_choice choice) {
+    const pt_request request = *original;
+    hop h = {.shard = shard, .request = &request, .reply = reply, .choice = choice};
+    uint64_t *offsets = pt_reply_offsets(reply), *degrees = pt_reply_array(reply, PT_ARRAY_DEGREES);
+    for (size_t row = 0; row < PT_MIN(request.rows, TIMELINES_AHEAD); row++) fetch_offsets(&h, row);
+    pt_random random = {0};
+    row_group at = {0};
+    while (at.row < request.rows && !h.is_cut_short) {
+        pt_timeline timelines[PT_TIMELINES_AT_ONCE];
+        uint64_t bounds[PT_TIMELINES_AT_ONCE + 1]; /* of their items */
+        bounds[0] = h.items;
+        size_t count = 0, done = 0;
+        pontis_error *err = find_timelines(&h, at, timelines, &count);
+        for (; !err && done < count; at = next_group(&request, at)) {
+            h.is_cut_short = (!at.group && h.items >= enough) ||
+                             (request.budget && (at.row || at.group) && pt_budget_check(request.budget));
+            if (h.is_cut_short) break;
+            if (!at.group) random = pt_random_stream(request.seed, pt_request_position(&request, at.row));
+            degrees[at.row] = (at.group ? degrees[at.row] : 0) + pt_timeline_degree(&timelines[done]);
+            err = pick_slots(&h, &timelines[done], request.groups[at.group].fanout, &random);
+            offsets[at.row + 1] = bounds[++done] = h.items;
+        }
+        if (err) return err;
+        for (size_t t = 0; t < done; t++) read_slots(&h, timelines[t].adjacency, bounds[t], bounds[t + 1]);
+    }
+    reply->rows = at.row;
+    return NULL;
+}
+
 static pontis_error *neighbors(const pt_shard *shard, const pt_request *request, uint64_t enough,
                                pt_reply *reply) {
     const pt_schema *schema = &shard->manifest->schema;
@@ -210,6 +346,10 @@ static pontis_error *neighbors(const pt_shard *shard, const pt_request *request,
                        !request->arguments[PT_ARG_TYPES];
     pt_choice choice = request->choice;
     if (choice == PT_DRAW_BY_WEIGHT && !schema->weighted[PT_EDGES]) choice = PT_DRAW_UNIFORM;
+    const bool draws_by_time = request->arguments[PT_ARG_CUTOFFS] && choice < PT_TAKE_STORED;
+    if (!request->arguments[PT_ARG_OTHERS] && (draws_by_time || choice == PT_TAKE_LATEST))
+        return choice == PT_DRAW_UNIFORM ? run_timelines(shard, request, enough, reply, PT_DRAW_UNIFORM)
+                                         : run_timelines(shard, request, enough, reply, choice);
     if (plain && choice == PT_DRAW_UNIFORM)
         return run_pipeline(shard, request, enough, reply, PT_DRAW_UNIFORM, true);
     if (plain && choice == PT_DRAW_BY_WEIGHT)

@@ -130,7 +130,7 @@ typedef struct {
     size_t rows;
     pt_buffer offsets; /* uint64_t, rows + 1 */
     pt_buffer arrays[PT_ARRAYS];
-    pt_buffer scratch[2]; /* for the query */
+    pt_buffer scratch[4]; /* for the query */
 } pt_reply;
 
 size_t pt_array_item_size(const pt_shape *shape, pt_array array);

@@ -1,6 +1,7 @@
 #include "graph_engine/queries/shard.h"
 
 #include "common/cli/progress.h"
+#include "graph_engine/format/time_order.h"
 
 typedef struct {
     pt_shard *shard;
@@ -28,6 +29,7 @@ static pontis_error *load_one(void *context, size_t own, size_t lane) {
     const uint32_t number = (uint32_t)own * shard->count + shard->index;
     pontis_error *err =
         pt_partition_load(load->folder, shard->manifest, number, load->map, &shard->partitions[number]);
+    if (!err) err = pt_time_order_ensure(&shard->manifest->schema, &shard->partitions[number]);
     pt_progress_add(&load->progress, shard->manifest->partitions[number].bytes, NULL);
     return err;
 }
@@ -61,6 +63,9 @@ void pt_shard_shed_edge_weights(pt_shard *shard) {
         if (!tree->weights) continue;
         pt_bulk_discard(tree->weights, part->edges * sizeof(float));
         pt_bulk_discard(tree->levels[1], pt_weight_tree_sum_count(part->edges) * sizeof(double));
+        if (part->adjacency.times)
+            pt_bulk_discard(part->adjacency.by_time.weights.levels[1],
+                            pt_weight_tree_sum_count(part->edges) * sizeof(double));
         pt_bulk_discard(part->adjacency.heaviest, part->adjacency.nodes * sizeof(float));
         shard->has_shed_edge_weights = true;
     }

@@ -10,12 +10,12 @@ import json
 import os
 import statistics
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from chart import bar_chart
-from runners import CPUS, ROOT, Figures, Peers, Pontis, make_graph, parse_arguments, three_digits
+from runners import CPUS, ROOT, Figures, Peers, Pontis, make_events, make_graph, parse_arguments, three_digits
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,12 @@ class Row:
 
 epoch_row = partial(Row, unit="s", key="seconds_per_epoch", min_accuracy=0.927)
 job_row = partial(epoch_row, key="train_seconds")  # a whole run of graph_trainer
+TEMPORAL = ("sample_temporal", "sample_recent")  # these run on a copy of the graph with times
 ROWS = [
     Row("`sample`", "sample", "DGL sample", goal=8),
     Row("`sample_weighted`", "sample_weighted", "DGL sample_weighted", goal=10),
+    Row("`sample_temporal`", "sample_temporal", "PyG sample_temporal", goal=5),
+    Row("`sample_recent`", "sample_recent", "PyG sample_recent", goal=5),
     Row("`load`", "load", "DGL load", goal=2.4),
     Row("`walk`", "walk", "PyG walk", goal=15, unit="M steps/s"),
     Row("`node2vec`", "node2vec", "DGL node2vec", goal=6, unit="M steps/s"),
@@ -112,12 +115,18 @@ def main() -> None:
     pontis = Pontis(args.bin, args.work / "G", args.threads)
     peers = Peers(args.dgl, args.pyg, args.work / "graph", args.threads)
     make_graph(args.pyg, peers.arrays)
-    pontis.partition(peers.arrays)
+    events = args.work / "events"
+    timed = replace(pontis, graph=args.work / "T"), replace(peers, arrays=events)
+    if set(args.only) - set(TEMPORAL):
+        pontis.partition("--numpy", peers.arrays)
+    if set(args.only) & set(TEMPORAL):
+        make_events(args.pyg, peers.arrays, events)
+        timed[0].partition("--nodes", events / "nodes.parquet", "--edges", events / "edges.parquet")
     rows = [row for row in ROWS if row.ours in args.only]
     results: dict[str, list[Figures]] = {name: [] for row in rows for name in (row.ours, row.theirs)}
     for _ in range(args.rounds):
         for name, figures in results.items():
-            figures.append(measure(name, pontis, peers))
+            figures.append(measure(name, *(timed if name.endswith(TEMPORAL) else (pontis, peers))))
             print(name, json.dumps(figures[-1]), file=sys.stderr)
     ratios, met, lines = zip(*(table_row(row, results) for row in rows), strict=True)
     print("| workload | Pontis | peer | ratio | goal |", "| --- | --- | --- | --- | --- |", *lines, sep="\n")

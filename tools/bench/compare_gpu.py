@@ -31,7 +31,7 @@ def main() -> int:
     args = parse_arguments(parser, rounds=3)
     arrays, pontis = args.work / "arrays", Pontis(args.bin, args.work / "G", len(CPUS))
     make_graph(sys.executable, arrays)
-    pontis.partition(arrays)
+    pontis.partition("--numpy", arrays)
     on_cpu = pontis.bench("train")
 
     seconds: dict[tuple[str, str], list[float]] = defaultdict(list)

@@ -44,6 +44,11 @@ def make_graph(python: object, arrays: Path) -> None:
         run(python, BENCH / "make_graph.py", arrays)
 
 
+def make_events(python: object, arrays: Path, events: Path) -> None:
+    if not (events / "edge_time.npy").exists():  # the last that it writes
+        run(python, BENCH / "make_events.py", arrays, events)
+
+
 def parse_arguments(parser: argparse.ArgumentParser, **counts: int) -> argparse.Namespace:
     """Adds --bin, and an option for each of `counts`, which must be positive and has that default."""
     parser.add_argument("--bin", type=Path, default=ROOT / "build" / "bin", help="Pontis's programs")
@@ -62,9 +67,9 @@ class Pontis:
     graph: Path
     threads: int
 
-    def partition(self, arrays: Path) -> None:
+    def partition(self, *inputs: object) -> None:
         if not (self.graph / "manifest.json").exists():
-            run(self.bin / "graph_partition", "--numpy", arrays, "--output", self.graph, "--json")
+            run(self.bin / "graph_partition", *inputs, "--output", self.graph, "--json")
 
     def bench(self, workload: str, *options: object) -> Figures:
         return self._bench(workload, "--data_dir", self.graph, *options)

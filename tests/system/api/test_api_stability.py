@@ -40,10 +40,16 @@ def graph(tmp_path_factory):
         yield opened
 
 
+def digest_of(arrays):
+    return hashlib.sha256(b"".join(arrays[key].tobytes() for key in sorted(arrays))).hexdigest()[:12]
+
+
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_seed_keeps_its_sample(graph, name):
     sample, digest = SAMPLES[name]
-    arrays = sample(graph)
-    assert (
-        hashlib.sha256(b"".join(arrays[key].tobytes() for key in sorted(arrays))).hexdigest()[:12] == digest
-    )
+    assert digest_of(sample(graph)) == digest
+
+
+def test_a_seed_keeps_its_sample_under_cutoffs():
+    with capi.Graph(data_dir=harness.ROOT / "tests" / "compat" / "1" / "graph") as graph:
+        assert digest_of(graph.sample_blocks(range(24), "2,3", 1, cutoffs=range(50, 98, 2))) == "XXXX"

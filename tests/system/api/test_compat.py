@@ -7,9 +7,11 @@ import struct
 import numpy as np
 import pytest
 
+import capi
 import jobs
 from exports import export, read_embeddings
 from harness import ROOT, fingerprint, partition, query, run
+from partition_files import TIME_ORDER, File
 
 COMPAT = ROOT / "tests" / "compat"
 SAMPLES = sorted(path.parent for path in COMPAT.glob("*/graph"))
@@ -40,15 +42,27 @@ def versions(graph, model_dir):
     ]
 
 
+def import_anew(sample, folder):
+    tables = ["--nodes", sample / "nodes.csv", "--edges", sample / "edges.csv"]
+    return partition(folder, *tables, "--undirected", "--num_partitions=2")
+
+
+def required_contents(graph):
+    """All of a build but the sections that a reader may do without."""
+    contents = read_json(graph / "manifest.json")["graph"]
+    for number, entry in enumerate(contents["partitions"]):
+        sections = File(graph, number, entry).sections
+        entry["sections"] = {key: section for key, section in sections.items() if key[0] < TIME_ORDER}
+        del entry["bytes"], entry["checksum"]
+    return contents
+
+
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
 def test_the_same_tables_give_the_same_build_and_versions(sample, tmp_path):
     """A file has the lowest version that can hold it, so a release opens all that it could have written."""
-    tables = ["--nodes", sample / "nodes.csv", "--edges", sample / "edges.csv"]
-    graph, model_dir = (
-        partition(tmp_path / "G", *tables, "--undirected", "--num_partitions=2"),
-        tmp_path / "M",
-    )
-    assert fingerprint(graph) == fingerprint(sample / "graph")
+    graph, model_dir = import_anew(sample, tmp_path / "G"), tmp_path / "M"
+    assert required_contents(graph) == required_contents(sample / "graph")
+    assert sample.name == "1" or fingerprint(graph) == fingerprint(sample / "graph")  # 1 has no time order
     run("graph_trainer", "--data_dir", graph, "--model_dir", model_dir, "--conf", COMPAT / "history.conf")
     export(graph, model_dir, model_dir / "export")
     known = versions(sample / "graph", sample / "models" / "history")
@@ -64,6 +78,18 @@ def test_a_graph_holds_all_that_it_did(sample, start_server):
             assert run("graph_query", *graph, "dump", table).stdout == (sample / f"{table}.csv").read_text()
         found = query(graph, "describe", "nœud 3", "4")  # through the directory
         assert [(node["type"], node["weight"]) for node in found] == [("item", 4), ("user", 1)]
+
+
+@pytest.mark.parametrize("how", [{}, {"weighted": True, "replace": True}, {"order": "recent"}], ids=str)
+def test_a_graph_without_a_time_order_gives_the_same_samples(how, tmp_path):
+    options = how | dict.fromkeys(["with_edges", "with_weights", "with_times"], True)
+    options |= {"cutoffs": range(50, 98, 2), "edge_splits": "train,valid,test"}
+    samples = []
+    for folder in (COMPAT / "1" / "graph", import_anew(COMPAT / "1", tmp_path / "G")):
+        with capi.Graph(data_dir=folder) as graph:
+            blocks = graph.sample_blocks(range(24), "2,3", 1, **options)
+            samples.append({name: np.asarray(values).tolist() for name, values in blocks.items()})
+    assert samples[0] == samples[1] and len(samples[0]["edges1"]) > 24
 
 
 def test_a_model_gives_the_embeddings_that_it_did(saved, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 import harness
 from importing import Importer, table
-from partition_files import File
+from partition_files import TIME_ORDER, File
 
 XXH3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits_withSeed
 XXH3.argtypes, XXH3.restype = [ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64], ctypes.c_uint64
@@ -22,7 +22,8 @@ SECTIONS = {
     "handles": (9, "I"), "directory offsets": (10, "I"), "directory text": (11, "B"), "rows": (12, "I"),
     "neighbours": (13, "I"), "types": (14, "H"), "times": (15, "q"), "weights": (16, "f"), "sums": (17, "d"),
     "heaviest": (18, "f"), "ranked": (19, "I"), "ranked sums": (20, "d"), "values": (21, "B"),
-    "missing": (23, "B"),
+    "missing": (23, "B"), "time order": (24, "I"), "timed neighbours": (25, "I"), "sorted times": (26, "q"),
+    "fences": (27, "q"), "timed sums": (28, "d"),
 }  # fmt: skip
 
 
@@ -204,6 +205,21 @@ def retarget_a_last_edge(forgery):
     forgery["neighbours"][last] += 1
 
 
+def put_the_first_slots_out_of_order(forgery):
+    for section in ("time order", "timed neighbours", "sorted times"):
+        swap(section, 1, 2)(forgery)
+
+
+def without_time_order(damage):
+    """Or the copies in it would show the damage first."""
+
+    def change(forgery):
+        forgery.sections = {key: section for key, section in forgery.sections.items() if key[0] < TIME_ORDER}
+        damage(forgery)
+
+    return change
+
+
 DAMAGE = [
     (put("neighbours", 0, 220), '"neighbours" points outside the graph'),
     (put("weights", 0, -1), "negative or endless weight"),
@@ -235,10 +251,17 @@ DAMAGE = [
     (add_to_group("nodes", "popularity"), "the popularity of its nodes"),
     (add_to_group("edges", "weight"), "the weight of its edges of type a"),
     *((mark_as_missing(column), "marks a row that has values") for column in "xicb"),
-    (add("times", 0, -1), "lacks its reverse"),
-    (swap("weights", 0, 1), "lacks its reverse"),
+    (put_the_first_slots_out_of_order, '"time order" does not list the edges by time'),
+    (put("time order", 0, 100), '"time order" does not list the edges by time'),
+    (put("timed neighbours", 0, 220), '"timed neighbours" points outside the graph'),
+    (add("timed neighbours"), '"timed neighbours" does not match'),
+    (add("sorted times", 1), '"sorted times" does not match'),
+    (add("fences"), '"time fences" does not match'),
+    (add("timed sums"), '"timed sums" holds a wrong sum'),
+    (without_time_order(add("times", 0, -1)), "lacks its reverse"),
+    (without_time_order(swap("weights", 0, 1)), "lacks its reverse"),
     (add(("values", "e")), "lacks its reverse"),
-    (retarget_a_last_edge, "lacks its reverse"),
+    (without_time_order(retarget_a_last_edge), "lacks its reverse"),
 ]
 
 
@@ -250,7 +273,7 @@ def test_damage_is_found(folder, damage, words):
 def test_added_reverses_are_compared(tmp_path):
     folder = build(tmp_path, "--reverse").output
     verify(folder)
-    assert "lacks its reverse" in refusal(folder, add("times", 0, -1))
+    assert "lacks its reverse" in refusal(folder, without_time_order(add("times", 0, -1)))
 
 
 def test_splits_are_checked_where_there_is_one_type(tmp_path):

@@ -19,6 +19,7 @@ VALUE_CODES = {
     "bytes": "B",
     "categories": "Q",
 }
+TIME_ORDER = 24  # the first kind of section that a reader may do without
 FILLERS = {"int64": -(2**63), "category": -1}
 
 
@@ -53,7 +54,7 @@ class File:
             kind, flags, column, item_size, offset, size, _ = struct.unpack_from(
                 "<HHIQQQQ", data, 32 + 40 * i
             )
-            assert (flags, offset) == (1, -(-end // 64) * 64)
+            assert (flags, offset) == (kind < TIME_ORDER, -(-end // 64) * 64)
             assert not any(data[end:offset])
             end = offset + size
             self.sections[kind, column] = item_size, data[offset:end]
@@ -161,6 +162,7 @@ class Graph:
         types, times = file.items(14, "H") or [0] * count, file.items(15, "q") or [-(2**63)] * count
         weights, positions = file.items(16, "f") or [1] * count, file.items(19) or range(count)
         check_derived(file, entry, rows, len(names))
+        check_time_order(file, rows, types)
         ranks = self._ranks(file, "edge", entry["edges"], [weights[p] for p in positions])
         by_position = dict(zip(positions, ranks, strict=True))
         for row, (begin, end) in enumerate(rows):
@@ -190,6 +192,23 @@ def check_sums(groups, key, values):
         assert group[key] == add_in_order(values[at : at + group["count"]])
         at += group["count"]
     assert at == len(values)
+
+
+def check_time_order(file, rows, types):
+    times, neighbors, weights = file.items(15, "q"), file.items(13), file.items(16, "f")
+    order = [
+        position
+        for begin, end in (rows if times else [])
+        for position in sorted(range(begin, end), key=lambda p: (types[p], times[p], -p))
+    ]
+    assert (file.items(24), file.items(25)) == (order, [neighbors[p] for p in order])
+    level, fences = [times[p] for p in order], []
+    assert file.items(26, "q") == level
+    while len(level) > 8:
+        level = level[::8]
+        fences += level + [0] * (-len(level) % 8)
+    assert file.items(27, "q") == fences
+    assert file.items(28, "d") == tree([weights[p] for p in order if weights])
 
 
 def check_derived(file, entry, rows, node_count):

@@ -13,9 +13,10 @@ from torch_geometric.nn import SAGEConv
 from torch_geometric.typing import SparseTensor
 
 import workloads
-from workloads import BATCH_SIZE, FANOUTS, NODE2VEC_P, NODE2VEC_Q, WALK_LENGTH, Batch, Figures, Ids
+from workloads import BATCH_SIZE, FANOUTS, NODE2VEC_P, NODE2VEC_Q, TIME_SPAN, WALK_LENGTH, Batch, Figures, Ids
 
 VERSION = f"{torch_geometric.__version__}, pyg-lib {pyg_lib.__version__}"
+STRATEGIES = {"sample_temporal": "uniform", "sample_recent": "last"}
 
 
 def forward(layers: Any, graph: tuple[Tensor, Tensor, list[int], list[int]], h: Tensor) -> Tensor:
@@ -35,6 +36,10 @@ def forward(layers: Any, graph: tuple[Tensor, Tensor, list[int], list[int]], h: 
 def run(args: argparse.Namespace) -> Figures:
     csr = workloads.load_adjacency(args.arrays, np.int64 if args.workload == "node2vec" else np.int32)
     weights = workloads.load(args.arrays, "edge_weight") if args.workload == "sample_weighted" else None
+    temporal: dict[str, Any] = {}
+    if args.workload in STRATEGIES:
+        times = workloads.load(args.arrays, "edge_time")
+        temporal = {"edge_time": times, "disjoint": True, "temporal_strategy": STRATEGIES[args.workload]}
 
     def walks(starts: Tensor) -> Tensor:
         if args.workload == "walk":
@@ -42,8 +47,16 @@ def run(args: argparse.Namespace) -> Figures:
         return torch.ops.torch_cluster.random_walk(*csr, starts, WALK_LENGTH, NODE2VEC_P, NODE2VEC_Q)[0]
 
     def sample(seeds: Tensor) -> Batch:
+        cutoffs = torch.randint(TIME_SPAN, seeds.shape) if temporal else None
         sources, targets, nodes, _, nodes_per_hop, edges_per_hop = pyg_lib.sampler.neighbor_sample(
-            *csr, seeds, list(FANOUTS), edge_weight=weights, csc=True, return_edge_id=False
+            *csr,
+            seeds,
+            list(FANOUTS),
+            edge_weight=weights,
+            csc=True,
+            return_edge_id=False,
+            seed_time=cutoffs,
+            **temporal,
         )
         return Batch(nodes, len(sources), (sources, targets, nodes_per_hop, edges_per_hop))
 

@@ -11,7 +11,7 @@ WALKS = ["walk", "node2vec"]
 ONE_MACHINE = ["sample", "sample_weighted", "load", "train", *WALKS]
 PEERS = {  # their workloads, and their interfaces with the fastest first
     "dgl": (ONE_MACHINE, ["classic", "fused", "graphbolt"]),
-    "pyg": (ONE_MACHINE, ["pyg_lib"]),
+    "pyg": ([*ONE_MACHINE, "sample_temporal", "sample_recent"], ["pyg_lib"]),
     "distdgl": (["partition", "sample", "load"], ["classic", "graphbolt"]),
 }
 
@@ -22,7 +22,7 @@ def parse_arguments(cpus: int) -> argparse.Namespace:
     for name, (workloads, apis) in PEERS.items():
         add = peers.add_parser(name).add_argument
         add("workload", choices=workloads)
-        add("arrays", type=Path, help="the folder that make_graph.py wrote")
+        add("arrays", type=Path, help="the folder that make_graph.py or make_events.py wrote")
         add("--threads", type=int, default=1, help="CPUs for the run, with its workers and servers")
         add("--batches", type=int, help="timed batches (default: an epoch)")
         add("--test_batches", type=int, help="default: the whole test set; 0 skips it")

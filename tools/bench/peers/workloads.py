@@ -18,6 +18,7 @@ from torch import Tensor
 
 FANOUTS, BATCH_SIZE, WARM_UP, HIDDEN, LEARNING_RATE = (15, 10, 5), 1024, 3, 256, 0.003
 WALKS, WALK_LENGTH, NODE2VEC_P, NODE2VEC_Q = 100_000, 80, 0.5, 2.0
+TIME_SPAN = 1 << 30
 Ids: TypeAlias = NDArray[np.int64]
 Figures: TypeAlias = dict[str, Any]
 

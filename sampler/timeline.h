@@ -1,0 +1,48 @@
+/* A row's edges from before a cut-off, found in O(log degree) and sampled without reading the rest.
+ *
+ * A run is the edges of one row and type. The time order (row.h) lists each run by time, so what precedes a
+ * cut-off is a prefix of every run. Those prefixes are a pt_row whose spans count slots of the time order
+ * instead of positions, and the kernels of pick.h sample from it as from any other. Excluded edges lie
+ * scattered among the slots, so they stay in the row, and the kernels here pass over them. */
+#pragma once
+
+#include "sampler/pick.h"
+
+/* Timelines that are cut together: each search waits for memory, and here their waits overlap. */
+#define PT_TIMELINES_AT_ONCE 64
+
+typedef struct {
+    const pt_out_edges *adjacency;
+    const int64_t *cutoff; /* or NULL */
+    size_t run_count, hidden_count;
+    /* From pt_timelines_cut() on: */
+    pt_row slots;
+    pt_row hidden; /* the positions of those that are excluded */
+} pt_timeline;
+
+/* Appends the runs that a filter without a target keeps, and its excluded edges, to buffers of pt_span. */
+pontis_error *pt_timeline_begin(const pt_out_edges *adjacency, uint64_t node, const pt_row_filter *filter,
+                                pt_buffer *runs, pt_buffer *hidden, pt_timeline *out);
+/* Completes timelines that were begun in this order, and whose spans are all that the arrays hold. */
+void pt_timelines_cut(pt_timeline *timelines, size_t count, pt_span *runs, pt_span *hidden);
+
+static inline uint64_t pt_timeline_degree(const pt_timeline *timeline) {
+    return timeline->slots.size - PT_MIN(timeline->hidden.size, timeline->slots.size);
+}
+
+/* The slots of the *count latest edges, latest first; ties keep their stored order. *count is at most the
+ * degree. Here and below, it becomes less only if the time order is one that verification would refuse. */
+pontis_error *pt_timeline_latest(const pt_timeline *timeline, size_t *count, pt_buffer *scratch,
+                                 uint64_t *out);
+
+/* Whether at least every second try of pt_timeline_draw() succeeds. */
+static inline bool pt_timeline_can_draw(const pt_timeline *timeline, size_t count, bool replace) {
+    return timeline->hidden.size + (replace ? 0 : count) <= timeline->slots.size / 2;
+}
+
+/* The slots of *count uniform draws, by rejecting the excluded edges. */
+pontis_error *pt_timeline_draw(pt_random *random, const pt_timeline *timeline, size_t *count, bool replace,
+                               pt_buffer *scratch, uint64_t *out);
+
+/* The slots without the excluded ones, as spans in `memory`. It reads them all. */
+pontis_error *pt_timeline_visible(const pt_timeline *timeline, pt_buffer *memory, pt_row *out);
