@@ -52,7 +52,7 @@ static bool is_learned(const pt_text_list *types, const char *name) {
 }
 
 pontis_error *pt_edge_labels_check(const pt_model *model) {
-    if (model->task == &pt_node_task || (model->saved && !model->is_warm_start)) return NULL;
+    if (model->task->predict || (model->saved && !model->is_warm_start)) return NULL;
     const pt_settings *settings = model->settings;
     pontis_graph *graph = model->graph;
     pt_arena memory = {0};
@@ -67,7 +67,8 @@ pontis_error *pt_edge_labels_check(const pt_model *model) {
         if (!err && is_ambiguous)
             err = PT_ERROR(
                 PT_EDATA,
-                "the \"%s\" edges have a yes-or-no label, and every one would be learned as a link. If "
+                "the \"%s\" edges have a yes-or-no label, and every one would be learned as a link. To "
+                "predict that label, use --task edge. If "
                 "the rows labelled 0 or no are not links, leave them out of the table, or run "
                 "graph_partition with --column label:type and name the links' type with --target_edge_type "
                 "and --edge_types. If all are links, run graph_partition with --column label:skip",

@@ -138,6 +138,16 @@ def test_a_seeds_cutoff_holds_on_every_hop(model, graph, how):
             assert not how or edges == sorted(visible, key=lambda edge: -edge.time)[:fanout]
 
 
+def test_each_type_gives_its_own_latest_edges(model, graph):
+    seeds, cutoffs = list(model.handles) * 2, [i % 100 - 20 for i in range(2 * len(model.nodes))]
+    fanouts = "+".join(f"{name}:{2 + i}" for i, name in enumerate(model.edge_types))
+    blocks = graph.sample_blocks(seeds, fanouts, 0, cutoffs=cutoffs, order="recent", with_edges=True)
+    for seed, cutoff, edges in zip(seeds, cutoffs, edges_by_row(model, blocks, 0), strict=True):
+        latest = sorted(model.visible(model.nodes[seed], cutoff=cutoff), key=lambda edge: -edge.time)
+        by_type = ([edge for edge in latest if edge.type == name] for name in model.edge_types)
+        assert edges == [edge for i, own in enumerate(by_type) for edge in own[: 2 + i]]
+
+
 LOADER = {"node_splits": "train,valid", "batch_size": 8, "epochs": 3, "features": "x,tags", "labels": True}
 
 

@@ -52,4 +52,4 @@ def test_a_seed_keeps_its_sample(graph, name):
 
 def test_a_seed_keeps_its_sample_under_cutoffs():
     with capi.Graph(data_dir=harness.ROOT / "tests" / "compat" / "1" / "graph") as graph:
-        assert digest_of(graph.sample_blocks(range(24), "2,3", 1, cutoffs=range(50, 98, 2))) == "XXXX"
+        assert digest_of(graph.sample_blocks(range(24), "2,3", 1, cutoffs=range(50, 98, 2))) == "a41df0039cbb"
