@@ -53,15 +53,17 @@ static void cut_runs(search *searches, size_t count) {
     search *open[PT_TIMELINES_AT_ONCE];
     size_t left = 0;
     for (search *s = searches; s < searches + count; s++) {
+        fetch_level(s);
         open[left] = s;
         left += s->level > 0;
     }
     while (left) {
         const size_t stepping = left;
+        for (size_t i = 0; i < stepping; i++) descend(open[i]);
         left = 0;
+        /* In a loop this short, many misses of the TLB overlap too. */
         for (size_t i = 0; i < stepping; i++) {
-            search *s = open[left] = open[i];
-            descend(s);
+            const search *s = open[left] = open[i];
             fetch_level(s);
             left += s->level > 0;
         }
@@ -92,12 +94,11 @@ void pt_timelines_cut(pt_timeline *timelines, size_t count, pt_span *runs, pt_sp
         for (size_t r = 0; line->cutoff && r < line->run_count; r++) {
             pt_span *run = &runs[first_run + r];
             const unsigned top_bit = 63 - (unsigned)__builtin_clzll((run->end - run->begin - 1) | 1);
-            searches[waiting] = (search){.low = run->begin,
-                                         .cutoff = *line->cutoff,
-                                         .fences = &line->adjacency->by_time.fences,
-                                         .run = run,
-                                         .level = top_bit / PT_FENCE_BITS};
-            fetch_level(&searches[waiting++]);
+            searches[waiting++] = (search){.low = run->begin,
+                                           .cutoff = *line->cutoff,
+                                           .fences = &line->adjacency->by_time.fences,
+                                           .run = run,
+                                           .level = top_bit / PT_FENCE_BITS};
             if (waiting < PT_COUNT(searches)) continue;
             cut_runs(searches, waiting);
             waiting = 0;

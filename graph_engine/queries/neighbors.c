@@ -247,6 +247,10 @@ PT_INLINE pontis_error *find_timelines(hop *h, row_group at, pt_timeline *timeli
                                 &timelines[found++]);
     }
     if (!err) pt_timelines_cut(timelines, found, runs->data, hidden->data);
+    for (size_t t = 0; !err && request->groups->fanout && t < found; t++)
+        if (timelines[t].slots.size) /* the latest of a run, and all of a short one */
+            __builtin_prefetch(pt_index_address(timelines[t].adjacency->by_time.neighbors,
+                                                timelines[t].slots.spans->end - 1));
     *count = found;
     return err;
 }
