@@ -16,16 +16,17 @@ import jobs
 import monitoring
 import traffic
 from monitoring import HTTP, Metrics, ask, await_idle, await_metric, dial, refusal
-from wire import CUTOFFS, GROUPS, HOP, KEYS, REPLY_BYTES, field
+from wire import CHOICE, CUTOFFS, GROUPS, HOP, KEYS, REPLY_BYTES, field
 
 LEAVES = 20_000
+TAKE_HEAVIEST = 4
 NO_WORK_LIMIT = "--max_work_seconds=3600"
 PS = "pontis.ps.Variables"
 
 
 @pytest.fixture(scope="module")
 def star(tmp_path_factory):
-    """A hub with a ring of leaves. A cut-off makes a server scan the hub's whole row."""
+    """A hub with a ring of leaves. Taking its heaviest edge makes a server scan the hub's whole row."""
     folder = tmp_path_factory.mktemp("star")
     spokes = [f"hub,{i},{1 + i % 7},{i * 7919 % 1000}\n" for i in range(LEAVES)]
     rim = [f"{i},{(i + 1) % LEAVES},1,{i % 1000}\n" for i in range(LEAVES)]
@@ -55,7 +56,12 @@ def beside_embedded(star, cleanup):
 def scans(star, rows):
     """A Neighbors request with a small reply, which takes as long as wanted."""
     keys, cutoffs = (np.full(rows, value, "<u8").tobytes() for value in (star.hub, 500))
-    return field(KEYS, keys) + field(CUTOFFS, cutoffs) + field(GROUPS, field(1, 1))
+    return (
+        field(KEYS, keys)
+        + field(CUTOFFS, cutoffs)
+        + field(CHOICE, TAKE_HEAVIEST)
+        + field(GROUPS, field(1, 1))
+    )
 
 
 @contextlib.contextmanager
@@ -150,10 +156,16 @@ def test_too_much_work_is_refused_or_cut_short(star, serve):
     assert refused(server, "max_work_seconds") == 1
 
 
+def draw_around_a_leaf(graph, hub):
+    """By weight and with an excluded edge, a draw reads all edges from before its cut-off."""
+    (leaf,) = graph.neighbors([hub], 1, cutoffs=[1])["nodes"].tolist()
+    graph.sample_neighbors([hub] * 1000, 2, 1, cutoffs=range(1000), weighted=True, excluded=([hub], [leaf]))
+
+
 @pytest.mark.parametrize(
     ("method", "query"),
     [
-        ("Neighbors", lambda g, hub: g.sample_neighbors([hub] * 4000, 2, 1, cutoffs=range(4000))),
+        ("Neighbors", lambda g, hub: draw_around_a_leaf(g, hub)),
         ("Neighbors", lambda g, hub: g.neighbors([hub, 0] * 1000, 3, order="weight", cutoffs=[500] * 2000)),
         ("Walk", lambda g, hub: g.walk(range(400), 4000, 1, p=0.25, q=4)),
         ("Walk", lambda g, hub: g.walk(range(400), 1000, 1, q=0.5, weighted=True, excluded=([hub], [0]))),
@@ -163,7 +175,7 @@ def test_too_much_work_is_refused_or_cut_short(star, serve):
 def test_libpontis_gets_its_answer_in_short_turns(star, serve, beside_embedded, method, query):
     server = serve("--max_work_seconds=0.01")
     query(beside_embedded(server, threads=1), star.hub)
-    assert await_idle(server)("pontis_calls_total", method=method, code="OK") > 1
+    assert await_idle(server)("pontis_calls_total", method=method, code="OK") > 2
 
 
 @pytest.mark.plain
