@@ -1,5 +1,7 @@
 /* One hop: degrees, neighbours in some order, drawn neighbours, and edges by their ends. */
 
+#include "client/queries/neighbors.h"
+
 #include "client/core/selection.h"
 #include "client/queries/result.h"
 
@@ -108,15 +110,21 @@ static pontis_error *set_ends(const uint64_t *targets, const uint32_t *types, pt
     return NULL;
 }
 
-pontis_error *pontis_find_edges(pontis_graph *graph, const uint64_t *sources, const uint64_t *targets,
-                                const uint32_t *types, size_t count, const pontis_options *options,
-                                pontis_result *result) {
+pontis_error *pt_find_latest_edges(pontis_graph *graph, const uint64_t *sources, const uint64_t *targets,
+                                   const uint32_t *types, size_t count, uint64_t limit,
+                                   const pontis_options *options, pontis_result *result) {
     pt_request request = {0};
     pontis_error *err = pt_result_begin(result, graph, &options, "find_edges", PT_EDGE_FILTER_OPTIONS);
     if (!err)
-        err =
-            pt_select_neighbors(graph->manifest, options, sources, count, PT_ALL, &result->memory, &request);
+        err = pt_select_neighbors(graph->manifest, options, sources, count, limit, &result->memory, &request);
     if (!err) err = set_ends(targets, types, &result->memory, &request);
+    if (limit && limit != PT_ALL) request.choice = PT_TAKE_LATEST;
     if (!err) err = pt_route(graph, &result->router, &request, &result->reply);
     return pt_result_end(result, err);
+}
+
+pontis_error *pontis_find_edges(pontis_graph *graph, const uint64_t *sources, const uint64_t *targets,
+                                const uint32_t *types, size_t count, const pontis_options *options,
+                                pontis_result *result) {
+    return pt_find_latest_edges(graph, sources, targets, types, count, PT_ALL, options, result);
 }

@@ -145,6 +145,17 @@ PT_INLINE bool filter_row(const pt_request *request, size_t row, const pt_edge_g
     return pt_group_has_type(group, *type);
 }
 
+/* The edges of a span to one target rise by time, so its latest are its last. */
+static void keep_latest(pt_row *edges, uint64_t fanout) {
+    pt_span *spans = (pt_span *)edges->spans;
+    edges->size = 0;
+    for (pt_span *span = spans; span < spans + edges->span_count; span++) {
+        span->begin = span->end - PT_MIN(span->end - span->begin, fanout);
+        span->before = edges->size;
+        edges->size += span->end - span->begin;
+    }
+}
+
 static pontis_error *pick_filtered(hop *h, size_t row, pt_random *random, uint64_t *degree) {
     const pt_request *request = h->request;
     const uint64_t *const *arguments = request->arguments;
@@ -159,8 +170,10 @@ static pontis_error *pick_filtered(hop *h, size_t row, pt_random *random, uint64
         if (!filter_row(request, row, &request->groups[g], &type, &filter)) continue;
         pt_row edges = {0};
         err = pt_row_select(adjacency, node_of(h, row), &filter, &h->reply->scratch[0], &edges);
-        if (!err) err = pick(h, adjacency, &edges, request->groups[g].fanout, random);
         *degree += edges.size;
+        if (edges.size && filter.target && h->choice == PT_TAKE_LATEST)
+            keep_latest(&edges, request->groups[g].fanout);
+        if (!err) err = pick(h, adjacency, &edges, request->groups[g].fanout, random);
     }
     if (arguments[PT_ARG_OTHERS] && !*degree)
         ((uint8_t *)pt_reply_array(h->reply, PT_ARRAY_STATUS))[row] = PT_ROW_UNKNOWN;

@@ -148,3 +148,11 @@ def test_types_with_other_classes_do_not_share_a_tensor(built):
 def test_a_wrong_option_is_refused_at_once(built, options, message):
     with pytest.raises(pontis.Error, match=message):
         LinkLoader(built(), [2], **{"edge_label": "label"} | options)
+
+
+def test_a_seed_edge_does_not_see_its_mirror(tmp_path):
+    edges = {"src": PAIRS.ravel(), "dst": PAIRS[:, ::-1].ravel(), "label": (ROW % 2).repeat(2)}
+    pontis.build(tmp_path / "G", edges=edges | {"row": ROW.repeat(2) * 1.0}, reverse=True)
+    options = {"edge_label": "label", "edge_features": "row", "example_features": "row", "hetero": False}
+    for batch in LinkLoader(pontis.Graph(tmp_path / "G"), ALL, batch_size=16, **options):
+        assert len(batch.edge_attr) and not set(rows(batch.edge_attr)) & set(rows(batch.edge_label_attr))

@@ -19,8 +19,9 @@ typedef struct {
     const pt_pair_table *table;
     pt_prediction_table *output;
     pt_pair_predictor predictor;
-    uint32_t *types;     /* the graph's edge type for each of the table's */
-    uint64_t *stand_ins; /* for a new node of each type, or PONTIS_NO_HANDLE */
+    uint32_t *types;             /* the graph's edge type for each of the table's */
+    uint64_t *stand_ins;         /* for a new node of each type, or PONTIS_NO_HANDLE */
+    const char *(*end_types)[2]; /* of each of the graph's edge types, or NULL for any */
     pt_period period;
     int64_t now; /* PT_NO_TIME until it is needed */
     uint64_t counts[STATUSES];
@@ -164,7 +165,7 @@ static pontis_error *choose_time(prediction *job, uint64_t row, int64_t *time) {
     }
     const int64_t first = job->period.usual_first, last = job->period.usual_last;
     if (first > last || ((*time < PT_MIN_EPOCH || *time / OTHER_UNIT <= last) &&
-                         (first < PT_MIN_EPOCH || *time >= first / OTHER_UNIT)))
+                         (first < PT_MIN_EPOCH || *time >= PT_MAX(first / OTHER_UNIT, PT_MIN_EPOCH))))
         return NULL;
     return PT_ERROR(PT_EDATA,
                     "row %" PRIu64 " has the time %" PRId64 ", and the graph has times such as %" PRId64
@@ -181,6 +182,38 @@ static pontis_error *find_ends(prediction *job, size_t end, size_t count) {
     pontis_error *err = pontis_node_ids(job->table->graph, own, count, job->ids[end]);
     for (size_t i = 0; !err && i < count; i++) job->texts[i] = id_of(job, end, i);
     return err ? err : pontis_find_nodes(job->model->graph, job->texts, count, job->nodes[end]);
+}
+
+/* Swapped columns would otherwise get a prediction. An end has one type if a sample of such edges says so. */
+static pontis_error *find_end_types(prediction *job, uint32_t type) {
+    pontis_graph *graph = job->model->graph;
+    pontis_options *options = NULL;
+    pontis_error *err = pontis_options_new(&options);
+    if (!err) err = pt_options_set_type(options, graph, PONTIS_EDGES, type);
+    if (!err) err = pontis_pass_read(graph, PONTIS_EDGES, 0, NODES_AT_ONCE, 0, options, job->edges);
+    const size_t count = pontis_result_rows(job->edges);
+    for (size_t end = 0; !err && end < 2; end++) {
+        err = pontis_describe_nodes(graph, (end ? pontis_result_nodes : pontis_result_sources)(job->edges),
+                                    count, job->scratch);
+        const uint32_t *types = pontis_result_types(job->scratch);
+        bool are_alike = !err && count;
+        for (size_t i = 1; are_alike && i < count; i++) are_alike = types[i] == *types;
+        job->end_types[type][end] = are_alike ? pontis_type_name(graph, PONTIS_NODES, *types) : NULL;
+    }
+    pontis_options_free(options);
+    return err;
+}
+
+static pontis_error *check_end_types(const prediction *job, uint64_t row, size_t i, uint32_t type) {
+    for (size_t end = 0; end < 2; end++) {
+        const char *wanted = job->end_types[type][end], *id = id_of(job, end, i);
+        if (wanted && (strncmp(id, wanted, strlen(wanted)) != 0 || id[strlen(wanted)] != ':'))
+            return PT_ERROR(PT_EDATA,
+                            "row %" PRIu64 " has the %s \"%s\", and that of a \"%s\" edge is of the type %s",
+                            row + 1, end ? "dst" : "src", id,
+                            pontis_type_name(job->model->graph, PONTIS_EDGES, type), wanted);
+    }
+    return NULL;
 }
 
 static node_status take_ends(const prediction *job, size_t i, pt_asked_pair *pair) {
@@ -226,6 +259,7 @@ static pontis_error *predict_batch(prediction *job, uint64_t first, size_t count
                                 .time = pontis_result_times(job->edges)[i],
                                 .edge = edges[i]};
         if (job->model->settings->temporal) err = choose_time(job, first + i, &pair->time);
+        if (!err) err = check_end_types(job, first + i, i, pair->type);
         job->statuses[i] = take_ends(job, i, pair);
         scored += job->statuses[i] != UNKNOWN;
     }
@@ -243,10 +277,17 @@ static pontis_error *predict_all(prediction *job, uint64_t count) {
     job->texts = (const char **)pt_arena_alloc(memory, size, sizeof *job->texts);
     job->pairs = pt_arena_alloc(memory, size, sizeof *job->pairs);
     job->statuses = pt_arena_alloc(memory, size, sizeof *job->statuses);
-    if (!job->types || !job->stand_ins || !job->texts || !job->pairs || !job->statuses)
+    job->end_types = (const char *(*)[2])pt_arena_alloc(memory, pontis_type_count(model->graph, PONTIS_EDGES),
+                                                        sizeof *job->end_types);
+    if (!job->end_types || !job->types || !job->stand_ins || !job->texts || !job->pairs || !job->statuses)
         return pt_out_of_memory();
     pontis_error *err = bind_types(job);
     if (!err) err = find_stand_ins(job);
+    for (uint32_t own = 0; !err && pontis_graph_has_typed_ids(model->graph) &&
+                           pontis_type_count(model->graph, PONTIS_NODES) > 1 &&
+                           own < pontis_type_count(job->table->graph, PONTIS_EDGES);
+         own++)
+        err = find_end_types(job, job->types[own]);
     if (!err && model->settings->temporal)
         err = pt_edge_period(model->graph, NULL, PONTIS_SPLIT_TRAIN, &job->period);
     pt_progress progress;

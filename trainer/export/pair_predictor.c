@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "client/core/options.h"
+#include "client/queries/neighbors.h"
 #include "graph_engine/format/schema.h"
 #include "trainer/tasks/pair_head.h"
 #include "trainer/tasks/target_edges.h"
@@ -124,10 +125,10 @@ static pontis_error *find_loners(pt_pair_predictor *predictor, example *examples
     if (!err && batch->model->settings->temporal) err = pontis_options_set_cutoffs(uncut, cutoffs, count);
     const uint64_t *ends[] = {pontis_result_sources(batch->read), pontis_result_nodes(batch->read)};
     for (size_t way = 0; !err && way < 2; way++) {
-        err =
-            pontis_find_edges(batch->model->graph, ends[way], ends[!way], NULL, count, uncut, batch->scratch);
-        const uint64_t *offsets = pontis_result_offsets(batch->scratch);
-        for (size_t i = 0; !err && i < count; i++) examples[i].goes_alone |= offsets[i + 1] > offsets[i];
+        err = pt_find_latest_edges(batch->model->graph, ends[way], ends[!way], NULL, count, 0, uncut,
+                                   batch->scratch);
+        for (size_t i = 0; !err && i < count; i++)
+            examples[i].goes_alone |= pontis_result_degrees(batch->scratch)[i] > 0;
     }
     pontis_options_free(uncut);
     return err;

@@ -47,8 +47,8 @@ pontis_error *pt_write_model(pt_session *session, const pt_checkpoint *checkpoin
 
 static void warn_of_unlabelled(const pt_objective *objective, const pt_tally *tally, pontis_split split) {
     if (objective->label_kind && tally->examples < tally->seeds)
-        pt_log(PT_LOG_WARNING, "%s of the %s nodes have no label, and were left out",
-               pt_count_text(tally->seeds - tally->examples).text, pt_split_names[split]);
+        pt_log(PT_LOG_WARNING, "%s of the %s %s have no label, and were left out",
+               pt_count_text(tally->seeds - tally->examples).text, pt_split_names[split], objective->unit);
 }
 
 /* Beside the first metric goes popularity's score: by that metric, or else by the last one of lists. */
@@ -73,8 +73,8 @@ static pontis_error *score_split(pt_context *context, pontis_split split, uint64
     if (scores->tally.examples)
         log_scores(&objective->metrics, scores, split, epoch);
     else if (objective->label_kind)
-        pt_log(PT_LOG_WARNING, "no labelled node is in the %s split, so it has no score",
-               pt_split_names[split]);
+        pt_log(PT_LOG_WARNING, "no labelled %s is in the %s split, so it has no score",
+               pt_entity_word(context->model->task->examples), pt_split_names[split]);
     return NULL;
 }
 
@@ -141,7 +141,9 @@ pontis_error *pt_report(pt_session *session, const pt_checkpoint *checkpoint, ui
     if (err) return err;
     if (!trained && !scores[PONTIS_SPLIT_VALID].tally.examples && !scores[PONTIS_SPLIT_TEST].tally.examples)
         return PT_ERROR(PT_EDATA, "there is nothing to score: %s in the valid or test split",
-                        model->objective.label_kind ? "no labelled node is" : "this task has nothing");
+                        model->task == &pt_edge_task  ? "no labelled edge is"
+                        : model->objective.label_kind ? "no labelled node is"
+                                                      : "this task has nothing");
 
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);

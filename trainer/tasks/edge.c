@@ -1,5 +1,4 @@
 /* Predicting the labels of edges, with a pair head. */
-#include "client/core/options.h"
 #include "graph_engine/format/schema.h"
 #include "trainer/tasks/calibration.h"
 #include "trainer/tasks/label_loss.h"
@@ -44,19 +43,7 @@ static pontis_error *open_task(pt_model *model) {
     objective->unit = "edges";
     objective->if_empty = "no labelled edge is in the train split";
     pontis_error *err = check_example_features(model);
-    if (!err) err = pt_label_task_open(model);
-    /* Cut-offs hide overlaps already, and a list of them would hide their pairs' earlier edges too. */
-    if (err || model->settings->temporal ||
-        !(objective->seeds[PONTIS_SPLIT_VALID] + objective->seeds[PONTIS_SPLIT_TEST]))
-        return err;
-    pontis_options *held_out = NULL;
-    err =
-        pt_model_options(model,
-                         (pt_named_value[]){{"edge_types", objective->passes[PONTIS_SPLIT_TRAIN]->edge_types},
-                                            {"edge_splits", "valid,test"},
-                                            {0}},
-                         &held_out);
-    return err ? err : pt_target_edges_find_overlaps(model, held_out);
+    return err ? err : pt_label_task_open(model);
 }
 
 static const pt_named_value defaults[] = {{"fanouts", "20"}, {"batch_size", "128"}, {0}};

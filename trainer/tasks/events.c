@@ -35,6 +35,28 @@ pontis_error *pt_events_suggest_inputs(pt_model *model) {
                : suggest_edge_features(model);
 }
 
+pontis_error *pt_events_require_directions(pt_model *model) {
+    static const char *const imports[] = {"neither --reverse nor --undirected", "--undirected", "--reverse"};
+    const pontis_graph *graph = model->graph;
+    pontis_error *err = NULL;
+    for (uint32_t type = 0; !err && type < pontis_type_count(graph, PONTIS_EDGES); type++) {
+        const uint32_t reverse = pontis_type_reverse(graph, type);
+        const size_t here = reverse == PONTIS_NO_TYPE ? 0 : reverse == type ? 1 : 2;
+        const char *name = pontis_type_name(graph, PONTIS_EDGES, type),
+                   *key = pt_arena_printf(&model->objective.memory, "reverse/%s", name);
+        float *learned = NULL;
+        bool known = false;
+        err = key ? pt_statistics_get(&model->statistics, key, 1, &learned, &known) : pt_out_of_memory();
+        if (!err && !known) *learned = (float)here;
+        if (!err && *learned != (float)here)
+            err = PT_ERROR(PT_EMISMATCH,
+                           "the model has learned \"%s\" edges that were imported with %s, and this graph "
+                           "has them with %s: import it in the same way",
+                           name, imports[*learned > 1 ? 2 : *learned > 0], imports[here]);
+    }
+    return err;
+}
+
 const char *pt_events_visible_splits(const pt_model *model, pontis_split split) {
     if (!pt_events_have_history(model) || split == PONTIS_SPLIT_TRAIN) return "train";
     return split == PONTIS_SPLIT_VALID ? "train,valid" : "train,valid,test";

@@ -14,6 +14,8 @@ static inline bool pt_events_have_history(const pt_model *model) {
 
 /* Notes the defaults of --edge_features and --recent in the settings. */
 pontis_error *pt_events_suggest_inputs(pt_model *model);
+/* Notes whether each edge type has a reverse, and refuses a graph that differs from a saved model in that. */
+pontis_error *pt_events_require_directions(pt_model *model);
 /* The splits of the edges that an example of this split may see, before its cut-off. */
 const char *pt_events_visible_splits(const pt_model *model, pontis_split split);
 /* Lets the batch sample those. */

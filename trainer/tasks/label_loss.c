@@ -148,7 +148,9 @@ static pontis_error *offer_metrics(pt_model *model) {
     if (objective->label_kind != PONTIS_LABEL_CLASS)
         return pt_model_offer_metrics(model, f1 | curves, PT_MICRO_F1);
     return pt_model_offer_metrics(model, 1U << PT_ACCURACY | f1 | (objective->outputs == 2 ? curves : 0),
-                                  PT_ACCURACY);
+                                  objective->outputs == 2 && model->task->examples == PONTIS_EDGES
+                                      ? PT_AVERAGE_PRECISION
+                                      : PT_ACCURACY);
 }
 
 pontis_error *pt_label_task_open(pt_model *model) {

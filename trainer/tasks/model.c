@@ -221,6 +221,7 @@ static pontis_error *open_edge_inputs(pt_model *model, const pt_input_setup *set
             ? pt_clock_set(&model->clock, setup,
                            pt_events_have_history(model) ? PONTIS_SPLIT_TEST : PONTIS_SPLIT_TRAIN)
             : NULL;
+    if (!err && (has_names || has_head)) err = pt_events_require_directions(model);
     if (!err && has_names) {
         model->batches.edge_inputs = &model->edge_inputs;
         err = pt_edge_inputs_open(&model->edge_inputs, *setup, "edge_input", "--edge_features",

@@ -4,6 +4,7 @@
 
 #include "client/blocks/blocks.h"
 #include "client/core/options.h"
+#include "client/queries/neighbors.h"
 #include "trainer/tasks/events.h"
 
 #define LATEST_MEETINGS 8
@@ -73,67 +74,103 @@ static bool lists_past(const pt_settings *settings) {
     return has_past(settings) && settings->edge_features && *settings->edge_features;
 }
 
-/* Asks for the edges between the ends of each candidate, before its time. */
-static pontis_error *find_meetings(pt_batch *batch, pt_way way) {
-    pt_head_batch *own = batch->own;
-    pt_pair_batch *scratch = &own->pairs;
-    const size_t count = candidate_count(own), sources = pt_pair_count(scratch);
-    const uint64_t *seeds = batch->seeds.data;
-    pontis_error *err = pt_buffer_resize(&scratch->sources, count, sizeof(uint64_t));
-    for (size_t c = 0; !err && c < count; c++)
-        ((uint64_t *)scratch->sources.data)[c] = seeds[source_seed(own, c)];
+/* Of the edges that the batch may see, those that were imported: an added reverse counts the other way round.
+ */
+static pontis_error *select_meetings(const pt_batch *batch, pontis_options **out) {
+    const pontis_graph *graph = batch->model->graph;
+    pt_arena memory = {0};
+    pt_text_list followed = {0};
+    pt_buffer types = {0};
+    pontis_error *err = pt_select_names(batch->sampling->edge_types, &memory, &followed);
+    for (uint32_t type = 0; !err && type < pontis_type_count(graph, PONTIS_EDGES); type++) {
+        const uint32_t reverse = pontis_type_reverse(graph, type);
+        bool is_followed = !followed.count;
+        for (size_t i = 0; i < followed.count; i++)
+            is_followed |= !strcmp(followed.items[i], pontis_type_name(graph, PONTIS_EDGES, type)) ||
+                           (reverse != PONTIS_NO_TYPE &&
+                            !strcmp(followed.items[i], pontis_type_name(graph, PONTIS_EDGES, reverse)));
+        if (is_followed && !pt_is_added_reverse(graph, type))
+            err = pt_type_list_add(&types, pontis_type_name(graph, PONTIS_EDGES, type));
+    }
     const pt_named_value visible[] = {
-        {"edge_types", batch->sampling->edge_types}, {"edge_splits", batch->sampling->edge_splits}, {0}};
-    pontis_options_free(scratch->options);
-    err = pt_error_first(err, pt_options_from(visible, &scratch->options));
-    if (!err)
-        err = pontis_options_set_cutoffs(scratch->options, (const int64_t *)scratch->cutoffs.data + sources,
-                                         count);
-    const uint64_t *ends[] = {scratch->sources.data, seeds + sources};
-    return err ? err
-               : pontis_find_edges(batch->model->graph, ends[way], ends[!way], NULL, count, scratch->options,
-                                   batch->scratch);
+        {"edge_types", types.data}, {"edge_splits", batch->sampling->edge_splits}, {0}};
+    if (!err) err = pt_options_from(visible, out);
+    pt_buffer_free(&types);
+    pt_arena_free(&memory);
+    return err;
 }
 
-/* Keeps the latest few of a candidate's edges, latest first. An edge without a time may be the pair's own
- * reverse, and an added reverse is counted the other way round. */
-static meetings keep_latest(const pt_batch *batch, size_t c, pt_listed_edge *latest) {
-    const pontis_result *found = batch->scratch;
-    const uint64_t *offsets = pontis_result_offsets(found);
-    meetings met = {.latest = PT_NO_TIME};
-    if (pt_batch_cutoff(batch, source_seed(batch->own, c)) == PT_NO_TIME) return met; /* its past is hidden */
-    for (size_t e = offsets[c]; e < offsets[c + 1]; e++) {
-        const pt_listed_edge edge = {pontis_result_edges(found)[e], pontis_result_types(found)[e],
-                                     pontis_result_weights(found)[e], pontis_result_times(found)[e],
-                                     pair_of(batch->own, c)->time};
-        if (edge.time == PT_NO_TIME || pt_is_added_reverse(batch->model->graph, edge.type)) continue;
-        size_t at = PT_MIN(met.count, LATEST_MEETINGS);
-        for (met.count++; at && latest[at - 1].time < edge.time; at--) latest[at] = latest[at - 1];
-        latest[at] = edge;
-        met.latest = latest->time;
+/* The latest edges between the ends of each candidate, from before both their cut-offs and `latest`. */
+static pontis_error *find_meetings(pt_batch *batch, pt_way way, int64_t latest, uint64_t limit) {
+    pt_head_batch *own = batch->own;
+    pt_pair_batch *scratch = &own->pairs;
+    const size_t count = candidate_count(own);
+    const uint64_t *seeds = batch->seeds.data;
+    pontis_error *err = pt_buffer_resize(&scratch->sources, count, sizeof(uint64_t));
+    if (!err) err = pt_buffer_resize(&scratch->others, count, sizeof(int64_t));
+    for (size_t c = 0; !err && c < count; c++) {
+        const int64_t cutoff =
+            PT_MIN(pt_batch_cutoff(batch, source_seed(own, c)), pt_batch_cutoff(batch, target_seed(own, c)));
+        ((uint64_t *)scratch->sources.data)[c] = seeds[source_seed(own, c)];
+        ((int64_t *)scratch->others.data)[c] = PT_MIN(cutoff, latest);
     }
-    return met;
+    if (!err) err = pontis_options_set_cutoffs(scratch->options, scratch->others.data, count);
+    const uint64_t *ends[] = {scratch->sources.data, seeds + target_seed(own, 0)};
+    return err ? err
+               : pt_find_latest_edges(batch->model->graph, ends[way], ends[!way], NULL, count, limit,
+                                      scratch->options, batch->scratch);
+}
+
+/* An edge without a time is no meeting: it may be the pair's own reverse. Such edges come last. */
+static pontis_error *list_meetings(pt_batch *batch, pt_pair_past *past, bool *saw_all) {
+    pt_head_batch *own = batch->own;
+    const pontis_result *found = batch->scratch;
+    const uint64_t *bounds = pontis_result_offsets(found);
+    uint64_t *offsets = past->offsets.data;
+    pontis_error *err = NULL;
+    own->found.size = offsets[0] = 0;
+    for (size_t c = 0; !err && c < candidate_count(own); c++) {
+        size_t e = bounds[c];
+        for (; !err && e < bounds[c + 1] && pontis_result_times(found)[e] != PT_NO_TIME; e++) {
+            const pt_listed_edge edge = {pontis_result_edges(found)[e], pontis_result_types(found)[e],
+                                         pontis_result_weights(found)[e], pontis_result_times(found)[e],
+                                         pair_of(own, c)->time};
+            err = pt_buffer_append(&own->found, &edge, sizeof edge);
+        }
+        const uint64_t timed = e - bounds[c];
+        offsets[c + 1] = offsets[c] + timed;
+        ((meetings *)past->meetings.data)[c] =
+            (meetings){timed < LATEST_MEETINGS ? timed : pontis_result_degrees(found)[c],
+                       timed ? pontis_result_times(found)[bounds[c]] : PT_NO_TIME};
+        *saw_all &= timed < LATEST_MEETINGS;
+    }
+    return err;
+}
+
+static pontis_error *discount_untimed(pt_batch *batch, pt_way way) {
+    pt_head_batch *own = batch->own;
+    const size_t count = candidate_count(own);
+    meetings *met = own->past[way].meetings.data;
+    pontis_error *err = find_meetings(batch, way, PT_NO_TIME + 1, 0);
+    for (size_t c = 0; !err && c < count; c++)
+        if (met[c].count >= LATEST_MEETINGS) met[c].count -= pontis_result_degrees(batch->scratch)[c];
+    return err;
 }
 
 static pontis_error *fetch_past(pt_batch *batch, pt_way way) {
     pt_head_batch *own = batch->own;
     pt_pair_past *past = &own->past[way];
     const size_t count = candidate_count(own);
-    pontis_error *err = find_meetings(batch, way);
+    bool saw_all = true;
+    pontis_error *err = find_meetings(batch, way, INT64_MAX, LATEST_MEETINGS);
     if (!err) err = pt_buffer_resize(&past->meetings, count, sizeof(meetings));
     if (!err) err = pt_buffer_resize(&past->offsets, count + 1, sizeof(uint64_t));
-    if (err) return err;
-    uint64_t *offsets = past->offsets.data;
-    own->found.size = offsets[0] = 0;
-    for (size_t c = 0; !err && c < count; c++) {
-        pt_listed_edge latest[LATEST_MEETINGS + 1];
-        const meetings met = ((meetings *)past->meetings.data)[c] = keep_latest(batch, c, latest);
-        offsets[c + 1] = offsets[c] + PT_MIN(met.count, LATEST_MEETINGS);
-        err = pt_buffer_append(&own->found, latest, (offsets[c + 1] - offsets[c]) * sizeof *latest);
-    }
+    if (!err) err = list_meetings(batch, past, &saw_all);
+    if (!err && !saw_all) err = discount_untimed(batch, way);
     if (err || !lists_past(batch->model->settings)) return err;
-    err = pt_edge_list_resize(&past->edges, &batch->model->edge_inputs, offsets[count]);
-    for (size_t e = 0; !err && e < offsets[count]; e++)
+    const size_t listed = own->found.size / sizeof(pt_listed_edge);
+    err = pt_edge_list_resize(&past->edges, &batch->model->edge_inputs, listed);
+    for (size_t e = 0; !err && e < listed; e++)
         pt_edge_list_set(&past->edges, e, ((const pt_listed_edge *)own->found.data)[e]);
     return err ? err : pt_edge_list_fetch(&past->edges);
 }
@@ -148,6 +185,9 @@ pontis_error *pt_pair_head_fetch(pt_batch *batch) {
     if (!err && model->settings->temporal)
         err =
             pontis_options_set_cutoffs(batch->sampling, own->pairs.cutoffs.data, pt_batch_seed_count(batch));
+    pontis_options_free(own->pairs.options);
+    own->pairs.options = NULL;
+    if (!err && has_past(model->settings)) err = select_meetings(batch, &own->pairs.options);
     for (pt_way way = 0; !err && has_past(model->settings) && way < PT_WAYS; way++)
         err = fetch_past(batch, way);
     if (!err) err = pt_edge_list_resize(&own->shown, &model->example_inputs, candidate_count(own));

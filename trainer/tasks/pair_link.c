@@ -1,77 +1,70 @@
-/* --task link with --pair_head. Each edge is ranked among rivals for its target, drawn evenly from the nodes
- * of that type. With --temporal a rival may be a past partner, since the question is whom the source meets
- * now. Otherwise a rival in scoring is linked to the source in no split. */
+/* --task link with --pair_head: each edge is ranked among rivals for its target. */
 #include "trainer/tasks/link.h"
 #include "trainer/tasks/pair_head.h"
 #include "trainer/tasks/target_edges.h"
+#include "trainer/tasks/target_pool.h"
 
-#define MAX_ROUNDS 64
+#define MAX_TRIES 16
 #define MAX_CANDIDATES ((size_t)1 << 24)
 
 enum { RIVAL_STREAM = 1 << 20 };      /* of the batch's key, far from those of the hops */
 enum { ANCHOR, TARGET, FIRST_RIVAL }; /* the columns of the picks */
 
-/* Lists the run's picks that still lack a rival, and draws one for each into the batch's scratch. */
-static pontis_error *draw_for_gaps(pt_batch *batch, size_t first, size_t end, size_t round) {
-    pt_pair_batch *own = batch->own;
-    const pt_pair *pairs = own->pairs.data;
-    const size_t width = FIRST_RIVAL + own->negatives;
-    const bool is_strict = !batch->training && !batch->model->settings->temporal;
-    pontis_error *err = NULL;
-    own->sources.size = own->numbers.size = 0;
-    for (uint32_t at = (uint32_t)(first * width); !err && at < end * width; at++) {
-        if (((const uint32_t *)own->picks.data)[at] != PT_NO_ROW) continue;
-        err = pt_buffer_append(&own->numbers, &at, sizeof at);
-        if (!err) err = pt_buffer_append(&own->sources, &pairs[at / width].source, sizeof(uint64_t));
-    }
-    if (!err)
-        err = pt_pairs_select(batch, &pairs[first], PT_CANDIDATES | (is_strict ? PT_KNOWN_EDGES : 0),
-                              (pt_named_value){"strict", is_strict ? "true" : NULL});
-    return err ? err
-               : pontis_sample_negatives(
-                     batch->model->graph, own->sources.data, own->sources.size / sizeof(uint64_t), 1,
-                     pt_subkey(pt_subkey(pt_subkey(batch->key, RIVAL_STREAM), first), round), own->options,
-                     batch->scratch);
+/* Training must not learn from later splits who will be a target. */
+typedef struct {
+    pt_target_pool for_scoring, for_training;
+} rivals;
+
+static pontis_error *add_rival(pt_batch *batch, size_t pair, size_t j, uint64_t rival) {
+    const pt_pair_batch *own = batch->own;
+    uint32_t *picks = (uint32_t *)own->picks.data + pair * (FIRST_RIVAL + own->negatives);
+    return pt_pair_head_add(batch, pair, rival, picks + FIRST_RIVAL + j);
 }
 
-/* Where nodes have no types, a rival that is never a target would be too easy. The reverse type tells, and
- * gives its degrees to the batch's `read`. Training must not learn from later splits who will be a target. */
-static pontis_error *count_as_targets(pt_batch *batch, uint32_t reverse) {
-    pontis_options *options = NULL;
-    pontis_error *err = pt_options_from(
-        (pt_named_value[]){{"edge_splits", batch->training ? "train" : "train,valid,test"}, {0}}, &options);
-    if (!err) err = pt_options_set_type(options, batch->model->graph, PONTIS_EDGES, reverse);
-    if (!err)
-        err = pontis_degrees(batch->model->graph, pontis_result_nodes(batch->scratch),
-                             pontis_result_items(batch->scratch), options, batch->read);
-    pontis_options_free(options);
+static bool is_end(const pt_pair *pair, uint64_t node) {
+    return node == pair->source || node == pair->target;
+}
+
+/* The question is whom the source meets now, so a rival may be a past partner. One that is never a target
+ * would be too easy. */
+static pontis_error *add_rivals_in_time(pt_batch *batch, size_t first, size_t end) {
+    const pt_pair_batch *own = batch->own;
+    const pt_pair *pairs = own->pairs.data;
+    const rivals *pools = batch->model->objective.state;
+    size_t count = 0;
+    const pt_pooled_target *targets =
+        pt_target_pool_find(batch->training ? &pools->for_training : &pools->for_scoring,
+                            pairs[first].edge_type, pairs[first].target_type, &count);
+    pontis_error *err = NULL;
+    for (size_t i = first; count && i < end; i++) {
+        pt_random random = pt_random_stream(pt_subkey(batch->key, RIVAL_STREAM), i);
+        for (size_t j = 0, tries = 0; !err && j < own->negatives && tries < MAX_TRIES * own->negatives;
+             tries++) {
+            const uint64_t rival = targets[pt_random_below(&random, count)].node;
+            if (!is_end(&pairs[i], rival)) err = add_rival(batch, i, j++, rival);
+        }
+    }
     return err;
 }
 
-/* In the last round any node will do. */
-static pontis_error *add_rivals(pt_batch *batch, size_t first, size_t end) {
+/* As for a dot product: any node of the type, and in scoring none that is linked to the source. */
+static pontis_error *add_timeless_rivals(pt_batch *batch, size_t first, size_t end) {
     pt_pair_batch *own = batch->own;
     const pt_pair *pairs = own->pairs.data;
-    const uint32_t reverse = pontis_type_reverse(batch->model->graph, pairs[first].edge_type);
-    pontis_error *err = NULL;
-    for (size_t round = 0, refused = 1; !err && refused && round < MAX_ROUNDS; round++) {
-        const bool wants_targets =
-            reverse != PONTIS_NO_TYPE && batch->model->settings->temporal && round + 1 < MAX_ROUNDS;
-        err = draw_for_gaps(batch, first, end, round);
-        if (!err && wants_targets) err = count_as_targets(batch, reverse);
-        refused = 0;
-        for (size_t i = 0; !err && i < pontis_result_rows(batch->scratch); i++) {
-            if (pontis_result_status(batch->scratch)[i] != PONTIS_ROW_OK) continue;
-            const size_t at = ((const uint32_t *)own->numbers.data)[i],
-                         pair = at / (FIRST_RIVAL + own->negatives),
-                         item = pontis_result_offsets(batch->scratch)[i];
-            const uint64_t rival = pontis_result_nodes(batch->scratch)[item];
-            if (rival == pairs[pair].source || rival == pairs[pair].target ||
-                (wants_targets && !pontis_result_degrees(batch->read)[item]))
-                refused++;
-            else
-                err = pt_pair_head_add(batch, pair, rival, (uint32_t *)own->picks.data + at);
-        }
+    pontis_error *err = pt_buffer_resize(&own->sources, end - first, sizeof(uint64_t));
+    for (size_t i = first; !err && i < end; i++) ((uint64_t *)own->sources.data)[i - first] = pairs[i].source;
+    if (!err)
+        err = pt_pairs_select(batch, &pairs[first], PT_CANDIDATES | (batch->training ? 0 : PT_KNOWN_EDGES),
+                              (pt_named_value){"strict", batch->training ? NULL : "true"});
+    if (!err)
+        err = pontis_sample_negatives(batch->model->graph, own->sources.data, end - first, own->negatives,
+                                      pt_subkey(pt_subkey(batch->key, RIVAL_STREAM), first), own->options,
+                                      batch->scratch);
+    for (size_t i = first; !err && i < end; i++) {
+        const uint64_t *bounds = pontis_result_offsets(batch->scratch) + (i - first),
+                       *drawn = pontis_result_nodes(batch->scratch);
+        for (size_t at = bounds[0]; !err && at < bounds[1]; at++)
+            if (!is_end(&pairs[i], drawn[at])) err = add_rival(batch, i, at - bounds[0], drawn[at]);
     }
     return err;
 }
@@ -92,7 +85,8 @@ static pontis_error *prepare(pt_batch *batch) {
     for (size_t at = 0; !err && at < count * width; at++)
         picks[at] = at % width < FIRST_RIVAL ? (uint32_t)(at / width) : PT_NO_ROW;
     for (size_t first = 0, end = 0; !err && first < count; first = end)
-        err = add_rivals(batch, first, end = first + pt_pairs_run_length(own, first));
+        err = (settings->temporal ? add_rivals_in_time : add_timeless_rivals)(
+            batch, first, end = first + pt_pairs_run_length(own, first));
     for (size_t i = 0; !err && i < count; i++)
         picks[i * width + ANCHOR] = (uint32_t)(pt_batch_seed_count(batch) - count);
     return err ? err : pt_pair_head_fetch(batch);
@@ -114,8 +108,16 @@ static pontis_error *open_task(pt_model *model) {
                                    "nodes: give --eval_negatives N");
     pontis_error *err = pt_link_task_open(model, settings->target_edge_type);
     model->objective.outputs = 1;
-    if (settings->temporal) model->objective.overlaps.size = 0; /* as in edge.c */
-    return err;
+    rivals *pools = model->objective.state;
+    if (err || !settings->temporal) return err;
+    err = pt_target_pool_fill(&pools->for_training, model, "train");
+    return err ? err : pt_target_pool_fill(&pools->for_scoring, model, "train,valid,test");
+}
+
+static void close_task(void *state) {
+    rivals *pools = state;
+    pt_buffer_free(&pools->for_training.targets);
+    pt_buffer_free(&pools->for_scoring.targets);
 }
 
 static const pt_named_value defaults[] = {
@@ -127,7 +129,9 @@ const pt_learning_task pt_pair_link_task = {
     .defaults = defaults,
     .has_pair_head = true,
     .batch_bytes = sizeof(pt_head_batch),
+    .state_bytes = sizeof(rivals),
     .open = open_task,
+    .close = close_task,
     .release_batch = pt_pair_head_release,
     .prepare = prepare,
     .loss = loss};

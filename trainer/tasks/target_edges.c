@@ -24,6 +24,8 @@ pontis_error *pt_target_edges_select(pt_model *model, const char *types, pontis_
 }
 
 pontis_error *pt_target_edges_find_overlaps(pt_model *model, const pontis_options *held_out) {
+    /* Cut-offs hide the overlaps of an event, and a list would hide their pairs' earlier edges too. */
+    if (model->task->has_pair_head && model->settings->temporal) return NULL;
     pt_buffer *overlaps = &model->objective.overlaps;
     pontis_error *err =
         pt_find_overlaps(model->graph, held_out, model->layers ? 0 : PT_KEEP_GIVEN_REVERSES, overlaps);
@@ -60,13 +62,16 @@ pontis_error *pt_target_edges_exclude(const pt_model *model, pt_pair_batch *own,
                                               own->numbers.size / sizeof(uint32_t));
 }
 
-/* Where the graph does not know a type's reverse, any other type may be it. */
+/* Where the graph does not know a type's reverse, any other type may be it. A pair head would
+ * also read the pair's answer off a row that mirrors it, under whatever type. */
 static pontis_error *hide_edges(pontis_graph *graph, const pt_batch *batch) {
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < pontis_result_rows(batch->read); i++) {
         const uint32_t type = pontis_result_types(batch->read)[i];
         err = hide(batch->own, pontis_result_sources(batch->read)[i], pontis_result_nodes(batch->read)[i],
-                   pontis_type_reverse(graph, type) == PONTIS_NO_TYPE ? PONTIS_ANY_TYPE : type);
+                   pontis_type_reverse(graph, type) == PONTIS_NO_TYPE || batch->model->task->has_pair_head
+                       ? PONTIS_ANY_TYPE
+                       : type);
     }
     return err;
 }

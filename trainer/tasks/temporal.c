@@ -71,6 +71,10 @@ static pontis_error *hide_the_future(pt_model *model, int *is_split) {
     }
     /* A learned row holds all of a node's train edges, so cut-offs would hide nothing from such a model. */
     const bool reads_only_ids = model->architecture->reads_only_ids;
+    if (!err && *is_split && model->task->has_pair_head && model->saved)
+        err = PT_ERROR(PT_EINVAL,
+                       "these edges have times, and the model's pair head has learned without cut-offs: "
+                       "train afresh, or let examples see their future with --temporal=false");
     if (!err && *is_split && model->layers && !reads_only_ids) err = turn_on(model);
     if (!err && *is_split && reads_only_ids && !settings->edge_types)
         err = refuse_later_types(model->graph, types, false);

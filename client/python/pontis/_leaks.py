@@ -55,13 +55,16 @@ class LeakFilter:
         """Without the train edges that would give a held-out one away."""
         return edges[~np.isin(edges.handles, self._overlaps)] if len(self._overlaps) else edges
 
-    def hidden(self, examples: Edges, temporal: bool) -> EdgeKeys:
-        """What may carry no messages in a batch of these examples."""
+    def hidden(self, examples: Edges, temporal: bool, are_labelled: bool) -> EdgeKeys:
+        """What may carry no messages in a batch of these examples. A mirror of any type may have a label."""
         parts = [self._overlap_keys]
         if temporal:  # a cut-off hides the example and leaves the pair's past, but also what has no time
             parts.append(self._untimed(examples.targets.handles, examples.sources.handles))
             examples = examples[examples.times == NO_TIME]
-        return _joined(self._with_any_reverse(_keys(examples)), *parts)
+        keys = _keys(examples)
+        if are_labelled:
+            keys = keys._replace(types=np.full_like(keys.types, ANY_TYPE))
+        return _joined(self._with_any_reverse(keys), *parts)
 
     def hidden_for_pairs(self, pairs: EdgeKeys, temporal: bool) -> EdgeKeys:
         """The same for pairs that the graph may or may not have, whose type may be ANY_TYPE."""

@@ -208,6 +208,11 @@ def test_one_row_is_read_as_the_whole_table_was(graph, model, whole):
     assert predicted(graph, model, row[:0]).empty
 
 
+def test_a_date_of_eight_digits_is_not_taken_for_seconds(graph, model):
+    row = PAYMENTS[-1:].assign(time=20240131).to_csv(index=False)
+    assert "in the graph's unit" in predictor(graph, model, "-", input=row, status=1).stderr
+
+
 def test_a_table_may_be_written_as_for_an_import(tmp_path, graph, model, whole):
     rows = PAYMENTS[-9:]
     table = rows.assign(time=pd.to_datetime(rows["time"], unit="s"))
@@ -268,6 +273,7 @@ def test_types_ids_and_the_time_unit_are_the_graphs(tmp_path):
         (rows.drop(columns="type"), 'give the table a column "type"'),
         (rows.assign(type="rev_pays"), "has not learned"),
         (rows.drop(columns="channel"), '"channel", which the table lacks'),
+        (rows.assign(src=rows["dst"], dst=rows["src"]), "is of the type user"),
         (rows.assign(time=START), "write it in the graph's unit"),
     ]:
         assert cause in predictor(graph, model, "-", input=wrong.to_csv(index=False), status=1).stderr

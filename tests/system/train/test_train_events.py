@@ -186,11 +186,45 @@ def test_a_pair_head_knows_who_has_met(tmp_path):
     assert train(graph, tmp_path / "M", *LINK, "--num_epochs=2", "--pair_past=false")["test_auc"] < 0.6
 
 
-def test_random_links_cannot_be_predicted(tmp_path):
-    """Half of the nodes are never targets, and so are no rivals."""
-    rows = [{"src": row["src"], "dst": 100 + row["dst"], "time": row["time"]} for row in ratings()]
-    graph = events(tmp_path, rows, BY_TIME, "--reverse")
+@pytest.mark.parametrize("options", [[], ["--reverse"]])
+def test_random_links_cannot_be_predicted(tmp_path, options):
+    """Few of the nodes are ever targets, and the others are no rivals."""
+    rows = [row | {"dst": 10_000 + row["dst"] % 5} for row in ratings(nodes=10_000)]
+    graph = events(tmp_path, rows, BY_TIME, *options)
     assert train(graph, tmp_path / "M", *LINK)["test_auc"] == pytest.approx(0.5, abs=0.06)
+
+
+@pytest.mark.parametrize("mirror_type", ["pays", "paid_by"])
+def test_an_edge_does_not_read_its_label_off_its_mirror(tmp_path, mirror_type):
+    rows = [{key: row[key] for key in ("src", "dst", "label")} for row in ratings(600, nodes=300)]
+    edges = [row | {"type": "pays"} for row in rows]
+    edges += [row | {"src": row["dst"], "dst": row["src"], "type": mirror_type} for row in rows]
+    graph = graph_of(tmp_path, [{"id": i, "x": 1} for i in range(300)], edges, AT_RANDOM, "--reverse")
+    assert train(graph, tmp_path / "M", *EDGE, "--target_edge_type=pays")["train_loss"] > 0.5
+
+
+def test_a_pair_head_counts_more_meetings_than_it_lists(tmp_path):
+    """The label says whether the pair has met 20 times. The degrees do not tell."""
+    rows = []
+    for pair in range(40):
+        times = range(1000 * pair, 1000 * pair + 40)
+        rows += [{"src": pair, "dst": 100 + pair, "time": t, "label": t % 1000 >= 20} for t in times]
+        for end in (pair, 100 + pair):
+            rows += [{"src": end, "dst": 999, "time": -t, "label": ""} for t in range(1, 1 + pair * 7 % 40)]
+    graph = events(tmp_path, rows, "--split_edges=time:0.8,0.1,0.1")
+    assert train(graph, tmp_path / "M", *EDGE, "--edge_features=time")["test_auc"] > 0.99
+
+
+def test_a_model_refuses_a_graph_that_was_imported_otherwise(tmp_path):
+    rows = [row | {"time": 1_700_000_000 + row["time"]} for row in ratings(200)]
+    train(events(tmp_path, rows, BY_TIME, "--reverse"), tmp_path / "M", *EDGE, "--max_steps=1")
+    in_milliseconds = [row | {"time": 1000 * row["time"]} for row in rows]
+    for given, options, cause in [
+        (rows, [], "imported with --reverse"),
+        (in_milliseconds, ["--reverse"], "unit"),
+    ]:
+        graph = events(tmp_path, given, BY_TIME, "--overwrite", *options)
+        assert cause in trainer(graph, tmp_path / "M", "--mode=evaluate", status=1).stderr
 
 
 def test_ages_beyond_those_of_training_are_alike(tmp_path):

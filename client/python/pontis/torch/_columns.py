@@ -28,7 +28,8 @@ def _is_multihot(column: Feature) -> bool:
 
 def require_tensor(column: Feature) -> Feature:
     if not column.width and not _is_multihot(column):
-        raise InvalidError(f'"{column.name}" holds {column.kind}, which make no tensor')
+        advice = f": import it with --column {column.name}:category" * (column.kind == "bytes")
+        raise InvalidError(f'"{column.name}" holds {column.kind}, which make no tensor{advice}')
     return column
 
 

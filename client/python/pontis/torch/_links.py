@@ -100,6 +100,7 @@ class LinkLoader(EpochLoader):
                 "choose them with split and type, and not with edge_label_index"
             )
         labelled = self._labelled_types(target) if target else None
+        self._predicts_column = bool(target)
         held_out = self._type or self._leaks.held_out_types() or None
         is_timed = edge_label_time is not None or (target and graph.schema.edge_times)
         asked = chosen.pop("temporal", True if is_timed else None)
@@ -270,7 +271,8 @@ class LinkLoader(EpochLoader):
         if temporal and len(untimed := edges[edges.times == NO_TIME]):
             raise InvalidError(f"the edge {untimed[:1].tolist()[0]!r} has no time: give it one, {WAY_OUT}")
         ends = np.stack([edges.sources.handles, edges.targets.handles])
-        hidden, times = self._leaks.hidden(edges, temporal), edges.times if self.temporal else None
+        hidden = self._leaks.hidden(edges, temporal, self._predicts_column)
+        times = edges.times if self.temporal else None
         return Examples(ends[::-1] if self._turned else ends, hidden, times, edges)
 
     def _is_edge(self, ends: NDArray[Any]) -> NDArray[Any]:
