@@ -92,10 +92,8 @@ static uint64_t first_of_type(const uint16_t *types, uint64_t begin, uint64_t en
 PT_INLINE pontis_error *keep_row(selection *chosen, uint64_t begin, uint64_t end) {
     const pt_row_filter *filter = chosen->filter;
     const uint16_t *types = chosen->adjacency->types;
-    if (!filter->type_count && !filter->target && !chosen->excluded_count) {
-        if (!chosen->hidden) return keep_earlier(chosen, begin, end);
-        if (!types) return keep(chosen, begin, end);
-    }
+    if (!filter->type_count && !filter->target && !chosen->excluded_count && !chosen->hidden)
+        return keep_earlier(chosen, begin, end);
     pontis_error *err = NULL;
     for (size_t t = 0; !err && begin < end && (!filter->type_count || t < filter->type_count); t++) {
         uint32_t type = types ? types[begin] : 0;

@@ -2,17 +2,6 @@
 
 #define TRIES_PER_DRAW 128 /* each fails with a chance of at most a half */
 
-pontis_error *pt_timeline_begin(const pt_out_edges *adjacency, uint64_t node, const pt_row_filter *filter,
-                                pt_buffer *runs, pt_buffer *hidden, pt_timeline *out) {
-    const size_t runs_before = runs->size, hidden_before = hidden->size;
-    pontis_error *err = pt_row_list_runs(adjacency, node, filter, runs, hidden, &out->slots.heaviest);
-    out->adjacency = adjacency;
-    out->cutoff = filter->cutoff;
-    out->run_count = (runs->size - runs_before) / sizeof(pt_span);
-    out->hidden_count = (hidden->size - hidden_before) / sizeof(pt_span);
-    return err;
-}
-
 /* The search for where a cut-off ends a run. The answer lies from `low` to the run's end, which falls to it.
  */
 typedef struct {
@@ -149,11 +138,6 @@ pontis_error *pt_timeline_latest(const pt_timeline *timeline, size_t *count, pt_
                                  uint64_t *out) {
     const pt_span *runs = timeline->slots.spans;
     size_t left = timeline->slots.span_count;
-    if (left == 1 && !timeline->hidden.size) {
-        const uint64_t last = runs->end - 1, wanted = *count;
-        for (size_t i = 0; i < wanted; i++) out[i] = last - i;
-        return NULL;
-    }
     pontis_error *err = pt_buffer_resize(scratch, left, sizeof(run_head));
     if (err) return err;
     run_head *heap = scratch->data;

@@ -21,8 +21,25 @@ typedef struct {
 } pt_timeline;
 
 /* Appends the runs that a filter without a target keeps, and its excluded edges, to buffers of pt_span. */
-pontis_error *pt_timeline_begin(const pt_out_edges *adjacency, uint64_t node, const pt_row_filter *filter,
-                                pt_buffer *runs, pt_buffer *hidden, pt_timeline *out);
+PT_INLINE pontis_error *pt_timeline_begin(const pt_out_edges *adjacency, uint64_t node,
+                                          const pt_row_filter *filter, pt_buffer *runs, pt_buffer *hidden,
+                                          pt_timeline *out) {
+    const size_t runs_before = runs->size, hidden_before = hidden->size;
+    pontis_error *err = NULL;
+    if (filter->row_sets == 1 && !adjacency->types && !filter->type_count && !filter->excluded_count) {
+        pt_span run;
+        if (pt_whole_row(adjacency, node, &run).size) err = pt_buffer_append(runs, &run, sizeof run);
+        out->slots.heaviest = adjacency->heaviest ? adjacency->heaviest[node] : 0;
+    } else {
+        err = pt_row_list_runs(adjacency, node, filter, runs, hidden, &out->slots.heaviest);
+    }
+    out->adjacency = adjacency;
+    out->cutoff = filter->cutoff;
+    out->run_count = (runs->size - runs_before) / sizeof(pt_span);
+    out->hidden_count = (hidden->size - hidden_before) / sizeof(pt_span);
+    return err;
+}
+
 /* Completes timelines that were begun in this order, and whose spans are all that the arrays hold. */
 void pt_timelines_cut(pt_timeline *timelines, size_t count, pt_span *runs, pt_span *hidden);
 

@@ -17,6 +17,7 @@
 #define WEIGHTS_PER_LINE (PT_CACHE_LINE / sizeof(float))
 #define PREFETCHED_WEIGHTS (8 * WEIGHTS_PER_LINE)
 #define PREFETCHED_PICKS 64
+#define SHORT_ROW 256 /* its neighbours are on one page, as a rule */
 
 typedef struct {
     const pt_shard *shard;
@@ -248,7 +249,7 @@ PT_INLINE pontis_error *find_timelines(hop *h, row_group at, pt_timeline *timeli
     }
     if (!err) pt_timelines_cut(timelines, found, runs->data, hidden->data);
     for (size_t t = 0; !err && request->groups->fanout && t < found; t++)
-        if (timelines[t].slots.size) /* the latest of a run, and all of a short one */
+        if (timelines[t].slots.size && (h->choice == PT_TAKE_LATEST || timelines[t].slots.size <= SHORT_ROW))
             __builtin_prefetch(pt_index_address(timelines[t].adjacency->by_time.neighbors,
                                                 timelines[t].slots.spans->end - 1));
     *count = found;
@@ -263,13 +264,12 @@ PT_INLINE pontis_error *pick_slots(hop *h, const pt_timeline *timeline, uint64_t
     uint64_t *out = (uint64_t *)h->reply->arrays[PT_ARRAY_NODES].data + h->items;
     pt_buffer *scratch = h->reply->scratch;
     const bool replace = h->request->replace;
-    if (h->choice == PT_TAKE_LATEST) {
+    if (h->choice == PT_TAKE_LATEST && timeline->slots.span_count == 1 && !timeline->hidden.size) {
+        const uint64_t last = timeline->slots.spans->end - 1;
+        for (size_t i = 0; i < count; i++) out[i] = last - i;
+        __builtin_prefetch(pt_index_address(timeline->adjacency->by_time.neighbors, last + 1 - count));
+    } else if (h->choice == PT_TAKE_LATEST) {
         err = pt_timeline_latest(timeline, &count, scratch, out);
-        if (!err) {
-            __builtin_prefetch(pt_index_address(timeline->adjacency->by_time.neighbors, out[0]));
-            __builtin_prefetch(
-                pt_index_address(timeline->adjacency->by_time.neighbors, out[PT_MAX(count, 1) - 1]));
-        }
     } else if (timeline->hidden.size && h->choice == PT_DRAW_UNIFORM &&
                pt_timeline_can_draw(timeline, count, replace)) {
         err = pt_timeline_draw(random, timeline, &count, replace, scratch, out);
@@ -352,8 +352,8 @@ static pontis_error *neighbors(const pt_shard *shard, const pt_request *request,
     if (choice == PT_DRAW_BY_WEIGHT && !schema->weighted[PT_EDGES]) choice = PT_DRAW_UNIFORM;
     const bool draws_by_time = request->arguments[PT_ARG_CUTOFFS] && choice < PT_TAKE_STORED;
     if (!request->arguments[PT_ARG_OTHERS] && (draws_by_time || choice == PT_TAKE_LATEST))
-        return choice == PT_DRAW_UNIFORM ? run_timelines(shard, request, enough, reply, PT_DRAW_UNIFORM)
-                                         : run_timelines(shard, request, enough, reply, choice);
+        return choice == PT_TAKE_LATEST ? run_timelines(shard, request, enough, reply, PT_TAKE_LATEST)
+                                        : run_timelines(shard, request, enough, reply, choice);
     if (plain && choice == PT_DRAW_UNIFORM)
         return run_pipeline(shard, request, enough, reply, PT_DRAW_UNIFORM, true);
     if (plain && choice == PT_DRAW_BY_WEIGHT)
