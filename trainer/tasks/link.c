@@ -5,10 +5,15 @@
 #include "common/base/log.h"
 #include "trainer/nn/cpu/ranking.h"
 #include "trainer/tasks/link_ranking.h"
+#include "trainer/tasks/pair_weights.h"
+#include "trainer/tasks/recommender.h"
 
 /* A batch that hid much of a small graph would train the model on another graph than it is scored on. */
 #define FEWEST_BATCHES 16
 #define TOO_FEW_BATCHES 4
+
+#define LIGHTGCN_BATCH_SIZE 32768 /* a few seeds reach as much of the graph as many do */
+#define LIGHTGCN_PENALTY 1.2      /* on the rows, against the summed loss of all train edges */
 
 bool pt_loss_is_softmax(const pt_settings *settings) {
     return !strcmp(settings->loss, "softmax");
@@ -16,6 +21,7 @@ bool pt_loss_is_softmax(const pt_settings *settings) {
 
 static pontis_error *prepare(pt_batch *batch) {
     pontis_error *err = pt_target_edges_read(batch);
+    if (!err && batch->training) err = pt_pairs_weigh(batch);
     return err ? err : pt_pairs_choose_seeds(batch, false);
 }
 
@@ -75,8 +81,17 @@ pt_tensor *pt_link_task_loss(pt_forward *forward, pt_tensor *rows) {
         forward->tally.examples += classes[i] == 0;
     }
     forward->predictions = (pt_predictions){count_pairs, forward->batch->model, scores, classes};
-    return (pt_loss_is_softmax(forward->net.settings) ? pt_softmax_loss : sigmoid_losses)(tape, scores,
-                                                                                          classes);
+    pt_tensor *losses =
+        (pt_loss_is_softmax(forward->net.settings) ? pt_softmax_loss : sigmoid_losses)(tape, scores, classes);
+    if (!own->weights.size) return losses;
+    return pt_entrywise_product(tape, losses, pt_constant(tape, own->weights.data, scores->rows, 1));
+}
+
+static pontis_error *offer_metrics(pt_model *model) {
+    const unsigned of_pairs = 1U << PT_AUC | 1U << PT_AVERAGE_PRECISION | 1U << PT_MRR | 1U << PT_HITS;
+    const unsigned of_lists =
+        model->task->score == pt_link_ranking_score ? 1U << PT_RECALL | 1U << PT_NDCG : 0;
+    return pt_model_offer_metrics(model, of_pairs | of_lists, PT_AUC);
 }
 
 pontis_error *pt_link_task_open(pt_model *model, const char *edge_types) {
@@ -88,8 +103,7 @@ pontis_error *pt_link_task_open(pt_model *model, const char *edge_types) {
     objective->tally_name = "auc";
     if (!pt_loss_is_softmax(settings) && strcmp(settings->loss, "sigmoid") != 0)
         return PT_ERROR(PT_EINVAL, "--loss is sigmoid or softmax, not \"%s\"", settings->loss);
-    pontis_error *err = pt_model_offer_metrics(
-        model, 1U << PT_AUC | 1U << PT_AVERAGE_PRECISION | 1U << PT_MRR | 1U << PT_HITS, PT_AUC);
+    pontis_error *err = offer_metrics(model);
     pontis_options *held_out = NULL;
     if (!err) err = pt_target_edges_select(model, edge_types, &held_out);
     if (!err && held_out) err = pt_link_ranking_choose(model, held_out);
@@ -106,7 +120,8 @@ static pontis_error *fit_batch_size(pt_model *model) {
     if (!edges || (model->saved && !model->is_warm_start)) return NULL;
     pt_short_text size;
     snprintf(size.text, sizeof size.text, "%" PRIu64,
-             PT_MIN(settings->batch_size, pt_ceil_div(edges, FEWEST_BATCHES)));
+             PT_MIN(model->task == &pt_lightgcn_task ? LIGHTGCN_BATCH_SIZE : settings->batch_size,
+                    pt_ceil_div(edges, FEWEST_BATCHES)));
     pontis_error *err =
         pt_settings_suggest(settings, (const pt_named_value[]){{"batch_size", size.text}, {0}});
     if (!err && !settings->temporal && settings->batch_size > pt_ceil_div(edges, TOO_FEW_BATCHES))
@@ -121,17 +136,27 @@ static pontis_error *open_task(pt_model *model) {
     if (model->settings->node_types)
         return PT_ERROR(PT_EINVAL, "--node_types has no effect with --task link: use --target_edge_type");
     pontis_error *err = pt_link_task_open(model, model->settings->target_edge_type);
+    if (!err) err = pt_recommender_suggest(model);
+    if (!err) err = offer_metrics(model); /* --metric may have changed */
     return err ? err : fit_batch_size(model);
+}
+
+/* The decay is against the mean loss, so a fixed one would be the stronger the larger the graph. */
+static pontis_error *open_lightgcn(pt_model *model) {
+    pontis_error *err = open_task(model);
+    const pt_short_text decay = pt_float_text(
+        (float)(LIGHTGCN_PENALTY / (double)PT_MAX(model->objective.seeds[PONTIS_SPLIT_TRAIN], 1)));
+    return err ? err
+               : pt_settings_suggest(model->settings,
+                                     (const pt_named_value[]){{"weight_decay", decay.text}, {0}});
 }
 
 static const pt_named_value defaults[] = {{"loss", "softmax"}, {"weight_decay", "0"}, {0}};
 
-const pt_learning_task pt_link_task = {.options =
-                                           "target_edge_type loss negatives eval_negatives hits temporal",
-                                       .defaults = defaults,
-                                       .batch_bytes = sizeof(pt_pair_batch),
-                                       .open = open_task,
-                                       .release_batch = pt_pairs_release,
-                                       .prepare = prepare,
-                                       .loss = pt_link_task_loss,
-                                       .score = pt_link_ranking_score};
+#define LINK_OPTIONS "target_edge_type loss negatives eval_negatives hits recency"
+#define LINK_STEPS                                                                                           \
+    .batch_bytes = sizeof(pt_pair_batch), .release_batch = pt_pairs_release, .prepare = prepare,             \
+    .loss = pt_link_task_loss, .score = pt_link_ranking_score
+
+const pt_learning_task pt_link_task = {LINK_OPTIONS " temporal", defaults, .open = open_task, LINK_STEPS};
+const pt_learning_task pt_lightgcn_task = {LINK_OPTIONS, .open = open_lightgcn, LINK_STEPS};

@@ -111,7 +111,9 @@ pontis_error *pt_target_edges_take(pt_batch *batch) {
                               .edge_type = batch->training && !model->task->has_pair_head ? 0 : type,
                               .edge = pontis_result_edges(batch->read)[i],
                               .edge_weight = pontis_result_weights(batch->read)[i],
-                              .time = temporal ? pontis_result_times(batch->read)[i] : 0};
+                              .time = temporal ? pontis_result_times(batch->read)[i] : 0,
+                              .edge_time =
+                                  pt_goes_by_recency(model) ? pontis_result_times(batch->read)[i] : 0};
         if (batch->training &&
             pt_is_overlap(&model->objective.overlaps, (pt_edge_key){pair.source, pair.target, type}))
             continue;
