@@ -7,7 +7,8 @@
 
 #define VALUES_TO_A_BATCH ((size_t)1 << 24) /* in its widest matrix */
 #define NARROWEST_ROW 16                    /* an edge takes memory too */
-#define MAX_LIST ((uint64_t)1 << 22)        /* a layer that is needed for more nodes is computed for all */
+#define FANOUTS_UNDER_CUTOFFS 8      /* seeds then share no rows, so a hub would be read whole for each */
+#define MAX_LIST ((uint64_t)1 << 22) /* a layer that is needed for more nodes is computed for all */
 
 /* A layer's output for some nodes: a file from each worker. */
 typedef struct {
@@ -280,18 +281,22 @@ static pontis_error *compute_at_node_times(computation *work, const pt_node_set 
 }
 
 /* A text for each hop, in which "all" has become the most that a sweep takes. With `takes_all`, so has every
- * other count but 0. */
-static pontis_error *cap_fanouts(const pt_fanouts *fanouts, bool takes_all, pt_arena *memory,
-                                 pt_text_list *out) {
+ * other count but 0, or at node times a multiple of itself. */
+static pontis_error *cap_fanouts(const pt_fanouts *fanouts, bool takes_all, bool at_node_times,
+                                 pt_arena *memory, pt_text_list *out) {
     *out = (pt_text_list){.items = (const char **)pt_arena_alloc(memory, fanouts->hop_count, sizeof(char *))};
     for (; out->items && out->count < fanouts->hop_count; out->count++) {
         const pt_hop_fanouts *hop = &fanouts->hops[out->count];
         const char *text = "";
         for (const pt_fanout *group = hop->groups; text && group < hop->groups + hop->group_count; group++) {
             const bool is_capped = takes_all ? group->count > 0 : group->count == PT_ALL;
+            const uint64_t most =
+                at_node_times && group->count < PT_SWEEP_MAX_NEIGHBORS / FANOUTS_UNDER_CUTOFFS
+                    ? FANOUTS_UNDER_CUTOFFS * group->count
+                    : PT_SWEEP_MAX_NEIGHBORS;
             text = pt_arena_printf(memory, "%s%s%s%s%" PRIu64, text, *text ? "+" : "",
                                    group->types ? group->types : "", group->types ? ":" : "",
-                                   is_capped ? PT_SWEEP_MAX_NEIGHBORS : group->count);
+                                   is_capped ? most : group->count);
         }
         if (!text) return pt_out_of_memory();
         out->items[out->count] = text;
@@ -317,7 +322,7 @@ pontis_error *pt_export_layers(pt_context *context, const pt_node_set *nodes, co
     const pt_fanouts *fanouts = &model->batches.sampling[false].fanouts;
     pt_arena memory = {0};
     pontis_error *err = measure(context, work.widths);
-    if (!err) err = cap_fanouts(fanouts, takes_all, &memory, &work.hops);
+    if (!err) err = cap_fanouts(fanouts, takes_all, at_node_times, &memory, &work.hops);
     size_t widest = PT_MAX(NARROWEST_ROW, settings->dim);
     for (size_t layer = 0; layer <= model->layers; layer++) widest = PT_MAX(widest, work.widths[layer]);
     work.budget = pt_ceil_div(VALUES_TO_A_BATCH, widest);

@@ -1,7 +1,6 @@
 #include "trainer/export/sweep.h"
 
 #include "client/core/prefetcher.h"
-#include "trainer/tasks/events.h"
 #include "trainer/tasks/temporal.h"
 
 #define MAX_SEEDS 16384
@@ -19,18 +18,29 @@ typedef struct {
     pt_batch batch;
 } item;
 
+static pontis_error *count_most_drawn(const char *hop, uint64_t *out) {
+    pt_arena memory = {0};
+    pt_fanouts fanouts = {0};
+    pontis_error *err = pt_fanouts_parse(hop, &memory, &fanouts);
+    for (size_t g = 0; !err && g < fanouts.hops->group_count; g++) *out += fanouts.hops->groups[g].count;
+    pt_arena_free(&memory);
+    return err;
+}
+
 /* Keeps as many seeds as fit, if all `nodes` get their edges. `owners` gives each node's seed, unless they
  * are the seeds. */
 static pontis_error *fit_budget(sweeper *state, pt_batch *batch, const uint64_t *nodes,
-                                const uint32_t *owners, size_t count) {
+                                const uint32_t *owners, size_t count, size_t hop) {
     const pt_sweep *sweep = state->sweep;
     const size_t seeds = pt_batch_seed_count(batch);
-    pontis_error *err = pontis_degrees(sweep->model->graph, nodes, count, NULL, batch->scratch);
+    uint64_t most = 0;
+    pontis_error *err = count_most_drawn(sweep->hops.items[hop], &most);
+    if (!err) err = pontis_degrees(sweep->model->graph, nodes, count, NULL, batch->scratch);
     if (!err) err = pt_buffer_resize(&state->costs, seeds, sizeof(uint64_t));
     if (err) return err;
     uint64_t *costs = memset(state->costs.data, 0, state->costs.size);
     const uint64_t *degrees = pontis_result_degrees(batch->scratch);
-    for (size_t i = 0; i < count; i++) costs[owners ? owners[i] : i] += 1 + degrees[i];
+    for (size_t i = 0; i < count; i++) costs[owners ? owners[i] : i] += 1 + PT_MIN(degrees[i], most);
     size_t kept = 1;
     for (uint64_t spent = costs[0]; kept < seeds && (spent += costs[kept]) <= sweep->budget;) kept++;
     batch->seeds.size = kept * sizeof(uint64_t);
@@ -59,12 +69,12 @@ static pontis_error *fill(pontis_graph *graph, void *context) {
     pontis_error *err =
         pt_node_set_read(sweep->nodes, graph, batch->first, tried, batch->read, &batch->seeds);
     const size_t hops = sweep->is_sampled ? 0 : sweep->hops.count;
-    if (!err && hops) err = fit_budget(state, batch, batch->seeds.data, NULL, tried);
+    if (!err && hops) err = fit_budget(state, batch, batch->seeds.data, NULL, tried, 0);
     for (size_t hop = 1; !err && hop < hops; hop++) {
         err = sample(state, batch, hop, false);
         if (!err)
             err = fit_budget(state, batch, batch->nodes, pontis_blocks_node_seeds(batch->blocks),
-                             batch->node_count);
+                             batch->node_count, hop);
     }
     if (!err) err = sample(state, batch, sweep->hops.count, sweep->with_inputs);
     batch->count = pt_batch_seed_count(batch);
@@ -84,7 +94,6 @@ pontis_error *pt_sweep_run(const pt_sweep *sweep,
     for (item *own = ring; !err && own < ring + PT_COUNT(ring); own++) {
         err = pt_batch_init(&own->batch, &sweep->model->batches, false);
         if (!err) own->batch.sampling->draws_by_node = true;
-        if (!err) err = pt_events_show_history(&own->batch);
         if (!err && sweep->takes_all) err = pontis_options_set(own->batch.sampling, "replace", "false");
     }
     if (!err && state.next < sweep->end) pt_prefetcher_start(prefetcher);

@@ -13,14 +13,13 @@
 #define LEAST_EPOCH 1e8F
 #define OTHER_UNIT 300
 
-pontis_error *pt_clock_set(pt_clock *clock, const pt_input_setup *setup, pontis_split newest) {
+pontis_error *pt_clock_set(pt_clock *clock, const pt_input_setup *setup) {
     float *length = NULL, *end = NULL;
     bool known = false;
-    pt_period train, last;
+    pt_period train;
     pontis_error *err = pt_statistics_get(setup->statistics, "period", 1, &length, &known);
     if (!err) err = pt_statistics_get(setup->statistics, "period_end", 1, &end, &known);
     if (!err) err = pt_edge_period(setup->graph, NULL, PONTIS_SPLIT_TRAIN, &train);
-    if (!err) err = pt_edge_period(setup->graph, NULL, newest, &last);
     if (err) return err;
     /* Without the strays, since one time of 0 would stretch it by decades. */
     if (!known) *length = (float)fmax((double)train.usual_last - (double)train.usual_first, 1);
@@ -32,7 +31,7 @@ pontis_error *pt_clock_set(pt_clock *clock, const pt_input_setup *setup, pontis_
             "the model has learned from times such as %.0f, and this graph has times such as %" PRId64
             ": import it with the same unit or --time_unit",
             *end, train.usual_last);
-    *clock = (pt_clock){.tick = *length / TICKS_IN_PERIOD, .now = PT_MAX(train.last, last.last)};
+    *clock = (pt_clock){.tick = *length / TICKS_IN_PERIOD, .now = train.last};
     return NULL;
 }
 

@@ -10,11 +10,11 @@
 /* Ages are measured against the length of the train period, so the unit of the times does not matter. */
 typedef struct {
     double tick; /* the shortest age that is told from none */
-    int64_t now; /* for what has no cut-off: about the time of the newest edge */
+    int64_t now; /* for what has no cut-off: about the time of the newest train edge */
 } pt_clock;
 
-/* The period is saved with the model. `newest` is the split whose edges end at `now`. */
-pontis_error *pt_clock_set(pt_clock *clock, const pt_input_setup *setup, pontis_split newest);
+/* The period is saved with the model. */
+pontis_error *pt_clock_set(pt_clock *clock, const pt_input_setup *setup);
 /* A fixed encoding, as in GraphMixer (Cong et al., 2023): cosines of the age's logarithm. An edge without a
  * time gets zeros. */
 void pt_encode_age(const pt_clock *clock, int64_t time, int64_t cutoff, float out[static PT_AGE_WIDTH]);

@@ -57,12 +57,9 @@ pontis_error *pt_events_require_directions(pt_model *model) {
     return err;
 }
 
-const char *pt_events_visible_splits(const pt_model *model, pontis_split split) {
-    if (!pt_events_have_history(model) || split == PONTIS_SPLIT_TRAIN) return "train";
-    return split == PONTIS_SPLIT_VALID ? "train,valid" : "train,valid,test";
-}
-
 pontis_error *pt_events_show_history(pt_batch *batch) {
-    return pontis_options_set(batch->sampling, "edge_splits",
-                              pt_events_visible_splits(batch->model, batch->split));
+    const char *splits = !batch->model->settings->temporal || batch->split == PONTIS_SPLIT_TRAIN ? "train"
+                         : batch->split == PONTIS_SPLIT_VALID ? "train,valid"
+                                                              : "train,valid,test";
+    return pontis_options_set(batch->sampling, "edge_splits", splits);
 }

@@ -216,11 +216,9 @@ static pontis_error *open_edge_inputs(pt_model *model, const pt_input_setup *set
     const pt_settings *settings = model->settings;
     const bool has_names = settings->edge_features && *settings->edge_features,
                has_head = model->task->has_pair_head;
-    pontis_error *err =
-        (has_names || has_head) && pontis_graph_has_edge_times(model->graph)
-            ? pt_clock_set(&model->clock, setup,
-                           pt_events_have_history(model) ? PONTIS_SPLIT_TEST : PONTIS_SPLIT_TRAIN)
-            : NULL;
+    pontis_error *err = (has_names || has_head) && pontis_graph_has_edge_times(model->graph)
+                            ? pt_clock_set(&model->clock, setup)
+                            : NULL;
     if (!err && (has_names || has_head)) err = pt_events_require_directions(model);
     if (!err && has_names) {
         model->batches.edge_inputs = &model->edge_inputs;

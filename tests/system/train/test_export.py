@@ -160,6 +160,20 @@ def test_a_temporal_model_sees_each_node_as_of_its_time(tmp_path):
     assert_close(by_id(tmp_path / "drawn"), by_id(tmp_path / "out"))
 
 
+def test_a_temporal_export_reads_a_bounded_share_of_a_hub(tmp_path):
+    """Only the hub's neighbours have a value, and each its own, so a sum of them tells which were read."""
+    nodes = [{"id": i, "x": i / 40, "time": 9, "label": i % 2, "split": "train"} for i in range(41)]
+    edges = [{"src": 0, "dst": i, "time": 1} for i in range(1, 41)]
+    graph = graph_of(tmp_path, nodes, edges)
+    found = {}
+    for fanout in (4, 5):
+        train(graph, tmp_path / f"M{fanout}", "--temporal", f"--fanouts={fanout}", "--max_steps=1")
+        for name, options in ("usual", []), ("all", ["--eval_fanouts=all"]):
+            export(graph, tmp_path / f"M{fanout}", tmp_path / f"{name}{fanout}", *options)
+            found[name, fanout] = read_predictions(tmp_path / f"{name}{fanout}")["0"]
+    assert found["usual", 5] == found["all", 5] and found["usual", 4] != found["all", 4]
+
+
 def test_several_labels_are_listed_under_their_names(tmp_path):
     nodes = [{**row, "label": f"{row['label']} kind{i % 3 // 2}"} for i, row in enumerate(community_nodes())]
     graph = community_graph(tmp_path, nodes, "--label_kind=set")
