@@ -8,6 +8,7 @@
 #define SAMPLE_SIZE 4096
 #define STRAYS_AMONG 20       /* one example in so many may be on the wrong side of a split by time */
 #define CONVINCING_SOURCES 32 /* under a random split, each has at most an even chance to look ordered */
+#define COMPARED_SOURCES ((size_t)16 * CONVINCING_SOURCES)
 #define SEEDS_TO_FOLLOW 512
 #define SEEDS_AT_ONCE 64 /* few, since under a cut-off each has its own copy of what it reaches */
 
@@ -57,10 +58,11 @@ static pontis_error *sample_period(const time_sample *sample, pontis_split split
     return sample_period(sample, PONTIS_SPLIT_VALID, out);
 }
 
-/* How many of the drawn edges' sources have train edges earlier than the drawn one, and later. */
-static pontis_error *compare_with_own_edges(const time_sample *sample, size_t *earlier, size_t *later) {
+/* Whether the drawn edges are later than their sources' train edges. Each type of source is judged by itself,
+ * since an undirected edge is also drawn from the item's side. */
+static pontis_error *compare_with_own_edges(const time_sample *sample, bool *out) {
     const uint64_t *sources = pontis_result_sources(sample->drawn);
-    const size_t count = PT_MIN(pontis_result_rows(sample->drawn), (size_t)16 * CONVINCING_SOURCES);
+    const size_t count = PT_MIN(pontis_result_rows(sample->drawn), COMPARED_SOURCES);
     pontis_options *options = NULL;
     pontis_error *err = pontis_options_new(&options);
     if (!err && sample->types) err = pontis_options_set(options, "edge_types", sample->types);
@@ -69,11 +71,19 @@ static pontis_error *compare_with_own_edges(const time_sample *sample, size_t *e
     if (!err) err = pontis_neighbors(sample->graph, sources, count, 1, options, sample->asked);
     pontis_options_free(options);
     const uint64_t *offsets = pontis_result_offsets(sample->asked);
-    for (size_t i = 0; !err && i < count; i++) {
-        const int64_t latest =
-            offsets[i] < offsets[i + 1] ? pontis_result_times(sample->asked)[offsets[i]] : PT_NO_TIME;
-        *earlier += latest != PT_NO_TIME && latest < pontis_result_times(sample->drawn)[i];
-        *later += latest > pontis_result_times(sample->drawn)[i];
+    int64_t latest[COMPARED_SOURCES];
+    for (size_t i = 0; !err && i < count; i++)
+        latest[i] = offsets[i] < offsets[i + 1] ? pontis_result_times(sample->asked)[offsets[i]] : PT_NO_TIME;
+    if (!err) err = pontis_describe_nodes(sample->graph, sources, count, sample->asked);
+    const uint32_t *types = pontis_result_types(sample->asked);
+    const int64_t *times = pontis_result_times(sample->drawn);
+    for (size_t first = 0; !err && !*out && first < count; first++) {
+        size_t earlier = 0, later = 0;
+        for (size_t i = 0; i < count; i++) {
+            earlier += types[i] == types[first] && latest[i] != PT_NO_TIME && latest[i] < times[i];
+            later += types[i] == types[first] && latest[i] > times[i];
+        }
+        *out = earlier >= CONVINCING_SOURCES && later <= earlier / STRAYS_AMONG;
     }
     return err;
 }
@@ -84,11 +94,7 @@ static pontis_error *is_split_by_time(const time_sample *sample, bool *out) {
     pontis_error *err = sample_period(sample, PONTIS_SPLIT_TRAIN, &train);
     if (!err) err = sample_period(sample, PONTIS_SPLIT_TEST, &held_out);
     *out = !err && precedes(train, held_out);
-    if (err || *out || sample->entity == PONTIS_NODES) return err;
-    size_t earlier = 0, later = 0;
-    err = compare_with_own_edges(sample, &earlier, &later);
-    *out = earlier >= CONVINCING_SOURCES && later <= earlier / STRAYS_AMONG;
-    return err;
+    return err || *out || sample->entity == PONTIS_NODES ? err : compare_with_own_edges(sample, out);
 }
 
 static bool has_node_times(const pontis_graph *graph) {

@@ -5,6 +5,7 @@
 #include "common/base/stop.h"
 #include "trainer/nn/cpu/matmul.h"
 #include "trainer/nn/cuda/backend.h"
+#include "trainer/tasks/cold_rows.h"
 #include "trainer/tasks/pair_head.h"
 
 pontis_error *pt_context_open(pt_context *context, const pt_model *model, size_t threads) {
@@ -52,6 +53,7 @@ void pt_forward_begin(pt_forward *forward, pt_context *context, const pt_batch *
 pt_tensor *pt_forward_inputs(pt_forward *forward) {
     const pt_batch *batch = forward->batch;
     pt_net *net = &forward->net;
+    if (batch->model->architecture->reads_only_ids) return pt_cold_rows_read(forward);
     pt_input_nodes nodes = {.fetched = &batch->inputs,
                             .nodes = batch->nodes,
                             .count = batch->node_count,

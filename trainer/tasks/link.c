@@ -4,6 +4,7 @@
 
 #include "common/base/log.h"
 #include "trainer/nn/cpu/ranking.h"
+#include "trainer/tasks/cold_rows.h"
 #include "trainer/tasks/link_ranking.h"
 #include "trainer/tasks/pair_weights.h"
 #include "trainer/tasks/recommender.h"
@@ -22,7 +23,9 @@ bool pt_loss_is_softmax(const pt_settings *settings) {
 static pontis_error *prepare(pt_batch *batch) {
     pontis_error *err = pt_target_edges_read(batch);
     if (!err && batch->training) err = pt_pairs_weigh(batch);
-    return err ? err : pt_pairs_choose_seeds(batch, false);
+    if (!err) err = pt_pairs_choose_seeds(batch, false);
+    return err || !batch->training || batch->model->task != &pt_lightgcn_task ? err
+                                                                              : pt_cold_rows_pick(batch);
 }
 
 /* A row of scores is a pair's own, and then its negatives'. The tally's score is the share of negatives that
@@ -73,6 +76,8 @@ static pt_tensor *sigmoid_losses(pt_tape *tape, pt_tensor *scores, const int32_t
 pt_tensor *pt_link_task_loss(pt_forward *forward, pt_tensor *rows) {
     const pt_pair_batch *own = forward->batch->own;
     pt_tape *tape = forward->net.tape;
+    if (tape->training && forward->batch->model->task == &pt_lightgcn_task)
+        rows = pt_cold_rows_append(forward, rows);
     pt_tensor *scores = pt_pair_scores(tape, rows, own->picks.data, pt_pair_count(own), 1 + own->negatives);
     int32_t *classes = pt_tape_alloc(tape, scores->rows, sizeof *classes);
     if (tape->error) return &tape->empty;

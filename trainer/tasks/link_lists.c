@@ -79,7 +79,8 @@ static pontis_error *read_wanted(listing *self) {
         for (size_t i = 0; !err && i < pt_pair_count(own); i++) {
             pt_pair edge = ((const pt_pair *)own->pairs.data)[i];
             edge.position = pt_subkey(pt_subkey(edge.edge_type, edge.target_type), edge.source);
-            if (edge.position > self->last_lot) continue;
+            if (edge.position > self->last_lot || (self->model->settings->weighted && !edge.edge_weight))
+                continue;
             err = pt_buffer_append(&self->wanted, &edge, sizeof edge);
             if (++added % MAX_WANTED == 0) trim_wanted(self);
         }

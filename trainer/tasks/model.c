@@ -1,10 +1,9 @@
 #include "trainer/tasks/model.h"
 
-#include <math.h>
-
 #include "common/base/log.h"
 #include "trainer/models/relations.h"
 #include "trainer/tasks/catalog.h"
+#include "trainer/tasks/cold_rows.h"
 #include "trainer/tasks/edge_labels.h"
 #include "trainer/tasks/events.h"
 #include "trainer/tasks/pair_head.h"
@@ -205,12 +204,6 @@ static bool skips_input_dropout(const pt_model *model) {
            inputs->layouts->numbers < NARROWEST_DROPPED;
 }
 
-static pontis_error *open_id_rows(pt_model *model) {
-    const uint32_t dim = (uint32_t)model->settings->dim;
-    const pt_table_spec table = {.kind = PT_TABLE_LEARNED, .width = dim, .scale = 1 / sqrtf((float)dim)};
-    return pt_inputs_choose_ids(&model->inputs, model->graph, table, &model->weights);
-}
-
 /* What is sampled depends on them, so it is chosen again. */
 static pontis_error *open_edge_inputs(pt_model *model, const pt_input_setup *setup) {
     const pt_settings *settings = model->settings;
@@ -250,7 +243,7 @@ static pontis_error *open_parts(pt_model *model) {
     setup.avoids_node_rows =
         pt_learns_events(model) && model->settings->temporal && model->task != &pt_link_task;
     if (!err && model->layers)
-        err = model->architecture->reads_only_ids ? open_id_rows(model) : pt_inputs_open(&setup);
+        err = model->architecture->reads_only_ids ? pt_cold_rows_open(model) : pt_inputs_open(&setup);
     if (!err && model->layers) err = open_edge_inputs(model, &setup);
     if (!err && model->task == &pt_node_task && !model->settings->weighted && !model->batches.edge_inputs)
         pontis_graph_shed_edge_weights(model->graph);

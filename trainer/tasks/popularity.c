@@ -31,9 +31,10 @@ static pontis_error *read_edges(const pt_batch *batch, const pt_pair *pair, pt_b
         err = pt_check_stop();
         if (!err) err = pontis_pass_read(graph, PONTIS_EDGES, first, EDGES_AT_ONCE, 0, own->options, read);
         for (size_t i = 0; !err && i < pontis_result_rows(read); i++)
-            err = pt_buffer_append(
-                edges, &(entry){pontis_result_nodes(read)[i], .source = pontis_result_sources(read)[i]},
-                sizeof(entry));
+            if (!batch->model->settings->weighted || pontis_result_weights(read)[i] > 0)
+                err = pt_buffer_append(
+                    edges, &(entry){pontis_result_nodes(read)[i], .source = pontis_result_sources(read)[i]},
+                    sizeof(entry));
     }
     return err;
 }

@@ -115,7 +115,7 @@ def test_lightgcn_is_the_mean_of_its_propagated_rows(tmp_path, weighted):
     """Without learning, a model that follows no edge exports a third of the first rows."""
     rows = [{**row, "time": row["time"] // 2, "weight": row["dst"] % 4} for row in table(users=10)]
     graph = graph_of(tmp_path, rows)
-    still = [*LIGHTGCN, "--max_steps=1", "--learning_rate=1e-30", "--recency=3"]
+    still = [*LIGHTGCN, "--num_epochs=1", "--learning_rate=1e-30", "--recency=3"]
     train(graph, tmp_path / "first", *still, "--fanouts=0,0", "--eval_fanouts=0,0")
     train(graph, tmp_path / "M", *still, *["--weighted"] * weighted)
     first, vectors = exported(graph, tmp_path / "first"), exported(graph, tmp_path / "M")
@@ -257,3 +257,36 @@ def test_lightgcn_on_movielens(tmp_path, report):
     report(f"NDCG@10 {figures}")
     assert results[0]["test_popularity_ndcg_at_10"] == pytest.approx(0.079, abs=5e-4)
     assert mean(figures) >= 0.120
+
+
+def test_a_user_without_train_edges_gets_what_is_popular(tmp_path):
+    rng = random.Random(0)
+    rows = [
+        {"src": user, "dst": item, "split": "train" if user < 150 else "test"}
+        for user in range(200)
+        for item in range(60)
+        if rng.random() < (0.6 if item % 6 == 0 else 0.05)
+    ]
+    result = train(graph_of(tmp_path, rows), tmp_path / "M", *LIGHTGCN, "--num_epochs=15")
+    assert result["test_ndcg_at_10"] > 0.9 * result["test_popularity_ndcg_at_10"] > 0.5
+
+
+@pytest.mark.parametrize(
+    ("types", "option", "copies", "advice"),
+    [
+        ("user:rates:item=", "--undirected", 1, "--reverse instead"),
+        ("", "--reverse", 1, "user:rates:item=FILE"),
+        ("user:rates:item=", "--reverse", 2, "--merge_edges"),
+    ],
+)
+def test_lightgcn_refuses_a_graph_that_poses_another_job(tmp_path, types, option, copies, advice):
+    rows = [row | {"dst": f"i{row['dst']}"} for row in table()] * copies
+    graph = partition(tmp_path / "G", "--edges", types + str(write_table(tmp_path / "e.csv", rows)), option)
+    assert advice in trainer(graph, tmp_path / "M", *LIGHTGCN, status=1).stderr
+
+
+def test_each_users_own_split_by_time_is_seen_in_an_undirected_graph(tmp_path):
+    edges = f"user:rates:item={write_table(tmp_path / 'e.csv', table())}"
+    graph = partition(tmp_path / "G", "--edges", edges, "--undirected")
+    train(graph, tmp_path / "M", *SMALL, "--task=link", "--fanouts=1", "--max_steps=1")
+    assert read_model(tmp_path / "M")[0]["options"]["temporal"] == "true"

@@ -206,7 +206,7 @@ pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_table_row *row, u
         const char *colon = memchr(cell->text, ':', cell->length);
         const pt_string_view type = {cell->text, colon ? (size_t)(colon - cell->text) : 0};
         space = pt_names_find(&set->id_spaces, type);
-        if (space == PT_NO_NAME)
+        if (!colon || space == PT_NO_NAME)
             return PT_ERROR(PT_EDATA,
                             "%s does not start with a node type: write TYPE:ID, or give the table as "
                             "--edges SRC_TYPE:TYPE:DST_TYPE=FILE",

@@ -1,0 +1,87 @@
+#include "trainer/tasks/cold_rows.h"
+
+#include <math.h>
+#include <xxhash.h>
+
+#include "trainer/tasks/pairs.h"
+
+#define COLD_ONE_IN 64
+
+pontis_error *pt_cold_rows_open(pt_model *model) {
+    const uint32_t dim = (uint32_t)model->settings->dim;
+    const pt_table_spec own = {.kind = PT_TABLE_LEARNED, .width = dim, .scale = 1 / sqrtf((float)dim)},
+                        cold = {.name = "cold", .kind = PT_TABLE_LEARNED, .width = dim};
+    pontis_error *err = pt_inputs_choose_ids(&model->inputs, model->graph, own, &model->weights);
+    return err ? err : pt_weights_table(&model->weights, &cold, &model->cold_table);
+}
+
+/* A row for each node type, by its name. */
+static pt_lookup *look_up_types(pt_forward *forward) {
+    const pt_model *model = forward->batch->model;
+    const uint32_t count = pontis_type_count(model->graph, PONTIS_NODES);
+    uint64_t *keys = pt_tape_alloc(forward->net.tape, count, sizeof *keys);
+    for (uint32_t type = 0; keys && type < count; type++) {
+        const char *name = pontis_type_name(model->graph, PONTIS_NODES, type);
+        keys[type] = XXH3_64bits(name, strlen(name));
+    }
+    return pt_lookups_add(&forward->lookups, model->cold_table, keys, count);
+}
+
+/* `picks` number the nodes' own rows, and then the types'. */
+static pontis_error *pick_cold_rows(const pt_batch *batch, const uint64_t *stamps, uint64_t *cold,
+                                    uint32_t *picks) {
+    size_t count = 0;
+    for (size_t i = 0; i < batch->node_count; i++)
+        if (!stamps[i]) cold[count++] = batch->nodes[i];
+    pontis_result *described = NULL;
+    pontis_error *err = pontis_result_new(&described);
+    if (!err) err = pontis_describe_nodes(batch->model->graph, cold, count, described);
+    for (size_t i = 0, next = 0; !err && i < batch->node_count; i++)
+        picks[i] = (uint32_t)(stamps[i] ? i : batch->node_count + pontis_result_types(described)[next++]);
+    pontis_result_free(described);
+    return err;
+}
+
+pt_tensor *pt_cold_rows_read(pt_forward *forward) {
+    const pt_batch *batch = forward->batch;
+    pt_tape *tape = forward->net.tape;
+    const pt_lookup *own = pt_lookups_add(&forward->lookups, batch->model->inputs.node_table, batch->nodes,
+                                          batch->node_count),
+                    *types = tape->training ? NULL : look_up_types(forward);
+    pt_lookups_fetch(&forward->lookups);
+    if (tape->error || !types) return tape->error ? &tape->empty : own->rows;
+    uint64_t *cold = pt_tape_alloc(tape, batch->node_count, sizeof *cold);
+    uint32_t *picks = pt_tape_alloc(tape, batch->node_count, sizeof *picks);
+    if (picks) pt_tape_fail(tape, pick_cold_rows(batch, own->read.stamps, cold, picks));
+    pt_tensor *all = pt_concatenate(tape, (pt_tensor *[]){own->rows, types->rows}, 2, PT_DOWN);
+    const pt_adjacency picker = pt_row_picker(tape, picks, batch->node_count, all->rows);
+    return pt_aggregate(tape, all, &picker);
+}
+
+pontis_error *pt_cold_rows_pick(pt_batch *batch) {
+    pt_pair_batch *own = batch->own;
+    const pt_pair *pairs = own->pairs.data;
+    const size_t first = batch->number % COLD_ONE_IN;
+    pontis_error *err = NULL;
+    own->sources.size = 0;
+    for (size_t i = first; !err && i < pt_pair_count(own); i += COLD_ONE_IN)
+        err = pt_buffer_append(&own->sources, &pairs[i].source, sizeof(uint64_t));
+    if (!err)
+        err = pontis_describe_nodes(batch->model->graph, own->sources.data,
+                                    own->sources.size / sizeof(uint64_t), batch->scratch);
+    for (size_t i = first; !err && i < pt_pair_count(own); i += COLD_ONE_IN)
+        ((uint32_t *)own->picks.data)[i * (2 + own->negatives)] =
+            (uint32_t)pt_batch_seed_count(batch) + pontis_result_types(batch->scratch)[i / COLD_ONE_IN];
+    return err;
+}
+
+/* A node without edges keeps only its own share of the layers' mean. */
+pt_tensor *pt_cold_rows_append(pt_forward *forward, pt_tensor *rows) {
+    pt_tape *tape = forward->net.tape;
+    const pt_lookup *types = look_up_types(forward);
+    pt_lookups_fetch(&forward->lookups);
+    if (tape->error) return &tape->empty;
+    pt_tensor *cold =
+        pt_slice(tape, types->rows, types->rows->rows, 0, rows->cols, 1 / (double)(forward->net.layers + 1));
+    return pt_concatenate(tape, (pt_tensor *[]){rows, cold}, 2, PT_DOWN);
+}
