@@ -186,7 +186,9 @@ def loader_view(folder, rows, *options, temporal=False):
         examples = leaks.examples(graph.pass_edges(edge_splits="train"))
         batch = examples[(examples.times == 5) & (examples.types == "buys")]
         cutoffs = [5] * len(nodes) if temporal else None
-        seen = graph.neighbors(nodes, exclude=leaks.hidden(batch, temporal), cutoffs=cutoffs, with_edges=True)
+        seen = graph.neighbors(
+            nodes, exclude=leaks.hidden(batch, temporal, False), cutoffs=cutoffs, with_edges=True
+        )
         return named(examples), named(seen.edges)
 
 

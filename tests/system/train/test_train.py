@@ -253,7 +253,7 @@ def test_unusable_data_is_refused(tmp_path, change, words):
     ("options", "words"),
     [
         (["--model=gta"], 'no model "gta"'),
-        (["--task=edge"], 'no task "edge"'),
+        (["--task=edges"], 'no task "edges"'),
         (["--model=gcn", "--aggregator=mean"], "--aggregator has no effect on gcn"),
         (["--features=y"], 'column "y": no node has it'),
         (["--features=x,label"], "reserved"),

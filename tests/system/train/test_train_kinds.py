@@ -217,6 +217,6 @@ def test_columns_that_no_model_reads_are_named_with_the_way_to_use_them(tmp_path
     for text in (summary, log):
         assert re.findall(r"--(?:column|categorical) (\S+)", text) == [
             *("genres:categories", "history:dense", "moods:categories", "tags:categories", "title"),
-            "NAME:weight",
         ]
+        assert "--edge_features" in text
         assert 'use the columns of edges by default: "stars"' in text
