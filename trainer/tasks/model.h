@@ -31,7 +31,8 @@ struct pt_model {
     pt_inputs inputs;
     pt_edge_inputs edge_inputs, example_inputs; /* of messages, and of the pairs that a head scores */
     pt_clock clock;
-    uint32_t cold_table; /* see cold_rows.h */
+    pt_text_list learned_edges; /* see learned_edges.h */
+    uint32_t cold_table;        /* see cold_rows.h */
     pt_relations relations;
     pt_objective objective;
     pt_weights weights;

@@ -290,3 +290,9 @@ def test_each_users_own_split_by_time_is_seen_in_an_undirected_graph(tmp_path):
     graph = partition(tmp_path / "G", "--edges", edges, "--undirected")
     train(graph, tmp_path / "M", *SMALL, "--task=link", "--fanouts=1", "--max_steps=1")
     assert read_model(tmp_path / "M")[0]["options"]["temporal"] == "true"
+
+
+def test_a_warm_start_is_not_scored_on_what_it_has_learned(shop, tmp_path):
+    train(graph_of(tmp_path, table(), "--column=split:skip"), tmp_path / "M", *LIGHTGCN, "--max_steps=1")
+    refused = trainer(shop, tmp_path / "N", "--warm_start", tmp_path / "M", status=1)
+    assert "has learned are now held out" in refused.stderr
