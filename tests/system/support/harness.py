@@ -207,9 +207,17 @@ class Background:
         _check_sanitizers(ended, self.log())
         assert status in (None, ended), f"{self.name} gave {ended}, not {status}:\n{self.log()}"
 
+    def _is_frozen(self):
+        """By a SIGSTOP to the process, even a pending one. A tracer's goes to a thread, and shows as t."""
+        if self.process.poll() is not None:
+            return False
+        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
+        facts = dict(line.split(":", 1) for line in lines)
+        return facts["State"].split()[0] == "T" or bool(int(facts["ShdPnd"], 16) >> signal.SIGSTOP - 1 & 1)
+
     def stop(self, signal_number=signal.SIGTERM, status=0):
-        # A test may have frozen it. Sent later, this could undo LeakSanitizer's SIGSTOP, and hang the exit.
-        if signal_number != signal.SIGKILL:
+        # To a process that is ending, SIGCONT could undo LeakSanitizer's SIGSTOP, and hang the exit.
+        if signal_number != signal.SIGKILL and self._is_frozen():
             self.process.send_signal(signal.SIGCONT)
         self.process.send_signal(signal_number)
         self.wait(status)
