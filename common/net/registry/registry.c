@@ -24,14 +24,14 @@ struct pt_registry {
 
     /* The thread's own. */
     zhandle_t *session;
-    char *own_node; /* named for its session, so that a restart never meets its predecessor's */
-    double last_connected;
+    char *own_node;         /* named for its session, so that a restart never meets its predecessor's */
+    double disconnected_at; /* 0 while connected */
     bool has_joined;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool closing, stale; /* stale: ZooKeeper and we may differ */
-    bool has_ping_reply;
+    bool has_ping_reply, has_ended;
     pontis_error *error;
     pt_registry_note note;
     char entry[PT_MAX_ENTRY];
@@ -48,8 +48,10 @@ static void raise_flag(pt_registry *registry, bool *flag) {
 }
 
 static void on_event(zhandle_t *session, int type, int state, const char *path, void *context) {
-    (void)session, (void)type, (void)state, (void)path;
+    (void)session, (void)path;
     pt_registry *registry = context;
+    if (type == ZOO_SESSION_EVENT && (state == ZOO_EXPIRED_SESSION_STATE || state == ZOO_AUTH_FAILED_STATE))
+        raise_flag(registry, &registry->has_ended);
     raise_flag(registry, &registry->stale);
 }
 
@@ -69,20 +71,30 @@ static void end_session(pt_registry *registry) {
     free(registry->own_node);
     registry->session = NULL;
     registry->own_node = NULL;
+    pthread_mutex_lock(&registry->lock);
+    registry->has_ended = false;
+    pthread_mutex_unlock(&registry->lock);
+}
+
+/* ZooKeeper's library leaks an event that it is about to deliver when its session is closed. So this goes by
+ * the last event and not by the state, and does not count the time for which this process was frozen. */
+static bool is_session_lost(pt_registry *registry) {
+    pthread_mutex_lock(&registry->lock);
+    const bool has_ended = registry->has_ended;
+    pthread_mutex_unlock(&registry->lock);
+    /* A ZooKeeper that comes back empty refuses the old session without ever calling it expired. */
+    return has_ended || pt_now() - registry->disconnected_at > zoo_recv_timeout(registry->session) / 1e3;
 }
 
 static pontis_error *keep_session(pt_registry *registry) {
     if (registry->session && zoo_state(registry->session) == ZOO_CONNECTED_STATE) {
-        registry->last_connected = pt_now();
+        registry->disconnected_at = 0;
         return NULL;
     }
-    /* A ZooKeeper that comes back empty refuses the old session without ever calling it expired. */
-    if (registry->session &&
-        (is_unrecoverable(registry->session) ||
-         pt_now() - registry->last_connected > zoo_recv_timeout(registry->session) / 1e3))
-        end_session(registry);
+    if (registry->disconnected_at == 0) registry->disconnected_at = pt_now();
+    if (registry->session && is_session_lost(registry)) end_session(registry);
     if (!registry->session) {
-        registry->last_connected = pt_now();
+        registry->disconnected_at = pt_now();
         const sigset_t mask = pt_block_signals();
         registry->session = zookeeper_init(registry->hosts.data, on_event, SESSION_MS, NULL, registry, 0);
         pt_restore_signals(&mask);
