@@ -140,18 +140,15 @@ pontis_error *pt_node_sorter_add(pt_node_sorter *nodes, size_t lane, const pt_no
 
 /* Returns whether the node has a label. */
 static bool find_label_and_time(const pt_node_sorter *nodes, const pt_node_record *node, int64_t *time) {
-    const char *at = node->values.data, *end = at + node->values.size;
+    pt_packed_values rest = node->values;
     bool labelled = false;
-    for (size_t c = nodes->first_column[node->type]; c < nodes->first_column[node->type + 1] && at < end;
-         c++) {
+    for (size_t c = nodes->first_column[node->type]; c < nodes->first_column[node->type + 1]; c++) {
         const pt_column *column = &nodes->build->schema.columns[c];
-        uint32_t count = 0;
-        memcpy(&count, at, sizeof count);
-        at += sizeof count;
-        if (count == PT_MISSING_VALUES) continue;
-        labelled |= column->label_kind != PT_NOT_A_LABEL;
-        if (is_time(column)) memcpy(time, at, sizeof *time);
-        at += count * pt_column_value_size(column->kind);
+        const char *values = NULL;
+        size_t count = 0;
+        if (!pt_unpack_values(&rest, column, &values, &count)) break;
+        labelled |= values && column->label_kind != PT_NOT_A_LABEL;
+        if (values && is_time(column)) memcpy(time, values, sizeof *time);
     }
     return labelled;
 }

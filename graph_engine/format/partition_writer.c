@@ -1,18 +1,9 @@
 #include "graph_engine/format/partition_writer.h"
 
 #include <float.h>
-#include <limits.h>
 
 #include "common/sort/sorter.h"
-
-#define TILE_ROWS 32 /* a multiple of CHAR_BIT */
-#define WIDE_TYPE 16 /* columns */
-
-typedef struct {
-    size_t next, left; /* column of the same type, or SIZE_MAX; and how many it has from this one on */
-    uint64_t rows, values;
-    uint8_t missing_bits; /* of the rows since the last full byte */
-} column_state;
+#include "graph_engine/format/column_writer.h"
 
 struct pt_partition_writer {
     pt_graph_writer *graph;
@@ -21,13 +12,7 @@ struct pt_partition_writer {
     uint32_t partition;
     pt_buffer groups[PT_ENTITIES];
     uint64_t count[PT_ENTITIES], last_hash;
-    size_t *first_column[PT_ENTITIES]; /* of each type, or SIZE_MAX */
-    column_state *columns;
-    pt_arena memory;
-
-    /* Rows of a wide type wait here, and go a column at a time: else each cell would miss the cache. */
-    pt_buffer tile;
-    size_t tile_column, tile_rows, tile_sizes[TILE_ROWS];
+    pt_column_writer columns;
 
     /* Edges go to the open row. */
     uint64_t row, row_start;
@@ -63,150 +48,6 @@ PT_INLINE pontis_error *add(pt_partition_writer *writer, pt_section_kind kind, c
     return pt_spool_append(&writer->slots[kind].spool, item, item_sizes[kind]);
 }
 
-pontis_error *pt_pack_values(pt_buffer *packed, pt_column_kind kind, const void *values, size_t count) {
-    if (count >= PT_MISSING_VALUES) return PT_ERROR(PT_ELIMIT, "%zu values are too many for one row", count);
-    const uint32_t mark = values ? (uint32_t)count : PT_MISSING_VALUES;
-    pontis_error *err = pt_buffer_append(packed, &mark, sizeof mark);
-    if (!err && values) err = pt_buffer_append(packed, values, count * pt_column_value_size(kind));
-    return err;
-}
-
-static pt_draft_section *section_of(pt_partition_writer *writer, size_t column, pt_section_kind kind) {
-    return &writer->slots[pt_column_slot(column, kind)];
-}
-
-static pontis_error *start_columns(pt_partition_writer *writer) {
-    const pt_schema *schema = writer->schema;
-    writer->columns = pt_arena_alloc(&writer->memory, schema->column_count, sizeof *writer->columns);
-    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
-        writer->first_column[entity] =
-            pt_arena_alloc(&writer->memory, schema->type_count[entity], sizeof(size_t));
-        if (!writer->columns || !writer->first_column[entity]) return pt_out_of_memory();
-        for (size_t t = 0; t < schema->type_count[entity]; t++) writer->first_column[entity][t] = SIZE_MAX;
-    }
-    pontis_error *err = NULL;
-    for (size_t c = schema->column_count; !err && c--;) {
-        const pt_column *column = &schema->columns[c];
-        writer->columns[c].next = writer->first_column[column->entity][column->type];
-        writer->columns[c].left =
-            writer->columns[c].next == SIZE_MAX ? 1 : writer->columns[writer->columns[c].next].left + 1;
-        writer->first_column[column->entity][column->type] = c;
-        section_of(writer, c, PT_SECTION_COLUMN_VALUES)->item_size = pt_column_value_size(column->kind);
-        section_of(writer, c, PT_SECTION_COLUMN_MISSING)->item_size = 1;
-        section_of(writer, c, PT_SECTION_COLUMN_MISSING)->omitted = true;
-        if (!column->width) err = pt_draft_add_index(section_of(writer, c, PT_SECTION_COLUMN_OFFSETS), 0);
-    }
-    return err;
-}
-
-static pontis_error *add_filler(pt_spool *values, const pt_column *column) {
-    static const float no_number = NAN;
-    static const int64_t no_integer = INT64_MIN;
-    static const int32_t no_class = -1;
-    static const void *const fillers[PT_COLUMN_KINDS] = {&no_number, &no_integer, &no_class};
-    pontis_error *err = NULL;
-    for (uint32_t i = 0; !err && i < column->width; i++)
-        err = pt_spool_append_slowly(values, fillers[column->kind], pt_column_value_size(column->kind));
-    return err;
-}
-
-static pontis_error *flush_missing(pt_partition_writer *writer, size_t column) {
-    const uint8_t bits = writer->columns[column].missing_bits;
-    pt_draft_section *missing = section_of(writer, column, PT_SECTION_COLUMN_MISSING);
-    writer->columns[column].missing_bits = 0;
-    if (bits) missing->omitted = false;
-    return pt_spool_append(&missing->spool, &bits, sizeof bits);
-}
-
-/* Takes one column from the front of `rest`. */
-PT_INLINE pontis_error *add_cell(pt_partition_writer *writer, size_t c, pt_packed_values *rest) {
-    const pt_column *column = &writer->schema->columns[c];
-    column_state *state = &writer->columns[c];
-    uint32_t count = 0;
-    if (rest->size >= sizeof count) memcpy(&count, rest->data, sizeof count);
-    const bool missing = count == PT_MISSING_VALUES;
-    const size_t bytes = missing ? 0 : count * pt_column_value_size(column->kind);
-    if (sizeof count + bytes > rest->size || (!missing && column->width && count != column->width))
-        return PT_ERROR(PT_EINVAL, "a row's values do not fit the column \"%s\"", column->name);
-    pt_spool *values = &section_of(writer, c, PT_SECTION_COLUMN_VALUES)->spool;
-    pontis_error *err =
-        missing ? add_filler(values, column) : pt_spool_append(values, rest->data + sizeof count, bytes);
-    *rest = (pt_packed_values){.data = rest->data + sizeof count + bytes,
-                               .size = rest->size - sizeof count - bytes};
-    state->values += missing ? 0 : count;
-    if (!err && !column->width)
-        err = pt_draft_add_index(section_of(writer, c, PT_SECTION_COLUMN_OFFSETS), state->values);
-    state->missing_bits |= (uint8_t)(missing << state->rows++ % CHAR_BIT);
-    if (!err && state->rows % CHAR_BIT == 0) err = flush_missing(writer, c);
-    return err;
-}
-
-/* Takes columns from the front of a full tile's rows, and moves *c on, while each row has one float in them.
- */
-static pontis_error *add_floats(pt_partition_writer *writer, size_t *c, pt_packed_values *rests) {
-    size_t shortest = SIZE_MAX, at = 0;
-    for (size_t r = 0; r < TILE_ROWS; r++) shortest = PT_MIN(shortest, rests[r].size);
-    pontis_error *err = NULL;
-    for (; !err && *c != SIZE_MAX; *c = writer->columns[*c].next, at += sizeof(pt_packed_float)) {
-        const pt_column *column = &writer->schema->columns[*c];
-        if (column->kind != PT_DENSE || column->width != 1 || at + sizeof(pt_packed_float) > shortest) break;
-        float floats[TILE_ROWS];
-        uint32_t others = 0;
-        for (size_t r = 0; r < TILE_ROWS; r++) {
-            pt_packed_float cell;
-            memcpy(&cell, rests[r].data + at, sizeof cell);
-            floats[r] = cell.value;
-            others |= cell.count ^ 1;
-        }
-        if (others) break;
-        err =
-            pt_spool_append(&section_of(writer, *c, PT_SECTION_COLUMN_VALUES)->spool, floats, sizeof floats);
-        writer->columns[*c].rows += TILE_ROWS;
-        for (size_t i = 0; !err && i < TILE_ROWS / CHAR_BIT; i++) err = flush_missing(writer, *c);
-    }
-    for (size_t r = 0; r < TILE_ROWS; r++)
-        rests[r] = (pt_packed_values){.data = rests[r].data + at, .size = rests[r].size - at};
-    return err;
-}
-
-/* Of the type whose first column is `c`. */
-PT_INLINE pontis_error *add_rows(pt_partition_writer *writer, size_t c, pt_packed_values *rests,
-                                 size_t rows) {
-    pontis_error *err = NULL;
-    while (!err && c != SIZE_MAX) {
-        if (rows == TILE_ROWS) err = add_floats(writer, &c, rests);
-        if (c == SIZE_MAX) break;
-        for (size_t r = 0; !err && r < rows; r++) err = add_cell(writer, c, &rests[r]);
-        c = writer->columns[c].next;
-    }
-    for (size_t r = 0; !err && r < rows; r++)
-        if (rests[r].size) err = PT_ERROR(PT_EINVAL, "a row has more values than its type has columns");
-    return err;
-}
-
-static pontis_error *flush_tile(pt_partition_writer *writer) {
-    pt_packed_values rests[TILE_ROWS];
-    const size_t rows = writer->tile_rows;
-    for (size_t r = 0, at = 0; r < rows; at += rests[r++].size)
-        rests[r] = (pt_packed_values){.data = (char *)writer->tile.data + at, .size = writer->tile_sizes[r]};
-    writer->tile.size = writer->tile_rows = 0;
-    return rows ? add_rows(writer, writer->tile_column, rests, rows) : NULL;
-}
-
-static pontis_error *add_cells(pt_partition_writer *writer, pt_entity entity, uint32_t type,
-                               pt_packed_values values) {
-    const size_t first = writer->first_column[entity][type];
-    const bool waits = first != SIZE_MAX && writer->columns[first].left >= WIDE_TYPE && values.size &&
-                       values.size <= PT_SPOOL_BLOCK;
-    pontis_error *err =
-        writer->tile_rows && (!waits || first != writer->tile_column) ? flush_tile(writer) : NULL;
-    if (err || !waits) return err ? err : add_rows(writer, first, &values, 1);
-    if ((err = pt_buffer_append(&writer->tile, values.data, values.size))) return err;
-    writer->tile_column = first;
-    writer->tile_sizes[writer->tile_rows++] = values.size;
-    return writer->tile_rows == TILE_ROWS ? flush_tile(writer) : NULL;
-}
-
 static pontis_error *start_sections(pt_partition_writer *writer) {
     const pt_graph_plan *plan = writer->plan;
     pt_draft_section *slots = writer->slots;
@@ -224,7 +65,7 @@ static pontis_error *start_sections(pt_partition_writer *writer) {
     pontis_error *err = pt_draft_add_index(&slots[PT_SECTION_ID_OFFSETS], 0);
     if (!err) err = pt_draft_add_index(&slots[PT_SECTION_DIRECTORY_OFFSETS], 0);
     if (!err) err = pt_draft_add_index(&slots[PT_SECTION_ROW_OFFSETS], 0);
-    return err ? err : start_columns(writer);
+    return err ? err : pt_column_writer_open(&writer->columns, writer->schema, slots);
 }
 
 pontis_error *pt_partition_writer_open(pt_graph_writer *graph, uint32_t partition,
@@ -255,11 +96,10 @@ void pt_partition_writer_close(pt_partition_writer *writer) {
         pt_spool_free(&writer->slots[slot].spool);
     pt_spool_free(&writer->ranked_weights);
     pt_spool_free(&writer->timed_weights);
-    pt_buffer_free(&writer->tile);
+    pt_column_writer_close(&writer->columns);
     pt_sorter_free(writer->ranking);
     pt_sorter_free(writer->timing);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) pt_buffer_free(&writer->groups[entity]);
-    pt_arena_free(&writer->memory);
     free(writer);
 }
 
@@ -287,8 +127,8 @@ PT_INLINE pontis_error *add_ranked(pt_partition_writer *writer, pt_entity entity
             .partition = writer->partition, .type = type, .split = split, .count = 1, .weight = weight};
         err = pt_buffer_append(&writer->groups[entity], &next, sizeof next);
     }
-    if (err || (!values.size && writer->first_column[entity][type] == SIZE_MAX)) return err;
-    return add_cells(writer, entity, type, values);
+    if (err || (!values.size && writer->columns.first[entity][type] == SIZE_MAX)) return err;
+    return pt_column_writer_add(&writer->columns, entity, type, values);
 }
 
 /* Each section of text follows that of its offsets. */
@@ -469,8 +309,6 @@ pontis_error *pt_partition_writer_finish(pt_partition_writer *writer) {
         err = pt_draft_add_tree(&slots[weights[i]].spool, &slots[weights[i] + 1].spool);
     if (!err) err = pt_draft_add_tree(&writer->ranked_weights, &slots[PT_SECTION_RANKED_WEIGHT_SUMS].spool);
     if (!err) err = pt_draft_add_tree(&writer->timed_weights, &slots[PT_SECTION_TIMED_WEIGHT_SUMS].spool);
-    if (!err) err = flush_tile(writer);
-    for (size_t c = 0; !err && c < writer->schema->column_count; c++)
-        if (writer->columns[c].rows % CHAR_BIT) err = flush_missing(writer, c);
+    if (!err) err = pt_column_writer_finish(&writer->columns);
     return err ? err : pt_graph_writer_put(writer->graph, writer->partition, slots, writer->groups);
 }

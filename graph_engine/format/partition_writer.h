@@ -4,26 +4,10 @@
 #pragma once
 
 #include "graph_engine/format/id.h"
+#include "graph_engine/format/packed_values.h"
 #include "graph_engine/format/writer.h"
 
 typedef struct pt_partition_writer pt_partition_writer;
-
-#define PT_MISSING_VALUES UINT32_MAX
-
-/* For each column of a type, in the schema's order: a uint32 count, or PT_MISSING_VALUES, and then that many
- * values. Nothing is aligned. */
-typedef struct {
-    const char *data;
-    size_t size;
-} pt_packed_values;
-
-/* Appends one column: `values` NULL for a missing one. */
-pontis_error *pt_pack_values(pt_buffer *packed, pt_column_kind kind, const void *values, size_t count);
-/* What it appends for one float. */
-typedef struct {
-    uint32_t count;
-    float value;
-} pt_packed_float;
 
 typedef struct {
     pt_id id;

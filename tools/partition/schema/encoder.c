@@ -164,10 +164,10 @@ static pontis_error *read_cell(cell_encoding *job) {
 
 pontis_error *pt_encode_cell(const pt_encoder *encoder, pt_string_view cell, pt_origin origin,
                              pt_buffer *scratch, pt_buffer *packed) {
-    const pt_column_kind kind = encoder->column.kind;
+    const pt_column *column = &encoder->column;
     if (!cell.length || pt_is_missing_class(cell, encoder->missing_class))
-        return pt_pack_values(packed, kind, NULL, 0);
-    if (kind == PT_BYTES) return pt_pack_values(packed, kind, cell.text, cell.length);
+        return pt_pack_values(packed, column, NULL, 0);
+    if (column->kind == PT_BYTES) return pt_pack_values(packed, column, cell.text, cell.length);
     const size_t value_bytes = (cell.length / 2 + 1) * sizeof(uint64_t);
     const size_t bytes = value_bytes + 2 * cell.length;
     pontis_error *err = bytes > scratch->capacity ? pt_buffer_reserve(scratch, bytes, 1) : NULL;
@@ -178,7 +178,7 @@ pontis_error *pt_encode_cell(const pt_encoder *encoder, pt_string_view cell, pt_
     job.scratch = (char *)scratch->data + value_bytes;
     err = read_cell(&job);
     if (err) return err;
-    return pt_pack_values(packed, kind, job.missing ? NULL : job.values, job.missing ? 0 : job.count);
+    return pt_pack_values(packed, column, job.missing ? NULL : job.values, job.missing ? 0 : job.count);
 }
 
 pontis_error *pt_encode_typed(const pt_encoder *encoder, pt_typed_cell cell, pt_buffer *scratch,
@@ -193,5 +193,5 @@ pontis_error *pt_encode_typed(const pt_encoder *encoder, pt_typed_cell cell, pt_
         *done = (!column->width || count == column->width) && pt_cell_as_floats(cell, scratch->data);
     if (column->kind == PT_INT64) *done = pt_cell_as_int64(cell, encoder->time_unit, scratch->data);
     if (column->kind == PT_ID_LIST) *done = pt_cell_as_ids(cell, scratch->data);
-    return *done ? pt_pack_values(packed, column->kind, scratch->data, count) : NULL;
+    return *done ? pt_pack_values(packed, column, scratch->data, count) : NULL;
 }

@@ -320,7 +320,7 @@ static pontis_error *read_record(loader *job, loader_lane *local, pt_table_row *
         const bool is_absent = row->field == PT_NO_FIELD,
                    is_time = !is_absent && row->field == job->table->fields.of_role[PT_ROLE_TIME];
         err = is_absent || is_time
-                  ? pt_pack_values(&local->packed, PT_INT64,
+                  ? pt_pack_values(&local->packed, &encoders[i].column,
                                    is_absent || record->time == PT_NO_TIME ? NULL : &record->time, 1)
                   : encode(&encoders[i], local, row);
     }

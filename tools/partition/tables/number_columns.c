@@ -141,18 +141,17 @@ pontis_error *pt_row_numbers(const pt_number_columns *columns, pt_number_tile *t
 
 pontis_error *pt_pack_numbers(const pt_encoder *encoders, size_t *count, const float *numbers,
                               pt_buffer *packed) {
-    pt_packed_float cell = {.count = 1};
     const size_t most = *count;
-    pontis_error *err = pt_buffer_reserve(packed, packed->size + most * sizeof cell, 1);
+    pontis_error *err = pt_buffer_reserve(packed, packed->size + most * sizeof(float), 1);
     if (err) return err;
     char *start = (char *)packed->data + packed->size;
     size_t i = 0;
-    for (; i < most && encoders[i].column.kind == PT_DENSE && encoders[i].column.width == 1; i++) {
-        cell.value = numbers[encoders[i].feature * TILE_ROWS];
-        if (!isfinite(cell.value)) break;
-        memcpy(start + i * sizeof cell, &cell, sizeof cell);
+    for (; i < most && pt_is_one_float(&encoders[i].column); i++) {
+        const float cell = numbers[encoders[i].feature * TILE_ROWS];
+        if (!isfinite(cell)) break;
+        memcpy(start + i * sizeof(float), &cell, sizeof(float));
     }
-    packed->size += i * sizeof cell;
+    packed->size += i * sizeof(float);
     *count = i;
     return NULL;
 }

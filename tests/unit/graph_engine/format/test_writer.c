@@ -49,7 +49,9 @@ static void rows_larger_than_memory_reach_the_reader(void **state) {
         /* Node 0 has the edges of type 1, so ranks and positions differ. */
         const bool first = i < LONG_ROW;
         packed.size = 0;
-        if (first) assert_ok(pt_pack_values(&packed, PT_INT64, i % 9 ? &i : NULL, 1));
+        if (first)
+            assert_ok(
+                pt_pack_values(&packed, &(pt_column){.kind = PT_INT64, .width = 1}, i % 9 ? &i : NULL, 1));
         const pt_edge_record edge = {
             !first, first, first, PT_TRAIN, first ? 2 : 3, 0, {packed.data, packed.size}};
         assert_ok(pt_partition_writer_add_edge(made.partition, &edge));
