@@ -3,11 +3,13 @@
 #include <limits.h>
 
 #define WIDE_TYPE 16 /* columns */
+#define COLUMNS_AHEAD 3
 
 typedef struct pt_column_state {
     size_t next, left; /* column of the same type, or SIZE_MAX; and how many it has from this one on */
     uint64_t rows, values;
-    uint8_t missing_bits; /* of the rows since the last full byte */
+    uint64_t marked_byte; /* the first that is not yet written, of the bits for missing values */
+    uint8_t marks;        /* its bits */
 } column_state;
 
 static pt_draft_section *section_of(pt_column_writer *writer, size_t column, pt_section_kind kind) {
@@ -50,12 +52,16 @@ static pontis_error *add_filler(pt_spool *values, const pt_column *column) {
     return err;
 }
 
-static pontis_error *flush_missing(pt_column_writer *writer, size_t column) {
-    const uint8_t bits = writer->columns[column].missing_bits;
+/* Most columns lack nothing, so a byte of marks, and the zeros before it, are written only once a later byte
+ * is needed. */
+static pontis_error *move_marks_to(pt_column_writer *writer, size_t column, uint64_t byte) {
+    column_state *state = &writer->columns[column];
     pt_draft_section *missing = section_of(writer, column, PT_SECTION_COLUMN_MISSING);
-    writer->columns[column].missing_bits = 0;
-    if (bits) missing->omitted = false;
-    return pt_spool_append(&missing->spool, &bits, sizeof bits);
+    missing->omitted = false;
+    pontis_error *err = NULL;
+    for (; !err && state->marked_byte < byte; state->marked_byte++, state->marks = 0)
+        err = pt_spool_append(&missing->spool, &state->marks, sizeof state->marks);
+    return err;
 }
 
 /* Takes one column from the front of `rest`. */
@@ -72,9 +78,17 @@ PT_INLINE pontis_error *add_cell(pt_column_writer *writer, size_t c, pt_packed_v
     state->values += count;
     if (!err && !column->width)
         err = pt_draft_add_index(section_of(writer, c, PT_SECTION_COLUMN_OFFSETS), state->values);
-    state->missing_bits |= (uint8_t)(!cell << state->rows++ % CHAR_BIT);
-    if (!err && state->rows % CHAR_BIT == 0) err = flush_missing(writer, c);
+    if (!err && !cell) err = move_marks_to(writer, c, state->rows / CHAR_BIT);
+    state->marks |= (uint8_t)(!cell << state->rows++ % CHAR_BIT);
     return err;
+}
+
+static void fetch_room(pt_column_writer *writer, size_t c) {
+    const pt_spool *values =
+        &section_of(writer, PT_MIN(c, writer->schema->column_count - 1), PT_SECTION_COLUMN_VALUES)->spool;
+    const size_t end = PT_MIN(values->tail_size + PT_TILE_ROWS * sizeof(float), values->tail_capacity);
+    for (size_t at = values->tail_size; at < end; at += PT_CACHE_LINE)
+        __builtin_prefetch(values->tail + at, 1);
 }
 
 /* Takes columns from the front of a full tile's rows, and moves *c on, while each row has one float in them.
@@ -85,6 +99,7 @@ static pontis_error *add_floats(pt_column_writer *writer, size_t *c, pt_packed_v
     pontis_error *err = NULL;
     for (; !err && *c != SIZE_MAX; *c = writer->columns[*c].next, at += sizeof(float)) {
         if (!pt_is_one_float(&writer->schema->columns[*c]) || at + sizeof(float) > shortest) break;
+        fetch_room(writer, *c + COLUMNS_AHEAD);
         uint32_t floats[PT_TILE_ROWS], missing = 0;
         for (size_t r = 0; r < PT_TILE_ROWS; r++) memcpy(&floats[r], rests[r].data + at, sizeof(float));
         for (size_t r = 0; r < PT_TILE_ROWS; r++) missing |= floats[r] == PT_MISSING_VALUES;
@@ -92,7 +107,6 @@ static pontis_error *add_floats(pt_column_writer *writer, size_t *c, pt_packed_v
         err =
             pt_spool_append(&section_of(writer, *c, PT_SECTION_COLUMN_VALUES)->spool, floats, sizeof floats);
         writer->columns[*c].rows += PT_TILE_ROWS;
-        for (size_t i = 0; !err && i < PT_TILE_ROWS / CHAR_BIT; i++) err = flush_missing(writer, *c);
     }
     for (size_t r = 0; r < PT_TILE_ROWS; r++)
         rests[r] = (pt_packed_values){.data = rests[r].data + at, .size = rests[r].size - at};
@@ -139,7 +153,8 @@ pontis_error *pt_column_writer_add(pt_column_writer *writer, pt_entity entity, u
 pontis_error *pt_column_writer_finish(pt_column_writer *writer) {
     pontis_error *err = flush_tile(writer);
     for (size_t c = 0; !err && c < writer->schema->column_count; c++)
-        if (writer->columns[c].rows % CHAR_BIT) err = flush_missing(writer, c);
+        if (writer->columns[c].marks)
+            err = move_marks_to(writer, c, pt_ceil_div(writer->columns[c].rows, CHAR_BIT));
     return err;
 }
 

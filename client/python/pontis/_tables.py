@@ -6,7 +6,7 @@ splits from masks.
 
 import itertools
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,8 @@ from ._columns import as_column, byte_count, texts, to_arrow
 from ._errors import InvalidError
 
 BATCH_BYTES = 4 << 20
-COLUMN_BYTES = 32 << 10  # in a batch of a wide table, since each column of a batch takes some time
+COLUMN_BYTES = 64 << 10  # in a batch of a wide table, since each column of a batch takes some time
+GLANCE_ROWS = 1024
 MASKS = {"trainmask": "train", "valmask": "valid", "validmask": "valid", "testmask": "test"}
 ID_HEADING = re.compile(r"(id|nodeid|vertexid|node|vertex)(:int64)?|~id|.*:id(\(.*\))?")
 ID_SUFFIX = re.compile(r"([-_ .][Ii][Dd]|Id|ID)$")
@@ -91,12 +92,20 @@ def _stream_chunks(reader: Any, of_nodes: bool, kinds: Mapping[str, str]) -> Ite
             )
 
 
+def _values(table: Any) -> Iterable[Any]:
+    if isinstance(table, Mapping):
+        return table.values()
+    numbered = table.copy(deep=False)
+    numbered.columns = range(table.shape[1])  # pandas takes twice as long for a column that has a name
+    return [values for _, values in numbered.items()]
+
+
 def _chunks(table: Any, of_nodes: bool, kinds: Mapping[str, str]) -> Iterator[Columns]:
     """The named columns of each run of rows."""
     table = table.collect() if type(table).__name__ == "LazyFrame" else table
     table = table.scanner().to_reader() if hasattr(type(table), "scanner") else table  # a dataset of Arrow
     if isinstance(table, Mapping) or hasattr(type(table), "itertuples"):
-        columns = [(str(name), values) for name, values in table.items()]
+        columns = [*zip(map(str, table), _values(table), strict=True)]
         yield _with_index(columns, _frame_levels(table), 0, of_nodes, kinds)
     elif hasattr(table, "get_columns"):  # as a stream, Polars would give the addresses of Python's objects
         yield [(column.name, column) for column in table.get_columns()]
@@ -188,9 +197,10 @@ def write_table(table: Any, path: Path, of_nodes: bool, kinds: Mapping[str, str]
     try:
         first = next(batches)
         with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, first.schema) as writer:
-            writer.write_batch(first)
-            for batch in batches:
-                writer.write_batch(batch)
+            # graph_partition glances at the first batch alone, and then shares them all among its threads.
+            writer.write_batch(first[:GLANCE_ROWS])
+            for batch in itertools.chain([first[GLANCE_ROWS:]], batches):
+                writer.write_table(pa.table(batch), max_chunksize=len(batch) // 2 + 1)
     except pa.ArrowException as error:
         raise InvalidError(f"Arrow cannot read it: {error}") from error
     exact = {field.name for field in first.schema if EXACT_TYPE.match(str(field.type))}

@@ -312,10 +312,9 @@ static pontis_error *read_record(loader *job, loader_lane *local, pt_table_row *
     const pt_encoder *encoders = pt_encoders_of(inferred, record->type, &count);
     const float *numbers = NULL;
     if (row->in_batch) err = pt_row_numbers(&job->numbers, &local->tile, row, &numbers);
-    for (size_t i = 0; !err && i < count; i++) {
-        size_t run = numbers ? count - i : 0;
-        if (run) err = pt_pack_numbers(encoders + i, &run, numbers, &local->packed);
-        if (err || (i += run) == count) break;
+    for (size_t i = 0, run = 0; !err && i < count; i += PT_MAX(run, 1)) {
+        if (numbers) err = pt_pack_numbers(&job->numbers, &encoders[i], numbers, &local->packed, &run);
+        if (err || run) continue;
         row->field = job->fields[encoders[i].feature];
         const bool is_absent = row->field == PT_NO_FIELD,
                    is_time = !is_absent && row->field == job->table->fields.of_role[PT_ROLE_TIME];
@@ -374,6 +373,9 @@ static pontis_error *read_tables(loader *job, pt_entity entity) {
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < tables.count; i++) {
         err = select_table(job, tables.at[i]);
+        const pt_buffer *encoders = &job->inferred[entity].encoders;
+        if (!err)
+            err = pt_find_number_runs(&job->numbers, encoders->data, encoders->size / sizeof(pt_encoder));
         pass.in_batch = job->numbers.in_batch;
         if (!err) err = pt_table_read(tables.at[i], pass);
         if (!err) err = pt_report_join(tables.at[i]);

@@ -2,7 +2,9 @@
 
 #include <math.h>
 
-#define TILE_ROWS 16
+#define TILE_ROWS 64
+#define COLUMNS_AHEAD 4
+#define FLOATS_PER_LINE (PT_CACHE_LINE / sizeof(float))
 
 static bool is_number_column(const pt_table *table, size_t field) {
     const pt_field *own = &table->fields.at[field];
@@ -31,7 +33,25 @@ pontis_error *pt_find_number_columns(const pt_table *table, const pt_feature *fe
     return NULL;
 }
 
+pontis_error *pt_find_number_runs(pt_number_columns *columns, const pt_encoder *encoders, size_t count) {
+    columns->encoders = encoders;
+    columns->runs = calloc(count + 1, sizeof *columns->runs);
+    size_t *places = columns->places = calloc(columns->feature_count + 1, sizeof *places);
+    if (!columns->runs || !places) return pt_out_of_memory();
+    for (size_t i = 0, taken = 0; i < count; i++) /* place 0 is for the features that no encoder takes */
+        if (!places[encoders[i].feature]) places[encoders[i].feature] = ++taken;
+    for (size_t i = count; i--;) {
+        const bool goes_on = i + 1 < count &&
+                             places[encoders[i + 1].feature] == places[encoders[i].feature] + 1 &&
+                             encoders[i + 1].column.type == encoders[i].column.type;
+        if (pt_is_one_float(&encoders[i].column)) columns->runs[i] = goes_on ? columns->runs[i + 1] + 1 : 1;
+    }
+    return NULL;
+}
+
 void pt_number_columns_free(pt_number_columns *columns) {
+    free(columns->runs);
+    free(columns->places);
     free(columns->in_batch);
     free(columns->features);
 }
@@ -58,14 +78,14 @@ static bool are_bare_floats(const pt_typed_column *column) {
     return column->type == PT_VALUE_FLOAT && !column->offsets && !column->valid;
 }
 
-static bool are_finite(const char *floats, size_t count) {
+PT_INLINE bool are_finite(const char *floats, size_t count) {
     unsigned infinite = 0;
     for (size_t i = 0; i < count; i++) {
-        float value = 0;
-        memcpy(&value, floats + i * sizeof value, sizeof value);
-        infinite |= !isfinite(value);
+        uint32_t bits = 0;
+        memcpy(&bits, floats + i * sizeof bits, sizeof bits);
+        infinite |= (bits & 0x7f800000) + 0x00800000; /* a full exponent carries into the sign */
     }
-    return !infinite;
+    return !(infinite >> 31);
 }
 
 /* Plain numbers with the same bit have the same shape. Others have none. */
@@ -75,8 +95,8 @@ PT_INLINE unsigned shape_bit(const pt_typed_column *column, size_t row) {
     return column->type == PT_VALUE_FLOAT ? 1 : 1U << ((value == (int32_t)value) + 2 * (value < 0));
 }
 
-static pontis_error *survey_column(pt_table_stats *stats, uint32_t type, size_t feature,
-                                   const pt_table_row *first, size_t field) {
+PT_VECTORIZED static pontis_error *survey_column(pt_table_stats *stats, uint32_t type, size_t feature,
+                                                 const pt_table_row *first, size_t field) {
     const pt_typed_column column = first->batch->columns[field];
     const size_t rows = first->batch->rows;
     if (are_bare_floats(&column) && are_finite(column.values, rows))
@@ -110,20 +130,30 @@ pontis_error *pt_survey_numbers(const pt_number_columns *columns, pt_table_stats
     return err;
 }
 
-static void copy_numbers(const pt_typed_column *column, size_t first, size_t rows, float *restrict out) {
+static void fetch_numbers(const pt_typed_column *column, size_t first, size_t rows) {
+    for (size_t at = 0; !column->offsets && at <= rows * column->item_bytes && column->values;
+         at += PT_CACHE_LINE)
+        __builtin_prefetch(column->values + first * column->item_bytes + at);
+}
+
+static void copy_numbers(const pt_typed_column *column, size_t first, size_t rows, float *restrict out,
+                         size_t stride) {
     double value = 0;
-    if (rows == TILE_ROWS && are_bare_floats(column))
-        memcpy(out, column->values + first * sizeof *out, TILE_ROWS * sizeof *out);
-    else
+    if (are_bare_floats(column)) {
+        const char *values = column->values + first * sizeof *out;
+        for (size_t r = 0; r < rows; r++) memcpy(out + r * stride, values + r * sizeof *out, sizeof *out);
+    } else {
         for (size_t r = 0; r < rows; r++)
-            out[r] = plain_number(column, first + r, &value) ? (float)value : NAN;
+            out[r * stride] = plain_number(column, first + r, &value) ? (float)value : NAN;
+    }
 }
 
 pontis_error *pt_row_numbers(const pt_number_columns *columns, pt_number_tile *tile, const pt_table_row *row,
                              const float **out) {
+    /* An odd number of cache lines, or the rows would share a few of the cache's sets. */
+    const size_t stride = pt_round_up(columns->feature_count + 1, FLOATS_PER_LINE) | FLOATS_PER_LINE;
     if (row->origin < tile->first || row->origin >= tile->end) {
-        pontis_error *err =
-            pt_buffer_resize(&tile->numbers, TILE_ROWS * columns->feature_count, sizeof(float));
+        pontis_error *err = pt_buffer_resize(&tile->numbers, TILE_ROWS * stride, sizeof(float));
         if (err) return err;
         const size_t rows = PT_MIN(TILE_ROWS, row->batch->rows - row->index);
         tile->first = row->origin;
@@ -131,27 +161,25 @@ pontis_error *pt_row_numbers(const pt_number_columns *columns, pt_number_tile *t
         static const pt_typed_column none;
         for (size_t k = 0; k < columns->feature_count; k++) {
             const size_t f = columns->features[k];
+            if (k + COLUMNS_AHEAD < columns->count)
+                fetch_numbers(&row->batch->columns[columns->fields[columns->features[k + COLUMNS_AHEAD]]],
+                              row->index, rows);
             copy_numbers(k < columns->count ? &row->batch->columns[columns->fields[f]] : &none, row->index,
-                         rows, (float *)tile->numbers.data + f * TILE_ROWS);
+                         rows, (float *)tile->numbers.data + columns->places[f], stride);
         }
     }
-    *out = (const float *)tile->numbers.data + (row->origin - tile->first);
+    *out = (const float *)tile->numbers.data + (row->origin - tile->first) * stride;
     return NULL;
 }
 
-pontis_error *pt_pack_numbers(const pt_encoder *encoders, size_t *count, const float *numbers,
-                              pt_buffer *packed) {
-    const size_t most = *count;
-    pontis_error *err = pt_buffer_reserve(packed, packed->size + most * sizeof(float), 1);
-    if (err) return err;
-    char *start = (char *)packed->data + packed->size;
-    size_t i = 0;
-    for (; i < most && pt_is_one_float(&encoders[i].column); i++) {
-        const float cell = numbers[encoders[i].feature * TILE_ROWS];
-        if (!isfinite(cell)) break;
-        memcpy(start + i * sizeof(float), &cell, sizeof(float));
-    }
-    packed->size += i * sizeof(float);
-    *count = i;
-    return NULL;
+pontis_error *pt_pack_numbers(const pt_number_columns *columns, const pt_encoder *encoder,
+                              const float *numbers, pt_buffer *packed, size_t *count) {
+    numbers += columns->places[encoder->feature];
+    const size_t most = columns->runs[encoder - columns->encoders];
+    size_t run = 0;
+    while (run + FLOATS_PER_LINE <= most && are_finite((const char *)(numbers + run), FLOATS_PER_LINE))
+        run += FLOATS_PER_LINE;
+    while (run < most && isfinite(numbers[run])) run++;
+    *count = run;
+    return run ? pt_buffer_append(packed, numbers, run * sizeof *numbers) : NULL;
 }

@@ -12,11 +12,16 @@ typedef struct {
     size_t *features;     /* all, with these first */
     const size_t *fields; /* of each feature, or PT_NO_FIELD */
     size_t count, feature_count;
+    const pt_encoder *encoders;
+    size_t *places; /* of each feature in a tile's rows, which follow the encoders' order */
+    size_t *runs;   /* of each encoder: how many from it on take one float each, from places that follow on */
 } pt_number_columns;
 
 /* *out keeps `fields`. Free it in any case. */
 pontis_error *pt_find_number_columns(const pt_table *table, const pt_feature *features, const size_t *fields,
                                      size_t feature_count, pt_number_columns *out);
+/* Before pt_pack_numbers(). `encoders` are those of all types, by type. */
+pontis_error *pt_find_number_runs(pt_number_columns *columns, const pt_encoder *encoders, size_t count);
 void pt_number_columns_free(pt_number_columns *columns);
 
 /* An empty list has no bytes, and yet is not missing. */
@@ -47,14 +52,14 @@ pontis_error *pt_survey_numbers(const pt_number_columns *columns, pt_table_stats
  * Zeroed is empty. */
 typedef struct {
     pt_origin first, end;
-    pt_buffer numbers; /* floats by feature and row; not finite where a cell must take the long way */
+    pt_buffer numbers; /* floats by row and place; not finite where a cell must take the long way */
 } pt_number_tile;
 
 /* Gives the row's numbers for pt_pack_numbers(), until the next call.
  */
 pontis_error *pt_row_numbers(const pt_number_columns *columns, pt_number_tile *tile, const pt_table_row *row,
                              const float **out);
-/* Packs a row's numbers for *count encoders, up to the first that has or takes none, and leaves in *count how
- * many that were. */
-pontis_error *pt_pack_numbers(const pt_encoder *encoders, size_t *count, const float *numbers,
-                              pt_buffer *packed);
+/* Packs a row's numbers for `encoder` and those after it, up to the first that has or takes none, and says
+ * how many that were. */
+pontis_error *pt_pack_numbers(const pt_number_columns *columns, const pt_encoder *encoder,
+                              const float *numbers, pt_buffer *packed, size_t *count);
