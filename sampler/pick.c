@@ -22,12 +22,13 @@ pontis_error *pt_pick_many(pt_random *random, uint64_t size, size_t count, pt_bu
 }
 
 typedef struct {
-    const float *weights;
+    const pt_packed_weights *weights;
     const int64_t *times;
 } ranking;
 
 static bool is_worse(ranking by, uint64_t a, uint64_t b) {
-    if (by.weights && by.weights[a] != by.weights[b]) return by.weights[a] < by.weights[b];
+    if (by.weights && pt_weight_at(by.weights, a) != pt_weight_at(by.weights, b))
+        return pt_weight_at(by.weights, a) < pt_weight_at(by.weights, b);
     if (by.times && by.times[a] != by.times[b]) return by.times[a] < by.times[b];
     return a > b;
 }
@@ -42,7 +43,7 @@ static void sink(ranking by, uint64_t *heap, size_t count, size_t hole, uint64_t
     heap[hole] = position;
 }
 
-void pt_pick_best(const pt_row *row, const float *weights, const int64_t *times, size_t count,
+void pt_pick_best(const pt_row *row, const pt_packed_weights *weights, const int64_t *times, size_t count,
                   uint64_t *out) {
     const ranking by = {weights, times};
     size_t holes = count;

@@ -8,6 +8,9 @@
 
 /* Up to here, searching the picks for a repeat beats keeping a set of them. */
 #define PT_FEW_PICKS 48
+/* How long a draw by weight goes on rejecting. */
+#define PT_TRIES_PER_PICK 8
+#define PT_SPARE_TRIES 24
 
 PT_INLINE bool pt_among(const uint64_t *picks, size_t count, uint64_t value) {
     bool found = false;
@@ -54,7 +57,8 @@ PT_INLINE bool pt_pick_set_add(pt_pick_set set, uint64_t pick) {
 pontis_error *pt_pick_many(pt_random *random, uint64_t size, size_t count, pt_buffer *scratch, uint64_t *out);
 
 /* The positions of the `count` heaviest edges (or latest, by `times`), best first; ties keep their order. */
-void pt_pick_best(const pt_row *row, const float *weights, const int64_t *times, size_t count, uint64_t *out);
+void pt_pick_best(const pt_row *row, const pt_packed_weights *weights, const int64_t *times, size_t count,
+                  uint64_t *out);
 
 double pt_row_weight(const pt_row *row, const pt_weight_tree *tree);
 

@@ -8,8 +8,6 @@
  * 3. A private tree of the row, from which picks are removed: O(degree), and it never stalls. */
 #include "sampler/pick.h"
 
-#define TRIES_PER_PICK 8
-#define SPARE_TRIES 24
 #define LONG_ROW 512 /* below this, the third tier is cheaper than the second */
 
 PT_INLINE bool try_uniform_edge(pt_random *random, const pt_row *row, const pt_weight_tree *tree,
@@ -17,8 +15,7 @@ PT_INLINE bool try_uniform_edge(pt_random *random, const pt_row *row, const pt_w
     /* The high half of the product is the index, and the low half is a second uniform number. */
     const pt_u128 product = (pt_u128)pt_random_bits(random) * row->size;
     *index = (uint64_t)(product >> 64);
-    return pt_unit((uint64_t)product) * row->heaviest <
-           pt_weight_tree_entry(tree, 0, pt_row_position(row, *index));
+    return pt_unit((uint64_t)product) * row->heaviest < pt_tree_weight(tree, pt_row_position(row, *index));
 }
 
 double pt_row_weight(const pt_row *row, const pt_weight_tree *tree) {
@@ -48,7 +45,7 @@ size_t pt_pick_weighted(pt_random *random, const pt_row *row, const pt_weight_tr
     double total = 0;
     for (size_t i = 0; i < count; i++) {
         bool accepted = false;
-        for (int tries = 0; !accepted && tries < TRIES_PER_PICK; tries++)
+        for (int tries = 0; !accepted && tries < PT_TRIES_PER_PICK; tries++)
             accepted = try_uniform_edge(random, row, tree, &out[i]);
         if (accepted) continue;
         if (!(total > 0)) total = pt_row_weight(row, tree);
@@ -62,16 +59,16 @@ static size_t take_all_with_weight(const pt_row *row, const pt_weight_tree *tree
     size_t have = 0;
     for (uint64_t index = 0; index < row->size; index++) {
         out[have] = index;
-        have += pt_weight_tree_entry(tree, 0, pt_row_position(row, index)) > 0;
+        have += pt_tree_weight(tree, pt_row_position(row, index)) > 0;
     }
     return have;
 }
 
-PT_INLINE size_t reject_until(pt_random *random, const pt_row *row, const pt_weight_tree *tree, size_t count,
-                              uint64_t *restrict out) {
+PT_INLINE size_t pick_by_rejection(pt_random *random, const pt_row *row, const pt_weight_tree *tree,
+                                   size_t count, uint64_t *restrict out) {
     size_t have = 0;
     uint64_t taken = 0;
-    for (size_t tries = TRIES_PER_PICK * count + SPARE_TRIES; tries && have < count; tries--) {
+    for (size_t tries = PT_TRIES_PER_PICK * count + PT_SPARE_TRIES; tries && have < count; tries--) {
         uint64_t index = 0;
         bool accepted = try_uniform_edge(random, row, tree, &index);
         /* The mask is exact on a short row, and on a long one it rules out most repeats. */
@@ -86,23 +83,10 @@ PT_INLINE size_t reject_until(pt_random *random, const pt_row *row, const pt_wei
     return have;
 }
 
-static size_t pick_by_rejection(pt_random *random, const pt_row *row, const pt_weight_tree *tree,
-                                size_t count, uint64_t *out) {
-    if (row->span_count > 1 || tree->order.data) return reject_until(random, row, tree, count, out);
-    /* Local copies let the compiler drop the search among spans and keep everything in registers. */
-    const pt_span span = row->spans[0];
-    const pt_row plain = {.spans = &span, .span_count = 1, .size = row->size, .heaviest = row->heaviest};
-    const pt_weight_tree direct = {.weights = tree->weights};
-    pt_random local = *random;
-    const size_t have = reject_until(&local, &plain, &direct, count, out);
-    *random = local;
-    return have;
-}
-
 static size_t pick_from_shared_tree(pt_random *random, const pt_row *row, const pt_weight_tree *tree,
                                     size_t have, size_t count, uint64_t *out) {
     const double total = pt_row_weight(row, tree);
-    for (size_t tries = 2 * count + SPARE_TRIES; total > 0 && tries && have < count; tries--) {
+    for (size_t tries = 2 * count + PT_SPARE_TRIES; total > 0 && tries && have < count; tries--) {
         out[have] = draw_from_tree(random, row, tree, total);
         have += !pt_among(out, have, out[have]);
     }
@@ -118,7 +102,7 @@ static pontis_error *pick_from_own_tree(pt_random *random, const pt_row *row, co
     float *left = (float *)(sums + sum_count);
     for (const pt_span *span = row->spans; span < row->spans + row->span_count; span++)
         for (uint64_t i = 0; i < span->end - span->begin; i++)
-            left[span->before + i] = (float)pt_weight_tree_entry(tree, 0, span->begin + i);
+            left[span->before + i] = pt_tree_weight(tree, span->begin + i);
     for (size_t i = 0; i < have; i++) left[out[i]] = 0;
     const pt_weight_tree own = pt_weight_tree_build(left, sums, size);
     for (; have < *count; have++) {

@@ -30,6 +30,11 @@ PT_INLINE pt_random pt_random_stream(uint64_t key, uint64_t position) {
     return (pt_random){pt_subkey(key, position)};
 }
 
+/* The stream as it will be after `draws` more numbers. */
+PT_INLINE pt_random pt_random_skip(pt_random random, uint64_t draws) {
+    return (pt_random){random.counter + draws * PT_GOLDEN_STEP};
+}
+
 PT_INLINE uint64_t pt_random_bits(pt_random *random) {
     return pt_mix(random->counter += PT_GOLDEN_STEP);
 }

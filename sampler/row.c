@@ -47,12 +47,12 @@ static pontis_error *keep_earlier(selection *chosen, uint64_t begin, uint64_t en
 }
 
 /* Narrows a range of one type to its edges to `target`. */
-static void narrow(pt_index neighbors, uint64_t target, uint64_t *begin, uint64_t *end) {
-    *begin = pt_index_lower_bound(neighbors, *begin, *end, target);
-    if (*begin == *end || pt_index_at(neighbors, *begin) != target)
+static void narrow(pt_packed neighbors, uint64_t target, uint64_t *begin, uint64_t *end) {
+    *begin = pt_packed_lower_bound(neighbors, *begin, *end, target);
+    if (*begin == *end || pt_packed_at(neighbors, *begin) != target)
         *end = *begin;
     else
-        *end = pt_index_lower_bound(neighbors, *begin, *end, target + 1);
+        *end = pt_packed_lower_bound(neighbors, *begin, *end, target + 1);
 }
 
 static pontis_error *hide(selection *chosen, uint64_t begin, uint64_t end) {
@@ -61,7 +61,7 @@ static pontis_error *hide(selection *chosen, uint64_t begin, uint64_t end) {
 }
 
 static pontis_error *keep_of_type(selection *chosen, uint32_t type, uint64_t begin, uint64_t end) {
-    const pt_index neighbors = chosen->adjacency->neighbors;
+    const pt_packed neighbors = chosen->adjacency->neighbors;
     if (chosen->filter->target) narrow(neighbors, *chosen->filter->target, &begin, &end);
     pontis_error *err = chosen->hidden ? keep(chosen, begin, end) : NULL;
     for (size_t i = 0; !err && i < chosen->excluded_count; i++) {

@@ -4,6 +4,7 @@
 
 #include "common/base/buffer.h"
 #include "sampler/fences.h"
+#include "sampler/index.h"
 #include "sampler/weight_tree.h"
 
 #define PT_ANY_TYPE UINT32_MAX
@@ -13,7 +14,7 @@
  * its positions, by rising time and then by falling position. Times and neighbours are copies: reading them
  * through `positions` would cost a cache miss each. */
 typedef struct {
-    pt_index positions, neighbors;
+    pt_packed positions, neighbors;
     const int64_t *times;
     pt_fences fences;
     pt_weight_tree weights;
@@ -23,10 +24,10 @@ typedef struct {
 typedef struct {
     uint64_t first_node, nodes, first_edge;
     pt_index offsets; /* row `set * nodes + node`: a set of rows for each split */
-    pt_index neighbors;
+    pt_packed neighbors;
     const uint16_t *types;  /* NULL if there is one type */
     const int64_t *times;   /* NULL if there are none */
-    pt_weight_tree weights; /* its `weights` is NULL if there are none */
+    pt_weight_tree weights; /* zeroed if there are none */
     const float *heaviest;  /* of each row, if there are weights */
     pt_timed_edges by_time; /* if there are times */
 } pt_out_edges;

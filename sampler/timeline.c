@@ -103,7 +103,7 @@ void pt_timelines_cut(pt_timeline *timelines, size_t count, pt_span *runs, pt_sp
 
 static bool is_hidden(const pt_timeline *timeline, uint64_t slot) {
     if (!timeline->hidden.span_count) return false;
-    const uint64_t position = pt_index_at(timeline->adjacency->by_time.positions, slot);
+    const uint64_t position = pt_packed_at(timeline->adjacency->by_time.positions, slot);
     const pt_span *span = timeline->hidden.spans;
     for (size_t count = timeline->hidden.span_count; count > 1; count -= count / 2)
         span = span[count / 2].begin <= position ? span + count / 2 : span;

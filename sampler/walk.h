@@ -36,7 +36,7 @@ typedef enum { PT_FOR_PROPOSAL = 0, PT_FOR_ACCEPTANCE = 16, PT_FOR_RESTART, PT_F
 
 PT_INLINE pt_random pt_walker_random(pt_random stream, const pt_walker *walker, pt_walk_purpose purpose) {
     const uint64_t place = ((uint64_t)walker->step << 8 | walker->trial) << 5 | purpose;
-    return (pt_random){stream.counter + place * PT_GOLDEN_STEP};
+    return pt_random_skip(stream, place);
 }
 
 PT_INLINE double pt_walker_unit(pt_random stream, const pt_walker *walker, pt_walk_purpose purpose) {

@@ -14,35 +14,46 @@ static double span_sum(const pt_weight_tree *tree, span entries) {
     return sum;
 }
 
-static double children_sum(const pt_weight_tree *tree, size_t level, uint64_t level_size, uint64_t parent) {
-    const uint64_t first = parent * PT_TREE_ARITY;
-    return span_sum(tree, (span){level, first, PT_MIN(first + PT_TREE_ARITY, level_size)});
+static uint64_t parents_of(const pt_weight_tree *tree, uint64_t count) {
+    return (count + (1U << tree->arity_bits) - 1) >> tree->arity_bits;
 }
 
-uint64_t pt_weight_tree_sum_count(uint64_t count) {
+static double children_sum(const pt_weight_tree *tree, size_t level, uint64_t level_size, uint64_t parent) {
+    const uint64_t end = (parent + 1) << tree->arity_bits;
+    return span_sum(tree, (span){level, parent << tree->arity_bits, PT_MIN(end, level_size)});
+}
+
+uint64_t pt_weight_tree_sum_count_of(pt_packed_weights weights, uint64_t count) {
+    const unsigned arity = pt_tree_arity(weights);
     uint64_t sums = 0;
-    for (; count > PT_TREE_ARITY; sums += count) count = pt_ceil_div(count, PT_TREE_ARITY);
+    for (; count > arity; sums += count) count = pt_ceil_div(count, arity);
     return sums;
 }
 
-pt_weight_tree pt_weight_tree_view(const float *weights, pt_index order, const double *sums, uint64_t count) {
-    pt_weight_tree tree = {.weights = weights, .order = order};
-    for (; count > PT_TREE_ARITY; sums += count) {
+uint64_t pt_weight_tree_sum_count(uint64_t count) {
+    return pt_weight_tree_sum_count_of(pt_plain_weights(NULL), count);
+}
+
+pt_weight_tree pt_weight_tree_view(pt_packed_weights weights, pt_packed order, const double *sums,
+                                   uint64_t count) {
+    const unsigned arity = pt_tree_arity(weights);
+    pt_weight_tree tree = {.weights = weights, .order = order, .arity_bits = (unsigned)__builtin_ctz(arity)};
+    for (; count > arity; sums += count) {
         tree.levels[++tree.height] = sums;
-        count = pt_ceil_div(count, PT_TREE_ARITY);
+        count = parents_of(&tree, count);
     }
     return tree;
 }
 
 pt_weight_tree pt_weight_tree_build(const float *weights, double *sums, uint64_t count) {
-    return pt_weight_tree_build_in_order(weights, (pt_index){0}, sums, count);
+    return pt_weight_tree_build_in_order(pt_plain_weights(weights), (pt_packed){0}, sums, count);
 }
 
-pt_weight_tree pt_weight_tree_build_in_order(const float *weights, pt_index order, double *sums,
+pt_weight_tree pt_weight_tree_build_in_order(pt_packed_weights weights, pt_packed order, double *sums,
                                              uint64_t count) {
     const pt_weight_tree tree = pt_weight_tree_view(weights, order, sums, count);
     for (size_t level = 0; level < tree.height; level++) {
-        const uint64_t parents = pt_ceil_div(count, PT_TREE_ARITY);
+        const uint64_t parents = parents_of(&tree, count);
         for (uint64_t parent = 0; parent < parents; parent++)
             *sums++ = children_sum(&tree, level, count, parent);
         count = parents;
@@ -51,12 +62,12 @@ pt_weight_tree pt_weight_tree_build_in_order(const float *weights, pt_index orde
 }
 
 void pt_weight_tree_remove(float *weights, double *sums, uint64_t count, uint64_t item) {
-    const pt_weight_tree tree = pt_weight_tree_view(weights, (pt_index){0}, sums, count);
+    const pt_weight_tree tree = pt_weight_tree_view(pt_plain_weights(weights), (pt_packed){0}, sums, count);
     weights[item] = 0;
     for (size_t level = 0; level < tree.height; level++) {
-        item /= PT_TREE_ARITY;
+        item >>= tree.arity_bits;
         sums[item] = children_sum(&tree, level, count, item);
-        count = pt_ceil_div(count, PT_TREE_ARITY);
+        count = parents_of(&tree, count);
         sums += count;
     }
 }
@@ -66,10 +77,10 @@ static size_t cover(const pt_weight_tree *tree, uint64_t begin, uint64_t end, sp
     span right[PT_TREE_LEVELS];
     size_t level = 0;
     for (; level < tree->height; level++) {
-        const uint64_t first = pt_ceil_div(begin, PT_TREE_ARITY), last = end / PT_TREE_ARITY;
+        const uint64_t first = parents_of(tree, begin), last = end >> tree->arity_bits;
         if (first >= last) break;
-        spans[level] = (span){level, begin, first * PT_TREE_ARITY};
-        right[level] = (span){level, last * PT_TREE_ARITY, end};
+        spans[level] = (span){level, begin, first << tree->arity_bits};
+        right[level] = (span){level, last << tree->arity_bits, end};
         begin = first;
         end = last;
     }
@@ -106,7 +117,8 @@ uint64_t pt_weight_tree_find(const pt_weight_tree *tree, uint64_t begin, uint64_
     bool reached = false;
     for (size_t s = 0; s < count && !reached; s++) reached = scan(tree, spans[s], &target, &found);
     while (found.level) {
-        const span children = {found.level - 1, found.begin * PT_TREE_ARITY, found.end * PT_TREE_ARITY};
+        const span children = {found.level - 1, found.begin << tree->arity_bits,
+                               found.end << tree->arity_bits};
         found = (span){children.level, children.begin, children.begin + 1};
         if (!reached) target = INFINITY;
         reached = scan(tree, children, &target, &found);

@@ -10,6 +10,7 @@
 #define PT_FILE_MAGIC "PONTISP\n"
 #define PT_SECTION_ALIGNMENT 64
 #define PT_SECTION_REQUIRED 1U
+#define PT_SECTION_PACKED 2U /* its item size counts bits, and it ends in a pt_packing */
 
 typedef struct {
     char magic[8];
@@ -28,7 +29,13 @@ typedef struct {
     uint64_t checksum;
 } pt_section_entry;
 
-_Static_assert(sizeof(pt_file_header) == 32 && sizeof(pt_section_entry) == 40, "these have no padding");
+typedef struct {
+    uint64_t count;
+    uint32_t least, shift; /* as in pt_packed_weights; 0 for indexes */
+} pt_packing;
+
+_Static_assert(sizeof(pt_file_header) == 32 && sizeof(pt_section_entry) == 40 && sizeof(pt_packing) == 16,
+               "these have no padding");
 
 /* Append only. */
 typedef enum {

@@ -64,13 +64,6 @@ static void write_graph(const pt_manifest *draft, pt_json_writer *json, const ch
     pt_json_end_object(json);
 }
 
-/* The oldest that can hold the graph, so that older programs open all that they can read. */
-static uint64_t version_for(const pt_schema *schema) {
-    for (size_t c = 0; c < schema->column_count; c++)
-        if (schema->columns[c].kind == PT_CATEGORIES) return 2;
-    return 1;
-}
-
 pontis_error *pt_manifest_format(const pt_manifest *draft, pt_buffer *out) {
     pt_json_writer json = {.pretty = true};
     yajl_val graph = NULL;
@@ -82,7 +75,7 @@ pontis_error *pt_manifest_format(const pt_manifest *draft, pt_buffer *out) {
     out->size = 0;
     pt_json_begin_object(&json, NULL);
     pt_json_string(&json, "format", FORMAT_NAME);
-    pt_json_u64(&json, "version", version_for(&draft->schema));
+    pt_json_u64(&json, "version", NEWEST_VERSION);
     pt_json_hex(&json, "fingerprint", pt_manifest_fingerprint(graph));
     pt_json_i64(&json, "built_at", draft->built_at);
     write_graph(draft, &json, "graph");

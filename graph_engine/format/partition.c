@@ -1,31 +1,17 @@
 #include "graph_engine/format/partition.h"
 
-#include <float.h>
-
 #include "graph_engine/format/sections.h"
 
-PT_VECTORIZED static bool are_weights(const float *values, uint64_t count) {
-    int unfit = 0;
-    for (uint64_t i = 0; i < count; i++) unfit |= !(values[i] >= 0) | !(values[i] <= FLT_MAX);
-    return !unfit;
-}
-
-static const float *view_weights(pt_sections *file, pt_section_kind kind, uint64_t count) {
-    const float *weights = pt_sections_array(file, kind, 0, count, sizeof(float));
-    if (weights)
-        pt_sections_require(file, are_weights(weights, count), kind, "holds a negative or endless weight");
-    return weights;
-}
-
-static pt_weight_tree view_tree(pt_sections *file, pt_section_kind kind, const float *weights, pt_index order,
-                                uint64_t count) {
-    const double *sums = pt_sections_array(file, kind, 0, pt_weight_tree_sum_count(count), sizeof(double));
+static pt_weight_tree view_tree(pt_sections *file, pt_section_kind kind, pt_packed_weights weights,
+                                pt_packed order, uint64_t count) {
+    const double *sums =
+        pt_sections_array(file, kind, 0, pt_weight_tree_sum_count_of(weights, count), sizeof(double));
     return sums ? pt_weight_tree_view(weights, order, sums, count) : (pt_weight_tree){0};
 }
 
 /* The sums follow their weights in the numbering of sections. */
 static pt_weight_tree view_weights_and_tree(pt_sections *file, pt_section_kind kind, uint64_t count) {
-    return view_tree(file, kind + 1, view_weights(file, kind, count), (pt_index){0}, count);
+    return view_tree(file, kind + 1, pt_sections_weights(file, kind, count), (pt_packed){0}, count);
 }
 
 static pt_ragged view_ragged(pt_sections *file, pt_section_kind offsets, pt_section_kind values,
@@ -60,7 +46,7 @@ static void view_edge_types(pt_sections *file, const pt_schema *schema, pt_parti
     pt_sections_require(file, last < schema->type_count[PT_EDGES], PT_SECTION_EDGE_TYPES,
                         "holds an unknown type");
     part->adjacency.types = types;
-    part->ranked_edges = pt_sections_index(file, PT_SECTION_RANKED_EDGES, 0, part->edges, part->edges);
+    part->ranked_edges = pt_sections_packed(file, PT_SECTION_RANKED_EDGES, part->edges, part->edges);
 }
 
 static void view_edges(pt_sections *file, const pt_manifest *manifest, pt_partition *part) {
@@ -68,13 +54,17 @@ static void view_edges(pt_sections *file, const pt_manifest *manifest, pt_partit
     pt_out_edges *adjacency = &part->adjacency;
     const uint64_t rows = adjacency->nodes * pt_rows_per_node(schema), edges = part->edges;
     adjacency->offsets = pt_sections_offsets(file, PT_SECTION_ROW_OFFSETS, 0, rows, edges);
-    adjacency->neighbors = pt_sections_index(file, PT_SECTION_NEIGHBORS, 0, edges, manifest->total[PT_NODES]);
+    adjacency->neighbors = pt_sections_packed(file, PT_SECTION_NEIGHBORS, edges, manifest->total[PT_NODES]);
     if (schema->type_count[PT_EDGES] > 1) view_edge_types(file, schema, part);
     if (schema->timed_edges)
         adjacency->times = pt_sections_array(file, PT_SECTION_EDGE_TIMES, 0, edges, sizeof(int64_t));
     if (!schema->weighted[PT_EDGES]) return;
-    adjacency->heaviest = view_weights(file, PT_SECTION_ROW_HEAVIEST, rows);
+    adjacency->heaviest = pt_sections_floats(file, PT_SECTION_ROW_HEAVIEST, rows);
     part->ranked_weights = adjacency->weights = view_weights_and_tree(file, PT_SECTION_EDGE_WEIGHTS, edges);
+    /* Draws read a little past the last weight, so something must follow it. */
+    pt_sections_require(file,
+                        !edges || (const char *)adjacency->heaviest > adjacency->weights.weights.codes.data,
+                        PT_SECTION_ROW_HEAVIEST, "is out of place");
     if (part->ranked_edges.data)
         part->ranked_weights = view_tree(file, PT_SECTION_RANKED_WEIGHT_SUMS, adjacency->weights.weights,
                                          part->ranked_edges, edges);
@@ -82,18 +72,18 @@ static void view_edges(pt_sections *file, const pt_manifest *manifest, pt_partit
 
 static void view_time_order(pt_sections *file, const pt_manifest *manifest, pt_partition *part) {
     pt_timed_edges *order = &part->adjacency.by_time;
-    const float *weights = part->adjacency.weights.weights;
+    const pt_weight_tree *weights = &part->adjacency.weights;
     const uint64_t edges = part->edges;
-    if (!part->adjacency.times || !pt_sections_items(file, PT_SECTION_TIME_ORDER, 0)) return;
-    order->positions = pt_sections_index(file, PT_SECTION_TIME_ORDER, 0, edges, edges);
-    order->neighbors =
-        pt_sections_index(file, PT_SECTION_TIMED_NEIGHBORS, 0, edges, manifest->total[PT_NODES]);
+    if (!part->adjacency.times || !pt_sections_items(file, PT_SECTION_SORTED_TIMES, 0)) return;
+    order->positions = pt_sections_packed(file, PT_SECTION_TIME_ORDER, edges, edges);
+    order->neighbors = pt_sections_packed(file, PT_SECTION_TIMED_NEIGHBORS, edges, manifest->total[PT_NODES]);
     order->times = pt_sections_array(file, PT_SECTION_SORTED_TIMES, 0, edges, sizeof(int64_t));
     const int64_t *fences =
         pt_sections_array(file, PT_SECTION_TIME_FENCES, 0, pt_fence_count(edges), sizeof(int64_t));
     if (fences) order->fences = pt_fences_view(order->times, fences, edges);
-    if (weights)
-        order->weights = view_tree(file, PT_SECTION_TIMED_WEIGHT_SUMS, weights, order->positions, edges);
+    if (pt_has_weights(weights))
+        order->weights =
+            view_tree(file, PT_SECTION_TIMED_WEIGHT_SUMS, weights->weights, order->positions, edges);
 }
 
 static bool has_known_classes(const pt_column *column, const pt_column_data *data, uint64_t values) {

@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     pt_out_edges adjacency;
     uint64_t edges;
-    pt_index ranked_edges;         /* absent where an edge's rank is its position */
+    pt_packed ranked_edges;        /* absent where an edge's rank is its position */
     pt_weight_tree ranked_weights; /* of edges, in rank order */
     pt_weight_tree node_weights, popularity;
 

@@ -4,6 +4,7 @@
 
 #include "common/sort/sorter.h"
 #include "graph_engine/format/column_writer.h"
+#include "sampler/weight_tree.h"
 
 struct pt_partition_writer {
     pt_graph_writer *graph;
@@ -28,6 +29,7 @@ struct pt_partition_writer {
     pt_sorter *timing;       /* with times: edges by run and time */
     pt_spool timed_weights;
     uint64_t run_start;
+    uint32_t least_weight, most_weight, any_weight; /* of edges, as bits; the last has those of all */
     pt_draft_section slots[];
 };
 
@@ -58,7 +60,12 @@ static pontis_error *start_sections(pt_partition_writer *writer) {
     writer->ranked_weights.scratch = writer->timed_weights.scratch = plan->scratch;
     /* Handles have one width in all partitions. */
     slots[PT_SECTION_DIRECTORY_HANDLES].largest = PT_MAX(plan->node_count, 1) - 1;
-    /* The largest sections are spooled as they will be stored. */
+    slots[PT_SECTION_NEIGHBORS].largest = slots[PT_SECTION_TIMED_NEIGHBORS].largest =
+        slots[PT_SECTION_DIRECTORY_HANDLES].largest;
+    slots[PT_SECTION_NEIGHBORS].packed = slots[PT_SECTION_TIMED_NEIGHBORS].packed =
+        slots[PT_SECTION_RANKED_EDGES].packed = slots[PT_SECTION_TIME_ORDER].packed = !plan->wide;
+    writer->least_weight = UINT32_MAX;
+    /* The largest sections are spooled narrow where they can be. */
     slots[PT_SECTION_NEIGHBORS].item_size = slots[PT_SECTION_TIMED_NEIGHBORS].item_size =
         plan->wide || slots[PT_SECTION_DIRECTORY_HANDLES].largest > UINT32_MAX ? 8 : 4;
     slots[PT_SECTION_ID_NUMBERS].omitted = true;
@@ -270,15 +277,32 @@ static pontis_error *order_now(void *context, const pt_record *record) {
     return pt_spool_append(&writer->timed_weights, &edge.weight, sizeof edge.weight);
 }
 
+PT_INLINE pontis_error *add_edge_weight(pt_partition_writer *writer, float weight) {
+    uint32_t bits = 0;
+    memcpy(&bits, &weight, sizeof bits);
+    writer->least_weight = PT_MIN(writer->least_weight, bits);
+    writer->most_weight = PT_MAX(writer->most_weight, bits);
+    writer->any_weight |= bits;
+    return add(writer, PT_SECTION_EDGE_WEIGHTS, &weight);
+}
+
+static void pack_edge_weights(pt_partition_writer *writer) {
+    pt_draft_section *weights = &writer->slots[PT_SECTION_EDGE_WEIGHTS];
+    weights->packed = true;
+    weights->least = writer->least_weight;
+    weights->shift = writer->any_weight ? (uint32_t)__builtin_ctz(writer->any_weight) : 0;
+    weights->largest = (writer->most_weight - writer->least_weight) >> weights->shift;
+}
+
 pontis_error *pt_partition_writer_add_edge(pt_partition_writer *writer, const pt_edge_record *edge) {
     const bool weighted = writer->schema->weighted[PT_EDGES];
-    const float weight = weighted ? edge->weight : 1;
+    const float weight = weighted ? edge->weight + 0.0F : 1; /* the sum is never -0 */
     const uint64_t row = (edge->split - PT_TRAIN) * writer->count[PT_NODES] + edge->source;
     if (!edge_fits(writer, edge, row) || !is_weight(weight)) return refuse(writer, "an edge");
     pontis_error *err = row == writer->row ? NULL : close_rows_before(writer, row);
     if (!err) err = add_neighbor(&writer->slots[PT_SECTION_NEIGHBORS], edge->neighbor);
     if (!err && writer->timing) err = order_later(writer, edge, weight);
-    if (!err && weighted) err = add(writer, PT_SECTION_EDGE_WEIGHTS, &weight);
+    if (!err && weighted) err = add_edge_weight(writer, weight);
     if (!err)
         err = writer->ranking ? rank_later(writer, edge, weight)
                               : add_ranked(writer, PT_EDGES, edge->type, edge->split, weight, edge->values);
@@ -290,10 +314,26 @@ pontis_error *pt_partition_writer_add_edge(pt_partition_writer *writer, const pt
     return err;
 }
 
+static pontis_error *add_trees(pt_partition_writer *writer) {
+    pt_draft_section *slots = writer->slots;
+    const struct {
+        const pt_spool *weights;
+        unsigned arity;
+        pt_section_kind sums;
+    } trees[] = {
+        {&slots[PT_SECTION_NODE_WEIGHTS].spool, PT_TREE_ARITY, PT_SECTION_NODE_WEIGHT_SUMS},
+        {&slots[PT_SECTION_POPULARITY].spool, PT_TREE_ARITY, PT_SECTION_POPULARITY_SUMS},
+        {&slots[PT_SECTION_EDGE_WEIGHTS].spool, PT_PACKED_TREE_ARITY, PT_SECTION_EDGE_WEIGHT_SUMS},
+        {&writer->ranked_weights, PT_PACKED_TREE_ARITY, PT_SECTION_RANKED_WEIGHT_SUMS},
+        {&writer->timed_weights, PT_PACKED_TREE_ARITY, PT_SECTION_TIMED_WEIGHT_SUMS},
+    };
+    pontis_error *err = NULL;
+    for (size_t t = 0; !err && t < PT_COUNT(trees); t++)
+        err = pt_draft_add_tree(trees[t].weights, trees[t].arity, &slots[trees[t].sums].spool);
+    return err;
+}
+
 pontis_error *pt_partition_writer_finish(pt_partition_writer *writer) {
-    /* The section of each one's tree follows it. */
-    static const pt_section_kind weights[] = {PT_SECTION_NODE_WEIGHTS, PT_SECTION_POPULARITY,
-                                              PT_SECTION_EDGE_WEIGHTS};
     pt_draft_section *slots = writer->slots;
     slots[PT_SECTION_ID_OFFSETS].omitted = !slots[PT_SECTION_ID_OFFSETS].largest;
     slots[PT_SECTION_DIRECTORY_OFFSETS].omitted = !slots[PT_SECTION_DIRECTORY_OFFSETS].largest;
@@ -305,10 +345,8 @@ pontis_error *pt_partition_writer_finish(pt_partition_writer *writer) {
     if (!err)
         err =
             pt_draft_add_fences(&slots[PT_SECTION_SORTED_TIMES].spool, &slots[PT_SECTION_TIME_FENCES].spool);
-    for (size_t i = 0; !err && i < PT_COUNT(weights); i++)
-        err = pt_draft_add_tree(&slots[weights[i]].spool, &slots[weights[i] + 1].spool);
-    if (!err) err = pt_draft_add_tree(&writer->ranked_weights, &slots[PT_SECTION_RANKED_WEIGHT_SUMS].spool);
-    if (!err) err = pt_draft_add_tree(&writer->timed_weights, &slots[PT_SECTION_TIMED_WEIGHT_SUMS].spool);
+    if (!err) err = add_trees(writer);
+    pack_edge_weights(writer);
     if (!err) err = pt_column_writer_finish(&writer->columns);
     return err ? err : pt_graph_writer_put(writer->graph, writer->partition, slots, writer->groups);
 }

@@ -7,35 +7,35 @@
 #include "sampler/weight_tree.h"
 
 #define PIECE_BYTES ((size_t)256 << 10)
-#define SUMS_AT_ONCE 128
+#define SUMMED_AT_ONCE 2048
 #define FENCES_AT_ONCE 256
 
 /* Appends the level above `count` float32 or float64 entries, which start at `offset` in `from`. */
 static pontis_error *add_level(const pt_spool *from, uint64_t offset, uint64_t count, size_t item_size,
-                               pt_spool *sums) {
+                               unsigned arity, pt_spool *sums) {
     union {
-        float weights[SUMS_AT_ONCE * PT_TREE_ARITY];
-        double sums[SUMS_AT_ONCE * PT_TREE_ARITY];
+        float weights[SUMMED_AT_ONCE];
+        double sums[SUMMED_AT_ONCE];
     } below;
     pontis_error *err = NULL;
     for (uint64_t done = 0; !err && done < count; done += PT_COUNT(below.sums)) {
         const size_t piece = PT_MIN(count - done, PT_COUNT(below.sums));
-        double above[SUMS_AT_ONCE] = {0};
+        double above[SUMMED_AT_ONCE / PT_TREE_ARITY] = {0};
         err = pt_spool_read(from, offset + done * item_size, &below, piece * item_size);
         for (size_t i = 0; !err && i < piece; i++)
-            above[i / PT_TREE_ARITY] += item_size == sizeof(float) ? below.weights[i] : below.sums[i];
-        if (!err) err = pt_spool_append(sums, above, pt_ceil_div(piece, PT_TREE_ARITY) * sizeof *above);
+            above[i >> __builtin_ctz(arity)] += item_size == sizeof(float) ? below.weights[i] : below.sums[i];
+        if (!err) err = pt_spool_append(sums, above, pt_ceil_div(piece, arity) * sizeof *above);
     }
     return err;
 }
 
-pontis_error *pt_draft_add_tree(const pt_spool *weights, pt_spool *sums) {
+pontis_error *pt_draft_add_tree(const pt_spool *weights, unsigned arity, pt_spool *sums) {
     const pt_spool *from = weights;
     uint64_t offset = 0, count = pt_spool_size(weights) / sizeof(float);
     pontis_error *err = NULL;
-    for (; !err && count > PT_TREE_ARITY; count = pt_ceil_div(count, PT_TREE_ARITY)) {
+    for (; !err && count > arity; count = pt_ceil_div(count, arity)) {
         const uint64_t level_start = pt_spool_size(sums);
-        err = add_level(from, offset, count, from == weights ? sizeof(float) : sizeof(double), sums);
+        err = add_level(from, offset, count, from == weights ? sizeof(float) : sizeof(double), arity, sums);
         from = sums;
         offset = level_start;
     }
@@ -72,9 +72,44 @@ typedef struct {
     pt_output *output; /* NULL while checksums are taken */
 } file_draft;
 
-static void narrow(char *indexes, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        memmove(indexes + i * sizeof(uint32_t), indexes + i * sizeof(uint64_t), sizeof(uint32_t));
+static size_t spooled_size(const pt_draft_section *section) {
+    return section->item_size ? section->item_size : sizeof(uint64_t);
+}
+
+/* In place, which is safe because nothing grows. Returns the bytes that are left. */
+PT_INLINE size_t pack(char *items, size_t count, size_t item_size, uint32_t bits, pt_packing packing) {
+    char *out = items;
+    uint64_t word = 0;
+    uint32_t filled = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t code = 0;
+        memcpy(&code, items + i * item_size, item_size);
+        code = (code - packing.least) >> packing.shift;
+        word |= code << filled;
+        filled += bits;
+        if (filled < 64) continue;
+        memcpy(out, &word, sizeof word);
+        out += sizeof word;
+        filled -= 64;
+        word = code >> (bits - filled);
+    }
+    memcpy(out, &word, pt_ceil_div(filled, 8));
+    return (size_t)(out - items) + pt_ceil_div(filled, 8);
+}
+
+/* Turns a piece of the spool into a piece of the section. All but the last fill whole bytes. */
+static size_t narrow(const pt_draft_section *section, const pt_section_entry *entry, char *piece,
+                     size_t bytes, bool is_last) {
+    const size_t size = spooled_size(section);
+    const bool packed = entry->flags & PT_SECTION_PACKED;
+    if (!packed && entry->item_size == size) return bytes;
+    const pt_packing packing = {pt_spool_size(&section->spool) / size, section->least, section->shift};
+    const uint32_t bits = packed ? (uint32_t)entry->item_size : 32;
+    bytes = size == sizeof(uint32_t) ? pack(piece, bytes / size, sizeof(uint32_t), bits, packing)
+                                     : pack(piece, bytes / size, sizeof(uint64_t), bits, packing);
+    if (!packed || !is_last) return bytes;
+    memcpy(piece + bytes, &packing, sizeof packing);
+    return bytes + sizeof packing;
 }
 
 /* A wide table has thousands of small sections, so writes are gathered. */
@@ -99,10 +134,7 @@ static pontis_error *stream_section(file_draft *file, const pt_section_entry *en
         err = pt_check_stop();
         if (!err) err = pt_spool_read(&section->spool, done, piece, bytes);
         if (err) break;
-        if (entry->bytes != spooled) {
-            narrow(piece, bytes / sizeof(uint64_t));
-            bytes /= 2;
-        }
+        bytes = narrow(section, entry, piece, bytes, done + bytes == spooled);
         if (file->output) {
             file->piece.size += bytes;
             err = flush(file, PIECE_BYTES / 2);
@@ -125,7 +157,12 @@ static pontis_error *add_entry(file_draft *file, size_t slot, bool wide) {
                               .item_size = section->item_size,
                               .bytes = pt_spool_size(&section->spool)};
     if (section->omitted || !entry.bytes) return NULL;
-    if (!section->item_size) {
+    if (section->packed) {
+        entry.flags |= PT_SECTION_PACKED;
+        entry.item_size = pt_bits_for(section->largest);
+        entry.bytes =
+            pt_ceil_div(entry.bytes / spooled_size(section) * entry.item_size, 8) + sizeof(pt_packing);
+    } else if (!section->item_size) {
         entry.item_size = wide || section->largest > UINT32_MAX ? sizeof(uint64_t) : sizeof(uint32_t);
         entry.bytes = entry.bytes / sizeof(uint64_t) * entry.item_size;
     }

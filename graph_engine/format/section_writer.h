@@ -11,6 +11,8 @@ typedef struct {
     size_t item_size; /* 0 for indexes: they are spooled as uint64, and narrowed at the end if they fit */
     uint64_t largest; /* of the indexes */
     bool omitted;
+    bool packed;           /* at the end, into as many bits as `largest` needs */
+    uint32_t least, shift; /* of packed weights, whose `largest` is a code */
 } pt_draft_section;
 
 /* A file has a slot for each kind of section, and then three for each column. */
@@ -30,7 +32,7 @@ PT_INLINE pontis_error *pt_draft_add_index(pt_draft_section *section, uint64_t i
 }
 
 /* Appends the tree over float32 `weights` to the empty `sums`. */
-pontis_error *pt_draft_add_tree(const pt_spool *weights, pt_spool *sums);
+pontis_error *pt_draft_add_tree(const pt_spool *weights, unsigned arity, pt_spool *sums);
 /* Likewise the fences over int64 `times`. */
 pontis_error *pt_draft_add_fences(const pt_spool *times, pt_spool *fences);
 

@@ -1,5 +1,6 @@
 #include "graph_engine/format/sections.h"
 
+#include <float.h>
 #include <xxhash.h>
 
 static const char *name_of(unsigned kind) {
@@ -38,6 +39,10 @@ static bool all_zero(const char *bytes, uint64_t begin, uint64_t end) {
     return begin == end;
 }
 
+static bool is_packed(const pt_section_entry *entry) {
+    return entry && entry->flags & PT_SECTION_PACKED;
+}
+
 static int by_column_and_kind(const void *left, const void *right) {
     const pt_section_entry *a = left, *b = right;
     return a->column != b->column ? (a->column > b->column) - (a->column < b->column) : a->kind - b->kind;
@@ -59,7 +64,7 @@ pt_sections pt_sections_open(const void *bytes, const pt_partition_entry *expect
         const bool placed = entry->offset == pt_round_up(end, PT_SECTION_ALIGNMENT) &&
                             entry->offset <= expected->bytes &&
                             entry->bytes <= expected->bytes - entry->offset && entry->item_size &&
-                            entry->bytes % entry->item_size == 0;
+                            (is_packed(entry) || entry->bytes % entry->item_size == 0);
         pt_sections_require(&sections, placed, entry->kind, "is out of place");
         if (!placed) break;
         pt_sections_require(&sections,
@@ -98,7 +103,7 @@ const void *pt_sections_array(pt_sections *sections, pt_section_kind kind, size_
     const pt_section_entry *entry = find(sections, kind, column);
     pt_sections_require(sections,
                         pt_sections_items(sections, kind, column) == items &&
-                            (!items || entry->item_size == item_size),
+                            (!items || (entry->item_size == item_size && !is_packed(entry))),
                         kind, "is missing or has the wrong size");
     if (sections->err) return NULL;
     return sections->file + (entry ? entry->offset : 0);
@@ -133,4 +138,68 @@ pt_index pt_sections_offsets(pt_sections *sections, pt_section_kind kind, size_t
         rising &= pt_index_at(offsets, row) <= pt_index_at(offsets, row + 1);
     pt_sections_require(sections, rising, kind, "is out of order");
     return offsets;
+}
+
+static uint64_t largest_packed(pt_packed packed, uint64_t items) {
+    uint64_t most = 0;
+    for (uint64_t i = 0; i < items; i++) most = PT_MAX(most, pt_packed_at(packed, i));
+    return most;
+}
+
+/* Zeroed after a fault. */
+static pt_packed_weights view_packed(pt_sections *sections, const pt_section_entry *entry, uint64_t items) {
+    const char *data = sections->file + entry->offset;
+    pt_packing packing = {0};
+    /* A graph has at most 2^56 edges, so the product fits. */
+    const bool fits = entry->item_size <= PT_MAX_PACKED_BITS &&
+                      entry->bytes == pt_ceil_div(items * entry->item_size, 8) + sizeof packing;
+    if (fits) memcpy(&packing, data + entry->bytes - sizeof packing, sizeof packing);
+    pt_sections_require(sections, fits && packing.count == items && packing.shift < 32, entry->kind,
+                        "is missing or has the wrong size");
+    if (sections->err) return (pt_packed_weights){0};
+    return (pt_packed_weights){pt_packed_view(data, (uint32_t)entry->item_size), packing.least,
+                               packing.shift};
+}
+
+pt_packed pt_sections_packed(pt_sections *sections, pt_section_kind kind, uint64_t items, uint64_t bound) {
+    const pt_section_entry *entry = find(sections, kind, 0);
+    if (!is_packed(entry)) {
+        const pt_index index = pt_sections_index(sections, kind, 0, items, bound);
+        return pt_packed_view(index.data, index.wide ? 64 : 32);
+    }
+    const pt_packed packed = view_packed(sections, entry, items).codes;
+    if (packed.data)
+        pt_sections_require(sections, largest_packed(packed, items) < bound, kind,
+                            "points outside the graph");
+    return packed;
+}
+
+PT_VECTORIZED static bool are_weights(const float *values, uint64_t count) {
+    int unfit = 0;
+    for (uint64_t i = 0; i < count; i++) unfit |= !(values[i] >= 0) | !(values[i] <= FLT_MAX);
+    return !unfit;
+}
+
+const float *pt_sections_floats(pt_sections *sections, pt_section_kind kind, uint64_t items) {
+    const float *weights = pt_sections_array(sections, kind, 0, items, sizeof(float));
+    if (weights)
+        pt_sections_require(sections, are_weights(weights, items), kind,
+                            "holds a negative or endless weight");
+    return weights;
+}
+
+static bool is_finite_code(pt_packed_weights weights, uint64_t code) {
+    return (code << weights.shift) + weights.least < 0x7f800000; /* the bits of infinity */
+}
+
+pt_packed_weights pt_sections_weights(pt_sections *sections, pt_section_kind kind, uint64_t items) {
+    const pt_section_entry *entry = find(sections, kind, 0);
+    if (!is_packed(entry)) return pt_plain_weights(pt_sections_floats(sections, kind, items));
+    const pt_packed_weights weights = view_packed(sections, entry, items);
+    pt_sections_require(sections,
+                        weights.codes.bits < 32 &&
+                            (is_finite_code(weights, weights.codes.mask) ||
+                             is_finite_code(weights, largest_packed(weights.codes, items))),
+                        kind, "holds a negative or endless weight");
+    return weights;
 }

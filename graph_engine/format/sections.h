@@ -3,6 +3,7 @@
 
 #include "graph_engine/format/layout.h"
 #include "sampler/index.h"
+#include "sampler/packed.h"
 
 /* The first fault is kept in `err`; after it every section reads as absent. */
 typedef struct {
@@ -28,5 +29,11 @@ pt_index pt_sections_index(pt_sections *sections, pt_section_kind kind, size_t c
 /* Likewise, rows + 1 offsets that rise from 0 to `total`. */
 pt_index pt_sections_offsets(pt_sections *sections, pt_section_kind kind, size_t column, uint64_t rows,
                              uint64_t total);
+/* Indexes below `bound`, packed or not. */
+pt_packed pt_sections_packed(pt_sections *sections, pt_section_kind kind, uint64_t items, uint64_t bound);
+/* Floats that are finite and not negative. */
+const float *pt_sections_floats(pt_sections *sections, pt_section_kind kind, uint64_t items);
+/* The same, packed or not. */
+pt_packed_weights pt_sections_weights(pt_sections *sections, pt_section_kind kind, uint64_t items);
 /* Records a fault in a section unless `holds`. */
 void pt_sections_require(pt_sections *sections, bool holds, pt_section_kind kind, const char *fault);

@@ -88,8 +88,8 @@ static uint32_t type_at(const pt_out_edges *edges, uint64_t at) {
 }
 
 static bool follows_in_order(const pt_out_edges *edges, uint64_t at) {
-    const uint64_t before = pt_index_at(edges->neighbors, at - 1),
-                   neighbor = pt_index_at(edges->neighbors, at);
+    const uint64_t before = pt_packed_at(edges->neighbors, at - 1),
+                   neighbor = pt_packed_at(edges->neighbors, at);
     if (type_at(edges, at - 1) != type_at(edges, at)) return type_at(edges, at - 1) < type_at(edges, at);
     if (before != neighbor) return before < neighbor;
     return !edges->times || edges->times[at - 1] <= edges->times[at];
@@ -100,11 +100,11 @@ static void check_run(partition_check *check, uint64_t begin, uint64_t end) {
     const pt_out_edges *edges = &check->part.adjacency;
     const pt_timed_edges *order = &edges->by_time;
     for (uint64_t slot = begin, before = 0; slot < end; slot++) {
-        const uint64_t at = pt_index_at(order->positions, slot);
+        const uint64_t at = pt_packed_at(order->positions, slot);
         expect(check,
                at >= begin && at < end && (slot == begin || pt_time_order_precedes(edges->times, before, at)),
                PT_SECTION_TIME_ORDER, "does not list the edges by time");
-        expect(check, pt_index_at(order->neighbors, slot) == pt_index_at(edges->neighbors, at),
+        expect(check, pt_packed_at(order->neighbors, slot) == pt_packed_at(edges->neighbors, at),
                PT_SECTION_TIMED_NEIGHBORS, "does not match the time order");
         expect(check, order->times[slot] == edges->times[at], PT_SECTION_SORTED_TIMES,
                "does not match the time order");
@@ -135,11 +135,12 @@ static void check_row(partition_check *check, uint64_t row) {
     float heaviest = 0;
     for (uint64_t at = begin + 1; at < end; at++) ordered &= follows_in_order(edges, at);
     for (uint64_t at = begin; edges->heaviest && at < end; at++)
-        heaviest = PT_MAX(heaviest, edges->weights.weights[at]);
+        heaviest = PT_MAX(heaviest, pt_tree_weight(&edges->weights, at));
     expect(check, ordered, PT_SECTION_NEIGHBORS, "has a row that is not by type, neighbour and time");
     expect(check, !edges->heaviest || edges->heaviest[row] == heaviest, PT_SECTION_ROW_HEAVIEST,
            "does not match the weights");
-    expect(check, row >= edges->nodes || check->part.popularity.weights[row] == pt_popularity(end - begin),
+    expect(check,
+           row >= edges->nodes || pt_tree_weight(&check->part.popularity, row) == pt_popularity(end - begin),
            PT_SECTION_POPULARITY, "does not match the degrees");
 }
 
@@ -171,9 +172,10 @@ static uint64_t balance_of(group_walk *walk, uint64_t rank, uint64_t at, uint32_
         walk->row =
             pt_index_lower_bound(edges->offsets, walk->row + 1, walk->first_row + edges->nodes, at + 1) - 1;
     const uint64_t source = edges->first_node + walk->row - walk->first_row;
-    const uint64_t target = pt_index_at(edges->neighbors, at);
+    const uint64_t target = pt_packed_at(edges->neighbors, at);
+    const float value = pt_has_weights(&edges->weights) ? pt_tree_weight(&edges->weights, at) : 0;
     uint32_t weight = 0;
-    if (edges->weights.weights) memcpy(&weight, &edges->weights.weights[at], sizeof weight);
+    memcpy(&weight, &value, sizeof weight);
     const uint64_t attributes = hash_values(walk, rank,
                                             pt_subkey((uint64_t)weight * PT_SPLITS + walk->group->split,
                                                       edges->times ? (uint64_t)edges->times[at] : 0));
@@ -191,7 +193,7 @@ static void check_ranks(group_walk *walk) {
     const uint64_t end = pt_index_at(part->adjacency.offsets, walk->first_row + part->adjacency.nodes);
     uint64_t least = pt_index_at(part->adjacency.offsets, walk->first_row);
     for (uint64_t rank = first; !check->faults.err && rank < first + group->count; rank++) {
-        const uint64_t at = part->ranked_edges.data ? pt_index_at(part->ranked_edges, rank) : rank;
+        const uint64_t at = part->ranked_edges.data ? pt_packed_at(part->ranked_edges, rank) : rank;
         expect(check, at >= least && at < end && type_at(&part->adjacency, at) == group->type,
                part->ranked_edges.data ? PT_SECTION_RANKED_EDGES : PT_SECTION_ROW_OFFSETS,
                "does not match the manifest's groups of edges");
@@ -228,11 +230,12 @@ static double sum_in_order(const pt_weight_tree *tree, size_t level, uint64_t be
 
 static void check_tree(partition_check *check, const pt_weight_tree *tree, uint64_t count,
                        pt_section_kind kind) {
-    for (size_t level = 0; level < tree->height; level++, count = pt_ceil_div(count, PT_TREE_ARITY))
-        for (uint64_t first = 0; first < count; first += PT_TREE_ARITY)
+    const uint64_t arity = (uint64_t)1 << tree->arity_bits;
+    for (size_t level = 0; level < tree->height; level++, count = pt_ceil_div(count, arity))
+        for (uint64_t first = 0; first < count; first += arity)
             expect(check,
-                   tree->levels[level + 1][first / PT_TREE_ARITY] ==
-                       sum_in_order(tree, level, first, PT_MIN(first + PT_TREE_ARITY, count)),
+                   tree->levels[level + 1][first / arity] ==
+                       sum_in_order(tree, level, first, PT_MIN(first + arity, count)),
                    kind, "holds a wrong sum");
 }
 
@@ -240,7 +243,8 @@ static void check_groups(partition_check *check, pt_entity entity, const pt_weig
     const uint64_t first = check->manifest->partitions[check->number].first[entity];
     for (const pt_group *group = check->groups[entity]; group < check->groups_end[entity]; group++) {
         const uint64_t begin = group->first - first, end = begin + group->count;
-        const double weight = weights->weights ? sum_in_order(weights, 0, begin, end) : (double)group->count;
+        const double weight =
+            pt_has_weights(weights) ? sum_in_order(weights, 0, begin, end) : (double)group->count;
         const bool popularity_fits =
             entity == PT_EDGES || group->popularity == sum_in_order(&check->part.popularity, 0, begin, end);
         if (check->faults.err || (weight == group->weight && popularity_fits)) continue;

@@ -19,7 +19,7 @@ static void put_edge(const pt_schema *schema, const pt_out_edges *adjacency, uin
     ((uint64_t *)pt_reply_array(reply, PT_ARRAY_SOURCES))[item] =
         adjacency->first_node + row % adjacency->nodes;
     ((uint8_t *)pt_reply_array(reply, PT_ARRAY_SPLITS))[item] = (uint8_t)(PT_TRAIN + row / adjacency->nodes);
-    ((uint64_t *)pt_reply_array(reply, PT_ARRAY_NODES))[item] = pt_index_at(adjacency->neighbors, position);
+    ((uint64_t *)pt_reply_array(reply, PT_ARRAY_NODES))[item] = pt_packed_at(adjacency->neighbors, position);
     pt_put_edge_details(adjacency, position, reply, item);
 }
 
@@ -35,7 +35,7 @@ static pontis_error *describe_edges(const pt_shard *shard, const pt_request *req
         if (request->query == &pt_draw_edges_query)
             at = pt_draw_in_range(&part->ranked_weights, base, request, row, &sums);
         if (request->query != &pt_edges_query && part->ranked_edges.data)
-            at = pt_index_at(part->ranked_edges, at);
+            at = pt_packed_at(part->ranked_edges, at);
         put_edge(&shard->manifest->schema, &part->adjacency, at, reply, row);
     }
     return NULL;

@@ -93,8 +93,8 @@ PT_INLINE uint64_t rank_of(finder *find, uint64_t handle, const pt_partition **p
     *type = (*part)->adjacency.types ? (*part)->adjacency.types[position] : 0;
     if (!(*part)->ranked_edges.data || find->column_of_type[*type] == NO_COLUMN) return position;
     const pt_column_data *data = &(*part)->columns[find->column_of_type[*type]];
-    return pt_index_lower_bound((*part)->ranked_edges, data->first_rank, data->first_rank + data->rows,
-                                position);
+    return pt_packed_lower_bound((*part)->ranked_edges, data->first_rank, data->first_rank + data->rows,
+                                 position);
 }
 
 /* NULL if the value is missing. */

@@ -2,20 +2,21 @@
  *
  * The work is a few cache misses a node and little else, so it runs as a pipeline. While row i is being
  * picked, the offsets of a later row are on their way, and so are the picked neighbours of the last few.
- * Until they arrive, the reply's `nodes` hold their positions.
+ * Until they arrive, the reply's `nodes` hold their positions. The usual draws from whole rows are made for
+ * many rows at once, in lanes.
  *
  * Degrees and draws under cut-offs, and the latest edges, come from timelines. Finding one is a chain of
  * misses, so those go through each step in batches. */
 #include "graph_engine/queries/query.h"
+#include "sampler/pick_lanes.h"
 #include "sampler/timeline.h"
 
-#define OFFSETS_AHEAD 16
-#define WEIGHTS_AHEAD 6
-#define READ_BEHIND 8
+#define WEIGHTS_AHEAD (2 * PT_PICK_LANES)
+#define OFFSETS_AHEAD (3 * PT_PICK_LANES)
+#define READ_BEHIND PT_PICK_LANES
 #define TIMELINES_AHEAD PT_TIMELINES_AT_ONCE
-#define IN_FLIGHT 128 /* a power of two above OFFSETS_AHEAD + READ_BEHIND, and above TIMELINES_AHEAD */
-#define WEIGHTS_PER_LINE (PT_CACHE_LINE / sizeof(float))
-#define PREFETCHED_WEIGHTS (8 * WEIGHTS_PER_LINE)
+#define IN_FLIGHT 256 /* a power of two above OFFSETS_AHEAD + READ_BEHIND, and above TIMELINES_AHEAD */
+#define PREFETCHED_WEIGHT_BYTES (14 * PT_CACHE_LINE)
 #define PREFETCHED_PICKS 64
 #define SHORT_ROW 256 /* its neighbours are on one page, as a rule */
 
@@ -60,9 +61,8 @@ PT_INLINE void fetch_offsets(hop *h, size_t row) {
     const uint64_t handle = h->request->arguments[PT_ARG_KEYS][row];
     const pt_out_edges *adjacency = &pt_shard_partition(h->shard, PT_NODES, handle)->adjacency;
     h->adjacencies[row % IN_FLIGHT] = adjacency;
-    __builtin_prefetch(pt_index_address(adjacency->offsets, handle - adjacency->first_node));
-    if (h->choice == PT_DRAW_BY_WEIGHT)
-        __builtin_prefetch(&adjacency->heaviest[handle - adjacency->first_node]);
+    pt_prefetch(pt_index_address(adjacency->offsets, handle - adjacency->first_node));
+    if (h->choice == PT_DRAW_BY_WEIGHT) pt_prefetch(&adjacency->heaviest[handle - adjacency->first_node]);
 }
 
 /* A short row's weights are all fetched. On a long one, replaying its stream tells which will be tried. */
@@ -70,15 +70,17 @@ PT_INLINE void fetch_weights(const hop *h, size_t row) {
     const pt_out_edges *adjacency = h->adjacencies[row % IN_FLIGHT];
     pt_span span;
     const uint64_t size = pt_whole_row(adjacency, node_of(h, row), &span).size;
-    const float *weights = adjacency->weights.weights + span.begin;
-    if (size <= PREFETCHED_WEIGHTS) {
-        for (uint64_t i = 0; i < size; i += WEIGHTS_PER_LINE) __builtin_prefetch(weights + i);
-        if (size) __builtin_prefetch(weights + size - 1);
+    const pt_packed codes = adjacency->weights.weights.codes;
+    if (size * codes.bits / 8 <= PREFETCHED_WEIGHT_BYTES) {
+        const char *end = pt_packed_address(codes, span.end) + codes.reach;
+        for (const char *at = pt_packed_address(codes, span.begin); at < end; at += PT_CACHE_LINE)
+            pt_prefetch(at);
+        pt_prefetch(end);
         return;
     }
     pt_random random = pt_random_stream(h->request->seed, pt_request_position(h->request, row));
-    for (uint64_t i = 0; i < 2 * PT_MIN(h->request->groups[0].fanout, PT_FEW_PICKS); i++)
-        __builtin_prefetch(weights + pt_random_below(&random, size));
+    for (uint64_t i = 0; i < 2 * PT_MIN(h->request->groups[0].fanout, PT_FEW_PICKS) + 4; i++)
+        pt_packed_prefetch(codes, span.begin + pt_random_below(&random, size));
 }
 
 /* Chooses up to *count indexes of a row, and says how many. */
@@ -118,14 +120,14 @@ PT_INLINE pontis_error *pick(hop *h, const pt_out_edges *adjacency, const pt_row
     uint64_t *out = (uint64_t *)h->reply->arrays[PT_ARRAY_NODES].data + h->items;
     if (h->choice >= PT_TAKE_HEAVIEST) {
         const bool latest = h->choice == PT_TAKE_LATEST;
-        pt_pick_best(row, latest ? NULL : adjacency->weights.weights, latest ? adjacency->times : NULL, count,
-                     out);
+        pt_pick_best(row, latest || !pt_has_weights(&adjacency->weights) ? NULL : &adjacency->weights.weights,
+                     latest ? adjacency->times : NULL, count, out);
     } else {
         err = choose(h, &adjacency->weights, row, random, &count, out);
         if (err) return err;
         for (size_t i = 0; i < count; i++) {
             out[i] = pt_row_position(row, out[i]);
-            if (i < PREFETCHED_PICKS) __builtin_prefetch(pt_index_address(adjacency->neighbors, out[i]));
+            if (i < PREFETCHED_PICKS) pt_packed_prefetch(adjacency->neighbors, out[i]);
         }
     }
     h->items += count;
@@ -183,23 +185,75 @@ static pontis_error *pick_filtered(hop *h, size_t row, pt_random *random, uint64
 
 PT_INLINE void read_picks(const hop *h, size_t row) {
     const pt_out_edges *adjacency = h->adjacencies[row % IN_FLIGHT];
-    const pt_index neighbors = adjacency->neighbors;
+    const pt_packed neighbors = adjacency->neighbors;
     const uint64_t begin = pt_reply_offsets(h->reply)[row], end = pt_reply_offsets(h->reply)[row + 1];
     uint64_t *nodes = h->reply->arrays[PT_ARRAY_NODES].data;
     for (uint64_t i = begin; h->request->details && i < end; i++)
         pt_put_edge_details(adjacency, nodes[i], h->reply, i);
-    for (uint64_t i = begin; i < end; i++) nodes[i] = pt_index_at(neighbors, nodes[i]);
+    for (uint64_t i = begin; i < end; i++) nodes[i] = pt_packed_at(neighbors, nodes[i]);
 }
 
-/* `choice` and `plain` are constants in the hot callers, each of which gets a loop without the other
+static pontis_error *pick_whole(hop *h, size_t row, pt_random *random, uint64_t *degree) {
+    const pt_out_edges *adjacency = h->adjacencies[row % IN_FLIGHT];
+    pt_span span;
+    pt_row edges = pt_whole_row(adjacency, node_of(h, row), &span);
+    if (h->choice == PT_DRAW_BY_WEIGHT) edges.heaviest = adjacency->heaviest[node_of(h, row)];
+    *degree = edges.size;
+    return pick(h, adjacency, &edges, h->request->groups->fanout, random);
+}
+
+/* Picks for the rows from `first` on, as many as there are lanes. */
+PT_INLINE void fill_lanes(const hop *h, pt_choice choice, size_t first, pt_lanes *lanes, uint64_t *begins,
+                          uint64_t *degrees) {
+    static const float no_weights[2];
+    const pt_packed_weights none = pt_plain_weights(no_weights);
+    const pt_request *request = h->request;
+    uint64_t positions[PT_PICK_LANES];
+    for (size_t lane = 0; lane < PT_PICK_LANES; lane++) {
+        const size_t row = PT_MIN(first + lane, request->rows - 1);
+        const pt_out_edges *adjacency = h->adjacencies[row % IN_FLIGHT];
+        pt_span span;
+        degrees[row] = pt_whole_row(adjacency, node_of(h, row), &span).size;
+        begins[lane] = span.begin;
+        positions[lane] = pt_request_position(request, row);
+        lanes->sizes[lane] = degrees[row] < PT_MAX_LANE_ROW ? (uint32_t)degrees[row] : 0;
+        if (choice == PT_DRAW_BY_WEIGHT)
+            pt_lane_set_weights(lanes, lane, degrees[row] ? &adjacency->weights.weights : &none,
+                                degrees[row] ? span.begin : 0, adjacency->heaviest[node_of(h, row)]);
+    }
+    for (size_t lane = 0; lane < PT_PICK_LANES; lane++)
+        lanes->streams[lane] = pt_random_stream(request->seed, positions[lane]);
+    (choice == PT_DRAW_BY_WEIGHT ? pt_pick_lanes_by_weight
+                                 : pt_pick_lanes)(lanes, (uint32_t)request->groups->fanout);
+}
+
+/* pick() for a row whose lane has done the choosing. */
+PT_INLINE pontis_error *take_lane(hop *h, size_t row, const pt_lanes *lanes, uint64_t begin) {
+    const pt_packed neighbors = h->adjacencies[row % IN_FLIGHT]->neighbors;
+    size_t count = lanes->counts[row % PT_PICK_LANES];
+    pontis_error *err = make_room(h, count, count, &count);
+    if (err || !count) return err;
+    uint64_t *out = (uint64_t *)h->reply->arrays[PT_ARRAY_NODES].data + h->items;
+    for (size_t i = 0; i < count; i++) {
+        out[i] = begin + lanes->picks[i][row % PT_PICK_LANES];
+        pt_packed_prefetch(neighbors, out[i]);
+    }
+    h->items += count;
+    return NULL;
+}
+
+/* `choice` and `in_lanes` are constants in the hot callers, each of which gets a loop without the other
  * cases. */
 PT_INLINE pontis_error *run_pipeline(const pt_shard *shard, const pt_request *original, uint64_t enough,
-                                     pt_reply *reply, pt_choice choice, bool plain) {
+                                     pt_reply *reply, pt_choice choice, bool plain, bool in_lanes) {
     const pt_request request = *original; /* a private copy cannot alias the arrays that we write */
     hop h = {.shard = shard, .request = &request, .reply = reply, .choice = choice};
     uint64_t *offsets = pt_reply_offsets(reply), *degrees = pt_reply_array(reply, PT_ARRAY_DEGREES);
-    const uint64_t fanout = request.groups[0].fanout;
     for (size_t row = 0; row < PT_MIN(request.rows, OFFSETS_AHEAD); row++) fetch_offsets(&h, row);
+    for (size_t row = 0; choice == PT_DRAW_BY_WEIGHT && row < PT_MIN(request.rows, WEIGHTS_AHEAD); row++)
+        fetch_weights(&h, row);
+    pt_lanes lanes;
+    uint64_t begins[PT_PICK_LANES];
     size_t row = 0;
     for (; row < request.rows && h.items < enough; row++) {
         /* Only a plain uniform draw costs no more on a long row. */
@@ -208,18 +262,14 @@ PT_INLINE pontis_error *run_pipeline(const pt_shard *shard, const pt_request *or
         if (row + OFFSETS_AHEAD < request.rows) fetch_offsets(&h, row + OFFSETS_AHEAD);
         if (choice == PT_DRAW_BY_WEIGHT && row + WEIGHTS_AHEAD < request.rows)
             fetch_weights(&h, row + WEIGHTS_AHEAD);
-        pt_random random = pt_random_stream(request.seed, pt_request_position(&request, row));
+        const size_t lane = row % PT_PICK_LANES;
+        if (in_lanes && !lane) fill_lanes(&h, choice, row, &lanes, begins, degrees);
         pontis_error *err = NULL;
-        if (plain) {
-            const pt_out_edges *adjacency = h.adjacencies[row % IN_FLIGHT];
-            pt_span span;
-            pt_row edges = pt_whole_row(adjacency, node_of(&h, row), &span);
-            edges.span_count = 1;
-            if (choice == PT_DRAW_BY_WEIGHT) edges.heaviest = adjacency->heaviest[node_of(&h, row)];
-            degrees[row] = edges.size;
-            err = pick(&h, adjacency, &edges, fanout, &random);
+        if (in_lanes && lanes.counts[lane] != PT_NOT_PICKED && degrees[row] < PT_MAX_LANE_ROW) {
+            err = take_lane(&h, row, &lanes, begins[lane]);
         } else {
-            err = pick_filtered(&h, row, &random, &degrees[row]);
+            pt_random random = pt_random_stream(request.seed, pt_request_position(&request, row));
+            err = (plain ? pick_whole : pick_filtered)(&h, row, &random, &degrees[row]);
         }
         if (err) return err;
         if (!plain && h.is_cut_short) break;
@@ -263,8 +313,7 @@ PT_INLINE pontis_error *find_timelines(hop *h, row_group at, pt_timeline *timeli
     if (!err) pt_timelines_cut(timelines, found, runs->data, hidden->data);
     for (size_t t = 0; !err && request->groups->fanout && t < found; t++)
         if (timelines[t].slots.size && (h->choice == PT_TAKE_LATEST || timelines[t].slots.size <= SHORT_ROW))
-            __builtin_prefetch(pt_index_address(timelines[t].adjacency->by_time.neighbors,
-                                                timelines[t].slots.spans->end - 1));
+            pt_packed_prefetch(timelines[t].adjacency->by_time.neighbors, timelines[t].slots.spans->end - 1);
     *count = found;
     return err;
 }
@@ -280,7 +329,7 @@ PT_INLINE pontis_error *pick_slots(hop *h, const pt_timeline *timeline, uint64_t
     if (h->choice == PT_TAKE_LATEST && timeline->slots.span_count == 1 && !timeline->hidden.size) {
         const uint64_t last = timeline->slots.spans->end - 1;
         for (size_t i = 0; i < count; i++) out[i] = last - i;
-        __builtin_prefetch(pt_index_address(timeline->adjacency->by_time.neighbors, last + 1 - count));
+        pt_packed_prefetch(timeline->adjacency->by_time.neighbors, last + 1 - count);
     } else if (h->choice == PT_TAKE_LATEST) {
         err = pt_timeline_latest(timeline, &count, scratch, out);
     } else if (timeline->hidden.size && h->choice == PT_DRAW_UNIFORM &&
@@ -294,8 +343,7 @@ PT_INLINE pontis_error *pick_slots(hop *h, const pt_timeline *timeline, uint64_t
         if (!err) err = choose(h, &timeline->adjacency->by_time.weights, &slots, random, &count, out);
         for (size_t i = 0; !err && i < count; i++) {
             out[i] = pt_row_position(&slots, out[i]);
-            if (i < PREFETCHED_PICKS)
-                __builtin_prefetch(pt_index_address(timeline->adjacency->by_time.neighbors, out[i]));
+            if (i < PREFETCHED_PICKS) pt_packed_prefetch(timeline->adjacency->by_time.neighbors, out[i]);
         }
     }
     h->items += count;
@@ -305,7 +353,7 @@ PT_INLINE pontis_error *pick_slots(hop *h, const pt_timeline *timeline, uint64_t
 /* Turns the slots in items [begin, end) of the reply into neighbours, with their details. */
 PT_INLINE void read_slots(const hop *h, const pt_out_edges *adjacency, uint64_t begin, uint64_t end) {
     const pt_timed_edges *order = &adjacency->by_time;
-    const pt_index neighbors = order->neighbors;
+    const pt_packed neighbors = order->neighbors;
     uint64_t *nodes = h->reply->arrays[PT_ARRAY_NODES].data;
     if (h->request->details) {
         uint64_t *edges = pt_reply_array(h->reply, PT_ARRAY_EDGES);
@@ -313,15 +361,14 @@ PT_INLINE void read_slots(const hop *h, const pt_out_edges *adjacency, uint64_t 
         float *weights = pt_reply_array(h->reply, PT_ARRAY_WEIGHTS);
         int64_t *times = pt_reply_array(h->reply, PT_ARRAY_TIMES);
         for (uint64_t i = begin; i < end; i++) {
-            if (edges) edges[i] = adjacency->first_edge + pt_index_at(order->positions, nodes[i]);
+            if (edges) edges[i] = adjacency->first_edge + pt_packed_at(order->positions, nodes[i]);
             if (types) types[i] = adjacency->types ? adjacency->types[nodes[i]] : 0; /* the run's */
             if (weights)
-                weights[i] =
-                    order->weights.weights ? (float)pt_weight_tree_entry(&order->weights, 0, nodes[i]) : 1;
+                weights[i] = pt_has_weights(&order->weights) ? pt_tree_weight(&order->weights, nodes[i]) : 1;
             if (times) times[i] = order->times[nodes[i]];
         }
     }
-    for (uint64_t i = begin; i < end; i++) nodes[i] = pt_index_at(neighbors, nodes[i]);
+    for (uint64_t i = begin; i < end; i++) nodes[i] = pt_packed_at(neighbors, nodes[i]);
 }
 
 PT_INLINE pontis_error *run_timelines(const pt_shard *shard, const pt_request *original, uint64_t enough,
@@ -354,8 +401,8 @@ PT_INLINE pontis_error *run_timelines(const pt_shard *shard, const pt_request *o
     return NULL;
 }
 
-static pontis_error *neighbors(const pt_shard *shard, const pt_request *request, uint64_t enough,
-                               pt_reply *reply) {
+PT_VECTORIZED static pontis_error *neighbors(const pt_shard *shard, const pt_request *request,
+                                             uint64_t enough, pt_reply *reply) {
     const pt_schema *schema = &shard->manifest->schema;
     const pt_row_filter filter = pt_request_filter(request, schema, request->groups);
     const bool plain = request->group_count == 1 && pt_filter_is_plain(&filter) &&
@@ -367,11 +414,14 @@ static pontis_error *neighbors(const pt_shard *shard, const pt_request *request,
     if (!request->arguments[PT_ARG_OTHERS] && (draws_by_time || choice == PT_TAKE_LATEST))
         return choice == PT_TAKE_LATEST ? run_timelines(shard, request, enough, reply, PT_TAKE_LATEST)
                                         : run_timelines(shard, request, enough, reply, choice);
-    if (plain && choice == PT_DRAW_UNIFORM)
-        return run_pipeline(shard, request, enough, reply, PT_DRAW_UNIFORM, true);
-    if (plain && choice == PT_DRAW_BY_WEIGHT)
-        return run_pipeline(shard, request, enough, reply, PT_DRAW_BY_WEIGHT, true);
-    return run_pipeline(shard, request, enough, reply, choice, plain);
+    const uint64_t fanout = request->groups->fanout;
+    const bool in_lanes = plain && !request->replace && fanout && fanout <= PT_MAX_LANE_PICKS &&
+                          request->rows >= PT_PICK_LANES / 4;
+    if (in_lanes && choice == PT_DRAW_UNIFORM)
+        return run_pipeline(shard, request, enough, reply, PT_DRAW_UNIFORM, true, true);
+    if (in_lanes && choice == PT_DRAW_BY_WEIGHT)
+        return run_pipeline(shard, request, enough, reply, PT_DRAW_BY_WEIGHT, true, true);
+    return run_pipeline(shard, request, enough, reply, choice, plain, false);
 }
 
 const pt_query pt_neighbors_query = {.method = "Neighbors",

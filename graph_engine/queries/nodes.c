@@ -20,8 +20,9 @@ static pontis_error *describe_nodes(const pt_shard *shard, const pt_request *req
         const pt_partition *part = &shard->partitions[group->partition];
         types[row] = group->type;
         splits[row] = (uint8_t)group->split;
-        weights[row] =
-            part->node_weights.weights ? part->node_weights.weights[handle - part->adjacency.first_node] : 1;
+        weights[row] = pt_has_weights(&part->node_weights)
+                           ? pt_tree_weight(&part->node_weights, handle - part->adjacency.first_node)
+                           : 1;
     }
     return NULL;
 }

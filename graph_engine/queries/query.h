@@ -56,6 +56,8 @@ static inline void pt_put_edge_details(const pt_out_edges *adjacency, uint64_t p
     int64_t *times = pt_reply_array(reply, PT_ARRAY_TIMES);
     if (edges) edges[item] = adjacency->first_edge + position;
     if (types) types[item] = adjacency->types ? adjacency->types[position] : 0;
-    if (weights) weights[item] = adjacency->weights.weights ? adjacency->weights.weights[position] : 1;
+    if (weights)
+        weights[item] =
+            pt_has_weights(&adjacency->weights) ? pt_tree_weight(&adjacency->weights, position) : 1;
     if (times) times[item] = adjacency->times ? adjacency->times[position] : PT_NO_TIME;
 }

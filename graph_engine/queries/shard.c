@@ -60,12 +60,11 @@ void pt_shard_shed_edge_weights(pt_shard *shard) {
     for (size_t p = 0; p < shard->manifest->partition_count; p++) {
         const pt_partition *part = &shard->partitions[p];
         const pt_weight_tree *tree = &part->adjacency.weights;
-        if (!tree->weights) continue;
-        pt_bulk_discard(tree->weights, part->edges * sizeof(float));
-        pt_bulk_discard(tree->levels[1], pt_weight_tree_sum_count(part->edges) * sizeof(double));
-        if (part->adjacency.times)
-            pt_bulk_discard(part->adjacency.by_time.weights.levels[1],
-                            pt_weight_tree_sum_count(part->edges) * sizeof(double));
+        if (!pt_has_weights(tree)) continue;
+        const size_t sum_bytes = pt_weight_tree_sum_count_of(tree->weights, part->edges) * sizeof(double);
+        pt_bulk_discard(tree->weights.codes.data, part->edges * tree->weights.codes.bits / 8);
+        pt_bulk_discard(tree->levels[1], sum_bytes);
+        if (part->adjacency.times) pt_bulk_discard(part->adjacency.by_time.weights.levels[1], sum_bytes);
         pt_bulk_discard(part->adjacency.heaviest, part->adjacency.nodes * sizeof(float));
         shard->has_shed_edge_weights = true;
     }

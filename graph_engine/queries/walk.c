@@ -1,16 +1,19 @@
 /* Carries walks on for as long as they stay in this shard.
  *
- * One walk is a chain of cache misses, so a batch of them moves in step, each in its slot: every walker
- * proposes, then every walker decides, and what each will read next is fetched while the others take their
- * turn. */
+ * One walk is a chain of cache misses, so a batch of them moves side by side, each in its slot. A walker
+ * waits in the queue of what it does next, and what that reads is fetched while the others take their turn.
+ * Whether a proposal is accepted is a toss of a coin, so it chooses the next queue without a branch. */
 #include "sampler/walk.h"
+
+#include <math.h>
 
 #include "graph_engine/queries/query.h"
 #include "sampler/pick.h"
 
-#define MAX_SLOTS 128
+#define MAX_SLOTS 192
 #define PLAIN_SLOTS 64 /* each step is shorter, and more of them only crowd the TLB */
-#define READ_ONCE 1
+#define VECTOR_ITEMS 8
+#define LAST_LEVELS 4               /* of a search, which lie within a cache line or two */
 #define PATH_ROOM ((size_t)1 << 16) /* nodes, for all slots together, unless one walk alone is longer */
 
 _Static_assert(sizeof(pt_walker) == PT_WALKER_WORDS * sizeof(uint64_t), "a walker travels as words");
@@ -20,15 +23,17 @@ typedef struct {
     pt_random stream;
     uint64_t start;
     const pt_out_edges *adjacency; /* of the node that it needs */
-    uint64_t position, span;       /* of its proposal, or of what is left to search */
+    uint64_t begin, size;          /* of that node's row, or of what is left to search in it */
     uint64_t *path_end;
-    bool goes_back;
 } slot;
 
 typedef struct {
     size_t count;
-    slot *slots[MAX_SLOTS];
+    slot *slots[MAX_SLOTS + 1]; /* push_if() may write one more */
 } queue;
+
+/* What a trial will do, known before its candidate is: which kinds it accepts, or that it needs none. */
+enum { IF_LINKED = 1, IF_AWAY = 2, IF_BACK = 4, GOES_BACK = 8, RESTARTS = 16, ENDS = 32 };
 
 typedef struct {
     const pt_shard *shard;
@@ -36,7 +41,11 @@ typedef struct {
     pt_buffer *scratch;
     bool whole_rows, weighted, second_order;
     pt_walk_bias biases[2]; /* for plain trials, and later ones */
-    queue proposing, deciding, checking;
+    /* For each that proposes: */
+    pt_random trials[MAX_SLOTS];
+    uint64_t positions[MAX_SLOTS];
+    uint64_t verdicts[MAX_SLOTS];
+    queue arriving, proposing, checking, searching, closing, accepted, rejected;
     slot slots[MAX_SLOTS];
 } batch;
 
@@ -67,16 +76,29 @@ static pontis_error *shape_of_walks(const pt_manifest *manifest, const pt_reques
     return pt_check_handles(manifest, PT_NODES, request->arguments[PT_ARG_OTHERS], request->rows);
 }
 
-/* Queues a walker for its next stage, unless that is not this shard's. */
-PT_INLINE void enqueue(batch *b, slot *s) {
-    if (s->walker.stage >= PT_WALK_STALLED) return;
-    const uint64_t node = pt_walker_needs(&s->walker);
+PT_INLINE size_t push_if(queue *to, size_t count, slot *s, bool wanted) {
+    to->slots[count] = s;
+    return count + wanted;
+}
+
+/* False if the node is not this shard's. */
+PT_INLINE bool find_node(const batch *b, slot *s, uint64_t node) {
     const pt_partition *part = pt_shard_partition(b->shard, PT_NODES, node);
-    if (!pt_partition_is_loaded(part)) return;
     s->adjacency = &part->adjacency;
-    __builtin_prefetch(pt_index_address(s->adjacency->offsets, node - s->adjacency->first_node));
-    queue *next = s->walker.stage == PT_WALK_CHECKING ? &b->checking : &b->proposing;
-    next->slots[next->count++] = s;
+    return pt_partition_is_loaded(part);
+}
+
+PT_INLINE void read_offsets(slot *s, uint64_t node) {
+    pt_span span;
+    s->size = pt_whole_row(s->adjacency, node - s->adjacency->first_node, &span).size;
+    s->begin = span.begin;
+}
+
+/* Queues a walker that proposes next, unless it has ended or left this shard. */
+PT_INLINE void enqueue(batch *b, slot *s) {
+    if (s->walker.stage != PT_WALK_PROPOSING || !find_node(b, s, s->walker.current)) return;
+    pt_prefetch(pt_index_address(s->adjacency->offsets, s->walker.current - s->adjacency->first_node));
+    b->arriving.slots[b->arriving.count++] = s;
 }
 
 PT_INLINE void move(const batch *b, slot *s, uint64_t node) {
@@ -114,145 +136,237 @@ static pontis_error *draw_excess(const batch *b, const slot *s, bool *drawn) {
     return err;
 }
 
-static pontis_error *propose(batch *b) {
+PT_INLINE void arrive(batch *b) {
+    slot **out = b->proposing.slots + b->proposing.count;
+    const size_t count = b->arriving.count;
+    for (size_t i = 0; i < count; i++) {
+        out[i] = b->arriving.slots[i];
+        read_offsets(out[i], out[i]->walker.current);
+    }
+    b->proposing.count += count;
+    b->arriving.count = 0;
+}
+
+/* pt_unit(bits) < chance exactly if bits >> 11 is below this, which compares faster. */
+PT_INLINE int64_t threshold_of(double chance) {
+    return (int64_t)ceil(chance * 0x1p53);
+}
+
+PT_INLINE void judge(const pt_walk_bias *bias, const pt_random *trials, size_t count,
+                     uint64_t *restrict verdicts) {
+    const int64_t linked = threshold_of(bias->linked), away = threshold_of(bias->away),
+                  back = threshold_of(bias->back);
+    for (size_t i = 0; i < count; i++) {
+        pt_random random = pt_random_skip(trials[i], PT_FOR_ACCEPTANCE);
+        const int64_t draw = (int64_t)(pt_random_bits(&random) >> 11);
+        verdicts[i] =
+            (draw < linked ? IF_LINKED : 0) | (draw < away ? IF_AWAY : 0) | (draw < back ? IF_BACK : 0);
+    }
+}
+
+/* All that a trial may do besides a plain draw from a whole row. */
+static pontis_error *propose_in_full(const batch *b, const slot *s, pt_random random, uint64_t *position,
+                                     uint64_t *verdict) {
+    const double restart = b->request->walk_restart;
+    bool goes_back = false;
+    pontis_error *err = bias_of(b, s)->excess > 0 ? draw_excess(b, s, &goes_back) : NULL;
+    if (bias_of(b, s)->excess > 0) judge(bias_of(b, s), &random, 1, verdict);
+    const pt_span span = {.begin = s->begin, .end = s->begin + s->size};
+    pt_row row = {.spans = &span, .span_count = s->size > 0, .size = s->size};
+    if (b->weighted) row.heaviest = s->adjacency->heaviest[s->walker.current - s->adjacency->first_node];
+    if (!err && !b->whole_rows) err = select_row(b, s, NULL, &row);
+    if (err) return err;
+    uint64_t index = 0;
+    if (b->weighted)
+        row.size *= pt_pick_weighted(&random, &row, &s->adjacency->weights, 1, &index);
+    else
+        index = pt_random_below(&random, row.size);
+    if (!row.size)
+        *verdict = ENDS;
+    else if (restart > 0 && !s->walker.trial &&
+             pt_walker_unit(s->stream, &s->walker, PT_FOR_RESTART) < restart)
+        *verdict = RESTARTS;
+    else if (goes_back)
+        *verdict = GOES_BACK;
+    *position = row.size ? pt_row_position(&row, index) : 0;
+    return NULL;
+}
+
+/* In passes, so that the random numbers are vector arithmetic and the prefetches follow each other closely.
+ */
+PT_INLINE pontis_error *propose(batch *b) {
     const size_t count = b->proposing.count;
-    size_t proposed = 0;
+    pt_random *trials = b->trials;
+    uint64_t draws[MAX_SLOTS];
+    for (size_t i = 0; i < count; i++)
+        trials[i] =
+            pt_walker_random(b->proposing.slots[i]->stream, &b->proposing.slots[i]->walker, PT_FOR_PROPOSAL);
+    const size_t padded = pt_round_up(count, VECTOR_ITEMS);
+    judge(b->biases, trials, padded, b->verdicts);
+    for (size_t i = 0; i < padded; i++) draws[i] = pt_random_bits(&(pt_random){trials[i].counter});
+    unsigned plain_trials = b->biases[1].excess > 0 ? PT_PLAIN_TRIALS : PT_MAX_TRIALS;
+    if (!b->whole_rows || b->weighted || b->request->walk_restart > 0) plain_trials = 0;
+    for (size_t i = 0; i < count; i++) {
+        const slot *s = b->proposing.slots[i];
+        b->positions[i] = s->begin + pt_scale(draws[i], s->size);
+        if (__builtin_expect(s->walker.trial >= plain_trials || !s->size, 0)) {
+            pontis_error *err = propose_in_full(b, s, trials[i], &b->positions[i], &b->verdicts[i]);
+            if (err) return err;
+        }
+        pt_packed_prefetch(s->adjacency->neighbors, b->positions[i]);
+    }
+    return NULL;
+}
+
+static void leave_the_edges(batch *b, slot *s, unsigned verdict) {
+    if (verdict == ENDS)
+        s->walker.stage = PT_WALK_DONE;
+    else
+        move(b, s, verdict == RESTARTS ? s->start : s->walker.previous);
+    if (verdict == RESTARTS) {
+        s->walker.previous = PT_NO_NODE;
+        s->walker.leg = 0;
+    }
+    enqueue(b, s);
+}
+
+/* Those that are rejected stay in the queue. */
+PT_INLINE void decide(batch *b) {
+    const size_t count = b->proposing.count;
+    size_t accepted = b->accepted.count, checking = b->checking.count, proposing = 0;
     for (size_t i = 0; i < count; i++) {
         slot *s = b->proposing.slots[i];
-        const pt_out_edges *adjacency = s->adjacency;
-        const uint64_t node = s->walker.current - adjacency->first_node;
-        s->goes_back = false;
-        pontis_error *err = bias_of(b, s)->excess > 0 ? draw_excess(b, s, &s->goes_back) : NULL;
-        pt_span span;
-        pt_row row = pt_whole_row(adjacency, node, &span);
-        if (b->weighted) row.heaviest = adjacency->heaviest[node];
-        if (!err && !b->whole_rows) err = select_row(b, s, NULL, &row);
-        if (err) return err;
-        pt_random random = pt_walker_random(s->stream, &s->walker, PT_FOR_PROPOSAL);
-        uint64_t index = 0;
-        if (b->weighted)
-            row.size *= pt_pick_weighted(&random, &row, &adjacency->weights, 1, &index);
-        else
-            index = pt_random_below(&random, row.size);
-        if (!row.size) {
-            s->walker.stage = PT_WALK_DONE;
+        pt_walker *walker = &s->walker;
+        const unsigned verdict = (unsigned)b->verdicts[i];
+        if (__builtin_expect(verdict >= GOES_BACK, 0)) {
+            leave_the_edges(b, s, verdict);
             continue;
         }
-        s->position = pt_row_position(&row, index);
-        __builtin_prefetch(pt_index_address(adjacency->neighbors, s->position));
-        b->deciding.slots[proposed++] = s;
-    }
-    b->proposing.count = 0;
-    b->deciding.count = proposed;
-    return NULL;
-}
-
-PT_INLINE void accept_or_reject(const batch *b, slot *s, bool accepted) {
-    if (accepted)
-        move(b, s, s->walker.candidate);
-    else
-        pt_walker_reject(&s->walker);
-}
-
-PT_INLINE void weigh_candidate(const batch *b, slot *s) {
-    pt_walker *walker = &s->walker;
-    const double restart = b->request->walk_restart;
-    if (restart > 0 && !walker->trial && pt_walker_unit(s->stream, walker, PT_FOR_RESTART) < restart) {
-        move(b, s, s->start);
-        walker->previous = PT_NO_NODE;
-        walker->leg = 0;
-    } else if (s->goes_back) {
-        move(b, s, walker->previous);
-    } else if (!b->second_order || walker->previous == PT_NO_NODE) {
-        move(b, s, walker->candidate);
-    } else {
-        const double draw = pt_walker_unit(s->stream, walker, PT_FOR_ACCEPTANCE);
-        if (walker->candidate == walker->previous)
-            accept_or_reject(b, s, draw < bias_of(b, s)->back);
-        else if ((draw < bias_of(b, s)->linked) == (draw < bias_of(b, s)->away))
-            accept_or_reject(b, s, draw < bias_of(b, s)->away);
-        else
-            walker->stage = PT_WALK_CHECKING;
-    }
-}
-
-static void decide(batch *b) {
-    const size_t count = b->deciding.count;
-    for (size_t i = 0; i < count; i++) {
-        slot *s = b->deciding.slots[i];
-        s->walker.candidate = pt_index_at(s->adjacency->neighbors, s->position);
-        weigh_candidate(b, s);
-        enqueue(b, s);
-    }
-}
-
-/* Binary searches of whole rows of one type, a level at a time for all. Each ends with a span of 1 where the
- * candidate would be, or of 0 in an empty row. */
-static void search_rows(const queue *checking) {
-    queue searching = {0};
-    for (size_t i = 0; i < checking->count; i++) {
-        slot *s = checking->slots[i];
-        pt_span span;
-        s->span = pt_whole_row(s->adjacency, s->walker.previous - s->adjacency->first_node, &span).size;
-        s->position = span.begin;
-        __builtin_prefetch(pt_index_address(s->adjacency->neighbors, s->position + s->span / 2));
-        searching.slots[searching.count] = s;
-        searching.count += s->span > 1;
-    }
-    while (searching.count) {
-        size_t left = 0;
-        for (size_t i = 0; i < searching.count; i++) {
-            slot *s = searching.slots[i];
-            const uint64_t half = s->span / 2;
-            s->position += half & -(uint64_t)(pt_index_at(s->adjacency->neighbors, s->position + half) <=
-                                              s->walker.candidate);
-            s->span -= half;
-            __builtin_prefetch(pt_index_address(s->adjacency->neighbors, s->position + s->span / 2));
-            searching.slots[left] = s;
-            left += s->span > 1;
+        walker->candidate = pt_packed_at(s->adjacency->neighbors, b->positions[i]);
+        if (__builtin_expect(walker->candidate == walker->previous || walker->previous == PT_NO_NODE, 0)) {
+            if (verdict & IF_BACK || walker->previous == PT_NO_NODE)
+                b->accepted.slots[accepted++] = s;
+            else
+                b->rejected.slots[b->rejected.count++] = s;
+            continue;
         }
-        searching.count = left;
+        const unsigned onward = verdict & (IF_LINKED | IF_AWAY), trial = walker->trial + !onward;
+        accepted = push_if(&b->accepted, accepted, s, onward == (IF_LINKED | IF_AWAY));
+        checking = push_if(&b->checking, checking, s, onward - 1 < IF_AWAY);
+        walker->trial = (uint8_t)trial;
+        if (__builtin_expect(trial == PT_MAX_TRIALS, 0))
+            walker->stage = PT_WALK_STALLED;
+        else
+            proposing = push_if(&b->proposing, proposing, s, !onward);
     }
+    b->accepted.count = accepted;
+    b->checking.count = checking;
+    b->proposing.count = proposing;
 }
 
-static pontis_error *check(batch *b) {
-    const bool sorted = b->whole_rows && b->shard->manifest->schema.type_count[PT_EDGES] == 1;
-    const size_t count = b->checking.count;
-    if (sorted) search_rows(&b->checking);
-    b->checking.count = 0;
-    for (size_t i = 0; i < count; i++) {
-        slot *s = b->checking.slots[i];
-        pt_row edges = {0};
-        pontis_error *err = sorted ? NULL : select_row(b, s, &s->walker.candidate, &edges);
-        if (err) return err;
-        const bool linked =
-            sorted ? s->span && pt_index_at(s->adjacency->neighbors, s->position) == s->walker.candidate
-                   : edges.size > 0;
-        accept_or_reject(b, s,
-                         pt_walker_unit(s->stream, &s->walker, PT_FOR_ACCEPTANCE) <
-                             (linked ? bias_of(b, s)->linked : bias_of(b, s)->away));
-        enqueue(b, s);
+/* A walker checks only if its draw lies between the two biases, so the greater of them accepts. */
+PT_INLINE void settle(batch *b, slot *s, bool linked) {
+    const bool accepted = linked == (b->biases->linked > b->biases->away);
+    b->accepted.count = push_if(&b->accepted, b->accepted.count, s, accepted);
+    b->rejected.count = push_if(&b->rejected, b->rejected.count, s, !accepted);
+}
+
+/* Fetches the middle of what is left to search, or all of it when that is little. */
+PT_INLINE void go_on_searching(batch *b, slot *s, size_t *searching, size_t *closing) {
+    const pt_packed neighbors = s->adjacency->neighbors;
+    const bool is_long = s->size > 1U << LAST_LEVELS;
+    const uint64_t half = s->size / 2, middle = s->begin + half, spread = half & ((uint64_t)is_long - 1);
+    pt_prefetch(pt_packed_address(neighbors, middle - spread));
+    pt_prefetch(pt_packed_address(neighbors, middle + spread) + neighbors.reach);
+    *searching = push_if(&b->searching, *searching, s, is_long);
+    *closing = push_if(&b->closing, *closing, s, !is_long);
+}
+
+PT_INLINE void halve(pt_packed neighbors, uint64_t candidate, uint64_t *begin, uint64_t *size) {
+    const uint64_t half = *size / 2;
+    *begin += half & -(uint64_t)(pt_packed_at(neighbors, *begin + half) <= candidate);
+    *size -= half;
+}
+
+/* Whether the previous node links to the candidate. A whole row of one type is searched a level at a time. */
+PT_INLINE pontis_error *check(batch *b) {
+    bool linked[MAX_SLOTS];
+    const size_t closed = b->closing.count;
+    for (size_t i = 0; i < closed; i++) {
+        const slot *s = b->closing.slots[i];
+        const pt_packed neighbors = s->adjacency->neighbors;
+        uint64_t begin = s->begin, size = s->size;
+        for (int level = 0; level < LAST_LEVELS; level++)
+            halve(neighbors, s->walker.candidate, &begin, &size);
+        linked[i] = pt_packed_at(neighbors, begin) == s->walker.candidate;
     }
+    for (size_t i = 0; i < closed; i++) settle(b, b->closing.slots[i], linked[i]);
+    size_t searching = 0, closing = 0;
+    for (size_t i = 0, count = b->searching.count; i < count; i++) {
+        slot *s = b->searching.slots[i];
+        halve(s->adjacency->neighbors, s->walker.candidate, &s->begin, &s->size);
+        go_on_searching(b, s, &searching, &closing);
+    }
+    const bool sorted = b->whole_rows && b->shard->manifest->schema.type_count[PT_EDGES] == 1;
+    for (size_t i = 0, count = b->checking.count; i < count; i++) {
+        slot *s = b->checking.slots[i];
+        s->walker.stage = PT_WALK_CHECKING;
+        if (!find_node(b, s, s->walker.previous)) continue;
+        read_offsets(s, s->walker.previous);
+        if (sorted && s->size) {
+            go_on_searching(b, s, &searching, &closing);
+            continue;
+        }
+        pt_row edges = {0};
+        pontis_error *err = select_row(b, s, &s->walker.candidate, &edges);
+        if (err) return err;
+        settle(b, s, edges.size > 0);
+    }
+    b->checking.count = 0;
+    b->searching.count = searching;
+    b->closing.count = closing;
     return NULL;
 }
 
-/* Every round advances every walker, by at most a step, and the client carries on those that are left
- * unfinished. */
-static pontis_error *run_batch(batch *b) {
-    pontis_error *err = NULL;
-    for (uint64_t round = 0; !err && (b->proposing.count || b->checking.count); round++) {
-        if (round && (round == b->request->most_steps || pt_budget_check(b->request->budget))) break;
-        err = propose(b);
-        if (!err) decide(b);
-        if (!err) err = check(b);
+PT_INLINE void end_trials(batch *b) {
+    for (size_t i = 0, count = b->accepted.count; i < count; i++) {
+        move(b, b->accepted.slots[i], b->accepted.slots[i]->walker.candidate);
+        enqueue(b, b->accepted.slots[i]);
     }
-    b->proposing.count = b->checking.count = 0; /* the next walks take over their slots */
+    for (size_t i = 0, count = b->rejected.count; i < count; i++) {
+        pt_walker_reject(&b->rejected.slots[i]->walker);
+        enqueue(b, b->rejected.slots[i]);
+    }
+    b->accepted.count = b->rejected.count = 0;
+}
+
+/* A round advances a walker by at most a step, and the client carries on those that are left unfinished. A
+ * search cannot travel, so it is never cut short. */
+PT_VECTORIZED static pontis_error *run_batch(batch *b) {
+    pontis_error *err = NULL;
+    bool is_cut_short = false;
+    for (uint64_t round = 1; !err; round++) {
+        if (!is_cut_short) {
+            arrive(b);
+            err = propose(b);
+        }
+        if (!err) err = check(b);
+        if (!err && !is_cut_short) decide(b);
+        end_trials(b);
+        is_cut_short = is_cut_short || round == b->request->most_steps ||
+                       (b->request->budget && pt_budget_check(b->request->budget));
+        if (!b->checking.count && !b->searching.count && !b->closing.count &&
+            (is_cut_short || (!b->arriving.count && !b->proposing.count)))
+            break;
+    }
+    b->arriving.count = b->proposing.count = 0; /* the next walks take over their slots */
     return err;
 }
 
 /* What a plain uniform walk needs of its slot. */
 typedef struct {
-    const void *wanted; /* its row's offsets, then its neighbour */
+    const void *offsets; /* of its row */
+    uint64_t position;   /* of its edge */
     const pt_out_edges *adjacency;
     pt_random random;
     uint64_t *path_end, *path_limit;
@@ -276,46 +390,46 @@ static plain_walk *retire(plain_walk *w, const plain_walk *last, uint32_t length
 
 /* Each returns false when the walk leaves the batch. */
 PT_INLINE bool pick_edge(plain_walk *w, uint64_t per_step) {
-    const pt_index row = {w->wanted, w->adjacency->offsets.wide};
+    const pt_index row = {w->offsets, w->adjacency->offsets.wide};
     const uint64_t begin = pt_index_at(row, 0), degree = pt_index_at(row, 1) - begin;
     pt_random random = w->random;
     w->random.counter += per_step;
-    w->wanted = pt_index_address(w->adjacency->neighbors, begin + pt_random_below(&random, degree));
-    __builtin_prefetch(w->wanted, 0, READ_ONCE);
+    w->position = begin + pt_random_below(&random, degree);
+    pt_packed_prefetch(w->adjacency->neighbors, w->position);
     return __builtin_expect(degree > 0, 1);
 }
 
 PT_INLINE bool follow_edge(plain_walk *w, const pt_handle_map *map, const pt_partition *partitions) {
-    const uint64_t node = pt_index_at((pt_index){w->wanted, w->adjacency->neighbors.wide}, 0);
+    const uint64_t node = pt_packed_at(w->adjacency->neighbors, w->position);
     const pt_partition *part = &partitions[pt_partition_of(map, node)];
     *w->path_end++ = node;
     if (__builtin_expect(w->path_end == w->path_limit || !pt_partition_is_loaded(part), 0)) return false;
     w->adjacency = &part->adjacency;
-    w->wanted = pt_index_address(part->adjacency.offsets, node - part->adjacency.first_node);
-    __builtin_prefetch(w->wanted, 0, READ_ONCE);
+    w->offsets = pt_index_address(part->adjacency.offsets, node - part->adjacency.first_node);
+    pt_prefetch(w->offsets);
     return true;
 }
 
 /* The same steps as run_batch() takes, for plain uniform walks. A prefetch holds its place in the CPU's
  * window until its page is found, so the fewer instructions lie between two, the more of them overlap. */
-static void run_plain_batch(batch *b) {
+PT_VECTORIZED static void run_plain_batch(batch *b) {
     const pt_handle_map map = b->shard->manifest->maps[PT_NODES];
     const pt_partition *partitions = b->shard->partitions;
     const uint32_t length = b->request->walk_length;
     const uint64_t per_step =
         pt_walker_random((pt_random){0}, &(pt_walker){.step = 1}, PT_FOR_PROPOSAL).counter;
     plain_walk walks[MAX_SLOTS], *end = walks;
-    for (size_t i = 0; i < b->proposing.count; i++) {
-        slot *s = b->proposing.slots[i];
+    for (size_t i = 0; i < b->arriving.count; i++) {
+        slot *s = b->arriving.slots[i];
         *end++ = (plain_walk){
-            .wanted = pt_index_address(s->adjacency->offsets, s->walker.current - s->adjacency->first_node),
+            .offsets = pt_index_address(s->adjacency->offsets, s->walker.current - s->adjacency->first_node),
             .adjacency = s->adjacency,
             .random = pt_walker_random(s->stream, &s->walker, PT_FOR_PROPOSAL),
             .path_end = s->path_end,
             .path_limit = s->path_end + (length - s->walker.step),
             .slot = s};
     }
-    b->proposing.count = 0;
+    b->arriving.count = 0;
     while (end > walks) {
         for (plain_walk *w = walks; w < end;)
             w = pick_edge(w, per_step) ? w + 1 : retire(w, --end, length, true);
@@ -338,6 +452,7 @@ static void start_slot(batch *b, size_t row, uint64_t *path, slot *s) {
                                 .stage = request->walk_length ? PT_WALK_PROPOSING : PT_WALK_DONE};
         *s->path_end++ = s->start;
     }
+    b->checking.count = push_if(&b->checking, b->checking.count, s, s->walker.stage == PT_WALK_CHECKING);
     enqueue(b, s);
 }
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import math
 import shutil
 import struct
 from array import array
@@ -10,7 +11,7 @@ import pytest
 
 import harness
 from importing import Importer, table
-from partition_files import TIME_ORDER, File
+from partition_files import PACKED, TIME_ORDER, File
 
 XXH3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits_withSeed
 XXH3.argtypes, XXH3.restype = [ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64], ctypes.c_uint64
@@ -49,13 +50,24 @@ def fingerprint(value, seed=0):
     return xxh3(b"", seed)
 
 
+def pack(data):
+    """The bits of an item, and the section."""
+    values = array("I", data)
+    bits = max(max(values).bit_length(), 1)
+    number = sum(value << i * bits for i, value in enumerate(values))
+    return bits, number.to_bytes(-(-len(values) * bits // 8), "little") + struct.pack(
+        "<QII", len(values), 0, 0
+    )
+
+
 class Forgery:
     """The first partition of a graph. Change its arrays or its entry in the manifest, and save it."""
 
     def __init__(self, folder):
         self.folder, self.manifest = folder, json.loads((folder / "manifest.json").read_text())
         self.entry = self.manifest["graph"]["partitions"][0]
-        self.sections, self.arrays = File(folder, 0, self.entry).sections, {}
+        file = File(folder, 0, self.entry)
+        self.sections, self.packed, self.arrays = file.sections, set(file.packed_bits), {}
 
     def __getitem__(self, name):
         """A section by its name, or by its name and its column's."""
@@ -68,9 +80,10 @@ class Forgery:
         entries, body, start = b"", b"", 32 + 40 * len(self.sections)
         for key, (item_size, old) in self.sections.items():
             data = bytes(self.arrays.get(key, old))
+            flags, size, data = (1 | PACKED, *pack(data)) if key[0] in self.packed else (1, item_size, data)
             body += bytes(-(start + len(body)) % 64)
             entries += struct.pack(
-                "<HHIQQQQ", key[0], 1, key[1], item_size, start + len(body), len(data), xxh3(data)
+                "<HHIQQQQ", key[0], flags, key[1], size, start + len(body), len(data), xxh3(data)
             )
             body += data
         head = struct.pack("<8sIIQQ", b"PONTISP\n", 1, 0, len(self.sections), start + len(body)) + entries
@@ -200,6 +213,10 @@ def drop_an_entry(forgery):
     del forgery["directory text"][forgery["directory offsets"][-1] :]
 
 
+def drop_a_neighbour(forgery):
+    forgery["neighbours"].pop()
+
+
 def retarget_a_last_edge(forgery):
     last = next(offset for offset in forgery["rows"] if offset) - 1
     forgery["neighbours"][last] += 1
@@ -223,6 +240,8 @@ def without_time_order(damage):
 DAMAGE = [
     (put("neighbours", 0, 220), '"neighbours" points outside the graph'),
     (put("weights", 0, -1), "negative or endless weight"),
+    (put("weights", 0, math.inf), "negative or endless weight"),
+    (drop_a_neighbour, '"neighbours" is missing or has the wrong size'),
     (put("id text", 0, 0xFF), "not a text id"),
     (put("id text", 1, 0), "not a text id"),
     (spell_a_number, "not a text id"),

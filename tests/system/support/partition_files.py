@@ -20,6 +20,7 @@ VALUE_CODES = {
     "categories": "Q",
 }
 TIME_ORDER = 24  # the first kind of section that a reader may do without
+PACKED = 2  # a flag
 FILLERS = {"int64": -(2**63), "category": -1}
 
 
@@ -35,12 +36,22 @@ def add_in_order(values):
     return total
 
 
-def tree(level):
+def tree(level, arity=16):
     sums = []
-    while len(level) > 16:
-        level = [add_in_order(level[i : i + 16]) for i in range(0, len(level), 16)]
+    while len(level) > arity:
+        level = [add_in_order(level[i : i + arity]) for i in range(0, len(level), arity)]
         sums += level
     return sums
+
+
+def unpack(bits, data):
+    """A packed section as an array of uint32."""
+    count, least, shift = struct.unpack("<QII", data[-16:])
+    assert len(data) == -(-count * bits // 8) + 16
+    words = (
+        int.from_bytes(data[at // 8 : at // 8 + 8], "little") >> at % 8 for at in range(0, count * bits, bits)
+    )
+    return struct.pack(f"<{count}I", *(((word & (1 << bits) - 1) << shift) + least for word in words))
 
 
 class File:
@@ -50,15 +61,20 @@ class File:
         assert start == [b"PONTISP\n", 1, number]
         assert size == len(data) == entry["bytes"]
         self.sections, self.index_sizes, end = {}, set(), 32 + 40 * count
+        self.packed_bits = {}
         for i in range(count):
             kind, flags, column, item_size, offset, size, _ = struct.unpack_from(
                 "<HHIQQQQ", data, 32 + 40 * i
             )
-            assert (flags, offset) == (kind < TIME_ORDER, -(-end // 64) * 64)
+            assert (flags & ~PACKED, offset) == (kind < TIME_ORDER, -(-end // 64) * 64)
             assert not any(data[end:offset])
             end = offset + size
             self.sections[kind, column] = item_size, data[offset:end]
+            if flags & PACKED:
+                self.packed_bits[kind] = item_size
+                self.sections[kind, column] = 4, unpack(item_size, data[offset:end])
         assert end == len(data)
+        self.edge_arity = 32 if 16 in self.packed_bits else 16
 
     def items(self, kind, code=None, column=0):
         """Without a code, they are indexes."""
@@ -208,7 +224,7 @@ def check_time_order(file, rows, types):
         level = level[::8]
         fences += level + [0] * (-len(level) % 8)
     assert file.items(27, "q") == fences
-    assert file.items(28, "d") == tree([weights[p] for p in order if weights])
+    assert file.items(28, "d") == tree([weights[p] for p in order if weights], file.edge_arity)
 
 
 def check_derived(file, entry, rows, node_count):
@@ -216,7 +232,7 @@ def check_derived(file, entry, rows, node_count):
     roots = [math.sqrt(end - begin) for begin, end in rows[:node_count]]
     assert popularity == [float32(root * math.sqrt(root)) for root in roots]
     check_sums(entry["nodes"], "popularity", popularity)
-    assert (file.items(7, "d"), file.items(17, "d")) == (tree(popularity), tree(weights))
+    assert (file.items(7, "d"), file.items(17, "d")) == (tree(popularity), tree(weights, file.edge_arity))
     if weights:
         assert file.items(18, "f") == [max(weights[begin:end], default=0) for begin, end in rows]
-        assert file.items(20, "d") == tree([weights[p] for p in file.items(19)])
+        assert file.items(20, "d") == tree([weights[p] for p in file.items(19)], file.edge_arity)

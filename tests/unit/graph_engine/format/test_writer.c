@@ -63,7 +63,7 @@ static void rows_larger_than_memory_reach_the_reader(void **state) {
     assert_true(pt_scratch_spilled(made.scratch) > 0);
     close_graph(made);
     assert_ok(pt_partition_load("G", manifest, 0, false, &partition));
-    assert_int_equal(pt_index_at(partition.ranked_edges, 0), LONG_ROW);
+    assert_int_equal(pt_packed_at(partition.ranked_edges, 0), LONG_ROW);
     assert_true(pt_weight_tree_sum(&partition.ranked_weights, 1, 2 * LONG_ROW) == 5 * LONG_ROW - 3);
     for (int64_t i = 0; i < LONG_ROW; i++) {
         assert_int_equal(pt_column_is_missing(partition.columns, (uint64_t)i), i % 9 == 0);
