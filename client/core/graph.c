@@ -100,6 +100,10 @@ pontis_feature_kind pontis_feature_storage(const pontis_graph *graph, size_t fea
     return (pontis_feature_kind)column_of(graph, feature)->kind;
 }
 
+pontis_float_type pontis_feature_float_type(const pontis_graph *graph, size_t feature) {
+    return (pontis_float_type)column_of(graph, feature)->float_type;
+}
+
 size_t pontis_feature_width(const pontis_graph *graph, size_t feature) {
     return column_of(graph, feature)->width;
 }

@@ -1,6 +1,7 @@
 /* Queries that look one thing up for each row: ids, descriptions and features. */
 
 #include "client/queries/result.h"
+#include "graph_engine/queries/features.h"
 
 #define NO_SPACE UINT64_MAX
 #define MAX_ID_BYTES (1 << 20)
@@ -134,18 +135,35 @@ pontis_error *pontis_describe_edges(pontis_graph *graph, const uint64_t *edges, 
 
 pontis_error *pontis_features(pontis_graph *graph, pontis_entity entity, const char *name,
                               const uint64_t *handles, size_t count, pontis_result *result) {
-    pt_request request = {
-        .query = &pt_edge_features_query, .rows = count, .arguments = {handles}, .feature = name};
-    if (entity == PONTIS_EDGES) return pt_result_ask(result, graph, &request);
-    request.query = &pt_node_features_query;
-    pontis_error *err = entity == PONTIS_NODES ? pt_result_begin(result, graph, NULL, NULL, NULL)
-                                               : PT_ERROR(PT_EINVAL, "a feature is of nodes or of edges");
-    if (!err) err = pt_route_node_features(graph, &result->router, &request, &result->reply);
+    const bool of_edges = entity == PONTIS_EDGES;
+    const pt_request request = {.query = of_edges ? &pt_edge_features_query : &pt_node_features_query,
+                                .rows = count,
+                                .arguments = {handles},
+                                .feature = name};
+    pontis_error *err = of_edges || entity == PONTIS_NODES
+                            ? pt_result_begin(result, graph, NULL, NULL, NULL)
+                            : PT_ERROR(PT_EINVAL, "a feature is of nodes or of edges");
+    if (!err)
+        err = (of_edges ? pt_route_features : pt_route_node_features)(graph, &result->router, &request,
+                                                                      &result->reply);
     return pt_result_end(result, err);
 }
 
-pontis_error *pontis_locate_features(pontis_graph *graph, const char *name, const uint64_t *nodes,
-                                     size_t count, pontis_result *result) {
+/* Points the addresses at float32 copies of their rows. */
+static pontis_error *widen_located(pt_reply *reply, pt_float_type type, size_t width) {
+    pontis_error *err = pt_buffer_resize(&reply->scratch[2], reply->rows, width * sizeof(float));
+    const void **rows = (const void **)pt_reply_array(reply, PT_ARRAY_VALUES);
+    for (size_t row = 0; !err && row < reply->rows; row++) {
+        if (!rows[row]) continue;
+        float *copy = (float *)reply->scratch[2].data + row * width;
+        pt_widen(copy, rows[row], type, width);
+        rows[row] = copy;
+    }
+    return err;
+}
+
+static pontis_error *locate(pontis_graph *graph, const char *name, const uint64_t *nodes, size_t count,
+                            bool as_stored, pontis_result *result) {
     const pt_request request = {
         .query = &pt_node_features_query, .rows = count, .arguments = {nodes}, .feature = name};
     pt_shape shape = {0};
@@ -154,5 +172,18 @@ pontis_error *pontis_locate_features(pontis_graph *graph, const char *name, cons
     if (!err && !shape.row_items)
         err = PT_ERROR(PT_EINVAL, "the rows of \"%s\" differ in length: use pontis_features()", name);
     if (!err) err = pt_route_locate(graph, &result->router, &request, shape, &result->reply);
+    const pt_float_type type =
+        err || as_stored ? PT_F32 : pt_features_float_type(&graph->manifest->schema, &request);
+    if (type != PT_F32) err = widen_located(&result->reply, type, shape.row_items);
     return pt_result_end(result, err);
+}
+
+pontis_error *pontis_locate_features(pontis_graph *graph, const char *name, const uint64_t *nodes,
+                                     size_t count, pontis_result *result) {
+    return locate(graph, name, nodes, count, false, result);
+}
+
+pontis_error *pontis_locate_stored_features(pontis_graph *graph, const char *name, const uint64_t *nodes,
+                                            size_t count, pontis_result *result) {
+    return locate(graph, name, nodes, count, true, result);
 }

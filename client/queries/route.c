@@ -249,17 +249,26 @@ pontis_error *pt_route_locate(const pontis_graph *graph, pt_router *router, cons
     return err;
 }
 
+pontis_error *pt_route_features(const pontis_graph *graph, pt_router *router, const pt_request *request,
+                                pt_reply *reply) {
+    pontis_error *err = pt_route(graph, router, request, reply);
+    if (!err) err = pt_features_widen(&graph->manifest->schema, request, reply);
+    if (err) reply->rows = 0;
+    return err;
+}
+
 pontis_error *pt_route_node_features(const pontis_graph *graph, pt_router *router, const pt_request *request,
                                      pt_reply *reply) {
+    const pt_schema *schema = &graph->manifest->schema;
     pt_shape shape = {0};
-    if (graph->local) return pt_route(graph, router, request, reply);
     pontis_error *err = pt_request_check(graph->manifest, request, &shape);
-    if (!err && (!shape.row_items || (!graph->hosted && !is_cached(graph, shape))))
-        return pt_route(graph, router, request, reply);
+    const pt_float_type type = err ? PT_F32 : pt_features_float_type(schema, request);
+    if (!err && (!shape.row_items || (type == PT_F32 && !graph->hosted && !is_cached(graph, shape))))
+        return pt_route_features(graph, router, request, reply);
     if (!err) err = pt_route_locate(graph, router, request, shape, &router->located);
-    if (!err) err = pt_reply_begin_fixed(reply, shape, request->rows);
+    if (!err) err = pt_reply_begin_fixed(reply, pt_features_widened_shape(shape, type), request->rows);
     if (!err)
-        err = pt_features_gather(&graph->manifest->schema, request,
+        err = pt_features_gather(schema, request,
                                  (const void **)pt_reply_array(&router->located, PT_ARRAY_VALUES), reply);
     if (err) reply->rows = 0;
     return err;

@@ -23,11 +23,15 @@ typedef struct {
 /* Checks the request and answers all of it. After a failure the reply has no rows. */
 pontis_error *pt_route(const pontis_graph *graph, pt_router *router, const pt_request *request,
                        pt_reply *reply);
-/* The same for node features. A row is read where it already is, in a shard of this process or in the cache,
+/* The same for features, whose floats become float32. */
+pontis_error *pt_route_features(const pontis_graph *graph, pt_router *router, const pt_request *request,
+                                pt_reply *reply);
+/* Likewise for those of nodes. A row is read where it already is, in a shard of this process or in the cache,
  * and only the others are asked of servers. */
 pontis_error *pt_route_node_features(const pontis_graph *graph, pt_router *router, const pt_request *request,
                                      pt_reply *reply);
-/* For a checked request: the values are the rows' addresses, which last until the router is used again. */
+/* For a checked request: the values are the addresses of the rows as they are stored, which last until the
+ * router is used again. */
 pontis_error *pt_route_locate(const pontis_graph *graph, pt_router *router, const pt_request *request,
                               pt_shape shape, pt_reply *reply);
 void pt_router_free(pt_router *router);

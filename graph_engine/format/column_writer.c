@@ -31,7 +31,7 @@ pontis_error *pt_column_writer_open(pt_column_writer *writer, const pt_schema *s
         writer->columns[c].left =
             writer->columns[c].next == SIZE_MAX ? 1 : writer->columns[writer->columns[c].next].left + 1;
         writer->first[column->entity][column->type] = c;
-        section_of(writer, c, PT_SECTION_COLUMN_VALUES)->item_size = pt_column_value_size(column->kind);
+        section_of(writer, c, PT_SECTION_COLUMN_VALUES)->item_size = pt_column_value_size(column);
         section_of(writer, c, PT_SECTION_COLUMN_MISSING)->item_size = 1;
         section_of(writer, c, PT_SECTION_COLUMN_MISSING)->omitted = true;
         if (!column->width) err = pt_draft_add_index(section_of(writer, c, PT_SECTION_COLUMN_OFFSETS), 0);
@@ -40,13 +40,14 @@ pontis_error *pt_column_writer_open(pt_column_writer *writer, const pt_schema *s
 }
 
 static pontis_error *add_filler(pt_spool *values, const pt_column *column) {
-    static const float no_number = NAN;
+    float no_number = 0; /* or its first bytes */
+    pt_fill_nan(&no_number, column->float_type, 1);
     static const int64_t no_integer = INT64_MIN;
     static const int32_t no_class = -1;
-    static const void *const fillers[PT_COLUMN_KINDS] = {&no_number, &no_integer, &no_class};
+    const void *const fillers[PT_COLUMN_KINDS] = {&no_number, &no_integer, &no_class};
     pontis_error *err = NULL;
     for (uint32_t i = 0; !err && i < column->width; i++)
-        err = pt_spool_append_slowly(values, fillers[column->kind], pt_column_value_size(column->kind));
+        err = pt_spool_append_slowly(values, fillers[column->kind], pt_column_value_size(column));
     return err;
 }
 
@@ -67,7 +68,7 @@ PT_INLINE pontis_error *add_cell(pt_column_writer *writer, size_t c, pt_packed_v
     if (!pt_unpack_values(rest, column, &cell, &count))
         return PT_ERROR(PT_EINVAL, "a row's values do not fit the column \"%s\"", column->name);
     pt_spool *values = &section_of(writer, c, PT_SECTION_COLUMN_VALUES)->spool;
-    pontis_error *err = cell ? pt_spool_append(values, cell, count * pt_column_value_size(column->kind))
+    pontis_error *err = cell ? pt_spool_append(values, cell, count * pt_column_value_size(column))
                              : add_filler(values, column);
     state->values += count;
     if (!err && !column->width)

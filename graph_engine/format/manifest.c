@@ -67,7 +67,7 @@ static void write_graph(const pt_manifest *draft, pt_json_writer *json, const ch
 /* The oldest that can hold the graph, so that older programs open all that they can read. */
 static uint64_t version_for(const pt_schema *schema) {
     for (size_t c = 0; c < schema->column_count; c++)
-        if (schema->columns[c].kind == PT_CATEGORIES) return 2;
+        if (schema->columns[c].kind == PT_CATEGORIES || schema->columns[c].float_type) return 2;
     return 1;
 }
 

@@ -7,14 +7,15 @@
 #define PT_MISSING_VALUES UINT32_MAX
 
 /* For each column of a type, in the schema's order: a uint32 count and then that many values, or else
- * PT_MISSING_VALUES. A column of one float leaves out its count. Nothing is aligned. */
+ * PT_MISSING_VALUES. Values are as they will be stored. A column of one float32 leaves out its count. Nothing
+ * is aligned. */
 typedef struct {
     const char *data;
     size_t size;
 } pt_packed_values;
 
 PT_INLINE bool pt_is_one_float(const pt_column *column) {
-    return column->kind == PT_DENSE && column->width == 1;
+    return column->kind == PT_DENSE && column->width == 1 && column->float_type == PT_F32;
 }
 
 /* Appends one cell: `values` NULL for a missing one. */
@@ -24,7 +25,7 @@ PT_INLINE pontis_error *pt_pack_values(pt_buffer *packed, const pt_column *colum
     const uint32_t mark = values ? (uint32_t)count : PT_MISSING_VALUES;
     pontis_error *err =
         values && pt_is_one_float(column) ? NULL : pt_buffer_append(packed, &mark, sizeof mark);
-    if (!err && values) err = pt_buffer_append(packed, values, count * pt_column_value_size(column->kind));
+    if (!err && values) err = pt_buffer_append(packed, values, count * pt_column_value_size(column));
     return err;
 }
 
@@ -37,7 +38,7 @@ PT_INLINE bool pt_unpack_values(pt_packed_values *rest, const pt_column *column,
     memcpy(&mark, rest->data, sizeof mark);
     const bool missing = mark == PT_MISSING_VALUES, bare = !missing && pt_is_one_float(column);
     *count = missing ? 0 : bare ? 1 : mark;
-    const size_t start = bare ? 0 : sizeof mark, end = start + *count * pt_column_value_size(column->kind);
+    const size_t start = bare ? 0 : sizeof mark, end = start + *count * pt_column_value_size(column);
     if (end > rest->size || (!missing && column->width && *count != column->width)) return false;
     *values = missing ? NULL : rest->data + start;
     *rest = (pt_packed_values){.data = rest->data + end, .size = rest->size - end};

@@ -110,7 +110,7 @@ static bool has_known_classes(const pt_column *column, const pt_column_data *dat
 static void view_column(pt_sections *file, const pt_manifest *manifest, uint32_t number, size_t c,
                         pt_column_data *data) {
     const pt_column *column = &manifest->schema.columns[c];
-    const size_t value_size = pt_column_value_size(column->kind);
+    const size_t value_size = pt_column_value_size(column);
     uint64_t end = 0, values = 0;
     pt_manifest_type_range(manifest, column->entity, number, column->type, &data->first_rank, &end);
     data->rows = end - data->first_rank;

@@ -69,7 +69,7 @@ static pontis_error *check_column(const pt_schema *schema, const pt_column *colu
                                 ? column->width >= 1 && column->width <= PT_MAX_COLUMN_WIDTH
                                 : column->width == (column->kind <= PT_CATEGORY);
     if (column->type >= schema->type_count[column->entity] || !width_fits ||
-        column->class_count > INT32_MAX ||
+        column->class_count > INT32_MAX || (column->float_type && !pt_holds_float_features(column)) ||
         (column->label_kind && column->kind != label_storage[column->label_kind]))
         return PT_ERROR(PT_EDATA, "the column \"%s\" has an impossible type, width or kind", column->name);
     if (other && !compare_names(other, column->entity, column->name)) {
@@ -81,6 +81,8 @@ static pontis_error *check_column(const pt_schema *schema, const pt_column *colu
             return PT_ERROR(PT_EDATA, "the column \"%s\" is %s for %s but %s for %s", column->name,
                             pt_column_kind_names[other->kind], types[other->type].name,
                             pt_column_kind_names[column->kind], types[column->type].name);
+        if (other->float_type != column->float_type)
+            return PT_ERROR(PT_EDATA, "the column \"%s\" has two float types", column->name);
     }
     return NULL;
 }
@@ -118,6 +120,7 @@ static void write_column(const pt_column *column, pt_json_writer *json) {
     pt_json_u64(json, "type", column->type);
     pt_json_string(json, "kind", pt_column_kind_names[column->kind]);
     pt_json_u64(json, "width", column->width);
+    if (column->float_type) pt_json_string(json, "float_type", pt_float_type_names[column->float_type]);
     pt_json_string(json, "label", pt_label_kind_names[column->label_kind]);
     pt_json_begin_array(json, "classes");
     for (size_t i = 0; i < column->class_count; i++) pt_json_string(json, NULL, column->classes[i]);
@@ -179,6 +182,9 @@ static pontis_error *read_column(yajl_val object, pt_arena *memory, pt_column *c
     column->width = (uint32_t)pt_json_get_u64(object, "width", PT_MAX_COLUMN_WIDTH, &err);
     column->label_kind =
         (pt_label_kind)pt_json_get_choice(object, "label", pt_label_kind_names, PT_LABEL_KINDS, &err);
+    if (pt_json_find(object, "float_type"))
+        column->float_type = (pt_float_type)pt_json_get_choice(object, "float_type", pt_float_type_names,
+                                                               PT_FLOAT_TYPES, &err);
     yajl_val *classes = pt_json_get_array(object, "classes", &column->class_count, &err);
     column->classes = pt_arena_alloc(memory, column->class_count, sizeof(char *));
     if (!column->classes) return pt_error_first(err, pt_out_of_memory());

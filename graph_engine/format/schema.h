@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/base/arena.h"
+#include "common/base/float_type.h"
 #include "common/json/json.h"
 
 /* These enums are append only: <pontis/pontis.h> publishes the same numbers. */
@@ -52,7 +53,8 @@ typedef struct {
     pt_column_kind kind;
     uint32_t width; /* values to a row; 0 for lists and bytes */
     pt_label_kind label_kind;
-    size_t class_count; /* see pt_has_classes() */
+    pt_float_type float_type; /* PT_F32 unless pt_holds_float_features() */
+    size_t class_count;       /* see pt_has_classes() */
     const char **classes;
 } pt_column;
 
@@ -64,7 +66,7 @@ typedef struct {
     uint32_t type_count[PT_ENTITIES];
     pt_type *types[PT_ENTITIES];
     size_t column_count;
-    pt_column *columns;      /* those of one entity and name all have one kind */
+    pt_column *columns;      /* those of one entity and name all have one kind and float type */
     const uint32_t *by_name; /* of one that was read: their numbers, by entity, name and type */
 } pt_schema;
 
@@ -73,10 +75,14 @@ static inline bool pt_has_classes(const pt_column *column) {
     return column->kind == PT_CATEGORY || column->kind == PT_CATEGORIES || column->label_kind == PT_LABEL_SET;
 }
 
-/* The bytes of one value. */
-static inline size_t pt_column_value_size(pt_column_kind kind) {
+static inline bool pt_holds_float_features(const pt_column *column) {
+    return (column->kind == PT_DENSE || column->kind == PT_FLOAT_LIST) && !column->label_kind;
+}
+
+/* The bytes of one value, as it is stored. */
+static inline size_t pt_column_value_size(const pt_column *column) {
     static const size_t sizes[PT_COLUMN_KINDS] = {4, 8, 4, 8, 4, 1, 8};
-    return sizes[kind];
+    return column->float_type ? pt_float_size(column->float_type) : sizes[column->kind];
 }
 
 /* PT_ENOTFOUND lists the types that there are. */

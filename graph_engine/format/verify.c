@@ -155,7 +155,7 @@ static uint64_t hash_values(const group_walk *walk, uint64_t rank, uint64_t hash
     for (size_t i = 0; i < walk->column_count; i++) {
         const pt_column *column = &walk->check->manifest->schema.columns[walk->columns[i]];
         const pt_column_data *data = &walk->check->part.columns[walk->columns[i]];
-        const uint64_t row = rank - data->first_rank, size = pt_column_value_size(column->kind);
+        const uint64_t row = rank - data->first_rank, size = pt_column_value_size(column);
         uint64_t first = row * column->width;
         const uint64_t count = column->width ? column->width : pt_ragged_row(&data->values, row, &first);
         hash = XXH3_64bits_withSeed(data->values.data + first * size, count * size,
@@ -269,8 +269,11 @@ static bool is_filler(const pt_column *column, const pt_column_data *data, uint6
     if (column->kind == PT_INT64) return ((const int64_t *)values)[row] == INT64_MIN;
     if (column->kind == PT_CATEGORY) return ((const int32_t *)values)[row] == -1;
     bool filled = true;
-    for (size_t i = 0; i < column->width; i++)
-        filled &= isnan(((const float *)values)[row * column->width + i]) != 0;
+    for (size_t i = row * column->width; i < (row + 1) * column->width; i++) {
+        float value = 0;
+        pt_widen(&value, data->values.data + i * pt_column_value_size(column), column->float_type, 1);
+        filled &= isnan(value) != 0;
+    }
     return filled;
 }
 

@@ -1,8 +1,6 @@
 /* The values of one named column, for nodes or edges of any mix of types. */
 #include "graph_engine/queries/features.h"
 
-#include <math.h>
-
 #include "sampler/gather.h"
 
 #define NO_COLUMN UINT32_MAX
@@ -16,8 +14,17 @@ size_t pt_features_column(const pt_schema *schema, const pt_request *request) {
     return columns_of(schema, request).numbers[0];
 }
 
-static pt_column_kind kind_of(const pt_schema *schema, const pt_request *request) {
-    return schema->columns[pt_features_column(schema, request)].kind;
+static const pt_column *first_column(const pt_schema *schema, const pt_request *request) {
+    return &schema->columns[pt_features_column(schema, request)];
+}
+
+pt_float_type pt_features_float_type(const pt_schema *schema, const pt_request *request) {
+    return first_column(schema, request)->float_type;
+}
+
+pt_shape pt_features_widened_shape(pt_shape shape, pt_float_type type) {
+    if (type != PT_F32) shape.value_size = sizeof(float);
+    return shape;
 }
 
 static pontis_error *refuse_name(const pt_schema *schema, const pt_request *request) {
@@ -46,7 +53,7 @@ static pontis_error *shape_of_features(const pt_manifest *manifest, const pt_req
         const pt_column *column = &schema->columns[named.numbers[i]];
         out->row_items = !out->arrays || out->row_items == column->width ? column->width : 0;
         out->arrays = PT_BIT(PT_ARRAY_VALUES);
-        out->value_size = pt_column_value_size(column->kind);
+        out->value_size = pt_column_value_size(column);
         out->class_bound = PT_MAX(out->class_bound, column->class_count);
         numbers_classes &= pt_has_classes(column);
     }
@@ -75,7 +82,7 @@ static pontis_error *open_finder(const pt_shard *shard, const pt_request *reques
     *out = (finder){.shard = shard,
                     .entity = entity,
                     .column_of_type = column_of_type,
-                    .value_size = pt_column_value_size(kind_of(schema, request))};
+                    .value_size = pt_column_value_size(first_column(schema, request))};
     return NULL;
 }
 
@@ -126,12 +133,13 @@ static pontis_error *copy_ragged(finder *find, const pt_request *request, uint64
 }
 
 /* What a missing row of a matrix holds: nothing that could pass for a value. */
-static pontis_error *make_blank_row(pt_column_kind kind, uint64_t width, pt_buffer *blank) {
-    pontis_error *err = pt_buffer_resize(blank, width, pt_column_value_size(kind));
+static pontis_error *make_blank_row(const pt_column *column, uint64_t width, pt_buffer *blank) {
+    const pt_column_kind kind = column->kind;
+    pontis_error *err = pt_buffer_resize(blank, width, pt_column_value_size(column));
     if (err) return err;
     if (kind == PT_INT64) *(int64_t *)blank->data = INT64_MIN;
     if (kind == PT_CATEGORY) *(int32_t *)blank->data = -1;
-    for (uint64_t i = 0; kind == PT_DENSE && i < width; i++) ((float *)blank->data)[i] = NAN;
+    if (kind == PT_DENSE) pt_fill_nan(blank->data, column->float_type, width);
     return NULL;
 }
 
@@ -147,8 +155,9 @@ pontis_error *pt_features_locate(const pt_shard *shard, const pt_request *reques
     return err;
 }
 
+/* The rows are widened from `type`, unless that is PT_F32. */
 static void gather_rows(pt_reply *reply, size_t first, size_t count, const void **rows,
-                        const pt_buffer *blank) {
+                        const pt_buffer *blank, pt_float_type type) {
     uint8_t *status = pt_reply_array(reply, PT_ARRAY_STATUS);
     char *matrix = pt_reply_array(reply, PT_ARRAY_VALUES);
     for (size_t i = 0; i < count; i++) {
@@ -156,26 +165,44 @@ static void gather_rows(pt_reply *reply, size_t first, size_t count, const void 
         rows[i] = blank->data;
         status[first + i] = PT_ROW_MISSING;
     }
-    pt_gather_rows(matrix + first * blank->size, rows, count, blank->size, reply->rows * blank->size);
+    const size_t width = reply->shape.row_items, row_bytes = width * reply->shape.value_size;
+    if (type == PT_F32)
+        pt_gather_rows(matrix + first * row_bytes, rows, count, row_bytes, reply->rows * row_bytes);
+    else
+        pt_gather_floats((float *)matrix + first * width, rows, count, type, width, reply->rows * row_bytes);
 }
 
 pontis_error *pt_features_gather(const pt_schema *schema, const pt_request *request, const void **rows,
                                  pt_reply *reply) {
     pt_buffer *blank = &reply->scratch[1];
-    pontis_error *err = make_blank_row(kind_of(schema, request), reply->shape.row_items, blank);
-    if (!err) gather_rows(reply, 0, reply->rows, rows, blank);
+    pontis_error *err = make_blank_row(first_column(schema, request), reply->shape.row_items, blank);
+    if (!err) gather_rows(reply, 0, reply->rows, rows, blank, pt_features_float_type(schema, request));
     return err;
+}
+
+pontis_error *pt_features_widen(const pt_schema *schema, const pt_request *request, pt_reply *reply) {
+    const pt_float_type type = pt_features_float_type(schema, request);
+    if (type == PT_F32) return NULL;
+    const size_t count = pt_reply_items(reply);
+    pontis_error *err = pt_buffer_resize(&reply->scratch[2], count, sizeof(float));
+    if (err) return err;
+    const pt_buffer halves = reply->arrays[PT_ARRAY_VALUES];
+    pt_widen(reply->scratch[2].data, halves.data, type, count);
+    reply->arrays[PT_ARRAY_VALUES] = reply->scratch[2];
+    reply->scratch[2] = halves;
+    reply->shape = pt_features_widened_shape(reply->shape, type);
+    return NULL;
 }
 
 static pontis_error *copy_matrix(finder *find, const pt_request *request, pt_reply *reply) {
     pt_buffer *blank = &reply->scratch[1];
     pontis_error *err =
-        make_blank_row(kind_of(&find->shard->manifest->schema, request), reply->shape.row_items, blank);
+        make_blank_row(first_column(&find->shard->manifest->schema, request), reply->shape.row_items, blank);
     for (size_t first = 0; !err && first < reply->rows; first += CHUNK_ROWS) {
         const size_t count = PT_MIN(CHUNK_ROWS, reply->rows - first);
         const void *rows[CHUNK_ROWS];
         locate_rows(find, request->arguments[PT_ARG_KEYS] + first, count, rows);
-        gather_rows(reply, first, count, rows, blank);
+        gather_rows(reply, first, count, rows, blank, PT_F32);
     }
     return err;
 }

@@ -6,9 +6,16 @@
 
 /* The first of the schema's columns that the request names. */
 size_t pt_features_column(const pt_schema *schema, const pt_request *request);
+/* That of the values in a shard's reply, and at the addresses below. */
+pt_float_type pt_features_float_type(const pt_schema *schema, const pt_request *request);
+/* The same shape with float32 values, as a client gives them. */
+pt_shape pt_features_widened_shape(pt_shape shape, pt_float_type type);
 /* Gives each row's address in the shard: NULL if its value is missing, or is another shard's. */
 pontis_error *pt_features_locate(const pt_shard *shard, const pt_request *request, pt_buffer *scratch,
                                  const void **rows);
-/* Fills a reply that pt_reply_begin_fixed() began, and overwrites the NULLs among `rows`. */
+/* Fills a reply that pt_reply_begin_fixed() began, and overwrites the NULLs among `rows`. Floats become
+ * float32 on the way. */
 pontis_error *pt_features_gather(const pt_schema *schema, const pt_request *request, const void **rows,
                                  pt_reply *reply);
+/* Makes the floats of a shard's whole reply float32. */
+pontis_error *pt_features_widen(const pt_schema *schema, const pt_request *request, pt_reply *reply);

@@ -81,6 +81,8 @@ static const pt_option graph_table[] = {
      .help = "what labels are"},
     {"missing_label", PT_OPTION_TEXT, AT(missing_label), "LABEL",
      .help = "the label that stands for none, such as -1; with '', -1 and NA are classes"},
+    {"float_type", PT_OPTION_TEXT, AT(float_type), "[COLUMN=]TYPE,...",
+     .help = "store the floats of features as float32 (the default), float16 or bfloat16"},
     {"undirected", PT_OPTION_FLAG, AT(build.undirected),
      .help = "store each edge both ways, merging equal rows"},
     {"reverse", PT_OPTION_FLAG, AT(build.reverse), .help = "add a type rev_NAME for each edge type"},

@@ -44,6 +44,7 @@ static void write_types(const pontis_graph *graph, pontis_entity entity, pt_json
 static void write_feature(const pontis_graph *graph, size_t feature, pt_json_writer *json) {
     const pontis_entity entity = pontis_feature_entity(graph, feature);
     const pontis_label_kind label_kind = pontis_feature_label_kind(graph, feature);
+    const pontis_float_type float_type = pontis_feature_float_type(graph, feature);
     const size_t width = pontis_feature_width(graph, feature);
     const size_t classes = pontis_feature_class_count(graph, feature);
     pt_json_begin_object(json, NULL);
@@ -52,6 +53,7 @@ static void write_feature(const pontis_graph *graph, size_t feature, pt_json_wri
     pt_json_string(json, "type", pontis_type_name(graph, entity, pontis_feature_type(graph, feature)));
     pt_json_string(json, "kind", pt_column_kind_names[pontis_feature_storage(graph, feature)]);
     if (width) pt_json_u64(json, "width", width);
+    if (float_type) pt_json_string(json, "float_type", pt_float_type_names[float_type]);
     if (label_kind != PONTIS_NOT_A_LABEL) pt_json_string(json, "label", pt_label_kind_names[label_kind]);
     if (classes) pt_json_u64(json, "classes", classes);
     pt_json_end_object(json);

@@ -32,7 +32,7 @@ pontis_error *pt_column_check(const pontis_graph *graph, pontis_entity entity, c
 static pontis_error *fetch_sample(pontis_graph *graph, const char *name, pt_column_sample *sample) {
     const pontis_entity entity = (pontis_entity)sample->entity;
     const pt_column_kind kind = kind_of(graph, entity, name);
-    const size_t size = pt_column_value_size(kind);
+    const size_t size = pt_column_value_size(&(pt_column){.kind = kind});
     pt_buffer handles = {0};
     pontis_result *values = NULL;
     pontis_error *err = pt_column_sample_plan(graph->manifest, name, sample);

@@ -41,9 +41,9 @@ PT_INLINE void rescale(const pt_input_group *group, float *restrict row) {
         for (size_t j = 0; j < count; j++) row[j] *= 1 / norm;
 }
 
-/* NULL if they are missing. */
-PT_INLINE const float *cell_values(pt_cell cell) {
-    if (cell.part->is_located) return ((const float *const *)cell.part->values)[cell.row];
+/* NULL if they are missing. Located ones are in their column's float type. */
+PT_INLINE const void *cell_values(pt_cell cell) {
+    if (cell.part->is_located) return ((const void *const *)cell.part->values)[cell.row];
     return pt_cell_is_missing(cell) ? NULL : (const float *)cell.part->values + cell.part->offsets[cell.row];
 }
 
@@ -80,20 +80,21 @@ PT_VECTORIZED static void join_rows(const pt_input_group *group, size_t first, s
                    is_converted = pt_part_is_converted(group->inputs, part),
                    is_located = !is_converted && group->cells[part.column].of_batch.is_located;
         const float *whole = is_converted ? NULL : whole_column(group, part.column);
+        const pt_float_type type = is_located ? group->inputs->columns[part.column].float_type : PT_F32;
         float *row = rows, converted = 0;
         for (size_t i = first; i < end; i++, row += stride) {
-            const float *later = is_located && i + ROWS_AHEAD < group->count
-                                     ? cell_values(pt_cell_at(group, part.column, i + ROWS_AHEAD))
-                                     : NULL;
-            if (later) pt_prefetch_row(later, part.width);
-            const float *given = is_converted ? converted_value(group, part, i, &converted)
-                                 : whole      ? whole + i * part.width
-                                              : cell_values(pt_cell_at(group, part.column, i));
-            const float *values = given ? given : layout->means + at;
-            if (part.width == 1)
-                row[at] = *values;
+            const void *later = is_located && i + ROWS_AHEAD < group->count
+                                    ? cell_values(pt_cell_at(group, part.column, i + ROWS_AHEAD))
+                                    : NULL;
+            if (later) pt_prefetch_bytes(later, part.width * pt_float_size(type));
+            const void *given = is_converted ? converted_value(group, part, i, &converted)
+                                : whole      ? whole + i * part.width
+                                             : cell_values(pt_cell_at(group, part.column, i));
+            const void *values = given ? given : layout->means + at;
+            if (part.width == 1) /* and so it is not located */
+                row[at] = *(const float *)values;
             else
-                memcpy(row + at, values, part.width * sizeof *row);
+                pt_widen(row + at, values, given ? type : PT_F32, part.width);
             if (has_indicator) row[indicator] = given ? 0 : 1;
         }
         at += part.width;
@@ -113,16 +114,17 @@ static void join_tile(const void *context, pt_tile tile) {
 }
 
 static pt_tensor *in_place(const pt_input_group *group, pt_input_part part, pt_tape *tape) {
-    const float *const *addresses = (const float *const *)group->cells[part.column].of_batch.values;
+    const void *const *addresses = (const void *const *)group->cells[part.column].of_batch.values;
     if (!is_as_fetched(group, part.column)) {
-        const float **ordered = (const float **)pt_tape_alloc(tape, group->count, sizeof *ordered);
+        const void **ordered = (const void **)pt_tape_alloc(tape, group->count, sizeof *ordered);
         for (size_t i = 0; ordered && i < group->count; i++) {
-            const float *given = cell_values(pt_cell_at(group, part.column, i));
+            const void *given = cell_values(pt_cell_at(group, part.column, i));
             ordered[i] = given ? given : group->layout->means;
         }
         addresses = ordered;
     }
-    return pt_scattered(tape, addresses, group->count, part.width);
+    return pt_scattered(tape, addresses, group->inputs->columns[part.column].float_type, group->count,
+                        part.width);
 }
 
 pt_tensor *pt_dense_join(const pt_input_group *group, pt_tape *tape) {
@@ -132,7 +134,10 @@ pt_tensor *pt_dense_join(const pt_input_group *group, pt_tape *tape) {
     const bool is_one_plain_column = part->width == width && !group->inputs->normalize &&
                                      !group->layout->deviations &&
                                      !pt_part_is_converted(group->inputs, *part);
-    if (is_one_plain_column && group->cells[part->column].of_batch.is_located)
+    const pt_column_cells *cells = &group->cells[part->column];
+    /* The means that stand in for a missing row are float32. */
+    const bool has_one_type = !cells->has_gaps || group->inputs->columns[part->column].float_type == PT_F32;
+    if (is_one_plain_column && cells->of_batch.is_located && has_one_type)
         return in_place(group, *part, tape);
     const float *ready = is_one_plain_column ? whole_column(group, part->column) : NULL;
     if (ready) return pt_constant(tape, ready, group->count, width);

@@ -45,7 +45,7 @@ static pontis_error *fetch_column(const pt_inputs *inputs, size_t column, const 
                                   pontis_result *out) {
     if (!inputs->columns[column].is_read) return NULL;
     if (inputs->columns[column].is_located)
-        return pontis_locate_features(inputs->graph, inputs->names.items[column], nodes, count, out);
+        return pontis_locate_stored_features(inputs->graph, inputs->names.items[column], nodes, count, out);
     return pt_inputs_fetch_values(inputs, column, nodes, count, out);
 }
 

@@ -233,6 +233,7 @@ static pontis_error *find_column(pt_inputs *inputs, size_t index, const pontis_g
         column->features[type] = pt_type_column(graph, inputs->entity, type, inputs->names.items[index]);
         if (column->features[type] == PT_NO_COLUMN) continue;
         column->kind = pontis_feature_storage(graph, column->features[type]);
+        column->float_type = (pt_float_type)pontis_feature_float_type(graph, column->features[type]);
         narrowest = PT_MIN(narrowest, pontis_feature_width(graph, column->features[type]));
         widest = PT_MAX(widest, pontis_feature_width(graph, column->features[type]));
     }

@@ -20,11 +20,12 @@
 
 typedef struct {
     pontis_feature_kind kind;
-    bool is_numeric;  /* it is dense, or an int64 column of quantities */
-    bool is_read;     /* not if only a saved model's absent types have it */
-    bool is_located;  /* read in place: it is dense, wide, and of one width */
-    uint32_t table;   /* unless it is numeric */
-    size_t *features; /* its number on each node type, or PT_NO_COLUMN */
+    bool is_numeric;          /* it is dense, or an int64 column of quantities */
+    bool is_read;             /* not if only a saved model's absent types have it */
+    bool is_located;          /* read in place: it is dense, wide, and of one width */
+    pt_float_type float_type; /* of its rows, if it is located */
+    uint32_t table;           /* unless it is numeric */
+    size_t *features;         /* its number on each node type, or PT_NO_COLUMN */
 } pt_input_column;
 
 /* A column in a layout. */

@@ -80,9 +80,12 @@ pt_tensor *pt_parameter(pt_tape *tape, const float *values, float *gradient, siz
     return tensor;
 }
 
-pt_tensor *pt_scattered(pt_tape *tape, const float *const *addresses, size_t rows, size_t cols) {
+pt_tensor *pt_scattered(pt_tape *tape, const void *const *addresses, pt_float_type type, size_t rows,
+                        size_t cols) {
     pt_tensor *tensor = pt_tensor_of(tape, NULL, rows, cols);
-    if (!tape->error) tensor->scattered = addresses;
+    if (tape->error) return tensor;
+    tensor->scattered = addresses;
+    tensor->float_type = type;
     return upload(tape, tensor);
 }
 

@@ -9,6 +9,7 @@
  * write it: values go in through pt_constant(), and come out through pt_download(). */
 #pragma once
 
+#include "common/base/float_type.h"
 #include "trainer/nn/step_memory.h"
 #include "trainer/nn/tiles.h"
 
@@ -21,7 +22,8 @@ typedef struct {
     size_t gradient_rows; /* only so many hold a sum yet; the rest are uninitialised, and stand for zero */
 
     /* The CPU's own. cpu/gradients.h explains the last three. */
-    const float *const *scattered;           /* instead of `values`: see pt_scattered() */
+    const void *const *scattered;            /* instead of `values`: see pt_scattered() */
+    pt_float_type float_type;                /* of the scattered rows */
     bool takes_gradient_by_tile;             /* its op reads the gradient through pt_gradient_tile() */
     size_t gradient_room;                    /* the rows that `gradient` has memory for */
     const struct pt_gradient_term *deferred; /* a term of the gradient that is not in `gradient` */
@@ -31,7 +33,8 @@ typedef struct {
     const float *uploaded;
 } pt_tensor;
 
-PT_INLINE const float *pt_row_of(const pt_tensor *tensor, size_t row) {
+/* Its values have the tensor's float type. */
+PT_INLINE const void *pt_row_of(const pt_tensor *tensor, size_t row) {
     return tensor->scattered ? tensor->scattered[row] : tensor->values + row * tensor->cols;
 }
 
@@ -62,8 +65,9 @@ pt_tensor *pt_constant(pt_tape *tape, const float *values, size_t rows, size_t c
 pt_tensor *pt_parameter(pt_tape *tape, const float *values, float *gradient, size_t rows, size_t cols);
 
 /* A constant that is read in place, a row at each address. Only dropout, concatenation, aggregation and the
- * terms of pt_linear() take one. */
-pt_tensor *pt_scattered(pt_tape *tape, const float *const *addresses, size_t rows, size_t cols);
+ * terms of pt_linear() take one, and they widen its values as they read them. */
+pt_tensor *pt_scattered(pt_tape *tape, const void *const *addresses, pt_float_type type, size_t rows,
+                        size_t cols);
 
 /* The values in the host's memory, or NULL if the tape has failed. With a device, this waits for it. */
 const float *pt_download(pt_tape *tape, const pt_tensor *tensor);

@@ -99,6 +99,13 @@ typedef enum {
     PONTIS_CATEGORIES = 6, /* uint64_t, any number to a row: class numbers */
 } pontis_feature_kind;
 
+/* How a feature's floats are stored. Queries give them as `float` in any case. */
+typedef enum {
+    PONTIS_FLOAT32 = 0,
+    PONTIS_FLOAT16 = 1,
+    PONTIS_BFLOAT16 = 2,
+} pontis_float_type;
+
 /* What the feature named "label" means. */
 typedef enum {
     PONTIS_NOT_A_LABEL = 0,
@@ -141,6 +148,8 @@ PONTIS_API const char *pontis_feature_name(const pontis_graph *graph, size_t fea
 PONTIS_API pontis_entity pontis_feature_entity(const pontis_graph *graph, size_t feature);
 PONTIS_API uint32_t pontis_feature_type(const pontis_graph *graph, size_t feature);
 PONTIS_API pontis_feature_kind pontis_feature_storage(const pontis_graph *graph, size_t feature);
+/* PONTIS_FLOAT32 also for a feature that has no floats. */
+PONTIS_API pontis_float_type pontis_feature_float_type(const pontis_graph *graph, size_t feature);
 /* Values to a row; 0 for lists and bytes. */
 PONTIS_API size_t pontis_feature_width(const pontis_graph *graph, size_t feature);
 PONTIS_API pontis_label_kind pontis_feature_label_kind(const pontis_graph *graph, size_t feature);
@@ -274,9 +283,14 @@ PONTIS_API pontis_error *pontis_sample_negatives(pontis_graph *graph, const uint
 PONTIS_API pontis_error *pontis_features(pontis_graph *graph, pontis_entity entity, const char *name,
                                          const uint64_t *handles, size_t count, pontis_result *result);
 /* The same for a node feature of one width, without copying it: `values` has a `const void *` for each row,
- * or NULL for a missing one. They last until the result is used again or the graph is closed. */
+ * or NULL for a missing one. They last until the result is used again or the graph is closed. Floats that
+ * are stored in 16 bits are copied after all, to make them `float`. */
 PONTIS_API pontis_error *pontis_locate_features(pontis_graph *graph, const char *name, const uint64_t *nodes,
                                                 size_t count, pontis_result *result);
+/* Likewise, but floats are left in their pontis_feature_float_type(), so nothing is copied. */
+PONTIS_API pontis_error *pontis_locate_stored_features(pontis_graph *graph, const char *name,
+                                                       const uint64_t *nodes, size_t count,
+                                                       pontis_result *result);
 
 /* Blocks: a multi-hop sample with local numbers. Nodes are listed once, the seeds first and as given, then
  * what each hop added. Hop 0 is the seeds'. Hop h has a row for each of the first rows(h) nodes, whose edges

@@ -10,7 +10,7 @@ import numpy as np
 from ._errors import InvalidError, NotFoundError
 from ._native import ANY_TYPE, EDGES, NODES, Pointer, decode, lib
 
-# These two are in the order of pontis_feature_kind and pontis_label_kind.
+# These are in the order of pontis_feature_kind, pontis_label_kind and pontis_float_type.
 DTYPES: dict[str, Any] = {
     "dense": np.float32,
     "int64": np.int64,
@@ -21,6 +21,7 @@ DTYPES: dict[str, Any] = {
     "categories": np.uint64,
 }
 LABEL_KINDS = (None, "class", "multihot", "set", "value")
+FLOAT_TYPES = ("float32", "float16", "bfloat16")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Feature:
     width: int
     label_kind: str | None
     classes: tuple[str, ...] = field(repr=False)
+    float_type: str = field(default="float32", repr=False)
+    """How its floats are stored, if it has any. Queries give float32 in any case."""
 
 
 @dataclass(frozen=True)
@@ -108,4 +111,5 @@ def _read_feature(graph: Pointer, f: int, types: list[tuple[str, ...]]) -> Featu
         width=lib.pontis_feature_width(graph, f),
         label_kind=LABEL_KINDS[lib.pontis_feature_label_kind(graph, f)],
         classes=tuple(decode(lib.pontis_feature_class_name(graph, f, c)) for c in classes),
+        float_type=FLOAT_TYPES[lib.pontis_feature_float_type(graph, f)],
     )

@@ -27,6 +27,13 @@ def float32(value):
     return struct.unpack("f", struct.pack("f", value))[0]
 
 
+def rounded(value, float_type):
+    """To float32, and from there to the nearest of that type. round() gives a tie to the even one."""
+    digits, least_exponent = {"float16": (11, -13), "bfloat16": (8, -125)}[float_type]
+    step = 2.0 ** (max(math.frexp(float32(value))[1], least_exponent) - digits)
+    return round(float32(value) / step) * step
+
+
 def add_in_order(values):
     """Unlike sum(), which newer Pythons make more exact."""
     total = 0.0
@@ -77,7 +84,11 @@ class File:
         return [text[a:b].decode() for a, b in pairwise(self.items(offsets_kind))] or [""] * count
 
     def column(self, number, column, count):
-        values, width = self.items(21, VALUE_CODES[column["kind"]], number), column["width"]
+        float_type, width = column.get("float_type"), column["width"]
+        values = self.items(21, "H" if float_type else VALUE_CODES[column["kind"]], number)
+        if float_type:
+            layout = {"float16": ("<H", "<e"), "bfloat16": ("<xxH", "<f")}[float_type]
+            values = [struct.unpack(layout[1], struct.pack(layout[0], bits))[0] for bits in values]
         offsets = range(0, len(values) + 1, width) if width else self.items(22, None, number)
         bits = int.from_bytes(bytes(self.items(23, "B", number)), "little")
         assert bool(bits) == ((23, number) in self.sections)

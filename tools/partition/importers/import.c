@@ -7,6 +7,7 @@
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/importers/summary.h"
 #include "tools/partition/schema/cell.h"
+#include "tools/partition/schema/rounding.h"
 #include "tools/partition/tables/loader.h"
 
 #define TIME_PREFIX "time:"
@@ -81,7 +82,7 @@ static pontis_error *complete_build_options(pt_partition_settings *settings) {
         return PT_ERROR(PT_EINVAL, "--undirected and --reverse both add the other direction: choose one");
     if (build->split_edge_types && !build->splits[PT_EDGES].text)
         return PT_ERROR(PT_EINVAL, "--split_edge_types needs --split_edges");
-    pontis_error *err = NULL;
+    pontis_error *err = pt_float_type_option_check(settings->float_type, NULL);
     for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++) {
         pt_split_rule *rule = &build->splits[entity];
         if (rule->text)

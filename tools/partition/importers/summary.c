@@ -78,6 +78,7 @@ static void print_columns(const pt_schema *schema, pt_entity entity) {
                column->label_kind ? pt_label_kind_names[column->label_kind]
                                   : pt_column_kind_names[column->kind]);
         if (column->kind == PT_DENSE) printf(", width %u", column->width);
+        if (column->float_type) printf(", %s", pt_float_type_names[column->float_type]);
         if (column->class_count) printf(", %s classes", pt_count_text(column->class_count).text);
         printf("\n");
     }

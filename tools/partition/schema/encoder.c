@@ -162,36 +162,47 @@ static pontis_error *read_cell(cell_encoding *job) {
     return job->missing ? NULL : column->kind == PT_CATEGORY ? read_class(job) : read_classes(job);
 }
 
+/* Packs the values that were read into the scratch. */
+PT_INLINE pontis_error *pack(const pt_encoder *encoder, pt_encoder_scratch *scratch, size_t count,
+                             pt_buffer *packed) {
+    const pt_column *column = &encoder->column;
+    if (column->float_type == PT_F32) return pt_pack_values(packed, column, scratch->cell.data, count);
+    pontis_error *err =
+        pt_round_cell(&scratch->rounding, column, &encoder->rounding, scratch->cell.data, count);
+    return err ? err : pt_pack_values(packed, column, scratch->rounding.halves.data, count);
+}
+
 pontis_error *pt_encode_cell(const pt_encoder *encoder, pt_string_view cell, pt_origin origin,
-                             pt_buffer *scratch, pt_buffer *packed) {
+                             pt_encoder_scratch *scratch, pt_buffer *packed) {
     const pt_column *column = &encoder->column;
     if (!cell.length || pt_is_missing_class(cell, encoder->missing_class))
         return pt_pack_values(packed, column, NULL, 0);
     if (column->kind == PT_BYTES) return pt_pack_values(packed, column, cell.text, cell.length);
     const size_t value_bytes = (cell.length / 2 + 1) * sizeof(uint64_t);
     const size_t bytes = value_bytes + 2 * cell.length;
-    pontis_error *err = bytes > scratch->capacity ? pt_buffer_reserve(scratch, bytes, 1) : NULL;
+    pontis_error *err = bytes > scratch->cell.capacity ? pt_buffer_reserve(&scratch->cell, bytes, 1) : NULL;
     if (err) return err;
     cell_encoding job = {.encoder = encoder, .cell = cell, .style = encoder->style, .count = 1};
     job.style.decimal = pt_decimal_at(encoder->builder, origin);
-    job.values = scratch->data;
-    job.scratch = (char *)scratch->data + value_bytes;
+    job.values = scratch->cell.data;
+    job.scratch = (char *)scratch->cell.data + value_bytes;
     err = read_cell(&job);
     if (err) return err;
-    return pt_pack_values(packed, column, job.missing ? NULL : job.values, job.missing ? 0 : job.count);
+    return job.missing ? pt_pack_values(packed, column, NULL, 0) : pack(encoder, scratch, job.count, packed);
 }
 
-pontis_error *pt_encode_typed(const pt_encoder *encoder, pt_typed_cell cell, pt_buffer *scratch,
+pontis_error *pt_encode_typed(const pt_encoder *encoder, pt_typed_cell cell, pt_encoder_scratch *scratch,
                               pt_buffer *packed, bool *done) {
     const pt_column *column = &encoder->column;
     const size_t count = pt_item_count(cell);
-    pontis_error *err =
-        cell.bytes.length > scratch->capacity ? pt_buffer_reserve(scratch, cell.bytes.length, 1) : NULL;
+    pontis_error *err = cell.bytes.length > scratch->cell.capacity
+                            ? pt_buffer_reserve(&scratch->cell, cell.bytes.length, 1)
+                            : NULL;
     const bool is_value = column->label_kind == PT_LABEL_VALUE && !encoder->missing_class.length;
     if (err || !count || (column->label_kind && !is_value)) return err;
     if (column->kind == PT_DENSE || column->kind == PT_FLOAT_LIST)
-        *done = (!column->width || count == column->width) && pt_cell_as_floats(cell, scratch->data);
-    if (column->kind == PT_INT64) *done = pt_cell_as_int64(cell, encoder->time_unit, scratch->data);
-    if (column->kind == PT_ID_LIST) *done = pt_cell_as_ids(cell, scratch->data);
-    return *done ? pt_pack_values(packed, column, scratch->data, count) : NULL;
+        *done = (!column->width || count == column->width) && pt_cell_as_floats(cell, scratch->cell.data);
+    if (column->kind == PT_INT64) *done = pt_cell_as_int64(cell, encoder->time_unit, scratch->cell.data);
+    if (column->kind == PT_ID_LIST) *done = pt_cell_as_ids(cell, scratch->cell.data);
+    return *done ? pack(encoder, scratch, count, packed) : NULL;
 }

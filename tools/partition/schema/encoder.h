@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tools/partition/schema/class_list.h"
+#include "tools/partition/schema/rounding.h"
 #include "tools/partition/schema/typed_cell.h"
 
 typedef struct {
@@ -17,13 +18,20 @@ typedef struct {
     pt_string_view missing_class; /* the label that stands for none, if any */
     pt_origin first;              /* of the rows that have its width */
     pt_names classes;
+    pt_rounding_plan rounding;
 } pt_encoder;
+
+/* One thread's. Zeroed is empty. */
+typedef struct {
+    pt_buffer cell;
+    pt_rounding rounding;
+} pt_encoder_scratch;
 
 /* Appends the cell to `packed`, using `scratch` on the way. An empty one is missing. Threads: any. */
 pontis_error *pt_encode_cell(const pt_encoder *encoder, pt_string_view cell, pt_origin origin,
-                             pt_buffer *scratch, pt_buffer *packed);
+                             pt_encoder_scratch *scratch, pt_buffer *packed);
 /* Likewise, if the cell is typed and plainly fits: then it sets *done. Otherwise its text must decide. */
-pontis_error *pt_encode_typed(const pt_encoder *encoder, pt_typed_cell cell, pt_buffer *scratch,
+pontis_error *pt_encode_typed(const pt_encoder *encoder, pt_typed_cell cell, pt_encoder_scratch *scratch,
                               pt_buffer *packed, bool *done);
 
 /* Among labels that are all numbers, 2.0 is 2 and True is 1: each writer spells them in its own way. */

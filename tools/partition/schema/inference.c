@@ -19,6 +19,7 @@ typedef struct {
     const pt_table_stats *stats;
     pt_names features; /* numbered as in the statistics */
     pt_inferred *out;
+    size_t rounded_positions;
 
     /* Of the feature whose kind is being decided. */
     const pt_feature *feature;
@@ -468,6 +469,8 @@ static pontis_error *add_encoder(inference *job, pt_encoder model, uint32_t type
                         pt_builder_place(job->stats->builder, model.first).text, column->name, width);
     column->type = type;
     column->width = column->kind == PT_DENSE ? (uint32_t)width : column->kind <= PT_CATEGORY;
+    model.rounding =
+        pt_rounding_plan_column(job->stats->settings->float_type, column, &job->rounded_positions);
     pontis_error *err = pt_has_classes(column) ? list_classes(job, of_type, widths.widest, &model) : NULL;
     if (!err) err = pt_buffer_append(&job->out->encoders, &model, sizeof model);
     if (err) pt_names_free(&model.classes);

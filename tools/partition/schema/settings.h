@@ -33,7 +33,7 @@ typedef struct {
     pt_decimal decimal;
     pt_time_unit time_unit;
     pt_label_kind label_kind; /* PT_NOT_A_LABEL: infer it */
-    const char *missing_label;
+    const char *missing_label, *float_type;
 
     bool add_missing_nodes;
     const char *split_types;

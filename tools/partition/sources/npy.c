@@ -1,8 +1,8 @@
 #include "tools/partition/sources/npy.h"
 
 #include <endian.h>
-#include <math.h>
 
+#include "common/base/float_type.h"
 #include "tools/partition/sources/scanner.h"
 
 #define MAGIC "\x93NUMPY"
@@ -127,16 +127,6 @@ PT_INLINE int64_t integer_of(const pt_npy *array, uint64_t bits) {
                               : (int64_t)PT_MIN(bits >> unused, (uint64_t)INT64_MAX);
 }
 
-PT_INLINE float half_to_float(uint16_t half) {
-    /* In a float's place the bits are 2^112 too small, subnormal numbers included. */
-    const union {
-        uint32_t bits;
-        float value;
-    } moved = {(uint32_t)(half & 0x7fff) << 13};
-    const float size = (half & 0x7c00) != 0x7c00 ? moved.value * 0x1p112F : half & 0x3ff ? NAN : INFINITY;
-    return half & 0x8000 ? -size : size;
-}
-
 PT_INLINE float float_of(const pt_npy *array, uint64_t bits) {
     const union {
         uint64_t bits;
@@ -146,8 +136,15 @@ PT_INLINE float float_of(const pt_npy *array, uint64_t bits) {
     if (array->kind != 'f')
         return array->kind == 'i' ? (float)integer_of(array, bits)
                                   : (float)(bits >> (64 - 8 * array->item_size));
-    if (array->item_size == 2) return half_to_float((uint16_t)(bits >> 48));
     return array->item_size == sizeof(float) ? item.halves[1] : (float)item.real;
+}
+
+static void swap_pairs(char *bytes, size_t pairs) {
+    for (char *at = bytes; at < bytes + 2 * pairs; at += 2) {
+        const char first = at[0];
+        at[0] = at[1];
+        at[1] = first;
+    }
 }
 
 /* Converts `count` items that follow one another in the file. */
@@ -161,6 +158,11 @@ static pontis_error *read_items(const pt_npy *array, uint64_t first, size_t coun
     for (size_t done = 0; !err && done < count; done += PIECE_BYTES / size) {
         const size_t now = PT_MIN(count - done, PIECE_BYTES / size);
         err = pt_input_read(array->input, array->data_offset + (first + done) * size, items, now * size);
+        if (!err && floats && array->kind == 'f' && size == sizeof(uint16_t)) {
+            if (array->big_endian) swap_pairs(items, now);
+            pt_widen((float *)out + done, items, PT_F16, now);
+            continue;
+        }
         for (size_t i = 0; !err && floats && i < now; i++)
             ((float *)out)[done + i] = float_of(array, bits_at(array, items + i * size));
         for (size_t i = 0; !err && !floats && i < now; i++)

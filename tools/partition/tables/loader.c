@@ -11,7 +11,8 @@
 
 typedef struct {
     pt_table_stats stats;
-    pt_buffer scratch, packed;
+    pt_encoder_scratch scratch;
+    pt_buffer packed;
     pt_number_tile tile;
     size_t edge_count;
     pt_input_edge edges[PT_EDGE_BATCH]; /* their values lie in `packed`, in order */
@@ -256,6 +257,7 @@ static pontis_error *begin_graph(loader *job) {
             err = PT_ERROR(PT_EINVAL, "--split_types: no node has %s in a column of types",
                            pt_show(pt_names_at(&job->split_type_names, i)).text);
     if (!err) err = infer_schema(job, PT_EDGES, &schema);
+    if (!err) err = pt_float_type_option_check(job->settings->float_type, &schema);
     if (!err && job->time_check) err = pt_time_check_finish(job->time_check, &schema);
     if (err) return err;
     for (uint32_t t = 0; !job->settings->build.undirected && t < schema.type_count[PT_EDGES]; t++)
@@ -365,6 +367,20 @@ static pontis_error *read_edge(void *context, size_t lane, pt_table_row *row) {
     return send_edges(context, lane);
 }
 
+static pontis_error *check_rounding(loader *job, pt_entity entity) {
+    const pt_buffer *list = &job->inferred[entity].encoders;
+    const pt_encoder *encoders = list->data;
+    pt_rounding all = {0};
+    pt_blurred_columns blurred = {0};
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && i < job->lane_count; i++)
+        err = pt_rounding_merge(&all, &job->lanes[i].scratch.rounding);
+    for (size_t i = 0; !err && i < list->size / sizeof *encoders; i++)
+        err = pt_rounding_judge(&all, &encoders[i].column, &encoders[i].rounding, &blurred);
+    pt_rounding_free(&all);
+    return pt_refuse_blurred(&blurred, err);
+}
+
 static pontis_error *read_tables(loader *job, pt_entity entity) {
     pt_table_pass pass = {.task = "reading",
                           .context = job,
@@ -380,7 +396,7 @@ static pontis_error *read_tables(loader *job, pt_entity entity) {
         pt_row_store_free(tables.at[i]->store); /* its scratch memory is needed */
         tables.at[i]->store = NULL;
     }
-    return err;
+    return err ? err : check_rounding(job, entity);
 }
 
 static pontis_error *load(loader *job) {
@@ -408,7 +424,8 @@ pontis_error *pt_load_tables(pt_table_set *set) {
     pontis_error *err = load(&job);
     for (size_t i = 0; i < job.lane_count; i++) {
         pt_table_stats_free(&job.lanes[i].stats);
-        pt_buffer_free(&job.lanes[i].scratch);
+        pt_buffer_free(&job.lanes[i].scratch.cell);
+        pt_rounding_free(&job.lanes[i].scratch.rounding);
         pt_buffer_free(&job.lanes[i].packed);
         pt_buffer_free(&job.lanes[i].tile.numbers);
     }

@@ -10,20 +10,29 @@ typedef struct {
     pt_adjacency edges, transposed;
 } aggregate_op;
 
+PT_INLINE void add_row(float *restrict y, const pt_tensor *x, size_t row, float scale) {
+    if (x->float_type == PT_F32)
+        pt_add_scaled(y, pt_row_of(x, row), scale, x->cols);
+    else
+        pt_add_widened(y, pt_row_of(x, row), x->float_type, scale, x->cols);
+}
+
 /* Adds the tile's rows of edges * x to `y`, which starts at the tile's first row. */
 PT_VECTORIZED static void gather(float *restrict y, const pt_tensor *x, const pt_adjacency *edges,
                                  pt_tile tile) {
-    const size_t cols = x->cols, last_edge = edges->offsets[tile.end];
+    const size_t cols = x->cols, row_bytes = cols * pt_float_size(x->float_type),
+                 last_edge = edges->offsets[tile.end];
     const uint64_t *offsets = edges->offsets;
     const uint32_t *neighbors = edges->neighbors;
     const size_t own_rows = edges->self_coefficients ? PT_MIN(edges->rows, edges->sources) : 0;
     for (size_t i = tile.first; i < tile.end; i++, y += cols) {
-        if (i < own_rows) pt_add_scaled(y, pt_row_of(x, i), edges->self_coefficients[i], cols);
+        if (i < own_rows) add_row(y, x, i, edges->self_coefficients[i]);
         for (size_t e = offsets[i]; e < offsets[i + 1]; e++) {
             if (x->scattered && e + ADDRESSES_AHEAD < last_edge)
                 __builtin_prefetch((const void *)&x->scattered[neighbors[e + ADDRESSES_AHEAD]]);
-            if (e + EDGES_AHEAD < last_edge) pt_prefetch_row(pt_row_of(x, neighbors[e + EDGES_AHEAD]), cols);
-            pt_add_scaled(y, pt_row_of(x, neighbors[e]), edges->coefficients[e], cols);
+            if (e + EDGES_AHEAD < last_edge)
+                pt_prefetch_bytes(pt_row_of(x, neighbors[e + EDGES_AHEAD]), row_bytes);
+            add_row(y, x, neighbors[e], edges->coefficients[e]);
         }
     }
 }

@@ -10,7 +10,7 @@ static void forward_tile(const void *context, pt_tile tile) {
     const window *w = context;
     const size_t cols = w->part->cols;
     for (size_t i = tile.first; i < tile.end; i++)
-        memcpy(w->y->values + w->corner + i * w->y->cols, pt_row_of(w->part, i), cols * sizeof(float));
+        pt_widen(w->y->values + w->corner + i * w->y->cols, pt_row_of(w->part, i), w->part->float_type, cols);
 }
 
 PT_VECTORIZED static void backward_tile(const void *context, pt_tile tile, float *dpart) {

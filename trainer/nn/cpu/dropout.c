@@ -16,9 +16,15 @@ PT_INLINE void apply_mask(float *restrict to, const pt_tensor *source, const dro
     const float scale = op->mask.scale;
     for (size_t i = tile.first; i < tile.end; i++, to += cols) {
         if (source->scattered && i + ROWS_AHEAD < tile.end)
-            pt_prefetch_row(source->scattered[i + ROWS_AHEAD], cols);
-        const float *restrict from = pt_row_of(source, i);
+            pt_prefetch_bytes(source->scattered[i + ROWS_AHEAD], cols * pt_float_size(source->float_type));
         const uint64_t row_key = pt_subkey(op->mask.key, i);
+        if (!add && source->float_type != PT_F32) {
+            pt_widen(to, pt_row_of(source, i), source->float_type, cols);
+            for (size_t j = 0; j < cols; j++)
+                to[j] *= pt_dropout_factor(row_key, (uint32_t)j, threshold, scale);
+            continue;
+        }
+        const float *restrict from = pt_row_of(source, i);
         for (size_t j = 0; j < cols; j++) {
             const float kept = from[j] * pt_dropout_factor(row_key, (uint32_t)j, threshold, scale);
             to[j] = add ? to[j] + kept : kept;

@@ -51,8 +51,7 @@ static const float *tile_of_x(const linear_op *op, size_t term, pt_tile tile) {
     const pt_tensor *x = op->terms[term].x;
     if (!x->scattered) return x->values + tile.first * x->cols;
     float *rows = op->gathered[term] + tile.lane * op->tile_rows * x->cols;
-    pt_gather_rows(rows, (const void *const *)x->scattered + tile.first, tile.end - tile.first,
-                   x->cols * sizeof *rows, 0);
+    pt_gather_floats(rows, x->scattered + tile.first, tile.end - tile.first, x->float_type, x->cols, 0);
     return rows;
 }
 

@@ -9,7 +9,13 @@ bool pt_is_mostly_zero(const pt_tensor *x) {
     if (x->needs_gradient || x->cols < PT_MASK_SPAN) return false;
     size_t seen = 0, found = 0;
     for (size_t i = 0; i < x->rows; i += pt_ceil_div(x->rows, ROWS_SAMPLED), seen += x->cols)
-        for (size_t j = 0; j < x->cols; j++) found += pt_row_of(x, i)[j] != 0;
+        for (size_t first = 0; first < x->cols; first += PT_MASK_SPAN) {
+            const size_t count = PT_MIN(PT_MASK_SPAN, x->cols - first);
+            float span[PT_MASK_SPAN];
+            pt_widen(span, (const char *)pt_row_of(x, i) + first * pt_float_size(x->float_type),
+                     x->float_type, count);
+            found += (size_t)__builtin_popcountll(pt_nonzeros(span, count));
+        }
     return found * LEAST_SPARSITY < seen;
 }
 

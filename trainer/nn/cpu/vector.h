@@ -19,10 +19,14 @@ PT_INLINE void pt_set_scaled(float *restrict y, const float *restrict x, float s
     for (size_t i = 0; i < count; i++) y[i] = scale * x[i];
 }
 
+PT_INLINE void pt_prefetch_bytes(const char *row, size_t bytes) {
+    bytes = PT_MIN(bytes, 1024); /* the hardware follows a longer row by itself */
+    for (size_t i = 0; i < bytes; i += PT_CACHE_LINE) __builtin_prefetch(row + i);
+    __builtin_prefetch(row + bytes - 1);
+}
+
 PT_INLINE void pt_prefetch_row(const float *row, size_t cols) {
-    const size_t count = PT_MIN(cols, 256); /* the hardware follows a longer row by itself */
-    for (size_t i = 0; i < count; i += PT_CACHE_LINE / sizeof *row) __builtin_prefetch(row + i);
-    __builtin_prefetch(row + count - 1);
+    pt_prefetch_bytes((const char *)row, cols * sizeof *row);
 }
 
 /* Bit j says that x[j] is not zero; a NaN is not. The count is at most PT_MASK_SPAN. */

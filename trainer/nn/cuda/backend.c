@@ -65,7 +65,8 @@ static const void *send(pt_tape *tape, const void *pinned, size_t bytes) {
 typedef struct {
     char *pinned;
     const char *rows;
-    const void *const *addresses; /* instead */
+    const void *const *addresses; /* instead; these become float32 */
+    pt_float_type float_type;
     size_t row_bytes;
 } pinning;
 
@@ -73,7 +74,8 @@ static void pin_tile(const void *context, pt_tile tile) {
     const pinning *job = context;
     char *to = job->pinned + tile.first * job->row_bytes;
     if (job->addresses)
-        pt_gather_rows(to, job->addresses + tile.first, tile.end - tile.first, job->row_bytes, 0);
+        pt_gather_floats((float *)to, job->addresses + tile.first, tile.end - tile.first, job->float_type,
+                         job->row_bytes / sizeof(float), 0);
     else
         memcpy(to, job->rows + tile.first * job->row_bytes, (tile.end - tile.first) * job->row_bytes);
 }
@@ -103,7 +105,8 @@ void pt_tape_send_ahead(pt_tape *tape, pt_staging *staging) {
 
 static pt_tensor *upload(pt_tape *tape, pt_tensor *tensor) {
     const pinning job = {.rows = (const char *)tensor->values,
-                         .addresses = (const void *const *)tensor->scattered,
+                         .addresses = tensor->scattered,
+                         .float_type = tensor->float_type,
                          .row_bytes = tensor->cols * sizeof(float)};
     return pt_tensor_of(tape, pin_and_send(tape, job, tensor->rows), tensor->rows, tensor->cols);
 }

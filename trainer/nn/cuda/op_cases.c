@@ -31,13 +31,13 @@ static pt_tensor *features(pt_case_run *run) {
     if (run->shape->way != PT_INPUT_PICKED) return input(run, rows, cols);
     const float *tables[] = {pt_case_values(run, rows * cols), pt_case_values(run, rows * cols)};
     uint32_t *slots = pt_tape_alloc(tape, rows, sizeof *slots);
-    const float **addresses = (const float **)pt_tape_alloc(tape, rows, sizeof *addresses);
+    const void **addresses = (const void **)pt_tape_alloc(tape, rows, sizeof *addresses);
     for (size_t i = 0; addresses && i < rows; i++) {
         const size_t table = draw(run, 2), row = draw(run, rows);
         slots[i] = (uint32_t)row | (table ? PT_UPLOADED_SLOT : 0);
         addresses[i] = tables[table] + row * cols;
     }
-    if (!run->is_on_device) return pt_scattered(tape, addresses, rows, cols);
+    if (!run->is_on_device) return pt_scattered(tape, addresses, PT_F32, rows, cols);
     const float *resident = pt_constant(tape, tables[0], rows, cols)->values;
     return pt_picked_rows(tape, resident, slots, rows, pt_constant(tape, tables[1], rows, cols));
 }

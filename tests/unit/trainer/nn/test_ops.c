@@ -176,20 +176,31 @@ static void later_steps_reuse_the_memory(void **state) {
 
 #define TAPE_TEST(name) cmocka_unit_test_setup_teardown(name, make_tape, free_tape)
 
+static void shorten(float *values, size_t count) {
+    for (size_t i = 0; i < count; i++) values[i] = roundf(values[i] * 256) / 256;
+}
+
 /* Two layers over several tiles. `copied` puts an op between them that needs its whole gradient in memory. */
-static void learn_two_layers(pt_tape *tape, pt_arena *arena, bool scattered, bool copied, float *out) {
+static void learn_two_layers(pt_tape *tape, pt_arena *arena, pt_float_type type, bool scattered, bool copied,
+                             float *out) {
     enum { SOURCES = 2000, HIDDEN = 1300, SEEDS = 600, WIDTH = 20 };
-    const float *inputs = random_floats(arena, (size_t)SOURCES * WIDTH, 1);
-    const float **addresses = (const float **)pt_arena_alloc(arena, SOURCES, sizeof *addresses);
-    for (size_t i = 0; i < SOURCES; i++)
-        addresses[i] = memcpy(pt_arena_alloc(arena, WIDTH + i % 3, sizeof(float)), inputs + i * WIDTH,
-                              WIDTH * sizeof(float));
+    float *inputs = random_floats(arena, (size_t)SOURCES * WIDTH, 1);
+    const void **addresses = (const void **)pt_arena_alloc(arena, SOURCES, sizeof *addresses);
+    for (size_t i = 0; i < SOURCES; i++) {
+        void *row = pt_arena_alloc(arena, WIDTH + i % 3, pt_float_size(type));
+        assert_int_equal(pt_narrow(row, inputs + i * WIDTH, type, WIDTH), WIDTH);
+        pt_widen(inputs + i * WIDTH, addresses[i] = row, type, WIDTH);
+    }
     const pt_adjacency edges[] = {random_edges(arena, HIDDEN, SOURCES, 5, true),
                                   random_edges(arena, SEEDS, HIDDEN, 4, false)};
+    if (type != PT_F32) { /* then a product is exact, whether or not it is fused with its sum */
+        shorten((float *)edges->coefficients, edges->offsets[HIDDEN]);
+        shorten((float *)edges->self_coefficients, HIDDEN);
+    }
     pt_tape_begin(tape, true);
     pt_tensor *weight = pt_parameter(tape, random_floats(arena, (size_t)WIDTH * WIDTH, 2), out, WIDTH, WIDTH);
-    pt_tensor *h =
-        scattered ? pt_scattered(tape, addresses, SOURCES, WIDTH) : pt_constant(tape, inputs, SOURCES, WIDTH);
+    pt_tensor *h = scattered ? pt_scattered(tape, addresses, type, SOURCES, WIDTH)
+                             : pt_constant(tape, inputs, SOURCES, WIDTH);
     pt_tensor *twice = pt_concatenate(tape, (pt_tensor *[]){h, pt_dropout(tape, h, 0.5, 7)}, 2, PT_ACROSS);
     pt_tensor *dropped = pt_slice(tape, twice, HIDDEN, WIDTH / 2, WIDTH, 1);
     for (size_t layer = 0; layer < 2; layer++) {
@@ -204,13 +215,15 @@ static void learn_two_layers(pt_tape *tape, pt_arena *arena, bool scattered, boo
 
 static void rows_in_place_and_gradients_by_tile_change_no_bit(void **state) {
     pt_arena arena = {0};
-    float plain[400] = {0};
-    learn_two_layers(*state, &arena, false, true, plain);
-    assert_true(fabsf(plain[0]) > 0);
-    for (unsigned way = 0; way < 3; way++) {
-        float gradient[400] = {0};
-        learn_two_layers(*state, &arena, way > 0, way > 1, gradient);
-        assert_memory_equal(gradient, plain, sizeof plain);
+    for (pt_float_type type = 0; type < PT_FLOAT_TYPES; type++) {
+        float plain[400] = {0};
+        learn_two_layers(*state, &arena, type, false, true, plain);
+        assert_true(fabsf(plain[0]) > 0);
+        for (unsigned way = 0; way < 3; way++) {
+            float gradient[400] = {0};
+            learn_two_layers(*state, &arena, type, way > 0, way > 1, gradient);
+            assert_memory_equal(gradient, plain, sizeof plain);
+        }
     }
     pt_arena_free(&arena);
 }
