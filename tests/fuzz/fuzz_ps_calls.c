@@ -6,8 +6,8 @@
 
 #define WORKERS 2
 
-static const pt_table_spec tables[] = {{"dense", PT_TABLE_LEARNED, 2, 0.1F},
-                                       {"history", PT_TABLE_STORED, 1, 0}};
+static const pt_table_spec tables[] = {{"dense", PT_TABLE_LEARNED, 2, 0.1F, PT_F32},
+                                       {"history", PT_TABLE_STORED, 1, 0, PT_F32}};
 static pt_ps_service *service;
 static pt_pool *pool;
 static pt_rpc_server *server;

@@ -61,6 +61,13 @@ bool pt_index_has_tables_of(const pt_checkpoint_index *index, const pt_weights *
     return same;
 }
 
+pt_float_type pt_index_history_type(const pt_checkpoint_index *index) {
+    const pt_table_store_plan plan = pt_index_store_plan(index);
+    for (size_t t = 0; t < plan.table_count; t++)
+        if (plan.tables[t].float_type) return plan.tables[t].float_type;
+    return PT_F32;
+}
+
 static void write_validation(pt_validation validation, pt_json_writer *json) {
     pt_json_u64(json, "valid_examples", validation.examples);
     pt_json_double(json, "valid_score", validation.score);
@@ -183,7 +190,7 @@ pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_model *model,
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
     pt_json_hex(&json, "checksum", 0);
-    pt_json_u64(&json, "version", pt_model_version(model));
+    pt_json_u64(&json, "version", PT_MAX(pt_model_version(model), model->history.float_type ? 2 : 1));
     pt_json_begin_object(&json, "model");
     pt_model_describe(model, &json);
     pt_json_end_object(&json);

@@ -45,8 +45,11 @@ pt_checkpoint *pt_index_best(const pt_checkpoint_index *index);
 
 /* That of its checkpoints, which borrows its tables. Of the optimizer it has only the kind. */
 pt_table_store_plan pt_index_store_plan(const pt_checkpoint_index *index);
-/* Whether its checkpoints have the same tables, in the same order. */
+/* Whether its checkpoints have the same tables, in the same order, whatever their float types. */
 bool pt_index_has_tables_of(const pt_checkpoint_index *index, const pt_weights *weights);
+
+/* That of its history, or PT_F32. */
+pt_float_type pt_index_history_type(const pt_checkpoint_index *index);
 
 /* Keeps the last `keep`, the best, and any that await a score, and writes the file. */
 pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_model *model, size_t keep);

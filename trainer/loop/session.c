@@ -54,6 +54,11 @@ static pontis_error *require_same_state(const pt_session *session, const char *f
         return PT_ERROR(PT_EINVAL, "--optimizer is %s, but the run in %s has the state of %s",
                         pt_optimizer_names[session->settings.optimizer.kind], session->dir.folder,
                         pt_optimizer_names[index->optimizer]);
+    const pt_float_type history_type = session->model.history.float_type;
+    if (pt_index_history_type(index) != history_type)
+        return PT_ERROR(PT_EINVAL, "--history_type is %s, but the run in %s has its history in %s",
+                        pt_float_type_names[history_type], session->dir.folder,
+                        pt_float_type_names[pt_index_history_type(index)]);
     return pt_index_has_tables_of(index, &session->model.weights)
                ? NULL
                : PT_ERROR(PT_EINVAL, "these options need other tables than the run in %s has",

@@ -20,7 +20,8 @@ pontis_error *pt_gcn_plan(const pt_settings *settings, bool training, pt_named_v
 
 const pt_architecture pt_gcn = {
     .layer = pt_gcn_layer, .plan = pt_gcn_plan, .options = "residual edge_features"};
-const pt_architecture pt_scalable_gcn = {.layer = pt_gcn_layer,
-                                         .plan = pt_gcn_plan,
-                                         .options = "residual refresh history_gradients gradient_max_age",
-                                         .keeps_history = true};
+const pt_architecture pt_scalable_gcn = {
+    .layer = pt_gcn_layer,
+    .plan = pt_gcn_plan,
+    .options = "residual refresh history_type history_gradients gradient_max_age",
+    .keeps_history = true};

@@ -49,5 +49,5 @@ const pt_architecture pt_graphsage = {
 const pt_architecture pt_scalable_sage = {
     .layer = combine,
     .plan = plan,
-    .options = "aggregator residual refresh history_gradients gradient_max_age",
+    .options = "aggregator residual refresh history_type history_gradients gradient_max_age",
     .keeps_history = true};

@@ -11,10 +11,11 @@ static uint32_t gradient_table(const pt_history_plan *plan, size_t layer) {
     return value_table(plan, plan->hidden_layers + layer);
 }
 
-static pontis_error *declare_layers(pt_weights *weights, const char *name, size_t layers, size_t dim) {
+static pontis_error *declare_layers(pt_weights *weights, const char *name, size_t layers, size_t dim,
+                                    pt_float_type type) {
     pontis_error *err = NULL;
     for (size_t layer = 0; !err && layer < layers; layer++) {
-        pt_table_spec table = {.kind = PT_TABLE_STORED, .width = (uint32_t)dim};
+        pt_table_spec table = {.kind = PT_TABLE_STORED, .width = (uint32_t)dim, .float_type = type};
         uint32_t number = 0;
         snprintf(table.name, sizeof table.name, "%s/%zu", name, layer);
         err = pt_weights_table(weights, &table, &number);
@@ -25,9 +26,9 @@ static pontis_error *declare_layers(pt_weights *weights, const char *name, size_
 pontis_error *pt_history_declare(pt_history_plan *plan, pt_weights *weights, size_t dim) {
     static const pt_table_spec clock = {.name = "history_clock", .kind = PT_TABLE_STORED, .width = 1};
     pontis_error *err = pt_weights_table(weights, &clock, &plan->clock_table);
-    if (!err) err = declare_layers(weights, "history", plan->hidden_layers, dim);
+    if (!err) err = declare_layers(weights, "history", plan->hidden_layers, dim, plan->float_type);
     if (!err && plan->keeps_gradients)
-        err = declare_layers(weights, "history_gradient", plan->hidden_layers, dim);
+        err = declare_layers(weights, "history_gradient", plan->hidden_layers, dim, PT_F32);
     return err;
 }
 

@@ -13,6 +13,7 @@ typedef struct {
     uint64_t refresh;     /* the most neighbours that a step recomputes */
     bool keeps_gradients;
     uint64_t gradient_max_age;
+    pt_float_type float_type; /* of the embeddings; sums of gradients are float32 */
     /* A table that is written with the others but is one value wide, so that ages are cheap to ask for. */
     uint32_t clock_table;
 } pt_history_plan;

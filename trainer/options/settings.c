@@ -9,7 +9,7 @@ static const char optional[] =
     "eval_fanouts eval_edge_types aggregator heads bases mlp_layers teleport residual history_gradients "
     "class_weights balanced_batches target_edge_type pairs loss negatives eval_negatives hits walk_length "
     "walks_per_node window p q metapath order refresh gradient_max_age dropout attention_dropout "
-    "regularization recency";
+    "regularization recency history_type";
 
 /* No lists: these are saved through pt_option_text(). */
 static const pt_option model_table[] = {
@@ -132,6 +132,8 @@ static const pt_option training_table[] = {
      .help = "transe and distmult: the weight of the N3 penalty on a batch's rows."},
     {"refresh", PT_OPTION_COUNT, MEMBER(refresh), "N", .initial = "2048", .most = 1e9,
      .help = "Scalable models: how many of a batch's stalest neighbours each step recomputes."},
+    {"history_type", PT_OPTION_CHOICE, MEMBER(history_type), "float32|float16|bfloat16", .initial = "float32",
+     .help = "Scalable models: how the stored rows are kept, sent and saved."},
     {"gradient_max_age", PT_OPTION_COUNT, MEMBER(gradient_max_age), "N", .initial = "32", .least = 1,
      .most = 1e9,
      .help = "With history_gradients: drop the gradients of a row stored more than N batches ago."},

@@ -1,6 +1,7 @@
 /* The options of a model and of its training. */
 #pragma once
 
+#include "common/base/float_type.h"
 #include "common/base/text.h"
 #include "common/cli/options.h"
 #include "trainer/nn/optimizer.h"
@@ -38,6 +39,7 @@ typedef struct {
     pt_options training_options;
     uint64_t num_epochs, prefetch; /* 0 unless given: each is then chosen to suit the run */
     uint64_t refresh, gradient_max_age;
+    pt_float_type history_type;
     pt_optimizer optimizer;
     double dropout, attention_dropout, regularization;
 } pt_settings;

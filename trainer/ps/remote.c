@@ -9,8 +9,8 @@ typedef struct {
     pt_arena memory;               /* for the rest of them */
 } remote_variables;
 
-static size_t width_of(const remote_variables *remote, uint32_t table) {
-    return ((const pt_table_spec *)remote->base.weights->tables.data)[table].width;
+static const pt_table_spec *spec_of(const remote_variables *remote, uint32_t table) {
+    return (const pt_table_spec *)remote->base.weights->tables.data + table;
 }
 
 static Pontis__Ps__Rows *rows_for_key(const remote_variables *remote, size_t entry, uint64_t key) {
@@ -18,7 +18,8 @@ static Pontis__Ps__Rows *rows_for_key(const remote_variables *remote, size_t ent
 }
 
 /* Gives each server's request an entry for each read or update, and makes room for all their rows. */
-static pontis_error *begin_requests(remote_variables *remote, size_t entries, size_t keys, size_t values) {
+static pontis_error *begin_requests(remote_variables *remote, size_t entries, size_t keys,
+                                    size_t value_bytes) {
     remote->requests = pt_ps_client_begin(remote->client, remote->ps_num);
     pt_arena_free(&remote->memory);
     for (size_t s = 0; s < remote->ps_num; s++) {
@@ -31,12 +32,14 @@ static pontis_error *begin_requests(remote_variables *remote, size_t entries, si
     }
     remote->keys.size = remote->values.size = 0;
     pontis_error *err = pt_buffer_reserve(&remote->keys, keys, sizeof(uint64_t));
-    return err ? err : pt_buffer_reserve(&remote->values, values, sizeof(float));
+    const size_t padding = entries * remote->ps_num * sizeof(float);
+    return err ? err : pt_buffer_reserve(&remote->values, value_bytes + padding, 1);
 }
 
 /* Spreads one read's or update's keys, and its values if it has any, over the servers' requests. */
 static void scatter(remote_variables *remote, size_t entry, const pt_row_update *update) {
-    const size_t width = update->values ? width_of(remote, update->table) : 0;
+    const pt_table_spec *table = spec_of(remote, update->table);
+    const size_t bytes = update->values ? pt_row_value_bytes(table) : 0;
     for (size_t i = 0; i < update->count; i++) rows_for_key(remote, entry, update->keys[i])->n_keys++;
     for (size_t s = 0; s < remote->ps_num; s++) {
         Pontis__Ps__Rows *rows = remote->requests[s].rows[entry];
@@ -44,26 +47,29 @@ static void scatter(remote_variables *remote, size_t entry, const pt_row_update 
         rows->kind = (Pontis__Ps__UpdateKind)update->kind;
         rows->stamp = update->stamp;
         rows->keys = (uint64_t *)((char *)remote->keys.data + remote->keys.size);
-        rows->values = (float *)((char *)remote->values.data + remote->values.size);
+        if (bytes)
+            pt_ps_set_values(rows, table, (char *)remote->values.data + remote->values.size, rows->n_keys);
         remote->keys.size += rows->n_keys * sizeof(uint64_t);
-        remote->values.size += rows->n_keys * width * sizeof(float);
+        remote->values.size += pt_round_up(rows->n_keys * bytes, sizeof(float));
         rows->n_keys = 0;
     }
     for (size_t i = 0; i < update->count; i++) {
         Pontis__Ps__Rows *rows = rows_for_key(remote, entry, update->keys[i]);
+        if (bytes)
+            memcpy((char *)pt_ps_values(rows, table) + rows->n_keys * bytes,
+                   (const char *)update->values + i * bytes, bytes);
         rows->keys[rows->n_keys++] = update->keys[i];
-        if (width) memcpy(rows->values + rows->n_values, update->values + i * width, width * sizeof(float));
-        rows->n_values += width;
     }
 }
 
 static pontis_error *gather(const remote_variables *remote, size_t entry, const pt_row_read *read) {
-    const size_t width = width_of(remote, read->table);
+    const pt_table_spec *table = spec_of(remote, read->table);
+    const size_t bytes = pt_row_value_bytes(table);
     for (size_t s = 0; s < remote->ps_num; s++) {
         const Pontis__Ps__Reply *reply = pt_ps_client_reply(remote->client, s);
         const size_t asked = remote->requests[s].rows[entry]->n_keys;
         if (entry >= reply->n_rows || reply->rows[entry]->n_stamps != asked ||
-            reply->rows[entry]->n_values != asked * width)
+            pt_ps_value_bytes(reply->rows[entry], table) != asked * bytes)
             return PT_ERROR(PT_EDATA, "the reply of ps %zu does not fit the request", s);
     }
     size_t taken[PT_SLICES] = {0};
@@ -71,7 +77,8 @@ static pontis_error *gather(const remote_variables *remote, size_t entry, const 
         /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a job has at least one server */
         const size_t server = pt_slice_of(read->keys[i]) % remote->ps_num, row = taken[server]++;
         const Pontis__Ps__Rows *rows = pt_ps_client_reply(remote->client, server)->rows[entry];
-        memcpy(read->values + i * width, rows->values + row * width, width * sizeof(float));
+        pt_widen(read->values + i * table->width, (const char *)pt_ps_values(rows, table) + row * bytes,
+                 table->float_type, table->width);
         if (read->stamps) read->stamps[i] = rows->stamps[row];
     }
     return NULL;
@@ -94,7 +101,7 @@ static pontis_error *apply(pt_variables *variables, const pt_row_update *updates
                            uint64_t examples) {
     remote_variables *remote = (remote_variables *)variables;
     pontis_error *err = begin_requests(remote, count, variables->pending.keys.size / sizeof(uint64_t),
-                                       variables->pending.values.size / sizeof(float));
+                                       variables->pending.values.size);
     for (size_t u = 0; !err && u < count; u++) scatter(remote, u, &updates[u]);
     for (size_t s = 0; s < remote->ps_num; s++) remote->requests[s].examples = examples;
     return err ? err : pt_ps_client_call(remote->client, "Push");

@@ -124,15 +124,14 @@ static pontis_error *pull(pt_ps_service *self, const Pontis__Ps__Request *reques
         if (err) return err;
         pontis__ps__rows__init(answer);
         answer->n_stamps = asked->n_keys;
-        answer->n_values = asked->n_keys * self->store->plan.tables[asked->table].width;
-        answer->values = pt_arena_alloc(memory, answer->n_values, sizeof(float));
+        const pt_table_spec *table = &self->store->plan.tables[asked->table];
+        void *values = pt_arena_alloc(memory, asked->n_keys, pt_row_value_bytes(table));
         answer->stamps = pt_arena_alloc(memory, answer->n_stamps, sizeof(uint64_t));
-        if (!answer->values || !answer->stamps) return pt_out_of_memory();
-        pt_table_store_read(self->store, &(pt_row_read){.table = asked->table,
-                                                        .count = asked->n_keys,
-                                                        .keys = asked->keys,
-                                                        .values = answer->values,
-                                                        .stamps = answer->stamps});
+        if (!values || !answer->stamps) return pt_out_of_memory();
+        pt_ps_set_values(answer, table, values, asked->n_keys);
+        const pt_row_read read = {
+            .table = asked->table, .count = asked->n_keys, .keys = asked->keys, .stamps = answer->stamps};
+        pt_table_store_read_stored(self->store, &read, values);
     }
     return NULL;
 }
@@ -142,17 +141,19 @@ static pontis_error *read_updates(const pt_ps_service *self, const Pontis__Ps__R
     pontis_error *err = NULL;
     for (size_t r = 0; !err && r < request->n_rows; r++) {
         const Pontis__Ps__Rows *rows = request->rows[r];
+        if ((err = check_keys(self, rows))) break;
+        const pt_table_spec *table = &self->store->plan.tables[rows->table];
         updates[r] = (pt_row_update){.table = rows->table,
                                      .kind = (pt_update_kind)rows->kind,
                                      .stamp = rows->stamp,
                                      .count = rows->n_keys,
                                      .keys = rows->keys,
-                                     .values = rows->values};
-        err = check_keys(self, rows);
-        if (!err) err = pt_table_store_check(&self->store->plan, &updates[r]);
-        if (!err && rows->n_values != rows->n_keys * self->store->plan.tables[rows->table].width)
-            err = PT_ERROR(PT_EINVAL, "%zu values do not make a row for each of %zu keys", rows->n_values,
-                           rows->n_keys);
+                                     .values = pt_ps_values(rows, table)};
+        err = pt_table_store_check(&self->store->plan, &updates[r]);
+        const size_t bytes = pt_ps_value_bytes(rows, table);
+        if (!err && bytes != rows->n_keys * pt_row_value_bytes(table))
+            err = PT_ERROR(PT_EINVAL, "%zu values do not make a row for each of %zu keys",
+                           bytes / pt_float_size(table->float_type), rows->n_keys);
     }
     return err;
 }
@@ -189,7 +190,7 @@ static pontis_error *push(pt_ps_service *self, const Pontis__Ps__Request *reques
         return PT_ERROR(PT_EINVAL, "this worker has already pushed for step %" PRIu64, self->step);
     pt_updates_clear(&slot->updates);
     for (size_t r = 0; !err && r < request->n_rows; r++)
-        err = pt_updates_add(&slot->updates, &updates[r], self->store->plan.tables[updates[r].table].width);
+        err = pt_updates_add(&slot->updates, &updates[r], &self->store->plan.tables[updates[r].table]);
     slot->has_pushed = !err;
     slot->examples = request->examples;
     return err ? err : end_step_if_all_pushed(self);
@@ -274,7 +275,7 @@ static pontis_error *check_pull_size(const pt_ps_service *self, const Pontis__Ps
     for (size_t r = 0; r < request->n_rows; r++) {
         const Pontis__Ps__Rows *asked = request->rows[r];
         if (asked->table < plan->table_count)
-            bytes += asked->n_keys * (plan->tables[asked->table].width * sizeof(float) + sizeof(uint64_t));
+            bytes += asked->n_keys * (pt_row_value_bytes(&plan->tables[asked->table]) + sizeof(uint64_t));
     }
     if (bytes <= self->max_reply_bytes) return NULL;
     char what[64];

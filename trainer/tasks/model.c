@@ -151,6 +151,7 @@ static pontis_error *open_history(pt_model *model) {
     if (!model->architecture->keeps_history || model->layers == 1) return NULL;
     model->history = (pt_history_plan){.hidden_layers = model->layers - 1,
                                        .refresh = settings->refresh,
+                                       .float_type = settings->history_type,
                                        .keeps_gradients = settings->history_gradients,
                                        .gradient_max_age = settings->gradient_max_age};
     pontis_error *err = pt_history_declare(&model->history, &model->weights, settings->dim);
@@ -190,6 +191,7 @@ static void warn_of_idle_options(const pt_model *model) {
          pt_options_given(&settings->model_options, "embedding_dim") && !embeddings},
         {"residual", one_layer, settings->residual && !has_hidden},
         {"history_gradients", one_layer, settings->history_gradients && !has_hidden},
+        {"history_type", one_layer, settings->history_type && !has_hidden},
         {"refresh", one_layer, pt_options_given(&settings->training_options, "refresh") && !has_hidden}};
     for (size_t i = 0; i < PT_COUNT(options); i++)
         if (options[i].is_idle)

@@ -364,9 +364,9 @@ static pontis_error *open_tables(pt_model *model) {
     proximity_state *state = model->objective.state;
     const size_t dim = model->objective.outputs = model->settings->dim;
     state->part_width = state->orders == BOTH_ORDERS ? dim / 2 : dim;
-    const pt_table_spec nodes = {"", PT_TABLE_LEARNED, (uint32_t)dim, 1 / (float)dim},
+    const pt_table_spec nodes = {"", PT_TABLE_LEARNED, (uint32_t)dim, 1 / (float)dim, PT_F32},
                         contexts = {PT_NODE_TABLE "/context", PT_TABLE_LEARNED, (uint32_t)state->part_width,
-                                    0};
+                                    0, PT_F32};
     pontis_error *err = check_settings(model->settings, state->orders);
     if (!err) err = pt_model_offer_metrics(model, 0, PT_LOSS);
     if (!err) err = pt_inputs_choose_ids(&model->inputs, model->graph, nodes, &model->weights);

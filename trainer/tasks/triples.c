@@ -226,7 +226,7 @@ static pt_table_spec relation_table(const pt_model *model) {
     const float length =
         pt_loss_is_softmax(model->settings) ? FIRST_LENGTH : fmaxf(FIRST_LENGTH, margin(model) / sqrtf(3));
     const uint32_t dim = (uint32_t)model->settings->dim;
-    return (pt_table_spec){"relations", PT_TABLE_LEARNED, dim, length * sqrtf(3 / (float)dim)};
+    return (pt_table_spec){"relations", PT_TABLE_LEARNED, dim, length * sqrtf(3 / (float)dim), PT_F32};
 }
 
 static pontis_error *open_task(pt_model *model) {

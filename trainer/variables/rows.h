@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/base/buffer.h"
+#include "common/base/float_type.h"
 #include "common/json/json.h"
 #include "sampler/random.h"
 
@@ -21,7 +22,13 @@ typedef struct {
     pt_table_kind kind;
     uint32_t width;
     float scale;
+    pt_float_type float_type; /* PT_F32 unless it is stored, and takes only assignments */
 } pt_table_spec;
+
+/* Of one row's values, as they are kept and sent. */
+static inline size_t pt_row_value_bytes(const pt_table_spec *table) {
+    return table->width * pt_float_size(table->float_type);
+}
 
 /* A read creates no row: one that was never written reads as it would start, with the stamp 0. */
 typedef struct {
@@ -47,7 +54,7 @@ typedef struct {
     uint64_t stamp;
     size_t count;
     const uint64_t *keys;
-    const float *values; /* [count, width] */
+    const void *values; /* [count, width], in the table's float type */
 } pt_row_update;
 
 /* Copies of updates, in order. Zeroed is empty, and clearing keeps the memory. */
@@ -56,7 +63,10 @@ typedef struct {
     pt_buffer list, keys, values;
 } pt_updates;
 
-pontis_error *pt_updates_add(pt_updates *updates, const pt_row_update *update, size_t width);
+pontis_error *pt_updates_add(pt_updates *updates, const pt_row_update *update, const pt_table_spec *table);
+/* The same for values that are still float32. One that does not fit the table's type is refused. */
+pontis_error *pt_updates_add_floats(pt_updates *updates, const pt_row_update *update,
+                                    const pt_table_spec *table);
 /* Valid until the next change. */
 const pt_row_update *pt_updates_list(pt_updates *updates, const pt_table_spec *tables);
 void pt_updates_clear(pt_updates *updates);

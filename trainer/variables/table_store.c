@@ -8,7 +8,8 @@
 size_t pt_table_store_row_bytes(const pt_table_store_plan *plan, size_t table) {
     const size_t slots =
         plan->tables[table].kind == PT_TABLE_LEARNED ? pt_optimizer_slots(&plan->optimizer) : 0;
-    return pt_keyed_row_bytes(plan->tables[table].width * (1 + slots));
+    return pt_keyed_row_bytes(pt_ceil_div(pt_row_value_bytes(&plan->tables[table]), sizeof(float)) *
+                              (1 + slots));
 }
 
 pontis_error *pt_table_store_new(const pt_table_store_plan *plan, pt_table_store **out) {
@@ -34,7 +35,7 @@ void pt_row_read_answer(const pt_table_store_plan *plan, const pt_row_read *read
     const pt_table_spec *table = &plan->tables[read->table];
     float *values = read->values + i * table->width;
     if (row)
-        memcpy(values, row->values, table->width * sizeof *values);
+        pt_widen(values, row->values, table->float_type, table->width);
     else
         pt_row_start(table, plan->seed, read->keys[i], values);
     if (read->stamps) read->stamps[i] = row ? row->stamp : 0;
@@ -46,19 +47,43 @@ void pt_table_store_read(const pt_table_store *store, const pt_row_read *read) {
                            pt_row_map_find_next(&store->rows[read->table], read->keys + i, read->count - i));
 }
 
+/* Zeros are the same in any type, and only a table of float32 starts with anything else. */
+static void start_row(const pt_table_store *store, uint32_t table, uint64_t key, void *values) {
+    const pt_table_spec *spec = &store->plan.tables[table];
+    if (spec->float_type == PT_F32)
+        pt_row_start(spec, store->plan.seed, key, values);
+    else
+        memset(values, 0, pt_row_value_bytes(spec));
+}
+
+void pt_table_store_read_stored(const pt_table_store *store, const pt_row_read *read, void *values) {
+    const size_t bytes = pt_row_value_bytes(&store->plan.tables[read->table]);
+    for (size_t i = 0; i < read->count; i++) {
+        const pt_keyed_row *row =
+            pt_row_map_find_next(&store->rows[read->table], read->keys + i, read->count - i);
+        if (row)
+            memcpy((char *)values + i * bytes, row->values, bytes);
+        else
+            start_row(store, read->table, read->keys[i], (char *)values + i * bytes);
+        if (read->stamps) read->stamps[i] = row ? row->stamp : 0;
+    }
+}
+
 pontis_error *pt_table_store_check(const pt_table_store_plan *plan, const pt_row_update *update) {
     if (update->table >= plan->table_count || (unsigned)update->kind >= PT_UPDATE_KINDS)
         return PT_ERROR(PT_EINVAL, "there is no table %u, or no such kind of update", update->table);
     const pt_table_spec *table = &plan->tables[update->table];
     if (update->kind == PT_PUSH_GRADIENT && table->kind != PT_TABLE_LEARNED)
         return PT_ERROR(PT_EINVAL, "the table %s is not learned, so it takes no gradient", table->name);
+    if (update->kind != PT_ASSIGN && table->float_type)
+        return PT_ERROR(PT_EINVAL, "the table %s is not float32, so it takes no sums", table->name);
     return NULL;
 }
 
 static pt_keyed_row *row_for_writing(pt_table_store *store, uint32_t table, uint64_t key) {
     bool is_new = false;
     pt_keyed_row *row = pt_row_map_get(&store->rows[table], key, &is_new);
-    if (row && is_new) pt_row_start(&store->plan.tables[table], store->plan.seed, key, row->values);
+    if (row && is_new) start_row(store, table, key, row->values);
     return row;
 }
 
@@ -68,7 +93,7 @@ PT_VECTORIZED static bool apply(pt_table_store *store, const pt_row_update *upda
     const bool is_stamped = table->kind == PT_TABLE_STORED;
     for (size_t i = 0; i < update->count; i++) {
         bool is_new = false;
-        const float *values = update->values + i * table->width;
+        const void *values = (const char *)update->values + i * pt_row_value_bytes(table);
         pt_keyed_row *row = update->kind == PT_PUSH_GRADIENT
                                 ? pt_row_map_get(&store->sums[update->table], update->keys[i], &is_new)
                                 : row_for_writing(store, update->table, update->keys[i]);
@@ -76,7 +101,7 @@ PT_VECTORIZED static bool apply(pt_table_store *store, const pt_row_update *upda
         if (update->kind != PT_ASSIGN)
             pt_add_scaled(row->values, values, 1, table->width);
         else if (!is_stamped || update->stamp >= row->stamp)
-            memcpy(row->values, values, table->width * sizeof *values);
+            memcpy(row->values, values, pt_row_value_bytes(table));
         if (is_stamped) row->stamp = PT_MAX(row->stamp, update->stamp);
     }
     return true;

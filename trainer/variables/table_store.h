@@ -28,6 +28,8 @@ size_t pt_table_store_row_bytes(const pt_table_store_plan *plan, size_t table);
 
 /* The table exists. */
 void pt_table_store_read(const pt_table_store *store, const pt_row_read *read);
+/* The same for a server: the values stay in the table's float type, and go to `values`. */
+void pt_table_store_read_stored(const pt_table_store *store, const pt_row_read *read, void *values);
 /* Answers key `i` of a read with its row, or NULL if it has none. */
 void pt_row_read_answer(const pt_table_store_plan *plan, const pt_row_read *read, size_t i,
                         const pt_keyed_row *row);
@@ -35,7 +37,7 @@ void pt_row_read_answer(const pt_table_store_plan *plan, const pt_row_read *read
  * never written, and leaves stamps alone. An address lasts as long as the store. */
 pontis_error *pt_table_store_locate(pt_table_store *store, pt_pool *pool, uint32_t table,
                                     const uint64_t *keys, size_t count, float **rows);
-/* Refuses an unknown table, and a gradient for one that is not learned. */
+/* Refuses an unknown table, a gradient for one that is not learned, and a sum in 16 bits. */
 pontis_error *pt_table_store_check(const pt_table_store_plan *plan, const pt_row_update *update);
 /* A step is any number of checked updates, and then its end. Gradients take effect there, as a mean over
  * `examples`; with none, they are dropped. */

@@ -38,7 +38,7 @@ pontis_error *pt_variables_write(pt_variables *variables, const pt_row_update *u
     const pt_table_store_plan plan = pt_weights_store_plan(variables->weights, &(pt_optimizer){0});
     pontis_error *err = variables->apply ? pt_table_store_check(&plan, update)
                                          : PT_ERROR(PT_EINVAL, "a checkpoint cannot be written to");
-    return err ? err : pt_updates_add(&variables->pending, update, plan.tables[update->table].width);
+    return err ? err : pt_updates_add_floats(&variables->pending, update, &plan.tables[update->table]);
 }
 
 void pt_weights_clear_gradient(pt_weights *weights) {

@@ -32,7 +32,7 @@ struct pt_variables {
 pontis_error *pt_variables_pull(pt_variables *variables);
 /* Several reads together take one round trip. They do not see writes that have not been pushed. */
 pontis_error *pt_variables_read(pt_variables *variables, const pt_row_read *reads, size_t count);
-/* Copies an update, to go with the next push. */
+/* Copies an update, whose values are float32 for any table, to go with the next push. */
 pontis_error *pt_variables_write(pt_variables *variables, const pt_row_update *update);
 /* Ends a step with the dense gradient, which it leaves zero, and all writes. Gradients are sums over
  * `examples` and not means, so that those of unequal or empty batches can simply be added. */

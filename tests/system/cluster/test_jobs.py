@@ -48,6 +48,14 @@ def test_synchronous_workers_equal_accumulation(community, new_job, tmp_path, mo
     jobs.assert_same_state(tmp_path / "M", tmp_path / "alone", ROUNDING)
 
 
+def test_servers_keep_history_in_16_bits_as_one_process_does(community, new_job, tmp_path):
+    options = [*SMALL, "--model=scalable_sage", "--dim=5", "--history_gradients", "--history_type=float16"]
+    train_alone(community, tmp_path / "alone", *options, "--max_steps=12")
+    assert new_job(*options, "--max_steps=12", "--sync", workers=1).launch().finish()["steps"] == 12
+    assert jobs.final_state(tmp_path / "M")["history/0"]["values"].dtype == "float16"
+    jobs.assert_same_state(tmp_path / "M", tmp_path / "alone")
+
+
 def test_all_reduce_equals_accumulation_and_resumes(community, tmp_path):
     train_alone(community, tmp_path / "alone", *SMALL, "--max_steps=20", "--accumulate_steps=2")
     command = ["graph_trainer", "--collective", "--data_dir", community, "--threads=1", *SMALL]

@@ -27,14 +27,19 @@ def part_path(model_dir, checkpoint, part):
 
 
 def read_part(model_dir, part):
-    """Of the latest checkpoint: each table's rows, whose `values` include the optimizer's state."""
+    """Of the latest checkpoint: each table's rows, whose `values` include the optimizer's state.
+
+    Those of bfloat16 are given as their bits.
+    """
     index = read_json(model_dir / "checkpoints" / "index.json")
     data = part_path(model_dir, index["checkpoints"][-1], part).read_bytes()
     directory = list(struct.iter_unpack("<3Q", data[-24 * SLICES * len(index["tables"]) :]))
     tables = {}
     for number, table in enumerate(index["tables"]):
         floats = table["width"] * (1 + SLOTS[index["optimizer"]] * (table["kind"] == "learned"))
-        row = np.dtype([("key", "<u8"), ("stamp", "<u8"), ("values", "<f4", floats + floats % 2)])
+        item = np.dtype({"float16": "<f2", "bfloat16": "<u2"}.get(table.get("float_type"), "<f4"))
+        padded = floats + -floats % (8 // item.itemsize)
+        row = np.dtype([("key", "<u8"), ("stamp", "<u8"), ("values", item, padded)])
         slices = directory[number * SLICES : (number + 1) * SLICES]
         tables[table["name"]] = np.concatenate([np.frombuffer(data, row, rows, at) for at, rows, _ in slices])
     return tables

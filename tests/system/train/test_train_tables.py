@@ -140,6 +140,7 @@ def test_a_featureless_graph_learns_its_nodes(tmp_path):
     ("options", "words"),
     [
         (["--refresh=5"], "--refresh has no effect on graphsage"),
+        (["--model=gcn", "--history_type=float16"], "--history_type has no effect on gcn"),
         (["--model=gcn", "--history_gradients"], "--history_gradients has no effect on gcn"),
         (
             ["--model=scalable_gcn", "--history_gradients=false", "--gradient_max_age=5"],

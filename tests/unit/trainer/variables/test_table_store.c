@@ -5,8 +5,8 @@
 
 enum { EMBEDDING, HISTORY, WIDTH = 3 };
 
-static const pt_table_spec tables[] = {{"embedding", PT_TABLE_LEARNED, WIDTH, 0.5F},
-                                       {"history", PT_TABLE_STORED, WIDTH, 0}};
+static const pt_table_spec tables[] = {{"embedding", PT_TABLE_LEARNED, WIDTH, 0.5F, PT_F32},
+                                       {"history", PT_TABLE_STORED, WIDTH, 0, PT_F32}};
 
 static uint64_t read_row(const pt_table_store *store, uint32_t table, uint64_t key, float *values) {
     uint64_t stamp = 0;
