@@ -19,3 +19,12 @@ for conf in ../*.conf; do
     graph_trainer --data_dir graph --model_dir "$model" --mode export
     rm -r "$model/logs"
 done
+
+# Features and history in 16 bits.
+mkdir half
+graph_partition --nodes ../nodes.csv --edges ../edges.csv --undirected --num_partitions 2 --output half/graph \
+    --float_type float16,history=bfloat16
+model=half/models/history
+graph_cluster --data_dir half/graph --ps 2 -- --conf ../history.conf --history_type bfloat16 --model_dir $model
+graph_trainer --data_dir half/graph --model_dir $model --mode export
+rm -r $model/logs

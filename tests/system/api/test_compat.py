@@ -15,7 +15,7 @@ from partition_files import TIME_ORDER, File
 
 COMPAT = ROOT / "tests" / "compat"
 SAMPLES = sorted(path.parent for path in COMPAT.glob("*/graph"))
-MODELS = sorted(path.relative_to(COMPAT) for path in COMPAT.glob("*/models/*"))
+MODELS = sorted(path.relative_to(COMPAT) for path in COMPAT.glob("**/models/*"))
 
 
 @pytest.fixture(params=MODELS, ids=str)
@@ -80,6 +80,18 @@ def test_a_graph_holds_all_that_it_did(sample, start_server):
         assert [(node["type"], node["weight"]) for node in found] == [("item", 4), ("user", 1)]
 
 
+def test_features_of_16_bits_hold_what_they_did():
+    """Both types hold the sample's values exactly."""
+    sample = COMPAT / "2"
+    run("graph_partition", "--verify", sample / "half" / "graph")
+    features = query(sample / "half" / "graph", "info")[0]["features"]
+    stored = {feature["name"]: feature["float_type"] for feature in features if "float_type" in feature}
+    assert stored == {"x": "float16", "history": "bfloat16", "stars": "float16"}
+    for table in ("nodes", "edges"):
+        dumped = run("graph_query", "--data_dir", sample / "half" / "graph", "dump", table).stdout
+        assert sorted(dumped.splitlines()) == sorted((sample / f"{table}.csv").read_text().splitlines())
+
+
 @pytest.mark.parametrize("how", [{}, {"weighted": True, "replace": True}, {"order": "recent"}], ids=str)
 def test_a_graph_without_a_time_order_gives_the_same_samples(how, tmp_path):
     options = how | dict.fromkeys(["with_edges", "with_weights", "with_times"], True)
@@ -117,11 +129,13 @@ def test_a_checkpoint_resumes_with_its_rows(saved):
     graph, model_dir = saved
     before, old = read_json(model_dir / "result.json"), jobs.final_state(model_dir)
     options = ["--conf", COMPAT / f"{model_dir.name}.conf", "--num_epochs=3", "--learning_rate=1e-9"]
+    tables = read_json(model_dir / "checkpoints/index.json")["tables"]
+    options += {f"--history_type={table['float_type']}" for table in tables if "float_type" in table}
     resumed = run("graph_trainer", "--data_dir", graph, "--model_dir", model_dir, *options)
     assert f"resuming from the checkpoint of step {before['steps']}" in resumed.stderr
     assert json.loads(resumed.stdout)["steps"] == before["steps"] * 3 // 2
     new = jobs.final_state(model_dir)
-    learned = [t for t in read_json(model_dir / "checkpoints/index.json")["tables"] if t["kind"] == "learned"]
+    learned = [t for t in tables if t["kind"] == "learned"]
     assert len(learned) > 1
     for table in learned:
         was, now = old[table["name"]], new[table["name"]]
