@@ -376,12 +376,26 @@ pontis_error *pt_inputs_open_for_edges(const pt_input_setup *setup, const char *
     return open_named(setup);
 }
 
+/* New pairs come from a table of float32, and must read as the stored edges that they equal do. A value that
+ * does not fit equals none, and stays as it is. */
+static void round_as_stored(float *values, size_t count, pt_float_type type) {
+    for (size_t i = 0; i < count; i++) {
+        uint16_t half = 0;
+        if (pt_narrow(&half, values + i, type, 1) == 1) pt_widen(values + i, &half, type, 1);
+    }
+}
+
 pontis_error *pt_inputs_fetch_values(const pt_inputs *inputs, size_t column, const uint64_t *handles,
                                      size_t count, pontis_result *out) {
     const char *name = inputs->names.items[column];
     pontis_error *err = pontis_features(inputs->graph, inputs->entity, name, handles, count, out);
-    if (err || inputs->columns[column].kind != PONTIS_DENSE || strcmp(name, PT_LABEL_COLUMN) != 0) return err;
+    if (err || inputs->columns[column].kind != PONTIS_DENSE) return err;
     float *values = (float *)pontis_result_values(out);
+    const pt_float_type type = inputs->columns[column].float_type;
+    if (type &&
+        !pontis_feature_float_type(inputs->graph, pt_first_column(inputs->graph, inputs->entity, name)))
+        round_as_stored(values, pontis_result_items(out), type);
+    if (strcmp(name, PT_LABEL_COLUMN) != 0) return NULL;
     for (size_t i = 0; i < pontis_result_items(out); i++) values[i] = isnan(values[i]) ? 0 : values[i];
     return NULL;
 }

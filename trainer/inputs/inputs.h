@@ -23,7 +23,7 @@ typedef struct {
     bool is_numeric;          /* it is dense, or an int64 column of quantities */
     bool is_read;             /* not if only a saved model's absent types have it */
     bool is_located;          /* read in place: it is dense, wide, and of one width */
-    pt_float_type float_type; /* of its rows, if it is located */
+    pt_float_type float_type; /* in the model's graph, and so of located rows */
     uint32_t table;           /* unless it is numeric */
     size_t *features;         /* its number on each node type, or PT_NO_COLUMN */
 } pt_input_column;

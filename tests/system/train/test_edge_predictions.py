@@ -201,6 +201,13 @@ def test_a_pair_gets_the_prediction_of_the_stored_edge_that_it_equals(graph, mod
     np.testing.assert_allclose(on_device["p_bad"], found["p_bad"], atol=1e-4)
 
 
+def test_a_pair_is_rounded_as_the_stored_edges_were(tmp_path, model):
+    graph = graph_of(tmp_path, PAYMENTS, "--reverse", SPLIT, "--float_type=bfloat16,amount=float16")
+    rows = PAYMENTS[-60:]
+    assert_same(predicted(graph, model, rows)["p_bad"], chances(exported(graph, model, tmp_path / "E"), rows))
+    assert np.isfinite(predicted(graph, model, rows.assign(amount=1e6))["p_bad"]).all()
+
+
 def test_one_row_is_read_as_the_whole_table_was(graph, model, whole):
     """Alone, it has no amount at all, a channel that seems a number, and a tag that seems two."""
     row = PAYMENTS.query("amount.isna() and channel == '7' and tags == 'gift card'")[-1:]
