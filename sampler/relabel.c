@@ -5,9 +5,13 @@
 #define UNNUMBERED UINT32_MAX
 #define EMPTY UINT64_MAX
 #define PREFETCH_AHEAD 16
+#define NUMBERS_AHEAD 96
 #define KEYS_AT_ONCE 512
+#define LISTED_AT_ONCE 8
 #define RADIX_BITS 11
 #define BITMAP_KEYS_PER_ITEM 512       /* sparser than this, scanning the bitmap costs more than hashing */
+#define DIRECT_KEYS_PER_ITEM 8         /* sparser than this, most of a table by key would go unused */
+#define MAX_DIRECT ((uint64_t)1 << 21) /* keys; a larger table by key leaves the cache */
 #define SPARSE_TABLE ((size_t)1 << 14) /* slots; up to here, a table has room to spare */
 
 typedef struct {
@@ -18,46 +22,85 @@ typedef struct {
     uint32_t *locals;
 } job;
 
+PT_INLINE uint64_t bit_of(uint64_t key) {
+    return (uint64_t)1 << key % 64;
+}
+
+/* Keys are read a few at a time, because some CPUs hold a read back until they know where all earlier writes
+ * go. */
+PT_INLINE void mark(uint64_t *words, const uint64_t *keys, size_t count) {
+    size_t i = 0;
+    for (; i + 4 <= count; i += 4) {
+        const uint64_t a = keys[i], b = keys[i + 1], c = keys[i + 2], d = keys[i + 3];
+        __builtin_prefetch(&keys[PT_MIN(i + 2 * NUMBERS_AHEAD, count)]);
+        words[a / 64] |= bit_of(a);
+        words[b / 64] |= bit_of(b);
+        words[c / 64] |= bit_of(c);
+        words[d / 64] |= bit_of(d);
+    }
+    for (; i < count; i++) words[keys[i] / 64] |= bit_of(keys[i]);
+}
+
+/* Appends the marked keys that are not known, and returns the new length of the list. It writes them
+ * `at_once` at a time, spare ones included, since a loop that ends at the last is mispredicted. */
+PT_INLINE size_t list_new(job work, uint64_t *words, size_t word_count, int at_once) {
+    for (size_t i = 0; i < work.known; i++) words[work.listed[i] / 64] &= ~bit_of(work.listed[i]);
+    size_t length = work.known;
+    for (size_t w = 0; w < word_count; w++) {
+        uint64_t bits = words[w], *out = work.listed + length;
+        length += (size_t)__builtin_popcountll(bits);
+        while (bits)
+            for (int i = 0; i < at_once; i++, bits &= bits - 1)
+                *out++ = w * 64 + (uint64_t)__builtin_ctzll(bits | bit_of(63));
+    }
+    return length;
+}
+
+/* `numbers` has room for every possible key. Returns the new length of the list. */
+PT_VECTORIZED static size_t number_by_key(job work, uint64_t *words, size_t word_count, uint32_t *numbers) {
+    memset(words, 0, word_count * sizeof *words);
+    mark(words, work.keys, work.count);
+    const size_t length = list_new(work, words, word_count, LISTED_AT_ONCE);
+    for (size_t i = length; i--;) numbers[work.listed[i]] = (uint32_t)i; /* a repeated seed gets its first */
+    size_t i = 0;
+#pragma GCC unroll 8
+    for (; i + NUMBERS_AHEAD < work.count; i++) {
+        __builtin_prefetch(&numbers[work.keys[i + NUMBERS_AHEAD]], 0, 2);
+        work.locals[i] = numbers[work.keys[i]];
+    }
+    for (; i < work.count; i++) work.locals[i] = numbers[work.keys[i]];
+    return length;
+}
+
 /* A word and its rank share a cache line, so a look-up is one read. */
 typedef struct {
     uint64_t bits, before;
 } ranked_word;
 
-PT_INLINE uint64_t rank_of(const ranked_word *words, uint64_t key) {
+PT_INLINE uint32_t rank_of(const ranked_word *words, uint64_t key) {
     const ranked_word word = words[key / 64];
-    return word.before + (uint64_t)__builtin_popcountll(word.bits & (((uint64_t)1 << key % 64) - 1));
+    return (uint32_t)word.before + (uint32_t)__builtin_popcountll(word.bits & (bit_of(key) - 1));
 }
 
-/* Returns the new length of the list. */
-PT_VECTORIZED static size_t number_by_bitmap(job work, ranked_word *restrict words, size_t word_count,
-                                             uint32_t *restrict number_of_rank) {
+/* The same, where `numbers` has room only for the keys that occur. */
+PT_VECTORIZED static size_t number_by_rank(job work, uint64_t *words, size_t word_count, uint32_t *numbers) {
     memset(words, 0, word_count * sizeof *words);
-    for (size_t i = 0; i < work.known; i++)
-        words[work.listed[i] / 64].bits |= (uint64_t)1 << work.listed[i] % 64;
-    for (size_t i = 0; i < work.count; i++) words[work.keys[i] / 64].bits |= (uint64_t)1 << work.keys[i] % 64;
-    uint64_t distinct = 0;
-    for (size_t w = 0; w < word_count; w++) {
-        words[w].before = distinct;
-        distinct += (uint64_t)__builtin_popcountll(words[w].bits);
-    }
-    memset(number_of_rank, 0xff, distinct * sizeof *number_of_rank);
-    for (size_t i = work.known; i--;) number_of_rank[rank_of(words, work.listed[i])] = (uint32_t)i;
-
-    size_t length = work.known;
-    uint32_t *number = number_of_rank;
-    for (size_t w = 0; w < word_count; w++)
-        for (uint64_t bits = words[w].bits; bits; bits &= bits - 1, number++) {
-            /* No branch: UNNUMBERED is the largest number, and the next key overwrites a known one. */
-            const uint32_t old = *number;
-            work.listed[length] = w * 64 + (uint64_t)__builtin_ctzll(bits);
-            *number = PT_MIN(old, (uint32_t)length);
-            length += old == UNNUMBERED;
-        }
-    /* Apart, the second loop is short enough for many of its cache misses to overlap. */
+    mark(words, work.listed, work.known);
+    mark(words, work.keys, work.count);
+    ranked_word *ranked = (ranked_word *)(words + pt_round_up(word_count, 2));
+    for (uint64_t w = 0, before = 0; w < word_count; before += (uint64_t)__builtin_popcountll(words[w++]))
+        ranked[w] = (ranked_word){words[w], before};
+    const size_t length = list_new(work, words, word_count, LISTED_AT_ONCE / 2);
+    for (size_t i = length; i--;) numbers[rank_of(ranked, work.listed[i])] = (uint32_t)i;
+    /* Apart, each loop is short enough for many of its cache misses to overlap. */
     for (size_t first = 0; first < work.count; first += KEYS_AT_ONCE) {
         const size_t end = PT_MIN(first + KEYS_AT_ONCE, work.count);
-        for (size_t i = first; i < end; i++) work.locals[i] = (uint32_t)rank_of(words, work.keys[i]);
-        for (size_t i = first; i < end; i++) work.locals[i] = number_of_rank[work.locals[i]];
+        for (size_t i = first; i < end; i++) {
+            __builtin_prefetch(&ranked[work.keys[PT_MIN(i + NUMBERS_AHEAD, work.count - 1)] / 64], 0, 2);
+            work.locals[i] = rank_of(ranked, work.keys[i]);
+            __builtin_prefetch(&numbers[work.locals[i]], 0, 2);
+        }
+        for (size_t i = first; i < end; i++) work.locals[i] = numbers[work.locals[i]];
     }
     return length;
 }
@@ -126,16 +169,19 @@ pontis_error *pt_relabel(pt_buffer *listed, const uint64_t *keys, size_t count, 
                          pt_relabel_scratch *scratch, uint32_t *locals) {
     const size_t known = listed->size / sizeof(uint64_t), most = known + PT_MIN(count, bound);
     if (most > PT_MAX_LOCAL_NODES) return too_many_nodes();
-    pontis_error *err = pt_buffer_reserve(listed, most + 1, sizeof(uint64_t));
+    pontis_error *err = pt_buffer_reserve(listed, most + LISTED_AT_ONCE, sizeof(uint64_t));
     if (err || !count) return err;
     const job work = {.listed = listed->data, .known = known, .keys = keys, .count = count, .locals = locals};
     size_t length = known;
     scratch->table.size = scratch->numbers.size = 0;
     if (bound <= PT_MAX_BITMAP && bound / BITMAP_KEYS_PER_ITEM <= known + count) {
         const size_t word_count = pt_ceil_div(bound, 64);
-        err = pt_buffer_reserve(&scratch->table, word_count, sizeof(ranked_word));
-        if (!err) err = pt_buffer_reserve(&scratch->numbers, most, sizeof(uint32_t));
-        if (!err) length = number_by_bitmap(work, scratch->table.data, word_count, scratch->numbers.data);
+        const bool by_key = bound <= PT_MIN(MAX_DIRECT, DIRECT_KEYS_PER_ITEM * (known + count));
+        err = pt_buffer_reserve(&scratch->table, word_count + 1, sizeof(uint64_t) + sizeof(ranked_word));
+        if (!err) err = pt_buffer_reserve(&scratch->numbers, by_key ? bound : most, sizeof(uint32_t));
+        if (!err)
+            length = (by_key ? number_by_key : number_by_rank)(work, scratch->table.data, word_count,
+                                                               scratch->numbers.data);
     } else {
         const unsigned bits = 64 - (unsigned)__builtin_clzll(most + most / 2);
         err = pt_buffer_reserve(&scratch->table, (size_t)1 << bits, sizeof(slot));

@@ -1,11 +1,11 @@
 /* Gives sampled nodes local numbers. New nodes are listed in rising order, which makes the next hop and the
- * feature gather read memory almost in sequence, and lets two methods give the same answer: a bitmap with
- * popcount ranks where the keys are dense, and a hash table where they are not. */
+ * feature gather read memory almost in sequence, and lets three methods give the same answer. From dense keys
+ * to sparse ones, they are a bitmap with a table by key, a bitmap with popcount ranks, and a hash table. */
 #pragma once
 
 #include "common/base/buffer.h"
 
-/* The bitmap's scratch is 2 bits a possible key, so this caps it at 64 MiB. */
+/* The bitmap's scratch is 3 bits a possible key, so this caps it at 96 MiB. */
 #define PT_MAX_BITMAP ((uint64_t)1 << 28)
 #define PT_MAX_LOCAL_NODES ((size_t)INT32_MAX)
 
