@@ -5,6 +5,7 @@ Pontis aggregates from the targets of a node's out-edges, and PyG along its in-e
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -122,14 +123,12 @@ class Converter:
     def convert(self, blocks: Blocks, cutoffs: NDArray[Any] | None) -> Converted:
         """`cutoffs` are those of the blocks' node_seeds."""
         nodes, hops = blocks.nodes, blocks.hops
-        ends = np.stack(
-            [
-                _joined([hop.neighbors for hop in hops], np.int64),
-                _joined([hop.sources for hop in hops], np.int64),
-            ]
-        )
         node_bounds = np.array([0, *(hop.rows for hop in hops), len(nodes)])
         edge_bounds = np.cumsum([0, *(len(hop.neighbors) for hop in hops)])
+        ends = np.empty((2, edge_bounds[-1]), np.int64)
+        for hop, (begin, end) in zip(hops, pairwise(edge_bounds), strict=True):
+            ends[0, begin:end] = hop.neighbors
+            ends[1, begin:end] = hop.sources
         details = self._edge_details(blocks)
         if self._edge_labels:
             own = (
