@@ -143,8 +143,24 @@ static pontis_error *make_blank_row(const pt_column *column, uint64_t width, pt_
     return NULL;
 }
 
+/* The bytes of each row of the last node's group, if they have one width and none is missing; else 0. */
+PT_INLINE size_t stride_of_group(const finder *find) {
+    const uint32_t column = find->column_of_type[find->group->type];
+    if (find->shard->partitions[find->group->partition].columns[column].missing) return 0;
+    return find->shard->manifest->schema.columns[column].width * find->value_size;
+}
+
+/* Where a group has a stride, one of its rows places those that follow in the request. */
 static void locate_rows(finder *find, const uint64_t *handles, size_t count, const void **rows) {
-    for (size_t i = 0; i < count; i++) rows[i] = locate(find, handles[i], &(uint64_t){0});
+    for (size_t i = 0; i < count;) {
+        const uint64_t handle = handles[i];
+        const char *row = rows[i++] = locate(find, handle, &(uint64_t){0});
+        const size_t stride = row && find->entity == PT_NODES ? stride_of_group(find) : 0;
+        if (!stride) continue;
+        const uint64_t first = find->group->first, size = find->group->count;
+        row -= (handle - first) * stride;
+        for (; i < count && handles[i] - first < size; i++) rows[i] = row + (handles[i] - first) * stride;
+    }
 }
 
 pontis_error *pt_features_locate(const pt_shard *shard, const pt_request *request, pt_buffer *scratch,

@@ -3,7 +3,7 @@
 
 static void rows_arrive_whole_at_any_width_and_alignment(void **state) {
     (void)state;
-    enum { ROWS = 9, MAX_WIDTH = 80 };
+    enum { ROWS = 101, MAX_WIDTH = 80 };
     static uint32_t table[ROWS][MAX_WIDTH], matrix[ROWS * MAX_WIDTH + 2];
     const void *sources[ROWS];
     for (size_t row = 0; row < ROWS; row++) {
