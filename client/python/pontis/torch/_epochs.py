@@ -6,7 +6,7 @@ import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -170,6 +170,7 @@ class EpochLoader:
             ahead = deque(pool.submit(make, s) for s in itertools.islice(steps, self._threads))
             while ahead:
                 self.graph._session.check()  # a forked child lacks the threads that it would wait for
+                wait([ahead[0]])  # first, so that the next can reuse the memory of the caller's last batch
                 ahead.extend(pool.submit(make, step) for step in itertools.islice(steps, 1))
                 yield ahead.popleft().result()
         finally:
