@@ -39,9 +39,9 @@ def run(*command: object) -> Figures:
     return dict(json.loads(output_lines(*command)[-1]))
 
 
-def make_graph(python: object, arrays: Path) -> None:
+def make_graph(python: object, arrays: Path, seed: int = 0) -> None:
     if not (arrays / "test_idx.npy").exists():  # the last that it writes
-        run(python, BENCH / "make_graph.py", arrays)
+        run(python, BENCH / "make_graph.py", arrays, "--seed", seed)
 
 
 def make_events(python: object, arrays: Path, events: Path) -> None:
@@ -62,6 +62,12 @@ def parse_arguments(parser: argparse.ArgumentParser, **counts: int) -> argparse.
 
 
 @dataclass(frozen=True)
+class Cluster:
+    options: list[str]  # that connect to it
+    server_pids: list[int]
+
+
+@dataclass(frozen=True)
 class Pontis:
     bin: Path
     graph: Path
@@ -75,13 +81,19 @@ class Pontis:
         return self._bench(workload, "--data_dir", self.graph, *options)
 
     def bench_remote(self, workload: str, *options: object) -> Figures:
-        with self._two_shards() as cluster:
-            return self._bench(workload, *cluster, *options)
+        with self.two_shards() as cluster:
+            return self._bench(workload, *cluster.options, *options)
 
     def bench_hosting(self, workload: str, *options: object) -> Figures:
         """Shard 0 is in the client's process, so its server stays idle."""
-        with self._two_shards() as cluster:
-            return self.bench(workload, *cluster, "--host_shard", "--shard_idx=0", "--shard_num=2", *options)
+        with self.two_shards() as cluster:
+            hosting = "--host_shard", "--shard_idx=0", "--shard_num=2"
+            return self.bench(workload, *cluster.options, *hosting, *options)
+
+    def bench_node_loader(self, python: Path) -> Figures:
+        """`python` has PyG. It gets the package from the checkout, and the library from beside `bin`."""
+        places = f"PYTHONPATH={ROOT / 'client' / 'python'}", f"PONTIS_BUILD={self.bin.parent}"
+        return run("env", *places, python, BENCH / "node_loader.py", self.graph, "--threads", self.threads)
 
     def load_seconds(self) -> float:
         started = time.perf_counter()
@@ -103,7 +115,7 @@ class Pontis:
             return run(*program, "--conf", ROOT / "conf" / f"benchmark_{model}.conf", "--model_dir", folder)
 
     @contextmanager
-    def _two_shards(self) -> Iterator[list[str]]:
+    def two_shards(self) -> Iterator[Cluster]:
         command = [str(self.bin / "graph_cluster"), f"--data_dir={self.graph}", "--shards=2", "--json"]
         with subprocess.Popen([*command, "--log_level=warning"], stdout=subprocess.PIPE) as cluster:
             try:
@@ -111,7 +123,8 @@ class Pontis:
                 if not line:
                     sys.exit("graph_cluster did not start")
                 place = json.loads(line)
-                yield ["--zk_addr", place["zk_addr"], "--zk_path", place["zk_path"]]
+                options = ["--zk_addr", place["zk_addr"], "--zk_path", place["zk_path"]]
+                yield Cluster(options, [server["pid"] for server in place["servers"]])
             finally:
                 cluster.terminate()
 
@@ -128,4 +141,5 @@ class Peers:
         script = (python, BENCH / "peers" / "run.py", peer)
         if peer == "distdgl" and not (self.arrays / "distdgl-classic" / "old_ids.npy").exists():
             run(*script, "partition", self.arrays, "--threads", self.threads)
-        return run(*script, workload, self.arrays, "--threads", self.threads)
+        # No row needs a peer's accuracy, and scoring takes it many seconds.
+        return run(*script, workload, self.arrays, "--threads", self.threads, "--test_batches=0")

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 from communities import community_graph, community_nodes
@@ -22,16 +23,21 @@ def table(script, *args, status=0):
     return {title: cells for title, *cells in rows}, done.stderr
 
 
-@pytest.mark.parametrize(("peer_rate", "goal", "status"), [(1e-3, "8", 0), (1e12, "8, missed", 1)])
-def test_compare_divides_by_the_peer_and_says_what_is_missed(community, tmp_path, peer_rate, goal, status):
-    (tmp_path / "G").symlink_to(community)
-    (tmp_path / "graph").mkdir()
-    (tmp_path / "graph" / "test_idx.npy").touch()
-    python, figures = tmp_path / "python", json.dumps({"items_per_second": peer_rate})
-    python.write_text(f"""#!/bin/sh\ntest -f "$1" && test "$2 $3" = "dgl sample" && echo '{figures}'\n""")
+def stand_in(graph, work, **figures):
+    """Options for the row `sample` on that graph, against a DGL that prints these figures."""
+    (work / "seed-7" / "graph").mkdir(parents=True)
+    (work / "seed-7" / "graph" / "test_idx.npy").touch()
+    (work / "seed-7" / "G").symlink_to(graph)
+    python, line = work / "python", json.dumps(figures)
+    python.write_text(f"""#!/bin/sh\ntest -f "$1" && test "$2 $3" = "dgl sample" && echo '{line}'\n""")
     python.chmod(0o755)
-    places = ["--work", tmp_path, "--dgl", python]
-    rows, log = table("compare.py", *places, "--only=sample", "--chart", tmp_path / "c.svg", status=status)
+    return ["--work", work, "--seed=7", "--dgl", python, "--only=sample"]
+
+
+@pytest.mark.parametrize(("peer_rate", "goal", "status"), [(1e-3, "9", 0), (1e12, "9, missed", 1)])
+def test_compare_divides_by_the_peer_and_says_what_is_missed(community, tmp_path, peer_rate, goal, status):
+    options = stand_in(community, tmp_path, items_per_second=peer_rate)
+    rows, log = table("compare.py", *options, "--chart", tmp_path / "c.svg", status=status)
     ours = json.loads(re.search(r"^sample (.*)", log, re.MULTILINE)[1])["items_per_second"]
     ((_, _, ratio, verdict),) = rows.values()
     assert (float(ratio), verdict) == (pytest.approx(ours / peer_rate, rel=0.01), goal)
@@ -43,3 +49,32 @@ def test_scaling_sets_two_graphs_side_by_side(community, tmp_path):
     rows, _ = table("scaling.py", community, large)
     small_nodes, large_nodes, growth = (float(cell.replace(",", "")) for cell in rows["nodes in a batch"])
     assert len(rows) == 6 and growth == pytest.approx(large_nodes / small_nodes, rel=0.01)
+
+
+def test_compare_refuses_a_peer_that_does_other_work(community, tmp_path):
+    options = stand_in(community, tmp_path, items_per_second=1e-3, edges_per_batch=10**9)
+    rows, log = table("compare.py", *options, status=1)
+    assert not rows and "sample and DGL sample differ in their edges_per_batch" in log
+
+
+def test_the_large_graph_has_hubs_and_communities(tmp_path):
+    nodes, edges = 5000, 4_400_000  # more than one piece
+    script = ROOT / "tools" / "bench" / "make_large_graph.py"
+    run(Path(sys.executable), script, tmp_path, "--nodes", nodes, "--edges", edges)
+    ends, y = np.load(tmp_path / "edge_index.npy"), np.load(tmp_path / "y.npy")
+    degrees = np.bincount(ends.ravel())
+    assert (ends.size, len(degrees)) == (edges, nodes) and degrees.max() > 50 * np.median(degrees)
+    for piece in np.split(ends, [2**21]):
+        assert (y[piece[:, 0]] == y[piece[:, 1]]).mean() == pytest.approx(0.75, abs=0.03)
+
+
+def test_billion_runs_every_stage_and_holds_the_import_to_its_cap(tmp_path):
+    sizes = ["--nodes=1000", "--edges=10000", "--steps=8", "--cap=1000000"]
+    script = ROOT / "tools" / "bench" / "billion.py"
+    done = run(
+        Path(sys.executable), script, "--bin", BUILD / "bin", "--work", tmp_path / "w", *sizes, status=1
+    )
+    stages = json.loads(done.stdout)
+    assert "more than --cap" in done.stderr and stages["import"]["nodes"] == 1000
+    assert len(stages["serve"]["peak_bytes"]) == 2 and stages["train"]["steps"] == 8
+    assert stages["train"]["test_accuracy"] > 5 / 47

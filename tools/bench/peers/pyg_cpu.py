@@ -1,4 +1,5 @@
-"""The workloads in PyTorch Geometric. It calls the operators under PyG's loaders, which are faster bare."""
+"""The workloads in PyTorch Geometric. All but `node_loader` call the operators under PyG's loaders, which are
+faster bare."""
 
 import argparse
 from typing import Any
@@ -9,6 +10,8 @@ import torch
 import torch_cluster  # noqa: F401 (registers its operator)
 import torch_geometric
 from torch import Tensor
+from torch_geometric.data import Data
+from torch_geometric.loader import NeighborLoader
 from torch_geometric.nn import SAGEConv
 from torch_geometric.typing import SparseTensor
 
@@ -33,7 +36,27 @@ def forward(layers: Any, graph: tuple[Tensor, Tensor, list[int], list[int]], h: 
     return h
 
 
+def node_loader(args: argparse.Namespace) -> Figures:
+    """As in a NodeLoader's batch, all nodes get features and only the seeds get labels."""
+    edges = workloads.load(args.arrays, "edge_index").flip(0)  # the same edges, but sorted by target
+    data, y = Data(x=workloads.load(args.arrays, "x"), edge_index=edges), workloads.load(args.arrays, "y")
+    workloads.keep_freed_memory()
+    loader = NeighborLoader(
+        data,
+        list(FANOUTS),
+        input_nodes=torch.from_numpy(workloads.train_seeds(args)),
+        batch_size=BATCH_SIZE,
+        num_workers=args.workers,
+        is_sorted=True,
+        filter_per_worker=False,  # by default the features go through shared memory, which is slower
+    )
+    batches = (Batch(batch.n_id, batch.num_edges, batch) for batch in loader)
+    return workloads.time_batches(batches, lambda batch: y[batch.nodes[:BATCH_SIZE]])
+
+
 def run(args: argparse.Namespace) -> Figures:
+    if args.workload == "node_loader":
+        return node_loader(args)
     csr = workloads.load_adjacency(args.arrays, np.int64 if args.workload == "node2vec" else np.int32)
     weights = workloads.load(args.arrays, "edge_weight") if args.workload == "sample_weighted" else None
     temporal: dict[str, Any] = {}

@@ -11,7 +11,7 @@ WALKS = ["walk", "node2vec"]
 ONE_MACHINE = ["sample", "sample_weighted", "load", "train", *WALKS]
 PEERS = {  # their workloads, and their interfaces with the fastest first
     "dgl": (ONE_MACHINE, ["classic", "fused", "graphbolt"]),
-    "pyg": ([*ONE_MACHINE, "sample_temporal", "sample_recent"], ["pyg_lib"]),
+    "pyg": ([*ONE_MACHINE, "node_loader", "sample_temporal", "sample_recent"], ["pyg_lib"]),
     "distdgl": (["partition", "sample", "load"], ["classic", "graphbolt"]),
 }
 

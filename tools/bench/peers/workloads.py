@@ -133,4 +133,5 @@ def time_walks(arrays: Path, walk: Callable[[Tensor], Tensor]) -> Figures:
     start = time.perf_counter()
     walks = walk(starts)
     seconds = time.perf_counter() - start
-    return rate(int((walks[:, 1:] >= 0).sum()), "steps", seconds)
+    steps = int((walks[:, 1:] >= 0).sum())
+    return rate(steps, "steps", seconds) | {"steps": steps}
