@@ -56,11 +56,13 @@ PT_INLINE size_t list_new(job work, uint64_t *words, size_t word_count, int at_o
     return length;
 }
 
-/* `numbers` has room for every possible key. Returns the new length of the list. */
+/* `numbers` has room for every key of the words. Returns the new length of the list. */
 PT_VECTORIZED static size_t number_by_key(job work, uint64_t *words, size_t word_count, uint32_t *numbers) {
     memset(words, 0, word_count * sizeof *words);
     mark(words, work.keys, work.count);
     const size_t length = list_new(work, words, word_count, LISTED_AT_ONCE);
+    /* Only for speed: clearing whole lines puts them in the cache without reading them. */
+    memset(numbers, 0, word_count * 64 * sizeof *numbers);
     for (size_t i = length; i--;) numbers[work.listed[i]] = (uint32_t)i; /* a repeated seed gets its first */
     size_t i = 0;
 #pragma GCC unroll 8
@@ -178,7 +180,8 @@ pontis_error *pt_relabel(pt_buffer *listed, const uint64_t *keys, size_t count, 
         const size_t word_count = pt_ceil_div(bound, 64);
         const bool by_key = bound <= PT_MIN(MAX_DIRECT, DIRECT_KEYS_PER_ITEM * (known + count));
         err = pt_buffer_reserve(&scratch->table, word_count + 1, sizeof(uint64_t) + sizeof(ranked_word));
-        if (!err) err = pt_buffer_reserve(&scratch->numbers, by_key ? bound : most, sizeof(uint32_t));
+        if (!err)
+            err = pt_buffer_reserve(&scratch->numbers, by_key ? word_count * 64 : most, sizeof(uint32_t));
         if (!err)
             length = (by_key ? number_by_key : number_by_rank)(work, scratch->table.data, word_count,
                                                                scratch->numbers.data);
