@@ -2,8 +2,9 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pontis_library(pt_format format/*.c)
 target_link_libraries(pt_format PUBLIC pt_sampler PkgConfig::XXHASH)
 
+find_library(METIS_LIBRARY metis REQUIRED)
 pontis_library(pt_build build/*.c)
-target_link_libraries(pt_build PUBLIC pt_format)
+target_link_libraries(pt_build PUBLIC pt_format ${METIS_LIBRARY})
 
 pontis_library(pt_engine queries/*.c server/*.c)
 pontis_protocol(pt_engine graph_engine/server/pontis.proto)

@@ -1,14 +1,15 @@
 /* Sets up the stages and runs them. A node goes to the node sorter. An edge goes through the id resolver,
- * then the edge splitter if any may be held out, and then the edge sorter. At the end both sorters feed the
- * writer. */
+ * then the edge splitter if any may be held out, and then the edge sorter. At the end the placer may have
+ * both sorters move the nodes, and they feed the writer. */
 #include "graph_engine/build/builder.h"
 
 #include <stdarg.h>
 
 #include "graph_engine/build/id_resolver.h"
+#include "graph_engine/build/placer.h"
 
 /* The memory limit is shared out in quarters: one for spools, one for the lanes of the sorters, one and a
- * half for tables of ids, and the rest for buffers and the allocator. */
+ * half for tables of ids and later for placement, and the rest for buffers and the allocator. */
 #define MEMORY_SHARES 4
 #define MAX_LANE ((size_t)32 << 20)
 #define MAX_NOTE 8192
@@ -21,6 +22,7 @@ struct pt_builder {
     pt_id_resolver *resolver;
     pt_edge_splitter *splitter;
     pt_edge_sorter *edges;
+    pt_placer *placer;
     pt_graph_writer *writer;
     pt_progress progress;
 };
@@ -54,6 +56,7 @@ void pt_builder_close(pt_builder *builder) {
     if (!builder) return;
     pt_input_log_close(builder->build.log);
     pt_id_resolver_close(builder->resolver);
+    pt_placer_close(builder->placer);
     pt_edge_splitter_close(builder->splitter);
     pt_edge_sorter_close(builder->edges);
     pt_node_sorter_close(builder->nodes);
@@ -112,6 +115,7 @@ pontis_error *pt_builder_begin(pt_builder *builder, const pt_schema *schema, con
     pontis_error *err = pt_build_copy_schema(build, schema);
     if (!err) err = pt_node_sorter_open(build, &builder->nodes);
     if (!err) err = pt_edge_sorter_open(build, builder->nodes, &builder->edges);
+    if (!err) err = pt_placer_open(build, builder->nodes, builder->edges, &builder->placer);
     if (!err) err = pt_edge_splitter_open(build, schema, builder->edges, &builder->splitter);
     return err ? err
                : pt_id_resolver_open(build, builder->nodes, builder->splitter, builder->edges,
@@ -128,12 +132,18 @@ pontis_error *pt_builder_add_node(pt_builder *builder, size_t lane, const pt_nod
 }
 
 pontis_error *pt_builder_end_nodes(pt_builder *builder) {
-    return pt_id_resolver_end_nodes(builder->resolver);
+    pontis_error *err = pt_id_resolver_end_nodes(builder->resolver);
+    return err || !builder->placer ? err : pt_placer_check_size(builder->placer);
 }
 
 pontis_error *pt_builder_add_edges(pt_builder *builder, size_t lane, const pt_input_edge *edges,
                                    size_t count) {
     return pt_id_resolver_add(builder->resolver, lane, edges, count);
+}
+
+pontis_error *pt_builder_place_node(pt_builder *builder, size_t lane, pt_id id, uint32_t partition,
+                                    pt_origin origin) {
+    return pt_placer_add(builder->placer, lane, id, partition, origin);
 }
 
 static pontis_error *write_partition(void *context, size_t partition, size_t lane) {
@@ -169,9 +179,10 @@ pontis_error *pt_builder_finish(pt_builder *builder, pt_manifest **manifest, pt_
     *manifest = NULL;
     *report = (pt_build_report){0};
     pontis_error *err = pt_id_resolver_finish(builder->resolver);
-    if (!err) err = pt_input_log_list_skipped(build->log, &report->skipped_rows);
     if (!err && builder->splitter) err = pt_edge_splitter_finish(builder->splitter, report);
     if (!err) err = pt_edge_sorter_finish(builder->edges, &edge_count, &build->schema.held_out_edges);
+    if (!err && builder->placer) err = pt_placer_run(builder->placer);
+    if (!err) err = pt_input_log_list_skipped(build->log, &report->skipped_rows);
     if (!err) err = write_graph(builder, edge_count);
     if (err) return err;
     pt_edge_sorter_report(builder->edges, report);

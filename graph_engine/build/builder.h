@@ -46,5 +46,8 @@ pontis_error *pt_builder_end_nodes(pt_builder *builder);
 /* At most PT_EDGE_BATCH at once. */
 pontis_error *pt_builder_add_edges(pt_builder *builder, size_t lane, const pt_input_edge *edges,
                                    size_t count);
+/* A row of --placement FILE, at any time after pt_builder_begin(). */
+pontis_error *pt_builder_place_node(pt_builder *builder, size_t lane, pt_id id, uint32_t partition,
+                                    pt_origin origin);
 /* Writes and commits the graph. The caller frees *manifest. */
 pontis_error *pt_builder_finish(pt_builder *builder, pt_manifest **manifest, pt_build_report *report);

@@ -99,10 +99,85 @@ pontis_error *pt_edge_sorter_finish(pt_edge_sorter *edges, uint64_t *count, bool
     return edges->linked_bits ? NULL : pt_out_of_memory();
 }
 
+PT_INLINE uint64_t source_of(const pt_edge_sorter *edges, pt_sort_key key) {
+    return key.high % (UINT64_C(1) << SPLIT_SHIFT) >> edges->type_bits;
+}
+
+/* About what an edge takes in a file beside its values. Only the balance of a placement depends on it. */
+static size_t stored_bytes(const pt_schema *schema) {
+    const size_t neighbor = 4, weight = 4, type_and_rank = 6, time_and_its_order = 24;
+    return neighbor + weight * schema->weighted[PT_EDGES] +
+           type_and_rank * (schema->type_count[PT_EDGES] > 1) + time_and_its_order * schema->timed_edges;
+}
+
+typedef struct {
+    const pt_edge_sorter *edges;
+    pt_edge_visitor *visit;
+    void *context;
+    pt_sort_key last_key;
+} train_scan;
+
+static pontis_error *visit_if_train(void *context, const pt_record *record) {
+    train_scan *job = context;
+    const pt_build_context *build = job->edges->build;
+    const pt_sort_key key = record->key, last = job->last_key;
+    job->last_key = key;
+    if (key.high >> SPLIT_SHIFT != PT_TRAIN ||
+        (build->options->merge_edges && key.high == last.high && key.low == last.low))
+        return NULL;
+    return job->visit(job->context, source_of(job->edges, key), key.low,
+                      stored_bytes(&build->schema) + record->size - fixed_bytes(build));
+}
+
+pontis_error *pt_edge_sorter_scan_train(const pt_edge_sorter *edges, size_t partition, pt_edge_visitor *visit,
+                                        void *context) {
+    return pt_sorter_scan(edges->sorter, partition, visit_if_train,
+                          &(train_scan){.edges = edges, .visit = visit, .context = context});
+}
+
+/* Each partition's scan has a copy. */
+typedef struct {
+    const pt_edge_sorter *edges;
+    const uint32_t *new_handles;
+    pt_sorter *renumbered;
+    size_t lane;
+} renumbering;
+
+static pontis_error *renumber_edge(void *context, const pt_record *record) {
+    const renumbering *job = context;
+    const pt_edge_sorter *edges = job->edges;
+    const uint64_t old = source_of(edges, record->key), source = job->new_handles[old];
+    const pt_sort_key key = {.high = record->key.high ^ (old ^ source) << edges->type_bits,
+                             .low = job->new_handles[record->key.low]};
+    char *data = NULL;
+    pontis_error *err = pt_sorter_add(job->renumbered, job->lane,
+                                      pt_handle_owner(edges->first_handles, edges->partitions, source), key,
+                                      record->size, &data);
+    if (!err && record->size) memcpy(data, record->data, record->size);
+    return err;
+}
+
+static pontis_error *renumber_partition(void *context, size_t partition, size_t lane) {
+    renumbering job = *(renumbering *)context;
+    job.lane = lane;
+    return pt_sorter_scan(job.edges->sorter, partition, renumber_edge, &job);
+}
+
+pontis_error *pt_edge_sorter_renumber(pt_edge_sorter *edges, const uint32_t *new_handles) {
+    const pt_build_context *build = edges->build;
+    renumbering job = {.edges = edges, .new_handles = new_handles};
+    pontis_error *err = pt_sorter_new(pt_build_sorting(build, false), &job.renumbered);
+    if (!err) err = pt_try_each(build->pool, edges->partitions, renumber_partition, &job);
+    pt_sorter_free(edges->sorter);
+    edges->sorter = job.renumbered;
+    return err ? err : pt_sorter_finish(edges->sorter, build->pool);
+}
+
 typedef struct {
     const pt_edge_sorter *edges;
     pt_progress *progress;
     pt_partition_writer *writer;
+    uint32_t partition;
     uint64_t first_handle, count;
     pt_sort_key last_key;
     pt_build_report report;
@@ -119,8 +194,7 @@ PT_INLINE bool read_edge(edge_writing *job, const pt_record *record, pt_edge_rec
     const pt_build_context *build = job->edges->build;
     const pt_sort_key key = record->key, last = job->last_key;
     const size_t fixed = fixed_bytes(build);
-    *edge = (pt_edge_record){.source = (key.high % (UINT64_C(1) << SPLIT_SHIFT) >> job->edges->type_bits) -
-                                       job->first_handle,
+    *edge = (pt_edge_record){.source = source_of(job->edges, key) - job->first_handle,
                              .neighbor = key.low,
                              .type = (uint32_t)key.high & ((1U << job->edges->type_bits) - 1),
                              .split = (pt_split)(key.high >> SPLIT_SHIFT),
@@ -148,11 +222,12 @@ PT_INLINE void count_neighbors(edge_writing *job, uint64_t source, uint64_t neig
     const bool opens_row = source >= job->next_source;
     job->report.nodes_with_neighbors += opens_row;
     job->next_source = source + 1;
+    const uint32_t owner = pt_handle_owner(job->edges->first_handles, job->edges->partitions, neighbor);
+    job->report.by_shared_bits[__builtin_ctz((owner ^ job->partition) | 1U << PT_PARTITION_BITS)]++;
     if (!linked) return;
     if (opens_row) mark_linked(linked, source);
     mark_linked(linked, neighbor);
-    job->report.asymmetry +=
-        pt_subkey(pt_subkey(0, source), neighbor) - pt_subkey(pt_subkey(0, neighbor), source);
+    job->report.asymmetry += pt_edge_asymmetry(source, neighbor);
 }
 
 PT_INLINE pontis_error *write_edge(edge_writing *job, const pt_edge_record *edge, bool repeat) {
@@ -206,6 +281,7 @@ pontis_error *pt_edge_sorter_write(pt_edge_sorter *edges, size_t lane, size_t pa
     edge_writing job = {.edges = edges,
                         .progress = progress,
                         .writer = writer,
+                        .partition = (uint32_t)partition,
                         .first_handle = edges->first_handles[partition],
                         .report = edges->lanes[lane].written};
     pontis_error *err = pt_sorter_scan(edges->sorter, partition,
@@ -224,6 +300,8 @@ void pt_edge_sorter_report(const pt_edge_sorter *edges, pt_build_report *report)
         report->self_loops += lane->written.self_loops;
         report->nodes_with_neighbors += lane->written.nodes_with_neighbors;
         report->asymmetry += lane->written.asymmetry;
+        for (size_t i = 0; i <= PT_PARTITION_BITS; i++)
+            report->by_shared_bits[i] += lane->written.by_shared_bits[i];
     }
     report->nodes_with_any_edge = edges->linked_bits ? 0 : UINT64_MAX;
     for (size_t i = 0; edges->linked_bits && i < edges->linked_words; i++)

@@ -7,6 +7,7 @@
 
 /* An edge's sort key has room for this many sources. */
 #define MAX_NODES (UINT64_C(1) << PT_HANDLE_BITS)
+#define NODE_BYTES 16 /* in a file: its id, the start of its row, and its popularity */
 
 struct pt_node_sorter {
     const pt_build_context *build;
@@ -15,6 +16,9 @@ struct pt_node_sorter {
     pt_sorter *staged;
     pt_sorter *sorted, *directory;
     uint64_t *first_handles;
+    /* The directory goes by the first handles. If the nodes have moved, `new_handles` maps those. */
+    uint64_t *first_hashed_handles;
+    const uint32_t *new_handles;
     size_t *first_column; /* of each node type, and then the end of the last */
 };
 
@@ -28,7 +32,7 @@ typedef struct __attribute__((packed)) {
 } staged_fields;
 
 typedef struct __attribute__((packed)) {
-    pt_origin origin;
+    pt_origin origin; /* of a node that has moved, its first handle instead */
     float weight;
 } sorted_fields;
 
@@ -67,9 +71,13 @@ pontis_error *pt_node_sorter_open(const pt_build_context *build, pt_node_sorter 
     const pt_split_rule *rule = &build->options->splits[PT_NODES];
     pt_node_sorter *nodes = *out = pt_arena_alloc(build->memory, 1, sizeof *nodes);
     size_t *first = pt_arena_alloc(build->memory, schema->type_count[PT_NODES] + 1, sizeof *first);
-    uint64_t *handles = pt_arena_alloc(build->memory, build->options->num_partitions + 1, sizeof *handles);
+    const size_t bounds = build->options->num_partitions + 1;
+    uint64_t *handles = pt_arena_alloc(build->memory, 2 * bounds, sizeof *handles);
     if (!nodes || !first || !handles) return pt_out_of_memory();
-    *nodes = (pt_node_sorter){.build = build, .first_handles = handles, .first_column = first};
+    *nodes = (pt_node_sorter){.build = build,
+                              .first_handles = handles,
+                              .first_hashed_handles = handles + bounds,
+                              .first_column = first};
     bool labels = false, times = false;
     for (size_t c = 0; c < schema->column_count && schema->columns[c].entity == PT_NODES; c++) {
         labels |= schema->columns[c].label_kind != PT_NOT_A_LABEL;
@@ -236,7 +244,8 @@ pontis_error *pt_node_sorter_finish(pt_node_sorter *nodes, pt_id_totals *out) {
     if (!err) err = pt_sorter_finish(nodes->directory, build->pool);
     if (err) return err;
     for (size_t p = 0; p < partitions; p++) {
-        nodes->first_handles[p + 1] = all.totals.count += parts[p].totals.count;
+        nodes->first_handles[p + 1] = nodes->first_hashed_handles[p + 1] = all.totals.count +=
+            parts[p].totals.count;
         all.totals.text_bytes += parts[p].totals.text_bytes;
         all.totals.positions = PT_MAX(all.totals.positions, parts[p].totals.positions);
     }
@@ -247,6 +256,90 @@ pontis_error *pt_node_sorter_finish(pt_node_sorter *nodes, pt_id_totals *out) {
 
 const uint64_t *pt_node_sorter_first_handles(const pt_node_sorter *nodes) {
     return nodes->first_handles;
+}
+
+typedef struct {
+    const pt_node_sorter *nodes;
+    uint64_t *next;
+} weighing;
+
+/* A missing value of a fixed width takes as much as any. A list of labels is left out: see placer.h. */
+static pontis_error *weigh_node(void *context, const pt_record *record) {
+    weighing *job = context;
+    const pt_schema *schema = &job->nodes->build->schema;
+    pt_node_record node = read_sorted(job->nodes, record, &(pt_origin){0});
+    uint64_t bytes = NODE_BYTES + node.id.length;
+    for (size_t c = job->nodes->first_column[node.type]; c < job->nodes->first_column[node.type + 1]; c++) {
+        const pt_column *column = &schema->columns[c];
+        size_t count = 0;
+        if (!pt_unpack_values(&node.values, column, &(const char *){NULL}, &count)) break;
+        if (column->width || column->label_kind) count = column->width;
+        bytes += count * pt_column_value_size(column->kind) + (column->width ? 0 : sizeof(uint32_t));
+    }
+    *job->next++ = bytes;
+    return NULL;
+}
+
+pontis_error *pt_node_sorter_weigh(const pt_node_sorter *nodes, size_t partition, uint64_t *bytes) {
+    return pt_sorter_scan(nodes->sorted, partition, weigh_node,
+                          &(weighing){.nodes = nodes, .next = bytes + nodes->first_handles[partition]});
+}
+
+/* Each partition's scan has a copy. */
+typedef struct {
+    const pt_node_sorter *nodes;
+    pt_sorter *moved;
+    uint32_t *places;
+    size_t lane;
+    uint64_t handle;
+} moving;
+
+static pontis_error *move_node(void *context, const pt_record *record) {
+    moving *job = context;
+    sorted_fields fields;
+    const pt_node_record node = read_record(record, &fields, sizeof fields);
+    fields.origin = job->handle;
+    return add_record(job->moved, job->lane, job->places[job->handle++], record->key, node.id, &fields,
+                      sizeof fields, node.values);
+}
+
+static pontis_error *move_partition(void *context, size_t partition, size_t lane) {
+    moving job = *(moving *)context;
+    job.lane = lane;
+    job.handle = job.nodes->first_handles[partition];
+    return pt_sorter_scan(job.nodes->sorted, partition, move_node, &job);
+}
+
+static pontis_error *renumber_node(void *context, const pt_record *record) {
+    moving *job = context;
+    sorted_fields fields;
+    read_record(record, &fields, sizeof fields);
+    job->places[fields.origin] = (uint32_t)job->handle++;
+    return NULL;
+}
+
+static pontis_error *renumber_partition(void *context, size_t partition, size_t lane) {
+    (void)lane;
+    moving job = *(moving *)context;
+    job.handle = job.nodes->first_handles[partition];
+    return pt_sorter_scan(job.moved, partition, renumber_node, &job);
+}
+
+pontis_error *pt_node_sorter_move(pt_node_sorter *nodes, uint32_t *places) {
+    const pt_build_context *build = nodes->build;
+    const size_t partitions = build->options->num_partitions;
+    moving job = {.nodes = nodes, .places = places};
+    pontis_error *err = pt_sorter_new(pt_build_sorting(build, false), &job.moved);
+    if (!err) err = pt_try_each(build->pool, partitions, move_partition, &job);
+    pt_sorter_free(nodes->sorted);
+    nodes->sorted = job.moved;
+    if (!err) err = pt_sorter_finish(job.moved, build->pool);
+    if (err) return err;
+    uint64_t *first = memset(nodes->first_handles, 0, (partitions + 1) * sizeof *first);
+    for (uint64_t node = 0; node < nodes->first_hashed_handles[partitions]; node++) first[places[node] + 1]++;
+    for (size_t p = 0; p < partitions; p++) first[p + 1] += first[p];
+    nodes->new_handles = places;
+    return pt_try_each(build->pool, partitions, renumber_partition, &job);
 }
 
 typedef struct {
@@ -262,7 +355,8 @@ static pontis_error *visit_entry(void *context, const pt_record *record) {
                                 .hash = record->key.high};
     entry.id.space = (uint32_t)record->key.low;
     entry.id.number = fields.number;
-    entry.handle = job->nodes->first_handles[fields.owner] + fields.rank;
+    entry.handle = job->nodes->first_hashed_handles[fields.owner] + fields.rank;
+    if (job->nodes->new_handles) entry.handle = job->nodes->new_handles[entry.handle];
     entry.origin = be64toh(fields.big_endian_origin);
     return job->visit(job->context, &entry);
 }

@@ -1,7 +1,8 @@
 /* Sorts the nodes into the order of their handles, and their ids into the directory.
  *
- * A node belongs to the partition that its id's hash names. There it is ordered by type, split and id, and
- * its handle is its rank among all nodes. So no handle is known until the last node has been added. */
+ * A node belongs to the partition that its id's hash names, until it is moved. There it is ordered by type,
+ * split and id, and its handle is its rank among all nodes. So no handle is known until the last node has
+ * been added. */
 #pragma once
 
 #include "graph_engine/build/context.h"
@@ -24,6 +25,11 @@ typedef struct {
 pontis_error *pt_node_sorter_finish(pt_node_sorter *nodes, pt_id_totals *out);
 /* The first handle of each partition, and then the node count. The array never moves. */
 const uint64_t *pt_node_sorter_first_handles(const pt_node_sorter *nodes);
+
+/* Sets `bytes`, by handle, to about what each node of the partition takes in its file, without its edges. */
+pontis_error *pt_node_sorter_weigh(const pt_node_sorter *nodes, size_t partition, uint64_t *bytes);
+/* `places` has a partition for each handle, which it replaces by the node's new handle. It is kept. */
+pontis_error *pt_node_sorter_move(pt_node_sorter *nodes, uint32_t *places);
 
 typedef struct {
     pt_id id;

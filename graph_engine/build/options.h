@@ -18,7 +18,8 @@ typedef struct {
 typedef struct {
     const char *output, *temp_dir;
     size_t num_partitions, memory_limit;
-    size_t threads; /* 0: one per CPU */
+    size_t threads;        /* 0: one per CPU */
+    const char *placement; /* "hash", "locality" or a file */
     bool overwrite, wide_handles, skip_bad_rows;
     bool dry_run; /* nothing is written, and the build is not finished */
 
@@ -29,3 +30,10 @@ typedef struct {
     const char *split_edge_types; /* "A,B", or NULL for all */
     uint64_t seed;
 } pt_build_options;
+
+typedef enum { PT_BY_HASH, PT_BY_LOCALITY, PT_BY_FILE } pt_placement;
+
+static inline pt_placement pt_placement_of(const pt_build_options *options) {
+    if (!options->placement || !strcmp(options->placement, "hash")) return PT_BY_HASH;
+    return strcmp(options->placement, "locality") ? PT_BY_FILE : PT_BY_LOCALITY;
+}

@@ -4,6 +4,7 @@
 #include "graph_engine/format/partition_writer.h"
 
 #define PT_EDGE_BATCH 256
+#define PT_PARTITION_BITS 16
 
 /* Where a record came from: a source's first origin plus a line. Earlier records have lower origins. */
 typedef uint64_t pt_origin;
@@ -41,6 +42,9 @@ typedef struct {
     uint64_t nodes_with_neighbors;
     uint64_t nodes_with_any_edge; /* in either direction; UINT64_MAX if these two were not counted */
     uint64_t asymmetry;           /* a sum of hashes that is 0 if each has a reverse */
+    /* By how many of the lowest bits of their ends' partitions agree. So those below `i` are cut by 2^i
+     * shards, and the last are within one partition. */
+    uint64_t by_shared_bits[PT_PARTITION_BITS + 1];
 
     pt_text_list notes; /* they last as long as the builder */
 } pt_build_report;

@@ -20,6 +20,7 @@ typedef struct {
     pt_command_settings settings;
     pt_text_list ids;
     pontis_entity entity; /* for a command that takes "nodes" or "edges" instead */
+    bool of_placement;    /* or "placement", whose entity is the nodes */
 
     /* A handle for each id. A known node stands in for an unknown one, so that the others keep their
      * positions and so their draws; if none is known, `node_count` is 0. */
@@ -32,7 +33,7 @@ typedef struct {
     pt_arena memory; /* lasts as long as the command */
 } pt_command_context;
 
-/* Set the first five members, and `records.layout`. This finds the ids, and passes --exclude and --before on
+/* Set the first six members, and `records.layout`. This finds the ids, and passes --exclude and --before on
  * to the options, as the handles and times that the library takes. */
 pontis_error *pt_command_begin(pt_command_context *cmd, size_t ids_per_row);
 /* Prints what remains and frees the rest. Fails if an id was unknown. */

@@ -87,9 +87,13 @@ static pontis_error *check_arguments(const pt_command *command, pt_text_list wor
         return PT_ERROR(PT_EINVAL, "%s needs an id", command->name);
     if (command->arguments == PT_TAKES_PAIRS && (!count || count % 2))
         return PT_ERROR(PT_EINVAL, "%s needs ids in pairs: SRC DST...", command->name);
-    if (command->arguments != PT_TAKES_ENTITY) return NULL;
-    if (count == 1 && (!strcmp(words.items[1], "nodes") || !strcmp(words.items[1], "edges"))) return NULL;
-    return PT_ERROR(PT_EINVAL, "write \"%s nodes\" or \"%s edges\"", command->name, command->name);
+    const bool takes_table = command->arguments == PT_TAKES_TABLE;
+    if (command->arguments != PT_TAKES_ENTITY && !takes_table) return NULL;
+    const char *word = count == 1 ? words.items[1] : "";
+    if (!strcmp(word, "nodes") || !strcmp(word, "edges") || (takes_table && !strcmp(word, "placement")))
+        return NULL;
+    return PT_ERROR(PT_EINVAL, "write \"%s nodes\" or \"%s edges\"%s", command->name, command->name,
+                    takes_table ? ", or \"dump placement\"" : "");
 }
 
 static pontis_error *refuse_command(pt_text_list arguments) {
@@ -116,7 +120,8 @@ pontis_error *pt_command_line_choose(pt_command_line *line, pt_text_list words) 
 }
 
 pontis_error *pt_commands_describe(pt_buffer *out) {
-    static const char *const argument_names[] = {"", "ID...", "SRC DST...", "nodes|edges", "[ID...]"};
+    static const char *const argument_names[] = {
+        "", "ID...", "SRC DST...", "nodes|edges", "[ID...]", "nodes|edges|placement"};
     pontis_error *err = NULL;
     for (const pt_command *command = pt_commands; !err && command->name; command++)
         err = pt_buffer_printf(out, "  %s %s%s\n      %s\n", command->name, command->syntax,
@@ -132,10 +137,12 @@ pontis_error *pt_command_line_run(pt_command_line *line, const pontis_conf *conf
                               .options = &line->query_options,
                               .settings = line->settings,
                               .records.layout = line->json ? PT_LAYOUT_JSON : for_people};
-    if (command->arguments == PT_TAKES_ENTITY)
-        cmd.entity = line->arguments.items[0][0] == 'n' ? PONTIS_NODES : PONTIS_EDGES;
-    else
+    if (command->arguments == PT_TAKES_ENTITY || command->arguments == PT_TAKES_TABLE) {
+        cmd.entity = strcmp(line->arguments.items[0], "edges") ? PONTIS_NODES : PONTIS_EDGES;
+        cmd.of_placement = !strcmp(line->arguments.items[0], "placement");
+    } else {
         cmd.ids = line->arguments;
+    }
     pontis_error *err = pt_command_begin(&cmd, command->arguments == PT_TAKES_PAIRS ? 2 : 1);
     if (!err) err = command->run(&cmd);
     return pt_error_first(err, pt_command_end(&cmd));

@@ -462,8 +462,8 @@ const pt_command pt_commands[] = {
      "[--output FILE] [--overwrite] ",
      PT_MAY_TAKE_IDS, pt_command_nearest,
      .help = "The most similar nodes in an export: for each id, or for each node of some types."},
-    {"dump", "[--without_reverses] [QUERY] ", PT_TAKES_ENTITY, pt_command_dump,
-     .help = "All of them as CSV, which graph_partition reads back."},
+    {"dump", "[--without_reverses] [QUERY] ", PT_TAKES_TABLE, pt_command_dump,
+     .help = "All of them, or each node's partition, as CSV that graph_partition reads back."},
     {0},
 };
 

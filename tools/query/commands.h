@@ -8,7 +8,8 @@ typedef enum {
     PT_TAKES_IDS,
     PT_TAKES_PAIRS,
     PT_TAKES_ENTITY,
-    PT_MAY_TAKE_IDS
+    PT_MAY_TAKE_IDS,
+    PT_TAKES_TABLE, /* an entity, or "placement" */
 } pt_command_arguments;
 
 typedef struct {

@@ -156,6 +156,7 @@ static char **complete(const char *typed, int start, int end) {
     for (size_t i = 0; !*earlier && pt_commands[i].name; i++) offer_word(pt_commands[i].name);
     if (!*earlier) offer_choices("help|quit");
     if (command && command->arguments == PT_TAKES_ENTITY) offer_choices("nodes|edges");
+    if (command && command->arguments == PT_TAKES_TABLE) offer_choices("nodes|edges|placement");
     offer_options(typed, earlier);
     rl_attempted_completion_over = true; /* never file names */
     char **matches = rl_completion_matches(typed, next_match);

@@ -1,8 +1,9 @@
-/* dump: all nodes or edges as CSV that graph_partition reads back. The header gives each feature's kind, so
- * that nothing has to be guessed again. It goes a page at a time. */
+/* dump: all nodes or edges, or each node's partition, as CSV that graph_partition reads back. The header
+ * gives each feature's kind, so that nothing has to be guessed again. It goes a page at a time. */
 
 #include <ctype.h>
 
+#include "client/core/graph.h"
 #include "client/core/options.h"
 #include "client/queries/overlaps.h"
 #include "common/base/log.h"
@@ -202,6 +203,23 @@ static void mention_reverses(const pt_command_context *cmd) {
                "the rev_ types are written too; to add them again by --reverse, dump --without_reverses");
 }
 
+static pontis_error *put_placement(pt_command_context *cmd, uint64_t length) {
+    const pt_handle_map *partitions = &cmd->graph->manifest->maps[PT_NODES];
+    pontis_error *err = NULL;
+    puts("id,partition");
+    for (uint64_t first = 0; !err && first < length; first += MAX_PAGE_ROWS) {
+        err = pontis_pass_read(cmd->graph, PONTIS_NODES, first, MAX_PAGE_ROWS, 0, cmd->options, cmd->answer);
+        const uint64_t *nodes = pontis_result_nodes(cmd->answer);
+        if (!err) err = pt_command_fetch_names(cmd, nodes, pontis_result_rows(cmd->answer));
+        for (size_t row = 0; !err && row < pontis_result_rows(cmd->answer); row++) {
+            put_text("", pt_command_name(cmd, row));
+            printf(",%" PRIu32 "\n", pt_partition_of(partitions, nodes[row]));
+        }
+        if (!err && ferror(stdout)) err = PT_OS_ERROR(errno, "write the output");
+    }
+    return err;
+}
+
 pontis_error *pt_command_dump(pt_command_context *cmd) {
     const pontis_graph *graph = cmd->graph;
     const pontis_entity entity = cmd->entity;
@@ -222,6 +240,7 @@ pontis_error *pt_command_dump(pt_command_context *cmd) {
     if (!err && of_edges && !cmd->options->edge_splits)
         err = pontis_options_set(cmd->options, "edge_splits", "train,valid,test");
     if (!err) err = pontis_pass_length(graph, entity, cmd->options, &length);
+    if (!err && cmd->of_placement) return put_placement(cmd, length);
     if (!err) err = list_columns(&d);
     if (!err) err = put_header(&d);
     for (uint64_t first = 0; !err && first < length; first += d.page_rows) err = put_page(&d, first);

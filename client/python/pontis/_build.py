@@ -38,7 +38,7 @@ def build(
     The reserved columns are id (without it, a frame's index or the row number), src, dst, type, weight,
     split, time and label. Any other is a feature, as in docs/guides/import.md. `kinds` overrides what a
     column's name and type imply, as in {"city": "category"}. `options` are those of graph_partition, such as
-    undirected=True, num_partitions=4 or split_nodes=(0.8, 0.1, 0.1).
+    undirected=True, placement="locality" or split_nodes=(0.8, 0.1, 0.1).
     """
     arguments = [f"--column={name}:{kind}" for name, kind in (kinds or {}).items()] + [*_arguments(options)]
     declared = [word.removeprefix("--column=") for word in arguments if word.startswith("--column=")]

@@ -105,6 +105,16 @@ def test_kinds_say_whether_a_column_that_the_split_follows_is_the_time(built):
     assert timed.neighbors([0], with_times=True).times.tolist() == [10**9]
 
 
+def test_placement_is_a_word_or_a_path(tmp_path):
+    edges = {"src": [0, 1, 2, 3], "dst": [1, 0, 3, 2]}
+    assert pontis.build(tmp_path / "A", edges=edges, num_partitions=2, placement="locality")["cut"] == 0
+    (tmp_path / "apart.csv").write_text("id,partition\n0,0\n1,1\n2,0\n3,1\n")
+    assert (
+        pontis.build(tmp_path / "B", edges=edges, num_partitions=2, placement=tmp_path / "apart.csv")["cut"]
+        == 1
+    )
+
+
 def test_types_with_their_own_ids(built):
     nodes = {"user": {"x": np.eye(2)}, "item": {"id": [1, "pen"], "x": np.ones((2, 3))}}
     graph = built(

@@ -5,6 +5,7 @@
 #include "common/base/clock.h"
 #include "graph_engine/format/verify.h"
 #include "tools/partition/importers/importers.h"
+#include "tools/partition/importers/placement_file.h"
 #include "tools/partition/importers/summary.h"
 #include "tools/partition/schema/cell.h"
 #include "tools/partition/tables/loader.h"
@@ -94,17 +95,22 @@ static pontis_error *complete_build_options(pt_partition_settings *settings) {
 static pontis_error *import_tables(pt_partition_settings *settings, pt_builder *builder) {
     pt_table_set set;
     struct pt_numpy_import *arrays = NULL;
+    pt_placement_file placement = {0};
     pontis_error *err = pt_table_set_open(settings, builder, &set);
     if (!err && settings->euler.count) err = pt_add_euler_tables(&set);
     if (!err && settings->ogb) err = pt_add_ogb_tables(&set);
     if (!err && settings->numpy) err = pt_add_numpy_tables(&set, &arrays);
     if (!err && settings->tables) err = pt_add_described_tables(&set);
     if (!err) err = pt_add_table_files(&set);
+    if (!err && pt_placement_of(&settings->build) == PT_BY_FILE)
+        err = pt_placement_file_open(&set, &placement);
     const bool describes = !err && settings->write_tables;
     err = pt_error_first(set.refusal, err);
     if (!err) err = pt_load_tables(&set);
+    if (!err && !settings->build.dry_run) err = pt_placement_file_read(&placement);
     if (describes)
         err = pt_error_first(pt_write_description(&set, err ? NULL : pt_builder_schema(builder)), err);
+    free((void *)placement.parts.at);
     pt_close_numpy(arrays);
     pt_table_set_free(&set);
     return err;

@@ -26,6 +26,8 @@ typedef struct {
 } pt_named_table;
 
 pontis_error *pt_add_named_table(pt_table_set *set, pt_named_table named);
+/* Adds the files of `plan.path`, whatever their format. */
+pontis_error *pt_add_table_at_path(pt_table_set *set, pt_table_plan plan);
 /* For --write_tables. `schema` is NULL if the input was refused. */
 pontis_error *pt_write_description(const pt_table_set *set, const pt_schema *schema);
 

@@ -45,6 +45,28 @@ static double imbalance(const pt_manifest *manifest, pt_entity entity) {
     return most ? (double)most * (double)manifest->partition_count / (double)manifest->total[entity] : 1;
 }
 
+static double byte_imbalance(const pt_manifest *manifest) {
+    const size_t partitions = manifest->partition_count;
+    return (double)shard_bytes(manifest, partitions) * (double)partitions / (double)shard_bytes(manifest, 1);
+}
+
+/* The share of the train edges whose ends are in two shards, for a count from next_shard_count(). */
+static double cut_share(const pt_summary *summary, size_t shards) {
+    const bool is_each_apart = shards == summary->manifest->partition_count;
+    uint64_t cut = 0, all = 0;
+    for (size_t bits = 0; bits <= PT_PARTITION_BITS; bits++) {
+        all += summary->report->by_shared_bits[bits];
+        if (bits < PT_PARTITION_BITS && (is_each_apart || (size_t)1 << bits < shards)) cut = all;
+    }
+    return all ? (double)cut / (double)all : 0;
+}
+
+static size_t empty_partitions(const pt_manifest *manifest) {
+    size_t count = 0;
+    for (size_t p = 0; p < manifest->partition_count; p++) count += !manifest->partitions[p].count[PT_NODES];
+    return count;
+}
+
 static void print_types(const pt_summary *summary, pt_entity entity, const type_count *counts) {
     const pt_schema *schema = summary->schema;
     const bool undirected =
@@ -110,11 +132,24 @@ static void print_report(const pt_summary *summary) {
                pt_count_text(nodes - report->nodes_with_any_edge).text);
 }
 
-static void print_sizes(const pt_manifest *manifest) {
-    printf("partitions %zu, %s in all\n", manifest->partition_count,
+static void print_cut(const pt_summary *summary) {
+    printf("cut        placed by %s, %s between shards:", summary->settings->build.placement,
+           summary->schema->held_out_edges ? "train edges" : "edges");
+    for (size_t shards = 2; shards; shards = next_shard_count(summary->manifest, shards))
+        printf("%s %.1f%% with %zu%s", shards > 2 ? "," : "", 100 * cut_share(summary, shards), shards,
+               shards > 2 ? "" : " shards");
+    printf("\n");
+}
+
+static void print_sizes(const pt_summary *summary) {
+    const pt_manifest *manifest = summary->manifest;
+    printf("partitions %zu, %s in all", manifest->partition_count,
            pt_bytes_text(shard_bytes(manifest, 1)).text);
-    printf("balance    the largest has %.2f times the mean of nodes, and %.2f of edges\n",
-           imbalance(manifest, PT_NODES), imbalance(manifest, PT_EDGES));
+    if (empty_partitions(manifest)) printf("; %zu without nodes", empty_partitions(manifest));
+    printf("\n");
+    if (summary->report && manifest->partition_count > 1) print_cut(summary);
+    printf("balance    the largest has %.2f times the mean of nodes, %.2f of edges, and %.2f of bytes\n",
+           imbalance(manifest, PT_NODES), imbalance(manifest, PT_EDGES), byte_imbalance(manifest));
     printf("memory     per shard:");
     for (size_t shards = 1; shards; shards = next_shard_count(manifest, shards))
         printf("%s %s with %zu%s", shards > 1 ? "," : "", pt_bytes_text(server_bytes(manifest, shards)).text,
@@ -175,7 +210,7 @@ static void print_text(const pt_summary *summary, type_count *const *counts, con
         printf("%-10s %s\n", at ? "" : "training", sentences + at);
     if (!summary->manifest) return;
     if (summary->report) print_report(summary);
-    print_sizes(summary->manifest);
+    print_sizes(summary);
 }
 
 static void write_counts(const pt_schema *schema, pt_entity entity, const type_count *counts,
@@ -194,7 +229,10 @@ static void write_sizes(const pt_summary *summary, pt_json_writer *json) {
     const pt_manifest *manifest = summary->manifest;
     pt_json_u64(json, "partitions", manifest->partition_count);
     pt_json_u64(json, "bytes", shard_bytes(manifest, 1));
+    if (summary->report) pt_json_string(json, "placement", summary->settings->build.placement);
+    if (summary->report) pt_json_double(json, "cut", cut_share(summary, manifest->partition_count));
     pt_json_begin_object(json, "balance");
+    pt_json_double(json, "bytes", byte_imbalance(manifest));
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
         pt_json_double(json, plurals[entity], imbalance(manifest, entity));
     pt_json_end_object(json);
@@ -204,6 +242,7 @@ static void write_sizes(const pt_summary *summary, pt_json_writer *json) {
         pt_json_u64(json, "shards", shards);
         pt_json_u64(json, "bytes", shard_bytes(manifest, shards));
         pt_json_u64(json, "server_bytes", server_bytes(manifest, shards));
+        if (summary->report) pt_json_double(json, "cut", cut_share(summary, shards));
         pt_json_end_object(json);
     }
     pt_json_end_array(json);

@@ -42,10 +42,12 @@ static bool read_split(char *word, pt_table_plan *plan) {
     return plan->split != PT_NO_SPLIT;
 }
 
-static pontis_error *add_parts(pt_table_set *set, pt_table_plan plan, const pt_input_file *parts,
-                               size_t count) {
+pontis_error *pt_add_table_at_path(pt_table_set *set, pt_table_plan plan) {
+    const pt_input_file *parts = NULL;
+    size_t count = 0;
     pt_batches *typed = NULL;
-    pontis_error *err = pt_open_arrow(parts, &typed);
+    pontis_error *err = pt_find_files(&set->finder, plan.path, &parts, &count);
+    if (!err) err = pt_open_arrow(parts, &typed);
     const bool is_typed = typed;
     pt_batches_close(typed);
     if (err || is_typed) return err ? err : pt_table_set_add_files(set, plan, parts, count);
@@ -74,11 +76,8 @@ pontis_error *pt_add_named_table(pt_table_set *set, pt_named_table named) {
         return PT_ERROR(PT_EINVAL, "--%s %s=%s: write FILE or %s", pt_table_option_names[named.option],
                         named.prefix, named.path, forms[named.option]);
     set->settings->build.triples |= plan.triples;
-    const pt_input_file *parts = NULL;
-    size_t count = 0;
     named.first = set->all_tables.count;
-    pontis_error *err = pt_find_files(&set->finder, named.path, &parts, &count);
-    if (!err) err = add_parts(set, plan, parts, count);
+    pontis_error *err = pt_add_table_at_path(set, plan);
     if (!err && named.options)
         err = pt_error_prefix(pt_table_options_check_use(named.options), "%s, table %s",
                               set->settings->tables, named.path);

@@ -42,6 +42,7 @@ typedef struct {
     bool generated;           /* an importer made its text: cells between tabs, no header, decimal points */
     bool triples;             /* one of its columns is the type, by whatever name */
     bool only_joins;          /* an id that no other table of nodes has is an error */
+    bool is_placement;        /* options for all tables are not for this one */
     const char *path;         /* as the user gave it: a file, a folder or a pattern */
     char delimiter;           /* if the format says; it then has no header either */
     struct pt_table_options *options; /* if a description gives it its own */

@@ -84,7 +84,7 @@ pontis_error *pt_table_options_parse(const pt_partition_settings *settings, pt_t
 /* The narrowest goes first: the file's, its folder's, its type's, and then that for all tables. */
 pt_file_option *pt_file_options_find(const pt_file_options *options, pt_file_option_kind option,
                                      const pt_table_plan *plan, const char *file) {
-    const char *names[] = {file, plan->path, plan->type, ""};
+    const char *names[] = {file, plan->path, plan->type, plan->is_placement ? NULL : ""};
     for (size_t n = 0; !plan->generated && n < PT_COUNT(names); n++)
         for (size_t i = options->choice_count; names[n] && i--;) {
             pt_file_option *choice = &options->choices[i];

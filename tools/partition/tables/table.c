@@ -18,7 +18,7 @@ pt_shown pt_table_column(const pt_table *table, size_t field) {
 pt_place pt_table_scope(const pt_table *table) {
     const pt_partition_settings *settings = table->settings;
     pt_place scope = {""};
-    if (table->file->among_others ||
+    if (table->file->among_others || table->plan.is_placement ||
         settings->nodes.count + settings->edges.count + settings->triples.count > 1)
         snprintf(scope.text, sizeof scope.text, "%.1000s=",
                  table->file->among_others || !table->plan.path ? table->file->name : table->plan.path);

@@ -1,0 +1,237 @@
+#include "graph_engine/build/placer.h"
+
+#include <endian.h>
+
+#include "graph_engine/build/locality.h"
+
+/* Node weights add up to at most twice this, which has 32 bits. */
+#define MAX_NODES (UINT32_MAX / 2)
+
+struct pt_placer {
+    const pt_build_context *build;
+    pt_node_sorter *nodes;
+    pt_edge_sorter *edges;
+    pt_sorter *rows;  /* of the user's placement, or NULL for locality */
+    uint32_t *places; /* by the first handles: each node's partition, and later its new handle */
+};
+
+pontis_error *pt_placer_open(const pt_build_context *build, pt_node_sorter *nodes, pt_edge_sorter *edges,
+                             pt_placer **out) {
+    const pt_placement placement = pt_placement_of(build->options);
+    *out = NULL;
+    if (placement == PT_BY_HASH || (placement == PT_BY_LOCALITY && build->options->num_partitions == 1))
+        return NULL;
+    *out = pt_arena_alloc(build->memory, 1, sizeof **out);
+    if (!*out) return pt_out_of_memory();
+    **out = (pt_placer){.build = build, .nodes = nodes, .edges = edges};
+    return placement == PT_BY_FILE ? pt_sorter_new(pt_build_sorting(build, false), &(*out)->rows) : NULL;
+}
+
+void pt_placer_close(pt_placer *placer) {
+    if (!placer) return;
+    pt_sorter_free(placer->rows);
+    free(placer->places);
+}
+
+static uint64_t node_count(const pt_placer *placer) {
+    return pt_node_sorter_first_handles(placer->nodes)[placer->build->options->num_partitions];
+}
+
+/* It has the memory that the table of ids had. */
+pontis_error *pt_placer_check_size(const pt_placer *placer) {
+    const pt_build_options *options = placer->build->options;
+    const uint64_t nodes = node_count(placer);
+    if (nodes > MAX_NODES)
+        return PT_ERROR(PT_ELIMIT, "--placement %s takes at most %s nodes: use --placement hash",
+                        options->placement, pt_count_text(MAX_NODES).text);
+    const size_t bytes =
+        placer->rows ? nodes * sizeof *placer->places : pt_locality_bytes(nodes, options->num_partitions);
+    if (!nodes || bytes <= placer->build->table_bytes) return NULL;
+    const double limit = (double)options->memory_limit * (double)bytes / (double)placer->build->table_bytes;
+    return PT_ERROR(PT_ELIMIT,
+                    "--placement %s needs --memory_limit %" PRIu64
+                    "M or more for %s nodes: raise it, or use --placement hash",
+                    options->placement, ((uint64_t)limit >> 20) + 1, pt_count_text(nodes).text);
+}
+
+/* The user's rows and the directory's entries meet in one sorter. A record is the id's text, a NUL, and this.
+ * So an id's entry comes first, and then its rows in the order of the file. */
+typedef struct __attribute__((packed)) {
+    bool is_row;
+    uint64_t big_endian_origin, number;
+    uint32_t value; /* an entry's handle, or a row's partition */
+} id_fields;
+
+static pontis_error *sort_by_id(pt_placer *placer, size_t lane, pt_id id, id_fields fields) {
+    const pt_sort_key key = {.high = pt_id_hash(id), .low = id.space};
+    const size_t bucket = pt_directory_partition(key.high, placer->build->options->num_partitions);
+    char *at = NULL;
+    pontis_error *err = pt_sorter_add(placer->rows, lane, bucket, key, id.length + 1 + sizeof fields, &at);
+    if (err) return err;
+    if (id.length) at = mempcpy(at, id.text, id.length);
+    *at++ = '\0';
+    fields.number = id.number;
+    memcpy(at, &fields, sizeof fields);
+    return NULL;
+}
+
+pontis_error *pt_placer_add(pt_placer *placer, size_t lane, pt_id id, uint32_t partition, pt_origin origin) {
+    return sort_by_id(placer, lane, id,
+                      (id_fields){.is_row = true, .big_endian_origin = htobe64(origin), .value = partition});
+}
+
+static pontis_error *sort_entry(void *placer, const pt_directory_entry *entry) {
+    return sort_by_id(placer, 0, entry->id, (id_fields){.value = (uint32_t)entry->handle});
+}
+
+typedef struct {
+    pt_placer *placer;
+    uint64_t placed;
+
+    /* Of the latest entry. */
+    pt_sort_key key;
+    pt_buffer text; /* with its NUL; empty before the first */
+    uint32_t handle;
+    bool has_row;
+    pt_origin origin; /* of that row */
+} matching;
+
+static pontis_error *match_row(void *context, const pt_record *record) {
+    matching *job = context;
+    const pt_build_context *build = job->placer->build;
+    id_fields fields;
+    const size_t length = record->size - 1 - sizeof fields;
+    memcpy(&fields, record->data + length + 1, sizeof fields);
+    if (!fields.is_row) {
+        job->key = record->key;
+        job->handle = fields.value;
+        job->has_row = false;
+        job->text.size = 0;
+        return pt_buffer_append(&job->text, record->data, length + 1);
+    }
+    const pt_id id = {.space = (uint32_t)record->key.low,
+                      .length = (uint32_t)length,
+                      .number = fields.number,
+                      .text = record->data};
+    const pt_origin origin = be64toh(fields.big_endian_origin);
+    if (!job->text.size || job->key.high != record->key.high || job->key.low != record->key.low ||
+        strcmp(job->text.data, record->data) != 0)
+        return pt_input_log_bad_row(build->log, origin,
+                                    PT_ERROR(PT_EDATA, "%s: %s is placed, but is not in the graph",
+                                             pt_input_log_place(build->log, origin, 0).text,
+                                             pt_node_name(&build->schema, id).text));
+    if (job->has_row) return pt_refuse_duplicate(build, id, origin, job->origin);
+    job->has_row = true;
+    job->origin = origin;
+    job->placed++;
+    job->placer->places[job->handle] = fields.value;
+    return NULL;
+}
+
+static pontis_error *refuse_missing(const pt_placer *placer, uint64_t count) {
+    uint64_t first = 0;
+    while (placer->places[first] != UINT32_MAX) first++;
+    return PT_ERROR(PT_EDATA, "--placement %s has no row for %s of the %s nodes, such as %s: each needs one",
+                    placer->build->options->placement, pt_count_text(count).text,
+                    pt_count_text(node_count(placer)).text, pt_node_sorter_name(placer->nodes, first).text);
+}
+
+static pontis_error *place_as_given(pt_placer *placer) {
+    const size_t partitions = placer->build->options->num_partitions, nodes = node_count(placer);
+    placer->places = pt_bulk_alloc(nodes * sizeof *placer->places);
+    if (!placer->places) return pt_out_of_memory();
+    memset(placer->places, 0xff, nodes * sizeof *placer->places);
+    matching job = {.placer = placer};
+    pontis_error *err = NULL;
+    for (size_t p = 0; !err && p < partitions; p++)
+        err = pt_node_sorter_scan_directory(placer->nodes, p, sort_entry, placer);
+    if (!err) err = pt_sorter_finish(placer->rows, placer->build->pool);
+    for (size_t p = 0; !err && p < partitions; p++) err = pt_sorter_scan(placer->rows, p, match_row, &job);
+    pt_buffer_free(&job.text);
+    pt_sorter_free(placer->rows);
+    placer->rows = NULL;
+    return err || job.placed == nodes ? err : refuse_missing(placer, nodes - job.placed);
+}
+
+/* The making of the graph that locality divides. */
+typedef struct {
+    const pt_placer *placer;
+    uint64_t *bytes;            /* of each node in the files, with its train edges */
+    _Atomic uint64_t asymmetry; /* 0 if each of those has its reverse */
+    pt_sorter *links;
+} linking;
+
+typedef struct {
+    linking *job;
+    size_t lane;
+    uint64_t asymmetry;
+} link_scan;
+
+static pontis_error *weigh_edge(void *context, uint64_t source, uint64_t neighbor, size_t bytes) {
+    link_scan *scan = context;
+    scan->job->bytes[source] += bytes;
+    scan->asymmetry += pt_edge_asymmetry(source, neighbor);
+    return NULL;
+}
+
+static pontis_error *weigh_partition(void *context, size_t partition, size_t lane) {
+    linking *job = context;
+    link_scan scan = {.job = job, .lane = lane};
+    pontis_error *err = pt_node_sorter_weigh(job->placer->nodes, partition, job->bytes);
+    if (!err) err = pt_edge_sorter_scan_train(job->placer->edges, partition, weigh_edge, &scan);
+    job->asymmetry += scan.asymmetry;
+    return err;
+}
+
+static pontis_error *link_ends(void *context, uint64_t source, uint64_t neighbor, size_t bytes) {
+    (void)bytes;
+    const link_scan *scan = context;
+    if (source == neighbor) return NULL;
+    pt_sorter *links = scan->job->links;
+    pontis_error *err = pt_link_sorter_add(links, scan->lane, (uint32_t)source, (uint32_t)neighbor, 1);
+    return err || !scan->asymmetry
+               ? err
+               : pt_link_sorter_add(links, scan->lane, (uint32_t)neighbor, (uint32_t)source, 1);
+}
+
+static pontis_error *link_partition(void *context, size_t partition, size_t lane) {
+    linking *job = context;
+    return pt_edge_sorter_scan_train(job->placer->edges, partition, link_ends,
+                                     &(link_scan){.job = job, .lane = lane, .asymmetry = job->asymmetry});
+}
+
+/* Returns their sum. */
+static uint64_t scale_weights(const uint64_t *bytes, uint32_t nodes, uint32_t *weights) {
+    uint64_t all_bytes = 0, total = 0;
+    for (uint32_t node = 0; node < nodes; node++) all_bytes += bytes[node];
+    const uint64_t unit = pt_ceil_div(all_bytes, MAX_NODES);
+    for (uint32_t node = 0; node < nodes; node++)
+        total += weights[node] = (uint32_t)pt_ceil_div(bytes[node], unit);
+    return total;
+}
+
+static pontis_error *place_by_locality(pt_placer *placer) {
+    const pt_build_context *build = placer->build;
+    const uint32_t nodes = (uint32_t)node_count(placer);
+    linking job = {.placer = placer, .bytes = pt_bulk_alloc(nodes * sizeof *job.bytes)};
+    uint32_t *weights = pt_bulk_alloc(nodes * sizeof *weights);
+    pt_link_graph graph = {0};
+    pontis_error *err = job.bytes && weights ? pt_link_sorter_new(build, &job.links) : pt_out_of_memory();
+    if (!err) err = pt_try_each(build->pool, build->options->num_partitions, weigh_partition, &job);
+    const uint64_t total_weight = err ? 0 : scale_weights(job.bytes, nodes, weights);
+    free(job.bytes);
+    if (!err) err = pt_try_each(build->pool, build->options->num_partitions, link_partition, &job);
+    if (!err) err = pt_link_graph_make(build, job.links, weights, nodes, &graph);
+    pt_sorter_free(job.links);
+    free(weights);
+    if (!err) err = pt_place_by_locality(build, &graph, total_weight, &placer->places);
+    pt_spool_free(&graph.rows);
+    return err;
+}
+
+pontis_error *pt_placer_run(pt_placer *placer) {
+    pontis_error *err = pt_placer_check_size(placer);
+    if (!err) err = placer->rows ? place_as_given(placer) : place_by_locality(placer);
+    if (!err) err = pt_node_sorter_move(placer->nodes, placer->places);
+    return err ? err : pt_edge_sorter_renumber(placer->edges, placer->places);
+}
