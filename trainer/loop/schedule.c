@@ -1,5 +1,6 @@
 #include "trainer/loop/schedule.h"
 
+#include "client/core/graph.h"
 #include "trainer/ps/remote.h"
 
 static size_t queued(const pt_schedule *schedule) {
@@ -11,6 +12,13 @@ static void feed_loader(pt_schedule *schedule) {
     while (schedule->requested < queued(schedule) &&
            pt_batches_request(schedule->loader, numbers[schedule->requested]))
         schedule->requested++;
+}
+
+/* Those whose seeds are in the shard that this worker hosts, or else all. */
+static pt_batch_preference preferred_batches(const pt_session *session) {
+    const pt_shard *hosted = session->graph->hosted;
+    if (!hosted || hosted->count != session->settings.seed_shards) return (pt_batch_preference){0};
+    return (pt_batch_preference){.shard = hosted->index, .shards = hosted->count};
 }
 
 /* Drops the batches that were taken, and gets enough for the next step and those made ahead. */
@@ -25,8 +33,8 @@ static pontis_error *refill(pt_schedule *schedule) {
             err = pt_buffer_append(&schedule->queue, &schedule->next, sizeof schedule->next);
     } else {
         pt_lease_reply news = {0};
-        err = pt_remote_lease(session->ps_client, schedule->queue.data, finished, wanted, &schedule->queue,
-                              &news);
+        err = pt_remote_lease(session->ps_client, schedule->queue.data, finished, wanted,
+                              preferred_batches(session), &schedule->queue, &news);
         if (err) return err;
         session->position = news.position;
         session->batches_reassigned = PT_MAX(session->batches_reassigned, news.reassigned);
@@ -42,7 +50,8 @@ static pontis_error *refill(pt_schedule *schedule) {
 
 pontis_error *pt_schedule_open(pt_schedule *schedule) {
     const pt_session *session = schedule->session;
-    schedule->next = session->position.batches + session->place.task_index;
+    const uint64_t first = session->position.batches, workers = session->shape.worker_num;
+    schedule->next = first + (session->place.task_index + workers - first % workers) % workers;
     pontis_error *err = pt_model_batches(&session->model, PONTIS_SPLIT_TRAIN, &schedule->loader);
     return err ? err : refill(schedule);
 }

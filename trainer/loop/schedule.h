@@ -1,6 +1,7 @@
 /* Which batches this worker learns from, and in which steps. In lockstep that is arithmetic: a step is the
- * next workers x accumulate_steps numbers, dealt in turn. Otherwise they are leased from parameter server 0.
- */
+ * next workers x accumulate_steps numbers, and a worker takes those that equal its own modulo the workers.
+ * Otherwise they are leased from parameter server 0. Either way a worker that hosts a shard gets that shard's
+ * batches, if --seed_shards gives it any. */
 #pragma once
 
 #include "trainer/loop/session.h"

@@ -9,7 +9,7 @@ static const char optional[] =
     "eval_fanouts eval_edge_types aggregator heads bases mlp_layers teleport residual history_gradients "
     "class_weights balanced_batches target_edge_type pairs loss negatives eval_negatives hits walk_length "
     "walks_per_node window p q metapath order refresh gradient_max_age dropout attention_dropout "
-    "regularization recency";
+    "regularization recency seed_shards";
 
 /* No lists: these are saved through pt_option_text(). */
 static const pt_option model_table[] = {
@@ -110,6 +110,10 @@ static const pt_option model_table[] = {
     {"replace", PT_OPTION_FLAG, MEMBER(replace), .help = "Draw neighbours with replacement."},
     {"batch_size", PT_OPTION_COUNT, MEMBER(batch_size), "N", .initial = "512", .least = 1, .most = 1e9,
      .help = "Seed nodes or edges in a batch."},
+    {"seed_shards", PT_OPTION_COUNT, MEMBER(seed_shards), "N", .least = 1, .most = 65536,
+     .help = "Take each batch's seeds from one of N shards, in turn. By default those that the workers host, "
+             "unless the graph is placed by hash; "
+             "1 mixes them."},
     {"seed", PT_OPTION_COUNT, MEMBER(seed), "N", .initial = "0",
      .help = "Decides the first weights, the batches and the dropout."},
     {0},
@@ -209,6 +213,8 @@ pontis_error *pt_settings_refuse_unused(const pt_settings *settings, const char 
                 return PT_ERROR(PT_EINVAL, "--%s has no effect on %s with --task %s", option->name,
                                 settings->model, settings->task);
         }
+    if (settings->balanced_batches && settings->seed_shards > 1)
+        return PT_ERROR(PT_EINVAL, "--balanced_batches draws from the whole graph: leave out --seed_shards");
     if (!settings->history_gradients && pt_options_given(&settings->training_options, "gradient_max_age"))
         return PT_ERROR(PT_EINVAL, "--gradient_max_age needs --history_gradients");
     return NULL;

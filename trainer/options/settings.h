@@ -16,7 +16,7 @@ typedef struct {
     uint64_t restored; /* a bit for each that a saved model gave, not the user */
     const char *model, *task, *fanouts, *features, *node_types, *edge_types;
     const char *numerical, *categorical, *edge_features, *example_features;
-    uint64_t dim, embedding_dim, batch_size, seed;
+    uint64_t dim, embedding_dim, batch_size, seed_shards, seed;
     bool normalize_features, standardize, id_embedding, weighted, replace, temporal, recent;
     bool pair_head, pair_past;
     const char *metric, *hits, *eval_fanouts, *eval_edge_types;

@@ -1,6 +1,10 @@
 #include "trainer/ps/batch_leases.h"
 
-#define NOBODY UINT32_MAX
+#define NOBODY UINT32_MAX            /* has it any more */
+#define PASSED_OVER (UINT32_MAX - 1) /* nobody has had it yet */
+/* How many of its own batches a worker may get ahead, beyond those that it asks for. A shard may be one
+ * community, so a model that learned from the fast workers' first would forget the others. */
+#define ROUNDS_AHEAD 3
 
 /* They are kept in the order of their batches. */
 typedef struct {
@@ -26,8 +30,29 @@ void pt_batch_leases_finish(pt_batch_leases *self, const uint64_t *batches, size
     self->steps += any_known;
 }
 
+/* The first batch that nobody has had, and that is `shard` modulo `shards`. */
+static uint64_t first_fresh(const pt_batch_leases *self, uint64_t shard, uint64_t shards) {
+    const lease *leases = self->leases.data;
+    for (size_t at = 0; at < lease_count(self); at++)
+        if (leases[at].worker == PASSED_OVER && leases[at].batch % shards == shard) return leases[at].batch;
+    return self->next + (shard + shards - self->next % shards) % shards;
+}
+
+static pontis_error *lease_fresh(pt_batch_leases *self, uint32_t worker, uint64_t batch) {
+    for (; self->next <= batch; self->next++) {
+        const lease fresh = {.batch = self->next, .worker = PASSED_OVER};
+        pontis_error *err = pt_buffer_append(&self->leases, &fresh, sizeof fresh);
+        if (err) return err;
+    }
+    lease *found = (lease *)self->leases.data + lease_count(self) - 1;
+    while (found->batch != batch) found--;
+    found->worker = worker;
+    return NULL;
+}
+
 pontis_error *pt_batch_leases_lease(pt_batch_leases *self, uint32_t worker, size_t wanted,
-                                    pt_buffer *batches) {
+                                    pt_batch_preference preference, pt_buffer *batches) {
+    const uint64_t shards = PT_MAX(preference.shards, 1), reach = (ROUNDS_AHEAD + (uint64_t)wanted) * shards;
     pontis_error *err = NULL;
     for (size_t at = 0; !err && wanted && at < lease_count(self); at++) {
         lease *open = (lease *)self->leases.data + at;
@@ -38,11 +63,11 @@ pontis_error *pt_batch_leases_lease(pt_batch_leases *self, uint32_t worker, size
         err = pt_buffer_append(batches, &open->batch, sizeof open->batch);
     }
     const uint64_t limit = PT_MIN(self->end, pt_batch_leases_position(self).batches + self->window);
-    for (; !err && wanted && self->next < limit; wanted--) {
-        const lease fresh = {.batch = self->next, .worker = worker};
-        err = pt_buffer_append(&self->leases, &fresh, sizeof fresh);
-        self->next += !err;
-        if (!err) err = pt_buffer_append(batches, &fresh.batch, sizeof fresh.batch);
+    for (uint64_t oldest = 0; !err && wanted && (oldest = first_fresh(self, 0, 1)) < limit; wanted--) {
+        const uint64_t own = first_fresh(self, preference.shard % shards, shards);
+        const uint64_t batch = own < limit && own - oldest < reach ? own : oldest;
+        err = lease_fresh(self, worker, batch);
+        if (!err) err = pt_buffer_append(batches, &batch, sizeof batch);
     }
     return err;
 }

@@ -6,17 +6,23 @@
 
 /* Set the first four members and leave the rest zero. */
 typedef struct {
-    uint64_t next, end; /* batches that nobody has had yet */
+    uint64_t next, end; /* the batches that are not in `leases` yet */
     uint64_t window;    /* leases stay this near the oldest unfinished batch, so nobody races epochs ahead */
     uint64_t steps;
     uint64_t reassigned;
     pt_buffer leases;
 } pt_batch_leases;
 
+/* The batches whose number is `shard` modulo `shards`. Zeroed is all. */
+typedef struct {
+    uint32_t shard, shards;
+} pt_batch_preference;
+
 /* One step's batches. Unknown ones, which another has finished first, are ignored. */
 void pt_batch_leases_finish(pt_batch_leases *self, const uint64_t *batches, size_t count);
-/* Appends up to `wanted` numbers to `batches`: first those that were taken back. */
+/* Appends up to `wanted` numbers to `batches`: first those that were taken back, then those that the worker
+ * prefers, unless they are far ahead of one that nobody has had. */
 pontis_error *pt_batch_leases_lease(pt_batch_leases *self, uint32_t worker, size_t wanted,
-                                    pt_buffer *batches);
+                                    pt_batch_preference preference, pt_buffer *batches);
 void pt_batch_leases_take_back(pt_batch_leases *self, uint32_t worker);
 pt_position pt_batch_leases_position(const pt_batch_leases *self);

@@ -123,11 +123,13 @@ pontis_error *pt_remote_variables_new(pt_ps_client *client, pt_weights *weights,
 }
 
 pontis_error *pt_remote_lease(pt_ps_client *client, const uint64_t *finished, size_t count, size_t wanted,
-                              pt_buffer *leased, pt_lease_reply *out) {
+                              pt_batch_preference preference, pt_buffer *leased, pt_lease_reply *out) {
     Pontis__Ps__Request *request = pt_ps_client_begin(client, 1);
     request->n_finished = count;
     request->finished = (uint64_t *)finished;
     request->wanted = (uint32_t)wanted;
+    request->shard = preference.shard;
+    request->shards = preference.shards;
     pontis_error *err = pt_ps_client_call(client, "Lease");
     if (err) return err;
     const Pontis__Ps__Reply *reply = pt_ps_client_reply(client, 0);

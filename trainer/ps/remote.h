@@ -2,6 +2,7 @@
  * belongs to the server pt_slice_of(key) % ps_num, and each pull or push is one call to every server. */
 #pragma once
 
+#include "trainer/ps/batch_leases.h"
 #include "trainer/ps/ps_client.h"
 #include "trainer/variables/checkpoint.h"
 
@@ -15,7 +16,7 @@ typedef struct {
 
 /* Reports one step's batches, and appends up to `wanted` more numbers to `leased`. */
 pontis_error *pt_remote_lease(pt_ps_client *client, const uint64_t *finished, size_t count, size_t wanted,
-                              pt_buffer *leased, pt_lease_reply *out);
+                              pt_batch_preference preference, pt_buffer *leased, pt_lease_reply *out);
 /* Has every server write its part of a checkpoint that has an id and a position, and fills in their seals. */
 pontis_error *pt_remote_save(pt_ps_client *client, pt_checkpoint *checkpoint);
 /* Tells every server of this worker's incarnation, so that an earlier one can no longer write. */

@@ -203,7 +203,9 @@ static pontis_error *lease(pt_ps_service *self, const Pontis__Ps__Request *reque
     pt_buffer *batches = &self->workers[request->worker].batches;
     batches->size = 0;
     pt_batch_leases_finish(&self->leases, request->finished, request->n_finished);
-    pontis_error *err = pt_batch_leases_lease(&self->leases, request->worker, request->wanted, batches);
+    pontis_error *err =
+        pt_batch_leases_lease(&self->leases, request->worker, request->wanted,
+                              (pt_batch_preference){request->shard, request->shards}, batches);
     const pt_position position = pt_batch_leases_position(&self->leases);
     reply->n_batches = batches->size / sizeof(uint64_t);
     reply->batches = batches->data;

@@ -48,18 +48,17 @@ static pontis_error *open_task(pt_model *model) {
 
 static const pt_named_value defaults[] = {{"fanouts", "20"}, {"batch_size", "128"}, {0}};
 
-const pt_learning_task pt_edge_task = {
-    .options =
-        "class_weights balanced_batches temporal target_edge_type example_features pair_head pair_past",
-    .defaults = defaults,
-    .examples = PONTIS_EDGES,
-    .has_pair_head = true,
-    .state_bytes = sizeof(pt_label_stats),
-    .batch_bytes = sizeof(pt_head_batch),
-    .open = open_task,
-    .close = pt_label_stats_free,
-    .release_batch = pt_pair_head_release,
-    .prepare = prepare,
-    .loss = pt_label_loss,
-    .calibrate = pt_calibrate,
-    .predict = pt_label_predict};
+const pt_learning_task pt_edge_task = {.options = "class_weights balanced_batches temporal target_edge_type "
+                                                  "example_features pair_head pair_past seed_shards",
+                                       .defaults = defaults,
+                                       .examples = PONTIS_EDGES,
+                                       .has_pair_head = true,
+                                       .state_bytes = sizeof(pt_label_stats),
+                                       .batch_bytes = sizeof(pt_head_batch),
+                                       .open = open_task,
+                                       .close = pt_label_stats_free,
+                                       .release_batch = pt_pair_head_release,
+                                       .prepare = prepare,
+                                       .loss = pt_label_loss,
+                                       .calibrate = pt_calibrate,
+                                       .predict = pt_label_predict};

@@ -158,7 +158,7 @@ static pontis_error *open_lightgcn(pt_model *model) {
 
 static const pt_named_value defaults[] = {{"loss", "softmax"}, {"weight_decay", "0"}, {0}};
 
-#define LINK_OPTIONS "target_edge_type loss negatives eval_negatives hits recency"
+#define LINK_OPTIONS "target_edge_type loss negatives eval_negatives hits recency seed_shards"
 #define LINK_STEPS                                                                                           \
     .batch_bytes = sizeof(pt_pair_batch), .release_batch = pt_pairs_release, .prepare = prepare,             \
     .loss = pt_link_task_loss, .score = pt_link_ranking_score

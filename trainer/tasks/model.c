@@ -1,5 +1,6 @@
 #include "trainer/tasks/model.h"
 
+#include "client/queries/shard_pass.h"
 #include "common/base/log.h"
 #include "trainer/models/relations.h"
 #include "trainer/tasks/catalog.h"
@@ -140,8 +141,16 @@ pontis_error *pt_model_select_pass(pt_model *model, pontis_split split, pontis_e
 }
 
 pontis_error *pt_model_read_pass(pt_batch *batch, pontis_entity entity) {
-    return pontis_pass_read(batch->model->graph, entity, batch->first, batch->count, batch->pass_seed,
-                            batch->model->objective.passes[batch->split], batch->read);
+    const pt_model *model = batch->model;
+    const pontis_options *pass = model->objective.passes[batch->split];
+    pt_shard_turns turns = {.shards = model->settings->seed_shards,
+                            .batch_size = model->settings->batch_size};
+    if (!batch->training || turns.shards < 2)
+        return pontis_pass_read(model->graph, entity, batch->first, batch->count, batch->pass_seed, pass,
+                                batch->read);
+    /* Through all epochs, a batch's shard is its number modulo the shards. */
+    turns.first_shard = (batch->number - batch->first / turns.batch_size) % turns.shards;
+    return pt_shard_pass_read(model->graph, entity, turns, batch->first, batch->pass_seed, pass, batch->read);
 }
 
 /* Training then samples only the first hop. A model of one layer has no hidden one to keep. */

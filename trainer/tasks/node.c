@@ -27,7 +27,7 @@ static pontis_error *open_task(pt_model *model) {
     return pt_label_task_open(model);
 }
 
-const pt_learning_task pt_node_task = {.options = "class_weights balanced_batches temporal",
+const pt_learning_task pt_node_task = {.options = "class_weights balanced_batches temporal seed_shards",
                                        .examples = PONTIS_NODES,
                                        .state_bytes = sizeof(pt_label_stats),
                                        .open = open_task,

@@ -125,7 +125,7 @@ static const pt_named_value defaults[] = {
     {"hits", "1,3"},   {"loss", "sigmoid"},   {"weight_decay", "0"}, {0}};
 
 const pt_learning_task pt_pair_link_task = {
-    .options = "target_edge_type loss negatives eval_negatives hits temporal pair_head pair_past",
+    .options = "target_edge_type loss negatives eval_negatives hits temporal pair_head pair_past seed_shards",
     .defaults = defaults,
     .has_pair_head = true,
     .batch_bytes = sizeof(pt_head_batch),

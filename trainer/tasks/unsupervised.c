@@ -88,7 +88,7 @@ static const pt_named_value defaults[] = {{"walk_length", TEXT(USUAL_WALK_LENGTH
                                           {0}};
 
 const pt_learning_task pt_unsupervised_task = {
-    .options = "pairs walk_length window loss negatives eval_negatives hits",
+    .options = "pairs walk_length window loss negatives eval_negatives hits seed_shards",
     .defaults = defaults,
     .state_bytes = sizeof(unsupervised_state),
     .batch_bytes = sizeof(pt_pair_batch),

@@ -10,6 +10,7 @@ import pytest
 import harness
 import jobs
 from bucket import Bucket
+from communities import community_graph, community_nodes
 
 SMALL = ["--dim=40", "--fanouts=3,3", "--batch_size=16"]
 LONG = ["--dim=8", "--fanouts=2,2", "--batch_size=2", "--num_epochs=8", "--checkpoint_steps=25"]
@@ -206,6 +207,30 @@ def test_hosted_shards_give_the_same_model(community, new_job, tmp_path):
     train_alone(community, tmp_path / "alone", *SMALL, "--max_steps=10", "--accumulate_steps=2")
     new_job(*SMALL, "--max_steps=10", "--sync", "--host_shard", "--evaluator", servers=1).launch().finish()
     jobs.assert_same_state(tmp_path / "M", tmp_path / "alone", ROUNDING)
+
+
+def test_hosting_workers_take_seeds_by_shard_and_one_process_can_resume(start, zookeeper, tmp_path):
+    graph = community_graph(tmp_path, community_nodes(), "--placement=locality")
+    options = [*SMALL, "--max_steps=4", "--sync", "--host_shard"]
+    job = jobs.Job(start, zookeeper.new_args(), graph, tmp_path / "M", *options, servers=1)
+    job.launch().finish()
+    assert all("its seeds from one of 2 shards" in job[f"worker {i}"].log() for i in range(2))
+    train_alone(graph, tmp_path / "M", "--max_steps=9", "--accumulate_steps=2")
+    train_alone(graph, tmp_path / "alone", *SMALL, "--max_steps=9", "--accumulate_steps=2", "--seed_shards=2")
+    jobs.assert_same_state(tmp_path / "M", tmp_path / "alone", ROUNDING)
+    warm = train_alone(graph, tmp_path / "warm", "--warm_start", tmp_path / "M", "--max_steps=1")
+    assert "shards" not in warm.stderr
+
+
+def test_the_batches_of_a_lost_workers_shard_go_to_the_others(start, zookeeper, tmp_path):
+    graph = community_graph(tmp_path, community_nodes(), "--placement=locality")
+    options = [*LONG, "--host_shard", "--shard_num=2"]
+    job = jobs.Job(
+        start, zookeeper.new_args(), graph, tmp_path / "M", *options, workers=3, servers=1
+    ).launch()
+    job.wait_for_step(25)
+    job["worker 2"].kill()
+    assert job.finish()["steps"] == LONG_BATCHES
 
 
 def test_overwriting_a_killed_job_starts_afresh_with_other_options(new_job):

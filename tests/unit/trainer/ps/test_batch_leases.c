@@ -4,7 +4,7 @@
 static void expect_lease(pt_batch_leases *batch_leases, uint32_t worker, size_t wanted,
                          const uint64_t *batches, size_t count) {
     pt_buffer leased = {0};
-    assert_ok(pt_batch_leases_lease(batch_leases, worker, wanted, &leased));
+    assert_ok(pt_batch_leases_lease(batch_leases, worker, wanted, (pt_batch_preference){0}, &leased));
     assert_int_equal(leased.size, count * sizeof *batches);
     if (count) assert_memory_equal(leased.data, batches, leased.size);
     pt_buffer_free(&leased);
@@ -30,7 +30,29 @@ static void a_lost_workers_batches_go_first_and_count_once(void **state) {
     pt_buffer_free(&batch_leases.leases);
 }
 
+static void a_worker_gets_its_own_shards_batches_until_it_is_far_ahead(void **state) {
+    (void)state;
+    pt_batch_leases leases = {.end = 13, .window = 100};
+    const uint64_t expected[] = {1, 3, 5, 7, 0, 9, 2, 11, 4, 6, 8, 10, 12};
+    for (size_t i = 0; i < PT_COUNT(expected); i++) {
+        pt_buffer leased = {0};
+        assert_ok(
+            pt_batch_leases_lease(&leases, 1, 1, (pt_batch_preference){.shard = 1, .shards = 2}, &leased));
+        assert_int_equal(leased.size, sizeof(uint64_t));
+        assert_int_equal(*(uint64_t *)leased.data, expected[i]);
+        pt_batch_leases_finish(&leases, leased.data, 1);
+        if (i < 4) assert_int_equal(pt_batch_leases_position(&leases).batches, 0);
+        pt_buffer_free(&leased);
+    }
+    expect_lease(&leases, 0, 1, NULL, 0);
+    assert_int_equal(pt_batch_leases_position(&leases).batches, 13);
+    assert_int_equal(leases.reassigned, 0);
+    pt_buffer_free(&leases.leases);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_lost_workers_batches_go_first_and_count_once)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_lost_workers_batches_go_first_and_count_once),
+        cmocka_unit_test(a_worker_gets_its_own_shards_batches_until_it_is_far_ahead)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

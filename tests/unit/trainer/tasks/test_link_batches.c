@@ -2,6 +2,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include "client/core/graph.h"
 #include "tests/unit/sandbox.h"
 #include "trainer/nn/ops.h"
 #include "trainer/tasks/evaluation.h"
@@ -253,6 +254,53 @@ static void the_users_own_reverses_are_hidden(void **state) {
                        "clicks");
 }
 
+/* Counts the edges of two epochs, and gives how many of each epoch were not in their batch's shard. */
+static void read_by_shard(world *w, uint64_t shards, size_t *seen, uint64_t (*places)[8],
+                          uint64_t *strangers) {
+    pt_batches *batches = NULL;
+    const pt_batch *batch = NULL;
+    assert_ok(pt_model_batches(&w->model, PONTIS_SPLIT_TRAIN, &batches));
+    pt_batches_request_range(batches, 0, 2 * pt_batches_per_epoch(batches));
+    for (assert_ok(pt_batches_next(batches, &batch)); batch; assert_ok(pt_batches_next(batches, &batch))) {
+        assert_int_equal(pontis_result_rows(batch->read), batch->count);
+        places[batch->epoch][batch->number % shards] += batch->count;
+        for (size_t i = 0; i < batch->count; i++) {
+            const uint64_t edge = pontis_result_edges(batch->read)[i];
+            assert_int_equal(seen[edge]++, batch->epoch);
+            strangers[batch->epoch] +=
+                pt_partition_of(&w->graph->manifest->maps[PT_EDGES], edge) % shards != batch->number % shards;
+        }
+    }
+    pt_batches_close(batches);
+}
+
+static void batches_by_shard_have_each_edge_once_and_as_few_of_others_as_can_be(void **state) {
+    (void)state;
+    partition((const char *[]){"--edges", "user:clicks:item=clicks.csv", NULL});
+    static const char *const cases[][2] = {{"2", "20"}, {"3", "13"}, {"3", "1"}, {"5", "50"}, {"3", "999"}};
+    for (size_t c = 0; c < PT_COUNT(cases); c++) {
+        world w = {0};
+        open_world(&w, (const pt_named_value[]){
+                           {"task", "link"}, {"seed_shards", cases[c][0]}, {"batch_size", cases[c][1]}, {0}});
+        const uint64_t shards = w.settings.seed_shards;
+        size_t seen[4 * EDGES] = {0};
+        uint64_t places[2][8] = {0}, strangers[2] = {0}, members[8] = {0};
+        read_by_shard(&w, shards, seen, places, strangers);
+        for (size_t e = 0; e < pontis_result_rows(w.edges); e++) {
+            const bool is_train = pontis_result_splits(w.edges)[e] == PONTIS_SPLIT_TRAIN;
+            assert_int_equal(seen[e], is_train ? 2 : 0);
+            members[pt_partition_of(&w.graph->manifest->maps[PT_EDGES], e) % shards] += is_train;
+        }
+        for (size_t epoch = 0; epoch < 2; epoch++) {
+            uint64_t lacking = 0;
+            for (size_t s = 0; s < shards; s++)
+                lacking += places[epoch][s] - PT_MIN(members[s], places[epoch][s]);
+            assert_int_equal(strangers[epoch], lacking);
+        }
+        close_world(&w);
+    }
+}
+
 /* Between users and items, a pair of one type is two steps apart. */
 static void walks_give_the_pairs_of_their_window(void **state) {
     (void)state;
@@ -330,11 +378,13 @@ static void threads_share_a_model_through_their_own_contexts(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {sandboxed_test(undirected_edges_are_hidden),
-                                       sandboxed_test(added_reverses_are_hidden_and_are_no_targets),
-                                       sandboxed_test(other_types_stay),
-                                       sandboxed_test(the_users_own_reverses_are_hidden),
-                                       sandboxed_test(walks_give_the_pairs_of_their_window),
-                                       sandboxed_test(threads_share_a_model_through_their_own_contexts)};
+    const struct CMUnitTest tests[] = {
+        sandboxed_test(undirected_edges_are_hidden),
+        sandboxed_test(added_reverses_are_hidden_and_are_no_targets),
+        sandboxed_test(other_types_stay),
+        sandboxed_test(the_users_own_reverses_are_hidden),
+        sandboxed_test(batches_by_shard_have_each_edge_once_and_as_few_of_others_as_can_be),
+        sandboxed_test(walks_give_the_pairs_of_their_window),
+        sandboxed_test(threads_share_a_model_through_their_own_contexts)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
