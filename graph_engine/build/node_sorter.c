@@ -274,7 +274,7 @@ static pontis_error *weigh_node(void *context, const pt_record *record) {
         size_t count = 0;
         if (!pt_unpack_values(&node.values, column, &(const char *){NULL}, &count)) break;
         if (column->width || column->label_kind) count = column->width;
-        bytes += count * pt_column_value_size(column->kind) + (column->width ? 0 : sizeof(uint32_t));
+        bytes += count * pt_column_value_size(column) + (column->width ? 0 : sizeof(uint32_t));
     }
     *job->next++ = bytes;
     return NULL;
