@@ -5,7 +5,7 @@
 #include "sampler/random.h"
 
 #define CLUSTERS_PER_PARTITION 64 /* at the least, so that METIS can balance them */
-#define GROWTH 24                 /* a level's clusters weigh at most so many of its average nodes */
+#define GROWTH 128                /* a level's clusters weigh at most so many of its average nodes */
 #define LEAST_SHRINKING 10        /* a level that removes less than one node in so many is not worth making */
 #define CLUSTERING_ROUNDS 3
 #define REFINING_ROUNDS 8
@@ -49,32 +49,30 @@ size_t pt_locality_bytes(uint64_t nodes, size_t partitions) {
            pt_bisection_bytes(max_coarse_nodes(nodes, partitions), max_coarse_links(nodes));
 }
 
-/* Each of the loops waits for memory, so they are apart: within one, the reads overlap. */
-static pontis_error *read_affinities(placing *job, pt_link_reader *row) {
-    uint32_t *affinities = job->affinities, *near = job->near;
-    size_t near_count = 0;
-    pontis_error *err = pt_link_reader_start_row(row);
-    while (!err && row->count == PT_LINKS_AT_ONCE && !(err = pt_link_reader_take(row))) {
-        uint32_t labels[PT_LINKS_AT_ONCE];
-        const size_t count = row->count;
-        for (size_t i = 0; i < count; i++) labels[i] = job->labels[row->neighbors[i]];
-        for (size_t i = 0; i < count; i++) __builtin_prefetch(&affinities[labels[i]]);
-        for (size_t i = 0; i < count; i++) {
-            near[near_count] = labels[i];
-            near_count += !affinities[labels[i]];
-            affinities[labels[i]] = pt_add_link_weights(affinities[labels[i]], row->weights[i]);
-        }
+/* The first loop waits for labels and the last for affinities. Apart, the reads within each overlap. */
+PT_INLINE void add_affinities(placing *job, const pt_link_reader *row) {
+    uint32_t *affinities = job->affinities, *near = job->near, labels[PT_LINKS_AT_ONCE];
+    const size_t count = row->count;
+    size_t near_count = job->near_count;
+    for (size_t i = 0; i < count; i++) {
+        labels[i] = job->labels[row->neighbors[i]];
+        __builtin_prefetch(&affinities[labels[i]]);
+        __builtin_prefetch(&job->weights[labels[i]]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        near[near_count] = labels[i];
+        near_count += !affinities[labels[i]];
+        affinities[labels[i]] = pt_add_link_weights(affinities[labels[i]], row->weights[i]);
     }
     job->near_count = near_count;
-    job->weight = row->node_weight;
-    return err;
 }
 
 /* One pass over a graph, in which `visit` gets each node with its affinities. */
 typedef struct pass pass;
 struct pass {
     pontis_error *(*visit)(placing *job, pass *self);
-    uint64_t capacity; /* the most that a label may weigh */
+    enum { OF_ALL, OF_SINGLETONS, OF_NONE } affinities; /* the nodes whose links it needs */
+    uint64_t capacity;                                  /* the most that a label may weigh */
     unsigned round;
     uint64_t moves;
     uint32_t *groups; /* see group_singleton() */
@@ -82,14 +80,25 @@ struct pass {
     pt_sorter *links;
 };
 
+PT_INLINE bool is_singleton(const placing *job) {
+    return job->weights[job->labels[job->node]] == job->weight;
+}
+
 static pontis_error *run_pass(placing *job, const pt_link_graph *graph, pass *self) {
     pt_link_reader row = pt_link_reader_of(graph);
     pontis_error *err = NULL;
     self->moves = 0;
     for (job->node = 0; !err && job->node < graph->nodes; job->node++) {
-        err = read_affinities(job, &row);
+        err = pt_link_reader_start_row(&row);
+        job->weight = row.node_weight;
+        const bool needs_links =
+            self->affinities == OF_ALL || (self->affinities == OF_SINGLETONS && is_singleton(job));
+        while (!err && row.count == PT_LINKS_AT_ONCE) {
+            err = pt_link_reader_take(&row);
+            if (!err && needs_links) add_affinities(job, &row);
+        }
         if (!err) err = self->visit(job, self);
-        for (size_t i = 0; i < job->near_count; i++) job->affinities[job->near[i]] = 0;
+        while (job->near_count) job->affinities[job->near[--job->near_count]] = 0;
     }
     pt_buffer_free(&row.spool.window);
     pt_progress_add(&job->progress, 1, NULL);
@@ -133,7 +142,7 @@ static pontis_error *weigh_label(placing *job, pass *self) {
 
 static pontis_error *weigh_labels(placing *job, const pt_link_graph *graph, uint32_t labels) {
     memset(job->weights, 0, labels * sizeof *job->weights);
-    return run_pass(job, graph, &(pass){.visit = weigh_label});
+    return run_pass(job, graph, &(pass){.visit = weigh_label, .affinities = OF_NONE});
 }
 
 static pontis_error *join_cluster(placing *job, pass *self) {
@@ -145,8 +154,7 @@ static pontis_error *join_cluster(placing *job, pass *self) {
 /* A hub's leaves find its cluster full, and isolated nodes have none to join, so a graph of those would never
  * shrink. Such nodes join others that wanted the same cluster. `groups` has the latest for each wish. */
 static pontis_error *group_singleton(placing *job, pass *self) {
-    const uint32_t own = job->labels[job->node];
-    if (job->weights[own] != job->weight) return NULL;
+    if (!is_singleton(job)) return NULL;
     const uint32_t wish = best_label(job, UINT64_MAX, 0);
     uint32_t *group = &self->groups[pt_scale(pt_mix(wish), self->group_count)];
     if (wish != NO_LABEL && has_room(job, wish, self->capacity))
@@ -154,7 +162,7 @@ static pontis_error *group_singleton(placing *job, pass *self) {
     else if (*group != NO_LABEL && has_room(job, *group, self->capacity))
         move_to(job, self, *group);
     else
-        *group = own;
+        *group = job->labels[job->node];
     return NULL;
 }
 
@@ -179,6 +187,7 @@ static pontis_error *find_clusters(placing *job, const pt_link_graph *graph, uin
         err = run_pass(job, graph, &clustering);
     if (err) return err;
     pass grouping = {.visit = group_singleton,
+                     .affinities = OF_SINGLETONS,
                      .capacity = capacity,
                      .group_count = max_coarse_nodes(graph->nodes, job->partitions)};
     grouping.groups = malloc(grouping.group_count * sizeof *grouping.groups);
