@@ -151,8 +151,9 @@ static pontis_error *join_cluster(placing *job, pass *self) {
     return NULL;
 }
 
-/* A hub's leaves find its cluster full, and isolated nodes have none to join, so a graph of those would never
- * shrink. Such nodes join others that wanted the same cluster. `groups` has the latest for each wish. */
+/* A hub's leaves find its cluster full, and a component's cluster has none to join, so a graph of those would
+ * never shrink. Such nodes join others that wanted the same cluster. `groups` has the latest for each wish.
+ */
 static pontis_error *group_singleton(placing *job, pass *self) {
     if (!is_singleton(job)) return NULL;
     const uint32_t wish = best_label(job, UINT64_MAX, 0);
@@ -166,11 +167,12 @@ static pontis_error *group_singleton(placing *job, pass *self) {
     return NULL;
 }
 
-/* Numbers the clusters from 0, in `labels` and `weights`, and returns how many there are. */
+/* Numbers the clusters from 0, in `labels` and `weights`, and returns how many there are. Those without
+ * weight vanish into the first. */
 static uint32_t number_clusters(placing *job, uint32_t nodes) {
     uint32_t count = 0;
     for (uint32_t label = 0; label < nodes; label++) {
-        job->near[label] = count;
+        job->near[label] = job->weights[label] ? count : 0;
         if (job->weights[label]) job->weights[count++] = job->weights[label];
     }
     for (uint32_t node = 0; node < nodes; node++) job->labels[node] = job->near[job->labels[node]];
@@ -292,6 +294,11 @@ static pontis_error *place_level(placing *job, const pt_link_graph *graph, uint6
     return err ? err : refine(job, graph);
 }
 
+static pontis_error *deal_if_weightless(placing *job, pass *self) {
+    if (!job->weight) job->labels[job->node] = (uint32_t)(self->moves++ % job->partitions);
+    return NULL;
+}
+
 pontis_error *pt_place_by_locality(const pt_build_context *build, const pt_link_graph *graph,
                                    uint64_t total_weight, uint32_t **out) {
     placing job = {.build = build,
@@ -307,7 +314,8 @@ pontis_error *pt_place_by_locality(const pt_build_context *build, const pt_link_
     if (!err) {
         memset(job.affinities, 0, bytes);
         pt_progress_start(&job.progress, "placing", "passes", 0);
-        err = place_level(&job, graph, 0);
+        err = total_weight ? place_level(&job, graph, 0) : NULL;
+        if (!err) err = run_pass(&job, graph, &(pass){.visit = deal_if_weightless, .affinities = OF_NONE});
         pt_progress_finish(&job.progress);
     }
     *out = job.labels;

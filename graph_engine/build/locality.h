@@ -11,7 +11,7 @@
 
 /* The memory that it takes. */
 size_t pt_locality_bytes(uint64_t nodes, size_t partitions);
-/* The nodes' weights are positive, and their sum has 32 bits. *out has a partition for each node; free() it.
- */
+/* The sum of the nodes' weights has 32 bits. A node without links may weigh 0, and such nodes are dealt out
+ * in turn. *out has a partition for each node; free() it. */
 pontis_error *pt_place_by_locality(const pt_build_context *build, const pt_link_graph *graph,
                                    uint64_t total_weight, uint32_t **out);

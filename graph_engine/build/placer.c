@@ -157,6 +157,7 @@ static pontis_error *place_as_given(pt_placer *placer) {
 typedef struct {
     const pt_placer *placer;
     uint64_t *bytes;            /* of each node in the files, with its train edges */
+    atomic_bool *is_linked;     /* by one of those to another node */
     _Atomic uint64_t asymmetry; /* 0 if each of those has its reverse */
     pt_sorter *links;
 } linking;
@@ -171,6 +172,9 @@ static pontis_error *weigh_edge(void *context, uint64_t source, uint64_t neighbo
     link_scan *scan = context;
     scan->job->bytes[source] += bytes;
     scan->asymmetry += pt_edge_asymmetry(source, neighbor);
+    atomic_bool *is_linked = scan->job->is_linked;
+    if (source != neighbor && !is_linked[source]) is_linked[source] = true;
+    if (source != neighbor && !is_linked[neighbor]) is_linked[neighbor] = true;
     return NULL;
 }
 
@@ -200,26 +204,31 @@ static pontis_error *link_partition(void *context, size_t partition, size_t lane
                                      &(link_scan){.job = job, .lane = lane, .asymmetry = job->asymmetry});
 }
 
-/* Returns their sum. */
-static uint64_t scale_weights(const uint64_t *bytes, uint32_t nodes, uint32_t *weights) {
+/* Returns their sum. Nodes without train edges weigh nothing, so that they are spread evenly rather than fill
+ * the gaps: in a graph that is split by time, they are the new ones, and have most of the held-out edges. */
+static uint64_t scale_weights(const linking *job, uint32_t nodes, uint32_t *weights) {
     uint64_t all_bytes = 0, total = 0;
-    for (uint32_t node = 0; node < nodes; node++) all_bytes += bytes[node];
-    const uint64_t unit = pt_ceil_div(all_bytes, MAX_NODES);
+    for (uint32_t node = 0; node < nodes; node++) all_bytes += job->is_linked[node] ? job->bytes[node] : 0;
+    const uint64_t unit = all_bytes / MAX_NODES + 1;
     for (uint32_t node = 0; node < nodes; node++)
-        total += weights[node] = (uint32_t)pt_ceil_div(bytes[node], unit);
+        total += weights[node] = job->is_linked[node] ? (uint32_t)pt_ceil_div(job->bytes[node], unit) : 0;
     return total;
 }
 
 static pontis_error *place_by_locality(pt_placer *placer) {
     const pt_build_context *build = placer->build;
     const uint32_t nodes = (uint32_t)node_count(placer);
-    linking job = {.placer = placer, .bytes = pt_bulk_alloc(nodes * sizeof *job.bytes)};
+    linking job = {.placer = placer,
+                   .bytes = pt_bulk_alloc(nodes * sizeof *job.bytes),
+                   .is_linked = calloc(nodes, sizeof *job.is_linked)};
     uint32_t *weights = pt_bulk_alloc(nodes * sizeof *weights);
     pt_link_graph graph = {0};
-    pontis_error *err = job.bytes && weights ? pt_link_sorter_new(build, &job.links) : pt_out_of_memory();
+    pontis_error *err =
+        job.bytes && job.is_linked && weights ? pt_link_sorter_new(build, &job.links) : pt_out_of_memory();
     if (!err) err = pt_try_each(build->pool, build->options->num_partitions, weigh_partition, &job);
-    const uint64_t total_weight = err ? 0 : scale_weights(job.bytes, nodes, weights);
+    const uint64_t total_weight = err ? 0 : scale_weights(&job, nodes, weights);
     free(job.bytes);
+    free((void *)job.is_linked);
     if (!err) err = pt_try_each(build->pool, build->options->num_partitions, link_partition, &job);
     if (!err) err = pt_link_graph_make(build, job.links, weights, nodes, &graph);
     pt_sorter_free(job.links);

@@ -6,6 +6,7 @@ import io
 import json
 import random
 import re
+from collections import Counter
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -122,17 +123,38 @@ def test_held_out_edges_and_labels_have_no_say(load):
     assert placements[0] == placements[1]
 
 
+def test_nodes_that_have_only_held_out_edges_are_spread_evenly(load):
+    old = [(*edge, "train") for edge in nested_communities()]
+    new = [(node, node % 2400, "test") for node in range(2400, 4000)]
+    load(*LOCALITY, edges=table([("src", "dst", "split"), *old, *new]))
+    assert Counter(part for node, part in places(load).items() if int(node) >= 2400) == dict.fromkeys(
+        range(8), 200
+    )
+    assert load.summary["balance"]["bytes"] < 1.05
+
+
 @pytest.mark.parametrize(
     ("nodes", "edges", "partitions", "most_nodes"),
     [
         (1, [(0, 0)], 8, 1),
         (3, [(0, 1), (1, 2)], 64, 1),
         (16, [(a, b) for a in range(16) for b in range(a)], 1, 16),
-        (6000, [(0, 1)], 7, 900),
+        (6000, [(0, 1)], 7, 859),
+        (1000, [(0, 1), (2, 3), (3, 4)], 16, 64),
+        (6000, [(i, i + 1) for i in range(0, 6000, 2)], 8, 780),
         (6000, [(leaf, leaf % 2) for leaf in range(2, 6000)], 8, 790),
         (6000, [(i, i + 1) for i in range(5999)], 100, 64),
     ],
-    ids=["one node", "more partitions than nodes", "one partition", "isolated", "stars", "path"],
+    ids=[
+        "one node",
+        "more partitions than nodes",
+        "one partition",
+        "isolated",
+        "few and isolated",
+        "pairs",
+        "stars",
+        "path",
+    ],
 )
 def test_odd_graphs_are_balanced_in_silence(load, nodes, edges, partitions, most_nodes):
     tables = {"nodes": table([["id"], *zip(range(nodes))]), "edges": table([("src", "dst"), *edges])}
