@@ -67,6 +67,8 @@ static uint64_t rank_at(const shard *shards, size_t count, size_t own, uint64_t 
 pontis_error *pt_shard_pass_read(pontis_graph *graph, pontis_entity entity, pt_shard_turns turns,
                                  uint64_t first, uint64_t seed, const pontis_options *options,
                                  pontis_result *result) {
+    if (!turns.shards || !turns.batch_size)
+        return PT_ERROR(PT_EINVAL, "a pass by shard needs shards and batches");
     pt_population all = {0};
     pontis_error *err = pt_result_begin(result, graph, NULL, NULL, NULL);
     if (!err) err = pt_population_select(graph->manifest, (pt_entity)entity, options, &result->memory, &all);
