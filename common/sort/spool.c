@@ -5,7 +5,7 @@
 
 #include "common/io/file.h"
 
-#define SMALLEST_TAIL 256
+#define SMALLEST_TAIL 512
 #define BLOCKS_PER_SLAB 32 /* a huge page */
 
 struct pt_scratch {
@@ -115,8 +115,9 @@ static pontis_error *retire_tail(pt_spool *spool) {
 static pontis_error *make_room(pt_spool *spool) {
     pontis_error *err = spool->tail_size == PT_SPOOL_BLOCK ? retire_tail(spool) : NULL;
     if (err || spool->tail_size < spool->tail_capacity) return err;
-    const size_t capacity =
-        spool->blocks.size ? PT_SPOOL_BLOCK : PT_MAX(2 * spool->tail_capacity, SMALLEST_TAIL);
+    const size_t capacity = spool->blocks.size
+                                ? PT_SPOOL_BLOCK
+                                : PT_MIN(PT_MAX(4 * spool->tail_capacity, SMALLEST_TAIL), PT_SPOOL_BLOCK);
     char *tail = realloc(spool->tail, capacity);
     if (!tail) return pt_out_of_memory();
     spool->tail = tail;

@@ -105,7 +105,7 @@ PT_INLINE uint64_t source_of(const pt_edge_sorter *edges, pt_sort_key key) {
 
 /* About what an edge takes in a file beside its values. Only the balance of a placement depends on it. */
 static size_t stored_bytes(const pt_schema *schema) {
-    const size_t neighbor = 4, weight = 4, type_and_rank = 6, time_and_its_order = 24;
+    const size_t neighbor = 3, weight = 3, type_and_rank = 5, time_and_its_order = 23;
     return neighbor + weight * schema->weighted[PT_EDGES] +
            type_and_rank * (schema->type_count[PT_EDGES] > 1) + time_and_its_order * schema->timed_edges;
 }

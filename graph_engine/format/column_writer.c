@@ -2,8 +2,10 @@
 
 #include <limits.h>
 
+#include "common/base/transpose.h"
+
 #define WIDE_TYPE 16 /* columns */
-#define COLUMNS_AHEAD 3
+#define COLUMNS_AT_ONCE 16
 
 typedef struct pt_column_state {
     size_t next, left; /* column of the same type, or SIZE_MAX; and how many it has from this one on */
@@ -65,6 +67,12 @@ static pontis_error *move_marks_to(pt_column_writer *writer, size_t column, uint
     return err;
 }
 
+static pontis_error *mark_missing(pt_column_writer *writer, size_t column, uint64_t row) {
+    pontis_error *err = move_marks_to(writer, column, row / CHAR_BIT);
+    writer->columns[column].marks |= (uint8_t)(1U << row % CHAR_BIT);
+    return err;
+}
+
 /* Takes one column from the front of `rest`. */
 PT_INLINE pontis_error *add_cell(pt_column_writer *writer, size_t c, pt_packed_values *rest) {
     const pt_column *column = &writer->schema->columns[c];
@@ -79,35 +87,51 @@ PT_INLINE pontis_error *add_cell(pt_column_writer *writer, size_t c, pt_packed_v
     state->values += count;
     if (!err && !column->width)
         err = pt_draft_add_index(section_of(writer, c, PT_SECTION_COLUMN_OFFSETS), state->values);
-    if (!err && !cell) err = move_marks_to(writer, c, state->rows / CHAR_BIT);
-    state->marks |= (uint8_t)(!cell << state->rows++ % CHAR_BIT);
+    if (!err && !cell) err = mark_missing(writer, c, state->rows);
+    state->rows++;
     return err;
 }
 
-static void fetch_room(pt_column_writer *writer, size_t c) {
-    const pt_spool *values =
-        &section_of(writer, PT_MIN(c, writer->schema->column_count - 1), PT_SECTION_COLUMN_VALUES)->spool;
+static void fetch_room(const pt_spool *values) {
     const size_t end = PT_MIN(values->tail_size + PT_TILE_ROWS * sizeof(float), values->tail_capacity);
     for (size_t at = values->tail_size; at < end; at += PT_CACHE_LINE)
         __builtin_prefetch(values->tail + at, 1);
 }
 
-/* Takes columns from the front of a full tile's rows, and moves *c on, while each row has one float in them.
- */
+static pontis_error *add_tile_of_floats(pt_column_writer *writer, size_t c, uint32_t *floats) {
+    uint32_t missing = 0;
+    for (size_t r = 0; r < PT_TILE_ROWS; r++) missing |= floats[r] == PT_MISSING_VALUES;
+    pontis_error *err = NULL;
+    for (size_t r = 0; missing && !err && r < PT_TILE_ROWS; r++) {
+        if (floats[r] != PT_MISSING_VALUES) continue;
+        pt_fill_nan(&floats[r], PT_F32, 1);
+        err = mark_missing(writer, c, writer->columns[c].rows + r);
+    }
+    writer->columns[c].rows += PT_TILE_ROWS;
+    return err ? err
+               : pt_spool_append(&section_of(writer, c, PT_SECTION_COLUMN_VALUES)->spool, floats,
+                                 PT_TILE_ROWS * sizeof *floats);
+}
+
+/* Takes columns of one float from the front of a full tile's rows, and moves *c on. */
 static pontis_error *add_floats(pt_column_writer *writer, size_t *c, pt_packed_values *rests) {
     size_t shortest = SIZE_MAX, at = 0;
     for (size_t r = 0; r < PT_TILE_ROWS; r++) shortest = PT_MIN(shortest, rests[r].size);
     pontis_error *err = NULL;
-    for (; !err && *c != SIZE_MAX; *c = writer->columns[*c].next, at += sizeof(float)) {
-        if (!pt_is_one_float(&writer->schema->columns[*c]) || at + sizeof(float) > shortest) break;
-        fetch_room(writer, *c + COLUMNS_AHEAD);
-        uint32_t floats[PT_TILE_ROWS], missing = 0;
-        for (size_t r = 0; r < PT_TILE_ROWS; r++) memcpy(&floats[r], rests[r].data + at, sizeof(float));
-        for (size_t r = 0; r < PT_TILE_ROWS; r++) missing |= floats[r] == PT_MISSING_VALUES;
-        if (missing) break;
-        err =
-            pt_spool_append(&section_of(writer, *c, PT_SECTION_COLUMN_VALUES)->spool, floats, sizeof floats);
-        writer->columns[*c].rows += PT_TILE_ROWS;
+    for (size_t count = COLUMNS_AT_ONCE; !err && count == COLUMNS_AT_ONCE; at += count * sizeof(float)) {
+        const size_t most = PT_MIN(COLUMNS_AT_ONCE, (shortest - at) / sizeof(float));
+        size_t columns[COLUMNS_AT_ONCE];
+        for (count = 0; count < most && *c != SIZE_MAX && pt_is_one_float(&writer->schema->columns[*c]);
+             *c = writer->columns[*c].next) {
+            columns[count++] = *c;
+            fetch_room(&section_of(writer, *c, PT_SECTION_COLUMN_VALUES)->spool);
+        }
+        uint32_t floats[COLUMNS_AT_ONCE][PT_TILE_ROWS];
+        for (size_t r = 0; r < PT_TILE_ROWS; r += PT_TRANSPOSED_ROWS)
+            pt_transpose_rows((const char *[]){rests[r].data + at, rests[r + 1].data + at,
+                                               rests[r + 2].data + at, rests[r + 3].data + at},
+                              count, &floats[0][r], PT_TILE_ROWS);
+        for (size_t i = 0; !err && i < count; i++) err = add_tile_of_floats(writer, columns[i], floats[i]);
     }
     for (size_t r = 0; r < PT_TILE_ROWS; r++)
         rests[r] = (pt_packed_values){.data = rests[r].data + at, .size = rests[r].size - at};

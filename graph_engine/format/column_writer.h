@@ -5,7 +5,7 @@
 #include "graph_engine/format/packed_values.h"
 #include "graph_engine/format/section_writer.h"
 
-#define PT_TILE_ROWS 128
+#define PT_TILE_ROWS 64
 
 typedef struct {
     const pt_schema *schema;

@@ -14,6 +14,7 @@ from harness import ROOT, fingerprint, partition, query, run
 from partition_files import TIME_ORDER, File
 
 COMPAT = ROOT / "tests" / "compat"
+EDGE_SUMS = (17, 20)  # their tree is wider over packed weights
 SAMPLES = sorted(path.parent for path in COMPAT.glob("*/graph"))
 MODELS = sorted(path.relative_to(COMPAT) for path in COMPAT.glob("**/models/*"))
 
@@ -48,24 +49,29 @@ def import_anew(sample, folder):
 
 
 def required_contents(graph):
-    """All of a build but the sections that a reader may do without."""
+    """All of a build, unpacked, but the sections that a reader may do without and the sums of edge weights."""
     contents = read_json(graph / "manifest.json")["graph"]
     for number, entry in enumerate(contents["partitions"]):
         sections = File(graph, number, entry).sections
-        entry["sections"] = {key: section for key, section in sections.items() if key[0] < TIME_ORDER}
+        entry["sections"] = {
+            key: section
+            for key, section in sections.items()
+            if key[0] < TIME_ORDER and key[0] not in EDGE_SUMS
+        }
         del entry["bytes"], entry["checksum"]
     return contents
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
 def test_the_same_tables_give_the_same_build_and_versions(sample, tmp_path):
-    """A file has the lowest version that can hold it, so a release opens all that it could have written."""
+    """A graph has the newest version. A model's files have the lowest that can hold them."""
     graph, model_dir = import_anew(sample, tmp_path / "G"), tmp_path / "M"
     assert required_contents(graph) == required_contents(sample / "graph")
     assert sample.name == "1" or fingerprint(graph) == fingerprint(sample / "graph")  # 1 has no time order
     run("graph_trainer", "--data_dir", graph, "--model_dir", model_dir, "--conf", COMPAT / "history.conf")
     export(graph, model_dir, model_dir / "export")
     known = versions(sample / "graph", sample / "models" / "history")
+    known[0] = read_json(SAMPLES[-1] / "graph" / "manifest.json")["version"]
     assert versions(graph, model_dir) == known, "add a sample with tests/compat/write.sh"
 
 

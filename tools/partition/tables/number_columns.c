@@ -2,8 +2,11 @@
 
 #include <math.h>
 
+#include "common/base/transpose.h"
+
 #define TILE_ROWS 64
-#define COLUMNS_AHEAD 4
+#define CHECKED_AT_ONCE 64
+#define COLUMNS_AHEAD 8
 #define FLOATS_PER_LINE (PT_CACHE_LINE / sizeof(float))
 
 static bool is_number_column(const pt_table *table, size_t field) {
@@ -36,10 +39,17 @@ pontis_error *pt_find_number_columns(const pt_table *table, const pt_feature *fe
 pontis_error *pt_find_number_runs(pt_number_columns *columns, const pt_encoder *encoders, size_t count) {
     columns->encoders = encoders;
     columns->runs = calloc(count + 1, sizeof *columns->runs);
-    size_t *places = columns->places = calloc(columns->feature_count + 1, sizeof *places);
-    if (!columns->runs || !places) return pt_out_of_memory();
-    for (size_t i = 0, taken = 0; i < count; i++) /* place 0 is for the features that no encoder takes */
-        if (!places[encoders[i].feature]) places[encoders[i].feature] = ++taken;
+    const size_t room = columns->feature_count + PT_TRANSPOSED_ROWS + COLUMNS_AHEAD;
+    size_t *places = columns->places = calloc(room, sizeof *places);
+    columns->field_at = calloc(room, sizeof *columns->field_at);
+    if (!columns->runs || !places || !columns->field_at) return pt_out_of_memory();
+    for (size_t i = 0; i < room; i++) places[i] = columns->field_at[i] = PT_NO_FIELD;
+    for (size_t i = 0; columns->in_batch && i < count; i++) {
+        const size_t feature = encoders[i].feature, field = columns->fields[feature];
+        if (places[feature] != PT_NO_FIELD) continue;
+        if (field != PT_NO_FIELD && columns->in_batch[field]) columns->field_at[columns->place_count] = field;
+        places[feature] = columns->place_count++;
+    }
     for (size_t i = count; i--;) {
         const bool goes_on = i + 1 < count &&
                              places[encoders[i + 1].feature] == places[encoders[i].feature] + 1 &&
@@ -52,6 +62,7 @@ pontis_error *pt_find_number_runs(pt_number_columns *columns, const pt_encoder *
 void pt_number_columns_free(pt_number_columns *columns) {
     free(columns->runs);
     free(columns->places);
+    free(columns->field_at);
     free(columns->in_batch);
     free(columns->features);
 }
@@ -130,42 +141,43 @@ pontis_error *pt_survey_numbers(const pt_number_columns *columns, pt_table_stats
     return err;
 }
 
-static void fetch_numbers(const pt_typed_column *column, size_t first, size_t rows) {
-    for (size_t at = 0; !column->offsets && at <= rows * column->item_bytes && column->values;
-         at += PT_CACHE_LINE)
-        __builtin_prefetch(column->values + first * column->item_bytes + at);
+/* The rows of one field as floats, in the batch itself if it has them so, and else in `spare`. */
+PT_INLINE const char *floats_of(const pt_typed_batch *batch, size_t field, size_t first, size_t rows,
+                                float *spare) {
+    const pt_typed_column *column = field == PT_NO_FIELD ? NULL : &batch->columns[field];
+    if (column && are_bare_floats(column)) return column->values + first * sizeof *spare;
+    double value = 0;
+    for (size_t r = 0; r < rows; r++)
+        spare[r] = column && plain_number(column, first + r, &value) ? (float)value : NAN;
+    return (const char *)spare;
 }
 
-static void copy_numbers(const pt_typed_column *column, size_t first, size_t rows, float *restrict out,
-                         size_t stride) {
-    double value = 0;
-    if (are_bare_floats(column)) {
-        const char *values = column->values + first * sizeof *out;
-        for (size_t r = 0; r < rows; r++) memcpy(out + r * stride, values + r * sizeof *out, sizeof *out);
-    } else {
-        for (size_t r = 0; r < rows; r++)
-            out[r * stride] = plain_number(column, first + r, &value) ? (float)value : NAN;
-    }
+static void fetch_rows(const pt_typed_column *column, size_t first, size_t rows) {
+    for (size_t at = 0; column->values && !column->offsets && at <= rows * column->item_bytes;
+         at += PT_CACHE_LINE)
+        __builtin_prefetch(column->values + first * column->item_bytes + at);
 }
 
 pontis_error *pt_row_numbers(const pt_number_columns *columns, pt_number_tile *tile, const pt_table_row *row,
                              const float **out) {
     /* An odd number of cache lines, or the rows would share a few of the cache's sets. */
-    const size_t stride = pt_round_up(columns->feature_count + 1, FLOATS_PER_LINE) | FLOATS_PER_LINE;
+    const size_t stride = pt_round_up(columns->place_count, FLOATS_PER_LINE) | FLOATS_PER_LINE;
     if (row->origin < tile->first || row->origin >= tile->end) {
         pontis_error *err = pt_buffer_resize(&tile->numbers, TILE_ROWS * stride, sizeof(float));
         if (err) return err;
         const size_t rows = PT_MIN(TILE_ROWS, row->batch->rows - row->index);
         tile->first = row->origin;
         tile->end = row->origin + rows;
-        static const pt_typed_column none;
-        for (size_t k = 0; k < columns->feature_count; k++) {
-            const size_t f = columns->features[k];
-            if (k + COLUMNS_AHEAD < columns->count)
-                fetch_numbers(&row->batch->columns[columns->fields[columns->features[k + COLUMNS_AHEAD]]],
-                              row->index, rows);
-            copy_numbers(k < columns->count ? &row->batch->columns[columns->fields[f]] : &none, row->index,
-                         rows, (float *)tile->numbers.data + columns->places[f], stride);
+        for (size_t place = 0; place < columns->place_count; place += PT_TRANSPOSED_ROWS) {
+            float spare[PT_TRANSPOSED_ROWS][TILE_ROWS];
+            const char *floats[PT_TRANSPOSED_ROWS];
+            for (size_t k = 0; k < PT_TRANSPOSED_ROWS; k++) {
+                const size_t *field = &columns->field_at[place + k];
+                if (field[COLUMNS_AHEAD] != PT_NO_FIELD)
+                    fetch_rows(&row->batch->columns[field[COLUMNS_AHEAD]], row->index, rows);
+                floats[k] = floats_of(row->batch, *field, row->index, rows, spare[k]);
+            }
+            pt_transpose_rows(floats, rows, (float *)tile->numbers.data + place, stride);
         }
     }
     *out = (const float *)tile->numbers.data + (row->origin - tile->first) * stride;
@@ -177,8 +189,8 @@ pontis_error *pt_pack_numbers(const pt_number_columns *columns, const pt_encoder
     numbers += columns->places[encoder->feature];
     const size_t most = columns->runs[encoder - columns->encoders];
     size_t run = 0;
-    while (run + FLOATS_PER_LINE <= most && are_finite((const char *)(numbers + run), FLOATS_PER_LINE))
-        run += FLOATS_PER_LINE;
+    while (run < most && are_finite((const char *)(numbers + run), PT_MIN(most - run, CHECKED_AT_ONCE)))
+        run = PT_MIN(run + CHECKED_AT_ONCE, most);
     while (run < most && isfinite(numbers[run])) run++;
     *count = run;
     return run ? pt_buffer_append(packed, numbers, run * sizeof *numbers) : NULL;

@@ -13,8 +13,9 @@ typedef struct {
     const size_t *fields; /* of each feature, or PT_NO_FIELD */
     size_t count, feature_count;
     const pt_encoder *encoders;
-    size_t *places; /* of each feature in a tile's rows, which follow the encoders' order */
-    size_t *runs;   /* of each encoder: how many from it on take one float each, from places that follow on */
+    size_t *places;                /* of each feature in a tile's rows, which follow the encoders' order */
+    size_t *field_at, place_count; /* of each place; PT_NO_FIELD unless it is in the batch */
+    size_t *runs; /* of each encoder: how many from it on take one float each, from places that follow on */
 } pt_number_columns;
 
 /* *out keeps `fields`. Free it in any case. */
