@@ -1,17 +1,22 @@
 #include "sampler/pick_lanes.h"
 
-#define STRAGGLERS 2 /* so few rows are quicker one by one */
+#include <float.h>
+#include <math.h>
+
+#define TRIES_AT_ONCE 3 /* so that one need not wait for the other */
+#define STRAGGLERS 2    /* so few rows are quicker one by one */
 
 /* Unrolled, a loop over the lanes would no longer be seen as vectors. */
 #define FOR_EACH_LANE _Pragma("GCC unroll 1") for (size_t lane = 0; lane < PT_PICK_LANES; lane++)
 
-/* Number `draw` of the stream times `bound`, in halves, since vectors have no wider product. The top 32 bits
- * are pt_scale(), and the rest with *low are what lies below them. */
-PT_INLINE uint64_t scaled_draw(pt_random stream, uint32_t draw, uint32_t bound, uint32_t *low) {
-    stream = pt_random_skip(stream, draw);
-    const uint64_t bits = pt_random_bits(&stream), lower = (uint64_t)(uint32_t)bits * bound;
-    *low = (uint32_t)lower;
-    return (bits >> 32) * bound + (lower >> 32);
+PT_INLINE uint64_t draw_at(pt_random stream, uint32_t number) {
+    stream = pt_random_skip(stream, number);
+    return pt_random_bits(&stream);
+}
+
+/* pt_scale() in halves, since vectors have no wider product. */
+PT_INLINE uint32_t scale(uint64_t bits, uint32_t bound) {
+    return (uint32_t)(((bits >> 32) * bound + ((uint64_t)(uint32_t)bits * bound >> 32)) >> 32);
 }
 
 PT_INLINE void find_repeats(const pt_lanes *lanes, uint32_t picks, const uint32_t *drawn,
@@ -25,9 +30,8 @@ PT_VECTORIZED static void pick_uniformly(pt_lanes *lanes, uint32_t fanout) {
     for (uint32_t i = 0; i < fanout; i++) {
         uint32_t last[PT_PICK_LANES], drawn[PT_PICK_LANES], repeats[PT_PICK_LANES];
         FOR_EACH_LANE {
-            uint32_t low = 0;
             last[lane] = lanes->sizes[lane] - lanes->counts[lane] + i;
-            drawn[lane] = (uint32_t)(scaled_draw(lanes->streams[lane], i, last[lane] + 1, &low) >> 32);
+            drawn[lane] = scale(draw_at(lanes->streams[lane], i), last[lane] + 1);
         }
         find_repeats(lanes, i, drawn, repeats);
         FOR_EACH_LANE {
@@ -41,24 +45,34 @@ void pt_pick_lanes(pt_lanes *lanes, uint32_t fanout) {
     pick_uniformly(lanes, fanout);
 }
 
-/* One try in each lane. A row that is taken whole tries its edges in turn, and wants only some weight. */
+/* One try in each lane. A row that is taken whole tries its edges in turn, and wants only some weight.
+ *
+ * The tries use half of each random number, and floats. In the rare try where the rest might have made a
+ * difference, the lane gives up. */
 typedef struct {
-    uint32_t busy[PT_PICK_LANES]; /* all ones, or 0 once the lane is done */
     uint32_t indexes[PT_PICK_LANES];
-    double bars[PT_PICK_LANES]; /* which their weights must pass */
+    float bars[PT_PICK_LANES]; /* which their weights must pass */
     float weights[PT_PICK_LANES];
+    uint32_t doubts[PT_PICK_LANES];
 } trial;
 
-PT_INLINE void propose(const pt_lanes *lanes, uint32_t fanout, uint32_t number, trial *restrict out) {
+/* Each is all ones or 0. */
+typedef struct {
+    uint32_t busy[PT_PICK_LANES], gave_up[PT_PICK_LANES];
+} lane_states;
+
+PT_INLINE void propose(const pt_lanes *lanes, const lane_states *states, uint32_t fanout, uint32_t number,
+                       trial *restrict out) {
+    uint32_t halves[PT_PICK_LANES];
+    FOR_EACH_LANE halves[lane] = (uint32_t)(draw_at(lanes->streams[lane], number) >> 32);
     FOR_EACH_LANE {
-        uint32_t low = 0;
-        const uint64_t high = scaled_draw(lanes->streams[lane], number, lanes->sizes[lane], &low);
-        const uint32_t draws = -(uint32_t)(lanes->sizes[lane] > fanout), middle = (uint32_t)high;
-        out->indexes[lane] = (((uint32_t)(high >> 32) & draws) | (number & ~draws)) & out->busy[lane];
-        /* pt_unit(), from parts that any vector unit can convert. */
-        const double unit = (int32_t)(middle >> 1 & draws) * 0x1p-31 +
-                            (int32_t)(((middle & 1) << 21 | low >> 11) & draws) * 0x1p-53;
-        out->bars[lane] = unit * lanes->heaviest[lane];
+        const uint32_t size = lanes->sizes[lane], draws = -(uint32_t)(size > fanout);
+        const uint32_t drawn = (uint32_t)((uint64_t)halves[lane] * size >> 32),
+                       fraction = halves[lane] * size & draws;
+        out->indexes[lane] =
+            ((drawn & draws) | (number & ~draws & -(uint32_t)(number < size))) & states->busy[lane];
+        out->bars[lane] = (float)(int32_t)(fraction >> 1) * 0x1p-31F * lanes->heaviest[lane];
+        out->doubts[lane] = fraction > UINT32_MAX - size;
     }
 }
 
@@ -81,33 +95,47 @@ PT_INLINE void read_weights(const pt_lanes *lanes, trial *restrict out) {
     }
 }
 
+PT_INLINE void take_accepted(pt_lanes *restrict lanes, lane_states *restrict states, const float *margins,
+                             uint32_t fanout, uint32_t number, const trial *tried) {
+    uint32_t repeats[PT_PICK_LANES], places[PT_PICK_LANES];
+    const uint32_t most = PT_MIN(number, fanout - 1);
+    find_repeats(lanes, most, tried->indexes, repeats);
+    FOR_EACH_LANE {
+        const float lead = tried->weights[lane] - tried->bars[lane];
+        const uint32_t accepted = (lead > 0) & ~repeats[lane] & states->busy[lane];
+        states->gave_up[lane] |= -(tried->doubts[lane] | (fabsf(lead) < margins[lane])) & states->busy[lane];
+        places[lane] = lanes->counts[lane] | (accepted - 1);
+        lanes->counts[lane] += accepted;
+        const uint32_t has_more = (lanes->sizes[lane] > fanout) | (number + 1 < lanes->sizes[lane]);
+        states->busy[lane] &= -(has_more & (lanes->counts[lane] < fanout));
+    }
+    for (uint32_t i = 0; i <= most; i++)
+        FOR_EACH_LANE lanes->picks[i][lane] &= tried->indexes[lane] | -(uint32_t)(places[lane] != i);
+}
+
 PT_VECTORIZED static void pick_by_weight(pt_lanes *lanes, uint32_t fanout) {
-    trial tried;
+    lane_states states = {0};
+    float margins[PT_PICK_LANES]; /* more than a bar may be off */
     memset(lanes->counts, 0, sizeof lanes->counts);
     memset(lanes->picks, 0xff, fanout * sizeof *lanes->picks);
-    FOR_EACH_LANE tried.busy[lane] = -(uint32_t)(lanes->sizes[lane] > 0);
-    uint32_t busy = PT_PICK_LANES;
-    for (uint32_t number = 0; busy > STRAGGLERS && number < PT_TRIES_PER_PICK * fanout + PT_SPARE_TRIES;
-         number++) {
-        uint32_t repeats[PT_PICK_LANES], places[PT_PICK_LANES];
-        const uint32_t most = PT_MIN(number, fanout - 1);
-        propose(lanes, fanout, number, &tried);
-        read_weights(lanes, &tried);
-        find_repeats(lanes, most, tried.indexes, repeats);
-        busy = 0;
-        FOR_EACH_LANE {
-            const uint32_t accepted =
-                (tried.bars[lane] < tried.weights[lane]) & ~repeats[lane] & tried.busy[lane];
-            places[lane] = lanes->counts[lane] | (accepted - 1);
-            lanes->counts[lane] += accepted;
-            const uint32_t has_more = (lanes->sizes[lane] > fanout) | (number + 1 < lanes->sizes[lane]);
-            tried.busy[lane] &= -(has_more & (lanes->counts[lane] < fanout));
-            busy -= tried.busy[lane];
-        }
-        for (uint32_t i = 0; i <= most; i++)
-            FOR_EACH_LANE lanes->picks[i][lane] &= tried.indexes[lane] | -(uint32_t)(places[lane] != i);
+    FOR_EACH_LANE {
+        const uint32_t size = lanes->sizes[lane];
+        states.busy[lane] = -(uint32_t)(size > 0);
+        margins[lane] = (lanes->heaviest[lane] * ((float)(int32_t)size * 0x1p-31F + 0x1p-20F) + FLT_MIN) *
+                        (float)(size > fanout);
     }
-    FOR_EACH_LANE lanes->counts[lane] |= tried.busy[lane];
+    const uint32_t most_tries = PT_TRIES_PER_PICK * fanout + PT_SPARE_TRIES;
+    for (uint32_t first = 0, busy = PT_PICK_LANES; busy > STRAGGLERS && first + TRIES_AT_ONCE <= most_tries;
+         first += TRIES_AT_ONCE) {
+        trial tried[TRIES_AT_ONCE];
+        for (uint32_t t = 0; t < TRIES_AT_ONCE; t++) propose(lanes, &states, fanout, first + t, &tried[t]);
+        for (uint32_t t = 0; t < TRIES_AT_ONCE; t++) read_weights(lanes, &tried[t]);
+        for (uint32_t t = 0; t < TRIES_AT_ONCE; t++)
+            take_accepted(lanes, &states, margins, fanout, first + t, &tried[t]);
+        busy = 0;
+        FOR_EACH_LANE busy -= states.busy[lane];
+    }
+    FOR_EACH_LANE lanes->counts[lane] |= states.busy[lane] | states.gave_up[lane];
 }
 
 void pt_pick_lanes_by_weight(pt_lanes *lanes, uint32_t fanout) {

@@ -65,7 +65,7 @@ static void write_graph(const pt_manifest *draft, pt_json_writer *json, const ch
 }
 
 pontis_error *pt_manifest_format(const pt_manifest *draft, pt_buffer *out) {
-    pt_json_writer json = {.pretty = true};
+    pt_json_writer json = {0};
     yajl_val graph = NULL;
     out->size = 0;
     write_graph(draft, &json, NULL);
@@ -73,6 +73,7 @@ pontis_error *pt_manifest_format(const pt_manifest *draft, pt_buffer *out) {
     if (!err) err = pt_json_parse(out->data, out->size, &graph);
     if (err) return err;
     out->size = 0;
+    json.pretty = true;
     pt_json_begin_object(&json, NULL);
     pt_json_string(&json, "format", FORMAT_NAME);
     pt_json_u64(&json, "version", NEWEST_VERSION);

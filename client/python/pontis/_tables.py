@@ -27,7 +27,7 @@ Columns = list[tuple[str, Any]]
 
 
 def _plain(name: str) -> str:
-    return re.sub("[-_ ]", "", name.lower())
+    return name.lower().replace("-", "").replace("_", "").replace(" ", "")
 
 
 def has_ids(names: Collection[str], kinds: Mapping[str, str]) -> bool:
