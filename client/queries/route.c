@@ -22,11 +22,24 @@ static pontis_error *reserve_shards(pt_router *router, size_t count) {
     return pt_buffer_resize(&router->parts, count, sizeof(pt_shard_request));
 }
 
-/* Rows go in runs with one owner. Sorted handles, as in a later hop or a feature gather, make long ones. */
-static size_t run_end(const uint16_t *owners, size_t first, size_t rows) {
-    size_t end = first + 1;
-    while (end < rows && owners[end] == owners[first]) end++;
-    return end;
+/* Consecutive rows of one shard. */
+typedef struct {
+    uint32_t shard, rows;
+} row_run;
+
+/* Also counts each part's rows. */
+static pontis_error *find_runs(const pontis_graph *graph, pt_router *router, const pt_request *request) {
+    pt_shard_request *parts = router->parts.data;
+    pontis_error *err = NULL;
+    router->runs.size = 0;
+    for (size_t first = 0; !err && first < request->rows;) {
+        const pt_partition_run found = pt_request_run(graph->manifest, request, first);
+        const row_run run = {found.partition % graph->shard_count, found.rows};
+        parts[run.shard].request.rows += run.rows;
+        first += run.rows;
+        err = pt_buffer_append(&router->runs, &run, sizeof run);
+    }
+    return err;
 }
 
 static pontis_error *copy_texts(const pt_request *request, size_t first, size_t end, shard_buffers *own) {
@@ -76,24 +89,21 @@ static pontis_error *make_room(const pt_request *request, pt_shape shape, shard_
 static pontis_error *split(const pontis_graph *graph, pt_router *router, const pt_request *request,
                            pt_shape shape) {
     pontis_error *err = reserve_shards(router, graph->shard_count);
-    if (!err) err = pt_buffer_reserve(&router->owners, request->rows, sizeof(uint16_t));
     if (err) return err;
     pt_shard_request *parts = router->parts.data;
-    uint16_t *owners = router->owners.data;
     if (!graph->shard_count) __builtin_unreachable(); /* for the static analyser */
     for (uint32_t s = 0; s < graph->shard_count; s++)
         parts[s] = (pt_shard_request){
             .shard = s, .request = pt_request_slice(request, 0, 0), .reply = &router->shards[s].reply};
-    for (size_t row = 0; row < request->rows; row++) {
-        owners[row] = (uint16_t)(pt_request_partition(graph->manifest, request, row) % graph->shard_count);
-        parts[owners[row]].request.rows++;
-    }
+    err = find_runs(graph, router, request);
     for (uint32_t s = 0; !err && s < graph->shard_count; s++)
         err = make_room(request, shape, &router->shards[s], &parts[s]);
-    for (size_t first = 0, end = 0; !err && first < request->rows; first = end) {
-        shard_buffers *own = &router->shards[owners[first]];
-        pt_request *part = &parts[owners[first]].request;
-        end = run_end(owners, first, request->rows);
+    size_t end = 0;
+    for (const row_run *run = router->runs.data; !err && end < request->rows; run++) {
+        shard_buffers *own = &router->shards[run->shard];
+        pt_request *part = &parts[run->shard].request;
+        const size_t first = end;
+        end += run->rows;
         copy_arguments(request, first, end, own, part->rows);
         part->rows += end - first;
         if (!request->text_offsets) continue;
@@ -128,15 +138,13 @@ static void merge_run(shard_buffers *own, size_t rows, const size_t *sizes, pt_r
 }
 
 static pontis_error *merge(const pontis_graph *graph, pt_router *router, size_t rows, pt_reply *reply) {
-    const uint16_t *owners = router->owners.data;
     uint64_t items = 0;
     size_t sizes[PT_ARRAYS];
     for (uint32_t s = 0; s < graph->shard_count; s++) items += pt_reply_items(&router->shards[s].reply);
     for (pt_array a = 0; a < PT_ARRAYS; a++) sizes[a] = pt_array_item_size(&reply->shape, a);
     pontis_error *err = pt_reply_reserve(reply, items);
-    while (!err && reply->rows < rows)
-        merge_run(&router->shards[owners[reply->rows]], run_end(owners, reply->rows, rows) - reply->rows,
-                  sizes, reply);
+    for (const row_run *run = router->runs.data; !err && reply->rows < rows; run++)
+        merge_run(&router->shards[run->shard], run->rows, sizes, reply);
     return err;
 }
 
@@ -166,13 +174,14 @@ pontis_error *pt_route(const pontis_graph *graph, pt_router *router, const pt_re
 static pontis_error *fetch_in_place(const pontis_graph *graph, pt_router *router, const pt_request *request,
                                     pt_shape shape, const void **rows) {
     pontis_error *err = ask_shards(graph, router, request, shape);
-    const uint16_t *owners = router->owners.data;
-    for (size_t row = 0; !err && row < request->rows; row++) {
-        shard_buffers *own = &router->shards[owners[row]];
+    size_t row = 0;
+    for (const row_run *run = router->runs.data; !err && row < request->rows; run++) {
+        shard_buffers *own = &router->shards[run->shard];
         const uint8_t *status = pt_reply_array(&own->reply, PT_ARRAY_STATUS);
         const char *values = pt_reply_array(&own->reply, PT_ARRAY_VALUES);
-        const size_t at = own->rows_merged++;
-        rows[row] = status[at] == PT_ROW_OK ? values + at * shape.row_items * shape.value_size : NULL;
+        for (size_t at = own->rows_merged; at < own->rows_merged + run->rows; at++)
+            rows[row++] = status[at] == PT_ROW_OK ? values + at * shape.row_items * shape.value_size : NULL;
+        own->rows_merged += run->rows;
     }
     return err;
 }
@@ -274,7 +283,7 @@ void pt_router_free(pt_router *router) {
     }
     free(router->shards);
     pt_buffer_free(&router->parts);
-    pt_buffer_free(&router->owners);
+    pt_buffer_free(&router->runs);
     pt_exchange_free(&router->exchange);
     pt_buffer_free(&router->absent.nodes);
     pt_buffer_free(&router->absent.places);

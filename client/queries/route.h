@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     size_t shard_count;
     struct pt_shard_buffers *shards;
-    pt_buffer parts, owners; /* a pt_shard_request for each shard, and the shard of each row */
+    pt_buffer parts, runs; /* a pt_shard_request for each shard, and which rows are whose */
     pt_exchange exchange;
     pt_absent_rows absent;
     pt_reply located;

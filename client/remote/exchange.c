@@ -4,7 +4,6 @@
 
 #include "client/remote/replica_set.h"
 #include "common/base/clock.h"
-#include "graph_engine/server/wire.h"
 
 #define MAX_ATTEMPTS 4      /* at one page, at the same time */
 #define RETRY_SECONDS 0.003 /* when no replica could take a page */
@@ -25,6 +24,7 @@ typedef struct transfer {
     uint32_t shard;
     const pt_request *request;
     pt_reply *reply;
+    pt_row_sink sink;
     page_call attempts[MAX_ATTEMPTS];
     pt_pick picks[MAX_ATTEMPTS]; /* of each attempt */
     double next_attempt_at;      /* INFINITY if none is planned */
@@ -63,9 +63,8 @@ static pontis_error *send_page(transfer *part, size_t slot) {
     const pt_request page = pt_request_slice(part->request, part->reply->rows, attempt->rows_asked);
     char method[64];
     snprintf(method, sizeof method, PT_SERVICE_PATH "%s", page.query->method);
-    pt_arena memory = {0};
     Pontis__Request message;
-    pontis_error *err = pt_request_to_wire(&page, &memory, &message);
+    pontis_error *err = pt_request_to_wire(&page, &part->exchange->wire, &message);
     message.protocol = PT_PROTOCOL;
     message.sampler_version = PT_SAMPLER_VERSION;
     message.fingerprint = part->graph->manifest->fingerprint;
@@ -76,7 +75,7 @@ static pontis_error *send_page(transfer *part, size_t slot) {
     if (!err)
         err = pt_rpc_call_start(part->exchange->queue, part->picks[slot].channel, method, &message.base,
                                 part->graph->call_timeout, attempt, &attempt->call);
-    pt_arena_free(&memory);
+    pt_wire_memory_trim(&part->exchange->wire, SIZE_MAX);
     if (err) return pt_replica_set_release(part->graph->replica_set, &part->picks[slot], err);
     part->exchange->open_calls++;
     return NULL;
@@ -138,14 +137,14 @@ static pontis_error *receive_page(page_call *attempt) {
     const page_call ended = *attempt;
     const size_t rows_before = part->reply->rows;
     const size_t limit = pt_rpc_call_exceeded_limit(ended.call);
-    const ProtobufCMessage *message = NULL;
-    pontis_error *err =
-        pt_rpc_call_finish(ended.call, &pontis__reply__descriptor, &part->exchange->inbox, &message);
+    pt_rpc_fields page;
+    pontis_error *err = pt_rpc_call_finish_in_place(ended.call, &page);
     *attempt = (page_call){0};
     part->exchange->open_calls--;
     if (!err)
-        err = pt_reply_from_wire((const Pontis__Reply *)message, part->graph->manifest, ended.rows_asked,
-                                 &part->skip, part->reply);
+        err = pt_reply_from_wire(&page, part->graph->manifest, ended.rows_asked, part->sink, &part->skip,
+                                 part->reply);
+    pt_rpc_fields_free(&page);
     if (err && !part->wait.since) part->wait.since = pt_now();
     if (!err) {
         part->rows_answered = PT_MAX(part->reply->rows - rows_before, 1);
@@ -174,6 +173,14 @@ static pontis_error *make_due_attempts(transfer *parts, size_t count) {
     return err;
 }
 
+static pontis_error *answer_here(const pt_shard *shard, const pt_shard_request *part) {
+    pt_reply *reply = part->reply;
+    pontis_error *err = pt_shard_answer(shard, &part->request, reply->shape, PT_ALL, reply);
+    if (!err && part->sink.take)
+        part->sink.take(part->sink.context, 0, reply->rows, pt_reply_array(reply, PT_ARRAY_VALUES));
+    return err;
+}
+
 pontis_error *pt_exchange_run(pt_exchange *exchange, const pontis_graph *graph, const pt_shard_request *parts,
                               size_t count) {
     if (!exchange->queue) exchange->queue = pt_rpc_queue_new();
@@ -189,12 +196,12 @@ pontis_error *pt_exchange_run(pt_exchange *exchange, const pontis_graph *graph, 
                        .shard = part->shard,
                        .request = &part->request,
                        .reply = part->reply,
+                       .sink = part->sink,
                        .next_attempt_at = part->request.rows && part != own ? 0 : INFINITY};
     }
     err = make_due_attempts(transfers, count);
     /* Last, so that the other shards work meanwhile. */
-    if (!err && own)
-        err = pt_shard_answer(graph->hosted, &own->request, own->reply->shape, PT_ALL, own->reply);
+    if (!err && own) err = answer_here(graph->hosted, own);
     while (!err) {
         double next = INFINITY;
         for (size_t p = 0; p < count; p++) next = PT_MIN(next, transfers[p].next_attempt_at);
@@ -209,6 +216,6 @@ pontis_error *pt_exchange_run(pt_exchange *exchange, const pontis_graph *graph, 
 
 void pt_exchange_free(pt_exchange *exchange) {
     pt_rpc_queue_free(exchange->queue);
-    pt_rpc_inbox_free(&exchange->inbox);
+    pt_wire_memory_trim(&exchange->wire, 0);
     pt_buffer_free(&exchange->transfers);
 }

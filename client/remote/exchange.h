@@ -4,19 +4,20 @@
 
 #include "client/core/graph.h"
 #include "common/net/rpc/client.h"
-#include "graph_engine/queries/query.h"
+#include "graph_engine/server/wire.h"
 
 /* The rows of a request that one shard owns. The reply has been begun, and grows. */
 typedef struct {
     uint32_t shard;
     pt_request request;
     pt_reply *reply;
+    pt_row_sink sink; /* zeroed, unless it takes the values */
 } pt_shard_request;
 
 /* Zeroed is ready. It keeps its memory between requests. */
 typedef struct {
     pt_rpc_queue *queue;
-    pt_rpc_inbox inbox;
+    pt_wire_memory wire;
     pt_buffer transfers;
     size_t open_calls;
 } pt_exchange;

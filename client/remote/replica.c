@@ -55,6 +55,10 @@ void pt_replica_start_probe(pt_replica *replica, pt_rpc_queue *queue, const pt_c
 static pontis_error *check_description(const Pontis__Description *says) {
     if (says->shard_idx >= says->shard_num || says->shard_num > PT_MAX_PARTITIONS)
         return PT_ERROR(PT_EDATA, "it is not a graph_server");
+    if (says->protocol < PT_PROTOCOL)
+        return PT_ERROR(PT_EMISMATCH,
+                        "it speaks protocol %u and this client needs %d: upgrade the servers first",
+                        says->protocol, PT_PROTOCOL);
     if (says->sampler_version == PT_SAMPLER_VERSION) return NULL;
     return PT_ERROR(PT_EMISMATCH,
                     "it has sampler version %u and this client has %d, so their samples would differ",

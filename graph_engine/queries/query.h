@@ -35,11 +35,26 @@ pontis_error *pt_check_handles(const pt_manifest *manifest, pt_entity entity, co
 /* Checks all of a request that does not depend on the shard. */
 pontis_error *pt_request_check(const pt_manifest *manifest, const pt_request *request, pt_shape *shape);
 
-/* The partition that answers a row of a checked request. */
-PT_INLINE uint32_t pt_request_partition(const pt_manifest *manifest, const pt_request *request, size_t row) {
+/* Consecutive rows that one partition answers. Sorted handles, as in a later hop or a feature gather, make
+ * long runs. */
+typedef struct {
+    uint32_t partition, rows;
+} pt_partition_run;
+
+/* The run that starts at a row of a checked request. */
+PT_INLINE pt_partition_run pt_request_run(const pt_manifest *manifest, const pt_request *request,
+                                          size_t first) {
     if (request->query->keys == PT_KEYS_ARE_IDS)
-        return pt_directory_partition(pt_id_hash(pt_request_id(request, row)), manifest->partition_count);
-    return pt_partition_of(&manifest->maps[request->query->keys], request->arguments[PT_ARG_KEYS][row]);
+        return (pt_partition_run){
+            pt_directory_partition(pt_id_hash(pt_request_id(request, first)), manifest->partition_count), 1};
+    const pt_handle_map *map = &manifest->maps[request->query->keys];
+    const uint64_t *keys = request->arguments[PT_ARG_KEYS] + first;
+    pt_partition_run run = {pt_partition_of(map, keys[0]), 1};
+    const uint64_t begin = run.partition ? map->ends[run.partition - 1] : 0,
+                   size = map->ends[run.partition] - begin;
+    const size_t most = PT_MIN(request->rows - first, UINT32_MAX);
+    while (run.rows < most && keys[run.rows] - begin < size) run.rows++;
+    return run;
 }
 
 /* Answers the first rows of a checked request whose rows are all the shard's: as many as it takes to have

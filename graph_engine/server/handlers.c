@@ -1,8 +1,8 @@
 #include "graph_engine/server/handlers.h"
 
-#include "graph_engine/server/wire.h"
-
-#define MAX_KEPT ((size_t)24 << 20) /* of a thread's memory between calls: enough for the usual chunk */
+/* Of a thread's memory between calls: enough for the usual chunk. */
+#define MAX_KEPT ((size_t)24 << 20)
+#define MAX_KEPT_FOR_WIRE ((size_t)8 << 20)
 
 static pontis_error *describe(const pt_handler *server, pt_rpc_exchange *exchange) {
     const pt_manifest *manifest = server->manifest;
@@ -40,12 +40,22 @@ static pontis_error *check_expectations(const pt_handler *server, const Pontis__
     return server->shard ? NULL : PT_ERROR(PT_EUNAVAILABLE, "the server is still loading");
 }
 
+/* A narrow request is held to the limit of its plain form, since that is the memory that it comes to take. */
+static pontis_error *check_size(const pt_handler *server, pt_rpc_exchange *exchange) {
+    const size_t bytes = pt_request_widened_bytes((const Pontis__Request *)exchange->request);
+    if (bytes <= server->max_request_bytes) return NULL;
+    char what[80];
+    snprintf(what, sizeof what, "a request that widens to %s bytes", pt_count_text(bytes).text);
+    return pt_rpc_refuse(exchange, PT_REQUEST_LIMIT, what, pt_bytes_text(server->max_request_bytes).text);
+}
+
 static pontis_error *check_ownership(const pt_shard *shard, const pt_request *request) {
-    for (size_t row = 0; row < request->rows; row++) {
-        const uint32_t partition = pt_request_partition(shard->manifest, request, row);
-        if (!pt_partition_is_loaded(&shard->partitions[partition]))
+    for (size_t row = 0; row < request->rows;) {
+        const pt_partition_run run = pt_request_run(shard->manifest, request, row);
+        if (!pt_partition_is_loaded(&shard->partitions[run.partition]))
             return PT_ERROR(PT_ERANGE, "position %zu belongs to shard %u, and this is shard %u", row,
-                            partition % shard->count, shard->index);
+                            run.partition % shard->count, shard->index);
+        row += run.rows;
     }
     return NULL;
 }
@@ -62,12 +72,13 @@ static uint64_t fit_page(const pt_handler *server, const Pontis__Request *messag
 }
 
 static pontis_error *answer_page(const pt_handler *server, pt_rpc_exchange *exchange, pt_reply *reply,
-                                 pt_arena *memory, Pontis__Reply *page) {
+                                 pt_wire_memory *memory, Pontis__Reply *page) {
     const Pontis__Request *message = (const Pontis__Request *)exchange->request;
     pt_budget budget = pt_budget_start(server->max_work_seconds, exchange->abandoned);
     pt_request request = {0};
     pt_shape shape = {0};
     pontis_error *err = check_expectations(server, message);
+    if (!err) err = check_size(server, exchange);
     if (!err) err = pt_request_from_wire(message, pt_query_find(exchange->method), memory, &request);
     if (!err) err = pt_request_check(server->manifest, &request, &shape);
     if (!err) err = check_ownership(server->shard, &request);
@@ -84,19 +95,32 @@ static pontis_error *answer_page(const pt_handler *server, pt_rpc_exchange *exch
         return pt_rpc_refuse(exchange, PT_WORK_LIMIT,
                              reply->rows ? "the work for the request" : "the work for one row",
                              pt_double_text(server->max_work_seconds).text);
-    return pt_reply_to_wire(reply, message->skip_items, most, memory, page);
+    const pt_page_cut cut = {message->skip_items, most, .is_narrow = message->protocol >= PT_NARROW_PROTOCOL};
+    return pt_reply_to_wire(reply, cut, memory, page);
+}
+
+/* Each array is sent from the buffer that has it in its final form. */
+static pontis_error *send_page(pt_rpc_exchange *exchange, const Pontis__Reply *page, pt_handler_memory *own) {
+    pt_buffer *owners[PT_ARRAYS + 2] = {[PT_ARRAYS] = &own->wire.narrow_counts};
+    for (pt_array a = 0; a < PT_ARRAYS; a++)
+        owners[a] = own->wire.narrow[a].size ? &own->wire.narrow[a] : &own->reply.arrays[a];
+    return pt_rpc_answer_from(exchange, &page->base, owners);
+}
+
+void pt_handler_memory_free(pt_handler_memory *memory) {
+    pt_reply_free(&memory->reply);
+    pt_wire_memory_trim(&memory->wire, 0);
 }
 
 pontis_error *pt_handle_call(void *context, pt_rpc_exchange *exchange) {
     pt_handler *server = context;
     if (!strcmp(exchange->method, "Describe")) return describe(server, exchange);
-    pt_reply *reply = &server->replies[pt_pool_thread_number()];
-    pt_arena memory = {0};
+    pt_handler_memory *own = &server->memories[pt_pool_thread_number()];
     Pontis__Reply page;
-    pontis_error *err = answer_page(server, exchange, reply, &memory, &page);
-    if (!err) err = pt_rpc_answer(exchange, &page.base);
+    pontis_error *err = answer_page(server, exchange, &own->reply, &own->wire, &page);
+    if (!err) err = send_page(exchange, &page, own);
     if (!err) server->queries_served++;
-    if (pt_reply_capacity(reply) > MAX_KEPT) pt_reply_free(reply);
-    pt_arena_free(&memory);
+    if (pt_reply_capacity(&own->reply) > MAX_KEPT) pt_reply_free(&own->reply);
+    pt_wire_memory_trim(&own->wire, MAX_KEPT_FOR_WIRE);
     return err;
 }

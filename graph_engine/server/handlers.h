@@ -2,7 +2,13 @@
 #pragma once
 
 #include "common/net/rpc/server.h"
-#include "graph_engine/queries/query.h"
+#include "graph_engine/server/wire.h"
+
+/* What a thread keeps between calls. Zeroed is empty. */
+typedef struct {
+    pt_reply reply;
+    pt_wire_memory wire;
+} pt_handler_memory;
 
 typedef struct {
     const pt_manifest *manifest;
@@ -11,9 +17,10 @@ typedef struct {
     int64_t started_at;
     size_t max_request_bytes, max_reply_bytes;
     double max_work_seconds;
-    pt_reply *replies; /* one for each of the pool's threads */
+    pt_handler_memory *memories; /* one for each of the pool's threads */
     _Atomic uint64_t queries_served;
 } pt_handler;
 
+void pt_handler_memory_free(pt_handler_memory *memory);
 /* A pt_rpc_service's handler, whose context is a pt_handler. */
 pontis_error *pt_handle_call(void *context, pt_rpc_exchange *exchange);

@@ -43,15 +43,16 @@ static pontis_error *announce(pt_service *service, double timeout) {
 static pontis_error *start_listening(pt_service *service, const pt_service_settings *settings) {
     pontis_error *err = pt_pool_new(settings->server.threads, &service->pool);
     if (err) return err;
-    service->handler = (pt_handler){.manifest = service->manifest,
-                                    .shard_idx = (uint32_t)settings->shard_idx,
-                                    .shard_num = (uint32_t)settings->shard_num,
-                                    .started_at = pt_wall_micros(),
-                                    .max_request_bytes = settings->server.max_request_bytes,
-                                    .max_reply_bytes = settings->server.max_reply_bytes,
-                                    .max_work_seconds = settings->max_work_seconds,
-                                    .replies = calloc(pt_pool_threads(service->pool), sizeof(pt_reply))};
-    if (!service->handler.replies) return pt_out_of_memory();
+    service->handler =
+        (pt_handler){.manifest = service->manifest,
+                     .shard_idx = (uint32_t)settings->shard_idx,
+                     .shard_num = (uint32_t)settings->shard_num,
+                     .started_at = pt_wall_micros(),
+                     .max_request_bytes = settings->server.max_request_bytes,
+                     .max_reply_bytes = settings->server.max_reply_bytes,
+                     .max_work_seconds = settings->max_work_seconds,
+                     .memories = calloc(pt_pool_threads(service->pool), sizeof(pt_handler_memory))};
+    if (!service->handler.memories) return pt_out_of_memory();
     const pt_rpc_service methods = {.methods = &pontis__graph__descriptor,
                                     .handle = pt_handle_call,
                                     .context = &service->handler,
@@ -106,10 +107,11 @@ void pt_service_free(pt_service *service) {
     pt_service_drain(service);
     pt_registry_close(service->registry);
     pt_rpc_server_free(service->server);
-    pt_reply *replies = service->handler.replies;
-    for (size_t i = 0; replies && i < pt_pool_threads(service->pool); i++) pt_reply_free(&replies[i]);
+    pt_handler_memory *memories = service->handler.memories;
+    for (size_t i = 0; memories && i < pt_pool_threads(service->pool); i++)
+        pt_handler_memory_free(&memories[i]);
     pt_pool_free(service->pool);
-    free(replies);
+    free(memories);
     pt_shard_free(service->handler.shard);
     pt_manifest_free(service->manifest);
     pt_credentials_free(&service->credentials);

@@ -1,49 +1,86 @@
 #include "graph_engine/server/wire.h"
 
-#define WORDS_PER_EDGE (sizeof(pt_edge_key) / sizeof(uint64_t))
+#include "graph_engine/server/narrow.h"
+
+#define WORD sizeof(uint64_t)
+#define WORDS_PER_EDGE (sizeof(pt_edge_key) / WORD)
+
+/* The numbers of an array's two fields in pontis.proto. 0 if it has no narrow form. */
+typedef struct {
+    unsigned plain, narrow;
+} array_field;
+
+static const array_field argument_fields[PT_ARGS] = {
+    [PT_ARG_KEYS] = {8, 32},   [PT_ARG_POSITIONS] = {9, 33}, [PT_ARG_OTHERS] = {10, 34},
+    [PT_ARG_TYPES] = {11, 35}, [PT_ARG_CUTOFFS] = {12, 0},   [PT_ARG_WALKERS] = {13, 0},
+};
+static const array_field excluded_field = {26, 36};
+
+static const array_field fields[PT_ARRAYS] = {
+    [PT_ARRAY_STATUS] = {3, 0}, [PT_ARRAY_DEGREES] = {4, 15}, [PT_ARRAY_WALKERS] = {5, 0},
+    [PT_ARRAY_NODES] = {6, 16}, [PT_ARRAY_SOURCES] = {7, 17}, [PT_ARRAY_EDGES] = {8, 18},
+    [PT_ARRAY_TYPES] = {9, 19}, [PT_ARRAY_SPLITS] = {10, 0},  [PT_ARRAY_WEIGHTS] = {11, 0},
+    [PT_ARRAY_TIMES] = {12, 0}, [PT_ARRAY_VALUES] = {13, 0},
+};
+static const array_field counts_field = {2, 14};
+#define MORE_FIELD 1
 
 /* Where a message has the length and the data of an array, and the bytes that the length counts in. */
 typedef struct {
     size_t count, data, unit;
-} array_field;
+} array_layout;
 
-#define REPEATED(kind, name)                                                                                 \
-    {                                                                                                        \
-        offsetof(Pontis__##kind, n_##name), offsetof(Pontis__##kind, name),                                  \
-            sizeof *((Pontis__##kind *)0)->name                                                              \
+static array_layout layout_of(const ProtobufCMessage *message, unsigned number) {
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field(message->descriptor, number);
+    if (field->type == PROTOBUF_C_TYPE_BYTES)
+        return (array_layout){field->offset + offsetof(ProtobufCBinaryData, len),
+                              field->offset + offsetof(ProtobufCBinaryData, data), 1};
+    const bool is_short = field->type == PROTOBUF_C_TYPE_FIXED32 || field->type == PROTOBUF_C_TYPE_FLOAT;
+    return (array_layout){field->quantifier_offset, field->offset, is_short ? sizeof(uint32_t) : WORD};
+}
+
+static void set_array(ProtobufCMessage *message, unsigned number, const void *data, size_t bytes) {
+    const array_layout layout = layout_of(message, number);
+    *(size_t *)((char *)message + layout.count) = bytes / layout.unit;
+    *(const void **)((char *)message + layout.data) = data;
+}
+
+/* The field 0 is empty. */
+static ProtobufCBinaryData get_array(const ProtobufCMessage *message, unsigned number) {
+    if (!number) return (ProtobufCBinaryData){0};
+    const array_layout layout = layout_of(message, number);
+    return (ProtobufCBinaryData){*(const size_t *)((const char *)message + layout.count) * layout.unit,
+                                 *(uint8_t *const *)((const char *)message + layout.data)};
+}
+
+/* The array is narrowed into `narrow`, if that is given and the field has such a form. */
+static pontis_error *put_array(ProtobufCMessage *message, array_field field, const void *items, size_t count,
+                               size_t size, pt_buffer *narrow) {
+    if (!narrow || !field.narrow) {
+        set_array(message, field.plain, items, count * size);
+        return NULL;
     }
-#define ARGUMENT(name) REPEATED(Request, name)
-#define NUMBERS(name) REPEATED(Reply, name)
-#define BINARY(name, part) (offsetof(Pontis__Reply, name) + offsetof(ProtobufCBinaryData, part))
-#define BYTES(name)                                                                                          \
-    { BINARY(name, len), BINARY(name, data), 1 }
-
-static const array_field argument_fields[PT_ARGS] = {
-    [PT_ARG_KEYS] = ARGUMENT(keys),       [PT_ARG_POSITIONS] = ARGUMENT(positions),
-    [PT_ARG_OTHERS] = ARGUMENT(others),   [PT_ARG_TYPES] = ARGUMENT(types),
-    [PT_ARG_CUTOFFS] = ARGUMENT(cutoffs), [PT_ARG_WALKERS] = ARGUMENT(walkers),
-};
-
-static const array_field fields[PT_ARRAYS] = {
-    [PT_ARRAY_STATUS] = BYTES(status),     [PT_ARRAY_DEGREES] = NUMBERS(degrees),
-    [PT_ARRAY_WALKERS] = NUMBERS(walkers), [PT_ARRAY_NODES] = NUMBERS(nodes),
-    [PT_ARRAY_SOURCES] = NUMBERS(sources), [PT_ARRAY_EDGES] = NUMBERS(edges),
-    [PT_ARRAY_TYPES] = NUMBERS(types),     [PT_ARRAY_SPLITS] = BYTES(splits),
-    [PT_ARRAY_WEIGHTS] = NUMBERS(weights), [PT_ARRAY_TIMES] = NUMBERS(times),
-    [PT_ARRAY_VALUES] = BYTES(values),
-};
-
-static void set_array(void *message, array_field field, const void *data, size_t bytes) {
-    *(size_t *)((char *)message + field.count) = bytes / field.unit;
-    *(const void **)((char *)message + field.data) = data;
+    pontis_error *err = pt_narrow_pack(items, count, size, narrow);
+    set_array(message, field.narrow, narrow->data, narrow->size);
+    return err;
 }
 
-static size_t bytes_of(const void *message, array_field field) {
-    return *(const size_t *)((const char *)message + field.count) * field.unit;
+static void trim_buffers(pt_buffer *buffers, size_t count, size_t *room) {
+    for (pt_buffer *buffer = buffers; buffer < buffers + count; buffer++) {
+        if (buffer->capacity > *room) pt_buffer_free(buffer);
+        *room -= buffer->capacity;
+        buffer->size = 0;
+    }
 }
 
-static const void *data_of(const void *message, array_field field) {
-    return *(const void *const *)((const char *)message + field.data);
+void pt_wire_memory_trim(pt_wire_memory *memory, size_t max_kept) {
+    pt_arena_free(&memory->parts);
+    trim_buffers(memory->arguments, PT_ARGS, &max_kept);
+    trim_buffers(&memory->excluded, 1, &max_kept);
+    trim_buffers(&memory->counts, 1, &max_kept);
+    trim_buffers(&memory->narrow_counts, 1, &max_kept);
+    trim_buffers(memory->narrow, PT_ARRAYS, &max_kept);
 }
 
 static pontis_error *groups_to_wire(const pt_request *request, pt_arena *memory, Pontis__Request *message) {
@@ -72,15 +109,15 @@ static pontis_error *texts_to_wire(const pt_request *request, pt_arena *memory, 
     return NULL;
 }
 
-static size_t argument_bytes(const pt_request *request, pt_argument argument) {
-    return request->rows * pt_argument_words(argument) * sizeof(uint64_t);
-}
-
-pontis_error *pt_request_to_wire(const pt_request *request, pt_arena *memory, Pontis__Request *message) {
+pontis_error *pt_request_to_wire(const pt_request *request, pt_wire_memory *memory,
+                                 Pontis__Request *message) {
     pontis__request__init(message);
-    for (pt_argument a = 0; a < PT_ARGS; a++)
+    pontis_error *err = put_array(&message->base, excluded_field, request->excluded,
+                                  request->excluded_count * WORDS_PER_EDGE, WORD, &memory->excluded);
+    for (pt_argument a = 0; !err && a < PT_ARGS; a++)
         if (request->arguments[a])
-            set_array(message, argument_fields[a], request->arguments[a], argument_bytes(request, a));
+            err = put_array(&message->base, argument_fields[a], request->arguments[a],
+                            request->rows * pt_argument_words(a), WORD, &memory->arguments[a]);
     message->first_position = request->first_position;
     message->seed = request->seed;
     message->choice = (Pontis__Choice)request->choice;
@@ -90,15 +127,13 @@ pontis_error *pt_request_to_wire(const pt_request *request, pt_arena *memory, Po
     message->with_weights = !!(request->details & PT_BIT(PT_ARRAY_WEIGHTS));
     message->with_times = !!(request->details & PT_BIT(PT_ARRAY_TIMES));
     message->edge_splits = request->edge_splits;
-    message->n_excluded = request->excluded_count * WORDS_PER_EDGE;
-    message->excluded = (uint64_t *)request->excluded;
     if (request->feature) message->feature = (char *)request->feature;
     message->walk_length = request->walk_length;
     message->walk_p = request->walk_p;
     message->walk_q = request->walk_q;
     message->walk_restart = request->walk_restart;
-    pontis_error *err = groups_to_wire(request, memory, message);
-    return err || !request->text_offsets ? err : texts_to_wire(request, memory, message);
+    if (!err) err = groups_to_wire(request, &memory->parts, message);
+    return err || !request->text_offsets ? err : texts_to_wire(request, &memory->parts, message);
 }
 
 static pontis_error *groups_from_wire(const Pontis__Request *message, pt_arena *memory, pt_request *request) {
@@ -125,13 +160,60 @@ static pontis_error *texts_from_wire(const Pontis__Request *message, pt_arena *m
     return NULL;
 }
 
-pontis_error *pt_request_from_wire(const Pontis__Request *message, const pt_query *query, pt_arena *memory,
-                                   pt_request *request) {
-    if ((unsigned)message->choice >= PT_CHOICES || message->n_excluded % WORDS_PER_EDGE)
+/* SIZE_MAX if the array is malformed. */
+static size_t narrow_words(const Pontis__Request *message, array_field field) {
+    const ProtobufCBinaryData array = get_array(&message->base, field.narrow);
+    return pt_narrow_count(array.len, array.len ? array.data[0] : 0, WORD);
+}
+
+size_t pt_request_widened_bytes(const Pontis__Request *message) {
+    size_t words = 0;
+    for (pt_argument a = 0; a <= PT_ARGS; a++) {
+        const size_t own = narrow_words(message, a < PT_ARGS ? argument_fields[a] : excluded_field);
+        words += own == SIZE_MAX ? 0 : own;
+    }
+    return words * WORD;
+}
+
+/* Gives an array in whichever form it has, or NULL. */
+static pontis_error *get_words(const Pontis__Request *message, array_field field, pt_buffer *wide,
+                               const uint64_t **words, size_t *count) {
+    const ProtobufCBinaryData plain = get_array(&message->base, field.plain);
+    const size_t narrow = narrow_words(message, field);
+    if (narrow == SIZE_MAX || (narrow && plain.len))
+        return PT_ERROR(PT_EINVAL, "a narrow array has an impossible width, or comes with its plain form");
+    pontis_error *err = narrow ? pt_buffer_reserve(wide, narrow, WORD) : NULL;
+    if (err) return err;
+    pt_narrow_unpack(get_array(&message->base, field.narrow).data, narrow, WORD, wide->data);
+    *words = narrow ? wide->data : plain.len ? (const void *)plain.data : NULL;
+    *count = narrow + plain.len / WORD;
+    return NULL;
+}
+
+static pontis_error *arguments_from_wire(const Pontis__Request *message, pt_wire_memory *memory,
+                                         pt_request *request) {
+    for (pt_argument a = 0; a < PT_ARGS; a++) {
+        size_t count = 0;
+        pontis_error *err =
+            get_words(message, argument_fields[a], &memory->arguments[a], &request->arguments[a], &count);
+        if (err) return err;
+        if (a == PT_ARG_KEYS) request->rows = count;
+        if (count && count != request->rows * pt_argument_words(a))
+            return PT_ERROR(PT_EINVAL, "an array does not have one entry for each key");
+    }
+    return NULL;
+}
+
+pontis_error *pt_request_from_wire(const Pontis__Request *message, const pt_query *query,
+                                   pt_wire_memory *memory, pt_request *request) {
+    const uint64_t *excluded = NULL;
+    size_t excluded_words = 0;
+    pontis_error *err = get_words(message, excluded_field, &memory->excluded, &excluded, &excluded_words);
+    if (err) return err;
+    if ((unsigned)message->choice >= PT_CHOICES || excluded_words % WORDS_PER_EDGE)
         return PT_ERROR(PT_EINVAL, "the choice is unknown, or the excluded edges are not triples");
     *request = (pt_request){
         .query = query,
-        .rows = message->n_keys,
         .first_position = message->first_position,
         .seed = message->seed,
         .choice = (pt_choice)message->choice,
@@ -141,68 +223,19 @@ pontis_error *pt_request_from_wire(const Pontis__Request *message, const pt_quer
                    (message->with_weights ? PT_BIT(PT_ARRAY_WEIGHTS) : 0) |
                    (message->with_times ? PT_BIT(PT_ARRAY_TIMES) : 0),
         .edge_splits = message->edge_splits,
-        .excluded_count = message->n_excluded / WORDS_PER_EDGE,
-        .excluded = (const pt_edge_key *)message->excluded,
+        .excluded_count = excluded_words / WORDS_PER_EDGE,
+        .excluded = (const pt_edge_key *)excluded,
         .feature = message->feature,
         .walk_length = message->walk_length,
         .walk_p = message->walk_p,
         .walk_q = message->walk_q,
         .walk_restart = message->walk_restart,
     };
-    for (pt_argument a = 0; a < PT_ARGS; a++) {
-        if (!bytes_of(message, argument_fields[a])) continue;
-        if (bytes_of(message, argument_fields[a]) != argument_bytes(request, a))
-            return PT_ERROR(PT_EINVAL, "an array does not have one entry for each key");
-        request->arguments[a] = data_of(message, argument_fields[a]);
-    }
-    pontis_error *err = groups_from_wire(message, memory, request);
+    err = arguments_from_wire(message, memory, request);
+    if (!err) err = groups_from_wire(message, &memory->parts, request);
     if (!err && (message->n_text_lengths || message->texts.len))
-        err = texts_from_wire(message, memory, request);
+        err = texts_from_wire(message, &memory->parts, request);
     return err;
-}
-
-pontis_error *pt_reply_to_wire(const pt_reply *reply, uint64_t skip, uint64_t most, pt_arena *memory,
-                               Pontis__Reply *message) {
-    const uint64_t *offsets = pt_reply_offsets(reply);
-    if (skip && (!reply->rows || skip > offsets[1]))
-        return PT_ERROR(PT_EINVAL, "skip_items is beyond the first row");
-    size_t rows = reply->rows;
-    while (rows > 1 && offsets[rows] - skip > most) rows--;
-    const uint64_t items = PT_MIN(offsets[rows] - skip, most);
-
-    pontis__reply__init(message);
-    message->more = skip + items < offsets[rows];
-    message->item_counts = pt_arena_alloc(memory, rows, sizeof(uint32_t));
-    if (!message->item_counts) return pt_out_of_memory();
-    message->n_item_counts = rows;
-    for (size_t row = 0; row < rows; row++)
-        message->item_counts[row] =
-            (uint32_t)(PT_MIN(offsets[row + 1], skip + items) - PT_MAX(offsets[row], skip));
-    for (pt_array a = 0; a < PT_ARRAYS; a++) {
-        const size_t size = pt_array_item_size(&reply->shape, a);
-        const bool per_item = a >= PT_FIRST_ITEM_ARRAY;
-        if (size)
-            set_array(message, fields[a], (char *)reply->arrays[a].data + (per_item ? skip * size : 0),
-                      (per_item ? items : rows) * size);
-    }
-    return NULL;
-}
-
-static bool counts_fit(const Pontis__Reply *message, const pt_shape *shape, uint64_t skip, uint64_t *items) {
-    bool fit = !message->more || (message->n_item_counts == 1 && message->item_counts[0]);
-    *items = 0;
-    for (size_t row = 0; row < message->n_item_counts; row++) {
-        const uint64_t count = message->item_counts[row] + (row ? 0 : skip);
-        if (shape->row_items)
-            fit &= message->more ? count < shape->row_items : count == shape->row_items;
-        else
-            fit &= count <= shape->most_items;
-        *items += message->item_counts[row];
-    }
-    for (pt_array a = 0; a < PT_ARRAYS; a++)
-        fit &= bytes_of(message, fields[a]) ==
-               (a < PT_FIRST_ITEM_ARRAY ? message->n_item_counts : *items) * pt_array_item_size(shape, a);
-    return fit;
 }
 
 /* Whether every number is below `bound`, or is all ones where `may_be_none`. */
@@ -217,7 +250,93 @@ PT_VECTORIZED static bool all_within(const void *numbers, size_t bytes, size_t s
     return !beyond;
 }
 
-static bool values_fit(const Pontis__Reply *message, const pt_manifest *manifest, const pt_shape *shape) {
+pontis_error *pt_reply_to_wire(const pt_reply *reply, pt_page_cut cut, pt_wire_memory *memory,
+                               Pontis__Reply *message) {
+    const uint64_t *offsets = pt_reply_offsets(reply), skip = cut.skip;
+    if (skip && (!reply->rows || skip > offsets[1]))
+        return PT_ERROR(PT_EINVAL, "skip_items is beyond the first row");
+    size_t rows = reply->rows;
+    while (rows > 1 && offsets[rows] - skip > cut.most) rows--;
+    const uint64_t items = PT_MIN(offsets[rows] - skip, cut.most);
+
+    pontis__reply__init(message);
+    message->more = skip + items < offsets[rows];
+    pontis_error *err = pt_buffer_reserve(&memory->counts, rows, sizeof(uint32_t));
+    if (err) return err;
+    uint32_t *counts = memory->counts.data;
+    for (size_t row = 0; row < rows; row++)
+        counts[row] = (uint32_t)(PT_MIN(offsets[row + 1], skip + items) - PT_MAX(offsets[row], skip));
+    err = put_array(&message->base, counts_field, counts, rows, sizeof *counts,
+                    cut.is_narrow ? &memory->narrow_counts : NULL);
+    for (pt_array a = 0; !err && a < PT_ARRAYS; a++) {
+        const size_t size = pt_array_item_size(&reply->shape, a);
+        const bool per_item = a >= PT_FIRST_ITEM_ARRAY;
+        if (size)
+            err = put_array(&message->base, fields[a],
+                            (char *)reply->arrays[a].data + (per_item ? skip * size : 0),
+                            per_item ? items : rows, size, cut.is_narrow ? &memory->narrow[a] : NULL);
+    }
+    if (cut.is_narrow && all_within(message->status.data, rows, 1, 1, false)) message->status.len = 0;
+    return err;
+}
+
+/* A page on its way into a reply. It is written beyond the reply's rows, and counts once all of it is sound.
+ */
+typedef struct {
+    const pt_rpc_fields *page;
+    pt_reply *reply;
+    bool more;
+    size_t rows;
+    uint64_t skip, items, first_item;
+} arrival;
+
+static pt_rpc_span span_of(const arrival *in, array_field field) {
+    return in->page->arrays[field.narrow ? field.narrow : field.plain];
+}
+
+static size_t length_of(const arrival *in, pt_array array) {
+    return array < PT_FIRST_ITEM_ARRAY ? in->rows : in->items;
+}
+
+static void *place_of(const arrival *in, pt_array array) {
+    return (char *)in->reply->arrays[array].data +
+           (array < PT_FIRST_ITEM_ARRAY ? in->reply->rows : in->first_item) *
+               pt_array_item_size(&in->reply->shape, array);
+}
+
+/* Turns the page's counts into the reply's offsets, and says whether they fit its shape. */
+static bool read_counts(arrival *in) {
+    const pt_shape *shape = &in->reply->shape;
+    uint64_t *ends = pt_reply_offsets(in->reply) + in->reply->rows + 1, end = ends[-1];
+    pt_narrow_unpack_span(span_of(in, counts_field), WORD, ends);
+    bool fit = !in->more || (in->rows == 1 && ends[0]);
+    ends[0] += in->skip;
+    const uint64_t least = in->more ? 0 : shape->row_items,
+                   most = shape->row_items ? shape->row_items - in->more : shape->most_items;
+    for (size_t row = 0; row < in->rows; row++) {
+        fit &= (ends[row] >= least) & (ends[row] <= most);
+        ends[row] = end += ends[row];
+    }
+    in->items = end - ends[-1] - in->skip;
+    return fit;
+}
+
+static bool lengths_fit(const arrival *in) {
+    bool fit = true;
+    for (pt_array a = 0; a < PT_ARRAYS; a++) {
+        const pt_rpc_span array = span_of(in, fields[a]);
+        const size_t size = pt_array_item_size(&in->reply->shape, a), length = size ? length_of(in, a) : 0;
+        if (fields[a].narrow)
+            fit &= pt_narrow_span_count(array, size) == length;
+        else
+            fit &= array.size == length * size || (a == PT_ARRAY_STATUS && !array.size);
+    }
+    return fit;
+}
+
+/* Copies some of the arrays into the reply, and says whether the graph has all that they name. */
+static bool read_arrays(const arrival *in, unsigned arrays, const pt_manifest *manifest) {
+    const pt_shape *shape = &in->reply->shape;
     const bool of_edges = shape->arrays & PT_BIT(PT_ARRAY_NODES);
     const uint64_t bounds[PT_ARRAYS] = {
         [PT_ARRAY_STATUS] = PT_ROW_STATUSES,
@@ -228,41 +347,63 @@ static bool values_fit(const Pontis__Reply *message, const pt_manifest *manifest
         [PT_ARRAY_SPLITS] = PT_SPLITS,
         [PT_ARRAY_VALUES] = shape->class_bound,
     };
-    /* Only a row that says it has no answer may hold "none". */
-    const bool any_unanswered =
-        shape->row_items && !all_within(message->status.data, message->status.len, 1, 1, false);
-    bool fit = true;
-    for (pt_array a = 0; a < PT_ARRAYS; a++)
-        if (bounds[a])
-            fit &= all_within(data_of(message, fields[a]), bytes_of(message, fields[a]),
-                              pt_array_item_size(shape, a), bounds[a], any_unanswered);
+    memset(place_of(in, PT_ARRAY_STATUS), PT_ROW_OK, in->rows);
+    bool fit = true, any_unanswered = false;
+    for (; arrays; arrays &= arrays - 1) {
+        const pt_array a = (pt_array)__builtin_ctz(arrays);
+        const size_t size = pt_array_item_size(shape, a);
+        pt_rpc_span array = span_of(in, fields[a]);
+        void *place = place_of(in, a);
+        if (fields[a].narrow)
+            pt_narrow_unpack_span(array, size, place);
+        else
+            pt_rpc_span_read(&array, place, array.size);
+        if (bounds[a]) fit &= all_within(place, length_of(in, a) * size, size, bounds[a], any_unanswered);
+        /* Only a row that says it has no answer may hold "none". */
+        if (a == PT_ARRAY_STATUS)
+            any_unanswered = shape->row_items && !all_within(place, in->rows, 1, 1, false);
+    }
     return fit;
 }
 
-pontis_error *pt_reply_from_wire(const Pontis__Reply *message, const pt_manifest *manifest, size_t rows_asked,
-                                 uint64_t *skip, pt_reply *reply) {
-    const size_t rows = message->n_item_counts;
-    uint64_t items = 0;
-    if (!rows || rows > rows_asked || !counts_fit(message, &reply->shape, *skip, &items) ||
-        !values_fit(message, manifest, &reply->shape))
-        return PT_ERROR(PT_EDATA, "its reply does not fit the request");
-    uint64_t *offsets = pt_reply_offsets(reply) + reply->rows;
-    const uint64_t first_item = offsets[0] + *skip;
-    pontis_error *err = pt_reply_reserve(reply, first_item + items);
+/* The reply's values have room for a row. */
+static void pour_from_slices(const arrival *in, pt_row_sink sink) {
+    pt_rpc_span values = span_of(in, fields[PT_ARRAY_VALUES]);
+    const size_t row_bytes = in->reply->shape.row_items * in->reply->shape.value_size;
+    for (size_t first = in->reply->rows, count = 0; values.size; first += count) {
+        const char *rows =
+            pt_rpc_span_next(&values, row_bytes, in->reply->arrays[PT_ARRAY_VALUES].data, &count);
+        sink.take(sink.context, first, count, rows);
+    }
+}
+
+static pontis_error *misfit(void) {
+    return PT_ERROR(PT_EDATA, "its reply does not fit the request");
+}
+
+pontis_error *pt_reply_from_wire(const pt_rpc_fields *page, const pt_manifest *manifest, size_t rows_asked,
+                                 pt_row_sink sink, uint64_t *skip, pt_reply *reply) {
+    /* With a sink the reply holds the values of one page at most. */
+    arrival in = {.page = page,
+                  .reply = reply,
+                  .more = page->varints[MORE_FIELD],
+                  .rows = pt_narrow_span_count(page->arrays[counts_field.narrow], sizeof(uint32_t)),
+                  .skip = *skip,
+                  .first_item = (sink.take ? 0 : pt_reply_items(reply)) + *skip};
+    if (!in.rows || in.rows > rows_asked || !read_counts(&in) || !lengths_fit(&in)) return misfit();
+    /* Values go through the reply only to be joined or checked. */
+    const bool stays_in_slices = sink.take && !in.more && !in.skip && !reply->shape.class_bound;
+    pontis_error *err =
+        pt_reply_reserve(reply, stays_in_slices ? reply->shape.row_items : in.first_item + in.items);
     if (err) return err;
-    for (pt_array a = 0; a < PT_ARRAYS; a++) {
-        if (!bytes_of(message, fields[a])) continue;
-        const size_t at =
-            (a < PT_FIRST_ITEM_ARRAY ? reply->rows : first_item) * pt_array_item_size(&reply->shape, a);
-        memcpy((char *)reply->arrays[a].data + at, data_of(message, fields[a]), bytes_of(message, fields[a]));
-    }
-    if (message->more) {
-        *skip += items;
-        return NULL;
-    }
-    for (size_t row = 0; row < rows; row++)
-        offsets[row + 1] = (row ? offsets[row] : first_item) + message->item_counts[row];
-    reply->rows += rows;
-    *skip = 0;
+    if (!read_arrays(&in, reply->shape.arrays & ~(stays_in_slices ? PT_BIT(PT_ARRAY_VALUES) : 0), manifest))
+        return misfit();
+    *skip = in.more ? *skip + in.items : 0;
+    if (in.more) return NULL;
+    if (stays_in_slices)
+        pour_from_slices(&in, sink);
+    else if (sink.take)
+        sink.take(sink.context, reply->rows, in.rows, reply->arrays[PT_ARRAY_VALUES].data);
+    reply->rows += in.rows;
     return NULL;
 }

@@ -5,6 +5,7 @@
 #include "tests/fuzz/calls.h"
 
 #define NODES 240
+#define MAX_REQUEST (16 << 10)
 #define MAX_REPLY (64 << 10)
 #define FRAMING 128
 
@@ -47,7 +48,8 @@ static pt_service *start_service(bool plain) {
     import.build.num_partitions = 3;
     pt_fuzz_import(&import);
     pt_service_settings settings = {import.build.output, .shard_num = 2, .max_work_seconds = 0.01,
-                                    .server = {"127.0.0.1:0", .threads = 1, .max_reply_bytes = MAX_REPLY}};
+                                    .server = {"127.0.0.1:0", .threads = 1, .max_request_bytes = MAX_REQUEST,
+                                               .max_reply_bytes = MAX_REPLY}};
     pt_service *service = NULL;
     pt_fuzz_must(pt_service_open(&settings, &service));
     pt_fuzz_must(pt_service_load(service, &settings));

@@ -146,7 +146,7 @@ static pontis_error *start_call(pt_rpc_queue *queue, pt_rpc_channel *channel, co
     *out = NULL;
     pt_rpc_call *call = calloc(1, sizeof *call);
     if (!call) return pt_out_of_memory();
-    pontis_error *err = pt_rpc_pack(request, &call->request);
+    pontis_error *err = pt_rpc_pack(request, NULL, &call->request);
     if (err) {
         free_call(call);
         return err;
@@ -224,6 +224,15 @@ pontis_error *pt_rpc_call_finish(pt_rpc_call *call, const ProtobufCMessageDescri
     *reply = NULL;
     pontis_error *err =
         call->status == GRPC_STATUS_OK ? pt_rpc_unpack(call->reply, kind, inbox, reply) : error_of(call);
+    free_call(call);
+    return err;
+}
+
+pontis_error *pt_rpc_call_finish_in_place(pt_rpc_call *call, pt_rpc_fields *reply) {
+    reply->message = NULL;
+    pontis_error *err =
+        call->status == GRPC_STATUS_OK ? pt_rpc_fields_find(call->reply, reply) : error_of(call);
+    if (reply->message) call->reply = NULL;
     free_call(call);
     return err;
 }

@@ -1,6 +1,7 @@
 /* Unary gRPC calls, several at once: start them on a queue, and take them off it as they end. */
 #pragma once
 
+#include "common/net/rpc/fields.h"
 #include "common/net/rpc/inbox.h"
 #include "common/net/security/credentials.h"
 
@@ -42,6 +43,8 @@ void pt_rpc_call_abandon(pt_rpc_queue *queue, pt_rpc_call *call);
 /* Frees a call that has ended, and gives its reply or its error. */
 pontis_error *pt_rpc_call_finish(pt_rpc_call *call, const ProtobufCMessageDescriptor *kind,
                                  pt_rpc_inbox *inbox, const ProtobufCMessage **reply);
+/* The same, but the reply is not unpacked. Free it even after a failure. */
+pontis_error *pt_rpc_call_finish_in_place(pt_rpc_call *call, pt_rpc_fields *reply);
 /* Before finishing a call that has ended: the server's limit, if it refused the request for its size, or
  * 0. */
 size_t pt_rpc_call_exceeded_limit(const pt_rpc_call *call);

@@ -9,6 +9,7 @@
 
 /* protobuf-c packs 2 GiB without complaint, but cannot unpack it. */
 #define MAX_MESSAGE ((size_t)1 << 30)
+#define STAGED_BYTES 4096 /* a longer array gets a slice of its own */
 #define STRUCT_BYTES 4096
 /* Two bytes of a message can unpack into a hundred. Ours need little more than their own size. */
 #define OVERFLOW_ALLOWANCE ((size_t)32 << 20)
@@ -79,15 +80,65 @@ const grpc_slice *pt_rpc_find_metadata(const grpc_metadata_array *metadata, cons
     return NULL;
 }
 
-pontis_error *pt_rpc_pack(const ProtobufCMessage *message, grpc_byte_buffer **out) {
+/* What protobuf-c packs into. It hands over each array of fixed-size numbers in one piece, where it lies. */
+typedef struct {
+    ProtobufCBuffer base;
+    pt_buffer *const *owners;
+    grpc_slice_buffer *slices;
+    bool is_out_of_memory;
+    size_t staged_bytes;
+    char staged[STAGED_BYTES];
+} packer;
+
+static void flush(packer *self) {
+    if (self->staged_bytes)
+        grpc_slice_buffer_add(self->slices, grpc_slice_from_copied_buffer(self->staged, self->staged_bytes));
+    self->staged_bytes = 0;
+}
+
+/* The memory of the buffer that an array lies in, or NULL. A server counts only a reply's bytes as in flight,
+ * so it must not hold on to much more. */
+static void *take_owner(pt_buffer *const *owners, const uint8_t *array, size_t bytes) {
+    for (; owners && *owners; owners++) {
+        const pt_buffer owner = **owners;
+        if ((uintptr_t)array - (uintptr_t)owner.data >= owner.capacity || bytes < owner.capacity / 2)
+            continue;
+        **owners = (pt_buffer){0};
+        return owner.data;
+    }
+    return NULL;
+}
+
+static void append(ProtobufCBuffer *base, size_t bytes, const uint8_t *data) {
+    packer *self = (packer *)base;
+    if (bytes > STAGED_BYTES - self->staged_bytes) flush(self);
+    if (bytes <= STAGED_BYTES) {
+        if (bytes) memcpy(self->staged + self->staged_bytes, data, bytes);
+        self->staged_bytes += bytes;
+        return;
+    }
+    void *memory = take_owner(self->owners, data, bytes);
+    if (!memory) {
+        memory = malloc(bytes); /* gRPC's own allocator would abort on failure */
+        self->is_out_of_memory |= !memory;
+        if (!memory) return;
+        data = memcpy(memory, data, bytes);
+    }
+    grpc_slice_buffer_add(self->slices, grpc_slice_new_with_user_data((void *)data, bytes, free, memory));
+}
+
+pontis_error *pt_rpc_pack(const ProtobufCMessage *message, pt_buffer *const *owners, grpc_byte_buffer **out) {
     const size_t size = protobuf_c_message_get_packed_size(message);
     if (size > MAX_MESSAGE) return PT_ERROR(PT_ELIMIT, "a message of %zu bytes is too large to send", size);
-    uint8_t *bytes = malloc(size + 1); /* gRPC's own allocator would abort on failure */
-    if (!bytes) return pt_out_of_memory();
-    protobuf_c_message_pack(message, bytes);
-    grpc_slice slice = grpc_slice_new(bytes, size, free);
-    *out = grpc_raw_byte_buffer_create(&slice, 1);
-    grpc_slice_unref(slice);
+    grpc_byte_buffer *packed = grpc_raw_byte_buffer_create(NULL, 0);
+    packer self = {.base = {append}, .owners = owners, .slices = &packed->data.raw.slice_buffer};
+    protobuf_c_message_pack_to_buffer(message, &self.base);
+    flush(&self);
+    if (self.is_out_of_memory) {
+        grpc_byte_buffer_destroy(packed);
+        return pt_out_of_memory();
+    }
+    *out = packed;
     return NULL;
 }
 

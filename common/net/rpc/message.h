@@ -27,7 +27,8 @@ const grpc_slice *pt_rpc_find_metadata(const grpc_metadata_array *metadata, cons
 /* 0 if the key is absent, or its value is no number. */
 uint64_t pt_rpc_find_number(const grpc_metadata_array *metadata, const char *key);
 
-pontis_error *pt_rpc_pack(const ProtobufCMessage *message, grpc_byte_buffer **out);
+/* `owners` may be NULL, and is else as for pt_rpc_answer_from(). */
+pontis_error *pt_rpc_pack(const ProtobufCMessage *message, pt_buffer *const *owners, grpc_byte_buffer **out);
 pontis_error *pt_rpc_unpack(grpc_byte_buffer *bytes, const ProtobufCMessageDescriptor *kind,
                             pt_rpc_inbox *inbox, const ProtobufCMessage **out);
 

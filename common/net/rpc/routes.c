@@ -41,7 +41,12 @@ pontis_error *pt_rpc_route_handle(const pt_rpc_route *route, grpc_byte_buffer *r
 }
 
 pontis_error *pt_rpc_answer(pt_rpc_exchange *exchange, const ProtobufCMessage *reply) {
-    return pt_rpc_pack(reply, &exchange->reply);
+    return pt_rpc_answer_from(exchange, reply, NULL);
+}
+
+pontis_error *pt_rpc_answer_from(pt_rpc_exchange *exchange, const ProtobufCMessage *reply,
+                                 pt_buffer *const *owners) {
+    return pt_rpc_pack(reply, owners, &exchange->reply);
 }
 
 pontis_error *pt_rpc_refuse(pt_rpc_exchange *exchange, pt_limit limit, const char *what, const char *amount) {

@@ -16,6 +16,11 @@ typedef struct {
 
 /* The reply is copied, and sent if the handler succeeds. */
 pontis_error *pt_rpc_answer(pt_rpc_exchange *exchange, const ProtobufCMessage *reply);
+/* The same, but a large array that fills most of one of `owners` is sent from there. That buffer is left
+ * empty, and its memory is freed once it has been sent. The list ends with NULL, and each holds one array at
+ * most. */
+pontis_error *pt_rpc_answer_from(pt_rpc_exchange *exchange, const ProtobufCMessage *reply,
+                                 pt_buffer *const *owners);
 
 /* The error for a call that is past a limit: "WHAT is over the server's LIMIT of AMOUNT". */
 pontis_error *pt_rpc_refuse(pt_rpc_exchange *exchange, pt_limit limit, const char *what, const char *amount);

@@ -16,7 +16,7 @@ import jobs
 import monitoring
 import traffic
 from monitoring import HTTP, Metrics, ask, await_idle, await_metric, dial, refusal
-from wire import CHOICE, CUTOFFS, GROUPS, HOP, KEYS, REPLY_BYTES, field
+from wire import CHOICE, CUTOFFS, GROUPS, HOP, KEYS, NARROW_KEYS, REPLY_BYTES, field, narrow
 
 LEAVES = 20_000
 TAKE_HEAVIEST = 4
@@ -102,6 +102,14 @@ def test_a_large_request_is_refused_by_name(serve, size):
         assert_names(refusal(channel, "Neighbors", padded(size)), "RESOURCE_EXHAUSTED", "max_request_bytes")
         assert ask(channel, "Neighbors", padded(4096)) == ask(channel, "Neighbors", HOP)
     assert await_idle(server)("pontis_calls_refused_total", limit="max_request_bytes") == 1
+
+
+def test_a_narrow_request_counts_as_wide(serve):
+    with dial(serve("--max_request_bytes=4K")) as channel:
+        assert ask(channel, "Nodes", field(NARROW_KEYS, narrow(1, [0] * 512)))
+        error = refusal(channel, "Nodes", field(NARROW_KEYS, narrow(1, [0] * 513)))
+    assert_names(error, "RESOURCE_EXHAUSTED", "max_request_bytes")
+    assert dict(error.trailing_metadata())["pontis-max-request-bytes"] == "4096"
 
 
 def test_libpontis_sends_pieces_that_fit(star, serve, beside_embedded):

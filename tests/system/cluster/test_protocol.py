@@ -1,17 +1,22 @@
 """graph_server as another gRPC client sees it: it answers sound requests, and refuses the rest by name."""
 
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
 
 import capi
+import harness
+import traffic
 from wire import (
     CHOICE,
     EXCLUDED,
     GROUPS,
     HOP,
     KEYS,
+    NARROW_KEYS,
+    NARROW_OTHERS,
     NODE_0,
     OTHERS,
     PROTOCOL,
@@ -20,6 +25,7 @@ from wire import (
     TEXT_LENGTHS,
     WALKERS,
     field,
+    narrow,
     varint,
 )
 
@@ -41,7 +47,41 @@ def ask(ring_graph, start_server):
 
 def test_a_plain_client_gets_the_neighbours(ring_graph, ask):
     with capi.Graph(data_dir=ring_graph) as graph:
-        assert field(6, graph.neighbors([0])["nodes"].tolist()) in ask("Neighbors", HOP)
+        nodes = graph.neighbors([0])["nodes"].tolist()
+    assert field(6, nodes) in ask("Neighbors", HOP)
+    assert ask("Neighbors", HOP + field(PROTOCOL, 1)) == ask("Neighbors", HOP)
+
+
+def test_a_reply_is_narrow_for_protocol_2_whatever_the_form_of_the_request(ring_graph, ask):
+    with capi.Graph(data_dir=ring_graph) as graph:
+        nodes = graph.neighbors([0])["nodes"].tolist()
+    counts = narrow(1, [len(nodes)])
+    expected = field(14, counts) + field(15, counts) + field(16, narrow(1, nodes))
+    for keys in (NODE_0, field(NARROW_KEYS, narrow(1, [0])), field(NARROW_KEYS, narrow(8, [0]))):
+        request = keys + field(GROUPS, field(1, 5))
+        assert ask("Neighbors", request + field(PROTOCOL, 2)) == expected
+        assert ask("Neighbors", request) == ask("Neighbors", HOP)
+
+
+def test_libpontis_refuses_a_server_of_protocol_1_by_name(ring_graph, start_server, cleanup):
+    upstream = cleanup.enter_context(traffic.channel_to(start_server(ring_graph, 0, 1).address))
+
+    def describe(request, _context):
+        return upstream.unary_unary("/pontis.Graph/Describe")(request, timeout=60) + field(PROTOCOL, 1)
+
+    handlers = {"Describe": grpc.unary_unary_rpc_method_handler(describe)}
+    service = grpc.method_handlers_generic_handler("pontis.Graph", handlers)
+    old = grpc.server(cleanup.enter_context(ThreadPoolExecutor(2)), [service])
+    address = f"127.0.0.1:{old.add_insecure_port('127.0.0.1:0')}"
+    old.start()
+    cleanup.callback(lambda: old.stop(0).wait())
+
+    def is_refused():
+        with pytest.raises(capi.Error, match="there is no server") as refusal:
+            capi.Graph(servers=address, connect_timeout=0.5)
+        return "speaks protocol 1 and this client needs 2: upgrade the servers first" in str(refusal.value)
+
+    harness.wait_until(is_refused, "the client to hear from the server")
 
 
 def test_unsound_requests_are_refused_by_name(ask):
@@ -55,6 +95,11 @@ def test_unsound_requests_are_refused_by_name(ask):
         ("Neighbors", HOP + field(KEYS, [59]), "OUT_OF_RANGE", "belongs to shard 1"),
         ("Neighbors", NODE_0, "INVALID_ARGUMENT", "needs a group"),
         ("Neighbors", HOP + field(OTHERS, [1, 2]), "INVALID_ARGUMENT", "one entry for each key"),
+        ("Neighbors", HOP + field(NARROW_OTHERS, narrow(1, [1, 2])), "INVALID_ARGUMENT", "one entry for each key"),
+        ("Neighbors", HOP + field(NARROW_OTHERS, narrow(9, [1])), "INVALID_ARGUMENT", "impossible width"),
+        ("Neighbors", HOP + field(NARROW_OTHERS, b"\2\0"), "INVALID_ARGUMENT", "impossible width"),
+        ("Neighbors", HOP + field(NARROW_KEYS, narrow(1, [0])), "INVALID_ARGUMENT", "with its plain form"),
+        ("Nodes", field(NARROW_KEYS, narrow(2, [0, 300])), "OUT_OF_RANGE", "handle 300 at position 1"),
         ("Neighbors", HOP + field(GROUPS, field(2, 7)), "INVALID_ARGUMENT", "edge type 7"),
         ("Neighbors", HOP + field(CHOICE, 17), "INVALID_ARGUMENT", "choice"),
         ("Neighbors", HOP + field(EXCLUDED, [5, 1, 0, 4, 1, 0]), "INVALID_ARGUMENT", "not ordered"),

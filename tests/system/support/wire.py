@@ -15,7 +15,12 @@ def field(number, value):
     return varint(number << 3 | 2) + varint(len(data)) + data
 
 
+def narrow(width, numbers):
+    return bytes([width]) + b"".join(number.to_bytes(width, "little") for number in numbers)
+
+
 PROTOCOL, SHARD_NUM, REPLY_BYTES, SKIP, KEYS, OTHERS, CUTOFFS = 1, 5, 6, 7, 8, 10, 12
 WALKERS, TEXT_LENGTHS, CHOICE, GROUPS, EXCLUDED = 13, 14, 18, 25, 26
+NARROW_KEYS, NARROW_OTHERS = 32, 34
 NODE_0 = field(KEYS, [0])
 HOP = NODE_0 + field(GROUPS, field(1, 5))

@@ -1,0 +1,81 @@
+#include "common/net/rpc/fields.h"
+
+#include <grpc/byte_buffer.h>
+#include <protobuf-c/protobuf-c.h>
+
+/* The bytes from here to the end of the slice, of a span that is not empty. */
+static size_t bytes_at_hand(pt_rpc_span *span) {
+    for (; span->offset == GRPC_SLICE_LENGTH(*span->slice); span->slice++) span->offset = 0;
+    return PT_MIN(GRPC_SLICE_LENGTH(*span->slice) - span->offset, span->size);
+}
+
+static const char *advance(pt_rpc_span *span, size_t bytes) {
+    const char *start = (const char *)GRPC_SLICE_START_PTR(*span->slice) + span->offset;
+    span->offset += bytes;
+    span->size -= bytes;
+    return start;
+}
+
+void pt_rpc_span_read(pt_rpc_span *span, void *to, size_t bytes) {
+    for (size_t done = 0; done < bytes;) {
+        const size_t at_hand = bytes_at_hand(span), piece = PT_MIN(at_hand, bytes - done);
+        const char *from = advance(span, piece);
+        if (to) memcpy((char *)to + done, from, piece);
+        done += piece;
+    }
+}
+
+const char *pt_rpc_span_next(pt_rpc_span *span, size_t item_size, void *spare, size_t *count) {
+    *count = bytes_at_hand(span) / item_size;
+    if (*count) return advance(span, *count * item_size);
+    *count = 1;
+    pt_rpc_span_read(span, spare, item_size);
+    return spare;
+}
+
+static bool read_varint(pt_rpc_span *span, uint64_t *value) {
+    *value = 0;
+    for (unsigned shift = 0; shift < 64 && span->size; shift += 7) {
+        uint8_t byte = 0;
+        pt_rpc_span_read(span, &byte, 1);
+        *value |= (uint64_t)(byte & 127) << shift;
+        if (byte < 128) return true;
+    }
+    return false;
+}
+
+static bool read_field(pt_rpc_span *rest, pt_rpc_fields *fields) {
+    uint64_t tag = 0, value = 0;
+    if (!read_varint(rest, &tag)) return false;
+    const uint64_t number = tag >> 3, type = tag & 7;
+    const bool is_array = type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
+    if (type == PROTOBUF_C_WIRE_TYPE_64BIT || type == PROTOBUF_C_WIRE_TYPE_32BIT)
+        value = type == PROTOBUF_C_WIRE_TYPE_64BIT ? sizeof(uint64_t) : sizeof(uint32_t);
+    else if ((!is_array && type != PROTOBUF_C_WIRE_TYPE_VARINT) || !read_varint(rest, &value))
+        return false;
+    if (type == PROTOBUF_C_WIRE_TYPE_VARINT) {
+        if (number < PT_RPC_FIELDS) fields->varints[number] = value;
+        return true;
+    }
+    if (value > rest->size) return false;
+    if (is_array && number < PT_RPC_FIELDS) {
+        if (fields->arrays[number].size) return false;
+        fields->arrays[number] = (pt_rpc_span){rest->slice, rest->offset, value};
+    }
+    pt_rpc_span_read(rest, NULL, value);
+    return true;
+}
+
+pontis_error *pt_rpc_fields_find(grpc_byte_buffer *message, pt_rpc_fields *out) {
+    *out = (pt_rpc_fields){.message = message};
+    if (!message) return PT_ERROR(PT_EDATA, "no message arrived");
+    const grpc_slice_buffer *slices = &message->data.raw.slice_buffer;
+    for (pt_rpc_span rest = {.slice = slices->slices, .size = slices->length}; rest.size;)
+        if (!read_field(&rest, out)) return PT_ERROR(PT_EDATA, "the message is malformed");
+    return NULL;
+}
+
+void pt_rpc_fields_free(pt_rpc_fields *fields) {
+    grpc_byte_buffer_destroy(fields->message);
+    fields->message = NULL;
+}
