@@ -237,6 +237,7 @@ static pontis_error *add_hop(pontis_blocks *blocks, const pontis_graph *graph, c
         .fanout = PT_ALL, .type_count = hop->groups->type_count, .types = hop->groups->types};
     pt_request request = request_for_all(blocks, plan);
     request.seed = pt_subkey(seed, number);
+    request.without_degrees = number > 0; /* only those of the seeds are ever read */
     if (plan->draws_by_node) request.arguments[PT_ARG_POSITIONS] = request.arguments[PT_ARG_KEYS];
     request.group_count = hop->group_count;
     request.groups = plan->layerwise ? &every_edge : hop->groups;

@@ -62,7 +62,7 @@ static void copy_arguments(const pt_request *request, size_t first, size_t end, 
             memcpy(to + at * words, request->arguments[a] + first * words,
                    (end - first) * words * sizeof *to);
         else if (a == PT_ARG_POSITIONS && request->query->seeded)
-            for (size_t row = first; row < end; row++) to[at + row - first] = request->first_position + row;
+            pt_count_up(to + at, request->first_position + first, end - first);
     }
 }
 
@@ -96,8 +96,13 @@ static pontis_error *split(const pontis_graph *graph, pt_router *router, const p
         parts[s] = (pt_shard_request){
             .shard = s, .request = pt_request_slice(request, 0, 0), .reply = &router->shards[s].reply};
     err = find_runs(graph, router, request);
-    for (uint32_t s = 0; !err && s < graph->shard_count; s++)
+    for (uint32_t s = 0; !err && s < graph->shard_count; s++) {
+        /* Half as much to write, check and read again. A row of a fixed width may hold "none", which is long.
+         */
+        shape.has_short_nodes = !shape.row_items && graph->manifest->total[PT_NODES] <= UINT32_MAX &&
+                                !(graph->hosted && graph->hosted->index == s);
         err = make_room(request, shape, &router->shards[s], &parts[s]);
+    }
     size_t end = 0;
     for (const row_run *run = router->runs.data; !err && end < request->rows; run++) {
         shard_buffers *own = &router->shards[run->shard];
@@ -122,16 +127,25 @@ static pontis_error *ask_shards(const pontis_graph *graph, pt_router *router, co
     return pt_exchange_run(&router->exchange, graph, router->parts.data, graph->shard_count);
 }
 
+PT_VECTORIZED static void lengthen(uint64_t *restrict to, const uint32_t *restrict from, size_t count) {
+    for (size_t i = 0; i < count; i++) to[i] = from[i];
+}
+
 static void merge_run(shard_buffers *own, size_t rows, const size_t *sizes, pt_reply *reply) {
-    const uint64_t *from = pt_reply_offsets(&own->reply) + own->rows_merged;
-    uint64_t *to = pt_reply_offsets(reply) + reply->rows;
-    for (size_t row = 1; row <= rows; row++) to[row] = to[0] + (from[row] - from[0]);
+    const uint64_t *restrict from = pt_reply_offsets(&own->reply) + own->rows_merged;
+    uint64_t *restrict to = pt_reply_offsets(reply) + reply->rows;
+    const uint64_t shift = to[0] - from[0], items = from[rows] - from[0];
+    for (size_t row = 1; row <= rows; row++) to[row] = from[row] + shift;
     for (unsigned arrays = reply->shape.arrays; arrays; arrays &= arrays - 1) {
         const pt_array a = (pt_array)__builtin_ctz(arrays);
         const bool per_item = a >= PT_FIRST_ITEM_ARRAY;
-        memcpy((char *)reply->arrays[a].data + (per_item ? to[0] : reply->rows) * sizes[a],
-               (const char *)own->reply.arrays[a].data + (per_item ? from[0] : own->rows_merged) * sizes[a],
-               (per_item ? from[rows] - from[0] : rows) * sizes[a]);
+        void *place = (char *)reply->arrays[a].data + (per_item ? to[0] : reply->rows) * sizes[a];
+        const void *array = own->reply.arrays[a].data;
+        if (a == PT_ARRAY_NODES && own->reply.shape.has_short_nodes)
+            lengthen(place, (const uint32_t *)array + from[0], items);
+        else
+            memcpy(place, (const char *)array + (per_item ? from[0] : own->rows_merged) * sizes[a],
+                   (per_item ? items : rows) * sizes[a]);
     }
     own->rows_merged += rows;
     reply->rows += rows;

@@ -1,5 +1,7 @@
 #include "graph_engine/queries/query.h"
 
+#define KEYS_AT_ONCE 128
+
 static const pt_query *const queries[] = {
     &pt_find_nodes_query, &pt_node_ids_query, &pt_nodes_query,         &pt_draw_nodes_query,
     &pt_sum_nodes_query,  &pt_edges_query,    &pt_ranked_edges_query,  &pt_draw_edges_query,
@@ -12,10 +14,19 @@ const pt_query *pt_query_find(const char *method) {
     return NULL;
 }
 
-PT_VECTORIZED static bool all_below(const uint64_t *values, size_t count, uint64_t bound) {
+PT_VECTORIZED static bool all_within(const uint64_t *values, size_t count, uint64_t begin, uint64_t size) {
     uint64_t beyond = 0;
-    for (size_t i = 0; i < count; i++) beyond |= values[i] >= bound;
+    for (size_t i = 0; i < count; i++) beyond |= values[i] - begin >= size;
     return !beyond;
+}
+
+size_t pt_count_within(const uint64_t *keys, size_t count, uint64_t begin, uint64_t size) {
+    size_t at = 0;
+    while (at < count && keys[at] - begin < size)
+        if (++at == KEYS_AT_ONCE)
+            while (at + KEYS_AT_ONCE <= count && all_within(keys + at, KEYS_AT_ONCE, begin, size))
+                at += KEYS_AT_ONCE;
+    return at;
 }
 
 pontis_error *pt_check_handles(const pt_manifest *manifest, pt_entity entity, const uint64_t *handles,
@@ -23,7 +34,7 @@ pontis_error *pt_check_handles(const pt_manifest *manifest, pt_entity entity, co
     const uint64_t total = manifest->total[entity];
     const char *name = pt_entity_names[entity];
     if (count && !handles) return PT_ERROR(PT_EINVAL, "the array of %s handles is NULL", name);
-    if (all_below(handles, count, total)) return NULL;
+    if (all_within(handles, count, 0, total)) return NULL;
     size_t at = 0;
     while (handles[at] < total) at++;
     if (handles[at] == PT_NO_NODE)
@@ -73,6 +84,7 @@ pontis_error *pt_request_check(const pt_manifest *manifest, const pt_request *re
     *shape = (pt_shape){.most_items = PT_ALL};
     if (!err) err = query->shape(manifest, request, shape);
     shape->arrays |= PT_BIT(PT_ARRAY_STATUS);
+    if (request->without_degrees) shape->arrays &= ~PT_BIT(PT_ARRAY_DEGREES);
     return err;
 }
 
@@ -88,9 +100,15 @@ pontis_error *pt_shard_answer(const pt_shard *shard, const pt_request *request, 
     if (shard->has_shed_edge_weights && may_read_edge_weights(request))
         return PT_ERROR(PT_EINVAL, "%s needs the edges' weights, which this process has freed",
                         request->query->method);
+    /* A hop finds the degrees in any case, and its loops are shorter if it always notes them. */
+    const unsigned unwanted =
+        request->query == &pt_neighbors_query ? ~shape.arrays & PT_BIT(PT_ARRAY_DEGREES) : 0;
+    shape.arrays |= unwanted;
     pontis_error *err =
         shape.row_items
             ? pt_reply_begin_fixed(reply, shape, PT_MIN(request->rows, pt_ceil_div(enough, shape.row_items)))
             : pt_reply_begin(reply, shape, request->rows);
-    return err ? err : request->query->run(shard, request, enough, reply);
+    if (!err) err = request->query->run(shard, request, enough, reply);
+    reply->shape.arrays &= ~unwanted;
+    return err;
 }

@@ -41,6 +41,9 @@ typedef struct {
     uint32_t partition, rows;
 } pt_partition_run;
 
+/* How many of the first keys are among the `size` from `begin` on. */
+size_t pt_count_within(const uint64_t *keys, size_t count, uint64_t begin, uint64_t size);
+
 /* The run that starts at a row of a checked request. */
 PT_INLINE pt_partition_run pt_request_run(const pt_manifest *manifest, const pt_request *request,
                                           size_t first) {
@@ -53,7 +56,7 @@ PT_INLINE pt_partition_run pt_request_run(const pt_manifest *manifest, const pt_
     const uint64_t begin = run.partition ? map->ends[run.partition - 1] : 0,
                    size = map->ends[run.partition] - begin;
     const size_t most = PT_MIN(request->rows - first, UINT32_MAX);
-    while (run.rows < most && keys[run.rows] - begin < size) run.rows++;
+    if (most > 1 && keys[1] - begin < size) run.rows = (uint32_t)pt_count_within(keys, most, begin, size);
     return run;
 }
 

@@ -1,5 +1,9 @@
 #include "graph_engine/queries/request.h"
 
+void pt_count_up(uint64_t *positions, uint64_t first, size_t count) {
+    for (size_t i = 0; i < count; i++) positions[i] = first + i;
+}
+
 pt_id pt_request_id(const pt_request *request, size_t row) {
     const uint64_t *spaces = request->arguments[PT_ARG_TYPES], *offsets = request->text_offsets;
     const uint32_t space = spaces ? (uint32_t)spaces[row] : 0;
@@ -42,6 +46,7 @@ size_t pt_array_item_size(const pt_shape *shape, pt_array array) {
                                             [PT_ARRAY_WEIGHTS] = 4,
                                             [PT_ARRAY_TIMES] = 8};
     if (!(shape->arrays & PT_BIT(array))) return 0;
+    if (array == PT_ARRAY_NODES && shape->has_short_nodes) return sizeof(uint32_t);
     return array == PT_ARRAY_VALUES ? shape->value_size : sizes[array];
 }
 

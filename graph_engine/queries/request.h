@@ -88,6 +88,7 @@ typedef struct {
     uint64_t seed;
     pt_choice choice;
     bool replace;
+    bool without_degrees; /* the caller has no use for them */
     unsigned details;     /* which of PT_EDGE_DETAILS to give */
     unsigned edge_splits; /* a bit for each pt_split; 0 is train */
     size_t group_count;
@@ -107,6 +108,8 @@ PT_INLINE uint64_t pt_request_position(const pt_request *request, size_t row) {
     return positions ? positions[row] : request->first_position + row;
 }
 
+/* Sets `count` positions, from `first` on. */
+void pt_count_up(uint64_t *positions, uint64_t first, size_t count);
 /* The id that a row names: its text, or if that is empty its key. Its type is the id space. */
 pt_id pt_request_id(const pt_request *request, size_t row);
 /* The same request for `rows` of its rows from `first` on. */
@@ -122,6 +125,7 @@ typedef struct {
     uint64_t most_items; /* otherwise, at most this many */
     size_t value_size;
     uint64_t class_bound; /* if not 0, values are class numbers below it */
+    bool has_short_nodes; /* uint32_t, on their way from a server to being merged */
 } pt_shape;
 
 /* Zeroed is empty. It keeps its memory between uses. */

@@ -96,7 +96,7 @@ static pontis_error *answer_page(const pt_handler *server, pt_rpc_exchange *exch
                              reply->rows ? "the work for the request" : "the work for one row",
                              pt_double_text(server->max_work_seconds).text);
     const pt_page_cut cut = {message->skip_items, most, .is_narrow = message->protocol >= PT_NARROW_PROTOCOL};
-    return pt_reply_to_wire(reply, cut, memory, page);
+    return pt_reply_to_wire(reply, server->manifest, cut, memory, page);
 }
 
 /* Each array is sent from the buffer that has it in its final form. */

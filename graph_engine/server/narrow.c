@@ -3,30 +3,62 @@
 #include "common/base/packed.h"
 
 #define WORD sizeof(uint64_t)
-
-PT_INLINE uint64_t number_at(const void *numbers, size_t i, size_t size) {
-    return size == WORD ? ((const uint64_t *)numbers)[i] : ((const uint32_t *)numbers)[i];
-}
+#define FEW 64 /* not worth setting up a shuffle for */
 
 PT_VECTORIZED static uint64_t bits_in_use(const void *numbers, size_t count, size_t size) {
     uint64_t bits = 0;
-    for (size_t i = 0; size == WORD && i < count; i++) bits |= number_at(numbers, i, WORD);
-    for (size_t i = 0; size != WORD && i < count; i++) bits |= number_at(numbers, i, sizeof(uint32_t));
+    for (size_t i = 0; size == WORD && i < count; i++) bits |= ((const uint64_t *)numbers)[i];
+    for (size_t i = 0; size != WORD && i < count; i++) bits |= ((const uint32_t *)numbers)[i];
     return bits;
 }
 
-pontis_error *pt_narrow_pack(const void *numbers, size_t count, size_t size, pt_buffer *out) {
+#ifdef __x86_64__
+#include <tmmintrin.h>
+
+/* Gives how many it did. Each step moves 16 bytes, of which the next overwrites those that are too many. */
+__attribute__((target("ssse3"))) static size_t resize_by_shuffle(const char *from, size_t from_size, char *to,
+                                                                 size_t to_size, size_t count) {
+    const size_t step = sizeof(__m128i) / PT_MAX(from_size, to_size);
+    char sources[sizeof(__m128i)];
+    memset(sources, -1, sizeof sources);
+    for (size_t i = 0; i < step; i++)
+        for (size_t byte = 0; byte < PT_MIN(from_size, to_size); byte++)
+            sources[i * to_size + byte] = (char)(i * from_size + byte);
+    const __m128i order = _mm_loadu_si128((const __m128i_u *)sources);
+    size_t i = 0;
+    for (; i + step + sizeof(__m128i) <= count; i += 2 * step) {
+        const __m128i first = _mm_loadu_si128((const __m128i_u *)(from + i * from_size)),
+                      second = _mm_loadu_si128((const __m128i_u *)(from + (i + step) * from_size));
+        _mm_storeu_si128((__m128i_u *)(to + i * to_size), _mm_shuffle_epi8(first, order));
+        _mm_storeu_si128((__m128i_u *)(to + (i + step) * to_size), _mm_shuffle_epi8(second, order));
+    }
+    return i;
+}
+#endif
+
+/* Cuts each number short, or pads it with zeros. */
+static void resize(const char *from, size_t from_size, char *to, size_t to_size, size_t count) {
+    const size_t kept = PT_MIN(from_size, to_size);
+    size_t i = 0;
+#ifdef __x86_64__
+    if (count >= FEW && __builtin_cpu_supports("ssse3"))
+        i = resize_by_shuffle(from, from_size, to, to_size, count);
+#endif
+    for (; i + WORD <= count; i++) /* so both arrays have a whole word left */
+        memcpy(to + i * to_size, &(uint64_t){pt_load_bytes(from + i * from_size, kept)}, WORD);
+    for (; i < count; i++)
+        for (size_t byte = 0; byte < to_size; byte++)
+            to[i * to_size + byte] = (char)(byte < kept ? from[i * from_size + byte] : 0);
+}
+
+pontis_error *pt_narrow_pack(const void *numbers, size_t count, size_t size, uint64_t bound, pt_buffer *out) {
     out->size = 0;
     if (!count) return NULL;
-    const size_t width = pt_byte_length(bits_in_use(numbers, count, size) | 1);
-    pontis_error *err = pt_buffer_reserve(out, 1 + count * width + WORD, 1);
+    const size_t width = pt_byte_length((bound ? bound - 1 : bits_in_use(numbers, count, size)) | 1);
+    pontis_error *err = pt_buffer_resize(out, 1 + count * width, 1);
     if (err) return err;
-    uint8_t *to = out->data;
-    *to++ = (uint8_t)width;
-    /* Each store is a whole word, whose upper bytes the next one overwrites. */
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++) memcpy(to + i * width, &(uint64_t){number_at(numbers, i, size)}, WORD);
-    out->size = 1 + count * width;
+    *(uint8_t *)out->data = (uint8_t)width;
+    resize(numbers, size, (char *)out->data + 1, width, count);
     return NULL;
 }
 
@@ -46,27 +78,8 @@ size_t pt_narrow_span_count(pt_rpc_span array, size_t size) {
     return pt_narrow_count(bytes, read_width(&array), size);
 }
 
-PT_INLINE void widen_to(const char *from, size_t count, size_t width, size_t size, char *to) {
-    const size_t roomy = count - PT_MIN(count, WORD - 1); /* those that a whole word can be read at */
-    const uint64_t mask = UINT64_MAX >> 8 * (WORD - width);
-#pragma GCC unroll 4
-    for (size_t i = 0; i < roomy; i++) {
-        uint64_t number = 0;
-        memcpy(&number, from + i * width, WORD);
-        memcpy(to + i * size, &(uint64_t){number & mask}, size);
-    }
-    for (size_t i = roomy; i < count; i++) memcpy(memset(to + i * size, 0, size), from + i * width, width);
-}
-
-static void widen_run(const char *from, size_t count, size_t width, size_t size, char *to) {
-    if (size == WORD)
-        widen_to(from, count, width, WORD, to);
-    else
-        widen_to(from, count, width, sizeof(uint32_t), to);
-}
-
 void pt_narrow_unpack(const uint8_t *array, size_t count, size_t size, void *numbers) {
-    if (count) widen_run((const char *)array + 1, count, array[0], size, numbers);
+    if (count) resize((const char *)array + 1, array[0], numbers, size, count);
 }
 
 void pt_narrow_unpack_span(pt_rpc_span array, size_t size, void *numbers) {
@@ -74,6 +87,6 @@ void pt_narrow_unpack_span(pt_rpc_span array, size_t size, void *numbers) {
     for (size_t done = 0, count = 0; array.size; done += count) {
         char spare[WORD];
         const char *run = pt_rpc_span_next(&array, width, spare, &count);
-        widen_run(run, count, width, size, (char *)numbers + done * size);
+        resize(run, width, (char *)numbers + done * size, size, count);
     }
 }

@@ -1,13 +1,14 @@
 /* A narrow array is how whole numbers travel in protocol 2: a byte that gives a width, and then each number
- * in that many bytes, little-endian. The width is the least that holds the largest of them. Unlike varints,
+ * in that many bytes, little-endian. Unlike varints,
  * such numbers are written and read without a branch. */
 #pragma once
 
 #include "common/base/buffer.h"
 #include "common/net/rpc/fields.h"
 
-/* Replaces what `out` holds. The numbers take `size` bytes each, which is 4 or 8. None give no bytes. */
-pontis_error *pt_narrow_pack(const void *numbers, size_t count, size_t size, pt_buffer *out);
+/* Replaces what `out` holds. The numbers take `size` bytes each, which is 4 or 8. None give no bytes. A
+ * `bound` that all are known to be below saves looking for the largest, and 0 is none. */
+pontis_error *pt_narrow_pack(const void *numbers, size_t count, size_t size, uint64_t bound, pt_buffer *out);
 
 /* How many numbers an array of `bytes` has, given its first. SIZE_MAX if it is not one of numbers that fit in
  * `size` bytes. */

@@ -14,7 +14,7 @@ static const array_field argument_fields[PT_ARGS] = {
     [PT_ARG_KEYS] = {8, 32},   [PT_ARG_POSITIONS] = {9, 33}, [PT_ARG_OTHERS] = {10, 34},
     [PT_ARG_TYPES] = {11, 35}, [PT_ARG_CUTOFFS] = {12, 0},   [PT_ARG_WALKERS] = {13, 0},
 };
-static const array_field excluded_field = {26, 36};
+static const array_field excluded_field = {26, 36}, position_runs_field = {0, 37};
 
 static const array_field fields[PT_ARRAYS] = {
     [PT_ARRAY_STATUS] = {3, 0}, [PT_ARRAY_DEGREES] = {4, 15}, [PT_ARRAY_WALKERS] = {5, 0},
@@ -56,12 +56,12 @@ static ProtobufCBinaryData get_array(const ProtobufCMessage *message, unsigned n
 
 /* The array is narrowed into `narrow`, if that is given and the field has such a form. */
 static pontis_error *put_array(ProtobufCMessage *message, array_field field, const void *items, size_t count,
-                               size_t size, pt_buffer *narrow) {
+                               size_t size, uint64_t bound, pt_buffer *narrow) {
     if (!narrow || !field.narrow) {
         set_array(message, field.plain, items, count * size);
         return NULL;
     }
-    pontis_error *err = pt_narrow_pack(items, count, size, narrow);
+    pontis_error *err = pt_narrow_pack(items, count, size, bound, narrow);
     set_array(message, field.narrow, narrow->data, narrow->size);
     return err;
 }
@@ -78,6 +78,7 @@ void pt_wire_memory_trim(pt_wire_memory *memory, size_t max_kept) {
     pt_arena_free(&memory->parts);
     trim_buffers(memory->arguments, PT_ARGS, &max_kept);
     trim_buffers(&memory->excluded, 1, &max_kept);
+    trim_buffers(&memory->position_runs, 1, &max_kept);
     trim_buffers(&memory->counts, 1, &max_kept);
     trim_buffers(&memory->narrow_counts, 1, &max_kept);
     trim_buffers(memory->narrow, PT_ARRAYS, &max_kept);
@@ -109,15 +110,45 @@ static pontis_error *texts_to_wire(const pt_request *request, pt_arena *memory, 
     return NULL;
 }
 
+/* Leaves `runs` empty unless they are far fewer than the positions. */
+static pontis_error *find_position_runs(const uint64_t *positions, size_t count, pt_buffer *runs) {
+    pontis_error *err = NULL;
+    runs->size = 0;
+    for (size_t first = 0, end = 0; !err && first < count; first = end) {
+        const uint64_t shift = positions[first] - first;
+        for (end = first + 1; end < count && positions[end] - end == shift;) end++;
+        const uint64_t run[] = {positions[first], end - first};
+        err = pt_buffer_append(runs, run, sizeof run);
+        if (runs->size <= count * WORD / 4) continue;
+        runs->size = 0;
+        break;
+    }
+    return err;
+}
+
+static pontis_error *put_argument(const pt_request *request, pt_argument a, pt_wire_memory *memory,
+                                  Pontis__Request *message) {
+    pt_buffer *runs = &memory->position_runs, *narrow = &memory->arguments[a];
+    const uint64_t *words = request->arguments[a];
+    if (a == PT_ARG_POSITIONS) {
+        pontis_error *err = find_position_runs(words, request->rows, runs);
+        if (err) return err;
+        if (runs->size)
+            return put_array(&message->base, position_runs_field, runs->data, runs->size / WORD, WORD, 0,
+                             narrow);
+    }
+    return put_array(&message->base, argument_fields[a], words, request->rows * pt_argument_words(a), WORD, 0,
+                     narrow);
+}
+
 pontis_error *pt_request_to_wire(const pt_request *request, pt_wire_memory *memory,
                                  Pontis__Request *message) {
     pontis__request__init(message);
     pontis_error *err = put_array(&message->base, excluded_field, request->excluded,
-                                  request->excluded_count * WORDS_PER_EDGE, WORD, &memory->excluded);
+                                  request->excluded_count * WORDS_PER_EDGE, WORD, 0, &memory->excluded);
     for (pt_argument a = 0; !err && a < PT_ARGS; a++)
-        if (request->arguments[a])
-            err = put_array(&message->base, argument_fields[a], request->arguments[a],
-                            request->rows * pt_argument_words(a), WORD, &memory->arguments[a]);
+        if (request->arguments[a]) err = put_argument(request, a, memory, message);
+    message->without_degrees = request->without_degrees;
     message->first_position = request->first_position;
     message->seed = request->seed;
     message->choice = (Pontis__Choice)request->choice;
@@ -166,13 +197,15 @@ static size_t narrow_words(const Pontis__Request *message, array_field field) {
     return pt_narrow_count(array.len, array.len ? array.data[0] : 0, WORD);
 }
 
+static size_t widened_bytes(const Pontis__Request *message, array_field field) {
+    const size_t words = narrow_words(message, field);
+    return words == SIZE_MAX ? 0 : words * WORD;
+}
+
 size_t pt_request_widened_bytes(const Pontis__Request *message) {
-    size_t words = 0;
-    for (pt_argument a = 0; a <= PT_ARGS; a++) {
-        const size_t own = narrow_words(message, a < PT_ARGS ? argument_fields[a] : excluded_field);
-        words += own == SIZE_MAX ? 0 : own;
-    }
-    return words * WORD;
+    size_t bytes = widened_bytes(message, excluded_field) + widened_bytes(message, position_runs_field);
+    for (pt_argument a = 0; a < PT_ARGS; a++) bytes += widened_bytes(message, argument_fields[a]);
+    return bytes;
 }
 
 /* Gives an array in whichever form it has, or NULL. */
@@ -190,6 +223,25 @@ static pontis_error *get_words(const Pontis__Request *message, array_field field
     return NULL;
 }
 
+static pontis_error *expand_position_runs(const Pontis__Request *message, pt_wire_memory *memory,
+                                          pt_request *request) {
+    const uint64_t *runs = NULL;
+    size_t words = 0, row = 0, at = 0;
+    pontis_error *err = get_words(message, position_runs_field, &memory->position_runs, &runs, &words);
+    if (err || !words) return err;
+    err = pt_buffer_reserve(&memory->arguments[PT_ARG_POSITIONS], request->rows, WORD);
+    if (err) return err;
+    uint64_t *positions = memory->arguments[PT_ARG_POSITIONS].data;
+    for (; at + 2 <= words && runs[at + 1] <= request->rows - row; at += 2) {
+        pt_count_up(positions + row, runs[at], runs[at + 1]);
+        row += runs[at + 1];
+    }
+    if (at != words || row != request->rows || request->arguments[PT_ARG_POSITIONS])
+        return PT_ERROR(PT_EINVAL, "the runs of positions do not give one position for each key");
+    request->arguments[PT_ARG_POSITIONS] = positions;
+    return NULL;
+}
+
 static pontis_error *arguments_from_wire(const Pontis__Request *message, pt_wire_memory *memory,
                                          pt_request *request) {
     for (pt_argument a = 0; a < PT_ARGS; a++) {
@@ -201,7 +253,7 @@ static pontis_error *arguments_from_wire(const Pontis__Request *message, pt_wire
         if (count && count != request->rows * pt_argument_words(a))
             return PT_ERROR(PT_EINVAL, "an array does not have one entry for each key");
     }
-    return NULL;
+    return expand_position_runs(message, memory, request);
 }
 
 pontis_error *pt_request_from_wire(const Pontis__Request *message, const pt_query *query,
@@ -222,6 +274,7 @@ pontis_error *pt_request_from_wire(const Pontis__Request *message, const pt_quer
                    (message->with_types ? PT_BIT(PT_ARRAY_TYPES) : 0) |
                    (message->with_weights ? PT_BIT(PT_ARRAY_WEIGHTS) : 0) |
                    (message->with_times ? PT_BIT(PT_ARRAY_TIMES) : 0),
+        .without_degrees = message->without_degrees,
         .edge_splits = message->edge_splits,
         .excluded_count = excluded_words / WORDS_PER_EDGE,
         .excluded = (const pt_edge_key *)excluded,
@@ -250,8 +303,13 @@ PT_VECTORIZED static bool all_within(const void *numbers, size_t bytes, size_t s
     return !beyond;
 }
 
-pontis_error *pt_reply_to_wire(const pt_reply *reply, pt_page_cut cut, pt_wire_memory *memory,
-                               Pontis__Reply *message) {
+PT_VECTORIZED static void count_items(const uint64_t *restrict offsets, size_t rows,
+                                      uint32_t *restrict counts) {
+    for (size_t row = 0; row < rows; row++) counts[row] = (uint32_t)(offsets[row + 1] - offsets[row]);
+}
+
+pontis_error *pt_reply_to_wire(const pt_reply *reply, const pt_manifest *manifest, pt_page_cut cut,
+                               pt_wire_memory *memory, Pontis__Reply *message) {
     const uint64_t *offsets = pt_reply_offsets(reply), skip = cut.skip;
     if (skip && (!reply->rows || skip > offsets[1]))
         return PT_ERROR(PT_EINVAL, "skip_items is beyond the first row");
@@ -264,17 +322,19 @@ pontis_error *pt_reply_to_wire(const pt_reply *reply, pt_page_cut cut, pt_wire_m
     pontis_error *err = pt_buffer_reserve(&memory->counts, rows, sizeof(uint32_t));
     if (err) return err;
     uint32_t *counts = memory->counts.data;
-    for (size_t row = 0; row < rows; row++)
-        counts[row] = (uint32_t)(PT_MIN(offsets[row + 1], skip + items) - PT_MAX(offsets[row], skip));
-    err = put_array(&message->base, counts_field, counts, rows, sizeof *counts,
+    count_items(offsets, rows, counts);
+    if (rows) counts[0] = (uint32_t)(PT_MIN(offsets[1], skip + items) - skip);
+    err = put_array(&message->base, counts_field, counts, rows, sizeof *counts, 0,
                     cut.is_narrow ? &memory->narrow_counts : NULL);
     for (pt_array a = 0; !err && a < PT_ARRAYS; a++) {
         const size_t size = pt_array_item_size(&reply->shape, a);
         const bool per_item = a >= PT_FIRST_ITEM_ARRAY;
+        /* Only rows of one width can hold "none". */
+        const uint64_t bound = a == PT_ARRAY_NODES && !reply->shape.row_items ? manifest->total[PT_NODES] : 0;
         if (size)
             err = put_array(&message->base, fields[a],
                             (char *)reply->arrays[a].data + (per_item ? skip * size : 0),
-                            per_item ? items : rows, size, cut.is_narrow ? &memory->narrow[a] : NULL);
+                            per_item ? items : rows, size, bound, cut.is_narrow ? &memory->narrow[a] : NULL);
     }
     if (cut.is_narrow && all_within(message->status.data, rows, 1, 1, false)) message->status.len = 0;
     return err;
@@ -313,8 +373,8 @@ static bool read_counts(arrival *in) {
     ends[0] += in->skip;
     const uint64_t least = in->more ? 0 : shape->row_items,
                    most = shape->row_items ? shape->row_items - in->more : shape->most_items;
-    for (size_t row = 0; row < in->rows; row++) {
-        fit &= (ends[row] >= least) & (ends[row] <= most);
+    for (size_t row = 0, rows = in->rows; row < rows; row++) {
+        fit &= ends[row] - least <= most - least;
         ends[row] = end += ends[row];
     }
     in->items = end - ends[-1] - in->skip;

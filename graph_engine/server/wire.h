@@ -15,6 +15,7 @@
 typedef struct {
     pt_arena parts;
     pt_buffer arguments[PT_ARGS], excluded; /* narrow for a client, and wide again for a server */
+    pt_buffer position_runs;                /* wide */
     pt_buffer counts, narrow_counts, narrow[PT_ARRAYS];
 } pt_wire_memory;
 
@@ -34,8 +35,8 @@ typedef struct {
     bool is_narrow;
 } pt_page_cut;
 
-pontis_error *pt_reply_to_wire(const pt_reply *reply, pt_page_cut cut, pt_wire_memory *memory,
-                               Pontis__Reply *message);
+pontis_error *pt_reply_to_wire(const pt_reply *reply, const pt_manifest *manifest, pt_page_cut cut,
+                               pt_wire_memory *memory, Pontis__Reply *message);
 
 /* Takes the values of rows of one width as they arrive, in place of the reply. The `count` rows from `first`
  * on lie side by side at `values`, which has no alignment and does not last. The reply has their status. */

@@ -20,7 +20,7 @@ static pontis_error *deliver(const Pontis__Reply *page, size_t slice_bytes, cons
 }
 
 static ProtobufCBinaryData narrowed(const void *numbers, size_t count, size_t size, pt_buffer *memory) {
-    assert_ok(pt_narrow_pack(numbers, count, size, memory));
+    assert_ok(pt_narrow_pack(numbers, count, size, 0, memory));
     return (ProtobufCBinaryData){memory->size, memory->data};
 }
 
@@ -96,14 +96,41 @@ static void numbers_take_the_bytes_of_the_largest(void **state) {
     assert_int_equal(narrowed((uint64_t[]){1, 0x30200, 0}, 3, sizeof(uint64_t), &array).len, 10);
     assert_memory_equal(array.data, ((uint8_t[]){3, 1, 0, 0, 0, 2, 3, 0, 0, 0}), 10);
     for (size_t width = 1; width <= sizeof(uint64_t); width++) {
-        uint64_t numbers[20], again[PT_COUNT(numbers)];
+        uint64_t numbers[100], again[PT_COUNT(numbers)];
+        uint32_t halves[PT_COUNT(numbers)];
         for (size_t i = 0; i < PT_COUNT(numbers); i++) numbers[i] = UINT64_MAX / (i + 1) >> (64 - 8 * width);
-        assert_int_equal(narrowed(numbers, PT_COUNT(numbers), sizeof *numbers, &array).len,
-                         1 + PT_COUNT(numbers) * width);
-        pt_narrow_unpack(array.data, PT_COUNT(numbers), sizeof *again, again);
-        assert_memory_equal(again, numbers, sizeof numbers);
+        for (size_t count = 1; count < PT_COUNT(numbers); count++) {
+            assert_int_equal(narrowed(numbers, count, sizeof *numbers, &array).len, 1 + count * width);
+            again[count] = halves[count] = UINT32_MAX;
+            pt_narrow_unpack(array.data, count, sizeof *again, again);
+            assert_memory_equal(again, numbers, count * sizeof *numbers);
+            if (width <= sizeof *halves) pt_narrow_unpack(array.data, count, sizeof *halves, halves);
+            for (size_t i = 0; width <= sizeof *halves && i < count; i++)
+                assert_int_equal(halves[i], numbers[i]);
+            assert_int_equal(again[count] & halves[count], UINT32_MAX);
+        }
     }
     pt_buffer_free(&array);
+}
+
+static void positions_travel_as_runs_if_those_are_long(void **state) {
+    (void)state;
+    uint64_t keys[96] = {0}, positions[PT_COUNT(keys)];
+    pt_wire_memory client = {0}, server = {0};
+    for (size_t length = 1; length <= PT_COUNT(keys); length *= 2) {
+        for (size_t i = 0; i < PT_COUNT(keys); i++) positions[i] = UINT64_MAX - 1000 * (i / length) + i - 3;
+        const pt_request sent = {.rows = PT_COUNT(keys), .arguments = {keys, positions}};
+        Pontis__Request message;
+        pt_request received;
+        assert_ok(pt_request_to_wire(&sent, &client, &message));
+        assert_int_equal(message.narrow_position_runs.len > 0, length >= 8);
+        assert_ok(pt_request_from_wire(&message, NULL, &server, &received));
+        assert_memory_equal(received.arguments[PT_ARG_POSITIONS], positions, sizeof positions);
+        message.narrow_keys.len--;
+        assert_error(pt_request_from_wire(&message, NULL, &server, &received), PT_EINVAL, "for each key");
+    }
+    pt_wire_memory_trim(&client, 0);
+    pt_wire_memory_trim(&server, 0);
 }
 
 /* Sends a reply in pages of `most` items, as a server would that is asked for the rest again and again. */
@@ -120,7 +147,8 @@ static void send_in_pages(const pt_reply *whole, uint64_t most, size_t slice_byt
                     (char *)rest.arrays[a].data + pt_array_item_size(&whole->shape, a) * received->rows *
                                                       (a < PT_FIRST_ITEM_ARRAY ? 1 : whole->shape.row_items);
         Pontis__Reply page;
-        assert_ok(pt_reply_to_wire(&rest, (pt_page_cut){skip, most, .is_narrow = true}, &memory, &page));
+        assert_ok(
+            pt_reply_to_wire(&rest, graph, (pt_page_cut){skip, most, .is_narrow = true}, &memory, &page));
         assert_ok(deliver(&page, slice_bytes, graph, rest.rows, sink, &skip, received));
     }
     pt_wire_memory_trim(&memory, 0);
@@ -186,7 +214,8 @@ static void a_sink_gets_each_row_whole_and_checked(void **state) {
     }
     pt_wire_memory memory = {0};
     Pontis__Reply page;
-    assert_ok(pt_reply_to_wire(&sent, (pt_page_cut){.most = PT_ALL, .is_narrow = true}, &memory, &page));
+    assert_ok(
+        pt_reply_to_wire(&sent, &manifest, (pt_page_cut){.most = PT_ALL, .is_narrow = true}, &memory, &page));
     classes.class_bound = 99;
     rows.size = 0;
     assert_ok(pt_reply_begin(&received, classes, ROWS));
@@ -203,6 +232,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_page_is_refused_unless_it_fits),
                                        cmocka_unit_test(an_array_of_an_impossible_width_is_refused),
                                        cmocka_unit_test(numbers_take_the_bytes_of_the_largest),
+                                       cmocka_unit_test(positions_travel_as_runs_if_those_are_long),
                                        cmocka_unit_test(every_array_arrives_however_it_is_paged_and_cut),
                                        cmocka_unit_test(a_sink_gets_each_row_whole_and_checked)};
     return cmocka_run_group_tests(tests, NULL, NULL);
