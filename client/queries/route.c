@@ -3,12 +3,21 @@
 #include "graph_engine/queries/features.h"
 
 #define SHORTEST_CACHED_ROW 64 /* bytes; a shorter one costs little more to fetch than to look for */
+#define LONG_RUN 32            /* rows, on average */
+#define IDLE_STEP_BYTES ((size_t)1 << 20)
+
+/* A row of the request that was split, and the rest of its run. Zeroed is before the first. */
+typedef struct {
+    size_t row, left, next_run;
+} run_cursor;
 
 /* One shard's copy of its rows of the request, and its reply. */
 typedef struct pt_shard_buffers {
     pt_buffer arguments[PT_ARGS], text_offsets, text;
     pt_reply reply;
     size_t rows_merged;
+    struct gathering *gathering; /* for its sink, */
+    run_cursor poured;           /* which has got this far */
 } shard_buffers;
 
 static pontis_error *reserve_shards(pt_router *router, size_t count) {
@@ -66,17 +75,11 @@ static void copy_arguments(const pt_request *request, size_t first, size_t end, 
     }
 }
 
-/* Where rows have one width, all the room that the pages will need is made at once. */
-static pontis_error *begin_reply(pt_reply *reply, pt_shape shape, size_t rows) {
-    pontis_error *err = pt_reply_begin(reply, shape, rows);
-    return err ? err : pt_reply_reserve(reply, rows * shape.row_items);
-}
-
 static pontis_error *make_room(const pt_request *request, pt_shape shape, shard_buffers *own,
                                pt_shard_request *part) {
     const size_t rows = part->request.rows;
     const uint64_t zero = 0;
-    pontis_error *err = begin_reply(&own->reply, shape, rows);
+    pontis_error *err = pt_reply_begin(&own->reply, shape, rows);
     for (pt_argument a = 0; !err && a < PT_ARGS; a++) {
         if (!request->arguments[a] && !(a == PT_ARG_POSITIONS && request->query->seeded)) continue;
         err = pt_buffer_reserve(&own->arguments[a], rows * pt_argument_words(a), sizeof(uint64_t));
@@ -119,12 +122,13 @@ static pontis_error *split(const pontis_graph *graph, pt_router *router, const p
     return err;
 }
 
-/* Leaves each shard's answer in its buffers. */
-static pontis_error *ask_shards(const pontis_graph *graph, pt_router *router, const pt_request *request,
-                                pt_shape shape) {
-    pontis_error *err = split(graph, router, request, shape);
-    if (err) return err;
-    return pt_exchange_run(&router->exchange, graph, router->parts.data, graph->shard_count);
+/* Fills the replies of a request's parts. Where rows have one width, all their room is made at once. */
+static pontis_error *fill_replies(const pontis_graph *graph, pt_router *router, const pt_shard_request *parts,
+                                  size_t count) {
+    pontis_error *err = NULL;
+    for (const pt_shard_request *part = parts; !err && part < parts + count; part++)
+        err = pt_reply_reserve(part->reply, part->request.rows * part->reply->shape.row_items);
+    return err ? err : pt_exchange_run(&router->exchange, graph, parts, count, (pt_idle_work){0});
 }
 
 PT_VECTORIZED static void lengthen(uint64_t *restrict to, const uint32_t *restrict from, size_t count) {
@@ -164,12 +168,12 @@ static pontis_error *merge(const pontis_graph *graph, pt_router *router, size_t 
 
 static pontis_error *ask_servers(const pontis_graph *graph, pt_router *router, const pt_request *request,
                                  pt_shape shape, pt_reply *reply) {
-    pontis_error *err = begin_reply(reply, shape, request->rows);
+    pontis_error *err = pt_reply_begin(reply, shape, request->rows);
     if (err) return err;
     if (graph->shard_count < 2)
-        return pt_exchange_run(&router->exchange, graph,
-                               &(pt_shard_request){.request = *request, .reply = reply}, 1);
-    err = ask_shards(graph, router, request, shape);
+        return fill_replies(graph, router, &(pt_shard_request){.request = *request, .reply = reply}, 1);
+    err = split(graph, router, request, shape);
+    if (!err) err = fill_replies(graph, router, router->parts.data, graph->shard_count);
     return err ? err : merge(graph, router, request->rows, reply);
 }
 
@@ -181,22 +185,6 @@ pontis_error *pt_route(const pontis_graph *graph, pt_router *router, const pt_re
         err = graph->local ? pt_shard_answer(graph->local, request, shape, PT_ALL, reply)
                            : ask_servers(graph, router, request, shape, reply);
     if (err) reply->rows = 0;
-    return err;
-}
-
-/* For rows that are values of one width: gives each row's address in its shard's reply, or NULL. */
-static pontis_error *fetch_in_place(const pontis_graph *graph, pt_router *router, const pt_request *request,
-                                    pt_shape shape, const void **rows) {
-    pontis_error *err = ask_shards(graph, router, request, shape);
-    size_t row = 0;
-    for (const row_run *run = router->runs.data; !err && row < request->rows; run++) {
-        shard_buffers *own = &router->shards[run->shard];
-        const uint8_t *status = pt_reply_array(&own->reply, PT_ARRAY_STATUS);
-        const char *values = pt_reply_array(&own->reply, PT_ARRAY_VALUES);
-        for (size_t at = own->rows_merged; at < own->rows_merged + run->rows; at++)
-            rows[row++] = status[at] == PT_ROW_OK ? values + at * shape.row_items * shape.value_size : NULL;
-        own->rows_merged += run->rows;
-    }
     return err;
 }
 
@@ -231,30 +219,10 @@ static void take_found(pt_absent_rows *absent, const void **rows) {
     absent->count = left;
 }
 
-static pontis_error *locate_remote(const pontis_graph *graph, pt_router *router, const pt_request *request,
-                                   pt_shape shape, const void **rows) {
-    pt_absent_rows *absent = &router->absent;
-    const size_t column = pt_features_column(&graph->manifest->schema, request);
-    pontis_error *err = list_absent(absent, request, rows);
-    const void **found = (const void **)absent->found.data;
-    if (!err && is_cached(graph, shape)) {
-        pt_feature_cache_find(graph->cache, column, absent->nodes.data, absent->count, found);
-        take_found(absent, rows);
-    }
-    pt_request rest = *request;
-    rest.rows = absent->count;
-    rest.arguments[PT_ARG_KEYS] = absent->nodes.data;
-    if (!err) err = fetch_in_place(graph, router, &rest, shape, found);
-    if (err) return err;
-    if (is_cached(graph, shape))
-        pt_feature_cache_offer(graph->cache, column, shape.row_items * shape.value_size, absent->nodes.data,
-                               absent->count, found);
-    take_found(absent, rows);
-    return NULL;
-}
-
-pontis_error *pt_route_locate(const pontis_graph *graph, pt_router *router, const pt_request *request,
-                              pt_shape shape, pt_reply *reply) {
+/* Begins a reply of the rows' addresses, with those that are in this process. The others are listed as
+ * absent, and that list is split among the shards. */
+static pontis_error *locate_here(const pontis_graph *graph, pt_router *router, const pt_request *request,
+                                 pt_shape shape, pt_reply *reply) {
     const pt_shard *shard = graph->local ? graph->local : graph->hosted;
     const pt_shape addresses = {
         .arrays = PT_BIT(PT_ARRAY_VALUES), .row_items = 1, .value_size = sizeof(void *)};
@@ -265,11 +233,155 @@ pontis_error *pt_route_locate(const pontis_graph *graph, pt_router *router, cons
         err = pt_features_locate(shard, request, reply->scratch, rows);
     else
         memset((void *)rows, 0, request->rows * sizeof *rows);
-    if (!err && !graph->local) err = locate_remote(graph, router, request, shape, rows);
+    if (err || graph->local) return err;
+    pt_absent_rows *absent = &router->absent;
+    err = list_absent(absent, request, rows);
+    if (!err && is_cached(graph, shape)) {
+        pt_feature_cache_find(graph->cache, pt_features_column(&graph->manifest->schema, request),
+                              absent->nodes.data, absent->count, (const void **)absent->found.data);
+        take_found(absent, rows);
+    }
+    pt_request rest = *request;
+    rest.rows = absent->count;
+    rest.arguments[PT_ARG_KEYS] = absent->nodes.data;
+    return err ? err : split(graph, router, &rest, shape);
+}
+
+/* Notes where some of the absent rows are, and offers them to the cache. */
+static void note_fetched(const pontis_graph *graph, const pt_absent_rows *absent, const pt_request *request,
+                         pt_shape shape, size_t first, size_t count, const void *const *fetched,
+                         const void **rows) {
+    const size_t *places = (const size_t *)absent->places.data + first;
+    for (size_t i = 0; i < count; i++) rows[places[i]] = fetched[i];
+    if (is_cached(graph, shape))
+        pt_feature_cache_offer(graph->cache, pt_features_column(&graph->manifest->schema, request),
+                               shape.row_items * shape.value_size,
+                               (const uint64_t *)absent->nodes.data + first, count, fetched);
+}
+
+/* Gives each absent row's address in its shard's reply, or NULL. */
+static pontis_error *fetch_absent(const pontis_graph *graph, pt_router *router, const pt_request *request,
+                                  pt_shape shape, const void **rows) {
+    pontis_error *err = fill_replies(graph, router, router->parts.data, graph->shard_count);
+    if (err) return err;
+    const void **found = (const void **)router->absent.found.data;
+    size_t row = 0;
+    for (const row_run *run = router->runs.data; row < router->absent.count; run++) {
+        shard_buffers *own = &router->shards[run->shard];
+        const uint8_t *status = pt_reply_array(&own->reply, PT_ARRAY_STATUS);
+        const char *values = pt_reply_array(&own->reply, PT_ARRAY_VALUES);
+        for (size_t at = own->rows_merged; at < own->rows_merged + run->rows; at++)
+            found[row++] = status[at] == PT_ROW_OK ? values + at * shape.row_items * shape.value_size : NULL;
+        own->rows_merged += run->rows;
+    }
+    note_fetched(graph, &router->absent, request, shape, 0, row, found, rows);
+    return NULL;
+}
+
+pontis_error *pt_route_locate(const pontis_graph *graph, pt_router *router, const pt_request *request,
+                              pt_shape shape, pt_reply *reply) {
+    pontis_error *err = locate_here(graph, router, request, shape, reply);
+    const void **rows = (const void **)pt_reply_array(reply, PT_ARRAY_VALUES);
+    if (!err && !graph->local) err = fetch_absent(graph, router, request, shape, rows);
     uint8_t *status = pt_reply_array(reply, PT_ARRAY_STATUS);
     for (size_t row = 0; !err && row < request->rows; row++)
         status[row] = rows[row] ? PT_ROW_OK : PT_ROW_MISSING;
     return err;
+}
+
+/* A matrix that is filled while its absent rows arrive, each straight from the network's buffers. It is
+ * written in stretches: a run of absent rows, with the rows of this process that lie among them, when their
+ * page arrives; and the rows between two runs while there is nothing else to do. */
+typedef struct gathering {
+    const pontis_graph *graph;
+    const pt_router *router;
+    const pt_request *request;
+    pt_shape shape;
+    const void **rows;
+    pt_reply *matrix;
+    size_t idle_place, idle_row, idle_run; /* the next in the matrix, and the absent row and run after it */
+} gathering;
+
+static pontis_error *gather_stretch(const gathering *all, size_t begin, size_t end) {
+    return pt_features_gather(&all->graph->manifest->schema, all->request, begin, end - begin,
+                              all->rows + begin, all->matrix);
+}
+
+static pontis_error *gather_arrived(void *context, const void *const *arrived, size_t count) {
+    shard_buffers *own = context;
+    const gathering *all = own->gathering;
+    const row_run *runs = all->router->runs.data;
+    const size_t *places = all->router->absent.places.data;
+    run_cursor *at = &own->poured;
+    pontis_error *err = NULL;
+    while (!err && count) {
+        const bool starts_run = !at->left;
+        while (!at->left) {
+            const row_run run = runs[at->next_run++];
+            *(&all->router->shards[run.shard] == own ? &at->left : &at->row) += run.rows;
+        }
+        const size_t taken = PT_MIN(count, at->left);
+        note_fetched(all->graph, &all->router->absent, all->request, all->shape, at->row, taken, arrived,
+                     all->rows);
+        err = gather_stretch(all, starts_run ? places[at->row] : places[at->row - 1] + 1,
+                             places[at->row + taken - 1] + 1);
+        at->row += taken;
+        at->left -= taken;
+        arrived += taken;
+        count -= taken;
+    }
+    return err;
+}
+
+static pontis_error *gather_between_runs(void *context, bool *is_done) {
+    gathering *all = context;
+    const pt_absent_rows *absent = &all->router->absent;
+    const size_t *places = absent->places.data;
+    pontis_error *err = NULL;
+    for (size_t room = pt_ceil_div(IDLE_STEP_BYTES, all->shape.row_items * all->shape.value_size);
+         !err && room && !*is_done;) {
+        const bool is_last = all->idle_row == absent->count;
+        const size_t gap_end = is_last ? all->matrix->rows : places[all->idle_row],
+                     count = PT_MIN(room, gap_end - all->idle_place);
+        if (count) err = gather_stretch(all, all->idle_place, all->idle_place + count);
+        all->idle_place += count;
+        room -= count;
+        *is_done = all->idle_place == all->matrix->rows;
+        if (is_last || all->idle_place < gap_end) continue;
+        all->idle_row += ((const row_run *)all->router->runs.data)[all->idle_run++].rows;
+        all->idle_place = places[all->idle_row - 1] + 1;
+    }
+    return err;
+}
+
+static pontis_error *gather_as_pages_arrive(gathering *all, pt_router *router) {
+    pt_shard_request *parts = router->parts.data;
+    for (uint32_t s = 0; s < all->graph->shard_count; s++) {
+        router->shards[s].gathering = all;
+        router->shards[s].poured = (run_cursor){0};
+        parts[s].sink = (pt_row_sink){gather_arrived, &router->shards[s]};
+    }
+    return pt_exchange_run(&router->exchange, all->graph, parts, all->graph->shard_count,
+                           (pt_idle_work){gather_between_runs, all});
+}
+
+static pontis_error *gather_matrix(const pontis_graph *graph, pt_router *router, const pt_request *request,
+                                   pt_shape shape, pt_reply *reply) {
+    const pt_float_type type = pt_features_float_type(&graph->manifest->schema, request);
+    pontis_error *err = locate_here(graph, router, request, shape, &router->located);
+    if (!err) err = pt_reply_begin_fixed(reply, pt_features_widened_shape(shape, type), request->rows);
+    if (err) return err;
+    gathering all = {graph,
+                     router,
+                     request,
+                     shape,
+                     (const void **)pt_reply_array(&router->located, PT_ARRAY_VALUES),
+                     .matrix = reply};
+    /* Short stretches would be written slowly, so those wait until all rows are there. */
+    if (!graph->local && router->runs.size / sizeof(row_run) <= request->rows / LONG_RUN)
+        return gather_as_pages_arrive(&all, router);
+    if (!graph->local) err = fetch_absent(graph, router, request, shape, all.rows);
+    return err ? err : gather_stretch(&all, 0, request->rows);
 }
 
 pontis_error *pt_route_features(const pontis_graph *graph, pt_router *router, const pt_request *request,
@@ -282,17 +394,14 @@ pontis_error *pt_route_features(const pontis_graph *graph, pt_router *router, co
 
 pontis_error *pt_route_node_features(const pontis_graph *graph, pt_router *router, const pt_request *request,
                                      pt_reply *reply) {
-    const pt_schema *schema = &graph->manifest->schema;
     pt_shape shape = {0};
     pontis_error *err = pt_request_check(graph->manifest, request, &shape);
-    const pt_float_type type = err ? PT_F32 : pt_features_float_type(schema, request);
-    if (!err && (!shape.row_items || (type == PT_F32 && !graph->hosted && !is_cached(graph, shape))))
-        return pt_route_features(graph, router, request, reply);
-    if (!err) err = pt_route_locate(graph, router, request, shape, &router->located);
-    if (!err) err = pt_reply_begin_fixed(reply, pt_features_widened_shape(shape, type), request->rows);
-    if (!err)
-        err = pt_features_gather(schema, request,
-                                 (const void **)pt_reply_array(&router->located, PT_ARRAY_VALUES), reply);
+    /* A shard's own reply will do if it is the whole, or if its rows are no longer than their addresses. */
+    const bool is_direct = graph->local
+                               ? !err && pt_features_float_type(&graph->manifest->schema, request) == PT_F32
+                               : shape.row_items * shape.value_size <= sizeof(void *);
+    if (!err && (!shape.row_items || is_direct)) return pt_route_features(graph, router, request, reply);
+    if (!err) err = gather_matrix(graph, router, request, shape, reply);
     if (err) reply->rows = 0;
     return err;
 }

@@ -131,20 +131,18 @@ static pontis_error *note_busy(transfer *part, pontis_error *refusal) {
 }
 
 /* Succeeds also where the page has to be asked for again. */
-static pontis_error *receive_page(page_call *attempt) {
+static pontis_error *accept_page(page_call *attempt, pt_rpc_fields *page) {
     transfer *part = attempt->part;
     pt_pick *pick = &part->picks[attempt - part->attempts];
     const page_call ended = *attempt;
     const size_t rows_before = part->reply->rows;
     const size_t limit = pt_rpc_call_exceeded_limit(ended.call);
-    pt_rpc_fields page;
-    pontis_error *err = pt_rpc_call_finish_in_place(ended.call, &page);
+    pontis_error *err = pt_rpc_call_finish_in_place(ended.call, page);
     *attempt = (page_call){0};
     part->exchange->open_calls--;
     if (!err)
-        err = pt_reply_from_wire(&page, part->graph->manifest, ended.rows_asked, part->sink, &part->skip,
-                                 part->reply);
-    pt_rpc_fields_free(&page);
+        err = pt_reply_from_wire(page, part->graph->manifest, ended.rows_asked, part->sink.take != NULL,
+                                 &part->skip, part->reply);
     if (err && !part->wait.since) part->wait.since = pt_now();
     if (!err) {
         part->rows_answered = PT_MAX(part->reply->rows - rows_before, 1);
@@ -165,6 +163,18 @@ static pontis_error *receive_page(page_call *attempt) {
     return part->reply->rows < part->request->rows ? attempt_page(part) : NULL;
 }
 
+/* A sink comes last, so that the server works on the next page meanwhile. */
+static pontis_error *receive_page(page_call *attempt) {
+    const transfer *part = attempt->part;
+    const size_t rows_before = part->reply->rows;
+    pt_rpc_fields page;
+    pontis_error *err = accept_page(attempt, &page);
+    if (!err && part->sink.take && part->reply->rows > rows_before)
+        err = pt_page_pour(&page, rows_before, part->reply, part->sink);
+    pt_rpc_fields_free(&page);
+    return err;
+}
+
 static pontis_error *make_due_attempts(transfer *parts, size_t count) {
     const double now = pt_now();
     pontis_error *err = NULL;
@@ -176,13 +186,11 @@ static pontis_error *make_due_attempts(transfer *parts, size_t count) {
 static pontis_error *answer_here(const pt_shard *shard, const pt_shard_request *part) {
     pt_reply *reply = part->reply;
     pontis_error *err = pt_shard_answer(shard, &part->request, reply->shape, PT_ALL, reply);
-    if (!err && part->sink.take)
-        part->sink.take(part->sink.context, 0, reply->rows, pt_reply_array(reply, PT_ARRAY_VALUES));
-    return err;
+    return err || !part->sink.take ? err : pt_page_pour(NULL, 0, reply, part->sink);
 }
 
 pontis_error *pt_exchange_run(pt_exchange *exchange, const pontis_graph *graph, const pt_shard_request *parts,
-                              size_t count) {
+                              size_t count, pt_idle_work idle) {
     if (!exchange->queue) exchange->queue = pt_rpc_queue_new();
     pontis_error *err = pt_buffer_resize(&exchange->transfers, count, sizeof(transfer));
     if (err) return err;
@@ -202,13 +210,18 @@ pontis_error *pt_exchange_run(pt_exchange *exchange, const pontis_graph *graph, 
     err = make_due_attempts(transfers, count);
     /* Last, so that the other shards work meanwhile. */
     if (!err && own) err = answer_here(graph->hosted, own);
-    while (!err) {
+    for (bool is_idle = !idle.step; !err;) {
         double next = INFINITY;
         for (size_t p = 0; p < count; p++) next = PT_MIN(next, transfers[p].next_attempt_at);
-        if (!exchange->open_calls && isinf(next)) return NULL;
+        const bool is_answered = !exchange->open_calls && isinf(next);
+        if (is_answered && is_idle) return NULL;
         /* Answers come first: a call may look overdue only because this thread was away. */
-        page_call *ended = pt_rpc_queue_next(exchange->queue, PT_MAX(next - pt_now(), RETRY_SECONDS));
+        page_call *ended =
+            is_answered
+                ? NULL
+                : pt_rpc_queue_next(exchange->queue, is_idle ? PT_MAX(next - pt_now(), RETRY_SECONDS) : 0);
         err = ended ? receive_page(ended) : make_due_attempts(transfers, count);
+        if (!err && !ended && !is_idle) err = idle.step(idle.context, &is_idle);
     }
     for (size_t p = 0; p < count; p++) abandon_attempts(&transfers[p]);
     return err;

@@ -22,7 +22,13 @@ typedef struct {
     size_t open_calls;
 } pt_exchange;
 
-/* Fills the reply of every part that has rows. */
+/* Work of the caller's own, which is done in short steps whenever no page has arrived. Zeroed is none. */
+typedef struct {
+    pontis_error *(*step)(void *context, bool *is_done);
+    void *context;
+} pt_idle_work;
+
+/* Fills the reply of every part that has rows, and finishes the idle work. */
 pontis_error *pt_exchange_run(pt_exchange *exchange, const pontis_graph *graph, const pt_shard_request *parts,
-                              size_t count);
+                              size_t count, pt_idle_work idle);
 void pt_exchange_free(pt_exchange *exchange);

@@ -172,11 +172,11 @@ static void gather_rows(pt_reply *reply, size_t first, size_t count, const void 
         pt_gather_floats((float *)matrix + first * width, rows, count, type, width, reply->rows * row_bytes);
 }
 
-pontis_error *pt_features_gather(const pt_schema *schema, const pt_request *request, const void **rows,
-                                 pt_reply *reply) {
+pontis_error *pt_features_gather(const pt_schema *schema, const pt_request *request, size_t first,
+                                 size_t count, const void **rows, pt_reply *reply) {
     pt_buffer *blank = &reply->scratch[1];
     pontis_error *err = make_blank_row(first_column(schema, request), reply->shape.row_items, blank);
-    if (!err) gather_rows(reply, 0, reply->rows, rows, blank, pt_features_float_type(schema, request));
+    if (!err) gather_rows(reply, first, count, rows, blank, pt_features_float_type(schema, request));
     return err;
 }
 

@@ -13,9 +13,9 @@ pt_shape pt_features_widened_shape(pt_shape shape, pt_float_type type);
 /* Gives each row's address in the shard: NULL if its value is missing, or is another shard's. */
 pontis_error *pt_features_locate(const pt_shard *shard, const pt_request *request, pt_buffer *scratch,
                                  const void **rows);
-/* Fills a reply that pt_reply_begin_fixed() began, and overwrites the NULLs among `rows`. Floats become
- * float32 on the way. */
-pontis_error *pt_features_gather(const pt_schema *schema, const pt_request *request, const void **rows,
-                                 pt_reply *reply);
+/* Fills `count` rows from `first` on of a reply that pt_reply_begin_fixed() began, and overwrites the NULLs
+ * among `rows`. Floats become float32 on the way. */
+pontis_error *pt_features_gather(const pt_schema *schema, const pt_request *request, size_t first,
+                                 size_t count, const void **rows, pt_reply *reply);
 /* Makes the floats of a shard's whole reply float32. */
 pontis_error *pt_features_widen(const pt_schema *schema, const pt_request *request, pt_reply *reply);

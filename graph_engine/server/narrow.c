@@ -86,6 +86,7 @@ void pt_narrow_unpack_span(pt_rpc_span array, size_t size, void *numbers) {
     const size_t width = read_width(&array);
     for (size_t done = 0, count = 0; array.size; done += count) {
         char spare[WORD];
+        count = SIZE_MAX;
         const char *run = pt_rpc_span_next(&array, width, spare, &count);
         resize(run, width, (char *)numbers + done * size, size, count);
     }

@@ -3,6 +3,7 @@
 #include "graph_engine/server/narrow.h"
 
 #define WORD sizeof(uint64_t)
+#define ROWS_AT_ONCE 1024
 #define WORDS_PER_EDGE (sizeof(pt_edge_key) / WORD)
 
 /* The numbers of an array's two fields in pontis.proto. 0 if it has no narrow form. */
@@ -426,15 +427,10 @@ static bool read_arrays(const arrival *in, unsigned arrays, const pt_manifest *m
     return fit;
 }
 
-/* The reply's values have room for a row. */
-static void pour_from_slices(const arrival *in, pt_row_sink sink) {
-    pt_rpc_span values = span_of(in, fields[PT_ARRAY_VALUES]);
-    const size_t row_bytes = in->reply->shape.row_items * in->reply->shape.value_size;
-    for (size_t first = in->reply->rows, count = 0; values.size; first += count) {
-        const char *rows =
-            pt_rpc_span_next(&values, row_bytes, in->reply->arrays[PT_ARRAY_VALUES].data, &count);
-        sink.take(sink.context, first, count, rows);
-    }
+/* On their way to a sink, values go through the reply only to be joined or checked. */
+static bool stays_in_slices(const pt_rpc_fields *page, const pt_shape *shape, size_t rows) {
+    return !shape->class_bound &&
+           page->arrays[fields[PT_ARRAY_VALUES].plain].size == rows * shape->row_items * shape->value_size;
 }
 
 static pontis_error *misfit(void) {
@@ -442,28 +438,51 @@ static pontis_error *misfit(void) {
 }
 
 pontis_error *pt_reply_from_wire(const pt_rpc_fields *page, const pt_manifest *manifest, size_t rows_asked,
-                                 pt_row_sink sink, uint64_t *skip, pt_reply *reply) {
-    /* With a sink the reply holds the values of one page at most. */
+                                 bool for_sink, uint64_t *skip, pt_reply *reply) {
+    /* For a sink the reply holds the values of one page at most. */
     arrival in = {.page = page,
                   .reply = reply,
                   .more = page->varints[MORE_FIELD],
                   .rows = pt_narrow_span_count(page->arrays[counts_field.narrow], sizeof(uint32_t)),
                   .skip = *skip,
-                  .first_item = (sink.take ? 0 : pt_reply_items(reply)) + *skip};
+                  .first_item = (for_sink ? 0 : pt_reply_items(reply)) + *skip};
     if (!in.rows || in.rows > rows_asked || !read_counts(&in) || !lengths_fit(&in)) return misfit();
-    /* Values go through the reply only to be joined or checked. */
-    const bool stays_in_slices = sink.take && !in.more && !in.skip && !reply->shape.class_bound;
-    pontis_error *err =
-        pt_reply_reserve(reply, stays_in_slices ? reply->shape.row_items : in.first_item + in.items);
+    const bool leaves_values = for_sink && stays_in_slices(page, &reply->shape, in.rows);
+    pontis_error *err = leaves_values ? NULL : pt_reply_reserve(reply, in.first_item + in.items);
     if (err) return err;
-    if (!read_arrays(&in, reply->shape.arrays & ~(stays_in_slices ? PT_BIT(PT_ARRAY_VALUES) : 0), manifest))
+    if (!read_arrays(&in, reply->shape.arrays & ~(leaves_values ? PT_BIT(PT_ARRAY_VALUES) : 0), manifest))
         return misfit();
     *skip = in.more ? *skip + in.items : 0;
-    if (in.more) return NULL;
-    if (stays_in_slices)
-        pour_from_slices(&in, sink);
-    else if (sink.take)
-        sink.take(sink.context, reply->rows, in.rows, reply->arrays[PT_ARRAY_VALUES].data);
-    reply->rows += in.rows;
+    if (!in.more) reply->rows += in.rows;
     return NULL;
+}
+
+/* `spare` has room for all the rows. */
+static void find_rows(pt_rpc_span *values, size_t row_bytes, char *spare, const void **rows, size_t count) {
+    for (size_t row = 0, found = 0; row < count; row += found) {
+        found = count - row;
+        const char *run = pt_rpc_span_next(values, row_bytes, spare, &found);
+        if (run == spare) spare += row_bytes;
+        for (size_t i = 0; i < found; i++) rows[row + i] = run + i * row_bytes;
+    }
+}
+
+pontis_error *pt_page_pour(const pt_rpc_fields *page, size_t first, pt_reply *reply, pt_row_sink sink) {
+    const size_t total = reply->rows - first, row_bytes = reply->shape.row_items * reply->shape.value_size;
+    const bool in_slices = page && stays_in_slices(page, &reply->shape, total);
+    pt_rpc_span slices = in_slices ? page->arrays[fields[PT_ARRAY_VALUES].plain] : (pt_rpc_span){0};
+    pontis_error *err = pt_reply_reserve(reply, PT_MIN(total, ROWS_AT_ONCE) * reply->shape.row_items);
+    const uint8_t *status = (const uint8_t *)pt_reply_array(reply, PT_ARRAY_STATUS) + first;
+    char *values = pt_reply_array(reply, PT_ARRAY_VALUES);
+    for (size_t done = 0; !err && done < total; done += ROWS_AT_ONCE) {
+        const size_t count = PT_MIN(total - done, ROWS_AT_ONCE);
+        const void *rows[ROWS_AT_ONCE];
+        if (in_slices) find_rows(&slices, row_bytes, values, rows, count);
+        for (size_t i = 0; i < count; i++) {
+            if (!in_slices) rows[i] = values + (done + i) * row_bytes;
+            if (status[done + i] != PT_ROW_OK) rows[i] = NULL;
+        }
+        err = sink.take(sink.context, rows, count);
+    }
+    return err;
 }

@@ -38,14 +38,19 @@ typedef struct {
 pontis_error *pt_reply_to_wire(const pt_reply *reply, const pt_manifest *manifest, pt_page_cut cut,
                                pt_wire_memory *memory, Pontis__Reply *message);
 
-/* Takes the values of rows of one width as they arrive, in place of the reply. The `count` rows from `first`
- * on lie side by side at `values`, which has no alignment and does not last. The reply has their status. */
+/* Checks a narrow page that answers up to `rows_asked` rows, and appends it to a reply that has room for
+ * them. *skip is the items that the unfinished row has, before and after. If it is `for_sink`, the reply does
+ * not keep the values: pt_page_pour() must follow. */
+pontis_error *pt_reply_from_wire(const pt_rpc_fields *page, const pt_manifest *manifest, size_t rows_asked,
+                                 bool for_sink, uint64_t *skip, pt_reply *reply);
+
+/* Takes rows of values of one width, in their order. An address has no alignment and does not last, and is
+ * NULL if the row's status is not PT_ROW_OK. */
 typedef struct {
-    void (*take)(void *context, size_t first, size_t count, const char *values);
+    pontis_error *(*take)(void *context, const void *const *rows, size_t count);
     void *context;
 } pt_row_sink;
 
-/* Checks a narrow page that answers up to `rows_asked` rows, and appends it to a reply that has room for
- * them. *skip is the items that the unfinished row has, before and after. `sink` may be zeroed. */
-pontis_error *pt_reply_from_wire(const pt_rpc_fields *page, const pt_manifest *manifest, size_t rows_asked,
-                                 pt_row_sink sink, uint64_t *skip, pt_reply *reply);
+/* Gives a sink the rows that a page has completed, which are the reply's from `first` on. With no page, they
+ * are in the reply. */
+pontis_error *pt_page_pour(const pt_rpc_fields *page, size_t first, pt_reply *reply, pt_row_sink sink);

@@ -18,24 +18,29 @@ static const pt_shape shapes[] = {
     {HAS(VALUES), .row_items = WIDTH, .value_size = sizeof(uint32_t), .class_bound = 5},
 };
 
-static void take_rows(void *matrix, size_t first, size_t count, const char *values) {
-    memcpy((float *)matrix + first * WIDTH, values, count * WIDTH * sizeof(float));
+static pontis_error *take_rows(void *matrix, const void *const *rows, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (rows[i]) pt_fuzz_must(pt_buffer_append(matrix, rows[i], WIDTH * sizeof(float)));
+    return NULL;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size < 2) return 0;
     const pt_shape shape = shapes[data[0] % PT_COUNT(shapes)];
-    float matrix[ROWS][WIDTH];
-    const pt_row_sink sink = {data[0] >> 7 && shape.value_size ? take_rows : NULL, matrix};
+    const bool for_sink = data[0] >> 7 && shape.value_size;
+    pt_buffer matrix = {0};
     pt_reply reply = {0};
     uint64_t skip = 0;
     pt_fuzz_must(pt_reply_begin(&reply, shape, ROWS));
     for (size_t at = 2, length = 0; at < size; at += 1 + length) {
         length = PT_MIN(data[at], size - at - 1);
+        const size_t first = reply.rows;
         pt_rpc_fields page;
         pontis_error *refusal =
             pt_rpc_fields_find(pt_test_slices(data + at + 1, length, data[1] + 1U), &page);
-        if (!refusal) refusal = pt_reply_from_wire(&page, &manifest, ROWS - reply.rows, sink, &skip, &reply);
+        if (!refusal) refusal = pt_reply_from_wire(&page, &manifest, ROWS - first, for_sink, &skip, &reply);
+        if (for_sink && reply.rows > first)
+            pt_fuzz_must(pt_page_pour(&page, first, &reply, (pt_row_sink){take_rows, &matrix}));
         pt_error_free(refusal);
         pt_rpc_fields_free(&page);
     }
@@ -43,6 +48,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     for (uint64_t i = 0; nodes && i < pt_reply_items(&reply); i++)
         if (nodes[i] >= NODES && !(shape.row_items && nodes[i] == PT_NO_NODE)) abort();
     if (shape.row_items && pt_reply_items(&reply) != reply.rows * shape.row_items) abort();
+    pt_buffer_free(&matrix);
     pt_reply_free(&reply);
     return 0;
 }

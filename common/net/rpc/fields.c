@@ -26,7 +26,8 @@ void pt_rpc_span_read(pt_rpc_span *span, void *to, size_t bytes) {
 }
 
 const char *pt_rpc_span_next(pt_rpc_span *span, size_t item_size, void *spare, size_t *count) {
-    *count = bytes_at_hand(span) / item_size;
+    const size_t at_hand = bytes_at_hand(span) / item_size;
+    *count = PT_MIN(*count, at_hand);
     if (*count) return advance(span, *count * item_size);
     *count = 1;
     pt_rpc_span_read(span, spare, item_size);

@@ -25,6 +25,6 @@ void pt_rpc_fields_free(pt_rpc_fields *fields);
 
 /* Reads `bytes`, which the span must have. With NULL it skips them. */
 void pt_rpc_span_read(pt_rpc_span *span, void *to, size_t bytes);
-/* Reads as many whole items as lie side by side, and gives their address. The span must have one. An item
- * that lies in two slices is joined in `spare`, and comes alone. */
+/* Reads as many whole items as lie side by side, up to *count, and gives their address. The span must have
+ * one. An item that lies in two slices is joined in `spare`, and comes alone. */
 const char *pt_rpc_span_next(pt_rpc_span *span, size_t item_size, void *spare, size_t *count);

@@ -17,6 +17,7 @@ static void fields_are_found_however_the_message_is_cut(void **state) {
         char read[7] = "", spare[3];
         size_t done = 0;
         for (size_t count = 0; fields.arrays[4].size; done += count) {
+            count = 2;
             const char *items = pt_rpc_span_next(&fields.arrays[4], 3, spare, &count);
             memcpy(read + 3 * done, items, 3 * count);
         }

@@ -14,7 +14,9 @@ static pontis_error *deliver(const Pontis__Reply *page, size_t slice_bytes, cons
     pt_rpc_fields fields;
     assert_ok(
         pt_rpc_fields_find(pt_test_slices(bytes, pontis__reply__pack(page, bytes), slice_bytes), &fields));
-    pontis_error *err = pt_reply_from_wire(&fields, graph, rows_asked, sink, skip, reply);
+    const size_t first = reply->rows;
+    pontis_error *err = pt_reply_from_wire(&fields, graph, rows_asked, sink.take != NULL, skip, reply);
+    if (!err && sink.take && reply->rows > first) err = pt_page_pour(&fields, first, reply, sink);
     pt_rpc_fields_free(&fields);
     return err;
 }
@@ -187,10 +189,10 @@ static void every_array_arrives_however_it_is_paged_and_cut(void **state) {
     pt_reply_free(&received);
 }
 
-static void append_rows(void *context, size_t first, size_t count, const char *values) {
-    pt_buffer *rows = context;
-    assert_int_equal(rows->size, first * ROW_ITEMS * sizeof(uint32_t));
-    assert_ok(pt_buffer_append(rows, values, count * ROW_ITEMS * sizeof(uint32_t)));
+static pontis_error *append_rows(void *matrix, const void *const *rows, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        assert_ok(pt_buffer_append(matrix, rows[i], ROW_ITEMS * sizeof(uint32_t)));
+    return NULL;
 }
 
 static void a_sink_gets_each_row_whole_and_checked(void **state) {
