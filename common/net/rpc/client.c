@@ -111,7 +111,9 @@ void pt_rpc_queue_shut(pt_rpc_queue *queue) {
 }
 
 void *pt_rpc_queue_next(pt_rpc_queue *queue, double seconds) {
-    const grpc_event event = grpc_completion_queue_next(queue->events, pt_rpc_after(seconds), NULL);
+    /* gRPC rounds a deadline up to a millisecond, even one that is now. */
+    const gpr_timespec deadline = seconds > 0 ? pt_rpc_after(seconds) : gpr_inf_past(GPR_CLOCK_MONOTONIC);
+    const grpc_event event = grpc_completion_queue_next(queue->events, deadline, NULL);
     if (event.type != GRPC_OP_COMPLETE) return NULL;
     pt_rpc_call *call = event.tag;
     if (call->tag) return call->tag;
