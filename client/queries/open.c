@@ -73,6 +73,14 @@ static pontis_error *claim_network(void) {
                                "start it with exec or spawn");
 }
 
+/* A thread that waits for a server leaves its CPU idle. So where all CPUs may be used, there is one to spare.
+ */
+static size_t pool_size(const pontis_conf *conf) {
+    const bool has_servers = !conf->data_dir || conf->host_shard;
+    const size_t cpus = pt_cpu_count();
+    return has_servers && (!conf->threads || conf->threads == cpus) ? cpus + 1 : conf->threads;
+}
+
 pontis_error *pontis_graph_open(const pontis_conf *conf, pontis_graph **out) {
     *out = NULL;
     pontis_error *err = pt_conf_check(conf);
@@ -81,7 +89,7 @@ pontis_error *pontis_graph_open(const pontis_conf *conf, pontis_graph **out) {
     pontis_graph *graph = calloc(1, sizeof *graph);
     if (!graph) return pt_out_of_memory();
     graph->opener = getpid();
-    err = pt_pool_new(conf->threads, &graph->pool);
+    err = pt_pool_new(pool_size(conf), &graph->pool);
     if (!err) err = open_shards(graph, conf);
     if (err)
         pontis_graph_close(graph);

@@ -100,8 +100,7 @@ static pontis_error *split(const pontis_graph *graph, pt_router *router, const p
             .shard = s, .request = pt_request_slice(request, 0, 0), .reply = &router->shards[s].reply};
     err = find_runs(graph, router, request);
     for (uint32_t s = 0; !err && s < graph->shard_count; s++) {
-        /* Half as much to write, check and read again. A row of a fixed width may hold "none", which is long.
-         */
+        /* Half as much to write and read again. A row of a fixed width may hold "none", which is long. */
         shape.has_short_nodes = !shape.row_items && graph->manifest->total[PT_NODES] <= UINT32_MAX &&
                                 !(graph->hosted && graph->hosted->index == s);
         err = make_room(request, shape, &router->shards[s], &parts[s]);
@@ -196,12 +195,15 @@ static pontis_error *list_absent(pt_absent_rows *absent, const pt_request *reque
     pontis_error *err = pt_buffer_reserve(&absent->nodes, request->rows, sizeof(uint64_t));
     if (!err) err = pt_buffer_reserve(&absent->places, request->rows, sizeof(size_t));
     if (!err) err = pt_buffer_reserve(&absent->found, request->rows, sizeof(void *));
-    absent->count = 0;
-    for (size_t row = 0; !err && row < request->rows; row++) {
-        ((uint64_t *)absent->nodes.data)[absent->count] = request->arguments[PT_ARG_KEYS][row];
-        ((size_t *)absent->places.data)[absent->count] = row;
-        absent->count += !rows[row];
+    uint64_t *nodes = absent->nodes.data;
+    size_t *places = absent->places.data, count = 0;
+    const uint64_t *keys = request->arguments[PT_ARG_KEYS];
+    for (size_t row = 0, end = err ? 0 : request->rows; row < end; row++) {
+        nodes[count] = keys[row];
+        places[count] = row;
+        count += !rows[row];
     }
+    absent->count = count;
     return err;
 }
 
@@ -318,7 +320,10 @@ static pontis_error *gather_arrived(void *context, const void *const *arrived, s
         const bool starts_run = !at->left;
         while (!at->left) {
             const row_run run = runs[at->next_run++];
-            *(&all->router->shards[run.shard] == own ? &at->left : &at->row) += run.rows;
+            if (&all->router->shards[run.shard] == own)
+                at->left = run.rows;
+            else
+                at->row += run.rows;
         }
         const size_t taken = PT_MIN(count, at->left);
         note_fetched(all->graph, &all->router->absent, all->request, all->shape, at->row, taken, arrived,
@@ -359,7 +364,7 @@ static pontis_error *gather_as_pages_arrive(gathering *all, pt_router *router) {
     for (uint32_t s = 0; s < all->graph->shard_count; s++) {
         router->shards[s].gathering = all;
         router->shards[s].poured = (run_cursor){0};
-        parts[s].sink = (pt_row_sink){gather_arrived, &router->shards[s]};
+        parts[s].sink = (pt_page_sink){gather_arrived, &router->shards[s]};
     }
     return pt_exchange_run(&router->exchange, all->graph, parts, all->graph->shard_count,
                            (pt_idle_work){gather_between_runs, all});
@@ -371,12 +376,8 @@ static pontis_error *gather_matrix(const pontis_graph *graph, pt_router *router,
     pontis_error *err = locate_here(graph, router, request, shape, &router->located);
     if (!err) err = pt_reply_begin_fixed(reply, pt_features_widened_shape(shape, type), request->rows);
     if (err) return err;
-    gathering all = {graph,
-                     router,
-                     request,
-                     shape,
-                     (const void **)pt_reply_array(&router->located, PT_ARRAY_VALUES),
-                     .matrix = reply};
+    gathering all = {.graph = graph, .router = router, .request = request, .shape = shape, .matrix = reply};
+    all.rows = (const void **)pt_reply_array(&router->located, PT_ARRAY_VALUES);
     /* Short stretches would be written slowly, so those wait until all rows are there. */
     if (!graph->local && router->runs.size / sizeof(row_run) <= request->rows / LONG_RUN)
         return gather_as_pages_arrive(&all, router);

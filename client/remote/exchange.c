@@ -24,7 +24,7 @@ typedef struct transfer {
     uint32_t shard;
     const pt_request *request;
     pt_reply *reply;
-    pt_row_sink sink;
+    pt_page_sink sink;
     page_call attempts[MAX_ATTEMPTS];
     pt_pick picks[MAX_ATTEMPTS]; /* of each attempt */
     double next_attempt_at;      /* INFINITY if none is planned */

@@ -11,7 +11,7 @@ typedef struct {
     uint32_t shard;
     pt_request request;
     pt_reply *reply;
-    pt_row_sink sink; /* zeroed, unless it takes the values */
+    pt_page_sink sink; /* zeroed, unless it takes the values */
 } pt_shard_request;
 
 /* Zeroed is ready. It keeps its memory between requests. */

@@ -14,7 +14,7 @@
 
 #define STRAGGLER_SECONDS 1.0 /* a whole deployment waits so long for servers that may be of a newer one */
 #define POLL_SECONDS 0.05
-#define POLL_SECONDS_WHILE_OPENING 0.005
+#define SHORT_POLL_SECONDS 0.002
 #define SECONDS_BETWEEN_PROBES 0.2
 #define SECONDS_BETWEEN_IDLE_PROBES 1.0
 #define SECONDS_TO_FORGET 60.0
@@ -185,11 +185,14 @@ static void *watch(void *context) {
         follow_membership(set);
         forget_unlisted(set);
         group_by_shard(set);
-        if (!start_due_probes(set) && set->closing) break;
+        const bool is_probing = start_due_probes(set);
+        if (!is_probing && set->closing) break;
         pthread_cond_broadcast(&set->changed);
+        /* A thread that waits on any queue reads every socket, and would have to wake each caller in turn. */
+        if (was_pinned && !is_probing) pt_wait_until(&set->changed, &set->lock, pt_now() + POLL_SECONDS);
         pthread_mutex_unlock(&set->lock);
         pt_replica *answered =
-            pt_rpc_queue_next(set->probes, was_pinned ? POLL_SECONDS : POLL_SECONDS_WHILE_OPENING);
+            pt_rpc_queue_next(set->probes, was_pinned && is_probing ? POLL_SECONDS : SHORT_POLL_SECONDS);
         pthread_mutex_lock(&set->lock);
         if (answered) finish_probe(set, answered, &inbox);
     }
@@ -505,6 +508,7 @@ void pt_replica_set_close(pt_replica_set *set) {
     if (!set) return;
     pthread_mutex_lock(&set->lock);
     set->closing = true;
+    pthread_cond_broadcast(&set->changed);
     for (pt_replica *replica = set->replicas; replica; replica = replica->next)
         if (replica->probe) pt_rpc_call_cancel(replica->probe);
     if (set->probes) pt_rpc_queue_shut(set->probes);

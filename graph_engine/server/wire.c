@@ -467,7 +467,7 @@ static void find_rows(pt_rpc_span *values, size_t row_bytes, char *spare, const 
     }
 }
 
-pontis_error *pt_page_pour(const pt_rpc_fields *page, size_t first, pt_reply *reply, pt_row_sink sink) {
+pontis_error *pt_page_pour(const pt_rpc_fields *page, size_t first, pt_reply *reply, pt_page_sink sink) {
     const size_t total = reply->rows - first, row_bytes = reply->shape.row_items * reply->shape.value_size;
     const bool in_slices = page && stays_in_slices(page, &reply->shape, total);
     pt_rpc_span slices = in_slices ? page->arrays[fields[PT_ARRAY_VALUES].plain] : (pt_rpc_span){0};

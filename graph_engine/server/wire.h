@@ -49,8 +49,8 @@ pontis_error *pt_reply_from_wire(const pt_rpc_fields *page, const pt_manifest *m
 typedef struct {
     pontis_error *(*take)(void *context, const void *const *rows, size_t count);
     void *context;
-} pt_row_sink;
+} pt_page_sink;
 
 /* Gives a sink the rows that a page has completed, which are the reply's from `first` on. With no page, they
  * are in the reply. */
-pontis_error *pt_page_pour(const pt_rpc_fields *page, size_t first, pt_reply *reply, pt_row_sink sink);
+pontis_error *pt_page_pour(const pt_rpc_fields *page, size_t first, pt_reply *reply, pt_page_sink sink);

@@ -40,7 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
             pt_rpc_fields_find(pt_test_slices(data + at + 1, length, data[1] + 1U), &page);
         if (!refusal) refusal = pt_reply_from_wire(&page, &manifest, ROWS - first, for_sink, &skip, &reply);
         if (for_sink && reply.rows > first)
-            pt_fuzz_must(pt_page_pour(&page, first, &reply, (pt_row_sink){take_rows, &matrix}));
+            pt_fuzz_must(pt_page_pour(&page, first, &reply, (pt_page_sink){take_rows, &matrix}));
         pt_error_free(refusal);
         pt_rpc_fields_free(&page);
     }

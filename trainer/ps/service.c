@@ -2,6 +2,7 @@
 
 #include "trainer/ps/batch_leases.h"
 
+#define PULL_BUFFERS 16
 #define LEASED_STEPS_PER_WORKER 8
 #define SECONDS_TO_BE_MISSED 1.0 /* our copy of ZooKeeper's list may be behind a new worker's first call */
 
@@ -110,8 +111,9 @@ static pontis_error *check_keys(const pt_ps_service *self, const Pontis__Ps__Row
     return NULL;
 }
 
+/* The values of its first reads get a buffer each, from which they can be sent. */
 static pontis_error *pull(pt_ps_service *self, const Pontis__Ps__Request *request, pt_arena *memory,
-                          Pontis__Ps__Reply *reply) {
+                          pt_buffer buffers[PULL_BUFFERS], Pontis__Ps__Reply *reply) {
     pontis_error *err = check_step(self, request, reply);
     if (err || reply->not_yet) return err;
     Pontis__Ps__Rows *answers = pt_arena_alloc(memory, request->n_rows, sizeof *answers);
@@ -125,7 +127,10 @@ static pontis_error *pull(pt_ps_service *self, const Pontis__Ps__Request *reques
         pontis__ps__rows__init(answer);
         answer->n_stamps = asked->n_keys;
         const pt_table_spec *table = &self->store->plan.tables[asked->table];
-        void *values = pt_arena_alloc(memory, asked->n_keys, pt_row_value_bytes(table));
+        const size_t row_bytes = pt_row_value_bytes(table);
+        if (r < PULL_BUFFERS) err = pt_buffer_reserve(&buffers[r], asked->n_keys, row_bytes);
+        if (err) return err;
+        void *values = r < PULL_BUFFERS ? buffers[r].data : pt_arena_alloc(memory, asked->n_keys, row_bytes);
         answer->stamps = pt_arena_alloc(memory, answer->n_stamps, sizeof(uint64_t));
         if (!values || !answer->stamps) return pt_out_of_memory();
         pt_ps_set_values(answer, table, values, asked->n_keys);
@@ -235,8 +240,8 @@ typedef pontis_error *method(pt_ps_service *self, const Pontis__Ps__Request *req
 
 static const struct {
     const char *name;
-    method *run; /* NULL if it only makes the caller's incarnation known */
-} methods[] = {{"Hello", NULL}, {"Pull", pull}, {"Push", push}, {"Lease", lease}, {"Save", save}};
+    method *run; /* NULL if it changes no table or lease */
+} methods[] = {{"Hello", NULL}, {"Pull", NULL}, {"Push", push}, {"Lease", lease}, {"Save", save}};
 
 static pontis_error *admit(const pt_ps_service *self, const Pontis__Ps__Request *request) {
     if (request->run != self->run.id || request->server_incarnation != self->run.incarnation)
@@ -287,17 +292,20 @@ static pontis_error *respond(pt_ps_service *self, method *run, const Pontis__Ps_
                              pt_rpc_exchange *exchange) {
     pt_arena memory = {0};
     Pontis__Ps__Reply reply = PONTIS__PS__REPLY__INIT;
-    const bool only_reads = run == pull;
+    pt_buffer buffers[PULL_BUFFERS] = {0}, *owners[PULL_BUFFERS + 1] = {0};
+    for (size_t b = 0; b < PULL_BUFFERS; b++) owners[b] = &buffers[b];
+    const bool only_reads = !strcmp(exchange->method, "Pull");
     (only_reads ? pthread_rwlock_rdlock : pthread_rwlock_wrlock)(&self->lock);
     reply.not_yet = !self->store;
     pontis_error *err = self->store ? admit(self, request) : NULL;
     if (!err && *exchange->abandoned) err = PT_ERROR(PT_ECANCELLED, "the caller has left");
     if (!err && self->store && only_reads) err = check_pull_size(self, request, exchange);
     if (!err && self->store)
-        err = only_reads ? pull(self, request, &memory, &reply)
+        err = only_reads ? pull(self, request, &memory, buffers, &reply)
                          : mutate_once(self, run, request, &memory, &reply);
-    if (!err) err = pt_rpc_answer(exchange, &reply.base);
+    if (!err) err = pt_rpc_answer_from(exchange, &reply.base, owners);
     pthread_rwlock_unlock(&self->lock);
+    for (size_t b = 0; b < PULL_BUFFERS; b++) pt_buffer_free(&buffers[b]);
     pt_arena_free(&memory);
     /* These would travel as "unavailable" and be retried, but no other server can stand in for this one. */
     if (err && (err->code == PT_ENOMEM || err->code == PT_EIO)) err->code = PT_ELIMIT;

@@ -47,9 +47,11 @@ def handles(embedded):
 
 
 def check_rounds(graph, embedded, handles):
-    """Later rounds mix cached rows with fetched ones."""
-    for seed in range(5):
+    """Later rounds mix cached rows with fetched ones. Sorted handles are gathered as their pages arrive."""
+    for seed in range(6):
         some = np.random.default_rng(seed).integers(COUNT, size=500)
+        for stretch in (some[:200], some[200:]) if seed % 2 else ():
+            stretch[:] = stretch[np.argsort(handles[stretch])]
         for name in ("wide", "gappy"):
             assert graph.locate_features(name, handles[some], WIDTH) == [row_of(i, name) for i in some]
         for name in ("wide", "gappy", "x", "note", "label"):
@@ -88,11 +90,11 @@ def test_without_edge_weights_only_what_needs_them_is_refused(tmp_path):
                 ask(shed)
 
 
-@pytest.mark.parametrize("cap", ["0", "1", "20K", "1M"])
-def test_the_cache_changes_no_answer(folder, zk_args, servers, embedded, handles, cap):
-    with connect(zk_args, feature_cache=cap) as client:
+@pytest.mark.parametrize(("cap", "chunk"), [("0", "1K"), ("1", "4M"), ("20K", "2K"), ("1M", "4M")])
+def test_the_cache_changes_no_answer(folder, zk_args, servers, embedded, handles, cap, chunk):
+    with connect(zk_args, feature_cache=cap, chunk_bytes=chunk) as client:
         check_rounds(client, embedded, handles)
-    with host(folder, zk_args, 1, 2, feature_cache=cap) as client:
+    with host(folder, zk_args, 1, 2, feature_cache=cap, chunk_bytes=chunk) as client:
         check_rounds(client, embedded, handles)
 
 

@@ -95,7 +95,12 @@ def test_unsound_requests_are_refused_by_name(ask):
         ("Neighbors", HOP + field(KEYS, [59]), "OUT_OF_RANGE", "belongs to shard 1"),
         ("Neighbors", NODE_0, "INVALID_ARGUMENT", "needs a group"),
         ("Neighbors", HOP + field(OTHERS, [1, 2]), "INVALID_ARGUMENT", "one entry for each key"),
-        ("Neighbors", HOP + field(NARROW_OTHERS, narrow(1, [1, 2])), "INVALID_ARGUMENT", "one entry for each key"),
+        (
+            "Neighbors",
+            HOP + field(NARROW_OTHERS, narrow(1, [1, 2])),
+            "INVALID_ARGUMENT",
+            "one entry for each key",
+        ),
         ("Neighbors", HOP + field(NARROW_OTHERS, narrow(9, [1])), "INVALID_ARGUMENT", "impossible width"),
         ("Neighbors", HOP + field(NARROW_OTHERS, b"\2\0"), "INVALID_ARGUMENT", "impossible width"),
         ("Neighbors", HOP + field(NARROW_KEYS, narrow(1, [0])), "INVALID_ARGUMENT", "with its plain form"),

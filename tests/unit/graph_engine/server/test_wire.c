@@ -8,7 +8,7 @@ static const pt_manifest manifest = {.total = {10, 20}};
 static const pt_shape shape = {.arrays = PT_BIT(PT_ARRAY_STATUS) | PT_BIT(PT_ARRAY_NODES), .most_items = 3};
 
 static pontis_error *deliver(const Pontis__Reply *page, size_t slice_bytes, const pt_manifest *graph,
-                             size_t rows_asked, pt_row_sink sink, uint64_t *skip, pt_reply *reply) {
+                             size_t rows_asked, pt_page_sink sink, uint64_t *skip, pt_reply *reply) {
     uint8_t bytes[4096];
     assert_in_range(pontis__reply__get_packed_size(page), 0, sizeof bytes);
     pt_rpc_fields fields;
@@ -60,7 +60,7 @@ static void a_page_is_refused_unless_it_fits(void **state) {
         page.narrow_nodes = narrowed(cases[c].nodes, cases[c].items, sizeof(uint64_t), &nodes);
         uint64_t skip = 0;
         assert_ok(pt_reply_begin(&reply, shape, 2));
-        pontis_error *err = deliver(&page, 3, &manifest, 2, (pt_row_sink){0}, &skip, &reply);
+        pontis_error *err = deliver(&page, 3, &manifest, 2, (pt_page_sink){0}, &skip, &reply);
         if (!err != cases[c].fits) fail_msg("%s: %s", cases[c].name, err ? err->message : "accepted");
         assert_int_equal(skip + pt_reply_items(&reply), cases[c].fits ? cases[c].items : 0);
         pt_error_free(err);
@@ -85,7 +85,7 @@ static void an_array_of_an_impossible_width_is_refused(void **state) {
         page.narrow_item_counts = (ProtobufCBinaryData){cases[c].count_bytes, cases[c].counts};
         page.narrow_nodes = (ProtobufCBinaryData){cases[c].node_bytes, cases[c].nodes};
         assert_ok(pt_reply_begin(&reply, shape, 2));
-        pontis_error *err = deliver(&page, 3, &manifest, 2, (pt_row_sink){0}, &(uint64_t){0}, &reply);
+        pontis_error *err = deliver(&page, 3, &manifest, 2, (pt_page_sink){0}, &(uint64_t){0}, &reply);
         if (!err != cases[c].fits) fail_msg("case %zu: %s", c, err ? err->message : "accepted");
         pt_error_free(err);
     }
@@ -137,7 +137,7 @@ static void positions_travel_as_runs_if_those_are_long(void **state) {
 
 /* Sends a reply in pages of `most` items, as a server would that is asked for the rest again and again. */
 static void send_in_pages(const pt_reply *whole, uint64_t most, size_t slice_bytes, const pt_manifest *graph,
-                          pt_row_sink sink, pt_reply *received) {
+                          pt_page_sink sink, pt_reply *received) {
     pt_wire_memory memory = {0};
     assert_ok(pt_reply_begin(received, whole->shape, whole->rows));
     for (uint64_t skip = 0; received->rows < whole->rows;) {
@@ -180,7 +180,7 @@ static void every_array_arrives_however_it_is_paged_and_cut(void **state) {
     ((uint8_t *)pt_reply_array(&sent, PT_ARRAY_SPLITS))[1] = PT_TEST;
     for (uint64_t most = 1; most <= (uint64_t)ROWS * ROW_ITEMS; most++)
         for (size_t slice_bytes = 1; slice_bytes < 2000; slice_bytes += 1 + slice_bytes / 2) {
-            send_in_pages(&sent, most, slice_bytes, &large, (pt_row_sink){0}, &received);
+            send_in_pages(&sent, most, slice_bytes, &large, (pt_page_sink){0}, &received);
             assert_memory_equal(pt_reply_offsets(&received), pt_reply_offsets(&sent), sent.offsets.size);
             for (pt_array a = 0; a < PT_ARRAYS; a++)
                 assert_memory_equal(received.arrays[a].data, sent.arrays[a].data, sent.arrays[a].size);
@@ -201,7 +201,7 @@ static void a_sink_gets_each_row_whole_and_checked(void **state) {
         .arrays = PT_BIT(PT_ARRAY_VALUES), .row_items = ROW_ITEMS, .value_size = sizeof(uint32_t)};
     pt_reply sent = {0}, received = {0};
     pt_buffer rows = {0};
-    const pt_row_sink sink = {append_rows, &rows};
+    const pt_page_sink sink = {append_rows, &rows};
     for (; classes.class_bound <= 100; classes.class_bound += 100) {
         assert_ok(pt_reply_begin_fixed(&sent, classes, ROWS));
         uint32_t *values = pt_reply_array(&sent, PT_ARRAY_VALUES);
