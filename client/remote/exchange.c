@@ -4,7 +4,6 @@
 
 #include "client/remote/replica_set.h"
 #include "common/base/clock.h"
-#include "graph_engine/server/wire.h"
 
 #define MAX_ATTEMPTS 4      /* at one page, at the same time */
 #define RETRY_SECONDS 0.003 /* when no replica could take a page */
@@ -25,6 +24,7 @@ typedef struct transfer {
     uint32_t shard;
     const pt_request *request;
     pt_reply *reply;
+    pt_page_sink sink;
     page_call attempts[MAX_ATTEMPTS];
     pt_pick picks[MAX_ATTEMPTS]; /* of each attempt */
     double next_attempt_at;      /* INFINITY if none is planned */
@@ -63,9 +63,8 @@ static pontis_error *send_page(transfer *part, size_t slot) {
     const pt_request page = pt_request_slice(part->request, part->reply->rows, attempt->rows_asked);
     char method[64];
     snprintf(method, sizeof method, PT_SERVICE_PATH "%s", page.query->method);
-    pt_arena memory = {0};
     Pontis__Request message;
-    pontis_error *err = pt_request_to_wire(&page, &memory, &message);
+    pontis_error *err = pt_request_to_wire(&page, &part->exchange->wire, &message);
     message.protocol = PT_PROTOCOL;
     message.sampler_version = PT_SAMPLER_VERSION;
     message.fingerprint = part->graph->manifest->fingerprint;
@@ -76,7 +75,7 @@ static pontis_error *send_page(transfer *part, size_t slot) {
     if (!err)
         err = pt_rpc_call_start(part->exchange->queue, part->picks[slot].channel, method, &message.base,
                                 part->graph->call_timeout, attempt, &attempt->call);
-    pt_arena_free(&memory);
+    pt_wire_memory_trim(&part->exchange->wire, SIZE_MAX);
     if (err) return pt_replica_set_release(part->graph->replica_set, &part->picks[slot], err);
     part->exchange->open_calls++;
     return NULL;
@@ -132,19 +131,17 @@ static pontis_error *note_busy(transfer *part, pontis_error *refusal) {
 }
 
 /* Succeeds also where the page has to be asked for again. */
-static pontis_error *receive_page(page_call *attempt) {
+static pontis_error *accept_page(page_call *attempt, pt_rpc_fields *page) {
     transfer *part = attempt->part;
     pt_pick *pick = &part->picks[attempt - part->attempts];
     const page_call ended = *attempt;
     const size_t rows_before = part->reply->rows;
     const size_t limit = pt_rpc_call_exceeded_limit(ended.call);
-    const ProtobufCMessage *message = NULL;
-    pontis_error *err =
-        pt_rpc_call_finish(ended.call, &pontis__reply__descriptor, &part->exchange->inbox, &message);
+    pontis_error *err = pt_rpc_call_finish_in_place(ended.call, page);
     *attempt = (page_call){0};
     part->exchange->open_calls--;
     if (!err)
-        err = pt_reply_from_wire((const Pontis__Reply *)message, part->graph->manifest, ended.rows_asked,
+        err = pt_reply_from_wire(page, part->graph->manifest, ended.rows_asked, part->sink.take != NULL,
                                  &part->skip, part->reply);
     if (err && !part->wait.since) part->wait.since = pt_now();
     if (!err) {
@@ -166,6 +163,18 @@ static pontis_error *receive_page(page_call *attempt) {
     return part->reply->rows < part->request->rows ? attempt_page(part) : NULL;
 }
 
+/* A sink comes last, so that the server works on the next page meanwhile. */
+static pontis_error *receive_page(page_call *attempt) {
+    const transfer *part = attempt->part;
+    const size_t rows_before = part->reply->rows;
+    pt_rpc_fields page;
+    pontis_error *err = accept_page(attempt, &page);
+    if (!err && part->sink.take && part->reply->rows > rows_before)
+        err = pt_page_pour(&page, rows_before, part->reply, part->sink);
+    pt_rpc_fields_free(&page);
+    return err;
+}
+
 static pontis_error *make_due_attempts(transfer *parts, size_t count) {
     const double now = pt_now();
     pontis_error *err = NULL;
@@ -174,8 +183,14 @@ static pontis_error *make_due_attempts(transfer *parts, size_t count) {
     return err;
 }
 
+static pontis_error *answer_here(const pt_shard *shard, const pt_shard_request *part) {
+    pt_reply *reply = part->reply;
+    pontis_error *err = pt_shard_answer(shard, &part->request, reply->shape, PT_ALL, reply);
+    return err || !part->sink.take ? err : pt_page_pour(NULL, 0, reply, part->sink);
+}
+
 pontis_error *pt_exchange_run(pt_exchange *exchange, const pontis_graph *graph, const pt_shard_request *parts,
-                              size_t count) {
+                              size_t count, pt_idle_work idle) {
     if (!exchange->queue) exchange->queue = pt_rpc_queue_new();
     pontis_error *err = pt_buffer_resize(&exchange->transfers, count, sizeof(transfer));
     if (err) return err;
@@ -189,19 +204,24 @@ pontis_error *pt_exchange_run(pt_exchange *exchange, const pontis_graph *graph, 
                        .shard = part->shard,
                        .request = &part->request,
                        .reply = part->reply,
+                       .sink = part->sink,
                        .next_attempt_at = part->request.rows && part != own ? 0 : INFINITY};
     }
     err = make_due_attempts(transfers, count);
     /* Last, so that the other shards work meanwhile. */
-    if (!err && own)
-        err = pt_shard_answer(graph->hosted, &own->request, own->reply->shape, PT_ALL, own->reply);
-    while (!err) {
+    if (!err && own) err = answer_here(graph->hosted, own);
+    for (bool is_idle = !idle.step; !err;) {
         double next = INFINITY;
         for (size_t p = 0; p < count; p++) next = PT_MIN(next, transfers[p].next_attempt_at);
-        if (!exchange->open_calls && isinf(next)) return NULL;
+        const bool is_answered = !exchange->open_calls && isinf(next);
+        if (is_answered && is_idle) return NULL;
         /* Answers come first: a call may look overdue only because this thread was away. */
-        page_call *ended = pt_rpc_queue_next(exchange->queue, PT_MAX(next - pt_now(), RETRY_SECONDS));
+        page_call *ended =
+            is_answered
+                ? NULL
+                : pt_rpc_queue_next(exchange->queue, is_idle ? PT_MAX(next - pt_now(), RETRY_SECONDS) : 0);
         err = ended ? receive_page(ended) : make_due_attempts(transfers, count);
+        if (!err && !ended && !is_idle) err = idle.step(idle.context, &is_idle);
     }
     for (size_t p = 0; p < count; p++) abandon_attempts(&transfers[p]);
     return err;
@@ -209,6 +229,6 @@ pontis_error *pt_exchange_run(pt_exchange *exchange, const pontis_graph *graph, 
 
 void pt_exchange_free(pt_exchange *exchange) {
     pt_rpc_queue_free(exchange->queue);
-    pt_rpc_inbox_free(&exchange->inbox);
+    pt_wire_memory_trim(&exchange->wire, 0);
     pt_buffer_free(&exchange->transfers);
 }
