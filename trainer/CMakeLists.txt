@@ -1,11 +1,12 @@
-pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 # The arithmetic, which knows nothing of graphs or servers.
 pontis_library(pt_nn nn/*.c nn/cpu/*.c nn/cuda/*.c variables/*.c)
-target_link_libraries(pt_nn PUBLIC pt_common pt_sampler PRIVATE PkgConfig::OPENBLAS PkgConfig::XXHASH ${CMAKE_DL_LIBS})
-# The BLAS already rounds differently from one CPU to the next. The other two let loops be vectorised.
+target_link_libraries(pt_nn PUBLIC pt_common pt_sampler PRIVATE PkgConfig::XXHASH ${CMAKE_DL_LIBS})
+# The first fuses multiplications with additions where the CPU can. The other two let loops be vectorised.
 target_compile_options(pt_nn PRIVATE -ffp-contract=fast -fno-math-errno -fno-trapping-math)
+# Their loops are laid out by hand, and need the optimizer in any build.
+set_source_files_properties(nn/cpu/matmul.c nn/cpu/gated_product.c PROPERTIES COMPILE_OPTIONS -O2)
 
 # Optional: without it, --collective is refused.
 find_package(MPI QUIET COMPONENTS C)

@@ -52,7 +52,13 @@ static void multiply(void *context, size_t thread, size_t lane) {
     const size_t size = SIDE * SIDE;
     float *own = ((machine *)context)->matrices + 3 * size * thread;
     for (size_t i = 0; i < PRODUCTS; i++)
-        pt_matmul_add(own, own + size, own + 2 * size, SIDE, SIDE, SIDE, PT_A_B);
+        pt_matmul(&(pt_matmul_args){.c = own,
+                                    .a = own + size,
+                                    .b = own + 2 * size,
+                                    .rows = SIDE,
+                                    .cols = SIDE,
+                                    .inner = SIDE,
+                                    .form = PT_A_B});
 }
 
 static uint64_t best_rate(pt_pool *pool, machine *self, probe *run, size_t amount) {
@@ -67,8 +73,7 @@ static uint64_t best_rate(pt_pool *pool, machine *self, probe *run, size_t amoun
 }
 
 pontis_error *pt_bench_limits(pt_bench *bench) {
-    const size_t threads = PT_MIN(bench->conf.threads, PT_MAX_MATMUL_THREADS),
-                 floats = 3 * SIDE * SIDE * threads;
+    const size_t threads = bench->conf.threads, floats = 3 * SIDE * SIDE * threads;
     machine self = {.words = pt_bulk_alloc(WORDS * sizeof(uint64_t)),
                     .matrices = pt_bulk_alloc(floats * sizeof(float)),
                     .threads = threads,

@@ -68,7 +68,7 @@ pontis_error *pt_bench_train(pt_bench *bench) {
     pt_model model = {0};
     pt_context context = {0};
     pontis_error *err = pt_device_options_open(&bench->device_options, NULL, DEVICE_TIMEOUT, &device);
-    if (!err) err = pt_model_init(&model, &settings, device);
+    if (!err) err = pt_model_init(&model, &settings, device, bench->device_options.precision);
     if (!err) err = pt_model_open(&model, bench->graph, NULL, false, bench->conf.threads);
     if (!err) err = pt_context_open(&context, &model, bench->conf.threads);
     if (!err) err = pt_plan_device_memory(&model, &context, bench->device_options.cache_bytes);

@@ -7,7 +7,6 @@
 #include "sampler/index.h"
 #include "tools/query/commands.h"
 #include "tools/query/embeddings.h"
-#include "trainer/nn/cpu/matmul.h"
 #include "trainer/options/query_options.h"
 
 /* These bound a batch, unless one query alone needs more. */
@@ -247,7 +246,7 @@ pontis_error *pt_command_nearest(pt_command_context *cmd) {
     if (!err && cmd->settings.without_neighbors) err = choose_edges(&job);
     if (!err) err = pt_embeddings_load(cmd, &job.embeddings);
     if (!err) err = follow_relation(&job);
-    if (!err) err = pt_pool_new(PT_MIN(pt_cpu_count(), PT_MAX_MATMUL_THREADS), &job.top.pool);
+    if (!err) err = pt_pool_new(0, &job.top.pool);
     if (!err) err = answer_all(&job);
     if (!err && job.unexported)
         err =

@@ -8,7 +8,7 @@
 #define SAMPLE_FOR_GAPS 16384
 #define NODES_AT_ONCE 4096
 #define NUMBERS_AT_ONCE ((size_t)1 << 20)
-/* Below this share of numbers that are not zero, adding up their rows of a matrix beats the BLAS. */
+/* Below this share of numbers that are not zero, adding up their rows of a matrix beats a dense product. */
 #define SPARSE_BELOW 0.05F
 /* First weights and step sizes suit numbers near 1. Beside PT_MAX_INPUT, these bound a number's mean in
  * deviations, and the length of a vector of its like. */

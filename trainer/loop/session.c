@@ -72,7 +72,9 @@ static pontis_error *init_model(pt_session *session) {
     pontis_error *err =
         chiefs ? pt_shared_options_adopt(&session->settings, &session->run_options, chiefs) : NULL;
     if (!err) pt_model_close(&session->model); /* of a run that ended before its graph was open */
-    if (!err) err = pt_model_init(&session->model, &session->settings, session->device);
+    if (!err)
+        err = pt_model_init(&session->model, &session->settings, session->device,
+                            session->device_options.precision);
     return err || !chiefs ? err : pt_shared_options_adopt(&session->settings, &session->run_options, chiefs);
 }
 

@@ -47,6 +47,10 @@ typedef struct pt_backend {
     bool (*finish_gradient)(pt_tape *tape, pt_tensor *tensor);
     /* Whether a product with x costs little more than reading it. NULL for never. */
     bool (*skips_zeros_of)(const pt_tensor *x);
+    /* Optional, and faster where they apply: `aggregate` for an output that only `linear` reads, and
+     * pt_stack(). */
+    pt_tensor *(*aggregate_later)(pt_tape *tape, pt_tensor *x, const pt_adjacency *edges);
+    pt_tensor *(*stack)(pt_tape *tape, pt_tensor *top, pt_tensor *bottom);
 
 #define PT_OP_MEMBER(name, ...) pt_tensor *(*(name))(pt_tape *, __VA_ARGS__);
     PT_OPS(PT_OP_MEMBER)

@@ -10,6 +10,9 @@ typedef enum { PT_A_B, PT_AT_B, PT_A_BT } pt_transposition; /* of a product: a b
 typedef enum { PT_IDENTITY, PT_RELU, PT_ELU } pt_activation;
 typedef enum { PT_SOFTMAX_LOSS, PT_SIGMOID_LOSS, PT_SQUARED_LOSS } pt_loss_kind;
 
+#define PT_PRECISION_NAMES "float32|tf32|bfloat16"
+typedef enum { PT_FLOAT32, PT_TF32, PT_BFLOAT16 } pt_precision; /* of the factors of products */
+
 #define PT_ATTENTION_LEAK 0.2F
 #define PT_RMS_FLOOR 1e-6F    /* is added to the mean square */
 #define PT_LEAST_SQUARE 1e-6F /* of a distance, since one of 0 has no slope */

@@ -8,7 +8,7 @@
 #define RUN(tape, op, ...) ((tape)->error ? &(tape)->empty : (tape)->backend->op(tape, __VA_ARGS__))
 #define REFUSE(tape, ...) pt_tape_fail(tape, PT_ERROR(PT_EINVAL, __VA_ARGS__))
 
-pt_tensor *pt_aggregate(pt_tape *tape, pt_tensor *x, const pt_adjacency *edges) {
+static pt_tensor *aggregate(pt_tape *tape, pt_tensor *x, const pt_adjacency *edges, bool only_for_linear) {
     if (x->rows != edges->sources || (edges->self_coefficients && edges->rows > edges->sources))
         REFUSE(tape, "aggregate: edges [%zu, %zu] do not fit %zu rows", edges->rows, edges->sources, x->rows);
     pt_adjacency weighted = *edges;
@@ -17,7 +17,12 @@ pt_tensor *pt_aggregate(pt_tape *tape, pt_tensor *x, const pt_adjacency *edges) 
         for (size_t e = 0; ones && e < pt_edge_count(edges); e++) ones[e] = 1;
         weighted.coefficients = ones;
     }
+    if (only_for_linear && tape->backend->aggregate_later) return RUN(tape, aggregate_later, x, &weighted);
     return RUN(tape, aggregate, x, &weighted);
+}
+
+pt_tensor *pt_aggregate(pt_tape *tape, pt_tensor *x, const pt_adjacency *edges) {
+    return aggregate(tape, x, edges, false);
 }
 
 pt_tensor *pt_maximum(pt_tape *tape, pt_tensor *x, const pt_adjacency *edges) {
@@ -81,7 +86,7 @@ pt_term pt_neighbor_term(pt_tape *tape, const pt_adjacency *edges, pt_tensor *x,
     /* Skipping zeros makes the product about as cheap as reading x, which gathering would do many times. */
     const bool may_skip = !tape->error && tape->backend->skips_zeros_of;
     if (gather_first <= multiply_first && !(may_skip && tape->backend->skips_zeros_of(x)))
-        return (pt_term){pt_aggregate(tape, x, edges), weight};
+        return (pt_term){aggregate(tape, x, edges, true), weight};
     return (pt_term){pt_aggregate(tape, pt_product(tape, x->rows, x, weight), edges), NULL};
 }
 
@@ -97,6 +102,11 @@ pt_tensor *pt_concatenate(pt_tape *tape, pt_tensor *const *parts, size_t count, 
         cols += across ? parts[p]->cols : 0;
     }
     return RUN(tape, concatenate, parts, count, direction, rows, cols);
+}
+
+pt_tensor *pt_stack(pt_tape *tape, pt_tensor *top, pt_tensor *bottom) {
+    if (top->cols == bottom->cols && tape->backend->stack) return RUN(tape, stack, top, bottom);
+    return pt_concatenate(tape, (pt_tensor *[]){top, bottom}, 2, PT_DOWN);
 }
 
 pt_tensor *pt_slice(pt_tape *tape, pt_tensor *x, size_t rows, size_t first_col, size_t cols, double scale) {

@@ -45,13 +45,15 @@ pt_tensor *pt_product(pt_tape *tape, size_t rows, pt_tensor *x, pt_tensor *weigh
 /* Rows starts[g] to starts[g + 1] of x, times the matrix that row g of `matrices` holds. */
 pt_tensor *pt_grouped_product(pt_tape *tape, pt_tensor *x, const uint64_t *starts, pt_tensor *matrices);
 
-/* The term edges * x * weight, multiplied in whichever order is less work. */
+/* The term edges * x * weight, multiplied in whichever order is less work. Only pt_linear() may read it. */
 pt_term pt_neighbor_term(pt_tape *tape, const pt_adjacency *edges, pt_tensor *x, pt_tensor *weight);
 
 typedef enum { PT_ACROSS, PT_DOWN } pt_direction;
 
 /* The parts side by side, or one below the other. */
 pt_tensor *pt_concatenate(pt_tape *tape, pt_tensor *const *parts, size_t count, pt_direction direction);
+/* One below the other, perhaps without a copy. So only the ops that take pt_scattered() may read it. */
+pt_tensor *pt_stack(pt_tape *tape, pt_tensor *top, pt_tensor *bottom);
 
 /* [rows, cols]: `scale` times the first rows of x, from that column on. */
 pt_tensor *pt_slice(pt_tape *tape, pt_tensor *x, size_t rows, size_t first_col, size_t cols, double scale);

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "common/base/float_type.h"
+#include "trainer/nn/formulas.h"
 #include "trainer/nn/step_memory.h"
 #include "trainer/nn/tiles.h"
 
@@ -21,9 +22,11 @@ typedef struct {
     float *gradient;
     size_t gradient_rows; /* only so many hold a sum yet; the rest are uninitialised, and stand for zero */
 
-    /* The CPU's own. cpu/gradients.h explains the last three. */
+    /* The CPU's own. cpu/gradients.h explains those about the gradient. */
     const void *const *scattered;            /* instead of `values`: see pt_scattered() */
     pt_float_type float_type;                /* of the scattered rows */
+    const struct pt_gradient_term *pending;  /* `values` are not there yet: see pt_cpu_aggregate_later() */
+    size_t constant_rows;                    /* so many of the last rows need no gradient */
     bool takes_gradient_by_tile;             /* its op reads the gradient through pt_gradient_tile() */
     size_t gradient_room;                    /* the rows that `gradient` has memory for */
     const struct pt_gradient_term *deferred; /* a term of the gradient that is not in `gradient` */
@@ -42,6 +45,7 @@ PT_INLINE const void *pt_row_of(const pt_tensor *tensor, size_t row) {
 typedef struct {
     pt_pool *pool;
     const struct pt_backend *backend; /* see cuda/backend.h */
+    pt_precision precision;           /* of the CPU's products; a device has its own */
     bool training;
     pt_watch watch; /* if set after pt_tape_begin(), its failure is the step's */
     pontis_error *error;

@@ -31,11 +31,12 @@ static inline size_t pt_tile_rows(size_t cols) {
     return pt_ceil_div(32768, PT_MAX(cols, 1));
 }
 
-#define PT_PRODUCT_ROWS 512 /* the height of a tile of a matrix product */
-
-/* The height of a strip. Each has its own copy of a matrix, so there are at most 32. */
+/* The height of a strip. Each has its own copy of a matrix, so they are tall, and there are at most 32. Their
+ * number is a power of two, which most numbers of threads share evenly. */
 static inline size_t pt_strip_rows(size_t rows) {
-    return PT_MAX(pt_ceil_div(rows, 32), PT_PRODUCT_ROWS);
+    size_t strips = 1;
+    while (strips < 32 && strips * 512 < rows) strips *= 2;
+    return pt_ceil_div(PT_MAX(rows, 1), strips);
 }
 
 /* Calls `body` for each tile of `tile_rows` (the last may be shorter), and waits. */

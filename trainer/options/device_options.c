@@ -1,6 +1,7 @@
 #include "trainer/options/device_options.h"
 
 #include "common/base/log.h"
+#include "trainer/nn/cpu/matmul.h"
 #include "trainer/nn/cuda/comparison.h"
 
 #define MEMBER(name) offsetof(pt_device_options, name)
@@ -10,8 +11,8 @@ static const pt_option table[] = {
      .help =
          "Where the model is computed. With --collective, cuda gives each rank of a machine its own GPU."},
     {"precision", PT_OPTION_CHOICE, MEMBER(precision), PT_PRECISION_NAMES, .initial = "float32",
-     .help =
-         "The number format of the inputs of matrix products on a GPU. Sums and weights are always float32."},
+     .help = "The number format of the inputs of matrix products. tf32 needs a GPU, and bfloat16 a GPU or a "
+             "CPU with AVX-512 BF16. Sums and weights are always float32."},
     {"device_cache", PT_OPTION_BYTES, MEMBER(cache_bytes), "SIZE",
      .help = "The most features to keep on the GPU in training; without it, as many as leave room for the "
              "steps."},
@@ -34,8 +35,11 @@ void pt_device_options_init(pt_device_options *choice) {
 }
 
 static pontis_error *refuse_gpu_options(const pt_device_options *choice) {
-    if (choice->precision != PT_FLOAT32)
-        return PT_ERROR(PT_EINVAL, "the CPU computes only in float32: --precision needs --device cuda");
+    if (choice->precision == PT_TF32) return PT_ERROR(PT_EINVAL, "--precision tf32 needs --device cuda");
+    if (choice->precision == PT_BFLOAT16 && pt_cpu_instruction_set() < PT_AVX512_BF16)
+        return PT_ERROR(
+            PT_EINVAL,
+            "--precision bfloat16 needs --device cuda, or a CPU with AVX-512 BF16, which this one lacks");
     return pt_options_given(&choice->options, "device_cache")
                ? PT_ERROR(PT_EINVAL, "--device_cache needs --device cuda")
                : NULL;

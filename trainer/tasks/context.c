@@ -3,15 +3,13 @@
 #include <math.h>
 
 #include "common/base/stop.h"
-#include "trainer/nn/cpu/matmul.h"
 #include "trainer/nn/cuda/backend.h"
 #include "trainer/tasks/cold_rows.h"
 #include "trainer/tasks/pair_head.h"
 
 pontis_error *pt_context_open(pt_context *context, const pt_model *model, size_t threads) {
-    *context = (pt_context){.model = model};
-    pontis_error *err =
-        pt_pool_new(PT_MIN(threads ? threads : pt_cpu_count(), PT_MAX_MATMUL_THREADS), &context->tape.pool);
+    *context = (pt_context){.model = model, .tape.precision = model->precision};
+    pontis_error *err = pt_pool_new(threads, &context->tape.pool);
     if (!err) err = pt_input_reader_init(&context->reader, &model->inputs);
     if (!err) err = pt_input_reader_init(&context->edge_reader, &model->edge_inputs.columns);
     if (!err) err = pt_input_reader_init(&context->example_reader, &model->example_inputs.columns);

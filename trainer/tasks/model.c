@@ -77,9 +77,10 @@ static pontis_error *find_task(pt_model *model, const pt_learning_task *only) {
     return pt_settings_suggest(settings, model->task->defaults);
 }
 
-pontis_error *pt_model_init(pt_model *model, pt_settings *settings, pt_device *device) {
+pontis_error *pt_model_init(pt_model *model, pt_settings *settings, pt_device *device,
+                            pt_precision precision) {
     pontis_error *err = NULL;
-    *model = (pt_model){.settings = settings, .device = device};
+    *model = (pt_model){.settings = settings, .device = device, .precision = precision};
     const pt_named_architecture *named = pt_catalog_find(&pt_models, settings->model, &err);
     if (err) return err;
     const pt_architecture *architecture = model->architecture = named->architecture;
@@ -105,6 +106,10 @@ pontis_error *pt_model_init(pt_model *model, pt_settings *settings, pt_device *d
         err =
             PT_ERROR(PT_EINVAL, "%s is a skip-gram model, and those run only on the CPU: leave out --device",
                      settings->model);
+    if (!err && precision != PT_FLOAT32 && task->learn)
+        err = PT_ERROR(PT_EINVAL,
+                       "%s is a skip-gram model, and those compute only in float32: leave out --precision",
+                       settings->model);
     if (!err && architecture->layer) err = choose_sampling(model, true);
     return err || !architecture->layer ? err : choose_sampling(model, false);
 }

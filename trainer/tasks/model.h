@@ -18,8 +18,9 @@ struct pt_model {
     pt_settings *settings;
     const pt_architecture *architecture;
     const pt_learning_task *task;
-    size_t layers;     /* 0 for a shallow model */
-    pt_device *device; /* NULL for the CPU */
+    size_t layers;          /* 0 for a shallow model */
+    pt_device *device;      /* NULL for the CPU */
+    pt_precision precision; /* of its matrix products */
 
     yajl_val saved;                /* while it opens: its description, if it was trained before */
     pontis_result *read, *scratch; /* while it opens: for the task's queries */
@@ -44,7 +45,8 @@ struct pt_model {
 /* Finds the architecture and the task and applies their defaults. That needs no graph, so a wrong call is
  * refused before one is loaded. It borrows the settings and the device, which is NULL for the CPU. The model
  * must not move, and is to be closed even after a failure. */
-pontis_error *pt_model_init(pt_model *model, pt_settings *settings, pt_device *device);
+pontis_error *pt_model_init(pt_model *model, pt_settings *settings, pt_device *device,
+                            pt_precision precision);
 /* Borrows the graph, whose edge weights it frees if it has no use for them, and notes in the settings what it
  * chose. `saved` is NULL for a new model. With a device, as many batches are made ahead as there are
  * `threads`. */

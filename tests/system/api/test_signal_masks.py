@@ -3,14 +3,10 @@
 import contextlib
 import re
 import signal
-from functools import partial
 from pathlib import Path
 
 import jobs
 from traffic import queries_served
-
-# OpenBLAS starts its idle threads before main() could mask them.
-NO_BLAS_THREADS = {"OPENBLAS_NUM_THREADS": 1}
 
 
 def side_threads_that_take_sigterm(program):
@@ -27,7 +23,7 @@ def side_threads_that_take_sigterm(program):
 
 def test_a_graph_server_and_its_client(ring_graph, zk_args, start_server, start):
     server = start_server(ring_graph, 0, 1, *zk_args, "--http_listen", "127.0.0.1:0")
-    client = start("graph_bench", "load", *zk_args, "--batches", 10**9, env=NO_BLAS_THREADS)
+    client = start("graph_bench", "load", *zk_args, "--batches", 10**9)
     client.wait_for(lambda: queries_served(server.address) > 20, "calls")
     assert not side_threads_that_take_sigterm(server)
     assert not side_threads_that_take_sigterm(client)
@@ -35,15 +31,7 @@ def test_a_graph_server_and_its_client(ring_graph, zk_args, start_server, start)
 
 def test_a_parameter_server_and_its_worker(ring_graph, zk_args, start, tmp_path):
     options = ["--model=gcn", "--num_epochs=999999", "--checkpoint_steps=5"]
-    job = jobs.Job(
-        partial(start, env=NO_BLAS_THREADS),
-        zk_args,
-        ring_graph,
-        tmp_path / "M",
-        *options,
-        workers=1,
-        servers=1,
-    )
+    job = jobs.Job(start, zk_args, ring_graph, tmp_path / "M", *options, workers=1, servers=1)
     job.launch().wait_for_step(5)
     assert not side_threads_that_take_sigterm(job["ps 0"])
     assert not side_threads_that_take_sigterm(job["worker 0"])

@@ -31,7 +31,7 @@ def refuse(community, tmp_path):
 def test_wrong_options_are_refused(refuse):
     for name in ("gpu", "cuda:", "cuda:-1", "cuda0"):
         refuse(f'--device is cpu, cuda or cuda:N, not "{name}"', "--device", name, status=2)
-    refuse("--precision needs --device cuda", "--device=cpu", "--precision=tf32", status=2)
+    refuse("--precision tf32 needs --device cuda", "--device=cpu", "--precision=tf32", status=2)
     refuse("--device_cache needs --device cuda", "--device=cpu", "--device_cache=1G", status=2)
     refuse("run only on the CPU", "--model=deepwalk", status=2)
 

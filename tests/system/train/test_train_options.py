@@ -2,12 +2,11 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 
 from exports import export
-from harness import partition, run, trainer
+from harness import partition, trainer
 from typed_graphs import evaluate, shop, train, typed_graph
 
 
@@ -69,19 +68,3 @@ def test_a_fan_out_names_an_edge_type_with_a_comma(tmp_path, model):
     graph = partition(tmp_path / "G", "--nodes", tmp_path / "nodes.csv", "--edges", tmp_path / "edges.csv")
     result = train(graph, tmp_path / "M", "--model", model, r"--fanouts=a\,b:5,a\,b:5", "--max_steps=1")
     assert result["sampled_edges"] >= 8
-
-
-def test_matrix_products_use_the_widest_vectors_unless_told_otherwise(graph, tmp_path, monkeypatch):
-    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)
-    flags = Path("/proc/cpuinfo").read_text().split()
-    if "avx2" not in flags:
-        pytest.skip("needs a CPU with AVX2")
-
-    def kernels(**env):
-        options = ["--model_dir", tmp_path, "--max_steps=1", "--overwrite", "--log_level=debug"]
-        log = run("graph_trainer", "--data_dir", graph, *options, env=env).stderr
-        return re.search(r"OpenBLAS's kernels for (\w+)", log)[1]
-
-    narrow = {"Prescott", "Core2", "Nehalem", "Sandybridge", "Barcelona"}
-    assert kernels() not in narrow | ({"Haswell", "Zen"} if "avx512vl" in flags else set())
-    assert kernels(OPENBLAS_CORETYPE="Nehalem") == "Nehalem"

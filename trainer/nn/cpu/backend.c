@@ -12,4 +12,6 @@ const pt_backend pt_cpu_backend = {.begin = begin,
                                    .add_gradient = pt_cpu_add_gradient,
                                    .finish_gradient = pt_cpu_finish_gradient,
                                    .skips_zeros_of = pt_is_mostly_zero,
+                                   .aggregate_later = pt_cpu_aggregate_later,
+                                   .stack = pt_cpu_stack,
                                    PT_OPS(OP)};

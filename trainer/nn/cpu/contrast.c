@@ -11,6 +11,7 @@
 
 typedef struct {
     pt_contrast_plan plan;
+    pt_precision precision;
     pt_tensor *queries, *answers, *candidates, *y;
     pt_tile *strips; /* of queries. A strip's `index` is its first negative */
     size_t strip_count;
@@ -69,9 +70,15 @@ PT_VECTORIZED static void forward_strip(const void *context, pt_tile tile) {
     const pt_tile at = op->strips[tile.index];
     const size_t cols = op->queries->cols, count = op->plan.negatives;
     float *scores = op->scratch + tile.index * 3 * (count + 1), *slopes = scores + count + 1;
-    memset(op->slopes + at.first * count, 0, (at.end - at.first) * count * sizeof(float));
-    pt_matmul_add(op->slopes + at.first * count, op->queries->values + at.first * cols,
-                  op->candidates->values + at.index * cols, at.end - at.first, count, cols, PT_A_BT);
+    pt_matmul(&(pt_matmul_args){.c = op->slopes + at.first * count,
+                                .a = op->queries->values + at.first * cols,
+                                .b = op->candidates->values + at.index * cols,
+                                .rows = at.end - at.first,
+                                .cols = count,
+                                .inner = cols,
+                                .form = PT_A_BT,
+                                .precision = op->precision,
+                                .overwrites = true});
     for (size_t i = at.first; i < at.end; i++) {
         score_row(op, i, at.index, scores);
         op->y->values[i] = op->plan.by_sigmoids
@@ -108,11 +115,26 @@ PT_VECTORIZED static void backward_strip(const void *context, pt_tile tile) {
     float *dqueries = pt_sink_tile(&op->dqueries, at);
     float *danswers = pt_sink_tile(&op->danswers, at);
     float *sums = memset(op->scratch + tile.index * 3 * (count + 1), 0, count * sizeof *sums);
-    float *copy = memset(op->copies + tile.index * count * cols, 0, count * cols * sizeof *copy);
+    float *copy = op->copies + tile.index * count * cols;
     for (size_t i = 0; i < rows; i++)
         backward_row(op, at.first + i, dqueries + i * cols, danswers + i * cols, sums);
-    pt_matmul_add(dqueries, slopes, negatives, rows, cols, count, PT_A_B);
-    pt_matmul_add(copy, slopes, op->queries->values + at.first * cols, count, cols, rows, PT_AT_B);
+    pt_matmul(&(pt_matmul_args){.c = dqueries,
+                                .a = slopes,
+                                .b = negatives,
+                                .rows = rows,
+                                .cols = cols,
+                                .inner = count,
+                                .form = PT_A_B,
+                                .precision = op->precision});
+    pt_matmul(&(pt_matmul_args){.c = copy,
+                                .a = slopes,
+                                .b = op->queries->values + at.first * cols,
+                                .rows = count,
+                                .cols = cols,
+                                .inner = rows,
+                                .form = PT_AT_B,
+                                .precision = op->precision,
+                                .overwrites = true});
     for (size_t j = 0; op->plan.likeness == PT_BY_DISTANCE && j < count; j++)
         pt_add_scaled(copy + j * cols, negatives + j * cols, -sums[j], cols);
 }
@@ -169,6 +191,8 @@ pt_tensor *pt_cpu_contrast(pt_tape *tape, pt_tensor *queries, pt_tensor *answers
                            const pt_contrast_plan *plan) {
     const size_t rows = queries->rows, cols = queries->cols, used = plan->groups * plan->negatives;
     contrast_op op = {.plan = *plan,
+                      /* A distance is a small difference of large terms. */
+                      .precision = plan->likeness == PT_BY_DISTANCE ? PT_FLOAT32 : tape->precision,
                       .queries = queries,
                       .answers = answers,
                       .candidates = candidates,

@@ -45,5 +45,7 @@ PT_VECTORIZED static void backward_tile(const void *context, pt_tile tile, float
 pt_tensor *pt_cpu_dropout(pt_tape *tape, pt_tensor *x, pt_dropout_mask mask) {
     const dropout_op op = {.x = x, .y = pt_tensor_new(tape, x->rows, x->cols), .mask = mask};
     pt_tape_tiles(tape, x->rows, pt_tile_rows(x->cols), forward_tile, &op);
-    return pt_record_term(tape, op.y, x, x->rows, (pt_gradient_term){backward_tile, &op}, sizeof op);
+    if (!tape->error) op.y->constant_rows = x->constant_rows;
+    return pt_record_term(tape, op.y, x, pt_variable_rows(x), (pt_gradient_term){backward_tile, .op = &op},
+                          sizeof op);
 }

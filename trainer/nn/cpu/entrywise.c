@@ -24,8 +24,10 @@ pt_tensor *pt_cpu_entrywise_product(pt_tape *tape, pt_tensor *x, pt_tensor *y) {
     const entrywise_op op = {.x = x, .other = y, .y = pt_tensor_new(tape, x->rows, x->cols)};
     const entrywise_op swapped = {.x = y, .other = x, .y = op.y};
     pt_tape_tiles(tape, x->rows, pt_tile_rows(x->cols), multiply_tile, &op);
-    pt_record_term(tape, op.y, y, y->rows, (pt_gradient_term){multiply_back_tile, &swapped}, sizeof swapped);
-    return pt_record_term(tape, op.y, x, x->rows, (pt_gradient_term){multiply_back_tile, &op}, sizeof op);
+    pt_record_term(tape, op.y, y, y->rows, (pt_gradient_term){multiply_back_tile, .op = &swapped},
+                   sizeof swapped);
+    return pt_record_term(tape, op.y, x, x->rows, (pt_gradient_term){multiply_back_tile, .op = &op},
+                          sizeof op);
 }
 
 PT_VECTORIZED static void cube_tile(const void *context, pt_tile tile) {
@@ -55,5 +57,5 @@ PT_VECTORIZED static void cube_back_tile(const void *context, pt_tile tile, floa
 pt_tensor *pt_cpu_cubed_norms(pt_tape *tape, pt_tensor *x, float weight) {
     const entrywise_op op = {.x = x, .y = pt_tensor_new(tape, x->rows, 1), .weight = weight};
     pt_tape_tiles(tape, x->rows, pt_tile_rows(x->cols), cube_tile, &op);
-    return pt_record_term(tape, op.y, x, x->rows, (pt_gradient_term){cube_back_tile, &op}, sizeof op);
+    return pt_record_term(tape, op.y, x, x->rows, (pt_gradient_term){cube_back_tile, .op = &op}, sizeof op);
 }

@@ -63,7 +63,7 @@ void pt_gradient_defer(pt_tape *tape, pt_tensor *input, pt_gradient_term term) {
     if (input->takes_gradient_by_tile && !input->deferred)
         input->deferred = pt_tape_copy(tape, &term, sizeof term);
     else
-        pt_gradient_add(tape, input, input->rows, term);
+        pt_gradient_add(tape, input, pt_variable_rows(input), term);
 }
 
 float *pt_gradient_tile(const pt_tensor *output, pt_tile tile, float *spare) {
@@ -77,15 +77,24 @@ float *pt_gradient_tile(const pt_tensor *output, pt_tile tile, float *spare) {
     return rows;
 }
 
+void pt_gradient_list_reads(const pt_tensor *output, pt_tile tile, pt_lookahead *list) {
+    const size_t cols = output->cols, summed = PT_MIN(output->gradient_rows, tile.end);
+    if (summed > tile.first)
+        pt_lookahead_add(list, output->gradient + tile.first * cols,
+                         (summed - tile.first) * cols * sizeof(float));
+    if (output->deferred && output->deferred->list_reads)
+        output->deferred->list_reads(output->deferred->op, tile, list);
+}
+
 /* Zeroes the rows that no op has added to. */
 static float *whole_gradient(pt_tape *tape, pt_tensor *tensor) {
-    const pt_gradient_sink sink = pt_sink_open(tape, tensor, tensor->rows);
-    return pt_sink_tile(&sink, (pt_tile){.end = tensor->rows});
+    const pt_gradient_sink sink = pt_sink_open(tape, tensor, pt_variable_rows(tensor));
+    return pt_sink_tile(&sink, (pt_tile){.end = pt_variable_rows(tensor)});
 }
 
 void pt_cpu_add_gradient(pt_tape *tape, pt_tensor *tensor, const float *values) {
     float *gradient = whole_gradient(tape, tensor);
-    for (size_t i = 0; gradient && i < tensor->rows * tensor->cols; i++) gradient[i] += values[i];
+    for (size_t i = 0; gradient && i < pt_variable_rows(tensor) * tensor->cols; i++) gradient[i] += values[i];
 }
 
 bool pt_cpu_finish_gradient(pt_tape *tape, pt_tensor *tensor) {

@@ -7,6 +7,7 @@ typedef struct {
     pt_tensor *x, *matrices, *y;
     pt_tile *strips;      /* whose `index` is the group */
     size_t *group_strips; /* each group's first, and then their count */
+    pt_precision precision;
     float *copies;
     pt_gradient_sink dx, dmatrices;
 } grouped_op;
@@ -15,9 +16,15 @@ static void forward_strip(const void *context, pt_tile tile) {
     const grouped_op *op = context;
     const pt_tile strip = op->strips[tile.index];
     const size_t rows = strip.end - strip.first, in = op->x->cols, out = op->y->cols;
-    float *y = memset(op->y->values + strip.first * out, 0, rows * out * sizeof *y);
-    pt_matmul_add(y, op->x->values + strip.first * in, op->matrices->values + strip.index * in * out, rows,
-                  out, in, PT_A_B);
+    pt_matmul(&(pt_matmul_args){.c = op->y->values + strip.first * out,
+                                .a = op->x->values + strip.first * in,
+                                .b = op->matrices->values + strip.index * in * out,
+                                .rows = rows,
+                                .cols = out,
+                                .inner = in,
+                                .form = PT_A_B,
+                                .precision = op->precision,
+                                .overwrites = true});
 }
 
 static void backward_strip(const void *context, pt_tile tile) {
@@ -26,11 +33,24 @@ static void backward_strip(const void *context, pt_tile tile) {
     const size_t rows = strip.end - strip.first, in = op->x->cols, out = op->y->cols, size = in * out;
     const float *dy = op->y->gradient + strip.first * out;
     if (op->copies)
-        pt_matmul_add(memset(op->copies + tile.index * size, 0, size * sizeof(float)),
-                      op->x->values + strip.first * in, dy, in, out, rows, PT_AT_B);
+        pt_matmul(&(pt_matmul_args){.c = op->copies + tile.index * size,
+                                    .a = op->x->values + strip.first * in,
+                                    .b = dy,
+                                    .rows = in,
+                                    .cols = out,
+                                    .inner = rows,
+                                    .form = PT_AT_B,
+                                    .precision = op->precision,
+                                    .overwrites = true});
     if (op->dx.values)
-        pt_matmul_add(pt_sink_tile(&op->dx, strip), dy, op->matrices->values + strip.index * size, rows, in,
-                      out, PT_A_BT);
+        pt_matmul(&(pt_matmul_args){.c = pt_sink_tile(&op->dx, strip),
+                                    .a = dy,
+                                    .b = op->matrices->values + strip.index * size,
+                                    .rows = rows,
+                                    .cols = in,
+                                    .inner = out,
+                                    .form = PT_A_BT,
+                                    .precision = op->precision});
 }
 
 PT_VECTORIZED static void add_copies_tile(const void *context, pt_tile groups) {
@@ -53,7 +73,8 @@ static void backward(pt_tape *tape, void *context) {
 
 pt_tensor *pt_cpu_grouped_product(pt_tape *tape, pt_tensor *x, const uint64_t *starts, pt_tensor *matrices) {
     const size_t groups = matrices->rows, strip_rows = pt_strip_rows(x->rows);
-    grouped_op op = {x, matrices, .y = pt_tensor_new(tape, x->rows, matrices->cols / x->cols)};
+    grouped_op op = {x, matrices, .y = pt_tensor_new(tape, x->rows, matrices->cols / x->cols),
+                     .precision = tape->precision};
     op.strips = pt_tape_alloc(tape, groups + x->rows / strip_rows, sizeof *op.strips);
     op.group_strips = pt_tape_alloc(tape, groups + 1, sizeof *op.group_strips);
     if (!op.group_strips) return &tape->empty;

@@ -84,6 +84,6 @@ pt_tensor *pt_cpu_loss(pt_tape *tape, pt_tensor *logits, pt_loss_kind kind, cons
                         .kernel = kernels[kind],
                         .labels = labels};
     pt_tape_tiles(tape, logits->rows, pt_tile_rows(logits->cols), forward_tile, &op);
-    return pt_record_term(tape, op.y, logits, logits->rows, (pt_gradient_term){backward_tile, &op},
+    return pt_record_term(tape, op.y, logits, logits->rows, (pt_gradient_term){backward_tile, .op = &op},
                           sizeof op);
 }

@@ -53,7 +53,7 @@ PT_VECTORIZED static void backward_tile(const void *context, pt_tile tile, float
 static void backward(pt_tape *tape, void *context) {
     maximum_op *op = context;
     op->transposed = pt_transpose(tape, &op->edges, &op->origins);
-    pt_gradient_add(tape, op->x, op->x->rows, (pt_gradient_term){backward_tile, op});
+    pt_gradient_add(tape, op->x, op->x->rows, (pt_gradient_term){backward_tile, .op = op});
 }
 
 pt_tensor *pt_cpu_maximum(pt_tape *tape, pt_tensor *x, const pt_adjacency *edges) {

@@ -12,3 +12,5 @@
 
 #define PT_DECLARE_CPU_OP(name, ...) pt_tensor *pt_cpu_##name(pt_tape *tape, __VA_ARGS__);
 PT_OPS(PT_DECLARE_CPU_OP)
+PT_DECLARE_CPU_OP(aggregate_later, pt_tensor *x, const pt_adjacency *edges)
+PT_DECLARE_CPU_OP(stack, pt_tensor *top, pt_tensor *bottom)

@@ -57,7 +57,7 @@ static void backward(pt_tape *tape, void *context) {
     const pt_tensor *x = op->x;
     const pt_adjacency slopes = slopes_by_row(tape, op);
     op->sums = pt_aggregate(tape, pt_constant(tape, x->values, x->rows, x->cols), &slopes)->values;
-    pt_gradient_add(tape, op->x, x->rows, (pt_gradient_term){backward_tile, op});
+    pt_gradient_add(tape, op->x, x->rows, (pt_gradient_term){backward_tile, .op = op});
 }
 
 pt_tensor *pt_cpu_pair_scores(pt_tape *tape, pt_tensor *x, const uint32_t *picks, size_t count,

@@ -44,11 +44,15 @@ static void screen_tile(const void *context, pt_tile tile) {
     for (size_t i = 0; i < rows; i++) margins[i] = margin_of(job, tile.first + i);
     for (size_t first = 0; first < job->candidate_count; first += SIDE) {
         const size_t count = PT_MIN(job->candidate_count - first, SIDE);
-        if (!job->biases) memset(scores, 0, rows * count * sizeof *scores);
-        for (size_t i = 0; job->biases && i < rows; i++)
-            memcpy(scores + i * count, job->biases + first, count * sizeof *scores);
-        pt_matmul_add(scores, job->queries + tile.first * job->cols, job->candidates + first * job->cols,
-                      rows, count, job->cols, PT_A_BT);
+        pt_matmul(&(pt_matmul_args){.c = scores,
+                                    .a = job->queries + tile.first * job->cols,
+                                    .b = job->candidates + first * job->cols,
+                                    .rows = rows,
+                                    .cols = count,
+                                    .inner = job->cols,
+                                    .form = PT_A_BT,
+                                    .overwrites = true,
+                                    .bias = job->biases ? job->biases + first : NULL});
         for (size_t i = 0; i < rows; i++)
             job->visit(job->context, tile.first + i, scores + i * count, first, count, margins[i]);
     }

@@ -2,7 +2,7 @@
  * neighbours.
  *
  * A float32 matrix product screens the candidates, and whatever it leaves in doubt is scored again in double
- * precision. So no result depends on how the BLAS rounds, on the threads or on the order of the candidates.
+ * precision. So no result depends on how a product rounds, on the threads or on the order of the candidates.
  */
 #pragma once
 

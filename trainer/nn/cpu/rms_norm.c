@@ -31,5 +31,5 @@ PT_VECTORIZED static void backward_tile(const void *context, pt_tile tile, float
 pt_tensor *pt_cpu_rms_norm(pt_tape *tape, pt_tensor *x) {
     const norm_op op = {.x = x, .y = pt_tensor_new(tape, x->rows, x->cols)};
     pt_tape_tiles(tape, x->rows, pt_tile_rows(x->cols), forward_tile, &op);
-    return pt_record_term(tape, op.y, x, x->rows, (pt_gradient_term){backward_tile, &op}, sizeof op);
+    return pt_record_term(tape, op.y, x, x->rows, (pt_gradient_term){backward_tile, .op = &op}, sizeof op);
 }

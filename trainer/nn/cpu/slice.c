@@ -26,5 +26,5 @@ pt_tensor *pt_cpu_slice(pt_tape *tape, pt_tensor *x, size_t rows, size_t first_c
     const slice_op op = {
         .x = x, .y = pt_tensor_new(tape, rows, cols), .first_col = first_col, .scale = scale};
     pt_tape_tiles(tape, rows, pt_tile_rows(cols), forward_tile, &op);
-    return pt_record_term(tape, op.y, x, rows, (pt_gradient_term){backward_tile, &op}, sizeof op);
+    return pt_record_term(tape, op.y, x, rows, (pt_gradient_term){backward_tile, .op = &op}, sizeof op);
 }

@@ -31,10 +31,11 @@ PT_VECTORIZED static void add_products(float *to, const float *x, const float *f
             }
 }
 
-void pt_sparse_matmul_add(float *c, const float *a, const float *b, size_t rows, size_t cols, size_t inner,
-                          pt_transposition form) {
-    if (form == PT_AT_B)
-        add_products(c, a, b, inner, rows, cols, true);
+void pt_sparse_matmul(const pt_matmul_args *args) {
+    if (args->overwrites) pt_fill_rows(args->c, args->bias, args->rows, args->cols);
+    if (args->form == PT_AT_B)
+        add_products(args->c, args->a, args->b, args->inner, args->rows, args->cols, true);
     else
-        add_products(c, a, b, rows, inner, cols, false);
+        add_products(args->c, args->a, args->b, args->rows, args->inner, args->cols, false);
+    if (args->rectifies) pt_rectify(args->c, args->rows * args->cols);
 }

@@ -1,5 +1,5 @@
 /* The rows with the highest dot products, for many queries at once. Equal scores go to the lower node, so an
- * answer depends on the rows alone: not on their order, the other queries, the threads or the BLAS. */
+ * answer depends on the rows alone: not on their order, the other queries, the threads or the CPU. */
 #pragma once
 
 #include "common/base/pool.h"

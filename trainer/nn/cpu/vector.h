@@ -9,6 +9,17 @@
 
 #define PT_MASK_SPAN 64 /* values that one mask of pt_nonzeros() covers */
 
+/* Each row of y becomes `row`, or zeros if that is NULL. */
+PT_INLINE void pt_fill_rows(float *y, const float *row, size_t rows, size_t cols) {
+    for (size_t i = 0; row && i < rows; i++) memcpy(y + i * cols, row, cols * sizeof *y);
+    if (!row) memset(y, 0, rows * cols * sizeof *y);
+}
+
+/* Written so that a NaN stays one, and reaches the loss. */
+PT_INLINE void pt_rectify(float *y, size_t count) {
+    for (size_t i = 0; i < count; i++) y[i] = y[i] < 0 ? 0 : y[i];
+}
+
 /* y += scale * x */
 PT_INLINE void pt_add_scaled(float *restrict y, const float *restrict x, float scale, size_t count) {
     for (size_t i = 0; i < count; i++) y[i] += scale * x[i];

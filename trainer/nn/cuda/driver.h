@@ -15,9 +15,6 @@
 #define PT_MARKS 16
 #define PT_RANK_ID_WORDS 16
 
-#define PT_PRECISION_NAMES "float32|tf32|bfloat16"
-typedef enum { PT_FLOAT32, PT_TF32, PT_BFLOAT16 } pt_precision;
-
 /* Row-major, of floats, or with PT_BFLOAT16 of those. */
 typedef struct {
     const void *values;

@@ -122,6 +122,22 @@ static pt_tensor *shared_input(pt_tape *tape, pt_tensor **in) {
     return pt_linear(tape, plain_edges.rows, terms, PT_COUNT(terms), NULL, PT_IDENTITY);
 }
 
+/* Each part is read where it lies. Below a constant, h has a gradient only for its first rows. */
+static pt_tensor *stack_below(pt_tape *tape, pt_tensor **in, pt_tensor *bottom, double rate) {
+    pt_tensor *h = pt_dropout(tape, pt_stack(tape, in[0], bottom), rate, 5);
+    const pt_term terms[] = {{h, in[1]}, pt_neighbor_term(tape, &dense_edges, h, in[1])};
+    return pt_linear(tape, dense_edges.rows, terms, PT_COUNT(terms), NULL, PT_IDENTITY);
+}
+
+static pt_tensor *stack_on_a_variable(pt_tape *tape, pt_tensor **in) {
+    return stack_below(tape, in, in[2], 0);
+}
+
+static pt_tensor *stack_on_a_constant(pt_tape *tape, pt_tensor **in) {
+    static const float values[] = {1, -2, 0.5F, 3, -1, 2, 0.25F, -0.5F, 1.5F, 1};
+    return stack_below(tape, in, pt_constant(tape, values, 5, 2), 0.25);
+}
+
 /* Most rows of h, and all of another tensor, never reach the loss. */
 static pt_tensor *partly_used(pt_tape *tape, pt_tensor **in) {
     pt_tensor *h = product(tape, in);
@@ -162,6 +178,8 @@ static const op_case cases[] = {
     {"gather, then multiply", gather_first, {{9, 2}, {2, 6}}},
     {"multiply, then gather", multiply_first, {{9, 12}, {12, 1}}},
     {"an input that feeds two ops", shared_input, {{9, 2}, {2, 3}}},
+    {"stack on a variable", stack_on_a_variable, {{4, 2}, {2, 6}, {5, 2}}},
+    {"stack on a constant, with dropout", stack_on_a_constant, {{4, 2}, {2, 6}}},
     {"an output that is partly used", partly_used, {{9, 2}, {2, 3}}},
 };
 

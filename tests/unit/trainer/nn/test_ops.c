@@ -180,7 +180,8 @@ static void shorten(float *values, size_t count) {
     for (size_t i = 0; i < count; i++) values[i] = roundf(values[i] * 256) / 256;
 }
 
-/* Two layers over several tiles. `copied` puts an op between them that needs its whole gradient in memory. */
+/* Two layers over several tiles. `copied` puts an op between them that needs its whole gradient in memory,
+ * and aggregates ahead of the products. */
 static void learn_two_layers(pt_tape *tape, pt_arena *arena, pt_float_type type, bool scattered, bool copied,
                              float *out) {
     enum { SOURCES = 2000, HIDDEN = 1300, SEEDS = 600, WIDTH = 20 };
@@ -204,8 +205,10 @@ static void learn_two_layers(pt_tape *tape, pt_arena *arena, pt_float_type type,
     pt_tensor *twice = pt_concatenate(tape, (pt_tensor *[]){h, pt_dropout(tape, h, 0.5, 7)}, 2, PT_ACROSS);
     pt_tensor *dropped = pt_slice(tape, twice, HIDDEN, WIDTH / 2, WIDTH, 1);
     for (size_t layer = 0; layer < 2; layer++) {
-        const pt_term terms[] = {
-            {h, weight}, {pt_aggregate(tape, h, &edges[layer]), weight}, {dropped, NULL}};
+        const pt_term terms[] = {{h, weight},
+                                 copied ? (pt_term){pt_aggregate(tape, h, &edges[layer]), weight}
+                                        : pt_neighbor_term(tape, &edges[layer], h, weight),
+                                 {dropped, NULL}};
         h = pt_linear(tape, edges[layer].rows, terms, PT_COUNT(terms), NULL, PT_RELU);
         if (copied) h = pt_slice(tape, h, h->rows, 0, WIDTH, 1);
     }

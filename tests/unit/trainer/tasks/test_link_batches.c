@@ -108,7 +108,7 @@ static void open_world(world *w, const pt_named_value *options) {
     assert_ok(pt_settings_suggest(&w->settings, options));
     assert_ok(pt_settings_suggest(
         &w->settings, (const pt_named_value[]){{"fanouts", "all,all"}, {"eval_negatives", "6"}, {0}}));
-    assert_ok(pt_model_init(&w->model, &w->settings, NULL));
+    assert_ok(pt_model_init(&w->model, &w->settings, NULL, PT_FLOAT32));
     assert_ok(pt_model_open(&w->model, w->graph, NULL, false, 1));
     for (size_t training = 0; training < 2; training++) {
         pt_named_value *last = w->model.batches.sampling[training].options;
