@@ -176,6 +176,7 @@ pontis_error *pt_take_steps(pt_session *session) {
                  .schedule.session = session,
                  .before_push = session->position,
                  .next_time_report = pt_now() + SECONDS_BETWEEN_TIME_REPORTS};
+    session->context.variables->pool = session->context.tape.pool;
     session->log.unwritten = (pt_time_spent){0}; /* of a run that was cut short */
     pontis_error *err = is_chief ? pt_chief_begin(&self.chief, session) : NULL;
     if (!err) err = agree_to_go_on(session);

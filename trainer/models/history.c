@@ -37,7 +37,7 @@ void pt_history_choose_stale(pt_history *history) {
     pt_tape *tape = history->lookups->tape;
     const size_t seeds = batch->edges.rows, nodes = batch->edges.sources;
     const pt_lookup *clock =
-        pt_lookups_add(history->lookups, history->plan->clock_table, batch->nodes, nodes);
+        pt_lookups_add_scattered(history->lookups, history->plan->clock_table, batch->nodes, nodes);
     pt_lookups_fetch(history->lookups);
     const size_t count = PT_MIN(history->plan->refresh, nodes - seeds);
     uint64_t *stale = pt_tape_alloc(tape, count, sizeof *stale);
@@ -71,7 +71,7 @@ void pt_history_merge(pt_history *history, const pt_subgraph *stale) {
         const size_t others = edges_of_layer(history, layer + 1).sources - computed;
         pt_history_layer *own = &history->layers[layer];
         *own = (pt_history_layer){
-            .stored = pt_lookups_add(lookups, value_table(plan, layer), nodes + computed, others)};
+            .stored = pt_lookups_add_scattered(lookups, value_table(plan, layer), nodes + computed, others)};
         if (!own->stored || !plan->keeps_gradients) continue;
         own->stored->needs_gradient = true;
         own->gradients = pt_lookups_add(lookups, gradient_table(plan, layer), nodes, computed);
@@ -92,8 +92,7 @@ const pt_adjacency *pt_history_edges(pt_history *history) {
 
 pt_tensor *pt_history_complete(pt_history *history, size_t layer, pt_tensor *computed) {
     history->layers[layer].computed = computed;
-    pt_tensor *const parts[] = {computed, history->layers[layer].stored->rows};
-    return pt_concatenate(history->lookups->tape, parts, PT_COUNT(parts), PT_DOWN);
+    return pt_stack(history->lookups->tape, computed, history->layers[layer].stored->rows);
 }
 
 /* A node's sum was emptied when its row was written, so no part of the sum is older than the row. */

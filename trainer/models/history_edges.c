@@ -2,19 +2,23 @@
 
 #include "trainer/nn/numbering.h"
 
-/* Ties are broken, so that every qsort_r() gives the same order. */
-static int compare_by_stamp(const void *left, const void *right, void *context) {
-    const uint64_t *stamps = context;
-    const uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-    if (stamps[a] != stamps[b]) return stamps[a] < stamps[b] ? -1 : 1;
-    return (a > b) - (a < b);
-}
-
+/* A radix sort, a byte at a time from the lowest. Stamps count batches, so they have few bytes. */
 uint32_t *pt_order_by_stamp(pt_tape *tape, const uint64_t *stamps, size_t fixed, size_t count) {
-    uint32_t *order = pt_tape_alloc(tape, count, sizeof *order);
-    if (!order) return NULL;
-    for (size_t i = 0; i < count; i++) order[i] = (uint32_t)i;
-    qsort_r(order + fixed, count - fixed, sizeof *order, compare_by_stamp, (void *)stamps);
+    uint32_t *order = pt_tape_alloc(tape, count, sizeof *order),
+             *spare = pt_tape_alloc(tape, count, sizeof *order);
+    if (!spare) return NULL;
+    uint64_t bits = 0;
+    for (size_t i = 0; i < count; i++) order[i] = spare[i] = (uint32_t)i, bits |= stamps[i];
+    for (unsigned shift = 0; bits; bits >>= 8, shift += 8) {
+        size_t starts[256 + 1] = {fixed};
+        for (size_t i = fixed; i < count; i++) starts[(uint8_t)(stamps[i] >> shift) + 1]++;
+        for (size_t digit = 0; digit < 256; digit++) starts[digit + 1] += starts[digit];
+        for (size_t i = fixed; i < count; i++)
+            spare[starts[(uint8_t)(stamps[order[i]] >> shift)]++] = order[i];
+        uint32_t *sorted = spare;
+        spare = order;
+        order = sorted;
+    }
     return order;
 }
 

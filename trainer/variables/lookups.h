@@ -7,9 +7,10 @@
 
 typedef struct pt_lookup {
     struct pt_lookup *older;
-    pt_row_read read;    /* with stamps */
-    bool needs_gradient; /* in training, those of a learned table do */
-    pt_tensor *rows;     /* its values, once they are fetched */
+    pt_row_read read;       /* with stamps */
+    const void **addresses; /* instead of the read's values */
+    bool needs_gradient;    /* in training, those of a learned table do */
+    pt_tensor *rows;        /* its values, once they are fetched */
 } pt_lookup;
 
 /* Set the first two, and leave the rest zero. */
@@ -22,6 +23,8 @@ typedef struct {
 
 /* Borrows the keys. NULL if the tape has failed. */
 pt_lookup *pt_lookups_add(pt_lookups *lookups, uint32_t table, const uint64_t *keys, size_t count);
+/* The same for a stored table, whose rows may then be read where they lie: see pt_scattered(). */
+pt_lookup *pt_lookups_add_scattered(pt_lookups *lookups, uint32_t table, const uint64_t *keys, size_t count);
 /* Fills in all that were added since the last call. */
 void pt_lookups_fetch(pt_lookups *lookups);
 /* For the next push. */

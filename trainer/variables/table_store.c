@@ -94,9 +94,11 @@ PT_VECTORIZED static bool apply(pt_table_store *store, const pt_row_update *upda
     for (size_t i = 0; i < update->count; i++) {
         bool is_new = false;
         const void *values = (const char *)update->values + i * pt_row_value_bytes(table);
-        pt_keyed_row *row = update->kind == PT_PUSH_GRADIENT
-                                ? pt_row_map_get(&store->sums[update->table], update->keys[i], &is_new)
-                                : row_for_writing(store, update->table, update->keys[i]);
+        pt_row_map *map = (update->kind == PT_PUSH_GRADIENT ? store->sums : store->rows) + update->table;
+        pt_keyed_row *row = pt_row_map_find_next(map, update->keys + i, update->count - i);
+        if (!row)
+            row = update->kind == PT_PUSH_GRADIENT ? pt_row_map_get(map, update->keys[i], &is_new)
+                                                   : row_for_writing(store, update->table, update->keys[i]);
         if (!row) return false;
         if (update->kind != PT_ASSIGN)
             pt_add_scaled(row->values, values, 1, table->width);
@@ -126,6 +128,31 @@ static void find_rows(const void *context, pt_tile tile) {
     }
 }
 
+typedef struct {
+    const pt_row_map *map;
+    const pt_row_read *read;
+    const void *unwritten, **addresses;
+} pointing;
+
+/* In two passes, so that the waits for the rows' stamps overlap. */
+static void point_at_rows(const void *context, pt_tile tile) {
+    const pointing *job = context;
+    for (size_t i = tile.first; i < tile.end; i++)
+        __builtin_prefetch(job->addresses[i] =
+                               pt_row_map_find_next(job->map, job->read->keys + i, tile.end - i));
+    for (size_t i = tile.first; i < tile.end; i++) {
+        const pt_keyed_row *row = job->addresses[i];
+        job->read->stamps[i] = row ? row->stamp : 0;
+        job->addresses[i] = row ? row->values : job->unwritten;
+    }
+}
+
+void pt_table_store_point(const pt_table_store *store, pt_pool *pool, const pt_row_read *read,
+                          const void *unwritten, const void **addresses) {
+    pt_for_tiles(pool, read->count, KEYS_PER_TILE, point_at_rows,
+                 &(pointing){&store->rows[read->table], read, unwritten, addresses});
+}
+
 pontis_error *pt_table_store_locate(pt_table_store *store, pt_pool *pool, uint32_t table,
                                     const uint64_t *keys, size_t count, float **rows) {
     pt_for_tiles(pool, count, KEYS_PER_TILE, find_rows,
@@ -145,22 +172,52 @@ pontis_error *pt_table_store_update(pt_table_store *store, const pt_row_update *
     return NULL;
 }
 
-pontis_error *pt_table_store_end_step(pt_table_store *store, uint64_t examples) {
-    for (uint32_t t = 0; t < store->plan.table_count; t++) {
-        const size_t width = store->plan.tables[t].width;
-        for (size_t i = 0; examples && i < store->sums[t].count; i++) {
-            const pt_keyed_row *sum = pt_row_map_at(&store->sums[t], i);
-            pt_keyed_row *row = row_for_writing(store, t, sum->key);
-            if (!row) return no_room(store, t);
-            const pt_update update = {.values = row->values,
-                                      .state = row->values + width,
-                                      .gradient = sum->values,
-                                      .count = width,
-                                      .gradient_scale = 1 / (float)examples,
-                                      .step = ++row->stamp};
-            pt_optimizer_apply(&store->plan.optimizer, &update);
-        }
-        pt_row_map_clear(&store->sums[t]);
+static bool end_step_of(pt_table_store *store, uint32_t table, uint64_t examples) {
+    const size_t width = store->plan.tables[table].width;
+    for (size_t i = 0; examples && i < store->sums[table].count; i++) {
+        const pt_keyed_row *sum = pt_row_map_at(&store->sums[table], i);
+        pt_keyed_row *row = row_for_writing(store, table, sum->key);
+        if (!row) return false;
+        const pt_update update = {.values = row->values,
+                                  .state = row->values + width,
+                                  .gradient = sum->values,
+                                  .count = width,
+                                  .gradient_scale = 1 / (float)examples,
+                                  .step = ++row->stamp};
+        pt_optimizer_apply(&store->plan.optimizer, &update);
     }
+    pt_row_map_clear(&store->sums[table]);
+    return true;
+}
+
+pontis_error *pt_table_store_end_step(pt_table_store *store, uint64_t examples) {
+    return pt_table_store_step(store, NULL, NULL, 0, examples);
+}
+
+typedef struct {
+    pt_table_store *store;
+    const pt_row_update *updates;
+    size_t count;
+    uint64_t examples;
+    bool is_full[PT_MAX_TABLES];
+} whole_step;
+
+/* From the last table, since the first is the dense one and is seldom the most work. */
+static void step_table(void *context, size_t index, size_t lane) {
+    (void)lane;
+    whole_step *step = context;
+    const uint32_t table = (uint32_t)(step->store->plan.table_count - 1 - index);
+    bool fits = true;
+    for (size_t u = 0; fits && u < step->count; u++)
+        if (step->updates[u].table == table) fits = apply(step->store, &step->updates[u]);
+    step->is_full[table] = !fits || !end_step_of(step->store, table, step->examples);
+}
+
+pontis_error *pt_table_store_step(pt_table_store *store, pt_pool *pool, const pt_row_update *updates,
+                                  size_t count, uint64_t examples) {
+    whole_step step = {.store = store, .updates = updates, .count = count, .examples = examples};
+    pt_parallel_for(pool, store->plan.table_count, step_table, &step);
+    for (size_t t = 0; t < store->plan.table_count; t++)
+        if (step.is_full[t]) return no_room(store, t);
     return NULL;
 }

@@ -30,6 +30,9 @@ size_t pt_table_store_row_bytes(const pt_table_store_plan *plan, size_t table);
 void pt_table_store_read(const pt_table_store *store, const pt_row_read *read);
 /* The same for a server: the values stay in the table's float type, and go to `values`. */
 void pt_table_store_read_stored(const pt_table_store *store, const pt_row_read *read, void *values);
+/* The same without a copy: it gives each row's address, or `unwritten`, and fills in only the stamps. */
+void pt_table_store_point(const pt_table_store *store, pt_pool *pool, const pt_row_read *read,
+                          const void *unwritten, const void **addresses);
 /* Answers key `i` of a read with its row, or NULL if it has none. */
 void pt_row_read_answer(const pt_table_store_plan *plan, const pt_row_read *read, size_t i,
                         const pt_keyed_row *row);
@@ -43,3 +46,6 @@ pontis_error *pt_table_store_check(const pt_table_store_plan *plan, const pt_row
  * `examples`; with none, they are dropped. */
 pontis_error *pt_table_store_update(pt_table_store *store, const pt_row_update *updates, size_t count);
 pontis_error *pt_table_store_end_step(pt_table_store *store, uint64_t examples);
+/* Both at once, with a table to each of the pool's threads. */
+pontis_error *pt_table_store_step(pt_table_store *store, pt_pool *pool, const pt_row_update *updates,
+                                  size_t count, uint64_t examples);

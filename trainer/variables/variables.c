@@ -108,9 +108,7 @@ static pontis_error *read_local(pt_variables *variables, const pt_row_read *read
 
 static pontis_error *apply_local(pt_variables *variables, const pt_row_update *updates, size_t count,
                                  uint64_t examples) {
-    pt_table_store *store = variables->own_store;
-    pontis_error *err = pt_table_store_update(store, updates, count);
-    return err ? err : pt_table_store_end_step(store, examples);
+    return pt_table_store_step(variables->own_store, variables->pool, updates, count, examples);
 }
 
 pontis_error *pt_local_variables_new(pt_weights *weights, pt_table_store *store, pt_variables **out) {

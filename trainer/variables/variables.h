@@ -25,6 +25,7 @@ struct pt_variables {
     void *ranks;
 
     pt_updates pending;
+    pt_pool *pool;  /* if set, its threads share the updates of `own_store` */
     double seconds; /* spent in the calls below */
 };
 

@@ -185,6 +185,8 @@ static void the_never_written_come_first_and_then_the_stalest(void **state) {
     pt_tape tape = {0};
     const uint32_t *order = pt_order_by_stamp(&tape, (uint64_t[]){9, 0, 7, 0, 3, 0}, 2, 6);
     assert_memory_equal(order, ((uint32_t[]){0, 1, 3, 5, 4, 2}), 6 * sizeof *order);
+    order = pt_order_by_stamp(&tape, (uint64_t[]){1, UINT64_MAX, 256, 255, 65536, 256, 0}, 1, 7);
+    assert_memory_equal(order, ((uint32_t[]){0, 6, 3, 2, 5, 4, 1}), 7 * sizeof *order);
     pt_tape_free(&tape);
 }
 
