@@ -11,5 +11,5 @@
 bool pt_gated_product_pays(const pt_tensor *y, size_t cols);
 /* The columns that b and c must be padded to. Both must be aligned to a cache line. */
 size_t pt_gated_product_cols(size_t cols);
-/* pt_matmul() in the form a' * b and in float32, without a bias or a ReLU. It needs PT_AVX2. */
+/* pt_matmul() in the form a' * b and in float32, without a bias or a ReLU. It needs PT_AVX512. */
 void pt_gated_product(const pt_matmul_args *args);

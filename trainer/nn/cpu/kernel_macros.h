@@ -1,8 +1,6 @@
-/* For the loops that are laid out by hand, once for each width of vector. */
+/* For the loops that are laid out by hand. */
 #pragma once
 
-#define PT_JOIN_NOW(a, b) a##b
-#define PT_JOIN(a, b) PT_JOIN_NOW(a, b)
 /* A loop over at most 16, of a count that is a constant once its function is inlined. */
 #define PT_FOR_UNROLLED(i, count) _Pragma("GCC unroll 16") for (size_t i = 0; (i) < (count); (i)++)
 /* A sanitizer would move the sums out of the registers. test_matmul.c checks the bounds with guard pages. */

@@ -83,7 +83,8 @@ PT_INLINE void list_rows(pt_lookahead *list, const pt_tensor *x, pt_tile chunk) 
 
 /* Gives the next of a chunk's products an even share of the list, which it takes off the list's end. */
 static void share_list(pt_matmul_args *args, pt_lookahead *list, size_t *products_left) {
-    args->ahead_count = list->count / (*products_left)--;
+    args->ahead_count = list->count / PT_MAX(*products_left, 1);
+    --*products_left;
     list->count -= args->ahead_count;
     args->ahead = list->lines + list->count;
 }

@@ -19,6 +19,9 @@
 
 #define FRACTION_BITS 32
 
+#define JOIN_NOW(a, b) a##b
+#define JOIN(a, b) JOIN_NOW(a, b)
+
 /* `at` and `step` are in fixed point, since there are fewer lines than turns of the loop. */
 typedef struct {
     const uintptr_t *lines;

@@ -2,12 +2,12 @@
  * defining NAME, TARGET, LANES (of a vector), VECTORS (across a tile) and MULTIPLY_ADD. */
 #ifdef NAME
 
-#define VECTOR PT_JOIN(NAME, _vector)
-#define WORDS PT_JOIN(NAME, _words)
-#define STORED PT_JOIN(NAME, _stored)
+#define VECTOR JOIN(NAME, _vector)
+#define WORDS JOIN(NAME, _words)
+#define STORED JOIN(NAME, _stored)
 #define WORDS_PER_PREFETCH (MAX_TILE_COLS / ((LANES) * (VECTORS)))
-#define ADD_WORD PT_JOIN(NAME, _add_word)
-#define MULTIPLY PT_JOIN(NAME, _multiply)
+#define ADD_WORD JOIN(NAME, _add_word)
+#define MULTIPLY JOIN(NAME, _multiply)
 
 typedef float VECTOR __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t WORDS __attribute__((vector_size(LANES * sizeof(float))));
@@ -28,7 +28,7 @@ TARGET PT_UNSANITIZED PT_INLINE void ADD_WORD(VECTOR sums[TILE_ROWS][VECTORS],
 TARGET PT_UNSANITIZED PT_INLINE void MULTIPLY(const register_tile *tile, size_t vectors) {
     VECTOR sums[TILE_ROWS][VECTORS];
     const float *a[TILE_ROWS], *b = tile->b;
-    const size_t a_step = tile->a_step, b_step = tile->b_step, end = tile->depth * a_step;
+    const size_t a_step = tile->a_step, b_step = tile->b_step;
     lookahead_cursor ahead = tile->ahead;
     PT_FOR_UNROLLED (i, TILE_ROWS) {
         a[i] = tile->a[i];
@@ -46,7 +46,8 @@ TARGET PT_UNSANITIZED PT_INLINE void MULTIPLY(const register_tile *tile, size_t 
             b += b_step;
         }
     }
-    for (; WORDS_PER_PREFETCH > 1 && k < end; k += a_step, b += b_step) ADD_WORD(sums, a, k, b, vectors);
+    for (size_t left = tile->depth % WORDS_PER_PREFETCH; left; left--, k += a_step, b += b_step)
+        ADD_WORD(sums, a, k, b, vectors);
     float *c = tile->c;
     const float *start = tile->start;
     const size_t c_step = tile->c_step, start_step = tile->start_step;
@@ -58,7 +59,7 @@ TARGET PT_UNSANITIZED PT_INLINE void MULTIPLY(const register_tile *tile, size_t 
         }
 }
 
-TARGET PT_UNSANITIZED static void PT_JOIN(NAME, _run)(const register_tile *tile) {
+TARGET PT_UNSANITIZED static void JOIN(NAME, _run)(const register_tile *tile) {
     const size_t vectors = (tile->cols + LANES - 1) / LANES;
     if (vectors == 1) MULTIPLY(tile, 1);
     if (vectors == 2) MULTIPLY(tile, 2);
@@ -68,7 +69,7 @@ TARGET PT_UNSANITIZED static void PT_JOIN(NAME, _run)(const register_tile *tile)
 #endif
 }
 
-static const kernel NAME = {.run = PT_JOIN(NAME, _run),
+static const kernel NAME = {.run = JOIN(NAME, _run),
                             .lanes = LANES,
                             .cols = (LANES) * (VECTORS),
                             .words_per_prefetch = WORDS_PER_PREFETCH};

@@ -108,30 +108,29 @@ static void every_kernel_matches_plain_sums(void **state) {
 
 static void the_gated_product_matches_plain_sums(void **state) {
     (void)state;
-    for (pt_instruction_set set = PT_AVX2; set <= PT_MIN(widest, PT_AVX512); set++)
-        for (size_t lines = 1; lines < 30; lines++) {
-            pt_limit_instruction_set(set);
-            const size_t rows = 1 + lines * 5 % 37, cols = pt_gated_product_cols(lines * 16 - 3),
-                         inner = lines * 11 % 70;
-            pt_arena arena = {0};
-            const guarded a = guarded_floats(rows * inner, 1), b = guarded_floats(inner * cols, 2),
-                          c = guarded_floats(rows * cols, 3), ahead = guarded_floats(2 * lines * lines, 4);
-            for (size_t i = 0; i < rows * inner; i++) a.values[i] = pt_mix(i) % 2 ? a.values[i] : 0;
-            const pt_matmul_args args = {c.values,
-                                         a.values,
-                                         b.values,
-                                         rows,
-                                         cols,
-                                         inner,
-                                         PT_AT_B,
-                                         .overwrites = lines % 2,
-                                         .ahead = (const uintptr_t *)ahead.values,
-                                         .ahead_count = lines * lines};
-            pt_gated_product(&args);
-            expect_product(&args, random_floats(&arena, rows * cols, 3), &arena);
-            release(a), release(b), release(c), release(ahead);
-            pt_arena_free(&arena);
-        }
+    if (widest < PT_AVX512) skip();
+    for (size_t lines = 1; lines < 30; lines++) {
+        const size_t rows = 1 + lines * 5 % 37, cols = pt_gated_product_cols(lines * 16 - 3),
+                     inner = lines * 11 % 70;
+        pt_arena arena = {0};
+        const guarded a = guarded_floats(rows * inner, 1), b = guarded_floats(inner * cols, 2),
+                      c = guarded_floats(rows * cols, 3), ahead = guarded_floats(2 * lines * lines, 4);
+        for (size_t i = 0; i < rows * inner; i++) a.values[i] = pt_mix(i) % 2 ? a.values[i] : 0;
+        const pt_matmul_args args = {c.values,
+                                     a.values,
+                                     b.values,
+                                     rows,
+                                     cols,
+                                     inner,
+                                     PT_AT_B,
+                                     .overwrites = lines % 2,
+                                     .ahead = (const uintptr_t *)ahead.values,
+                                     .ahead_count = lines * lines};
+        pt_gated_product(&args);
+        expect_product(&args, random_floats(&arena, rows * cols, 3), &arena);
+        release(a), release(b), release(c), release(ahead);
+        pt_arena_free(&arena);
+    }
 }
 
 /* Two weights with a term that has none between them, over several strips and chunks. */
@@ -148,8 +147,10 @@ static void learn_a_wide_layer(pt_pool *pool, pt_arena *arena, float *gradients)
             pt_parameter(&tape, random_floats(arena, widths[t] * COLS, 5 + t), gradients, widths[t], COLS);
         gradients += widths[t] * COLS;
     }
-    pt_tensor *y = pt_linear(&tape, ROWS, terms, 3, NULL, PT_RELU);
-    assert_int_equal(pt_gated_product_pays(y, FIRST + SECOND), pt_cpu_instruction_set() >= PT_AVX2);
+    float bias[COLS]; /* so low that it pays on any CPU that can run it */
+    for (size_t j = 0; j < COLS; j++) bias[j] = -3.5F;
+    pt_tensor *y = pt_linear(&tape, ROWS, terms, 3, pt_constant(&tape, bias, 1, COLS), PT_RELU);
+    assert_int_equal(pt_gated_product_pays(y, FIRST + SECOND), pt_cpu_instruction_set() >= PT_AVX512);
     pt_tape_backward(&tape, y);
     assert_ok(pt_tape_end(&tape));
     pt_tape_free(&tape);
