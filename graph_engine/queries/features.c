@@ -100,8 +100,8 @@ PT_INLINE uint64_t rank_of(finder *find, uint64_t handle, const pt_partition **p
     *type = (*part)->adjacency.types ? (*part)->adjacency.types[position] : 0;
     if (!(*part)->ranked_edges.data || find->column_of_type[*type] == NO_COLUMN) return position;
     const pt_column_data *data = &(*part)->columns[find->column_of_type[*type]];
-    return pt_index_lower_bound((*part)->ranked_edges, data->first_rank, data->first_rank + data->rows,
-                                position);
+    return pt_packed_lower_bound((*part)->ranked_edges, data->first_rank, data->first_rank + data->rows,
+                                 position);
 }
 
 /* NULL if the value is missing. */
@@ -143,8 +143,24 @@ static pontis_error *make_blank_row(const pt_column *column, uint64_t width, pt_
     return NULL;
 }
 
+/* The bytes of each row of the last node's group, if they have one width and none is missing; else 0. */
+PT_INLINE size_t stride_of_group(const finder *find) {
+    const uint32_t column = find->column_of_type[find->group->type];
+    if (find->shard->partitions[find->group->partition].columns[column].missing) return 0;
+    return find->shard->manifest->schema.columns[column].width * find->value_size;
+}
+
+/* Where a group has a stride, one of its rows places those that follow in the request. */
 static void locate_rows(finder *find, const uint64_t *handles, size_t count, const void **rows) {
-    for (size_t i = 0; i < count; i++) rows[i] = locate(find, handles[i], &(uint64_t){0});
+    for (size_t i = 0; i < count;) {
+        const uint64_t handle = handles[i];
+        const char *row = rows[i++] = locate(find, handle, &(uint64_t){0});
+        const size_t stride = row && find->entity == PT_NODES ? stride_of_group(find) : 0;
+        if (!stride) continue;
+        const uint64_t first = find->group->first, size = find->group->count;
+        row -= (handle - first) * stride;
+        for (; i < count && handles[i] - first < size; i++) rows[i] = row + (handles[i] - first) * stride;
+    }
 }
 
 pontis_error *pt_features_locate(const pt_shard *shard, const pt_request *request, pt_buffer *scratch,

@@ -2,7 +2,12 @@
 
 #include <math.h>
 
-#define TILE_ROWS 16
+#include "common/base/transpose.h"
+
+#define TILE_ROWS 64
+#define CHECKED_AT_ONCE 64
+#define COLUMNS_AHEAD 8
+#define FLOATS_PER_LINE (PT_CACHE_LINE / sizeof(float))
 
 static bool is_number_column(const pt_table *table, size_t field) {
     const pt_field *own = &table->fields.at[field];
@@ -31,7 +36,33 @@ pontis_error *pt_find_number_columns(const pt_table *table, const pt_feature *fe
     return NULL;
 }
 
+pontis_error *pt_find_number_runs(pt_number_columns *columns, const pt_encoder *encoders, size_t count) {
+    columns->encoders = encoders;
+    columns->runs = calloc(count + 1, sizeof *columns->runs);
+    const size_t room = columns->feature_count + PT_TRANSPOSED_ROWS + COLUMNS_AHEAD;
+    size_t *places = columns->places = calloc(room, sizeof *places);
+    columns->field_at = calloc(room, sizeof *columns->field_at);
+    if (!columns->runs || !places || !columns->field_at) return pt_out_of_memory();
+    for (size_t i = 0; i < room; i++) places[i] = columns->field_at[i] = PT_NO_FIELD;
+    for (size_t i = 0; columns->in_batch && i < count; i++) {
+        const size_t feature = encoders[i].feature, field = columns->fields[feature];
+        if (places[feature] != PT_NO_FIELD) continue;
+        if (field != PT_NO_FIELD && columns->in_batch[field]) columns->field_at[columns->place_count] = field;
+        places[feature] = columns->place_count++;
+    }
+    for (size_t i = count; i--;) {
+        const bool goes_on = i + 1 < count &&
+                             places[encoders[i + 1].feature] == places[encoders[i].feature] + 1 &&
+                             encoders[i + 1].column.type == encoders[i].column.type;
+        if (pt_is_one_float(&encoders[i].column)) columns->runs[i] = goes_on ? columns->runs[i + 1] + 1 : 1;
+    }
+    return NULL;
+}
+
 void pt_number_columns_free(pt_number_columns *columns) {
+    free(columns->runs);
+    free(columns->places);
+    free(columns->field_at);
     free(columns->in_batch);
     free(columns->features);
 }
@@ -58,14 +89,14 @@ static bool are_bare_floats(const pt_typed_column *column) {
     return column->type == PT_VALUE_FLOAT && !column->offsets && !column->valid;
 }
 
-static bool are_finite(const char *floats, size_t count) {
+PT_INLINE bool are_finite(const char *floats, size_t count) {
     unsigned infinite = 0;
     for (size_t i = 0; i < count; i++) {
-        float value = 0;
-        memcpy(&value, floats + i * sizeof value, sizeof value);
-        infinite |= !isfinite(value);
+        uint32_t bits = 0;
+        memcpy(&bits, floats + i * sizeof bits, sizeof bits);
+        infinite |= (bits & 0x7f800000) + 0x00800000; /* a full exponent carries into the sign */
     }
-    return !infinite;
+    return !(infinite >> 31);
 }
 
 /* Plain numbers with the same bit have the same shape. Others have none. */
@@ -75,8 +106,8 @@ PT_INLINE unsigned shape_bit(const pt_typed_column *column, size_t row) {
     return column->type == PT_VALUE_FLOAT ? 1 : 1U << ((value == (int32_t)value) + 2 * (value < 0));
 }
 
-static pontis_error *survey_column(pt_table_stats *stats, uint32_t type, size_t feature,
-                                   const pt_table_row *first, size_t field) {
+PT_VECTORIZED static pontis_error *survey_column(pt_table_stats *stats, uint32_t type, size_t feature,
+                                                 const pt_table_row *first, size_t field) {
     const pt_typed_column column = first->batch->columns[field];
     const size_t rows = first->batch->rows;
     if (are_bare_floats(&column) && are_finite(column.values, rows))
@@ -110,48 +141,57 @@ pontis_error *pt_survey_numbers(const pt_number_columns *columns, pt_table_stats
     return err;
 }
 
-static void copy_numbers(const pt_typed_column *column, size_t first, size_t rows, float *restrict out) {
+/* The rows of one field as floats, in the batch itself if it has them so, and else in `spare`. */
+PT_INLINE const char *floats_of(const pt_typed_batch *batch, size_t field, size_t first, size_t rows,
+                                float *spare) {
+    const pt_typed_column *column = field == PT_NO_FIELD ? NULL : &batch->columns[field];
+    if (column && are_bare_floats(column)) return column->values + first * sizeof *spare;
     double value = 0;
-    if (rows == TILE_ROWS && are_bare_floats(column))
-        memcpy(out, column->values + first * sizeof *out, TILE_ROWS * sizeof *out);
-    else
-        for (size_t r = 0; r < rows; r++)
-            out[r] = plain_number(column, first + r, &value) ? (float)value : NAN;
+    for (size_t r = 0; r < rows; r++)
+        spare[r] = column && plain_number(column, first + r, &value) ? (float)value : NAN;
+    return (const char *)spare;
+}
+
+static void fetch_rows(const pt_typed_column *column, size_t first, size_t rows) {
+    for (size_t at = 0; column->values && !column->offsets && at <= rows * column->item_bytes;
+         at += PT_CACHE_LINE)
+        __builtin_prefetch(column->values + first * column->item_bytes + at);
 }
 
 pontis_error *pt_row_numbers(const pt_number_columns *columns, pt_number_tile *tile, const pt_table_row *row,
                              const float **out) {
+    /* An odd number of cache lines, or the rows would share a few of the cache's sets. */
+    const size_t stride = pt_round_up(columns->place_count, FLOATS_PER_LINE) | FLOATS_PER_LINE;
     if (row->origin < tile->first || row->origin >= tile->end) {
-        pontis_error *err =
-            pt_buffer_resize(&tile->numbers, TILE_ROWS * columns->feature_count, sizeof(float));
+        pontis_error *err = pt_buffer_resize(&tile->numbers, TILE_ROWS * stride, sizeof(float));
         if (err) return err;
         const size_t rows = PT_MIN(TILE_ROWS, row->batch->rows - row->index);
         tile->first = row->origin;
         tile->end = row->origin + rows;
-        static const pt_typed_column none;
-        for (size_t k = 0; k < columns->feature_count; k++) {
-            const size_t f = columns->features[k];
-            copy_numbers(k < columns->count ? &row->batch->columns[columns->fields[f]] : &none, row->index,
-                         rows, (float *)tile->numbers.data + f * TILE_ROWS);
+        for (size_t place = 0; place < columns->place_count; place += PT_TRANSPOSED_ROWS) {
+            float spare[PT_TRANSPOSED_ROWS][TILE_ROWS];
+            const char *floats[PT_TRANSPOSED_ROWS];
+            for (size_t k = 0; k < PT_TRANSPOSED_ROWS; k++) {
+                const size_t *field = &columns->field_at[place + k];
+                if (field[COLUMNS_AHEAD] != PT_NO_FIELD)
+                    fetch_rows(&row->batch->columns[field[COLUMNS_AHEAD]], row->index, rows);
+                floats[k] = floats_of(row->batch, *field, row->index, rows, spare[k]);
+            }
+            pt_transpose_rows(floats, rows, (float *)tile->numbers.data + place, stride);
         }
     }
-    *out = (const float *)tile->numbers.data + (row->origin - tile->first);
+    *out = (const float *)tile->numbers.data + (row->origin - tile->first) * stride;
     return NULL;
 }
 
-pontis_error *pt_pack_numbers(const pt_encoder *encoders, size_t *count, const float *numbers,
-                              pt_buffer *packed) {
-    const size_t most = *count;
-    pontis_error *err = pt_buffer_reserve(packed, packed->size + most * sizeof(float), 1);
-    if (err) return err;
-    char *start = (char *)packed->data + packed->size;
-    size_t i = 0;
-    for (; i < most && pt_is_one_float(&encoders[i].column); i++) {
-        const float cell = numbers[encoders[i].feature * TILE_ROWS];
-        if (!isfinite(cell)) break;
-        memcpy(start + i * sizeof(float), &cell, sizeof(float));
-    }
-    packed->size += i * sizeof(float);
-    *count = i;
-    return NULL;
+pontis_error *pt_pack_numbers(const pt_number_columns *columns, const pt_encoder *encoder,
+                              const float *numbers, pt_buffer *packed, size_t *count) {
+    numbers += columns->places[encoder->feature];
+    const size_t most = columns->runs[encoder - columns->encoders];
+    size_t run = 0;
+    while (run < most && are_finite((const char *)(numbers + run), PT_MIN(most - run, CHECKED_AT_ONCE)))
+        run = PT_MIN(run + CHECKED_AT_ONCE, most);
+    while (run < most && isfinite(numbers[run])) run++;
+    *count = run;
+    return run ? pt_buffer_append(packed, numbers, run * sizeof *numbers) : NULL;
 }
