@@ -10,6 +10,7 @@
 
 #define FORWARD_ROWS 48 /* of a chunk */
 #define BACKWARD_ROWS 96
+#define ENOUGH_STRIPS 8
 #define TURNED_ROWS 64 /* of a tile of a weight's gradient */
 
 /* The gradient of a weight or the bias, and a copy for each strip. `copies` is NULL if none is needed. */
@@ -303,10 +304,19 @@ static void finish_sum(pt_tape *tape, strip_sum *sum, pt_tensor *weight) {
         pt_tape_tiles(tape, weight->rows, pt_tile_rows(weight->cols), add_copies_tile, sum);
 }
 
+/* Once there are enough strips to share out, a strip's copies get no more memory than its rows of y. */
+static size_t choose_strip_rows(const linear_op *op) {
+    size_t inputs = 0, rows = pt_strip_rows(op->y->rows);
+    for (size_t t = 0; t < op->term_count; t++)
+        if (learns(op->terms[t].weight)) inputs += op->terms[t].x->cols;
+    while (rows < inputs && rows * ENOUGH_STRIPS < op->y->rows) rows *= 2;
+    return rows;
+}
+
 static void backward(pt_tape *tape, void *context) {
     linear_op *op = context;
     const size_t rows = op->y->rows;
-    const size_t strip_rows = pt_strip_rows(rows);
+    const size_t strip_rows = choose_strip_rows(op);
     const size_t strips = pt_ceil_div(rows, strip_rows);
     op->spare_dy = alloc_per_lane(tape, op->chunk_rows * op->y->cols);
     op->dbias = start_sum(tape, op->bias, strips);
