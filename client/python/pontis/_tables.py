@@ -200,7 +200,7 @@ def write_table(table: Any, path: Path, of_nodes: bool, kinds: Mapping[str, str]
             # graph_partition glances at the first batch alone, and then shares them all among its threads.
             writer.write_batch(first[:GLANCE_ROWS])
             for batch in itertools.chain([first[GLANCE_ROWS:]], batches):
-                writer.write_table(pa.table(batch), max_chunksize=len(batch) // 2 + 1)
+                writer.write_table(pa.Table.from_batches([batch]), max_chunksize=len(batch) // 2 + 1)
     except pa.ArrowException as error:
         raise InvalidError(f"Arrow cannot read it: {error}") from error
     exact = {field.name for field in first.schema if EXACT_TYPE.match(str(field.type))}

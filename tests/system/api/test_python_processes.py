@@ -76,7 +76,7 @@ def test_a_forked_child_gets_errors_and_a_spawned_one_a_graph(ring_graph, start_
 def test_python_runs_while_a_call_waits_and_close_lets_it_finish(ring_graph, start_server):
     server = start_server(ring_graph)
     graph = pontis.Graph(servers=server.address)
-    nodes = graph.nodes([5] * 1000)
+    nodes = graph.nodes([5] * 8000)  # a byte each
     server.process.send_signal(signal.SIGSTOP)
     os.waitid(os.P_PID, server.process.pid, os.WSTOPPED | os.WNOWAIT)
     with ThreadPoolExecutor(1) as pool:
@@ -84,7 +84,7 @@ def test_python_runs_while_a_call_waits_and_close_lets_it_finish(ring_graph, sta
         harness.wait_until(lambda: unread_bytes(server.address) >= 8000, "the call to reach the server")
         graph.close()
         server.process.send_signal(signal.SIGCONT)
-        assert call.result().tolist() == [2] * 1000
+        assert call.result().tolist() == [2] * 8000
     with pytest.raises(pontis.ClosedError):
         graph.degrees(nodes)
 
