@@ -1,10 +1,13 @@
 /* Queries that look one thing up for each row: ids, descriptions and features. */
 
+#include "client/queries/lookups.h"
+
 #include "client/queries/result.h"
 #include "graph_engine/queries/features.h"
 
 #define NO_SPACE UINT64_MAX
 #define MAX_ID_BYTES (1 << 20)
+#define NODES_SAMPLED 1024
 
 /* Takes "type:" off the front of an id. */
 static uint64_t take_space(const pt_schema *schema, const char **id) {
@@ -86,6 +89,29 @@ pontis_error *pontis_node_ids(pontis_graph *graph, const uint64_t *nodes, size_t
                               pontis_result *result) {
     return pt_result_ask(result, graph,
                          &(pt_request){.query = &pt_node_ids_query, .rows = count, .arguments = {nodes}});
+}
+
+pontis_error *pt_is_placed_by_hash(pontis_graph *graph, bool *out) {
+    const pt_manifest *manifest = graph->manifest;
+    const size_t count = PT_MIN(manifest->total[PT_NODES], NODES_SAMPLED);
+    uint64_t nodes[NODES_SAMPLED];
+    for (size_t i = 0; i < count; i++) nodes[i] = i * manifest->total[PT_NODES] / count;
+    pontis_result *ids = NULL;
+    pontis_error *err = pontis_result_new(&ids);
+    if (!err) err = pontis_node_ids(graph, nodes, count, ids);
+    *out = true;
+    for (size_t i = 0; !err && *out && i < count; i++) {
+        const uint64_t *offsets = pontis_result_offsets(ids);
+        const char *text = (const char *)pontis_result_values(ids) + offsets[i];
+        const size_t size = offsets[i + 1] - offsets[i];
+        if (!size || text[size - 1]) continue; /* no id: a faulty server's */
+        const uint32_t space = (uint32_t)take_space(&manifest->schema, &text);
+        const uint64_t hash = pt_id_hash(pt_id_from_text(space, text, (uint32_t)strlen(text)));
+        *out = pt_directory_partition(hash, manifest->partition_count) ==
+               pt_partition_of(&manifest->maps[PT_NODES], nodes[i]);
+    }
+    pontis_result_free(ids);
+    return err;
 }
 
 /* Turns a reply of ids' texts into one of their numbers. */

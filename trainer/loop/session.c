@@ -1,14 +1,13 @@
 #include "trainer/loop/session.h"
 
 #include "client/core/graph.h"
+#include "client/queries/lookups.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "trainer/loop/device_memory.h"
 #include "trainer/loop/shared_options.h"
 
-#define ENTRIES_SAMPLED 1024
-
-static void log_plan(const pt_model *model) {
+static void log_plan(const pt_model *model, bool trains) {
     const uint64_t *seeds = model->objective.seeds;
     pt_log(PT_LOG_INFO, "graph: build %016" PRIx64, pontis_graph_fingerprint(model->graph));
     pt_log(PT_LOG_INFO, "inputs: %s%s%s", (const char *)model->inputs.summary.data,
@@ -25,7 +24,7 @@ static void log_plan(const pt_model *model) {
            objective->label_kind ? "labels" : "examples", outputs.text,
            pt_count_text(seeds[PONTIS_SPLIT_TRAIN]).text, pt_count_text(seeds[PONTIS_SPLIT_VALID]).text,
            pt_count_text(seeds[PONTIS_SPLIT_TEST]).text, objective->unit);
-    if (model->settings->seed_shards > 1)
+    if (trains && model->settings->seed_shards > 1)
         pt_log(PT_LOG_INFO, "batches: each takes its seeds from one of %" PRIu64 " shards",
                model->settings->seed_shards);
     if (model->layers)
@@ -84,38 +83,30 @@ static pontis_error *init_model(pt_session *session) {
     return err || !chiefs ? err : pt_shared_options_adopt(&session->settings, &session->run_options, chiefs);
 }
 
-/* Placement by hash leaves each node in the partition whose directory lists it. */
-static bool is_placed_by_hash(const pt_shard *shard) {
-    for (size_t p = shard->index; p < shard->manifest->partition_count; p += shard->count) {
-        const pt_partition *part = &shard->partitions[p];
-        for (uint64_t i = 0; i < PT_MIN(part->directory_size, ENTRIES_SAMPLED); i++)
-            if (pt_partition_of(&shard->manifest->maps[PT_NODES], pt_index_at(part->directory_handles, i)) !=
-                p)
-                return false;
-    }
-    return true;
-}
-
 /* Under hashing a seed's neighbours are elsewhere in any case. Only a new run chooses. The choice is saved
  * with it, so that every worker, and any job that resumes it, makes the same batches. */
-static void choose_seed_shards(pt_session *session) {
+static pontis_error *choose_seed_shards(pt_session *session) {
     pt_settings *settings = &session->settings;
-    const bool gains = session->graph->hosted && !is_placed_by_hash(session->graph->hosted) &&
-                       session->graph->shard_count > 1;
-    if (gains && !session->index.model && !settings->seed_shards && !settings->balanced_batches &&
-        pt_name_is_listed(session->model.task->options, "seed_shards"))
-        settings->seed_shards = session->graph->shard_count;
+    if (!session->graph->hosted || session->graph->shard_count < 2 || session->index.model ||
+        settings->seed_shards || settings->balanced_batches ||
+        !pt_name_is_listed(session->model.task->options, "seed_shards"))
+        return NULL;
+    bool by_hash = true;
+    pontis_error *err = pt_is_placed_by_hash(session->graph, &by_hash);
+    if (!by_hash) settings->seed_shards = session->graph->shard_count;
+    return err;
 }
 
 static pontis_error *open_model(pt_session *session, yajl_val saved) {
     const bool trains = session->run_options.mode == PT_MODE_TRAIN;
-    if (trains) choose_seed_shards(session);
-    pontis_error *err = pt_model_open(&session->model, session->graph, saved ? saved : session->index.model,
-                                      saved && trains, session->conf.threads);
+    pontis_error *err = trains ? choose_seed_shards(session) : NULL;
+    if (!err)
+        err = pt_model_open(&session->model, session->graph, saved ? saved : session->index.model,
+                            saved && trains, session->conf.threads);
     if (!err) err = pt_context_open(&session->context, &session->model, session->conf.threads);
     if (err) return err;
     session->training.context = &session->context;
-    log_plan(&session->model);
+    log_plan(&session->model, trains);
     return trains ? pt_plan_device_memory(&session->model, &session->context,
                                           session->device_options.cache_bytes)
                   : NULL;

@@ -228,6 +228,22 @@ def test_hosting_workers_take_seeds_by_shard_and_one_process_can_resume(start, z
     jobs.assert_same_state(tmp_path / "M", tmp_path / "alone", ROUNDING)
     warm = train_alone(graph, tmp_path / "warm", "--warm_start", tmp_path / "M", "--max_steps=1")
     assert "shards" not in warm.stderr
+    assert "shards" not in train_alone(graph, tmp_path / "M", "--mode=evaluate").stderr
+
+
+@pytest.mark.parametrize("moves", [{}, {"1": "3", "3": "1"}])
+def test_the_whole_graph_decides_whether_seeds_go_by_shard(start, zookeeper, tmp_path, moves):
+    """The chief's own shard is as hashing left it. Ranks that each went by their own would disagree."""
+    (tmp_path / "e.csv").write_text("src,dst\n" + "".join(f"{i},n{i % 9}\n" for i in range(60)))
+    tables = [f"--edges=user:buys:item={tmp_path}/e.csv", "--reverse"]
+    hashed = harness.partition(tmp_path / "hashed", *tables)
+    rows = harness.run("graph_query", "--data_dir", hashed, "dump", "placement").stdout
+    (tmp_path / "p.csv").write_text(re.sub(r"\d$", lambda p: moves.get(p[0], p[0]), rows, flags=re.MULTILINE))
+    graph = harness.partition(tmp_path / "G", *tables, "--placement", tmp_path / "p.csv")
+    options = [*SMALL, "--task=unsupervised", "--max_steps=1", "--sync", "--host_shard"]
+    job = jobs.Job(start, zookeeper.new_args(), graph, tmp_path / "M", *options, servers=1)
+    job.launch().finish()
+    assert ("one of 2 shards" in job["worker 0"].log()) == bool(moves)
 
 
 def test_the_batches_of_a_lost_workers_shard_go_to_the_others(start, zookeeper, tmp_path):
