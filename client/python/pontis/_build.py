@@ -13,7 +13,7 @@ from typing import Any
 from ._errors import BuildError, InvalidError
 from ._native import HOME
 from ._pyg import pyg_sources
-from ._sources import Source, find_sources, is_path
+from ._sources import Source, find_sources, is_path, placement_source
 
 PROGRAM = str(HOME / "bin" / "graph_partition")
 REPEATED_OPTIONS = ("column", "vector", "triples")
@@ -38,8 +38,9 @@ def build(
     The reserved columns are id (without it, a frame's index or the row number), src, dst, type, weight,
     split, time and label. Any other is a feature, as in docs/guides/import.md. `kinds` overrides what a
     column's name and type imply, as in {"city": "category"}. `options` are those of graph_partition, such as
-    undirected=True, placement="locality" or split_nodes=(0.8, 0.1, 0.1).
+    undirected=True, placement="locality" or split_nodes=(0.8, 0.1, 0.1). `placement` may also be a table.
     """
+    placement = options.pop("placement", None)
     arguments = [f"--column={name}:{kind}" for name, kind in (kinds or {}).items()] + [*_arguments(options)]
     declared = [word.removeprefix("--column=") for word in arguments if word.startswith("--column=")]
     declared.sort(key=lambda text: text.endswith(":id"))  # a name may be an end too, and its last kind stays
@@ -61,6 +62,11 @@ def build(
                 names[str(path)] = source.name
             prefix = ":".join(source.types) + "=" if source.types else ""
             arguments.append(f"--{source.of}={prefix}{os.fspath(path)}")
+        if placement is not None and not is_path(placement):
+            source, placement = placement_source(placement), Path(folder, "placement.arrows").absolute()
+            _write(source, placement, {})
+            names[str(placement)] = source.name
+        arguments += _arguments({"placement": placement})
         if exact_ids:  # no spreadsheet has damaged them, so -1 and "NA" are what they seem
             arguments.append("--ids=text")
         return _partition([f"--output={os.fspath(output)}", *arguments], names)

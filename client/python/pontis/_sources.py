@@ -105,3 +105,9 @@ def find_sources(nodes: Any, edges: Any) -> list[Source]:
         if types not in listed
     ]
     return [*node_tables, *implied, *edge_tables]
+
+
+def placement_source(table: Any) -> Source:
+    if isinstance(table, list | tuple) or not _is_table(table):
+        raise InvalidError('placement is "hash", "locality", a path, or a table of id and partition')
+    return Source("nodes", (), table, "the table")

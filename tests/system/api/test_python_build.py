@@ -105,6 +105,15 @@ def test_kinds_say_whether_a_column_that_the_split_follows_is_the_time(built):
     assert timed.neighbors([0], with_times=True).times.tolist() == [10**9]
 
 
+def test_placement_may_be_a_table_but_not_a_bare_column(tmp_path):
+    table = {"id": [2, 1, 0], "partition": [1, 0, 0]}
+    assert pontis.build(tmp_path / "A", edges=EDGES, placement=table)["cut"] == pytest.approx(2 / 3)
+    with pytest.raises(pontis.BuildError, match='placement="the table" has no row for 1 of the 3 nodes'):
+        pontis.build(tmp_path / "B", edges=EDGES, placement={"id": [0, 1], "partition": [0, 0]})
+    with pytest.raises(pontis.InvalidError, match="a table of id and partition"):
+        pontis.build(tmp_path / "B", edges=EDGES, placement=np.array([0, 0, 1]))
+
+
 def test_placement_is_a_word_or_a_path(tmp_path):
     edges = {"src": [0, 1, 2, 3], "dst": [1, 0, 3, 2]}
     assert pontis.build(tmp_path / "A", edges=edges, num_partitions=2, placement="locality")["cut"] == 0
