@@ -10,6 +10,7 @@ typedef struct {
     uint64_t incarnation, sequence;
     Pontis__Ps__Reply reply; /* to that sequence number */
     pt_buffer batches;       /* of that reply */
+    uint64_t pushed_at;      /* in an asynchronous run, the step that its last push ended */
     bool has_pushed;         /* in a synchronous run, for the step under way */
     uint64_t examples;
     pt_updates updates;
@@ -21,7 +22,7 @@ struct pt_ps_service {
     pt_ps_run run;
     const char *folder;    /* of the checkpoints */
     pt_table_store *store; /* NULL outside a run */
-    uint64_t step;         /* of a synchronous run */
+    uint64_t step;
     pt_batch_leases leases;
     worker_slot *workers;
 };
@@ -186,11 +187,14 @@ static pontis_error *push(pt_ps_service *self, const Pontis__Ps__Request *reques
     pontis_error *err = updates ? check_step(self, request, reply) : pt_out_of_memory();
     if (!err) err = read_updates(self, request, updates);
     if (err || reply->not_yet) return err;
+    worker_slot *slot = &self->workers[request->worker];
     if (!self->run.sync) {
+        /* With the cap, a slow worker's examples count as much as those of workers who take turns. */
+        self->store->staleness = PT_MIN(self->step - slot->pushed_at, self->run.worker_num - 1);
+        slot->pushed_at = ++self->step;
         err = pt_table_store_update(self->store, updates, request->n_rows);
         return err ? err : pt_table_store_end_step(self->store, request->examples);
     }
-    worker_slot *slot = &self->workers[request->worker];
     if (slot->has_pushed)
         return PT_ERROR(PT_EINVAL, "this worker has already pushed for step %" PRIu64, self->step);
     pt_updates_clear(&slot->updates);

@@ -174,6 +174,10 @@ pontis_error *pt_table_store_update(pt_table_store *store, const pt_row_update *
 
 static bool end_step_of(pt_table_store *store, uint32_t table, uint64_t examples) {
     const size_t width = store->plan.tables[table].width;
+    /* Full steps along stale gradients all overshoot together (Zhang et al., 2016). The steps in between have
+     * moved every dense weight, but few of the other rows. */
+    pt_optimizer optimizer = store->plan.optimizer;
+    if (table == PT_DENSE_TABLE) optimizer.learning_rate /= (double)PT_MAX(store->staleness, 1);
     for (size_t i = 0; examples && i < store->sums[table].count; i++) {
         const pt_keyed_row *sum = pt_row_map_at(&store->sums[table], i);
         pt_keyed_row *row = row_for_writing(store, table, sum->key);
@@ -184,7 +188,7 @@ static bool end_step_of(pt_table_store *store, uint32_t table, uint64_t examples
                                   .count = width,
                                   .gradient_scale = 1 / (float)examples,
                                   .step = ++row->stamp};
-        pt_optimizer_apply(&store->plan.optimizer, &update);
+        pt_optimizer_apply(&optimizer, &update);
     }
     pt_row_map_clear(&store->sums[table]);
     return true;

@@ -17,8 +17,9 @@ typedef struct {
 
 typedef struct {
     pt_table_store_plan plan;
-    pt_row_map *sums;  /* of each table: the gradients of the step under way */
-    pt_row_map rows[]; /* of each table; a learned row has its optimizer's state after its values */
+    uint64_t staleness; /* of the step under way: the steps since its gradients' weights were read */
+    pt_row_map *sums;   /* of each table: the gradients of the step under way */
+    pt_row_map rows[];  /* of each table; a learned row has its optimizer's state after its values */
 } pt_table_store;
 
 /* The plan's tables are borrowed. */

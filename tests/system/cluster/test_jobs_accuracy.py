@@ -47,3 +47,18 @@ def test_scalable_gcn_on_cora(tmp_path, report):
     ]
     report(f"together {scores}")
     assert mean(scores) >= 0.78
+
+
+@pytest.mark.slow
+def test_eight_asynchronous_workers_learn_as_synchronous_ones_do(tmp_path, report):
+    """With full steps along their stale gradients, they ended up calling every node the largest class."""
+    job = ["--data_dir", amazon_graph(tmp_path), "--ps=1", "--workers=8", "--", "--model=graphsage"]
+    job += ["--fanouts=5,3", "--num_epochs=30", "--batch_size=128", "--threads=1"]
+    scores = {
+        mode: json.loads(
+            run("graph_cluster", *job, mode, "--model_dir", tmp_path / mode, timeout=600).stdout
+        )["test_accuracy"]
+        for mode in ("--sync=true", "--sync=false")
+    }
+    report(str(scores))
+    assert scores["--sync=false"] >= max(scores["--sync=true"] - 0.03, 0.8)

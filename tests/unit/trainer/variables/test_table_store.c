@@ -47,6 +47,26 @@ static void each_row_has_its_own_optimizer_state(void **state) {
     }
 }
 
+static void a_stale_step_is_shorter_for_the_dense_weights_alone(void **state) {
+    (void)state;
+    const pt_table_spec learned[] = {{"dense", PT_TABLE_LEARNED, 1, 0, PT_F32},
+                                     {"rows", PT_TABLE_LEARNED, 1, 0, PT_F32}};
+    static const float dense_after[] = {-1, -2, -2.5F};
+    pt_table_store *store = NULL;
+    assert_ok(pt_table_store_new(&(pt_table_store_plan){2, learned, {PT_SGD, 1, 0}, 0}, &store));
+    for (store->staleness = 0; store->staleness < PT_COUNT(dense_after); store->staleness++) {
+        const uint64_t key = 0;
+        float values[2] = {1, 1};
+        for (uint32_t t = 0; t < 2; t++)
+            assert_ok(
+                pt_table_store_update(store, &(pt_row_update){t, PT_PUSH_GRADIENT, 0, 1, &key, values}, 1));
+        assert_ok(pt_table_store_end_step(store, 1));
+        for (uint32_t t = 0; t < 2; t++) read_row(store, t, key, &values[t]);
+        assert_true(values[0] == dense_after[store->staleness] && values[1] == -1 - (float)store->staleness);
+    }
+    pt_table_store_free(store);
+}
+
 static void rows_survive_growth_across_pages(void **state) {
     (void)state;
     enum { ROWS = 300000 };
@@ -68,6 +88,7 @@ static void rows_survive_growth_across_pages(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(each_row_has_its_own_optimizer_state),
+                                       cmocka_unit_test(a_stale_step_is_shorter_for_the_dense_weights_alone),
                                        cmocka_unit_test(rows_survive_growth_across_pages)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
