@@ -256,6 +256,9 @@ def test_a_wrong_file_is_refused(load, rows, words):
 
 
 def test_a_file_without_partitions_or_types_or_a_misspelled_word_is_refused(load):
+    assert "the columns id and partition" in load.error(
+        "--placement", load.file("g.part.3", "0\n2\n1\n"), edges=PATH
+    )
     assert "is hash, locality or a file" in load.error("--placement=metis", edges=PATH)
     two_columns = load.file("two.csv", "id,a,b\n1,0,0\n")
     assert "needs the columns id and partition" in load.error("--placement", two_columns, edges=PATH)
