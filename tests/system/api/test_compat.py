@@ -49,7 +49,7 @@ def import_anew(sample, folder):
 
 
 def required_contents(graph):
-    """All of a build, unpacked, but the sections that a reader may do without and the sums of edge weights."""
+    """All of a build, unpacked, but the sums of edge weights and what a reader may do without."""
     contents = read_json(graph / "manifest.json")["graph"]
     for number, entry in enumerate(contents["partitions"]):
         sections = File(graph, number, entry).sections

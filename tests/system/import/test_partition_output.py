@@ -87,7 +87,7 @@ def test_running_out_of_room_leaves_the_old_graph(tmp_path, old, memory, words):
         "--overwrite",
         "--threads=1",
     ]
-    limited = [Path(shutil.which("prlimit")), "--fsize=100000", *command, "--memory_limit", memory]
+    limited = [Path(shutil.which("prlimit")), "--fsize=20000", *command, "--memory_limit", memory]
     assert words in harness.run(*limited, status=1).stderr
     assert contents(old) == before
 
