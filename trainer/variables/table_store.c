@@ -2,6 +2,7 @@
 
 #include "trainer/nn/cpu/vector.h"
 #include "trainer/nn/tiles.h"
+#include "trainer/variables/weights.h"
 
 #define KEYS_PER_TILE 2048
 
