@@ -10,7 +10,7 @@
 #include "graph_engine/queries/query.h"
 #include "sampler/pick.h"
 
-#define MAX_SLOTS 256
+#define MAX_SLOTS 192
 #define PLAIN_SLOTS 64 /* each step is shorter, and more of them only crowd the TLB */
 #define VECTOR_ITEMS 8
 #define LAST_LEVELS 4               /* of a search, which lie within a cache line or two */
@@ -345,12 +345,13 @@ PT_INLINE void end_trials(batch *b) {
 PT_VECTORIZED static pontis_error *run_batch(batch *b) {
     pontis_error *err = NULL;
     bool is_cut_short = false;
-    arrive(b);
     for (uint64_t round = 1; !err; round++) {
-        if (!is_cut_short) err = propose(b);
+        if (!is_cut_short) {
+            arrive(b);
+            err = propose(b);
+        }
         if (!err) err = check(b);
         if (!err && !is_cut_short) decide(b);
-        arrive(b); /* a round after their offsets were asked for */
         end_trials(b);
         is_cut_short = is_cut_short || round == b->request->most_steps ||
                        (b->request->budget && pt_budget_check(b->request->budget));
