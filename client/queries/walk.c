@@ -7,7 +7,6 @@
 
 #define EMBEDDED_CHUNK 512 /* its paths stay in the cache */
 #define REMOTE_CHUNK 32768 /* a round trip for every step or two, so many at once */
-#define STRIPES_PER_THREAD 4
 #define STALLED_AT_ONCE 64
 #define STALLED_EDGES (1 << 20) /* each brings two whole rows: fewer at once where those are long */
 
@@ -27,7 +26,7 @@ typedef struct {
 typedef struct {
     const pontis_graph *graph;
     pt_request request;
-    size_t chunk, stripes, chunks_per_stripe, room;
+    size_t chunk, room;
     uint64_t *paths, *lengths;
     walk_lane *lane_states;
 } walks;
@@ -131,6 +130,7 @@ static pontis_error *walk_chunk(const walks *all, walk_lane *own, size_t first) 
     pt_request request =
         pt_request_slice(&all->request, first, PT_MIN(all->chunk, all->request.rows - first));
     own->count = request.rows;
+    pt_bulk_populate(all->paths + first * all->room, request.rows * all->room * sizeof *all->paths);
     for (size_t i = 0; i < own->count; i++) {
         own->starts[i] = request.arguments[PT_ARG_KEYS][i];
         own->positions[i] = request.first_position + i;
@@ -150,13 +150,10 @@ static pontis_error *walk_chunk(const walks *all, walk_lane *own, size_t first) 
     return err;
 }
 
-/* Chunks that overlap in time go to different stripes of the result. Side by side, two threads would fault on
- * the same huge page, and each would clear a copy of it. */
 static void run_chunk(void *context, size_t index, size_t lane) {
     const walks *all = context;
     walk_lane *own = &all->lane_states[lane];
-    const size_t first = (index % all->stripes * all->chunks_per_stripe + index / all->stripes) * all->chunk;
-    if (!own->err && first < all->request.rows) own->err = walk_chunk(all, own, first);
+    if (!own->err) own->err = walk_chunk(all, own, index * all->chunk);
 }
 
 static pontis_error *make_lane(walk_lane *own, size_t capacity, pt_arena *memory) {
@@ -172,12 +169,10 @@ static pontis_error *run_chunks(walks *all, pt_arena *memory) {
     all->lane_states = pt_arena_alloc(memory, lanes, sizeof *all->lane_states);
     if (!all->lane_states) return pt_out_of_memory();
     const size_t chunks = pt_ceil_div(all->request.rows, all->chunk);
-    all->stripes = PT_MIN(STRIPES_PER_THREAD * lanes, PT_MAX(chunks, 1));
-    all->chunks_per_stripe = pt_ceil_div(chunks, all->stripes);
     pontis_error *err = NULL;
     for (size_t lane = 0; !err && lane < PT_MIN(lanes, chunks); lane++)
         err = make_lane(&all->lane_states[lane], all->chunk, memory);
-    if (!err) pt_parallel_for(all->graph->pool, all->stripes * all->chunks_per_stripe, run_chunk, all);
+    if (!err) pt_parallel_for(all->graph->pool, chunks, run_chunk, all);
     for (walk_lane *own = all->lane_states; own < all->lane_states + lanes; own++) {
         err = pt_error_first(err, own->err);
         pt_router_free(&own->router);
@@ -199,6 +194,7 @@ static pontis_error *walk_all(const pontis_graph *graph, const pt_request *reque
     uint64_t *offsets = pt_reply_offsets(reply);
     all.paths = pt_reply_array(reply, PT_ARRAY_NODES);
     all.lengths = offsets + 1;
+    pt_bulk_use_small_pages(all.paths, request->rows * all.room * sizeof *all.paths);
     err = run_chunks(&all, &result->memory);
     for (size_t row = 0; !err && row < request->rows; row++) {
         if (offsets[row] != row * all.room)

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #define HUGE_PAGE ((size_t)2 << 20)
+#define LEAST_POPULATED ((size_t)64 << 10)
 #define MAX_BUFFER ((size_t)1 << 46)
 
 void *pt_bulk_alloc(size_t bytes) {
@@ -14,6 +15,15 @@ void *pt_bulk_alloc(size_t bytes) {
     /* Random reads of a large array spend most of their time on TLB misses otherwise. */
     if (huge) madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
     return memory;
+}
+
+void pt_bulk_use_small_pages(void *memory, size_t bytes) {
+    if (bytes >= HUGE_PAGE) madvise(memory, bytes, MADV_NOHUGEPAGE);
+}
+
+void pt_bulk_populate(void *start, size_t bytes) {
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE), before = (uintptr_t)start % page;
+    if (bytes >= LEAST_POPULATED) madvise((char *)start - before, before + bytes, MADV_POPULATE_WRITE);
 }
 
 void pt_bulk_discard(const void *start, size_t bytes) {

@@ -5,6 +5,11 @@
 
 /* Uninitialised and aligned to a cache line; release it with free(). NULL when memory runs out. */
 void *pt_bulk_alloc(size_t bytes);
+/* For such memory that threads fill once, in order. Huge pages gain nothing there: two threads may each clear
+ * the same one, and a virtual machine's host has often taken the free ones back. */
+void pt_bulk_use_small_pages(void *memory, size_t bytes);
+/* Spares a range that is about to be written a fault for each page. */
+void pt_bulk_populate(void *start, size_t bytes);
 /* Like free(), but large memory returns to the system at once: the allocator would hold it for seconds. */
 void pt_bulk_free(void *memory, size_t bytes);
 /* Gives the system back the pages within a range that will not be read again. */
