@@ -18,6 +18,8 @@ LISTS = (list, tuple, set, range)
 
 def as_column(values: Any) -> Any:
     """A NumPy array, a CSR matrix or an Arrow array. Every slice of it gets the same type from to_arrow()."""
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf":
+        return values
     if hasattr(type(values), "tocsr") and values.ndim == 2:
         return values.tocsr()
     if hasattr(type(values), "detach"):  # a tensor

@@ -18,6 +18,7 @@ from ._errors import InvalidError
 
 BATCH_BYTES = 4 << 20
 COLUMN_BYTES = 64 << 10  # in a batch of a wide table, since each column of a batch takes some time
+WRITE_BYTES = 1 << 20  # else each column of a batch is a write, which leaves the file in small pages
 GLANCE_ROWS = 1024
 MASKS = {"trainmask": "train", "valmask": "valid", "validmask": "valid", "testmask": "test"}
 ID_HEADING = re.compile(r"(id|nodeid|vertexid|node|vertex)(:int64)?|~id|.*:id(\(.*\))?")
@@ -196,7 +197,10 @@ def write_table(table: Any, path: Path, of_nodes: bool, kinds: Mapping[str, str]
     batches = _batches(table, of_nodes, kinds, type)
     try:
         first = next(batches)
-        with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, first.schema) as writer:
+        with (
+            pa.output_stream(path, compression=None, buffer_size=WRITE_BYTES) as file,
+            pa.ipc.new_stream(file, first.schema) as writer,
+        ):
             # graph_partition glances at the first batch alone, and then shares them all among its threads.
             writer.write_batch(first[:GLANCE_ROWS])
             for batch in itertools.chain([first[GLANCE_ROWS:]], batches):
