@@ -127,9 +127,9 @@ pontis_error *pt_placement_file_open(pt_table_set *set, pt_placement_file *out) 
     set->tables[PT_NODES] = nodes;
     if (err && err->code == PT_ENOTFOUND)
         return pt_error_prefix(err, "--placement is hash, locality or a file");
-    if (err) return pt_error_prefix(err, "--placement needs a table with the columns id and partition");
-    err = read_parts(out, (pt_table_pass){.task = "checking", .is_preliminary = true, .row = check_row});
-    return pt_error_prefix(err, "--placement");
+    if (!err)
+        err = read_parts(out, (pt_table_pass){.task = "checking", .is_preliminary = true, .row = check_row});
+    return pt_error_prefix(err, "--placement, a table with the columns id and partition");
 }
 
 pontis_error *pt_placement_file_read(pt_placement_file *file) {
