@@ -74,10 +74,10 @@ def usual_seconds(address):
 @with_threads
 def test_a_replica_ten_times_as_far_gets_little(pair, cleanup, keep_busy, report, threads):
     relays = [cleanup.enter_context(network.Relay(server.address)) for server in pair]
-    near = relays[0].delay = relays[1].delay = 0.002  # so that noise is the smaller part of a call
-    usual = usual_seconds(relays[0].address)
+    near = relays[0].delay = relays[1].delay = 0.005  # so that noise is the smaller part of a call
     load = keep_busy(capi.Graph(servers=",".join(relay.address for relay in relays)), threads)
     load.run_for(50)
+    usual = usual_seconds(relays[0].address)  # beside the load, which slows every call
     relays[0].delay = near + 9 * usual
     share = share_of_first(pair, load, 500, 2)
     assert share < 0.2
