@@ -73,6 +73,12 @@ PT_INLINE pt_row pt_whole_row(const pt_out_edges *adjacency, uint64_t node, pt_s
     return (pt_row){.spans = span, .span_count = span->end > span->begin, .size = span->end - span->begin};
 }
 
+/* Fetches what pt_whole_row() reads. The row's end may be on the next cache line. */
+PT_INLINE void pt_prefetch_offsets(const pt_out_edges *adjacency, uint64_t node) {
+    pt_prefetch(pt_index_address(adjacency->offsets, node));
+    pt_prefetch(pt_index_address(adjacency->offsets, node + 1));
+}
+
 /* The spans live in `memory` until its next use. O(log degree) for each type and excluded edge; a cut-off
  * without a target reads the whole row, which timeline.h does not. */
 pontis_error *pt_row_select(const pt_out_edges *adjacency, uint64_t node, const pt_row_filter *filter,

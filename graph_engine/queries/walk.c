@@ -10,7 +10,7 @@
 #include "graph_engine/queries/query.h"
 #include "sampler/pick.h"
 
-#define MAX_SLOTS 192
+#define MAX_SLOTS 256
 #define PLAIN_SLOTS 64 /* each step is shorter, and more of them only crowd the TLB */
 #define VECTOR_ITEMS 8
 #define LAST_LEVELS 4               /* of a search, which lie within a cache line or two */
@@ -18,12 +18,18 @@
 
 _Static_assert(sizeof(pt_walker) == PT_WALKER_WORDS * sizeof(uint64_t), "a walker travels as words");
 
+/* Where a node's edges are. */
+typedef struct {
+    const pt_out_edges *adjacency; /* NULL if it is not known, or not this shard's */
+    uint64_t begin, size;
+} row_place;
+
 typedef struct {
     pt_walker walker;
     pt_random stream;
+    row_place current, previous; /* each is looked up once, for all trials and for the next step */
+    uint64_t begin, size;        /* of what is left to search in the previous row */
     uint64_t start;
-    const pt_out_edges *adjacency; /* of the node that it needs */
-    uint64_t begin, size;          /* of that node's row, or of what is left to search in it */
     uint64_t *path_end;
 } slot;
 
@@ -82,28 +88,29 @@ PT_INLINE size_t push_if(queue *to, size_t count, slot *s, bool wanted) {
 }
 
 /* False if the node is not this shard's. */
-PT_INLINE bool find_node(const batch *b, slot *s, uint64_t node) {
+PT_INLINE bool find_node(const batch *b, row_place *row, uint64_t node) {
     const pt_partition *part = pt_shard_partition(b->shard, PT_NODES, node);
-    s->adjacency = &part->adjacency;
-    return pt_partition_is_loaded(part);
+    row->adjacency = pt_partition_is_loaded(part) ? &part->adjacency : NULL;
+    return row->adjacency;
 }
 
-PT_INLINE void read_offsets(slot *s, uint64_t node) {
+PT_INLINE void read_offsets(row_place *row, uint64_t node) {
     pt_span span;
-    s->size = pt_whole_row(s->adjacency, node - s->adjacency->first_node, &span).size;
-    s->begin = span.begin;
+    row->size = pt_whole_row(row->adjacency, node - row->adjacency->first_node, &span).size;
+    row->begin = span.begin;
 }
 
 /* Queues a walker that proposes next, unless it has ended or left this shard. */
 PT_INLINE void enqueue(batch *b, slot *s) {
-    if (s->walker.stage != PT_WALK_PROPOSING || !find_node(b, s, s->walker.current)) return;
-    pt_prefetch(pt_index_address(s->adjacency->offsets, s->walker.current - s->adjacency->first_node));
+    if (s->walker.stage != PT_WALK_PROPOSING || !find_node(b, &s->current, s->walker.current)) return;
+    pt_prefetch_offsets(s->current.adjacency, s->walker.current - s->current.adjacency->first_node);
     b->arriving.slots[b->arriving.count++] = s;
 }
 
 PT_INLINE void move(const batch *b, slot *s, uint64_t node) {
     pt_walker_move(&s->walker, node, b->request->walk_length);
     if (++s->walker.leg == b->request->group_count) s->walker.leg = 0;
+    s->previous = s->current;
     *s->path_end++ = node;
 }
 
@@ -111,8 +118,10 @@ static pontis_error *select_row(const batch *b, const slot *s, const uint64_t *t
     pt_row_filter filter =
         pt_request_filter(b->request, &b->shard->manifest->schema, &b->request->groups[s->walker.leg]);
     filter.target = target;
-    return pt_row_select(s->adjacency, pt_walker_needs(&s->walker) - s->adjacency->first_node, &filter,
-                         b->scratch, out);
+    const pt_out_edges *adjacency =
+        (s->walker.stage == PT_WALK_CHECKING ? s->previous : s->current).adjacency;
+    return pt_row_select(adjacency, pt_walker_needs(&s->walker) - adjacency->first_node, &filter, b->scratch,
+                         out);
 }
 
 PT_INLINE const pt_walk_bias *bias_of(const batch *b, const slot *s) {
@@ -122,7 +131,7 @@ PT_INLINE const pt_walk_bias *bias_of(const batch *b, const slot *s) {
 static pontis_error *weigh_edges(const batch *b, const slot *s, const uint64_t *target, double *out) {
     pt_row row = {0};
     pontis_error *err = select_row(b, s, target, &row);
-    *out = b->weighted ? pt_row_weight(&row, &s->adjacency->weights) : (double)row.size;
+    *out = b->weighted ? pt_row_weight(&row, &s->current.adjacency->weights) : (double)row.size;
     return err;
 }
 
@@ -141,7 +150,7 @@ PT_INLINE void arrive(batch *b) {
     const size_t count = b->arriving.count;
     for (size_t i = 0; i < count; i++) {
         out[i] = b->arriving.slots[i];
-        read_offsets(out[i], out[i]->walker.current);
+        read_offsets(&out[i]->current, out[i]->walker.current);
     }
     b->proposing.count += count;
     b->arriving.count = 0;
@@ -171,14 +180,15 @@ static pontis_error *propose_in_full(const batch *b, const slot *s, pt_random ra
     bool goes_back = false;
     pontis_error *err = bias_of(b, s)->excess > 0 ? draw_excess(b, s, &goes_back) : NULL;
     if (bias_of(b, s)->excess > 0) judge(bias_of(b, s), &random, 1, verdict);
-    const pt_span span = {.begin = s->begin, .end = s->begin + s->size};
-    pt_row row = {.spans = &span, .span_count = s->size > 0, .size = s->size};
-    if (b->weighted) row.heaviest = s->adjacency->heaviest[s->walker.current - s->adjacency->first_node];
+    const pt_out_edges *adjacency = s->current.adjacency;
+    const pt_span span = {.begin = s->current.begin, .end = s->current.begin + s->current.size};
+    pt_row row = {.spans = &span, .span_count = s->current.size > 0, .size = s->current.size};
+    if (b->weighted) row.heaviest = adjacency->heaviest[s->walker.current - adjacency->first_node];
     if (!err && !b->whole_rows) err = select_row(b, s, NULL, &row);
     if (err) return err;
     uint64_t index = 0;
     if (b->weighted)
-        row.size *= pt_pick_weighted(&random, &row, &s->adjacency->weights, 1, &index);
+        row.size *= pt_pick_weighted(&random, &row, &adjacency->weights, 1, &index);
     else
         index = pt_random_below(&random, row.size);
     if (!row.size)
@@ -208,12 +218,12 @@ PT_INLINE pontis_error *propose(batch *b) {
     if (!b->whole_rows || b->weighted || b->request->walk_restart > 0) plain_trials = 0;
     for (size_t i = 0; i < count; i++) {
         const slot *s = b->proposing.slots[i];
-        b->positions[i] = s->begin + pt_scale(draws[i], s->size);
-        if (__builtin_expect(s->walker.trial >= plain_trials || !s->size, 0)) {
+        b->positions[i] = s->current.begin + pt_scale(draws[i], s->current.size);
+        if (__builtin_expect(s->walker.trial >= plain_trials || !s->current.size, 0)) {
             pontis_error *err = propose_in_full(b, s, trials[i], &b->positions[i], &b->verdicts[i]);
             if (err) return err;
         }
-        pt_packed_prefetch(s->adjacency->neighbors, b->positions[i]);
+        pt_packed_prefetch(s->current.adjacency->neighbors, b->positions[i]);
     }
     return NULL;
 }
@@ -242,7 +252,7 @@ PT_INLINE void decide(batch *b) {
             leave_the_edges(b, s, verdict);
             continue;
         }
-        walker->candidate = pt_packed_at(s->adjacency->neighbors, b->positions[i]);
+        walker->candidate = pt_packed_at(s->current.adjacency->neighbors, b->positions[i]);
         if (__builtin_expect(walker->candidate == walker->previous || walker->previous == PT_NO_NODE, 0)) {
             if (verdict & IF_BACK || walker->previous == PT_NO_NODE)
                 b->accepted.slots[accepted++] = s;
@@ -273,7 +283,7 @@ PT_INLINE void settle(batch *b, slot *s, bool linked) {
 
 /* Fetches the middle of what is left to search, or all of it when that is little. */
 PT_INLINE void go_on_searching(batch *b, slot *s, size_t *searching, size_t *closing) {
-    const pt_packed neighbors = s->adjacency->neighbors;
+    const pt_packed neighbors = s->previous.adjacency->neighbors;
     const bool is_long = s->size > 1U << LAST_LEVELS;
     const uint64_t half = s->size / 2, middle = s->begin + half, spread = half & ((uint64_t)is_long - 1);
     pt_prefetch(pt_packed_address(neighbors, middle - spread));
@@ -282,37 +292,42 @@ PT_INLINE void go_on_searching(batch *b, slot *s, size_t *searching, size_t *clo
     *closing = push_if(&b->closing, *closing, s, !is_long);
 }
 
-PT_INLINE void halve(pt_packed neighbors, uint64_t candidate, uint64_t *begin, uint64_t *size) {
-    const uint64_t half = *size / 2;
-    *begin += half & -(uint64_t)(pt_packed_at(neighbors, *begin + half) <= candidate);
-    *size -= half;
+PT_INLINE uint64_t linked_at(const slot *s, uint64_t position) {
+    return pt_packed_at(s->previous.adjacency->neighbors, position);
+}
+
+PT_INLINE void halve(slot *s) {
+    const uint64_t half = s->size / 2;
+    s->begin += half & -(uint64_t)(linked_at(s, s->begin + half) <= s->walker.candidate);
+    s->size -= half;
 }
 
 /* Whether the previous node links to the candidate. A whole row of one type is searched a level at a time. */
 PT_INLINE pontis_error *check(batch *b) {
-    bool linked[MAX_SLOTS];
     const size_t closed = b->closing.count;
+    for (int level = 0; level < LAST_LEVELS;
+         level++) /* outermost, so that no read waits for the one before */
+        for (size_t i = 0; i < closed; i++) halve(b->closing.slots[i]);
     for (size_t i = 0; i < closed; i++) {
-        const slot *s = b->closing.slots[i];
-        const pt_packed neighbors = s->adjacency->neighbors;
-        uint64_t begin = s->begin, size = s->size;
-        for (int level = 0; level < LAST_LEVELS; level++)
-            halve(neighbors, s->walker.candidate, &begin, &size);
-        linked[i] = pt_packed_at(neighbors, begin) == s->walker.candidate;
+        slot *s = b->closing.slots[i];
+        settle(b, s, linked_at(s, s->begin) == s->walker.candidate);
     }
-    for (size_t i = 0; i < closed; i++) settle(b, b->closing.slots[i], linked[i]);
     size_t searching = 0, closing = 0;
     for (size_t i = 0, count = b->searching.count; i < count; i++) {
         slot *s = b->searching.slots[i];
-        halve(s->adjacency->neighbors, s->walker.candidate, &s->begin, &s->size);
+        halve(s);
         go_on_searching(b, s, &searching, &closing);
     }
     const bool sorted = b->whole_rows && b->shard->manifest->schema.type_count[PT_EDGES] == 1;
     for (size_t i = 0, count = b->checking.count; i < count; i++) {
         slot *s = b->checking.slots[i];
         s->walker.stage = PT_WALK_CHECKING;
-        if (!find_node(b, s, s->walker.previous)) continue;
-        read_offsets(s, s->walker.previous);
+        if (!s->previous.adjacency) {
+            if (!find_node(b, &s->previous, s->walker.previous)) continue;
+            read_offsets(&s->previous, s->walker.previous);
+        }
+        s->begin = s->previous.begin;
+        s->size = s->previous.size;
         if (sorted && s->size) {
             go_on_searching(b, s, &searching, &closing);
             continue;
@@ -334,8 +349,12 @@ PT_INLINE void end_trials(batch *b) {
         enqueue(b, b->accepted.slots[i]);
     }
     for (size_t i = 0, count = b->rejected.count; i < count; i++) {
-        pt_walker_reject(&b->rejected.slots[i]->walker);
-        enqueue(b, b->rejected.slots[i]);
+        slot *s = b->rejected.slots[i];
+        pt_walker_reject(&s->walker);
+        if (s->current.adjacency && s->walker.stage == PT_WALK_PROPOSING)
+            b->proposing.slots[b->proposing.count++] = s;
+        else
+            enqueue(b, s);
     }
     b->accepted.count = b->rejected.count = 0;
 }
@@ -406,7 +425,7 @@ PT_INLINE bool follow_edge(plain_walk *w, const pt_handle_map *map, const pt_par
     if (__builtin_expect(w->path_end == w->path_limit || !pt_partition_is_loaded(part), 0)) return false;
     w->adjacency = &part->adjacency;
     w->offsets = pt_index_address(part->adjacency.offsets, node - part->adjacency.first_node);
-    pt_prefetch(w->offsets);
+    pt_prefetch_offsets(&part->adjacency, node - part->adjacency.first_node);
     return true;
 }
 
@@ -421,9 +440,10 @@ PT_VECTORIZED static void run_plain_batch(batch *b) {
     plain_walk walks[MAX_SLOTS], *end = walks;
     for (size_t i = 0; i < b->arriving.count; i++) {
         slot *s = b->arriving.slots[i];
+        const pt_out_edges *adjacency = s->current.adjacency;
         *end++ = (plain_walk){
-            .offsets = pt_index_address(s->adjacency->offsets, s->walker.current - s->adjacency->first_node),
-            .adjacency = s->adjacency,
+            .offsets = pt_index_address(adjacency->offsets, s->walker.current - adjacency->first_node),
+            .adjacency = adjacency,
             .random = pt_walker_random(s->stream, &s->walker, PT_FOR_PROPOSAL),
             .path_end = s->path_end,
             .path_limit = s->path_end + (length - s->walker.step),
