@@ -2,6 +2,7 @@
  * steps that ends in an unforeseeable branch. Side by side they are vector arithmetic. */
 #pragma once
 
+#include "sampler/backlog.h"
 #include "sampler/pick.h"
 
 #define PT_PICK_LANES 32
@@ -34,4 +35,5 @@ PT_INLINE void pt_lane_set_weights(pt_lanes *lanes, size_t lane, const pt_packed
 }
 
 void pt_pick_lanes(pt_lanes *lanes, uint32_t fanout);
-void pt_pick_lanes_by_weight(pt_lanes *lanes, uint32_t fanout);
+/* Empties the backlog meanwhile. */
+void pt_pick_lanes_by_weight(pt_lanes *lanes, uint32_t fanout, pt_backlog *backlog);

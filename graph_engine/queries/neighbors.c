@@ -3,7 +3,7 @@
  * The work is a few cache misses a node and little else, so it runs as a pipeline. While row i is being
  * picked, the offsets of a later row are on their way, and so are the picked neighbours of the last few.
  * Until they arrive, the reply's `nodes` hold their positions. The usual draws from whole rows are made for
- * many rows at once, in lanes.
+ * many rows at once, in lanes. The weights of later rows are fetched during that arithmetic.
  *
  * Degrees and draws under cut-offs, and the latest edges, come from timelines. Finding one is a chain of
  * misses, so those go through each step in batches. */
@@ -16,7 +16,8 @@
 #define READ_BEHIND PT_PICK_LANES
 #define TIMELINES_AHEAD PT_TIMELINES_AT_ONCE
 #define IN_FLIGHT 256 /* a power of two above OFFSETS_AHEAD + READ_BEHIND, and above TIMELINES_AHEAD */
-#define PREFETCHED_WEIGHT_BYTES (14 * PT_CACHE_LINE)
+#define PREFETCHED_WEIGHT_BYTES                                                                              \
+    ((PT_BACKLOG_LINES - 2) * PT_CACHE_LINE) /* its ends may each reach into one more */
 #define PREFETCHED_PICKS 64
 #define SHORT_ROW 256 /* its neighbours are on one page, as a rule */
 
@@ -28,6 +29,7 @@ typedef struct {
     uint64_t items, room; /* in the reply */
     bool is_cut_short;    /* in the middle of a row, which is then left out */
     const pt_out_edges *adjacencies[IN_FLIGHT];
+    pt_backlog *backlog; /* of weights, if there are lanes to issue it */
 } hop;
 
 static pontis_error *shape_of_neighbors(const pt_manifest *manifest, const pt_request *request,
@@ -61,8 +63,17 @@ PT_INLINE void fetch_offsets(hop *h, size_t row) {
     const uint64_t handle = h->request->arguments[PT_ARG_KEYS][row];
     const pt_out_edges *adjacency = &pt_shard_partition(h->shard, PT_NODES, handle)->adjacency;
     h->adjacencies[row % IN_FLIGHT] = adjacency;
-    pt_prefetch(pt_index_address(adjacency->offsets, handle - adjacency->first_node));
+    pt_prefetch_offsets(adjacency, handle - adjacency->first_node);
     if (h->choice == PT_DRAW_BY_WEIGHT) pt_prefetch(&adjacency->heaviest[handle - adjacency->first_node]);
+}
+
+PT_INLINE void fetch_bytes(const hop *h, const char *first, const char *last) {
+    if (h->backlog) {
+        pt_backlog_add(h->backlog, first, last);
+        return;
+    }
+    for (const char *at = first; at < last; at += PT_CACHE_LINE) pt_prefetch(at);
+    pt_prefetch(last);
 }
 
 /* A short row's weights are all fetched. On a long one, replaying its stream tells which will be tried. */
@@ -72,15 +83,15 @@ PT_INLINE void fetch_weights(const hop *h, size_t row) {
     const uint64_t size = pt_whole_row(adjacency, node_of(h, row), &span).size;
     const pt_packed codes = adjacency->weights.weights.codes;
     if (size * codes.bits / 8 <= PREFETCHED_WEIGHT_BYTES) {
-        const char *end = pt_packed_address(codes, span.end) + codes.reach;
-        for (const char *at = pt_packed_address(codes, span.begin); at < end; at += PT_CACHE_LINE)
-            pt_prefetch(at);
-        pt_prefetch(end);
+        fetch_bytes(h, pt_packed_address(codes, span.begin),
+                    pt_packed_address(codes, span.end) + codes.reach);
         return;
     }
     pt_random random = pt_random_stream(h->request->seed, pt_request_position(h->request, row));
-    for (uint64_t i = 0; i < 2 * PT_MIN(h->request->groups[0].fanout, PT_FEW_PICKS) + 4; i++)
-        pt_packed_prefetch(codes, span.begin + pt_random_below(&random, size));
+    for (uint64_t i = 0; i < 2 * PT_MIN(h->request->groups[0].fanout, PT_FEW_PICKS) + 4; i++) {
+        const char *at = pt_packed_address(codes, span.begin + pt_random_below(&random, size));
+        fetch_bytes(h, at, at + codes.reach);
+    }
 }
 
 /* Chooses up to *count indexes of a row, and says how many. */
@@ -223,8 +234,10 @@ PT_INLINE void fill_lanes(const hop *h, pt_choice choice, size_t first, pt_lanes
     }
     for (size_t lane = 0; lane < PT_PICK_LANES; lane++)
         lanes->streams[lane] = pt_random_stream(request->seed, positions[lane]);
-    (choice == PT_DRAW_BY_WEIGHT ? pt_pick_lanes_by_weight
-                                 : pt_pick_lanes)(lanes, (uint32_t)request->groups->fanout);
+    if (choice == PT_DRAW_BY_WEIGHT)
+        pt_pick_lanes_by_weight(lanes, (uint32_t)request->groups->fanout, h->backlog);
+    else
+        pt_pick_lanes(lanes, (uint32_t)request->groups->fanout);
 }
 
 /* pick() for a row whose lane has done the choosing. */
@@ -252,6 +265,9 @@ PT_INLINE pontis_error *run_pipeline(const pt_shard *shard, const pt_request *or
     for (size_t row = 0; row < PT_MIN(request.rows, OFFSETS_AHEAD); row++) fetch_offsets(&h, row);
     for (size_t row = 0; choice == PT_DRAW_BY_WEIGHT && row < PT_MIN(request.rows, WEIGHTS_AHEAD); row++)
         fetch_weights(&h, row);
+    pt_backlog backlog;
+    pt_backlog_clear(&backlog);
+    if (in_lanes) h.backlog = &backlog;
     pt_lanes lanes;
     uint64_t begins[PT_PICK_LANES];
     size_t row = 0;

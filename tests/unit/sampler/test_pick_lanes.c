@@ -37,6 +37,7 @@ static void picks_by_weight_are_those_of_one_row(void **state) {
     pt_random random = {2};
     pt_lanes lanes;
     pt_buffer scratch = {0};
+    pt_backlog backlog = {0};
     float weights[LONGEST + PT_PICK_LANES + 1];
     double sums[LONGEST];
     size_t compared = 0;
@@ -46,7 +47,9 @@ static void picks_by_weight_are_those_of_one_row(void **state) {
         fill(&lanes, &random, LONGEST);
         for (size_t lane = 0; lane < PT_PICK_LANES; lane++)
             pt_lane_set_weights(&lanes, lane, &tree.weights, lane, 1);
-        pt_pick_lanes_by_weight(&lanes, fanout);
+        pt_backlog_add(&backlog, weights, weights + fanout);
+        pt_pick_lanes_by_weight(&lanes, fanout, &backlog);
+        assert_int_equal(backlog.count, 0);
         for (size_t lane = 0; lane < PT_PICK_LANES; lane++) {
             if (lanes.counts[lane] == PT_NOT_PICKED) continue;
             const pt_span span = {.begin = lane, .end = lane + lanes.sizes[lane]};
@@ -62,10 +65,28 @@ static void picks_by_weight_are_those_of_one_row(void **state) {
     pt_buffer_free(&scratch);
 }
 
+static void the_backlog_lists_each_line_and_never_overflows(void **state) {
+    (void)state;
+    static _Alignas(PT_CACHE_LINE) const char lines[PT_BACKLOG_LINES][PT_CACHE_LINE];
+    pt_backlog backlog = {0};
+    pt_backlog_add(&backlog, lines[0], &lines[0][PT_CACHE_LINE - 1]);
+    pt_backlog_add(&backlog, &lines[1][PT_CACHE_LINE - 1], lines[2]);
+    assert_int_equal(backlog.count, 3);
+    for (size_t i = 0; i < 3; i++)
+        assert_int_equal((backlog.addresses[i] - (uintptr_t)lines) / PT_CACHE_LINE, i);
+    pt_backlog_issue(&backlog, 4);
+    assert_int_equal(backlog.issued, 3);
+    for (size_t i = 0; i < PT_BACKLOG_SIZE; i++) {
+        pt_backlog_add(&backlog, lines[0], lines[i % PT_BACKLOG_LINES]);
+        assert_true(backlog.count + PT_BACKLOG_LINES <= PT_BACKLOG_SIZE);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(uniform_picks_are_those_of_one_row),
         cmocka_unit_test(picks_by_weight_are_those_of_one_row),
+        cmocka_unit_test(the_backlog_lists_each_line_and_never_overflows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
