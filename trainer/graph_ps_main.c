@@ -129,10 +129,7 @@ static pontis_error *serve(pt_program *program, void *context) {
     if (!err) err = pt_credentials_load(&self->settings.security, PT_AS_SERVER, &credentials);
     if (!err) err = pt_pool_new(self->settings.threads, &pool);
     if (!err) err = pt_ps_service_new(self->settings.max_reply_bytes, &self->service);
-    const pt_rpc_service methods = {.methods = &pontis__ps__variables__descriptor,
-                                    .handle = pt_ps_handle,
-                                    .context = self->service,
-                                    .pool = pool};
+    const pt_rpc_service methods = pt_ps_methods(self->service, pool);
     if (!err) err = pt_rpc_server_start(&self->settings, &credentials, &methods, &self->listener);
     pt_monitor *monitor = NULL;
     if (!err) err = pt_monitor_start(self->settings.http_listen, self->listener, add_metrics, self, &monitor);

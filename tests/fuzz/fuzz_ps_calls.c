@@ -21,7 +21,7 @@ static void stop_server(void) {
 static void start_server(void) {
     pt_fuzz_must(pt_pool_new(1, &pool));
     pt_fuzz_must(pt_ps_service_new(256, &service));
-    const pt_rpc_service methods = {&pontis__ps__variables__descriptor, pt_ps_handle, service, .pool = pool};
+    const pt_rpc_service methods = pt_ps_methods(service, pool);
     pt_fuzz_must(pt_rpc_server_start(&(pt_server_settings){.listen = "127.0.0.1:0"}, &(pt_credentials){0},
                                      &methods, &server));
     if (atexit(stop_server)) abort();

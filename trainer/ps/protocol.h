@@ -1,6 +1,7 @@
 /* What both ends of pontis_ps.proto share. */
 #pragma once
 
+#include "common/net/rpc/fields.h"
 #include "trainer/ps/pontis_ps.pb-c.h"
 #include "trainer/variables/rows.h"
 
@@ -16,14 +17,22 @@ typedef struct {
     bool sync;
 } pt_ps_run;
 
+/* Rows are read where gRPC put them, by the numbers of their fields. */
+enum { PT_PS_REQUEST_ROWS = 8, PT_PS_REPLY_ROWS = 2 };
+enum {
+    PT_ROWS_TABLE = 1,
+    PT_ROWS_KEYS,
+    PT_ROWS_VALUES,
+    PT_ROWS_STAMPS,
+    PT_ROWS_KIND,
+    PT_ROWS_STAMP,
+    PT_ROWS_HALVES
+};
+
 /* A table's values travel in the field for its float type. */
 
-static inline void *pt_ps_values(const Pontis__Ps__Rows *rows, const pt_table_spec *table) {
-    return table->float_type == PT_F32 ? (void *)rows->values : rows->halves.data;
-}
-
-static inline size_t pt_ps_value_bytes(const Pontis__Ps__Rows *rows, const pt_table_spec *table) {
-    return table->float_type == PT_F32 ? rows->n_values * sizeof(float) : rows->halves.len;
+static inline pt_rpc_span pt_ps_values(const pt_rpc_fields *rows, const pt_table_spec *table) {
+    return rows->arrays[table->float_type == PT_F32 ? PT_ROWS_VALUES : PT_ROWS_HALVES];
 }
 
 static inline void pt_ps_set_values(Pontis__Ps__Rows *rows, const pt_table_spec *table, void *values,

@@ -14,7 +14,8 @@
 #define SECONDS_TO_SEEM_FROZEN 1.0
 
 typedef struct {
-    bool pending; /* the call under way needs its answer */
+    bool pending;        /* the call under way needs its answer */
+    pt_rpc_packed *rows; /* of its request, for every try */
     const Pontis__Ps__Reply *reply;
     uint64_t incarnation; /* that the channel leads to */
     pt_rpc_channel *channel;
@@ -37,6 +38,8 @@ pontis_error *pt_ps_client_open(const pt_ps_job *job, uint64_t step, pt_ps_clien
     *out = malloc(sizeof **out);
     if (!*out) return pt_out_of_memory();
     **out = (pt_ps_client){.job = *job, .step = step, .queue = pt_rpc_queue_new()};
+    for (size_t s = 0; s < job->run.ps_num; s++)
+        (*out)->connections[s].inbox.in_place_field = PT_PS_REPLY_ROWS;
     return NULL;
 }
 
@@ -48,10 +51,17 @@ const Pontis__Ps__Reply *pt_ps_client_reply(const pt_ps_client *client, size_t s
     return client->connections[server].reply;
 }
 
+pontis_error *pt_ps_client_rows(const pt_ps_client *client, size_t server, size_t entry, pt_rpc_fields *out) {
+    const pt_buffer *parts = &client->connections[server].inbox.parts;
+    if (entry >= parts->size / sizeof(pt_rpc_span)) return PT_ERROR(PT_EDATA, "the reply has too few rows");
+    return pt_rpc_fields_find_within(((const pt_rpc_span *)parts->data)[entry], out);
+}
+
 void pt_ps_client_close(pt_ps_client *client) {
     if (!client) return;
     for (size_t s = 0; s < client->job.run.ps_num; s++) {
         pt_rpc_channel_close(client->connections[s].channel);
+        pt_rpc_packed_free(client->connections[s].rows);
         pt_rpc_inbox_free(&client->connections[s].inbox);
     }
     pt_rpc_queue_free(client->queue);
@@ -68,11 +78,22 @@ Pontis__Ps__Request *pt_ps_client_begin(pt_ps_client *client, size_t count) {
     request.step = client->step;
     for (size_t s = 0; s < client->job.run.ps_num; s++) {
         connection *conn = &client->connections[s];
+        pt_rpc_packed_free(conn->rows);
+        conn->rows = NULL;
+        pt_rpc_inbox_trim(&conn->inbox);
         conn->pending = s < count;
         conn->retry_at = conn->failing_since = 0;
         client->requests[s] = request;
     }
     return client->requests;
+}
+
+pontis_error *pt_ps_client_set_rows(pt_ps_client *client, size_t server, Pontis__Ps__Rows **rows,
+                                    size_t count, pt_buffer *const *owners) {
+    Pontis__Ps__Request fields = PONTIS__PS__REQUEST__INIT;
+    fields.rows = rows;
+    fields.n_rows = count;
+    return pt_rpc_packed_new(&fields.base, owners, &client->connections[server].rows);
 }
 
 /* Starts the server's call if it is due, and cuts short one to a server that has been replaced. */
@@ -89,8 +110,8 @@ static pontis_error *start_if_due(pt_ps_client *client, size_t server, const cha
             pt_rpc_channel_open(address, client->job.credentials, PT_MAX_PS_MESSAGE, CONNECT_SECONDS);
     }
     client->requests[server].server_incarnation = conn->incarnation = incarnation;
-    return pt_rpc_call_start(client->queue, conn->channel, path, &client->requests[server].base,
-                             client->job.step_timeout, conn, &conn->call);
+    return pt_rpc_call_start_with(client->queue, conn->channel, path, &client->requests[server].base,
+                                  conn->rows, client->job.step_timeout, conn, &conn->call);
 }
 
 static pontis_error *finish(pt_ps_client *client, connection *conn, double started) {

@@ -34,9 +34,15 @@ void pt_ps_client_close(pt_ps_client *client);
 const pt_ps_run *pt_ps_client_run(const pt_ps_client *client);
 /* Begins a call to the first `count` servers. Gives their requests, to be filled in. */
 Pontis__Ps__Request *pt_ps_client_begin(pt_ps_client *client, size_t count);
+/* Gives a server's request its rows. Large arrays are sent from `owners`, as by pt_rpc_answer_from(), and
+ * nothing of either is borrowed. */
+pontis_error *pt_ps_client_set_rows(pt_ps_client *client, size_t server, Pontis__Ps__Rows **rows,
+                                    size_t count, pt_buffer *const *owners);
 /* `method` is such as "Pull". */
 pontis_error *pt_ps_client_call(pt_ps_client *client, const char *method);
 /* After a call that succeeded, and until the next. */
 const Pontis__Ps__Reply *pt_ps_client_reply(const pt_ps_client *client, size_t server);
+/* Likewise, the fields of one of the reply's rows, which the message itself lacks. */
+pontis_error *pt_ps_client_rows(const pt_ps_client *client, size_t server, size_t entry, pt_rpc_fields *out);
 /* After a call that was given up: whether it only waited for another worker's push of the step before. */
 bool pt_ps_client_is_ahead(const pt_ps_client *client);

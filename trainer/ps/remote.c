@@ -1,117 +1,133 @@
 #include "trainer/ps/remote.h"
 
+/* What one server gets of one read or update. gRPC takes the buffers that are large. */
+typedef struct {
+    Pontis__Ps__Rows rows;
+    pt_buffer keys, values;
+} share;
+
 typedef struct {
     pt_variables base;
     pt_ps_client *client;
     size_t ps_num;
-    Pontis__Ps__Request *requests; /* of the call under way */
-    pt_buffer keys, values;        /* of a call's requests, server by server */
-    pt_arena memory;               /* for the rest of them */
+    share *shares;   /* of the call under way, by entry and server */
+    pt_arena memory; /* of that call */
 } remote_variables;
 
 static const pt_table_spec *spec_of(const remote_variables *remote, uint32_t table) {
     return (const pt_table_spec *)remote->base.weights->tables.data + table;
 }
 
-static Pontis__Ps__Rows *rows_for_key(const remote_variables *remote, size_t entry, uint64_t key) {
-    return remote->requests[pt_slice_of(key) % remote->ps_num].rows[entry];
+static size_t server_of(const remote_variables *remote, uint64_t key) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a job has at least one server */
+    return pt_slice_of(key) % remote->ps_num;
 }
 
-/* Gives each server's request an entry for each read or update, and makes room for all their rows. */
-static pontis_error *begin_requests(remote_variables *remote, size_t entries, size_t keys,
-                                    size_t value_bytes) {
-    remote->requests = pt_ps_client_begin(remote->client, remote->ps_num);
-    pt_arena_free(&remote->memory);
-    for (size_t s = 0; s < remote->ps_num; s++) {
-        Pontis__Ps__Request *request = &remote->requests[s];
-        Pontis__Ps__Rows *rows = pt_arena_alloc(&remote->memory, entries, sizeof *rows);
-        request->rows = pt_arena_alloc(&remote->memory, entries, sizeof(Pontis__Ps__Rows *));
-        if (!rows || !request->rows) return pt_out_of_memory();
-        for (; request->n_rows < entries; request->n_rows++)
-            pontis__ps__rows__init(request->rows[request->n_rows] = &rows[request->n_rows]);
-    }
-    remote->keys.size = remote->values.size = 0;
-    pontis_error *err = pt_buffer_reserve(&remote->keys, keys, sizeof(uint64_t));
-    const size_t padding = entries * remote->ps_num * sizeof(float);
-    return err ? err : pt_buffer_reserve(&remote->values, value_bytes + padding, 1);
-}
-
-/* Spreads one read's or update's keys, and its values if it has any, over the servers' requests. */
-static void scatter(remote_variables *remote, size_t entry, const pt_row_update *update) {
+/* Spreads one read's or update's keys, and its values if it has any, over the servers' shares. */
+static pontis_error *scatter(const remote_variables *remote, const pt_row_update *update, share *shares) {
     const pt_table_spec *table = spec_of(remote, update->table);
     const size_t bytes = update->values ? pt_row_value_bytes(table) : 0;
-    for (size_t i = 0; i < update->count; i++) rows_for_key(remote, entry, update->keys[i])->n_keys++;
+    size_t counts[PT_SLICES] = {0};
+    for (size_t i = 0; i < update->count; i++) counts[server_of(remote, update->keys[i])]++;
     for (size_t s = 0; s < remote->ps_num; s++) {
-        Pontis__Ps__Rows *rows = remote->requests[s].rows[entry];
+        pontis_error *err = pt_buffer_reserve(&shares[s].keys, counts[s], sizeof(uint64_t));
+        if (!err) err = pt_buffer_reserve(&shares[s].values, counts[s], bytes);
+        if (err) return err;
+        Pontis__Ps__Rows *rows = &shares[s].rows;
+        pontis__ps__rows__init(rows);
         rows->table = update->table;
         rows->kind = (Pontis__Ps__UpdateKind)update->kind;
         rows->stamp = update->stamp;
-        rows->keys = (uint64_t *)((char *)remote->keys.data + remote->keys.size);
-        if (bytes)
-            pt_ps_set_values(rows, table, (char *)remote->values.data + remote->values.size, rows->n_keys);
-        remote->keys.size += rows->n_keys * sizeof(uint64_t);
-        remote->values.size += pt_round_up(rows->n_keys * bytes, sizeof(float));
-        rows->n_keys = 0;
+        rows->keys = shares[s].keys.data;
+        if (bytes) pt_ps_set_values(rows, table, shares[s].values.data, counts[s]);
     }
     for (size_t i = 0; i < update->count; i++) {
-        Pontis__Ps__Rows *rows = rows_for_key(remote, entry, update->keys[i]);
+        share *own = &shares[server_of(remote, update->keys[i])];
         if (bytes)
-            memcpy((char *)pt_ps_values(rows, table) + rows->n_keys * bytes,
+            memcpy((char *)own->values.data + own->rows.n_keys * bytes,
                    (const char *)update->values + i * bytes, bytes);
-        rows->keys[rows->n_keys++] = update->keys[i];
+        own->rows.keys[own->rows.n_keys++] = update->keys[i];
     }
+    return NULL;
 }
 
-static pontis_error *gather(const remote_variables *remote, size_t entry, const pt_row_read *read) {
+static pontis_error *hand_over(remote_variables *remote, size_t server, size_t entries) {
+    Pontis__Ps__Rows **rows = pt_arena_alloc(&remote->memory, entries, sizeof(Pontis__Ps__Rows *));
+    pt_buffer **owners = pt_arena_alloc(&remote->memory, 2 * entries + 1, sizeof(pt_buffer *));
+    if (!rows || !owners) return pt_out_of_memory();
+    for (size_t entry = 0; entry < entries; entry++) {
+        share *own = &remote->shares[entry * remote->ps_num + server];
+        rows[entry] = &own->rows;
+        owners[2 * entry] = &own->keys;
+        owners[2 * entry + 1] = &own->values;
+    }
+    return pt_ps_client_set_rows(remote->client, server, rows, entries, owners);
+}
+
+/* Each server's request has an entry for each update. A read is one without values. */
+static pontis_error *call_all(remote_variables *remote, const char *method, const pt_row_update *updates,
+                              size_t count, uint64_t examples) {
+    const size_t servers = remote->ps_num;
+    Pontis__Ps__Request *requests = pt_ps_client_begin(remote->client, servers);
+    share *shares = remote->shares = pt_arena_alloc(&remote->memory, count * servers, sizeof *shares);
+    if (!shares) return pt_out_of_memory();
+    pontis_error *err = NULL;
+    for (size_t u = 0; !err && u < count; u++) err = scatter(remote, &updates[u], shares + u * servers);
+    for (size_t s = 0; !err && s < servers; s++) {
+        requests[s].examples = examples;
+        err = hand_over(remote, s, count);
+    }
+    for (size_t i = 0; i < count * servers; i++) {
+        pt_buffer_free(&shares[i].keys);
+        pt_buffer_free(&shares[i].values);
+    }
+    return err ? err : pt_ps_client_call(remote->client, method);
+}
+
+static pontis_error *gather(remote_variables *remote, size_t entry, const pt_row_read *read) {
     const pt_table_spec *table = spec_of(remote, read->table);
     const size_t bytes = pt_row_value_bytes(table);
+    pt_rpc_span values[PT_SLICES], stamps[PT_SLICES];
     for (size_t s = 0; s < remote->ps_num; s++) {
-        const Pontis__Ps__Reply *reply = pt_ps_client_reply(remote->client, s);
-        const size_t asked = remote->requests[s].rows[entry]->n_keys;
-        if (entry >= reply->n_rows || reply->rows[entry]->n_stamps != asked ||
-            pt_ps_value_bytes(reply->rows[entry], table) != asked * bytes)
+        pt_rpc_fields rows;
+        pontis_error *err = pt_ps_client_rows(remote->client, s, entry, &rows);
+        if (err) return pt_error_prefix(err, "ps %zu", s);
+        values[s] = pt_ps_values(&rows, table);
+        stamps[s] = rows.arrays[PT_ROWS_STAMPS];
+        const size_t asked = remote->shares[entry * remote->ps_num + s].rows.n_keys;
+        if (stamps[s].size != asked * sizeof *read->stamps || values[s].size != asked * bytes)
             return PT_ERROR(PT_EDATA, "the reply of ps %zu does not fit the request", s);
     }
-    size_t taken[PT_SLICES] = {0};
+    void *spare = pt_arena_alloc(&remote->memory, bytes, 1);
+    if (!spare) return pt_out_of_memory();
     for (size_t i = 0; i < read->count; i++) {
-        /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a job has at least one server */
-        const size_t server = pt_slice_of(read->keys[i]) % remote->ps_num, row = taken[server]++;
-        const Pontis__Ps__Rows *rows = pt_ps_client_reply(remote->client, server)->rows[entry];
-        pt_widen(read->values + i * table->width, (const char *)pt_ps_values(rows, table) + row * bytes,
-                 table->float_type, table->width);
-        if (read->stamps) read->stamps[i] = rows->stamps[row];
+        const size_t server = server_of(remote, read->keys[i]);
+        pt_widen(read->values + i * table->width,
+                 pt_rpc_span_next(&values[server], bytes, spare, &(size_t){1}), table->float_type,
+                 table->width);
+        if (read->stamps) pt_rpc_span_read(&stamps[server], &read->stamps[i], sizeof *read->stamps);
     }
     return NULL;
 }
 
 static pontis_error *read_rows(pt_variables *variables, const pt_row_read *reads, size_t count) {
     remote_variables *remote = (remote_variables *)variables;
-    size_t keys = 0;
-    for (size_t r = 0; r < count; r++) keys += reads[r].count;
-    pontis_error *err = begin_requests(remote, count, keys, 0);
-    for (size_t r = 0; !err && r < count; r++)
-        scatter(remote, r,
-                &(pt_row_update){.table = reads[r].table, .count = reads[r].count, .keys = reads[r].keys});
-    if (!err) err = pt_ps_client_call(remote->client, "Pull");
+    pt_row_update *asked = pt_arena_alloc(&remote->memory, count, sizeof *asked);
+    if (!asked) return pt_out_of_memory();
+    for (size_t r = 0; r < count; r++)
+        asked[r] = (pt_row_update){.table = reads[r].table, .count = reads[r].count, .keys = reads[r].keys};
+    pontis_error *err = call_all(remote, "Pull", asked, count, 0);
     for (size_t r = 0; !err && r < count; r++) err = gather(remote, r, &reads[r]);
+    pt_arena_free(&remote->memory);
     return err;
 }
 
 static pontis_error *apply(pt_variables *variables, const pt_row_update *updates, size_t count,
                            uint64_t examples) {
     remote_variables *remote = (remote_variables *)variables;
-    pontis_error *err = begin_requests(remote, count, variables->pending.keys.size / sizeof(uint64_t),
-                                       variables->pending.values.size);
-    for (size_t u = 0; !err && u < count; u++) scatter(remote, u, &updates[u]);
-    for (size_t s = 0; s < remote->ps_num; s++) remote->requests[s].examples = examples;
-    return err ? err : pt_ps_client_call(remote->client, "Push");
-}
-
-static void release(pt_variables *variables) {
-    remote_variables *remote = (remote_variables *)variables;
-    pt_buffer_free(&remote->keys);
-    pt_buffer_free(&remote->values);
+    pontis_error *err = call_all(remote, "Push", updates, count, examples);
     pt_arena_free(&remote->memory);
+    return err;
 }
 
 pontis_error *pt_remote_variables_new(pt_ps_client *client, pt_weights *weights, pt_variables **out) {
@@ -124,7 +140,6 @@ pontis_error *pt_remote_variables_new(pt_ps_client *client, pt_weights *weights,
     remote->base = (pt_variables){.weights = weights,
                                   .read = read_rows,
                                   .apply = apply,
-                                  .release = release,
                                   .rival_batches = run->worker_num * run->accumulate_steps - 1};
     return NULL;
 }

@@ -11,8 +11,8 @@ typedef struct pt_ps_service pt_ps_service;
 /* Outside a run it tells callers to ask again. */
 pontis_error *pt_ps_service_new(size_t max_reply_bytes, pt_ps_service **out);
 void pt_ps_service_free(pt_ps_service *self);
-/* A pt_rpc_service's handler. */
-pontis_error *pt_ps_handle(void *context, pt_rpc_exchange *exchange);
+/* What a server of it is started with. */
+pt_rpc_service pt_ps_methods(pt_ps_service *self, pt_pool *pool);
 
 /* `store` has this server's slices as of `start`. It and the checkpoints' folder are borrowed for the run. */
 pontis_error *pt_ps_begin_run(pt_ps_service *self, const pt_ps_run *run, pt_position start,

@@ -1,6 +1,5 @@
 #include "trainer/variables/table_store.h"
 
-#include "trainer/nn/cpu/vector.h"
 #include "trainer/nn/tiles.h"
 #include "trainer/variables/weights.h"
 
@@ -88,6 +87,15 @@ static pt_keyed_row *row_for_writing(pt_table_store *store, uint32_t table, uint
     return row;
 }
 
+/* A server adds from the bytes that it received, at any alignment. */
+PT_INLINE void add_floats(float *restrict sums, const char *restrict floats, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        float value = 0;
+        memcpy(&value, floats + i * sizeof value, sizeof value);
+        sums[i] += value;
+    }
+}
+
 PT_VECTORIZED static bool apply(pt_table_store *store, const pt_row_update *update) {
     const pt_table_spec *table = &store->plan.tables[update->table];
     /* A learned row's stamp is its optimizer's count of steps, which no other write may touch. */
@@ -102,7 +110,7 @@ PT_VECTORIZED static bool apply(pt_table_store *store, const pt_row_update *upda
                                                    : row_for_writing(store, update->table, update->keys[i]);
         if (!row) return false;
         if (update->kind != PT_ASSIGN)
-            pt_add_scaled(row->values, values, 1, table->width);
+            add_floats(row->values, values, table->width);
         else if (!is_stamped || update->stamp >= row->stamp)
             memcpy(row->values, values, pt_row_value_bytes(table));
         if (is_stamped) row->stamp = PT_MAX(row->stamp, update->stamp);

@@ -142,9 +142,18 @@ void pt_rpc_queue_free(pt_rpc_queue *queue) {
     pt_error_free(err);
 }
 
+pontis_error *pt_rpc_packed_new(const ProtobufCMessage *fields, pt_buffer *const *owners,
+                                pt_rpc_packed **out) {
+    return pt_rpc_pack(fields, owners, out);
+}
+
+void pt_rpc_packed_free(pt_rpc_packed *packed) {
+    grpc_byte_buffer_destroy(packed);
+}
+
 static pontis_error *start_call(pt_rpc_queue *queue, pt_rpc_channel *channel, const char *method,
-                                const ProtobufCMessage *request, double timeout, uint32_t flags, void *tag,
-                                pt_rpc_call **out) {
+                                const ProtobufCMessage *request, const pt_rpc_packed *more, double timeout,
+                                uint32_t flags, void *tag, pt_rpc_call **out) {
     *out = NULL;
     pt_rpc_call *call = calloc(1, sizeof *call);
     if (!call) return pt_out_of_memory();
@@ -153,6 +162,10 @@ static pontis_error *start_call(pt_rpc_queue *queue, pt_rpc_channel *channel, co
         free_call(call);
         return err;
     }
+    /* Two messages in a row read as one, with the fields of both. */
+    for (size_t i = 0; more && i < more->data.raw.slice_buffer.count; i++)
+        grpc_slice_buffer_add(&call->request->data.raw.slice_buffer,
+                              grpc_slice_ref(more->data.raw.slice_buffer.slices[i]));
     const grpc_slice path = grpc_slice_from_copied_string(method);
     call->call = grpc_channel_create_call((grpc_channel *)channel, NULL, GRPC_PROPAGATE_DEFAULTS,
                                           queue->events, path, NULL, pt_rpc_after(timeout), NULL);
@@ -183,14 +196,20 @@ static pontis_error *start_call(pt_rpc_queue *queue, pt_rpc_channel *channel, co
 pontis_error *pt_rpc_call_start(pt_rpc_queue *queue, pt_rpc_channel *channel, const char *method,
                                 const ProtobufCMessage *request, double timeout, void *tag,
                                 pt_rpc_call **out) {
-    return start_call(queue, channel, method, request, timeout, 0, tag, out);
+    return start_call(queue, channel, method, request, NULL, timeout, 0, tag, out);
+}
+
+pontis_error *pt_rpc_call_start_with(pt_rpc_queue *queue, pt_rpc_channel *channel, const char *method,
+                                     const ProtobufCMessage *request, const pt_rpc_packed *more,
+                                     double timeout, void *tag, pt_rpc_call **out) {
+    return start_call(queue, channel, method, request, more, timeout, 0, tag, out);
 }
 
 pontis_error *pt_rpc_call_start_when_connected(pt_rpc_queue *queue, pt_rpc_channel *channel,
                                                const char *method, const ProtobufCMessage *request,
                                                double timeout, void *tag, pt_rpc_call **out) {
-    return start_call(queue, channel, method, request, timeout, GRPC_INITIAL_METADATA_WAIT_FOR_READY, tag,
-                      out);
+    return start_call(queue, channel, method, request, NULL, timeout, GRPC_INITIAL_METADATA_WAIT_FOR_READY,
+                      tag, out);
 }
 
 void pt_rpc_call_cancel(pt_rpc_call *call) {

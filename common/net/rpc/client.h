@@ -35,6 +35,18 @@ pontis_error *pt_rpc_call_start(pt_rpc_queue *queue, pt_rpc_channel *channel, co
 pontis_error *pt_rpc_call_start_when_connected(pt_rpc_queue *queue, pt_rpc_channel *channel,
                                                const char *method, const ProtobufCMessage *request,
                                                double timeout, void *tag, pt_rpc_call **out);
+
+/* Fields of a request that are packed once, however often it is sent. `owners` are as for
+ * pt_rpc_answer_from(). Each call holds on to what it sends, so they may be freed while one is open. */
+typedef struct grpc_byte_buffer pt_rpc_packed;
+pontis_error *pt_rpc_packed_new(const ProtobufCMessage *fields, pt_buffer *const *owners,
+                                pt_rpc_packed **out);
+void pt_rpc_packed_free(pt_rpc_packed *packed);
+/* Like pt_rpc_call_start(), for a request that has these fields too. They may be NULL. */
+pontis_error *pt_rpc_call_start_with(pt_rpc_queue *queue, pt_rpc_channel *channel, const char *method,
+                                     const ProtobufCMessage *request, const pt_rpc_packed *more,
+                                     double timeout, void *tag, pt_rpc_call **out);
+
 /* Makes it end soon. It must still be taken off the queue and finished. */
 void pt_rpc_call_cancel(pt_rpc_call *call);
 /* Cancels it, and leaves the rest to its queue: one whose request is stuck in a full socket can take seconds

@@ -45,35 +45,54 @@ static bool read_varint(pt_rpc_span *span, uint64_t *value) {
     return false;
 }
 
-static bool read_field(pt_rpc_span *rest, pt_rpc_fields *fields) {
-    uint64_t tag = 0, value = 0;
-    if (!read_varint(rest, &tag)) return false;
-    const uint64_t number = tag >> 3, type = tag & 7;
-    const bool is_array = type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
+pt_rpc_span pt_rpc_span_of(const grpc_byte_buffer *message) {
+    const grpc_slice_buffer *slices = &message->data.raw.slice_buffer;
+    return (pt_rpc_span){.slice = slices->slices, .size = slices->length};
+}
+
+bool pt_rpc_span_read_field(pt_rpc_span *span, pt_rpc_field *out) {
+    uint64_t tag = 0, size = 0;
+    if (!read_varint(span, &tag)) return false;
+    const uint64_t type = tag & 7;
+    *out = (pt_rpc_field){.number = tag >> 3,
+                          .is_varint = type == PROTOBUF_C_WIRE_TYPE_VARINT,
+                          .has_length = type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED};
+    if (out->is_varint) return read_varint(span, &out->varint);
     if (type == PROTOBUF_C_WIRE_TYPE_64BIT || type == PROTOBUF_C_WIRE_TYPE_32BIT)
-        value = type == PROTOBUF_C_WIRE_TYPE_64BIT ? sizeof(uint64_t) : sizeof(uint32_t);
-    else if ((!is_array && type != PROTOBUF_C_WIRE_TYPE_VARINT) || !read_varint(rest, &value))
+        size = type == PROTOBUF_C_WIRE_TYPE_64BIT ? sizeof(uint64_t) : sizeof(uint32_t);
+    else if (!out->has_length || !read_varint(span, &size))
         return false;
-    if (type == PROTOBUF_C_WIRE_TYPE_VARINT) {
-        if (number < PT_RPC_FIELDS) fields->varints[number] = value;
-        return true;
-    }
-    if (value > rest->size) return false;
-    if (is_array && number < PT_RPC_FIELDS) {
-        if (fields->arrays[number].size) return false;
-        fields->arrays[number] = (pt_rpc_span){rest->slice, rest->offset, value};
-    }
-    pt_rpc_span_read(rest, NULL, value);
+    if (size > span->size) return false;
+    out->array = (pt_rpc_span){span->slice, span->offset, size};
+    pt_rpc_span_read(span, NULL, size);
     return true;
 }
 
-pontis_error *pt_rpc_fields_find(grpc_byte_buffer *message, pt_rpc_fields *out) {
-    *out = (pt_rpc_fields){.message = message};
-    if (!message) return PT_ERROR(PT_EDATA, "no message arrived");
-    const grpc_slice_buffer *slices = &message->data.raw.slice_buffer;
-    for (pt_rpc_span rest = {.slice = slices->slices, .size = slices->length}; rest.size;)
-        if (!read_field(&rest, out)) return PT_ERROR(PT_EDATA, "the message is malformed");
+static bool keep_field(pt_rpc_span *rest, pt_rpc_fields *fields) {
+    pt_rpc_field field;
+    if (!pt_rpc_span_read_field(rest, &field)) return false;
+    if (field.number >= PT_RPC_FIELDS) return true;
+    if (field.is_varint)
+        fields->varints[field.number] = field.varint;
+    else if (fields->arrays[field.number].size)
+        return false;
+    else
+        fields->arrays[field.number] = field.array;
+    return true;
+}
+
+pontis_error *pt_rpc_fields_find_within(pt_rpc_span message, pt_rpc_fields *out) {
+    *out = (pt_rpc_fields){0};
+    while (message.size)
+        if (!keep_field(&message, out)) return PT_ERROR(PT_EDATA, "the message is malformed");
     return NULL;
+}
+
+pontis_error *pt_rpc_fields_find(grpc_byte_buffer *message, pt_rpc_fields *out) {
+    pontis_error *err = message ? pt_rpc_fields_find_within(pt_rpc_span_of(message), out)
+                                : PT_ERROR(PT_EDATA, "no message arrived");
+    out->message = message;
+    return err;
 }
 
 void pt_rpc_fields_free(pt_rpc_fields *fields) {

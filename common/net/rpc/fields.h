@@ -22,6 +22,19 @@ typedef struct {
 /* Takes `message`, which may be NULL. Free *out even after a failure. An array must come in one piece. */
 pontis_error *pt_rpc_fields_find(struct grpc_byte_buffer *message, pt_rpc_fields *out);
 void pt_rpc_fields_free(pt_rpc_fields *fields);
+/* The same for a message within another. *out needs no freeing, and lasts as long as the span. */
+pontis_error *pt_rpc_fields_find_within(pt_rpc_span message, pt_rpc_fields *out);
+
+/* One field, as it lies in a message. A number of fixed size is an array of one. */
+typedef struct {
+    uint64_t number, varint;
+    bool is_varint, has_length;
+    pt_rpc_span array;
+} pt_rpc_field;
+
+pt_rpc_span pt_rpc_span_of(const struct grpc_byte_buffer *message);
+/* False if the next field is malformed. */
+bool pt_rpc_span_read_field(pt_rpc_span *span, pt_rpc_field *out);
 
 /* Reads `bytes`, which the span must have. With NULL it skips them. */
 void pt_rpc_span_read(pt_rpc_span *span, void *to, size_t bytes);

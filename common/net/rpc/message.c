@@ -1,6 +1,6 @@
 #include "common/net/rpc/message.h"
 
-#include <grpc/byte_buffer_reader.h>
+#include <grpc/byte_buffer.h>
 #include <openssl/crypto.h>
 #include <pthread.h>
 
@@ -13,6 +13,7 @@
 #define STRUCT_BYTES 4096
 /* Two bytes of a message can unpack into a hundred. Ours need little more than their own size. */
 #define OVERFLOW_ALLOWANCE ((size_t)32 << 20)
+#define BYTES_OF_A_PART 256 /* what its reader may need for one that is left in place */
 #define MAX_KEPT ((size_t)20 << 20)
 #define ABOVE_ERRORS 3
 
@@ -159,31 +160,52 @@ static void keep(void *context, void *memory) {
     (void)context, (void)memory;
 }
 
-static pontis_error *flatten(grpc_byte_buffer *bytes, pt_buffer *flat) {
-    flat->size = 0;
-    pontis_error *err = pt_buffer_reserve(flat, grpc_byte_buffer_length(bytes), 1);
-    grpc_byte_buffer_reader reader;
-    if (err) return err;
-    if (!grpc_byte_buffer_reader_init(&reader, bytes))
-        return PT_ERROR(PT_EDATA, "the message cannot be read");
-    for (grpc_slice *slice = NULL; !err && grpc_byte_buffer_reader_peek(&reader, &slice);)
-        err = pt_buffer_append(flat, GRPC_SLICE_START_PTR(*slice), GRPC_SLICE_LENGTH(*slice));
-    grpc_byte_buffer_reader_destroy(&reader);
+static pontis_error *append_span(pt_buffer *flat, pt_rpc_span span) {
+    const size_t at = flat->size;
+    pontis_error *err = pt_buffer_resize(flat, at + span.size, 1);
+    if (!err) pt_rpc_span_read(&span, (char *)flat->data + at, span.size);
     return err;
+}
+
+/* Joins all but the parts in `packed`. What is malformed goes there too, for protobuf-c to refuse. */
+static pontis_error *flatten(pt_rpc_span rest, pt_rpc_inbox *inbox) {
+    pt_rpc_span unjoined = rest;
+    pontis_error *err = NULL;
+    pt_rpc_field field;
+    for (size_t left = rest.size;
+         !err && inbox->in_place_field && inbox->overflow_left && pt_rpc_span_read_field(&rest, &field);
+         left = rest.size) {
+        if (field.number != inbox->in_place_field || !field.has_length) continue;
+        unjoined.size -= left;
+        err = append_span(&inbox->packed, unjoined);
+        if (!err) err = pt_buffer_append(&inbox->parts, &field.array, sizeof field.array);
+        inbox->overflow_left -= PT_MIN(BYTES_OF_A_PART, inbox->overflow_left);
+        unjoined = rest;
+    }
+    return err ? err : append_span(&inbox->packed, unjoined);
+}
+
+static void drop_message(pt_rpc_inbox *inbox) {
+    pt_arena_free(&inbox->overflow);
+    grpc_byte_buffer_destroy(inbox->slices);
+    inbox->slices = NULL;
+    inbox->parts.size = 0;
 }
 
 pontis_error *pt_rpc_unpack(grpc_byte_buffer *bytes, const ProtobufCMessageDescriptor *kind,
                             pt_rpc_inbox *inbox, const ProtobufCMessage **out) {
     *out = NULL;
     if (!bytes) return PT_ERROR(PT_EDATA, "no %s arrived", kind->name);
-    pt_arena_free(&inbox->overflow);
-    inbox->unpacked.size = 0;
-    pontis_error *err = flatten(bytes, &inbox->packed);
+    drop_message(inbox);
+    if (inbox->in_place_field) bytes = inbox->slices = grpc_byte_buffer_copy(bytes); /* of references */
+    inbox->packed.size = inbox->unpacked.size = 0;
+    inbox->overflow_left = grpc_byte_buffer_length(bytes) + OVERFLOW_ALLOWANCE;
+    pontis_error *err = flatten(pt_rpc_span_of(bytes), inbox);
     if (!err) err = pt_buffer_reserve(&inbox->unpacked, inbox->packed.size + STRUCT_BYTES, 1);
     if (err) return err;
-    inbox->overflow_left = inbox->packed.size + OVERFLOW_ALLOWANCE;
     ProtobufCAllocator allocator = {allocate, keep, inbox};
-    *out = protobuf_c_message_unpack(kind, &allocator, inbox->packed.size, inbox->packed.data);
+    if (inbox->overflow_left)
+        *out = protobuf_c_message_unpack(kind, &allocator, inbox->packed.size, inbox->packed.data);
     if (!inbox->overflow_left)
         return PT_ERROR(PT_ELIMIT,
                         "the message has so many parts that it unpacks to over twice its size and 32 MiB");
@@ -191,14 +213,15 @@ pontis_error *pt_rpc_unpack(grpc_byte_buffer *bytes, const ProtobufCMessageDescr
 }
 
 void pt_rpc_inbox_trim(pt_rpc_inbox *inbox) {
-    if (inbox->packed.size > MAX_KEPT) pt_rpc_inbox_free(inbox);
-    pt_arena_free(&inbox->overflow);
+    if (inbox->packed.size + inbox->parts.size > MAX_KEPT) pt_rpc_inbox_free(inbox);
+    drop_message(inbox);
 }
 
 void pt_rpc_inbox_free(pt_rpc_inbox *inbox) {
+    drop_message(inbox);
+    pt_buffer_free(&inbox->parts);
     pt_buffer_free(&inbox->packed);
     pt_buffer_free(&inbox->unpacked);
-    pt_arena_free(&inbox->overflow);
 }
 
 uint64_t pt_rpc_find_number(const grpc_metadata_array *metadata, const char *key) {

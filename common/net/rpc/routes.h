@@ -9,7 +9,9 @@
 typedef struct {
     const char *method;              /* such as "Describe" */
     const ProtobufCMessage *request; /* of the kind that the method takes */
-    const _Atomic bool *abandoned;   /* becomes true if the caller leaves */
+    const pt_rpc_span *parts;        /* of the request: see pt_rpc_service */
+    size_t part_count;
+    const _Atomic bool *abandoned; /* becomes true if the caller leaves */
     struct grpc_byte_buffer *reply;
     pt_limit exceeded; /* PT_LIMITS if none is */
 } pt_rpc_exchange;
@@ -30,6 +32,7 @@ typedef struct {
     const ProtobufCMethodDescriptor *method;
     pontis_error *(*handle)(void *context, pt_rpc_exchange *exchange);
     void *context;
+    unsigned in_place_field;
     bool is_quick; /* handled on the network's thread, and outside the memory limit */
 } pt_rpc_route;
 

@@ -478,7 +478,10 @@ static void add_routes(pt_rpc_server *server) {
     const pt_rpc_service *own = &server->service;
     pt_rpc_routes *routes = &server->routes;
     pt_rpc_routes_add(routes,
-                      (pt_rpc_route){.service = own->methods, .handle = own->handle, .context = own->context},
+                      (pt_rpc_route){.service = own->methods,
+                                     .handle = own->handle,
+                                     .context = own->context,
+                                     .in_place_field = own->in_place_field},
                       own->quick_method);
     pt_rpc_route standard = {.service = &grpc__health__v1__health__descriptor,
                              .handle = check_health,

@@ -47,6 +47,7 @@ typedef struct {
     void *context;
     pt_pool *pool;            /* runs the handler, and outlives the server */
     const char *quick_method; /* handled at once on the network's thread, however much is in flight */
+    unsigned in_place_field;  /* a repeated one of its requests, which the handler gets as parts; or 0 */
 } pt_rpc_service;
 
 /* It starts as PT_SERVER_LOADING. Neither the settings nor the credentials are kept. */

@@ -97,6 +97,15 @@ def test_an_older_write_never_replaces_a_newer_one(worker):
         assert worker.pull(HISTORY) == row
 
 
+def test_a_large_push_arrives_whole_at_any_alignment(worker):
+    keys = list(range(KEY + 1, KEY + 301))
+    values = np.arange(len(keys) * WIDTH[DENSE], dtype="<f4")
+    add = field(8, field(2, keys) + field(3, values.tobytes()) + field(5, ADD))
+    for padding in range(4):
+        worker.call("Push", field(99, bytes(padding)), add)
+    assert (4 * values).tobytes() in worker.call("Pull", rows(DENSE, keys))
+
+
 def test_empty_requests_are_ordinary(worker):
     assert worker.call("Push") == worker.call("Pull") == worker.call("Push", rows(DENSE, [])) == b""
 
@@ -116,6 +125,11 @@ def test_a_replaced_worker_and_unsound_requests_change_nothing(worker):
         ("Push", [add, rows(9, [KEY], [1])], {}, "no table 9"),
         ("Push", [add, rows(DENSE, [KEY, KEY], [1])], {}, "do not make a row"),
         ("Push", [add, rows(HISTORY, [KEY], [1])], {}, "takes no gradient"),
+        ("Push", [add, field(8, field(2, bytes(9)))], {}, "8 bytes each"),
+        ("Push", [add, field(8, field(2, [KEY]) * 2)], {}, "malformed"),
+        ("Push", [add, rows(DENSE, [KEY], [1], 2**32)], {}, "no such kind"),
+        ("Push", [add, field(8, b"") * 200_000], {}, "so many parts"),
+        ("Push", [add, b"\x42\x05."], {}, "not a valid"),
         ("Save", [], {}, "only the chief"),
     ]:
         with pytest.raises(grpc.RpcError, match=words):

@@ -13,7 +13,9 @@ static void fields_are_found_however_the_message_is_cut(void **state) {
         pt_rpc_fields fields;
         assert_ok(pt_rpc_fields_find(pt_test_slices(message, sizeof message - 1, slice_bytes), &fields));
         assert_int_equal(fields.varints[1], 300);
-        assert_int_equal(fields.arrays[2].size + fields.arrays[3].size + fields.arrays[5].size, 0);
+        assert_int_equal(fields.arrays[2].size, 8);
+        assert_int_equal(fields.arrays[3].size, 4);
+        assert_int_equal(fields.arrays[5].size, 0);
         char read[7] = "", spare[3];
         size_t done = 0;
         for (size_t count = 0; fields.arrays[4].size; done += count) {
@@ -46,6 +48,33 @@ static void a_malformed_message_is_refused(void **state) {
     }
     assert_error(pt_rpc_fields_find(NULL, &fields), PT_EDATA, "no message");
     pt_rpc_fields_free(&fields);
+}
+
+static void parts_stay_in_place_and_outlive_the_message(void **state) {
+    (void)state;
+    /* 7: {1: 5}, 1: "name", 7: {}, 7: {2: "abc"} */
+    static const char message[] = "\x3a\x02\x08\x05\x0a\x04name\x3a\x00\x3a\x05\x12\x03"
+                                  "abc";
+    pt_rpc_inbox inbox = {.in_place_field = 7};
+    for (size_t slice_bytes = 1; slice_bytes < sizeof message; slice_bytes++) {
+        grpc_byte_buffer *slices = pt_test_slices(message, sizeof message - 1, slice_bytes);
+        const ProtobufCMessage *read = NULL;
+        assert_ok(pt_rpc_unpack(slices, &grpc__health__v1__health_check_request__descriptor, &inbox, &read));
+        grpc_byte_buffer_destroy(slices);
+        assert_string_equal(((const Grpc__Health__V1__HealthCheckRequest *)read)->service, "name");
+        assert_int_equal(read->n_unknown_fields, 0);
+        const pt_rpc_span *parts = inbox.parts.data;
+        assert_int_equal(inbox.parts.size, 3 * sizeof *parts);
+        pt_rpc_fields first, last;
+        assert_ok(pt_rpc_fields_find_within(parts[0], &first));
+        assert_ok(pt_rpc_fields_find_within(parts[2], &last));
+        assert_int_equal(first.varints[1], 5);
+        assert_int_equal(parts[1].size, 0);
+        char text[4] = "";
+        pt_rpc_span_read(&last.arrays[2], text, 3);
+        assert_string_equal(text, "abc");
+    }
+    pt_rpc_inbox_free(&inbox);
 }
 
 static void an_array_is_sent_from_a_buffer_that_it_fills(void **state) {
@@ -84,6 +113,7 @@ static void an_array_is_sent_from_a_buffer_that_it_fills(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(fields_are_found_however_the_message_is_cut),
                                        cmocka_unit_test(a_malformed_message_is_refused),
+                                       cmocka_unit_test(parts_stay_in_place_and_outlive_the_message),
                                        cmocka_unit_test(an_array_is_sent_from_a_buffer_that_it_fills)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
