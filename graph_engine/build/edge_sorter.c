@@ -104,8 +104,10 @@ PT_INLINE uint64_t source_of(const pt_edge_sorter *edges, pt_sort_key key) {
 }
 
 /* About what an edge takes in a file beside its values. Only the balance of a placement depends on it. */
-static size_t stored_bytes(const pt_schema *schema) {
-    const size_t neighbor = 3, weight = 3, type_and_rank = 5, time_and_its_order = 23;
+static size_t stored_bytes(const pt_edge_sorter *edges) {
+    const pt_schema *schema = &edges->build->schema;
+    const size_t neighbor = edges->first_handles[edges->partitions] > UINT16_MAX ? 3 : 2, weight = 3,
+                 type_and_rank = 5, time_and_its_order = 23;
     return neighbor + weight * schema->weighted[PT_EDGES] +
            type_and_rank * (schema->type_count[PT_EDGES] > 1) + time_and_its_order * schema->timed_edges;
 }
@@ -115,24 +117,22 @@ typedef struct {
     pt_edge_visitor *visit;
     void *context;
     pt_sort_key last_key;
-} train_scan;
+} edge_scan;
 
-static pontis_error *visit_if_train(void *context, const pt_record *record) {
-    train_scan *job = context;
+static pontis_error *visit_edge(void *context, const pt_record *record) {
+    edge_scan *job = context;
     const pt_build_context *build = job->edges->build;
     const pt_sort_key key = record->key, last = job->last_key;
     job->last_key = key;
-    if (key.high >> SPLIT_SHIFT != PT_TRAIN ||
-        (build->options->merge_edges && key.high == last.high && key.low == last.low))
-        return NULL;
-    return job->visit(job->context, source_of(job->edges, key), key.low,
-                      stored_bytes(&build->schema) + record->size - fixed_bytes(build));
+    if (build->options->merge_edges && key.high == last.high && key.low == last.low) return NULL;
+    return job->visit(job->context, source_of(job->edges, key), key.low, key.high >> SPLIT_SHIFT == PT_TRAIN,
+                      stored_bytes(job->edges) + record->size - fixed_bytes(build));
 }
 
-pontis_error *pt_edge_sorter_scan_train(const pt_edge_sorter *edges, size_t partition, pt_edge_visitor *visit,
-                                        void *context) {
-    return pt_sorter_scan(edges->sorter, partition, visit_if_train,
-                          &(train_scan){.edges = edges, .visit = visit, .context = context});
+pontis_error *pt_edge_sorter_scan(const pt_edge_sorter *edges, size_t partition, pt_edge_visitor *visit,
+                                  void *context) {
+    return pt_sorter_scan(edges->sorter, partition, visit_edge,
+                          &(edge_scan){.edges = edges, .visit = visit, .context = context});
 }
 
 /* Each partition's scan has a copy. */

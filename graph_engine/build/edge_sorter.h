@@ -16,11 +16,12 @@ pontis_error *pt_edge_sorter_add(pt_edge_sorter *edges, size_t lane, const pt_in
 /* Adds to *count how many there are to write, and sets *held_out if any is. */
 pontis_error *pt_edge_sorter_finish(pt_edge_sorter *edges, uint64_t *count, bool *held_out);
 
-/* For placement. Visits the train edges of a partition that will be written, each with about what it will
- * take in the file. */
-typedef pontis_error *pt_edge_visitor(void *context, uint64_t source, uint64_t neighbor, size_t bytes);
-pontis_error *pt_edge_sorter_scan_train(const pt_edge_sorter *edges, size_t partition, pt_edge_visitor *visit,
-                                        void *context);
+/* For placement. Visits the edges of a partition that will be written, each with about what it will take in
+ * the file. */
+typedef pontis_error *pt_edge_visitor(void *context, uint64_t source, uint64_t neighbor, bool is_train,
+                                      size_t bytes);
+pontis_error *pt_edge_sorter_scan(const pt_edge_sorter *edges, size_t partition, pt_edge_visitor *visit,
+                                  void *context);
 /* After pt_node_sorter_move(), with the handles that it gave. */
 pontis_error *pt_edge_sorter_renumber(pt_edge_sorter *edges, const uint32_t *new_handles);
 

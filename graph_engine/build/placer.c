@@ -6,6 +6,9 @@
 
 /* Node weights add up to at most twice this, which has 32 bits. */
 #define MAX_NODES (UINT32_MAX / 2)
+/* Of the largest partition's bytes to the mean. It leaves room below 1.1 for the error of our estimates. */
+#define MAX_IMBALANCE 1.07
+#define HELD_OUT_ROW_BYTES 8 /* of each node: where its valid and test edges start */
 
 struct pt_placer {
     const pt_build_context *build;
@@ -156,9 +159,10 @@ static pontis_error *place_as_given(pt_placer *placer) {
 /* The making of the graph that locality divides. */
 typedef struct {
     const pt_placer *placer;
-    uint64_t *bytes;            /* of each node in the files, with its train edges */
-    atomic_bool *is_linked;     /* by one of those to another node */
-    _Atomic uint64_t asymmetry; /* 0 if each of those has its reverse */
+    bool counts_held_out;
+    uint64_t *bytes;            /* of each node in the files, with its edges that count */
+    atomic_bool *is_linked;     /* by a train edge to another node */
+    _Atomic uint64_t asymmetry; /* 0 if each train edge has its reverse */
     pt_sorter *links;
 } linking;
 
@@ -168,9 +172,11 @@ typedef struct {
     uint64_t asymmetry;
 } link_scan;
 
-static pontis_error *weigh_edge(void *context, uint64_t source, uint64_t neighbor, size_t bytes) {
+static pontis_error *weigh_edge(void *context, uint64_t source, uint64_t neighbor, bool is_train,
+                                size_t bytes) {
     link_scan *scan = context;
-    scan->job->bytes[source] += bytes;
+    if (is_train || scan->job->counts_held_out) scan->job->bytes[source] += bytes;
+    if (!is_train) return NULL;
     scan->asymmetry += pt_edge_asymmetry(source, neighbor);
     atomic_bool *is_linked = scan->job->is_linked;
     if (source != neighbor && !is_linked[source]) is_linked[source] = true;
@@ -182,15 +188,28 @@ static pontis_error *weigh_partition(void *context, size_t partition, size_t lan
     linking *job = context;
     link_scan scan = {.job = job, .lane = lane};
     pontis_error *err = pt_node_sorter_weigh(job->placer->nodes, partition, job->bytes);
-    if (!err) err = pt_edge_sorter_scan_train(job->placer->edges, partition, weigh_edge, &scan);
+    const uint64_t *handles = pt_node_sorter_first_handles(job->placer->nodes) + partition;
+    for (uint64_t node = handles[0]; !err && job->counts_held_out && node < handles[1]; node++)
+        job->bytes[node] += HELD_OUT_ROW_BYTES;
+    if (!err) err = pt_edge_sorter_scan(job->placer->edges, partition, weigh_edge, &scan);
     job->asymmetry += scan.asymmetry;
     return err;
 }
 
-static pontis_error *link_ends(void *context, uint64_t source, uint64_t neighbor, size_t bytes) {
+/* Free `bytes` and `is_linked` even after a failure. */
+static pontis_error *weigh_nodes(linking *job) {
+    const pt_build_context *build = job->placer->build;
+    job->bytes = pt_bulk_alloc(node_count(job->placer) * sizeof *job->bytes);
+    job->is_linked = calloc(node_count(job->placer), sizeof *job->is_linked);
+    if (!job->bytes || !job->is_linked) return pt_out_of_memory();
+    return pt_try_each(build->pool, build->options->num_partitions, weigh_partition, job);
+}
+
+static pontis_error *link_ends(void *context, uint64_t source, uint64_t neighbor, bool is_train,
+                               size_t bytes) {
     (void)bytes;
     const link_scan *scan = context;
-    if (source == neighbor) return NULL;
+    if (!is_train || source == neighbor) return NULL;
     pt_sorter *links = scan->job->links;
     pontis_error *err = pt_link_sorter_add(links, scan->lane, (uint32_t)source, (uint32_t)neighbor, 1);
     return err || !scan->asymmetry
@@ -200,32 +219,34 @@ static pontis_error *link_ends(void *context, uint64_t source, uint64_t neighbor
 
 static pontis_error *link_partition(void *context, size_t partition, size_t lane) {
     linking *job = context;
-    return pt_edge_sorter_scan_train(job->placer->edges, partition, link_ends,
-                                     &(link_scan){.job = job, .lane = lane, .asymmetry = job->asymmetry});
+    return pt_edge_sorter_scan(job->placer->edges, partition, link_ends,
+                               &(link_scan){.job = job, .lane = lane, .asymmetry = job->asymmetry});
 }
 
 /* Returns their sum. Nodes without train edges weigh nothing, so that they are spread evenly rather than fill
- * the gaps: in a graph that is split by time, they are the new ones, and have most of the held-out edges. */
+ * the gaps: in a graph that is split by time, they are the new ones, and have most of the held-out edges.
+ * Once those count, a node that is larger than the mean keeps its weight, as such do not even out. */
 static uint64_t scale_weights(const linking *job, uint32_t nodes, uint32_t *weights) {
     uint64_t all_bytes = 0, total = 0;
-    for (uint32_t node = 0; node < nodes; node++) all_bytes += job->is_linked[node] ? job->bytes[node] : 0;
-    const uint64_t unit = all_bytes / MAX_NODES + 1;
     for (uint32_t node = 0; node < nodes; node++)
-        total += weights[node] = job->is_linked[node] ? (uint32_t)pt_ceil_div(job->bytes[node], unit) : 0;
+        all_bytes += job->is_linked[node] || job->counts_held_out ? job->bytes[node] : 0;
+    const uint64_t unit = all_bytes / MAX_NODES + 1;
+    for (uint32_t node = 0; node < nodes; node++) {
+        const bool weighs =
+            job->is_linked[node] || (job->counts_held_out && job->bytes[node] > all_bytes / nodes);
+        total += weights[node] = weighs ? (uint32_t)pt_ceil_div(job->bytes[node], unit) : 0;
+    }
     return total;
 }
 
-static pontis_error *place_by_locality(pt_placer *placer) {
+static pontis_error *divide(pt_placer *placer, bool counts_held_out) {
     const pt_build_context *build = placer->build;
     const uint32_t nodes = (uint32_t)node_count(placer);
-    linking job = {.placer = placer,
-                   .bytes = pt_bulk_alloc(nodes * sizeof *job.bytes),
-                   .is_linked = calloc(nodes, sizeof *job.is_linked)};
+    linking job = {.placer = placer, .counts_held_out = counts_held_out};
     uint32_t *weights = pt_bulk_alloc(nodes * sizeof *weights);
     pt_link_graph graph = {0};
-    pontis_error *err =
-        job.bytes && job.is_linked && weights ? pt_link_sorter_new(build, &job.links) : pt_out_of_memory();
-    if (!err) err = pt_try_each(build->pool, build->options->num_partitions, weigh_partition, &job);
+    pontis_error *err = weights ? pt_link_sorter_new(build, &job.links) : pt_out_of_memory();
+    if (!err) err = weigh_nodes(&job);
     const uint64_t total_weight = err ? 0 : scale_weights(&job, nodes, weights);
     free(job.bytes);
     free((void *)job.is_linked);
@@ -236,6 +257,34 @@ static pontis_error *place_by_locality(pt_placer *placer) {
     if (!err) err = pt_place_by_locality(build, &graph, total_weight, &placer->places);
     pt_spool_free(&graph.rows);
     return err;
+}
+
+/* Of the places, with all edges. */
+static pontis_error *measure_imbalance(const pt_placer *placer, double *out) {
+    const size_t partitions = placer->build->options->num_partitions;
+    linking job = {.placer = placer, .counts_held_out = true};
+    uint64_t *sums = calloc(partitions, sizeof *sums), total = 0, largest = 0;
+    pontis_error *err = sums ? weigh_nodes(&job) : pt_out_of_memory();
+    for (uint64_t node = 0, nodes = node_count(placer); !err && node < nodes; node++) {
+        const uint64_t sum = sums[placer->places[node]] += job.bytes[node];
+        largest = PT_MAX(largest, sum);
+        total += job.bytes[node];
+    }
+    *out = (double)largest * (double)partitions / (double)PT_MAX(total, 1);
+    free(job.bytes);
+    free((void *)job.is_linked);
+    free(sums);
+    return err;
+}
+
+static pontis_error *place_by_locality(pt_placer *placer) {
+    double imbalance = 1;
+    pontis_error *err = divide(placer, false);
+    if (!err && placer->build->schema.held_out_edges) err = measure_imbalance(placer, &imbalance);
+    if (err || imbalance <= MAX_IMBALANCE) return err;
+    free(placer->places);
+    placer->places = NULL;
+    return divide(placer, true);
 }
 
 pontis_error *pt_placer_run(pt_placer *placer) {

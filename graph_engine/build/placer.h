@@ -5,7 +5,8 @@
  * edges sorted again under their new handles.
  *
  * Locality goes by the train edges alone, and never by labels, so that a handle tells nothing of what is held
- * out. */
+ * out. Only if the held-out edges then upset the balance does it start again, with their bytes added to their
+ * sources' weights. They never link nodes. */
 #pragma once
 
 #include "graph_engine/build/edge_sorter.h"

@@ -133,6 +133,27 @@ def test_nodes_that_have_only_held_out_edges_are_spread_evenly(load):
     assert load.summary["balance"]["bytes"] < 1.05
 
 
+@pytest.mark.parametrize("sources", [range(300), range(2400, 2420)], ids=["one community", "new hubs"])
+def test_held_out_edges_keep_the_balance_and_their_targets_have_no_say(load, sources):
+    old = [(*edge, "train") for edge in nested_communities() if min(edge) >= 300 or max(edge) < 1200]
+    placements = []
+    for first in (1200, 1800):
+        new = [(sources[e % len(sources)], first + e // len(sources), "test") for e in range(6000)]
+        load(*LOCALITY, edges=table([("src", "dst", "split"), *old, *new]))
+        assert load.summary["balance"]["bytes"] <= 1.1
+        placements.append(places(load))
+    assert placements[0] == placements[1]
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("options", [[], ["--reverse"]], ids=str)
+def test_a_real_graph_that_is_split_by_time_is_balanced(load, options):
+    edges = harness.shared_data("bitcoin-otc") / "edges.csv.gz"
+    summary = json.loads(load.run("--edges", edges, *options, *LOCALITY, "--json").stdout)
+    assert summary["balance"]["bytes"] <= 1.1
+    assert summary["cut"] <= 0.42
+
+
 @pytest.mark.parametrize(
     ("nodes", "edges", "partitions", "most_nodes"),
     [
