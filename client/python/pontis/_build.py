@@ -17,6 +17,8 @@ from ._sources import Source, find_sources, is_path, placement_source
 
 PROGRAM = str(HOME / "bin" / "graph_partition")
 REPEATED_OPTIONS = ("column", "vector", "triples")
+FLOAT_TYPES = ("float32", "float16", "bfloat16")
+ARROW_FLOATS = {"float": "float32", "halffloat": "float16"}
 COLUMN_OPTION = r"--column ((?:(?!--).)*?):([a-z]+\d*)\b"
 
 
@@ -38,8 +40,11 @@ def build(
     The reserved columns are id (without it, a frame's index or the row number), src, dst, type, weight,
     split, time and label. Any other is a feature, as in docs/guides/import.md. `kinds` overrides what a
     column's name and type imply, as in {"city": "category"}. `options` are those of graph_partition, such as
-    undirected=True, placement="locality" or split_nodes=(0.8, 0.1, 0.1). `placement` may also be a table.
+    undirected=True, placement="locality" or split_nodes=(0.8, 0.1, 0.1). `placement` may also be a table,
+    and `float_type` a dtype, a dict of them by column, or a list of these.
     """
+    if options.get("float_type") is not None:
+        options["float_type"] = ",".join(_float_types(options["float_type"])) or None
     placement = options.pop("placement", None)
     arguments = [f"--column={name}:{kind}" for name, kind in (kinds or {}).items()] + [*_arguments(options)]
     declared = [word.removeprefix("--column=") for word in arguments if word.startswith("--column=")]
@@ -79,6 +84,29 @@ def _write(source: Source, path: Path, kinds: Mapping[str, str]) -> bool:
         return write_table(source.table, path, source.of == "nodes", kinds, "".join(source.types))
     except InvalidError as error:
         raise InvalidError(f"{source.name}: {error}") from error.__cause__
+
+
+def _float_types(value: object) -> list[str]:
+    """The items of --float_type."""
+    if isinstance(value, str):
+        return [value]
+    if isinstance(value, Mapping):
+        return [f"{column}={_float_name(dtype)}" for column, dtype in value.items()]
+    if isinstance(value, list | tuple):
+        return [item for part in value for item in _float_types(part)]
+    return [_float_name(value)]
+
+
+def _float_name(dtype: object) -> str:
+    if isinstance(dtype, str):
+        return dtype
+    name = getattr(dtype, "__name__", None) or ARROW_FLOATS.get(str(dtype), str(dtype))
+    stored = name.lower().removeprefix("torch.")
+    if stored not in FLOAT_TYPES:
+        raise InvalidError(
+            f"float_type takes float32, float16 or bfloat16, by name or as a dtype, not {name}"
+        )
+    return stored
 
 
 def _arguments(options: Mapping[str, object]) -> Iterator[str]:

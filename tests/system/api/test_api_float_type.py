@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import capi
@@ -82,3 +83,31 @@ def test_python_builds_and_loads_them(tmp_path):
         assert found.dtype == np.float32 and np.array_equal(found, x)
         batch = next(graph.batches([2], features="x", batch_size=50))
         assert np.array_equal(batch.features["x"], graph.features("x", batch.blocks.nodes))
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize(
+    ("float_type", "stored"),
+    [
+        (np.float16, ["float16", "float16"]),
+        (np.dtype("float32"), ["float32", "float32"]),
+        (pa.float16(), ["float16", "float16"]),
+        ({"a": np.float16, "b": "bfloat16"}, ["float16", "bfloat16"]),
+        ([np.float16, {"b": np.float32}], ["float16", "float32"]),
+    ],
+    ids=str,
+)
+def test_python_takes_dtypes(tmp_path, float_type, stored):
+    nodes = {"a": [0.5, 1.5], "b": [0.25, 8.0]}
+    pontis.build(tmp_path / "G", nodes=nodes, edges={"src": [0], "dst": [1]}, float_type=float_type)
+    with pontis.Graph(tmp_path / "G") as graph:
+        assert [graph.schema.feature(name).float_type for name in nodes] == stored
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize(
+    ("float_type", "name"), [(np.float64, "float64"), (float, "float"), ({"a": np.int8}, "int8"), (16, "16")]
+)
+def test_python_refuses_other_dtypes(tmp_path, float_type, name):
+    with pytest.raises(pontis.InvalidError, match=f"float_type takes float32, .*, not {name}$"):
+        pontis.build(tmp_path / "G", edges={"src": [0], "dst": [1]}, float_type=float_type)
