@@ -183,3 +183,28 @@ def test_typed_tables_of_vectors_and_of_many_numbers(load):
         numbers = {f"c{j:02}": (value,) for j, value in enumerate(row) if (i, j) != (5, 7)}
         assert graph.nodes[str(i)].values == numbers | {"x": tuple(row)}
     assert [name for name, stored in float_types(graph).items() if not stored] == ["c04"]
+
+
+def test_a_wide_typed_table_is_rounded_and_refused_as_its_text_is(load):
+    x = np.random.default_rng(0).normal(size=(150, 70)).astype(np.float32)
+
+    def files():
+        columns = {"id": range(150)} | {f"c{j:02}": x[:, j] for j in range(70)}
+        pq.write_table(pa.table(columns), sink := io.BytesIO())
+        rows = [[i, *row] for i, row in enumerate(x.tolist())]
+        return [{"nodes": nodes, "edges": "0,0\n"} for nodes in (sink.getvalue(), table([columns, *rows]))]
+
+    option = "--float_type=float16,c09=float16,c10=bfloat16,c30=float32"
+    x[:, 9] = np.arange(4000, 4150)
+    x[7, 20] = 65519
+    x[:, 20] *= 1000 ** (np.arange(150) != 7)
+    typed, text = (load(option, **tables).fingerprint for tables in files())
+    assert typed == text
+    load.output.rename(load.folder / "built")
+    x[:, 67] = np.arange(4000, 4150)
+    for tables in files():
+        assert "round whole numbers, such as 4146, in the node column c67" in load.error(option, **tables)
+    x[100, 41] = 70000
+    for tables in files():
+        log = load.error(option, **tables)
+        assert "70000 does not fit float16" in log and f"{option},c41=float32" in log

@@ -315,7 +315,9 @@ static pontis_error *read_record(loader *job, loader_lane *local, pt_table_row *
     const float *numbers = NULL;
     if (row->in_batch) err = pt_row_numbers(&job->numbers, &local->tile, row, &numbers);
     for (size_t i = 0, run = 0; !err && i < count; i += PT_MAX(run, 1)) {
-        if (numbers) err = pt_pack_numbers(&job->numbers, &encoders[i], numbers, &local->packed, &run);
+        if (numbers)
+            err = pt_pack_numbers(&job->numbers, &encoders[i], numbers, &local->scratch.rounding,
+                                  &local->packed, &run);
         if (err || run) continue;
         row->field = job->fields[encoders[i].feature];
         const bool is_absent = row->field == PT_NO_FIELD,

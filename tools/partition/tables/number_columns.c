@@ -1,5 +1,6 @@
 #include "tools/partition/tables/number_columns.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "common/base/transpose.h"
@@ -51,10 +52,13 @@ pontis_error *pt_find_number_runs(pt_number_columns *columns, const pt_encoder *
         places[feature] = columns->place_count++;
     }
     for (size_t i = count; i--;) {
-        const bool goes_on = i + 1 < count &&
-                             places[encoders[i + 1].feature] == places[encoders[i].feature] + 1 &&
-                             encoders[i + 1].column.type == encoders[i].column.type;
-        if (pt_is_one_float(&encoders[i].column)) columns->runs[i] = goes_on ? columns->runs[i + 1] + 1 : 1;
+        const pt_encoder *own = &encoders[i], *next = own + 1;
+        const bool goes_on = i + 1 < count && places[next->feature] == places[own->feature] + 1 &&
+                             next->column.type == own->column.type &&
+                             next->column.float_type == own->column.float_type &&
+                             next->rounding.is_named == own->rounding.is_named;
+        if (own->column.kind == PT_DENSE && own->column.width == 1)
+            columns->runs[i] = goes_on ? columns->runs[i + 1] + 1 : 1;
     }
     return NULL;
 }
@@ -89,14 +93,15 @@ static bool are_bare_floats(const pt_typed_column *column) {
     return column->type == PT_VALUE_FLOAT && !column->offsets && !column->valid;
 }
 
-PT_INLINE bool are_finite(const char *floats, size_t count) {
-    unsigned infinite = 0;
+/* Whether each is a number from -most to most. */
+PT_INLINE bool are_within(const char *floats, size_t count, float most) {
+    unsigned beyond = 0;
     for (size_t i = 0; i < count; i++) {
-        uint32_t bits = 0;
-        memcpy(&bits, floats + i * sizeof bits, sizeof bits);
-        infinite |= (bits & 0x7f800000) + 0x00800000; /* a full exponent carries into the sign */
+        float value = 0;
+        memcpy(&value, floats + i * sizeof value, sizeof value);
+        beyond |= !(fabsf(value) <= most);
     }
-    return !(infinite >> 31);
+    return !beyond;
 }
 
 /* Plain numbers with the same bit have the same shape. Others have none. */
@@ -110,7 +115,7 @@ PT_VECTORIZED static pontis_error *survey_column(pt_table_stats *stats, uint32_t
                                                  const pt_table_row *first, size_t field) {
     const pt_typed_column column = first->batch->columns[field];
     const size_t rows = first->batch->rows;
-    if (are_bare_floats(&column) && are_finite(column.values, rows))
+    if (are_bare_floats(&column) && are_within(column.values, rows, FLT_MAX))
         return pt_table_stats_add_cell(stats, type, feature, pt_batch_cell(&column, false, 0), first->origin,
                                        rows);
     size_t repeats = 0, last = 0;
@@ -185,13 +190,23 @@ pontis_error *pt_row_numbers(const pt_number_columns *columns, pt_number_tile *t
 }
 
 pontis_error *pt_pack_numbers(const pt_number_columns *columns, const pt_encoder *encoder,
-                              const float *numbers, pt_buffer *packed, size_t *count) {
+                              const float *numbers, pt_rounding *rounding, pt_buffer *packed, size_t *count) {
     numbers += columns->places[encoder->feature];
     const size_t most = columns->runs[encoder - columns->encoders];
+    const float largest = pt_float_max(encoder->column.float_type);
     size_t run = 0;
-    while (run < most && are_finite((const char *)(numbers + run), PT_MIN(most - run, CHECKED_AT_ONCE)))
+    while (run < most &&
+           are_within((const char *)(numbers + run), PT_MIN(most - run, CHECKED_AT_ONCE), largest))
         run = PT_MIN(run + CHECKED_AT_ONCE, most);
-    while (run < most && isfinite(numbers[run])) run++;
+    while (run < most && fabsf(numbers[run]) <= largest) run++;
     *count = run;
-    return run ? pt_buffer_append(packed, numbers, run * sizeof *numbers) : NULL;
+    if (!run) return NULL;
+    if (encoder->column.float_type == PT_F32) return pt_buffer_append(packed, numbers, run * sizeof *numbers);
+    /* Their statistics lie side by side, like those of one vector. */
+    pt_column vector = encoder->column;
+    vector.width = (uint32_t)run;
+    pontis_error *err = pt_round_cell(rounding, &vector, &encoder->rounding, numbers, run);
+    for (size_t i = 0; !err && i < run; i++)
+        err = pt_pack_values(packed, &encoder->column, (const uint16_t *)rounding->halves.data + i, 1);
+    return err;
 }

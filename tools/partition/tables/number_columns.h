@@ -15,7 +15,7 @@ typedef struct {
     const pt_encoder *encoders;
     size_t *places;                /* of each feature in a tile's rows, which follow the encoders' order */
     size_t *field_at, place_count; /* of each place; PT_NO_FIELD unless it is in the batch */
-    size_t *runs; /* of each encoder: how many from it on take one float each, from places that follow on */
+    size_t *runs; /* of each encoder: how many from it on round one float each alike, from places in a row */
 } pt_number_columns;
 
 /* *out keeps `fields`. Free it in any case. */
@@ -63,4 +63,4 @@ pontis_error *pt_row_numbers(const pt_number_columns *columns, pt_number_tile *t
 /* Packs a row's numbers for `encoder` and those after it, up to the first that has or takes none, and says
  * how many that were. */
 pontis_error *pt_pack_numbers(const pt_number_columns *columns, const pt_encoder *encoder,
-                              const float *numbers, pt_buffer *packed, size_t *count);
+                              const float *numbers, pt_rounding *rounding, pt_buffer *packed, size_t *count);
