@@ -83,12 +83,13 @@ static pontis_error *init_model(pt_session *session) {
     return err || !chiefs ? err : pt_shared_options_adopt(&session->settings, &session->run_options, chiefs);
 }
 
-/* Under hashing a seed's neighbours are elsewhere in any case. Only a new run chooses. The choice is saved
- * with it, so that every worker, and any job that resumes it, makes the same batches. */
+/* Under hashing a seed's neighbours are elsewhere in any case. An asynchronous step would be of one shard
+ * alone, and learn far less. Only a new run chooses. The choice is saved with it, so that every worker, and
+ * any job that resumes it, makes the same batches. */
 static pontis_error *choose_seed_shards(pt_session *session) {
     pt_settings *settings = &session->settings;
     if (!session->graph->hosted || session->graph->shard_count < 2 || session->index.model ||
-        settings->seed_shards || settings->balanced_batches ||
+        (session->job && !session->run_options.sync) || settings->seed_shards || settings->balanced_batches ||
         !pt_name_is_listed(session->model.task->options, "seed_shards"))
         return NULL;
     bool by_hash = true;

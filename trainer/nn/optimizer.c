@@ -42,14 +42,27 @@ PT_VECTORIZED static void adam(pt_update update, float rate, float decay) {
     }
 }
 
+PT_VECTORIZED static void momentum_again(pt_update update, float rate) {
+    for (size_t i = 0; i < update.count; i++) update.values[i] -= rate * update.state[i];
+}
+
+PT_VECTORIZED static void adam_again(pt_update update, float rate) {
+    const float *mean = update.state, *square = update.state + update.count;
+    const float stride = (float)(rate / (1 - pow(PT_ADAM_BETA1, (double)update.step)));
+    const float unbias = (float)(1 / (1 - pow(PT_ADAM_BETA2, (double)update.step)));
+    for (size_t i = 0; i < update.count; i++)
+        update.values[i] -= stride * mean[i] / (sqrtf(square[i] * unbias) + PT_ADAM_EPSILON);
+}
+
 static const struct {
     size_t slots;
     void (*apply)(pt_update update, float rate, float decay);
+    void (*repeat)(pt_update update, float rate); /* NULL without momentum */
 } rules[] = {
-    [PT_ADAM] = {2, adam},
-    [PT_SGD] = {0, sgd},
-    [PT_MOMENTUM] = {1, momentum},
-    [PT_ADAGRAD] = {1, adagrad},
+    [PT_ADAM] = {2, adam, adam_again},
+    [PT_SGD] = {0, sgd, NULL},
+    [PT_MOMENTUM] = {1, momentum, momentum_again},
+    [PT_ADAGRAD] = {1, adagrad, NULL},
 };
 
 size_t pt_optimizer_slots(const pt_optimizer *optimizer) {
@@ -58,4 +71,9 @@ size_t pt_optimizer_slots(const pt_optimizer *optimizer) {
 
 void pt_optimizer_apply(const pt_optimizer *optimizer, const pt_update *update) {
     rules[optimizer->kind].apply(*update, (float)optimizer->learning_rate, (float)optimizer->weight_decay);
+}
+
+void pt_optimizer_look_ahead(const pt_optimizer *optimizer, const pt_update *update) {
+    if (rules[optimizer->kind].repeat && update->step)
+        rules[optimizer->kind].repeat(*update, (float)optimizer->learning_rate);
 }

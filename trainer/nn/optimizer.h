@@ -33,3 +33,6 @@ typedef struct {
 /* Floats of state for each value. */
 size_t pt_optimizer_slots(const pt_optimizer *optimizer);
 void pt_optimizer_apply(const pt_optimizer *optimizer, const pt_update *update);
+/* Moves the values one more step along their momentum, if the rule has any. It takes no gradient, and leaves
+ * the state as it is after `step`. */
+void pt_optimizer_look_ahead(const pt_optimizer *optimizer, const pt_update *update);

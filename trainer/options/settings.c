@@ -111,8 +111,10 @@ static const pt_option model_table[] = {
     {"batch_size", PT_OPTION_COUNT, MEMBER(batch_size), "N", .initial = "512", .least = 1, .most = 1e9,
      .help = "Seed nodes or edges in a batch."},
     {"seed_shards", PT_OPTION_COUNT, MEMBER(seed_shards), "N", .least = 1, .most = 65536,
-     .help = "Take each batch's seeds from one of N shards, in turn. By default those that the workers host, "
-             "unless the graph is placed by hash; 1 mixes them."},
+     .help =
+         "Take each batch's seeds from one of N shards, in turn. By default those that a synchronous job's "
+         "workers host, "
+         "unless the graph is placed by hash; 1 mixes them."},
     {"seed", PT_OPTION_COUNT, MEMBER(seed), "N", .initial = "0",
      .help = "Decides the first weights, the batches and the dropout."},
     {0},

@@ -57,6 +57,15 @@ static void start_row(const pt_table_store *store, uint32_t table, uint64_t key,
         memset(values, 0, pt_row_value_bytes(spec));
 }
 
+/* A gradient that will be stale is best taken where the weights will be when it arrives (Hakimi et al.,
+ * 2019). The shortened steps in between add up to one whole step. */
+static void look_ahead(const pt_table_store *store, const pt_keyed_row *row, float *values) {
+    const size_t width = store->plan.tables[PT_DENSE_TABLE].width;
+    const pt_update update = {
+        .values = values, .state = (float *)row->values + width, .count = width, .step = row->stamp};
+    pt_optimizer_look_ahead(&store->plan.optimizer, &update);
+}
+
 void pt_table_store_read_stored(const pt_table_store *store, const pt_row_read *read, void *values) {
     const size_t bytes = pt_row_value_bytes(&store->plan.tables[read->table]);
     for (size_t i = 0; i < read->count; i++) {
@@ -66,6 +75,8 @@ void pt_table_store_read_stored(const pt_table_store *store, const pt_row_read *
             memcpy((char *)values + i * bytes, row->values, bytes);
         else
             start_row(store, read->table, read->keys[i], (char *)values + i * bytes);
+        if (row && store->staleness && read->table == PT_DENSE_TABLE)
+            look_ahead(store, row, (float *)((char *)values + i * bytes));
         if (read->stamps) read->stamps[i] = row ? row->stamp : 0;
     }
 }

@@ -29,7 +29,8 @@ size_t pt_table_store_row_bytes(const pt_table_store_plan *plan, size_t table);
 
 /* The table exists. */
 void pt_table_store_read(const pt_table_store *store, const pt_row_read *read);
-/* The same for a server: the values stay in the table's float type, and go to `values`. */
+/* The same for a server: the values stay in the table's float type, and go to `values`. While steps are
+ * stale, the dense ones are a step ahead. */
 void pt_table_store_read_stored(const pt_table_store *store, const pt_row_read *read, void *values);
 /* The same without a copy: it gives each row's address, or `unwritten`, and fills in only the stamps. */
 void pt_table_store_point(const pt_table_store *store, pt_pool *pool, const pt_row_read *read,

@@ -231,6 +231,14 @@ def test_hosting_workers_take_seeds_by_shard_and_one_process_can_resume(start, z
     assert "shards" not in train_alone(graph, tmp_path / "M", "--mode=evaluate").stderr
 
 
+def test_asynchronous_hosting_workers_mix_their_seeds(start, zookeeper, tmp_path):
+    graph = community_graph(tmp_path, community_nodes(), "--placement=locality")
+    options = [*SMALL, "--max_steps=4", "--host_shard"]
+    job = jobs.Job(start, zookeeper.new_args(), graph, tmp_path / "M", *options, servers=1)
+    job.launch().finish()
+    assert "its seeds from one of" not in job["worker 0"].log()
+
+
 @pytest.mark.parametrize("moves", [{}, {"1": "3", "3": "1"}])
 def test_the_whole_graph_decides_whether_seeds_go_by_shard(start, zookeeper, tmp_path, moves):
     """The chief's own shard is as hashing left it. Ranks that each went by their own would disagree."""

@@ -67,6 +67,34 @@ static void a_stale_step_is_shorter_for_the_dense_weights_alone(void **state) {
     pt_table_store_free(store);
 }
 
+/* A gradient of 2 at a rate of 0.5 moves a weight by 1 under momentum, and by 0.5 under Adam. */
+static void workers_whose_gradients_will_be_stale_read_a_step_ahead(void **state) {
+    (void)state;
+    const pt_table_spec learned[] = {{"dense", PT_TABLE_LEARNED, 1, 0, PT_F32},
+                                     {"rows", PT_TABLE_LEARNED, 1, 0, PT_F32}};
+    static const struct {
+        pt_optimizer_kind kind;
+        float stored, ahead;
+    } cases[] = {{PT_SGD, -1, -1}, {PT_MOMENTUM, -1, -2}, {PT_ADAM, -0.5F, -1}};
+    for (size_t c = 0; c < PT_COUNT(cases); c++) {
+        pt_table_store *store = NULL;
+        assert_ok(pt_table_store_new(&(pt_table_store_plan){2, learned, {cases[c].kind, 0.5, 0}, 0}, &store));
+        const uint64_t key = 0;
+        float value = 2;
+        for (uint32_t t = 0; t < 2; t++)
+            assert_ok(
+                pt_table_store_update(store, &(pt_row_update){t, PT_PUSH_GRADIENT, 0, 1, &key, &value}, 1));
+        assert_ok(pt_table_store_end_step(store, 1));
+        for (uint32_t i = 0; i < 4; i++) {
+            const pt_row_read read = {.table = i % 2, .count = 1, .keys = &key};
+            store->staleness = i < 2 ? 3 : 0;
+            pt_table_store_read_stored(store, &read, &value);
+            assert_float_equal(value, i ? cases[c].stored : cases[c].ahead, 1e-5);
+        }
+        pt_table_store_free(store);
+    }
+}
+
 static void rows_survive_growth_across_pages(void **state) {
     (void)state;
     enum { ROWS = 300000 };
@@ -87,8 +115,10 @@ static void rows_survive_growth_across_pages(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(each_row_has_its_own_optimizer_state),
-                                       cmocka_unit_test(a_stale_step_is_shorter_for_the_dense_weights_alone),
-                                       cmocka_unit_test(rows_survive_growth_across_pages)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_row_has_its_own_optimizer_state),
+        cmocka_unit_test(a_stale_step_is_shorter_for_the_dense_weights_alone),
+        cmocka_unit_test(workers_whose_gradients_will_be_stale_read_a_step_ahead),
+        cmocka_unit_test(rows_survive_growth_across_pages)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
