@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """What locality and float16 save a job whose workers host the shards: bytes a batch, and the accuracy.
 
-Each job is asynchronous, and trains conf/benchmark_graphsage.conf. It has a network namespace of its own,
+Each job is synchronous, and trains conf/benchmark_graphsage.conf. It has a network namespace of its own,
 whose loopback interface counts its bytes. Those are all that pass until the last batch, the weights too.
 Options after -- go to the trainers. Prints a line of JSON for each job.
 """
@@ -29,10 +29,10 @@ def batches_learned(model_dir: Path) -> int:
     return sum(log.read_text().count('"train/loss"') for log in model_dir.glob("logs/worker-*/*.jsonl"))
 
 
-def follow(job: subprocess.Popen[bytes], model_dir: Path, last_batch: int | None) -> dict[int, int]:
+def follow(job: subprocess.Popen[bytes], model_dir: Path) -> dict[int, int]:
     """The bytes so far, by the batches that had been learned."""
     bytes_at: dict[int, int] = {}
-    while job.poll() is None and last_batch not in bytes_at:
+    while job.poll() is None:
         with suppress(OSError):  # the job has just ended
             if learned := batches_learned(model_dir):
                 bytes_at.setdefault(learned, loopback_bytes(job.pid))
@@ -46,13 +46,11 @@ def train(args: argparse.Namespace, graph: Path, seed: int) -> Figures:
         cluster = [f"--data_dir={graph}", f"--shards={args.shards}", f"--workers={args.shards}", "--ps=1"]
         command = [*OWN_NETWORK, str(args.bin / "graph_cluster"), *cluster, "--host_shard", "--"]
         command += [f"--conf={ROOT}/conf/benchmark_graphsage.conf", f"--model_dir={model_dir}"]
-        command += ["--log_steps=1", f"--seed={seed}", *args.trainer]
-        command += [f"--max_steps={args.batches}"] if args.batches else []
+        command += ["--sync", "--log_steps=1", f"--seed={seed}", *args.trainer]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as job:
-            bytes_at = follow(job, model_dir, args.batches)
-            job.terminate()
+            bytes_at = follow(job, model_dir)
             output = job.communicate()[0]
-        if job.returncode and args.batches not in bytes_at:
+        if job.returncode:
             log.seek(0)
             sys.exit(f"the job failed with status {job.returncode}:\n{log.read()[-2000:]}")
         batches = batches_learned(model_dir)
@@ -60,8 +58,8 @@ def train(args: argparse.Namespace, graph: Path, seed: int) -> Figures:
     counts = [count for learned, count in bytes_at.items() if learned < batches]
     if not counts:
         sys.exit("the job was too short to measure")
-    scores = {} if args.batches else {"test_accuracy": json.loads(output)["test_accuracy"]}
-    return {"batches": batches, "bytes_per_batch": max(counts) // batches, **scores}
+    accuracy = json.loads(output)["test_accuracy"]
+    return {"batches": batches, "bytes_per_batch": max(counts) // batches, "test_accuracy": accuracy}
 
 
 def main() -> None:
@@ -74,7 +72,6 @@ def main() -> None:
         metavar="PLACEMENT,FLOAT_TYPE",
         help="may be repeated; default: hash,float32 and locality,float16",
     )
-    parser.add_argument("--batches", type=int, help="stop after so many, without scoring")
     parser.add_argument("trainer", nargs="*", help=argparse.SUPPRESS)
     args = parse_arguments(parser, shards=8, seeds=1)
     arrays = args.arrays or args.work / "arrays"

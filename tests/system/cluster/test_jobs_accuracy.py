@@ -51,7 +51,7 @@ def test_scalable_gcn_on_cora(tmp_path, report):
 
 @pytest.mark.slow
 def test_eight_asynchronous_workers_learn_nearly_as_well_as_synchronous_ones(tmp_path, report):
-    """Those get 85%. Full steps along stale gradients give 37%, and shorter ones without looking ahead 65%."""
+    """Those get 85%. Full steps along stale gradients give 37%, and shorter ones alone 65%."""
     job = ["--data_dir", amazon_graph(tmp_path), "--ps=1", "--workers=8", "--", "--model=graphsage"]
     job += ["--fanouts=5,3", "--num_epochs=36", "--threads=1", "--model_dir", tmp_path / "M"]
     score = json.loads(run("graph_cluster", *job, timeout=600).stdout)["test_accuracy"]
