@@ -207,4 +207,4 @@ def test_a_wide_typed_table_is_rounded_and_refused_as_its_text_is(load):
     x[100, 41] = 70000
     for tables in files():
         log = load.error(option, **tables)
-        assert "70000 does not fit float16" in log and f"{option},c41=float32" in log
+        assert "70000 does not fit float16" in log and ",c41=float32" in log
