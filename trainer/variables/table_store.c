@@ -1,6 +1,5 @@
 #include "trainer/variables/table_store.h"
 
-#include "trainer/nn/cpu/vector.h"
 #include "trainer/nn/tiles.h"
 #include "trainer/variables/weights.h"
 
@@ -57,6 +56,15 @@ static void start_row(const pt_table_store *store, uint32_t table, uint64_t key,
         memset(values, 0, pt_row_value_bytes(spec));
 }
 
+/* A gradient that will be stale is best taken where the weights will be when it arrives (Hakimi et al.,
+ * 2019). The shortened steps in between add up to one whole step. */
+static void look_ahead(const pt_table_store *store, const pt_keyed_row *row, float *values) {
+    const size_t width = store->plan.tables[PT_DENSE_TABLE].width;
+    const pt_update update = {
+        .values = values, .state = (float *)row->values + width, .count = width, .step = row->stamp};
+    pt_optimizer_look_ahead(&store->plan.optimizer, &update);
+}
+
 void pt_table_store_read_stored(const pt_table_store *store, const pt_row_read *read, void *values) {
     const size_t bytes = pt_row_value_bytes(&store->plan.tables[read->table]);
     for (size_t i = 0; i < read->count; i++) {
@@ -66,6 +74,8 @@ void pt_table_store_read_stored(const pt_table_store *store, const pt_row_read *
             memcpy((char *)values + i * bytes, row->values, bytes);
         else
             start_row(store, read->table, read->keys[i], (char *)values + i * bytes);
+        if (row && store->staleness && read->table == PT_DENSE_TABLE)
+            look_ahead(store, row, (float *)((char *)values + i * bytes));
         if (read->stamps) read->stamps[i] = row ? row->stamp : 0;
     }
 }
@@ -88,6 +98,15 @@ static pt_keyed_row *row_for_writing(pt_table_store *store, uint32_t table, uint
     return row;
 }
 
+/* A server adds from the bytes that it received, at any alignment. */
+PT_INLINE void add_floats(float *restrict sums, const char *restrict floats, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        float value = 0;
+        memcpy(&value, floats + i * sizeof value, sizeof value);
+        sums[i] += value;
+    }
+}
+
 PT_VECTORIZED static bool apply(pt_table_store *store, const pt_row_update *update) {
     const pt_table_spec *table = &store->plan.tables[update->table];
     /* A learned row's stamp is its optimizer's count of steps, which no other write may touch. */
@@ -102,7 +121,7 @@ PT_VECTORIZED static bool apply(pt_table_store *store, const pt_row_update *upda
                                                    : row_for_writing(store, update->table, update->keys[i]);
         if (!row) return false;
         if (update->kind != PT_ASSIGN)
-            pt_add_scaled(row->values, values, 1, table->width);
+            add_floats(row->values, values, table->width);
         else if (!is_stamped || update->stamp >= row->stamp)
             memcpy(row->values, values, pt_row_value_bytes(table));
         if (is_stamped) row->stamp = PT_MAX(row->stamp, update->stamp);
