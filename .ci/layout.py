@@ -12,7 +12,7 @@ from pathlib import Path
 LAYOUT = {
     "common": "base json io arrow sort cli net",
     "sampler": "",
-    "graph_engine": "format build queries server",
+    "graph_engine": "format build updates queries server",
     "client": "include core remote queries blocks",
     "trainer": "nn options variables ps inputs batches models tasks checkpoint job export loop",
     "tools": "partition/sources partition/schema partition/tables partition/importers "

@@ -6,7 +6,7 @@ find_library(METIS_LIBRARY metis REQUIRED)
 pontis_library(pt_build build/*.c)
 target_link_libraries(pt_build PUBLIC pt_format ${METIS_LIBRARY})
 
-pontis_library(pt_engine queries/*.c server/*.c)
+pontis_library(pt_engine updates/*.c queries/*.c server/*.c)
 pontis_protocol(pt_engine graph_engine/server/pontis.proto)
 target_link_libraries(pt_engine PUBLIC pt_format pt_network)
 

@@ -79,6 +79,11 @@ PT_INLINE void pt_prefetch_offsets(const pt_out_edges *adjacency, uint64_t node)
     pt_prefetch(pt_index_address(adjacency->offsets, node + 1));
 }
 
+/* The row, among those of `sets` splits, that holds a position. */
+static inline uint64_t pt_row_of_position(const pt_out_edges *adjacency, size_t sets, uint64_t position) {
+    return pt_index_lower_bound(adjacency->offsets, 1, adjacency->nodes * sets, position + 1) - 1;
+}
+
 /* The spans live in `memory` until its next use. O(log degree) for each type and excluded edge; a cut-off
  * without a target reads the whole row, which timeline.h does not. */
 pontis_error *pt_row_select(const pt_out_edges *adjacency, uint64_t node, const pt_row_filter *filter,

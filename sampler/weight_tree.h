@@ -52,3 +52,14 @@ double pt_weight_tree_sum(const pt_weight_tree *tree, uint64_t begin, uint64_t e
 /* The item of the non-empty range [begin, end) at which the running sum passes `target`. It has a weight
  * above zero if any has. */
 uint64_t pt_weight_tree_find(const pt_weight_tree *tree, uint64_t begin, uint64_t end, double target);
+
+/* The first of `count` running sums that passes `target`. It is above the one before, if any is. */
+PT_INLINE size_t pt_running_sum_find(const double *sums, size_t count, double target) {
+    const double total = sums[count - 1];
+    size_t first = 0;
+    for (; count > 1; count -= count / 2) {
+        const double so_far = sums[first + count / 2 - 1];
+        first += so_far <= target && so_far < total ? count / 2 : 0;
+    }
+    return first;
+}

@@ -52,6 +52,11 @@ static pontis_error *choose_seeds(pontis_batch *batch, size_t *count) {
     for (size_t i = 0; !err && i < *count; i++)
         seeds[i] = pt_population_rank(&loader->population,
                                       loader->shuffle ? pt_permute(key, total, first + i) : first + i);
+    if (err || !pt_has_updates(loader->graph->manifest)) return err;
+    pt_reply nodes = {0};
+    err = pt_describe_ranks(loader->graph, &batch->blocks->router, PT_NODES, seeds, *count, &nodes);
+    if (!err) memcpy(seeds, pt_reply_array(&nodes, PT_ARRAY_NODES), *count * sizeof *seeds);
+    pt_reply_free(&nodes);
     return err;
 }
 

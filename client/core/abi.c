@@ -1,7 +1,7 @@
 /* The version and errors. Public numbers are passed on by casts, so they must equal the internal ones. */
 #include <pontis/pontis.h>
 
-#include "graph_engine/queries/request.h"
+#include "graph_engine/queries/query.h"
 
 #define SAME(public, internal) _Static_assert((uint64_t)(public) == (uint64_t)(internal), #public)
 
@@ -29,6 +29,7 @@ SAME(PONTIS_ANY_TYPE, PT_ANY_TYPE);
 SAME(PONTIS_NO_TYPE, PT_NO_TYPE);
 SAME(PONTIS_NO_HANDLE, PT_NO_NODE);
 SAME(PONTIS_ALL, PT_ALL);
+SAME(PONTIS_NEWEST, PT_NEWEST);
 
 const char *pontis_version(void) {
     return PONTIS_VERSION;

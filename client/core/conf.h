@@ -4,11 +4,14 @@
 #include <pontis/pontis.h>
 
 #include "common/net/security/credentials.h"
+#include "graph_engine/updates/follower.h"
 
 struct pontis_conf {
     pt_options options;
     const char *data_dir, *zk_addr, *zk_path, *servers;
     const char *fingerprint; /* 16 hex digits; NULL for any build */
+    uint64_t graph_version;  /* if it is given */
+    pt_update_settings updates;
     bool mmap, host_shard;
     uint64_t shard_idx, shard_num; /* these four go with host_shard */
     const char *listen, *advertise;

@@ -11,7 +11,7 @@
 
 struct pt_feature_cache {
     pthread_rwlock_t lock;
-    atomic_size_t room;
+    atomic_size_t room, users;
     uint64_t *marks; /* a bit for each hash of a row that was offered lately */
     size_t mark_words, marked;
     size_t column_count;
@@ -25,13 +25,19 @@ pontis_error *pt_feature_cache_new(size_t max_bytes, size_t columns, pt_feature_
     pthread_rwlock_init(&cache->lock, NULL);
     cache->room = max_bytes - PT_MIN(max_bytes, words * sizeof *cache->marks);
     cache->marks = calloc(words, sizeof *cache->marks);
+    cache->users = 1;
     cache->mark_words = words;
     cache->column_count = columns;
     return cache->marks ? NULL : pt_out_of_memory();
 }
 
+pt_feature_cache *pt_feature_cache_share(pt_feature_cache *cache) {
+    cache->users++;
+    return cache;
+}
+
 void pt_feature_cache_free(pt_feature_cache *cache) {
-    if (!cache) return;
+    if (!cache || --cache->users) return;
     for (size_t c = 0; c < cache->column_count; c++) pt_row_map_free(&cache->columns[c]);
     pthread_rwlock_destroy(&cache->lock);
     free(cache->marks);

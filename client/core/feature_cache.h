@@ -9,6 +9,8 @@ typedef struct pt_feature_cache pt_feature_cache;
 
 /* Columns are numbered below `columns`. Free *out even after a failure. */
 pontis_error *pt_feature_cache_new(size_t max_bytes, size_t columns, pt_feature_cache **out);
+/* Gives it one more user, who frees it. */
+pt_feature_cache *pt_feature_cache_share(pt_feature_cache *cache);
 void pt_feature_cache_free(pt_feature_cache *cache);
 
 /* Gives each node's row, or NULL. */

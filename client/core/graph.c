@@ -22,6 +22,14 @@ uint64_t pontis_graph_fingerprint(const pontis_graph *graph) {
     return graph->manifest->fingerprint;
 }
 
+uint64_t pontis_graph_version(const pontis_graph *graph) {
+    return graph->manifest->version;
+}
+
+uint64_t pontis_graph_node_limit(const pontis_graph *graph) {
+    return graph->manifest->total[PT_NODES];
+}
+
 size_t pontis_graph_partitions(const pontis_graph *graph) {
     return graph->manifest->partition_count;
 }

@@ -7,17 +7,31 @@
 
 #include "client/core/feature_cache.h"
 #include "graph_engine/server/service.h"
+#include "graph_engine/updates/update_log.h"
+
+/* For a writer. Its log is opened when it first writes. */
+typedef struct {
+    pthread_mutex_t lock;
+    char *location, *kafka_config; /* NULL unless given */
+    pt_update_log *log;
+} pt_writing;
 
 struct pontis_graph {
+    pontis_graph *built; /* the build's own version, which owns all but a later one's manifest and cache */
+    atomic_size_t users;
     pt_manifest *manifest;
     pt_pool *pool;
     pid_t opener;
     uint32_t shard_count;
-    pt_shard *local; /* the only shard, when embedded; the members below are then zero */
+    double call_timeout;
+    pt_writing writing;
+    uint64_t
+        node_rewrites;  /* versions that agree in this have the same features for the nodes that both have */
+    pt_shard own_shard; /* a later version's `local` or `hosted` */
+    pt_shard *local;    /* the only shard, when embedded; the members below are then zero */
 
     struct pt_replica_set *replica_set;
-    double call_timeout;
-    size_t chunk_bytes;
+    size_t chunk_bytes, cache_bytes;
     pt_feature_cache *cache; /* NULL if turned off */
     pt_service *service;     /* with host_shard: serves one shard to others, */
     const pt_shard *hosted;  /* which this process asks without gRPC */
@@ -25,3 +39,9 @@ struct pontis_graph {
 
 /* Refuses NULL, and a graph that was inherited through fork(): its threads did not come along. */
 pontis_error *pt_graph_check(const pontis_graph *graph);
+
+/* Gives the graph one more user, who closes it. */
+static inline pontis_graph *pt_graph_share(pontis_graph *graph) {
+    graph->users++;
+    return graph;
+}

@@ -14,6 +14,8 @@ static pontis_error *sample(pontis_graph *graph, pt_entity entity, const char *c
     pt_draws draws = {0};
     pontis_error *err = pt_result_begin(result, graph, &options, call, sample_options[entity]);
     if (!err) err = pt_population_select(graph->manifest, entity, options, &result->memory, &population);
+    if (!err && pt_has_updates(graph->manifest))
+        err = pt_population_weigh(graph, &result->router, &population);
     if (!err && count) err = pt_population_require_weight(&population);
     if (!err) err = pt_draws_add(&draws, &population, seed, options->first_position, count);
     if (!err) err = pt_draws_finish(&draws, graph, &result->router, &population, seed, &result->reply);

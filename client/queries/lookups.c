@@ -5,12 +5,10 @@
 #include "client/queries/result.h"
 #include "graph_engine/queries/features.h"
 
-#define NO_SPACE UINT64_MAX
 #define MAX_ID_BYTES (1 << 20)
 #define NODES_SAMPLED 1024
 
-/* Takes "type:" off the front of an id. */
-static uint64_t take_space(const pt_schema *schema, const char **id) {
+uint64_t pt_take_id_space(const pt_schema *schema, const char **id) {
     if (!schema->id_space_per_type) return 0;
     const size_t length = strcspn(*id, ":");
     for (uint32_t type = 0; (*id)[length] && type < schema->type_count[PT_NODES]; type++) {
@@ -19,7 +17,7 @@ static uint64_t take_space(const pt_schema *schema, const char **id) {
         *id += length + 1;
         return type;
     }
-    return NO_SPACE;
+    return PT_NO_ID_SPACE;
 }
 
 static pontis_error *parse_ids(const pt_schema *schema, const char *const *ids, pt_arena *memory,
@@ -32,11 +30,11 @@ static pontis_error *parse_ids(const pt_schema *schema, const char *const *ids, 
     for (size_t row = 0; !err && row < request->rows; row++) {
         const char *name = ids ? ids[row] : NULL;
         if (!name) return PT_ERROR(PT_EINVAL, "the id at position %zu is NULL", row);
-        const uint64_t space = take_space(schema, &name);
+        const uint64_t space = pt_take_id_space(schema, &name);
         const size_t length = strnlen(name, MAX_ID_BYTES);
         /* No id holds a NUL, so that stands in for one that cannot exist. */
         pt_id id = {.length = 1, .text = ""};
-        if (space != NO_SPACE && length && length < MAX_ID_BYTES)
+        if (space != PT_NO_ID_SPACE && length && length < MAX_ID_BYTES)
             id = pt_id_from_text((uint32_t)space, name, (uint32_t)length);
         numbers[row] = id.number;
         spaces[row] = id.space;
@@ -92,6 +90,7 @@ pontis_error *pontis_node_ids(pontis_graph *graph, const uint64_t *nodes, size_t
 }
 
 pontis_error *pt_is_placed_by_hash(pontis_graph *graph, bool *out) {
+    graph = graph->built;
     const pt_manifest *manifest = graph->manifest;
     const size_t count = PT_MIN(manifest->total[PT_NODES], NODES_SAMPLED);
     uint64_t nodes[NODES_SAMPLED];
@@ -105,7 +104,7 @@ pontis_error *pt_is_placed_by_hash(pontis_graph *graph, bool *out) {
         const char *text = (const char *)pontis_result_values(ids) + offsets[i];
         const size_t size = offsets[i + 1] - offsets[i];
         if (!size || text[size - 1]) continue; /* no id: a faulty server's */
-        const uint32_t space = (uint32_t)take_space(&manifest->schema, &text);
+        const uint32_t space = (uint32_t)pt_take_id_space(&manifest->schema, &text);
         const uint64_t hash = pt_id_hash(pt_id_from_text(space, text, (uint32_t)strlen(text)));
         *out = pt_directory_partition(hash, manifest->partition_count) ==
                pt_partition_of(&manifest->maps[PT_NODES], nodes[i]);

@@ -82,21 +82,13 @@ static pontis_error *cut_ranges(negatives *n, const uint64_t *forbidden, size_t 
     return err;
 }
 
-static pontis_error *weigh_ranges(negatives *n, pt_population *rest) {
-    pontis_error *err = pt_buffer_resize(&n->sources, 2 * rest->range_count, sizeof(uint64_t));
-    if (err) return err;
-    uint64_t *firsts = n->sources.data, *counts = firsts + rest->range_count;
-    for (size_t r = 0; r < rest->range_count; r++) {
-        firsts[r] = rest->ranges[r].first;
-        counts[r] = rest->ranges[r].count;
-    }
-    const pt_request request = {.query = &pt_sum_nodes_query,
-                                .rows = rest->range_count,
-                                .choice = rest->choice,
-                                .arguments = {[PT_ARG_KEYS] = firsts, [PT_ARG_OTHERS] = counts}};
-    err = pt_route(n->graph, n->router, &request, &n->asked);
-    for (size_t r = 0; !err && r < rest->range_count; r++)
-        rest->ranges[r].weight = ((const double *)pt_reply_array(&n->asked, PT_ARRAY_VALUES))[r];
+/* Turns handles into ranks, where the two differ. */
+static pontis_error *rank_nodes(negatives *n, uint64_t *nodes, size_t count) {
+    if (!pt_has_updates(n->graph->manifest)) return NULL;
+    pontis_error *err = pt_route(
+        n->graph, n->router,
+        &(pt_request){.query = &pt_node_ranks_query, .rows = count, .arguments = {nodes}}, &n->drawn);
+    if (!err) memcpy(nodes, pt_reply_array(&n->drawn, PT_ARRAY_VALUES), count * sizeof *nodes);
     return err;
 }
 
@@ -110,10 +102,11 @@ static pontis_error *draw_from_rest(negatives *n, const uint64_t *items, size_t 
     if (err) return err;
     uint64_t *forbidden = pt_reply_array(&n->asked, PT_ARRAY_NODES);
     forbidden[degree] = source_of(n, items[0]);
+    err = rank_nodes(n, forbidden, degree + 1);
     qsort(forbidden, degree + 1, sizeof *forbidden, pt_compare_handles);
     pt_population rest = {0};
-    err = cut_ranges(n, forbidden, degree + 1, &rest);
-    if (!err && rest.choice != PT_DRAW_UNIFORM) err = weigh_ranges(n, &rest);
+    if (!err) err = cut_ranges(n, forbidden, degree + 1, &rest);
+    if (!err) err = pt_population_weigh(n->graph, n->router, &rest);
     if (err) return err;
     pt_population_total(&rest);
     if (rest.weight > 0) return draw_items(n, &rest, items, count, ROUNDS);
@@ -165,7 +158,8 @@ static pontis_error *draw_negatives(negatives *n, const uint64_t *sources, size_
             n->out, (pt_shape){.arrays = PT_BIT(PT_ARRAY_NODES), .row_items = n->per_source}, count);
     if (err || !pt_reply_items(n->out)) return err;
     n->neighbors.choice = PT_TAKE_STORED;
-    err = pt_population_require_weight(&n->population);
+    if (pt_has_updates(manifest)) err = pt_population_weigh(n->graph, n->router, &n->population);
+    if (!err) err = pt_population_require_weight(&n->population);
     if (!err) err = draw_items(n, &n->population, NULL, pt_reply_items(n->out), 0);
     return err || !options->strict ? err : make_strict(n, memory);
 }

@@ -3,6 +3,7 @@
 #include "client/queries/neighbors.h"
 
 #include "client/core/selection.h"
+#include "client/queries/lookups.h"
 #include "client/queries/result.h"
 
 pontis_error *pontis_degrees(pontis_graph *graph, const uint64_t *nodes, size_t count,
@@ -28,18 +29,15 @@ static int compare_by_id(const void *left, const void *right) {
     return order ? order : (a->item > b->item) - (a->item < b->item);
 }
 
-static pontis_error *read_ids(const pt_manifest *manifest, const uint64_t *nodes, const pt_reply *ids,
-                              neighbor *neighbors) {
+static pontis_error *read_ids(const pt_schema *schema, const pt_reply *ids, neighbor *neighbors) {
     const uint64_t *offsets = pt_reply_offsets(ids);
     for (size_t i = 0; i < ids->rows; i++) {
         const char *text = (const char *)pt_reply_array(ids, PT_ARRAY_VALUES) + offsets[i];
-        const bool spaced = manifest->schema.id_space_per_type;
-        const uint32_t space = spaced ? pt_manifest_group_of(manifest, PT_NODES, nodes[i])->type : 0;
-        const size_t prefix = spaced ? strlen(manifest->schema.types[PT_NODES][space].name) + 1 : 0;
-        const size_t length = offsets[i + 1] - offsets[i]; /* with the NUL */
-        if (length < prefix + 2) return PT_ERROR(PT_EDATA, "a node has an empty id");
-        neighbors[i] = (neighbor){
-            .id = pt_id_from_text(space, text + prefix, (uint32_t)(length - prefix - 1)), .item = i};
+        const size_t size = offsets[i + 1] - offsets[i];
+        const uint64_t space = size && !text[size - 1] ? pt_take_id_space(schema, &text) : PT_NO_ID_SPACE;
+        if (space == PT_NO_ID_SPACE || !*text) return PT_ERROR(PT_EDATA, "a node has an empty id");
+        neighbors[i] =
+            (neighbor){.id = pt_id_from_text((uint32_t)space, text, (uint32_t)strlen(text)), .item = i};
     }
     return NULL;
 }
@@ -54,7 +52,7 @@ static pontis_error *order_by_id(const pontis_graph *graph, uint64_t limit, pont
     if (!neighbors || !order) return pt_out_of_memory();
     const pt_request request = {.query = &pt_node_ids_query, .rows = items, .arguments = {nodes}};
     pontis_error *err = pt_route(graph, &result->router, &request, &ids);
-    if (!err) err = read_ids(graph->manifest, nodes, &ids, neighbors);
+    if (!err) err = read_ids(&graph->manifest->schema, &ids, neighbors);
     uint64_t *offsets = pt_reply_offsets(reply);
     for (uint64_t row = 0, begin = 0; !err && row < reply->rows; row++) {
         const uint64_t count = offsets[row + 1] - begin, kept = PT_MIN(count, limit);

@@ -19,6 +19,7 @@ static pontis_error *start_service(pontis_graph *graph, const pontis_conf *conf)
                                     .server = {.advertise = conf->advertise, .security = conf->security}};
     pt_options defaults = {.table = pt_service_options, .values = &settings};
     pontis_error *err = pt_options_set_defaults(&defaults);
+    settings.updates = conf->updates;
     settings.shard_idx = conf->shard_idx;
     settings.shard_num = conf->shard_num;
     settings.connect_timeout = conf->connect_timeout;
@@ -34,7 +35,7 @@ static pontis_error *find_servers(pontis_graph *graph, const pontis_conf *conf, 
     pontis_error *err = pt_replica_set_open(conf, wanted, &graph->replica_set, &graph->manifest);
     if (err) return err;
     graph->shard_count = pt_replica_set_shards(graph->replica_set);
-    graph->call_timeout = conf->call_timeout;
+    graph->cache_bytes = conf->feature_cache;
     graph->chunk_bytes = conf->chunk_bytes;
     if (!conf->feature_cache) return NULL;
     return pt_feature_cache_new(conf->feature_cache, graph->manifest->schema.column_count, &graph->cache);
@@ -61,7 +62,8 @@ static pontis_error *open_shards(pontis_graph *graph, const pontis_conf *conf) {
     if (err) return err;
     if (conf->host_shard) return host_shard(graph, conf);
     graph->shard_count = 1;
-    return pt_shard_load(conf->data_dir, graph->manifest, 0, 1, conf->mmap, graph->pool, &graph->local);
+    return pt_shard_load(conf->data_dir, graph->manifest, 0, 1, conf->mmap, &conf->updates, graph->pool,
+                         &graph->local);
 }
 
 /* gRPC hangs in a child that was forked after its first use, even on a new channel. */
@@ -81,6 +83,10 @@ static size_t pool_size(const pontis_conf *conf) {
     return has_servers && (!conf->threads || conf->threads == cpus) ? cpus + 1 : conf->threads;
 }
 
+static pontis_error *copy_text(const char *text, char **out) {
+    return !text || (*out = strdup(text)) ? NULL : pt_out_of_memory();
+}
+
 pontis_error *pontis_graph_open(const pontis_conf *conf, pontis_graph **out) {
     *out = NULL;
     pontis_error *err = pt_conf_check(conf);
@@ -88,24 +94,41 @@ pontis_error *pontis_graph_open(const pontis_conf *conf, pontis_graph **out) {
     if (err) return err;
     pontis_graph *graph = calloc(1, sizeof *graph);
     if (!graph) return pt_out_of_memory();
-    graph->opener = getpid();
-    err = pt_pool_new(pool_size(conf), &graph->pool);
+    *graph = (pontis_graph){.built = graph,
+                            .users = 1,
+                            .opener = getpid(),
+                            .call_timeout = conf->call_timeout,
+                            .writing.lock = PTHREAD_MUTEX_INITIALIZER};
+    err = copy_text(conf->updates.log, &graph->writing.location);
+    if (!err) err = copy_text(conf->updates.kafka_config, &graph->writing.kafka_config);
+    if (!err) err = pt_pool_new(pool_size(conf), &graph->pool);
     if (!err) err = open_shards(graph, conf);
-    if (err)
-        pontis_graph_close(graph);
-    else
-        *out = graph;
+    if (!err)
+        err = pontis_graph_at(
+            graph, pt_options_given(&conf->options, "graph_version") ? conf->graph_version : PONTIS_NEWEST,
+            out);
+    pontis_graph_close(graph);
     return err;
+}
+
+static void close_build(pontis_graph *graph) {
+    pt_update_log_close(graph->writing.log);
+    free(graph->writing.location);
+    free(graph->writing.kafka_config);
+    pt_pool_free(graph->pool);
+    pt_replica_set_close(graph->replica_set);
+    pt_service_free(graph->service);
+    pt_shard_free(graph->local);
 }
 
 void pontis_graph_close(pontis_graph *graph) {
     /* A forked child would wait for threads that it does not have. */
-    if (!graph || graph->opener != getpid()) return;
-    pt_pool_free(graph->pool);
-    pt_replica_set_close(graph->replica_set);
-    pt_service_free(graph->service);
-    pt_feature_cache_free(graph->cache);
-    pt_shard_free(graph->local);
-    pt_manifest_free(graph->manifest);
-    free(graph);
+    while (graph && graph->opener == getpid() && !--graph->users) {
+        pontis_graph *built = graph->built != graph ? graph->built : NULL;
+        if (!built) close_build(graph);
+        pt_feature_cache_free(graph->cache);
+        pt_manifest_free(graph->manifest);
+        free(graph);
+        graph = built;
+    }
 }

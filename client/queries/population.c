@@ -33,6 +33,31 @@ pontis_error *pt_population_select(const pt_manifest *manifest, pt_entity entity
     return NULL;
 }
 
+pontis_error *pt_population_weigh(const pontis_graph *graph, pt_router *router, pt_population *population) {
+    const size_t count = population->range_count;
+    if (population->choice == PT_DRAW_UNIFORM || !count) return NULL;
+    uint64_t *firsts = malloc(2 * count * sizeof *firsts);
+    if (!firsts) return pt_out_of_memory();
+    for (size_t r = 0; r < count; r++) {
+        firsts[r] = population->ranges[r].first;
+        firsts[count + r] = population->ranges[r].count;
+    }
+    const pt_request request = {.query = !pt_has_updates(graph->manifest) ? &pt_sum_nodes_query
+                                         : population->entity == PT_NODES ? &pt_weigh_nodes_query
+                                                                          : &pt_weigh_edges_query,
+                                .rows = count,
+                                .choice = population->choice,
+                                .arguments = {[PT_ARG_KEYS] = firsts, [PT_ARG_OTHERS] = firsts + count}};
+    pt_reply sums = {0};
+    pontis_error *err = pt_route(graph, router, &request, &sums);
+    for (size_t r = 0; !err && r < count; r++)
+        population->ranges[r].weight = ((const double *)pt_reply_array(&sums, PT_ARRAY_VALUES))[r];
+    pt_population_total(population);
+    pt_reply_free(&sums);
+    free(firsts);
+    return err;
+}
+
 void pt_population_total(pt_population *population) {
     population->count = 0;
     population->weight = 0;
@@ -94,11 +119,19 @@ pontis_error *pt_draws_add(pt_draws *draws, const pt_population *population, uin
     return NULL;
 }
 
+/* NULL if the rank is the answer. */
+static const pt_query *query_of_ranks(const pontis_graph *graph, pt_entity entity, bool is_uniform) {
+    if (pt_has_updates(graph->manifest))
+        return entity == PT_NODES ? &pt_pick_nodes_query : &pt_pick_edges_query;
+    if (entity == PT_NODES) return is_uniform ? NULL : &pt_draw_nodes_query;
+    return is_uniform ? &pt_ranked_edges_query : &pt_draw_edges_query;
+}
+
 pontis_error *pt_describe_ranks(const pontis_graph *graph, pt_router *router, pt_entity entity,
                                 const uint64_t *ranks, size_t count, pt_reply *reply) {
-    if (entity == PT_EDGES)
-        return pt_route(graph, router,
-                        &(pt_request){.query = &pt_ranked_edges_query, .rows = count, .arguments = {ranks}},
+    const pt_query *query = query_of_ranks(graph, entity, true);
+    if (query)
+        return pt_route(graph, router, &(pt_request){.query = query, .rows = count, .arguments = {ranks}},
                         reply);
     pontis_error *err =
         pt_reply_begin_fixed(reply, (pt_shape){.arrays = PT_BIT(PT_ARRAY_NODES), .row_items = 1}, count);
@@ -112,8 +145,7 @@ pontis_error *pt_draws_finish(pt_draws *draws, const pontis_graph *graph, pt_rou
     draws->firsts.size = draws->counts.size = draws->positions.size = 0;
     if (like->choice == PT_DRAW_UNIFORM)
         return pt_describe_ranks(graph, router, like->entity, draws->firsts.data, count, reply);
-    const pt_request request = {.query =
-                                    like->entity == PT_NODES ? &pt_draw_nodes_query : &pt_draw_edges_query,
+    const pt_request request = {.query = query_of_ranks(graph, like->entity, false),
                                 .rows = count,
                                 .arguments = {[PT_ARG_KEYS] = draws->firsts.data,
                                               [PT_ARG_OTHERS] = draws->counts.data,

@@ -1,6 +1,6 @@
 /* A set of nodes or edges, to count through or to draw from. It is kept as ranges of ranks: a rank is a place
- * in the order of partition, type and split, and for a node it is the handle. So its size depends on the
- * partitions and types, and never on the graph's. */
+ * in the order of partition, type and split, and for a node of a build it is the handle. So its size depends
+ * on the partitions and types, and never on the graph's. */
 #pragma once
 
 #include "client/core/options.h"
@@ -25,6 +25,9 @@ typedef struct {
 /* What the types and splits of the options select, weighed as they say. */
 pontis_error *pt_population_select(const pt_manifest *manifest, pt_entity entity,
                                    const pontis_options *options, pt_arena *memory, pt_population *out);
+/* Has the shards sum the weights of the ranges, unless the draws are uniform. The manifest has only those of
+ * a build's whole groups. */
+pontis_error *pt_population_weigh(const pontis_graph *graph, pt_router *router, pt_population *population);
 /* Sets the totals from the ranges' own counts and weights. */
 void pt_population_total(pt_population *population);
 /* The rank of the member with this index. */

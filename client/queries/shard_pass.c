@@ -13,7 +13,10 @@ typedef struct {
 } shard;
 
 static uint32_t shard_of(const pt_manifest *manifest, pt_entity entity, const pt_range *range, size_t count) {
-    return (uint32_t)(pt_partition_of(&manifest->maps[entity], range->first) % count);
+    const uint32_t partition = pt_has_updates(manifest)
+                                   ? pt_rank_partition(range->first)
+                                   : pt_partition_of(&manifest->maps[entity], range->first);
+    return (uint32_t)(partition % count);
 }
 
 static pontis_error *divide_members(const pt_manifest *manifest, const pt_population *all, pt_arena *memory,

@@ -68,6 +68,10 @@ static pontis_error *send_page(transfer *part, size_t slot) {
     message.protocol = PT_PROTOCOL;
     message.sampler_version = PT_SAMPLER_VERSION;
     message.fingerprint = part->graph->manifest->fingerprint;
+    if (pt_has_updates(part->graph->manifest)) {
+        message.graph_version = part->graph->manifest->version;
+        message.history = part->graph->manifest->history;
+    }
     message.shard_idx = part->shard;
     message.shard_num = part->graph->shard_count;
     message.reply_bytes = part->graph->chunk_bytes;

@@ -60,6 +60,14 @@ bool pt_parse_double(const char *text, double *out) {
     return end != text && !*end && !isspace((unsigned char)*text) && isfinite(*out);
 }
 
+bool pt_parse_finite_float(const char *text, float *out) {
+    char *end = NULL;
+    const locale_t before = enter_c_locale();
+    *out = strtof(text, &end);
+    uselocale(before);
+    return end != text && !*end && !isspace((unsigned char)*text) && isfinite(*out);
+}
+
 size_t pt_utf8_prefix(const char *text, size_t length) {
     static const uint32_t smallest[] = {0, 0x80, 0x800, 0x10000};
     const unsigned char *bytes = (const unsigned char *)text;

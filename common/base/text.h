@@ -27,6 +27,7 @@ bool pt_parse_u64(const char *text, size_t length, uint64_t *out);
 bool pt_parse_i64(const char *text, size_t length, int64_t *out);
 /* Fails on NaN and the infinities too. */
 bool pt_parse_double(const char *text, double *out);
+bool pt_parse_finite_float(const char *text, float *out);
 
 /* The length of the longest start of `text` that is valid UTF-8. */
 size_t pt_utf8_prefix(const char *text, size_t length);

@@ -97,3 +97,10 @@ static inline pt_file_name pt_partition_file_name(size_t partition, uint64_t che
     snprintf(name.text, sizeof name.text, "part-%05u-%016" PRIx64 ".pontis", (unsigned)partition, checksum);
     return name;
 }
+
+/* That of a compacted build's recent batches. */
+static inline pt_file_name pt_batches_file_name(uint64_t checksum) {
+    pt_file_name name;
+    snprintf(name.text, sizeof name.text, "batches-%016" PRIx64 ".pontis", checksum);
+    return name;
+}

@@ -41,10 +41,21 @@ static void write_group(const pt_group *group, pt_entity entity, pt_json_writer 
     pt_json_end_object(json);
 }
 
+static void write_origin(const pt_update_origin *origin, pt_json_writer *json) {
+    pt_json_begin_object(json, "compacted");
+    pt_json_hex(json, "lineage", origin->lineage);
+    pt_json_u64(json, "graph_version", origin->version);
+    pt_json_hex(json, "history", origin->history);
+    pt_json_u64(json, "batches", origin->batch_count);
+    pt_json_hex(json, "batches_checksum", origin->batches_checksum);
+    pt_json_end_object(json);
+}
+
 static void write_graph(const pt_manifest *draft, pt_json_writer *json, const char *key) {
     size_t next[PT_ENTITIES] = {0};
     pt_json_begin_object(json, key);
     pt_schema_write(&draft->schema, json, "schema");
+    if (draft->origin.lineage) write_origin(&draft->origin, json);
     pt_json_begin_array(json, "partitions");
     for (size_t p = 0; p < draft->partition_count; p++) {
         pt_json_begin_object(json, NULL);
@@ -79,6 +90,7 @@ pontis_error *pt_manifest_format(const pt_manifest *draft, pt_buffer *out) {
     pt_json_u64(&json, "version", NEWEST_VERSION);
     pt_json_hex(&json, "fingerprint", pt_manifest_fingerprint(graph));
     pt_json_i64(&json, "built_at", draft->built_at);
+    if (draft->origin.log) pt_json_string(&json, "update_log", draft->origin.log);
     write_graph(draft, &json, "graph");
     pt_json_end_object(&json);
     yajl_tree_free(graph);
@@ -172,7 +184,26 @@ static pontis_error *read_graph(yajl_val graph, pt_manifest *manifest) {
     for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++) {
         err = read_groups(partitions, entity, manifest);
         if (!err) err = map_handles(manifest, entity);
+        manifest->built[entity] = manifest->total[entity];
     }
+    return err;
+}
+
+static pontis_error *read_origin(yajl_val compacted, pt_manifest *manifest) {
+    pontis_error *err = NULL;
+    pt_update_origin *origin = &manifest->origin;
+    origin->lineage = origin->history = manifest->fingerprint;
+    if (compacted)
+        *origin =
+            (pt_update_origin){.lineage = pt_json_get_hex(compacted, "lineage", &err),
+                               .version = pt_json_get_u64(compacted, "graph_version", INT64_MAX, &err),
+                               .history = pt_json_get_hex(compacted, "history", &err),
+                               .batch_count = pt_json_get_u64(compacted, "batches", UINT32_MAX, &err),
+                               .batches_checksum = pt_json_get_hex(compacted, "batches_checksum", &err)};
+    if (pt_json_find(manifest->tree, "update_log"))
+        origin->log = pt_json_get_string(manifest->tree, "update_log", &err);
+    manifest->version = origin->version;
+    manifest->history = origin->history;
     return err;
 }
 
@@ -190,6 +221,7 @@ static pontis_error *read_manifest(pt_manifest *manifest) {
     manifest->built_at = (int64_t)pt_json_get_u64(manifest->tree, "built_at", INT64_MAX, &err);
     if (!err && (!graph || pt_manifest_fingerprint(graph) != manifest->fingerprint))
         err = PT_ERROR(PT_EDATA, "damaged or edited: the contents do not match the fingerprint");
+    if (!err) err = read_origin(pt_json_find(graph, "compacted"), manifest);
     return err ? err : read_graph(graph, manifest);
 }
 
@@ -229,6 +261,25 @@ void pt_manifest_free(pt_manifest *manifest) {
     free(manifest);
 }
 
+pontis_error *pt_manifest_require_version(const pt_manifest *manifest, uint64_t version) {
+    if (version >= manifest->origin.version) return NULL;
+    return PT_ERROR(PT_ENOTFOUND,
+                    "version %" PRIu64 " is gone: this build was compacted at version %" PRIu64
+                    ", and keeps only those since",
+                    version, manifest->origin.version);
+}
+
+pt_manifest pt_manifest_borrow(const pt_manifest *built, uint64_t version) {
+    pt_manifest later = *built;
+    later.version = version;
+    later.history = 0;
+    later.total[PT_EDGES] = PT_MAX_HANDLES; /* only its own shard knows how many a partition has gained */
+    later.text = (pt_buffer){0};
+    later.tree = NULL;
+    later.memory = (pt_arena){0};
+    return later;
+}
+
 const pt_group *pt_manifest_group_of(const pt_manifest *manifest, pt_entity entity, uint64_t rank) {
     const pt_group *group = manifest->groups[entity];
     for (size_t count = manifest->group_count[entity]; count > 1; count -= count / 2)
@@ -236,8 +287,8 @@ const pt_group *pt_manifest_group_of(const pt_manifest *manifest, pt_entity enti
     return group;
 }
 
-/* The first rank of the first group that is not before `key`. */
-static uint64_t first_rank_from(const pt_manifest *manifest, pt_entity entity, uint64_t key) {
+/* The first group that is not before `key`, or NULL. */
+static const pt_group *first_group_from(const pt_manifest *manifest, pt_entity entity, uint64_t key) {
     size_t low = 0, high = manifest->group_count[entity];
     while (low < high) {
         const size_t middle = low + (high - low) / 2;
@@ -246,8 +297,19 @@ static uint64_t first_rank_from(const pt_manifest *manifest, pt_entity entity, u
         else
             high = middle;
     }
-    return low < manifest->group_count[entity] ? manifest->groups[entity][low].first
-                                               : manifest->total[entity];
+    return low < manifest->group_count[entity] ? &manifest->groups[entity][low] : NULL;
+}
+
+static uint64_t first_rank_from(const pt_manifest *manifest, pt_entity entity, uint64_t key) {
+    const pt_group *group = first_group_from(manifest, entity, key);
+    return group ? group->first : manifest->total[entity];
+}
+
+pt_group pt_manifest_group(const pt_manifest *manifest, pt_entity entity, uint32_t partition, uint32_t type,
+                           pt_split split) {
+    const uint64_t key = group_key(partition, type, split);
+    const pt_group *group = first_group_from(manifest, entity, key);
+    return group && key_of(group) == key ? *group : (pt_group){0};
 }
 
 void pt_manifest_type_range(const pt_manifest *manifest, pt_entity entity, uint32_t partition, uint32_t type,

@@ -22,7 +22,7 @@ static pt_ragged view_ragged(pt_sections *file, pt_section_kind offsets, pt_sect
     return ragged;
 }
 
-static void view_ids(pt_sections *file, const pt_manifest *manifest, pt_partition *part) {
+static void view_ids(pt_sections *file, pt_partition *part) {
     const uint64_t nodes = part->adjacency.nodes;
     part->id_texts = view_ragged(file, PT_SECTION_ID_OFFSETS, PT_SECTION_ID_TEXT, 0, nodes, 1);
     bool has_numbers = false;
@@ -30,7 +30,9 @@ static void view_ids(pt_sections *file, const pt_manifest *manifest, pt_partitio
         has_numbers = !pt_ragged_row(&part->id_texts, node, &first);
     if (has_numbers)
         part->id_numbers = pt_sections_array(file, PT_SECTION_ID_NUMBERS, 0, nodes, sizeof(uint64_t));
+}
 
+static void view_directory(pt_sections *file, const pt_manifest *manifest, pt_partition *part) {
     const uint64_t size = part->directory_size = pt_sections_items(file, PT_SECTION_DIRECTORY_HASHES, 0);
     part->directory_hashes = pt_sections_array(file, PT_SECTION_DIRECTORY_HASHES, 0, size, sizeof(uint64_t));
     part->directory_handles =
@@ -131,7 +133,8 @@ pontis_error *pt_partition_view(const void *bytes, const pt_manifest *manifest, 
     partition->popularity = view_weights_and_tree(&file, PT_SECTION_POPULARITY, nodes);
     if (manifest->schema.weighted[PT_NODES])
         partition->node_weights = view_weights_and_tree(&file, PT_SECTION_NODE_WEIGHTS, nodes);
-    view_ids(&file, manifest, partition);
+    view_ids(&file, partition);
+    view_directory(&file, manifest, partition);
     view_edges(&file, manifest, partition);
     view_time_order(&file, manifest, partition);
     for (size_t c = 0; !file.err && c < manifest->schema.column_count; c++)
@@ -139,18 +142,22 @@ pontis_error *pt_partition_view(const void *bytes, const pt_manifest *manifest, 
     return pt_sections_close(&file);
 }
 
+static pontis_error *open_file(const char *path, uint64_t size, pt_input **out) {
+    pontis_error *err = pt_input_open(path, out);
+    if (err || pt_input_size(*out) == size) return err;
+    return PT_ERROR(PT_EDATA, "%s is %s: it has %" PRIu64 " bytes, and the manifest says %" PRIu64, path,
+                    pt_input_size(*out) < size ? "truncated" : "damaged", pt_input_size(*out), size);
+}
+
 static pontis_error *read_or_map(const char *path, uint64_t size, bool map, pt_partition *partition,
                                  const void **bytes) {
     pt_input *input = NULL;
-    pontis_error *err = pt_input_open(path, &input);
-    if (err) return err;
-    if (pt_input_size(input) != size) {
-        err = PT_ERROR(PT_EDATA, "%s is %s: it has %" PRIu64 " bytes, and the manifest says %" PRIu64, path,
-                       pt_input_size(input) < size ? "truncated" : "damaged", pt_input_size(input), size);
-    } else if (map) {
+    pontis_error *err = open_file(path, size, &input);
+    if (!err && map) {
         partition->mapped_file = input;
         return pt_input_map(input, bytes);
-    } else {
+    }
+    if (!err) {
         *bytes = partition->memory = pt_bulk_alloc(size);
         err = *bytes ? pt_input_read(input, 0, partition->memory, size)
                      : PT_ERROR(PT_ENOMEM, "no memory for %s: use more shards, or mmap", path);
@@ -169,10 +176,43 @@ pontis_error *pt_partition_load(const char *folder, const pt_manifest *manifest,
                : pt_error_prefix(pt_partition_view(bytes, manifest, number, partition), "%s", path.text);
 }
 
+pontis_error *pt_partition_load_directory(const char *folder, const pt_manifest *manifest, uint32_t number,
+                                          pt_partition *partition) {
+    const pt_partition_entry *entry = &manifest->partitions[number];
+    const pt_path path = pt_path_join(folder, pt_partition_file_name(number, entry->checksum).text);
+    pt_input *input = NULL;
+    pontis_error *err = open_file(path.text, entry->bytes, &input);
+    if (!err) {
+        pt_sections file = pt_sections_read(input, entry, number, PT_SECTION_DIRECTORY_HASHES,
+                                            PT_SECTION_DIRECTORY_TEXT, &partition->memory);
+        view_directory(&file, manifest, partition);
+        err = pt_error_prefix(pt_sections_close(&file), "%s", path.text);
+    }
+    pt_input_close(input);
+    if (err) pt_partition_unload(partition);
+    return err;
+}
+
 void pt_partition_unload(pt_partition *partition) {
     pt_input_close(partition->mapped_file);
     free(partition->memory);
     pt_arena_free(&partition->time_order_memory);
     free(partition->columns);
     *partition = (pt_partition){0};
+}
+
+uint64_t pt_partition_find_node(const pt_partition *partition, const pt_manifest *manifest, pt_id id) {
+    const uint64_t hash = pt_id_hash(id);
+    uint64_t entry = pt_index_lower_bound((pt_index){partition->directory_hashes, true}, 0,
+                                          partition->directory_size, hash);
+    for (; entry < partition->directory_size && partition->directory_hashes[entry] == hash; entry++) {
+        const uint64_t handle = pt_index_at(partition->directory_handles, entry);
+        uint64_t first = 0;
+        if (pt_ragged_row(&partition->directory_texts, entry, &first) != id.length) continue;
+        if (id.length && memcmp(partition->directory_texts.data + first, id.text, id.length) != 0) continue;
+        if (!manifest->schema.id_space_per_type ||
+            pt_manifest_group_of(manifest, PT_NODES, handle)->type == id.space)
+            return handle;
+    }
+    return PT_NO_NODE;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/io/file.h"
+#include "graph_engine/format/id.h"
 #include "graph_engine/format/manifest.h"
 #include "sampler/row.h"
 
@@ -45,7 +46,18 @@ pontis_error *pt_partition_load(const char *folder, const pt_manifest *manifest,
 /* The same over a file's bytes, which are aligned and outlive the partition. */
 pontis_error *pt_partition_view(const void *bytes, const pt_manifest *manifest, uint32_t number,
                                 pt_partition *partition);
+/* Fills only the directory of a zeroed partition, and reads no more of the file. A failure leaves it zeroed.
+ */
+pontis_error *pt_partition_load_directory(const char *folder, const pt_manifest *manifest, uint32_t number,
+                                          pt_partition *partition);
 void pt_partition_unload(pt_partition *partition);
+
+PT_INLINE bool pt_partition_is_loaded(const pt_partition *partition) {
+    return partition->adjacency.offsets.data != NULL;
+}
+
+/* The handle of an id that the partition's directory would list, or PT_NO_NODE. */
+uint64_t pt_partition_find_node(const pt_partition *partition, const pt_manifest *manifest, pt_id id);
 
 /* Returns the length of a row, and its first item's number. */
 PT_INLINE uint64_t pt_ragged_row(const pt_ragged *ragged, uint64_t row, uint64_t *first) {
@@ -55,4 +67,25 @@ PT_INLINE uint64_t pt_ragged_row(const pt_ragged *ragged, uint64_t row, uint64_t
 
 PT_INLINE bool pt_column_is_missing(const pt_column_data *column, uint64_t row) {
     return column->missing && column->missing[row / 8] >> row % 8 & 1;
+}
+
+/* The rank of the edge at a position, which is of the column's type. Both count from the partition's first.
+ */
+PT_INLINE uint64_t pt_edge_rank(const pt_partition *partition, size_t column, uint64_t position) {
+    const pt_column_data *data = &partition->columns[column];
+    return partition->ranked_edges.data ? pt_packed_lower_bound(partition->ranked_edges, data->first_rank,
+                                                                data->first_rank + data->rows, position)
+                                        : position;
+}
+
+/* The values that a node or edge of this rank has in a column, or NULL if they are missing. */
+PT_INLINE const void *pt_partition_cell(const pt_partition *partition, const pt_schema *schema, size_t column,
+                                        uint64_t rank, uint64_t *count) {
+    const pt_column_data *data = &partition->columns[column];
+    const uint64_t row = rank - data->first_rank, width = schema->columns[column].width;
+    *count = 0;
+    if (row >= data->rows || pt_column_is_missing(data, row)) return NULL;
+    uint64_t first = row * width;
+    *count = width ? width : pt_ragged_row(&data->values, row, &first);
+    return data->values.data + first * pt_column_value_size(&schema->columns[column]);
 }

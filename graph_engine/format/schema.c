@@ -62,6 +62,15 @@ pt_named_columns pt_schema_columns_named(const pt_schema *schema, pt_entity enti
     return (pt_named_columns){.numbers = numbers + first, .count = end - first};
 }
 
+uint32_t pt_schema_column_of_type(const pt_schema *schema, uint32_t column, uint32_t type) {
+    const pt_column *given = &schema->columns[column];
+    if (given->type == type) return column;
+    const pt_named_columns named = pt_schema_columns_named(schema, given->entity, given->name);
+    for (size_t i = 0; i < named.count; i++)
+        if (schema->columns[named.numbers[i]].type == type) return named.numbers[i];
+    return PT_ABSENT_COLUMN;
+}
+
 /* `other` is the one before it by name, or NULL. */
 static pontis_error *check_column(const pt_schema *schema, const pt_column *column, const pt_column *other) {
     static const pt_column_kind label_storage[] = {PT_DENSE, PT_CATEGORY, PT_DENSE, PT_ID_LIST, PT_DENSE};

@@ -34,6 +34,7 @@ extern const char *const pt_column_kind_names[PT_COLUMN_KINDS];
 extern const char *const pt_label_kind_names[PT_LABEL_KINDS];
 
 #define PT_NO_TYPE UINT32_MAX
+#define PT_ABSENT_COLUMN UINT32_MAX
 #define PT_MAX_TYPES 65535
 #define PT_MAX_COLUMN_WIDTH (1 << 24)
 #define PT_LABEL_COLUMN "label"
@@ -98,6 +99,8 @@ typedef struct {
 } pt_named_columns;
 
 pt_named_columns pt_schema_columns_named(const pt_schema *schema, pt_entity entity, const char *name);
+/* The one that has the name of `column` in another type, or PT_ABSENT_COLUMN. */
+uint32_t pt_schema_column_of_type(const pt_schema *schema, uint32_t column, uint32_t type);
 
 pontis_error *pt_schema_check(const pt_schema *schema);
 void pt_schema_write(const pt_schema *schema, pt_json_writer *json, const char *key);

@@ -82,6 +82,50 @@ pt_sections pt_sections_open(const void *bytes, const pt_partition_entry *expect
     return sections;
 }
 
+/* The header, and as much of a table as it claims and the file has room for. */
+static pontis_error *read_table(const pt_input *input, uint64_t file_bytes, pt_buffer *out) {
+    pt_file_header header = {0};
+    pontis_error *err = pt_input_read(input, 0, &header, sizeof header);
+    const uint64_t room = err ? 0 : (file_bytes - sizeof header) / sizeof(pt_section_entry);
+    if (!err)
+        err = pt_buffer_resize(
+            out, sizeof header + PT_MIN(header.section_count, room) * sizeof(pt_section_entry), 1);
+    return err ? err : pt_input_read(input, 0, out->data, out->size);
+}
+
+pt_sections pt_sections_read(const pt_input *input, const pt_partition_entry *expected, uint32_t number,
+                             pt_section_kind first, pt_section_kind last, void **memory) {
+    pt_buffer table = {0};
+    pt_sections sections = {.err = read_table(input, expected->bytes, &table)};
+    const pt_file_header *header = table.data;
+    if (!sections.err) sections.err = check_header(header, expected, number);
+    sections.entries = sections.err ? NULL : malloc(table.size);
+    uint64_t bytes = 0;
+    for (size_t i = 0; sections.entries && !sections.err && i < header->section_count; i++) {
+        const pt_section_entry entry = ((const pt_section_entry *)(header + 1))[i];
+        if (entry.kind < first || entry.kind > last) continue;
+        pt_sections_require(
+            &sections, entry.item_size && bytes <= expected->bytes && entry.bytes <= expected->bytes - bytes,
+            entry.kind, "is out of place");
+        sections.entries[sections.count++] = entry;
+        bytes += pt_round_up(entry.bytes, sizeof(uint64_t));
+    }
+    pt_buffer_free(&table);
+    char *kept = *memory = sections.err ? NULL : pt_bulk_alloc(bytes + 1);
+    if (!sections.err && (!sections.entries || !kept)) sections.err = pt_out_of_memory();
+    sections.file = kept;
+    for (pt_section_entry *entry = sections.entries;
+         !sections.err && entry < sections.entries + sections.count; entry++) {
+        sections.err = pt_input_read(input, entry->offset, kept, entry->bytes);
+        pt_sections_require(&sections, !sections.err && XXH3_64bits(kept, entry->bytes) == entry->checksum,
+                            entry->kind, "fails its checksum");
+        entry->offset = (uint64_t)(kept - sections.file);
+        kept += pt_round_up(entry->bytes, sizeof(uint64_t));
+    }
+    if (!sections.err) qsort(sections.entries, sections.count, sizeof *sections.entries, by_column_and_kind);
+    return sections;
+}
+
 pontis_error *pt_sections_close(pt_sections *sections) {
     free(sections->entries);
     return sections->err;

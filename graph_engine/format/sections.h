@@ -1,6 +1,7 @@
 /* The table of sections in a partition file: checking it, and taking arrays from it. */
 #pragma once
 
+#include "common/io/file.h"
 #include "graph_engine/format/layout.h"
 #include "sampler/index.h"
 #include "sampler/packed.h"
@@ -15,6 +16,10 @@ typedef struct {
 
 /* Checks the header, the table and every checksum against the manifest's entry for partition `number`. */
 pt_sections pt_sections_open(const void *bytes, const pt_partition_entry *expected, uint32_t number);
+/* The same for the sections of the kinds `first` to `last` alone, which it reads into *memory. Free that in
+ * any case. The input has the size that the manifest says. */
+pt_sections pt_sections_read(const pt_input *input, const pt_partition_entry *expected, uint32_t number,
+                             pt_section_kind first, pt_section_kind last, void **memory);
 /* Gives the first fault. Arrays that were taken stay valid. */
 pontis_error *pt_sections_close(pt_sections *sections);
 

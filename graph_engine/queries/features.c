@@ -3,7 +3,6 @@
 
 #include "sampler/gather.h"
 
-#define NO_COLUMN UINT32_MAX
 #define CHUNK_ROWS 512
 
 static pt_named_columns columns_of(const pt_schema *schema, const pt_request *request) {
@@ -66,7 +65,8 @@ typedef struct {
     pt_entity entity;
     const uint32_t *column_of_type;
     size_t value_size;
-    const pt_group *group; /* of the last node: requests tend to be sorted */
+    uint64_t first_changed; /* the handles before it have the build's values */
+    const pt_group *group;  /* of the last node: requests tend to be sorted */
 } finder;
 
 static pontis_error *open_finder(const pt_shard *shard, const pt_request *request, pt_buffer *scratch,
@@ -79,7 +79,11 @@ static pontis_error *open_finder(const pt_shard *shard, const pt_request *reques
     const pt_named_columns named = columns_of(schema, request);
     for (size_t i = 0; i < named.count; i++)
         column_of_type[schema->columns[named.numbers[i]].type] = named.numbers[i];
+    const pt_snapshot at = shard->snapshot;
+    const bool is_rewritten = at.changes && entity == PT_NODES &&
+                              pt_stamped_count(&at.changes->rewrites, sizeof(pt_stamped), at.stamp);
     *out = (finder){.shard = shard,
+                    .first_changed = is_rewritten ? 0 : shard->manifest->built[entity],
                     .entity = entity,
                     .column_of_type = column_of_type,
                     .value_size = pt_column_value_size(first_column(schema, request))};
@@ -98,26 +102,30 @@ PT_INLINE uint64_t rank_of(finder *find, uint64_t handle, const pt_partition **p
     *part = pt_shard_partition(find->shard, PT_EDGES, handle);
     const uint64_t position = handle - (*part)->adjacency.first_edge;
     *type = (*part)->adjacency.types ? (*part)->adjacency.types[position] : 0;
-    if (!(*part)->ranked_edges.data || find->column_of_type[*type] == NO_COLUMN) return position;
-    const pt_column_data *data = &(*part)->columns[find->column_of_type[*type]];
-    return pt_packed_lower_bound((*part)->ranked_edges, data->first_rank, data->first_rank + data->rows,
-                                 position);
+    const uint32_t column = find->column_of_type[*type];
+    return column == PT_ABSENT_COLUMN ? position : pt_edge_rank(*part, column, position);
+}
+
+static const void *locate_changed(const finder *find, uint64_t handle, uint64_t *count) {
+    const pt_snapshot at = find->shard->snapshot;
+    if (!pt_changes_locate(at.changes, find->entity, handle).partition->built) return NULL;
+    pt_edge edge = {0};
+    if (find->entity == PT_EDGES) pt_snapshot_edge(at, handle, &(uint64_t){0}, &edge);
+    const uint32_t column =
+        find->column_of_type[find->entity == PT_NODES ? pt_changes_node_type(at.changes, handle) : edge.type];
+    return column == PT_ABSENT_COLUMN ? NULL : pt_snapshot_cell(at, column, handle, count);
 }
 
 /* NULL if the value is missing. */
 PT_INLINE const void *locate(finder *find, uint64_t handle, uint64_t *count) {
+    *count = 0;
+    if (handle >= find->first_changed) return locate_changed(find, handle, count);
     const pt_partition *part = NULL;
     uint32_t type = 0;
     const uint64_t rank = rank_of(find, handle, &part, &type);
     const uint32_t column = find->column_of_type[type];
-    *count = 0;
-    if (column == NO_COLUMN || !pt_partition_is_loaded(part)) return NULL;
-    const pt_column_data *data = &part->columns[column];
-    const uint64_t row = rank - data->first_rank, width = find->shard->manifest->schema.columns[column].width;
-    if (row >= data->rows || pt_column_is_missing(data, row)) return NULL;
-    uint64_t first = row * width;
-    *count = width ? width : pt_ragged_row(&data->values, row, &first);
-    return data->values.data + first * find->value_size;
+    if (column == PT_ABSENT_COLUMN || !pt_partition_is_loaded(part)) return NULL;
+    return pt_partition_cell(part, &find->shard->manifest->schema, column, rank, count);
 }
 
 static pontis_error *copy_ragged(finder *find, const pt_request *request, uint64_t enough, pt_reply *reply) {
@@ -155,7 +163,8 @@ static void locate_rows(finder *find, const uint64_t *handles, size_t count, con
     for (size_t i = 0; i < count;) {
         const uint64_t handle = handles[i];
         const char *row = rows[i++] = locate(find, handle, &(uint64_t){0});
-        const size_t stride = row && find->entity == PT_NODES ? stride_of_group(find) : 0;
+        const size_t stride =
+            row && find->entity == PT_NODES && handle < find->first_changed ? stride_of_group(find) : 0;
         if (!stride) continue;
         const uint64_t first = find->group->first, size = find->group->count;
         row -= (handle - first) * stride;
@@ -166,8 +175,11 @@ static void locate_rows(finder *find, const uint64_t *handles, size_t count, con
 pontis_error *pt_features_locate(const pt_shard *shard, const pt_request *request, pt_buffer *scratch,
                                  const void **rows) {
     finder find;
-    pontis_error *err = open_finder(shard, request, scratch, &find);
+    pt_snapshot_lock(shard->snapshot);
+    pontis_error *err = pt_check_removed_nodes(shard, request);
+    if (!err) err = open_finder(shard, request, scratch, &find);
     if (!err) locate_rows(&find, request->arguments[PT_ARG_KEYS], request->rows, rows);
+    pt_snapshot_unlock(shard->snapshot);
     return err;
 }
 
@@ -227,6 +239,10 @@ static pontis_error *features(const pt_shard *shard, const pt_request *request, 
                               pt_reply *reply) {
     finder find;
     pontis_error *err = open_finder(shard, request, &reply->scratch[0], &find);
+    const bool may_lack_edges = shard->snapshot.changes && request->query == &pt_edge_features_query;
+    for (size_t row = 0; !err && may_lack_edges && row < request->rows; row++)
+        err = pt_require_edge(shard->snapshot, request->arguments[PT_ARG_KEYS][row], row, &(uint64_t){0},
+                              &(pt_edge){0});
     if (err) return err;
     return reply->shape.row_items ? copy_matrix(&find, request, reply)
                                   : copy_ragged(&find, request, enough, reply);

@@ -14,21 +14,10 @@ static pontis_error *shape_of_find(const pt_manifest *manifest, const pt_request
 }
 
 static uint64_t look_up(const pt_shard *shard, pt_id id) {
-    const pt_manifest *manifest = shard->manifest;
-    const uint64_t hash = pt_id_hash(id);
-    const pt_partition *part = &shard->partitions[pt_directory_partition(hash, manifest->partition_count)];
-    uint64_t entry =
-        pt_index_lower_bound((pt_index){part->directory_hashes, true}, 0, part->directory_size, hash);
-    for (; entry < part->directory_size && part->directory_hashes[entry] == hash; entry++) {
-        const uint64_t handle = pt_index_at(part->directory_handles, entry);
-        uint64_t first = 0;
-        if (pt_ragged_row(&part->directory_texts, entry, &first) != id.length) continue;
-        if (id.length && memcmp(part->directory_texts.data + first, id.text, id.length) != 0) continue;
-        if (!manifest->schema.id_space_per_type ||
-            pt_manifest_group_of(manifest, PT_NODES, handle)->type == id.space)
-            return handle;
-    }
-    return PT_NO_NODE;
+    const pt_partition *directory =
+        &shard->partitions[pt_directory_partition(pt_id_hash(id), shard->manifest->partition_count)];
+    return shard->snapshot.changes ? pt_snapshot_find_node(shard->snapshot, directory, id)
+                                   : pt_partition_find_node(directory, shard->manifest, id);
 }
 
 static pontis_error *find_nodes(const pt_shard *shard, const pt_request *request, uint64_t enough,
@@ -53,21 +42,34 @@ static pontis_error *shape_of_ids(const pt_manifest *manifest, const pt_request 
     return NULL;
 }
 
-static pontis_error *spell_id(const pt_shard *shard, uint64_t handle, pt_buffer *text) {
+static pt_id id_of(const pt_shard *shard, uint64_t handle) {
     const pt_manifest *manifest = shard->manifest;
+    if (handle >= manifest->built[PT_NODES])
+        return pt_added_node_id(&manifest->schema, pt_changes_added_node(shard->snapshot.changes, handle));
     const pt_partition *part = pt_shard_partition(shard, PT_NODES, handle);
     const uint64_t node = handle - part->adjacency.first_node;
-    pontis_error *err = NULL;
+    uint64_t first = 0;
+    pt_id id = {.space = manifest->schema.id_space_per_type
+                             ? pt_manifest_group_of(manifest, PT_NODES, handle)->type
+                             : 0,
+                .length = (uint32_t)pt_ragged_row(&part->id_texts, node, &first)};
+    if (id.length)
+        id.text = part->id_texts.data + first;
+    else
+        id.number = part->id_numbers[node];
+    return id;
+}
+
+static pontis_error *spell_id(const pt_shard *shard, uint64_t handle, pt_buffer *text) {
+    const pt_schema *schema = &shard->manifest->schema;
+    const pt_id id = id_of(shard, handle);
     text->size = 0;
-    if (manifest->schema.id_space_per_type)
-        err = pt_buffer_printf(
-            text, "%s:",
-            manifest->schema.types[PT_NODES][pt_manifest_group_of(manifest, PT_NODES, handle)->type].name);
-    char digits[24];
-    uint64_t first = 0, length = pt_ragged_row(&part->id_texts, node, &first);
-    const char *id = length ? part->id_texts.data + first : digits;
-    if (!length) length = (uint64_t)snprintf(digits, sizeof digits, "%" PRIu64, part->id_numbers[node]);
-    if (!err) err = pt_buffer_append(text, id, length);
+    pontis_error *err = schema->id_space_per_type
+                            ? pt_buffer_printf(text, "%s:", schema->types[PT_NODES][id.space].name)
+                            : NULL;
+    if (!err)
+        err = id.length ? pt_buffer_append(text, id.text, id.length)
+                        : pt_buffer_printf(text, "%" PRIu64, id.number);
     return err ? err : pt_buffer_append(text, "", 1);
 }
 

@@ -7,7 +7,7 @@
  *
  * Degrees and draws under cut-offs, and the latest edges, come from timelines. Finding one is a chain of
  * misses, so those go through each step in batches. */
-#include "graph_engine/queries/query.h"
+#include "graph_engine/queries/changed_neighbors.h"
 #include "sampler/pick_lanes.h"
 #include "sampler/timeline.h"
 
@@ -145,20 +145,6 @@ PT_INLINE pontis_error *pick(hop *h, const pt_out_edges *adjacency, const pt_row
     return NULL;
 }
 
-/* Narrows a group's filter to a row. False if the row asks for a type that the group lacks. The filter may
- * point to `type`. */
-PT_INLINE bool filter_row(const pt_request *request, size_t row, const pt_edge_group *group, uint32_t *type,
-                          pt_row_filter *filter) {
-    const uint64_t *const *arguments = request->arguments;
-    if (arguments[PT_ARG_CUTOFFS]) filter->cutoff = (const int64_t *)&arguments[PT_ARG_CUTOFFS][row];
-    if (arguments[PT_ARG_OTHERS]) filter->target = &arguments[PT_ARG_OTHERS][row];
-    *type = arguments[PT_ARG_TYPES] ? (uint32_t)arguments[PT_ARG_TYPES][row] : PT_ANY_TYPE;
-    if (*type == PT_ANY_TYPE) return true;
-    filter->types = type;
-    filter->type_count = 1;
-    return pt_group_has_type(group, *type);
-}
-
 /* The edges of a span to one target rise by time, so its latest are its last. */
 static void keep_latest(pt_row *edges, uint64_t fanout) {
     pt_span *spans = (pt_span *)edges->spans;
@@ -181,7 +167,7 @@ static pontis_error *pick_filtered(hop *h, size_t row, pt_random *random, uint64
         if (h->is_cut_short) return NULL;
         pt_row_filter filter = pt_request_filter(request, &h->shard->manifest->schema, &request->groups[g]);
         uint32_t type = 0;
-        if (!filter_row(request, row, &request->groups[g], &type, &filter)) continue;
+        if (!pt_request_filter_row(request, row, &request->groups[g], &type, &filter)) continue;
         pt_row edges = {0};
         err = pt_row_select(adjacency, node_of(h, row), &filter, &h->reply->scratch[0], &edges);
         *degree += edges.size;
@@ -322,7 +308,7 @@ PT_INLINE pontis_error *find_timelines(hop *h, row_group at, pt_timeline *timeli
         if (!at.group && at.row + TIMELINES_AHEAD < request->rows) fetch_offsets(h, at.row + TIMELINES_AHEAD);
         pt_row_filter filter = at.group ? pt_request_filter(request, schema, group) : first_filter;
         uint32_t type = 0;
-        if (!filter_row(request, at.row, group, &type, &filter)) filter.row_sets = 0;
+        if (!pt_request_filter_row(request, at.row, group, &type, &filter)) filter.row_sets = 0;
         err = pt_timeline_begin(h->adjacencies[at.row % IN_FLIGHT], node_of(h, at.row), &filter, runs, hidden,
                                 &timelines[found++]);
     }
@@ -426,13 +412,17 @@ PT_VECTORIZED static pontis_error *neighbors(const pt_shard *shard, const pt_req
                        !request->arguments[PT_ARG_TYPES];
     pt_choice choice = request->choice;
     if (choice == PT_DRAW_BY_WEIGHT && !schema->weighted[PT_EDGES]) choice = PT_DRAW_UNIFORM;
+    const uint64_t fanout = request->groups->fanout;
+    const bool fits_lanes = plain && !request->replace && fanout <= PT_MAX_LANE_PICKS;
+    if (shard->snapshot.changes)
+        return fits_lanes && (choice == PT_DRAW_UNIFORM || !fanout)
+                   ? pt_changed_lanes(shard, request, enough, reply)
+                   : pt_changed_neighbors(shard, request, choice, enough, reply);
     const bool draws_by_time = request->arguments[PT_ARG_CUTOFFS] && choice < PT_TAKE_STORED;
     if (!request->arguments[PT_ARG_OTHERS] && (draws_by_time || choice == PT_TAKE_LATEST))
         return choice == PT_TAKE_LATEST ? run_timelines(shard, request, enough, reply, PT_TAKE_LATEST)
                                         : run_timelines(shard, request, enough, reply, choice);
-    const uint64_t fanout = request->groups->fanout;
-    const bool in_lanes = plain && !request->replace && fanout && fanout <= PT_MAX_LANE_PICKS &&
-                          request->rows >= PT_PICK_LANES / 4;
+    const bool in_lanes = fits_lanes && fanout && request->rows >= PT_PICK_LANES / 4;
     if (in_lanes && choice == PT_DRAW_UNIFORM)
         return run_pipeline(shard, request, enough, reply, PT_DRAW_UNIFORM, true, true);
     if (in_lanes && choice == PT_DRAW_BY_WEIGHT)

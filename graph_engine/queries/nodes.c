@@ -16,13 +16,13 @@ static pontis_error *describe_nodes(const pt_shard *shard, const pt_request *req
     float *weights = pt_reply_array(reply, PT_ARRAY_WEIGHTS);
     for (size_t row = 0; row < reply->rows; row++) {
         const uint64_t handle = request->arguments[PT_ARG_KEYS][row];
-        const pt_group *group = pt_manifest_group_of(shard->manifest, PT_NODES, handle);
-        const pt_partition *part = &shard->partitions[group->partition];
-        types[row] = group->type;
-        splits[row] = (uint8_t)group->split;
-        weights[row] = pt_has_weights(&part->node_weights)
-                           ? pt_tree_weight(&part->node_weights, handle - part->adjacency.first_node)
-                           : 1;
+        const pt_node node =
+            shard->snapshot.changes
+                ? pt_snapshot_node(shard->snapshot, handle)
+                : pt_built_node(shard->manifest, pt_shard_partition(shard, PT_NODES, handle), handle);
+        types[row] = node.type;
+        splits[row] = (uint8_t)node.split;
+        weights[row] = node.weight;
     }
     return NULL;
 }

@@ -3,9 +3,11 @@
 #define KEYS_AT_ONCE 128
 
 static const pt_query *const queries[] = {
-    &pt_find_nodes_query, &pt_node_ids_query, &pt_nodes_query,         &pt_draw_nodes_query,
-    &pt_sum_nodes_query,  &pt_edges_query,    &pt_ranked_edges_query,  &pt_draw_edges_query,
-    &pt_neighbors_query,  &pt_walk_query,     &pt_node_features_query, &pt_edge_features_query,
+    &pt_find_nodes_query, &pt_node_ids_query,    &pt_nodes_query,         &pt_draw_nodes_query,
+    &pt_sum_nodes_query,  &pt_edges_query,       &pt_ranked_edges_query,  &pt_draw_edges_query,
+    &pt_neighbors_query,  &pt_walk_query,        &pt_node_features_query, &pt_edge_features_query,
+    &pt_newest_query,     &pt_version_query,     &pt_counts_query,        &pt_pick_nodes_query,
+    &pt_pick_edges_query, &pt_weigh_nodes_query, &pt_weigh_edges_query,   &pt_node_ranks_query,
 };
 
 const pt_query *pt_query_find(const char *method) {
@@ -40,6 +42,10 @@ pontis_error *pt_check_handles(const pt_manifest *manifest, pt_entity entity, co
     if (handles[at] == PT_NO_NODE)
         return PT_ERROR(
             PT_ERANGE, "the %s at position %zu is PONTIS_NO_HANDLE: it was not found in the graph", name, at);
+    if (pt_has_updates(manifest))
+        return PT_ERROR(PT_ERANGE,
+                        "version %" PRIu64 " has no %s with the handle %" PRIu64 ", at position %zu",
+                        manifest->version, name, handles[at], at);
     return PT_ERROR(
         PT_ERANGE, "the %s handle %" PRIu64 " at position %zu is out of range: the graph has %" PRIu64 " %ss",
         name, handles[at], at, total, name);
@@ -71,12 +77,15 @@ static pontis_error *check_excluded(const pt_manifest *manifest, const pt_reques
 pontis_error *pt_request_check(const pt_manifest *manifest, const pt_request *request, pt_shape *shape) {
     const pt_query *query = request->query;
     pontis_error *err = NULL;
-    if (query->keys != PT_KEYS_ARE_IDS)
+    if (query->keys < PT_KEYS_ARE_IDS)
         err = pt_check_handles(manifest, (pt_entity)query->keys, request->arguments[PT_ARG_KEYS],
                                request->rows);
     for (pt_argument a = 0; !err && request->rows && a < PT_ARGS; a++)
         if ((query->needs | PT_BIT(PT_ARG_KEYS)) & PT_BIT(a) && !request->arguments[a])
             err = PT_ERROR(PT_EINVAL, "%s lacks one of its arrays", query->method);
+    for (size_t row = 0; !err && query->keys == PT_KEYS_ARE_RANKS && row < request->rows; row++)
+        if (pt_rank_partition(request->arguments[PT_ARG_KEYS][row]) >= manifest->partition_count)
+            err = PT_ERROR(PT_ERANGE, "the rank at position %zu is of no partition", row);
     if (!err && request->group_count) err = check_groups(&manifest->schema, request);
     if (!err) err = check_excluded(manifest, request);
     if (!err && request->arguments[PT_ARG_CUTOFFS] && !manifest->schema.timed_edges)
@@ -95,6 +104,20 @@ static bool may_read_edge_weights(const pt_request *request) {
            (follows_edges && by_weight);
 }
 
+pontis_error *pt_check_removed_nodes(const pt_shard *shard, const pt_request *request) {
+    const pt_snapshot at = shard->snapshot;
+    if (!at.changes || request->query->keys != PT_KEYS_ARE_NODES ||
+        !pt_stamped_count(&at.changes->removed_nodes, sizeof(pt_stamped), at.stamp))
+        return NULL;
+    for (size_t row = 0; row < request->rows; row++) {
+        const pt_stamped *removal = pt_snapshot_node_removal(at, request->arguments[PT_ARG_KEYS][row]);
+        if (removal)
+            return PT_ERROR(PT_ERANGE, "the node with the handle %" PRIu64 " was removed in version %" PRIu64,
+                            (uint64_t)removal->key, shard->manifest->version + removal->stamp);
+    }
+    return NULL;
+}
+
 pontis_error *pt_shard_answer(const pt_shard *shard, const pt_request *request, pt_shape shape,
                               uint64_t enough, pt_reply *reply) {
     if (shard->has_shed_edge_weights && may_read_edge_weights(request))
@@ -108,7 +131,12 @@ pontis_error *pt_shard_answer(const pt_shard *shard, const pt_request *request, 
         shape.row_items
             ? pt_reply_begin_fixed(reply, shape, PT_MIN(request->rows, pt_ceil_div(enough, shape.row_items)))
             : pt_reply_begin(reply, shape, request->rows);
+    /* Version asks the follower, which takes the lock itself. */
+    const pt_snapshot locked = request->query == &pt_version_query ? (pt_snapshot){0} : shard->snapshot;
+    pt_snapshot_lock(locked);
+    if (!err) err = pt_check_removed_nodes(shard, request);
     if (!err) err = request->query->run(shard, request, enough, reply);
+    pt_snapshot_unlock(locked);
     reply->shape.arrays &= ~unwanted;
     return err;
 }

@@ -7,6 +7,8 @@
 static inline pontis_error *pt_check_ranges(const pt_manifest *manifest, pt_entity entity,
                                             const pt_request *request) {
     const pt_handle_map *map = &manifest->maps[entity];
+    if (pt_has_updates(manifest))
+        return PT_ERROR(PT_EINVAL, "%s is for the build's own version", request->query->method);
     for (size_t row = 0; row < request->rows; row++) {
         const uint64_t first = request->arguments[PT_ARG_KEYS][row],
                        count = request->arguments[PT_ARG_OTHERS][row];

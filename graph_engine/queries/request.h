@@ -45,6 +45,8 @@ typedef enum {
 #define PT_BIT(number) (1U << (number))
 #define PT_EDGE_DETAILS                                                                                      \
     (PT_BIT(PT_ARRAY_EDGES) | PT_BIT(PT_ARRAY_TYPES) | PT_BIT(PT_ARRAY_WEIGHTS) | PT_BIT(PT_ARRAY_TIMES))
+#define PT_WHOLE_EDGES                                                                                       \
+    (PT_BIT(PT_ARRAY_NODES) | PT_BIT(PT_ARRAY_SOURCES) | PT_BIT(PT_ARRAY_SPLITS) | PT_EDGE_DETAILS)
 
 /* <pontis/pontis.h> publishes the same numbers. */
 typedef enum { PT_ROW_OK, PT_ROW_UNKNOWN, PT_ROW_MISSING, PT_ROW_IMPOSSIBLE, PT_ROW_STATUSES } pt_row_status;
@@ -117,6 +119,20 @@ pt_request pt_request_slice(const pt_request *request, size_t first, size_t rows
 /* The filter for one group, without what differs from row to row. */
 pt_row_filter pt_request_filter(const pt_request *request, const pt_schema *schema,
                                 const pt_edge_group *group);
+
+/* Narrows a group's filter to a row. False if the row asks for a type that the group lacks. The filter may
+ * point to `type`. */
+PT_INLINE bool pt_request_filter_row(const pt_request *request, size_t row, const pt_edge_group *group,
+                                     uint32_t *type, pt_row_filter *filter) {
+    const uint64_t *const *arguments = request->arguments;
+    if (arguments[PT_ARG_CUTOFFS]) filter->cutoff = (const int64_t *)&arguments[PT_ARG_CUTOFFS][row];
+    if (arguments[PT_ARG_OTHERS]) filter->target = &arguments[PT_ARG_OTHERS][row];
+    *type = arguments[PT_ARG_TYPES] ? (uint32_t)arguments[PT_ARG_TYPES][row] : PT_ANY_TYPE;
+    if (*type == PT_ANY_TYPE) return true;
+    filter->types = type;
+    filter->type_count = 1;
+    return pt_group_has_type(group, *type);
+}
 
 /* What the reply to a request must look like. Both ends derive it, so a client can check what arrives. */
 typedef struct {

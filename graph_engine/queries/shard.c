@@ -35,7 +35,7 @@ static pontis_error *load_one(void *context, size_t own, size_t lane) {
 }
 
 pontis_error *pt_shard_load(const char *folder, const pt_manifest *manifest, uint32_t index, uint32_t count,
-                            bool map, pt_pool *pool, pt_shard **out) {
+                            bool map, const pt_update_settings *updates, pt_pool *pool, pt_shard **out) {
     *out = NULL;
     pontis_error *err = pt_shard_check_place(manifest, index, count);
     if (err) return err;
@@ -49,6 +49,8 @@ pontis_error *pt_shard_load(const char *folder, const pt_manifest *manifest, uin
     pt_progress_start(&load.progress, "loading", "bytes", shard->bytes);
     err = pt_try_each(pool, pt_ceil_div(manifest->partition_count - index, count), load_one, &load);
     pt_progress_finish(&load.progress);
+    if (!err) err = pt_follower_open(folder, manifest, shard->partitions, updates, &shard->follower);
+    if (!err && !(shard->ranks = calloc(1, sizeof *shard->ranks))) err = pt_out_of_memory();
     if (err)
         pt_shard_free(shard);
     else
@@ -56,7 +58,29 @@ pontis_error *pt_shard_load(const char *folder, const pt_manifest *manifest, uin
     return err;
 }
 
+pontis_error *pt_shard_reach(const pt_shard *shard, double timeout, uint64_t *version) {
+    if (shard->has_shed_edge_weights && *version != shard->manifest->version)
+        return PT_ERROR(PT_EINVAL, "another version needs the edges' weights, which this process has freed");
+    return pt_follower_reach(shard->follower, timeout, version);
+}
+
+pt_shard pt_shard_at(const pt_shard *shard, uint64_t version) {
+    pt_shard later = *shard;
+    later.snapshot = pt_follower_snapshot(shard->follower, version);
+    return later;
+}
+
+pt_manifest pt_shard_manifest(const pt_shard *shard) {
+    if (!shard->snapshot.changes) return *shard->manifest;
+    pt_manifest later = pt_manifest_borrow(shard->manifest, shard->manifest->version + shard->snapshot.stamp);
+    pt_snapshot_lock(shard->snapshot);
+    later.total[PT_NODES] = pt_snapshot_node_limit(shard->snapshot);
+    pt_snapshot_unlock(shard->snapshot);
+    return later;
+}
+
 void pt_shard_shed_edge_weights(pt_shard *shard) {
+    if (pt_follower_state_of(shard->follower).version != shard->manifest->version) return;
     for (size_t p = 0; p < shard->manifest->partition_count; p++) {
         const pt_partition *part = &shard->partitions[p];
         const pt_weight_tree *tree = &part->adjacency.weights;
@@ -72,6 +96,9 @@ void pt_shard_shed_edge_weights(pt_shard *shard) {
 
 void pt_shard_free(pt_shard *shard) {
     if (!shard) return;
+    pt_follower_close(shard->follower);
+    if (shard->ranks) pt_rank_cache_free(shard->ranks);
+    free(shard->ranks);
     for (size_t p = 0; p < shard->manifest->partition_count; p++) pt_partition_unload(&shard->partitions[p]);
     free(shard);
 }

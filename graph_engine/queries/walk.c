@@ -7,6 +7,7 @@
 
 #include <math.h>
 
+#include "graph_engine/queries/changed_row.h"
 #include "graph_engine/queries/query.h"
 #include "sampler/pick.h"
 
@@ -51,6 +52,11 @@ typedef struct {
     pt_random trials[MAX_SLOTS];
     uint64_t positions[MAX_SLOTS];
     uint64_t verdicts[MAX_SLOTS];
+    /* Stands for the row of any node that updates have touched. It is empty, so each trial there is made in
+     * full, and its neighbours are the `candidates` that those trials give. */
+    pt_out_edges changed;
+    uint64_t candidates[MAX_SLOTS];
+    pt_changed_row selected;
     queue arriving, proposing, checking, searching, closing, accepted, rejected;
     slot slots[MAX_SLOTS];
 } batch;
@@ -89,21 +95,28 @@ PT_INLINE size_t push_if(queue *to, size_t count, slot *s, bool wanted) {
 
 /* False if the node is not this shard's. */
 PT_INLINE bool find_node(const batch *b, row_place *row, uint64_t node) {
-    const pt_partition *part = pt_shard_partition(b->shard, PT_NODES, node);
-    row->adjacency = pt_partition_is_loaded(part) ? &part->adjacency : NULL;
+    const pt_snapshot at = b->shard->snapshot;
+    const pt_partition *part =
+        &b->shard->partitions[pt_manifest_partition(b->shard->manifest, PT_NODES, node)];
+    row->adjacency = !pt_partition_is_loaded(part)                         ? NULL
+                     : at.changes && pt_snapshot_has_changed_row(at, node) ? &b->changed
+                                                                           : &part->adjacency;
     return row->adjacency;
 }
 
-PT_INLINE void read_offsets(row_place *row, uint64_t node) {
-    pt_span span;
-    row->size = pt_whole_row(row->adjacency, node - row->adjacency->first_node, &span).size;
+PT_INLINE void read_offsets(const batch *b, row_place *row, uint64_t node) {
+    pt_span span = {0};
+    row->size = row->adjacency == &b->changed
+                    ? 0
+                    : pt_whole_row(row->adjacency, node - row->adjacency->first_node, &span).size;
     row->begin = span.begin;
 }
 
 /* Queues a walker that proposes next, unless it has ended or left this shard. */
 PT_INLINE void enqueue(batch *b, slot *s) {
     if (s->walker.stage != PT_WALK_PROPOSING || !find_node(b, &s->current, s->walker.current)) return;
-    pt_prefetch_offsets(s->current.adjacency, s->walker.current - s->current.adjacency->first_node);
+    if (s->current.adjacency != &b->changed)
+        pt_prefetch_offsets(s->current.adjacency, s->walker.current - s->current.adjacency->first_node);
     b->arriving.slots[b->arriving.count++] = s;
 }
 
@@ -114,29 +127,37 @@ PT_INLINE void move(const batch *b, slot *s, uint64_t node) {
     *s->path_end++ = node;
 }
 
-static pontis_error *select_row(const batch *b, const slot *s, const uint64_t *target, pt_row *out) {
+/* Of a changed row, *out has only the size, and `selected` the rest. */
+static pontis_error *select_row(batch *b, const slot *s, const uint64_t *target, pt_row *out) {
     pt_row_filter filter =
         pt_request_filter(b->request, &b->shard->manifest->schema, &b->request->groups[s->walker.leg]);
     filter.target = target;
     const pt_out_edges *adjacency =
         (s->walker.stage == PT_WALK_CHECKING ? s->previous : s->current).adjacency;
-    return pt_row_select(adjacency, pt_walker_needs(&s->walker) - adjacency->first_node, &filter, b->scratch,
-                         out);
+    const uint64_t node = pt_walker_needs(&s->walker);
+    if (adjacency != &b->changed)
+        return pt_row_select(adjacency, node - adjacency->first_node, &filter, b->scratch, out);
+    pontis_error *err =
+        pt_changed_row_select(b->shard->snapshot, node, &filter, PT_DRAW_UNIFORM, &b->selected);
+    *out = (pt_row){.size = b->selected.size};
+    return err;
 }
 
 PT_INLINE const pt_walk_bias *bias_of(const batch *b, const slot *s) {
     return &b->biases[s->walker.trial >= PT_PLAIN_TRIALS];
 }
 
-static pontis_error *weigh_edges(const batch *b, const slot *s, const uint64_t *target, double *out) {
+static pontis_error *weigh_edges(batch *b, const slot *s, const uint64_t *target, double *out) {
     pt_row row = {0};
     pontis_error *err = select_row(b, s, target, &row);
-    *out = b->weighted ? pt_row_weight(&row, &s->current.adjacency->weights) : (double)row.size;
+    if (!err && b->weighted && s->current.adjacency == &b->changed)
+        return pt_changed_row_weight(&b->selected, out);
+    *out = b->weighted && !err ? pt_row_weight(&row, &s->current.adjacency->weights) : (double)row.size;
     return err;
 }
 
 /* Whether this trial falls on the excess of the edges back, which is accepted outright. */
-static pontis_error *draw_excess(const batch *b, const slot *s, bool *drawn) {
+static pontis_error *draw_excess(batch *b, const slot *s, bool *drawn) {
     double back = 0, all = 0;
     pontis_error *err = weigh_edges(b, s, &s->walker.previous, &back);
     if (!err && back > 0) err = weigh_edges(b, s, NULL, &all);
@@ -150,7 +171,7 @@ PT_INLINE void arrive(batch *b) {
     const size_t count = b->arriving.count;
     for (size_t i = 0; i < count; i++) {
         out[i] = b->arriving.slots[i];
-        read_offsets(&out[i]->current, out[i]->walker.current);
+        read_offsets(b, &out[i]->current, out[i]->walker.current);
     }
     b->proposing.count += count;
     b->arriving.count = 0;
@@ -173,32 +194,56 @@ PT_INLINE void judge(const pt_walk_bias *bias, const pt_random *trials, size_t c
     }
 }
 
-/* All that a trial may do besides a plain draw from a whole row. */
-static pontis_error *propose_in_full(const batch *b, const slot *s, pt_random random, uint64_t *position,
-                                     uint64_t *verdict) {
-    const double restart = b->request->walk_restart;
-    bool goes_back = false;
-    pontis_error *err = bias_of(b, s)->excess > 0 ? draw_excess(b, s, &goes_back) : NULL;
-    if (bias_of(b, s)->excess > 0) judge(bias_of(b, s), &random, 1, verdict);
+/* Leaves *position alone at a dead end. */
+static pontis_error *draw_built(batch *b, const slot *s, pt_random random, uint64_t *position) {
     const pt_out_edges *adjacency = s->current.adjacency;
     const pt_span span = {.begin = s->current.begin, .end = s->current.begin + s->current.size};
     pt_row row = {.spans = &span, .span_count = s->current.size > 0, .size = s->current.size};
     if (b->weighted) row.heaviest = adjacency->heaviest[s->walker.current - adjacency->first_node];
-    if (!err && !b->whole_rows) err = select_row(b, s, NULL, &row);
+    pontis_error *err = b->whole_rows ? NULL : select_row(b, s, NULL, &row);
     if (err) return err;
     uint64_t index = 0;
     if (b->weighted)
         row.size *= pt_pick_weighted(&random, &row, &adjacency->weights, 1, &index);
     else
         index = pt_random_below(&random, row.size);
-    if (!row.size)
+    if (row.size) *position = pt_row_position(&row, index);
+    return NULL;
+}
+
+static pontis_error *draw_changed(batch *b, const slot *s, pt_random random, uint64_t *position) {
+    const size_t own = (size_t)(s - b->slots);
+    bool is_drawn = b->whole_rows && !b->weighted &&
+                    pt_changed_row_try(b->shard->snapshot, s->walker.current, &random, &b->candidates[own]);
+    pontis_error *err = is_drawn ? NULL : select_row(b, s, NULL, &(pt_row){0});
+    if (!err && !is_drawn) {
+        err = pt_changed_row_choose(&b->selected, b->weighted ? PT_DRAW_BY_WEIGHT : PT_DRAW_UNIFORM, true, 1,
+                                    &random);
+        is_drawn = b->selected.chosen.size > 0;
+        if (!err && is_drawn) b->candidates[own] = ((const pt_edge *)b->selected.chosen.data)->target;
+    }
+    if (is_drawn) *position = own;
+    return err;
+}
+
+/* All that a trial may do besides a plain draw from a whole row. */
+static pontis_error *propose_in_full(batch *b, const slot *s, pt_random random, uint64_t *position,
+                                     uint64_t *verdict) {
+    const double restart = b->request->walk_restart;
+    bool goes_back = false;
+    pontis_error *err = bias_of(b, s)->excess > 0 ? draw_excess(b, s, &goes_back) : NULL;
+    if (bias_of(b, s)->excess > 0) judge(bias_of(b, s), &random, 1, verdict);
+    uint64_t drawn = UINT64_MAX;
+    if (!err) err = (s->current.adjacency == &b->changed ? draw_changed : draw_built)(b, s, random, &drawn);
+    if (err) return err;
+    if (drawn == UINT64_MAX)
         *verdict = ENDS;
     else if (restart > 0 && !s->walker.trial &&
              pt_walker_unit(s->stream, &s->walker, PT_FOR_RESTART) < restart)
         *verdict = RESTARTS;
     else if (goes_back)
         *verdict = GOES_BACK;
-    *position = row.size ? pt_row_position(&row, index) : 0;
+    *position = drawn == UINT64_MAX ? 0 : drawn;
     return NULL;
 }
 
@@ -324,7 +369,7 @@ PT_INLINE pontis_error *check(batch *b) {
         s->walker.stage = PT_WALK_CHECKING;
         if (!s->previous.adjacency) {
             if (!find_node(b, &s->previous, s->walker.previous)) continue;
-            read_offsets(&s->previous, s->walker.previous);
+            read_offsets(b, &s->previous, s->walker.previous);
         }
         s->begin = s->previous.begin;
         s->size = s->previous.size;
@@ -508,7 +553,9 @@ static pontis_error *walk(const pt_shard *shard, const pt_request *request, uint
                .second_order = request->walk_p != 1 || request->walk_q != 1,
                .biases = {pt_walk_bias_of(request->walk_p, request->walk_q, false),
                           pt_walk_bias_of(request->walk_p, request->walk_q, true)}};
-    const bool plain = b.whole_rows && !b.weighted && !b.second_order && !(request->walk_restart > 0);
+    b.changed.neighbors = pt_packed_view(b.candidates, 64);
+    const bool plain = b.whole_rows && !b.weighted && !b.second_order && !(request->walk_restart > 0) &&
+                       !shard->snapshot.changes;
     const size_t room = request->walk_length + 1,
                  slot_count = PT_MIN(pt_ceil_div(PATH_ROOM, room), plain ? PLAIN_SLOTS : MAX_SLOTS);
     pontis_error *err = NULL;
@@ -518,6 +565,7 @@ static pontis_error *walk(const pt_shard *shard, const pt_request *request, uint
         err = pt_reply_reserve(reply, pt_reply_items(reply) + count * room);
         if (!err) err = add_walks(&b, count, plain, reply);
     }
+    pt_changed_row_free(&b.selected);
     return err;
 }
 

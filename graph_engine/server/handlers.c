@@ -3,8 +3,13 @@
 /* Of a thread's memory between calls: enough for the usual chunk. */
 #define MAX_KEPT ((size_t)24 << 20)
 #define MAX_KEPT_FOR_WIRE ((size_t)8 << 20)
+#define LAG_SECONDS 0.1    /* then the client had better ask another replica */
+#define NEWEST_SECONDS 1.0 /* that takes a question to the log too */
 
 static pontis_error *describe(const pt_handler *server, pt_rpc_exchange *exchange) {
+    const pt_shard *shard = server->shard;
+    pontis_error *failure = shard ? pt_follower_failure(shard->follower) : NULL;
+    if (failure) return failure;
     const pt_manifest *manifest = server->manifest;
     Pontis__Description description = PONTIS__DESCRIPTION__INIT;
     description.protocol = PT_PROTOCOL;
@@ -49,6 +54,22 @@ static pontis_error *check_size(const pt_handler *server, pt_rpc_exchange *excha
     return pt_rpc_refuse(exchange, PT_REQUEST_LIMIT, what, pt_bytes_text(server->max_request_bytes).text);
 }
 
+static pontis_error *find_version(const pt_shard *built, const Pontis__Request *message,
+                                  const pt_query *query, pt_shard *out) {
+    const bool is_newest = query == &pt_newest_query;
+    uint64_t version = is_newest                ? PT_NEWEST
+                       : message->graph_version ? PT_MIN(message->graph_version, INT64_MAX)
+                                                : built->manifest->version;
+    pontis_error *err = pt_shard_reach(built, is_newest ? NEWEST_SECONDS : LAG_SECONDS, &version);
+    if (err) return err;
+    *out = pt_shard_at(built, version);
+    if (!message->history || pt_follower_entry(built->follower, version).hash == message->history)
+        return NULL;
+    return PT_ERROR(PT_EMISMATCH,
+                    "its version %" PRIu64 " is not that of the other servers: it has read another log, %s",
+                    version, pt_follower_state_of(built->follower).log);
+}
+
 static pontis_error *check_ownership(const pt_shard *shard, const pt_request *request) {
     for (size_t row = 0; row < request->rows;) {
         const pt_partition_run run = pt_request_run(shard->manifest, request, row);
@@ -80,14 +101,18 @@ static pontis_error *answer_page(const pt_handler *server, pt_rpc_exchange *exch
     pontis_error *err = check_expectations(server, message);
     if (!err) err = check_size(server, exchange);
     if (!err) err = pt_request_from_wire(message, pt_query_find(exchange->method), memory, &request);
-    if (!err) err = pt_request_check(server->manifest, &request, &shape);
-    if (!err) err = check_ownership(server->shard, &request);
+    pt_shard shard;
+    if (!err) err = find_version(server->shard, message, request.query, &shard);
+    if (err) return err;
+    const pt_manifest manifest = pt_shard_manifest(&shard);
+    err = pt_request_check(&manifest, &request, &shape);
+    if (!err) err = check_ownership(&shard, &request);
     if (err) return err;
     const uint64_t most = fit_page(server, message, &shape, &request);
     request.budget = &budget;
     /* Each page of a row computes it again, so one that time may cut short must fit in the first. */
     if (message->reply_bytes && !message->skip_items) request.most_steps = PT_MAX(most, 2) - 1;
-    err = pt_shard_answer(server->shard, &request, shape, most, reply);
+    err = pt_shard_answer(&shard, &request, shape, most, reply);
     if (err) return err;
     if (*exchange->abandoned) return PT_ERROR(PT_ECANCELLED, "the caller has left");
     /* A caller that sets reply_bytes expects pages, so a short one does. */
@@ -96,7 +121,7 @@ static pontis_error *answer_page(const pt_handler *server, pt_rpc_exchange *exch
                              reply->rows ? "the work for the request" : "the work for one row",
                              pt_double_text(server->max_work_seconds).text);
     const pt_page_cut cut = {message->skip_items, most, .is_narrow = message->protocol >= PT_NARROW_PROTOCOL};
-    return pt_reply_to_wire(reply, server->manifest, cut, memory, page);
+    return pt_reply_to_wire(reply, &manifest, cut, memory, page);
 }
 
 /* Each array is sent from the buffer that has it in its final form. */
@@ -119,7 +144,8 @@ pontis_error *pt_handle_call(void *context, pt_rpc_exchange *exchange) {
     Pontis__Reply page;
     pontis_error *err = answer_page(server, exchange, &own->reply, &own->wire, &page);
     if (!err) err = send_page(exchange, &page, own);
-    if (!err) server->queries_served++;
+    if (!err && pt_query_find(exchange->method) != &pt_newest_query)
+        server->queries_served++; /* part of opening */
     if (pt_reply_capacity(&own->reply) > MAX_KEPT) pt_reply_free(&own->reply);
     pt_wire_memory_trim(&own->wire, MAX_KEPT_FOR_WIRE);
     return err;

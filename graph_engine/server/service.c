@@ -22,6 +22,7 @@ const pt_option pt_service_options[] = {
      .most = 1e6, .help = "How long to wait for ZooKeeper at the start."},
     {"max_work_seconds", PT_OPTION_REAL, MEMBER(max_work_seconds), "SECONDS", .initial = "1", .least = 0.001,
      .most = 1e6, .help = "The CPU time that one call may take."},
+    PT_UPDATE_OPTIONS(MEMBER(updates)),
     PT_SERVER_OPTIONS(MEMBER(server), "64M", "32M", "1G"),
     {0},
 };
@@ -74,12 +75,27 @@ pontis_error *pt_service_open(const pt_service_settings *settings, pt_service **
     return err;
 }
 
+/* With no memory for the newest version, it still serves the jobs that read an older one. */
+static pontis_error *catch_up(const pt_shard *shard, double timeout) {
+    uint64_t version = PT_NEWEST;
+    pontis_error *err = pt_shard_reach(shard, timeout, &version);
+    if (err && err->code == PT_ELIMIT) pt_log(PT_LOG_ERROR, "%s", err->message);
+    if (!err && version) pt_log(PT_LOG_INFO, "the graph is at version %" PRIu64, version);
+    err = pt_error_ignore(err, PT_ELIMIT);
+    return err ? err : pt_follower_start(shard->follower);
+}
+
 static pontis_error *load_shard(pt_service *service, const pt_service_settings *settings) {
     const double started = pt_now();
     pt_shard *shard = NULL;
-    pontis_error *err = pt_shard_load(settings->data_dir, service->manifest, service->handler.shard_idx,
-                                      service->handler.shard_num, settings->mmap, service->pool, &shard);
-    if (err) return err;
+    pontis_error *err =
+        pt_shard_load(settings->data_dir, service->manifest, service->handler.shard_idx,
+                      service->handler.shard_num, settings->mmap, &settings->updates, service->pool, &shard);
+    if (!err) err = catch_up(shard, settings->connect_timeout);
+    if (err) {
+        pt_shard_free(shard);
+        return err;
+    }
     service->handler.shard = shard;
     pt_rpc_server_set_state(service->server, PT_SERVER_SERVING);
     pt_log(PT_LOG_INFO, "%s shard %u of %u of build %016" PRIx64 ": %s in %s",

@@ -11,6 +11,7 @@ typedef struct {
     const char *zk_addr, *zk_path; /* both or neither */
     double connect_timeout, max_work_seconds;
     bool mmap;
+    pt_update_settings updates;
     pt_server_settings server;
 } pt_service_settings;
 

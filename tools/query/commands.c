@@ -67,6 +67,7 @@ static pontis_error *run_info(pt_command_context *cmd) {
     pt_json_u64(json, "partitions", pontis_graph_partitions(graph));
     pt_json_u64(json, "shards", pontis_graph_shards(graph));
     pt_json_hex(json, "fingerprint", pontis_graph_fingerprint(graph));
+    pt_json_u64(json, "graph_version", pontis_graph_version(graph));
     pt_json_bool(json, "node_weights", pontis_graph_has_weights(graph, PONTIS_NODES));
     pt_json_bool(json, "edge_weights", pontis_graph_has_weights(graph, PONTIS_EDGES));
     pt_json_bool(json, "edge_times", pontis_graph_has_edge_times(graph));

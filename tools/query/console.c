@@ -200,7 +200,10 @@ static void run_interactive(console *state) {
     using_history();
     stifle_history(HISTORY_LINES);
     if (home) read_history(history.text);
-    const uint64_t *total = state->graph->manifest->total;
+    uint64_t total[PT_ENTITIES];
+    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
+        total[entity] =
+            pontis_graph_count(state->graph, (pontis_entity)entity, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
     fprintf(stderr, "%s nodes, %s edges. Tab completes, help lists the commands, and Ctrl-D leaves.\n",
             pt_count_text(total[PT_NODES]).text, pt_count_text(total[PT_EDGES]).text);
     for (char *text = NULL; !state->finished && (text = prompt()); free(text)) {

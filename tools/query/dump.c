@@ -204,7 +204,6 @@ static void mention_reverses(const pt_command_context *cmd) {
 }
 
 static pontis_error *put_placement(pt_command_context *cmd, uint64_t length) {
-    const pt_handle_map *partitions = &cmd->graph->manifest->maps[PT_NODES];
     pontis_error *err = NULL;
     puts("id,partition");
     for (uint64_t first = 0; !err && first < length; first += MAX_PAGE_ROWS) {
@@ -213,7 +212,7 @@ static pontis_error *put_placement(pt_command_context *cmd, uint64_t length) {
         if (!err) err = pt_command_fetch_names(cmd, nodes, pontis_result_rows(cmd->answer));
         for (size_t row = 0; !err && row < pontis_result_rows(cmd->answer); row++) {
             put_text("", pt_command_name(cmd, row));
-            printf(",%" PRIu32 "\n", pt_partition_of(partitions, nodes[row]));
+            printf(",%" PRIu32 "\n", pt_manifest_partition(cmd->graph->manifest, PT_NODES, nodes[row]));
         }
         if (!err && ferror(stdout)) err = PT_OS_ERROR(errno, "write the output");
     }

@@ -4,9 +4,9 @@
  * Errors.    A function that can fail returns an error, or NULL for success; free it with
  *            pontis_error_free(). After a failure an `out` object is NULL and a result is empty. Nothing here
  *            exits, prints or installs a signal handler.
- * Handles.   Nodes and edges are dense uint64 handles, valid for one build of the graph. A handle that the
- *            graph does not have fails the call with PONTIS_ERANGE.
- * Seeds.     For one build, a request and its seed give the same bytes embedded or remote, on any number of
+ * Handles.   Nodes and edges are uint64 handles, valid for one build of the graph and dense until it is
+ *            updated. A handle that the graph does not have fails the call with PONTIS_ERANGE.
+ * Seeds.     For one version, a request and its seed give the same bytes embedded or remote, on any number of
  *            shards and threads. Each position in a request gets its own draws.
  * Options.   Set by name; NULL means the defaults. A call refuses an option that it would ignore.
  * Ownership. Arguments are copied or only read. Texts from a graph live as long as it does. Arrays from a
@@ -75,6 +75,23 @@ PONTIS_API void pontis_graph_close(pontis_graph *graph);
  * It does nothing to a graph on servers. Threads: it must not overlap another call. */
 PONTIS_API void pontis_graph_shed_edge_weights(pontis_graph *graph);
 
+/* Versions and updates. An open graph is one version, the newest unless "graph_version" says otherwise, and
+ * never changes. */
+
+#define PONTIS_NEWEST UINT64_MAX
+
+/* How many records of the update log it includes. */
+PONTIS_API uint64_t pontis_graph_version(const pontis_graph *graph);
+/* Opens another version, or PONTIS_NEWEST, over the same memory and connections. Close both, in any order. A
+ * node or edge has the same handle in every version of a build that has it. PONTIS_ENOTFOUND if the version
+ * is gone, or has not been written. */
+PONTIS_API pontis_error *pontis_graph_at(pontis_graph *graph, uint64_t version, pontis_graph **out);
+/* Applies a batch, which is JSON as docs/reference/update-records.md describes it, wholly or not at all. On
+ * success it is durable, and *version (unless NULL) is the first that has it. PONTIS_EDATA names a bad row.
+ * Only after PONTIS_ETIMEOUT may it have been applied all the same: if it has a "batch_id", send it again. */
+PONTIS_API pontis_error *pontis_update(pontis_graph *graph, const char *batch, size_t length,
+                                       uint64_t *version);
+
 /* The schema. These calls ask no server. A number out of range gives 0 or NULL. */
 
 typedef enum { PONTIS_NODES = 0, PONTIS_EDGES = 1 } pontis_entity;
@@ -124,7 +141,10 @@ PONTIS_API uint64_t pontis_graph_fingerprint(const pontis_graph *graph);
 PONTIS_API size_t pontis_graph_partitions(const pontis_graph *graph);
 /* 1 when embedded. */
 PONTIS_API size_t pontis_graph_shards(const pontis_graph *graph);
-/* Handles run from 0 to the count for PONTIS_ANY_TYPE and PONTIS_SPLIT_ANY. */
+/* Every node's handle is below this. It is the count of nodes, and of those that updates have removed. */
+PONTIS_API uint64_t pontis_graph_node_limit(const pontis_graph *graph);
+/* Without updates, handles run from 0 to the count for PONTIS_ANY_TYPE and PONTIS_SPLIT_ANY. A pass lists
+ * them in any case. */
 PONTIS_API uint64_t pontis_graph_count(const pontis_graph *graph, pontis_entity entity, uint32_t type,
                                        pontis_split split);
 /* Without weights, everything weighs 1. */

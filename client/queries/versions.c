@@ -1,0 +1,173 @@
+#include "client/queries/versions.h"
+
+#include "client/queries/route.h"
+
+pontis_error *pt_ask_about_version(const pontis_graph *graph, const pt_query *query, pt_string_view record,
+                                   pt_reply *reply) {
+    const size_t rows = query == &pt_counts_query ? graph->manifest->partition_count : 1;
+    uint64_t *keys = malloc(rows * sizeof *keys);
+    if (!keys) return pt_out_of_memory();
+    for (uint32_t p = 0; p < rows; p++) keys[p] = pt_rank_key(p, 0);
+    if (rows == 1 && graph->hosted) keys[0] = pt_rank_key(graph->hosted->index, 0);
+    const pt_request request = {.query = query,
+                                .rows = rows,
+                                .arguments = {keys},
+                                .text = record.text,
+                                .text_offsets = record.text ? (const uint64_t[]){0, record.length} : NULL};
+    pt_router router = {0};
+    pontis_error *err = pt_route(graph, &router, &request, reply);
+    pt_router_free(&router);
+    free(keys);
+    return err;
+}
+
+pontis_error *pt_parse_row(const pt_reply *reply, size_t row, yajl_val *out) {
+    const uint64_t *offsets = pt_reply_offsets(reply), size = offsets[row + 1] - offsets[row];
+    const char *text = (const char *)pt_reply_array(reply, PT_ARRAY_VALUES) + offsets[row];
+    return size && !text[size - 1] ? pt_json_parse(text, size - 1, out)
+                                   : PT_ERROR(PT_EDATA, "a server's account of a version is cut short");
+}
+
+static pontis_error *add_classes(yajl_val added, pt_manifest *manifest) {
+    pontis_error *err = NULL;
+    size_t count = 0;
+    const uint64_t number = pt_json_get_u64(added, "column", UINT32_MAX, &err);
+    yajl_val *names = pt_json_get_array(added, "names", &count, &err);
+    if (err || number >= manifest->schema.column_count)
+        return err ? err : PT_ERROR(PT_EDATA, "a server has classes of an unknown column");
+    pt_column *column = &manifest->schema.columns[number];
+    const char **classes =
+        (const char **)pt_arena_alloc(&manifest->memory, column->class_count + count, sizeof *classes);
+    if (!classes) return pt_out_of_memory();
+    for (size_t i = 0; i < column->class_count; i++) classes[i] = column->classes[i];
+    column->classes = classes;
+    for (size_t i = 0; i < count; i++) {
+        if (!YAJL_IS_STRING(names[i])) return PT_ERROR(PT_EDATA, "a server has a class without a name");
+        classes[column->class_count++] = names[i]->u.string;
+    }
+    return NULL;
+}
+
+static pontis_error *read_version(pontis_graph *graph, const pt_reply *reply) {
+    pt_manifest *manifest = graph->manifest;
+    pt_schema *schema = &manifest->schema;
+    size_t count = 0;
+    pontis_error *err = pt_parse_row(reply, 0, &manifest->tree);
+    manifest->history = pt_json_get_hex(manifest->tree, "history", &err);
+    manifest->total[PT_NODES] = pt_json_get_u64(manifest->tree, "node_handles", PT_MAX_HANDLES, &err);
+    graph->node_rewrites = pt_json_get_u64(manifest->tree, "node_rewrites", UINT32_MAX, &err);
+    yajl_val *added = pt_json_get_array(manifest->tree, "new_classes", &count, &err);
+    if (err || !count) return err;
+    pt_column *columns = pt_arena_alloc(&manifest->memory, schema->column_count, sizeof *columns);
+    if (!columns) return pt_out_of_memory();
+    schema->columns = memcpy(columns, schema->columns, schema->column_count * sizeof *columns);
+    for (size_t i = 0; !err && i < count; i++) err = add_classes(added[i], manifest);
+    return err;
+}
+
+/* Their weights are left to the shards, which sum them only when a draw needs them. */
+static pontis_error *read_groups(yajl_val counts, const pt_schema *schema, pt_entity entity,
+                                 uint32_t partition, pt_buffer *groups) {
+    pontis_error *err = NULL;
+    size_t count = 0;
+    yajl_val *items = pt_json_get_array(counts, pt_entity_names[entity], &count, &err);
+    uint64_t rank = 0;
+    for (size_t i = 0; !err && i < count; i++) {
+        const pt_group group = {
+            .partition = partition,
+            .type = (uint32_t)pt_json_get_u64(items[i], "type", schema->type_count[entity] - 1, &err),
+            .split = (pt_split)pt_json_get_choice(items[i], "split", pt_split_names, PT_SPLITS, &err),
+            .count = pt_json_get_u64(items[i], "count", PT_KEY_MASK - rank, &err),
+            .first = pt_rank_key(partition, rank)};
+        rank += group.count;
+        if (!err && group.count) err = pt_buffer_append(groups, &group, sizeof group);
+    }
+    return err;
+}
+
+static pontis_error *read_counts(pt_manifest *manifest, const pt_reply *reply) {
+    pt_buffer groups[PT_ENTITIES] = {0};
+    pontis_error *err = NULL;
+    for (uint32_t partition = 0; !err && partition < reply->rows; partition++) {
+        yajl_val counts = NULL;
+        err = pt_parse_row(reply, partition, &counts);
+        for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++)
+            err = read_groups(counts, &manifest->schema, entity, partition, &groups[entity]);
+        yajl_tree_free(counts);
+    }
+    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
+        manifest->groups[entity] =
+            (pt_group *)pt_arena_text(&manifest->memory, groups[entity].data, groups[entity].size);
+        manifest->group_count[entity] = groups[entity].size / sizeof(pt_group);
+        if (!err && !manifest->groups[entity]) err = pt_out_of_memory();
+        pt_buffer_free(&groups[entity]);
+    }
+    return err;
+}
+
+/* Replaces PT_NEWEST with a number. A shard of this process gets there. */
+static pontis_error *reach(const pontis_graph *built, uint64_t *version) {
+    const pt_shard *own = built->local ? built->local : built->hosted;
+    if (own) return pt_shard_reach(own, built->call_timeout, version);
+    if (*version != PT_NEWEST) return pt_manifest_require_version(built->manifest, *version);
+    pt_reply reply = {0};
+    pontis_error *err = pt_ask_about_version(built, &pt_newest_query, (pt_string_view){0}, &reply);
+    if (!err) *version = *(const uint64_t *)pt_reply_array(&reply, PT_ARRAY_VALUES);
+    pt_reply_free(&reply);
+    return err ? err : pt_manifest_require_version(built->manifest, *version);
+}
+
+/* Cached rows hold for as long as no update rewrites a node. */
+static pontis_error *choose_cache(pontis_graph *graph, const pontis_graph *from) {
+    if (!from->cache) return NULL;
+    if (from->node_rewrites != graph->node_rewrites)
+        return pt_feature_cache_new(graph->cache_bytes, graph->manifest->schema.column_count, &graph->cache);
+    graph->cache = pt_feature_cache_share(from->cache);
+    return NULL;
+}
+
+static pontis_error *open_version(pontis_graph *graph, const pontis_graph *from, uint64_t version) {
+    const pontis_graph *built = graph->built;
+    graph->manifest = malloc(sizeof *graph->manifest);
+    if (!graph->manifest) return pt_out_of_memory();
+    *graph->manifest = pt_manifest_borrow(built->manifest, version);
+    if (built->local || built->hosted)
+        graph->own_shard = pt_shard_at(built->local ? built->local : built->hosted, version);
+    if (built->local) graph->local = &graph->own_shard;
+    if (built->hosted) graph->hosted = &graph->own_shard;
+    pt_reply reply = {0};
+    pontis_error *err = pt_ask_about_version(graph, &pt_version_query, (pt_string_view){0}, &reply);
+    if (!err) err = read_version(graph, &reply);
+    if (!err) err = pt_ask_about_version(graph, &pt_counts_query, (pt_string_view){0}, &reply);
+    if (!err) err = read_counts(graph->manifest, &reply);
+    pt_reply_free(&reply);
+    return err ? err : choose_cache(graph, from);
+}
+
+pontis_error *pontis_graph_at(pontis_graph *graph, uint64_t version, pontis_graph **out) {
+    *out = NULL;
+    pontis_error *err = pt_graph_check(graph);
+    if (!err) err = reach(graph->built, &version);
+    if (err) return err;
+    if (version == graph->manifest->version || version == graph->built->manifest->version) {
+        *out = pt_graph_share(version == graph->manifest->version ? graph : graph->built);
+        return NULL;
+    }
+    pontis_graph *opened = malloc(sizeof *opened);
+    if (!opened) return pt_out_of_memory();
+    *opened = (pontis_graph){.built = pt_graph_share(graph->built),
+                             .users = 1,
+                             .pool = graph->pool,
+                             .opener = graph->opener,
+                             .shard_count = graph->shard_count,
+                             .replica_set = graph->replica_set,
+                             .call_timeout = graph->call_timeout,
+                             .chunk_bytes = graph->chunk_bytes,
+                             .cache_bytes = graph->cache_bytes};
+    err = open_version(opened, graph, version);
+    if (err)
+        pontis_graph_close(opened);
+    else
+        *out = opened;
+    return err;
+}

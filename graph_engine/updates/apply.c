@@ -1,0 +1,422 @@
+#include "graph_engine/updates/apply.h"
+
+#include <float.h>
+
+#include "graph_engine/updates/in_edges.h"
+
+#define STEPS_BETWEEN_PAUSES 4096
+
+typedef struct {
+    pt_changes *changes;
+    const pt_schema *schema;
+    pt_snapshot now; /* with what the batch has done so far */
+    const pt_update_batch *batch;
+    size_t max_bytes, steps;
+    pt_buffer spans, found; /* `found` has a pt_edge for each that find_edges() has met */
+    pt_buffer cells;        /* the pt_update_cell of the row under way, with numbers for classes */
+    pt_buffer numbers;
+} writer;
+
+static pt_stamped head_of(const writer *w, uint64_t key, uint32_t tag) {
+    return (pt_stamped){.key = key, .tag = (uint16_t)tag, .stamp = w->now.stamp};
+}
+
+static pontis_error *push(const writer *w, pt_stamped_list *list, const void *item, size_t size) {
+    return pt_stamped_push(list, item, size, &w->changes->bytes);
+}
+
+/* A copy that lasts as long as the changes, with a NUL after it. */
+static const void *keep(const writer *w, const void *data, size_t bytes) {
+    w->changes->bytes += pt_round_up(bytes + 1, sizeof(max_align_t));
+    return pt_arena_text(&w->changes->memory, data, bytes);
+}
+
+static pontis_error *end_step(writer *w) {
+    if (w->changes->bytes > w->max_bytes)
+        return PT_ERROR(PT_ELIMIT, "the updates take more than %s", pt_bytes_text(w->max_bytes).text);
+    if (++w->steps % STEPS_BETWEEN_PAUSES) return NULL;
+    pthread_rwlock_unlock(&w->changes->lock);
+    pthread_rwlock_wrlock(&w->changes->lock);
+    return NULL;
+}
+
+static pontis_error *count(const writer *w, pt_partition_changes *partition, pt_entity entity, uint32_t type,
+                           pt_split split, int64_t gain) {
+    pt_stamped_list *gains = &partition->gains[entity][type * PT_SPLITS + split];
+    pt_group_gain *last = gains->count ? pt_stamped_at(gains, sizeof *last, gains->count - 1) : NULL;
+    if (!last || last->head.stamp != w->now.stamp)
+        return push(w, gains, &(pt_group_gain){head_of(w, 0, 0), (last ? last->gain : 0) + gain},
+                    sizeof *last);
+    last->gain += gain;
+    return NULL;
+}
+
+/* Cells */
+
+static pontis_error *list_class(const writer *w, pt_stamped_list *classes, const char *name, pt_stamp stamp) {
+    const pt_class class = {{.key = XXH3_64bits(name, strlen(name)) & PT_KEY_MASK, .stamp = stamp}, name};
+    return push(w, classes, &class, sizeof class);
+}
+
+/* A class that the column lacks is added after the others. */
+static pontis_error *number_class(const writer *w, size_t column, const char *name, uint64_t *out) {
+    const pt_column *built = &w->schema->columns[column];
+    pt_stamped_list *classes = &w->changes->classes[column];
+    pontis_error *err = NULL;
+    while (!err && classes->count < built->class_count)
+        err = list_class(w, classes, built->classes[classes->count], 0);
+    const pt_class *found =
+        pt_stamped_find(classes, sizeof *found, XXH3_64bits(name, strlen(name)) & PT_KEY_MASK, PT_NEVER);
+    while (found && strcmp(found->name, name) != 0) found = pt_stamped_earlier(classes, sizeof *found, found);
+    *out = found ? pt_stamped_index(classes, sizeof *found, found) : classes->count;
+    if (err || found) return err;
+    name = keep(w, name, strlen(name));
+    return name ? list_class(w, classes, name, w->now.stamp) : pt_out_of_memory();
+}
+
+static uint32_t sort_without_repeats(uint64_t *numbers, uint32_t count) {
+    uint32_t kept = 0;
+    qsort(numbers, count, sizeof *numbers, pt_compare_handles);
+    for (uint32_t i = 0; i < count; i++)
+        if (!kept || numbers[i] != numbers[kept - 1]) numbers[kept++] = numbers[i];
+    return kept;
+}
+
+/* Fills `cells` for a node or edge of this type. Every shard does so for every row, to number classes alike.
+ */
+static pontis_error *encode_cells(writer *w, const pt_update_row *row, uint32_t type) {
+    size_t names = 0;
+    for (size_t i = 0; i < row->cell_count; i++) {
+        const pt_update_cell *cell = pt_update_cell_at(w->batch, row, i);
+        names += pt_has_classes(&w->schema->columns[cell->column]) ? cell->count : 0;
+    }
+    w->cells.size = 0;
+    pontis_error *err = row->cell_count ? pt_buffer_reserve(&w->numbers, names, sizeof(uint64_t)) : NULL;
+    uint64_t *numbers = w->numbers.data;
+    for (size_t i = 0; !err && i < row->cell_count; i++) {
+        pt_update_cell cell = *pt_update_cell_at(w->batch, row, i);
+        if (type != row->type) cell.column = pt_schema_column_of_type(w->schema, cell.column, type);
+        if (cell.column == PT_ABSENT_COLUMN) continue;
+        const pt_column *column = &w->schema->columns[cell.column];
+        if (cell.values && pt_has_classes(column)) {
+            for (size_t n = 0; !err && n < cell.count; n++)
+                err = number_class(w, cell.column, ((const char *const *)cell.values)[n], &numbers[n]);
+            if (column->label_kind == PT_LABEL_SET) cell.count = sort_without_repeats(numbers, cell.count);
+            cell.values = numbers; /* little-endian, so a category's one number reads as 32 bits too */
+            numbers += cell.count;
+        }
+        if (!err) err = pt_buffer_append(&w->cells, &cell, sizeof cell);
+    }
+    return err;
+}
+
+static size_t bytes_of(const writer *w, const pt_update_cell *cell) {
+    return cell->count * pt_column_value_size(&w->schema->columns[cell->column]);
+}
+
+static bool holds_cell(const writer *w, uint64_t handle, const pt_update_cell *cell) {
+    uint64_t count = 0;
+    const void *values = pt_snapshot_cell(w->now, cell->column, handle, &count);
+    return values && cell->values ? count == cell->count && !memcmp(values, cell->values, bytes_of(w, cell))
+                                  : !values && !cell->values;
+}
+
+static pontis_error *store_cells(const writer *w, pt_entity entity, uint64_t handle) {
+    const pt_location owner = pt_changes_locate(w->changes, entity, handle);
+    const pt_update_cell *cells = w->cells.data;
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && i < w->cells.size / sizeof *cells; i++) {
+        if (holds_cell(w, handle, &cells[i])) continue;
+        const pt_changed_cell stored = {head_of(w, owner.index, 0), cells[i].count,
+                                        cells[i].values ? keep(w, cells[i].values, bytes_of(w, &cells[i]))
+                                                        : NULL};
+        err = cells[i].values && !stored.values
+                  ? pt_out_of_memory()
+                  : push(w, &owner.partition->cells[cells[i].column], &stored, sizeof stored);
+    }
+    return err;
+}
+
+/* Edges */
+
+static pontis_error *open_row(const writer *w, pt_location node, pt_split split, pt_edge_place *place,
+                              pt_row_changes **out) {
+    const uint64_t row = node.index * w->changes->rows_per_node + (split - PT_TRAIN),
+                   block = row / PT_ROWS_PER_BLOCK;
+    if (row > UINT32_MAX) return PT_ERROR(PT_ELIMIT, "a partition has too many nodes to be updated");
+    pt_buffer *blocks = &node.partition->blocks;
+    const size_t size = blocks->size, capacity = blocks->capacity;
+    if (block >= size / sizeof(void *)) {
+        pontis_error *err = pt_buffer_resize(blocks, block + 1, sizeof(void *));
+        if (err) return err;
+        memset((char *)blocks->data + size, 0, blocks->size - size);
+        w->changes->bytes += blocks->capacity - capacity;
+    }
+    pt_row_changes **rows = (pt_row_changes **)blocks->data + block;
+    if (!*rows) {
+        *rows = calloc(PT_ROWS_PER_BLOCK, sizeof **rows);
+        if (!*rows) return pt_out_of_memory();
+        w->changes->bytes += PT_ROWS_PER_BLOCK * sizeof **rows;
+    }
+    *out = *rows + row % PT_ROWS_PER_BLOCK;
+    *place = (pt_edge_place){(uint32_t)row, (*out)->added.count};
+    return NULL;
+}
+
+static pontis_error *note_found(writer *w, pt_edge edge) {
+    return pt_buffer_append(&w->found, &edge, sizeof edge);
+}
+
+/* Lists in `found` a node's edges of all splits: those to `target`, unless that is NULL. */
+static pontis_error *find_edges(writer *w, pt_location node, const uint64_t *target) {
+    const pt_changes *changes = w->changes;
+    const pt_partition *built = node.partition->built;
+    pontis_error *err = NULL;
+    w->found.size = 0;
+    for (size_t set = 0; !err && set < changes->rows_per_node; set++) {
+        const pt_row_changes *row = pt_changes_row(node.partition, node.index * changes->rows_per_node + set);
+        pt_row stored = {0};
+        if (!node.is_added)
+            err =
+                pt_row_select(&built->adjacency, node.index,
+                              &(pt_row_filter){.row_sets = 1U << set, .target = target}, &w->spans, &stored);
+        for (uint64_t i = 0; !err && i < stored.size; i++) {
+            const uint64_t position = pt_row_position(&stored, i);
+            if (!pt_is_removed(node.partition, row, position, w->now.stamp))
+                err = note_found(w, pt_built_edge(changes, built, position));
+        }
+        for (const pt_added_edge *edge = NULL;
+             !err && (edge = pt_next_added_edge(w->now, row, target, edge));)
+            err = note_found(w, pt_gained_edge(changes, node.partition, edge, (pt_split)(PT_TRAIN + set)));
+    }
+    return err;
+}
+
+static pontis_error *remove_edge(const writer *w, pt_location source, const pt_edge *edge) {
+    pt_partition_changes *partition = source.partition;
+    const pt_location at = pt_changes_locate(w->changes, PT_EDGES, edge->handle);
+    const size_t words = partition->built->edges / 64 + 1;
+    if (!partition->removed_bits) {
+        partition->removed_bits = calloc(words, sizeof(uint64_t));
+        if (!partition->removed_bits) return pt_out_of_memory();
+        w->changes->bytes += words * sizeof(uint64_t);
+    }
+    pt_row_changes *row = NULL;
+    const pt_stamped removal = head_of(w, at.is_added ? PT_KEY_MASK : at.index, 0);
+    pontis_error *err = open_row(w, source, edge->split, &(pt_edge_place){0}, &row);
+    if (!err) err = push(w, &row->removed, &removal, sizeof removal);
+    if (err) return err;
+    if (at.is_added) {
+        const pt_edge_place *places = partition->edge_places.data;
+        pt_added_edge_at(w->changes, row, places[at.index - partition->built->edges].item)->removed_at =
+            w->now.stamp;
+    } else {
+        partition->removed_bits[at.index / 64] |= UINT64_C(1) << at.index % 64;
+    }
+    return count(w, partition, PT_EDGES, edge->type, edge->split, -1);
+}
+
+/* What a row of `remove_edges` means for the stored edges in one of its directions. Without a type it names
+ * what an import would have been given, and so none that --reverse added. */
+static bool is_named(const pt_schema *schema, uint32_t named, uint32_t type, bool is_mirror) {
+    const pt_type *types = schema->types[PT_EDGES];
+    if (is_mirror) type = types[type].reverse;
+    return type != PT_NO_TYPE && (named == PT_NO_TYPE ? !types[type].added : type == named);
+}
+
+static pontis_error *remove_named_edges(writer *w, const pt_update_row *row) {
+    pontis_error *err = NULL;
+    for (size_t from = 0; !err && from < 2; from++) {
+        const pt_location source = pt_changes_locate(w->changes, PT_NODES, row->handles[from]);
+        if (!source.partition->built) continue;
+        err = find_edges(w, source, &row->handles[!from]);
+        const pt_edge *found = w->found.data;
+        for (size_t i = 0; !err && i < w->found.size / sizeof *found; i++)
+            if (is_named(w->schema, row->type, found[i].type, from)) err = remove_edge(w, source, &found[i]);
+    }
+    return err;
+}
+
+static pontis_error *append_edge(const writer *w, pt_location source, const pt_edge *edge) {
+    pt_partition_changes *partition = source.partition;
+    pt_buffer *places = &partition->edge_places;
+    const size_t number = places->size / sizeof(pt_edge_place), capacity = places->capacity;
+    if (number == UINT32_MAX) return PT_ERROR(PT_ELIMIT, "a partition has gained too many edges");
+    const pt_added_edge added = {head_of(w, edge->target, edge->type), PT_NEVER, (uint32_t)number,
+                                 edge->weight, edge->time};
+    pt_edge_place place = {0};
+    pt_row_changes *row = NULL;
+    pontis_error *err = open_row(w, source, edge->split, &place, &row);
+    if (!err) err = push(w, &row->added, &added, w->changes->edge_bytes);
+    if (!err) err = pt_buffer_append(places, &place, sizeof place);
+    w->changes->bytes += places->capacity - capacity;
+    if (!err) err = count(w, partition, PT_EDGES, edge->type, edge->split, 1);
+    if (err || !w->cells.size) return err;
+    return store_cells(
+        w, PT_EDGES,
+        pt_changes_handle(w->changes, PT_EDGES, partition->number, partition->built->edges + number));
+}
+
+/* The row's own cell in a column, or a missing one. */
+static pt_update_cell cell_in(const writer *w, uint32_t column) {
+    const pt_update_cell *cells = w->cells.data;
+    size_t i = w->cells.size / sizeof *cells;
+    while (i && cells[i - 1].column != column) i--;
+    return i ? cells[i - 1] : (pt_update_cell){.column = column};
+}
+
+static bool is_column_of(const pt_column *column, const pt_edge *edge) {
+    return column->entity == PT_EDGES && column->type == edge->type;
+}
+
+static bool is_equal(const writer *w, const pt_edge *stored, const pt_edge *edge) {
+    bool equal = stored->time == edge->time && stored->weight == edge->weight;
+    for (uint32_t c = 0; equal && c < w->schema->column_count; c++) {
+        if (!is_column_of(&w->schema->columns[c], edge)) continue;
+        const pt_update_cell cell = cell_in(w, c);
+        equal = holds_cell(w, stored->handle, &cell);
+    }
+    return equal;
+}
+
+/* As --merge_edges does: the weights add up, and the earlier of the two gives the rest. */
+static pontis_error *merge_into(writer *w, pt_location source, const pt_edge *stored, pt_edge *edge) {
+    edge->weight = (float)PT_MIN((double)edge->weight + stored->weight, FLT_MAX);
+    pontis_error *err = remove_edge(w, source, stored);
+    if (edge->time < stored->time) return err;
+    edge->time = stored->time;
+    w->cells.size = 0;
+    for (uint32_t c = 0; !err && c < w->schema->column_count; c++) {
+        if (!is_column_of(&w->schema->columns[c], edge)) continue;
+        uint64_t values = 0;
+        pt_update_cell cell = {.column = c, .values = pt_snapshot_cell(w->now, c, stored->handle, &values)};
+        cell.count = (uint32_t)values;
+        err = pt_buffer_append(&w->cells, &cell, sizeof cell);
+    }
+    return err;
+}
+
+/* Both directions of an edge meet the same edges in their rows, so their shards decide alike. */
+static pontis_error *add_direction(writer *w, const pt_update_row *row, size_t from, uint32_t type) {
+    const pt_location source = pt_changes_locate(w->changes, PT_NODES, row->handles[from]);
+    pontis_error *err = encode_cells(w, row, type);
+    if (err || !source.partition->built) return err;
+    pt_edge edge = {.target = row->handles[!from],
+                    .time = row->time,
+                    .weight = row->weight,
+                    .type = (uint16_t)type,
+                    .split = row->split};
+    const bool is_undirected = w->schema->types[PT_EDGES][type].reverse == type;
+    w->found.size = 0;
+    if (is_undirected || w->batch->merge_edges) err = find_edges(w, source, &edge.target);
+    const pt_edge *found = w->found.data;
+    for (size_t i = 0; !err && i < w->found.size / sizeof *found; i++) {
+        if (found[i].type != type || found[i].split != edge.split) continue;
+        if (w->batch->merge_edges)
+            err = merge_into(w, source, &found[i], &edge);
+        else if (is_equal(w, &found[i], &edge))
+            return NULL;
+    }
+    return err ? err : append_edge(w, source, &edge);
+}
+
+static pontis_error *add_edge(writer *w, const pt_update_row *row) {
+    const uint32_t reverse = w->schema->types[PT_EDGES][row->type].reverse;
+    const bool is_own_reverse = reverse == row->type && row->handles[0] == row->handles[1];
+    pontis_error *err = add_direction(w, row, 0, row->type);
+    return err || reverse == PT_NO_TYPE || is_own_reverse ? err : add_direction(w, row, 1, reverse);
+}
+
+/* Nodes */
+
+static pontis_error *remove_node(writer *w, const pt_stamped *removal) {
+    const pt_location node = pt_changes_locate(w->changes, PT_NODES, removal->key);
+    pontis_error *err =
+        push(w, &w->changes->removed_nodes, &(pt_stamped){removal->key, 0, w->now.stamp}, sizeof *removal);
+    if (err || !node.partition->built) return err;
+    const pt_node was = pt_snapshot_node(w->now, removal->key);
+    err = count(w, node.partition, PT_NODES, was.type, was.split, -1);
+    if (!err) err = find_edges(w, node, NULL);
+    for (size_t i = 0; !err && i < w->found.size / sizeof(pt_edge); i++) {
+        err = remove_edge(w, node, (const pt_edge *)w->found.data + i);
+        if (!err) err = end_step(w);
+    }
+    return err;
+}
+
+static pontis_error *remove_edges_to(writer *w, const pt_stamped_list *nodes) {
+    pt_buffer handles = {0};
+    /* Only this thread writes, so the search needs no lock. */
+    pthread_rwlock_unlock(&w->changes->lock);
+    pontis_error *err = pt_find_in_edges(w->changes, nodes, &handles);
+    pthread_rwlock_wrlock(&w->changes->lock);
+    for (size_t i = 0; !err && i < handles.size / sizeof(uint64_t); i++) {
+        uint64_t source = 0;
+        pt_edge edge;
+        if (pt_snapshot_edge(w->now, ((const uint64_t *)handles.data)[i], &source, &edge))
+            err = remove_edge(w, pt_changes_locate(w->changes, PT_NODES, source), &edge);
+        if (!err) err = end_step(w);
+    }
+    pt_buffer_free(&handles);
+    return err;
+}
+
+static pontis_error *add_node(const writer *w, pt_added_node node) {
+    const pt_location at = pt_changes_locate(w->changes, PT_NODES, pt_snapshot_node_limit(w->now));
+    node.head.stamp = w->now.stamp;
+    if (node.length && !(node.text = keep(w, node.text, node.length))) return pt_out_of_memory();
+    pontis_error *err = push(w, &w->changes->added_nodes, &node, sizeof node);
+    return err || !at.partition->built ? err
+                                       : count(w, at.partition, PT_NODES, node.head.tag, PT_NO_SPLIT, 1);
+}
+
+static pontis_error *put_node(writer *w, const pt_update_row *row) {
+    const pt_location node = pt_changes_locate(w->changes, PT_NODES, row->handles[0]);
+    pontis_error *err = encode_cells(w, row, row->type);
+    if (err || !node.partition->built) return err;
+    const pt_node was = pt_snapshot_node(w->now, row->handles[0]);
+    const pt_split split = row->has_split ? row->split : was.split;
+    const pt_node_state state = {head_of(w, node.index, split), row->has_weight ? row->weight : was.weight};
+    if (split != was.split || state.weight != was.weight)
+        err = push(w, &node.partition->node_states, &state, sizeof state);
+    if (!err && split != was.split) err = count(w, node.partition, PT_NODES, was.type, was.split, -1);
+    if (!err && split != was.split) err = count(w, node.partition, PT_NODES, was.type, split, 1);
+    return err ? err : store_cells(w, PT_NODES, row->handles[0]);
+}
+
+static pontis_error *apply_rows(writer *w, pt_update_table table,
+                                pontis_error *(*apply)(writer *, const pt_update_row *)) {
+    pontis_error *err = NULL;
+    for (size_t row = 0; !err && row < pt_update_row_count(w->batch, table); row++) {
+        err = apply(w, pt_update_row_at(w->batch, table, row));
+        if (!err) err = end_step(w);
+    }
+    return err;
+}
+
+pontis_error *pt_changes_apply(pt_changes *changes, pt_stamp stamp, const pt_update_batch *batch,
+                               const pt_update_plan *plan, size_t max_bytes) {
+    writer w = {.changes = changes,
+                .schema = &changes->manifest->schema,
+                .now = {changes, stamp},
+                .batch = batch,
+                .max_bytes = max_bytes};
+    const pt_stamped_list *removed = &plan->removed_nodes, *added = &plan->added_nodes;
+    pthread_rwlock_wrlock(&changes->lock);
+    pontis_error *err = apply_rows(&w, PT_REMOVE_EDGES, remove_named_edges);
+    for (uint32_t i = 0; !err && i < removed->count; i++)
+        err = remove_node(&w, pt_stamped_at(removed, sizeof(pt_stamped), i));
+    if (!err && removed->count) err = remove_edges_to(&w, removed);
+    for (uint32_t i = 0; !err && i < added->count; i++)
+        err = add_node(&w, *(const pt_added_node *)pt_stamped_at(added, sizeof(pt_added_node), i));
+    if (!err) err = apply_rows(&w, PT_PUT_NODES, put_node);
+    if (!err) err = apply_rows(&w, PT_ADD_EDGES, add_edge);
+    if (!err && plan->rewrites_nodes)
+        err = push(&w, &changes->rewrites, &(pt_stamped){.stamp = stamp}, sizeof(pt_stamped));
+    pthread_rwlock_unlock(&changes->lock);
+    pt_buffer_free(&w.spans);
+    pt_buffer_free(&w.found);
+    pt_buffer_free(&w.cells);
+    pt_buffer_free(&w.numbers);
+    return err;
+}

@@ -1,0 +1,191 @@
+#include "graph_engine/updates/plan.h"
+
+typedef struct {
+    pt_snapshot at;
+    const pt_schema *schema;
+    const pt_partition *directories;
+    pt_update_batch *batch;
+    pt_update_plan *plan;
+    uint64_t first_added; /* the handle of the plan's first new node */
+    size_t bytes;
+} planner;
+
+/* As the graph is before the batch. */
+static uint64_t find_earlier(const planner *self, pt_id id) {
+    const size_t partitions = self->at.changes->manifest->partition_count;
+    return pt_snapshot_find_node(self->at,
+                                 &self->directories[pt_directory_partition(pt_id_hash(id), partitions)], id);
+}
+
+static bool is_being_removed(const planner *self, uint64_t handle) {
+    return pt_stamped_find(&self->plan->removed_nodes, sizeof(pt_stamped), handle, PT_NEVER) != NULL;
+}
+
+/* As the rows so far leave it. */
+static uint64_t find(const planner *self, pt_id id) {
+    const pt_stamped_list *added = &self->plan->added_nodes;
+    const pt_added_node *node = pt_added_node_find(self->schema, added, id, PT_NEVER);
+    if (node) return self->first_added + pt_stamped_index(added, sizeof *node, node);
+    const uint64_t handle = find_earlier(self, id);
+    return is_being_removed(self, handle) ? PT_NO_NODE : handle;
+}
+
+static uint32_t type_of(const planner *self, uint64_t handle) {
+    if (handle < self->first_added) return pt_changes_node_type(self->at.changes, handle);
+    return ((const pt_stamped *)pt_stamped_at(&self->plan->added_nodes, sizeof(pt_added_node),
+                                              (uint32_t)(handle - self->first_added)))
+        ->tag;
+}
+
+static pt_shown show_id(const planner *self, pt_id id) {
+    char text[256];
+    const bool is_typed = self->schema->id_space_per_type;
+    const int used =
+        snprintf(text, sizeof text, "%.100s%s", is_typed ? self->schema->types[PT_NODES][id.space].name : "",
+                 is_typed ? ":" : "");
+    if (id.length)
+        snprintf(text + used, sizeof text - (size_t)used, "%.*s", (int)id.length, id.text);
+    else
+        snprintf(text + used, sizeof text - (size_t)used, "%" PRIu64, id.number);
+    return pt_show(pt_string_view_of(text));
+}
+
+static pontis_error *refuse_unknown(const planner *self, pt_id id) {
+    return PT_ERROR(PT_EDATA, "the graph has no node %s", show_id(self, id).text);
+}
+
+static pontis_error *add_node(planner *self, pt_id id, uint32_t type, uint64_t *handle) {
+    if (self->schema->id_space_per_type) type = id.space;
+    if (type == PT_NO_TYPE && self->schema->type_count[PT_NODES] == 1) type = 0;
+    if (type == PT_NO_TYPE)
+        return PT_ERROR(PT_EDATA, "the node %s is new, so it needs a row with its type",
+                        show_id(self, id).text);
+    pt_added_node node = {
+        .head = {.key = pt_id_hash(id) & PT_KEY_MASK, .tag = (uint16_t)type, .stamp = self->at.stamp + 1},
+        .length = id.length,
+        .number = id.number};
+    if (id.length) node.text = id.text;
+    *handle = self->first_added + self->plan->added_nodes.count;
+    return pt_stamped_push(&self->plan->added_nodes, &node, sizeof node, &self->bytes);
+}
+
+/* Gives the row its node's type. */
+static pontis_error *require_own_type(const planner *self, pt_update_row *row) {
+    const uint32_t given = row->type;
+    row->type = type_of(self, row->handles[0]);
+    if (given == PT_NO_TYPE || given == row->type) return NULL;
+    const pt_type *types = self->schema->types[PT_NODES];
+    return PT_ERROR(PT_EDATA, "the node %s has the type \"%s\", not \"%s\"", show_id(self, row->ids[0]).text,
+                    types[row->type].name, types[given].name);
+}
+
+static pontis_error *check_cell(const pt_column *column, const pt_update_cell *cell) {
+    if (cell->values && column->width && cell->count != column->width)
+        return PT_ERROR(PT_EDATA, "it has %u values, and the column's width is %u", cell->count,
+                        column->width);
+    const bool is_multihot = column->label_kind == PT_LABEL_MULTIHOT;
+    for (size_t i = 0; cell->values && column->kind == PT_DENSE && column->label_kind && i < cell->count;
+         i++) {
+        const float label = ((const float *)cell->values)[i];
+        if (isnan(label) ? !is_multihot : is_multihot && label != 0 && label != 1)
+            return PT_ERROR(PT_EDATA,
+                            is_multihot ? "each label must be 0, 1 or null" : "null is not a number");
+    }
+    return NULL;
+}
+
+/* A missing value in a column that the type lacks says nothing, so it is dropped. */
+static pontis_error *plan_cells(const planner *self, pt_entity entity, pt_update_row *row) {
+    pt_update_cell *cells = (pt_update_cell *)self->batch->cells.data;
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < row->cell_count; i++) {
+        pt_update_cell cell = cells[row->first_cell + i];
+        const char *name = self->schema->columns[cell.column].name;
+        cell.column = pt_schema_column_of_type(self->schema, cell.column, row->type);
+        if (cell.column == PT_ABSENT_COLUMN && !cell.values) continue;
+        pontis_error *err = cell.column == PT_ABSENT_COLUMN
+                                ? PT_ERROR(PT_EDATA, "the type \"%s\" has no such column",
+                                           self->schema->types[entity][row->type].name)
+                                : check_cell(&self->schema->columns[cell.column], &cell);
+        if (err) return pt_error_prefix(err, "\"%s\"", name);
+        cells[row->first_cell + kept++] = cell;
+    }
+    row->cell_count = kept;
+    return NULL;
+}
+
+static pontis_error *plan_edge_removal(planner *self, pt_update_row *row) {
+    for (size_t end = 0; end < 2; end++)
+        if ((row->handles[end] = find_earlier(self, row->ids[end])) == PT_NO_NODE)
+            return refuse_unknown(self, row->ids[end]);
+    return NULL;
+}
+
+static pontis_error *plan_node_removal(planner *self, pt_update_row *row) {
+    const uint64_t handle = row->handles[0] = find_earlier(self, row->ids[0]);
+    pontis_error *err =
+        handle == PT_NO_NODE ? refuse_unknown(self, row->ids[0]) : require_own_type(self, row);
+    if (err || is_being_removed(self, handle)) return err;
+    self->plan->rewrites_nodes = true;
+    const pt_stamped removal = {.key = handle, .stamp = self->at.stamp + 1};
+    return pt_stamped_push(&self->plan->removed_nodes, &removal, sizeof removal, &self->bytes);
+}
+
+static pontis_error *plan_node(planner *self, pt_update_row *row) {
+    row->handles[0] = find(self, row->ids[0]);
+    pontis_error *err =
+        row->handles[0] == PT_NO_NODE ? add_node(self, row->ids[0], row->type, row->handles) : NULL;
+    if (!err) err = require_own_type(self, row);
+    if (!err) err = plan_cells(self, PT_NODES, row);
+    self->plan->rewrites_nodes |= row->cell_count && row->handles[0] < self->first_added;
+    return err;
+}
+
+/* That of an edge which names none: the only one, apart from what --reverse added. */
+static pontis_error *choose_edge_type(const pt_schema *schema, uint32_t *type) {
+    const pt_type *types = schema->types[PT_EDGES];
+    const uint32_t count = schema->type_count[PT_EDGES];
+    if (count != 1 && (count != 2 || types[0].added == types[1].added))
+        return PT_ERROR(PT_EDATA, "the graph has %u types of edges, so the row needs a type", count);
+    *type = types[0].added;
+    return NULL;
+}
+
+static pontis_error *plan_edge(planner *self, pt_update_row *row) {
+    pontis_error *err = row->type == PT_NO_TYPE ? choose_edge_type(self->schema, &row->type) : NULL;
+    for (size_t end = 0; !err && end < 2; end++) {
+        row->handles[end] = find(self, row->ids[end]);
+        if (row->handles[end] == PT_NO_NODE)
+            err = self->batch->add_missing_nodes
+                      ? add_node(self, row->ids[end], PT_NO_TYPE, &row->handles[end])
+                      : refuse_unknown(self, row->ids[end]);
+    }
+    if (!row->split) row->split = PT_TRAIN;
+    return err ? err : plan_cells(self, PT_EDGES, row);
+}
+
+pontis_error *pt_update_plan_make(pt_snapshot at, const pt_partition *directories, pt_update_batch *batch,
+                                  pt_update_plan *out) {
+    static pontis_error *(*const steps[PT_UPDATE_TABLES])(planner *, pt_update_row *) = {
+        plan_edge_removal, plan_node_removal, plan_node, plan_edge};
+    *out = (pt_update_plan){0};
+    planner self = {.at = at,
+                    .schema = &at.changes->manifest->schema,
+                    .directories = directories,
+                    .batch = batch,
+                    .plan = out,
+                    .first_added = pt_snapshot_node_limit(at)};
+    if (batch->merge_edges && !self.schema->weighted[PT_EDGES])
+        return PT_ERROR(PT_EDATA, "merge_edges sums weights, and the graph's edges have none");
+    for (pt_update_table table = 0; table < PT_UPDATE_TABLES; table++)
+        for (size_t row = 0; row < pt_update_row_count(batch, table); row++) {
+            pontis_error *err = steps[table](&self, pt_update_row_at(batch, table, row));
+            if (err) return pt_error_prefix(err, "%s, row %zu", pt_update_table_names[table], row + 1);
+        }
+    return NULL;
+}
+
+void pt_update_plan_free(pt_update_plan *plan) {
+    free(plan->added_nodes.items);
+    free(plan->removed_nodes.items);
+}
