@@ -5,6 +5,7 @@ import contextlib
 import functools
 import importlib
 import itertools
+import json
 import sys
 
 import numpy as np
@@ -13,7 +14,7 @@ import harness
 
 NODES, EDGES = 0, 1
 OK, UNKNOWN, MISSING, IMPOSSIBLE = range(4)
-ALL = NO_HANDLE = 2**64 - 1
+ALL = NO_HANDLE = NEWEST = 2**64 - 1
 ANY_TYPE = 2**32 - 1
 ANY_SPLIT = 255
 VALUE_TYPES = [np.float32, np.int64, np.int32, np.uint64, np.float32, np.uint8]
@@ -153,6 +154,19 @@ class Graph:
 
     def __exit__(self, *_):
         get("graph_close", self.pointer)
+
+    def at(self, version=NEWEST):
+        other = Graph.__new__(Graph)
+        other.pointer = call_out("graph_at", self.pointer, version)
+        return other
+
+    def version(self):
+        return get("graph_version", self.pointer)
+
+    def update(self, record=None, **members):
+        """Writes a record, given whole or by its members, and returns its version."""
+        record = record or json.dumps({"pontis": 1, **members}).encode()
+        return call_out("update", self.pointer, record, len(record))
 
     def _plain(self, name, *args, value_type=np.uint8):
         with made("result") as result:
