@@ -201,10 +201,41 @@ void pt_partition_unload(pt_partition *partition) {
     *partition = (pt_partition){0};
 }
 
+/* Hashes are spread evenly, so each guess is off by about the root of the last one's error. The directory is
+ * not empty. */
+static uint64_t guess_entry(const pt_partition *partition, const pt_manifest *manifest, uint64_t hash,
+                            unsigned depth) {
+    const uint64_t size = partition->directory_size, count = manifest->partition_count;
+    uint64_t entry =
+        pt_scale(hash * count, size); /* the product wraps to a share of this partition's hashes */
+    while (depth--) {
+        const uint64_t found = partition->directory_hashes[entry];
+        entry = found < hash ? PT_MIN(entry + pt_scale((hash - found) * count, size), size - 1)
+                             : entry - PT_MIN(pt_scale((found - hash) * count, size), entry);
+    }
+    return entry;
+}
+
+void pt_partition_prefetch_node(const pt_partition *partition, const pt_manifest *manifest, uint64_t hash,
+                                unsigned depth) {
+    if (!partition->directory_size) return;
+    const uint64_t entry = guess_entry(partition, manifest, hash, depth);
+    pt_prefetch(&partition->directory_hashes[entry]);
+    if (depth + 1 == PT_DIRECTORY_GUESSES) pt_prefetch(pt_index_address(partition->directory_handles, entry));
+}
+
+/* It gallops from the last guess, so uneven hashes cost O(log size) all the same. */
+static uint64_t first_entry_from(const pt_partition *partition, const pt_manifest *manifest, uint64_t hash) {
+    const uint64_t *hashes = partition->directory_hashes, size = partition->directory_size;
+    uint64_t low = size ? guess_entry(partition, manifest, hash, PT_DIRECTORY_GUESSES - 1) : 0, high = low;
+    for (uint64_t step = 2; low && hashes[low] >= hash; step *= 2) low -= PT_MIN(step, low);
+    for (uint64_t step = 2; high < size && hashes[high] < hash; step *= 2) high += PT_MIN(step, size - high);
+    return pt_index_lower_bound((pt_index){hashes, true}, low, high, hash);
+}
+
 uint64_t pt_partition_find_node(const pt_partition *partition, const pt_manifest *manifest, pt_id id) {
     const uint64_t hash = pt_id_hash(id);
-    uint64_t entry = pt_index_lower_bound((pt_index){partition->directory_hashes, true}, 0,
-                                          partition->directory_size, hash);
+    uint64_t entry = first_entry_from(partition, manifest, hash);
     for (; entry < partition->directory_size && partition->directory_hashes[entry] == hash; entry++) {
         const uint64_t handle = pt_index_at(partition->directory_handles, entry);
         uint64_t first = 0;

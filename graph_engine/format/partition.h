@@ -56,6 +56,12 @@ PT_INLINE bool pt_partition_is_loaded(const pt_partition *partition) {
     return partition->adjacency.offsets.data != NULL;
 }
 
+#define PT_DIRECTORY_GUESSES 3
+
+/* Asks for the memory that pt_partition_find_node() reads at a depth below PT_DIRECTORY_GUESSES. It reads
+ * that of the lower ones. */
+void pt_partition_prefetch_node(const pt_partition *partition, const pt_manifest *manifest, uint64_t hash,
+                                unsigned depth);
 /* The handle of an id that the partition's directory would list, or PT_NO_NODE. */
 uint64_t pt_partition_find_node(const pt_partition *partition, const pt_manifest *manifest, pt_id id);
 

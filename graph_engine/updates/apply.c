@@ -4,6 +4,7 @@
 
 #include "graph_engine/updates/in_edges.h"
 
+#define ROWS_AHEAD 6
 #define STEPS_BETWEEN_PAUSES 4096
 
 typedef struct {
@@ -22,17 +23,24 @@ static pt_stamped head_of(const writer *w, uint64_t key, uint32_t tag) {
 }
 
 static pontis_error *push(const writer *w, pt_stamped_list *list, const void *item, size_t size) {
-    return pt_stamped_push(list, item, size, &w->changes->bytes);
+    return pt_stamped_push(list, item, size, &w->changes->memory);
+}
+
+/* What it gains is zero. */
+static void *grow(const writer *w, void *array, size_t bytes, size_t new_bytes) {
+    char *grown = pt_slab_grow(&w->changes->memory, array, bytes, new_bytes);
+    if (grown) memset(grown + bytes, 0, new_bytes - bytes);
+    return grown;
 }
 
 /* A copy that lasts as long as the changes, with a NUL after it. */
 static const void *keep(const writer *w, const void *data, size_t bytes) {
-    w->changes->bytes += pt_round_up(bytes + 1, sizeof(max_align_t));
-    return pt_arena_text(&w->changes->memory, data, bytes);
+    void *copy = grow(w, NULL, 0, bytes + 1);
+    return copy ? memcpy(copy, data, bytes) : NULL;
 }
 
 static pontis_error *end_step(writer *w) {
-    if (w->changes->bytes > w->max_bytes)
+    if (w->changes->memory.bytes > w->max_bytes)
         return PT_ERROR(PT_ELIMIT, "the updates take more than %s", pt_bytes_text(w->max_bytes).text);
     if (++w->steps % STEPS_BETWEEN_PAUSES) return NULL;
     pthread_rwlock_unlock(&w->changes->lock);
@@ -144,20 +152,18 @@ static pontis_error *open_row(const writer *w, pt_location node, pt_split split,
     const uint64_t row = node.index * w->changes->rows_per_node + (split - PT_TRAIN),
                    block = row / PT_ROWS_PER_BLOCK;
     if (row > UINT32_MAX) return PT_ERROR(PT_ELIMIT, "a partition has too many nodes to be updated");
-    pt_buffer *blocks = &node.partition->blocks;
-    const size_t size = blocks->size, capacity = blocks->capacity;
-    if (block >= size / sizeof(void *)) {
-        pontis_error *err = pt_buffer_resize(blocks, block + 1, sizeof(void *));
-        if (err) return err;
-        memset((char *)blocks->data + size, 0, blocks->size - size);
-        w->changes->bytes += blocks->capacity - capacity;
+    pt_partition_changes *partition = node.partition;
+    if (block >= partition->block_count) {
+        const size_t count = block + block / 4 + 1;
+        void *blocks = grow(w, (void *)partition->blocks, partition->block_count * sizeof(void *),
+                            count * sizeof(void *));
+        if (!blocks) return pt_out_of_memory();
+        partition->blocks = (pt_row_changes **)blocks;
+        partition->block_count = count;
     }
-    pt_row_changes **rows = (pt_row_changes **)blocks->data + block;
-    if (!*rows) {
-        *rows = calloc(PT_ROWS_PER_BLOCK, sizeof **rows);
-        if (!*rows) return pt_out_of_memory();
-        w->changes->bytes += PT_ROWS_PER_BLOCK * sizeof **rows;
-    }
+    pt_row_changes **rows = &partition->blocks[block];
+    if (!*rows) *rows = grow(w, NULL, 0, PT_ROWS_PER_BLOCK * sizeof **rows);
+    if (!*rows) return pt_out_of_memory();
     *out = *rows + row % PT_ROWS_PER_BLOCK;
     *place = (pt_edge_place){(uint32_t)row, (*out)->added.count};
     return NULL;
@@ -196,18 +202,16 @@ static pontis_error *remove_edge(const writer *w, pt_location source, const pt_e
     pt_partition_changes *partition = source.partition;
     const pt_location at = pt_changes_locate(w->changes, PT_EDGES, edge->handle);
     const size_t words = partition->built->edges / 64 + 1;
-    if (!partition->removed_bits) {
-        partition->removed_bits = calloc(words, sizeof(uint64_t));
-        if (!partition->removed_bits) return pt_out_of_memory();
-        w->changes->bytes += words * sizeof(uint64_t);
-    }
+    if (!partition->removed_bits) partition->removed_bits = grow(w, NULL, 0, words * sizeof(uint64_t));
+    if (!partition->removed_bits) return pt_out_of_memory();
     pt_row_changes *row = NULL;
     const pt_stamped removal = head_of(w, at.is_added ? PT_KEY_MASK : at.index, 0);
     pontis_error *err = open_row(w, source, edge->split, &(pt_edge_place){0}, &row);
     if (!err) err = push(w, &row->removed, &removal, sizeof removal);
     if (err) return err;
     if (at.is_added) {
-        const pt_edge_place *places = partition->edge_places.data;
+        row->added.is_marked = true;
+        const pt_edge_place *places = partition->edge_places;
         pt_added_edge_at(w->changes, row, places[at.index - partition->built->edges].item)->removed_at =
             w->now.stamp;
     } else {
@@ -228,7 +232,8 @@ static pontis_error *remove_named_edges(writer *w, const pt_update_row *row) {
     pontis_error *err = NULL;
     for (size_t from = 0; !err && from < 2; from++) {
         const pt_location source = pt_changes_locate(w->changes, PT_NODES, row->handles[from]);
-        if (!source.partition->built) continue;
+        if (!source.partition->built || (from && w->schema->types[PT_EDGES][0].reverse == PT_NO_TYPE))
+            continue;
         err = find_edges(w, source, &row->handles[!from]);
         const pt_edge *found = w->found.data;
         for (size_t i = 0; !err && i < w->found.size / sizeof *found; i++)
@@ -239,8 +244,15 @@ static pontis_error *remove_named_edges(writer *w, const pt_update_row *row) {
 
 static pontis_error *append_edge(const writer *w, pt_location source, const pt_edge *edge) {
     pt_partition_changes *partition = source.partition;
-    pt_buffer *places = &partition->edge_places;
-    const size_t number = places->size / sizeof(pt_edge_place), capacity = places->capacity;
+    const size_t number = partition->gained_edges;
+    if (number == partition->edge_room) {
+        const size_t room = number + number / 4 + 1;
+        pt_edge_place *places =
+            grow(w, partition->edge_places, number * sizeof *places, room * sizeof *places);
+        if (!places) return pt_out_of_memory();
+        partition->edge_places = places;
+        partition->edge_room = room;
+    }
     if (number == UINT32_MAX) return PT_ERROR(PT_ELIMIT, "a partition has gained too many edges");
     const pt_added_edge added = {head_of(w, edge->target, edge->type), PT_NEVER, (uint32_t)number,
                                  edge->weight, edge->time};
@@ -248,8 +260,7 @@ static pontis_error *append_edge(const writer *w, pt_location source, const pt_e
     pt_row_changes *row = NULL;
     pontis_error *err = open_row(w, source, edge->split, &place, &row);
     if (!err) err = push(w, &row->added, &added, w->changes->edge_bytes);
-    if (!err) err = pt_buffer_append(places, &place, sizeof place);
-    w->changes->bytes += places->capacity - capacity;
+    if (!err) partition->edge_places[partition->gained_edges++] = place;
     if (!err) err = count(w, partition, PT_EDGES, edge->type, edge->split, 1);
     if (err || !w->cells.size) return err;
     return store_cells(
@@ -384,10 +395,40 @@ static pontis_error *put_node(writer *w, const pt_update_row *row) {
     return err ? err : store_cells(w, PT_NODES, row->handles[0]);
 }
 
+/* A row of edges waits for memory several times over, so each is asked for some rows ahead. */
+static void prefetch_rows(const writer *w, pt_update_table table, size_t row) {
+    const bool searches =
+        table == PT_REMOVE_EDGES || w->batch->merge_edges || w->schema->types[PT_EDGES][0].reverse == 0;
+    for (size_t depth = 0; depth < 2; depth++) {
+        const size_t later = row + (2 - depth) * ROWS_AHEAD;
+        const size_t ends = later >= pt_update_row_count(w->batch, table)         ? 0
+                            : w->schema->types[PT_EDGES][0].reverse == PT_NO_TYPE ? 1
+                                                                                  : 2;
+        for (size_t end = 0; end < ends; end++) {
+            const pt_location node = pt_changes_locate(
+                w->changes, PT_NODES, pt_update_row_at(w->batch, table, later)->handles[end]);
+            if (!node.partition->built) continue;
+            const pt_row_changes *changed =
+                pt_changes_row(node.partition, node.index * w->changes->rows_per_node);
+            const pt_out_edges *edges = &node.partition->built->adjacency;
+            if (!depth) pt_prefetch(changed);
+            if (depth && changed->added.count)
+                pt_prefetch(pt_added_edge_at(w->changes, changed, changed->added.count - 1));
+            if (depth && changed->removed.count) pt_prefetch(changed->removed.items);
+            if (!searches || node.is_added) continue;
+            pt_span span = {0};
+            if (!depth) pt_prefetch_offsets(edges, node.index);
+            if (depth && pt_whole_row(edges, node.index, &span).size)
+                pt_packed_prefetch(edges->neighbors, (span.begin + span.end) / 2);
+        }
+    }
+}
+
 static pontis_error *apply_rows(writer *w, pt_update_table table,
                                 pontis_error *(*apply)(writer *, const pt_update_row *)) {
     pontis_error *err = NULL;
     for (size_t row = 0; !err && row < pt_update_row_count(w->batch, table); row++) {
+        if (table != PT_PUT_NODES) prefetch_rows(w, table, row);
         err = apply(w, pt_update_row_at(w->batch, table, row));
         if (!err) err = end_step(w);
     }

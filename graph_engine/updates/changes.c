@@ -4,9 +4,9 @@ static pontis_error *make_partition(pt_changes *changes, const pt_partition *bui
                                     pt_partition_changes *out) {
     const pt_schema *schema = &changes->manifest->schema;
     out->built = built;
-    out->cells = pt_arena_alloc(&changes->memory, schema->column_count, sizeof *out->cells);
+    out->cells = pt_arena_alloc(&changes->layout, schema->column_count, sizeof *out->cells);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
-        out->gains[entity] = pt_arena_alloc(&changes->memory, (size_t)schema->type_count[entity] * PT_SPLITS,
+        out->gains[entity] = pt_arena_alloc(&changes->layout, (size_t)schema->type_count[entity] * PT_SPLITS,
                                             sizeof(pt_stamped_list));
     return out->cells && out->gains[PT_NODES] && out->gains[PT_EDGES] ? NULL : pt_out_of_memory();
 }
@@ -21,9 +21,9 @@ pontis_error *pt_changes_new(const pt_manifest *manifest, const pt_partition *pa
                                 schema->timed_edges ? sizeof(pt_added_edge) : offsetof(pt_added_edge, time),
                             .rows_per_node = pt_rows_per_node(schema),
                             .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP};
-    changes->classes = pt_arena_alloc(&changes->memory, schema->column_count, sizeof *changes->classes);
+    changes->classes = pt_arena_alloc(&changes->layout, schema->column_count, sizeof *changes->classes);
     changes->partitions =
-        pt_arena_alloc(&changes->memory, manifest->partition_count, sizeof *changes->partitions);
+        pt_arena_alloc(&changes->layout, manifest->partition_count, sizeof *changes->partitions);
     pontis_error *err = changes->classes && changes->partitions ? NULL : pt_out_of_memory();
     for (uint32_t p = 0; !err && p < manifest->partition_count; p++) {
         changes->partitions[p].number = p;
@@ -33,38 +33,10 @@ pontis_error *pt_changes_new(const pt_manifest *manifest, const pt_partition *pa
     return err;
 }
 
-static void free_lists(pt_stamped_list *lists, size_t count) {
-    for (size_t i = 0; lists && i < count; i++) free(lists[i].items);
-}
-
-static void free_partition(const pt_schema *schema, pt_partition_changes *partition) {
-    for (size_t b = 0; b < partition->blocks.size / sizeof(void *); b++) {
-        pt_row_changes *rows = ((pt_row_changes **)partition->blocks.data)[b];
-        for (size_t row = 0; rows && row < PT_ROWS_PER_BLOCK; row++) {
-            free(rows[row].added.items);
-            free(rows[row].removed.items);
-        }
-        free(rows);
-    }
-    pt_buffer_free(&partition->blocks);
-    pt_buffer_free(&partition->edge_places);
-    free(partition->removed_bits);
-    free(partition->node_states.items);
-    free_lists(partition->cells, schema->column_count);
-    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
-        free_lists(partition->gains[entity], (size_t)schema->type_count[entity] * PT_SPLITS);
-}
-
 void pt_changes_free(pt_changes *changes) {
     if (!changes) return;
-    const pt_manifest *manifest = changes->manifest;
-    for (size_t p = 0; changes->partitions && p < manifest->partition_count; p++)
-        free_partition(&manifest->schema, &changes->partitions[p]);
-    free_lists(changes->classes, manifest->schema.column_count);
-    free(changes->added_nodes.items);
-    free(changes->removed_nodes.items);
-    free(changes->rewrites.items);
-    pt_arena_free(&changes->memory);
+    pt_slab_free(&changes->memory);
+    pt_arena_free(&changes->layout);
     pthread_rwlock_destroy(&changes->lock);
     free(changes);
 }
@@ -198,9 +170,8 @@ bool pt_snapshot_edge(pt_snapshot at, uint64_t handle, uint64_t *source, pt_edge
         return !pt_is_removed(partition, pt_changes_row(partition, row % nodes * sets + row / nodes),
                               edge.index, at.stamp);
     }
-    if (edge.index - built->edges >= partition->edge_places.size / sizeof(pt_edge_place)) return false;
-    const pt_edge_place place =
-        ((const pt_edge_place *)partition->edge_places.data)[edge.index - built->edges];
+    if (edge.index - built->edges >= partition->gained_edges) return false;
+    const pt_edge_place place = partition->edge_places[edge.index - built->edges];
     const pt_added_edge *added = pt_added_edge_at(changes, pt_changes_row(partition, place.row), place.item);
     *source = pt_changes_handle(changes, PT_NODES, partition->number, place.row / sets);
     *out = pt_gained_edge(changes, partition, added, (pt_split)(PT_TRAIN + place.row % sets));

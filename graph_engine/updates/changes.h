@@ -12,7 +12,8 @@
 #include "graph_engine/format/partition.h"
 #include "graph_engine/updates/stamped_list.h"
 
-#define PT_ROWS_PER_BLOCK 16
+#define PT_ROWS_PER_BLOCK 128 /* a page: a hop reads its rows in rising order, and so seldom misses the TLB  \
+                               */
 
 /* Its key is its target, and its tag its type. */
 typedef struct {
@@ -25,7 +26,7 @@ typedef struct {
 
 /* One node's changes in one split. */
 typedef struct {
-    pt_stamped_list added;
+    pt_stamped_list added; /* marked once one of them has been removed */
     pt_stamped_list
         removed; /* of pt_stamped: the key is a position in the build, or PT_KEY_MASK for an added edge */
 } pt_row_changes;
@@ -72,8 +73,10 @@ typedef struct {
 typedef struct {
     const pt_partition *built;
     uint32_t number;
-    pt_buffer blocks; /* a pt_row_changes * for every PT_ROWS_PER_BLOCK rows; NULL while they are unchanged */
-    pt_buffer edge_places;  /* of the added edges, by their number */
+    pt_row_changes **blocks; /* one for every PT_ROWS_PER_BLOCK rows; NULL while they are unchanged */
+    size_t block_count;
+    pt_edge_place *edge_places; /* of the added edges, by their number */
+    size_t gained_edges, edge_room;
     uint64_t *removed_bits; /* by position: removed in some version. NULL while none is */
     pt_stamped_list node_states;
     pt_stamped_list *cells;              /* for each column */
@@ -91,8 +94,8 @@ typedef struct pt_changes {
     pt_stamped_list rewrites;      /* of pt_stamped: the batches that changed a node's cells or removed one */
     pt_stamped_list *classes;      /* for each column; empty until an update names one of them */
     pt_partition_changes *partitions; /* as in the manifest; another shard's have no `built` */
-    pt_arena memory;                  /* of texts and values */
-    size_t bytes;
+    pt_arena layout;                  /* of what the schema and the manifest size */
+    pt_slab memory;                   /* of all that grows */
 } pt_changes;
 
 /* The changes as one version sees them. */
@@ -191,9 +194,7 @@ typedef struct {
 PT_INLINE const pt_row_changes *pt_changes_row(const pt_partition_changes *partition, uint64_t row) {
     static const pt_row_changes unchanged;
     const uint64_t block = row / PT_ROWS_PER_BLOCK;
-    const pt_row_changes *rows = block < partition->blocks.size / sizeof(void *)
-                                     ? ((pt_row_changes **)partition->blocks.data)[block]
-                                     : NULL;
+    const pt_row_changes *rows = block < partition->block_count ? partition->blocks[block] : NULL;
     return rows ? rows + row % PT_ROWS_PER_BLOCK : &unchanged;
 }
 

@@ -139,12 +139,13 @@ static pontis_error *apply_record(pt_follower *self, pt_update_record record, bo
         return PT_ERROR(PT_ELIMIT, "a build takes at most %u versions", PT_NEVER - 1);
     if (!record.text.text) return NULL;
     const pt_stamp stamp = stamp_of(self, record.version);
-    const size_t room = self->state.max_bytes - PT_MIN(self->history.bytes, self->state.max_bytes);
+    const size_t room = self->state.max_bytes - PT_MIN(self->history.memory.bytes, self->state.max_bytes);
     judgement judged = {0};
     pontis_error *err = judge(self, stamp - 1, record.text, &judged);
     if (!err && judged.verdict.outcome == PT_APPLIED)
         err = pt_changes_apply(self->changes, stamp, &judged.batch, &judged.plan, room);
-    if (!err && self->changes->bytes > room) err = PT_ERROR(PT_ELIMIT, "no memory is left for updates");
+    if (!err && self->changes->memory.bytes > room)
+        err = PT_ERROR(PT_ELIMIT, "no memory is left for updates");
     pthread_rwlock_wrlock(&self->changes->lock);
     if (!err) err = pt_log_history_add(&self->history, stamp, judged.batch.id, record.text, judged.verdict);
     pthread_rwlock_unlock(&self->changes->lock);
@@ -182,7 +183,7 @@ static void publish(pt_follower *self, uint64_t version, bool is_rejected) {
     pt_follower_state *state = &self->state;
     state->version = version;
     state->rejected += is_rejected;
-    state->bytes = self->changes->bytes + self->history.bytes;
+    state->bytes = self->changes->memory.bytes + self->history.memory.bytes;
     if (state->is_compaction_due || state->bytes <= self->due_bytes) return;
     state->is_compaction_due = true;
     pt_log(PT_LOG_WARNING,

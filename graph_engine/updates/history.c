@@ -14,7 +14,7 @@ typedef struct {
 
 static pontis_error *list_batch(pt_log_history *history, pt_stamp stamp, pt_applied_batch batch) {
     const listed_batch item = {{.key = batch.id[0] & PT_KEY_MASK, .stamp = stamp}, batch};
-    return pt_stamped_push(&history->batches, &item, sizeof item, &history->bytes);
+    return pt_stamped_push(&history->batches, &item, sizeof item, &history->memory);
 }
 
 pontis_error *pt_log_history_load(pt_log_history *history, const char *folder) {
@@ -33,9 +33,7 @@ pontis_error *pt_log_history_load(pt_log_history *history, const char *folder) {
 }
 
 void pt_log_history_free(pt_log_history *history) {
-    free(history->entries.items);
-    free(history->batches.items);
-    pt_arena_free(&history->reasons);
+    pt_slab_free(&history->memory);
 }
 
 pt_log_history_entry pt_log_history_at(const pt_log_history *history, pt_stamp stamp) {
@@ -73,13 +71,14 @@ pontis_error *pt_log_history_add(pt_log_history *history, pt_stamp stamp, const 
                                  pt_string_view record, pt_verdict verdict) {
     const uint64_t version = history->origin->version + stamp, own = XXH3_64bits(record.text, record.length);
     if (verdict.reason) {
-        history->bytes += strlen(verdict.reason);
-        verdict.reason = pt_arena_strdup(&history->reasons, verdict.reason);
-        if (!verdict.reason) return pt_out_of_memory();
+        const size_t size = strlen(verdict.reason) + 1;
+        char *copy = pt_slab_grow(&history->memory, NULL, 0, size);
+        if (!copy) return pt_out_of_memory();
+        verdict.reason = memcpy(copy, verdict.reason, size);
     }
     const uint64_t link[] = {pt_log_history_at(history, stamp).hash, version, own};
     const pt_log_history_entry entry = {{.stamp = stamp}, XXH3_64bits(link, sizeof link), own, verdict};
-    pontis_error *err = pt_stamped_push(&history->entries, &entry, sizeof entry, &history->bytes);
+    pontis_error *err = pt_stamped_push(&history->entries, &entry, sizeof entry, &history->memory);
     return err || !batch_id || verdict.outcome != PT_APPLIED
                ? err
                : list_batch(history, stamp, describe(batch_id, record, version));

@@ -35,8 +35,7 @@ typedef struct {
 typedef struct {
     const pt_update_origin *origin;
     pt_stamped_list entries, batches;
-    pt_arena reasons;
-    size_t bytes;
+    pt_slab memory;
 } pt_log_history;
 
 /* Takes in the batches that the build includes, before any is added. */

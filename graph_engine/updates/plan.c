@@ -1,5 +1,7 @@
 #include "graph_engine/updates/plan.h"
 
+#define ROWS_AHEAD 4
+
 typedef struct {
     pt_snapshot at;
     const pt_schema *schema;
@@ -7,7 +9,6 @@ typedef struct {
     pt_update_batch *batch;
     pt_update_plan *plan;
     uint64_t first_added; /* the handle of the plan's first new node */
-    size_t bytes;
 } planner;
 
 /* As the graph is before the batch. */
@@ -66,7 +67,7 @@ static pontis_error *add_node(planner *self, pt_id id, uint32_t type, uint64_t *
         .number = id.number};
     if (id.length) node.text = id.text;
     *handle = self->first_added + self->plan->added_nodes.count;
-    return pt_stamped_push(&self->plan->added_nodes, &node, sizeof node, &self->bytes);
+    return pt_stamped_push(&self->plan->added_nodes, &node, sizeof node, &self->plan->memory);
 }
 
 /* Gives the row its node's type. */
@@ -128,7 +129,7 @@ static pontis_error *plan_node_removal(planner *self, pt_update_row *row) {
     if (err || is_being_removed(self, handle)) return err;
     self->plan->rewrites_nodes = true;
     const pt_stamped removal = {.key = handle, .stamp = self->at.stamp + 1};
-    return pt_stamped_push(&self->plan->removed_nodes, &removal, sizeof removal, &self->bytes);
+    return pt_stamped_push(&self->plan->removed_nodes, &removal, sizeof removal, &self->plan->memory);
 }
 
 static pontis_error *plan_node(planner *self, pt_update_row *row) {
@@ -164,6 +165,19 @@ static pontis_error *plan_edge(planner *self, pt_update_row *row) {
     return err ? err : plan_cells(self, PT_EDGES, row);
 }
 
+static void prefetch_ids(const planner *self, pt_update_table table, size_t row) {
+    const pt_manifest *manifest = self->at.changes->manifest;
+    for (unsigned depth = 0; depth < PT_DIRECTORY_GUESSES; depth++) {
+        const size_t later = row + (size_t)(PT_DIRECTORY_GUESSES - depth) * ROWS_AHEAD;
+        for (size_t end = 0; end < 2 && later < pt_update_row_count(self->batch, table); end++) {
+            const uint64_t hash = pt_id_hash(pt_update_row_at(self->batch, table, later)->ids[end]);
+            pt_partition_prefetch_node(
+                &self->directories[pt_directory_partition(hash, manifest->partition_count)], manifest, hash,
+                depth);
+        }
+    }
+}
+
 pontis_error *pt_update_plan_make(pt_snapshot at, const pt_partition *directories, pt_update_batch *batch,
                                   pt_update_plan *out) {
     static pontis_error *(*const steps[PT_UPDATE_TABLES])(planner *, pt_update_row *) = {
@@ -179,6 +193,7 @@ pontis_error *pt_update_plan_make(pt_snapshot at, const pt_partition *directorie
         return PT_ERROR(PT_EDATA, "merge_edges sums weights, and the graph's edges have none");
     for (pt_update_table table = 0; table < PT_UPDATE_TABLES; table++)
         for (size_t row = 0; row < pt_update_row_count(batch, table); row++) {
+            prefetch_ids(&self, table, row);
             pontis_error *err = steps[table](&self, pt_update_row_at(batch, table, row));
             if (err) return pt_error_prefix(err, "%s, row %zu", pt_update_table_names[table], row + 1);
         }
@@ -186,6 +201,5 @@ pontis_error *pt_update_plan_make(pt_snapshot at, const pt_partition *directorie
 }
 
 void pt_update_plan_free(pt_update_plan *plan) {
-    free(plan->added_nodes.items);
-    free(plan->removed_nodes.items);
+    pt_slab_free(&plan->memory);
 }

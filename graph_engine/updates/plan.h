@@ -10,6 +10,7 @@ typedef struct {
     pt_stamped_list added_nodes;   /* of pt_added_node, whose texts are the batch's */
     pt_stamped_list removed_nodes; /* of pt_stamped, each once */
     bool rewrites_nodes;           /* it removes one, or changes a cell of one that was there */
+    pt_slab memory;
 } pt_update_plan;
 
 /* Gives each row its handles and its type, and each cell its column. `directories` has every partition's.

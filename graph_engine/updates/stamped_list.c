@@ -39,15 +39,15 @@ static uint32_t *slot_of(const pt_stamped_list *list, size_t item_size, uint64_t
     return &slots[at];
 }
 
-pontis_error *pt_stamped_push(pt_stamped_list *list, const void *item, size_t item_size, size_t *bytes) {
+pontis_error *pt_stamped_push(pt_stamped_list *list, const void *item, size_t item_size, pt_slab *memory) {
     if (list->count == MAX_ITEMS)
         return PT_ERROR(PT_ELIMIT, "more than %u changes are of one kind", MAX_ITEMS);
     const size_t before = capacity_for(list->count), capacity = capacity_for(list->count + 1);
     if (capacity > before) {
-        char *items = realloc(list->items, bytes_for(capacity, item_size));
+        char *items =
+            pt_slab_grow(memory, list->items, bytes_for(before, item_size), bytes_for(capacity, item_size));
         if (!items) return pt_out_of_memory();
         list->items = items;
-        *bytes += bytes_for(capacity, item_size) - bytes_for(before, item_size);
     }
     memcpy(pt_stamped_at(list, item_size, list->count++), item, item_size);
     list->last = ((const pt_stamped *)item)->stamp;

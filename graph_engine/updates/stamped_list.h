@@ -3,7 +3,7 @@
  * first. */
 #pragma once
 
-#include "common/base/error.h"
+#include "common/base/slab.h"
 
 /* A graph version, counted from the build's own, which is 0. */
 typedef uint32_t pt_stamp;
@@ -23,8 +23,8 @@ typedef struct __attribute__((packed, aligned(4))) {
  * the capacity follows from the count. */
 typedef struct {
     char *items;
-    uint32_t count;
-    pt_stamp last; /* of the last item */
+    uint32_t count : 31, is_marked : 1; /* the mark is the owner's to use */
+    pt_stamp last;                      /* of the last item */
 } pt_stamped_list;
 
 PT_INLINE void *pt_stamped_at(const pt_stamped_list *list, size_t item_size, uint32_t index) {
@@ -45,8 +45,8 @@ PT_INLINE uint32_t pt_stamped_count(const pt_stamped_list *list, size_t item_siz
     return low;
 }
 
-/* Appends a copy of `item`, which may move the others. The growth is added to *bytes. */
-pontis_error *pt_stamped_push(pt_stamped_list *list, const void *item, size_t item_size, size_t *bytes);
+/* Appends a copy of `item`, which may move the others. */
+pontis_error *pt_stamped_push(pt_stamped_list *list, const void *item, size_t item_size, pt_slab *memory);
 /* The latest item with this key that a version sees, or NULL. */
 void *pt_stamped_find(const pt_stamped_list *list, size_t item_size, uint64_t key, pt_stamp stamp);
 /* The one before `item` with its key, or NULL. */

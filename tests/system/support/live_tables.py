@@ -17,8 +17,8 @@ def _cell(name, value):
 
 
 class Tables:
-    """`rich` gives weights, times and columns, and `typed` also types and held-out edges. `how` is an option of the
-    import. The anchors are never removed, so that every import has every type and column."""
+    """`rich` gives weights, times and columns, and `typed` also types and held-out edges. `how` is an
+    option of the import. The anchors are never removed, so that every import has every type and column."""
 
     def __init__(self, seed, rich, typed, how=None):
         self.rng, self.rich, self.typed, self.how = random.Random(seed), rich, typed, how
