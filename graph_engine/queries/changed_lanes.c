@@ -23,15 +23,14 @@ typedef struct {
 } lane_row;
 
 typedef struct {
-    const char *items; /* of its row */
     uint32_t item;
-    uint32_t place; /* among the set's picks */
+    uint16_t lane, place; /* among the set's picks */
 } added_pick;
 
 typedef struct {
     size_t first, count, added_count;
     lane_row rows[PT_PICK_LANES];
-    uint64_t picks[MAX_PICKS];
+    uint64_t positions[MAX_PICKS]; /* of the picks; for an added edge, any that can be read */
     added_pick added[MAX_PICKS + 1];
 } row_set;
 
@@ -40,19 +39,11 @@ typedef struct {
     pt_request request; /* a private copy cannot alias the arrays that we write */
     uint64_t fanout;
     pt_lanes lanes;
+    uint64_t picked_bits[PT_PICK_LANES]; /* like a row's `removed_hint` */
 } hop;
-
-PT_INLINE pt_random stream_of(const hop *h, const row_set *set, size_t lane) {
-    return pt_random_stream(h->request.seed, pt_request_position(&h->request, set->first + lane));
-}
 
 PT_INLINE const pt_added_edge *added_edge(const hop *h, const lane_row *row, uint64_t pick) {
     return pt_added_edge_at(h->at.changes, row->changed, (uint32_t)(pick - row->built));
-}
-
-/* That of an added edge is any that can be read. */
-PT_INLINE uint64_t position_of(const lane_row *row, uint64_t pick) {
-    return (row->begin + pick) & -(uint64_t)(pick < row->built);
 }
 
 PT_INLINE void locate_row(const hop *h, row_set *set, size_t lane) {
@@ -64,6 +55,7 @@ PT_INLINE void locate_row(const hop *h, row_set *set, size_t lane) {
     row->node = node.index;
     row->changed = pt_changes_row(node.partition, node.index * changes->rows_per_node);
     pt_prefetch(row->changed);
+    pt_prefetch(&row->changed->removed_hint);
     if (!node.is_added) pt_prefetch_offsets(&node.partition->built->adjacency, node.index);
 }
 
@@ -83,103 +75,140 @@ PT_INLINE void fill_lanes(hop *h, row_set *set) {
         row->first = picks;
         picks += row->count = (uint32_t)PT_MIN(h->fanout, row->degree);
         if (row->candidates < PT_MAX_LANE_ROW) h->lanes.sizes[lane] = (uint32_t)row->candidates;
-        h->lanes.streams[lane] = stream_of(h, set, lane);
-        const uint64_t *bits = row->partition->removed_bits;
-        if (bits) pt_prefetch(bits + (row->begin / 64 & -(uint64_t)(row->degree < row->candidates)));
     }
-    if (h->fanout && set->count) pt_pick_lanes(&h->lanes, (uint32_t)h->fanout);
+    if (!h->fanout || !set->count) return;
+    uint64_t positions[PT_PICK_LANES];
+    for (size_t lane = 0; lane < PT_PICK_LANES; lane++)
+        positions[lane] = pt_request_position(&h->request, set->first + PT_MIN(lane, set->count - 1));
+    for (size_t lane = 0; lane < PT_PICK_LANES; lane++)
+        h->lanes.streams[lane] = pt_random_stream(h->request.seed, positions[lane]);
+    pt_pick_lanes(&h->lanes, (uint32_t)h->fanout);
+    uint64_t bits[PT_PICK_LANES] = {0};
+    for (size_t i = 0; i < h->fanout; i++)
+        for (size_t lane = 0; lane < PT_PICK_LANES; lane++)
+            bits[lane] |= UINT64_C(1) << (uint64_t)(h->lanes.picks[i][lane] % 64);
+    memcpy(h->picked_bits, bits, sizeof bits);
 }
 
 PT_INLINE bool is_present(const hop *h, const lane_row *row, uint64_t pick) {
-    return pick < row->built
-               ? !pt_is_removed(row->partition, row->changed, row->begin + pick, h->at.stamp)
-               : !row->changed->added.is_marked || added_edge(h, row, pick)->removed_at > h->at.stamp;
+    const bool is_clear = !(row->changed->removed_hint >> pick % 64 & 1);
+    if (row->candidates <= 64 && row->changed->removed.last <= h->at.stamp) return is_clear;
+    return is_clear ||
+           (pick < row->built ? !pt_is_removed(row->partition, row->changed, row->begin + pick, h->at.stamp)
+                              : added_edge(h, row, pick)->removed_at > h->at.stamp);
 }
 
-static void replace_removed(const hop *h, row_set *set, size_t lane) {
-    const lane_row *row = &set->rows[lane];
-    uint64_t *picks = set->picks + row->first;
-    size_t have = 0;
-    for (uint64_t i = 0; row->degree <= h->fanout ? have < row->count : i < row->count; i++) {
-        picks[have] = row->degree <= h->fanout ? i : picks[i];
-        have += is_present(h, row, picks[have]);
-    }
-    for (pt_random random = pt_random_skip(stream_of(h, set, lane), h->fanout); have < row->count;) {
-        picks[have] = pt_random_below(&random, row->candidates);
-        have += !pt_among(picks, have, picks[have]) && is_present(h, row, picks[have]);
-    }
-}
-
-/* Whether some of the picks may have been removed. */
-PT_INLINE bool may_have_removed(const hop *h, const lane_row *row, const uint64_t *picks) {
-    const uint64_t *bits = row->partition->removed_bits, loses = row->degree < row->candidates;
-    const bool lost_added = row->changed->added.is_marked;
-    uint64_t any = row->degree <= h->fanout;
-    for (size_t i = 0; bits && i < row->count; i++) {
-        const uint64_t position = position_of(row, picks[i]) & -loses;
-        any |= bits[position / 64] >> position % 64 | ((picks[i] >= row->built) & lost_added);
-    }
-    return any & loses;
-}
-
-PT_INLINE void pick_row(const hop *h, row_set *set, size_t lane) {
+/* For a row whose lane has no picks, or may have removed ones. */
+PT_INLINE void pick_with_care(const hop *h, const row_set *set, size_t lane, uint64_t *restrict picks) {
     const lane_row row = set->rows[lane];
-    uint64_t *picks = set->picks + row.first;
-    if (row.candidates < PT_MAX_LANE_ROW && h->lanes.counts[lane] != PT_NOT_PICKED) {
-        for (size_t i = 0; i < row.count; i++) picks[i] = h->lanes.picks[i][lane];
-    } else {
-        pt_random random = stream_of(h, set, lane);
-        pt_pick_few(&random, row.candidates, row.count, picks);
+    pt_random random = h->lanes.streams[lane];
+    size_t have = 0;
+    if (row.degree <= h->fanout) {
+        for (uint64_t pick = 0; have < row.count; have += is_present(h, &row, pick++)) picks[have] = pick;
+        return;
     }
-    if (may_have_removed(h, &row, picks)) replace_removed(h, set, lane);
+    const bool is_picked = row.candidates < PT_MAX_LANE_ROW;
+    if (!is_picked) pt_pick_few(&(pt_random){random.counter}, row.candidates, row.count, picks);
+    uint64_t taken = 0;
+    for (size_t i = 0; i < row.count; i++) {
+        const uint64_t pick = picks[have] = is_picked ? h->lanes.picks[i][lane] : picks[i];
+        taken |= UINT64_C(1) << pick % 64;
+        have += is_present(h, &row, pick);
+    }
+    for (random = pt_random_skip(random, h->fanout); have < row.count;) {
+        const uint64_t pick = picks[have] = pt_random_below(&random, row.candidates);
+        const bool is_repeat =
+            taken >> pick % 64 & 1 && (row.candidates <= 64 || pt_among(picks, have, pick));
+        taken |= UINT64_C(1) << pick % 64;
+        have += !is_repeat && is_present(h, &row, pick);
+    }
+}
+
+/* The picks are `own`, or else the lane's. */
+PT_INLINE void fetch_picks(const hop *h, row_set *set, size_t lane, const uint64_t *own) {
+    const lane_row row = set->rows[lane];
     const pt_packed neighbors = row.partition->built->adjacency.neighbors;
-    const char *items = row.changed->added.items;
     size_t added = set->added_count;
     for (uint32_t i = 0; i < row.count; i++) {
-        pt_packed_prefetch(neighbors, position_of(&row, picks[i]));
-        set->added[added] = (added_pick){items, (uint32_t)(picks[i] - row.built), row.first + i};
-        added += picks[i] >= row.built;
+        const uint64_t pick = own ? own[i] : h->lanes.picks[i][lane],
+                       position = (row.begin + pick) & -(uint64_t)(pick < row.built);
+        set->positions[row.first + i] = position;
+        pt_packed_prefetch(neighbors, position);
+        set->added[added] =
+            (added_pick){(uint32_t)(pick - row.built), (uint16_t)lane, (uint16_t)(row.first + i)};
+        added += pick >= row.built;
     }
     set->added_count = added;
 }
 
-PT_INLINE const pt_added_edge *edge_of(const hop *h, const added_pick *pick) {
-    return (const pt_added_edge *)(pick->items + pick->item * h->at.changes->edge_bytes);
+PT_INLINE const pt_added_edge *edge_of(const hop *h, const row_set *set, added_pick pick) {
+    return pt_added_edge_at(h->at.changes, set->rows[pick.lane].changed, pick.item);
 }
 
-/* Reads each pick as an edge of the build. */
-PT_INLINE void read_row(const row_set *set, size_t lane, uint64_t *restrict nodes) {
-    const lane_row row = set->rows[lane];
-    const pt_packed neighbors = row.partition->built->adjacency.neighbors;
-    for (size_t i = row.first; i < row.first + row.count; i++)
-        nodes[i] = pt_packed_at(neighbors, position_of(&row, set->picks[i]));
+/* The hint of a long row settles little. */
+PT_INLINE void fetch_removed_bits(const hop *h, const row_set *set, size_t lane) {
+    const lane_row *row = &set->rows[lane];
+    for (size_t i = 0; i < row->count; i++)
+        pt_prefetch(row->partition->removed_bits +
+                    (row->begin + PT_MIN(h->lanes.picks[i][lane], row->built)) / 64);
+}
+
+/* The rows are sorted into lists first, since a branch between them could not be foreseen. */
+PT_INLINE void fetch_set(const hop *h, row_set *set) {
+    uint8_t plain[PT_PICK_LANES + 1], careful[PT_PICK_LANES + 1], long_ones[PT_PICK_LANES + 1];
+    size_t plain_count = 0, careful_count = 0, long_count = 0;
+    for (size_t lane = 0; h->fanout && lane < set->count; lane++) {
+        const lane_row *row = &set->rows[lane];
+        const bool may_be_removed =
+            (row->degree <= h->fanout) | ((h->picked_bits[lane] & row->changed->removed_hint) != 0);
+        const bool needs_care =
+            (may_be_removed & (row->degree < row->candidates)) | (row->candidates >= PT_MAX_LANE_ROW);
+        plain[plain_count] = careful[careful_count] = long_ones[long_count] = (uint8_t)lane;
+        long_count += may_be_removed & (row->degree < row->candidates) & (row->candidates > 64);
+        plain_count += !needs_care;
+        careful_count += needs_care;
+    }
+    for (size_t i = 0; i < long_count; i++) fetch_removed_bits(h, set, long_ones[i]);
+    for (size_t i = 0; i < plain_count; i++) fetch_picks(h, set, plain[i], NULL);
+    for (size_t i = 0; i < careful_count; i++) {
+        uint64_t picks[PT_MAX_LANE_PICKS];
+        pick_with_care(h, set, careful[i], picks);
+        fetch_picks(h, set, careful[i], picks);
+    }
+    for (size_t i = 0; i < set->added_count; i++) pt_prefetch(edge_of(h, set, set->added[i]));
 }
 
 static void put_details(const hop *h, const row_set *set, uint64_t items, pt_reply *reply) {
-    const pt_changes *changes = h->at.changes;
     for (const lane_row *row = set->rows; row < set->rows + set->count; row++)
-        for (size_t i = row->first; i < row->first + row->count; i++) {
-            const uint64_t pick = set->picks[i];
-            const pt_edge edge =
-                pick < row->built
-                    ? pt_built_edge(changes, row->partition->built, row->begin + pick)
-                    : pt_gained_edge(changes, row->partition, added_edge(h, row, pick), PT_TRAIN);
-            pt_put_edge(&edge, reply, items + i);
-        }
+        for (size_t i = row->first; row->built && i < row->first + row->count; i++)
+            pt_put_edge_details(&row->partition->built->adjacency, set->positions[i], reply, items + i);
+    for (const added_pick *pick = set->added; pick < set->added + set->added_count; pick++) {
+        const pt_edge edge =
+            pt_gained_edge(h->at.changes, set->rows[pick->lane].partition, edge_of(h, set, *pick), PT_TRAIN);
+        pt_put_edge(&edge, reply, items + pick->place);
+    }
 }
 
-/* Mends the picks of added edges, and ends the rows. */
-PT_INLINE void finish_set(const hop *h, const row_set *set, uint64_t *nodes, pt_reply *reply) {
+/* Each pick is read as an edge of the build, and then those of added edges are mended. */
+PT_INLINE pontis_error *read_set(const hop *h, const row_set *set, pt_reply *reply) {
     const uint64_t items = pt_reply_items(reply);
+    pontis_error *err = pt_reply_reserve(reply, items + set->count * h->fanout);
+    if (err) return err;
+    uint64_t *nodes = (uint64_t *)pt_reply_array(reply, PT_ARRAY_NODES) + items;
     uint64_t *degrees = pt_reply_array(reply, PT_ARRAY_DEGREES), *offsets = pt_reply_offsets(reply);
-    for (size_t i = 0; i < set->added_count; i++)
-        nodes[set->added[i].place] = edge_of(h, &set->added[i])->head.key;
     for (size_t lane = 0; lane < set->count; lane++) {
-        degrees[set->first + lane] = set->rows[lane].degree;
-        offsets[set->first + lane + 1] = items + set->rows[lane].first + set->rows[lane].count;
+        const lane_row *row = &set->rows[lane];
+        const pt_packed neighbors = row->partition->built->adjacency.neighbors;
+        const size_t end = row->first + row->count;
+        for (size_t i = row->first; i < end; i++) nodes[i] = pt_packed_at(neighbors, set->positions[i]);
+        degrees[set->first + lane] = row->degree;
+        offsets[set->first + lane + 1] = items + end;
     }
+    for (size_t i = 0; i < set->added_count; i++)
+        nodes[set->added[i].place] = edge_of(h, set, set->added[i])->head.key;
     if (h->request.details) put_details(h, set, items, reply);
     reply->rows += set->count;
+    return NULL;
 }
 
 PT_VECTORIZED static pontis_error *run_sets(pt_snapshot at, const pt_request *request, uint64_t enough,
@@ -194,17 +223,11 @@ PT_VECTORIZED static pontis_error *run_sets(pt_snapshot at, const pt_request *re
         located->first = turn * PT_PICK_LANES;
         located->count = PT_MIN(PT_PICK_LANES, h.request.rows - PT_MIN(located->first, h.request.rows));
         located->added_count = 0;
-        pontis_error *err = pt_reply_reserve(reply, pt_reply_items(reply) + read->count * h.fanout);
-        if (err) return err;
-        uint64_t *nodes = (uint64_t *)pt_reply_array(reply, PT_ARRAY_NODES) + pt_reply_items(reply);
-        for (size_t lane = 0; lane < PT_PICK_LANES; lane++) {
-            if (lane < located->count) locate_row(&h, located, lane);
-            if (lane < picked->count && h.fanout) pick_row(&h, picked, lane);
-            if (lane < read->count) read_row(read, lane, nodes);
-        }
-        finish_set(&h, read, nodes, reply);
-        for (size_t i = 0; i < picked->added_count; i++) pt_prefetch(edge_of(&h, &picked->added[i]));
+        for (size_t lane = 0; lane < located->count; lane++) locate_row(&h, located, lane);
+        fetch_set(&h, picked);
         fill_lanes(&h, located);
+        pontis_error *err = read_set(&h, read, reply);
+        if (err) return err;
     }
     return NULL;
 }

@@ -4,6 +4,8 @@ static pontis_error *make_partition(pt_changes *changes, const pt_partition *bui
                                     pt_partition_changes *out) {
     const pt_schema *schema = &changes->manifest->schema;
     out->built = built;
+    out->block_bits =
+        PT_MIN(pt_bits_for(built->adjacency.nodes * changes->rows_per_node / 2 | 8), PT_MAX_BLOCK_BITS);
     out->cells = pt_arena_alloc(&changes->layout, schema->column_count, sizeof *out->cells);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
         out->gains[entity] = pt_arena_alloc(&changes->layout, (size_t)schema->type_count[entity] * PT_SPLITS,

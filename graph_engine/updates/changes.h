@@ -12,8 +12,8 @@
 #include "graph_engine/format/partition.h"
 #include "graph_engine/updates/stamped_list.h"
 
-#define PT_ROWS_PER_BLOCK 128 /* a page: a hop reads its rows in rising order, and so seldom misses the TLB  \
-                               */
+/* A hop reads its rows in rising order, and is much slower if they lie on scattered pages. */
+#define PT_MAX_BLOCK_BITS 16
 
 /* Its key is its target, and its tag its type. */
 typedef struct {
@@ -26,9 +26,11 @@ typedef struct {
 
 /* One node's changes in one split. */
 typedef struct {
-    pt_stamped_list added; /* marked once one of them has been removed */
+    pt_stamped_list added;
     pt_stamped_list
         removed; /* of pt_stamped: the key is a position in the build, or PT_KEY_MASK for an added edge */
+    uint64_t removed_hint; /* bit i % 64 is set once its edge i is removed, counting the build's and then the
+                              added ones */
 } pt_row_changes;
 
 /* Its key is the node's index in the partition, and its tag the split. */
@@ -73,8 +75,9 @@ typedef struct {
 typedef struct {
     const pt_partition *built;
     uint32_t number;
-    pt_row_changes **blocks; /* one for every PT_ROWS_PER_BLOCK rows; NULL while they are unchanged */
+    pt_row_changes **blocks; /* each of 2^block_bits rows; NULL while those are unchanged */
     size_t block_count;
+    unsigned block_bits;
     pt_edge_place *edge_places; /* of the added edges, by their number */
     size_t gained_edges, edge_room;
     uint64_t *removed_bits; /* by position: removed in some version. NULL while none is */
@@ -193,9 +196,9 @@ typedef struct {
 /* Never NULL. `row` is the node's index times the rows per node, plus the split's set. */
 PT_INLINE const pt_row_changes *pt_changes_row(const pt_partition_changes *partition, uint64_t row) {
     static const pt_row_changes unchanged;
-    const uint64_t block = row / PT_ROWS_PER_BLOCK;
+    const uint64_t block = row >> partition->block_bits;
     const pt_row_changes *rows = block < partition->block_count ? partition->blocks[block] : NULL;
-    return rows ? rows + row % PT_ROWS_PER_BLOCK : &unchanged;
+    return rows ? rows + (row - (block << partition->block_bits)) : &unchanged;
 }
 
 PT_INLINE pt_added_edge *pt_added_edge_at(const pt_changes *changes, const pt_row_changes *row,

@@ -23,8 +23,8 @@ typedef struct __attribute__((packed, aligned(4))) {
  * the capacity follows from the count. */
 typedef struct {
     char *items;
-    uint32_t count : 31, is_marked : 1; /* the mark is the owner's to use */
-    pt_stamp last;                      /* of the last item */
+    uint32_t count;
+    pt_stamp last; /* of the last item */
 } pt_stamped_list;
 
 PT_INLINE void *pt_stamped_at(const pt_stamped_list *list, size_t item_size, uint32_t index) {
