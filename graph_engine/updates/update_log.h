@@ -40,3 +40,20 @@ pontis_error *pt_update_log_end(pt_update_log *log, double timeout, uint64_t *ve
  * is not. Threads: any, and any number of processes. */
 pontis_error *pt_update_log_append(pt_update_log *log, pt_string_view record, double timeout,
                                    uint64_t *version);
+
+/* The rest is for whoever makes builds. Each call does nothing for a Kafka topic. */
+
+/* Lets a new build, which includes the records up to `version`, follow the same log from the folder `to`.
+ * Call it last before its manifest is published. `from` is the old build's log; where the two builds have the
+ * same location, as with --update_log or in place, pass that as `to`.
+ *
+ * Both builds then read and write one log, and either may be removed. If `to` is on another file system it
+ * gets a copy instead, *is_moved is set, and the old build refuses writes and "newest" from then on. */
+pontis_error *pt_update_log_share(const pt_update_log_settings *from, const char *to, uint64_t version,
+                                  double timeout, bool *is_moved);
+/* Frees what it can of the records up to `version`. For a log that no older build will be opened with: call
+ * it once a compaction in place has published its manifest. */
+pontis_error *pt_update_log_trim(const char *location, uint64_t lineage, uint64_t version);
+/* Removes a lineage's files, or with 0 those of all lineages, and the folder if it is empty then. A build
+ * that shares the log keeps it. Servers that are still running stay at its last version. */
+pontis_error *pt_update_log_remove(const char *location, uint64_t lineage);
