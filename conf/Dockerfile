@@ -17,7 +17,7 @@ COPY --from=build /nvidia/ /usr/local/lib/
 COPY --from=build /src/build/pontis_*.deb /tmp/
 RUN apt-get -qq update \
     && DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends \
-        /tmp/pontis_*.deb zookeeper libslf4j-java ca-certificates \
+        /tmp/pontis_*.deb zookeeper libslf4j-java ca-certificates librdkafka1 \
     && rm -rf /tmp/pontis_*.deb /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home pontis
 # A number, which Kubernetes's runAsNonRoot can check.

@@ -10,7 +10,7 @@ Apache Arrow's libraries, for Parquet, come from PyPI and go into build/venv.
 
   --cuda       Also the module for --device cuda. NVIDIA's compiler and libraries (1.1 GB) go into build/venv.
   --tests      Also the unit tests, the system tests' Python packages in build/venv, and if they can be had,
-               promtool and grpcurl in build/tools/bin.
+               promtool and grpcurl in build/tools/bin, and Apache Kafka in build/venv/kafka.
   --lint       Also the linters.
   --fuzz       Also clang and libFuzzer, for tests/fuzz/run.sh.
   --werror     Treat compiler warnings as errors, in this build folder from now on.
@@ -23,7 +23,7 @@ packages=(
     gcc g++ libc6-dev cmake ninja-build pkg-config help2man python3-venv
     libgrpc-dev libprotobuf-c-dev protobuf-c-compiler libzookeeper-mt-dev
     libjemalloc-dev libxxhash-dev libyajl-dev zlib1g-dev libarchive-dev libutf8proc-dev libedit-dev
-    libmicrohttpd-dev libssl-dev libcurl4-openssl-dev libexpat1-dev libmetis-dev
+    libmicrohttpd-dev libssl-dev libcurl4-openssl-dev libexpat1-dev libmetis-dev librdkafka-dev
     zookeeper libslf4j-java # the server's jars: this starts no service
 )
 requirements=()
@@ -101,6 +101,10 @@ install_test_tools() {
         fi
         rm -rf "$scratch"
     done
+    if ! timeout 600 tools/fetch_jars.sh build/venv/kafka org.apache.kafka:kafka_2.13:3.9.1 \
+        org.slf4j:slf4j-simple:1.7.36 >build/kafka.log 2>&1; then
+        echo "setup: going on without Kafka, whose tests will be skipped: see build/kafka.log" >&2
+    fi
 }
 
 compile() {
@@ -120,7 +124,7 @@ for option in "$@"; do
     --cuda) cuda=ON ;;
     --tests)
         tests=ON
-        packages+=(libcmocka-dev libopenmpi-dev openmpi-bin iproute2 zstd lz4 openssl)
+        packages+=(libcmocka-dev libopenmpi-dev openmpi-bin iproute2 zstd lz4 openssl kcat maven)
         requirements+=(tests/requirements.txt)
         ;;
     --lint)

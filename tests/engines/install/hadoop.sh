@@ -22,22 +22,7 @@ for program in mvn javac; do
     }
 done
 
-mkdir -p "$folder"
-if [[ $(cat "$folder/installed" 2>/dev/null) != "${artifacts[*]}" ]]; then
-    rm -rf "$folder/jars" "$folder/classes"
-    {
-        echo '<project><modelVersion>4.0.0</modelVersion>'
-        echo '<groupId>pontis</groupId><artifactId>mini-cluster</artifactId><version>1</version><dependencies>'
-        for artifact in "${artifacts[@]}"; do
-            IFS=: read -r group name number <<<"$artifact"
-            echo "<dependency><groupId>$group</groupId><artifactId>$name</artifactId><version>$number</version></dependency>"
-        done
-        echo '</dependencies></project>'
-    } >"$folder/pom.xml"
-    (cd "$folder" && mvn --batch-mode --quiet -DoutputDirectory=jars \
-        org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies)
-    echo "${artifacts[*]}" >"$folder/installed"
-fi
+"$(dirname "${BASH_SOURCE[0]}")/../../../tools/fetch_jars.sh" "$folder" "${artifacts[@]}"
 if [[ ! $folder/classes/MiniCluster.class -nt $source ]]; then
     javac -proc:none -cp "$folder/jars/*" -d "$folder/classes" "$source"
 fi
