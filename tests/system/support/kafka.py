@@ -15,7 +15,7 @@ import harness
 
 JARS = harness.ROOT / "build" / "venv" / "kafka" / "jars"
 LEAN = ["-Xmx400m", "-Xss512k", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
-LEAN += ["-XX:-BytecodeVerificationRemote", "-Djava.net.preferIPv4Stack=true"]
+LEAN += ["-Djava.net.preferIPv4Stack=true"]
 LEAN += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
 CLUSTER = "cG9udGlzLXRlc3RzLWthZg"
 OPERATIONS = {"Read": 3, "Write": 4, "Create": 5, "DescribeConfigs": 10}
@@ -51,7 +51,9 @@ class Kafka:
             addresses = [ports.enter_context(harness.dead_address()) for _ in range(3)]
         self.address, self.secure_address, controller = addresses
         folder.mkdir(parents=True, exist_ok=True)
-        listeners = f"PLAINTEXT://{self.address}" + (f",SASL_SSL://{self.secure_address}" if authority else "")
+        listeners = f"PLAINTEXT://{self.address}" + (
+            f",SASL_SSL://{self.secure_address}" if authority else ""
+        )
         (folder / "server.properties").write_text(f"""
             process.roles=broker,controller
             node.id=1
