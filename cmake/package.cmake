@@ -18,7 +18,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 list(TRANSFORM PONTIS_CUDA APPEND /lib OUTPUT_VARIABLE CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS)
 # graph_cluster runs ZooKeeper from these jars, which start no service. https:// stores need the certificates.
 # A kafka:// log loads librdkafka.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "zookeeper, libslf4j-java, ca-certificates, librdkafka1 (>= 2.0)")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "zookeeper, libslf4j-java, ca-certificates, librdkafka1")
 # CPack's own list would offer Arrow's private libraries to other packages.
 file(CONFIGURE OUTPUT debian/shlibs CONTENT "libpontis ${PROJECT_VERSION_MAJOR} pontis (>= ${PROJECT_VERSION})\n")
 file(CONFIGURE OUTPUT debian/triggers CONTENT "activate-noawait ldconfig\n")

@@ -171,7 +171,7 @@ static void watch(folder_log *log) {
 static pontis_error *require_sight(folder_log *log) {
     const char *folder = log->settings->location;
     if (!log->newest) {
-        if (log->watched_at) watch(log);
+        watch(log);
         const bool has_log = log->is_orphan && !faccessat(log->parent_fd, strrchr(folder, '/') + 1, F_OK, 0);
         if (log->is_orphan ? !has_log : !has_lost_parent(log)) return NULL;
         return PT_ERROR(PT_EDATA, "the update log %s cannot be followed: %s %s", folder, log->parent.text,

@@ -1,7 +1,6 @@
 #include "graph_engine/updates/kafka_client.h"
 
 #include <dlfcn.h>
-#include <unistd.h>
 
 #include "common/base/clock.h"
 #include "common/base/pool.h"
@@ -146,7 +145,8 @@ void pt_kafka_address_free(pt_kafka_address *address) {
  */
 static bool is_refusal(rd_kafka_resp_err_t code, const char *reason) {
     if (code == RD_KAFKA_RESP_ERR__SSL)
-        return strstr(reason, "certificate") || strstr(reason, "alert") || strstr(reason, "wrong version");
+        return strstr(reason, "certificate") || strstr(reason, "unknown ca") ||
+               strstr(reason, "alert handshake failure") || strstr(reason, "wrong version");
     return code == RD_KAFKA_RESP_ERR__AUTHENTICATION && !strstr(reason, "Local: ") &&
            !strstr(reason, "Disconnected");
 }
@@ -205,25 +205,23 @@ static pontis_error *start(pt_kafka_client *client, pt_kafka_role role) {
                : PT_ERROR(PT_EINVAL, "%s: %s", address->url, pt_kafka.err2str(pt_kafka.last_error()));
 }
 
-pontis_error *pt_kafka_client_ensure(const pt_kafka_address *address, pt_kafka_role role,
-                                     pt_kafka_client **client) {
-    if (*client && (*client)->owner == getpid()) return NULL;
-    pt_kafka_client_free(*client);
-    *client = malloc(sizeof **client);
-    if (!*client) return pt_out_of_memory();
-    **client = (pt_kafka_client){.address = address, .owner = getpid(), .lock = PTHREAD_MUTEX_INITIALIZER};
-    pontis_error *err = start(*client, role);
-    if (!err) return NULL;
-    pt_kafka_client_free(*client);
-    *client = NULL;
+pontis_error *pt_kafka_client_new(const pt_kafka_address *address, pt_kafka_role role,
+                                  pt_kafka_client **out) {
+    *out = NULL;
+    pt_kafka_client *client = malloc(sizeof *client);
+    if (!client) return pt_out_of_memory();
+    *client = (pt_kafka_client){.address = address, .lock = PTHREAD_MUTEX_INITIALIZER};
+    pontis_error *err = start(client, role);
+    if (err)
+        pt_kafka_client_free(client);
+    else
+        *out = client;
     return err;
 }
 
 void pt_kafka_client_free(pt_kafka_client *client) {
-    if (client && client->owner == getpid()) {
-        if (client->topic) pt_kafka.topic_destroy(client->topic);
-        if (client->handle) pt_kafka.destroy(client->handle);
-    }
+    if (client && client->topic) pt_kafka.topic_destroy(client->topic);
+    if (client && client->handle) pt_kafka.destroy(client->handle);
     free(client);
 }
 
@@ -281,7 +279,7 @@ pontis_error *pt_kafka_client_error(pt_kafka_client *client, rd_kafka_resp_err_t
     case RD_KAFKA_RESP_ERR_UNSUPPORTED_VERSION:
     case RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE:
     case RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED:
-        return PT_ERROR(PT_EIO, "%s %s: %s", action, url, reason);
+        return PT_ERROR(PT_EUNSUPPORTED, "%s %s: %s", action, url, reason);
     case RD_KAFKA_RESP_ERR__TIMED_OUT:
     case RD_KAFKA_RESP_ERR__TIMED_OUT_QUEUE:
         return PT_ERROR(PT_ETIMEOUT, "%s %s: the broker has not answered in time", action, url);

@@ -51,7 +51,6 @@ typedef struct {
     const pt_kafka_address *address;
     rd_kafka_t *handle;
     rd_kafka_topic_t *topic;
-    pid_t owner; /* a forked child has none of its threads */
 
     pthread_mutex_t lock;
     bool is_connected, is_down, is_refused;
@@ -63,9 +62,8 @@ typedef struct {
     int64_t offset;
 } pt_kafka_client;
 
-/* Keeps *client if this process made it, and else makes one. That waits for nothing. */
-pontis_error *pt_kafka_client_ensure(const pt_kafka_address *address, pt_kafka_role role,
-                                     pt_kafka_client **client);
+/* It waits for nothing. The address outlives it. */
+pontis_error *pt_kafka_client_new(const pt_kafka_address *address, pt_kafka_role role, pt_kafka_client **out);
 void pt_kafka_client_free(pt_kafka_client *client);
 
 /* Waits for a connection, but fails at once if every broker is down or one refuses us. Threads: any. */

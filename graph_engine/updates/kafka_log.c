@@ -1,7 +1,5 @@
 /* An update log in a Kafka topic of one partition. A record's version is its offset plus 1, so the offset at
  * which the topic ends is its newest version. */
-#include <unistd.h>
-
 #include "common/base/clock.h"
 #include "common/base/stop.h"
 #include "graph_engine/updates/kafka_topic.h"
@@ -14,9 +12,9 @@
 
 typedef struct {
     pt_kafka_address address;
+    pt_kafka_client *asker;
 
     pthread_mutex_t lock;
-    pt_kafka_client *asker;
     double checked_at, missed_at; /* when the topic was last found fit, and first missed since; or 0 */
     uint64_t known_end;
 
@@ -37,17 +35,17 @@ static pontis_error *open_log(const pt_update_log_settings *settings, void **out
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .producing = PTHREAD_MUTEX_INITIALIZER};
     pontis_error *err = pt_kafka_address_read(settings->location, settings->kafka_config, &log->address);
-    return err ? err : pt_kafka_client_ensure(&log->address, PT_KAFKA_ASKER, &log->asker);
+    return err ? err : pt_kafka_client_new(&log->address, PT_KAFKA_ASKER, &log->asker);
 }
 
 static void release_message(kafka_log *log) {
-    if (log->message && log->consumer->owner == getpid()) pt_kafka.message_destroy(log->message);
+    if (log->message) pt_kafka.message_destroy(log->message);
     log->message = NULL;
 }
 
 static void stop_consuming(kafka_log *log) {
     release_message(log);
-    if (log->consumer && log->consumer->owner == getpid()) pt_kafka.consume_stop(log->consumer->topic, 0);
+    if (log->consumer) pt_kafka.consume_stop(log->consumer->topic, 0);
     pt_kafka_client_free(log->consumer);
     log->consumer = NULL;
 }
@@ -71,12 +69,11 @@ static void note_version(kafka_log *log, uint64_t version) {
 static pontis_error *find_topic(kafka_log *log, double deadline) {
     const double now = pt_now();
     pthread_mutex_lock(&log->lock);
-    pontis_error *err = pt_kafka_client_ensure(&log->address, PT_KAFKA_ASKER, &log->asker);
     const bool is_due = !log->checked_at || log->missed_at || now - log->checked_at > CHECK_SECONDS;
     const uint64_t known = log->known_end;
     pthread_mutex_unlock(&log->lock);
-    if (err || !is_due) return err ? err : pt_kafka_client_connect(log->asker, deadline);
-    err = pt_kafka_topic_check(log->asker, deadline);
+    if (!is_due) return pt_kafka_client_connect(log->asker, deadline);
+    pontis_error *err = pt_kafka_topic_check(log->asker, deadline);
     const bool is_missing = err && err->code == PT_ENOTFOUND;
     pthread_mutex_lock(&log->lock);
     if (!err) log->checked_at = now;
@@ -124,9 +121,8 @@ static pontis_error *explain_gap(kafka_log *log) {
 }
 
 static pontis_error *start_consuming(kafka_log *log) {
-    stop_consuming(log);
     pontis_error *err = find_topic(log, pt_now() + QUESTION_SECONDS);
-    if (!err) err = pt_kafka_client_ensure(&log->address, PT_KAFKA_CONSUMER, &log->consumer);
+    if (!err) err = pt_kafka_client_new(&log->address, PT_KAFKA_CONSUMER, &log->consumer);
     if (!err) err = pt_kafka_topic_find_leader(log->consumer, pt_now() + QUESTION_SECONDS);
     if (!err && pt_kafka.consume_start(log->consumer->topic, 0, (int64_t)log->version))
         err = pt_kafka_client_error(log->consumer, pt_kafka.last_error(), "read");
@@ -150,15 +146,15 @@ static pontis_error *handle_failure(kafka_log *log, rd_kafka_resp_err_t code) {
 static pontis_error *read_record(void *state, double seconds, pt_update_record *out) {
     kafka_log *log = state;
     const double deadline = pt_now() + seconds;
-    pontis_error *err = log->consumer && log->consumer->owner == getpid() ? NULL : start_consuming(log);
+    pontis_error *err = log->consumer ? NULL : start_consuming(log);
     if (err && err->code == PT_ENOTFOUND) pt_sleep(deadline - pt_now());
     while (!err && !out->version) {
         release_message(log);
         const rd_kafka_message_t *message = log->message =
             pt_kafka.consume(log->consumer->topic, 0, pt_kafka_millis_until(deadline));
         if (!message) {
-            pt_kafka.poll(log->consumer->handle, 0);
-            err = find_topic(log, pt_now() + QUESTION_SECONDS);
+            err = pt_kafka_client_connect(log->consumer, pt_now());
+            if (!err) err = find_topic(log, pt_now() + QUESTION_SECONDS);
             break;
         }
         const uint64_t offset = (uint64_t)message->offset;
@@ -185,8 +181,8 @@ static pontis_error *prepare(kafka_log *log, double deadline) {
         pontis_error *err = ask_end(log, soon, &end);
         if (err && err->code == PT_ENOTFOUND)
             err = pt_error_first(pt_kafka_topic_create(log->asker, deadline), err);
-        if (!err && !(log->producer && log->producer->owner == getpid())) {
-            err = pt_kafka_client_ensure(&log->address, PT_KAFKA_PRODUCER, &log->producer);
+        if (!err && !log->producer) {
+            err = pt_kafka_client_new(&log->address, PT_KAFKA_PRODUCER, &log->producer);
             if (!err) err = pt_kafka_topic_find_leader(log->producer, soon);
         }
         if (!is_worth_another_try(err, deadline)) return err;
@@ -229,17 +225,19 @@ static pontis_error *produce(pt_kafka_client *producer, pt_string_view record, d
 
 /* Readers see nothing after the start of another producer's open transaction. */
 static pontis_error *await_stable(kafka_log *log, uint64_t version, double deadline) {
-    for (uint64_t end = 0;; pt_sleep(RETRY_SECONDS)) {
+    for (bool is_held_up = false; !is_held_up || (pt_now() < deadline && !pt_stop_signal());
+         is_held_up = true) {
+        if (is_held_up) pt_sleep(RETRY_SECONDS);
+        uint64_t end = 0;
         pontis_error *err = ask_end(log, PT_MIN(deadline, pt_now() + QUESTION_SECONDS), &end);
-        const bool is_known = !err;
+        /* The record is durable, whatever has become of the broker since. */
+        const bool is_done = err ? !is_held_up : end >= version;
         pt_error_free(err);
-        if (!is_known || end >= version) return NULL; /* it is durable, whatever has happened since */
-        if (pt_now() > deadline || pt_stop_signal())
-            return PT_ERROR(PT_ETIMEOUT,
-                            "%s has the record as version %" PRIu64
-                            ", behind a transaction that is still open",
-                            log->address.url, version);
+        if (is_done) return NULL;
     }
+    return PT_ERROR(PT_ETIMEOUT,
+                    "%s has the record as version %" PRIu64 ", behind a transaction that is still open",
+                    log->address.url, version);
 }
 
 static pontis_error *append(void *state, pt_string_view record, double timeout, uint64_t *version) {

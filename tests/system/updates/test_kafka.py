@@ -160,11 +160,12 @@ def test_a_gap_is_refused_by_name(kafka, folder):
         kafka.delete_topic(topic)
         kafka.produce(topic, adding("x"))
         with pytest.raises(
-            capi.Error, match="EDATA: .*gone backwards: .* ends at version 1, and had version 3"
+            capi.Error, match=r"EDATA: .*gone backwards: .* ends at version 1, and had version 3"
         ):
             graph.at()
 
 
+@pytest.mark.slow
 def test_outlives_its_broker(kafka, folder, start_server):
     topic = kafka.new_topic()
     server = start_server(folder, 0, 1, "--update_log", kafka.url(topic))
@@ -177,3 +178,8 @@ def test_outlives_its_broker(kafka, folder, start_server):
         kafka.start(wait=False)
         assert add(graph, "e") == 2
         assert newest(graph) == (2, 2)
+
+        kafka.freeze()
+        assert newest(graph) == (2, 2)
+        kafka.thaw()
+        assert add(graph, "f") == 3
