@@ -112,11 +112,12 @@ pontis_error *pt_builder_begin(pt_builder *builder, const pt_schema *schema, con
     if (!copy) return pt_out_of_memory();
     build->declared = memcpy(copy, declared, build->id_spaces * sizeof *copy);
     build->all_declared = !memchr(copy, false, build->id_spaces);
-    pontis_error *err = pt_build_copy_schema(build, schema);
+    const bool compacts = build->options->compacts;
+    pontis_error *err = compacts ? pt_build_keep_schema(build, schema) : pt_build_copy_schema(build, schema);
     if (!err) err = pt_node_sorter_open(build, &builder->nodes);
     if (!err) err = pt_edge_sorter_open(build, builder->nodes, &builder->edges);
     if (!err) err = pt_placer_open(build, builder->nodes, builder->edges, &builder->placer);
-    if (!err) err = pt_edge_splitter_open(build, schema, builder->edges, &builder->splitter);
+    if (!err && !compacts) err = pt_edge_splitter_open(build, schema, builder->edges, &builder->splitter);
     return err ? err
                : pt_id_resolver_open(build, builder->nodes, builder->splitter, builder->edges,
                                      &builder->resolver);
@@ -129,6 +130,11 @@ const pt_schema *pt_builder_schema(const pt_builder *builder) {
 pontis_error *pt_builder_add_node(pt_builder *builder, size_t lane, const pt_node_record *node,
                                   pt_origin origin) {
     return pt_node_sorter_add(builder->nodes, lane, node, origin);
+}
+
+pontis_error *pt_builder_add_placed_node(pt_builder *builder, size_t lane, const pt_node_record *node,
+                                         uint32_t partition) {
+    return pt_node_sorter_add_to(builder->nodes, lane, node, 0, partition);
 }
 
 pontis_error *pt_builder_end_nodes(pt_builder *builder) {
@@ -161,6 +167,7 @@ static pontis_error *write_graph(pt_builder *builder, uint64_t edge_count) {
     const pt_build_context *build = &builder->build;
     const size_t partitions = build->options->num_partitions;
     const pt_graph_plan plan = {.schema = &build->schema,
+                                .ancestry = build->options->ancestry,
                                 .partition_count = partitions,
                                 .node_count = pt_node_sorter_first_handles(builder->nodes)[partitions],
                                 .wide = build->options->wide_handles,

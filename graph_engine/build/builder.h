@@ -34,14 +34,18 @@ pontis_error *pt_builder_bad_row(pt_builder *builder, pt_origin origin, pontis_e
 pt_place pt_builder_place(const pt_builder *builder, pt_origin origin);
 
 /* In the schema, types are in name order, and columns by entity, type and name. `held_out_edges` says that
- * some edges may come with a split. The builder copies the schema and adds the reverse types. `declared` says
- * for each id space whether its nodes will be added. The others' are the ends of edges. */
+ * some edges may come with a split. The builder copies the schema and adds the reverse types; under
+ * `compacts` it keeps the schema itself. `declared` says for each id space whether its nodes will be added.
+ * The others' are the ends of edges. */
 pontis_error *pt_builder_begin(pt_builder *builder, const pt_schema *schema, const bool *declared);
 /* What it made of the schema, and the notes so far. */
 const pt_schema *pt_builder_schema(const pt_builder *builder);
 pt_text_list pt_builder_notes(const pt_builder *builder);
 pontis_error *pt_builder_add_node(pt_builder *builder, size_t lane, const pt_node_record *node,
                                   pt_origin origin);
+/* The same for a node whose partition is given, in a build without `placement`. */
+pontis_error *pt_builder_add_placed_node(pt_builder *builder, size_t lane, const pt_node_record *node,
+                                         uint32_t partition);
 pontis_error *pt_builder_end_nodes(pt_builder *builder);
 /* At most PT_EDGE_BATCH at once. */
 pontis_error *pt_builder_add_edges(pt_builder *builder, size_t lane, const pt_input_edge *edges,

@@ -111,3 +111,12 @@ pontis_error *pt_build_copy_schema(pt_build_context *build, const pt_schema *giv
         err = copy_columns(build, given, PT_EDGES, originals[t], t);
     return err ? err : pt_schema_check(ours);
 }
+
+pontis_error *pt_build_keep_schema(pt_build_context *build, const pt_schema *built) {
+    build->schema = *built;
+    build->given_weights = built->weighted[PT_EDGES];
+    build->edge_types = pt_arena_alloc(build->memory, built->type_count[PT_EDGES], sizeof(uint32_t));
+    if (!build->edge_types) return pt_out_of_memory();
+    for (uint32_t t = 0; t < built->type_count[PT_EDGES]; t++) build->edge_types[t] = t;
+    return NULL;
+}

@@ -28,6 +28,8 @@ typedef struct {
 /* Sets `schema`, `edge_types` and `given_weights` from the importer's schema, with the edge types that
  * --undirected pairs and --reverse adds. Types stay in name order, so an added one renumbers others. */
 pontis_error *pt_build_copy_schema(pt_build_context *build, const pt_schema *given);
+/* Sets the same from a built graph's schema, which is kept. */
+pontis_error *pt_build_keep_schema(pt_build_context *build, const pt_schema *built);
 
 /* With a bucket for every partition. */
 static inline pt_sorter_settings pt_build_sorting(const pt_build_context *build, bool unique) {

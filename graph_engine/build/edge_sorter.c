@@ -91,9 +91,9 @@ pontis_error *pt_edge_sorter_finish(pt_edge_sorter *edges, uint64_t *count, bool
     pontis_error *err = pt_sorter_finish(edges->sorter, build->pool);
     /* A directed graph gets a bit for each node, if that fits where the table of ids was. */
     const size_t words = edges->first_handles[edges->partitions] / 64 + 1;
-    if (err || build->options->undirected || build->options->reverse ||
-        words > build->table_bytes / sizeof(uint64_t))
-        return err;
+    const bool has_reverses =
+        build->schema.type_count[PT_EDGES] && build->schema.types[PT_EDGES][0].reverse != PT_NO_TYPE;
+    if (err || has_reverses || words > build->table_bytes / sizeof(uint64_t)) return err;
     edges->linked_bits = calloc(words, sizeof *edges->linked_bits);
     edges->linked_words = words;
     return edges->linked_bits ? NULL : pt_out_of_memory();

@@ -319,7 +319,7 @@ static pontis_error *number_nodes(pt_id_resolver *resolver) {
                  hashed_bytes = pt_id_table_bytes(ids.count, ids.text_bytes);
     const bool array_fits =
         ids.count < UINT32_MAX && ids.positions <= PT_MIN(hashed_bytes, room) / sizeof(uint32_t);
-    const size_t slices = resolver->slice_count = array_fits ? 1 : pt_ceil_div(hashed_bytes, room);
+    const size_t slices = resolver->slice_count = array_fits ? 1 : PT_MAX(pt_ceil_div(hashed_bytes, room), 1);
     if (array_fits) return pt_id_table_use_array(&resolver->table, ids.positions, resolver->build->id_spaces);
     resolver->table.other_slices = slices - 1;
     return pt_id_table_reserve(&resolver->table, pt_ceil_div(ids.count, slices), ids.text_bytes / slices);

@@ -107,17 +107,22 @@ void pt_node_sorter_close(pt_node_sorter *nodes) {
 }
 
 /* By type and split; then numbers by value, before texts by their bytes. */
-static pontis_error *sort_node(pt_node_sorter *nodes, size_t lane, const pt_node_record *node,
-                               pt_origin origin) {
+pontis_error *pt_node_sorter_add_to(pt_node_sorter *nodes, size_t lane, const pt_node_record *node,
+                                    pt_origin origin, uint32_t partition) {
     uint64_t start = 0;
     if (node->id.length) memcpy(&start, node->id.text, PT_MIN(node->id.length, sizeof start));
     const pt_sort_key key = {.high =
                                  ((uint64_t)node->type * PT_SPLITS + node->split) * 2 + (node->id.length > 0),
                              .low = node->id.length ? be64toh(start) : node->id.number};
-    const uint32_t owner =
-        pt_directory_partition(pt_id_hash(node->id), nodes->build->options->num_partitions);
     const sorted_fields fields = {.origin = origin, .weight = node->weight};
-    return add_record(nodes->sorted, lane, owner, key, node->id, &fields, sizeof fields, node->values);
+    return add_record(nodes->sorted, lane, partition, key, node->id, &fields, sizeof fields, node->values);
+}
+
+static pontis_error *sort_node(pt_node_sorter *nodes, size_t lane, const pt_node_record *node,
+                               pt_origin origin) {
+    return pt_node_sorter_add_to(
+        nodes, lane, node, origin,
+        pt_directory_partition(pt_id_hash(node->id), nodes->build->options->num_partitions));
 }
 
 static pt_node_record read_sorted(const pt_node_sorter *nodes, const pt_record *record, pt_origin *origin) {
@@ -250,7 +255,7 @@ pontis_error *pt_node_sorter_finish(pt_node_sorter *nodes, pt_id_totals *out) {
         all.totals.positions = PT_MAX(all.totals.positions, parts[p].totals.positions);
     }
     *out = all.totals;
-    if (!out->count) return PT_ERROR(PT_EDATA, "the input has no nodes");
+    if (!out->count && !build->options->compacts) return PT_ERROR(PT_EDATA, "the input has no nodes");
     return out->count > MAX_NODES ? PT_ERROR(PT_ELIMIT, "the input has more than 2^46 nodes") : NULL;
 }
 

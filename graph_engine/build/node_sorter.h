@@ -1,8 +1,8 @@
 /* Sorts the nodes into the order of their handles, and their ids into the directory.
  *
- * A node belongs to the partition that its id's hash names, until it is moved. There it is ordered by type,
- * split and id, and its handle is its rank among all nodes. So no handle is known until the last node has
- * been added. */
+ * A node belongs to the partition that its id's hash names, unless it is given another or moved. There it is
+ * ordered by type, split and id, and its handle is its rank among all nodes. So no handle is known until the
+ * last node has been added. */
 #pragma once
 
 #include "graph_engine/build/context.h"
@@ -15,6 +15,9 @@ void pt_node_sorter_close(pt_node_sorter *nodes);
 /* An undeclared node may be added several times. */
 pontis_error *pt_node_sorter_add(pt_node_sorter *nodes, size_t lane, const pt_node_record *node,
                                  pt_origin origin);
+/* To this partition, and with the split that it has. */
+pontis_error *pt_node_sorter_add_to(pt_node_sorter *nodes, size_t lane, const pt_node_record *node,
+                                    pt_origin origin, uint32_t partition);
 
 /* What a table of all ids must hold, in the terms of id_table.h. */
 typedef struct {

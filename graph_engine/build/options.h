@@ -2,7 +2,7 @@
  * builder's messages mention. */
 #pragma once
 
-#include "graph_engine/format/schema.h"
+#include "graph_engine/format/writer.h"
 
 #define PT_SPLIT_CUTS 2 /* between train and valid, and between valid and test */
 
@@ -29,6 +29,11 @@ typedef struct {
     pt_split_rule splits[PT_ENTITIES];
     const char *split_edge_types; /* "A,B", or NULL for all */
     uint64_t seed;
+
+    /* The input is a built graph. Its schema and its splits are taken as they are, and it may be empty. Of an
+     * edge and its reverse, one is given. */
+    bool compacts;
+    pt_graph_ancestry ancestry; /* read by pt_builder_finish() */
 } pt_build_options;
 
 typedef enum { PT_BY_HASH, PT_BY_LOCALITY, PT_BY_FILE } pt_placement;

@@ -288,6 +288,7 @@ static pontis_error *place_by_locality(pt_placer *placer) {
 }
 
 pontis_error *pt_placer_run(pt_placer *placer) {
+    if (!node_count(placer)) return NULL;
     pontis_error *err = pt_placer_check_size(placer);
     if (!err) err = placer->rows ? place_as_given(placer) : place_by_locality(placer);
     if (!err) err = pt_node_sorter_move(placer->nodes, placer->places);

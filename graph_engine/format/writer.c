@@ -1,6 +1,7 @@
 #include "graph_engine/format/writer.h"
 
 #include <stdatomic.h>
+#include <xxhash.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
@@ -22,7 +23,9 @@ struct pt_graph_writer {
     size_t existing_length; /* the start of `folder` that was there before */
     pt_claim *claim;
     bool overwrite, committed;
-    pt_buffer old_files; /* pt_file_name */
+    pt_file_name batches; /* empty if there are none */
+    bool are_batches_new; /* as a partition's `is_new` */
+    pt_buffer old_files;  /* pt_file_name */
     pt_graph_plan plan;
     pt_partition_entry *entries;
     written_partition *partitions;
@@ -39,6 +42,11 @@ static size_t partition_named(const char *name) {
     const size_t partition = strtoul(name + strlen(prefix), &rest, 10);
     const uint64_t checksum = *rest ? strtoull(rest + 1, NULL, 16) : 0;
     return strcmp(pt_partition_file_name(partition, checksum).text, name) ? SIZE_MAX : partition;
+}
+
+static bool is_batches_file(const char *name) {
+    const char *dash = strchr(name, '-');
+    return dash && !strcmp(pt_batches_file_name(strtoull(dash + 1, NULL, 16)).text, name);
 }
 
 /* Looks only at the start, so that a damaged graph, or one of another version, can be replaced. */
@@ -75,11 +83,11 @@ static bool is_draft(const char *name) {
     return dashes == 2 && !numbers[strspn(numbers, "0123456789-")];
 }
 
-/* Drafts, and partition files without a manifest, are what a killed build leaves, and do not stand in the
+/* Drafts, and a build's files without a manifest, are what a killed build leaves, and do not stand in the
  * way. */
 static pontis_error *check_old_file(void *context, const char *name) {
     pt_graph_writer *graph = context;
-    if (partition_named(name) != SIZE_MAX || is_draft(name)) {
+    if (partition_named(name) != SIZE_MAX || is_batches_file(name) || is_draft(name)) {
         pt_file_name old = {0};
         memcpy(old.text, name, strlen(name) + 1);
         return pt_buffer_append(&graph->old_files, &old, sizeof old);
@@ -185,9 +193,23 @@ pontis_error *pt_graph_writer_put(pt_graph_writer *graph, uint32_t partition, co
     return publish_oldest(graph, partition + 1);
 }
 
+static pontis_error *write_batches(pt_graph_writer *graph) {
+    pt_graph_ancestry *ancestry = &graph->plan.ancestry;
+    if (!ancestry->batches.length) return NULL;
+    ancestry->origin.batches_checksum = XXH3_64bits(ancestry->batches.text, ancestry->batches.length);
+    graph->batches = pt_batches_file_name(ancestry->origin.batches_checksum);
+    const pt_path path = pt_path_join(graph->folder.text, graph->batches.text);
+    pontis_error *err = NULL;
+    const pt_path_kind before = pt_path_inspect(path.text, &err);
+    if (!err) err = pt_file_write(path.text, ancestry->batches.text, ancestry->batches.length);
+    graph->are_batches_new = !err && before == PT_PATH_ABSENT;
+    return err;
+}
+
 static pontis_error *format_manifest(pt_graph_writer *graph, pt_buffer *text) {
     const size_t count = graph->plan.partition_count;
-    pt_manifest draft = {.built_at = pt_wall_micros(),
+    pt_manifest draft = {.built_at = PT_MAX(pt_wall_micros(), graph->plan.ancestry.built_after + 1),
+                         .origin = graph->plan.ancestry.origin,
                          .schema = *graph->plan.schema,
                          .partition_count = count,
                          .partitions = graph->entries};
@@ -218,9 +240,8 @@ static void remove_old_files(const pt_graph_writer *graph) {
     const pt_file_name *old = graph->old_files.data;
     for (size_t i = 0; i < graph->old_files.size / sizeof *old; i++) {
         const size_t p = partition_named(old[i].text);
-        const bool still_used =
-            p < graph->plan.partition_count && !strcmp(name_of(graph, p).text, old[i].text);
-        if (!still_used) remove_file(graph, old[i].text);
+        const pt_file_name in_use = p < graph->plan.partition_count ? name_of(graph, p) : graph->batches;
+        if (strcmp(in_use.text, old[i].text) != 0) remove_file(graph, old[i].text);
     }
 }
 
@@ -230,6 +251,7 @@ pontis_error *pt_graph_writer_commit(pt_graph_writer *graph, pt_manifest **out) 
     pt_manifest *manifest = NULL;
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < UNPUBLISHED_FILES; i++) err = publish_oldest(graph, 0);
+    if (!err) err = write_batches(graph);
     if (!err) err = format_manifest(graph, &text);
     if (!err) err = pt_manifest_parse(text.data, text.size, &manifest);
     if (!err && manifest->total[PT_NODES] != graph->plan.node_count)
@@ -240,6 +262,7 @@ pontis_error *pt_graph_writer_commit(pt_graph_writer *graph, pt_manifest **out) 
         /* In a store without locks another build may have committed meanwhile, with files named as ours. */
         err = pt_folder_list(graph->folder.text, check_manifest, graph);
         for (size_t p = 0; err && p < graph->plan.partition_count; p++) graph->partitions[p].is_new = false;
+        if (err) graph->are_batches_new = false;
     }
     if (!err)
         err = pt_file_write(pt_path_join(graph->folder.text, PT_MANIFEST_FILE).text, text.data, text.size);
@@ -256,6 +279,7 @@ pontis_error *pt_graph_writer_commit(pt_graph_writer *graph, pt_manifest **out) 
 static void roll_back(pt_graph_writer *graph) {
     for (size_t p = 0; p < graph->plan.partition_count; p++)
         if (graph->partitions[p].is_new) remove_file(graph, name_of(graph, p).text);
+    if (graph->are_batches_new) remove_file(graph, graph->batches.text);
     char *path = graph->folder.text;
     for (size_t length = strlen(path); length > graph->existing_length;
          length = parent_length(path, length)) {

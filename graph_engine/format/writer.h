@@ -8,8 +8,16 @@
 
 typedef struct pt_graph_writer pt_graph_writer;
 
+/* Where a build stands in the log of updates. An import sets `origin.log` at most. */
+typedef struct {
+    pt_update_origin origin; /* the writer sets `batches_checksum` */
+    pt_string_view batches;  /* the file of recent batches */
+    int64_t built_after;     /* the old build's `built_at`, which this one's passes whatever the clock says */
+} pt_graph_ancestry;
+
 typedef struct {
     const pt_schema *schema; /* kept */
+    pt_graph_ancestry ancestry;
     size_t partition_count;
     uint64_t node_count; /* of the whole graph */
     bool wide;           /* 64 bits for every index, even where 32 would do */

@@ -46,18 +46,7 @@ static pt_id id_of(const pt_shard *shard, uint64_t handle) {
     const pt_manifest *manifest = shard->manifest;
     if (handle >= manifest->built[PT_NODES])
         return pt_added_node_id(&manifest->schema, pt_changes_added_node(shard->snapshot.changes, handle));
-    const pt_partition *part = pt_shard_partition(shard, PT_NODES, handle);
-    const uint64_t node = handle - part->adjacency.first_node;
-    uint64_t first = 0;
-    pt_id id = {.space = manifest->schema.id_space_per_type
-                             ? pt_manifest_group_of(manifest, PT_NODES, handle)->type
-                             : 0,
-                .length = (uint32_t)pt_ragged_row(&part->id_texts, node, &first)};
-    if (id.length)
-        id.text = part->id_texts.data + first;
-    else
-        id.number = part->id_numbers[node];
-    return id;
+    return pt_built_node_id(manifest, pt_shard_partition(shard, PT_NODES, handle), handle);
 }
 
 static pontis_error *spell_id(const pt_shard *shard, uint64_t handle, pt_buffer *text) {

@@ -111,6 +111,20 @@ pt_node pt_built_node(const pt_manifest *manifest, const pt_partition *partition
         pt_has_weights(weights) ? pt_tree_weight(weights, handle - partition->adjacency.first_node) : 1};
 }
 
+pt_id pt_built_node_id(const pt_manifest *manifest, const pt_partition *partition, uint64_t handle) {
+    const uint64_t node = handle - partition->adjacency.first_node;
+    uint64_t first = 0;
+    pt_id id = {.space = manifest->schema.id_space_per_type
+                             ? pt_manifest_group_of(manifest, PT_NODES, handle)->type
+                             : 0,
+                .length = (uint32_t)pt_ragged_row(&partition->id_texts, node, &first)};
+    if (id.length)
+        id.text = partition->id_texts.data + first;
+    else
+        id.number = partition->id_numbers[node];
+    return id;
+}
+
 pt_node pt_snapshot_node(pt_snapshot at, uint64_t handle) {
     const pt_location node = pt_changes_locate(at.changes, PT_NODES, handle);
     const pt_node_state *state =

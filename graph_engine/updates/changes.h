@@ -175,6 +175,7 @@ typedef struct {
 
 /* Here and below, the node or edge is the shard's own. */
 pt_node pt_built_node(const pt_manifest *manifest, const pt_partition *partition, uint64_t handle);
+pt_id pt_built_node_id(const pt_manifest *manifest, const pt_partition *partition, uint64_t handle);
 pt_node pt_snapshot_node(pt_snapshot at, uint64_t handle);
 
 /* Edges */

@@ -1,4 +1,4 @@
-/* graph_partition: its options, and the choice between importing and verifying. */
+/* graph_partition: its options, and the choice between importing, compacting and verifying. */
 #include <signal.h>
 
 #include "common/cli/program.h"
@@ -16,6 +16,7 @@ static const char usage[] =
     "  or:  graph_partition --triples SPLIT=FILE... | --numpy FOLDER | --ogb FOLDER | --euler PATH --output "
     "FOLDER\n"
     "  or:  graph_partition --tables FILE.json --output FOLDER\n"
+    "  or:  graph_partition --compact FOLDER --output FOLDER\n"
     "  or:  graph_partition --verify FOLDER\n"
     "Turns tables, arrays and other engines' files into a graph that Pontis can serve and train on.\n"
     "A FILE may be compressed, a pattern, a folder of parts, or - for standard input.\n"
@@ -124,32 +125,76 @@ static const pt_option output_table[] = {
     {0},
 };
 
-/* The first of the table's options that was given, or NULL. */
-static const char *first_given(const pt_options *options) {
-    return options->given ? options->table[__builtin_ctzll(options->given)].name : NULL;
+static const pt_option update_table[] = {
+    {"compact", PT_OPTION_TEXT, AT(compact), "FOLDER",
+     .help = "make a new build of this graph with its updates; partitions and placement stay unless given"},
+    {"graph_version", PT_OPTION_COUNT, AT(graph_version), "N", .most = 0x1p62,
+     .help = "the version to compact, if not the newest"},
+    PT_UPDATE_OPTIONS(AT(updates)),
+    {0},
+};
+
+enum { TABLE_INPUTS, ANY_INPUT, OUTPUT, UPDATES };
+
+/* The first of the table's options that was given and is not among `allowed`, which reads " a b ". */
+static const char *first_given(const pt_options *options, const char *allowed) {
+    for (const pt_option *option = options->table; option->name; option++) {
+        pt_short_text word;
+        snprintf(word.text, sizeof word.text, " %s ", option->name);
+        if (pt_options_given(options, option->name) && !strstr(allowed, word.text)) return option->name;
+    }
+    return NULL;
+}
+
+static const char *first_of_input(const pt_program *program, const char *allowed) {
+    const char *name = first_given(program->tables[TABLE_INPUTS], allowed);
+    return name ? name : first_given(program->tables[ANY_INPUT], allowed);
+}
+
+static pontis_error *check_for_verify(const pt_program *program, const pt_partition_settings *settings) {
+    const char *clash = first_of_input(program, "");
+    if (!clash) clash = first_given(program->tables[UPDATES], " update_log ");
+    if (!clash && settings->build.output) clash = "output";
+    return clash ? PT_ERROR(PT_EINVAL, "--%s does not go with --verify", clash) : NULL;
+}
+
+/* Also clears the defaults that are to come from the old build. */
+static pontis_error *check_for_compact(const pt_program *program, pt_partition_settings *settings) {
+    pt_build_options *build = &settings->build;
+    const char *clash = first_of_input(program, pt_placement_of(build) == PT_BY_FILE ? " ids encoding " : "");
+    if (!clash && build->dry_run) clash = "dry_run";
+    if (!pt_options_given(program->tables[OUTPUT], "num_partitions")) build->num_partitions = 0;
+    if (!pt_options_given(program->tables[OUTPUT], "placement")) build->placement = NULL;
+    return clash
+               ? PT_ERROR(PT_EINVAL, "--%s does not go with --compact, which keeps the graph as it is", clash)
+               : NULL;
+}
+
+static pontis_error *check_for_import(const pt_program *program) {
+    const char *clash = first_given(program->tables[UPDATES], " update_log ");
+    return clash ? PT_ERROR(PT_EINVAL, "--%s needs --compact", clash) : NULL;
 }
 
 static pontis_error *run(pt_program *program, void *context) {
     pt_partition_settings *settings = context;
-    const char *for_tables = first_given(program->tables[0]);
-    if (settings->verify) {
-        const char *clash = for_tables ? for_tables : first_given(program->tables[1]);
-        if (!clash && settings->build.output) clash = "output";
-        return clash ? PT_ERROR(PT_EINVAL, "--%s does not go with --verify", clash)
-                     : pt_verify_and_report(settings);
-    }
+    pontis_error *err = settings->verify    ? check_for_verify(program, settings)
+                        : settings->compact ? check_for_compact(program, settings)
+                                            : check_for_import(program);
+    if (err) return err;
+    if (settings->verify) return pt_verify_and_report(settings);
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is then an error, after which we clean up */
     return pt_partition_graph(settings);
 }
 
 int main(int argc, char **argv) {
-    pt_partition_settings settings = {.table_options = table_inputs};
+    pt_partition_settings settings = {.table_options = table_inputs, .graph_version = PT_NEWEST};
     pt_options tables = {.title = "Tables", .table = table_inputs, .values = &settings};
     pt_options graph = {.title = "Any input", .table = graph_table, .values = &settings};
     pt_options output = {.title = "Output", .table = output_table, .values = &settings};
+    pt_options updates = {.title = "Updates", .table = update_table, .values = &settings};
     pt_program program = {.name = "graph_partition",
                           .usage = usage,
-                          .tables = {&tables, &graph, &output},
+                          .tables = {&tables, &graph, &output, &updates},
                           .catches_stop = true};
     return pt_program_main(&program, argc, argv, run, &settings);
 }

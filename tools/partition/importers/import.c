@@ -4,6 +4,8 @@
 
 #include "common/base/clock.h"
 #include "graph_engine/format/verify.h"
+#include "graph_engine/updates/update_log.h"
+#include "tools/partition/importers/compaction.h"
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/importers/placement_file.h"
 #include "tools/partition/importers/summary.h"
@@ -70,7 +72,7 @@ static pontis_error *parse_rule(pt_split_rule *rule, pt_time_unit unit) {
 static pontis_error *complete_build_options(pt_partition_settings *settings) {
     pt_build_options *build = &settings->build;
     if (!settings->edges.count && !settings->triples.count && !settings->euler.count && !settings->ogb &&
-        !settings->numpy && !settings->tables)
+        !settings->numpy && !settings->tables && !settings->compact)
         return PT_ERROR(PT_EINVAL,
                         "give the input: --edges FILE, or --tables, --triples, --numpy, --ogb or --euler");
     if (settings->write_tables &&
@@ -83,6 +85,7 @@ static pontis_error *complete_build_options(pt_partition_settings *settings) {
         return PT_ERROR(PT_EINVAL, "--undirected and --reverse both add the other direction: choose one");
     if (build->split_edge_types && !build->splits[PT_EDGES].text)
         return PT_ERROR(PT_EINVAL, "--split_edge_types needs --split_edges");
+    build->compacts = settings->compact != NULL;
     pontis_error *err = pt_float_type_option_check(settings->float_type, NULL);
     for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++) {
         pt_split_rule *rule = &build->splits[entity];
@@ -121,10 +124,15 @@ pontis_error *pt_partition_graph(pt_partition_settings *settings) {
     const double started = pt_now();
     pt_builder *builder = NULL;
     pt_manifest *manifest = NULL;
+    pt_compaction *compaction = NULL;
     pt_build_report report;
+    const pt_path log = pt_update_log_locate(settings->updates.log ? settings->updates.log : "");
+    if (settings->updates.log) settings->build.ancestry.origin.log = log.text;
     pontis_error *err = complete_build_options(settings);
     if (!err) err = pt_builder_open(&settings->build, &builder);
-    if (!err) err = import_tables(settings, builder);
+    if (!err)
+        err = settings->compact ? pt_compaction_feed(settings, builder, &compaction)
+                                : import_tables(settings, builder);
     if (!err && !settings->build.dry_run) err = pt_builder_finish(builder, &manifest, &report);
     if (!err)
         err = pt_print_summary(
@@ -136,6 +144,14 @@ pontis_error *pt_partition_graph(pt_partition_settings *settings) {
                           .seconds = pt_now() - started});
     pt_manifest_free(manifest);
     pt_builder_close(builder);
+    pt_compaction_free(compaction);
+    return err;
+}
+
+static pontis_error *verify_batches(const char *folder, const pt_manifest *manifest) {
+    pt_log_history history = {.origin = &manifest->origin};
+    pontis_error *err = pt_log_history_load(&history, folder);
+    pt_log_history_free(&history);
     return err;
 }
 
@@ -145,6 +161,7 @@ pontis_error *pt_verify_and_report(const pt_partition_settings *settings) {
     pt_manifest *manifest = NULL;
     pontis_error *err = pt_pool_new(settings->build.threads, &pool);
     if (!err) err = pt_graph_verify(settings->verify, pool, &manifest);
+    if (!err) err = verify_batches(settings->verify, manifest);
     if (!err)
         err = pt_print_summary(&(pt_summary){.settings = settings,
                                              .schema = &manifest->schema,

@@ -134,8 +134,9 @@ static void print_report(const pt_summary *summary) {
 }
 
 static void print_cut(const pt_summary *summary) {
-    printf("cut        placed by %s, %s between shards:", summary->settings->build.placement,
-           summary->schema->held_out_edges ? "train edges" : "edges");
+    const char *placement = summary->settings->build.placement;
+    printf("cut        placed %s %s, %s between shards:", placement ? "by" : "as",
+           placement ? placement : "before", summary->schema->held_out_edges ? "train edges" : "edges");
     for (size_t shards = 2; shards; shards = next_shard_count(summary->manifest, shards))
         printf("%s %.1f%% with %zu%s", shards > 2 ? "," : "", 100 * cut_share(summary, shards), shards,
                shards > 2 ? "" : " shards");
@@ -200,6 +201,9 @@ static void print_text(const pt_summary *summary, type_count *const *counts, con
     if (summary->manifest)
         printf("%-10s %s in %s, fingerprint %016" PRIx64 "\n", summary->report ? "wrote" : "verified",
                folder_of(summary), pt_seconds_text(summary->seconds).text, summary->manifest->fingerprint);
+    if (summary->settings->compact)
+        printf("compacted  %s at version %" PRIu64 "\n", summary->settings->compact,
+               summary->manifest->version);
     for (size_t i = 0; i < summary->notes.count; i++)
         printf("%-10s %s\n", i ? "" : "read", summary->notes.items[i]);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
@@ -230,7 +234,8 @@ static void write_sizes(const pt_summary *summary, pt_json_writer *json) {
     const pt_manifest *manifest = summary->manifest;
     pt_json_u64(json, "partitions", manifest->partition_count);
     pt_json_u64(json, "bytes", shard_bytes(manifest, 1));
-    if (summary->report) pt_json_string(json, "placement", summary->settings->build.placement);
+    const char *placement = summary->settings->build.placement;
+    if (summary->report) pt_json_string(json, "placement", placement ? placement : "kept");
     if (summary->report) pt_json_double(json, "cut", cut_share(summary, manifest->partition_count));
     pt_json_begin_object(json, "balance");
     pt_json_double(json, "bytes", byte_imbalance(manifest));
@@ -267,6 +272,7 @@ static void write_report(const pt_build_report *report, uint64_t nodes, pt_json_
 static void write_graph(const pt_summary *summary, type_count *const *counts, pt_json_writer *json) {
     pt_json_string(json, summary->report ? "output" : "verified", folder_of(summary));
     pt_json_hex(json, "fingerprint", summary->manifest->fingerprint);
+    pt_json_u64(json, "graph_version", summary->manifest->version);
     pt_json_double(json, "seconds", summary->seconds);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
         pt_json_u64(json, plurals[entity], summary->manifest->total[entity]);

@@ -3,6 +3,7 @@
 
 #include "common/cli/options.h"
 #include "graph_engine/build/builder.h"
+#include "graph_engine/updates/follower.h"
 
 /* What a comma between digits means. Users choose among the first three; the others are what a table's
  * delimiter and first rows suggest. */
@@ -39,7 +40,9 @@ typedef struct {
     const char *split_types;
 
     pt_build_options build; /* an importer may still set `undirected`, until it begins the build */
-    const char *verify;
+    const char *verify, *compact;
+    uint64_t graph_version; /* or PT_NEWEST */
+    pt_update_settings updates;
     bool json;
 } pt_partition_settings;
 
