@@ -165,7 +165,9 @@ static pontis_error *write_graph(pt_builder *builder, uint64_t edge_count) {
                                 .node_count = pt_node_sorter_first_handles(builder->nodes)[partitions],
                                 .wide = build->options->wide_handles,
                                 .scratch = build->scratch,
-                                .sort_bytes = build->lane_bytes};
+                                .sort_bytes = build->lane_bytes,
+                                .import = build->options->import,
+                                .update_log = build->options->update_log};
     pontis_error *err = pt_graph_writer_begin(builder->writer, &plan);
     pt_progress_start(&builder->progress, "writing", "edges", edge_count);
     if (!err) err = pt_try_each(build->pool, partitions, write_partition, builder);

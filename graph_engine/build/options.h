@@ -2,7 +2,7 @@
  * builder's messages mention. */
 #pragma once
 
-#include "graph_engine/format/schema.h"
+#include "graph_engine/format/import_settings.h"
 
 #define PT_SPLIT_CUTS 2 /* between train and valid, and between valid and test */
 
@@ -29,6 +29,10 @@ typedef struct {
     pt_split_rule splits[PT_ENTITIES];
     const char *split_edge_types; /* "A,B", or NULL for all */
     uint64_t seed;
+
+    /* These only go into the manifest, and are not read before pt_builder_finish(). */
+    pt_import_settings import;
+    const char *update_log;
 } pt_build_options;
 
 typedef enum { PT_BY_HASH, PT_BY_LOCALITY, PT_BY_FILE } pt_placement;

@@ -91,6 +91,7 @@ pontis_error *pt_manifest_format(const pt_manifest *draft, pt_buffer *out) {
     pt_json_hex(&json, "fingerprint", pt_manifest_fingerprint(graph));
     pt_json_i64(&json, "built_at", draft->built_at);
     if (draft->origin.log) pt_json_string(&json, "update_log", draft->origin.log);
+    pt_import_settings_write(&draft->import, &json, "import");
     write_graph(draft, &json, "graph");
     pt_json_end_object(&json);
     yajl_tree_free(graph);
@@ -222,6 +223,9 @@ static pontis_error *read_manifest(pt_manifest *manifest) {
     if (!err && (!graph || pt_manifest_fingerprint(graph) != manifest->fingerprint))
         err = PT_ERROR(PT_EDATA, "damaged or edited: the contents do not match the fingerprint");
     if (!err) err = read_origin(pt_json_find(graph, "compacted"), manifest);
+    if (!err)
+        err = pt_import_settings_read(pt_json_find(manifest->tree, "import"), &manifest->memory,
+                                      &manifest->import);
     return err ? err : read_graph(graph, manifest);
 }
 

@@ -6,7 +6,7 @@
  * on, which take turns among the partitions. */
 #pragma once
 
-#include "graph_engine/format/schema.h"
+#include "graph_engine/format/import_settings.h"
 
 #define PT_MANIFEST_FILE "manifest.json"
 #define PT_MAX_PARTITIONS 65536
@@ -49,6 +49,7 @@ typedef struct {
 typedef struct {
     int64_t built_at; /* microseconds since 1970 */
     pt_update_origin origin;
+    pt_import_settings import;
     pt_schema schema;
     size_t partition_count;
     pt_partition_entry *partitions;

@@ -188,6 +188,8 @@ pontis_error *pt_graph_writer_put(pt_graph_writer *graph, uint32_t partition, co
 static pontis_error *format_manifest(pt_graph_writer *graph, pt_buffer *text) {
     const size_t count = graph->plan.partition_count;
     pt_manifest draft = {.built_at = pt_wall_micros(),
+                         .origin.log = graph->plan.update_log,
+                         .import = graph->plan.import,
                          .schema = *graph->plan.schema,
                          .partition_count = count,
                          .partitions = graph->entries};

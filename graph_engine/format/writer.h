@@ -15,6 +15,8 @@ typedef struct {
     bool wide;           /* 64 bits for every index, even where 32 would do */
     pt_scratch *scratch;
     size_t sort_bytes; /* the memory in which a partition puts its edges in rank order and in time order */
+    pt_import_settings import; /* what it points to is kept */
+    const char *update_log;    /* kept; NULL for the default */
 } pt_graph_plan;
 
 /* Makes the folder. One that has files is refused without `overwrite`, and even with it only the files of a

@@ -105,6 +105,8 @@ static const pt_option output_table[] = {
     {"output", PT_OPTION_TEXT, AT(build.output), "FOLDER", .help = "where the graph goes"},
     {"overwrite", PT_OPTION_FLAG, AT(build.overwrite),
      .help = "replace a graph that is there; other files stay"},
+    {"update_log", PT_OPTION_TEXT, AT(build.update_log), "FOLDER|kafka://HOST:PORT/TOPIC",
+     .help = "where the graph's updates will go, if not in its own folder"},
     {"dry_run", PT_OPTION_FLAG, AT(build.dry_run), .help = "only show what is inferred of the input"},
     {"verify", PT_OPTION_TEXT, AT(verify), "FOLDER", .help = "only check the graph that is there, in full"},
     {"num_partitions", PT_OPTION_COUNT, AT(build.num_partitions), "N", .initial = "8", .least = 1,

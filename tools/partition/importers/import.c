@@ -4,6 +4,7 @@
 
 #include "common/base/clock.h"
 #include "graph_engine/format/verify.h"
+#include "graph_engine/updates/update_log.h"
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/importers/placement_file.h"
 #include "tools/partition/importers/summary.h"
@@ -122,6 +123,8 @@ pontis_error *pt_partition_graph(pt_partition_settings *settings) {
     pt_builder *builder = NULL;
     pt_manifest *manifest = NULL;
     pt_build_report report;
+    const pt_path log = pt_update_log_locate(settings->build.update_log ? settings->build.update_log : "");
+    if (settings->build.update_log) settings->build.update_log = log.text;
     pontis_error *err = complete_build_options(settings);
     if (!err) err = pt_builder_open(&settings->build, &builder);
     if (!err) err = import_tables(settings, builder);

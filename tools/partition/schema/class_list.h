@@ -3,9 +3,6 @@
 
 #include "tools/partition/schema/numbers.h"
 
-/* The weakest marks that separate. Where | or ; does, a comma is part of a name, unless in brackets. */
-typedef enum { PT_BY_SPACES, PT_BY_PUNCTUATION, PT_BY_BARS, PT_SEPARATORS } pt_separators;
-
 typedef struct {
     pt_scanner text;
     bool spaces, commas, colons; /* they separate */

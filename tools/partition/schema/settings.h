@@ -14,9 +14,6 @@ typedef enum {
     PT_DECIMAL_LIKELY_COMMA, /* likewise, but 1.234 is refused as ambiguous */
 } pt_decimal;
 
-typedef enum { PT_SECONDS, PT_MILLISECONDS, PT_MICROSECONDS, PT_NANOSECONDS } pt_time_unit;
-typedef enum { PT_IDS_AUTO, PT_IDS_TEXT, PT_IDS_INTEGERS } pt_id_spelling;
-
 typedef struct {
     pt_text_list nodes, edges, triples, euler;
     const char *numpy, *ogb;

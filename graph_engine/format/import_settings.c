@@ -1,0 +1,70 @@
+#include "graph_engine/format/import_settings.h"
+
+const char *const pt_time_unit_names[] = {"s", "ms", "us", "ns"};
+static const char *const id_spellings[] = {"auto", "text", "integers"};
+static const char *const separators[] = {"spaces", "punctuation", "bars"};
+
+static void write_spelling(const pt_column_spelling *spelling, pt_json_writer *json) {
+    pt_json_begin_object(json, NULL);
+    pt_json_string(json, "entity", pt_entity_names[spelling->entity]);
+    pt_json_string(json, "name", spelling->name);
+    pt_json_string(json, "separators", separators[spelling->separators]);
+    pt_json_bool(json, "declared", spelling->kind_is_declared);
+    pt_json_bool(json, "na_is_missing", spelling->na_is_missing);
+    if (spelling->missing_label) pt_json_string(json, "missing_label", spelling->missing_label);
+    pt_json_end_object(json);
+}
+
+void pt_import_settings_write(const pt_import_settings *settings, pt_json_writer *json, const char *key) {
+    if (!settings->is_known) return;
+    pt_json_begin_object(json, key);
+    pt_json_string(json, "time_unit", pt_time_unit_names[settings->time_unit]);
+    pt_json_bool(json, "times_are_seconds", settings->times_are_seconds);
+    pt_json_bool(json, "small_times", settings->has_small_times);
+    pt_json_string(json, "ids", id_spellings[settings->ids]);
+    pt_json_bool(json, "merge_edges", settings->merge_edges);
+    pt_json_begin_array(json, "add_missing_nodes");
+    for (size_t i = 0; i < settings->open_type_count; i++)
+        pt_json_string(json, NULL, settings->open_types[i]);
+    pt_json_end_array(json);
+    pt_json_begin_array(json, "columns");
+    for (size_t i = 0; i < settings->spelling_count; i++) write_spelling(&settings->spellings[i], json);
+    pt_json_end_array(json);
+    pt_json_end_object(json);
+}
+
+static pontis_error *read_spelling(yajl_val object, pt_column_spelling *out) {
+    pontis_error *err = NULL;
+    out->entity = (pt_entity)pt_json_get_choice(object, "entity", pt_entity_names, PT_ENTITIES, &err);
+    out->name = pt_json_get_string(object, "name", &err);
+    out->separators =
+        (pt_separators)pt_json_get_choice(object, "separators", separators, PT_SEPARATORS, &err);
+    out->kind_is_declared = pt_json_get_bool(object, "declared", &err);
+    out->na_is_missing = pt_json_get_bool(object, "na_is_missing", &err);
+    if (pt_json_find(object, "missing_label"))
+        out->missing_label = pt_json_get_string(object, "missing_label", &err);
+    return err;
+}
+
+pontis_error *pt_import_settings_read(yajl_val object, pt_arena *memory, pt_import_settings *out) {
+    *out = (pt_import_settings){.is_known = object};
+    if (!object) return NULL;
+    pontis_error *err = NULL;
+    out->time_unit = (pt_time_unit)pt_json_get_choice(object, "time_unit", pt_time_unit_names,
+                                                      PT_COUNT(pt_time_unit_names), &err);
+    out->times_are_seconds = pt_json_get_bool(object, "times_are_seconds", &err);
+    out->has_small_times = pt_json_get_bool(object, "small_times", &err);
+    out->ids = (pt_id_spelling)pt_json_get_choice(object, "ids", id_spellings, PT_COUNT(id_spellings), &err);
+    out->merge_edges = pt_json_get_bool(object, "merge_edges", &err);
+    yajl_val *types = pt_json_get_array(object, "add_missing_nodes", &out->open_type_count, &err),
+             *columns = pt_json_get_array(object, "columns", &out->spelling_count, &err);
+    out->open_types = (const char **)pt_arena_alloc(memory, out->open_type_count, sizeof(char *));
+    out->spellings = pt_arena_alloc(memory, out->spelling_count, sizeof *out->spellings);
+    if (!out->open_types || !out->spellings) return pt_error_first(err, pt_out_of_memory());
+    for (size_t i = 0; !err && i < out->open_type_count; i++)
+        if (!(out->open_types[i] = YAJL_GET_STRING(types[i])))
+            err = PT_ERROR(PT_EDATA, "\"add_missing_nodes\" must list the names of types");
+    for (size_t i = 0; !err && i < out->spelling_count; i++)
+        err = read_spelling(columns[i], &out->spellings[i]);
+    return err;
+}

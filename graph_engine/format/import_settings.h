@@ -1,0 +1,38 @@
+/* What an update's tables must know of the import, so that a row means what it would have meant there, and
+ * that the schema does not say. It changes nothing in the graph, so it is outside the fingerprint. */
+#pragma once
+
+#include "graph_engine/format/schema.h"
+
+typedef enum { PT_SECONDS, PT_MILLISECONDS, PT_MICROSECONDS, PT_NANOSECONDS } pt_time_unit;
+typedef enum { PT_IDS_AUTO, PT_IDS_TEXT, PT_IDS_INTEGERS } pt_id_spelling;
+/* The weakest marks that separate. Where | or ; does, a comma is part of a name, unless in brackets. */
+typedef enum { PT_BY_SPACES, PT_BY_PUNCTUATION, PT_BY_BARS, PT_SEPARATORS } pt_separators;
+
+extern const char *const pt_time_unit_names[PT_NANOSECONDS + 1];
+
+/* How the cells of a label, or of a column of classes, were read. */
+typedef struct {
+    pt_entity entity;
+    const char *name;
+    pt_separators separators;
+    bool kind_is_declared, na_is_missing;
+    const char *missing_label; /* "" if none stands for none; NULL if that was not decided */
+} pt_column_spelling;
+
+/* Zeroed is that of a graph of format 1, of which nothing is known. */
+typedef struct {
+    bool is_known;
+    pt_time_unit time_unit;
+    bool times_are_seconds; /* some had a fraction, so whole ones were seconds too */
+    bool has_small_times;   /* numbers, such as years, that no date can be compared with */
+    pt_id_spelling ids;
+    bool merge_edges;
+    size_t open_type_count, spelling_count;
+    const char **open_types; /* of nodes: those that any end of an edge joins, with a table's row or none */
+    pt_column_spelling *spellings;
+} pt_import_settings;
+
+void pt_import_settings_write(const pt_import_settings *settings, pt_json_writer *json, const char *key);
+/* Texts stay in `object`, which may be NULL; arrays come from `memory`. */
+pontis_error *pt_import_settings_read(yajl_val object, pt_arena *memory, pt_import_settings *out);
