@@ -33,7 +33,11 @@ typedef struct {
     /* The input is a built graph. Its schema and its splits are taken as they are, and it may be empty. Of an
      * edge and its reverse, one is given. */
     bool compacts;
-    pt_graph_ancestry ancestry; /* read by pt_builder_finish() */
+
+    /* These only go into the manifest, and are not read before pt_builder_finish(). */
+    pt_import_settings import;
+    const char *update_log;
+    pt_graph_ancestry ancestry;
 } pt_build_options;
 
 typedef enum { PT_BY_HASH, PT_BY_LOCALITY, PT_BY_FILE } pt_placement;

@@ -210,9 +210,11 @@ static pontis_error *format_manifest(pt_graph_writer *graph, pt_buffer *text) {
     const size_t count = graph->plan.partition_count;
     pt_manifest draft = {.built_at = PT_MAX(pt_wall_micros(), graph->plan.ancestry.built_after + 1),
                          .origin = graph->plan.ancestry.origin,
+                         .import = graph->plan.import,
                          .schema = *graph->plan.schema,
                          .partition_count = count,
                          .partitions = graph->entries};
+    draft.origin.log = graph->plan.update_log;
     pt_buffer groups[PT_ENTITIES] = {0};
     pontis_error *err = NULL;
     for (size_t p = 0; !err && p < count; p++) {

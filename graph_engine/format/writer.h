@@ -8,9 +8,9 @@
 
 typedef struct pt_graph_writer pt_graph_writer;
 
-/* Where a build stands in the log of updates. An import sets `origin.log` at most. */
+/* What a compaction takes over from the old build and its updates. An import's is zeroed. */
 typedef struct {
-    pt_update_origin origin; /* the writer sets `batches_checksum` */
+    pt_update_origin origin; /* the writer sets `batches_checksum` and `log` */
     pt_string_view batches;  /* the file of recent batches */
     int64_t built_after;     /* the old build's `built_at`, which this one's passes whatever the clock says */
 } pt_graph_ancestry;
@@ -23,6 +23,8 @@ typedef struct {
     bool wide;           /* 64 bits for every index, even where 32 would do */
     pt_scratch *scratch;
     size_t sort_bytes; /* the memory in which a partition puts its edges in rank order and in time order */
+    pt_import_settings import; /* what it points to is kept */
+    const char *update_log;    /* kept; NULL for the default */
 } pt_graph_plan;
 
 /* Makes the folder. One that has files is refused without `overwrite`, and even with it only the files of a

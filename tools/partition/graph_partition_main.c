@@ -130,7 +130,12 @@ static const pt_option update_table[] = {
      .help = "make a new build of this graph with its updates; partitions and placement stay unless given"},
     {"graph_version", PT_OPTION_COUNT, AT(graph_version), "N", .most = 0x1p62,
      .help = "the version to compact, if not the newest"},
-    PT_UPDATE_OPTIONS(AT(updates)),
+    {"update_log", PT_OPTION_TEXT, AT(updates.log), "FOLDER|kafka://HOST:PORT/TOPIC",
+     .help = "where the graph's updates are, or will go, if not in its own folder"},
+    {"kafka_config", PT_OPTION_TEXT, AT(updates.kafka_config), "FILE",
+     .help = "with --compact: librdkafka's properties, such as those for TLS and SASL"},
+    {"update_memory", PT_OPTION_BYTES, AT(updates.max_bytes), "SIZE", .initial = "0",
+     .help = "with --compact: memory for the updates, beside --memory_limit; 0 means half of what is free"},
     {0},
 };
 

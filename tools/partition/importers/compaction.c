@@ -76,15 +76,15 @@ static pontis_error *replay_log(pt_compaction *self) {
     }
     if (!err) err = pt_follower_save_batches(self->follower, version, &self->batches);
     if (err) return err;
-    pt_graph_ancestry *ancestry = &settings->build.ancestry;
-    *ancestry = (pt_graph_ancestry){
-        .origin = {.lineage = manifest->origin.lineage,
-                   .version = version,
-                   .history = pt_follower_entry(self->follower, version).hash,
-                   .batch_count = self->batches.size / sizeof(pt_applied_batch),
-                   .log = ancestry->origin.log ? ancestry->origin.log : manifest->origin.log},
-        .batches = {self->batches.data, self->batches.size},
-        .built_after = manifest->built_at};
+    settings->build.ancestry =
+        (pt_graph_ancestry){.origin = {.lineage = manifest->origin.lineage,
+                                       .version = version,
+                                       .history = pt_follower_entry(self->follower, version).hash,
+                                       .batch_count = self->batches.size / sizeof(pt_applied_batch)},
+                            .batches = {self->batches.data, self->batches.size},
+                            .built_after = manifest->built_at};
+    settings->build.import = manifest->import;
+    if (!settings->build.update_log) settings->build.update_log = pt_follower_state_of(self->follower).log;
     self->at = pt_follower_snapshot(self->follower, version);
     if (self->at.changes) return NULL;
     err = pt_changes_new(manifest, self->partitions, &self->no_changes);

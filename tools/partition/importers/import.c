@@ -127,7 +127,7 @@ pontis_error *pt_partition_graph(pt_partition_settings *settings) {
     pt_compaction *compaction = NULL;
     pt_build_report report;
     const pt_path log = pt_update_log_locate(settings->updates.log ? settings->updates.log : "");
-    if (settings->updates.log) settings->build.ancestry.origin.log = log.text;
+    if (settings->updates.log) settings->build.update_log = log.text;
     pontis_error *err = complete_build_options(settings);
     if (!err) err = pt_builder_open(&settings->build, &builder);
     if (!err)
