@@ -296,6 +296,29 @@ static pontis_error *merge_into(writer *w, pt_location source, const pt_edge *st
     return err;
 }
 
+/* Latest first, and otherwise in an order that their contents alone decide. A compaction changes the order in
+ * which they are stored, and builds must round the same sum and keep the same cells. */
+static int compare_for_merging(const void *left, const void *right, void *context) {
+    const writer *w = context;
+    const pt_edge *a = left, *b = right;
+    if (a->type != b->type) return a->type - b->type;
+    if (a->time != b->time) return a->time < b->time ? 1 : -1;
+    int order = (a->weight < b->weight) - (a->weight > b->weight);
+    for (uint32_t c = 0; !order && c < w->schema->column_count; c++) {
+        if (!is_column_of(&w->schema->columns[c], a)) continue;
+        uint64_t a_count = 0, b_count = 0;
+        const void *a_values = pt_snapshot_cell(w->now, c, a->handle, &a_count),
+                   *b_values = pt_snapshot_cell(w->now, c, b->handle, &b_count);
+        if (!a_values || !b_values)
+            order = !b_values - !a_values;
+        else if (a_count != b_count)
+            order = a_count < b_count ? 1 : -1;
+        else
+            order = memcmp(b_values, a_values, a_count * pt_column_value_size(&w->schema->columns[c]));
+    }
+    return order;
+}
+
 /* Both directions of an edge meet the same edges in their rows, so their shards decide alike. */
 static pontis_error *add_direction(writer *w, const pt_update_row *row, size_t from, uint32_t type) {
     const pt_location source = pt_changes_locate(w->changes, PT_NODES, row->handles[from]);
@@ -309,6 +332,8 @@ static pontis_error *add_direction(writer *w, const pt_update_row *row, size_t f
     const bool is_undirected = w->schema->types[PT_EDGES][type].reverse == type;
     w->found.size = 0;
     if (is_undirected || w->batch->merge_edges) err = find_edges(w, source, &edge.target);
+    if (w->batch->merge_edges && w->found.size > sizeof edge)
+        qsort_r(w->found.data, w->found.size / sizeof edge, sizeof edge, compare_for_merging, w);
     const pt_edge *found = w->found.data;
     for (size_t i = 0; !err && i < w->found.size / sizeof *found; i++) {
         if (found[i].type != type || found[i].split != edge.split) continue;
