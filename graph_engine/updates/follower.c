@@ -64,6 +64,8 @@ pontis_error *pt_follower_open(const char *folder, const pt_manifest *manifest,
     const pt_update_log_settings log = {self->location.text, settings->kafka_config, origin->lineage,
                                         origin->version};
     pontis_error *err = pt_changes_new(manifest, partitions, &self->changes);
+    /* At once, since a compaction in place removes the file. */
+    if (!err) err = pt_log_history_load(&self->history, self->folder.text);
     return err ? err : pt_update_log_open(&log, &self->log);
 }
 
@@ -94,7 +96,6 @@ static pontis_error *load_once(pt_follower *self) {
             self->directories[p] = self->partitions[p];
         else if (!self->directories[p].memory)
             err = pt_partition_load_directory(self->folder.text, self->manifest, p, &self->directories[p]);
-    if (!err && !self->is_loaded) err = pt_log_history_load(&self->history, self->folder.text);
     self->is_loaded = !err;
     pthread_mutex_unlock(&self->loading);
     return err;
@@ -331,9 +332,8 @@ pontis_error *pt_follower_try(pt_follower *self, uint64_t version, pt_string_vie
 }
 
 pontis_error *pt_follower_save_batches(pt_follower *self, uint64_t version, pt_buffer *out) {
-    pontis_error *err = load_once(self);
     pthread_rwlock_rdlock(&self->changes->lock);
-    if (!err) err = pt_log_history_save(&self->history, stamp_of(self, version), out);
+    pontis_error *err = pt_log_history_save(&self->history, stamp_of(self, version), out);
     pthread_rwlock_unlock(&self->changes->lock);
     return err;
 }

@@ -26,7 +26,7 @@ pontis_error *pt_log_history_load(pt_log_history *history, const char *folder) {
     if (!err && (file.size / sizeof(pt_applied_batch) != origin->batch_count ||
                  XXH3_64bits(file.data, file.size) != origin->batches_checksum))
         err = PT_ERROR(PT_EDATA, "%s is damaged: its checksum is not the manifest's", path.text);
-    for (size_t i = history->batches.count; !err && i < origin->batch_count; i++)
+    for (size_t i = 0; !err && i < origin->batch_count; i++)
         err = list_batch(history, 0, ((const pt_applied_batch *)file.data)[i]);
     pt_buffer_free(&file);
     return err;

@@ -247,6 +247,27 @@ def test_updates_through_either_build_reach_both(small, tmp_path):
     assert sources(new) == [*written, 10**6, 10**7]
 
 
+def test_both_builds_merge_parallel_edges_alike(tmp_path):
+    (tmp_path / "e.csv").write_text("src,dst,weight,note:int64\n0,1,1,5\n")
+    old = partition(tmp_path / "G", "--edges", tmp_path / "e.csv")
+    edges = [{"src": 0, "dst": 1, "weight": w, "note": n} for n, w in enumerate([1, 1, 3, 0.5, 2**24])]
+    update(old, {"edges": edges})
+    compact(old, new := tmp_path / "G2")
+    update(new, {"edges": edges[1:2], "merge_edges": True})
+    assert dump(new) == dump(old) and sources(new) == [0]
+
+
+def test_a_reader_goes_on_after_its_build_is_replaced(small):
+    update(small, link(2, batch_id="first"))
+    compact(small, small, "--overwrite")
+    with capi.Graph(data_dir=small) as reader:
+        update(small, link(3, batch_id="second"))
+        compact(small, small, "--overwrite")
+        record = json.dumps({"pontis": 1} | link(4)).encode()
+        assert capi.call_out("update", reader.pointer, record, len(record)) == 3
+    assert sources(small) == [0, 2, 3, 4]
+
+
 def test_a_named_log_is_remembered(small, tmp_path):
     log = tmp_path / "log"
     update(small, link(2), update_log=log)
