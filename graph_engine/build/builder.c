@@ -168,6 +168,7 @@ static pontis_error *write_graph(pt_builder *builder, uint64_t edge_count) {
     const size_t partitions = build->options->num_partitions;
     const pt_graph_plan plan = {.schema = &build->schema,
                                 .ancestry = build->options->ancestry,
+                                .before_commit = build->options->before_commit,
                                 .partition_count = partitions,
                                 .node_count = pt_node_sorter_first_handles(builder->nodes)[partitions],
                                 .wide = build->options->wide_handles,

@@ -34,10 +34,11 @@ typedef struct {
      * edge and its reverse, one is given. */
     bool compacts;
 
-    /* These only go into the manifest, and are not read before pt_builder_finish(). */
+    /* These are only for the commit, and are not read before pt_builder_finish(). */
     pt_import_settings import;
     const char *update_log;
     pt_graph_ancestry ancestry;
+    pt_commit_hook before_commit;
 } pt_build_options;
 
 typedef enum { PT_BY_HASH, PT_BY_LOCALITY, PT_BY_FILE } pt_placement;

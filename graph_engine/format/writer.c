@@ -266,6 +266,8 @@ pontis_error *pt_graph_writer_commit(pt_graph_writer *graph, pt_manifest **out) 
         for (size_t p = 0; err && p < graph->plan.partition_count; p++) graph->partitions[p].is_new = false;
         if (err) graph->are_batches_new = false;
     }
+    const pt_commit_hook hook = graph->plan.before_commit;
+    if (!err && hook.run) err = hook.run(hook.context, manifest);
     if (!err)
         err = pt_file_write(pt_path_join(graph->folder.text, PT_MANIFEST_FILE).text, text.data, text.size);
     graph->committed = !err;

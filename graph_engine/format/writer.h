@@ -15,9 +15,14 @@ typedef struct {
     int64_t built_after;     /* the old build's `built_at`, which this one's passes whatever the clock says */
 } pt_graph_ancestry;
 
+/* The last step before the manifest is published, which its failure prevents. Zeroed is none. */
+typedef struct {
+    pontis_error *(*run)(void *context, const pt_manifest *manifest);
+    void *context;
+} pt_commit_hook;
+
 typedef struct {
     const pt_schema *schema; /* kept */
-    pt_graph_ancestry ancestry;
     size_t partition_count;
     uint64_t node_count; /* of the whole graph */
     bool wide;           /* 64 bits for every index, even where 32 would do */
@@ -25,6 +30,8 @@ typedef struct {
     size_t sort_bytes; /* the memory in which a partition puts its edges in rank order and in time order */
     pt_import_settings import; /* what it points to is kept */
     const char *update_log;    /* kept; NULL for the default */
+    pt_graph_ancestry ancestry;
+    pt_commit_hook before_commit;
 } pt_graph_plan;
 
 /* Makes the folder. One that has files is refused without `overwrite`, and even with it only the files of a

@@ -133,7 +133,7 @@ static const pt_option update_table[] = {
     {"update_log", PT_OPTION_TEXT, AT(updates.log), "FOLDER|kafka://HOST:PORT/TOPIC",
      .help = "where the graph's updates are, or will go, if not in its own folder"},
     {"kafka_config", PT_OPTION_TEXT, AT(updates.kafka_config), "FILE",
-     .help = "with --compact: librdkafka's properties, such as those for TLS and SASL"},
+     .help = "librdkafka's properties, such as those for TLS and SASL"},
     {"update_memory", PT_OPTION_BYTES, AT(updates.max_bytes), "SIZE", .initial = "0",
      .help = "with --compact: memory for the updates, beside --memory_limit; 0 means half of what is free"},
     {0},
@@ -158,7 +158,9 @@ static const char *first_of_input(const pt_program *program, const char *allowed
 
 static pontis_error *check_for_verify(const pt_program *program, const pt_partition_settings *settings) {
     const char *clash = first_of_input(program, "");
-    if (!clash) clash = first_given(program->tables[UPDATES], " update_log ");
+    if (!clash)
+        clash =
+            first_given(program->tables[UPDATES], settings->updates.log ? " update_log kafka_config " : "");
     if (!clash && settings->build.output) clash = "output";
     return clash ? PT_ERROR(PT_EINVAL, "--%s does not go with --verify", clash) : NULL;
 }
@@ -175,8 +177,10 @@ static pontis_error *check_for_compact(const pt_program *program, pt_partition_s
                : NULL;
 }
 
-static pontis_error *check_for_import(const pt_program *program) {
-    const char *clash = first_given(program->tables[UPDATES], " update_log ");
+static pontis_error *check_for_import(const pt_program *program, const pt_partition_settings *settings) {
+    const bool may_read_log = settings->updates.log && settings->build.overwrite;
+    const char *clash =
+        first_given(program->tables[UPDATES], may_read_log ? " update_log kafka_config " : " update_log ");
     return clash ? PT_ERROR(PT_EINVAL, "--%s needs --compact", clash) : NULL;
 }
 
@@ -184,7 +188,7 @@ static pontis_error *run(pt_program *program, void *context) {
     pt_partition_settings *settings = context;
     pontis_error *err = settings->verify    ? check_for_verify(program, settings)
                         : settings->compact ? check_for_compact(program, settings)
-                                            : check_for_import(program);
+                                            : check_for_import(program, settings);
     if (err) return err;
     if (settings->verify) return pt_verify_and_report(settings);
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is then an error, after which we clean up */

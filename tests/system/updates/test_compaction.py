@@ -3,7 +3,9 @@
 import json
 import shutil
 import signal
+import tempfile
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -119,6 +121,7 @@ def test_every_cell_and_edge_stays(how, tmp_path):
     assert compact(old, new)["graph_version"] == len(BATCHES)
     check_copy(old, new)
     assert classes(new, "label") == [["high", "low"], ["high", "low", "a middle"]]
+    assert manifest(new).get("import") == manifest(old).get("import")
     assert manifest(new)["built_at"] > manifest(old)["built_at"]
 
 
@@ -278,6 +281,40 @@ def test_a_named_log_is_remembered(small, tmp_path):
         tmp_path / "F", "--edges", tmp_path / "edges.csv", "--num_partitions=2", "--update_log", log
     )
     assert sources(tmp_path / "G2") == sources(imported) == [0, 2, 3] and sources(small) == [0]
+    again = ["--edges", tmp_path / "edges.csv", "--num_partitions=2", "--output", imported, "--overwrite"]
+    assert "name an empty log with --update_log" in refusal(*again, "--update_log", log)
+
+
+def test_an_output_that_cannot_share_the_log_is_refused(small, cleanup):
+    other = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm"))) / "G2"
+    if other.parent.stat().st_dev == small.stat().st_dev:
+        pytest.skip("needs a second file system")
+    update(small, link(2))
+    assert f"--update_log {small}/updates" in refusal("--compact", small, "--output", other)
+    compact(small, other, "--update_log", small / "updates")
+    update(other, link(3))
+    assert sources(small) == sources(other) == [0, 2, 3]
+
+
+def test_verify_reads_the_log(small):
+    update(small, link(2, batch_id="spoil me"), link(3))
+    assert "the log is checked up to 2" in run("graph_partition", "--verify", small).stdout
+    (segment,) = (small / "updates").iterdir()
+    segment.write_bytes(segment.read_bytes().replace(b"spoil me", b"spoilt!!"))
+    assert "damaged at version 1" in refusal("--verify", small)
+    assert "damaged at version 1" in refusal("--compact", small, "--output", small, "--overwrite")
+
+
+def test_two_folders_can_take_turns(small, tmp_path):
+    old, new = small, partition(tmp_path / "G2", *TABLES)
+    update(new, *BATCHES)
+    for number in range(2, 6):
+        update(old, link(number))
+        assert compact(old, new, "--overwrite")["dropped_updates"] == (number == 2)
+        assert len({path.name.split("-")[0] for path in (new / "updates").iterdir()}) == 1
+        old, new = new, old
+    update(old, link(6))
+    assert sources(old) == sources(new) == [0, 2, 3, 4, 5, 6]
 
 
 @pytest.mark.parametrize("in_place", [False, True])

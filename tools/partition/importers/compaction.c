@@ -6,7 +6,6 @@
 #include "tools/partition/importers/kept_placement.h"
 #include "tools/partition/importers/placement_file.h"
 
-#define LOG_TIMEOUT 30.0
 #define NODES_PER_STEP 4096
 #define BATCH_BYTES ((size_t)1 << 20)
 
@@ -59,13 +58,15 @@ static pontis_error *choose_placement(const pt_compaction *self) {
 }
 
 /* Applies the updates, and notes where in the log the new build stands. */
-static pontis_error *replay_log(pt_compaction *self) {
+static pontis_error *replay_log(pt_compaction *self, pt_log_handover *handover) {
     pt_partition_settings *settings = self->settings;
     const pt_manifest *manifest = self->manifest;
     uint64_t version = settings->graph_version;
+    if (!settings->build.update_log) settings->build.update_log = manifest->origin.log;
     pontis_error *err =
         pt_follower_open(settings->compact, manifest, self->partitions, &settings->updates, &self->follower);
-    if (!err) err = pt_follower_reach(self->follower, LOG_TIMEOUT, &version);
+    if (!err) err = pt_log_handover_expect(handover, pt_follower_state_of(self->follower).log);
+    if (!err) err = pt_follower_reach(self->follower, PT_LOG_TIMEOUT, &version);
     if (err && err->code == PT_ELIMIT) {
         const pt_follower_state state = pt_follower_state_of(self->follower);
         pt_error_free(err);
@@ -84,7 +85,6 @@ static pontis_error *replay_log(pt_compaction *self) {
                             .batches = {self->batches.data, self->batches.size},
                             .built_after = manifest->built_at};
     settings->build.import = manifest->import;
-    if (!settings->build.update_log) settings->build.update_log = pt_follower_state_of(self->follower).log;
     self->at = pt_follower_snapshot(self->follower, version);
     if (self->at.changes) return NULL;
     err = pt_changes_new(manifest, self->partitions, &self->no_changes);
@@ -285,13 +285,14 @@ static pontis_error *begin_build(pt_compaction *self) {
     return err || pt_placement_of(build) != PT_BY_FILE ? err : read_placement_file(self, declared);
 }
 
-pontis_error *pt_compaction_feed(pt_partition_settings *settings, pt_builder *builder, pt_compaction **out) {
+pontis_error *pt_compaction_feed(pt_partition_settings *settings, pt_builder *builder,
+                                 pt_log_handover *handover, pt_compaction **out) {
     pt_compaction *self = *out = malloc(sizeof *self);
     if (!self) return pt_out_of_memory();
     *self = (pt_compaction){.settings = settings, .builder = builder};
     pontis_error *err = map_build(self);
     if (!err) err = choose_placement(self);
-    if (!err) err = replay_log(self);
+    if (!err) err = replay_log(self, handover);
     if (!err) err = make_schema(self);
     if (!err) err = begin_build(self);
     if (!err) err = for_all_nodes(self, "copying", add_nodes);

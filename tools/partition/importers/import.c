@@ -4,7 +4,6 @@
 
 #include "common/base/clock.h"
 #include "graph_engine/format/verify.h"
-#include "graph_engine/updates/update_log.h"
 #include "tools/partition/importers/compaction.h"
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/importers/placement_file.h"
@@ -125,15 +124,19 @@ pontis_error *pt_partition_graph(pt_partition_settings *settings) {
     pt_builder *builder = NULL;
     pt_manifest *manifest = NULL;
     pt_compaction *compaction = NULL;
+    pt_log_handover handover = {0};
     pt_build_report report;
+    settings->build.before_commit = (pt_commit_hook){pt_log_handover_commit, &handover};
     const pt_path log = pt_update_log_locate(settings->updates.log ? settings->updates.log : "");
     if (settings->updates.log) settings->build.update_log = log.text;
     pontis_error *err = complete_build_options(settings);
     if (!err) err = pt_builder_open(&settings->build, &builder);
+    if (!err) pt_log_handover_open(settings, &handover);
     if (!err)
-        err = settings->compact ? pt_compaction_feed(settings, builder, &compaction)
+        err = settings->compact ? pt_compaction_feed(settings, builder, &handover, &compaction)
                                 : import_tables(settings, builder);
     if (!err && !settings->build.dry_run) err = pt_builder_finish(builder, &manifest, &report);
+    pt_log_handover_close(&handover, manifest);
     if (!err)
         err = pt_print_summary(
             &(pt_summary){.settings = settings,
@@ -141,6 +144,7 @@ pontis_error *pt_partition_graph(pt_partition_settings *settings) {
                           .notes = manifest ? report.notes : pt_builder_notes(builder),
                           .manifest = manifest,
                           .report = manifest ? &report : NULL,
+                          .drops_updates = handover.drops_updates,
                           .seconds = pt_now() - started});
     pt_manifest_free(manifest);
     pt_builder_close(builder);
@@ -148,24 +152,19 @@ pontis_error *pt_partition_graph(pt_partition_settings *settings) {
     return err;
 }
 
-static pontis_error *verify_batches(const char *folder, const pt_manifest *manifest) {
-    pt_log_history history = {.origin = &manifest->origin};
-    pontis_error *err = pt_log_history_load(&history, folder);
-    pt_log_history_free(&history);
-    return err;
-}
-
 pontis_error *pt_verify_and_report(const pt_partition_settings *settings) {
     const double started = pt_now();
     pt_pool *pool = NULL;
+    uint64_t newest = 0;
     pt_manifest *manifest = NULL;
     pontis_error *err = pt_pool_new(settings->build.threads, &pool);
     if (!err) err = pt_graph_verify(settings->verify, pool, &manifest);
-    if (!err) err = verify_batches(settings->verify, manifest);
+    if (!err) err = pt_verify_updates(settings, manifest, &newest);
     if (!err)
         err = pt_print_summary(&(pt_summary){.settings = settings,
                                              .schema = &manifest->schema,
                                              .manifest = manifest,
+                                             .newest_version = newest,
                                              .seconds = pt_now() - started});
     pt_manifest_free(manifest);
     pt_pool_free(pool);

@@ -204,6 +204,10 @@ static void print_text(const pt_summary *summary, type_count *const *counts, con
     if (summary->settings->compact)
         printf("compacted  %s at version %" PRIu64 "\n", summary->settings->compact,
                summary->manifest->version);
+    if (summary->drops_updates) printf("updates    those of the graph that was here are dropped\n");
+    if (summary->newest_version)
+        printf("updates    the build has version %" PRIu64 ", and the log is checked up to %" PRIu64 "\n",
+               summary->manifest->version, summary->newest_version);
     for (size_t i = 0; i < summary->notes.count; i++)
         printf("%-10s %s\n", i ? "" : "read", summary->notes.items[i]);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
@@ -273,6 +277,8 @@ static void write_graph(const pt_summary *summary, type_count *const *counts, pt
     pt_json_string(json, summary->report ? "output" : "verified", folder_of(summary));
     pt_json_hex(json, "fingerprint", summary->manifest->fingerprint);
     pt_json_u64(json, "graph_version", summary->manifest->version);
+    if (summary->report) pt_json_bool(json, "dropped_updates", summary->drops_updates);
+    if (!summary->report) pt_json_u64(json, "newest_version", summary->newest_version);
     pt_json_double(json, "seconds", summary->seconds);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
         pt_json_u64(json, plurals[entity], summary->manifest->total[entity]);
