@@ -16,7 +16,7 @@ LAYOUT = {
     "client": "include core remote queries blocks",
     "trainer": "nn options variables ps inputs batches models tasks checkpoint job export loop",
     "tools": "partition/sources partition/schema partition/tables partition/importers "
-    "partition query predictor cluster bench",
+    "partition update query predictor cluster bench",
 }
 # A root comes after its folders, since a program may use them all.
 ORDER = [Path(top, inner) for top, inners in LAYOUT.items() for inner in [*inners.split(), ""]]

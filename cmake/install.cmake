@@ -20,8 +20,8 @@ if(PONTIS_CUDA)
 endif()
 install(TARGETS ${programs})
 pontis_install_arrow(${CMAKE_INSTALL_BINDIR} ${CMAKE_INSTALL_DOCDIR}/arrow)
-install(TARGETS pontis EXPORT pontis-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY client/include/pontis TYPE INCLUDE)
+install(TARGETS pontis pontis_tables EXPORT pontis-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY client/include/pontis tools/update/include/pontis TYPE INCLUDE)
 
 # libpontis is shared, so its users need none of its dependencies and the targets are the whole package.
 install(EXPORT pontis-targets NAMESPACE pontis:: FILE pontisConfig.cmake DESTINATION ${package})

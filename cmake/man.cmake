@@ -6,6 +6,7 @@ if(NOT HELP2MAN OR CMAKE_CROSSCOMPILING)
 endif()
 
 set(summary_graph_partition "import tables and arrays as a graph")
+set(summary_graph_update "add, change and remove the nodes and edges of a graph")
 set(summary_graph_query "ask a graph questions")
 set(summary_graph_trainer "train, score and export a model of a graph")
 set(summary_graph_predictor "predict for new pairs of nodes")

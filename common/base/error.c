@@ -3,8 +3,12 @@
 
 #include <stdarg.h>
 
-static pontis_error out_of_memory = {
-    .code = PT_ENOMEM, .message = "out of memory", .file = __FILE__, .line = __LINE__};
+static pontis_error out_of_memory = {.code = PT_ENOMEM, .message = "out of memory", .file = __FILE__};
+
+/* Not by its address: libpontis frees the errors of libpontis_tables, which has its own. */
+static bool is_static(const pontis_error *err) {
+    return err->code == PT_ENOMEM && !err->line;
+}
 
 pontis_error *pt_out_of_memory(void) {
     return &out_of_memory;
@@ -42,13 +46,13 @@ pontis_error *pt_error_copy(const pontis_error *err) {
 }
 
 void pt_error_free(pontis_error *err) {
-    if (!err || err == &out_of_memory) return;
+    if (!err || is_static(err)) return;
     free(err->message);
     free(err);
 }
 
 pontis_error *pt_error_prefix(pontis_error *err, const char *format, ...) {
-    if (!err || err == &out_of_memory) return err;
+    if (!err || is_static(err)) return err;
     va_list arguments;
     va_start(arguments, format);
     char *message = compose(err->message, format, arguments);

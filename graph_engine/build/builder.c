@@ -71,6 +71,10 @@ pt_pool *pt_builder_pool(const pt_builder *builder) {
     return builder->build.pool;
 }
 
+pt_arena *pt_builder_memory(pt_builder *builder) {
+    return &builder->memory;
+}
+
 pt_scratch *pt_builder_scratch(const pt_builder *builder, size_t *lane_bytes) {
     *lane_bytes = builder->build.lane_bytes;
     return builder->build.scratch;

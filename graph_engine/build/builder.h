@@ -17,6 +17,8 @@ pontis_error *pt_builder_open(const pt_build_options *options, pt_builder **out)
 /* Unless it finished, nothing is left. */
 void pt_builder_close(pt_builder *builder);
 pt_pool *pt_builder_pool(const pt_builder *builder);
+/* Memory that lasts until it is closed. */
+pt_arena *pt_builder_memory(pt_builder *builder);
 /* Memory that an importer may use for a sort of its own. */
 pt_scratch *pt_builder_scratch(const pt_builder *builder, size_t *lane_bytes);
 

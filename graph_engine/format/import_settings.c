@@ -4,6 +4,12 @@ const char *const pt_time_unit_names[] = {"s", "ms", "us", "ns"};
 static const char *const id_spellings[] = {"auto", "text", "integers"};
 static const char *const separators[] = {"spaces", "punctuation", "bars"};
 
+bool pt_is_open_type(const pt_import_settings *settings, const char *name) {
+    for (size_t i = 0; i < settings->open_type_count; i++)
+        if (!strcmp(settings->open_types[i], name)) return true;
+    return false;
+}
+
 static void write_spelling(const pt_column_spelling *spelling, pt_json_writer *json) {
     pt_json_begin_object(json, NULL);
     pt_json_string(json, "entity", pt_entity_names[spelling->entity]);

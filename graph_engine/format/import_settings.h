@@ -33,6 +33,8 @@ typedef struct {
     pt_column_spelling *spellings;
 } pt_import_settings;
 
+bool pt_is_open_type(const pt_import_settings *settings, const char *name);
+
 void pt_import_settings_write(const pt_import_settings *settings, pt_json_writer *json, const char *key);
 /* Texts stay in `object`, which may be NULL; arrays come from `memory`. */
 pontis_error *pt_import_settings_read(yajl_val object, pt_arena *memory, pt_import_settings *out);

@@ -25,6 +25,7 @@ typedef struct {
     pontis_error *err;
     depth depth;
     bool has_format;
+    bool lists_types;    /* the list under way is no table, but that of add_missing_nodes */
     pt_buffer key, text; /* each ends in a NUL */
 
     pt_update_table table;
@@ -193,17 +194,34 @@ static pontis_error *read_field(reader *in, token value) {
                                    : PT_ERROR(PT_EDATA, "the graph was imported without times of edges");
 }
 
-static pontis_error *begin_field(reader *in) {
+static field field_named(pt_entity entity, const char *key) {
     static const char *const names[PT_ENTITIES][COLUMN] = {{"id", "", "type", "split", "weight", ""},
                                                            {"src", "dst", "type", "split", "weight", "time"}};
+    field found = *key ? ID : COLUMN;
+    while (found < COLUMN && strcmp(key, names[entity][found]) != 0) found++;
+    return found;
+}
+
+bool pt_is_reserved_key(pt_entity entity, const char *name) {
+    return field_named(entity, name) != COLUMN;
+}
+
+uint32_t pt_default_edge_type(const pt_schema *schema) {
+    const pt_type *types = schema->types[PT_EDGES];
+    const uint32_t count = schema->type_count[PT_EDGES];
+    return count == 1 || (count == 2 && types[0].added != types[1].added) ? types[0].added : PT_NO_TYPE;
+}
+
+static pontis_error *begin_field(reader *in) {
     const char *key = in->key.data;
     const pt_entity entity = entity_of(in);
-    for (in->field = *key ? ID : COLUMN; in->field < COLUMN && strcmp(key, names[entity][in->field]) != 0;)
-        in->field++;
+    in->field = field_named(entity, key);
     if (in->field > TYPE && in->table < PT_PUT_NODES)
         return PT_ERROR(PT_EDATA, "a removal takes only ids and a type");
     if (in->field < COLUMN) return NULL;
-    const pt_named_columns named = pt_schema_columns_named(in->schema, entity, key);
+    pt_named_columns named = pt_schema_columns_named(in->schema, entity, key);
+    /* A feature may have a reserved name, such as weight. A colon before it tells the two apart. */
+    if (!named.count && *key == ':') named = pt_schema_columns_named(in->schema, entity, key + 1);
     if (!named.count)
         return PT_ERROR(PT_EDATA, "the graph's %ss have no such column", pt_entity_names[entity]);
     in->column = &in->schema->columns[named.numbers[0]];
@@ -233,7 +251,21 @@ static pontis_error *read_setting(reader *in, token value) {
     return value.kind == BOOLEAN ? NULL : refuse(value, "true or false");
 }
 
+static pontis_error *read_open_type(reader *in, token value) {
+    uint32_t type = 0;
+    pontis_error *err = copy_text(value.text, &in->text);
+    if (!err) err = pt_schema_find_type(in->schema, PT_NODES, in->text.data, &type);
+    if (!err) in->batch->open_types[type] = true;
+    return err;
+}
+
 static pontis_error *begin_table(reader *in) {
+    in->lists_types = !strcmp(in->key.data, "add_missing_nodes");
+    if (in->lists_types) {
+        in->batch->open_types =
+            pt_arena_alloc(&in->batch->memory, in->schema->type_count[PT_NODES], sizeof(bool));
+        return in->batch->open_types ? NULL : pt_out_of_memory();
+    }
     for (in->table = 0; in->table < PT_UPDATE_TABLES; in->table++)
         if (!strcmp(in->key.data, pt_update_table_names[in->table])) return NULL;
     return PT_ERROR(PT_EDATA, "a record has no such table");
@@ -253,7 +285,8 @@ static pontis_error *refuse_shape(const reader *in) {
                                          [IN_TABLE] = "a row is an object",
                                          [IN_ROW] = "this takes neither an object nor a list of lists",
                                          [IN_LIST] = "this takes neither an object nor a list of lists"};
-    return PT_ERROR(PT_EDATA, "%s", wanted[in->depth]);
+    return PT_ERROR(PT_EDATA, "%s",
+                    in->depth == IN_TABLE && in->lists_types ? "a type is a name" : wanted[in->depth]);
 }
 
 /* What yajl calls. Each goes on unless there is an error, which is then told with its place. */
@@ -261,9 +294,10 @@ static pontis_error *refuse_shape(const reader *in) {
 static int go_on(reader *in, pontis_error *err) {
     if (!err) return true;
     if (err->code != PT_ENOMEM) err->code = PT_EDATA;
-    if (in->key.size && in->depth != IN_TABLE)
+    const bool in_table = in->depth >= IN_TABLE && !in->lists_types;
+    if (in->key.size && (in->depth != IN_TABLE || !in_table))
         err = pt_error_prefix(err, "%s", pt_show(pt_string_view_of(in->key.data)).text);
-    if (in->depth >= IN_TABLE)
+    if (in_table)
         err = pt_error_prefix(err, "%s, row %zu", pt_update_table_names[in->table],
                               pt_update_row_count(in->batch, in->table) + 1);
     in->err = err;
@@ -271,10 +305,11 @@ static int go_on(reader *in, pontis_error *err) {
 }
 
 static int on_token(reader *in, token value) {
-    return go_on(in, in->depth == IN_ROW      ? read_field(in, value)
-                     : in->depth == IN_LIST   ? read_item(in, value)
-                     : in->depth == IN_RECORD ? read_setting(in, value)
-                                              : refuse_shape(in));
+    return go_on(in, in->depth == IN_ROW                        ? read_field(in, value)
+                     : in->depth == IN_LIST                     ? read_item(in, value)
+                     : in->depth == IN_RECORD                   ? read_setting(in, value)
+                     : in->depth == IN_TABLE && in->lists_types ? read_open_type(in, value)
+                                                                : refuse_shape(in));
 }
 
 static int on_null(void *context) {
@@ -302,7 +337,8 @@ static int on_key(void *context, const unsigned char *text, size_t length) {
 
 static int on_object(void *context) {
     reader *in = context;
-    if (in->depth != OUTSIDE && in->depth != IN_TABLE) return go_on(in, refuse_shape(in));
+    if (in->depth != OUTSIDE && (in->depth != IN_TABLE || in->lists_types))
+        return go_on(in, refuse_shape(in));
     in->row = (pt_update_row){.time = PT_NO_TIME,
                               .first_cell = in->batch->cells.size / sizeof(pt_update_cell),
                               .type = PT_NO_TYPE,

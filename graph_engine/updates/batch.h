@@ -42,6 +42,7 @@ typedef struct {
 typedef struct {
     const char *id; /* or NULL */
     bool add_missing_nodes, merge_edges;
+    bool *open_types;                   /* if add_missing_nodes is a list: whether it has each node type */
     pt_buffer tables[PT_UPDATE_TABLES]; /* of pt_update_row */
     pt_buffer cells;
     pt_arena memory;
@@ -50,6 +51,11 @@ typedef struct {
 /* PT_EDATA names the table, the row and the cause. Free *out in any case. */
 pontis_error *pt_update_batch_read(const pt_schema *schema, pt_string_view record, pt_update_batch *out);
 void pt_update_batch_free(pt_update_batch *batch);
+
+/* Whether a row's key of this name is no feature. */
+bool pt_is_reserved_key(pt_entity entity, const char *name);
+/* That of an edge which names none: the only one, apart from what --reverse added. Or else PT_NO_TYPE. */
+uint32_t pt_default_edge_type(const pt_schema *schema);
 
 static inline size_t pt_update_row_count(const pt_update_batch *batch, pt_update_table table) {
     return batch->tables[table].size / sizeof(pt_update_row);

@@ -141,22 +141,20 @@ static pontis_error *plan_node(planner *self, pt_update_row *row) {
     return err;
 }
 
-/* That of an edge which names none: the only one, apart from what --reverse added. */
-static pontis_error *choose_edge_type(const pt_schema *schema, uint32_t *type) {
-    const pt_type *types = schema->types[PT_EDGES];
-    const uint32_t count = schema->type_count[PT_EDGES];
-    if (count != 1 && (count != 2 || types[0].added == types[1].added))
-        return PT_ERROR(PT_EDATA, "the graph has %u types of edges, so the row needs a type", count);
-    *type = types[0].added;
-    return NULL;
+static bool may_add(const pt_update_batch *batch, pt_id id) {
+    return batch->add_missing_nodes || (batch->open_types && batch->open_types[id.space]);
 }
 
 static pontis_error *plan_edge(planner *self, pt_update_row *row) {
-    pontis_error *err = row->type == PT_NO_TYPE ? choose_edge_type(self->schema, &row->type) : NULL;
+    if (row->type == PT_NO_TYPE) row->type = pt_default_edge_type(self->schema);
+    if (row->type == PT_NO_TYPE)
+        return PT_ERROR(PT_EDATA, "the graph has %u types of edges, so the row needs a type",
+                        self->schema->type_count[PT_EDGES]);
+    pontis_error *err = NULL;
     for (size_t end = 0; !err && end < 2; end++) {
         row->handles[end] = find(self, row->ids[end]);
         if (row->handles[end] == PT_NO_NODE)
-            err = self->batch->add_missing_nodes
+            err = may_add(self->batch, row->ids[end])
                       ? add_node(self, row->ids[end], PT_NO_TYPE, &row->handles[end])
                       : refuse_unknown(self, row->ids[end]);
     }

@@ -3,6 +3,7 @@
 
 #include "common/cli/program.h"
 #include "tools/partition/importers/import.h"
+#include "tools/partition/importers/spelling_options.h"
 
 #define AT(member) offsetof(pt_partition_settings, member)
 
@@ -39,34 +40,7 @@ static const pt_option table_inputs[] = {
     {"euler", PT_OPTION_PATHS, AT(euler), "PATH", .help = "JSON of Euler 1 or 2, or Euler 1's .dat files"},
     {"ogb", PT_OPTION_TEXT, AT(ogb), "FOLDER",
      .help = "a data set of the Open Graph Benchmark, with its raw/"},
-    {"columns", PT_OPTION_LIST, AT(columns), "[TABLE=]A,B,...",
-     .help =
-         "the columns of tables that have no header; x*100 is a vector in 100 columns, and dst* or label* "
-         "takes the rest of each row. TABLE is a type or a file"},
-    {"column", PT_OPTION_LIST, AT(column), "NAME:KIND",
-     .help = "read a column as dense, int64, category, categories, ids, floats or bytes, as a reserved one, "
-             "or skip it"},
-    {"vector", PT_OPTION_LIST, AT(vector), "NAME=PATTERN",
-     .help = "store the columns that match, or those of NAME=FIRST..LAST, as one vector"},
-    {"delimiter", PT_OPTION_CHOICE, AT(delimiter), "auto|comma|tab|semicolon|bar|spaces|colons|hive",
-     .initial = "auto", .help = "what separates cells; colons is ::, and hive is Ctrl-A"},
-    {"header", PT_OPTION_LIST, AT(header), "[TABLE=]auto|yes|no",
-     .help = "whether tables have one; with yes, --columns replaces its names"},
-    {"skip_rows", PT_OPTION_LIST, AT(skip_rows), "[TABLE=]N",
-     .help = "lines to pass over at the top of tables"},
-    {"comments", PT_OPTION_LIST, AT(comments), "[TABLE=]auto|yes|no",
-     .help = "whether lines such as \"# note\" and \"% note\" are comments"},
-    {"ids", PT_OPTION_CHOICE, AT(ids), "auto|text|integers", .initial = "auto",
-     .help = "text takes 2.0, 1E+17 and NULL as typed; integers reads 2.0 as 2"},
-    {"no_quotes", PT_OPTION_FLAG, AT(no_quotes), .help = "take \" as an ordinary character"},
-    {"backslash_escapes", PT_OPTION_FLAG, AT(backslash_escapes),
-     .help = "inside quotes, read \\\" as \" and \\\\ as \\, as Spark writes them"},
-    {"decimal", PT_OPTION_CHOICE, AT(decimal), "auto|point|comma", .initial = "auto",
-     .help = "the decimal mark; with point, commas separate the numbers of a vector"},
-    {"encoding", PT_OPTION_TEXT, AT(encoding), "NAME",
-     .help = "of text that is not UTF-8, such as utf-16 or windows-1252"},
-    {"date_format", PT_OPTION_TEXT, AT(date_format), "FORMAT",
-     .help = "of dates that do not start with the year, as strptime has it: %d/%m/%Y"},
+    PT_SPELLING_OPTIONS,
     {"time_unit", PT_OPTION_CHOICE, AT(time_unit), "s|ms|us|ns", .initial = "s",
      .help = "what dates, and seconds with a fraction, are counted in"},
     {"split_types", PT_OPTION_TEXT, AT(split_types), "train=TYPE,...",

@@ -174,8 +174,11 @@ static pontis_error *list_columns(dump *d) {
 
 static pontis_error *put_header(dump *d) {
     const pontis_graph *graph = d->cmd->graph;
-    printf("%s,type%s%s%s", d->of_edges ? "src,dst" : "id", d->has_splits ? ",split" : "",
-           d->has_weights ? ",weight" : "", d->has_times ? ",time" : "");
+    /* Or graph_update would take the times for seconds, as the import took its own. */
+    const bool marks_times = graph->manifest->import.times_are_seconds;
+    printf("%s,type%s%s%s%s", d->of_edges ? "src,dst" : "id", d->has_splits ? ",split" : "",
+           d->has_weights ? ",weight" : "", d->has_times ? ",time" : "",
+           d->has_times && marks_times ? ":int64" : "");
     pontis_error *err = NULL;
     for (size_t c = 0; !err && c < d->column_count; c++) {
         const size_t feature = d->columns[c].first_feature;
@@ -184,7 +187,7 @@ static pontis_error *put_header(dump *d) {
         const char *kind = label_kind ? pt_label_kind_names[label_kind]
                                       : pt_column_kind_names[pontis_feature_storage(graph, feature)];
         d->cell.size = 0;
-        err = d->of_edges || strcmp(name, PT_TIME_COLUMN) != 0
+        err = d->of_edges || marks_times || strcmp(name, PT_TIME_COLUMN) != 0
                   ? pt_buffer_printf(&d->cell, "%s:%s", name, kind)
                   : pt_buffer_printf(&d->cell, "%s", name);
         if (!err) put_text(",", d->cell.data);

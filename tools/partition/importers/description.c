@@ -3,7 +3,7 @@
 #include "common/io/file.h"
 #include "tools/partition/importers/importers.h"
 
-static const char *const prefix_keys[PT_TABLE_OPTIONS] = {"type", "type", "split"};
+static const char *const prefix_keys[PT_TABLE_OPTIONS] = {"type", "type", "split", "type", "type"};
 
 /* An object gives its option once for each member, as the member's key, `joint` and its value. The first are
  * in the order of pt_file_option_kind. */
@@ -63,8 +63,9 @@ static pontis_error *add_table(pt_table_set *set, yajl_val object) {
         return PT_ERROR(PT_EINVAL, "%s: each table needs its path, as \"nodes\", \"edges\" or \"triples\"",
                         set->settings->tables);
     *settings = *set->settings;
-    settings->nodes = settings->edges = settings->triples = settings->column = settings->vector =
-        settings->columns = settings->header = settings->skip_rows = settings->comments = (pt_text_list){0};
+    settings->nodes = settings->edges = settings->triples = settings->remove_nodes = settings->remove_edges =
+        settings->column = settings->vector = settings->columns = settings->header = settings->skip_rows =
+            settings->comments = (pt_text_list){0};
     pontis_error *err = NULL;
     const char *path_key = pt_table_option_names[named.option], *prefix_key = prefix_keys[named.option],
                *path = pt_json_get_string(object, path_key, &err), *description = settings->tables;

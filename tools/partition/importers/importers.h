@@ -14,7 +14,14 @@ pontis_error *pt_add_numpy_tables(pt_table_set *set, struct pt_numpy_import **ou
 void pt_close_numpy(struct pt_numpy_import *job);
 
 /* The options that name a table's files. */
-typedef enum { PT_OF_NODES, PT_OF_EDGES, PT_OF_TRIPLES, PT_TABLE_OPTIONS } pt_table_option;
+typedef enum {
+    PT_OF_NODES,
+    PT_OF_EDGES,
+    PT_OF_TRIPLES,
+    PT_OF_REMOVED_NODES,
+    PT_OF_REMOVED_EDGES,
+    PT_TABLE_OPTIONS
+} pt_table_option;
 extern const char *const pt_table_option_names[PT_TABLE_OPTIONS];
 
 /* A table as the user has named it. `prefix` is its types or its split, or NULL. */

@@ -14,6 +14,7 @@ typedef struct {
     uint64_t sizes[2], entries; /* rows and columns */
     pt_paste numbers[2];
     pt_input_file edges, nodes[2];
+    bool is_removal; /* then it declares no nodes */
 } matrix_file;
 
 typedef struct {
@@ -169,7 +170,7 @@ static uint64_t last_declared(const pt_table_set *set, const char *type) {
 static pontis_error *add_nodes(pt_table_set *set, matrix_file *matrix, size_t end, const char *type,
                                uint64_t count) {
     const uint64_t declared = last_declared(set, type);
-    if (count <= declared) return NULL;
+    if (count <= declared || matrix->is_removal) return NULL;
     matrix->numbers[end] = (pt_paste){.rows = count - declared, .first_number = declared + 1};
     matrix->nodes[end] = pt_paste_file(matrix->edges.name, &matrix->numbers[end]);
     const pt_table_plan plan = {.entity = PT_NODES, .type = type, .columns = "id", .generated = true};
@@ -197,7 +198,7 @@ pontis_error *pt_add_matrix_market(pt_table_set *set, pt_table_plan plan, const 
     *added = false;
     matrix_file *matrix = pt_arena_alloc(&set->memory, 1, sizeof *matrix);
     if (!matrix) return pt_out_of_memory();
-    *matrix = (matrix_file){.file = file, .encoding = set->settings->encoding};
+    *matrix = (matrix_file){.file = file, .is_removal = plan.is_removal, .encoding = set->settings->encoding};
     pt_stream *stream = NULL;
     pontis_error *err = pt_stream_open_text(file, matrix->encoding, &stream);
     *added = !err && opens_with_banner(pt_stream_unread(stream));

@@ -3,7 +3,7 @@
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/schema/cell.h"
 
-const char *const pt_table_option_names[] = {"nodes", "edges", "triples"};
+const char *const pt_table_option_names[] = {"nodes", "edges", "triples", "remove_nodes", "remove_edges"};
 
 /* What stands before "=", or NULL. A path that has a "=" of its own, such as day=1/part-*, is taken whole. */
 static pontis_error *take_prefix(pt_table_set *set, const char **argument, const char **prefix) {
@@ -65,16 +65,21 @@ pontis_error *pt_add_table_at_path(pt_table_set *set, pt_table_plan plan) {
 pontis_error *pt_add_named_table(pt_table_set *set, pt_named_table named) {
     static const char *const forms[] = {"TYPE=FILE", "TYPE=FILE, or SRC_TYPE:TYPE:DST_TYPE=FILE",
                                         "train=FILE, valid=FILE or test=FILE"};
-    pt_table_plan plan = {.entity = named.option == PT_OF_NODES ? PT_NODES : PT_EDGES,
-                          .triples = named.option == PT_OF_TRIPLES,
-                          .columns = named.option == PT_OF_TRIPLES ? "src,type,dst" : NULL,
-                          .path = named.path,
-                          .options = named.options};
+    const bool is_removal = named.option >= PT_OF_REMOVED_NODES;
+    if (is_removal && !set->settings->graph)
+        return PT_ERROR(PT_EINVAL, "%s is for graph_update", pt_table_option_names[named.option]);
+    pt_table_plan plan = {
+        .entity = named.option == PT_OF_NODES || named.option == PT_OF_REMOVED_NODES ? PT_NODES : PT_EDGES,
+        .is_removal = is_removal,
+        .triples = named.option == PT_OF_TRIPLES,
+        .columns = named.option == PT_OF_TRIPLES ? "src,type,dst" : NULL,
+        .path = named.path,
+        .options = named.options};
     char *prefix = named.prefix ? pt_arena_strdup(&set->memory, named.prefix) : NULL;
     if (named.prefix && !prefix) return pt_out_of_memory();
     if (prefix && !(plan.triples ? read_split(prefix, &plan) : read_types(prefix, &plan)))
         return PT_ERROR(PT_EINVAL, "--%s %s=%s: write FILE or %s", pt_table_option_names[named.option],
-                        named.prefix, named.path, forms[named.option]);
+                        named.prefix, named.path, forms[is_removal ? plan.entity : (size_t)named.option]);
     set->settings->build.triples |= plan.triples;
     named.first = set->all_tables.count;
     pontis_error *err = pt_add_table_at_path(set, plan);
@@ -88,7 +93,9 @@ pontis_error *pt_add_named_table(pt_table_set *set, pt_named_table named) {
 }
 
 pontis_error *pt_add_table_files(pt_table_set *set) {
-    const pt_text_list arguments[] = {set->settings->nodes, set->settings->edges, set->settings->triples};
+    const pt_partition_settings *given = set->settings;
+    const pt_text_list arguments[] = {given->nodes, given->edges, given->triples, given->remove_nodes,
+                                      given->remove_edges};
     pontis_error *err = NULL;
     for (pt_table_option o = 0; o < PT_TABLE_OPTIONS; o++)
         for (size_t i = 0; !err && i < arguments[o].count; i++) {

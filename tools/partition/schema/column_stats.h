@@ -18,7 +18,15 @@ typedef struct {
     bool has_integer_items;   /* by its type, so such a list is one of ids */
     bool is_number;           /* by its type */
     bool colons;              /* colons separate numbers, as graph-learn writes them */
+
+    const pt_column *known; /* in an update, if the graph has it: see known_columns.h */
+    pt_column_spelling spelling;
 } pt_feature;
+
+/* A heading such as label:class, which a dump has, says that each cell is what it seems. */
+static inline bool pt_is_exact_label(const pt_feature *feature, const pt_partition_settings *settings) {
+    return feature->label_kind && !settings->label_kind && !settings->missing_label;
+}
 
 #define PT_RARE_FLAGS 15
 _Static_assert(PT_SAW_NUMBERS == 1 << PT_RARE_FLAGS, "the rare bits come first");

@@ -75,7 +75,10 @@ static pontis_error *read_normalized(cell_encoding *job) {
 static pontis_error *check_vector(const cell_encoding *job) {
     const pt_column *column = &job->encoder->column;
     const float *values = job->values;
-    if (job->count != column->width)
+    if (job->encoder->is_known && column->width && job->count != column->width)
+        return PT_ERROR(PT_EDATA, "it has %zu numbers, and the graph's column has %u", job->count,
+                        column->width);
+    if (!job->encoder->is_known && job->count != column->width)
         return PT_ERROR(PT_EDATA, "a ragged vector: it has %zu numbers, and the one at %s has %u; %s",
                         job->count, pt_builder_place(job->encoder->builder, job->encoder->first).text,
                         column->width,
@@ -134,6 +137,13 @@ static pontis_error *read_class(cell_encoding *job) {
         pt_class_list items = items_of(job);
         job->missing =
             !pt_class_list_next(&items, &name) || pt_is_missing_class(name, job->encoder->missing_class);
+        pt_class_list rest = items;
+        rest.scratch += job->cell.length; /* the name must last */
+        if (job->encoder->is_known && pt_class_list_next(&rest, &(pt_string_view){0}))
+            return PT_ERROR(
+                PT_EDATA,
+                "%s lists several classes, and the graph's label is one; --label_kind class takes it whole",
+                pt_show(job->cell).text);
     } else if (job->encoder->column.label_kind) {
         const pt_cell_shape shape = pt_shape_of(job->cell, job->style, job->scratch);
         if (pt_is_binary_vector(shape)) {

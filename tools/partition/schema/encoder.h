@@ -12,6 +12,7 @@ typedef struct {
     pt_column column;
     pt_number_style style; /* but for the decimal mark, which each file has for itself */
     pt_time_unit time_unit;
+    bool is_known; /* the column is a graph's, in all types; its width is 0 if theirs differ */
     bool na_is_missing;
     bool kind_is_declared;        /* not inferred; a cell of one class is then taken whole */
     pt_separators separators;     /* of classes */

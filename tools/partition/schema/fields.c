@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "tools/partition/schema/known_columns.h"
 #include "tools/partition/sources/csv.h"
 
 static pontis_error *parse_override(const char *text, pt_arena *memory, pt_override *out) {
@@ -143,11 +144,24 @@ static void apply_options(const pt_fields *fields, const pt_column_options *opti
     field->is_typed = true;
 }
 
+/* The import may have kept a column such as weight or date as a feature. A dump then has that name twice. */
+static bool is_known_feature(const pt_fields *fields, const pt_field *field) {
+    const char *name = field->feature.name;
+    const pt_column *known = pt_known_column(fields->plan->graph, fields->plan->entity, name);
+    if (!known || known->label_kind || (known->entity == PT_NODES && !strcmp(name, PT_TIME_COLUMN)))
+        return false;
+    for (const pt_field *other = fields->at; other < fields->at + fields->count; other++)
+        if (other != field && other->feature.kind != PT_INFER_KIND && !strcmp(other->feature.name, name))
+            return false;
+    return true;
+}
+
 /* A column that was declared int64 is an id, a time or a label by its name, but not a weight. */
 static bool may_take(const pt_fields *fields, const pt_field *field, pt_role role) {
     const bool by_whole_numbers = role <= PT_ROLE_DST || role >= PT_ROLE_TIME;
     return field->role == PT_ROLE_FEATURE && !field->is_typed && pt_has_role(fields->plan->entity, role) &&
-           (field->feature.kind != PT_INT64 || by_whole_numbers);
+           (field->feature.kind != PT_INT64 || by_whole_numbers) &&
+           (role <= PT_ROLE_DST || !is_known_feature(fields, field));
 }
 
 static void assign_role(pt_fields *fields, pt_role role) {
@@ -392,6 +406,27 @@ static pontis_error *find_relation(pt_fields *fields) {
         PT_EDATA, "no column of these triples is named relation: say which it is, as in --column NAME:type");
 }
 
+static void keep_only_ids(pt_fields *fields) {
+    for (pt_role role = PT_ROLE_TYPE + 1; role < PT_ROLE_FEATURE; role++) fields->of_role[role] = PT_NO_FIELD;
+    for (pt_field *field = fields->at; field < fields->at + fields->count; field++) {
+        if (field->role > PT_ROLE_TYPE) field->role = PT_ROLE_SKIP;
+        field->parts = NULL;
+        field->must_be_empty = false;
+    }
+    fields->has_vectors = fields->has_unnamed = false;
+}
+
+/* Whole numbers are left as they are: that they were inferred decides what --date_format does to them. */
+static pontis_error *take_known_kind(const pt_fields *fields, const pt_override *override, pt_field *field) {
+    const pt_column *known = pt_known_column(fields->plan->graph, fields->plan->entity, field->feature.name);
+    if (!known || field->role != PT_ROLE_FEATURE) return NULL;
+    if (override && override->kind != PT_INFER_KIND && override->kind != known->kind)
+        return PT_ERROR(PT_EINVAL, "--column: the graph's column %s has the kind %s, not %s", known->name,
+                        pt_column_kind_names[known->kind], pt_column_kind_names[override->kind]);
+    if (known->kind != PT_INT64) field->feature.kind = known->kind;
+    return NULL;
+}
+
 pontis_error *pt_fields_accept(pt_fields *fields, pt_column_options *options) {
     const bool is_described = options->shared;
     pt_names names = {0};
@@ -401,14 +436,17 @@ pontis_error *pt_fields_accept(pt_fields *fields, pt_column_options *options) {
         for (size_t i = 0; !err && i < each->vectors.count; i++)
             err = gather_vector(fields, options, each->vectors.items[i], &each->vectors_used[i]);
     for (size_t f = 0; !err && f < fields->count; f++) {
-        const pt_field *field = &fields->at[f];
+        pt_field *field = &fields->at[f];
         pt_override *override = override_of(fields, options, field);
         if (override && override->role == field->role) override->used = true;
         for (size_t i = 0; is_described && i < options->count; i++) /* even if the command line wins */
             options->overrides[i].used |= override && !strcasecmp(options->overrides[i].name, override->name);
         fields->has_unnamed |= field->must_be_empty;
+        if (fields->plan->is_removal && field->role > PT_ROLE_TYPE) continue;
         err = check_field(fields, f, &names);
+        if (!err) err = take_known_kind(fields, override, field);
     }
+    if (fields->plan->is_removal) keep_only_ids(fields);
     pt_names_free(&names);
     return err;
 }

@@ -43,6 +43,8 @@ typedef struct {
     bool triples;             /* one of its columns is the type, by whatever name */
     bool only_joins;          /* an id that no other table of nodes has is an error */
     bool is_placement;        /* options for all tables are not for this one */
+    bool is_removal;          /* it has ids and perhaps a type, and the rest is skipped */
+    const pt_manifest *graph; /* that it updates, or NULL */
     const char *path;         /* as the user gave it: a file, a folder or a pattern */
     char delimiter;           /* if the format says; it then has no header either */
     struct pt_table_options *options; /* if a description gives it its own */

@@ -2,6 +2,8 @@
 
 #include <utf8proc.h>
 
+#include "tools/partition/schema/known_columns.h"
+
 #define SEVERAL_CLASSES 5
 #define MANY_CLASSES 20
 #define ANY_VALUE                                                                                            \
@@ -153,11 +155,11 @@ static pontis_error *check_kind(const inference *job, unsigned saw) {
         return refuse(job, PT_SAW_NA,
                       "{cell} may be a class, or stand for no label: --missing_label {cell} leaves it "
                       "unlabelled, and --missing_label '' makes it a class");
-    if (job->feature->is_label && !model->kind_is_declared) return check_label(job, saw);
+    if (job->feature->is_label && !model->kind_is_declared && !model->is_known) return check_label(job, saw);
     if (pt_has_classes(&model->column)) return NULL;
     if (model->column.kind == PT_BYTES) return model->kind_is_declared ? NULL : check_text(job, saw);
     pontis_error *err = check_commas(job, saw);
-    return err || model->kind_is_declared ? err : check_floats(job, saw);
+    return err || model->kind_is_declared || model->is_known ? err : check_floats(job, saw);
 }
 
 /* The classes that are whole numbers, in all types. */
@@ -252,7 +254,7 @@ static pontis_error *check_classes(const inference *job, pt_encoder *model) {
     pontis_error *err = measure_classes(job, &range);
     pt_names_sort(&range.negative); /* so that no message depends on the threads */
     if (!err) err = check_lone_word(model, range.lone_word);
-    if (!err && !model->kind_is_declared && model->column.label_kind == PT_LABEL_CLASS)
+    if (!err && !model->kind_is_declared && !model->is_known && model->column.label_kind == PT_LABEL_CLASS)
         err = check_quantities(&range, job->totals->numbers);
     if (!err) err = check_negatives(job, model, &range);
     pt_names_free(&range.all);
@@ -377,6 +379,11 @@ static bool groups_thousands(const inference *job, const width_summary *widths) 
            (widths->ragged || job->totals->saw & PT_SAW_PADDING);
 }
 
+static pt_separators separators_of(const pt_feature *feature, unsigned saw) {
+    if (!feature->is_label && saw & PT_SAW_BARS) return PT_BY_BARS;
+    return saw & PT_SAW_PUNCTUATION ? PT_BY_PUNCTUATION : PT_BY_SPACES;
+}
+
 static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
     static const pt_column_kind label_storage[] = {PT_DENSE, PT_CATEGORY, PT_DENSE, PT_ID_LIST, PT_DENSE};
     const pt_feature *feature = job->feature = &job->stats->features[f];
@@ -413,15 +420,12 @@ static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
     if (column->kind == PT_DENSE && model->style.use == PT_VECTOR && groups_thousands(job, &widths))
         model->style.use = PT_ONE_NUMBER;
     const bool holds_text = column->kind == PT_BYTES || pt_has_classes(column);
-    /* A heading such as label:class, which a dump has, says that each cell is what it seems. */
-    const bool is_exact = feature->label_kind && !settings->label_kind && !settings->missing_label;
+    const bool is_exact = pt_is_exact_label(feature, settings);
     model->na_is_missing = !holds_text || (feature->is_label && !is_exact && !(saw & PT_SAW_TEXT));
     if (feature->is_label)
         model->missing_class = is_exact ? pt_string_view_of("") : pt_missing_label(job->stats);
     model->kind_is_declared = !inferred;
-    model->separators = !feature->is_label && saw & PT_SAW_BARS ? PT_BY_BARS
-                        : saw & PT_SAW_PUNCTUATION              ? PT_BY_PUNCTUATION
-                                                                : PT_BY_SPACES;
+    model->separators = separators_of(feature, saw);
     if (!saw || (model->na_is_missing && !(saw & ANY_VALUE)))
         return pt_builder_note(job->stats->builder, "the %s column %s has no values, and is left out",
                                pt_entity_names[job->stats->entity], feature->name);
@@ -533,6 +537,84 @@ pontis_error *pt_infer_schema(const pt_table_stats *stats, pt_schema *schema, pt
     schema->type_count[stats->entity] = count;
     schema->types[stats->entity] = types;
     return err ? err : add_columns(out, schema);
+}
+
+#define NO_TIME_UNIT                                                                                         \
+    "the graph does not say what it counts its times in: give the --time_unit that it was imported with"
+
+pontis_error *pt_refuse_unknown_unit(void) {
+    return PT_ERROR(PT_EMISMATCH, "the times have dates or fractions, and " NO_TIME_UNIT);
+}
+
+/* A graph of format 1 does not say which label stood for none. One of its own classes did not. */
+static pontis_error *require_missing_label(const inference *job, const pt_names *found) {
+    const pt_encoder *model = job->model;
+    pt_names known = {0};
+    pontis_error *err = pt_add_known_classes(&job->stats->settings->graph->schema, &model->column, &known);
+    bool may_be_none = model->column.label_kind == PT_LABEL_VALUE && job->totals->numbers;
+    for (uint32_t i = 0; i < found->count; i++) {
+        const pt_string_view name = pt_class_name(model, pt_names_at(found, i));
+        may_be_none |= pt_names_find(&known, name) == PT_NO_NAME && !(model->na_is_missing && pt_is_na(name));
+    }
+    pt_names_free(&known);
+    if (err || !may_be_none) return err;
+    return PT_ERROR(PT_EMISMATCH,
+                    "the graph does not say which label stands for none, and some of these are new to it: "
+                    "give the --missing_label that it was imported with, or '' for none");
+}
+
+static pontis_error *adopt_column(inference *job, size_t f, pt_encoder *model) {
+    const pt_partition_settings *settings = job->stats->settings;
+    const pt_schema *schema = &settings->graph->schema;
+    const pt_feature *feature = job->feature = &job->stats->features[f];
+    const pt_column_spelling *spelling = &feature->spelling;
+    pt_type_stats *of_type = pt_table_stats_of_type(job->stats, 0, f);
+    job->totals = &job->stats->totals[f];
+    job->model = model;
+    const unsigned saw = job->totals->saw;
+    *model = (pt_encoder){.builder = job->stats->builder,
+                          .feature = f,
+                          .column = *feature->known,
+                          .style = {.use = pt_feature_use(feature), .colons = feature->colons},
+                          .time_unit = settings->time_unit,
+                          .is_known = true,
+                          .na_is_missing = spelling->na_is_missing,
+                          .kind_is_declared = spelling->kind_is_declared,
+                          .separators = PT_MAX(spelling->separators, separators_of(feature, saw))};
+    if (spelling->missing_label) model->missing_class = pt_string_view_of(spelling->missing_label);
+    pt_column *column = &model->column;
+    column->width = pt_known_width(schema, column);
+    column->float_type = PT_F32; /* the graph rounds them */
+    width_summary widths = {0};
+    add_widths(&widths, of_type);
+    if (column->kind == PT_DENSE && column->width == 1 && widths.widest > 1 && saw & PT_SAW_THOUSANDS)
+        model->style.use = PT_ONE_NUMBER;
+    if (column->kind == PT_INT64 && saw & PT_SAW_DATE && settings->lacks_time_unit)
+        return refuse(job, PT_SAW_DATE, "it has dates, and " NO_TIME_UNIT);
+    pt_names *found = &of_type->names[model->separators];
+    if (column->kind == PT_CATEGORY && model->kind_is_declared)
+        found = &of_type->names[model->separators = PT_BY_SPACES];
+    pontis_error *err = check_kind(job, saw);
+    if (!err && feature->is_label && !settings->graph->import.is_known && !model->missing_class.text)
+        err = require_missing_label(job, found);
+    if (err || !pt_has_classes(column)) return err;
+    /* New labels are judged beside the old ones, as one import of both would. */
+    if (feature->is_label) err = pt_add_known_classes(schema, column, found);
+    if (!err && feature->is_label) err = check_classes(job, model);
+    return err ? err : list_classes(job, of_type, widths.widest, model);
+}
+
+pontis_error *pt_adopt_schema(const pt_table_stats *stats, pt_inferred *out) {
+    inference job = {.stats = stats, .out = out};
+    pontis_error *err = NULL;
+    for (size_t f = 0; !err && f < stats->feature_count; f++) {
+        if (!stats->features[f].known) continue;
+        pt_encoder encoder;
+        err = adopt_column(&job, f, &encoder);
+        if (!err) err = pt_buffer_append(&out->encoders, &encoder, sizeof encoder);
+        if (err) pt_names_free(&encoder.classes);
+    }
+    return err;
 }
 
 void pt_inferred_free(pt_inferred *inferred) {

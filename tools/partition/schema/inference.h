@@ -19,6 +19,11 @@ typedef struct {
 /* Fills in the schema's types of this entity, and adds its columns; nodes come first. *out owns them; free it
  * in any case. */
 pontis_error *pt_infer_schema(const pt_table_stats *stats, pt_schema *schema, pt_inferred *out);
+/* For an update, whose statistics have one type. It fills only the encoders of *out: one for each feature
+ * that is `known`.
+ */
+pontis_error *pt_adopt_schema(const pt_table_stats *stats, pt_inferred *out);
+pontis_error *pt_refuse_unknown_unit(void);
 void pt_inferred_free(pt_inferred *inferred);
 
 static inline const pt_encoder *pt_encoders_of(const pt_inferred *inferred, uint32_t type, size_t *count) {

@@ -16,6 +16,9 @@ typedef enum {
 
 typedef struct {
     pt_text_list nodes, edges, triples, euler;
+    pt_text_list remove_nodes, remove_edges;
+    const pt_manifest *graph; /* the one that the tables update; NULL for an import */
+    bool lacks_time_unit;     /* neither that graph nor an option gives it */
     const char *numpy, *ogb;
     const char *tables, *write_tables; /* descriptions */
     size_t described_edges;

@@ -1,5 +1,7 @@
 #include "tools/partition/tables/loader.h"
 
+#include <math.h>
+
 #include "tools/partition/schema/cell.h"
 #include "tools/partition/schema/dates.h"
 #include "tools/partition/schema/inference.h"
@@ -8,12 +10,15 @@
 #include "tools/partition/tables/time_leak.h"
 
 #define MAX_PACKED_BYTES ((size_t)1 << 20)
+#define LEAST_ROW_JSON 8 /* bytes */
+#define MAX_SHRINKAGE 32 /* from a cell's bytes to its JSON */
 
 typedef struct {
     pt_table_stats stats;
     pt_encoder_scratch scratch;
     pt_buffer packed;
     pt_number_tile tile;
+    size_t least_json; /* that the rows of an update will take */
     size_t edge_count;
     pt_input_edge edges[PT_EDGE_BATCH]; /* their values lie in `packed`, in order */
 } loader_lane;
@@ -35,6 +40,7 @@ typedef struct {
     loader_lane *lanes;
     atomic_bool has_fractions, has_dates, has_small_times; /* among the times so far */
     bool times_are_seconds; /* some have a fraction, so 7 beside 6.5 is seconds too */
+    pt_update_sink sink;
 
     /* Of the table that is being read. */
     const pt_table *table;
@@ -43,6 +49,7 @@ typedef struct {
     pt_string_view type_name; /* unless a column gives it */
     uint32_t type;            /* its number */
     uint32_t spaces[2];       /* of the ids */
+    pt_loaded_row loaded;     /* in an update: what all its rows have in common */
 } loader;
 
 /* Written only once, so that the threads can keep sharing its cache line. */
@@ -79,8 +86,9 @@ static pontis_error *select_table(loader *job, const pt_table *table) {
     const size_t features = job->set->feature_names[table->plan.entity].count;
     free(job->fields);
     job->table = table;
-    job->type_name =
-        pt_string_view_of(table->plan.type ? table->plan.type : pt_entity_names[table->plan.entity]);
+    /* An update's statistics have one type, since a node's row need not give its own. */
+    job->type_name = pt_string_view_of(
+        table->plan.type && !job->settings->graph ? table->plan.type : pt_entity_names[table->plan.entity]);
     job->type = pt_names_find(&job->inferred[table->plan.entity].types, job->type_name);
     for (size_t end = 0; end < 2; end++) job->spaces[end] = pt_table_set_space(job->set, table, end);
     job->fields = calloc(features + 1, sizeof *job->fields);
@@ -161,8 +169,19 @@ static pontis_error *sample_row(const loader *job, pt_table_row *row, pt_string_
     return pt_time_check_add(job->time_check, job->table, job->fields, row, type, split);
 }
 
+/* So that a table that is far too large for one batch is not even surveyed to its end. */
+static pontis_error *require_room(const loader *job, loader_lane *local, const pt_table_row *row) {
+    local->least_json += LEAST_ROW_JSON;
+    for (size_t i = 0; i < local->stats.feature_count; i++)
+        if (job->fields[i] != PT_NO_FIELD)
+            local->least_json += row->cells[job->fields[i]].length / MAX_SHRINKAGE;
+    return local->least_json > job->sink.max_bytes ? pt_refuse_large_batch(job->sink.max_bytes) : NULL;
+}
+
 static pontis_error *add_row_stats(void *context, size_t lane, pt_table_row *row) {
     loader *job = context;
+    pontis_error *no_room = job->sink.max_bytes ? require_room(job, &job->lanes[lane], row) : NULL;
+    if (no_room) return no_room;
     pt_table_stats *stats = &job->lanes[lane].stats;
     pt_input_edge record = {0};
     /* A row that will be skipped has no say in the schema. */
@@ -175,7 +194,7 @@ static pontis_error *add_row_stats(void *context, size_t lane, pt_table_row *row
         if (!err && pt_has_fraction_of_second(*time)) raise_flag(&job->has_fractions);
     }
     if (err) return err;
-    const pt_string_view *name = type_of(job, row, &record.split);
+    const pt_string_view *name = job->settings->graph ? NULL : type_of(job, row, &record.split);
     uint32_t type = 0;
     err = pt_table_stats_add_type(stats, name ? *name : job->type_name, &type);
     if (!err && row->in_batch && !row->index) err = pt_survey_numbers(&job->numbers, stats, type, row);
@@ -193,7 +212,7 @@ static pontis_error *add_row_stats(void *context, size_t lane, pt_table_row *row
 }
 
 static pontis_error *add_table_stats(loader *job, pt_table *table, pt_table_stats *total) {
-    bool worth_reading = pt_table_has(table, PT_ROLE_TYPE);
+    bool worth_reading = pt_table_has(table, PT_ROLE_TYPE) && !job->settings->graph;
     uint32_t type = 0;
     pontis_error *err = select_table(job, table);
     if (!err && !worth_reading) err = pt_table_stats_add_type(total, job->type_name, &type);
@@ -202,7 +221,8 @@ static pontis_error *add_table_stats(loader *job, pt_table *table, pt_table_stat
                      (job->settings->time_unit != PT_SECONDS || (is_split && total->feature_count));
     for (size_t i = 0; !err && i < total->feature_count; i++) worth_reading |= job->fields[i] != PT_NO_FIELD;
     if (err || !worth_reading) return err;
-    const bool rows_count_alike = !pt_table_has(table, PT_ROLE_TYPE) && !job->settings->build.skip_bad_rows;
+    const bool rows_count_alike =
+        !pt_table_has(table, PT_ROLE_TYPE) && !job->settings->build.skip_bad_rows && !job->settings->graph;
     err = pt_table_read(table, (pt_table_pass){.task = "surveying",
                                                .is_preliminary = true,
                                                .in_batch = rows_count_alike ? job->numbers.in_batch : NULL,
@@ -210,7 +230,7 @@ static pontis_error *add_table_stats(loader *job, pt_table *table, pt_table_stat
                                                .row = add_row_stats});
     for (size_t i = 0; !err && i < job->lane_count; i++)
         err = pt_table_stats_merge(total, &job->lanes[i].stats);
-    job->times_are_seconds = job->has_fractions;
+    job->times_are_seconds |= job->has_fractions;
     return err;
 }
 
@@ -220,14 +240,20 @@ static bool any_has(pt_table_list tables, pt_role role) {
     return false;
 }
 
+static pt_table_stats begin_survey(loader *job, pt_entity entity) {
+    const pt_table_set *set = job->set;
+    const pt_table_stats stats = {.builder = job->builder,
+                                  .settings = job->settings,
+                                  .entity = entity,
+                                  .features = set->features[entity].data,
+                                  .feature_count = set->feature_names[entity].count};
+    for (size_t i = 0; i < job->lane_count; i++) job->lanes[i].stats = stats;
+    return stats;
+}
+
 static pontis_error *infer_schema(loader *job, pt_entity entity, pt_schema *schema) {
     const pt_table_set *set = job->set;
-    pt_table_stats stats = {.builder = job->builder,
-                            .settings = job->settings,
-                            .entity = entity,
-                            .features = set->features[entity].data,
-                            .feature_count = set->feature_names[entity].count};
-    for (size_t i = 0; i < job->lane_count; i++) job->lanes[i].stats = stats;
+    pt_table_stats stats = begin_survey(job, entity);
     const pt_table_list tables = set->tables[entity];
     pontis_error *err = NULL;
     uint32_t type = 0;
@@ -289,19 +315,32 @@ static pontis_error *encode(const pt_encoder *encoder, loader_lane *local, pt_ta
                           &local->packed);
 }
 
+PT_INLINE void note_time(loader *job, const pt_table_row *row, int64_t value) {
+    if (value == PT_NO_TIME) return;
+    const pt_typed_cell time = pt_row_cell(row, job->table->fields.of_role[PT_ROLE_TIME]);
+    const bool is_date =
+        time.type ? pt_is_date(time)
+                  : time.bytes.length > 4 && (time.bytes.text[4] == '-' || time.bytes.text[4] == '/');
+    if (is_date) raise_flag(&job->has_dates);
+    if (!is_date && value > 0 && value < PT_MIN_EPOCH) raise_flag(&job->has_small_times);
+}
+
+PT_INLINE pontis_error *pack_cell(const loader *job, const pt_encoder *encoder, loader_lane *local,
+                                  pt_table_row *row, const int64_t *time) {
+    row->field = job->fields[encoder->feature];
+    const bool is_absent = row->field == PT_NO_FIELD;
+    if (!is_absent && row->field != job->table->fields.of_role[PT_ROLE_TIME])
+        return encode(encoder, local, row);
+    return pt_pack_values(&local->packed, &encoder->column, is_absent || *time == PT_NO_TIME ? NULL : time,
+                          1);
+}
+
 /* Appends the row's values to the lane's, unless it fails. */
 static pontis_error *read_record(loader *job, loader_lane *local, pt_table_row *row, pt_input_edge *record) {
     const pt_inferred *inferred = &job->inferred[job->table->plan.entity];
     pontis_error *err = read_reserved(job, row, record);
     if (err) return err;
-    if (record->time != PT_NO_TIME) {
-        const pt_typed_cell time = pt_row_cell(row, job->table->fields.of_role[PT_ROLE_TIME]);
-        const bool is_date =
-            time.type ? pt_is_date(time)
-                      : time.bytes.length > 4 && (time.bytes.text[4] == '-' || time.bytes.text[4] == '/');
-        if (is_date) raise_flag(&job->has_dates);
-        if (!is_date && record->time > 0 && record->time < PT_MIN_EPOCH) raise_flag(&job->has_small_times);
-    }
+    note_time(job, row, record->time);
     const pt_string_view *name = type_of(job, row, &record->split);
     record->type = name ? pt_names_find(&inferred->types, *name) : job->type;
     if (record->type == PT_NO_NAME) {
@@ -318,14 +357,7 @@ static pontis_error *read_record(loader *job, loader_lane *local, pt_table_row *
         if (numbers)
             err = pt_pack_numbers(&job->numbers, &encoders[i], numbers, &local->scratch.rounding,
                                   &local->packed, &run);
-        if (err || run) continue;
-        row->field = job->fields[encoders[i].feature];
-        const bool is_absent = row->field == PT_NO_FIELD,
-                   is_time = !is_absent && row->field == job->table->fields.of_role[PT_ROLE_TIME];
-        err = is_absent || is_time
-                  ? pt_pack_values(&local->packed, &encoders[i].column,
-                                   is_absent || record->time == PT_NO_TIME ? NULL : &record->time, 1)
-                  : encode(&encoders[i], local, row);
+        if (!err && !run) err = pack_cell(job, &encoders[i], local, row, &record->time);
     }
     if (err)
         local->packed.size = packed_before;
@@ -403,23 +435,211 @@ static pontis_error *read_tables(loader *job, pt_entity entity) {
     return err ? err : check_rounding(job, entity);
 }
 
-static pontis_error *load(loader *job) {
-    pontis_error *err =
-        job->settings->split_types ? parse_split_types(job, job->settings->split_types) : NULL;
-    if (!err) err = pt_table_set_close(job->set);
-    if (!err) err = pt_join_node_tables(job->set);
+static pontis_error *keep_spellings(const loader *job, pt_entity entity, pt_import_settings *kept) {
+    const pt_buffer *list = &job->inferred[entity].encoders;
+    const pt_encoder *encoders = list->data;
+    const size_t first = kept->spelling_count;
+    for (const pt_encoder *each = encoders; each < encoders + list->size / sizeof *each; each++) {
+        bool is_needed = each->column.label_kind || each->column.kind == PT_CATEGORIES;
+        for (size_t i = first; i < kept->spelling_count; i++)
+            is_needed &= strcmp(kept->spellings[i].name, each->column.name) != 0;
+        if (!is_needed) continue;
+        const char *missing = each->missing_class.text;
+        pt_column_spelling *spelling = &kept->spellings[kept->spelling_count++];
+        *spelling =
+            (pt_column_spelling){entity,
+                                 pt_arena_strdup(pt_builder_memory(job->builder), each->column.name),
+                                 each->separators,
+                                 each->kind_is_declared,
+                                 each->na_is_missing,
+                                 missing ? pt_arena_strdup(pt_builder_memory(job->builder), missing) : NULL};
+        if (!spelling->name || (missing && !spelling->missing_label)) return pt_out_of_memory();
+    }
+    return NULL;
+}
+
+/* For later updates. */
+static pontis_error *keep_settings(const loader *job) {
+    const pt_partition_settings *settings = job->settings;
+    const pt_schema *schema = pt_builder_schema(job->builder);
+    pt_arena *memory = pt_builder_memory(job->builder);
+    pt_import_settings *kept = &job->set->settings->build.import;
+    *kept = (pt_import_settings){
+        .is_known = true,
+        .time_unit = settings->time_unit,
+        .times_are_seconds = job->times_are_seconds,
+        .has_small_times = job->has_small_times,
+        .ids = settings->ids,
+        .merge_edges = settings->build.merge_edges,
+        .open_types = (const char **)pt_arena_alloc(memory, schema->type_count[PT_NODES], sizeof(char *)),
+        .spellings = pt_arena_alloc(memory, schema->column_count, sizeof(pt_column_spelling))};
+    if (!kept->open_types || !kept->spellings) return pt_out_of_memory();
+    for (uint32_t t = 0; t < schema->type_count[PT_NODES]; t++)
+        if (settings->add_missing_nodes || !job->set->declared[schema->id_space_per_type ? t : 0])
+            kept->open_types[kept->open_type_count++] = schema->types[PT_NODES][t].name;
+    pontis_error *err = keep_spellings(job, PT_NODES, kept);
+    return err ? err : keep_spellings(job, PT_EDGES, kept);
+}
+
+static pontis_error *build_graph(loader *job) {
+    pontis_error *err = pt_join_node_tables(job->set);
     if (!err) err = begin_graph(job);
     if (err || job->settings->build.dry_run) return err;
     err = read_tables(job, PT_NODES);
     if (!err) err = pt_builder_end_nodes(job->builder);
     if (!err) err = read_tables(job, PT_EDGES);
+    return err ? err : keep_settings(job);
+}
+
+/* Updates. Tables of nodes need no join, since each row replaces only the cells that it has. */
+
+/* A column without values is no fault: the import left it out too. */
+static pontis_error *require_known_columns(const loader *job, const pt_table *table,
+                                           const pt_table_stats *stats) {
+    for (size_t f = 0; f < table->fields.count; f++) {
+        const uint32_t number = pt_table_set_feature(job->set, table, f);
+        if (number == PT_NO_NAME || stats->features[number].known ||
+            !(stats->totals[number].saw & ~(unsigned)PT_SAW_NA))
+            continue;
+        const char *name = table->fields.at[f].feature.name;
+        return PT_ERROR(PT_EDATA,
+                        "%s: the graph's %ss have no column %s, and an update cannot add one: leave it out "
+                        "with --column %s:skip",
+                        table->file->name, pt_entity_names[stats->entity], stats->features[number].name,
+                        name);
+    }
+    return NULL;
+}
+
+static pontis_error *adopt_schema(loader *job, pt_entity entity) {
+    pt_table_stats stats = begin_survey(job, entity);
+    const pt_table_list tables = job->set->tables[entity];
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && i < tables.count; i++) {
+        err = add_table_stats(job, tables.at[i], &stats);
+        if (!err) err = require_known_columns(job, tables.at[i], &stats);
+    }
+    if (!err) err = pt_adopt_schema(&stats, &job->inferred[entity]);
+    pt_table_stats_free(&stats);
+    return err;
+}
+
+/* In a node's row an empty weight or type is one that is not given. */
+static pontis_error *drop_if_empty(const loader *job, pt_table_row *row, pt_role role) {
+    pt_string_view *cell = role_cell(job, row, role);
+    pontis_error *err = cell ? pt_row_spell(row, row->field) : NULL;
+    if (cell && !err && (!cell->length || (role == PT_ROLE_WEIGHT && pt_is_na(*cell))))
+        *cell = (pt_string_view){0};
+    return err;
+}
+
+static pontis_error *read_known_type(const loader *job, pt_table_row *row, pt_input_edge *record) {
+    const pt_entity entity = job->table->plan.entity;
+    const pt_string_view *name = type_of(job, row, &record->split);
+    if (!name) return NULL;
+    if (!name->length) return PT_ERROR(PT_EDATA, "the type is empty");
+    record->type = pt_names_find(&job->inferred[entity].types, *name);
+    if (record->type != PT_NO_NAME) return NULL;
+    pontis_error *err = pt_require_text(*name, "the type");
+    const char *text = err ? NULL : pt_arena_text(row->texts, name->text, name->length);
+    if (!text) return err ? err : pt_out_of_memory();
+    return pt_schema_find_type(&job->settings->graph->schema, entity, text, &record->type);
+}
+
+static pontis_error *read_change(void *context, size_t lane, pt_table_row *row) {
+    loader *job = context;
+    loader_lane *local = &job->lanes[lane];
+    pt_loaded_row loaded = job->loaded;
+    pt_input_edge *record = &loaded.record;
+    const bool of_nodes = job->table->plan.entity == PT_NODES;
+    pontis_error *err = of_nodes ? drop_if_empty(job, row, PT_ROLE_WEIGHT) : NULL;
+    if (!err && of_nodes) err = drop_if_empty(job, row, PT_ROLE_TYPE);
+    if (!err) err = read_reserved(job, row, record);
+    if (!err && of_nodes && !role_cell(job, row, PT_ROLE_WEIGHT)) record->weight = NAN;
+    if (!err) err = read_known_type(job, row, record);
+    if (!err) note_time(job, row, record->time);
+    local->packed.size = 0;
+    for (size_t i = 0; !err && i < loaded.encoder_count; i++)
+        err = pack_cell(job, loaded.encoders[i], local, row, &record->time);
+    if (err) return err;
+    row->field = PT_NO_FIELD;
+    record->values = (pt_packed_values){local->packed.data, local->packed.size};
+    record->origin = row->origin;
+    return job->sink.row(job->sink.context, lane, &loaded);
+}
+
+/* time:int64, as a dump has it, says that the times are counted in the graph's unit already. */
+static bool has_counted_times(const pt_table *table) {
+    const size_t field = table->fields.of_role[PT_ROLE_TIME];
+    return field != PT_NO_FIELD && table->fields.at[field].feature.kind == PT_INT64;
+}
+
+static pontis_error *read_changes(loader *job, pt_table *table) {
+    static const pt_update_table lists[PT_ENTITIES][2] = {{PT_PUT_NODES, PT_REMOVE_NODES},
+                                                          {PT_ADD_EDGES, PT_REMOVE_EDGES}};
+    const pt_table_plan *plan = &table->plan;
+    const pt_inferred *inferred = &job->inferred[plan->entity];
+    const pt_encoder *all = inferred->encoders.data;
+    const size_t count = inferred->encoders.size / sizeof *all;
+    const pt_encoder **own = (const pt_encoder **)pt_arena_alloc(&job->set->memory, count, sizeof(void *));
+    pontis_error *err = own ? select_table(job, table) : pt_out_of_memory();
+    if (err) return err;
+    job->loaded = (pt_loaded_row){.list = lists[plan->entity][plan->is_removal],
+                                  .table = table,
+                                  .record.type = PT_NO_TYPE,
+                                  .encoders = own};
+    /* Edges without a type had this one in the import. */
+    if (plan->type || job->loaded.list == PT_ADD_EDGES)
+        job->loaded.record.type =
+            plan->type ? pt_names_find(&inferred->types, pt_string_view_of(plan->type)) : job->type;
+    for (size_t i = 0; i < count; i++)
+        if (job->fields[all[i].feature] != PT_NO_FIELD) own[job->loaded.encoder_count++] = &all[i];
+    job->times_are_seconds =
+        job->has_fractions || (job->settings->graph->import.times_are_seconds && !has_counted_times(table));
+    return pt_table_read(table, (pt_table_pass){.task = "reading", .context = job, .row = read_change});
+}
+
+static pontis_error *read_update(loader *job) {
+    const pt_manifest *graph = job->settings->graph;
+    job->has_small_times = graph->import.has_small_times;
+    pontis_error *err = NULL;
+    for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++) {
+        for (uint32_t t = 0; !err && t < graph->schema.type_count[entity]; t++)
+            err = pt_names_insert(&job->inferred[entity].types,
+                                  pt_string_view_of(graph->schema.types[entity][t].name));
+        if (!err) err = adopt_schema(job, entity);
+    }
+    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
+        for (size_t i = 0; !err && i < job->set->tables[entity].count; i++)
+            err = read_changes(job, job->set->tables[entity].at[i]);
+    if (err || !job->settings->lacks_time_unit || (!job->has_dates && !job->has_fractions)) return err;
+    return pt_refuse_unknown_unit();
+}
+
+static pontis_error *load(loader *job) {
+    pontis_error *err =
+        job->settings->split_types ? parse_split_types(job, job->settings->split_types) : NULL;
+    if (!err) err = pt_table_set_close(job->set);
+    if (!err) err = job->settings->graph ? read_update(job) : build_graph(job);
     if (err || !job->has_dates || !job->has_small_times || job->settings->time_unit != PT_SECONDS) return err;
     return PT_ERROR(PT_EMISMATCH, "the times have both dates and numbers, such as years, that are too small "
                                   "to be seconds since 1970: write them all as dates, or all as numbers");
 }
 
+pontis_error *pt_refuse_large_batch(size_t max_bytes) {
+    return PT_ERROR(PT_ELIMIT,
+                    "the tables make a batch of more than %s, which is the most that one may have: "
+                    "--batch_rows N splits them into several, each atomic by itself",
+                    pt_bytes_text(max_bytes).text);
+}
+
 pontis_error *pt_load_tables(pt_table_set *set) {
+    return pt_load_update(set, (pt_update_sink){0});
+}
+
+pontis_error *pt_load_update(pt_table_set *set, pt_update_sink sink) {
     loader job = {.set = set,
+                  .sink = sink,
                   .builder = set->builder,
                   .settings = set->settings,
                   .lane_count = pt_pool_threads(pt_builder_pool(set->builder))};

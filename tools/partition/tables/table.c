@@ -19,7 +19,9 @@ pt_place pt_table_scope(const pt_table *table) {
     const pt_partition_settings *settings = table->settings;
     pt_place scope = {""};
     if (table->file->among_others || table->plan.is_placement ||
-        settings->nodes.count + settings->edges.count + settings->triples.count > 1)
+        settings->nodes.count + settings->edges.count + settings->triples.count +
+                settings->remove_nodes.count + settings->remove_edges.count >
+            1)
         snprintf(scope.text, sizeof scope.text, "%.1000s=",
                  table->file->among_others || !table->plan.path ? table->file->name : table->plan.path);
     return scope;

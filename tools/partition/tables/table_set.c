@@ -1,6 +1,7 @@
 #include "tools/partition/tables/table_set.h"
 
 #include "tools/partition/schema/cell.h"
+#include "tools/partition/schema/known_columns.h"
 #include "tools/partition/tables/sniffer.h"
 #include "tools/partition/tables/typed_table.h"
 
@@ -42,6 +43,7 @@ pontis_error *pt_table_set_new_table(pt_table_set *set, pt_table_plan plan, pt_t
     *out = pt_arena_alloc(&set->memory, 1, sizeof **out);
     if (!*out) return pt_out_of_memory();
     pt_table_options *options = plan.options ? plan.options : &set->options;
+    plan.graph = set->settings->graph;
     **out = (pt_table){.plan = plan,
                        .builder = set->builder,
                        .settings = options->settings,
@@ -180,10 +182,27 @@ static pontis_error *find_id_spaces(pt_table_set *set) {
                     untyped->file ? untyped->file->name : "FILE");
 }
 
+/* In an update the id spaces are the graph's, and so must be all types that name a table. */
+static pontis_error *adopt_id_spaces(pt_table_set *set, const pt_schema *schema) {
+    pontis_error *err = NULL;
+    for (uint32_t t = 0; !err && schema->id_space_per_type && t < schema->type_count[PT_NODES]; t++)
+        err = pt_names_insert(&set->id_spaces, pt_string_view_of(schema->types[PT_NODES][t].name));
+    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
+        for (size_t i = 0; !err && i < set->tables[entity].count; i++) {
+            const pt_table *table = set->tables[entity].at[i];
+            if (table->plan.type) err = pt_schema_find_type(schema, entity, table->plan.type, &(uint32_t){0});
+            for (size_t end = 0; !err && end < 2 && table->plan.end_types[end]; end++)
+                err = pt_schema_find_type(schema, PT_NODES, table->plan.end_types[end], &(uint32_t){0});
+            err = pt_error_prefix(err, "%s", table->file->name);
+        }
+    return err;
+}
+
 uint32_t pt_table_set_space(const pt_table_set *set, const pt_table *table, size_t end) {
-    const char *name = space_name(table, end);
+    const char *name = set->id_spaces.count ? space_name(table, end) : NULL;
     if (name) return pt_names_find(&set->id_spaces, pt_string_view_of(name));
-    return set->id_spaces.count > 1 ? PT_NO_NAME : 0;
+    /* A dump writes the type before an id even if there is only one. */
+    return set->id_spaces.count > (set->settings->graph ? 0 : 1) ? PT_NO_NAME : 0;
 }
 
 pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_table_row *row, uint32_t space,
@@ -205,13 +224,16 @@ pontis_error *pt_table_set_read_id(const pt_table_set *set, pt_table_row *row, u
     if (space == PT_NO_NAME && cell->length) {
         const char *colon = memchr(cell->text, ':', cell->length);
         const pt_string_view type = {cell->text, colon ? (size_t)(colon - cell->text) : 0};
-        space = pt_names_find(&set->id_spaces, type);
-        if (!colon || space == PT_NO_NAME)
+        space = colon ? pt_names_find(&set->id_spaces, type) : PT_NO_NAME;
+        if (space != PT_NO_NAME)
+            *cell = (pt_string_view){colon + 1, cell->length - type.length - 1};
+        else if (set->id_spaces.count == 1)
+            space = 0;
+        else
             return PT_ERROR(PT_EDATA,
                             "%s does not start with a node type: write TYPE:ID, or give the table as "
-                            "--edges SRC_TYPE:TYPE:DST_TYPE=FILE",
-                            pt_show(*cell).text);
-        *cell = (pt_string_view){colon + 1, cell->length - type.length - 1};
+                            "--edges SRC_TYPE:TYPE:DST_TYPE=FILE%s",
+                            pt_show(*cell).text, set->settings->graph ? " or --nodes TYPE=FILE" : "");
     }
     if (!cell->length) return PT_ERROR(PT_EDATA, "the id is empty");
     const pt_id_spelling spelling = set->settings->ids;
@@ -322,17 +344,29 @@ static pontis_error *refuse_shared_numbers(const pt_table_set *set) {
     return NULL;
 }
 
+static pontis_error *adopt_features(pt_table_set *set, const pt_manifest *graph) {
+    pontis_error *err = NULL;
+    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
+        for (size_t f = 0; !err && f < set->feature_names[entity].count; f++)
+            err = pt_adopt_feature(set->settings, entity, (pt_feature *)set->features[entity].data + f);
+    for (uint32_t space = 0; space < PT_MAX(set->id_spaces.count, 1); space++)
+        set->declared[space] = !pt_is_open_type(&graph->import, graph->schema.types[PT_NODES][space].name);
+    return err;
+}
+
 pontis_error *pt_table_set_close(pt_table_set *set) {
-    pontis_error *err = find_id_spaces(set);
-    if (!err) err = refuse_shared_numbers(set);
+    const pt_manifest *graph = set->settings->graph;
+    pontis_error *err = graph ? adopt_id_spaces(set, &graph->schema) : find_id_spaces(set);
+    if (!err && !graph) err = refuse_shared_numbers(set);
     set->declared = pt_arena_alloc(&set->memory, set->id_spaces.count + 1, sizeof *set->declared);
     if (!err && !set->declared) err = pt_out_of_memory();
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
         const pt_table_list tables = set->tables[entity];
         for (size_t i = 0; !err && i < tables.count; i++) {
-            if (entity == PT_NODES) set->declared[pt_table_set_space(set, tables.at[i], 0)] = true;
+            if (entity == PT_NODES && !graph) set->declared[pt_table_set_space(set, tables.at[i], 0)] = true;
             err = add_features(set, tables.at[i]);
         }
     }
+    if (!err && graph) err = adopt_features(set, graph);
     return err ? err : pt_table_options_check_use(&set->options);
 }
