@@ -28,3 +28,13 @@ model=half/models/history
 graph_cluster --data_dir half/graph --ps 2 -- --conf ../history.conf --history_type bfloat16 --model_dir $model
 graph_trainer --data_dir half/graph --model_dir $model --mode export
 rm -r $model/logs
+
+# A graph with updates, and its compaction after the first of them. Both have the log.
+graph_partition --nodes ../nodes.csv --edges ../edges.csv --undirected --num_partitions 2 --output updated/graph
+update() { graph_update --data_dir updated/graph "$@"; }
+update --batch_id first --nodes - <<<$'id,type,label,x,colour\nnew,user,middle,1 2,amber\n1,item,low,3 4,red'
+graph_partition --compact updated/graph --output updated/compacted
+update --edges - <<<$'src,dst,type,weight,time,stars\nnew,4,rates,0.25,3,5'
+update --remove_nodes - <<<$'id\n7'
+graph_query --data_dir updated/graph dump nodes >updated/nodes.csv
+graph_query --data_dir updated/graph dump edges >updated/edges.csv

@@ -98,6 +98,20 @@ def test_features_of_16_bits_hold_what_they_did():
         assert sorted(dumped.splitlines()) == sorted((sample / f"{table}.csv").read_text().splitlines())
 
 
+@pytest.mark.parametrize("build", ["graph", "compacted"])
+def test_an_updated_graph_has_its_updates_and_takes_more(build, tmp_path):
+    sample = COMPAT / "2" / "updated"
+    graph = shutil.copytree(sample / build, tmp_path / "G")
+    verified = json.loads(run("graph_partition", "--verify", graph, "--json").stdout)
+    assert (verified["graph_version"], verified["newest_version"]) == (int(build == "compacted"), 3)
+    for table in ("nodes", "edges"):
+        dumped = run("graph_query", "--data_dir", graph, "dump", table).stdout
+        assert sorted(dumped.splitlines()) == sorted((sample / f"{table}.csv").read_text().splitlines())
+    update = ["graph_update", "--data_dir", graph, "--remove_nodes", "-", "--batch_id"]
+    assert "a different batch" in run(*update, "first", input="id\nnew\n", status=1).stderr
+    assert json.loads(run(*update, "second", input="id\nnew\n").stdout)["version"] == 4
+
+
 @pytest.mark.parametrize("how", [{}, {"weighted": True, "replace": True}, {"order": "recent"}], ids=str)
 def test_a_graph_without_a_time_order_gives_the_same_samples(how, tmp_path):
     options = how | dict.fromkeys(["with_edges", "with_weights", "with_times"], True)
