@@ -19,7 +19,8 @@ list(TRANSFORM PONTIS_CUDA APPEND /lib OUTPUT_VARIABLE CPACK_DEBIAN_PACKAGE_SHLI
 # graph_cluster runs ZooKeeper from these jars, which start no service. https:// stores need the certificates.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "zookeeper, libslf4j-java, ca-certificates")
 # CPack's own list would offer Arrow's private libraries to other packages.
-file(CONFIGURE OUTPUT debian/shlibs CONTENT "libpontis ${PROJECT_VERSION_MAJOR} pontis (>= ${PROJECT_VERSION})\n")
+file(CONFIGURE OUTPUT debian/shlibs CONTENT "libpontis ${PROJECT_VERSION_MAJOR} pontis (>= ${PROJECT_VERSION})
+libpontis_tables ${PROJECT_VERSION_MAJOR} pontis (>= ${PROJECT_VERSION})\n")
 file(CONFIGURE OUTPUT debian/triggers CONTENT "activate-noawait ldconfig\n")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/debian/shlibs ${PROJECT_BINARY_DIR}/debian/triggers)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)

@@ -3,7 +3,7 @@
 # Prints the option reference: the --help of each program in $PONTIS_BUILD, or else in build/.
 set -euo pipefail
 bin=${PONTIS_BUILD:-$(dirname "${BASH_SOURCE[0]}")/../build}/bin
-programs=(graph_{partition,query,trainer,predictor,cluster,server,ps,bench})
+programs=(graph_{partition,update,query,trainer,predictor,cluster,server,ps,bench})
 
 cat <<'TEXT'
 # Options

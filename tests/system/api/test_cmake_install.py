@@ -49,11 +49,17 @@ def test_each_program_has_a_manual_page_with_an_entry_for_each_option(prefix):
         assert options and re.findall(r"^\.TP\n\\fB(--\w+)", page, re.MULTILINE) == options
 
 
-def test_the_library_is_versioned_and_exports_just_the_header(prefix, library):
-    dynamic = tool("readelf", "--dynamic", library).stdout
-    assert "[libpontis.so.0]" in dynamic and not re.search("blas|mpi|jemalloc|RPATH|RUNPATH", dynamic)
-    symbols = tool("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).stdout.split()
-    header = "".join(path.read_text() for path in (prefix / "include/pontis").iterdir())
+@pytest.mark.parametrize(
+    ("name", "header_name", "run_paths"),
+    [("libpontis.so", "pontis.h", []), ("libpontis_tables.so", "tables.h", ["$ORIGIN"])],
+)
+def test_the_library_is_versioned_and_exports_just_the_header(prefix, library, name, header_name, run_paths):
+    path = library.with_name(name)
+    dynamic = tool("readelf", "--dynamic", path).stdout
+    assert f"[{name}.0]" in dynamic and not re.search("blas|mpi|jemalloc", dynamic)
+    assert re.findall(r"R(?:UN)?PATH.*\[(.*)\]", dynamic) == run_paths
+    symbols = tool("nm", "--dynamic", "--defined-only", "--format=just-symbols", path).stdout.split()
+    header = (prefix / "include/pontis" / header_name).read_text()
     assert set(symbols) == set(re.findall(r"^PONTIS_API[^;(]*\b(pontis_\w+)\(", header, re.MULTILINE))
 
 

@@ -11,7 +11,7 @@ from harness import BUILD, ROOT, program_path, query, run
 pytestmark = pytest.mark.plain
 PROGRAMS = [
     f"graph_{job}"
-    for job in ("partition", "server", "query", "trainer", "predictor", "ps", "cluster", "bench")
+    for job in ("partition", "update", "server", "query", "trainer", "predictor", "ps", "cluster", "bench")
 ]
 LIBRARY = BUILD / "lib" / "libpontis.so"
 each_program = pytest.mark.parametrize("program", PROGRAMS)
