@@ -20,7 +20,8 @@ list(TRANSFORM PONTIS_CUDA APPEND /lib OUTPUT_VARIABLE CPACK_DEBIAN_PACKAGE_SHLI
 # A kafka:// log loads librdkafka.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "zookeeper, libslf4j-java, ca-certificates, librdkafka1 (>= 2.0)")
 # CPack's own list would offer Arrow's private libraries to other packages.
-file(CONFIGURE OUTPUT debian/shlibs CONTENT "libpontis ${PROJECT_VERSION_MAJOR} pontis (>= ${PROJECT_VERSION})\n")
+file(CONFIGURE OUTPUT debian/shlibs CONTENT "libpontis ${PROJECT_VERSION_MAJOR} pontis (>= ${PROJECT_VERSION})
+libpontis_tables ${PROJECT_VERSION_MAJOR} pontis (>= ${PROJECT_VERSION})\n")
 file(CONFIGURE OUTPUT debian/triggers CONTENT "activate-noawait ldconfig\n")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/debian/shlibs ${PROJECT_BINARY_DIR}/debian/triggers)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
