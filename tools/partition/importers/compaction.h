@@ -11,4 +11,4 @@ typedef struct pt_compaction pt_compaction;
  * keep partitions that no hash gave them. Free *out in any case, but only once the builder is closed. */
 pontis_error *pt_compaction_feed(pt_partition_settings *settings, pt_builder *builder,
                                  pt_log_handover *handover, pt_compaction **out);
-void pt_compaction_free(pt_compaction *compaction);
+void pt_compaction_free(pt_compaction *self);

@@ -20,11 +20,11 @@ typedef struct {
 /* Once the output is claimed. Close *out in any case, before the builder. */
 void pt_log_handover_open(const pt_partition_settings *settings, pt_log_handover *out);
 /* For a compaction, as early as it knows its log. Refuses an output that could not share it. */
-pontis_error *pt_log_handover_expect(pt_log_handover *handover, const char *source);
+pontis_error *pt_log_handover_expect(pt_log_handover *self, const char *source);
 /* The writer's `before_commit`. */
 pontis_error *pt_log_handover_commit(void *handover, const pt_manifest *manifest);
 /* Removes what no build needs any more. `committed` is NULL after a failure. */
-void pt_log_handover_close(pt_log_handover *handover, const pt_manifest *committed);
+void pt_log_handover_close(pt_log_handover *self, const pt_manifest *committed);
 
 /* For --verify: checks the file of recent batches, and reads the log to its end, which it gives. A Kafka
  * topic is read only if the settings name it. */
