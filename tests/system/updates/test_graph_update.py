@@ -205,7 +205,9 @@ def test_every_format_gives_the_same_record(ratings):
         bare="7\t1\t2.5\t1706745600\n",
         named="src,dst,weight,time\nuser:7,movie:1,2.5,2024-02-01\n",
         lines='{"src": 7, "dst": "1", "weight": 2.5, "time": "2024-02-01"}\n',
-        described='{"tables": [{"edges": "bare", "type": "user:rates:movie", "names": "src,dst,weight,time"}]}',
+        described=json.dumps(
+            {"tables": [{"edges": "bare", "type": "user:rates:movie", "names": "src,dst,weight,time"}]}
+        ),
     )
     Path("packed").write_bytes(gzip.compress(Path("plain").read_bytes()))
     pq.write_table(
