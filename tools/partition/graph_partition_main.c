@@ -1,8 +1,9 @@
-/* graph_partition: its options, and the choice between importing and verifying. */
+/* graph_partition: its options, and the choice between importing, compacting and verifying. */
 #include <signal.h>
 
 #include "common/cli/program.h"
 #include "tools/partition/importers/import.h"
+#include "tools/partition/importers/spelling_options.h"
 
 #define AT(member) offsetof(pt_partition_settings, member)
 
@@ -16,6 +17,7 @@ static const char usage[] =
     "  or:  graph_partition --triples SPLIT=FILE... | --numpy FOLDER | --ogb FOLDER | --euler PATH --output "
     "FOLDER\n"
     "  or:  graph_partition --tables FILE.json --output FOLDER\n"
+    "  or:  graph_partition --compact FOLDER --output FOLDER\n"
     "  or:  graph_partition --verify FOLDER\n"
     "Turns tables, arrays and other engines' files into a graph that Pontis can serve and train on.\n"
     "A FILE may be compressed, a pattern, a folder of parts, or - for standard input.\n"
@@ -39,34 +41,7 @@ static const pt_option table_inputs[] = {
     {"euler", PT_OPTION_PATHS, AT(euler), "PATH", .help = "JSON of Euler 1 or 2, or Euler 1's .dat files"},
     {"ogb", PT_OPTION_TEXT, AT(ogb), "FOLDER",
      .help = "a data set of the Open Graph Benchmark, with its raw/"},
-    {"columns", PT_OPTION_LIST, AT(columns), "[TABLE=]A,B,...",
-     .help =
-         "the columns of tables that have no header; x*100 is a vector in 100 columns, and dst* or label* "
-         "takes the rest of each row. TABLE is a type or a file"},
-    {"column", PT_OPTION_LIST, AT(column), "NAME:KIND",
-     .help = "read a column as dense, int64, category, categories, ids, floats or bytes, as a reserved one, "
-             "or skip it"},
-    {"vector", PT_OPTION_LIST, AT(vector), "NAME=PATTERN",
-     .help = "store the columns that match, or those of NAME=FIRST..LAST, as one vector"},
-    {"delimiter", PT_OPTION_CHOICE, AT(delimiter), "auto|comma|tab|semicolon|bar|spaces|colons|hive",
-     .initial = "auto", .help = "what separates cells; colons is ::, and hive is Ctrl-A"},
-    {"header", PT_OPTION_LIST, AT(header), "[TABLE=]auto|yes|no",
-     .help = "whether tables have one; with yes, --columns replaces its names"},
-    {"skip_rows", PT_OPTION_LIST, AT(skip_rows), "[TABLE=]N",
-     .help = "lines to pass over at the top of tables"},
-    {"comments", PT_OPTION_LIST, AT(comments), "[TABLE=]auto|yes|no",
-     .help = "whether lines such as \"# note\" and \"% note\" are comments"},
-    {"ids", PT_OPTION_CHOICE, AT(ids), "auto|text|integers", .initial = "auto",
-     .help = "text takes 2.0, 1E+17 and NULL as typed; integers reads 2.0 as 2"},
-    {"no_quotes", PT_OPTION_FLAG, AT(no_quotes), .help = "take \" as an ordinary character"},
-    {"backslash_escapes", PT_OPTION_FLAG, AT(backslash_escapes),
-     .help = "inside quotes, read \\\" as \" and \\\\ as \\, as Spark writes them"},
-    {"decimal", PT_OPTION_CHOICE, AT(decimal), "auto|point|comma", .initial = "auto",
-     .help = "the decimal mark; with point, commas separate the numbers of a vector"},
-    {"encoding", PT_OPTION_TEXT, AT(encoding), "NAME",
-     .help = "of text that is not UTF-8, such as utf-16 or windows-1252"},
-    {"date_format", PT_OPTION_TEXT, AT(date_format), "FORMAT",
-     .help = "of dates that do not start with the year, as strptime has it: %d/%m/%Y"},
+    PT_SPELLING_OPTIONS,
     {"time_unit", PT_OPTION_CHOICE, AT(time_unit), "s|ms|us|ns", .initial = "s",
      .help = "what dates, and seconds with a fraction, are counted in"},
     {"split_types", PT_OPTION_TEXT, AT(split_types), "train=TYPE,...",
@@ -124,32 +99,85 @@ static const pt_option output_table[] = {
     {0},
 };
 
-/* The first of the table's options that was given, or NULL. */
-static const char *first_given(const pt_options *options) {
-    return options->given ? options->table[__builtin_ctzll(options->given)].name : NULL;
+static const pt_option update_table[] = {
+    {"compact", PT_OPTION_TEXT, AT(compact), "FOLDER",
+     .help = "make a new build of this graph with its updates; partitions and placement stay unless given"},
+    {"graph_version", PT_OPTION_COUNT, AT(graph_version), "N", .most = 0x1p62,
+     .help = "the version to compact, if not the newest"},
+    {"update_log", PT_OPTION_TEXT, AT(updates.log), "FOLDER|kafka://HOST:PORT/TOPIC",
+     .help = "where the graph's updates are, or will go, if not in its own folder"},
+    {"kafka_config", PT_OPTION_TEXT, AT(updates.kafka_config), "FILE",
+     .help = "librdkafka's properties, such as those for TLS and SASL"},
+    {"update_memory", PT_OPTION_BYTES, AT(updates.max_bytes), "SIZE", .initial = "0",
+     .help = "with --compact: memory for the updates, beside --memory_limit; 0 means half of what is free"},
+    {0},
+};
+
+enum { TABLE_INPUTS, ANY_INPUT, OUTPUT, UPDATES };
+
+/* The first of the table's options that was given and is not among `allowed`, which reads " a b ". */
+static const char *first_given(const pt_options *options, const char *allowed) {
+    for (const pt_option *option = options->table; option->name; option++) {
+        pt_short_text word;
+        snprintf(word.text, sizeof word.text, " %s ", option->name);
+        if (pt_options_given(options, option->name) && !strstr(allowed, word.text)) return option->name;
+    }
+    return NULL;
+}
+
+static const char *first_of_input(const pt_program *program, const char *allowed) {
+    const char *name = first_given(program->tables[TABLE_INPUTS], allowed);
+    return name ? name : first_given(program->tables[ANY_INPUT], allowed);
+}
+
+static pontis_error *check_for_verify(const pt_program *program, const pt_partition_settings *settings) {
+    const char *clash = first_of_input(program, "");
+    if (!clash)
+        clash =
+            first_given(program->tables[UPDATES], settings->updates.log ? " update_log kafka_config " : "");
+    if (!clash && settings->build.output) clash = "output";
+    return clash ? PT_ERROR(PT_EINVAL, "--%s does not go with --verify", clash) : NULL;
+}
+
+/* Also clears the defaults that are to come from the old build. */
+static pontis_error *check_for_compact(const pt_program *program, pt_partition_settings *settings) {
+    pt_build_options *build = &settings->build;
+    const char *clash = first_of_input(program, pt_placement_of(build) == PT_BY_FILE ? " ids encoding " : "");
+    if (!clash && build->dry_run) clash = "dry_run";
+    if (!pt_options_given(program->tables[OUTPUT], "num_partitions")) build->num_partitions = 0;
+    if (!pt_options_given(program->tables[OUTPUT], "placement")) build->placement = NULL;
+    return clash
+               ? PT_ERROR(PT_EINVAL, "--%s does not go with --compact, which keeps the graph as it is", clash)
+               : NULL;
+}
+
+static pontis_error *check_for_import(const pt_program *program, const pt_partition_settings *settings) {
+    const bool may_read_log = settings->updates.log && settings->build.overwrite;
+    const char *clash =
+        first_given(program->tables[UPDATES], may_read_log ? " update_log kafka_config " : " update_log ");
+    return clash ? PT_ERROR(PT_EINVAL, "--%s needs --compact", clash) : NULL;
 }
 
 static pontis_error *run(pt_program *program, void *context) {
     pt_partition_settings *settings = context;
-    const char *for_tables = first_given(program->tables[0]);
-    if (settings->verify) {
-        const char *clash = for_tables ? for_tables : first_given(program->tables[1]);
-        if (!clash && settings->build.output) clash = "output";
-        return clash ? PT_ERROR(PT_EINVAL, "--%s does not go with --verify", clash)
-                     : pt_verify_and_report(settings);
-    }
+    pontis_error *err = settings->verify    ? check_for_verify(program, settings)
+                        : settings->compact ? check_for_compact(program, settings)
+                                            : check_for_import(program, settings);
+    if (err) return err;
+    if (settings->verify) return pt_verify_and_report(settings);
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is then an error, after which we clean up */
     return pt_partition_graph(settings);
 }
 
 int main(int argc, char **argv) {
-    pt_partition_settings settings = {.table_options = table_inputs};
+    pt_partition_settings settings = {.table_options = table_inputs, .graph_version = PT_NEWEST};
     pt_options tables = {.title = "Tables", .table = table_inputs, .values = &settings};
     pt_options graph = {.title = "Any input", .table = graph_table, .values = &settings};
     pt_options output = {.title = "Output", .table = output_table, .values = &settings};
+    pt_options updates = {.title = "Updates", .table = update_table, .values = &settings};
     pt_program program = {.name = "graph_partition",
                           .usage = usage,
-                          .tables = {&tables, &graph, &output},
+                          .tables = {&tables, &graph, &output, &updates},
                           .catches_stop = true};
     return pt_program_main(&program, argc, argv, run, &settings);
 }

@@ -4,6 +4,7 @@
 
 #include "common/base/clock.h"
 #include "graph_engine/format/verify.h"
+#include "tools/partition/importers/compaction.h"
 #include "tools/partition/importers/importers.h"
 #include "tools/partition/importers/placement_file.h"
 #include "tools/partition/importers/summary.h"
@@ -70,7 +71,7 @@ static pontis_error *parse_rule(pt_split_rule *rule, pt_time_unit unit) {
 static pontis_error *complete_build_options(pt_partition_settings *settings) {
     pt_build_options *build = &settings->build;
     if (!settings->edges.count && !settings->triples.count && !settings->euler.count && !settings->ogb &&
-        !settings->numpy && !settings->tables)
+        !settings->numpy && !settings->tables && !settings->compact)
         return PT_ERROR(PT_EINVAL,
                         "give the input: --edges FILE, or --tables, --triples, --numpy, --ogb or --euler");
     if (settings->write_tables &&
@@ -83,6 +84,7 @@ static pontis_error *complete_build_options(pt_partition_settings *settings) {
         return PT_ERROR(PT_EINVAL, "--undirected and --reverse both add the other direction: choose one");
     if (build->split_edge_types && !build->splits[PT_EDGES].text)
         return PT_ERROR(PT_EINVAL, "--split_edge_types needs --split_edges");
+    build->compacts = settings->compact != NULL;
     pontis_error *err = pt_float_type_option_check(settings->float_type, NULL);
     for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++) {
         pt_split_rule *rule = &build->splits[entity];
@@ -121,11 +123,20 @@ pontis_error *pt_partition_graph(pt_partition_settings *settings) {
     const double started = pt_now();
     pt_builder *builder = NULL;
     pt_manifest *manifest = NULL;
+    pt_compaction *compaction = NULL;
+    pt_log_handover handover = {0};
     pt_build_report report;
+    settings->build.before_commit = (pt_commit_hook){pt_log_handover_commit, &handover};
+    const pt_path log = pt_update_log_locate(settings->updates.log ? settings->updates.log : "");
+    if (settings->updates.log) settings->build.update_log = log.text;
     pontis_error *err = complete_build_options(settings);
     if (!err) err = pt_builder_open(&settings->build, &builder);
-    if (!err) err = import_tables(settings, builder);
+    if (!err) pt_log_handover_open(settings, &handover);
+    if (!err)
+        err = settings->compact ? pt_compaction_feed(settings, builder, &handover, &compaction)
+                                : import_tables(settings, builder);
     if (!err && !settings->build.dry_run) err = pt_builder_finish(builder, &manifest, &report);
+    pt_log_handover_close(&handover, manifest);
     if (!err)
         err = pt_print_summary(
             &(pt_summary){.settings = settings,
@@ -133,22 +144,27 @@ pontis_error *pt_partition_graph(pt_partition_settings *settings) {
                           .notes = manifest ? report.notes : pt_builder_notes(builder),
                           .manifest = manifest,
                           .report = manifest ? &report : NULL,
+                          .drops_updates = handover.drops_updates,
                           .seconds = pt_now() - started});
     pt_manifest_free(manifest);
     pt_builder_close(builder);
+    pt_compaction_free(compaction);
     return err;
 }
 
 pontis_error *pt_verify_and_report(const pt_partition_settings *settings) {
     const double started = pt_now();
     pt_pool *pool = NULL;
+    uint64_t newest = 0;
     pt_manifest *manifest = NULL;
     pontis_error *err = pt_pool_new(settings->build.threads, &pool);
     if (!err) err = pt_graph_verify(settings->verify, pool, &manifest);
+    if (!err) err = pt_verify_updates(settings, manifest, &newest);
     if (!err)
         err = pt_print_summary(&(pt_summary){.settings = settings,
                                              .schema = &manifest->schema,
                                              .manifest = manifest,
+                                             .newest_version = newest,
                                              .seconds = pt_now() - started});
     pt_manifest_free(manifest);
     pt_pool_free(pool);
