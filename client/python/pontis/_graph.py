@@ -1,10 +1,11 @@
 """A graph and its queries. Each translates ids to handles, calls the C API, and wraps the result."""
 
 import os
+import threading
 import weakref
-from collections.abc import Iterable, Mapping
-from functools import partial
-from typing import Any, Self, Unpack
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial, wraps
+from typing import Any, Concatenate, NoReturn, ParamSpec, Self, TypeVar, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,6 +23,30 @@ from ._schema import Feature, Schema
 from ._session import Session
 
 HOST_SETTINGS = ("host_shard", "data_dir", "mmap", "shard_idx", "shard_num", "listen", "advertise")
+PATH_SETTINGS = ("data_dir", "update_log", "kafka_config")
+
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
+
+
+def _setting(name: str, value: Any) -> object:
+    """Paths become absolute, since a log is opened later, and a pickled graph elsewhere."""
+    if name in PATH_SETTINGS:
+        path = os.fspath(value)
+        return path if "://" in path else os.path.join(os.getcwd(), path)
+    return ",".join(value) if isinstance(value, list | tuple) else value
+
+
+def _at_one_version(
+    method: Callable[Concatenate["Graph", Arguments], Answer],
+) -> Callable[Concatenate["Graph", Arguments], Answer]:
+    """Its `self` is the snapshot, so a move by another thread reaches neither the call nor its result."""
+
+    @wraps(method)
+    def pinned(self: "Graph", /, *args: Arguments.args, **options: Arguments.kwargs) -> Answer:
+        return method(self._snapshot, *args, **options)
+
+    return pinned
 
 
 class Graph:
@@ -32,26 +57,77 @@ class Graph:
         Graph(servers=["HOST:9000", "HOST:9001"])
 
     `settings` are those of docs/reference/c-api.md. A query without a `seed` draws a fresh one.
+
+    It reads one version, the newest or `graph_version`, until refresh() or update() moves it.
     """
 
     def __init__(self, data_dir: str | os.PathLike[str] | None = None, **settings: object) -> None:
-        if data_dir is not None:
-            folder = os.fspath(data_dir)
-            settings["data_dir"] = folder if "://" in folder else os.path.join(os.getcwd(), folder)
-        self._settings = {
-            name: ",".join(value) if isinstance(value, list | tuple) else value
-            for name, value in settings.items()
+        given = {
+            name: _setting(name, value)
+            for name, value in (settings | {"data_dir": data_dir}).items()
             if value is not None
         }
-        self._session = Session(self._settings)
-        weakref.finalize(self, self._session.close)
-        self.schema: Schema = self._session.schema
+        self._start(_Snapshot(Session.open(given), given, "graph_version" in given))
+
+    def _start(self, snapshot: "_Snapshot") -> None:
+        self._current = snapshot
+        self._moving = threading.RLock()
+
+    @property
+    def _snapshot(self) -> "_Snapshot":
+        """The version that it reads now, which results and loaders keep."""
+        return self._current
+
+    @property
+    def _session(self) -> Session:
+        return self._snapshot._own_session
+
+    @property
+    def schema(self) -> Schema:
+        return self._session.schema
+
+    @property
+    def version(self) -> int:
+        """How many batches of updates it includes."""
+        return self._session.version
+
+    @property
+    def node_limit(self) -> int:
+        """Every node's handle is below it. It counts the nodes that updates have removed too."""
+        return self._session.node_limit
+
+    def at(self, version: int) -> "Graph":
+        """Another Graph, over the same memory and connections. Close both, in any order."""
+        old, other = self._snapshot, Graph.__new__(Graph)
+        other._start(_Snapshot(old._session.at(unsigned(version, "version"), False), old._settings, True))
+        return other
+
+    def refresh(self) -> int:
+        """Moves to the newest version, and gives it. Running calls, results and loaders keep theirs."""
+        self._move(lib.PONTIS_NEWEST)
+        return self.version
+
+    def _move(self, version: int) -> None:
+        """Never back: another thread may have gone further, or a server that lags may have answered."""
+        old = self._snapshot
+        new = _Snapshot(old._session.at(version, True), old._settings, False)
+        with self._moving:
+            if self.closed:
+                new._session.close()
+            elif new.version >= self.version:
+                self._current = new
+            self._session.check()
 
     def close(self) -> None:
         """Calls that are running finish, and later ones raise ClosedError. Arrays stay valid."""
-        self._session.close()
+        siblings = self._session.siblings
+        # A version that another thread is opening either finds the graph closed, or is listed by then.
+        while still_open := [session for session in siblings.copy() if not session.closed]:
+            for session in still_open:
+                session.close()
 
     @property
+    @_at_one_version
     def closed(self) -> bool:
         return self._session.closed
 
@@ -61,52 +137,66 @@ class Graph:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @_at_one_version
     def __reduce__(self) -> tuple[Any, ...]:
-        """The receiver opens the same build anew. That of a host is a plain client of its cluster."""
-        dropped = HOST_SETTINGS if self._settings.get("host_shard") else ()
-        settings: dict[str, Any] = {key: value for key, value in self._settings.items() if key not in dropped}
-        return partial(Graph, **settings | {"fingerprint": self.schema.fingerprint}), ()
+        """The receiver opens the same build and version anew. That of a host is a plain client."""
+        given = self._snapshot._settings
+        dropped = HOST_SETTINGS if given.get("host_shard") else ()
+        settings: dict[str, Any] = {key: value for key, value in given.items() if key not in dropped}
+        settings |= {"fingerprint": self.schema.fingerprint, "graph_version": self.version}
+        return partial(Graph, **settings), ()
 
+    @_at_one_version
     def __repr__(self) -> str:
         usable = not self.closed and not self._session.inherited
         state = f"{self.count_nodes()} nodes, {self.count_edges()} edges" if usable else "closed"
-        return f"<pontis.Graph {self.schema.fingerprint}: {state}>"
+        version = f" at version {self.version}" if self.version else ""
+        return f"<pontis.Graph {self.schema.fingerprint}{version}: {state}>"
 
     @property
+    @_at_one_version
     def shards(self) -> int:
         with self._session as graph:
             return int(lib.pontis_graph_shards(graph))
 
+    @_at_one_version
     def count_nodes(self, type: str | None = None, split: str | None = None) -> int:
         return self._count(NODES, type, split)
 
+    @_at_one_version
     def count_edges(self, type: str | None = None, split: str | None = None) -> int:
         """An undirected edge counts twice."""
         return self._count(EDGES, type, split)
 
+    @_at_one_version
     def nodes(self, ids: Ids = (), *, handles: ArrayLike | None = None) -> Nodes:
         """The nodes with these ids, or else these handles. Raises UnknownIdError."""
         if handles is None:
             return Nodes(self, self._handles(ids))
         if not isinstance(ids, tuple) or ids:
             raise InvalidError("give ids or handles, not both")
-        return Nodes(self, self._checked(handles, self.count_nodes()))
+        return Nodes(self, self._checked(handles, self.node_limit))
 
+    @_at_one_version
     def edges(self, handles: Edges | ArrayLike) -> Edges:
         if not isinstance(handles, Edges):
-            return Edges(self, self._checked(handles, self.count_edges()))
+            # Updates leave gaps that only the shards know, so then the first use refuses a wrong handle.
+            return Edges(self, self._checked(handles, 2**63 if self.version else self.count_edges()))
         return handles if handles._owner is self else Edges(self, handles._handles_in(self))
 
+    @_at_one_version
     def has_nodes(self, ids: Ids) -> NDArray[np.bool_]:
         found: NDArray[np.bool_] = find(self._session, ids, required=False) != NO_HANDLE
         return found
 
+    @_at_one_version
     def find_edges(self, sources: Ids, targets: Ids, **options: Unpack[opt.EdgeFilters]) -> Rows[Edges]:
         """The edges from sources[i] to targets[i]. A row is empty where there is none."""
         begins, ends = self._pairs(sources, targets)
         result = self._ask("find_edges", len(ends), options, begins, ends, None, len(ends))
         return Rows(result.offsets(), Edges(self, result.per_item("edges", np.int64)))
 
+    @_at_one_version
     def features(self, name: str, of: "Ids | Edges", *, fill: float | None = None) -> NDArray[Any]:
         """A dense feature as a float32 matrix; an int64, or a category's class numbers, as a vector.
 
@@ -115,6 +205,7 @@ class Graph:
         owners = self.edges(of) if isinstance(of, Edges) else self.nodes(of)
         return as_matrix(self.values(name, owners), self._columns(name, owners), owners, fill)
 
+    @_at_one_version
     def values(self, name: str, of: "Ids | Edges") -> Values:
         """A feature of any kind, lists and bytes too, in which a missing value is None."""
         entity, handles = (
@@ -124,10 +215,12 @@ class Graph:
         result = self._session.ask("features", count, entity, encode(name), handles, count, key=name)
         return read_values(self._columns(name, of), result)
 
+    @_at_one_version
     def degrees(self, nodes: Ids, **options: Unpack[opt.EdgeFilters]) -> NDArray[np.int64]:
         handles = self._handles(nodes)
         return self._ask("degrees", len(handles), options, handles, len(handles)).per_row("degrees", np.int64)
 
+    @_at_one_version
     def neighbors(
         self, nodes: Ids, limit: int | None = None, **options: Unpack[opt.NeighborOptions]
     ) -> Neighbors:
@@ -136,6 +229,7 @@ class Graph:
         size = len(handles) * limit
         return read_neighbors(self, self._ask("neighbors", size, options, handles, len(handles), limit))
 
+    @_at_one_version
     def sample_neighbors(
         self,
         nodes: Ids,
@@ -148,6 +242,7 @@ class Graph:
         result = self._draw("sample_neighbors", nodes, unsigned(fanout, "fanout"), seed, options)
         return read_neighbors(self, result)
 
+    @_at_one_version
     def walk(
         self, starts: Ids, length: int, *, seed: int | None = None, **options: Unpack[opt.WalkOptions]
     ) -> Rows[Nodes]:
@@ -155,6 +250,7 @@ class Graph:
         result = self._draw("walk", starts, unsigned(length, "length"), seed, options)
         return Rows(result.offsets(), Nodes(self, result.per_item("nodes", np.int64)))
 
+    @_at_one_version
     def sample_negatives(
         self,
         sources: Ids,
@@ -175,6 +271,7 @@ class Graph:
             )
         return Rows(result.offsets(), Nodes(self, result.per_item("nodes", np.int64)))
 
+    @_at_one_version
     def sample_nodes(
         self, count: int, *, seed: int | None = None, **options: Unpack[opt.SampleNodeOptions]
     ) -> Nodes:
@@ -183,6 +280,7 @@ class Graph:
         result = self._ask("sample_nodes", count, options, count, seed_or_random(seed))
         return Nodes(self, result.per_item("nodes", np.int64))
 
+    @_at_one_version
     def sample_edges(
         self, count: int, *, seed: int | None = None, **options: Unpack[opt.SampleEdgeOptions]
     ) -> Edges:
@@ -190,6 +288,7 @@ class Graph:
         result = self._ask("sample_edges", count, options, count, seed_or_random(seed))
         return Edges(self, result.per_item("edges", np.int64), result)
 
+    @_at_one_version
     def pass_nodes(
         self,
         first: int = 0,
@@ -201,6 +300,7 @@ class Graph:
         """A pass has each selected node once, shuffled by the seed. This is all of it, or a piece."""
         return Nodes(self, self._read_pass(NODES, first, count, seed, options).per_item("nodes", np.int64))
 
+    @_at_one_version
     def pass_edges(
         self,
         first: int = 0,
@@ -212,12 +312,15 @@ class Graph:
         result = self._read_pass(EDGES, first, count, seed, options)
         return Edges(self, result.per_item("edges", np.int64), result)
 
+    @_at_one_version
     def node_pass_length(self, **options: Unpack[opt.NodePassOptions]) -> int:
         return self._pass_length(NODES, options)
 
+    @_at_one_version
     def edge_pass_length(self, **options: Unpack[opt.EdgePassOptions]) -> int:
         return self._pass_length(EDGES, options)
 
+    @_at_one_version
     def sample(
         self,
         seeds: Ids,
@@ -233,6 +336,7 @@ class Graph:
             lease = self._session.fill(BLOCKS, "sample_blocks", len(handles), *arguments, key=hops)
         return read_blocks(self, lease)
 
+    @_at_one_version
     def subgraph(self, nodes: Ids, **options: Unpack[opt.SubgraphOptions]) -> Blocks:
         """One hop that holds every edge among the nodes."""
         handles = self._handles(nodes)
@@ -240,6 +344,7 @@ class Graph:
             count = len(handles)
             return read_blocks(self, self._session.fill(BLOCKS, "subgraph", count, handles, count, native))
 
+    @_at_one_version
     def batches(
         self,
         fanouts: opt.Fanouts,
@@ -259,7 +364,12 @@ class Graph:
         return Loader(self, hops, seed_or_random(seed), names, bool(labels), fill, options)
 
     def _handles(self, ids: Ids) -> NDArray[np.int64]:
-        return ids._handles_in(self) if isinstance(ids, Nodes) else find(self._session, ids, required=True)
+        if not isinstance(ids, Nodes):
+            return find(self._session, ids, required=True)
+        has_moved = ids._owner is not None and ids._owner._session.siblings is self._session.siblings
+        if has_moved and ids._fingerprint != self.schema.fingerprint:  # to a compacted build
+            return find(self._session, ids.ids, required=True)
+        return ids._handles_in(self)
 
     def _pairs(self, sources: Ids, targets: Ids) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         begins, ends = self._handles(sources), self._handles(targets)
@@ -309,4 +419,24 @@ class Graph:
         count = self._pass_length(entity, options) if count is None else unsigned(count, "count")
         return self._ask(
             "pass_read", count, options, entity, unsigned(first, "first"), count, unsigned(seed, "seed")
+        )
+
+
+class _Snapshot(Graph):
+    """A Graph that stays at its version. That is freed once no Graph, result or loader refers to it."""
+
+    def __init__(self, session: Session, settings: Mapping[str, object], is_named: bool) -> None:
+        self._own_session, self._settings = session, settings
+        self._is_named = is_named
+        """Whether the caller gave its number, and did not just get the newest."""
+        weakref.finalize(self, session.close)
+
+    @property
+    def _snapshot(self) -> "_Snapshot":
+        return self
+
+    def refresh(self) -> NoReturn:
+        raise InvalidError(
+            f"a loader's graph stays at version {self.version}: "
+            "refresh or update the graph that you opened, and make a new loader"
         )

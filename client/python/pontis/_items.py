@@ -32,7 +32,7 @@ class _Items:
         self._owner: Graph | None = graph
         self._fingerprint = graph.schema.fingerprint
         self.handles = handles
-        """Dense numbers from 0, valid for one build of the graph."""
+        """Numbers from 0, valid in every version of one build. They are dense until it is updated."""
         if described:
             self._described = described
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -57,14 +57,19 @@ class Schema:
     edge_times: bool
 
     @classmethod
-    def read(cls, graph: Pointer) -> "Schema":
+    def read(cls, graph: Pointer, other: "Schema | None" = None) -> "Schema":
+        """`other` is that of another version. Within a build, versions only add classes."""
+        fingerprint = f"{lib.pontis_graph_fingerprint(graph):016x}"
+        if other and other.fingerprint == fingerprint:
+            features = tuple(_with_classes(graph, f, feature) for f, feature in enumerate(other.features))
+            return other if features == other.features else replace(other, features=features)
         types = [
             tuple(decode(lib.pontis_type_name(graph, of, t)) for t in range(lib.pontis_type_count(graph, of)))
             for of in (NODES, EDGES)
         ]
         reverses = {name: lib.pontis_type_reverse(graph, t) for t, name in enumerate(types[EDGES])}
         return cls(
-            fingerprint=f"{lib.pontis_graph_fingerprint(graph):016x}",
+            fingerprint=fingerprint,
             partitions=lib.pontis_graph_partitions(graph),
             node_types=types[NODES],
             edge_types=types[EDGES],
@@ -102,14 +107,21 @@ class Schema:
 
 def _read_feature(graph: Pointer, f: int, types: list[tuple[str, ...]]) -> Feature:
     entity = lib.pontis_feature_entity(graph, f)
-    classes = range(lib.pontis_feature_class_count(graph, f))
-    return Feature(
+    feature = Feature(
         name=decode(lib.pontis_feature_name(graph, f)),
         of="node" if entity == NODES else "edge",
         type=types[entity][lib.pontis_feature_type(graph, f)],
         kind=list(DTYPES)[lib.pontis_feature_storage(graph, f)],
         width=lib.pontis_feature_width(graph, f),
         label_kind=LABEL_KINDS[lib.pontis_feature_label_kind(graph, f)],
-        classes=tuple(decode(lib.pontis_feature_class_name(graph, f, c)) for c in classes),
+        classes=(),
         float_type=FLOAT_TYPES[lib.pontis_feature_float_type(graph, f)],
     )
+    return _with_classes(graph, f, feature)
+
+
+def _with_classes(graph: Pointer, f: int, feature: Feature) -> Feature:
+    """Reads only those that `feature` lacks, since a column may have millions."""
+    known, count = feature.classes, lib.pontis_feature_class_count(graph, f)
+    added = tuple(decode(lib.pontis_feature_class_name(graph, f, c)) for c in range(len(known), count))
+    return feature if count == len(known) else replace(feature, classes=known[:count] + added)

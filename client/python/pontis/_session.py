@@ -14,23 +14,37 @@ from ._schema import Schema
 
 
 class Session:
-    """`with session as pointer` keeps the graph open. After close(), the last to leave frees it."""
+    """One version. `with session as pointer` keeps it open. After close(), the last to leave frees it."""
 
-    def __init__(self, settings: Mapping[str, object]) -> None:
-        conf = call_out(lib.pontis_conf_new)
-        try:
-            for name, value in settings.items():
-                call(lib.pontis_conf_set, conf, encode(name), encode(value))
-            self._pointer = call_out(lib.pontis_graph_open, conf)
-        finally:
-            lib.pontis_conf_free(conf)
+    def __init__(self, pointer: Pointer, earlier: "Session | None" = None, joins: bool = False) -> None:
+        """If it `joins` the `earlier` one that it was opened from, they are versions of one Graph."""
+        self._pointer = pointer
         self._process = os.getpid()
         self._lock = threading.RLock()  # a finalizer or signal handler may interrupt its holder
         self._users = 0
         self.closed = False
         self.loaders: set[Pointer] = set()
-        self.pool = Pool()
-        self.schema = Schema.read(self._pointer)
+        self.version: int = lib.pontis_graph_version(pointer)
+        self.node_limit: int = lib.pontis_graph_node_limit(pointer)
+        self.schema: Schema = Schema.read(pointer, earlier.schema if earlier else None)
+        self.pool: Pool = earlier.pool if earlier and joins else Pool()
+        self.siblings: set[Session] = earlier.siblings if earlier and joins else set()
+        """Those that share the pool and are not freed yet, with this one."""
+        self.siblings.add(self)
+
+    @classmethod
+    def open(cls, settings: Mapping[str, object]) -> "Session":
+        conf = call_out(lib.pontis_conf_new)
+        try:
+            for name, value in settings.items():
+                call(lib.pontis_conf_set, conf, encode(name), encode(value))
+            return cls(call_out(lib.pontis_graph_open, conf))
+        finally:
+            lib.pontis_conf_free(conf)
+
+    def at(self, version: int, joins: bool) -> "Session":
+        with self as graph:
+            return Session(call_out(lib.pontis_graph_at, graph, version), self, joins)
 
     @property
     def inherited(self) -> bool:
@@ -75,7 +89,9 @@ class Session:
             while self.loaders:
                 lib.pontis_loader_free(self.loaders.pop())
             lib.pontis_graph_close(pointer)
-            self.pool.close()
+            self.siblings.discard(self)
+            if not self.siblings:
+                self.pool.close()
 
     def ask(self, query: str, size: int, *arguments: object, key: Hashable = None) -> Result:
         return Result(self.fill(RESULT, query, size, *arguments, key=key))

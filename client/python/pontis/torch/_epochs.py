@@ -80,7 +80,11 @@ def needs_cutoffs(graph: Graph, entity: int, types: Names, fanouts: Fanouts = ()
 
 
 class EpochLoader:
-    """Each iteration is the next epoch. A batch depends only on the seed, epoch, rank and step."""
+    """Each iteration is the next epoch. A batch depends only on the seed, epoch, rank and step.
+
+    Its `graph` stays at the version that it was given: a model's sizes, and what the caller has indexed by
+    handle, may not fit another.
+    """
 
     temporal: bool
     _AS_PYG = False
@@ -119,6 +123,12 @@ class EpochLoader:
         if self._threads < 0:
             raise InvalidError(f"threads must be 0 or more, and is {self._threads}")
         rank, ranks = _rank_and_world_size(options)
+        if ranks > 1 and graph.version and not graph._snapshot._is_named:
+            raise InvalidError(
+                f"{ranks} ranks share an epoch of a graph that has updates, and may each have found another "
+                f"version the newest (this one {graph.version}): give all the same, with "
+                "Graph(..., graph_version=N) or graph.at(N)"
+            )
         self._share = Share(total, self.batch_size, rank, ranks, options.get("drop_last", False))
         self._pass: dict[str, Any] = {
             "shuffle": options.get("shuffle", True),

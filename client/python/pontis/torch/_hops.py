@@ -69,7 +69,7 @@ class RelationSampler:
         """As Graph.sample() with expand_once."""
         if options.get("replace"):
             raise InvalidError("replace=True needs a name of its own for each triple in num_neighbors")
-        graph, random, total = self._graph, np.random.default_rng(seed), self._graph.count_nodes()
+        graph, random, total = self._graph, np.random.default_rng(seed), self._graph.node_limit
         options["with_weights"] |= bool(options.get("weighted")) and graph.schema.edge_weights
         # A key is a handle, and with cut-offs also the seed whose copy of the node it is.
         keys, first, hops = graph.nodes(seeds).handles, 0, []

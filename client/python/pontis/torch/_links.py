@@ -90,7 +90,8 @@ class LinkLoader(EpochLoader):
         neg_sampling_ratio: float | None = None,
         **options: Unpack[Options],
     ) -> None:
-        self.graph, self._leaks, chosen = graph, LeakFilter(graph), translate(graph.schema, options)
+        self.graph = graph = graph._snapshot
+        self._leaks, chosen = LeakFilter(graph), translate(graph.schema, options)
         named, index = _relation_and_index(type, edge_label_index)
         self._choose_type(named, index is not None, chosen)
         target = edge_label if isinstance(edge_label, str) else None
@@ -248,7 +249,7 @@ class LinkLoader(EpochLoader):
                 self._labels = self._labels + 1
 
     def _pair_keys(self, ends: NDArray[Any]) -> NDArray[Any]:
-        keys: NDArray[Any] = ends[0] * self.graph.count_nodes() + ends[1]
+        keys: NDArray[Any] = ends[0] * self.graph.node_limit + ends[1]
         return keys
 
     def _given_pairs(self, ends: NDArray[Any], epoch: int, step: int, temporal: bool) -> Examples:

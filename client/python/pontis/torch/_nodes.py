@@ -53,6 +53,7 @@ class NodeLoader(EpochLoader):
         labels: bool = True,
         **options: Unpack[Options],
     ) -> None:
+        graph = graph._snapshot
         chosen = translate(graph.schema, options)
         self._chosen: NDArray[Any] | None = None
         if nodes is not None:
