@@ -15,7 +15,6 @@ from ._native import HOME
 from ._pyg import pyg_sources
 from ._sources import Source, find_sources, is_path, placement_source
 
-PROGRAM = str(HOME / "bin" / "graph_partition")
 REPEATED_OPTIONS = ("column", "vector", "triples")
 FLOAT_TYPES = ("float32", "float16", "bfloat16")
 ARROW_FLOATS = {"float": "float32", "halffloat": "float16"}
@@ -46,42 +45,56 @@ def build(
     if options.get("float_type") is not None:
         options["float_type"] = ",".join(_float_types(options["float_type"])) or None
     placement = options.pop("placement", None)
-    arguments = [f"--column={name}:{kind}" for name, kind in (kinds or {}).items()] + [*_arguments(options)]
-    declared = [word.removeprefix("--column=") for word in arguments if word.startswith("--column=")]
-    declared.sort(key=lambda text: text.endswith(":id"))  # a name may be an end too, and its last kind stays
-    kinds = {name.lower(): kind for name, _, kind in (text.rpartition(":") for text in declared)}
+    arguments, kinds = column_options(kinds, [*option_words(options)])
     sources = find_sources(nodes, edges)
     if data is not None:
         sources += pyg_sources(data, kinds, options)
         left_out = {name for store in data.stores for name in store if kinds.get(name.lower()) == "skip"}
         arguments = [word for word in arguments if word not in {f"--column={n}:skip" for n in left_out}]
     with tempfile.TemporaryDirectory(prefix="pontis-", dir=options.get("temp_dir") or None) as folder:
-        names, exact_ids = {}, bool(sources) and not {"ids", "triples", "tables"} & set(options)
-        for number, source in enumerate(sources):
-            path = source.table
-            if is_path(path):
-                exact_ids = False
-            else:
-                path = Path(folder, f"{number}.arrows").absolute()
-                exact_ids &= _write(source, path, kinds)
-                names[str(path)] = source.name
-            prefix = ":".join(source.types) + "=" if source.types else ""
-            arguments.append(f"--{source.of}={prefix}{os.fspath(path)}")
+        files, names = write_sources(sources, Path(folder), kinds, options)
         if placement is not None and not is_path(placement):
             source, placement = placement_source(placement), Path(folder, "placement.arrows").absolute()
             _write(source, placement, {})
             names[str(placement)] = source.name
-        arguments += _arguments({"placement": placement})
-        if exact_ids:  # no spreadsheet has damaged them, so -1 and "NA" are what they seem
-            arguments.append("--ids=text")
+        arguments += [*files, *option_words({"placement": placement})]
         return _partition([f"--output={os.fspath(output)}", *arguments], names)
+
+
+def column_options(kinds: Mapping[str, str] | None, others: list[str]) -> tuple[list[str], dict[str, str]]:
+    """`kinds` as options before the `others`, and the kinds that any of them declares, by lower-case name."""
+    arguments = [f"--column={name}:{kind}" for name, kind in (kinds or {}).items()] + others
+    declared = [word.removeprefix("--column=") for word in arguments if word.startswith("--column=")]
+    declared.sort(key=lambda text: text.endswith(":id"))  # a name may be an end too, and its last kind stays
+    return arguments, {name.lower(): kind for name, _, kind in (text.rpartition(":") for text in declared)}
+
+
+def write_sources(
+    sources: list[Source], folder: Path, kinds: Mapping[str, str], options: Mapping[str, Any]
+) -> tuple[list[str], dict[str, str]]:
+    """Writes those that are in memory. Gives the options that name them all, and each new file's source."""
+    arguments, names = [], {}
+    exact_ids = bool(sources) and not {"ids", "triples", "tables"} & set(options)
+    for number, source in enumerate(sources):
+        path = source.table
+        if is_path(path):
+            exact_ids = False
+        else:
+            path = (folder / f"{number}.arrows").absolute()
+            exact_ids &= _write(source, path, kinds)
+            names[str(path)] = source.name
+        prefix = ":".join(source.types) + "=" if source.types else ""
+        arguments.append(f"--{source.of}={prefix}{os.fspath(path)}")
+    if exact_ids:  # no spreadsheet has damaged them, so -1 and "NA" are what they seem
+        arguments.append("--ids=text")
+    return arguments, names
 
 
 def _write(source: Source, path: Path, kinds: Mapping[str, str]) -> bool:
     from ._tables import write_table  # which imports pyarrow
 
     try:
-        return write_table(source.table, path, source.of == "nodes", kinds, "".join(source.types))
+        return write_table(source, path, kinds)
     except InvalidError as error:
         raise InvalidError(f"{source.name}: {error}") from error.__cause__
 
@@ -109,7 +122,7 @@ def _float_name(dtype: object) -> str:
     return stored
 
 
-def _arguments(options: Mapping[str, object]) -> Iterator[str]:
+def option_words(options: Mapping[str, object]) -> Iterator[str]:
     for name, value in options.items():
         if value is True:
             yield f"--{name}"
@@ -120,9 +133,10 @@ def _arguments(options: Mapping[str, object]) -> Iterator[str]:
             yield f"--{name}={value}"
 
 
-def _in_python(log: str) -> str:
-    """Rewrites the options that messages advise as arguments of build()."""
-    usage = subprocess.run([PROGRAM, "--help"], capture_output=True, text=True, check=False).stdout
+def _as_keywords(log: str, program: str) -> str:
+    """Rewrites the options that messages advise as arguments of build() or update()."""
+    command = [str(HOME / "bin" / program), "--help"]
+    usage = subprocess.run(command, capture_output=True, text=True, check=False).stdout
     values = dict(re.findall(r"^  --(?!help)(\w+) ?(\S*)", usage, re.MULTILINE))
 
     def columns(advice: re.Match[str]) -> str:
@@ -149,9 +163,18 @@ def _in_python(log: str) -> str:
     return re.sub(r"""(?<![\w"'/-])--(\w+)( ("[^"]*"|'[^']*'|(?!--)\S*[^\s,;.:]))?""", option, log)
 
 
+def in_python(log: str, program: str, names: Mapping[str, str]) -> str:
+    """A program's messages in the caller's terms. `names` replace the temporary files'."""
+    if any(path in log for path in names):
+        log = log.replace("name the file's encoding with --encoding", "decode the bytes first")
+    log = _as_keywords(log, program) if "--" in log else log
+    for path, name in names.items():
+        log = log.replace(path, name)
+    return log
+
+
 def _partition(arguments: list[str], names: Mapping[str, str]) -> dict[str, Any]:
-    """`names` replace the temporary files' in messages."""
-    command = [PROGRAM, "--json", "--log_level=warning", *arguments]
+    command = [str(HOME / "bin" / "graph_partition"), "--json", "--log_level=warning", *arguments]
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as run:
@@ -160,12 +183,7 @@ def _partition(arguments: list[str], names: Mapping[str, str]) -> dict[str, Any]
         except BaseException:
             run.terminate()  # on which it leaves the folder as it was
             raise
-    log = raw_log.decode(errors="backslashreplace").strip()
-    if any(path in log for path in names):
-        log = log.replace("name the file's encoding with --encoding", "decode the bytes first")
-    log = _in_python(log) if "--" in log else log
-    for path, name in names.items():
-        log = log.replace(path, name)
+    log = in_python(raw_log.decode(errors="backslashreplace").strip(), "graph_partition", names)
     if "error while loading shared libraries" in log:
         log += ". On Debian or Ubuntu, tools/setup.sh in a checkout of Pontis installs it"
     if run.returncode:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _options as opt
-from ._errors import HandleError, ImpossibleError, InvalidError
+from ._errors import Error, HandleError, ImpossibleError, InvalidError, NotFoundError
 from ._ids import NO_HANDLE, find, integers, type_number
 from ._items import Edges, Ids, Nodes
 from ._loader import Loader
@@ -21,6 +21,7 @@ from ._options import fanouts_text, native_options, seed_or_random, unsigned
 from ._results import Blocks, Neighbors, Rows, Values, as_matrix, read_blocks, read_neighbors, read_values
 from ._schema import Feature, Schema
 from ._session import Session
+from ._update import write_update
 
 HOST_SETTINGS = ("host_shard", "data_dir", "mmap", "shard_idx", "shard_num", "listen", "advertise")
 PATH_SETTINGS = ("data_dir", "update_log", "kafka_config")
@@ -106,6 +107,34 @@ class Graph:
         """Moves to the newest version, and gives it. Running calls, results and loaders keep theirs."""
         self._move(lib.PONTIS_NEWEST)
         return self.version
+
+    def update(
+        self,
+        *,
+        nodes: Any = None,
+        edges: Any = None,
+        remove_nodes: Any = None,
+        remove_edges: Any = None,
+        batch_id: str | None = None,
+        kinds: Mapping[str, str] | None = None,
+        **options: Any,
+    ) -> int:
+        """Applies a batch wholly or not at all, moves to the first version that has it, and gives that.
+
+        Each table is as build() takes it, or a list of rows as dicts. `remove_nodes` may also be ids.
+        With a `batch_id`, a retry changes nothing. `options` are those of graph_update.
+        """
+        tables = {"nodes": nodes, "edges": edges, "remove_nodes": remove_nodes, "remove_edges": remove_edges}
+        version = write_update(self._snapshot, tables, kinds, options | {"batch_id": batch_id})
+        try:
+            if version > self.version:
+                self._move(version)
+        except NotFoundError:  # a compaction has taken it in
+            self.refresh()
+        except Error as error:
+            error.add_note(f"The batch was applied as version {version}, but the graph could not move there.")
+            raise
+        return version
 
     def _move(self, version: int) -> None:
         """Never back: another thread may have gone further, or a server that lags may have answered."""
@@ -440,3 +469,6 @@ class _Snapshot(Graph):
             f"a loader's graph stays at version {self.version}: "
             "refresh or update the graph that you opened, and make a new loader"
         )
+
+    def update(self, **_: Any) -> NoReturn:
+        self.refresh()

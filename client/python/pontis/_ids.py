@@ -29,7 +29,7 @@ def type_number(session: Session, entity: int, name: str) -> int:
         return int(call_out(lib.pontis_type_find, graph, entity, encode(name)))
 
 
-def _id_array(ids: Any) -> NDArray[Any]:
+def id_array(ids: Any) -> NDArray[Any]:
     """Integers or objects. NumPy alone would make floats of large and small ints together."""
     if hasattr(ids, "__array__"):
         array = np.atleast_1d(np.asarray(ids))
@@ -73,7 +73,7 @@ def _look_up(session: Session, ids: NDArray[Any], type: str | None) -> NDArray[n
 def find(session: Session, ids: Any, *, required: bool) -> NDArray[np.int64]:
     """Unless they are `required`, unknown ids give NO_HANDLE."""
     given = ids.items() if isinstance(ids, Mapping) else [(None, ids)]
-    groups = [(type, _id_array(group)) for type, group in given]
+    groups = [(type, id_array(group)) for type, group in given]
     found = [_look_up(session, group, type) for type, group in groups]
     handles = found[0] if len(found) == 1 else np.concatenate([np.empty(0, np.int64), *found])
     if required and len(unknown := np.flatnonzero(handles == NO_HANDLE)):

@@ -4,6 +4,7 @@ Each call releases the GIL. Every symbol and C type is looked up at import: cffi
 look-up, which a finalizer or a forked child might find held.
 """
 
+import functools
 import os
 import re
 import sys
@@ -29,11 +30,13 @@ def _find_files() -> tuple[Path, Path]:
     raise ImportError(f"libpontis is not in {build}: install the package with pip, or run tools/setup.sh")
 
 
-def load(library: Path, header: str) -> tuple[Any, SimpleNamespace]:
+def load(library: Path, header: str, base: Any = None) -> tuple[Any, SimpleNamespace]:
     """cffi has no preprocessor, so of the header's directives only those that define a number stay."""
     header = re.sub(r"#ifdef __cplusplus.*?#endif", "", header, flags=re.DOTALL)
     header = re.sub(r"UINT(\d+)_MAX", lambda match: str(2 ** int(match[1]) - 1), header)
     ffi = cffi.FFI()
+    if base:
+        ffi.include(base)
     ffi.cdef(re.sub(r"^#(?!define \w+ \d).*|^PONTIS_API", "", header, flags=re.MULTILINE))
     try:
         # cffi would unload the library when Python exits, while gRPC's threads may still run in it.
@@ -41,7 +44,7 @@ def load(library: Path, header: str) -> tuple[Any, SimpleNamespace]:
         return ffi, SimpleNamespace(**{name: getattr(opened, name) for name in dir(opened)})
     except (OSError, AttributeError) as cause:
         raise ImportError(
-            f"libpontis cannot be loaded: {cause}. On Debian or Ubuntu, tools/setup.sh in a checkout "
+            f"{library.stem} cannot be loaded: {cause}. On Debian or Ubuntu, tools/setup.sh in a checkout "
             "of Pontis installs the system libraries that it needs, and builds it anew"
         ) from None
 
@@ -53,6 +56,14 @@ NODES, EDGES, ANY_TYPE, ALL = lib.PONTIS_NODES, lib.PONTIS_EDGES, lib.PONTIS_ANY
 SPLITS = ("none", "train", "valid", "test")
 CODE_NAMES: dict[int, str] = ffi.typeof("pontis_code").elements
 _STRING = ffi.typeof("char[]")
+
+
+@functools.cache
+def load_tables() -> SimpleNamespace:
+    """libpontis_tables has the importer and its libraries, so only a writer loads it."""
+    folder = _headers if _headers.resolve() == HOME else _headers.parent / "tools" / "update"
+    header = (folder / "include/pontis/tables.h").read_text("utf-8")
+    return load(HOME / "lib" / "libpontis_tables.so", header, ffi)[1]
 
 
 def _to_c(ctype: Any, value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What build() was given, as a list of tables and paths with their types."""
+"""What build() or update() was given, as a list of tables and paths with their types."""
 
 import os
 import re
@@ -16,16 +16,18 @@ TABLE_FILE = re.compile(r"\.(csv|tsv|txt|parquet|arrow|feather|jsonl|mtx)(\.\w+)
 @dataclass
 class Source:
     of: str
-    """"nodes" or "edges"."""
+    """"nodes" or "edges", or either after "remove_"."""
     types: tuple[str, ...]
     """None, one, or those of an edge's source, the edge and its target."""
     table: Any
     name: str
     """In messages."""
+    least_numbered: float = 0
+    """How many rows a table of nodes needs for their numbers to be its ids."""
 
     def __post_init__(self) -> None:
         named = all(isinstance(part, str) and part and not set(part) & set(":=/") for part in self.types)
-        if not named or len(self.types) not in ((0, 1, 3) if self.of == "edges" else (0, 1)):
+        if not named or len(self.types) not in ((0, 1, 3) if self.of.endswith("edges") else (0, 1)):
             raise InvalidError(
                 f'{self.name}: write types as "user" or ("user", "buys", "item"), without : = or /'
             )
@@ -39,10 +41,10 @@ def _is_matrix(value: object) -> bool:
     return hasattr(type(value), "tocsr")
 
 
-def _is_table(value: Any) -> bool:
+def is_table(value: Any) -> bool:
     """As opposed to a column. The class is asked, since a frame's columns are attributes too."""
     if isinstance(value, list | tuple):
-        return bool(value) and not isinstance(value[0], str | Mapping) and _is_table(value[0])
+        return bool(value) and not isinstance(value[0], str | Mapping) and is_table(value[0])
     is_column = hasattr(type(value), "dtype") or hasattr(type(value), "type")
     is_stream = hasattr(value, "__arrow_c_stream__") and not is_column
     is_frame = is_stream or hasattr(type(value), "columns") or hasattr(type(value), "scanner")
@@ -51,12 +53,12 @@ def _is_table(value: Any) -> bool:
 
 def _is_by_type(given: Mapping[Any, Any], of: str, node_types: set[str]) -> bool:
     """Whether a dict has a table for each type, and not an array for each column."""
-    if any(isinstance(key, tuple) or key in node_types or _is_table(value) for key, value in given.items()):
+    if any(isinstance(key, tuple) or key in node_types or is_table(value) for key, value in given.items()):
         return True
     if not given or {"id", "src", "source"} & set(given):
         return False
     return all(
-        (of == "edges" and _is_matrix(value))
+        (of.endswith("edges") and _is_matrix(value))
         or (isinstance(value, list) and value and all(TABLE_FILE.search(str(item)) for item in value))
         for value in given.values()
     )
@@ -90,10 +92,11 @@ def _read_adjacency(source: Source, counts: dict[tuple[str, ...], int]) -> None:
         counts[end] = max(count, counts.get(end, 0))
 
 
-def find_sources(nodes: Any, edges: Any) -> list[Source]:
-    edge_tables = list(_listed(edges, "edges", set()))
+def find_sources(nodes: Any, edges: Any, prefix: str = "") -> list[Source]:
+    """With the `prefix` "remove_", a matrix implies no nodes."""
+    edge_tables = list(_listed(edges, f"{prefix}edges", set()))
     node_types = {type for each in edge_tables if len(each.types) == 3 for type in each.types[::2]}
-    node_tables = list(_listed(nodes, "nodes", node_types))
+    node_tables = list(_listed(nodes, f"{prefix}nodes", node_types))
     counts: dict[tuple[str, ...], int] = {}
     for source in edge_tables:
         if _is_matrix(source.table):
@@ -102,12 +105,12 @@ def find_sources(nodes: Any, edges: Any) -> list[Source]:
     implied = [
         Source("nodes", types, {"id": np.arange(count)}, "the matrix's nodes")
         for types, count in counts.items()
-        if types not in listed
+        if types not in listed and not prefix
     ]
     return [*node_tables, *implied, *edge_tables]
 
 
 def placement_source(table: Any) -> Source:
-    if isinstance(table, list | tuple) or not _is_table(table):
+    if isinstance(table, list | tuple) or not is_table(table):
         raise InvalidError('placement is "hash", "locality", a path, or a table of id and partition')
     return Source("nodes", (), table, "the table")

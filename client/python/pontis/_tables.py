@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from ._columns import as_column, byte_count, texts, to_arrow
 from ._errors import InvalidError
+from ._sources import Source
 
 BATCH_BYTES = 4 << 20
 COLUMN_BYTES = 64 << 10  # in a batch of a wide table, since each column of a batch takes some time
@@ -155,9 +156,9 @@ def _ids(columns: dict[str, Any], rows: Any, type: str, kinds: Mapping[str, str]
     return rows
 
 
-def _batches(table: Any, of_nodes: bool, kinds: Mapping[str, str], type: str) -> Iterator[Any]:
-    done, repeated = 0, set[str]()
-    for chunk in _chunks(table, of_nodes, kinds):
+def _batches(source: Source, of_nodes: bool, kinds: Mapping[str, str]) -> Iterator[Any]:
+    done, repeated, is_numbered = 0, set[str](), False
+    for chunk in _chunks(source.table, of_nodes, kinds):
         columns = {}
         for name, values in chunk:
             if name in columns:
@@ -176,7 +177,9 @@ def _batches(table: Any, of_nodes: bool, kinds: Mapping[str, str], type: str) ->
             columns["split"] = _splits({name: columns.pop(name) for name in masks}, done)
         # What Arrow kept of a pandas index may be the ids, so graph_partition has to ask.
         if of_nodes and not has_ids(columns, kinds) and "__index_level_0__" not in columns:
-            columns["id"] = _ids(columns, np.arange(done, done + rows), type, kinds, repeated)
+            numbers = np.arange(done, done + rows)
+            columns["id"] = _ids(columns, numbers, "".join(source.types), kinds, repeated)
+            is_numbered = columns["id"] is numbers
         step = (
             max(BATCH_BYTES, COLUMN_BYTES * len(columns))
             * rows
@@ -187,14 +190,20 @@ def _batches(table: Any, of_nodes: bool, kinds: Mapping[str, str], type: str) ->
             arrays = [to_arrow(column[first : first + step]) for column in columns.values()]
             yield pa.RecordBatch.from_arrays(arrays, names=list(columns))
         done += rows
+    if is_numbered and 0 < done < source.least_numbered:
+        raise InvalidError(
+            f'there is no column "id", so its rows would stand for the nodes 0 to {done - 1}: '
+            'add the ids as a column "id"'
+        )
 
 
-def write_table(table: Any, path: Path, of_nodes: bool, kinds: Mapping[str, str], type: str = "") -> bool:
+def write_table(source: Source, path: Path, kinds: Mapping[str, str]) -> bool:
     """Writes Arrow's format for streams, since that for files cannot change a dictionary between batches.
 
     Tells whether the ids are known to be exact: under their usual names, and integers or texts.
     """
-    batches = _batches(table, of_nodes, kinds, type)
+    of_nodes = source.of.endswith("nodes")
+    batches = _batches(source, of_nodes, kinds)
     try:
         first = next(batches)
         with (
