@@ -14,11 +14,11 @@ typedef enum {
     PT_DECIMAL_LIKELY_COMMA, /* likewise, but 1.234 is refused as ambiguous */
 } pt_decimal;
 
-typedef enum { PT_SECONDS, PT_MILLISECONDS, PT_MICROSECONDS, PT_NANOSECONDS } pt_time_unit;
-typedef enum { PT_IDS_AUTO, PT_IDS_TEXT, PT_IDS_INTEGERS } pt_id_spelling;
-
 typedef struct {
     pt_text_list nodes, edges, triples, euler;
+    pt_text_list remove_nodes, remove_edges;
+    const pt_manifest *graph; /* the one that the tables update; NULL for an import */
+    bool lacks_time_unit;     /* neither that graph nor an option gives it */
     const char *numpy, *ogb;
     const char *tables, *write_tables; /* descriptions */
     size_t described_edges;
