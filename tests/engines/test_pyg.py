@@ -47,7 +47,7 @@ def cora(tmp_path_factory):
 def test_the_loaders(python, tmp_path, report):
     checks = [
         Path(__file__).with_name(name)
-        for name in ("pyg_checks.py", "pyg_edge_checks.py", "pyg_spelling_checks.py")
+        for name in ("pyg_checks.py", "pyg_edge_checks.py", "pyg_spelling_checks.py", "pyg_update_checks.py")
     ]
     done = python("-m", "pytest", "-q", "--noconftest", f"--basetemp={tmp_path}/checks", *checks, status=None)
     assert not done.returncode, done.stdout + done.stderr

@@ -16,6 +16,7 @@ import harness
 import pontis
 from partition_files import Graph
 from pontis import _tables
+from pontis._sources import Source
 
 EDGES = {"src": [0, 1, 2], "dst": [1, 2, 0]}
 
@@ -247,7 +248,7 @@ def test_a_stream_is_read_batch_by_batch(built):
 def test_a_wide_sparse_matrix_is_not_made_dense_at_once(tmp_path):
     x = scipy.sparse.eye_array(4000, dtype=np.float32, format="csr")
     tracemalloc.start()
-    _tables.write_table({"x": x}, tmp_path / "t", True, {})
+    _tables.write_table(Source("nodes", (), {"x": x}, "nodes"), tmp_path / "t", {})
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 16 << 20  # of 64 MB
@@ -259,9 +260,8 @@ def test_polars_texts_are_written_once(tmp_path, monkeypatch):
     monkeypatch.setattr(_tables, "BATCH_BYTES", 10_000)
     monkeypatch.setattr(_tables, "COLUMN_BYTES", 0)
     texts = [f"{number:0100}" for number in range(1000)]
-    _tables.write_table(
-        pl.DataFrame({"id": texts, "tags": [[text] for text in texts]}), tmp_path / "t", True, {}
-    )
+    frame = pl.DataFrame({"id": texts, "tags": [[text] for text in texts]})
+    _tables.write_table(Source("nodes", (), frame, "nodes"), tmp_path / "t", {})
     assert len(list(pa.ipc.open_stream(tmp_path / "t"))) > 10
     assert (tmp_path / "t").stat().st_size < 300_000
 
