@@ -8,13 +8,23 @@
 
 typedef struct pt_graph_writer pt_graph_writer;
 
+/* What a compaction takes over from the old build and its updates. An import's is zeroed. */
+typedef struct {
+    pt_update_origin origin; /* the writer sets `batches_checksum` and `log` */
+    pt_string_view batches;  /* the file of recent batches */
+    int64_t built_after;     /* the old build's `built_at`, which this one's passes whatever the clock says */
+} pt_graph_ancestry;
+
 typedef struct {
     const pt_schema *schema; /* kept */
+    pt_graph_ancestry ancestry;
     size_t partition_count;
     uint64_t node_count; /* of the whole graph */
     bool wide;           /* 64 bits for every index, even where 32 would do */
     pt_scratch *scratch;
     size_t sort_bytes; /* the memory in which a partition puts its edges in rank order and in time order */
+    pt_import_settings import; /* what it points to is kept */
+    const char *update_log;    /* kept; NULL for the default */
 } pt_graph_plan;
 
 /* Makes the folder. One that has files is refused without `overwrite`, and even with it only the files of a
