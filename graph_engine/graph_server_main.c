@@ -14,6 +14,25 @@ static const char usage[] =
     "Loads one shard of a graph and serves it until interrupted. Shard I has each partition p with\n"
     "p % N == I. Start it several times for replicas. Once it is ready it prints \"serving HOST:PORT\".\n";
 
+static void add_update_metrics(pt_follower_state state, pt_exposition *metrics) {
+    pt_exposition_gauge(metrics, "pontis_graph_version", "", (double)state.version,
+                        "The newest version that it has applied.");
+    pt_exposition_gauge(metrics, "pontis_update_lag_versions", "", (double)(state.log_end - state.version),
+                        "The versions that it has heard of and not applied.");
+    pt_exposition_gauge(metrics, "pontis_update_lag_seconds", "", state.lag_seconds,
+                        "Since it last knew that it had the newest version; 0 if it has.");
+    pt_exposition_gauge(metrics, "pontis_update_log_reachable", "", !state.is_log_away,
+                        "1 while the update log answers.");
+    pt_exposition_counter(metrics, "pontis_updates_rejected_total", (double)state.rejected,
+                          "The records since its build that were rejected.");
+    pt_exposition_gauge(metrics, "pontis_update_memory_bytes", "", (double)state.bytes,
+                        "What the updates since its build take.");
+    pt_exposition_gauge(metrics, "pontis_update_memory_limit_bytes", "", (double)state.max_bytes,
+                        "The most that they may take.");
+    pt_exposition_gauge(metrics, "pontis_compaction_due", "", state.is_compaction_due,
+                        "1 if it is time for graph_partition --compact.");
+}
+
 static void add_metrics(void *context, pt_exposition *metrics) {
     const pt_service *service = context;
     const pt_shard *shard = service->handler.shard;
@@ -23,6 +42,7 @@ static void add_metrics(void *context, pt_exposition *metrics) {
     pt_exposition_gauge(metrics, "pontis_graph_info", labels, 1, "What it serves.");
     pt_exposition_gauge(metrics, "pontis_graph_bytes", "", shard ? (double)shard->bytes : 0,
                         "The partition files that it has loaded.");
+    if (shard) add_update_metrics(pt_follower_state_of(shard->follower), metrics);
     if (service->registry) pt_exposition_zookeeper(metrics, pt_registry_is_connected(service->registry));
 }
 
@@ -32,6 +52,7 @@ static pontis_error *serve_until_stopped(pt_service *service, const pt_service_s
     printf("serving %s\n", pt_rpc_server_address(service->server));
     fflush(stdout);
     while (!pt_stop_signal()) pt_sleep(SECONDS_BETWEEN_CHECKS);
+    pt_service_retire(service, settings);
     return NULL;
 }
 

@@ -52,6 +52,17 @@ void pt_conf_init(pontis_conf *conf) {
     pt_error_free(pt_options_set_defaults(&conf->options)); /* numbers only, so it cannot fail */
 }
 
+pontis_error *pt_conf_copy(const pontis_conf *conf, pontis_conf *copy) {
+    *copy = *conf;
+    copy->options = (pt_options){.table = conf_table, .values = copy, .given = conf->options.given};
+    for (const pt_option *option = conf_table; option->name; option++) {
+        if (option->kind != PT_OPTION_TEXT) continue;
+        const char **text = (const char **)((char *)copy + option->offset);
+        if (*text && !(*text = pt_arena_strdup(&copy->options.texts, *text))) return pt_out_of_memory();
+    }
+    return NULL;
+}
+
 pontis_error *pt_conf_check(const pontis_conf *conf) {
     if (!conf ||
         (!conf->host_shard && !!conf->data_dir + (conf->zk_addr || conf->zk_path) + !!conf->servers != 1))

@@ -23,5 +23,7 @@ struct pontis_conf {
 
 /* For a conf on the stack. Release it with pt_options_free(&conf->options), as pt_program_main() does. */
 void pt_conf_init(pontis_conf *conf);
+/* Makes `copy` the same, with texts of its own. Release it likewise, even after a failure. */
+pontis_error *pt_conf_copy(const pontis_conf *conf, pontis_conf *copy);
 /* Refuses NULL, and options that do not go together. */
 pontis_error *pt_conf_check(const pontis_conf *conf);

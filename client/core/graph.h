@@ -9,12 +9,17 @@
 #include "graph_engine/server/service.h"
 #include "graph_engine/updates/update_log.h"
 
-/* For a writer. Its log is opened when it first writes. */
+/* What only the build's own version has. */
 typedef struct {
-    pthread_mutex_t lock;
-    char *location, *kafka_config; /* NULL unless given */
-    pt_update_log *log;
-} pt_writing;
+    pontis_conf *conf;            /* that it was opened with */
+    _Atomic uint64_t newest_seen; /* so that the newest version never goes back */
+
+    pthread_mutex_t lock;    /* of all that follows */
+    pt_update_log *log;      /* opened at the first write */
+    pontis_graph *successor; /* the build that has replaced it, once a call has moved there */
+    double next_move_at;     /* after a failed one */
+    uint64_t manifest_stamp; /* of an embedded graph's folder, when it was last looked at */
+} pt_build_state;
 
 struct pontis_graph {
     pontis_graph *built; /* the build's own version, which owns all but a later one's manifest and cache */
@@ -24,7 +29,7 @@ struct pontis_graph {
     pid_t opener;
     uint32_t shard_count;
     double call_timeout;
-    pt_writing writing;
+    pt_build_state state;
     uint64_t
         node_rewrites;  /* versions that agree in this have the same features for the nodes that both have */
     pt_shard own_shard; /* a later version's `local` or `hosted` */

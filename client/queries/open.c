@@ -1,9 +1,8 @@
 /* Opens a graph: loads it here, or finds its servers, or hosts one shard and finds the others. */
+#include "client/queries/open.h"
+
 #include <stdatomic.h>
 #include <unistd.h>
-
-#include "client/core/graph.h"
-#include "client/remote/replica_set.h"
 
 static pontis_error *check_build(const char *folder, const pt_manifest *manifest, pt_wanted_graph wanted) {
     if (!wanted.one_build || manifest->fingerprint == wanted.fingerprint) return NULL;
@@ -53,9 +52,7 @@ static pontis_error *host_shard(pontis_graph *graph, const pontis_conf *conf) {
     return err ? err : find_servers(graph, conf, wanted);
 }
 
-static pontis_error *open_shards(pontis_graph *graph, const pontis_conf *conf) {
-    pt_wanted_graph wanted = {.one_build = conf->fingerprint != NULL};
-    if (conf->fingerprint) wanted.fingerprint = strtoull(conf->fingerprint, NULL, 16);
+static pontis_error *open_shards(pontis_graph *graph, const pontis_conf *conf, pt_wanted_graph wanted) {
     if (!conf->data_dir) return find_servers(graph, conf, wanted);
     pontis_error *err = pt_manifest_load(conf->data_dir, &graph->manifest);
     if (!err) err = check_build(conf->data_dir, graph->manifest, wanted);
@@ -83,8 +80,31 @@ static size_t pool_size(const pontis_conf *conf) {
     return has_servers && (!conf->threads || conf->threads == cpus) ? cpus + 1 : conf->threads;
 }
 
-static pontis_error *copy_text(const char *text, char **out) {
-    return !text || (*out = strdup(text)) ? NULL : pt_out_of_memory();
+/* A later build is looked for in the same folder, wherever the process has gone by then. */
+static pontis_error *keep_conf(const pontis_conf *conf, pontis_conf **out) {
+    pontis_error *err = pontis_conf_new(out);
+    if (!err) err = pt_conf_copy(conf, *out);
+    const pt_path folder = conf->data_dir ? pt_path_resolve(conf->data_dir) : pt_path_of("");
+    return err || !*folder.text ? err : pontis_conf_set(*out, "data_dir", folder.text);
+}
+
+pontis_error *pt_open_build(const pontis_conf *conf, pt_wanted_graph wanted, pontis_graph **out) {
+    *out = NULL;
+    pontis_graph *graph = malloc(sizeof *graph);
+    if (!graph) return pt_out_of_memory();
+    *graph = (pontis_graph){.built = graph,
+                            .users = 1,
+                            .opener = getpid(),
+                            .call_timeout = conf->call_timeout,
+                            .state.lock = PTHREAD_MUTEX_INITIALIZER};
+    pontis_error *err = pt_pool_new(pool_size(conf), &graph->pool);
+    if (!err) err = open_shards(graph, conf, wanted);
+    if (!err) err = keep_conf(conf, &graph->state.conf);
+    if (err)
+        pontis_graph_close(graph);
+    else
+        *out = graph;
+    return err;
 }
 
 pontis_error *pontis_graph_open(const pontis_conf *conf, pontis_graph **out) {
@@ -92,29 +112,21 @@ pontis_error *pontis_graph_open(const pontis_conf *conf, pontis_graph **out) {
     pontis_error *err = pt_conf_check(conf);
     if (!err && (!conf->data_dir || conf->host_shard)) err = claim_network();
     if (err) return err;
-    pontis_graph *graph = calloc(1, sizeof *graph);
-    if (!graph) return pt_out_of_memory();
-    *graph = (pontis_graph){.built = graph,
-                            .users = 1,
-                            .opener = getpid(),
-                            .call_timeout = conf->call_timeout,
-                            .writing.lock = PTHREAD_MUTEX_INITIALIZER};
-    err = copy_text(conf->updates.log, &graph->writing.location);
-    if (!err) err = copy_text(conf->updates.kafka_config, &graph->writing.kafka_config);
-    if (!err) err = pt_pool_new(pool_size(conf), &graph->pool);
-    if (!err) err = open_shards(graph, conf);
+    pt_wanted_graph wanted = {.one_build = conf->fingerprint != NULL};
+    if (conf->fingerprint) wanted.fingerprint = strtoull(conf->fingerprint, NULL, 16);
+    pontis_graph *built = NULL;
+    err = pt_open_build(conf, wanted, &built);
     if (!err)
         err = pontis_graph_at(
-            graph, pt_options_given(&conf->options, "graph_version") ? conf->graph_version : PONTIS_NEWEST,
+            built, pt_options_given(&conf->options, "graph_version") ? conf->graph_version : PONTIS_NEWEST,
             out);
-    pontis_graph_close(graph);
+    pontis_graph_close(built);
     return err;
 }
 
 static void close_build(pontis_graph *graph) {
-    pt_update_log_close(graph->writing.log);
-    free(graph->writing.location);
-    free(graph->writing.kafka_config);
+    pt_update_log_close(graph->state.log);
+    pontis_conf_free(graph->state.conf);
     pt_pool_free(graph->pool);
     pt_replica_set_close(graph->replica_set);
     pt_service_free(graph->service);
@@ -124,11 +136,11 @@ static void close_build(pontis_graph *graph) {
 void pontis_graph_close(pontis_graph *graph) {
     /* A forked child would wait for threads that it does not have. */
     while (graph && graph->opener == getpid() && !--graph->users) {
-        pontis_graph *built = graph->built != graph ? graph->built : NULL;
-        if (!built) close_build(graph);
+        pontis_graph *held = graph->built != graph ? graph->built : graph->state.successor;
+        if (graph->built == graph) close_build(graph);
         pt_feature_cache_free(graph->cache);
         pt_manifest_free(graph->manifest);
         free(graph);
-        graph = built;
+        graph = held;
     }
 }

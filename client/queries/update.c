@@ -1,5 +1,6 @@
 #include "client/queries/update.h"
 
+#include "client/core/conf.h"
 #include "client/queries/versions.h"
 #include "client/remote/replica_set.h"
 #include "graph_engine/updates/batch.h"
@@ -7,10 +8,18 @@
 #define MAX_TRIED_REMOTELY ((size_t)8 << 20) /* a server applies no update while it judges one */
 #define GROWTH 4 /* of the changes, for each byte of a record, at most as a rule */
 
+/* One batch on its way. It may be begun on one build and finished on the next. */
+typedef struct {
+    pt_string_view record;
+    uint64_t appended; /* its place in the log, while the verdict is not known; or 0 */
+    bool is_rejected;
+    pt_receipt receipt;
+} update;
+
 /* A shard that runs out of memory can serve no later version, so writers stop well before that. */
 static pontis_error *require_room(const pontis_graph *graph, size_t record_bytes) {
     pt_reply reply = {0};
-    pontis_error *err = pt_ask_about_version(graph, &pt_counts_query, (pt_string_view){0}, &reply);
+    pontis_error *err = pt_ask_about_version(graph, &pt_counts_query, (pt_string_view){0}, PT_NEWEST, &reply);
     for (size_t row = 0; !err && row < PT_MIN(reply.rows, graph->shard_count); row++) {
         yajl_val counts = NULL;
         err = pt_parse_row(&reply, row, &counts);
@@ -30,38 +39,41 @@ static pontis_error *require_room(const pontis_graph *graph, size_t record_bytes
 
 static pontis_error *ask_version(const pontis_graph *graph, pt_string_view tried, yajl_val *out) {
     pt_reply reply = {0};
-    pontis_error *err = pt_ask_about_version(graph, &pt_version_query, tried, &reply);
+    pontis_error *err = pt_ask_about_version(graph, &pt_version_query, tried, PT_NEWEST, &reply);
     if (!err) err = pt_parse_row(&reply, 0, out);
     pt_reply_free(&reply);
     return err;
 }
 
-static pontis_error *read_verdict(yajl_val said, pt_receipt *out) {
+static pontis_error *read_verdict(yajl_val said, update *self) {
+    pt_receipt *out = &self->receipt;
     pontis_error *err = NULL;
     const pt_verdict_kind outcome =
         (pt_verdict_kind)pt_json_get_choice(said, "outcome", pt_verdict_names, PT_VERDICT_KINDS, &err);
     const char *reason = pt_json_get_string(said, "reason", &err);
     out->is_repeat = outcome == PT_REPEATED;
     if (out->is_repeat) out->version = pt_json_get_u64(said, "first_version", UINT64_MAX, &err);
-    return err || outcome != PT_REJECTED ? err : PT_ERROR(PT_EDATA, "%s", reason);
+    self->is_rejected = !err && outcome == PT_REJECTED;
+    return self->is_rejected ? PT_ERROR(PT_EDATA, "%s", reason) : err;
 }
 
 static pontis_error *open_log(pontis_graph *built, const char *told, pt_update_log **out) {
-    pt_writing *writing = &built->writing;
-    pthread_mutex_lock(&writing->lock);
+    pt_build_state *state = &built->state;
+    const pt_update_settings *given = &state->conf->updates;
+    pthread_mutex_lock(&state->lock);
     const pt_update_origin *origin = &built->manifest->origin;
-    const pt_update_log_settings settings = {writing->location ? writing->location : told,
-                                             writing->kafka_config, origin->lineage, origin->version};
-    pontis_error *err = writing->log ? NULL : pt_update_log_open(&settings, &writing->log);
-    *out = writing->log;
-    pthread_mutex_unlock(&writing->lock);
+    const pt_update_log_settings settings = {given->log ? given->log : told, given->kafka_config,
+                                             origin->lineage, origin->version};
+    pontis_error *err = state->log ? NULL : pt_update_log_open(&settings, &state->log);
+    *out = state->log;
+    pthread_mutex_unlock(&state->lock);
     return err;
 }
 
 /* Keeps a bad batch out of the log, and finds a retry that is not needed. The verdict that counts is the
  * later one, since other writers may come in between. */
-static pontis_error *try_first(pontis_graph *newest, pt_string_view record, pt_receipt *receipt,
-                               pt_update_log **log) {
+static pontis_error *try_first(pontis_graph *newest, update *self, pt_update_log **log) {
+    const pt_string_view record = self->record;
     pt_update_batch batch = {0};
     const bool fits =
         newest->local || newest->hosted ||
@@ -70,31 +82,63 @@ static pontis_error *try_first(pontis_graph *newest, pt_string_view record, pt_r
     pontis_error *err = fits ? NULL : pt_update_batch_read(&newest->manifest->schema, record, &batch);
     pt_update_batch_free(&batch);
     if (!err) err = ask_version(newest, fits ? record : (pt_string_view){0}, &said);
-    if (!err && fits) err = read_verdict(said, receipt);
+    if (!err && fits) err = read_verdict(said, self);
     const char *location = pt_json_get_string(said, "log", &err);
-    if (!err && !receipt->is_repeat) err = require_room(newest, record.length);
+    if (!err && !self->receipt.is_repeat) err = require_room(newest, record.length);
     if (!err) err = open_log(newest->built, location, log);
     yajl_tree_free(said);
     return err;
 }
 
 /* Opening the version waits until every shard has it. */
-static pontis_error *await_verdict(pontis_graph *graph, pt_string_view record, pt_receipt *receipt) {
+static pontis_error *await_verdict(pontis_graph *graph, update *self) {
     pontis_graph *written = NULL;
-    pontis_error *err = pontis_graph_at(graph, receipt->version, &written);
+    pontis_error *err = pt_open_version(graph, self->appended, PT_NEWEST, &written);
     yajl_val said = written ? written->manifest->tree : NULL;
-    if (!err && pt_json_get_hex(said, "record", &err) != XXH3_64bits(record.text, record.length))
+    if (!err && pt_json_get_hex(said, "record", &err) != XXH3_64bits(self->record.text, self->record.length))
         err = pt_error_first(err, PT_ERROR(PT_EMISMATCH, "the graph follows another log"));
-    if (err) {
-        err = pt_error_prefix(
-            err, "the batch is in the log as version %" PRIu64 ", but what became of it is not known",
-            receipt->version);
-        if (err->code != PT_ENOMEM) err->code = PT_ETIMEOUT;
-    } else {
-        err = read_verdict(said, receipt);
+    if (!err) {
+        self->receipt.version = self->appended;
+        self->appended = 0;
+        err = read_verdict(said, self);
     }
     pontis_graph_close(written);
     return err;
+}
+
+static pontis_error *write_batch(pontis_graph *graph, update *self) {
+    pontis_graph *newest = NULL;
+    pt_update_log *log = NULL;
+    pontis_error *err = pt_open_version(graph, PT_NEWEST, PT_NEWEST, &newest);
+    if (!err) err = try_first(newest, self, &log);
+    if (!err && !self->receipt.is_repeat) {
+        uint64_t version = 0;
+        err = pt_update_log_append(log, self->record, graph->call_timeout, &version);
+        if (!err) self->appended = version;
+        if (!err) err = await_verdict(newest, self);
+    }
+    pontis_graph_close(newest);
+    return err;
+}
+
+/* A build keeps no verdict of the versions that it includes, but it does know the ids of their batches. */
+static pontis_error *write_again(pontis_graph *graph, update *self) {
+    const uint64_t first = self->appended;
+    pt_update_batch batch = {0};
+    pontis_error *err = pt_update_batch_read(&graph->manifest->schema, self->record, &batch);
+    if (!err && !batch.id)
+        err = PT_ERROR(PT_ENOTFOUND, "the graph was compacted meanwhile, and the batch has no batch_id");
+    pt_update_batch_free(&batch);
+    if (!err) err = write_batch(graph, self);
+    if (!err || self->is_rejected) self->appended = 0;
+    if (!err && self->receipt.version == first) self->receipt.is_repeat = false;
+    return err;
+}
+
+static pontis_error *update_step(pontis_graph *graph, void *context) {
+    update *self = context;
+    if (!self->appended) return write_batch(graph, self);
+    return (self->appended > graph->built->manifest->version ? await_verdict : write_again)(graph, self);
 }
 
 pontis_error *pt_update_graph(pontis_graph *graph, pt_string_view record, pt_receipt *out) {
@@ -103,14 +147,14 @@ pontis_error *pt_update_graph(pontis_graph *graph, pt_string_view record, pt_rec
     if (record.length > PT_MAX_RECORD)
         return PT_ERROR(PT_ELIMIT, "the batch has %s, and one may have %s: split it",
                         pt_bytes_text(record.length).text, pt_bytes_text(PT_MAX_RECORD).text);
-    pontis_graph *newest = NULL;
-    pt_update_log *log = NULL;
-    pontis_error *err = pontis_graph_at(graph, PONTIS_NEWEST, &newest);
-    if (!err) err = try_first(newest, record, out, &log);
-    if (!err && !out->is_repeat) err = pt_update_log_append(log, record, graph->call_timeout, &out->version);
-    if (!err && !out->is_repeat) err = await_verdict(newest, record, out);
-    if (err) *out = (pt_receipt){0};
-    pontis_graph_close(newest);
+    update self = {.record = record};
+    pontis_error *err = pt_on_live_build(graph, PT_IF_ROLLED_OUT, PT_NEWEST, update_step, &self);
+    if (!err) *out = self.receipt;
+    if (!err || !self.appended) return err;
+    err = pt_error_prefix(
+        err, "the batch is in the log as version %" PRIu64 ", but what became of it is not known",
+        self.appended);
+    if (err->code != PT_ENOMEM) err->code = PT_ETIMEOUT;
     return err;
 }
 

@@ -1,9 +1,13 @@
 #include "client/queries/versions.h"
 
+#include <stdatomic.h>
+
 #include "client/queries/route.h"
 
+#define MAX_MOVES 4 /* in one call */
+
 pontis_error *pt_ask_about_version(const pontis_graph *graph, const pt_query *query, pt_string_view record,
-                                   pt_reply *reply) {
+                                   uint64_t movable_up_to, pt_reply *reply) {
     const size_t rows = query == &pt_counts_query ? graph->manifest->partition_count : 1;
     uint64_t *keys = malloc(rows * sizeof *keys);
     if (!keys) return pt_out_of_memory();
@@ -14,7 +18,7 @@ pontis_error *pt_ask_about_version(const pontis_graph *graph, const pt_query *qu
                                 .arguments = {keys},
                                 .text = record.text,
                                 .text_offsets = record.text ? (const uint64_t[]){0, record.length} : NULL};
-    pt_router router = {0};
+    pt_router router = {.exchange.movable_up_to = pt_graph_may_move(graph) ? movable_up_to : 0};
     pontis_error *err = pt_route(graph, &router, &request, reply);
     pt_router_free(&router);
     free(keys);
@@ -105,14 +109,23 @@ static pontis_error *read_counts(pt_manifest *manifest, const pt_reply *reply) {
     return err;
 }
 
+/* Notes that a version exists, and gives the newest that is known to. */
+static uint64_t note_version(pontis_graph *built, uint64_t version) {
+    uint64_t seen = built->state.newest_seen;
+    while (seen < version && !atomic_compare_exchange_weak(&built->state.newest_seen, &seen, version))
+        continue;
+    return PT_MAX(seen, version);
+}
+
 /* Replaces PT_NEWEST with a number. A shard of this process gets there. */
-static pontis_error *reach(const pontis_graph *built, uint64_t *version) {
+static pontis_error *reach(pontis_graph *built, uint64_t *version) {
     const pt_shard *own = built->local ? built->local : built->hosted;
     if (own) return pt_shard_reach(own, built->call_timeout, version);
     if (*version != PT_NEWEST) return pt_manifest_require_version(built->manifest, *version);
     pt_reply reply = {0};
-    pontis_error *err = pt_ask_about_version(built, &pt_newest_query, (pt_string_view){0}, &reply);
-    if (!err) *version = *(const uint64_t *)pt_reply_array(&reply, PT_ARRAY_VALUES);
+    pontis_error *err = pt_ask_about_version(built, &pt_newest_query, (pt_string_view){0}, PT_NEWEST, &reply);
+    /* While the log is away, the replica that answers may be behind one that did before. */
+    if (!err) *version = note_version(built, *(const uint64_t *)pt_reply_array(&reply, PT_ARRAY_VALUES));
     pt_reply_free(&reply);
     return err ? err : pt_manifest_require_version(built->manifest, *version);
 }
@@ -126,7 +139,8 @@ static pontis_error *choose_cache(pontis_graph *graph, const pontis_graph *from)
     return NULL;
 }
 
-static pontis_error *open_version(pontis_graph *graph, const pontis_graph *from, uint64_t version) {
+static pontis_error *fill_version(pontis_graph *graph, const pontis_graph *from, uint64_t version,
+                                  uint64_t movable_up_to) {
     const pontis_graph *built = graph->built;
     graph->manifest = malloc(sizeof *graph->manifest);
     if (!graph->manifest) return pt_out_of_memory();
@@ -136,18 +150,19 @@ static pontis_error *open_version(pontis_graph *graph, const pontis_graph *from,
     if (built->local) graph->local = &graph->own_shard;
     if (built->hosted) graph->hosted = &graph->own_shard;
     pt_reply reply = {0};
-    pontis_error *err = pt_ask_about_version(graph, &pt_version_query, (pt_string_view){0}, &reply);
+    pontis_error *err =
+        pt_ask_about_version(graph, &pt_version_query, (pt_string_view){0}, movable_up_to, &reply);
     if (!err) err = read_version(graph, &reply);
-    if (!err) err = pt_ask_about_version(graph, &pt_counts_query, (pt_string_view){0}, &reply);
+    if (!err) err = pt_ask_about_version(graph, &pt_counts_query, (pt_string_view){0}, movable_up_to, &reply);
     if (!err) err = read_counts(graph->manifest, &reply);
     pt_reply_free(&reply);
     return err ? err : choose_cache(graph, from);
 }
 
-pontis_error *pontis_graph_at(pontis_graph *graph, uint64_t version, pontis_graph **out) {
+pontis_error *pt_open_version(pontis_graph *graph, uint64_t version, uint64_t movable_up_to,
+                              pontis_graph **out) {
     *out = NULL;
-    pontis_error *err = pt_graph_check(graph);
-    if (!err) err = reach(graph->built, &version);
+    pontis_error *err = reach(graph->built, &version);
     if (err) return err;
     if (version == graph->manifest->version || version == graph->built->manifest->version) {
         *out = pt_graph_share(version == graph->manifest->version ? graph : graph->built);
@@ -164,10 +179,57 @@ pontis_error *pontis_graph_at(pontis_graph *graph, uint64_t version, pontis_grap
                              .call_timeout = graph->call_timeout,
                              .chunk_bytes = graph->chunk_bytes,
                              .cache_bytes = graph->cache_bytes};
-    err = open_version(opened, graph, version);
-    if (err)
+    err = fill_version(opened, graph, version, movable_up_to);
+    if (err) {
         pontis_graph_close(opened);
-    else
-        *out = opened;
+        return err;
+    }
+    note_version(graph->built, version);
+    *out = opened;
+    return NULL;
+}
+
+/* Its servers are gone, lag, or have no memory left, or its log has been trimmed. */
+static bool may_successor_mend(const pontis_error *err) {
+    return err && (err->code == PT_EUNAVAILABLE || err->code == PT_EBUSY || err->code == PT_ELIMIT ||
+                   err->code == PT_EDATA);
+}
+
+pontis_error *pt_on_live_build(pontis_graph *graph, pt_move_occasion occasion, uint64_t version,
+                               pt_graph_step *step, void *context) {
+    pontis_graph *moved = NULL;
+    pontis_error *err = pt_graph_check(graph);
+    if (!err) err = pt_open_successor(graph, occasion, version, &moved);
+    if (err) return err;
+    err = step(moved ? moved : graph, context);
+    for (int moves = 0; moves < MAX_MOVES && may_successor_mend(err); moves++) {
+        pontis_graph *next = NULL;
+        pontis_error *failure = pt_open_successor(moved ? moved : graph, PT_AFTER_FAILURE, version, &next);
+        if (!failure && !next) break;
+        pontis_graph_close(moved);
+        moved = next;
+        pt_error_free(err);
+        if (failure) return failure;
+        err = step(moved, context);
+    }
+    pontis_graph_close(moved);
     return err;
+}
+
+typedef struct {
+    uint64_t version;
+    pontis_graph **out;
+} opening;
+
+static pontis_error *open_step(pontis_graph *graph, void *context) {
+    const opening *wanted = context;
+    return pt_open_version(graph, wanted->version, wanted->version, wanted->out);
+}
+
+/* A version that is asked for by number stays in the build for as long as it can, and so keeps its handles.
+ */
+pontis_error *pontis_graph_at(pontis_graph *graph, uint64_t version, pontis_graph **out) {
+    *out = NULL;
+    return pt_on_live_build(graph, version == PT_NEWEST ? PT_IF_ROLLED_OUT : PT_IF_RETIRING, version,
+                            open_step, &(opening){version, out});
 }

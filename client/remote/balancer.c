@@ -35,16 +35,19 @@ static bool is_too_slow(const pt_replica *replica, const pt_replica *replicas, d
 }
 
 /* A lower rank always wins. Load decides only within a rank. */
-static unsigned rank_of(const pt_replica *replica, const pt_replica *replicas, double now) {
-    return 4U * replica->is_suspect + 2U * !replica->listed + is_too_slow(replica, replicas, now);
+static unsigned rank_of(const pt_replica *replica, const pt_replica *replicas, uint64_t version, double now) {
+    return 8U * replica->is_suspect + 4U * pt_replica_may_lack(replica, version) + 2U * !replica->listed +
+           is_too_slow(replica, replicas, now);
 }
 
-static bool is_less_loaded(const pt_replica *a, const pt_replica *b) {
+/* Of two that have one rank. */
+static bool is_better(const pt_replica *a, const pt_replica *b, uint64_t version) {
+    if (pt_replica_may_lack(a, version) && a->version != b->version) return a->version > b->version;
     return a->open_calls != b->open_calls ? a->open_calls < b->open_calls
                                           : a->last_picked_at < b->last_picked_at;
 }
 
-pt_pick pt_balancer_pick(const pt_balancer *balancer, const pt_pick *overdue, size_t count,
+pt_pick pt_balancer_pick(const pt_balancer *balancer, uint64_t version, const pt_pick *overdue, size_t count,
                          double failed_since, double hedge_after, bool *any_backing_off) {
     const double now = pt_now();
     for (const pt_pick *pick = overdue; count && pick < overdue + count; pick++)
@@ -52,12 +55,13 @@ pt_pick pt_balancer_pick(const pt_balancer *balancer, const pt_pick *overdue, si
     pt_replica *best = NULL;
     unsigned best_rank = 0;
     for (pt_replica *replica = balancer->replicas; replica; replica = replica->next_of_shard) {
-        bool may_pick = replica->state == PT_REPLICA_SERVING && replica->failed_at < failed_since;
+        bool may_pick = replica->state == PT_REPLICA_SERVING && replica->failed_at < failed_since &&
+                        !pt_replica_cannot_reach(replica, version);
         for (size_t i = 0; i < count; i++) may_pick &= overdue[i].replica != replica;
         *any_backing_off |= may_pick && now < replica->backoff_until;
         if (!may_pick || now < replica->backoff_until) continue;
-        const unsigned rank = rank_of(replica, balancer->replicas, now);
-        if (best && (rank != best_rank ? rank > best_rank : !is_less_loaded(replica, best))) continue;
+        const unsigned rank = rank_of(replica, balancer->replicas, version, now);
+        if (best && (rank != best_rank ? rank > best_rank : !is_better(replica, best, version))) continue;
         best = replica;
         best_rank = rank;
     }
@@ -66,7 +70,12 @@ pt_pick pt_balancer_pick(const pt_balancer *balancer, const pt_pick *overdue, si
     best->last_picked_at = now;
     /* When all replicas are slow, asking twice would only make them slower. */
     const double patience = hedge_after ? PT_MAX(hedge_after, OVERDUE * balancer->usual_seconds) : INFINITY;
-    return (pt_pick){.replica = best, .channel = best->channel, .started = now, .overdue_at = now + patience};
+    return (pt_pick){.replica = best,
+                     .channel = best->channel,
+                     .version = version,
+                     .is_without_log = best->is_without_log,
+                     .started = now,
+                     .overdue_at = now + patience};
 }
 
 void pt_balancer_admit(const pt_balancer *balancer, pt_replica *replica) {
@@ -108,6 +117,9 @@ pontis_error *pt_balancer_release(pt_balancer *balancer, const pt_pick *pick, po
     }
     if (!outcome) replica->backoff_seconds = 0;
     if (code == PT_EBUSY) back_off(replica, now);
+    /* A probe tells whether that was why. */
+    if (code == PT_EBUSY && pick->version > replica->version) replica->lags = true;
+    if (code == PT_EBUSY && pick->version != UINT64_MAX) replica->refused = pick->version;
     if (code != PT_ECANCELLED) {
         replica->last_answer_at = now;
         replica->is_suspect = false;

@@ -16,12 +16,15 @@ typedef struct {
 typedef struct {
     pt_replica *replica; /* NULL for none */
     pt_rpc_channel *channel;
+    uint64_t version;           /* that the call needs */
+    bool is_without_log;        /* the replica was chosen although it is known to be */
     double started, overdue_at; /* from then on the call is hedged: it goes to another replica too */
 } pt_pick;
 
-/* Leaves out the replicas of `overdue`, which become suspect, and any that has failed at or after
- * `failed_since`. *any_backing_off is set if one was left out only because it is busy. */
-pt_pick pt_balancer_pick(const pt_balancer *balancer, const pt_pick *overdue, size_t count,
+/* Leaves out the replicas of `overdue`, which become suspect, any that has failed at or after `failed_since`,
+ * and any that has no memory for the version. Those that lag behind it come late. *any_backing_off is set if
+ * one was left out only because it is busy. */
+pt_pick pt_balancer_pick(const pt_balancer *balancer, uint64_t version, const pt_pick *overdue, size_t count,
                          double failed_since, double hedge_after, bool *any_backing_off);
 /* Records how the call ended, as pt_replica_set_release() describes. `balancer` is NULL if the replica has
  * left its shard meanwhile. */

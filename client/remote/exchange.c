@@ -72,6 +72,7 @@ static pontis_error *send_page(transfer *part, size_t slot) {
         message.graph_version = part->graph->manifest->version;
         message.history = part->graph->manifest->history;
     }
+    message.even_without_log = part->picks[slot].is_without_log;
     message.shard_idx = part->shard;
     message.shard_num = part->graph->shard_count;
     message.reply_bytes = part->graph->chunk_bytes;
@@ -96,12 +97,16 @@ static pontis_error *attempt_page(transfer *part) {
     const bool is_hedge = has_open_attempt(part);
     size_t slot = 0;
     while (slot < MAX_ATTEMPTS && part->attempts[slot].call) slot++;
+    const pt_manifest *manifest = part->graph->manifest;
+    pt_call_needs needs = {pt_has_updates(manifest) ? manifest->version : 0, part->exchange->movable_up_to};
+    if (part->request->query == &pt_newest_query) needs.version = PT_NEWEST;
     pt_pick pick = {0};
     pontis_error *err = NULL;
     if (slot < MAX_ATTEMPTS && is_hedge)
-        pick = pt_replica_set_pick_other(part->graph->replica_set, part->shard, part->picks, MAX_ATTEMPTS);
+        pick = pt_replica_set_pick_other(part->graph->replica_set, part->shard, needs.version, part->picks,
+                                         MAX_ATTEMPTS);
     else if (slot < MAX_ATTEMPTS)
-        err = pt_replica_set_pick(part->graph->replica_set, part->shard, &part->wait, &pick);
+        err = pt_replica_set_pick(part->graph->replica_set, part->shard, needs, &part->wait, &pick);
     if (!pick.replica) {
         part->next_attempt_at = pt_now() + (is_hedge ? HEDGE_RETRY_SECONDS : RETRY_SECONDS);
         return err;
@@ -147,6 +152,12 @@ static pontis_error *accept_page(page_call *attempt, pt_rpc_fields *page) {
     if (!err)
         err = pt_reply_from_wire(page, part->graph->manifest, ended.rows_asked, part->sink.take != NULL,
                                  &part->skip, part->reply);
+    /* Another has told of this version, so its view of a shared folder is out of date. */
+    if (err && err->code == PT_ENOTFOUND && pick->version &&
+        pick->version <= part->graph->built->state.newest_seen) {
+        err = pt_error_prefix(err, "it lags");
+        err->code = PT_EBUSY;
+    }
     if (err && !part->wait.since) part->wait.since = pt_now();
     if (!err) {
         part->rows_answered = PT_MAX(part->reply->rows - rows_before, 1);

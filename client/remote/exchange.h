@@ -20,6 +20,7 @@ typedef struct {
     pt_wire_memory wire;
     pt_buffer transfers;
     size_t open_calls;
+    uint64_t movable_up_to; /* as in pt_call_needs */
 } pt_exchange;
 
 /* Work of the caller's own, which is done in short steps whenever no page has arrived. Zeroed is none. */

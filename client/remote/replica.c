@@ -18,6 +18,7 @@ pt_replica *pt_replica_new(const char *address) {
 void pt_replica_free(pt_replica *replica) {
     pt_rpc_channel_close(replica->channel);
     pt_error_free(replica->failure);
+    pt_error_free(replica->exhausted);
     free(replica);
 }
 
@@ -65,6 +66,17 @@ static pontis_error *check_description(const Pontis__Description *says) {
                     says->sampler_version, PT_SAMPLER_VERSION);
 }
 
+static void take_updates(pt_replica *replica, const Pontis__Updates *says) {
+    pt_error_free(replica->exhausted);
+    replica->exhausted = says && *says->stop_reason
+                             ? PT_ERROR(PT_ELIMIT, "the server %s: %s", replica->address, says->stop_reason)
+                             : NULL;
+    replica->version = says ? says->graph_version : 0;
+    replica->lags =
+        says && (says->lag_seconds > 0 || replica->exhausted || replica->version < replica->refused);
+    replica->is_without_log = says && says->log_unreachable;
+}
+
 bool pt_replica_finish_probe(pt_replica *replica, const pt_credentials *credentials, bool was_cancelled,
                              pt_rpc_inbox *inbox) {
     const ProtobufCMessage *message = NULL;
@@ -87,6 +99,7 @@ bool pt_replica_finish_probe(pt_replica *replica, const pt_credentials *credenti
     replica->built_at = says->built_at;
     replica->started_at = says->started_at;
     replica->max_request_bytes = says->max_request_bytes;
+    take_updates(replica, says->updates);
     replica->is_suspect = false;
     replica->down_since = 0;
     replica->last_answer_at = pt_now();

@@ -45,6 +45,11 @@ struct pt_replica {
     uint32_t shard;
     int64_t built_at, started_at;
     size_t max_request_bytes;
+    uint64_t version;        /* the newest that it has applied */
+    uint64_t refused;        /* the latest version that it has been busy for */
+    bool lags;               /* then it is probed until it has caught up */
+    bool is_without_log;     /* so it cannot tell which version is the newest */
+    pontis_error *exhausted; /* set if it has no memory for a later version */
 
     /* For the balancer. */
     size_t open_calls;
@@ -56,6 +61,15 @@ struct pt_replica {
     pt_replica *next, *next_of_shard;
     char address[];
 };
+
+/* A call for the build's own version asks for version 0, which every replica has. */
+static inline bool pt_replica_may_lack(const pt_replica *replica, uint64_t version) {
+    return replica->lags && replica->version < version;
+}
+
+static inline bool pt_replica_cannot_reach(const pt_replica *replica, uint64_t version) {
+    return replica->exhausted && replica->version < version;
+}
 
 /* NULL if memory runs out. */
 pt_replica *pt_replica_new(const char *address);

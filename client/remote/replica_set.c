@@ -39,6 +39,8 @@ struct pt_replica_set {
     pt_replica *replicas;
     pt_deployment pinned;
     pt_balancer *balancers; /* one for each shard; NULL until a deployment is pinned */
+    uint64_t lineage;       /* these two are of its manifest */
+    int64_t built_at;
     pt_registration rolled_out;
     pt_buffer others; /* the pt_registration of each ready server of another deployment */
 };
@@ -140,9 +142,9 @@ static void forget_unlisted(pt_replica_set *set) {
 
 static bool is_probe_due(const pt_replica_set *set, const pt_replica *replica, double now) {
     if (replica->probe || set->closing) return false;
-    if (replica->listed && is_useful(set, replica) && !replica->is_suspect) return false;
+    if (replica->listed && is_useful(set, replica) && !replica->is_suspect && !replica->lags) return false;
     if (!replica->listed && !is_pinned(set, replica->deployment)) return false;
-    const bool is_idle = !replica->listed && has_substitute(set, replica);
+    const bool is_idle = (!replica->listed || replica->exhausted) && has_substitute(set, replica);
     return now - replica->probed_at >= (is_idle ? SECONDS_BETWEEN_IDLE_PROBES : SECONDS_BETWEEN_PROBES);
 }
 
@@ -212,6 +214,10 @@ static pt_replica_state shard_state(const pt_replica_set *set, pt_deployment dep
     return best;
 }
 
+static const pt_registration *newest_other(const pt_replica_set *set) {
+    return pt_newest_complete_build(set->others.data, set->others.size / sizeof(pt_registration));
+}
+
 static pontis_error *describe_replica(const pt_replica *replica, bool is_usable, pt_buffer *text) {
     if (replica->state == PT_REPLICA_UNTRIED)
         return pt_buffer_printf(text, "; %s has not answered", replica->address);
@@ -233,8 +239,7 @@ static pontis_error *explain_wait(const pt_replica_set *set, pt_code code, pt_de
                                set->place);
     else if (!err)
         err = pt_buffer_printf(&text, "there is no server %s", set->place);
-    const pt_registration *successor =
-        pt_newest_complete_build(set->others.data, set->others.size / sizeof *successor);
+    const pt_registration *successor = newest_other(set);
     if (!err && successor)
         err = pt_buffer_printf(
             &text,
@@ -282,24 +287,44 @@ static pontis_error *check_wait(const pt_replica_set *set, pt_shard_wait *wait, 
     return NULL;
 }
 
-pontis_error *pt_replica_set_pick(pt_replica_set *set, uint32_t shard, pt_shard_wait *wait, pt_pick *out) {
+/* For a call that no replica can take just now. */
+static pontis_error *check_shard(const pt_replica_set *set, uint32_t shard, pt_call_needs needs,
+                                 pt_shard_wait *wait) {
+    const pt_replica *exhausted = NULL;
+    bool may_another_come = false;
+    for (const pt_replica *replica = set->balancers[shard].replicas; replica;
+         replica = replica->next_of_shard)
+        if (replica->state == PT_REPLICA_SERVING && pt_replica_cannot_reach(replica, needs.version))
+            exhausted = replica;
+        else
+            may_another_come |= replica->state == PT_REPLICA_LOADING;
+    if (exhausted && !may_another_come) return pt_error_copy(exhausted->exhausted);
+    const pt_registration *other = needs.movable_up_to ? newest_other(set) : NULL;
+    if (other && other->lineage == set->lineage && other->build_version <= needs.movable_up_to &&
+        shard_state(set, set->pinned, shard) != PT_REPLICA_SERVING)
+        return explain_wait(set, PT_EUNAVAILABLE, set->pinned, shard);
+    return check_wait(set, wait, set->pinned, shard, PT_EUNAVAILABLE);
+}
+
+pontis_error *pt_replica_set_pick(pt_replica_set *set, uint32_t shard, pt_call_needs needs,
+                                  pt_shard_wait *wait, pt_pick *out) {
     pthread_mutex_lock(&set->lock);
     /* A server that passes its probes and fails its calls must not keep a caller for ever. So after the
      * timeout only those are tried that have not failed during this wait. */
     const bool is_late = wait->since && pt_now() - wait->since >= set->connect_timeout;
     bool any_backing_off = false;
-    *out = pt_balancer_pick(&set->balancers[shard], NULL, 0, is_late ? wait->since : INFINITY,
+    *out = pt_balancer_pick(&set->balancers[shard], needs.version, NULL, 0, is_late ? wait->since : INFINITY,
                             set->hedge_after, &any_backing_off);
-    pontis_error *err =
-        out->replica || any_backing_off ? NULL : check_wait(set, wait, set->pinned, shard, PT_EUNAVAILABLE);
+    pontis_error *err = out->replica || any_backing_off ? NULL : check_shard(set, shard, needs, wait);
     pthread_mutex_unlock(&set->lock);
     return err;
 }
 
-pt_pick pt_replica_set_pick_other(pt_replica_set *set, uint32_t shard, const pt_pick *overdue, size_t count) {
+pt_pick pt_replica_set_pick_other(pt_replica_set *set, uint32_t shard, uint64_t version,
+                                  const pt_pick *overdue, size_t count) {
     pthread_mutex_lock(&set->lock);
-    const pt_pick pick =
-        pt_balancer_pick(&set->balancers[shard], overdue, count, INFINITY, set->hedge_after, &(bool){false});
+    const pt_pick pick = pt_balancer_pick(&set->balancers[shard], version, overdue, count, INFINITY,
+                                          set->hedge_after, &(bool){false});
     pthread_mutex_unlock(&set->lock);
     return pick;
 }
@@ -313,6 +338,36 @@ pontis_error *pt_replica_set_release(pt_replica_set *set, pt_pick *pick, pontis_
     pthread_mutex_unlock(&set->lock);
     *pick = (pt_pick){0};
     return outcome;
+}
+
+/* The deployment that comes next */
+
+static bool is_any_shard_without(const pt_replica_set *set, bool must_be_listed) {
+    for (uint32_t shard = 0; shard < set->pinned.shard_num; shard++) {
+        const pt_replica *replica = set->balancers[shard].replicas;
+        while (replica && (replica->state != PT_REPLICA_SERVING || (must_be_listed && !replica->listed)))
+            replica = replica->next_of_shard;
+        if (!replica) return true;
+    }
+    return false;
+}
+
+pontis_error *pt_replica_set_find_successor(pt_replica_set *set, pt_successor *out) {
+    *out = (pt_successor){0};
+    pontis_error *err = NULL;
+    pthread_mutex_lock(&set->lock);
+    const pt_registration *other = newest_other(set);
+    if (other && other->lineage == set->lineage) {
+        out->wanted = (pt_wanted_graph){
+            .one_build = true, .fingerprint = other->fingerprint, .shard_num = other->shard_num};
+        out->build_version = other->build_version;
+        out->is_later = other->fingerprint != set->pinned.fingerprint && other->built_at > set->built_at;
+        /* A server may be off the list for a moment, which is no reason to go back. */
+        out->is_needed = is_any_shard_without(set, out->is_later);
+        err = pt_buffer_append(&out->wanted.known, set->others.data, set->others.size);
+    }
+    pthread_mutex_unlock(&set->lock);
+    return err;
 }
 
 /* Opening: choosing a deployment */
@@ -452,7 +507,7 @@ static pontis_error *fetch_manifest(pt_replica_set *set, pt_manifest **manifest)
         /* Short at first, to get past a frozen server, and then longer, for a large manifest. */
         const double timeout = PT_MIN(STRAGGLER_SECONDS + pt_now() - wait.since, set->call_timeout);
         pt_pick pick = {0};
-        err = pt_replica_set_pick(set, 0, &wait, &pick);
+        err = pt_replica_set_pick(set, 0, (pt_call_needs){0}, &wait, &pick);
         if (pick.replica)
             err = pt_replica_set_release(set, &pick, ask_for_manifest(set, pick.channel, timeout, manifest));
         else
@@ -465,6 +520,10 @@ static pontis_error *start_watching(pt_replica_set *set, const pontis_conf *conf
     pontis_error *err = conf->servers ? pt_address_list_visit("servers", conf->servers, list_address, set)
                                       : pt_membership_open(&set->membership, conf->zk_addr, conf->zk_path,
                                                            &set->credentials, PT_REGISTRY_ROLE);
+    const pt_registration *known = set->wanted.known.data;
+    for (size_t i = 0; !err && i < set->wanted.known.size / sizeof *known; i++)
+        if (known[i].fingerprint == set->wanted.fingerprint) err = list_address(set, known[i].address);
+    set->wanted.known = (pt_buffer){0};
     if (err) return err;
     pt_buffer place = {0};
     if (set->wanted.one_build)
@@ -485,8 +544,8 @@ pontis_error *pt_replica_set_open(const pontis_conf *conf, pt_wanted_graph wante
     *out = NULL;
     pt_replica_set *set = malloc(sizeof *set);
     if (!set) return pt_out_of_memory();
-    *set = (pt_replica_set){.connect_timeout = conf->connect_timeout,
-                            .load_timeout = conf->load_timeout,
+    *set = (pt_replica_set){.connect_timeout = wanted.patience ? wanted.patience : conf->connect_timeout,
+                            .load_timeout = wanted.patience ? 0 : conf->load_timeout,
                             .call_timeout = conf->call_timeout,
                             .hedge_after = conf->hedge_after,
                             .wanted = wanted,
@@ -497,11 +556,16 @@ pontis_error *pt_replica_set_open(const pontis_conf *conf, pt_wanted_graph wante
     if (!err) err = start_watching(set, conf);
     if (!err) err = pin_deployment(set);
     if (!err) err = fetch_manifest(set, manifest);
-    if (err)
+    if (err) {
         pt_replica_set_close(set);
-    else
-        *out = set;
-    return err;
+        return err;
+    }
+    set->connect_timeout = conf->connect_timeout;
+    set->load_timeout = conf->load_timeout;
+    set->lineage = (*manifest)->origin.lineage;
+    set->built_at = (*manifest)->built_at;
+    *out = set;
+    return NULL;
 }
 
 void pt_replica_set_close(pt_replica_set *set) {

@@ -38,6 +38,7 @@ items:
           labels: *shard0
         spec: &pod
           automountServiceAccountToken: false
+          terminationGracePeriodSeconds: 600 # once a compacted build has replaced it, it serves its last readers
           securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
           topologySpreadConstraints:
             - maxSkew: 1 # a shard's replicas share a machine only if there are fewer machines than replicas
@@ -60,7 +61,7 @@ items:
                 - |
                   exec graph_server --data_dir "$DATA_DIR" --shard_idx "$SHARD" --shard_num "$SHARDS" \
                       --zk_addr "$ZK_ADDR" --zk_path "$ZK_PATH" --connect_timeout 600 --threads "$CPUS" \
-                      --listen "$POD_IP:9100" --http_listen "$POD_IP:9190"
+                      --listen "$POD_IP:9100" --http_listen "$POD_IP:9190" --update_memory 512M
               envFrom:
                 - configMapRef: {name: pontis}
                 - secretRef: {name: pontis-storage}
@@ -76,7 +77,7 @@ items:
               livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
               readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5, periodSeconds: 5}
               resources:
-                requests: {cpu: "2", memory: 2Gi} # 1.15 times the shard's files, and room for calls
+                requests: {cpu: "2", memory: 2Gi} # 1.15 times the shard's files, and room for calls and updates
               securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
   - apiVersion: apps/v1
     kind: StatefulSet

@@ -3,6 +3,7 @@
 #       --from-literal=AWS_ACCESS_KEY_ID=... --from-literal=AWS_SECRET_ACCESS_KEY=... --from-literal=AWS_REGION=...
 #   kubectl apply --kustomize conf/kubernetes
 # For a store other than Amazon's, add AWS_ENDPOINT_URL to the Secret.
+# A store cannot hold updates: import a graph that gets some with --update_log kafka://HOST:PORT/TOPIC.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [zookeeper.yaml, graph-servers.yaml, training.yaml]

@@ -1,15 +1,36 @@
 #include "graph_engine/server/handlers.h"
 
+#include "common/base/clock.h"
+
 /* Of a thread's memory between calls: enough for the usual chunk. */
 #define MAX_KEPT ((size_t)24 << 20)
 #define MAX_KEPT_FOR_WIRE ((size_t)8 << 20)
 #define LAG_SECONDS 0.1    /* then the client had better ask another replica */
 #define NEWEST_SECONDS 1.0 /* that takes a question to the log too */
 
+static Pontis__Updates describe_updates(pt_follower *follower, pontis_error *stop) {
+    const pt_follower_state state = pt_follower_state_of(follower);
+    Pontis__Updates updates = PONTIS__UPDATES__INIT;
+    updates.graph_version = state.version;
+    updates.log_end = state.log_end;
+    updates.lag_seconds = state.lag_seconds;
+    updates.log_unreachable = state.is_log_away;
+    updates.rejected = state.rejected;
+    updates.bytes = state.bytes;
+    updates.max_bytes = state.max_bytes;
+    updates.compaction_due = state.is_compaction_due;
+    if (stop) updates.stop_reason = (char *)stop->message;
+    updates.failed = stop && stop->code != PT_ELIMIT;
+    return updates;
+}
+
 static pontis_error *describe(const pt_handler *server, pt_rpc_exchange *exchange) {
+    const Pontis__DescribeRequest *request = (const Pontis__DescribeRequest *)exchange->request;
     const pt_shard *shard = server->shard;
-    pontis_error *failure = shard ? pt_follower_failure(shard->follower) : NULL;
-    if (failure) return failure;
+    pontis_error *stop = shard ? pt_follower_stop_reason(shard->follower) : NULL;
+    Pontis__Updates updates = PONTIS__UPDATES__INIT;
+    if (shard) updates = describe_updates(shard->follower, stop);
+    if (updates.failed && !request->even_if_failed) return stop;
     const pt_manifest *manifest = server->manifest;
     Pontis__Description description = PONTIS__DESCRIPTION__INIT;
     description.protocol = PT_PROTOCOL;
@@ -18,13 +39,16 @@ static pontis_error *describe(const pt_handler *server, pt_rpc_exchange *exchang
     description.built_at = manifest->built_at;
     description.shard_idx = server->shard_idx;
     description.shard_num = server->shard_num;
-    description.ready = server->shard != NULL;
+    description.ready = shard && !updates.failed;
+    description.updates = shard ? &updates : NULL;
     description.queries_served = server->queries_served;
     description.started_at = server->started_at;
     description.max_request_bytes = server->max_request_bytes;
-    if (((const Pontis__DescribeRequest *)exchange->request)->with_manifest)
+    if (request->with_manifest)
         description.manifest = (ProtobufCBinaryData){manifest->text.size, manifest->text.data};
-    return pt_rpc_answer(exchange, &description.base);
+    pontis_error *err = pt_rpc_answer(exchange, &description.base);
+    pt_error_free(stop);
+    return err;
 }
 
 static pontis_error *check_expectations(const pt_handler *server, const Pontis__Request *message) {
@@ -54,13 +78,23 @@ static pontis_error *check_size(const pt_handler *server, pt_rpc_exchange *excha
     return pt_rpc_refuse(exchange, PT_REQUEST_LIMIT, what, pt_bytes_text(server->max_request_bytes).text);
 }
 
+/* One that is cut off from the log does not wait for it, and leaves the answer to a replica that is not. */
+static pontis_error *find_newest(const pt_shard *built, const Pontis__Request *message, uint64_t *version) {
+    const pt_follower_state state = pt_follower_state_of(built->follower);
+    *version = state.is_log_away ? state.version : PT_NEWEST;
+    pontis_error *err = state.is_log_away ? pt_follower_stop_reason(built->follower)
+                                          : pt_shard_reach(built, NEWEST_SECONDS, version);
+    if (err || message->even_without_log || !pt_follower_state_of(built->follower).is_log_away) return err;
+    return PT_ERROR(PT_EBUSY, "it may lag, since it cannot reach the update log %s", state.log);
+}
+
 static pontis_error *find_version(const pt_shard *built, const Pontis__Request *message,
                                   const pt_query *query, pt_shard *out) {
-    const bool is_newest = query == &pt_newest_query;
-    uint64_t version = is_newest                ? PT_NEWEST
-                       : message->graph_version ? PT_MIN(message->graph_version, INT64_MAX)
-                                                : built->manifest->version;
-    pontis_error *err = pt_shard_reach(built, is_newest ? NEWEST_SECONDS : LAG_SECONDS, &version);
+    uint64_t version =
+        message->graph_version ? PT_MIN(message->graph_version, INT64_MAX) : built->manifest->version;
+    pontis_error *err = query == &pt_newest_query ? find_newest(built, message, &version)
+                                                  : pt_shard_reach(built, LAG_SECONDS, &version);
+    if (err && err->code == PT_ELIMIT) err->code = PT_EBUSY; /* another replica may have more memory */
     if (err) return err;
     *out = pt_shard_at(built, version);
     if (!message->history || pt_follower_entry(built->follower, version).hash == message->history)
@@ -146,6 +180,7 @@ pontis_error *pt_handle_call(void *context, pt_rpc_exchange *exchange) {
     if (!err) err = send_page(exchange, &page, own);
     if (!err && pt_query_find(exchange->method) != &pt_newest_query)
         server->queries_served++; /* part of opening */
+    if (!err) server->last_query_at = pt_now();
     if (pt_reply_capacity(&own->reply) > MAX_KEPT) pt_reply_free(&own->reply);
     pt_wire_memory_trim(&own->wire, MAX_KEPT_FOR_WIRE);
     return err;

@@ -19,6 +19,7 @@ typedef struct {
     double max_work_seconds;
     pt_handler_memory *memories; /* one for each of the pool's threads */
     _Atomic uint64_t queries_served;
+    _Atomic double last_query_at;
 } pt_handler;
 
 void pt_handler_memory_free(pt_handler_memory *memory);

@@ -8,10 +8,11 @@
 
 typedef struct {
     char address[PT_ADDRESS_TEXT];
-    bool is_ready;
+    bool is_ready, has_failed;
     uint32_t shard_idx, shard_num;
     uint64_t fingerprint;
     int64_t built_at;
+    uint64_t lineage, build_version; /* as in pt_update_origin */
 } pt_registration;
 
 pontis_error *pt_registration_write(const pt_registration *entry, char text[PT_MAX_ENTRY]);

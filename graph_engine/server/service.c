@@ -3,8 +3,10 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "graph_engine/server/rollout.h"
+#include "graph_engine/server/watchdog.h"
 #include "graph_engine/server/wire.h"
 
+#define SECONDS_BETWEEN_LOOKS 0.05
 #define MEMBER(name) offsetof(pt_service_settings, name)
 
 const pt_option pt_service_options[] = {
@@ -22,19 +24,26 @@ const pt_option pt_service_options[] = {
      .most = 1e6, .help = "How long to wait for ZooKeeper at the start."},
     {"max_work_seconds", PT_OPTION_REAL, MEMBER(max_work_seconds), "SECONDS", .initial = "1", .least = 0.001,
      .most = 1e6, .help = "The CPU time that one call may take."},
+    {"retire_after", PT_OPTION_REAL, MEMBER(retire_after), "SECONDS", .initial = "10", .most = 1e6,
+     .help =
+         "Told to stop after a compacted build has replaced its own, it serves on until no query has come "
+         "for this long."},
     PT_UPDATE_OPTIONS(MEMBER(updates)),
     PT_SERVER_OPTIONS(MEMBER(server), "64M", "32M", "1G"),
     {0},
 };
 
-static pontis_error *announce(pt_service *service, double timeout) {
+static pontis_error *announce(pt_service *service, bool has_failed, double timeout) {
     if (!service->registry) return NULL;
     const pt_handler *own = &service->handler;
-    pt_registration entry = {.is_ready = own->shard != NULL,
+    pt_registration entry = {.is_ready = own->shard && !has_failed,
+                             .has_failed = has_failed,
                              .shard_idx = own->shard_idx,
                              .shard_num = own->shard_num,
                              .fingerprint = service->manifest->fingerprint,
-                             .built_at = service->manifest->built_at};
+                             .built_at = service->manifest->built_at,
+                             .lineage = service->manifest->origin.lineage,
+                             .build_version = service->manifest->origin.version};
     snprintf(entry.address, sizeof entry.address, "%s", pt_rpc_server_address(service->server));
     char text[PT_MAX_ENTRY];
     pontis_error *err = pt_registration_write(&entry, text);
@@ -104,23 +113,49 @@ static pontis_error *load_shard(pt_service *service, const pt_service_settings *
     return NULL;
 }
 
+/* It stays listed, so that `status` can say why. ZooKeeper gets the entry when it can. */
+static void declare_failure(void *context) {
+    pt_service *service = context;
+    if (service->is_leaving) return;
+    pt_rpc_server_set_state(service->server, PT_SERVER_FAILED);
+    pt_error_free(announce(service, true, 0));
+}
+
 pontis_error *pt_service_load(pt_service *service, const pt_service_settings *settings) {
-    pontis_error *err = announce(service, settings->connect_timeout);
+    pontis_error *err = announce(service, false, settings->connect_timeout);
     if (!err) err = load_shard(service, settings);
     if (err) return err;
     /* ZooKeeper was there before the load, and gets the entry once it is back. */
-    return pt_error_ignore(announce(service, settings->connect_timeout), PT_ETIMEOUT);
+    err = pt_error_ignore(announce(service, false, settings->connect_timeout), PT_ETIMEOUT);
+    const pt_watchdog_settings watched = {service->handler.shard, settings->zk_addr, settings->zk_path,
+                                          &service->credentials,  declare_failure,   service};
+    return err ? err : pt_watchdog_start(&watched, &service->watchdog);
+}
+
+static void leave(pt_service *service) {
+    service->is_leaving = true;
+    pt_rpc_server_set_state(service->server, PT_SERVER_DRAINING);
+    pt_registry_leave(service->registry);
+}
+
+/* Clients use a server that is off the list only if the shard has no other. */
+void pt_service_retire(pt_service *service, const pt_service_settings *settings) {
+    if (!pt_watchdog_is_replaced(service->watchdog)) return;
+    leave(service);
+    pt_log(PT_LOG_INFO, "serving on until no query has come for %g s (retire_after)", settings->retire_after);
+    while (pt_now() < service->handler.last_query_at + settings->retire_after)
+        pt_sleep(SECONDS_BETWEEN_LOOKS);
 }
 
 void pt_service_drain(pt_service *service) {
-    pt_rpc_server_set_state(service->server, PT_SERVER_DRAINING);
-    pt_registry_leave(service->registry);
+    leave(service);
     pt_rpc_server_drain(service->server);
 }
 
 void pt_service_free(pt_service *service) {
     if (!service) return;
     pt_service_drain(service);
+    pt_watchdog_stop(service->watchdog);
     pt_registry_close(service->registry);
     pt_rpc_server_free(service->server);
     pt_handler_memory *memories = service->handler.memories;

@@ -10,6 +10,7 @@
 
 #define READ_SECONDS 0.1 /* so long does closing wait for the thread */
 #define RETRY_SECONDS 0.1
+#define AWAY_SECONDS 1.0                 /* a log that is silent for less may only be slow */
 #define SMALL_CHANGES ((size_t)64 << 20) /* not worth a compaction, however small the graph */
 
 struct pt_follower {
@@ -35,6 +36,9 @@ struct pt_follower {
     pt_follower_state state;
     pontis_error *stop; /* why it applies no more */
     bool has_seen_end, is_closing;
+    double current_at; /* it has every version that the log had then */
+    uint64_t goal;     /* the log's end at goal_at, until it gets there; or 0 */
+    double goal_at;
 };
 
 pontis_error *pt_follower_open(const char *folder, const pt_manifest *manifest,
@@ -48,6 +52,7 @@ pontis_error *pt_follower_open(const char *folder, const pt_manifest *manifest,
                           .folder = pt_path_resolve(folder),
                           .history.origin = origin,
                           .partitions = partitions,
+                          .current_at = pt_now(),
                           .loading = PTHREAD_MUTEX_INITIALIZER,
                           .reading = PTHREAD_MUTEX_INITIALIZER,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -173,6 +178,7 @@ static void stop_applying(pt_follower *self, pontis_error *cause) {
     else
         self->stop = PT_ERROR(PT_EDATA, "the updates cannot be followed past version %" PRIu64 ": %s",
                               self->state.version, cause->message);
+    self->state.is_compaction_due |= cause->code == PT_ELIMIT;
     pt_error_free(cause);
     if (self->has_thread) pt_log(PT_LOG_ERROR, "%s", self->stop->message);
 }
@@ -181,6 +187,10 @@ static void stop_applying(pt_follower *self, pontis_error *cause) {
 static void publish(pt_follower *self, uint64_t version, bool is_rejected) {
     pt_follower_state *state = &self->state;
     state->version = version;
+    if (self->goal && version >= self->goal) {
+        self->current_at = PT_MAX(self->current_at, self->goal_at);
+        self->goal = 0;
+    }
     state->rejected += is_rejected;
     state->bytes = self->changes->bytes + self->history.bytes;
     if (state->is_compaction_due || state->bytes <= self->due_bytes) return;
@@ -242,16 +252,37 @@ static pontis_error *look(pt_follower *self, uint64_t version, bool *is_reached)
     return err;
 }
 
+static pontis_error *ask_end(pt_follower *self, double timeout, uint64_t *end) {
+    const double asked_at = pt_now();
+    pontis_error *err = pt_update_log_end(self->log, timeout, end);
+    pthread_mutex_lock(&self->lock);
+    pt_follower_state *state = &self->state;
+    if (!err || timeout >= AWAY_SECONDS) state->is_log_away = is_passing(err);
+    if (!err) state->log_end = PT_MAX(state->log_end, *end);
+    if (!err && *end <= state->version) {
+        self->current_at = PT_MAX(self->current_at, asked_at);
+    } else if (!err && !self->goal) {
+        self->goal = *end;
+        self->goal_at = asked_at;
+    }
+    pthread_mutex_unlock(&self->lock);
+    return err;
+}
+
+void pt_follower_measure_lag(pt_follower *self) {
+    pt_error_free(ask_end(self, AWAY_SECONDS, &(uint64_t){0}));
+}
+
 /* While the log is away nothing new is acknowledged, so a server that has been keeping up goes by what it
  * has. */
 static pontis_error *check_against_end(pt_follower *self, double timeout, uint64_t *version) {
     uint64_t end = 0;
     const double deadline = pt_now() + timeout;
-    pontis_error *err = pt_update_log_end(self->log, timeout, &end);
+    pontis_error *err = ask_end(self, timeout, &end);
     while (is_passing(err) && !self->has_thread && pt_now() + RETRY_SECONDS < deadline && !pt_stop_signal()) {
         pt_error_free(err);
         pt_sleep(RETRY_SECONDS);
-        err = pt_update_log_end(self->log, PT_MAX(deadline - pt_now(), RETRY_SECONDS), &end);
+        err = ask_end(self, PT_MAX(deadline - pt_now(), RETRY_SECONDS), &end);
     }
     pthread_mutex_lock(&self->lock);
     const bool goes_without = is_passing(err) && self->has_thread && self->has_seen_end;
@@ -266,9 +297,9 @@ static pontis_error *check_against_end(pt_follower *self, double timeout, uint64
 }
 
 static pontis_error *refuse_lag(pt_follower *self, uint64_t version) {
-    return PT_ERROR(PT_EBUSY,
-                    "version %" PRIu64 " is wanted, and the updates have been applied up to %" PRIu64,
-                    version, pt_follower_state_of(self).version);
+    return PT_ERROR(
+        PT_EBUSY, "it lags: version %" PRIu64 " is wanted, and the updates have been applied up to %" PRIu64,
+        version, pt_follower_state_of(self).version);
 }
 
 static pontis_error *wait_for(pt_follower *self, uint64_t version, double deadline) {
@@ -340,11 +371,17 @@ pontis_error *pt_follower_save_batches(pt_follower *self, uint64_t version, pt_b
 
 pt_follower_state pt_follower_state_of(pt_follower *self) {
     pthread_mutex_lock(&self->lock);
-    const pt_follower_state state = self->state;
+    pt_follower_state state = self->state;
+    state.log_end = PT_MAX(state.log_end, state.version);
+    if (state.is_log_away || state.version < state.log_end) state.lag_seconds = pt_now() - self->current_at;
     pthread_mutex_unlock(&self->lock);
     return state;
 }
 
 pontis_error *pt_follower_failure(pt_follower *self) {
     return look(self, 0, &(bool){false});
+}
+
+pontis_error *pt_follower_stop_reason(pt_follower *self) {
+    return look(self, PT_NEWEST, &(bool){false});
 }

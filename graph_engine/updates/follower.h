@@ -55,8 +55,16 @@ typedef struct {
     uint64_t version, rejected;
     size_t bytes, max_bytes;
     bool is_compaction_due;
+    uint64_t log_end;   /* the newest version that it has heard of */
+    bool is_log_away;   /* so there may be newer ones */
+    double lag_seconds; /* since it last knew that it had the newest; 0 if it has */
 } pt_follower_state;
 
+/* Asks the log for its end, which the lag is measured from. It takes up to a second. */
+void pt_follower_measure_lag(pt_follower *follower);
+/* This and the next two wait for nothing. */
 pt_follower_state pt_follower_state_of(pt_follower *follower);
 /* Why it answers for no version any more, such as a gap in the log; or NULL. */
 pontis_error *pt_follower_failure(pt_follower *follower);
+/* Why it applies no more: that failure, or PT_ELIMIT, with which it still has its versions; or NULL. */
+pontis_error *pt_follower_stop_reason(pt_follower *follower);

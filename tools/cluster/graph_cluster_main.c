@@ -31,6 +31,7 @@ static const pt_option launcher_table[] = {
     {"threads", PT_OPTION_COUNT, MEMBER(cluster.threads), "N", .initial = "0", .most = 1024,
      .help = "Threads of each server; 0 is one per CPU."},
     {"mmap", PT_OPTION_FLAG, MEMBER(cluster.mmap), .help = "Servers map their files, and so share memory."},
+    PT_UPDATE_OPTIONS(MEMBER(cluster.updates)),
     {"log_dir", PT_OPTION_TEXT, MEMBER(log_dir), "DIR",
      .help = "Append each process's log to a file here. Without it they go at the end."},
     {"start_timeout", PT_OPTION_REAL, MEMBER(start_timeout), "SECONDS", .initial = "600", .least = 0.001,

@@ -24,6 +24,12 @@ static pontis_error *add_program(pt_cluster *cluster, pt_stage stage, const char
     return NULL;
 }
 
+static void add_update_options(const pt_update_settings *updates, pt_arguments *command) {
+    if (updates->log) pt_arguments_add(command, "--update_log=%s", updates->log);
+    if (updates->kafka_config) pt_arguments_add(command, "--kafka_config=%s", updates->kafka_config);
+    if (updates->max_bytes) pt_arguments_add(command, "--update_memory=%zu", updates->max_bytes);
+}
+
 /* A server prints the line "serving HOST:PORT" once it has loaded and registered. */
 static pontis_error *probe_server(pt_child *child) {
     static const char opening[] = "serving ";
@@ -53,6 +59,7 @@ static pontis_error *start_server(pt_cluster *cluster, size_t shard, size_t repl
     pt_arguments_add(command, "--shard_num=%zu", cluster->shards);
     if (cluster->threads) pt_arguments_add(command, "--threads=%zu", cluster->threads);
     if (cluster->mmap) pt_arguments_add(command, "--mmap");
+    add_update_options(&cluster->updates, command);
     return pt_supervisor_start(&cluster->supervisor, child);
 }
 
@@ -67,6 +74,7 @@ pontis_error *pt_cluster_start_servers(pt_cluster *cluster) {
 static pontis_error *add_trainer(pt_cluster *cluster, pt_stage stage, const char *name, pt_text_list options,
                                  pt_child **out) {
     pontis_error *err = add_program(cluster, stage, "graph_trainer", name, out);
+    if (!err) add_update_options(&cluster->updates, &(*out)->process.command);
     for (size_t i = 0; !err && i < options.count; i++)
         pt_arguments_add(&(*out)->process.command, "%s", options.items[i]);
     return err;

@@ -5,6 +5,7 @@
 #include <limits.h>
 
 #include "common/cli/options.h"
+#include "graph_engine/updates/follower.h"
 #include "tools/cluster/supervisor.h"
 
 #define PT_CLUSTER_ZK_PATH "/pontis"
@@ -13,6 +14,7 @@ typedef struct {
     const char *data_dir;
     size_t shards, replicas, threads;
     bool mmap;
+    pt_update_settings updates;
 
     const char *zk_addr;
     char program_folder[PATH_MAX];

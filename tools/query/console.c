@@ -24,11 +24,34 @@ typedef struct {
 static pontis_error *print_help(pt_options *const *tables, bool with_options) {
     pt_buffer text = {0};
     pontis_error *err = pt_commands_describe(&text);
-    if (!err) printf("%s  help [options]\n  quit\n", (const char *)text.data);
+    if (!err)
+        printf("%s  version [newest|N]\n      Move to another version of the graph, and say which it is.\n"
+               "  help [options]\n  quit\n",
+               (const char *)text.data);
     for (size_t t = 0; with_options && t < PT_COMMAND_LINE_TABLES; t++)
         pt_options_print_help(tables[t], stdout);
     pt_buffer_free(&text);
     return err;
+}
+
+static pontis_error *change_version(console *state, size_t count, const char *const *words) {
+    uint64_t version = PONTIS_NEWEST;
+    if (count > 2 || (count == 2 && strcmp(words[1], "newest") != 0 &&
+                      !pt_parse_u64(words[1], strlen(words[1]), &version)))
+        return PT_ERROR(PT_EINVAL, "write \"version\", \"version newest\" or \"version N\"");
+    if (count == 2) {
+        pontis_graph *opened = NULL;
+        pontis_error *err = pontis_graph_at(state->graph, version, &opened);
+        if (err) return err;
+        pontis_graph_close(state->graph);
+        state->graph = opened;
+    }
+    pt_records records = {.layout = state->json ? PT_LAYOUT_JSON : PT_LAYOUT_SUMMARY};
+    pt_json_writer *json = pt_record_begin(&records);
+    pt_json_u64(json, "version", pontis_graph_version(state->graph));
+    pt_json_hex(json, "fingerprint", pontis_graph_fingerprint(state->graph));
+    pontis_error *err = pt_record_end(&records);
+    return pt_error_first(err, pt_records_finish(&records));
 }
 
 static pontis_error *run_line(console *state, size_t count, const char *const *words) {
@@ -40,6 +63,8 @@ static pontis_error *run_line(console *state, size_t count, const char *const *w
         state->finished = true;
     } else if (!strcmp(words[0], "help") || !strcmp(words[count - 1], "--help")) {
         if (!err) err = print_help(parser.tables, count > 1);
+    } else if (!strcmp(words[0], "version")) {
+        if (!err) err = change_version(state, count, words);
     } else {
         if (!err) err = pt_program_parse(&parser, count, words);
         if (!err) err = pt_command_line_choose(&line, parser.arguments);
@@ -154,7 +179,8 @@ static char **complete(const char *typed, int start, int end) {
     find_earlier_word((size_t)start, earlier, sizeof earlier);
     const pt_command *command = pt_command_find(earlier);
     for (size_t i = 0; !*earlier && pt_commands[i].name; i++) offer_word(pt_commands[i].name);
-    if (!*earlier) offer_choices("help|quit");
+    if (!*earlier) offer_choices("version|help|quit");
+    if (!strcmp(earlier, "version")) offer_word("newest");
     if (command && command->arguments == PT_TAKES_ENTITY) offer_choices("nodes|edges");
     if (command && command->arguments == PT_TAKES_TABLE) offer_choices("nodes|edges|placement");
     offer_options(typed, earlier);
@@ -164,9 +190,8 @@ static char **complete(const char *typed, int start, int end) {
     return matches;
 }
 
-static void enable_completion(const pontis_graph *graph) {
+static void enable_completion(void) {
     static char word_ends[] = " ,|+=";
-    open_graph = graph;
     rl_readline_name = "graph_query";
     rl_basic_word_break_characters = rl_completer_word_break_characters = word_ends;
     rl_attempted_completion_function = complete;
@@ -196,7 +221,8 @@ static char *prompt(void) {
 static void run_interactive(console *state) {
     const char *home = getenv("HOME");
     const pt_path history = pt_path_join(home ? home : "", HISTORY_FILE);
-    enable_completion(state->graph);
+    enable_completion();
+    open_graph = state->graph;
     using_history();
     stifle_history(HISTORY_LINES);
     if (home) read_history(history.text);
@@ -211,12 +237,17 @@ static void run_interactive(console *state) {
         add_history(text);
         if (home) write_history(history.text); /* now, in case the command is interrupted */
         handle_line(state, text);
+        open_graph = state->graph;
     }
 }
 
 pontis_error *pt_console_run(const pontis_conf *conf, pontis_graph *graph, bool json) {
-    console state = {.conf = conf, .graph = graph, .json = json};
-    if (!isatty(STDIN_FILENO)) return read_script(&state);
-    run_interactive(&state);
-    return NULL;
+    console state = {.conf = conf, .graph = pt_graph_share(graph), .json = json};
+    pontis_error *err = NULL;
+    if (isatty(STDIN_FILENO))
+        run_interactive(&state);
+    else
+        err = read_script(&state);
+    pontis_graph_close(state.graph);
+    return err;
 }

@@ -11,7 +11,7 @@
 #include "trainer/job/peers.h"
 
 #define SECONDS_TO_ANSWER 2.0
-#define MAX_REPLY 4096
+#define MAX_REPLY 16384
 #define COMPARE(a, b) ((a) < (b) ? -1 : 1)
 
 typedef struct {
@@ -22,6 +22,8 @@ typedef struct {
     pontis_error *problem;
     bool has_figures;
     Pontis__Server__StatusReply figures;
+    Pontis__Updates updates; /* zeroed unless it has loaded a shard. Its text does not last */
+    pontis_error *update_trouble;
 
     /* While it is being asked: a graph server to describe itself, and then any server for its figures. */
     pt_rpc_channel *channel;
@@ -109,17 +111,25 @@ static void take_description(server_status *server, const Pontis__Description *s
     server->entry.fingerprint = says->fingerprint;
     server->entry.built_at = says->built_at;
     server->state = pt_server_state_names[says->ready ? PT_SERVER_SERVING : PT_SERVER_LOADING];
+    if (!says->updates) return;
+    server->updates = *says->updates;
+    if (says->updates->failed) server->state = pt_server_state_names[PT_SERVER_FAILED];
+    if (*says->updates->stop_reason)
+        server->update_trouble = PT_ERROR(PT_EDATA, "%s", says->updates->stop_reason);
+    else if (says->updates->log_unreachable)
+        server->update_trouble = PT_ERROR(PT_EUNAVAILABLE, "it cannot reach the update log");
 }
 
 static void take_status(server_status *server, const Pontis__Server__StatusReply *says) {
     server->has_figures = true;
     server->figures = *says;
-    for (pt_server_state state = 0; state <= PT_SERVER_DRAINING; state++)
+    for (pt_server_state state = 0; !server->updates.failed && state <= PT_SERVER_DRAINING; state++)
         if (!strcmp(says->state, pt_server_state_names[state])) server->state = pt_server_state_names[state];
 }
 
 static bool ask(pt_rpc_queue *queue, server_status *server, bool for_status) {
-    static const Pontis__DescribeRequest describe = PONTIS__DESCRIBE_REQUEST__INIT;
+    Pontis__DescribeRequest describe = PONTIS__DESCRIBE_REQUEST__INIT;
+    describe.even_if_failed = true;
     static const Pontis__Server__StatusRequest status = PONTIS__SERVER__STATUS_REQUEST__INIT;
     server->is_for_status = for_status;
     server->problem = pt_rpc_call_start(
@@ -221,6 +231,23 @@ static void write_figures(pt_json_writer *json, const Pontis__Server__StatusRepl
     pt_json_double(json, "uptime_seconds", round(figures->uptime_seconds));
 }
 
+/* People are spared the columns of a graph that has never been updated. */
+static void write_updates(pt_json_writer *json, const Pontis__Updates *updates, bool for_people) {
+    if (!updates->max_bytes || (for_people && !updates->log_end && !updates->lag_seconds)) return;
+    pt_json_u64(json, "version", updates->graph_version);
+    pt_json_u64(json, "lag", updates->log_end - updates->graph_version);
+    pt_json_double(json, "lag_seconds", round(updates->lag_seconds * 10) / 10);
+    pt_json_u64(json, "rejected", updates->rejected);
+    if (for_people) {
+        pt_json_double(json, "update_mib", round((double)updates->bytes / (1 << 20)));
+        pt_json_double(json, "update_limit_mib", round((double)updates->max_bytes / (1 << 20)));
+    } else {
+        pt_json_u64(json, "update_bytes", updates->bytes);
+        pt_json_u64(json, "update_limit_bytes", updates->max_bytes);
+    }
+    pt_json_bool(json, "compaction_due", updates->compaction_due);
+}
+
 static pontis_error *print_server(pt_records *records, const server_status *server) {
     const pt_registration *entry = &server->entry;
     pt_json_writer *json = pt_record_begin(records);
@@ -239,7 +266,9 @@ static pontis_error *print_server(pt_records *records, const server_status *serv
                    : *entry->address ? "unreachable"
                                      : "missing");
     if (server->has_figures) write_figures(json, &server->figures, records->layout != PT_LAYOUT_JSON);
-    if (server->problem) pt_json_string(json, "problem", server->problem->message);
+    write_updates(json, &server->updates, records->layout != PT_LAYOUT_JSON);
+    const pontis_error *problem = server->problem ? server->problem : server->update_trouble;
+    if (problem) pt_json_string(json, "problem", problem->message);
     return pt_record_end(records);
 }
 
@@ -317,7 +346,10 @@ pontis_error *pt_print_status(const pontis_conf *conf, pt_layout layout) {
     if (!count) all = &none;
     sort_servers(all, count);
     if (!err) err = print_all(conf, &records, all, all + count, &rolled_out);
-    for (size_t i = 0; i < count; i++) pt_error_free(all[i].problem);
+    for (size_t i = 0; i < count; i++) {
+        pt_error_free(all[i].problem);
+        pt_error_free(all[i].update_trouble);
+    }
     pt_buffer_free(&servers);
     return err;
 }

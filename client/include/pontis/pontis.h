@@ -84,11 +84,17 @@ PONTIS_API void pontis_graph_shed_edge_weights(pontis_graph *graph);
 PONTIS_API uint64_t pontis_graph_version(const pontis_graph *graph);
 /* Opens another version, or PONTIS_NEWEST, over the same memory and connections. Close both, in any order. A
  * node or edge has the same handle in every version of a build that has it. PONTIS_ENOTFOUND if the version
- * is gone, or has not been written. */
+ * is gone, or has not been written.
+ *
+ * PONTIS_NEWEST moves on to a compacted build, once that is rolled out under "zk_path" or has replaced the
+ * one in "data_dir". A number does so only if `graph`'s build cannot give that version, or its servers are
+ * retiring. *out then has another fingerprint and OTHER HANDLES, so find the nodes by id again. `graph` stays
+ * as it is. A graph that was opened with "fingerprint", "servers" or "host_shard" never moves. */
 PONTIS_API pontis_error *pontis_graph_at(pontis_graph *graph, uint64_t version, pontis_graph **out);
 /* Applies a batch, which is JSON as docs/reference/update-records.md describes it, wholly or not at all. On
  * success it is durable, and *version (unless NULL) is the first that has it. PONTIS_EDATA names a bad row.
- * Only after PONTIS_ETIMEOUT may it have been applied all the same: if it has a "batch_id", send it again. */
+ * Only after PONTIS_ETIMEOUT may it have been applied all the same: if it has a "batch_id", send it again.
+ * It moves on to a compacted build as PONTIS_NEWEST does. */
 PONTIS_API pontis_error *pontis_update(pontis_graph *graph, const char *batch, size_t length,
                                        uint64_t *version);
 

@@ -27,7 +27,7 @@ void pt_exposition_gauge(pt_exposition *metrics, const char *name, const char *l
     PRINT(metrics, "%s%s %s\n", name, labels, pt_double_text(value).text);
 }
 
-static void counter(pt_exposition *metrics, const char *name, double value, const char *help) {
+void pt_exposition_counter(pt_exposition *metrics, const char *name, double value, const char *help) {
     begin(metrics, name, "counter", help);
     PRINT(metrics, "%s %s\n", name, pt_double_text(value).text);
 }
@@ -98,8 +98,8 @@ static void write_server_metrics(pt_exposition *metrics, const pt_traffic *traff
     for (pt_limit limit = 0; limit < PT_LIMITS; limit++)
         PRINT(metrics, "pontis_calls_refused_total{limit=\"%s\"} %" PRIu64 "\n", pt_limit_names[limit],
               traffic->refused[limit]);
-    counter(metrics, "pontis_calls_dropped_total", (double)traffic->dropped,
-            "Calls whose caller left before the reply.");
+    pt_exposition_counter(metrics, "pontis_calls_dropped_total", (double)traffic->dropped,
+                          "Calls whose caller left before the reply.");
     pt_exposition_gauge(metrics, "pontis_calls_open", "", (double)traffic->calls_open,
                         "Calls being read, queued, handled or sent.");
     pt_exposition_gauge(metrics, "pontis_memory_in_flight_bytes", "", (double)traffic->memory_in_flight,
@@ -108,8 +108,8 @@ static void write_server_metrics(pt_exposition *metrics, const pt_traffic *traff
                         "1 unless it is loading or draining.");
     pt_exposition_gauge(metrics, "process_resident_memory_bytes", "", (double)pt_resident_bytes(),
                         "Resident memory.");
-    counter(metrics, "process_cpu_seconds_total", pt_seconds_on(CLOCK_PROCESS_CPUTIME_ID),
-            "User and system CPU time.");
+    pt_exposition_counter(metrics, "process_cpu_seconds_total", pt_seconds_on(CLOCK_PROCESS_CPUTIME_ID),
+                          "User and system CPU time.");
     pt_exposition_gauge(metrics, "process_start_time_seconds", "", (double)traffic->started_at / 1e6,
                         "When it started, since 1970.");
     write_allocator(metrics);

@@ -12,6 +12,7 @@ typedef struct {
 /* `labels` is "" or such as {a="b"}, and holds no text of a user's. */
 void pt_exposition_gauge(pt_exposition *metrics, const char *name, const char *labels, double value,
                          const char *help);
+void pt_exposition_counter(pt_exposition *metrics, const char *name, double value, const char *help);
 void pt_exposition_zookeeper(pt_exposition *metrics, bool is_connected);
 
 typedef struct pt_monitor pt_monitor;

@@ -5,7 +5,7 @@
 
 #define RECENT_SECONDS 5.0
 
-const char *const pt_server_state_names[] = {"loading", "serving", "draining"};
+const char *const pt_server_state_names[] = {"loading", "serving", "failed", "draining"};
 const char *const pt_limit_names[PT_LIMITS] = {"max_request_bytes", "max_reply_bytes", "max_work_seconds",
                                                "max_memory_in_flight"};
 const char *const pt_call_code_names[PT_CALL_CODES] = {

@@ -7,7 +7,7 @@
 #define PT_CALL_CODES 17
 #define PT_DURATION_BUCKETS 16
 
-typedef enum { PT_SERVER_LOADING, PT_SERVER_SERVING, PT_SERVER_DRAINING } pt_server_state;
+typedef enum { PT_SERVER_LOADING, PT_SERVER_SERVING, PT_SERVER_FAILED, PT_SERVER_DRAINING } pt_server_state;
 typedef enum { PT_REQUEST_LIMIT, PT_REPLY_LIMIT, PT_WORK_LIMIT, PT_MEMORY_LIMIT, PT_LIMITS } pt_limit;
 
 extern const char *const pt_server_state_names[];

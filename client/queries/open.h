@@ -1,0 +1,8 @@
+/* Opening one build. */
+#pragma once
+
+#include "client/core/graph.h"
+#include "client/remote/replica_set.h"
+
+/* Gives the build's own version. */
+pontis_error *pt_open_build(const pontis_conf *conf, pt_wanted_graph wanted, pontis_graph **out);
