@@ -71,6 +71,10 @@ pt_pool *pt_builder_pool(const pt_builder *builder) {
     return builder->build.pool;
 }
 
+pt_arena *pt_builder_memory(pt_builder *builder) {
+    return &builder->memory;
+}
+
 pt_scratch *pt_builder_scratch(const pt_builder *builder, size_t *lane_bytes) {
     *lane_bytes = builder->build.lane_bytes;
     return builder->build.scratch;
@@ -168,6 +172,7 @@ static pontis_error *write_graph(pt_builder *builder, uint64_t edge_count) {
     const size_t partitions = build->options->num_partitions;
     const pt_graph_plan plan = {.schema = &build->schema,
                                 .ancestry = build->options->ancestry,
+                                .before_commit = build->options->before_commit,
                                 .partition_count = partitions,
                                 .node_count = pt_node_sorter_first_handles(builder->nodes)[partitions],
                                 .wide = build->options->wide_handles,
