@@ -35,7 +35,7 @@ struct pt_follower {
     pthread_cond_t advanced;
     pt_follower_state state;
     pontis_error *stop; /* why it applies no more */
-    bool has_seen_end, is_closing;
+    bool has_seen_end, is_end_unknown, is_closing;
     double current_at; /* it has every version that the log had then */
     uint64_t goal;     /* the log's end at goal_at, until it gets there; or 0 */
     double goal_at;
@@ -258,7 +258,10 @@ static pontis_error *ask_end(pt_follower *self, double timeout, uint64_t *end) {
     pontis_error *err = pt_update_log_end(self->log, timeout, end);
     pthread_mutex_lock(&self->lock);
     pt_follower_state *state = &self->state;
-    if (!err || timeout >= AWAY_SECONDS) state->is_log_away = is_passing(err);
+    if (!err || timeout >= AWAY_SECONDS) {
+        state->is_log_away = is_passing(err);
+        self->is_end_unknown = err != NULL;
+    }
     if (!err) state->log_end = PT_MAX(state->log_end, *end);
     if (!err && *end <= state->version) {
         self->current_at = PT_MAX(self->current_at, asked_at);
@@ -373,7 +376,8 @@ pt_follower_state pt_follower_state_of(pt_follower *self) {
     pthread_mutex_lock(&self->lock);
     pt_follower_state state = self->state;
     state.log_end = PT_MAX(state.log_end, state.version);
-    if (state.is_log_away || state.version < state.log_end) state.lag_seconds = pt_now() - self->current_at;
+    if (self->is_end_unknown || state.version < state.log_end)
+        state.lag_seconds = pt_now() - self->current_at;
     pthread_mutex_unlock(&self->lock);
     return state;
 }
