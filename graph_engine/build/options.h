@@ -2,7 +2,7 @@
  * builder's messages mention. */
 #pragma once
 
-#include "graph_engine/format/import_settings.h"
+#include "graph_engine/format/writer.h"
 
 #define PT_SPLIT_CUTS 2 /* between train and valid, and between valid and test */
 
@@ -30,9 +30,15 @@ typedef struct {
     const char *split_edge_types; /* "A,B", or NULL for all */
     uint64_t seed;
 
-    /* These only go into the manifest, and are not read before pt_builder_finish(). */
+    /* The input is a built graph. Its schema and its splits are taken as they are, and it may be empty. Of an
+     * edge and its reverse, one is given. */
+    bool compacts;
+
+    /* These are only for the commit, and are not read before pt_builder_finish(). */
     pt_import_settings import;
     const char *update_log;
+    pt_graph_ancestry ancestry;
+    pt_commit_hook before_commit;
 } pt_build_options;
 
 typedef enum { PT_BY_HASH, PT_BY_LOCALITY, PT_BY_FILE } pt_placement;
