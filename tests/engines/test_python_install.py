@@ -31,6 +31,7 @@ def test_a_built_wheel(python, tmp_path):
     others = {name for name in names if not name.endswith(".py") and "dist-info" not in name}
     assert [Path(name).stem for name in sorted(names) if "/licenses/arrow/" in name] == ["LICENSE", "NOTICE"]
     files = ["py.typed", "include/pontis/pontis.h", "lib/libpontis.so", "bin/graph_partition"]
+    files += ["include/pontis/tables.h", "lib/libpontis_tables.so", "bin/graph_update"]
     files += [f"lib/pontis/lib{name}" for name in ("pontis_arrow.so", "arrow.so.N", "parquet.so.N")]
     assert others == {f"pontis/{name}" for name in files}
     python("-m", "pip", "install", wheel, "pyarrow==18.*")  # the oldest allowed, and not the wheel's own

@@ -1,10 +1,11 @@
 """A graph and its queries. Each translates ids to handles, calls the C API, and wraps the result."""
 
+import contextlib
 import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial, wraps
+from functools import wraps
 from typing import Any, Concatenate, NoReturn, ParamSpec, Self, TypeVar, Unpack
 
 import numpy as np
@@ -105,7 +106,7 @@ class Graph:
 
     def refresh(self) -> int:
         """Moves to the newest version, and gives it. Running calls, results and loaders keep theirs."""
-        self._move(lib.PONTIS_NEWEST)
+        self._move(None)
         return self.version
 
     def update(
@@ -129,17 +130,17 @@ class Graph:
         try:
             if version > self.version:
                 self._move(version)
-        except NotFoundError:  # a compaction has taken it in
-            self.refresh()
         except Error as error:
             error.add_note(f"The batch was applied as version {version}, but the graph could not move there.")
             raise
         return version
 
-    def _move(self, version: int) -> None:
+    def _move(self, version: int | None) -> None:
         """Never back: another thread may have gone further, or a server that lags may have answered."""
-        old = self._snapshot
-        new = _Snapshot(old._session.at(version, True), old._settings, False)
+        new = self._snapshot._sibling(lib.PONTIS_NEWEST)  # only this follows a compaction
+        if version is not None and version < new.version:
+            with contextlib.suppress(NotFoundError):  # it is before the new build
+                new = new._sibling(version)
         with self._moving:
             if self.closed:
                 new._session.close()
@@ -171,9 +172,8 @@ class Graph:
         """The receiver opens the same build and version anew. That of a host is a plain client."""
         given = self._snapshot._settings
         dropped = HOST_SETTINGS if given.get("host_shard") else ()
-        settings: dict[str, Any] = {key: value for key, value in given.items() if key not in dropped}
-        settings |= {"fingerprint": self.schema.fingerprint, "graph_version": self.version}
-        return partial(Graph, **settings), ()
+        settings = {key: value for key, value in given.items() if key not in dropped}
+        return _reopen, (settings | {"graph_version": self.version}, self.schema.fingerprint)
 
     @_at_one_version
     def __repr__(self) -> str:
@@ -464,6 +464,9 @@ class _Snapshot(Graph):
     def _snapshot(self) -> "_Snapshot":
         return self
 
+    def _sibling(self, version: int) -> "_Snapshot":
+        return _Snapshot(self._session.at(version, True), self._settings, False)
+
     def refresh(self) -> NoReturn:
         raise InvalidError(
             f"a loader's graph stays at version {self.version}: "
@@ -472,3 +475,13 @@ class _Snapshot(Graph):
 
     def update(self, **_: Any) -> NoReturn:
         self.refresh()
+
+
+def _reopen(settings: dict[str, Any], fingerprint: str) -> Graph:
+    """It insists on the build only if it must, since that keeps refresh() from following a compaction."""
+    with contextlib.suppress(NotFoundError):
+        graph = Graph(**settings)
+        if graph.schema.fingerprint == fingerprint:
+            return graph
+        graph.close()
+    return Graph(**settings | {"fingerprint": fingerprint})

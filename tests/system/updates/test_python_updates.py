@@ -226,6 +226,38 @@ def test_a_pickled_graph_has_the_same_version(settings):
                 assert again.refresh() == 2
 
 
+@pytest.mark.parametrize("move", ["refresh", "update"])
+def test_a_graph_follows_a_compaction(graph, folder, move):
+    graph.update(nodes=NEW_PEOPLE, edges=NEW_FRIENDS, remove_nodes=["bob"])
+    pickled, build, before = pickle.dumps(graph), graph.schema.fingerprint, contents(graph)
+    nodes, edges, loader = graph.nodes(["eve", "ann"]), graph.pass_edges(), graph.batches([2], features="x")
+    with pickle.loads(pickled) as copy:
+        harness.partition(folder, "--compact", folder, "--overwrite")
+        assert (graph.refresh() if move == "refresh" else graph.update(nodes=NEW_PEOPLE)) == copy.refresh()
+        assert copy.schema == graph.schema and graph.schema.fingerprint != build
+    assert (graph.node_limit, contents(graph)) == (4, before)
+    assert graph.nodes(nodes).handles.tolist() != nodes.handles.tolist()
+    assert graph.features("x", nodes)[0].tolist() == [8, 9]
+    assert sorted(next(loader).blocks.seeds) == ["ann", "cy", "dee", "eve"]
+    for of_the_old_build in lambda: graph.edges(edges), lambda: pickle.loads(pickled):
+        with pytest.raises(pontis.MismatchError, match=build):
+            of_the_old_build()
+
+
+def test_a_graph_on_a_cluster_follows_a_compaction(folder, tmp_path, zk_args, start_server):
+    old = start_server(folder, 0, 1, *zk_args)
+    with pontis.Graph(zk_addr=zk_args[1], zk_path=zk_args[3]) as graph:
+        graph.update(nodes=NEW_PEOPLE, edges=NEW_FRIENDS, remove_nodes=["bob"])
+        before, pickled, build = contents(graph), pickle.dumps(graph), graph.schema.fingerprint
+        start_server(harness.partition(tmp_path / "G2", "--compact", folder), 0, 1, *zk_args)
+        harness.wait_until(lambda: graph.refresh() and graph.schema.fingerprint != build, "the move")
+        with pickle.loads(pickled) as copy:
+            assert (copy.schema.fingerprint, copy.version, contents(copy)) == (build, 1, before)
+        old.kill()
+        assert contents(graph) == before
+        assert graph.update(remove_nodes=["eve"]) == 2 and graph.count_nodes() == 3
+
+
 def test_a_log_elsewhere_is_found_from_another_folder(folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pontis.Graph("G", update_log="log") as graph:
