@@ -105,10 +105,11 @@ def test_negatives_are_the_nodes_that_exist_and_no_edges(tmp_path):
 
 def test_no_pair_is_mistaken_for_a_given_one(tmp_path):
     """Keys made of two handles would collide if they went by the count of nodes."""
-    pontis.build(tmp_path, nodes={"id": range(10, 14)}, edges={"src": [10], "dst": [11]})
+    pontis.build(tmp_path, edges={"src": [10], "dst": [11]})
     graph = pontis.Graph(tmp_path)
-    graph.update(nodes={"id": range(4)}, remove_nodes=range(10, 14))
-    loader = LinkNeighborLoader(graph, [1], torch.tensor([[0], [1]]), neg_sampling_ratio=1200)
+    graph.update(nodes={"id": [0, 1, 12, 13, 2, 3]})
+    graph.update(remove_nodes=range(10, 14))
+    loader = LinkNeighborLoader(graph, [1], torch.tensor([[0], [2]]), neg_sampling_ratio=1200)
     (batch,) = loader
     drawn = collections.Counter(map(tuple, batch.n_id[batch.edge_label_index[:, 1:]].T.tolist()))
     assert len([pair for pair, count in drawn.items() if count > 50]) == 11
