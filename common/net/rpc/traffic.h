@@ -3,11 +3,11 @@
 
 #include "common/base/base.h"
 
-#define PT_MAX_METHODS 24
+#define PT_MAX_METHODS 32
 #define PT_CALL_CODES 17
 #define PT_DURATION_BUCKETS 16
 
-typedef enum { PT_SERVER_LOADING, PT_SERVER_SERVING, PT_SERVER_DRAINING } pt_server_state;
+typedef enum { PT_SERVER_LOADING, PT_SERVER_SERVING, PT_SERVER_FAILED, PT_SERVER_DRAINING } pt_server_state;
 typedef enum { PT_REQUEST_LIMIT, PT_REPLY_LIMIT, PT_WORK_LIMIT, PT_MEMORY_LIMIT, PT_LIMITS } pt_limit;
 
 extern const char *const pt_server_state_names[];
