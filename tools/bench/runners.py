@@ -115,16 +115,16 @@ class Pontis:
             return run(*program, "--conf", ROOT / "conf" / f"benchmark_{model}.conf", "--model_dir", folder)
 
     @contextmanager
-    def two_shards(self) -> Iterator[Cluster]:
+    def two_shards(self, *options: str) -> Iterator[Cluster]:
         command = [str(self.bin / "graph_cluster"), f"--data_dir={self.graph}", "--shards=2", "--json"]
-        with subprocess.Popen([*command, "--log_level=warning"], stdout=subprocess.PIPE) as cluster:
+        with subprocess.Popen([*command, *options, "--log_level=warning"], stdout=subprocess.PIPE) as cluster:
             try:
                 line = cluster.stdout.readline() if cluster.stdout else b""
                 if not line:
                     sys.exit("graph_cluster did not start")
                 place = json.loads(line)
-                options = ["--zk_addr", place["zk_addr"], "--zk_path", place["zk_path"]]
-                yield Cluster(options, [server["pid"] for server in place["servers"]])
+                found_by = ["--zk_addr", place["zk_addr"], "--zk_path", place["zk_path"]]
+                yield Cluster(found_by, [server["pid"] for server in place["servers"]])
             finally:
                 cluster.terminate()
 
