@@ -17,6 +17,7 @@ static void write_spelling(const pt_column_spelling *spelling, pt_json_writer *j
     pt_json_string(json, "separators", separators[spelling->separators]);
     pt_json_bool(json, "declared", spelling->kind_is_declared);
     pt_json_bool(json, "na_is_missing", spelling->na_is_missing);
+    pt_json_bool(json, "dates", spelling->has_only_dates);
     if (spelling->missing_label) pt_json_string(json, "missing_label", spelling->missing_label);
     pt_json_end_object(json);
 }
@@ -27,6 +28,7 @@ void pt_import_settings_write(const pt_import_settings *settings, pt_json_writer
     pt_json_string(json, "time_unit", pt_time_unit_names[settings->time_unit]);
     pt_json_bool(json, "times_are_seconds", settings->times_are_seconds);
     pt_json_bool(json, "small_times", settings->has_small_times);
+    pt_json_bool(json, "dates", settings->has_dates);
     pt_json_string(json, "ids", id_spellings[settings->ids]);
     pt_json_bool(json, "merge_edges", settings->merge_edges);
     pt_json_begin_array(json, "add_missing_nodes");
@@ -47,6 +49,7 @@ static pontis_error *read_spelling(yajl_val object, pt_column_spelling *out) {
         (pt_separators)pt_json_get_choice(object, "separators", separators, PT_SEPARATORS, &err);
     out->kind_is_declared = pt_json_get_bool(object, "declared", &err);
     out->na_is_missing = pt_json_get_bool(object, "na_is_missing", &err);
+    out->has_only_dates = pt_json_get_bool(object, "dates", &err);
     if (pt_json_find(object, "missing_label"))
         out->missing_label = pt_json_get_string(object, "missing_label", &err);
     return err;
@@ -60,6 +63,7 @@ pontis_error *pt_import_settings_read(yajl_val object, pt_arena *memory, pt_impo
                                                       PT_COUNT(pt_time_unit_names), &err);
     out->times_are_seconds = pt_json_get_bool(object, "times_are_seconds", &err);
     out->has_small_times = pt_json_get_bool(object, "small_times", &err);
+    out->has_dates = pt_json_get_bool(object, "dates", &err);
     out->ids = (pt_id_spelling)pt_json_get_choice(object, "ids", id_spellings, PT_COUNT(id_spellings), &err);
     out->merge_edges = pt_json_get_bool(object, "merge_edges", &err);
     yajl_val *types = pt_json_get_array(object, "add_missing_nodes", &out->open_type_count, &err),

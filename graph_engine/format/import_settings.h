@@ -11,12 +11,13 @@ typedef enum { PT_BY_SPACES, PT_BY_PUNCTUATION, PT_BY_BARS, PT_SEPARATORS } pt_s
 
 extern const char *const pt_time_unit_names[PT_NANOSECONDS + 1];
 
-/* How the cells of a label, or of a column of classes, were read. */
+/* How the cells of a label, or of a column of lists or dates, were read. */
 typedef struct {
     pt_entity entity;
     const char *name;
     pt_separators separators;
     bool kind_is_declared, na_is_missing;
+    bool has_only_dates;
     const char *missing_label; /* "" if none stands for none; NULL if that was not decided */
 } pt_column_spelling;
 
@@ -26,6 +27,7 @@ typedef struct {
     pt_time_unit time_unit;
     bool times_are_seconds; /* some had a fraction, so whole ones were seconds too */
     bool has_small_times;   /* numbers, such as years, that no date can be compared with */
+    bool has_dates;         /* and none so early that it is such a number */
     pt_id_spelling ids;
     bool merge_edges;
     size_t open_type_count, spelling_count;

@@ -88,7 +88,8 @@ static pontis_error *place_rejection(const batcher *job, pontis_error *err) {
 /* The batch has an id, so another try is always safe. */
 static pontis_error *send_batch(batcher *job) {
     const double deadline = pt_now() + job->graph->call_timeout;
-    for (double pause = FIRST_PAUSE;; pause = PT_MIN(2 * pause, MAX_PAUSE)) {
+    double pause = FIRST_PAUSE;
+    while (true) {
         uint64_t version = 0;
         pontis_error *err = pt_check_stop();
         if (err) return err;
@@ -101,6 +102,7 @@ static pontis_error *send_batch(batcher *job) {
         if (!may_pass || pt_now() + pause > deadline) return place_rejection(job, err);
         pt_error_free(err);
         pt_sleep(pause);
+        pause = PT_MIN(2 * pause, MAX_PAUSE);
     }
 }
 

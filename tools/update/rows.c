@@ -62,7 +62,7 @@ static pontis_error *add_row(void *context, size_t lane, const pt_loaded_row *ro
     pontis_error *err = pt_row_json(job->schema, row, job->update->clear_empty_cells, &local->json, &cells);
     if (err || is_added_reverse(job, local, row, cells)) return err;
     if (job->max_bytes && (local->uncounted_bytes += local->json.size) > BYTES_BETWEEN_COUNTS) {
-        if ((job->bytes += local->uncounted_bytes) > job->max_bytes)
+        if (atomic_fetch_add(&job->bytes, local->uncounted_bytes) > job->max_bytes)
             return pt_refuse_large_batch(job->max_bytes);
         local->uncounted_bytes = 0;
     }

@@ -123,6 +123,7 @@ LATER_ROWS = {
         ["3,b,3 4,0.5,val", "4,a,5,1,"],
     ),
     "an empty column": ("nodes", [], "id,x,unused", ["1,1,"], ["2,2,"]),
+    "early dates": ("edges", [], "src,dst,time", ["1,2,1971-01-01"], ["2,3,2020-01-01"]),
     "seconds": ("edges", ["--time_unit", "ms"], "src,dst,time", ["1,2,6.5"], ["2,3,7"]),
     "reserved names": (
         "edges",
@@ -313,6 +314,13 @@ def test_a_bad_row_is_named_and_nothing_is_applied(option, text, words):
     write(bad=text, good="src,dst\n1,2\n")
     assert re.search(re.sub(r"[()]", r"\\\g<0>", words), refusal("--remove_edges", "good", option, "bad"))
     assert update("--edges", "good") == 1
+
+
+def test_a_spreadsheets_day_is_not_taken_for_a_date():
+    build(nodes="id,born\n1,2020-01-01\n", edges="src,dst,time\n1,1,2024-01-01\n")
+    assert "line 2, column born: the graph has dates" in refusal("--nodes", "-", input="id,born\n1,43845\n")
+    assert "time:int64" in refusal("--edges", "-", input="src,dst,time\n1,1,45322\n")
+    assert records("--edges", "-", input="src,dst,time:int64\n1,1,45322\n")[0]["edges"][0]["time"] == 45322
 
 
 def test_a_table_of_a_type_that_the_graph_lacks_is_refused(ratings):

@@ -13,7 +13,7 @@ typedef struct {
     pt_number_style style; /* but for the decimal mark, which each file has for itself */
     pt_time_unit time_unit;
     bool is_known; /* the column is a graph's, in all types; its width is 0 if theirs differ */
-    bool na_is_missing;
+    bool na_is_missing, has_only_dates;
     bool kind_is_declared;        /* not inferred; a cell of one class is then taken whole */
     pt_separators separators;     /* of classes */
     pt_string_view missing_class; /* the label that stands for none, if any */

@@ -425,6 +425,7 @@ static pontis_error *decide_kind(inference *job, size_t f, pt_encoder *model) {
     if (feature->is_label)
         model->missing_class = is_exact ? pt_string_view_of("") : pt_missing_label(job->stats);
     model->kind_is_declared = !inferred;
+    model->has_only_dates = column->kind == PT_INT64 && saw & PT_SAW_DATE && !(saw & PT_SAW_NUMBERS);
     model->separators = separators_of(feature, saw);
     if (!saw || (model->na_is_missing && !(saw & ANY_VALUE)))
         return pt_builder_note(job->stats->builder, "the %s column %s has no values, and is left out",
@@ -591,6 +592,12 @@ static pontis_error *adopt_column(inference *job, size_t f, pt_encoder *model) {
         model->style.use = PT_ONE_NUMBER;
     if (column->kind == PT_INT64 && saw & PT_SAW_DATE && settings->lacks_time_unit)
         return refuse(job, PT_SAW_DATE, "it has dates, and " NO_TIME_UNIT);
+    if (spelling->has_only_dates && saw & PT_SAW_NUMBERS)
+        return PT_ERROR(PT_EMISMATCH,
+                        "%s, column %s: the graph has dates here, and this is a number: write a date, "
+                        "or add --column %s:int64 if it counts %s since 1970",
+                        pt_builder_place(model->builder, widths.commonest.first).text, column->name,
+                        column->name, pt_time_unit_names[settings->time_unit]);
     pt_names *found = &of_type->names[model->separators];
     if (column->kind == PT_CATEGORY && model->kind_is_declared)
         found = &of_type->names[model->separators = PT_BY_SPACES];

@@ -74,6 +74,7 @@ pontis_error *pt_adopt_feature(const pt_partition_settings *settings, pt_entity 
     const class_facts facts = facts_of(&settings->graph->schema, column);
     pt_column_spelling *spelling = &feature->spelling;
     *spelling = spelling_of(settings->graph, column, facts);
+    spelling->has_only_dates &= feature->kind != PT_INT64;
     spelling->kind_is_declared |= feature->label_kind;
     if (settings->missing_label && feature->is_label) spelling->missing_label = settings->missing_label;
     if (!spelling->missing_label && feature->is_label && facts.has_placeholders) spelling->missing_label = "";

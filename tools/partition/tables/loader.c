@@ -38,7 +38,7 @@ typedef struct {
     pt_time_check *time_check; /* NULL where edges can have no time */
     size_t lane_count;
     loader_lane *lanes;
-    atomic_bool has_fractions, has_dates, has_small_times; /* among the times so far */
+    atomic_bool has_fractions, has_dates, has_early_dates, has_small_times; /* among the times so far */
     bool times_are_seconds; /* some have a fraction, so 7 beside 6.5 is seconds too */
     pt_update_sink sink;
 
@@ -322,7 +322,8 @@ PT_INLINE void note_time(loader *job, const pt_table_row *row, int64_t value) {
         time.type ? pt_is_date(time)
                   : time.bytes.length > 4 && (time.bytes.text[4] == '-' || time.bytes.text[4] == '/');
     if (is_date) raise_flag(&job->has_dates);
-    if (!is_date && value > 0 && value < PT_MIN_EPOCH) raise_flag(&job->has_small_times);
+    if (value > 0 && value < PT_MIN_EPOCH)
+        raise_flag(is_date ? &job->has_early_dates : &job->has_small_times);
 }
 
 PT_INLINE pontis_error *pack_cell(const loader *job, const pt_encoder *encoder, loader_lane *local,
@@ -440,7 +441,8 @@ static pontis_error *keep_spellings(const loader *job, pt_entity entity, pt_impo
     const pt_encoder *encoders = list->data;
     const size_t first = kept->spelling_count;
     for (const pt_encoder *each = encoders; each < encoders + list->size / sizeof *each; each++) {
-        bool is_needed = each->column.label_kind || each->column.kind == PT_CATEGORIES;
+        bool is_needed =
+            each->column.label_kind || each->column.kind == PT_CATEGORIES || each->has_only_dates;
         for (size_t i = first; i < kept->spelling_count; i++)
             is_needed &= strcmp(kept->spellings[i].name, each->column.name) != 0;
         if (!is_needed) continue;
@@ -452,6 +454,7 @@ static pontis_error *keep_spellings(const loader *job, pt_entity entity, pt_impo
                                  each->separators,
                                  each->kind_is_declared,
                                  each->na_is_missing,
+                                 each->has_only_dates,
                                  missing ? pt_arena_strdup(pt_builder_memory(job->builder), missing) : NULL};
         if (!spelling->name || (missing && !spelling->missing_label)) return pt_out_of_memory();
     }
@@ -469,6 +472,7 @@ static pontis_error *keep_settings(const loader *job) {
         .time_unit = settings->time_unit,
         .times_are_seconds = job->times_are_seconds,
         .has_small_times = job->has_small_times,
+        .has_dates = job->has_dates && !job->has_early_dates,
         .ids = settings->ids,
         .merge_edges = settings->build.merge_edges,
         .open_types = (const char **)pt_arena_alloc(memory, schema->type_count[PT_NODES], sizeof(char *)),
@@ -546,6 +550,12 @@ static pontis_error *read_known_type(const loader *job, pt_table_row *row, pt_in
     return pt_schema_find_type(&job->settings->graph->schema, entity, text, &record->type);
 }
 
+/* time:int64, as a dump has it, says that the times are counted in the graph's unit already. */
+static bool has_counted_times(const pt_table *table) {
+    const size_t field = table->fields.of_role[PT_ROLE_TIME];
+    return field != PT_NO_FIELD && table->fields.at[field].feature.kind == PT_INT64;
+}
+
 static pontis_error *read_change(void *context, size_t lane, pt_table_row *row) {
     loader *job = context;
     loader_lane *local = &job->lanes[lane];
@@ -557,7 +567,8 @@ static pontis_error *read_change(void *context, size_t lane, pt_table_row *row) 
     if (!err) err = read_reserved(job, row, record);
     if (!err && of_nodes && !role_cell(job, row, PT_ROLE_WEIGHT)) record->weight = NAN;
     if (!err) err = read_known_type(job, row, record);
-    if (!err) note_time(job, row, record->time);
+    if (!err && (job->settings->lacks_time_unit || !has_counted_times(job->table)))
+        note_time(job, row, record->time);
     local->packed.size = 0;
     for (size_t i = 0; !err && i < loaded.encoder_count; i++)
         err = pack_cell(job, loaded.encoders[i], local, row, &record->time);
@@ -566,12 +577,6 @@ static pontis_error *read_change(void *context, size_t lane, pt_table_row *row) 
     record->values = (pt_packed_values){local->packed.data, local->packed.size};
     record->origin = row->origin;
     return job->sink.row(job->sink.context, lane, &loaded);
-}
-
-/* time:int64, as a dump has it, says that the times are counted in the graph's unit already. */
-static bool has_counted_times(const pt_table *table) {
-    const size_t field = table->fields.of_role[PT_ROLE_TIME];
-    return field != PT_NO_FIELD && table->fields.at[field].feature.kind == PT_INT64;
 }
 
 static pontis_error *read_changes(loader *job, pt_table *table) {
@@ -602,6 +607,7 @@ static pontis_error *read_changes(loader *job, pt_table *table) {
 static pontis_error *read_update(loader *job) {
     const pt_manifest *graph = job->settings->graph;
     job->has_small_times = graph->import.has_small_times;
+    job->has_dates = graph->import.has_dates;
     pontis_error *err = NULL;
     for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++) {
         for (uint32_t t = 0; !err && t < graph->schema.type_count[entity]; t++)
@@ -622,8 +628,12 @@ static pontis_error *load(loader *job) {
     if (!err) err = pt_table_set_close(job->set);
     if (!err) err = job->settings->graph ? read_update(job) : build_graph(job);
     if (err || !job->has_dates || !job->has_small_times || job->settings->time_unit != PT_SECONDS) return err;
-    return PT_ERROR(PT_EMISMATCH, "the times have both dates and numbers, such as years, that are too small "
-                                  "to be seconds since 1970: write them all as dates, or all as numbers");
+    return PT_ERROR(PT_EMISMATCH,
+                    "the times have both dates and numbers, such as years, that are too small "
+                    "to be seconds since 1970: write them all as dates, or all as numbers%s",
+                    job->settings->graph
+                        ? ", as the graph has them; the heading time:int64 takes numbers as they are"
+                        : "");
 }
 
 pontis_error *pt_refuse_large_batch(size_t max_bytes) {

@@ -23,8 +23,11 @@ static draft start_graph(void) {
     draft made = {0};
     assert_ok(pt_scratch_open(".", 0, &made.scratch));
     assert_ok(pt_graph_writer_open("G", false, &made.graph));
-    assert_ok(
-        pt_graph_writer_begin(made.graph, &(pt_graph_plan){&schema, 1, 2, false, made.scratch, 1 << 16}));
+    assert_ok(pt_graph_writer_begin(made.graph, &(pt_graph_plan){.schema = &schema,
+                                                                 .partition_count = 1,
+                                                                 .node_count = 2,
+                                                                 .scratch = made.scratch,
+                                                                 .sort_bytes = 1 << 16}));
     assert_ok(pt_partition_writer_open(made.graph, 0, &made.partition));
     const uint64_t hashes[] = {pt_id_hash((pt_id){.number = 0}), pt_id_hash((pt_id){.number = 1})};
     for (uint64_t i = 0; i < 2; i++) {
