@@ -20,7 +20,8 @@ PT_INLINE char *room(json *to, size_t bytes) {
 }
 
 PT_INLINE void put(json *to, const char *text) {
-    if (!to->err) to->err = pt_buffer_append(to->out, text, strlen(text));
+    char *at = room(to, strlen(text));
+    if (at) to->out->size += (size_t)(stpcpy(at, text) - at);
 }
 
 static void put_escaped(json *to, pt_string_view text) {
@@ -54,10 +55,8 @@ static void put_i64(json *to, int64_t value) {
 
 static void put_float(json *to, float value) {
     char *at = isnan(value) ? NULL : room(to, MAX_NUMBER);
-    if (at)
-        to->out->size += pt_write_float(value, at);
-    else
-        put(to, "null");
+    if (at) to->out->size += pt_write_float(value, at);
+    if (isnan(value)) put(to, "null");
 }
 
 static void put_id(json *to, const pt_schema *schema, pt_id id) {
