@@ -8,7 +8,9 @@
 
 pontis_error *pt_ask_about_version(const pontis_graph *graph, const pt_query *query, pt_string_view record,
                                    uint64_t movable_up_to, pt_reply *reply) {
-    const size_t rows = query == &pt_counts_query ? graph->manifest->partition_count : 1;
+    const size_t rows = query == &pt_counts_query   ? graph->manifest->partition_count
+                        : query == &pt_newest_query ? graph->shard_count
+                                                    : 1;
     uint64_t *keys = malloc(rows * sizeof *keys);
     if (!keys) return pt_out_of_memory();
     for (uint32_t p = 0; p < rows; p++) keys[p] = pt_rank_key(p, 0);
@@ -124,8 +126,12 @@ static pontis_error *reach(pontis_graph *built, uint64_t *version) {
     if (*version != PT_NEWEST) return pt_manifest_require_version(built->manifest, *version);
     pt_reply reply = {0};
     pontis_error *err = pt_ask_about_version(built, &pt_newest_query, (pt_string_view){0}, PT_NEWEST, &reply);
-    /* While the log is away, the replica that answers may be behind one that did before. */
-    if (!err) *version = note_version(built, *(const uint64_t *)pt_reply_array(&reply, PT_ARRAY_VALUES));
+    /* While the log is away, one shard may have a version that another cannot get. It was not acknowledged.
+     */
+    for (size_t shard = 0; !err && shard < reply.rows; shard++)
+        *version = PT_MIN(*version, ((const uint64_t *)pt_reply_array(&reply, PT_ARRAY_VALUES))[shard]);
+    /* And a replica may be behind one that answered before. */
+    if (!err) *version = note_version(built, *version);
     pt_reply_free(&reply);
     return err ? err : pt_manifest_require_version(built->manifest, *version);
 }

@@ -4,8 +4,9 @@
 
 #include "client/queries/successor.h"
 
-/* Asks Version, or Counts for every partition. Each row of the reply is a JSON document and a NUL. With a
- * `record`, Version gives the verdict on it. `movable_up_to` is as in pt_call_needs. */
+/* Asks Version, Newest of every shard, or Counts for every partition. A row of Version or Counts is a JSON
+ * document and a NUL. With a `record`, Version gives the verdict on it. `movable_up_to` is as in
+ * pt_call_needs. */
 pontis_error *pt_ask_about_version(const pontis_graph *graph, const pt_query *query, pt_string_view record,
                                    uint64_t movable_up_to, pt_reply *reply);
 /* Does something with a graph. */

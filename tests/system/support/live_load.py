@@ -6,6 +6,7 @@ how many batches of each writer it has, which the writers' receipts tell. Run as
 
 import bisect
 import contextlib
+import functools
 import itertools
 import json
 import random
@@ -118,7 +119,7 @@ class Writer:
         with self._lock:
             if self.background:
                 self._earlier += self._receipts()
-                self.earlier_retries += self.background.log().count("sending again")
+                self.earlier_retries += self.background.log().count("trying again: E")
             self._running.close()
             script = [__file__, *self._arguments, len(self._earlier) + 1, self._settings]
             self.background = self._running.enter_context(harness.Background(Path(sys.executable), *script))
@@ -135,7 +136,7 @@ class Writer:
             return self._earlier + self._receipts()
 
     def retries(self):
-        return self.earlier_retries + self.background.log().count("sending again")
+        return self.earlier_retries + self.background.log().count("trying again: E")
 
 
 class Load:
@@ -244,20 +245,23 @@ class Load:
         return len(everything)
 
 
+def _insist(call):
+    while True:
+        try:
+            return call()
+        except capi.Error as error:
+            if not str(error).startswith(("ETIMEOUT", "EUNAVAILABLE", "EBUSY")):
+                raise
+            print(f"trying again: {error}", file=sys.stderr, flush=True)
+            time.sleep(0.1)
+
+
 def _write(seed, writer, first, settings):
     script = Script(seed, int(writer))
-    with capi.Graph(**json.loads(settings)) as graph:
+    with _insist(lambda: capi.Graph(**json.loads(settings))) as graph:
         for number in itertools.count(int(first)):
             record, began = json.dumps(script.step(number)[0]).encode(), time.monotonic()
-            while True:
-                try:
-                    print(graph.update(record), flush=True)
-                    break
-                except capi.Error as error:
-                    if not str(error).startswith(("ETIMEOUT", "EUNAVAILABLE", "EBUSY")):
-                        raise
-                    print(f"sending again: {error}", file=sys.stderr, flush=True)
-                    time.sleep(0.1)
+            print(_insist(functools.partial(graph.update, record)), flush=True)
             time.sleep(max(began + 1 / BATCHES_PER_SECOND - time.monotonic(), 0))
 
 
