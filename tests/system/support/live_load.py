@@ -107,7 +107,9 @@ def check(graph, scripts, seed):
 
 
 class Writer:
-    """A process that writes a script. One that is started again sends the batch that had no receipt."""
+    """A process that writes a script. One that is started again sends the batch that had no receipt.
+
+    Before that it sends two that had one, which must get the same again."""
 
     def __init__(self, cleanup, seed, number, settings):
         self._arguments, self._settings = [seed, number], json.dumps(settings)
@@ -121,7 +123,9 @@ class Writer:
                 self._earlier += self._receipts()
                 self.earlier_retries += self.background.log().count("trying again: E")
             self._running.close()
-            script = [__file__, *self._arguments, len(self._earlier) + 1, self._settings]
+            count = len(self._earlier)
+            again = [(number, self._earlier[number - 1]) for number in (count // 2, count) if number]
+            script = [__file__, *self._arguments, count + 1, json.dumps(again), self._settings]
             self.background = self._running.enter_context(harness.Background(Path(sys.executable), *script))
 
     def _receipts(self):
@@ -256,12 +260,17 @@ def _insist(call):
             time.sleep(0.1)
 
 
-def _write(seed, writer, first, settings):
+def _write(seed, writer, first, again, settings):
+    def send(number):
+        return _insist(functools.partial(graph.update, json.dumps(script.step(number)[0]).encode()))
+
     script = Script(seed, int(writer))
     with _insist(lambda: capi.Graph(**json.loads(settings))) as graph:
+        for number, version in json.loads(again):
+            assert send(number) == version, f"batch {number} had been applied as version {version}"
         for number in itertools.count(int(first)):
-            record, began = json.dumps(script.step(number)[0]).encode(), time.monotonic()
-            print(_insist(functools.partial(graph.update, record)), flush=True)
+            began = time.monotonic()
+            print(send(number), flush=True)
             time.sleep(max(began + 1 / BATCHES_PER_SECOND - time.monotonic(), 0))
 
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import signal
 import time
 
 import pytest
@@ -10,6 +11,7 @@ import capi
 import harness
 from certificates import Authority
 from kafka import PASSWORDS, Kafka
+from monitoring import HTTP, Metrics, await_metric
 
 
 @pytest.fixture(scope="module")
@@ -166,6 +168,32 @@ def test_a_gap_is_refused_by_name(kafka, folder):
 
 
 @pytest.mark.slow
+def test_servers_that_are_cut_off_say_so_and_serve_what_all_shards_have(kafka, folder, start_server):
+    topic = kafka.new_topic()
+    ahead, behind = (start_server(folder, i, 2, "--update_log", kafka.url(topic), HTTP) for i in range(2))
+    with capi.Graph(servers=f"{ahead.address},{behind.address}", call_timeout=10) as graph:
+        kafka.produce(topic, "not ours")
+        assert add(graph, "d") == 2
+        behind.process.send_signal(signal.SIGSTOP)
+        for version in (3, 4):  # the first may reach its socket, but it cannot ask for the second
+            kafka.produce(topic, adding(f"node{version}"))
+            await_metric(ahead, "pontis_graph_version", version)
+        kafka.freeze()
+        behind.process.send_signal(signal.SIGCONT)
+        for server in (ahead, behind):
+            await_metric(server, "pontis_update_log_reachable", 0)
+        rows = harness.query(["--servers", f"{ahead.address},{behind.address}"], "status")
+        for row in rows:
+            assert (row["state"], row["rejected"]) == ("serving", 1) and row["lag_seconds"] >= 1
+            assert row["problem"] == "it cannot reach the update log"
+        assert rows[0]["version"] == 4 > rows[1]["version"] == newest(graph)[0]
+        assert Metrics(ahead)("pontis_updates_rejected_total") == 1
+        kafka.thaw()
+        for server in (ahead, behind):
+            await_metric(server, "pontis_update_lag_seconds", 0)
+        harness.wait_until(lambda: newest(graph) == (4, 3), "the newest version")
+
+
 def test_outlives_its_broker(kafka, folder, start_server):
     topic = kafka.new_topic()
     server = start_server(folder, 0, 1, "--update_log", kafka.url(topic))
