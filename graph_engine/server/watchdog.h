@@ -18,6 +18,6 @@ typedef struct {
 
 /* Stop *out even after a failure. */
 pontis_error *pt_watchdog_start(const pt_watchdog_settings *settings, pt_watchdog **out);
-void pt_watchdog_stop(pt_watchdog *watchdog);
+void pt_watchdog_stop(pt_watchdog *self);
 /* Whether a later build of the shard's lineage is rolled out, as far as ZooKeeper has told. */
-bool pt_watchdog_is_replaced(pt_watchdog *watchdog);
+bool pt_watchdog_is_replaced(pt_watchdog *self);
