@@ -13,12 +13,14 @@ static const char usage[] =
     "scores as JSON. GRAPH is --data_dir, or --zk_addr and --zk_path, or --servers.\n";
 
 /* Or --mode evaluate --id_file would seem to score those nodes, and score all. */
-static pontis_error *refuse_export_options(const pt_run_options *run_options) {
+static pontis_error *refuse_other_modes_options(const pt_run_options *run_options) {
     static const char *const names[] = {"output", "format", "export_types", "id_file"};
     for (size_t i = 0; run_options->mode != PT_MODE_EXPORT && i < PT_COUNT(names); i++)
         if (pt_options_given(&run_options->options, names[i]))
             return PT_ERROR(PT_EINVAL, "--%s has no effect without --mode export", names[i]);
-    return NULL;
+    return run_options->follow_updates && run_options->mode != PT_MODE_TRAIN
+               ? PT_ERROR(PT_EINVAL, "--follow_updates is for training: any other --mode reads one version")
+               : NULL;
 }
 
 static pontis_error *find_place(pt_session *session, pt_mpi_rank *rank) {
@@ -68,7 +70,7 @@ static pontis_error *run(pt_program *program, void *context) {
     if (!run_options->model_dir || !*run_options->model_dir)
         return PT_ERROR(PT_EINVAL, "--model_dir is required");
     pt_exit_on_stop_signals(); /* until there is something to save or to clear away */
-    pontis_error *err = refuse_export_options(run_options);
+    pontis_error *err = refuse_other_modes_options(run_options);
     pt_model_dir_init(&session->dir, run_options->model_dir);
     pt_index_init(&session->index, run_options->model_dir);
     if (!err) err = take_place(session);

@@ -5,6 +5,7 @@
 #include "common/cli/progress.h"
 #include "tools/partition/schema/dates.h"
 #include "trainer/export/pair_predictor.h"
+#include "trainer/inputs/live_nodes.h"
 #include "trainer/options/query_options.h"
 
 #define NODES_AT_ONCE 65536
@@ -137,20 +138,22 @@ static uint64_t stand_in_for(const prediction *job, const char *id) {
 /* Just after the newest edge. */
 static pontis_error *find_now(prediction *job) {
     pontis_graph *graph = job->model->graph;
-    const uint64_t count = pontis_graph_count(graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
+    pt_live_nodes all = {0};
     const pt_named_value latest[] = {
         {"order", "recent"}, {"with_times", "true"}, {"edge_splits", "train,valid,test"}, {0}};
     pontis_options *options = NULL;
     uint64_t *nodes = pt_arena_alloc(&job->memory, NODES_AT_ONCE, sizeof *nodes);
     pontis_error *err = nodes ? pt_options_from(latest, &options) : pt_out_of_memory();
-    for (uint64_t first = 0; !err && first < count; first += NODES_AT_ONCE) {
-        const size_t asked = PT_MIN(NODES_AT_ONCE, count - first);
-        for (size_t i = 0; i < asked; i++) nodes[i] = first + i;
+    if (!err) err = pt_live_nodes_find(graph, &all);
+    for (uint64_t first = 0; !err && first < all.count; first += NODES_AT_ONCE) {
+        const size_t asked = PT_MIN(NODES_AT_ONCE, all.count - first);
+        pt_live_nodes_read(&all, first, asked, nodes);
         err = pontis_neighbors(graph, nodes, asked, 1, options, job->scratch);
         for (size_t e = 0; !err && e < pontis_result_items(job->scratch); e++)
             job->now = PT_MAX(job->now, pontis_result_times(job->scratch)[e]);
     }
     job->now += job->now < INT64_MAX;
+    pt_live_nodes_free(&all);
     pontis_options_free(options);
     if (!err)
         pt_log(PT_LOG_INFO, "a pair without a time gets %" PRId64 ", just after the newest edge", job->now);

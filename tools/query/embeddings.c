@@ -234,7 +234,8 @@ pontis_error *pt_embeddings_load(pt_command_context *cmd, pt_embeddings *out) {
     for (size_t row = 0; !err && row < cmd->node_count; row++)
         err = add_row(&out->queries, cmd->nodes[row], load.asked_values + row * out->dim, out->dim);
     if (!err && load.unknown_ids)
-        pt_log(PT_LOG_WARNING, "%s is from another build: this graph lacks %s of its ids, which are left out",
+        pt_log(PT_LOG_WARNING,
+               "%s is from another build or version: this graph lacks %s of its ids, which are left out",
                folder, pt_count_text(load.unknown_ids).text);
     if (!err && (!out->queries.count || !out->candidates.count))
         err = PT_ERROR(PT_ENOTFOUND, "%s has none of the graph's nodes%s", folder,

@@ -7,7 +7,8 @@ enum { PASS_STREAM, SAMPLE_STREAM };
 
 struct pt_batches {
     pt_prefetcher *prefetcher;
-    uint64_t seed, examples, batch_size, per_epoch;
+    uint64_t seed, examples, batch_size;
+    pt_epochs epochs;
     uint64_t next, end; /* of a range */
     size_t size;
     pt_batch ring[];
@@ -43,7 +44,7 @@ pontis_error *pt_batches_open(const pt_batch_source *source, pontis_split split,
     *batches = (pt_batches){.seed = pt_subkey(settings->seed, split),
                             .examples = examples,
                             .batch_size = batch_size,
-                            .per_epoch = pt_ceil_div(examples, batch_size),
+                            .epochs.batches = pt_ceil_div(examples, batch_size),
                             .size = size};
     pontis_error *err = pt_prefetcher_new(source->inputs->graph, make_batch, batches->ring, sizeof(pt_batch),
                                           size, &batches->prefetcher);
@@ -55,7 +56,11 @@ pontis_error *pt_batches_open(const pt_batch_source *source, pontis_split split,
 }
 
 uint64_t pt_batches_per_epoch(const pt_batches *batches) {
-    return batches->per_epoch;
+    return batches->epochs.batches;
+}
+
+void pt_batches_set_epochs(pt_batches *batches, pt_epochs epochs) {
+    batches->epochs = epochs;
 }
 
 void pt_batches_leave_out_inputs(pt_batches *batches) {
@@ -66,8 +71,8 @@ bool pt_batches_request(pt_batches *batches, uint64_t number) {
     pt_batch *batch = pt_prefetcher_vacant(batches->prefetcher);
     if (!batch) return false;
     batch->number = number;
-    batch->epoch = number / batches->per_epoch;
-    batch->first = number % batches->per_epoch * batches->batch_size;
+    batch->epoch = pt_epochs_before(batches->epochs, number);
+    batch->first = (number - pt_epoch_start(batches->epochs, batch->epoch)) * batches->batch_size;
     batch->count = PT_MIN(batches->batch_size, batches->examples - batch->first);
     batch->pass_seed = pt_subkey(pt_subkey(batches->seed, PASS_STREAM), batch->epoch);
     batch->key = pt_subkey(pt_subkey(batches->seed, SAMPLE_STREAM), number);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "trainer/batches/batch.h"
+#include "trainer/batches/epochs.h"
 
 typedef struct pt_batches pt_batches;
 
@@ -10,6 +11,8 @@ typedef struct pt_batches pt_batches;
 pontis_error *pt_batches_open(const pt_batch_source *source, pontis_split split, uint64_t examples,
                               pt_batches **out);
 uint64_t pt_batches_per_epoch(const pt_batches *batches);
+/* For a run that has had epochs of another length. Call it first. */
+void pt_batches_set_epochs(pt_batches *batches, pt_epochs epochs);
 /* For a caller that wants only their nodes. Call it first. */
 void pt_batches_leave_out_inputs(pt_batches *batches);
 /* They are delivered in the order asked for. False if as many are waiting as `prefetch` allows. */

@@ -20,6 +20,8 @@ void pt_index_init(pt_checkpoint_index *index, const char *model_dir) {
 void pt_index_clear(pt_checkpoint_index *index) {
     yajl_tree_free(index->tree);
     index->tree = index->model = NULL;
+    index->graph = (pt_graph_id){0};
+    index->epochs = (pt_epochs){0};
     index->best = index->tables.size = index->checkpoints.size = index->restarts.size = 0;
 }
 
@@ -85,6 +87,7 @@ static void write_checkpoint(const pt_checkpoint *checkpoint, pt_json_writer *js
     pt_json_hex(json, "id", checkpoint->id);
     pt_json_u64(json, "steps", checkpoint->position.steps);
     pt_json_u64(json, "batches", checkpoint->position.batches);
+    pt_json_hex(json, "graph_key", checkpoint->graph_key);
     pt_json_string(json, "state", state_names[checkpoint->state]);
     if (checkpoint->state == PT_SCORED) write_validation(checkpoint->validation, json);
     pt_json_begin_array(json, "parts");
@@ -98,11 +101,13 @@ static void write_checkpoint(const pt_checkpoint *checkpoint, pt_json_writer *js
     pt_json_end_object(json);
 }
 
-static pontis_error *read_checkpoint(yajl_val object, pt_buffer *checkpoints) {
+static pontis_error *read_checkpoint(yajl_val object, pt_checkpoint_index *index) {
     pontis_error *err = NULL;
     pt_checkpoint checkpoint = {.id = pt_json_get_hex(object, "id", &err)};
     checkpoint.position.steps = pt_json_get_u64(object, "steps", INT64_MAX, &err);
     checkpoint.position.batches = pt_json_get_u64(object, "batches", INT64_MAX, &err);
+    checkpoint.graph_key =
+        pt_json_find(object, "graph_key") ? pt_json_get_hex(object, "graph_key", &err) : index->graph.build;
     checkpoint.state =
         (pt_score_state)pt_json_get_choice(object, "state", state_names, PT_SCORE_STATES, &err);
     if (checkpoint.state == PT_SCORED) checkpoint.validation = read_validation(object, &err);
@@ -112,7 +117,7 @@ static pontis_error *read_checkpoint(yajl_val object, pt_buffer *checkpoints) {
     for (size_t part = 0; !err && part < checkpoint.part_count; part++)
         checkpoint.parts[part] = (pt_part_digest){pt_json_get_u64(parts[part], "bytes", INT64_MAX, &err),
                                                   pt_json_get_hex(parts[part], "checksum", &err)};
-    return err ? err : pt_buffer_append(checkpoints, &checkpoint, sizeof checkpoint);
+    return err ? err : pt_buffer_append(&index->checkpoints, &checkpoint, sizeof checkpoint);
 }
 
 void pt_restarts_write(const pt_checkpoint_index *index, pt_json_writer *json) {
@@ -152,13 +157,19 @@ static pontis_error *read_tree(pt_checkpoint_index *index, const pt_buffer *text
                                                              PT_OPTIMIZERS, &err);
     index->seed = pt_json_get_hex(index->tree, "seed", &err);
     index->best = pt_json_get_hex(index->tree, "best", &err);
+    index->model = pt_json_find(index->tree, "model");
+    if (index->model) index->graph = pt_graph_id_read(index->model, &err);
+    if (pt_json_find(index->tree, "batches_per_epoch")) {
+        index->epochs.first = pt_json_get_u64(index->tree, "first_epoch", INT64_MAX, &err);
+        index->epochs.first_batch = pt_json_get_u64(index->tree, "first_batch", INT64_MAX, &err);
+        index->epochs.batches = pt_json_get_u64(index->tree, "batches_per_epoch", INT64_MAX, &err);
+    }
     if (!err) err = pt_table_specs_read(index->tree, "tables", &index->tables);
     size_t count = 0;
     yajl_val *items = pt_json_get_array(index->tree, "checkpoints", &count, &err);
-    for (size_t i = 0; !err && i < count; i++) err = read_checkpoint(items[i], &index->checkpoints);
+    for (size_t i = 0; !err && i < count; i++) err = read_checkpoint(items[i], index);
     items = pt_json_get_array(index->tree, "restarts", &count, &err);
     for (size_t i = 0; !err && i < count; i++) err = read_restart(items[i], &index->restarts);
-    index->model = pt_json_find(index->tree, "model");
     return err || (index->model && pt_index_count(index))
                ? err
                : PT_ERROR(PT_EDATA, "it has no model, or no checkpoint");
@@ -187,6 +198,7 @@ static void forget_old(pt_checkpoint_index *index, size_t keep) {
 pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_model *model, size_t keep) {
     const pt_table_store_plan plan = pt_weights_store_plan(&model->weights, &model->settings->optimizer);
     forget_old(index, keep);
+    index->graph = pt_graph_id_of(model->graph);
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
     pt_json_hex(&json, "checksum", 0);
@@ -197,6 +209,9 @@ pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_model *model,
     pt_json_string(&json, "optimizer", pt_optimizer_names[plan.optimizer.kind]);
     pt_json_hex(&json, "seed", plan.seed);
     pt_table_specs_write(plan.tables, plan.table_count, &json, "tables");
+    pt_json_u64(&json, "first_epoch", index->epochs.first);
+    pt_json_u64(&json, "first_batch", index->epochs.first_batch);
+    pt_json_u64(&json, "batches_per_epoch", index->epochs.batches);
     pt_json_hex(&json, "best", index->best);
     pt_json_begin_array(&json, "checkpoints");
     for (size_t i = 0; i < pt_index_count(index); i++) write_checkpoint(pt_checkpoint_at(index, i), &json);

@@ -2,6 +2,7 @@
  * commits a change, and the files that it no longer names are removed afterwards. */
 #pragma once
 
+#include "trainer/checkpoint/graph_id.h"
 #include "trainer/checkpoint/model_file.h"
 #include "trainer/variables/checkpoint.h"
 
@@ -18,7 +19,9 @@ typedef struct {
 typedef struct {
     pt_path folder, path;
     yajl_val tree;
-    yajl_val model; /* as model.bin describes it; NULL if there is no index file */
+    yajl_val model;    /* as model.bin describes it; NULL if there is no index file */
+    pt_graph_id graph; /* that the run is on. The latest checkpoint's rows are under that build's handles */
+    pt_epochs epochs;  /* on that graph. Format 1 does not have their length */
     pt_optimizer_kind optimizer;
     uint64_t seed;
     pt_buffer tables;      /* of pt_table_spec */
@@ -51,7 +54,8 @@ bool pt_index_has_tables_of(const pt_checkpoint_index *index, const pt_weights *
 /* That of its history, or PT_F32. */
 pt_float_type pt_index_history_type(const pt_checkpoint_index *index);
 
-/* Keeps the last `keep`, the best, and any that await a score, and writes the file. */
+/* Keeps the last `keep`, the best, and any that await a score, and writes the file. The run is then on the
+ * model's graph. */
 pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_model *model, size_t keep);
 /* Removes the files of all other checkpoints. They are chosen before the fence is checked, so a chief that is
  * frozen and replaced at any point removes nothing of its successor's. */

@@ -1,5 +1,6 @@
 #include "trainer/checkpoint/model_file.h"
 
+#include "trainer/checkpoint/graph_id.h"
 #include "trainer/tasks/learned_edges.h"
 #include <xxhash.h>
 
@@ -37,7 +38,8 @@ void pt_model_describe(const pt_model *model, pt_json_writer *json) {
         if (value) pt_json_string(json, option->name, value);
     }
     pt_json_end_object(json);
-    pt_json_hex(json, "graph", pontis_graph_fingerprint(model->graph));
+    pt_graph_id_write(pt_graph_id_of(model->graph), json);
+    if (model->is_overtaken) pt_json_bool(json, PT_OVERTAKEN, true);
     pt_inputs_describe(&model->inputs, json);
     if (pt_edge_inputs_are_used(&model->edge_inputs)) pt_inputs_describe(&model->edge_inputs.columns, json);
     if (pt_edge_inputs_are_used(&model->example_inputs))

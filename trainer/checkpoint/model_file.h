@@ -6,6 +6,7 @@
 #include "trainer/tasks/model.h"
 
 #define PT_MODEL_FILE "model.bin"
+#define PT_OVERTAKEN "overtaken" /* in the description of a model that has learned from such a graph */
 
 /* Zeroed is empty. */
 typedef struct {

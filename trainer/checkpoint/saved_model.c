@@ -144,16 +144,16 @@ static pontis_error *copy_weights(const pt_saved_model *saved, pt_model *model) 
 
 pontis_error *pt_saved_model_adopt(pt_saved_model *saved, pt_model *model) {
     pontis_error *err = copy_weights(saved, model);
-    const uint64_t build = pt_json_get_hex(saved->description, "graph", &err);
     saved->weights = &model->weights;
     if (err || !pt_has_node_tables(&model->weights)) return pt_error_prefix(err, "%s", saved->path);
     const uint64_t nodes = pontis_graph_count(model->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
     bool had_rows = false;
     for (size_t t = 0; t < saved->plan.table_count; t++) had_rows |= is_node_table(&saved->plan.tables[t]);
-    if (had_rows && build == pontis_graph_fingerprint(model->graph)) {
+    const uint64_t key = had_rows ? pt_index_best(&saved->index)->graph_key : 0;
+    if (had_rows && key == pt_graph_key(pt_graph_id_of(model->graph))) {
         saved->kept_ids = nodes;
     } else if (had_rows) {
-        err = pt_node_matches_find(&saved->matches, saved->index.folder.text, build, model->graph,
+        err = pt_node_matches_find(&saved->matches, saved->index.folder.text, key, model->graph,
                                    PT_UNKNOWN_KEY);
         saved->kept_ids = saved->matches.survivors;
         saved->lost_ids = saved->matches.saved_nodes - saved->kept_ids;
@@ -216,7 +216,7 @@ static pontis_error *give_table(const void *context, const pt_table_store_plan *
     const pt_saved_model *saved = context;
     const pt_table_store_plan *theirs = &saved->plan;
     const pt_table_spec *spec = &plan->tables[table];
-    if (table == PT_DENSE_TABLE) return give_dense(saved, plan, sink);
+    if (table == PT_DENSE_TABLE && saved->weights) return give_dense(saved, plan, sink);
     table_copy copy = {
         .saved = saved, .keeps_state = theirs->optimizer.kind == plan->optimizer.kind, .sink = sink};
     while (copy.table < theirs->table_count && strcmp(theirs->tables[copy.table].name, spec->name) != 0)
@@ -238,6 +238,20 @@ static pontis_error *give_table(const void *context, const pt_table_store_plan *
 
 pt_row_source pt_saved_model_rows(const pt_saved_model *saved) {
     return (pt_row_source){give_table, saved};
+}
+
+pontis_error *pt_checkpoint_move_rows(const char *folder, const pt_checkpoint *from, const pt_model *model,
+                                      pt_checkpoint *to) {
+    pt_saved_model saved = {.path = folder,
+                            .plan = pt_weights_store_plan(&model->weights, &model->settings->optimizer)};
+    pontis_error *err = pt_checkpoint_map(folder, from, &saved.plan, &saved.tables);
+    if (!err && pt_has_node_tables(&model->weights))
+        err = pt_node_matches_find(&saved.matches, folder, from->graph_key, model->graph, PT_UNKNOWN_KEY);
+    to->part_count = 1;
+    if (!err)
+        err = pt_checkpoint_write_rows(folder, to, 0, &saved.plan, pt_saved_model_rows(&saved), to->parts);
+    pt_saved_model_close(&saved);
+    return err;
 }
 
 void pt_saved_model_close(pt_saved_model *saved) {

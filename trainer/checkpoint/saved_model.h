@@ -20,7 +20,7 @@ typedef struct {
 
     /* From pt_saved_model_adopt(). */
     const pt_weights *weights;
-    pt_node_matches matches;              /* empty unless it has node tables, and they are of another build */
+    pt_node_matches matches;              /* empty unless it has node tables, and they are of another graph */
     uint64_t kept_ids, new_ids, lost_ids; /* all 0 without node tables */
 } pt_saved_model;
 
@@ -31,6 +31,11 @@ pontis_error *pt_saved_model_adopt(pt_saved_model *saved, pt_model *model);
 /* After that: all of the model's tables, a row at a time. Stored tables are left empty. */
 pt_row_source pt_saved_model_rows(const pt_saved_model *saved);
 void pt_saved_model_close(pt_saved_model *saved);
+
+/* Writes the one part of `to`: the rows of `from` under the handles of the model's graph, without any
+ * history. */
+pontis_error *pt_checkpoint_move_rows(const char *folder, const pt_checkpoint *from, const pt_model *model,
+                                      pt_checkpoint *to);
 
 /* Whether any table's keys are handles, and its rows learned. */
 bool pt_has_node_tables(const pt_weights *weights);

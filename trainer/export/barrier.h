@@ -18,7 +18,8 @@ pt_path pt_export_barrier_path(const pt_export_barrier *barrier, const char *nam
 
 /* What a worker tells the chief, or the chief all. */
 typedef struct {
-    uint64_t graph, model, request; /* fingerprints of what all must agree on */
+    pt_graph_id graph;
+    uint64_t model, request; /* fingerprints of what all must agree on */
     pt_export_part part;
     bool replaces; /* from the chief: there is an old export to keep until this one is whole */
 } pt_export_barrier_note;

@@ -52,9 +52,9 @@ static pontis_error *require_room(const pt_export *export) {
 static pontis_error *choose_nodes(const pt_export *export, pt_node_set *out) {
     const pt_run_options *options = export->options;
     if (options->id_file) return pt_nodes_of_id_file(export->model->graph, options->id_file, out);
-    *out = pt_every_node(export->model->graph);
-    pontis_error *err =
-        options->export_types ? pt_nodes_of_types(export->model->graph, options->export_types, out) : NULL;
+    pontis_error *err = options->export_types
+                            ? pt_nodes_of_types(export->model->graph, options->export_types, out)
+                            : pt_every_node(export->model->graph, out);
     return err || out->count ? err : PT_ERROR(PT_EDATA, "the graph has no such nodes to export");
 }
 
@@ -72,7 +72,7 @@ static pontis_error *describe(pt_export *export, pt_context *context, uint64_t e
         .task = export->model->settings->task,
         .epoch = epoch,
         .model_fingerprint = fingerprint,
-        .graph = pontis_graph_fingerprint(export->model->graph),
+        .graph = pt_graph_id_of(export->model->graph),
         .format = export->options->format,
         .similarity = task == &pt_link_task || task == &pt_lightgcn_task || task == &pt_unsupervised_task
                           ? PT_DOT
@@ -116,8 +116,9 @@ static pontis_error *agree(pt_export *export) {
     const size_t compared = export->place->task_index ? 0 : export->place->worker_num; /* only by the chief */
     for (size_t worker = 1; !err && worker < compared; worker++) {
         const pt_export_barrier_note *theirs = pt_export_barrier_note_of(barrier, worker);
-        const char *differs = theirs->graph != ours.graph   ? "another build of the graph"
-                              : theirs->model != ours.model ? "another model"
+        const char *differs = theirs->graph.build != ours.graph.build       ? "another build of the graph"
+                              : !pt_same_version(theirs->graph, ours.graph) ? "another log of updates"
+                              : theirs->model != ours.model                 ? "another model"
                               : theirs->request != ours.request
                                   ? "other nodes, edges or another format to export"
                                   : NULL;
@@ -166,6 +167,15 @@ static pontis_error *replace_old_export(const pt_export *export) {
     if (!err && export->place->worker_num > 1)
         err = pt_export_barrier_gather(barrier, &(pt_export_barrier_note){0}, "replace the earlier export");
     return err ? err : pt_export_barrier_release(barrier);
+}
+
+pontis_error *pt_export_share_version(pt_export *export, uint64_t *version) {
+    if (!export->barrier) return NULL;
+    const pt_export_barrier_note ours = {.graph.version = *version};
+    pontis_error *err = pt_export_barrier_gather(export->barrier, &ours, "load the graph and the model");
+    /* The chief may have gone on to its next note, which has the version too. */
+    if (!err) *version = pt_export_barrier_note_of(export->barrier, 0)->graph.version;
+    return err ? err : pt_export_barrier_release(export->barrier);
 }
 
 pontis_error *pt_export_write(pt_export *export, pt_context *context, uint64_t epoch,

@@ -235,8 +235,9 @@ static pontis_error *note_reached(void *context, const pt_batch *batch) {
 /* The nodes whose rows `layer` reads to compute those of `nodes`; or, if they are many, all. */
 static pontis_error *find_sources(const computation *work, const pt_node_set *nodes, size_t layer,
                                   pt_node_set *out) {
-    const pontis_graph *graph = work->model->graph;
-    search job = {.work = work, .reached = out, .limit = PT_MIN(MAX_LIST, pt_every_node(graph).count / 2)};
+    pontis_graph *graph = work->model->graph;
+    const uint64_t all = pontis_graph_count(graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
+    search job = {.work = work, .reached = out, .limit = PT_MIN(MAX_LIST, all / 2)};
     const pt_sweep sweep = sweep_of(work, nodes, layer);
     pontis_error *err = NULL;
     if (nodes->count <= job.limit) {
@@ -245,8 +246,7 @@ static pontis_error *find_sources(const computation *work, const pt_node_set *no
     }
     pt_error_free(err);
     pt_node_set_free(out);
-    *out = pt_every_node(graph);
-    return NULL;
+    return pt_every_node(graph, out);
 }
 
 static pontis_error *compute_by_layers(computation *work, const pt_node_set *nodes) {

@@ -90,7 +90,8 @@ pontis_error *pt_export_manifest_text(const pt_export_manifest *manifest, pt_buf
     pt_json_string(&json, "model", manifest->model);
     pt_json_string(&json, "task", manifest->task);
     pt_json_u64(&json, "epoch", manifest->epoch);
-    pt_json_hex(&json, "graph_fingerprint", manifest->graph);
+    pt_json_hex(&json, "graph_fingerprint", manifest->graph.build);
+    pt_graph_version_write(manifest->graph, &json);
     pt_json_string(&json, "model_dir", manifest->model_dir);
     pt_json_hex(&json, "model_fingerprint", manifest->model_fingerprint);
     pt_json_string(&json, "similarity", similarity_names[manifest->similarity]);
@@ -116,7 +117,7 @@ static pontis_error *parse(yajl_val document, pt_arena *memory, pt_export_manife
     if (!err && version != VERSION)
         return PT_ERROR(PT_EMISMATCH, "it is of version %" PRIu64 ", and this program reads %d", version,
                         VERSION);
-    out->graph = pt_json_get_hex(document, "graph_fingerprint", &err);
+    out->graph.build = pt_json_get_hex(document, "graph_fingerprint", &err);
     out->model = copy_string(document, "model", memory, &err);
     out->epoch = pt_json_get_u64(document, "epoch", UINT64_MAX, &err);
     out->model_dir = "..";

@@ -2,7 +2,7 @@
  * folder that has one holds a whole export, and its checksums show any file that is not that export's. */
 #pragma once
 
-#include "common/json/json.h"
+#include "trainer/checkpoint/graph_id.h"
 #include "trainer/options/run_options.h"
 
 #define PT_EXPORT_MANIFEST "export.json"
@@ -25,7 +25,8 @@ typedef struct {
 
 typedef struct {
     const char *model, *task; /* the task is only written */
-    uint64_t epoch, graph;
+    uint64_t epoch;
+    pt_graph_id graph; /* only its build is read */
     pt_export_format format;
     pt_similarity similarity;
     size_t dim, part_count;

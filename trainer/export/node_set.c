@@ -7,8 +7,11 @@
 #define IDS_AT_ONCE 4096
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-pt_node_set pt_every_node(const pontis_graph *graph) {
-    return (pt_node_set){.count = pontis_graph_count(graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY)};
+pontis_error *pt_every_node(pontis_graph *graph, pt_node_set *out) {
+    *out = (pt_node_set){0};
+    pontis_error *err = pt_live_nodes_find(graph, &out->all);
+    out->count = out->all.count;
+    return err;
 }
 
 pontis_error *pt_nodes_of_types(const pontis_graph *graph, const char *types, pt_node_set *out) {
@@ -26,7 +29,8 @@ static pontis_error *find_distinct(const pt_buffer *nodes, const pontis_graph *g
     pt_relabel_scratch scratch = {0};
     pontis_error *err = pt_buffer_resize(places, count, sizeof(uint32_t));
     if (!err)
-        err = pt_relabel(distinct, nodes->data, count, pt_every_node(graph).count, &scratch, places->data);
+        err =
+            pt_relabel(distinct, nodes->data, count, pontis_graph_node_limit(graph), &scratch, places->data);
     pt_relabel_scratch_free(&scratch);
     return err;
 }
@@ -103,6 +107,7 @@ pontis_error *pt_nodes_of_id_file(pontis_graph *graph, const char *path, pt_node
 void pt_node_set_free(pt_node_set *set) {
     pt_buffer_free(&set->listed);
     pontis_options_free(set->pass);
+    pt_live_nodes_free(&set->all);
     *set = (pt_node_set){0};
 }
 
@@ -113,12 +118,13 @@ pontis_error *pt_node_set_read(const pt_node_set *set, pontis_graph *graph, uint
     if (!err && set->pass) err = pontis_pass_read(graph, PONTIS_NODES, first, count, 0, set->pass, scratch);
     const uint64_t *listed = set->listed.size ? (const uint64_t *)set->listed.data + first : NULL;
     if (set->pass) listed = pontis_result_nodes(scratch);
-    for (size_t i = 0; !err && i < count; i++) ((uint64_t *)out->data)[i] = listed ? listed[i] : first + i;
+    if (!err && !listed) pt_live_nodes_read(&set->all, first, count, out->data);
+    if (!err && listed && count) memcpy(out->data, listed, count * sizeof *listed);
     return err;
 }
 
 uint64_t pt_node_set_position(const pt_node_set *set, uint64_t node) {
-    if (!set->listed.size) return node;
+    if (!set->listed.size) return pt_live_node_position(&set->all, node);
     const uint64_t *listed = set->listed.data;
     uint64_t first = 0;
     for (uint64_t count = set->count; count > 1; count -= count / 2)

@@ -1,19 +1,18 @@
 /* Distinct nodes in a fixed order, which every worker sees alike. */
 #pragma once
 
-#include <pontis/pontis.h>
-
-#include "common/base/buffer.h"
+#include "trainer/inputs/live_nodes.h"
 
 /* With neither a list nor a pass, it is every node of the graph, by handle. */
 typedef struct {
     uint64_t count;
     pt_buffer listed;
     pontis_options *pass;
+    pt_live_nodes all;
 } pt_node_set;
 
-pt_node_set pt_every_node(const pontis_graph *graph);
 /* Free *out even after a failure. */
+pontis_error *pt_every_node(pontis_graph *graph, pt_node_set *out);
 pontis_error *pt_nodes_of_types(const pontis_graph *graph, const char *types, pt_node_set *out);
 /* In the order in which the file first names them. */
 pontis_error *pt_nodes_of_id_file(pontis_graph *graph, const char *path, pt_node_set *out);

@@ -1,6 +1,8 @@
 #include "trainer/inputs/columns.h"
 
 #include "client/core/graph.h"
+#include "client/queries/population.h"
+#include "client/queries/result.h"
 #include "common/base/log.h"
 #include "graph_engine/format/column_use.h"
 
@@ -29,6 +31,19 @@ pontis_error *pt_column_check(const pontis_graph *graph, pontis_entity entity, c
     return fault ? PT_ERROR(PT_EINVAL, "cannot use the column \"%s\": %s", name, fault) : NULL;
 }
 
+/* In a build they are the same. */
+static pontis_error *turn_ranks_into_handles(pontis_graph *graph, pontis_entity entity, pt_buffer *ranks,
+                                             pontis_result *scratch) {
+    if (!pt_has_updates(graph->manifest) || !ranks->size) return NULL;
+    pontis_error *err = pt_result_begin(scratch, graph, NULL, NULL, NULL);
+    if (!err)
+        err = pt_describe_ranks(graph, &scratch->router, (pt_entity)entity, ranks->data,
+                                ranks->size / sizeof(uint64_t), &scratch->reply);
+    err = pt_result_end(scratch, err);
+    if (!err) memcpy(ranks->data, pt_result_handles(scratch, entity), ranks->size);
+    return err;
+}
+
 static pontis_error *fetch_sample(pontis_graph *graph, const char *name, pt_column_sample *sample) {
     const pontis_entity entity = (pontis_entity)sample->entity;
     const pt_column_kind kind = kind_of(graph, entity, name);
@@ -37,20 +52,21 @@ static pontis_error *fetch_sample(pontis_graph *graph, const char *name, pt_colu
     pontis_result *values = NULL;
     pontis_error *err = pt_column_sample_plan(graph->manifest, name, sample);
     const pt_sample_run *runs = sample->runs.data;
-    for (size_t r = 0; r < sample->runs.size / sizeof *runs; r++)
-        for (uint64_t node = runs[r].first; !err && node < runs[r].first + runs[r].count; node++)
-            err = pt_buffer_append(&handles, &node, sizeof node);
-    const uint64_t *nodes = handles.data;
-    const size_t count = handles.size / sizeof *nodes;
+    const size_t run_count = sample->runs.size / sizeof *runs;
+    for (size_t r = 0; r < run_count; r++)
+        for (uint64_t rank = runs[r].first; !err && rank < runs[r].first + runs[r].count; rank++)
+            err = pt_buffer_append(&handles, &rank, sizeof rank);
     if (!err) err = pontis_result_new(&values);
-    if (!err) err = pontis_features(graph, entity, name, nodes, count, values);
-    for (size_t i = 0; !err && i < count; i++) {
-        const uint64_t *bounds = pontis_result_offsets(values) + i;
-        pt_string_view row = {.length = (bounds[1] - bounds[0]) * size};
-        if (row.length) row.text = (const char *)pontis_result_values(values) + bounds[0] * size;
-        err = pt_column_sample_add(sample, kind, row,
-                                   pt_manifest_group_of(graph->manifest, sample->entity, nodes[i])->split);
-    }
+    if (!err) err = turn_ranks_into_handles(graph, entity, &handles, values);
+    if (!err)
+        err = pontis_features(graph, entity, name, handles.data, handles.size / sizeof(uint64_t), values);
+    const uint64_t *bounds = err ? NULL : pontis_result_offsets(values);
+    for (size_t r = 0; r < run_count; r++)
+        for (size_t i = 0; !err && i < runs[r].count; i++, bounds++) {
+            pt_string_view row = {.length = (bounds[1] - bounds[0]) * size};
+            if (row.length) row.text = (const char *)pontis_result_values(values) + bounds[0] * size;
+            err = pt_column_sample_add(sample, kind, row, runs[r].group->split);
+        }
     pontis_result_free(values);
     pt_buffer_free(&handles);
     return err;

@@ -4,6 +4,7 @@
 #include "common/cli/progress.h"
 #include "sampler/index.h"
 #include "trainer/inputs/dense.h"
+#include "trainer/inputs/live_nodes.h"
 
 #define BYTES_AT_ONCE ((size_t)1 << 24)
 #define CHUNKS_TO_SPARE 4    /* two are on their way, each with some slack */
@@ -18,7 +19,7 @@ typedef struct {
 
 struct pt_resident_inputs {
     pt_device *device;
-    bool is_by_handle; /* it has every node, and one layout, so a handle is a slot */
+    bool is_by_handle; /* it has every node, one layout and no hole, so a handle is a slot */
     pt_row_map slots;  /* otherwise: in the stamps */
     size_t layout_count;
     layout_rows layouts[];
@@ -58,9 +59,10 @@ typedef struct {
     const pt_inputs *inputs;
     const pt_resident_plan *plan;
     pt_resident_inputs *resident;
-    uint64_t total, count; /* the graph's nodes, and those to keep */
-    pt_buffer chosen;      /* their handles; empty if they are all */
-    size_t widest;         /* of the layouts' rows, in bytes */
+    pt_live_nodes all;
+    uint64_t count;   /* of those to keep */
+    pt_buffer chosen; /* their handles; empty if they are all */
+    size_t widest;    /* of the layouts' rows, in bytes */
     pt_buffer chunk;
     pt_fetched_inputs fetched;
 } loading;
@@ -81,8 +83,10 @@ static pontis_error *choose_most_read(loading *self) {
     pontis_error *err =
         self->plan->count_reads(self->plan->context, READS_FOR_EACH_ROW * self->count, &reads);
     bool is_new = false;
-    for (uint64_t node = 0; !err && reads.count < self->count; node++)
+    for (uint64_t at = 0, node = 0; !err && reads.count < self->count; at++) {
+        pt_live_nodes_read(&self->all, at, 1, &node);
         if (!pt_row_map_get(&reads, node, &is_new)) err = pt_out_of_memory();
+    }
     if (!err) err = pt_buffer_resize(&ranked, reads.count, sizeof(popularity));
     if (!err) err = pt_buffer_resize(&self->chosen, self->count, sizeof(uint64_t));
     if (!err) {
@@ -100,9 +104,9 @@ static pontis_error *choose_most_read(loading *self) {
 static pontis_error *choose(loading *self, uint64_t bytes) {
     const pt_inputs *inputs = self->inputs;
     const pontis_graph *graph = self->inputs->graph;
-    const uint64_t total = self->total =
-        pontis_graph_count(graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
-    uint64_t for_all = inputs->is_typed ? total * INDEX_BYTES : 0;
+    const uint64_t total = self->all.count;
+    const bool needs_index = inputs->is_typed || self->all.holes.size;
+    uint64_t for_all = needs_index ? total * INDEX_BYTES : 0;
     for (uint32_t type = 0; type < pontis_type_count(graph, PONTIS_NODES); type++) {
         const uint64_t nodes = pontis_graph_count(graph, PONTIS_NODES, type, PONTIS_SPLIT_ANY);
         const size_t own = nodes ? row_bytes(&inputs->layouts[inputs->layout_of_type[type]]) : 0;
@@ -110,7 +114,7 @@ static pontis_error *choose(loading *self, uint64_t bytes) {
         self->widest = PT_MAX(self->widest, own);
     }
     const bool all_fit = for_all <= bytes && total <= PT_UPLOADED_SLOT;
-    self->resident->is_by_handle = all_fit && !inputs->is_typed;
+    self->resident->is_by_handle = all_fit && !needs_index;
     self->count = !self->widest ? 0
                   : all_fit     ? total
                                 : PT_MIN(bytes / (self->widest + INDEX_BYTES), PT_UPLOADED_SLOT);
@@ -120,9 +124,10 @@ static pontis_error *choose(loading *self, uint64_t bytes) {
 /* Puts the chosen nodes from `first` on in `chunk`, and gives how many. */
 static size_t take_chunk(loading *self, uint64_t first) {
     const size_t count = PT_MIN(self->chunk.size / sizeof(uint64_t), self->count - first);
-    for (size_t i = 0; i < count; i++)
-        ((uint64_t *)self->chunk.data)[i] =
-            self->chosen.size ? ((const uint64_t *)self->chosen.data)[first + i] : first + i;
+    if (self->chosen.size)
+        memcpy(self->chunk.data, (const uint64_t *)self->chosen.data + first, count * sizeof(uint64_t));
+    else
+        pt_live_nodes_read(&self->all, first, count, self->chunk.data);
     return count;
 }
 
@@ -204,11 +209,12 @@ pontis_error *pt_resident_load(pt_inputs *inputs, const pt_resident_plan *plan) 
     self.resident->device = plan->device;
     self.resident->slots.row_bytes = pt_keyed_row_bytes(0);
     self.resident->layout_count = inputs->layout_count;
-    pontis_error *err = choose(&self, plan->bytes);
+    pontis_error *err = pt_live_nodes_find(inputs->graph, &self.all);
+    if (!err) err = choose(&self, plan->bytes);
     if (!err && self.count) err = load_chosen(&self, plan->spare_bytes);
     if (!err && self.widest)
         pt_log(PT_LOG_INFO, "the device keeps the features of %s of the %s nodes",
-               pt_count_text(self.count).text, pt_count_text(self.total).text);
+               pt_count_text(self.count).text, pt_count_text(self.all.count).text);
     if (!err && self.count)
         inputs->resident = self.resident;
     else
@@ -216,5 +222,6 @@ pontis_error *pt_resident_load(pt_inputs *inputs, const pt_resident_plan *plan) 
     pt_fetched_inputs_free(&self.fetched, inputs);
     pt_buffer_free(&self.chunk);
     pt_buffer_free(&self.chosen);
+    pt_live_nodes_free(&self.all);
     return err;
 }

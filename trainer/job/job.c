@@ -163,7 +163,10 @@ bool pt_job_restarts(pt_job *job, pontis_error **err) {
     job->next_read_at = 0;
     if (job->run.id && job->state == PT_JOB_GOES_ON && !pt_stop_signal()) pt_error_free(pt_job_poll(job));
     if (job->state != PT_JOB_RESTARTS) return false;
-    pt_log(PT_LOG_WARNING, "leaving the run, for one from the last checkpoint: %s", (*err)->message);
+    const bool is_next_epoch = job->run.pause_batch < job->run.end_batch && job->seen.id > job->run.id &&
+                               job->seen.pause_batch > job->run.pause_batch;
+    pt_log(is_next_epoch ? PT_LOG_DEBUG : PT_LOG_WARNING,
+           "leaving the run, for one from the last checkpoint: %s", (*err)->message);
     pt_error_free(*err);
     *err = NULL;
     job->state = PT_JOB_GOES_ON;
@@ -299,7 +302,7 @@ pt_ps_run pt_job_ps_run(const pt_job *job) {
                        .worker_num = run->shape.worker_num,
                        .accumulate_steps = run->shape.accumulate_steps,
                        .batches_per_epoch = run->batches_per_epoch,
-                       .end_batch = run->end_batch,
+                       .end_batch = run->pause_batch,
                        .sync = run->shape.sync};
 }
 

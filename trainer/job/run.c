@@ -37,6 +37,10 @@ static pontis_error *read_tree(yajl_val tree, pt_run *run) {
             pt_json_get_u64(tree, counts[c].key, counts[c].max, &err);
         if (!err && value < counts[c].min) err = PT_ERROR(PT_EDATA, "\"%s\" is 0", counts[c].key);
     }
+    const bool has_graph = pt_json_find(tree, "graph");
+    run->graph = has_graph ? pt_graph_id_read(tree, &err) : (pt_graph_id){0};
+    run->pause_batch =
+        has_graph ? pt_json_get_u64(tree, "pause_batch", run->end_batch, &err) : run->end_batch;
     shape->evaluator = pt_json_get_bool(tree, "evaluator", &err);
     shape->sync = pt_json_get_bool(tree, "sync", &err);
     shape->optimizer.kind =
@@ -73,6 +77,8 @@ pontis_error *pt_run_write(const char *path, const pt_run *run) {
     pt_json_i64(&json, "written_at", pt_wall_micros());
     for (size_t c = 0; c < PT_COUNT(counts); c++)
         pt_json_u64(&json, counts[c].key, *(const uint64_t *)((const char *)run + counts[c].offset));
+    pt_json_u64(&json, "pause_batch", run->pause_batch);
+    pt_graph_id_write(run->graph, &json);
     pt_json_bool(&json, "evaluator", shape->evaluator);
     pt_json_bool(&json, "sync", shape->sync);
     pt_json_string(&json, "optimizer", pt_optimizer_names[shape->optimizer.kind]);

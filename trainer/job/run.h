@@ -1,7 +1,9 @@
 /* MODEL_DIR/job.json: the run that the chief has begun, and how it ended. Every process of a run starts from
- * the latest checkpoint, so rewinding a job is beginning another run. */
+ * the latest checkpoint, so rewinding a job is beginning another run. So is each epoch of --follow_updates.
+ */
 #pragma once
 
+#include "trainer/checkpoint/graph_id.h"
 #include "trainer/job/role.h"
 #include "trainer/variables/table_store.h"
 
@@ -30,7 +32,9 @@ typedef struct {
     char message[1000]; /* why it failed */
     uint64_t written_at;
     pt_run_shape shape;
+    pt_graph_id graph; /* zero in a file of format 1 */
     uint64_t batches_per_epoch, end_batch;
+    uint64_t pause_batch; /* where this run ends. If that is before `end_batch`, another follows */
     uint64_t members[PT_MAX_MEMBERS]; /* incarnations, or 0: the workers, the servers, the evaluator */
 } pt_run;
 

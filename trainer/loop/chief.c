@@ -14,7 +14,8 @@ pontis_error *pt_chief_check_fence(void *session) {
     return err ? err : pt_lease_check(own->dir.lease);
 }
 
-static pontis_error *commit(pt_session *session) {
+pontis_error *pt_chief_commit(pt_session *session) {
+    session->index.epochs = session->epochs;
     pontis_error *err = pt_chief_check_fence(session);
     /* What an earlier run left goes first: it must never stand beside another model. */
     if (!err) err = pt_path_remove(session->dir.result_path.text);
@@ -51,7 +52,7 @@ pontis_error *pt_chief_note_restarts(pt_session *session, pt_run *run, uint64_t 
                restart.rewound ? ", which loses what it had learned since the last checkpoint" : "");
         err = pt_buffer_append(&session->index.restarts, &restart, sizeof restart);
     }
-    return err || session->index.restarts.size == recorded ? err : commit(session);
+    return err || session->index.restarts.size == recorded ? err : pt_chief_commit(session);
 }
 
 static pontis_error *follow_restarts(pt_chief *chief) {
@@ -63,12 +64,16 @@ static pontis_error *follow_restarts(pt_chief *chief) {
     return err || !changed ? err : pt_job_publish(session->job, run);
 }
 
+uint64_t pt_chief_checkpoint_id(const pt_session *session) {
+    return pt_subkey((uint64_t)pt_wall_micros(), session->job ? session->job->peers.incarnation : 0) | 1;
+}
+
 /* Writes a checkpoint's files and lists it in the index, which is then to be committed. Rows without a
  * context are the servers'. */
 static pontis_error *add_checkpoint(pt_session *session, pt_row_source rows, pt_checkpoint checkpoint,
                                     pt_chief *chief) {
-    checkpoint.id =
-        pt_subkey((uint64_t)pt_wall_micros(), session->job ? session->job->peers.incarnation : 0) | 1;
+    checkpoint.id = pt_chief_checkpoint_id(session);
+    checkpoint.graph_key = pt_graph_key(pt_graph_id_of(session->graph));
     checkpoint.position = session->position;
     checkpoint.part_count = 1;
     const pt_table_store_plan plan =
@@ -102,7 +107,7 @@ static pontis_error *add_live_checkpoint(pt_chief *chief, pt_score_state state) 
 
 pontis_error *pt_chief_write_first_checkpoint(pt_session *session, pt_row_source rows) {
     pontis_error *err = add_checkpoint(session, rows, (pt_checkpoint){0}, NULL);
-    return err ? err : commit(session);
+    return err ? err : pt_chief_commit(session);
 }
 
 /* Scores on a few hundred nodes often tie. Without validation nodes, the latest is the best. */
@@ -134,7 +139,8 @@ static pontis_error *note_validation(pt_session *session, pt_position position, 
     }
     pt_train_log_print_epoch(&session->log, epoch, epochs, position.batches >= session->training.end_batch,
                              valid);
-    if (!valid.examples && !session->index.best && (objective->label_kind || session->run_options.patience))
+    if (!valid.examples && !session->index.best && !session->model.is_overtaken &&
+        (objective->label_kind || session->run_options.patience))
         pt_log(PT_LOG_WARNING, "%s in the valid split, so the last epoch's model is kept",
                session->model.task == &pt_node_task ? "no labelled node is" : "nothing is");
     return pt_train_log_write_validation(&session->log, position.steps, valid);
@@ -146,7 +152,7 @@ static pontis_error *accept_score(pt_session *session, pt_checkpoint *checkpoint
     checkpoint->state = PT_SCORED;
     checkpoint->validation = valid;
     if (is_best) session->index.best = checkpoint->id;
-    pontis_error *err = commit(session);
+    pontis_error *err = pt_chief_commit(session);
     return err || !is_best ? err : pt_write_model(session, pt_index_best(&session->index));
 }
 
@@ -203,7 +209,7 @@ static pontis_error *validate_in_place(pt_chief *chief, bool checkpoint_due) {
     pontis_error *err = pt_session_catch_up(session);
     if (!err) err = pt_validate(session, NULL, &valid);
     if (!err) err = note_validation(session, session->position, valid);
-    if (!err) chief->validated_epoch = session->position.batches / session->batches_per_epoch;
+    if (!err) chief->validated_epoch = pt_epochs_before(session->epochs, session->position.batches);
     if (err || (!checkpoint_due && !session->out_of_patience && !is_better(session, valid))) return err;
     err = add_live_checkpoint(chief, PT_NEEDS_NO_SCORE);
     return err ? err : accept_score(session, pt_index_latest(&session->index), valid);
@@ -214,16 +220,17 @@ static pontis_error *take_checkpoint(pt_chief *chief, bool to_be_scored) {
     const pt_score_state state =
         to_be_scored || expects_evaluator(session) ? PT_AWAITS_SCORE : PT_NEEDS_NO_SCORE;
     pontis_error *err = add_live_checkpoint(chief, state);
-    if (!err && to_be_scored) chief->validated_epoch = session->position.batches / session->batches_per_epoch;
-    return err ? err : commit(session);
+    if (!err && to_be_scored)
+        chief->validated_epoch = pt_epochs_before(session->epochs, session->position.batches);
+    return err ? err : pt_chief_commit(session);
 }
 
 static bool is_validation_due(const pt_chief *chief) {
     const pt_session *session = chief->session;
     const pt_position at = session->position;
     const pt_checkpoint *latest = pt_index_latest(&session->index);
-    if (at.batches < session->training.end_batch)
-        return at.batches / session->batches_per_epoch > chief->validated_epoch;
+    if (at.batches < session->pause_batch)
+        return pt_epochs_before(session->epochs, at.batches) > chief->validated_epoch;
     /* A run that was stopped in its final report has been here before. */
     return !latest || latest->state == PT_NEEDS_NO_SCORE || latest->position.steps != at.steps ||
            latest->position.batches != at.batches;
@@ -244,7 +251,7 @@ bool pt_chief_has_last_chance(pt_chief *chief) {
 pontis_error *pt_chief_begin(pt_chief *chief, pt_session *session) {
     const pt_position at = session->position;
     *chief = (pt_chief){.session = session,
-                        .validated_epoch = at.batches / session->batches_per_epoch,
+                        .validated_epoch = pt_epochs_before(session->epochs, at.batches),
                         .checkpointed_step = at.steps,
                         .last_step = at.steps,
                         .checkpointed_at = pt_now()};
@@ -265,7 +272,7 @@ pontis_error *pt_chief_after_step(pt_chief *chief) {
     if (err) return err;
     chief->last_step = at.steps;
 
-    const bool at_end = at.batches >= session->training.end_batch, validation_due = is_validation_due(chief);
+    const bool at_end = at.batches >= session->pause_batch, validation_due = is_validation_due(chief);
     const bool is_last_chance = pt_chief_has_last_chance(chief);
     const bool enough_steps =
         run_options->checkpoint_steps &&

@@ -14,13 +14,17 @@ typedef struct {
 
 /* Also does what a run that was stopped had left undone at its last checkpoint. */
 pontis_error *pt_chief_begin(pt_chief *chief, pt_session *session);
-/* Does whatever is due at the session's position. At the end of the run, that is everything. */
+/* Does whatever is due at the session's position. At the end of the run or at a pause, that is everything. */
 pontis_error *pt_chief_after_step(pt_chief *chief);
 /* For a stop: takes a checkpoint, unless the latest is of this step. If a validation is due, the checkpoint
  * awaits it. */
 pontis_error *pt_chief_checkpoint(pt_chief *chief);
 /* Fails if another process has this one's place or folder. For just before a file is changed. */
 pontis_error *pt_chief_check_fence(void *session);
+
+/* Writes the index as the session has it, and removes what that outdates. */
+pontis_error *pt_chief_commit(pt_session *session);
+uint64_t pt_chief_checkpoint_id(const pt_session *session);
 
 /* Whether a model that is no better than the best, at this position, ends the run by --patience. */
 bool pt_chief_has_waited_enough(const pt_session *session, pt_position scored);

@@ -7,7 +7,10 @@
 #define SECONDS_BETWEEN_LOOKS 0.05
 
 static pontis_error *score_if_awaited(pt_session *session, const pt_checkpoint *checkpoint) {
-    if (checkpoint->state != PT_AWAITS_SCORE) return NULL;
+    /* The run may have moved to another version since this process joined it. */
+    if (checkpoint->state != PT_AWAITS_SCORE ||
+        checkpoint->graph_key != pt_graph_key(pt_graph_id_of(session->graph)))
+        return NULL;
     pt_validation valid = {0};
     bool done = false;
     pontis_error *err = pt_score_file_read(&session->index, checkpoint, &valid, &done);

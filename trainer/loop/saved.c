@@ -21,16 +21,26 @@ static pontis_error *map_moved_rows(pt_model *model, const pt_saved_model *saved
     return pt_error_first(err, pt_path_remove(folder));
 }
 
+static pontis_error *refuse_new_nodes(const pt_model *model, const pt_saved_model *saved) {
+    pontis_error *err = NULL;
+    const pt_graph_id own = pt_graph_id_read(saved->description, &err), here = pt_graph_id_of(model->graph);
+    char choice[80] = "";
+    if (own.build == here.build && own.version != here.version)
+        snprintf(choice, sizeof choice, "give its own --graph_version %" PRIu64 ", or ", own.version);
+    return err ? err
+               : PT_ERROR(PT_EMISMATCH,
+                          "%s has no rows for %s of this build's nodes, which are new: %strain on with "
+                          "--warm_start %s and another --model_dir",
+                          model->settings->model, pt_count_text(saved->new_ids).text, choice, saved->folder);
+}
+
 /* An encoder embeds a new node from its neighbours and the row for unknown ids. A shallow model cannot. */
 static pontis_error *open_variables(pt_model *model, const pt_saved_model *saved, pt_table_store **store,
                                     pt_variables **out) {
-    if (saved->new_ids && !model->layers)
-        return PT_ERROR(PT_EMISMATCH,
-                        "%s has no rows for %s of this build's nodes, which are new: train on with "
-                        "--warm_start %s and another --model_dir",
-                        model->settings->model, pt_count_text(saved->new_ids).text, saved->folder);
+    if (saved->new_ids && !model->layers) return refuse_new_nodes(model, saved);
     if (saved->matches.pairs)
-        pt_log(PT_LOG_INFO, "the model is of another build: %s ids have their rows, and %s are new",
+        pt_log(PT_LOG_INFO,
+               "the model is of another build or version: %s ids have their rows, and %s are new",
                pt_count_text(saved->kept_ids).text, pt_count_text(saved->new_ids).text);
     if (!saved->tables) {
         pontis_error *err = pt_table_store_from_weights(&model->weights, &stateless, store);
@@ -61,9 +71,28 @@ pontis_error *pt_saved_use(pt_session *session, pt_saved_user *use, void *own) {
     return err;
 }
 
+/* A model must neither have learned from after the held-out examples, nor read from there. */
+static pontis_error *refuse_hindsight(const pt_model *model, const pt_saved_model *saved) {
+    pontis_error *err = NULL;
+    const pt_graph_id own = pt_graph_id_read(saved->description, &err), here = pt_graph_id_of(model->graph);
+    const bool is_no_later = own.lineage == here.lineage && here.version <= own.version;
+    if (!err && pt_json_find(saved->description, PT_OVERTAKEN) && (model->is_overtaken || is_no_later))
+        return PT_ERROR(PT_EDATA,
+                        "the model has learned from after the held-out examples, so its scores would be "
+                        "too good: hold out later examples in their place");
+    if (!err && model->is_overtaken && model->layers && !model->settings->temporal)
+        return PT_ERROR(
+            PT_EDATA,
+            "updates have added train examples from after the held-out ones, and the model has no "
+            "cut-offs to hide them: give an earlier --graph_version, such as its own, %" PRIu64,
+            own.version);
+    return err;
+}
+
 static pontis_error *score(pt_session *session, const pt_saved_model *saved, void *unused) {
     (void)unused;
-    return pt_report(session, NULL, saved->file.epoch, false);
+    pontis_error *err = refuse_hindsight(&session->model, saved);
+    return err ? err : pt_report(session, NULL, saved->file.epoch, false);
 }
 
 static pontis_error *write_export(pt_session *session, const pt_saved_model *saved, void *export) {
@@ -73,9 +102,8 @@ static pontis_error *write_export(pt_session *session, const pt_saved_model *sav
 
 pontis_error *pt_saved_run(pt_session *session) {
     if (session->run_options.mode == PT_MODE_EVALUATE) return pt_saved_use(session, score, NULL);
-    pt_export *export = NULL;
-    pontis_error *err = pt_export_begin(&session->run_options, &session->place, &export);
-    if (!err) err = pt_saved_use(session, write_export, export);
-    pt_export_end(export, err);
+    pontis_error *err = pt_export_begin(&session->run_options, &session->place, &session->export);
+    if (!err) err = pt_saved_use(session, write_export, session->export);
+    pt_export_end(session->export, err);
     return err;
 }

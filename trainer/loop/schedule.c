@@ -28,7 +28,7 @@ static pontis_error *refill(pt_schedule *schedule) {
     const size_t wanted = session->shape.accumulate_steps + session->model.batches.prefetch - left;
     pontis_error *err = NULL;
     if (pt_session_in_lockstep(session)) {
-        for (size_t i = 0; !err && i < wanted && schedule->next < session->training.end_batch;
+        for (size_t i = 0; !err && i < wanted && schedule->next < session->pause_batch;
              i++, schedule->next += session->shape.worker_num)
             err = pt_buffer_append(&schedule->queue, &schedule->next, sizeof schedule->next);
     } else {
@@ -53,6 +53,7 @@ pontis_error *pt_schedule_open(pt_schedule *schedule) {
     const uint64_t first = session->position.batches, workers = session->shape.worker_num;
     schedule->next = first + (session->place.task_index + workers - first % workers) % workers;
     pontis_error *err = pt_model_batches(&session->model, PONTIS_SPLIT_TRAIN, &schedule->loader);
+    if (!err) pt_batches_set_epochs(schedule->loader, session->epochs);
     return err ? err : refill(schedule);
 }
 
@@ -72,7 +73,7 @@ pontis_error *pt_schedule_advance(pt_schedule *schedule) {
     if (pt_session_in_lockstep(session)) {
         session->position.steps++;
         session->position.batches =
-            PT_MIN(session->position.batches + pt_batches_per_step(session), session->training.end_batch);
+            PT_MIN(session->position.batches + pt_batches_per_step(session), session->pause_batch);
     }
     return refill(schedule);
 }

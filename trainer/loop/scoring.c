@@ -72,7 +72,7 @@ static pontis_error *score_split(pt_context *context, pontis_split split, uint64
     warn_of_unlabelled(objective, &scores->tally, split);
     if (scores->tally.examples)
         log_scores(&objective->metrics, scores, split, epoch);
-    else if (objective->label_kind)
+    else if (objective->label_kind && !context->model->is_overtaken)
         pt_log(PT_LOG_WARNING, "no labelled %s is in the %s split, so it has no score",
                pt_entity_word(context->model->task->examples), pt_split_names[split]);
     return NULL;
@@ -149,6 +149,8 @@ pontis_error *pt_report(pt_session *session, const pt_checkpoint *checkpoint, ui
     pt_json_begin_object(&json, NULL);
     pt_json_string(&json, "model", model->settings->model);
     pt_json_hex(&json, "graph_fingerprint", pontis_graph_fingerprint(model->graph));
+    pt_graph_version_write(pt_graph_id_of(model->graph), &json);
+    if (trained && model->is_overtaken) pt_json_bool(&json, "scores_withheld", true);
     for (pontis_split split = PONTIS_SPLIT_TEST; split >= PONTIS_SPLIT_VALID; split--)
         if (scores[split].tally.examples) write_scores(model, split, &scores[split], &json);
     pt_json_u64(&json, "best_epoch", epoch);

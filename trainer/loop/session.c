@@ -6,10 +6,12 @@
 #include "common/base/log.h"
 #include "trainer/loop/device_memory.h"
 #include "trainer/loop/shared_options.h"
+#include "trainer/loop/versions.h"
 
 static void log_plan(const pt_model *model, bool trains) {
     const uint64_t *seeds = model->objective.seeds;
-    pt_log(PT_LOG_INFO, "graph: build %016" PRIx64, pontis_graph_fingerprint(model->graph));
+    pt_log(PT_LOG_INFO, "graph: build %016" PRIx64 ", version %" PRIu64,
+           pontis_graph_fingerprint(model->graph), pontis_graph_version(model->graph));
     pt_log(PT_LOG_INFO, "inputs: %s%s%s", (const char *)model->inputs.summary.data,
            model->settings->standardize ? ", standardized" : "",
            model->inputs.normalize ? ", each row scaled to an L1 norm of 1" : "");
@@ -33,28 +35,23 @@ static void log_plan(const pt_model *model, bool trains) {
 }
 
 /* With parameter servers, ZooKeeper is named for the job, whether or not the graph is found through it. */
-static pontis_error *open_graph(pt_session *session, const char *fingerprint) {
+pontis_error *pt_session_open_graph(pt_session *session, const uint64_t *build, bool newest) {
     pontis_conf conf = session->conf;
+    char fingerprint[17];
+    snprintf(fingerprint, sizeof fingerprint, "%016" PRIx64, build ? *build : 0);
+    if (newest) conf.graph_version = PONTIS_NEWEST;
     if (session->job && !conf.host_shard && (conf.data_dir || conf.servers))
         conf.zk_addr = conf.zk_path = NULL;
     if (conf.host_shard && !pt_options_given(&conf.options, "shard_num"))
         conf.shard_num = session->place.worker_num;
     if (conf.host_shard && !pt_options_given(&conf.options, "shard_idx"))
         conf.shard_idx = session->place.task_index % conf.shard_num;
-    if (fingerprint && !conf.fingerprint && !conf.data_dir) conf.fingerprint = fingerprint;
+    if (build && !conf.fingerprint && !conf.data_dir) conf.fingerprint = fingerprint;
     return pontis_graph_open(&conf, &session->graph);
 }
 
-static pontis_error *require_same_state(const pt_session *session, const char *fingerprint) {
+static pontis_error *require_same_state(const pt_session *session) {
     const pt_checkpoint_index *index = &session->index;
-    char here[17];
-    snprintf(here, sizeof here, "%016" PRIx64, pontis_graph_fingerprint(session->graph));
-    if (strcmp(here, fingerprint) != 0)
-        return PT_ERROR(
-            PT_EMISMATCH,
-            "the run in %s is on build %s of the graph, and this is build %s: use that build, start "
-            "afresh with --overwrite, or give the folder as --warm_start with another --model_dir",
-            session->dir.folder, fingerprint, here);
     if (index->optimizer != session->settings.optimizer.kind && pt_session_is_chief(session))
         return PT_ERROR(PT_EINVAL, "--optimizer is %s, but the run in %s has the state of %s",
                         pt_optimizer_names[session->settings.optimizer.kind], session->dir.folder,
@@ -98,19 +95,72 @@ static pontis_error *choose_seed_shards(pt_session *session) {
     return err;
 }
 
-static pontis_error *open_model(pt_session *session, yajl_val saved) {
+/* A model that learns from after the held-out examples is not scored on them. */
+static void withhold_scores(pt_session *session) {
+    uint64_t *seeds = session->model.objective.seeds;
+    seeds[PONTIS_SPLIT_VALID] = seeds[PONTIS_SPLIT_TEST] = 0;
+    if (!session->has_withheld_scores)
+        pt_log(PT_LOG_WARNING,
+               "the graph was split by time, and updates have added train examples from after the held-out "
+               "ones: "
+               "scores would be too good, so there are none until later examples are held out");
+    session->has_withheld_scores = true;
+}
+
+/* `saved` is a description or NULL. */
+static pontis_error *open_model(pt_session *session, yajl_val saved, bool is_warm_start, bool is_first) {
     const bool trains = session->run_options.mode == PT_MODE_TRAIN;
-    pontis_error *err = trains ? choose_seed_shards(session) : NULL;
-    if (!err)
-        err = pt_model_open(&session->model, session->graph, saved ? saved : session->index.model,
-                            saved && trains, session->conf.threads);
-    if (!err) err = pt_context_open(&session->context, &session->model, session->conf.threads);
+    pt_model *model = &session->model;
+    pontis_error *err = NULL;
+    model->may_move = session->run_options.follow_updates;
+    model->has_moved = trains && saved && !is_warm_start &&
+                       !pt_same_version(pt_graph_id_read(saved, &err), pt_graph_id_of(session->graph));
+    if (!err && trains && is_first) err = choose_seed_shards(session);
+    if (!err) err = pt_model_open(model, session->graph, saved, is_warm_start, session->conf.threads);
+    if (!err) err = pt_context_open(&session->context, model, session->conf.threads);
     if (err) return err;
     session->training.context = &session->context;
-    log_plan(&session->model, trains);
-    return trains ? pt_plan_device_memory(&session->model, &session->context,
-                                          session->device_options.cache_bytes)
+    if (is_first) log_plan(model, trains);
+    if (trains && model->is_overtaken) withhold_scores(session);
+    return trains ? pt_plan_device_memory(model, &session->context, session->device_options.cache_bytes)
                   : NULL;
+}
+
+/* What it chose for itself is not the user's, and so must not be refused when it opens again. */
+static void close_model(pt_session *session) {
+    pt_context_close(&session->context);
+    pt_model_close(&session->model);
+    session->context = (pt_context){0};
+    session->model = (pt_model){0};
+    session->training.uncounted = (pt_outcome){0};
+    session->settings.restored = UINT64_MAX;
+}
+
+/* On another version, an epoch that was under way starts over. */
+static void place_epochs(pt_session *session, pt_epochs before, bool has_moved, uint64_t batch) {
+    const uint64_t batches = PT_MAX(
+        pt_ceil_div(session->model.objective.seeds[PONTIS_SPLIT_TRAIN], session->settings.batch_size), 1);
+    if (!before.batches) before.batches = batches;
+    session->epochs = has_moved ? (pt_epochs){pt_epochs_before(before, batch), .first_batch = batch} : before;
+    session->epochs.batches = batches;
+}
+
+pontis_error *pt_session_reopen(pt_session *session, pontis_graph *graph, yajl_val description) {
+    close_model(session);
+    pontis_graph_close(session->graph);
+    session->graph = pt_graph_share(graph);
+    pontis_error *err = init_model(session);
+    if (!err) err = open_model(session, description, false, false);
+    if (err) return err;
+    const pt_objective *objective = &session->model.objective;
+    place_epochs(session, session->epochs, session->model.has_moved, session->position.batches);
+    pt_log(PT_LOG_INFO, "epoch %" PRIu64 " is on version %" PRIu64 " of the graph, with %s train %s",
+           pt_epochs_before(session->epochs, session->position.batches) + 1, pontis_graph_version(graph),
+           pt_count_text(objective->seeds[PONTIS_SPLIT_TRAIN]).text, objective->unit);
+    pt_batches *trial = NULL; /* so that a run never moves to where it cannot go on */
+    err = pt_model_batches(&session->model, PONTIS_SPLIT_TRAIN, &trial);
+    pt_batches_close(trial);
+    return err;
 }
 
 /* Its scalars are under a name such as "worker-1". Under MPI only rank 0 writes any. */
@@ -128,17 +178,23 @@ static void init_log(pt_session *session) {
 pontis_error *pt_session_open(pt_session *session, yajl_val saved, bool pin_build) {
     const pt_checkpoint_index *index = &session->index;
     if (!session->log.objective) init_log(session);
-    pontis_error *err = NULL;
-    const char *fingerprint = index->model ? pt_json_get_string(index->model, "graph", &err) : NULL;
-    if (!err && fingerprint)
-        err = pt_model_restore_settings(index->model, index->path.text, &session->settings, false);
-    if (!err && !session->model.graph) err = init_model(session);
-    if (!err && !session->graph) err = open_graph(session, pin_build ? fingerprint : NULL);
-    if (!err && !session->model.graph) err = open_model(session, saved);
+    const bool is_first = !session->context.model;
+    if (session->model.graph && index->model && !pt_same_graph(pt_graph_id_of(session->graph), index->graph))
+        close_model(session);
+    pontis_error *err =
+        index->model ? pt_model_restore_settings(index->model, index->path.text, &session->settings, false)
+                     : NULL;
+    if (!err && !session->model.graph) {
+        err = init_model(session);
+        if (!err) err = pt_session_choose_graph(session, pin_build);
+        if (!err)
+            err = open_model(session, saved ? saved : index->model,
+                             saved && session->run_options.mode == PT_MODE_TRAIN, is_first);
+    }
     if (err) return err;
-    session->batches_per_epoch = PT_MAX(
-        pt_ceil_div(session->model.objective.seeds[PONTIS_SPLIT_TRAIN], session->settings.batch_size), 1);
-    return fingerprint ? require_same_state(session, fingerprint) : NULL;
+    const bool has_moved = index->model && !pt_same_version(pt_graph_id_of(session->graph), index->graph);
+    place_epochs(session, index->epochs, has_moved, has_moved ? pt_index_latest(index)->position.batches : 0);
+    return index->model ? require_same_state(session) : NULL;
 }
 
 pontis_error *pt_session_join(pt_session *session) {
@@ -151,7 +207,7 @@ pontis_error *pt_session_join(pt_session *session) {
 }
 
 pontis_error *pt_session_host_shard(pt_session *session) {
-    return session->conf.host_shard ? open_graph(session, NULL) : NULL;
+    return session->conf.host_shard ? pt_session_open_graph(session, NULL, true) : NULL;
 }
 
 pontis_error *pt_session_catch_up(pt_session *session) {

@@ -18,7 +18,7 @@ typedef struct {
 static bool is_shared(const cursor *at, const pt_option *option) {
     if (at->options == &at->settings->training_options) return strcmp(option->name, "prefetch") != 0;
     if (at->options == &at->settings->model_options) return at->with_model || pt_setting_may_differ(option);
-    return pt_name_is_listed("patience max_steps accumulate_steps sync", option->name);
+    return pt_name_is_listed("patience max_steps accumulate_steps sync follow_updates", option->name);
 }
 
 static bool advance(cursor *at) {

@@ -182,13 +182,13 @@ pontis_error *pt_take_steps(pt_session *session) {
     if (!err) err = agree_to_go_on(session);
     if (!err) err = pt_schedule_open(&self.schedule);
     const uint64_t batches_left =
-        session->training.end_batch - PT_MIN(session->position.batches, session->training.end_batch);
+        session->pause_batch - PT_MIN(session->position.batches, session->pause_batch);
     pt_progress_start(&self.progress, "training", "steps",
                       pt_ceil_div(batches_left, pt_batches_per_step(session)));
     double idle_since = pt_now();
     for (bool at_end = false; !err && !at_end && !session->out_of_patience;) {
-        if (session->position.batches < session->training.end_batch) err = step_or_wait(&self, &idle_since);
-        at_end = session->position.batches >= session->training.end_batch;
+        if (session->position.batches < session->pause_batch) err = step_or_wait(&self, &idle_since);
+        at_end = session->position.batches >= session->pause_batch;
         if (!err && is_chief) err = pt_chief_after_step(&self.chief);
         if (!err) err = agree_to_go_on(session);
     }
@@ -196,6 +196,6 @@ pontis_error *pt_take_steps(pt_session *session) {
     pt_progress_finish(&self.progress);
     pt_schedule_close(&self.schedule);
     if (!err && session->log.unwritten.steps) err = write_scalars(session);
-    if (!err) pt_train_log_print_time(&session->log);
+    if (!err && !pt_session_goes_on(session)) pt_train_log_print_time(&session->log);
     return err;
 }

@@ -11,6 +11,7 @@
 #include "trainer/loop/scoring.h"
 #include "trainer/loop/shared_options.h"
 #include "trainer/loop/steps.h"
+#include "trainer/loop/versions.h"
 #include "trainer/ps/remote.h"
 
 /* Unless told otherwise, train for about so many steps, within these limits. */
@@ -18,13 +19,28 @@
 #define FEWEST_EPOCHS 5
 #define MAX_EPOCHS 200
 
+/* With --follow_updates the steps pause at the end of this epoch. One that is resumed between two epochs
+ * pauses at once, to look for the newest version. */
+static void choose_end(pt_session *session, bool is_resumed) {
+    const uint64_t max_steps = session->shape.max_steps;
+    const pt_position at = session->position;
+    const pt_u128 by_steps =
+        at.batches + (pt_u128)(max_steps - PT_MIN(at.steps, max_steps)) * pt_batches_per_step(session);
+    const uint64_t by_epochs = pt_epoch_start(session->epochs, session->shape.epochs);
+    const uint64_t end = max_steps ? (uint64_t)PT_MIN(by_epochs, by_steps) : by_epochs;
+    const uint64_t epoch = pt_epochs_before(session->epochs, at.batches);
+    const bool is_between = is_resumed && at.batches && at.batches == pt_epoch_start(session->epochs, epoch);
+    session->training.end_batch = session->pause_batch = end;
+    if (session->run_options.follow_updates)
+        session->pause_batch = PT_MIN(end, pt_epoch_start(session->epochs, epoch + !is_between));
+}
+
 static void choose_shape(pt_session *session) {
     const pt_run_options *run_options = &session->run_options;
-    const uint64_t usual = pt_ceil_div(USUAL_STEPS, session->batches_per_epoch);
+    const uint64_t usual = pt_ceil_div(USUAL_STEPS, session->epochs.batches);
     uint64_t epochs = session->settings.num_epochs;
     if (!epochs)
-        epochs = run_options->max_steps ? INT64_MAX / session->batches_per_epoch
-                                        : PT_MAX(FEWEST_EPOCHS, PT_MIN(usual, MAX_EPOCHS));
+        epochs = run_options->max_steps ? INT64_MAX : PT_MAX(FEWEST_EPOCHS, PT_MIN(usual, MAX_EPOCHS));
     session->shape = (pt_run_shape){.worker_num = session->place.worker_num,
                                     .ps_num = session->place.ps_num,
                                     .evaluator = session->place.evaluator || session->place.admits_evaluator,
@@ -34,13 +50,8 @@ static void choose_shape(pt_session *session) {
                                     .max_steps = run_options->max_steps,
                                     .optimizer = session->settings.optimizer};
     const pt_checkpoint *latest = pt_index_latest(&session->index);
-    const pt_position at = session->position = latest ? latest->position : (pt_position){0};
-    const pt_u128 by_epochs = (pt_u128)epochs * session->batches_per_epoch;
-    const pt_u128 by_steps =
-        at.batches + (pt_u128)(run_options->max_steps - PT_MIN(at.steps, run_options->max_steps)) *
-                         pt_batches_per_step(session);
-    const pt_u128 end = run_options->max_steps ? PT_MIN(by_epochs, by_steps) : by_epochs;
-    session->training.end_batch = (uint64_t)PT_MIN(end, INT64_MAX);
+    session->position = latest ? latest->position : (pt_position){0};
+    choose_end(session, true);
 }
 
 /* Leaves the index empty unless there is something to resume. */
@@ -133,7 +144,7 @@ static pontis_error *write_result(pt_session *session) {
     if (!err) pt_inputs_warn_of_unseen(&session->context.reader);
     if (!err) err = pt_chief_check_fence(session);
     if (!err) err = pt_write_model(session, best);
-    if (!err) err = pt_node_ids_prune(session->index.folder.text, pontis_graph_fingerprint(session->graph));
+    if (!err) err = pt_node_ids_prune(&session->index);
     if (!err) pt_export_warn_if_stale(session->dir.folder);
     return err ? err
                : pt_file_write(session->dir.result_path.text, session->result.data, session->result.size);
@@ -147,23 +158,50 @@ static pontis_error *make_first_store(pt_session *session, const pt_saved_model 
                            : pt_table_store_from_weights(weights, &plan.optimizer, out);
 }
 
-static pontis_error *make_own_variables(pt_session *session, const pt_saved_model *origin) {
+static pontis_error *load_own_store(pt_session *session) {
+    const pt_table_store_plan plan =
+        pt_weights_store_plan(&session->model.weights, &session->settings.optimizer);
+    pt_table_store_free(session->store);
+    return pt_checkpoint_load(session->index.folder.text, pt_index_latest(&session->index), &plan, 0, 1,
+                              &session->store);
+}
+
+static pontis_error *use_own_store(pt_session *session) {
     pt_weights *weights = &session->model.weights;
-    const pt_table_store_plan plan = pt_weights_store_plan(weights, &session->settings.optimizer);
+    pt_variables **variables = &session->context.variables;
+    session->store->plan.tables = weights->tables.data; /* the model may have been opened anew */
+    return session->collective
+               ? pt_collective_variables_new(session->collective, weights, session->store, variables)
+               : pt_local_variables_new(weights, session->store, variables);
+}
+
+static pontis_error *drop_own_variables(pt_session *session) {
+    pontis_error *err = pt_session_catch_up(session);
+    if (!err) err = pt_variables_save(session->context.variables);
+    pt_variables_free(session->context.variables);
+    session->context.variables = NULL;
+    return err;
+}
+
+/* With `follows`, to the newest version. Otherwise only from where the index has the run. */
+static pontis_error *move_own_run(pt_session *session, bool follows) {
+    bool moved_rows = false;
+    pontis_error *err = drop_own_variables(session);
+    if (!err && follows) err = pt_session_follow(session);
+    if (!err && follows) choose_end(session, false);
+    if (!err && pt_session_is_chief(session)) err = pt_session_carry_over(session, &moved_rows);
+    if (!err && moved_rows) err = load_own_store(session);
+    return err ? err : use_own_store(session);
+}
+
+static pontis_error *make_own_variables(pt_session *session, const pt_saved_model *origin) {
+    const pt_weights *weights = &session->model.weights;
     const pt_checkpoint *latest = pt_index_latest(&session->index);
-    pontis_error *err =
-        latest ? pt_checkpoint_load(session->index.folder.text, latest, &plan, 0, 1, &session->store)
-               : make_first_store(session, origin, &session->store);
+    pontis_error *err = latest ? load_own_store(session) : make_first_store(session, origin, &session->store);
     if (err) return err;
-    if (!session->collective)
-        return pt_local_variables_new(weights, session->store, &session->context.variables);
+    if (!session->collective) return use_own_store(session);
     err = pt_shared_options_agree(&session->settings, &session->run_options, session->collective);
-    if (!err)
-        err = pt_collective_variables_new(session->collective, weights, session->store,
-                                          &session->context.variables);
-    if (!err)
-        err = pt_collective_agree(session->collective, pontis_graph_fingerprint(session->graph),
-                                  "the build of the graph");
+    if (!err) err = use_own_store(session);
     if (!err)
         err = pt_collective_agree(session->collective, latest ? latest->id : 0,
                                   "the checkpoint in --model_dir, which every rank must see");
@@ -181,12 +219,29 @@ static pontis_error *train_on_own_variables(pt_session *session) {
     pt_saved_model_close(&origin);
     if (!err && is_chief) err = pt_model_dir_claim(&session->dir, true);
     if (!err && is_chief) err = save_node_ids(session);
+    if (!err && session->index.model && !pt_same_graph(session->index.graph, pt_graph_id_of(session->graph)))
+        err = move_own_run(session, false);
     if (!err) pt_catch_stop_signals();
     if (!err) err = pt_take_steps(session);
+    while (!err && pt_session_goes_on(session)) {
+        err = move_own_run(session, true);
+        if (!err) err = pt_take_steps(session);
+    }
     if (!err && is_chief) err = write_result(session);
     pt_variables_free(session->context.variables);
     pt_table_store_free(session->store);
     return err;
+}
+
+/* Without members. */
+static pt_run plan_of(const pt_session *session) {
+    const pt_job *job = session->job;
+    return (pt_run){.id = PT_MAX((uint64_t)pt_wall_micros(), job->seen.id + 1),
+                    .shape = session->shape,
+                    .graph = pt_graph_id_of(session->graph),
+                    .batches_per_epoch = session->epochs.batches,
+                    .end_batch = session->training.end_batch,
+                    .pause_batch = session->pause_batch};
 }
 
 /* `previous` is the run that this one follows in the same job, if any, and `steps` how far that had got. */
@@ -197,11 +252,11 @@ static pontis_error *begin_run(pt_session *session, pt_job *job, pt_run *previou
     if (err) return err;
     if (previous && !session->shape.sync)
         return pt_job_publish(job, previous); /* its servers hold all that it had learned */
-    const uint64_t now = (uint64_t)pt_wall_micros();
-    pt_run run = {.id = PT_MAX(now, job->seen.id + 1),
-                  .shape = session->shape,
-                  .batches_per_epoch = session->batches_per_epoch,
-                  .end_batch = previous ? previous->end_batch : session->training.end_batch};
+    pt_run run = plan_of(session);
+    if (previous) {
+        run.end_batch = previous->end_batch;
+        run.pause_batch = previous->pause_batch;
+    }
     err = pt_chief_note_restarts(session, &run, steps, false, &changed);
     return err ? err : pt_job_publish(job, &run);
 }
@@ -226,18 +281,45 @@ static pontis_error *begin_first_run(pt_session *session, pt_job *job) {
     if (!err)
         err = pt_shared_options_write(&session->settings, &session->run_options, &session->shape.options);
     is_under_way = is_under_way && !err && session->index.model &&
-                   job->seen.batches_per_epoch == session->batches_per_epoch &&
+                   pt_same_graph(job->seen.graph, pt_graph_id_of(session->graph)) &&
+                   pt_same_graph(job->seen.graph, session->index.graph) &&
+                   job->seen.batches_per_epoch == session->epochs.batches &&
                    pt_run_shapes_agree(&job->seen.shape, &session->shape);
     if (!err) err = pt_job_gather(job, &session->shape); /* before anything of an earlier run is replaced */
     if (!err) err = pt_model_dir_claim(&session->dir, true);
     /* So that nobody takes the file's run for one of the checkpoints to come. */
     if (!err && !is_under_way) err = pt_path_remove(job->path.text);
     if (!err) err = save_node_ids(session);
+    if (!err) err = pt_session_carry_over(session, &(bool){false});
     if (!err && !session->index.model) err = write_first_checkpoint(session, &origin);
     pt_saved_model_close(&origin);
     if (!err) err = pt_train_log_open_files(&session->log);
     if (!err && is_under_way) job->run = job->seen;
     return err ? err : begin_run(session, job, is_under_way ? &job->run : NULL, PT_UNKNOWN_STEPS);
+}
+
+/* Every batch of the last epoch is in the latest checkpoint. The members stay, so nobody is waited for. */
+static pontis_error *begin_next_epoch(pt_session *session, pt_job *job) {
+    pontis_error *err = pt_session_follow(session);
+    job->next_read_at = 0;
+    if (!err) err = pt_job_poll(job); /* a job that has failed meanwhile must not be brought back */
+    if (!err) err = pt_session_carry_over(session, &(bool){false});
+    if (err) return err;
+    choose_end(session, false);
+    pt_run run = plan_of(session);
+    memcpy(run.members, job->run.members, sizeof run.members);
+    return pt_job_publish(job, &run);
+}
+
+/* The model goes back to the index's version, if the run was cut short while it moved. */
+static pontis_error *begin_run_again(pt_session *session, pt_job *job) {
+    pontis_error *err = pt_index_read(&session->index); /* without any checkpoint that was cut short */
+    if (!err && session->run_options.follow_updates) err = pt_session_open(session, NULL, true);
+    if (!err) err = pt_session_carry_over(session, &(bool){false});
+    if (err || pt_same_graph(job->run.graph, pt_graph_id_of(session->graph)))
+        return err ? err : begin_run(session, job, &job->run, session->position.steps);
+    choose_end(session, true);
+    return begin_run(session, job, NULL, session->position.steps);
 }
 
 static pontis_error *work_in_run(pt_session *session) {
@@ -247,6 +329,7 @@ static pontis_error *work_in_run(pt_session *session) {
         return PT_ERROR(PT_ENOTFOUND, "%s has no checkpoint for the chief's run", session->index.folder.text);
     session->shape = run->shape;
     session->training.end_batch = run->end_batch;
+    session->pause_batch = run->pause_batch;
     session->position = latest->position;
     pontis_error *err = pt_job_open_ps_client(session->job, session->position.steps, &session->ps_client);
     if (!err)
@@ -255,7 +338,8 @@ static pontis_error *work_in_run(pt_session *session) {
     if (!err) err = pt_remote_fence_out_earlier(session->ps_client);
     if (!err) err = pt_take_steps(session);
     /* The others stay until the job is over: they may host shards, and their exit status is the job's. */
-    if (!err) err = pt_session_is_chief(session) ? write_result(session) : pt_job_await_end(session->job);
+    if (!err && !pt_session_is_chief(session)) err = pt_job_await_end(session->job);
+    if (!err && !pt_session_goes_on(session)) err = write_result(session);
     pt_variables_free(session->context.variables);
     pt_ps_client_close(session->ps_client);
     session->context.variables = NULL;
@@ -275,11 +359,14 @@ static pontis_error *train_on_servers(pt_session *session, pt_job *job) {
         } else if (first) {
             err = begin_first_run(session, job);
         } else {
-            err = pt_index_read(&session->index); /* without any checkpoint that was cut short */
-            if (!err) err = begin_run(session, job, &job->run, session->position.steps);
+            err = begin_run_again(session, job);
         }
         if (!err) pt_catch_stop_signals();
         if (!err) err = work_in_run(session);
+        while (!err && pt_session_goes_on(session)) {
+            err = begin_next_epoch(session, job);
+            if (!err) err = work_in_run(session);
+        }
         if (!err) break;
     }
     return err;

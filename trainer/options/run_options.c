@@ -17,6 +17,8 @@ static const pt_option run_options_table[] = {
      .help = "Export only the nodes in this file, one id a line."},
     {"warm_start", PT_OPTION_TEXT, MEMBER(warm_start), "DIR",
      .help = "Begin with the best model of that run, which may have been on another build of the graph."},
+    {"follow_updates", PT_OPTION_FLAG, MEMBER(follow_updates),
+     .help = "Move to the newest version of the graph at each epoch, instead of staying on one."},
     {"patience", PT_OPTION_COUNT, MEMBER(patience), "N", .least = 1, .most = 1e9,
      .help = "Stop after this many epochs without a better model."},
     {"overwrite", PT_OPTION_FLAG, MEMBER(overwrite),

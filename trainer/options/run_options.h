@@ -13,7 +13,7 @@ typedef struct {
     pt_options options;
     const char *model_dir;
     pt_mode mode;
-    bool overwrite, sync, collective;
+    bool overwrite, sync, collective, follow_updates;
     uint64_t accumulate_steps, max_steps, patience;
     const char *warm_start;
     const char *output, *export_types, *id_file;

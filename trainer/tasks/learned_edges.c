@@ -73,7 +73,7 @@ static pontis_error *check_saved_sample(pt_model *model) {
 pontis_error *pt_learned_edges_open(pt_model *model) {
     const char *task = model->settings->task;
     if (!model->inputs.embeds_nodes || (strcmp(task, "link") != 0 && strcmp(task, "edge") != 0)) return NULL;
-    pontis_error *err = model->is_warm_start ? check_saved_sample(model) : NULL;
+    pontis_error *err = model->is_warm_start || model->has_moved ? check_saved_sample(model) : NULL;
     return err ? err : take_sample(model);
 }
 

@@ -149,11 +149,14 @@ static pontis_error *open_task(pt_model *model) {
 /* The decay is against the mean loss, so a fixed one would be the stronger the larger the graph. */
 static pontis_error *open_lightgcn(pt_model *model) {
     pontis_error *err = open_task(model);
-    const pt_short_text decay = pt_float_text(
-        (float)(LIGHTGCN_PENALTY / (double)PT_MAX(model->objective.seeds[PONTIS_SPLIT_TRAIN], 1)));
-    return err ? err
-               : pt_settings_suggest(model->settings,
-                                     (const pt_named_value[]){{"weight_decay", decay.text}, {0}});
+    float *usual = NULL; /* a run keeps it while its graph grows */
+    bool known = false;
+    if (!err) err = pt_statistics_get(&model->statistics, "usual_decay", 1, &usual, &known);
+    if (err) return err;
+    if (!known || model->is_warm_start)
+        *usual = (float)(LIGHTGCN_PENALTY / (double)PT_MAX(model->objective.seeds[PONTIS_SPLIT_TRAIN], 1));
+    const pt_short_text decay = pt_float_text(*usual);
+    return pt_settings_suggest(model->settings, (const pt_named_value[]){{"weight_decay", decay.text}, {0}});
 }
 
 static const pt_named_value defaults[] = {{"loss", "softmax"}, {"weight_decay", "0"}, {0}};

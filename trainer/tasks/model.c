@@ -262,7 +262,8 @@ static pontis_error *open_parts(pt_model *model) {
     if (!err && model->layers)
         err = model->architecture->reads_only_ids ? pt_cold_rows_open(model) : pt_inputs_open(&setup);
     if (!err && model->layers) err = open_edge_inputs(model, &setup);
-    if (!err && model->task == &pt_node_task && !model->settings->weighted && !model->batches.edge_inputs)
+    if (!err && model->task == &pt_node_task && !model->settings->weighted && !model->batches.edge_inputs &&
+        !model->may_move)
         pontis_graph_shed_edge_weights(model->graph);
     if (!err && model->architecture->has_relations)
         err = pt_relations_choose(model->graph, model->settings, model->saved != NULL,
@@ -323,7 +324,8 @@ void pt_model_close(pt_model *model) {
 }
 
 uint64_t pt_model_version(const pt_model *model) {
-    return model->batches.edge_inputs || model->settings->recent || pt_learns_events(model)
+    return model->batches.edge_inputs || model->settings->recent || pt_learns_events(model) ||
+                   pontis_graph_version(model->graph)
                ? 2
                : pt_inputs_version(&model->inputs);
 }

@@ -27,6 +27,11 @@ struct pt_model {
     bool is_warm_start;            /* it is to train on from there, and so may gain classes and types */
     bool strict_cutoffs;           /* the rule of some saved models: see choose_cutoff_rule() in temporal.c */
     bool skips_input_dropout;
+    bool is_overtaken; /* its held-out examples are: see overtaking.h */
+
+    /* Set before it opens, if they hold. */
+    bool may_move;  /* its run may go on to another version of the graph, */
+    bool has_moved; /* or has just done so */
 
     pt_statistics statistics;
     pt_inputs inputs;

@@ -210,11 +210,10 @@ static pontis_error *fill_gaps(const pair_run *run) {
 
 /* Without cut-offs a node's row is the same wherever it is picked, so it is a seed only once. */
 static pontis_error *merge_seeds(pt_batch *batch, pt_pair_batch *own) {
-    const uint64_t total =
-        pontis_graph_count(batch->model->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
+    const uint64_t limit = pontis_graph_node_limit(batch->model->graph);
     pontis_error *err = pt_buffer_resize(&own->numbers, seed_count(own), sizeof(uint32_t));
     if (!err)
-        err = pt_relabel(&batch->seeds, own->nodes.data, seed_count(own), total, &own->relabel,
+        err = pt_relabel(&batch->seeds, own->nodes.data, seed_count(own), limit, &own->relabel,
                          own->numbers.data);
     uint32_t *picks = own->picks.data;
     for (size_t i = 0; !err && i < own->picks.size / sizeof *picks; i++)

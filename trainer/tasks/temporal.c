@@ -3,6 +3,7 @@
 #include "client/queries/time_split.h"
 #include "common/base/log.h"
 #include "common/base/stop.h"
+#include "trainer/tasks/overtaking.h"
 #include "trainer/tasks/pairs.h"
 
 /* A model without cut-offs takes every type, and one that was not split may
@@ -53,17 +54,21 @@ static pontis_error *turn_on(pt_model *model) {
     return err;
 }
 
-static pontis_error *hide_the_future(pt_model *model, int *is_split) {
+typedef struct {
+    pontis_entity entity;
+    const char *types;
+    bool may_be_held_out;
+} example_kind;
+
+static pontis_error *hide_the_future(pt_model *model, example_kind examples, int *is_split) {
     const pt_settings *settings = model->settings;
-    const pontis_entity entity = model->task == &pt_node_task ? PONTIS_NODES : PONTIS_EDGES;
-    pt_buffer held_out = {0};
+    const pontis_entity entity = examples.entity;
+    const char *types = examples.types;
     pontis_options *sampling = NULL;
-    pontis_error *err = pt_pairs_list_types(model->graph, true, &held_out);
-    const char *types = entity == PONTIS_NODES       ? settings->node_types
-                        : settings->target_edge_type ? settings->target_edge_type
-                                                     : held_out.data;
-    if (!err && (entity == PONTIS_NODES || held_out.size))
-        err = pontis_needs_cutoffs(model->graph, entity, types, NULL, NULL, is_split);
+    pontis_error *err = examples.may_be_held_out
+                            ? pontis_needs_cutoffs(model->graph, entity, types, NULL, NULL, is_split)
+                            : NULL;
+    *is_split |= model->is_overtaken && pontis_graph_has_edge_times(model->graph);
     if (!err && !*is_split && model->task->has_pair_head) { /* later events would tell of this one */
         pt_period train;
         err = pt_edge_period(model->graph, types, PONTIS_SPLIT_TRAIN, &train);
@@ -76,6 +81,7 @@ static pontis_error *hide_the_future(pt_model *model, int *is_split) {
                        "these edges have times, and the model's pair head has learned without cut-offs: "
                        "train afresh, or let examples see their future with --temporal=false");
     if (!err && *is_split && model->layers && !reads_only_ids) err = turn_on(model);
+    if (model->is_overtaken) return err; /* the rest guards scores, and it will have none */
     if (!err && *is_split && reads_only_ids && !settings->edge_types)
         err = refuse_later_types(model->graph, types, false);
     /* Only now is the model's way of sampling known to take cut-offs. */
@@ -87,7 +93,6 @@ static pontis_error *hide_the_future(pt_model *model, int *is_split) {
     if (!err && *is_split && !model->layers && !settings->target_edge_type)
         err = refuse_later_types(model->graph, types, true);
     pontis_options_free(sampling);
-    pt_buffer_free(&held_out);
     return err;
 }
 
@@ -99,6 +104,23 @@ static bool is_undecided(const pt_model *model) {
     if (!model->saved) return !pt_options_given(options, "temporal");
     return model->is_warm_start &&
            settings->restored >> (pt_options_find(options, "temporal") - options->table) & 1;
+}
+
+static pontis_error *look_at_split(pt_model *model, int *is_split) {
+    const pt_settings *settings = model->settings;
+    pt_buffer held_out = {0};
+    pontis_error *err = pt_pairs_list_types(model->graph, true, &held_out);
+    const example_kind examples =
+        model->task == &pt_node_task
+            ? (example_kind){PONTIS_NODES, settings->node_types, true}
+            : (example_kind){PONTIS_EDGES,
+                             settings->target_edge_type ? settings->target_edge_type : held_out.data,
+                             held_out.size > 0};
+    if (!err && examples.may_be_held_out)
+        err = pt_is_overtaken(model->graph, examples.entity, examples.types, &model->is_overtaken);
+    if (!err && is_undecided(model)) err = hide_the_future(model, examples, is_split);
+    pt_buffer_free(&held_out);
+    return err;
 }
 
 /* The rule is saved with the model, since its weights fit no other. A model without the note has the strict
@@ -118,10 +140,10 @@ pontis_error *pt_temporal_choose(pt_model *model) {
     if (model->settings->temporal && !has_times)
         return PT_ERROR(PT_EINVAL, "--temporal needs a graph whose edges have a \"time\" column");
     int is_split = 0;
-    pontis_error *err = NULL;
-    if ((has_times || model->task == &pt_node_task) && (model->layers || model->task == &pt_triples_task) &&
-        is_undecided(model))
-        err = hide_the_future(model, &is_split);
+    pontis_error *err =
+        (has_times || model->task == &pt_node_task) && (model->layers || model->task == &pt_triples_task)
+            ? look_at_split(model, &is_split)
+            : NULL;
     return err || !model->settings->temporal ? err : choose_cutoff_rule(model, is_split || !model->saved);
 }
 

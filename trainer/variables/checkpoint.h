@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     uint64_t id; /* unique, even among attempts at the same step */
     pt_position position;
+    uint64_t graph_key; /* pt_graph_key() of the graph whose nodes it has rows for */
     pt_score_state state;
     pt_validation validation;
     size_t part_count; /* part i has the slices s with s % part_count == i */

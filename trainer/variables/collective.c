@@ -19,7 +19,7 @@ struct pt_collective {
     double timeout;
     pt_mpi_rank rank;
     bool broken; /* an operation was abandoned, and any further call into MPI would touch its memory */
-    bool has_said_stop;
+    bool has_said_stop, has_joined_devices;
 };
 
 /* How an array is combined over the ranks, in place. */
@@ -141,6 +141,11 @@ pontis_error *pt_collective_agree(pt_collective *collective, uint64_t value, con
     return PT_ERROR(PT_EMISMATCH, "the ranks differ in %s", what);
 }
 
+pontis_error *pt_collective_share(pt_collective *collective, uint64_t *value, const char *what) {
+    if (collective->rank.own) *value = 0;
+    return reduce(collective, SUM_OF_WORDS, value, 1, what);
+}
+
 pontis_error *pt_collective_any(pt_collective *collective, bool *first, bool *second) {
     uint64_t counts[] = {*first, *second};
     pontis_error *err = reduce(collective, SUM_OF_WORDS, counts, PT_COUNT(counts), "a step");
@@ -180,6 +185,8 @@ static pontis_error *combine(void *collective, pt_weights *weights, uint64_t *ex
 
 /* NCCL's id goes from rank 0 to the others as a sum with their zeros. */
 static pontis_error *join_devices(pt_collective *collective, pt_device *device) {
+    if (collective->has_joined_devices) return NULL;
+    collective->has_joined_devices = true;
     uint64_t id[PT_RANK_ID_WORDS] = {0};
     pontis_error *err = collective->rank.own ? NULL : pt_device_make_id(device, id);
     if (!err) err = reduce(collective, SUM_OF_WORDS, id, PT_COUNT(id), "their GPUs");

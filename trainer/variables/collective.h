@@ -16,6 +16,8 @@ typedef struct {
 pontis_error *pt_collective_start(double timeout, pt_collective **out, pt_mpi_rank *rank);
 /* A barrier that also fails, on every rank and naming `what`, unless all give the same value. */
 pontis_error *pt_collective_agree(pt_collective *collective, uint64_t value, const char *what);
+/* A barrier after which every rank has rank 0's value. */
+pontis_error *pt_collective_share(pt_collective *collective, uint64_t *value, const char *what);
 /* A barrier after which each of two flags is set on every rank if it was on any. */
 pontis_error *pt_collective_any(pt_collective *collective, bool *first, bool *second);
 /* For within a step. Fails if this rank is to stop, which it tells the others, or if one has told it. */
