@@ -3,6 +3,7 @@
 
 #include "common/cli/options.h"
 #include "graph_engine/build/builder.h"
+#include "graph_engine/updates/follower.h"
 
 /* What a comma between digits means. Users choose among the first three; the others are what a table's
  * delimiter and first rows suggest. */
@@ -13,9 +14,6 @@ typedef enum {
     PT_DECIMAL_EITHER,       /* 1,5 and 1.5 are both fractions */
     PT_DECIMAL_LIKELY_COMMA, /* likewise, but 1.234 is refused as ambiguous */
 } pt_decimal;
-
-typedef enum { PT_SECONDS, PT_MILLISECONDS, PT_MICROSECONDS, PT_NANOSECONDS } pt_time_unit;
-typedef enum { PT_IDS_AUTO, PT_IDS_TEXT, PT_IDS_INTEGERS } pt_id_spelling;
 
 typedef struct {
     pt_text_list nodes, edges, triples, euler;
@@ -39,7 +37,9 @@ typedef struct {
     const char *split_types;
 
     pt_build_options build; /* an importer may still set `undirected`, until it begins the build */
-    const char *verify;
+    const char *verify, *compact;
+    uint64_t graph_version; /* or PT_NEWEST */
+    pt_update_settings updates;
     bool json;
 } pt_partition_settings;
 
