@@ -21,7 +21,8 @@
 
 typedef struct {
     uint64_t process, worker_num, beat;
-    uint64_t rounds; /* the gathers that it has reached; for the chief, those that it has released */
+    uint64_t rounds;    /* the gathers that it has reached; for the chief, those that it has released */
+    uint64_t announced; /* by the chief: 1 + its version of the graph */
     bool has_ended;
     char failure[1000];
     pt_export_barrier_note note;
@@ -31,7 +32,7 @@ typedef struct {
 
 typedef struct {
     bool has_joined, has_ended;
-    uint64_t beat, rounds;
+    uint64_t beat, rounds, announced;
     double last_beat_at;
     pt_export_barrier_note note;
 } peer;
@@ -46,6 +47,7 @@ struct pt_export_barrier {
     size_t first_peer, end_peer;
     peer *peers;
     uint64_t rounds;
+    bool needs_version;
     double next_check;
     pt_buffer file;
     pthread_t heartbeat;
@@ -130,6 +132,7 @@ static pontis_error *poll_peer(pt_export_barrier *barrier, size_t worker) {
                     .has_ended = theirs->has_ended,
                     .beat = theirs->beat,
                     .rounds = theirs->rounds,
+                    .announced = theirs->announced,
                     .last_beat_at = other->last_beat_at,
                     .note = theirs->note};
     if (theirs->worker_num != barrier->place->worker_num)
@@ -166,7 +169,8 @@ static void list_late_peers(const pt_export_barrier *barrier, char *names, size_
     size_t used = 0;
     *names = '\0';
     for (size_t worker = barrier->first_peer; worker < barrier->end_peer && used < room; worker++)
-        if (!barrier->peers[worker].has_joined || barrier->peers[worker].rounds < barrier->rounds)
+        if (!barrier->peers[worker].has_joined || barrier->peers[worker].rounds < barrier->rounds ||
+            (barrier->needs_version && !barrier->peers[worker].announced))
             used += (size_t)snprintf(names + used, room - used, "%sworker %zu", used ? ", " : "", worker);
 }
 
@@ -264,6 +268,19 @@ pontis_error *pt_export_barrier_join(const char *output, const pt_job_place *pla
     barrier->is_beating = !err;
     if (!err) err = await_peers(barrier, "join the export", place->peer_timeout, "--peer_timeout");
     return err ? err : publish_member(barrier, &barrier->has_joined, &(bool){true}, sizeof(bool));
+}
+
+pontis_error *pt_export_barrier_announce(pt_export_barrier *barrier, uint64_t version) {
+    return publish_member(barrier, &barrier->own.announced, &(uint64_t){1 + version}, sizeof version);
+}
+
+pontis_error *pt_export_barrier_await_version(pt_export_barrier *barrier, uint64_t *version) {
+    const pt_job_place *place = barrier->place;
+    barrier->needs_version = true;
+    pontis_error *err =
+        await_peers(barrier, "load the graph", place->step_timeout + place->peer_timeout, "--step_timeout");
+    if (!err) *version = barrier->peers->announced - 1;
+    return err;
 }
 
 pontis_error *pt_export_barrier_gather(pt_export_barrier *barrier, const pt_export_barrier_note *note,

@@ -16,6 +16,11 @@ pontis_error *pt_export_barrier_join(const char *output, const pt_job_place *pla
 /* A path for a temporary file of this attempt. */
 pt_path pt_export_barrier_path(const pt_export_barrier *barrier, const char *name, size_t worker);
 
+/* The chief says which version of the graph it reads, and does not wait. Any other worker can wait for that.
+ */
+pontis_error *pt_export_barrier_announce(pt_export_barrier *barrier, uint64_t version);
+pontis_error *pt_export_barrier_await_version(pt_export_barrier *barrier, uint64_t *version);
+
 /* What a worker tells the chief, or the chief all. */
 typedef struct {
     pt_graph_id graph;

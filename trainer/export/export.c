@@ -117,7 +117,7 @@ static pontis_error *agree(pt_export *export) {
     for (size_t worker = 1; !err && worker < compared; worker++) {
         const pt_export_barrier_note *theirs = pt_export_barrier_note_of(barrier, worker);
         const char *differs = theirs->graph.build != ours.graph.build       ? "another build of the graph"
-                              : !pt_same_version(theirs->graph, ours.graph) ? "another log of updates"
+                              : !pt_same_version(theirs->graph, ours.graph) ? "another version of the graph"
                               : theirs->model != ours.model                 ? "another model"
                               : theirs->request != ours.request
                                   ? "other nodes, edges or another format to export"
@@ -169,13 +169,11 @@ static pontis_error *replace_old_export(const pt_export *export) {
     return err ? err : pt_export_barrier_release(barrier);
 }
 
+/* On a graph without updates a worker need not wait for the chief, and so finds its own faults at once. */
 pontis_error *pt_export_share_version(pt_export *export, uint64_t *version) {
     if (!export->barrier) return NULL;
-    const pt_export_barrier_note ours = {.graph.version = *version};
-    pontis_error *err = pt_export_barrier_gather(export->barrier, &ours, "load the graph and the model");
-    /* The chief may have gone on to its next note, which has the version too. */
-    if (!err) *version = pt_export_barrier_note_of(export->barrier, 0)->graph.version;
-    return err ? err : pt_export_barrier_release(export->barrier);
+    if (!export->place->task_index) return pt_export_barrier_announce(export->barrier, *version);
+    return *version ? pt_export_barrier_await_version(export->barrier, version) : NULL;
 }
 
 pontis_error *pt_export_write(pt_export *export, pt_context *context, uint64_t epoch,
