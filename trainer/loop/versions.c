@@ -23,8 +23,9 @@ static pontis_error *take_chiefs_version(const pt_session *session, pontis_graph
     if (ranks) err = pt_collective_agree(ranks, pontis_graph_fingerprint(*graph), "the build of the graph");
     if (!err && ranks) err = pt_collective_share(ranks, &version, "the version of the graph");
     if (!err) err = pt_error_prefix(turn_to(graph, version), "opening worker 0's version of the graph");
-    return err || !ranks ? err
-                         : pt_collective_agree(ranks, pt_graph_id_of(*graph).history, "the log of updates");
+    return err || !ranks
+               ? err
+               : pt_collective_agree(ranks, pt_graph_key(pt_graph_id_of(*graph)), "the version of the graph");
 }
 
 static pontis_error *refuse_build(const pt_session *session, uint64_t build) {
@@ -69,6 +70,8 @@ static pontis_error *turn_to_runs_version(pt_session *session) {
             "--model_dir",
             session->conf.graph_version, session->dir.folder, version);
     pontis_error *err = turn_to(&session->graph, version);
+    if (!err && !may_move(session) && pontis_graph_fingerprint(session->graph) != run.build)
+        return refuse_build(session, pontis_graph_fingerprint(session->graph)); /* its own is retiring */
     if (!err && version == run.version && !pt_same_version(pt_graph_id_of(session->graph), run))
         err = PT_ERROR(PT_EMISMATCH,
                        "this graph has had other updates: use that log, start afresh with "

@@ -11,6 +11,7 @@ import capi
 import harness
 import jobs
 from communities import CLASSES, community_nodes, graph_of, write_table
+from devices import on_device
 from exports import export, manifest_of, read_embeddings, read_model
 
 SMALL = ["--threads=1", "--dim=8", "--fanouts=3,3", "--batch_size=16"]
@@ -226,6 +227,41 @@ def test_a_run_resumes_on_a_compacted_build_with_its_rows(grown, tmp_path, versi
     assert_same_rows(before, {name: after[name] for name in before})
     assert len(list((model_dir / "checkpoints").glob("*.ids"))) <= 2
     assert train(compacted, model_dir, "--mode=evaluate").items() <= result.items()
+
+
+def test_a_following_job_crosses_a_compaction_and_survives_its_chief(growing, start, zk_args, tmp_path):
+    model_dir = tmp_path / "M"
+    options = [*SMALL[1:], *ROWS, "--follow_updates", "--num_epochs=100000", "--sync"]
+    job = jobs.Job(start, zk_args, growing.folder, model_dir, *options, servers=1).launch()
+
+    def await_epoch_on(build, version):
+        def is_there():
+            run = job.run_file()
+            return run and (run["graph"], run["graph_version"]) == (build, version)
+
+        job["worker 0"].wait_for(is_there, f"a run on version {version}")
+        job.wait_for_step(jobs.saved_steps(model_dir) + 1)
+
+    await_epoch_on(harness.fingerprint(growing.folder), 0)
+    graph = growing.grow()
+    harness.partition(graph, "--compact", graph, "--overwrite")
+    await_epoch_on(harness.fingerprint(graph), 2)
+    job["worker 0"].kill()
+    update(graph, nodes=[{"id": "late", "x": [1, 0, 0]}], edges=[{"src": "n1", "dst": "late"}])
+    job.start("worker 0")
+    await_epoch_on(harness.fingerprint(graph), 3)
+    job["worker 0"].stop(status=1)
+    assert len(embeddings(graph, model_dir, tmp_path / "E")) == 120 - len(REMOVED) + 1
+
+
+def test_a_device_keeps_the_features_of_a_graph_with_holes(grown, tmp_path):
+    logs = [
+        on_device(grown[0], tmp_path / size, *SMALL, *FOLLOW, f"--device_cache={size}").stderr
+        for size in ("0", "4K", "1M")
+    ]
+    assert "of 115 of the 115 nodes" in logs[2] and "of the 115 nodes" in logs[1]
+    for size in ("4K", "1M"):
+        jobs.assert_same_state(tmp_path / size, tmp_path / "0")
 
 
 def test_later_train_edges_never_flatter_a_score(tmp_path):
