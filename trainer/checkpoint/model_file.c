@@ -1,7 +1,7 @@
 #include "trainer/checkpoint/model_file.h"
 
 #include "trainer/checkpoint/graph_id.h"
-#include "trainer/tasks/learned_edges.h"
+#include "trainer/tasks/learned_examples.h"
 #include <xxhash.h>
 
 #define MAGIC "PONTISMD"
@@ -60,7 +60,7 @@ void pt_model_describe(const pt_model *model, pt_json_writer *json) {
     for (size_t t = 0; t < objective->trained_types.count; t++)
         pt_json_string(json, NULL, objective->trained_types.items[t]);
     pt_json_end_array(json);
-    pt_learned_edges_describe(model, json);
+    pt_learned_examples_describe(model, json);
     describe_variables(json, &model->weights);
 }
 

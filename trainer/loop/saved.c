@@ -3,6 +3,7 @@
 #include "common/base/log.h"
 #include "trainer/export/export.h"
 #include "trainer/loop/scoring.h"
+#include "trainer/tasks/learned_examples.h"
 
 static const pt_optimizer stateless = {.kind = PT_SGD};
 
@@ -92,6 +93,7 @@ static pontis_error *refuse_hindsight(const pt_model *model, const pt_saved_mode
 static pontis_error *score(pt_session *session, const pt_saved_model *saved, void *unused) {
     (void)unused;
     pontis_error *err = refuse_hindsight(&session->model, saved);
+    if (!err) err = pt_learned_examples_check(&session->model);
     return err ? err : pt_report(session, NULL, saved->file.epoch, false);
 }
 

@@ -7,6 +7,7 @@
 #include "trainer/loop/device_memory.h"
 #include "trainer/loop/shared_options.h"
 #include "trainer/loop/versions.h"
+#include "trainer/tasks/learned_examples.h"
 
 static void log_plan(const pt_model *model, bool trains) {
     const uint64_t *seeds = model->objective.seeds;
@@ -113,10 +114,13 @@ static pontis_error *open_model(pt_session *session, yajl_val saved, bool is_war
     pt_model *model = &session->model;
     pontis_error *err = NULL;
     model->may_move = session->run_options.follow_updates;
-    model->has_moved = trains && saved && !is_warm_start &&
-                       !pt_same_version(pt_graph_id_read(saved, &err), pt_graph_id_of(session->graph));
+    const pt_graph_id here = pt_graph_id_of(session->graph),
+                      own = saved ? pt_graph_id_read(saved, &err) : here;
+    model->is_of_other_version = own.lineage == here.lineage && !pt_same_version(own, here);
+    model->has_moved = model->is_of_other_version && trains && !is_warm_start;
     if (!err && trains && is_first) err = choose_seed_shards(session);
     if (!err) err = pt_model_open(model, session->graph, saved, is_warm_start, session->conf.threads);
+    if (!err && trains) err = pt_learned_examples_check(model);
     if (!err) err = pt_context_open(&session->context, model, session->conf.threads);
     if (err) return err;
     session->training.context = &session->context;
@@ -149,7 +153,8 @@ pontis_error *pt_session_reopen(pt_session *session, pontis_graph *graph, yajl_v
     close_model(session);
     pontis_graph_close(session->graph);
     session->graph = pt_graph_share(graph);
-    pontis_error *err = init_model(session);
+    pontis_error *err = pt_model_restore_settings(description, "the model", &session->settings, false);
+    if (!err) err = init_model(session);
     if (!err) err = open_model(session, description, false, false);
     if (err) return err;
     const pt_objective *objective = &session->model.objective;

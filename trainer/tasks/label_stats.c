@@ -224,6 +224,7 @@ pontis_error *pt_label_stats_measure(pt_label_stats *stats, pt_model *model) {
                          : !strcmp(weights, "sqrt_balanced") ? 0.5
                                                              : 0;
     label_counts counts;
+    const bool is_new_data = model->is_warm_start || model->has_moved;
     bool known = true, knows_shifts = true, knows_scale = true;
     pontis_error *err = pt_error_first(counts_init(&counts, objective), make_room(stats, model, weights));
     counts.members = stats->members;
@@ -240,13 +241,13 @@ pontis_error *pt_label_stats_measure(pt_label_stats *stats, pt_model *model) {
                                 &knows_shifts);
     if (!err && objective->shifts)
         err = pt_statistics_get(&model->statistics, "label/scale", 1, &objective->scale, &knows_scale);
-    if (!err && objective->scale && (!knows_scale || model->is_warm_start)) *objective->scale = 1;
+    if (!err && objective->scale && (!knows_scale || is_new_data)) *objective->scale = 1;
     if (!err && weights && !power) err = read_weights(objective, weights, stats->class_weights);
     if (!err && (!known || power || stats->members))
         err = count_labels(model, PONTIS_SPLIT_TRAIN, INFINITY, &counts);
     list_member_classes(stats, objective->outputs);
     if (!err && power) balance_weights(objective, &counts, power, stats->class_weights);
-    if (!err && objective->shifts && (!knows_shifts || model->is_warm_start))
+    if (!err && objective->shifts && (!knows_shifts || is_new_data))
         err = find_shifts(model, &counts, stats->class_weights);
     if (err) return err;
     if (!knows_shifts && model->saved && !counts.nodes && (power || stats->members))

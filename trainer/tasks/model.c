@@ -7,7 +7,7 @@
 #include "trainer/tasks/cold_rows.h"
 #include "trainer/tasks/edge_labels.h"
 #include "trainer/tasks/events.h"
-#include "trainer/tasks/learned_edges.h"
+#include "trainer/tasks/learned_examples.h"
 #include "trainer/tasks/pair_head.h"
 #include "trainer/tasks/temporal.h"
 
@@ -268,7 +268,7 @@ static pontis_error *open_parts(pt_model *model) {
     if (!err && model->architecture->has_relations)
         err = pt_relations_choose(model->graph, model->settings, model->saved != NULL,
                                   &model->objective.memory, &model->relations);
-    if (!err) err = pt_learned_edges_open(model);
+    if (!err) err = pt_learned_examples_open(model);
     if (!err) err = open_history(model);
     if (!err) err = try_sampling(model);
     if (!err) err = pt_temporal_check(model);

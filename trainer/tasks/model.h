@@ -30,15 +30,17 @@ struct pt_model {
     bool is_overtaken; /* its held-out examples are: see overtaking.h */
 
     /* Set before it opens, if they hold. */
-    bool may_move;  /* its run may go on to another version of the graph, */
-    bool has_moved; /* or has just done so */
+    bool is_of_other_version; /* the saved model is, of this graph's lineage */
+    bool may_move;            /* its run may go on to another version of the graph, */
+    bool has_moved;           /* or has just done so */
 
     pt_statistics statistics;
     pt_inputs inputs;
     pt_edge_inputs edge_inputs, example_inputs; /* of messages, and of the pairs that a head scores */
     pt_clock clock;
-    pt_text_list learned_edges; /* see learned_edges.h */
-    uint32_t cold_table;        /* see cold_rows.h */
+    pt_text_list learned_examples; /* see learned_examples.h */
+    size_t leaked_percent; /* of the saved model's, how many are now held out, if that is more than strays */
+    uint32_t cold_table;   /* see cold_rows.h */
     pt_relations relations;
     pt_objective objective;
     pt_weights weights;

@@ -133,6 +133,18 @@ def test_an_old_model_reads_the_newest_version(growing, tmp_path):
     assert "58 of this build's nodes" in refusal(graph, tmp_path / "walks", "--mode=export")
 
 
+def test_nodes_that_were_learned_are_not_scored(growing, tmp_path):
+    graph, model_dir = growing.folder, tmp_path / "M"
+    train(graph, model_dir, *SMALL, "--num_epochs=1")
+    update(graph, nodes=[{"id": f"n{i}", "split": "test"} for i in range(0, 60, 5)])
+    for options in (["--mode=evaluate"], ["--follow_updates", "--num_epochs=2"]):
+        assert "33% of the nodes that the model has learned are now held out" in refusal(
+            graph, model_dir, *options
+        )
+    assert len(embeddings(graph, model_dir, tmp_path / "E")) == 60
+    assert train(graph, model_dir, "--num_epochs=2")["test_examples"] == 12
+
+
 def test_a_resumed_run_keeps_its_version_and_notices_another_log(growing, tmp_path):
     other = shutil.copytree(growing.folder, tmp_path / "other")
     graph, options = growing.grow(), [*SMALL, *ROWS]
@@ -244,6 +256,7 @@ def test_a_following_job_crosses_a_compaction_and_survives_its_chief(growing, st
 
     await_epoch_on(harness.fingerprint(growing.folder), 0)
     graph = growing.grow()
+    await_epoch_on(harness.fingerprint(graph), 2)
     harness.partition(graph, "--compact", graph, "--overwrite")
     await_epoch_on(harness.fingerprint(graph), 2)
     job["worker 0"].kill()
