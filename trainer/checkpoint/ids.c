@@ -147,9 +147,10 @@ static pontis_error *match_ids(pt_node_matches *matches, id_reader *reader, pont
         size_t count = 0;
         for (; count < NODES_AT_ONCE && reader->next < reader->end;
              reader->next += strlen(reader->next) + 1) {
+            const uint64_t own = handle++;
+            if (!*reader->next) continue;
             ids[count] = reader->next;
-            saved_handles[count] = handle++;
-            count += *reader->next != '\0';
+            saved_handles[count++] = own;
         }
         err = pontis_find_nodes(graph, ids, count, found);
         for (size_t i = 0; !err && i < count; i++) {
