@@ -16,9 +16,15 @@ pontis_error *pt_export_barrier_join(const char *output, const pt_job_place *pla
 /* A path for a temporary file of this attempt. */
 pt_path pt_export_barrier_path(const pt_export_barrier *barrier, const char *name, size_t worker);
 
+/* The chief says which version of the graph it reads, and does not wait. Any other worker can wait for that.
+ */
+pontis_error *pt_export_barrier_announce(pt_export_barrier *barrier, uint64_t version);
+pontis_error *pt_export_barrier_await_version(pt_export_barrier *barrier, uint64_t *version);
+
 /* What a worker tells the chief, or the chief all. */
 typedef struct {
-    uint64_t graph, model, request; /* fingerprints of what all must agree on */
+    pt_graph_id graph;
+    uint64_t model, request; /* fingerprints of what all must agree on */
     pt_export_part part;
     bool replaces; /* from the chief: there is an old export to keep until this one is whole */
 } pt_export_barrier_note;
