@@ -13,6 +13,15 @@
 #define AWAY_SECONDS 1.0                 /* a log that is silent for less may only be slow */
 #define SMALL_CHANGES ((size_t)64 << 20) /* not worth a compaction, however small the graph */
 
+/* A record that has been judged. Zeroed is empty. */
+typedef struct {
+    pt_update_batch batch;
+    pt_update_plan plan;
+    pt_verdict verdict;
+    pontis_error *fault; /* holds the verdict's reason */
+    uint64_t hash;       /* of the record and the stamp before it, if the judgement is kept */
+} judgement;
+
 struct pt_follower {
     const pt_manifest *manifest;
     pt_path folder, location;
@@ -28,6 +37,7 @@ struct pt_follower {
     bool is_loaded;
 
     pthread_mutex_t reading; /* held by the thread that applies */
+    judgement tried;         /* under that: a writer in this process applies next what it has just tried */
     pthread_t thread;
     bool has_thread;
 
@@ -74,6 +84,12 @@ pontis_error *pt_follower_open(const char *folder, const pt_manifest *manifest,
     return err ? err : pt_update_log_open(&log, &self->log);
 }
 
+static void free_judgement(judgement *judged) {
+    pt_update_batch_free(&judged->batch);
+    pt_update_plan_free(&judged->plan);
+    pt_error_free(judged->fault);
+}
+
 void pt_follower_close(pt_follower *self) {
     if (!self) return;
     pthread_mutex_lock(&self->lock);
@@ -84,6 +100,7 @@ void pt_follower_close(pt_follower *self) {
     for (size_t p = 0; self->directories && p < self->manifest->partition_count; p++)
         if (!pt_partition_is_loaded(&self->directories[p])) pt_partition_unload(&self->directories[p]);
     free(self->directories);
+    free_judgement(&self->tried);
     pt_changes_free(self->changes);
     pt_log_history_free(&self->history);
     pt_error_free(self->stop);
@@ -106,14 +123,6 @@ static pontis_error *load_once(pt_follower *self) {
     return err;
 }
 
-/* A record that has been judged. Zeroed is empty. */
-typedef struct {
-    pt_update_batch batch;
-    pt_update_plan plan;
-    pt_verdict verdict;
-    pontis_error *fault; /* holds the verdict's reason */
-} judgement;
-
 static pontis_error *judge(pt_follower *self, pt_stamp after, pt_string_view record, judgement *out) {
     pontis_error *err = load_once(self);
     if (err) return err;
@@ -130,14 +139,12 @@ static pontis_error *judge(pt_follower *self, pt_stamp after, pt_string_view rec
     return NULL;
 }
 
-static void free_judgement(judgement *judged) {
-    pt_update_batch_free(&judged->batch);
-    pt_update_plan_free(&judged->plan);
-    pt_error_free(judged->fault);
-}
-
 static pt_stamp stamp_of(const pt_follower *self, uint64_t version) {
     return (pt_stamp)(version - self->manifest->origin.version);
+}
+
+static uint64_t hash_of(pt_stamp after, pt_string_view record) {
+    return XXH3_64bits_withSeed(record.text, record.length, after);
 }
 
 static pontis_error *apply_record(pt_follower *self, pt_update_record record, bool *is_rejected) {
@@ -146,8 +153,14 @@ static pontis_error *apply_record(pt_follower *self, pt_update_record record, bo
     if (!record.text.text) return NULL;
     const pt_stamp stamp = stamp_of(self, record.version);
     const size_t room = self->state.max_bytes - PT_MIN(self->history.memory.bytes, self->state.max_bytes);
-    judgement judged = {0};
-    pontis_error *err = judge(self, stamp - 1, record.text, &judged);
+    judgement judged = self->tried;
+    self->tried = (judgement){0};
+    pontis_error *err = NULL;
+    if (!judged.hash || judged.hash != hash_of(stamp - 1, record.text)) {
+        free_judgement(&judged);
+        judged = (judgement){0};
+        err = judge(self, stamp - 1, record.text, &judged);
+    }
     if (!err && judged.verdict.outcome == PT_APPLIED)
         err = pt_changes_apply(self->changes, stamp, &judged.batch, &judged.plan, room);
     if (!err && self->changes->memory.bytes > room)
@@ -362,6 +375,14 @@ pontis_error *pt_follower_try(pt_follower *self, uint64_t version, pt_string_vie
     *out = judged.verdict;
     if (!err && out->reason && !(out->reason = pt_arena_strdup(memory, out->reason)))
         err = pt_out_of_memory();
+    if (!err && !self->has_thread && out->outcome == PT_APPLIED) {
+        judged.hash = hash_of(stamp_of(self, version), record);
+        pthread_mutex_lock(&self->reading);
+        const judgement earlier = self->tried;
+        self->tried = judged;
+        judged = earlier;
+        pthread_mutex_unlock(&self->reading);
+    }
     free_judgement(&judged);
     return err;
 }

@@ -34,21 +34,21 @@ pontis_error *pt_follower_open(const char *folder, const pt_manifest *manifest,
                                const pt_partition *partitions, const pt_update_settings *settings,
                                pt_follower **out);
 /* From now on it applies each record as it comes. */
-pontis_error *pt_follower_start(pt_follower *follower);
-void pt_follower_close(pt_follower *follower);
+pontis_error *pt_follower_start(pt_follower *self);
+void pt_follower_close(pt_follower *self);
 
 /* Waits until *version can be read, and replaces PT_NEWEST with a number. PT_ENOTFOUND if the version is gone
  * or is yet to be written, PT_ELIMIT if there was no memory for it, and PT_EBUSY if the wait was too short.
  * The timeout does not count while the calling thread itself is applying records. */
-pontis_error *pt_follower_reach(pt_follower *follower, double timeout, uint64_t *version);
+pontis_error *pt_follower_reach(pt_follower *self, double timeout, uint64_t *version);
 /* These take a version that has been reached. Read a snapshot under its changes' lock. */
-pt_snapshot pt_follower_snapshot(const pt_follower *follower, uint64_t version);
-pt_log_history_entry pt_follower_entry(pt_follower *follower, uint64_t version);
+pt_snapshot pt_follower_snapshot(const pt_follower *self, uint64_t version);
+pt_log_history_entry pt_follower_entry(pt_follower *self, uint64_t version);
 /* What would become of a record that came next. A rejection's reason lives in `memory`. */
-pontis_error *pt_follower_try(pt_follower *follower, uint64_t version, pt_string_view record,
-                              pt_arena *memory, pt_verdict *out);
+pontis_error *pt_follower_try(pt_follower *self, uint64_t version, pt_string_view record, pt_arena *memory,
+                              pt_verdict *out);
 /* As pt_log_history_save(). */
-pontis_error *pt_follower_save_batches(pt_follower *follower, uint64_t version, pt_buffer *out);
+pontis_error *pt_follower_save_batches(pt_follower *self, uint64_t version, pt_buffer *out);
 
 typedef struct {
     const char *log; /* where it is */
@@ -61,10 +61,10 @@ typedef struct {
 } pt_follower_state;
 
 /* Asks the log for its end, which the lag is measured from. It takes up to a second. */
-void pt_follower_measure_lag(pt_follower *follower);
+void pt_follower_measure_lag(pt_follower *self);
 /* This and the next two wait for nothing. */
-pt_follower_state pt_follower_state_of(pt_follower *follower);
+pt_follower_state pt_follower_state_of(pt_follower *self);
 /* Why it answers for no version any more, such as a gap in the log; or NULL. */
-pontis_error *pt_follower_failure(pt_follower *follower);
+pontis_error *pt_follower_failure(pt_follower *self);
 /* Why it applies no more: that failure, or PT_ELIMIT, with which it still has its versions; or NULL. */
-pontis_error *pt_follower_stop_reason(pt_follower *follower);
+pontis_error *pt_follower_stop_reason(pt_follower *self);

@@ -48,7 +48,7 @@ static pontis_error *choose_placement(const pt_compaction *self) {
     pt_build_options *build = &self->settings->build;
     const size_t before = self->manifest->partition_count;
     if (!build->num_partitions) build->num_partitions = before;
-    if (!build->placement && pt_is_placed_by_hash(self->manifest, self->partitions))
+    if (!build->placement && pt_has_hashed_placement(self->manifest, self->partitions))
         build->placement = "hash";
     if (build->placement || build->num_partitions == before) return NULL;
     return PT_ERROR(PT_EINVAL,

@@ -5,7 +5,7 @@
 #define SLACK_DIVISOR 20
 #define LEAST_SLACK 8
 
-bool pt_is_placed_by_hash(const pt_manifest *manifest, const pt_partition *partitions) {
+bool pt_has_hashed_placement(const pt_manifest *manifest, const pt_partition *partitions) {
     for (size_t p = 0; p < manifest->partition_count; p++) {
         const pt_partition *part = &partitions[p];
         for (uint64_t i = 0; i < part->directory_size; i++)

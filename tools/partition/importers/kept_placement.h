@@ -4,7 +4,7 @@
 #include "graph_engine/updates/changes.h"
 
 /* Whether every node of a build is in the partition that its id's hash names. All partitions are loaded. */
-bool pt_is_placed_by_hash(const pt_manifest *manifest, const pt_partition *partitions);
+bool pt_has_hashed_placement(const pt_manifest *manifest, const pt_partition *partitions);
 
 /* A partition for each node that the updates have added, in the order of their handles: that of most of its
  * neighbours in train, while that has room, and else its hash's. The caller frees *out. */
