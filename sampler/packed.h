@@ -27,13 +27,18 @@ PT_INLINE const char *pt_packed_address(pt_packed items, uint64_t i) {
     return items.data + i * items.bits / 8;
 }
 
-PT_INLINE uint64_t pt_packed_at(pt_packed items, uint64_t i) {
+/* The item that starts at a bit of this byte. */
+PT_INLINE uint64_t pt_packed_read(pt_packed items, const char *byte, uint64_t bit) {
     uint64_t word = 0;
     if (__builtin_expect(items.reach == 3, 1))
-        memcpy(&word, pt_packed_address(items, i), sizeof(uint32_t));
+        memcpy(&word, byte, sizeof(uint32_t));
     else
-        memcpy(&word, pt_packed_address(items, i), sizeof(uint64_t));
-    return word >> i * items.bits % 8 & items.mask;
+        memcpy(&word, byte, sizeof(uint64_t));
+    return word >> bit & items.mask;
+}
+
+PT_INLINE uint64_t pt_packed_at(pt_packed items, uint64_t i) {
+    return pt_packed_read(items, pt_packed_address(items, i), i * items.bits % 8);
 }
 
 /* Into the second level of the cache, which can wait for more lines at once than the first. */

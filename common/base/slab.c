@@ -1,7 +1,7 @@
 #include "common/base/slab.h"
 
 #define FIRST_PIECE ((size_t)2 * PT_LARGEST_IN_SLAB)
-#define LARGEST_PIECE ((size_t)2 << 20)
+#define LARGEST_PIECE (PT_HUGE_ARRAY + sizeof(piece))
 
 /* The start of an allocation. */
 typedef struct pt_slab_piece {
@@ -12,6 +12,8 @@ typedef struct pt_slab_piece {
 static void *add_piece(pt_slab *slab, size_t bytes) {
     piece *added = pt_bulk_alloc(sizeof *added + bytes);
     if (!added) return NULL;
+    /* Memory that was used before has small pages, and keeps them until it is given back. */
+    if (bytes >= PT_HUGE_ARRAY) pt_bulk_discard(added, sizeof *added + bytes);
     *added = (piece){.next = slab->pieces, .link = &slab->pieces};
     if (added->next) added->next->link = &added->next;
     slab->pieces = added;
@@ -19,8 +21,13 @@ static void *add_piece(pt_slab *slab, size_t bytes) {
     return added + 1;
 }
 
+/* An array that nearly fills a huge page gets all of it. */
+static size_t whole_size(size_t bytes) {
+    return bytes > PT_HUGE_ARRAY - PT_LARGEST_IN_SLAB ? PT_MAX(bytes, PT_HUGE_ARRAY) : bytes;
+}
+
 static void *take(pt_slab *slab, size_t bytes) {
-    if (bytes > PT_LARGEST_IN_SLAB) return add_piece(slab, bytes);
+    if (bytes > PT_LARGEST_IN_SLAB) return add_piece(slab, whole_size(bytes));
     void **unused = &slab->unused[bytes / sizeof(void *)], *array = *unused;
     if (array) {
         *unused = *(void **)array;
@@ -52,7 +59,7 @@ static void give_back(pt_slab *slab, void *array, size_t bytes) {
     piece *own = (piece *)array - 1;
     *own->link = own->next;
     if (own->next) own->next->link = own->link;
-    slab->bytes -= sizeof *own + bytes;
+    slab->bytes -= sizeof *own + whole_size(bytes);
     pt_bulk_free(own, sizeof *own + bytes);
 }
 

@@ -5,6 +5,7 @@
 #include "common/base/buffer.h"
 
 #define PT_LARGEST_IN_SLAB 4096 /* bytes; a larger array has an allocation to itself */
+#define PT_HUGE_ARRAY (((size_t)2 << 20) - PT_CACHE_LINE) /* it fills one huge page */
 
 /* Zeroed is empty. */
 typedef struct {

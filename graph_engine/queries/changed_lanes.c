@@ -4,209 +4,271 @@
  * drawn from as in the build, and each removed one among the picks is replaced by rejection, which leaves
  * every subset of the others equally likely.
  *
- * Three sets of rows are under way at once. One is being located, one picked from and one read, a row of each
- * in turn, so that the waits for memory overlap. Whether a pick is an added edge is a toss of a coin, so no
- * branch asks. */
+ * Rows go in sets, one to a lane, so that most of the work is vector arithmetic. While one set is located,
+ * the one before is picked from and the one before that is read, and so the waits for memory overlap. Whether
+ * a pick is removed or added is a toss of a coin, so such picks are listed without a branch, and then mended.
+ */
 #include "graph_engine/queries/changed_neighbors.h"
 #include "sampler/pick_lanes.h"
 
 #define SETS 3
-#define MAX_PICKS (PT_PICK_LANES * PT_MAX_LANE_PICKS)
+#define LANES PT_PICK_LANES
+#define HINT_BITS 64
 
+/* Nodes that follow one another in a partition's offsets and in a block of its changes. */
 typedef struct {
+    uint64_t first, count; /* handles */
     const pt_partition_changes *partition;
     const pt_row_changes *changed;
-    uint64_t node;         /* its index in the partition */
-    uint64_t begin, built; /* its edges in the build */
-    uint64_t candidates, degree;
-    uint32_t first, count; /* its picks among the set's */
-} lane_row;
+    size_t stride; /* of `changed` */
+    pt_index offsets;
+} node_run;
 
 typedef struct {
-    uint32_t item;
-    uint16_t lane, place; /* among the set's picks */
-} added_pick;
+    size_t first, count;
+    const pt_partition_changes *partitions[LANES];
+    const pt_row_changes *changed[LANES];
+    pt_index offsets[LANES];
 
-typedef struct {
-    size_t first, count, added_count;
-    lane_row rows[PT_PICK_LANES];
-    uint64_t positions[MAX_PICKS]; /* of the picks; for an added edge, any that can be read */
-    added_pick added[MAX_PICKS + 1];
+    uint64_t begins[LANES], built[LANES]; /* its edges in the build */
+    uint64_t candidates[LANES], degrees[LANES], hints[LANES];
+    uint64_t neighbors[LANES], bits[LANES]; /* their address in bits, and their width */
+
+    uint64_t picks[PT_MAX_LANE_PICKS][LANES];
+    uint64_t places[PT_MAX_LANE_PICKS][LANES]; /* of the picks' neighbours, as addresses in bits */
+    size_t careful_count, added_count;
+    uint8_t careful[LANES + 1];                /* the lanes whose picks may be unfit */
+    uint16_t added[PT_MAX_LANE_PICKS * LANES]; /* the picks of added edges, as `picks` counts them */
 } row_set;
 
 typedef struct {
     pt_snapshot at;
     pt_request request; /* a private copy cannot alias the arrays that we write */
     uint64_t fanout;
+    node_run run;
     pt_lanes lanes;
-    uint64_t picked_bits[PT_PICK_LANES]; /* like a row's `removed_hint` */
 } hop;
 
-PT_INLINE const pt_added_edge *added_edge(const hop *h, const lane_row *row, uint64_t pick) {
-    return pt_added_edge_at(h->at.changes, row->changed, (uint32_t)(pick - row->built));
+static node_run run_around(const pt_changes *changes, uint64_t handle) {
+    static const uint32_t no_edges[2];
+    const pt_location node = pt_changes_locate(changes, PT_NODES, handle);
+    const pt_out_edges *edges = &node.partition->built->adjacency;
+    const uint64_t sets = changes->rows_per_node, rows = node.partition->block_rows,
+                   block = node.index * sets / rows;
+    const uint64_t first = pt_ceil_div(block * rows, sets),
+                   end = PT_MIN(pt_ceil_div((block + 1) * rows, sets), edges->nodes);
+    const bool has_changes = block < node.partition->block_count && node.partition->blocks[block];
+    if (node.is_added)
+        return (node_run){
+            handle,           1, node.partition, pt_changes_row(node.partition, node.index * sets), 0,
+            {no_edges, false}};
+    return (node_run){edges->first_node + first,
+                      end - first,
+                      node.partition,
+                      pt_changes_row(node.partition, first * sets),
+                      has_changes ? sets : 0,
+                      {pt_index_address(edges->offsets, first), edges->offsets.wide}};
 }
 
-PT_INLINE void locate_row(const hop *h, row_set *set, size_t lane) {
-    const pt_changes *changes = h->at.changes;
-    const pt_location node =
-        pt_changes_locate(changes, PT_NODES, h->request.arguments[PT_ARG_KEYS][set->first + lane]);
-    lane_row *row = &set->rows[lane];
-    row->partition = node.partition;
-    row->node = node.index;
-    row->changed = pt_changes_row(node.partition, node.index * changes->rows_per_node);
-    pt_prefetch(row->changed);
-    pt_prefetch(&row->changed->removed_hint);
-    if (!node.is_added) pt_prefetch_offsets(&node.partition->built->adjacency, node.index);
-}
-
-PT_INLINE void fill_lanes(hop *h, row_set *set) {
-    uint32_t picks = 0;
-    memset(h->lanes.sizes, 0, sizeof h->lanes.sizes);
-    for (size_t lane = 0; lane < set->count; lane++) {
-        lane_row *row = &set->rows[lane];
-        const pt_out_edges *edges = &row->partition->built->adjacency;
-        pt_span span = {0};
-        row->built = row->node < edges->nodes ? pt_whole_row(edges, row->node, &span).size : 0;
-        row->begin = span.begin;
-        row->candidates =
-            row->built + pt_stamped_count(&row->changed->added, h->at.changes->edge_bytes, h->at.stamp);
-        row->degree =
-            row->candidates - pt_stamped_count(&row->changed->removed, sizeof(pt_stamped), h->at.stamp);
-        row->first = picks;
-        picks += row->count = (uint32_t)PT_MIN(h->fanout, row->degree);
-        if (row->candidates < PT_MAX_LANE_ROW) h->lanes.sizes[lane] = (uint32_t)row->candidates;
+/* The lanes past the request's end repeat its last row. */
+PT_INLINE void locate_set(hop *h, size_t first, row_set *set) {
+    set->first = first;
+    set->count = PT_MIN(LANES, h->request.rows - PT_MIN(first, h->request.rows));
+    node_run run = h->run;
+    for (size_t lane = 0; set->count && lane < LANES; lane++) {
+        const uint64_t handle = h->request.arguments[PT_ARG_KEYS][first + PT_MIN(lane, set->count - 1)];
+        if (handle - run.first >= run.count) run = run_around(h->at.changes, handle);
+        set->partitions[lane] = run.partition;
+        set->changed[lane] = run.changed + (handle - run.first) * run.stride;
+        set->offsets[lane] = (pt_index){pt_index_address(run.offsets, handle - run.first), run.offsets.wide};
+        pt_prefetch(set->changed[lane]);
+        pt_prefetch(&set->changed[lane]->removed_hint);
+        pt_prefetch(set->offsets[lane].data);
+        pt_prefetch(pt_index_address(set->offsets[lane], 1));
     }
-    if (!h->fanout || !set->count) return;
-    uint64_t positions[PT_PICK_LANES];
-    for (size_t lane = 0; lane < PT_PICK_LANES; lane++)
+    h->run = run;
+}
+
+PT_INLINE void measure_rows(const hop *h, row_set *set) {
+    const pt_snapshot at = h->at;
+    for (size_t lane = 0; lane < LANES; lane++) {
+        const pt_row_changes *changed = set->changed[lane];
+        const pt_packed *neighbors = &set->partitions[lane]->built->adjacency.neighbors;
+        const uint64_t begin = pt_index_at(set->offsets[lane], 0),
+                       built = pt_index_at(set->offsets[lane], 1) - begin;
+        set->begins[lane] = begin;
+        set->built[lane] = built;
+        set->candidates[lane] = built + pt_stamped_count(&changed->added, at.changes->edge_bytes, at.stamp);
+        set->degrees[lane] =
+            set->candidates[lane] - pt_stamped_count(&changed->removed, sizeof(pt_stamped), at.stamp);
+        set->hints[lane] = changed->removed_hint;
+        set->neighbors[lane] = 8 * (uintptr_t)neighbors->data;
+        set->bits[lane] = neighbors->bits;
+    }
+}
+
+PT_INLINE pt_random stream_of(const hop *h, const row_set *set, size_t lane) {
+    return pt_random_stream(h->request.seed, pt_request_position(&h->request, set->first + lane));
+}
+
+/* The hint of a long row settles little, so its picks will be looked up. */
+PT_INLINE void fetch_removed_bits(const hop *h, const row_set *set) {
+    uint8_t lanes[LANES + 1];
+    size_t count = 0;
+    for (size_t i = 0; i < set->careful_count; i++) {
+        const uint8_t lane = lanes[count] = set->careful[i];
+        count += (set->candidates[lane] > HINT_BITS) & (set->degrees[lane] < set->candidates[lane]);
+    }
+    for (const uint8_t *lane = lanes; lane < lanes + count; lane++)
+        for (size_t i = 0; i < h->fanout; i++)
+            pt_prefetch(set->partitions[*lane]->removed_bits +
+                        (set->begins[*lane] + PT_MIN(set->picks[i][*lane], set->built[*lane])) / 64);
+}
+
+PT_INLINE void pick_candidates(hop *h, row_set *restrict set) {
+    pt_lanes *restrict lanes = &h->lanes;
+    const uint64_t fanout = h->fanout;
+    uint64_t positions[LANES], needs_care[LANES];
+    uint32_t low_hints[LANES], high_hints[LANES], hinted[LANES] = {0}; /* in halves, or they are no vectors */
+    for (size_t lane = 0; lane < LANES; lane++)
         positions[lane] = pt_request_position(&h->request, set->first + PT_MIN(lane, set->count - 1));
-    for (size_t lane = 0; lane < PT_PICK_LANES; lane++)
-        h->lanes.streams[lane] = pt_random_stream(h->request.seed, positions[lane]);
-    pt_pick_lanes(&h->lanes, (uint32_t)h->fanout);
-    uint64_t bits[PT_PICK_LANES] = {0};
-    for (size_t i = 0; i < h->fanout; i++)
-        for (size_t lane = 0; lane < PT_PICK_LANES; lane++)
-            bits[lane] |= UINT64_C(1) << (uint64_t)(h->lanes.picks[i][lane] % 64);
-    memcpy(h->picked_bits, bits, sizeof bits);
+    for (size_t lane = 0; lane < LANES; lane++) {
+        lanes->streams[lane] = pt_random_stream(h->request.seed, positions[lane]);
+        lanes->sizes[lane] = set->candidates[lane] < PT_MAX_LANE_ROW ? (uint32_t)set->candidates[lane] : 0;
+        low_hints[lane] = (uint32_t)set->hints[lane];
+        high_hints[lane] = (uint32_t)(set->hints[lane] >> 32);
+    }
+    pt_pick_lanes(lanes, (uint32_t)fanout);
+    for (size_t i = 0; i < fanout; i++) {
+        for (size_t lane = 0; lane < LANES; lane++) set->picks[i][lane] = lanes->picks[i][lane];
+        for (size_t lane = 0; lane < LANES; lane++) {
+            const uint32_t pick = lanes->picks[i][lane], low = low_hints[lane], high = high_hints[lane];
+            hinted[lane] |= (pick & 32 ? high : low) >> pick % 32;
+        }
+    }
+    for (size_t lane = 0; lane < LANES; lane++) {
+        const uint64_t may_be_removed = (set->degrees[lane] <= fanout) | (hinted[lane] & 1);
+        needs_care[lane] = (may_be_removed & (set->degrees[lane] < set->candidates[lane])) |
+                           (set->candidates[lane] >= PT_MAX_LANE_ROW);
+    }
+    size_t count = 0;
+    for (size_t lane = 0; lane < set->count; count += needs_care[lane++]) set->careful[count] = (uint8_t)lane;
+    set->careful_count = count;
+    fetch_removed_bits(h, set);
 }
 
-PT_INLINE bool is_present(const hop *h, const lane_row *row, uint64_t pick) {
-    const bool is_clear = !(row->changed->removed_hint >> pick % 64 & 1);
-    if (row->candidates <= 64 && row->changed->removed.last <= h->at.stamp) return is_clear;
-    return is_clear ||
-           (pick < row->built ? !pt_is_removed(row->partition, row->changed, row->begin + pick, h->at.stamp)
-                              : added_edge(h, row, pick)->removed_at > h->at.stamp);
+PT_INLINE const pt_added_edge *added_edge(const hop *h, const row_set *set, size_t lane, uint64_t pick) {
+    return pt_added_edge_at(h->at.changes, set->changed[lane], (uint32_t)(pick - set->built[lane]));
 }
 
-/* For a row whose lane has no picks, or may have removed ones. */
-PT_INLINE void pick_with_care(const hop *h, const row_set *set, size_t lane, uint64_t *restrict picks) {
-    const lane_row row = set->rows[lane];
-    pt_random random = h->lanes.streams[lane];
+/* `is_exact` says that the hint is. */
+PT_INLINE bool is_present(const hop *h, const row_set *set, size_t lane, uint64_t pick, bool is_exact) {
+    const bool is_clear = !(set->hints[lane] >> pick % HINT_BITS & 1);
+    if (is_exact || is_clear) return is_clear;
+    const pt_partition_changes *partition = set->partitions[lane];
+    return pick < set->built[lane]
+               ? !pt_is_removed(partition, set->changed[lane], set->begins[lane] + pick, h->at.stamp)
+               : !partition->has_lost_added || added_edge(h, set, lane, pick)->removed_at > h->at.stamp;
+}
+
+PT_INLINE void replace_removed(const hop *h, row_set *set, size_t lane, bool is_exact) {
+    const uint64_t fanout = h->fanout, candidates = set->candidates[lane];
+    pt_random random = stream_of(h, set, lane);
     size_t have = 0;
-    if (row.degree <= h->fanout) {
-        for (uint64_t pick = 0; have < row.count; have += is_present(h, &row, pick++)) picks[have] = pick;
+    if (set->degrees[lane] <= fanout) {
+        for (uint64_t pick = 0; have < set->degrees[lane]; have += is_present(h, set, lane, pick++, is_exact))
+            set->picks[have][lane] = pick;
         return;
     }
-    const bool is_picked = row.candidates < PT_MAX_LANE_ROW;
-    if (!is_picked) pt_pick_few(&(pt_random){random.counter}, row.candidates, row.count, picks);
-    uint64_t taken = 0;
-    for (size_t i = 0; i < row.count; i++) {
-        const uint64_t pick = picks[have] = is_picked ? h->lanes.picks[i][lane] : picks[i];
-        taken |= UINT64_C(1) << pick % 64;
-        have += is_present(h, &row, pick);
+    if (!is_exact && candidates >= PT_MAX_LANE_ROW) {
+        uint64_t picks[PT_MAX_LANE_PICKS];
+        pt_pick_few(&(pt_random){random.counter}, candidates, fanout, picks);
+        for (size_t i = 0; i < fanout; i++) set->picks[i][lane] = picks[i];
     }
-    for (random = pt_random_skip(random, h->fanout); have < row.count;) {
-        const uint64_t pick = picks[have] = pt_random_below(&random, row.candidates);
-        const bool is_repeat =
-            taken >> pick % 64 & 1 && (row.candidates <= 64 || pt_among(picks, have, pick));
-        taken |= UINT64_C(1) << pick % 64;
-        have += !is_repeat && is_present(h, &row, pick);
+    uint64_t taken = 0;
+    for (size_t i = 0; i < fanout; i++) {
+        const uint64_t pick = set->picks[have][lane] = set->picks[i][lane];
+        taken |= UINT64_C(1) << pick % HINT_BITS;
+        have += is_present(h, set, lane, pick, is_exact);
+    }
+    for (random = pt_random_skip(random, fanout); have < fanout;) {
+        const uint64_t pick = set->picks[have][lane] = pt_random_below(&random, candidates);
+        bool is_repeat = is_exact && taken >> pick & 1;
+        for (size_t i = 0; !is_exact && i < have; i++) is_repeat |= set->picks[i][lane] == pick;
+        taken |= UINT64_C(1) << pick % HINT_BITS;
+        have += !is_repeat & is_present(h, set, lane, pick, is_exact);
     }
 }
 
-/* The picks are `own`, or else the lane's. */
-PT_INLINE void fetch_picks(const hop *h, row_set *set, size_t lane, const uint64_t *own) {
-    const lane_row row = set->rows[lane];
-    const pt_packed neighbors = row.partition->built->adjacency.neighbors;
-    size_t added = set->added_count;
-    for (uint32_t i = 0; i < row.count; i++) {
-        const uint64_t pick = own ? own[i] : h->lanes.picks[i][lane],
-                       position = (row.begin + pick) & -(uint64_t)(pick < row.built);
-        set->positions[row.first + i] = position;
-        pt_packed_prefetch(neighbors, position);
-        set->added[added] =
-            (added_pick){(uint32_t)(pick - row.built), (uint16_t)lane, (uint16_t)(row.first + i)};
-        added += pick >= row.built;
+/* The place of a pick that is not the build's is any that can be read. */
+PT_INLINE void fetch_picks(const hop *h, row_set *restrict set) {
+    for (size_t i = 0; i < set->careful_count; i++) {
+        const size_t lane = set->careful[i];
+        if (set->candidates[lane] <= HINT_BITS && set->changed[lane]->removed.last <= h->at.stamp)
+            replace_removed(h, set, lane, true);
+        else
+            replace_removed(h, set, lane, false);
+    }
+    size_t added = 0;
+    for (size_t i = 0; i < h->fanout; i++) {
+        uint32_t is_added[LANES], lanes = 0;
+        for (size_t lane = 0; lane < LANES; lane++) {
+            const uint64_t pick = set->picks[i][lane],
+                           position = pick < set->built[lane] ? set->begins[lane] + pick : 0;
+            set->places[i][lane] = set->neighbors[lane] + position * set->bits[lane];
+            is_added[lane] = (pick >= set->built[lane]) & (i < set->degrees[lane]);
+        }
+        for (uint32_t lane = 0; lane < LANES; lane++) lanes |= is_added[lane] << lane;
+        for (size_t lane = 0; lane < set->count; lane++) {
+            pt_prefetch((const char *)(set->places[i][lane] / 8));
+            pt_prefetch((const char *)(set->places[i][lane] / 8 + 3));
+        }
+        for (lanes &= UINT32_MAX >> (LANES - set->count); lanes; lanes &= lanes - 1) {
+            const size_t lane = (size_t)__builtin_ctz(lanes);
+            set->added[added++] = (uint16_t)(i * LANES + lane);
+            pt_prefetch(added_edge(h, set, lane, set->picks[i][lane]));
+        }
     }
     set->added_count = added;
 }
 
-PT_INLINE const pt_added_edge *edge_of(const hop *h, const row_set *set, added_pick pick) {
-    return pt_added_edge_at(h->at.changes, set->rows[pick.lane].changed, pick.item);
+static void put_details(const hop *h, const row_set *set, pt_reply *reply) {
+    const uint64_t *offsets = pt_reply_offsets(reply) + set->first;
+    for (size_t lane = 0; lane < set->count; lane++)
+        for (size_t i = 0; i < offsets[lane + 1] - offsets[lane]; i++) {
+            const uint64_t pick = set->picks[i][lane];
+            if (pick < set->built[lane]) {
+                pt_put_edge_details(&set->partitions[lane]->built->adjacency, set->begins[lane] + pick, reply,
+                                    offsets[lane] + i);
+                continue;
+            }
+            const pt_edge edge = pt_gained_edge(h->at.changes, set->partitions[lane],
+                                                added_edge(h, set, lane, pick), PT_TRAIN);
+            pt_put_edge(&edge, reply, offsets[lane] + i);
+        }
 }
 
-/* The hint of a long row settles little. */
-PT_INLINE void fetch_removed_bits(const hop *h, const row_set *set, size_t lane) {
-    const lane_row *row = &set->rows[lane];
-    for (size_t i = 0; i < row->count; i++)
-        pt_prefetch(row->partition->removed_bits +
-                    (row->begin + PT_MIN(h->lanes.picks[i][lane], row->built)) / 64);
-}
-
-/* The rows are sorted into lists first, since a branch between them could not be foreseen. */
-PT_INLINE void fetch_set(const hop *h, row_set *set) {
-    uint8_t plain[PT_PICK_LANES + 1], careful[PT_PICK_LANES + 1], long_ones[PT_PICK_LANES + 1];
-    size_t plain_count = 0, careful_count = 0, long_count = 0;
-    for (size_t lane = 0; h->fanout && lane < set->count; lane++) {
-        const lane_row *row = &set->rows[lane];
-        const bool may_be_removed =
-            (row->degree <= h->fanout) | ((h->picked_bits[lane] & row->changed->removed_hint) != 0);
-        const bool needs_care =
-            (may_be_removed & (row->degree < row->candidates)) | (row->candidates >= PT_MAX_LANE_ROW);
-        plain[plain_count] = careful[careful_count] = long_ones[long_count] = (uint8_t)lane;
-        long_count += may_be_removed & (row->degree < row->candidates) & (row->candidates > 64);
-        plain_count += !needs_care;
-        careful_count += needs_care;
-    }
-    for (size_t i = 0; i < long_count; i++) fetch_removed_bits(h, set, long_ones[i]);
-    for (size_t i = 0; i < plain_count; i++) fetch_picks(h, set, plain[i], NULL);
-    for (size_t i = 0; i < careful_count; i++) {
-        uint64_t picks[PT_MAX_LANE_PICKS];
-        pick_with_care(h, set, careful[i], picks);
-        fetch_picks(h, set, careful[i], picks);
-    }
-    for (size_t i = 0; i < set->added_count; i++) pt_prefetch(edge_of(h, set, set->added[i]));
-}
-
-static void put_details(const hop *h, const row_set *set, uint64_t items, pt_reply *reply) {
-    for (const lane_row *row = set->rows; row < set->rows + set->count; row++)
-        for (size_t i = row->first; row->built && i < row->first + row->count; i++)
-            pt_put_edge_details(&row->partition->built->adjacency, set->positions[i], reply, items + i);
-    for (const added_pick *pick = set->added; pick < set->added + set->added_count; pick++) {
-        const pt_edge edge =
-            pt_gained_edge(h->at.changes, set->rows[pick->lane].partition, edge_of(h, set, *pick), PT_TRAIN);
-        pt_put_edge(&edge, reply, items + pick->place);
-    }
-}
-
-/* Each pick is read as an edge of the build, and then those of added edges are mended. */
-PT_INLINE pontis_error *read_set(const hop *h, const row_set *set, pt_reply *reply) {
-    const uint64_t items = pt_reply_items(reply);
+PT_INLINE pontis_error *read_picks(const hop *h, const row_set *set, pt_reply *reply) {
+    uint64_t items = pt_reply_items(reply);
     pontis_error *err = pt_reply_reserve(reply, items + set->count * h->fanout);
     if (err) return err;
-    uint64_t *nodes = (uint64_t *)pt_reply_array(reply, PT_ARRAY_NODES) + items;
-    uint64_t *degrees = pt_reply_array(reply, PT_ARRAY_DEGREES), *offsets = pt_reply_offsets(reply);
+    uint64_t *nodes = pt_reply_array(reply, PT_ARRAY_NODES), *offsets = pt_reply_offsets(reply) + set->first;
     for (size_t lane = 0; lane < set->count; lane++) {
-        const lane_row *row = &set->rows[lane];
-        const pt_packed neighbors = row->partition->built->adjacency.neighbors;
-        const size_t end = row->first + row->count;
-        for (size_t i = row->first; i < end; i++) nodes[i] = pt_packed_at(neighbors, set->positions[i]);
-        degrees[set->first + lane] = row->degree;
-        offsets[set->first + lane + 1] = items + end;
+        const pt_packed neighbors = set->partitions[lane]->built->adjacency.neighbors;
+        const size_t count = PT_MIN(h->fanout, set->degrees[lane]);
+        for (size_t i = 0; i < count; i++) {
+            const uint64_t place = set->places[i][lane];
+            nodes[items + i] = pt_packed_read(neighbors, (const char *)(place / 8), place % 8);
+        }
+        offsets[lane + 1] = items += count;
     }
-    for (size_t i = 0; i < set->added_count; i++)
-        nodes[set->added[i].place] = edge_of(h, set, set->added[i])->head.key;
-    if (h->request.details) put_details(h, set, items, reply);
+    for (const uint16_t *pick = set->added; pick < set->added + set->added_count; pick++) {
+        const size_t i = *pick / LANES, lane = *pick % LANES;
+        nodes[offsets[lane] + i] = added_edge(h, set, lane, set->picks[i][lane])->head.key;
+    }
+    memcpy((uint64_t *)pt_reply_array(reply, PT_ARRAY_DEGREES) + set->first, set->degrees,
+           set->count * sizeof(uint64_t));
+    if (h->request.details) put_details(h, set, reply);
     reply->rows += set->count;
     return NULL;
 }
@@ -215,21 +277,19 @@ PT_VECTORIZED static pontis_error *run_sets(pt_snapshot at, const pt_request *re
                                             pt_reply *reply) {
     hop h = {.at = at, .request = *request, .fanout = request->groups->fanout};
     row_set sets[SETS];
-    for (size_t s = 0; s < SETS; s++) sets[s].first = sets[s].count = sets[s].added_count = 0;
-    for (size_t turn = 0; reply->rows < h.request.rows && pt_reply_items(reply) < enough; turn++) {
+    for (size_t s = 0; s < SETS; s++) sets[s].count = sets[s].added_count = 0;
+    pontis_error *err = NULL;
+    for (size_t turn = 0; !err && reply->rows < h.request.rows && pt_reply_items(reply) < enough; turn++) {
         if (reply->rows && h.request.budget && pt_budget_check(h.request.budget)) break;
         row_set *located = &sets[(turn + 2) % SETS], *picked = &sets[(turn + 1) % SETS],
                 *read = &sets[turn % SETS];
-        located->first = turn * PT_PICK_LANES;
-        located->count = PT_MIN(PT_PICK_LANES, h.request.rows - PT_MIN(located->first, h.request.rows));
-        located->added_count = 0;
-        for (size_t lane = 0; lane < located->count; lane++) locate_row(&h, located, lane);
-        fetch_set(&h, picked);
-        fill_lanes(&h, located);
-        pontis_error *err = read_set(&h, read, reply);
-        if (err) return err;
+        locate_set(&h, turn * LANES, located);
+        if (picked->count && h.fanout) fetch_picks(&h, picked);
+        if (located->count) measure_rows(&h, located);
+        if (located->count && h.fanout) pick_candidates(&h, located);
+        if (read->count) err = read_picks(&h, read, reply);
     }
-    return NULL;
+    return err;
 }
 
 pontis_error *pt_changed_lanes(const pt_shard *shard, const pt_request *request, uint64_t enough,

@@ -113,7 +113,7 @@ static pontis_error *index_edges(pt_snapshot at, pt_rank_index *index) {
     const pt_partition_changes *partition = &at.changes->partitions[index->partition];
     pt_buffer differences = {0};
     pontis_error *err = pt_buffer_reserve(&differences, 1, sizeof(difference));
-    for (uint64_t row = 0; !err && row < partition->block_count << partition->block_bits; row++)
+    for (uint64_t row = 0; !err && row < partition->block_count * partition->block_rows; row++)
         err = list_differences(at, partition, row, &differences);
     const difference *next = differences.data, *last = next + differences.size / sizeof *next;
     if (!err) qsort(differences.data, (size_t)(last - next), sizeof *next, by_group_and_rank);

@@ -150,7 +150,7 @@ static pontis_error *store_cells(const writer *w, pt_entity entity, uint64_t han
 static pontis_error *open_row(const writer *w, pt_location node, pt_split split, pt_edge_place *place,
                               pt_row_changes **out) {
     const uint64_t row = node.index * w->changes->rows_per_node + (split - PT_TRAIN),
-                   block = row >> node.partition->block_bits;
+                   block = row / node.partition->block_rows;
     if (row > UINT32_MAX) return PT_ERROR(PT_ELIMIT, "a partition has too many nodes to be updated");
     pt_partition_changes *partition = node.partition;
     if (block >= partition->block_count) {
@@ -162,9 +162,9 @@ static pontis_error *open_row(const writer *w, pt_location node, pt_split split,
         partition->block_count = count;
     }
     pt_row_changes **rows = &partition->blocks[block];
-    if (!*rows) *rows = grow(w, NULL, 0, sizeof **rows << partition->block_bits);
+    if (!*rows) *rows = grow(w, NULL, 0, partition->block_rows * sizeof **rows);
     if (!*rows) return pt_out_of_memory();
-    *out = *rows + (row - (block << partition->block_bits));
+    *out = *rows + row % partition->block_rows;
     *place = (pt_edge_place){(uint32_t)row, (*out)->added.count};
     return NULL;
 }
@@ -214,6 +214,7 @@ static pontis_error *remove_edge(const writer *w, pt_location source, const pt_e
     if (!source.is_added) pt_whole_row(edges, (edge->split - PT_TRAIN) * edges->nodes + source.index, &built);
     const uint32_t item = at.is_added ? partition->edge_places[at.index - partition->built->edges].item : 0;
     row->removed_hint |= UINT64_C(1) << ((at.is_added ? built.end + item : at.index) - built.begin) % 64;
+    partition->has_lost_added |= at.is_added;
     if (at.is_added)
         pt_added_edge_at(w->changes, row, item)->removed_at = w->now.stamp;
     else

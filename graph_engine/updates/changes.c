@@ -1,11 +1,14 @@
 #include "graph_engine/updates/changes.h"
 
+#define SPARE_ROWS 64 /* for new nodes */
+
 static pontis_error *make_partition(pt_changes *changes, const pt_partition *built,
                                     pt_partition_changes *out) {
     const pt_schema *schema = &changes->manifest->schema;
     out->built = built;
-    out->block_bits =
-        PT_MIN(pt_bits_for(built->adjacency.nodes * changes->rows_per_node / 2 | 8), PT_MAX_BLOCK_BITS);
+    /* A hop reads its rows in rising order, and is much slower if they lie on scattered pages. */
+    out->block_rows = PT_MIN(built->adjacency.nodes * changes->rows_per_node + SPARE_ROWS,
+                             PT_HUGE_ARRAY / sizeof(pt_row_changes));
     out->cells = pt_arena_alloc(&changes->layout, schema->column_count, sizeof *out->cells);
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
         out->gains[entity] = pt_arena_alloc(&changes->layout, (size_t)schema->type_count[entity] * PT_SPLITS,

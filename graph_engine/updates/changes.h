@@ -12,9 +12,6 @@
 #include "graph_engine/format/partition.h"
 #include "graph_engine/updates/stamped_list.h"
 
-/* A hop reads its rows in rising order, and is much slower if they lie on scattered pages. */
-#define PT_MAX_BLOCK_BITS 16
-
 /* Its key is its target, and its tag its type. */
 typedef struct {
     pt_stamped head;
@@ -75,12 +72,12 @@ typedef struct {
 typedef struct {
     const pt_partition *built;
     uint32_t number;
-    pt_row_changes **blocks; /* each of 2^block_bits rows; NULL while those are unchanged */
-    size_t block_count;
-    unsigned block_bits;
+    pt_row_changes **blocks; /* each of block_rows rows; NULL while those are unchanged */
+    size_t block_count, block_rows;
     pt_edge_place *edge_places; /* of the added edges, by their number */
     size_t gained_edges, edge_room;
     uint64_t *removed_bits; /* by position: removed in some version. NULL while none is */
+    bool has_lost_added;    /* some edge that it gained has been removed */
     pt_stamped_list node_states;
     pt_stamped_list *cells;              /* for each column */
     pt_stamped_list *gains[PT_ENTITIES]; /* for each type and split */
@@ -197,9 +194,9 @@ typedef struct {
 /* Never NULL. `row` is the node's index times the rows per node, plus the split's set. */
 PT_INLINE const pt_row_changes *pt_changes_row(const pt_partition_changes *partition, uint64_t row) {
     static const pt_row_changes unchanged;
-    const uint64_t block = row >> partition->block_bits;
+    const uint64_t block = row / partition->block_rows;
     const pt_row_changes *rows = block < partition->block_count ? partition->blocks[block] : NULL;
-    return rows ? rows + (row - (block << partition->block_bits)) : &unchanged;
+    return rows ? rows + row % partition->block_rows : &unchanged;
 }
 
 PT_INLINE pt_added_edge *pt_added_edge_at(const pt_changes *changes, const pt_row_changes *row,

@@ -27,7 +27,7 @@ PT_VECTORIZED static pontis_error *search_built(const pt_partition *built, const
 static pontis_error *search_added(const pt_changes *changes, const pt_partition_changes *partition,
                                   const node_set *set, pt_buffer *handles) {
     pontis_error *err = NULL;
-    for (uint64_t r = 0; !err && r < partition->block_count << partition->block_bits; r++) {
+    for (uint64_t r = 0; !err && r < partition->block_count * partition->block_rows; r++) {
         const pt_row_changes *row = pt_changes_row(partition, r);
         for (uint32_t item = 0; !err && item < row->added.count; item++) {
             const pt_added_edge *edge = pt_added_edge_at(changes, row, item);

@@ -10,6 +10,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -185,7 +186,8 @@ def main() -> None:
     args.work.mkdir(parents=True, exist_ok=True)
     built = Pontis(args.bin, args.work / "G", len(CPUS))
     built.partition("--numpy", arrays)
-    args.edges = write_tables(arrays, args.work)
+    with ProcessPoolExecutor(1) as apart:  # our children would start with this process's peak of memory
+        args.edges = apart.submit(write_tables, arrays, args.work).result()
     rows = [row for name in args.only for row in parts[name](args, built)]
     print("| what | figure | goal |", "| --- | --- | --- |", sep="\n")
     for title, figure, goal, is_met in rows:
