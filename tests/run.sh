@@ -7,12 +7,17 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 units_with_grpc='^fuzz_.*_calls$'
-threaded_alone=(tests/system/import/test_partition{,_cells}.py tests/system/train/test_train{,_triples}.py)
+threaded_alone=(
+    tests/system/import/test_partition{,_cells}.py
+    tests/system/train/test_train{,_triples}.py
+    'tests/system/updates/test_records.py::test_readers_see_whole_versions_beside_a_writer[embedded]'
+)
 threaded_with_grpc=(
     tests/system/api/test_api_{blocks,futures,hosting,walks}.py
     tests/system/cluster/test_{faults,jobs,limits,monitoring,query_status,replicas,rollout,tls,zookeeper_auth}.py
     tests/system/train/test_{bench,train_skip_gram}.py
     tests/system/train/test_train_triples.py::test_parameter_servers_learn_it_too
+    'tests/system/updates/test_records.py::test_readers_see_whole_versions_beside_a_writer[served]'
 )
 
 export PONTIS_BUILD=$PWD/build

@@ -1,13 +1,15 @@
 /* An input is a byte that picks a method of graph_server, and then the request. With the byte's top bit it
  * goes to a plain graph, and else to one with types, weights, times and features. Each server is shard 0
- * of 2. */
+ * of 2, and its graph has had two updates. */
 #include "graph_engine/server/service.h"
+#include "graph_engine/updates/update_log.h"
 #include "tests/fuzz/calls.h"
 
 #define NODES 240
 #define MAX_REQUEST (16 << 10)
 #define MAX_REPLY (64 << 10)
 #define FRAMING 128
+#define TIMEOUT 60
 
 static pt_service *services[2];
 
@@ -40,11 +42,45 @@ static const char *write_nodes(void) {
     return write_table("nodes.csv", &text);
 }
 
+static void append(pt_update_log *log, pt_buffer *record, uint64_t *version) {
+    pt_fuzz_must(pt_update_log_append(log, (pt_string_view){record->data, record->size}, TIMEOUT, version));
+    pt_buffer_free(record);
+}
+
+/* The hub and a new node gain edges. Then the hub loses some, and other nodes go or change. */
+static void update_graph(const pt_service *service, bool plain) {
+    const pt_shard *shard = service->handler.shard;
+    const pt_update_log_settings settings = {pt_follower_state_of(shard->follower).log,
+                                             .lineage = service->manifest->origin.lineage};
+    pt_update_log *log = NULL;
+    pt_buffer text = {0};
+    uint64_t version = 0;
+    pt_fuzz_must(pt_update_log_open(&settings, &log));
+    pt_fuzz_must(pt_buffer_printf(&text, "{\"pontis\":1,\"nodes\":[{\"id\":%d%s}],\"edges\":[", NODES,
+                                  plain ? "" : ",\"type\":\"a\",\"label\":\"new\""));
+    for (int i = 0; i < NODES; i++)
+        pt_fuzz_must(
+            pt_buffer_printf(&text, "%s{\"src\":%d,\"dst\":%d%s}", i ? "," : "", i % 3 ? i % 2 * i : NODES, i,
+                             plain ? "" : ",\"type\":\"t1\",\"weight\":2,\"time\":50,\"note\":\"u\""));
+    pt_fuzz_must(pt_buffer_printf(&text, "]}"));
+    append(log, &text, &version);
+    pt_fuzz_must(
+        pt_buffer_printf(&text,
+                         "{\"pontis\":1,\"remove_edges\":[{\"src\":0,\"dst\":21},{\"src\":0,\"dst\":1}],"
+                         "\"remove_nodes\":[{\"id\":7},{\"id\":42}],\"nodes\":[{\"id\":2%s}]}",
+                         plain ? "" : ",\"weight\":9,\"split\":\"test\",\"x\":null"));
+    append(log, &text, &version);
+    pt_update_log_close(log);
+    pt_fuzz_must(pt_shard_reach(shard, TIMEOUT, &version));
+    if (pt_follower_state_of(shard->follower).rejected) abort();
+}
+
 static pt_service *start_service(bool plain) {
     pt_partition_settings import = pt_fuzz_settings();
     const char *edges = write_edges(plain), *nodes = write_nodes();
     import.edges = (pt_text_list){&edges, 1};
     import.nodes = (pt_text_list){&nodes, !plain};
+    import.build.output = pt_fuzz_path(plain ? "plain" : "rich");
     import.build.num_partitions = 3;
     pt_fuzz_import(&import);
     pt_service_settings settings = {import.build.output, .shard_num = 2, .max_work_seconds = 0.01,
@@ -53,6 +89,7 @@ static pt_service *start_service(bool plain) {
     pt_service *service = NULL;
     pt_fuzz_must(pt_service_open(&settings, &service));
     pt_fuzz_must(pt_service_load(service, &settings));
+    update_graph(service, plain);
     return service;
 }
 
