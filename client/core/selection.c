@@ -238,3 +238,10 @@ pontis_error *pt_select_metapath(const pt_schema *schema, const pontis_options *
         err = read_types(schema, PT_EDGES, steps.items[s], '|', memory, &groups[s]);
     return err;
 }
+
+pontis_error *pt_type_list_add(pt_buffer *list, const char *name) {
+    pontis_error *err = pt_buffer_printf(list, "%s", list->size ? "," : "");
+    for (; !err && *name; name++)
+        err = pt_buffer_printf(list, "%s%c", strchr(",\\", *name) ? "\\" : "", *name);
+    return err;
+}

@@ -11,6 +11,8 @@
 
 /* The names of a comma-separated list. NULL has none. */
 pontis_error *pt_select_names(const char *list, pt_arena *memory, pt_text_list *out);
+/* Appends a name to a list for "node_types" or "edge_types", with its commas and backslashes escaped. */
+pontis_error *pt_type_list_add(pt_buffer *list, const char *name);
 /* Rising and without repeats. A NULL list gives none, which means every type. */
 pontis_error *pt_select_types(const pt_schema *schema, pt_entity entity, const char *list, pt_arena *memory,
                               pt_edge_group *out);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/core/graph.h"
 #include "client/queries/result.h"
 #include "common/base/stop.h"
 #include "common/base/text.h"
@@ -46,6 +47,14 @@ static bool may_be_reverse(const pontis_graph *graph, uint32_t type) {
                                                     : !pt_is_added_reverse(graph, type);
 }
 
+/* Whether the import would have kept it too, had an update's rows been among its own. */
+static bool is_given_reverse(const pontis_graph *graph, uint32_t type) {
+    return !pontis_graph_version(graph) ||
+           (graph->built->manifest->import.splits.kept_reverses &&
+            pontis_graph_count(graph, PONTIS_EDGES, type, PONTIS_SPLIT_ANY) >
+                pontis_graph_count(graph, PONTIS_EDGES, type, PONTIS_SPLIT_TRAIN));
+}
+
 static pontis_error *add_overlaps(pontis_graph *graph, const pontis_result *held_out, bool reversed,
                                   unsigned flags, pontis_result *found, pt_buffer *overlaps) {
     const uint64_t *ends[] = {pontis_result_sources(held_out), pontis_result_nodes(held_out)};
@@ -63,7 +72,10 @@ static pontis_error *add_overlaps(pontis_graph *graph, const pontis_result *held
                                      .target = ends[!reversed][i],
                                      .type = pontis_result_types(found)[e]};
             if (time != PT_NO_TIME && time < held_out_time) continue;
-            if (reversed && flags & PT_KEEP_GIVEN_REVERSES && time <= held_out_time) continue;
+            if (flags & PT_KEEP_LATER_EVENTS && time > held_out_time) continue;
+            if (reversed && flags & PT_KEEP_GIVEN_REVERSES && time <= held_out_time &&
+                is_given_reverse(graph, (uint32_t)key.type))
+                continue;
             if (!reversed || (key.source != key.target && may_be_reverse(graph, (uint32_t)key.type)))
                 err = pt_buffer_append(overlaps, &key, sizeof key);
         }
@@ -78,7 +90,9 @@ pontis_error *pt_find_overlaps(pontis_graph *graph, const pontis_options *held_o
     pontis_error *err = pontis_pass_length(graph, PONTIS_EDGES, held_out, &total);
     if (!err) err = pontis_result_new(&edges);
     if (!err) err = pontis_result_new(&found);
-    for (uint64_t done = 0; !err && done < total && (done < CLEAN_ENOUGH || overlaps->size); done += CHUNK) {
+    /* No import has seen an update's rows, so a sample says nothing of them. */
+    const uint64_t enough = pontis_graph_version(graph) ? total : (uint64_t)CLEAN_ENOUGH;
+    for (uint64_t done = 0; !err && done < total && (done < enough || overlaps->size); done += CHUNK) {
         const size_t before = overlaps->size;
         err = pt_check_stop();
         if (!err) err = pontis_pass_read(graph, PONTIS_EDGES, done, CHUNK, 0, held_out, edges);

@@ -1,14 +1,18 @@
 /* A split by time is recognised from a sample of the times, so it does not matter who made it. */
 #include "client/queries/time_split.h"
 
+#include <math.h>
+
 #include "client/core/graph.h"
 #include "client/core/options.h"
+#include "client/core/selection.h"
 #include "graph_engine/format/schema.h"
 
 #define SAMPLE_SIZE 4096
 #define STRAYS_AMONG 20       /* one example in so many may be on the wrong side of a split by time */
 #define CONVINCING_SOURCES 32 /* under a random split, each has at most an even chance to look ordered */
 #define COMPARED_SOURCES ((size_t)16 * CONVINCING_SOURCES)
+#define UNLIKELY 1e-6
 #define SEEDS_TO_FOLLOW 512
 #define SEEDS_AT_ONCE 64 /* few, since under a cut-off each has its own copy of what it reaches */
 
@@ -18,6 +22,34 @@ typedef struct {
     const char *types;
     pontis_result *drawn, *asked;
 } time_sample;
+
+typedef enum { NOT_BY_TIME, BY_TIME, OVERTAKEN } split_kind;
+
+static pontis_error *open_sample(time_sample *sample) {
+    return pt_error_first(pontis_result_new(&sample->drawn), pontis_result_new(&sample->asked));
+}
+
+static void close_sample(time_sample *sample) {
+    pontis_result_free(sample->drawn);
+    pontis_result_free(sample->asked);
+}
+
+/* Of the examples that were drawn last. */
+static const int64_t *times_of(const time_sample *sample) {
+    return sample->entity == PONTIS_NODES ? pontis_result_values(sample->asked)
+                                          : pontis_result_times(sample->drawn);
+}
+
+/* How many of those have a time, and of these how many have one before `time`. */
+static size_t count_timed(const time_sample *sample, int64_t time, size_t *earlier) {
+    const int64_t *times = times_of(sample);
+    size_t timed = *earlier = 0;
+    for (size_t i = 0; i < pontis_result_rows(sample->drawn); i++) {
+        timed += times[i] != PT_NO_TIME;
+        *earlier += times[i] != PT_NO_TIME && times[i] < time;
+    }
+    return timed;
+}
 
 static int by_time(const void *left, const void *right) {
     const int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
@@ -51,9 +83,7 @@ static pontis_error *sample_period(const time_sample *sample, pontis_split split
     if (!err && of_nodes)
         err = pontis_features(sample->graph, PONTIS_NODES, PT_TIME_COLUMN, pontis_result_nodes(sample->drawn),
                               count, sample->asked);
-    const int64_t *times =
-        of_nodes ? pontis_result_values(sample->asked) : pontis_result_times(sample->drawn);
-    *out = period_of(times, err ? 0 : count);
+    *out = period_of(times_of(sample), err ? 0 : count);
     if (err || split != PONTIS_SPLIT_TEST || out->first <= out->last) return err;
     return sample_period(sample, PONTIS_SPLIT_VALID, out);
 }
@@ -105,6 +135,63 @@ static bool has_node_times(const pontis_graph *graph) {
     return false;
 }
 
+static bool has_times(const pontis_graph *graph, pontis_entity entity) {
+    return entity == PONTIS_NODES ? has_node_times(graph) : pontis_graph_has_edge_times(graph);
+}
+
+static uint64_t count_held_out(const pontis_graph *graph, pontis_entity entity, uint32_t type) {
+    return pontis_graph_count(graph, entity, type, PONTIS_SPLIT_VALID) +
+           pontis_graph_count(graph, entity, type, PONTIS_SPLIT_TEST);
+}
+
+/* Whether a compaction has noted it for the types of most held-out examples. A rare type may look split by
+ * time by chance. */
+static pontis_error *was_noted(const time_sample *sample, bool *out) {
+    const pontis_graph *graph = sample->graph;
+    const bool *by_time = graph->built->manifest->import.splits.by_time[sample->entity];
+    pt_arena memory = {0};
+    pt_text_list names = {0};
+    uint64_t held_out[2] = {0};
+    pontis_error *err = pt_select_names(sample->types, &memory, &names);
+    for (uint32_t type = 0; !err && by_time && type < pontis_type_count(graph, sample->entity); type++) {
+        bool is_named = !names.count;
+        for (size_t i = 0; i < names.count; i++)
+            is_named |= !strcmp(names.items[i], pontis_type_name(graph, sample->entity, type));
+        if (is_named) held_out[by_time[type]] += count_held_out(graph, sample->entity, type);
+    }
+    pt_arena_free(&memory);
+    *out = held_out[true] > held_out[false];
+    return err;
+}
+
+/* For an updated graph that does not look split by time. The builds tell whether it once did. A split that
+ * updates made shows in that it begins with train examples for longer than one at random would. */
+static pontis_error *find_overtaking(const time_sample *sample, bool *out) {
+    pt_period train, held_out;
+    size_t earlier = 0;
+    pontis_error *err = sample_period(sample, PONTIS_SPLIT_TEST, &held_out);
+    const size_t held_out_count = err ? 0 : count_timed(sample, held_out.first, &earlier);
+    if (!err) err = sample_period(sample, PONTIS_SPLIT_TRAIN, &train);
+    if (err || train.usual_last <= held_out.usual_first) return err;
+    const size_t count = count_timed(sample, held_out.first, &earlier) + held_out_count;
+    *out = pow(1 - (double)earlier / (double)count, (double)held_out_count) < UNLIKELY;
+    if (!*out) err = was_noted(sample, out);
+    time_sample built = *sample;
+    built.graph = sample->graph->built;
+    return err || *out || built.graph == sample->graph ? err : is_split_by_time(&built, out);
+}
+
+static pontis_error *find_split_kind(const time_sample *sample, split_kind *out) {
+    bool is_split = false, is_overtaken = false;
+    *out = NOT_BY_TIME;
+    if (!has_times(sample->graph, sample->entity)) return NULL;
+    pontis_error *err = is_split_by_time(sample, &is_split);
+    if (!err && !is_split && pontis_graph_version(sample->graph))
+        err = find_overtaking(sample, &is_overtaken);
+    if (!err) *out = is_split ? BY_TIME : is_overtaken ? OVERTAKEN : NOT_BY_TIME;
+    return err;
+}
+
 static bool has_untimed_edge_past(int64_t time, const pontis_blocks *blocks, const int64_t *node_times) {
     for (size_t hop = 0; hop < pontis_blocks_hops(blocks); hop++) {
         const int64_t *times = pontis_blocks_times(blocks, hop);
@@ -116,38 +203,55 @@ static bool has_untimed_edge_past(int64_t time, const pontis_blocks *blocks, con
     return false;
 }
 
-/* Edges without times cannot be cut off. That is harmless unless they lead from train nodes to later ones. */
-static pontis_error *refuse_later_neighbors(const time_sample *sample, const char *fanouts,
-                                            const pontis_options *given) {
-    pt_period train;
+/* Edges without times cannot be cut off. That is harmless unless they lead from the split's nodes up to a
+ * time to later ones. */
+static pontis_error *refuse_later_neighbors(const time_sample *sample, pontis_split split, int64_t until,
+                                            const char *fanouts, const pontis_options *given) {
     pontis_blocks *blocks = NULL;
-    pontis_error *err = sample_period(sample, PONTIS_SPLIT_TRAIN, &train);
+    pontis_error *err = sample_period(sample, split, &(pt_period){0});
     if (!err) err = pontis_blocks_new(&blocks);
+    uint64_t seeds[SEEDS_TO_FOLLOW];
+    size_t seed_count = 0;
+    for (size_t i = 0; !err && i < pontis_result_rows(sample->drawn) && seed_count < SEEDS_TO_FOLLOW; i++)
+        if (times_of(sample)[i] <= until) seeds[seed_count++] = pontis_result_nodes(sample->drawn)[i];
     int64_t cutoffs[SEEDS_AT_ONCE];
-    for (size_t i = 0; i < SEEDS_AT_ONCE; i++) cutoffs[i] = train.last;
+    for (size_t i = 0; i < SEEDS_AT_ONCE; i++) cutoffs[i] = until;
     pontis_options options; /* only borrows its texts and arrays */
     pt_query_options_init(&options);
     if (given) options = *given;
     options.with_times = true;
-    const size_t seeds = PT_MIN(pontis_result_rows(sample->drawn), SEEDS_TO_FOLLOW);
-    for (size_t first = 0; !err && first < seeds; first += SEEDS_AT_ONCE) {
-        const size_t count = PT_MIN(seeds - first, SEEDS_AT_ONCE);
+    for (size_t first = 0; !err && first < seed_count; first += SEEDS_AT_ONCE) {
+        const size_t count = PT_MIN(seed_count - first, SEEDS_AT_ONCE);
         if (pontis_graph_has_edge_times(sample->graph))
             options.cutoffs = (pt_buffer){.data = cutoffs, .size = count * sizeof *cutoffs};
-        err = pontis_sample_blocks(sample->graph, pontis_result_nodes(sample->drawn) + first, count, fanouts,
-                                   0, &options, blocks);
+        err = pontis_sample_blocks(sample->graph, seeds + first, count, fanouts, 0, &options, blocks);
         if (!err)
             err = pontis_features(sample->graph, PONTIS_NODES, PT_TIME_COLUMN, pontis_blocks_nodes(blocks),
                                   pontis_blocks_rows(blocks, pontis_blocks_hops(blocks)), sample->asked);
-        if (!err && has_untimed_edge_past(train.last, blocks, pontis_result_values(sample->asked)))
+        if (!err && has_untimed_edge_past(until, blocks, pontis_result_values(sample->asked)))
             err = PT_ERROR(
                 PT_EINVAL,
-                "the nodes are split by time, and edges without times lead from train nodes to later ones: "
+                "the nodes are split by time, and edges without times lead from %s nodes to later ones: "
                 "give the edges a \"time\" column, or let examples see their future with --temporal=false "
-                "(in Python, temporal=False)");
+                "(in Python, temporal=False)",
+                split == PONTIS_SPLIT_TRAIN ? "train" : "held-out");
     }
     pontis_blocks_free(blocks);
     return err;
+}
+
+/* The train nodes that have overtaken a split say nothing of where its train period ends. */
+static pontis_error *check_untimed_edges(const time_sample *sample, split_kind kind, const char *fanouts,
+                                         const pontis_options *options) {
+    pt_period period;
+    pontis_error *err =
+        sample_period(sample, kind == BY_TIME ? PONTIS_SPLIT_TRAIN : PONTIS_SPLIT_TEST, &period);
+    if (!err)
+        err = refuse_later_neighbors(sample, PONTIS_SPLIT_TRAIN,
+                                     kind == BY_TIME ? period.last : period.usual_first, fanouts, options);
+    return err || kind == BY_TIME
+               ? err
+               : refuse_later_neighbors(sample, PONTIS_SPLIT_TEST, period.last, fanouts, options);
 }
 
 pontis_error *pt_edge_period(pontis_graph *graph, const char *types, pontis_split split, pt_period *out) {
@@ -161,16 +265,49 @@ pontis_error *pt_edge_period(pontis_graph *graph, const char *types, pontis_spli
 pontis_error *pontis_needs_cutoffs(pontis_graph *graph, pontis_entity entity, const char *types,
                                    const char *fanouts, const pontis_options *options, int *out) {
     time_sample sample = {graph, entity, .types = types};
-    bool is_split = false;
+    split_kind kind = NOT_BY_TIME;
     pontis_error *err = pt_graph_check(graph);
-    if (!err) err = pontis_result_new(&sample.drawn);
-    if (!err) err = pontis_result_new(&sample.asked);
-    if (!err && (entity == PONTIS_NODES ? has_node_times(graph) : pontis_graph_has_edge_times(graph)))
-        err = is_split_by_time(&sample, &is_split);
-    if (!err && is_split && entity == PONTIS_NODES && fanouts)
-        err = refuse_later_neighbors(&sample, fanouts, options);
-    *out = !err && is_split && pontis_graph_has_edge_times(graph);
-    pontis_result_free(sample.drawn);
-    pontis_result_free(sample.asked);
+    if (!err) err = open_sample(&sample);
+    if (!err) err = find_split_kind(&sample, &kind);
+    if (!err && kind != NOT_BY_TIME && entity == PONTIS_NODES && fanouts)
+        err = check_untimed_edges(&sample, kind, fanouts, options);
+    *out = !err && kind != NOT_BY_TIME && pontis_graph_has_edge_times(graph);
+    close_sample(&sample);
+    return err;
+}
+
+pontis_error *pt_is_overtaken(pontis_graph *graph, pontis_entity entity, const char *types, bool *out) {
+    time_sample sample = {graph, entity, .types = types};
+    split_kind kind = NOT_BY_TIME;
+    pontis_error *err = open_sample(&sample);
+    if (!err && pontis_graph_version(graph)) err = find_split_kind(&sample, &kind);
+    *out = kind == OVERTAKEN;
+    close_sample(&sample);
+    return err;
+}
+
+static pontis_error *note_type(time_sample sample, uint32_t type, pt_arena *memory, bool **by_time) {
+    pt_buffer only = {0};
+    bool is_split = false;
+    pontis_error *err = pt_type_list_add(&only, pontis_type_name(sample.graph, sample.entity, type));
+    sample.types = only.data;
+    if (!err) err = is_split_by_time(&sample, &is_split);
+    pt_buffer_free(&only);
+    if (err || !is_split) return err;
+    if (!*by_time)
+        *by_time = pt_arena_alloc(memory, pontis_type_count(sample.graph, sample.entity), sizeof(bool));
+    if (!*by_time) return pt_out_of_memory();
+    (*by_time)[type] = true;
+    return NULL;
+}
+
+pontis_error *pt_note_time_splits(pontis_graph *graph, pt_arena *memory, pt_split_notes *notes) {
+    time_sample sample = {.graph = graph};
+    pontis_error *err = open_sample(&sample);
+    for (sample.entity = PONTIS_NODES; sample.entity <= PONTIS_EDGES; sample.entity++)
+        for (uint32_t type = 0; !err && type < pontis_type_count(graph, sample.entity); type++)
+            if (count_held_out(graph, sample.entity, type) && has_times(graph, sample.entity))
+                err = note_type(sample, type, memory, &notes->by_time[sample.entity]);
+    close_sample(&sample);
     return err;
 }

@@ -1,7 +1,13 @@
-/* When a split's examples happen, from a sample of them. */
+/* When a split's examples happen, from a sample of them.
+ *
+ * Updates can *overtake* a split by time: they add train examples from after the held-out ones. The graph
+ * then no longer looks split by time. It still needs cut-offs, and a score on it would be one of a model that
+ * knows the future. */
 #pragma once
 
 #include <pontis/pontis.h>
+
+#include "graph_engine/format/import_settings.h"
 
 typedef struct {
     int64_t first, last;             /* the first is the greater if there are no times */
@@ -10,3 +16,7 @@ typedef struct {
 
 /* Of the edges of these types. For test, it falls back on valid if that finds no times. */
 pontis_error *pt_edge_period(pontis_graph *graph, const char *types, pontis_split split, pt_period *out);
+/* `types` are those of the examples, or NULL for all. A graph that was never updated is never overtaken. */
+pontis_error *pt_is_overtaken(pontis_graph *graph, pontis_entity entity, const char *types, bool *out);
+/* Adds the types that are split by time in this graph. New arrays come from `memory`. */
+pontis_error *pt_note_time_splits(pontis_graph *graph, pt_arena *memory, pt_split_notes *notes);

@@ -167,19 +167,20 @@ static pontis_error *write_partition(void *context, size_t partition, size_t lan
     return err;
 }
 
-static pontis_error *write_graph(pt_builder *builder, uint64_t edge_count) {
+static pontis_error *write_graph(pt_builder *builder, uint64_t edge_count, bool kept_reverses) {
     const pt_build_context *build = &builder->build;
     const size_t partitions = build->options->num_partitions;
-    const pt_graph_plan plan = {.schema = &build->schema,
-                                .ancestry = build->options->ancestry,
-                                .before_commit = build->options->before_commit,
-                                .partition_count = partitions,
-                                .node_count = pt_node_sorter_first_handles(builder->nodes)[partitions],
-                                .wide = build->options->wide_handles,
-                                .scratch = build->scratch,
-                                .sort_bytes = build->lane_bytes,
-                                .import = build->options->import,
-                                .update_log = build->options->update_log};
+    pt_graph_plan plan = {.schema = &build->schema,
+                          .ancestry = build->options->ancestry,
+                          .before_commit = build->options->before_commit,
+                          .partition_count = partitions,
+                          .node_count = pt_node_sorter_first_handles(builder->nodes)[partitions],
+                          .wide = build->options->wide_handles,
+                          .scratch = build->scratch,
+                          .sort_bytes = build->lane_bytes,
+                          .import = build->options->import,
+                          .update_log = build->options->update_log};
+    plan.import.splits.kept_reverses |= kept_reverses;
     pontis_error *err = pt_graph_writer_begin(builder->writer, &plan);
     pt_progress_start(&builder->progress, "writing", "edges", edge_count);
     if (!err) err = pt_try_each(build->pool, partitions, write_partition, builder);
@@ -197,7 +198,7 @@ pontis_error *pt_builder_finish(pt_builder *builder, pt_manifest **manifest, pt_
     if (!err) err = pt_edge_sorter_finish(builder->edges, &edge_count, &build->schema.held_out_edges);
     if (!err && builder->placer) err = pt_placer_run(builder->placer);
     if (!err) err = pt_input_log_list_skipped(build->log, &report->skipped_rows);
-    if (!err) err = write_graph(builder, edge_count);
+    if (!err) err = write_graph(builder, edge_count, report->kept_reverses > 0);
     if (err) return err;
     pt_edge_sorter_report(builder->edges, report);
     report->notes = pt_input_log_notes(build->log);

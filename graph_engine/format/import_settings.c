@@ -78,3 +78,40 @@ pontis_error *pt_import_settings_read(yajl_val object, pt_arena *memory, pt_impo
         err = read_spelling(columns[i], &out->spellings[i]);
     return err;
 }
+
+static const char *const by_time_keys[] = {"nodes_by_time", "edges_by_time"};
+
+void pt_split_notes_write(const pt_split_notes *notes, const pt_schema *schema, pt_json_writer *json) {
+    if (!notes->kept_reverses && !notes->by_time[PT_NODES] && !notes->by_time[PT_EDGES]) return;
+    pt_json_begin_object(json, "splits");
+    pt_json_bool(json, "kept_reverses", notes->kept_reverses);
+    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
+        pt_json_begin_array(json, by_time_keys[entity]);
+        for (uint32_t type = 0; notes->by_time[entity] && type < schema->type_count[entity]; type++)
+            if (notes->by_time[entity][type]) pt_json_u64(json, NULL, type);
+        pt_json_end_array(json);
+    }
+    pt_json_end_object(json);
+}
+
+pontis_error *pt_split_notes_read(yajl_val manifest, const pt_schema *schema, pt_arena *memory,
+                                  pt_split_notes *out) {
+    yajl_val object = pt_json_find(manifest, "splits");
+    if (!object) return NULL;
+    pontis_error *err = NULL;
+    out->kept_reverses = pt_json_get_bool(object, "kept_reverses", &err);
+    for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++) {
+        size_t count = 0;
+        yajl_val *types = pt_json_get_array(object, by_time_keys[entity], &count, &err);
+        if (err || !count) continue;
+        out->by_time[entity] = pt_arena_alloc(memory, schema->type_count[entity], sizeof(bool));
+        if (!out->by_time[entity]) return pt_out_of_memory();
+        for (size_t i = 0; i < count; i++) {
+            if (!YAJL_IS_INTEGER(types[i]) ||
+                (uint64_t)YAJL_GET_INTEGER(types[i]) >= schema->type_count[entity])
+                return PT_ERROR(PT_EDATA, "\"%s\" must list the numbers of types", by_time_keys[entity]);
+            out->by_time[entity][YAJL_GET_INTEGER(types[i])] = true;
+        }
+    }
+    return err;
+}

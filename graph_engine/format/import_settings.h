@@ -21,6 +21,12 @@ typedef struct {
     const char *missing_label; /* "" if none stands for none; NULL if that was not decided */
 } pt_column_spelling;
 
+/* What the splits were like before the updates, which a compacted build can no longer tell. */
+typedef struct {
+    bool kept_reverses;         /* of held-out triples, in a knowledge graph that came with its split */
+    bool *by_time[PT_ENTITIES]; /* for each type, whether an earlier build was split by time; NULL if none */
+} pt_split_notes;
+
 /* Zeroed is that of a graph of format 1, of which nothing is known. */
 typedef struct {
     bool is_known;
@@ -33,6 +39,7 @@ typedef struct {
     size_t open_type_count, spelling_count;
     const char **open_types; /* of nodes: those that any end of an edge joins, with a table's row or none */
     pt_column_spelling *spellings;
+    pt_split_notes splits; /* there may be some, even if the rest is not known */
 } pt_import_settings;
 
 bool pt_is_open_type(const pt_import_settings *settings, const char *name);
@@ -40,3 +47,8 @@ bool pt_is_open_type(const pt_import_settings *settings, const char *name);
 void pt_import_settings_write(const pt_import_settings *settings, pt_json_writer *json, const char *key);
 /* Texts stay in `object`, which may be NULL; arrays come from `memory`. */
 pontis_error *pt_import_settings_read(yajl_val object, pt_arena *memory, pt_import_settings *out);
+
+/* As the member "splits" of a manifest, which has none if there is nothing to note. */
+void pt_split_notes_write(const pt_split_notes *notes, const pt_schema *schema, pt_json_writer *json);
+pontis_error *pt_split_notes_read(yajl_val manifest, const pt_schema *schema, pt_arena *memory,
+                                  pt_split_notes *out);

@@ -92,6 +92,7 @@ pontis_error *pt_manifest_format(const pt_manifest *draft, pt_buffer *out) {
     pt_json_i64(&json, "built_at", draft->built_at);
     if (draft->origin.log) pt_json_string(&json, "update_log", draft->origin.log);
     pt_import_settings_write(&draft->import, &json, "import");
+    pt_split_notes_write(&draft->import.splits, &draft->schema, &json);
     write_graph(draft, &json, "graph");
     pt_json_end_object(&json);
     yajl_tree_free(graph);
@@ -226,7 +227,10 @@ static pontis_error *read_manifest(pt_manifest *manifest) {
     if (!err)
         err = pt_import_settings_read(pt_json_find(manifest->tree, "import"), &manifest->memory,
                                       &manifest->import);
-    return err ? err : read_graph(graph, manifest);
+    if (!err) err = read_graph(graph, manifest);
+    return err ? err
+               : pt_split_notes_read(manifest->tree, &manifest->schema, &manifest->memory,
+                                     &manifest->import.splits);
 }
 
 pontis_error *pt_manifest_parse(const char *text, size_t length, pt_manifest **out) {

@@ -168,3 +168,16 @@ def test_a_worker_of_a_data_loader_reads_the_same_version(tmp_path):
         [earlier], None, collate_fn=repr, num_workers=1, multiprocessing_context="spawn"
     )
     assert list(loader) == [repr(earlier)] and f"version 1: {COUNT + GONE} nodes" in repr(earlier)
+
+
+def test_later_train_examples_leave_the_cutoffs_on(tmp_path):
+    times = np.arange(600)
+    split = np.where(times // 200 == 1, "test", "train")
+    nodes = pd.DataFrame({"id": times, "time": times, "split": split})
+    edges = pd.DataFrame({"src": times, "dst": times // 3, "time": times, "split": split})
+    pontis.build(tmp_path, nodes=nodes[:400], edges=edges[:400], undirected=True)
+    graph = pontis.Graph(tmp_path)
+    graph.update(nodes=nodes[400:], edges=edges[400:])
+    assert NodeLoader(graph, ALL, split="test", labels=False).temporal
+    for batch in LinkLoader(graph, ALL, split="test", negatives=0, with_ids=True):
+        assert batch.n_id.max() < 400

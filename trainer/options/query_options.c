@@ -7,13 +7,6 @@ pontis_error *pt_options_from(const pt_named_value *values, pontis_options **out
     return err;
 }
 
-pontis_error *pt_type_list_add(pt_buffer *list, const char *name) {
-    pontis_error *err = pt_buffer_printf(list, "%s", list->size ? "," : "");
-    for (; !err && *name; name++)
-        err = pt_buffer_printf(list, "%s%c", strchr(",\\", *name) ? "\\" : "", *name);
-    return err;
-}
-
 pontis_error *pt_options_set_type(pontis_options *options, const pontis_graph *graph, pontis_entity entity,
                                   uint32_t type) {
     pt_buffer name = {0};

@@ -43,7 +43,8 @@ static pontis_error *open_task(pt_model *model) {
     objective->unit = "edges";
     objective->if_empty = "no labelled edge is in the train split";
     pontis_error *err = check_example_features(model);
-    return err ? err : pt_label_task_open(model);
+    if (!err) err = pt_label_task_open(model);
+    return err ? err : pt_target_edges_find_overlaps(model, NULL);
 }
 
 static const pt_named_value defaults[] = {{"fanouts", "20"}, {"batch_size", "128"}, {0}};

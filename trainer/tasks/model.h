@@ -27,7 +27,7 @@ struct pt_model {
     bool is_warm_start;            /* it is to train on from there, and so may gain classes and types */
     bool strict_cutoffs;           /* the rule of some saved models: see choose_cutoff_rule() in temporal.c */
     bool skips_input_dropout;
-    bool is_overtaken; /* its held-out examples are: see overtaking.h */
+    bool is_overtaken; /* its held-out examples are: see time_split.h */
 
     /* Set before it opens, if they hold. */
     bool is_of_other_version; /* the saved model is, of this graph's lineage */

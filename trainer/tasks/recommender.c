@@ -78,7 +78,7 @@ static pontis_error *suggest_recency(pt_model *model) {
         pt_options_given(&model->settings->model_options, "recency"))
         return NULL;
     pt_buffer types = {0};
-    int looks_ahead = model->is_overtaken || (!counts[PONTIS_SPLIT_VALID] && !counts[PONTIS_SPLIT_TEST]);
+    int looks_ahead = !counts[PONTIS_SPLIT_VALID] && !counts[PONTIS_SPLIT_TEST];
     pontis_error *err = pt_pairs_list_types(model->graph, true, &types);
     const char *targets = model->settings->target_edge_type;
     if (!err && !looks_ahead)

@@ -23,12 +23,22 @@ pontis_error *pt_target_edges_select(pt_model *model, const char *types, pontis_
     return err;
 }
 
+/* Cut-offs hide the overlaps of an event, and a list would hide their pairs' earlier edges too. */
+static bool cutoffs_hide_overlaps(const pt_model *model) {
+    return model->task->has_pair_head && model->settings->temporal;
+}
+
 pontis_error *pt_target_edges_find_overlaps(pt_model *model, const pontis_options *held_out) {
-    /* Cut-offs hide the overlaps of an event, and a list would hide their pairs' earlier edges too. */
-    if (model->task->has_pair_head && model->settings->temporal) return NULL;
+    /* A pair's later event has an answer of its own. Its true copies can only have come by update. */
+    const bool only_copies = model->task == &pt_edge_task || cutoffs_hide_overlaps(model);
+    if (only_copies && !pontis_graph_version(model->graph)) return NULL;
+    const unsigned flags = only_copies     ? PT_KEEP_LATER_EVENTS | PT_KEEP_GIVEN_REVERSES
+                           : model->layers ? 0
+                                           : PT_KEEP_GIVEN_REVERSES;
     pt_buffer *overlaps = &model->objective.overlaps;
-    pontis_error *err =
-        pt_find_overlaps(model->graph, held_out, model->layers ? 0 : PT_KEEP_GIVEN_REVERSES, overlaps);
+    pontis_error *err = held_out ? pt_find_overlaps(model->graph, held_out, flags, overlaps) : NULL;
+    for (size_t split = PONTIS_SPLIT_VALID; !err && !held_out && split <= PONTIS_SPLIT_TEST; split++)
+        err = pt_find_overlaps(model->graph, model->objective.passes[split], flags, overlaps);
     if (!err && overlaps->size)
         pt_log(PT_LOG_INFO, "%s train edges repeat or reverse a held-out edge, and are left out",
                pt_count_text(overlaps->size / sizeof(pt_edge_key)).text);
@@ -54,8 +64,9 @@ static pontis_error *hide(pt_pair_batch *own, uint64_t source, uint64_t target, 
 
 pontis_error *pt_target_edges_exclude(const pt_model *model, pt_pair_batch *own, pontis_options *options) {
     const pt_edge_key *keys = model->objective.overlaps.data;
+    const size_t count = cutoffs_hide_overlaps(model) ? 0 : model->objective.overlaps.size / sizeof *keys;
     pontis_error *err = NULL;
-    for (size_t i = 0; !err && i < model->objective.overlaps.size / sizeof *keys; i++)
+    for (size_t i = 0; !err && i < count; i++)
         err = hide(own, keys[i].source, keys[i].target, (uint32_t)keys[i].type);
     return err ? err
                : pontis_options_exclude_edges(options, own->sources.data, own->others.data, own->numbers.data,
@@ -76,26 +87,34 @@ static pontis_error *hide_edges(pontis_graph *graph, const pt_batch *batch) {
     return err;
 }
 
-/* A cut-off hides a pair's edge and leaves its past. It would leave a reverse that has no time, too. */
-static pontis_error *hide_untimed_reverses(pontis_graph *graph, const pt_batch *batch) {
+/* A cut-off hides a pair's edge and leaves its past. It would leave a copy that has no time, too. */
+static pontis_error *hide_untimed(pontis_graph *graph, const pt_batch *batch, bool reversed) {
     pt_pair_batch *own = batch->own;
     const size_t count = pontis_result_rows(batch->read);
-    const uint64_t *sources = pontis_result_sources(batch->read), *targets = pontis_result_nodes(batch->read);
+    const uint64_t *ends[] = {pontis_result_sources(batch->read), pontis_result_nodes(batch->read)};
+    const uint64_t *sources = ends[reversed], *targets = ends[!reversed];
+    const uint32_t *types = reversed ? NULL : pontis_result_types(batch->read);
     pontis_options *untimed = NULL;
     pontis_error *err = pt_buffer_resize(&own->cutoffs, count, sizeof(int64_t));
     for (size_t i = 0; !err && i < count; i++) ((int64_t *)own->cutoffs.data)[i] = PT_NO_TIME + 1;
     if (!err) err = pontis_options_new(&untimed);
     if (!err) err = pontis_options_set_cutoffs(untimed, own->cutoffs.data, count);
-    if (!err) err = pontis_find_edges(graph, targets, sources, NULL, count, untimed, batch->scratch);
+    if (!err) err = pontis_find_edges(graph, sources, targets, types, count, untimed, batch->scratch);
     pontis_options_free(untimed);
     own->cutoffs.size = 0;
     const uint64_t *offsets = pontis_result_offsets(batch->scratch);
     for (size_t i = 0; !err && i < count; i++)
         for (size_t e = offsets[i]; !err && e < offsets[i + 1]; e++) {
             const uint32_t type = pontis_result_types(batch->scratch)[e];
-            if (!pt_is_added_reverse(graph, type)) err = hide(own, targets[i], sources[i], type);
+            if (!pt_is_added_reverse(graph, type)) err = hide(own, sources[i], targets[i], type);
         }
     return err;
+}
+
+static pontis_error *hide_untimed_copies(pontis_graph *graph, const pt_batch *batch) {
+    pontis_error *err = hide_untimed(graph, batch, true);
+    const bool has_unlisted = cutoffs_hide_overlaps(batch->model) && batch->model->objective.overlaps.size;
+    return err || !has_unlisted ? err : hide_untimed(graph, batch, false);
 }
 
 pontis_error *pt_target_edges_read(pt_batch *batch) {
@@ -126,7 +145,7 @@ pontis_error *pt_target_edges_take(pt_batch *batch) {
                                       : pt_buffer_append(&own->pairs, &pair, sizeof pair);
     }
     if (!err)
-        err = (temporal && !model->strict_cutoffs ? hide_untimed_reverses : hide_edges)(model->graph, batch);
+        err = (temporal && !model->strict_cutoffs ? hide_untimed_copies : hide_edges)(model->graph, batch);
     if (!err) err = pt_target_edges_exclude(model, own, batch->sampling);
     return err ? err : pt_pairs_sort(batch);
 }

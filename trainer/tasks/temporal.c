@@ -3,7 +3,6 @@
 #include "client/queries/time_split.h"
 #include "common/base/log.h"
 #include "common/base/stop.h"
-#include "trainer/tasks/overtaking.h"
 #include "trainer/tasks/pairs.h"
 
 /* A model without cut-offs takes every type, and one that was not split may
@@ -68,7 +67,6 @@ static pontis_error *hide_the_future(pt_model *model, example_kind examples, int
     pontis_error *err = examples.may_be_held_out
                             ? pontis_needs_cutoffs(model->graph, entity, types, NULL, NULL, is_split)
                             : NULL;
-    *is_split |= model->is_overtaken && pontis_graph_has_edge_times(model->graph);
     if (!err && !*is_split && model->task->has_pair_head) { /* later events would tell of this one */
         pt_period train;
         err = pt_edge_period(model->graph, types, PONTIS_SPLIT_TRAIN, &train);

@@ -2,6 +2,7 @@
  * builder by their ids, like any other input, so nothing here takes memory for each node of the build. */
 #include "tools/partition/importers/compaction.h"
 
+#include "client/queries/time_split.h"
 #include "common/cli/progress.h"
 #include "tools/partition/importers/kept_placement.h"
 #include "tools/partition/importers/placement_file.h"
@@ -57,6 +58,33 @@ static pontis_error *choose_placement(const pt_compaction *self) {
                     self->settings->compact, before, build->num_partitions);
 }
 
+/* Once the updates are mixed in, nothing else would tell that the old build was split by time. */
+static pontis_error *note_time_splits(pt_compaction *self) {
+    pt_short_text version;
+    snprintf(version.text, sizeof version.text, "%" PRIu64, self->manifest->version);
+    const pt_update_settings *updates = &self->settings->updates;
+    const char *const settings[][2] = {{"data_dir", self->settings->compact},
+                                       {"graph_version", version.text},
+                                       {"update_log", updates->log},
+                                       {"kafka_config", updates->kafka_config},
+                                       {"mmap", "true"},
+                                       {"threads", "1"}};
+    pontis_conf *conf = NULL;
+    pontis_graph *old = NULL;
+    pontis_error *err = pontis_conf_new(&conf);
+    for (size_t i = 0; !err && i < PT_COUNT(settings); i++)
+        if (settings[i][1]) err = pontis_conf_set(conf, settings[i][0], settings[i][1]);
+    if (!err) err = pontis_graph_open(conf, &old);
+    if (!err) err = pt_note_time_splits(old, &self->memory, &self->settings->build.import.splits);
+    pontis_graph_close(old);
+    pontis_conf_free(conf);
+    return err;
+}
+
+static bool has_times(const pt_schema *schema) {
+    return schema->timed_edges || pt_schema_columns_named(schema, PT_NODES, PT_TIME_COLUMN).count;
+}
+
 /* Applies the updates, and notes where in the log the new build stands. */
 static pontis_error *replay_log(pt_compaction *self, pt_log_handover *handover) {
     pt_partition_settings *settings = self->settings;
@@ -86,7 +114,7 @@ static pontis_error *replay_log(pt_compaction *self, pt_log_handover *handover) 
                             .built_after = manifest->built_at};
     settings->build.import = manifest->import;
     self->at = pt_follower_snapshot(self->follower, version);
-    if (self->at.changes) return NULL;
+    if (self->at.changes) return has_times(&manifest->schema) ? note_time_splits(self) : NULL;
     err = pt_changes_new(manifest, self->partitions, &self->no_changes);
     self->at.changes = self->no_changes;
     return err;
