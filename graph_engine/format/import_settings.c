@@ -3,6 +3,7 @@
 const char *const pt_time_unit_names[] = {"s", "ms", "us", "ns"};
 static const char *const id_spellings[] = {"auto", "text", "integers"};
 static const char *const separators[] = {"spaces", "punctuation", "bars"};
+static const char *const relation_keys[] = {"src", "type", "dst"};
 
 bool pt_is_open_type(const pt_import_settings *settings, const char *name) {
     for (size_t i = 0; i < settings->open_type_count; i++)
@@ -22,6 +23,18 @@ static void write_spelling(const pt_column_spelling *spelling, pt_json_writer *j
     pt_json_end_object(json);
 }
 
+static void write_relations(const pt_import_settings *settings, pt_json_writer *json) {
+    pt_json_begin_array(json, "relations");
+    for (size_t i = 0; i < settings->relation_count; i++) {
+        const char *const *types = settings->relations[i].types;
+        pt_json_begin_object(json, NULL);
+        for (size_t k = 0; k < PT_COUNT(relation_keys); k++)
+            if (types[k]) pt_json_string(json, relation_keys[k], types[k]);
+        pt_json_end_object(json);
+    }
+    pt_json_end_array(json);
+}
+
 void pt_import_settings_write(const pt_import_settings *settings, pt_json_writer *json, const char *key) {
     if (!settings->is_known) return;
     pt_json_begin_object(json, key);
@@ -29,6 +42,7 @@ void pt_import_settings_write(const pt_import_settings *settings, pt_json_writer
     pt_json_bool(json, "times_are_seconds", settings->times_are_seconds);
     pt_json_bool(json, "small_times", settings->has_small_times);
     pt_json_bool(json, "dates", settings->has_dates);
+    if (settings->lacks_time_unit) pt_json_bool(json, "lacks_time_unit", true);
     pt_json_string(json, "ids", id_spellings[settings->ids]);
     pt_json_bool(json, "merge_edges", settings->merge_edges);
     pt_json_begin_array(json, "add_missing_nodes");
@@ -38,6 +52,7 @@ void pt_import_settings_write(const pt_import_settings *settings, pt_json_writer
     pt_json_begin_array(json, "columns");
     for (size_t i = 0; i < settings->spelling_count; i++) write_spelling(&settings->spellings[i], json);
     pt_json_end_array(json);
+    if (settings->relation_count) write_relations(settings, json);
     pt_json_end_object(json);
 }
 
@@ -55,6 +70,18 @@ static pontis_error *read_spelling(yajl_val object, pt_column_spelling *out) {
     return err;
 }
 
+static pontis_error *read_relations(yajl_val object, pt_arena *memory, pt_import_settings *out) {
+    pontis_error *err = NULL;
+    yajl_val *relations = pt_json_get_array(object, "relations", &out->relation_count, &err);
+    out->relations = pt_arena_alloc(memory, out->relation_count, sizeof *out->relations);
+    if (!out->relations) return pt_error_first(err, pt_out_of_memory());
+    for (size_t i = 0; !err && i < out->relation_count; i++)
+        for (size_t k = 0; k < PT_COUNT(relation_keys); k++)
+            if (pt_json_find(relations[i], relation_keys[k]))
+                out->relations[i].types[k] = pt_json_get_string(relations[i], relation_keys[k], &err);
+    return err;
+}
+
 pontis_error *pt_import_settings_read(yajl_val object, pt_arena *memory, pt_import_settings *out) {
     *out = (pt_import_settings){.is_known = object};
     if (!object) return NULL;
@@ -64,6 +91,8 @@ pontis_error *pt_import_settings_read(yajl_val object, pt_arena *memory, pt_impo
     out->times_are_seconds = pt_json_get_bool(object, "times_are_seconds", &err);
     out->has_small_times = pt_json_get_bool(object, "small_times", &err);
     out->has_dates = pt_json_get_bool(object, "dates", &err);
+    out->lacks_time_unit =
+        pt_json_find(object, "lacks_time_unit") && pt_json_get_bool(object, "lacks_time_unit", &err);
     out->ids = (pt_id_spelling)pt_json_get_choice(object, "ids", id_spellings, PT_COUNT(id_spellings), &err);
     out->merge_edges = pt_json_get_bool(object, "merge_edges", &err);
     yajl_val *types = pt_json_get_array(object, "add_missing_nodes", &out->open_type_count, &err),
@@ -76,7 +105,7 @@ pontis_error *pt_import_settings_read(yajl_val object, pt_arena *memory, pt_impo
             err = PT_ERROR(PT_EDATA, "\"add_missing_nodes\" must list the names of types");
     for (size_t i = 0; !err && i < out->spelling_count; i++)
         err = read_spelling(columns[i], &out->spellings[i]);
-    return err;
+    return err || !pt_json_find(object, "relations") ? err : read_relations(object, memory, out);
 }
 
 static const char *const by_time_keys[] = {"nodes_by_time", "edges_by_time"};

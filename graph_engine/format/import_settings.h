@@ -21,6 +21,11 @@ typedef struct {
     const char *missing_label; /* "" if none stands for none; NULL if that was not decided */
 } pt_column_spelling;
 
+/* The types that a table of edges was given. NULL stands for any, where its rows gave their own. */
+typedef struct {
+    const char *types[3]; /* of the source, the edge and the target */
+} pt_relation;
+
 /* What the splits were like before the updates, which a compacted build can no longer tell. */
 typedef struct {
     bool kept_reverses;         /* of held-out triples, in a knowledge graph that came with its split */
@@ -34,12 +39,14 @@ typedef struct {
     bool times_are_seconds; /* some had a fraction, so whole ones were seconds too */
     bool has_small_times;   /* numbers, such as years, that no date can be compared with */
     bool has_dates;         /* and none so early that it is such a number */
+    bool lacks_time_unit;   /* no option gave it, and no date or fraction among the times */
     pt_id_spelling ids;
     bool merge_edges;
-    size_t open_type_count, spelling_count;
+    size_t open_type_count, spelling_count, relation_count;
     const char **open_types; /* of nodes: those that any end of an edge joins, with a table's row or none */
     pt_column_spelling *spellings;
-    pt_split_notes splits; /* there may be some, even if the rest is not known */
+    pt_relation *relations; /* every edge fitted one of them; none if that is not known */
+    pt_split_notes splits;  /* there may be some, even if the rest is not known */
 } pt_import_settings;
 
 bool pt_is_open_type(const pt_import_settings *settings, const char *name);

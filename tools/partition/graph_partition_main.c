@@ -165,6 +165,7 @@ static pontis_error *run(pt_program *program, void *context) {
                                             : check_for_import(program, settings);
     if (err) return err;
     if (settings->verify) return pt_verify_and_report(settings);
+    settings->lacks_time_unit = !pt_options_given(program->tables[TABLE_INPUTS], "time_unit");
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is then an error, after which we clean up */
     return pt_partition_graph(settings);
 }

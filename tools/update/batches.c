@@ -4,6 +4,7 @@
 
 #include "client/core/graph.h"
 #include "common/base/clock.h"
+#include "common/base/log.h"
 #include "common/base/stop.h"
 #include "tools/partition/schema/cell.h"
 #include "tools/update/row_json.h"
@@ -106,12 +107,35 @@ static pontis_error *send_batch(batcher *job) {
     }
 }
 
+static int64_t count_of(const pontis_graph *graph, pontis_entity entity) {
+    return (int64_t)pontis_graph_count(graph, entity, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
+}
+
+/* The batch is applied, so a failure here is none of the update's. */
+static void log_counts(const batcher *job) {
+    pontis_graph *before = NULL, *after = NULL;
+    pontis_error *err = pontis_graph_at(job->graph, job->version - 1, &before);
+    if (!err) err = pontis_graph_at(job->graph, job->version, &after);
+    if (!err) {
+        const int64_t nodes = count_of(after, PONTIS_NODES), edges = count_of(after, PONTIS_EDGES);
+        pt_log(PT_LOG_INFO,
+               "version %" PRIu64 " has %" PRId64 " nodes (%+" PRId64 ") and %" PRId64 " edges (%+" PRId64
+               ")",
+               job->version, nodes, nodes - count_of(before, PONTIS_NODES), edges,
+               edges - count_of(before, PONTIS_EDGES));
+    }
+    pt_error_free(err);
+    pontis_graph_close(before);
+    pontis_graph_close(after);
+}
+
 static pontis_error *end_batch(batcher *job) {
     pontis_error *err = append(&job->record, job->origins.size ? "]}" : "}");
     if (!err && job->print &&
         (!fwrite(job->record.data, job->record.size, 1, job->print) || fputc('\n', job->print) < 0))
         err = PT_OS_ERROR(errno, "write the output");
     if (!err && !job->print) err = send_batch(job);
+    if (!err && !job->print && pt_log_shows(PT_LOG_INFO)) log_counts(job);
     job->applied += !err;
     return err;
 }

@@ -138,6 +138,18 @@ static void put_reserved(json *to, const pt_loaded_row *row, bool clears) {
     }
 }
 
+/* An empty cell narrows a removal too: to train edges, or to those without a time. */
+static void put_removal_keys(json *to, const pt_loaded_row *row) {
+    const pt_input_edge *record = &row->record;
+    if (pt_table_has(row->table, PT_ROLE_SPLIT)) {
+        put(to, ",\"split\":");
+        put_string(to, pt_string_view_of(pt_split_names[record->split ? record->split : PT_TRAIN]));
+    }
+    if (!pt_table_has(row->table, PT_ROLE_TIME)) return;
+    put(to, record->time == PT_NO_TIME ? ",\"time\":null" : ",\"time\":");
+    if (record->time != PT_NO_TIME) put_i64(to, record->time);
+}
+
 pontis_error *pt_row_json(const pt_schema *schema, const pt_loaded_row *row, bool clears_empty_cells,
                           pt_buffer *out, size_t *cells) {
     const pt_entity entity = row->table->plan.entity;
@@ -155,7 +167,10 @@ pontis_error *pt_row_json(const pt_schema *schema, const pt_loaded_row *row, boo
         put_string(&to, pt_string_view_of(schema->types[entity][row->record.type].name));
     }
     *cells = out->size;
-    if (!row->table->plan.is_removal) put_reserved(&to, row, clears);
+    if (row->table->plan.is_removal)
+        put_removal_keys(&to, row);
+    else
+        put_reserved(&to, row, clears);
     pt_packed_values rest = row->record.values;
     for (size_t i = 0; i < row->encoder_count; i++) {
         const pt_column *column = &row->encoders[i]->column;

@@ -1,7 +1,9 @@
 #include "tools/update/rows.h"
 
+#include "common/base/log.h"
 #include "graph_engine/updates/update_log.h"
 #include "tools/partition/importers/importers.h"
+#include "tools/update/end_types.h"
 #include "tools/update/row_json.h"
 
 #define BYTES_BETWEEN_COUNTS ((size_t)1 << 20)
@@ -16,6 +18,7 @@ typedef struct {
 typedef struct {
     const pt_table_update *update;
     const pt_schema *schema;
+    pt_end_types end_types;
     pt_sorter *sorter;
     reader_lane *lanes;
     size_t max_bytes;
@@ -55,11 +58,33 @@ static pontis_error *check_reverses(const reader *job, const pt_builder *builder
         pt_builder_place(builder, first).text);
 }
 
+static pontis_error *require_removal_keys(const pt_table *table) {
+    for (pt_role role = PT_ROLE_SPLIT; role <= PT_ROLE_TIME; role++)
+        if (table->plan.remove_by >> role & 1 && !pt_table_has(table, role))
+            return PT_ERROR(PT_EDATA, "the table has no column %s, which --remove_by names",
+                            pt_role_names[role]);
+    return NULL;
+}
+
+static void warn_of_skipped_keys(pt_table_list tables) {
+    for (pt_role role = PT_ROLE_SPLIT; role <= PT_ROLE_TIME; role++) {
+        size_t i = 0;
+        while (i < tables.count && !(tables.at[i]->fields.skipped_roles >> role & 1)) i++;
+        if (i < tables.count)
+            pt_log(PT_LOG_WARNING,
+                   "%s: its column %s is ignored, so a row removes its pair's edges of every %s; to remove "
+                   "only those that match, add --remove_by %s",
+                   tables.at[i]->file->name, pt_role_names[role], pt_role_names[role], pt_role_names[role]);
+    }
+}
+
 static pontis_error *add_row(void *context, size_t lane, const pt_loaded_row *row) {
     reader *job = context;
     reader_lane *local = &job->lanes[lane];
     size_t cells = 0;
-    pontis_error *err = pt_row_json(job->schema, row, job->update->clear_empty_cells, &local->json, &cells);
+    pontis_error *err = require_removal_keys(row->table);
+    if (!err) err = pt_end_types_check(&job->end_types, row);
+    if (!err) err = pt_row_json(job->schema, row, job->update->clear_empty_cells, &local->json, &cells);
     if (err || is_added_reverse(job, local, row, cells)) return err;
     if (job->max_bytes && (local->uncounted_bytes += local->json.size) > BYTES_BETWEEN_COUNTS) {
         if (atomic_fetch_add(&job->bytes, local->uncounted_bytes) > job->max_bytes)
@@ -88,6 +113,7 @@ static pontis_error *read_tables(reader *job, pt_partition_settings *settings, p
                                                     "directed: list its edges both ways, without that line"),
                              err);
     if (!err) err = pt_load_update(&set, (pt_update_sink){add_row, job, job->max_bytes});
+    if (!err) warn_of_skipped_keys(set.tables[PT_EDGES]);
     pt_table_set_free(&set);
     return err;
 }
@@ -104,7 +130,9 @@ pontis_error *pt_read_update_rows(pt_table_update *update, pt_builder *builder, 
                   .max_bytes = update->batch_rows ? 0 : PT_MAX_RECORD};
     if (!job.lanes) return pt_out_of_memory();
     memset(job.lanes, 0, sorting.lanes * sizeof *job.lanes);
-    err = read_tables(&job, &update->tables, builder);
+    err = pt_end_types_open(update->tables.graph, &job.end_types);
+    if (!err) err = read_tables(&job, &update->tables, builder);
+    pt_end_types_free(&job.end_types);
     if (!err) err = check_reverses(&job, builder, sorting.lanes);
     for (size_t i = 0; i < sorting.lanes; i++) pt_buffer_free(&job.lanes[i].json);
     free(job.lanes);

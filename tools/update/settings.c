@@ -2,6 +2,7 @@
 
 #include "graph_engine/updates/batch.h"
 #include "tools/partition/importers/spelling_options.h"
+#include "tools/partition/schema/heading.h"
 
 #define AT(member) offsetof(pt_table_update, member)
 #define MAX_BATCH_NAME (PT_MAX_BATCH_ID - 24) /* a batch's number may follow it */
@@ -29,6 +30,8 @@ static const pt_option update_table[] = {
      .help = "with it, running the same command again changes nothing"},
     {"batch_rows", PT_OPTION_COUNT, AT(batch_rows), "N", .least = 1,
      .help = "split the tables into batches of so many rows, each atomic by itself"},
+    {"remove_by", PT_OPTION_TEXT, AT(remove_by), "time,split",
+     .help = "a row of --remove_edges removes only the edges that match it in these columns too"},
     {"clear_empty_cells", PT_OPTION_FLAG, AT(clear_empty_cells),
      .help = "a node's empty cell makes the value missing, rather than leave it"},
     {"add_missing_nodes", PT_OPTION_FLAG, AT(tables.add_missing_nodes),
@@ -64,6 +67,22 @@ static pontis_error *check_batch_id(const char *name) {
     return pt_require_text(pt_string_view_of(name), "the batch id");
 }
 
+static pontis_error *parse_remove_by(const char *text, pt_partition_settings *tables) {
+    if (!text) return NULL;
+    if (!tables->remove_edges.count && !tables->tables)
+        return PT_ERROR(PT_EINVAL, "--remove_by needs --remove_edges");
+    const char *at = text;
+    do {
+        const pt_string_view name = {at, strcspn(at, ",")};
+        const pt_role role = pt_string_view_is(name, "time") ? PT_ROLE_TIME : PT_ROLE_SPLIT;
+        if (!pt_string_view_is(name, pt_role_names[role]))
+            return PT_ERROR(PT_EINVAL, "--remove_by %s: write time, split or time,split", text);
+        tables->remove_by |= 1U << role;
+        at += name.length;
+    } while (*at++);
+    return NULL;
+}
+
 pontis_error *pt_table_update_complete(pt_table_update *update, const pt_manifest *graph) {
     pt_partition_settings *tables = &update->tables;
     const pt_import_settings *import = &graph->import;
@@ -72,11 +91,12 @@ pontis_error *pt_table_update_complete(pt_table_update *update, const pt_manifes
         return PT_ERROR(PT_EINVAL,
                         "give the tables: --nodes, --edges, --remove_nodes, --remove_edges or --tables");
     const bool has_unit = pt_options_given(&update->update_options, "time_unit");
-    if (has_unit && import->is_known && tables->time_unit != import->time_unit)
+    const bool knows_unit = import->is_known && !import->lacks_time_unit;
+    if (has_unit && knows_unit && tables->time_unit != import->time_unit)
         return PT_ERROR(PT_EINVAL, "the graph was imported with --time_unit %s",
                         pt_time_unit_names[import->time_unit]);
     tables->graph = graph;
-    tables->lacks_time_unit = !has_unit && !import->is_known;
+    tables->lacks_time_unit = !has_unit && !knows_unit;
     /* Without one, any unit will do that makes the reader look out for fractions. */
     if (!has_unit) tables->time_unit = import->is_known ? import->time_unit : PT_MILLISECONDS;
     if (!pt_options_given(&update->input_options, "ids")) tables->ids = import->ids;
@@ -84,7 +104,8 @@ pontis_error *pt_table_update_complete(pt_table_update *update, const pt_manifes
         tables->build.merge_edges = import->merge_edges;
     tables->build.undirected =
         graph->schema.type_count[PT_EDGES] && graph->schema.types[PT_EDGES][0].reverse == 0;
-    return check_batch_id(update->batch_id);
+    pontis_error *err = parse_remove_by(update->remove_by, tables);
+    return err ? err : check_batch_id(update->batch_id);
 }
 
 bool pt_table_update_adds(const pt_table_update *update, const char *type) {

@@ -5,7 +5,7 @@
 
 typedef struct {
     pt_partition_settings tables; /* first, so that a description of tables can use the same options */
-    const char *batch_id;
+    const char *batch_id, *remove_by;
     size_t batch_rows; /* 0: all in one batch */
     bool clear_empty_cells;
     pt_options input_options, update_options;

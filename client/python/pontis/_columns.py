@@ -150,6 +150,8 @@ def _from_objects(values: list[Any]) -> Any:
         )
     if types in ({np.datetime64}, {np.timedelta64}):
         return _numbers(np.array(filled(types.pop()("NaT"))), missing)
+    if all_are(bool, np.bool_):
+        return _numbers(np.array(filled(False)), missing)
     if all_are(int, np.integer, np.bool_):
         whole = [*map(int, filled(0))]
         low, high = min(whole, default=0), max(whole, default=0)

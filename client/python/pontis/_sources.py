@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,8 +22,12 @@ class Source:
     table: Any
     name: str
     """In messages."""
-    least_numbered: float = 0
-    """How many rows a table of nodes needs for their numbers to be its ids."""
+    may_number: Callable[[int], bool] | None = None
+    """In an update: whether the numbers of so many rows may be the ids of nodes."""
+    columns: tuple[str, ...] = ()
+    """Of a table in memory, once it is written."""
+    is_matrix: bool = False
+    """Its ids are the numbers of a matrix's rows and columns."""
 
     def __post_init__(self) -> None:
         named = all(isinstance(part, str) and part and not set(part) & set(":=/") for part in self.types)
@@ -83,6 +87,7 @@ def _read_adjacency(source: Source, counts: dict[tuple[str, ...], int]) -> None:
     entries = matrix.tocoo(copy=False)
     kept = slice(None) if entries.data.all() else entries.data != 0
     source.table = {"src": entries.row[kept], "dst": entries.col[kept]}
+    source.is_matrix = True
     if entries.dtype != bool:
         source.table["weight"] = entries.data[kept]
     if len(source.types) < 3 and matrix.shape[0] != matrix.shape[1]:

@@ -190,7 +190,7 @@ def _batches(source: Source, of_nodes: bool, kinds: Mapping[str, str]) -> Iterat
             arrays = [to_arrow(column[first : first + step]) for column in columns.values()]
             yield pa.RecordBatch.from_arrays(arrays, names=list(columns))
         done += rows
-    if is_numbered and 0 < done < source.least_numbered:
+    if is_numbered and done and source.may_number and not source.may_number(done):
         raise InvalidError(
             f'there is no column "id", so its rows would stand for the nodes 0 to {done - 1}: '
             'add the ids as a column "id"'
@@ -216,5 +216,6 @@ def write_table(source: Source, path: Path, kinds: Mapping[str, str]) -> bool:
                 writer.write_table(pa.Table.from_batches([batch]), max_chunksize=len(batch) // 2 + 1)
     except pa.ArrowException as error:
         raise InvalidError(f"Arrow cannot read it: {error}") from error
+    source.columns = tuple(first.schema.names)
     exact = {field.name for field in first.schema if EXACT_TYPE.match(str(field.type))}
     return exact >= ({"id"} if of_nodes else {"src", "dst"}) and not {"id", "src", "dst"} & {*kinds.values()}

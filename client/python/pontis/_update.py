@@ -1,11 +1,14 @@
 """Updates from the tables that build() takes, by way of libpontis_tables."""
 
 import functools
-import math
+import re
 import tempfile
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from ._build import column_options, in_python, option_words, write_sources
 from ._errors import Error, InvalidError
@@ -42,6 +45,22 @@ def _as_table(given: Any, name: str, clears: bool) -> Any:
     return given
 
 
+def _has_numbered_nodes(graph: "Graph", types: tuple[str, ...]) -> bool:
+    """Whether the ids of all nodes, or of those of one type, are 0, 1, 2 and on."""
+    numbers, schema = np.arange(graph.count_nodes(*types)), graph.schema
+    if schema.typed_ids:
+        return bool(graph.has_nodes({(types or schema.node_types)[0]: numbers}).all())
+    if not graph.has_nodes(numbers).all():
+        return False
+    return not types or bool((graph.nodes(numbers).types == types[0]).all())
+
+
+def _may_number(graph: "Graph", source: Source, rows: int) -> bool:
+    """Row numbers are no ids for a part of the nodes: a few new rows would overwrite the first ones."""
+    is_whole = source.of == "nodes" and rows >= graph.count_nodes(*source.types)
+    return is_whole and _has_numbered_nodes(graph, source.types)
+
+
 def _sources(graph: "Graph", tables: Mapping[str, Any], clears: bool) -> list[Source]:
     plain = {}
     for name, given in tables.items():
@@ -51,11 +70,32 @@ def _sources(graph: "Graph", tables: Mapping[str, Any], clears: bool) -> list[So
         plain[name] = {key: convert(table) for key, table in given.items()} if by_type else convert(given)
     sources = find_sources(plain["nodes"], plain["edges"])
     sources += find_sources(plain["remove_nodes"], plain["remove_edges"], "remove_")
-    # Row numbers are no ids for a part of the nodes: a few new rows would overwrite the first ones.
     for source in sources:
-        if source.of.endswith("nodes"):
-            source.least_numbered = graph.count_nodes(*source.types) if source.of == "nodes" else math.inf
+        source.may_number = functools.partial(_may_number, graph, source)
+        ends = {(end,) for end in source.types[::2]} if len(source.types) == 3 else {()}
+        if (
+            source.is_matrix
+            and source.of == "edges"
+            and not all(_has_numbered_nodes(graph, end) for end in ends)
+        ):
+            raise InvalidError(
+                f"{source.name}: a matrix numbers the nodes, and the graph's ids are not 0, 1, 2 and on: "
+                'give a table with the columns "src" and "dst"'
+            )
     return sources
+
+
+def _warn_of_ignored_keys(sources: list[Source], kinds: Mapping[str, str], words: list[str]) -> None:
+    """The library has no log in which to say it."""
+    used = [name for word in words if word.startswith("--remove_by=") for name in re.split("[=,]", word)]
+    for source in (each for each in sources if each.of == "remove_edges"):
+        roles = {kinds.get(name.lower(), name.lower()) for name in source.columns}
+        for role in sorted(roles & {"time", "split"} - {*used}):
+            warnings.warn(
+                f"{source.name}: its column {role} is ignored, so a row removes its pair's edges of every "
+                f'{role}; to remove only those that match, add remove_by="{role}"',
+                stacklevel=4,
+            )
 
 
 def write_update(
@@ -68,6 +108,7 @@ def write_update(
     sources = _sources(graph, tables, bool(options.get("clear_empty_cells")))
     with tempfile.TemporaryDirectory(prefix="pontis-", dir=options.get("temp_dir") or None) as folder:
         files, names = write_sources(sources, Path(folder), kinds, options)
+        _warn_of_ignored_keys(sources, kinds, words)
         pairs = [(word if "=" in word else f"{word}=true")[2:].split("=", 1) for word in words + files]
         texts = [encode(text) for pair in pairs for text in pair]
         try:

@@ -272,6 +272,76 @@ def test_removals_take_ids_and_a_type_and_ignore_the_rest():
     assert [row["id"] for row in rows("nodes")] == ["1", "2", "3"]
 
 
+@pytest.mark.parametrize(
+    ("by", "left"),
+    [
+        ("time", ["6 train"]),
+        ("split", ["5 valid"]),
+        ("time,split", ["5 train", "5 valid", "6 train"]),
+        (None, []),
+    ],
+)
+def test_a_removal_is_narrowed_by_the_columns_that_it_is_told(by, left):
+    build(edges="src,dst,time,split\n1,2,5,train\n1,2,5,valid\n1,2,5,test\n1,2,6,train\n1,2,,train\n")
+    write(gone="src,dst,timestamp,split,weight\n1,2,5,test,-1\n1,2,,,x\n")
+    said = run(
+        "graph_update", "--data_dir", "G", "--remove_edges", "gone", *["--remove_by", by] * bool(by)
+    ).stderr
+    assert sorted(f"{row['time']} {row['split']}" for row in rows("edges")) == left
+    for name in ("time", "split"):
+        assert (f"add --remove_by {name}" in said) == (name not in (by or ""))
+    assert f"version 1 has 2 nodes (+0) and {len(left)} edges ({len(left) - 5})" in said
+
+
+def test_remove_by_needs_its_columns():
+    build(edges="src,dst,time\n1,2,5\n")
+    assert "no column split" in refusal("--remove_edges", "edges", "--remove_by", "time,split")
+    assert "write time, split" in refusal("--remove_edges", "edges", "--remove_by", "weight", status=2)
+    assert "needs --remove_edges" in refusal("--edges", "edges", "--remove_by", "time", status=2)
+
+
+def test_edges_keep_the_end_types_of_the_import(ratings):
+    write(pair="src,dst\n1,1\n", named="src,dst\nmovie:1,user:1\n")
+    for option in ("--edges", "--remove_edges"):
+        for table in ("movie:rates:user=pair", "user:rates:user=pair", "named"):
+            assert re.search("line 2: .* user:rates:movie, and with no", refusal(option, table))
+    assert "user:rates:movie" in refusal("--remove_edges", "user:rev_rates:movie=pair")
+    assert update("--remove_edges", "movie:rev_rates:user=pair") == 1
+    run("graph_partition", "--compact", "G", "--output", "H")
+    said = run("graph_update", "--data_dir", "H", "--edges", "movie:rates:user=pair", status=1).stderr
+    assert "with no movie:rates:user" in said
+
+
+def test_end_types_are_free_as_far_as_the_import_left_them():
+    write(pair="src,dst\n1,1\n", named="src,dst\na:1,b:1\n")
+    build("--edges", "a:x:b=pair", "--edges", "b:x:b=pair", "--edges", "y=named")
+    assert update("--edges", "b:x:b=pair", "--edges", "a:x:b=pair", "--edges", "b:y:a=pair") == 1
+    assert "a:x:b, and with no b:x:a" in refusal("--edges", "b:x:a=pair")
+    build("--edges", "a:x:b=pair", "--undirected", output="U")
+    assert update("--edges", "b:x:a=pair", graph=("--data_dir", "U")) == 1
+
+
+def test_dates_need_the_unit_of_times_that_were_plain_numbers():
+    build(edges="src,dst,time,born,seen\n1,2,1700000000000,2020-01-01,1700000000000\n")
+    for column, cell in [("time", "2024-01-02"), ("time", "1704153600.5"), ("seen", "2024-01-02")]:
+        assert "--time_unit" in refusal("--edges", "-", input=f"src,dst,{column}\n1,2,{cell}\n")
+    write(
+        dated="src,dst,time,born,seen\n1,2,2024-01-02,2024-01-02,2024-01-02\n",
+        counted="src,dst,time,born,seen\n1,2,1704153600000,2024-01-02,1704153600000\n",
+    )
+    edge = {"src": 1, "dst": 2, "time": 1704153600000, "born": 1704153600, "seen": 1704153600000}
+    assert records("--edges", "dated", "--time_unit", "ms")[0]["edges"] == [edge]
+    assert records("--edges", "counted")[0]["edges"] == [edge]
+
+
+@pytest.mark.parametrize(("time", "options"), [("1700000000", ["--time_unit", "s"]), ("1700000000.5", [])])
+def test_an_import_that_showed_its_unit_takes_dates(time, options):
+    build(*options, edges=f"src,dst,time\n1,2,{time}\n")
+    assert (
+        records("--edges", "-", input="src,dst,time\n1,2,2024-01-02\n")[0]["edges"][0]["time"] == 1704153600
+    )
+
+
 def test_an_empty_cell_leaves_the_value_unless_it_is_to_clear_it():
     build(nodes="id,split,weight,x,y,z\n1,test,2,3,4,5\n", edges="src,dst\n1,1\n")
     write(new="id,split,weight,x,y\n1,,,,NA\n")

@@ -174,6 +174,45 @@ def test_row_numbers_are_the_ids_of_a_table_of_all_nodes(built):
     assert graph.features("x", [3, 0]).tolist() == [[6, 7], [0, 1]]
 
 
+def test_row_numbers_are_no_ids_in_a_graph_that_has_others(built):
+    for ids in ["a", "b"], [1, 2]:
+        graph = built(nodes={"id": ids, "age": [1.0, 2]}, edges={"src": ids, "dst": ids})
+        with pytest.raises(pontis.InvalidError, match='no column "id"'):
+            graph.update(nodes={"age": [5.0, 6]})
+        with pytest.raises(pontis.InvalidError, match="a matrix numbers the nodes"):
+            graph.update(edges=scipy.sparse.csr_matrix(np.eye(2, dtype=bool)))
+    nodes = {"user": {"age": [1.0, 2]}, "item": {"id": ["a"], "age": [1.0]}}
+    graph = built(nodes=nodes, edges={("user", "buys", "item"): {"src": [0], "dst": ["a"]}})
+    with pytest.raises(pontis.InvalidError, match='no column "id"'):
+        graph.update(nodes={"item": {"age": [5.0]}})
+    graph.update(nodes={"user": {"age": [5.0, 6]}})
+    assert graph.features("age", {"user": [0, 1]}).ravel().tolist() == [5, 6]
+
+
+def test_a_mask_is_no_list_of_ids(built):
+    graph = built(edges={"src": [0, 1], "dst": [1, 2]})
+    mask = np.array([False, False, True])
+    masks = [mask, mask.tolist(), pd.Series(mask), pl.Series(mask), pa.array(mask), {"node": mask}, True]
+    for update in [
+        *({"remove_nodes": each} for each in masks),
+        {"nodes": [{"id": True}]},
+        {"edges": {"source": mask, "target": [0, 1, 2]}},
+        {"remove_edges": pd.DataFrame({"src": [0, 1, 2], "dst": mask})},
+    ]:
+        with pytest.raises(pontis.Error, match="bool"):
+            graph.update(**update)
+    assert graph.refresh() == 0
+
+
+def test_one_event_of_a_pair_is_removed_by_its_time(built):
+    graph = built(edges={"src": [0, 0, 0], "dst": [1, 1, 1], "time": [5, 6, 7]})
+    graph.update(remove_edges=[{"src": 0, "dst": 1, "time": 6}], remove_by=["time"])
+    assert sorted(graph.pass_edges().times) == [5, 7]
+    with pytest.warns(UserWarning, match='remove_by="time"'):
+        graph.update(remove_edges=[{"src": 0, "dst": 1, "time": 5}])
+    assert graph.count_edges() == 0
+
+
 def test_missing_ends_are_added_as_in_the_build_unless_told_otherwise(built):
     graph = built(edges={"src": [0], "dst": [1]})
     with pytest.raises(pontis.DataError, match="no node"):

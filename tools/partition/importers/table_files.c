@@ -71,6 +71,7 @@ pontis_error *pt_add_named_table(pt_table_set *set, pt_named_table named) {
     pt_table_plan plan = {
         .entity = named.option == PT_OF_NODES || named.option == PT_OF_REMOVED_NODES ? PT_NODES : PT_EDGES,
         .is_removal = is_removal,
+        .remove_by = is_removal && named.option != PT_OF_REMOVED_NODES ? set->settings->remove_by : 0,
         .triples = named.option == PT_OF_TRIPLES,
         .columns = named.option == PT_OF_TRIPLES ? "src,type,dst" : NULL,
         .path = named.path,

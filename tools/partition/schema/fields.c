@@ -406,10 +406,18 @@ static pontis_error *find_relation(pt_fields *fields) {
         PT_EDATA, "no column of these triples is named relation: say which it is, as in --column NAME:type");
 }
 
-static void keep_only_ids(pt_fields *fields) {
-    for (pt_role role = PT_ROLE_TYPE + 1; role < PT_ROLE_FEATURE; role++) fields->of_role[role] = PT_NO_FIELD;
+static bool is_skipped_by_removal(const pt_table_plan *plan, pt_role role) {
+    return plan->is_removal && role > PT_ROLE_TYPE && !(plan->remove_by >> role & 1);
+}
+
+static void keep_only_keys(pt_fields *fields) {
+    for (pt_role role = 0; role < PT_ROLE_FEATURE; role++) {
+        if (!is_skipped_by_removal(fields->plan, role) || fields->of_role[role] == PT_NO_FIELD) continue;
+        fields->of_role[role] = PT_NO_FIELD;
+        fields->skipped_roles |= 1U << role;
+    }
     for (pt_field *field = fields->at; field < fields->at + fields->count; field++) {
-        if (field->role > PT_ROLE_TYPE) field->role = PT_ROLE_SKIP;
+        if (is_skipped_by_removal(fields->plan, field->role)) field->role = PT_ROLE_SKIP;
         field->parts = NULL;
         field->must_be_empty = false;
     }
@@ -442,11 +450,11 @@ pontis_error *pt_fields_accept(pt_fields *fields, pt_column_options *options) {
         for (size_t i = 0; is_described && i < options->count; i++) /* even if the command line wins */
             options->overrides[i].used |= override && !strcasecmp(options->overrides[i].name, override->name);
         fields->has_unnamed |= field->must_be_empty;
-        if (fields->plan->is_removal && field->role > PT_ROLE_TYPE) continue;
+        if (is_skipped_by_removal(fields->plan, field->role)) continue;
         err = check_field(fields, f, &names);
         if (!err) err = take_known_kind(fields, override, field);
     }
-    if (fields->plan->is_removal) keep_only_ids(fields);
+    if (fields->plan->is_removal) keep_only_keys(fields);
     pt_names_free(&names);
     return err;
 }

@@ -44,6 +44,7 @@ typedef struct {
     bool only_joins;          /* an id that no other table of nodes has is an error */
     bool is_placement;        /* options for all tables are not for this one */
     bool is_removal;          /* it has ids and perhaps a type, and the rest is skipped */
+    unsigned remove_by;       /* but for these roles, a bit for each */
     const pt_manifest *graph; /* that it updates, or NULL */
     const char *path;         /* as the user gave it: a file, a folder or a pattern */
     char delimiter;           /* if the format says; it then has no header either */
@@ -57,7 +58,8 @@ typedef struct {
     pt_field *at;
     size_t of_role[PT_ROLE_FEATURE]; /* PT_NO_FIELD for a role that none has */
     bool has_ids, has_unnamed, has_vectors;
-    bool open_ended; /* the last field takes all further cells of a row */
+    unsigned skipped_roles; /* of a removal, a bit for each */
+    bool open_ended;        /* the last field takes all further cells of a row */
     pt_arena memory;
 } pt_fields;
 

@@ -540,8 +540,7 @@ pontis_error *pt_infer_schema(const pt_table_stats *stats, pt_schema *schema, pt
     return err ? err : add_columns(out, schema);
 }
 
-#define NO_TIME_UNIT                                                                                         \
-    "the graph does not say what it counts its times in: give the --time_unit that it was imported with"
+#define NO_TIME_UNIT "the graph does not say what it counts its times in: name that unit with --time_unit"
 
 pontis_error *pt_refuse_unknown_unit(void) {
     return PT_ERROR(PT_EMISMATCH, "the times have dates or fractions, and " NO_TIME_UNIT);
@@ -573,11 +572,14 @@ static pontis_error *adopt_column(inference *job, size_t f, pt_encoder *model) {
     job->totals = &job->stats->totals[f];
     job->model = model;
     const unsigned saw = job->totals->saw;
+    /* A column that came as dates has the import's unit, whatever the graph's plain numbers count. */
+    const pt_time_unit unit =
+        spelling->has_only_dates ? settings->graph->import.time_unit : settings->time_unit;
     *model = (pt_encoder){.builder = job->stats->builder,
                           .feature = f,
                           .column = *feature->known,
                           .style = {.use = pt_feature_use(feature), .colons = feature->colons},
-                          .time_unit = settings->time_unit,
+                          .time_unit = unit,
                           .is_known = true,
                           .na_is_missing = spelling->na_is_missing,
                           .kind_is_declared = spelling->kind_is_declared,
@@ -590,14 +592,15 @@ static pontis_error *adopt_column(inference *job, size_t f, pt_encoder *model) {
     add_widths(&widths, of_type);
     if (column->kind == PT_DENSE && column->width == 1 && widths.widest > 1 && saw & PT_SAW_THOUSANDS)
         model->style.use = PT_ONE_NUMBER;
-    if (column->kind == PT_INT64 && saw & PT_SAW_DATE && settings->lacks_time_unit)
+    if (column->kind == PT_INT64 && saw & PT_SAW_DATE && settings->lacks_time_unit &&
+        !spelling->has_only_dates)
         return refuse(job, PT_SAW_DATE, "it has dates, and " NO_TIME_UNIT);
     if (spelling->has_only_dates && saw & PT_SAW_NUMBERS)
         return PT_ERROR(PT_EMISMATCH,
                         "%s, column %s: the graph has dates here, and this is a number: write a date, "
                         "or add --column %s:int64 if it counts %s since 1970",
                         pt_builder_place(model->builder, widths.commonest.first).text, column->name,
-                        column->name, pt_time_unit_names[settings->time_unit]);
+                        column->name, pt_time_unit_names[unit]);
     pt_names *found = &of_type->names[model->separators];
     if (column->kind == PT_CATEGORY && model->kind_is_declared)
         found = &of_type->names[model->separators = PT_BY_SPACES];

@@ -18,6 +18,7 @@ typedef enum {
 typedef struct {
     pt_text_list nodes, edges, triples, euler;
     pt_text_list remove_nodes, remove_edges;
+    unsigned remove_by;       /* a bit for each pt_role whose column narrows a removal of edges */
     const pt_manifest *graph; /* the one that the tables update; NULL for an import */
     bool lacks_time_unit;     /* neither that graph nor an option gives it */
     const char *numpy, *ogb;

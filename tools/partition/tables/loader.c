@@ -39,6 +39,7 @@ typedef struct {
     size_t lane_count;
     loader_lane *lanes;
     atomic_bool has_fractions, has_dates, has_early_dates, has_small_times; /* among the times so far */
+    atomic_bool has_unit;   /* some time was a date or had a fraction, and so was converted */
     bool times_are_seconds; /* some have a fraction, so 7 beside 6.5 is seconds too */
     pt_update_sink sink;
 
@@ -322,6 +323,9 @@ PT_INLINE void note_time(loader *job, const pt_table_row *row, int64_t value) {
         time.type ? pt_is_date(time)
                   : time.bytes.length > 4 && (time.bytes.text[4] == '-' || time.bytes.text[4] == '/');
     if (is_date) raise_flag(&job->has_dates);
+    if (!job->has_unit && (is_date || (!time.type && memchr(time.bytes.text, '.', time.bytes.length) &&
+                                       pt_has_fraction_of_second(time.bytes))))
+        job->has_unit = true;
     if (value > 0 && value < PT_MIN_EPOCH)
         raise_flag(is_date ? &job->has_early_dates : &job->has_small_times);
 }
@@ -461,6 +465,38 @@ static pontis_error *keep_spellings(const loader *job, pt_entity entity, pt_impo
     return NULL;
 }
 
+static pt_relation relation_of(const pt_table *table) {
+    const pt_table_plan *plan = &table->plan;
+    const char *type =
+        plan->type || pt_table_has(table, PT_ROLE_TYPE) ? plan->type : pt_entity_names[PT_EDGES];
+    return (pt_relation){{plan->end_types[0], type, plan->end_types[1]}};
+}
+
+static bool is_same_relation(const pt_relation *a, const pt_relation *b) {
+    for (size_t k = 0; k < PT_COUNT(a->types); k++)
+        if (strcmp(a->types[k] ? a->types[k] : "", b->types[k] ? b->types[k] : "") != 0) return false;
+    return true;
+}
+
+static pontis_error *keep_relations(const loader *job, pt_import_settings *kept) {
+    if (job->set->id_spaces.count < 2 || job->settings->build.undirected) return NULL;
+    const pt_table_list tables = job->set->tables[PT_EDGES];
+    pt_arena *memory = pt_builder_memory(job->builder);
+    kept->relations = pt_arena_alloc(memory, tables.count, sizeof *kept->relations);
+    if (!kept->relations) return pt_out_of_memory();
+    for (size_t i = 0; i < tables.count; i++) {
+        pt_relation relation = relation_of(tables.at[i]);
+        bool is_new = true;
+        for (size_t r = kept->relation_count; is_new && r--;)
+            is_new = !is_same_relation(&kept->relations[r], &relation);
+        for (size_t k = 0; is_new && k < PT_COUNT(relation.types); k++)
+            if (relation.types[k] && !(relation.types[k] = pt_arena_strdup(memory, relation.types[k])))
+                return pt_out_of_memory();
+        if (is_new) kept->relations[kept->relation_count++] = relation;
+    }
+    return NULL;
+}
+
 /* For later updates. */
 static pontis_error *keep_settings(const loader *job) {
     const pt_partition_settings *settings = job->settings;
@@ -473,6 +509,7 @@ static pontis_error *keep_settings(const loader *job) {
         .times_are_seconds = job->times_are_seconds,
         .has_small_times = job->has_small_times,
         .has_dates = job->has_dates && !job->has_early_dates,
+        .lacks_time_unit = settings->lacks_time_unit && !job->has_unit && !job->has_small_times,
         .ids = settings->ids,
         .merge_edges = settings->build.merge_edges,
         .open_types = (const char **)pt_arena_alloc(memory, schema->type_count[PT_NODES], sizeof(char *)),
@@ -481,7 +518,8 @@ static pontis_error *keep_settings(const loader *job) {
     for (uint32_t t = 0; t < schema->type_count[PT_NODES]; t++)
         if (settings->add_missing_nodes || !job->set->declared[schema->id_space_per_type ? t : 0])
             kept->open_types[kept->open_type_count++] = schema->types[PT_NODES][t].name;
-    pontis_error *err = keep_spellings(job, PT_NODES, kept);
+    pontis_error *err = keep_relations(job, kept);
+    if (!err) err = keep_spellings(job, PT_NODES, kept);
     return err ? err : keep_spellings(job, PT_EDGES, kept);
 }
 
@@ -618,7 +656,7 @@ static pontis_error *read_update(loader *job) {
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
         for (size_t i = 0; !err && i < job->set->tables[entity].count; i++)
             err = read_changes(job, job->set->tables[entity].at[i]);
-    if (err || !job->settings->lacks_time_unit || (!job->has_dates && !job->has_fractions)) return err;
+    if (err || !job->settings->lacks_time_unit || (!job->has_unit && !job->has_fractions)) return err;
     return pt_refuse_unknown_unit();
 }
 

@@ -51,6 +51,13 @@ static pontis_error *take_types(pt_fields *fields, const pt_typed_heading *headi
             return PT_ERROR(PT_EUNSUPPORTED,
                             "the column %s holds lists, and so cannot be the %s: give each item a row",
                             typed->name, pt_role_names[field->role]);
+        /* Read as 0 and 1, a mask would name two nodes that the graph may well have. */
+        if (fields->plan->graph && field->role <= PT_ROLE_DST && typed->type_name &&
+            (!strcmp(typed->type_name, "bool") || strstr(typed->type_name, "values=bool")))
+            return PT_ERROR(
+                PT_EDATA,
+                "the column %s holds booleans, and a mask is no list of ids: give the ids that it selects",
+                typed->name);
         if (field->role != PT_ROLE_FEATURE || feature->kind != PT_INFER_KIND) continue;
         if (typed->is_string) feature->kind = typed->is_list ? PT_CATEGORIES : PT_BYTES;
         if (typed->type >= PT_VALUE_SECONDS) feature->kind = PT_INT64;
