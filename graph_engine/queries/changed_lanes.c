@@ -1,4 +1,4 @@
-/* The usual hop of a GNN, at a cost that does not grow with a row's changes.
+/* The usual hop of a GNN, at a cost that grows only with the share of a row that has been removed.
  *
  * A row's candidates are its edges in the build and then all that it has gained, removed or not. They are
  * drawn from as in the build, and each removed one among the picks is replaced by rejection, which leaves
@@ -113,7 +113,7 @@ PT_INLINE pt_random stream_of(const hop *h, const row_set *set, size_t lane) {
 
 /* The hint of a long row settles little, so its picks will be looked up. */
 PT_INLINE void fetch_removed_bits(const hop *h, const row_set *set) {
-    uint8_t lanes[LANES + 1];
+    uint8_t lanes[LANES + 1] = {0};
     size_t count = 0;
     for (size_t i = 0; i < set->careful_count; i++) {
         const uint8_t lane = lanes[count] = set->careful[i];

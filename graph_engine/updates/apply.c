@@ -3,7 +3,9 @@
 #include <float.h>
 
 #include "graph_engine/updates/in_edges.h"
+#include "graph_engine/updates/pair_index.h"
 
+#define WORN_ROW 10000 /* removed edges, if they are also nine in ten */
 #define ROWS_AHEAD 6
 #define STEPS_BETWEEN_PAUSES 4096
 
@@ -169,31 +171,38 @@ static pontis_error *open_row(const writer *w, pt_location node, pt_split split,
     return NULL;
 }
 
-static pontis_error *note_found(writer *w, pt_edge edge) {
-    return pt_buffer_append(&w->found, &edge, sizeof edge);
+/* A span of edges to one target rises by time, so those of the wanted time end it. */
+static pontis_error *find_built(writer *w, pt_location node, size_t set, const uint64_t *target,
+                                const int64_t *time) {
+    const pt_partition *built = node.partition->built;
+    const pt_row_changes *row = pt_changes_row(node.partition, node.index * w->changes->rows_per_node + set);
+    const int64_t cutoff = time && *time < INT64_MAX ? *time + 1 : 0;
+    const pt_row_filter filter = {
+        .row_sets = 1U << set, .target = target, .cutoff = time && *time < INT64_MAX ? &cutoff : NULL};
+    pt_row stored = {0};
+    pontis_error *err = pt_row_select(&built->adjacency, node.index, &filter, &w->spans, &stored);
+    for (size_t s = 0; s < stored.span_count; s++)
+        for (uint64_t position = stored.spans[s].end; !err && position-- > stored.spans[s].begin;) {
+            if (time && built->adjacency.times[position] != *time) break;
+            if (pt_is_removed(node.partition, row, position, w->now.stamp)) continue;
+            const pt_edge edge = pt_built_edge(w->changes, built, position);
+            err = pt_buffer_append(&w->found, &edge, sizeof edge);
+        }
+    return err;
 }
 
-/* Lists in `found` a node's edges of all splits: those to `target`, unless that is NULL. */
-static pontis_error *find_edges(writer *w, pt_location node, const uint64_t *target) {
-    const pt_changes *changes = w->changes;
-    const pt_partition *built = node.partition->built;
+/* Lists in `found` a node's edges of all splits: those to `target`, unless that is NULL. With `like`, it may
+ * leave out those of another time, or without times those of another weight. */
+static pontis_error *find_edges(writer *w, pt_location node, const uint64_t *target, const pt_edge *like) {
     pontis_error *err = NULL;
     w->found.size = 0;
-    for (size_t set = 0; !err && set < changes->rows_per_node; set++) {
-        const pt_row_changes *row = pt_changes_row(node.partition, node.index * changes->rows_per_node + set);
-        pt_row stored = {0};
+    for (size_t set = 0; !err && set < w->changes->rows_per_node; set++) {
+        const uint64_t row = node.index * w->changes->rows_per_node + set;
         if (!node.is_added)
-            err =
-                pt_row_select(&built->adjacency, node.index,
-                              &(pt_row_filter){.row_sets = 1U << set, .target = target}, &w->spans, &stored);
-        for (uint64_t i = 0; !err && i < stored.size; i++) {
-            const uint64_t position = pt_row_position(&stored, i);
-            if (!pt_is_removed(node.partition, row, position, w->now.stamp))
-                err = note_found(w, pt_built_edge(changes, built, position));
-        }
-        for (const pt_added_edge *edge = NULL;
-             !err && (edge = pt_next_added_edge(w->now, row, target, edge));)
-            err = note_found(w, pt_gained_edge(changes, node.partition, edge, (pt_split)(PT_TRAIN + set)));
+            err = find_built(w, node, set, target, like && w->schema->timed_edges ? &like->time : NULL);
+        if (!err)
+            err = like ? pt_pair_index_find(w->now, node.partition, (uint32_t)row, like, &w->found)
+                       : pt_list_added_edges(w->now, node.partition, row, target, &w->found);
     }
     return err;
 }
@@ -214,6 +223,8 @@ static pontis_error *remove_edge(const writer *w, pt_location source, const pt_e
     if (!source.is_added) pt_whole_row(edges, (edge->split - PT_TRAIN) * edges->nodes + source.index, &built);
     const uint32_t item = at.is_added ? partition->edge_places[at.index - partition->built->edges].item : 0;
     row->removed_hint |= UINT64_C(1) << ((at.is_added ? built.end + item : at.index) - built.begin) % 64;
+    const uint64_t left = built.end - built.begin + row->added.count - row->removed.count;
+    w->changes->has_worn_row |= row->removed.count >= WORN_ROW && row->removed.count / 9 >= left;
     partition->has_lost_added |= at.is_added;
     if (at.is_added)
         pt_added_edge_at(w->changes, row, item)->removed_at = w->now.stamp;
@@ -236,10 +247,14 @@ static pontis_error *remove_named_edges(writer *w, const pt_update_row *row) {
         const pt_location source = pt_changes_locate(w->changes, PT_NODES, row->handles[from]);
         if (!source.partition->built || (from && w->schema->types[PT_EDGES][0].reverse == PT_NO_TYPE))
             continue;
-        err = find_edges(w, source, &row->handles[!from]);
+        const pt_edge like = {.target = row->handles[!from], .time = row->time};
+        err = find_edges(w, source, &like.target, row->has_time && w->schema->timed_edges ? &like : NULL);
         const pt_edge *found = w->found.data;
         for (size_t i = 0; !err && i < w->found.size / sizeof *found; i++)
-            if (is_named(w->schema, row->type, found[i].type, from)) err = remove_edge(w, source, &found[i]);
+            if (is_named(w->schema, row->type, found[i].type, from) &&
+                (!row->has_time || found[i].time == row->time) &&
+                (!row->has_split || found[i].split == PT_MAX(row->split, PT_TRAIN)))
+                err = remove_edge(w, source, &found[i]);
     }
     return err;
 }
@@ -255,13 +270,22 @@ static pontis_error *append_edge(const writer *w, pt_location source, const pt_e
         partition->edge_places = places;
         partition->edge_room = room;
     }
-    if (number == UINT32_MAX) return PT_ERROR(PT_ELIMIT, "a partition has gained too many edges");
-    const pt_added_edge added = {head_of(w, edge->target, edge->type), PT_NEVER, (uint32_t)number,
-                                 edge->weight, edge->time};
+    if (number == INT32_MAX) return PT_ERROR(PT_ELIMIT, "a partition has gained too many edges");
     pt_edge_place place = {0};
     pt_row_changes *row = NULL;
     pontis_error *err = open_row(w, source, edge->split, &place, &row);
-    if (!err) err = push(w, &row->added, &added, w->changes->edge_bytes);
+    if (err) return err;
+    const pt_added_edge added = {.head = head_of(w, edge->target, edge->type),
+                                 .removed_at = PT_NEVER,
+                                 .number = (uint32_t)number,
+                                 .is_alone = row->removed.count &&
+                                             !pt_next_added_edge(w->now, row, &edge->target, NULL),
+                                 .weight = edge->weight,
+                                 .time = edge->time};
+    err = push(w, &row->added, &added, w->changes->edge_bytes);
+    const bool is_searched =
+        w->schema->timed_edges || w->schema->types[PT_EDGES][edge->type].reverse == edge->type;
+    if (!err && is_searched) err = pt_pair_index_add(w->changes, partition, place);
     if (!err) partition->edge_places[partition->gained_edges++] = place;
     if (!err) err = count(w, partition, PT_EDGES, edge->type, edge->split, 1);
     if (err || !w->cells.size) return err;
@@ -344,7 +368,8 @@ static pontis_error *add_direction(writer *w, const pt_update_row *row, size_t f
                     .split = row->split};
     const bool is_undirected = w->schema->types[PT_EDGES][type].reverse == type;
     w->found.size = 0;
-    if (is_undirected || w->batch->merge_edges) err = find_edges(w, source, &edge.target);
+    if (is_undirected || w->batch->merge_edges)
+        err = find_edges(w, source, &edge.target, w->batch->merge_edges ? NULL : &edge);
     if (w->batch->merge_edges && w->found.size > sizeof edge)
         qsort_r(w->found.data, w->found.size / sizeof edge, sizeof edge, compare_for_merging, w);
     const pt_edge *found = w->found.data;
@@ -374,7 +399,7 @@ static pontis_error *remove_node(writer *w, const pt_stamped *removal) {
     if (err || !node.partition->built) return err;
     const pt_node was = pt_snapshot_node(w->now, removal->key);
     err = count(w, node.partition, PT_NODES, was.type, was.split, -1);
-    if (!err) err = find_edges(w, node, NULL);
+    if (!err) err = find_edges(w, node, NULL, NULL);
     for (size_t i = 0; !err && i < w->found.size / sizeof(pt_edge); i++) {
         err = remove_edge(w, node, (const pt_edge *)w->found.data + i);
         if (!err) err = end_step(w);

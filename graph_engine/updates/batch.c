@@ -161,7 +161,7 @@ static pontis_error *end_cell(reader *in, bool is_missing) {
     if (in->value_count > INT32_MAX) return PT_ERROR(PT_EDATA, "too many values are in one cell");
     void *values = is_missing ? NULL : pt_arena_alloc(&in->batch->memory, in->values.size + 1, 1);
     if (!values && !is_missing) return pt_out_of_memory();
-    if (in->values.size && type == PT_F32) memcpy(values, in->values.data, in->values.size);
+    if (values && in->values.size && type == PT_F32) memcpy(values, in->values.data, in->values.size);
     if (in->values.size && type != PT_F32 &&
         pt_narrow(values, in->values.data, type, in->value_count) < in->value_count)
         return PT_ERROR(PT_EDATA, "a value is too large for %s", pt_float_type_names[type]);
@@ -187,6 +187,7 @@ static pontis_error *read_field(reader *in, token value) {
         in->has_id[in->field] = true;
         return read_id(in, value, &in->row.ids[in->field]);
     }
+    in->row.has_time |= in->field == TIME;
     if (!value.kind) return NULL;
     if (in->field == TYPE) return read_type(in, value);
     if (in->field == WEIGHT) return read_weight(in, value);
@@ -216,8 +217,10 @@ static pontis_error *begin_field(reader *in) {
     const char *key = in->key.data;
     const pt_entity entity = entity_of(in);
     in->field = field_named(entity, key);
-    if (in->field > TYPE && in->table < PT_PUT_NODES)
+    if (in->field > TYPE && in->table == PT_REMOVE_NODES)
         return PT_ERROR(PT_EDATA, "a removal takes only ids and a type");
+    if ((in->field == WEIGHT || in->field == COLUMN) && in->table == PT_REMOVE_EDGES)
+        return PT_ERROR(PT_EDATA, "a removal takes only ids and a type, a split or a time");
     if (in->field < COLUMN) return NULL;
     pt_named_columns named = pt_schema_columns_named(in->schema, entity, key);
     /* A feature may have a reserved name, such as weight. A colon before it tells the two apart. */

@@ -35,7 +35,7 @@ typedef struct {
     uint32_t type; /* or PT_NO_TYPE */
     float weight;  /* 1 unless given */
     uint8_t split;
-    bool has_split, has_weight;
+    bool has_split, has_weight, has_time;
 } pt_update_row;
 
 /* Zeroed is empty. */

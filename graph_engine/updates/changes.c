@@ -117,6 +117,7 @@ const pt_added_edge *pt_next_added_edge(pt_snapshot at, const pt_row_changes *ro
     const pt_stamped_list *added = &row->added;
     const size_t size = at.changes->edge_bytes;
     do {
+        if (target && edge && edge->is_alone) return NULL;
         if (target) {
             edge = edge ? pt_stamped_earlier(added, size, edge)
                         : pt_stamped_find(added, size, *target, at.stamp);
@@ -127,6 +128,19 @@ const pt_added_edge *pt_next_added_edge(pt_snapshot at, const pt_row_changes *ro
         }
     } while (edge && edge->removed_at <= at.stamp);
     return edge;
+}
+
+pontis_error *pt_list_added_edges(pt_snapshot at, const pt_partition_changes *partition, uint64_t row,
+                                  const uint64_t *target, pt_buffer *out) {
+    const pt_row_changes *changed = pt_changes_row(partition, row);
+    const pt_split split = (pt_split)(PT_TRAIN + row % at.changes->rows_per_node);
+    pontis_error *err = NULL;
+    for (const pt_added_edge *added = NULL;
+         !err && (added = pt_next_added_edge(at, changed, target, added));) {
+        const pt_edge edge = pt_gained_edge(at.changes, partition, added, split);
+        err = pt_buffer_append(out, &edge, sizeof edge);
+    }
+    return err;
 }
 
 bool pt_snapshot_has_changed_row(pt_snapshot at, uint64_t handle) {

@@ -15,8 +15,9 @@
 /* Its key is its target, and its tag its type. */
 typedef struct {
     pt_stamped head;
-    pt_stamp removed_at; /* or PT_NEVER */
-    uint32_t number;     /* among those that the partition has gained */
+    pt_stamp removed_at;   /* or PT_NEVER */
+    uint32_t number : 31;  /* among those that the partition has gained */
+    uint32_t is_alone : 1; /* when it came, all that the row had gained to its target had been removed */
     float weight;
     int64_t time; /* left out unless edges have times */
 } pt_added_edge;
@@ -76,8 +77,9 @@ typedef struct {
     size_t block_count, block_rows;
     pt_edge_place *edge_places; /* of the added edges, by their number */
     size_t gained_edges, edge_room;
-    uint64_t *removed_bits; /* by position: removed in some version. NULL while none is */
-    bool has_lost_added;    /* some edge that it gained has been removed */
+    uint64_t *removed_bits;        /* by position: removed in some version. NULL while none is */
+    bool has_lost_added;           /* some edge that it gained has been removed */
+    pt_stamped_list crowded_pairs; /* pair_index.h's */
     pt_stamped_list node_states;
     pt_stamped_list *cells;              /* for each column */
     pt_stamped_list *gains[PT_ENTITIES]; /* for each type and split */
@@ -96,6 +98,7 @@ typedef struct pt_changes {
     pt_partition_changes *partitions; /* as in the manifest; another shard's have no `built` */
     pt_arena layout;                  /* of what the schema and the manifest size */
     pt_slab memory;                   /* of all that grows */
+    bool has_worn_row;                /* one with so many removed edges that they slow its draws */
 } pt_changes;
 
 /* The changes as one version sees them. */
@@ -215,6 +218,9 @@ PT_INLINE bool pt_is_removed(const pt_partition_changes *partition, const pt_row
  * NULL. Begin with `edge` NULL. */
 const pt_added_edge *pt_next_added_edge(pt_snapshot at, const pt_row_changes *row, const uint64_t *target,
                                         const pt_added_edge *edge);
+/* Appends a pt_edge for each of those. */
+pontis_error *pt_list_added_edges(pt_snapshot at, const pt_partition_changes *partition, uint64_t row,
+                                  const uint64_t *target, pt_buffer *out);
 /* Whether the node is new, or any of its rows differs from the build's. */
 bool pt_snapshot_has_changed_row(pt_snapshot at, uint64_t handle);
 /* Of the train split. */

@@ -12,6 +12,8 @@
 #define RETRY_SECONDS 0.1
 #define AWAY_SECONDS 1.0                 /* a log that is silent for less may only be slow */
 #define SMALL_CHANGES ((size_t)64 << 20) /* not worth a compaction, however small the graph */
+#define SHORT_REPLAY 2.0                 /* seconds: nor is a replay that takes less than this, */
+#define LOADED_PER_SECOND 1e8            /* or less than the build takes to load */
 
 /* A record that has been judged. Zeroed is empty. */
 typedef struct {
@@ -27,6 +29,8 @@ struct pt_follower {
     pt_path folder, location;
     pt_update_log *log;
     size_t due_bytes;
+    double due_seconds,
+        replay_seconds; /* of CPU time, which every process that opens the graph spends again */
     pt_changes *changes;
     pt_log_history history; /* under the changes' lock */
 
@@ -76,6 +80,7 @@ pontis_error *pt_follower_open(const char *folder, const pt_manifest *manifest,
     for (size_t p = 0; p < manifest->partition_count; p++)
         built_bytes += pt_partition_is_loaded(&partitions[p]) ? manifest->partitions[p].bytes : 0;
     self->due_bytes = PT_MIN(PT_MAX(built_bytes / 4, SMALL_CHANGES), self->state.max_bytes / 2);
+    self->due_seconds = PT_MAX((double)built_bytes / LOADED_PER_SECOND, SHORT_REPLAY);
     const pt_update_log_settings log = {self->location.text, settings->kafka_config, origin->lineage,
                                         origin->version};
     pontis_error *err = pt_changes_new(manifest, partitions, &self->changes);
@@ -208,11 +213,13 @@ static void publish(pt_follower *self, uint64_t version, bool is_rejected) {
     }
     state->rejected += is_rejected;
     state->bytes = self->changes->memory.bytes + self->history.memory.bytes;
-    if (state->is_compaction_due || state->bytes <= self->due_bytes) return;
+    const bool is_slow = self->replay_seconds > self->due_seconds || self->changes->has_worn_row;
+    if (state->is_compaction_due || (state->bytes <= self->due_bytes && !is_slow)) return;
     state->is_compaction_due = true;
     pt_log(PT_LOG_WARNING,
-           "compaction is due: the updates since the build take %s; run graph_partition --compact",
-           pt_bytes_text(state->bytes).text);
+           "compaction is due: the updates since the build take %s, and %s to apply; run graph_partition "
+           "--compact",
+           pt_bytes_text(state->bytes).text, pt_seconds_text(self->replay_seconds).text);
 }
 
 /* Applies the next record, if one comes in time. It fails only if the log cannot be reached just now. */
@@ -221,7 +228,9 @@ static pontis_error *advance(pt_follower *self, double seconds) {
     bool is_rejected = false;
     pthread_mutex_lock(&self->reading);
     pontis_error *err = self->stop ? NULL : pt_update_log_read(self->log, seconds, &record);
+    const double started = pt_seconds_on(CLOCK_THREAD_CPUTIME_ID);
     if (!err && record.version) err = apply_record(self, record, &is_rejected);
+    self->replay_seconds += record.version ? pt_seconds_on(CLOCK_THREAD_CPUTIME_ID) - started : 0;
     pthread_mutex_lock(&self->lock);
     if (err && (record.version || !is_passing(err))) {
         stop_applying(self, err);

@@ -59,10 +59,10 @@ static uint64_t micros_since(double start) {
 static void write_percentiles(pt_json_writer *json, const char *name, uint64_t *micros, size_t count) {
     qsort(micros, count, sizeof *micros, pt_compare_handles);
     for (size_t i = 0; i < 2; i++) {
-        const size_t percent = i ? 99 : 50;
+        const size_t percent = i ? 99 : 50, place = count * percent / 100;
         char key[64];
         snprintf(key, sizeof key, "%s_p%zu_ms", name, percent);
-        pt_json_rounded(json, key, (double)micros[count * percent / 100] / 1e3, 3);
+        pt_json_rounded(json, key, (double)micros[place] / 1e3, 3);
     }
 }
 

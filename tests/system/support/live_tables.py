@@ -81,7 +81,9 @@ class Tables:
 
     def _is_named(self, edge, row):
         ends = [(row["src"], row["dst"])] + [(row["dst"], row["src"])] * (self.how == "--undirected")
-        return (edge["src"], edge["dst"]) in ends and row.get("type", edge["type"]) == edge["type"]
+        return (edge["src"], edge["dst"]) in ends and all(
+            row[name] == edge[name] for name in row.keys() - {"src", "dst"}
+        )
 
     def next_batch(self):
         """Changes the rows, and returns the members of a record that does the same."""
@@ -92,7 +94,15 @@ class Tables:
         for edge in rng.sample(self.edges, len(some(8))) + [
             self._edge(self._any(), self._any()) for _ in some(2)
         ]:
-            row = {name: edge[name] for name in ["src", "dst", "type"][: rng.choice([2, 3])]}
+            narrowing = [
+                "type",
+                *["time"] * (self.rich and self.how != "--merge_edges"),
+                *["split"] * self.typed,
+            ]
+            row = {
+                name: edge[name]
+                for name in ["src", "dst", *rng.sample(narrowing, rng.randrange(len(narrowing) + 1))]
+            }
             self.edges = [edge for edge in self.edges if not self._is_named(edge, row)]
             batch["remove_edges"].append(row)
         for name in dict.fromkeys(self._any() for _ in some(2)):
@@ -110,7 +120,11 @@ class Tables:
             self.nodes[row["id"]] |= row
         batch["edges"] += [self._edge(self._any(), self._any()) for _ in some(20)]
         batch["edges"] += [self._edge(self.hub, self._any()) for _ in some(30)]
-        batch["edges"] += rng.sample(self.edges, len(some(3)))
+        friend = next(name for name in self.nodes if name not in (*self.anchors, self.hub))
+        batch["edges"] += [self._edge(self.hub, friend) for _ in some(12)]
+        batch["edges"] += rng.sample(self.edges, len(some(3))) + rng.sample(
+            batch["edges"], min(2, len(batch["edges"]))
+        )
         self.edges += batch["edges"]
         return batch | {"merge_edges": self.how == "--merge_edges"}
 

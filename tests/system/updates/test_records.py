@@ -122,7 +122,7 @@ BAD_RECORDS = [
     (edge(split="test"), "imported without held-out edges"),
     ({"remove_nodes": [{"id": "z"}]}, 'remove_nodes, row 1: the graph has no node "z"'),
     ({"remove_edges": [{"src": "a", "dst": "z"}]}, 'remove_edges, row 1: the graph has no node "z"'),
-    ({"remove_edges": [{"src": "a", "dst": "b", "time": 1}]}, "a removal takes only ids and a type"),
+    ({"remove_edges": [{"src": "a", "dst": "b", "weight": 1}]}, "a removal takes only ids and a type"),
 ]
 
 
@@ -279,3 +279,20 @@ def test_readers_see_whole_versions_beside_a_writer(graph):
         finally:
             done.set()
         assert all(seen == sorted(seen) for seen in (reader.result() for reader in readers))
+
+
+def test_compaction_is_due_once_removed_edges_crowd_a_row(tmp_path, start_server):
+    (tmp_path / "edges.csv").write_text("src,dst\na,b\na,c\n")
+    server = start_server(
+        harness.partition(tmp_path / "G", "--edges", tmp_path / "edges.csv", "--merge_edges"), 0, 1
+    )
+    with capi.Graph(servers=server.address) as graph:
+        graph.update(merge_edges=True, edges=[{"src": "a", "dst": "b"}] * 5000)
+        assert "compaction is due" not in server.log()
+        graph.update(merge_edges=True, edges=[{"src": "a", "dst": "b"}] * 5000)
+        assert "compaction is due" in server.log()
+        with graph.at() as newest:
+            weights = newest.neighbors(newest.find_nodes(["a"])["nodes"], order="id", with_weights=True)[
+                "weights"
+            ]
+    assert weights.tolist() == [10001, 1]
