@@ -84,7 +84,9 @@ static pontis_error *add_row(void *context, size_t lane, const pt_loaded_row *ro
     size_t cells = 0;
     pontis_error *err = require_removal_keys(row->table);
     if (!err) err = pt_end_types_check(&job->end_types, row);
-    if (!err) err = pt_row_json(job->schema, row, job->update->clear_empty_cells, &local->json, &cells);
+    if (err)
+        return pt_error_prefix(err, "%s", pt_builder_place(row->table->builder, row->record.origin).text);
+    err = pt_row_json(job->schema, row, job->update->clear_empty_cells, &local->json, &cells);
     if (err || is_added_reverse(job, local, row, cells)) return err;
     if (job->max_bytes && (local->uncounted_bytes += local->json.size) > BYTES_BETWEEN_COUNTS) {
         if (atomic_fetch_add(&job->bytes, local->uncounted_bytes) > job->max_bytes)

@@ -272,25 +272,17 @@ def test_removals_take_ids_and_a_type_and_ignore_the_rest():
     assert [row["id"] for row in rows("nodes")] == ["1", "2", "3"]
 
 
-@pytest.mark.parametrize(
-    ("by", "left"),
-    [
-        ("time", ["6 train"]),
-        ("split", ["5 valid"]),
-        ("time,split", ["5 train", "5 valid", "6 train"]),
-        (None, []),
-    ],
-)
+@pytest.mark.parametrize(("by", "left"), [("time", "369"), ("split", "67"), ("time,split", "3679"), ("", "")])
 def test_a_removal_is_narrowed_by_the_columns_that_it_is_told(by, left):
-    build(edges="src,dst,time,split\n1,2,5,train\n1,2,5,valid\n1,2,5,test\n1,2,6,train\n1,2,,train\n")
-    write(gone="src,dst,timestamp,split,weight\n1,2,5,test,-1\n1,2,,,x\n")
-    said = run(
-        "graph_update", "--data_dir", "G", "--remove_edges", "gone", *["--remove_by", by] * bool(by)
-    ).stderr
-    assert sorted(f"{row['time']} {row['split']}" for row in rows("edges")) == left
+    build(edges="src,dst,time,split\n1,2,6,\n1,2,7,valid\n1,2,8,test\n1,2,9,test\n3,4,,\n3,4,3,\n")
+    write(gone="src,dst,timestamp,split,weight\n1,2,8,test,-1\n1,2,7,test,1\n3,4,,,x\n")
+    options = ["--remove_edges", "gone", *["--remove_by", by] * bool(by)]
+    said = run("graph_update", "--data_dir", "G", *options).stderr
+    kept = run("graph_query", "--data_dir", "G", "dump", "edges", "--edge_splits", "train,valid,test").stdout
+    assert sorted(row["time"] for row in csv.DictReader(io.StringIO(kept))) == [*left]
     for name in ("time", "split"):
-        assert (f"add --remove_by {name}" in said) == (name not in (by or ""))
-    assert f"version 1 has 2 nodes (+0) and {len(left)} edges ({len(left) - 5})" in said
+        assert (f"add --remove_by {name}" in said) == (name not in by)
+    assert f"version 1 has 4 nodes (+0) and {len(left)} edges ({len(left) - 6})" in said
 
 
 def test_remove_by_needs_its_columns():

@@ -111,7 +111,7 @@ def test_every_form_of_table_gives_what_a_fresh_build_has(graph, built, tmp_path
     tables = {"nodes": NEW_PEOPLE, "edges": NEW_FRIENDS, "remove_nodes": PEOPLE[2:3]}
     tables["remove_edges"] = FRIENDS[:1]
     given = {name: FORMS[form](frame, tmp_path / f"{name}.parquet") for name, frame in tables.items()}
-    assert graph.update(**given) == graph.version == 1
+    assert graph.update(**given, remove_by="time") == graph.version == 1
     nodes, edges = pd.concat([PEOPLE[1::2], NEW_PEOPLE]), pd.concat([FRIENDS[2:], NEW_FRIENDS])
     assert contents(graph) == contents(built(nodes=nodes, edges=edges, undirected=True, time_unit="ms"))
 
@@ -139,7 +139,7 @@ def test_a_row_changes_only_the_cells_that_it_has(graph):
     graph.update(nodes=[{"id": "bob", "label": None}], clear_empty_cells=True)
     assert list(graph.values("label", ["ann", "bob"])) == [1, None]
     before = contents(graph)
-    graph.update(nodes=[], edges=[], remove_nodes=[], remove_edges=FRIENDS[:0])
+    graph.update(nodes=[], edges=[], remove_nodes=[], remove_edges=FRIENDS[:0], remove_by="split")
     assert contents(graph) == before
 
 
