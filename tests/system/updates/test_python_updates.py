@@ -139,7 +139,7 @@ def test_a_row_changes_only_the_cells_that_it_has(graph):
     graph.update(nodes=[{"id": "bob", "label": None}], clear_empty_cells=True)
     assert list(graph.values("label", ["ann", "bob"])) == [1, None]
     before = contents(graph)
-    graph.update(nodes=[], edges=[], remove_nodes=[], remove_edges=FRIENDS[:0], remove_by="split")
+    graph.update(nodes=[], edges=[], remove_nodes=[], remove_edges=FRIENDS[:0], remove_by="time,split")
     assert contents(graph) == before
 
 
