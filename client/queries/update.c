@@ -4,6 +4,9 @@
 #include "client/queries/versions.h"
 #include "client/remote/replica_set.h"
 #include "graph_engine/updates/batch.h"
+#include "graph_engine/updates/folder_writer.h"
+#include "graph_engine/updates/log_backend.h"
+#include "graph_engine/updates/log_choice.h"
 
 #define MAX_TRIED_REMOTELY ((size_t)8 << 20) /* a server applies no update while it judges one */
 #define GROWTH 4 /* of the changes, for each byte of a record, at most as a rule */
@@ -11,6 +14,7 @@
 /* One batch on its way. It may be begun on one build and finished on the next. */
 typedef struct {
     pt_string_view record;
+    pt_path log;
     uint64_t appended; /* its place in the log, while the verdict is not known; or 0 */
     bool is_rejected;
     pt_receipt receipt;
@@ -25,7 +29,13 @@ static pontis_error *require_room(const pontis_graph *graph, size_t record_bytes
         err = pt_parse_row(&reply, row, &counts);
         const uint64_t used = pt_json_get_u64(counts, "update_bytes", INT64_MAX, &err),
                        limit = pt_json_get_u64(counts, "update_memory", UINT64_MAX, &err);
-        if (!err && used + GROWTH * record_bytes > limit - limit / 8)
+        const uint64_t room = limit - limit / 8;
+        if (!err && GROWTH * record_bytes > room)
+            err = PT_ERROR(PT_ELIMIT,
+                           "shard %zu has no room for a batch of %s, even without other updates: its "
+                           "update_memory is %s; split the batch with --batch_rows, or raise --update_memory",
+                           row, pt_bytes_text(record_bytes).text, pt_bytes_text(limit).text);
+        else if (!err && used + GROWTH * record_bytes > room)
             err = PT_ERROR(PT_ELIMIT,
                            "shard %zu has no room for a batch of %s: its updates take %s, and update_memory "
                            "is %s; make a new build with graph_partition --compact",
@@ -57,17 +67,56 @@ static pontis_error *read_verdict(yajl_val said, update *self) {
     return self->is_rejected ? PT_ERROR(PT_EDATA, "%s", reason) : err;
 }
 
-static pontis_error *open_log(pontis_graph *built, const char *told, pt_update_log **out) {
-    pt_build_state *state = &built->state;
-    const pt_update_settings *given = &state->conf->updates;
-    pthread_mutex_lock(&state->lock);
+static pontis_error *check_servers(const pontis_graph *built, const char *log) {
+    return built->replica_set ? pt_replica_set_check_log(built->replica_set, log) : NULL;
+}
+
+static pontis_error *check_folder(const char *folder, const pt_update_origin *origin, const char *log) {
+    pontis_error *err = *folder ? pt_log_check_lineage(folder, origin->lineage) : NULL;
+    return err || !*folder ? err : pt_log_check(folder, origin, log);
+}
+
+/* Before the first write. The second check of the folder is for whoever has changed it meanwhile. */
+static pontis_error *claim_log(const pontis_graph *built, const pt_update_log_settings *settings) {
     const pt_update_origin *origin = &built->manifest->origin;
-    const pt_update_log_settings settings = {given->log ? given->log : told, given->kafka_config,
-                                             origin->lineage, origin->version};
-    pontis_error *err = state->log ? NULL : pt_update_log_open(&settings, &state->log);
+    const char *log = settings->location, *own = built->state.conf->data_dir;
+    const pt_path folder = own ? pt_path_of(own) : pt_log_owner(log);
+    pontis_error *err = check_folder(folder.text, origin, log);
+    if (!err) err = pt_folder_log_begin(settings);
+    if (!err) err = check_servers(built, log);
+    if (!err && *folder.text) err = pt_log_note(folder.text, origin, log);
+    return err ? err : check_folder(folder.text, origin, log);
+}
+
+/* Before each later one. An import closes the default log of the graph that it replaces, but no other. */
+static pontis_error *check_claim(const pontis_graph *built, const char *log) {
+    const char *own = built->state.conf->data_dir;
+    const bool is_apart =
+        own && !pt_is_url(own) && strcmp(log, pt_path_join(own, PT_UPDATE_FOLDER).text) != 0;
+    pontis_error *err = is_apart ? pt_log_check_lineage(own, built->manifest->origin.lineage) : NULL;
+    return err ? err : check_servers(built, log);
+}
+
+static pontis_error *open_log(pontis_graph *built, const char *location, pt_update_log **out) {
+    pt_build_state *state = &built->state;
+    const pt_update_origin *origin = &built->manifest->origin;
+    const pt_update_log_settings settings = {location, state->conf->updates.kafka_config, origin->lineage,
+                                             origin->version};
+    pthread_mutex_lock(&state->lock);
+    pontis_error *err = state->log ? check_claim(built, location) : claim_log(built, &settings);
+    if (!err && !state->log) err = pt_update_log_open(&settings, &state->log);
     *out = state->log;
     pthread_mutex_unlock(&state->lock);
     return err;
+}
+
+/* No batch is acknowledged that a replica will never have. */
+static pontis_error *require_replicas(const pontis_graph *graph, const update *self, uint64_t version,
+                                      uint64_t history) {
+    if (!graph->replica_set || !pt_is_folder_log(self->log.text)) return NULL;
+    return pt_error_prefix(pt_replica_set_check_version(graph->replica_set, self->log.text, version, history),
+                           "the batch is in a log as version %" PRIu64 ", and will not reach every server",
+                           self->appended ? self->appended : self->receipt.version);
 }
 
 /* Keeps a bad batch out of the log, and finds a retry that is not needed. The verdict that counts is the
@@ -83,9 +132,13 @@ static pontis_error *try_first(pontis_graph *newest, update *self, pt_update_log
     pt_update_batch_free(&batch);
     if (!err) err = ask_version(newest, fits ? record : (pt_string_view){0}, &said);
     if (!err && fits) err = read_verdict(said, self);
-    const char *location = pt_json_get_string(said, "log", &err);
+    const char *told = pt_json_get_string(said, "log", &err), *given = newest->built->state.conf->updates.log;
+    if (!err) self->log = given && !newest->local ? pt_update_log_locate(given) : pt_path_of(told);
     if (!err && !self->receipt.is_repeat) err = require_room(newest, record.length);
-    if (!err) err = open_log(newest->built, location, log);
+    if (!err && self->receipt.is_repeat) err = check_servers(newest->built, self->log.text);
+    if (!err && self->receipt.is_repeat)
+        err = require_replicas(newest, self, newest->manifest->version, newest->manifest->history);
+    if (!err && !self->receipt.is_repeat) err = open_log(newest->built, self->log.text, log);
     yajl_tree_free(said);
     return err;
 }
@@ -102,6 +155,12 @@ static pontis_error *await_verdict(pontis_graph *graph, update *self) {
         self->appended = 0;
         err = read_verdict(said, self);
     }
+    if (!err) err = require_replicas(graph, self, written->manifest->version, written->manifest->history);
+    pontis_error *cause = err && self->appended && err->code == PT_ENOTFOUND
+                              ? require_replicas(graph, self, self->appended, 0)
+                              : NULL;
+    if (cause) self->appended = 0;
+    err = pt_error_first(cause, err);
     pontis_graph_close(written);
     return err;
 }

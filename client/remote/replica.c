@@ -19,6 +19,7 @@ void pt_replica_free(pt_replica *replica) {
     pt_rpc_channel_close(replica->channel);
     pt_error_free(replica->failure);
     pt_error_free(replica->exhausted);
+    free(replica->log);
     free(replica);
 }
 
@@ -71,6 +72,8 @@ static void take_updates(pt_replica *replica, const Pontis__Updates *says) {
     replica->exhausted = says && *says->stop_reason
                              ? PT_ERROR(PT_ELIMIT, "the server %s: %s", replica->address, says->stop_reason)
                              : NULL;
+    free(replica->log);
+    replica->log = says && *says->log ? strdup(says->log) : NULL;
     replica->version = says ? says->graph_version : 0;
     replica->lags =
         says && (says->lag_seconds > 0 || replica->exhausted || replica->version < replica->refused);

@@ -45,6 +45,7 @@ struct pt_replica {
     uint32_t shard;
     int64_t built_at, started_at;
     size_t max_request_bytes;
+    char *log;               /* where it reads updates, or NULL */
     uint64_t version;        /* the newest that it has applied */
     uint64_t refused;        /* the latest version that it has been busy for */
     bool lags;               /* then it is probed until it has caught up */

@@ -11,6 +11,7 @@
 #include "common/net/registry/membership.h"
 #include "graph_engine/server/rollout.h"
 #include "graph_engine/server/wire.h"
+#include "graph_engine/updates/log_choice.h"
 
 #define STRAGGLER_SECONDS 1.0 /* a whole deployment waits so long for servers that may be of a newer one */
 #define POLL_SECONDS 0.05
@@ -20,6 +21,7 @@
 #define SECONDS_TO_FORGET 60.0
 #define SECONDS_TO_WARN 1.0 /* a server that was told to stop is off ZooKeeper's list by then */
 #define QUIET_SECONDS 2.0   /* a wait that lasts longer is logged */
+#define CHECK_SECONDS 0.25  /* that a writer waits for a replica, which is suspect from then on */
 #define REPLICAS_NAMED 4    /* in a message */
 
 struct pt_replica_set {
@@ -338,6 +340,93 @@ pontis_error *pt_replica_set_release(pt_replica_set *set, pt_pick *pick, pontis_
     pthread_mutex_unlock(&set->lock);
     *pick = (pt_pick){0};
     return outcome;
+}
+
+/* Whether all servers read one log */
+
+static pontis_error *refuse_other_log(const pt_replica *replica, const char *log) {
+    return PT_ERROR(PT_EMISMATCH,
+                    "the server %s reads the update log %s, which is not the one at %s that this writer has: "
+                    "all servers and writers must share one, so name it with --update_log",
+                    replica->address, replica->log, log);
+}
+
+pontis_error *pt_replica_set_check_log(pt_replica_set *set, const char *log) {
+    pontis_error *err = NULL;
+    pthread_mutex_lock(&set->lock);
+    for (const pt_replica *replica = set->replicas; !err && replica; replica = replica->next)
+        if (replica->listed && replica->log && is_useful(set, replica) &&
+            pt_logs_differ(log, replica->log, set->lineage))
+            err = refuse_other_log(replica, log);
+    pthread_mutex_unlock(&set->lock);
+    return err;
+}
+
+typedef struct {
+    pt_replica *replica;
+    pt_rpc_call *call;
+} log_question;
+
+/* Under the lock. Gives how many it has asked. */
+static size_t ask_replicas(pt_replica_set *set, uint64_t version, uint64_t history, pt_rpc_queue **queue,
+                           log_question *questions) {
+    Pontis__DescribeRequest request = PONTIS__DESCRIBE_REQUEST__INIT;
+    request.graph_version = version;
+    request.history = history;
+    size_t count = 0;
+    for (pt_replica *replica = set->replicas; replica; replica = replica->next) {
+        if (!replica->listed || !replica->log || replica->is_suspect || !is_useful(set, replica)) continue;
+        if (history && set->balancers[replica->shard].replicas == replica && !replica->next_of_shard)
+            continue;
+        if (!*queue) *queue = pt_rpc_queue_new();
+        log_question *question = &questions[count];
+        question->replica = replica;
+        pontis_error *err = pt_rpc_call_start(*queue, replica->channel, PT_SERVICE_PATH "Describe",
+                                              &request.base, CHECK_SECONDS, question, &question->call);
+        replica->open_calls += !err;
+        count += !err;
+        pt_error_free(err);
+    }
+    return count;
+}
+
+static pontis_error *take_answer(pt_replica_set *set, const log_question *question, const char *log) {
+    pt_replica *replica = question->replica;
+    pt_rpc_inbox inbox = {0};
+    const ProtobufCMessage *message = NULL;
+    pontis_error *failure =
+        pt_rpc_call_finish(question->call, &pontis__description__descriptor, &inbox, &message);
+    const Pontis__Description *says = (const Pontis__Description *)message;
+    const bool is_other = !failure && says->fingerprint == set->pinned.fingerprint && says->updates &&
+                          says->updates->has_other_log;
+    pthread_mutex_lock(&set->lock);
+    replica->open_calls--;
+    if (failure && replica->state == PT_REPLICA_SERVING) replica->is_suspect = true;
+    pontis_error *err = is_other && replica->log ? refuse_other_log(replica, log) : NULL;
+    pthread_mutex_unlock(&set->lock);
+    pt_error_free(failure);
+    pt_rpc_inbox_free(&inbox);
+    return err;
+}
+
+pontis_error *pt_replica_set_check_version(pt_replica_set *set, const char *log, uint64_t version,
+                                           uint64_t history) {
+    pt_rpc_queue *queue = NULL;
+    size_t known = 0;
+    pthread_mutex_lock(&set->lock);
+    for (const pt_replica *replica = set->replicas; replica; replica = replica->next) known++;
+    log_question *questions = calloc(known + 1, sizeof *questions);
+    size_t open = questions ? ask_replicas(set, version, history, &queue, questions) : 0;
+    pthread_mutex_unlock(&set->lock);
+    pontis_error *err = questions ? NULL : pt_out_of_memory();
+    while (open) {
+        const log_question *answered = pt_rpc_queue_next(queue, CHECK_SECONDS);
+        if (answered) err = pt_error_first(err, take_answer(set, answered, log));
+        open -= answered != NULL;
+    }
+    pt_rpc_queue_free(queue);
+    free(questions);
+    return err;
 }
 
 /* The deployment that comes next */

@@ -64,3 +64,12 @@ pt_pick pt_replica_set_pick_other(pt_replica_set *set, uint32_t shard, uint64_t 
 /* Takes how the call ended; PT_ECANCELLED is no fault of the replica. One that failed gets no calls until it
  * has answered a probe, and a busy one none for a moment. Returns the error unless asking again may help. */
 pontis_error *pt_replica_set_release(pt_replica_set *set, pt_pick *pick, pontis_error *outcome);
+
+/* These two refuse a writer of `log` if a server reads another. One that is down or slow is passed over.
+ * The first goes by the places that the servers have named, and asks none of them. */
+pontis_error *pt_replica_set_check_log(pt_replica_set *set, const char *log);
+/* The second asks every replica whether its folder log has this version. That also finds a copy on another
+ * machine. A caller that has read the version gives its history, and a shard's only server is then left out;
+ * any other gives 0. */
+pontis_error *pt_replica_set_check_version(pt_replica_set *set, const char *log, uint64_t version,
+                                           uint64_t history);

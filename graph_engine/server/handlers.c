@@ -19,9 +19,22 @@ static Pontis__Updates describe_updates(pt_follower *follower, pontis_error *sto
     updates.bytes = state.bytes;
     updates.max_bytes = state.max_bytes;
     updates.compaction_due = state.is_compaction_due;
+    updates.log = (char *)state.log;
     if (stop) updates.stop_reason = (char *)stop->message;
     updates.failed = stop && stop->code != PT_ELIMIT;
     return updates;
+}
+
+/* It does not wait for the version to be applied. */
+static bool has_other_log(pt_follower *follower, const Pontis__DescribeRequest *request) {
+    uint64_t version = PT_MIN(request->graph_version, INT64_MAX);
+    if (!version || strstr(pt_follower_state_of(follower).log, "://")) return false;
+    pontis_error *err = pt_follower_reach(follower, 0, &version);
+    const bool is_other =
+        err ? err->code == PT_ENOTFOUND
+            : request->history && pt_follower_entry(follower, version).hash != request->history;
+    pt_error_free(err);
+    return is_other;
 }
 
 static pontis_error *describe(const pt_handler *server, pt_rpc_exchange *exchange) {
@@ -32,6 +45,8 @@ static pontis_error *describe(const pt_handler *server, pt_rpc_exchange *exchang
     if (shard) updates = describe_updates(shard->follower, stop);
     if (updates.failed && !request->even_if_failed) return stop;
     const pt_manifest *manifest = server->manifest;
+    updates.lineage = manifest->origin.lineage;
+    updates.has_other_log = shard && has_other_log(shard->follower, request);
     Pontis__Description description = PONTIS__DESCRIPTION__INIT;
     description.protocol = PT_PROTOCOL;
     description.sampler_version = PT_SAMPLER_VERSION;

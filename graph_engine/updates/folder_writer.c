@@ -66,10 +66,6 @@ static pontis_error *name_draft(const char *folder, uint64_t lineage, uint64_t f
     return rename(draft.text, path.text) && errno != ENOENT ? refuse_writing(errno, folder) : NULL;
 }
 
-static uint64_t last_of(const pt_buffer *firsts) {
-    return firsts->size ? ((const uint64_t *)firsts->data)[firsts->size / sizeof(uint64_t) - 1] : 0;
-}
-
 /* Opens and locks the segment that takes the next record, and lists all. Close it even after a failure. */
 static pontis_error *lock_last(const pt_update_log_settings *settings, bool may_begin, double deadline,
                                pt_buffer *firsts, pt_log_segment *out) {
@@ -84,18 +80,19 @@ static pontis_error *lock_last(const pt_update_log_settings *settings, bool may_
             continue;
         }
         if (!firsts->size && access(pt_log_parent(folder).text, F_OK)) return refuse_writing(ENOENT, folder);
-        if (last_of(firsts) < wanted)
+        if (pt_log_segment_last(firsts) < wanted)
             return pt_log_segment_refuse_missing(folder, lineage,
                                                  PT_MAX(wanted, settings->build_version + 1));
         may_begin = false;
-        const pt_path path = pt_log_segment_path(folder, lineage, last_of(firsts), "");
+        const pt_path path = pt_log_segment_path(folder, lineage, pt_log_segment_last(firsts), "");
         err = require_right(path.text);
-        if (!err) err = pt_log_segment_open(path.text, lineage, last_of(firsts), true, out);
+        if (!err) err = pt_log_segment_open(path.text, lineage, pt_log_segment_last(firsts), true, out);
         if (!err) err = pt_log_segment_lock(out, deadline);
         if (err || out->last.kind != PT_FRAME_NEXT) break;
         wanted = out->last.version + 1;
-        err = wanted > last_of(firsts) ? name_draft(folder, lineage, wanted)
-                                       : PT_ERROR(PT_EDATA, "%s is damaged: it has no record", path.text);
+        err = wanted > pt_log_segment_last(firsts)
+                  ? name_draft(folder, lineage, wanted)
+                  : PT_ERROR(PT_EDATA, "%s is damaged: it has no record", path.text);
         pt_log_segment_close(out);
     }
     if (err) return err;
@@ -120,6 +117,17 @@ pontis_error *pt_folder_log_append(const pt_update_log_settings *settings, bool 
     if (!err) err = pt_log_segment_append(&segment, PT_FRAME_RECORD, record);
     if (!err) *version = segment.last.version;
     pt_log_segment_close(&segment);
+    pt_buffer_free(&firsts);
+    return err;
+}
+
+pontis_error *pt_folder_log_begin(const pt_update_log_settings *settings) {
+    const char *folder = settings->location;
+    if (!pt_is_folder_log(folder) || settings->build_version) return NULL;
+    pt_buffer firsts = {0};
+    pontis_error *err = pt_log_segment_list(folder, settings->lineage, &firsts);
+    if (!err && !firsts.size) err = begin_log(folder, settings->lineage);
+    if (!err && !firsts.size) err = sync_names(folder);
     pt_buffer_free(&firsts);
     return err;
 }
@@ -149,12 +157,8 @@ static pontis_error *remove_files(const char *folder, uint64_t lineage) {
     return pt_error_ignore(pt_folder_list(folder, remove_file, &(removal){folder, lineage}), PT_ENOTFOUND);
 }
 
-static bool is_folder_log(const char *location) {
-    return !pt_is_kafka(location) && !pt_is_url(location);
-}
-
 pontis_error *pt_update_log_remove(const char *location, uint64_t lineage) {
-    if (!is_folder_log(location) || access(location, F_OK)) return NULL;
+    if (!pt_is_folder_log(location) || access(location, F_OK)) return NULL;
     pontis_error *err = remove_files(location, lineage);
     if (!err) err = sync_names(location);
     if (!err) rmdir(location);
@@ -171,7 +175,7 @@ static size_t count_included(const pt_buffer *firsts, uint64_t version) {
 }
 
 pontis_error *pt_update_log_trim(const char *location, uint64_t lineage, uint64_t version) {
-    if (!is_folder_log(location)) return NULL;
+    if (!pt_is_folder_log(location)) return NULL;
     pt_buffer firsts = {0};
     pontis_error *err = pt_log_segment_list(location, lineage, &firsts);
     for (size_t i = 0, count = count_included(&firsts, version); !err && i < count; i++)
@@ -220,7 +224,8 @@ static pontis_error *share_locked(sharing *job, bool is_same, bool *is_moved) {
     if (err) return err;
     /* An older build that was in `to` may share this very segment, whose lock is taken. */
     if (!is_same)
-        err = pt_path_remove(pt_log_segment_path(job->to, job->lineage, last_of(&job->firsts), "").text);
+        err = pt_path_remove(
+            pt_log_segment_path(job->to, job->lineage, pt_log_segment_last(&job->firsts), "").text);
     if (!err && !is_same) err = remove_files(job->to, job->lineage);
     if (!err) err = pt_log_segment_refresh(&job->last);
     const bool rolls = !err && job->last.links == 1 && job->last.last.kind == PT_FRAME_RECORD;
@@ -245,7 +250,7 @@ static bool is_same_folder(const char *a, const char *b) {
 pontis_error *pt_update_log_share(const pt_update_log_settings *from, const char *to, uint64_t version,
                                   double timeout, bool *is_moved) {
     *is_moved = false;
-    if (!is_folder_log(from->location)) return NULL;
+    if (!pt_is_folder_log(from->location)) return NULL;
     const pt_path source = pt_update_log_locate(from->location), target = pt_update_log_locate(to);
     sharing job = {source.text, target.text, from->lineage, version, .last.fd = -1};
     const bool is_same = is_same_folder(job.from, job.to);
@@ -253,7 +258,7 @@ pontis_error *pt_update_log_share(const pt_update_log_settings *from, const char
     /* Two builds that may both be written to need a file to share even before there is a record. */
     const bool is_needless = !job.firsts.size && !version &&
                              (is_same || (access(pt_log_parent(job.from).text, W_OK) && errno == EROFS));
-    if (!err && !is_needless && !is_folder_log(to))
+    if (!err && !is_needless && !pt_is_folder_log(to))
         err = PT_ERROR(PT_EUNSUPPORTED, "%s cannot take over the updates in %s: name a log with --update_log",
                        to, job.from);
     if (!err && !is_needless) {

@@ -8,3 +8,5 @@
 /* As pt_update_log_append(). Without `may_begin`, a log that has no file is an error. */
 pontis_error *pt_folder_log_append(const pt_update_log_settings *settings, bool may_begin,
                                    pt_string_view record, double timeout, uint64_t *version);
+/* Gives a log that has no file an empty one. It does nothing for a log that is no folder. */
+pontis_error *pt_folder_log_begin(const pt_update_log_settings *settings);

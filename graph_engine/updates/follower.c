@@ -6,7 +6,7 @@
 #include "common/base/pool.h"
 #include "common/base/stop.h"
 #include "graph_engine/updates/apply.h"
-#include "graph_engine/updates/update_log.h"
+#include "graph_engine/updates/log_choice.h"
 
 #define READ_SECONDS 0.1 /* so long does closing wait for the thread */
 #define RETRY_SECONDS 0.1
@@ -45,7 +45,8 @@ struct pt_follower {
     pthread_cond_t advanced;
     pt_follower_state state;
     pontis_error *stop; /* why it applies no more */
-    bool has_seen_end, is_end_unknown, is_closing;
+    _Atomic bool is_log_checked, has_seen_end;
+    bool is_end_unknown, is_closing;
     double current_at; /* it has every version that the log had then */
     uint64_t goal;     /* the log's end at goal_at, until it gets there; or 0 */
     double goal_at;
@@ -57,7 +58,6 @@ pontis_error *pt_follower_open(const char *folder, const pt_manifest *manifest,
     pt_follower *self = *out = malloc(sizeof *self);
     if (!self) return pt_out_of_memory();
     const pt_update_origin *origin = &manifest->origin;
-    const char *given = settings->log ? settings->log : origin->log;
     *self = (pt_follower){.manifest = manifest,
                           .folder = pt_path_resolve(folder),
                           .history.origin = origin,
@@ -67,7 +67,7 @@ pontis_error *pt_follower_open(const char *folder, const pt_manifest *manifest,
                           .reading = PTHREAD_MUTEX_INITIALIZER,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .advanced = PTHREAD_COND_INITIALIZER};
-    self->location = given ? pt_update_log_locate(given) : pt_path_join(self->folder.text, PT_UPDATE_FOLDER);
+    pontis_error *err = pt_log_choose(self->folder.text, origin, settings->log, &self->location);
     self->state =
         (pt_follower_state){.log = self->location.text,
                             .version = origin->version,
@@ -78,7 +78,7 @@ pontis_error *pt_follower_open(const char *folder, const pt_manifest *manifest,
     self->due_bytes = PT_MIN(PT_MAX(built_bytes / 4, SMALL_CHANGES), self->state.max_bytes / 2);
     const pt_update_log_settings log = {self->location.text, settings->kafka_config, origin->lineage,
                                         origin->version};
-    pontis_error *err = pt_changes_new(manifest, partitions, &self->changes);
+    if (!err) err = pt_changes_new(manifest, partitions, &self->changes);
     /* At once, since a compaction in place removes the file. */
     if (!err) err = pt_log_history_load(&self->history, self->folder.text);
     return err ? err : pt_update_log_open(&log, &self->log);
@@ -147,11 +147,20 @@ static uint64_t hash_of(pt_stamp after, pt_string_view record) {
     return XXH3_64bits_withSeed(record.text, record.length, after);
 }
 
+static void note_log(const pt_follower *self) {
+    const pt_update_origin *origin = &self->manifest->origin;
+    if (pt_is_url(self->folder.text)) return;
+    pontis_error *err = pt_log_check_lineage(self->folder.text, origin->lineage);
+    pt_error_free(err ? err : pt_log_note(self->folder.text, origin, self->location.text));
+}
+
 static pontis_error *apply_record(pt_follower *self, pt_update_record record, bool *is_rejected) {
     if (record.version - self->manifest->origin.version >= PT_NEVER)
         return PT_ERROR(PT_ELIMIT, "a build takes at most %u versions", PT_NEVER - 1);
     if (!record.text.text) return NULL;
     const pt_stamp stamp = stamp_of(self, record.version);
+    /* A writer on another machine cannot note it. */
+    if (self->has_thread && stamp == 1) note_log(self);
     const size_t room = self->state.max_bytes - PT_MIN(self->history.memory.bytes, self->state.max_bytes);
     judgement judged = self->tried;
     self->tried = (judgement){0};
@@ -191,8 +200,10 @@ static void stop_applying(pt_follower *self, pontis_error *cause) {
             " can be read, since %s (update_memory is %s): make a new build with graph_partition --compact",
             self->state.version, cause->message, pt_bytes_text(self->state.max_bytes).text);
     else
-        self->stop = PT_ERROR(PT_EDATA, "the updates cannot be followed past version %" PRIu64 ": %s",
-                              self->state.version, cause->message);
+        self->stop =
+            pt_log_advise(PT_ERROR(PT_EDATA, "the updates cannot be followed past version %" PRIu64 ": %s",
+                                   self->state.version, cause->message),
+                          self->state.version);
     self->state.is_compaction_due |= cause->code == PT_ELIMIT;
     pt_error_free(cause);
     if (self->has_thread) pt_log(PT_LOG_ERROR, "%s", self->stop->message);
@@ -267,11 +278,22 @@ static pontis_error *look(pt_follower *self, uint64_t version, bool *is_reached)
     return err;
 }
 
+/* While it has no record, a writer may yet choose another. */
+static pontis_error *check_log(pt_follower *self) {
+    const bool is_settled = pt_is_url(self->folder.text) || pt_follower_state_of(self).log_end;
+    if (self->is_log_checked && is_settled) return NULL;
+    pontis_error *err = pt_log_check(self->folder.text, &self->manifest->origin, self->location.text);
+    self->is_log_checked = !err;
+    return err;
+}
+
 static pontis_error *ask_end(pt_follower *self, double timeout, uint64_t *end) {
     const double asked_at = pt_now();
-    pontis_error *err = pt_update_log_end(self->log, timeout, end);
+    pontis_error *err = check_log(self);
+    if (!err) err = pt_update_log_end(self->log, timeout, end);
     pthread_mutex_lock(&self->lock);
     pt_follower_state *state = &self->state;
+    err = pt_log_advise(err, state->version);
     if (!err || timeout >= AWAY_SECONDS) {
         state->is_log_away = is_passing(err);
         self->is_end_unknown = err != NULL;
@@ -304,7 +326,7 @@ static pontis_error *check_against_end(pt_follower *self, double timeout, uint64
     }
     pthread_mutex_lock(&self->lock);
     const bool goes_without = is_passing(err) && self->has_thread && self->has_seen_end;
-    self->has_seen_end |= !err;
+    if (!err) self->has_seen_end = true;
     end = PT_MAX(err ? 0 : end, self->state.version);
     pthread_mutex_unlock(&self->lock);
     if (*version == PT_NEWEST) *version = end;
@@ -346,13 +368,32 @@ static pontis_error *apply_up_to(pt_follower *self, uint64_t version, double tim
     }
 }
 
+/* For a log whose end was damaged before it was opened. It reads on to the version or to the damage, so that
+ * the error names the last version that can be had. */
+static pontis_error *salvage(pt_follower *self, pontis_error *damage, uint64_t wanted) {
+    uint64_t version = pt_follower_state_of(self).version, before = 0;
+    do {
+        before = version;
+        pt_error_free(advance(self, 0));
+        version = pt_follower_state_of(self).version;
+    } while (version > before && version < wanted && !pt_stop_signal());
+    bool is_reached = false;
+    pontis_error *err = look(self, wanted, &is_reached);
+    if (!err && !is_reached) return damage;
+    pt_error_free(damage);
+    return err;
+}
+
 pontis_error *pt_follower_reach(pt_follower *self, double timeout, uint64_t *version) {
     const double deadline = pt_now() + timeout;
     bool is_reached = false;
     pontis_error *err = pt_manifest_require_version(self->manifest, *version);
     if (!err) err = look(self, *version == PT_NEWEST ? 0 : *version, &is_reached);
     if (err || (is_reached && *version != PT_NEWEST)) return err;
+    const uint64_t wanted = *version;
     err = check_against_end(self, timeout, version);
+    if (err && err->code == PT_EDATA && self->is_log_checked && !self->has_seen_end)
+        return salvage(self, err, wanted);
     if (err) return err;
     return self->has_thread ? wait_for(self, *version, deadline) : apply_up_to(self, *version, timeout);
 }

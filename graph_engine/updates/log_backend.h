@@ -25,3 +25,7 @@ static inline pt_path pt_log_parent(const char *folder) {
 static inline bool pt_is_kafka(const char *location) {
     return !strncmp(location, "kafka:", strlen("kafka:"));
 }
+
+static inline bool pt_is_folder_log(const char *location) {
+    return !pt_is_kafka(location) && !pt_is_url(location);
+}

@@ -18,7 +18,8 @@ typedef struct {
     pt_log_frame mark, start;
 } file_head;
 
-static_assert(sizeof(pt_log_frame) == 64 && sizeof(file_head) == 144, "these are stored as they are");
+static_assert(sizeof(pt_log_frame) == 64 && sizeof(file_head) == PT_EMPTY_SEGMENT_BYTES,
+              "these are stored as they are");
 
 pt_path pt_log_segment_path(const char *folder, uint64_t lineage, uint64_t first, const char *suffix) {
     char name[NAME_MAX];
@@ -51,6 +52,10 @@ static pontis_error *list_name(void *context, const char *name) {
 pontis_error *pt_log_segment_list(const char *folder, uint64_t lineage, pt_buffer *firsts) {
     firsts->size = 0;
     return pt_error_ignore(pt_folder_list(folder, list_name, &(listing){lineage, firsts}), PT_ENOTFOUND);
+}
+
+uint64_t pt_log_segment_last(const pt_buffer *firsts) {
+    return firsts->size ? ((const uint64_t *)firsts->data)[firsts->size / sizeof(uint64_t) - 1] : 0;
 }
 
 static uint64_t checksum_of(const pt_log_frame *frame, uint64_t lineage) {
@@ -176,21 +181,32 @@ static pontis_error *adopt(pt_log_segment *segment, pt_log_frame *last, bool *is
     return NULL;
 }
 
+/* Finds the whole records before the damage, since a build can still be made of them. */
+static pontis_error *salvage(pt_log_segment *segment, pontis_error *damage) {
+    for (bool goes_on = damage->code == PT_EDATA; goes_on;)
+        pt_error_free(adopt(segment, &segment->last, &goes_on));
+    return damage;
+}
+
 pontis_error *pt_log_segment_refresh(pt_log_segment *segment) {
     const pt_log_frame *known = &segment->last;
     pt_log_frame last;
     struct stat status;
     pontis_error *err = read_mark(segment, &last);
-    if (err) return err;
-    if (fstat(segment->fd, &status)) return PT_OS_ERROR(errno, "inspect %s", segment->path.text);
+    if (fstat(segment->fd, &status))
+        return pt_error_first(err, PT_OS_ERROR(errno, "inspect %s", segment->path.text));
     segment->size = (uint64_t)status.st_size;
     segment->links = status.st_nlink;
+    if (err) return salvage(segment, err);
     if (known->offset > last.offset && pt_log_frame_end(known) <= segment->size) last = *known;
+    segment->is_cut = last.kind == PT_FRAME_RECORD && pt_log_frame_end(&last) > segment->size;
     if (pt_log_frame_end(&last) > segment->size) {
         /* A disk that does not honour a sync can tear even the marked frame. */
         if (last.offset > segment->size || last.kind == PT_FRAME_NEXT)
-            return PT_ERROR(PT_EDATA, "%s is cut short: it had the versions from %" PRIu64 " to %" PRIu64,
-                            segment->path.text, segment->start.version + 1, last.version);
+            return salvage(segment,
+                           PT_ERROR(PT_EDATA,
+                                    "%s is cut short: it had the versions from %" PRIu64 " to %" PRIu64,
+                                    segment->path.text, segment->start.version + 1, last.version));
         err = pt_log_segment_read_frame(segment, last.previous, last.version - 1, &last);
     }
     for (bool goes_on = !err; goes_on;) err = adopt(segment, &last, &goes_on);

@@ -10,6 +10,7 @@
 #include "common/io/file.h"
 
 #define PT_DRAFT_SUFFIX ".draft" /* of a segment that is complete, and has yet to get its name */
+#define PT_EMPTY_SEGMENT_BYTES 144
 
 /* The last three end a segment. */
 typedef enum {
@@ -46,6 +47,7 @@ typedef struct {
     pt_log_frame start, last;
     uint64_t size, links; /* of the file, when `last` was found */
     uint64_t torn;        /* the checksum of a frame whose text is known to be torn */
+    bool is_cut;          /* the file ends inside the marked record, which comes after `last` */
 } pt_log_segment;
 
 pt_path pt_log_segment_path(const char *folder, uint64_t lineage, uint64_t first, const char *suffix);
@@ -53,6 +55,8 @@ pt_path pt_log_segment_path(const char *folder, uint64_t lineage, uint64_t first
 const char *pt_log_segment_parse_name(const char *name, uint64_t *lineage, uint64_t *first);
 /* The first version of each of a lineage's segments, as rising uint64_t. A folder that is absent has none. */
 pontis_error *pt_log_segment_list(const char *folder, uint64_t lineage, pt_buffer *firsts);
+/* The last of such a list, or 0. */
+uint64_t pt_log_segment_last(const pt_buffer *firsts);
 
 /* Writes an empty segment that follows `before`, or with NULL one that begins a log. */
 pontis_error *pt_log_segment_create(const char *path, uint64_t lineage, const pt_log_segment *before);

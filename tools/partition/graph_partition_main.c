@@ -104,6 +104,9 @@ static const pt_option update_table[] = {
      .help = "make a new build of this graph with its updates; partitions and placement stay unless given"},
     {"graph_version", PT_OPTION_COUNT, AT(graph_version), "N", .most = 0x1p62,
      .help = "the version to compact, if not the newest"},
+    {"new_log", PT_OPTION_FLAG, AT(new_log),
+     .help =
+         "with --compact: leave the later updates behind, and start again at version 0 with an empty log"},
     {"update_log", PT_OPTION_TEXT, AT(updates.log), "FOLDER|kafka://HOST:PORT/TOPIC",
      .help = "where the graph's updates are, or will go, if not in its own folder"},
     {"kafka_config", PT_OPTION_TEXT, AT(updates.kafka_config), "FILE",

@@ -8,6 +8,7 @@
 #include "common/net/rpc/traffic.h"
 #include "graph_engine/server/rollout.h"
 #include "graph_engine/server/wire.h"
+#include "graph_engine/updates/log_choice.h"
 #include "trainer/job/peers.h"
 
 #define SECONDS_TO_ANSWER 2.0
@@ -23,12 +24,14 @@ typedef struct {
     bool has_figures;
     Pontis__Server__StatusReply figures;
     Pontis__Updates updates; /* zeroed unless it has loaded a shard. Its text does not last */
+    pt_path log;
     pontis_error *update_trouble;
 
     /* While it is being asked: a graph server to describe itself, and then any server for its figures. */
     pt_rpc_channel *channel;
     pt_rpc_call *call;
     bool is_for_status;
+    uint64_t missed; /* unless 0, it is asked again, about this version that another server has */
 } server_status;
 
 /* A server that was killed and restarted at its address is listed twice for a while. A record without an
@@ -113,11 +116,19 @@ static void take_description(server_status *server, const Pontis__Description *s
     server->state = pt_server_state_names[says->ready ? PT_SERVER_SERVING : PT_SERVER_LOADING];
     if (!says->updates) return;
     server->updates = *says->updates;
+    server->log = pt_path_of(says->updates->log);
     if (says->updates->failed) server->state = pt_server_state_names[PT_SERVER_FAILED];
+    pt_error_free(server->update_trouble);
+    server->update_trouble = NULL;
     if (*says->updates->stop_reason)
         server->update_trouble = PT_ERROR(PT_EDATA, "%s", says->updates->stop_reason);
     else if (says->updates->log_unreachable)
         server->update_trouble = PT_ERROR(PT_EUNAVAILABLE, "it cannot reach the update log");
+    else if (says->updates->has_other_log)
+        server->update_trouble = PT_ERROR(PT_EMISMATCH,
+                                          "its update log %s lacks version %" PRIu64
+                                          ", which another server has: share one with --update_log",
+                                          server->log.text, server->missed);
 }
 
 static void take_status(server_status *server, const Pontis__Server__StatusReply *says) {
@@ -130,6 +141,7 @@ static void take_status(server_status *server, const Pontis__Server__StatusReply
 static bool ask(pt_rpc_queue *queue, server_status *server, bool for_status) {
     Pontis__DescribeRequest describe = PONTIS__DESCRIBE_REQUEST__INIT;
     describe.even_if_failed = true;
+    describe.graph_version = server->missed;
     static const Pontis__Server__StatusRequest status = PONTIS__SERVER__STATUS_REQUEST__INIT;
     server->is_for_status = for_status;
     server->problem = pt_rpc_call_start(
@@ -157,12 +169,13 @@ static bool take_answer(pt_rpc_queue *queue, server_status *server, const pt_cre
     return !server->is_for_status && !server->problem && ask(queue, server, true);
 }
 
-static void ask_all(server_status *servers, size_t count, const pt_credentials *credentials) {
+static void ask_all(server_status *servers, size_t count, const pt_credentials *credentials, bool again) {
     pt_rpc_queue *queue = pt_rpc_queue_new();
     pt_rpc_inbox inbox = {0};
     size_t open = 0;
     for (size_t i = 0; i < count; i++) {
-        if (!*servers[i].entry.address) continue;
+        servers[i].channel = NULL;
+        if (!*servers[i].entry.address || (again && !servers[i].missed)) continue;
         servers[i].channel =
             pt_rpc_channel_open(servers[i].entry.address, credentials, MAX_REPLY, 2 * SECONDS_TO_ANSWER);
         open += ask(queue, &servers[i], servers[i].is_ps);
@@ -176,6 +189,19 @@ static void ask_all(server_status *servers, size_t count, const pt_credentials *
     pt_rpc_queue_free(queue);
 }
 
+static bool is_same_deployment(const server_status *a, const server_status *b) {
+    return a->entry.fingerprint == b->entry.fingerprint && a->entry.shard_num == b->entry.shard_num;
+}
+
+/* A server that is behind may only be late, or may read a copy of the log. Only it can tell. */
+static void ask_those_behind(server_status *servers, size_t count, const pt_credentials *credentials) {
+    for (server_status *one = servers; one < servers + count; one++)
+        for (const server_status *other = servers; *one->log.text && other < servers + count; other++)
+            if (is_same_deployment(one, other) && other->updates.log_end > one->updates.log_end)
+                one->missed = PT_MAX(one->missed, other->updates.log_end);
+    ask_all(servers, count, credentials, true);
+}
+
 /* Every server that ZooKeeper or the user lists, with what it says of itself. A build that is rolled out is
  * among them even if it has no server left. */
 static pontis_error *collect_servers(const pontis_conf *conf, pt_buffer *servers,
@@ -185,7 +211,9 @@ static pontis_error *collect_servers(const pontis_conf *conf, pt_buffer *servers
     if (!err)
         err = conf->servers ? pt_address_list_visit("servers", conf->servers, add_address, servers)
                             : add_registered(conf, &credentials, servers, rolled_out);
-    if (!err) ask_all(servers->data, servers->size / sizeof(server_status), &credentials);
+    if (!err) ask_all(servers->data, servers->size / sizeof(server_status), &credentials, false);
+    if (!err && servers->size)
+        ask_those_behind(servers->data, servers->size / sizeof(server_status), &credentials);
     const server_status build = {.entry = {.shard_num = rolled_out->shard_num,
                                            .fingerprint = rolled_out->fingerprint,
                                            .built_at = rolled_out->built_at}};
@@ -207,10 +235,6 @@ static int compare_servers(const void *first, const void *second) {
                                         : strcmp(a->address, b->address);
 }
 
-static bool is_same_deployment(const server_status *a, const server_status *b) {
-    return a->entry.fingerprint == b->entry.fingerprint && a->entry.shard_num == b->entry.shard_num;
-}
-
 /* The same graph may have been built twice, and its servers belong together. */
 static void sort_servers(server_status *servers, size_t count) {
     for (size_t i = 0; i < count; i++)
@@ -218,6 +242,16 @@ static void sort_servers(server_status *servers, size_t count) {
             if (is_same_deployment(&servers[i], &servers[j]))
                 servers[i].entry.built_at = PT_MAX(servers[i].entry.built_at, servers[j].entry.built_at);
     qsort(servers, count, sizeof *servers, compare_servers);
+}
+
+static void compare_logs(server_status *servers, size_t count) {
+    for (server_status *one = servers; one < servers + count; one++)
+        for (const server_status *other = servers; !one->update_trouble && other < servers + count; other++)
+            if (*one->log.text && *other->log.text && is_same_deployment(one, other) &&
+                pt_logs_differ(one->log.text, other->log.text, one->updates.lineage))
+                one->update_trouble = PT_ERROR(
+                    PT_EMISMATCH, "it reads the update log %s, and %s reads %s: share one with --update_log",
+                    one->log.text, other->entry.address, other->log.text);
 }
 
 static void write_figures(pt_json_writer *json, const Pontis__Server__StatusReply *figures, bool for_people) {
@@ -345,6 +379,7 @@ pontis_error *pt_print_status(const pontis_conf *conf, pt_layout layout) {
     pt_records records = {.layout = layout};
     if (!count) all = &none;
     sort_servers(all, count);
+    compare_logs(all, count);
     if (!err) err = print_all(conf, &records, all, all + count, &rolled_out);
     for (size_t i = 0; i < count; i++) {
         pt_error_free(all[i].problem);

@@ -280,7 +280,7 @@ def test_a_named_log_is_remembered(small, tmp_path):
     imported = partition(
         tmp_path / "F", "--edges", tmp_path / "edges.csv", "--num_partitions=2", "--update_log", log
     )
-    assert sources(tmp_path / "G2") == sources(imported) == [0, 2, 3] and sources(small) == [0]
+    assert sources(tmp_path / "G2") == sources(imported) == sources(small) == [0, 2, 3]
     again = ["--edges", tmp_path / "edges.csv", "--num_partitions=2", "--output", imported, "--overwrite"]
     assert "name an empty log with --update_log" in refusal(*again, "--update_log", log)
 

@@ -407,9 +407,10 @@ def test_servers_take_it_through_the_log_that_the_import_named(start_server):
 
 def test_an_unknown_outcome_names_the_id_to_run_it_with(start_server):
     build(edges="src,dst\n1,2\n")
-    server = start_server("G")
+    server = start_server(shutil.copytree("G", "gone"))
     graph = ["--servers", server.address]
-    # The server reads another folder, so the batch is written and its verdict never comes.
+    shutil.rmtree("gone")
+    # The writer cannot see the server's folder, so the batch is written and its verdict never comes.
     timeouts = ["--call_timeout", 0.3, "--connect_timeout", 1]
     said = run(
         "graph_update", *graph, *timeouts, "--update_log", "unread", "--edges", "edges", status=1

@@ -2,7 +2,10 @@
  * builder by their ids, like any other input, so nothing here takes memory for each node of the build. */
 #include "tools/partition/importers/compaction.h"
 
+#include <xxhash.h>
+
 #include "client/queries/time_split.h"
+#include "common/base/clock.h"
 #include "common/cli/progress.h"
 #include "tools/partition/importers/kept_placement.h"
 #include "tools/partition/importers/placement_file.h"
@@ -85,15 +88,27 @@ static bool has_times(const pt_schema *schema) {
     return schema->timed_edges || pt_schema_columns_named(schema, PT_NODES, PT_TIME_COLUMN).count;
 }
 
+/* The fingerprint would not do, since the graph may be the very one that the old lineage began with. */
+static pt_graph_ancestry begin_lineage(const pt_manifest *old) {
+    const uint64_t facts[] = {old->fingerprint, (uint64_t)pt_wall_micros()};
+    const uint64_t lineage = XXH3_64bits(facts, sizeof facts) | 1;
+    return (pt_graph_ancestry){.origin = {.lineage = lineage, .history = lineage},
+                               .built_after = old->built_at};
+}
+
 /* Applies the updates, and notes where in the log the new build stands. */
 static pontis_error *replay_log(pt_compaction *self, pt_log_handover *handover) {
     pt_partition_settings *settings = self->settings;
     const pt_manifest *manifest = self->manifest;
     uint64_t version = settings->graph_version;
-    if (!settings->build.update_log) settings->build.update_log = manifest->origin.log;
     pontis_error *err =
         pt_follower_open(settings->compact, manifest, self->partitions, &settings->updates, &self->follower);
-    if (!err) err = pt_log_handover_expect(handover, pt_follower_state_of(self->follower).log);
+    if (err) return err;
+    const char *log = pt_follower_state_of(self->follower).log;
+    const pt_path usual = pt_path_join(pt_path_resolve(settings->compact).text, PT_UPDATE_FOLDER);
+    if (settings->updates.log || manifest->origin.log || strcmp(log, usual.text) != 0)
+        settings->build.update_log = settings->new_log ? NULL : log;
+    if (!settings->new_log) err = pt_log_handover_expect(handover, log);
     if (!err) err = pt_follower_reach(self->follower, PT_LOG_TIMEOUT, &version);
     if (err && err->code == PT_ELIMIT) {
         const pt_follower_state state = pt_follower_state_of(self->follower);
@@ -112,6 +127,8 @@ static pontis_error *replay_log(pt_compaction *self, pt_log_handover *handover) 
                                        .batch_count = self->batches.size / sizeof(pt_applied_batch)},
                             .batches = {self->batches.data, self->batches.size},
                             .built_after = manifest->built_at};
+    settings->graph_version = version;
+    if (settings->new_log) settings->build.ancestry = begin_lineage(manifest);
     settings->build.import = manifest->import;
     self->at = pt_follower_snapshot(self->follower, version);
     if (self->at.changes) return has_times(&manifest->schema) ? note_time_splits(self) : NULL;

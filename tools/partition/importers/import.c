@@ -131,7 +131,7 @@ pontis_error *pt_partition_graph(pt_partition_settings *settings) {
     if (settings->updates.log) settings->build.update_log = log.text;
     pontis_error *err = complete_build_options(settings);
     if (!err) err = pt_builder_open(&settings->build, &builder);
-    if (!err) pt_log_handover_open(settings, &handover);
+    if (!err) err = pt_log_handover_open(settings, &handover);
     if (!err)
         err = settings->compact ? pt_compaction_feed(settings, builder, &handover, &compaction)
                                 : import_tables(settings, builder);

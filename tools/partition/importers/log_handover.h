@@ -18,7 +18,7 @@ typedef struct {
 } pt_log_handover;
 
 /* Once the output is claimed. Close *out in any case, before the builder. */
-void pt_log_handover_open(const pt_partition_settings *settings, pt_log_handover *out);
+pontis_error *pt_log_handover_open(const pt_partition_settings *settings, pt_log_handover *out);
 /* For a compaction, as early as it knows its log. Refuses an output that could not share it. */
 pontis_error *pt_log_handover_expect(pt_log_handover *self, const char *source);
 /* The writer's `before_commit`. */

@@ -203,7 +203,8 @@ static void print_text(const pt_summary *summary, type_count *const *counts, con
                folder_of(summary), pt_seconds_text(summary->seconds).text, summary->manifest->fingerprint);
     if (summary->settings->compact)
         printf("compacted  %s at version %" PRIu64 "\n", summary->settings->compact,
-               summary->manifest->version);
+               summary->settings->graph_version);
+    if (summary->settings->new_log) printf("updates    begin again at version 0, in a new log\n");
     if (summary->drops_updates) printf("updates    those of the graph that was here are dropped\n");
     if (summary->newest_version)
         printf("updates    the build has version %" PRIu64 ", and the log is checked up to %" PRIu64 "\n",

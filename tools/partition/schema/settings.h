@@ -42,6 +42,7 @@ typedef struct {
     pt_build_options build; /* an importer may still set `undirected`, until it begins the build */
     const char *verify, *compact;
     uint64_t graph_version; /* or PT_NEWEST */
+    bool new_log;
     pt_update_settings updates;
     bool json;
 } pt_partition_settings;
