@@ -155,7 +155,8 @@ static pontis_error *await_verdict(pontis_graph *graph, update *self) {
         self->appended = 0;
         err = read_verdict(said, self);
     }
-    if (!err) err = require_replicas(graph, self, written->manifest->version, written->manifest->history);
+    if (!err && written)
+        err = require_replicas(graph, self, written->manifest->version, written->manifest->history);
     pontis_error *cause = err && self->appended && err->code == PT_ENOTFOUND
                               ? require_replicas(graph, self, self->appended, 0)
                               : NULL;

@@ -81,6 +81,7 @@ pontis_error *pt_log_check(const char *folder, const pt_update_origin *origin, c
         pt_logs_differ(named.text, log, lineage))
         return refuse_other(folder, named.text, log);
     if (pt_is_kafka(log) || find_files(log, lineage).is_begun) return NULL;
+    if (access(log, R_OK | X_OK) && errno == EACCES) return PT_OS_ERROR(errno, "read the update log %s", log);
     return PT_ERROR(PT_EDATA,
                     "the update log of %s is missing: it was in %s, and there is no %016" PRIx64
                     "-*.log to read in %s. Bring it back, or name its place with --update_log",

@@ -407,20 +407,13 @@ def test_servers_take_it_through_the_log_that_the_import_named(start_server):
 
 def test_an_unknown_outcome_names_the_id_to_run_it_with(start_server):
     build(edges="src,dst\n1,2\n")
-    server = start_server(shutil.copytree("G", "gone"))
-    graph = ["--servers", server.address]
-    shutil.rmtree("gone")
-    # The writer cannot see the server's folder, so the batch is written and its verdict never comes.
+    # The server runs out of memory on it, so the batch is written and its verdict never comes.
+    server = start_server("G", 0, 1, "--update_memory=1K")
     timeouts = ["--call_timeout", 0.3, "--connect_timeout", 1]
-    said = run(
-        "graph_update", *graph, *timeouts, "--update_log", "unread", "--edges", "edges", status=1
-    ).stderr
+    said = run("graph_update", "--servers", server.address, *timeouts, "--edges", "edges", status=1).stderr
     name = re.search(r"may have been applied: run it again with --batch_id (\w+)", said)[1]
-    assert update("--update_log", "unread", "--edges", "edges", "--batch_id", name) == 1
-    assert (
-        run("graph_query", "--data_dir", "G", "--update_log", "unread", "dump", "edges").stdout.count("1,2")
-        == 2
-    )
+    assert update("--edges", "edges", "--batch_id", name) == 1
+    assert run("graph_query", "--data_dir", "G", "dump", "edges").stdout.count("1,2") == 2
 
 
 PROGRAM = """
