@@ -55,6 +55,17 @@ static bool is_given_reverse(const pontis_graph *graph, uint32_t type) {
                 pontis_graph_count(graph, PONTIS_EDGES, type, PONTIS_SPLIT_TRAIN));
 }
 
+bool pt_gives_away(const pontis_graph *graph, pt_edge_key train, int64_t time, bool reversed,
+                   int64_t held_out_time, unsigned flags) {
+    if (time != PT_NO_TIME && time < held_out_time) return false;
+    if (flags & PT_KEEP_LATER_EVENTS && time > held_out_time) return false;
+    if (!reversed) return true;
+    if (flags & PT_KEEP_GIVEN_REVERSES && time <= held_out_time &&
+        is_given_reverse(graph, (uint32_t)train.type))
+        return false;
+    return train.source != train.target && may_be_reverse(graph, (uint32_t)train.type);
+}
+
 static pontis_error *add_overlaps(pontis_graph *graph, const pontis_result *held_out, bool reversed,
                                   unsigned flags, pontis_result *found, pt_buffer *overlaps) {
     const uint64_t *ends[] = {pontis_result_sources(held_out), pontis_result_nodes(held_out)};
@@ -71,12 +82,7 @@ static pontis_error *add_overlaps(pontis_graph *graph, const pontis_result *held
             const pt_edge_key key = {.source = ends[reversed][i],
                                      .target = ends[!reversed][i],
                                      .type = pontis_result_types(found)[e]};
-            if (time != PT_NO_TIME && time < held_out_time) continue;
-            if (flags & PT_KEEP_LATER_EVENTS && time > held_out_time) continue;
-            if (reversed && flags & PT_KEEP_GIVEN_REVERSES && time <= held_out_time &&
-                is_given_reverse(graph, (uint32_t)key.type))
-                continue;
-            if (!reversed || (key.source != key.target && may_be_reverse(graph, (uint32_t)key.type)))
+            if (pt_gives_away(graph, key, time, reversed, held_out_time, flags))
                 err = pt_buffer_append(overlaps, &key, sizeof key);
         }
     }

@@ -18,6 +18,9 @@ enum {
 
 /* Whether it is a "rev_" type that --reverse made. */
 bool pt_is_added_reverse(const pontis_graph *graph, uint32_t type);
+/* Whether a train edge at `time` is one, given that it repeats or reverses a held-out edge. */
+bool pt_gives_away(const pontis_graph *graph, pt_edge_key train, int64_t time, bool reversed,
+                   int64_t held_out_time, unsigned flags);
 /* Adds to the sorted pt_edge_key in `overlaps` those for the edges of the pass that `held_out` selects. */
 pontis_error *pt_find_overlaps(pontis_graph *graph, const pontis_options *held_out, unsigned flags,
                                pt_buffer *overlaps);

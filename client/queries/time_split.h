@@ -2,7 +2,10 @@
  *
  * Updates can *overtake* a split by time: they add train examples from after the held-out ones. The graph
  * then no longer looks split by time. It still needs cut-offs, and a score on it would be one of a model that
- * knows the future. */
+ * knows the future.
+ *
+ * Edges that updates add without a time may be as late, and no cut-off hides them. Those that came with the
+ * import are taken to be old, and so are all of a type that has no times. */
 #pragma once
 
 #include <pontis/pontis.h>
@@ -18,5 +21,8 @@ typedef struct {
 pontis_error *pt_edge_period(pontis_graph *graph, const char *types, pontis_split split, pt_period *out);
 /* `types` are those of the examples, or NULL for all. A graph that was never updated is never overtaken. */
 pontis_error *pt_is_overtaken(pontis_graph *graph, pontis_entity entity, const char *types, bool *out);
-/* Adds the types that are split by time in this graph. New arrays come from `memory`. */
+/* The name of a type that has such edges, or NULL. */
+pontis_error *pt_find_untimed_updates(pontis_graph *graph, const char **type_name);
+/* Adds the types that are split by time in this graph, and renews those with such edges. New arrays come from
+ * `memory`. */
 pontis_error *pt_note_time_splits(pontis_graph *graph, pt_arena *memory, pt_split_notes *notes);

@@ -81,17 +81,42 @@ pontis_error *pt_import_settings_read(yajl_val object, pt_arena *memory, pt_impo
 
 static const char *const by_time_keys[] = {"nodes_by_time", "edges_by_time"};
 
+#define UNTIMED_KEY "edges_added_without_time"
+
+static void write_types(const bool *is_listed, uint32_t type_count, pt_json_writer *json, const char *key) {
+    pt_json_begin_array(json, key);
+    for (uint32_t type = 0; is_listed && type < type_count; type++)
+        if (is_listed[type]) pt_json_u64(json, NULL, type);
+    pt_json_end_array(json);
+}
+
 void pt_split_notes_write(const pt_split_notes *notes, const pt_schema *schema, pt_json_writer *json) {
-    if (!notes->kept_reverses && !notes->by_time[PT_NODES] && !notes->by_time[PT_EDGES]) return;
+    if (!notes->kept_reverses && !notes->by_time[PT_NODES] && !notes->by_time[PT_EDGES] &&
+        !notes->gained_untimed)
+        return;
     pt_json_begin_object(json, "splits");
     pt_json_bool(json, "kept_reverses", notes->kept_reverses);
-    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
-        pt_json_begin_array(json, by_time_keys[entity]);
-        for (uint32_t type = 0; notes->by_time[entity] && type < schema->type_count[entity]; type++)
-            if (notes->by_time[entity][type]) pt_json_u64(json, NULL, type);
-        pt_json_end_array(json);
-    }
+    for (pt_entity entity = 0; entity < PT_ENTITIES; entity++)
+        write_types(notes->by_time[entity], schema->type_count[entity], json, by_time_keys[entity]);
+    if (notes->gained_untimed)
+        write_types(notes->gained_untimed, schema->type_count[PT_EDGES], json, UNTIMED_KEY);
     pt_json_end_object(json);
+}
+
+static pontis_error *read_types(yajl_val object, const char *key, uint32_t type_count, pt_arena *memory,
+                                bool **is_listed) {
+    pontis_error *err = NULL;
+    size_t count = 0;
+    yajl_val *types = pt_json_get_array(object, key, &count, &err);
+    if (err || !count) return err;
+    *is_listed = pt_arena_alloc(memory, type_count, sizeof(bool));
+    if (!*is_listed) return pt_out_of_memory();
+    for (size_t i = 0; i < count; i++) {
+        if (!YAJL_IS_INTEGER(types[i]) || (uint64_t)YAJL_GET_INTEGER(types[i]) >= type_count)
+            return PT_ERROR(PT_EDATA, "\"%s\" must list the numbers of types", key);
+        (*is_listed)[YAJL_GET_INTEGER(types[i])] = true;
+    }
+    return NULL;
 }
 
 pontis_error *pt_split_notes_read(yajl_val manifest, const pt_schema *schema, pt_arena *memory,
@@ -100,18 +125,10 @@ pontis_error *pt_split_notes_read(yajl_val manifest, const pt_schema *schema, pt
     if (!object) return NULL;
     pontis_error *err = NULL;
     out->kept_reverses = pt_json_get_bool(object, "kept_reverses", &err);
-    for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++) {
-        size_t count = 0;
-        yajl_val *types = pt_json_get_array(object, by_time_keys[entity], &count, &err);
-        if (err || !count) continue;
-        out->by_time[entity] = pt_arena_alloc(memory, schema->type_count[entity], sizeof(bool));
-        if (!out->by_time[entity]) return pt_out_of_memory();
-        for (size_t i = 0; i < count; i++) {
-            if (!YAJL_IS_INTEGER(types[i]) ||
-                (uint64_t)YAJL_GET_INTEGER(types[i]) >= schema->type_count[entity])
-                return PT_ERROR(PT_EDATA, "\"%s\" must list the numbers of types", by_time_keys[entity]);
-            out->by_time[entity][YAJL_GET_INTEGER(types[i])] = true;
-        }
-    }
+    for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++)
+        err = read_types(object, by_time_keys[entity], schema->type_count[entity], memory,
+                         &out->by_time[entity]);
+    if (!err && pt_json_find(object, UNTIMED_KEY))
+        err = read_types(object, UNTIMED_KEY, schema->type_count[PT_EDGES], memory, &out->gained_untimed);
     return err;
 }

@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     bool kept_reverses;         /* of held-out triples, in a knowledge graph that came with its split */
     bool *by_time[PT_ENTITIES]; /* for each type, whether an earlier build was split by time; NULL if none */
+    bool *gained_untimed; /* likewise: a type of edges with times, to which updates added some without */
 } pt_split_notes;
 
 /* Zeroed is that of a graph of format 1, of which nothing is known. */

@@ -181,3 +181,16 @@ def test_later_train_examples_leave_the_cutoffs_on(tmp_path):
     assert NodeLoader(graph, ALL, split="test", labels=False).temporal
     for batch in LinkLoader(graph, ALL, split="test", negatives=0, with_ids=True):
         assert batch.n_id.max() < 400
+
+
+def test_cutoffs_are_refused_while_an_update_has_left_out_a_time(tmp_path):
+    nodes, edges = frames(timed=True)
+    pontis.build(tmp_path / "G", nodes=nodes.assign(time=nodes.id), edges=edges)
+    graph = pontis.Graph(tmp_path / "G")
+    graph.update(edges=[{"src": 1, "dst": 2}])
+    for loader, options in (LinkLoader, {}), (NodeLoader, {"temporal": True}):
+        with pytest.raises(pontis.DataError, match=r"edges without a time.*temporal=False"):
+            loader(graph, fanouts=ALL, split="test", **options)
+        assert next(iter(loader(graph, fanouts=ALL, split="test", temporal=False))).num_nodes
+    graph.update(remove_edges=[{"src": 1, "dst": 2}])
+    assert LinkLoader(graph, fanouts=ALL, split="test").temporal

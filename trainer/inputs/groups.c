@@ -1,5 +1,7 @@
 #include "trainer/inputs/groups.h"
 
+#include <stdatomic.h>
+
 #include "common/base/log.h"
 #include "trainer/inputs/resident.h"
 
@@ -110,17 +112,17 @@ static pontis_error *warn_of_gap(const pt_input_group *group, size_t column, siz
     return err;
 }
 
-/* Those in a column without an indicator. */
-static pontis_error *look_for_new_gaps(const pt_input_group *group, bool *warned) {
+/* Those in a column without an indicator. A run has new readers for each version, and warns only once. */
+static pontis_error *look_for_new_gaps(const pt_input_group *group) {
+    static atomic_bool warned_of[PONTIS_EDGES + 1];
+    atomic_bool *warned = &warned_of[group->inputs->entity];
     const pt_input_layout *layout = group->layout;
     for (size_t p = 0; !*warned && p < layout->part_count; p++) {
         const size_t column = layout->parts[p].column;
         if (!layout->parts[p].width || layout->gaps[p] != 0 || !group->cells[column].has_gaps) continue;
         for (size_t i = 0; i < group->count; i++)
-            if (pt_cell_is_missing(pt_cell_at(group, column, i))) {
-                *warned = true;
-                return warn_of_gap(group, column, i);
-            }
+            if (pt_cell_is_missing(pt_cell_at(group, column, i)))
+                return atomic_exchange(warned, true) ? NULL : warn_of_gap(group, column, i);
     }
     return NULL;
 }
@@ -159,7 +161,7 @@ static pt_input_group *make_groups(pt_input_reader *reader, const pt_input_nodes
             .inputs = inputs, .layout = &inputs->layouts[g], .nodes = nodes, .cells = cells, .types = types};
     sort_by_layout(groups, tape);
     for (size_t g = 0; !tape->error && g < inputs->layout_count; g++)
-        pt_tape_fail(tape, look_for_new_gaps(&groups[g], &reader->warned_of_gap));
+        pt_tape_fail(tape, look_for_new_gaps(&groups[g]));
     return tape->error ? NULL : groups;
 }
 

@@ -39,7 +39,6 @@ typedef struct {
     struct pt_key_counts {
         uint64_t read, unseen;
     } * keys; /* in scoring, for each column and then for the nodes' own rows */
-    bool warned_of_gap;
 } pt_input_reader;
 
 /* Free it even after a failure. */

@@ -77,7 +77,14 @@ static pontis_error *refuse_hindsight(const pt_model *model, const pt_saved_mode
     pontis_error *err = NULL;
     const pt_graph_id own = pt_graph_id_read(saved->description, &err), here = pt_graph_id_of(model->graph);
     const bool is_no_later = own.lineage == here.lineage && here.version <= own.version;
-    if (!err && pt_json_find(saved->description, PT_OVERTAKEN) && (model->is_overtaken || is_no_later))
+    const bool knows_future = pt_json_find(saved->description, PT_OVERTAKEN) != NULL;
+    if (!err && model->untimed_type && (model->layers || knows_future))
+        return PT_ERROR(
+            PT_EDATA,
+            "updates have added \"%s\" edges without a time, which no cut-off hides, so scores would "
+            "be too good: remove them and add them with their times, or give an earlier --graph_version",
+            model->untimed_type);
+    if (!err && knows_future && (model->is_overtaken || is_no_later))
         return PT_ERROR(PT_EDATA,
                         "the model has learned from after the held-out examples, so its scores would be "
                         "too good: hold out later examples in their place");

@@ -100,7 +100,12 @@ static pontis_error *choose_seed_shards(pt_session *session) {
 static void withhold_scores(pt_session *session) {
     uint64_t *seeds = session->model.objective.seeds;
     seeds[PONTIS_SPLIT_VALID] = seeds[PONTIS_SPLIT_TEST] = 0;
-    if (!session->has_withheld_scores)
+    if (!session->has_withheld_scores && session->model.untimed_type)
+        pt_log(PT_LOG_WARNING,
+               "updates have added \"%s\" edges without a time, which no cut-off hides: scores would be too "
+               "good, so there are none until those are removed, or replaced by edges with times",
+               session->model.untimed_type);
+    else if (!session->has_withheld_scores)
         pt_log(PT_LOG_WARNING,
                "the graph was split by time, and updates have added train examples from after the held-out "
                "ones: "

@@ -1,5 +1,7 @@
 #include "trainer/tasks/labels.h"
 
+#include <stdatomic.h>
+
 #include "client/queries/overlaps.h"
 #include "common/base/log.h"
 #include "graph_engine/format/schema.h"
@@ -177,10 +179,12 @@ static pontis_error *match_classes(pt_objective *objective, const pontis_graph *
         return PT_ERROR(PT_EMISMATCH,
                         "the model has the class \"%s\" where this graph has \"%s\", and they share none",
                         objective->classes.items[0], pontis_feature_class_name(graph, label, 0));
-    if (unknown)
-        pt_log(PT_LOG_WARNING,
-               "the model lacks %zu of this graph's classes, such as \"%s\": those labels count as missed",
-               unknown, pontis_feature_class_name(graph, label, example));
+    static atomic_size_t most_reported; /* a run that follows the updates comes here for each version */
+    if (unknown <= most_reported) return NULL;
+    most_reported = unknown;
+    pt_log(PT_LOG_WARNING,
+           "the model lacks %zu of this graph's classes, such as \"%s\": those labels count as missed",
+           unknown, pontis_feature_class_name(graph, label, example));
     return NULL;
 }
 

@@ -28,6 +28,8 @@ struct pt_model {
     bool strict_cutoffs;           /* the rule of some saved models: see choose_cutoff_rule() in temporal.c */
     bool skips_input_dropout;
     bool is_overtaken; /* its held-out examples are: see time_split.h */
+    const char
+        *untimed_type; /* of edges that updates added without a time, if those are what overtakes them */
 
     /* Set before it opens, if they hold. */
     bool is_of_other_version; /* the saved model is, of this graph's lineage */
@@ -39,8 +41,12 @@ struct pt_model {
     pt_edge_inputs edge_inputs, example_inputs; /* of messages, and of the pairs that a head scores */
     pt_clock clock;
     pt_text_list learned_examples; /* see learned_examples.h */
-    size_t leaked_percent; /* of the saved model's, how many are now held out, if that is more than strays */
-    uint32_t cold_table;   /* see cold_rows.h */
+    struct {
+        uint64_t count; /* of a split's examples that the saved model has learned; 0 if too few to tell */
+        pontis_split split;
+        bool is_exact;
+    } leaked;
+    uint32_t cold_table; /* see cold_rows.h */
     pt_relations relations;
     pt_objective objective;
     pt_weights weights;

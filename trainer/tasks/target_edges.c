@@ -28,13 +28,20 @@ static bool cutoffs_hide_overlaps(const pt_model *model) {
     return model->task->has_pair_head && model->settings->temporal;
 }
 
+/* A pair's later event has an answer of its own. Its true copies can only have come by update. */
+static bool avoids_only_copies(const pt_model *model) {
+    return model->task == &pt_edge_task || cutoffs_hide_overlaps(model);
+}
+
+unsigned pt_overlap_flags(const pt_model *model) {
+    return avoids_only_copies(model) ? PT_KEEP_LATER_EVENTS | PT_KEEP_GIVEN_REVERSES
+           : model->layers           ? 0
+                                     : PT_KEEP_GIVEN_REVERSES;
+}
+
 pontis_error *pt_target_edges_find_overlaps(pt_model *model, const pontis_options *held_out) {
-    /* A pair's later event has an answer of its own. Its true copies can only have come by update. */
-    const bool only_copies = model->task == &pt_edge_task || cutoffs_hide_overlaps(model);
-    if (only_copies && !pontis_graph_version(model->graph)) return NULL;
-    const unsigned flags = only_copies     ? PT_KEEP_LATER_EVENTS | PT_KEEP_GIVEN_REVERSES
-                           : model->layers ? 0
-                                           : PT_KEEP_GIVEN_REVERSES;
+    if (avoids_only_copies(model) && !pontis_graph_version(model->graph)) return NULL;
+    const unsigned flags = pt_overlap_flags(model);
     pt_buffer *overlaps = &model->objective.overlaps;
     pontis_error *err = held_out ? pt_find_overlaps(model->graph, held_out, flags, overlaps) : NULL;
     for (size_t split = PONTIS_SPLIT_VALID; !err && !held_out && split <= PONTIS_SPLIT_TEST; split++)

@@ -9,6 +9,8 @@
  * are any. NULL is all types but the added reverses. With --temporal those are only the types that have
  * held-out edges, if any has: the others' train edges may lie in their future. */
 pontis_error *pt_target_edges_select(pt_model *model, const char *types, pontis_options **held_out);
+/* What is an overlap for this model: see overlaps.h. */
+unsigned pt_overlap_flags(const pt_model *model);
 /* Among the edges of the objective's valid and test passes, if `held_out` is NULL. */
 pontis_error *pt_target_edges_find_overlaps(pt_model *model, const pontis_options *held_out);
 

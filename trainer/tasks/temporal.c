@@ -104,6 +104,18 @@ static bool is_undecided(const pt_model *model) {
            settings->restored >> (pt_options_find(options, "temporal") - options->table) & 1;
 }
 
+/* They matter only where times do. */
+static pontis_error *look_for_untimed_updates(pt_model *model, example_kind examples) {
+    int times_matter = model->settings->temporal;
+    pontis_error *err =
+        times_matter || !pontis_graph_version(model->graph)
+            ? NULL
+            : pontis_needs_cutoffs(model->graph, examples.entity, examples.types, NULL, NULL, &times_matter);
+    if (!err && times_matter) err = pt_find_untimed_updates(model->graph, &model->untimed_type);
+    model->is_overtaken |= model->untimed_type != NULL;
+    return err;
+}
+
 static pontis_error *look_at_split(pt_model *model, int *is_split) {
     const pt_settings *settings = model->settings;
     pt_buffer held_out = {0};
@@ -117,6 +129,7 @@ static pontis_error *look_at_split(pt_model *model, int *is_split) {
     if (!err && examples.may_be_held_out)
         err = pt_is_overtaken(model->graph, examples.entity, examples.types, &model->is_overtaken);
     if (!err && is_undecided(model)) err = hide_the_future(model, examples, is_split);
+    if (!err && examples.may_be_held_out) err = look_for_untimed_updates(model, examples);
     pt_buffer_free(&held_out);
     return err;
 }

@@ -339,6 +339,9 @@ PONTIS_API pontis_error *pontis_subgraph(pontis_graph *graph, const uint64_t *no
  * PONTIS_EINVAL if blocks with those and `options` would reach later nodes along edges without times. */
 PONTIS_API pontis_error *pontis_needs_cutoffs(pontis_graph *graph, pontis_entity entity, const char *types,
                                               const char *fanouts, const pontis_options *options, int *out);
+/* Call it before relying on cut-offs. PONTIS_EDATA if updates have added edges without a time to a type whose
+ * edges have times: those come before every cut-off. */
+PONTIS_API pontis_error *pontis_check_edge_times(pontis_graph *graph);
 PONTIS_API size_t pontis_blocks_hops(const pontis_blocks *blocks);
 /* For hop = hops, all nodes. */
 PONTIS_API size_t pontis_blocks_rows(const pontis_blocks *blocks, size_t hop);

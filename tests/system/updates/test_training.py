@@ -138,9 +138,7 @@ def test_nodes_that_were_learned_are_not_scored(growing, tmp_path):
     train(graph, model_dir, *SMALL, "--num_epochs=1")
     update(graph, nodes=[{"id": f"n{i}", "split": "test"} for i in range(0, 60, 5)])
     for options in (["--mode=evaluate"], ["--follow_updates", "--num_epochs=2"]):
-        assert "33% of the nodes that the model has learned are now held out" in refusal(
-            graph, model_dir, *options
-        )
+        assert "has learned are now held out, as 12 of the" in refusal(graph, model_dir, *options)
     assert len(embeddings(graph, model_dir, tmp_path / "E")) == 60
     assert train(graph, model_dir, "--num_epochs=2")["test_examples"] == 12
 

@@ -182,3 +182,115 @@ def test_a_knowledge_graph_keeps_the_reverses_that_its_import_would(tmp_path):
     update(live, edges=[turned(edges[-2]) | {"split": "train", "type": "all train"}])
     for graph in live, compact(live):
         assert left_out(graph, tmp_path / f"model of {graph.name}", "--model=transe") == 1
+
+
+def refusal(graph, model_dir, *options):
+    return harness.trainer(graph, model_dir, *(options or ["--mode=evaluate"]), status=1).stderr
+
+
+def scores(graph, model_dir, *options):
+    return json.loads(harness.trainer(graph, model_dir, *(options or ["--mode=evaluate"])).stdout)
+
+
+def timed_and_static(home):
+    """Split by time. One click has had no time since the import, and no "knows" edge has one."""
+    rows = [
+        e | {"type": "click", "split": "test" if e["time"] >= 800 else "train"} for e in clicks(0, 1000)
+    ] + [
+        {"src": "u0", "dst": dst, "time": "", "type": type, "split": "train"}
+        for type, dst in (("click", "u1"), ("knows", "u2"))
+    ]
+    nodes = [{"id": f"u{u}", "time": 10 * u + 9, "label": "xy"[u % 2]} for u in range(100)]
+    nodes = [node | {"split": "test" if node["time"] >= 800 else "train"} for node in nodes]
+    nodes += [{"id": f"i{i}", "time": 0, "label": "", "split": ""} for i in range(200)]
+    return imported(home, rows, "--nodes", write_table(home / "n.csv", nodes), "--num_partitions=2")
+
+
+UNTIMED = {"src": "u90", "dst": "u3", "type": "click"}
+UNHIDDEN = 'updates have added "click" edges without a time'
+
+
+def test_one_edge_without_a_time_stops_the_scores_until_it_is_gone(tmp_path):
+    live, model, options = (
+        timed_and_static(tmp_path),
+        tmp_path / "M",
+        [*SMALL, "--fanouts=3", "--id_embedding"],
+    )
+    before = scores(live, model, *options)["test_accuracy"]
+    update(live, edges=[{"src": "u5", "dst": "u1", "type": "knows"}])
+    assert scores(live, model)["test_accuracy"] == before
+    update(live, edges=[UNTIMED])
+    compacted = compact(live)
+    for graph in live, compacted:
+        assert UNHIDDEN in refusal(graph, model)
+    trained = harness.trainer(compacted, tmp_path / "N", *options)
+    assert UNHIDDEN in trained.stderr and json.loads(trained.stdout)["scores_withheld"]
+    update(live, remove_edges=[UNTIMED])
+    assert scores(live, model)["test_accuracy"] == before
+    update(compacted, remove_edges=[UNTIMED, {"src": "u0", "dst": "u1"}])
+    for graph in compacted, compact(compacted):
+        assert scores(graph, model)["test_examples"] == 20
+
+
+@pytest.mark.parametrize("task", ["link events", "edge events", "link"])
+def test_edges_without_a_time_matter_only_where_times_do(tmp_path, task):
+    """The split is at random, so only a model of events has cut-offs."""
+    live = imported(tmp_path, [e | {"time": e["time"] * 7 % 50} for e in pairs(timed=True)])
+    scores(live, tmp_path / "M", *SMALL, *TASKS[task][1])
+    update(live, edges=[{"src": "new", "dst": "n1", "label": "x"}], add_missing_nodes=True)
+    if task == "link":
+        assert scores(live, tmp_path / "M")["test_examples"] == 60
+    else:
+        assert "edges without a time, which no cut-off hides" in refusal(live, tmp_path / "M")
+
+
+@pytest.mark.parametrize("copy", [dict, turned])
+def test_a_small_test_set_of_learned_edges_is_not_scored(tmp_path, copy):
+    edges = pairs(timed=False)
+    live, model = imported(tmp_path, edges), tmp_path / "M"
+    scores(live, model, *SMALL, "--model=transe")
+    update(live, edges=[{"src": "n1", "dst": "n1", "split": "test"}, edges[-1] | {"split": "train"}])
+    assert scores(live, model)["test_examples"] == 61
+    copies = [copy(edge) | {"split": "test"} for edge in edges[:5]]
+    update(live, remove_edges=[{"src": e["src"], "dst": e["dst"]} for e in edges[240:]], edges=copies)
+    assert "held out, as 5 of the 6 in test" in refusal(live, model)
+    if copy is dict:
+        assert "held out, as about 5 of the 6 in test" in refusal(compact(live), model)
+
+
+def test_a_small_test_set_of_learned_nodes_is_not_scored(tmp_path):
+    splits = ["test"] * 10 + ["valid"] * 200 + ["train"] * 790
+    nodes = [
+        {"id": n, "x": n % 3, "label": "xy"[n % 2] * (n < 999), "split": s} for n, s in enumerate(splits)
+    ]
+    live = imported(tmp_path, [{"src": 0, "dst": 1}], "--nodes", write_table(tmp_path / "n.csv", nodes))
+    model = tmp_path / "M"
+    scores(live, model, *SMALL, "--fanouts=1")
+    update(live, nodes=[{"id": 999, "label": "x", "split": "test"}])  # it had no label to learn
+    assert scores(live, model)["test_examples"] == 11
+    update(live, nodes=[{"id": n, "split": "test"} for n in (500, 501)])
+    assert "held out, as 2 of the 13 in test" in refusal(live, model)
+    assert "of the 13 in test" in refusal(compact(live), model)
+
+
+def test_a_forward_move_of_the_split_is_scored(tmp_path):
+    edges = pairs(timed=True)
+    live, model = imported(tmp_path, edges), tmp_path / "M"
+    scores(live, model, *SMALL, *LINK)
+    again = [edge | {"time": 300 + edge["time"], "split": "test"} for edge in edges[:30]]
+    held_out = [{"src": e["src"], "dst": e["dst"]} for e in edges[240:]]
+    update(live, remove_edges=held_out, edges=[e | {"split": "train"} for e in edges[240:]] + again)
+    assert scores(live, model)["test_examples"] == 30
+
+
+def test_a_following_run_warns_once_of_what_its_versions_share(tmp_path):
+    nodes = [{"id": n, "x": n / 2, "label": "xy"[n % 2], "split": "train"} for n in range(8)]
+    live = imported(tmp_path, [{"src": 0, "dst": 1}], "--nodes", write_table(tmp_path / "n.csv", nodes))
+    nodes = [{"id": 8, "label": "z", "split": "train"}]
+    update(live, nodes=nodes, edges=[{"src": n, "dst": 8} for n in range(8)])
+    options = [*SMALL[:2], "--fanouts=3", "--batch_size=2", "--follow_updates", "--num_epochs=3"]
+    assert scores(live, tmp_path / "M", *options, "--graph_version=0", "--max_steps=5")["graph_version"] == 1
+    update(live, edges=[{"src": 1, "dst": 2}])
+    said = harness.trainer(live, tmp_path / "M", *options, "--max_steps=100").stderr
+    assert "epoch 3 is on version 2" in said
+    assert [said.count(text) for text in ("has no value in the column", "the model lacks 1 of")] == [1, 1]

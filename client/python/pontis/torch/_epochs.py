@@ -13,9 +13,9 @@ import numpy as np
 import torch.distributed
 from numpy.typing import NDArray
 
-from .._errors import InvalidError
+from .._errors import DataError, InvalidError
 from .._graph import Graph
-from .._native import call_out, encode, lib
+from .._native import call, call_out, encode, lib
 from .._options import Fanouts, Names, fanouts_text, joined, native_options
 from .._results import Blocks
 from .._shares import Share
@@ -77,6 +77,14 @@ def needs_cutoffs(graph: Graph, entity: int, types: Names, fanouts: Fanouts = ()
     with graph._session as pointer, native_options(graph, sampling) as options:
         hops = fanouts_text(fanouts) or None
         return bool(call_out(lib.pontis_needs_cutoffs, pointer, entity, names, hops, options))
+
+
+def require_edge_times(graph: Graph) -> None:
+    try:
+        with graph._session as pointer:
+            call(lib.pontis_check_edge_times, pointer)
+    except DataError as error:
+        raise DataError(f"{error}, {WAY_OUT}") from None
 
 
 class EpochLoader:

@@ -18,7 +18,7 @@ from .._options import Fanouts, Names, listed
 from ._columns import Labels, fetch
 from ._convert import Converted
 from ._edge_columns import example_columns, read_columns, require_links, with_label
-from ._epochs import WAY_OUT, EpochLoader, Options, needs_cutoffs
+from ._epochs import WAY_OUT, EpochLoader, Options, needs_cutoffs, require_edge_times
 from ._keywords import translate, translate_temporal
 from ._negatives import RandomPairs
 from ._numbers import NodeNumbers, as_array
@@ -109,6 +109,8 @@ class LinkLoader(EpochLoader):
             raise InvalidError("temporal and edge_label_time need edges with times")
         self.temporal = bool(held_out and needs_cutoffs(graph, EDGES, held_out)) if asked is None else asked
         translate_temporal(chosen, self.temporal)
+        if self.temporal:
+            require_edge_times(graph)
         # With cut-offs, only types that are split are examples: another may go on into the held-out period.
         self._selection: dict[str, Any] = {
             "edge_splits": split or "train",

@@ -13,7 +13,7 @@ from .._items import Ids, Nodes
 from .._native import NODES
 from .._options import Fanouts, Names, listed
 from ._columns import fetch
-from ._epochs import WAY_OUT, EpochLoader, Options, needs_cutoffs
+from ._epochs import WAY_OUT, EpochLoader, Options, needs_cutoffs, require_edge_times
 from ._keywords import translate, translate_temporal
 from ._numbers import NodeNumbers, as_array
 
@@ -92,6 +92,8 @@ class NodeLoader(EpochLoader):
         )
         self._sampling |= later
         translate_temporal(self._sampling, self.temporal)
+        if self.temporal:
+            require_edge_times(graph)
         if temporal and self._times is None:
             graph.schema.columns("time")
         if self._chosen is None:
