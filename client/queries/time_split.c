@@ -14,7 +14,7 @@
 #define CONVINCING_SOURCES 32 /* under a random split, each has at most an even chance to look ordered */
 #define COMPARED_SOURCES ((size_t)16 * CONVINCING_SOURCES)
 #define UNLIKELY 1e-6
-#define NODES_AT_ONCE 16384
+#define NODES_AT_ONCE 4096
 #define SEEDS_TO_FOLLOW 512
 #define SEEDS_AT_ONCE 64 /* few, since under a cut-off each has its own copy of what it reaches */
 
@@ -297,6 +297,14 @@ static pontis_error *find_times(pontis_graph *graph, const char *types, bool *ou
     return err || *out || graph == graph->built ? err : find_times(graph->built, types, out);
 }
 
+pontis_error *pt_type_has_times(pontis_graph *graph, uint32_t type, bool *out) {
+    pt_buffer only = {0};
+    pontis_error *err = pt_type_list_add(&only, pontis_type_name(graph, PONTIS_EDGES, type));
+    if (!err) err = find_times(graph, only.data, out);
+    pt_buffer_free(&only);
+    return err;
+}
+
 static bool has_gained_untimed(const pontis_graph *graph, uint32_t type) {
     const bool *noted = graph->built->manifest->import.splits.gained_untimed;
     return noted && noted[type];
@@ -305,74 +313,55 @@ static bool has_gained_untimed(const pontis_graph *graph, uint32_t type) {
 static pontis_error *list_timed_types(pontis_graph *graph, pt_buffer *types) {
     pontis_error *err = NULL;
     for (uint32_t type = 0; !err && type < pontis_type_count(graph, PONTIS_EDGES); type++) {
-        const char *name = pontis_type_name(graph, PONTIS_EDGES, type);
         bool is_timed = has_gained_untimed(graph, type);
-        pt_buffer only = {0};
-        err = pt_type_list_add(&only, name);
-        if (!err && !is_timed && graph != graph->built) err = find_times(graph, only.data, &is_timed);
-        if (!err && is_timed) err = pt_type_list_add(types, name);
-        pt_buffer_free(&only);
+        if (!is_timed && graph != graph->built) err = pt_type_has_times(graph, type, &is_timed);
+        if (!err && is_timed) err = pt_type_list_add(types, pontis_type_name(graph, PONTIS_EDGES, type));
     }
     return err;
 }
 
 /* A few such edges can give a small held-out set away, so it asks every node for what the earliest cut-off
  * lets through. A compacted build cannot tell who added an edge, so there all of a noted type count. */
-static pontis_error *mark_untimed_types(pontis_graph *graph, const char *types, bool *marks) {
-    pt_arena memory = {0};
-    uint64_t *nodes = pt_arena_alloc(&memory, NODES_AT_ONCE, sizeof *nodes);
-    int64_t *cutoffs = pt_arena_alloc(&memory, NODES_AT_ONCE, sizeof *cutoffs);
-    pontis_options options; /* only borrows its texts and arrays */
+static pontis_error *find_untimed_edge(pontis_graph *graph, const char *types, const char **type_name) {
+    int64_t cutoffs[NODES_AT_ONCE];
+    for (size_t i = 0; i < NODES_AT_ONCE; i++) cutoffs[i] = PT_NO_TIME + 1;
+    pontis_options in_order, options; /* only borrow their texts and arrays */
+    pt_query_options_init(&in_order);
+    in_order.shuffle = false;
     pt_query_options_init(&options);
     options.edge_types = types;
     options.edge_splits = "train,valid,test";
     options.with_edges = options.with_types = true;
-    pontis_result *found = NULL;
-    pontis_error *err = nodes && cutoffs ? pontis_result_new(&found) : pt_out_of_memory();
-    const uint64_t total = nodes && cutoffs ? graph->manifest->total[PT_NODES] : 0;
-    for (uint64_t first = 0; !err && first < total; first += NODES_AT_ONCE) {
-        const size_t count = PT_MIN(total - first, NODES_AT_ONCE);
-        for (size_t i = 0; i < count; i++) {
-            nodes[i] = first + i;
-            cutoffs[i] = PT_NO_TIME + 1;
-        }
-        options.cutoffs = (pt_buffer){.data = cutoffs, .size = count * sizeof *cutoffs};
+    pontis_result *nodes = NULL, *found = NULL;
+    uint64_t total = 0;
+    pontis_error *err = pt_error_first(pontis_result_new(&nodes), pontis_result_new(&found));
+    if (!err) err = pontis_pass_length(graph, PONTIS_NODES, &in_order, &total);
+    for (uint64_t first = 0; !err && !*type_name && first < total; first += NODES_AT_ONCE) {
         err = pt_check_stop();
-        if (!err) err = pontis_neighbors(graph, nodes, count, PONTIS_ALL, &options, found);
+        if (!err) err = pontis_pass_read(graph, PONTIS_NODES, first, NODES_AT_ONCE, 0, &in_order, nodes);
+        const size_t count = pontis_result_rows(nodes);
+        options.cutoffs = (pt_buffer){.data = cutoffs, .size = count * sizeof *cutoffs};
+        if (!err)
+            err = pontis_neighbors(graph, pontis_result_nodes(nodes), count, PONTIS_ALL, &options, found);
         for (size_t e = 0; !err && e < pontis_result_items(found); e++) {
             const uint32_t type = pontis_result_types(found)[e];
-            marks[type] |= pontis_result_edges(found)[e] >= graph->manifest->built[PT_EDGES] ||
-                           has_gained_untimed(graph, type);
+            if (pontis_result_edges(found)[e] >= graph->manifest->built[PT_EDGES] ||
+                has_gained_untimed(graph, type))
+                *type_name = pontis_type_name(graph, PONTIS_EDGES, type);
         }
     }
     pontis_result_free(found);
-    pt_arena_free(&memory);
-    return err;
-}
-
-/* Gives a mark for each type, or NULL if none would be set. */
-static pontis_error *find_untimed_types(pontis_graph *graph, pt_arena *memory, bool **out) {
-    *out = NULL;
-    if (!pontis_graph_version(graph) || !pontis_graph_has_edge_times(graph)) return NULL;
-    const size_t count = pontis_type_count(graph, PONTIS_EDGES);
-    bool *marks = pt_arena_alloc(memory, count, sizeof *marks);
-    if (!marks) return pt_out_of_memory();
-    pt_buffer timed = {0};
-    pontis_error *err = list_timed_types(graph, &timed);
-    if (!err && timed.size) err = mark_untimed_types(graph, timed.data, marks);
-    if (!err && memchr(marks, true, count)) *out = marks;
-    pt_buffer_free(&timed);
+    pontis_result_free(nodes);
     return err;
 }
 
 pontis_error *pt_find_untimed_updates(pontis_graph *graph, const char **type_name) {
-    pt_arena memory = {0};
-    bool *marks = NULL;
-    pontis_error *err = find_untimed_types(graph, &memory, &marks);
     *type_name = NULL;
-    for (uint32_t type = 0; marks && !*type_name; type++)
-        if (marks[type]) *type_name = pontis_type_name(graph, PONTIS_EDGES, type);
-    pt_arena_free(&memory);
+    if (!pontis_graph_version(graph) || !pontis_graph_has_edge_times(graph)) return NULL;
+    pt_buffer timed = {0};
+    pontis_error *err = list_timed_types(graph, &timed);
+    if (!err && timed.size) err = find_untimed_edge(graph, timed.data, type_name);
+    pt_buffer_free(&timed);
     return err;
 }
 
@@ -410,5 +399,5 @@ pontis_error *pt_note_time_splits(pontis_graph *graph, pt_arena *memory, pt_spli
             if (count_held_out(graph, sample.entity, type) && has_times(graph, sample.entity))
                 err = note_type(sample, type, memory, &notes->by_time[sample.entity]);
     close_sample(&sample);
-    return err ? err : find_untimed_types(graph, memory, &notes->gained_untimed);
+    return err;
 }

@@ -23,6 +23,7 @@ pontis_error *pt_edge_period(pontis_graph *graph, const char *types, pontis_spli
 pontis_error *pt_is_overtaken(pontis_graph *graph, pontis_entity entity, const char *types, bool *out);
 /* The name of a type that has such edges, or NULL. */
 pontis_error *pt_find_untimed_updates(pontis_graph *graph, const char **type_name);
-/* Adds the types that are split by time in this graph, and renews those with such edges. New arrays come from
- * `memory`. */
+/* Of edges. */
+pontis_error *pt_type_has_times(pontis_graph *graph, uint32_t type, bool *out);
+/* Adds the types that are split by time in this graph. New arrays come from `memory`. */
 pontis_error *pt_note_time_splits(pontis_graph *graph, pt_arena *memory, pt_split_notes *notes);

@@ -23,10 +23,6 @@ static const char *member_of(const pt_model *model) {
     return learns_nodes(model) ? "learned_nodes" : "learned_edges";
 }
 
-static pontis_entity entity_of(const pt_model *model) {
-    return learns_nodes(model) ? PONTIS_NODES : PONTIS_EDGES;
-}
-
 /* Enough that a split as small as the present ones would hold about 32 of it, were it all learned. */
 static size_t sample_size(const pt_model *model) {
     const uint64_t *seeds = model->objective.seeds;
@@ -137,31 +133,62 @@ static pontis_error *estimate_learned(pt_model *model, pontis_split split, uint6
 typedef struct {
     pt_model *model;
     pontis_graph *own;
-    pontis_result *examples, *ends[2]; /* the latter in `own`; a node is only a target */
     pontis_options *train, *held_out;
     const char *ids[CHUNK];
+    size_t count;
+    uint64_t ends[2][CHUNK]; /* handles in `own`; a node is only a target */
+    uint32_t types[CHUNK];
+    int64_t times[CHUNK];
     bool is_learned[CHUNK];
 } comparison;
 
-/* By id, since a node that was removed and added again has another handle. */
-static pontis_error *find_ends(comparison *self, size_t end) {
-    pontis_result *ids = self->model->scratch;
-    const size_t count = pontis_result_rows(self->examples);
-    pontis_error *err = pontis_node_ids(
-        self->model->graph, (end ? pontis_result_nodes : pontis_result_sources)(self->examples), count, ids);
-    for (size_t i = 0; !err && i < count; i++)
+/* In place, and by id, since a node that was removed and added again has another handle. */
+static pontis_error *find_in_own(comparison *self, uint64_t *nodes) {
+    pontis_result *ids = self->model->scratch, *found = self->model->read;
+    pontis_error *err = pontis_node_ids(self->model->graph, nodes, self->count, ids);
+    for (size_t i = 0; !err && i < self->count; i++)
         self->ids[i] = (const char *)pontis_result_values(ids) + pontis_result_offsets(ids)[i];
-    return err ? err : pontis_find_nodes(self->own, self->ids, count, self->ends[end]);
+    if (!err) err = pontis_find_nodes(self->own, self->ids, self->count, found);
+    if (!err) memcpy(nodes, pontis_result_nodes(found), self->count * sizeof *nodes);
+    return err;
+}
+
+/* It keeps only the examples whose nodes the model's version has. */
+static pontis_error *read_chunk(comparison *self, pontis_split split, uint64_t first) {
+    const pt_model *model = self->model;
+    const bool of_nodes = learns_nodes(model);
+    pontis_result *read = model->read;
+    pontis_error *err = pontis_pass_read(model->graph, of_nodes ? PONTIS_NODES : PONTIS_EDGES, first, CHUNK,
+                                         0, model->objective.passes[split], read);
+    if (err) return err;
+    const size_t count = self->count = pontis_result_rows(read);
+    for (size_t i = 0; i < count; i++) {
+        self->ends[TARGET][i] = pontis_result_nodes(read)[i];
+        if (of_nodes) continue;
+        self->ends[SOURCE][i] = pontis_result_sources(read)[i];
+        self->types[i] = pontis_result_types(read)[i];
+        self->times[i] = pontis_result_times(read)[i];
+    }
+    err = find_in_own(self, self->ends[TARGET]);
+    if (!err && !of_nodes) err = find_in_own(self, self->ends[SOURCE]);
+    self->count = 0;
+    for (size_t i = 0; !err && i < count; i++) {
+        if (self->ends[SOURCE][i] == PONTIS_NO_HANDLE || self->ends[TARGET][i] == PONTIS_NO_HANDLE) continue;
+        for (size_t end = SOURCE; end <= TARGET; end++) self->ends[end][self->count] = self->ends[end][i];
+        self->types[self->count] = self->types[i];
+        self->times[self->count] = self->times[i];
+        self->is_learned[self->count++] = false;
+    }
+    return err;
 }
 
 /* A train node that had no label yet has taught nothing. */
 static pontis_error *mark_nodes(comparison *self) {
     pontis_result *described = self->model->scratch, *labels = self->model->read;
-    const uint64_t *nodes = pontis_result_nodes(self->ends[TARGET]);
-    const size_t count = pontis_result_rows(self->examples);
-    pontis_error *err = pontis_describe_nodes(self->own, nodes, count, described);
-    if (!err) err = pontis_features(self->own, PONTIS_NODES, PT_LABEL_COLUMN, nodes, count, labels);
-    for (size_t i = 0; !err && i < count; i++)
+    const uint64_t *nodes = self->ends[TARGET];
+    pontis_error *err = pontis_describe_nodes(self->own, nodes, self->count, described);
+    if (!err) err = pontis_features(self->own, PONTIS_NODES, PT_LABEL_COLUMN, nodes, self->count, labels);
+    for (size_t i = 0; !err && i < self->count; i++)
         self->is_learned[i] = pontis_result_status(labels)[i] == PONTIS_ROW_OK &&
                               pontis_result_splits(described)[i] == PONTIS_SPLIT_TRAIN;
     return err;
@@ -170,19 +197,15 @@ static pontis_error *mark_nodes(comparison *self) {
 static pontis_error *mark_copies(comparison *self, bool reversed) {
     const pt_model *model = self->model;
     pontis_result *found = model->scratch;
-    const uint64_t *sources = pontis_result_nodes(self->ends[reversed]),
-                   *targets = pontis_result_nodes(self->ends[!reversed]);
-    const size_t count = pontis_result_rows(self->examples);
-    pontis_error *err =
-        pontis_find_edges(self->own, sources, targets, reversed ? NULL : pontis_result_types(self->examples),
-                          count, reversed ? self->train : NULL, found);
-    for (size_t i = 0; !err && i < count; i++)
+    const uint64_t *sources = self->ends[reversed], *targets = self->ends[!reversed];
+    pontis_error *err = pontis_find_edges(self->own, sources, targets, reversed ? NULL : self->types,
+                                          self->count, reversed ? self->train : NULL, found);
+    for (size_t i = 0; !err && i < self->count; i++)
         for (size_t e = pontis_result_offsets(found)[i]; e < pontis_result_offsets(found)[i + 1]; e++) {
             const pt_edge_key key = {
                 .source = sources[i], .target = targets[i], .type = pontis_result_types(found)[e]};
-            self->is_learned[i] |=
-                pt_gives_away(model->graph, key, pontis_result_times(found)[e], reversed,
-                              pontis_result_times(self->examples)[i], pt_overlap_flags(model));
+            self->is_learned[i] |= pt_gives_away(model->graph, key, pontis_result_times(found)[e], reversed,
+                                                 self->times[i], pt_overlap_flags(model));
         }
     return err;
 }
@@ -190,18 +213,14 @@ static pontis_error *mark_copies(comparison *self, bool reversed) {
 /* The copies of an edge that was held out already were left out of training. */
 static pontis_error *mark_edges(comparison *self) {
     pontis_result *found = self->model->scratch;
-    const size_t count = pontis_result_rows(self->examples);
-    memset(self->is_learned, 0, sizeof self->is_learned);
-    pontis_error *err = find_ends(self, SOURCE);
-    if (!err) err = mark_copies(self, false);
+    pontis_error *err = mark_copies(self, false);
     if (!err) err = mark_copies(self, true);
     if (!err)
-        err = pontis_find_edges(self->own, pontis_result_nodes(self->ends[SOURCE]),
-                                pontis_result_nodes(self->ends[TARGET]), pontis_result_types(self->examples),
-                                count, self->held_out, found);
-    for (size_t i = 0; !err && i < count; i++)
+        err = pontis_find_edges(self->own, self->ends[SOURCE], self->ends[TARGET], self->types, self->count,
+                                self->held_out, found);
+    for (size_t i = 0; !err && i < self->count; i++)
         for (size_t e = pontis_result_offsets(found)[i]; e < pontis_result_offsets(found)[i + 1]; e++)
-            self->is_learned[i] &= pontis_result_times(found)[e] != pontis_result_times(self->examples)[i];
+            self->is_learned[i] &= pontis_result_times(found)[e] != self->times[i];
     return err;
 }
 
@@ -211,23 +230,16 @@ static pontis_error *count_learned(pt_model *model, pontis_graph *own, pontis_sp
     self->model = model;
     self->own = own;
     const char *types = model->objective.passes[PONTIS_SPLIT_TRAIN]->edge_types;
-    pontis_error *err = pontis_result_new(&self->examples);
-    for (size_t end = SOURCE; !err && end <= TARGET; end++) err = pontis_result_new(&self->ends[end]);
-    if (!err) err = pt_model_options(model, (pt_named_value[]){{"edge_types", types}, {0}}, &self->train);
+    pontis_error *err = pt_model_options(model, (pt_named_value[]){{"edge_types", types}, {0}}, &self->train);
     if (!err)
         err =
             pt_model_options(model, (pt_named_value[]){{"edge_splits", "valid,test"}, {0}}, &self->held_out);
     for (uint64_t first = 0; !err && first < model->objective.seeds[split]; first += CHUNK) {
         err = pt_check_stop();
-        if (!err)
-            err = pontis_pass_read(model->graph, entity_of(model), first, CHUNK, 0,
-                                   model->objective.passes[split], self->examples);
-        if (!err) err = find_ends(self, TARGET);
-        if (!err) err = learns_nodes(model) ? mark_nodes(self) : mark_edges(self);
-        for (size_t i = 0; !err && i < pontis_result_rows(self->examples); i++) *out += self->is_learned[i];
+        if (!err) err = read_chunk(self, split, first);
+        if (!err && self->count) err = learns_nodes(model) ? mark_nodes(self) : mark_edges(self);
+        for (size_t i = 0; !err && i < self->count; i++) *out += self->is_learned[i];
     }
-    pontis_result_free(self->examples);
-    for (size_t end = SOURCE; end <= TARGET; end++) pontis_result_free(self->ends[end]);
     free(self);
     return err;
 }

@@ -58,7 +58,39 @@ static pontis_error *choose_placement(const pt_compaction *self) {
                     self->settings->compact, before, build->num_partitions);
 }
 
-/* Once the updates are mixed in, nothing else would tell that the old build was split by time. */
+/* Which types have gained edges with a time, and which without. */
+static void mark_gained_edges(pt_snapshot at, bool *timed, bool *untimed) {
+    const pt_manifest *manifest = at.changes->manifest;
+    pt_snapshot_lock(at);
+    for (uint32_t p = 0; p < manifest->partition_count; p++)
+        for (size_t i = 0; i < at.changes->partitions[p].gained_edges; i++) {
+            const uint64_t index = manifest->partitions[p].count[PT_EDGES] + i;
+            uint64_t source;
+            pt_edge edge;
+            if (pt_snapshot_edge(at, pt_changes_handle(at.changes, PT_EDGES, p, index), &source, &edge))
+                (edge.time == PT_NO_TIME ? untimed : timed)[edge.type] = true;
+        }
+    pt_snapshot_unlock(at);
+}
+
+static pontis_error *note_untimed_edges(pt_compaction *self, pontis_graph *old) {
+    const size_t count = self->manifest->schema.type_count[PT_EDGES];
+    bool **noted = &self->settings->build.import.splits.gained_untimed;
+    bool *timed = pt_arena_alloc(&self->memory, count, sizeof *timed);
+    bool *untimed = pt_arena_alloc(&self->memory, count, sizeof *untimed);
+    if (!timed || !untimed) return pt_out_of_memory();
+    mark_gained_edges(self->at, timed, untimed);
+    pontis_error *err = NULL;
+    for (uint32_t type = 0; !err && type < count; type++) {
+        if (untimed[type] && !timed[type]) err = pt_type_has_times(old, type, &timed[type]);
+        untimed[type] = (untimed[type] && timed[type]) || (*noted && (*noted)[type]);
+    }
+    if (memchr(untimed, true, count)) *noted = untimed;
+    return err;
+}
+
+/* Once the updates are mixed in, nothing else would tell that the old build was split by time, or which edges
+ * without a time are not the import's. */
 static pontis_error *note_time_splits(pt_compaction *self) {
     pt_short_text version;
     snprintf(version.text, sizeof version.text, "%" PRIu64, self->manifest->version);
@@ -76,6 +108,7 @@ static pontis_error *note_time_splits(pt_compaction *self) {
         if (settings[i][1]) err = pontis_conf_set(conf, settings[i][0], settings[i][1]);
     if (!err) err = pontis_graph_open(conf, &old);
     if (!err) err = pt_note_time_splits(old, &self->memory, &self->settings->build.import.splits);
+    if (!err && self->manifest->schema.timed_edges) err = note_untimed_edges(self, old);
     pontis_graph_close(old);
     pontis_conf_free(conf);
     return err;
