@@ -22,6 +22,10 @@ target_link_libraries(pt_trainer PUBLIC pt_nn pt_client PRIVATE PkgConfig::XXHAS
 pontis_program(graph_trainer graph_trainer_main.c pt_trainer)
 pontis_program(graph_ps graph_ps_main.c pt_trainer pt_monitor)
 
+pontis_library(pt_serving serving/*.c serving/*.cc)
+target_compile_features(pt_serving PRIVATE cxx_std_17)
+target_link_libraries(pt_serving PUBLIC pt_trainer pt_monitor PRIVATE PkgConfig::XXHASH)
+
 if(PONTIS_CUDA)
   add_subdirectory(nn/cuda/module)
 endif()

@@ -33,7 +33,8 @@ static pontis_error *check_plan(const pt_block_plan *plan, const pontis_options 
 pontis_error *pt_block_plan_make(const pt_manifest *manifest, const char *fanouts,
                                  const pontis_options *options, size_t seed_count, pt_arena *memory,
                                  pt_block_plan *out) {
-    *out = (pt_block_plan){.coefficients = options->coefficients,
+    *out = (pt_block_plan){.first_hop = options->first_hop,
+                           .coefficients = options->coefficients,
                            .layerwise = options->layerwise,
                            .expand_once = options->expand_once,
                            .seeds_inclusive = options->seeds_inclusive,
@@ -236,7 +237,7 @@ static pontis_error *add_hop(pontis_blocks *blocks, const pontis_graph *graph, c
     const pt_edge_group every_edge = {
         .fanout = PT_ALL, .type_count = hop->groups->type_count, .types = hop->groups->types};
     pt_request request = request_for_all(blocks, plan);
-    request.seed = pt_subkey(seed, number);
+    request.seed = pt_subkey(seed, plan->first_hop + number);
     request.without_degrees = number > 0; /* only those of the seeds are ever read */
     if (plan->draws_by_node) request.arguments[PT_ARG_POSITIONS] = request.arguments[PT_ARG_KEYS];
     request.group_count = hop->group_count;

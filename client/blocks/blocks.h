@@ -9,7 +9,7 @@
 /* What to sample, with every name resolved: made once, and used for any number of batches. */
 typedef struct {
     pt_request request; /* for the seeds, less the groups */
-    size_t hop_count;
+    size_t first_hop, hop_count;
     pt_hop_plan *hops;
     pt_coefficients coefficients;
     bool layerwise, expand_once, seeds_inclusive, draws_by_node;

@@ -26,6 +26,7 @@ struct pontis_options {
 
     /* Not by name: blocks draw for a node by its handle and not its place, so alike in any batch. */
     bool draws_by_node;
+    size_t first_hop; /* they draw as if so many hops had gone before */
 
     pt_buffer excluded; /* pt_edge_key, as given */
     pt_buffer cutoffs;  /* int64_t */

@@ -8,7 +8,7 @@
 
 static atomic_int stop_signal;
 static atomic_flag has_request = ATOMIC_FLAG_INIT;
-static atomic_bool has_reason;
+static atomic_bool has_reason, is_deferred;
 static char stop_reason[1000];
 
 static void note_stop(int signal_number) {
@@ -40,6 +40,10 @@ void pt_exit_on_stop_signals(void) {
     handle_stop_signals(end_process);
 }
 
+void pt_defer_stop_signals(void) {
+    is_deferred = true;
+}
+
 void pt_request_stop(const char *reason) {
     if (atomic_flag_test_and_set(&has_request)) return;
     snprintf(stop_reason, sizeof stop_reason, "%s", reason);
@@ -52,7 +56,9 @@ int pt_stop_signal(void) {
 
 pontis_error *pt_check_stop(void) {
     if (has_reason) return PT_ERROR(PT_ECANCELLED, "%s", stop_reason);
-    return stop_signal ? PT_ERROR(PT_ECANCELLED, "interrupted by SIG%s", sigabbrev_np(stop_signal)) : NULL;
+    return stop_signal && !is_deferred
+               ? PT_ERROR(PT_ECANCELLED, "interrupted by SIG%s", sigabbrev_np(stop_signal))
+               : NULL;
 }
 
 pontis_error *pt_stop_as_success(pontis_error *err) {

@@ -8,6 +8,8 @@
 void pt_catch_stop_signals(void);
 /* Makes them end the process at once, even as process 1 of a container, which would ignore them. */
 void pt_exit_on_stop_signals(void);
+/* From now on a signal sets only pt_stop_signal(), so that a server can finish the work that it has taken. */
+void pt_defer_stop_signals(void);
 /* The signal that asked the program to stop, or 0. A second such signal ends it at once. */
 int pt_stop_signal(void);
 /* For a thread that learns that the work is in vain. It keeps the first reason, and sets no signal. */

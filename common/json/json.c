@@ -43,7 +43,7 @@ static bool begin_value(pt_json_writer *json, const char *key) {
     return !json->failed;
 }
 
-static void put_number(pt_json_writer *json, const char *key, const char *digits) {
+void pt_json_number(pt_json_writer *json, const char *key, const char *digits) {
     if (begin_value(json, key)) note(json, yajl_gen_number(json->generator, digits, strlen(digits)));
 }
 
@@ -74,13 +74,13 @@ void pt_json_string(pt_json_writer *json, const char *key, const char *text) {
 void pt_json_u64(pt_json_writer *json, const char *key, uint64_t value) {
     char digits[24];
     snprintf(digits, sizeof digits, "%" PRIu64, value);
-    put_number(json, key, digits);
+    pt_json_number(json, key, digits);
 }
 
 void pt_json_i64(pt_json_writer *json, const char *key, int64_t value) {
     char digits[24];
     snprintf(digits, sizeof digits, "%" PRId64, value);
-    put_number(json, key, digits);
+    pt_json_number(json, key, digits);
 }
 
 void pt_json_hex(pt_json_writer *json, const char *key, uint64_t value) {
@@ -91,14 +91,14 @@ void pt_json_hex(pt_json_writer *json, const char *key, uint64_t value) {
 
 void pt_json_double(pt_json_writer *json, const char *key, double value) {
     if (isfinite(value))
-        put_number(json, key, pt_double_text(value).text);
+        pt_json_number(json, key, pt_double_text(value).text);
     else
         pt_json_null(json, key);
 }
 
 void pt_json_float(pt_json_writer *json, const char *key, float value) {
     if (isfinite(value))
-        put_number(json, key, pt_float_text(value).text);
+        pt_json_number(json, key, pt_float_text(value).text);
     else
         pt_json_null(json, key);
 }
@@ -109,6 +109,27 @@ void pt_json_bool(pt_json_writer *json, const char *key, bool value) {
 
 void pt_json_null(pt_json_writer *json, const char *key) {
     if (begin_value(json, key)) note(json, yajl_gen_null(json->generator));
+}
+
+void pt_json_value(pt_json_writer *json, const char *key, yajl_val value) {
+    if (YAJL_IS_OBJECT(value)) {
+        pt_json_begin_object(json, key);
+        for (size_t i = 0; i < value->u.object.len; i++)
+            pt_json_value(json, value->u.object.keys[i], value->u.object.values[i]);
+        pt_json_end_object(json);
+    } else if (YAJL_IS_ARRAY(value)) {
+        pt_json_begin_array(json, key);
+        for (size_t i = 0; i < value->u.array.len; i++) pt_json_value(json, NULL, value->u.array.values[i]);
+        pt_json_end_array(json);
+    } else if (YAJL_IS_STRING(value)) {
+        pt_json_string(json, key, value->u.string);
+    } else if (YAJL_IS_NUMBER(value)) {
+        pt_json_number(json, key, value->u.number.r);
+    } else if (YAJL_IS_TRUE(value) || YAJL_IS_FALSE(value)) {
+        pt_json_bool(json, key, YAJL_IS_TRUE(value));
+    } else {
+        pt_json_null(json, key);
+    }
 }
 
 pontis_error *pt_json_finish(pt_json_writer *json, pt_buffer *out) {
@@ -132,9 +153,17 @@ static int ascend(void *depth) {
     return 1;
 }
 
+/* A tree would cut the text short there. */
+static int refuse_nul(void *depth, const unsigned char *text, size_t length) {
+    (void)depth;
+    return !memchr(text, 0, length);
+}
+
 /* The tree parser recurses without limit and leaks on bad input, so it only gets what has passed here. */
 static pontis_error *check_syntax(const char *text, size_t length) {
-    static const yajl_callbacks callbacks = {.yajl_start_map = descend,
+    static const yajl_callbacks callbacks = {.yajl_string = refuse_nul,
+                                             .yajl_map_key = refuse_nul,
+                                             .yajl_start_map = descend,
                                              .yajl_end_map = ascend,
                                              .yajl_start_array = descend,
                                              .yajl_end_array = ascend};
@@ -146,7 +175,9 @@ static pontis_error *check_syntax(const char *text, size_t length) {
     if (status == yajl_status_ok) status = yajl_complete_parse(parser);
     yajl_free(parser);
     if (status == yajl_status_client_canceled)
-        return PT_ERROR(PT_EDATA, "JSON is nested more than %d deep", MAX_NESTING);
+        return depth > MAX_NESTING
+                   ? PT_ERROR(PT_EDATA, "JSON is nested more than %d deep", MAX_NESTING)
+                   : PT_ERROR(PT_EDATA, "a JSON string holds a NUL, before byte %zu", reached);
     size_t line = 1;
     for (size_t i = 0; status != yajl_status_ok && i < PT_MIN(reached, length); i++) line += text[i] == '\n';
     return status == yajl_status_ok

@@ -28,6 +28,9 @@ void pt_json_double(pt_json_writer *json, const char *key, double value);
 void pt_json_float(pt_json_writer *json, const char *key, float value);
 void pt_json_bool(pt_json_writer *json, const char *key, bool value);
 void pt_json_null(pt_json_writer *json, const char *key);
+/* `digits` are a number already. */
+void pt_json_number(pt_json_writer *json, const char *key, const char *digits);
+void pt_json_value(pt_json_writer *json, const char *key, yajl_val value);
 /* Appends the document and a newline to `out`, NUL-terminated, and leaves the writer ready for another. */
 pontis_error *pt_json_finish(pt_json_writer *json, pt_buffer *out) PT_MUST_USE;
 

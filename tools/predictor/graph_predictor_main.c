@@ -1,7 +1,7 @@
 /* graph_predictor: its options, and where its predictions go. */
 #include "common/cli/program.h"
 #include "tools/predictor/new_pairs.h"
-#include "trainer/loop/saved.h"
+#include "trainer/serving/server.h"
 
 #define PARQUET_ENDING ".parquet"
 
@@ -10,19 +10,28 @@ typedef struct {
     const char *pair_file, *output;
     bool overwrite;
     pt_partition_settings spelling;
-    pt_options own_options, spelling_options;
+    pt_serving_settings serving;
+    pt_http_settings http;
+    pt_options model_options, serving_options, http_options, file_options, spelling_options;
 } predictor;
 
 #define AT(member) offsetof(predictor, member)
 
 static const char usage[] =
-    "Usage: graph_predictor GRAPH --model_dir DIR --pair_file FILE [--output FILE]\n\n"
-    "Predicts for pairs of nodes, with a model of --task edge, or of --task link with --pair_head.\n"
+    "Usage: graph_predictor GRAPH --model_dir DIR [--listen HOST:PORT]\n"
+    "       graph_predictor GRAPH --model_dir DIR --pair_file FILE [--output FILE]\n\n"
+    "Serves a model's embeddings, predictions and recommendations over HTTP until interrupted. Once it is\n"
+    "ready it prints \"serving HOST:PORT\". With --pair_file it predicts for a table of pairs instead, with "
+    "a\n"
+    "model of --task edge, or of --task link with --pair_head.\n"
     "GRAPH is --data_dir, or --zk_addr and --zk_path, or --servers.\n";
 
-static const pt_option own_table[] = {
-    {"model_dir", PT_OPTION_TEXT, AT(session.run_options.model_dir), "DIR",
-     .help = "The folder of a trained model."},
+static const pt_option model_table[] = {
+    {"model_dir", PT_OPTION_TEXT, AT(serving.model_dir), "DIR", .help = "The folder of a trained model."},
+    {0},
+};
+
+static const pt_option file_table[] = {
     {"pair_file", PT_OPTION_TEXT, AT(pair_file), "[SRC_TYPE:TYPE:DST_TYPE=]FILE",
      .help =
          "A table as graph_partition takes for --edges: src, dst, perhaps time and type, and the columns of "
@@ -104,46 +113,71 @@ static pontis_error *predict(pt_session *session, const pt_saved_model *saved, v
     return err;
 }
 
-static pontis_error *run(pt_program *program, void *context) {
-    (void)program;
-    predictor *job = context;
+static pontis_error *refuse_given(const pt_options *options, const char *reason) {
+    for (const pt_option *option = options->table; option->name; option++)
+        if (pt_options_given(options, option->name))
+            return PT_ERROR(PT_EINVAL, "--%s %s", option->name, reason);
+    return NULL;
+}
+
+static pontis_error *predict_file(predictor *job) {
+    static const char reason[] = "is for serving, so it cannot go with --pair_file";
     pt_session *session = &job->session;
-    const char *model_dir = session->run_options.model_dir;
-    if (!model_dir || !*model_dir || !job->pair_file)
-        return PT_ERROR(PT_EINVAL, "--model_dir and --pair_file are required");
-    pontis_error *err = NULL;
+    pontis_error *err =
+        pt_error_first(refuse_given(&job->serving_options, reason), refuse_given(&job->http_options, reason));
     if (job->output && !job->overwrite && pt_path_inspect(job->output, &err) != PT_PATH_ABSENT)
         return PT_ERROR(PT_EINVAL, "%s exists: choose another --output, or add --overwrite", job->output);
+    if (err) return err;
     pt_exit_on_stop_signals();
-    /* The trainer's options, which here come from the saved model alone. */
-    pt_options *saved[] = {&session->settings.model_options, &session->settings.training_options,
-                           &session->place.options};
-    for (size_t i = 0; !err && i < PT_COUNT(saved); i++) err = pt_options_set_defaults(saved[i]);
-    session->run_options.mode = PT_MODE_EVALUATE;
-    pt_model_dir_init(&session->dir, model_dir);
-    pt_index_init(&session->index, model_dir);
+    err = pt_saved_session_init(session, job->serving.model_dir);
     if (!err)
         err = pt_device_options_open(&session->device_options, NULL, session->place.step_timeout,
                                      &session->device);
     if (!err) err = pt_saved_use(session, predict, job);
-    pt_session_close(session);
-    for (size_t i = 0; i < PT_COUNT(saved); i++) pt_options_free(saved[i]);
+    pt_saved_session_close(session);
     return err;
 }
 
+static pontis_error *serve(predictor *job) {
+    static const char reason[] = "needs --pair_file";
+    pontis_conf *conf = &job->session.conf;
+    const pt_device_options *device = &job->session.device_options;
+    if (strcmp(device->name, "cpu") != 0) return PT_ERROR(PT_EINVAL, "--device %s", reason);
+    if (conf->host_shard) return PT_ERROR(PT_EINVAL, "--host_shard %s", reason);
+    pontis_error *err = pt_error_first(refuse_given(&job->file_options, reason),
+                                       refuse_given(&job->spelling_options, reason));
+    if (!err) err = pt_device_options_open(device, NULL, 0, &job->session.device);
+    job->serving.precision = device->precision;
+    job->serving.is_pinned =
+        pt_options_given(&conf->options, "graph_version") && conf->graph_version != PONTIS_NEWEST;
+    if (!pt_options_given(&conf->options, "call_timeout")) conf->call_timeout = job->http.request_timeout;
+    return err ? err : pt_serve(conf, &job->serving, &job->http);
+}
+
+static pontis_error *run(pt_program *program, void *context) {
+    (void)program;
+    predictor *job = context;
+    if (!job->serving.model_dir || !*job->serving.model_dir)
+        return PT_ERROR(PT_EINVAL, "--model_dir is required");
+    return job->pair_file ? predict_file(job) : serve(job);
+}
+
 int main(int argc, char **argv) {
-    predictor job = {.own_options = {.title = "Predicting", .table = own_table, .values = &job},
-                     .spelling_options = {.title = "How the table is written, as for graph_partition",
-                                          .table = spelling_table,
-                                          .values = &job}};
+    predictor job = {
+        .model_options = {.title = "The model", .table = model_table, .values = &job},
+        .http_options = {.title = "HTTP", .table = pt_http_options, .values = &job.http},
+        .serving_options = {.title = "Serving", .table = pt_serving_options, .values = &job.serving},
+        .file_options = {.title = "Predicting for a table", .table = file_table, .values = &job},
+        .spelling_options = {.title = "How the table is written, as for graph_partition",
+                             .table = spelling_table,
+                             .values = &job}};
     pt_session *session = &job.session;
     pt_conf_init(&session->conf);
-    pt_settings_init(&session->settings);
-    pt_job_place_init(&session->place);
     pt_device_options_init(&session->device_options);
     pt_program program = {.name = "graph_predictor",
                           .usage = usage,
-                          .tables = {&job.own_options, &job.spelling_options,
+                          .tables = {&job.model_options, &job.http_options, &job.serving_options,
+                                     &job.file_options, &job.spelling_options,
                                      &session->device_options.options, &session->conf.options}};
     return pt_program_main(&program, argc, argv, run, &job);
 }

@@ -1,15 +1,13 @@
 #include "tools/predictor/new_pairs.h"
 
-#include "client/queries/time_split.h"
 #include "common/base/log.h"
 #include "common/cli/progress.h"
 #include "tools/partition/schema/dates.h"
 #include "trainer/export/pair_predictor.h"
-#include "trainer/inputs/live_nodes.h"
+#include "trainer/export/pair_times.h"
 #include "trainer/options/query_options.h"
 
 #define NODES_AT_ONCE 65536
-#define OTHER_UNIT 100 /* two times that differ by such a factor are not counted alike */
 
 /* The worse of a pair's two ends. */
 typedef enum { KNOWN, NEW, UNKNOWN, STATUSES } node_status;
@@ -137,24 +135,8 @@ static uint64_t stand_in_for(const prediction *job, const char *id) {
 
 /* Just after the newest edge. */
 static pontis_error *find_now(prediction *job) {
-    pontis_graph *graph = job->model->graph;
-    pt_live_nodes all = {0};
-    const pt_named_value latest[] = {
-        {"order", "recent"}, {"with_times", "true"}, {"edge_splits", "train,valid,test"}, {0}};
-    pontis_options *options = NULL;
-    uint64_t *nodes = pt_arena_alloc(&job->memory, NODES_AT_ONCE, sizeof *nodes);
-    pontis_error *err = nodes ? pt_options_from(latest, &options) : pt_out_of_memory();
-    if (!err) err = pt_live_nodes_find(graph, &all);
-    for (uint64_t first = 0; !err && first < all.count; first += NODES_AT_ONCE) {
-        const size_t asked = PT_MIN(NODES_AT_ONCE, all.count - first);
-        pt_live_nodes_read(&all, first, asked, nodes);
-        err = pontis_neighbors(graph, nodes, asked, 1, options, job->scratch);
-        for (size_t e = 0; !err && e < pontis_result_items(job->scratch); e++)
-            job->now = PT_MAX(job->now, pontis_result_times(job->scratch)[e]);
-    }
+    pontis_error *err = pt_find_latest_time(job->model->graph, &job->now);
     job->now += job->now < INT64_MAX;
-    pt_live_nodes_free(&all);
-    pontis_options_free(options);
     if (!err)
         pt_log(PT_LOG_INFO, "a pair without a time gets %" PRId64 ", just after the newest edge", job->now);
     return err;
@@ -166,14 +148,11 @@ static pontis_error *choose_time(prediction *job, uint64_t row, int64_t *time) {
         *time = job->now;
         return err;
     }
-    const int64_t first = job->period.usual_first, last = job->period.usual_last;
-    if (first > last || ((*time < PT_MIN_EPOCH || *time / OTHER_UNIT <= last) &&
-                         (first < PT_MIN_EPOCH || *time >= PT_MAX(first / OTHER_UNIT, PT_MIN_EPOCH))))
-        return NULL;
+    if (pt_is_in_unit_of(job->period, *time)) return NULL;
     return PT_ERROR(PT_EDATA,
                     "row %" PRIu64 " has the time %" PRId64 ", and the graph has times such as %" PRId64
                     ": write it in the graph's unit, or as a date with the graph's --time_unit",
-                    row + 1, *time, last);
+                    row + 1, *time, job->period.usual_last);
 }
 
 static const char *id_of(const prediction *job, size_t end, size_t i) {

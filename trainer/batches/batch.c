@@ -43,6 +43,15 @@ static pontis_error *fetch_edges(pt_batch *batch, size_t hop) {
     return err ? err : pt_edge_list_fetch(&batch->edges[hop]);
 }
 
+static pontis_error *check_size(const pt_batch *batch) {
+    size_t rows = batch->node_count;
+    for (size_t hop = 0; batch->edges && hop < pontis_blocks_hops(batch->blocks); hop++) {
+        const pt_adjacency edges = pt_blocks_edges(batch->blocks, hop);
+        rows += pt_edge_count(&edges);
+    }
+    return rows > batch->max_rows ? PT_ERROR(PT_ELIMIT, "a batch has %zu rows of inputs", rows) : NULL;
+}
+
 pontis_error *pt_batch_fetch(pt_batch *batch, const char *fanouts) {
     const pt_batch_source *source = batch->source;
     const double started = pt_now();
@@ -57,6 +66,7 @@ pontis_error *pt_batch_fetch(pt_batch *batch, const char *fanouts) {
         batch->node_count = pontis_blocks_rows(batch->blocks, pontis_blocks_hops(batch->blocks));
     }
     batch->sample_seconds = pt_now() - started;
+    if (!err && batch->max_rows) err = check_size(batch);
     if (!err && !batch->without_inputs)
         err = pt_inputs_fetch(source->inputs, batch->nodes, batch->node_count, &batch->inputs);
     for (size_t hop = 0; !err && batch->edges && hop < pontis_blocks_hops(batch->blocks); hop++)

@@ -45,6 +45,7 @@ struct pt_batch {
     uint64_t first, count;  /* its examples, as positions in the epoch's pass */
     uint64_t pass_seed;     /* the same for a whole epoch */
     uint64_t key;           /* its own randomness */
+    size_t max_rows;        /* if not 0: more nodes and edges with inputs than this are PT_ELIMIT */
 
     /* From the task. */
     pt_buffer seeds;          /* handles: the model gives a row for each */

@@ -8,6 +8,7 @@
 #include "trainer/export/edge_predictions.h"
 #include "trainer/export/folder.h"
 #include "trainer/export/layers.h"
+#include "trainer/export/writer.h"
 
 #define USUAL_FOLDER "export"
 
@@ -67,21 +68,22 @@ static bool predicts_edges(const pt_export *export) {
 static pontis_error *describe(pt_export *export, pt_context *context, uint64_t epoch, uint64_t fingerprint) {
     const pt_learning_task *task = export->model->task;
     const size_t workers = export->place->worker_num;
-    export->manifest = (pt_export_manifest){
-        .model = export->model->settings->model,
-        .task = export->model->settings->task,
-        .epoch = epoch,
-        .model_fingerprint = fingerprint,
-        .graph = pt_graph_id_of(export->model->graph),
-        .format = export->options->format,
-        .similarity = task == &pt_link_task || task == &pt_lightgcn_task || task == &pt_unsupervised_task
-                          ? PT_DOT
-                          : PT_COSINE,
-        .part_count = workers,
-        .has_predictions = task == &pt_node_task || predicts_edges(export),
-        .has_relations = task == &pt_triples_task,
-        .parts = pt_arena_alloc(&export->memory, workers, sizeof(pt_export_part))};
-    return export->manifest.parts ? pt_export_dim(context, &export->manifest.dim) : pt_out_of_memory();
+    export->manifest =
+        (pt_export_manifest){.model = export->model->settings->model,
+                             .task = export->model->settings->task,
+                             .epoch = epoch,
+                             .model_fingerprint = fingerprint,
+                             .graph = pt_graph_id_of(export->model->graph),
+                             .format = export->options->format,
+                             .similarity = pt_model_similarity(export->model),
+                             .part_count = workers,
+                             .has_predictions = task == &pt_node_task || predicts_edges(export),
+                             .has_relations = task == &pt_triples_task,
+                             .parts = pt_arena_alloc(&export->memory, workers, sizeof(pt_export_part))};
+    pt_layer_widths widths = {0};
+    pontis_error *err = export->manifest.parts ? pt_measure_layers(context, &widths) : pt_out_of_memory();
+    export->manifest.dim = widths.embedding;
+    return err;
 }
 
 /* An export within its model's folder stays with it when that is moved or copied. */
@@ -176,6 +178,10 @@ pontis_error *pt_export_share_version(pt_export *export, uint64_t *version) {
     return *version ? pt_export_barrier_await_version(export->barrier, version) : NULL;
 }
 
+static pontis_error *write_rows(void *writer, const uint64_t *nodes, size_t count, pt_node_results results) {
+    return pt_export_writer_add(writer, nodes, count, results.embeddings, results.predictions);
+}
+
 pontis_error *pt_export_write(pt_export *export, pt_context *context, uint64_t epoch,
                               uint64_t model_fingerprint, pt_buffer *result) {
     export->model = context->model;
@@ -195,7 +201,9 @@ pontis_error *pt_export_write(pt_export *export, pt_context *context, uint64_t e
     if (!err)
         err = pt_export_writer_open(pt_export_destination(&export->output), &export->manifest, context,
                                     place->task_index, rows, &writer);
-    if (!err) err = pt_export_layers(context, &export->nodes, place, export->barrier, writer);
+    if (!err)
+        err = pt_export_layers(context, &export->nodes, place, export->barrier,
+                               (pt_result_sink){write_rows, writer});
     if (!err && predicts_edges(export))
         err =
             pt_export_edge_predictions(context, place, export->barrier, pt_export_writer_predictions(writer));

@@ -3,16 +3,20 @@
 #pragma once
 
 #include "trainer/export/barrier.h"
+#include "trainer/export/encoding.h"
 #include "trainer/export/node_set.h"
-#include "trainer/export/writer.h"
 
 /* A worker's share of `count` begins here. */
 static inline uint64_t pt_share_start(uint64_t count, const pt_job_place *place, uint64_t worker) {
     return PT_MIN(count, worker * pt_ceil_div(count, place->worker_num));
 }
 
-/* The width of the embeddings. */
-pontis_error *pt_export_dim(pt_context *context, size_t *out);
-/* Gives the writer this worker's share of the nodes. */
+typedef struct {
+    pontis_error *(*take)(void *context, const uint64_t *nodes, size_t count, pt_node_results results);
+    void *context;
+} pt_result_sink;
+
+/* Gives the sink this worker's share of the nodes. The only worker may do without a barrier: it then logs
+ * nothing, and keeps the hidden layers in the temporary folder. */
 pontis_error *pt_export_layers(pt_context *context, const pt_node_set *nodes, const pt_job_place *place,
-                               pt_export_barrier *barrier, pt_export_writer *writer);
+                               pt_export_barrier *barrier, pt_result_sink sink);

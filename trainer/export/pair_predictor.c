@@ -73,7 +73,7 @@ static pontis_error *make_batch(pt_pair_predictor *predictor, const example *exa
             if (pair->is_new[end]) pt_pair_head_hide_past(batch, i, end, pair->ends[end]);
     }
     if (!err) err = pt_pair_head_fetch(batch);
-    return err ? err : pt_batch_fetch(batch, NULL);
+    return err ? err : pt_batch_fetch(batch, predictor->fanouts);
 }
 
 static pontis_error *refuse_infinite(const pt_batch *batch, const pt_pair *pair) {

@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     pt_context *context;
     pt_batch batch;
+    const char *fanouts; /* may be set, in place of those of scoring */
     pt_buffer asked, together, scratch;
     pt_buffer values; /* the result: a row of the objective's outputs for each pair */
 } pt_pair_predictor;

@@ -59,9 +59,7 @@ static double weight_of(const pt_objective *objective, size_t output) {
     return objective->shifts ? exp((double)objective->shifts[output]) : 1;
 }
 
-/* As in scoring: the class whose chance weighs most, or all labels whose chance outweighs that of their
- * absence. Gives the first of them from `from` on, or else the number of outputs. */
-static size_t next_label(const pt_objective *objective, const float *chances, size_t from) {
+size_t pt_next_label(const pt_objective *objective, const float *chances, size_t from) {
     size_t j = from;
     if (objective->label_kind != PONTIS_LABEL_CLASS) {
         while (j < objective->outputs && chances[j] * weight_of(objective, j) <= 1 - (double)chances[j]) j++;
@@ -78,7 +76,7 @@ static pontis_error *print_labels(const pt_prediction_table *table, const float 
     const char separator = objective->label_kind == PONTIS_LABEL_CLASS ? '\t' : ',';
     pontis_error *err = pt_buffer_append(text, "\t", 1);
     for (size_t j = 0, printed = 0;
-         !err && chances && (j = next_label(objective, chances, j)) < objective->outputs; j++) {
+         !err && chances && (j = pt_next_label(objective, chances, j)) < objective->outputs; j++) {
         if (printed++) err = pt_buffer_append(text, ",", 1);
         if (!err) err = pt_field_append(text, table->names[j], separator);
     }
@@ -107,7 +105,7 @@ static pontis_error *add_to_parquet(pt_prediction_table *table, const char *cons
                                     .integer = keys[k] && is_time(table, k) ? strtoll(keys[k], NULL, 10) : 0};
     if (has_labels(objective)) {
         size_t count = 0;
-        for (size_t j = 0; values && (j = next_label(objective, values, j)) < objective->outputs; j++)
+        for (size_t j = 0; values && (j = pt_next_label(objective, values, j)) < objective->outputs; j++)
             table->labels[count++] = table->names[j];
         *cell++ = (pt_parquet_cell){count, .texts = table->labels};
     }

@@ -32,3 +32,7 @@ pontis_error *pt_prediction_table_print(const pt_prediction_table *table, const 
 /* After this the sink has had the whole table. */
 pontis_error *pt_prediction_table_finish(pt_prediction_table *table);
 void pt_prediction_table_close(pt_prediction_table *table);
+
+/* As in scoring: the class whose chance weighs most, or all labels whose chance outweighs that of their
+ * absence. Gives the first of them from `from` on, or else the number of outputs. */
+size_t pt_next_label(const pt_objective *objective, const float *chances, size_t from);

@@ -65,7 +65,8 @@ static pontis_error *fill(pontis_graph *graph, void *context) {
     pt_batch *batch = &own->batch;
     const size_t tried = PT_MIN(state->seeds_to_try, sweep->end - state->next);
     batch->first = state->next;
-    batch->key = sweep->key;
+    batch->key = sweep->model->settings->seed;
+    batch->sampling->first_hop = sweep->first_hop;
     pontis_error *err =
         pt_node_set_read(sweep->nodes, graph, batch->first, tried, batch->read, &batch->seeds);
     const size_t hops = sweep->is_sampled ? 0 : sweep->hops.count;

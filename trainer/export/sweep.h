@@ -15,7 +15,7 @@ typedef struct {
     uint64_t first, end;
     pt_text_list hops; /* the entries of the fan-outs */
     size_t budget;     /* of nodes and edges in the last hop; a single seed may exceed it */
-    uint64_t key;
+    size_t first_hop;  /* the number of the first of them, among the model's */
     bool with_inputs;
     bool takes_all;     /* of every hop, as far as it may */
     bool at_node_times; /* needed for more than one hop */

@@ -135,7 +135,13 @@ static void sort_by_layout(pt_input_group *groups, pt_tape *tape) {
         groups[inputs->layout_of_type[0]].count = count;
         return;
     }
-    for (size_t i = 0; i < count; i++) groups[inputs->layout_of_type[types[i]]].count++;
+    for (size_t i = 0; !tape->error && i < count; i++) {
+        groups[inputs->layout_of_type[types[i]]].count++;
+        if (!inputs->reads_type[types[i]])
+            pt_tape_fail(tape, PT_ERROR(PT_EDATA, "the model has no input for %ss of type \"%s\"",
+                                        pt_entity_word(inputs->entity),
+                                        pontis_type_name(inputs->graph, inputs->entity, types[i])));
+    }
     for (pt_input_group *group = groups; group < groups + inputs->layout_count; group++) {
         group->members = pt_tape_alloc(tape, group->count, sizeof *group->members);
         group->count = 0;

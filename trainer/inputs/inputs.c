@@ -190,6 +190,7 @@ static pontis_error *bind_type(const pt_input_setup *setup, uint32_t type) {
                         "the model has no input for %ss of type \"%s\": train on with --warm_start",
                         pt_entity_word(inputs->entity), name);
     inputs->layout_of_type[type] = i;
+    inputs->reads_type[type] = true;
     pontis_error *err = i == inputs->layout_count ? add_graphs_layout(setup, type) : NULL;
     const pt_input_layout *layout = &inputs->layouts[i];
     for (size_t p = 0; !err && p < layout->part_count; p++) {
@@ -211,7 +212,8 @@ static pontis_error *open_layouts(const pt_input_setup *setup) {
     if (err) return err;
     inputs->layouts = pt_arena_alloc(&inputs->memory, count + types + 1, sizeof *inputs->layouts);
     inputs->layout_of_type = pt_arena_alloc(&inputs->memory, types + 1, sizeof *inputs->layout_of_type);
-    if (!inputs->layouts || !inputs->layout_of_type) return pt_out_of_memory();
+    inputs->reads_type = pt_arena_alloc(&inputs->memory, types + 1, sizeof *inputs->reads_type);
+    if (!inputs->layouts || !inputs->layout_of_type || !inputs->reads_type) return pt_out_of_memory();
     for (size_t i = 0; !err && i < count; i++) {
         err = add_saved_layout(inputs, saved[i]);
         if (!err && count > 1 && !inputs->layouts[i].type) err = damaged();

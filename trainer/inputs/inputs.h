@@ -64,6 +64,7 @@ typedef struct {
     pt_input_layout *layouts;
     size_t layout_count;
     size_t *layout_of_type;
+    bool *reads_type; /* not one that had no members when the inputs were opened */
     size_t width, embedding_dim;
     pt_buffer summary; /* "x (100), y (3)" */
     bool normalize, is_typed, embeds_nodes;

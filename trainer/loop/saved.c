@@ -35,40 +35,69 @@ static pontis_error *refuse_new_nodes(const pt_model *model, const pt_saved_mode
                           model->settings->model, pt_count_text(saved->new_ids).text, choice, saved->folder);
 }
 
-/* An encoder embeds a new node from its neighbours and the row for unknown ids. A shallow model cannot. */
-static pontis_error *open_variables(pt_model *model, const pt_saved_model *saved, pt_table_store **store,
-                                    pt_variables **out) {
-    if (saved->new_ids && !model->layers) return refuse_new_nodes(model, saved);
+static pontis_error *open_variables(pt_session *session, const pt_saved_model *saved, bool copies_rows) {
+    pt_model *model = &session->model;
+    pt_variables **out = &session->context.variables;
     if (saved->matches.pairs)
         pt_log(PT_LOG_INFO,
                "the model is of another build or version: %s ids have their rows, and %s are new",
                pt_count_text(saved->kept_ids).text, pt_count_text(saved->new_ids).text);
     if (!saved->tables) {
-        pontis_error *err = pt_table_store_from_weights(&model->weights, &stateless, store);
-        return err ? err : pt_local_variables_new(&model->weights, *store, out);
+        pontis_error *err = pt_table_store_from_weights(&model->weights, &stateless, &session->store);
+        return err ? err : pt_local_variables_new(&model->weights, session->store, out);
     }
-    if (saved->matches.pairs || !pt_index_has_tables_of(&saved->index, &model->weights))
+    if (copies_rows || saved->matches.pairs || !pt_index_has_tables_of(&saved->index, &model->weights))
         return map_moved_rows(model, saved, out);
     return pt_checkpoint_variables_new(saved->index.folder.text, pt_index_best(&saved->index),
                                        &model->weights, &saved->plan.optimizer, out);
 }
 
+pontis_error *pt_saved_session_init(pt_session *session, const char *model_dir) {
+    pt_settings_init(&session->settings);
+    pt_job_place_init(&session->place);
+    session->run_options.mode = PT_MODE_EVALUATE;
+    session->run_options.model_dir = model_dir;
+    pt_model_dir_init(&session->dir, model_dir);
+    pt_index_init(&session->index, model_dir);
+    pontis_error *err = pt_options_set_defaults(&session->settings.model_options);
+    if (!err) err = pt_options_set_defaults(&session->settings.training_options);
+    return err ? err : pt_options_set_defaults(&session->place.options);
+}
+
+void pt_saved_session_close(pt_session *session) {
+    pt_session_close(session);
+    pt_options_free(&session->settings.model_options);
+    pt_options_free(&session->settings.training_options);
+    pt_options_free(&session->place.options);
+}
+
+pontis_error *pt_saved_open(pt_session *session, bool copies_rows, pt_saved_model *saved) {
+    pontis_error *err = pt_saved_model_open(saved, session->dir.folder);
+    if (!err) err = pt_model_restore_settings(saved->description, saved->path, &session->settings, false);
+    if (!err) err = pt_session_open(session, saved->description, false);
+    if (!err) err = pt_saved_model_adopt(saved, &session->model);
+    if (!err) err = open_variables(session, saved, copies_rows);
+    return err ? err : pt_variables_pull(session->context.variables);
+}
+
+void pt_saved_close(pt_session *session, pt_saved_model *saved) {
+    pt_variables_free(session->context.variables);
+    pt_table_store_free(session->store);
+    session->context.variables = NULL;
+    session->store = NULL;
+    pt_saved_model_close(saved);
+}
+
 pontis_error *pt_saved_use(pt_session *session, pt_saved_user *use, void *own) {
-    pt_context *context = &session->context;
     pt_saved_model saved = {0};
-    pt_table_store *store = NULL;
-    pontis_error *err = pt_saved_model_open(&saved, session->dir.folder);
-    if (!err) err = pt_model_restore_settings(saved.description, saved.path, &session->settings, false);
-    if (!err) err = pt_session_open(session, saved.description, false);
-    if (!err) err = pt_saved_model_adopt(&saved, &session->model);
-    if (!err) err = open_variables(&session->model, &saved, &store, &context->variables);
-    if (!err) err = pt_variables_pull(context->variables);
+    pontis_error *err = pt_saved_open(session, false, &saved);
+    /* An encoder embeds a new node from its neighbours and the row for unknown ids. A shallow model cannot.
+     */
+    if (!err && saved.new_ids && !session->model.layers) err = refuse_new_nodes(&session->model, &saved);
     if (!err) err = use(session, &saved, own);
-    if (!err) pt_inputs_warn_of_unseen(&context->reader);
-    if (!err) pt_inputs_warn_of_unseen(&context->example_reader);
-    pt_variables_free(context->variables);
-    pt_table_store_free(store);
-    pt_saved_model_close(&saved);
+    if (!err) pt_inputs_warn_of_unseen(&session->context.reader);
+    if (!err) pt_inputs_warn_of_unseen(&session->context.example_reader);
+    pt_saved_close(session, &saved);
     return err;
 }
 

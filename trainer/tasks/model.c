@@ -323,6 +323,19 @@ void pt_model_close(pt_model *model) {
     pt_edge_inputs_free(&model->example_inputs);
 }
 
+void pt_model_view(const pt_model *model, pt_model *view) {
+    *view = *model;
+    view->batches.model = view;
+    view->batches.inputs = &view->inputs;
+    if (view->batches.edge_inputs) view->batches.edge_inputs = &view->edge_inputs;
+    if (view->edge_inputs.clock) view->edge_inputs.clock = &view->clock;
+}
+
+void pt_model_look_at(pt_model *view, pontis_graph *graph) {
+    view->graph = view->inputs.graph = graph;
+    view->edge_inputs.columns.graph = view->example_inputs.columns.graph = graph;
+}
+
 uint64_t pt_model_version(const pt_model *model) {
     return model->batches.edge_inputs || model->settings->recent || pt_learns_events(model) ||
                    pontis_graph_version(model->graph)

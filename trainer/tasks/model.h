@@ -67,6 +67,11 @@ pontis_error *pt_model_open(pt_model *model, pontis_graph *graph, yajl_val saved
                             size_t threads);
 void pt_model_close(pt_model *model);
 
+/* A copy that can look at another version or an overlay of the model's build. It owns nothing, and must not
+ * move. */
+void pt_model_view(const pt_model *model, pt_model *view);
+void pt_model_look_at(pt_model *view, pontis_graph *graph);
+
 /* For a task's `open`: `offered` has a bit for each kind, and --metric may choose another than `usual`. */
 pontis_error *pt_model_offer_metrics(pt_model *model, unsigned offered, pt_metric_kind usual);
 /* Also for `open`: query options that are freed with the model, */

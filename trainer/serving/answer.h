@@ -1,0 +1,11 @@
+/* From requests to replies. Small requests share their trips to the graph and their arithmetic, and each gets
+ * what it would get alone. */
+#pragma once
+
+#include "trainer/serving/call.h"
+
+bool pt_may_share_batch(const pt_model *model, const pt_serving_request *request);
+/* Gives each call a reply or an error, at this version. If there are several, all may share a batch. */
+void pt_answer_calls(pt_encoder *encoder, pontis_graph *graph, pt_serving_call *calls, size_t count);
+/* The graph's servers or its log did not answer, which is no fault of a request. */
+bool pt_is_outage(const pontis_error *err);

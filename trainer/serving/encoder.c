@@ -1,0 +1,206 @@
+#include "trainer/serving/encoder.h"
+
+#include <math.h>
+
+#include "client/queries/overlay.h"
+#include "common/base/clock.h"
+#include "trainer/nn/cpu/top_k.h"
+#include "trainer/tasks/temporal.h"
+#include "trainer/tasks/triples.h"
+
+#define LARGEST_PIECE 512 /* nodes or pairs */
+#define BYTES_TO_AN_EDGE 64
+#define COPIES_OF_A_ROW 4 /* that a layer may hold at once */
+
+static pontis_error *read_shared(pt_variables *variables, const pt_row_read *reads, size_t count) {
+    pt_variables *shared = ((pt_encoder *)variables)->served->session.context.variables;
+    return shared->read(shared, reads, count);
+}
+
+static void limit_batch(const pt_served_model *served, pt_batch *batch) {
+    const size_t bytes = served->settings->request_memory;
+    batch->sampling->max_edges = pt_ceil_div(bytes, BYTES_TO_AN_EDGE);
+    batch->max_rows = pt_ceil_div(bytes, COPIES_OF_A_ROW * served->widths.widest * sizeof(float));
+}
+
+pontis_error *pt_encoder_open(pt_encoder *encoder, pt_served_model *served, size_t threads) {
+    *encoder = (pt_encoder){.variables = {.weights = &encoder->model.weights, .read = read_shared},
+                            .served = pt_served_model_share(served)};
+    pt_model_view(&served->session.model, &encoder->model);
+    pontis_error *err = pt_context_open(&encoder->context, &encoder->model, threads);
+    encoder->context.variables = &encoder->variables;
+    if (!err) err = pt_batch_init(&encoder->batch, &encoder->model.batches, false);
+    if (!err) err = pt_pair_predictor_open(&encoder->pairs, &encoder->context);
+    if (!err) err = pontis_result_new(&encoder->found);
+    if (!err) err = pontis_result_new(&encoder->scratch);
+    if (err) return err;
+    encoder->batch.key = encoder->model.settings->seed;
+    encoder->batch.sampling->draws_by_node = true;
+    limit_batch(served, &encoder->batch);
+    limit_batch(served, &encoder->pairs.batch);
+    return NULL;
+}
+
+void pt_encoder_close(pt_encoder *encoder) {
+    if (!encoder->served) return;
+    pt_buffer_free(&encoder->embeddings);
+    pt_buffer_free(&encoder->outputs);
+    pontis_result_free(encoder->found);
+    pontis_result_free(encoder->scratch);
+    pt_pair_predictor_close(&encoder->pairs);
+    pt_batch_free(&encoder->batch);
+    pt_context_close(&encoder->context);
+    pt_served_model_release(encoder->served);
+    encoder->served = NULL;
+}
+
+void pt_encoder_look_at(pt_encoder *encoder, pontis_graph *graph) {
+    pt_model_look_at(&encoder->model, graph);
+    encoder->model.clock.now =
+        PT_MAX(encoder->served->session.model.clock.now, pt_latest_added_time(graph, PONTIS_SPLIT_TRAIN));
+}
+
+pontis_error *pt_check_deadline(const pt_encoding *how) {
+    return pt_now() < how->deadline
+               ? NULL
+               : PT_ERROR(PT_ETIMEOUT, "the request has taken longer than --request_timeout");
+}
+
+/* Computes `count` nodes or pairs from `first` on. */
+typedef pontis_error *piece_step(pt_encoder *encoder, const pt_encoding *how, const void *all, size_t first,
+                                 size_t count);
+
+/* A piece that reaches too much is halved. */
+static pontis_error *in_pieces(pt_encoder *encoder, const pt_encoding *how, const void *all, size_t count,
+                               piece_step *step) {
+    encoder->embeddings.size = encoder->outputs.size = 0;
+    for (size_t first = 0, size = LARGEST_PIECE; first < count;) {
+        size = PT_MIN(size, count - first);
+        pontis_error *err = pt_check_deadline(how);
+        if (!err) err = step(encoder, how, all, first, size);
+        if (err && err->code == PT_ELIMIT && size == 1)
+            return pt_error_prefix(
+                err,
+                "a node reaches more of the graph than --request_memory allows, so give smaller \"fanouts\"");
+        if (err && err->code != PT_ELIMIT) return err;
+        first += err ? 0 : size;
+        size /= err ? 2 : 1;
+        pt_error_free(err);
+    }
+    return NULL;
+}
+
+/* For a model that sees each node as of its own time, the request's stands in for that. */
+static pontis_error *cut_off(pt_batch *batch, const pt_encoding *how) {
+    const pt_model *model = batch->model;
+    if (!how->has_time)
+        return pt_is_at_node_times(model) ? pt_temporal_cut_off_seeds(batch, false)
+                                          : pontis_options_set_cutoffs(batch->sampling, NULL, 0);
+    int64_t times[LARGEST_PIECE];
+    for (size_t i = 0; i < batch->count; i++) times[i] = how->time;
+    batch->sampling->seeds_inclusive = pt_is_at_node_times(model) && !model->strict_cutoffs;
+    return pontis_options_set_cutoffs(batch->sampling, times, batch->count);
+}
+
+static pontis_error *encode_nodes(pt_encoder *encoder, const pt_encoding *how, const void *nodes,
+                                  size_t first, size_t count) {
+    pt_batch *batch = &encoder->batch;
+    batch->count = count;
+    batch->seeds.size = 0;
+    batch->sampling->replace = how->neighbors.replace;
+    pontis_error *err =
+        pt_buffer_append(&batch->seeds, (const uint64_t *)nodes + first, count * sizeof(uint64_t));
+    if (!err) err = cut_off(batch, how);
+    if (!err) err = pt_batch_fetch(batch, how->neighbors.fanouts);
+    if (err) return err;
+    pt_forward forward;
+    pt_forward_begin(&forward, &encoder->context, batch);
+    pt_tensor *h[PT_MAX_HOPS + 1] = {pt_forward_inputs(&forward)};
+    pt_apply_layers(&forward, 0, h);
+    const pt_node_results results = pt_node_results_of(&forward, h);
+    pt_tape *tape = &encoder->context.tape;
+    if (!tape->error)
+        pt_tape_fail(tape, pt_buffer_append(&encoder->embeddings, results.embeddings,
+                                            count * encoder->served->widths.embedding * sizeof(float)));
+    if (!tape->error && encoder->model.task == &pt_node_task)
+        pt_tape_fail(tape, pt_buffer_append(&encoder->outputs, results.predictions,
+                                            count * encoder->model.objective.outputs * sizeof(float)));
+    return pt_tape_end(tape);
+}
+
+pontis_error *pt_encode_nodes(pt_encoder *encoder, const pt_encoding *how, const uint64_t *nodes,
+                              size_t count) {
+    return in_pieces(encoder, how, nodes, count, encode_nodes);
+}
+
+static pontis_error *encode_pairs(pt_encoder *encoder, const pt_encoding *how, const void *pairs,
+                                  size_t first, size_t count) {
+    pt_pair_predictor *predictor = &encoder->pairs;
+    predictor->fanouts = how->neighbors.fanouts;
+    predictor->batch.sampling->replace = how->neighbors.replace;
+    pontis_error *err = pt_pair_predictor_run(predictor, (const pt_asked_pair *)pairs + first, count);
+    return err ? err : pt_buffer_append(&encoder->outputs, predictor->values.data, predictor->values.size);
+}
+
+pontis_error *pt_encode_pairs(pt_encoder *encoder, const pt_encoding *how, const pt_asked_pair *pairs,
+                              size_t count) {
+    return in_pieces(encoder, how, pairs, count, encode_pairs);
+}
+
+pontis_error *pt_has_learned(pt_encoder *encoder, uint64_t node, bool *out) {
+    const pt_inputs *inputs = &encoder->model.inputs;
+    *out = true;
+    if (encoder->model.layers) return NULL;
+    uint64_t updates = 0;
+    const pt_row_read read = {inputs->node_table, 1, &node, malloc(inputs->width * sizeof(float)), &updates};
+    pontis_error *err = read.values ? pt_variables_read(&encoder->variables, &read, 1) : pt_out_of_memory();
+    free(read.values);
+    *out = updates > 0;
+    return err;
+}
+
+void pt_make_candidate(const pt_served_model *served, float *row) {
+    const size_t dim = served->widths.embedding;
+    const double length = served->is_cosine ? sqrt(pt_dot(row, row, dim)) : 0;
+    for (size_t j = 0; length > 0 && j < dim; j++) row[j] = (float)(row[j] / length);
+}
+
+pontis_error *pt_make_query(pt_encoder *encoder, uint32_t relation, bool heads, float *row) {
+    const pt_architecture *architecture = encoder->model.architecture;
+    pt_make_candidate(encoder->served, row);
+    if (!architecture->query) return NULL;
+    const size_t dim = encoder->served->widths.embedding;
+    const float direction = heads ? -1 : 1;
+    pt_tape *tape = &encoder->context.tape;
+    uint64_t updates = 0;
+    pt_tape_begin(tape, false);
+    float *values = pt_tape_alloc(tape, dim, sizeof *values);
+    if (values) pt_tape_fail(tape, pt_triples_read_relation(&encoder->context, relation, values, &updates));
+    if (!tape->error && !updates)
+        pt_tape_fail(tape, PT_ERROR(PT_EINVAL, "the model has not learned edges of the type \"%s\"",
+                                    pontis_type_name(encoder->model.graph, PONTIS_EDGES, relation)));
+    const pt_adjacency directions = pt_diagonal(tape, &direction, 1);
+    const float *query =
+        pt_download(tape, architecture->query(tape, pt_constant(tape, row, 1, dim),
+                                              pt_constant(tape, values, 1, dim), &directions));
+    if (!tape->error) memcpy(row, query, dim * sizeof *row);
+    return pt_tape_end(tape);
+}
+
+float pt_likeness_of(const pt_served_model *served, const float *query, const float *candidate) {
+    const size_t dim = served->widths.embedding;
+    const double product = pt_dot(query, candidate, dim);
+    return (float)(served->likeness == PT_BY_DISTANCE
+                       ? 2 * product - pt_dot(query, query, dim) - pt_dot(candidate, candidate, dim)
+                       : product);
+}
+
+pontis_error *pt_require_finite(const char *id, const float *row, size_t width) {
+    for (size_t j = 0; j < width; j++)
+        if (!isfinite(row[j]))
+            return PT_ERROR(PT_EDATA,
+                            "the model's result for the node %s is not finite: look for huge or NaN feature "
+                            "values, there or among its neighbours",
+                            pt_show(pt_string_view_of(id)).text);
+    return NULL;
+}

@@ -1,0 +1,57 @@
+/* One thread's means of computing with a served model, on any version or overlay of its build. What is drawn
+ * for a node depends on nothing else that is computed with it. */
+#pragma once
+
+#include "trainer/export/pair_predictor.h"
+#include "trainer/serving/served_model.h"
+
+/* Zeroed is closed. It must not move while it is open. */
+typedef struct {
+    pt_variables variables; /* first: it reads the model's, and has a clock of its own */
+    pt_served_model *served;
+    pt_model model;
+    pt_context context;
+    pt_batch batch;
+    pt_pair_predictor pairs;
+    pontis_result *found, *scratch; /* for its user */
+    pt_buffer embeddings, outputs;  /* a row for each node, or of `outputs` for each pair */
+} pt_encoder;
+
+/* It shares the model. Close it even after a failure. */
+pontis_error *pt_encoder_open(pt_encoder *encoder, pt_served_model *served, size_t threads);
+void pt_encoder_close(pt_encoder *encoder);
+/* The graph is borrowed. */
+void pt_encoder_look_at(pt_encoder *encoder, pontis_graph *graph);
+
+typedef struct {
+    pt_neighbor_choice neighbors;
+    bool has_time;
+    int64_t time;
+    double deadline;
+} pt_encoding;
+
+pontis_error *pt_check_deadline(const pt_encoding *how);
+/* Fills `embeddings` and `outputs`, which need not be finite. PT_ELIMIT if one node reaches too much. */
+pontis_error *pt_encode_nodes(pt_encoder *encoder, const pt_encoding *how, const uint64_t *nodes,
+                              size_t count);
+/* With a pair head: fills `outputs`. */
+pontis_error *pt_encode_pairs(pt_encoder *encoder, const pt_encoding *how, const pt_asked_pair *pairs,
+                              size_t count);
+/* A shallow model's row for a node that training never met is random. */
+pontis_error *pt_has_learned(pt_encoder *encoder, uint64_t node, bool *out);
+
+/* From an embedding to what is compared, in place: the candidate's side, */
+void pt_make_candidate(const pt_served_model *served, float *row);
+/* and the query's. Only a model of triples reads the relation, and whether `heads` are asked for. */
+pontis_error *pt_make_query(pt_encoder *encoder, uint32_t relation, bool heads, float *row);
+float pt_likeness_of(const pt_served_model *served, const float *query, const float *candidate);
+/* Names the node unless its row is finite. */
+pontis_error *pt_require_finite(const char *id, const float *row, size_t width);
+
+static inline float *pt_embedding_at(const pt_encoder *encoder, size_t row) {
+    return (float *)encoder->embeddings.data + row * encoder->served->widths.embedding;
+}
+
+static inline float *pt_output_at(const pt_encoder *encoder, size_t row) {
+    return (float *)encoder->outputs.data + row * encoder->model.objective.outputs;
+}

@@ -1,0 +1,216 @@
+#include "trainer/serving/server.h"
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/stop.h"
+#include "trainer/serving/answer.h"
+#include "trainer/serving/deployment.h"
+
+#define MAX_BATCH 64
+#define SECONDS_BETWEEN_CHECKS 0.2 /* a signal cuts the sleep short */
+
+#define AT(member) offsetof(pt_serving_settings, member)
+
+const pt_option pt_serving_options[] = {
+    {"fanouts", PT_OPTION_TEXT, AT(fanouts), "N,N,...",
+     .help = "For requests that give none; without it, those that the model was scored with."},
+    {"recommend_types", PT_OPTION_TEXT, AT(recommend_types), "A,B|none",
+     .help = "The only node types to recommend. They are embedded before it is ready."},
+    {"refresh_every", PT_OPTION_REAL, AT(refresh_every), "SECONDS", .initial = "10",
+     .help = "The shortest pause before all items of a changing graph are embedded again."},
+    {"poll_every", PT_OPTION_REAL, AT(poll_every), "SECONDS", .initial = "1",
+     .help = "How often it looks for a new model."},
+    {"workers", PT_OPTION_COUNT, AT(workers), "N", .initial = "0", .most = 1024,
+     .help = "Threads that answer requests; 0 is one for each CPU, and at least 2."},
+    {"request_memory", PT_OPTION_BYTES, AT(request_memory), "BYTES", .initial = "1G", .least = 1,
+     .help = "About the most that each of those may use. A node that reaches more of the graph is refused."},
+    {0},
+};
+
+typedef struct server server;
+
+typedef struct {
+    server *owner;
+    pthread_t thread;
+    pthread_mutex_t lock; /* of the encoder */
+    pt_encoder encoder;
+    size_t count;
+    pt_http_call *taken[MAX_BATCH + 1];
+    pt_serving_call calls[MAX_BATCH + 1];
+} worker;
+
+struct server {
+    pt_http_server *http;
+    pt_deployment *_Atomic deployment;
+    size_t worker_count;
+    worker *workers;
+};
+
+static unsigned status_of(const pontis_error *err) {
+    if (pt_is_outage(err)) return 503;
+    switch (err->code) {
+    case PT_ENOTFOUND:
+        return 404;
+    case PT_EINVAL:
+    case PT_EDATA:
+    case PT_ELIMIT:
+    case PT_EUNSUPPORTED:
+        return 422;
+    default:
+        return 500;
+    }
+}
+
+/* False if it was refused. */
+static bool admit(worker *self, pt_http_call *taken) {
+    pt_serving_call *call = &self->calls[self->count];
+    *call = (pt_serving_call){.how.deadline = taken->deadline};
+    pontis_error *err = pt_serving_request_read((pt_endpoint)taken->route, taken->body, &call->request);
+    if (!err) self->taken[self->count++] = taken;
+    if (!err) return true;
+    pt_serving_request_free(&call->request);
+    pt_http_refuse(taken, err->code == PT_ELIMIT ? 413 : err->code == PT_ENOMEM ? 500 : 400, err);
+    return false;
+}
+
+/* Whether it has changed. */
+static bool take_newest_model(worker *self, pontis_error **err) {
+    pt_served_model *served = pt_deployment_model(self->owner->deployment);
+    const bool differs = served != self->encoder.served;
+    if (differs) pt_encoder_close(&self->encoder);
+    *err = differs ? pt_encoder_open(&self->encoder, served, 1) : NULL;
+    if (*err) pt_encoder_close(&self->encoder);
+    pt_served_model_release(served);
+    return differs;
+}
+
+/* The version is chosen after the requests have come, so they see every update that was acknowledged by then.
+ */
+static void answer_at_newest(worker *self, pt_serving_call *calls, size_t count) {
+    pontis_graph *graph = NULL;
+    pontis_error *err = pt_served_model_newest(self->encoder.served, &graph);
+    if (err) err->code = PT_EUNAVAILABLE;
+    if (!err) pt_answer_calls(&self->encoder, graph, calls, count);
+    for (size_t i = 0; err && i < count; i++) calls[i].err = pt_error_copy(err);
+    pt_error_free(err);
+    pontis_graph_close(graph);
+}
+
+static void reply(worker *self, size_t first, size_t end) {
+    for (size_t i = first; i < end; i++) {
+        pt_serving_call *call = &self->calls[i];
+        if (call->err && status_of(call->err) == 500) pt_log(PT_LOG_ERROR, "%s", call->err->message);
+        if (call->err)
+            pt_http_refuse(self->taken[i], status_of(call->err), call->err);
+        else
+            pt_http_answer(self->taken[i], call->reply.data, call->reply.size);
+        pt_serving_request_free(&call->request);
+        pt_buffer_free(&call->reply);
+    }
+}
+
+/* The servers of an old build may have gone while it waited for them. */
+static void answer(worker *self, size_t first, size_t end) {
+    if (first == end) return;
+    if (self->encoder.served) answer_at_newest(self, self->calls + first, end - first);
+    bool has_failed = false;
+    for (size_t i = first; i < end; i++) has_failed |= self->calls[i].err && pt_is_outage(self->calls[i].err);
+    pontis_error *err = NULL;
+    const bool has_moved = (has_failed || !self->encoder.served) && take_newest_model(self, &err);
+    for (pt_serving_call *call = self->calls + first; has_moved && call < self->calls + end; call++) {
+        pt_error_free(call->err);
+        call->reply.size = 0;
+        call->err = pt_error_copy(err);
+        if (!err) answer_at_newest(self, call, 1);
+    }
+    pt_error_free(err);
+    reply(self, first, end);
+}
+
+/* Takes what is waiting, up to the first request that must go alone. */
+static void serve_batch(worker *self, pt_http_call *taken) {
+    pontis_error *err = NULL;
+    take_newest_model(self, &err);
+    if (err) {
+        pt_http_refuse(taken, 500, err);
+        return;
+    }
+    size_t shared = self->count = 0;
+    for (; taken;
+         taken = shared == self->count && shared < MAX_BATCH ? pt_http_take(self->owner->http, false) : NULL)
+        if (admit(self, taken))
+            shared += pt_may_share_batch(&self->encoder.model, &self->calls[shared].request);
+    answer(self, 0, shared);
+    answer(self, shared, self->count);
+}
+
+static void *work(void *context) {
+    worker *self = context;
+    for (pt_http_call *taken = NULL; (taken = pt_http_take(self->owner->http, true));) {
+        pthread_mutex_lock(&self->lock);
+        serve_batch(self, taken);
+        pthread_mutex_unlock(&self->lock);
+    }
+    return NULL;
+}
+
+/* An idle worker would keep the old model in memory. */
+static void let_go_of_model(void *context) {
+    server *self = context;
+    for (worker *own = self->workers; own < self->workers + self->worker_count; own++) {
+        if (pthread_mutex_trylock(&own->lock)) continue;
+        pt_encoder_close(&own->encoder);
+        pthread_mutex_unlock(&own->lock);
+    }
+}
+
+static void add_metrics(void *context, pt_exposition *metrics) {
+    pt_deployment *deployment = ((server *)context)->deployment;
+    if (deployment) pt_deployment_write_metrics(deployment, metrics);
+}
+
+static pontis_error *load(server *self, const pontis_conf *conf, const pt_serving_settings *settings,
+                          pt_deployment **deployment) {
+    pontis_graph *graph = NULL;
+    /* A wrong folder is refused before a graph is loaded. */
+    pontis_error *err = pt_model_stamp_read(settings->model_dir, &(uint64_t){0});
+    if (!err) err = pontis_graph_open(conf, &graph);
+    if (!err) err = pt_deployment_open(settings, graph, let_go_of_model, self, deployment);
+    if (!err) self->deployment = *deployment;
+    return pt_stop_as_success(err);
+}
+
+pontis_error *pt_serve(const pontis_conf *conf, const pt_serving_settings *settings,
+                       const pt_http_settings *http) {
+    server self = {.worker_count = settings->workers ? settings->workers : PT_MAX(pt_cpu_count(), 2)};
+    const pt_http_api api = {
+        .routes = pt_endpoint_paths, .security = &conf->security, .metrics = add_metrics, .context = &self};
+    self.workers = calloc(self.worker_count, sizeof *self.workers);
+    if (!self.workers) return pt_out_of_memory();
+    for (size_t i = 0; i < self.worker_count; i++) {
+        self.workers[i].owner = &self;
+        pthread_mutex_init(&self.workers[i].lock, NULL);
+    }
+    pt_deployment *deployment = NULL;
+    pt_catch_stop_signals();
+    pontis_error *err = pt_http_server_start(http, &api, &self.http);
+    if (!err) err = load(&self, conf, settings, &deployment);
+    pt_defer_stop_signals();
+    size_t started = 0;
+    for (; !err && self.deployment && started < self.worker_count; started += !err)
+        err = pt_thread_start(&self.workers[started].thread, work, &self.workers[started]);
+    if (!err && self.deployment) {
+        pt_http_server_set_ready(self.http, NULL);
+        printf("serving %s\n", pt_http_server_address(self.http));
+        fflush(stdout);
+        while (!pt_stop_signal()) pt_sleep(SECONDS_BETWEEN_CHECKS);
+    }
+    if (self.http) pt_http_server_drain(self.http);
+    pt_request_stop("the server is stopping");
+    for (size_t i = 0; i < started; i++) pthread_join(self.workers[i].thread, NULL);
+    pt_http_server_free(self.http);
+    pt_deployment_close(deployment);
+    let_go_of_model(&self);
+    free(self.workers);
+    return err;
+}
