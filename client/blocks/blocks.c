@@ -37,7 +37,8 @@ pontis_error *pt_block_plan_make(const pt_manifest *manifest, const char *fanout
                            .layerwise = options->layerwise,
                            .expand_once = options->expand_once,
                            .seeds_inclusive = options->seeds_inclusive,
-                           .draws_by_node = options->draws_by_node};
+                           .draws_by_node = options->draws_by_node,
+                           .max_edges = options->max_edges};
     pontis_error *err = pt_select_neighbors(manifest, options, NULL, seed_count, 0, memory, &out->request);
     if (!err)
         err = pt_select_hops(&manifest->schema, fanouts, out->request.groups, memory, &out->hops,
@@ -229,6 +230,35 @@ static pontis_error *expand_from(pontis_blocks *blocks, const pontis_graph *grap
     return NULL;
 }
 
+/* Refuses the last hop's request unless its edges fit. Degrees are asked for only if the fan-outs may not. */
+static pontis_error *require_room(pontis_blocks *blocks, const pontis_graph *graph, pt_request request,
+                                  uint64_t max_edges) {
+    const pt_edge_group *groups = request.groups;
+    const size_t group_count = request.group_count;
+    pt_u128 edges = 0, fanout = 0;
+    for (size_t hop = 0; hop + 1 < blocks->hop_count; hop++)
+        edges += pt_reply_items(&blocks->hops[hop].edges);
+    for (size_t g = 0; g < group_count; g++) fanout += groups[g].fanout;
+    if (edges + fanout * request.rows <= max_edges) return NULL;
+    for (size_t g = 0; g < group_count; g++) {
+        const pt_edge_group none = {.type_count = groups[g].type_count, .types = groups[g].types};
+        pt_request counting = request;
+        counting.choice = PT_DRAW_UNIFORM;
+        counting.without_degrees = false;
+        counting.group_count = 1;
+        counting.groups = &none;
+        pontis_error *err = pt_route(graph, &blocks->router, &counting, &blocks->degrees);
+        if (err) return err;
+        const uint64_t *degrees = pt_reply_array(&blocks->degrees, PT_ARRAY_DEGREES);
+        for (size_t row = 0; row < request.rows; row++)
+            edges +=
+                request.replace && degrees[row] ? groups[g].fanout : PT_MIN(groups[g].fanout, degrees[row]);
+    }
+    if (edges <= max_edges) return NULL;
+    return PT_ERROR(PT_ELIMIT, "hop %zu would take the sample to %" PRIu64 " edges, and it may have %" PRIu64,
+                    blocks->hop_count, (uint64_t)PT_MIN(edges, UINT64_MAX), max_edges);
+}
+
 static pontis_error *add_hop(pontis_blocks *blocks, const pontis_graph *graph, const pt_block_plan *plan,
                              uint64_t seed) {
     const size_t number = blocks->hop_count++;
@@ -242,7 +272,11 @@ static pontis_error *add_hop(pontis_blocks *blocks, const pontis_graph *graph, c
     request.group_count = hop->group_count;
     request.groups = plan->layerwise ? &every_edge : hop->groups;
     const size_t first = plan->expand_once && number ? blocks->hops[number - 1].edges.rows : 0;
-    pontis_error *err = expand_from(blocks, graph, &request, first, &blocks->hops[number].edges);
+    pontis_error *err =
+        plan->max_edges ? require_room(blocks, graph, pt_request_slice(&request, first, request.rows - first),
+                                       plan->max_edges)
+                        : NULL;
+    if (!err) err = expand_from(blocks, graph, &request, first, &blocks->hops[number].edges);
     if (!err) err = relabel_last_hop(blocks, graph, plan->request.arguments[PT_ARG_CUTOFFS]);
     if (!err && plan->layerwise) err = set_coefficients(blocks, graph, plan, number);
     if (!err && plan->layerwise && hop->groups->fanout != PT_ALL)

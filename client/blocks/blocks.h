@@ -13,6 +13,7 @@ typedef struct {
     pt_hop_plan *hops;
     pt_coefficients coefficients;
     bool layerwise, expand_once, seeds_inclusive, draws_by_node;
+    uint64_t max_edges;
 } pt_block_plan;
 
 typedef struct {

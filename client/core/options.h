@@ -26,6 +26,8 @@ struct pontis_options {
 
     /* Not by name: blocks draw for a node by its handle and not its place, so alike in any batch. */
     bool draws_by_node;
+    /* Nor this: blocks give PT_ELIMIT before they fetch a hop that would take them past it. 0 is no limit. */
+    uint64_t max_edges;
 
     pt_buffer excluded; /* pt_edge_key, as given */
     pt_buffer cutoffs;  /* int64_t */
