@@ -113,16 +113,18 @@ static bool is_hidden(const pt_timeline *timeline, uint64_t slot) {
 /* The latest edge that a run has left. */
 typedef struct {
     int64_t time;
-    uint64_t slot, begin;
+    uint64_t slot, begin, order;
 } run_head;
 
-static run_head head_at(const pt_out_edges *edges, uint64_t slot, uint64_t begin) {
-    return (run_head){edges->by_time.times[slot], slot, begin};
+/* Ties go by position. Between whole runs, slots are in that order too, and cost no read. */
+static run_head head_at(const pt_timeline *timeline, uint64_t slot, uint64_t begin) {
+    const pt_timed_edges *edges = &timeline->adjacency->by_time;
+    return (run_head){edges->times[slot], slot, begin,
+                      timeline->has_holes ? pt_packed_at(edges->positions, slot) : slot};
 }
 
-/* Between runs, slots are in the order of positions. */
 static bool comes_first(run_head a, run_head b) {
-    return a.time != b.time ? a.time > b.time : a.slot < b.slot;
+    return a.time != b.time ? a.time > b.time : a.order < b.order;
 }
 
 static void sink(run_head *heap, size_t count, size_t hole, run_head head) {
@@ -141,15 +143,14 @@ pontis_error *pt_timeline_latest(const pt_timeline *timeline, size_t *count, pt_
     pontis_error *err = pt_buffer_resize(scratch, left, sizeof(run_head));
     if (err) return err;
     run_head *heap = scratch->data;
-    for (size_t r = left; r--;)
-        sink(heap, left, r, head_at(timeline->adjacency, runs[r].end - 1, runs[r].begin));
+    for (size_t r = left; r--;) sink(heap, left, r, head_at(timeline, runs[r].end - 1, runs[r].begin));
     size_t have = 0;
     while (left && have < *count) {
         const run_head top = heap[0];
         out[have] = top.slot;
         have += !is_hidden(timeline, top.slot);
         const run_head next =
-            top.slot > top.begin ? head_at(timeline->adjacency, top.slot - 1, top.begin) : heap[--left];
+            top.slot > top.begin ? head_at(timeline, top.slot - 1, top.begin) : heap[--left];
         sink(heap, left, 0, next);
     }
     *count = have;

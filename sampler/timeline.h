@@ -15,6 +15,7 @@ typedef struct {
     const pt_out_edges *adjacency;
     const int64_t *cutoff; /* or NULL */
     size_t run_count, hidden_count;
+    bool has_holes; /* a caller has cut slots out, so a run may be several spans */
     /* From pt_timelines_cut() on: */
     pt_row slots;
     pt_row hidden; /* the positions of those that are excluded */
@@ -35,6 +36,7 @@ PT_INLINE pontis_error *pt_timeline_begin(const pt_out_edges *adjacency, uint64_
     }
     out->adjacency = adjacency;
     out->cutoff = filter->cutoff;
+    out->has_holes = false;
     out->run_count = (runs->size - runs_before) / sizeof(pt_span);
     out->hidden_count = (hidden->size - hidden_before) / sizeof(pt_span);
     return err;

@@ -104,7 +104,8 @@ static void fill_ring(pontis_loader *loader) {
 static pontis_error *plan_batches(pontis_loader *loader, const char *fanouts, const pontis_options *options) {
     const pt_manifest *manifest = loader->graph->manifest;
     pontis_error *err = pt_block_plan_make(manifest, fanouts, options, 0, &loader->memory, &loader->plan);
-    if (!err) err = pt_population_select(manifest, PT_NODES, options, &loader->memory, &loader->population);
+    if (!err)
+        err = pt_population_select(loader->graph, PT_NODES, options, &loader->memory, &loader->population);
     if (!err) err = pt_select_names(options->features, &loader->memory, &loader->features);
     for (size_t i = 0; !err && i < loader->features.count + loader->labels; i++) {
         const pt_request request = feature_request(loader, i, NULL, 0);

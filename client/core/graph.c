@@ -10,6 +10,11 @@ pontis_error *pt_graph_check(const pontis_graph *graph) {
         "the graph was opened before fork(): start the child with exec or spawn, and open it there");
 }
 
+pontis_error *pt_graph_require_stored(const pontis_graph *graph, const char *what) {
+    pontis_error *err = pt_graph_check(graph);
+    return err || !graph->overlay ? err : PT_ERROR(PT_EUNSUPPORTED, "an overlay cannot %s", what);
+}
+
 void pontis_graph_shed_edge_weights(pontis_graph *graph) {
     if (graph && graph->local) pt_shard_shed_edge_weights(graph->local);
 }

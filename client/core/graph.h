@@ -21,6 +21,13 @@ typedef struct {
     uint64_t manifest_stamp; /* of an embedded graph's folder, when it was last looked at */
 } pt_build_state;
 
+/* Finds a class by its name. Overlays fill it, a column at a time. */
+typedef struct {
+    pthread_mutex_t lock;
+    pt_stamped_list *columns; /* of pt_class */
+    pt_slab memory;
+} pt_class_index;
+
 struct pontis_graph {
     pontis_graph *built; /* the build's own version, which owns all but a later one's manifest and cache */
     atomic_size_t users;
@@ -31,7 +38,11 @@ struct pontis_graph {
     double call_timeout;
     pt_build_state state;
     uint64_t
-        node_rewrites;  /* versions that agree in this have the same features for the nodes that both have */
+        node_rewrites; /* versions that agree in this have the same features for the nodes that both have */
+    int64_t latest_times[PT_SPLITS]; /* of the edges added since the build, in any graph but `built` */
+    pt_class_index classes;
+    struct pt_overlay
+        *overlay;       /* if it is one, which asks the graph beneath it and has no shards of its own */
     pt_shard own_shard; /* a later version's `local` or `hosted` */
     pt_shard *local;    /* the only shard, when embedded; the members below are then zero */
 
@@ -44,6 +55,8 @@ struct pontis_graph {
 
 /* Refuses NULL, and a graph that was inherited through fork(): its threads did not come along. */
 pontis_error *pt_graph_check(const pontis_graph *graph);
+/* Also refuses an overlay, which cannot do `what`. */
+pontis_error *pt_graph_require_stored(const pontis_graph *graph, const char *what);
 
 /* Gives the graph one more user, who closes it. */
 static inline pontis_graph *pt_graph_share(pontis_graph *graph) {

@@ -13,7 +13,7 @@ static pontis_error *sample(pontis_graph *graph, pt_entity entity, const char *c
     pt_population population = {0};
     pt_draws draws = {0};
     pontis_error *err = pt_result_begin(result, graph, &options, call, sample_options[entity]);
-    if (!err) err = pt_population_select(graph->manifest, entity, options, &result->memory, &population);
+    if (!err) err = pt_population_select(graph, entity, options, &result->memory, &population);
     if (!err && pt_has_updates(graph->manifest))
         err = pt_population_weigh(graph, &result->router, &population);
     if (!err && count) err = pt_population_require_weight(&population);
@@ -41,7 +41,7 @@ static pontis_error *select_share(const pontis_graph *graph, pontis_entity entit
         return PT_ERROR(PT_EINVAL, "a pass is over nodes or edges");
     pontis_error *err = pt_graph_check(graph);
     if (!err) err = pt_query_options_accept(options, "a pass", pass_options[entity]);
-    if (!err) err = pt_population_select(graph->manifest, (pt_entity)entity, *options, memory, population);
+    if (!err) err = pt_population_select(graph, (pt_entity)entity, *options, memory, population);
     if (!err)
         *length = pt_ceil_div(population->count - PT_MIN((*options)->worker, population->count),
                               (*options)->workers);

@@ -151,7 +151,7 @@ static pontis_error *draw_negatives(negatives *n, const uint64_t *sources, size_
             PT_EINVAL,
             "edge_types and edge_splits say which neighbours a strict negative avoids: set strict");
     pontis_error *err = pt_check_handles(manifest, PT_NODES, sources, count);
-    if (!err) err = pt_population_select(manifest, PT_NODES, options, memory, &n->population);
+    if (!err) err = pt_population_select(n->graph, PT_NODES, options, memory, &n->population);
     if (!err) err = pt_select_neighbors(manifest, options, sources, count, PT_ALL, memory, &n->neighbors);
     if (!err)
         err = pt_reply_begin_fixed(

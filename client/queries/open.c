@@ -4,6 +4,8 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "client/queries/overlay_route.h"
+
 static pontis_error *check_build(const char *folder, const pt_manifest *manifest, pt_wanted_graph wanted) {
     if (!wanted.one_build || manifest->fingerprint == wanted.fingerprint) return NULL;
     return PT_ERROR(PT_EMISMATCH, "%s has build %016" PRIx64 " of the graph, and %016" PRIx64 " is wanted",
@@ -96,7 +98,8 @@ pontis_error *pt_open_build(const pontis_conf *conf, pt_wanted_graph wanted, pon
                             .users = 1,
                             .opener = getpid(),
                             .call_timeout = conf->call_timeout,
-                            .state.lock = PTHREAD_MUTEX_INITIALIZER};
+                            .state.lock = PTHREAD_MUTEX_INITIALIZER,
+                            .classes.lock = PTHREAD_MUTEX_INITIALIZER};
     pontis_error *err = pt_pool_new(pool_size(conf), &graph->pool);
     if (!err) err = open_shards(graph, conf, wanted);
     if (!err) err = keep_conf(conf, &graph->state.conf);
@@ -138,6 +141,10 @@ void pontis_graph_close(pontis_graph *graph) {
     while (graph && graph->opener == getpid() && !--graph->users) {
         pontis_graph *held = graph->built != graph ? graph->built : graph->state.successor;
         if (graph->built == graph) close_build(graph);
+        if (graph->overlay) held = graph->overlay->beneath;
+        pt_overlay_free(graph->overlay);
+        free(graph->classes.columns);
+        pt_slab_free(&graph->classes.memory);
         pt_feature_cache_free(graph->cache);
         pt_manifest_free(graph->manifest);
         free(graph);

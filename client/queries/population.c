@@ -4,15 +4,18 @@
 
 enum { RANGE_STREAM, MEMBER_STREAM };
 
-pontis_error *pt_population_select(const pt_manifest *manifest, pt_entity entity,
-                                   const pontis_options *options, pt_arena *memory, pt_population *out) {
+pontis_error *pt_population_select(const pontis_graph *graph, pt_entity entity, const pontis_options *options,
+                                   pt_arena *memory, pt_population *out) {
+    const pt_manifest *manifest = graph->manifest;
     if (options->weighted && options->by_degree)
         return PT_ERROR(PT_EINVAL, "choose weighted or by_degree, not both");
     const bool of_nodes = entity == PT_NODES;
     pt_edge_group types = {0};
     unsigned splits = 0;
-    pontis_error *err = pt_select_types(&manifest->schema, entity,
-                                        of_nodes ? options->node_types : options->edge_types, memory, &types);
+    pontis_error *err = pt_graph_require_stored(graph, "draw from the whole graph, or pass over it");
+    if (!err)
+        err = pt_select_types(&manifest->schema, entity, of_nodes ? options->node_types : options->edge_types,
+                              memory, &types);
     if (!err)
         err =
             pt_select_splits(entity, of_nodes ? options->node_splits : options->edge_splits, memory, &splits);

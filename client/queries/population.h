@@ -23,8 +23,8 @@ typedef struct {
 } pt_population;
 
 /* What the types and splits of the options select, weighed as they say. */
-pontis_error *pt_population_select(const pt_manifest *manifest, pt_entity entity,
-                                   const pontis_options *options, pt_arena *memory, pt_population *out);
+pontis_error *pt_population_select(const pontis_graph *graph, pt_entity entity, const pontis_options *options,
+                                   pt_arena *memory, pt_population *out);
 /* Has the shards sum the weights of the ranges, unless the draws are uniform. The manifest has only those of
  * a build's whole groups. */
 pontis_error *pt_population_weigh(const pontis_graph *graph, pt_router *router, pt_population *population);

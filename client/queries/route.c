@@ -1,5 +1,6 @@
 #include "client/queries/route.h"
 
+#include "client/queries/overlay_route.h"
 #include "graph_engine/queries/features.h"
 
 #define SHORTEST_CACHED_ROW 64 /* bytes; a shorter one costs little more to fetch than to look for */
@@ -181,8 +182,9 @@ pontis_error *pt_route(const pontis_graph *graph, pt_router *router, const pt_re
     pt_shape shape = {0};
     pontis_error *err = pt_request_check(graph->manifest, request, &shape);
     if (!err)
-        err = graph->local ? pt_shard_answer(graph->local, request, shape, PT_ALL, reply)
-                           : ask_servers(graph, router, request, shape, reply);
+        err = graph->local     ? pt_shard_answer(graph->local, request, shape, PT_ALL, reply)
+              : graph->overlay ? pt_overlay_route(graph->overlay, router, request, shape, reply)
+                               : ask_servers(graph, router, request, shape, reply);
     if (err) reply->rows = 0;
     return err;
 }
@@ -226,9 +228,7 @@ static void take_found(pt_absent_rows *absent, const void **rows) {
 static pontis_error *locate_here(const pontis_graph *graph, pt_router *router, const pt_request *request,
                                  pt_shape shape, pt_reply *reply) {
     const pt_shard *shard = graph->local ? graph->local : graph->hosted;
-    const pt_shape addresses = {
-        .arrays = PT_BIT(PT_ARRAY_VALUES), .row_items = 1, .value_size = sizeof(void *)};
-    pontis_error *err = pt_reply_begin_fixed(reply, addresses, request->rows);
+    pontis_error *err = pt_reply_begin_fixed(reply, PT_ADDRESSES, request->rows);
     if (err) return err;
     const void **rows = (const void **)pt_reply_array(reply, PT_ARRAY_VALUES);
     if (shard)
@@ -282,6 +282,7 @@ static pontis_error *fetch_absent(const pontis_graph *graph, pt_router *router, 
 
 pontis_error *pt_route_locate(const pontis_graph *graph, pt_router *router, const pt_request *request,
                               pt_shape shape, pt_reply *reply) {
+    if (graph->overlay) return pt_overlay_locate(graph->overlay, router, request, reply);
     pontis_error *err = locate_here(graph, router, request, shape, reply);
     const void **rows = (const void **)pt_reply_array(reply, PT_ARRAY_VALUES);
     if (!err && !graph->local) err = fetch_absent(graph, router, request, shape, rows);
@@ -373,15 +374,17 @@ static pontis_error *gather_as_pages_arrive(gathering *all, pt_router *router) {
 static pontis_error *gather_matrix(const pontis_graph *graph, pt_router *router, const pt_request *request,
                                    pt_shape shape, pt_reply *reply) {
     const pt_float_type type = pt_features_float_type(&graph->manifest->schema, request);
-    pontis_error *err = locate_here(graph, router, request, shape, &router->located);
+    pontis_error *err =
+        (graph->overlay ? pt_route_locate : locate_here)(graph, router, request, shape, &router->located);
+    const bool has_absent = !graph->local && !graph->overlay;
     if (!err) err = pt_reply_begin_fixed(reply, pt_features_widened_shape(shape, type), request->rows);
     if (err) return err;
     gathering all = {.graph = graph, .router = router, .request = request, .shape = shape, .matrix = reply};
     all.rows = (const void **)pt_reply_array(&router->located, PT_ARRAY_VALUES);
     /* Short stretches would be written slowly, so those wait until all rows are there. */
-    if (!graph->local && router->runs.size / sizeof(row_run) <= request->rows / LONG_RUN)
+    if (has_absent && router->runs.size / sizeof(row_run) <= request->rows / LONG_RUN)
         return gather_as_pages_arrive(&all, router);
-    if (!graph->local) err = fetch_absent(graph, router, request, shape, all.rows);
+    if (has_absent) err = fetch_absent(graph, router, request, shape, all.rows);
     return err ? err : gather_stretch(&all, 0, request->rows);
 }
 

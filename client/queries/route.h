@@ -30,6 +30,8 @@ pontis_error *pt_route_features(const pontis_graph *graph, pt_router *router, co
  * and only the others are asked of servers. */
 pontis_error *pt_route_node_features(const pontis_graph *graph, pt_router *router, const pt_request *request,
                                      pt_reply *reply);
+#define PT_ADDRESSES                                                                                         \
+    ((pt_shape){.arrays = PT_BIT(PT_ARRAY_VALUES), .row_items = 1, .value_size = sizeof(void *)})
 /* For a checked request: the values are the addresses of the rows as they are stored, which last until the
  * router is used again. */
 pontis_error *pt_route_locate(const pontis_graph *graph, pt_router *router, const pt_request *request,

@@ -74,7 +74,7 @@ pontis_error *pt_shard_pass_read(pontis_graph *graph, pontis_entity entity, pt_s
         return PT_ERROR(PT_EINVAL, "a pass by shard needs shards and batches");
     pt_population all = {0};
     pontis_error *err = pt_result_begin(result, graph, NULL, NULL, NULL);
-    if (!err) err = pt_population_select(graph->manifest, (pt_entity)entity, options, &result->memory, &all);
+    if (!err) err = pt_population_select(graph, (pt_entity)entity, options, &result->memory, &all);
     if (err) return pt_result_end(result, err);
     const uint64_t batch = first / turns.batch_size,
                    count = PT_MIN(turns.batch_size, all.count - PT_MIN(first, all.count));

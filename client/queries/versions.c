@@ -62,6 +62,9 @@ static pontis_error *read_version(pontis_graph *graph, const pt_reply *reply) {
     manifest->history = pt_json_get_hex(manifest->tree, "history", &err);
     manifest->total[PT_NODES] = pt_json_get_u64(manifest->tree, "node_handles", PT_MAX_HANDLES, &err);
     graph->node_rewrites = pt_json_get_u64(manifest->tree, "node_rewrites", UINT32_MAX, &err);
+    yajl_val times = pt_json_find(manifest->tree, "latest_times");
+    for (pt_split split = PT_TRAIN; split < PT_SPLITS; split++)
+        graph->latest_times[split] = (int64_t)pt_json_get_hex(times, pt_split_names[split], &err);
     yajl_val *added = pt_json_get_array(manifest->tree, "new_classes", &count, &err);
     if (err || !count) return err;
     pt_column *columns = pt_arena_alloc(&manifest->memory, schema->column_count, sizeof *columns);
@@ -183,6 +186,7 @@ pontis_error *pt_open_version(pontis_graph *graph, uint64_t version, uint64_t mo
                              .shard_count = graph->shard_count,
                              .replica_set = graph->replica_set,
                              .call_timeout = graph->call_timeout,
+                             .classes.lock = PTHREAD_MUTEX_INITIALIZER,
                              .chunk_bytes = graph->chunk_bytes,
                              .cache_bytes = graph->cache_bytes};
     err = fill_version(opened, graph, version, movable_up_to);
@@ -204,7 +208,7 @@ static bool may_successor_mend(const pontis_error *err) {
 pontis_error *pt_on_live_build(pontis_graph *graph, pt_move_occasion occasion, uint64_t version,
                                pt_graph_step *step, void *context) {
     pontis_graph *moved = NULL;
-    pontis_error *err = pt_graph_check(graph);
+    pontis_error *err = pt_graph_require_stored(graph, "be updated, or opened at a version");
     if (!err) err = pt_open_successor(graph, occasion, version, &moved);
     if (err) return err;
     err = step(moved ? moved : graph, context);

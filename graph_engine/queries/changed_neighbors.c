@@ -18,43 +18,15 @@ typedef struct {
 static pontis_error *answer_untouched(hop *h, uint64_t enough) {
     const pt_request *request = h->request;
     pontis_error *err = pt_buffer_resize(&h->is_changed, request->rows, sizeof(bool));
-    pt_request rest = *request;
-    rest.rows = 0;
-    for (pt_argument a = 0; !err && a < PT_ARG_WALKERS; a++) {
-        if (request->arguments[a] || a == PT_ARG_POSITIONS)
-            err = pt_buffer_reserve(&h->arguments[a], request->rows, sizeof(uint64_t));
-        rest.arguments[a] = h->arguments[a].data;
-    }
-    for (size_t row = 0; !err && row < request->rows; row++) {
-        bool *is_changed = (bool *)h->is_changed.data + row;
-        *is_changed = pt_snapshot_has_changed_row(h->shard->snapshot, request->arguments[PT_ARG_KEYS][row]);
-        for (pt_argument a = 0; a < PT_ARG_WALKERS; a++)
-            if (request->arguments[a])
-                ((uint64_t *)h->arguments[a].data)[rest.rows] = request->arguments[a][row];
-        ((uint64_t *)h->arguments[PT_ARG_POSITIONS].data)[rest.rows] = pt_request_position(request, row);
-        rest.rows += !*is_changed;
-    }
+    bool *is_changed = h->is_changed.data;
+    for (size_t row = 0; !err && row < request->rows; row++)
+        is_changed[row] =
+            pt_snapshot_has_changed_row(h->shard->snapshot, request->arguments[PT_ARG_KEYS][row]);
+    pt_request rest = {0};
+    if (!err) err = pt_request_without(request, is_changed, h->arguments, &rest);
     pt_shard built = *h->shard;
     built.snapshot = (pt_snapshot){0};
     return err ? err : pt_shard_answer(&built, &rest, h->reply->shape, enough, &h->untouched);
-}
-
-/* Copies `count` rows of the untouched ones' reply. */
-static pontis_error *copy_rows(hop *h, size_t first, size_t count) {
-    pt_reply *to = h->reply;
-    const uint64_t *from = pt_reply_offsets(&h->untouched) + first, items = pt_reply_items(to);
-    pontis_error *err = pt_reply_reserve(to, items + from[count] - from[0]);
-    for (pt_array a = 0; !err && a < PT_ARRAYS; a++) {
-        const size_t size = pt_array_item_size(&to->shape, a);
-        const bool per_item = a >= PT_FIRST_ITEM_ARRAY;
-        if (size)
-            memcpy((char *)to->arrays[a].data + (per_item ? items : to->rows) * size,
-                   (const char *)h->untouched.arrays[a].data + (per_item ? from[0] : first) * size,
-                   (per_item ? from[count] - from[0] : count) * size);
-    }
-    for (size_t row = 1; !err && row <= count; row++)
-        pt_reply_offsets(to)[++to->rows] = items + from[row] - from[0];
-    return err;
 }
 
 static pontis_error *add_changed_row(hop *h) {
@@ -96,7 +68,7 @@ pontis_error *pt_changed_neighbors(const pt_shard *shard, const pt_request *requ
         size_t count = 0;
         while (copied + count < h.untouched.rows && !is_changed[first + count]) count++;
         if (count)
-            err = copy_rows(&h, copied, count);
+            err = pt_reply_copy_rows(reply, &h.untouched, copied, count);
         else if (is_changed[first] && !(first && pt_budget_check(request->budget)))
             err = add_changed_row(&h);
         copied += count;

@@ -19,7 +19,7 @@ static bool is_excluded(const pt_row_filter *filter, uint64_t source, const pt_e
     return false;
 }
 
-static bool is_visible(const pt_row_filter *filter, uint64_t source, const pt_edge *edge) {
+bool pt_is_visible(const pt_row_filter *filter, uint64_t source, const pt_edge *edge) {
     return pt_group_has_type(&(pt_edge_group){.type_count = filter->type_count, .types = filter->types},
                              edge->type) &&
            (!filter->cutoff || edge->time < *filter->cutoff) &&
@@ -109,8 +109,30 @@ static pontis_error *add_changes(pt_changed_row *row, pt_location node, uint64_t
          !err && (added = pt_next_added_edge(row->at, changed, filter->target, added));) {
         const pt_edge edge =
             pt_gained_edge(row->at.changes, node.partition, added, (pt_split)(PT_TRAIN + set));
-        if (is_visible(filter, source, &edge)) err = pt_buffer_append(&row->added, &edge, sizeof edge);
+        if (pt_is_visible(filter, source, &edge)) err = pt_buffer_append(&row->added, &edge, sizeof edge);
     }
+    return err;
+}
+
+/* `node` counts from the partition's first, and may be one that it has gained. */
+static pontis_error *select_built(const pt_partition *partition, uint64_t node, const pt_row_filter *filter,
+                                  pt_choice choice, pt_changed_row *row) {
+    row->partition = partition;
+    row->is_by_time =
+        !filter->target && ((filter->cutoff && choice < PT_TAKE_STORED) || choice == PT_TAKE_LATEST);
+    row->built = (pt_row){0};
+    row->added.size = row->holes.size = 0;
+    if (node >= partition->adjacency.nodes) return NULL;
+    return row->is_by_time ? select_timeline(row, node, filter)
+                           : pt_row_select(&partition->adjacency, node, filter, &row->spans, &row->built);
+}
+
+pontis_error *pt_built_row_select(const pt_partition *partition, uint64_t node, const pt_row_filter *filter,
+                                  pt_changed_row *row) {
+    pontis_error *err =
+        select_built(partition, node - partition->adjacency.first_node, filter, PT_DRAW_UNIFORM, row);
+    if (!err && row->holes.size) err = cut_out_holes(row);
+    row->size = row->built.size;
     return err;
 }
 
@@ -118,16 +140,7 @@ pontis_error *pt_changed_row_select(pt_snapshot at, uint64_t node, const pt_row_
                                     pt_choice choice, pt_changed_row *row) {
     const pt_location place = pt_changes_locate(at.changes, PT_NODES, node);
     row->at = at;
-    row->partition = place.partition->built;
-    row->is_by_time =
-        !filter->target && ((filter->cutoff && choice < PT_TAKE_STORED) || choice == PT_TAKE_LATEST);
-    row->built = (pt_row){0};
-    row->added.size = row->holes.size = 0;
-    pontis_error *err = NULL;
-    if (!place.is_added)
-        err = row->is_by_time
-                  ? select_timeline(row, place.index, filter)
-                  : pt_row_select(&row->partition->adjacency, place.index, filter, &row->spans, &row->built);
+    pontis_error *err = select_built(place.partition->built, place.index, filter, choice, row);
     for (unsigned sets = filter->row_sets; !err && sets; sets &= sets - 1)
         err = add_changes(row, place, node, filter, (size_t)__builtin_ctz(sets));
     if (!err && row->holes.size) err = cut_out_holes(row);
@@ -248,7 +261,7 @@ bool pt_changed_row_try(pt_snapshot at, uint64_t node, pt_random *random, uint64
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
-static int in_order(const void *left, const void *right, void *context) {
+int pt_compare_edges(const void *left, const void *right, void *context) {
     const pt_edge *a = left, *b = right;
     const pt_choice choice = *(const pt_choice *)context;
     if (choice == PT_TAKE_HEAVIEST && a->weight != b->weight) return COMPARE(b->weight, a->weight);
@@ -264,8 +277,9 @@ static pontis_error *take_built(pt_changed_row *row, pt_choice choice, size_t *c
     const pt_out_edges *edges = &row->partition->adjacency;
     if (!*count) return NULL;
     if (row->is_by_time)
-        return pt_timeline_latest(&(pt_timeline){.adjacency = edges, .slots = row->built}, count,
-                                  &row->scratch, out);
+        return pt_timeline_latest(
+            &(pt_timeline){.adjacency = edges, .has_holes = row->holes.size > 0, .slots = row->built}, count,
+            &row->scratch, out);
     if (choice == PT_TAKE_LATEST)
         pt_pick_best(&row->built, NULL, edges->times, *count, out);
     else if (choice == PT_TAKE_HEAVIEST && pt_has_weights(&edges->weights))
@@ -280,14 +294,14 @@ static pontis_error *take(pt_changed_row *row, pt_choice choice, size_t count) {
     size_t built_count = PT_MIN(count, row->built.size);
     const size_t added_count = row->added.size / sizeof(pt_edge);
     const pt_edge *added = row->added.data;
-    if (added_count) qsort_r(row->added.data, added_count, sizeof *added, in_order, &choice);
+    if (added_count) qsort_r(row->added.data, added_count, sizeof *added, pt_compare_edges, &choice);
     pontis_error *err = take_built(row, choice, &built_count, places);
     if (!err) err = pt_buffer_resize(&row->chosen, PT_MIN(count, built_count + added_count), sizeof(pt_edge));
     pt_edge *out = row->chosen.data;
     for (size_t b = 0, a = 0; !err && b + a < row->chosen.size / sizeof *out; out++) {
         if (b < built_count)
             *out = pt_built_edge(row->at.changes, row->partition, position_of(row, places[b]));
-        if (b < built_count && (a == added_count || in_order(out, &added[a], &choice) < 0))
+        if (b < built_count && (a == added_count || pt_compare_edges(out, &added[a], &choice) < 0))
             b++;
         else
             *out = added[a++];

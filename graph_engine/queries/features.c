@@ -140,8 +140,7 @@ static pontis_error *copy_ragged(finder *find, const pt_request *request, uint64
     return err;
 }
 
-/* What a missing row of a matrix holds: nothing that could pass for a value. */
-static pontis_error *make_blank_row(const pt_column *column, uint64_t width, pt_buffer *blank) {
+pontis_error *pt_make_blank_row(const pt_column *column, uint64_t width, pt_buffer *blank) {
     const pt_column_kind kind = column->kind;
     pontis_error *err = pt_buffer_resize(blank, width, pt_column_value_size(column));
     if (err) return err;
@@ -203,7 +202,7 @@ static void gather_rows(pt_reply *reply, size_t first, size_t count, const void 
 pontis_error *pt_features_gather(const pt_schema *schema, const pt_request *request, size_t first,
                                  size_t count, const void **rows, pt_reply *reply) {
     pt_buffer *blank = &reply->scratch[1];
-    pontis_error *err = make_blank_row(first_column(schema, request), reply->shape.row_items, blank);
+    pontis_error *err = pt_make_blank_row(first_column(schema, request), reply->shape.row_items, blank);
     if (!err) gather_rows(reply, first, count, rows, blank, pt_features_float_type(schema, request));
     return err;
 }
@@ -224,8 +223,8 @@ pontis_error *pt_features_widen(const pt_schema *schema, const pt_request *reque
 
 static pontis_error *copy_matrix(finder *find, const pt_request *request, pt_reply *reply) {
     pt_buffer *blank = &reply->scratch[1];
-    pontis_error *err =
-        make_blank_row(first_column(&find->shard->manifest->schema, request), reply->shape.row_items, blank);
+    pontis_error *err = pt_make_blank_row(first_column(&find->shard->manifest->schema, request),
+                                          reply->shape.row_items, blank);
     for (size_t first = 0; !err && first < reply->rows; first += CHUNK_ROWS) {
         const size_t count = PT_MIN(CHUNK_ROWS, reply->rows - first);
         const void *rows[CHUNK_ROWS];

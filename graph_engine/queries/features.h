@@ -10,6 +10,8 @@ size_t pt_features_column(const pt_schema *schema, const pt_request *request);
 pt_float_type pt_features_float_type(const pt_schema *schema, const pt_request *request);
 /* The same shape with float32 values, as a client gives them. */
 pt_shape pt_features_widened_shape(pt_shape shape, pt_float_type type);
+/* What a missing row of a matrix holds: nothing that could pass for a value. */
+pontis_error *pt_make_blank_row(const pt_column *column, uint64_t width, pt_buffer *blank);
 /* Gives each row's address in the shard: NULL if its value is missing, or is another shard's. */
 pontis_error *pt_features_locate(const pt_shard *shard, const pt_request *request, pt_buffer *scratch,
                                  const void **rows);

@@ -49,25 +49,13 @@ static pt_id id_of(const pt_shard *shard, uint64_t handle) {
     return pt_built_node_id(manifest, pt_shard_partition(shard, PT_NODES, handle), handle);
 }
 
-static pontis_error *spell_id(const pt_shard *shard, uint64_t handle, pt_buffer *text) {
-    const pt_schema *schema = &shard->manifest->schema;
-    const pt_id id = id_of(shard, handle);
-    text->size = 0;
-    pontis_error *err = schema->id_space_per_type
-                            ? pt_buffer_printf(text, "%s:", schema->types[PT_NODES][id.space].name)
-                            : NULL;
-    if (!err)
-        err = id.length ? pt_buffer_append(text, id.text, id.length)
-                        : pt_buffer_printf(text, "%" PRIu64, id.number);
-    return err ? err : pt_buffer_append(text, "", 1);
-}
-
 static pontis_error *node_ids(const pt_shard *shard, const pt_request *request, uint64_t enough,
                               pt_reply *reply) {
     pt_buffer *text = &reply->scratch[0];
     pontis_error *err = NULL;
     while (!err && reply->rows < request->rows && pt_reply_items(reply) < enough) {
-        err = spell_id(shard, request->arguments[PT_ARG_KEYS][reply->rows], text);
+        err = pt_spell_id(&shard->manifest->schema,
+                          id_of(shard, request->arguments[PT_ARG_KEYS][reply->rows]), text);
         if (!err) err = pt_reply_add_row(reply, PT_ARRAY_VALUES, text->data, text->size);
     }
     return err;

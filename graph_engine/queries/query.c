@@ -3,11 +3,12 @@
 #define KEYS_AT_ONCE 128
 
 static const pt_query *const queries[] = {
-    &pt_find_nodes_query, &pt_node_ids_query,    &pt_nodes_query,         &pt_draw_nodes_query,
-    &pt_sum_nodes_query,  &pt_edges_query,       &pt_ranked_edges_query,  &pt_draw_edges_query,
-    &pt_neighbors_query,  &pt_walk_query,        &pt_node_features_query, &pt_edge_features_query,
-    &pt_newest_query,     &pt_version_query,     &pt_counts_query,        &pt_pick_nodes_query,
-    &pt_pick_edges_query, &pt_weigh_nodes_query, &pt_weigh_edges_query,   &pt_node_ranks_query,
+    &pt_find_nodes_query,    &pt_node_ids_query,    &pt_nodes_query,         &pt_draw_nodes_query,
+    &pt_sum_nodes_query,     &pt_edges_query,       &pt_ranked_edges_query,  &pt_draw_edges_query,
+    &pt_neighbors_query,     &pt_walk_query,        &pt_node_features_query, &pt_edge_features_query,
+    &pt_newest_query,        &pt_version_query,     &pt_counts_query,        &pt_pick_nodes_query,
+    &pt_pick_edges_query,    &pt_weigh_nodes_query, &pt_weigh_edges_query,   &pt_node_ranks_query,
+    &pt_sum_neighbors_query,
 };
 
 const pt_query *pt_query_find(const char *method) {
@@ -98,7 +99,8 @@ pontis_error *pt_request_check(const pt_manifest *manifest, const pt_request *re
 }
 
 static bool may_read_edge_weights(const pt_request *request) {
-    const bool follows_edges = request->query == &pt_neighbors_query || request->query == &pt_walk_query;
+    const bool follows_edges = request->query == &pt_neighbors_query ||
+                               request->query == &pt_sum_neighbors_query || request->query == &pt_walk_query;
     const bool by_weight = request->choice == PT_DRAW_BY_WEIGHT || request->choice == PT_TAKE_HEAVIEST;
     return request->query->keys == PT_KEYS_ARE_EDGES || request->details & PT_BIT(PT_ARRAY_WEIGHTS) ||
            (follows_edges && by_weight);

@@ -28,7 +28,7 @@ typedef struct pt_query {
 extern const pt_query pt_find_nodes_query, pt_node_ids_query;
 extern const pt_query pt_nodes_query, pt_draw_nodes_query, pt_sum_nodes_query;
 extern const pt_query pt_edges_query, pt_ranked_edges_query, pt_draw_edges_query;
-extern const pt_query pt_neighbors_query, pt_walk_query;
+extern const pt_query pt_neighbors_query, pt_sum_neighbors_query, pt_walk_query;
 extern const pt_query pt_node_features_query, pt_edge_features_query;
 extern const pt_query pt_newest_query, pt_version_query, pt_counts_query;
 extern const pt_query pt_pick_nodes_query, pt_pick_edges_query, pt_weigh_nodes_query, pt_weigh_edges_query,

@@ -1,5 +1,7 @@
 #include "graph_engine/queries/request.h"
 
+#include "graph_engine/queries/query.h"
+
 void pt_count_up(uint64_t *positions, uint64_t first, size_t count) {
     for (size_t i = 0; i < count; i++) positions[i] = first + i;
 }
@@ -11,6 +13,37 @@ pt_id pt_request_id(const pt_request *request, size_t row) {
         return pt_id_from_text(space, request->text + offsets[row],
                                (uint32_t)(offsets[row + 1] - offsets[row]));
     return (pt_id){.space = space, .number = request->arguments[PT_ARG_KEYS][row]};
+}
+
+pontis_error *pt_spell_id(const pt_schema *schema, pt_id id, pt_buffer *text) {
+    text->size = 0;
+    pontis_error *err = schema->id_space_per_type
+                            ? pt_buffer_printf(text, "%s:", schema->types[PT_NODES][id.space].name)
+                            : NULL;
+    if (!err)
+        err = id.length ? pt_buffer_append(text, id.text, id.length)
+                        : pt_buffer_printf(text, "%" PRIu64, id.number);
+    return err ? err : pt_buffer_append(text, "", 1);
+}
+
+pontis_error *pt_request_without(const pt_request *request, const bool *is_left_out,
+                                 pt_buffer arguments[PT_ARGS], pt_request *out) {
+    *out = *request;
+    for (pt_argument a = 0; a < PT_ARG_WALKERS; a++) {
+        const uint64_t *from = request->arguments[a];
+        if (!from && !(a == PT_ARG_POSITIONS && request->query->seeded)) continue;
+        pontis_error *err = pt_buffer_reserve(&arguments[a], request->rows, sizeof(uint64_t));
+        if (err) return err;
+        uint64_t *to = arguments[a].data;
+        size_t kept = 0;
+        for (size_t row = 0; row < request->rows; row++) {
+            to[kept] = from ? from[row] : request->first_position + row;
+            kept += !is_left_out[row];
+        }
+        out->arguments[a] = to;
+        out->rows = kept;
+    }
+    return NULL;
 }
 
 pt_request pt_request_slice(const pt_request *request, size_t first, size_t rows) {
@@ -108,6 +141,22 @@ pontis_error *pt_reply_add_row(pt_reply *reply, pt_array array, const void *valu
     reply->arrays[array].size = at * size;
     pontis_error *err = pt_buffer_append(&reply->arrays[array], values, count * size);
     if (!err) pt_reply_offsets(reply)[++reply->rows] = at + count;
+    return err;
+}
+
+pontis_error *pt_reply_copy_rows(pt_reply *to, const pt_reply *source, size_t first, size_t count) {
+    const uint64_t *from = pt_reply_offsets(source) + first, items = pt_reply_items(to);
+    pontis_error *err = pt_reply_reserve(to, items + from[count] - from[0]);
+    for (pt_array a = 0; !err && a < PT_ARRAYS; a++) {
+        const size_t size = pt_array_item_size(&to->shape, a);
+        const bool per_item = a >= PT_FIRST_ITEM_ARRAY;
+        if (size)
+            memcpy((char *)to->arrays[a].data + (per_item ? items : to->rows) * size,
+                   (const char *)source->arrays[a].data + (per_item ? from[0] : first) * size,
+                   (per_item ? from[count] - from[0] : count) * size);
+    }
+    for (size_t row = 1; !err && row <= count; row++)
+        pt_reply_offsets(to)[++to->rows] = items + from[row] - from[0];
     return err;
 }
 

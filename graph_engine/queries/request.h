@@ -114,11 +114,21 @@ PT_INLINE uint64_t pt_request_position(const pt_request *request, size_t row) {
 void pt_count_up(uint64_t *positions, uint64_t first, size_t count);
 /* The id that a row names: its text, or if that is empty its key. Its type is the id space. */
 pt_id pt_request_id(const pt_request *request, size_t row);
+/* As a reply gives it, with a NUL. It replaces what `text` held. */
+pontis_error *pt_spell_id(const pt_schema *schema, pt_id id, pt_buffer *text);
+/* The same request without some rows, and without texts or walkers. The others keep their positions. Its
+ * arrays live in `arguments`. */
+pontis_error *pt_request_without(const pt_request *request, const bool *is_left_out,
+                                 pt_buffer arguments[PT_ARGS], pt_request *out);
 /* The same request for `rows` of its rows from `first` on. */
 pt_request pt_request_slice(const pt_request *request, size_t first, size_t rows);
 /* The filter for one group, without what differs from row to row. */
 pt_row_filter pt_request_filter(const pt_request *request, const pt_schema *schema,
                                 const pt_edge_group *group);
+
+static inline bool pt_draws_by_weight(const pt_request *request, const pt_schema *schema) {
+    return request->choice == PT_DRAW_BY_WEIGHT && schema->weighted[PT_EDGES];
+}
 
 /* Narrows a group's filter to a row. False if the row asks for a type that the group lacks. The filter may
  * point to `type`. */
@@ -167,6 +177,8 @@ pontis_error *pt_reply_begin_fixed(pt_reply *reply, pt_shape shape, size_t rows)
 pontis_error *pt_reply_reserve(pt_reply *reply, uint64_t items);
 /* Adds a row of `count` values to a reply whose only item array is `array`. */
 pontis_error *pt_reply_add_row(pt_reply *reply, pt_array array, const void *values, uint64_t count);
+/* Adds `count` rows of a reply that has at least the same arrays. */
+pontis_error *pt_reply_copy_rows(pt_reply *to, const pt_reply *source, size_t first, size_t count);
 /* Item i of every array becomes what items[i] was. The offsets are the caller's to mend. */
 pontis_error *pt_reply_keep_items(pt_reply *reply, const uint64_t *items, uint64_t count);
 /* The memory that it keeps. */

@@ -44,6 +44,10 @@ static void write_changes(pt_snapshot at, pt_json_writer *json) {
     pt_snapshot_lock(at);
     pt_json_u64(json, "node_handles", pt_snapshot_node_limit(at));
     pt_json_u64(json, "node_rewrites", pt_stamped_count(&at.changes->rewrites, sizeof(pt_stamped), at.stamp));
+    pt_json_begin_object(json, "latest_times");
+    for (pt_split split = PT_TRAIN; split < PT_SPLITS; split++)
+        pt_json_hex(json, pt_split_names[split], (uint64_t)pt_snapshot_latest_time(at, split));
+    pt_json_end_object(json);
     write_new_classes(at, json);
     pt_snapshot_unlock(at);
 }

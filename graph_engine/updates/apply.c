@@ -15,9 +15,8 @@ typedef struct {
     pt_snapshot now; /* with what the batch has done so far */
     const pt_update_batch *batch;
     size_t max_bytes, steps;
-    pt_buffer spans, found; /* `found` has a pt_edge for each that find_edges() has met */
-    pt_buffer cells;        /* the pt_update_cell of the row under way, with numbers for classes */
-    pt_buffer numbers;
+    pt_buffer spans, found;  /* `found` has a pt_edge for each that find_edges() has met */
+    pt_cell_encoder encoder; /* every shard encodes every row, to number classes alike */
 } writer;
 
 static pt_stamped head_of(const writer *w, uint64_t key, uint32_t tag) {
@@ -63,83 +62,32 @@ static pontis_error *count(const writer *w, pt_partition_changes *partition, pt_
 
 /* Cells */
 
-static pontis_error *list_class(const writer *w, pt_stamped_list *classes, const char *name, pt_stamp stamp) {
-    const pt_class class = {{.key = XXH3_64bits(name, strlen(name)) & PT_KEY_MASK, .stamp = stamp}, name};
-    return push(w, classes, &class, sizeof class);
-}
-
-/* A class that the column lacks is added after the others. */
-static pontis_error *number_class(const writer *w, size_t column, const char *name, uint64_t *out) {
-    const pt_column *built = &w->schema->columns[column];
+static pontis_error *number_class(void *context, size_t column, const char *name, uint64_t *out) {
+    const writer *w = context;
     pt_stamped_list *classes = &w->changes->classes[column];
-    pontis_error *err = NULL;
-    while (!err && classes->count < built->class_count)
-        err = list_class(w, classes, built->classes[classes->count], 0);
-    const pt_class *found =
-        pt_stamped_find(classes, sizeof *found, XXH3_64bits(name, strlen(name)) & PT_KEY_MASK, PT_NEVER);
-    while (found && strcmp(found->name, name) != 0) found = pt_stamped_earlier(classes, sizeof *found, found);
-    *out = found ? pt_stamped_index(classes, sizeof *found, found) : classes->count;
-    if (err || found) return err;
+    pontis_error *err = pt_classes_list(classes, &w->schema->columns[column], &w->changes->memory);
+    *out = pt_class_find(classes, name);
+    if (err || *out != PT_NO_ITEM) return err;
+    *out = classes->count;
     name = keep(w, name, strlen(name));
-    return name ? list_class(w, classes, name, w->now.stamp) : pt_out_of_memory();
-}
-
-static uint32_t sort_without_repeats(uint64_t *numbers, uint32_t count) {
-    uint32_t kept = 0;
-    qsort(numbers, count, sizeof *numbers, pt_compare_handles);
-    for (uint32_t i = 0; i < count; i++)
-        if (!kept || numbers[i] != numbers[kept - 1]) numbers[kept++] = numbers[i];
-    return kept;
-}
-
-/* Fills `cells` for a node or edge of this type. Every shard does so for every row, to number classes alike.
- */
-static pontis_error *encode_cells(writer *w, const pt_update_row *row, uint32_t type) {
-    size_t names = 0;
-    for (size_t i = 0; i < row->cell_count; i++) {
-        const pt_update_cell *cell = pt_update_cell_at(w->batch, row, i);
-        names += pt_has_classes(&w->schema->columns[cell->column]) ? cell->count : 0;
-    }
-    w->cells.size = 0;
-    pontis_error *err = row->cell_count ? pt_buffer_reserve(&w->numbers, names, sizeof(uint64_t)) : NULL;
-    uint64_t *numbers = w->numbers.data;
-    for (size_t i = 0; !err && i < row->cell_count; i++) {
-        pt_update_cell cell = *pt_update_cell_at(w->batch, row, i);
-        if (type != row->type) cell.column = pt_schema_column_of_type(w->schema, cell.column, type);
-        if (cell.column == PT_ABSENT_COLUMN) continue;
-        const pt_column *column = &w->schema->columns[cell.column];
-        if (cell.values && pt_has_classes(column)) {
-            for (size_t n = 0; !err && n < cell.count; n++)
-                err = number_class(w, cell.column, ((const char *const *)cell.values)[n], &numbers[n]);
-            if (column->label_kind == PT_LABEL_SET) cell.count = sort_without_repeats(numbers, cell.count);
-            cell.values = numbers; /* little-endian, so a category's one number reads as 32 bits too */
-            numbers += cell.count;
-        }
-        if (!err) err = pt_buffer_append(&w->cells, &cell, sizeof cell);
-    }
-    return err;
-}
-
-static size_t bytes_of(const writer *w, const pt_update_cell *cell) {
-    return cell->count * pt_column_value_size(&w->schema->columns[cell->column]);
+    return name ? pt_class_add(classes, name, w->now.stamp, &w->changes->memory) : pt_out_of_memory();
 }
 
 static bool holds_cell(const writer *w, uint64_t handle, const pt_update_cell *cell) {
     uint64_t count = 0;
     const void *values = pt_snapshot_cell(w->now, cell->column, handle, &count);
-    return values && cell->values ? count == cell->count && !memcmp(values, cell->values, bytes_of(w, cell))
-                                  : !values && !cell->values;
+    return pt_cell_holds(w->schema, cell, values, count);
 }
 
 static pontis_error *store_cells(const writer *w, pt_entity entity, uint64_t handle) {
     const pt_location owner = pt_changes_locate(w->changes, entity, handle);
-    const pt_update_cell *cells = w->cells.data;
+    const pt_update_cell *cells = w->encoder.cells.data;
     pontis_error *err = NULL;
-    for (size_t i = 0; !err && i < w->cells.size / sizeof *cells; i++) {
+    for (size_t i = 0; !err && i < w->encoder.cells.size / sizeof *cells; i++) {
         if (holds_cell(w, handle, &cells[i])) continue;
-        const pt_changed_cell stored = {head_of(w, owner.index, 0), cells[i].count,
-                                        cells[i].values ? keep(w, cells[i].values, bytes_of(w, &cells[i]))
-                                                        : NULL};
+        const pt_changed_cell stored = {
+            head_of(w, owner.index, 0), cells[i].count,
+            cells[i].values ? keep(w, cells[i].values, pt_cell_bytes(w->schema, &cells[i])) : NULL};
         err = cells[i].values && !stored.values
                   ? pt_out_of_memory()
                   : push(w, &owner.partition->cells[cells[i].column], &stored, sizeof stored);
@@ -288,7 +236,7 @@ static pontis_error *append_edge(const writer *w, pt_location source, const pt_e
     if (!err && is_searched) err = pt_pair_index_add(w->changes, partition, place);
     if (!err) partition->edge_places[partition->gained_edges++] = place;
     if (!err) err = count(w, partition, PT_EDGES, edge->type, edge->split, 1);
-    if (err || !w->cells.size) return err;
+    if (err || !w->encoder.cells.size) return err;
     return store_cells(
         w, PT_EDGES,
         pt_changes_handle(w->changes, PT_EDGES, partition->number, partition->built->edges + number));
@@ -296,8 +244,8 @@ static pontis_error *append_edge(const writer *w, pt_location source, const pt_e
 
 /* The row's own cell in a column, or a missing one. */
 static pt_update_cell cell_in(const writer *w, uint32_t column) {
-    const pt_update_cell *cells = w->cells.data;
-    size_t i = w->cells.size / sizeof *cells;
+    const pt_update_cell *cells = w->encoder.cells.data;
+    size_t i = w->encoder.cells.size / sizeof *cells;
     while (i && cells[i - 1].column != column) i--;
     return i ? cells[i - 1] : (pt_update_cell){.column = column};
 }
@@ -322,13 +270,13 @@ static pontis_error *merge_into(writer *w, pt_location source, const pt_edge *st
     pontis_error *err = remove_edge(w, source, stored);
     if (edge->time < stored->time) return err;
     edge->time = stored->time;
-    w->cells.size = 0;
+    w->encoder.cells.size = 0;
     for (uint32_t c = 0; !err && c < w->schema->column_count; c++) {
         if (!is_column_of(&w->schema->columns[c], edge)) continue;
         uint64_t values = 0;
         pt_update_cell cell = {.column = c, .values = pt_snapshot_cell(w->now, c, stored->handle, &values)};
         cell.count = (uint32_t)values;
-        err = pt_buffer_append(&w->cells, &cell, sizeof cell);
+        err = pt_buffer_append(&w->encoder.cells, &cell, sizeof cell);
     }
     return err;
 }
@@ -359,7 +307,7 @@ static int compare_for_merging(const void *left, const void *right, void *contex
 /* Both directions of an edge meet the same edges in their rows, so their shards decide alike. */
 static pontis_error *add_direction(writer *w, const pt_update_row *row, size_t from, uint32_t type) {
     const pt_location source = pt_changes_locate(w->changes, PT_NODES, row->handles[from]);
-    pontis_error *err = encode_cells(w, row, type);
+    pontis_error *err = pt_encode_cells(&w->encoder, row, type);
     if (err || !source.partition->built) return err;
     pt_edge edge = {.target = row->handles[!from],
                     .time = row->time,
@@ -383,11 +331,20 @@ static pontis_error *add_direction(writer *w, const pt_update_row *row, size_t f
     return err ? err : append_edge(w, source, &edge);
 }
 
+static pontis_error *note_time(const writer *w, const pt_update_row *row) {
+    pt_stamped_list *times = &w->changes->latest_times[row->split];
+    const pt_latest_time latest = {head_of(w, 0, 0), row->time};
+    if (row->time <= pt_snapshot_latest_time(w->now, row->split)) return NULL;
+    if (!times->count || times->last != w->now.stamp) return push(w, times, &latest, sizeof latest);
+    *(pt_latest_time *)pt_stamped_at(times, sizeof latest, times->count - 1) = latest;
+    return NULL;
+}
+
 static pontis_error *add_edge(writer *w, const pt_update_row *row) {
-    const uint32_t reverse = w->schema->types[PT_EDGES][row->type].reverse;
-    const bool is_own_reverse = reverse == row->type && row->handles[0] == row->handles[1];
-    pontis_error *err = add_direction(w, row, 0, row->type);
-    return err || reverse == PT_NO_TYPE || is_own_reverse ? err : add_direction(w, row, 1, reverse);
+    const uint32_t reverse = pt_reverse_type(w->schema, row);
+    pontis_error *err = note_time(w, row);
+    if (!err) err = add_direction(w, row, 0, row->type);
+    return err || reverse == PT_NO_TYPE ? err : add_direction(w, row, 1, reverse);
 }
 
 /* Nodes */
@@ -435,7 +392,7 @@ static pontis_error *add_node(const writer *w, pt_added_node node) {
 
 static pontis_error *put_node(writer *w, const pt_update_row *row) {
     const pt_location node = pt_changes_locate(w->changes, PT_NODES, row->handles[0]);
-    pontis_error *err = encode_cells(w, row, row->type);
+    pontis_error *err = pt_encode_cells(&w->encoder, row, row->type);
     if (err || !node.partition->built) return err;
     const pt_node was = pt_snapshot_node(w->now, row->handles[0]);
     const pt_split split = row->has_split ? row->split : was.split;
@@ -493,7 +450,11 @@ pontis_error *pt_changes_apply(pt_changes *changes, pt_stamp stamp, const pt_upd
                 .schema = &changes->manifest->schema,
                 .now = {changes, stamp},
                 .batch = batch,
-                .max_bytes = max_bytes};
+                .max_bytes = max_bytes,
+                .encoder = {.schema = &changes->manifest->schema,
+                            .batch = batch,
+                            .number_class = number_class,
+                            .context = &w}};
     const pt_stamped_list *removed = &plan->removed_nodes, *added = &plan->added_nodes;
     pthread_rwlock_wrlock(&changes->lock);
     pontis_error *err = apply_rows(&w, PT_REMOVE_EDGES, remove_named_edges);
@@ -509,7 +470,6 @@ pontis_error *pt_changes_apply(pt_changes *changes, pt_stamp stamp, const pt_upd
     pthread_rwlock_unlock(&changes->lock);
     pt_buffer_free(&w.spans);
     pt_buffer_free(&w.found);
-    pt_buffer_free(&w.cells);
-    pt_buffer_free(&w.numbers);
+    pt_cell_encoder_free(&w.encoder);
     return err;
 }

@@ -32,8 +32,9 @@ typedef struct {
     int64_t time;        /* of an edge, or PT_NO_TIME */
     size_t first_cell;
     uint32_t cell_count;
-    uint32_t type; /* or PT_NO_TYPE */
-    float weight;  /* 1 unless given */
+    uint32_t type;       /* or PT_NO_TYPE */
+    uint32_t found_type; /* of a node that the graph had before the batch */
+    float weight;        /* 1 unless given */
     uint8_t split;
     bool has_split, has_weight, has_time;
 } pt_update_row;

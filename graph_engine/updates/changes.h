@@ -10,7 +10,7 @@
 
 #include "graph_engine/format/layout.h"
 #include "graph_engine/format/partition.h"
-#include "graph_engine/updates/stamped_list.h"
+#include "graph_engine/updates/cells.h"
 
 /* Its key is its target, and its tag its type. */
 typedef struct {
@@ -54,16 +54,15 @@ typedef struct {
     };
 } pt_added_node;
 
-/* Its key is the hash of its name. */
-typedef struct {
-    pt_stamped head;
-    const char *name;
-} pt_class;
-
 typedef struct {
     pt_stamped head;
     int64_t gain; /* since the build */
 } pt_group_gain;
+
+typedef struct {
+    pt_stamped head;
+    int64_t time;
+} pt_latest_time;
 
 typedef struct {
     uint32_t row, item;
@@ -94,11 +93,12 @@ typedef struct pt_changes {
     pt_stamped_list added_nodes;   /* by handle */
     pt_stamped_list removed_nodes; /* of pt_stamped, whose key is the handle */
     pt_stamped_list rewrites;      /* of pt_stamped: the batches that changed a node's cells or removed one */
-    pt_stamped_list *classes;      /* for each column; empty until an update names one of them */
-    pt_partition_changes *partitions; /* as in the manifest; another shard's have no `built` */
-    pt_arena layout;                  /* of what the schema and the manifest size */
-    pt_slab memory;                   /* of all that grows */
-    bool has_worn_row;                /* one with so many removed edges that they slow its draws */
+    pt_stamped_list latest_times[PT_SPLITS]; /* of the rows of edges so far, in any shard; they rise */
+    pt_stamped_list *classes;                /* for each column; empty until an update names one of them */
+    pt_partition_changes *partitions;        /* as in the manifest; another shard's have no `built` */
+    pt_arena layout;                         /* of what the schema and the manifest size */
+    pt_slab memory;                          /* of all that grows */
+    bool has_worn_row;                       /* one with so many removed edges that they slow its draws */
 } pt_changes;
 
 /* The changes as one version sees them. */
@@ -230,6 +230,14 @@ pt_edge pt_gained_edge(const pt_changes *changes, const pt_partition_changes *pa
                        const pt_added_edge *edge, pt_split split);
 /* False if the version does not have it. */
 bool pt_snapshot_edge(pt_snapshot at, uint64_t handle, uint64_t *source, pt_edge *out);
+
+/* The latest time that a row of edges has given in a split, or PT_NO_TIME. */
+static inline int64_t pt_snapshot_latest_time(pt_snapshot at, pt_split split) {
+    const pt_stamped_list *times = &at.changes->latest_times[split];
+    const uint32_t seen = pt_stamped_count(times, sizeof(pt_latest_time), at.stamp);
+    return seen ? ((const pt_latest_time *)pt_stamped_at(times, sizeof(pt_latest_time), seen - 1))->time
+                : PT_NO_TIME;
+}
 
 /* Columns and counts */
 

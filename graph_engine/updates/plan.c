@@ -3,36 +3,27 @@
 #define ROWS_AHEAD 4
 
 typedef struct {
-    pt_snapshot at;
     const pt_schema *schema;
-    const pt_partition *directories;
     pt_update_batch *batch;
     pt_update_plan *plan;
     uint64_t first_added; /* the handle of the plan's first new node */
 } planner;
-
-/* As the graph is before the batch. */
-static uint64_t find_earlier(const planner *self, pt_id id) {
-    const size_t partitions = self->at.changes->manifest->partition_count;
-    return pt_snapshot_find_node(self->at,
-                                 &self->directories[pt_directory_partition(pt_id_hash(id), partitions)], id);
-}
 
 static bool is_being_removed(const planner *self, uint64_t handle) {
     return pt_stamped_find(&self->plan->removed_nodes, sizeof(pt_stamped), handle, PT_NEVER) != NULL;
 }
 
 /* As the rows so far leave it. */
-static uint64_t find(const planner *self, pt_id id) {
+static uint64_t find(const planner *self, const pt_update_row *row, size_t end) {
     const pt_stamped_list *added = &self->plan->added_nodes;
-    const pt_added_node *node = pt_added_node_find(self->schema, added, id, PT_NEVER);
+    const pt_added_node *node = pt_added_node_find(self->schema, added, row->ids[end], PT_NEVER);
     if (node) return self->first_added + pt_stamped_index(added, sizeof *node, node);
-    const uint64_t handle = find_earlier(self, id);
-    return is_being_removed(self, handle) ? PT_NO_NODE : handle;
+    return is_being_removed(self, row->handles[end]) ? PT_NO_NODE : row->handles[end];
 }
 
-static uint32_t type_of(const planner *self, uint64_t handle) {
-    if (handle < self->first_added) return pt_changes_node_type(self->at.changes, handle);
+static uint32_t type_of(const planner *self, const pt_update_row *row) {
+    const uint64_t handle = row->handles[0];
+    if (handle < self->first_added) return row->found_type;
     return ((const pt_stamped *)pt_stamped_at(&self->plan->added_nodes, sizeof(pt_added_node),
                                               (uint32_t)(handle - self->first_added)))
         ->tag;
@@ -61,10 +52,9 @@ static pontis_error *add_node(planner *self, pt_id id, uint32_t type, uint64_t *
     if (type == PT_NO_TYPE)
         return PT_ERROR(PT_EDATA, "the node %s is new, so it needs a row with its type",
                         show_id(self, id).text);
-    pt_added_node node = {
-        .head = {.key = pt_id_hash(id) & PT_KEY_MASK, .tag = (uint16_t)type, .stamp = self->at.stamp + 1},
-        .length = id.length,
-        .number = id.number};
+    pt_added_node node = {.head = {.key = pt_id_hash(id) & PT_KEY_MASK, .tag = (uint16_t)type},
+                          .length = id.length,
+                          .number = id.number};
     if (id.length) node.text = id.text;
     *handle = self->first_added + self->plan->added_nodes.count;
     return pt_stamped_push(&self->plan->added_nodes, &node, sizeof node, &self->plan->memory);
@@ -73,7 +63,7 @@ static pontis_error *add_node(planner *self, pt_id id, uint32_t type, uint64_t *
 /* Gives the row its node's type. */
 static pontis_error *require_own_type(const planner *self, pt_update_row *row) {
     const uint32_t given = row->type;
-    row->type = type_of(self, row->handles[0]);
+    row->type = type_of(self, row);
     if (given == PT_NO_TYPE || given == row->type) return NULL;
     const pt_type *types = self->schema->types[PT_NODES];
     return PT_ERROR(PT_EDATA, "the node %s has the type \"%s\", not \"%s\"", show_id(self, row->ids[0]).text,
@@ -117,23 +107,22 @@ static pontis_error *plan_cells(const planner *self, pt_entity entity, pt_update
 
 static pontis_error *plan_edge_removal(planner *self, pt_update_row *row) {
     for (size_t end = 0; end < 2; end++)
-        if ((row->handles[end] = find_earlier(self, row->ids[end])) == PT_NO_NODE)
-            return refuse_unknown(self, row->ids[end]);
+        if (row->handles[end] == PT_NO_NODE) return refuse_unknown(self, row->ids[end]);
     return NULL;
 }
 
 static pontis_error *plan_node_removal(planner *self, pt_update_row *row) {
-    const uint64_t handle = row->handles[0] = find_earlier(self, row->ids[0]);
+    const uint64_t handle = row->handles[0];
     pontis_error *err =
         handle == PT_NO_NODE ? refuse_unknown(self, row->ids[0]) : require_own_type(self, row);
     if (err || is_being_removed(self, handle)) return err;
     self->plan->rewrites_nodes = true;
-    const pt_stamped removal = {.key = handle, .stamp = self->at.stamp + 1};
+    const pt_stamped removal = {.key = handle};
     return pt_stamped_push(&self->plan->removed_nodes, &removal, sizeof removal, &self->plan->memory);
 }
 
 static pontis_error *plan_node(planner *self, pt_update_row *row) {
-    row->handles[0] = find(self, row->ids[0]);
+    row->handles[0] = find(self, row, 0);
     pontis_error *err =
         row->handles[0] == PT_NO_NODE ? add_node(self, row->ids[0], row->type, row->handles) : NULL;
     if (!err) err = require_own_type(self, row);
@@ -153,7 +142,7 @@ static pontis_error *plan_edge(planner *self, pt_update_row *row) {
                         self->schema->type_count[PT_EDGES]);
     pontis_error *err = NULL;
     for (size_t end = 0; !err && end < 2; end++) {
-        row->handles[end] = find(self, row->ids[end]);
+        row->handles[end] = find(self, row, end);
         if (row->handles[end] == PT_NO_NODE)
             err = may_add(self->batch, row->ids[end])
                       ? add_node(self, row->ids[end], PT_NO_TYPE, &row->handles[end])
@@ -163,39 +152,51 @@ static pontis_error *plan_edge(planner *self, pt_update_row *row) {
     return err ? err : plan_cells(self, PT_EDGES, row);
 }
 
-static void prefetch_ids(const planner *self, pt_update_table table, size_t row) {
-    const pt_manifest *manifest = self->at.changes->manifest;
+pontis_error *pt_update_plan_found(const pt_schema *schema, uint64_t node_limit, pt_update_batch *batch,
+                                   pt_update_plan *out) {
+    static pontis_error *(*const steps[PT_UPDATE_TABLES])(planner *, pt_update_row *) = {
+        plan_edge_removal, plan_node_removal, plan_node, plan_edge};
+    *out = (pt_update_plan){0};
+    planner self = {.schema = schema, .batch = batch, .plan = out, .first_added = node_limit};
+    if (batch->merge_edges && !self.schema->weighted[PT_EDGES])
+        return PT_ERROR(PT_EDATA, "merge_edges sums weights, and the graph's edges have none");
+    for (pt_update_table table = 0; table < PT_UPDATE_TABLES; table++)
+        for (size_t row = 0; row < pt_update_row_count(batch, table); row++) {
+            pontis_error *err = steps[table](&self, pt_update_row_at(batch, table, row));
+            if (err) return pt_error_prefix(err, "%s, row %zu", pt_update_table_names[table], row + 1);
+        }
+    return NULL;
+}
+
+static void prefetch_ids(const pt_manifest *manifest, const pt_partition *directories,
+                         const pt_update_batch *batch, pt_update_table table, size_t row) {
     for (unsigned depth = 0; depth < PT_DIRECTORY_GUESSES; depth++) {
         const size_t later = row + (size_t)(PT_DIRECTORY_GUESSES - depth) * ROWS_AHEAD;
-        for (size_t end = 0; end < 2 && later < pt_update_row_count(self->batch, table); end++) {
-            const uint64_t hash = pt_id_hash(pt_update_row_at(self->batch, table, later)->ids[end]);
-            pt_partition_prefetch_node(
-                &self->directories[pt_directory_partition(hash, manifest->partition_count)], manifest, hash,
-                depth);
+        for (size_t end = 0; end < 2 && later < pt_update_row_count(batch, table); end++) {
+            const uint64_t hash = pt_id_hash(pt_update_row_at(batch, table, later)->ids[end]);
+            pt_partition_prefetch_node(&directories[pt_directory_partition(hash, manifest->partition_count)],
+                                       manifest, hash, depth);
         }
     }
 }
 
 pontis_error *pt_update_plan_make(pt_snapshot at, const pt_partition *directories, pt_update_batch *batch,
                                   pt_update_plan *out) {
-    static pontis_error *(*const steps[PT_UPDATE_TABLES])(planner *, pt_update_row *) = {
-        plan_edge_removal, plan_node_removal, plan_node, plan_edge};
-    *out = (pt_update_plan){0};
-    planner self = {.at = at,
-                    .schema = &at.changes->manifest->schema,
-                    .directories = directories,
-                    .batch = batch,
-                    .plan = out,
-                    .first_added = pt_snapshot_node_limit(at)};
-    if (batch->merge_edges && !self.schema->weighted[PT_EDGES])
-        return PT_ERROR(PT_EDATA, "merge_edges sums weights, and the graph's edges have none");
+    const pt_manifest *manifest = at.changes->manifest;
     for (pt_update_table table = 0; table < PT_UPDATE_TABLES; table++)
-        for (size_t row = 0; row < pt_update_row_count(batch, table); row++) {
-            prefetch_ids(&self, table, row);
-            pontis_error *err = steps[table](&self, pt_update_row_at(batch, table, row));
-            if (err) return pt_error_prefix(err, "%s, row %zu", pt_update_table_names[table], row + 1);
+        for (size_t r = 0; r < pt_update_row_count(batch, table); r++) {
+            const bool of_nodes = table == PT_REMOVE_NODES || table == PT_PUT_NODES;
+            pt_update_row *row = pt_update_row_at(batch, table, r);
+            prefetch_ids(manifest, directories, batch, table, r);
+            for (size_t end = 0; end < (of_nodes ? 1 : 2); end++) {
+                const uint32_t lister =
+                    pt_directory_partition(pt_id_hash(row->ids[end]), manifest->partition_count);
+                row->handles[end] = pt_snapshot_find_node(at, &directories[lister], row->ids[end]);
+            }
+            if (of_nodes && row->handles[0] != PT_NO_NODE)
+                row->found_type = pt_changes_node_type(at.changes, row->handles[0]);
         }
-    return NULL;
+    return pt_update_plan_found(&manifest->schema, pt_snapshot_node_limit(at), batch, out);
 }
 
 void pt_update_plan_free(pt_update_plan *plan) {

@@ -17,4 +17,14 @@ typedef struct {
  * PT_EDATA names the table, the row and the cause. Free *out in any case. */
 pontis_error *pt_update_plan_make(pt_snapshot at, const pt_partition *directories, pt_update_batch *batch,
                                   pt_update_plan *out);
+/* The same for rows that have been looked up in a graph with this node limit: each end has its handle there
+ * or PT_NO_NODE, and a node that was found has its `found_type`. */
+pontis_error *pt_update_plan_found(const pt_schema *schema, uint64_t node_limit, pt_update_batch *batch,
+                                   pt_update_plan *out);
 void pt_update_plan_free(pt_update_plan *plan);
+
+/* Of the edge that a planned row also adds from its target to its source, or PT_NO_TYPE. */
+static inline uint32_t pt_reverse_type(const pt_schema *schema, const pt_update_row *row) {
+    const uint32_t reverse = schema->types[PT_EDGES][row->type].reverse;
+    return reverse == row->type && row->handles[0] == row->handles[1] ? PT_NO_TYPE : reverse;
+}

@@ -24,8 +24,10 @@ pontis_unit_tests(tools pt_partition)
 
 target_compile_definitions(trainer_models_test_pyg
                            PRIVATE PYG_FIXTURE="${CMAKE_CURRENT_SOURCE_DIR}/trainer/models/pyg_fixture.json")
-target_compile_definitions(trainer_tasks_test_link_batches PRIVATE GRAPH_PARTITION="$<TARGET_FILE:graph_partition>")
-add_dependencies(trainer_tasks_test_link_batches graph_partition)
+foreach(name trainer_tasks_test_link_batches client_queries_test_overlay)
+  target_compile_definitions(${name} PRIVATE GRAPH_PARTITION="$<TARGET_FILE:graph_partition>")
+  add_dependencies(${name} graph_partition)
+endforeach()
 
 # All headers in one file, which compiles only while each name has one meaning.
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
