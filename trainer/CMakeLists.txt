@@ -15,6 +15,16 @@ if(MPI_C_FOUND)
   target_link_libraries(pt_nn PRIVATE MPI::MPI_C)
 endif()
 
+# Nearest neighbours. hnswlib is C++ headers, so only the programs that search are linked with this.
+find_path(HNSWLIB hnswlib/hnswlib.h REQUIRED)
+pontis_library(pt_search search/*.c search/*.cc)
+target_link_libraries(pt_search PUBLIC pt_nn)
+target_include_directories(pt_search SYSTEM PRIVATE ${HNSWLIB})
+target_compile_options(pt_search PRIVATE -ffp-contract=fast)
+set_target_properties(pt_search PROPERTIES CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden)
+# hnswlib copies empty lists from NULL, and its threads share a random generator whose draws are not used here.
+set_source_files_properties(search/hnsw.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=undefined,thread)
+
 pontis_library(pt_trainer options/*.c ps/*.c inputs/*.c batches/*.c models/*.c tasks/*.c checkpoint/*.c job/*.c
                export/*.c loop/*.c)
 pontis_protocol(pt_trainer trainer/ps/pontis_ps.proto)

@@ -22,6 +22,7 @@ pontis_unit_tests(client pt_client)
 pontis_unit_tests(trainer pt_trainer)
 pontis_unit_tests(tools pt_partition)
 
+target_link_libraries(trainer_search_test_vector_index PRIVATE pt_search)
 target_compile_definitions(trainer_models_test_pyg
                            PRIVATE PYG_FIXTURE="${CMAKE_CURRENT_SOURCE_DIR}/trainer/models/pyg_fixture.json")
 target_compile_definitions(trainer_tasks_test_link_batches PRIVATE GRAPH_PARTITION="$<TARGET_FILE:graph_partition>")

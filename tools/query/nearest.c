@@ -138,7 +138,7 @@ static pontis_error *find_matches(search *job) {
     for (uint64_t first = 0; !err && first < all->candidates.count; first += candidates.count) {
         err = pt_row_spool_read(&all->candidates, all->dim, first, pt_ceil_div(CANDIDATE_VALUES, all->dim),
                                 &candidates);
-        if (!err) pt_top_k_offer(top, candidates, all->longest);
+        if (!err) pt_top_k_offer(top, candidates, NULL, all->longest);
     }
     pt_top_k_finish(top);
     return err;

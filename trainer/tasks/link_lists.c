@@ -178,7 +178,7 @@ static pontis_error *offer(pt_top_k *top, pt_node_rows candidates) {
             return PT_ERROR(PT_EDATA, "a learned row is not finite: lower --learning_rate");
         longest = fmax(longest, square);
     }
-    pt_top_k_offer(top, candidates, sqrt(longest));
+    pt_top_k_offer(top, candidates, NULL, sqrt(longest));
     return NULL;
 }
 
