@@ -19,5 +19,8 @@ target_link_libraries(pt_network PUBLIC pt_common PkgConfig::PROTOBUF_C
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET libmicrohttpd)
 pontis_library(pt_monitor net/monitor/*.c)
 target_link_libraries(pt_monitor PUBLIC pt_network PRIVATE PkgConfig::MICROHTTPD)
+pkg_check_modules(GNUTLS REQUIRED IMPORTED_TARGET gnutls) # libmicrohttpd's TLS
+pontis_library(pt_http net/http/*.c)
+target_link_libraries(pt_http PUBLIC pt_monitor PRIVATE PkgConfig::MICROHTTPD PkgConfig::GNUTLS)
 
 add_subdirectory(arrow)

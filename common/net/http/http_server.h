@@ -1,14 +1,16 @@
-/* An HTTP server for a JSON API. Its own thread does the network, the credentials, the limits, and GET /ready,
- * /healthz and /metrics. What is POSTed to a route waits in a bounded queue for the program's threads. */
+/* An HTTP server for a JSON API. Its own thread does the network, the credentials, the limits, and GET
+ * /ready, /healthz and /metrics. What is POSTed to a route waits in a bounded queue for the program's
+ * threads. */
 #pragma once
 
 #include "common/base/text.h"
 #include "common/net/monitor/monitor.h"
 
 typedef struct {
-    const char *listen;
-    size_t max_request_bytes, max_queue;
-    double request_timeout, drain_timeout;
+    const char *listen, *http_listen;
+    size_t max_request_bytes, max_queue, max_memory_in_flight, max_connections;
+    double request_timeout, idle_timeout, drain_delay, drain_timeout;
+    pt_listener_security security;
 } pt_http_settings;
 
 extern const pt_option pt_http_options[]; /* for those */
@@ -16,7 +18,8 @@ extern const pt_option pt_http_options[]; /* for those */
 typedef struct {
     const char *const *routes; /* paths, and then NULL */
     const pt_security *security;
-    pt_own_metrics *metrics;
+    pt_own_metrics
+        *metrics; /* or NULL. Two threads may call it, also before it is ready. It must not wait. */
     void *context;
 } pt_http_api;
 
@@ -26,7 +29,7 @@ typedef struct pt_http_server pt_http_server;
 typedef struct {
     size_t route;
     pt_string_view body; /* a NUL follows it */
-    double deadline;     /* as pt_now() counts */
+    double deadline;     /* as pt_now() counts. Then the server sends a 503, and drops a later answer. */
 } pt_http_call;
 
 /* It listens at once, and answers 503 until it is ready. The settings and the API outlive it. */
@@ -39,7 +42,7 @@ const char *pt_http_server_address(const pt_http_server *server);
 void pt_http_server_set_ready(pt_http_server *server, const char *why_not);
 /* Stops being ready, and returns when the calls under way have been answered, or at the drain timeout. */
 void pt_http_server_drain(pt_http_server *server);
-/* After the threads that take calls have ended. */
+/* After the threads that take calls have ended. It accepts NULL, as draining does. */
 void pt_http_server_free(pt_http_server *server);
 
 /* The oldest call. NULL once the server has drained, or without `wait` if there is none. Threads: any. */

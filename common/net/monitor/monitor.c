@@ -37,38 +37,47 @@ void pt_exposition_zookeeper(pt_exposition *metrics, bool is_connected) {
                         "1 while it is registered in ZooKeeper.");
 }
 
-static void write_durations(pt_exposition *metrics, const pt_method_traffic *method) {
+/* Of a metric that has a line for each method. */
+static pt_shown begin_by_method(pt_exposition *metrics, const pt_traffic *traffic, const char *ending,
+                                const char *type, const char *help) {
+    pt_shown name;
+    snprintf(name.text, sizeof name.text, "%s_%s", traffic->protocol->prefix, ending);
+    begin(metrics, name.text, type, help);
+    return name;
+}
+
+static void write_durations(pt_exposition *metrics, const char *name, const char *label,
+                            const pt_method_traffic *method) {
     uint64_t calls = 0;
     for (size_t b = 0; b <= PT_DURATION_BUCKETS; b++) {
         calls += method->durations[b];
-        PRINT(metrics, "pontis_call_duration_seconds_bucket{method=\"%s\",le=\"%s\"} %" PRIu64 "\n",
-              method->name, b < PT_DURATION_BUCKETS ? pt_double_text(pt_duration_bounds[b]).text : "+Inf",
-              calls);
+        PRINT(metrics, "%s_bucket{%s=\"%s\",le=\"%s\"} %" PRIu64 "\n", name, label, method->name,
+              b < PT_DURATION_BUCKETS ? pt_double_text(pt_duration_bounds[b]).text : "+Inf", calls);
     }
-    PRINT(metrics, "pontis_call_duration_seconds_sum{method=\"%s\"} %s\n", method->name,
-          pt_double_text(method->seconds).text);
-    PRINT(metrics, "pontis_call_duration_seconds_count{method=\"%s\"} %" PRIu64 "\n", method->name, calls);
+    PRINT(metrics, "%s_sum{%s=\"%s\"} %s\n", name, label, method->name, pt_double_text(method->seconds).text);
+    PRINT(metrics, "%s_count{%s=\"%s\"} %" PRIu64 "\n", name, label, method->name, calls);
 }
 
-static void write_methods(pt_exposition *metrics, const pt_method_traffic *first,
-                          const pt_method_traffic *end) {
-    begin(metrics, "pontis_calls_total", "counter", "Calls that have ended, by gRPC status.");
+static void write_methods(pt_exposition *metrics, const pt_traffic *traffic) {
+    const pt_method_traffic *first = traffic->methods, *end = first + traffic->method_count;
+    const char *label = traffic->protocol->method_label;
+    pt_shown name =
+        begin_by_method(metrics, traffic, "calls_total", "counter", "Calls that have ended, by status.");
     for (const pt_method_traffic *method = first; method < end; method++)
         for (size_t code = 0; code < PT_CALL_CODES; code++)
             if (!code || method->calls[code])
-                PRINT(metrics, "pontis_calls_total{method=\"%s\",code=\"%s\"} %" PRIu64 "\n", method->name,
-                      pt_call_code_names[code], method->calls[code]);
-    begin(metrics, "pontis_call_duration_seconds", "histogram",
-          "From a call's arrival until its reply is ready.");
-    for (const pt_method_traffic *method = first; method < end; method++) write_durations(metrics, method);
-    begin(metrics, "pontis_received_bytes_total", "counter", "Bytes of requests.");
+                PRINT(metrics, "%s{%s=\"%s\",code=\"%s\"} %" PRIu64 "\n", name.text, label, method->name,
+                      traffic->protocol->code_names[code], method->calls[code]);
+    name = begin_by_method(metrics, traffic, "call_duration_seconds", "histogram",
+                           "From a call's arrival until its reply is ready.");
     for (const pt_method_traffic *method = first; method < end; method++)
-        PRINT(metrics, "pontis_received_bytes_total{method=\"%s\"} %" PRIu64 "\n", method->name,
-              method->received_bytes);
-    begin(metrics, "pontis_sent_bytes_total", "counter", "Bytes of replies.");
+        write_durations(metrics, name.text, label, method);
+    name = begin_by_method(metrics, traffic, "received_bytes_total", "counter", "Bytes of requests.");
     for (const pt_method_traffic *method = first; method < end; method++)
-        PRINT(metrics, "pontis_sent_bytes_total{method=\"%s\"} %" PRIu64 "\n", method->name,
-              method->sent_bytes);
+        PRINT(metrics, "%s{%s=\"%s\"} %" PRIu64 "\n", name.text, label, method->name, method->received_bytes);
+    name = begin_by_method(metrics, traffic, "sent_bytes_total", "counter", "Bytes of replies.");
+    for (const pt_method_traffic *method = first; method < end; method++)
+        PRINT(metrics, "%s{%s=\"%s\"} %" PRIu64 "\n", name.text, label, method->name, method->sent_bytes);
 }
 
 static void write_allocator(pt_exposition *metrics) {
@@ -93,11 +102,12 @@ static void write_allocator(pt_exposition *metrics) {
 
 /* What every server has: its calls, its process and its allocator. */
 static void write_server_metrics(pt_exposition *metrics, const pt_traffic *traffic) {
-    write_methods(metrics, traffic->methods, traffic->methods + traffic->method_count);
+    write_methods(metrics, traffic);
     begin(metrics, "pontis_calls_refused_total", "counter", "Calls that were past a limit.");
     for (pt_limit limit = 0; limit < PT_LIMITS; limit++)
-        PRINT(metrics, "pontis_calls_refused_total{limit=\"%s\"} %" PRIu64 "\n", pt_limit_names[limit],
-              traffic->refused[limit]);
+        if (traffic->protocol->has_limit[limit])
+            PRINT(metrics, "pontis_calls_refused_total{limit=\"%s\"} %" PRIu64 "\n", pt_limit_names[limit],
+                  traffic->refused[limit]);
     pt_exposition_counter(metrics, "pontis_calls_dropped_total", (double)traffic->dropped,
                           "Calls whose caller left before the reply.");
     pt_exposition_gauge(metrics, "pontis_calls_open", "", (double)traffic->calls_open,
@@ -115,28 +125,32 @@ static void write_server_metrics(pt_exposition *metrics, const pt_traffic *traff
     write_allocator(metrics);
 }
 
+void pt_exposition_write(pt_exposition *metrics, const pt_monitored *source) {
+    pt_traffic traffic;
+    source->read_traffic(source->server, &traffic);
+    write_server_metrics(metrics, &traffic);
+    source->own(source->context, metrics);
+}
+
 struct pt_monitor {
     struct MHD_Daemon *daemon;
-    pt_rpc_server *server;
-    pt_own_metrics *own;
-    void *context;
+    pt_monitored source;
 };
 
 static unsigned write_page(const pt_monitor *monitor, const char *method, const char *path,
                            pt_exposition *page) {
-    pt_traffic traffic;
-    pt_rpc_server_traffic(monitor->server, &traffic);
     const char *line = "there are /metrics, /healthz and /readyz, to GET";
     unsigned status = MHD_HTTP_OK;
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0) {
         status = MHD_HTTP_METHOD_NOT_ALLOWED;
     } else if (!strcmp(path, "/metrics")) {
-        write_server_metrics(page, &traffic);
-        monitor->own(monitor->context, page);
+        pt_exposition_write(page, &monitor->source);
         return status;
     } else if (!strcmp(path, "/healthz")) {
         line = "ok";
-    } else if (!strcmp(path, "/readyz")) {
+    } else if (!strcmp(path, "/readyz") || !strcmp(path, "/ready")) {
+        pt_traffic traffic;
+        monitor->source.read_traffic(monitor->source.server, &traffic);
         line = pt_server_state_names[traffic.state];
         if (traffic.state != PT_SERVER_SERVING) status = MHD_HTTP_SERVICE_UNAVAILABLE;
     } else {
@@ -158,15 +172,13 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
     pt_error_free(page.err);
     pt_buffer_free(&page.text);
     if (!response) return MHD_NO;
-    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
-                            "text/plain; version=0.0.4; charset=utf-8");
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, PT_EXPOSITION_TYPE);
     const enum MHD_Result result = MHD_queue_response(connection, status, response);
     MHD_destroy_response(response);
     return result;
 }
 
-pontis_error *pt_monitor_start(const char *listen, pt_rpc_server *server, pt_own_metrics *own, void *context,
-                               pt_monitor **out) {
+pontis_error *pt_monitor_start_for(const char *listen, pt_monitored source, pt_monitor **out) {
     *out = NULL;
     if (!listen) return NULL;
     pt_address address;
@@ -176,7 +188,7 @@ pontis_error *pt_monitor_start(const char *listen, pt_rpc_server *server, pt_own
     if (err) return err;
     pt_monitor *monitor = malloc(sizeof *monitor);
     if (monitor) {
-        *monitor = (pt_monitor){.server = server, .own = own, .context = context};
+        *monitor = (pt_monitor){.source = source};
         const sigset_t mask = pt_block_signals();
         monitor->daemon =
             MHD_start_daemon(MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer, monitor,
@@ -192,6 +204,15 @@ pontis_error *pt_monitor_start(const char *listen, pt_rpc_server *server, pt_own
     pt_log(PT_LOG_INFO, "monitoring at http://%s:%u", address.host, address.port);
     *out = monitor;
     return NULL;
+}
+
+static void read_rpc_traffic(void *server, pt_traffic *out) {
+    pt_rpc_server_traffic(server, out);
+}
+
+pontis_error *pt_monitor_start(const char *listen, pt_rpc_server *server, pt_own_metrics *own, void *context,
+                               pt_monitor **out) {
+    return pt_monitor_start_for(listen, (pt_monitored){read_rpc_traffic, server, own, context}, out);
 }
 
 void pt_monitor_stop(pt_monitor *monitor) {

@@ -501,14 +501,15 @@ pontis_error *pt_rpc_server_start(const pt_server_settings *settings, const pt_c
     *out = NULL;
     pt_rpc_server *server = calloc(1, sizeof *server);
     if (!server) return pt_out_of_memory();
-    *server = (pt_rpc_server){
-        .service = *service,
-        .max_request_bytes = settings->max_request_bytes,
-        .max_memory_in_flight = settings->max_memory_in_flight,
-        .drain_timeout = settings->drain_timeout,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .changed = PTHREAD_COND_INITIALIZER,
-        .traffic = {.started_at = pt_wall_micros(), .threads = pt_pool_threads(service->pool)}};
+    *server = (pt_rpc_server){.service = *service,
+                              .max_request_bytes = settings->max_request_bytes,
+                              .max_memory_in_flight = settings->max_memory_in_flight,
+                              .drain_timeout = settings->drain_timeout,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .changed = PTHREAD_COND_INITIALIZER,
+                              .traffic = {.protocol = &pt_grpc_protocol,
+                                          .started_at = pt_wall_micros(),
+                                          .threads = pt_pool_threads(service->pool)}};
     add_routes(server);
     server->inboxes = calloc(server->traffic.threads + 1, sizeof *server->inboxes);
     const sigset_t mask = pt_block_signals();

@@ -6,13 +6,19 @@
 #define RECENT_SECONDS 5.0
 
 const char *const pt_server_state_names[] = {"loading", "serving", "failed", "draining"};
-const char *const pt_limit_names[PT_LIMITS] = {"max_request_bytes", "max_reply_bytes", "max_work_seconds",
-                                               "max_memory_in_flight"};
-const char *const pt_call_code_names[PT_CALL_CODES] = {
-    "OK",        "CANCELLED",      "UNKNOWN",           "INVALID_ARGUMENT",   "DEADLINE_EXCEEDED",
-    "NOT_FOUND", "ALREADY_EXISTS", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION",
-    "ABORTED",   "OUT_OF_RANGE",   "UNIMPLEMENTED",     "INTERNAL",           "UNAVAILABLE",
-    "DATA_LOSS", "UNAUTHENTICATED"};
+const char *const pt_limit_names[PT_LIMITS] = {"max_request_bytes",    "max_reply_bytes", "max_work_seconds",
+                                               "max_memory_in_flight", "max_queue",       "request_timeout"};
+const pt_protocol pt_grpc_protocol = {
+    .prefix = "pontis",
+    .method_label = "method",
+    .code_names = {"OK", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND",
+                   "ALREADY_EXISTS", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION",
+                   "ABORTED", "OUT_OF_RANGE", "UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS",
+                   "UNAUTHENTICATED"},
+    .has_limit = {[PT_REQUEST_LIMIT] = true,
+                  [PT_REPLY_LIMIT] = true,
+                  [PT_WORK_LIMIT] = true,
+                  [PT_MEMORY_LIMIT] = true}};
 const double pt_duration_bounds[PT_DURATION_BUCKETS] = {
     0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10};
 

@@ -8,11 +8,26 @@
 #define PT_DURATION_BUCKETS 16
 
 typedef enum { PT_SERVER_LOADING, PT_SERVER_SERVING, PT_SERVER_FAILED, PT_SERVER_DRAINING } pt_server_state;
-typedef enum { PT_REQUEST_LIMIT, PT_REPLY_LIMIT, PT_WORK_LIMIT, PT_MEMORY_LIMIT, PT_LIMITS } pt_limit;
+typedef enum {
+    PT_REQUEST_LIMIT,
+    PT_REPLY_LIMIT,
+    PT_WORK_LIMIT,
+    PT_MEMORY_LIMIT,
+    PT_QUEUE_LIMIT,
+    PT_TIME_LIMIT,
+    PT_LIMITS
+} pt_limit;
+
+/* What the metrics of gRPC and of HTTP differ in. */
+typedef struct {
+    const char *prefix, *method_label;
+    const char *code_names[PT_CALL_CODES]; /* success is the first */
+    bool has_limit[PT_LIMITS];
+} pt_protocol;
 
 extern const char *const pt_server_state_names[];
-extern const char *const pt_limit_names[PT_LIMITS];         /* their options */
-extern const char *const pt_call_code_names[PT_CALL_CODES]; /* gRPC's */
+extern const char *const pt_limit_names[PT_LIMITS]; /* their options */
+extern const pt_protocol pt_grpc_protocol;
 extern const double pt_duration_bounds[PT_DURATION_BUCKETS];
 
 typedef struct {
@@ -29,6 +44,7 @@ typedef struct {
 } pt_recent_rate;
 
 typedef struct {
+    const pt_protocol *protocol;
     pt_server_state state;
     int64_t started_at; /* microseconds since 1970 */
     size_t threads;

@@ -7,6 +7,7 @@
 #include "common/net/security/pem.h"
 
 #define MAX_SECRET (4 << 20)
+#define MAX_TOKEN 4096
 #define PEM_OPENING "-----BEGIN "
 
 /* Not through io/file.h, whose errors show the path. */
@@ -46,20 +47,26 @@ static pontis_error *check_tls(const pt_credentials *credentials, pt_credentials
         return PT_ERROR(PT_EINVAL, "a server with tls_ca needs tls_cert and tls_key too");
     if (use == PT_AS_CLIENT && !authorities && (certificate || credentials->server_name.data))
         return PT_ERROR(PT_EINVAL, "a client needs tls_ca to speak TLS: give the authority of the servers");
-    pontis_error *err = authorities ? pt_pem_check_authorities(authorities) : NULL;
-    return err || !certificate ? err : pt_pem_check_identity(certificate, credentials->key.data);
+    pontis_error *err = authorities ? pt_pem_check_authorities("tls", authorities) : NULL;
+    return err || !certificate ? err : pt_pem_check_identity("tls", certificate, credentials->key.data);
 }
 
-static pontis_error *load_zk_auth(const char *path, pt_buffer *out) {
-    const char *value = pt_environment("PONTIS_ZK_AUTH");
+/* The file's text, or else `value`, without what editors put around a line. */
+static pontis_error *load_line(const char *option, const char *path, const char *value, pt_buffer *out) {
     if (!path && !value) return NULL;
-    pontis_error *err = path ? read_secret("zk_auth_file", path, out) : pt_buffer_printf(out, "%s", value);
+    pontis_error *err = path ? read_secret(option, path, out) : pt_buffer_printf(out, "%s", value);
     if (err) return err;
     char *text = out->data;
     if (!strncmp(text, "\xef\xbb\xbf", 3)) memmove(text, text + 3, (out->size -= 3) + 1);
     while (out->size && (text[out->size - 1] == '\n' || text[out->size - 1] == '\r'))
         text[--out->size] = '\0';
-    const char *colon = strchr(text, ':');
+    return NULL;
+}
+
+static pontis_error *load_zk_auth(const char *path, pt_buffer *out) {
+    pontis_error *err = load_line("zk_auth_file", path, pt_environment("PONTIS_ZK_AUTH"), out);
+    if (err || !out->data) return err;
+    const char *text = out->data, *colon = strchr(text, ':');
     if (colon && colon > text && colon[1] && strcspn(text, "\n") == out->size) return NULL;
     return PT_ERROR(PT_EDATA, "%s must hold one line, USER:PASSWORD",
                     path ? "zk_auth_file" : "PONTIS_ZK_AUTH");
@@ -77,9 +84,68 @@ pontis_error *pt_credentials_load(const pt_security *security, pt_credentials_us
     return err ? err : load_zk_auth(security->zk_auth_file, &out->zk_auth);
 }
 
+static pontis_error *load_token(const char *path, pt_buffer *out) {
+    /* An empty variable is refused: taken as unset, a secret that failed to arrive would open the port. */
+    pontis_error *err = load_line("token_file", path, getenv("PONTIS_TOKEN"), out);
+    if (err || !out->data) return err;
+    const char *text = out->data;
+    size_t visible = 0;
+    while (text[visible] > ' ' && text[visible] <= '~') visible++;
+    if (visible && visible == out->size && visible <= MAX_TOKEN) return NULL;
+    return PT_ERROR(PT_EDATA, "%s must hold one line of 1 to %d ASCII characters without spaces",
+                    path ? "token_file" : "PONTIS_TOKEN", MAX_TOKEN);
+}
+
+static pontis_error *load_listener_identity(const pt_security *shared, pt_credentials *out) {
+    const bool is_own = out->certificate.data || out->key.data;
+    const char *family = is_own ? "listen" : "tls";
+    pontis_error *err =
+        is_own ? NULL : load_pem("tls_cert", shared->tls_cert, "PONTIS_TLS_CERT", &out->certificate);
+    if (!err && !is_own) err = load_pem("tls_key", shared->tls_key, "PONTIS_TLS_KEY", &out->key);
+    if (err) return err;
+    if (!out->certificate.data != !out->key.data)
+        return PT_ERROR(PT_EINVAL, "%s_cert and %s_key go together", family, family);
+    return out->key.data ? pt_pem_check_identity(family, out->certificate.data, out->key.data) : NULL;
+}
+
+static pontis_error *load_listener_authorities(const pt_security *shared, pt_credentials *out) {
+    const bool is_own = out->authorities.data;
+    const char *family = is_own ? "listen" : "tls";
+    pontis_error *err =
+        is_own ? NULL : load_pem("tls_ca", shared->tls_ca, "PONTIS_TLS_CA", &out->authorities);
+    if (err || !out->authorities.data) return err;
+    if (!out->certificate.data)
+        return PT_ERROR(PT_EINVAL, "a server with %s_ca needs %s_cert and %s_key too%s", family, family,
+                        family,
+                        is_own ? "" : "; if tls_ca is only for the graph servers, say --listen_tls off");
+    return pt_pem_check_authorities(family, out->authorities.data);
+}
+
+pontis_error *pt_credentials_load_listener(const pt_listener_security *own, const pt_security *shared,
+                                           pt_credentials *out) {
+    *out = (pt_credentials){0};
+    pontis_error *err = load_token(own->token_file, &out->token);
+    if (!err) err = load_pem("listen_cert", own->listen_cert, "PONTIS_LISTEN_CERT", &out->certificate);
+    if (!err) err = load_pem("listen_key", own->listen_key, "PONTIS_LISTEN_KEY", &out->key);
+    if (!err) err = load_pem("listen_ca", own->listen_ca, "PONTIS_LISTEN_CA", &out->authorities);
+    if (err) return err;
+    if (own->listen_tls != PT_LISTEN_TLS_AUTO && out->authorities.data)
+        return PT_ERROR(PT_EINVAL, "listen_ca needs --listen_tls auto");
+    if (own->listen_tls == PT_LISTEN_TLS_OFF)
+        return out->certificate.data || out->key.data
+                   ? PT_ERROR(PT_EINVAL, "--listen_tls off takes no listen_cert or listen_key")
+                   : NULL;
+    err = load_listener_identity(shared, out);
+    if (err) return err;
+    if (own->listen_tls == PT_LISTEN_TLS_AUTO) return load_listener_authorities(shared, out);
+    return out->certificate.data
+               ? NULL
+               : PT_ERROR(PT_EINVAL, "--listen_tls server needs listen_cert and listen_key");
+}
+
 void pt_credentials_free(pt_credentials *credentials) {
-    pt_buffer *texts[] = {&credentials->certificate, &credentials->key, &credentials->authorities,
-                          &credentials->server_name, &credentials->zk_auth};
+    pt_buffer *texts[] = {&credentials->certificate, &credentials->key,     &credentials->authorities,
+                          &credentials->server_name, &credentials->zk_auth, &credentials->token};
     for (size_t i = 0; i < PT_COUNT(texts); i++) {
         if (texts[i]->data) explicit_bzero(texts[i]->data, texts[i]->size);
         pt_buffer_free(texts[i]);

@@ -27,11 +27,21 @@ typedef struct {
 
 /* Each is a NUL-terminated text, whose `data` is NULL if it was not given. Zeroed is none. */
 typedef struct {
-    pt_buffer certificate, key, authorities, server_name, zk_auth;
+    pt_buffer certificate, key, authorities, server_name, zk_auth, token;
 } pt_credentials;
 
 typedef enum { PT_AS_CLIENT, PT_AS_SERVER } pt_credentials_use;
 
 /* Reads and checks them. Free *out even after a failure. */
 pontis_error *pt_credentials_load(const pt_security *security, pt_credentials_use use, pt_credentials *out);
+
+/* For a port that applications call, in a process that may be a client of graph servers too. */
+typedef struct {
+    enum { PT_LISTEN_TLS_AUTO, PT_LISTEN_TLS_SERVER, PT_LISTEN_TLS_OFF } listen_tls;
+    const char *listen_cert, *listen_key, *listen_ca, *token_file;
+} pt_listener_security;
+
+/* What `own` does not give is taken from `shared`, so by default the port is as closed as the graph is. */
+pontis_error *pt_credentials_load_listener(const pt_listener_security *own, const pt_security *shared,
+                                           pt_credentials *out);
 void pt_credentials_free(pt_credentials *credentials);

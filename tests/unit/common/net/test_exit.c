@@ -19,7 +19,7 @@ static void openssl_outlasts_exit_handlers_as_grpcs_threads_do(void **state) {
     if (!child) {
         /* Registered first, it runs last. Then come the calls in a client's order: OpenSSL before gRPC. */
         if (atexit(tell_whether_openssl_works)) _exit(1);
-        pt_error_free(pt_pem_check_authorities("no certificate"));
+        pt_error_free(pt_pem_check_authorities("tls", "no certificate"));
         pt_rpc_queue_free(pt_rpc_queue_new());
         exit(0);
     }
