@@ -28,6 +28,8 @@ static const pt_option launcher_table[] = {
      .help = "Shards, at most as many as the graph has partitions."},
     {"replicas", PT_OPTION_COUNT, MEMBER(cluster.replicas), "N", .initial = "1", .least = 1, .most = 16,
      .help = "Servers for each shard."},
+    {"predictors", PT_OPTION_COUNT, MEMBER(cluster.predictors), "N", .initial = "0", .most = 64,
+     .help = "Run this many of graph_predictor in place of a trainer, with the options after --."},
     {"threads", PT_OPTION_COUNT, MEMBER(cluster.threads), "N", .initial = "0", .most = 1024,
      .help = "Threads of each server; 0 is one per CPU."},
     {"mmap", PT_OPTION_FLAG, MEMBER(cluster.mmap), .help = "Servers map their files, and so share memory."},
@@ -46,25 +48,31 @@ static const char usage[] =
     "exits with its status. Without trainer options it prints how to connect and serves until "
     "interrupted.\n\n"
     "  $ graph_cluster --data_dir G --shards 2 --replicas 2 -- --model graphsage --model_dir M\n"
-    "  $ graph_cluster --data_dir G --shards 2 --ps 2 --workers 2 -- --model scalable_sage --model_dir M\n";
+    "  $ graph_cluster --data_dir G --shards 2 --ps 2 --workers 2 -- --model scalable_sage --model_dir M\n"
+    "  $ graph_cluster --data_dir G --shards 2 --predictors 2 -- --model_dir M --listen 127.0.0.1:8080\n";
+
+static void describe_stage(const pt_cluster *cluster, pt_stage stage, const char *key, pt_json_writer *json) {
+    pt_json_begin_array(json, key);
+    for (const pt_child *child = cluster->supervisor.children; child; child = child->next) {
+        if (child->stage != stage) continue;
+        pt_json_begin_object(json, NULL);
+        if (stage == PT_STAGE_SERVERS) pt_json_u64(json, "shard", child->group);
+        pt_json_u64(json, "replica", child->replica);
+        pt_json_string(json, "address", child->address);
+        pt_json_i64(json, "pid", child->process.pid);
+        pt_json_string(json, "log", child->process.log_path.text);
+        pt_json_end_object(json);
+    }
+    pt_json_end_array(json);
+}
 
 static pontis_error *describe_as_json(const pt_cluster *cluster, pt_buffer *out) {
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
     pt_json_string(&json, "zk_addr", cluster->zk_addr);
     pt_json_string(&json, "zk_path", PT_CLUSTER_ZK_PATH);
-    pt_json_begin_array(&json, "servers");
-    for (const pt_child *child = cluster->supervisor.children; child; child = child->next) {
-        if (child->stage != PT_STAGE_SERVERS) continue;
-        pt_json_begin_object(&json, NULL);
-        pt_json_u64(&json, "shard", child->group);
-        pt_json_u64(&json, "replica", child->replica);
-        pt_json_string(&json, "address", child->address);
-        pt_json_i64(&json, "pid", child->process.pid);
-        pt_json_string(&json, "log", child->process.log_path.text);
-        pt_json_end_object(&json);
-    }
-    pt_json_end_array(&json);
+    describe_stage(cluster, PT_STAGE_SERVERS, "servers", &json);
+    if (cluster->predictors) describe_stage(cluster, PT_STAGE_PREDICTORS, "predictors", &json);
     pt_json_end_object(&json);
     return pt_json_finish(&json, out);
 }
@@ -74,6 +82,10 @@ static pontis_error *print_how_to_connect(const launcher *launch) {
     pontis_error *err = launch->json ? describe_as_json(&launch->cluster, &line)
                                      : pt_buffer_printf(&line, "--zk_addr %s --zk_path %s\n",
                                                         launch->cluster.zk_addr, PT_CLUSTER_ZK_PATH);
+    for (const pt_child *child = launch->cluster.supervisor.children; !err && !launch->json && child;
+         child = child->next)
+        if (child->stage == PT_STAGE_PREDICTORS)
+            err = pt_buffer_printf(&line, "serving %s\n", child->address);
     if (!err && (fputs(line.data, stdout) < 0 || fflush(stdout)))
         err = PT_OS_ERROR(errno, "write the output");
     pt_buffer_free(&line);
@@ -119,6 +131,8 @@ static pontis_error *start(launcher *launch, const char *work_dir) {
     if (!err) err = pt_zookeeper_start(supervisor, work_dir, launch->start_timeout, &cluster->zk_addr);
     if (!err && !launch->job.host_shard) err = pt_cluster_start_servers(cluster);
     if (!err) err = pt_supervisor_await_ready(supervisor, launch->start_timeout);
+    if (!err && cluster->predictors) err = pt_cluster_start_predictors(cluster, launch->job.trainer_options);
+    if (!err && cluster->predictors) err = pt_supervisor_await_ready(supervisor, launch->start_timeout);
     if (!err)
         pt_log(PT_LOG_INFO, "the cluster is up (shards: %zu, replicas: %zu), with logs in %s",
                cluster->shards, cluster->replicas, supervisor->log_folder);
@@ -136,7 +150,7 @@ static pontis_error *run(pt_program *program, void *context) {
     pontis_error *err = pt_cluster_job_plan(&launch->job, &launch->cluster, program->arguments);
     if (!err) err = pt_work_dir_make(&work_dir);
     if (!err) err = start(launch, work_dir.path.text);
-    if (!err) err = program->arguments.count ? train(launch) : serve(launch);
+    if (!err) err = program->arguments.count && !launch->cluster.predictors ? train(launch) : serve(launch);
     err = pt_error_first(err, pt_supervisor_finish(&launch->cluster.supervisor));
     pt_options_free(&launch->job.peeked);
     return pt_error_first(err, pt_work_dir_remove(&work_dir));

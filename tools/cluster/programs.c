@@ -70,13 +70,65 @@ pontis_error *pt_cluster_start_servers(pt_cluster *cluster) {
     return err;
 }
 
-/* Adds a trainer with the user's options, and leaves it to be started. */
-static pontis_error *add_trainer(pt_cluster *cluster, pt_stage stage, const char *name, pt_text_list options,
-                                 pt_child **out) {
-    pontis_error *err = add_program(cluster, stage, "graph_trainer", name, out);
+/* Adds a trainer or a predictor with the user's options, and leaves it to be started. */
+static pontis_error *add_client(pt_cluster *cluster, pt_stage stage, const char *name, pt_text_list options,
+                                pt_child **out) {
+    const char *program = stage == PT_STAGE_PREDICTORS ? "graph_predictor" : "graph_trainer";
+    pontis_error *err = add_program(cluster, stage, program, name, out);
     if (!err) add_update_options(&cluster->updates, &(*out)->process.command);
     for (size_t i = 0; !err && i < options.count; i++)
         pt_arguments_add(&(*out)->process.command, "%s", options.items[i]);
+    return err;
+}
+
+typedef struct {
+    const char *listen, *http_listen;
+} predictor_ports;
+
+/* The predictors take the ports from the given one upwards. */
+static pontis_error *add_port(pt_arguments *command, const char *option, const char *first, size_t index) {
+    pt_address address;
+    pontis_error *err = first ? pt_address_parse(option, first, strlen(first), &address) : NULL;
+    if (first && !err)
+        pt_arguments_add(command, "--%s=%s:%zu", option, address.host,
+                         address.port ? address.port + index : 0);
+    return err;
+}
+
+/* Its callers know it by its address alone. */
+static void keep_address(pt_child *predictor, void *context) {
+    (void)context;
+    pt_arguments_add(&predictor->process.command, "--listen=%s", predictor->address);
+    predictor->before_restart = NULL;
+}
+
+static pontis_error *start_predictor(pt_cluster *cluster, pt_text_list options, predictor_ports ports,
+                                     size_t index) {
+    char name[32];
+    snprintf(name, sizeof name, "predictor-%zu", index);
+    pt_child *child = NULL;
+    pontis_error *err = add_client(cluster, PT_STAGE_PREDICTORS, name, options, &child);
+    if (err) return err;
+    child->replica = index;
+    child->probe = probe_server;
+    child->before_restart = keep_address;
+    err = add_port(&child->process.command, "listen", ports.listen, index);
+    if (!err) err = add_port(&child->process.command, "http_listen", ports.http_listen, index);
+    return err ? err : pt_supervisor_start(&cluster->supervisor, child);
+}
+
+pontis_error *pt_cluster_start_predictors(pt_cluster *cluster, pt_text_list options) {
+    static const pt_option table[] = {
+        {"listen", PT_OPTION_TEXT, .offset = offsetof(predictor_ports, listen)},
+        {"http_listen", PT_OPTION_TEXT, .offset = offsetof(predictor_ports, http_listen)},
+        {0},
+    };
+    predictor_ports ports = {.listen = "127.0.0.1:0"};
+    pt_options peeked = {.table = table, .values = &ports};
+    pontis_error *err = pt_program_peek(&peeked, options);
+    for (size_t i = 0; !err && i < cluster->predictors; i++)
+        err = start_predictor(cluster, options, ports, i);
+    pt_options_free(&peeked);
     return err;
 }
 
@@ -90,8 +142,8 @@ static const pt_option job_table[] = {
     {"host_shard", PT_OPTION_FLAG, MEMBER(host_shard),
      .help = "The workers serve the shards themselves, and no graph_server runs."},
     {"max_restarts", PT_OPTION_COUNT, MEMBER(max_restarts), "R", .initial = "3",
-     .help =
-         "How often each process of the job, or graph server, is started again after a signal has ended it."},
+     .help = "How often each process of the job, predictor or graph server is started again after a signal "
+             "has ended it."},
     {0},
 };
 
@@ -114,6 +166,11 @@ static bool exports(const pt_cluster_job *job) {
 }
 
 static pontis_error *check_shape(const pt_cluster_job *job, const pt_cluster *cluster) {
+    if (cluster->predictors && (job->ps || job->workers > 1 || job->evaluator || job->host_shard))
+        return PT_ERROR(PT_EINVAL, "--predictors serves a model that is trained: it takes no --ps, "
+                                   "--workers, --evaluator or --host_shard");
+    if (cluster->predictors && !job->model_dir)
+        return PT_ERROR(PT_EINVAL, "--predictors needs graph_predictor's options after --, with --model_dir");
     if (exports(job) && (job->ps || job->evaluator))
         return PT_ERROR(PT_EINVAL, "an export has only workers: it takes no --ps or --evaluator");
     if (!exports(job) && !job->ps && (job->workers > 1 || job->evaluator))
@@ -141,7 +198,7 @@ static uint64_t recorded_run(const pt_cluster_job *job) {
 
 pontis_error *pt_cluster_job_plan(pt_cluster_job *job, pt_cluster *cluster, pt_text_list trainer_options) {
     job->trainer_options = trainer_options;
-    if (!job->options.given) return NULL;
+    if (!job->options.given && !cluster->predictors) return NULL;
     cluster->supervisor.distributed = true;
     cluster->supervisor.max_restarts = job->max_restarts;
     pontis_error *err = pt_program_peek(&job->peeked, trainer_options);
@@ -179,7 +236,7 @@ static pontis_error *start_trainer(pt_cluster_job *job, pt_cluster *cluster, boo
     char name[32] = "evaluator";
     if (!evaluates) snprintf(name, sizeof name, "worker-%zu", index);
     const pt_stage stage = evaluates || index ? PT_STAGE_JOB : PT_STAGE_CHIEF;
-    pontis_error *err = add_trainer(cluster, stage, name, job->trainer_options, out);
+    pontis_error *err = add_client(cluster, stage, name, job->trainer_options, out);
     if (err) return err;
     (*out)->before_restart = cancel_overwrite;
     (*out)->context = job;
@@ -202,8 +259,7 @@ static pontis_error *start_trainer(pt_cluster_job *job, pt_cluster *cluster, boo
 
 pontis_error *pt_cluster_job_start(pt_cluster_job *job, pt_cluster *cluster, pt_child **chief) {
     if (!cluster->supervisor.distributed) {
-        pontis_error *err =
-            add_trainer(cluster, PT_STAGE_CHIEF, "graph_trainer", job->trainer_options, chief);
+        pontis_error *err = add_client(cluster, PT_STAGE_CHIEF, "graph_trainer", job->trainer_options, chief);
         return err ? err : pt_supervisor_start(&cluster->supervisor, *chief);
     }
     pontis_error *err = NULL;

@@ -1,5 +1,5 @@
-/* Pontis's own programs as the supervisor's children: graph servers, and then a lone trainer or a distributed
- * job of parameter servers, workers and an evaluator. Starting one does not wait for it. */
+/* Pontis's own programs as the supervisor's children: graph servers, and then predictors, a lone trainer or a
+ * distributed job of parameter servers, workers and an evaluator. Starting one does not wait for it. */
 #pragma once
 
 #include <limits.h>
@@ -12,7 +12,7 @@
 
 typedef struct {
     const char *data_dir;
-    size_t shards, replicas, threads;
+    size_t shards, replicas, threads, predictors;
     bool mmap;
     pt_update_settings updates;
 
@@ -24,6 +24,7 @@ typedef struct {
 /* The other programs are beside this one, so that all are of one version. */
 pontis_error *pt_cluster_find_programs(pt_cluster *cluster);
 pontis_error *pt_cluster_start_servers(pt_cluster *cluster);
+pontis_error *pt_cluster_start_predictors(pt_cluster *cluster, pt_text_list options);
 
 typedef struct {
     pt_options options; /* sets the next five */
@@ -38,6 +39,7 @@ typedef struct {
 } pt_cluster_job;
 
 void pt_cluster_job_init(pt_cluster_job *job);
-/* If any of the job's options was given: checks them, and marks the supervisor as distributed. */
+/* With predictors, or if any of the job's options was given: checks them, and marks the supervisor as
+ * distributed. */
 pontis_error *pt_cluster_job_plan(pt_cluster_job *job, pt_cluster *cluster, pt_text_list trainer_options);
 pontis_error *pt_cluster_job_start(pt_cluster_job *job, pt_cluster *cluster, pt_child **chief);

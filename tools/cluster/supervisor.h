@@ -1,12 +1,14 @@
 /* The processes of a cluster: waits until they serve, decides what the end of one means, and stops them. */
 #pragma once
 
+#include "common/net/address.h"
 #include "tools/cluster/process.h"
 
 /* A stage uses only those before it, so they start in this order and stop in the reverse. */
 typedef enum {
     PT_STAGE_REGISTRY,
     PT_STAGE_SERVERS,
+    PT_STAGE_PREDICTORS,
     PT_STAGE_JOB,   /* parameter servers, other workers and the evaluator; the chief handles their loss */
     PT_STAGE_CHIEF, /* or the only trainer: its end is the job's */
     PT_STAGES
@@ -19,7 +21,7 @@ typedef struct pt_child {
     /* Sets `ready` once it serves. NULL for a child of the job, which runs to its end instead. */
     pontis_error *(*probe)(struct pt_child *child);
     bool ready;
-    char address[64];
+    char address[PT_ADDRESS_TEXT];
     bool runs_once; /* the others could not take it in again */
     size_t restarts;
     void (*before_restart)(struct pt_child *child, void *context); /* may be NULL */
