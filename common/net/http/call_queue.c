@@ -2,7 +2,9 @@
 
 #include <math.h>
 #include <microhttpd.h>
-#include <sched.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "common/base/clock.h"
 #include "common/json/json.h"
@@ -18,12 +20,19 @@ pt_call_reply pt_call_refusal(unsigned status, pt_limit exceeded, pontis_error *
     return reply;
 }
 
-void pt_call_queue_init(pt_call_queue *queue, const pt_http_settings *settings) {
+pontis_error *pt_call_queue_init(pt_call_queue *queue, const pt_http_settings *settings) {
     *queue = (pt_call_queue){
         .settings = settings, .lock = PTHREAD_MUTEX_INITIALIZER, .filled = PTHREAD_COND_INITIALIZER};
     TAILQ_INIT(&queue->arrivals);
     TAILQ_INIT(&queue->waiting);
     TAILQ_INIT(&queue->taken);
+    TAILQ_INIT(&queue->settled);
+    queue->wake_file = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    return queue->wake_file < 0 ? PT_OS_ERROR(errno, "start the HTTP server") : NULL;
+}
+
+void pt_call_queue_free(pt_call_queue *queue) {
+    if (queue->wake_file >= 0) close(queue->wake_file);
 }
 
 pt_queued_call *pt_queued_call_new(pt_call_queue *queue, struct MHD_Connection *connection) {
@@ -110,28 +119,44 @@ void pt_call_queue_flush(pt_call_queue *queue) {
     while (wanted--) pthread_cond_signal(&queue->filled);
 }
 
+void pt_call_queue_resume(pt_call_queue *queue, int file, double seconds) {
+    struct pt_call_list settled = TAILQ_HEAD_INITIALIZER(settled);
+    pthread_mutex_lock(&queue->lock);
+    if (seconds > 0 && TAILQ_EMPTY(&queue->settled)) {
+        queue->is_network_asleep = true;
+        pthread_mutex_unlock(&queue->lock);
+        struct pollfd files[] = {{queue->wake_file, POLLIN, 0}, {file, POLLIN, 0}};
+        eventfd_t wake_ups = 0;
+        if (poll(files, PT_COUNT(files), (int)ceil(seconds * 1e3)) > 0 && files[0].revents)
+            eventfd_read(queue->wake_file, &wake_ups);
+        pthread_mutex_lock(&queue->lock);
+        queue->is_network_asleep = false;
+    }
+    TAILQ_CONCAT(&settled, &queue->settled, link);
+    pthread_mutex_unlock(&queue->lock);
+    for (pt_queued_call *call = TAILQ_FIRST(&settled); call; call = TAILQ_NEXT(call, link))
+        MHD_resume_connection(call->connection);
+}
+
 /* Ends a worker's hold on the call. */
 static void settle(pt_queued_call *call, pt_call_reply reply) {
     pt_call_queue *queue = call->queue;
     pthread_mutex_lock(&queue->lock);
-    const bool is_first = !call->reply.status;
-    if (is_first) {
-        TAILQ_REMOVE(&queue->taken, call, link);
-        call->reply = reply;
-        charge(call, reply.text.size);
-        queue->resuming++;
-    }
-    pthread_mutex_unlock(&queue->lock);
-    if (!is_first) {
+    if (call->reply.status) { /* the deadline came first */
+        pthread_mutex_unlock(&queue->lock);
         pt_buffer_free(&reply.text);
         pt_queued_call_release(call);
         return;
     }
-    /* The connection keeps the call, and frees it on the thread that made it. Resuming wakes that thread, so
-     * it is done without the lock. */
-    call->references--;
-    MHD_resume_connection(call->connection);
-    queue->resuming--;
+    TAILQ_REMOVE(&queue->taken, call, link);
+    TAILQ_INSERT_TAIL(&queue->settled, call, link);
+    call->reply = reply;
+    charge(call, reply.text.size);
+    call->references--; /* never the last, while its connection is suspended */
+    const bool wakes = queue->is_network_asleep;
+    queue->is_network_asleep = false;
+    pthread_mutex_unlock(&queue->lock);
+    if (wakes) eventfd_write(queue->wake_file, 1);
 }
 
 void pt_http_answer(pt_http_call *call, const void *json, size_t bytes) {
@@ -175,7 +200,7 @@ pt_http_call *pt_call_queue_take(pt_call_queue *queue, bool wait) {
 static size_t refuse_until(struct pt_call_list *list, double time) {
     size_t count = 0;
     for (pt_queued_call *call; (call = TAILQ_FIRST(list)) && call->call.deadline <= time; count++) {
-        const pt_call_queue *queue = call->queue;
+        pt_call_queue *queue = call->queue;
         TAILQ_REMOVE(list, call, link);
         pontis_error *err =
             queue->is_closed
@@ -185,7 +210,7 @@ static size_t refuse_until(struct pt_call_list *list, double time) {
                            queue->settings->request_timeout);
         call->reply =
             pt_call_refusal(MHD_HTTP_SERVICE_UNAVAILABLE, queue->is_closed ? PT_LIMITS : PT_TIME_LIMIT, err);
-        MHD_resume_connection(call->connection);
+        TAILQ_INSERT_TAIL(&queue->settled, call, link);
     }
     return count;
 }
@@ -203,5 +228,5 @@ void pt_call_queue_close(pt_call_queue *queue) {
     pthread_mutex_unlock(&queue->lock);
     pt_call_queue_expire(queue, INFINITY);
     pthread_cond_broadcast(&queue->filled);
-    while (queue->resuming) sched_yield();
+    pt_call_queue_resume(queue, -1, 0);
 }

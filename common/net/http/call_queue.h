@@ -1,5 +1,5 @@
 /* Calls on their way from the network's thread to the program's threads and back. While a call is here its
- * connection is suspended. Whoever settles the call first, a worker or the deadline, resumes it. */
+ * connection is suspended. Whoever settles the call first, a worker or the deadline, gives it its reply. */
 #pragma once
 
 #include <pthread.h>
@@ -38,19 +38,23 @@ TAILQ_HEAD(pt_call_list, pt_queued_call);
 struct pt_call_queue {
     const pt_http_settings *settings;
     struct pt_call_list arrivals; /* the network thread's own */
-    atomic_size_t length, memory, open_calls, resuming;
+    atomic_size_t length, memory, open_calls;
+    int wake_file; /* an eventfd, on which the network's thread sleeps too */
 
     pthread_mutex_t lock;
     pthread_cond_t filled;
     struct pt_call_list waiting, taken; /* each in the order of the deadlines */
+    struct pt_call_list settled;
     size_t sleepers;
-    bool is_closed;
+    bool is_network_asleep, is_closed;
 };
 
 /* It takes the error. `exceeded` is PT_LIMITS if no limit was the cause. */
 pt_call_reply pt_call_refusal(unsigned status, pt_limit exceeded, pontis_error *err);
 
-void pt_call_queue_init(pt_call_queue *queue, const pt_http_settings *settings);
+/* Free it even after a failure. */
+pontis_error *pt_call_queue_init(pt_call_queue *queue, const pt_http_settings *settings);
+void pt_call_queue_free(pt_call_queue *queue);
 pt_http_call *pt_call_queue_take(pt_call_queue *queue, bool wait);
 
 /* The rest is for the network's thread. */
@@ -65,6 +69,9 @@ pt_call_reply pt_queued_call_append(pt_queued_call *call, const void *data, size
  */
 void pt_call_queue_add(pt_queued_call *call);
 void pt_call_queue_flush(pt_call_queue *queue);
+/* Resumes the connections of settled calls. If there is none, it first waits for one, or until `file` can be
+ * read. */
+void pt_call_queue_resume(pt_call_queue *queue, int file, double seconds);
 /* Refuses the calls that are past their deadline, whether or not a worker has them. */
 void pt_call_queue_expire(pt_call_queue *queue, double now);
 /* Refuses all calls and sends the workers home. Afterwards no connection is suspended. */

@@ -3,7 +3,6 @@
 #include "common/net/http/http_server.h"
 
 #include <math.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include "common/base/clock.h"
@@ -14,6 +13,7 @@
 #define TICK_SECONDS 0.05
 #define SECONDS_FOR_LAST_REPLIES 0.2
 #define SMALL_BODY (64 << 10) /* a refused one is read to its end, which keeps the connection usable */
+#define HEADER_BYTES ((size_t)16 << 10) /* libmicrohttpd clears this much after each request */
 #define TLS_VERSIONS "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 
 struct pt_http_server {
@@ -220,14 +220,12 @@ static void on_end(void *context, struct MHD_Connection *connection, void **stat
     *state = NULL;
 }
 
-/* It waits here and not in MHD_run_wait(), which goes back to sleep when it gets exactly 128 events. */
-static void run_once(pt_http_server *server, double until) {
+static void run_once(pt_http_server *server, double seconds) {
     MHD_UNSIGNED_LONG_LONG milliseconds = 0;
-    if (MHD_get_timeout(server->daemon, &milliseconds) == MHD_NO || milliseconds) {
-        struct pollfd events = {MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
-                                POLLIN, 0};
-        poll(&events, 1, (int)ceil(fmax(until - pt_now(), 0) * 1e3));
-    }
+    const bool has_work = MHD_get_timeout(server->daemon, &milliseconds) == MHD_YES && !milliseconds;
+    pt_call_queue_resume(&server->queue,
+                         MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
+                         has_work ? 0 : seconds);
     MHD_run(server->daemon);
     pt_call_queue_flush(&server->queue);
 }
@@ -255,7 +253,7 @@ static void serve(pt_http_server *server, const _Atomic double *end, double clos
             pt_connections_sweep(&server->connections, now, closed_at);
             next_tick = now + TICK_SECONDS;
         }
-        run_once(server, next_tick);
+        run_once(server, next_tick - now);
     }
 }
 
@@ -267,6 +265,7 @@ static void *run_network(void *context) {
     _Atomic double end = closed_at + server->settings->drain_timeout;
     serve(server, &end, closed_at);
     pt_call_queue_close(&server->queue);
+    MHD_run(server->daemon);
     end = pt_now() + SECONDS_FOR_LAST_REPLIES;
     serve(server, &end, closed_at);
     MHD_stop_daemon(server->daemon);
@@ -284,9 +283,9 @@ static struct MHD_Daemon *start_daemon(pt_http_server *server, int listener) {
     return MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (has_tls ? MHD_USE_TLS : 0), 0, NULL,
                             NULL, handle, server, MHD_OPTION_LISTEN_SOCKET, listener,
                             MHD_OPTION_CONNECTION_LIMIT, (unsigned)server->connections.limit,
-                            MHD_OPTION_NOTIFY_CONNECTION, pt_connections_notify, &server->connections,
-                            MHD_OPTION_NOTIFY_COMPLETED, on_end, server, MHD_OPTION_SIGPIPE_HANDLED_BY_APP,
-                            1, /* the thread receives no signals */
+                            MHD_OPTION_CONNECTION_MEMORY_LIMIT, HEADER_BYTES, MHD_OPTION_NOTIFY_CONNECTION,
+                            pt_connections_notify, &server->connections, MHD_OPTION_NOTIFY_COMPLETED, on_end,
+                            server, MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, /* the thread receives no signals */
                             MHD_OPTION_ARRAY, has_tls ? tls : &tls[PT_COUNT(tls) - 1], MHD_OPTION_END);
 }
 
@@ -327,10 +326,9 @@ pontis_error *pt_http_server_start(const pt_http_settings *settings, const pt_ht
         server->traffic.methods[server->route_count].name = api->routes[server->route_count];
     server->traffic.methods[server->route_count].name = "unknown";
     server->traffic.method_count = server->route_count + 1;
-    pt_call_queue_init(&server->queue, settings);
     pt_connections_init(&server->connections, settings);
-    pontis_error *err =
-        pt_credentials_load_listener(&settings->security, api->security, &server->credentials);
+    pontis_error *err = pt_call_queue_init(&server->queue, settings);
+    if (!err) err = pt_credentials_load_listener(&settings->security, api->security, &server->credentials);
     if (!err) err = start_listening(server);
     if (!err) err = pt_monitor_start_for(settings->http_listen, monitored(server), &server->monitor);
     if (err)
@@ -372,6 +370,7 @@ void pt_http_server_free(pt_http_server *server) {
     if (!server) return;
     pt_http_server_drain(server);
     pt_monitor_stop(server->monitor);
+    pt_call_queue_free(&server->queue);
     pt_credentials_free(&server->credentials);
     free(server);
 }
