@@ -8,11 +8,10 @@
 #include "sampler/index.h"
 
 #define ROWS_TO_A_LINKING 512 /* new items wait for so many */
-#define REMOVED UINT64_MAX
 
 typedef struct {
     const char *id;
-    uint64_t version; /* of its embedding, or REMOVED */
+    uint64_t version; /* of its embedding, or the first that lacks it */
 } entry;
 
 struct pt_item_set {
@@ -22,7 +21,7 @@ struct pt_item_set {
 
     pthread_rwlock_t lock; /* a writer holds it only to add an entry */
     pt_buffer entries;     /* one for each row of the index */
-    pt_row_map rows;       /* from an id's hash, or the next free number, to its latest row as the stamp */
+    pt_row_map rows;       /* from an id's hash, or the next free number, to its row as the stamp */
     pt_arena ids;
 };
 
@@ -80,7 +79,7 @@ pontis_error *pt_item_set_put(pt_item_set *set, const char *id, const float *row
     pthread_mutex_lock(&set->writer);
     const pt_keyed_row *found = find(set, id, &key);
     entry *item = found ? entry_at(set, found->stamp) : NULL;
-    if (!item || item->version == REMOVED) {
+    if (!item) {
         err = add(set, (entry){id, version}, key, row);
     } else if (item->version < version) {
         err = pt_vector_index_replace(set->index, found->stamp, row);
@@ -95,7 +94,7 @@ void pt_item_set_complete(pt_item_set *set, uint64_t version) {
     for (size_t row = 0; row < pt_vector_index_count(set->index); row++) {
         if (entry_at(set, row)->version >= version) continue;
         pt_vector_index_remove(set->index, row);
-        entry_at(set, row)->version = REMOVED;
+        entry_at(set, row)->version = version;
     }
     set->version = version;
     pthread_mutex_unlock(&set->writer);

@@ -245,10 +245,9 @@ static pontis_error *score_candidates(recommendation *job, const float *query) {
               : pt_encode_nodes(encoder, &job->call->how, job->nodes.data, count);
     for (size_t i = 0, row = 0; !err && row < count; i++) {
         if (!all[i].needs_score) continue;
-        if (!job->is_by_head) pt_make_candidate(encoder->served, pt_embedding_at(encoder, row));
         all[i].item.score = job->is_by_head
                                 ? *pt_output_at(encoder, row)
-                                : pt_likeness_of(encoder->served, query, pt_embedding_at(encoder, row));
+                                : pt_score_against(encoder->served, query, pt_embedding_at(encoder, row));
         err = pt_require_finite(all[i].item.id, &all[i].item.score, 1);
         row++;
     }
@@ -285,7 +284,7 @@ static pontis_error *recommend(recommendation *job, float *query) {
     const pt_serving_call *call = job->call;
     job->candidates.size = 0;
     pontis_error *err =
-        job->is_by_head ? NULL : pt_make_query(job->encoder, call->edge_type, call->request.heads, query);
+        job->is_by_head ? NULL : pt_encoder_make_query(job->encoder, call->edge_type, call->request.heads, query);
     if (!err) err = list_hidden(job);
     for (size_t i = 0; !err && i < candidate_count(&job->others); i++)
         err = offer(job, ((const candidate *)job->others.data)[i]);

@@ -4,6 +4,7 @@
 #include "client/queries/time_split.h"
 #include "trainer/export/encoding.h"
 #include "trainer/loop/saved.h"
+#include "trainer/search/query_vector.h"
 
 typedef struct {
     const char *model_dir, *fanouts, *recommend_types;
@@ -30,8 +31,7 @@ typedef struct pt_served_model {
 
     pt_layer_widths widths;
     pt_neighbor_choice usual, as_exported;
-    pt_likeness likeness;
-    bool is_cosine;
+    pt_scoring_rule rule; /* without a relation */
     pt_period period;    /* with cut-offs: of the train edges */
     int64_t latest_time; /* with a pair head too: of any edge, when it was loaded */
     struct pt_item_catalog *catalog;

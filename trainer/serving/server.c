@@ -205,7 +205,7 @@ pontis_error *pt_serve(const pontis_conf *conf, const pt_serving_settings *setti
         fflush(stdout);
         while (!pt_stop_signal()) pt_sleep(SECONDS_BETWEEN_CHECKS);
     }
-    if (self.http) pt_http_server_drain(self.http);
+    pt_http_server_drain(self.http);
     pt_request_stop("the server is stopping");
     for (size_t i = 0; i < started; i++) pthread_join(self.workers[i].thread, NULL);
     pt_http_server_free(self.http);
