@@ -9,12 +9,13 @@ import pytest
 pytest.register_assert_rewrite(
     "harness", "capi", "exports", "faults", "importing", "jobs", "monitoring", "naive"
 )
-pytest.register_assert_rewrite("network", "partition_files", "traffic", "kubernetes", "spark_jobs")
+pytest.register_assert_rewrite("network", "partition_files", "traffic", "kubernetes", "spark_jobs", "serving")
 
 import capi  # noqa: E402 (these must follow the lines above)
 import harness  # noqa: E402
 from communities import community_graph, community_nodes  # noqa: E402
 from importing import load  # noqa: E402, F401 (a fixture)
+from serving import Predictor  # noqa: E402
 from worlds import graph, model, world  # noqa: E402, F401 (fixtures)
 
 
@@ -118,6 +119,12 @@ def start(cleanup):
 def start_server(cleanup):
     """start_server(data_dir, shard_idx, shard_num, *args) gives a harness.Server that ends with the test."""
     return lambda *args, **how: cleanup.enter_context(harness.Server(*args, **how))
+
+
+@pytest.fixture
+def start_predictor(cleanup):
+    """start_predictor(graph, model_dir, *args) gives a serving.Predictor that ends with the test."""
+    return lambda *args, **how: cleanup.enter_context(Predictor(*args, **how))
 
 
 @pytest.fixture(scope="session")

@@ -58,47 +58,48 @@ pontis_error *pt_require_edge_type(const pt_serving_call *call) {
                           "the model has learned several types of edges: choose one with \"edge_type\"");
 }
 
-static pontis_error *begin(pt_encoder *encoder, pontis_graph *graph, pt_serving_call *call) {
+static pontis_error *begin(pt_model_runner *runner, pontis_graph *graph, pt_serving_call *call) {
     const pt_serving_request *request = &call->request;
     call->stored = graph;
     call->how.has_time = request->has_time;
     call->how.time = request->time;
-    pontis_error *err = check_request(&encoder->model, request);
-    if (!err && request->has_time) err = pt_check_time(encoder->served, request->time);
+    pontis_error *err = check_request(&runner->model, request);
+    if (!err && request->has_time) err = pt_check_time(runner->served, request->time);
     if (!err)
-        err = pt_error_prefix(pt_choose_neighbors(encoder->served, request->fanouts, &call->how.neighbors),
+        err = pt_error_prefix(pt_choose_neighbors(runner->served, request->fanouts, &call->how.neighbors),
                               "\"fanouts\"");
-    if (!err) err = find_edge_type(&encoder->model, call);
+    if (!err) err = find_edge_type(&runner->model, call);
     if (err || (!request->nodes && !request->edges)) return err;
     pt_json_writer record = {0};
     pt_brought_rows_begin(&record);
     if (request->nodes) pt_json_value(&record, "nodes", request->nodes);
     if (request->edges) pt_json_value(&record, "edges", request->edges);
-    err = pt_brought_rows_open(encoder->served, graph, &record, &call->brought);
-    if (!err) pt_encoder_look_at(encoder, call->brought.graph);
+    err = pt_brought_rows_open(runner->served, graph, &record, &call->brought);
+    if (!err) pt_model_runner_look_at(runner, call->brought.graph);
     return err;
 }
 
-static pontis_error *check_nodes(pt_encoder *encoder, const pt_text_list *ids, const uint64_t *nodes) {
+static pontis_error *check_nodes(pt_model_runner *runner, const pt_text_list *ids, const uint64_t *nodes) {
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < ids->count; i++) {
         bool is_learned = false;
         if (nodes[i] == PONTIS_NO_HANDLE)
             return PT_ERROR(PT_ENOTFOUND, "the graph has no node %s%s",
                             pt_show(pt_string_view_of(ids->items[i])).text,
-                            pontis_graph_has_typed_ids(encoder->model.graph) && !strchr(ids->items[i], ':')
+                            pontis_graph_has_typed_ids(runner->model.graph) && !strchr(ids->items[i], ':')
                                 ? ": its ids read TYPE:ID"
                                 : "");
-        err = pt_has_learned(encoder, nodes[i], &is_learned);
+        err = pt_has_learned(runner, nodes[i], &is_learned);
         if (!err && !is_learned)
             err = PT_ERROR(PT_ENOTFOUND, "%s knows only the nodes that it met in training, and not %s",
-                           encoder->model.settings->model, pt_show(pt_string_view_of(ids->items[i])).text);
+                           runner->model.settings->model, pt_show(pt_string_view_of(ids->items[i])).text);
     }
     return err;
 }
 
 /* Lists the nodes of the calls that have not failed, and fails those that name an unknown one. */
-static pontis_error *find_nodes(pt_encoder *encoder, pt_serving_call *calls, size_t count, pt_buffer *nodes) {
+static pontis_error *find_nodes(pt_model_runner *runner, pt_serving_call *calls, size_t count,
+                                pt_buffer *nodes) {
     pt_buffer ids = {0};
     pontis_error *err = NULL;
     for (pt_serving_call *call = calls; !err && call < calls + count; call++)
@@ -108,14 +109,14 @@ static pontis_error *find_nodes(pt_encoder *encoder, pt_serving_call *calls, siz
     const size_t total = ids.size / sizeof(char *);
     if (!err) err = pt_buffer_reserve(nodes, total + 1, sizeof(uint64_t)); /* so that they never move */
     if (!err && total)
-        err = pontis_find_nodes(encoder->model.graph, (const char *const *)ids.data, total, encoder->found);
+        err = pontis_find_nodes(runner->model.graph, (const char *const *)ids.data, total, runner->found);
     pt_buffer_free(&ids);
     size_t row = 0;
     for (pt_serving_call *call = calls; !err && total && call < calls + count; call++) {
         if (call->err) continue;
-        const uint64_t *found = pontis_result_nodes(encoder->found) + row;
+        const uint64_t *found = pontis_result_nodes(runner->found) + row;
         row += call->request.ids.count;
-        call->err = check_nodes(encoder, &call->request.ids, found);
+        call->err = check_nodes(runner, &call->request.ids, found);
         call->first_row = nodes->size / sizeof *found;
         call->nodes = (const uint64_t *)nodes->data + call->first_row;
         if (!call->err) err = pt_buffer_append(nodes, found, call->request.ids.count * sizeof *found);
@@ -123,43 +124,43 @@ static pontis_error *find_nodes(pt_encoder *encoder, pt_serving_call *calls, siz
     return err;
 }
 
-static pontis_error *write_reply(pt_encoder *encoder, pt_serving_call *call) {
-    static pontis_error *(*const writers[PT_ENDPOINTS])(pt_encoder *, pt_serving_call *) = {
+static pontis_error *write_reply(pt_model_runner *runner, pt_serving_call *call) {
+    static pontis_error *(*const writers[PT_ENDPOINTS])(pt_model_runner *, pt_serving_call *) = {
         pt_write_embeddings, pt_write_predictions, pt_write_recommendations};
-    const pt_served_model *served = encoder->served;
+    const pt_served_model *served = runner->served;
     const pt_serving_request *request = &call->request;
     pontis_error *err = NULL;
-    for (size_t i = 0; !err && !goes_by_head(&encoder->model, request) && i < request->ids.count; i++)
-        err = pt_require_finite(request->ids.items[i], pt_embedding_at(encoder, call->first_row + i),
+    for (size_t i = 0; !err && !goes_by_head(&runner->model, request) && i < request->ids.count; i++)
+        err = pt_require_finite(request->ids.items[i], pt_embedding_at(runner, call->first_row + i),
                                 served->widths.embedding);
     if (err) return err;
     pt_json_begin_object(&call->json, NULL);
     pt_json_hex(&call->json, "model", served->fingerprint);
     pt_json_u64(&call->json, "graph_version", pontis_graph_version(call->stored));
-    err = writers[request->endpoint](encoder, call);
+    err = writers[request->endpoint](runner, call);
     pt_json_end_object(&call->json);
     return pt_error_first(err, pt_json_finish(&call->json, &call->reply));
 }
 
-void pt_answer_calls(pt_encoder *encoder, pontis_graph *graph, pt_serving_call *calls, size_t count) {
-    pt_encoding how = {.neighbors = encoder->served->usual};
+void pt_answer_calls(pt_model_runner *runner, pontis_graph *graph, pt_serving_call *calls, size_t count) {
+    pt_encoding how = {.neighbors = runner->served->usual};
     pt_buffer nodes = {0};
-    pt_encoder_look_at(encoder, graph);
+    pt_model_runner_look_at(runner, graph);
     for (pt_serving_call *call = calls; call < calls + count; call++) {
-        if (!call->err) call->err = begin(encoder, graph, call);
+        if (!call->err) call->err = begin(runner, graph, call);
         if (!call->err && call->how.deadline > how.deadline) how = call->how;
     }
-    pontis_error *err = find_nodes(encoder, calls, count, &nodes);
-    if (!err && !goes_by_head(&encoder->model, &calls->request))
-        err = pt_encode_nodes(encoder, &how, nodes.data, nodes.size / sizeof(uint64_t));
+    pontis_error *err = find_nodes(runner, calls, count, &nodes);
+    if (!err && !goes_by_head(&runner->model, &calls->request))
+        err = pt_encode_nodes(runner, &how, nodes.data, nodes.size / sizeof(uint64_t));
     for (pt_serving_call *call = calls; call < calls + count; call++) {
         if (call->err) continue;
         if (!err)
-            call->err = write_reply(encoder, call);
+            call->err = write_reply(runner, call);
         else if (count == 1 || pt_is_outage(err))
             call->err = pt_error_copy(err);
         else
-            pt_answer_calls(encoder, graph, call, 1); /* it may be another's fault */
+            pt_answer_calls(runner, graph, call, 1); /* it may be another's fault */
     }
     pt_brought_rows_close(&calls->brought);
     calls->brought = (pt_brought_rows){0};

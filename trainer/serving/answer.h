@@ -6,6 +6,6 @@
 
 bool pt_may_share_batch(const pt_model *model, const pt_serving_request *request);
 /* Gives each call a reply or an error, at this version. If there are several, all may share a batch. */
-void pt_answer_calls(pt_encoder *encoder, pontis_graph *graph, pt_serving_call *calls, size_t count);
+void pt_answer_calls(pt_model_runner *runner, pontis_graph *graph, pt_serving_call *calls, size_t count);
 /* The graph's servers or its log did not answer, which is no fault of a request. */
 bool pt_is_outage(const pontis_error *err);

@@ -6,18 +6,18 @@
 #include "trainer/serving/call.h"
 
 /* Just after the newest edge, unless the request says otherwise. */
-static int64_t time_of(const pt_encoder *encoder, const pt_serving_call *call) {
+static int64_t time_of(const pt_model_runner *runner, const pt_serving_call *call) {
     if (call->how.has_time) return call->how.time;
     const int64_t latest =
-        PT_MAX(encoder->served->latest_time, pt_latest_added_time(encoder->model.graph, PONTIS_SPLIT_ANY));
+        PT_MAX(runner->served->latest_time, pt_latest_added_time(runner->model.graph, PONTIS_SPLIT_ANY));
     return latest + (latest < INT64_MAX);
 }
 
-static void write_pair(const pt_encoder *encoder, const pt_serving_call *call, const char *const ids[2],
+static void write_pair(const pt_model_runner *runner, const pt_serving_call *call, const char *const ids[2],
                        yajl_val given, pt_json_writer *record) {
     pt_json_begin_object(record, NULL);
     if (call->edge_type != PONTIS_NO_TYPE)
-        pt_json_string(record, "type", pontis_type_name(encoder->model.graph, PONTIS_EDGES, call->edge_type));
+        pt_json_string(record, "type", pontis_type_name(runner->model.graph, PONTIS_EDGES, call->edge_type));
     for (size_t i = 0; YAJL_IS_OBJECT(given) && i < given->u.object.len; i++)
         pt_json_value(record, given->u.object.keys[i], given->u.object.values[i]);
     pt_json_string(record, "src", ids[0]);
@@ -89,65 +89,65 @@ static pontis_error *complete_pair(const pt_model *model, pt_serving_call *call,
                : NULL;
 }
 
-static pontis_error *score(pt_encoder *encoder, const pt_serving_call *call, const pt_brought_rows *examples,
-                           pt_asked_pair *pairs, size_t count) {
-    const int64_t usual_time = time_of(encoder, call);
+static pontis_error *score(pt_model_runner *runner, const pt_serving_call *call,
+                           const pt_brought_rows *examples, pt_asked_pair *pairs, size_t count) {
+    const int64_t usual_time = time_of(runner, call);
     for (size_t i = 0; i < count; i++)
         if (pairs[i].time == PT_NO_TIME) pairs[i].time = usual_time;
-    encoder->model.example_inputs.columns.graph = examples->graph;
-    pontis_error *err = pt_encode_pairs(encoder, &call->how, pairs, count);
-    encoder->model.example_inputs.columns.graph = encoder->model.graph;
+    runner->model.example_inputs.columns.graph = examples->graph;
+    pontis_error *err = pt_encode_pairs(runner, &call->how, pairs, count);
+    runner->model.example_inputs.columns.graph = runner->model.graph;
     return err;
 }
 
-static pontis_error *open_examples(const pt_encoder *encoder, const pt_serving_call *call,
+static pontis_error *open_examples(const pt_model_runner *runner, const pt_serving_call *call,
                                    const char *const *ids, const yajl_val *given, size_t count,
                                    pt_brought_rows *out) {
     pt_json_writer record = {0};
     pt_brought_rows_begin(&record);
     pt_json_begin_array(&record, "edges");
-    for (size_t i = 0; i < count; i++) write_pair(encoder, call, ids + 2 * i, given[i], &record);
+    for (size_t i = 0; i < count; i++) write_pair(runner, call, ids + 2 * i, given[i], &record);
     pt_json_end_array(&record);
-    return pt_error_prefix(pt_brought_rows_open(encoder->served, encoder->model.graph, &record, out),
+    return pt_error_prefix(pt_brought_rows_open(runner->served, runner->model.graph, &record, out),
                            "reading the pairs as edges");
 }
 
-pontis_error *pt_score_asked_pairs(pt_encoder *encoder, pt_serving_call *call) {
+pontis_error *pt_score_asked_pairs(pt_model_runner *runner, pt_serving_call *call) {
     const size_t count = call->request.ids.count / 2;
     const yajl_val *given = call->request.pairs->u.array.values;
     pt_asked_pair *pairs = pt_arena_alloc(&call->request.memory, count + 1, sizeof *pairs);
     if (!pairs) return pt_out_of_memory();
     pt_brought_rows examples = {0};
     pt_row_map brought = {.row_bytes = pt_keyed_row_bytes(0)};
-    pontis_error *err = open_examples(encoder, call, call->request.ids.items, given, count, &examples);
+    pontis_error *err = open_examples(runner, call, call->request.ids.items, given, count, &examples);
     if (!err) err = index_brought_edges(&call->brought.batch, &brought);
     for (size_t i = 0; !err && i < count; i++) {
         pairs[i] = pair_of_row(&examples, i);
-        err = check_type(&encoder->model, pairs[i].type);
-        if (!err) err = complete_pair(&encoder->model, call, given[i], &brought, &pairs[i]);
+        err = check_type(&runner->model, pairs[i].type);
+        if (!err) err = complete_pair(&runner->model, call, given[i], &brought, &pairs[i]);
         err = pt_error_prefix(err, "\"pairs\": item %zu", i + 1);
     }
-    if (!err) err = score(encoder, call, &examples, pairs, count);
+    if (!err) err = score(runner, call, &examples, pairs, count);
     pt_row_map_free(&brought);
     pt_brought_rows_close(&examples);
     return err;
 }
 
 /* They show nothing of themselves but their type, so one edge stands for all. */
-pontis_error *pt_score_targets(pt_encoder *encoder, pt_serving_call *call, size_t source,
+pontis_error *pt_score_targets(pt_model_runner *runner, pt_serving_call *call, size_t source,
                                const char *first_id, const uint64_t *targets, size_t count) {
     pt_asked_pair *pairs = malloc(count * sizeof *pairs);
     pt_brought_rows example = {0};
     pontis_error *err = pairs ? pt_require_edge_type(call) : pt_out_of_memory();
-    if (!err) err = check_type(&encoder->model, call->edge_type);
+    if (!err) err = check_type(&runner->model, call->edge_type);
     if (!err)
-        err = open_examples(encoder, call, (const char *[]){call->request.ids.items[source], first_id},
+        err = open_examples(runner, call, (const char *[]){call->request.ids.items[source], first_id},
                             &(yajl_val){NULL}, 1, &example);
     for (size_t i = 0; !err && i < count; i++) {
         pairs[i] = pair_of_row(&example, 0);
         pairs[i].ends[1] = targets[i];
     }
-    if (!err) err = score(encoder, call, &example, pairs, count);
+    if (!err) err = score(runner, call, &example, pairs, count);
     pt_brought_rows_close(&example);
     free(pairs);
     return err;

@@ -40,49 +40,49 @@ bool pt_ranks_by_head(const pt_model *model) {
 }
 
 typedef struct {
-    pt_encoder *encoder;
+    pt_model_runner *runner;
     pt_item_set *items;
 } filling;
 
 /* A node without a result is left out, so that it cannot keep the others from being served. */
 static pontis_error *put_items(void *context, const uint64_t *nodes, size_t count, pt_node_results results) {
     const filling *job = context;
-    pt_encoder *encoder = job->encoder;
-    const size_t dim = encoder->served->widths.embedding;
-    encoder->embeddings.size = 0;
+    pt_model_runner *runner = job->runner;
+    const size_t dim = runner->served->widths.embedding;
+    runner->embeddings.size = 0;
     pontis_error *err =
-        pt_buffer_append(&encoder->embeddings, results.embeddings, count * dim * sizeof(float));
-    if (!err) err = pontis_node_ids(encoder->model.graph, nodes, count, encoder->found);
+        pt_buffer_append(&runner->embeddings, results.embeddings, count * dim * sizeof(float));
+    if (!err) err = pontis_node_ids(runner->model.graph, nodes, count, runner->found);
     for (size_t i = 0; !err && i < count; i++) {
         const char *id =
-            (const char *)pontis_result_values(encoder->found) + pontis_result_offsets(encoder->found)[i];
-        float *row = pt_embedding_at(encoder, i);
+            (const char *)pontis_result_values(runner->found) + pontis_result_offsets(runner->found)[i];
+        float *row = pt_embedding_at(runner, i);
         bool is_learned = false;
         pontis_error *fault = pt_require_finite(id, row, dim);
         if (fault) pt_log(PT_LOG_WARNING, "it cannot be recommended: %s", fault->message);
-        if (!fault) err = pt_has_learned(encoder, nodes[i], &is_learned);
+        if (!fault) err = pt_has_learned(runner, nodes[i], &is_learned);
         pt_error_free(fault);
-        pt_make_candidate(&encoder->served->rule, row, dim);
+        pt_make_candidate(&runner->served->rule, row, dim);
         if (!err && is_learned)
-            err = pt_item_set_put(job->items, id, row, pontis_graph_version(encoder->model.graph));
+            err = pt_item_set_put(job->items, id, row, pontis_graph_version(runner->model.graph));
     }
     return err;
 }
 
-static pontis_error *embed(pt_encoder *encoder, const pt_node_set *nodes, pt_item_set *items) {
+static pontis_error *embed(pt_model_runner *runner, const pt_node_set *nodes, pt_item_set *items) {
     static const pt_job_place alone = {.worker_num = 1};
-    return nodes->count ? pt_export_layers(&encoder->context, nodes, &alone, NULL,
-                                           (pt_result_sink){put_items, &(filling){encoder, items}})
+    return nodes->count ? pt_export_layers(&runner->context, nodes, &alone, NULL,
+                                           (pt_result_sink){put_items, &(filling){runner, items}})
                         : NULL;
 }
 
-static pontis_error *embed_type(pt_encoder *encoder, uint32_t type, pt_item_set *items) {
-    const pontis_graph *graph = encoder->model.graph;
+static pontis_error *embed_type(pt_model_runner *runner, uint32_t type, pt_item_set *items) {
+    const pontis_graph *graph = runner->model.graph;
     pt_buffer name = {0};
     pt_node_set nodes = {0};
     pontis_error *err = pt_type_list_add(&name, pontis_type_name(graph, PONTIS_NODES, type));
     if (!err) err = pt_nodes_of_types(graph, name.data, &nodes);
-    if (!err) err = embed(encoder, &nodes, items);
+    if (!err) err = embed(runner, &nodes, items);
     if (!err) pt_item_set_complete(items, pontis_graph_version(graph));
     pt_node_set_free(&nodes);
     pt_buffer_free(&name);
@@ -95,21 +95,22 @@ static void begin_watch(shelf *own, const pontis_graph *graph) {
     own->first_unseen = own->first_young = own->next_first_young = pontis_graph_node_limit(graph);
 }
 
-/* Makes a type's set, or brings all of it up to the encoder's version. */
-static pontis_error *stock(pt_encoder *encoder, uint32_t type, shelf *own) {
-    const pt_served_model *served = encoder->served;
-    const pontis_graph *graph = encoder->model.graph;
+/* Makes a type's set, or brings all of it up to the runner's version. */
+static pontis_error *stock(pt_model_runner *runner, uint32_t type, shelf *own) {
+    const pt_served_model *served = runner->served;
+    const pontis_graph *graph = runner->model.graph;
     const double started = pt_now();
     const bool is_new = !own->items;
     pt_item_set *items = own->items;
-    pontis_error *err = is_new ? pt_item_set_new(served->widths.embedding, pt_likeness_of_rule(&served->rule), &items) : NULL;
-    if (!err) err = embed_type(encoder, type, items);
+    pontis_error *err =
+        is_new ? pt_item_set_new(served->widths.embedding, pt_likeness_of_rule(&served->rule), &items) : NULL;
+    if (!err) err = embed_type(runner, type, items);
     if (is_new && err) pt_item_set_free(items);
     if (is_new && !err) {
         begin_watch(own, graph);
         own->items = items;
     }
-    if (!err) err = pt_item_set_link(items, encoder->context.tape.pool);
+    if (!err) err = pt_item_set_link(items, runner->context.tape.pool);
     const double seconds = pt_now() - started;
     own->next_refresh_at = pt_now() + PT_MAX(served->settings->refresh_every, REST_AFTER_REFRESH * seconds);
     if (!err)
@@ -123,20 +124,19 @@ static pontis_error *stock(pt_encoder *encoder, uint32_t type, shelf *own) {
 }
 
 /* Those at which the edges end that it has learned from, and for other models all. */
-static pontis_error *find_usual_types(pt_encoder *encoder, pt_item_catalog *catalog) {
-    const pt_model *model = &encoder->model;
+static pontis_error *find_usual_types(pt_model_runner *runner, pt_item_catalog *catalog) {
+    const pt_model *model = &runner->model;
     const bool learns_edges = model->task->has_pair_head || model->task == &pt_link_task ||
                               model->task == &pt_lightgcn_task || model->task == &pt_triples_task;
     pontis_error *err = learns_edges
                             ? pontis_pass_read(model->graph, PONTIS_EDGES, 0, SAMPLED_EDGES, 0,
-                                               model->objective.passes[PONTIS_SPLIT_TRAIN], encoder->found)
+                                               model->objective.passes[PONTIS_SPLIT_TRAIN], runner->found)
                             : NULL;
-    const size_t count = learns_edges && !err ? pontis_result_rows(encoder->found) : 0;
+    const size_t count = learns_edges && !err ? pontis_result_rows(runner->found) : 0;
     if (count)
-        err =
-            pontis_describe_nodes(model->graph, pontis_result_nodes(encoder->found), count, encoder->scratch);
+        err = pontis_describe_nodes(model->graph, pontis_result_nodes(runner->found), count, runner->scratch);
     for (size_t i = 0; !err && i < count; i++)
-        catalog->shelves[pontis_result_types(encoder->scratch)[i]].is_usual = true;
+        catalog->shelves[pontis_result_types(runner->scratch)[i]].is_usual = true;
     for (uint32_t type = 0; type < catalog->type_count; type++) {
         catalog->shelves[type].is_usual |= !count;
         catalog->shelves[type].is_allowed = true;
@@ -157,22 +157,22 @@ static pontis_error *take_given_types(const pontis_graph *graph, const char *nam
     return pt_error_prefix(err, "--recommend_types");
 }
 
-pontis_error *pt_item_catalog_new(pt_encoder *encoder, const pt_item_catalog *earlier,
+pontis_error *pt_item_catalog_new(pt_model_runner *runner, const pt_item_catalog *earlier,
                                   pt_item_catalog **out) {
-    const pt_model *model = &encoder->model;
-    const char *given = encoder->served->settings->recommend_types;
+    const pt_model *model = &runner->model;
+    const char *given = runner->served->settings->recommend_types;
     const uint32_t count = pontis_type_count(model->graph, PONTIS_NODES);
     pt_item_catalog *catalog = *out = calloc(1, sizeof *catalog + count * sizeof(shelf));
     if (!catalog) return pt_out_of_memory();
     catalog->users = 1;
     catalog->type_count = count;
     pontis_error *err =
-        given ? take_given_types(model->graph, given, catalog) : find_usual_types(encoder, catalog);
+        given ? take_given_types(model->graph, given, catalog) : find_usual_types(runner, catalog);
     for (uint32_t type = 0; !err && !pt_ranks_by_head(model) && type < count; type++) {
         shelf *own = &catalog->shelves[type];
         if (earlier && type < earlier->type_count) own->ordered_at = earlier->shelves[type].ordered_at;
         if (own->ordered_at || (own->is_usual && (given || !model->objective.label_kind)))
-            err = stock(encoder, type, own);
+            err = stock(runner, type, own);
     }
     return err;
 }
@@ -208,12 +208,12 @@ pontis_error *pt_item_catalog_get(pt_item_catalog *catalog, const pontis_graph *
                            name);
 }
 
-typedef pontis_error *shelf_step(pt_encoder *encoder, uint32_t type, shelf *own);
+typedef pontis_error *shelf_step(pt_model_runner *runner, uint32_t type, shelf *own);
 
 /* Takes the step, at the newest version, for each shelf that may need it. */
 static pontis_error *attend(pt_served_model *served, bool (*may_need)(const pt_model *, const shelf *),
                             shelf_step *step) {
-    pt_encoder encoder = {0};
+    pt_model_runner runner = {0};
     pontis_error *err = NULL;
     for (uint32_t type = 0; !err && type < served->catalog->type_count; type++) {
         shelf *own = &served->catalog->shelves[type];
@@ -222,12 +222,12 @@ static pontis_error *attend(pt_served_model *served, bool (*may_need)(const pt_m
         err = pt_served_model_newest(served, &graph);
         const bool is_current =
             !err && own->items && pt_item_set_version(own->items) >= pontis_graph_version(graph);
-        if (!err && !is_current && !encoder.served) err = pt_encoder_open(&encoder, served, 1);
-        if (!err && !is_current) pt_encoder_look_at(&encoder, graph);
-        if (!err && !is_current) err = step(&encoder, type, own);
+        if (!err && !is_current && !runner.served) err = pt_model_runner_open(&runner, served, 1);
+        if (!err && !is_current) pt_model_runner_look_at(&runner, graph);
+        if (!err && !is_current) err = step(&runner, type, own);
         pontis_graph_close(graph);
     }
-    pt_encoder_close(&encoder);
+    pt_model_runner_close(&runner);
     return err;
 }
 
@@ -241,30 +241,30 @@ pontis_error *pt_item_catalog_refresh(pt_served_model *served) {
 }
 
 /* Appends those of a run of handles that are of the type. Where one has been removed, the run is halved. */
-static pontis_error *list_of_type(pt_encoder *encoder, uint32_t type, uint64_t first, size_t count,
+static pontis_error *list_of_type(pt_model_runner *runner, uint32_t type, uint64_t first, size_t count,
                                   pt_buffer *out) {
     const size_t listed = out->size / sizeof first;
     pontis_error *err = pt_buffer_reserve(out, listed + count, sizeof first);
     if (err) return err;
     uint64_t *nodes = (uint64_t *)out->data + listed;
     pt_count_up(nodes, first, count);
-    err = pontis_describe_nodes(encoder->model.graph, nodes, count, encoder->scratch);
+    err = pontis_describe_nodes(runner->model.graph, nodes, count, runner->scratch);
     size_t kept = 0;
     for (size_t i = 0; !err && i < count; i++)
-        if (pontis_result_types(encoder->scratch)[i] == type) nodes[kept++] = first + i;
+        if (pontis_result_types(runner->scratch)[i] == type) nodes[kept++] = first + i;
     out->size += kept * sizeof first;
     if (!err || err->code != PT_ERANGE || count == 1) return pt_error_ignore(err, PT_ERANGE);
     pt_error_free(err);
-    err = list_of_type(encoder, type, first, count / 2, out);
-    return err ? err : list_of_type(encoder, type, first + count / 2, count - count / 2, out);
+    err = list_of_type(runner, type, first, count / 2, out);
+    return err ? err : list_of_type(runner, type, first + count / 2, count - count / 2, out);
 }
 
-static pontis_error *add_new(pt_encoder *encoder, uint32_t type, shelf *own) {
-    const pontis_graph *graph = encoder->model.graph;
+static pontis_error *add_new(pt_model_runner *runner, uint32_t type, shelf *own) {
+    const pontis_graph *graph = runner->model.graph;
     if (own->build != pontis_graph_fingerprint(graph)) {
         /* What came just before the compaction now has a handle among all the others. */
         pontis_error *err = own->seen_version < pontis_graph_version(graph->built)
-                                ? embed_type(encoder, type, own->items)
+                                ? embed_type(runner, type, own->items)
                                 : NULL;
         if (err) return err;
         begin_watch(own, graph->built);
@@ -279,9 +279,9 @@ static pontis_error *add_new(pt_encoder *encoder, uint32_t type, shelf *own) {
                    first = PT_MIN(own->first_unseen,
                                   PT_MAX(own->first_young, end - PT_MIN(end, MAX_YOUNG_NODES)));
     pt_node_set nodes = {0};
-    pontis_error *err = first < end ? list_of_type(encoder, type, first, end - first, &nodes.listed) : NULL;
+    pontis_error *err = first < end ? list_of_type(runner, type, first, end - first, &nodes.listed) : NULL;
     nodes.count = nodes.listed.size / sizeof first;
-    if (!err) err = embed(encoder, &nodes, own->items);
+    if (!err) err = embed(runner, &nodes, own->items);
     pt_node_set_free(&nodes);
     if (err) return err;
     own->first_unseen = end;

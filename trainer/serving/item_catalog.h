@@ -2,14 +2,15 @@
  * keeping those up with a live graph. Their embeddings are an export's. */
 #pragma once
 
-#include "trainer/serving/encoder.h"
 #include "trainer/serving/item_set.h"
+#include "trainer/serving/model_runner.h"
 
 typedef struct pt_item_catalog pt_item_catalog;
 
 /* Embeds the types that the model is for, and those that an `earlier` catalog, unless it is NULL, was asked
  * for. Release *out even after a failure. */
-pontis_error *pt_item_catalog_new(pt_encoder *encoder, const pt_item_catalog *earlier, pt_item_catalog **out);
+pontis_error *pt_item_catalog_new(pt_model_runner *runner, const pt_item_catalog *earlier,
+                                  pt_item_catalog **out);
 pt_item_catalog *pt_item_catalog_share(pt_item_catalog *catalog);
 void pt_item_catalog_release(pt_item_catalog *catalog);
 

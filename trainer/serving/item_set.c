@@ -133,8 +133,8 @@ pontis_error *pt_item_set_search(pt_item_set *set, const float *query, size_t co
     if (!err && count) err = pt_vector_index_search(set->index, &search, matches, &found);
     pthread_rwlock_rdlock(&set->lock);
     for (size_t i = 0; !err && i < found; i++)
-        err = pt_buffer_append(items, &(pt_item){entry_at(set, matches[i].node)->id, matches[i].score},
-                               sizeof(pt_item));
+        err = pt_buffer_append(items, &(pt_scored_item){entry_at(set, matches[i].node)->id, matches[i].score},
+                               sizeof(pt_scored_item));
     pthread_rwlock_unlock(&set->lock);
     free(rows);
     free(matches);

@@ -2,6 +2,7 @@
  * compaction. Threads: any. */
 #pragma once
 
+#include "common/base/buffer.h"
 #include "common/base/text.h"
 #include "trainer/search/vector_index.h"
 
@@ -23,7 +24,7 @@ pontis_error *pt_item_set_link(pt_item_set *set, pt_pool *pool);
 typedef struct {
     const char *id; /* lasts as long as the set */
     float score;
-} pt_item;
+} pt_scored_item;
 
 /* Appends the best `count` that are not `hidden` to `items`, or all if there are fewer. */
 pontis_error *pt_item_set_search(pt_item_set *set, const float *query, size_t count, pt_text_list hidden,

@@ -3,7 +3,7 @@
 #include "trainer/serving/call.h"
 #include "trainer/serving/floats.h"
 
-void pt_write_float(pt_json_writer *json, const char *key, float value) {
+void pt_reply_float(pt_json_writer *json, const char *key, float value) {
     char digits[PT_FLOAT_DIGITS];
     pt_float_digits(value, digits);
     pt_json_number(json, key, digits);
@@ -11,15 +11,15 @@ void pt_write_float(pt_json_writer *json, const char *key, float value) {
 
 static void write_floats(pt_json_writer *json, const char *key, const float *values, size_t count) {
     pt_json_begin_array(json, key);
-    for (size_t i = 0; i < count; i++) pt_write_float(json, NULL, values[i]);
+    for (size_t i = 0; i < count; i++) pt_reply_float(json, NULL, values[i]);
     pt_json_end_array(json);
 }
 
-pontis_error *pt_write_embeddings(pt_encoder *encoder, pt_serving_call *call) {
+pontis_error *pt_write_embeddings(pt_model_runner *runner, pt_serving_call *call) {
     pt_json_begin_array(&call->json, "embeddings");
     for (size_t i = 0; i < call->request.ids.count; i++)
-        write_floats(&call->json, NULL, pt_embedding_at(encoder, call->first_row + i),
-                     encoder->served->widths.embedding);
+        write_floats(&call->json, NULL, pt_embedding_at(runner, call->first_row + i),
+                     runner->served->widths.embedding);
     pt_json_end_array(&call->json);
     return NULL;
 }
@@ -40,28 +40,28 @@ static void write_labels(const pt_objective *objective, const float *chances, pt
     if (!is_one) pt_json_end_array(json);
     pt_json_begin_object(json, "probabilities");
     for (size_t j = 0; j < objective->outputs; j++)
-        pt_write_float(json, class_name(objective, j, &space), chances[j]);
+        pt_reply_float(json, class_name(objective, j, &space), chances[j]);
     pt_json_end_object(json);
 }
 
 static void write_prediction(const pt_objective *objective, const float *outputs, pt_json_writer *json) {
     if (!objective->label_kind)
-        pt_write_float(json, "score", *outputs);
+        pt_reply_float(json, "score", *outputs);
     else if (objective->label_kind != PONTIS_LABEL_VALUE)
         write_labels(objective, outputs, json);
     else if (objective->outputs == 1)
-        pt_write_float(json, "value", *outputs);
+        pt_reply_float(json, "value", *outputs);
     else
         write_floats(json, "values", outputs, objective->outputs);
 }
 
-static pontis_error *check_node_types(pt_encoder *encoder, const pt_serving_call *call) {
-    const pt_model *model = &encoder->model;
+static pontis_error *check_node_types(pt_model_runner *runner, const pt_serving_call *call) {
+    const pt_model *model = &runner->model;
     const pt_text_list *ids = &call->request.ids;
     if (pontis_type_count(model->graph, PONTIS_NODES) == 1) return NULL;
-    pontis_error *err = pontis_describe_nodes(model->graph, call->nodes, ids->count, encoder->scratch);
+    pontis_error *err = pontis_describe_nodes(model->graph, call->nodes, ids->count, runner->scratch);
     for (size_t i = 0; !err && i < ids->count; i++) {
-        const uint32_t type = pontis_result_types(encoder->scratch)[i];
+        const uint32_t type = pontis_result_types(runner->scratch)[i];
         if (!pt_predicts_type(model, type))
             err = PT_ERROR(PT_EINVAL,
                            "the node %s is of the type \"%s\", which the model has not learned to label",
@@ -72,7 +72,7 @@ static pontis_error *check_node_types(pt_encoder *encoder, const pt_serving_call
 }
 
 /* How alike the embeddings of a pair's ends are. */
-static pontis_error *compare_ends(pt_encoder *encoder, const pt_serving_call *call, size_t pair,
+static pontis_error *compare_ends(pt_model_runner *runner, const pt_serving_call *call, size_t pair,
                                   float *score) {
     yajl_val given = call->request.pairs->u.array.values[pair];
     if (YAJL_IS_OBJECT(given) && given->u.object.len > 2)
@@ -80,28 +80,28 @@ static pontis_error *compare_ends(pt_encoder *encoder, const pt_serving_call *ca
                         "\"pairs\": item %zu: this model reads only \"src\" and \"dst\" of a pair. The "
                         "request may have an \"edge_type\" and a \"time\"",
                         pair + 1);
-    float *source = pt_embedding_at(encoder, call->first_row + 2 * pair),
-          *target = pt_embedding_at(encoder, call->first_row + 2 * pair + 1);
-    pontis_error *err = encoder->model.architecture->query ? pt_require_edge_type(call) : NULL;
-    if (!err) err = pt_encoder_make_query(encoder, call->edge_type, false, source);
-    *score = pt_score_against(encoder->served, source, target);
+    float *source = pt_embedding_at(runner, call->first_row + 2 * pair),
+          *target = pt_embedding_at(runner, call->first_row + 2 * pair + 1);
+    pontis_error *err = runner->model.architecture->query ? pt_require_edge_type(call) : NULL;
+    if (!err) err = pt_model_runner_make_query(runner, call->edge_type, false, source);
+    *score = pt_score_against(runner->served, source, target);
     return err;
 }
 
-pontis_error *pt_write_predictions(pt_encoder *encoder, pt_serving_call *call) {
-    const pt_model *model = &encoder->model;
+pontis_error *pt_write_predictions(pt_model_runner *runner, pt_serving_call *call) {
+    const pt_model *model = &runner->model;
     const pt_serving_request *request = &call->request;
     const size_t ends = request->pairs ? 2 : 1;
     const bool compares = request->pairs && !model->task->has_pair_head;
     pontis_error *err = compares         ? NULL
-                        : request->pairs ? pt_score_asked_pairs(encoder, call)
-                                         : check_node_types(encoder, call);
+                        : request->pairs ? pt_score_asked_pairs(runner, call)
+                                         : check_node_types(runner, call);
     pt_json_begin_array(&call->json, "predictions");
     for (size_t i = 0; !err && i < request->ids.count / ends; i++) {
         const char *const *ids = request->ids.items + i * ends;
         float score = 0;
-        const float *outputs = compares ? &score : pt_output_at(encoder, call->first_row + i);
-        if (compares) err = compare_ends(encoder, call, i, &score);
+        const float *outputs = compares ? &score : pt_output_at(runner, call->first_row + i);
+        if (compares) err = compare_ends(runner, call, i, &score);
         if (!err) err = pt_require_finite(*ids, outputs, compares ? 1 : model->objective.outputs);
         if (err) break;
         pt_json_begin_object(&call->json, NULL);

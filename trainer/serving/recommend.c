@@ -9,13 +9,13 @@
 #define SPARE_CANDIDATES 50 /* besides as many again, where scores will change */
 
 typedef struct {
-    pt_item item;
+    pt_scored_item item;
     uint64_t node;
     bool needs_score;
 } candidate;
 
 typedef struct {
-    pt_encoder *encoder;
+    pt_model_runner *runner;
     pt_serving_call *call;
     pontis_graph *graph;
     bool *is_wanted;        /* of each node type */
@@ -42,7 +42,7 @@ static const char *id_at(const pontis_result *ids, size_t row) {
 
 static pontis_error *choose_types(recommendation *job) {
     pt_serving_request *request = &job->call->request;
-    pt_item_catalog *catalog = job->encoder->served->catalog;
+    pt_item_catalog *catalog = job->runner->served->catalog;
     const uint32_t count = pontis_type_count(job->graph, PONTIS_NODES);
     job->is_wanted = pt_arena_alloc(&request->memory, count, sizeof *job->is_wanted);
     job->sets = (pt_item_set **)pt_arena_alloc(&request->memory, count, sizeof(pt_item_set *));
@@ -60,7 +60,7 @@ static pontis_error *choose_types(recommendation *job) {
         wanted += job->is_wanted[type];
         if (!job->is_wanted[type] || job->is_by_head) continue;
         err = pt_item_catalog_get(catalog, job->graph, type, &job->sets[type]);
-        if (!err && job->encoder->model.layers)
+        if (!err && job->runner->model.layers)
             job->items_version = PT_MIN(job->items_version, pt_item_set_version(job->sets[type]));
     }
     return err || wanted ? err : PT_ERROR(PT_EINVAL, "--recommend_types is none");
@@ -68,13 +68,13 @@ static pontis_error *choose_types(recommendation *job) {
 
 /* Adds those of the nodes that are of a wanted type. */
 static pontis_error *add_others(recommendation *job, const uint64_t *nodes, size_t count) {
-    pt_encoder *encoder = job->encoder;
-    pontis_error *err = pontis_describe_nodes(job->graph, nodes, count, encoder->scratch);
-    if (!err) err = pontis_node_ids(job->graph, nodes, count, encoder->found);
+    pt_model_runner *runner = job->runner;
+    pontis_error *err = pontis_describe_nodes(job->graph, nodes, count, runner->scratch);
+    if (!err) err = pontis_node_ids(job->graph, nodes, count, runner->found);
     for (size_t i = 0; !err && i < count; i++) {
-        if (!job->is_wanted[pontis_result_types(encoder->scratch)[i]]) continue;
+        if (!job->is_wanted[pontis_result_types(runner->scratch)[i]]) continue;
         const candidate other = {
-            {pt_arena_strdup(&job->call->request.memory, id_at(encoder->found, i)), 0}, nodes[i], true};
+            {pt_arena_strdup(&job->call->request.memory, id_at(runner->found, i)), 0}, nodes[i], true};
         err = other.item.id ? pt_buffer_append(&job->others, &other, sizeof other) : pt_out_of_memory();
     }
     return err;
@@ -82,7 +82,7 @@ static pontis_error *add_others(recommendation *job, const uint64_t *nodes, size
 
 static pontis_error *list_type(recommendation *job, pontis_graph *stored, uint32_t type) {
     pontis_options *options = NULL;
-    pontis_result *listed = job->encoder->scratch;
+    pontis_result *listed = job->runner->scratch;
     pontis_error *err = pontis_options_new(&options);
     if (!err) err = pt_options_set_type(options, stored, PONTIS_NODES, type);
     if (!err) err = pontis_pass_read(stored, PONTIS_NODES, 0, MAX_HEAD_CANDIDATES + 1, 0, options, listed);
@@ -105,7 +105,7 @@ static pontis_error *list_others(recommendation *job) {
     for (uint32_t type = 0; !err && job->is_by_head && type < pontis_type_count(stored, PONTIS_NODES); type++)
         if (job->is_wanted[type]) err = list_type(job, stored, type);
     for (uint64_t node = pontis_graph_node_limit(stored);
-         !err && job->encoder->model.layers && node < pontis_graph_node_limit(job->graph); node++)
+         !err && job->runner->model.layers && node < pontis_graph_node_limit(job->graph); node++)
         err = pt_buffer_append(&job->nodes, &node, sizeof node);
     return err || !job->nodes.size ? err
                                    : add_others(job, job->nodes.data, job->nodes.size / sizeof(uint64_t));
@@ -115,7 +115,7 @@ static pontis_error *select_known(recommendation *job) {
     const pt_serving_call *call = job->call;
     pontis_error *err =
         pt_options_from((pt_named_value[]){{"edge_splits", "train,valid,test"}, {0}}, &job->known);
-    if (!err && (call->request.edge_type || job->encoder->model.architecture->query))
+    if (!err && (call->request.edge_type || job->runner->model.architecture->query))
         err = pt_options_set_type(job->known, job->graph, PONTIS_EDGES, call->edge_type);
     return err;
 }
@@ -141,7 +141,7 @@ static pontis_error *hide(recommendation *job, const pontis_result *nodes) {
 static pontis_error *list_hidden(recommendation *job) {
     const pt_serving_request *request = &job->call->request;
     const uint64_t *source = &job->call->nodes[job->source];
-    pontis_result *listed = job->encoder->scratch, *ids = job->encoder->found;
+    pontis_result *listed = job->runner->scratch, *ids = job->runner->found;
     job->hidden.size = job->hidden_ids.size = 0;
     job->hides_all_known = request->include_known;
     pontis_error *err = pt_buffer_append(&job->hidden, source, sizeof *source);
@@ -187,23 +187,23 @@ static pontis_error *drop_known(recommendation *job, size_t first) {
     if (!err) err = cut_off_known(job, count);
     if (!err)
         err = pt_find_latest_edges(job->graph, ends[heads], ends[!heads], NULL, count, 0, job->known,
-                                   job->encoder->scratch);
+                                   job->runner->scratch);
     size_t kept = 0;
     for (size_t i = 0; !err && i < count; i++)
-        if (!pontis_result_degrees(job->encoder->scratch)[i]) all[kept++] = all[i];
+        if (!pontis_result_degrees(job->runner->scratch)[i]) all[kept++] = all[i];
     job->candidates.size = (first + kept) * sizeof *all;
     return err;
 }
 
 static pontis_error *offer_items(recommendation *job) {
-    const pt_item *items = job->items.data;
+    const pt_scored_item *items = job->items.data;
     const size_t count = job->items.size / sizeof *items;
     pontis_error *err = pt_buffer_resize(&job->ids, count, sizeof(char *));
     for (size_t i = 0; !err && i < count; i++) ((const char **)job->ids.data)[i] = items[i].id;
     if (!err)
-        err = pontis_find_nodes(job->graph, (const char *const *)job->ids.data, count, job->encoder->scratch);
+        err = pontis_find_nodes(job->graph, (const char *const *)job->ids.data, count, job->runner->scratch);
     for (size_t i = 0; !err && i < count; i++) {
-        const uint64_t node = pontis_result_nodes(job->encoder->scratch)[i];
+        const uint64_t node = pontis_result_nodes(job->runner->scratch)[i];
         if (node < pontis_graph_node_limit(job->call->stored))
             err = offer(job, (candidate){items[i], node, job->rescores});
     }
@@ -223,13 +223,13 @@ static pontis_error *search(recommendation *job, pt_item_set *set, const float *
         if (!err) err = offer_items(job);
         if (!err) err = drop_known(job, first);
         if (err || candidate_count(&job->candidates) - first >= wanted ||
-            job->items.size / sizeof(pt_item) < asked)
+            job->items.size / sizeof(pt_scored_item) < asked)
             return err;
     }
 }
 
 static pontis_error *score_candidates(recommendation *job, const float *query) {
-    pt_encoder *encoder = job->encoder;
+    pt_model_runner *runner = job->runner;
     candidate *all = job->candidates.data;
     const char *first_id = NULL;
     pontis_error *err = NULL;
@@ -240,14 +240,13 @@ static pontis_error *score_candidates(recommendation *job, const float *query) {
     }
     const size_t count = job->nodes.size / sizeof(uint64_t);
     if (err || !count) return err;
-    err = job->is_by_head
-              ? pt_score_targets(encoder, job->call, job->source, first_id, job->nodes.data, count)
-              : pt_encode_nodes(encoder, &job->call->how, job->nodes.data, count);
+    err = job->is_by_head ? pt_score_targets(runner, job->call, job->source, first_id, job->nodes.data, count)
+                          : pt_encode_nodes(runner, &job->call->how, job->nodes.data, count);
     for (size_t i = 0, row = 0; !err && row < count; i++) {
         if (!all[i].needs_score) continue;
         all[i].item.score = job->is_by_head
-                                ? *pt_output_at(encoder, row)
-                                : pt_score_against(encoder->served, query, pt_embedding_at(encoder, row));
+                                ? *pt_output_at(runner, row)
+                                : pt_score_against(runner->served, query, pt_embedding_at(runner, row));
         err = pt_require_finite(all[i].item.id, &all[i].item.score, 1);
         row++;
     }
@@ -273,7 +272,7 @@ static pontis_error *write_list(recommendation *job) {
     pt_json_begin_array(json, "scores");
     for (size_t i = 0; !err && i < count; i++) {
         err = pt_require_finite(job->call->request.ids.items[job->source], &all[i].item.score, 1);
-        pt_write_float(json, NULL, all[i].item.score);
+        pt_reply_float(json, NULL, all[i].item.score);
     }
     pt_json_end_array(json);
     pt_json_end_object(json);
@@ -283,8 +282,9 @@ static pontis_error *write_list(recommendation *job) {
 static pontis_error *recommend(recommendation *job, float *query) {
     const pt_serving_call *call = job->call;
     job->candidates.size = 0;
-    pontis_error *err =
-        job->is_by_head ? NULL : pt_encoder_make_query(job->encoder, call->edge_type, call->request.heads, query);
+    pontis_error *err = job->is_by_head ? NULL
+                                        : pt_model_runner_make_query(job->runner, call->edge_type,
+                                                                     call->request.heads, query);
     if (!err) err = list_hidden(job);
     for (size_t i = 0; !err && i < candidate_count(&job->others); i++)
         err = offer(job, ((const candidate *)job->others.data)[i]);
@@ -295,18 +295,18 @@ static pontis_error *recommend(recommendation *job, float *query) {
     return err ? err : write_list(job);
 }
 
-pontis_error *pt_write_recommendations(pt_encoder *encoder, pt_serving_call *call) {
-    const size_t dim = encoder->served->widths.embedding, count = call->request.ids.count;
-    recommendation job = {.encoder = encoder,
+pontis_error *pt_write_recommendations(pt_model_runner *runner, pt_serving_call *call) {
+    const size_t dim = runner->served->widths.embedding, count = call->request.ids.count;
+    recommendation job = {.runner = runner,
                           .call = call,
-                          .graph = encoder->model.graph,
-                          .is_by_head = pt_ranks_by_head(&encoder->model)};
-    /* Scoring candidates overwrites the encoder's results. */
+                          .graph = runner->model.graph,
+                          .is_by_head = pt_ranks_by_head(&runner->model)};
+    /* Scoring candidates overwrites the runner's results. */
     float *queries = pt_arena_alloc(&call->request.memory, count * dim + 1, sizeof *queries);
     if (!queries) return pt_out_of_memory();
     if (count && !job.is_by_head)
-        memcpy(queries, pt_embedding_at(encoder, call->first_row), count * dim * sizeof *queries);
-    pontis_error *err = encoder->model.architecture->query ? pt_require_edge_type(call) : NULL;
+        memcpy(queries, pt_embedding_at(runner, call->first_row), count * dim * sizeof *queries);
+    pontis_error *err = runner->model.architecture->query ? pt_require_edge_type(call) : NULL;
     if (!err) err = choose_types(&job);
     const bool is_behind = call->brought.graph || job.items_version != pontis_graph_version(job.graph);
     job.rescores =

@@ -4,7 +4,7 @@
 #include "common/base/log.h"
 #include "common/base/stop.h"
 #include "trainer/serving/answer.h"
-#include "trainer/serving/deployment.h"
+#include "trainer/serving/model_manager.h"
 
 #define MAX_BATCH 64
 #define SECONDS_BETWEEN_CHECKS 0.2 /* a signal cuts the sleep short */
@@ -32,8 +32,8 @@ typedef struct server server;
 typedef struct {
     server *owner;
     pthread_t thread;
-    pthread_mutex_t lock; /* of the encoder */
-    pt_encoder encoder;
+    pthread_mutex_t lock; /* of the runner */
+    pt_model_runner runner;
     size_t count;
     pt_http_call *taken[MAX_BATCH + 1];
     pt_serving_call calls[MAX_BATCH + 1];
@@ -41,7 +41,7 @@ typedef struct {
 
 struct server {
     pt_http_server *http;
-    pt_deployment *_Atomic deployment;
+    pt_model_manager *_Atomic manager;
     size_t worker_count;
     worker *workers;
 };
@@ -75,11 +75,11 @@ static bool admit(worker *self, pt_http_call *taken) {
 
 /* Whether it has changed. */
 static bool take_newest_model(worker *self, pontis_error **err) {
-    pt_served_model *served = pt_deployment_model(self->owner->deployment);
-    const bool differs = served != self->encoder.served;
-    if (differs) pt_encoder_close(&self->encoder);
-    *err = differs ? pt_encoder_open(&self->encoder, served, 1) : NULL;
-    if (*err) pt_encoder_close(&self->encoder);
+    pt_served_model *served = pt_model_manager_model(self->owner->manager);
+    const bool differs = served != self->runner.served;
+    if (differs) pt_model_runner_close(&self->runner);
+    *err = differs ? pt_model_runner_open(&self->runner, served, 1) : NULL;
+    if (*err) pt_model_runner_close(&self->runner);
     pt_served_model_release(served);
     return differs;
 }
@@ -88,9 +88,9 @@ static bool take_newest_model(worker *self, pontis_error **err) {
  */
 static void answer_at_newest(worker *self, pt_serving_call *calls, size_t count) {
     pontis_graph *graph = NULL;
-    pontis_error *err = pt_served_model_newest(self->encoder.served, &graph);
+    pontis_error *err = pt_served_model_newest(self->runner.served, &graph);
     if (err) err->code = PT_EUNAVAILABLE;
-    if (!err) pt_answer_calls(&self->encoder, graph, calls, count);
+    if (!err) pt_answer_calls(&self->runner, graph, calls, count);
     for (size_t i = 0; err && i < count; i++) calls[i].err = pt_error_copy(err);
     pt_error_free(err);
     pontis_graph_close(graph);
@@ -112,11 +112,11 @@ static void reply(worker *self, size_t first, size_t end) {
 /* The servers of an old build may have gone while it waited for them. */
 static void answer(worker *self, size_t first, size_t end) {
     if (first == end) return;
-    if (self->encoder.served) answer_at_newest(self, self->calls + first, end - first);
+    if (self->runner.served) answer_at_newest(self, self->calls + first, end - first);
     bool has_failed = false;
     for (size_t i = first; i < end; i++) has_failed |= self->calls[i].err && pt_is_outage(self->calls[i].err);
     pontis_error *err = NULL;
-    const bool has_moved = (has_failed || !self->encoder.served) && take_newest_model(self, &err);
+    const bool has_moved = (has_failed || !self->runner.served) && take_newest_model(self, &err);
     for (pt_serving_call *call = self->calls + first; has_moved && call < self->calls + end; call++) {
         pt_error_free(call->err);
         call->reply.size = 0;
@@ -139,7 +139,7 @@ static void serve_batch(worker *self, pt_http_call *taken) {
     for (; taken;
          taken = shared == self->count && shared < MAX_BATCH ? pt_http_take(self->owner->http, false) : NULL)
         if (admit(self, taken))
-            shared += pt_may_share_batch(&self->encoder.model, &self->calls[shared].request);
+            shared += pt_may_share_batch(&self->runner.model, &self->calls[shared].request);
     answer(self, 0, shared);
     answer(self, shared, self->count);
 }
@@ -159,24 +159,24 @@ static void let_go_of_model(void *context) {
     server *self = context;
     for (worker *own = self->workers; own < self->workers + self->worker_count; own++) {
         if (pthread_mutex_trylock(&own->lock)) continue;
-        pt_encoder_close(&own->encoder);
+        pt_model_runner_close(&own->runner);
         pthread_mutex_unlock(&own->lock);
     }
 }
 
 static void add_metrics(void *context, pt_exposition *metrics) {
-    pt_deployment *deployment = ((server *)context)->deployment;
-    if (deployment) pt_deployment_write_metrics(deployment, metrics);
+    pt_model_manager *manager = ((server *)context)->manager;
+    if (manager) pt_model_manager_write_metrics(manager, metrics);
 }
 
 static pontis_error *load(server *self, const pontis_conf *conf, const pt_serving_settings *settings,
-                          pt_deployment **deployment) {
+                          pt_model_manager **manager) {
     pontis_graph *graph = NULL;
     /* A wrong folder is refused before a graph is loaded. */
     pontis_error *err = pt_model_stamp_read(settings->model_dir, &(uint64_t){0});
     if (!err) err = pontis_graph_open(conf, &graph);
-    if (!err) err = pt_deployment_open(settings, graph, let_go_of_model, self, deployment);
-    if (!err) self->deployment = *deployment;
+    if (!err) err = pt_model_manager_open(settings, graph, let_go_of_model, self, manager);
+    if (!err) self->manager = *manager;
     return pt_stop_as_success(err);
 }
 
@@ -191,15 +191,15 @@ pontis_error *pt_serve(const pontis_conf *conf, const pt_serving_settings *setti
         self.workers[i].owner = &self;
         pthread_mutex_init(&self.workers[i].lock, NULL);
     }
-    pt_deployment *deployment = NULL;
+    pt_model_manager *manager = NULL;
     pt_catch_stop_signals();
     pontis_error *err = pt_http_server_start(http, &api, &self.http);
-    if (!err) err = load(&self, conf, settings, &deployment);
+    if (!err) err = load(&self, conf, settings, &manager);
     pt_defer_stop_signals();
     size_t started = 0;
-    for (; !err && self.deployment && started < self.worker_count; started += !err)
+    for (; !err && self.manager && started < self.worker_count; started += !err)
         err = pt_thread_start(&self.workers[started].thread, work, &self.workers[started]);
-    if (!err && self.deployment) {
+    if (!err && self.manager) {
         pt_http_server_set_ready(self.http, NULL);
         printf("serving %s\n", pt_http_server_address(self.http));
         fflush(stdout);
@@ -209,7 +209,7 @@ pontis_error *pt_serve(const pontis_conf *conf, const pt_serving_settings *setti
     pt_request_stop("the server is stopping");
     for (size_t i = 0; i < started; i++) pthread_join(self.workers[i].thread, NULL);
     pt_http_server_free(self.http);
-    pt_deployment_close(deployment);
+    pt_model_manager_close(manager);
     let_go_of_model(&self);
     free(self.workers);
     return err;

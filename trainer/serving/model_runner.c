@@ -1,4 +1,4 @@
-#include "trainer/serving/encoder.h"
+#include "trainer/serving/model_runner.h"
 
 #include <math.h>
 
@@ -12,7 +12,7 @@
 #define COPIES_OF_A_ROW 4 /* that a layer may hold at once */
 
 static pontis_error *read_shared(pt_variables *variables, const pt_row_read *reads, size_t count) {
-    pt_variables *shared = ((pt_encoder *)variables)->served->session.context.variables;
+    pt_variables *shared = ((pt_model_runner *)variables)->served->session.context.variables;
     return shared->read(shared, reads, count);
 }
 
@@ -22,41 +22,41 @@ static void limit_batch(const pt_served_model *served, pt_batch *batch) {
     batch->max_rows = pt_ceil_div(bytes, COPIES_OF_A_ROW * served->widths.widest * sizeof(float));
 }
 
-pontis_error *pt_encoder_open(pt_encoder *encoder, pt_served_model *served, size_t threads) {
-    *encoder = (pt_encoder){.variables = {.weights = &encoder->model.weights, .read = read_shared},
-                            .served = pt_served_model_share(served)};
-    pt_model_view(&served->session.model, &encoder->model);
-    pontis_error *err = pt_context_open(&encoder->context, &encoder->model, threads);
-    encoder->context.variables = &encoder->variables;
-    if (!err) err = pt_batch_init(&encoder->batch, &encoder->model.batches, false);
-    if (!err) err = pt_pair_predictor_open(&encoder->pairs, &encoder->context);
-    if (!err) err = pontis_result_new(&encoder->found);
-    if (!err) err = pontis_result_new(&encoder->scratch);
+pontis_error *pt_model_runner_open(pt_model_runner *runner, pt_served_model *served, size_t threads) {
+    *runner = (pt_model_runner){.variables = {.weights = &runner->model.weights, .read = read_shared},
+                                .served = pt_served_model_share(served)};
+    pt_model_view(&served->session.model, &runner->model);
+    pontis_error *err = pt_context_open(&runner->context, &runner->model, threads);
+    runner->context.variables = &runner->variables;
+    if (!err) err = pt_batch_init(&runner->batch, &runner->model.batches, false);
+    if (!err) err = pt_pair_predictor_open(&runner->pairs, &runner->context);
+    if (!err) err = pontis_result_new(&runner->found);
+    if (!err) err = pontis_result_new(&runner->scratch);
     if (err) return err;
-    encoder->batch.key = encoder->model.settings->seed;
-    encoder->batch.sampling->draws_by_node = true;
-    limit_batch(served, &encoder->batch);
-    limit_batch(served, &encoder->pairs.batch);
+    runner->batch.key = runner->model.settings->seed;
+    runner->batch.sampling->draws_by_node = true;
+    limit_batch(served, &runner->batch);
+    limit_batch(served, &runner->pairs.batch);
     return NULL;
 }
 
-void pt_encoder_close(pt_encoder *encoder) {
-    if (!encoder->served) return;
-    pt_buffer_free(&encoder->embeddings);
-    pt_buffer_free(&encoder->outputs);
-    pontis_result_free(encoder->found);
-    pontis_result_free(encoder->scratch);
-    pt_pair_predictor_close(&encoder->pairs);
-    pt_batch_free(&encoder->batch);
-    pt_context_close(&encoder->context);
-    pt_served_model_release(encoder->served);
-    encoder->served = NULL;
+void pt_model_runner_close(pt_model_runner *runner) {
+    if (!runner->served) return;
+    pt_buffer_free(&runner->embeddings);
+    pt_buffer_free(&runner->outputs);
+    pontis_result_free(runner->found);
+    pontis_result_free(runner->scratch);
+    pt_pair_predictor_close(&runner->pairs);
+    pt_batch_free(&runner->batch);
+    pt_context_close(&runner->context);
+    pt_served_model_release(runner->served);
+    runner->served = NULL;
 }
 
-void pt_encoder_look_at(pt_encoder *encoder, pontis_graph *graph) {
-    pt_model_look_at(&encoder->model, graph);
-    encoder->model.clock.now =
-        PT_MAX(encoder->served->session.model.clock.now, pt_latest_added_time(graph, PONTIS_SPLIT_TRAIN));
+void pt_model_runner_look_at(pt_model_runner *runner, pontis_graph *graph) {
+    pt_model_look_at(&runner->model, graph);
+    runner->model.clock.now =
+        PT_MAX(runner->served->session.model.clock.now, pt_latest_added_time(graph, PONTIS_SPLIT_TRAIN));
 }
 
 pontis_error *pt_check_deadline(const pt_encoding *how) {
@@ -66,17 +66,17 @@ pontis_error *pt_check_deadline(const pt_encoding *how) {
 }
 
 /* Computes `count` nodes or pairs from `first` on. */
-typedef pontis_error *piece_step(pt_encoder *encoder, const pt_encoding *how, const void *all, size_t first,
-                                 size_t count);
+typedef pontis_error *piece_step(pt_model_runner *runner, const pt_encoding *how, const void *all,
+                                 size_t first, size_t count);
 
 /* A piece that reaches too much is halved. */
-static pontis_error *in_pieces(pt_encoder *encoder, const pt_encoding *how, const void *all, size_t count,
+static pontis_error *in_pieces(pt_model_runner *runner, const pt_encoding *how, const void *all, size_t count,
                                piece_step *step) {
-    encoder->embeddings.size = encoder->outputs.size = 0;
+    runner->embeddings.size = runner->outputs.size = 0;
     for (size_t first = 0, size = LARGEST_PIECE; first < count;) {
         size = PT_MIN(size, count - first);
         pontis_error *err = pt_check_deadline(how);
-        if (!err) err = step(encoder, how, all, first, size);
+        if (!err) err = step(runner, how, all, first, size);
         if (err && err->code == PT_ELIMIT && size == 1)
             return pt_error_prefix(
                 err,
@@ -101,9 +101,9 @@ static pontis_error *cut_off(pt_batch *batch, const pt_encoding *how) {
     return pontis_options_set_cutoffs(batch->sampling, times, batch->count);
 }
 
-static pontis_error *encode_nodes(pt_encoder *encoder, const pt_encoding *how, const void *nodes,
+static pontis_error *encode_nodes(pt_model_runner *runner, const pt_encoding *how, const void *nodes,
                                   size_t first, size_t count) {
-    pt_batch *batch = &encoder->batch;
+    pt_batch *batch = &runner->batch;
     batch->count = count;
     batch->seeds.size = 0;
     batch->sampling->replace = how->neighbors.replace;
@@ -113,63 +113,65 @@ static pontis_error *encode_nodes(pt_encoder *encoder, const pt_encoding *how, c
     if (!err) err = pt_batch_fetch(batch, how->neighbors.fanouts);
     if (err) return err;
     pt_forward forward;
-    pt_forward_begin(&forward, &encoder->context, batch);
+    pt_forward_begin(&forward, &runner->context, batch);
     pt_tensor *h[PT_MAX_HOPS + 1] = {pt_forward_inputs(&forward)};
     pt_apply_layers(&forward, 0, h);
     const pt_node_results results = pt_node_results_of(&forward, h);
-    pt_tape *tape = &encoder->context.tape;
+    pt_tape *tape = &runner->context.tape;
     if (!tape->error)
-        pt_tape_fail(tape, pt_buffer_append(&encoder->embeddings, results.embeddings,
-                                            count * encoder->served->widths.embedding * sizeof(float)));
-    if (!tape->error && encoder->model.task == &pt_node_task)
-        pt_tape_fail(tape, pt_buffer_append(&encoder->outputs, results.predictions,
-                                            count * encoder->model.objective.outputs * sizeof(float)));
+        pt_tape_fail(tape, pt_buffer_append(&runner->embeddings, results.embeddings,
+                                            count * runner->served->widths.embedding * sizeof(float)));
+    if (!tape->error && runner->model.task == &pt_node_task)
+        pt_tape_fail(tape, pt_buffer_append(&runner->outputs, results.predictions,
+                                            count * runner->model.objective.outputs * sizeof(float)));
     return pt_tape_end(tape);
 }
 
-pontis_error *pt_encode_nodes(pt_encoder *encoder, const pt_encoding *how, const uint64_t *nodes,
+pontis_error *pt_encode_nodes(pt_model_runner *runner, const pt_encoding *how, const uint64_t *nodes,
                               size_t count) {
-    return in_pieces(encoder, how, nodes, count, encode_nodes);
+    return in_pieces(runner, how, nodes, count, encode_nodes);
 }
 
-static pontis_error *encode_pairs(pt_encoder *encoder, const pt_encoding *how, const void *pairs,
+static pontis_error *encode_pairs(pt_model_runner *runner, const pt_encoding *how, const void *pairs,
                                   size_t first, size_t count) {
-    pt_pair_predictor *predictor = &encoder->pairs;
+    pt_pair_predictor *predictor = &runner->pairs;
     predictor->fanouts = how->neighbors.fanouts;
     predictor->batch.sampling->replace = how->neighbors.replace;
     pontis_error *err = pt_pair_predictor_run(predictor, (const pt_asked_pair *)pairs + first, count);
-    return err ? err : pt_buffer_append(&encoder->outputs, predictor->values.data, predictor->values.size);
+    return err ? err : pt_buffer_append(&runner->outputs, predictor->values.data, predictor->values.size);
 }
 
-pontis_error *pt_encode_pairs(pt_encoder *encoder, const pt_encoding *how, const pt_asked_pair *pairs,
+pontis_error *pt_encode_pairs(pt_model_runner *runner, const pt_encoding *how, const pt_asked_pair *pairs,
                               size_t count) {
-    return in_pieces(encoder, how, pairs, count, encode_pairs);
+    return in_pieces(runner, how, pairs, count, encode_pairs);
 }
 
-pontis_error *pt_has_learned(pt_encoder *encoder, uint64_t node, bool *out) {
-    const pt_inputs *inputs = &encoder->model.inputs;
+pontis_error *pt_has_learned(pt_model_runner *runner, uint64_t node, bool *out) {
+    const pt_inputs *inputs = &runner->model.inputs;
     *out = true;
-    if (encoder->model.layers) return NULL;
+    if (runner->model.layers) return NULL;
     uint64_t updates = 0;
     const pt_row_read read = {inputs->node_table, 1, &node, malloc(inputs->width * sizeof(float)), &updates};
-    pontis_error *err = read.values ? pt_variables_read(&encoder->variables, &read, 1) : pt_out_of_memory();
+    pontis_error *err = read.values ? pt_variables_read(&runner->variables, &read, 1) : pt_out_of_memory();
     free(read.values);
     *out = updates > 0;
     return err;
 }
 
-pontis_error *pt_encoder_make_query(pt_encoder *encoder, uint32_t relation, bool heads, float *row) {
-    const size_t dim = encoder->served->widths.embedding;
-    pt_scoring_rule rule = encoder->served->rule;
+pontis_error *pt_model_runner_make_query(pt_model_runner *runner, uint32_t relation, bool heads, float *row) {
+    const size_t dim = runner->served->widths.embedding;
+    pt_scoring_rule rule = runner->served->rule;
     pontis_error *err = NULL;
     float *values = NULL;
-    if (encoder->model.architecture->query) {
+    if (runner->model.architecture->query) {
         uint64_t updates = 0;
         rule.relation = values = malloc(dim * sizeof *values);
         rule.wants_heads = heads;
-        err = values ? pt_triples_read_relation(&encoder->context, relation, values, &updates) : pt_out_of_memory();
+        err = values ? pt_triples_read_relation(&runner->context, relation, values, &updates)
+                     : pt_out_of_memory();
         if (!err && !updates)
-            err = PT_ERROR(PT_EINVAL, "the model has not learned edges of the type \"%s\"", pontis_type_name(encoder->model.graph, PONTIS_EDGES, relation));
+            err = PT_ERROR(PT_EINVAL, "the model has not learned edges of the type \"%s\"",
+                           pontis_type_name(runner->model.graph, PONTIS_EDGES, relation));
     }
     if (!err) pt_make_query(&rule, row, dim);
     free(values);
@@ -180,7 +182,9 @@ float pt_score_against(const pt_served_model *served, const float *query, float 
     const size_t dim = served->widths.embedding;
     pt_make_candidate(&served->rule, embedding, dim);
     const double product = pt_dot(query, embedding, dim);
-    return (float)(served->rule.is_translation ? 2 * product - pt_dot(query, query, dim) - pt_dot(embedding, embedding, dim) : product);
+    return (float)(served->rule.is_translation
+                       ? 2 * product - pt_dot(query, query, dim) - pt_dot(embedding, embedding, dim)
+                       : product);
 }
 
 pontis_error *pt_require_finite(const char *id, const float *row, size_t width) {

@@ -15,13 +15,13 @@ typedef struct {
     pt_pair_predictor pairs;
     pontis_result *found, *scratch; /* for its user */
     pt_buffer embeddings, outputs;  /* a row for each node, or of `outputs` for each pair */
-} pt_encoder;
+} pt_model_runner;
 
 /* It shares the model. Close it even after a failure. */
-pontis_error *pt_encoder_open(pt_encoder *encoder, pt_served_model *served, size_t threads);
-void pt_encoder_close(pt_encoder *encoder);
+pontis_error *pt_model_runner_open(pt_model_runner *runner, pt_served_model *served, size_t threads);
+void pt_model_runner_close(pt_model_runner *runner);
 /* The graph is borrowed. */
-void pt_encoder_look_at(pt_encoder *encoder, pontis_graph *graph);
+void pt_model_runner_look_at(pt_model_runner *runner, pontis_graph *graph);
 
 typedef struct {
     pt_neighbor_choice neighbors;
@@ -32,25 +32,25 @@ typedef struct {
 
 pontis_error *pt_check_deadline(const pt_encoding *how);
 /* Fills `embeddings` and `outputs`, which need not be finite. PT_ELIMIT if one node reaches too much. */
-pontis_error *pt_encode_nodes(pt_encoder *encoder, const pt_encoding *how, const uint64_t *nodes,
+pontis_error *pt_encode_nodes(pt_model_runner *runner, const pt_encoding *how, const uint64_t *nodes,
                               size_t count);
 /* With a pair head: fills `outputs`. */
-pontis_error *pt_encode_pairs(pt_encoder *encoder, const pt_encoding *how, const pt_asked_pair *pairs,
+pontis_error *pt_encode_pairs(pt_model_runner *runner, const pt_encoding *how, const pt_asked_pair *pairs,
                               size_t count);
 /* A shallow model's row for a node that training never met is random. */
-pontis_error *pt_has_learned(pt_encoder *encoder, uint64_t node, bool *out);
+pontis_error *pt_has_learned(pt_model_runner *runner, uint64_t node, bool *out);
 
 /* As pt_make_query(). Only a model of triples reads the relation, and whether `heads` are asked for. */
-pontis_error *pt_encoder_make_query(pt_encoder *encoder, uint32_t relation, bool heads, float *row);
+pontis_error *pt_model_runner_make_query(pt_model_runner *runner, uint32_t relation, bool heads, float *row);
 /* It makes the embedding a candidate, in place. */
 float pt_score_against(const pt_served_model *served, const float *query, float *embedding);
 /* Names the node unless its row is finite. */
 pontis_error *pt_require_finite(const char *id, const float *row, size_t width);
 
-static inline float *pt_embedding_at(const pt_encoder *encoder, size_t row) {
-    return (float *)encoder->embeddings.data + row * encoder->served->widths.embedding;
+static inline float *pt_embedding_at(const pt_model_runner *runner, size_t row) {
+    return (float *)runner->embeddings.data + row * runner->served->widths.embedding;
 }
 
-static inline float *pt_output_at(const pt_encoder *encoder, size_t row) {
-    return (float *)encoder->outputs.data + row * encoder->model.objective.outputs;
+static inline float *pt_output_at(const pt_model_runner *runner, size_t row) {
+    return (float *)runner->outputs.data + row * runner->model.objective.outputs;
 }
