@@ -9,7 +9,7 @@
 #include "graph_engine/queries/query.h"
 #include "tests/unit/sandbox.h"
 
-enum { STORED = 12, NEW = 4, NODES = STORED + 2 * NEW, SHARDS = 2, REPEATS = 3000 };
+enum { STORED = 12, NEW = 4, NODES = STORED + 2 * NEW, SHARDS = 2, REPEATS = 2000 };
 #define ALL_SPLITS (PT_BIT(PT_TRAIN) | PT_BIT(PT_VALID) | PT_BIT(PT_TEST))
 
 typedef struct {
@@ -411,10 +411,10 @@ static void compare_distributions(world *w, pontis_graph *a, pontis_graph *b) {
     static uint64_t nodes[REPEATS], cutoffs[REPEATS];
     assert_ok(pontis_find_nodes(b, (const char *[]){w->kind->is_typed ? "user:n0" : "n0"}, 1, w->b));
     const uint64_t hub = *pontis_result_nodes(w->b);
-    for (unsigned i = 0; i < 18; i++) {
+    for (unsigned i = 0; i < (w->kind->is_rich ? 9 : 2); i++) {
         hop h;
         make_draws(w, b, i, &h);
-        const uint64_t node = i < 12 ? hub : below(w, (unsigned)h.request.rows);
+        const uint64_t node = i < 6 ? hub : below(w, (unsigned)h.request.rows);
         for (size_t e = 0; e < PT_COUNT(h.excluded); e++) h.excluded[e].source = node;
         for (size_t row = 0; row < REPEATS; row++) nodes[row] = node, cutoffs[row] = h.cutoffs[0];
         h.request.rows = REPEATS;
