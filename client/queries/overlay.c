@@ -15,6 +15,7 @@ typedef struct {
     pt_reply found_nodes; /* describes each row of nodes that the graph beneath has */
     pt_arena memory;
     pt_buffer text, twins;
+    pt_stamped_list by_hash; /* of pt_edge_link: the undirected edges so far */
 } opener;
 
 static void *allocate(const opener *self, size_t count, size_t item_size) {
@@ -271,43 +272,70 @@ typedef struct {
     uint64_t handle;
 } twin;
 
+/* Asks for the stored edges with the ends and type of each of these: with times, the latest `limit` up to its
+ * own. */
+static pontis_error *ask_for_pairs(opener *self, const size_t *numbers, size_t count, pt_split split,
+                                   uint64_t limit) {
+    uint64_t *sources = pt_arena_alloc(&self->memory, 4 * count, sizeof *sources);
+    if (!sources) return pt_out_of_memory();
+    uint64_t *targets = sources + count, *types = targets + count, *cutoffs = types + count;
+    bool is_cut = self->schema->timed_edges;
+    for (size_t row = 0; row < count; row++) {
+        const pt_overlaid_edge *own = &self->overlay->edges[numbers[row]];
+        sources[row] = own->source;
+        targets[row] = own->edge.target;
+        types[row] = own->edge.type;
+        cutoffs[row] = (uint64_t)own->edge.time + 1;
+        is_cut &= own->edge.time < INT64_MAX;
+    }
+    const pt_request request = {.query = &pt_neighbors_query,
+                                .rows = count,
+                                .arguments = {[PT_ARG_KEYS] = sources,
+                                              [PT_ARG_OTHERS] = targets,
+                                              [PT_ARG_TYPES] = types,
+                                              [PT_ARG_CUTOFFS] = is_cut ? cutoffs : NULL},
+                                .choice = is_cut ? PT_TAKE_LATEST : PT_TAKE_STORED,
+                                .details = PT_EDGE_DETAILS,
+                                .edge_splits = PT_BIT(split),
+                                .group_count = 1,
+                                .groups = &(pt_edge_group){.fanout = is_cut ? limit : PT_ALL}};
+    return ask_beneath(self, &request, &self->reply);
+}
+
 /* Lists those of a split with the same ends, type, time and weight. The other direction would meet the same.
+ * A pair may have met very often, so it is asked for more edges only while all so far have the wanted time.
  */
 static pontis_error *list_stored_twins(opener *self, pt_split split) {
     const pt_overlay *overlay = self->overlay;
     const size_t rows = pt_update_row_count(self->batch, PT_ADD_EDGES);
-    uint64_t *sources = pt_arena_alloc(&self->memory, 4 * rows, sizeof *sources);
-    if (!sources) return pt_out_of_memory();
-    uint64_t *targets = sources + rows, *types = targets + rows, *numbers = types + rows;
-    pt_request request = {
-        .query = &pt_neighbors_query,
-        .arguments = {[PT_ARG_KEYS] = sources, [PT_ARG_OTHERS] = targets, [PT_ARG_TYPES] = types},
-        .choice = PT_TAKE_STORED,
-        .details = PT_EDGE_DETAILS,
-        .edge_splits = PT_BIT(split),
-        .group_count = 1,
-        .groups = &(pt_edge_group){.fanout = PT_ALL}};
+    size_t *numbers = pt_arena_alloc(&self->memory, rows, sizeof *numbers), count = 0;
+    if (!numbers) return pt_out_of_memory();
     for (size_t number = 0; number < 2 * rows; number += 2) {
         const pt_overlaid_edge *own = &overlay->edges[number];
-        if (own->edge.split != split || !is_undirected(self, &own->edge) ||
-            PT_MAX(own->source, own->edge.target) >= overlay->first[PT_NODES])
-            continue;
-        sources[request.rows] = own->source;
-        targets[request.rows] = own->edge.target;
-        types[request.rows] = own->edge.type;
-        numbers[request.rows++] = number;
+        if (own->edge.split == split && is_undirected(self, &own->edge) &&
+            PT_MAX(own->source, own->edge.target) < overlay->first[PT_NODES])
+            numbers[count++] = number;
     }
-    pontis_error *err = request.rows ? ask_beneath(self, &request, &self->reply) : NULL;
-    const uint64_t *offsets = pt_reply_offsets(&self->reply),
-                   *handles = pt_reply_array(&self->reply, PT_ARRAY_EDGES);
-    const int64_t *times = pt_reply_array(&self->reply, PT_ARRAY_TIMES);
-    const float *weights = pt_reply_array(&self->reply, PT_ARRAY_WEIGHTS);
-    for (size_t row = 0; !err && row < request.rows; row++)
-        for (uint64_t i = offsets[row]; !err && i < offsets[row + 1]; i++) {
+    pontis_error *err = NULL;
+    for (uint64_t limit = 2; !err && count; limit *= 16) {
+        err = ask_for_pairs(self, numbers, count, split, limit);
+        const pt_reply *found = &self->reply;
+        const uint64_t *offsets = pt_reply_offsets(found), *handles = pt_reply_array(found, PT_ARRAY_EDGES),
+                       *degrees = pt_reply_array(found, PT_ARRAY_DEGREES);
+        const int64_t *times = pt_reply_array(found, PT_ARRAY_TIMES);
+        const float *weights = pt_reply_array(found, PT_ARRAY_WEIGHTS);
+        count = 0;
+        for (size_t row = 0; !err && row < found->rows; row++) {
             const pt_edge *own = &overlay->edges[numbers[row]].edge;
-            if (times[i] == own->time && weights[i] == own->weight)
-                err = pt_buffer_append(&self->twins, &(twin){numbers[row], handles[i]}, sizeof(twin));
+            const uint64_t end = offsets[row + 1];
+            const bool may_have_more =
+                end - offsets[row] == limit && degrees[row] > limit && times[end - 1] == own->time;
+            if (may_have_more) numbers[count++] = numbers[row];
+            for (uint64_t i = offsets[row]; !err && !may_have_more && i < end; i++)
+                if (times[i] == own->time && weights[i] == own->weight)
+                    err = pt_buffer_append(&self->twins, &(twin){numbers[row], handles[i]}, sizeof(twin));
         }
+    }
     return err;
 }
 
@@ -359,7 +387,9 @@ static pontis_error *drop_stored_twins(opener *self) {
 
 static bool are_twins(const opener *self, size_t number, size_t other) {
     const pt_edge *a = &self->overlay->edges[number].edge, *b = &self->overlay->edges[other].edge;
-    bool equal = a->type == b->type && a->split == b->split && a->time == b->time && a->weight == b->weight;
+    bool equal = self->overlay->edges[number].source == self->overlay->edges[other].source &&
+                 a->target == b->target && a->type == b->type && a->split == b->split && a->time == b->time &&
+                 a->weight == b->weight;
     for (uint32_t c = 0; equal && c < self->schema->column_count; c++) {
         if (!is_column_of(self, c, a)) continue;
         const pt_update_cell cell = edge_cell(self, c, number), others = edge_cell(self, c, other);
@@ -368,21 +398,43 @@ static bool are_twins(const opener *self, size_t number, size_t other) {
     return equal;
 }
 
-static pontis_error *link_edge(const opener *self, uint32_t number) {
+/* The same for twins. */
+static uint64_t hash_edge(const opener *self, size_t number) {
+    const pt_overlaid_edge *own = &self->overlay->edges[number];
+    const uint64_t facts[] = {own->source, own->edge.target, (uint64_t)own->edge.time, own->edge.type,
+                              own->edge.split};
+    uint64_t hash = XXH3_64bits_withSeed(&own->edge.weight, sizeof(float), XXH3_64bits(facts, sizeof facts));
+    for (uint32_t c = 0; c < self->schema->column_count; c++) {
+        if (!is_column_of(self, c, &own->edge)) continue;
+        const pt_update_cell cell = edge_cell(self, c, number);
+        hash = pt_mix(hash + 1);
+        if (cell.values) hash = XXH3_64bits_withSeed(cell.values, pt_cell_bytes(self->schema, &cell), hash);
+    }
+    return hash & PT_KEY_MASK;
+}
+
+/* Gives an edge the handle of an earlier twin in the batch, if there is one. */
+static pontis_error *drop_own_twin(opener *self, uint32_t number) {
+    const pt_edge_link own = {{.key = hash_edge(self, number)}, number},
+                       *link = pt_stamped_find(&self->by_hash, sizeof own, own.head.key, PT_NEVER);
+    while (link && !are_twins(self, number, link->number))
+        link = pt_stamped_earlier(&self->by_hash, sizeof own, link);
+    if (!link) return push(self, &self->by_hash, &own, sizeof own);
+    self->overlay->edges[number].edge.handle = self->overlay->first[PT_EDGES] + link->number;
+    return NULL;
+}
+
+static pontis_error *link_edge(opener *self, uint32_t number) {
     pt_overlay *overlay = self->overlay;
-    const uint64_t source = overlay->edges[number].source;
-    pt_edge *edge = &overlay->edges[number].edge;
-    if (edge->handle != overlay->first[PT_EDGES] + number) return NULL;
-    for (const pt_edge_link *link = NULL;
-         is_undirected(self, edge) && (link = pt_overlay_next_edge(overlay, source, &edge->target, link));)
-        if (are_twins(self, number, link->number)) {
-            edge->handle = overlay->first[PT_EDGES] + link->number;
-            return NULL;
-        }
+    const uint64_t source = overlay->edges[number].source, handle = overlay->first[PT_EDGES] + number;
+    const pt_edge *edge = &overlay->edges[number].edge;
+    pontis_error *err =
+        edge->handle == handle && is_undirected(self, edge) ? drop_own_twin(self, number) : NULL;
+    if (err || edge->handle != handle) return err;
     ++*count_of(self, PT_EDGES, edge->type, edge->split);
     const pt_edge_link by_source = {{.key = source}, number},
                        by_pair = {{.key = pt_pair_key(source, edge->target)}, number};
-    pontis_error *err = push(self, &overlay->by_source, &by_source, sizeof by_source);
+    err = push(self, &overlay->by_source, &by_source, sizeof by_source);
     return err ? err : push(self, &overlay->by_pair, &by_pair, sizeof by_pair);
 }
 

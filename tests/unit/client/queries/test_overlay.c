@@ -524,6 +524,26 @@ static void other_rows_keep_their_draws(void **state) {
     close_world(&w);
 }
 
+static void finds_the_twins_among_many_edges_of_a_pair(void **state) {
+    (void)state;
+    enum { COUNT = 120 };
+    world w;
+    pontis_graph *graph = open_world(&w, &(graph_kind){"--undirected", .is_rich = true});
+    pt_buffer record = {0};
+    PRINT(&record, "{\"pontis\": 1, \"edges\": [");
+    for (unsigned i = 0; i < 2 * COUNT; i++)
+        PRINT(&record, "%s{\"src\": %u, \"dst\": %u, \"type\": \"e0\", \"time\": %u, \"weight\": %u}",
+              i ? ", " : "", 1 + i / COUNT, 2 - i / COUNT, 10 + i % 3, i % COUNT);
+    PRINT(&record, "]}");
+    pontis_graph *over = overlay(&w, graph, record.data), *updated = update(&w, graph, record.data);
+    assert_int_equal(pt_overlay_edge(over, COUNT), pt_overlay_edge(over, 0) + 1);
+    compare_counts(over, updated);
+    compare_counts(overlay(&w, updated, record.data), updated);
+    compare_counts(overlay(&w, over, record.data), updated);
+    pt_buffer_free(&record);
+    close_world(&w);
+}
+
 static void refuses_what_an_update_does(void **state) {
     (void)state;
     static const char *const records[] = {
@@ -584,6 +604,7 @@ int main(void) {
         sandboxed_test(matches_an_update_with_typed_ids_and_reverses),
         sandboxed_test(matches_an_update_of_a_rich_undirected_graph),
         sandboxed_test(other_rows_keep_their_draws),
+        sandboxed_test(finds_the_twins_among_many_edges_of_a_pair),
         sandboxed_test(refuses_what_an_update_does),
         sandboxed_test(blocks_stop_at_max_edges),
     };
