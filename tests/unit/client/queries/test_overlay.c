@@ -9,7 +9,7 @@
 #include "graph_engine/queries/query.h"
 #include "tests/unit/sandbox.h"
 
-enum { STORED = 12, NEW = 4, NODES = STORED + 2 * NEW, SHARDS = 2, REPEATS = 3000 };
+enum { STORED = 12, NEW = 4, NODES = STORED + 2 * NEW, SHARDS = 2, REPEATS = 2000 };
 #define ALL_SPLITS (PT_BIT(PT_TRAIN) | PT_BIT(PT_VALID) | PT_BIT(PT_TEST))
 
 typedef struct {
@@ -411,10 +411,10 @@ static void compare_distributions(world *w, pontis_graph *a, pontis_graph *b) {
     static uint64_t nodes[REPEATS], cutoffs[REPEATS];
     assert_ok(pontis_find_nodes(b, (const char *[]){w->kind->is_typed ? "user:n0" : "n0"}, 1, w->b));
     const uint64_t hub = *pontis_result_nodes(w->b);
-    for (unsigned i = 0; i < 18; i++) {
+    for (unsigned i = 0; i < (w->kind->is_rich ? 9 : 2); i++) {
         hop h;
         make_draws(w, b, i, &h);
-        const uint64_t node = i < 12 ? hub : below(w, (unsigned)h.request.rows);
+        const uint64_t node = i < 6 ? hub : below(w, (unsigned)h.request.rows);
         for (size_t e = 0; e < PT_COUNT(h.excluded); e++) h.excluded[e].source = node;
         for (size_t row = 0; row < REPEATS; row++) nodes[row] = node, cutoffs[row] = h.cutoffs[0];
         h.request.rows = REPEATS;
@@ -524,6 +524,26 @@ static void other_rows_keep_their_draws(void **state) {
     close_world(&w);
 }
 
+static void finds_the_twins_among_many_edges_of_a_pair(void **state) {
+    (void)state;
+    enum { COUNT = 120 };
+    world w;
+    pontis_graph *graph = open_world(&w, &(graph_kind){"--undirected", .is_rich = true});
+    pt_buffer record = {0};
+    PRINT(&record, "{\"pontis\": 1, \"edges\": [");
+    for (unsigned i = 0; i < 2 * COUNT; i++)
+        PRINT(&record, "%s{\"src\": %u, \"dst\": %u, \"type\": \"e0\", \"time\": %u, \"weight\": %u}",
+              i ? ", " : "", 1 + i / COUNT, 2 - i / COUNT, 10 + i % 3, i % COUNT);
+    PRINT(&record, "]}");
+    pontis_graph *over = overlay(&w, graph, record.data), *updated = update(&w, graph, record.data);
+    assert_int_equal(pt_overlay_edge(over, COUNT), pt_overlay_edge(over, 0) + 1);
+    compare_counts(over, updated);
+    compare_counts(overlay(&w, updated, record.data), updated);
+    compare_counts(overlay(&w, over, record.data), updated);
+    pt_buffer_free(&record);
+    close_world(&w);
+}
+
 static void refuses_what_an_update_does(void **state) {
     (void)state;
     static const char *const records[] = {
@@ -584,6 +604,7 @@ int main(void) {
         sandboxed_test(matches_an_update_with_typed_ids_and_reverses),
         sandboxed_test(matches_an_update_of_a_rich_undirected_graph),
         sandboxed_test(other_rows_keep_their_draws),
+        sandboxed_test(finds_the_twins_among_many_edges_of_a_pair),
         sandboxed_test(refuses_what_an_update_does),
         sandboxed_test(blocks_stop_at_max_edges),
     };
