@@ -6,7 +6,12 @@
 # A store cannot hold updates: import a graph that gets some with --update_log kafka://HOST:PORT/TOPIC.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [zookeeper.yaml, graph-servers.yaml, training.yaml]
+resources:
+  - zookeeper.yaml
+  - graph-servers.yaml
+  - training.yaml
+  # To serve the model once it is trained, make the Secret that this file names, and take the mark off.
+  # - predictor.yaml
 # To train on GPUs, build the image with --build-arg SETUP=--cuda, and take the mark off the next line.
 # patches: [{path: training-gpu.yaml}]
 images:

@@ -144,6 +144,9 @@ class Node:
             source = variable.get("valueFrom", {})
             if "fieldRef" in source:
                 found[variable["name"]] = fields[source["fieldRef"]["fieldPath"]]
+            elif "secretKeyRef" in source:
+                secret = self._namespace.get("secret", source["secretKeyRef"]["name"])["data"]
+                found[variable["name"]] = base64.b64decode(secret[source["secretKeyRef"]["key"]]).decode()
             elif "resourceFieldRef" in source:
                 kind, resource = source["resourceFieldRef"]["resource"].split(".")
                 found[variable["name"]] = container["resources"][kind][resource]

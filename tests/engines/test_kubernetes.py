@@ -82,7 +82,7 @@ class Deployment:
         namespace.kubectl("create", "secret", "generic", "pontis-storage", *secret)
         namespace.kubectl(*APPLY, manifests)
 
-        (zookeeper,) = self._ready("zookeeper", 1)
+        (zookeeper,) = self.ready("zookeeper", 1)
         # There is no DNS, and no proxy for the Service.
         self.zk_addr = "{}:{}".format(*self.node.probe_target(zookeeper, "readinessProbe"))
         (service_port,) = namespace.get("service", "pontis-zookeeper")["spec"]["ports"]
@@ -90,9 +90,9 @@ class Deployment:
         assert given == f"pontis-zookeeper:{service_port['port']}"
         own = {"ZK_ADDR": self.zk_addr, "DATA_DIR": f"{store.url}/graph", "MODEL_DIR": f"{store.url}/model"}
         namespace.kubectl("patch", "configmap", "pontis", "-p", json.dumps({"data": own}))
-        self.servers = self._ready("graph-server", 4)
+        self.servers = self.ready("graph-server", 4)
 
-    def _ready(self, component, count):
+    def ready(self, component, count):
         harness.wait_until(lambda: len(self.node.sync(component)) == count, f"the pods of {component}")
         pods = self.node.sync(component)
         for pod in pods:
@@ -139,6 +139,30 @@ def test_the_pods_serve_and_train(deploy, report):
     result = json.loads(cluster.store.get("model/result.json"))
     assert result["test_accuracy"] > 0.9 and not result.get("restarts")
     report(f"test accuracy {result['test_accuracy']}")
+
+
+def test_the_predictors_serve_the_trained_model_to_those_with_the_token(deploy, tmp_path):
+    cluster = deploy(edited(tmp_path, "kustomization.yaml", "# - predictor.yaml", "- predictor.yaml"))
+    cluster.namespace.kubectl("create", "secret", "generic", "pontis-predictor", "--from-literal=token=abc")
+    assert cluster.verdict() == "SuccessPolicy"
+    service = cluster.namespace.get("service", "pontis-predictor")["spec"]
+
+    def status(pod, token):
+        assert service["selector"].items() <= cluster.node.pods[pod]["metadata"]["labels"].items()
+        (container,) = cluster.node.pods[pod]["spec"]["containers"]
+        ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+        target = cluster.node.addresses[pod], ports[service["ports"][0]["targetPort"]]
+        with contextlib.closing(http.client.HTTPConnection(*target, timeout=5)) as connection:
+            connection.request("POST", "/v1/predict", '{"ids": ["17"]}', {"Authorization": f"Bearer {token}"})
+            return connection.getresponse().status
+
+    pods = cluster.ready("predictor", 2)
+    assert [status(pod, token) for pod in pods for token in ("abc", "xyz")] == [200, 401] * 2
+    ending = cluster.node.processes[pods[0]]
+    ending.process.terminate()
+    ending.wait_for(lambda: not passes(cluster.node, pods[0], "readinessProbe"), "the probe to fail")
+    assert status(pods[0], "abc") == 200
+    ending.wait()
 
 
 def test_the_gpu_patch_gives_each_pod_a_gpu_and_trains(deploy, tmp_path):

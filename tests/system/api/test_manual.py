@@ -54,7 +54,7 @@ def commands(page):
         own, _, after_dashes = arguments.partition(" -- ")
         yield program, own
         if program == "graph_cluster":
-            yield "graph_trainer", after_dashes
+            yield "graph_predictor" if "--predictors" in own else "graph_trainer", after_dashes
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
