@@ -23,7 +23,8 @@ packages=(
     gcc g++ libc6-dev cmake ninja-build pkg-config help2man python3-venv
     libgrpc-dev libprotobuf-c-dev protobuf-c-compiler libzookeeper-mt-dev
     libjemalloc-dev libxxhash-dev libyajl-dev zlib1g-dev libarchive-dev libutf8proc-dev libedit-dev
-    libmicrohttpd-dev libgnutls28-dev libssl-dev libcurl4-openssl-dev libexpat1-dev libmetis-dev librdkafka-dev libhnswlib-dev
+    libmicrohttpd-dev libgnutls28-dev libssl-dev libcurl4-openssl-dev libexpat1-dev
+    libmetis-dev librdkafka-dev libhnswlib-dev
     zookeeper libslf4j-java # the server's jars: this starts no service
 )
 requirements=()

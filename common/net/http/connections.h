@@ -30,8 +30,8 @@ typedef struct {
 
 /* Raises the process's limit of open files if need be. */
 void pt_connections_init(pt_connections *connections, const pt_http_settings *settings);
-/* For MHD_OPTION_NOTIFY_CONNECTION. */
-void pt_connections_notify(void *connections, struct MHD_Connection *connection, void **own,
+/* For MHD_OPTION_NOTIFY_CONNECTION, with a pt_connections as its context. */
+void pt_connections_notify(void *context, struct MHD_Connection *connection, void **own,
                            enum MHD_ConnectionNotificationCode event);
 /* NULL if there was no memory for it. */
 pt_connection *pt_connection_of(struct MHD_Connection *connection);

@@ -245,9 +245,10 @@ static void stop_listening(pt_http_server *server) {
 
 /* Returns at *end, or once it has stopped listening and no connection is left. */
 static void serve(pt_http_server *server, const _Atomic double *end, double closed_at) {
-    double now = pt_now();
-    for (double next_tick = 0; now < *end && (isinf(closed_at) || server->connections.count);
-         now = pt_now()) {
+    double next_tick = 0;
+    while (isinf(closed_at) || server->connections.count) {
+        const double now = pt_now();
+        if (now >= *end) return;
         if (now >= next_tick) {
             pt_call_queue_expire(&server->queue, now);
             pt_connections_sweep(&server->connections, now, closed_at);
