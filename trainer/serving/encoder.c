@@ -4,7 +4,6 @@
 
 #include "client/queries/overlay.h"
 #include "common/base/clock.h"
-#include "trainer/nn/cpu/top_k.h"
 #include "trainer/tasks/temporal.h"
 #include "trainer/tasks/triples.h"
 
@@ -159,40 +158,29 @@ pontis_error *pt_has_learned(pt_encoder *encoder, uint64_t node, bool *out) {
     return err;
 }
 
-void pt_make_candidate(const pt_served_model *served, float *row) {
-    const size_t dim = served->widths.embedding;
-    const double length = served->is_cosine ? sqrt(pt_dot(row, row, dim)) : 0;
-    for (size_t j = 0; length > 0 && j < dim; j++) row[j] = (float)(row[j] / length);
-}
-
-pontis_error *pt_make_query(pt_encoder *encoder, uint32_t relation, bool heads, float *row) {
-    const pt_architecture *architecture = encoder->model.architecture;
-    pt_make_candidate(encoder->served, row);
-    if (!architecture->query) return NULL;
+pontis_error *pt_encoder_make_query(pt_encoder *encoder, uint32_t relation, bool heads, float *row) {
     const size_t dim = encoder->served->widths.embedding;
-    const float direction = heads ? -1 : 1;
-    pt_tape *tape = &encoder->context.tape;
-    uint64_t updates = 0;
-    pt_tape_begin(tape, false);
-    float *values = pt_tape_alloc(tape, dim, sizeof *values);
-    if (values) pt_tape_fail(tape, pt_triples_read_relation(&encoder->context, relation, values, &updates));
-    if (!tape->error && !updates)
-        pt_tape_fail(tape, PT_ERROR(PT_EINVAL, "the model has not learned edges of the type \"%s\"",
-                                    pontis_type_name(encoder->model.graph, PONTIS_EDGES, relation)));
-    const pt_adjacency directions = pt_diagonal(tape, &direction, 1);
-    const float *query =
-        pt_download(tape, architecture->query(tape, pt_constant(tape, row, 1, dim),
-                                              pt_constant(tape, values, 1, dim), &directions));
-    if (!tape->error) memcpy(row, query, dim * sizeof *row);
-    return pt_tape_end(tape);
+    pt_scoring_rule rule = encoder->served->rule;
+    pontis_error *err = NULL;
+    float *values = NULL;
+    if (encoder->model.architecture->query) {
+        uint64_t updates = 0;
+        rule.relation = values = malloc(dim * sizeof *values);
+        rule.wants_heads = heads;
+        err = values ? pt_triples_read_relation(&encoder->context, relation, values, &updates) : pt_out_of_memory();
+        if (!err && !updates)
+            err = PT_ERROR(PT_EINVAL, "the model has not learned edges of the type \"%s\"", pontis_type_name(encoder->model.graph, PONTIS_EDGES, relation));
+    }
+    if (!err) pt_make_query(&rule, row, dim);
+    free(values);
+    return err;
 }
 
-float pt_likeness_of(const pt_served_model *served, const float *query, const float *candidate) {
+float pt_score_against(const pt_served_model *served, const float *query, float *embedding) {
     const size_t dim = served->widths.embedding;
-    const double product = pt_dot(query, candidate, dim);
-    return (float)(served->likeness == PT_BY_DISTANCE
-                       ? 2 * product - pt_dot(query, query, dim) - pt_dot(candidate, candidate, dim)
-                       : product);
+    pt_make_candidate(&served->rule, embedding, dim);
+    const double product = pt_dot(query, embedding, dim);
+    return (float)(served->rule.is_translation ? 2 * product - pt_dot(query, query, dim) - pt_dot(embedding, embedding, dim) : product);
 }
 
 pontis_error *pt_require_finite(const char *id, const float *row, size_t width) {

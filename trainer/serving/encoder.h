@@ -40,11 +40,10 @@ pontis_error *pt_encode_pairs(pt_encoder *encoder, const pt_encoding *how, const
 /* A shallow model's row for a node that training never met is random. */
 pontis_error *pt_has_learned(pt_encoder *encoder, uint64_t node, bool *out);
 
-/* From an embedding to what is compared, in place: the candidate's side, */
-void pt_make_candidate(const pt_served_model *served, float *row);
-/* and the query's. Only a model of triples reads the relation, and whether `heads` are asked for. */
-pontis_error *pt_make_query(pt_encoder *encoder, uint32_t relation, bool heads, float *row);
-float pt_likeness_of(const pt_served_model *served, const float *query, const float *candidate);
+/* As pt_make_query(). Only a model of triples reads the relation, and whether `heads` are asked for. */
+pontis_error *pt_encoder_make_query(pt_encoder *encoder, uint32_t relation, bool heads, float *row);
+/* It makes the embedding a candidate, in place. */
+float pt_score_against(const pt_served_model *served, const float *query, float *embedding);
 /* Names the node unless its row is finite. */
 pontis_error *pt_require_finite(const char *id, const float *row, size_t width);
 

@@ -62,7 +62,7 @@ static pontis_error *put_items(void *context, const uint64_t *nodes, size_t coun
         if (fault) pt_log(PT_LOG_WARNING, "it cannot be recommended: %s", fault->message);
         if (!fault) err = pt_has_learned(encoder, nodes[i], &is_learned);
         pt_error_free(fault);
-        pt_make_candidate(encoder->served, row);
+        pt_make_candidate(&encoder->served->rule, row, dim);
         if (!err && is_learned)
             err = pt_item_set_put(job->items, id, row, pontis_graph_version(encoder->model.graph));
     }
@@ -102,7 +102,7 @@ static pontis_error *stock(pt_encoder *encoder, uint32_t type, shelf *own) {
     const double started = pt_now();
     const bool is_new = !own->items;
     pt_item_set *items = own->items;
-    pontis_error *err = is_new ? pt_item_set_new(served->widths.embedding, served->likeness, &items) : NULL;
+    pontis_error *err = is_new ? pt_item_set_new(served->widths.embedding, pt_likeness_of_rule(&served->rule), &items) : NULL;
     if (!err) err = embed_type(encoder, type, items);
     if (is_new && err) pt_item_set_free(items);
     if (is_new && !err) {

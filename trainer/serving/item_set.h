@@ -3,7 +3,6 @@
 #pragma once
 
 #include "common/base/text.h"
-#include "trainer/nn/ops.h"
 #include "trainer/search/vector_index.h"
 
 typedef struct pt_item_set pt_item_set;

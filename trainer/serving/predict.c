@@ -83,9 +83,8 @@ static pontis_error *compare_ends(pt_encoder *encoder, const pt_serving_call *ca
     float *source = pt_embedding_at(encoder, call->first_row + 2 * pair),
           *target = pt_embedding_at(encoder, call->first_row + 2 * pair + 1);
     pontis_error *err = encoder->model.architecture->query ? pt_require_edge_type(call) : NULL;
-    if (!err) err = pt_make_query(encoder, call->edge_type, false, source);
-    pt_make_candidate(encoder->served, target);
-    *score = pt_likeness_of(encoder->served, source, target);
+    if (!err) err = pt_encoder_make_query(encoder, call->edge_type, false, source);
+    *score = pt_score_against(encoder->served, source, target);
     return err;
 }
 

@@ -107,8 +107,8 @@ pontis_error *pt_served_model_load(const pt_serving_settings *settings, pontis_g
     if (err) return err;
     const pt_model *model = &session->model;
     served->fingerprint = pt_model_fingerprint(&served->saved.file, &served->saved.index);
-    served->likeness = model->architecture->likeness;
-    served->is_cosine = !model->architecture->query && pt_model_similarity(model) == PT_COSINE;
+    served->rule = (pt_scoring_rule){.is_cosine = !model->architecture->query && pt_model_similarity(model) == PT_COSINE,
+                                     .is_translation = model->architecture->likeness == PT_BY_DISTANCE};
     return find_times(served);
 }
 
