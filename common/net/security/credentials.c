@@ -30,6 +30,7 @@ static pontis_error *read_secret(const char *what, const char *path, pt_buffer *
 }
 
 static pontis_error *load_pem(const char *option, const char *path, const char *variable, pt_buffer *out) {
+    *out = (pt_buffer){0};
     if (path && strstr(path, PEM_OPENING))
         return PT_ERROR(PT_EINVAL, "%s takes a file; the text itself goes in $%s", option, variable);
     if (path) return read_secret(option, path, out);
