@@ -50,7 +50,7 @@ spec:
             - |
               # The delay gives the Service time to stop sending connections to a pod that is ending.
               exec graph_predictor --zk_addr "$ZK_ADDR" --zk_path "$ZK_PATH" --connect_timeout 600 \
-                  --model_dir "$MODEL_DIR" --threads "$CPUS" \
+                  --model_dir "$MODEL_DIR" --workers "$CPUS" --threads "$CPUS" \
                   --listen "$POD_IP:8080" --http_listen "$POD_IP:9190" --drain_delay 5
           envFrom:
             - configMapRef: {name: pontis}
