@@ -16,7 +16,7 @@ typedef struct {
 extern const pt_option pt_http_options[]; /* for those */
 
 typedef struct {
-    const char *const *routes; /* paths, and then NULL */
+    const char *const *routes; /* fewer than PT_MAX_METHODS paths, and then NULL */
     const pt_security *security;
     pt_own_metrics
         *metrics; /* or NULL. Two threads may call it, also before it is ready. It must not wait. */
