@@ -459,7 +459,7 @@ static pontis_error *fill(pontis_graph *graph, pt_update_batch *batch) {
     pontis_error *err = make_manifest(&self);
     if (!err) err = find_ids(&self);
     if (!err) err = describe_found_nodes(&self);
-    if (!err) err = pt_update_plan_found(schema, overlay->first[PT_NODES], batch, &overlay->plan);
+    if (!err) err = pt_update_plan_found(graph->manifest, overlay->first[PT_NODES], batch, &overlay->plan);
     if (!err) err = put_nodes(&self);
     if (!err) err = add_edges(&self);
     if (!err) err = name_classes(&self);

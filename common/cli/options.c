@@ -6,11 +6,19 @@ static char fold(char c) {
     return c == '-' ? (char)'_' : c;
 }
 
+static bool is_withheld(const pt_options *options, const pt_option *option) {
+    return options->withheld >> (option - options->table) & 1;
+}
+
+void pt_options_withhold(pt_options *options, const char *name) {
+    options->withheld |= UINT64_C(1) << (pt_options_find(options, name) - options->table);
+}
+
 const pt_option *pt_options_find(const pt_options *options, const char *name) {
     for (const pt_option *option = options->table; option->name; option++) {
         size_t i = 0;
         while (name[i] && fold(name[i]) == option->name[i]) i++;
-        if (!name[i] && !option->name[i]) return option;
+        if (!name[i] && !option->name[i]) return is_withheld(options, option) ? NULL : option;
     }
     return NULL;
 }
@@ -173,6 +181,7 @@ static int print_wrapped(FILE *out, int column, const char *words) {
 void pt_options_print_help(const pt_options *options, FILE *out) {
     fprintf(out, "\n%s:\n", options->title ? options->title : "Options");
     for (const pt_option *option = options->table; option->name; option++) {
+        if (is_withheld(options, option)) continue;
         int column = fprintf(out, "  --%s %s", option->name, option->hint ? option->hint : "");
         if (column >= HELP_COLUMN) column = fprintf(out, "\n") - 1; /* help2man needs a gap of two */
         column += fprintf(out, "%*s", HELP_COLUMN - column, "");

@@ -33,11 +33,14 @@ typedef struct {
     const char *title; /* heads the table in --help */
     const pt_option *table;
     void *values;
-    uint64_t given; /* a bit per row */
+    uint64_t given;    /* a bit per row */
+    uint64_t withheld; /* likewise: see pt_options_withhold() */
     pt_arena texts;
 } pt_options;
 
 pontis_error *pt_options_set_defaults(pt_options *options);
+/* For a program that shares a table, and has no use for this row of it. */
+void pt_options_withhold(pt_options *options, const char *name);
 /* `-` and `_` are alike. NULL if there is no such option. */
 const pt_option *pt_options_find(const pt_options *options, const char *name);
 /* The value is copied. An error leaves everything as it was. */

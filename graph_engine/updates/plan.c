@@ -1,8 +1,11 @@
 #include "graph_engine/updates/plan.h"
 
+#include "graph_engine/updates/end_types.h"
+
 #define ROWS_AHEAD 4
 
 typedef struct {
+    const pt_manifest *manifest;
     const pt_schema *schema;
     pt_update_batch *batch;
     pt_update_plan *plan;
@@ -140,7 +143,7 @@ static pontis_error *plan_edge(planner *self, pt_update_row *row) {
     if (row->type == PT_NO_TYPE)
         return PT_ERROR(PT_EDATA, "the graph has %u types of edges, so the row needs a type",
                         self->schema->type_count[PT_EDGES]);
-    pontis_error *err = NULL;
+    pontis_error *err = pt_check_end_types(self->manifest, row->type, row->ids);
     for (size_t end = 0; !err && end < 2; end++) {
         row->handles[end] = find(self, row, end);
         if (row->handles[end] == PT_NO_NODE)
@@ -152,12 +155,16 @@ static pontis_error *plan_edge(planner *self, pt_update_row *row) {
     return err ? err : plan_cells(self, PT_EDGES, row);
 }
 
-pontis_error *pt_update_plan_found(const pt_schema *schema, uint64_t node_limit, pt_update_batch *batch,
+pontis_error *pt_update_plan_found(const pt_manifest *manifest, uint64_t node_limit, pt_update_batch *batch,
                                    pt_update_plan *out) {
     static pontis_error *(*const steps[PT_UPDATE_TABLES])(planner *, pt_update_row *) = {
         plan_edge_removal, plan_node_removal, plan_node, plan_edge};
     *out = (pt_update_plan){0};
-    planner self = {.schema = schema, .batch = batch, .plan = out, .first_added = node_limit};
+    planner self = {.manifest = manifest,
+                    .schema = &manifest->schema,
+                    .batch = batch,
+                    .plan = out,
+                    .first_added = node_limit};
     if (batch->merge_edges && !self.schema->weighted[PT_EDGES])
         return PT_ERROR(PT_EDATA, "merge_edges sums weights, and the graph's edges have none");
     for (pt_update_table table = 0; table < PT_UPDATE_TABLES; table++)
@@ -196,7 +203,7 @@ pontis_error *pt_update_plan_make(pt_snapshot at, const pt_partition *directorie
             if (of_nodes && row->handles[0] != PT_NO_NODE)
                 row->found_type = pt_changes_node_type(at.changes, row->handles[0]);
         }
-    return pt_update_plan_found(&manifest->schema, pt_snapshot_node_limit(at), batch, out);
+    return pt_update_plan_found(manifest, pt_snapshot_node_limit(at), batch, out);
 }
 
 void pt_update_plan_free(pt_update_plan *plan) {

@@ -19,7 +19,7 @@ pontis_error *pt_update_plan_make(pt_snapshot at, const pt_partition *directorie
                                   pt_update_plan *out);
 /* The same for rows that have been looked up in a graph with this node limit: each end has its handle there
  * or PT_NO_NODE, and a node that was found has its `found_type`. */
-pontis_error *pt_update_plan_found(const pt_schema *schema, uint64_t node_limit, pt_update_batch *batch,
+pontis_error *pt_update_plan_found(const pt_manifest *manifest, uint64_t node_limit, pt_update_batch *batch,
                                    pt_update_plan *out);
 void pt_update_plan_free(pt_update_plan *plan);
 

@@ -143,7 +143,6 @@ static pontis_error *serve(predictor *job) {
     pontis_conf *conf = &job->session.conf;
     const pt_device_options *device = &job->session.device_options;
     if (strcmp(device->name, "cpu") != 0) return PT_ERROR(PT_EINVAL, "--device %s", reason);
-    if (conf->host_shard) return PT_ERROR(PT_EINVAL, "--host_shard %s", reason);
     pontis_error *err = pt_error_first(refuse_given(&job->file_options, reason),
                                        refuse_given(&job->spelling_options, reason));
     if (!err) err = pt_device_options_open(device, NULL, 0, &job->session.device);
@@ -173,6 +172,9 @@ int main(int argc, char **argv) {
                              .values = &job}};
     pt_session *session = &job.session;
     pt_conf_init(&session->conf);
+    static const char *const for_hosting[] = {"host_shard", "shard_idx", "shard_num", "listen", "advertise"};
+    for (size_t i = 0; i < PT_COUNT(for_hosting); i++)
+        pt_options_withhold(&session->conf.options, for_hosting[i]);
     pt_device_options_init(&session->device_options);
     pt_program program = {.name = "graph_predictor",
                           .usage = usage,

@@ -1,9 +1,9 @@
 #include "tools/update/rows.h"
 
 #include "common/base/log.h"
+#include "graph_engine/updates/end_types.h"
 #include "graph_engine/updates/update_log.h"
 #include "tools/partition/importers/importers.h"
-#include "tools/update/end_types.h"
 #include "tools/update/row_json.h"
 
 #define BYTES_BETWEEN_COUNTS ((size_t)1 << 20)
@@ -18,7 +18,6 @@ typedef struct {
 typedef struct {
     const pt_table_update *update;
     const pt_schema *schema;
-    pt_end_types end_types;
     pt_sorter *sorter;
     reader_lane *lanes;
     size_t max_bytes;
@@ -83,7 +82,8 @@ static pontis_error *add_row(void *context, size_t lane, const pt_loaded_row *ro
     reader_lane *local = &job->lanes[lane];
     size_t cells = 0;
     pontis_error *err = require_removal_keys(row->table);
-    if (!err) err = pt_end_types_check(&job->end_types, row);
+    if (!err && row->table->plan.entity == PT_EDGES)
+        err = pt_check_end_types(job->update->tables.graph, row->record.type, row->record.ends);
     if (err)
         return pt_error_prefix(err, "%s", pt_builder_place(row->table->builder, row->record.origin).text);
     err = pt_row_json(job->schema, row, job->update->clear_empty_cells, &local->json, &cells);
@@ -132,9 +132,7 @@ pontis_error *pt_read_update_rows(pt_table_update *update, pt_builder *builder, 
                   .max_bytes = update->batch_rows ? 0 : PT_MAX_RECORD};
     if (!job.lanes) return pt_out_of_memory();
     memset(job.lanes, 0, sorting.lanes * sizeof *job.lanes);
-    err = pt_end_types_open(update->tables.graph, &job.end_types);
-    if (!err) err = read_tables(&job, &update->tables, builder);
-    pt_end_types_free(&job.end_types);
+    err = read_tables(&job, &update->tables, builder);
     if (!err) err = check_reverses(&job, builder, sorting.lanes);
     for (size_t i = 0; i < sorting.lanes; i++) pt_buffer_free(&job.lanes[i].json);
     free(job.lanes);
