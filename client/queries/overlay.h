@@ -9,11 +9,13 @@
  * and types, and it must outlive *out, which pontis_graph_close() closes. *out may be overlaid in turn.
  *
  * It answers for ids, nodes, edges, features, degrees, neighbours and blocks. A node that has gained no edge
- * gets the draws that it has in `graph`. Other queries give PT_EUNSUPPORTED. */
+ * gets the draws that it has in `graph`. The handles of its own edges have gaps. Other queries give
+ * PT_EUNSUPPORTED. */
 pontis_error *pt_overlay_open(pontis_graph *graph, pt_update_batch *batch, pontis_graph **out);
 /* The handle of the edge that a row of the batch's edges made, or was the same as. */
 uint64_t pt_overlay_edge(const pontis_graph *overlay, size_t row);
 
 /* The latest time of an edge that updates since the build, or overlays, have added to a split, which may be
- * PONTIS_SPLIT_ANY; or else PT_NO_TIME. It asks no server. */
+ * PONTIS_SPLIT_ANY; or else PT_NO_TIME. An edge counts even if it was there already, or is gone again. It
+ * asks no server. */
 int64_t pt_latest_added_time(const pontis_graph *graph, pontis_split split);

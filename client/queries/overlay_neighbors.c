@@ -255,7 +255,7 @@ static pontis_error *merge_neighbors(hop *h, pt_router *router, bool merges_stor
 static pontis_error *merge_sums(hop *h, pt_router *router) {
     const pt_request *request = h->request;
     pontis_error *err = ask_beneath(h, router, *request, h->is_new, &h->sums);
-    const double *stored = pt_reply_array(&h->sums, PT_ARRAY_VALUES);
+    const double *stored = h->sums.arrays[PT_ARRAY_VALUES].data;
     double *sum = pt_reply_array(h->reply, PT_ARRAY_VALUES);
     for (size_t row = 0; !err && row < request->rows; row++)
         for (size_t g = 0; !err && g < request->group_count; g++, sum++) {

@@ -165,7 +165,7 @@ static pontis_error *remove_edge(const writer *w, pt_location source, const pt_e
     const pt_stamped removal = head_of(w, at.is_added ? PT_KEY_MASK : at.index, 0);
     pontis_error *err = open_row(w, source, edge->split, &(pt_edge_place){0}, &row);
     if (!err) err = push(w, &row->removed, &removal, sizeof removal);
-    if (err) return err;
+    if (err || !row) return err;
     const pt_out_edges *edges = &partition->built->adjacency;
     pt_span built = {0};
     if (!source.is_added) pt_whole_row(edges, (edge->split - PT_TRAIN) * edges->nodes + source.index, &built);
