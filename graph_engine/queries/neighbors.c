@@ -145,12 +145,15 @@ PT_INLINE pontis_error *pick(hop *h, const pt_out_edges *adjacency, const pt_row
     return NULL;
 }
 
-/* The edges of a span to one target rise by time, so its latest are its last. */
-static void keep_latest(pt_row *edges, uint64_t fanout) {
+/* The edges of a span to one target rise by time, so its latest are its last. Those that tie with them stay,
+ * for the same choice as in a changed row. */
+static void keep_latest(const int64_t *times, pt_row *edges, uint64_t fanout) {
     pt_span *spans = (pt_span *)edges->spans;
     edges->size = 0;
     for (pt_span *span = spans; span < spans + edges->span_count; span++) {
-        span->begin = span->end - PT_MIN(span->end - span->begin, fanout);
+        uint64_t first = span->end - PT_MIN(span->end - span->begin, fanout);
+        while (first > span->begin && first < span->end && times[first - 1] == times[first]) first--;
+        span->begin = first;
         span->before = edges->size;
         edges->size += span->end - span->begin;
     }
@@ -171,8 +174,8 @@ static pontis_error *pick_filtered(hop *h, size_t row, pt_random *random, uint64
         pt_row edges = {0};
         err = pt_row_select(adjacency, node_of(h, row), &filter, &h->reply->scratch[0], &edges);
         *degree += edges.size;
-        if (edges.size && filter.target && h->choice == PT_TAKE_LATEST)
-            keep_latest(&edges, request->groups[g].fanout);
+        if (edges.size && filter.target && h->choice == PT_TAKE_LATEST && adjacency->times)
+            keep_latest(adjacency->times, &edges, request->groups[g].fanout);
         if (!err) err = pick(h, adjacency, &edges, request->groups[g].fanout, random);
     }
     if (arguments[PT_ARG_OTHERS] && !*degree)

@@ -137,6 +137,10 @@ static pontis_error *add_pair(pt_sorter *pairs, uint64_t handle, uint64_t saved_
     return err;
 }
 
+uint64_t pt_lost_node_key(const char *id) {
+    return XXH3_64bits(id, strlen(id)) | UINT64_C(1) << 63;
+}
+
 static pontis_error *match_ids(pt_node_matches *matches, id_reader *reader, pontis_graph *graph) {
     pontis_result *found = NULL;
     pontis_error *err = pontis_result_new(&found);
@@ -154,9 +158,12 @@ static pontis_error *match_ids(pt_node_matches *matches, id_reader *reader, pont
         }
         err = pontis_find_nodes(graph, ids, count, found);
         for (size_t i = 0; !err && i < count; i++) {
-            if (pontis_result_status(found)[i] != PONTIS_ROW_OK) continue;
-            err = add_pair(matches->pairs, pontis_result_nodes(found)[i], saved_handles[i]);
-            matches->survivors++;
+            const bool is_lost = pontis_result_status(found)[i] != PONTIS_ROW_OK;
+            matches->survivors += !is_lost;
+            if (!is_lost || matches->keeps_lost)
+                err = add_pair(matches->pairs,
+                               is_lost ? pt_lost_node_key(ids[i]) : pontis_result_nodes(found)[i],
+                               saved_handles[i]);
         }
         matches->saved_nodes += count;
     }

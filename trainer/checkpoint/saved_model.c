@@ -5,14 +5,14 @@
 #include "common/base/log.h"
 #include "trainer/models/relations.h"
 
-static bool is_node_table(const pt_table_spec *table) {
+bool pt_is_node_table(const pt_table_spec *table) {
     return table->kind == PT_TABLE_LEARNED && !strncmp(table->name, PT_NODE_TABLE, strlen(PT_NODE_TABLE));
 }
 
 bool pt_has_node_tables(const pt_weights *weights) {
     const pt_table_spec *tables = weights->tables.data;
     for (size_t t = 0; t < weights->tables.size / sizeof *tables; t++)
-        if (is_node_table(&tables[t])) return true;
+        if (pt_is_node_table(&tables[t])) return true;
     return false;
 }
 
@@ -148,7 +148,7 @@ pontis_error *pt_saved_model_adopt(pt_saved_model *saved, pt_model *model) {
     if (err || !pt_has_node_tables(&model->weights)) return pt_error_prefix(err, "%s", saved->path);
     const uint64_t nodes = pontis_graph_count(model->graph, PONTIS_NODES, PONTIS_ANY_TYPE, PONTIS_SPLIT_ANY);
     bool had_rows = false;
-    for (size_t t = 0; t < saved->plan.table_count; t++) had_rows |= is_node_table(&saved->plan.tables[t]);
+    for (size_t t = 0; t < saved->plan.table_count; t++) had_rows |= pt_is_node_table(&saved->plan.tables[t]);
     const uint64_t key = had_rows ? pt_index_best(&saved->index)->graph_key : 0;
     if (had_rows && key == pt_graph_key(pt_graph_id_of(model->graph))) {
         saved->kept_ids = nodes;
@@ -229,7 +229,7 @@ static pontis_error *give_table(const void *context, const pt_table_store_plan *
     copy.kept_bytes = copy.keeps_state ? row_bytes : sizeof(pt_keyed_row) + spec->width * sizeof(float);
     copy.row = calloc(1, row_bytes);
     if (!copy.row) return pt_out_of_memory();
-    pontis_error *err = saved->matches.pairs && is_node_table(spec)
+    pontis_error *err = saved->matches.pairs && pt_is_node_table(spec)
                             ? pt_sorter_scan(saved->matches.pairs, 0, copy_node, &copy)
                             : copy_unmoved(&copy);
     free(copy.row);

@@ -37,7 +37,8 @@ void pt_saved_model_close(pt_saved_model *saved);
 pontis_error *pt_checkpoint_move_rows(const char *folder, const pt_checkpoint *from, const pt_model *model,
                                       pt_checkpoint *to);
 
-/* Whether any table's keys are handles, and its rows learned. */
+/* Whether its keys are handles, and its rows learned. */
+bool pt_is_node_table(const pt_table_spec *table);
 bool pt_has_node_tables(const pt_weights *weights);
 
 /* What tells a saved model from every other, so that an export can say which it is of. Never 0. */

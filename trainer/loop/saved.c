@@ -71,12 +71,13 @@ void pt_saved_session_close(pt_session *session) {
     pt_options_free(&session->place.options);
 }
 
-pontis_error *pt_saved_open(pt_session *session, bool copies_rows, pt_saved_model *saved) {
+pontis_error *pt_saved_open(pt_session *session, bool is_served, pt_saved_model *saved) {
+    saved->matches.keeps_lost = is_served;
     pontis_error *err = pt_saved_model_open(saved, session->dir.folder);
     if (!err) err = pt_model_restore_settings(saved->description, saved->path, &session->settings, false);
     if (!err) err = pt_session_open(session, saved->description, false);
     if (!err) err = pt_saved_model_adopt(saved, &session->model);
-    if (!err) err = open_variables(session, saved, copies_rows);
+    if (!err) err = open_variables(session, saved, is_served);
     return err ? err : pt_variables_pull(session->context.variables);
 }
 

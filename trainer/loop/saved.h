@@ -11,9 +11,10 @@ pontis_error *pt_saved_run(pt_session *session);
 pontis_error *pt_saved_session_init(pt_session *session, const char *model_dir);
 void pt_saved_session_close(pt_session *session);
 
-/* Opens the graph and that model, so that the session's context can compute with them. With `copies_rows` it
- * reads no file of the folder afterwards. Close it even after a failure. */
-pontis_error *pt_saved_open(pt_session *session, bool copies_rows, pt_saved_model *saved);
+/* Opens the graph and that model, so that the session's context can compute with them. One that `is_served`
+ * reads no file of the folder afterwards, and keeps the rows of nodes that the graph lacks. Close it even
+ * after a failure. */
+pontis_error *pt_saved_open(pt_session *session, bool is_served, pt_saved_model *saved);
 void pt_saved_close(pt_session *session, pt_saved_model *saved);
 
 /* Calls `use` between those two. */

@@ -60,7 +60,7 @@ static pontis_error *put_items(void *context, const uint64_t *nodes, size_t coun
         bool is_learned = false;
         pontis_error *fault = pt_require_finite(id, row, dim);
         if (fault) pt_log(PT_LOG_WARNING, "it cannot be recommended: %s", fault->message);
-        if (!fault) err = pt_has_learned(runner, nodes[i], &is_learned);
+        if (!fault) err = pt_can_embed(&runner->rows, nodes[i], &is_learned);
         pt_error_free(fault);
         pt_make_candidate(&runner->served->rule, row, dim);
         if (!err && is_learned)
@@ -290,7 +290,8 @@ static pontis_error *add_new(pt_model_runner *runner, uint32_t type, shelf *own)
 }
 
 static bool may_gain(const pt_model *model, const shelf *own) {
-    return own->items && model->layers;
+    (void)model;
+    return own->items;
 }
 
 pontis_error *pt_item_catalog_add_new(pt_served_model *served) {

@@ -11,11 +11,6 @@
 #define BYTES_TO_AN_EDGE 64
 #define COPIES_OF_A_ROW 4 /* that a layer may hold at once */
 
-static pontis_error *read_shared(pt_variables *variables, const pt_row_read *reads, size_t count) {
-    pt_variables *shared = ((pt_model_runner *)variables)->served->session.context.variables;
-    return shared->read(shared, reads, count);
-}
-
 static void limit_batch(const pt_served_model *served, pt_batch *batch) {
     const size_t bytes = served->settings->request_memory;
     batch->sampling->max_edges = pt_ceil_div(bytes, BYTES_TO_AN_EDGE);
@@ -23,11 +18,11 @@ static void limit_batch(const pt_served_model *served, pt_batch *batch) {
 }
 
 pontis_error *pt_model_runner_open(pt_model_runner *runner, pt_served_model *served, size_t threads) {
-    *runner = (pt_model_runner){.variables = {.weights = &runner->model.weights, .read = read_shared},
-                                .served = pt_served_model_share(served)};
+    *runner = (pt_model_runner){.served = pt_served_model_share(served)};
     pt_model_view(&served->session.model, &runner->model);
     pontis_error *err = pt_context_open(&runner->context, &runner->model, threads);
-    runner->context.variables = &runner->variables;
+    runner->context.variables = &runner->rows.variables;
+    if (!err) err = pt_served_rows_open(&runner->rows, served, &runner->model);
     if (!err) err = pt_batch_init(&runner->batch, &runner->model.batches, false);
     if (!err) err = pt_pair_predictor_open(&runner->pairs, &runner->context);
     if (!err) err = pontis_result_new(&runner->found);
@@ -48,6 +43,7 @@ void pt_model_runner_close(pt_model_runner *runner) {
     pontis_result_free(runner->scratch);
     pt_pair_predictor_close(&runner->pairs);
     pt_batch_free(&runner->batch);
+    pt_served_rows_close(&runner->rows);
     pt_context_close(&runner->context);
     pt_served_model_release(runner->served);
     runner->served = NULL;
@@ -144,18 +140,6 @@ static pontis_error *encode_pairs(pt_model_runner *runner, const pt_encoding *ho
 pontis_error *pt_encode_pairs(pt_model_runner *runner, const pt_encoding *how, const pt_asked_pair *pairs,
                               size_t count) {
     return in_pieces(runner, how, pairs, count, encode_pairs);
-}
-
-pontis_error *pt_has_learned(pt_model_runner *runner, uint64_t node, bool *out) {
-    const pt_inputs *inputs = &runner->model.inputs;
-    *out = true;
-    if (runner->model.layers) return NULL;
-    uint64_t updates = 0;
-    const pt_row_read read = {inputs->node_table, 1, &node, malloc(inputs->width * sizeof(float)), &updates};
-    pontis_error *err = read.values ? pt_variables_read(&runner->variables, &read, 1) : pt_out_of_memory();
-    free(read.values);
-    *out = updates > 0;
-    return err;
 }
 
 pontis_error *pt_model_runner_make_query(pt_model_runner *runner, uint32_t relation, bool heads, float *row) {

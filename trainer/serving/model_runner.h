@@ -3,13 +3,13 @@
 #pragma once
 
 #include "trainer/export/pair_predictor.h"
-#include "trainer/serving/served_model.h"
+#include "trainer/serving/node_rows.h"
 
 /* Zeroed is closed. It must not move while it is open. */
 typedef struct {
-    pt_variables variables; /* first: it reads the model's, and has a clock of its own */
     pt_served_model *served;
     pt_model model;
+    pt_served_rows rows;
     pt_context context;
     pt_batch batch;
     pt_pair_predictor pairs;
@@ -37,8 +37,6 @@ pontis_error *pt_encode_nodes(pt_model_runner *runner, const pt_encoding *how, c
 /* With a pair head: fills `outputs`. */
 pontis_error *pt_encode_pairs(pt_model_runner *runner, const pt_encoding *how, const pt_asked_pair *pairs,
                               size_t count);
-/* A shallow model's row for a node that training never met is random. */
-pontis_error *pt_has_learned(pt_model_runner *runner, uint64_t node, bool *out);
 
 /* As pt_make_query(). Only a model of triples reads the relation, and whether `heads` are asked for. */
 pontis_error *pt_model_runner_make_query(pt_model_runner *runner, uint32_t relation, bool heads, float *row);

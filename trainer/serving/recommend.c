@@ -72,7 +72,9 @@ static pontis_error *add_others(recommendation *job, const uint64_t *nodes, size
     pontis_error *err = pontis_describe_nodes(job->graph, nodes, count, runner->scratch);
     if (!err) err = pontis_node_ids(job->graph, nodes, count, runner->found);
     for (size_t i = 0; !err && i < count; i++) {
-        if (!job->is_wanted[pontis_result_types(runner->scratch)[i]]) continue;
+        bool is_offered = job->is_wanted[pontis_result_types(runner->scratch)[i]];
+        if (is_offered) err = pt_can_embed(&runner->rows, nodes[i], &is_offered);
+        if (!is_offered) continue;
         const candidate other = {
             {pt_arena_strdup(&job->call->request.memory, id_at(runner->found, i)), 0}, nodes[i], true};
         err = other.item.id ? pt_buffer_append(&job->others, &other, sizeof other) : pt_out_of_memory();
@@ -104,8 +106,8 @@ static pontis_error *list_others(recommendation *job) {
     pontis_error *err = NULL;
     for (uint32_t type = 0; !err && job->is_by_head && type < pontis_type_count(stored, PONTIS_NODES); type++)
         if (job->is_wanted[type]) err = list_type(job, stored, type);
-    for (uint64_t node = pontis_graph_node_limit(stored);
-         !err && job->runner->model.layers && node < pontis_graph_node_limit(job->graph); node++)
+    for (uint64_t node = pontis_graph_node_limit(stored); !err && node < pontis_graph_node_limit(job->graph);
+         node++)
         err = pt_buffer_append(&job->nodes, &node, sizeof node);
     return err || !job->nodes.size ? err
                                    : add_others(job, job->nodes.data, job->nodes.size / sizeof(uint64_t));

@@ -109,19 +109,28 @@ static void reply(worker *self, size_t first, size_t end) {
     }
 }
 
-/* The servers of an old build may have gone while it waited for them. */
+/* The servers of an old build may be gone before the model has been loaded on the new one. */
+static bool await_other_model(worker *self, const pt_serving_call *call, pontis_error **err) {
+    const double started = pt_now();
+    while (!take_newest_model(self, err))
+        if (!pt_poll_again(started, call->how.deadline - started)) return false;
+    return true;
+}
+
 static void answer(worker *self, size_t first, size_t end) {
-    if (first == end) return;
-    if (self->runner.served) answer_at_newest(self, self->calls + first, end - first);
-    bool has_failed = false;
-    for (size_t i = first; i < end; i++) has_failed |= self->calls[i].err && pt_is_outage(self->calls[i].err);
     pontis_error *err = NULL;
-    const bool has_moved = (has_failed || !self->runner.served) && take_newest_model(self, &err);
-    for (pt_serving_call *call = self->calls + first; has_moved && call < self->calls + end; call++) {
+    bool has_moved = false;
+    if (first < end && !self->runner.served) take_newest_model(self, &err);
+    if (first < end && !err) answer_at_newest(self, self->calls + first, end - first);
+    for (pt_serving_call *call = self->calls + first; call < self->calls + end; call++) {
+        if (!call->reply.size && !call->err) call->err = pt_error_copy(err);
+        if (!call->err || call->err->code != PT_EUNAVAILABLE) continue;
+        has_moved = has_moved || await_other_model(self, call, &err);
+        if (!has_moved || err) continue;
         pt_error_free(call->err);
+        call->err = NULL;
         call->reply.size = 0;
-        call->err = pt_error_copy(err);
-        if (!err) answer_at_newest(self, call, 1);
+        answer_at_newest(self, call, 1);
     }
     pt_error_free(err);
     reply(self, first, end);

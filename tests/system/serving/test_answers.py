@@ -41,7 +41,9 @@ def assert_close(found, expected):
 
 def exported(graph, model_dir, output):
     export(graph, model_dir, output, "--threads=1")
-    return dict(zip(*read_embeddings(output), strict=True))
+    ids, rows = read_embeddings(output)
+    assert rows.std(0).max() > 0.003  # or any row would pass for another
+    return dict(zip(ids, rows, strict=True))
 
 
 def best_items(rows, user, hidden, is_cosine, count=5):
@@ -51,7 +53,7 @@ def best_items(rows, user, hidden, is_cosine, count=5):
     return [scores[name] for name in ranked[:count]], scores
 
 
-def assert_recommends(server, rows, folder, user, edges, **request):
+def assert_recommends(server, rows, folder, user, edges, /, **request):
     found = server.recommend(user, node_type="item", count=5, **ALL, **request)
     best, scores = best_items(
         rows, user, bought_by(user, edges), manifest_of(folder)["similarity"] == "cosine"
@@ -98,6 +100,15 @@ def test_answers_equal_an_export_with_and_without_brought_rows(
             )
     assert "user:new" in server.refusal("embed", 404, ids=["user:new"])
     assert server.ask("embed", ids=[])["model"] == manifest_of(folder)["model_fingerprint"]
+
+
+@pytest.mark.parametrize("name", ["link", "lightgcn", "deepwalk"])
+def test_a_brought_node_has_the_row_that_was_learned_for_it(name, graph, grown, tmp_path, start_predictor):
+    model = train(grown, tmp_path / "M", *MODELS.get(name, [f"--model={name}"]))
+    rows, server = exported(grown, model, tmp_path / "out"), start_predictor(graph, model)
+    request = BROUGHT | (ALL if name in MODELS else {})
+    assert_close(server.embed(list(rows), **request), list(rows.values()))
+    assert "item:new" in server.recommend("user:1", node_type="item", count=1000, **request)
 
 
 @pytest.mark.parametrize("options", [["--weighted"], ["--replace"]], ids=str)
@@ -181,7 +192,14 @@ def chances(predictions):
 
 
 def test_a_pair_gets_the_exported_prediction_of_its_edge(graph, grown, tmp_path, start_predictor):
-    model = train(graph, tmp_path / "M", *MODELS["edge"], "--example_features=amount,weight")
+    model = train(
+        graph,
+        tmp_path / "M",
+        *MODELS["edge"],
+        "--example_features=amount,weight",
+        "--dim=16",
+        "--learning_rate=0.003",
+    )
     server = start_predictor(graph, model)
     export(grown, model, tmp_path / "out", "--threads=1")
     table = pd.read_csv(tmp_path / "out" / "predictions.tsv", sep="\t").set_index(["src", "dst"])[
@@ -189,6 +207,7 @@ def test_a_pair_gets_the_exported_prediction_of_its_edge(graph, grown, tmp_path,
     ]
     pairs = EDGES[::7] + PURCHASES
     expected = [table[pair["src"], pair["dst"]] for pair in pairs]
+    assert np.std(expected) > 0.003
     assert_close(chances(server.predict(pairs=pairs, **BROUGHT)), expected)
     assert_close(chances(server.predict(pairs=pairs, **ALL, **BROUGHT)), expected)
     assert_close(
@@ -199,7 +218,7 @@ def test_a_pair_gets_the_exported_prediction_of_its_edge(graph, grown, tmp_path,
         return chances(server.predict(pairs=[pair], **request))
 
     payment = {"src": "user:1", "dst": "item:2", "amount": 3, "weight": 2}
-    assert chance(payment) == chance(payment | {"time": NOW + 1}) != chance(payment, time=NOW + 9999)
+    assert chance(payment) == chance(payment | {"time": NOW + 1}) != chance(payment, time=START + 5000)
     assert chance(payment, **BROUGHT) == chance(payment, time=PURCHASES[-1]["time"] + 1, **BROUGHT)
     assert chance(payment | {"amount": None}) != chance(payment)
     for pair, request, words in [
@@ -222,6 +241,7 @@ def test_a_pair_head_ranks_by_its_own_scores(graph, tmp_path, start_predictor):
     }
     found = server.recommend("user:1", count=1000, **BROUGHT)
     assert found == pytest.approx(scores, abs=1e-5)
+    assert np.std(list(scores.values())) > 0.001
     assert list(found.values()) == sorted(found.values(), reverse=True)
 
 

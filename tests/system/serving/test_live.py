@@ -87,8 +87,6 @@ def test_all_items_are_embedded_again(graph, tmp_path, start_predictor):
             {"nodes": [{"id": "item:2", "x": [1, 2, 3]}], "remove_nodes": [{"id": "item:1"}]},
         ]
     ):
-        if number:
-            update(graph, remove_nodes=[{"id": "item:4"}])
         version = update(graph, **batch)
         wait_until(lambda v=version: server.ask("recommend", ids=[])["items_version"] == v, "fresh items")
         found = server.recommend("user:1", include_known=True, **EVERY)

@@ -367,9 +367,7 @@ static void compare_orders(world *w, pontis_graph *a, pontis_graph *b) {
         if (i % 4 == 0) h.request.arguments[PT_ARG_OTHERS] = h.targets;
         assert_ok(pt_result_ask(w->a, a, &h.request));
         assert_ok(pt_result_ask(w->b, b, &h.request));
-        /* Of a pair's edges with one time, any may be among the latest. */
-        const bool has_free_ties = h.request.choice == PT_TAKE_LATEST && h.request.arguments[PT_ARG_OTHERS];
-        assert_same_results(w, PT_BIT(PT_ARRAY_EDGES) | has_free_ties * PT_BIT(PT_ARRAY_WEIGHTS));
+        assert_same_results(w, PT_BIT(PT_ARRAY_EDGES));
     }
 }
 
