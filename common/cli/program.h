@@ -4,7 +4,7 @@
 #include "common/base/stop.h"
 #include "common/cli/options.h"
 
-#define PT_MAX_OPTION_TABLES 7
+#define PT_MAX_OPTION_TABLES 8
 
 /* Set the first six members and leave the rest zero. */
 typedef struct {
