@@ -9,6 +9,21 @@ bool pt_is_outage(const pontis_error *err) {
            err->code == PT_ECANCELLED;
 }
 
+unsigned pt_status_of(const pontis_error *err) {
+    if (pt_is_outage(err)) return 503;
+    switch (err->code) {
+    case PT_ENOTFOUND:
+        return 404;
+    case PT_EINVAL:
+    case PT_EDATA:
+    case PT_ELIMIT:
+    case PT_EUNSUPPORTED:
+        return 422;
+    default:
+        return 500;
+    }
+}
+
 static bool goes_by_head(const pt_model *model, const pt_serving_request *request) {
     return request->endpoint == PT_RECOMMEND ? pt_ranks_by_head(model)
                                              : request->endpoint == PT_PREDICT && model->task->has_pair_head;

@@ -9,3 +9,5 @@ bool pt_may_share_batch(const pt_model *model, const pt_serving_request *request
 void pt_answer_calls(pt_model_runner *runner, pontis_graph *graph, pt_serving_call *calls, size_t count);
 /* The graph's servers or its log did not answer, which is no fault of a request. */
 bool pt_is_outage(const pontis_error *err);
+/* The HTTP status for a call's error. */
+unsigned pt_status_of(const pontis_error *err);

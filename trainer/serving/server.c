@@ -46,21 +46,6 @@ struct server {
     worker *workers;
 };
 
-static unsigned status_of(const pontis_error *err) {
-    if (pt_is_outage(err)) return 503;
-    switch (err->code) {
-    case PT_ENOTFOUND:
-        return 404;
-    case PT_EINVAL:
-    case PT_EDATA:
-    case PT_ELIMIT:
-    case PT_EUNSUPPORTED:
-        return 422;
-    default:
-        return 500;
-    }
-}
-
 /* False if it was refused. */
 static bool admit(worker *self, pt_http_call *taken) {
     pt_serving_call *call = &self->calls[self->count];
@@ -99,9 +84,9 @@ static void answer_at_newest(worker *self, pt_serving_call *calls, size_t count)
 static void reply(worker *self, size_t first, size_t end) {
     for (size_t i = first; i < end; i++) {
         pt_serving_call *call = &self->calls[i];
-        if (call->err && status_of(call->err) == 500) pt_log(PT_LOG_ERROR, "%s", call->err->message);
+        if (call->err && pt_status_of(call->err) == 500) pt_log(PT_LOG_ERROR, "%s", call->err->message);
         if (call->err)
-            pt_http_refuse(self->taken[i], status_of(call->err), call->err);
+            pt_http_refuse(self->taken[i], pt_status_of(call->err), call->err);
         else
             pt_http_answer(self->taken[i], call->reply.data, call->reply.size);
         pt_serving_request_free(&call->request);
