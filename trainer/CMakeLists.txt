@@ -18,7 +18,7 @@ endif()
 # Nearest neighbours. hnswlib is C++ headers, so only the programs that search are linked with this.
 find_path(HNSWLIB hnswlib/hnswlib.h REQUIRED)
 pontis_library(pt_search search/*.c search/*.cc)
-target_link_libraries(pt_search PUBLIC pt_nn)
+target_link_libraries(pt_search PUBLIC pt_nn PRIVATE PkgConfig::XXHASH)
 target_include_directories(pt_search SYSTEM PRIVATE ${HNSWLIB})
 target_compile_options(pt_search PRIVATE -ffp-contract=fast)
 set_target_properties(pt_search PROPERTIES CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden)

@@ -1,4 +1,5 @@
 pkg_check_modules(LIBEDIT REQUIRED IMPORTED_TARGET libedit)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pontis_library(pt_query_tool *.c)
-target_link_libraries(pt_query_tool PUBLIC pt_client PRIVATE pt_trainer PkgConfig::LIBEDIT)
+target_link_libraries(pt_query_tool PUBLIC pt_client PRIVATE pt_trainer pt_search PkgConfig::LIBEDIT PkgConfig::XXHASH)
 pontis_program(graph_query graph_query_main.c pt_query_tool)

@@ -8,9 +8,9 @@
 
 typedef struct {
     uint64_t count, limit, length, seed;
-    const char *fanouts, *name, *before, *export, *for_each, *relation, *output;
+    const char *fanouts, *name, *before, *export, *for_each, *relation, *output, *index_dir;
     pt_text_list exclude;
-    bool without_reverses, without_neighbors, heads, allow_stale, overwrite;
+    bool without_reverses, without_neighbors, heads, allow_stale, overwrite, exact;
     int similarity; /* negative leaves it to the export */
 } pt_command_settings;
 

@@ -462,7 +462,7 @@ const pt_command pt_commands[] = {
     {"nearest",
      "--export DIR [--count N] [--similarity dot|cosine] [--node_types A,B] [--without_neighbors] "
      "[--edge_types A,B] [--edge_splits A,B] [--for_each A,B] [--relation NAME] [--heads] [--allow_stale] "
-     "[--output FILE] [--overwrite] ",
+     "[--exact] [--index_dir DIR] [--output FILE] [--overwrite] ",
      PT_MAY_TAKE_IDS, pt_command_nearest,
      .help = "The most similar nodes in an export: for each id, or for each node of some types."},
     {"dump", "[--without_reverses] [QUERY] ", PT_TAKES_TABLE, pt_command_dump,

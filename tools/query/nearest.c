@@ -2,11 +2,12 @@
 
 #include "client/core/options.h"
 #include "common/arrow/parquet_writer.h"
+#include "common/base/log.h"
 #include "common/cli/progress.h"
 #include "common/io/file.h"
 #include "sampler/index.h"
 #include "tools/query/commands.h"
-#include "tools/query/embeddings.h"
+#include "tools/query/export_index.h"
 #include "trainer/options/query_options.h"
 
 /* These bound a batch, unless one query alone needs more. */
@@ -15,13 +16,18 @@
 #define MAX_MATCHES ((size_t)1 << 20)
 #define MAX_HIDDEN ((size_t)1 << 23)
 #define CANDIDATE_VALUES ((size_t)1 << 20) /* read at once */
+/* For each row, where a scan for one query costs 1: loading it, and a query's share of a batch's products. */
+#define LOAD_COST 64
+#define BATCH_COST 0.15
 
 typedef struct {
     pt_command_context *cmd;
     pt_embeddings embeddings;
+    pt_export_index *index; /* or NULL, for an exact search of the embeddings */
+    pt_effort effort;
     pontis_options *edges; /* whose targets are left out, or NULL */
     pt_top_k top;
-    pt_buffer hidden;
+    pt_buffer hidden, biases;
     uint64_t *named;        /* the nodes of a batch whose ids are fetched */
     const char *unexported; /* the first such id */
     pt_output *output;      /* or NULL, to print the matches */
@@ -37,6 +43,8 @@ static pontis_error *check_call(const pt_command_context *cmd) {
     if (!settings->without_neighbors && (cmd->options->edge_types || cmd->options->edge_splits))
         return PT_ERROR(PT_EINVAL,
                         "--edge_types and --edge_splits choose the edges of --without_neighbors: add that");
+    if (settings->index_dir && (settings->exact || pt_is_url(settings->index_dir)))
+        return PT_ERROR(PT_EINVAL, "--index_dir takes a local folder, and --exact uses none");
     if (settings->overwrite && !settings->output) return PT_ERROR(PT_EINVAL, "--overwrite needs --output");
     const char *ending = settings->output ? strrchr(settings->output, '.') : ".parquet";
     if (!ending || strcmp(ending, ".parquet") != 0)
@@ -129,19 +137,95 @@ static pontis_error *hide_neighbors(search *job) {
     return NULL;
 }
 
-static pontis_error *find_matches(search *job) {
+static pontis_error *search_exactly(search *job) {
     pt_embeddings *all = &job->embeddings;
     pt_top_k *top = &job->top;
+    const size_t dim = top->dim, step = pt_ceil_div(CANDIDATE_VALUES, dim);
     memset(top->found, 0, top->queries.count * sizeof *top->found);
-    pontis_error *err = NULL;
+    pontis_error *err =
+        top->likeness == PT_BY_DISTANCE ? pt_buffer_resize(&job->biases, step, sizeof(float)) : NULL;
+    float *biases = job->biases.data;
     pt_node_rows candidates = {0};
     for (uint64_t first = 0; !err && first < all->candidates.count; first += candidates.count) {
-        err = pt_row_spool_read(&all->candidates, all->dim, first, pt_ceil_div(CANDIDATE_VALUES, all->dim),
-                                &candidates);
-        if (!err) pt_top_k_offer(top, candidates, NULL, all->longest);
+        err = pt_row_spool_read(&all->candidates, dim, first, step, &candidates);
+        for (size_t i = 0; !err && biases && i < candidates.count; i++)
+            biases[i] = (float)(-pt_dot(candidates.values + i * dim, candidates.values + i * dim, dim) / 2);
+        if (!err) pt_top_k_offer(top, candidates, biases, all->longest);
     }
     pt_top_k_finish(top);
     return err;
+}
+
+/* For up to `most` queries. */
+static pontis_error *find_matches(search *job, uint64_t first, size_t most) {
+    pt_top_k *top = &job->top;
+    pontis_error *err = pt_row_spool_read(&job->embeddings.queries, top->dim, first, most, &top->queries);
+    if (!err && job->edges) err = hide_neighbors(job);
+    if (err) return err;
+    return job->index ? pt_export_index_search(job->index, job->effort.breadth, top) : search_exactly(job);
+}
+
+/* Goes on without it. It frees `damage`, which may be NULL. */
+static pontis_error *drop_index(search *job, pontis_error *damage) {
+    if (damage)
+        pt_log(PT_LOG_WARNING, "%s: this call reads the whole export, and the next makes a new index",
+               damage->message);
+    pt_error_free(damage);
+    pt_export_index_close(job->index);
+    job->index = NULL;
+    return job->embeddings.candidates.count ? NULL : pt_embeddings_load(job->cmd, &job->embeddings);
+}
+
+static pontis_error *find_effort(search *job, uint32_t type, pt_effort *out) {
+    if (pt_export_index_recall_effort(job->index, type, out)) return NULL;
+    pontis_error *err = pt_export_index_sample(job->index, type, &job->top.queries);
+    if (!err && job->edges && job->top.queries.count) err = hide_neighbors(job);
+    return err ? err : pt_export_index_measure_effort(job->index, type, &job->top, out);
+}
+
+/* The greatest that any type of the queries needs. */
+static pontis_error *choose_effort(search *job) {
+    pt_command_context *cmd = job->cmd;
+    const uint32_t types = pontis_type_count(cmd->graph, PONTIS_NODES);
+    bool *is_asked = pt_arena_alloc(&cmd->memory, types, sizeof *is_asked);
+    if (!is_asked) return pt_out_of_memory();
+    pontis_error *err = pontis_describe_nodes(cmd->graph, cmd->nodes, cmd->node_count, cmd->more);
+    for (size_t i = 0; !err && i < cmd->node_count; i++)
+        is_asked[pontis_result_types(cmd->more)[i]] |= job->embeddings.is_exported[i];
+    job->effort = (pt_effort){.breadth = 1};
+    for (uint32_t type = 0; !err && job->effort.breadth && type < types; type++) {
+        if (cmd->node_count ? !is_asked[type] : !pt_group_has_type(&job->embeddings.query_types, type))
+            continue;
+        pt_effort effort = {0};
+        err = find_effort(job, type, &effort);
+        if (!effort.breadth || effort.breadth > job->effort.breadth) job->effort = effort;
+    }
+    return err;
+}
+
+static bool is_index_faster(const search *job) {
+    const pt_embeddings *all = &job->embeddings;
+    const double unread = all->candidates.count ? 0 : (double)pt_export_rows(&all->manifest),
+                 scans = (double)all->queries.count * (double)pt_export_index_candidates(job->index);
+    return job->effort.cost * scans < BATCH_COST * scans + LOAD_COST * unread;
+}
+
+/* Ids use the index of a large export. --for_each reads all of it anyway, and its exact search is so fast
+ * that only many queries among many candidates repay an index. */
+static pontis_error *choose_method(search *job) {
+    pt_command_context *cmd = job->cmd;
+    pt_embeddings *all = &job->embeddings;
+    job->top.dim = all->manifest.dim;
+    job->top.likeness = pt_likeness_of_rule(&all->rule);
+    pontis_error *err = cmd->node_count ? NULL : pt_embeddings_load(cmd, all);
+    const uint64_t size =
+        cmd->node_count ? pt_export_rows(&all->manifest) : PT_MIN(all->queries.count, all->candidates.count);
+    if (!err && size >= PT_LARGE_SET && !cmd->settings.exact)
+        err = pt_export_index_open(cmd, all, job->top.pool, &job->index);
+    if (!err && job->index && cmd->node_count) err = pt_export_index_read_queries(job->index);
+    if (!err && job->index) err = choose_effort(job);
+    if (err) return pt_export_index_is_damaged(job->index) ? drop_index(job, err) : err;
+    return job->index && is_index_faster(job) ? NULL : drop_index(job, NULL);
 }
 
 /* Of each query, followed by those of its matches. */
@@ -210,8 +294,8 @@ static pontis_error *write_records(search *job, uint64_t first) {
 static pontis_error *answer_all(search *job) {
     pt_embeddings *all = &job->embeddings;
     pt_top_k *top = &job->top;
-    top->dim = all->dim;
-    top->k = PT_MIN(job->cmd->settings.count, all->candidates.count);
+    top->k = PT_MIN(job->cmd->settings.count,
+                    job->index ? pt_export_index_candidates(job->index) : all->candidates.count);
     const size_t most = PT_MIN(QUERIES_TO_A_THREAD * pt_pool_threads(top->pool),
                                PT_MIN(pt_ceil_div(MAX_VALUES, top->dim), pt_ceil_div(MAX_MATCHES, top->k)));
     const size_t batch = PT_MIN(most, all->queries.count);
@@ -227,9 +311,11 @@ static pontis_error *answer_all(search *job) {
     pt_progress_start(&progress, "searching", "nodes", all->queries.count);
     pontis_error *err = NULL;
     for (uint64_t first = 0; !err && first < all->queries.count; first += top->queries.count) {
-        err = pt_row_spool_read(&all->queries, all->dim, first, most, &top->queries);
-        if (!err && job->edges) err = hide_neighbors(job);
-        if (!err) err = find_matches(job);
+        err = find_matches(job, first, most);
+        if (pt_export_index_is_damaged(job->index)) {
+            err = drop_index(job, err);
+            if (!err) err = find_matches(job, first, most);
+        }
         if (!err) err = write_records(job, first);
         if (is_long) pt_progress_add(&progress, top->queries.count, NULL);
     }
@@ -244,9 +330,10 @@ pontis_error *pt_command_nearest(pt_command_context *cmd) {
     if (cmd->ids.count && !cmd->node_count) return pt_command_each_id(cmd, NULL);
     if (cmd->settings.output) err = open_output(&job);
     if (!err && cmd->settings.without_neighbors) err = choose_edges(&job);
-    if (!err) err = pt_embeddings_load(cmd, &job.embeddings);
+    if (!err) err = pt_embeddings_open(cmd, &job.embeddings);
     if (!err) err = follow_relation(&job);
     if (!err) err = pt_pool_new(0, &job.top.pool);
+    if (!err) err = choose_method(&job);
     if (!err) err = answer_all(&job);
     if (!err && job.unexported)
         err =
@@ -254,9 +341,11 @@ pontis_error *pt_command_nearest(pt_command_context *cmd) {
     if (!err && job.output) err = publish_output(&job);
     pt_parquet_close(&job.parquet);
     pt_output_close(job.output);
+    pt_export_index_close(job.index);
     pt_pool_free(job.top.pool);
     pt_embeddings_free(&job.embeddings);
     pontis_options_free(job.edges);
     pt_buffer_free(&job.hidden);
+    pt_buffer_free(&job.biases);
     return err;
 }

@@ -79,7 +79,21 @@ pontis_error *pt_export_remove_manifest(const char *folder) {
     return remove_file((void *)folder, PT_EXPORT_MANIFEST);
 }
 
+static pontis_error *remove_index_file(void *folder, const char *name) {
+    const char *ending = strrchr(name, '.');
+    const bool is_ours = ending && (!strcmp(ending, PT_INDEX_ENDING) || !strcmp(ending, PT_EFFORT_ENDING));
+    return is_ours ? pt_path_remove(pt_path_join(folder, name).text) : NULL;
+}
+
+/* Only to free their room: one that stays is known by its key to be of another export. */
+static void remove_indexes(const char *folder) {
+    pt_path indexes = pt_path_join(folder, PT_EXPORT_INDEXES);
+    pontis_error *err = pt_folder_list(indexes.text, remove_index_file, indexes.text);
+    pt_error_free(err ? err : pt_path_remove(indexes.text));
+}
+
 pontis_error *pt_export_remove(const char *folder) {
+    if (!pt_is_url(folder)) remove_indexes(folder);
     bool has_manifest = false;
     pontis_error *err = is_whole(folder, &has_manifest);
     if (!err && has_manifest) err = pt_export_remove_manifest(folder);

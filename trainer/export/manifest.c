@@ -15,6 +15,12 @@ static const char *const stems[PT_EXPORT_FILES] = {"embedding", "id", "predictio
 static const char *const endings[PT_EXPORT_FILES][PT_FORMAT_PARQUET] = {
     {".npy", ".tsv", ".txt"}, {".txt", ".txt", ".txt"}, {".tsv", ".tsv", ".tsv"}, {".tsv", ".tsv", ".tsv"}};
 
+uint64_t pt_export_rows(const pt_export_manifest *manifest) {
+    uint64_t rows = 0;
+    for (size_t part = 0; part < manifest->part_count; part++) rows += manifest->parts[part].rows;
+    return rows;
+}
+
 bool pt_export_has_file(const pt_export_manifest *manifest, pt_export_file file, size_t part) {
     if (file == PT_RELATION_FILE) return manifest->has_relations && !part;
     if (file == PT_ID_FILE) return manifest->format == PT_FORMAT_NPY;
@@ -82,8 +88,6 @@ static void write_part(const pt_export_manifest *manifest, size_t index, pt_json
 }
 
 pontis_error *pt_export_manifest_text(const pt_export_manifest *manifest, pt_buffer *out) {
-    uint64_t rows = 0;
-    for (size_t part = 0; part < manifest->part_count; part++) rows += manifest->parts[part].rows;
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
     pt_json_u64(&json, "version", VERSION);
@@ -96,7 +100,7 @@ pontis_error *pt_export_manifest_text(const pt_export_manifest *manifest, pt_buf
     pt_json_hex(&json, "model_fingerprint", manifest->model_fingerprint);
     pt_json_string(&json, "similarity", similarity_names[manifest->similarity]);
     pt_json_string(&json, "format", format_names[manifest->format]);
-    pt_json_u64(&json, "rows", rows);
+    pt_json_u64(&json, "rows", pt_export_rows(manifest));
     pt_json_u64(&json, "dim", manifest->dim);
     pt_json_begin_array(&json, "parts");
     for (size_t part = 0; part < manifest->part_count; part++) write_part(manifest, part, &json);

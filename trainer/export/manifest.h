@@ -7,6 +7,10 @@
 
 #define PT_EXPORT_MANIFEST "export.json"
 #define PT_EXPORT_REPLACEMENT ".replacement"
+/* A folder in which `graph_query nearest` keeps files of these two kinds. */
+#define PT_EXPORT_INDEXES "nearest_index"
+#define PT_INDEX_ENDING ".index"
+#define PT_EFFORT_ENDING ".effort"
 #define PT_NPY_HEADER_BYTES 128
 
 typedef enum { PT_DOT, PT_COSINE, PT_SIMILARITIES } pt_similarity;
@@ -42,6 +46,7 @@ typedef struct {
     size_t size;
 } pt_export_text;
 
+uint64_t pt_export_rows(const pt_export_manifest *manifest);
 bool pt_export_has_file(const pt_export_manifest *manifest, pt_export_file file, size_t part);
 /* "embedding.npy", or among several parts "embedding-0002.npy". Parquet's readers take a folder as
  * one table, so there it is always like "embedding/part-0002.parquet". */

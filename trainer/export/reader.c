@@ -15,17 +15,38 @@ typedef struct {
     pt_buffer names, starts, values, numbers;
 } reader;
 
+static pt_path path_of(const pt_export_manifest *manifest, size_t part, pt_export_file file) {
+    return pt_path_join(manifest->folder, pt_export_file_name(manifest, file, part).text);
+}
+
+static pontis_error *not_listed(const char *path) {
+    return PT_ERROR(
+        PT_EDATA,
+        "%s is not the file that " PT_EXPORT_MANIFEST " lists: it is damaged, or from another export", path);
+}
+
 static pontis_error *open_verified(const reader *in, size_t part, pt_export_file file, pt_lines *out) {
     const pt_export_part *expected = &in->manifest->parts[part];
-    const pt_path path =
-        pt_path_join(in->manifest->folder, pt_export_file_name(in->manifest, file, part).text);
+    const pt_path path = path_of(in->manifest, part, file);
     pontis_error *err = pt_lines_open(path.text, out);
     if (!err && (pt_input_size(out->input) != expected->bytes[file] ||
                  XXH3_64bits(out->next, expected->bytes[file]) != expected->checksums[file]))
-        err = PT_ERROR(PT_EDATA,
-                       "%s is not the file that " PT_EXPORT_MANIFEST
-                       " lists: it is damaged, or from another export",
-                       path.text);
+        err = not_listed(path.text);
+    return err;
+}
+
+pontis_error *pt_export_check_sizes(const pt_export_manifest *manifest) {
+    pontis_error *err = NULL;
+    for (size_t part = 0; part < manifest->part_count; part++)
+        for (pt_export_file file = PT_EMBEDDING_FILE; !err && file <= PT_ID_FILE; file++) {
+            if (!pt_export_has_file(manifest, file, part)) continue;
+            const pt_path path = path_of(manifest, part, file);
+            pt_input *input = NULL;
+            err = pt_input_open(path.text, &input);
+            if (!err && pt_input_size(input) != manifest->parts[part].bytes[file])
+                err = not_listed(path.text);
+            pt_input_close(input);
+        }
     return err;
 }
 

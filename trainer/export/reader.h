@@ -11,3 +11,5 @@ pontis_error *pt_export_read(const pt_export_manifest *manifest, pt_export_visit
 /* The same for the relations of an export that has them. */
 pontis_error *pt_export_read_relations(const pt_export_manifest *manifest, pt_export_visitor *visit,
                                        void *context);
+/* That the files of its embeddings and ids are there, with their sizes. It reads none of them. */
+pontis_error *pt_export_check_sizes(const pt_export_manifest *manifest);

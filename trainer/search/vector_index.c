@@ -120,7 +120,7 @@ static void *larger_copy(const void *items, size_t count, size_t capacity, size_
     return copy;
 }
 
-static pontis_error *reserve(pt_vector_index *index, size_t rows) {
+pontis_error *pt_vector_index_reserve(pt_vector_index *index, size_t rows) {
     if (rows <= index->capacity) return NULL;
     if (rows >= UINT32_MAX) return PT_ERROR(PT_ELIMIT, "an index holds fewer than %u rows", UINT32_MAX);
     const size_t capacity = PT_MAX(rows, index->capacity + index->capacity / 2);
@@ -156,7 +156,7 @@ pontis_error *pt_vector_index_add(pt_vector_index *index, const float *rows, siz
     pt_vector_set *set = &index->set;
     double longest = set->longest;
     pontis_error *err = measure(rows, count, set->dim, &longest);
-    if (!err) err = reserve(index, set->count + count);
+    if (!err) err = pt_vector_index_reserve(index, set->count + count);
     if (err || !count) return err;
     memcpy(set->rows + set->count * set->dim, rows, count * set->dim * sizeof *rows);
     memset(set->states + set->count, PT_ROW_PRESENT, count);
@@ -328,17 +328,14 @@ static pontis_error *scan(const pt_vector_index *index, const pt_vector_query *q
 static pontis_error *try_walk(const void *context, const pt_vector_query *query, size_t breadth,
                               pt_best *best, double *cost) {
     const pt_vector_index *index = context;
-    pt_walk_outcome outcome;
     lock_to_read(index);
     const pt_vector_set set = index->set;
     const uint32_t *moved = index->moved.data;
-    pontis_error *err = pt_vector_walk(&set, query, breadth, best, &outcome);
-    for (size_t i = 0; !err && !outcome.gave_up && i < moved_count(index); i++)
+    pontis_error *err = pt_vector_walk(&set, query, breadth, best, cost);
+    for (size_t i = 0; !err && *cost < 1 && i < moved_count(index); i++)
         err = pt_vector_scan(&set, query, moved[i], moved[i] + 1, best);
     unlock(index);
-    *cost = outcome.gave_up + (double)outcome.cost / (double)(set.linked + 1);
-    return err || outcome.gave_up || set.linked == set.count ? err
-                                                             : scan(index, query, set.linked, set.dim, best);
+    return err || *cost >= 1 || set.linked == set.count ? err : scan(index, query, set.linked, set.dim, best);
 }
 
 /* Audits of a much smaller graph say too little about this one. */

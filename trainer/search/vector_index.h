@@ -24,6 +24,8 @@ pt_effort pt_vector_index_effort(const pt_vector_index *index);
 /* For the thread that changes it, until it next does. */
 const pt_vector_set *pt_vector_index_set(const pt_vector_index *index);
 
+/* Makes room for this many rows in all, which spares the copies of growing. */
+pontis_error *pt_vector_index_reserve(pt_vector_index *index, size_t rows);
 /* Rows are numbered from 0 in the order of their adding. They are found from now on, but in a large set only
  * by a scan, until they have been linked. A value that is not finite is refused. */
 pontis_error *pt_vector_index_add(pt_vector_index *index, const float *rows, size_t count);

@@ -66,9 +66,7 @@ static void offer(const pt_vector_set *set, const pt_vector_query *query, double
     float bar = bar_of(set, query_length, best);
     for (size_t i = 0; i < count; i++) {
         const uint64_t row = rows[i].node;
-        if (rows[i].score < bar || (set->states && set->states[row] == PT_ROW_REMOVED) ||
-            is_hidden(query, row))
-            continue;
+        if (rows[i].score < bar || set->states[row] == PT_ROW_REMOVED || is_hidden(query, row)) continue;
         pt_best_offer(best, (pt_match){row, pt_match_score(set->likeness, query->values,
                                                            set->rows + row * set->dim, set->dim)});
         bar = bar_of(set, query_length, best);
@@ -151,7 +149,7 @@ static pontis_error *visit(walker *walk, const pt_hnsw_links *links, pt_match *b
         __builtin_prefetch(&set->links[0][row.node]);
         __builtin_prefetch(&set->links[0][row.node].to[PT_HNSW_LINKS / 2]);
         err = push(&walk->frontier, row);
-        if ((!set->states || set->states[row.node] == PT_ROW_PRESENT) && !is_hidden(walk->query, row.node))
+        if (set->states[row.node] == PT_ROW_PRESENT && !is_hidden(walk->query, row.node))
             pt_best_offer(&walk->beam, row);
     }
     return err;
@@ -172,7 +170,7 @@ static pontis_error *explore(walker *walk, size_t most_scored) {
         err = follow(walk, from, level, &best);
         level -= best.node == from;
     }
-    while (!err && walk->frontier.size && walk->scored <= most_scored) {
+    while (!err && walk->frontier.size && walk->scored < most_scored) {
         const pt_match next = pop(&walk->frontier);
         if (is_below_beam(walk, next.score)) break;
         err = follow(walk, next.node, 0, &best);
@@ -181,19 +179,19 @@ static pontis_error *explore(walker *walk, size_t most_scored) {
 }
 
 pontis_error *pt_vector_walk(const pt_vector_set *set, const pt_vector_query *query, size_t breadth,
-                             pt_best *best, pt_walk_outcome *outcome) {
+                             pt_best *best, double *cost) {
     const size_t most_scored = set->linked / PT_WALK_COST;
     breadth = pt_ceil_div(breadth * PT_MAX(PT_MIN(query->count, set->linked), USUAL_COUNT), USUAL_COUNT);
-    *outcome = (pt_walk_outcome){.gave_up = true};
+    *cost = 1;
     if (breadth > most_scored) return NULL;
     walker walk = {.set = set,
                    .query = query,
                    .seen = calloc(pt_ceil_div(set->linked, 64), sizeof *walk.seen),
                    .beam = {.matches = malloc(breadth * sizeof(pt_match)), .capacity = breadth}};
     pontis_error *err = walk.seen && walk.beam.matches ? explore(&walk, most_scored) : pt_out_of_memory();
-    *outcome = (pt_walk_outcome){.cost = walk.scored * PT_WALK_COST,
-                                 .gave_up = walk.scored > most_scored || walk.beam.count < breadth};
-    if (!err && !outcome->gave_up) {
+    const bool gave_up = walk.scored >= most_scored || walk.beam.count < breadth;
+    *cost = gave_up + (double)walk.scored / (double)most_scored;
+    if (!err && !gave_up) {
         pt_best_sort(&walk.beam);
         offer(set, query, pt_length(query->values, set->dim), walk.beam.matches, breadth, best);
     }

@@ -18,7 +18,7 @@ typedef struct {
     double longest; /* at least the length of every row */
     float *rows;
     pt_hnsw_links *links[PT_HNSW_LEVELS];
-    uint8_t *states; /* of pt_row_state, or NULL if all are present */
+    uint8_t *states; /* of pt_row_state */
     /* If set, it is asked before any rows or links are read. */
     pontis_error *(*verify)(void *context, const void *start, size_t bytes);
     void *context;
@@ -38,13 +38,11 @@ float pt_float_squared_distance(const float *a, const float *b, size_t dim);
 pontis_error *pt_vector_scan(const pt_vector_set *set, const pt_vector_query *query, size_t first, size_t end,
                              pt_best *best);
 
-typedef struct {
-    size_t cost;  /* in scanned rows */
-    bool gave_up; /* since a scan is cheaper, or it cannot reach enough rows. It has then offered none */
-} pt_walk_outcome;
-
 /* Offers `best` the linked and present rows that a walk finds. It ends when no link of its `breadth` best
  * rows leads to a better one. Hidden rows do not count among those, and for more than ten matches it is
- * broader. */
+ * broader.
+ *
+ * A scan costs 1. If the walk would cost more, or cannot reach enough rows, it gives up and offers none. Its
+ * cost then includes the scan that must follow. */
 pontis_error *pt_vector_walk(const pt_vector_set *set, const pt_vector_query *query, size_t breadth,
-                             pt_best *best, pt_walk_outcome *outcome);
+                             pt_best *best, double *cost);

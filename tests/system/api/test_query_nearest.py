@@ -1,5 +1,6 @@
 """graph_query nearest, against NumPy."""
 
+import json
 import random
 import shutil
 
@@ -10,7 +11,7 @@ import pytest
 
 from communities import graph_of
 from exports import export, lines_of, read_embeddings
-from harness import ROOT, query, run, trainer
+from harness import ROOT, contents, partition, query, run, trainer
 
 RNG = random.Random(4)
 USERS = [f"user {i}" for i in range(150)]
@@ -156,6 +157,12 @@ def test_an_output_is_replaced_only_on_request_and_only_by_a_whole_one(shop, tmp
     assert "it is damaged" in run(*call, status=1).stderr
 
 
+def test_a_small_export_gets_no_index(shop):
+    before = contents(shop / "export")
+    assert nearest(shop, "item1") == nearest(shop, "--exact", "item1")
+    assert contents(shop / "export") == before
+
+
 def test_unknown_and_unexported_ids_are_told_apart(shop, tmp_path):
     export(shop / "G", shop / "M", tmp_path, "--export_types=item")
     records = query(shop / "G", "nearest", "--export", tmp_path, "nobody", "user 1", "item1", status=1)
@@ -196,7 +203,15 @@ def test_a_partial_or_mixed_export_is_refused(shop, tmp_path, name, change, mess
 
 
 @pytest.mark.parametrize(
-    "args", [[], ["--for_each=user", "item1"], ["--edge_types=buys", "item1"], ["--count=0", "item1"]]
+    "args",
+    [
+        [],
+        ["--for_each=user", "item1"],
+        ["--edge_types=buys", "item1"],
+        ["--count=0", "item1"],
+        ["--exact", "--index_dir=x", "item1"],
+        ["--index_dir=s3://bucket/x", "item1"],
+    ],
 )
 def test_wrong_calls_are_refused(shop, args):
     assert nearest(shop, *args, status=2) == []
@@ -301,6 +316,138 @@ def test_an_export_without_a_fingerprint_is_judged_by_its_epoch(tmp_path):
     assert query(sample / "graph", "nearest", "--export", folder / "export", "4", status=1) == []
 
 
+BUYERS = [f"u{i}" for i in range(300)]
+FOR_BUYERS = ["--similarity=dot", "--node_types=item", "--without_neighbors", *BUYERS]
+
+
+@pytest.fixture(scope="module")
+def mall(tmp_path_factory):
+    """Like `shop`, with enough items for an index, which is made. Buyers have bought their best items."""
+    folder, rng, items = tmp_path_factory.mktemp("mall"), np.random.default_rng(1), 50_000
+    names = [f"{name},user" for name in BUYERS] + [f"i{i},item" for i in range(items)]
+    values = rng.normal(size=(len(names), 3)) * rng.lognormal(0, 0.5, size=(len(names), 1))
+    rows = (
+        f"{name},{x:.4f} {y:.4f} {z:.4f},{int(x > y)},train\n"
+        for name, (x, y, z) in zip(names, values.tolist(), strict=True)
+    )
+    (folder / "n.csv").write_text("id,type,x,label,split\n" + "".join(rows))
+    (folder / "e.csv").write_text("src,dst\n" + "".join(f"{name},i{i}\n" for i, name in enumerate(BUYERS)))
+    graph = partition(folder / "G", "--nodes", folder / "n.csv", "--edges", folder / "e.csv")
+    trainer(graph, folder / "M", "--fanouts=1,1", "--dim=8", "--max_steps=1")
+    export(graph, folder / "M", folder / "export")
+    best = nearest(folder, "--exact", "--count=40", *FOR_BUYERS)
+    bought = (f"{record['id']},{name}\n" for record in best for name in record["nearest"])
+    (folder / "e.csv").write_text("src,dst\n" + "".join(bought))
+    run("graph_update", "--data_dir", graph, "--edges", folder / "e.csv")
+    assert not (folder / "export/nearest_index").exists()
+    assert "making an index" in ask(folder, *FOR_BUYERS)[1]
+    return folder
+
+
+def ask(folder, *args, status=0, graph="G"):
+    """The records, and the log."""
+    call = ["--data_dir", folder / graph, "--json", "nearest", "--export", folder / "export"]
+    done = run("graph_query", *call, *args, status=status)
+    return [json.loads(line) for line in done.stdout.splitlines()], done.stderr
+
+
+def assert_close(records, exact):
+    """At least 95% of the matches are the exact ones, with their scores, and none is better than those."""
+    hits = 0
+    for record, best in zip(records, exact, strict=True):
+        scores = dict(zip(best["nearest"], best["scores"], strict=True))
+        assert record["id"] == best["id"] and len(set(record["nearest"])) == len(scores)
+        for name, score in zip(record["nearest"], record["scores"], strict=True):
+            assert score == scores[name] if name in scores else score <= best["scores"][-1]
+            hits += score >= best["scores"][-1]
+    assert hits >= 0.95 * sum(len(best["nearest"]) for best in exact)
+
+
+@pytest.fixture
+def copy(mall, tmp_path):
+    return shutil.copytree(mall, tmp_path / "copy")
+
+
+@pytest.mark.plain
+def test_a_large_export_is_searched_through_its_index(mall, copy):
+    ((effort, _),) = (np.fromfile(path, "u8")[:2] for path in mall.glob("export/nearest_index/*.effort"))
+    assert effort > 0, "a scan was chosen"
+    exact = nearest(mall, "--exact", *FOR_BUYERS)
+    path = copy / "export/embedding.npy"
+    path.write_bytes(bytes(path.stat().st_size))
+    records, log = ask(copy, *FOR_BUYERS)
+    assert_close(records, exact)
+    assert not log and nearest(copy, *FOR_BUYERS[:4]) == records[:1]
+    for asked in (["--count=200", *FOR_BUYERS[:20]], [*FOR_BUYERS[:2], *(f"i{i}" for i in range(200))]):
+        assert_close(nearest(copy, *asked), nearest(mall, "--exact", *asked))
+    assert "it is damaged" in ask(copy, "--exact", *FOR_BUYERS, status=1)[1]
+    path.write_bytes(b"")
+    assert "it is damaged" in ask(copy, *FOR_BUYERS, status=1)[1]
+
+
+@pytest.mark.plain
+def test_an_index_outlasts_updates_and_compaction(copy):
+    gone = {name for record in nearest(copy, *FOR_BUYERS) for name in record["nearest"]}
+    gone |= {f"i{i}" for i in range(0, 50_000, 2)}
+    (copy / "gone.csv").write_text("id\n" + "\n".join(gone))
+    run("graph_update", "--data_dir", copy / "G", "--remove_nodes", copy / "gone.csv")
+    run("graph_partition", "--compact", copy / "G", "--output", copy / "G2")
+    for graph in ("G", "G2"):
+        records, log = ask(copy, *FOR_BUYERS, graph=graph)
+        assert_close(records, ask(copy, "--exact", *FOR_BUYERS, graph=graph)[0])
+        assert "lacks some of its ids" in log and "making" not in log
+        assert not gone & {name for record in records for name in record["nearest"]}
+
+
+@pytest.mark.plain
+def test_an_index_that_is_damaged_or_of_another_export_is_replaced(copy):
+    asked = ["--node_types=user", "u1", "i1"]
+    exact, known = nearest(copy, "--exact", *asked), set(copy.glob("export/nearest_index/*"))
+    assert nearest(copy, *asked) == exact
+    (path,) = set(copy.glob("export/nearest_index/*")) - known
+    whole = path.read_bytes()
+    for damaged in (whole[:-8], b"x" + whole[1:], whole[:9000] + b"fault" + whole[9005:]):
+        path.write_bytes(damaged)
+        (records, log), (again, next_log) = ask(copy, *asked), ask(copy, *asked)
+        assert records == again == exact and "is damaged" in log and "is damaged" not in next_log
+        assert (log + next_log).count("making an index") == 1
+    trainer(copy / "G", copy / "M", "--fanouts=1,1", "--dim=8", "--max_steps=2", "--overwrite")
+    export(copy / "G", copy / "M", copy / "export", "--overwrite", "--format=parquet")
+    assert not path.parent.exists()
+    path.parent.mkdir()
+    path.write_bytes(whole)
+    records, log = ask(copy, *asked)
+    assert records == nearest(copy, "--exact", *asked) != exact and "of another export" in log
+
+
+def test_an_export_that_cannot_keep_an_index_is_read_whole_or_has_it_elsewhere(tmp_path):
+    """With few candidates the index has no links, and its answers are exact."""
+    edges = "".join(f"u{i},{i % 50}\n" for i in range(50_000))
+    (tmp_path / "e.csv").write_text("src,dst\n" + edges)
+    graph = partition(tmp_path / "G", f"--edges=user:buys:item={tmp_path}/e.csv")
+    trainer(graph, tmp_path / "M", "--model=transe", "--dim=4", "--max_steps=1")
+    export(graph, tmp_path / "M", tmp_path / "export", "--format=tsv")
+    (tmp_path / "export/nearest_index").write_text("in the way")
+    asked = ["--node_types=item", "--without_neighbors", "user:u7", "item:3", "user:u7"]
+    exact, log = ask(tmp_path, *asked)
+    assert "for want of an index" in log and "item:7" not in exact[0]["nearest"]
+    for is_first in (True, False):
+        records, log = ask(tmp_path, "--index_dir", tmp_path / "indexes", *asked)
+        assert records == exact and ("making an index" in log) == is_first
+
+
+@pytest.mark.plain
+def test_for_each_uses_the_index_only_for_many_queries(copy):
+    options, indexes = ["--similarity=dot", "--node_types=item", "--count=3"], copy / "export/nearest_index"
+    nearest(copy, *options, "--for_each=user")
+    assert len(list(indexes.glob("*.effort"))) == 1
+    records = nearest(copy, *options, "--for_each=item")
+    assert len(list(indexes.glob("*.effort"))) == 2 and len(records) == 50_000
+    assert_close(
+        records[::100], nearest(copy, "--exact", *options, *(record["id"] for record in records[::100]))
+    )
+
+
 @pytest.mark.slow
 def test_an_export_larger_than_its_memory_is_searched_through_a_file(tmp_path):
     nodes, rng = 1_100_000, np.random.default_rng(5)
@@ -314,7 +461,7 @@ def test_an_export_larger_than_its_memory_is_searched_through_a_file(tmp_path):
     export(graph, model, out)
     ids, rows = read_embeddings(out)
     assert rows.nbytes > 1 << 30
-    asked = ["--similarity=dot", ids[0], ids[-1]]
+    asked = ["--exact", "--similarity=dot", ids[0], ids[-1]]
     for row, record in zip((0, -1), nearest(tmp_path, *asked), strict=True):
         scores = rows @ rows[row]
         scores[row] = -np.inf
