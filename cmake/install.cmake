@@ -20,6 +20,8 @@ if(PONTIS_CUDA)
 endif()
 install(TARGETS ${programs})
 pontis_install_arrow(${CMAKE_INSTALL_BINDIR} ${CMAKE_INSTALL_DOCDIR}/arrow)
+# hnswlib is compiled into the programs that search.
+install(FILES ${HNSWLIB}/../share/doc/libhnswlib-dev/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR}/hnswlib OPTIONAL)
 install(TARGETS pontis pontis_tables EXPORT pontis-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY client/include/pontis tools/update/include/pontis TYPE INCLUDE)
 

@@ -17,14 +17,15 @@ typedef struct {
     pthread_mutex_t mutex; /* of the rest */
     pt_calibration calibration;
     pt_effort effort;
-    size_t linked; /* when the calibration began */
-    double credit; /* the cost of the searches since the last audit */
+    size_t links_made; /* when the calibration began */
+    double credit;     /* the cost of the searches since the last audit */
 } search_state;
 
 struct pt_vector_index {
     pt_vector_set set;
     size_t capacity, large;
-    pt_buffer moved; /* uint32_t: the rows that are PT_ROW_MOVED, each once */
+    size_t links_made; /* how often a row has been linked */
+    pt_buffer moved;   /* uint32_t: the rows that are PT_ROW_MOVED, each once */
     pt_hnsw *graph;
     float *points;    /* scratch for LINKED_AT_ONCE rows */
     pt_buffer staged; /* of staged_links */
@@ -278,6 +279,7 @@ static pontis_error *link_rows(pt_vector_index *index, size_t count, bool are_ne
     for (size_t i = 0; i < index->staged.size / sizeof *staged; i++) *staged[i].place = staged[i].links;
     for (size_t i = 0; i < count; i++)
         if (set->states[batch.rows[i]] == PT_ROW_MOVED) set->states[batch.rows[i]] = PT_ROW_PRESENT;
+    index->links_made += count;
     if (are_new)
         set->linked += count;
     else
@@ -338,11 +340,11 @@ static pontis_error *try_walk(const void *context, const pt_vector_query *query,
     return err || *cost >= 1 || set.linked == set.count ? err : scan(index, query, set.linked, set.dim, best);
 }
 
-/* Audits of a much smaller graph say too little about this one. */
-static pt_effort plan(search_state *shared, size_t linked, bool *audits) {
+/* Audits say too little once a third of the rows are new, or have been linked anew. */
+static pt_effort plan(search_state *shared, size_t linked, size_t links_made, bool *audits) {
     pthread_mutex_lock(&shared->mutex);
-    if (linked > shared->linked + shared->linked / 2) {
-        shared->linked = linked;
+    if (links_made > shared->links_made + linked / 3) {
+        shared->links_made = links_made;
         shared->calibration.count = 0;
         shared->effort = pt_calibration_effort(&shared->calibration);
     }
@@ -374,7 +376,8 @@ pontis_error *pt_vector_index_search(const pt_vector_index *index, const pt_vect
                                      pt_match *matches, size_t *found) {
     lock_to_read(index);
     const pt_vector_set set = index->set;
-    const size_t unlinked = set.count - set.linked + moved_count(index) * PT_WALK_COST;
+    const size_t links_made = index->links_made,
+                 unlinked = set.count - set.linked + moved_count(index) * PT_WALK_COST;
     unlock(index);
     pt_best best = {.matches = matches, .capacity = PT_MIN(query->count, set.count)};
     double cost = 1;
@@ -383,7 +386,7 @@ pontis_error *pt_vector_index_search(const pt_vector_index *index, const pt_vect
     if (err || !best.capacity) return err;
     bool audits = false;
     const bool may_walk = !query->is_exact && unlinked <= set.count / 4;
-    const size_t breadth = may_walk ? plan(index->shared, set.linked, &audits).breadth : 0;
+    const size_t breadth = may_walk ? plan(index->shared, set.linked, links_made, &audits).breadth : 0;
     if (breadth && !audits) err = try_walk(index, query, breadth, &best, &cost);
     if (!err && cost >= 1) {
         best.count = 0;

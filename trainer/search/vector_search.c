@@ -178,10 +178,17 @@ static pontis_error *explore(walker *walk, size_t most_scored) {
     return err;
 }
 
+/* Matches that lie behind many hidden rows are harder to find. With this rule, recall on learned embeddings
+ * was no lower there than at the top, so that one breadth serves a mix of queries. */
+static size_t broaden(size_t breadth, size_t wanted, size_t hidden) {
+    const double count = (double)PT_MAX(wanted, USUAL_COUNT);
+    return (size_t)ceil((double)breadth * sqrt(count * (count + (double)hidden)) / USUAL_COUNT);
+}
+
 pontis_error *pt_vector_walk(const pt_vector_set *set, const pt_vector_query *query, size_t breadth,
                              pt_best *best, double *cost) {
     const size_t most_scored = set->linked / PT_WALK_COST;
-    breadth = pt_ceil_div(breadth * PT_MAX(PT_MIN(query->count, set->linked), USUAL_COUNT), USUAL_COUNT);
+    breadth = broaden(breadth, PT_MIN(query->count, set->linked), query->hidden_count);
     *cost = 1;
     if (breadth > most_scored) return NULL;
     walker walk = {.set = set,

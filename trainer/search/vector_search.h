@@ -39,8 +39,8 @@ pontis_error *pt_vector_scan(const pt_vector_set *set, const pt_vector_query *qu
                              pt_best *best);
 
 /* Offers `best` the linked and present rows that a walk finds. It ends when no link of its `breadth` best
- * rows leads to a better one. Hidden rows do not count among those, and for more than ten matches it is
- * broader.
+ * rows leads to a better one. Hidden rows do not count among those. That breadth is for ten
+ * matches and nothing hidden: more of either makes it broader.
  *
  * A scan costs 1. If the walk would cost more, or cannot reach enough rows, it gives up and offers none. Its
  * cost then includes the scan that must follow. */

@@ -211,6 +211,21 @@ static void changed_rows_are_found_before_and_after_linking(void **state) {
     release(f);
 }
 
+static void audits_begin_again_when_the_rows_are_others(void **state) {
+    (void)state;
+    fixture *f = make(PT_BY_DOT_PRODUCT, ROWS);
+    calibrate(f);
+    for (size_t row = 0; row < ROWS; row++) {
+        draw(&f->random, f->rows[row], 0);
+        assert_ok(pt_vector_index_replace(f->index, row, f->rows[row]));
+    }
+    assert_true(mean_recall(f, 5, 0) == 1);
+    assert_int_equal(link_rows(f, SIZE_MAX), 0);
+    assert_true(mean_recall(f, 1, 0) == 1 && !pt_vector_index_effort(f->index).breadth);
+    assert_true(mean_recall(f, PT_FIRST_AUDITS - 1, 0) == 1 && mean_recall(f, 100, 0) >= 0.95);
+    release(f);
+}
+
 static void many_equal_rows_trap_no_search(void **state) {
     (void)state;
     fixture *f = make(PT_BY_DISTANCE, ROWS);
@@ -305,6 +320,7 @@ int main(void) {
         cmocka_unit_test(bad_values_change_nothing),
         cmocka_unit_test(a_large_set_keeps_its_recall_behind_hidden_and_removed_rows),
         cmocka_unit_test(changed_rows_are_found_before_and_after_linking),
+        cmocka_unit_test(audits_begin_again_when_the_rows_are_others),
         cmocka_unit_test(many_equal_rows_trap_no_search),
         cmocka_unit_test(a_scan_is_chosen_where_no_walk_does_better),
         cmocka_unit_test(searches_go_on_beside_changes),
