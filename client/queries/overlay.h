@@ -15,7 +15,7 @@ pontis_error *pt_overlay_open(pontis_graph *graph, pt_update_batch *batch, ponti
 /* The handle of the edge that a row of the batch's edges made, or was the same as. */
 uint64_t pt_overlay_edge(const pontis_graph *overlay, size_t row);
 
-/* The latest time of an edge that updates since the build, or overlays, have added to a split, which may be
- * PONTIS_SPLIT_ANY; or else PT_NO_TIME. An edge counts even if it was there already, or is gone again. It
- * asks no server. */
+/* The latest time of an edge that updates since the build, or overlays, have added to a split and not
+ * removed, which may be PONTIS_SPLIT_ANY; or else PT_NO_TIME. An edge counts even if it was there already, or
+ * is gone again. It asks no server. */
 int64_t pt_latest_added_time(const pontis_graph *graph, pontis_split split);

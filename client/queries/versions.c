@@ -62,9 +62,6 @@ static pontis_error *read_version(pontis_graph *graph, const pt_reply *reply) {
     manifest->history = pt_json_get_hex(manifest->tree, "history", &err);
     manifest->total[PT_NODES] = pt_json_get_u64(manifest->tree, "node_handles", PT_MAX_HANDLES, &err);
     graph->node_rewrites = pt_json_get_u64(manifest->tree, "node_rewrites", UINT32_MAX, &err);
-    yajl_val times = pt_json_find(manifest->tree, "latest_times");
-    for (pt_split split = PT_TRAIN; split < PT_SPLITS; split++)
-        graph->latest_times[split] = (int64_t)pt_json_get_hex(times, pt_split_names[split], &err);
     yajl_val *added = pt_json_get_array(manifest->tree, "new_classes", &count, &err);
     if (err || !count) return err;
     pt_column *columns = pt_arena_alloc(&manifest->memory, schema->column_count, sizeof *columns);
@@ -94,7 +91,8 @@ static pontis_error *read_groups(yajl_val counts, const pt_schema *schema, pt_en
     return err;
 }
 
-static pontis_error *read_counts(pt_manifest *manifest, const pt_reply *reply) {
+static pontis_error *read_counts(pontis_graph *graph, const pt_reply *reply) {
+    pt_manifest *manifest = graph->manifest;
     pt_buffer groups[PT_ENTITIES] = {0};
     pontis_error *err = NULL;
     for (uint32_t partition = 0; !err && partition < reply->rows; partition++) {
@@ -102,6 +100,11 @@ static pontis_error *read_counts(pt_manifest *manifest, const pt_reply *reply) {
         err = pt_parse_row(reply, partition, &counts);
         for (pt_entity entity = 0; !err && entity < PT_ENTITIES; entity++)
             err = read_groups(counts, &manifest->schema, entity, partition, &groups[entity]);
+        for (pt_split split = PT_TRAIN; !err && split < PT_SPLITS; split++) {
+            const int64_t time =
+                (int64_t)pt_json_get_hex(pt_json_find(counts, "latest_times"), pt_split_names[split], &err);
+            graph->latest_times[split] = partition ? PT_MAX(graph->latest_times[split], time) : time;
+        }
         yajl_tree_free(counts);
     }
     for (pt_entity entity = 0; entity < PT_ENTITIES; entity++) {
@@ -163,7 +166,7 @@ static pontis_error *fill_version(pontis_graph *graph, const pontis_graph *from,
         pt_ask_about_version(graph, &pt_version_query, (pt_string_view){0}, movable_up_to, &reply);
     if (!err) err = read_version(graph, &reply);
     if (!err) err = pt_ask_about_version(graph, &pt_counts_query, (pt_string_view){0}, movable_up_to, &reply);
-    if (!err) err = read_counts(graph->manifest, &reply);
+    if (!err) err = read_counts(graph, &reply);
     pt_reply_free(&reply);
     return err ? err : choose_cache(graph, from);
 }

@@ -44,10 +44,6 @@ static void write_changes(pt_snapshot at, pt_json_writer *json) {
     pt_snapshot_lock(at);
     pt_json_u64(json, "node_handles", pt_snapshot_node_limit(at));
     pt_json_u64(json, "node_rewrites", pt_stamped_count(&at.changes->rewrites, sizeof(pt_stamped), at.stamp));
-    pt_json_begin_object(json, "latest_times");
-    for (pt_split split = PT_TRAIN; split < PT_SPLITS; split++)
-        pt_json_hex(json, pt_split_names[split], (uint64_t)pt_snapshot_latest_time(at, split));
-    pt_json_end_object(json);
     write_new_classes(at, json);
     pt_snapshot_unlock(at);
 }
@@ -99,8 +95,13 @@ static pontis_error *add_counts(const pt_shard *shard, const pt_request *request
     pt_json_begin_object(&json, NULL);
     pt_json_u64(&json, "update_bytes", state.bytes);
     pt_json_u64(&json, "update_memory", state.max_bytes);
+    const uint32_t partition = pt_rank_partition(request->arguments[PT_ARG_KEYS][reply->rows]);
     for (pt_entity entity = 0; at.changes && entity < PT_ENTITIES; entity++)
-        write_groups(at, entity, pt_rank_partition(request->arguments[PT_ARG_KEYS][reply->rows]), &json);
+        write_groups(at, entity, partition, &json);
+    pt_json_begin_object(&json, "latest_times");
+    for (pt_split split = PT_TRAIN; at.changes && split < PT_SPLITS; split++)
+        pt_json_hex(&json, pt_split_names[split], (uint64_t)pt_snapshot_latest_time(at, partition, split));
+    pt_json_end_object(&json);
     pt_json_end_object(&json);
     return add_document(&json, reply);
 }

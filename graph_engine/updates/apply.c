@@ -155,6 +155,40 @@ static pontis_error *find_edges(writer *w, pt_location node, const uint64_t *tar
     return err;
 }
 
+static pontis_error *set_latest_time(const writer *w, pt_partition_changes *partition, pt_split split,
+                                     int64_t time) {
+    pt_stamped_list *times = &partition->latest_times[split];
+    const pt_latest_time latest = {head_of(w, 0, 0), time};
+    if (!times->count || times->last != w->now.stamp) return push(w, times, &latest, sizeof latest);
+    *(pt_latest_time *)pt_stamped_at(times, sizeof latest, times->count - 1) = latest;
+    return NULL;
+}
+
+/* It ends at an edge that is as late as the one that has gone. */
+static pontis_error *find_latest_time(const writer *w, pt_partition_changes *partition, pt_split split) {
+    const int64_t before = pt_snapshot_latest_time(w->now, partition->number, split);
+    int64_t latest = PT_NO_TIME;
+    for (size_t number = partition->gained_edges; number-- && latest < before;) {
+        const pt_edge_place place = partition->edge_places[number];
+        if (place.row % w->changes->rows_per_node != (size_t)(split - PT_TRAIN)) continue;
+        const pt_added_edge *edge =
+            pt_added_edge_at(w->changes, pt_changes_row(partition, place.row), place.item);
+        if (edge->removed_at == PT_NEVER) latest = PT_MAX(latest, edge->time);
+    }
+    return latest == before ? NULL : set_latest_time(w, partition, split, latest);
+}
+
+static pontis_error *mend_latest_times(const writer *w) {
+    pontis_error *err = NULL;
+    for (uint32_t p = 0; !err && p < w->changes->manifest->partition_count; p++) {
+        pt_partition_changes *partition = &w->changes->partitions[p];
+        for (pt_split split = PT_TRAIN; !err && partition->has_lost_latest && split < PT_SPLITS; split++)
+            err = find_latest_time(w, partition, split);
+        partition->has_lost_latest = false;
+    }
+    return err;
+}
+
 static pontis_error *remove_edge(const writer *w, pt_location source, const pt_edge *edge) {
     pt_partition_changes *partition = source.partition;
     const pt_location at = pt_changes_locate(w->changes, PT_EDGES, edge->handle);
@@ -174,6 +208,9 @@ static pontis_error *remove_edge(const writer *w, pt_location source, const pt_e
     const uint64_t left = built.end - built.begin + row->added.count - row->removed.count;
     w->changes->has_worn_row |= row->removed.count >= WORN_ROW && row->removed.count / 9 >= left;
     partition->has_lost_added |= at.is_added;
+    partition->has_lost_latest |=
+        at.is_added && edge->time != PT_NO_TIME &&
+        edge->time == pt_snapshot_latest_time(w->now, partition->number, edge->split);
     if (at.is_added)
         pt_added_edge_at(w->changes, row, item)->removed_at = w->now.stamp;
     else
@@ -235,6 +272,8 @@ static pontis_error *append_edge(const writer *w, pt_location source, const pt_e
         w->schema->timed_edges || w->schema->types[PT_EDGES][edge->type].reverse == edge->type;
     if (!err && is_searched) err = pt_pair_index_add(w->changes, partition, place);
     if (!err) partition->edge_places[partition->gained_edges++] = place;
+    if (!err && edge->time > pt_snapshot_latest_time(w->now, partition->number, edge->split))
+        err = set_latest_time(w, partition, edge->split, edge->time);
     if (!err) err = count(w, partition, PT_EDGES, edge->type, edge->split, 1);
     if (err || !w->encoder.cells.size) return err;
     return store_cells(
@@ -331,19 +370,9 @@ static pontis_error *add_direction(writer *w, const pt_update_row *row, size_t f
     return err ? err : append_edge(w, source, &edge);
 }
 
-static pontis_error *note_time(const writer *w, const pt_update_row *row) {
-    pt_stamped_list *times = &w->changes->latest_times[row->split];
-    const pt_latest_time latest = {head_of(w, 0, 0), row->time};
-    if (row->time <= pt_snapshot_latest_time(w->now, row->split)) return NULL;
-    if (!times->count || times->last != w->now.stamp) return push(w, times, &latest, sizeof latest);
-    *(pt_latest_time *)pt_stamped_at(times, sizeof latest, times->count - 1) = latest;
-    return NULL;
-}
-
 static pontis_error *add_edge(writer *w, const pt_update_row *row) {
     const uint32_t reverse = pt_reverse_type(w->schema, row);
-    pontis_error *err = note_time(w, row);
-    if (!err) err = add_direction(w, row, 0, row->type);
+    pontis_error *err = add_direction(w, row, 0, row->type);
     return err || reverse == PT_NO_TYPE ? err : add_direction(w, row, 1, reverse);
 }
 
@@ -465,6 +494,7 @@ pontis_error *pt_changes_apply(pt_changes *changes, pt_stamp stamp, const pt_upd
         err = add_node(&w, *(const pt_added_node *)pt_stamped_at(added, sizeof(pt_added_node), i));
     if (!err) err = apply_rows(&w, PT_PUT_NODES, put_node);
     if (!err) err = apply_rows(&w, PT_ADD_EDGES, add_edge);
+    if (!err) err = mend_latest_times(&w);
     if (!err && plan->rewrites_nodes)
         err = push(&w, &changes->rewrites, &(pt_stamped){.stamp = stamp}, sizeof(pt_stamped));
     pthread_rwlock_unlock(&changes->lock);

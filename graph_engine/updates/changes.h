@@ -76,9 +76,11 @@ typedef struct {
     size_t block_count, block_rows;
     pt_edge_place *edge_places; /* of the added edges, by their number */
     size_t gained_edges, edge_room;
-    uint64_t *removed_bits;        /* by position: removed in some version. NULL while none is */
-    bool has_lost_added;           /* some edge that it gained has been removed */
-    pt_stamped_list crowded_pairs; /* pair_index.h's */
+    uint64_t *removed_bits;                  /* by position: removed in some version. NULL while none is */
+    bool has_lost_added;                     /* some edge that it gained has been removed */
+    pt_stamped_list crowded_pairs;           /* pair_index.h's */
+    pt_stamped_list latest_times[PT_SPLITS]; /* of its added edges that have not been removed */
+    bool has_lost_latest;                    /* in the batch under way */
     pt_stamped_list node_states;
     pt_stamped_list *cells;              /* for each column */
     pt_stamped_list *gains[PT_ENTITIES]; /* for each type and split */
@@ -93,12 +95,11 @@ typedef struct pt_changes {
     pt_stamped_list added_nodes;   /* by handle */
     pt_stamped_list removed_nodes; /* of pt_stamped, whose key is the handle */
     pt_stamped_list rewrites;      /* of pt_stamped: the batches that changed a node's cells or removed one */
-    pt_stamped_list latest_times[PT_SPLITS]; /* of the rows of edges so far, in any shard; they rise */
-    pt_stamped_list *classes;                /* for each column; empty until an update names one of them */
-    pt_partition_changes *partitions;        /* as in the manifest; another shard's have no `built` */
-    pt_arena layout;                         /* of what the schema and the manifest size */
-    pt_slab memory;                          /* of all that grows */
-    bool has_worn_row;                       /* one with so many removed edges that they slow its draws */
+    pt_stamped_list *classes;      /* for each column; empty until an update names one of them */
+    pt_partition_changes *partitions; /* as in the manifest; another shard's have no `built` */
+    pt_arena layout;                  /* of what the schema and the manifest size */
+    pt_slab memory;                   /* of all that grows */
+    bool has_worn_row;                /* one with so many removed edges that they slow its draws */
 } pt_changes;
 
 /* The changes as one version sees them. */
@@ -231,9 +232,9 @@ pt_edge pt_gained_edge(const pt_changes *changes, const pt_partition_changes *pa
 /* False if the version does not have it. */
 bool pt_snapshot_edge(pt_snapshot at, uint64_t handle, uint64_t *source, pt_edge *out);
 
-/* The latest time that a row of edges has given in a split, or PT_NO_TIME. */
-static inline int64_t pt_snapshot_latest_time(pt_snapshot at, pt_split split) {
-    const pt_stamped_list *times = &at.changes->latest_times[split];
+/* Of the edges that a partition has gained in a split, and still has; or PT_NO_TIME. */
+static inline int64_t pt_snapshot_latest_time(pt_snapshot at, uint32_t partition, pt_split split) {
+    const pt_stamped_list *times = &at.changes->partitions[partition].latest_times[split];
     const uint32_t seen = pt_stamped_count(times, sizeof(pt_latest_time), at.stamp);
     return seen ? ((const pt_latest_time *)pt_stamped_at(times, sizeof(pt_latest_time), seen - 1))->time
                 : PT_NO_TIME;

@@ -3,6 +3,7 @@
 #include "trainer/serving/item_catalog.h"
 
 #define MAX_SHARING_IDS 16
+#define MAX_SHARING_COUNT 1000
 
 bool pt_is_outage(const pontis_error *err) {
     return err->code == PT_EUNAVAILABLE || err->code == PT_ETIMEOUT || err->code == PT_EBUSY ||
@@ -29,7 +30,12 @@ static bool goes_by_head(const pt_model *model, const pt_serving_request *reques
                                              : request->endpoint == PT_PREDICT && model->task->has_pair_head;
 }
 
-bool pt_may_share_batch(const pt_model *model, const pt_serving_request *request) {
+bool pt_may_share_batch(const pt_served_model *served, const pt_serving_request *request) {
+    const pt_model *model = &served->session.model;
+    if (request->endpoint == PT_RECOMMEND &&
+        (request->heads || request->count > MAX_SHARING_COUNT ||
+         !pt_item_catalog_has(served->catalog, model->graph, request->node_type)))
+        return false;
     return !request->nodes && !request->edges && !request->fanouts && !request->has_time &&
            request->ids.count <= MAX_SHARING_IDS && !goes_by_head(model, request);
 }
@@ -89,7 +95,8 @@ static pontis_error *begin(pt_model_runner *runner, pontis_graph *graph, pt_serv
     pt_brought_rows_begin(&record);
     if (request->nodes) pt_json_value(&record, "nodes", request->nodes);
     if (request->edges) pt_json_value(&record, "edges", request->edges);
-    err = pt_brought_rows_open(runner->served, graph, &record, &call->brought);
+    const int64_t just_now = request->has_time ? request->time - 1 : pt_time_now(runner->served, graph);
+    err = pt_brought_rows_open(runner->served, graph, &record, just_now, &call->brought);
     if (!err) pt_model_runner_look_at(runner, call->brought.graph);
     return err;
 }
@@ -158,7 +165,7 @@ static pontis_error *write_reply(pt_model_runner *runner, pt_serving_call *call)
 }
 
 void pt_answer_calls(pt_model_runner *runner, pontis_graph *graph, pt_serving_call *calls, size_t count) {
-    pt_encoding how = {.neighbors = runner->served->usual};
+    pt_encoding how = {.neighbors = runner->served->usual}; /* that of the call which can wait longest */
     pt_buffer nodes = {0};
     pt_model_runner_look_at(runner, graph);
     for (pt_serving_call *call = calls; call < calls + count; call++) {

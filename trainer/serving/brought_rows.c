@@ -8,7 +8,7 @@ void pt_brought_rows_begin(pt_json_writer *record) {
 }
 
 pontis_error *pt_brought_rows_open(const pt_served_model *served, pontis_graph *graph, pt_json_writer *record,
-                                   pt_brought_rows *out) {
+                                   int64_t time, pt_brought_rows *out) {
     pt_buffer text = {0};
     pt_json_end_object(record);
     pontis_error *err = pt_json_finish(record, &text);
@@ -16,9 +16,14 @@ pontis_error *pt_brought_rows_open(const pt_served_model *served, pontis_graph *
         err = pt_update_batch_read(&graph->manifest->schema, (pt_string_view){text.data, text.size},
                                    &out->batch);
     pt_buffer_free(&text);
-    for (size_t row = 0; !err && row < pt_update_row_count(&out->batch, PT_ADD_EDGES); row++)
-        err = pt_error_prefix(pt_check_time(served, pt_update_row_at(&out->batch, PT_ADD_EDGES, row)->time),
-                              "edges, row %zu", row + 1);
+    for (size_t number = 0; !err && number < pt_update_row_count(&out->batch, PT_ADD_EDGES); number++) {
+        pt_update_row *row = pt_update_row_at(&out->batch, PT_ADD_EDGES, number);
+        const uint32_t type =
+            row->type == PT_NO_TYPE ? pt_default_edge_type(&graph->manifest->schema) : row->type;
+        err = pt_error_prefix(pt_check_time(served, row->time), "edges, row %zu", number + 1);
+        if (!row->has_time && served->has_times && type != PT_NO_TYPE && served->has_times[type])
+            row->time = time;
+    }
     return err ? err : pt_overlay_open(graph, &out->batch, &out->graph);
 }
 
@@ -34,4 +39,9 @@ pontis_error *pt_check_time(const pt_served_model *served, int64_t time) {
                           "the time is %" PRId64 ", and the graph has times such as %" PRId64
                           ": write it in the graph's unit",
                           time, served->period.usual_last);
+}
+
+int64_t pt_time_now(const pt_served_model *served, const pontis_graph *graph) {
+    const int64_t latest = PT_MAX(served->latest_time, pt_latest_added_time(graph, PONTIS_SPLIT_ANY));
+    return latest + (latest < INT64_MAX);
 }

@@ -5,14 +5,6 @@
 #include "common/base/row_map.h"
 #include "trainer/serving/call.h"
 
-/* Just after the newest edge, unless the request says otherwise. */
-static int64_t time_of(const pt_model_runner *runner, const pt_serving_call *call) {
-    if (call->how.has_time) return call->how.time;
-    const int64_t latest =
-        PT_MAX(runner->served->latest_time, pt_latest_added_time(runner->model.graph, PONTIS_SPLIT_ANY));
-    return latest + (latest < INT64_MAX);
-}
-
 static void write_pair(const pt_model_runner *runner, const pt_serving_call *call, const char *const ids[2],
                        yajl_val given, pt_json_writer *record) {
     pt_json_begin_object(record, NULL);
@@ -53,45 +45,51 @@ static const char *find_absent_column(const pt_model *model, uint32_t type, yajl
                                                                                        : NULL;
 }
 
-static uint64_t key_of(const uint64_t ends[2], uint32_t type) {
-    return XXH3_64bits_withSeed(ends, 2 * sizeof *ends, type);
+static uint64_t key_of(const pontis_graph *graph, const uint64_t ends[2], uint32_t type) {
+    const bool turns = pontis_type_reverse(graph, type) == type && ends[0] > ends[1];
+    return XXH3_64bits_withSeed((uint64_t[]){ends[turns], ends[!turns]}, 2 * sizeof *ends, type);
 }
 
 /* From their ends and type to the last such row, as the stamp. */
-static pontis_error *index_brought_edges(const pt_update_batch *batch, pt_row_map *out) {
+static pontis_error *index_brought_edges(const pt_brought_rows *rows, pt_row_map *out) {
+    const pt_update_batch *batch = &rows->batch;
     for (size_t number = 0; number < pt_update_row_count(batch, PT_ADD_EDGES); number++) {
         const pt_update_row *row = pt_update_row_at(batch, PT_ADD_EDGES, number);
-        pt_keyed_row *place = pt_row_map_get(out, key_of(row->handles, row->type), &(bool){false});
+        pt_keyed_row *place =
+            pt_row_map_get(out, key_of(rows->graph, row->handles, row->type), &(bool){false});
         if (!place) return pt_out_of_memory();
         place->stamp = number;
     }
     return NULL;
 }
 
-/* Two ids alone, where the model reads more, stand for the edge between them that the request brings. That
- * edge's own time keeps it out of its past. */
+/* A pair is the last edge that the request brings between its ends, unless both have times of their own. It
+ * takes that edge's time, so as not to have its answer in its past. Two ids alone take its columns too. */
 static pontis_error *complete_pair(const pt_model *model, pt_serving_call *call, yajl_val given,
                                    const pt_row_map *brought, pt_asked_pair *pair) {
     const char *absent = find_absent_column(model, pair->type, given, &call->request.memory);
-    if (!absent) return NULL;
-    const pt_keyed_row *edge =
-        YAJL_IS_ARRAY(given) ? pt_row_map_find_next(brought, &(uint64_t){key_of(pair->ends, pair->type)}, 1)
-                             : NULL;
-    if (!edge)
+    const pt_keyed_row *last =
+        pt_row_map_find_next(brought, &(uint64_t){key_of(model->graph, pair->ends, pair->type)}, 1);
+    if (absent && !(last && YAJL_IS_ARRAY(given)))
         return PT_ERROR(PT_EINVAL,
                         "the model reads the column \"%s\": write the pair as an object with \"src\", "
                         "\"dst\" and that, or null for it",
                         absent);
-    *pair = pair_of_row(&call->brought, edge->stamp);
-    return model->settings->temporal && pair->time == PT_NO_TIME
-               ? PT_ERROR(PT_EINVAL, "its row of \"edges\" needs a \"time\", or it would be its own past: "
-                                     "give it one, or write the pair as an object")
-               : NULL;
+    if (!last) return NULL;
+    const pt_update_row *edge = pt_update_row_at(&call->brought.batch, PT_ADD_EDGES, last->stamp);
+    if (model->settings->temporal && edge->time == PT_NO_TIME)
+        return PT_ERROR(PT_EINVAL, "its row of \"edges\" has a time of null, and so would be its own past");
+    if (absent) pair->edge = pt_overlay_edge(call->brought.graph, last->stamp);
+    const bool has_time = pair->time != PT_NO_TIME || call->how.has_time;
+    if (absent || !has_time || !edge->has_time)
+        pair->time = pair->time == PT_NO_TIME ? edge->time : PT_MIN(pair->time, edge->time);
+    return NULL;
 }
 
 static pontis_error *score(pt_model_runner *runner, const pt_serving_call *call,
                            const pt_brought_rows *examples, pt_asked_pair *pairs, size_t count) {
-    const int64_t usual_time = time_of(runner, call);
+    const int64_t usual_time =
+        call->how.has_time ? call->how.time : pt_time_now(runner->served, runner->model.graph);
     for (size_t i = 0; i < count; i++)
         if (pairs[i].time == PT_NO_TIME) pairs[i].time = usual_time;
     runner->model.example_inputs.columns.graph = examples->graph;
@@ -108,8 +106,9 @@ static pontis_error *open_examples(const pt_model_runner *runner, const pt_servi
     pt_json_begin_array(&record, "edges");
     for (size_t i = 0; i < count; i++) write_pair(runner, call, ids + 2 * i, given[i], &record);
     pt_json_end_array(&record);
-    return pt_error_prefix(pt_brought_rows_open(runner->served, runner->model.graph, &record, out),
-                           "reading the pairs as edges");
+    return pt_error_prefix(
+        pt_brought_rows_open(runner->served, runner->model.graph, &record, PT_NO_TIME, out),
+        "reading the pairs as edges");
 }
 
 pontis_error *pt_score_asked_pairs(pt_model_runner *runner, pt_serving_call *call) {
@@ -120,7 +119,7 @@ pontis_error *pt_score_asked_pairs(pt_model_runner *runner, pt_serving_call *cal
     pt_brought_rows examples = {0};
     pt_row_map brought = {.row_bytes = pt_keyed_row_bytes(0)};
     pontis_error *err = open_examples(runner, call, call->request.ids.items, given, count, &examples);
-    if (!err) err = index_brought_edges(&call->brought.batch, &brought);
+    if (!err) err = index_brought_edges(&call->brought, &brought);
     for (size_t i = 0; !err && i < count; i++) {
         pairs[i] = pair_of_row(&examples, i);
         err = check_type(&runner->model, pairs[i].type);

@@ -105,7 +105,10 @@ static pontis_error *stock(pt_model_runner *runner, uint32_t type, shelf *own) {
     pontis_error *err =
         is_new ? pt_item_set_new(served->widths.embedding, pt_likeness_of_rule(&served->rule), &items) : NULL;
     if (!err) err = embed_type(runner, type, items);
-    if (is_new && err) pt_item_set_free(items);
+    if (is_new && err) {
+        pt_item_set_free(items);
+        own->ordered_at = 0;
+    }
     if (is_new && !err) {
         begin_watch(own, graph);
         own->items = items;
@@ -189,6 +192,22 @@ void pt_item_catalog_release(pt_item_catalog *catalog) {
     free(catalog);
 }
 
+bool pt_item_catalog_is_worn(const pt_item_catalog *catalog) {
+    for (const shelf *own = catalog->shelves; own < catalog->shelves + catalog->type_count; own++)
+        if (own->items && pt_item_set_is_worn(own->items)) return true;
+    return false;
+}
+
+bool pt_item_catalog_has(const pt_item_catalog *catalog, const pontis_graph *graph, const char *node_type) {
+    for (uint32_t type = 0; type < catalog->type_count; type++) {
+        const shelf *own = &catalog->shelves[type];
+        if (!own->items &&
+            (node_type ? !strcmp(node_type, pontis_type_name(graph, PONTIS_NODES, type)) : own->is_usual))
+            return false;
+    }
+    return true;
+}
+
 bool pt_is_recommended(const pt_item_catalog *catalog, uint32_t type) {
     return catalog->shelves[type].is_usual;
 }
@@ -201,6 +220,9 @@ pontis_error *pt_item_catalog_get(pt_item_catalog *catalog, const pontis_graph *
     if (!own->ordered_at) own->ordered_at = pt_now();
     while (!own->items && pt_poll_again(own->ordered_at, SECONDS_FOR_AN_ORDER)) continue;
     *out = own->items;
+    if (!*out && !own->ordered_at)
+        return PT_ERROR(
+            PT_EIO, "the nodes of the type \"%s\" could not be embedded: the server's log says why", name);
     return *out ? NULL
                 : PT_ERROR(PT_EBUSY,
                            "the nodes of the type \"%s\" are being embedded: ask again later, or name the "
@@ -233,7 +255,7 @@ static pontis_error *attend(pt_served_model *served, bool (*may_need)(const pt_m
 
 /* No update changes a shallow model's rows. */
 static bool is_due(const pt_model *model, const shelf *own) {
-    return (own->items ? model->layers > 0 : own->ordered_at > 0) && pt_now() >= own->next_refresh_at;
+    return own->items ? model->layers && pt_now() >= own->next_refresh_at : own->ordered_at > 0;
 }
 
 pontis_error *pt_item_catalog_refresh(pt_served_model *served) {

@@ -14,6 +14,11 @@ pontis_error *pt_item_catalog_new(pt_model_runner *runner, const pt_item_catalog
 pt_item_catalog *pt_item_catalog_share(pt_item_catalog *catalog);
 void pt_item_catalog_release(pt_item_catalog *catalog);
 
+/* It is time for a new one: see pt_item_set_is_worn(). */
+bool pt_item_catalog_is_worn(const pt_item_catalog *catalog);
+/* Whether it has the sets for a request with this "node_type", which may be NULL. */
+bool pt_item_catalog_has(const pt_item_catalog *catalog, const pontis_graph *graph, const char *node_type);
+
 /* Such a model scores each candidate with its pair head, and has no sets. */
 bool pt_ranks_by_head(const pt_model *model);
 /* Whether a request that names no type gets nodes of this one. */

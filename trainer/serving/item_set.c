@@ -1,5 +1,6 @@
 #include "trainer/serving/item_set.h"
 
+#include <stdatomic.h>
 #include <xxhash.h>
 
 #include "common/base/arena.h"
@@ -11,13 +12,14 @@
 
 typedef struct {
     const char *id;
-    uint64_t version; /* of its embedding, or the first that lacks it */
+    uint64_t version; /* of its embedding, or the last that was found to lack it */
 } entry;
 
 struct pt_item_set {
     pthread_mutex_t writer; /* the index takes one at a time */
     pt_vector_index *index;
     _Atomic uint64_t version;
+    atomic_bool is_worn;
 
     pthread_rwlock_t lock; /* a writer holds it only to add an entry */
     pt_buffer entries;     /* one for each row of the index */
@@ -90,18 +92,25 @@ pontis_error *pt_item_set_put(pt_item_set *set, const char *id, const float *row
 }
 
 void pt_item_set_complete(pt_item_set *set, uint64_t version) {
+    size_t removed = 0;
     pthread_mutex_lock(&set->writer);
     for (size_t row = 0; row < pt_vector_index_count(set->index); row++) {
         if (entry_at(set, row)->version >= version) continue;
         pt_vector_index_remove(set->index, row);
         entry_at(set, row)->version = version;
+        removed++;
     }
+    set->is_worn = removed > pt_vector_index_count(set->index) / 2;
     set->version = version;
     pthread_mutex_unlock(&set->writer);
 }
 
 uint64_t pt_item_set_version(const pt_item_set *set) {
     return set->version;
+}
+
+bool pt_item_set_is_worn(const pt_item_set *set) {
+    return set->is_worn;
 }
 
 pontis_error *pt_item_set_link(pt_item_set *set, pt_pool *pool) {

@@ -18,6 +18,8 @@ pontis_error *pt_item_set_put(pt_item_set *set, const char *id, const float *row
 void pt_item_set_complete(pt_item_set *set, uint64_t version);
 /* No item is older than this. */
 uint64_t pt_item_set_version(const pt_item_set *set);
+/* Whether most of its memory is that of items which have been removed. */
+bool pt_item_set_is_worn(const pt_item_set *set);
 /* Does all that pt_vector_index_link() has to. It ends at a request to stop. */
 pontis_error *pt_item_set_link(pt_item_set *set, pt_pool *pool);
 

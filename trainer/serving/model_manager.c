@@ -10,6 +10,7 @@
 
 #define TRIAL_NODES 16
 #define SECONDS_BETWEEN_CHORES 0.25
+#define SECONDS_TO_SEE_A_BUILD 1.0
 #define SECONDS_BEFORE_RETRY 10.0 /* of a model that did not load, and has not changed */
 
 typedef struct {
@@ -21,8 +22,7 @@ typedef struct {
 
 struct pt_model_manager {
     const pt_serving_settings *settings;
-    void (*on_swap)(void *context);
-    void *context;
+    pt_model_listener listener;
     chore chores[3]; /* each has a thread, since any may take minutes */
 
     /* The watcher's. */
@@ -30,11 +30,13 @@ struct pt_model_manager {
     uint64_t failed_stamp;
     double next_poll_at, retry_at;
     _Atomic uint64_t loads, failed_loads, version;
+    _Atomic uint64_t build; /* which is not the model's while that moves */
 
     pthread_mutex_t lock;
     pthread_cond_t closing;
     bool is_closing;
     pt_served_model *served;
+    pontis_error *outage;
 };
 
 pt_served_model *pt_model_manager_model(pt_model_manager *manager) {
@@ -66,7 +68,8 @@ static pontis_error *prepare(pt_served_model *served, const pt_served_model *old
     pt_model_runner runner = {0};
     pontis_error *err = pt_model_runner_open(&runner, served, old ? 1 : 0); /* requests come first */
     if (!err) err = try_out(&runner);
-    if (!err && old && old->stamp == served->stamp)
+    if (!err && old && old->stamp == served->stamp && old->fingerprint == served->fingerprint &&
+        !pt_item_catalog_is_worn(old->catalog))
         served->catalog = pt_item_catalog_share(old->catalog);
     else if (!err)
         err = pt_item_catalog_new(&runner, old ? old->catalog : NULL, &served->catalog);
@@ -88,31 +91,65 @@ static pontis_error *replace_model(pt_model_manager *manager) {
     manager->loads++;
     pt_log(PT_LOG_INFO, "serving the model %016" PRIx64 ": %s after epoch %" PRIu64, served->fingerprint,
            served->session.settings.model, served->saved.file.epoch);
-    if (old) manager->on_swap(manager->context);
+    if (old) manager->listener.has_swapped(manager->listener.context);
     pt_served_model_release(old);
     return NULL;
 }
 
-/* This also applies an embedded graph's updates, so that no request finds many waiting. */
-static pontis_error *follow_graph(pt_model_manager *manager) {
-    pontis_graph *newest = NULL;
-    pontis_error *err =
-        manager->settings->is_pinned ? NULL : pontis_graph_at(manager->graph, PONTIS_NEWEST, &newest);
-    if (!newest) return pt_error_prefix(err, "following the graph");
-    pontis_graph_close(manager->graph);
-    manager->graph = newest;
-    manager->version = pontis_graph_version(newest);
-    return NULL;
+pontis_error *pt_model_manager_outage(pt_model_manager *manager) {
+    pthread_mutex_lock(&manager->lock);
+    pontis_error *err = pt_error_copy(manager->outage);
+    pthread_mutex_unlock(&manager->lock);
+    return err;
 }
 
-static pontis_error *watch(pt_model_manager *manager) {
-    pontis_error *err = follow_graph(manager);
-    const bool has_moved = manager->graph->built != manager->served->session.graph->built;
-    if (err || (!has_moved && pt_now() < manager->next_poll_at)) return err;
+bool pt_model_manager_await_move(pt_model_manager *manager, const pt_served_model *old, double deadline) {
+    const double started = pt_now();
+    for (;;) {
+        pt_served_model *served = pt_model_manager_model(manager);
+        const bool is_moving = manager->build != pontis_graph_fingerprint(old->session.graph),
+                   has_moved = served != old;
+        pt_served_model_release(served);
+        pontis_error *outage = pt_model_manager_outage(manager);
+        const double patience = is_moving ? INFINITY : outage ? 0 : SECONDS_TO_SEE_A_BUILD;
+        pt_error_free(outage);
+        if (has_moved || !pt_poll_again(started, PT_MIN(patience, deadline - started))) return has_moved;
+    }
+}
+
+static void note_outage(pt_model_manager *manager, const pontis_error *err) {
+    if (!err && !manager->outage) return;
+    pthread_mutex_lock(&manager->lock);
+    pt_error_free(manager->outage);
+    manager->outage = pt_error_copy(err);
+    pthread_mutex_unlock(&manager->lock);
+    manager->listener.graph_is(manager->listener.context, err ? err->message : NULL);
+}
+
+/* This also applies an embedded graph's updates, so that no request finds many waiting. Without memory for
+ * more of them, the last version is still served. */
+static pontis_error *follow_graph(pt_model_manager *manager) {
+    pontis_graph *newest = NULL;
+    if (manager->settings->is_pinned) return NULL;
+    pontis_error *err = pontis_graph_at(manager->graph, PONTIS_NEWEST, &newest);
+    if (newest) {
+        pontis_graph_close(manager->graph);
+        manager->graph = newest;
+        manager->version = pontis_graph_version(newest);
+        manager->build = pontis_graph_fingerprint(newest);
+    }
+    note_outage(manager, err && err->code != PT_ELIMIT ? err : NULL);
+    return pt_error_prefix(err, "following the graph");
+}
+
+static pontis_error *look_for_model(pt_model_manager *manager) {
+    const bool must_load = manager->graph->built != manager->served->session.graph->built ||
+                           pt_item_catalog_is_worn(manager->served->catalog);
+    if (manager->outage || (!must_load && pt_now() < manager->next_poll_at)) return NULL;
     manager->next_poll_at = pt_now() + manager->settings->poll_every;
     uint64_t stamp = 0;
-    err = pt_model_stamp_read(manager->settings->model_dir, &stamp);
-    if (!err && stamp == manager->served->stamp && !has_moved) return NULL;
+    pontis_error *err = pt_model_stamp_read(manager->settings->model_dir, &stamp);
+    if (!err && stamp == manager->served->stamp && !must_load) return NULL;
     if (stamp == manager->failed_stamp && pt_now() < manager->retry_at) {
         pt_error_free(err);
         return NULL;
@@ -123,6 +160,11 @@ static pontis_error *watch(pt_model_manager *manager) {
     manager->failed_stamp = stamp;
     manager->retry_at = pt_now() + (pt_is_outage(err) ? 0 : SECONDS_BEFORE_RETRY);
     return pt_error_prefix(err, "staying with the model %016" PRIx64, manager->served->fingerprint);
+}
+
+static pontis_error *watch(pt_model_manager *manager) {
+    pontis_error *err = follow_graph(manager);
+    return pt_error_first(look_for_model(manager), err);
 }
 
 static pontis_error *with_model(pt_model_manager *manager, pontis_error *(*step)(pt_served_model *served)) {
@@ -166,15 +208,15 @@ static void *repeat(void *context) {
 }
 
 pontis_error *pt_model_manager_open(const pt_serving_settings *settings, pontis_graph *graph,
-                                    void (*on_swap)(void *context), void *context, pt_model_manager **out) {
+                                    pt_model_listener listener, pt_model_manager **out) {
     pt_model_manager *manager = *out = malloc(sizeof *manager);
     if (!manager) {
         pontis_graph_close(graph);
         return pt_out_of_memory();
     }
     *manager = (pt_model_manager){.settings = settings,
-                                  .on_swap = on_swap,
-                                  .context = context,
+                                  .listener = listener,
+                                  .build = pontis_graph_fingerprint(graph),
                                   .chores = {{manager, .step = watch},
                                              {manager, .step = refresh_items},
                                              {manager, .step = add_new_items}},
@@ -190,7 +232,7 @@ pontis_error *pt_model_manager_open(const pt_serving_settings *settings, pontis_
     return err;
 }
 
-void pt_model_manager_close(pt_model_manager *manager) {
+void pt_model_manager_stop(pt_model_manager *manager) {
     if (!manager) return;
     pthread_mutex_lock(&manager->lock);
     manager->is_closing = true;
@@ -198,8 +240,13 @@ void pt_model_manager_close(pt_model_manager *manager) {
     pthread_mutex_unlock(&manager->lock);
     for (size_t i = 0; i < PT_COUNT(manager->chores); i++)
         if (manager->chores[i].is_started) pthread_join(manager->chores[i].thread, NULL);
+}
+
+void pt_model_manager_close(pt_model_manager *manager) {
+    if (!manager) return;
     pt_served_model_release(manager->served);
     pontis_graph_close(manager->graph);
+    pt_error_free(manager->outage);
     free(manager);
 }
 

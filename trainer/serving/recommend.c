@@ -1,11 +1,12 @@
 /* The reply of /v1/recommend. The catalog proposes candidates, which may be a little behind the graph. The
  * request's own version then decides which of them exist, and which the node has already. */
+#include "client/queries/lookups.h"
 #include "client/queries/neighbors.h"
 #include "trainer/serving/call.h"
 #include "trainer/serving/item_catalog.h"
 
 #define LISTED_NEIGHBORS 4096 /* a node's other edges are found by asking about each candidate */
-#define MAX_HEAD_CANDIDATES 20000
+#define MAX_HEAD_PAIRS 20000
 #define SPARE_CANDIDATES 50 /* besides as many again, where scores will change */
 
 typedef struct {
@@ -23,6 +24,7 @@ typedef struct {
     uint64_t items_version; /* of the oldest of those */
     bool is_by_head, rescores;
     pontis_options *known; /* selects the edges that a node already has */
+    pt_buffer excluded;    /* handles, rising */
     pt_buffer others;      /* candidate: those that no set proposes */
 
     /* For one of the ids. */
@@ -87,17 +89,17 @@ static pontis_error *list_type(recommendation *job, pontis_graph *stored, uint32
     pontis_result *listed = job->runner->scratch;
     pontis_error *err = pontis_options_new(&options);
     if (!err) err = pt_options_set_type(options, stored, PONTIS_NODES, type);
-    if (!err) err = pontis_pass_read(stored, PONTIS_NODES, 0, MAX_HEAD_CANDIDATES + 1, 0, options, listed);
+    if (!err) err = pontis_pass_read(stored, PONTIS_NODES, 0, MAX_HEAD_PAIRS + 1, 0, options, listed);
     if (!err)
         err = pt_buffer_append(&job->nodes, pontis_result_nodes(listed),
                                pontis_result_rows(listed) * sizeof(uint64_t));
     pontis_options_free(options);
-    return err || job->nodes.size / sizeof(uint64_t) <= MAX_HEAD_CANDIDATES
+    return err || job->nodes.size / sizeof(uint64_t) * job->call->request.ids.count <= MAX_HEAD_PAIRS
                ? err
-               : PT_ERROR(PT_EUNSUPPORTED,
-                          "this model scores one pair at a time, so it recommends among at most %d nodes: "
-                          "send your own candidates to /v1/predict",
-                          MAX_HEAD_CANDIDATES);
+               : PT_ERROR(PT_ELIMIT,
+                          "this model scores one pair at a time, so the ids times the nodes of the type may "
+                          "be at most %d: ask about fewer, or send your own candidates to /v1/predict",
+                          MAX_HEAD_PAIRS);
 }
 
 /* The nodes that the request brings, and for a pair head all. */
@@ -132,11 +134,20 @@ static pontis_error *cut_off_known(recommendation *job, size_t count) {
     return err;
 }
 
-static pontis_error *hide(recommendation *job, const pontis_result *nodes) {
-    pontis_error *err = NULL;
-    for (size_t i = 0; !err && i < pontis_result_items(nodes); i++)
-        if (pontis_result_nodes(nodes)[i] != PONTIS_NO_HANDLE)
-            err = pt_buffer_append(&job->hidden, &pontis_result_nodes(nodes)[i], sizeof(uint64_t));
+/* An id that is gone is no fault, but one that could never be a node's is. */
+static pontis_error *find_excluded(recommendation *job) {
+    const pt_text_list *ids = &job->call->request.exclude;
+    pontis_result *found = job->runner->scratch;
+    if (!ids->count) return NULL;
+    for (size_t i = 0; pontis_graph_has_typed_ids(job->graph) && i < ids->count; i++)
+        if (pt_take_id_space(&job->graph->manifest->schema, &(const char *){ids->items[i]}) == PT_NO_ID_SPACE)
+            return PT_ERROR(PT_EINVAL,
+                            "\"exclude\": %s does not start with a node type: the graph's ids read TYPE:ID",
+                            pt_show(pt_string_view_of(ids->items[i])).text);
+    pontis_error *err = pontis_find_nodes(job->graph, ids->items, ids->count, found);
+    if (!err)
+        err = pt_buffer_append(&job->excluded, pontis_result_nodes(found), ids->count * sizeof(uint64_t));
+    if (!err) qsort(job->excluded.data, ids->count, sizeof(uint64_t), pt_compare_handles);
     return err;
 }
 
@@ -147,13 +158,12 @@ static pontis_error *list_hidden(recommendation *job) {
     job->hidden.size = job->hidden_ids.size = 0;
     job->hides_all_known = request->include_known;
     pontis_error *err = pt_buffer_append(&job->hidden, source, sizeof *source);
-    if (!err && request->exclude.count)
-        err = pontis_find_nodes(job->graph, request->exclude.items, request->exclude.count, listed);
-    if (!err && request->exclude.count) err = hide(job, listed);
     if (!err && !request->include_known && !request->heads) {
         err = cut_off_known(job, 1);
         if (!err) err = pontis_neighbors(job->graph, source, 1, LISTED_NEIGHBORS, job->known, listed);
-        if (!err) err = hide(job, listed);
+        if (!err)
+            err = pt_buffer_append(&job->hidden, pontis_result_nodes(listed),
+                                   pontis_result_items(listed) * sizeof *source);
         job->hides_all_known = !err && *pontis_result_degrees(listed) <= LISTED_NEIGHBORS;
     }
     const size_t count = job->hidden.size / sizeof *source;
@@ -166,10 +176,13 @@ static pontis_error *list_hidden(recommendation *job) {
     return err;
 }
 
+static bool is_among(const pt_buffer *nodes, uint64_t node) {
+    return nodes->size &&
+           bsearch(&node, nodes->data, nodes->size / sizeof node, sizeof node, pt_compare_handles);
+}
+
 static pontis_error *offer(recommendation *job, candidate offered) {
-    return offered.node == PONTIS_NO_HANDLE ||
-                   bsearch(&offered.node, job->hidden.data, job->hidden.size / sizeof offered.node,
-                           sizeof offered.node, pt_compare_handles)
+    return is_among(&job->hidden, offered.node) || is_among(&job->excluded, offered.node)
                ? NULL
                : pt_buffer_append(&job->candidates, &offered, sizeof offered);
 }
@@ -314,14 +327,15 @@ pontis_error *pt_write_recommendations(pt_model_runner *runner, pt_serving_call 
     job.rescores =
         call->how.has_time || (call->request.fanouts && call->how.neighbors.is_as_exported && is_behind);
     if (!err) err = select_known(&job);
+    if (!err) err = find_excluded(&job);
     if (!err) err = list_others(&job);
     pt_json_u64(&call->json, "items_version", job.items_version);
     pt_json_begin_array(&call->json, "recommendations");
     for (; !err && job.source < count; job.source++) err = recommend(&job, queries + job.source * dim);
     pt_json_end_array(&call->json);
     pontis_options_free(job.known);
-    pt_buffer *buffers[] = {&job.others,     &job.hidden, &job.hidden_ids, &job.items,
-                            &job.candidates, &job.nodes,  &job.ids};
+    pt_buffer *buffers[] = {&job.excluded, &job.others,     &job.hidden, &job.hidden_ids,
+                            &job.items,    &job.candidates, &job.nodes,  &job.ids};
     for (size_t i = 0; i < PT_COUNT(buffers); i++) pt_buffer_free(buffers[i]);
     return err;
 }

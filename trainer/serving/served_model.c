@@ -71,17 +71,30 @@ static pontis_error *choose_neighbors(pt_served_model *served) {
 
 static pontis_error *find_times(pt_served_model *served) {
     const pt_model *model = &served->session.model;
+    const pt_settings *settings = model->settings;
     served->period = (pt_period){.first = 1, .usual_first = 1};
-    if (!model->settings->temporal) return NULL;
-    pontis_error *err = pt_edge_period(model->graph, NULL, PONTIS_SPLIT_TRAIN, &served->period);
-    return err || !model->task->has_pair_head ? err : pt_find_latest_time(model->graph, &served->latest_time);
+    if (!pontis_graph_has_edge_times(model->graph) ||
+        !(settings->temporal || settings->recent || settings->recency || model->edge_inputs.clock))
+        return NULL;
+    const uint32_t types = pontis_type_count(model->graph, PONTIS_EDGES);
+    served->has_times = pt_arena_alloc(&served->memory, types, sizeof *served->has_times);
+    pontis_error *err = served->has_times
+                            ? pt_edge_period(model->graph, NULL, PONTIS_SPLIT_TRAIN, &served->period)
+                            : pt_out_of_memory();
+    for (uint32_t type = 0; !err && type < types; type++)
+        err = pt_type_has_times(model->graph, type, &served->has_times[type]);
+    return err ? err : pt_find_latest_time(model->graph->built, &served->latest_time);
 }
 
-static pontis_error *check_weights(const pt_weights *weights) {
-    for (size_t i = 0; i < weights->size; i++)
-        if (!isfinite(weights->values[i]))
+static pontis_error *check_fit(const pt_model *model, const pt_saved_model *saved) {
+    for (size_t i = 0; i < model->weights.size; i++)
+        if (!isfinite(model->weights.values[i]))
             return PT_ERROR(PT_EDATA, "the model has weights that are not finite");
-    return NULL;
+    return (!model->layers || model->architecture->reads_only_ids) && !saved->kept_ids
+               ? PT_ERROR(PT_EMISMATCH,
+                          "%s knows nodes only by their ids, and has learned none of this graph's",
+                          model->settings->model)
+               : NULL;
 }
 
 pontis_error *pt_served_model_load(const pt_serving_settings *settings, pontis_graph *graph,
@@ -101,14 +114,15 @@ pontis_error *pt_served_model_load(const pt_serving_settings *settings, pontis_g
     pontis_error *err = pt_saved_session_init(session, settings->model_dir);
     if (!err) err = pt_model_stamp_read(settings->model_dir, &served->stamp);
     if (!err) err = pt_saved_open(session, true, &served->saved);
-    if (!err) err = check_weights(&session->model.weights);
+    if (!err) err = check_fit(&session->model, &served->saved);
     if (!err) err = pt_measure_layers(&session->context, &served->widths);
     if (!err) err = choose_neighbors(served);
     if (err) return err;
     const pt_model *model = &session->model;
     served->fingerprint = pt_model_fingerprint(&served->saved.file, &served->saved.index);
-    served->rule = (pt_scoring_rule){.is_cosine = !model->architecture->query && pt_model_similarity(model) == PT_COSINE,
-                                     .is_translation = model->architecture->likeness == PT_BY_DISTANCE};
+    served->rule =
+        (pt_scoring_rule){.is_cosine = !model->architecture->query && pt_model_similarity(model) == PT_COSINE,
+                          .is_translation = model->architecture->likeness == PT_BY_DISTANCE};
     return find_times(served);
 }
 
@@ -129,8 +143,9 @@ pontis_error *pt_served_model_newest(pt_served_model *served, pontis_graph **out
     pthread_mutex_unlock(&served->lock);
     if (served->settings->is_pinned) return NULL;
     pontis_error *err = pt_open_version(last, PONTIS_NEWEST, 0, out);
-    pontis_graph_close(last);
-    if (err) return err;
+    if (err && err->code == PT_ELIMIT) *out = last; /* no more updates fit in memory */
+    if (*out != last || !err) pontis_graph_close(last);
+    if (err) return pt_error_ignore(err, PT_ELIMIT);
     pthread_mutex_lock(&served->lock);
     last = pontis_graph_version(*out) > pontis_graph_version(served->newest) ? served->newest : NULL;
     if (last) served->newest = pt_graph_share(*out);

@@ -32,8 +32,9 @@ typedef struct pt_served_model {
     pt_layer_widths widths;
     pt_neighbor_choice usual, as_exported;
     pt_scoring_rule rule; /* without a relation */
-    pt_period period;    /* with cut-offs: of the train edges */
-    int64_t latest_time; /* with a pair head too: of any edge, when it was loaded */
+    pt_period period;     /* of the train edges, if it reads times. So are the next two */
+    int64_t latest_time;  /* of any edge of the build */
+    bool *has_times;      /* of each edge type; else NULL */
     struct pt_item_catalog *catalog;
 
     pthread_mutex_t lock;

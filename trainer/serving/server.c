@@ -42,6 +42,7 @@ typedef struct {
 struct server {
     pt_http_server *http;
     pt_model_manager *_Atomic manager;
+    _Atomic uint64_t swaps;
     size_t worker_count;
     worker *workers;
 };
@@ -58,22 +59,26 @@ static bool admit(worker *self, pt_http_call *taken) {
     return false;
 }
 
-/* Whether it has changed. */
-static bool take_newest_model(worker *self, pontis_error **err) {
+static pontis_error *use_current_model(worker *self) {
     pt_served_model *served = pt_model_manager_model(self->owner->manager);
-    const bool differs = served != self->runner.served;
-    if (differs) pt_model_runner_close(&self->runner);
-    *err = differs ? pt_model_runner_open(&self->runner, served, 1) : NULL;
-    if (*err) pt_model_runner_close(&self->runner);
+    pontis_error *err = NULL;
+    if (served != self->runner.served) {
+        pt_model_runner_close(&self->runner);
+        err = pt_model_runner_open(&self->runner, served, 1);
+    }
+    if (err) pt_model_runner_close(&self->runner);
     pt_served_model_release(served);
-    return differs;
+    return err;
 }
 
 /* The version is chosen after the requests have come, so they see every update that was acknowledged by then.
  */
 static void answer_at_newest(worker *self, pt_serving_call *calls, size_t count) {
     pontis_graph *graph = NULL;
-    pontis_error *err = pt_served_model_newest(self->runner.served, &graph);
+    /* Several share a batch only under the model that let them. */
+    pontis_error *err = count == 1 ? use_current_model(self) : NULL;
+    if (!err) err = pt_model_manager_outage(self->owner->manager);
+    if (!err) err = pt_served_model_newest(self->runner.served, &graph);
     if (err) err->code = PT_EUNAVAILABLE;
     if (!err) pt_answer_calls(&self->runner, graph, calls, count);
     for (size_t i = 0; err && i < count; i++) calls[i].err = pt_error_copy(err);
@@ -94,37 +99,30 @@ static void reply(worker *self, size_t first, size_t end) {
     }
 }
 
-/* The servers of an old build may be gone before the model has been loaded on the new one. */
-static bool await_other_model(worker *self, const pt_serving_call *call, pontis_error **err) {
-    const double started = pt_now();
-    while (!take_newest_model(self, err))
-        if (!pt_poll_again(started, call->how.deadline - started)) return false;
-    return true;
+static bool found_no_graph(const pt_serving_call *call) {
+    return call->err && call->err->code == PT_EUNAVAILABLE;
 }
 
 static void answer(worker *self, size_t first, size_t end) {
-    pontis_error *err = NULL;
-    bool has_moved = false;
-    if (first < end && !self->runner.served) take_newest_model(self, &err);
-    if (first < end && !err) answer_at_newest(self, self->calls + first, end - first);
-    for (pt_serving_call *call = self->calls + first; call < self->calls + end; call++) {
-        if (!call->reply.size && !call->err) call->err = pt_error_copy(err);
-        if (!call->err || call->err->code != PT_EUNAVAILABLE) continue;
-        has_moved = has_moved || await_other_model(self, call, &err);
-        if (!has_moved || err) continue;
+    pt_serving_call *call = self->calls + first, *last = self->calls + end;
+    if (call < last) answer_at_newest(self, call, end - first);
+    while (call < last && !found_no_graph(call)) call++;
+    const bool has_moved =
+        call < last && self->runner.served &&
+        pt_model_manager_await_move(self->owner->manager, self->runner.served, call->how.deadline);
+    for (; has_moved && call < last; call++) {
+        if (!found_no_graph(call)) continue;
         pt_error_free(call->err);
         call->err = NULL;
         call->reply.size = 0;
         answer_at_newest(self, call, 1);
     }
-    pt_error_free(err);
     reply(self, first, end);
 }
 
 /* Takes what is waiting, up to the first request that must go alone. */
 static void serve_batch(worker *self, pt_http_call *taken) {
-    pontis_error *err = NULL;
-    take_newest_model(self, &err);
+    pontis_error *err = use_current_model(self);
     if (err) {
         pt_http_refuse(taken, 500, err);
         return;
@@ -133,29 +131,38 @@ static void serve_batch(worker *self, pt_http_call *taken) {
     for (; taken;
          taken = shared == self->count && shared < MAX_BATCH ? pt_http_take(self->owner->http, false) : NULL)
         if (admit(self, taken))
-            shared += pt_may_share_batch(&self->runner.model, &self->calls[shared].request);
+            shared += pt_may_share_batch(self->runner.served, &self->calls[shared].request);
     answer(self, 0, shared);
     answer(self, shared, self->count);
+}
+
+/* An idle worker would keep the old model in memory. A busy one does this itself. */
+static void let_go_of_model(worker *self) {
+    if (pthread_mutex_trylock(&self->lock)) return;
+    pt_model_runner_close(&self->runner);
+    pthread_mutex_unlock(&self->lock);
 }
 
 static void *work(void *context) {
     worker *self = context;
     for (pt_http_call *taken = NULL; (taken = pt_http_take(self->owner->http, true));) {
+        const uint64_t swaps = self->owner->swaps;
         pthread_mutex_lock(&self->lock);
         serve_batch(self, taken);
         pthread_mutex_unlock(&self->lock);
+        if (swaps != self->owner->swaps) let_go_of_model(self);
     }
     return NULL;
 }
 
-/* An idle worker would keep the old model in memory. */
-static void let_go_of_model(void *context) {
+static void note_swap(void *context) {
     server *self = context;
-    for (worker *own = self->workers; own < self->workers + self->worker_count; own++) {
-        if (pthread_mutex_trylock(&own->lock)) continue;
-        pt_model_runner_close(&own->runner);
-        pthread_mutex_unlock(&own->lock);
-    }
+    self->swaps++;
+    for (size_t i = 0; i < self->worker_count; i++) let_go_of_model(&self->workers[i]);
+}
+
+static void note_graph(void *context, const char *outage) {
+    pt_http_server_set_ready(((server *)context)->http, outage);
 }
 
 static void add_metrics(void *context, pt_exposition *metrics) {
@@ -169,7 +176,9 @@ static pontis_error *load(server *self, const pontis_conf *conf, const pt_servin
     /* A wrong folder is refused before a graph is loaded. */
     pontis_error *err = pt_model_stamp_read(settings->model_dir, &(uint64_t){0});
     if (!err) err = pontis_graph_open(conf, &graph);
-    if (!err) err = pt_model_manager_open(settings, graph, let_go_of_model, self, manager);
+    if (!err)
+        err =
+            pt_model_manager_open(settings, graph, (pt_model_listener){note_swap, note_graph, self}, manager);
     if (!err) self->manager = *manager;
     return pt_stop_as_success(err);
 }
@@ -202,9 +211,10 @@ pontis_error *pt_serve(const pontis_conf *conf, const pt_serving_settings *setti
     pt_http_server_drain(self.http);
     pt_request_stop("the server is stopping");
     for (size_t i = 0; i < started; i++) pthread_join(self.workers[i].thread, NULL);
+    pt_model_manager_stop(manager);
     pt_http_server_free(self.http);
     pt_model_manager_close(manager);
-    let_go_of_model(&self);
+    for (size_t i = 0; i < started; i++) let_go_of_model(&self.workers[i]);
     free(self.workers);
     return err;
 }

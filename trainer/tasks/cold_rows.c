@@ -27,18 +27,35 @@ static pt_lookup *look_up_types(pt_forward *forward) {
     return pt_lookups_add(&forward->lookups, model->cold_table, keys, count);
 }
 
-/* `picks` number the nodes' own rows, and then the types'. */
+/* `picks` number the nodes' own rows, then the types', and then a row of zeros. That is for a new node with
+ * edges, which would otherwise be drowned by what is popular. */
 static pontis_error *pick_cold_rows(const pt_batch *batch, const uint64_t *stamps, uint64_t *cold,
-                                    uint32_t *picks) {
+                                    int64_t *cutoffs, uint32_t *picks) {
+    pontis_graph *graph = batch->model->graph;
+    const uint32_t *seeds = pontis_blocks_node_seeds(batch->blocks),
+                   zeros = pontis_type_count(graph, PONTIS_NODES);
     size_t count = 0;
-    for (size_t i = 0; i < batch->node_count; i++)
+    for (size_t i = 0; i < batch->node_count; i++) {
+        if (!stamps[i] && seeds) cutoffs[count] = pt_batch_cutoff(batch, seeds[i]);
         if (!stamps[i]) cold[count++] = batch->nodes[i];
-    pontis_result *described = NULL;
-    pontis_error *err = pontis_result_new(&described);
-    if (!err) err = pontis_describe_nodes(batch->model->graph, cold, count, described);
-    for (size_t i = 0, next = 0; !err && i < batch->node_count; i++)
-        picks[i] = (uint32_t)(stamps[i] ? i : batch->node_count + pontis_result_types(described)[next++]);
+    }
+    pontis_result *described = NULL, *counted = NULL;
+    pontis_options *followed = NULL;
+    pontis_error *err = pt_error_first(pontis_result_new(&described), pontis_result_new(&counted));
+    if (!err)
+        err =
+            pt_options_from((pt_named_value[]){{"edge_types", batch->sampling->edge_types}, {0}}, &followed);
+    if (!err && seeds) err = pontis_options_set_cutoffs(followed, cutoffs, count);
+    if (!err && count) err = pontis_describe_nodes(graph, cold, count, described);
+    if (!err && count) err = pontis_degrees(graph, cold, count, followed, counted);
+    for (size_t i = 0, next = 0; !err && i < batch->node_count; next += !stamps[i++])
+        picks[i] = (uint32_t)(stamps[i] ? i
+                                        : batch->node_count + (pontis_result_degrees(counted)[next]
+                                                                   ? zeros
+                                                                   : pontis_result_types(described)[next]));
+    pontis_options_free(followed);
     pontis_result_free(described);
+    pontis_result_free(counted);
     return err;
 }
 
@@ -51,9 +68,12 @@ pt_tensor *pt_cold_rows_read(pt_forward *forward) {
     pt_lookups_fetch(&forward->lookups);
     if (tape->error || !types) return tape->error ? &tape->empty : own->rows;
     uint64_t *cold = pt_tape_alloc(tape, batch->node_count, sizeof *cold);
+    int64_t *cutoffs = pt_tape_alloc(tape, batch->node_count, sizeof *cutoffs);
     uint32_t *picks = pt_tape_alloc(tape, batch->node_count, sizeof *picks);
-    if (picks) pt_tape_fail(tape, pick_cold_rows(batch, own->read.stamps, cold, picks));
-    pt_tensor *all = pt_concatenate(tape, (pt_tensor *[]){own->rows, types->rows}, 2, PT_DOWN);
+    if (picks) pt_tape_fail(tape, pick_cold_rows(batch, own->read.stamps, cold, cutoffs, picks));
+    pt_tensor *zeros =
+        pt_constant(tape, pt_tape_zeros(tape, own->rows->cols, sizeof(float)), 1, own->rows->cols);
+    pt_tensor *all = pt_concatenate(tape, (pt_tensor *[]){own->rows, types->rows, zeros}, 3, PT_DOWN);
     const pt_adjacency picker = pt_row_picker(tape, picks, batch->node_count, all->rows);
     return pt_aggregate(tape, all, &picker);
 }

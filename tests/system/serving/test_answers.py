@@ -11,7 +11,7 @@ from communities import community_graph, community_nodes
 from exports import export, manifest_of, read_embeddings, read_predictions
 from harness import query
 from serving import Predictor
-from shop import EDGES, IDS, ITEM_IDS, NODES, NOW, START, USERS, bought_by, shop_graph, train, update
+from shop import EDGES, IDS, ITEM_IDS, NODES, NOW, START, TASTES, USERS, bought_by, shop_graph, train, update
 
 ALL = {"fanouts": "all,all"}
 VISITOR = {"id": "user:new", "x": [0.5, -1, 2], "label": "taste0", "split": "test"}
@@ -223,13 +223,68 @@ def test_a_pair_gets_the_exported_prediction_of_its_edge(graph, grown, tmp_path,
     assert chance(payment | {"amount": None}) != chance(payment)
     for pair, request, words in [
         (["user:1", "item:2"], {}, 'reads the column "amount"'),
-        (["user:1", "item:2"], {"edges": [payment]}, "its own past"),
+        (["user:1", "item:2"], {"edges": [payment | {"time": None}]}, "its own past"),
         (payment | {"amuont": 1}, {}, "amuont"),
         (payment | {"time": 1000 * NOW}, {}, "unit"),
         (payment | {"src": "item:2", "dst": "user:1"}, {}, "item:buys:user"),
         (payment | {"src": "item:2", "dst": "user:1", "type": "rev_buys"}, {}, "has not learned"),
     ]:
         assert words in server.refusal("predict", 422, pairs=[pair], **request)
+
+
+@pytest.fixture(scope="module")
+def judge(graph):
+    model = train(graph, graph.parent / "edge", *MODELS["edge"], "--dim=16", "--learning_rate=0.003")
+    with Predictor(graph, model) as server:
+        yield server
+
+
+@pytest.mark.parametrize("when", [{}, {"time": NOW + 5}], ids=["now", "at a time"])
+def test_a_brought_edge_is_not_its_own_past(when, judge):
+    pair = {"src": "user:1", "dst": "item:2"}
+    alone = judge.predict(pairs=[pair | when])
+    for label in ["kept", "returned"]:
+        brought = [pair | when | {"label": label}]
+        assert judge.predict(pairs=[pair], edges=brought) == alone
+        assert judge.predict(pairs=[list(pair.values())], edges=brought) == alone
+    later = judge.predict(pairs=[pair | {"time": NOW + 9}], edges=brought)
+    assert (later == alone) == (not when)
+
+
+def test_a_brought_edge_without_a_time_has_just_happened(judge):
+    pair, edge = {"src": "user:1", "dst": "item:2"}, {"src": "user:1", "dst": "item:5", "label": "returned"}
+    untimed = judge.predict(pairs=[pair], edges=[edge])
+    assert (
+        untimed
+        == judge.predict(pairs=[pair], edges=[edge | {"time": NOW + 1}])
+        != judge.predict(pairs=[pair])
+    )
+    old = [pair | {"time": START + 9000}]
+    assert judge.predict(pairs=old, edges=[edge]) == judge.predict(pairs=old)
+    assert judge.predict(pairs=[pair], edges=[edge], time=START + 9000) != judge.predict(pairs=old)
+
+
+def test_now_goes_back_when_the_latest_edge_is_removed(judge, graph, tmp_path, start_predictor):
+    live = shop_graph(tmp_path)
+    stray, pairs = {"src": "user:2", "dst": "item:3"}, [[edge["src"], edge["dst"]] for edge in EDGES[-9:]]
+    update(live, edges=[PURCHASES[0] | {"src": "user:4"}, stray | {"time": 2 * NOW}])
+    server = start_predictor(live, graph.parent / "edge")
+    expected = judge.predict(pairs=pairs, edges=[PURCHASES[0] | {"src": "user:4"}])
+    assert server.predict(pairs=pairs) != expected
+    update(live, remove_edges=[stray])
+    assert_close(chances(server.predict(pairs=pairs)), chances(expected))
+
+
+def test_a_visitor_gets_what_suits_their_taste(graph, tmp_path, start_predictor):
+    server = start_predictor(graph, train(graph, tmp_path / "M", "--model=lightgcn", "--max_steps=200"))
+    for taste in range(TASTES):
+        edges = [{"src": "user:new", "dst": name} for name in ITEM_IDS[taste::TASTES][:2]]
+        found = server.recommend("user:new", nodes=[{"id": "user:new"}], edges=edges)
+        assert found.keys() <= set(ITEM_IDS[taste::TASTES])
+    # Only a node without any edge gets what is popular.
+    nodes = [{"id": "user:new"}, {"id": "item:new"}]
+    assert server.embed(["user:new"], nodes=nodes).any()
+    assert not server.embed(["user:new"], nodes=nodes, edges=[{"src": "user:new", "dst": "item:new"}]).any()
 
 
 def test_a_pair_head_ranks_by_its_own_scores(graph, tmp_path, start_predictor):
@@ -242,6 +297,7 @@ def test_a_pair_head_ranks_by_its_own_scores(graph, tmp_path, start_predictor):
     found = server.recommend("user:1", count=1000, **BROUGHT)
     assert found == pytest.approx(scores, abs=1e-5)
     assert np.std(list(scores.values())) > 0.001
+    assert "at most 20000" in server.refusal("recommend", 422, ids=["user:1"] * 400)
     assert list(found.values()) == sorted(found.values(), reverse=True)
 
 
@@ -322,6 +378,7 @@ def test_other_kinds_of_labels(kind, label, member, tmp_path, start_predictor):
         ("recommend", '{"ids": [], "count": 0}', 400, "at least 1"),
         ("recommend", '{"ids": ["a", "b"], "count": 50001}', 413, "at most 100000"),
         ("recommend", '{"ids": [], "node_type": "film"}', 404, "film"),
+        ("recommend", '{"ids": [], "exclude": [5]}', 422, "TYPE:ID"),
         ("recommend", '{"ids": [], "heads": true}', 422, "knowledge graph"),
     ],
     ids=lambda value: str(value)[:30],

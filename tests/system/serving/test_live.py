@@ -144,7 +144,13 @@ def test_a_model_that_does_not_load_leaves_the_old_one(graph, community, tmp_pat
     server = start_predictor(graph, model)
     before = server.ask("predict", ids=["user:1"])
     foreign = (train(community, tmp_path / "other") / "model.bin").read_bytes()
-    for data, words in [(foreign[:-9], "model.bin"), (foreign, "this graph")]:
+    stranger = train(community, tmp_path / "stranger", "--model=deepwalk")
+    shutil.copytree(stranger / "checkpoints", model / "checkpoints", dirs_exist_ok=True)
+    for data, words in [
+        (foreign[:-9], "model.bin"),
+        ((stranger / "model.bin").read_bytes(), "none of this"),
+        (foreign, "inputs"),
+    ]:
         failures = server.metric("pontis_model_load_failures_total")
         (tmp_path / "next").write_bytes(data)
         (tmp_path / "next").replace(model / "model.bin")
@@ -182,13 +188,34 @@ def test_a_compaction_rolls_out_under_load(
 
 def test_an_outage_gets_503_and_passes(graph, tmp_path, zk_args, start_server, start_predictor):
     only = start_server(graph, 0, 1, *zk_args, "--threads=1")
-    server = start_predictor(zk_args, train(graph, tmp_path / "M", *LINK), "--request_timeout=1")
+    server = start_predictor(
+        zk_args, train(graph, tmp_path / "M", *LINK), "--request_timeout=1", "--connect_timeout=2"
+    )
     before = server.embed(["user:1"])
     only.kill()
     server.refusal("embed", 503, ids=["user:1"])
+    wait_until(lambda: server.send("GET", "/ready")[0] == 503, "it to be unready")
+    wait_until(lambda: "shard 0" in server.refusal("embed", 503, ids=["user:1"]), "the cause")
     assert start_server(graph, 0, 1, *zk_args, "--threads=1").address
     wait_until(lambda: server.send("POST", "/v1/embed", '{"ids": ["user:1"]}')[0] == 200, "an answer")
     np.testing.assert_array_equal(server.embed(["user:1"]), before)
+    wait_until(lambda: server.send("GET", "/ready")[0] == 200, "it to be ready")
+
+
+def test_without_memory_for_updates_the_last_version_is_served(graph, tmp_path, start_predictor):
+    server = start_predictor(graph, train(graph, tmp_path / "M", *LINK), "--update_memory=1")
+    before = server.ask("embed", ids=["user:1"])
+    update(graph, edges=[{"src": "user:1", "dst": name, "time": NOW} for name in ITEM_IDS])
+    assert server.ask("embed", ids=["user:1"]) == before
+    server.wait_for(lambda: "--update_memory" in server.log(), "a warning")
+
+
+def test_a_catalog_of_mostly_removed_items_is_made_anew(graph, tmp_path, start_predictor):
+    server = start_predictor(graph, train(graph, tmp_path / "M", *LINK), "--refresh_every=0")
+    assert server.address
+    update(graph, remove_nodes=[{"id": name} for name in ITEM_IDS[9:]])
+    wait_until(lambda: server.metric("pontis_model_loads_total") == 2, "a new catalog")
+    assert server.recommend("user:1", include_known=True).keys() == set(ITEM_IDS[:9])
 
 
 @pytest.mark.parametrize(

@@ -190,7 +190,6 @@ static pontis_graph *overlay(world *w, pontis_graph *graph, const char *record) 
         assert_true(*pontis_result_sources(w->a) == row->handles[0] &&
                     *pontis_result_nodes(w->a) == row->handles[1] &&
                     *pontis_result_types(w->a) == row->type && *pontis_result_times(w->a) == row->time);
-        assert_true(pt_latest_added_time(opened, (pontis_split)row->split) >= row->time);
     }
     return opened;
 }
