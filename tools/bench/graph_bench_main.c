@@ -28,6 +28,7 @@ static const workload workloads[] = {
     {{"stream", "Add 10,000 edges a second to the graph, and time until a reader sees them."},
      pt_bench_stream},
     {{"grow_hub", "Add edges to the node 0 of the graph."}, pt_bench_grow_hub},
+    {{"requests", "Ask --predictor for one random node a request. It takes no GRAPH."}, pt_bench_requests},
     {{"limits", "The machine's own best: random reads, reads in order, and matrix products."},
      pt_bench_limits},
     {{0}, NULL},
@@ -40,6 +41,20 @@ static const pt_option bench_table[] = {
      .help = "Batches to time; without it, an epoch."},
     {"test_batches", PT_OPTION_COUNT, offsetof(pt_bench, test_batches), "N",
      .help = "Batches of test nodes that train scores; without it, all."},
+    {0},
+};
+
+static const pt_option request_table[] = {
+    {"predictor", PT_OPTION_TEXT, offsetof(pt_request_settings, predictor), "HOST:PORT",
+     .help = "A graph_predictor with a model of --task node, without TLS or a token."},
+    {"nodes", PT_OPTION_COUNT, offsetof(pt_request_settings, nodes), "N", .least = 1,
+     .help = "Ids are drawn from the numbers below this."},
+    {"rate", PT_OPTION_REAL, offsetof(pt_request_settings, rate), "R", .most = 1e7,
+     .help = "Requests a second, each timed from when it is due; without it, as many as are answered."},
+    {"seconds", PT_OPTION_REAL, offsetof(pt_request_settings, seconds), "SECONDS", "5", .most = 3600,
+     .help = "How long to send."},
+    {"connections", PT_OPTION_COUNT, offsetof(pt_request_settings, connections), "N", "64", .least = 1,
+     .most = 1000, .help = "Each has one request at a time."},
     {0},
 };
 
@@ -95,7 +110,7 @@ static pontis_error *run(pt_program *program, void *context) {
         err = PT_ERROR(PT_EINVAL, "only the workload train runs on a device");
     if (!bench->conf.threads) bench->conf.threads = pt_cpu_count();
     if (!err) err = pin_to_cpus(bench->conf.threads);
-    if (!err) err = pontis_graph_open(&bench->conf, &bench->graph);
+    if (!err && chosen->run != pt_bench_requests) err = pontis_graph_open(&bench->conf, &bench->graph);
     if (!err) err = measure(bench, chosen);
     pontis_graph_close(bench->graph);
     return err;
@@ -104,13 +119,16 @@ static pontis_error *run(pt_program *program, void *context) {
 int main(int argc, char **argv) {
     pt_bench bench = {.test_batches = UINT64_MAX};
     pt_options options = {.title = "The benchmark", .table = bench_table, .values = &bench};
+    pt_options request_options = {
+        .title = "The workload requests", .table = request_table, .values = &bench.requests};
     pt_conf_init(&bench.conf);
     pt_device_options_init(&bench.device_options);
     pt_buffer help = {0};
-    pt_program program = {.name = "graph_bench",
-                          .usage = pt_catalog_usage(&help, usage, (const pt_catalog *[]){&catalog, NULL}),
-                          .tables = {&options, &bench.device_options.options, &bench.conf.options},
-                          .takes_arguments = true};
+    pt_program program = {
+        .name = "graph_bench",
+        .usage = pt_catalog_usage(&help, usage, (const pt_catalog *[]){&catalog, NULL}),
+        .tables = {&options, &request_options, &bench.device_options.options, &bench.conf.options},
+        .takes_arguments = true};
     const int status = pt_program_main(&program, argc, argv, run, &bench);
     pt_buffer_free(&help);
     return status;

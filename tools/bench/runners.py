@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,10 +18,19 @@ BENCH = Path(__file__).resolve().parent
 ROOT = BENCH.parents[1]
 CPUS = sorted(os.sched_getaffinity(0))
 Figures: TypeAlias = dict[str, Any]
+Row: TypeAlias = tuple[str, float, str, bool]  # its title, figure and goal, and whether that is met
 
 
 def three_digits(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def print_rows(rows: list[Row]) -> None:
+    """Ends the script, with status 1 if a row misses its goal."""
+    print("| what | figure | goal |", "| --- | --- | --- |", sep="\n")
+    for title, figure, goal, is_met in rows:
+        print(f"| {title} | {three_digits(figure) if figure else 0} | {goal}{'' if is_met else ', missed'} |")
+    sys.exit(0 if all(row[3] for row in rows) else 1)
 
 
 def output_lines(*command: object, stdin: str = "") -> list[str]:
@@ -76,6 +86,13 @@ class Pontis:
     def partition(self, *inputs: object) -> None:
         if not (self.graph / "manifest.json").exists():
             run(self.bin / "graph_partition", *inputs, "--output", self.graph, "--json")
+
+    def copy(self, name: str) -> "Pontis":
+        """Its files are links, and its log is its own."""
+        folder = self.graph.with_name(name)
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(self.graph, folder, copy_function=lambda source, link: Path(link).hardlink_to(source))
+        return Pontis(self.bin, folder, self.threads)
 
     def bench(self, workload: str, *options: object) -> Figures:
         return self._bench(workload, "--data_dir", self.graph, *options)

@@ -2,11 +2,22 @@
 #include <math.h>
 
 #include "common/base/clock.h"
+#include "sampler/index.h"
 #include "tools/bench/bench.h"
 
 void pt_json_rounded(pt_json_writer *json, const char *key, double value, int decimals) {
     const double scale = pow(10, decimals);
     pt_json_double(json, key, round(value * scale) / scale);
+}
+
+void pt_json_percentiles(pt_json_writer *json, const char *name, uint64_t *micros, size_t count) {
+    qsort(micros, count, sizeof *micros, pt_compare_handles);
+    for (size_t i = 0; i < 2; i++) {
+        const size_t percent = i ? 99 : 50, place = count * percent / 100;
+        char key[64];
+        snprintf(key, sizeof key, "%s_p%zu_ms", name, percent);
+        pt_json_rounded(json, key, (double)micros[place] / 1e3, 3);
+    }
 }
 
 static void count_batch(pt_batch_timing *timing, const pontis_blocks *blocks) {

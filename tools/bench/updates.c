@@ -1,6 +1,5 @@
 /* The workloads that write. They change the graph, whose ids are the numbers from 0. */
 #include "common/base/clock.h"
-#include "sampler/index.h"
 #include "sampler/random.h"
 #include "tools/bench/bench.h"
 
@@ -56,16 +55,6 @@ static uint64_t micros_since(double start) {
     return (uint64_t)((pt_now() - start) * 1e6);
 }
 
-static void write_percentiles(pt_json_writer *json, const char *name, uint64_t *micros, size_t count) {
-    qsort(micros, count, sizeof *micros, pt_compare_handles);
-    for (size_t i = 0; i < 2; i++) {
-        const size_t percent = i ? 99 : 50, place = count * percent / 100;
-        char key[64];
-        snprintf(key, sizeof key, "%s_p%zu_ms", name, percent);
-        pt_json_rounded(json, key, (double)micros[place] / 1e3, 3);
-    }
-}
-
 /* The reader has connections of its own. A batch that is sent late still counts from when it was due. */
 pontis_error *pt_bench_stream(pt_bench *bench) {
     const size_t count = bench->batches ? bench->batches : STREAM_BATCHES;
@@ -96,8 +85,8 @@ pontis_error *pt_bench_stream(pt_bench *bench) {
     if (!err) {
         pt_json_rounded(&bench->json, "edges_per_second",
                         (double)(count * EDGES_PER_BATCH) / (pt_now() - started), 0);
-        write_percentiles(&bench->json, "visible_after_acknowledged", after_answer, count);
-        write_percentiles(&bench->json, "visible_after_due", after_due, count);
+        pt_json_percentiles(&bench->json, "visible_after_acknowledged", after_answer, count);
+        pt_json_percentiles(&bench->json, "visible_after_due", after_due, count);
     }
     for (size_t i = 0; i < PT_COUNT(results); i++) pontis_result_free(results[i]);
     pontis_graph_close(reader);

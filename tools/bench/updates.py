@@ -5,7 +5,6 @@ The exit status is 1 if a row misses its goal.
 """
 
 import argparse
-import shutil
 import statistics
 import sys
 import time
@@ -13,17 +12,15 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from runners import CPUS, Figures, Pontis, make_graph, parse_arguments, run, three_digits
+from runners import CPUS, Figures, Pontis, Row, make_graph, parse_arguments, print_rows, run
 
 EDGE_BYTES = 6.2  # of the benchmark's graph, with the rows' offsets and heaviest weights
 HUB_DEGREES = (50_000, 5_000_000)
-Row: TypeAlias = tuple[str, float, str, bool]
 
 
 def write_csv(path: Path, **columns: object) -> None:
@@ -41,14 +38,6 @@ def write_tables(arrays: Path, work: Path) -> int:
         write_csv(work / f"{name}.csv", **ends, weight=rng.choice(weights, count))
     write_csv(work / "removed.csv", src=sources[order[: tenth // 2]], dst=targets[order[: tenth // 2]])
     return len(weights)
-
-
-def copy_of(built: Pontis, name: str) -> Pontis:
-    """Its files are links, and its log is its own."""
-    folder = built.graph.with_name(name)
-    shutil.rmtree(folder, ignore_errors=True)
-    shutil.copytree(built.graph, folder, copy_function=lambda source, link: Path(link).hardlink_to(source))
-    return Pontis(built.bin, folder, built.threads)
 
 
 def seconds_of(*command: object) -> float:
@@ -71,7 +60,7 @@ def apply_rate(args: argparse.Namespace, built: Pontis) -> list[Row]:
         }
 
     def updating() -> Figures:
-        graph = ["--data_dir", copy_of(built, "updated").graph]
+        graph = ["--data_dir", built.copy("updated").graph]
         return {
             "rate": args.edges
             // 10
@@ -84,7 +73,7 @@ def apply_rate(args: argparse.Namespace, built: Pontis) -> list[Row]:
 
 
 def sampling(args: argparse.Namespace, built: Pontis) -> list[Row]:
-    changed = copy_of(built, "changed")
+    changed = built.copy("changed")
     tables = [
         "--remove_edges",
         args.work / "removed.csv",
@@ -128,7 +117,7 @@ def sampling(args: argparse.Namespace, built: Pontis) -> list[Row]:
 
 
 def visibility(args: argparse.Namespace, built: Pontis) -> list[Row]:
-    served = copy_of(built, "served")
+    served = built.copy("served")
     with served.two_shards(
         "--replicas=2", *([f"--update_log={args.update_log}"] if args.update_log else [])
     ) as cluster:
@@ -147,7 +136,7 @@ def visibility(args: argparse.Namespace, built: Pontis) -> list[Row]:
 
 def hubs(args: argparse.Namespace, built: Pontis) -> list[Row]:
     def grow(hub: Pontis) -> Figures:
-        return copy_of(hub, "grown").bench("grow_hub")
+        return hub.copy("grown").bench("grow_hub")
 
     graphs = []
     for degree in HUB_DEGREES:
@@ -188,11 +177,7 @@ def main() -> None:
     built.partition("--numpy", arrays)
     with ProcessPoolExecutor(1) as apart:  # our children would start with this process's peak of memory
         args.edges = apart.submit(write_tables, arrays, args.work).result()
-    rows = [row for name in args.only for row in parts[name](args, built)]
-    print("| what | figure | goal |", "| --- | --- | --- |", sep="\n")
-    for title, figure, goal, is_met in rows:
-        print(f"| {title} | {three_digits(figure)} | {goal}{'' if is_met else ', missed'} |")
-    sys.exit(0 if all(row[3] for row in rows) else 1)
+    print_rows([row for name in args.only for row in parts[name](args, built)])
 
 
 if __name__ == "__main__":

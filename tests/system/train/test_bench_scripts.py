@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 from communities import community_graph, community_nodes
-from harness import BUILD, ROOT, run
+from harness import BUILD, ROOT, TIME_LIMIT, run
 
 pytestmark = pytest.mark.plain
 
@@ -55,6 +56,32 @@ def test_compare_refuses_a_peer_that_does_other_work(community, tmp_path):
     options = stand_in(community, tmp_path, items_per_second=1e-3, edges_per_batch=10**9)
     rows, log = table("compare.py", *options, status=1)
     assert not rows and "sample and DGL sample differ in their edges_per_batch" in log
+
+
+def test_serving_paces_its_requests_and_counts_those_that_fail(tmp_path):
+    bench, python = ROOT / "tools" / "bench", tmp_path / "python"
+    run(Path(sys.executable), bench / "make_graph.py", tmp_path / "arrays", "--nodes=1000", "--edges=10000")
+    python.write_text("""#!/bin/sh\ntest "$2 $3" = "pyg requests" && echo '{"items_per_second": 10}'\n""")
+    python.chmod(0o755)
+    options = ["--bin", BUILD / "bin", "--work", tmp_path, "--pyg", python, "--rounds=1", "--seconds=0.12"]
+
+    def measure(*more):
+        """Each run's figures, and each row's. Whether the goals are met depends on the machine."""
+        command = [sys.executable, bench / "serving.py", *options, *more]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=TIME_LIMIT)
+        assert done.stdout and done.returncode == ("missed" in done.stdout), done.stderr
+        runs = {name: json.loads(text) for name, text in re.findall(r"^(.*?) (\{.*)", done.stderr, re.M)}
+        return runs, [float(line.split("|")[2].replace(",", "")) for line in done.stdout.splitlines()[2:]]
+
+    runs, rows = measure()
+    rate = runs["embedded"]["items_per_second"]
+    assert len(rows) == 9 and rows[0] == pytest.approx(rate / 10, rel=0.01) and rows[2] == rows[-1] == 0
+    assert runs["embedded, half"]["requests"] == pytest.approx(0.12 * rate / 2, abs=1)
+    assert runs["shards, twice PyG's rate"]["requests"] == 3
+
+    np.save(tmp_path / "arrays" / "y.npy", np.zeros(2000))  # so that half of the ids are unknown
+    runs, rows = measure("--only=embedded")
+    assert 0 < runs["embedded"]["failed"] < runs["embedded"]["requests"] and rows[2] > 0
 
 
 def test_the_large_graph_has_hubs_and_communities(tmp_path):

@@ -2,6 +2,7 @@
 faster bare."""
 
 import argparse
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,36 @@ def forward(layers: Any, graph: tuple[Tensor, Tensor, list[int], list[int]], h: 
     return h
 
 
+def forward_on_edges(layers: Any, graph: tuple[Tensor, Tensor, list[int], list[int]], h: Tensor) -> Tensor:
+    """The same on an edge_index, which takes less setting up."""
+    sources, targets, nodes_per_hop, edges_per_hop = graph
+    edges = torch.stack((sources, targets)).long()
+    for hops, layer in zip(range(len(layers), 0, -1), layers, strict=True):
+        h = layer((h, h[: sum(nodes_per_hop[:hops])]), edges[:, : sum(edges_per_hop[:hops])])
+        h = h.relu_() if hops > 1 else h
+    return h
+
+
+def requests(args: argparse.Namespace) -> Figures:
+    """The probabilities of one node a call, from two layers."""
+    csr, x = workloads.load_adjacency(args.arrays, np.int32), workloads.load(args.arrays, "x")
+    classes = int(np.load(args.arrays / "y.npy").max()) + 1
+    layers = torch.nn.ModuleList(
+        [SAGEConv(x.shape[1], workloads.HIDDEN), SAGEConv(workloads.HIDDEN, classes)]
+    ).eval()
+    fanouts = list(FANOUTS[:2])
+
+    def predict(run_layers: Any, seed: Tensor) -> Tensor:
+        sources, targets, nodes, _, *per_hop = pyg_lib.sampler.neighbor_sample(
+            *csr, seed, fanouts, csc=True, return_edge_id=False
+        )
+        logits: Tensor = run_layers(layers, (sources, targets, *per_hop), x.index_select(0, nodes))
+        return logits.softmax(1)
+
+    ways = {"sparse_tensor": partial(predict, forward), "edge_index": partial(predict, forward_on_edges)}
+    return workloads.time_requests(args, ways)
+
+
 def node_loader(args: argparse.Namespace) -> Figures:
     """As in a NodeLoader's batch, all nodes get features and only the seeds get labels."""
     edges = workloads.load(args.arrays, "edge_index").flip(0)  # the same edges, but sorted by target
@@ -57,6 +88,8 @@ def node_loader(args: argparse.Namespace) -> Figures:
 def run(args: argparse.Namespace) -> Figures:
     if args.workload == "node_loader":
         return node_loader(args)
+    if args.workload == "requests":
+        return requests(args)
     csr = workloads.load_adjacency(args.arrays, np.int64 if args.workload == "node2vec" else np.int32)
     weights = workloads.load(args.arrays, "edge_weight") if args.workload == "sample_weighted" else None
     temporal: dict[str, Any] = {}

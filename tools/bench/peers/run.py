@@ -11,7 +11,7 @@ WALKS = ["walk", "node2vec"]
 ONE_MACHINE = ["sample", "sample_weighted", "load", "train", *WALKS]
 PEERS = {  # their workloads, and their interfaces with the fastest first
     "dgl": (ONE_MACHINE, ["classic", "fused", "graphbolt"]),
-    "pyg": ([*ONE_MACHINE, "node_loader", "sample_temporal", "sample_recent"], ["pyg_lib"]),
+    "pyg": ([*ONE_MACHINE, "node_loader", "requests", "sample_temporal", "sample_recent"], ["pyg_lib"]),
     "distdgl": (["partition", "sample", "load"], ["classic", "graphbolt"]),
 }
 
@@ -25,13 +25,14 @@ def parse_arguments(cpus: int) -> argparse.Namespace:
         add("arrays", type=Path, help="the folder that make_graph.py or make_events.py wrote")
         add("--threads", type=int, default=1, help="CPUs for the run, with its workers and servers")
         add("--batches", type=int, help="timed batches (default: an epoch)")
+        add("--seconds", type=float, default=4, help="for which requests is timed")
         add("--test_batches", type=int, help="default: the whole test set; 0 skips it")
         add("--workers", type=int, help="loader processes (default: the fastest found)")
         add("--api", choices=apis, default=apis[0], help="how to sample neighbours")
     args = parser.parse_args()
     if not 1 <= args.threads <= cpus or (args.batches is not None and args.batches < 1):
         parser.error("--batches must be at least 1, and --threads from 1 to the number of usable CPUs")
-    if args.peer == "distdgl" or args.workload in WALKS:
+    if args.peer == "distdgl" or args.workload in (*WALKS, "requests"):
         args.workers = 0
     elif args.workers is None:  # sampling scales by processes, and training by threads
         args.workers = 0 if args.workload == "train" or args.threads == 1 else args.threads

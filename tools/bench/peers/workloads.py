@@ -5,6 +5,7 @@ The constants must be those of graph_bench.
 
 import argparse
 import ctypes
+import multiprocessing
 import time
 from collections.abc import Callable, Iterable
 from itertools import islice, pairwise
@@ -135,3 +136,51 @@ def time_walks(arrays: Path, walk: Callable[[Tensor], Tensor]) -> Figures:
     seconds = time.perf_counter() - start
     steps = int((walks[:, 1:] >= 0).sum())
     return rate(steps, "steps", seconds) | {"steps": steps}
+
+
+def requests_per_second(
+    predict: Callable[[Tensor], Tensor], nodes: int, processes: int, threads: int, seconds: float
+) -> float:
+    """Of that many forked processes together."""
+    context = multiprocessing.get_context("fork")
+    warmed_up, rates = context.Barrier(processes), context.Array("d", processes)
+
+    @torch.inference_mode()  # type: ignore[untyped-decorator]
+    def serve(number: int) -> None:
+        torch.set_num_threads(threads)
+        seeds, count = (
+            torch.from_numpy(np.random.default_rng().integers(nodes, size=(1 << 18, 1), dtype=np.int32)),
+            0,
+        )
+        for seed in seeds[-200:]:
+            predict(seed)
+        warmed_up.wait(timeout=60)
+        start = time.perf_counter()
+        while (elapsed := time.perf_counter() - start) < seconds:
+            predict(seeds[count % len(seeds)])
+            count += 1
+        rates[number] = count / elapsed
+
+    servers = [context.Process(target=serve, args=(number,)) for number in range(processes)]
+    for server in servers:
+        server.start()
+    for server in servers:
+        server.join()
+    if any(server.exitcode for server in servers):
+        raise RuntimeError("a process failed")
+    return float(sum(rates[:]))
+
+
+def time_requests(args: argparse.Namespace, ways: dict[str, Callable[[Tensor], Tensor]]) -> Figures:
+    """Tries each way in one process with all threads, and in a process for each. It times the best."""
+    keep_freed_memory()
+    nodes = node_count(args.arrays)
+    setups = {
+        f"{name}, {processes} x {threads} threads": (predict, nodes, processes, threads)
+        for name, predict in ways.items()
+        for processes, threads in {(1, args.threads), (args.threads, 1)}
+    }
+    trials = {name: round(requests_per_second(*setup, args.seconds / 8)) for name, setup in setups.items()}
+    best = max(trials, key=trials.__getitem__)
+    rate = round(requests_per_second(*setups[best], args.seconds), 3)
+    return {"items": "requests", "items_per_second": rate, "setup": best, "trials": trials}
