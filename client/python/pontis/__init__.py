@@ -4,8 +4,11 @@
 from . import _native
 
 # isort: split
+from typing import TYPE_CHECKING
+
 from ._build import build
 from ._errors import (
+    AccessError,
     BuildError,
     BusyError,
     ClosedError,
@@ -31,9 +34,23 @@ from ._loader import Batch, Loader
 from ._results import Blocks, Hop, Neighbors, Rows, Values
 from ._schema import Feature, Schema
 
+if TYPE_CHECKING:
+    from ._predictor import Embeddings, Predictions, Predictor, Recommendations
+else:
+
+    def __getattr__(name: str) -> object:
+        """Only those who use the predictor's client need urllib3."""
+        if name not in __all__:
+            raise AttributeError(f"module 'pontis' has no attribute {name!r}")
+        from . import _predictor
+
+        return getattr(_predictor, name)
+
+
 __version__: str = _native.decode(_native.lib.pontis_version())
 
 __all__ = [
+    "AccessError",
     "Batch",
     "Blocks",
     "BuildError",
@@ -42,6 +59,7 @@ __all__ = [
     "DataError",
     "DeadlineError",
     "Edges",
+    "Embeddings",
     "Error",
     "Feature",
     "Graph",
@@ -59,6 +77,9 @@ __all__ = [
     "Nodes",
     "NotFoundError",
     "OutOfMemoryError",
+    "Predictions",
+    "Predictor",
+    "Recommendations",
     "Rows",
     "Schema",
     "StorageError",

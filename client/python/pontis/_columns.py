@@ -125,7 +125,7 @@ def _lists(rows: Any, items: Any, missing: Any) -> Any:
     return pa.Array.from_buffers(pa.large_list(items.type), len(rows), buffers, children=[items])
 
 
-def _is_missing(value: object) -> bool:
+def is_missing(value: object) -> bool:
     if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64 | Decimal):
         return bool(value != value)
     return type(value).__name__ in ("NoneType", "NaTType", "NAType", "MaskedConstant")
@@ -133,7 +133,7 @@ def _is_missing(value: object) -> bool:
 
 def _from_objects(values: list[Any]) -> Any:
     """Values that share no type, such as ids of ints and texts, or ints beyond 64 bits, become texts."""
-    missing = np.fromiter(map(_is_missing, values), bool, len(values))
+    missing = np.fromiter(map(is_missing, values), bool, len(values))
     types = {type(value) for value, absent in zip(values, missing.tolist(), strict=True) if not absent}
 
     def all_are(*bases: type) -> bool:

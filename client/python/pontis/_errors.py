@@ -6,6 +6,8 @@ from typing import Any
 class Error(Exception):
     """Anything that Pontis raises."""
 
+    status: int | None = None  # of HTTP, if graph_predictor gave the error
+
 
 class _RowError(Error):
     """The call worked, but some rows have no answer. `positions` are theirs in the request."""
@@ -70,6 +72,10 @@ class DeadlineError(Error, TimeoutError):
     """A deadline passed."""
 
 
+class AccessError(Error, PermissionError):
+    """A predictor refused the token or the certificate, or its own is not trusted."""
+
+
 class MismatchError(Error):
     """Another build of the graph, or another shard or version."""
 
@@ -85,6 +91,15 @@ class UnsupportedError(Error):
 class BuildError(Error):
     """graph_partition refused the input, or failed."""
 
+
+BY_STATUS: dict[int, type[Error]] = {
+    **dict.fromkeys((400, 405, 415, 422), InvalidError),
+    **dict.fromkeys((401, 403), AccessError),
+    404: NotFoundError,
+    413: LimitError,
+    429: BusyError,
+    **dict.fromkeys((502, 503, 504), UnavailableError),
+}
 
 BY_CODE: dict[str, type[Error]] = {
     "PONTIS_EINVAL": InvalidError,

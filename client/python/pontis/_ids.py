@@ -43,7 +43,7 @@ def id_array(ids: Any) -> NDArray[Any]:
     return array
 
 
-def _id_text(one: Any) -> str:
+def id_text(one: Any) -> str:
     if isinstance(one, str):
         return one
     if isinstance(one, bool) or not hasattr(one, "__index__"):
@@ -65,7 +65,7 @@ def _look_up(session: Session, ids: NDArray[Any], type: str | None) -> NDArray[n
         result = session.ask("find_numbered_nodes", count, number, numbers, count)
     else:
         prefix = "" if type is None else f"{type}:"
-        texts = [encode(prefix + _id_text(one)) for one in ids.tolist()]
+        texts = [encode(prefix + id_text(one)) for one in ids.tolist()]
         result = session.ask("find_nodes", count, texts, count)
     return result.per_item("nodes", np.int64)
 

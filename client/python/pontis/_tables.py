@@ -102,7 +102,7 @@ def _values(table: Any) -> Iterable[Any]:
     return [values for _, values in numbered.items()]
 
 
-def _chunks(table: Any, of_nodes: bool, kinds: Mapping[str, str]) -> Iterator[Columns]:
+def chunks(table: Any, of_nodes: bool, kinds: Mapping[str, str]) -> Iterator[Columns]:
     """The named columns of each run of rows."""
     table = table.collect() if type(table).__name__ == "LazyFrame" else table
     table = table.scanner().to_reader() if hasattr(type(table), "scanner") else table  # a dataset of Arrow
@@ -158,7 +158,7 @@ def _ids(columns: dict[str, Any], rows: Any, type: str, kinds: Mapping[str, str]
 
 def _batches(source: Source, of_nodes: bool, kinds: Mapping[str, str]) -> Iterator[Any]:
     done, repeated, is_numbered = 0, set[str](), False
-    for chunk in _chunks(source.table, of_nodes, kinds):
+    for chunk in chunks(source.table, of_nodes, kinds):
         columns = {}
         for name, values in chunk:
             if name in columns:
