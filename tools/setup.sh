@@ -125,7 +125,7 @@ for option in "$@"; do
     --cuda) cuda=ON ;;
     --tests)
         tests=ON
-        packages+=(libcmocka-dev libopenmpi-dev openmpi-bin iproute2 zstd lz4 openssl kcat maven)
+        packages+=(libcmocka-dev libopenmpi-dev openmpi-bin iproute2 zstd lz4 openssl curl kcat maven)
         requirements+=(tests/requirements.txt)
         ;;
     --lint)

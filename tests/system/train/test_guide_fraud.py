@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from guides import follow_guide
+from guides import follow_guide, replies
 from harness import shared_data
 
 pytestmark = pytest.mark.plain
@@ -16,7 +16,7 @@ def test_the_guide_beats_boosting_and_scores_new_pairs(tmp_path, report):
     ratings = pd.read_csv(shared_data("bitcoin-otc") / "edges.csv.gz")
     as_published = ratings[["src", "dst", "rating"]].assign(time=ratings["time"] + 0.75)
     as_published.to_csv(tmp_path / "soc-sign-bitcoinotc.csv.gz", header=False, index=False)
-    follow_guide("fraud.md", tmp_path)
+    done = follow_guide("fraud.md", tmp_path)
     assert pd.read_csv(tmp_path / "ratings.csv").equals(ratings)  # which the baseline was scored on
 
     result = json.loads((tmp_path / "M/result.json").read_text())
@@ -31,3 +31,6 @@ def test_the_guide_beats_boosting_and_scores_new_pairs(tmp_path, report):
     scores = pd.read_csv(tmp_path / "scores.tsv", sep="\t")
     assert list(scores["status"]) == ["ok", "ok", "new_node"]
     assert scores["p_bad"][1] > 5 * scores["p_bad"][0]
+
+    (unknown,), (warned_of,) = replies(done, "predictions")
+    assert unknown["probabilities"]["bad"] < 0.1 and warned_of["probabilities"]["bad"] > 0.5
