@@ -19,7 +19,7 @@ import pytest
 import pontis
 from certificates import Authority
 from communities import community_graph, community_nodes
-from harness import ROOT, TIME_LIMIT, run
+from harness import ROOT, TIME_LIMIT, run, wait_until
 from serving import Predictor
 from shop import IDS, ITEM_IDS, NOW, bought_by, shop_graph, train
 
@@ -238,9 +238,9 @@ def scripted(*steps, **settings):
         try:
             with pontis.Predictor(f"127.0.0.1:{mock.server_port}", **settings) as client:
                 yield client, mock.ports
+            wait_until(lambda: not mock.steps, "a request for each step")
         finally:
             mock.shutdown()
-        assert not mock.steps
 
 
 @pytest.mark.parametrize("step", [429, 503, "close", "cut"])

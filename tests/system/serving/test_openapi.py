@@ -234,11 +234,12 @@ def test_every_refusal_fits(servers, graph, start_server, start_predictor, clean
     server.process.send_signal(signal.SIGTERM)
     server.wait_for(lambda: ask(server, "/ready")[0] == ask(server, "/readyz")[0] == 503, "draining")
     server.stop(signal.SIGKILL, status=None)
-    late = start_predictor(["--servers", shard.address], graph.parent / "link", "--request_timeout=0.01")
+    late = start_predictor(["--servers", shard.address], graph.parent / "link", "--request_timeout=0.5")
     assert late.address
     shard.process.send_signal(signal.SIGSTOP)
     os.waitid(os.P_PID, shard.process.pid, os.WSTOPPED | os.WNOWAIT)
+    overdue = {path: send(late, path, least_request(path, "link")) for path in POSTS}
     for path, operation in POSTS.items():
-        seen[path].add(ask(late, path, least_request(path, "link"))[0])
+        seen[path].add(receive(overdue[path], path)[0])
         assert seen[path] == {*map(int, operation["responses"])} - {500}  # no request brings that one about
     shard.process.send_signal(signal.SIGCONT)

@@ -7,7 +7,7 @@ import argparse
 import ctypes
 import multiprocessing
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -171,7 +171,7 @@ def requests_per_second(
     return float(sum(rates[:]))
 
 
-def time_requests(args: argparse.Namespace, ways: dict[str, Callable[[Tensor], Tensor]]) -> Figures:
+def time_requests(args: argparse.Namespace, ways: Mapping[str, Callable[[Tensor], Tensor]]) -> Figures:
     """Tries each way in one process with all threads, and in a process for each. It times the best."""
     keep_freed_memory()
     nodes = node_count(args.arrays)
