@@ -3,10 +3,10 @@
 #include "sampler/random.h"
 #include "tools/bench/bench.h"
 
-#define EDGES_PER_BATCH 100
-#define BATCHES_PER_SECOND 100
-#define STREAM_BATCHES 2000
-#define HUB_BATCHES 200
+#define EDGES_PER_BATCH 200
+#define BATCHES_PER_SECOND 50
+#define STREAM_BATCHES 1000
+#define HUB_BATCHES 100
 #define HUB_NEIGHBORS 1000 /* the lowest ids, which a hub's graph has for certain */
 
 typedef struct {
