@@ -150,7 +150,8 @@ static pontis_error *read_item(reader *in, token value) {
         if (is_byte) size = 1;
         if (value.kind != NUMBER || !pt_parse_u64(value.text.text, value.text.length, &item.number) ||
             (is_byte && item.number > UINT8_MAX))
-            err = refuse(value, is_byte ? "a byte" : "a whole number from 0 to 2^64 - 1");
+            err = refuse(value,
+                         is_byte ? "a byte: write a text as a string" : "a whole number from 0 to 2^64 - 1");
     }
     in->value_count++;
     return err ? err : pt_buffer_append(&in->values, &item, size);

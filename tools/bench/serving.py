@@ -22,7 +22,7 @@ import numpy as np
 
 from runners import BENCH, CPUS, ROOT, Figures, Pontis, Row, make_graph, parse_arguments, print_rows, run
 
-EDGES_PER_VERSION = 100  # of graph_bench stream
+EDGES_PER_VERSION = 200  # of graph_bench stream
 SATURATING_CONNECTIONS, PACED_CONNECTIONS = 64, 256
 
 

@@ -110,7 +110,7 @@ static pontis_error *check_nodes(pt_model_runner *runner, const pt_text_list *id
                             pt_show(pt_string_view_of(ids->items[i])).text,
                             pontis_graph_has_typed_ids(runner->model.graph) && !strchr(ids->items[i], ':')
                                 ? ": its ids read TYPE:ID"
-                                : "");
+                                : ": a new one must be among \"nodes\"");
         err = pt_can_embed(&runner->rows, nodes[i], &is_learned);
         if (!err && !is_learned)
             err = PT_ERROR(PT_ENOTFOUND, "%s knows only the nodes that it met in training, and not %s",

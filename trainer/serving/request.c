@@ -58,6 +58,8 @@ static pontis_error *read_pairs(pt_serving_request *request, yajl_val list, void
 static pontis_error *read_rows(pt_serving_request *request, yajl_val list, void *member) {
     (void)request;
     if (!YAJL_IS_ARRAY(list)) return refuse("a list of objects");
+    for (size_t i = 0; i < list->u.array.len; i++)
+        if (!YAJL_IS_OBJECT(list->u.array.values[i])) return refuse("a list of objects");
     *(yajl_val *)member = list->u.array.len ? list : NULL;
     return NULL;
 }

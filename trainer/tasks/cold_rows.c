@@ -6,6 +6,9 @@
 #include "trainer/tasks/pairs.h"
 
 #define COLD_ONE_IN 64
+/* Of the cold row, for a new node with edges. All of it would drown a few neighbours, and with none a node
+ * whose neighbours are new too would have no list. */
+#define SHARE_BESIDE_EDGES (1.0 / 64)
 
 pontis_error *pt_cold_rows_open(pt_model *model) {
     const uint32_t dim = (uint32_t)model->settings->dim;
@@ -27,13 +30,12 @@ static pt_lookup *look_up_types(pt_forward *forward) {
     return pt_lookups_add(&forward->lookups, model->cold_table, keys, count);
 }
 
-/* `picks` number the nodes' own rows, then the types', and then a row of zeros. That is for a new node with
- * edges, which would otherwise be drowned by what is popular. */
+/* `picks` number the nodes' own rows, then the types', and then the types' for nodes with edges. */
 static pontis_error *pick_cold_rows(const pt_batch *batch, const uint64_t *stamps, uint64_t *cold,
                                     int64_t *cutoffs, uint32_t *picks) {
     pontis_graph *graph = batch->model->graph;
     const uint32_t *seeds = pontis_blocks_node_seeds(batch->blocks),
-                   zeros = pontis_type_count(graph, PONTIS_NODES);
+                   types = pontis_type_count(graph, PONTIS_NODES);
     size_t count = 0;
     for (size_t i = 0; i < batch->node_count; i++) {
         if (!stamps[i] && seeds) cutoffs[count] = pt_batch_cutoff(batch, seeds[i]);
@@ -50,9 +52,8 @@ static pontis_error *pick_cold_rows(const pt_batch *batch, const uint64_t *stamp
     if (!err && count) err = pontis_degrees(graph, cold, count, followed, counted);
     for (size_t i = 0, next = 0; !err && i < batch->node_count; next += !stamps[i++])
         picks[i] = (uint32_t)(stamps[i] ? i
-                                        : batch->node_count + (pontis_result_degrees(counted)[next]
-                                                                   ? zeros
-                                                                   : pontis_result_types(described)[next]));
+                                        : batch->node_count + pontis_result_types(described)[next] +
+                                              (pontis_result_degrees(counted)[next] ? types : 0));
     pontis_options_free(followed);
     pontis_result_free(described);
     pontis_result_free(counted);
@@ -71,9 +72,9 @@ pt_tensor *pt_cold_rows_read(pt_forward *forward) {
     int64_t *cutoffs = pt_tape_alloc(tape, batch->node_count, sizeof *cutoffs);
     uint32_t *picks = pt_tape_alloc(tape, batch->node_count, sizeof *picks);
     if (picks) pt_tape_fail(tape, pick_cold_rows(batch, own->read.stamps, cold, cutoffs, picks));
-    pt_tensor *zeros =
-        pt_constant(tape, pt_tape_zeros(tape, own->rows->cols, sizeof(float)), 1, own->rows->cols);
-    pt_tensor *all = pt_concatenate(tape, (pt_tensor *[]){own->rows, types->rows, zeros}, 3, PT_DOWN);
+    pt_tensor *faint =
+        pt_slice(tape, types->rows, types->rows->rows, 0, types->rows->cols, SHARE_BESIDE_EDGES);
+    pt_tensor *all = pt_concatenate(tape, (pt_tensor *[]){own->rows, types->rows, faint}, 3, PT_DOWN);
     const pt_adjacency picker = pt_row_picker(tape, picks, batch->node_count, all->rows);
     return pt_aggregate(tape, all, &picker);
 }

@@ -283,8 +283,9 @@ def test_a_visitor_gets_what_suits_their_taste(graph, tmp_path, start_predictor)
         assert found.keys() <= set(ITEM_IDS[taste::TASTES])
     # Only a node without any edge gets what is popular.
     nodes = [{"id": "user:new"}, {"id": "item:new"}]
-    assert server.embed(["user:new"], nodes=nodes).any()
-    assert not server.embed(["user:new"], nodes=nodes, edges=[{"src": "user:new", "dst": "item:new"}]).any()
+    alone = server.embed(["user:new"], nodes=nodes)
+    linked = server.embed(["user:new"], nodes=nodes, edges=[{"src": "user:new", "dst": "item:new"}])
+    assert 0 < np.linalg.norm(linked) < np.linalg.norm(alone) / 10
 
 
 def test_a_pair_head_ranks_by_its_own_scores(graph, tmp_path, start_predictor):

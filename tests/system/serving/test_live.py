@@ -148,8 +148,8 @@ def test_a_model_that_does_not_load_leaves_the_old_one(graph, community, tmp_pat
     shutil.copytree(stranger / "checkpoints", model / "checkpoints", dirs_exist_ok=True)
     for data, words in [
         (foreign[:-9], "model.bin"),
-        ((stranger / "model.bin").read_bytes(), "none of this"),
-        (foreign, "inputs"),
+        ((stranger / "model.bin").read_bytes(), "only by their ids"),
+        (foreign, "this graph"),
     ]:
         failures = server.metric("pontis_model_load_failures_total")
         (tmp_path / "next").write_bytes(data)
@@ -207,7 +207,7 @@ def test_without_memory_for_updates_the_last_version_is_served(graph, tmp_path, 
     before = server.ask("embed", ids=["user:1"])
     update(graph, edges=[{"src": "user:1", "dst": name, "time": NOW} for name in ITEM_IDS])
     assert server.ask("embed", ids=["user:1"]) == before
-    server.wait_for(lambda: "--update_memory" in server.log(), "a warning")
+    server.wait_for(lambda: "update_memory" in server.log(), "a warning")
 
 
 def test_a_catalog_of_mostly_removed_items_is_made_anew(graph, tmp_path, start_predictor):
