@@ -31,7 +31,7 @@ pontis_error *pt_audit_run(const pt_vector_query *query, const pt_best *exact, s
             err = trial(context, query, breadth_at(step), &found, &cost);
             recall = cost >= 1 ? 1 : recall_of(&found, exact); /* one that gave up is followed by a scan */
         } else {
-            cost = fmin(2, cost * (double)breadth_at(step) / (double)breadth_at(step - 1));
+            cost = fmin(2, cost * M_SQRT2);
         }
         out->recalls[step] = recall;
         out->costs[step] = (float)cost;

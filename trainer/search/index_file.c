@@ -16,6 +16,7 @@
 typedef struct {
     uint64_t key, stamp, likeness, dim, rows, candidates, linked, text_bytes;
     double longest;
+    pt_walk_starts starts;
 } file_header;
 
 /* In the order of the hashes, which is a random one. */
@@ -94,7 +95,8 @@ pontis_error *pt_index_file_write(pt_output *output, uint64_t key, const pt_vect
                           .rows = count,
                           .candidates = set->count,
                           .linked = set->linked,
-                          .longest = set->longest};
+                          .longest = set->longest,
+                          .starts = *set->starts};
     id_entry *entries = calloc(count, sizeof *entries);
     if (!entries) return pt_out_of_memory();
     for (size_t i = 0; i < count; i++) {
@@ -194,6 +196,7 @@ pontis_error *pt_index_file_open(const char *path, uint64_t key, pt_index_file *
                                 .likeness = (pt_likeness)header->likeness,
                                 .longest = header->longest,
                                 .rows = (float *)(file->bytes + file->starts[VALUES]),
+                                .starts = &header->starts,
                                 .states = states,
                                 .verify = verify,
                                 .context = file};

@@ -9,6 +9,7 @@
 
 #define SCANNED_VALUES ((size_t)1 << 19) /* under one hold of the lock */
 #define LINKED_AT_ONCE 128
+#define STARTS_RENEWAL 16
 #define FAR_MOVE 0.25F        /* of the mean square of a row's links' lengths */
 #define SCANS_TO_AN_AUDIT 32. /* in the end. At first audits come sooner */
 
@@ -26,6 +27,8 @@ struct pt_vector_index {
     size_t capacity, large;
     size_t links_made; /* how often a row has been linked */
     pt_buffer moved;   /* uint32_t: the rows that are PT_ROW_MOVED, each once */
+    pt_walk_starts starts;
+    size_t links_at_starts; /* links_made, when those were found */
     pt_hnsw *graph;
     float *points;    /* scratch for LINKED_AT_ONCE rows */
     pt_buffer staged; /* of staged_links */
@@ -65,6 +68,7 @@ pontis_error *pt_vector_index_new(size_t dim, pt_likeness likeness, pt_vector_in
     shared->effort = pt_calibration_effort(&shared->calibration);
     *index = (pt_vector_index){
         .set = {.dim = dim, .likeness = likeness}, .large = PT_LARGE_SET, .points = points, .shared = shared};
+    index->set.starts = &index->starts;
     *out = index;
     return NULL;
 }
@@ -298,12 +302,28 @@ static void drop_links(pt_vector_index *index) {
     index->graph = NULL;
 }
 
+/* Once the work is done, and if enough of the graph is new. */
+static pontis_error *renew_starts(pt_vector_index *index) {
+    if (index->links_made - index->links_at_starts <= index->set.linked / STARTS_RENEWAL) return NULL;
+    pt_vector_set set = index->set;
+    set.starts = &(pt_walk_starts){0};
+    pt_walk_starts starts;
+    pontis_error *err = pt_vector_find_starts(&set, &starts);
+    if (err) return err;
+    lock_to_write(index);
+    index->starts = starts;
+    unlock(index);
+    index->links_at_starts = index->links_made;
+    return NULL;
+}
+
 pontis_error *pt_vector_index_link(pt_vector_index *index, size_t most, pt_pool *pool, size_t *left) {
     const pt_vector_set *set = &index->set;
     for (pontis_error *err = NULL;;) {
         const size_t fresh = set->count < index->large ? 0 : set->count - set->linked;
         *left = fresh + moved_count(index);
-        if (err || !most || !*left) return err;
+        if (!err && !*left) return renew_starts(index);
+        if (err || !most) return err;
         const size_t count = PT_MIN(PT_MIN(most, set->linked ? LINKED_AT_ONCE : 1), fresh ? fresh : *left);
         most -= count;
         err = link_rows(index, count, fresh > 0, pool);

@@ -5,9 +5,14 @@
 
 #include "common/base/buffer.h"
 #include "sampler/index.h"
+#include "sampler/random.h"
 
 #define SCAN_RUN 64
 #define USUAL_COUNT 10
+/* Of the search for starts. */
+#define ROWS_TO_A_SAMPLE 128
+#define MAX_SAMPLES 4096
+#define SAMPLE_BREADTH 48
 
 typedef float lanes __attribute__((vector_size(32), aligned(sizeof(float))));
 #define LANES (sizeof(lanes) / sizeof(float))
@@ -170,6 +175,9 @@ static pontis_error *explore(walker *walk, size_t most_scored) {
         err = follow(walk, from, level, &best);
         level -= best.node == from;
     }
+    const pt_walk_starts *starts = walk->set->starts;
+    for (size_t i = 0; !err && i < PT_COUNT(starts->lists) && starts->lists[i].to[0]; i++)
+        err = visit(walk, &starts->lists[i], &best);
     while (!err && walk->frontier.size && walk->scored < most_scored) {
         const pt_match next = pop(&walk->frontier);
         if (is_below_beam(walk, next.score)) break;
@@ -205,5 +213,26 @@ pontis_error *pt_vector_walk(const pt_vector_set *set, const pt_vector_query *qu
     free(walk.seen);
     free(walk.beam.matches);
     pt_buffer_free(&walk.frontier);
+    return err;
+}
+
+static uint32_t *start_at(pt_walk_starts *starts, size_t place) {
+    return &starts->lists[place / PT_HNSW_LINKS].to[place % PT_HNSW_LINKS];
+}
+
+pontis_error *pt_vector_find_starts(const pt_vector_set *set, pt_walk_starts *out) {
+    const size_t samples =
+        set->likeness == PT_BY_DISTANCE ? 0 : PT_MIN(set->linked / ROWS_TO_A_SAMPLE, MAX_SAMPLES);
+    pontis_error *err = NULL;
+    *out = (pt_walk_starts){0};
+    for (size_t i = 0, count = 0; !err && i < samples && count < PT_COUNT(out->lists) * PT_HNSW_LINKS; i++) {
+        const float *values = set->rows + pt_scale(pt_mix(i), set->linked) * set->dim;
+        pt_match tip = {0};
+        err = pt_vector_walk(set, &(pt_vector_query){values, .count = 1}, SAMPLE_BREADTH,
+                             &(pt_best){&tip, .capacity = 1}, &(double){0});
+        bool is_new = tip.node && tip.score > pt_match_score(set->likeness, values, values, set->dim);
+        for (size_t place = 0; is_new && place < count; place++) is_new = *start_at(out, place) != tip.node;
+        if (is_new) *start_at(out, count++) = (uint32_t)tip.node;
+    }
     return err;
 }

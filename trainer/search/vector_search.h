@@ -12,12 +12,18 @@
 
 typedef enum { PT_ROW_PRESENT, PT_ROW_MOVED /* far from its links */, PT_ROW_REMOVED } pt_row_state;
 
+/* Rows from which every walk also sets out. Unused places hold 0. */
+typedef struct {
+    pt_hnsw_links lists[16];
+} pt_walk_starts;
+
 typedef struct {
     size_t dim, count, linked; /* the first `linked` rows have links */
     pt_likeness likeness;
     double longest; /* at least the length of every row */
     float *rows;
     pt_hnsw_links *links[PT_HNSW_LEVELS];
+    const pt_walk_starts *starts;
     uint8_t *states; /* of pt_row_state */
     /* If set, it is asked before any rows or links are read. */
     pontis_error *(*verify)(void *context, const void *start, size_t bytes);
@@ -46,3 +52,6 @@ pontis_error *pt_vector_scan(const pt_vector_set *set, const pt_vector_query *qu
  * cost then includes the scan that must follow. */
 pontis_error *pt_vector_walk(const pt_vector_set *set, const pt_vector_query *query, size_t breadth,
                              pt_best *best, double *cost);
+/* The highest dot product is often at the tip of a far cluster, to which no ever better rows lead. The tips
+ * are few, and are found as the best matches of a sample of the rows. A cosine or a distance has none. */
+pontis_error *pt_vector_find_starts(const pt_vector_set *set, pt_walk_starts *out);

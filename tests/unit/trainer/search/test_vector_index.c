@@ -226,6 +226,18 @@ static void audits_begin_again_when_the_rows_are_others(void **state) {
     release(f);
 }
 
+static void walks_also_start_from_the_rows_that_most_queries_end_at(void **state) {
+    (void)state;
+    fixture *f = make(PT_BY_DOT_PRODUCT, ROWS);
+    assert_ok(pt_vector_index_replace(f->index, 77, (float[DIM]){1000}));
+    assert_int_equal(link_rows(f, SIZE_MAX), 0);
+    size_t times = 0;
+    for (size_t i = 0; i < PT_HNSW_LINKS; i++)
+        times += pt_vector_index_set(f->index)->starts->lists[0].to[i] == 77;
+    assert_int_equal(times, 1);
+    release(f);
+}
+
 static void many_equal_rows_trap_no_search(void **state) {
     (void)state;
     fixture *f = make(PT_BY_DISTANCE, ROWS);
@@ -321,6 +333,7 @@ int main(void) {
         cmocka_unit_test(a_large_set_keeps_its_recall_behind_hidden_and_removed_rows),
         cmocka_unit_test(changed_rows_are_found_before_and_after_linking),
         cmocka_unit_test(audits_begin_again_when_the_rows_are_others),
+        cmocka_unit_test(walks_also_start_from_the_rows_that_most_queries_end_at),
         cmocka_unit_test(many_equal_rows_trap_no_search),
         cmocka_unit_test(a_scan_is_chosen_where_no_walk_does_better),
         cmocka_unit_test(searches_go_on_beside_changes),
