@@ -4,7 +4,8 @@
 Each side searches for one query at a time, on one CPU. Pontis runs with its defaults, and its time is its
 whole process: opening the graph and the index, looking up the ids, searching and printing. Faiss's is its
 calls alone. It gets the fastest of several indexes, each with the cheapest setting that reaches a recall@10
-of 0.95 on these very queries. Run it with Faiss's Python.
+of 0.95 on these very queries. If none does within 2 ms a query, it is timed at the highest recall that it has
+reached by then, so its rate at 0.95 is lower still. Run it with Faiss's Python.
 """
 
 import argparse
@@ -112,13 +113,14 @@ def ask_pontis(args: argparse.Namespace, ids: list[str], *options: str) -> tuple
         args.bin / "graph_query",
         "--data_dir",
         args.data_dir,
+        "--mmap",
         "--json",
         "nearest",
         "--export",
         args.export,
     ]
     started = time.perf_counter()
-    lines = output_lines(*call, "--similarity=dot", *options, "--", *ids)
+    lines = output_lines(*call, f"--similarity={args.similarity}", *options, "--", *ids)
     return lines, time.perf_counter() - started
 
 
@@ -127,17 +129,21 @@ def main() -> None:
     parser.add_argument("--data_dir", type=Path, required=True)
     parser.add_argument("--work", type=Path, required=True, help="keeps the model and Faiss's indexes")
     parser.add_argument("--export", type=Path, help="one part, as npy; without it a model is trained")
+    parser.add_argument("--similarity", choices=["dot", "cosine"], default="dot")
     parser.add_argument("--indexes", nargs="+", default=INDEXES, help="as for faiss.index_factory")
     parser.add_argument("--prepare", action="store_true", help="only build and tune, which takes minutes")
-    args = parse_arguments(parser, queries=20_000, rounds=3)
+    args = parse_arguments(parser, queries=50_000, rounds=3)
     args.work.mkdir(parents=True, exist_ok=True)
     args.export = args.export or make_export(args)
     rows, ids = np.load(args.export / "embedding.npy"), (args.export / "id.txt").read_text().split("\n")[:-1]
+    if args.similarity == "cosine":
+        faiss.normalize_L2(rows)
     asked = np.random.default_rng(0).permutation(len(rows))[: args.queries]
     exact = exact_matches(rows, asked[:JUDGED])
     ask_pontis(args, ids[:1])
 
     stamp = json.loads((args.export / "export.json").read_text())["parts"][0]["embedding"]["xxh3"]
+    stamp += "-cosine" if args.similarity == "cosine" else ""
     indexes, tuned = {}, []
     for name in args.indexes:
         index = indexes[name] = faiss_index(name, rows, args.work / f"{stamp}-{name}.faiss")
@@ -158,7 +164,7 @@ def main() -> None:
     for _ in range(args.rounds):
         lines, seconds = ask_pontis(args, [ids[row] for row in asked])
         ours.append(len(asked) / seconds)
-        theirs.append(time_faiss(index, best["setting"], queries_for(index, rows, asked[:5000])))
+        theirs.append(time_faiss(index, best["setting"], queries_for(index, rows, asked[:2000])))
     row_of = {name: row for row, name in enumerate(ids)}
     found = [[row_of[name] for name in json.loads(line)["nearest"]] for line in lines[:JUDGED]]
     pontis = {

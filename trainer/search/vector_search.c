@@ -199,10 +199,12 @@ pontis_error *pt_vector_walk(const pt_vector_set *set, const pt_vector_query *qu
     breadth = broaden(breadth, PT_MIN(query->count, set->linked), query->hidden_count);
     *cost = 1;
     if (breadth > most_scored) return NULL;
+    const size_t seen_bytes = pt_ceil_div(set->linked, 64) * sizeof(uint64_t);
     walker walk = {.set = set,
                    .query = query,
-                   .seen = calloc(pt_ceil_div(set->linked, 64), sizeof *walk.seen),
+                   .seen = pt_bulk_alloc(seen_bytes),
                    .beam = {.matches = malloc(breadth * sizeof(pt_match)), .capacity = breadth}};
+    if (walk.seen) memset(walk.seen, 0, seen_bytes); /* calloc() would fetch new pages for each query */
     pontis_error *err = walk.seen && walk.beam.matches ? explore(&walk, most_scored) : pt_out_of_memory();
     const bool gave_up = walk.scored >= most_scored || walk.beam.count < breadth;
     *cost = gave_up + (double)walk.scored / (double)most_scored;
