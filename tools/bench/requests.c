@@ -2,6 +2,7 @@
  * sockets, and reads no more of a reply than its status and length. */
 #include <netdb.h>
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -15,6 +16,7 @@
 #define LENGTH_HEADER "\r\nContent-Length:"
 
 typedef struct {
+    int socket;
     double due; /* of its request; 0 if it has none */
     size_t size;
     char reply[REPLY_BYTES];
@@ -22,7 +24,7 @@ typedef struct {
 
 typedef struct {
     const pt_request_settings *settings;
-    struct pollfd *sockets;
+    int poller; /* poll() on all sockets would take a tenth of the machine */
     connection *connections;
     pt_random random;
     uint64_t sent, answered, failed;
@@ -39,8 +41,9 @@ static pontis_error *connect_all(request_load *load) {
     const int status = getaddrinfo(address.host, strrchr(text, ':') + 1, &wanted, &found);
     if (status) return PT_ERROR(PT_EINVAL, "--predictor %s: %s", text, gai_strerror(status));
     for (size_t c = 0; !err && c < load->settings->connections; c++) {
-        const int fd = load->sockets[c].fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        if (fd < 0 || connect(fd, found->ai_addr, found->ai_addrlen))
+        const int fd = load->connections[c].socket = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        if (fd < 0 || connect(fd, found->ai_addr, found->ai_addrlen) ||
+            epoll_ctl(load->poller, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.u64 = c}}))
             err = PT_OS_ERROR(errno, "connect to %s", text);
     }
     freeaddrinfo(found);
@@ -56,7 +59,7 @@ static pontis_error *send_request(request_load *load, size_t c, double due) {
                  load->settings->predictor, body_size, body);
     load->connections[c].due = due;
     load->sent++;
-    return send(load->sockets[c].fd, text, (size_t)size, MSG_NOSIGNAL) == size
+    return send(load->connections[c].socket, text, (size_t)size, MSG_NOSIGNAL) == size
                ? NULL
                : PT_OS_ERROR(errno, "send a request");
 }
@@ -65,7 +68,7 @@ static pontis_error *receive(request_load *load, size_t c) {
     connection *from = &load->connections[c];
     const size_t room = REPLY_BYTES - 1 - from->size;
     if (!room) return PT_ERROR(PT_ELIMIT, "a reply has more than %d bytes", REPLY_BYTES - 1);
-    const ssize_t size = recv(load->sockets[c].fd, from->reply + from->size, room, 0);
+    const ssize_t size = recv(from->socket, from->reply + from->size, room, 0);
     if (size < 0) return PT_OS_ERROR(errno, "read a reply");
     if (!size) return PT_ERROR(PT_EUNAVAILABLE, "the predictor closed a connection");
     from->size += (size_t)size;
@@ -85,14 +88,13 @@ static pontis_error *receive(request_load *load, size_t c) {
 /* Takes what arrives within `seconds`. */
 static pontis_error *await_replies(request_load *load, double seconds) {
     const struct timespec wait = {(time_t)seconds, (long)((seconds - (double)(time_t)seconds) * 1e9)};
-    size_t watched = load->settings->connections; /* requests take the first that is free */
-    while (watched && load->connections[watched - 1].due <= 0) watched--;
-    const int ready = ppoll(load->sockets, watched, &wait, NULL);
+    struct epoll_event events[64];
+    int ready = ppoll(&(struct pollfd){.fd = load->poller, .events = POLLIN}, 1, &wait, NULL);
+    if (ready > 0) ready = epoll_wait(load->poller, events, PT_COUNT(events), 0);
     if (ready < 0) return PT_OS_ERROR(errno, "wait for replies");
     if (!ready && seconds >= REPLY_TIMEOUT) return PT_ERROR(PT_ETIMEOUT, "the predictor does not answer");
     pontis_error *err = NULL;
-    for (size_t c = 0; !err && c < watched; c++)
-        if (load->sockets[c].revents) err = receive(load, c);
+    for (int e = 0; !err && e < ready; e++) err = receive(load, events[e].data.u64);
     return err;
 }
 
@@ -122,12 +124,10 @@ pontis_error *pt_bench_requests(pt_bench *bench) {
         return PT_ERROR(PT_EINVAL, "the workload requests needs --predictor and --nodes");
     /* Each run asks for other nodes, so that no cache has them from the last one. */
     request_load load = {.settings = settings,
-                         .sockets = calloc(settings->connections, sizeof *load.sockets),
+                         .poller = epoll_create1(EPOLL_CLOEXEC),
                          .connections = calloc(settings->connections, sizeof *load.connections),
                          .random = pt_random_stream((uint64_t)pt_wall_micros(), 0)};
-    for (size_t c = 0; load.sockets && c < settings->connections; c++)
-        load.sockets[c] = (struct pollfd){.fd = -1, .events = POLLIN};
-    pontis_error *err = load.sockets && load.connections ? connect_all(&load) : pt_out_of_memory();
+    pontis_error *err = load.connections ? connect_all(&load) : pt_out_of_memory();
     prctl(PR_SET_TIMERSLACK, 1); /* or each request would start 50 us late */
     const double started = pt_now(), cpu_before = pt_seconds_on(CLOCK_THREAD_CPUTIME_ID);
     if (!err) err = run_load(&load, started);
@@ -141,9 +141,9 @@ pontis_error *pt_bench_requests(pt_bench *bench) {
         pt_json_percentiles(&bench->json, "latency", load.micros.data, load.answered);
         pt_json_rounded(&bench->json, "own_cpu_us_per_request", cpu * 1e6 / (double)load.sent, 1);
     }
-    for (size_t c = 0; load.sockets && c < settings->connections; c++)
-        if (load.sockets[c].fd >= 0) close(load.sockets[c].fd);
-    free(load.sockets);
+    for (size_t c = 0; load.connections && c < settings->connections; c++)
+        if (load.connections[c].socket > 0) close(load.connections[c].socket);
+    close(load.poller);
     free(load.connections);
     pt_buffer_free(&load.micros);
     return err;

@@ -23,7 +23,7 @@ import numpy as np
 from runners import BENCH, CPUS, ROOT, Figures, Pontis, Row, make_graph, parse_arguments, print_rows, run
 
 EDGES_PER_VERSION = 200  # of graph_bench stream
-SATURATING_CONNECTIONS, PACED_CONNECTIONS = 64, 256
+CONNECTIONS = 256
 
 
 def logged(name: str, figures: Figures) -> Figures:
@@ -51,7 +51,7 @@ class Served:
 
     def load(self, rate: float = 0, seconds: float = 0) -> Figures:
         """Without a rate, as fast as it answers."""
-        pace = [f"--rate={rate}", f"--connections={PACED_CONNECTIONS if rate else SATURATING_CONNECTIONS}"]
+        pace = [f"--rate={rate}", f"--connections={CONNECTIONS}"]
         where = [f"--predictor={self.address}", f"--nodes={self.args.nodes}"]
         return run(
             self.args.bin / "graph_bench",
@@ -89,7 +89,7 @@ def serving(args: argparse.Namespace, *graph: object) -> Iterator[Served]:
         if not line:
             sys.exit("graph_predictor did not start")
         served = Served(args, line.split()[1])
-        served.load(seconds=args.seconds / 3)  # to warm up
+        served.load(seconds=2 * args.seconds)  # until the feature cache is full
         yield served
 
 
@@ -139,7 +139,7 @@ def shards(args: argparse.Namespace, built: Pontis) -> list[Row]:
         saturated = rounds("shards")
         rates = {
             "half of that rate": median(saturated) / 2,
-            "twice PyG's rate": 2 * args.pyg_rate,
+            "an eighth of that rate": median(saturated) / 8,
             "half of the embedded rate": args.embedded_rate / 2,
         }
         paced = {name: rounds(f"shards, {name}", rate) for name, rate in rates.items() if rate}

@@ -7,6 +7,7 @@
 #include "trainer/serving/model_manager.h"
 
 #define MAX_BATCH 64
+#define SECONDS_TO_AWAIT_TURN 0.005
 #define SECONDS_BETWEEN_CHECKS 0.2 /* a signal cuts the sleep short */
 
 #define AT(member) offsetof(pt_serving_settings, member)
@@ -45,6 +46,9 @@ struct server {
     _Atomic uint64_t swaps;
     size_t worker_count;
     worker *workers;
+    pthread_mutex_t lock;
+    pthread_cond_t turn_freed;
+    size_t turns, turns_taken;
 };
 
 /* False if it was refused. */
@@ -120,6 +124,25 @@ static void answer(worker *self, size_t first, size_t end) {
     reply(self, first, end);
 }
 
+/* A batch makes ten calls to graph servers whatever its size, and they cost more than a few requests do. So
+ * only some workers have a turn, and requests collect meanwhile. Under a backlog all go ahead. */
+static void take_turn(worker *self) {
+    server *owner = self->owner;
+    const double deadline = self->count < MAX_BATCH / 2 ? pt_now() + SECONDS_TO_AWAIT_TURN : 0;
+    pthread_mutex_lock(&owner->lock);
+    while (owner->turns_taken >= owner->turns && pt_wait_until(&owner->turn_freed, &owner->lock, deadline))
+        continue;
+    owner->turns_taken++;
+    pthread_mutex_unlock(&owner->lock);
+}
+
+static void end_turn(server *self) {
+    pthread_mutex_lock(&self->lock);
+    self->turns_taken--;
+    pthread_mutex_unlock(&self->lock);
+    pthread_cond_signal(&self->turn_freed);
+}
+
 /* Takes what is waiting, up to the first request that must go alone. */
 static void serve_batch(worker *self, pt_http_call *taken) {
     pontis_error *err = use_current_model(self);
@@ -127,12 +150,14 @@ static void serve_batch(worker *self, pt_http_call *taken) {
         pt_http_refuse(taken, 500, err);
         return;
     }
+    take_turn(self);
     size_t shared = self->count = 0;
     for (; taken;
          taken = shared == self->count && shared < MAX_BATCH ? pt_http_take(self->owner->http, false) : NULL)
         if (admit(self, taken))
             shared += pt_may_share_batch(self->runner.served, &self->calls[shared].request);
     answer(self, 0, shared);
+    end_turn(self->owner);
     answer(self, shared, self->count);
 }
 
@@ -185,7 +210,10 @@ static pontis_error *load(server *self, const pontis_conf *conf, const pt_servin
 
 pontis_error *pt_serve(const pontis_conf *conf, const pt_serving_settings *settings,
                        const pt_http_settings *http) {
-    server self = {.worker_count = settings->workers ? settings->workers : PT_MAX(pt_cpu_count(), 2)};
+    server self = {.worker_count = settings->workers ? settings->workers : PT_MAX(pt_cpu_count(), 2),
+                   .lock = PTHREAD_MUTEX_INITIALIZER,
+                   .turn_freed = PTHREAD_COND_INITIALIZER};
+    self.turns = conf->data_dir && !conf->zk_addr ? self.worker_count : pt_ceil_div(self.worker_count, 2);
     const pt_http_api api = {
         .routes = pt_endpoint_paths, .security = &conf->security, .metrics = add_metrics, .context = &self};
     self.workers = calloc(self.worker_count, sizeof *self.workers);
