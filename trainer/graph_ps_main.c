@@ -1,23 +1,28 @@
-/* graph_ps: a parameter server. It joins each run of its job in turn, loads its slices from the latest
- * checkpoint, and serves them until the run is over. */
+/* graph_ps: a parameter server. It joins each run of its job in turn, and serves its groups of slices until
+ * the run is over. */
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/base/memory.h"
 #include "common/base/text.h"
 #include "common/cli/program.h"
 #include "common/net/monitor/monitor.h"
 #include "trainer/checkpoint/index.h"
 #include "trainer/job/job.h"
+#include "trainer/ps/run_state.h"
 #include "trainer/ps/service.h"
 
 #define SECONDS_BETWEEN_POLLS 0.03
+#define USUAL_SHARE_OF_MEMORY 0.9
 
 typedef struct {
     const char *model_dir, *zk_addr, *zk_path;
     pt_server_settings settings;
+    pt_ps_settings own;
     pt_rpc_server *listener;
     pthread_mutex_t monitor_lock;
     pt_registry *registry; /* for the monitor, while there is one */
+    pt_ps_status status;   /* likewise */
     pt_job_place place;
     pt_ps_service *service;
 } server;
@@ -34,60 +39,79 @@ static const pt_option option_table[] = {
     {"zk_addr", PT_OPTION_TEXT, offsetof(server, zk_addr), "HOST:PORT,...", .help = "The job's ZooKeeper."},
     {"zk_path", PT_OPTION_TEXT, offsetof(server, zk_path), "/PATH",
      .help = "The same path as the trainers'."},
+    {"memory_limit", PT_OPTION_BYTES, offsetof(server, own.memory_limit), "BYTES", .initial = "0",
+     .help = "The most that its rows may take; 0 is nine tenths of what is free when it starts."},
+    {"failover_timeout", PT_OPTION_REAL, offsetof(server, own.failover_timeout), "SECONDS", .initial = "2",
+     .least = 0.01, .most = 3600,
+     .help = "With replicas, how long a server may be silent before the other goes on alone."},
     PT_SERVER_OPTIONS(offsetof(server, settings), "1G", "1G", "4G"),
     {0},
 };
 
-static pontis_error *load_slices(const pt_job *job, pt_checkpoint_index *index, pt_table_store **store) {
-    const pt_run_shape *shape = &job->run.shape;
-    pontis_error *err = pt_index_read(index);
-    if (err) return err;
-    const pt_checkpoint *latest = pt_index_latest(index);
-    if (!latest || index->optimizer != shape->optimizer.kind)
-        return PT_ERROR(PT_EDATA, "%s has no checkpoint for this run", index->folder.text);
-    pt_table_store_plan plan = pt_index_store_plan(index);
-    plan.optimizer = shape->optimizer;
-    err = pt_checkpoint_load(index->folder.text, latest, &plan, job->peers.index, shape->ps_num, store);
-    if (!err)
-        pt_log(PT_LOG_INFO, "ps %" PRIu64 " of %" PRIu64 " has its slices as of step %" PRIu64,
-               job->peers.index, shape->ps_num, latest->position.steps);
-    return err;
-}
-
-static double worker_absence(void *peers, uint32_t worker, uint64_t *incarnation) {
-    pt_peer *peer = pt_peers_at(peers, PT_WORKER, worker);
-    *incarnation = peer->incarnation;
-    return pt_peer_absence(peer);
-}
-
-static pontis_error *serve_slices(server *self, pt_job *job, const pt_checkpoint_index *index,
-                                  pt_table_store *store) {
-    const pt_ps_run run = pt_job_ps_run(job);
-    pontis_error *err =
-        pt_ps_begin_run(self->service, &run, pt_index_latest(index)->position, index->folder.text, store);
-    if (err) return err;
-    pt_rpc_server_set_state(self->listener, PT_SERVER_SERVING);
-    for (; !err; err = pt_job_poll(job)) {
-        if (pt_stop_signal()) pt_rpc_server_set_state(self->listener, PT_SERVER_DRAINING);
-        pt_ps_follow_workers(self->service, worker_absence, &job->peers);
-        pt_sleep(SECONDS_BETWEEN_POLLS);
+static pontis_error *follow_workers(server *self, pt_job *job) {
+    const size_t count = job->run.shape.worker_num;
+    pt_arena memory = {0};
+    Pontis__Ps__Request request = PONTIS__PS__REQUEST__INIT;
+    Pontis__Ps__Mark *marks = pt_arena_alloc(&memory, count, sizeof *marks);
+    request.marks = pt_arena_alloc(&memory, count, sizeof(Pontis__Ps__Mark *));
+    for (size_t worker = 0; marks && request.marks && worker < count; worker++) {
+        pt_peer *peer = pt_peers_at(&job->peers, PT_WORKER, worker);
+        Pontis__Ps__Mark *mark = request.marks[request.n_marks++] = &marks[worker];
+        pontis__ps__mark__init(mark);
+        mark->worker = worker;
+        mark->incarnation = peer->incarnation;
+        mark->age_seconds = pt_peer_absence(peer);
     }
-    if (!pt_stop_signal()) pt_rpc_server_set_state(self->listener, PT_SERVER_LOADING);
+    pontis_error *err =
+        request.n_marks ? pt_ps_write(self->service, PT_FOLLOW_WORKERS, &request) : pt_out_of_memory();
+    pt_arena_free(&memory);
+    return err ? err : pt_job_poll(job);
+}
+
+static void show_status(server *self, pt_ps_status status) {
+    pt_rpc_server_set_state(self->listener, pt_stop_signal()  ? PT_SERVER_DRAINING
+                                            : status.is_ready ? PT_SERVER_SERVING
+                                                              : PT_SERVER_LOADING);
+    pthread_mutex_lock(&self->monitor_lock);
+    self->status = status;
+    pthread_mutex_unlock(&self->monitor_lock);
+}
+
+/* Until `poll` fails. */
+static pontis_error *serve_groups(server *self, pt_job *job, uint64_t run, uint64_t replicas,
+                                  const pt_ps_machine *machine,
+                                  pontis_error *(*poll)(server *self, pt_job *job)) {
+    pt_ps_server own = {
+        run, self->place.ps_num, replicas, job->peers.index, job->peers.incarnation, .is_present = true};
+    snprintf(own.address, sizeof own.address, "%s", pt_rpc_server_address(self->listener));
+    if (replicas > 1 && self->own.credentials->certificate.data && !self->own.credentials->authorities.data)
+        return PT_ERROR(PT_EINVAL,
+                        "with --ps_replicas 2 the servers call each other, so under TLS each needs --tls_ca");
+    pontis_error *err = pt_slice_map_join(job->slice_map, &own, self->place.peer_timeout);
+    if (!err) err = pt_ps_begin_run(self->service, &own, job->slice_map, machine);
+    for (pt_ps_status status; !err; pt_sleep(err ? 0 : SECONDS_BETWEEN_POLLS)) {
+        err = pt_ps_poll(self->service, &status);
+        show_status(self, status);
+        if (!err) err = poll(self, job);
+    }
+    show_status(self, (pt_ps_status){0});
     pt_ps_end_run(self->service);
     return err;
 }
 
 static pontis_error *serve_run(server *self, pt_job *job) {
+    const pt_run_shape *shape = &job->run.shape;
     pt_checkpoint_index index;
-    pt_table_store *store = NULL;
     pt_index_init(&index, self->model_dir);
     pontis_error *err = pt_job_join(job);
-    if (!err) err = load_slices(job, &index, &store);
-    if (!err) err = serve_slices(self, job, &index, store);
-    for (size_t t = 0; store && t < store->plan.table_count; t++)
-        pt_log(PT_LOG_INFO, "held %s rows of %s", pt_count_text(store->rows[t].count).text,
-               store->plan.tables[t].name);
-    pt_table_store_free(store);
+    if (!err) err = pt_index_read(&index);
+    if (!err && (!pt_index_latest(&index) || index.optimizer != shape->optimizer.kind))
+        err = PT_ERROR(PT_EDATA, "%s has no checkpoint for this run", index.folder.text);
+    pt_run_plan plan = {pt_job_ps_run(job), pt_index_store_plan(&index), index.folder.text,
+                        pt_index_latest(&index)};
+    plan.plan.optimizer = shape->optimizer;
+    const pt_ps_machine machine = pt_run_machine(&plan);
+    if (!err) err = serve_groups(self, job, job->run.id, shape->ps_replicas, &machine, follow_workers);
     pt_index_free(&index);
     return err;
 }
@@ -96,6 +120,16 @@ static void add_metrics(void *context, pt_exposition *metrics) {
     server *self = context;
     pthread_mutex_lock(&self->monitor_lock);
     pt_exposition_zookeeper(metrics, self->registry && pt_registry_is_connected(self->registry));
+    const pt_ps_status *status = &self->status;
+    pt_exposition_gauge(metrics, "pontis_ps_primary_groups", "", (double)status->primaries,
+                        "Groups of slices that it leads.");
+    pt_exposition_gauge(metrics, "pontis_ps_backup_groups", "", (double)status->backups,
+                        "Those of which it is the backup.");
+    pt_exposition_gauge(metrics, "pontis_ps_groups_without_backup", "", (double)status->unprotected,
+                        "Those that it leads, and that lack the backup that they should have.");
+    pt_exposition_gauge(metrics, "pontis_ps_row_bytes", "", (double)status->row_bytes, "What its rows take.");
+    pt_exposition_gauge(metrics, "pontis_ps_memory_limit_bytes", "", (double)self->own.memory_limit,
+                        "The most that they may take.");
     pthread_mutex_unlock(&self->monitor_lock);
 }
 
@@ -128,7 +162,11 @@ static pontis_error *serve(pt_program *program, void *context) {
     pontis_error *err = pt_job_place_resolve(&self->place, true);
     if (!err) err = pt_credentials_load(&self->settings.security, PT_AS_SERVER, &credentials);
     if (!err) err = pt_pool_new(self->settings.threads, &pool);
-    if (!err) err = pt_ps_service_new(self->settings.max_reply_bytes, &self->service);
+    self->own.max_reply_bytes = self->settings.max_reply_bytes;
+    self->own.credentials = &credentials;
+    if (!self->own.memory_limit)
+        self->own.memory_limit = (size_t)(USUAL_SHARE_OF_MEMORY * (double)pt_free_memory());
+    if (!err) err = pt_ps_service_new(&self->own, &self->service);
     const pt_rpc_service methods = pt_ps_methods(self->service, pool);
     if (!err) err = pt_rpc_server_start(&self->settings, &credentials, &methods, &self->listener);
     pt_monitor *monitor = NULL;

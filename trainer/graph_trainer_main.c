@@ -23,6 +23,20 @@ static pontis_error *refuse_other_modes_options(const pt_run_options *run_option
                : NULL;
 }
 
+static pontis_error *take_rank(pt_session *session, pt_mpi_rank *rank) {
+    pt_job_place *place = &session->place;
+    if (place->evaluator || pt_options_given(&place->options, "worker_num"))
+        return PT_ERROR(PT_EINVAL, "with --collective the ranks of mpirun are the workers: it takes no "
+                                   "--worker_num or --evaluator");
+    pontis_error *err = pt_job_place_check_replicas(place);
+    if (!err && place->ps_num) err = pt_options_set(&session->run_options.options, "sync", "true");
+    if (!err) err = pt_collective_start(place->step_timeout, &session->collective, rank);
+    place->task_index = rank->own;
+    place->worker_num = rank->count;
+    place->is_collective = true;
+    return err;
+}
+
 static pontis_error *find_place(pt_session *session, pt_mpi_rank *rank) {
     const pt_run_options *run_options = &session->run_options;
     pt_job_place *place = &session->place;
@@ -32,16 +46,7 @@ static pontis_error *find_place(pt_session *session, pt_mpi_rank *rank) {
                    ? PT_ERROR(PT_EINVAL,
                               "--mode evaluate is one process: it takes no --ps_num or --collective")
                    : NULL;
-    if (run_options->collective &&
-        (place->ps_num || place->evaluator || pt_options_given(&place->options, "worker_num")))
-        return PT_ERROR(PT_EINVAL, "with --collective the ranks of mpirun are the whole job: it takes no "
-                                   "--ps_num, --worker_num or --evaluator");
-    if (run_options->collective) {
-        pontis_error *err = pt_collective_start(place->step_timeout, &session->collective, rank);
-        place->task_index = rank->own;
-        place->worker_num = rank->count;
-        return err;
-    }
+    if (run_options->collective) return take_rank(session, rank);
     pontis_error *err = pt_job_place_resolve(place, false);
     if (!err && run_options->sync && !place->ps_num)
         err = PT_ERROR(PT_EINVAL, "--sync is for workers with parameter servers: give --ps_num, or use "

@@ -9,7 +9,7 @@ typedef struct {
     pt_keyed_row *row; /* NULL in an empty slot */
 } slot;
 
-static size_t rows_per_page(const pt_row_map *map) {
+size_t pt_row_map_page_rows(const pt_row_map *map) {
     return pt_ceil_div(PAGE_BYTES, map->row_bytes);
 }
 
@@ -38,7 +38,7 @@ pt_keyed_row *pt_row_map_find_next(const pt_row_map *map, const uint64_t *keys, 
 }
 
 pt_keyed_row *pt_row_map_at(const pt_row_map *map, size_t index) {
-    const size_t per_page = rows_per_page(map);
+    const size_t per_page = pt_row_map_page_rows(map);
     return (pt_keyed_row *)(((char **)map->pages.data)[index / per_page] + index % per_page * map->row_bytes);
 }
 
@@ -55,28 +55,45 @@ static pontis_error *grow_slots(pt_row_map *map) {
     return NULL;
 }
 
-static pontis_error *make_room(pt_row_map *map) {
-    pontis_error *err = 2 * map->count >= map->slots.size / sizeof(slot) ? grow_slots(map) : NULL;
-    if (err || map->count < map->pages.size / sizeof(char *) * rows_per_page(map)) return err;
+static pontis_error *add_page(pt_row_map *map) {
     /* The first page is left to small pages, so that a table of a few rows takes a few kilobytes. */
-    const size_t bytes = rows_per_page(map) * map->row_bytes;
+    const size_t bytes = pt_row_map_page_rows(map) * map->row_bytes;
     char *page = map->pages.size ? pt_bulk_alloc(bytes) : malloc(bytes);
-    err = page ? pt_buffer_append(&map->pages, &page, sizeof page) : pt_out_of_memory();
+    pontis_error *err = page ? pt_buffer_append(&map->pages, &page, sizeof page) : pt_out_of_memory();
     if (err) free(page);
     return err;
+}
+
+pt_keyed_row *pt_row_map_append(pt_row_map *map) {
+    const bool is_full = map->count == map->pages.size / sizeof(char *) * pt_row_map_page_rows(map);
+    pontis_error *err = is_full ? add_page(map) : NULL;
+    pt_error_free(err);
+    return err ? NULL : pt_row_map_at(map, map->count++);
 }
 
 pt_keyed_row *pt_row_map_get(pt_row_map *map, uint64_t key, bool *is_new) {
     pt_keyed_row *row = find(map, key);
     *is_new = !row;
     if (row) return row;
-    pontis_error *err = make_room(map);
+    pontis_error *err = 2 * map->count >= map->slots.size / sizeof(slot) ? grow_slots(map) : NULL;
     pt_error_free(err);
-    if (err) return NULL;
-    row = memset(pt_row_map_at(map, map->count++), 0, map->row_bytes);
+    row = err ? NULL : pt_row_map_append(map);
+    if (!row) return NULL;
+    memset(row, 0, map->row_bytes);
     row->key = key;
     *probe(map, key) = (slot){key, row};
     return row;
+}
+
+pontis_error *pt_row_map_put(pt_row_map *map, const pt_keyed_row *row) {
+    pt_keyed_row *copy = pt_row_map_get(map, row->key, &(bool){false});
+    if (!copy) return pt_out_of_memory();
+    memcpy(copy, row, map->row_bytes);
+    return NULL;
+}
+
+size_t pt_row_map_bytes(const pt_row_map *map) {
+    return map->count * map->row_bytes + map->slots.size;
 }
 
 void pt_row_map_clear(pt_row_map *map) {

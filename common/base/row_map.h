@@ -27,6 +27,14 @@ static inline size_t pt_keyed_row_bytes(size_t floats) {
 pt_keyed_row *pt_row_map_find_next(const pt_row_map *map, const uint64_t *keys, size_t count);
 /* A new row is all zero. NULL when memory runs out. */
 pt_keyed_row *pt_row_map_get(pt_row_map *map, uint64_t key, bool *is_new);
+/* For a map that is only a list, and is never searched: an uninitialised row at its end, or NULL. */
+pt_keyed_row *pt_row_map_append(pt_row_map *map);
+/* Adds a copy of a row of `row_bytes`, or replaces the one with its key. */
+pontis_error *pt_row_map_put(pt_row_map *map, const pt_keyed_row *row);
+/* What its rows and their index take. */
+size_t pt_row_map_bytes(const pt_row_map *map);
+/* Rows lie side by side in `pages`, so many to each. */
+size_t pt_row_map_page_rows(const pt_row_map *map);
 /* In the order that they were added. */
 pt_keyed_row *pt_row_map_at(const pt_row_map *map, size_t index);
 /* Keeps the memory. */

@@ -136,6 +136,8 @@ pontis_error *pt_cluster_start_predictors(pt_cluster *cluster, pt_text_list opti
 
 static const pt_option job_table[] = {
     {"ps", PT_OPTION_COUNT, MEMBER(ps), "K", .initial = "0", .most = 256, .help = "Parameter servers."},
+    {"ps_replicas", PT_OPTION_COUNT, MEMBER(ps_replicas), "1|2", .initial = "1", .least = 1, .most = 2,
+     .help = "On how many of them each row is."},
     {"workers", PT_OPTION_COUNT, MEMBER(workers), "N", .initial = "1", .least = 1, .most = 256,
      .help = "Workers, the first of which is the chief."},
     {"evaluator", PT_OPTION_FLAG, MEMBER(evaluator), .help = "Add a process that scores each checkpoint."},
@@ -175,6 +177,8 @@ static pontis_error *check_shape(const pt_cluster_job *job, const pt_cluster *cl
         return PT_ERROR(PT_EINVAL, "an export has only workers: it takes no --ps or --evaluator");
     if (!exports(job) && !job->ps && (job->workers > 1 || job->evaluator))
         return PT_ERROR(PT_EINVAL, "several workers, or an evaluator, need parameter servers: give --ps");
+    if (job->ps_replicas > PT_MAX(job->ps, 1))
+        return PT_ERROR(PT_EINVAL, "--ps_replicas 2 needs --ps 2 or more");
     if (job->host_shard && cluster->shards > job->workers)
         return PT_ERROR(PT_EINVAL,
                         "with --host_shard each shard needs a worker: there are %zu shards and %zu workers",
@@ -245,6 +249,7 @@ static pontis_error *start_trainer(pt_cluster_job *job, pt_cluster *cluster, boo
     pt_arguments_add(command, "--job_name=%s", evaluates ? "evaluator" : "worker");
     pt_arguments_add(command, "--task_index=%zu", index);
     pt_arguments_add(command, "--ps_num=%zu", job->ps);
+    if (job->ps_replicas > 1) pt_arguments_add(command, "--ps_replicas=%zu", job->ps_replicas);
     pt_arguments_add(command, "--worker_num=%zu", job->workers);
     pt_arguments_add(command, "--evaluator=%s", job->evaluator ? "true" : "false");
     if (!job->threads) pt_arguments_add(command, "--threads=%zu", PT_MAX(pt_cpu_count() / job->workers, 1));

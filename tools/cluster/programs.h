@@ -27,8 +27,8 @@ pontis_error *pt_cluster_start_servers(pt_cluster *cluster);
 pontis_error *pt_cluster_start_predictors(pt_cluster *cluster, pt_text_list options);
 
 typedef struct {
-    pt_options options; /* sets the next five */
-    size_t ps, workers, max_restarts;
+    pt_options options; /* sets the next six */
+    size_t ps, ps_replicas, workers, max_restarts;
     bool evaluator, host_shard;
 
     pt_options peeked; /* sets the next four, from the trainer's options */

@@ -23,7 +23,8 @@ typedef struct {
     pt_job_role role;
     uint64_t index;
     pt_peer *peer;
-    bool is_needed; /* the run cannot go on without it */
+    bool is_needed;  /* the run cannot go on without it, */
+    bool is_covered; /* unless it is a server whose groups' other servers are there */
 } run_member;
 
 static run_member member_at(pt_job *job, const pt_run_shape *shape, size_t number) {
@@ -31,6 +32,9 @@ static run_member member_at(pt_job *job, const pt_run_shape *shape, size_t numbe
     const pt_job_role role = member.role = pt_member_role(shape, number, &member.index);
     member.peer = pt_peers_at(&job->peers, role, member.index);
     member.is_needed = role == PT_PARAMETER_SERVER || (role == PT_WORKER && (shape->sync || !member.index));
+    member.is_covered = role == PT_PARAMETER_SERVER && shape->ps_replicas > 1 &&
+                        job->peers.servers[(member.index + 1) % shape->ps_num].present &&
+                        job->peers.servers[(member.index + shape->ps_num - 1) % shape->ps_num].present;
     return member;
 }
 
@@ -52,6 +56,8 @@ pontis_error *pt_job_open(const pt_job_place *place, const char *zk_addr, const 
     job->place = place;
     job->path = pt_path_join(model_dir, PT_RUN_FILE);
     pontis_error *err = pt_peers_open(&job->peers, place, zk_addr, zk_path, security, address);
+    if (!err && place->role != PT_EVALUATOR)
+        err = pt_slice_map_open(zk_addr, zk_path, &job->peers.credentials, &job->slice_map);
     if (!err && is_chief(job)) pt_error_free(pt_run_read(job->path.text, &job->seen)); /* it is read again */
     return err ? err : pt_peers_take_place(&job->peers, job->seen.id);
 }
@@ -83,7 +89,7 @@ static bool may_linger(pt_job *job) {
     bool possible = waited < job->place->peer_timeout;
     for (size_t m = 0; possible && m < pt_run_member_count(&job->run.shape); m++) {
         const run_member member = member_at(job, &job->run.shape, m);
-        possible = !member.is_needed || member.peer->present;
+        possible = !member.is_needed || member.is_covered || member.peer->present;
     }
     return possible;
 }
@@ -115,20 +121,63 @@ static pontis_error *check_self(pt_job *job) {
                           pt_peer_named(peers->role, peers->index).text));
 }
 
+pontis_error *pt_job_keep_place(pt_job *job) {
+    pontis_error *err = check_self(job);
+    if (!err) pt_peers_answer_candidates(&job->peers);
+    return err;
+}
+
+/* With no view the members decide, since ZooKeeper may have come back empty. */
+static bool is_group_lost(pt_job *job, const pt_run *run, size_t group) {
+    const pt_run_shape *shape = &run->shape;
+    if (shape->ps_replicas > 1 && pt_slice_map_view(job->slice_map, run->id, group).epoch)
+        return pt_slice_map_is_lost(job->slice_map, run->id, group);
+    bool is_lost = true;
+    for (size_t side = 0; side < shape->ps_replicas; side++) {
+        const size_t server = pt_server_of_group(group, side, shape->ps_num);
+        is_lost &= job->peers.servers[server].incarnation > run->members[shape->worker_num + server];
+    }
+    return is_lost;
+}
+
+bool pt_job_has_lost_rows(pt_job *job, const pt_run *run) {
+    for (size_t group = 0; group < run->shape.ps_num; group++)
+        if (is_group_lost(job, run, group)) return true;
+    return false;
+}
+
+static pontis_error *check_server(pt_job *job, run_member member) {
+    const pt_ps_server server = pt_slice_map_server(job->slice_map, member.index);
+    const pt_peer_name name = pt_peer_named(member.role, member.index);
+    if (server.incarnation == member.peer->incarnation && server.run == PT_TABLES_RUN)
+        return PT_ERROR(PT_EINVAL, "%s serves tables of its own: for a job, give it the job's --model_dir",
+                        name.text);
+    if (!is_group_lost(job, &job->run, member.index)) return NULL;
+    /* A rank may be waiting for the others, and would never hear of the next run. */
+    if (job->place->is_collective)
+        return PT_ERROR(PT_EUNAVAILABLE, "%s was restarted, and has lost its rows: the same command resumes",
+                        name.text);
+    return leave(job, PT_JOB_RESTARTS, PT_ERROR(PT_ECANCELLED, "%s was restarted", name.text));
+}
+
 static pontis_error *check_members(pt_job *job) {
     const pt_run *run = &job->run;
-    for (size_t m = 0; m < pt_run_member_count(&run->shape); m++) {
+    pontis_error *err = NULL;
+    for (size_t m = 0; !err && m < pt_run_member_count(&run->shape); m++) {
         const run_member member = member_at(job, &run->shape, m);
         if (!member.is_needed) continue;
         const pt_peer_name name = pt_peer_named(member.role, member.index);
+        if (member.is_covered) member.peer->absent_since = 0;
         if (pt_peer_absence(member.peer) > job->place->peer_timeout)
             return PT_ERROR(PT_EUNAVAILABLE,
                             "%s has been gone for %g s (--peer_timeout), and the job cannot do without it",
                             name.text, job->place->peer_timeout);
-        if (run->shape.sync && is_chief(job) && member.peer->incarnation != run->members[m])
-            return leave(job, PT_JOB_RESTARTS, PT_ERROR(PT_ECANCELLED, "%s was restarted", name.text));
+        if (member.role == PT_PARAMETER_SERVER)
+            err = is_chief(job) || job->place->is_collective ? check_server(job, member) : NULL;
+        else if (run->shape.sync && is_chief(job) && member.peer->incarnation != run->members[m])
+            err = leave(job, PT_JOB_RESTARTS, PT_ERROR(PT_ECANCELLED, "%s was restarted", name.text));
     }
-    return NULL;
+    return err;
 }
 
 pontis_error *pt_job_poll(pt_job *job) {
@@ -185,6 +234,9 @@ static pontis_error *check_shape(const pt_job *job) {
     if (shape->ps_num != place->ps_num)
         return PT_ERROR(PT_EINVAL, "--ps_num is %" PRIu64 ", and the chief's is %" PRIu64, place->ps_num,
                         shape->ps_num);
+    if (pt_options_given(&place->options, "ps_replicas") && shape->ps_replicas != place->ps_replicas)
+        return PT_ERROR(PT_EINVAL, "--ps_replicas is %" PRIu64 ", and the chief's is %" PRIu64,
+                        place->ps_replicas, shape->ps_replicas);
     if (place->role == PT_WORKER && shape->worker_num != place->worker_num)
         return PT_ERROR(PT_EINVAL, "--worker_num is %" PRIu64 ", and the chief's is %" PRIu64,
                         place->worker_num, shape->worker_num);
@@ -193,11 +245,11 @@ static pontis_error *check_shape(const pt_job *job) {
                : NULL;
 }
 
-/* A process is let in by being listed, which only a chief that is alive can do. An asynchronous server cannot
- * wait for that, since the chief may be waiting for it. */
+/* A process is let in by being listed, which only a chief that is alive can do. A server with replicas need
+ * not wait for that: the slice map says what it is to do. */
 static bool is_let_in(const pt_job *job) {
     const pt_run *run = &job->seen;
-    return (job->place->role == PT_PARAMETER_SERVER && !run->shape.sync) ||
+    return (job->place->role == PT_PARAMETER_SERVER && run->shape.ps_replicas > 1) ||
            run->members[own_member(job, &run->shape)] == job->peers.incarnation;
 }
 
@@ -278,17 +330,11 @@ static pontis_error *poll_for_client(void *job) {
     return pt_job_poll(job);
 }
 
-static const char *find_server(void *context, size_t server, uint64_t *incarnation) {
-    const pt_job *job = context;
-    *incarnation = job->peers.servers[server].incarnation;
-    return job->peers.addresses[server];
-}
-
 static void note_ps_event(void *context, pt_ps_event event, double started) {
     pt_job *job = context;
     if (event == PT_PS_FENCED) job->state = PT_JOB_REPLACED;
     job->has_pushed |= event == PT_PS_PUSHED;
-    /* A server may take its time over writing a checkpoint, but nothing else delays the chief's stop. */
+    /* A checkpoint may take its time, but no one call delays the chief's stop. */
     job->is_stuck |= event == PT_PS_WAITING && is_chief(job) && job->stop_seen &&
                      pt_now() - PT_MAX(started, job->stop_seen) > PT_STOP_GRACE;
 }
@@ -311,9 +357,9 @@ pontis_error *pt_job_open_ps_client(pt_job *job, uint64_t step, pt_ps_client **o
                             .peer_timeout = job->place->peer_timeout,
                             .step_timeout = job->place->step_timeout,
                             .credentials = &job->peers.credentials,
+                            .map = job->slice_map,
                             .context = job,
                             .poll = poll_for_client,
-                            .find_server = find_server,
                             .notify = note_ps_event};
     return pt_ps_client_open(&view, step, out);
 }
@@ -326,7 +372,7 @@ pontis_error *pt_job_look(pt_job *job, bool *under_way) {
 
 pontis_error *pt_job_gather(pt_job *job, const pt_run_shape *shape) {
     const double started = pt_now();
-    pontis_error *err = NULL;
+    pontis_error *err = pt_slice_map_await(job->slice_map, job->place->peer_timeout);
     for (size_t m = 0; !err && m < pt_run_member_count(shape); m++) {
         const run_member member = member_at(job, shape, m);
         const pt_peer_name name = pt_peer_named(member.role, member.index);
@@ -340,7 +386,7 @@ pontis_error *pt_job_gather(pt_job *job, const pt_run_shape *shape) {
             err = check_self(job);
         }
         if (err || peer->present) continue;
-        if (member.is_needed)
+        if (member.is_needed && !member_at(job, shape, m).is_covered)
             return PT_ERROR(PT_ETIMEOUT, "%s has not started within %g s (--peer_timeout)", name.text,
                             job->place->peer_timeout);
         pt_log(PT_LOG_WARNING, "starting without %s, which may join later", name.text);
@@ -388,6 +434,7 @@ pontis_error *pt_job_close(pt_job *job, pontis_error *outcome) {
         pt_error_free(outcome);
         outcome = NULL;
     }
+    pt_slice_map_close(job->slice_map);
     pt_peers_close(&job->peers);
     free(job);
     return outcome;

@@ -17,6 +17,7 @@ typedef enum {
 typedef struct {
     const pt_job_place *place;
     pt_peers peers;
+    pt_slice_map *slice_map; /* NULL in an evaluator */
     pt_path path;
     pt_run run;  /* the one joined */
     pt_run seen; /* in the file, lately */
@@ -45,12 +46,16 @@ pontis_error *pt_job_open_ps_client(pt_job *job, uint64_t step, pt_ps_client **o
 pontis_error *pt_job_look(pt_job *job, bool *under_way);
 /* Waits until the processes of this shape are there. After peer_timeout it goes on without optional ones. */
 pontis_error *pt_job_gather(pt_job *job, const pt_run_shape *shape);
+/* Whether the servers have lost any rows of a run. */
+bool pt_job_has_lost_rows(pt_job *job, const pt_run *run);
 /* Writes `run` to the file and joins it. */
 pontis_error *pt_job_publish(pt_job *job, const pt_run *run);
 
 /* Fails once this process should stop what it is doing; `state` then says why, or is still
  * PT_JOB_GOES_ON if this process is the first to find a fault. */
 pontis_error *pt_job_poll(pt_job *job);
+/* The same for a server that is in no run, and only holds its place. */
+pontis_error *pt_job_keep_place(pt_job *job);
 /* How many of the processes that the run needs have had a stop signal, and are still there. */
 size_t pt_job_count_stopping(pt_job *job);
 /* pt_job_poll() after a short sleep. */

@@ -17,6 +17,8 @@ static const pt_option place_table[] = {
      .most = PT_MAX_WORKERS, .help = "How many workers the job has, with the chief."},
     {"ps_num", PT_OPTION_COUNT, MEMBER(ps_num), "K", .initial = "0", .most = PT_SLICES,
      .help = "How many parameter servers the job has."},
+    {"ps_replicas", PT_OPTION_COUNT, MEMBER(ps_replicas), "1|2", .initial = "1", .least = 1, .most = 2,
+     .help = "On how many of them each row is. With 2, the loss of any one loses nothing."},
     {"evaluator", PT_OPTION_FLAG, MEMBER(evaluator), .help = "The job has an evaluator."},
     {"peer_timeout", PT_OPTION_REAL, MEMBER(peer_timeout), "SECONDS", .initial = "60", .least = 0.001,
      .most = 1e6, .help = "How long a process that the job needs may be absent."},
@@ -161,6 +163,12 @@ static pontis_error *resolve_role(pt_job_place *place, bool is_server) {
     return NULL;
 }
 
+pontis_error *pt_job_place_check_replicas(const pt_job_place *place) {
+    return place->ps_replicas > PT_MAX(place->ps_num, 1)
+               ? PT_ERROR(PT_EINVAL, "--ps_replicas 2 needs at least two parameter servers")
+               : NULL;
+}
+
 static pontis_error *check_shape(const pt_job_place *place, bool is_server) {
     if (!place->ps_num && is_server)
         return PT_ERROR(PT_EINVAL, "--ps_num must say how many parameter servers the job has");
@@ -176,7 +184,7 @@ static pontis_error *check_shape(const pt_job_place *place, bool is_server) {
     if (place->task_index >= count)
         return PT_ERROR(PT_EINVAL, "there is no %s %" PRIu64 ": the job has %" PRIu64 ", numbered from 0",
                         place->job_name, place->task_index, count);
-    return NULL;
+    return pt_job_place_check_replicas(place);
 }
 
 pontis_error *pt_job_place_resolve(pt_job_place *place, bool is_server) {

@@ -22,8 +22,9 @@ static const struct {
 };
 
 bool pt_run_shapes_agree(const pt_run_shape *a, const pt_run_shape *b) {
-    return a->worker_num == b->worker_num && a->ps_num == b->ps_num && a->evaluator == b->evaluator &&
-           a->epochs == b->epochs && !strcmp(a->options.text, b->options.text);
+    return a->worker_num == b->worker_num && a->ps_num == b->ps_num && a->ps_replicas == b->ps_replicas &&
+           a->evaluator == b->evaluator && a->epochs == b->epochs &&
+           !strcmp(a->options.text, b->options.text);
 }
 
 static pontis_error *read_tree(yajl_val tree, pt_run *run) {
@@ -41,6 +42,8 @@ static pontis_error *read_tree(yajl_val tree, pt_run *run) {
     run->graph = has_graph ? pt_graph_id_read(tree, &err) : (pt_graph_id){0};
     run->pause_batch =
         has_graph ? pt_json_get_u64(tree, "pause_batch", run->end_batch, &err) : run->end_batch;
+    shape->ps_replicas =
+        pt_json_find(tree, "ps_replicas") && pt_json_get_u64(tree, "ps_replicas", 2, &err) == 2 ? 2 : 1;
     shape->evaluator = pt_json_get_bool(tree, "evaluator", &err);
     shape->sync = pt_json_get_bool(tree, "sync", &err);
     shape->optimizer.kind =
@@ -79,6 +82,7 @@ pontis_error *pt_run_write(const char *path, const pt_run *run) {
         pt_json_u64(&json, counts[c].key, *(const uint64_t *)((const char *)run + counts[c].offset));
     pt_json_u64(&json, "pause_batch", run->pause_batch);
     pt_graph_id_write(run->graph, &json);
+    pt_json_u64(&json, "ps_replicas", shape->ps_replicas);
     pt_json_bool(&json, "evaluator", shape->evaluator);
     pt_json_bool(&json, "sync", shape->sync);
     pt_json_string(&json, "optimizer", pt_optimizer_names[shape->optimizer.kind]);

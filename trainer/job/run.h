@@ -19,7 +19,7 @@ typedef struct {
 
 /* What the chief's options say. A restarted chief carries a run on only if they still say the same. */
 typedef struct {
-    uint64_t worker_num, ps_num;
+    uint64_t worker_num, ps_num, ps_replicas;
     bool evaluator, sync;
     uint64_t accumulate_steps, epochs, max_steps;
     pt_optimizer optimizer;

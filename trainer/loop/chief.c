@@ -6,6 +6,7 @@
 #include "trainer/loop/scoring.h"
 #include "trainer/ps/remote.h"
 
+#define SECONDS_BETWEEN_QUESTIONS 0.02 /* about a checkpoint that is being written */
 #define MAX_AWAITED_SCORES 4 /* beyond this the chief waits for the evaluator, or the disk would fill */
 
 pontis_error *pt_chief_check_fence(void *session) {
@@ -23,13 +24,31 @@ pontis_error *pt_chief_commit(pt_session *session) {
     if (!err && !session->job)
         err = pt_path_remove(session->dir.run_path.text); /* of a job that these checkpoints outdate */
     if (!err) err = pt_index_commit(&session->index, &session->model, session->run_options.keep_checkpoints);
-    return err ? err : pt_index_sweep(&session->index, pt_chief_check_fence, session);
+    return err || session->unsaved.id ? err : pt_index_sweep(&session->index, pt_chief_check_fence, session);
 }
 
-pontis_error *pt_chief_note_restarts(pt_session *session, pt_run *run, uint64_t steps, bool only_evaluator,
+static void note_rewind(const pt_session *session, uint64_t steps, pt_restart *restart) {
+    restart->rewound = true;
+    restart->rewound_to = pt_index_latest(&session->index)->position.steps;
+    restart->steps_lost = steps == PT_UNKNOWN_STEPS ? steps : steps - PT_MIN(restart->rewound_to, steps);
+}
+
+/* The restart of a server with replicas may have been noted before its rows were known to be lost. */
+static bool blame_last_server(pt_session *session, uint64_t steps) {
+    pt_restart *restarts = session->index.restarts.data;
+    for (size_t i = session->index.restarts.size / sizeof *restarts; i--;) {
+        if (strncmp(restarts[i].process, "ps ", strlen("ps ")) != 0) continue;
+        if (restarts[i].rewound) break;
+        note_rewind(session, steps, &restarts[i]);
+        return true;
+    }
+    return false;
+}
+
+pontis_error *pt_chief_note_restarts(pt_session *session, pt_run *run, uint64_t steps, bool rewinds,
                                      bool *changed) {
-    const uint64_t saved = pt_index_latest(&session->index)->position.steps;
-    const size_t recorded = session->index.restarts.size;
+    const bool has_lost_rows = rewinds && pt_job_has_lost_rows(session->job, run);
+    bool is_recorded = false;
     pontis_error *err = NULL;
     *changed = false;
     for (size_t member = 0; !err && member < pt_run_member_count(&run->shape); member++) {
@@ -37,22 +56,23 @@ pontis_error *pt_chief_note_restarts(pt_session *session, pt_run *run, uint64_t 
         const pt_job_role role = pt_member_role(&run->shape, member, &index);
         const pt_peer *peer = pt_peers_at(&session->job->peers, role, index);
         const uint64_t before = run->members[member], now = peer->incarnation;
-        if (now <= before || (only_evaluator && role != PT_EVALUATOR)) continue;
+        const bool ends_run =
+            role == PT_PARAMETER_SERVER ? run->shape.ps_replicas == 1 : role == PT_WORKER && run->shape.sync;
+        if (now <= before || (ends_run && !rewinds)) continue;
         run->members[member] = now;
         *changed = true;
         /* ZooKeeper may still have listed a dead process when the run began. */
         if (!before || (peer->earlier_incarnation == before && peer->earlier_run != run->id)) continue;
-        pt_restart restart = {.rewound =
-                                  role == PT_PARAMETER_SERVER || (run->shape.sync && role == PT_WORKER),
-                              .rewound_to = saved};
-        if (restart.rewound)
-            restart.steps_lost = steps == PT_UNKNOWN_STEPS ? steps : steps - PT_MIN(saved, steps);
+        pt_restart restart = {0};
+        if (ends_run) note_rewind(session, steps, &restart);
         snprintf(restart.process, sizeof restart.process, "%s", pt_peer_named(role, index).text);
         pt_log(PT_LOG_WARNING, "%s was restarted%s", restart.process,
-               restart.rewound ? ", which loses what it had learned since the last checkpoint" : "");
+               restart.rewound ? ", so the job learns again what it had since the last checkpoint" : "");
         err = pt_buffer_append(&session->index.restarts, &restart, sizeof restart);
+        is_recorded = true;
     }
-    return err || session->index.restarts.size == recorded ? err : pt_chief_commit(session);
+    if (has_lost_rows && run->shape.ps_replicas > 1) is_recorded |= blame_last_server(session, steps);
+    return err || !is_recorded ? err : pt_chief_commit(session);
 }
 
 static pontis_error *follow_restarts(pt_chief *chief) {
@@ -60,7 +80,7 @@ static pontis_error *follow_restarts(pt_chief *chief) {
     bool changed = false;
     if (!session->job) return NULL;
     pt_run *run = &session->job->run;
-    pontis_error *err = pt_chief_note_restarts(session, run, chief->last_step, run->shape.sync, &changed);
+    pontis_error *err = pt_chief_note_restarts(session, run, chief->last_step, false, &changed);
     return err || !changed ? err : pt_job_publish(session->job, run);
 }
 
@@ -68,45 +88,73 @@ uint64_t pt_chief_checkpoint_id(const pt_session *session) {
     return pt_subkey((uint64_t)pt_wall_micros(), session->job ? session->job->peers.incarnation : 0) | 1;
 }
 
-/* Writes a checkpoint's files and lists it in the index, which is then to be committed. Rows without a
- * context are the servers'. */
-static pontis_error *add_checkpoint(pt_session *session, pt_row_source rows, pt_checkpoint checkpoint,
-                                    pt_chief *chief) {
-    checkpoint.id = pt_chief_checkpoint_id(session);
-    checkpoint.graph_key = pt_graph_key(pt_graph_id_of(session->graph));
-    checkpoint.position = session->position;
-    checkpoint.part_count = 1;
-    const pt_table_store_plan plan =
-        pt_weights_store_plan(&session->model.weights, &session->settings.optimizer);
+static pontis_error *name_checkpoint(pt_session *session, pt_score_state state, pt_checkpoint *out) {
+    *out = (pt_checkpoint){.id = pt_chief_checkpoint_id(session),
+                           .position = session->position,
+                           .graph_key = pt_graph_key(pt_graph_id_of(session->graph)),
+                           .state = state,
+                           .part_count = 1};
     pontis_error *err = pt_lease_check(session->dir.lease); /* or a folder that was removed would be back */
-    if (!err) err = pt_folder_make(session->index.folder.text);
-    if (!err)
-        err = rows.context ? pt_checkpoint_write_rows(session->index.folder.text, &checkpoint, 0, &plan, rows,
-                                                      checkpoint.parts)
-                           : pt_remote_save(session->ps_client, &checkpoint);
-    /* A server that was restarted meanwhile went back to the checkpoint before this one. Noting that commits
-     * the index, which removes these files, so they are written again. */
-    const size_t restarts = session->index.restarts.size;
-    if (!err && chief) err = follow_restarts(chief);
-    if (!err && session->index.restarts.size != restarts)
-        return add_checkpoint(session, rows, checkpoint, chief);
-    if (err) return err;
-    if (chief) chief->checkpointed_step = checkpoint.position.steps;
-    if (chief) chief->checkpointed_at = pt_now();
-    return pt_buffer_append(&session->index.checkpoints, &checkpoint, sizeof checkpoint);
+    return err ? err : pt_folder_make(session->index.folder.text);
 }
 
-static pontis_error *add_live_checkpoint(pt_chief *chief, pt_score_state state) {
+/* Writes a checkpoint's file and lists it in the index, which is then to be committed. */
+static pontis_error *write_checkpoint(pt_session *session, pt_row_source rows, pt_score_state state) {
+    const pt_table_store_plan plan =
+        pt_weights_store_plan(&session->model.weights, &session->settings.optimizer);
+    pt_checkpoint checkpoint;
+    pontis_error *err = name_checkpoint(session, state, &checkpoint);
+    if (!err)
+        err = pt_checkpoint_write_rows(session->index.folder.text, &checkpoint, 0, &plan, rows,
+                                       checkpoint.parts);
+    return err ? err : pt_buffer_append(&session->index.checkpoints, &checkpoint, sizeof checkpoint);
+}
+
+/* Parameter servers only begin to write it, and list_when_saved() does the rest. */
+static pontis_error *begin_checkpoint(pt_chief *chief, pt_score_state state) {
     pt_session *session = chief->session;
+    pt_checkpoint checkpoint;
     pontis_error *err = pt_session_catch_up(session);
     if (!err) err = pt_variables_save(session->context.variables);
-    return err ? err
-               : add_checkpoint(session, pt_table_store_rows(session->store), (pt_checkpoint){.state = state},
-                                chief);
+    if (!err)
+        err = session->job ? name_checkpoint(session, state, &checkpoint)
+                           : write_checkpoint(session, pt_table_store_rows(session->store), state);
+    if (!err && session->job)
+        err = pt_remote_snapshot(session->ps_client, session->index.folder.text, &checkpoint);
+    if (err) return err;
+    if (session->job) session->unsaved = checkpoint;
+    chief->checkpointed_step = session->position.steps;
+    chief->checkpointed_at = pt_now();
+    chief->asked_at = 0;
+    return NULL;
+}
+
+static pontis_error *list_when_saved(pt_chief *chief, bool waits) {
+    pt_session *session = chief->session;
+    if (!waits && pt_now() - chief->asked_at < SECONDS_BETWEEN_QUESTIONS) return NULL;
+    while (session->unsaved.id) {
+        pt_save_state state = PT_BEING_SAVED;
+        chief->asked_at = pt_now();
+        pontis_error *err = pt_remote_save(session->ps_client, &session->unsaved, &state);
+        if (!err && state == PT_SAVED) {
+            err = pt_buffer_append(&session->index.checkpoints, &session->unsaved, sizeof session->unsaved);
+            session->unsaved.id = 0;
+        }
+        if (!err && state == PT_SAVE_LOST) err = begin_checkpoint(chief, session->unsaved.state);
+        if (!err && state == PT_BEING_SAVED && waits) err = pt_job_pause(session->job);
+        if (err || (state == PT_BEING_SAVED && !waits)) return err;
+    }
+    return NULL;
+}
+
+static pontis_error *commit_when_saved(pt_chief *chief, bool waits) {
+    if (!chief->session->unsaved.id) return NULL;
+    pontis_error *err = list_when_saved(chief, waits);
+    return err || chief->session->unsaved.id ? err : pt_chief_commit(chief->session);
 }
 
 pontis_error *pt_chief_write_first_checkpoint(pt_session *session, pt_row_source rows) {
-    pontis_error *err = add_checkpoint(session, rows, (pt_checkpoint){0}, NULL);
+    pontis_error *err = write_checkpoint(session, rows, PT_NEEDS_NO_SCORE);
     return err ? err : pt_chief_commit(session);
 }
 
@@ -211,18 +259,20 @@ static pontis_error *validate_in_place(pt_chief *chief, bool checkpoint_due) {
     if (!err) err = note_validation(session, session->position, valid);
     if (!err) chief->validated_epoch = pt_epochs_before(session->epochs, session->position.batches);
     if (err || (!checkpoint_due && !session->out_of_patience && !is_better(session, valid))) return err;
-    err = add_live_checkpoint(chief, PT_NEEDS_NO_SCORE);
+    err = begin_checkpoint(chief, PT_NEEDS_NO_SCORE);
+    if (!err) err = list_when_saved(chief, true);
     return err ? err : accept_score(session, pt_index_latest(&session->index), valid);
 }
 
-static pontis_error *take_checkpoint(pt_chief *chief, bool to_be_scored) {
+static pontis_error *take_checkpoint(pt_chief *chief, bool to_be_scored, bool waits) {
     pt_session *session = chief->session;
     const pt_score_state state =
         to_be_scored || expects_evaluator(session) ? PT_AWAITS_SCORE : PT_NEEDS_NO_SCORE;
-    pontis_error *err = add_live_checkpoint(chief, state);
+    pontis_error *err = begin_checkpoint(chief, state);
     if (!err && to_be_scored)
         chief->validated_epoch = pt_epochs_before(session->epochs, session->position.batches);
-    return err ? err : pt_chief_commit(session);
+    if (err) return err;
+    return session->job ? commit_when_saved(chief, waits) : pt_chief_commit(session);
 }
 
 static bool is_validation_due(const pt_chief *chief) {
@@ -237,9 +287,10 @@ static bool is_validation_due(const pt_chief *chief) {
 }
 
 pontis_error *pt_chief_checkpoint(pt_chief *chief) {
-    return chief->session->position.steps == chief->checkpointed_step
-               ? NULL
-               : take_checkpoint(chief, is_validation_due(chief));
+    pontis_error *err = commit_when_saved(chief, true);
+    return err || chief->session->position.steps == chief->checkpointed_step
+               ? err
+               : take_checkpoint(chief, is_validation_due(chief), true);
 }
 
 bool pt_chief_has_last_chance(pt_chief *chief) {
@@ -272,8 +323,12 @@ pontis_error *pt_chief_after_step(pt_chief *chief) {
     if (err) return err;
     chief->last_step = at.steps;
 
-    const bool at_end = at.batches >= session->pause_batch, validation_due = is_validation_due(chief);
-    const bool is_last_chance = pt_chief_has_last_chance(chief);
+    const bool at_end = at.batches >= session->pause_batch, is_last_chance = pt_chief_has_last_chance(chief);
+    /* Only a checkpoint that is due by the clock or the steps can be put off until the last one is written.
+     */
+    err = commit_when_saved(chief, at_end || is_last_chance || is_validation_due(chief));
+    if (err) return err;
+    const bool validation_due = is_validation_due(chief);
     const bool enough_steps =
         run_options->checkpoint_steps &&
         at.steps / run_options->checkpoint_steps > chief->checkpointed_step / run_options->checkpoint_steps;
@@ -283,8 +338,9 @@ pontis_error *pt_chief_after_step(pt_chief *chief) {
          (is_last_chance || pt_now() - chief->checkpointed_at >= run_options->checkpoint_secs));
     if (validation_due && !is_last_chance && pt_session_in_lockstep(session) && !expects_evaluator(session))
         err = validate_in_place(chief, checkpoint_due);
-    else if (validation_due || checkpoint_due)
-        err = take_checkpoint(chief, validation_due);
+    else if (validation_due || (checkpoint_due && !session->unsaved.id))
+        err = take_checkpoint(chief, validation_due, at_end || is_last_chance);
     if (!err) err = settle_scores(chief, at_end ? 0 : MAX_AWAITED_SCORES);
+    if (!err && session->out_of_patience) err = commit_when_saved(chief, true);
     return err || !session->out_of_patience ? err : settle_scores(chief, 0);
 }

@@ -8,7 +8,7 @@ typedef struct {
     pt_session *session;
     uint64_t validated_epoch, checkpointed_step;
     uint64_t last_step; /* when it last found no restart */
-    double checkpointed_at;
+    double checkpointed_at, asked_at;
     size_t stopping; /* processes that were last seen to be leaving on a signal */
 } pt_chief;
 
@@ -32,9 +32,9 @@ bool pt_chief_has_waited_enough(const pt_session *session, pt_position scored);
 /* For before a run with parameter servers: the model's first rows as a checkpoint. */
 pontis_error *pt_chief_write_first_checkpoint(pt_session *session, pt_row_source rows);
 /* Compares the run's members with the processes that are there now, and updates them. Each that was replaced
- * is written to the index. `steps` is how far the run had got, or PT_UNKNOWN_STEPS. `only_evaluator` is for
- * within a synchronous run, which any other restart ends. */
-pontis_error *pt_chief_note_restarts(pt_session *session, pt_run *run, uint64_t steps, bool only_evaluator,
+ * is written to the index. `steps` is how far the run had got, or PT_UNKNOWN_STEPS. With `rewinds` the job is
+ * going back to its last checkpoint. Without it, the restarts that will make it do so are left for then. */
+pontis_error *pt_chief_note_restarts(pt_session *session, pt_run *run, uint64_t steps, bool rewinds,
                                      bool *changed);
 /* True once for each process that is leaving on a signal, and without which the run will go back to its last
  * checkpoint. */

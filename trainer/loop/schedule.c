@@ -24,7 +24,8 @@ static pt_batch_preference preferred_batches(const pt_session *session) {
 /* Drops the batches that were taken, and gets enough for the next step and those made ahead. */
 static pontis_error *refill(pt_schedule *schedule) {
     pt_session *session = schedule->session;
-    const size_t finished = schedule->taken, left = queued(schedule) - finished;
+    const size_t dropped = schedule->taken, finished = schedule->repeats_step ? 0 : dropped,
+                 left = queued(schedule) - dropped;
     const size_t wanted = session->shape.accumulate_steps + session->model.batches.prefetch - left;
     pontis_error *err = NULL;
     if (pt_session_in_lockstep(session)) {
@@ -39,11 +40,13 @@ static pontis_error *refill(pt_schedule *schedule) {
         session->position = news.position;
         session->batches_reassigned = PT_MAX(session->batches_reassigned, news.reassigned);
     }
-    schedule->queue.size -= finished * sizeof(uint64_t);
-    if (finished)
-        memmove(schedule->queue.data, (uint64_t *)schedule->queue.data + finished, schedule->queue.size);
-    schedule->requested -= finished;
+    schedule->queue.size -= dropped * sizeof(uint64_t);
+    if (dropped)
+        memmove(schedule->queue.data, (uint64_t *)schedule->queue.data + dropped, schedule->queue.size);
+    schedule->requested -= dropped;
+    schedule->singles -= PT_MIN(schedule->singles, dropped);
     schedule->taken = 0;
+    schedule->repeats_step = false;
     if (!err) feed_loader(schedule);
     return err;
 }
@@ -58,13 +61,30 @@ pontis_error *pt_schedule_open(pt_schedule *schedule) {
 }
 
 size_t pt_schedule_step_size(const pt_schedule *schedule) {
-    return PT_MIN(queued(schedule), schedule->session->shape.accumulate_steps);
+    return PT_MIN(queued(schedule), schedule->singles ? 1 : schedule->session->shape.accumulate_steps);
 }
 
 pontis_error *pt_schedule_take(pt_schedule *schedule, const pt_batch **out) {
     pontis_error *err = pt_batches_next(schedule->loader, out);
     schedule->taken++;
     if (!err) feed_loader(schedule);
+    return err;
+}
+
+/* The servers cannot learn a part of a push. So if another worker has taught them some of its batches, this
+ * one sends them again one by one. */
+pontis_error *pt_schedule_push(pt_schedule *schedule, uint64_t examples) {
+    pt_variables *variables = schedule->session->context.variables;
+    variables->batches = schedule->queue.data;
+    variables->batch_count = pt_session_in_lockstep(schedule->session) ? 0 : schedule->taken;
+    pontis_error *err = pt_variables_push(variables, examples);
+    variables->batch_count = 0;
+    schedule->repeats_step = !err && variables->overlaps;
+    for (size_t i = 0; !err && schedule->repeats_step && i < schedule->taken; i++) {
+        const uint64_t batch = ((const uint64_t *)schedule->queue.data)[i];
+        err = pt_buffer_append(&schedule->queue, &batch, sizeof batch);
+        schedule->singles = queued(schedule);
+    }
     return err;
 }
 

@@ -47,7 +47,8 @@ typedef struct {
     pt_position position;
     pt_table_store *store;          /* without parameter servers */
     struct pt_ps_client *ps_client; /* with them */
-    uint64_t batches_reassigned;    /* from workers that were lost, as parameter server 0 tells */
+    pt_checkpoint unsaved;          /* which they are writing, if it has an id */
+    uint64_t batches_reassigned;    /* from workers that were lost, as the servers tell */
 } pt_session;
 
 static inline bool pt_session_is_chief(const pt_session *session) {

@@ -52,7 +52,9 @@ static pontis_error *learn_batch(loop *self, uint64_t *examples) {
 
 /* A synchronous worker goes on while its job lets it, since a last checkpoint needs its push. */
 static pontis_error *check_stop(const pt_session *session) {
-    return session->job && session->shape.sync && !pt_session_is_chief(session) ? NULL : pt_check_stop();
+    return session->job && session->shape.sync && !session->collective && !pt_session_is_chief(session)
+               ? NULL
+               : pt_check_stop();
 }
 
 /* Called in the midst of a long step's arithmetic. A failure abandons the step. */
@@ -77,7 +79,7 @@ static pontis_error *take_step(loop *self, size_t batches) {
     session->training.watch = pt_watch_from_now(watch_step, self);
     for (size_t i = 0; !err && i < batches; i++) err = learn_batch(self, &examples);
     session->training.watch = session->context.tape.watch = (pt_watch){0};
-    if (!err) err = pt_variables_push(variables, examples);
+    if (!err) err = pt_schedule_push(&self->schedule, examples);
     pt_train_log_add(&session->log,
                      &(pt_time_spent){.steps = 1, .push_pull = variables->seconds - exchanged});
     return pt_error_prefix(err, "step %" PRIu64, session->position.steps + 1);

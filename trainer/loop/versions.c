@@ -18,7 +18,7 @@ static pontis_error *turn_to(pontis_graph **graph, uint64_t version) {
 /* MPI's ranks and an export's workers have no index to go by, and each may have found another newest. */
 static pontis_error *take_chiefs_version(const pt_session *session, pontis_graph **graph) {
     uint64_t version = pontis_graph_version(*graph);
-    pt_collective *ranks = session->collective;
+    pt_collective *ranks = session->job ? NULL : session->collective;
     pontis_error *err = session->export ? pt_export_share_version(session->export, &version) : NULL;
     if (ranks) err = pt_collective_agree(ranks, pontis_graph_fingerprint(*graph), "the build of the graph");
     if (!err && ranks) err = pt_collective_share(ranks, &version, "the version of the graph");
@@ -38,7 +38,7 @@ static pontis_error *refuse_build(const pt_session *session, uint64_t build) {
 }
 
 static bool may_move(const pt_session *session) {
-    return pt_session_is_chief(session) || session->collective;
+    return pt_session_is_chief(session) || (session->collective && !session->job);
 }
 
 /* The servers of a build that has been compacted may be gone. */

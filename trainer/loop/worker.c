@@ -12,6 +12,7 @@
 #include "trainer/loop/shared_options.h"
 #include "trainer/loop/steps.h"
 #include "trainer/loop/versions.h"
+#include "trainer/ps/hybrid.h"
 #include "trainer/ps/remote.h"
 
 /* Unless told otherwise, train for about so many steps, within these limits. */
@@ -19,13 +20,27 @@
 #define FEWEST_EPOCHS 5
 #define MAX_EPOCHS 200
 
+/* Those beyond the latest checkpoint's position that it has learned, and that an asynchronous run will skip.
+ */
+static uint64_t batches_ahead(const pt_session *session) {
+    const pt_checkpoint *latest = pt_index_latest(&session->index);
+    if (!latest || pt_session_in_lockstep(session)) return 0;
+    pt_batch_set learned;
+    pt_error_free(
+        pt_batch_set_read(session->index.folder.text, latest, &learned)); /* the servers report it */
+    const uint64_t count = learned.floor - latest->position.batches + pt_batches_above(&learned);
+    pt_buffer_free(&learned.above);
+    return count;
+}
+
 /* With --follow_updates the steps pause at the end of this epoch. One that is resumed between two epochs
  * pauses at once, to look for the newest version. */
 static void choose_end(pt_session *session, bool is_resumed) {
     const uint64_t max_steps = session->shape.max_steps;
     const pt_position at = session->position;
     const pt_u128 by_steps =
-        at.batches + (pt_u128)(max_steps - PT_MIN(at.steps, max_steps)) * pt_batches_per_step(session);
+        at.batches + (is_resumed ? batches_ahead(session) : 0) +
+        (pt_u128)(max_steps - PT_MIN(at.steps, max_steps)) * pt_batches_per_step(session);
     const uint64_t by_epochs = pt_epoch_start(session->epochs, session->shape.epochs);
     const uint64_t end = max_steps ? (uint64_t)PT_MIN(by_epochs, by_steps) : by_epochs;
     const uint64_t epoch = pt_epochs_before(session->epochs, at.batches);
@@ -43,6 +58,7 @@ static void choose_shape(pt_session *session) {
         epochs = run_options->max_steps ? INT64_MAX : PT_MAX(FEWEST_EPOCHS, PT_MIN(usual, MAX_EPOCHS));
     session->shape = (pt_run_shape){.worker_num = session->place.worker_num,
                                     .ps_num = session->place.ps_num,
+                                    .ps_replicas = session->place.ps_replicas,
                                     .evaluator = session->place.evaluator || session->place.admits_evaluator,
                                     .sync = run_options->sync,
                                     .accumulate_steps = run_options->accumulate_steps,
@@ -248,17 +264,21 @@ static pt_run plan_of(const pt_session *session) {
 static pontis_error *begin_run(pt_session *session, pt_job *job, pt_run *previous, uint64_t steps) {
     bool changed = false;
     pontis_error *err = pt_job_gather(job, &session->shape);
-    if (!err && previous) err = pt_chief_note_restarts(session, previous, steps, false, &changed);
+    const bool goes_on = !err && previous && !session->shape.sync && !pt_job_has_lost_rows(job, previous);
+    if (!err && previous) err = pt_chief_note_restarts(session, previous, steps, !goes_on, &changed);
     if (err) return err;
-    if (previous && !session->shape.sync)
-        return pt_job_publish(job, previous); /* its servers hold all that it had learned */
+    if (goes_on) return pt_job_publish(job, previous); /* its servers hold all that it had learned */
     pt_run run = plan_of(session);
     if (previous) {
         run.end_batch = previous->end_batch;
         run.pause_batch = previous->pause_batch;
     }
-    err = pt_chief_note_restarts(session, &run, steps, false, &changed);
-    return err ? err : pt_job_publish(job, &run);
+    for (size_t member = 0; member < pt_run_member_count(&run.shape); member++) {
+        uint64_t index = 0;
+        const pt_job_role role = pt_member_role(&run.shape, member, &index);
+        run.members[member] = pt_peers_at(&job->peers, role, index)->incarnation;
+    }
+    return pt_job_publish(job, &run);
 }
 
 /* The rows of a warm start go straight to the file, for the servers to load. */
@@ -335,6 +355,10 @@ static pontis_error *work_in_run(pt_session *session) {
     if (!err)
         err =
             pt_remote_variables_new(session->ps_client, &session->model.weights, &session->context.variables);
+    if (!err && session->collective)
+        err = pt_hybrid_variables_new(session->collective, session->index.folder.text, latest,
+                                      &run->shape.optimizer, pt_session_is_chief(session),
+                                      &session->context.variables);
     if (!err) err = pt_remote_fence_out_earlier(session->ps_client);
     if (!err) err = pt_take_steps(session);
     /* The others stay until the job is over: they may host shards, and their exit status is the job's. */
@@ -344,6 +368,7 @@ static pontis_error *work_in_run(pt_session *session) {
     pt_ps_client_close(session->ps_client);
     session->context.variables = NULL;
     session->ps_client = NULL;
+    session->unsaved.id = 0;
     return err;
 }
 

@@ -6,28 +6,32 @@
  * community, so a model that learned from the fast workers' first would forget the others. */
 #define ROUNDS_AHEAD 3
 
-/* They are kept in the order of their batches. */
-typedef struct {
-    uint64_t batch;
-    uint32_t worker;
-} lease;
+typedef pt_batch_lease lease;
 
 static size_t lease_count(const pt_batch_leases *self) {
     return self->leases.size / sizeof(lease);
 }
 
+pontis_error *pt_batch_leases_skip(pt_batch_leases *self, const pt_batch_set *learned) {
+    const uint64_t *above = learned->above.data;
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && i < pt_batches_above(learned) && above[i] < self->end; self->next++)
+        if (self->next == above[i])
+            i++;
+        else
+            err = pt_buffer_append(&self->leases, &(lease){self->next, PASSED_OVER}, sizeof(lease));
+    return err;
+}
+
 void pt_batch_leases_finish(pt_batch_leases *self, const uint64_t *batches, size_t count) {
     lease *leases = self->leases.data;
-    bool any_known = false;
     for (size_t b = 0; b < count; b++) {
         size_t at = 0;
         while (at < lease_count(self) && leases[at].batch != batches[b]) at++;
         if (at == lease_count(self)) continue;
         self->leases.size -= sizeof *leases;
         memmove(leases + at, leases + at + 1, (lease_count(self) - at) * sizeof *leases);
-        any_known = true;
     }
-    self->steps += any_known;
 }
 
 /* The first batch that nobody has had, and that is `shard` modulo `shards`. */
@@ -62,7 +66,7 @@ pontis_error *pt_batch_leases_lease(pt_batch_leases *self, uint32_t worker, size
         wanted--;
         err = pt_buffer_append(batches, &open->batch, sizeof open->batch);
     }
-    const uint64_t limit = PT_MIN(self->end, pt_batch_leases_position(self).batches + self->window);
+    const uint64_t limit = PT_MIN(self->end, pt_batch_leases_done(self) + self->window);
     for (uint64_t oldest = 0; !err && wanted && (oldest = first_fresh(self, 0, 1)) < limit; wanted--) {
         const uint64_t own = first_fresh(self, preference.shard % shards, shards);
         const uint64_t batch = own < limit && own - oldest < reach ? own : oldest;
@@ -78,7 +82,14 @@ void pt_batch_leases_take_back(pt_batch_leases *self, uint32_t worker) {
         if (leases[at].worker == worker) leases[at].worker = NOBODY;
 }
 
-pt_position pt_batch_leases_position(const pt_batch_leases *self) {
+bool pt_batch_leases_has_any(const pt_batch_leases *self, uint32_t worker) {
+    const lease *leases = self->leases.data;
+    for (size_t at = 0; at < lease_count(self); at++)
+        if (leases[at].worker == worker) return true;
+    return false;
+}
+
+uint64_t pt_batch_leases_done(const pt_batch_leases *self) {
     const lease *oldest = self->leases.data;
-    return (pt_position){.steps = self->steps, .batches = lease_count(self) ? oldest->batch : self->next};
+    return lease_count(self) ? oldest->batch : self->next;
 }

@@ -5,9 +5,11 @@
 #include "trainer/ps/pontis_ps.pb-c.h"
 #include "trainer/variables/rows.h"
 
-#define PT_PS_PROTOCOL 1
+#define PT_PS_PROTOCOL 2
 #define PT_PS_PATH "/pontis.ps.Variables/"
 #define PT_MAX_PS_MESSAGE ((size_t)1 << 30)
+
+#define PT_TABLES_RUN 1 /* the run of servers that have no job */
 
 /* A run, as one of its workers or servers knows it. */
 typedef struct {

@@ -75,6 +75,8 @@ static pontis_error *call_all(remote_variables *remote, const char *method, cons
     for (size_t u = 0; !err && u < count; u++) err = scatter(remote, &updates[u], shares + u * servers);
     for (size_t s = 0; !err && s < servers; s++) {
         requests[s].examples = examples;
+        requests[s].batches = (uint64_t *)remote->base.batches;
+        requests[s].n_batches = remote->base.batch_count;
         err = hand_over(remote, s, count);
     }
     for (size_t i = 0; i < count * servers; i++) {
@@ -126,6 +128,9 @@ static pontis_error *apply(pt_variables *variables, const pt_row_update *updates
                            uint64_t examples) {
     remote_variables *remote = (remote_variables *)variables;
     pontis_error *err = call_all(remote, "Push", updates, count, examples);
+    variables->overlaps = false;
+    for (size_t s = 0; !err && s < remote->ps_num; s++)
+        variables->overlaps |= pt_ps_client_reply(remote->client, s)->overlaps;
     pt_arena_free(&remote->memory);
     return err;
 }
@@ -161,17 +166,61 @@ pontis_error *pt_remote_lease(pt_ps_client *client, const uint64_t *finished, si
     return pt_buffer_append(leased, reply->batches, reply->n_batches * sizeof(uint64_t));
 }
 
-pontis_error *pt_remote_save(pt_ps_client *client, pt_checkpoint *checkpoint) {
-    checkpoint->part_count = pt_ps_client_run(client)->ps_num;
+static void name_checkpoint(const void *context, Pontis__Ps__Request *request) {
+    const pt_checkpoint *checkpoint = context;
+    request->checkpoint = checkpoint->id;
+    request->step = checkpoint->position.steps;
+}
+
+static pontis_error *call_for_checkpoint(pt_ps_client *client, const char *method,
+                                         const pt_checkpoint *checkpoint) {
     Pontis__Ps__Request *requests = pt_ps_client_begin(client, checkpoint->part_count);
-    for (size_t s = 0; s < checkpoint->part_count; s++) {
-        requests[s].checkpoint = checkpoint->id;
-        requests[s].step = checkpoint->position.steps;
+    for (size_t g = 0; g < checkpoint->part_count; g++) name_checkpoint(checkpoint, &requests[g]);
+    return pt_ps_client_call(client, method);
+}
+
+static pt_batch_set learned_by(const pt_ps_client *client, size_t group) {
+    const Pontis__Ps__Reply *reply = pt_ps_client_reply(client, group);
+    return (pt_batch_set){reply->batches_done, {reply->batches, .size = reply->n_batches * sizeof(uint64_t)}};
+}
+
+/* The groups differ only by the push of a worker that has just died. */
+static pontis_error *write_learned(pt_ps_client *client, const char *folder,
+                                   const pt_checkpoint *checkpoint) {
+    const Pontis__Ps__Reply *first = pt_ps_client_reply(client, 0);
+    const uint64_t end = first->n_batches ? first->batches[first->n_batches - 1] + 1 : first->batches_done;
+    pt_batch_set by_all = {.floor = checkpoint->position.batches};
+    pontis_error *err = NULL;
+    for (uint64_t batch = by_all.floor; !err && batch < PT_MIN(end, pt_ps_client_run(client)->end_batch);
+         batch++) {
+        bool is_learned = true;
+        for (size_t g = 0; is_learned && g < checkpoint->part_count; g++) {
+            const pt_batch_set own = learned_by(client, g);
+            is_learned = pt_batch_set_has(&own, batch);
+        }
+        if (is_learned) err = pt_batch_set_add(&by_all, batch);
     }
-    pontis_error *err = pt_ps_client_call(client, "Save");
-    for (size_t s = 0; !err && s < checkpoint->part_count; s++) {
-        const Pontis__Ps__Reply *reply = pt_ps_client_reply(client, s);
-        checkpoint->parts[s] = (pt_part_digest){.bytes = reply->part_bytes, .checksum = reply->part_checksum};
+    if (!err) err = pt_batch_set_write(&by_all, folder, checkpoint);
+    pt_buffer_free(&by_all.above);
+    return err;
+}
+
+pontis_error *pt_remote_snapshot(pt_ps_client *client, const char *folder, pt_checkpoint *checkpoint) {
+    checkpoint->part_count = pt_ps_client_run(client)->ps_num;
+    if (pt_ps_client_run(client)->sync) return call_for_checkpoint(client, "Snapshot", checkpoint);
+    pontis_error *err = pt_ps_client_call_at_cut(client, "Snapshot", name_checkpoint, checkpoint);
+    if (err) return err;
+    checkpoint->position.steps = pt_ps_client_reply(client, 0)->steps;
+    return write_learned(client, folder, checkpoint);
+}
+
+pontis_error *pt_remote_save(pt_ps_client *client, pt_checkpoint *checkpoint, pt_save_state *out) {
+    pontis_error *err = call_for_checkpoint(client, "Save", checkpoint);
+    *out = PT_SAVED;
+    for (size_t g = 0; !err && *out != PT_SAVE_LOST && g < checkpoint->part_count; g++) {
+        const Pontis__Ps__Reply *reply = pt_ps_client_reply(client, g);
+        checkpoint->parts[g] = (pt_part_digest){.bytes = reply->part_bytes, .checksum = reply->part_checksum};
+        if (!reply->part_bytes) *out = reply->is_gone ? PT_SAVE_LOST : PT_BEING_SAVED;
     }
     return err;
 }

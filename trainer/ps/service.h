@@ -1,25 +1,36 @@
-/* A parameter server's side of pontis_ps.proto. It admits only the latest incarnation of each worker of the
- * present run. It does each change once, however often the call is repeated. Threads: any. */
+/* A parameter server's side of pontis_ps.proto: it gives each call to its replica of the call's group.
+ * Threads: one begins, polls and ends, beside any number of calls. */
 #pragma once
 
 #include "common/net/rpc/server.h"
-#include "trainer/ps/protocol.h"
-#include "trainer/variables/checkpoint.h"
+#include "trainer/ps/replica.h"
 
 typedef struct pt_ps_service pt_ps_service;
 
-/* Outside a run it tells callers to ask again. */
-pontis_error *pt_ps_service_new(size_t max_reply_bytes, pt_ps_service **out);
+typedef struct {
+    size_t max_reply_bytes, memory_limit;
+    double failover_timeout;
+    const pt_credentials *credentials; /* for calls to the other servers */
+} pt_ps_settings;
+
+typedef struct {
+    size_t primaries, backups;
+    size_t unprotected; /* of the primaries, those that should have a backup and have none */
+    size_t row_bytes;
+    bool is_ready; /* each of its groups names it as the primary or the backup */
+} pt_ps_status;
+
+/* Outside a run it tells callers to ask again. Free *out even after a failure. */
+pontis_error *pt_ps_service_new(const pt_ps_settings *settings, pt_ps_service **out);
 void pt_ps_service_free(pt_ps_service *self);
 /* What a server of it is started with. */
 pt_rpc_service pt_ps_methods(pt_ps_service *self, pt_pool *pool);
 
-/* `store` has this server's slices as of `start`. It and the checkpoints' folder are borrowed for the run. */
-pontis_error *pt_ps_begin_run(pt_ps_service *self, const pt_ps_run *run, pt_position start,
-                              const char *folder, pt_table_store *store);
+/* `map` has listed `server`, and is as for pt_replica_host. End the run even after a failure. */
+pontis_error *pt_ps_begin_run(pt_ps_service *self, const pt_ps_server *server, pt_slice_map *map,
+                              const pt_ps_machine *machine);
 void pt_ps_end_run(pt_ps_service *self);
-/* During a run: fences out replaced workers, and takes back the leases of absent ones. `absence` gives the
- * seconds for which a worker has been missing, and its latest incarnation. */
-void pt_ps_follow_workers(pt_ps_service *self,
-                          double (*absence)(void *context, uint32_t worker, uint64_t *incarnation),
-                          void *context);
+/* During a run. It fails if a group cannot be opened. */
+pontis_error *pt_ps_poll(pt_ps_service *self, pt_ps_status *out);
+/* pt_replica_write() for each of its groups. */
+pontis_error *pt_ps_write(pt_ps_service *self, const char *method, const Pontis__Ps__Request *request);

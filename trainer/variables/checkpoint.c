@@ -9,6 +9,7 @@
 #include "sampler/index.h"
 
 #define WRITE_BYTES ((size_t)1 << 20)
+#define BYTES_UNDER_LOCK ((size_t)1 << 20)
 
 typedef struct {
     uint64_t offset, rows, checksum;
@@ -32,30 +33,54 @@ pt_checkpoint_name pt_checkpoint_part_file(const pt_checkpoint *checkpoint, size
 }
 
 typedef struct {
-    uint64_t slice, key;
-    const pt_keyed_row *row;
+    uint64_t key, index;
 } sort_item;
 
-static int by_slice_and_key(const void *left, const void *right) {
-    const sort_item *a = left, *b = right;
-    if (a->slice != b->slice) return a->slice < b->slice ? -1 : 1;
-    return (a->key > b->key) - (a->key < b->key);
+/* An item starts with its key, so it compares as one. */
+static void sort_by_slice_and_key(const pt_row_snapshot *rows, sort_item *items) {
+    size_t ends[PT_SLICES + 1] = {0};
+    const size_t count = pt_row_snapshot_count(rows);
+    for (size_t i = 0; i < count; i++) ends[pt_slice_of(pt_row_snapshot_key(rows, i)) + 1]++;
+    for (size_t slice = 1; slice < PT_SLICES; slice++) ends[slice] += ends[slice - 1];
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t key = pt_row_snapshot_key(rows, i);
+        items[ends[pt_slice_of(key)]++] = (sort_item){key, i};
+    }
+    for (size_t slice = 0, start = 0; slice < PT_SLICES; start = ends[slice++])
+        qsort(items + start, ends[slice] - start, sizeof *items, pt_compare_handles);
+}
+
+pontis_error *pt_row_snapshot_give(pt_row_snapshot *rows, size_t row_bytes, pthread_rwlock_t *lock,
+                                   pt_row_sink sink) {
+    const size_t count = pt_row_snapshot_count(rows), at_once = pt_ceil_div(BYTES_UNDER_LOCK, row_bytes);
+    sort_item *items = malloc((count + 1) * sizeof *items);
+    char *copies = malloc(at_once * row_bytes);
+    pontis_error *err = items && copies ? NULL : pt_out_of_memory();
+    if (!err) sort_by_slice_and_key(rows, items);
+    for (size_t first = 0; !err && first < count; first += at_once) {
+        const size_t taken = PT_MIN(at_once, count - first);
+        if (lock) pthread_rwlock_wrlock(lock); /* steady pushes would starve a reader */
+        for (size_t i = 0; i < taken; i++) {
+            memcpy(copies + i * row_bytes, pt_row_snapshot_at(rows, items[first + i].index), row_bytes);
+            pt_row_snapshot_release(rows, items[first + i].index);
+        }
+        if (lock) pthread_rwlock_unlock(lock);
+        for (size_t i = 0; !err && i < taken; i++)
+            err = sink.put(sink.context, (const pt_keyed_row *)(copies + i * row_bytes));
+    }
+    free(items);
+    free(copies);
+    return err;
 }
 
 static pontis_error *give_in_order(const void *store, const pt_table_store_plan *plan, size_t table,
                                    pt_row_sink sink) {
     (void)plan;
     const pt_row_map *map = &((const pt_table_store *)store)->rows[table];
-    sort_item *rows = malloc((map->count + 1) * sizeof *rows);
-    if (!rows) return pt_out_of_memory();
-    for (size_t i = 0; i < map->count; i++) {
-        const pt_keyed_row *row = pt_row_map_at(map, i);
-        rows[i] = (sort_item){.slice = pt_slice_of(row->key), .key = row->key, .row = row};
-    }
-    qsort(rows, map->count, sizeof *rows, by_slice_and_key);
-    pontis_error *err = NULL;
-    for (size_t i = 0; !err && i < map->count; i++) err = sink.put(sink.context, rows[i].row);
-    free(rows);
+    pt_row_snapshot *rows = NULL;
+    pontis_error *err = pt_row_snapshot_new(map, &rows);
+    if (!err) err = pt_row_snapshot_give(rows, map->row_bytes, NULL, sink);
+    pt_row_snapshot_free(rows);
     return err;
 }
 
@@ -181,13 +206,8 @@ static void unmap(pt_variables *variables) {
         pt_input_close(((pt_mapped_checkpoint *)variables)->inputs[part]);
 }
 
-static pontis_error *put_in_map(void *context, const pt_keyed_row *row) {
-    pt_row_map *map = context;
-    bool is_new = false;
-    pt_keyed_row *copy = pt_row_map_get(map, row->key, &is_new);
-    if (!copy) return pt_out_of_memory();
-    memcpy(copy, row, map->row_bytes);
-    return NULL;
+static pontis_error *put_in_map(void *map, const pt_keyed_row *row) {
+    return pt_row_map_put(map, row);
 }
 
 pontis_error *pt_table_store_from_rows(const pt_table_store_plan *plan, pt_row_source rows,
@@ -225,15 +245,28 @@ static pontis_error *give_slices(const void *context, const pt_table_store_plan 
     return err;
 }
 
+static pontis_error *load_tables(slice_range range, const pt_checkpoint *checkpoint, pt_table_store_plan plan,
+                                 size_t table_count, pt_table_store **out) {
+    pt_mapped_checkpoint view = {.plan = plan, .checkpoint = *checkpoint};
+    range.view = &view;
+    plan.table_count = table_count;
+    pontis_error *err =
+        pt_table_store_from_rows(&plan, (pt_row_source){.give = give_slices, .context = &range}, out);
+    unmap(&view.base);
+    return err;
+}
+
 pontis_error *pt_checkpoint_load(const char *folder, const pt_checkpoint *checkpoint,
                                  const pt_table_store_plan *plan, size_t index, size_t count,
                                  pt_table_store **out) {
-    pt_mapped_checkpoint view = {.plan = *plan, .checkpoint = *checkpoint};
-    const slice_range range = {.view = &view, .folder = folder, .first = index, .step = count};
-    pontis_error *err =
-        pt_table_store_from_rows(plan, (pt_row_source){.give = give_slices, .context = &range}, out);
-    unmap(&view.base);
-    return err;
+    return load_tables((slice_range){.folder = folder, .first = index, .step = count}, checkpoint, *plan,
+                       plan->table_count, out);
+}
+
+pontis_error *pt_checkpoint_load_dense(const char *folder, const pt_checkpoint *checkpoint,
+                                       const pt_table_store_plan *plan, pt_table_store **out) {
+    return load_tables((slice_range){.folder = folder, .step = 1}, checkpoint, *plan, PT_DENSE_TABLE + 1,
+                       out);
 }
 
 /* A row starts with its key, so it compares as one. */

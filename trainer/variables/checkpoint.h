@@ -53,6 +53,9 @@ typedef struct {
 } pt_row_source;
 
 pt_row_source pt_table_store_rows(const pt_table_store *store);
+/* Gives one table's rows in that order, once. `lock` is that of whoever changes them meanwhile, or NULL. */
+pontis_error *pt_row_snapshot_give(pt_row_snapshot *rows, size_t row_bytes, pthread_rwlock_t *lock,
+                                   pt_row_sink sink);
 /* A new store. */
 pontis_error *pt_table_store_from_rows(const pt_table_store_plan *plan, pt_row_source rows,
                                        pt_table_store **out);
@@ -65,6 +68,9 @@ pontis_error *pt_checkpoint_write_rows(const char *folder, const pt_checkpoint *
 pontis_error *pt_checkpoint_load(const char *folder, const pt_checkpoint *checkpoint,
                                  const pt_table_store_plan *plan, size_t index, size_t count,
                                  pt_table_store **out);
+/* A new store with only the dense table. */
+pontis_error *pt_checkpoint_load_dense(const char *folder, const pt_checkpoint *checkpoint,
+                                       const pt_table_store_plan *plan, pt_table_store **out);
 
 /* Its learned tables, checked and mapped, so this takes no memory of their size. */
 typedef struct pt_mapped_checkpoint pt_mapped_checkpoint;

@@ -193,6 +193,17 @@ static pontis_error *join_devices(pt_collective *collective, pt_device *device) 
     return err ? err : pt_device_join(device, id, collective->rank.own, collective->rank.count);
 }
 
+pontis_error *pt_collective_combine_steps(pt_collective *collective, pt_variables *variables) {
+    const pt_weights *weights = variables->weights;
+    if (weights->size > INT_MAX)
+        return PT_ERROR(PT_ELIMIT, "--collective takes at most %d weights, and this model has %zu", INT_MAX,
+                        weights->size);
+    variables->combine = combine;
+    variables->ranks = collective;
+    pontis_error *err = pt_collective_agree(collective, weights->device != NULL, "--device");
+    return err || !weights->device ? err : join_devices(collective, weights->device);
+}
+
 pontis_error *pt_collective_variables_new(pt_collective *collective, pt_weights *weights,
                                           pt_table_store *store, pt_variables **out) {
     *out = NULL;
@@ -200,16 +211,8 @@ pontis_error *pt_collective_variables_new(pt_collective *collective, pt_weights 
     if (plan->table_count > PT_DENSE_TABLE + 1)
         return PT_ERROR(PT_EINVAL,
                         "this model has row tables, such as %s, and --collective shares only dense weights: "
-                        "use parameter servers (--ps_num) instead",
+                        "start parameter servers for the rows, and add --ps_num",
                         plan->tables[PT_DENSE_TABLE + 1].name);
-    if (weights->size > INT_MAX)
-        return PT_ERROR(PT_ELIMIT, "--collective takes at most %d weights, and this model has %zu", INT_MAX,
-                        weights->size);
-    pontis_error *err = pt_collective_agree(collective, weights->device != NULL, "--device");
-    if (!err && weights->device) err = join_devices(collective, weights->device);
-    if (!err) err = pt_local_variables_new(weights, store, out);
-    if (err) return err;
-    (*out)->combine = combine;
-    (*out)->ranks = collective;
-    return NULL;
+    pontis_error *err = pt_local_variables_new(weights, store, out);
+    return err ? err : pt_collective_combine_steps(collective, *out);
 }

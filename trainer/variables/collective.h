@@ -1,4 +1,4 @@
-/* Training without parameter servers: every rank of an MPI job has all the variables, and each step
+/* Training under MPI: every rank has the dense weights, and each step
  * all-reduces the dense gradient, over NCCL on a device. In a build without MPI, starting says so. */
 #pragma once
 
@@ -25,6 +25,8 @@ pontis_error *pt_collective_check_stop(pt_collective *collective);
 /* After a success, waits for the other ranks. After a failure, sees that the whole job ends. */
 pontis_error *pt_collective_finish(pt_collective *collective, bool failed);
 
+/* From now on each push first sums the dense gradient and the examples over the ranks. */
+pontis_error *pt_collective_combine_steps(pt_collective *collective, pt_variables *variables);
 /* Like pt_local_variables_new(). Weights with row tables are refused: those need parameter servers. */
 pontis_error *pt_collective_variables_new(pt_collective *collective, pt_weights *weights,
                                           pt_table_store *store, pt_variables **out);

@@ -91,11 +91,15 @@ pontis_error *pt_table_store_check(const pt_table_store_plan *plan, const pt_row
     return NULL;
 }
 
+static bool keep_for_snapshot(pt_table_store *store, uint32_t table, const pt_keyed_row *row) {
+    return !store->snapshots || pt_row_snapshot_keep(store->snapshots[table], row);
+}
+
 static pt_keyed_row *row_for_writing(pt_table_store *store, uint32_t table, uint64_t key) {
     bool is_new = false;
     pt_keyed_row *row = pt_row_map_get(&store->rows[table], key, &is_new);
     if (row && is_new) start_row(store, table, key, row->values);
-    return row;
+    return row && keep_for_snapshot(store, table, row) ? row : NULL;
 }
 
 /* A server adds from the bytes that it received, at any alignment. */
@@ -119,7 +123,8 @@ PT_VECTORIZED static bool apply(pt_table_store *store, const pt_row_update *upda
         if (!row)
             row = update->kind == PT_PUSH_GRADIENT ? pt_row_map_get(map, update->keys[i], &is_new)
                                                    : row_for_writing(store, update->table, update->keys[i]);
-        if (!row) return false;
+        if (!row || (update->kind != PT_PUSH_GRADIENT && !keep_for_snapshot(store, update->table, row)))
+            return false;
         if (update->kind != PT_ASSIGN)
             add_floats(row->values, values, table->width);
         else if (!is_stamped || update->stamp >= row->stamp)

@@ -6,6 +6,7 @@
 #include "common/base/row_map.h"
 #include "trainer/nn/optimizer.h"
 #include "trainer/variables/rows.h"
+#include "trainer/variables/snapshot.h"
 
 /* What a store is made from, and what every copy of a model's state must agree on. */
 typedef struct {
@@ -17,9 +18,10 @@ typedef struct {
 
 typedef struct {
     pt_table_store_plan plan;
-    uint64_t staleness; /* of the step under way: the steps since its gradients' weights were read */
-    pt_row_map *sums;   /* of each table: the gradients of the step under way */
-    pt_row_map rows[];  /* of each table; a learned row has its optimizer's state after its values */
+    uint64_t staleness;          /* of the step under way: the steps since its gradients' weights were read */
+    pt_row_snapshot **snapshots; /* of each table, while a checkpoint is written beside steps; else NULL */
+    pt_row_map *sums;            /* of each table: the gradients of the step under way */
+    pt_row_map rows[];           /* of each table; a learned row has its optimizer's state after its values */
 } pt_table_store;
 
 /* The plan's tables are borrowed. */

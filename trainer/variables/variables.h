@@ -25,6 +25,11 @@ struct pt_variables {
     void *ranks;
 
     pt_updates pending;
+    /* Of an asynchronous step: its batches' numbers, and after the push whether that was dropped because some
+     * of them had been learned. */
+    const uint64_t *batches;
+    size_t batch_count;
+    bool overlaps;
     pt_pool *pool;  /* if set, its threads share the updates of `own_store` */
     double seconds; /* spent in the calls below */
 };

@@ -11,7 +11,7 @@ typedef struct pt_registry pt_registry;
 
 /* A role has one note: a text that all of its processes share, and that outlives them. It is "" at first. */
 typedef struct {
-    char text[PT_MAX_ENTRY];
+    char text[4 * PT_MAX_ENTRY];
 } pt_registry_note;
 
 /* Joining happens once, and publishing again after every reconnection. A crash gives no call. */

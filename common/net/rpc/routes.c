@@ -33,6 +33,7 @@ const pt_rpc_route *pt_rpc_routes_find(const pt_rpc_routes *routes, pt_string_vi
 pontis_error *pt_rpc_route_handle(const pt_rpc_route *route, grpc_byte_buffer *request, pt_rpc_inbox *inbox,
                                   pt_rpc_exchange *exchange) {
     exchange->method = route->method->name;
+    exchange->packed = request;
     inbox->in_place_field = route->in_place_field;
     pontis_error *err = pt_rpc_unpack(request, route->method->input, inbox, &exchange->request);
     exchange->parts = inbox->parts.data;

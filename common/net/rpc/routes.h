@@ -11,7 +11,8 @@ typedef struct {
     const ProtobufCMessage *request; /* of the kind that the method takes */
     const pt_rpc_span *parts;        /* of the request: see pt_rpc_service */
     size_t part_count;
-    const _Atomic bool *abandoned; /* becomes true if the caller leaves */
+    const struct grpc_byte_buffer *packed; /* the request as it came, to pass on */
+    const _Atomic bool *abandoned;         /* becomes true if the caller leaves */
     struct grpc_byte_buffer *reply;
     pt_limit exceeded; /* PT_LIMITS if none is */
 } pt_rpc_exchange;
@@ -33,7 +34,8 @@ typedef struct {
     pontis_error *(*handle)(void *context, pt_rpc_exchange *exchange);
     void *context;
     unsigned in_place_field;
-    bool is_quick; /* handled on the network's thread, and outside the memory limit */
+    bool is_quick;    /* handled on the network's thread, and outside the memory limit */
+    bool is_reserved; /* see pt_rpc_service */
 } pt_rpc_route;
 
 /* Zeroed is empty. The route after the last has no service, and stands for all unknown methods. */

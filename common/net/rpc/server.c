@@ -19,6 +19,7 @@
 #define BYTES_OF_A_CALL (32 << 10) /* gRPC's own, whatever the request */
 #define MAX_STATUS 1000 /* gRPC drops a call whose metadata passes 8 KiB, and escaping triples a text */
 #define PUSHBACK_MS "10"
+#define RESERVED_SLACK ((size_t)4 << 20) /* such a request may carry another */
 #define MAX_WATCHES 4096
 #define STATUS(name) GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__##name
 
@@ -32,7 +33,7 @@ struct pt_rpc_server {
     char address[PT_ADDRESS_TEXT];
     grpc_server *server;
     grpc_completion_queue *queue;
-    pt_rpc_inbox *inboxes; /* one for each of the pool's threads, and the last for the network's */
+    pt_rpc_inbox *inboxes; /* one for each of the pool's threads, the network's, and the reserved pool's */
     pthread_t poller;
     bool is_polling;
 
@@ -161,7 +162,7 @@ static void respond(server_call *call, pontis_error *err) {
  * is refused for ever. */
 static pontis_error *admit(server_call *call, size_t request_bytes) {
     pt_rpc_server *server = call->server;
-    if (request_bytes > server->max_request_bytes) {
+    if (request_bytes > server->max_request_bytes + (call->route->is_reserved ? RESERVED_SLACK : 0)) {
         char what[64];
         snprintf(what, sizeof what, "a request of %s bytes", pt_count_text(request_bytes).text);
         return pt_rpc_refuse(&call->exchange, PT_REQUEST_LIMIT, what,
@@ -171,7 +172,7 @@ static pontis_error *admit(server_call *call, size_t request_bytes) {
     const size_t memory = BYTES_OF_A_CALL + request_bytes;
     pthread_mutex_lock(&server->lock);
     const size_t others = server->traffic.memory_in_flight - call->memory;
-    const bool fits = !others || others + memory <= server->max_memory_in_flight;
+    const bool fits = !others || call->route->is_reserved || others + memory <= server->max_memory_in_flight;
     if (fits) {
         server->traffic.calls_open += !call->is_admitted;
         server->traffic.memory_in_flight = others + memory;
@@ -188,13 +189,23 @@ static pontis_error *caller_left(void) {
     return PT_ERROR(PT_ECANCELLED, "the caller has left");
 }
 
+static pt_pool *pool_of(const server_call *call) {
+    return call->route->is_reserved ? call->server->service.reserved_pool : call->server->service.pool;
+}
+
+static size_t inbox_count(const pt_rpc_server *server) {
+    return server->traffic.threads + 1 + pt_pool_threads(server->service.reserved_pool);
+}
+
 static void handle_on_pool(void *context) {
     server_call *call = context;
     const double started = pt_now();
     /* Replies that slow readers have not taken may have filled the memory since it was queued. */
     pontis_error *err = call->abandoned ? caller_left() : admit(call, call->request_bytes);
+    pt_rpc_inbox *inboxes =
+        call->server->inboxes + (call->route->is_reserved ? call->server->traffic.threads + 1 : 0);
     if (!err)
-        err = pt_rpc_route_handle(call->route, call->request, &call->server->inboxes[pt_pool_thread_number()],
+        err = pt_rpc_route_handle(call->route, call->request, &inboxes[pt_pool_thread_number()],
                                   &call->exchange);
     call->worked = pt_now() - started;
     respond(call, err);
@@ -304,15 +315,14 @@ static pontis_error *report_status(void *context, pt_rpc_exchange *exchange) {
 }
 
 static void on_request(server_call *call, bool succeeded) {
-    pt_pool *pool = call->server->service.pool;
-    pt_rpc_inbox *inbox = &call->server->inboxes[pt_pool_threads(pool)];
+    pt_rpc_inbox *inbox = &call->server->inboxes[call->server->traffic.threads];
     call->request_bytes = call->request ? grpc_byte_buffer_length(call->request) : 0;
     if (!succeeded) call->abandoned = true;
     pontis_error *err = call->abandoned ? caller_left() : admit(call, call->request_bytes);
     if (!err && !call->route->is_quick) {
         call->references++;
         call->task = (pt_pool_job){.run = handle_on_pool, .context = call};
-        pt_pool_submit(pool, &call->task);
+        pt_pool_submit(pool_of(call), &call->task);
         return;
     }
     const bool is_watch = call->route->handle == check_health && !strcmp(call->route->method->name, "Watch");
@@ -325,7 +335,7 @@ static void on_request(server_call *call, bool succeeded) {
 static void on_closed(server_call *call, bool succeeded) {
     if (succeeded && !call->cancelled) return;
     call->abandoned = true;
-    if (!pt_pool_withdraw(call->server->service.pool, &call->task)) return;
+    if (!pt_pool_withdraw(pool_of(call), &call->task)) return;
     respond(call, caller_left());
     call->references--; /* the pool's; this batch still has one */
 }
@@ -483,6 +493,8 @@ static void add_routes(pt_rpc_server *server) {
                                      .context = own->context,
                                      .in_place_field = own->in_place_field},
                       own->quick_method);
+    for (size_t m = 0; own->reserved_method && m < routes->count; m++)
+        routes->items[m].is_reserved = !strcmp(routes->items[m].method->name, own->reserved_method);
     pt_rpc_route standard = {.service = &grpc__health__v1__health__descriptor,
                              .handle = check_health,
                              .context = server,
@@ -511,7 +523,7 @@ pontis_error *pt_rpc_server_start(const pt_server_settings *settings, const pt_c
                                           .started_at = pt_wall_micros(),
                                           .threads = pt_pool_threads(service->pool)}};
     add_routes(server);
-    server->inboxes = calloc(server->traffic.threads + 1, sizeof *server->inboxes);
+    server->inboxes = calloc(inbox_count(server), sizeof *server->inboxes);
     const sigset_t mask = pt_block_signals();
     pontis_error *err = server->inboxes ? bind_port(server, settings, credentials) : pt_out_of_memory();
     if (!err) grpc_server_start(server->server);
@@ -583,7 +595,7 @@ void pt_rpc_server_drain(pt_rpc_server *server) {
 void pt_rpc_server_free(pt_rpc_server *server) {
     if (!server) return;
     pt_rpc_server_drain(server);
-    for (size_t i = 0; server->inboxes && i <= server->traffic.threads; i++)
+    for (size_t i = 0; server->inboxes && i < inbox_count(server); i++)
         pt_rpc_inbox_free(&server->inboxes[i]);
     free(server->inboxes);
     free(server);

@@ -48,6 +48,10 @@ typedef struct {
     pt_pool *pool;            /* runs the handler, and outlives the server */
     const char *quick_method; /* handled at once on the network's thread, however much is in flight */
     unsigned in_place_field;  /* a repeated one of its requests, which the handler gets as parts; or 0 */
+    /* What handlers of another server wait for. It has a pool of its own and no memory limit, or two full
+     * servers would wait for each other. Both may be NULL. */
+    const char *reserved_method;
+    pt_pool *reserved_pool;
 } pt_rpc_service;
 
 /* It starts as PT_SERVER_LOADING. Neither the settings nor the credentials are kept. */
