@@ -110,21 +110,24 @@ def failure_row(where: str, runs: list[Figures]) -> Row:
 
 
 def embedded(args: argparse.Namespace, built: Pontis) -> list[Row]:
-    """It leaves the two rates in `args`."""
-    ours, theirs = [], []
+    """It leaves its highest rate in `args`."""
     with serving(args, "--data_dir", built.graph) as served:
-        for _ in range(args.rounds):
-            ours.append(logged("embedded", served.load()))
-            theirs += [] if args.pyg_rate else [pyg_rate(args)]
-        args.embedded_rate, args.pyg_rate = median(ours), args.pyg_rate or median(theirs)
+        saturated = [logged("embedded", served.load()) for _ in range(args.rounds)]
+        args.embedded_rate = median(saturated)
         paced = [logged("embedded, half", served.load(args.embedded_rate / 2)) for _ in range(args.rounds)]
-    ratio = args.embedded_rate / args.pyg_rate
-    title = f"embedded over PyG: {args.embedded_rate:,.0f} and {args.pyg_rate:,.0f} requests a second"
     return [
-        (title, ratio, "at least 4", ratio >= 4),
-        latency_row(f"embedded, at half of that rate ({args.embedded_rate / 2:,.0f})", paced),
-        failure_row("embedded", ours + paced),
+        latency_row(f"embedded, at half of its highest rate ({args.embedded_rate / 2:,.0f})", paced),
+        failure_row("embedded", saturated + paced),
     ]
+
+
+def against_pyg(args: argparse.Namespace, built: Pontis) -> list[Row]:
+    """It comes last: for a while after PyG has freed its gigabytes, a virtual machine stalls now and then."""
+    with serving(args, "--data_dir", built.graph) as served:
+        runs = [(logged("embedded", served.load()), pyg_rate(args)) for _ in range(args.rounds)]
+    ours, theirs = (median(list(side)) for side in zip(*runs, strict=True))
+    title = f"embedded over PyG: {ours:,.0f} and {theirs:,.0f} requests a second"
+    return [(title, ours / theirs, "at least 4", ours >= 4 * theirs)]
 
 
 def shards(args: argparse.Namespace, built: Pontis) -> list[Row]:
@@ -169,7 +172,7 @@ def train(args: argparse.Namespace, built: Pontis) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (embedded, shards)}
+    parts = {part.__name__: part for part in (embedded, shards, against_pyg)}
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--work", type=Path, required=True, help="keeps the graph in G and the model in M")
@@ -182,7 +185,6 @@ def main() -> None:
     )
     add("--only", nargs="+", choices=parts, default=list(parts))
     add("--seconds", type=float, default=4, help="of each run; default: %(default)s")
-    add("--pyg_rate", type=float, default=0, help="take this for PyG's rate, and do not run it")
     add("--embedded_rate", type=float, default=0, help="take this for ours, with --only shards")
     add("predictor_options", nargs="*", help="after --, options for graph_predictor")
     args = parse_arguments(parser, rounds=3)
