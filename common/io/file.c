@@ -12,6 +12,7 @@
 #include "common/base/clock.h"
 #include "common/base/environment.h"
 #include "common/base/stop.h"
+#include "common/io/fence.h"
 #include "common/io/object_store/object_store.h"
 
 #define FLUSH_BYTES ((uint64_t)8 << 20)
@@ -213,10 +214,10 @@ static pontis_error *open_draft(pt_output *output, const char *path) {
 }
 
 static pontis_error *upload(const pt_output *output) {
-    if (!output->written) return pt_url_write(output->path.text, "", 0);
+    if (!output->written) return pt_file_write(output->path.text, "", 0);
     void *contents = mmap(NULL, output->written, PROT_READ, MAP_SHARED, output->fd, 0);
     if (contents == MAP_FAILED) return PT_OS_ERROR(errno, "map the copy of %s", output->path.text);
-    pontis_error *err = pt_url_write(output->path.text, contents, output->written);
+    pontis_error *err = pt_file_write(output->path.text, contents, output->written);
     munmap(contents, output->written);
     return err;
 }
@@ -250,6 +251,12 @@ pontis_error *pt_output_write(pt_output *output, const void *data, size_t bytes)
     return NULL;
 }
 
+static pontis_error *rename_draft(const char *draft, const char *path) {
+    const pt_path staging = pt_fence_staging_of(path);
+    if (*staging.text) return pt_staging_publish(staging.text, draft, path);
+    return rename(draft, path) ? PT_OS_ERROR(errno, "create %s", path) : NULL;
+}
+
 pontis_error *pt_output_publish(pt_output *output) {
     if (!*output->folder.text) return upload(output);
     char unnamed[40];
@@ -263,8 +270,8 @@ pontis_error *pt_output_publish(pt_output *output) {
         linkat(AT_FDCWD, unnamed, AT_FDCWD, output->draft_path.text, AT_SYMLINK_FOLLOW))
         return PT_OS_ERROR(errno, "create %s", output->path.text);
     output->draft_is_named = true;
-    if (rename(output->draft_path.text, output->path.text))
-        return PT_OS_ERROR(errno, "create %s", output->path.text);
+    pontis_error *err = rename_draft(output->draft_path.text, output->path.text);
+    if (err) return err;
     output->draft_is_named = false;
     /* The file is published by now, so a folder that cannot be synced is no reason to fail. */
     const int folder = open(output->folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -283,7 +290,7 @@ void pt_output_close(pt_output *output) {
 }
 
 pontis_error *pt_file_write(const char *path, const void *data, size_t bytes) {
-    if (pt_is_url(path)) return pt_url_write(path, data, bytes);
+    if (pt_is_url(path)) return pt_url_write(path, pt_fence_staging_of(path).text, data, bytes);
     pt_output *output = NULL;
     pontis_error *err = pt_output_create(path, &output);
     if (!err) err = pt_output_write(output, data, bytes);
@@ -313,7 +320,7 @@ pontis_error *pt_file_copy(const char *from, const char *to) {
     pt_input *input = NULL;
     pt_output *output = NULL;
     pt_buffer piece = {0};
-    if (!pt_is_url(from) && !pt_is_url(to) && !link(from, to)) return NULL;
+    if (!pt_is_url(from) && !pt_is_url(to) && !*pt_fence_staging_of(to).text && !link(from, to)) return NULL;
     pontis_error *err = pt_input_open(from, &input);
     if (!err) err = pt_output_create(to, &output);
     for (uint64_t done = 0; !err && done < input->size; done += piece.size) {
@@ -340,13 +347,18 @@ pt_path_kind pt_path_inspect(const char *path, pontis_error **err) {
 }
 
 pontis_error *pt_path_remove(const char *path) {
-    if (pt_is_url(path)) return pt_url_remove(path);
+    const pt_path staging = pt_fence_staging_of(path);
+    if (pt_is_url(path)) return pt_url_remove(path, staging.text);
+    if (*staging.text) return pt_staging_remove(staging.text, path);
     return remove(path) && errno != ENOENT ? PT_OS_ERROR(errno, "remove %s", path) : NULL;
 }
 
 pontis_error *pt_folder_make(const char *path) {
-    if (pt_is_url(path)) return pt_url_make_folder(path);
-    pontis_error *err = require_name(path);
+    /* Or the fence's own folder would be back, if that was removed. */
+    const pt_path staging = pt_fence_staging_of(path);
+    pontis_error *err = *staging.text ? pt_staging_check(staging.text, path) : NULL;
+    if (err || pt_is_url(path)) return err ? err : pt_url_make_folder(path);
+    err = require_name(path);
     pt_path prefix = pt_path_of(path);
     for (size_t end = 1, length = strlen(prefix.text); !err && end <= length; end++) {
         if (path[end] && path[end] != '/') continue;

@@ -1,5 +1,6 @@
 /* Files at local paths, or at URLs of S3 or HDFS. It offers only what an object store can do: ranged reads,
- * sequential writes and one atomic publish. So every format that is built on it works on any store. */
+ * sequential writes and one atomic publish. So every format that is built on it works on any store.
+ * Every change that it makes obeys fence.h. */
 #pragma once
 
 #include <limits.h>
@@ -38,7 +39,7 @@ void pt_input_close(pt_input *input);
 pontis_error *pt_file_read(const char *path, size_t most_bytes, pt_buffer *out);
 
 /* Nothing appears at `path` until it is published, and then all of it, durably, replacing what was there. For
- * a URL it waits in the temporary folder until then. */
+ * a URL it waits in the temporary folder until then. A local one can be written to afterwards, as a log. */
 pontis_error *pt_output_create(const char *path, pt_output **out);
 pontis_error *pt_output_write(pt_output *output, const void *data, size_t bytes);
 pontis_error *pt_output_publish(pt_output *output);

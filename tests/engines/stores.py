@@ -112,13 +112,13 @@ class WebHdfs:
 
 
 class Tripwire:
-    """A relay to a store that notes each request, and can have one kill the store instead of reaching it."""
+    """A relay to a store that notes each request, and can hold one back or have one kill the store."""
 
     def __init__(self, store):
         self._store, self._armed, self._restart, self.requests = store, None, None, []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.environment = store.environment(f"127.0.0.1:{self._listener.getsockname()[1]}")
-        self._lock = threading.Lock()
+        self._lock, self.on_request = threading.Lock(), lambda request: None
         threading.Thread(target=self._accept, daemon=True).start()
 
     @contextlib.contextmanager
@@ -131,6 +131,8 @@ class Tripwire:
 
     def _trips(self, data):
         line = re.match(rb"(GET|HEAD|PUT|POST|DELETE) (/\S*) HTTP/1.1\r\n", data)
+        if line:
+            self.on_request(f"{line[1].decode()} {line[2].decode()}")
         with self._lock:
             if line:
                 self.requests.append(f"{line[1].decode()} {line[2].decode()}")

@@ -3,6 +3,9 @@
 import contextlib
 import getpass
 import json
+import re
+import signal
+import threading
 import uuid
 
 import numpy as np
@@ -164,6 +167,46 @@ def test_a_job_with_parameter_servers(store, top, ring_graph, tmp_path, cleanup)
     assert "--model is gcn" in run(*again, env=store.environment(), status=2).stderr
     run(*again, "--overwrite", env=store.environment())
     assert store.names(f"{top}/M/logs") == ["worker-0"]
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        r"(POST .*/model.bin\?uploadId|PUT .*op=RENAME.*/model.bin&)",
+        r"PUT .*/result.json\?op=RENAME",  # a removal, which MinIO does whatever its condition
+    ],
+    ids=["write", "removal"],
+)
+def test_a_replaced_trainer_changes_nothing(store, top, ring_graph, cleanup, start, late):
+    if isinstance(store, stores.Minio) and "result" in late:
+        pytest.skip("MinIO has no conditional removals")
+    wire, held, released = cleanup.enter_context(stores.Tripwire(store)), threading.Event(), threading.Event()
+    cleanup.callback(released.set)
+
+    def hold_once(request):
+        if re.match(late, request) and not held.is_set():
+            held.set()
+            released.wait()
+
+    def files():
+        return store.names(f"{top}/M"), [
+            store.get(f"{top}/M/{name}") for name in ("model.bin", "result.json")
+        ]
+
+    call = ["graph_trainer", "--data_dir", ring_graph, "--model_dir", f"{store.url}/{top}/M", *TRAINING]
+    call += ["--num_epochs=1", "--overwrite"]
+    run(*call, "--seed=1", env=store.environment())
+    wire.on_request = hold_once
+    old = start(*call, "--seed=2", env=wire.environment)
+    old.wait_for(held.is_set, "that request")
+    old.process.send_signal(signal.SIGSTOP)
+    run(*call, "--seed=3", env=store.environment())
+    left = files()
+    released.set()
+    old.process.send_signal(signal.SIGCONT)
+    old.wait(1)
+    assert "another process has taken this one's place" in old.log()
+    assert files() == left and left[0] == ["checkpoints", "logs", "model.bin", "result.json"]
 
 
 def test_folders_and_patterns_of_more_than_a_page(store, top, tmp_path):

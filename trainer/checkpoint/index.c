@@ -231,31 +231,18 @@ pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_model *model,
     return err;
 }
 
-typedef struct {
-    const pt_checkpoint_index *index;
-    pt_buffer names; /* each with its NUL */
-} unlisted_files;
-
-static pontis_error *note_if_unlisted(void *context, const char *name) {
-    unlisted_files *unlisted = context;
+static pontis_error *remove_if_unlisted(void *context, const char *name) {
+    const pt_checkpoint_index *index = context;
     int length = 0;
     if (sscanf(name, "step-%*[0-9]-%*16[0-9a-f]%n", &length) || !length) return NULL; /* not ours */
-    for (size_t i = 0; i < pt_index_count(unlisted->index); i++)
-        if (!strncmp(name, pt_checkpoint_file(pt_checkpoint_at(unlisted->index, i), "").text, (size_t)length))
+    for (size_t i = 0; i < pt_index_count(index); i++)
+        if (!strncmp(name, pt_checkpoint_file(pt_checkpoint_at(index, i), "").text, (size_t)length))
             return NULL;
-    return pt_buffer_append(&unlisted->names, name, strlen(name) + 1);
+    return pt_path_remove(pt_path_join(index->folder.text, name).text);
 }
 
-pontis_error *pt_index_sweep(const pt_checkpoint_index *index, pontis_error *(*check_fence)(void *context),
-                             void *context) {
-    unlisted_files unlisted = {.index = index};
-    pontis_error *err = pt_folder_list(index->folder.text, note_if_unlisted, &unlisted);
-    if (!err && unlisted.names.size) err = check_fence(context);
-    const char *names = unlisted.names.data;
-    for (size_t at = 0; !err && at < unlisted.names.size; at += strlen(names + at) + 1)
-        err = pt_path_remove(pt_path_join(index->folder.text, names + at).text);
-    pt_buffer_free(&unlisted.names);
-    return err;
+pontis_error *pt_index_sweep(const pt_checkpoint_index *index) {
+    return pt_folder_list(index->folder.text, remove_if_unlisted, (void *)index);
 }
 
 pontis_error *pt_score_file_write(const pt_checkpoint_index *index, const pt_checkpoint *checkpoint,

@@ -220,7 +220,8 @@ static void release_lease(pt_export_barrier *barrier) {
 static pontis_error *take_lease(pt_export_barrier *barrier) {
     char name[64];
     snprintf(name, sizeof name, FOLDER_NAME "/" LEASE_NAME "%" PRIu64, barrier->place->task_index);
-    pontis_error *err = pt_lease_take(barrier->output, name, barrier->own.process >> 1, 0, &barrier->lease);
+    pontis_error *err =
+        pt_lease_take(barrier->output, name, barrier->own.process >> 1, 0, false, &barrier->lease);
     if (err) release_lease(barrier);
     return err;
 }

@@ -411,16 +411,30 @@ static bool ends_the_job(pt_job *job, const pontis_error *outcome) {
     return !pt_stop_signal() && (job->has_pushed || is_self_needed(job));
 }
 
-static pontis_error *write_end(pt_job *job, const pontis_error *outcome) {
-    pontis_error *err = pt_run_read(job->path.text, &job->seen);
-    if (err || job->seen.id != job->run.id || job->seen.status != PT_RUNNING) return err;
+typedef struct {
+    const pt_job *job;
+    const pontis_error *outcome;
+} ending;
+
+static bool end_run(void *context, pt_run *run) {
+    const pt_job *job = ((ending *)context)->job;
+    const pontis_error *outcome = ((ending *)context)->outcome;
+    if (run->id != job->run.id || run->status != PT_RUNNING) return false;
     /* ZooKeeper may not yet have told a process that was frozen of its replacement. */
-    if (job->seen.members[own_member(job, &job->seen.shape)] > job->peers.incarnation) return NULL;
-    job->seen.status = outcome ? PT_FAILED : PT_SUCCEEDED;
+    if (run->members[own_member(job, &run->shape)] > job->peers.incarnation) return false;
+    run->status = outcome ? PT_FAILED : PT_SUCCEEDED;
     if (outcome)
-        snprintf(job->seen.message, sizeof job->seen.message, "%s says: %s",
+        snprintf(run->message, sizeof run->message, "%s says: %s",
                  pt_peer_named(job->peers.role, job->peers.index).text, outcome->message);
-    return pt_run_write(job->path.text, &job->seen);
+    return true;
+}
+
+static pontis_error *write_end(pt_job *job, const pontis_error *outcome) {
+    ending end = {job, outcome};
+    if (!is_chief(job))
+        return pt_run_amend(job->path.text, job->peers.incarnation, &job->seen, end_run, &end);
+    pontis_error *err = pt_run_read(job->path.text, &job->seen);
+    return err || !end_run(&end, &job->seen) ? err : pt_run_write(job->path.text, &job->seen);
 }
 
 pontis_error *pt_job_close(pt_job *job, pontis_error *outcome) {
@@ -430,6 +444,7 @@ pontis_error *pt_job_close(pt_job *job, pontis_error *outcome) {
         pt_sleep(SECONDS_TO_BE_READ);
     }
     if (ends_the_job(job, outcome)) outcome = pt_error_first(outcome, write_end(job, outcome));
+    if (job->state == PT_JOB_REPLACED && !is_chief(job)) pt_run_fence_out(job->path.text);
     if (job->state == PT_JOB_SUCCEEDED) {
         pt_error_free(outcome);
         outcome = NULL;

@@ -33,7 +33,7 @@ pontis_error *pt_model_dir_claim(pt_model_dir *dir, bool make) {
         const uint64_t holder = dir->incarnation
                                     ? dir->incarnation
                                     : pt_subkey((uint64_t)pt_wall_micros(), (uint64_t)getpid()) | 1;
-        if (!err) err = pt_lease_take(dir->folder, "lease.json", holder, dir->predecessor, &dir->lease);
+        if (!err) err = pt_lease_take(dir->folder, "lease.json", holder, dir->predecessor, true, &dir->lease);
         if (!err && make)
             err = pt_model_dir_require_unused(dir); /* a whole run may have come and gone meanwhile */
     }

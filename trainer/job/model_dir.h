@@ -16,7 +16,7 @@ typedef struct {
 void pt_model_dir_init(pt_model_dir *dir, const char *folder);
 /* Refuses a folder that holds a model or a result. */
 pontis_error *pt_model_dir_require_unused(const pt_model_dir *dir);
-/* Keeps other runs out of the folder, if it is there. With `make` it is made if it is not, and tried, so that
- * no epoch is spent on a model that cannot be saved. */
+/* Keeps other runs out of the folder, if it is there, and earlier ones from changing it. With `make` it is
+ * made if it is not, and tried, so that no epoch is spent on a model that cannot be saved. */
 pontis_error *pt_model_dir_claim(pt_model_dir *dir, bool make);
 void pt_model_dir_free(pt_model_dir *dir);

@@ -1,8 +1,13 @@
 #include "trainer/job/run.h"
 
+#include <unistd.h>
+
 #include "common/base/clock.h"
-#include "common/io/file.h"
+#include "common/io/fence.h"
 #include "trainer/options/run_options.h"
+
+#define MEMBERS_STAGING PT_STAGING_PREFIX "member-"
+#define MAX_TRIES 3
 
 static const char *const status_names[] = {"running", "succeeded", "failed"};
 
@@ -71,7 +76,7 @@ pontis_error *pt_run_read(const char *path, pt_run *out) {
     return err;
 }
 
-pontis_error *pt_run_write(const char *path, const pt_run *run) {
+static pontis_error *write_file(const char *path, const pt_run *run) {
     const pt_run_shape *shape = &run->shape;
     pt_json_writer json = {.pretty = true};
     pt_json_begin_object(&json, NULL);
@@ -94,4 +99,50 @@ pontis_error *pt_run_write(const char *path, const pt_run *run) {
     pt_json_end_array(&json);
     pt_json_end_object(&json);
     return pt_json_file_write(&json, path);
+}
+
+static pt_path folder_of(const char *path) {
+    pt_path folder = pt_path_of(path);
+    folder.text[strlen(folder.text) - strlen(PT_RUN_FILE)] = '\0';
+    return folder;
+}
+
+static pontis_error *revoke_if_members(void *folder, const char *name) {
+    return strncmp(name, MEMBERS_STAGING, strlen(MEMBERS_STAGING)) != 0
+               ? NULL
+               : pt_staging_revoke(pt_path_join(folder, name).text);
+}
+
+/* A member that has read the file by now must not write it back. Nor must one that reads it meanwhile. */
+pontis_error *pt_run_write(const char *path, const pt_run *run) {
+    pt_path folder = folder_of(path);
+    pontis_error *err = pt_folder_list(folder.text, revoke_if_members, folder.text);
+    if (!err) err = write_file(path, run);
+    return err ? err : pt_folder_list(folder.text, revoke_if_members, folder.text);
+}
+
+pontis_error *pt_run_amend(const char *path, uint64_t incarnation, pt_run *run, pt_run_amendment *amend,
+                           void *context) {
+    const pt_path folder = folder_of(path);
+    pontis_error *err = NULL;
+    for (int tries = 0; tries < MAX_TRIES && (!tries || (err && err->code == PT_EMISMATCH)); tries++) {
+        pt_error_free(err);
+        err = pt_run_read(path, run);
+        if (err || !amend(context, run)) break; /* so a folder that was removed is not made again */
+        char name[80];
+        snprintf(name, sizeof name, MEMBERS_STAGING "%016" PRIx64 "-%d-%d", incarnation, getpid(), tries);
+        const pt_path staging = pt_path_join(folder.text, name);
+        pt_fence_raise(folder.text, PT_RUN_FILE, staging.text);
+        err = pt_staging_make(staging.text);
+        if (!err) err = pt_run_read(path, run);
+        if (!err && amend(context, run)) err = write_file(path, run);
+        err = pt_error_first(err, pt_staging_revoke(staging.text));
+        pt_fence_lower();
+    }
+    return err;
+}
+
+void pt_run_fence_out(const char *path) {
+    const pt_path folder = folder_of(path);
+    pt_fence_raise(folder.text, "", pt_path_join(folder.text, PT_STAGING_PREFIX "never-made").text);
 }

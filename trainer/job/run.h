@@ -45,4 +45,13 @@ static inline size_t pt_run_member_count(const pt_run_shape *shape) {
 bool pt_run_shapes_agree(const pt_run_shape *a, const pt_run_shape *b);
 /* Without a file, the id is 0. */
 pontis_error *pt_run_read(const char *path, pt_run *out);
+/* For the chief, which holds the folder's lease. */
 pontis_error *pt_run_write(const char *path, const pt_run *run);
+/* Changes the run, and says whether it is to be written. */
+typedef bool pt_run_amendment(void *context, pt_run *run);
+/* For any other member. Reads the file into `run` and writes it back amended, but never over what the chief
+ * has written in between. */
+pontis_error *pt_run_amend(const char *path, uint64_t incarnation, pt_run *run, pt_run_amendment *amend,
+                           void *context);
+/* For such a member once it has been replaced: it writes no more files in the folder, such as its logs. */
+void pt_run_fence_out(const char *path);

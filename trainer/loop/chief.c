@@ -9,22 +9,15 @@
 #define SECONDS_BETWEEN_QUESTIONS 0.02 /* about a checkpoint that is being written */
 #define MAX_AWAITED_SCORES 4 /* beyond this the chief waits for the evaluator, or the disk would fill */
 
-pontis_error *pt_chief_check_fence(void *session) {
-    const pt_session *own = session;
-    pontis_error *err = own->ps_client ? pt_remote_check_fence(own->ps_client) : NULL;
-    return err ? err : pt_lease_check(own->dir.lease);
-}
-
 pontis_error *pt_chief_commit(pt_session *session) {
     session->index.epochs = session->epochs;
-    pontis_error *err = pt_chief_check_fence(session);
     /* What an earlier run left goes first: it must never stand beside another model. */
-    if (!err) err = pt_path_remove(session->dir.result_path.text);
+    pontis_error *err = pt_path_remove(session->dir.result_path.text);
     if (!err && !session->index.best) err = pt_path_remove(session->dir.model_path.text);
     if (!err && !session->job)
         err = pt_path_remove(session->dir.run_path.text); /* of a job that these checkpoints outdate */
     if (!err) err = pt_index_commit(&session->index, &session->model, session->run_options.keep_checkpoints);
-    return err || session->unsaved.id ? err : pt_index_sweep(&session->index, pt_chief_check_fence, session);
+    return err || session->unsaved.id ? err : pt_index_sweep(&session->index);
 }
 
 static void note_rewind(const pt_session *session, uint64_t steps, pt_restart *restart) {
@@ -94,8 +87,7 @@ static pontis_error *name_checkpoint(pt_session *session, pt_score_state state, 
                            .graph_key = pt_graph_key(pt_graph_id_of(session->graph)),
                            .state = state,
                            .part_count = 1};
-    pontis_error *err = pt_lease_check(session->dir.lease); /* or a folder that was removed would be back */
-    return err ? err : pt_folder_make(session->index.folder.text);
+    return pt_folder_make(session->index.folder.text);
 }
 
 /* Writes a checkpoint's file and lists it in the index, which is then to be committed. */

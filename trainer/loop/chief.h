@@ -19,8 +19,6 @@ pontis_error *pt_chief_after_step(pt_chief *chief);
 /* For a stop: takes a checkpoint, unless the latest is of this step. If a validation is due, the checkpoint
  * awaits it. */
 pontis_error *pt_chief_checkpoint(pt_chief *chief);
-/* Fails if another process has this one's place or folder. For just before a file is changed. */
-pontis_error *pt_chief_check_fence(void *session);
 
 /* Writes the index as the session has it, and removes what that outdates. */
 pontis_error *pt_chief_commit(pt_session *session);

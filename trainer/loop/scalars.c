@@ -20,6 +20,22 @@ struct pt_scalars {
     pt_buffer line, event;
 };
 
+static bool is_event_file(const char *name) {
+    return !fnmatch(EVENTS_PREFIX "*" EVENTS_SUFFIX, name, 0);
+}
+
+static pontis_error *note_event_file(void *latest, const char *name) {
+    if (is_event_file(name)) *(pt_path *)latest = pt_path_of(name);
+    return NULL;
+}
+
+/* Its writer may be only frozen. */
+static pontis_error *seal_last_event_file(const char *folder) {
+    pt_path latest = {""};
+    pontis_error *err = pt_folder_list(folder, note_event_file, &latest);
+    return err || !*latest.text ? err : pt_growing_file_seal(pt_path_join(folder, latest.text).text);
+}
+
 /* Each writer has an event file of its own: a reader cannot get past a torn record. */
 static pontis_error *open_files(pt_scalars *scalars, const char *folder) {
     const int64_t micros = pt_wall_micros();
@@ -27,6 +43,7 @@ static pontis_error *open_files(pt_scalars *scalars, const char *folder) {
     snprintf(name, sizeof name, EVENTS_PREFIX "%010" PRId64 ".%06" PRId64 EVENTS_SUFFIX, micros / 1000000,
              micros % 1000000);
     pontis_error *err = pt_folder_make(folder);
+    if (!err) err = seal_last_event_file(folder);
     if (!err) err = pt_growing_file_open(&scalars->lines, folder, LINES_NAME);
     if (!err) err = pt_growing_file_open(&scalars->events, folder, name);
     if (!err) err = pt_tensorboard_version((double)micros / 1e6, &scalars->event);
@@ -84,7 +101,7 @@ static pontis_error *clear_folder(const char *parent, const char *name, pt_text_
 }
 
 static pontis_error *remove_own_file(void *folder, const char *name) {
-    if (strcmp(name, LINES_NAME) != 0 && fnmatch(EVENTS_PREFIX "*" EVENTS_SUFFIX, name, 0) != 0) return NULL;
+    if (strcmp(name, LINES_NAME) != 0 && !is_event_file(name)) return NULL;
     return pt_path_remove(pt_path_join(folder, name).text);
 }
 

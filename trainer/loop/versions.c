@@ -182,9 +182,8 @@ pontis_error *pt_session_carry_over(pt_session *session, bool *moved_rows) {
                old.version, old.build, new.version, new.build);
     }
     if (!pt_same_version(old, new)) forget_scores(index);
-    pontis_error *err = pt_chief_check_fence(session);
-    if (!err && pt_has_node_tables(weights))
-        err = pt_node_ids_write(index->folder.text, session->graph, false);
+    pontis_error *err =
+        pt_has_node_tables(weights) ? pt_node_ids_write(index->folder.text, session->graph, false) : NULL;
     if (!err && old.build != new.build)
         err = move_checkpoints(session, pt_same_version(old, new), *moved_rows);
     if (!err) err = pt_chief_commit(session);

@@ -158,7 +158,6 @@ static pontis_error *write_result(pt_session *session) {
     pt_inputs_forget_unseen(&session->context.reader);
     pontis_error *err = pt_report(session, best, pt_session_epoch_of(session, best->position), true);
     if (!err) pt_inputs_warn_of_unseen(&session->context.reader);
-    if (!err) err = pt_chief_check_fence(session);
     if (!err) err = pt_write_model(session, best);
     if (!err) err = pt_node_ids_prune(&session->index);
     if (!err) pt_export_warn_if_stale(session->dir.folder);

@@ -6,9 +6,18 @@
 #include "common/io/object_store/http.h"
 #include "common/io/object_store/url.h"
 
+/* The file that is in a staging folder of fence.h until that is revoked. */
+#define PT_STAGING_MARKER "open"
+
+static inline pontis_error *pt_revoked_error(void) {
+    return PT_ERROR(PT_EMISMATCH,
+                    "another process has taken this one's place, or its folder has been removed");
+}
+
 /* One operation, through all its tries. */
 typedef struct {
     pt_url url;
+    const char *staging; /* in the same store: the path that a write or a removal passes through, or NULL */
     pt_arena memory;
     pt_http_reply reply;
     bool has_progressed; /* set by a try that did part of the work: the timeout starts afresh */
@@ -34,6 +43,8 @@ typedef struct {
     /* One try at clearing up after a write that has failed for good. */
     pontis_error *(*abandon_write)(pt_object_store_call *call);
     pontis_error *(*remove)(pt_object_store_call *call);
+    /* Removes a staging folder, so that no write or removal which has it can still succeed. */
+    pontis_error *(*revoke)(pt_object_store_call *call);
     pontis_error *(*make_folder)(pt_object_store_call *call);
     /* Appends the names in a folder, each with its NUL, in any order. */
     pontis_error *(*list)(pt_object_store_call *call, pt_buffer *names);

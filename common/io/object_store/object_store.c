@@ -136,18 +136,32 @@ static pontis_error *read_range(const char *url, const pt_stored_file *file, uin
     return err;
 }
 
-pontis_error *pt_url_write(const char *url, const void *data, size_t bytes) {
+static bool begin_change(operation *op, const char *verb, const char *url, const char *staging) {
+    pt_url parsed = {0};
+    if (begin(op, verb, url) && *staging) op->err = pt_url_parse(staging, &op->call.memory, &parsed);
+    op->call.staging = parsed.path;
+    return !op->err;
+}
+
+pontis_error *pt_url_write(const char *url, const char *staging, const void *data, size_t bytes) {
     operation op;
-    for (bool again = begin(&op, "write", url); again;)
+    for (bool again = begin_change(&op, "write", url, staging); again;)
         again = should_retry(&op, op.driver->write(&op.call, data, bytes));
     if (op.err && op.call.progress) pt_error_free(op.driver->abandon_write(&op.call));
     return end(&op);
 }
 
-pontis_error *pt_url_remove(const char *url) {
+pontis_error *pt_url_remove(const char *url, const char *staging) {
     operation op;
-    for (bool again = begin(&op, "remove", url); again;)
+    for (bool again = begin_change(&op, "remove", url, staging); again;)
         again = should_retry(&op, op.driver->remove(&op.call));
+    return end(&op);
+}
+
+pontis_error *pt_url_revoke(const char *staging) {
+    operation op;
+    for (bool again = begin(&op, "remove", staging); again;)
+        again = should_retry(&op, op.driver->revoke(&op.call));
     return end(&op);
 }
 

@@ -9,8 +9,10 @@ pontis_error *pt_url_refuse_lookalike(const char *path);
 
 pontis_error *pt_url_inspect(const char *url, pt_stored_file *out);
 pontis_error *pt_url_read_whole(const char *url, size_t most_bytes, pt_buffer *out);
-pontis_error *pt_url_write(const char *url, const void *data, size_t bytes);
-pontis_error *pt_url_remove(const char *url);
+/* `staging` is the URL of a staging folder of fence.h, or "". */
+pontis_error *pt_url_write(const char *url, const char *staging, const void *data, size_t bytes);
+pontis_error *pt_url_remove(const char *url, const char *staging);
+pontis_error *pt_url_revoke(const char *staging);
 pontis_error *pt_url_make_folder(const char *url);
 pontis_error *pt_url_list(const char *url, pt_text_visitor *visit, void *context);
 

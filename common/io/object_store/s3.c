@@ -1,10 +1,17 @@
 /* S3 as a store of files. A folder is a prefix of some key. One that we make gets an empty object "PATH/", as
- * Hadoop's and the console's do, which also shows early whether we may write. */
+ * Hadoop's and the console's do, which also shows early whether we may write.
+ *
+ * S3 cannot rename, but it cannot complete an upload that has been aborted. So a write that has a staging
+ * folder goes in parts, whatever its size, and leaves a record of its upload there before it looks for the
+ * folder's marker. Revoking removes the marker before it looks for records. One of the two sees the other.
+ * If-Match would be weaker: it lets a late write through until the successor has changed that very file. */
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
+#include "common/base/log.h"
 #include "common/io/object_store/aws_settings.h"
 #include "common/io/object_store/driver.h"
 #include "common/io/object_store/xml.h"
@@ -13,6 +20,7 @@
 #define SMALLEST_PART ((size_t)16 << 20)
 #define MAX_PARTS 10000
 #define MAX_STARTS 3
+#define MAX_RECORD 8192
 
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
 #define REMEMBERED_BUCKETS 8
@@ -325,6 +333,35 @@ static pontis_error *read_range(pt_object_store_call *call, const pt_stored_file
                : PT_ERROR(PT_EUNAVAILABLE, "the service sent less than was asked for");
 }
 
+static const char *key_in(pt_object_store_call *call, const char *folder, const char *name) {
+    return pt_arena_printf(&call->memory, "%s/%s", folder, name);
+}
+
+static pontis_error *delete_key(pt_object_store_call *call, const char *key) {
+    return pt_error_ignore(s3_send(call, key, "", (pt_http_request){.method = "DELETE"}), PT_ENOTFOUND);
+}
+
+static pontis_error *check_staging(pt_object_store_call *call) {
+    pontis_error *err =
+        s3_send(call, key_in(call, call->staging, PT_STAGING_MARKER), "", (pt_http_request){.method = "GET"});
+    return err && err->code == PT_ENOTFOUND ? pt_error_first(pt_revoked_error(), err) : err;
+}
+
+/* A removal cannot be aborted. But the version was seen before the check, and so is not a successor's. */
+static pontis_error *delete_version(pt_object_store_call *call, const pt_stored_file *file) {
+    char match[sizeof file->version + 16];
+    snprintf(match, sizeof match, "If-Match: %s", file->version);
+    pontis_error *err =
+        s3_send(call, call->url.path, "", (pt_http_request){.method = "DELETE", .headers = {match}});
+    const long status = call->reply.status;
+    if (!err || (status != 409 && status != 412 && status != 501)) return pt_error_ignore(err, PT_ENOTFOUND);
+    err->code = PT_EUNAVAILABLE;
+    pontis_error *revoked = check_staging(call);
+    if (revoked || status != 501) return pt_error_first(revoked, err);
+    pt_error_free(err); /* the store has no conditional removals */
+    return delete_key(call, call->url.path);
+}
+
 static pontis_error *remove_path(pt_object_store_call *call) {
     pt_stored_file file = {0};
     bool has_marker = false, has_names = false;
@@ -332,8 +369,10 @@ static pontis_error *remove_path(pt_object_store_call *call) {
     if (!err && file.kind == PT_PATH_ABSENT) err = peek_into_folder(call, &has_marker, &has_names);
     if (!err && has_names) err = PT_ERROR(PT_EIO, "the folder is not empty");
     if (err || (file.kind == PT_PATH_ABSENT && !has_marker)) return err;
-    return s3_send(call, has_marker ? prefix_of(call) : call->url.path, "",
-                   (pt_http_request){.method = "DELETE"});
+    if (call->staging) err = check_staging(call);
+    if (err) return err;
+    return call->staging && *file.version ? delete_version(call, &file)
+                                          : delete_key(call, has_marker ? prefix_of(call) : call->url.path);
 }
 
 static pontis_error *make_folder(pt_object_store_call *call) {
@@ -350,6 +389,7 @@ typedef struct {
     const char *id; /* encoded; NULL until the upload has begun */
     size_t starts, parts_sent;
     const char **etags;
+    bool is_recorded;
 } upload;
 
 static pontis_error *begin_upload(pt_object_store_call *call, upload *state) {
@@ -360,7 +400,53 @@ static pontis_error *begin_upload(pt_object_store_call *call, upload *state) {
     state->id = pt_url_encode(&call->memory, id.text, "");
     state->starts++;
     state->parts_sent = 0;
+    state->is_recorded = false;
     return state->id ? NULL : pt_out_of_memory();
+}
+
+/* A record is the upload's id, a blank and its key. A thread has one upload at a time, and so one record. */
+static pontis_error *record_upload(pt_object_store_call *call, upload *state) {
+    const char *key = pt_arena_printf(&call->memory, "%s/upload-%d", call->staging, gettid());
+    const char *record = pt_arena_printf(&call->memory, "%s %s", state->id, call->url.path);
+    pontis_error *err =
+        record ? s3_send(call, key, "",
+                         (pt_http_request){.method = "PUT", .body = record, .body_bytes = strlen(record)})
+               : pt_out_of_memory();
+    if (!err) err = check_staging(call);
+    if (err && err->code == PT_EMISMATCH) pt_error_free(delete_key(call, key));
+    state->is_recorded = !err;
+    return err;
+}
+
+static pontis_error *abort_recorded(pt_object_store_call *call, const char *record) {
+    pontis_error *err =
+        s3_send(call, record, "", (pt_http_request){.method = "GET", .most_bytes = MAX_RECORD});
+    if (err) return pt_error_ignore(err, PT_ENOTFOUND);
+    const char *id = call->reply.body.data, *blank = strchr(id, ' ');
+    if (!blank) return NULL;
+    err = s3_send(call, pt_arena_strdup(&call->memory, blank + 1),
+                  pt_arena_printf(&call->memory, "uploadId=%.*s", (int)(blank - id), id),
+                  (pt_http_request){.method = "DELETE"});
+    if (is_denied(call, err))
+        pt_log(PT_LOG_WARNING, "the keys lack the right s3:AbortMultipartUpload, so a trainer that has been "
+                               "replaced could still finish writing a file");
+    else if (call->reply.status != 404) /* most were completed long ago */
+        return err;
+    pt_error_free(err);
+    return NULL;
+}
+
+static pontis_error *revoke_staging(pt_object_store_call *call) {
+    pt_buffer names = {0};
+    pontis_error *err = delete_key(call, key_in(call, call->url.path, PT_STAGING_MARKER));
+    if (!err) err = list(call, &names);
+    for (size_t at = 0; !err && at < names.size; at += strlen((char *)names.data + at) + 1) {
+        const char *record = key_in(call, call->url.path, (char *)names.data + at);
+        err = abort_recorded(call, record);
+        if (!err) err = delete_key(call, record);
+    }
+    pt_buffer_free(&names);
+    return err;
 }
 
 static pontis_error *send_part(pt_object_store_call *call, upload *state, const char *data, size_t bytes) {
@@ -408,16 +494,17 @@ static pontis_error *abandon_upload(pt_object_store_call *call) {
 /* A small object takes one request. A large one goes in parts, and a retry goes on from the part that
  * failed. */
 static pontis_error *write_object(pt_object_store_call *call, const char *data, size_t bytes) {
-    if (bytes <= SMALLEST_PART)
+    if (bytes <= SMALLEST_PART && !call->staging)
         return s3_send(call, call->url.path, "",
                        (pt_http_request){.method = "PUT", .body = data, .body_bytes = bytes});
     const size_t part_bytes = PT_MAX(SMALLEST_PART, pt_ceil_div(bytes, MAX_PARTS)),
-                 parts = pt_ceil_div(bytes, part_bytes);
+                 parts = PT_MAX(1, pt_ceil_div(bytes, part_bytes));
     if (!call->progress) call->progress = pt_arena_alloc(&call->memory, 1, sizeof(upload));
     upload *state = call->progress;
     if (state && !state->etags) state->etags = pt_arena_alloc(&call->memory, parts, sizeof(char *));
     if (!state || !state->etags) return pt_out_of_memory();
     pontis_error *err = state->id ? NULL : begin_upload(call, state);
+    if (!err && call->staging && !state->is_recorded) err = record_upload(call, state);
     while (!err && state->parts_sent < parts) {
         const size_t at = state->parts_sent * part_bytes;
         err = send_part(call, state, data + at, PT_MIN(part_bytes, bytes - at));
@@ -430,6 +517,7 @@ static pontis_error *write_object(pt_object_store_call *call, const char *data, 
         pt_error_free(abandon_upload(call));
         state->id = NULL;
         err->code = PT_EUNAVAILABLE;
+        if (call->staging) err = pt_error_first(check_staging(call), err); /* or it was aborted */
     }
     return err;
 }
@@ -440,5 +528,6 @@ const pt_object_store_driver pt_s3_driver = {.inspect = inspect,
                                              .write = write_object,
                                              .abandon_write = abandon_upload,
                                              .remove = remove_path,
+                                             .revoke = revoke_staging,
                                              .make_folder = make_folder,
                                              .list = list};

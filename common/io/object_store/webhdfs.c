@@ -293,34 +293,70 @@ static pontis_error *remove_draft(pt_object_store_call *call) {
     return change(call, "DELETE", call->progress, "DELETE&recursive=false", &(bool){false});
 }
 
-/* A file is visible while it is written, so it gets its name afterwards. Each try has a draft of its own,
- * since a data node may still be writing the last. */
-static pontis_error *write_whole(pt_object_store_call *call, const char *data, size_t bytes) {
+/* A path that no other try has had, in the folder whose path is the first `length` bytes of `folder`. */
+static char *new_draft(pt_object_store_call *call, const char *folder, size_t length) {
     static atomic_uint drafts;
+    return pt_arena_printf(&call->memory, "%.*s%s.draft-%d-%" PRId64 "-%u", (int)length, folder,
+                           length ? "/" : "", getpid(), pt_wall_micros(), drafts++);
+}
+
+/* PT_ENOTFOUND if the file is not there, or the folder that it would go to. */
+static pontis_error *rename_over(pt_object_store_call *call, const char *from, const char *to) {
+    const char *destination = to ? pt_url_encode(&call->memory, to, "/") : NULL;
+    if (!destination) return pt_out_of_memory();
+    pontis_error *err = send_operation(
+        call, from,
+        pt_arena_printf(&call->memory, "RENAME&destination=/%s&renameoptions=OVERWRITE", destination),
+        (pt_http_request){.method = "PUT"});
+    /* A gateway that ignores the option answers like a plain rename, which fails without an error. */
+    return !err && strstr(call->reply.body.data, "false")
+               ? PT_ERROR(PT_EIO, "the service cannot rename over a file, as HttpFS cannot")
+               : err;
+}
+
+static pontis_error *check_staging(pt_object_store_call *call) {
+    pontis_error *err =
+        send_operation(call, call->staging, "GETFILESTATUS", (pt_http_request){.method = "GET"});
+    return err && err->code == PT_ENOTFOUND ? pt_error_first(pt_revoked_error(), err) : err;
+}
+
+/* A file is visible while it is written, so it gets its name afterwards. Each try has a draft of its own,
+ * since a data node may still be writing the last. It is not created in the staging folder, because CREATE
+ * would make that again. */
+static pontis_error *write_whole(pt_object_store_call *call, const char *data, size_t bytes) {
     const char *path = call->url.path, *slash = strrchr(path, '/');
     pontis_error *err = call->progress ? remove_draft(call) : NULL;
     if (err) return err;
-    call->progress =
-        pt_arena_printf(&call->memory, "%.*s.draft-%d-%" PRId64 "-%u", slash ? (int)(slash + 1 - path) : 0,
-                        path, getpid(), pt_wall_micros(), drafts++);
-    const char *destination = pt_url_encode(&call->memory, path, "/");
-    if (!call->progress || !destination) return pt_out_of_memory();
+    call->progress = new_draft(call, path, slash ? (size_t)(slash - path) : 0);
+    if (!call->progress) return pt_out_of_memory();
     err = send_operation(call, call->progress, "CREATE&overwrite=true",
                          (pt_http_request){.method = "PUT", .body = bytes ? data : "", .body_bytes = bytes});
-    if (!err)
-        err = send_operation(
-            call, call->progress,
-            pt_arena_printf(&call->memory, "RENAME&destination=/%s&renameoptions=OVERWRITE", destination),
-            (pt_http_request){.method = "PUT"});
-    /* A gateway that ignores the option answers like a plain rename, which fails without an error. */
-    if (!err && strstr(call->reply.body.data, "false"))
-        return PT_ERROR(PT_EIO, "the service cannot rename over a file, as HttpFS cannot");
-    if (err && err->code == PT_ENOTFOUND) err->code = PT_EUNAVAILABLE; /* a restart lost the draft */
-    return err;
+    const char *ready =
+        call->staging ? new_draft(call, call->staging, strlen(call->staging)) : call->progress;
+    if (!err && call->staging) err = rename_over(call, call->progress, ready);
+    if (!err) err = rename_over(call, ready, path);
+    if (!err || err->code != PT_ENOTFOUND) return err;
+    err->code = PT_EUNAVAILABLE; /* a restart lost the draft */
+    return pt_error_first(call->staging ? check_staging(call) : NULL, err);
 }
 
 static pontis_error *remove_path(pt_object_store_call *call) {
-    return change(call, "DELETE", call->url.path, "DELETE&recursive=false", &(bool){false});
+    const char *path = call->url.path;
+    pt_stored_file file = {0};
+    pontis_error *err = call->staging ? inspect(call, &file) : NULL;
+    if (err || (call->staging && file.kind == PT_PATH_ABSENT)) return err;
+    if (file.kind == PT_PATH_FOLDER) err = check_staging(call);
+    if (file.kind == PT_PATH_FILE) {
+        path = new_draft(call, call->staging, strlen(call->staging));
+        err = rename_over(call, call->url.path, path);
+        if (err && err->code == PT_ENOTFOUND)
+            return pt_error_first(pt_error_ignore(err, PT_ENOTFOUND), check_staging(call));
+    }
+    return err ? err : change(call, "DELETE", path, "DELETE&recursive=false", &(bool){false});
+}
+
+static pontis_error *revoke_staging(pt_object_store_call *call) {
+    return change(call, "DELETE", call->url.path, "DELETE&recursive=true", &(bool){false});
 }
 
 static pontis_error *make_folder(pt_object_store_call *call) {
@@ -387,5 +423,6 @@ const pt_object_store_driver pt_webhdfs_driver = {.inspect = inspect,
                                                   .write = write_whole,
                                                   .abandon_write = remove_draft,
                                                   .remove = remove_path,
+                                                  .revoke = revoke_staging,
                                                   .make_folder = make_folder,
                                                   .list = list};

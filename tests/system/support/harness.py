@@ -207,7 +207,7 @@ class Background:
         _check_sanitizers(ended, self.log())
         assert status in (None, ended), f"{self.name} gave {ended}, not {status}:\n{self.log()}"
 
-    def _is_frozen(self):
+    def is_frozen(self):
         """By a SIGSTOP to the process, even a pending one. A tracer's goes to a thread, and shows as t."""
         if self.process.poll() is not None:
             return False
@@ -217,7 +217,7 @@ class Background:
 
     def stop(self, signal_number=signal.SIGTERM, status=0):
         # To a process that is ending, SIGCONT could undo LeakSanitizer's SIGSTOP, and hang the exit.
-        if signal_number != signal.SIGKILL and self._is_frozen():
+        if signal_number != signal.SIGKILL and self.is_frozen():
             self.process.send_signal(signal.SIGCONT)
         self.process.send_signal(signal_number)
         self.wait(status)

@@ -69,14 +69,14 @@ class Job:
         self._common = [*zk_args, "--model_dir", model_dir, "--ps_num", servers, "--peer_timeout", patience]
         self._trainer = ["--data_dir", graph, "--worker_num", workers, "--threads", 1, *options]
 
-    def start(self, name, *more):
+    def start(self, name, *more, **how):
         role, index = name.split()
         own = (
             ["graph_ps", "--threads", 1]
             if role == "ps"
             else ["graph_trainer", "--job_name", role, *self._trainer]
         )
-        self.processes[name] = self._start(*own, *self._common, "--task_index", index, *more)
+        self.processes[name] = self._start(*own, *self._common, "--task_index", index, *more, **how)
         return self.processes[name]
 
     def launch(self):
