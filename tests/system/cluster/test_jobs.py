@@ -70,6 +70,33 @@ def test_all_reduce_equals_accumulation_and_resumes(community, tmp_path):
     assert refused.returncode and "parameter servers" in refused.stderr
 
 
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_all_reduce_with_rows_on_servers_equals_accumulation(community, start, tmp_path, replicas):
+    model = [*SMALL, "--model=scalable_gcn", "--id_embedding", "--history_gradients", "--optimizer=momentum"]
+    train_alone(community, tmp_path / "alone", *model, "--max_steps=20", "--accumulate_steps=2")
+    zookeeper = harness.ZooKeeper(tmp_path)
+    with harness.own_network() as network:
+        zookeeper.launch("ZooKeeperServerMain", within=network)
+        try:
+            for steps in (9, 20):
+                job = [
+                    *zookeeper.new_args(),
+                    "--model_dir",
+                    tmp_path / "M",
+                    "--ps_num=2",
+                    f"--ps_replicas={replicas}",
+                ]
+                servers = [start("graph_ps", *job, "--task_index", i, within=network) for i in range(2)]
+                ranks = ["--collective", "--data_dir", community, "--threads=1", f"--max_steps={steps}"]
+                done = harness.mpirun(2, "graph_trainer", *job, *ranks, *model, network=network)
+                assert json.loads(done.stdout)["steps"] == steps
+                for server in servers:
+                    server.wait()
+        finally:
+            zookeeper.stop()
+    jobs.assert_same_state(tmp_path / "M", tmp_path / "alone", ROUNDING)
+
+
 def test_a_last_step_with_too_few_batches_is_still_the_same(community, new_job, tmp_path):
     options = [*SMALL, "--batch_size=26", "--num_epochs=1"]  # seven batches
     train_alone(community, tmp_path / "alone", *options, "--accumulate_steps=6")
@@ -111,21 +138,22 @@ def test_a_lost_workers_batches_are_done_by_the_others(new_job):
     job["worker 1"].kill()
     result = job.finish()
     assert result["steps"] == LONG_BATCHES and result["batches_reassigned"] > 0
-    assert jobs.final_state(job.model_dir)["dense"]["stamp"].min() >= LONG_BATCHES
+    assert jobs.final_state(job.model_dir)["dense"]["stamp"].tolist() == [LONG_BATCHES]
 
 
 @pytest.mark.parametrize("victim", ["worker 0", "ps 0", "ps 1"])
 def test_an_asynchronous_job_survives_a_restart(new_job, victim):
-    job = new_job(*LONG, "--model=scalable_sage").launch()
+    job = new_job(*LONG, "--dim=400", "--model=scalable_sage").launch()
     job.wait_for_step(25)
     job[victim].kill()
     saved = jobs.saved_steps(job.model_dir)
     job.start(victim)
     result = job.finish()
     [restart] = result["restarts"]
-    assert result["epochs"] == 8 and restart["process"] == victim
+    assert result["epochs"] == 8 and restart["process"] == victim and result["steps"] == LONG_BATCHES
+    assert (jobs.final_state(job.model_dir)["dense"]["stamp"] == LONG_BATCHES).all()
     if victim == "worker 0":
-        assert restart == {"process": victim, "steps_lost": 0} and result["steps"] == LONG_BATCHES
+        assert restart == {"process": victim, "steps_lost": 0}
     else:
         loaded = int(re.search(r"as of step (\d+)", job[victim].log())[1])
         assert restart["rewound_to_step"] == loaded >= saved

@@ -1,7 +1,6 @@
 """graph_ps as a second worker sees it. The test is that worker, beside a real chief."""
 
 import contextlib
-import struct
 
 import grpc
 import numpy as np
@@ -9,36 +8,17 @@ import pytest
 
 import harness
 import jobs
-from wire import field
-
-GRADIENT, ASSIGN, ADD = range(3)
-DENSE, HISTORY = 0, 2
-WIDTH = {DENSE: 1024, HISTORY: 4}
-KEY = 2**63 + 5  # no model uses it
+from ps_calls import ADD, ASSIGN, DENSE, HISTORY, KEY, NOT_YET, OVERLAPS, WIDTH, Worker, rows
+from wire import field, packed_varints, varint
 
 
-def rows(table, keys, values=(), kind=GRADIENT, stamp=0):
-    floats = np.repeat(np.array(values, "<f4"), WIDTH.get(table, 1)).tobytes()
-    return field(8, field(1, table) + field(2, keys) + field(3, floats) + field(5, kind) + field(6, stamp))
-
-
-class Worker:
-    def __init__(self, channel, run):
-        self.channel, self.run, self.incarnation, self.sequence = channel, run, 5, 0
+class PatientWorker(Worker):
+    """The chief's checkpoints hold pushes back now and then."""
 
     def call(self, method, *body, repeat=False, **instead):
-        self.sequence += not repeat
-        head = {2: self.run["run"], 3: 1, 4: self.incarnation, 5: self.run["members"][2], 6: self.sequence}
-        head |= {int(number[1:]): value for number, value in instead.items()}
-        request = b"".join([field(number, value) for number, value in head.items()] + list(body))
-        return self.channel.unary_unary(f"/pontis.ps.Variables/{method}")(request, timeout=60)
-
-    def pull(self, table):
-        """The first value and the stamp of the row KEY, which end the reply."""
-        reply = self.call("Pull", rows(table, [KEY]))
-        return struct.unpack_from("<f", reply, len(reply) - 10 - 4 * WIDTH[table])[0], struct.unpack(
-            "<Q", reply[-8:]
-        )[0]
+        while (reply := super().call(method, *body, repeat=repeat, **instead)) == NOT_YET:
+            repeat = True
+        return reply
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +53,7 @@ def worker(ring_graph, session_zookeeper, tmp_path_factory):
             "history/"
         )
         channel = stack.enter_context(grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]))
-        ourselves = Worker(channel, job.run_file())
+        ourselves = PatientWorker(channel, job.run_file())
         harness.wait_until(lambda: ourselves.call("Hello") == b"", "the server to be ready")
         yield ourselves
 
@@ -110,6 +90,17 @@ def test_empty_requests_are_ordinary(worker):
     assert worker.call("Push") == worker.call("Pull") == worker.call("Push", rows(DENSE, [])) == b""
 
 
+def test_no_batch_is_learned_twice_even_in_part(worker):
+    key = KEY + 1000
+
+    def push(*batches):
+        return worker.call("Push", rows(DENSE, [key], [1], ADD), field(16, b"".join(map(varint, batches))))
+
+    a, b, c = packed_varints(worker.call("Lease", field(11, 3)), 3)
+    assert [push(a, b), push(b), push(b, c), push(c), push(a, c)] == [b"", b"", OVERLAPS, b"", b""]
+    assert worker.pull(DENSE, key)[0] == 2
+
+
 def test_a_replaced_worker_and_unsound_requests_change_nothing(worker):
     before = worker.pull(DENSE)
     add = rows(DENSE, [KEY], [1], ADD)
@@ -130,6 +121,11 @@ def test_a_replaced_worker_and_unsound_requests_change_nothing(worker):
         ("Push", [add, rows(DENSE, [KEY], [1], 2**32)], {}, "no such kind"),
         ("Push", [add, field(8, b"") * 200_000], {}, "so many parts"),
         ("Push", [add, b"\x42\x05."], {}, "not a valid"),
+        ("Push", [add, field(16, varint(2**60))], {}, "nobody can have leased"),
+        ("Push", [add], {"f15": 1}, "belongs to other servers"),
+        ("Push", [add, field(20, field(7, b"Push"))], {}, "only a primary's calls"),
+        ("Replicate", [add, field(20, field(7, b"Push"))], {}, "does not follow"),
+        ("Snapshot", [], {}, "only the chief"),
         ("Save", [], {}, "only the chief"),
     ]:
         with pytest.raises(grpc.RpcError, match=words):

@@ -115,7 +115,19 @@ def _why_no_mpi():
     return why_no_namespace()
 
 
-def mpirun(n, program, *args, status=0, env=None, **how):
+@contextlib.contextmanager
+def own_network():
+    """A `within` for programs that share a loopback network with each other, and with mpirun."""
+    if reason := _why_no_mpi():
+        pytest.skip(reason)
+    with Background(
+        Path(shutil.which("sh")), "-c", "echo up && exec sleep infinity", within=ON_LOOPBACK
+    ) as holder:
+        holder.first_line()
+        yield ["nsenter", f"--target={holder.process.pid}", "--net"]
+
+
+def mpirun(n, program, *args, status=0, env=None, network=ON_LOOPBACK, **how):
     """Like run(), on `n` ranks. They have a network of their own, so they reach no server of the test's."""
     if reason := _why_no_mpi():
         pytest.skip(reason)
@@ -124,7 +136,7 @@ def mpirun(n, program, *args, status=0, env=None, **how):
     environment = {f"OMPI_MCA_{name}": value for name, value in settings.items()}
     environment |= {"OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}
     environment["ASAN_OPTIONS"] = f"{os.environ.get('ASAN_OPTIONS', '')}:detect_leaks=0"  # Open MPI leaks
-    command = [*ON_LOOPBACK, "mpirun", "--oversubscribe", "--bind-to", "none", "-n", n, path, *args]
+    command = [*network, "mpirun", "--oversubscribe", "--bind-to", "none", "-n", n, path, *args]
     return run(
         Path(shutil.which(command[0])), *command[1:], status=status, env=environment | (env or {}), **how
     )
@@ -286,12 +298,12 @@ class ZooKeeper:
             shutil.rmtree(self._data, ignore_errors=True)
         self.launch("ZooKeeperServerMain").wait_for(self.mode, "an answer")
 
-    def launch(self, main_class):
+    def launch(self, main_class, within=()):
         java = shutil.which("java")
         assert java, "ZooKeeper needs java: run tools/setup.sh --tests"
         lean = ["-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
         main = ["-cp", self.JARS, f"org.apache.zookeeper.server.{main_class}", self._conf]
-        server = Background(Path(java), *lean, "-Djava.net.preferIPv4Stack=true", *main)
+        server = Background(Path(java), *lean, "-Djava.net.preferIPv4Stack=true", *main, within=within)
         self.process = self._running.enter_context(server).process
         return server
 

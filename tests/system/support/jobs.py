@@ -26,13 +26,26 @@ def part_path(model_dir, checkpoint, part):
     return model_dir / "checkpoints" / f"step-{checkpoint['steps']}-{checkpoint['id']}-{part}.rows"
 
 
-def read_part(model_dir, part):
-    """Of the latest checkpoint: each table's rows, whose `values` include the optimizer's state.
+def batches_ahead(model_dir, checkpoint):
+    """Those that it has learned beyond its position."""
+    listed = read_json(model_dir / "checkpoints" / f"step-{checkpoint['steps']}-{checkpoint['id']}.batches")
+    return listed["learned"] if listed else []
+
+
+def slice_of(key):
+    x = key + 0x9E3779B97F4A7C15 & 2**64 - 1
+    for shift, factor in [(30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)]:
+        x = (x ^ x >> shift) * factor & 2**64 - 1
+    return (x ^ x >> 31) % SLICES
+
+
+def read_part(model_dir, part, checkpoint=None):
+    """Of a checkpoint, or the latest: each table's rows, whose `values` include the optimizer's state.
 
     Those of bfloat16 are given as their bits.
     """
     index = read_json(model_dir / "checkpoints" / "index.json")
-    data = part_path(model_dir, index["checkpoints"][-1], part).read_bytes()
+    data = part_path(model_dir, checkpoint or index["checkpoints"][-1], part).read_bytes()
     directory = list(struct.iter_unpack("<3Q", data[-24 * SLICES * len(index["tables"]) :]))
     tables = {}
     for number, table in enumerate(index["tables"]):

@@ -15,6 +15,17 @@ def field(number, value):
     return varint(number << 3 | 2) + varint(len(data)) + data
 
 
+def packed_varints(message, number):
+    """Of a short field that opens the message."""
+    assert message[0] == number << 3 | 2
+    numbers, shift = [], 0
+    for byte in message[2 : 2 + message[1]]:
+        numbers += [0] * (not shift)
+        numbers[-1] |= (byte & 127) << shift
+        shift = shift + 7 if byte & 128 else 0
+    return numbers
+
+
 def narrow(width, numbers):
     return bytes([width]) + b"".join(number.to_bytes(width, "little") for number in numbers)
 
