@@ -126,8 +126,9 @@ static pontis_error *restore_update(const pt_table_store_plan *plan, pt_string_v
 static pontis_error *restore(void *context, pt_ps_group group, pt_string_view summary, void **state) {
     const pt_run_plan *plan = context;
     pontis_error *err = new_state(plan, group, (run_state **)state);
+    if (err) return err;
     run_state *self = *state;
-    if (!err) err = pt_table_store_new(&plan->plan, &self->store);
+    err = pt_table_store_new(&plan->plan, &self->store);
     uint64_t counts[5] = {0};
     pt_summary_take(&summary, counts, sizeof counts, &err);
     if (err) return err;
