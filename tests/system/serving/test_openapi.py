@@ -47,7 +47,7 @@ USES = {  # a value of each member, and a model that takes it
     "edge_type": ("buys", "distmult"),
     "node_type": ("item", "link"),
     "count": (2, "link"),
-    "exclude": (["item:1", 7], "link"),
+    "exclude": (["item:1", "item:7"], "link"),
     "include_known": (True, "link"),
     "heads": (True, "distmult"),
 }
