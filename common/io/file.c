@@ -214,10 +214,11 @@ static pontis_error *open_draft(pt_output *output, const char *path) {
 }
 
 static pontis_error *upload(const pt_output *output) {
-    if (!output->written) return pt_file_write(output->path.text, "", 0);
+    const pt_path staging = pt_fence_staging_of(output->path.text);
+    if (!output->written) return pt_url_write(output->path.text, staging.text, "", 0);
     void *contents = mmap(NULL, output->written, PROT_READ, MAP_SHARED, output->fd, 0);
     if (contents == MAP_FAILED) return PT_OS_ERROR(errno, "map the copy of %s", output->path.text);
-    pontis_error *err = pt_file_write(output->path.text, contents, output->written);
+    pontis_error *err = pt_url_write(output->path.text, staging.text, contents, output->written);
     munmap(contents, output->written);
     return err;
 }

@@ -289,8 +289,12 @@ static pontis_error *change(pt_object_store_call *call, const char *method, cons
     return err;
 }
 
+static pontis_error *delete_path(pt_object_store_call *call, const char *path) {
+    return change(call, "DELETE", path, "DELETE&recursive=false", &(bool){false});
+}
+
 static pontis_error *remove_draft(pt_object_store_call *call) {
-    return change(call, "DELETE", call->progress, "DELETE&recursive=false", &(bool){false});
+    return delete_path(call, call->progress);
 }
 
 /* A path that no other try has had, in the folder whose path is the first `length` bytes of `folder`. */
@@ -340,19 +344,18 @@ static pontis_error *write_whole(pt_object_store_call *call, const char *data, s
     return pt_error_first(call->staging ? check_staging(call) : NULL, err);
 }
 
+/* Only an empty folder can be removed, so a late removal of one loses nothing. */
 static pontis_error *remove_path(pt_object_store_call *call) {
-    const char *path = call->url.path;
-    pt_stored_file file = {0};
-    pontis_error *err = call->staging ? inspect(call, &file) : NULL;
-    if (err || (call->staging && file.kind == PT_PATH_ABSENT)) return err;
-    if (file.kind == PT_PATH_FOLDER) err = check_staging(call);
-    if (file.kind == PT_PATH_FILE) {
-        path = new_draft(call, call->staging, strlen(call->staging));
-        err = rename_over(call, call->url.path, path);
-        if (err && err->code == PT_ENOTFOUND)
-            return pt_error_first(pt_error_ignore(err, PT_ENOTFOUND), check_staging(call));
-    }
-    return err ? err : change(call, "DELETE", path, "DELETE&recursive=false", &(bool){false});
+    if (!call->staging) return delete_path(call, call->url.path);
+    pt_stored_file file;
+    pontis_error *err = inspect(call, &file);
+    if (err || file.kind == PT_PATH_ABSENT) return err;
+    const char *doomed =
+        file.kind == PT_PATH_FILE ? new_draft(call, call->staging, strlen(call->staging)) : call->url.path;
+    err = file.kind == PT_PATH_FILE ? rename_over(call, call->url.path, doomed) : check_staging(call);
+    if (!err || err->code != PT_ENOTFOUND) return err ? err : delete_path(call, doomed);
+    pt_error_free(err);
+    return check_staging(call);
 }
 
 static pontis_error *revoke_staging(pt_object_store_call *call) {
