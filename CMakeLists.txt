@@ -47,9 +47,12 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
 
-# A static library of every C file that matches the patterns, less the programs' *_main.c.
+# A static library of every C file that matches the patterns, less the programs' *_main.c and the files after EXCEPT.
 function(pontis_library name)
-  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  cmake_parse_arguments(arg "" "" EXCEPT ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS ${arg_UNPARSED_ARGUMENTS})
+  list(TRANSFORM arg_EXCEPT PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+  list(REMOVE_ITEM sources ${arg_EXCEPT})
   list(FILTER sources EXCLUDE REGEX "_main\\.c$")
   add_library(${name} STATIC ${sources})
 endfunction()

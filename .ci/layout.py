@@ -14,7 +14,8 @@ LAYOUT = {
     "sampler": "",
     "graph_engine": "format build updates queries server",
     "client": "include core remote queries blocks",
-    "trainer": "nn search options variables ps inputs batches models tasks checkpoint job export loop serving",
+    "trainer": "nn search options variables ps tables inputs batches models tasks checkpoint job export loop "
+    "serving",
     "tools": "partition/sources partition/schema partition/tables partition/importers "
     "partition update query predictor cluster bench",
 }

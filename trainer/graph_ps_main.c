@@ -1,5 +1,5 @@
 /* graph_ps: a parameter server. It joins each run of its job in turn, and serves its groups of slices until
- * the run is over. */
+ * the run is over. Without a job it serves users' tables. */
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
@@ -11,6 +11,7 @@
 #include "trainer/job/job.h"
 #include "trainer/ps/run_state.h"
 #include "trainer/ps/service.h"
+#include "trainer/tables/table_machine.h"
 
 #define SECONDS_BETWEEN_POLLS 0.03
 #define USUAL_SHARE_OF_MEMORY 0.9
@@ -25,17 +26,19 @@ typedef struct {
     pt_ps_status status;   /* likewise */
     pt_job_place place;
     pt_ps_service *service;
+    bool joins_again; /* a server of tables that disagreed has kept it from beginning its group */
 } server;
 
 static const char usage[] =
-    "Usage: graph_ps --zk_addr HOST:PORT --zk_path /PATH --model_dir DIR --task_index I --ps_num K\n\n"
+    "Usage: graph_ps --zk_addr HOST:PORT --zk_path /PATH --task_index I --ps_num K [--model_dir DIR]\n\n"
     "Holds a share of a training job's variables and runs its optimizer. It learns the model from the "
     "chief's\n"
-    "--model_dir, which it must be able to read and write, and exits when the job ends.\n";
+    "--model_dir, which it must be able to read and write, and exits when the job ends.\n\n"
+    "Without --model_dir it serves tables to the C API and to Python, until it is stopped.\n";
 
 static const pt_option option_table[] = {
     {"model_dir", PT_OPTION_TEXT, offsetof(server, model_dir), "DIR",
-     .help = "The same folder as the trainers'."},
+     .help = "The same folder as the trainers'. Without it, it serves tables."},
     {"zk_addr", PT_OPTION_TEXT, offsetof(server, zk_addr), "HOST:PORT,...", .help = "The job's ZooKeeper."},
     {"zk_path", PT_OPTION_TEXT, offsetof(server, zk_path), "/PATH",
      .help = "The same path as the trainers'."},
@@ -116,6 +119,72 @@ static pontis_error *serve_run(server *self, pt_job *job) {
     return err;
 }
 
+/* The earliest listed server that does not serve the same tables, if any. */
+static pt_ps_server find_rival(const server *self, const pt_job *job) {
+    pt_ps_server rival = {0};
+    for (size_t index = 0; index < PT_SLICES; index++) {
+        const pt_ps_server other = pt_slice_map_server(job->slice_map, index);
+        const bool agrees = other.run == PT_TABLES_RUN && other.ps_num == self->place.ps_num &&
+                            other.replicas == self->place.ps_replicas;
+        if (other.is_present && !agrees && (!rival.is_present || other.incarnation < rival.incarnation))
+            rival = other;
+    }
+    return rival;
+}
+
+static pontis_error *refuse_rival(const server *self, const pt_ps_server *rival) {
+    if (rival->run != PT_TABLES_RUN)
+        return PT_ERROR(
+            PT_EINVAL,
+            "ps %" PRIu64
+            " at %s serves a job under this --zk_path: give its --model_dir, or another --zk_path for tables",
+            rival->index, rival->address);
+    const bool is_count = rival->ps_num != self->place.ps_num;
+    return PT_ERROR(PT_EINVAL, "%s is %" PRIu64 ", and that of ps %" PRIu64 " at %s is %" PRIu64,
+                    is_count ? "--ps_num" : "--ps_replicas",
+                    is_count ? self->place.ps_num : self->place.ps_replicas, rival->index, rival->address,
+                    is_count ? rival->ps_num : rival->replicas);
+}
+
+/* One that stays listed for so long is alive. Of two that started together, the later gives way. */
+static pontis_error *await_agreement(const server *self, pt_job *job) {
+    const double deadline = pt_now() + PT_SECONDS_TO_EXPIRE;
+    pontis_error *err = pt_slice_map_await(job->slice_map, self->place.peer_timeout);
+    for (bool logged = false; !err; pt_sleep(SECONDS_BETWEEN_POLLS)) {
+        const pt_ps_server rival = find_rival(self, job);
+        if (!rival.is_present) break;
+        if (pt_now() > deadline) return refuse_rival(self, &rival);
+        if (!logged)
+            pt_log(PT_LOG_INFO, "waiting to see whether ps %" PRIu64 ", which has other options, has ended",
+                   rival.index);
+        logged = true;
+        err = pt_job_keep_place(job);
+    }
+    return err;
+}
+
+static pontis_error *watch_rivals(server *self, pt_job *job) {
+    const pt_ps_server rival = find_rival(self, job);
+    const bool is_earlier = rival.incarnation < job->peers.incarnation;
+    /* Its claims count for nothing while the slice map is the other's. */
+    self->joins_again = rival.is_present && !is_earlier && !self->status.primaries && !self->status.backups;
+    return self->joins_again || (rival.is_present && is_earlier) ? refuse_rival(self, &rival)
+                                                                 : pt_job_keep_place(job);
+}
+
+static pontis_error *serve_tables(server *self, pt_job *job) {
+    pontis_error *err = NULL;
+    while (!err) {
+        self->joins_again = false;
+        err =
+            serve_groups(self, job, PT_TABLES_RUN, self->place.ps_replicas, &pt_table_machine, watch_rivals);
+        if (!self->joins_again) break;
+        pt_error_free(err);
+        err = await_agreement(self, job);
+    }
+    return err;
+}
+
 static void add_metrics(void *context, pt_exposition *metrics) {
     server *self = context;
     pthread_mutex_lock(&self->monitor_lock);
@@ -143,11 +212,13 @@ static pontis_error *serve_job(server *self) {
     const char *address = pt_rpc_server_address(self->listener);
     pt_job *job = NULL;
     pontis_error *err = pt_job_open(&self->place, self->zk_addr, self->zk_path, &self->settings.security,
-                                    self->model_dir, address, &job);
+                                    self->model_dir ? self->model_dir : "", address, &job);
     if (!err) show_registry(self, job->peers.membership.registry);
+    if (!err && !self->model_dir) err = await_agreement(self, job);
     if (!err && (printf("serving %s\n", address) < 0 || fflush(stdout)))
         err = PT_ERROR(PT_EIO, "cannot write the output");
-    while (job && (!err || pt_job_restarts(job, &err))) err = serve_run(self, job);
+    if (!err && !self->model_dir) err = serve_tables(self, job);
+    while (job && self->model_dir && (!err || pt_job_restarts(job, &err))) err = serve_run(self, job);
     pt_rpc_server_set_state(self->listener, PT_SERVER_DRAINING);
     show_registry(self, NULL);
     return pt_stop_as_success(pt_job_close(job, err));
@@ -156,7 +227,6 @@ static pontis_error *serve_job(server *self) {
 static pontis_error *serve(pt_program *program, void *context) {
     (void)program;
     server *self = context;
-    if (!self->model_dir) return PT_ERROR(PT_EINVAL, "--model_dir is required");
     pt_credentials credentials = {0};
     pt_pool *pool = NULL;
     pontis_error *err = pt_job_place_resolve(&self->place, true);

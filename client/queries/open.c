@@ -65,12 +65,11 @@ static pontis_error *open_shards(pontis_graph *graph, const pontis_conf *conf, p
                          &graph->local);
 }
 
-/* gRPC hangs in a child that was forked after its first use, even on a new channel. */
-static pontis_error *claim_network(void) {
+pontis_error *pt_claim_network(void) {
     static _Atomic pid_t user;
     pid_t first = 0;
     if (atomic_compare_exchange_strong(&user, &first, getpid()) || first == getpid()) return NULL;
-    return PT_ERROR(PT_EINVAL, "the parent process used graph servers before fork(), so this one cannot: "
+    return PT_ERROR(PT_EINVAL, "the parent process used servers before fork(), so this one cannot: "
                                "start it with exec or spawn");
 }
 
@@ -113,7 +112,7 @@ pontis_error *pt_open_build(const pontis_conf *conf, pt_wanted_graph wanted, pon
 pontis_error *pontis_graph_open(const pontis_conf *conf, pontis_graph **out) {
     *out = NULL;
     pontis_error *err = pt_conf_check(conf);
-    if (!err && (!conf->data_dir || conf->host_shard)) err = claim_network();
+    if (!err && (!conf->data_dir || conf->host_shard)) err = pt_claim_network();
     if (err) return err;
     pt_wanted_graph wanted = {.one_build = conf->fingerprint != NULL};
     if (conf->fingerprint) wanted.fingerprint = strtoull(conf->fingerprint, NULL, 16);

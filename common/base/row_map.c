@@ -19,22 +19,27 @@ static size_t home_of(const pt_row_map *map, uint64_t key) {
     return (key ^ key >> 32) * golden >> (64 - map->slot_bits);
 }
 
-/* The slot that has the key, or the empty one where it belongs. */
-static slot *probe(const pt_row_map *map, uint64_t key) {
+/* The slot that has the key, or the empty one where it belongs. With NULL any stamp will do. */
+static slot *probe(const pt_row_map *map, uint64_t key, const uint64_t *stamp) {
     slot *slots = map->slots.data;
     size_t at = home_of(map, key);
-    while (slots[at].row && slots[at].key != key) at = (at + 1) & (((size_t)1 << map->slot_bits) - 1);
+    while (slots[at].row && (slots[at].key != key || (stamp && slots[at].row->stamp != *stamp)))
+        at = (at + 1) & (((size_t)1 << map->slot_bits) - 1);
     return &slots[at];
 }
 
-static pt_keyed_row *find(const pt_row_map *map, uint64_t key) {
-    return map->count ? probe(map, key)->row : NULL;
+static pt_keyed_row *find(const pt_row_map *map, uint64_t key, const uint64_t *stamp) {
+    return map->count ? probe(map, key, stamp)->row : NULL;
+}
+
+pt_keyed_row *pt_row_map_find_stamped(const pt_row_map *map, uint64_t key, uint64_t stamp) {
+    return find(map, key, map->stamp_is_key ? &stamp : NULL);
 }
 
 pt_keyed_row *pt_row_map_find_next(const pt_row_map *map, const uint64_t *keys, size_t count) {
     if (map->count && count > KEYS_AHEAD)
         __builtin_prefetch((slot *)map->slots.data + home_of(map, keys[KEYS_AHEAD]));
-    return find(map, *keys);
+    return find(map, *keys, NULL);
 }
 
 pt_keyed_row *pt_row_map_at(const pt_row_map *map, size_t index) {
@@ -50,7 +55,7 @@ static pontis_error *grow_slots(pt_row_map *map) {
     memset(map->slots.data, 0, map->slots.size);
     for (size_t i = 0; i < map->count; i++) {
         pt_keyed_row *row = pt_row_map_at(map, i);
-        *probe(map, row->key) = (slot){row->key, row};
+        *probe(map, row->key, &row->stamp) = (slot){row->key, row};
     }
     return NULL;
 }
@@ -71,8 +76,8 @@ pt_keyed_row *pt_row_map_append(pt_row_map *map) {
     return err ? NULL : pt_row_map_at(map, map->count++);
 }
 
-pt_keyed_row *pt_row_map_get(pt_row_map *map, uint64_t key, bool *is_new) {
-    pt_keyed_row *row = find(map, key);
+static pt_keyed_row *get(pt_row_map *map, uint64_t key, const uint64_t *stamp, bool *is_new) {
+    pt_keyed_row *row = find(map, key, stamp);
     *is_new = !row;
     if (row) return row;
     pontis_error *err = 2 * map->count >= map->slots.size / sizeof(slot) ? grow_slots(map) : NULL;
@@ -81,12 +86,21 @@ pt_keyed_row *pt_row_map_get(pt_row_map *map, uint64_t key, bool *is_new) {
     if (!row) return NULL;
     memset(row, 0, map->row_bytes);
     row->key = key;
-    *probe(map, key) = (slot){key, row};
+    if (stamp) row->stamp = *stamp;
+    *probe(map, key, stamp) = (slot){key, row};
     return row;
 }
 
+pt_keyed_row *pt_row_map_get(pt_row_map *map, uint64_t key, bool *is_new) {
+    return get(map, key, NULL, is_new);
+}
+
+pt_keyed_row *pt_row_map_get_stamped(pt_row_map *map, uint64_t key, uint64_t stamp, bool *is_new) {
+    return get(map, key, map->stamp_is_key ? &stamp : NULL, is_new);
+}
+
 pontis_error *pt_row_map_put(pt_row_map *map, const pt_keyed_row *row) {
-    pt_keyed_row *copy = pt_row_map_get(map, row->key, &(bool){false});
+    pt_keyed_row *copy = pt_row_map_get_stamped(map, row->key, row->stamp, &(bool){false});
     if (!copy) return pt_out_of_memory();
     memcpy(copy, row, map->row_bytes);
     return NULL;

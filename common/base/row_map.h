@@ -12,9 +12,10 @@ typedef struct {
 
 #define PT_MAX_ROW_MAP_OVERHEAD 64 /* bytes of its index for each row */
 
-/* Set `row_bytes`, from pt_keyed_row_bytes(), and leave the rest zero. */
+/* Set `row_bytes`, from pt_keyed_row_bytes(), and perhaps `stamp_is_key`, and leave the rest zero. */
 typedef struct {
     size_t row_bytes, count;
+    bool stamp_is_key; /* it is the second half of a key of 128 bits, so several rows may have one `key` */
     pt_buffer pages, slots;
     unsigned slot_bits;
 } pt_row_map;
@@ -27,9 +28,13 @@ static inline size_t pt_keyed_row_bytes(size_t floats) {
 pt_keyed_row *pt_row_map_find_next(const pt_row_map *map, const uint64_t *keys, size_t count);
 /* A new row is all zero. NULL when memory runs out. */
 pt_keyed_row *pt_row_map_get(pt_row_map *map, uint64_t key, bool *is_new);
+/* These two tell rows apart by their stamps too, if `stamp_is_key`. The two above give any row with the key.
+ */
+pt_keyed_row *pt_row_map_find_stamped(const pt_row_map *map, uint64_t key, uint64_t stamp);
+pt_keyed_row *pt_row_map_get_stamped(pt_row_map *map, uint64_t key, uint64_t stamp, bool *is_new);
 /* For a map that is only a list, and is never searched: an uninitialised row at its end, or NULL. */
 pt_keyed_row *pt_row_map_append(pt_row_map *map);
-/* Adds a copy of a row of `row_bytes`, or replaces the one with its key. */
+/* Adds a copy of a row of `row_bytes`, or replaces the one with its key, and its stamp if that counts. */
 pontis_error *pt_row_map_put(pt_row_map *map, const pt_keyed_row *row);
 /* What its rows and their index take. */
 size_t pt_row_map_bytes(const pt_row_map *map);

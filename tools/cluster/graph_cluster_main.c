@@ -49,7 +49,8 @@ static const char usage[] =
     "interrupted.\n\n"
     "  $ graph_cluster --data_dir G --shards 2 --replicas 2 -- --model graphsage --model_dir M\n"
     "  $ graph_cluster --data_dir G --shards 2 --ps 2 --workers 2 -- --model scalable_sage --model_dir M\n"
-    "  $ graph_cluster --data_dir G --shards 2 --predictors 2 -- --model_dir M --listen 127.0.0.1:8080\n";
+    "  $ graph_cluster --data_dir G --shards 2 --predictors 2 -- --model_dir M --listen 127.0.0.1:8080\n"
+    "  $ graph_cluster --ps 2 --ps_replicas 2    # servers of tables, which need no graph\n";
 
 static void describe_stage(const pt_cluster *cluster, pt_stage stage, const char *key, pt_json_writer *json) {
     pt_json_begin_array(json, key);
@@ -57,7 +58,7 @@ static void describe_stage(const pt_cluster *cluster, pt_stage stage, const char
         if (child->stage != stage) continue;
         pt_json_begin_object(json, NULL);
         if (stage == PT_STAGE_SERVERS) pt_json_u64(json, "shard", child->group);
-        pt_json_u64(json, "replica", child->replica);
+        pt_json_u64(json, stage == PT_STAGE_TABLES ? "index" : "replica", child->replica);
         pt_json_string(json, "address", child->address);
         pt_json_i64(json, "pid", child->process.pid);
         pt_json_string(json, "log", child->process.log_path.text);
@@ -66,12 +67,14 @@ static void describe_stage(const pt_cluster *cluster, pt_stage stage, const char
     pt_json_end_array(json);
 }
 
-static pontis_error *describe_as_json(const pt_cluster *cluster, pt_buffer *out) {
+static pontis_error *describe_as_json(const launcher *launch, pt_buffer *out) {
+    const pt_cluster *cluster = &launch->cluster;
     pt_json_writer json = {0};
     pt_json_begin_object(&json, NULL);
     pt_json_string(&json, "zk_addr", cluster->zk_addr);
     pt_json_string(&json, "zk_path", PT_CLUSTER_ZK_PATH);
     describe_stage(cluster, PT_STAGE_SERVERS, "servers", &json);
+    if (pt_cluster_job_is_tables(&launch->job)) describe_stage(cluster, PT_STAGE_TABLES, "ps", &json);
     if (cluster->predictors) describe_stage(cluster, PT_STAGE_PREDICTORS, "predictors", &json);
     pt_json_end_object(&json);
     return pt_json_finish(&json, out);
@@ -79,7 +82,7 @@ static pontis_error *describe_as_json(const pt_cluster *cluster, pt_buffer *out)
 
 static pontis_error *print_how_to_connect(const launcher *launch) {
     pt_buffer line = {0};
-    pontis_error *err = launch->json ? describe_as_json(&launch->cluster, &line)
+    pontis_error *err = launch->json ? describe_as_json(launch, &line)
                                      : pt_buffer_printf(&line, "--zk_addr %s --zk_path %s\n",
                                                         launch->cluster.zk_addr, PT_CLUSTER_ZK_PATH);
     for (const pt_child *child = launch->cluster.supervisor.children; !err && !launch->json && child;
@@ -93,7 +96,8 @@ static pontis_error *print_how_to_connect(const launcher *launch) {
 }
 
 static pontis_error *serve(launcher *launch) {
-    pt_log(PT_LOG_INFO, "Ctrl-C stops it. Give these options to graph_query, graph_trainer or graph_bench:");
+    pt_log(PT_LOG_INFO, "Ctrl-C stops it. Give these options to %s:",
+           launch->cluster.data_dir ? "graph_query, graph_trainer or graph_bench" : "a store of tables");
     pontis_error *err = print_how_to_connect(launch);
     if (!err) err = pt_supervisor_watch(&launch->cluster.supervisor);
     return pt_error_ignore(err, PT_ECANCELLED); /* that is how serving is meant to end */
@@ -129,13 +133,15 @@ static pontis_error *start(launcher *launch, const char *work_dir) {
     pontis_error *err = pt_folder_make(supervisor->log_folder);
     if (!err) err = pt_cluster_find_programs(cluster);
     if (!err) err = pt_zookeeper_start(supervisor, work_dir, launch->start_timeout, &cluster->zk_addr);
-    if (!err && !launch->job.host_shard) err = pt_cluster_start_servers(cluster);
+    if (!err && cluster->data_dir && !launch->job.host_shard) err = pt_cluster_start_servers(cluster);
+    if (!err && pt_cluster_job_is_tables(&launch->job)) err = pt_cluster_job_start_ps(&launch->job, cluster);
     if (!err) err = pt_supervisor_await_ready(supervisor, launch->start_timeout);
     if (!err && cluster->predictors) err = pt_cluster_start_predictors(cluster, launch->job.trainer_options);
     if (!err && cluster->predictors) err = pt_supervisor_await_ready(supervisor, launch->start_timeout);
     if (!err)
         pt_log(PT_LOG_INFO, "the cluster is up (shards: %zu, replicas: %zu), with logs in %s",
-               cluster->shards, cluster->replicas, supervisor->log_folder);
+               cluster->data_dir ? cluster->shards : 0,
+               cluster->data_dir ? cluster->replicas : launch->job.ps_replicas, supervisor->log_folder);
     return err;
 }
 
@@ -144,7 +150,8 @@ static pontis_error *run(pt_program *program, void *context) {
     if (program->first_literal)
         return PT_ERROR(PT_EINVAL, "unexpected argument \"%s\": the trainer's options go after --",
                         program->arguments.items[0]);
-    if (!launch->cluster.data_dir) return PT_ERROR(PT_EINVAL, "give the graph's folder with --data_dir");
+    if (!launch->cluster.data_dir && (!launch->job.ps || program->arguments.count))
+        return PT_ERROR(PT_EINVAL, "give the graph's folder with --data_dir");
     signal(SIGCHLD, SIG_DFL); /* if our parent had it ignored, exit statuses would be lost */
     pt_work_dir work_dir = {0};
     pontis_error *err = pt_cluster_job_plan(&launch->job, &launch->cluster, program->arguments);

@@ -135,7 +135,8 @@ pontis_error *pt_cluster_start_predictors(pt_cluster *cluster, pt_text_list opti
 #define MEMBER(name) offsetof(pt_cluster_job, name)
 
 static const pt_option job_table[] = {
-    {"ps", PT_OPTION_COUNT, MEMBER(ps), "K", .initial = "0", .most = 256, .help = "Parameter servers."},
+    {"ps", PT_OPTION_COUNT, MEMBER(ps), "K", .initial = "0", .most = 256,
+     .help = "Parameter servers. Without trainer options they serve tables."},
     {"ps_replicas", PT_OPTION_COUNT, MEMBER(ps_replicas), "1|2", .initial = "1", .least = 1, .most = 2,
      .help = "On how many of them each row is."},
     {"workers", PT_OPTION_COUNT, MEMBER(workers), "N", .initial = "1", .least = 1, .most = 256,
@@ -163,6 +164,10 @@ void pt_cluster_job_init(pt_cluster_job *job) {
                             .peeked = {.table = peeked_table, .values = job}};
 }
 
+bool pt_cluster_job_is_tables(const pt_cluster_job *job) {
+    return job->ps && !job->trainer_options.count && job->workers == 1 && !job->evaluator && !job->host_shard;
+}
+
 static bool exports(const pt_cluster_job *job) {
     return job->mode && !strcmp(job->mode, "export");
 }
@@ -186,7 +191,7 @@ static pontis_error *check_shape(const pt_cluster_job *job, const pt_cluster *cl
     if (job->host_shard && cluster->replicas > 1)
         return PT_ERROR(PT_EINVAL,
                         "--host_shard takes no --replicas: the workers beyond the shards are the replicas");
-    if (job->model_dir) return NULL;
+    if (job->model_dir || pt_cluster_job_is_tables(job)) return NULL;
     return PT_ERROR(PT_EINVAL, "a job needs the trainer's options after --, with --model_dir");
 }
 
@@ -207,7 +212,7 @@ pontis_error *pt_cluster_job_plan(pt_cluster_job *job, pt_cluster *cluster, pt_t
     cluster->supervisor.max_restarts = job->max_restarts;
     pontis_error *err = pt_program_peek(&job->peeked, trainer_options);
     if (!err) err = check_shape(job, cluster);
-    if (!err) job->run_before = recorded_run(job);
+    if (!err && job->model_dir) job->run_before = recorded_run(job);
     return err;
 }
 
@@ -224,14 +229,29 @@ static pontis_error *start_ps(const pt_cluster_job *job, pt_cluster *cluster, si
     char name[32];
     snprintf(name, sizeof name, "ps-%zu", index);
     pt_child *child = NULL;
-    pontis_error *err = add_program(cluster, PT_STAGE_JOB, "graph_ps", name, &child);
+    pontis_error *err =
+        add_program(cluster, job->model_dir ? PT_STAGE_JOB : PT_STAGE_TABLES, "graph_ps", name, &child);
     if (err) return err;
     pt_arguments *command = &child->process.command;
     pt_arguments_add(command, "--task_index=%zu", index);
     pt_arguments_add(command, "--ps_num=%zu", job->ps);
-    pt_arguments_add(command, "--model_dir=%s", job->model_dir);
     if (job->peer_timeout) pt_arguments_add(command, "--peer_timeout=%s", job->peer_timeout);
+    if (job->model_dir) {
+        pt_arguments_add(command, "--model_dir=%s", job->model_dir);
+    } else {
+        pt_arguments_add(command, "--ps_replicas=%zu", job->ps_replicas);
+        if (cluster->threads) pt_arguments_add(command, "--threads=%zu", cluster->threads);
+        child->group = job->ps_replicas > 1 ? 0 : index;
+        child->replica = index;
+        child->probe = probe_server;
+    }
     return pt_supervisor_start(&cluster->supervisor, child);
+}
+
+pontis_error *pt_cluster_job_start_ps(const pt_cluster_job *job, pt_cluster *cluster) {
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && i < job->ps; i++) err = start_ps(job, cluster, i);
+    return err;
 }
 
 /* All of its place is spelled out, and last, so that no option file or environment can say otherwise. */
@@ -267,9 +287,8 @@ pontis_error *pt_cluster_job_start(pt_cluster_job *job, pt_cluster *cluster, pt_
         pontis_error *err = add_client(cluster, PT_STAGE_CHIEF, "graph_trainer", job->trainer_options, chief);
         return err ? err : pt_supervisor_start(&cluster->supervisor, *chief);
     }
-    pontis_error *err = NULL;
+    pontis_error *err = pt_cluster_job_start_ps(job, cluster);
     pt_child *other = NULL;
-    for (size_t i = 0; !err && i < job->ps; i++) err = start_ps(job, cluster, i);
     for (size_t i = 0; !err && i < job->workers; i++)
         err = start_trainer(job, cluster, false, i, i ? &other : chief);
     return err || !job->evaluator ? err : start_trainer(job, cluster, true, 0, &other);

@@ -43,3 +43,6 @@ void pt_cluster_job_init(pt_cluster_job *job);
  * distributed. */
 pontis_error *pt_cluster_job_plan(pt_cluster_job *job, pt_cluster *cluster, pt_text_list trainer_options);
 pontis_error *pt_cluster_job_start(pt_cluster_job *job, pt_cluster *cluster, pt_child **chief);
+/* Whether the plan is only parameter servers, which then serve tables. */
+bool pt_cluster_job_is_tables(const pt_cluster_job *job);
+pontis_error *pt_cluster_job_start_ps(const pt_cluster_job *job, pt_cluster *cluster);

@@ -149,7 +149,7 @@ static pontis_error *await_end(pt_child *child, double deadline) {
     /* A server that was just restarted may still be loading, and then takes the signal as it comes. */
     const bool cut_short =
         child->restarts && WIFSIGNALED(process->wait_status) && WTERMSIG(process->wait_status) == SIGTERM;
-    const bool serves = child->stage == PT_STAGE_SERVERS || child->stage == PT_STAGE_PREDICTORS;
+    const bool serves = child->stage > PT_STAGE_REGISTRY && child->stage < PT_STAGE_JOB;
     const bool failed = serves && process->wait_status && !cut_short;
     return failed ? pt_process_failure(process) : NULL;
 }

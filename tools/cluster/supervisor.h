@@ -8,6 +8,7 @@
 typedef enum {
     PT_STAGE_REGISTRY,
     PT_STAGE_SERVERS,
+    PT_STAGE_TABLES,
     PT_STAGE_PREDICTORS,
     PT_STAGE_JOB,   /* parameter servers, other workers and the evaluator; the chief handles their loss */
     PT_STAGE_CHIEF, /* or the only trainer: its end is the job's */

@@ -131,6 +131,11 @@ static pontis_error *start_if_due(pt_ps_client *client, size_t group, const char
                                   conn->rows, client->job.step_timeout, conn, &conn->call);
 }
 
+/* A client of tables has the C API's options, and not a job's. */
+static const char *option_named(const pt_ps_job *job, const char *in_job, const char *in_conf) {
+    return job->run.id == PT_TABLES_RUN ? in_conf : in_job;
+}
+
 static pontis_error *finish(pt_ps_client *client, connection *conn, double started) {
     const pt_ps_job *job = &client->job;
     const size_t server = conn->server.index;
@@ -155,8 +160,9 @@ static pontis_error *finish(pt_ps_client *client, connection *conn, double start
     if (err->code != PT_EUNAVAILABLE) return pt_error_prefix(err, "ps %zu", server);
     if (!conn->has_answered) err = pt_rpc_suspect_tls(err, job->credentials);
     if (now - conn->failing_since > job->peer_timeout)
-        return pt_error_prefix(err, "ps %zu at %s has not answered for %g s (--peer_timeout)", server,
-                               conn->server.address, job->peer_timeout);
+        return pt_error_prefix(err, "ps %zu at %s has not answered for %g s (%s)", server,
+                               conn->server.address, job->peer_timeout,
+                               option_named(job, "--peer_timeout", "connect_timeout"));
     conn->retry_at = now + SECONDS_AFTER_FAILURE;
     pt_error_free(err);
     return NULL;
@@ -169,11 +175,12 @@ static pontis_error *check_deadline(const pt_ps_client *client, const connection
                        : conn->is_refused                      ? "to have room (its --max_memory_in_flight)"
                        : client->job.run.sync && conn->channel ? "to have every worker's push"
                                                                : "to be ready";
+    *logged |= client->job.run.id == PT_TABLES_RUN; /* libpontis prints nothing */
     if (!*logged && waited > QUIET_SECONDS) pt_log(PT_LOG_INFO, "waiting for ps %zu %s", server, what);
     *logged |= waited > QUIET_SECONDS;
     if (waited <= client->job.step_timeout) return NULL;
-    return PT_ERROR(PT_ETIMEOUT, "gave up after %.0f s (--step_timeout) waiting for ps %zu %s", waited,
-                    server, what);
+    return PT_ERROR(PT_ETIMEOUT, "gave up after %.0f s (%s) waiting for ps %zu %s", waited,
+                    option_named(&client->job, "--step_timeout", "call_timeout"), server, what);
 }
 
 bool pt_ps_client_is_ahead(const pt_ps_client *client) {
@@ -260,6 +267,7 @@ pontis_error *pt_ps_client_call_at_cut(pt_ps_client *client, const char *method,
         for (size_t g = 0; g < groups; g++) {
             requests[g].cut = cut;
             requests[g].hold_seconds = hold;
+            fill(context, &requests[g]);
         }
         err = pt_ps_client_call(client, "Cut");
         if (!err) err = merge_marks(client, &marks, &latest);
