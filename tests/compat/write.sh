@@ -38,3 +38,5 @@ update --edges - <<<$'src,dst,type,weight,time,stars\nnew,4,rates,0.25,3,5'
 update --remove_nodes - <<<$'id\n7'
 graph_query --data_dir updated/graph dump nodes >updated/nodes.csv
 graph_query --data_dir updated/graph dump edges >updated/edges.csv
+
+../../../build/venv/bin/python ../write_tables.py tables

@@ -1,9 +1,10 @@
-/* An input is a byte that shapes a run of two workers, and then calls to its server 0: for each, a byte that
- * picks the method, a byte for the length, and the request. */
+/* An input is a byte that shapes a run of two workers, or from 128 on one of tables, and then calls to its
+ * server 0: for each, a byte that picks the method, a byte for the length, and the request. */
 #include "common/io/file.h"
 #include "tests/fuzz/calls.h"
 #include "trainer/ps/run_state.h"
 #include "trainer/ps/service.h"
+#include "trainer/tables/table_machine.h"
 
 #define WORKERS 2
 
@@ -37,7 +38,7 @@ static void begin_run(unsigned bits, const char *folder, pt_run_plan *plan) {
                            .sync = bits & 1};
     const pt_optimizer optimizer = {(pt_optimizer_kind)((bits >> 2) % PT_OPTIMIZERS), 0.1, 0.01};
     *plan = (pt_run_plan){run, {PT_COUNT(tables), tables, optimizer, 1}, folder, NULL};
-    const pt_ps_machine machine = pt_run_machine(plan);
+    const pt_ps_machine machine = bits & 128 ? pt_table_machine : pt_run_machine(plan);
     pt_fuzz_must(pt_folder_make(folder));
     pt_fuzz_must(
         pt_ps_begin_run(service, &(pt_ps_server){.ps_num = run.ps_num, .replicas = 1}, NULL, &machine));

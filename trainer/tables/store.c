@@ -1,5 +1,6 @@
 #include "trainer/tables/store.h"
 
+#include <math.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -11,6 +12,35 @@
 #define POLL_SECONDS 0.01
 #define MOST_BYTES_KEPT ((size_t)64 << 20) /* in one buffer of an idle caller */
 
+pontis_error *pt_table_random_id(uint64_t *out) {
+    if (getrandom(out, sizeof *out, 0) != sizeof *out) return PT_OS_ERROR(errno, "draw a random number");
+    *out |= 1;
+    return NULL;
+}
+
+static pontis_error *poll_for_stop(void *context) {
+    (void)context;
+    return pt_check_stop();
+}
+
+static void ignore_event(void *context, pt_ps_event event, double started) {
+    (void)context, (void)event, (void)started;
+}
+
+static pontis_error *open_client(pontis_table_store *store, double peer_timeout, double step_timeout,
+                                 pontis_error *(*poll)(void *store), pt_ps_client **out) {
+    pt_ps_job job = {.run = {.id = PT_TABLES_RUN, .ps_num = store->groups},
+                     .peer_timeout = peer_timeout,
+                     .step_timeout = step_timeout,
+                     .credentials = &store->credentials,
+                     .map = store->map,
+                     .context = store,
+                     .poll = poll,
+                     .notify = ignore_event};
+    pontis_error *err = pt_table_random_id(&job.run.index);
+    return err ? err : pt_ps_client_open(&job, 0, out);
+}
+
 /* ZooKeeper lists dead servers for a while, so the one that started last says how many there are. */
 static pt_ps_server newest_server(pt_slice_map *map) {
     pt_ps_server newest = {0};
@@ -19,6 +49,28 @@ static pt_ps_server newest_server(pt_slice_map *map) {
         if (server.is_present && server.incarnation > newest.incarnation) newest = server;
     }
     return newest;
+}
+
+static pontis_error *poll_for_newcomers(void *context) {
+    const pontis_table_store *store = context;
+    const pt_ps_server newest = newest_server(store->map);
+    if (!newest.is_present || newest.ps_num == store->groups) return pt_check_stop();
+    return PT_ERROR(PT_ETIMEOUT, "the servers are being restarted with another --ps_num");
+}
+
+/* Only an answer shows that those that are listed are alive, and so that their number is right. */
+static pontis_error *greet_servers(pontis_table_store *store, double deadline) {
+    const double seconds = ceil(deadline - pt_now());
+    pt_ps_client *client = NULL;
+    pontis_error *err = open_client(store, seconds, seconds + 1, poll_for_newcomers, &client);
+    if (err) return err;
+    Pontis__Ps__TableCall fields = pt_table_call_for("any", 0);
+    fields.groups = (uint32_t)store->groups;
+    Pontis__Ps__Request *requests = pt_ps_client_begin(client, store->groups);
+    for (size_t g = 0; g < store->groups; g++) requests[g].table = &fields;
+    err = pt_ps_client_call(client, "TableFind");
+    pt_ps_client_close(client);
+    return err;
 }
 
 /* What is still awaited, if anything. */
@@ -50,6 +102,8 @@ static pontis_error *connect_store(pontis_table_store *store) {
     if (!err) err = pt_slice_map_await(store->map, conf->connect_timeout);
     for (; !err; pt_sleep(POLL_SECONDS)) {
         err = look_for_servers(store);
+        if (!err) err = greet_servers(store, deadline);
+        if (err && err->code == PT_EUNAVAILABLE) err->code = PT_ETIMEOUT;
         if (!err || pt_now() > deadline)
             return pt_error_prefix(err, "gave up after %g s (connect_timeout) waiting for tables under %s",
                                    conf->connect_timeout, conf->zk_path);
@@ -117,33 +171,6 @@ void pontis_table_store_close(pontis_table_store *store) {
     free(store);
 }
 
-pontis_error *pt_table_random_id(uint64_t *out) {
-    if (getrandom(out, sizeof *out, 0) != sizeof *out) return PT_OS_ERROR(errno, "draw a random number");
-    *out |= 1;
-    return NULL;
-}
-
-static pontis_error *poll_for_stop(void *context) {
-    (void)context;
-    return pt_check_stop();
-}
-
-static void ignore_event(void *context, pt_ps_event event, double started) {
-    (void)context, (void)event, (void)started;
-}
-
-static pontis_error *open_client(pontis_table_store *store, pt_ps_client **out) {
-    pt_ps_job job = {.run = {.id = PT_TABLES_RUN, .ps_num = store->groups},
-                     .peer_timeout = store->conf.connect_timeout,
-                     .step_timeout = store->conf.call_timeout,
-                     .credentials = &store->credentials,
-                     .map = store->map,
-                     .poll = poll_for_stop,
-                     .notify = ignore_event};
-    pontis_error *err = pt_table_random_id(&job.run.index);
-    return err ? err : pt_ps_client_open(&job, 0, out);
-}
-
 pontis_error *pt_table_caller_take(pontis_table_store *store, pt_table_caller **out) {
     *out = NULL;
     if (!store) return PT_ERROR(PT_EINVAL, "the store is NULL");
@@ -159,7 +186,9 @@ pontis_error *pt_table_caller_take(pontis_table_store *store, pt_table_caller **
     pt_table_caller *caller = calloc(1, sizeof *caller + store->groups * sizeof(pt_table_part));
     if (!caller) return pt_out_of_memory();
     caller->store = store;
-    pontis_error *err = store->map ? open_client(store, &caller->client) : NULL;
+    pontis_error *err = store->map ? open_client(store, store->conf.connect_timeout, store->conf.call_timeout,
+                                                 poll_for_stop, &caller->client)
+                                   : NULL;
     if (err)
         free_caller(caller);
     else

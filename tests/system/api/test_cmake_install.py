@@ -50,16 +50,16 @@ def test_each_program_has_a_manual_page_with_an_entry_for_each_option(prefix):
 
 
 @pytest.mark.parametrize(
-    ("name", "header_name", "run_paths"),
-    [("libpontis.so", "pontis.h", []), ("libpontis_tables.so", "tables.h", ["$ORIGIN"])],
+    ("name", "headers", "run_paths"),
+    [("libpontis.so", ["pontis.h", "table.h"], []), ("libpontis_tables.so", ["tables.h"], ["$ORIGIN"])],
 )
-def test_the_library_is_versioned_and_exports_just_the_header(prefix, library, name, header_name, run_paths):
+def test_the_library_is_versioned_and_exports_just_the_header(prefix, library, name, headers, run_paths):
     path = library.with_name(name)
     dynamic = tool("readelf", "--dynamic", path).stdout
     assert f"[{name}.0]" in dynamic and not re.search("blas|mpi|jemalloc", dynamic)
     assert re.findall(r"R(?:UN)?PATH.*\[(.*)\]", dynamic) == run_paths
     symbols = tool("nm", "--dynamic", "--defined-only", "--format=just-symbols", path).stdout.split()
-    header = (prefix / "include/pontis" / header_name).read_text()
+    header = "".join((prefix / "include/pontis" / header).read_text() for header in headers)
     assert set(symbols) == set(re.findall(r"^PONTIS_API[^;(]*\b(pontis_\w+)\(", header, re.MULTILINE))
 
 

@@ -9,6 +9,7 @@ import pytest
 
 import capi
 import jobs
+import table_calls
 from exports import export, read_embeddings
 from harness import ROOT, fingerprint, partition, query, run
 from partition_files import TIME_ORDER, File
@@ -162,3 +163,12 @@ def test_a_checkpoint_resumes_with_its_rows(saved):
         now = now[np.isin(now["key"], was["key"])]
         width = table["width"]
         np.testing.assert_allclose(now["values"][:, :width], was["values"][:, :width], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(COMPAT.glob("*/tables/*.table")), ids=lambda path: str(path.relative_to(COMPAT))
+)
+def test_a_saved_table_goes_on_as_it_would_have(path):
+    with table_calls.Store() as store:
+        rows = table_calls.go_on(store.load("t", path), path.stem)
+    assert rows.tolist() == np.loadtxt(path.with_suffix(".txt"), np.float32).tolist()

@@ -86,7 +86,7 @@ def test_the_library_brings_no_allocator_blas_or_mpi():
 
 
 def test_the_library_exports_its_header_and_nothing_else():
-    header = (ROOT / "client" / "include" / "pontis" / "pontis.h").read_text()
+    header = "".join(path.read_text() for path in (ROOT / "client" / "include" / "pontis").iterdir())
     declared = re.findall(r"^PONTIS_API [^(]*\b(pontis_\w+)\(", header, re.MULTILINE)
     exported = [line.split()[-1] for line in tool("nm", "-D", "--defined-only", LIBRARY).splitlines()]
     assert {name.split("@")[0] for name in exported} == set(declared)

@@ -150,7 +150,7 @@ def test_a_wrong_call_is_not_repeated(launch):
     ("args", "words"),
     [
         (["--workers", 2, "--", "--model_dir", "M"], "give --ps"),
-        (["--ps", 1], "with --model_dir"),
+        (["--ps", 1, "--", "--dim", 8], "with --model_dir"),
         (["--host_shard", "--shards", 2, "--", "--model_dir", "M"], "each shard needs a worker"),
         (["--host_shard", "--replicas", 2, "--", "--model_dir", "M"], "takes no --replicas"),
     ],
