@@ -158,15 +158,15 @@ pontis_error *pt_table_new(pontis_table_store *store, const char *name, const pt
 pontis_error *pontis_table_create(pontis_table_store *store, const char *name,
                                   const pontis_table_settings *settings, pontis_table **out) {
     *out = NULL;
-    const double started = pt_now();
     pt_table_config config;
     pt_table_facts facts = {0};
     pt_table_caller *caller = NULL;
     pontis_error *err = pt_table_config_of(settings, &config);
     if (!err) err = pt_table_caller_take(store, &caller);
     if (!err) err = look_up_with_roll(caller, name, &facts);
-    for (uint64_t generation = 0; !err && !facts.live && !facts.is_lost;) {
-        if (generation) err = check_patience(caller, name, started);
+    for (const double started = pt_now(); !err && !facts.live && !facts.is_lost;) {
+        uint64_t generation = 0;
+        err = check_patience(caller, name, started);
         if (!err)
             err =
                 pt_table_begin(caller, name, PONTIS__PS__TABLE_ACTION__CREATE, &config, &facts, &generation);
