@@ -119,8 +119,7 @@ static pontis_error *pull(pontis_table *table, pt_table_caller *caller, uint64_t
         pt_table_caller_begin(caller, pt_table_call_for(table->name, generation));
         err = read_keys(caller, asked, first, PT_MIN(most, asked->count - first), &list);
         if (!err)
-            err = pull_piece(caller, &list, width, values ? values + first * width : NULL,
-                             written ? written + first : NULL);
+            err = pull_piece(caller, &list, width, values + first * width, written ? written + first : NULL);
     }
     return err;
 }
@@ -133,7 +132,7 @@ pontis_error *pontis_table_pull(pontis_table *table, pontis_key_kind kind, const
     if (!err) err = check_request(table, &asked);
     for (bool is_due = !err; is_due;) {
         const uint64_t generation = table->generation;
-        err = pull(table, caller, generation, &asked, values, written);
+        err = pull(table, caller, generation, &asked, count ? values : &(float){0}, written);
         is_due = pt_table_has_moved(table, caller, generation, &err);
     }
     return pt_table_caller_return(caller, err);

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import harness
+from bucket import Bucket
 from capi import Error
 from table_calls import HEADER, Model, Servers, Store, read_file
 
@@ -201,6 +202,17 @@ def test_a_file_carries_training_on_anywhere(local, remote, tmp_path, kind):
     for table in tables:
         train(table, keys, seed=1)
     assert len({(table.describe(), table.pull(keys).tobytes()) for table in tables}) == 1
+
+
+def test_a_file_may_be_at_a_url(local, tmp_path, monkeypatch):
+    table = local.create("t", **ADAM)
+    train(table)
+    with Bucket(tmp_path) as bucket:
+        for name, value in bucket.environment.items():
+            monkeypatch.setenv(name, str(value))
+        table.save("s3://b/t")
+        assert list(bucket.objects) == ["/b/t"]
+        assert local.load("copy", "s3://b/t").pull(KEYS).tobytes() == table.pull(KEYS).tobytes()
 
 
 def test_a_bad_file_changes_nothing(store, tmp_path):

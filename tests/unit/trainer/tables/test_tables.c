@@ -58,7 +58,9 @@ static void ids_whose_first_halves_are_equal_have_rows_of_their_own(void **state
     pt_table_caller *caller = NULL;
     assert_ok(create(*state, "t", (const char *[]){"width", "1", "keys", "ids", NULL}, &table));
     assert_ok(pt_table_take_caller(table, &caller));
-    pt_table_caller_begin(caller, pt_table_call_for("t", table->generation));
+    pt_table_facts facts = {0};
+    assert_ok(pt_table_look_up(caller, "t", &facts));
+    pt_table_caller_begin(caller, pt_table_call_for("t", facts.live));
     pt_table_part *part = caller->parts;
     for (uint64_t i = 0; i < COUNT; i++) {
         assert_ok(pt_buffer_append(&part->keys, &(uint64_t){7}, sizeof i));
