@@ -22,8 +22,8 @@ MODELS = {
     "scalable_sage": ["--conf", ROOT / "conf/benchmark_scalable_sage.conf"],
     "deepwalk": ["--model=deepwalk"],
 }
-LARGE_NODES = 5_500_000  # each has a row in two tables
-LARGE_MODEL = ["--model=line", "--order=2", "--dim=32"]
+LARGE_NODES = 5_800_000  # most get a row in each of two tables
+LARGE_MODEL = ["--model=line", "--order=2", "--dim=32", "--batch_size=1024"]
 WARM_UP_STEPS = 3
 
 
@@ -33,7 +33,9 @@ def step_times(model_dir: Path) -> list[float]:
     return [json.loads(line)["wall_time"] for line in lines]
 
 
-def step_seconds(built: Pontis, model_dir: Path, seconds: float, replicas: int, *options: object) -> list[float]:
+def step_seconds(
+    built: Pontis, model_dir: Path, seconds: float, replicas: int, *options: object
+) -> list[float]:
     """Of each step of a job, for so long. It is stopped before it comes to score anything."""
     shape = ["--ps=2", f"--ps_replicas={replicas}", "--workers=2", "--host_shard", "--log_level=error"]
     trainer = [*options, "--sync", "--num_epochs=99", "--log_steps=1", "--model_dir", model_dir]
@@ -79,14 +81,22 @@ def checkpoints(args: argparse.Namespace) -> list[Row]:
         output_lines(sys.executable, BENCH / "make_large_graph.py", args.work / "large-arrays", *size)
         built.partition("--numpy", args.work / "large-arrays", "--undirected")
         output_lines(
-            args.bin / "graph_trainer", "--data_dir", built.graph, *LARGE_MODEL, "--num_epochs=1", "--model_dir", trained
+            args.bin / "graph_trainer",
+            "--data_dir",
+            built.graph,
+            *LARGE_MODEL,
+            "--num_epochs=1",
+            "--model_dir",
+            trained,
         )
 
     def longest_ms(*options: str) -> float:
         model_dir = args.work / "M"
         shutil.rmtree(model_dir, ignore_errors=True)
         shutil.copytree(trained, model_dir, copy_function=lambda source, link: Path(link).hardlink_to(source))
-        steps = step_seconds(built, model_dir, 3 * args.seconds, 1, *LARGE_MODEL, "--keep_checkpoints=1", *options)
+        steps = step_seconds(
+            built, model_dir, 3 * args.seconds, 1, *LARGE_MODEL, "--keep_checkpoints=1", *options
+        )
         return 1e3 * max(steps)
 
     runs = [(longest_ms(), longest_ms("--checkpoint_secs=2")) for _ in range(args.rounds)]

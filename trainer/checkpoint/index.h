@@ -2,8 +2,8 @@
  * commits a change, and the files that it no longer names are removed afterwards. */
 #pragma once
 
-#include "trainer/checkpoint/graph_id.h"
 #include "trainer/checkpoint/model_file.h"
+#include "trainer/tasks/graph_id.h"
 #include "trainer/variables/checkpoint.h"
 
 /* A process that was restarted, and what that cost. */

@@ -1,6 +1,6 @@
 #include "trainer/checkpoint/model_file.h"
 
-#include "trainer/checkpoint/graph_id.h"
+#include "trainer/tasks/graph_id.h"
 #include "trainer/tasks/learned_examples.h"
 #include <xxhash.h>
 

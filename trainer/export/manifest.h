@@ -2,8 +2,8 @@
  * folder that has one holds a whole export, and its checksums show any file that is not that export's. */
 #pragma once
 
-#include "trainer/checkpoint/graph_id.h"
 #include "trainer/options/run_options.h"
+#include "trainer/tasks/graph_id.h"
 
 #define PT_EXPORT_MANIFEST "export.json"
 #define PT_EXPORT_REPLACEMENT ".replacement"

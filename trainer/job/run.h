@@ -3,8 +3,8 @@
  */
 #pragma once
 
-#include "trainer/checkpoint/graph_id.h"
 #include "trainer/job/role.h"
+#include "trainer/tasks/graph_id.h"
 #include "trainer/variables/table_store.h"
 
 #define PT_RUN_FILE "job.json"

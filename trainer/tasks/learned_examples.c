@@ -4,7 +4,7 @@
 #include "client/core/options.h"
 #include "client/queries/overlaps.h"
 #include "common/base/stop.h"
-#include "trainer/checkpoint/graph_id.h"
+#include "trainer/tasks/graph_id.h"
 #include "trainer/tasks/target_edges.h"
 
 #define SMALLEST_SAMPLE 256

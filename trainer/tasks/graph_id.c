@@ -1,4 +1,4 @@
-#include "trainer/checkpoint/graph_id.h"
+#include "trainer/tasks/graph_id.h"
 
 #include "client/core/graph.h"
 #include "sampler/random.h"
