@@ -231,18 +231,25 @@ pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_model *model,
     return err;
 }
 
-static pontis_error *remove_if_unlisted(void *context, const char *name) {
-    const pt_checkpoint_index *index = context;
+typedef struct {
+    const pt_checkpoint_index *index;
+    pt_buffer *paths;
+} outdated_files;
+
+static pontis_error *note_if_unlisted(void *context, const char *name) {
+    const outdated_files *outdated = context;
+    const pt_checkpoint_index *index = outdated->index;
     int length = 0;
     if (sscanf(name, "step-%*[0-9]-%*16[0-9a-f]%n", &length) || !length) return NULL; /* not ours */
     for (size_t i = 0; i < pt_index_count(index); i++)
         if (!strncmp(name, pt_checkpoint_file(pt_checkpoint_at(index, i), "").text, (size_t)length))
             return NULL;
-    return pt_path_remove(pt_path_join(index->folder.text, name).text);
+    const pt_path path = pt_path_join(index->folder.text, name);
+    return pt_buffer_append(outdated->paths, path.text, strlen(path.text) + 1);
 }
 
-pontis_error *pt_index_sweep(const pt_checkpoint_index *index) {
-    return pt_folder_list(index->folder.text, remove_if_unlisted, (void *)index);
+pontis_error *pt_index_list_outdated(const pt_checkpoint_index *index, pt_buffer *paths) {
+    return pt_folder_list(index->folder.text, note_if_unlisted, &(outdated_files){index, paths});
 }
 
 pontis_error *pt_score_file_write(const pt_checkpoint_index *index, const pt_checkpoint *checkpoint,

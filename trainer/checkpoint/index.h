@@ -57,8 +57,8 @@ pt_float_type pt_index_history_type(const pt_checkpoint_index *index);
 /* Keeps the last `keep`, the best, and any that await a score, and writes the file. The run is then on the
  * model's graph. */
 pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_model *model, size_t keep);
-/* Removes the files of all other checkpoints. */
-pontis_error *pt_index_sweep(const pt_checkpoint_index *index);
+/* Appends the paths of the files of all other checkpoints, each with its NUL. */
+pontis_error *pt_index_list_outdated(const pt_checkpoint_index *index, pt_buffer *paths);
 void pt_restarts_write(const pt_checkpoint_index *index, pt_json_writer *json);
 
 /* An evaluator leaves its score in a file beside the checkpoint, for the chief to take in. */

@@ -97,7 +97,7 @@ static void *beat(void *context) {
     const double interval = PT_MIN(SECONDS_BETWEEN_BEATS, barrier->place->peer_timeout / 4);
     pthread_mutex_lock(&barrier->lock);
     while (!barrier->is_leaving)
-        if (!pt_wait_until(&barrier->leaving, &barrier->lock, pt_now() + interval))
+        if (!pt_wait_until(&barrier->leaving, &barrier->lock, pt_now() + interval) && !barrier->is_leaving)
             pt_error_free(publish(barrier)); /* if that goes on, the others report the silence */
     pthread_mutex_unlock(&barrier->lock);
     return NULL;

@@ -17,7 +17,7 @@ pontis_error *pt_chief_commit(pt_session *session) {
     if (!err && !session->job)
         err = pt_path_remove(session->dir.run_path.text); /* of a job that these checkpoints outdate */
     if (!err) err = pt_index_commit(&session->index, &session->model, session->run_options.keep_checkpoints);
-    return err || session->unsaved.id ? err : pt_index_sweep(&session->index);
+    return err || session->unsaved.id ? err : pt_sweeper_start(&session->sweeper, &session->index);
 }
 
 static void note_rewind(const pt_session *session, uint64_t steps, pt_restart *restart) {

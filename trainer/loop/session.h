@@ -8,7 +8,7 @@
 #pragma once
 
 #include "client/core/conf.h"
-#include "trainer/checkpoint/index.h"
+#include "trainer/checkpoint/sweeper.h"
 #include "trainer/export/export.h"
 #include "trainer/job/job.h"
 #include "trainer/job/model_dir.h"
@@ -35,6 +35,7 @@ typedef struct {
     pt_training training;
     pt_model_dir dir;
     pt_checkpoint_index index;
+    pt_sweeper sweeper;
     pt_train_log log;
     bool has_withheld_scores; /* and has said so */
     pt_buffer result;         /* for standard output */

@@ -397,5 +397,7 @@ static pontis_error *train_on_servers(pt_session *session, pt_job *job) {
 }
 
 pontis_error *pt_worker_run(pt_session *session) {
-    return session->job ? train_on_servers(session, session->job) : train_on_own_variables(session);
+    pontis_error *err =
+        session->job ? train_on_servers(session, session->job) : train_on_own_variables(session);
+    return pt_error_first(err, pt_sweeper_finish(&session->sweeper));
 }

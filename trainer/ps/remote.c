@@ -229,8 +229,3 @@ pontis_error *pt_remote_fence_out_earlier(pt_ps_client *client) {
     pt_ps_client_begin(client, pt_ps_client_run(client)->ps_num);
     return pt_ps_client_call(client, "Hello");
 }
-
-pontis_error *pt_remote_check_fence(pt_ps_client *client) {
-    pt_ps_client_begin(client, 1);
-    return pt_ps_client_call(client, "Hello");
-}

@@ -28,5 +28,3 @@ typedef enum { PT_BEING_SAVED, PT_SAVED, PT_SAVE_LOST } pt_save_state;
 pontis_error *pt_remote_save(pt_ps_client *client, pt_checkpoint *checkpoint, pt_save_state *out);
 /* Tells every server of this worker's incarnation, so that an earlier one can no longer write. */
 pontis_error *pt_remote_fence_out_earlier(pt_ps_client *client);
-/* Fails if this worker has been replaced. For just before it changes a file. */
-pontis_error *pt_remote_check_fence(pt_ps_client *client);
