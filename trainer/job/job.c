@@ -9,6 +9,7 @@
 #define PAUSE_SECONDS 0.005
 #define QUIET_SECONDS 2.0       /* a wait that lasts longer is logged */
 #define SECONDS_TO_SEE_FILE 3.0 /* a network file system may be this far behind */
+#define SECONDS_TO_RETURN 2.0   /* to a ZooKeeper that has come back empty, after the others have */
 #define SECONDS_TO_BE_READ 0.5  /* for the others to read why the chief will begin no run */
 
 static double poll_seconds(const pt_job *job) {
@@ -127,22 +128,29 @@ pontis_error *pt_job_keep_place(pt_job *job) {
     return err;
 }
 
-/* With no view the members decide, since ZooKeeper may have come back empty. */
-static bool is_group_lost(pt_job *job, const pt_run *run, size_t group) {
+/* Rows whose one holder has gone are as good as lost, if the group's other server can begin again from the
+ * checkpoint. With no view the members decide, since ZooKeeper may have come back empty. */
+static bool is_group_lost(pt_job *job, const pt_run *run, size_t group, size_t *holder) {
     const pt_run_shape *shape = &run->shape;
-    if (shape->ps_replicas > 1 && pt_slice_map_view(job->slice_map, run->id, group).epoch)
-        return pt_slice_map_is_lost(job->slice_map, run->id, group);
+    const pt_peer *servers = job->peers.servers;
+    const pt_view view = pt_slice_map_view(job->slice_map, run->id, group);
+    *holder = pt_server_of_group(group, view.side, shape->ps_num);
+    if (shape->ps_replicas > 1 && view.epoch)
+        return pt_slice_map_is_lost(job->slice_map, run->id, group) ||
+               (!view.backup && !servers[*holder].present &&
+                servers[pt_server_of_group(group, !view.side, shape->ps_num)].present &&
+                pt_slice_map_absence(job->slice_map, *holder) > SECONDS_TO_RETURN);
     bool is_lost = true;
     for (size_t side = 0; side < shape->ps_replicas; side++) {
         const size_t server = pt_server_of_group(group, side, shape->ps_num);
-        is_lost &= job->peers.servers[server].incarnation > run->members[shape->worker_num + server];
+        is_lost &= servers[server].incarnation > run->members[shape->worker_num + server];
     }
     return is_lost;
 }
 
-bool pt_job_has_lost_rows(pt_job *job, const pt_run *run) {
+bool pt_job_has_lost_rows(pt_job *job, const pt_run *run, size_t *server) {
     for (size_t group = 0; group < run->shape.ps_num; group++)
-        if (is_group_lost(job, run, group)) return true;
+        if (is_group_lost(job, run, group, server)) return true;
     return false;
 }
 
@@ -152,12 +160,12 @@ static pontis_error *check_server(pt_job *job, run_member member) {
     if (server.incarnation == member.peer->incarnation && server.run == PT_TABLES_RUN)
         return PT_ERROR(PT_EINVAL, "%s serves tables of its own: for a job, give it the job's --model_dir",
                         name.text);
-    if (!is_group_lost(job, &job->run, member.index)) return NULL;
-    /* A rank may be waiting for the others, and would never hear of the next run. */
-    if (job->place->is_collective)
-        return PT_ERROR(PT_EUNAVAILABLE, "%s was restarted, and has lost its rows: the same command resumes",
-                        name.text);
-    return leave(job, PT_JOB_RESTARTS, PT_ERROR(PT_ECANCELLED, "%s was restarted", name.text));
+    size_t holder = 0;
+    if (!is_group_lost(job, &job->run, member.index, &holder)) return NULL;
+    pontis_error *loss =
+        PT_ERROR(job->waits_for_ranks ? PT_EUNAVAILABLE : PT_ECANCELLED, "ps %zu has lost its rows%s", holder,
+                 job->waits_for_ranks ? ": the same command resumes" : "");
+    return job->waits_for_ranks ? loss : leave(job, PT_JOB_RESTARTS, loss);
 }
 
 static pontis_error *check_members(pt_job *job) {
@@ -173,7 +181,7 @@ static pontis_error *check_members(pt_job *job) {
                             "%s has been gone for %g s (--peer_timeout), and the job cannot do without it",
                             name.text, job->place->peer_timeout);
         if (member.role == PT_PARAMETER_SERVER)
-            err = is_chief(job) || job->place->is_collective ? check_server(job, member) : NULL;
+            err = is_chief(job) || job->waits_for_ranks ? check_server(job, member) : NULL;
         else if (run->shape.sync && is_chief(job) && member.peer->incarnation != run->members[m])
             err = leave(job, PT_JOB_RESTARTS, PT_ERROR(PT_ECANCELLED, "%s was restarted", name.text));
     }
@@ -378,6 +386,7 @@ pontis_error *pt_job_gather(pt_job *job, const pt_run_shape *shape) {
         const pt_peer_name name = pt_peer_named(member.role, member.index);
         const pt_peer *peer = member.peer;
         if (member.role == PT_EVALUATOR && !job->place->evaluator) continue; /* it is only admitted */
+        if (job->has_gathered && (!member.is_needed || member.is_covered)) continue;
         for (bool logged = false; !err && !peer->present && pt_now() - started < job->place->peer_timeout;
              pt_sleep(PAUSE_SECONDS)) {
             if (!logged && pt_now() - started > QUIET_SECONDS)
@@ -391,6 +400,7 @@ pontis_error *pt_job_gather(pt_job *job, const pt_run_shape *shape) {
                             job->place->peer_timeout);
         pt_log(PT_LOG_WARNING, "starting without %s, which may join later", name.text);
     }
+    job->has_gathered = !err;
     return err;
 }
 
@@ -408,7 +418,8 @@ pontis_error *pt_job_publish(pt_job *job, const pt_run *run) {
 static bool ends_the_job(pt_job *job, const pontis_error *outcome) {
     if (job->state != PT_JOB_GOES_ON || !job->run.id) return false;
     if (!outcome) return is_chief(job);
-    return !pt_stop_signal() && (job->has_pushed || is_self_needed(job));
+    const bool is_stopped = pt_stop_signal() || (job->place->is_collective && outcome->code == PT_ECANCELLED);
+    return !is_stopped && (job->has_pushed || is_self_needed(job));
 }
 
 typedef struct {

@@ -25,6 +25,8 @@ typedef struct {
     bool has_pushed; /* until then, the fault of a worker that is not needed is only its own */
     bool has_left;   /* `run` is over for this process, which is not yet in another */
     bool is_stuck;   /* after a stop signal: the others keep it waiting too long for a last checkpoint */
+    bool has_gathered;
+    bool waits_for_ranks; /* in the steps of --collective, where it would never hear of a next run */
     double next_read_at, stop_seen;
 } pt_job;
 
@@ -44,10 +46,11 @@ pontis_error *pt_job_open_ps_client(pt_job *job, uint64_t step, pt_ps_client **o
 
 /* For the chief. Whether the file has a run under way, of any shape, which is then in `seen`. */
 pontis_error *pt_job_look(pt_job *job, bool *under_way);
-/* Waits until the processes of this shape are there. After peer_timeout it goes on without optional ones. */
+/* Waits until the processes of this shape are there. It waits for optional ones only the first time, and up
+ * to peer_timeout. */
 pontis_error *pt_job_gather(pt_job *job, const pt_run_shape *shape);
-/* Whether the servers have lost any rows of a run. */
-bool pt_job_has_lost_rows(pt_job *job, const pt_run *run);
+/* Whether a run has lost any rows, and if so with which server. */
+bool pt_job_has_lost_rows(pt_job *job, const pt_run *run, size_t *server);
 /* Writes `run` to the file and joins it. */
 pontis_error *pt_job_publish(pt_job *job, const pt_run *run);
 

@@ -27,21 +27,23 @@ static void note_rewind(const pt_session *session, uint64_t steps, pt_restart *r
 }
 
 /* The restart of a server with replicas may have been noted before its rows were known to be lost. */
-static bool blame_last_server(pt_session *session, uint64_t steps) {
-    pt_restart *restarts = session->index.restarts.data;
-    for (size_t i = session->index.restarts.size / sizeof *restarts; i--;) {
-        if (strncmp(restarts[i].process, "ps ", strlen("ps ")) != 0) continue;
-        if (restarts[i].rewound) break;
-        note_rewind(session, steps, &restarts[i]);
-        return true;
-    }
-    return false;
+static pontis_error *blame_server(pt_session *session, size_t server, uint64_t steps) {
+    pt_restart fresh = {0}, *restarts = session->index.restarts.data;
+    snprintf(fresh.process, sizeof fresh.process, "%s", pt_peer_named(PT_PARAMETER_SERVER, server).text);
+    size_t end =
+        session->job->peers.servers[server].present ? session->index.restarts.size / sizeof fresh : 0;
+    while (end && strcmp(restarts[end - 1].process, fresh.process) != 0) end--;
+    const bool is_noted = end && !restarts[end - 1].rewound;
+    note_rewind(session, steps, is_noted ? &restarts[end - 1] : &fresh);
+    return is_noted ? NULL : pt_buffer_append(&session->index.restarts, &fresh, sizeof fresh);
 }
 
 pontis_error *pt_chief_note_restarts(pt_session *session, pt_run *run, uint64_t steps, bool rewinds,
                                      bool *changed) {
-    const bool has_lost_rows = rewinds && pt_job_has_lost_rows(session->job, run);
-    bool is_recorded = false;
+    size_t holder = 0;
+    const bool has_lost_copies =
+        rewinds && run->shape.ps_replicas > 1 && pt_job_has_lost_rows(session->job, run, &holder);
+    bool is_recorded = has_lost_copies;
     pontis_error *err = NULL;
     *changed = false;
     for (size_t member = 0; !err && member < pt_run_member_count(&run->shape); member++) {
@@ -64,7 +66,7 @@ pontis_error *pt_chief_note_restarts(pt_session *session, pt_run *run, uint64_t 
         err = pt_buffer_append(&session->index.restarts, &restart, sizeof restart);
         is_recorded = true;
     }
-    if (has_lost_rows && run->shape.ps_replicas > 1) is_recorded |= blame_last_server(session, steps);
+    if (!err && has_lost_copies) err = blame_server(session, holder, steps);
     return err || !is_recorded ? err : pt_chief_commit(session);
 }
 

@@ -263,7 +263,8 @@ static pt_run plan_of(const pt_session *session) {
 static pontis_error *begin_run(pt_session *session, pt_job *job, pt_run *previous, uint64_t steps) {
     bool changed = false;
     pontis_error *err = pt_job_gather(job, &session->shape);
-    const bool goes_on = !err && previous && !session->shape.sync && !pt_job_has_lost_rows(job, previous);
+    const bool goes_on =
+        !err && previous && !session->shape.sync && !pt_job_has_lost_rows(job, previous, &(size_t){0});
     if (!err && previous) err = pt_chief_note_restarts(session, previous, steps, !goes_on, &changed);
     if (err) return err;
     if (goes_on) return pt_job_publish(job, previous); /* its servers hold all that it had learned */
@@ -341,6 +342,25 @@ static pontis_error *begin_run_again(pt_session *session, pt_job *job) {
     return begin_run(session, job, NULL, session->position.steps);
 }
 
+/* Only once the servers have answered: until then the chief may have counted on dead ones, and begin another
+ * run. */
+static pontis_error *join_ranks(pt_session *session, const pt_checkpoint *start) {
+    session->job->waits_for_ranks = true;
+    pontis_error *err =
+        pt_collective_agree(session->collective, session->job->run.id, "the run of their parameter servers");
+    return err ? err
+               : pt_hybrid_variables_new(session->collective, session->index.folder.text, start,
+                                         &session->shape.optimizer, pt_session_is_chief(session),
+                                         &session->context.variables);
+}
+
+/* ZooKeeper may still list the ranks of a job that was killed. After a write of its own, the chief sees the
+ * new ones. */
+static pontis_error *meet_ranks(pt_session *session) {
+    pontis_error *err = pt_collective_agree(session->collective, 0, "their places in the job");
+    return err ? err : pt_peers_announce(&session->job->peers, 0, "");
+}
+
 static pontis_error *work_in_run(pt_session *session) {
     const pt_run *run = &session->job->run;
     const pt_checkpoint *latest = pt_index_latest(&session->index);
@@ -354,12 +374,10 @@ static pontis_error *work_in_run(pt_session *session) {
     if (!err)
         err =
             pt_remote_variables_new(session->ps_client, &session->model.weights, &session->context.variables);
-    if (!err && session->collective)
-        err = pt_hybrid_variables_new(session->collective, session->index.folder.text, latest,
-                                      &run->shape.optimizer, pt_session_is_chief(session),
-                                      &session->context.variables);
     if (!err) err = pt_remote_fence_out_earlier(session->ps_client);
+    if (!err && session->collective) err = join_ranks(session, latest);
     if (!err) err = pt_take_steps(session);
+    session->job->waits_for_ranks &= pt_session_is_chief(session);
     /* The others stay until the job is over: they may host shards, and their exit status is the job's. */
     if (!err && !pt_session_is_chief(session)) err = pt_job_await_end(session->job);
     if (!err && !pt_session_goes_on(session)) err = write_result(session);
@@ -368,6 +386,7 @@ static pontis_error *work_in_run(pt_session *session) {
     session->context.variables = NULL;
     session->ps_client = NULL;
     session->unsaved.id = 0;
+    session->job->waits_for_ranks = false;
     return err;
 }
 
@@ -375,7 +394,8 @@ static pontis_error *train_on_servers(pt_session *session, pt_job *job) {
     const bool is_chief = pt_session_is_chief(session);
     session->dir.incarnation = job->peers.incarnation;
     session->dir.predecessor = job->peers.predecessor;
-    pontis_error *err = pt_session_host_shard(session);
+    pontis_error *err = session->collective ? meet_ranks(session) : NULL;
+    if (!err) err = pt_session_host_shard(session);
     for (bool first = true; !err || pt_job_restarts(job, &err); first = false) {
         session->result.size = 0;
         if (!is_chief) {

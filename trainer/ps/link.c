@@ -21,6 +21,7 @@ struct pt_link {
     Pontis__Ps__Request header;
     uint64_t id;
     double timeout;
+    const pt_credentials *credentials;
     connection messages, beats;
     pthread_t thread;
     bool is_beating;
@@ -80,7 +81,11 @@ static void *beat(void *context) {
         }
         Pontis__Ps__Replication message = PONTIS__PS__REPLICATION__INIT;
         pontis_error *err = start_call(link, &link->beats, PT_PS_PATH "Heartbeat", &message, NULL);
-        pt_error_free(err ? err : await_answer(link, &link->beats)); /* only silence counts */
+        if (!err) err = await_answer(link, &link->beats);
+        if (err && !link->is_answered)
+            pt_link_fail(link, pt_rpc_suspect_tls(err, link->credentials));
+        else
+            pt_error_free(err); /* from then on only silence counts */
     }
     return NULL;
 }
@@ -103,6 +108,7 @@ pontis_error *pt_link_open(const pt_ps_server *follower, size_t group, uint64_t 
     *link = (pt_link){.header = PONTIS__PS__REQUEST__INIT,
                       .id = id,
                       .timeout = failover_timeout,
+                      .credentials = credentials,
                       .messages = connect_to(follower->address, credentials, failover_timeout),
                       .beats = connect_to(follower->address, credentials, failover_timeout),
                       .confirmed_at = pt_now(),

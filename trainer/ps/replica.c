@@ -11,7 +11,7 @@
 #define POLL_SECONDS 0.01
 #define PIECE_BYTES ((size_t)2 << 20)
 #define TIMEOUTS_TO_START 5 /* for which a group that begins waits for its other server */
-#define SECONDS_AFTER_FAILED_LINK 0.2
+#define SECONDS_AFTER_FAILED_LINK 0.025
 #define LONGEST_PAUSE 30.0
 
 /* Where the copying of rows to a new follower has got to. */
@@ -48,7 +48,7 @@ struct pt_replica {
     double heard_at, primarys_timeout;
 
     /* The keeper's own. */
-    double opened_at, next_link_at, pause;
+    double next_link_at, pause;
     uint32_t link_count;
     uint64_t follower;
     copy_cursor cursor;
@@ -238,7 +238,10 @@ static pontis_error *take_rows(pt_replica *self, const Pontis__Ps__Replication *
     pt_row_map *rows = self->host->machine.find_table(self->state, &table);
     if (!rows || table != message->table || message->rows.len % rows->row_bytes)
         return PT_ERROR(PT_EINVAL, "the rows fit no table");
-    call->room = own_room(self->host);
+    /* The primary may be past the same limit, since a table's index grows by doubling. */
+    const size_t limit = self->host->memory_limit, most = limit + PT_MIN(limit / 2, SIZE_MAX - limit),
+                 used = self->host->row_bytes;
+    call->room = most - PT_MIN(used, most);
     pontis_error *err = pt_ps_check_room(call, message->rows.len, 0);
     if (!err)
         err = pt_buffer_append(call->buffers, message->rows.data, message->rows.len); /* to align them */
@@ -341,14 +344,18 @@ static pontis_error *adopt(pt_replica *self, pt_view view) {
     return has_lost_claim ? pt_slice_map_claim(self->host->map, self->group, (pt_view){0}) : NULL;
 }
 
+static bool other_stays_away(const pt_replica *self) {
+    return pt_slice_map_absence(self->host->map, other_server(self)) >
+           TIMEOUTS_TO_START * self->host->failover_timeout;
+}
+
 /* Its home begins a group, or the other server if that stays away. */
 static bool is_to_begin(pt_replica *self) {
     pt_replica_host *host = self->host;
     if (self->view.epoch &&
         !(host->machine.starts_afresh && pt_slice_map_is_lost(host->map, host->self.run, self->group)))
         return false;
-    return !self->side || (!pt_slice_map_server(host->map, other_server(self)).is_present &&
-                           pt_now() - self->opened_at > TIMEOUTS_TO_START * host->failover_timeout);
+    return !self->side || other_stays_away(self);
 }
 
 static pontis_error *begin_group(pt_replica *self) {
@@ -362,7 +369,7 @@ static pontis_error *begin_group(pt_replica *self) {
         state = give_up_state(self);
         self->state = fresh;
         count_rows(self);
-        if (host->self.replicas > 1 && !self->side)
+        if (host->self.replicas > 1 && !other_stays_away(self))
             self->writes_wait_until = pt_now() + TIMEOUTS_TO_START * host->failover_timeout;
         err = claim(self, self->view.epoch, 0);
     }
@@ -450,6 +457,8 @@ static pontis_error *catch_follower_up(pt_replica *self, double *pause) {
     pthread_rwlock_wrlock(&self->lock);
     const double started = pt_now();
     pontis_error *err = send_rows(self);
+    if (started < self->writes_wait_until) /* for as long as the first copy makes progress */
+        self->writes_wait_until = PT_MAX(self->writes_wait_until, pt_now() + self->host->failover_timeout);
     self->follower_may_lead = !err && self->cursor.is_done && !pt_link_failure(self->link);
     if (self->follower_may_lead) err = claim(self, self->view.epoch, self->follower);
     pthread_rwlock_unlock(&self->lock);
@@ -460,8 +469,8 @@ static pontis_error *catch_follower_up(pt_replica *self, double *pause) {
 static pontis_error *drop_follower(pt_replica *self) {
     pthread_rwlock_wrlock(&self->lock);
     if (!self->follower_may_lead && self->pause > self->host->failover_timeout)
-        pt_log(PT_LOG_WARNING, "ps %zu cannot catch up with group %zu: %s", other_server(self), self->group,
-               pt_link_failure(self->link));
+        pt_log(PT_LOG_WARNING, "group %zu has no backup, since ps %zu cannot catch up: %s", self->group,
+               other_server(self), pt_link_failure(self->link));
     pontis_error *err = self->follower_may_lead ? claim(self, self->view.epoch, 0) : NULL;
     pt_link *link = self->follower_may_lead ? NULL : give_up_link(self);
     pthread_rwlock_unlock(&self->lock);
@@ -506,8 +515,7 @@ pontis_error *pt_replica_open(pt_replica_host *host, size_t group, pt_replica **
                          .group = group,
                          .side = group != host->self.index,
                          .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-                         .heartbeat_lock = PTHREAD_MUTEX_INITIALIZER,
-                         .opened_at = pt_now()};
+                         .heartbeat_lock = PTHREAD_MUTEX_INITIALIZER};
     pontis_error *err = host->map ? pt_thread_start(&self->keeper, run_keeper, self)
                                   : host->machine.open(host->machine.context, group_of(self), &self->state);
     self->has_keeper = host->map && !err;

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "common/base/clock.h"
 #include "common/base/text.h"
 #include "trainer/variables/rows.h"
 
@@ -21,6 +22,7 @@ struct pt_slice_map {
     pt_registry_note note;
     view_list agreed, claims;
     pt_ps_server self, servers[PT_SLICES];
+    double listed_until[PT_SLICES];
 };
 
 static bool read_numbers(const char **text, uint64_t *const *numbers, size_t count) {
@@ -128,7 +130,10 @@ static void lock_latest(pt_slice_map *map) {
     if (map->version == before) return;
     /* A ZooKeeper that has come back empty gets the claims again. */
     if (*map->note.text) read_views(map->note.text, &map->agreed);
-    for (size_t index = 0; index < PT_SLICES; index++) map->servers[index].is_present = false;
+    for (size_t index = 0; index < PT_SLICES; index++) {
+        if (map->servers[index].is_present) map->listed_until[index] = pt_now();
+        map->servers[index].is_present = false;
+    }
     const char *entries = map->entries.data;
     pt_ps_server server;
     for (size_t at = 0; at < map->entries.size; at += strlen(entries + at) + 1)
@@ -149,6 +154,13 @@ pt_ps_server pt_slice_map_server(pt_slice_map *map, size_t index) {
     const pt_ps_server server = map->servers[index];
     pthread_mutex_unlock(&map->lock);
     return server;
+}
+
+double pt_slice_map_absence(pt_slice_map *map, size_t index) {
+    lock_latest(map);
+    const double seconds = map->servers[index].is_present ? 0 : pt_now() - map->listed_until[index];
+    pthread_mutex_unlock(&map->lock);
+    return seconds;
 }
 
 bool pt_slice_map_is_lost(pt_slice_map *map, uint64_t run, size_t group) {
@@ -188,6 +200,7 @@ static pontis_error *publish(pt_slice_map *map) {
 
 pontis_error *pt_slice_map_join(pt_slice_map *map, const pt_ps_server *self, double timeout) {
     pthread_mutex_lock(&map->lock);
+    for (size_t index = 0; !map->self.run && index < PT_SLICES; index++) map->listed_until[index] = pt_now();
     map->self = *self;
     map->claims = (view_list){.run = self->run, .ps_num = self->ps_num};
     pontis_error *err = publish(map);

@@ -36,9 +36,12 @@ void pt_slice_map_close(pt_slice_map *map);
 /* Waits for ZooKeeper's first answer. */
 pontis_error *pt_slice_map_await(pt_slice_map *map, double timeout);
 
-/* None of these three waits. */
+/* None of these four waits. */
 pt_view pt_slice_map_view(pt_slice_map *map, uint64_t run, size_t group);
 pt_ps_server pt_slice_map_server(pt_slice_map *map, size_t index);
+/* For how long a server has not been listed, or 0. For one that never was, that is since this one first
+ * joined. */
+double pt_slice_map_absence(pt_slice_map *map, size_t index);
 /* Whether every process that had the group's rows has been replaced. */
 bool pt_slice_map_is_lost(pt_slice_map *map, uint64_t run, size_t group);
 

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -95,6 +96,39 @@ def test_all_reduce_with_rows_on_servers_equals_accumulation(community, start, t
         finally:
             zookeeper.stop()
     jobs.assert_same_state(tmp_path / "M", tmp_path / "alone", ROUNDING)
+
+
+@pytest.mark.plain
+def test_all_reduce_with_servers_resumes_at_once_after_a_crash(community, start, tmp_path):
+    zookeeper = harness.ZooKeeper(tmp_path)
+    job = [*zookeeper.new_args(), "--model_dir", tmp_path / "M", "--ps_num=2"]
+    ranks = ["graph_trainer", *job, "--collective", "--data_dir", community, *LONG, "--model=scalable_sage"]
+    with harness.own_network() as network, ThreadPoolExecutor() as pool:
+        zookeeper.launch("ZooKeeperServerMain", within=network)
+        try:
+            servers = [start("graph_ps", *job, "--task_index", i, within=network) for i in range(2)]
+            first = pool.submit(
+                harness.mpirun,
+                2,
+                *ranks,
+                "--num_epochs=99999",
+                "--peer_timeout=1",
+                network=network,
+                status=None,
+            )
+            harness.wait_until(lambda: jobs.saved_steps(tmp_path / "M") >= 25, "a checkpoint")
+            for server in servers:
+                server.kill()
+            assert first.result().returncode
+            steps = jobs.saved_steps(tmp_path / "M") + 10
+            again = pool.submit(
+                harness.mpirun, 2, *ranks, "--num_epochs=99999", f"--max_steps={steps}", network=network
+            )
+            for i in range(2):
+                start("graph_ps", *job, "--task_index", i, within=network)
+            assert json.loads(again.result().stdout)["steps"] == steps
+        finally:
+            zookeeper.stop()
 
 
 def test_a_last_step_with_too_few_batches_is_still_the_same(community, new_job, tmp_path):

@@ -159,6 +159,29 @@ def test_losing_both_copies_rewinds_and_says_so(new_job):
     assert_each_batch_is_learned_once(job.model_dir, jobs.checkpoints(job.model_dir)[-1])
 
 
+@pytest.mark.plain
+def test_losing_the_only_copy_for_good_rewinds_on_the_other_server(new_job):
+    job = new_job(*ENDLESS, "--sync", server_options=["--failover_timeout=1"]).launch()
+    job.await_calm()
+    job["ps 0"].process.send_signal(signal.SIGSTOP)
+    harness.wait_until(lambda: job.unprotected(["ps 1"]) == 2, "the failover")
+    job["ps 1"].kill()
+    job["ps 0"].process.send_signal(signal.SIGCONT)
+    run = job.run_file()["run"]
+    job["worker 0"].wait_for(lambda: job.run_file()["run"] != run, "the next run")
+    job.go_on()
+    run = job.run_file()["run"]
+    job["worker 1"].kill()
+    job.start("worker 1")
+    job["worker 0"].wait_for(lambda: job.run_file()["run"] != run, "a run for the new worker")
+    job.go_on()
+    assert [(restart["process"], "rewound_to_step" in restart) for restart in job.stop()["restarts"]] == [
+        ("ps 1", True),
+        ("worker 1", True),
+    ]
+    assert "waiting up to" not in job["worker 0"].log().partition("has lost its rows")[2]
+
+
 def test_a_frozen_primary_that_wakes_is_refused(new_job):
     job = new_job(*ENDLESS, "--optimizer=sgd", server_options=["--failover_timeout=1"])
     for name in [*job.servers, "worker 0"]:
