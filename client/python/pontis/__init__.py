@@ -33,6 +33,7 @@ from ._items import Edges, Id, Ids, Nodes
 from ._loader import Batch, Loader
 from ._results import Blocks, Hop, Neighbors, Rows, Values
 from ._schema import Feature, Schema
+from ._table_store import Table, TableStore
 
 if TYPE_CHECKING:
     from ._predictor import Embeddings, Predictions, Predictor, Recommendations
@@ -83,6 +84,8 @@ __all__ = [
     "Rows",
     "Schema",
     "StorageError",
+    "Table",
+    "TableStore",
     "UnavailableError",
     "UnknownIdError",
     "UnsupportedError",

@@ -37,7 +37,7 @@ class InvalidError(Error, ValueError):
 
 
 class ClosedError(Error, ValueError):
-    """The graph or loader has been closed."""
+    """The graph, loader or store has been closed."""
 
 
 class NotFoundError(Error, LookupError):
@@ -45,7 +45,7 @@ class NotFoundError(Error, LookupError):
 
 
 class HandleError(Error, IndexError):
-    """A handle that the graph does not have."""
+    """A handle that the graph does not have, or an index outside an Embedding."""
 
 
 class OutOfMemoryError(Error, MemoryError):

@@ -1,4 +1,4 @@
-"""The one binding of the C API. cffi reads its functions and constants from pontis.h, so none is copied here.
+"""The one binding of the C API. cffi reads its functions and constants from the headers, so none is copied.
 
 Each call releases the GIL. Every symbol and C type is looked up at import: cffi takes a lock for a first
 look-up, which a finalizer or a forked child might find held.
@@ -8,6 +8,8 @@ import functools
 import os
 import re
 import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -50,7 +52,8 @@ def load(library: Path, header: str, base: Any = None) -> tuple[Any, SimpleNames
 
 
 HOME, _headers = _find_files()
-ffi, lib = load(HOME / "lib" / "libpontis.so", (_headers / "include/pontis/pontis.h").read_text("utf-8"))
+_api = "".join((_headers / "include/pontis" / name).read_text("utf-8") for name in ("pontis.h", "table.h"))
+ffi, lib = load(HOME / "lib" / "libpontis.so", _api)
 
 NODES, EDGES, ANY_TYPE, ALL = lib.PONTIS_NODES, lib.PONTIS_EDGES, lib.PONTIS_ANY_TYPE, lib.PONTIS_ALL
 SPLITS = ("none", "train", "valid", "test")
@@ -103,6 +106,18 @@ def encode(value: object) -> bytes:
     if "\0" in text:
         raise InvalidError(f"{text!r} holds a NUL character")
     return text.encode(errors="surrogateescape")
+
+
+@contextmanager
+def native_settings(kind: str, settings: Mapping[str, object]) -> Iterator[Pointer]:
+    """A pontis_KIND with these set."""
+    pointer = call_out(getattr(lib, f"pontis_{kind}_new"))
+    try:
+        for name, value in settings.items():
+            call(getattr(lib, f"pontis_{kind}_set"), pointer, encode(name), encode(value))
+        yield pointer
+    finally:
+        getattr(lib, f"pontis_{kind}_free")(pointer)
 
 
 def decode(text: Pointer) -> str:

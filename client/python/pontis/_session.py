@@ -9,7 +9,7 @@ from collections.abc import Hashable, Mapping
 
 from ._errors import ClosedError, InvalidError
 from ._memory import RESULT, Lease, Pool, Result
-from ._native import Pointer, call, call_out, encode, lib
+from ._native import Pointer, call, call_out, lib, native_settings
 from ._schema import Schema
 
 
@@ -34,13 +34,8 @@ class Session:
 
     @classmethod
     def open(cls, settings: Mapping[str, object]) -> "Session":
-        conf = call_out(lib.pontis_conf_new)
-        try:
-            for name, value in settings.items():
-                call(lib.pontis_conf_set, conf, encode(name), encode(value))
+        with native_settings("conf", settings) as conf:
             return cls(call_out(lib.pontis_graph_open, conf))
-        finally:
-            lib.pontis_conf_free(conf)
 
     def at(self, version: int, joins: bool) -> "Session":
         with self as graph:

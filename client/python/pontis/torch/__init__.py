@@ -1,12 +1,37 @@
-"""Loaders whose batches PyTorch Geometric's layers consume directly."""
+"""Loaders whose batches PyTorch Geometric's layers consume directly, and tables as PyTorch's modules."""
 
 import importlib.util
+from typing import TYPE_CHECKING
 
-if not all(map(importlib.util.find_spec, ["torch", "torch_geometric"])):
-    raise ImportError("pontis.torch needs PyTorch and PyG: pip install torch torch-geometric")
+if not importlib.util.find_spec("torch"):
+    raise ImportError("pontis.torch needs PyTorch, and its loaders PyG: pip install torch torch-geometric")
 
-from ._links import LinkLoader
-from ._nodes import NodeLoader
-from ._pyg import LinkNeighborLoader, NeighborLoader
+from ._embedding import Embedding
+from ._history import History
+from ._optimizer import EmbeddingOptimizer
 
-__all__ = ["LinkLoader", "LinkNeighborLoader", "NeighborLoader", "NodeLoader"]
+if TYPE_CHECKING:
+    from ._links import LinkLoader
+    from ._nodes import NodeLoader
+    from ._pyg import LinkNeighborLoader, NeighborLoader
+else:
+
+    def __getattr__(name: str) -> object:
+        """Only those who use a loader need PyG."""
+        if name not in __all__:
+            raise AttributeError(f"module 'pontis.torch' has no attribute {name!r}")
+        if not importlib.util.find_spec("torch_geometric"):
+            raise ImportError(f"{name} needs PyG: pip install torch-geometric")
+        module = {"LinkLoader": "._links", "NodeLoader": "._nodes"}.get(name, "._pyg")
+        return getattr(importlib.import_module(module, __name__), name)
+
+
+__all__ = [
+    "Embedding",
+    "EmbeddingOptimizer",
+    "History",
+    "LinkLoader",
+    "LinkNeighborLoader",
+    "NeighborLoader",
+    "NodeLoader",
+]
