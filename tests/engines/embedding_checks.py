@@ -80,7 +80,8 @@ def test_100_steps_are_those_of_torch_in_one_process(place, rule, keys):
     ours = Net(Embedding.from_pretrained(first, False, 3, ids=ids, optimizer=rule, **place()))
     ours.head.load_state_dict(theirs.head.state_dict())
     shared = nn.parallel.DistributedDataParallel(ours) if RANKS > 1 else ours
-    optimizers = [THEIRS[rule](theirs.embedding.parameters(), lr=0.05), EmbeddingOptimizer(ours, lr=0.05)]
+    lr = 2 if rule == "sgd" else 0.05
+    optimizers = [THEIRS[rule](theirs.embedding.parameters(), lr=lr), EmbeddingOptimizer(ours, lr=lr)]
     schedules = [torch.optim.lr_scheduler.StepLR(optimizer, 30, 0.5) for optimizer in optimizers]
     optimizers[:0] = [torch.optim.SGD(p, lr=0.05) for p in (theirs.head.parameters(), ours.parameters())]
     for _ in range(100):

@@ -5,60 +5,27 @@ It prints a table. The exit status is 1 if a row misses its goal.
 """
 
 import argparse
-import socket
 import statistics
-import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from runners import BENCH, ROOT, Figures, Row, parse_arguments, print_rows, run
+from runners import BENCH, ROOT, Figures, Row, local_cluster, parse_arguments, print_rows, run
 
-JARS = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar"
 SIZES = {"rows": 1_000_000, "width": 64, "batch": 8192, "batches": 100, "servers": 2, "trainers": 2}
 
 
-@contextmanager
-def running(*command: object) -> Iterator[None]:
-    with subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL) as process:
-        try:
-            yield
-        finally:
-            process.terminate()
-
-
-@contextmanager
-def zookeeper() -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
-        conf = Path(folder, "zoo.cfg")  # of two lines for one setting, the later wins
-        conf.write_text(f"{(ROOT / 'conf/zoo.cfg').read_text()}dataDir={folder}\nclientPort={port}\n")
-        quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"
-        with running("java", quiet, "-cp", JARS, "org.apache.zookeeper.server.ZooKeeperServerMain", conf):
-            yield f"127.0.0.1:{port}"
-
-
-def ours(args: argparse.Namespace, zk_addr: str, name: str, *options: object) -> Figures:
+def ours(args: argparse.Namespace, *options: object) -> Figures:
     """On new servers."""
-    place = f"--zk_addr={zk_addr}", f"--zk_path=/{name}"
-    sizes = f"--ps_num={args.servers}", f"--ps_replicas={args.ps_replicas}"
-    with ExitStack() as servers:
-        for index in range(args.servers):
-            servers.enter_context(
-                running(args.bin / "graph_ps", *place, *sizes, f"--task_index={index}", "--log_level=error")
-            )
-        package = f"PYTHONPATH={ROOT / 'client/python'}:{BENCH / 'peers'}", f"PONTIS_BUILD={args.bin.parent}"
-        return run("env", *package, args.pyg, BENCH / "embedding_client.py", *place, *options)
+    package = f"PYTHONPATH={ROOT / 'client/python'}:{BENCH / 'peers'}", f"PONTIS_BUILD={args.bin.parent}"
+    with local_cluster(args.bin, f"--ps={args.servers}", f"--ps_replicas={args.ps_replicas}") as cluster:
+        return run("env", *package, args.pyg, BENCH / "embedding_client.py", *cluster.options, *options)
 
 
-def against_dgl(args: argparse.Namespace, zk_addr: str, work: list[str]) -> list[Row]:
+def against_dgl(args: argparse.Namespace, work: list[str]) -> list[Row]:
     rounds = []
-    for number in range(args.rounds):
+    for _ in range(args.rounds):
         pair = (
-            ours(args, zk_addr, f"round{number}", *work),
+            ours(args, *work),
             run(args.dgl, BENCH / "peers/distdgl_embedding.py", *work),
         )
         print(*pair, file=sys.stderr)
@@ -73,11 +40,9 @@ def against_dgl(args: argparse.Namespace, zk_addr: str, work: list[str]) -> list
     return rows
 
 
-def beside_a_save(args: argparse.Namespace, zk_addr: str, work: list[str]) -> list[Row]:
+def beside_a_save(args: argparse.Namespace, work: list[str]) -> list[Row]:
     figures = ours(
         args,
-        zk_addr,
-        "save",
         *work,
         f"--rows={args.saved_rows}",
         f"--width={args.saved_width}",
@@ -108,13 +73,7 @@ def main() -> None:
     if args.trainers not in (1, args.servers):
         parser.error("--trainers must be 1, or as many as the servers")
     work = [f"--{name}={getattr(args, name)}" for name in (*SIZES, "optimizer")]
-    with zookeeper() as zk_addr:
-        rows = [
-            row
-            for name, part in parts.items()
-            if args.only in (None, name)
-            for row in part(args, zk_addr, work)
-        ]
+    rows = [row for name, part in parts.items() if args.only in (None, name) for row in part(args, work)]
     print_rows(rows)
 
 

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -77,6 +77,21 @@ class Cluster:
     server_pids: list[int]
 
 
+@contextmanager
+def local_cluster(bin: Path, *options: str) -> Iterator[Cluster]:
+    command = [str(bin / "graph_cluster"), "--json"]
+    with subprocess.Popen([*command, *options, "--log_level=warning"], stdout=subprocess.PIPE) as cluster:
+        try:
+            line = cluster.stdout.readline() if cluster.stdout else b""
+            if not line:
+                sys.exit("graph_cluster did not start")
+            place = json.loads(line)
+            found_by = ["--zk_addr", place["zk_addr"], "--zk_path", place["zk_path"]]
+            yield Cluster(found_by, [server["pid"] for server in place["servers"]])
+        finally:
+            cluster.terminate()
+
+
 @dataclass(frozen=True)
 class Pontis:
     bin: Path
@@ -131,19 +146,8 @@ class Pontis:
         with tempfile.TemporaryDirectory(dir=self.graph.parent) as folder:
             return run(*program, "--conf", ROOT / "conf" / f"benchmark_{model}.conf", "--model_dir", folder)
 
-    @contextmanager
-    def two_shards(self, *options: str) -> Iterator[Cluster]:
-        command = [str(self.bin / "graph_cluster"), f"--data_dir={self.graph}", "--shards=2", "--json"]
-        with subprocess.Popen([*command, *options, "--log_level=warning"], stdout=subprocess.PIPE) as cluster:
-            try:
-                line = cluster.stdout.readline() if cluster.stdout else b""
-                if not line:
-                    sys.exit("graph_cluster did not start")
-                place = json.loads(line)
-                found_by = ["--zk_addr", place["zk_addr"], "--zk_path", place["zk_path"]]
-                yield Cluster(found_by, [server["pid"] for server in place["servers"]])
-            finally:
-                cluster.terminate()
+    def two_shards(self, *options: str) -> AbstractContextManager[Cluster]:
+        return local_cluster(self.bin, f"--data_dir={self.graph}", "--shards=2", *options)
 
 
 @dataclass(frozen=True)
