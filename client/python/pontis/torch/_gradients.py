@@ -5,7 +5,6 @@ finite, which is how GradScaler learns of that. Its hooks tell when a backward p
 which torch.autograd.grad() does not, and when something else than our optimizer has cleared them.
 """
 
-import math
 import warnings
 import weakref
 from collections.abc import Sequence
@@ -19,8 +18,9 @@ from .._errors import InvalidError
 
 Part: TypeAlias = tuple[NDArray[Any], NDArray[np.float32]]  # flat keys, and a row for each
 
-MAX_PARTS = 16  # beyond this many they are summed, so that they take no more than a row for each key
+MAX_PARTS = 16  # beyond this many they are summed, so that they take about a row for each key
 MANY_PASSES = 1000
+FLOAT_MAX = 3.4e38
 
 
 def joined(parts: Sequence[Part]) -> Part:
@@ -29,13 +29,15 @@ def joined(parts: Sequence[Part]) -> Part:
     return np.concatenate([keys for keys, _ in parts]), np.concatenate([rows for _, rows in parts])
 
 
-def summed(parts: Sequence[Part]) -> Part:
-    """Each key once."""
+def compacted(parts: Sequence[Part]) -> Part:
+    """Sums the rows of each key, unless few integers repeat. A push sums the rest."""
     keys, rows = joined(parts)
     if keys.dtype == object:  # sorting texts is slow
         seen: dict[str, int] = {}
         places = np.array([seen.setdefault(key, len(seen)) for key in keys.tolist()], np.int64)
         distinct = np.fromiter(seen, object, len(seen))
+    elif np.count_nonzero(np.diff(np.sort(keys))) >= len(keys) * 0.75:  # far cheaper than unique()
+        return keys, rows
     else:
         distinct, places = np.unique(keys, return_inverse=True)
     sums = torch.from_numpy(np.zeros((len(distinct), rows.shape[1]), np.float32))
@@ -43,9 +45,9 @@ def summed(parts: Sequence[Part]) -> Part:
 
 
 def is_finite(rows: NDArray[np.float32]) -> bool:
-    """Their squares too, which Adagrad and Adam keep."""
+    """So is the square of any sum of them, which Adagrad and Adam keep."""
     flat = torch.from_numpy(rows.ravel())
-    return math.isfinite(flat.dot(flat))
+    return float(flat.dot(flat)) * len(rows) < FLOAT_MAX
 
 
 class Gradients:
@@ -83,7 +85,7 @@ class Gradients:
             )
         self.parts += arrived
         if len(self.parts) > MAX_PARTS:
-            self.parts = [summed(self.parts)]
+            self.parts = [compacted(self.parts)]
         self._passes += 1
         if self._passes == MANY_PASSES:
             self._warn(f"have had {MANY_PASSES} backward passes and no step")

@@ -15,15 +15,17 @@ import torch
 from numpy.typing import NDArray
 
 from .._errors import InvalidError, MismatchError
+from .._table_store import Table
 from ._embedding import Embedding
-from ._gradients import Part, is_finite, joined, summed
+from ._gradients import Part, compacted, is_finite, joined
 from ._ranks import Ranks
 
 
 class _Share(NamedTuple):
-    """What one rank sends another about one table."""
+    """What one rank tells another about one table."""
 
-    part: Part | None  # None if the sender has no gradient
+    keys: NDArray[Any] | None  # None if the sender has no gradient
+    counts: list[int]  # of the rows that it sends to each rank
     learning_rate: float
     step: int | None  # from rank 0, if the ranks share the table
 
@@ -32,6 +34,24 @@ def _owners(keys: NDArray[Any], ranks: int) -> NDArray[Any]:
     if keys.dtype == object:
         keys = np.array([zlib.crc32(key.encode(errors="surrogateescape")) for key in keys], np.uint64)
     return keys % np.uint64(ranks)
+
+
+def _deal(table: Table, parts: list[Part], ranks: int, divisor: float) -> tuple[list[Any], NDArray[np.float32]]:
+    """The keys for each rank, and their rows end to end."""
+    if not parts:
+        return [None] * ranks, np.empty((0, table.width), np.float32)
+    keys, rows = compacted(parts) if ranks > 1 else joined(parts)
+    if divisor != 1:
+        rows *= np.float32(1 / divisor)
+    if not is_finite(rows):
+        raise InvalidError(f'a gradient of "{table.name}" is not finite, or is too large. No row has changed')
+    if ranks == 1:
+        return [keys], rows
+    if not table.store.is_remote:
+        return [keys] * ranks, np.tile(rows, (ranks, 1))
+    owners = _owners(keys, ranks)
+    places = [np.flatnonzero(owners == rank) for rank in range(ranks)]
+    return [keys[own] for own in places], rows.take(np.concatenate(places), axis=0)
 
 
 class EmbeddingOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
@@ -114,57 +134,46 @@ class EmbeddingOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        ranks = Ranks(self._group)
-        messages = ranks.exchange(lambda: self._messages(ranks))
-        if all(messages):
-            ranks.gather(lambda: self._push(messages))
+        ranks, sent = Ranks(self._group), list[NDArray[np.float32]]()
+        messages = ranks.exchange(lambda: self._messages(ranks, sent))
+        if not all(messages):
+            return loss
+        if len({tuple(share.learning_rate for share in message) for message in messages}) > 1:
+            raise MismatchError("the ranks have different learning rates. No row has changed")
+        pushes = []
+        for embedding, rows, shares in zip(self._embeddings, sent, zip(*messages, strict=True), strict=True):
+            if keys := [share.keys for share in shares if share.keys is not None]:
+                if ranks.count > 1:
+                    counts = [0 if share.keys is None else len(share.keys) for share in shares]
+                    rows = ranks.all_to_all(rows, shares[ranks.rank].counts, counts)
+                pushes.append((embedding.table, np.concatenate(keys), rows, shares[0]))
+
+        def push() -> None:
+            for table, keys, rows, share in pushes:
+                table.push(keys, rows, learning_rate=share.learning_rate, step=share.step)
+
+        ranks.gather(push)
         return loss
 
-    def _messages(self, ranks: Ranks) -> list[tuple[_Share, ...]]:
-        """For each rank, its share of each table. They are empty if GradScaler skips this step."""
+    def _messages(self, ranks: Ranks, sent: list[NDArray[np.float32]]) -> list[tuple[_Share, ...]]:
+        """For each rank, its share of each table, or none if GradScaler skips. `sent` gets their rows."""
         taken = [embedding._gradients.take() for embedding in self._embeddings]
         if ranks.count != self._rank_count:
             raise InvalidError("make the EmbeddingOptimizer after init_process_group()")
         divisor = float(ranks.count)
         if hasattr(self, "found_inf"):
             if self.grad_scale is None:
-                raise InvalidError(
-                    "GradScaler.unscale_() cannot reach a table's gradients: leave it to step()"
-                )
+                raise InvalidError("GradScaler.unscale_() cannot reach a table's gradients: leave it to step()")
             if self.found_inf:
                 return [()] * ranks.count
             divisor *= float(self.grad_scale)
-        tables = zip(self._embeddings, taken, self._rates(), strict=True)
-        return list(zip(*(self._shares(ranks, *table, divisor) for table in tables), strict=True))
-
-    @staticmethod
-    def _shares(
-        ranks: Ranks, embedding: Embedding, parts: list[Part], rate: float, divisor: float
-    ) -> list[_Share]:
-        table = embedding.table
-        is_shared = ranks.count > 1 and table.store.is_remote
-        step = table.steps + 1 if is_shared and ranks.rank == 0 else None
-        if not parts:
-            return [_Share(None, rate, step)] * ranks.count
-        keys, rows = summed(parts) if ranks.count > 1 else joined(parts)
-        if divisor != 1:
-            rows /= np.float32(divisor)
-        if not is_finite(rows):
-            raise InvalidError(
-                f'a gradient of "{table.name}" is not finite, or its square is not. No row has changed'
-            )
-        if not is_shared:
-            return [_Share((keys, rows), rate, step)] * ranks.count
-        owners = _owners(keys, ranks.count)
-        return [
-            _Share((keys[own], rows[own]), rate, step) for own in (owners == r for r in range(ranks.count))
-        ]
-
-    def _push(self, messages: list[tuple[_Share, ...]]) -> None:
-        if len({tuple(share.learning_rate for share in message) for message in messages}) > 1:
-            raise MismatchError("the ranks have different learning rates. No row has changed")
-        for embedding, shares in zip(self._embeddings, zip(*messages, strict=True), strict=True):
-            if parts := [share.part for share in shares if share.part is not None]:
-                embedding.table.push(
-                    *joined(parts), learning_rate=shares[0].learning_rate, step=shares[0].step
-                )
+        shares = []
+        for embedding, parts, rate in zip(self._embeddings, taken, self._rates(), strict=True):
+            table = embedding.table
+            is_first_of_many = ranks.count > 1 and ranks.rank == 0
+            step = table.steps + 1 if is_first_of_many and table.store.is_remote else None
+            keys, rows = _deal(table, parts, ranks.count, divisor)
+            counts = [0 if own is None else len(own) for own in keys]
+            shares.append([_Share(own, counts, rate, step) for own in keys])
+            sent.append(rows)
+        return list(zip(*shares, strict=True))

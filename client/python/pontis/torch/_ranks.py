@@ -7,10 +7,12 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 import torch.distributed as dist
+from numpy.typing import NDArray
 
 from .._errors import Error
 
 Message = TypeVar("Message")
+_NONE = pickle.dumps(None)
 
 
 class Ranks:
@@ -27,12 +29,12 @@ class Ranks:
         if self.count == 1:
             return list(write())
         try:
-            messages = [pickle.dumps(message, pickle.HIGHEST_PROTOCOL) for message in write()]
+            messages = [pickle.dumps(message) for message in write()]
         except Exception as error:
             kind = type(error) if isinstance(error, Error) else Error
-            self._all_to_all([pickle.dumps(kind(f"rank {self.rank}: {error}"))] * self.count)
+            self._swap([pickle.dumps(kind(f"rank {self.rank}: {error}"))] * self.count)
             raise
-        received = [pickle.loads(message) for message in self._all_to_all(messages)]
+        received = self._swap(messages)
         for message in received:
             if isinstance(message, Error):
                 raise message
@@ -42,14 +44,23 @@ class Ranks:
         """What `work` gave on each rank."""
         return self.exchange(lambda: [work()] * self.count)
 
-    def _all_to_all(self, messages: list[bytes]) -> list[Any]:
+    def all_to_all(self, sent: NDArray[Any], sent_counts: list[int], counts: list[int]) -> NDArray[Any]:
+        """`sent` has the rows for each rank in turn. It gives those from each, of which there are `counts`."""
         backend = dist.get_backend(self._group)
         device = "cuda" if "nccl" in backend and "gloo" not in backend else "cpu"
-        sent_sizes = [len(message) for message in messages]
-        sizes = torch.empty(self.count, dtype=torch.int64, device=device)
-        dist.all_to_all_single(sizes, torch.tensor(sent_sizes, device=device), group=self._group)
-        sizes = sizes.tolist()
-        sent = torch.frombuffer(bytearray().join(messages), dtype=torch.uint8).to(device)
-        received = torch.empty(sum(sizes), dtype=torch.uint8, device=device)
-        dist.all_to_all_single(received, sent, sizes, sent_sizes, group=self._group)
-        return np.split(received.cpu().numpy(), np.cumsum(sizes)[:-1])
+        source = torch.from_numpy(sent).to(device)
+        target = source.new_empty((sum(counts), *sent.shape[1:]))
+        dist.all_to_all_single(target, source, counts, sent_counts, group=self._group)
+        received: NDArray[Any] = target.cpu().numpy()
+        return received
+
+    def _swap(self, messages: list[bytes]) -> list[Any]:
+        """One round is enough if every rank only says None, as it does at a meeting."""
+        sent_sizes, ones = [len(message) for message in messages], [1] * self.count
+        has_news = any(message != _NONE for message in messages)
+        sizes, news = self.all_to_all(np.array([(size, has_news) for size in sent_sizes]), ones, ones).T
+        if not news.any():
+            return [None] * self.count
+        sent = np.frombuffer(bytearray().join(messages), np.uint8)
+        received = self.all_to_all(sent, sent_sizes, sizes.tolist())
+        return [pickle.loads(message.data) for message in np.split(received, sizes.cumsum()[:-1])]
