@@ -14,6 +14,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import pontis
 from pontis.torch import Embedding, EmbeddingOptimizer, History
@@ -200,8 +201,9 @@ def test_lookups_are_as_those_of_torch():
             embedding(torch.ones(2, dtype=dtype))
     with pytest.raises(pontis.InvalidError, match="max_norm"):
         Embedding(ROWS, WIDTH, max_norm=1)
+    index = torch.tensor([1])
     with torch.no_grad():
-        assert not embedding(index := torch.tensor([1])).requires_grad
+        assert not embedding(index).requires_grad
     assert embedding.eval()(index).requires_grad and not Embedding.from_pretrained(rows)(index).requires_grad
     assert embedding.double()(index).dtype == torch.float64 and embedding.to("meta")(index).is_meta
 
@@ -226,20 +228,30 @@ def test_only_what_backward_accumulates_is_learned():
 
 
 @alone
+@pytest.mark.filterwarnings("ignore")  # PyTorch's own
+def test_a_compiled_model_and_a_checkpointed_one_learn():
+    (embedding, optimizer), index = plain(), torch.tensor([1])
+    torch.compile(nn.Sequential(embedding, nn.Tanh()), backend="eager")(index).sum().backward()
+    checkpoint(lambda: embedding(index).tanh(), use_reentrant=False).sum().backward()
+    optimizer.step()
+    assert column(embedding, 1) == [-2]
+
+
+@alone
 def test_forgetting_to_step_is_not_silent():
     index = torch.tensor([1])
     with pytest.raises(pontis.InvalidError, match="EmbeddingOptimizer"):
         Embedding(ROWS, WIDTH)(index).sum().backward()
     for passes, clear in [
-        (1000, lambda: None),
-        (3, lambda: optimizer.zero_grad()),
-        (2, lambda: embedding.zero_grad()),
+        (1000, lambda *_: None),
+        (3, lambda _, own: own.zero_grad()),
+        (2, lambda model, _: model.zero_grad()),
     ]:
         embedding, optimizer = plain()
         with pytest.warns(UserWarning, match=r"step\(\)"):
             for _ in range(passes):
                 embedding(index).sum().backward()
-                clear()
+                clear(embedding, optimizer)
     optimizer.step()
     assert column(embedding, 1) == [-1]
 

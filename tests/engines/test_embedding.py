@@ -27,7 +27,14 @@ def python(engine):
 def test_the_modules(python, ranks, start, zk_args, tmp_path, report):
     env = ENV | {"TABLE_SERVERS": json.dumps(start_table_servers(start, zk_args)[0])}
     env |= {"WORLD_SIZE": ranks, "RENDEZVOUS": f"file://{tmp_path}/rendezvous"}
-    checks = ["-m", "pytest", "-qx", "--tb=short", "--noconftest", Path(__file__).with_name("embedding_checks.py")]
+    checks = [
+        "-m",
+        "pytest",
+        "-qx",
+        "--tb=short",
+        "--noconftest",
+        Path(__file__).with_name("embedding_checks.py"),
+    ]
     processes = [
         start(python, *checks, f"--basetemp={tmp_path}/{rank}", env=env | {"RANK": rank})
         for rank in range(ranks)

@@ -28,7 +28,8 @@ class Model(torch.nn.Module):  # type: ignore[misc]
     def forward(self, batch: Any, with_history: bool) -> Any:
         h = self.input(batch.x)
         for layer, history in zip(self.layers[:-1], self.histories, strict=True):
-            h = layer(h, batch.edge_index).relu()
+            # Without the norm, stored rows soon have another scale than fresh ones.
+            h = torch.nn.functional.layer_norm(layer(h, batch.edge_index), [HIDDEN]).relu()
             if with_history:
                 h = history(h, batch.n_id, batch.batch_size)
             h = torch.nn.functional.dropout(h, 0.2, self.training)

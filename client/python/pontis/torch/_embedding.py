@@ -123,6 +123,7 @@ class Embedding(TableModule):
         module.requires_grad_(not freeze)
         return module
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(self, input: Any) -> Any:
         """The rows come on the device of `input`, or if that is the CPU, on the module's."""
         try:

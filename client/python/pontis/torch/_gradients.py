@@ -71,7 +71,7 @@ class Gradients:
 
     def _before_accumulating(self, _: Any) -> None:
         self._arrived, self._arriving = self._arriving, []
-        anchor = self._anchor and self._anchor()
+        anchor = self._anchor() if self._anchor else None
         if self.parts and anchor is not None and anchor.grad is None:
             self.parts = []
             self._warn("were cleared before a step")

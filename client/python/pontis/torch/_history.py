@@ -41,6 +41,7 @@ class History(TableModule):
         rows = torch.from_numpy(self.table._pull(self._keys(keys)))
         return rows.to(keys.device) if torch.is_tensor(keys) else rows
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(self, rows: Any, keys: Any, batch_size: int) -> Any:
         """Stores the first `batch_size` rows, which keep their gradients. The others become the stored ones.
 

@@ -33,10 +33,12 @@ class _Share(NamedTuple):
 def _owners(keys: NDArray[Any], ranks: int) -> NDArray[Any]:
     if keys.dtype == object:
         keys = np.array([zlib.crc32(key.encode(errors="surrogateescape")) for key in keys], np.uint64)
-    return keys % np.uint64(ranks)
+    return np.asarray(keys % np.uint64(ranks))
 
 
-def _deal(table: Table, parts: list[Part], ranks: int, divisor: float) -> tuple[list[Any], NDArray[np.float32]]:
+def _deal(
+    table: Table, parts: list[Part], ranks: int, divisor: float
+) -> tuple[list[Any], NDArray[np.float32]]:
     """The keys for each rank, and their rows end to end."""
     if not parts:
         return [None] * ranks, np.empty((0, table.width), np.float32)
@@ -163,7 +165,9 @@ class EmbeddingOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         divisor = float(ranks.count)
         if hasattr(self, "found_inf"):
             if self.grad_scale is None:
-                raise InvalidError("GradScaler.unscale_() cannot reach a table's gradients: leave it to step()")
+                raise InvalidError(
+                    "GradScaler.unscale_() cannot reach a table's gradients: leave it to step()"
+                )
             if self.found_inf:
                 return [()] * ranks.count
             divisor *= float(self.grad_scale)

@@ -45,7 +45,7 @@ class Ranks:
         return self.exchange(lambda: [work()] * self.count)
 
     def all_to_all(self, sent: NDArray[Any], sent_counts: list[int], counts: list[int]) -> NDArray[Any]:
-        """`sent` has the rows for each rank in turn. It gives those from each, of which there are `counts`."""
+        """`sent` has the rows for each rank in turn. This gives the `counts` rows from each."""
         backend = dist.get_backend(self._group)
         device = "cuda" if "nccl" in backend and "gloo" not in backend else "cpu"
         source = torch.from_numpy(sent).to(device)
