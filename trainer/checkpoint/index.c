@@ -233,29 +233,23 @@ pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_model *model,
 
 typedef struct {
     const pt_checkpoint_index *index;
-    pt_buffer names; /* each with its NUL */
-} unlisted_files;
+    pt_buffer *paths;
+} outdated_files;
 
 static pontis_error *note_if_unlisted(void *context, const char *name) {
-    unlisted_files *unlisted = context;
+    const outdated_files *outdated = context;
+    const pt_checkpoint_index *index = outdated->index;
     int length = 0;
     if (sscanf(name, "step-%*[0-9]-%*16[0-9a-f]%n", &length) || !length) return NULL; /* not ours */
-    for (size_t i = 0; i < pt_index_count(unlisted->index); i++)
-        if (!strncmp(name, pt_checkpoint_file(pt_checkpoint_at(unlisted->index, i), "").text, (size_t)length))
+    for (size_t i = 0; i < pt_index_count(index); i++)
+        if (!strncmp(name, pt_checkpoint_file(pt_checkpoint_at(index, i), "").text, (size_t)length))
             return NULL;
-    return pt_buffer_append(&unlisted->names, name, strlen(name) + 1);
+    const pt_path path = pt_path_join(index->folder.text, name);
+    return pt_buffer_append(outdated->paths, path.text, strlen(path.text) + 1);
 }
 
-pontis_error *pt_index_sweep(const pt_checkpoint_index *index, pontis_error *(*check_fence)(void *context),
-                             void *context) {
-    unlisted_files unlisted = {.index = index};
-    pontis_error *err = pt_folder_list(index->folder.text, note_if_unlisted, &unlisted);
-    if (!err && unlisted.names.size) err = check_fence(context);
-    const char *names = unlisted.names.data;
-    for (size_t at = 0; !err && at < unlisted.names.size; at += strlen(names + at) + 1)
-        err = pt_path_remove(pt_path_join(index->folder.text, names + at).text);
-    pt_buffer_free(&unlisted.names);
-    return err;
+pontis_error *pt_index_list_outdated(const pt_checkpoint_index *index, pt_buffer *paths) {
+    return pt_folder_list(index->folder.text, note_if_unlisted, &(outdated_files){index, paths});
 }
 
 pontis_error *pt_score_file_write(const pt_checkpoint_index *index, const pt_checkpoint *checkpoint,

@@ -2,8 +2,8 @@
  * commits a change, and the files that it no longer names are removed afterwards. */
 #pragma once
 
-#include "trainer/checkpoint/graph_id.h"
 #include "trainer/checkpoint/model_file.h"
+#include "trainer/tasks/graph_id.h"
 #include "trainer/variables/checkpoint.h"
 
 /* A process that was restarted, and what that cost. */
@@ -57,10 +57,8 @@ pt_float_type pt_index_history_type(const pt_checkpoint_index *index);
 /* Keeps the last `keep`, the best, and any that await a score, and writes the file. The run is then on the
  * model's graph. */
 pontis_error *pt_index_commit(pt_checkpoint_index *index, const pt_model *model, size_t keep);
-/* Removes the files of all other checkpoints. They are chosen before the fence is checked, so a chief that is
- * frozen and replaced at any point removes nothing of its successor's. */
-pontis_error *pt_index_sweep(const pt_checkpoint_index *index, pontis_error *(*check_fence)(void *context),
-                             void *context);
+/* Appends the paths of the files of all other checkpoints, each with its NUL. */
+pontis_error *pt_index_list_outdated(const pt_checkpoint_index *index, pt_buffer *paths);
 void pt_restarts_write(const pt_checkpoint_index *index, pt_json_writer *json);
 
 /* An evaluator leaves its score in a file beside the checkpoint, for the chief to take in. */

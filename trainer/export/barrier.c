@@ -97,7 +97,7 @@ static void *beat(void *context) {
     const double interval = PT_MIN(SECONDS_BETWEEN_BEATS, barrier->place->peer_timeout / 4);
     pthread_mutex_lock(&barrier->lock);
     while (!barrier->is_leaving)
-        if (!pt_wait_until(&barrier->leaving, &barrier->lock, pt_now() + interval))
+        if (!pt_wait_until(&barrier->leaving, &barrier->lock, pt_now() + interval) && !barrier->is_leaving)
             pt_error_free(publish(barrier)); /* if that goes on, the others report the silence */
     pthread_mutex_unlock(&barrier->lock);
     return NULL;
@@ -220,7 +220,8 @@ static void release_lease(pt_export_barrier *barrier) {
 static pontis_error *take_lease(pt_export_barrier *barrier) {
     char name[64];
     snprintf(name, sizeof name, FOLDER_NAME "/" LEASE_NAME "%" PRIu64, barrier->place->task_index);
-    pontis_error *err = pt_lease_take(barrier->output, name, barrier->own.process >> 1, 0, &barrier->lease);
+    pontis_error *err =
+        pt_lease_take(barrier->output, name, barrier->own.process >> 1, 0, false, &barrier->lease);
     if (err) release_lease(barrier);
     return err;
 }
