@@ -17,7 +17,7 @@ import numpy as np
 
 from runners import BENCH, CPUS, ROOT, Pontis, Row, make_graph, output_lines, parse_arguments, print_rows
 
-MODELS = {
+MODELS: dict[str, list[object]] = {
     "graphsage": ["--conf", ROOT / "conf/benchmark_graphsage.conf"],
     "scalable_sage": ["--conf", ROOT / "conf/benchmark_scalable_sage.conf"],
     "deepwalk": ["--model=deepwalk"],

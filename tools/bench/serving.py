@@ -124,7 +124,7 @@ def embedded(args: argparse.Namespace, built: Pontis) -> list[Row]:
 def against_pyg(args: argparse.Namespace, built: Pontis) -> list[Row]:
     """It comes last: for a while after PyG has freed its gigabytes, a virtual machine stalls now and then."""
     with serving(args, "--data_dir", built.graph) as served:
-        runs = [(logged("embedded", served.load()), pyg_rate(args)) for _ in range(args.rounds)]
+        runs = [(logged("beside PyG", served.load()), pyg_rate(args)) for _ in range(args.rounds)]
     ours, theirs = (median(list(side)) for side in zip(*runs, strict=True))
     title = f"embedded over PyG: {ours:,.0f} and {theirs:,.0f} requests a second"
     return [(title, ours / theirs, "at least 4", ours >= 4 * theirs)]

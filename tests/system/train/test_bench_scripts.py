@@ -75,13 +75,15 @@ def test_serving_paces_its_requests_and_counts_those_that_fail(tmp_path):
 
     runs, rows = measure()
     rate = runs["embedded"]["items_per_second"]
-    assert len(rows) == 9 and rows[0] == pytest.approx(rate / 10, rel=0.01) and rows[2] == rows[-1] == 0
+    assert len(rows) == 9 and rows[-1] == pytest.approx(runs["beside PyG"]["items_per_second"] / 10, rel=0.01)
+    assert rows[1] == rows[-2] == 0
     assert runs["embedded, half"]["requests"] == pytest.approx(0.12 * rate / 2, abs=1)
-    assert runs["shards, twice PyG's rate"]["requests"] == 3
+    eighth = 0.12 * runs["shards"]["items_per_second"] / 8
+    assert runs["shards, an eighth of that rate"]["requests"] == pytest.approx(eighth, abs=1)
 
     np.save(tmp_path / "arrays" / "y.npy", np.zeros(2000))  # so that half of the ids are unknown
     runs, rows = measure("--only=embedded")
-    assert 0 < runs["embedded"]["failed"] < runs["embedded"]["requests"] and rows[2] > 0
+    assert 0 < runs["embedded"]["failed"] < runs["embedded"]["requests"] and rows[1] > 0
 
 
 def test_the_large_graph_has_hubs_and_communities(tmp_path):

@@ -103,6 +103,13 @@ class Gradients:
     def take(self) -> list[Part]:
         parts, self.parts, self._arriving = self.parts, [], []
         self._passes = self._discards = 0
+        anchor = self._anchor() if self._anchor else None
+        if parts and anchor is not None and anchor.grad is None:
+            # Another optimizer's zero_grad() looks the same as the model's, which means to discard them.
+            raise InvalidError(
+                f'the gradients of "{self._name}" were cleared just before their step: call '
+                "EmbeddingOptimizer.step() before any zero_grad(), or its own zero_grad() to discard them"
+            )
         return parts
 
     def __reduce__(self) -> tuple[Any, ...]:
