@@ -252,8 +252,9 @@ def test_forgetting_to_step_is_not_silent():
             for _ in range(passes):
                 embedding(index).sum().backward()
                 clear(embedding, optimizer)
-    optimizer.step()
-    assert column(embedding, 1) == [-1]
+    with pytest.raises(pontis.InvalidError, match="cleared just before their step"):
+        optimizer.step()
+    assert column(embedding, 1) == [0]
 
 
 @alone
