@@ -7,7 +7,7 @@
 #include "trainer/serving/model_manager.h"
 
 #define MAX_BATCH 64
-#define SECONDS_TO_AWAIT_TURN 0.005
+#define SECONDS_OF_A_LONG_BATCH 0.005
 #define SECONDS_BETWEEN_CHECKS 0.2 /* a signal cuts the sleep short */
 
 #define AT(member) offsetof(pt_serving_settings, member)
@@ -47,8 +47,9 @@ struct server {
     size_t worker_count;
     worker *workers;
     pthread_mutex_t lock;
-    pthread_cond_t turn_freed;
-    size_t turns, turns_taken;
+    pthread_cond_t turns_changed;
+    size_t turns, listening, working; /* the last two have a turn */
+    double backlog_at;                /* from when more workers may have one */
 };
 
 /* False if it was refused. */
@@ -124,25 +125,6 @@ static void answer(worker *self, size_t first, size_t end) {
     reply(self, first, end);
 }
 
-/* A batch makes ten calls to graph servers whatever its size, and they cost more than a few requests do. So
- * only some workers have a turn, and requests collect meanwhile. Under a backlog all go ahead. */
-static void take_turn(worker *self) {
-    server *owner = self->owner;
-    const double deadline = self->count < MAX_BATCH / 2 ? pt_now() + SECONDS_TO_AWAIT_TURN : 0;
-    pthread_mutex_lock(&owner->lock);
-    while (owner->turns_taken >= owner->turns && pt_wait_until(&owner->turn_freed, &owner->lock, deadline))
-        continue;
-    owner->turns_taken++;
-    pthread_mutex_unlock(&owner->lock);
-}
-
-static void end_turn(server *self) {
-    pthread_mutex_lock(&self->lock);
-    self->turns_taken--;
-    pthread_mutex_unlock(&self->lock);
-    pthread_cond_signal(&self->turn_freed);
-}
-
 /* Takes what is waiting, up to the first request that must go alone. */
 static void serve_batch(worker *self, pt_http_call *taken) {
     pontis_error *err = use_current_model(self);
@@ -150,14 +132,12 @@ static void serve_batch(worker *self, pt_http_call *taken) {
         pt_http_refuse(taken, 500, err);
         return;
     }
-    take_turn(self);
     size_t shared = self->count = 0;
     for (; taken;
          taken = shared == self->count && shared < MAX_BATCH ? pt_http_take(self->owner->http, false) : NULL)
         if (admit(self, taken))
             shared += pt_may_share_batch(self->runner.served, &self->calls[shared].request);
     answer(self, 0, shared);
-    end_turn(self->owner);
     answer(self, shared, self->count);
 }
 
@@ -168,14 +148,39 @@ static void let_go_of_model(worker *self) {
     pthread_mutex_unlock(&self->lock);
 }
 
+/* A batch makes ten calls to graph servers whatever its size, and they cost more than a few requests do. So
+ * only some workers have a turn, and requests collect meanwhile. The others help once a batch has taken long.
+ */
+static pt_http_call *take_in_turn(server *self) {
+    pthread_mutex_lock(&self->lock);
+    while (self->listening + self->working >= self->turns && (self->listening || pt_now() < self->backlog_at))
+        if (self->listening)
+            pthread_cond_wait(&self->turns_changed, &self->lock);
+        else
+            pt_wait_until(&self->turns_changed, &self->lock, self->backlog_at);
+    self->listening++;
+    pthread_mutex_unlock(&self->lock);
+    pt_http_call *taken = pt_http_take(self->http, true);
+    pthread_mutex_lock(&self->lock);
+    self->listening--;
+    self->working += taken != NULL;
+    self->backlog_at = pt_now() + SECONDS_OF_A_LONG_BATCH;
+    pthread_mutex_unlock(&self->lock);
+    pthread_cond_signal(&self->turns_changed);
+    return taken;
+}
+
 static void *work(void *context) {
     worker *self = context;
-    for (pt_http_call *taken = NULL; (taken = pt_http_take(self->owner->http, true));) {
+    for (pt_http_call *taken = NULL; (taken = take_in_turn(self->owner));) {
         const uint64_t swaps = self->owner->swaps;
         pthread_mutex_lock(&self->lock);
         serve_batch(self, taken);
         pthread_mutex_unlock(&self->lock);
         if (swaps != self->owner->swaps) let_go_of_model(self);
+        pthread_mutex_lock(&self->owner->lock);
+        self->owner->working--;
+        pthread_mutex_unlock(&self->owner->lock);
     }
     return NULL;
 }
@@ -212,7 +217,7 @@ pontis_error *pt_serve(const pontis_conf *conf, const pt_serving_settings *setti
                        const pt_http_settings *http) {
     server self = {.worker_count = settings->workers ? settings->workers : PT_MAX(pt_cpu_count(), 2),
                    .lock = PTHREAD_MUTEX_INITIALIZER,
-                   .turn_freed = PTHREAD_COND_INITIALIZER};
+                   .turns_changed = PTHREAD_COND_INITIALIZER};
     self.turns = conf->data_dir && !conf->zk_addr ? self.worker_count : pt_ceil_div(self.worker_count, 2);
     const pt_http_api api = {
         .routes = pt_endpoint_paths, .security = &conf->security, .metrics = add_metrics, .context = &self};
