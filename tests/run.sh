@@ -14,7 +14,7 @@ threaded_alone=(
 )
 threaded_with_grpc=(
     tests/system/api/test_api_{blocks,futures,hosting,walks}.py
-    tests/system/cluster/test_{faults,jobs,limits,monitoring,query_status,replicas,rollout,tls,zookeeper_auth}.py
+    tests/system/cluster/test_{faults,jobs,limits,monitoring,ps_replicas,query_status,replicas,rollout,tls,zookeeper_auth}.py
     tests/system/train/test_{bench,train_skip_gram}.py
     tests/system/train/test_train_triples.py::test_parameter_servers_learn_it_too
     'tests/system/updates/test_records.py::test_readers_see_whole_versions_beside_a_writer[served]'
