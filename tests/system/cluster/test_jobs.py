@@ -107,12 +107,14 @@ def test_all_reduce_with_servers_resumes_at_once_after_a_crash(community, start,
         zookeeper.launch("ZooKeeperServerMain", within=network)
         try:
             servers = [start("graph_ps", *job, "--task_index", i, within=network) for i in range(2)]
+            for server in servers:
+                server.first_line()
             first = pool.submit(
                 harness.mpirun,
                 2,
                 *ranks,
                 "--num_epochs=99999",
-                "--peer_timeout=1",
+                "--peer_timeout=3",
                 network=network,
                 status=None,
             )

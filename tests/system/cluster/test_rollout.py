@@ -299,7 +299,8 @@ def test_a_job_survives_a_zookeeper_that_comes_back_empty(
         job.wait_for_step(jobs.saved_steps(job.model_dir) + 50)
 
     def wait_for_everyone():
-        job["worker 0"].wait_for(lambda: len(znodes.entries(*place)) == len(job.names), "every registration")
+        count = len(job.names) + 2  # the servers are in the slice map too
+        job["worker 0"].wait_for(lambda: len(znodes.entries(*place)) == count, "every registration")
 
     wait_for_everyone()
     make_progress()
