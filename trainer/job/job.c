@@ -87,10 +87,11 @@ static bool may_linger(pt_job *job) {
         return is_self_needed(job) && chief->present &&
                waited <
                    (chief->is_stopping ? PT_MAX(job->place->peer_timeout, PT_STOP_GRACE) : PT_STOP_GRACE);
+    /* Without a worker, the servers still hold the last whole step. */
     bool possible = waited < job->place->peer_timeout;
     for (size_t m = 0; possible && m < pt_run_member_count(&job->run.shape); m++) {
         const run_member member = member_at(job, &job->run.shape, m);
-        possible = !member.is_needed || member.is_covered || member.peer->present;
+        possible = member.role != PT_PARAMETER_SERVER || member.is_covered || member.peer->present;
     }
     return possible;
 }

@@ -140,6 +140,7 @@ def test_a_table_keeps_its_store_until_that_is_closed():
         table.store.list()
 
 
+@pytest.mark.plain  # a spawned Python does not load the sanitizer first
 def test_a_worker_gets_a_table_on_servers_but_none_in_this_process(remote, local):
     table = remote.create("t", 1, keys="ids", **SGD)
     worker = multiprocessing.get_context("spawn").Process(target=table.push, args=(["ann"], [[2]]))

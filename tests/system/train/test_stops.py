@@ -10,6 +10,7 @@ import pytest
 
 import harness
 import jobs
+import znodes
 
 PROMISED_SECONDS = 5
 NO_TIMEOUT_YET = 30  # seconds: half of --peer_timeout, so that waiting for a peer counts as hanging
@@ -161,13 +162,20 @@ def test_a_job_in_a_long_step_saves_the_one_before(long_steps, start, zk_args, t
     assert 1 in [c["steps"] for c in jobs.checkpoints(tmp_path)]
 
 
-def test_a_chief_that_is_a_push_ahead_saves_the_step_before(slow_to_learn, start, zk_args, tmp_path):
+def listed_processes(zk_args):
+    return {f"{entry.get('role')} {entry['index']}" for entry in znodes.entries(*zk_args[1::2]).values()}
+
+
+@pytest.mark.parametrize("is_gone", [False, True])
+def test_a_chief_that_is_a_push_ahead_saves_the_step_before(slow_to_learn, start, zk_args, tmp_path, is_gone):
     job = jobs.Job(
         start, zk_args, slow_to_learn, tmp_path, "--task=link", *ENDLESS, "--sync", servers=1
     ).launch()
     job["worker 0"].wait_for(lambda: logged_steps(tmp_path, 1) > 9, "some steps")
     job["worker 1"].process.send_signal(signal.SIGSTOP)
     job["worker 0"].wait_for(lambda: logged_steps(tmp_path) > logged_steps(tmp_path, 1), "its next push")
+    if is_gone:
+        harness.wait_until(lambda: "worker 1" not in listed_processes(zk_args), "its session to end")
     stop_all(job["worker 0"])
     job["worker 1"].kill()
     assert jobs.saved_steps(tmp_path) == logged_steps(tmp_path) - 1

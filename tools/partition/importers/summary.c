@@ -206,7 +206,7 @@ static void print_text(const pt_summary *summary, type_count *const *counts, con
                summary->settings->graph_version);
     if (summary->settings->new_log) printf("updates    begin again at version 0, in a new log\n");
     if (summary->drops_updates) printf("updates    those of the graph that was here are dropped\n");
-    if (summary->newest_version)
+    if (summary->manifest && summary->newest_version)
         printf("updates    the build has version %" PRIu64 ", and the log is checked up to %" PRIu64 "\n",
                summary->manifest->version, summary->newest_version);
     for (size_t i = 0; i < summary->notes.count; i++)

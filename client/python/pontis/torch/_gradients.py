@@ -59,6 +59,7 @@ class Gradients:
         self._arrived: list[Part] = []  # in the latest one, which may not accumulate
         self._passes = self._discards = 0  # since the last step
         self._anchor: weakref.ref[Any] | None = None
+        self._anchor_version = 0  # after the latest backward pass
 
     def watch(self, anchor: Any) -> None:
         if self._anchor is None or self._anchor() is not anchor:
@@ -76,7 +77,8 @@ class Gradients:
             self.parts = []
             self._warn("were cleared before a step")
 
-    def _accumulate(self, _: Any) -> None:
+    def _accumulate(self, anchor: Any) -> None:
+        self._anchor_version = anchor._version
         arrived, self._arrived = self._arrived, []
         if not self.has_optimizer:
             raise InvalidError(
@@ -104,8 +106,8 @@ class Gradients:
         parts, self.parts, self._arriving = self.parts, [], []
         self._passes = self._discards = 0
         anchor = self._anchor() if self._anchor else None
-        if parts and anchor is not None and anchor.grad is None:
-            # Another optimizer's zero_grad() looks the same as the model's, which means to discard them.
+        # An optimizer that has the anchor may step and then clear it. Any other clearing may mean to discard.
+        if parts and anchor is not None and anchor.grad is None and anchor._version == self._anchor_version:
             raise InvalidError(
                 f'the gradients of "{self._name}" were cleared just before their step: call '
                 "EmbeddingOptimizer.step() before any zero_grad(), or its own zero_grad() to discard them"
