@@ -87,6 +87,7 @@ def main() -> None:
     ):
         train(graph, store, args)
     if dist.is_initialized():
+        dist.barrier()  # or gloo can deadlock, if it is ended while it frees the last reduction
         dist.destroy_process_group()
 
 
