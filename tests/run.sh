@@ -6,7 +6,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-units_with_grpc='^fuzz_.*_calls$'
+units_with_grpc='^fuzz_.*_calls$|_test_overlay$'
 threaded_alone=(
     tests/system/import/test_partition{,_cells}.py
     tests/system/train/test_train{,_triples}.py

@@ -12,6 +12,9 @@ function(pontis_unit_tests folder)
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unit)
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+    if(PONTIS_SANITIZE STREQUAL thread) # which is far slower still
+      set_tests_properties(${name} PROPERTIES TIMEOUT 1200)
+    endif()
   endforeach()
 endfunction()
 
