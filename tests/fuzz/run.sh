@@ -16,7 +16,8 @@ if ((!${#names[@]})); then
     for corpus in tests/fuzz/corpus/*; do names+=("${corpus##*/}"); done
 fi
 
-cmake -S . -B "$build" -G Ninja --log-level=WARNING -DCMAKE_C_COMPILER=clang -DPONTIS_FUZZ=ON
+cmake -S . -B "$build" -G Ninja --log-level=WARNING -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ \
+    -DPONTIS_FUZZ=ON
 cmake --build "$build" --target "${names[@]/#/fuzz_}"
 
 status=0

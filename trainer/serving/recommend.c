@@ -189,9 +189,9 @@ static pontis_error *offer(recommendation *job, candidate offered) {
 
 /* Drops the candidates from `first` on that the node has an edge with. */
 static pontis_error *drop_known(recommendation *job, size_t first) {
-    candidate *all = (candidate *)job->candidates.data + first;
     const size_t count = candidate_count(&job->candidates) - first;
     if (job->hides_all_known || !count) return NULL;
+    candidate *all = (candidate *)job->candidates.data + first;
     pontis_error *err = pt_buffer_resize(&job->nodes, 2 * count, sizeof(uint64_t));
     uint64_t *ends[] = {job->nodes.data, (uint64_t *)job->nodes.data + count};
     for (size_t i = 0; !err && i < count; i++) {
