@@ -141,8 +141,15 @@ def test_a_replica_that_lags_is_passed_over(folder, write, start_server, tmp_pat
             harness.wait_until(
                 lambda: degree_of_a(first) and traffic.queries_served(behind_address), "its use"
             )
+
+        def refusals_after_a_query():
+            assert degree_of_a(graph) == 3
+            return Metrics(behind)("pontis_calls_total", code="NOT_FOUND")
+
+        # If its first answer was slow, it is not asked again for a while.
+        harness.wait_until(refusals_after_a_query, "its first refusal")
         assert [degree_of_a(graph) for _ in range(200)] == [3] * 200
-        assert 0 < Metrics(behind)("pontis_calls_total", code="NOT_FOUND") < 10
+        assert refusals_after_a_query() < 10
         for _ in range(4):
             with graph.at() as newest:
                 assert newest.version() == 2
