@@ -6,15 +6,12 @@
 
 #define MAX_MOVES 4 /* in one call */
 
-pontis_error *pt_ask_about_version(const pontis_graph *graph, const pt_query *query, pt_string_view record,
-                                   uint64_t movable_up_to, pt_reply *reply) {
-    const size_t rows = query == &pt_counts_query   ? graph->manifest->partition_count
-                        : query == &pt_newest_query ? graph->shard_count
-                                                    : 1;
+/* Of the partitions from `first` on. */
+static pontis_error *ask(const pontis_graph *graph, const pt_query *query, uint32_t first, size_t rows,
+                         pt_string_view record, uint64_t movable_up_to, pt_reply *reply) {
     uint64_t *keys = malloc(rows * sizeof *keys);
     if (!keys) return pt_out_of_memory();
-    for (uint32_t p = 0; p < rows; p++) keys[p] = pt_rank_key(p, 0);
-    if (rows == 1 && graph->hosted) keys[0] = pt_rank_key(graph->hosted->index, 0);
+    for (uint32_t p = 0; p < rows; p++) keys[p] = pt_rank_key(first + p, 0);
     const pt_request request = {.query = query,
                                 .rows = rows,
                                 .arguments = {keys},
@@ -25,6 +22,15 @@ pontis_error *pt_ask_about_version(const pontis_graph *graph, const pt_query *qu
     pt_router_free(&router);
     free(keys);
     return err;
+}
+
+pontis_error *pt_ask_about_version(const pontis_graph *graph, const pt_query *query, pt_string_view record,
+                                   uint64_t movable_up_to, pt_reply *reply) {
+    const size_t rows = query == &pt_counts_query   ? graph->manifest->partition_count
+                        : query == &pt_newest_query ? graph->shard_count
+                                                    : 1;
+    return ask(graph, query, rows == 1 && graph->hosted ? graph->hosted->index : 0, rows, record,
+               movable_up_to, reply);
 }
 
 pontis_error *pt_parse_row(const pt_reply *reply, size_t row, yajl_val *out) {
@@ -131,7 +137,13 @@ static pontis_error *reach(pontis_graph *built, uint64_t *version) {
     if (own) return pt_shard_reach(own, built->call_timeout, version);
     if (*version != PT_NEWEST) return pt_manifest_require_version(built->manifest, *version);
     pt_reply reply = {0};
-    pontis_error *err = pt_ask_about_version(built, &pt_newest_query, (pt_string_view){0}, PT_NEWEST, &reply);
+    /* Mostly nothing is new, and any one shard can tell that. */
+    static _Atomic uint32_t turn;
+    pontis_error *err =
+        ask(built, &pt_newest_query, turn++ % built->shard_count, 1, (pt_string_view){0}, PT_NEWEST, &reply);
+    if (!err && built->shard_count > 1 &&
+        *(const uint64_t *)pt_reply_array(&reply, PT_ARRAY_VALUES) > built->state.newest_seen)
+        err = pt_ask_about_version(built, &pt_newest_query, (pt_string_view){0}, PT_NEWEST, &reply);
     /* While the log is away, one shard may have a version that another cannot get. It was not acknowledged.
      */
     for (size_t shard = 0; !err && shard < reply.rows; shard++)

@@ -5,8 +5,10 @@
 /* Of a thread's memory between calls: enough for the usual chunk. */
 #define MAX_KEPT ((size_t)24 << 20)
 #define MAX_KEPT_FOR_WIRE ((size_t)8 << 20)
-#define LAG_SECONDS 0.1    /* then the client had better ask another replica */
-#define NEWEST_SECONDS 1.0 /* that takes a question to the log too */
+#define LAG_SECONDS 0.1      /* then the client had better ask another replica */
+#define NEWEST_SECONDS 1.0   /* that takes a question to the log too */
+#define BRIEF_WORK (1 << 20) /* about a millisecond */
+#define WORK_OF_A_LOOKUP 64
 
 static Pontis__Updates describe_updates(pt_follower *follower, pontis_error *stop) {
     const pt_follower_state state = pt_follower_state_of(follower);
@@ -141,6 +143,32 @@ static uint64_t fit_page(const pt_handler *server, const Pontis__Request *messag
     return message->reply_bytes ? PT_MIN(most, pt_ceil_div(message->reply_bytes, item_bytes)) : most;
 }
 
+/* The work for each row, as bytes to copy. It is 0 unless the request alone bounds it. */
+static uint64_t work_of_row(const pt_manifest *manifest, const pt_request *request) {
+    const pt_query *query = request->query;
+    if (query == &pt_find_nodes_query) return WORK_OF_A_LOOKUP;
+    if (query == &pt_counts_query)
+        return manifest->schema.type_count[PT_EDGES] * PT_SPLITS * WORK_OF_A_LOOKUP;
+    if (query == &pt_node_features_query) {
+        pt_shape shape = {0};
+        pt_error_free(query->shape(manifest, request, &shape));
+        return shape.row_items * pt_shape_item_bytes(&shape);
+    }
+    const bool draws = query == &pt_neighbors_query && request->choice <= PT_DRAW_BY_WEIGHT &&
+                       !request->excluded_count && !request->arguments[PT_ARG_CUTOFFS];
+    uint64_t work = 0;
+    for (size_t g = 0; draws && g < request->group_count; g++)
+        work += PT_MIN(request->groups[g].fanout, BRIEF_WORK) * WORK_OF_A_LOOKUP;
+    return work;
+}
+
+static bool is_brief(const pt_shard *built, const Pontis__Request *message, const pt_request *request) {
+    const uint64_t work = work_of_row(built->manifest, request);
+    return work && request->rows <= BRIEF_WORK / work &&
+           message->graph_version <= pt_follower_state_of(built->follower).version;
+}
+
+/* PT_ETIMEOUT if it must be brief, and is not. */
 static pontis_error *answer_page(const pt_handler *server, pt_rpc_exchange *exchange, pt_reply *reply,
                                  pt_wire_memory *memory, Pontis__Reply *page) {
     const Pontis__Request *message = (const Pontis__Request *)exchange->request;
@@ -150,6 +178,8 @@ static pontis_error *answer_page(const pt_handler *server, pt_rpc_exchange *exch
     pontis_error *err = check_expectations(server, message);
     if (!err) err = check_size(server, exchange);
     if (!err) err = pt_request_from_wire(message, pt_query_find(exchange->method), memory, &request);
+    if (!err && exchange->must_be_brief && !is_brief(server->shard, message, &request))
+        err = PT_ERROR(PT_ETIMEOUT, "the call is not brief");
     pt_shard shard;
     if (!err) err = find_version(server->shard, message, request.query, &shard);
     if (err) return err;
@@ -189,7 +219,7 @@ void pt_handler_memory_free(pt_handler_memory *memory) {
 pontis_error *pt_handle_call(void *context, pt_rpc_exchange *exchange) {
     pt_handler *server = context;
     if (!strcmp(exchange->method, "Describe")) return describe(server, exchange);
-    pt_handler_memory *own = &server->memories[pt_pool_thread_number()];
+    pt_handler_memory *own = &server->memories[exchange->must_be_brief ? 0 : 1 + pt_pool_thread_number()];
     Pontis__Reply page;
     pontis_error *err = answer_page(server, exchange, &own->reply, &own->wire, &page);
     if (!err) err = send_page(exchange, &page, own);
@@ -198,5 +228,5 @@ pontis_error *pt_handle_call(void *context, pt_rpc_exchange *exchange) {
     if (!err) server->last_query_at = pt_now();
     if (pt_reply_capacity(&own->reply) > MAX_KEPT) pt_reply_free(&own->reply);
     pt_wire_memory_trim(&own->wire, MAX_KEPT_FOR_WIRE);
-    return err;
+    return exchange->must_be_brief ? pt_error_ignore(err, PT_ETIMEOUT) : err;
 }

@@ -17,7 +17,7 @@ typedef struct {
     int64_t started_at;
     size_t max_request_bytes, max_reply_bytes;
     double max_work_seconds;
-    pt_handler_memory *memories; /* one for each of the pool's threads */
+    pt_handler_memory *memories; /* the network thread's, and one for each of the pool's */
     _Atomic uint64_t queries_served;
     _Atomic double last_query_at;
 } pt_handler;

@@ -7,6 +7,7 @@
 #include "graph_engine/server/wire.h"
 
 #define SECONDS_BETWEEN_LOOKS 0.05
+#define BRIEF_REQUEST_BYTES (16 << 10)
 #define MEMBER(name) offsetof(pt_service_settings, name)
 
 const pt_option pt_service_options[] = {
@@ -61,13 +62,15 @@ static pontis_error *start_listening(pt_service *service, const pt_service_setti
                      .max_request_bytes = settings->server.max_request_bytes,
                      .max_reply_bytes = settings->server.max_reply_bytes,
                      .max_work_seconds = settings->max_work_seconds,
-                     .memories = calloc(pt_pool_threads(service->pool), sizeof(pt_handler_memory))};
+                     .memories = calloc(1 + pt_pool_threads(service->pool), sizeof(pt_handler_memory))};
     if (!service->handler.memories) return pt_out_of_memory();
     const pt_rpc_service methods = {.methods = &pontis__graph__descriptor,
                                     .handle = pt_handle_call,
                                     .context = &service->handler,
                                     .pool = service->pool,
-                                    .quick_method = "Describe"};
+                                    .quick_method = "Describe",
+                                    /* A mapped shard may have to wait for the disk. */
+                                    .brief_request_bytes = settings->mmap ? 0 : BRIEF_REQUEST_BYTES};
     return pt_rpc_server_start(&settings->server, &service->credentials, &methods, &service->server);
 }
 
@@ -159,7 +162,7 @@ void pt_service_free(pt_service *service) {
     pt_registry_close(service->registry);
     pt_rpc_server_free(service->server);
     pt_handler_memory *memories = service->handler.memories;
-    for (size_t i = 0; memories && i < pt_pool_threads(service->pool); i++)
+    for (size_t i = 0; memories && i <= pt_pool_threads(service->pool); i++)
         pt_handler_memory_free(&memories[i]);
     pt_pool_free(service->pool);
     free(memories);

@@ -13,6 +13,7 @@ typedef struct {
     size_t part_count;
     const struct grpc_byte_buffer *packed; /* the request as it came, to pass on */
     const _Atomic bool *abandoned;         /* becomes true if the caller leaves */
+    bool must_be_brief;                    /* see pt_rpc_service */
     struct grpc_byte_buffer *reply;
     pt_limit exceeded; /* PT_LIMITS if none is */
 } pt_rpc_exchange;

@@ -207,7 +207,7 @@ static void handle_on_pool(void *context) {
     if (!err)
         err = pt_rpc_route_handle(call->route, call->request, &inboxes[pt_pool_thread_number()],
                                   &call->exchange);
-    call->worked = pt_now() - started;
+    call->worked += pt_now() - started;
     respond(call, err);
     release_call(call);
 }
@@ -314,12 +314,30 @@ static pontis_error *report_status(void *context, pt_rpc_exchange *exchange) {
     return pt_rpc_answer(exchange, &status.base);
 }
 
+static pontis_error *try_briefly(server_call *call, pt_rpc_inbox *inbox) {
+    pt_rpc_server *server = call->server;
+    if (call->request_bytes >= server->service.brief_request_bytes) return NULL;
+    pthread_mutex_lock(&server->lock);
+    call->exchange.must_be_brief = server->traffic.calls_open == 1;
+    pthread_mutex_unlock(&server->lock);
+    if (!call->exchange.must_be_brief) return NULL;
+    const double started = pt_now();
+    pontis_error *err = pt_rpc_route_handle(call->route, call->request, inbox, &call->exchange);
+    call->worked = pt_now() - started;
+    call->exchange.must_be_brief = false;
+    return err;
+}
+
 static void on_request(server_call *call, bool succeeded) {
     pt_rpc_inbox *inbox = &call->server->inboxes[call->server->traffic.threads];
     call->request_bytes = call->request ? grpc_byte_buffer_length(call->request) : 0;
     if (!succeeded) call->abandoned = true;
     pontis_error *err = call->abandoned ? caller_left() : admit(call, call->request_bytes);
     if (!err && !call->route->is_quick) {
+        if ((err = try_briefly(call, inbox)) || call->exchange.reply) {
+            respond(call, err);
+            return;
+        }
         call->references++;
         call->task = (pt_pool_job){.run = handle_on_pool, .context = call};
         pt_pool_submit(pool_of(call), &call->task);

@@ -1,5 +1,5 @@
 /* A server of unary gRPC calls, with limits, TLS and the health service. One thread does the network's work
- * and never waits for a handler, so pings and probes are answered however busy the pool is. */
+ * and runs only brief handlers, so pings and probes are answered however busy the pool is. */
 #pragma once
 
 #include "common/base/pool.h"
@@ -47,7 +47,11 @@ typedef struct {
     void *context;
     pt_pool *pool;            /* runs the handler, and outlives the server */
     const char *quick_method; /* handled at once on the network's thread, however much is in flight */
-    unsigned in_place_field;  /* a repeated one of its requests, which the handler gets as parts; or 0 */
+    /* A call that is alone, and whose request is smaller than this, is first tried on the network's thread,
+     * which saves waking another. A handler that cannot be brief returns without a reply, and is run again.
+     */
+    size_t brief_request_bytes;
+    unsigned in_place_field; /* a repeated one of its requests, which the handler gets as parts; or 0 */
     /* What handlers of another server wait for. It has a pool of its own and no memory limit, or two full
      * servers would wait for each other. Both may be NULL. */
     const char *reserved_method;
