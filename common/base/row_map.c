@@ -3,6 +3,8 @@
 #define PAGE_BYTES ((size_t)4 << 20)
 #define FIRST_SLOT_BITS 6
 #define KEYS_AHEAD 16
+#define ROWS_AHEAD 4
+#define MOST_BYTES_AHEAD 1536 /* of one row. The CPU finds the rest by itself */
 
 typedef struct {
     uint64_t key;
@@ -40,6 +42,13 @@ pt_keyed_row *pt_row_map_find_next(const pt_row_map *map, const uint64_t *keys, 
     if (map->count && count > KEYS_AHEAD)
         __builtin_prefetch((slot *)map->slots.data + home_of(map, keys[KEYS_AHEAD]));
     return find(map, *keys, NULL);
+}
+
+pt_keyed_row *pt_row_map_read_next(const pt_row_map *map, const uint64_t *keys, size_t count, size_t bytes) {
+    const char *later = count > ROWS_AHEAD ? (const char *)find(map, keys[ROWS_AHEAD], NULL) : NULL;
+    const size_t end = PT_MIN(sizeof(pt_keyed_row) + bytes + PT_CACHE_LINE - 1, MOST_BYTES_AHEAD);
+    for (size_t at = 0; later && at < end; at += PT_CACHE_LINE) __builtin_prefetch(later + at);
+    return pt_row_map_find_next(map, keys, count);
 }
 
 pt_keyed_row *pt_row_map_at(const pt_row_map *map, size_t index) {
@@ -107,7 +116,7 @@ pontis_error *pt_row_map_put(pt_row_map *map, const pt_keyed_row *row) {
 }
 
 size_t pt_row_map_bytes(const pt_row_map *map) {
-    return map->count * map->row_bytes + map->slots.size;
+    return map->count * (map->row_bytes + PT_MAX_ROW_MAP_OVERHEAD);
 }
 
 void pt_row_map_clear(pt_row_map *map) {

@@ -26,6 +26,8 @@ static inline size_t pt_keyed_row_bytes(size_t floats) {
 
 /* The row of the first of `count` keys, or NULL. For a loop over them: it prefetches for a later one. */
 pt_keyed_row *pt_row_map_find_next(const pt_row_map *map, const uint64_t *keys, size_t count);
+/* The same, but it also prefetches that many bytes of a later row's values. */
+pt_keyed_row *pt_row_map_read_next(const pt_row_map *map, const uint64_t *keys, size_t count, size_t bytes);
 /* A new row is all zero. NULL when memory runs out. */
 pt_keyed_row *pt_row_map_get(pt_row_map *map, uint64_t key, bool *is_new);
 /* These two tell rows apart by their stamps too, if `stamp_is_key`. The two above give any row with the key.
@@ -36,7 +38,7 @@ pt_keyed_row *pt_row_map_get_stamped(pt_row_map *map, uint64_t key, uint64_t sta
 pt_keyed_row *pt_row_map_append(pt_row_map *map);
 /* Adds a copy of a row of `row_bytes`, or replaces the one with its key, and its stamp if that counts. */
 pontis_error *pt_row_map_put(pt_row_map *map, const pt_keyed_row *row);
-/* What its rows and their index take. */
+/* The most that its rows and their index take. It does not jump when the index doubles. */
 size_t pt_row_map_bytes(const pt_row_map *map);
 /* Rows lie side by side in `pages`, so many to each. */
 size_t pt_row_map_page_rows(const pt_row_map *map);

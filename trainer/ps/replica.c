@@ -11,6 +11,7 @@
 #define POLL_SECONDS 0.01
 #define PIECE_BYTES ((size_t)2 << 20)
 #define TIMEOUTS_TO_START 5 /* for which a group that begins waits for its other server */
+#define SECONDS_TO_BE_DELISTED (1.5 * PT_SESSION_SECONDS)
 #define SECONDS_AFTER_FAILED_LINK 0.025
 #define LONGEST_PAUSE 30.0
 
@@ -39,7 +40,8 @@ struct pt_replica {
     bool is_primary;
     pt_link *link;            /* to the follower */
     bool follower_may_lead;   /* it is the backup, or a claim may have made it that */
-    double writes_wait_until; /* for the group's first backup */
+    bool awaits_first_backup; /* and takes no write until then */
+    pontis_error *refusal;    /* of writes, if that server is alive and cannot be linked */
     uint64_t last_link;       /* the highest that it has followed */
     pt_buffer summary;        /* while that arrives */
 
@@ -48,7 +50,7 @@ struct pt_replica {
     double heard_at, primarys_timeout;
 
     /* The keeper's own. */
-    double next_link_at, pause;
+    double begun_at, follower_seen_at, next_link_at, pause;
     uint32_t link_count;
     uint64_t follower;
     copy_cursor cursor;
@@ -135,10 +137,11 @@ static bool surely_leads(const pt_replica *self) {
 /* A write that the backup may lack is not acknowledged. Its repeat is, once the view has no backup. */
 static pontis_error *write_to_both(pt_replica *self, const pt_ps_method *method, pt_ps_call *call,
                                    const pt_rpc_packed *packed) {
+    if (self->awaits_first_backup && self->refusal && method->kind != PT_PS_OWN)
+        return pt_error_copy(self->refusal);
     call->room = PT_MIN(own_room(self->host), self->link ? pt_link_room(self->link) : SIZE_MAX);
-    call->reply.not_yet =
-        pt_now() < self->writes_wait_until ||
-        (method->kind == PT_PS_PUSH && pt_senders_holds_back(&self->senders, call->request));
+    call->reply.not_yet = self->awaits_first_backup || (method->kind == PT_PS_PUSH &&
+                                                        pt_senders_holds_back(&self->senders, call->request));
     pontis_error *err = method->check && !call->reply.not_yet ? method->check(self->state, call) : NULL;
     if (err || call->reply.not_yet) return err;
     Pontis__Ps__Replication message = PONTIS__PS__REPLICATION__INIT;
@@ -238,10 +241,7 @@ static pontis_error *take_rows(pt_replica *self, const Pontis__Ps__Replication *
     pt_row_map *rows = self->host->machine.find_table(self->state, &table);
     if (!rows || table != message->table || message->rows.len % rows->row_bytes)
         return PT_ERROR(PT_EINVAL, "the rows fit no table");
-    /* The primary may be past the same limit, since a table's index grows by doubling. */
-    const size_t limit = self->host->memory_limit, most = limit + PT_MIN(limit / 2, SIZE_MAX - limit),
-                 used = self->host->row_bytes;
-    call->room = most - PT_MIN(used, most);
+    call->room = own_room(self->host);
     pontis_error *err = pt_ps_check_room(call, message->rows.len, 0);
     if (!err)
         err = pt_buffer_append(call->buffers, message->rows.data, message->rows.len); /* to align them */
@@ -302,7 +302,7 @@ static pt_link *give_up_link(pt_replica *self) {
     self->link = NULL;
     self->follower_may_lead = false;
     self->next_link_at = pt_now() + self->pause;
-    self->pause = PT_MIN(2 * self->pause, LONGEST_PAUSE);
+    self->pause = PT_MIN(2 * self->pause, self->awaits_first_backup ? 1 : LONGEST_PAUSE);
     return link;
 }
 
@@ -333,7 +333,7 @@ static pontis_error *adopt(pt_replica *self, pt_view view) {
     log_view(self, view, leads);
     if (!leads && view.epoch > followed_epoch + (view.backup == own)) state = give_up_state(self);
     if (self->link && !(leads && view.backup)) link = give_up_link(self);
-    if (leads && view.backup) self->writes_wait_until = 0;
+    if (leads && view.backup) self->awaits_first_backup = false;
     if (leads && view.backup) self->pause = SECONDS_AFTER_FAILED_LINK;
     self->is_primary = leads;
     self->view = view;
@@ -369,8 +369,8 @@ static pontis_error *begin_group(pt_replica *self) {
         state = give_up_state(self);
         self->state = fresh;
         count_rows(self);
-        if (host->self.replicas > 1 && !other_stays_away(self))
-            self->writes_wait_until = pt_now() + TIMEOUTS_TO_START * host->failover_timeout;
+        self->awaits_first_backup = host->self.replicas > 1 && !other_stays_away(self);
+        self->begun_at = pt_now();
         err = claim(self, self->view.epoch, 0);
     }
     pthread_rwlock_unlock(&self->lock);
@@ -408,11 +408,27 @@ static pontis_error *send_summary(pt_replica *self) {
     return err;
 }
 
+static void set_refusal(pt_replica *self, pontis_error *refusal) {
+    pt_error_free(self->refusal);
+    self->refusal = refusal;
+}
+
 static pontis_error *find_follower(pt_replica *self) {
     pt_replica_host *host = self->host;
     const pt_ps_server other = pt_slice_map_server(host->map, other_server(self));
-    if (!other.is_present || other.run != host->self.run || other.ps_num != host->self.ps_num) return NULL;
-    if (other.incarnation != self->follower) self->pause = SECONDS_AFTER_FAILED_LINK;
+    if (!other.is_present || other.run != host->self.run || other.ps_num != host->self.ps_num) {
+        if (self->awaits_first_backup &&
+            pt_now() - self->begun_at > TIMEOUTS_TO_START * host->failover_timeout) {
+            pthread_rwlock_wrlock(&self->lock);
+            self->awaits_first_backup = false;
+            pthread_rwlock_unlock(&self->lock);
+        }
+        return NULL;
+    }
+    if (other.incarnation != self->follower) {
+        self->pause = SECONDS_AFTER_FAILED_LINK;
+        self->follower_seen_at = pt_now();
+    }
     if (other.incarnation == self->follower && pt_now() < self->next_link_at) return NULL;
     self->follower = other.incarnation;
     self->cursor = (copy_cursor){0};
@@ -425,6 +441,7 @@ static pontis_error *find_follower(pt_replica *self) {
         pt_sleep(POLL_SECONDS / 4);
     pthread_rwlock_wrlock(&self->lock);
     self->link = link;
+    if (pt_link_is_answered(link)) set_refusal(self, NULL);
     err = send_summary(self);
     pthread_rwlock_unlock(&self->lock);
     return err;
@@ -457,8 +474,6 @@ static pontis_error *catch_follower_up(pt_replica *self, double *pause) {
     pthread_rwlock_wrlock(&self->lock);
     const double started = pt_now();
     pontis_error *err = send_rows(self);
-    if (started < self->writes_wait_until) /* for as long as the first copy makes progress */
-        self->writes_wait_until = PT_MAX(self->writes_wait_until, pt_now() + self->host->failover_timeout);
     self->follower_may_lead = !err && self->cursor.is_done && !pt_link_failure(self->link);
     if (self->follower_may_lead) err = claim(self, self->view.epoch, self->follower);
     pthread_rwlock_unlock(&self->lock);
@@ -471,6 +486,13 @@ static pontis_error *drop_follower(pt_replica *self) {
     if (!self->follower_may_lead && self->pause > self->host->failover_timeout)
         pt_log(PT_LOG_WARNING, "group %zu has no backup, since ps %zu cannot catch up: %s", self->group,
                other_server(self), pt_link_failure(self->link));
+    /* A server that had died or frozen would have left ZooKeeper by now, so this is a mistake in the setup.
+     */
+    if (self->awaits_first_backup && pt_now() - self->follower_seen_at > SECONDS_TO_BE_DELISTED)
+        set_refusal(self,
+                    PT_ERROR(PT_EINVAL,
+                             "it takes no write with one copy, and ps %zu runs but cannot be its backup: %s",
+                             other_server(self), pt_link_failure(self->link)));
     pontis_error *err = self->follower_may_lead ? claim(self, self->view.epoch, 0) : NULL;
     pt_link *link = self->follower_may_lead ? NULL : give_up_link(self);
     pthread_rwlock_unlock(&self->lock);
@@ -530,6 +552,7 @@ void pt_replica_close(pt_replica *replica) {
     pt_link_close(replica->link);
     close_state(replica, give_up_state(replica));
     pt_error_free(replica->fault);
+    pt_error_free(replica->refusal);
     pthread_rwlock_destroy(&replica->lock);
     free(replica);
 }

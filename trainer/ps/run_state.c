@@ -311,16 +311,17 @@ static pontis_error *read_updates(const run_state *self, pt_ps_call *own) {
     return err;
 }
 
-/* In the workers' order, not that of arrival, so that a run gives the same sums every time. */
-static pontis_error *end_step_if_all_pushed(run_state *self) {
-    worker_slot *slots = self->workers, *end = slots + self->run.worker_num;
-    for (const worker_slot *slot = slots; slot < end; slot++)
-        if (!slot->has_pushed) return NULL;
+/* In the workers' order, not that of arrival, so that a run gives the same sums every time. The last worker's
+ * updates are still in its call. */
+static pontis_error *end_step(run_state *self, const worker_slot *last, const pt_buffer *updates) {
     uint64_t examples = 0;
     pontis_error *err = NULL;
-    for (worker_slot *slot = slots; !err && slot < end; slot++) {
-        err = pt_table_store_update(self->store, pt_updates_list(&slot->updates, self->store->plan.tables),
-                                    slot->updates.count);
+    for (worker_slot *slot = self->workers; !err && slot < self->workers + self->run.worker_num; slot++) {
+        err = slot == last
+                  ? pt_table_store_update(self->store, updates->data, updates->size / sizeof(pt_row_update))
+                  : pt_table_store_update(self->store,
+                                          pt_updates_list(&slot->updates, self->store->plan.tables),
+                                          slot->updates.count);
         examples += slot->examples;
         slot->has_pushed = false;
     }
@@ -382,14 +383,17 @@ static pontis_error *push(void *state, pt_ps_call *call) {
     run_state *self = state;
     worker_slot *slot = note_incarnation(self, call->request->worker, call->request->worker_incarnation);
     if (!self->run.sync) return push_at_once(self, slot, call);
+    slot->examples = call->request->examples;
+    size_t pushed = 1;
+    for (size_t w = 0; w < self->run.worker_num; w++) pushed += self->workers[w].has_pushed;
+    if (pushed == self->run.worker_num) return end_step(self, slot, &call->buffers[UPDATES]);
     const pt_row_update *updates = call->buffers[UPDATES].data;
     pontis_error *err = NULL;
     pt_updates_clear(&slot->updates);
     for (size_t u = 0; !err && u < call->buffers[UPDATES].size / sizeof *updates; u++)
         err = pt_updates_add(&slot->updates, &updates[u], &self->store->plan.tables[updates[u].table]);
     slot->has_pushed = !err;
-    slot->examples = call->request->examples;
-    return err ? err : end_step_if_all_pushed(self);
+    return err;
 }
 
 static pontis_error *check_lease(void *state, pt_ps_call *call) {

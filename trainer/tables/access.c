@@ -7,7 +7,7 @@
 #define MAX_PUSH_BYTES ((size_t)512 << 20)
 #define KEY_BYTES (2 * sizeof(uint64_t))
 
-enum { HASHES, STAMPS, SLOTS, PLACES }; /* a caller's scratch */
+enum { HASHES, STAMPS, GROUPS, SLOTS, PLACES }; /* a caller's scratch */
 
 /* A call's arguments. */
 typedef struct {
@@ -21,6 +21,7 @@ typedef struct {
 typedef struct {
     size_t count;
     const uint64_t *keys, *stamps; /* integers have no stamps */
+    uint8_t *groups;
 } key_list;
 
 static pontis_error *check_request(const pontis_table *table, const request *asked) {
@@ -54,15 +55,20 @@ static pontis_error *read_keys(pt_table_caller *caller, const request *asked, si
         keys[i] = hash.low64;
         stamps[i] = hash.high64;
     }
-    *out = (key_list){count, keys, stamps};
+    *out = (key_list){count, keys, stamps, NULL};
     return err;
 }
 
-/* Makes room in each group's part, with `row_bytes` of values for each key. */
-static pontis_error *reserve_parts(pt_table_caller *caller, const key_list *list, size_t row_bytes) {
+/* Finds each key's group, and makes room in the groups' parts, with `row_bytes` of values for each key. */
+static pontis_error *reserve_parts(pt_table_caller *caller, key_list *list, size_t row_bytes) {
     size_t counts[PT_SLICES] = {0};
-    for (size_t i = 0; i < list->count; i++) counts[pt_table_group_of(caller->store, list->keys[i])]++;
-    pontis_error *err = NULL;
+    uint8_t group_of_slice[PT_SLICES];
+    for (size_t s = 0, g = 0; s < PT_SLICES; s++, g = g + 1 < caller->store->groups ? g + 1 : 0)
+        group_of_slice[s] = (uint8_t)g;
+    pontis_error *err = pt_buffer_reserve(&caller->scratch[GROUPS], list->count, 1);
+    uint8_t *groups = list->groups = caller->scratch[GROUPS].data;
+    for (size_t i = 0; !err && i < list->count; i++)
+        counts[groups[i] = group_of_slice[pt_slice_of(list->keys[i])]]++;
     for (size_t g = 0; !err && g < caller->store->groups; g++) {
         pt_table_part *part = &caller->parts[g];
         err = pt_buffer_reserve(&part->keys, counts[g], sizeof(uint64_t));
@@ -77,19 +83,20 @@ static void *extend(pt_buffer *reserved, size_t bytes) {
     return (char *)reserved->data + reserved->size - bytes;
 }
 
-static pt_table_part *add_key(pt_table_caller *caller, const key_list *list, size_t i) {
-    pt_table_part *part = &caller->parts[pt_table_group_of(caller->store, list->keys[i])];
+PT_INLINE pt_table_part *add_key(pt_table_caller *caller, const key_list *list, size_t i) {
+    pt_table_part *part = &caller->parts[list->groups[i]];
     *(uint64_t *)extend(&part->keys, sizeof(uint64_t)) = list->keys[i];
     if (list->stamps) *(uint64_t *)extend(&part->stamps, sizeof(uint64_t)) = list->stamps[i];
     return part;
 }
 
-static pontis_error *pull_piece(pt_table_caller *caller, const key_list *list, size_t width, float *values,
+static pontis_error *pull_piece(pt_table_caller *caller, key_list *list, size_t width, float *values,
                                 uint8_t *written) {
     const size_t groups = caller->store->groups, bytes = width * sizeof *values;
     pontis_error *err = reserve_parts(caller, list, 0);
-    size_t counts[PT_SLICES] = {0};
-    for (size_t i = 0; !err && i < list->count; i++) counts[add_key(caller, list, i) - caller->parts]++;
+    for (size_t i = 0; !err && i < list->count; i++) add_key(caller, list, i);
+    size_t counts[PT_SLICES];
+    for (size_t g = 0; g < groups; g++) counts[g] = caller->parts[g].keys.size / sizeof(uint64_t);
     if (!err) err = pt_table_caller_call(caller, "TablePull", groups);
     pt_table_array rows[PT_SLICES], flags[PT_SLICES];
     for (size_t g = 0; !err && g < groups; g++) {
@@ -101,7 +108,7 @@ static pontis_error *pull_piece(pt_table_caller *caller, const key_list *list, s
             err = PT_ERROR(PT_EDATA, "the reply of group %zu does not fit the request", g);
     }
     for (size_t i = 0; !err && i < list->count; i++) {
-        const size_t group = pt_table_group_of(caller->store, list->keys[i]);
+        const size_t group = list->groups[i];
         pt_table_array_read(&rows[group], values + i * width, bytes);
         if (written) pt_table_array_read(&flags[group], &written[i], 1);
     }

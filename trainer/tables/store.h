@@ -33,7 +33,7 @@ struct pt_table_caller {
     pt_table_caller *next_idle;
     pt_ps_client *client;
     pt_ps_call local;
-    pt_buffer scratch[4];
+    pt_buffer scratch[5];
     pt_table_part parts[];
 };
 

@@ -69,7 +69,7 @@ void pt_table_store_read_stored(const pt_table_store *store, const pt_row_read *
     const size_t bytes = pt_row_value_bytes(&store->plan.tables[read->table]);
     for (size_t i = 0; i < read->count; i++) {
         const pt_keyed_row *row =
-            pt_row_map_find_next(&store->rows[read->table], read->keys + i, read->count - i);
+            pt_row_map_read_next(&store->rows[read->table], read->keys + i, read->count - i, bytes);
         if (row)
             memcpy((char *)values + i * bytes, row->values, bytes);
         else
@@ -115,11 +115,12 @@ PT_VECTORIZED static bool apply(pt_table_store *store, const pt_row_update *upda
     const pt_table_spec *table = &store->plan.tables[update->table];
     /* A learned row's stamp is its optimizer's count of steps, which no other write may touch. */
     const bool is_stamped = table->kind == PT_TABLE_STORED;
+    pt_row_map *map = (update->kind == PT_PUSH_GRADIENT ? store->sums : store->rows) + update->table;
     for (size_t i = 0; i < update->count; i++) {
         bool is_new = false;
         const void *values = (const char *)update->values + i * pt_row_value_bytes(table);
-        pt_row_map *map = (update->kind == PT_PUSH_GRADIENT ? store->sums : store->rows) + update->table;
-        pt_keyed_row *row = pt_row_map_find_next(map, update->keys + i, update->count - i);
+        pt_keyed_row *row =
+            pt_row_map_read_next(map, update->keys + i, update->count - i, pt_row_value_bytes(table));
         if (!row)
             row = update->kind == PT_PUSH_GRADIENT ? pt_row_map_get(map, update->keys[i], &is_new)
                                                    : row_for_writing(store, update->table, update->keys[i]);

@@ -7,7 +7,6 @@
 #include "common/net/address.h"
 #include "common/net/registry/acl.h"
 
-#define SESSION_MS 10000
 #define RETRY_SECONDS 0.25
 #define QUIET_SECONDS 2.0 /* a wait that lasts longer is logged */
 #define SECONDS_TO_LEAVE 1.0
@@ -96,7 +95,8 @@ static pontis_error *keep_session(pt_registry *registry) {
     if (!registry->session) {
         registry->disconnected_at = pt_now();
         const sigset_t mask = pt_block_signals();
-        registry->session = zookeeper_init(registry->hosts.data, on_event, SESSION_MS, NULL, registry, 0);
+        registry->session =
+            zookeeper_init(registry->hosts.data, on_event, PT_SESSION_SECONDS * 1000, NULL, registry, 0);
         pt_restore_signals(&mask);
         /* Only when it connects. By default it resolves before every ping, and sends none if that fails. */
         if (registry->session) zoo_set_servers_resolution_delay(registry->session, -1);

@@ -6,6 +6,7 @@
 #include "common/net/security/credentials.h"
 
 #define PT_MAX_ENTRY 4096
+#define PT_SESSION_SECONDS 10
 
 typedef struct pt_registry pt_registry;
 

@@ -13,6 +13,7 @@ import pytest
 import harness
 import monitoring
 from capi import Error
+from certificates import Authority, as_args
 from table_calls import HEADER, Servers, Store, fixed, read_file
 from wire import field
 
@@ -128,6 +129,20 @@ def test_the_memory_limit_is_an_error_that_says_what_was_done(serve, tmp_path):
         store.load("t", tmp_path / "t")
     table.push(KEYS, -ONES)
     assert table.describe() == (len(KEYS), 2) and (table.pull(KEYS) == 2).all()
+
+
+def test_servers_that_cannot_reach_each_other_take_no_write_until_they_can(serve, tmp_path):
+    authority = Authority(tmp_path)
+    named = authority.mutual(authority.issue("named", hosts="DNS:graph.test"))
+    servers = serve(2, *REPLICATED, *as_args(named))
+    store = servers.store(tls_server_name="graph.test", call_timeout=100, **named)
+    with pytest.raises(Error, match=r"EINVAL: .*no write with one copy, and ps \d runs but.*tls_server_name"):
+        store.create("t", **COUNTER)
+    servers.args.append("--tls_server_name=graph.test")
+    for index in range(2):
+        servers.restart(index)
+    servers.await_backups()
+    assert store.create("t", **COUNTER).describe() == (0, 0)
 
 
 def config_of(tmp_path):
