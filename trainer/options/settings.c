@@ -9,7 +9,7 @@ static const char optional[] =
     "eval_fanouts eval_edge_types aggregator heads bases mlp_layers teleport residual history_gradients "
     "class_weights balanced_batches target_edge_type pairs loss negatives eval_negatives hits walk_length "
     "walks_per_node window p q metapath order refresh gradient_max_age dropout attention_dropout "
-    "regularization recency history_type seed_shards";
+    "regularization recency history_type seed_shards pooling";
 
 /* No lists: these are saved through pt_option_text(). */
 static const pt_option model_table[] = {
@@ -17,6 +17,8 @@ static const pt_option model_table[] = {
      .help = "One of the models above."},
     {"aggregator", PT_OPTION_TEXT, MEMBER(aggregator), "NAME",
      .help = "How graphsage combines neighbours: mean, gcn, meanpool or maxpool."},
+    {"pooling", PT_OPTION_TEXT, MEMBER(pooling), "NAME",
+     .help = "How --task graph combines a graph's nodes: sum, mean, max or attention."},
     {"heads", PT_OPTION_COUNT, MEMBER(heads), "N", .initial = "8", .least = 1, .most = 1024,
      .help = "gat: attention heads, which must divide --dim."},
     {"bases", PT_OPTION_COUNT, MEMBER(bases), "N", .initial = "0", .most = 1024,

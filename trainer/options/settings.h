@@ -23,7 +23,7 @@ typedef struct {
     const char *metric, *hits, *eval_fanouts, *eval_edge_types;
 
     /* Of some models or tasks. */
-    const char *aggregator;
+    const char *aggregator, *pooling;
     uint64_t heads, bases, mlp_layers;
     uint64_t recency;
     double teleport;

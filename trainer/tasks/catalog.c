@@ -32,6 +32,7 @@ static const pt_named_task tasks[] = {
     {{"node", "Predict each node's class, classes or values."}, &pt_node_task},
     {{"edge", "Predict each edge's class, classes or values."}, &pt_edge_task},
     {{"link", "Tell held-out edges from pairs without one."}, &pt_link_task},
+    {{"graph", "Predict each whole graph's class, classes or values."}, &pt_graph_task},
     {{"unsupervised", "Learn embeddings that are alike for nodes that are near."}, &pt_unsupervised_task},
     {{0}, NULL},
 };

@@ -89,7 +89,7 @@ typedef struct {
 } pt_learning_task;
 
 extern const pt_learning_task pt_node_task, pt_edge_task, pt_link_task, pt_pair_link_task,
-    pt_unsupervised_task, pt_lightgcn_task;
+    pt_graph_task, pt_unsupervised_task, pt_dgi_task, pt_lightgcn_task;
 /* Those of the shallow models. */
 extern const pt_learning_task pt_walk_task, pt_line_task, pt_triples_task;
 
