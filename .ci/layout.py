@@ -12,7 +12,7 @@ from pathlib import Path
 LAYOUT = {
     "common": "base json io arrow sort cli net",
     "sampler": "",
-    "graph_engine": "format build updates queries server",
+    "graph_engine": "format build updates filters queries server",
     "client": "include core remote queries blocks",
     "trainer": "nn search options variables ps tables inputs batches models tasks checkpoint job export loop "
     "serving",

@@ -11,19 +11,33 @@ typedef struct {
     uint64_t size;
 } selection;
 
-PT_INLINE pontis_error *keep(selection *chosen, uint64_t begin, uint64_t end) {
+PT_INLINE pontis_error *add_span(selection *chosen, uint64_t begin, uint64_t end) {
     if (begin >= end) return NULL;
     const pt_span span = {.begin = begin, .end = end, .before = chosen->size};
     chosen->size += end - begin;
     return pt_buffer_append(chosen->spans, &span, sizeof span);
 }
 
-/* Where the cut-off ends a range of edges to one target, which rise by time. */
-static uint64_t end_of_earlier(const selection *chosen, uint64_t begin, uint64_t end) {
-    const int64_t *times = chosen->adjacency->times, *cutoff = chosen->filter->cutoff;
-    while (cutoff && times && begin < end) {
+static pontis_error *keep_masked(selection *chosen, uint64_t begin, uint64_t end) {
+    const pt_edge_mask *mask = &chosen->filter->masks[chosen->adjacency->partition];
+    pontis_error *err = NULL;
+    while (!err && begin < end) {
+        const uint64_t first = pt_mask_find(mask, begin, end, true);
+        begin = pt_mask_find(mask, first, end, false);
+        err = add_span(chosen, first, begin);
+    }
+    return err;
+}
+
+PT_INLINE pontis_error *keep(selection *chosen, uint64_t begin, uint64_t end) {
+    return chosen->filter->masks ? keep_masked(chosen, begin, end) : add_span(chosen, begin, end);
+}
+
+/* In a range whose times rise. */
+static uint64_t first_from(const int64_t *times, uint64_t begin, uint64_t end, int64_t time) {
+    while (begin < end) {
         const uint64_t middle = begin + (end - begin) / 2;
-        if (times[middle] < *cutoff)
+        if (times[middle] < time)
             begin = middle + 1;
         else
             end = middle;
@@ -31,17 +45,52 @@ static uint64_t end_of_earlier(const selection *chosen, uint64_t begin, uint64_t
     return end;
 }
 
-static pontis_error *keep_earlier(selection *chosen, uint64_t begin, uint64_t end) {
+void pt_row_keep_since(pt_row *row, const int64_t *times, int64_t start, pt_span *room) {
+    pt_row kept = {.spans = room, .heaviest = row->heaviest};
+    for (const pt_span *span = row->spans; span < row->spans + row->span_count; span++) {
+        const uint64_t timed = times[span->begin] > INT64_MIN
+                                   ? span->begin
+                                   : first_from(times, span->begin, span->end, INT64_MIN + 1);
+        const uint64_t bounds[][2] = {{span->begin, timed},
+                                      {first_from(times, timed, span->end, start), span->end}};
+        for (size_t i = 0; i < PT_COUNT(bounds); i++) {
+            if (bounds[i][0] < bounds[i][1])
+                room[kept.span_count++] = (pt_span){bounds[i][0], bounds[i][1], kept.size};
+            kept.size += bounds[i][1] - bounds[i][0];
+        }
+    }
+    *row = kept;
+}
+
+/* Where the cut-off ends a range of edges to one target, which rise by time. */
+static uint64_t end_of_earlier(const selection *chosen, uint64_t begin, uint64_t end) {
+    const int64_t *times = chosen->adjacency->times, *cutoff = chosen->filter->cutoff;
+    return cutoff && times ? first_from(times, begin, end, *cutoff) : end;
+}
+
+static pontis_error *keep_in_time_to_target(selection *chosen, uint64_t begin, uint64_t end) {
+    end = end_of_earlier(chosen, begin, end);
+    pt_span spans[2];
+    pt_row row = {.spans = &(pt_span){.begin = begin, .end = end}, .span_count = begin < end};
+    if (chosen->filter->has_start)
+        pt_row_keep_since(&row, chosen->adjacency->times, chosen->filter->start, spans);
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && i < row.span_count; i++)
+        err = keep(chosen, row.spans[i].begin, row.spans[i].end);
+    return err;
+}
+
+static pontis_error *keep_in_time(selection *chosen, uint64_t begin, uint64_t end) {
     const int64_t *times = chosen->adjacency->times;
-    if (!chosen->filter->cutoff || !times) return keep(chosen, begin, end);
-    if (chosen->filter->target) return keep(chosen, begin, end_of_earlier(chosen, begin, end));
-    const int64_t cutoff = *chosen->filter->cutoff;
+    const pt_row_filter *filter = chosen->filter;
+    if (!(filter->cutoff || filter->has_start) || !times) return keep(chosen, begin, end);
+    if (filter->target) return keep_in_time_to_target(chosen, begin, end);
     pontis_error *err = NULL;
     while (!err && begin < end) {
-        uint64_t late = begin;
-        while (late < end && times[late] < cutoff) late++;
-        err = keep(chosen, begin, late);
-        begin = late + 1;
+        uint64_t unseen = begin;
+        while (unseen < end && pt_filter_sees_time(filter, times[unseen])) unseen++;
+        err = keep(chosen, begin, unseen);
+        begin = unseen + 1;
     }
     return err;
 }
@@ -69,10 +118,10 @@ static pontis_error *keep_of_type(selection *chosen, uint32_t type, uint64_t beg
         if (edge->type != type && edge->type != PT_ANY_TYPE) continue;
         uint64_t gap_begin = begin, gap_end = end;
         narrow(neighbors, edge->target, &gap_begin, &gap_end);
-        err = chosen->hidden ? hide(chosen, gap_begin, gap_end) : keep_earlier(chosen, begin, gap_begin);
+        err = chosen->hidden ? hide(chosen, gap_begin, gap_end) : keep_in_time(chosen, begin, gap_begin);
         begin = gap_end;
     }
-    return err || chosen->hidden ? err : keep_earlier(chosen, begin, end);
+    return err || chosen->hidden ? err : keep_in_time(chosen, begin, end);
 }
 
 static uint64_t first_of_type(const uint16_t *types, uint64_t begin, uint64_t end, uint32_t type) {
@@ -93,7 +142,7 @@ PT_INLINE pontis_error *keep_row(selection *chosen, uint64_t begin, uint64_t end
     const pt_row_filter *filter = chosen->filter;
     const uint16_t *types = chosen->adjacency->types;
     if (!filter->type_count && !filter->target && !chosen->excluded_count && !chosen->hidden)
-        return keep_earlier(chosen, begin, end);
+        return keep_in_time(chosen, begin, end);
     pontis_error *err = NULL;
     for (size_t t = 0; !err && begin < end && (!filter->type_count || t < filter->type_count); t++) {
         uint32_t type = types ? types[begin] : 0;

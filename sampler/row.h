@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/base/buffer.h"
+#include "sampler/edge_mask.h"
 #include "sampler/fences.h"
 #include "sampler/index.h"
 #include "sampler/weight_tree.h"
@@ -30,6 +31,7 @@ typedef struct {
     pt_weight_tree weights; /* zeroed if there are none */
     const float *heaviest;  /* of each row, if there are weights */
     pt_timed_edges by_time; /* if there are times */
+    uint32_t partition;
 } pt_out_edges;
 
 typedef struct {
@@ -45,6 +47,9 @@ typedef struct {
     size_t excluded_count;
     const int64_t *cutoff;  /* if set, only edges with an earlier time */
     const uint64_t *target; /* if set, only edges to this node */
+    bool has_start;         /* then only edges from `start` on, and those without a time */
+    int64_t start;
+    const pt_edge_mask *masks; /* if set, one for each partition */
 } pt_row_filter;
 
 /* Positions [begin, end) of an adjacency, which follow `before` edges of earlier spans. Never empty. */
@@ -63,7 +68,13 @@ typedef struct {
 /* Whether the filter lets through exactly the first set's row, so that pt_whole_row() will do. */
 static inline bool pt_filter_is_plain(const pt_row_filter *filter) {
     return filter->row_sets == 1 && !filter->type_count && !filter->excluded_count && !filter->cutoff &&
-           !filter->target;
+           !filter->target && !filter->has_start && !filter->masks;
+}
+
+/* An edge without a time has the least. */
+PT_INLINE bool pt_filter_sees_time(const pt_row_filter *filter, int64_t time) {
+    return (!filter->cutoff || time < *filter->cutoff) &&
+           (!filter->has_start || time >= filter->start || time == INT64_MIN);
 }
 
 /* `node` counts from the adjacency's first. `heaviest` is left to callers that need it. */
@@ -84,10 +95,13 @@ static inline uint64_t pt_row_of_position(const pt_out_edges *adjacency, size_t 
     return pt_index_lower_bound(adjacency->offsets, 1, adjacency->nodes * sets, position + 1) - 1;
 }
 
-/* The spans live in `memory` until its next use. O(log degree) for each type and excluded edge; a cut-off
- * without a target reads the whole row, which timeline.h does not. */
+/* The spans live in `memory` until its next use. O(log degree) for each type and excluded edge; times
+ * without a target read the whole row, which timeline.h does not, and so does a mask. */
 pontis_error *pt_row_select(const pt_out_edges *adjacency, uint64_t node, const pt_row_filter *filter,
                             pt_buffer *memory, pt_row *out);
+
+/* Drops what a filter's `start` hides from spans whose times rise. There is room for twice as many. */
+void pt_row_keep_since(pt_row *row, const int64_t *times, int64_t start, pt_span *room);
 
 /* For timeline.c: appends to buffers of pt_span the whole runs of the filter's sets and types, and their
  * excluded edges from before the cut-off. */

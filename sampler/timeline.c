@@ -101,6 +101,17 @@ void pt_timelines_cut(pt_timeline *timelines, size_t count, pt_span *runs, pt_sp
     }
 }
 
+pontis_error *pt_timeline_keep_since(pt_timeline *timeline, pt_buffer *memory) {
+    const size_t slot_room = 2 * timeline->slots.span_count;
+    pontis_error *err =
+        pt_buffer_reserve(memory, slot_room + 2 * timeline->hidden.span_count, sizeof(pt_span));
+    if (err) return err;
+    pt_row_keep_since(&timeline->slots, timeline->adjacency->by_time.times, timeline->start, memory->data);
+    pt_row_keep_since(&timeline->hidden, timeline->adjacency->times, timeline->start,
+                      (pt_span *)memory->data + slot_room);
+    return NULL;
+}
+
 static bool is_hidden(const pt_timeline *timeline, uint64_t slot) {
     if (!timeline->hidden.span_count) return false;
     const uint64_t position = pt_packed_at(timeline->adjacency->by_time.positions, slot);

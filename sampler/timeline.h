@@ -14,6 +14,8 @@
 typedef struct {
     const pt_out_edges *adjacency;
     const int64_t *cutoff; /* or NULL */
+    bool has_start;
+    int64_t start;
     size_t run_count, hidden_count;
     bool has_holes; /* a caller has cut slots out, so a run may be several spans */
     /* From pt_timelines_cut() on: */
@@ -21,7 +23,8 @@ typedef struct {
     pt_row hidden; /* the positions of those that are excluded */
 } pt_timeline;
 
-/* Appends the runs that a filter without a target keeps, and its excluded edges, to buffers of pt_span. */
+/* Appends the runs that a filter without a target or masks keeps, and its excluded edges, to buffers of
+ * pt_span. */
 PT_INLINE pontis_error *pt_timeline_begin(const pt_out_edges *adjacency, uint64_t node,
                                           const pt_row_filter *filter, pt_buffer *runs, pt_buffer *hidden,
                                           pt_timeline *out) {
@@ -36,6 +39,8 @@ PT_INLINE pontis_error *pt_timeline_begin(const pt_out_edges *adjacency, uint64_
     }
     out->adjacency = adjacency;
     out->cutoff = filter->cutoff;
+    out->has_start = filter->has_start;
+    out->start = filter->start;
     out->has_holes = false;
     out->run_count = (runs->size - runs_before) / sizeof(pt_span);
     out->hidden_count = (hidden->size - hidden_before) / sizeof(pt_span);
@@ -44,6 +49,9 @@ PT_INLINE pontis_error *pt_timeline_begin(const pt_out_edges *adjacency, uint64_
 
 /* Completes timelines that were begun in this order, and whose spans are all that the arrays hold. */
 void pt_timelines_cut(pt_timeline *timelines, size_t count, pt_span *runs, pt_span *hidden);
+
+/* For one that has been cut, and has a start. Its spans then live in `memory`. */
+pontis_error *pt_timeline_keep_since(pt_timeline *timeline, pt_buffer *memory);
 
 static inline uint64_t pt_timeline_degree(const pt_timeline *timeline) {
     return timeline->slots.size - PT_MIN(timeline->hidden.size, timeline->slots.size);

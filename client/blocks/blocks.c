@@ -30,7 +30,7 @@ static pontis_error *check_plan(const pt_block_plan *plan, const pontis_options 
     return NULL;
 }
 
-pontis_error *pt_block_plan_make(const pt_manifest *manifest, const char *fanouts,
+pontis_error *pt_block_plan_make(const pontis_graph *graph, const char *fanouts,
                                  const pontis_options *options, size_t seed_count, pt_arena *memory,
                                  pt_block_plan *out) {
     *out = (pt_block_plan){.first_hop = options->first_hop,
@@ -40,9 +40,9 @@ pontis_error *pt_block_plan_make(const pt_manifest *manifest, const char *fanout
                            .seeds_inclusive = options->seeds_inclusive,
                            .draws_by_node = options->draws_by_node,
                            .max_edges = options->max_edges};
-    pontis_error *err = pt_select_neighbors(manifest, options, NULL, seed_count, 0, memory, &out->request);
+    pontis_error *err = pt_select_hop(graph, options, NULL, seed_count, 0, memory, &out->request);
     if (!err)
-        err = pt_select_hops(&manifest->schema, fanouts, out->request.groups, memory, &out->hops,
+        err = pt_select_hops(&graph->manifest->schema, fanouts, out->request.groups, memory, &out->hops,
                              &out->hop_count);
     if (!err && out->layerwise) err = check_layerwise(out);
     if (!err && out->layerwise && !out->coefficients && pt_options_given(&options->query, "coefficients"))
@@ -309,7 +309,7 @@ pontis_error *pontis_sample_blocks(pontis_graph *graph, const uint64_t *seeds, s
         err = pt_query_options_accept(&options, "sample_blocks",
                                       "weighted replace order coefficients layerwise expand_once "
                                       "seeds_inclusive " PT_EDGE_FILTER_OPTIONS " " PT_EDGE_DETAIL_OPTIONS);
-    if (!err) err = pt_block_plan_make(graph->manifest, fanouts, options, count, &memory, &plan);
+    if (!err) err = pt_block_plan_make(graph, fanouts, options, count, &memory, &plan);
     if (!err) err = pt_blocks_sample(blocks, graph, &plan, seeds, count, seed);
     pt_arena_free(&memory);
     return end_blocks(blocks, err);
@@ -318,7 +318,8 @@ pontis_error *pontis_sample_blocks(pontis_graph *graph, const uint64_t *seeds, s
 pontis_error *pontis_subgraph(pontis_graph *graph, const uint64_t *nodes, size_t count,
                               const pontis_options *options, pontis_blocks *blocks) {
     pontis_error *err = pt_query_options_accept(&options, "subgraph",
-                                                "edge_types edge_splits excluded " PT_EDGE_DETAIL_OPTIONS);
+                                                "edge_types edge_splits excluded " PT_CONDITION_OPTIONS
+                                                " " PT_EDGE_DETAIL_OPTIONS);
     if (!err) err = pontis_sample_blocks(graph, nodes, count, "all", 0, options, blocks);
     float *factors = err ? NULL : calloc(blocks->node_count + 1, sizeof *factors);
     if (!factors) return end_blocks(blocks, pt_error_first(err, pt_out_of_memory()));

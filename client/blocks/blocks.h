@@ -2,8 +2,7 @@
  * to one list. So a node keeps its local number, and the rows of each hop are a prefix of that list. */
 #pragma once
 
-#include "client/core/selection.h"
-#include "client/queries/route.h"
+#include "client/queries/conditions.h"
 #include "sampler/relabel.h"
 
 /* What to sample, with every name resolved: made once, and used for any number of batches. */
@@ -38,7 +37,7 @@ struct pontis_blocks {
 };
 
 /* `options` have been accepted. `seed_count` is only compared with their cut-offs. */
-pontis_error *pt_block_plan_make(const pt_manifest *manifest, const char *fanouts,
+pontis_error *pt_block_plan_make(const pontis_graph *graph, const char *fanouts,
                                  const pontis_options *options, size_t seed_count, pt_arena *memory,
                                  pt_block_plan *out);
 pontis_error *pt_blocks_sample(pontis_blocks *blocks, const pontis_graph *graph, const pt_block_plan *plan,

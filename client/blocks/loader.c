@@ -10,7 +10,7 @@
 
 #define LOADER_OPTIONS                                                                                       \
     "node_types node_splits batch_size epochs shuffle features labels prefetch first_batch worker workers "  \
-    "on_request expand_once "                                                                                \
+    "on_request expand_once neighbor_where " PT_CONDITION_OPTIONS " "                                        \
     "weighted replace order coefficients layerwise edge_types edge_splits excluded " PT_EDGE_DETAIL_OPTIONS
 
 enum { SHUFFLE_STREAM, SAMPLE_STREAM };
@@ -52,9 +52,10 @@ static pontis_error *choose_seeds(pontis_batch *batch, size_t *count) {
     for (size_t i = 0; !err && i < *count; i++)
         seeds[i] = pt_population_rank(&loader->population,
                                       loader->shuffle ? pt_permute(key, total, first + i) : first + i);
-    if (err || !pt_has_updates(loader->graph->manifest)) return err;
+    if (err || !loader->population.counts_by_partition) return err;
     pt_reply nodes = {0};
-    err = pt_describe_ranks(loader->graph, &batch->blocks->router, PT_NODES, seeds, *count, &nodes);
+    err = pt_population_describe(loader->graph, &batch->blocks->router, &loader->population, seeds, *count,
+                                 &nodes);
     if (!err) memcpy(seeds, pt_reply_array(&nodes, PT_ARRAY_NODES), *count * sizeof *seeds);
     pt_reply_free(&nodes);
     return err;
@@ -103,7 +104,10 @@ static void fill_ring(pontis_loader *loader) {
 
 static pontis_error *plan_batches(pontis_loader *loader, const char *fanouts, const pontis_options *options) {
     const pt_manifest *manifest = loader->graph->manifest;
-    pontis_error *err = pt_block_plan_make(manifest, fanouts, options, 0, &loader->memory, &loader->plan);
+    pontis_options of_hops = *options; /* "where" chooses the seeds, as "node_types" does */
+    of_hops.where = options->neighbor_where;
+    pontis_error *err =
+        pt_block_plan_make(loader->graph, fanouts, &of_hops, 0, &loader->memory, &loader->plan);
     if (!err)
         err = pt_population_select(loader->graph, PT_NODES, options, &loader->memory, &loader->population);
     if (!err) err = pt_select_names(options->features, &loader->memory, &loader->features);

@@ -2,8 +2,10 @@
 
 #include <pthread.h>
 
+#include "common/base/scanner.h"
 #include "sampler/row.h"
 
+#define MAX_PARAMETERS 1024
 #define MEMBER(name) offsetof(pontis_options, name)
 
 static const pt_option query_table[] = {
@@ -13,6 +15,13 @@ static const pt_option query_table[] = {
     {"edge_types", PT_OPTION_TEXT, MEMBER(edge_types), "A,B", .help = "Only edges of these types."},
     {"edge_splits", PT_OPTION_TEXT, MEMBER(edge_splits), "A,B",
      .help = "The edges of these splits: train, valid, test. Without it, train."},
+    {"where", PT_OPTION_TEXT, MEMBER(where), "CONDITION",
+     .help = "Only nodes that meet this, such as \"price < 10 and brand in ('a', 'b')\"."},
+    {"edge_where", PT_OPTION_TEXT, MEMBER(edge_where), "CONDITION", .help = "Only edges that meet this."},
+    {"after", PT_OPTION_TEXT, MEMBER(after), "TIME",
+     .help = "Only edges that are later than this, or have no time."},
+    {"window", PT_OPTION_TEXT, MEMBER(window), "DURATION",
+     .help = "Only edges that are at most so long before a cut-off, such as 30d, or have no time."},
     {"weighted", PT_OPTION_FLAG, MEMBER(weighted), .help = "Draw in proportion to weight."},
     {"by_degree", PT_OPTION_FLAG, MEMBER(by_degree), .help = "Draw nodes in proportion to degree^0.75."},
     {"replace", PT_OPTION_FLAG, MEMBER(replace), .help = "Draw neighbours with replacement."},
@@ -53,6 +62,8 @@ static const pt_option query_table[] = {
 static const pt_option loader_table[] = {
     {"features", PT_OPTION_TEXT, MEMBER(features), "A,B",
      .help = "Fetch these for every node of the blocks."},
+    {"neighbor_where", PT_OPTION_TEXT, MEMBER(neighbor_where), "CONDITION",
+     .help = "Only neighbours that meet this. A loader's \"where\" chooses its seeds."},
     {"labels", PT_OPTION_FLAG, MEMBER(labels), .help = "Fetch the seeds' labels."},
     {"batch_size", PT_OPTION_COUNT, MEMBER(batch_size), "N", .initial = "1024", .least = 1, .most = 1e9,
      .help = "Seeds to a batch."},
@@ -79,6 +90,9 @@ void pt_query_options_release(pontis_options *options) {
     pt_options_free(&options->loader);
     pt_buffer_free(&options->excluded);
     pt_buffer_free(&options->cutoffs);
+    for (size_t i = 0; i < options->parameters.size / sizeof(pt_bound_parameter); i++)
+        pt_arena_free(&((pt_bound_parameter *)options->parameters.data)[i].memory);
+    pt_buffer_free(&options->parameters);
 }
 
 static pontis_options defaults;
@@ -106,6 +120,9 @@ pontis_error *pt_query_options_accept(const pontis_options **options, const char
             err = require_accepted(tables[t]->table[__builtin_ctzll(given)].name, call, accepted);
     if (!err && (*options)->excluded.size) err = require_accepted("excluded", call, accepted);
     if (!err && (*options)->cutoffs.size) err = require_accepted("cutoffs", call, accepted);
+    if (!err && (*options)->parameters.size && !(*options)->where && !(*options)->edge_where &&
+        !(*options)->neighbor_where)
+        err = PT_ERROR(PT_EINVAL, "parameters are for a condition, and neither where nor edge_where is set");
     if (!err && (*options)->worker >= (*options)->workers)
         err = PT_ERROR(PT_EINVAL, "worker is %" PRIu64 ", but must be below workers, which is %" PRIu64,
                        (*options)->worker, (*options)->workers);
@@ -144,6 +161,56 @@ pontis_error *pontis_options_set_cutoffs(pontis_options *options, const int64_t 
         return PT_ERROR(PT_EINVAL, "pontis_options_set_cutoffs() was given NULL");
     pontis_error *err = pt_buffer_resize(&options->cutoffs, count, sizeof *times);
     if (!err && count) memcpy(options->cutoffs.data, times, count * sizeof *times);
+    return err;
+}
+
+const pt_bound_parameter *pt_parameter_find(const pontis_options *options, pt_string_view name) {
+    const pt_bound_parameter *all = options->parameters.data;
+    for (size_t i = 0; i < options->parameters.size / sizeof *all; i++)
+        if (pt_same_text(pt_string_view_of(all[i].name), name)) return &all[i];
+    return NULL;
+}
+
+pontis_error *pontis_options_bind(pontis_options *options, const char *name, const char *const *values,
+                                  size_t count) {
+    if (!options || !name || (count && !values))
+        return PT_ERROR(PT_EINVAL, "pontis_options_bind() was given NULL");
+    pt_bound_parameter *old = (pt_bound_parameter *)pt_parameter_find(options, pt_string_view_of(name)),
+                       fresh = {0};
+    if (count > PT_MAX_CONDITION_VALUES ||
+        (!old && options->parameters.size / sizeof fresh == MAX_PARAMETERS))
+        return PT_ERROR(PT_ELIMIT, "there may be %d parameters, each with at most %s values", MAX_PARAMETERS,
+                        pt_count_text(PT_MAX_CONDITION_VALUES).text);
+    fresh.name = pt_arena_strdup(&fresh.memory, name);
+    fresh.values = (pt_text_list){(const char **)pt_arena_alloc(&fresh.memory, count, sizeof(char *)), count};
+    bool fits = fresh.name && fresh.values.items;
+    for (size_t i = 0; fits && i < count; i++)
+        if (values[i]) fits = (fresh.values.items[i] = pt_arena_strdup(&fresh.memory, values[i])) != NULL;
+    pontis_error *err = !fits ? pt_out_of_memory()
+                        : old ? NULL
+                              : pt_buffer_append(&options->parameters, &fresh, sizeof fresh);
+    if (err || old) pt_arena_free(err ? &fresh.memory : &old->memory);
+    if (!err && old) *old = fresh;
+    return err;
+}
+
+pontis_error *pt_parameters_bind_all(pontis_options *options, pt_text_list assignments) {
+    pt_arena memory = {0};
+    const char **values = (const char **)pt_arena_alloc(&memory, assignments.count, sizeof *values);
+    pontis_error *err = values ? NULL : pt_out_of_memory();
+    for (size_t i = 0; !err && i < assignments.count; i++) {
+        const pt_string_view name = {assignments.items[i], strcspn(assignments.items[i], "=")};
+        if (!name.text[name.length])
+            err = PT_ERROR(PT_EINVAL, "--parameter takes NAME=VALUE, not %s", pt_show(name).text);
+        if (err || pt_parameter_find(options, name)) continue;
+        size_t count = 0;
+        for (size_t j = i; j < assignments.count; j++)
+            if (!strncmp(assignments.items[j], name.text, name.length + 1))
+                values[count++] = assignments.items[j] + name.length + 1;
+        const char *copy = pt_arena_text(&memory, name.text, name.length);
+        err = copy ? pontis_options_bind(options, copy, values, count) : pt_out_of_memory();
+    }
+    pt_arena_free(&memory);
     return err;
 }
 

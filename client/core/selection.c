@@ -1,5 +1,7 @@
 #include "client/core/selection.h"
 
+#include "client/core/condition_parser.h"
+#include "client/core/times.h"
 #include "graph_engine/queries/query.h"
 
 /* Cuts at each separator that no backslash protects. The pieces keep their backslashes. */
@@ -115,6 +117,87 @@ static pontis_error *select_excluded(const pt_manifest *manifest, const pt_buffe
     return NULL;
 }
 
+static pontis_error *select_start(const pt_manifest *manifest, const char *after, int64_t *out) {
+    pontis_error *err = manifest->schema.timed_edges
+                            ? pt_parse_edge_time(manifest, after, out)
+                            : PT_ERROR(PT_EINVAL, "this graph's edges have no times");
+    if (!err && __builtin_add_overflow(*out, 1, out)) err = PT_ERROR(PT_EINVAL, "no time is later than that");
+    return pt_error_prefix(err, "after");
+}
+
+static pontis_error *select_times(const pt_manifest *manifest, const pontis_options *options,
+                                  pt_request *out) {
+    out->has_start = options->after != NULL;
+    pontis_error *err = options->after ? select_start(manifest, options->after, &out->start) : NULL;
+    return err || !options->window
+               ? err
+               : pt_error_prefix(pt_parse_duration(manifest, options->window, &out->window), "window");
+}
+
+static pontis_error *add_written_clause(const pt_manifest *manifest, pt_entity entity,
+                                        const pontis_options *options, pt_buffer *words) {
+    const char *text = entity == PT_NODES ? options->where : options->edge_where;
+    return text ? pt_error_prefix(pt_condition_parse(manifest, entity, text, options, words), "%s",
+                                  entity == PT_NODES ? "where" : "edge_where")
+                : NULL;
+}
+
+/* Frees `words`. */
+static pontis_error *keep_words(pontis_error *err, pt_buffer *words, pt_arena *memory, pt_words *out) {
+    void *copy = err ? NULL : pt_arena_alloc(memory, words->size, 1);
+    if (copy) *out = (pt_words){memcpy(copy, words->data, words->size), words->size / sizeof(uint64_t)};
+    pt_buffer_free(words);
+    return err || copy ? err : pt_out_of_memory();
+}
+
+pontis_error *pt_select_condition(const pt_manifest *manifest, pt_entity entity,
+                                  const pontis_options *options, pt_arena *memory, pt_words *out) {
+    *out = (pt_words){0};
+    if (!(entity == PT_NODES ? options->where : options->edge_where)) return NULL;
+    pt_buffer words = {0};
+    pontis_error *err = pt_buffer_append(&words, &(uint64_t){entity}, sizeof(uint64_t));
+    if (!err) err = add_written_clause(manifest, entity, options, &words);
+    return keep_words(err, &words, memory, out);
+}
+
+static pontis_error *add_types_and_splits(const pt_edge_group *types, unsigned splits, pt_arena *memory,
+                                          pt_buffer *words) {
+    pt_key_range *ranges = pt_arena_alloc(memory, PT_MAX(types->type_count, PT_SPLITS), sizeof *ranges);
+    if (!ranges) return pt_out_of_memory();
+    pt_clause test = {.kind = PT_ON_SPLIT, .if_missing = splits & PT_BIT(PT_NO_SPLIT)};
+    for (uint64_t split = PT_TRAIN; split < PT_SPLITS; split++)
+        if (splits & PT_BIT(split)) ranges[test.range_count++] = (pt_key_range){split, split};
+    pontis_error *err = pt_add_test_clause(words, test, ranges);
+    for (size_t t = 0; t < types->type_count; t++)
+        ranges[t] = (pt_key_range){types->types[t], types->types[t]};
+    return err || !types->type_count
+               ? err
+               : pt_add_test_clause(words, (pt_clause){.kind = PT_ON_TYPE, .range_count = types->type_count},
+                                    ranges);
+}
+
+pontis_error *pt_select_whole_condition(const pt_manifest *manifest, pt_entity entity,
+                                        const pontis_options *options, const pt_edge_group *types,
+                                        unsigned splits, pt_arena *memory, pt_words *out) {
+    const char *after = entity == PT_EDGES ? options->after : NULL;
+    const bool is_every_group = !types->type_count && splits == PT_BIT(PT_SPLITS) - 1;
+    if (!after && (is_every_group || !(entity == PT_NODES ? options->where : options->edge_where)))
+        return pt_select_condition(manifest, entity, options, memory, out);
+    pt_buffer words = {0};
+    int64_t start = 0;
+    pontis_error *err = pt_buffer_append(&words, &(uint64_t){entity}, sizeof(uint64_t));
+    if (!err) err = pt_add_constant_clause(&words, true);
+    if (!err) err = add_types_and_splits(types, splits, memory, &words);
+    if (!err) err = add_written_clause(manifest, entity, options, &words);
+    if (!err && after) err = select_start(manifest, after, &start);
+    if (!err && after)
+        err =
+            pt_add_test_clause(&words, (pt_clause){.kind = PT_ON_TIME, .if_missing = true, .range_count = 1},
+                               &(pt_key_range){pt_time_order(start), UINT64_MAX});
+    if (!err) ((pt_clause *)((uint64_t *)words.data + 1))->words = words.size / sizeof(uint64_t) - 1;
+    return keep_words(err, &words, memory, out);
+}
+
 static unsigned details_of(const pontis_options *options) {
     return (options->with_edges ? PT_BIT(PT_ARRAY_EDGES) : 0) |
            (options->with_types ? PT_BIT(PT_ARRAY_TYPES) : 0) |
@@ -150,6 +233,8 @@ pontis_error *pt_select_neighbors(const pt_manifest *manifest, const pontis_opti
     pontis_error *err = pt_select_types(&manifest->schema, PT_EDGES, options->edge_types, memory, group);
     group->fanout = fanout;
     if (!err) err = pt_select_splits(PT_EDGES, options->edge_splits, memory, &out->edge_splits);
+    if (!err) err = select_times(manifest, options, out);
+    if (!err) err = pt_select_condition(manifest, PT_EDGES, options, memory, &out->condition);
     return err ? err : select_excluded(manifest, &options->excluded, memory, out);
 }
 

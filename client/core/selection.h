@@ -5,7 +5,8 @@
 #include "client/core/options.h"
 #include "graph_engine/queries/request.h"
 
-#define PT_EDGE_FILTER_OPTIONS "edge_types edge_splits excluded cutoffs"
+#define PT_CONDITION_OPTIONS "where edge_where after"
+#define PT_EDGE_FILTER_OPTIONS PT_CONDITION_OPTIONS " edge_types edge_splits excluded cutoffs window"
 #define PT_EDGE_DETAIL_OPTIONS "with_weights with_types with_edges with_times"
 #define PT_MAX_HOPS 64
 
@@ -19,8 +20,16 @@ pontis_error *pt_select_types(const pt_schema *schema, pt_entity entity, const c
 /* A bit for each pt_split. A NULL list gives every split of nodes, and train of edges. */
 pontis_error *pt_select_splits(pt_entity entity, const char *list, pt_arena *memory, unsigned *out);
 
-/* A request for the neighbours of `nodes` that has all that the options say: one group of `fanout`, the
- * splits, exclusions and cut-offs, the way of choosing and the details. */
+/* What "where" says of nodes, or "edge_where" of edges; none if it is not set. */
+pontis_error *pt_select_condition(const pt_manifest *manifest, pt_entity entity,
+                                  const pontis_options *options, pt_arena *memory, pt_words *out);
+/* The same, but it also says what the types, the splits and "after" do. None if those two alone decide. */
+pontis_error *pt_select_whole_condition(const pt_manifest *manifest, pt_entity entity,
+                                        const pontis_options *options, const pt_edge_group *types,
+                                        unsigned splits, pt_arena *memory, pt_words *out);
+
+/* A request for the neighbours of `nodes` that has all that the options say but "where": one group of
+ * `fanout`, the splits, exclusions, times and condition on edges, the way of choosing and the details. */
 pontis_error *pt_select_neighbors(const pt_manifest *manifest, const pontis_options *options,
                                   const uint64_t *nodes, size_t count, uint64_t fanout, pt_arena *memory,
                                   pt_request *out);

@@ -3,10 +3,11 @@
 #include "client/queries/result.h"
 #include "sampler/permutation.h"
 
-static const char *const sample_options[] = {"node_types node_splits weighted by_degree first_position",
-                                             "edge_types edge_splits weighted first_position"};
-static const char *const pass_options[] = {"node_types node_splits shuffle worker workers",
-                                           "edge_types edge_splits shuffle worker workers"};
+static const char *const sample_options[] = {
+    "node_types node_splits where weighted by_degree first_position",
+    "edge_types edge_splits edge_where after weighted first_position"};
+static const char *const pass_options[] = {"node_types node_splits where shuffle worker workers",
+                                           "edge_types edge_splits edge_where after shuffle worker workers"};
 
 static pontis_error *sample(pontis_graph *graph, pt_entity entity, const char *call, size_t count,
                             uint64_t seed, const pontis_options *options, pontis_result *result) {
@@ -14,7 +15,7 @@ static pontis_error *sample(pontis_graph *graph, pt_entity entity, const char *c
     pt_draws draws = {0};
     pontis_error *err = pt_result_begin(result, graph, &options, call, sample_options[entity]);
     if (!err) err = pt_population_select(graph, entity, options, &result->memory, &population);
-    if (!err && pt_has_updates(graph->manifest))
+    if (!err && population.counts_by_partition)
         err = pt_population_weigh(graph, &result->router, &population);
     if (!err && count) err = pt_population_require_weight(&population);
     if (!err) err = pt_draws_add(&draws, &population, seed, options->first_position, count);
@@ -75,5 +76,5 @@ pontis_error *pontis_pass_read(pontis_graph *graph, pontis_entity entity, uint64
                                       options->shuffle ? pt_permute(key, population.count, index) : index);
     }
     return pt_result_end(
-        result, pt_describe_ranks(graph, &result->router, (pt_entity)entity, ranks, count, &result->reply));
+        result, pt_population_describe(graph, &result->router, &population, ranks, count, &result->reply));
 }

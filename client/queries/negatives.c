@@ -67,7 +67,9 @@ static pontis_error *check_draws(negatives *n) {
 /* The population's ranges, cut at each of the sorted `forbidden`. Each piece weighs its count for now. */
 static pontis_error *cut_ranges(negatives *n, const uint64_t *forbidden, size_t count, pt_population *rest) {
     pontis_error *err = pt_buffer_reserve(&n->ranges, n->population.range_count + count, sizeof(pt_range));
-    *rest = (pt_population){.entity = PT_NODES, .choice = n->population.choice, .ranges = n->ranges.data};
+    *rest = n->population;
+    rest->range_count = 0;
+    rest->ranges = n->ranges.data;
     for (size_t r = 0, next = 0; !err && r < n->population.range_count; r++) {
         const pt_range *range = &n->population.ranges[r];
         for (uint64_t first = range->first, end = first + range->count; first < end;) {
@@ -84,10 +86,13 @@ static pontis_error *cut_ranges(negatives *n, const uint64_t *forbidden, size_t 
 
 /* Turns handles into ranks, where the two differ. */
 static pontis_error *rank_nodes(negatives *n, uint64_t *nodes, size_t count) {
-    if (!pt_has_updates(n->graph->manifest)) return NULL;
-    pontis_error *err = pt_route(
-        n->graph, n->router,
-        &(pt_request){.query = &pt_node_ranks_query, .rows = count, .arguments = {nodes}}, &n->drawn);
+    const pt_words condition = n->population.condition;
+    if (!n->population.counts_by_partition) return NULL;
+    const pt_request request = {.query = condition.count ? &pt_match_ranks_query : &pt_node_ranks_query,
+                                .rows = count,
+                                .arguments = {nodes},
+                                .condition = condition};
+    pontis_error *err = pt_route(n->graph, n->router, &request, &n->drawn);
     if (!err) memcpy(nodes, pt_reply_array(&n->drawn, PT_ARRAY_VALUES), count * sizeof *nodes);
     return err;
 }
@@ -146,10 +151,10 @@ static pontis_error *make_strict(negatives *n, pt_arena *memory) {
 static pontis_error *draw_negatives(negatives *n, const uint64_t *sources, size_t count,
                                     const pontis_options *options, pt_arena *memory) {
     const pt_manifest *manifest = n->graph->manifest;
-    if (!options->strict && (options->edge_types || options->edge_splits))
-        return PT_ERROR(
-            PT_EINVAL,
-            "edge_types and edge_splits say which neighbours a strict negative avoids: set strict");
+    if (!options->strict &&
+        (options->edge_types || options->edge_splits || options->edge_where || options->after))
+        return PT_ERROR(PT_EINVAL, "edge_types, edge_splits, edge_where and after say which neighbours a "
+                                   "strict negative avoids: set strict");
     pontis_error *err = pt_check_handles(manifest, PT_NODES, sources, count);
     if (!err) err = pt_population_select(n->graph, PT_NODES, options, memory, &n->population);
     if (!err) err = pt_select_neighbors(manifest, options, sources, count, PT_ALL, memory, &n->neighbors);
@@ -158,7 +163,7 @@ static pontis_error *draw_negatives(negatives *n, const uint64_t *sources, size_
             n->out, (pt_shape){.arrays = PT_BIT(PT_ARRAY_NODES), .row_items = n->per_source}, count);
     if (err || !pt_reply_items(n->out)) return err;
     n->neighbors.choice = PT_TAKE_STORED;
-    if (pt_has_updates(manifest)) err = pt_population_weigh(n->graph, n->router, &n->population);
+    if (n->population.counts_by_partition) err = pt_population_weigh(n->graph, n->router, &n->population);
     if (!err) err = pt_population_require_weight(&n->population);
     if (!err) err = draw_items(n, &n->population, NULL, pt_reply_items(n->out), 0);
     return err || !options->strict ? err : make_strict(n, memory);
@@ -167,9 +172,9 @@ static pontis_error *draw_negatives(negatives *n, const uint64_t *sources, size_
 pontis_error *pontis_sample_negatives(pontis_graph *graph, const uint64_t *sources, size_t count,
                                       size_t per_source, uint64_t seed, const pontis_options *options,
                                       pontis_result *result) {
-    pontis_error *err = pt_result_begin(
-        result, graph, &options, "sample_negatives",
-        "node_types node_splits weighted by_degree strict edge_types edge_splits first_position");
+    pontis_error *err = pt_result_begin(result, graph, &options, "sample_negatives",
+                                        "node_types node_splits weighted by_degree strict edge_types "
+                                        "edge_splits first_position " PT_CONDITION_OPTIONS);
     if (err) return pt_result_end(result, err);
     negatives n = {.graph = graph,
                    .router = &result->router,

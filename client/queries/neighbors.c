@@ -2,7 +2,7 @@
 
 #include "client/queries/neighbors.h"
 
-#include "client/core/selection.h"
+#include "client/queries/conditions.h"
 #include "client/queries/lookups.h"
 #include "client/queries/result.h"
 
@@ -10,7 +10,7 @@ pontis_error *pontis_degrees(pontis_graph *graph, const uint64_t *nodes, size_t 
                              const pontis_options *options, pontis_result *result) {
     pt_request request = {0};
     pontis_error *err = pt_result_begin(result, graph, &options, "degrees", PT_EDGE_FILTER_OPTIONS);
-    if (!err) err = pt_select_neighbors(graph->manifest, options, nodes, count, 0, &result->memory, &request);
+    if (!err) err = pt_select_hop(graph, options, nodes, count, 0, &result->memory, &request);
     if (!err) err = pt_route(graph, &result->router, &request, &result->reply);
     return pt_result_end(result, err);
 }
@@ -72,8 +72,7 @@ pontis_error *pontis_neighbors(pontis_graph *graph, const uint64_t *nodes, size_
                                         "order " PT_EDGE_FILTER_OPTIONS " " PT_EDGE_DETAIL_OPTIONS);
     const bool by_id = !err && options->order == PT_ORDER_ID;
     if (!err)
-        err = pt_select_neighbors(graph->manifest, options, nodes, count, by_id ? PT_ALL : limit,
-                                  &result->memory, &request);
+        err = pt_select_hop(graph, options, nodes, count, by_id ? PT_ALL : limit, &result->memory, &request);
     if (request.choice == PT_DRAW_UNIFORM) request.choice = PT_TAKE_STORED;
     if (!err) err = pt_route(graph, &result->router, &request, &result->reply);
     if (!err && by_id) err = order_by_id(graph, limit, result);
@@ -87,8 +86,7 @@ pontis_error *pontis_sample_neighbors(pontis_graph *graph, const uint64_t *nodes
     pontis_error *err =
         pt_result_begin(result, graph, &options, "sample_neighbors",
                         "weighted replace first_position " PT_EDGE_FILTER_OPTIONS " " PT_EDGE_DETAIL_OPTIONS);
-    if (!err)
-        err = pt_select_neighbors(graph->manifest, options, nodes, count, fanout, &result->memory, &request);
+    if (!err) err = pt_select_hop(graph, options, nodes, count, fanout, &result->memory, &request);
     request.seed = pt_subkey(seed, 0); /* as the first hop of blocks */
     if (!err) err = pt_route(graph, &result->router, &request, &result->reply);
     return pt_result_end(result, err);
@@ -113,8 +111,7 @@ pontis_error *pt_find_latest_edges(pontis_graph *graph, const uint64_t *sources,
                                    const pontis_options *options, pontis_result *result) {
     pt_request request = {0};
     pontis_error *err = pt_result_begin(result, graph, &options, "find_edges", PT_EDGE_FILTER_OPTIONS);
-    if (!err)
-        err = pt_select_neighbors(graph->manifest, options, sources, count, limit, &result->memory, &request);
+    if (!err) err = pt_select_hop(graph, options, sources, count, limit, &result->memory, &request);
     if (!err) err = set_ends(targets, types, &result->memory, &request);
     if (limit && limit != PT_ALL) request.choice = PT_TAKE_LATEST;
     if (!err) err = pt_route(graph, &result->router, &request, &result->reply);

@@ -191,7 +191,9 @@ static pontis_error *list_added(hop *h, size_t row, const pt_edge_group *group, 
     for (const pt_edge_link *link = NULL;
          !err && (link = pt_overlay_next_edge(h->overlay, node, filter.target, link));) {
         const candidate one = {.edge = h->overlay->edges[link->number].edge};
-        if (!(filter.row_sets >> (one.edge.split - PT_TRAIN) & 1) || !pt_is_visible(&filter, node, &one.edge))
+        if (!(filter.row_sets >> (one.edge.split - PT_TRAIN) & 1) ||
+            !pt_is_visible(&filter, node, &one.edge) ||
+            !pt_overlay_edge_meets(h->overlay, link->number, h->request->condition))
             continue;
         ++*degree;
         if (weight_of(h, &one) > 0) err = pt_buffer_append(&h->candidates, &one, sizeof one);

@@ -105,6 +105,29 @@ static pontis_error *add_address(lookup *self, uint64_t handle) {
     return pt_reply_add_row(self->reply, PT_ARRAY_VALUES, (const void *)&values, 1);
 }
 
+typedef struct {
+    const pt_overlay *overlay;
+    uint64_t key;
+} own_subject;
+
+static const void *own_cell(const void *context, size_t column, uint64_t *count) {
+    const own_subject *subject = context;
+    const pt_schema *schema = &subject->overlay->manifest->schema;
+    const size_t first = pt_schema_columns_named(schema, PT_EDGES, schema->columns[column].name).numbers[0];
+    const pt_changed_cell *cell =
+        pt_stamped_find(&subject->overlay->cells[first], sizeof *cell, subject->key, PT_NEVER);
+    *count = cell ? cell->count : 0;
+    return cell ? cell->values : NULL;
+}
+
+bool pt_overlay_edge_meets(const pt_overlay *overlay, uint32_t number, pt_words condition) {
+    const pt_edge *edge = &overlay->edges[number].edge;
+    const pt_subject subject = {
+        &overlay->manifest->schema,     edge->type, edge->split, edge->weight, edge->time, own_cell,
+        &(own_subject){overlay, number}};
+    return !condition.count || pt_subject_meets(&subject, pt_condition_root(condition));
+}
+
 static pontis_error *mark_own_rows(const lookup *self, bool *is_own, bool *has_own) {
     const pt_overlay *overlay = self->overlay;
     const pt_query *query = self->request->query;

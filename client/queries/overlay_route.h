@@ -48,6 +48,9 @@ pontis_error *pt_overlay_locate(const pt_overlay *overlay, pt_router *router, co
 pontis_error *pt_overlay_neighbors(const pt_overlay *overlay, pt_router *router, const pt_request *request,
                                    pt_shape shape, pt_reply *reply);
 
+/* For one of its own edges. Any meets an absent condition. */
+bool pt_overlay_edge_meets(const pt_overlay *overlay, uint32_t number, pt_words condition);
+
 /* NULL if the graph beneath knows it. */
 static inline const pt_node *pt_overlay_node(const pt_overlay *overlay, uint64_t handle) {
     const pt_overlaid_node *found = pt_stamped_find(&overlay->nodes, sizeof *found, handle, PT_NEVER);

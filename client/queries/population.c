@@ -1,8 +1,23 @@
 #include "client/queries/population.h"
 
-#include "client/core/selection.h"
+#include "client/queries/conditions.h"
 
 enum { RANGE_STREAM, MEMBER_STREAM };
+
+static pontis_error *count_matches(const pontis_graph *graph, pt_arena *memory, pt_population *out) {
+    pt_reply counts = {0};
+    pontis_error *err = pt_ask_partitions(graph, &pt_count_matches_query, out->condition, memory, &counts);
+    for (uint32_t p = 0; !err && p < counts.rows; p++) {
+        const uint64_t count = ((const uint64_t *)pt_reply_array(&counts, PT_ARRAY_VALUES))[p];
+        if (count > PT_KEY_MASK) err = PT_ERROR(PT_EDATA, "a server counts more matches than there can be");
+        if (count)
+            out->ranges[out->range_count++] =
+                (pt_range){.first = pt_rank_key(p, 0), .count = count, .weight = (double)count};
+    }
+    pt_population_total(out);
+    pt_reply_free(&counts);
+    return err;
+}
 
 pontis_error *pt_population_select(const pontis_graph *graph, pt_entity entity, const pontis_options *options,
                                    pt_arena *memory, pt_population *out) {
@@ -19,12 +34,18 @@ pontis_error *pt_population_select(const pontis_graph *graph, pt_entity entity, 
     if (!err)
         err =
             pt_select_splits(entity, of_nodes ? options->node_splits : options->edge_splits, memory, &splits);
+    *out = (pt_population){.entity = entity};
+    if (!err)
+        err = pt_select_whole_condition(manifest, entity, options, &types, splits, memory, &out->condition);
     if (err) return err;
-    *out = (pt_population){.entity = entity,
-                           .ranges = pt_arena_alloc(memory, manifest->group_count[entity], sizeof(pt_range))};
+    out->counts_by_partition = out->condition.count || pt_has_updates(manifest);
+    out->ranges = pt_arena_alloc(
+        memory, out->condition.count ? manifest->partition_count : manifest->group_count[entity],
+        sizeof(pt_range));
     if (!out->ranges) return pt_out_of_memory();
     if (options->weighted && manifest->schema.weighted[entity]) out->choice = PT_DRAW_BY_WEIGHT;
     if (options->by_degree) out->choice = PT_DRAW_BY_DEGREE;
+    if (out->condition.count) return count_matches(graph, memory, out);
     for (size_t g = 0; g < manifest->group_count[entity]; g++) {
         const pt_group *group = &manifest->groups[entity][g];
         const double weights[] = {(double)group->count, group->weight, group->popularity};
@@ -45,11 +66,13 @@ pontis_error *pt_population_weigh(const pontis_graph *graph, pt_router *router, 
         firsts[r] = population->ranges[r].first;
         firsts[count + r] = population->ranges[r].count;
     }
-    const pt_request request = {.query = !pt_has_updates(graph->manifest) ? &pt_sum_nodes_query
-                                         : population->entity == PT_NODES ? &pt_weigh_nodes_query
-                                                                          : &pt_weigh_edges_query,
+    const pt_request request = {.query = population->condition.count        ? &pt_weigh_matches_query
+                                         : !pt_has_updates(graph->manifest) ? &pt_sum_nodes_query
+                                         : population->entity == PT_NODES   ? &pt_weigh_nodes_query
+                                                                            : &pt_weigh_edges_query,
                                 .rows = count,
                                 .choice = population->choice,
+                                .condition = population->condition,
                                 .arguments = {[PT_ARG_KEYS] = firsts, [PT_ARG_OTHERS] = firsts + count}};
     pt_reply sums = {0};
     pontis_error *err = pt_route(graph, router, &request, &sums);
@@ -91,9 +114,12 @@ static const pt_range *range_at(const pt_population *population, double target) 
 pontis_error *pt_population_require_weight(const pt_population *population) {
     const char *name = pt_entity_names[population->entity];
     if (!population->count)
-        return PT_ERROR(PT_ENOTFOUND, "nothing to draw: no %s has these types and splits", name);
+        return PT_ERROR(PT_ENOTFOUND, "nothing to draw: no %s %s", name,
+                        population->condition.count ? "of these types and splits meets the condition"
+                                                    : "has these types and splits");
     if (population->weight > 0) return NULL;
-    return PT_ERROR(PT_ENOTFOUND, "nothing to draw: every %s of these types and splits has %s 0", name,
+    return PT_ERROR(PT_ENOTFOUND, "nothing to draw: every %s %s has %s 0", name,
+                    population->condition.count ? "that meets the condition" : "of these types and splits",
                     population->choice == PT_DRAW_BY_DEGREE ? "degree" : "weight");
 }
 
@@ -123,7 +149,10 @@ pontis_error *pt_draws_add(pt_draws *draws, const pt_population *population, uin
 }
 
 /* NULL if the rank is the answer. */
-static const pt_query *query_of_ranks(const pontis_graph *graph, pt_entity entity, bool is_uniform) {
+static const pt_query *query_of_ranks(const pontis_graph *graph, const pt_population *population,
+                                      bool is_uniform) {
+    const pt_entity entity = population->entity;
+    if (population->condition.count) return &pt_pick_matches_query;
     if (pt_has_updates(graph->manifest))
         return entity == PT_NODES ? &pt_pick_nodes_query : &pt_pick_edges_query;
     if (entity == PT_NODES) return is_uniform ? NULL : &pt_draw_nodes_query;
@@ -132,10 +161,19 @@ static const pt_query *query_of_ranks(const pontis_graph *graph, pt_entity entit
 
 pontis_error *pt_describe_ranks(const pontis_graph *graph, pt_router *router, pt_entity entity,
                                 const uint64_t *ranks, size_t count, pt_reply *reply) {
-    const pt_query *query = query_of_ranks(graph, entity, true);
+    return pt_population_describe(graph, router, &(pt_population){.entity = entity}, ranks, count, reply);
+}
+
+pontis_error *pt_population_describe(const pontis_graph *graph, pt_router *router,
+                                     const pt_population *population, const uint64_t *ranks, size_t count,
+                                     pt_reply *reply) {
+    const pt_query *query = query_of_ranks(graph, population, true);
     if (query)
-        return pt_route(graph, router, &(pt_request){.query = query, .rows = count, .arguments = {ranks}},
-                        reply);
+        return pt_route(
+            graph, router,
+            &(pt_request){
+                .query = query, .rows = count, .arguments = {ranks}, .condition = population->condition},
+            reply);
     pontis_error *err =
         pt_reply_begin_fixed(reply, (pt_shape){.arrays = PT_BIT(PT_ARRAY_NODES), .row_items = 1}, count);
     if (!err && count) memcpy(pt_reply_array(reply, PT_ARRAY_NODES), ranks, count * sizeof *ranks);
@@ -147,8 +185,9 @@ pontis_error *pt_draws_finish(pt_draws *draws, const pontis_graph *graph, pt_rou
     const size_t count = draws->firsts.size / sizeof(uint64_t);
     draws->firsts.size = draws->counts.size = draws->positions.size = 0;
     if (like->choice == PT_DRAW_UNIFORM)
-        return pt_describe_ranks(graph, router, like->entity, draws->firsts.data, count, reply);
-    const pt_request request = {.query = query_of_ranks(graph, like->entity, false),
+        return pt_population_describe(graph, router, like, draws->firsts.data, count, reply);
+    const pt_request request = {.query = query_of_ranks(graph, like, false),
+                                .condition = like->condition,
                                 .rows = count,
                                 .arguments = {[PT_ARG_KEYS] = draws->firsts.data,
                                               [PT_ARG_OTHERS] = draws->counts.data,

@@ -1,6 +1,7 @@
 /* A set of nodes or edges, to count through or to draw from. It is kept as ranges of ranks: a rank is a place
- * in the order of partition, type and split, and for a node of a build it is the handle. So its size depends
- * on the partitions and types, and never on the graph's. */
+ * in the order of partition, type and split, and for a node of a build it is the handle. Under a condition it
+ * is a place among a partition's matches. So its size depends on the partitions and types, and never on the
+ * graph's. */
 #pragma once
 
 #include "client/core/options.h"
@@ -16,13 +17,17 @@ typedef struct {
 typedef struct {
     pt_entity entity;
     pt_choice choice;
+    pt_words condition;
+    bool counts_by_partition; /* its ranks are those of pt_rank_key(), and the manifest has no weights for
+                                 them */
     size_t range_count;
     pt_range *ranges;
     uint64_t count;
     double weight;
 } pt_population;
 
-/* What the types and splits of the options select, weighed as they say. */
+/* What the types, splits and conditions of the options select. Unless it counts by partition, it is weighed
+ * as they say. */
 pontis_error *pt_population_select(const pontis_graph *graph, pt_entity entity, const pontis_options *options,
                                    pt_arena *memory, pt_population *out);
 /* Has the shards sum the weights of the ranges, unless the draws are uniform. The manifest has only those of
@@ -50,5 +55,9 @@ pontis_error *pt_draws_finish(pt_draws *draws, const pontis_graph *graph, pt_rou
 void pt_draws_free(pt_draws *draws);
 
 /* A row for each rank: the node, or the whole edge. */
+pontis_error *pt_population_describe(const pontis_graph *graph, pt_router *router,
+                                     const pt_population *population, const uint64_t *ranks, size_t count,
+                                     pt_reply *reply);
+/* The same for the ranks of a population without a condition. */
 pontis_error *pt_describe_ranks(const pontis_graph *graph, pt_router *router, pt_entity entity,
                                 const uint64_t *ranks, size_t count, pt_reply *reply);

@@ -1,6 +1,7 @@
 #include "client/queries/route.h"
 
 #include "client/queries/overlay_route.h"
+#include "client/remote/target_supply.h"
 #include "graph_engine/queries/features.h"
 
 #define SHORTEST_CACHED_ROW 64 /* bytes; a shorter one costs little more to fetch than to look for */
@@ -182,7 +183,7 @@ pontis_error *pt_route(const pontis_graph *graph, pt_router *router, const pt_re
     pt_shape shape = {0};
     pontis_error *err = pt_request_check(graph->manifest, request, &shape);
     if (!err)
-        err = graph->local     ? pt_shard_answer(graph->local, request, shape, PT_ALL, reply)
+        err = graph->local     ? pt_answer_here(graph->local, request, shape, reply)
               : graph->overlay ? pt_overlay_route(graph->overlay, router, request, shape, reply)
                                : ask_servers(graph, router, request, shape, reply);
     if (err) reply->rows = 0;

@@ -12,10 +12,11 @@ typedef struct {
     uint64_t surplus_before, lacking_before; /* members without a place, and the reverse, in earlier shards */
 } shard;
 
-static uint32_t shard_of(const pt_manifest *manifest, pt_entity entity, const pt_range *range, size_t count) {
-    const uint32_t partition = pt_has_updates(manifest)
+static uint32_t shard_of(const pt_manifest *manifest, const pt_population *all, const pt_range *range,
+                         size_t count) {
+    const uint32_t partition = all->counts_by_partition
                                    ? pt_rank_partition(range->first)
-                                   : pt_partition_of(&manifest->maps[entity], range->first);
+                                   : pt_partition_of(&manifest->maps[all->entity], range->first);
     return (uint32_t)(partition % count);
 }
 
@@ -24,14 +25,14 @@ static pontis_error *divide_members(const pt_manifest *manifest, const pt_popula
     pt_range *ranges = pt_arena_alloc(memory, all->range_count, sizeof *ranges);
     if (!ranges) return pt_out_of_memory();
     for (const pt_range *range = all->ranges; range < all->ranges + all->range_count; range++)
-        shards[shard_of(manifest, all->entity, range, count)].members.range_count++;
+        shards[shard_of(manifest, all, range, count)].members.range_count++;
     for (size_t s = 0; s < count; s++) {
         shards[s].members.ranges = ranges;
         ranges += shards[s].members.range_count;
         shards[s].members.range_count = 0;
     }
     for (const pt_range *range = all->ranges; range < all->ranges + all->range_count; range++) {
-        pt_population *members = &shards[shard_of(manifest, all->entity, range, count)].members;
+        pt_population *members = &shards[shard_of(manifest, all, range, count)].members;
         members->ranges[members->range_count++] = *range;
     }
     for (size_t s = 0; s < count; s++) pt_population_total(&shards[s].members);
@@ -88,5 +89,5 @@ pontis_error *pt_shard_pass_read(pontis_graph *graph, pontis_entity entity, pt_s
         ranks[i] = rank_at(shards, turns.shards, (turns.first_shard + batch) % turns.shards,
                            batch / turns.shards * turns.batch_size + i, seed);
     return pt_result_end(result,
-                         pt_describe_ranks(graph, &result->router, all.entity, ranks, count, &result->reply));
+                         pt_population_describe(graph, &result->router, &all, ranks, count, &result->reply));
 }

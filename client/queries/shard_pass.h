@@ -11,7 +11,7 @@ typedef struct {
     uint64_t first_shard; /* that of the pass's first batch */
 } pt_shard_turns;
 
-/* Like pontis_pass_read() of the whole batch that starts at `first`. The options select types and splits. */
+/* Like pontis_pass_read() of the whole batch that starts at `first`. The options select its members. */
 pontis_error *pt_shard_pass_read(pontis_graph *graph, pontis_entity entity, pt_shard_turns turns,
                                  uint64_t first, uint64_t seed, const pontis_options *options,
                                  pontis_result *result);

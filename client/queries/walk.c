@@ -2,7 +2,7 @@
  * done. Embedded, the first round finishes them. Chunks of walks run side by side on the graph's threads. */
 #include "sampler/walk.h"
 
-#include "client/core/selection.h"
+#include "client/queries/conditions.h"
 #include "client/queries/result.h"
 
 #define EMBEDDED_CHUNK 512 /* its paths stay in the cache */
@@ -208,11 +208,10 @@ static pontis_error *walk_all(const pontis_graph *graph, const pt_request *reque
 pontis_error *pontis_walk(pontis_graph *graph, const uint64_t *starts, size_t count, size_t length,
                           uint64_t seed, const pontis_options *options, pontis_result *result) {
     pt_request request = {0};
-    pontis_error *err =
-        pt_result_begin(result, graph, &options, "walk",
-                        "weighted metapath p q restart first_position edge_types edge_splits excluded");
-    if (!err)
-        err = pt_select_neighbors(graph->manifest, options, starts, count, PT_ALL, &result->memory, &request);
+    pontis_error *err = pt_result_begin(
+        result, graph, &options, "walk",
+        "weighted metapath p q restart first_position edge_types edge_splits excluded " PT_CONDITION_OPTIONS);
+    if (!err) err = pt_select_hop(graph, options, starts, count, PT_ALL, &result->memory, &request);
     if (!err && options->metapath)
         err = pt_select_metapath(&graph->manifest->schema, options, &result->memory, &request);
     if (err) return pt_result_end(result, err);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "client/remote/replica_set.h"
+#include "client/remote/target_supply.h"
 #include "common/base/clock.h"
 
 #define MAX_ATTEMPTS 4      /* at one page, at the same time */
@@ -32,7 +33,13 @@ typedef struct transfer {
     uint64_t skip;               /* the items already received of a row that takes several pages */
     pt_shard_wait wait;
     double refused_since; /* 0 unless its servers are busy */
+    size_t supplies;      /* of targets */
 } transfer;
+
+static size_t shared_bytes(const pt_request *request) {
+    return request->excluded_count * sizeof(pt_edge_key) +
+           (request->condition.count + request->targets.digests.count) * sizeof(uint64_t);
+}
 
 /* As many of the rows left as fit in a message, and as its reply is likely to hold. */
 static size_t rows_to_ask(const transfer *part, size_t largest) {
@@ -40,7 +47,7 @@ static size_t rows_to_ask(const transfer *part, size_t largest) {
     const pt_shape *shape = &part->reply->shape;
     const size_t chunk_bytes = part->graph->chunk_bytes;
     if (part->skip) return 1;
-    const size_t for_rows = largest - PT_MIN(largest, request->excluded_count * sizeof(pt_edge_key));
+    const size_t for_rows = largest - PT_MIN(largest, shared_bytes(request));
     const size_t room = PT_MIN(chunk_bytes, for_rows / 2) + 1; /* texts may add half as much again */
     size_t asked_bytes = sizeof(uint32_t);
     for (pt_argument a = 0; a < PT_ARGS; a++)
@@ -55,16 +62,26 @@ static size_t rows_to_ask(const transfer *part, size_t largest) {
     return rows;
 }
 
-static pontis_error *send_page(transfer *part, size_t slot) {
+/* With the targets from the partition that the server is `lacking` on, unless that is 0. */
+static pontis_error *send_page(transfer *part, size_t slot, uint32_t lacking) {
     page_call *attempt = &part->attempts[slot];
     const size_t largest = pt_replica_set_largest_request(part->graph->replica_set);
-    *attempt =
-        (page_call){.part = part, .rows_asked = rows_to_ask(part, largest), .largest_request = largest};
-    const pt_request page = pt_request_slice(part->request, part->reply->rows, attempt->rows_asked);
+    const size_t for_targets = lacking ? (largest - PT_MIN(largest, shared_bytes(part->request))) / 2 : 0;
+    *attempt = (page_call){
+        .part = part, .rows_asked = rows_to_ask(part, largest - for_targets), .largest_request = largest};
+    pt_request page = pt_request_slice(part->request, part->reply->rows, attempt->rows_asked);
+    pt_target_supply supply = {.rounds = part->supplies};
+    pontis_error *err = lacking ? pt_target_supply_fill(&supply, lacking, for_targets, &page) : NULL;
+    part->supplies = supply.rounds;
+    if (err) { /* which is not this replica's fault */
+        pt_reply_free(&supply.members);
+        pt_error_free(pt_replica_set_release(part->graph->replica_set, &part->picks[slot], NULL));
+        return err;
+    }
     char method[64];
     snprintf(method, sizeof method, PT_SERVICE_PATH "%s", page.query->method);
     Pontis__Request message;
-    pontis_error *err = pt_request_to_wire(&page, &part->exchange->wire, &message);
+    err = pt_request_to_wire(&page, &part->exchange->wire, &message);
     message.protocol = PT_PROTOCOL;
     message.sampler_version = PT_SAMPLER_VERSION;
     message.fingerprint = part->graph->manifest->fingerprint;
@@ -81,6 +98,7 @@ static pontis_error *send_page(transfer *part, size_t slot) {
         err = pt_rpc_call_start(part->exchange->queue, part->picks[slot].channel, method, &message.base,
                                 part->graph->call_timeout, attempt, &attempt->call);
     pt_wire_memory_trim(&part->exchange->wire, SIZE_MAX);
+    pt_reply_free(&supply.members);
     if (err) return pt_replica_set_release(part->graph->replica_set, &part->picks[slot], err);
     part->exchange->open_calls++;
     return NULL;
@@ -113,7 +131,7 @@ static pontis_error *attempt_page(transfer *part) {
     }
     part->picks[slot] = pick;
     part->next_attempt_at = pick.overdue_at;
-    return send_page(part, slot);
+    return send_page(part, slot, 0);
 }
 
 static void abandon_attempts(transfer *part) {
@@ -149,6 +167,8 @@ static pontis_error *accept_page(page_call *attempt, pt_rpc_fields *page) {
     pontis_error *err = pt_rpc_call_finish_in_place(ended.call, page);
     *attempt = (page_call){0};
     part->exchange->open_calls--;
+    const uint64_t lacking = err ? 0 : page->varints[PT_LACKING_FIELD];
+    if (lacking) return send_page(part, (size_t)(pick - part->picks), (uint32_t)PT_MIN(lacking, UINT32_MAX));
     if (!err)
         err = pt_reply_from_wire(page, part->graph->manifest, ended.rows_asked, part->sink.take != NULL,
                                  &part->skip, part->reply);
@@ -163,6 +183,7 @@ static pontis_error *accept_page(page_call *attempt, pt_rpc_fields *page) {
         part->rows_answered = PT_MAX(part->reply->rows - rows_before, 1);
         part->wait = (pt_shard_wait){0};
         part->refused_since = 0;
+        part->supplies = 0;
         abandon_attempts(part);
     }
     err = pt_replica_set_release(part->graph->replica_set, pick, err);
@@ -200,7 +221,7 @@ static pontis_error *make_due_attempts(transfer *parts, size_t count) {
 
 static pontis_error *answer_here(const pt_shard *shard, const pt_shard_request *part) {
     pt_reply *reply = part->reply;
-    pontis_error *err = pt_shard_answer(shard, &part->request, reply->shape, PT_ALL, reply);
+    pontis_error *err = pt_answer_here(shard, &part->request, reply->shape, reply);
     return err || !part->sink.take ? err : pt_page_pour(NULL, 0, reply, part->sink);
 }
 

@@ -84,6 +84,33 @@ static pontis_error *copy_columns(pt_build_context *build, const pt_schema *give
     return err;
 }
 
+static pontis_error *mark_index(pt_schema *schema, const char *name) {
+    bool is_found = false;
+    for (pt_column *column = schema->columns; column < schema->columns + schema->column_count; column++) {
+        if (strcmp(column->name, name) != 0) continue;
+        if (!pt_is_scalar(column))
+            return PT_ERROR(PT_EINVAL,
+                            "an index needs one number, class or text to a row, and this column has several");
+        is_found = column->is_indexed = true;
+    }
+    if (is_found) return NULL;
+    if (!strcmp(name, "type") || !strcmp(name, "split"))
+        return PT_ERROR(PT_EINVAL, "it needs no index, since nodes and edges are stored by type and split");
+    if (!strcmp(name, "weight") || (!strcmp(name, PT_TIME_COLUMN) && schema->timed_edges))
+        return PT_ERROR(
+            PT_EINVAL,
+            "weights, and the times of edges, take no index: give the table a copy under another name");
+    return PT_ERROR(PT_ENOTFOUND, "no column of nodes or edges has that name; --dry_run lists them");
+}
+
+static pontis_error *mark_indexes(pt_build_context *build) {
+    const pt_text_list names = build->options->indexes;
+    pontis_error *err = NULL;
+    for (size_t i = 0; !err && i < names.count; i++)
+        err = pt_error_prefix(mark_index(&build->schema, names.items[i]), "--index %s", names.items[i]);
+    return err;
+}
+
 pontis_error *pt_build_copy_schema(pt_build_context *build, const pt_schema *given) {
     pt_schema *ours = &build->schema;
     pt_arena *memory = build->memory;
@@ -109,6 +136,7 @@ pontis_error *pt_build_copy_schema(pt_build_context *build, const pt_schema *giv
     }
     for (uint32_t t = 0; !err && t < ours->type_count[PT_EDGES]; t++)
         err = copy_columns(build, given, PT_EDGES, originals[t], t);
+    if (!err) err = mark_indexes(build);
     return err ? err : pt_schema_check(ours);
 }
 
@@ -116,7 +144,9 @@ pontis_error *pt_build_keep_schema(pt_build_context *build, const pt_schema *bui
     build->schema = *built;
     build->given_weights = built->weighted[PT_EDGES];
     build->edge_types = pt_arena_alloc(build->memory, built->type_count[PT_EDGES], sizeof(uint32_t));
-    if (!build->edge_types) return pt_out_of_memory();
+    build->schema.columns = pt_arena_alloc(build->memory, built->column_count, sizeof(pt_column));
+    if (!build->edge_types || !build->schema.columns) return pt_out_of_memory();
     for (uint32_t t = 0; t < built->type_count[PT_EDGES]; t++) build->edge_types[t] = t;
-    return NULL;
+    for (size_t c = 0; c < built->column_count; c++) build->schema.columns[c] = built->columns[c];
+    return mark_indexes(build);
 }

@@ -24,7 +24,8 @@ typedef struct {
     bool dry_run; /* nothing is written, and the build is not finished */
 
     bool undirected, reverse, merge_edges;
-    bool triples; /* the input is a knowledge graph */
+    pt_text_list indexes; /* the names of columns. A compaction keeps those that it has, and adds these */
+    bool triples;         /* the input is a knowledge graph */
 
     pt_split_rule splits[PT_ENTITIES];
     const char *split_edge_types; /* "A,B", or NULL for all */

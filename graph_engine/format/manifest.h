@@ -101,6 +101,25 @@ PT_INLINE uint32_t pt_manifest_partition(const pt_manifest *manifest, pt_entity 
                : (uint32_t)((handle - manifest->built[entity]) % manifest->partition_count);
 }
 
+/* An index in a partition counts the build's nodes or edges, and then those that it has gained. */
+PT_INLINE uint64_t pt_index_in_partition(const pt_manifest *manifest, pt_entity entity, uint32_t partition,
+                                         uint64_t handle) {
+    const pt_partition_entry *entry = &manifest->partitions[partition];
+    return handle < manifest->built[entity]
+               ? handle - entry->first[entity]
+               : entry->count[entity] + (handle - manifest->built[entity]) / manifest->partition_count;
+}
+
+/* The reverse. */
+PT_INLINE uint64_t pt_handle_in_partition(const pt_manifest *manifest, pt_entity entity, uint32_t partition,
+                                          uint64_t index) {
+    const pt_partition_entry *entry = &manifest->partitions[partition];
+    return index < entry->count[entity]
+               ? entry->first[entity] + index
+               : manifest->built[entity] + (index - entry->count[entity]) * manifest->partition_count +
+                     partition;
+}
+
 /* In a version with updates each partition counts its ranks from 0, since no shard knows the others' counts.
  */
 #define PT_RANK_BITS 48

@@ -114,6 +114,8 @@ static void view_column(pt_sections *file, const pt_manifest *manifest, uint32_t
             view_ragged(file, PT_SECTION_COLUMN_OFFSETS, PT_SECTION_COLUMN_VALUES, c, data->rows, value_size);
     if (pt_sections_items(file, PT_SECTION_COLUMN_MISSING, c))
         data->missing = pt_sections_array(file, PT_SECTION_COLUMN_MISSING, c, pt_ceil_div(data->rows, 8), 1);
+    if (column->is_indexed)
+        data->index = pt_sections_index(file, PT_SECTION_COLUMN_INDEX, c, data->rows, data->rows);
     values = pt_sections_items(file, PT_SECTION_COLUMN_VALUES, c);
     pt_sections_require(file, has_known_classes(column, data, values), PT_SECTION_COLUMN_VALUES,
                         "holds an unknown class");
@@ -123,8 +125,10 @@ pontis_error *pt_partition_view(const void *bytes, const pt_manifest *manifest, 
                                 pt_partition *partition) {
     const pt_partition_entry *entry = &manifest->partitions[number];
     const uint64_t nodes = entry->count[PT_NODES];
-    partition->adjacency = (pt_out_edges){
-        .first_node = entry->first[PT_NODES], .nodes = nodes, .first_edge = entry->first[PT_EDGES]};
+    partition->adjacency = (pt_out_edges){.first_node = entry->first[PT_NODES],
+                                          .nodes = nodes,
+                                          .first_edge = entry->first[PT_EDGES],
+                                          .partition = number};
     partition->edges = entry->count[PT_EDGES];
     partition->columns = calloc(manifest->schema.column_count + 1, sizeof(pt_column_data));
     if (!partition->columns) return pt_out_of_memory();
@@ -199,6 +203,15 @@ void pt_partition_unload(pt_partition *partition) {
     pt_arena_free(&partition->time_order_memory);
     free(partition->columns);
     *partition = (pt_partition){0};
+}
+
+uint64_t pt_rank_of_edge(const pt_partition *partition, const pt_manifest *manifest, uint64_t position) {
+    if (!partition->ranked_edges.data) return position;
+    uint64_t begin = 0, end = 0;
+    pt_manifest_type_range(manifest, PT_EDGES, partition->adjacency.partition,
+                           partition->adjacency.types[position], &begin, &end);
+    const uint64_t rank = pt_packed_lower_bound(partition->ranked_edges, begin, end, position);
+    return PT_MIN(rank, partition->edges - 1); /* whatever the file holds */
 }
 
 /* Hashes are spread evenly, so each guess is off by about the root of the last one's error. The directory is

@@ -16,6 +16,7 @@ typedef struct {
     uint64_t first_rank, rows; /* of its type, counted from the partition's first */
     pt_ragged values;          /* a fixed-width column has no offsets */
     const uint8_t *missing;    /* NULL if no value is */
+    pt_index index; /* if it has one: the rows that are missing, then the others by key, then by row */
 } pt_column_data;
 
 typedef struct {
@@ -83,6 +84,9 @@ PT_INLINE uint64_t pt_edge_rank(const pt_partition *partition, size_t column, ui
                                                                 data->first_rank + data->rows, position)
                                         : position;
 }
+
+/* The same for an edge of any type. */
+uint64_t pt_rank_of_edge(const pt_partition *partition, const pt_manifest *manifest, uint64_t position);
 
 /* The values that a node or edge of this rank has in a column, or NULL if they are missing. */
 PT_INLINE const void *pt_partition_cell(const pt_partition *partition, const pt_schema *schema, size_t column,

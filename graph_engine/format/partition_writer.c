@@ -2,8 +2,8 @@
 
 #include <float.h>
 
-#include "common/sort/sorter.h"
 #include "graph_engine/format/column_writer.h"
+#include "graph_engine/format/index_writer.h"
 #include "sampler/weight_tree.h"
 
 struct pt_partition_writer {
@@ -348,5 +348,10 @@ pontis_error *pt_partition_writer_finish(pt_partition_writer *writer) {
     if (!err) err = add_trees(writer);
     pack_edge_weights(writer);
     if (!err) err = pt_column_writer_finish(&writer->columns);
+    const pt_sorter_settings sorting = {
+        .scratch = writer->plan->scratch, .buckets = 1, .lanes = 1, .lane_bytes = writer->plan->sort_bytes};
+    for (size_t c = 0; !err && c < writer->schema->column_count; c++)
+        if (writer->schema->columns[c].is_indexed)
+            err = pt_draft_add_column_index(writer->schema, c, sorting, slots);
     return err ? err : pt_graph_writer_put(writer->graph, writer->partition, slots, writer->groups);
 }

@@ -62,6 +62,22 @@ pt_named_columns pt_schema_columns_named(const pt_schema *schema, pt_entity enti
     return (pt_named_columns){.numbers = numbers + first, .count = end - first};
 }
 
+pontis_error *pt_schema_refuse_name(const pt_schema *schema, pt_entity entity, const char *what,
+                                    const char *name) {
+    pt_buffer known = {0};
+    pontis_error *err = NULL;
+    for (size_t c = 0; !err && c < schema->column_count && known.size < 200; c++) {
+        const bool fresh = schema->columns[c].entity == entity &&
+                           pt_schema_columns_named(schema, entity, schema->columns[c].name).numbers[0] == c;
+        if (fresh) err = pt_buffer_printf(&known, "%s%s", known.size ? ", " : "", schema->columns[c].name);
+    }
+    if (!err)
+        err = PT_ERROR(PT_ENOTFOUND, "unknown %s %s \"%s\" (the graph has: %s)", pt_entity_names[entity],
+                       what, name, known.size ? (const char *)known.data : "none");
+    pt_buffer_free(&known);
+    return err;
+}
+
 uint32_t pt_schema_column_of_type(const pt_schema *schema, uint32_t column, uint32_t type) {
     const pt_column *given = &schema->columns[column];
     if (given->type == type) return column;
@@ -79,6 +95,7 @@ static pontis_error *check_column(const pt_schema *schema, const pt_column *colu
                                 : column->width == (column->kind <= PT_CATEGORY);
     if (column->type >= schema->type_count[column->entity] || !width_fits ||
         column->class_count > INT32_MAX || (column->float_type && !pt_holds_float_features(column)) ||
+        (column->is_indexed && !pt_is_scalar(column)) ||
         (column->label_kind && column->kind != label_storage[column->label_kind]))
         return PT_ERROR(PT_EDATA, "the column \"%s\" has an impossible type, width or kind", column->name);
     if (other && !compare_names(other, column->entity, column->name)) {
@@ -131,6 +148,7 @@ static void write_column(const pt_column *column, pt_json_writer *json) {
     pt_json_u64(json, "width", column->width);
     if (column->float_type) pt_json_string(json, "float_type", pt_float_type_names[column->float_type]);
     pt_json_string(json, "label", pt_label_kind_names[column->label_kind]);
+    if (column->is_indexed) pt_json_bool(json, "indexed", true);
     pt_json_begin_array(json, "classes");
     for (size_t i = 0; i < column->class_count; i++) pt_json_string(json, NULL, column->classes[i]);
     pt_json_end_array(json);
@@ -194,12 +212,15 @@ static pontis_error *read_column(yajl_val object, pt_arena *memory, pt_column *c
     if (pt_json_find(object, "float_type"))
         column->float_type = (pt_float_type)pt_json_get_choice(object, "float_type", pt_float_type_names,
                                                                PT_FLOAT_TYPES, &err);
+    column->is_indexed = pt_json_find(object, "indexed") && pt_json_get_bool(object, "indexed", &err);
     yajl_val *classes = pt_json_get_array(object, "classes", &column->class_count, &err);
     column->classes = pt_arena_alloc(memory, column->class_count, sizeof(char *));
     if (!column->classes) return pt_error_first(err, pt_out_of_memory());
     for (size_t i = 0; !err && i < column->class_count; i++) {
         column->classes[i] = YAJL_GET_STRING(classes[i]);
         if (!column->classes[i]) err = PT_ERROR(PT_EDATA, "a class of \"%s\" is not a string", column->name);
+        if (!err && column->sorted_classes == i)
+            column->sorted_classes += !i || strcmp(column->classes[i - 1], column->classes[i]) < 0;
     }
     return err;
 }

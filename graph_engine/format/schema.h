@@ -57,6 +57,8 @@ typedef struct {
     pt_float_type float_type; /* PT_F32 unless pt_holds_float_features() */
     size_t class_count;       /* see pt_has_classes() */
     const char **classes;
+    size_t sorted_classes; /* so many of the first rise by their bytes */
+    bool is_indexed;
 } pt_column;
 
 typedef struct {
@@ -74,6 +76,11 @@ typedef struct {
 /* Whether its values number its classes. */
 static inline bool pt_has_classes(const pt_column *column) {
     return column->kind == PT_CATEGORY || column->kind == PT_CATEGORIES || column->label_kind == PT_LABEL_SET;
+}
+
+/* Whether a cell is one number, class or text. */
+static inline bool pt_is_scalar(const pt_column *column) {
+    return column->width == 1 || column->kind == PT_BYTES;
 }
 
 static inline bool pt_holds_float_features(const pt_column *column) {
@@ -99,6 +106,9 @@ typedef struct {
 } pt_named_columns;
 
 pt_named_columns pt_schema_columns_named(const pt_schema *schema, pt_entity entity, const char *name);
+/* PT_ENOTFOUND, with the names that there are. */
+pontis_error *pt_schema_refuse_name(const pt_schema *schema, pt_entity entity, const char *what,
+                                    const char *name);
 /* The one that has the name of `column` in another type, or PT_ABSENT_COLUMN. */
 uint32_t pt_schema_column_of_type(const pt_schema *schema, uint32_t column, uint32_t type);
 

@@ -122,10 +122,7 @@ static pontis_error *flush(file_draft *file, size_t least) {
 
 /* Feeds a section to the output, or else to the hasher. */
 static pontis_error *stream_section(file_draft *file, const pt_section_entry *entry) {
-    const bool of_column =
-        entry->kind >= PT_SECTION_COLUMN_VALUES && entry->kind <= PT_SECTION_COLUMN_MISSING;
-    const pt_draft_section *section =
-        &file->slots[of_column ? pt_column_slot(entry->column, entry->kind) : entry->kind];
+    const pt_draft_section *section = &file->slots[pt_column_slot(entry->column, entry->kind)];
     const uint64_t spooled = pt_spool_size(&section->spool);
     pontis_error *err = NULL;
     for (uint64_t done = 0; !err && done < spooled; done += PIECE_BYTES) {
@@ -149,8 +146,8 @@ static pontis_error *add_entry(file_draft *file, size_t slot, bool wide) {
     const pt_draft_section *section = &file->slots[slot];
     const bool of_column = slot >= PT_SECTION_KINDS;
     const size_t column = of_column ? (slot - PT_SECTION_KINDS) / PT_SLOTS_PER_COLUMN : 0,
-                 kind = of_column ? PT_SECTION_COLUMN_VALUES + (slot - PT_SECTION_KINDS) % PT_SLOTS_PER_COLUMN
-                                  : slot;
+                 kind =
+                     of_column ? pt_column_sections[(slot - PT_SECTION_KINDS) % PT_SLOTS_PER_COLUMN] : slot;
     pt_section_entry entry = {.kind = (uint16_t)kind,
                               .flags = kind < PT_SECTION_TIME_ORDER ? PT_SECTION_REQUIRED : 0,
                               .column = (uint32_t)column,

@@ -15,11 +15,16 @@ typedef struct {
     uint32_t least, shift; /* of packed weights, whose `largest` is a code */
 } pt_draft_section;
 
-/* A file has a slot for each kind of section, and then three for each column. */
-#define PT_SLOTS_PER_COLUMN 3
+/* A file has a slot for each kind of section, and then these for each column. */
+static const pt_section_kind pt_column_sections[] = {PT_SECTION_COLUMN_VALUES, PT_SECTION_COLUMN_OFFSETS,
+                                                     PT_SECTION_COLUMN_MISSING, PT_SECTION_COLUMN_INDEX};
+#define PT_SLOTS_PER_COLUMN PT_COUNT(pt_column_sections)
 
+/* A kind that is not a column's has one slot. */
 static inline size_t pt_column_slot(size_t column, pt_section_kind kind) {
-    return PT_SECTION_KINDS + column * PT_SLOTS_PER_COLUMN + (kind - PT_SECTION_COLUMN_VALUES);
+    for (size_t i = 0; i < PT_SLOTS_PER_COLUMN; i++)
+        if (pt_column_sections[i] == kind) return PT_SECTION_KINDS + column * PT_SLOTS_PER_COLUMN + i;
+    return kind;
 }
 
 static inline size_t pt_slot_count(const pt_schema *schema) {

@@ -10,7 +10,7 @@ static const char *name_of(unsigned kind) {
         "directory offsets", "directory text", "row offsets",      "neighbours",       "edge types",
         "edge times",        "edge weights",   "edge weight sums", "heaviest",         "ranked edges",
         "ranked sums",       "column values",  "column offsets",   "column missing",   "time order",
-        "timed neighbours",  "sorted times",   "time fences",      "timed sums"};
+        "timed neighbours",  "sorted times",   "time fences",      "timed sums",       "column index"};
     return names[kind < PT_SECTION_KINDS ? kind : 0];
 }
 

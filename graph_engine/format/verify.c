@@ -3,7 +3,7 @@
 #include "graph_engine/format/verify.h"
 
 #include "common/cli/progress.h"
-#include "graph_engine/format/id.h"
+#include "graph_engine/format/column_key.h"
 #include "graph_engine/format/sections.h"
 #include "graph_engine/format/time_order.h"
 
@@ -291,6 +291,19 @@ static void check_missing_values(partition_check *check) {
     }
 }
 
+/* Rows that rise strictly by their keys and numbers are each there once. */
+static void check_index(partition_check *check, const pt_column *column, const pt_column_data *data) {
+    pt_u128 last = 0;
+    for (uint64_t i = 0; data->index.data && i < data->rows; i++) {
+        const uint64_t row = pt_index_at(data->index, i);
+        const pt_u128 key =
+            pt_column_is_missing(data, row) ? 0 : (pt_u128)pt_index_key_at(column, data, row) + 1;
+        expect(check, !i || key > last || (key == last && row > pt_index_at(data->index, i - 1)),
+               PT_SECTION_COLUMN_INDEX, "is out of order");
+        last = key;
+    }
+}
+
 static void find_groups(partition_check *check, pt_entity entity) {
     const pt_partition_entry *entry = &check->manifest->partitions[check->number];
     const uint64_t first = entry->first[entity], count = entry->count[entity];
@@ -321,6 +334,8 @@ static pontis_error *verify_partition(void *context, size_t number, size_t lane)
         check_time_order(&check);
         check_sums(&check);
         check_missing_values(&check);
+        for (size_t c = 0; c < job->manifest->schema.column_count; c++)
+            check_index(&check, &job->manifest->schema.columns[c], &check.part.columns[c]);
         err = pt_error_prefix(check.faults.err, "%s/%s", job->folder,
                               pt_partition_file_name(number, entry->checksum).text);
     }

@@ -22,7 +22,7 @@ static bool is_excluded(const pt_row_filter *filter, uint64_t source, const pt_e
 bool pt_is_visible(const pt_row_filter *filter, uint64_t source, const pt_edge *edge) {
     return pt_group_has_type(&(pt_edge_group){.type_count = filter->type_count, .types = filter->types},
                              edge->type) &&
-           (!filter->cutoff || edge->time < *filter->cutoff) &&
+           pt_filter_sees_time(filter, edge->time) &&
            (!filter->excluded_count || !is_excluded(filter, source, edge));
 }
 
@@ -109,7 +109,9 @@ static pontis_error *add_changes(pt_changed_row *row, pt_location node, uint64_t
          !err && (added = pt_next_added_edge(row->at, changed, filter->target, added));) {
         const pt_edge edge =
             pt_gained_edge(row->at.changes, node.partition, added, (pt_split)(PT_TRAIN + set));
-        if (pt_is_visible(filter, source, &edge)) err = pt_buffer_append(&row->added, &edge, sizeof edge);
+        if (pt_is_visible(filter, source, &edge) &&
+            (!filter->masks || pt_masks_admit(filter->masks, row->at, &edge)))
+            err = pt_buffer_append(&row->added, &edge, sizeof edge);
     }
     return err;
 }
@@ -119,7 +121,8 @@ static pontis_error *select_built(const pt_partition *partition, uint64_t node, 
                                   pt_choice choice, pt_changed_row *row) {
     row->partition = partition;
     row->is_by_time =
-        !filter->target && ((filter->cutoff && choice < PT_TAKE_STORED) || choice == PT_TAKE_LATEST);
+        !filter->target && !filter->masks &&
+        (((filter->cutoff || filter->has_start) && choice < PT_TAKE_STORED) || choice == PT_TAKE_LATEST);
     row->built = (pt_row){0};
     row->added.size = row->holes.size = 0;
     if (node >= partition->adjacency.nodes) return NULL;
@@ -127,11 +130,21 @@ static pontis_error *select_built(const pt_partition *partition, uint64_t node, 
                            : pt_row_select(&partition->adjacency, node, filter, &row->spans, &row->built);
 }
 
+static pontis_error *trim_built(pt_changed_row *row, const pt_row_filter *filter) {
+    pontis_error *err = row->holes.size ? cut_out_holes(row) : NULL;
+    if (err || !row->is_by_time || !filter->has_start) return err;
+    err = pt_buffer_reserve(&row->recent, 2 * row->built.span_count, sizeof(pt_span));
+    if (!err)
+        pt_row_keep_since(&row->built, row->partition->adjacency.by_time.times, filter->start,
+                          row->recent.data);
+    return err;
+}
+
 pontis_error *pt_built_row_select(const pt_partition *partition, uint64_t node, const pt_row_filter *filter,
                                   pt_changed_row *row) {
     pontis_error *err =
         select_built(partition, node - partition->adjacency.first_node, filter, PT_DRAW_UNIFORM, row);
-    if (!err && row->holes.size) err = cut_out_holes(row);
+    if (!err) err = trim_built(row, filter);
     row->size = row->built.size;
     return err;
 }
@@ -143,7 +156,7 @@ pontis_error *pt_changed_row_select(pt_snapshot at, uint64_t node, const pt_row_
     pontis_error *err = select_built(place.partition->built, place.index, filter, choice, row);
     for (unsigned sets = filter->row_sets; !err && sets; sets &= sets - 1)
         err = add_changes(row, place, node, filter, (size_t)__builtin_ctz(sets));
-    if (!err && row->holes.size) err = cut_out_holes(row);
+    if (!err) err = trim_built(row, filter);
     row->size = row->built.size + row->added.size / sizeof(pt_edge);
     return err;
 }
@@ -319,7 +332,8 @@ pontis_error *pt_changed_row_choose(pt_changed_row *row, pt_choice choice, bool 
 }
 
 void pt_changed_row_free(pt_changed_row *row) {
-    pt_buffer *buffers[] = {&row->added, &row->spans,   &row->hidden,  &row->holes,   &row->kept,
-                            &row->sums,  &row->weights, &row->scratch, &row->indexes, &row->chosen};
+    pt_buffer *buffers[] = {&row->added,   &row->spans,   &row->hidden, &row->holes,
+                            &row->kept,    &row->recent,  &row->sums,   &row->weights,
+                            &row->scratch, &row->indexes, &row->chosen};
     for (size_t i = 0; i < PT_COUNT(buffers); i++) pt_buffer_free(buffers[i]);
 }

@@ -15,7 +15,7 @@ typedef struct {
     pt_buffer added; /* of pt_edge */
     uint64_t size;   /* an edge's index counts through both */
 
-    pt_buffer spans, hidden, holes, kept, sums, weights, scratch, indexes;
+    pt_buffer spans, hidden, holes, kept, recent, sums, weights, scratch, indexes;
     pt_buffer chosen; /* of pt_edge */
 } pt_changed_row;
 
@@ -31,7 +31,7 @@ pontis_error *pt_changed_row_choose(pt_changed_row *row, pt_choice choice, bool 
                                     pt_random *random);
 void pt_changed_row_free(pt_changed_row *row);
 
-/* By the filter's types, cut-off and exclusions. */
+/* By the filter's types, times and exclusions. */
 bool pt_is_visible(const pt_row_filter *filter, uint64_t source, const pt_edge *edge);
 /* For qsort_r(): two pt_edge of a row, in the order that the pt_choice at `context` takes them. */
 int pt_compare_edges(const void *left, const void *right, void *context);

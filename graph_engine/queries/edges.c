@@ -12,8 +12,8 @@ static pontis_error *shape_of_edges(const pt_manifest *manifest, const pt_reques
     return pt_check_ranges(manifest, PT_EDGES, request);
 }
 
-static void put_edge(const pt_schema *schema, const pt_out_edges *adjacency, uint64_t position,
-                     pt_reply *reply, size_t item) {
+void pt_put_built_edge(const pt_schema *schema, const pt_out_edges *adjacency, uint64_t position,
+                       pt_reply *reply, size_t item) {
     const uint64_t row = pt_row_of_position(adjacency, pt_rows_per_node(schema), position);
     ((uint64_t *)pt_reply_array(reply, PT_ARRAY_SOURCES))[item] =
         adjacency->first_node + row % adjacency->nodes;
@@ -57,7 +57,7 @@ static pontis_error *describe_edges(const pt_shard *shard, const pt_request *req
             at = pt_draw_in_range(&part->ranked_weights, base, request, row, &sums);
         if (request->query != &pt_edges_query && part->ranked_edges.data)
             at = pt_packed_at(part->ranked_edges, at);
-        put_edge(&shard->manifest->schema, &part->adjacency, at, reply, row);
+        pt_put_built_edge(&shard->manifest->schema, &part->adjacency, at, reply, row);
     }
     return NULL;
 }

@@ -26,22 +26,6 @@ pt_shape pt_features_widened_shape(pt_shape shape, pt_float_type type) {
     return shape;
 }
 
-static pontis_error *refuse_name(const pt_schema *schema, const pt_request *request) {
-    const pt_entity entity = (pt_entity)request->query->keys;
-    pt_buffer known = {0};
-    pontis_error *err = NULL;
-    for (size_t c = 0; !err && c < schema->column_count && known.size < 200; c++) {
-        const bool fresh = schema->columns[c].entity == entity &&
-                           pt_schema_columns_named(schema, entity, schema->columns[c].name).numbers[0] == c;
-        if (fresh) err = pt_buffer_printf(&known, "%s%s", known.size ? ", " : "", schema->columns[c].name);
-    }
-    if (!err)
-        err = PT_ERROR(PT_ENOTFOUND, "unknown %s feature \"%s\" (the graph has: %s)", pt_entity_names[entity],
-                       request->feature, known.size ? (const char *)known.data : "none");
-    pt_buffer_free(&known);
-    return err;
-}
-
 static pontis_error *shape_of_features(const pt_manifest *manifest, const pt_request *request,
                                        pt_shape *out) {
     const pt_schema *schema = &manifest->schema;
@@ -57,7 +41,9 @@ static pontis_error *shape_of_features(const pt_manifest *manifest, const pt_req
         numbers_classes &= pt_has_classes(column);
     }
     if (!numbers_classes) out->class_bound = 0;
-    return out->arrays ? NULL : refuse_name(schema, request);
+    return out->arrays
+               ? NULL
+               : pt_schema_refuse_name(schema, (pt_entity)request->query->keys, "feature", request->feature);
 }
 
 typedef struct {

@@ -42,5 +42,8 @@ static pontis_error *sum_neighbors(const pt_shard *shard, const pt_request *requ
     return err;
 }
 
-const pt_query pt_sum_neighbors_query = {
-    .method = "SumNeighbors", .keys = PT_KEYS_ARE_NODES, .shape = shape_of_sums, .run = sum_neighbors};
+const pt_query pt_sum_neighbors_query = {.method = "SumNeighbors",
+                                         .keys = PT_KEYS_ARE_NODES,
+                                         .follows_edges = true,
+                                         .shape = shape_of_sums,
+                                         .run = sum_neighbors};

@@ -8,6 +8,7 @@
  * Degrees and draws under cut-offs, and the latest edges, come from timelines. Finding one is a chain of
  * misses, so those go through each step in batches. */
 #include "graph_engine/queries/changed_neighbors.h"
+#include "graph_engine/queries/masked_lanes.h"
 #include "sampler/pick_lanes.h"
 #include "sampler/timeline.h"
 
@@ -395,6 +396,9 @@ PT_INLINE pontis_error *run_timelines(const pt_shard *shard, const pt_request *o
                              (request.budget && (at.row || at.group) && pt_budget_check(request.budget));
             if (h.is_cut_short) break;
             if (!at.group) random = pt_random_stream(request.seed, pt_request_position(&request, at.row));
+            if (timelines[done].has_start &&
+                (err = pt_timeline_keep_since(&timelines[done], &reply->scratch[4])))
+                break;
             degrees[at.row] = (at.group ? degrees[at.row] : 0) + pt_timeline_degree(&timelines[done]);
             err = pick_slots(&h, &timelines[done], request.groups[at.group].fanout, &random);
             offsets[at.row + 1] = bounds[++done] = h.items;
@@ -409,23 +413,28 @@ PT_INLINE pontis_error *run_timelines(const pt_shard *shard, const pt_request *o
 PT_VECTORIZED static pontis_error *neighbors(const pt_shard *shard, const pt_request *request,
                                              uint64_t enough, pt_reply *reply) {
     const pt_schema *schema = &shard->manifest->schema;
-    const pt_row_filter filter = pt_request_filter(request, schema, request->groups);
-    const bool plain = request->group_count == 1 && pt_filter_is_plain(&filter) &&
-                       !request->arguments[PT_ARG_CUTOFFS] && !request->arguments[PT_ARG_OTHERS] &&
-                       !request->arguments[PT_ARG_TYPES];
+    pt_row_filter filter = pt_request_filter(request, schema, request->groups);
+    filter.masks = NULL;
+    const bool whole_rows = request->group_count == 1 && pt_filter_is_plain(&filter) &&
+                            !request->arguments[PT_ARG_CUTOFFS] && !request->arguments[PT_ARG_OTHERS] &&
+                            !request->arguments[PT_ARG_TYPES],
+               plain = whole_rows && !request->masks;
     pt_choice choice = request->choice;
     if (choice == PT_DRAW_BY_WEIGHT && !schema->weighted[PT_EDGES]) choice = PT_DRAW_UNIFORM;
     const uint64_t fanout = request->groups->fanout;
-    const bool fits_lanes = plain && !request->replace && fanout <= PT_MAX_LANE_PICKS;
+    const bool fits_lanes = whole_rows && !request->replace && fanout <= PT_MAX_LANE_PICKS,
+               is_uniform = choice == PT_DRAW_UNIFORM || !fanout;
     if (shard->snapshot.changes)
-        return fits_lanes && (choice == PT_DRAW_UNIFORM || !fanout)
+        return plain && fits_lanes && is_uniform
                    ? pt_changed_lanes(shard, request, enough, reply)
                    : pt_changed_neighbors(shard, request, choice, enough, reply);
-    const bool draws_by_time = request->arguments[PT_ARG_CUTOFFS] && choice < PT_TAKE_STORED;
-    if (!request->arguments[PT_ARG_OTHERS] && (draws_by_time || choice == PT_TAKE_LATEST))
+    if (request->masks && fits_lanes && is_uniform) return pt_masked_lanes(shard, request, enough, reply);
+    const bool draws_by_time =
+        (request->arguments[PT_ARG_CUTOFFS] || request->has_start) && choice < PT_TAKE_STORED;
+    if (!request->arguments[PT_ARG_OTHERS] && !request->masks && (draws_by_time || choice == PT_TAKE_LATEST))
         return choice == PT_TAKE_LATEST ? run_timelines(shard, request, enough, reply, PT_TAKE_LATEST)
                                         : run_timelines(shard, request, enough, reply, choice);
-    const bool in_lanes = fits_lanes && fanout && request->rows >= PT_PICK_LANES / 4;
+    const bool in_lanes = plain && fits_lanes && fanout && request->rows >= PT_PICK_LANES / 4;
     if (in_lanes && choice == PT_DRAW_UNIFORM)
         return run_pipeline(shard, request, enough, reply, PT_DRAW_UNIFORM, true, true);
     if (in_lanes && choice == PT_DRAW_BY_WEIGHT)
@@ -436,5 +445,6 @@ PT_VECTORIZED static pontis_error *neighbors(const pt_shard *shard, const pt_req
 const pt_query pt_neighbors_query = {.method = "Neighbors",
                                      .keys = PT_KEYS_ARE_NODES,
                                      .seeded = true,
+                                     .follows_edges = true,
                                      .shape = shape_of_neighbors,
                                      .run = neighbors};

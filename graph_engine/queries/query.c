@@ -3,12 +3,14 @@
 #define KEYS_AT_ONCE 128
 
 static const pt_query *const queries[] = {
-    &pt_find_nodes_query,    &pt_node_ids_query,    &pt_nodes_query,         &pt_draw_nodes_query,
-    &pt_sum_nodes_query,     &pt_edges_query,       &pt_ranked_edges_query,  &pt_draw_edges_query,
-    &pt_neighbors_query,     &pt_walk_query,        &pt_node_features_query, &pt_edge_features_query,
-    &pt_newest_query,        &pt_version_query,     &pt_counts_query,        &pt_pick_nodes_query,
-    &pt_pick_edges_query,    &pt_weigh_nodes_query, &pt_weigh_edges_query,   &pt_node_ranks_query,
-    &pt_sum_neighbors_query,
+    &pt_find_nodes_query,    &pt_node_ids_query,       &pt_nodes_query,         &pt_draw_nodes_query,
+    &pt_sum_nodes_query,     &pt_edges_query,          &pt_ranked_edges_query,  &pt_draw_edges_query,
+    &pt_neighbors_query,     &pt_walk_query,           &pt_node_features_query, &pt_edge_features_query,
+    &pt_newest_query,        &pt_version_query,        &pt_counts_query,        &pt_pick_nodes_query,
+    &pt_pick_edges_query,    &pt_weigh_nodes_query,    &pt_weigh_edges_query,   &pt_node_ranks_query,
+    &pt_sum_neighbors_query, &pt_count_matches_query,  &pt_pick_matches_query,  &pt_weigh_matches_query,
+    &pt_match_ranks_query,   &pt_digest_matches_query, &pt_list_matches_query,  &pt_test_nodes_query,
+    &pt_test_edges_query,
 };
 
 const pt_query *pt_query_find(const char *method) {
@@ -75,6 +77,34 @@ static pontis_error *check_excluded(const pt_manifest *manifest, const pt_reques
     return NULL;
 }
 
+static pontis_error *check_times(const pt_schema *schema, const pt_request *request) {
+    if (!schema->timed_edges && (request->arguments[PT_ARG_CUTOFFS] || request->has_start))
+        return PT_ERROR(PT_EINVAL, "cut-off times need edges with times, and this graph has none");
+    return request->window && request->rows && !request->arguments[PT_ARG_CUTOFFS]
+               ? PT_ERROR(PT_EINVAL, "a window needs cut-offs, from which it counts back")
+               : NULL;
+}
+
+static pontis_error *check_filter(const pt_manifest *manifest, const pt_request *request) {
+    const pt_query *query = request->query;
+    const pt_targets *targets = &request->targets;
+    if (targets->digests.count
+            ? !query->follows_edges ||
+                  targets->digests.count != manifest->partition_count * PT_TARGET_DIGEST_WORDS
+            : targets->members.count)
+        return PT_ERROR(PT_EINVAL,
+                        "targets are for a query that follows edges, and need a digest for each partition");
+    if (!request->condition.count && !query->needs_condition) return NULL;
+    pontis_error *err = pt_condition_check(&manifest->schema, request->condition);
+    if (err) return err;
+    const pt_key_kind entity = (pt_key_kind)pt_condition_entity(request->condition);
+    const bool fits = query->follows_edges ? entity == PT_KEYS_ARE_EDGES
+                                           : query->needs_condition &&
+                                                 (query->keys == PT_KEYS_ARE_RANKS || query->keys == entity);
+    return fits ? NULL
+                : PT_ERROR(PT_EINVAL, "%s takes no condition on %ss", query->method, pt_entity_names[entity]);
+}
+
 pontis_error *pt_request_check(const pt_manifest *manifest, const pt_request *request, pt_shape *shape) {
     const pt_query *query = request->query;
     pontis_error *err = NULL;
@@ -89,8 +119,8 @@ pontis_error *pt_request_check(const pt_manifest *manifest, const pt_request *re
             err = PT_ERROR(PT_ERANGE, "the rank at position %zu is of no partition", row);
     if (!err && request->group_count) err = check_groups(&manifest->schema, request);
     if (!err) err = check_excluded(manifest, request);
-    if (!err && request->arguments[PT_ARG_CUTOFFS] && !manifest->schema.timed_edges)
-        err = PT_ERROR(PT_EINVAL, "cut-off times need edges with times, and this graph has none");
+    if (!err) err = check_times(&manifest->schema, request);
+    if (!err) err = check_filter(manifest, request);
     *shape = (pt_shape){.most_items = PT_ALL};
     if (!err) err = query->shape(manifest, request, shape);
     shape->arrays |= PT_BIT(PT_ARRAY_STATUS);
@@ -99,11 +129,12 @@ pontis_error *pt_request_check(const pt_manifest *manifest, const pt_request *re
 }
 
 static bool may_read_edge_weights(const pt_request *request) {
-    const bool follows_edges = request->query == &pt_neighbors_query ||
-                               request->query == &pt_sum_neighbors_query || request->query == &pt_walk_query;
+    const pt_query *query = request->query;
     const bool by_weight = request->choice == PT_DRAW_BY_WEIGHT || request->choice == PT_TAKE_HEAVIEST;
-    return request->query->keys == PT_KEYS_ARE_EDGES || request->details & PT_BIT(PT_ARRAY_WEIGHTS) ||
-           (follows_edges && by_weight);
+    return query->keys == PT_KEYS_ARE_EDGES || request->details & PT_BIT(PT_ARRAY_WEIGHTS) ||
+           (query->follows_edges && by_weight) ||
+           (query->needs_condition ? pt_condition_entity(request->condition) == PT_EDGES
+                                   : pt_condition_reads_edge_weights(request->condition));
 }
 
 pontis_error *pt_check_removed_nodes(const pt_shard *shard, const pt_request *request) {
@@ -118,6 +149,21 @@ pontis_error *pt_check_removed_nodes(const pt_shard *shard, const pt_request *re
                             (uint64_t)removal->key, shard->manifest->version + removal->stamp);
     }
     return NULL;
+}
+
+static pontis_error *run_filtered(const pt_shard *shard, const pt_request *request, uint64_t enough,
+                                  pt_reply *reply) {
+    pt_edge_filter *filter = NULL;
+    pontis_error *err = pt_edge_filter_open(pt_shard_filter_scope(shard), request->condition,
+                                            request->targets, &filter, &reply->lacking);
+    if (reply->lacking) reply->rows = 0;
+    if (!err && !reply->lacking) {
+        pt_request masked = *request;
+        masked.masks = pt_edge_filter_masks(filter);
+        err = request->query->run(shard, &masked, enough, reply);
+    }
+    pt_edge_filter_close(filter);
+    return err;
 }
 
 pontis_error *pt_shard_answer(const pt_shard *shard, const pt_request *request, pt_shape shape,
@@ -137,7 +183,9 @@ pontis_error *pt_shard_answer(const pt_shard *shard, const pt_request *request, 
     const pt_snapshot locked = request->query == &pt_version_query ? (pt_snapshot){0} : shard->snapshot;
     pt_snapshot_lock(locked);
     if (!err) err = pt_check_removed_nodes(shard, request);
-    if (!err) err = request->query->run(shard, request, enough, reply);
+    const bool needs_masks =
+        request->query->follows_edges && pt_request_has_filter(request) && !request->masks;
+    if (!err) err = (needs_masks ? run_filtered : request->query->run)(shard, request, enough, reply);
     pt_snapshot_unlock(locked);
     reply->shape.arrays &= ~unwanted;
     return err;

@@ -16,8 +16,10 @@ typedef enum {
 typedef struct pt_query {
     const char *method;
     pt_key_kind keys;
-    unsigned needs; /* a bit for each pt_argument besides the keys */
-    bool seeded;    /* its answer depends on positions */
+    unsigned needs;     /* a bit for each pt_argument besides the keys */
+    bool seeded;        /* its answer depends on positions */
+    bool follows_edges; /* so a condition is on those, and it may have targets */
+    bool needs_condition;
     /* Checks what is particular to the query. By now the keys, groups and exclusions are sound. */
     pontis_error *(*shape)(const pt_manifest *manifest, const pt_request *request, pt_shape *out);
     /* Where the shape has row_items, fills the rows that the reply already has. Otherwise adds rows until the
@@ -33,6 +35,9 @@ extern const pt_query pt_node_features_query, pt_edge_features_query;
 extern const pt_query pt_newest_query, pt_version_query, pt_counts_query;
 extern const pt_query pt_pick_nodes_query, pt_pick_edges_query, pt_weigh_nodes_query, pt_weigh_edges_query,
     pt_node_ranks_query;
+extern const pt_query pt_count_matches_query, pt_pick_matches_query, pt_weigh_matches_query,
+    pt_match_ranks_query, pt_digest_matches_query, pt_list_matches_query, pt_test_nodes_query,
+    pt_test_edges_query;
 
 /* NULL if there is no such method. */
 const pt_query *pt_query_find(const char *method);
@@ -77,7 +82,7 @@ PT_INLINE pt_partition_run pt_request_run(const pt_manifest *manifest, const pt_
 pontis_error *pt_check_removed_nodes(const pt_shard *shard, const pt_request *request);
 
 /* Answers the first rows of a checked request whose rows are all the shard's: as many as it takes to have
- * `enough` items, which may be PT_ALL. */
+ * `enough` items, which may be PT_ALL. Or it says that it is `lacking`. */
 pontis_error *pt_shard_answer(const pt_shard *shard, const pt_request *request, pt_shape shape,
                               uint64_t enough, pt_reply *reply);
 
@@ -109,8 +114,11 @@ static inline void pt_put_edge(const pt_edge *edge, pt_reply *reply, uint64_t it
     if (times) times[item] = edge->time;
 }
 
+/* Fills item `item` of PT_WHOLE_EDGES, in a build. */
+void pt_put_built_edge(const pt_schema *schema, const pt_out_edges *adjacency, uint64_t position,
+                       pt_reply *reply, size_t item);
 /* PT_ERANGE unless the version has the edge. */
 pontis_error *pt_require_edge(pt_snapshot at, uint64_t handle, size_t position, uint64_t *source,
                               pt_edge *out);
-/* Fills item `item` of PT_WHOLE_EDGES. */
+/* Like pt_put_built_edge(), in a later version. */
 pontis_error *pt_put_whole_edge(pt_snapshot at, uint64_t handle, pt_reply *reply, size_t item);

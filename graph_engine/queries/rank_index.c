@@ -1,5 +1,7 @@
 #include "graph_engine/queries/rank_index.h"
 
+#include "graph_engine/updates/edge_differences.h"
+
 #define KEPT_PER_PARTITION 4
 
 static size_t group_number(uint32_t type, pt_split split) {
@@ -48,45 +50,10 @@ static pontis_error *index_nodes(pt_snapshot at, pt_rank_index *index, uint64_t 
     return NULL;
 }
 
-/* An edge that the build lacks, or that the version does. */
-typedef struct {
-    uint64_t rank; /* as a run's `first` */
-    uint32_t group;
-    float weight;
-} difference;
-
 static int by_group_and_rank(const void *left, const void *right) {
-    const difference *a = left, *b = right;
+    const pt_edge_difference *a = left, *b = right;
     return a->group != b->group ? (a->group > b->group) - (a->group < b->group)
                                 : (a->rank > b->rank) - (a->rank < b->rank);
-}
-
-static pontis_error *list_differences(pt_snapshot at, const pt_partition_changes *partition,
-                                      uint64_t row_number, pt_buffer *out) {
-    const pt_partition *built = partition->built;
-    const pt_row_changes *row = pt_changes_row(partition, row_number);
-    const pt_split split = (pt_split)(PT_TRAIN + row_number % at.changes->rows_per_node);
-    pontis_error *err = NULL;
-    for (uint32_t i = 0, count = pt_stamped_count(&row->removed, sizeof(pt_stamped), at.stamp);
-         !err && i < count; i++) {
-        const uint64_t position =
-            ((const pt_stamped *)pt_stamped_at(&row->removed, sizeof(pt_stamped), i))->key;
-        if (position == PT_KEY_MASK) continue;
-        const uint32_t type = built->adjacency.types ? built->adjacency.types[position] : 0;
-        difference lost = {position, (uint32_t)group_number(type, split), 0};
-        if (built->ranked_edges.data) {
-            uint64_t begin = 0, end = 0;
-            pt_manifest_type_range(at.changes->manifest, PT_EDGES, partition->number, type, &begin, &end);
-            lost.rank = pt_packed_lower_bound(built->ranked_edges, begin, end, position);
-        }
-        err = pt_buffer_append(out, &lost, sizeof lost);
-    }
-    for (const pt_added_edge *edge = NULL; !err && (edge = pt_next_added_edge(at, row, NULL, edge));) {
-        const difference gained = {built->edges + edge->number, (uint32_t)group_number(edge->head.tag, split),
-                                   edge->weight};
-        err = pt_buffer_append(out, &gained, sizeof gained);
-    }
-    return err;
 }
 
 typedef struct {
@@ -112,10 +79,8 @@ static pontis_error *index_edges(pt_snapshot at, pt_rank_index *index) {
     const pt_manifest *manifest = at.changes->manifest;
     const pt_partition_changes *partition = &at.changes->partitions[index->partition];
     pt_buffer differences = {0};
-    pontis_error *err = pt_buffer_reserve(&differences, 1, sizeof(difference));
-    for (uint64_t row = 0; !err && row < partition->block_count * partition->block_rows; row++)
-        err = list_differences(at, partition, row, &differences);
-    const difference *next = differences.data, *last = next + differences.size / sizeof *next;
+    pontis_error *err = pt_list_edge_differences(at, index->partition, &differences);
+    const pt_edge_difference *next = differences.data, *last = next + differences.size / sizeof *next;
     if (!err) qsort(differences.data, (size_t)(last - next), sizeof *next, by_group_and_rank);
     edge_indexer self = {.index = index, .built = partition->built};
     for (uint32_t g = 0; !err && g < manifest->schema.type_count[PT_EDGES] * PT_SPLITS; g++) {

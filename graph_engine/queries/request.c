@@ -64,7 +64,10 @@ pt_row_filter pt_request_filter(const pt_request *request, const pt_schema *sche
                            .types = every_type ? NULL : group->types,
                            .type_count = every_type ? 0 : group->type_count,
                            .excluded = request->excluded,
-                           .excluded_count = request->excluded_count};
+                           .excluded_count = request->excluded_count,
+                           .has_start = request->has_start,
+                           .start = request->start,
+                           .masks = request->masks};
 }
 
 size_t pt_array_item_size(const pt_shape *shape, pt_array array) {
@@ -108,7 +111,7 @@ static pontis_error *resize_arrays(pt_reply *reply, pt_array first, pt_array end
 pontis_error *pt_reply_begin(pt_reply *reply, pt_shape shape, size_t rows) {
     reply->shape = shape;
     reply->shape.arrays |= PT_BIT(PT_ARRAY_STATUS);
-    reply->rows = reply->offsets.size = 0;
+    reply->rows = reply->offsets.size = reply->lacking = 0;
     for (pt_array a = 0; a < PT_ARRAYS; a++) reply->arrays[a].size = 0;
     pontis_error *err = resize_arrays(reply, 0, PT_FIRST_ITEM_ARRAY, rows);
     if (!err) err = pt_reply_reserve(reply, 0);

@@ -4,9 +4,7 @@
 #pragma once
 
 #include "common/base/budget.h"
-#include "graph_engine/format/id.h"
-#include "graph_engine/format/manifest.h"
-#include "sampler/row.h"
+#include "graph_engine/filters/edge_filter.h"
 
 /* What a request may give for each row. */
 typedef enum {
@@ -97,13 +95,24 @@ typedef struct {
     const pt_edge_group *groups;
     size_t excluded_count;
     const pt_edge_key *excluded; /* ordered by source, then target */
+    bool has_start;              /* then a row sees only edges from `start` on, */
+    int64_t start;
+    uint64_t window; /* and if this is not 0, only those that are at most so much before its cut-off */
+    pt_words condition;
+    pt_targets targets;
     const char *feature;
     uint32_t walk_length;
     double walk_p, walk_q, walk_restart;
 
     pt_budget *budget;   /* a server's: where work is not bounded by sizes, a query stops when it is spent */
     uint64_t most_steps; /* likewise, if not 0: a walk that may be cut short goes no further in one call */
+    const pt_edge_mask *masks;                    /* what a shard has made of a hop's condition and targets */
+    const struct pt_target_source *target_source; /* where a client gets the members that a shard lacks */
 } pt_request;
+
+static inline bool pt_request_has_filter(const pt_request *request) {
+    return request->condition.count || request->targets.digests.count;
+}
 
 PT_INLINE uint64_t pt_request_position(const pt_request *request, size_t row) {
     const uint64_t *positions = request->arguments[PT_ARG_POSITIONS];
@@ -136,6 +145,12 @@ PT_INLINE bool pt_request_filter_row(const pt_request *request, size_t row, cons
                                      uint32_t *type, pt_row_filter *filter) {
     const uint64_t *const *arguments = request->arguments;
     if (arguments[PT_ARG_CUTOFFS]) filter->cutoff = (const int64_t *)&arguments[PT_ARG_CUTOFFS][row];
+    int64_t start = 0;
+    if (request->window && filter->cutoff &&
+        !__builtin_sub_overflow(*filter->cutoff, request->window, &start)) {
+        filter->start = request->has_start ? PT_MAX(request->start, start) : start;
+        filter->has_start = true;
+    }
     if (arguments[PT_ARG_OTHERS]) filter->target = &arguments[PT_ARG_OTHERS][row];
     *type = arguments[PT_ARG_TYPES] ? (uint32_t)arguments[PT_ARG_TYPES][row] : PT_ANY_TYPE;
     if (*type == PT_ANY_TYPE) return true;
@@ -160,7 +175,9 @@ typedef struct {
     size_t rows;
     pt_buffer offsets; /* uint64_t, rows + 1 */
     pt_buffer arrays[PT_ARRAYS];
-    pt_buffer scratch[4]; /* for the query */
+    pt_buffer scratch[5]; /* for the query */
+    uint32_t lacking; /* if not 0 there are no rows, since the shard lacks the targets of this partition less
+                         one */
 } pt_reply;
 
 size_t pt_array_item_size(const pt_shape *shape, pt_array array);

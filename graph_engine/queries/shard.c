@@ -3,6 +3,9 @@
 #include "common/cli/progress.h"
 #include "graph_engine/format/time_order.h"
 
+#define LEAST_FILTER_BYTES ((size_t)64 << 20)
+#define BYTES_TO_A_FILTER_BYTE 8
+
 typedef struct {
     pt_shard *shard;
     const char *folder;
@@ -51,6 +54,8 @@ pontis_error *pt_shard_load(const char *folder, const pt_manifest *manifest, uin
     pt_progress_finish(&load.progress);
     if (!err) err = pt_follower_open(folder, manifest, shard->partitions, updates, &shard->follower);
     if (!err && !(shard->ranks = calloc(1, sizeof *shard->ranks))) err = pt_out_of_memory();
+    if (!err && !(shard->filters = calloc(1, sizeof *shard->filters))) err = pt_out_of_memory();
+    if (!err) shard->filters->max_bytes = PT_MAX(LEAST_FILTER_BYTES, shard->bytes / BYTES_TO_A_FILTER_BYTE);
     if (err)
         pt_shard_free(shard);
     else
@@ -99,6 +104,8 @@ void pt_shard_free(pt_shard *shard) {
     pt_follower_close(shard->follower);
     if (shard->ranks) pt_rank_cache_free(shard->ranks);
     free(shard->ranks);
+    if (shard->filters) pt_filter_cache_free(shard->filters);
+    free(shard->filters);
     for (size_t p = 0; p < shard->manifest->partition_count; p++) pt_partition_unload(&shard->partitions[p]);
     free(shard);
 }

@@ -14,6 +14,7 @@ typedef struct {
     bool has_shed_edge_weights;
     pt_follower *follower;
     pt_rank_cache *ranks;
+    pt_filter_cache *filters;
     pt_snapshot snapshot;
 } pt_shard;
 
@@ -32,6 +33,10 @@ pt_manifest pt_shard_manifest(const pt_shard *shard);
  * is any later version. It does nothing once there are updates. */
 void pt_shard_shed_edge_weights(pt_shard *shard);
 void pt_shard_free(pt_shard *shard);
+
+static inline pt_filter_scope pt_shard_filter_scope(const pt_shard *shard) {
+    return (pt_filter_scope){shard->filters, shard->manifest, shard->partitions, shard->snapshot};
+}
 
 /* The handle is the build's. */
 PT_INLINE const pt_partition *pt_shard_partition(const pt_shard *shard, pt_entity entity, uint64_t handle) {

@@ -573,5 +573,6 @@ const pt_query pt_walk_query = {.method = "Walk",
                                 .keys = PT_KEYS_ARE_NODES,
                                 .needs = PT_BIT(PT_ARG_OTHERS),
                                 .seeded = true,
+                                .follows_edges = true,
                                 .shape = shape_of_walks,
                                 .run = walk};

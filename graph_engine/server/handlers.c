@@ -146,6 +146,7 @@ static uint64_t fit_page(const pt_handler *server, const Pontis__Request *messag
 /* The work for each row, as bytes to copy. It is 0 unless the request alone bounds it. */
 static uint64_t work_of_row(const pt_manifest *manifest, const pt_request *request) {
     const pt_query *query = request->query;
+    if (pt_request_has_filter(request) || request->has_start) return 0;
     if (query == &pt_find_nodes_query) return WORK_OF_A_LOOKUP;
     if (query == &pt_counts_query)
         return manifest->schema.type_count[PT_EDGES] * PT_SPLITS * WORK_OF_A_LOOKUP;
@@ -194,6 +195,11 @@ static pontis_error *answer_page(const pt_handler *server, pt_rpc_exchange *exch
     err = pt_shard_answer(&shard, &request, shape, most, reply);
     if (err) return err;
     if (*exchange->abandoned) return PT_ERROR(PT_ECANCELLED, "the caller has left");
+    if (reply->lacking) {
+        pontis__reply__init(page);
+        page->lacking = reply->lacking;
+        return NULL;
+    }
     /* A caller that sets reply_bytes expects pages, so a short one does. */
     if (budget.is_spent && (!message->reply_bytes || message->skip_items || !reply->rows))
         return pt_rpc_refuse(exchange, PT_WORK_LIMIT,

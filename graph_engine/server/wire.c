@@ -164,6 +164,15 @@ pontis_error *pt_request_to_wire(const pt_request *request, pt_wire_memory *memo
     message->walk_p = request->walk_p;
     message->walk_q = request->walk_q;
     message->walk_restart = request->walk_restart;
+    message->has_start = request->has_start;
+    message->start = request->start;
+    message->window = request->window;
+    message->condition = (uint64_t *)request->condition.items;
+    message->n_condition = request->condition.count;
+    message->target_digests = (uint64_t *)request->targets.digests.items;
+    message->n_target_digests = request->targets.digests.count;
+    message->target_members = (uint64_t *)request->targets.members.items;
+    message->n_target_members = request->targets.members.count;
     if (!err) err = groups_to_wire(request, &memory->parts, message);
     return err || !request->text_offsets ? err : texts_to_wire(request, &memory->parts, message);
 }
@@ -284,6 +293,12 @@ pontis_error *pt_request_from_wire(const Pontis__Request *message, const pt_quer
         .walk_p = message->walk_p,
         .walk_q = message->walk_q,
         .walk_restart = message->walk_restart,
+        .has_start = message->has_start,
+        .start = message->start,
+        .window = message->window,
+        .condition = {message->condition, message->n_condition},
+        .targets = {{message->target_digests, message->n_target_digests},
+                    {message->target_members, message->n_target_members}},
     };
     err = arguments_from_wire(message, memory, request);
     if (!err) err = groups_from_wire(message, &memory->parts, request);

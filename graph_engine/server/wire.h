@@ -9,6 +9,7 @@
 #define PT_PROTOCOL 2
 #define PT_NARROW_PROTOCOL 2 /* the first that has narrow arrays */
 #define PT_SERVICE_PATH "/pontis.Graph/"
+#define PT_LACKING_FIELD 20 /* of a Reply */
 #define PT_MAX_PAGE ((size_t)32 << 20)
 
 /* For one request and its reply. Zeroed is empty. */

@@ -68,7 +68,7 @@ typedef struct {
     uint32_t row, item;
 } pt_edge_place;
 
-/* An index in a partition counts the build's nodes or edges, and then those that it has gained. */
+/* Its indexes are those of pt_index_in_partition(). */
 typedef struct {
     const pt_partition *built;
     uint32_t number;
@@ -130,22 +130,15 @@ typedef struct {
 PT_INLINE pt_location pt_changes_locate(const pt_changes *changes, pt_entity entity, uint64_t handle) {
     const pt_manifest *manifest = changes->manifest;
     const uint32_t number = pt_manifest_partition(manifest, entity, handle);
-    const pt_partition_entry *entry = &manifest->partitions[number];
-    if (handle < manifest->built[entity])
-        return (pt_location){&changes->partitions[number], handle - entry->first[entity], false};
-    const uint64_t gained = (handle - manifest->built[entity]) / manifest->partition_count;
-    return (pt_location){&changes->partitions[number], entry->count[entity] + gained, true};
+    return (pt_location){&changes->partitions[number],
+                         pt_index_in_partition(manifest, entity, number, handle),
+                         handle >= manifest->built[entity]};
 }
 
 /* The reverse. */
 PT_INLINE uint64_t pt_changes_handle(const pt_changes *changes, pt_entity entity, uint32_t partition,
                                      uint64_t index) {
-    const pt_manifest *manifest = changes->manifest;
-    const pt_partition_entry *entry = &manifest->partitions[partition];
-    return index < entry->count[entity]
-               ? entry->first[entity] + index
-               : manifest->built[entity] + (index - entry->count[entity]) * manifest->partition_count +
-                     partition;
+    return pt_handle_in_partition(changes->manifest, entity, partition, index);
 }
 
 /* Nodes */

@@ -87,6 +87,8 @@ static const pt_option output_table[] = {
     {"placement", PT_OPTION_TEXT, AT(build.placement), "hash|locality|FILE", .initial = "hash",
      .help = "which partition each node goes to: by its id's hash, together with its neighbours, or as a "
              "table of id,partition says"},
+    {"index", PT_OPTION_LIST, AT(build.indexes), "COLUMN",
+     .help = "sort by this column too, so that a condition on it costs only its matches; may be repeated"},
     {"threads", PT_OPTION_COUNT, AT(build.threads), "N", .initial = "0", .most = 256,
      .help = "0 means one per CPU"},
     {"memory_limit", PT_OPTION_BYTES, AT(build.memory_limit), "SIZE", .initial = "2G", .least = 64 << 10,

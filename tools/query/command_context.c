@@ -2,6 +2,7 @@
 
 #include "client/core/graph.h"
 #include "client/core/selection.h"
+#include "client/core/times.h"
 
 static bool is_known(const pt_command_context *cmd, size_t row) {
     return pontis_result_status(cmd->found)[row] == PONTIS_ROW_OK;
@@ -60,11 +61,9 @@ static pontis_error *set_cutoffs(pt_command_context *cmd, size_t ids_per_row) {
     if (err) return err;
     if (texts.count != 1 && texts.count != rows)
         return PT_ERROR(PT_EINVAL, "--before takes one time or %zu, not %zu", rows, texts.count);
-    for (size_t row = 0; row < rows; row++) {
-        const char *text = texts.items[texts.count == 1 ? 0 : row];
-        if (!pt_parse_i64(text, strlen(text), &times[row]))
-            return PT_ERROR(PT_EINVAL, "--before takes whole numbers, not \"%s\"", text);
-    }
+    for (size_t row = 0; !err && row < rows; row++)
+        err = pt_parse_edge_time(cmd->graph->manifest, texts.items[texts.count == 1 ? 0 : row], &times[row]);
+    if (err) return pt_error_prefix(err, "--before");
     return pontis_options_set_cutoffs(cmd->options, times, cmd->node_count / ids_per_row);
 }
 
@@ -75,6 +74,7 @@ pontis_error *pt_command_begin(pt_command_context *cmd, size_t ids_per_row) {
     if (!err) err = pontis_result_new(&cmd->names);
     if (!err && cmd->ids.count) err = find_ids(cmd);
     if (!err && cmd->settings.exclude.count) err = set_excluded(cmd);
+    if (!err) err = pt_parameters_bind_all(cmd->options, cmd->settings.parameter);
     if (!err && cmd->settings.before) err = set_cutoffs(cmd, ids_per_row);
     return err;
 }

@@ -9,7 +9,7 @@
 typedef struct {
     uint64_t count, limit, length, seed;
     const char *fanouts, *name, *before, *export, *for_each, *relation, *output, *index_dir;
-    pt_text_list exclude;
+    pt_text_list exclude, parameter;
     bool without_reverses, without_neighbors, heads, allow_stale, overwrite, exact;
     int similarity; /* negative leaves it to the export */
 } pt_command_settings;
@@ -33,8 +33,8 @@ typedef struct {
     pt_arena memory; /* lasts as long as the command */
 } pt_command_context;
 
-/* Set the first six members, and `records.layout`. This finds the ids, and passes --exclude and --before on
- * to the options, as the handles and times that the library takes. */
+/* Set the first six members, and `records.layout`. This finds the ids, and passes --exclude, --parameter and
+ * --before on to the options, as the handles and times that the library takes. */
 pontis_error *pt_command_begin(pt_command_context *cmd, size_t ids_per_row);
 /* Prints what remains and frees the rest. Fails if an id was unknown. */
 pontis_error *pt_command_end(pt_command_context *cmd);

@@ -20,6 +20,8 @@ static const pt_option command_table[] = {
      .help = "Hide this edge and its reverse. May be repeated."},
     {"before", PT_OPTION_TEXT, SETTING(before), "TIME,...",
      .help = "See only edges before this time: one for all ids, or one for each."},
+    {"parameter", PT_OPTION_LIST, SETTING(parameter), "NAME=VALUE",
+     .help = "The value of :NAME in a condition. Repeat it to make a list."},
     {"without_reverses", PT_OPTION_FLAG, SETTING(without_reverses),
      .help = "Leave out the edges that --reverse added."},
     {"export", PT_OPTION_TEXT, SETTING(export), "DIR", .help = "What graph_trainer --mode export wrote."},
@@ -28,7 +30,7 @@ static const pt_option command_table[] = {
     {"similarity", PT_OPTION_CHOICE, SETTING(similarity), "dot|cosine",
      .help = "Without it, the one that the export names."},
     {"relation", PT_OPTION_TEXT, SETTING(relation), "NAME",
-     .help = "For transe and distmult: find each node's likeliest tails under this edge type,"},
+     .help = "For a knowledge graph's model: find each node's likeliest tails under this edge type,"},
     {"heads", PT_OPTION_FLAG, SETTING(heads), .help = "or its likeliest heads."},
     {"exact", PT_OPTION_FLAG, SETTING(exact),
      .help = "Read the whole export, and use no index, however large it is."},
@@ -75,7 +77,8 @@ static pontis_error *check_options(const pt_command *command, const pt_options *
     for (const pt_option *option = options->table; option->name; option++) {
         const bool given = pt_options_given(options, option->name);
         const bool allowed = mentions(command, "--", option->name);
-        if (given && !allowed && !all_allowed)
+        const bool is_of_query = !strcmp(option->name, "parameter") && strstr(command->syntax, "[QUERY]");
+        if (given && !allowed && !all_allowed && !is_of_query)
             return PT_ERROR(PT_EINVAL, "%s does not take --%s", command->name, option->name);
         if (!given && allowed && !mentions(command, "[--", option->name))
             return PT_ERROR(PT_EINVAL, "%s needs --%s", command->name, option->name);

@@ -385,7 +385,7 @@ static pontis_error *run_find_edges(pt_command_context *cmd) {
     return err;
 }
 
-/* sample_nodes, sample_edges and pass: a record for each node or edge taken from the whole graph. */
+/* sample_nodes, sample_edges, pass and count: nodes or edges from the whole graph. */
 
 static pontis_error *write_nodes(pt_command_context *cmd) {
     pontis_error *err = fetch_answer_names(cmd);
@@ -428,6 +428,14 @@ static pontis_error *run_pass(pt_command_context *cmd) {
     return err;
 }
 
+static pontis_error *run_count(pt_command_context *cmd) {
+    uint64_t length = 0;
+    pontis_error *err = pontis_pass_length(cmd->graph, cmd->entity, cmd->options, &length);
+    if (err) return err;
+    pt_json_u64(pt_record_begin(&cmd->records), "count", length);
+    return pt_record_end(&cmd->records);
+}
+
 #define EDGE_FILTERS "[--exclude EDGE] [--before TIME] [QUERY] "
 
 const pt_command pt_commands[] = {
@@ -459,6 +467,7 @@ const pt_command pt_commands[] = {
      .help = "Independent draws of edges."},
     {"pass", "[--limit N] [--seed N] [--name NAME] [QUERY] ", PT_TAKES_ENTITY, run_pass,
      .help = "Each node or edge once, shuffled; --worker and --workers take a share."},
+    {"count", "[QUERY] ", PT_TAKES_ENTITY, run_count, .help = "How many nodes or edges a pass would give."},
     {"nearest",
      "--export DIR [--count N] [--similarity dot|cosine] [--node_types A,B] [--without_neighbors] "
      "[--edge_types A,B] [--edge_splits A,B] [--for_each A,B] [--relation NAME] [--heads] [--allow_stale] "

@@ -199,6 +199,11 @@ PONTIS_API pontis_error *pontis_options_exclude_edges(pontis_options *options, c
  * 0 removes them. */
 PONTIS_API pontis_error *pontis_options_set_cutoffs(pontis_options *options, const int64_t *times,
                                                     size_t count);
+/* Gives :name a value in the conditions "where" and "edge_where", or for IN a list of them. Replaces the
+ * earlier ones. A value is read as a number, date or text by the column that it is compared with, and is
+ * never part of the condition's own text. One that is NULL is SQL's. */
+PONTIS_API pontis_error *pontis_options_bind(pontis_options *options, const char *name,
+                                             const char *const *values, size_t count);
 PONTIS_API void pontis_options_free(pontis_options *options);
 
 /* Results. Row i answers position i of the request, with the items offsets[i] to offsets[i + 1] of each
@@ -253,6 +258,9 @@ PONTIS_API pontis_error *pontis_describe_nodes(pontis_graph *graph, const uint64
 /* Gives `sources`, `nodes`, `edges`, `types`, `splits`, `weights` and `times`, one a row. */
 PONTIS_API pontis_error *pontis_describe_edges(pontis_graph *graph, const uint64_t *edges, size_t count,
                                                pontis_result *result);
+/* Gives `values`: a uint8_t a row, which is 1 if the node meets "where", or the edge "edge_where". */
+PONTIS_API pontis_error *pontis_matches(pontis_graph *graph, pontis_entity entity, const uint64_t *handles,
+                                        size_t count, const pontis_options *options, pontis_result *result);
 /* Gives the `edges` from sources[i] to targets[i] of types[i] (of any type if `types` is NULL), with their
  * `types`, `weights` and `times`; PONTIS_ROW_UNKNOWN where there is none. */
 PONTIS_API pontis_error *pontis_find_edges(pontis_graph *graph, const uint64_t *sources,
@@ -379,9 +387,9 @@ PONTIS_API pontis_error *pontis_future_finish(pontis_future *future);
 typedef struct pontis_loader pontis_loader;
 typedef struct pontis_batch pontis_batch;
 
-/* Takes the options of pontis_sample_blocks(), and: "node_types" and "node_splits" (which seeds),
- * "batch_size", "epochs", "shuffle", "features" (names), "labels", "prefetch", "first_batch", "worker",
- * "workers" and "on_request". Neither `fanouts` nor `options` is kept. */
+/* Takes the options of pontis_sample_blocks(), and: "node_types" and "node_splits" (which seeds, as "where"
+ * does here), "neighbor_where", "batch_size", "epochs", "shuffle", "features" (names), "labels", "prefetch",
+ * "first_batch", "worker", "workers" and "on_request". Neither `fanouts` nor `options` is kept. */
 PONTIS_API pontis_error *pontis_loader_new(pontis_graph *graph, const char *fanouts, uint64_t seed,
                                            const pontis_options *options, pontis_loader **out);
 /* Of all workers together. The last batch of an epoch may be short. */

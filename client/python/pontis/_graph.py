@@ -189,12 +189,22 @@ class Graph:
             return int(lib.pontis_graph_shards(graph))
 
     @_at_one_version
-    def count_nodes(self, type: str | None = None, split: str | None = None) -> int:
+    def count_nodes(
+        self, type: str | None = None, split: str | None = None, **condition: Unpack[opt.NodeCondition]
+    ) -> int:
+        if any(value is not None for value in condition.values()):
+            return self._pass_length(NODES, {"node_types": type, "node_splits": split, **condition})
         return self._count(NODES, type, split)
 
     @_at_one_version
-    def count_edges(self, type: str | None = None, split: str | None = None) -> int:
+    def count_edges(
+        self, type: str | None = None, split: str | None = None, **condition: Unpack[opt.EdgeCondition]
+    ) -> int:
         """An undirected edge counts twice."""
+        if any(value is not None for value in condition.values()):
+            return self._pass_length(
+                EDGES, {"edge_types": type, "edge_splits": split or SPLITS[1:], **condition}
+            )
         return self._count(EDGES, type, split)
 
     @_at_one_version
@@ -219,6 +229,13 @@ class Graph:
         return found
 
     @_at_one_version
+    def matches(self, of: "Ids | Edges", **condition: Unpack[opt.MatchOptions]) -> NDArray[np.bool_]:
+        """Whether each node meets `where`, or each edge `edge_where`."""
+        entity, handles = self._entity_and_handles(of)
+        result = self._ask("matches", len(handles), condition, entity, handles, len(handles))
+        return result.per_item("values", np.bool_)
+
+    @_at_one_version
     def find_edges(self, sources: Ids, targets: Ids, **options: Unpack[opt.EdgeFilters]) -> Rows[Edges]:
         """The edges from sources[i] to targets[i]. A row is empty where there is none."""
         begins, ends = self._pairs(sources, targets)
@@ -237,9 +254,7 @@ class Graph:
     @_at_one_version
     def values(self, name: str, of: "Ids | Edges") -> Values:
         """A feature of any kind, lists and bytes too, in which a missing value is None."""
-        entity, handles = (
-            (EDGES, of._handles_in(self)) if isinstance(of, Edges) else (NODES, self._handles(of))
-        )
+        entity, handles = self._entity_and_handles(of)
         count = len(handles)
         result = self._session.ask("features", count, entity, encode(name), handles, count, key=name)
         return read_values(self._columns(name, of), result)
@@ -399,6 +414,9 @@ class Graph:
         if has_moved and ids._fingerprint != self.schema.fingerprint:  # to a compacted build
             return find(self._session, ids.ids, required=True)
         return ids._handles_in(self)
+
+    def _entity_and_handles(self, of: "Ids | Edges") -> tuple[int, NDArray[np.int64]]:
+        return (EDGES, of._handles_in(self)) if isinstance(of, Edges) else (NODES, self._handles(of))
 
     def _pairs(self, sources: Ids, targets: Ids) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         begins, ends = self._handles(sources), self._handles(targets)

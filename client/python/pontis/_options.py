@@ -8,11 +8,13 @@ import re
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._conditions import bind, duration_text, value_text
 from ._errors import InvalidError
 from ._ids import integers
 from ._items import Edges, Ids
@@ -27,22 +29,44 @@ Fanout: TypeAlias = int | Literal["all"]
 Fanouts: TypeAlias = str | Sequence[Fanout | Mapping[Any, Fanout]]
 
 
-class EdgeChoice(TypedDict, total=False):
+class Parameters(TypedDict, total=False):
+    parameters: Mapping[str, Any] | None
+
+
+class NodeCondition(Parameters, total=False):
+    where: str | None
+
+
+class EdgeCondition(Parameters, total=False):
+    edge_where: str | None
+
+
+class EdgeChoice(EdgeCondition, total=False):
     edge_types: Names
     edge_splits: Names
+    after: int | str | date | np.datetime64 | None
 
 
-class NodeChoice(TypedDict, total=False):
+class NodeChoice(NodeCondition, total=False):
     node_types: Names
     node_splits: Names
 
 
-class Exclusion(EdgeChoice, total=False):
+class MatchOptions(NodeCondition, EdgeCondition, total=False):
+    pass
+
+
+class Exclusion(EdgeChoice, NodeCondition, total=False):
     exclude: "Edges | tuple[Ids, Ids] | None"
 
 
-class EdgeFilters(Exclusion, total=False):
+class Cutoffs(TypedDict, total=False):
     cutoffs: ArrayLike | None
+    window: int | str | timedelta | np.timedelta64 | None
+
+
+class EdgeFilters(Exclusion, Cutoffs, total=False):
+    pass
 
 
 class Details(TypedDict, total=False):
@@ -111,12 +135,12 @@ class HopOptions(SubgraphOptions, total=False):
     expand_once: bool
 
 
-class SampleOptions(HopOptions, total=False):
-    cutoffs: ArrayLike | None
+class SampleOptions(HopOptions, Cutoffs, total=False):
     seeds_inclusive: bool
 
 
 class LoaderOptions(HopOptions, NodePassOptions, total=False):
+    neighbor_where: str | None
     batch_size: int
     epochs: int
     prefetch: int
@@ -173,8 +197,14 @@ def _set(graph: "Graph", options: Pointer, name: str, value: Any) -> None:
     elif name == "cutoffs":
         times = integers(value, "cutoffs")
         call(lib.pontis_options_set_cutoffs, options, times, len(times))
+    elif name == "parameters":
+        bind(options, value)
     else:
-        if name == "metapath":
+        if name == "after":
+            value = value_text(value)
+        elif name == "window":
+            value = duration_text(value)
+        elif name == "metapath":
             value = ",".join(joined(step, "|") for step in listed(value))
         elif name in ("node_types", "node_splits", "edge_types", "edge_splits", "features"):
             value = joined(value, ",")

@@ -3,7 +3,7 @@
 
 #include "common/base/base.h"
 
-#define PT_MAX_METHODS 32
+#define PT_MAX_METHODS 40
 #define PT_CALL_CODES 17
 #define PT_DURATION_BUCKETS 16
 

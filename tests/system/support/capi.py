@@ -93,8 +93,8 @@ def _copy(pointer, count, dtype):
 
 
 @contextlib.contextmanager
-def options(excluded=None, cutoffs=None, **named):
-    """`excluded` is (sources, targets), or (sources, targets, types)."""
+def options(excluded=None, cutoffs=None, parameters=(), **named):
+    """`excluded` is (sources, targets), or (sources, targets, types). Each parameter is a list of texts."""
     with made("options") as pointer:
         for name, value in named.items():
             call("options_set", pointer, name, str(value))
@@ -103,6 +103,9 @@ def options(excluded=None, cutoffs=None, **named):
             call(
                 "options_exclude_edges", pointer, u64(excluded[0]), u64(excluded[1]), types, len(excluded[0])
             )
+        for name in parameters:
+            texts = [native().ffi.NULL if text is None else text.encode() for text in parameters[name]]
+            call("options_bind", pointer, name, texts, len(texts))
         if cutoffs is not None:
             call("options_set_cutoffs", pointer, np.array(cutoffs, np.int64), len(cutoffs))
         yield pointer
@@ -229,6 +232,9 @@ class Graph:
     def find_edges(self, sources, targets, types=None, **named):
         types = None if types is None else np.array(types, np.uint32)
         return self._ask("find_edges", u64(sources), u64(targets), types, len(sources), named=named)
+
+    def matches(self, entity, handles, **named):
+        return self._ask("matches", entity, u64(handles), len(handles), named=named)
 
     def sample_nodes(self, count, seed, **named):
         return self._ask("sample_nodes", count, seed, named=named)

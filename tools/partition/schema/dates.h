@@ -1,26 +1,15 @@
-/* Dates, written year first: 2024-01-31, 2024/01/31 09:30, 2024-01-31T09:30:00.25+01:00. A date without a
- * zone is in UTC, so that a graph does not depend on the machine. */
+/* Times as tables spell them, besides plain dates. */
 #pragma once
 
+#include "graph_engine/format/date.h"
 #include "tools/partition/schema/settings.h"
 
 #define PT_MIN_EPOCH 100000000 /* seconds: 1973. Below it are years, 20240131 and Excel's days */
 
-typedef struct {
-    int64_t seconds; /* since 1970, in UTC */
-    int64_t nanoseconds;
-    bool exists; /* the calendar and the clock have it */
-} pt_date;
-
-extern const int64_t pt_per_second[PT_NANOSECONDS + 1];
-
-bool pt_parse_date(pt_string_view cell, pt_date *out);
 /* Rewrites a cell that has this format of strptime() as pt_parse_date() reads it. */
 bool pt_reformat_date(pt_string_view cell, const char *format, pt_short_text *out);
 pt_date pt_date_of(int64_t seconds,
                    int64_t nanoseconds); /* which may be negative, and are less than a second */
-/* Rounded down. False if 64 bits are too few. */
-bool pt_count_units(pt_date date, pt_time_unit unit, int64_t *out);
 /* A clock's 1700000000.25, or 1.70000000025E9 as Java writes it, rounded down as a date is. Not 0.25, whose
  * fraction may be all that orders the rows, nor 1.7E+09, which a spreadsheet has rounded. */
 bool pt_parse_fractional_epoch(pt_string_view cell, int64_t *out);
