@@ -21,6 +21,7 @@ static const char *const names[] = {
     "in/raw/node-feat/a/node-feat.csv",
     "in/raw/node-label/b/node-label.csv",
     "in/split/s/b/valid.csv",
+    "in/raw/graph-label.csv",
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

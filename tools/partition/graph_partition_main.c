@@ -16,6 +16,7 @@ static const char usage[] =
     "  or:  graph_partition --nodes TYPE=FILE... --edges SRC_TYPE:TYPE:DST_TYPE=FILE... --output FOLDER\n"
     "  or:  graph_partition --triples SPLIT=FILE... | --numpy FOLDER | --ogb FOLDER | --euler PATH --output "
     "FOLDER\n"
+    "  or:  graph_partition --graphs FILE --nodes FILE --edges FILE | --tu FOLDER --output FOLDER\n"
     "  or:  graph_partition --tables FILE.json --output FOLDER\n"
     "  or:  graph_partition --compact FOLDER --output FOLDER\n"
     "  or:  graph_partition --verify FOLDER\n"
@@ -31,6 +32,11 @@ static const pt_option table_inputs[] = {
     {"edges", PT_OPTION_PATHS, AT(edges), "[SRC_TYPE:TYPE:DST_TYPE=]FILE",
      .help = "a table of edges, or a Matrix Market file; TYPE=FILE names only their type"},
     {"triples", PT_OPTION_PATHS, AT(triples), "[SPLIT=]FILE", .help = "rows of head, relation and tail"},
+    {"graphs", PT_OPTION_PATHS, AT(graphs), "FILE",
+     .help =
+         "a table of whole graphs, with their labels and splits; the column graph says which has each node"},
+    {"graph_column", PT_OPTION_TEXT, AT(graph_column), "NAME",
+     .help = "with --graphs: that column, if it has another name"},
     {"tables", PT_OPTION_TEXT, AT(tables), "FILE",
      .help = "JSON that describes each table by itself: its path, types, columns and spelling"},
     {"write_tables", PT_OPTION_TEXT, AT(write_tables), "FILE",
@@ -41,6 +47,8 @@ static const pt_option table_inputs[] = {
     {"euler", PT_OPTION_PATHS, AT(euler), "PATH", .help = "JSON of Euler 1 or 2, or Euler 1's .dat files"},
     {"ogb", PT_OPTION_TEXT, AT(ogb), "FOLDER",
      .help = "a data set of the Open Graph Benchmark, with its raw/"},
+    {"tu", PT_OPTION_TEXT, AT(tu), "FOLDER",
+     .help = "a set of graphs in the TU format: DS_A.txt and the files beside it"},
     PT_SPELLING_OPTIONS,
     {"time_unit", PT_OPTION_CHOICE, AT(time_unit), "s|ms|us|ns", .initial = "s",
      .help = "what dates, and seconds with a fraction, are counted in"},
@@ -64,7 +72,8 @@ static const pt_option graph_table[] = {
     {"merge_edges", PT_OPTION_FLAG, AT(build.merge_edges),
      .help = "merge repeated edges, summing their weights"},
     {"split_nodes", PT_OPTION_TEXT, AT(build.splits[PT_NODES].text), "[time:]TRAIN,VALID,TEST",
-     .help = "split the labelled nodes by these fractions, at random or oldest first; time:T1,T2 splits at "
+     .help = "split the labelled nodes or graphs by these fractions, at random or oldest first; time:T1,T2 "
+             "splits at "
              "two times"},
     {"split_edges", PT_OPTION_TEXT, AT(build.splits[PT_EDGES].text), "[time:]TRAIN,VALID,TEST",
      .help = "likewise the edges; those between one pair of nodes stay together"},

@@ -71,13 +71,16 @@ static pontis_error *parse_rule(pt_split_rule *rule, pt_time_unit unit) {
 static pontis_error *complete_build_options(pt_partition_settings *settings) {
     pt_build_options *build = &settings->build;
     if (!settings->edges.count && !settings->triples.count && !settings->euler.count && !settings->ogb &&
-        !settings->numpy && !settings->tables && !settings->compact)
-        return PT_ERROR(PT_EINVAL,
-                        "give the input: --edges FILE, or --tables, --triples, --numpy, --ogb or --euler");
-    if (settings->write_tables &&
-        (!build->dry_run || settings->euler.count || settings->ogb || settings->numpy))
+        !settings->tu && !settings->numpy && !settings->tables && !settings->compact)
+        return PT_ERROR(
+            PT_EINVAL,
+            "give the input: --edges FILE, or --tables, --triples, --numpy, --ogb, --tu or --euler");
+    if (settings->write_tables && (!build->dry_run || settings->euler.count || settings->ogb ||
+                                   settings->numpy || settings->tu || settings->graphs.count))
         return PT_ERROR(PT_EINVAL,
                         "--write_tables needs --dry_run, and describes only --nodes, --edges and --triples");
+    if (settings->graph_column && !settings->graphs.count)
+        return PT_ERROR(PT_EINVAL, "--graph_column needs --graphs");
     if (!build->output && !build->dry_run)
         return PT_ERROR(PT_EINVAL, "give the folder for the graph: --output FOLDER");
     if (build->undirected && build->reverse)
@@ -102,9 +105,11 @@ static pontis_error *import_tables(pt_partition_settings *settings, pt_builder *
     pontis_error *err = pt_table_set_open(settings, builder, &set);
     if (!err && settings->euler.count) err = pt_add_euler_tables(&set);
     if (!err && settings->ogb) err = pt_add_ogb_tables(&set);
+    if (!err && settings->tu) err = pt_add_tu_tables(&set);
     if (!err && settings->numpy) err = pt_add_numpy_tables(&set, &arrays);
     if (!err && settings->tables) err = pt_add_described_tables(&set);
     if (!err) err = pt_add_table_files(&set);
+    if (!err) err = pt_add_graph_set(&set);
     if (!err && pt_placement_of(&settings->build) == PT_BY_FILE)
         err = pt_placement_file_open(&set, &placement);
     const bool describes = !err && settings->write_tables;

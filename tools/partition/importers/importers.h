@@ -8,6 +8,9 @@ pontis_error *pt_add_table_files(pt_table_set *set);
 pontis_error *pt_add_described_tables(pt_table_set *set);
 pontis_error *pt_add_euler_tables(pt_table_set *set);
 pontis_error *pt_add_ogb_tables(pt_table_set *set);
+pontis_error *pt_add_tu_tables(pt_table_set *set);
+/* After all others: adds --graphs. If some table lists graphs, it ties each node to its own. */
+pontis_error *pt_add_graph_set(pt_table_set *set);
 /* Close *out, which may be NULL, after the tables have been read. */
 struct pt_numpy_import;
 pontis_error *pt_add_numpy_tables(pt_table_set *set, struct pt_numpy_import **out);

@@ -2,22 +2,22 @@
  * property is a file of its own, with a line for each node or edge. */
 
 #include "tools/partition/importers/importers.h"
-#include "tools/partition/sources/paste.h"
+#include "tools/partition/importers/pasted_table.h"
+
+#define MAX_CODES 64 /* on a line: a longer one of whole numbers is a vector of counts or flags */
 
 typedef struct {
     pt_table_set *set;
     const char *raw, *split_parent, *splits; /* folders; the last two may be NULL */
     uint64_t unlisted_nodes, edge_bytes;     /* nodes that have no lines, and the files that may name them */
-    bool flipped;
+    bool flipped, has_many_graphs;
 } ogb_import;
 
 /* A table as its files are found. */
 typedef struct {
     ogb_import *job;
-    pt_table_plan plan;
-    const char *folder, *name;
-    pt_paste paste;
-    pt_input_file file;
+    const char *folder;
+    pt_pasted_table found;
 } ogb_table;
 
 /* *path is NULL unless there is a parent, and it has something of that name and kind. */
@@ -62,13 +62,13 @@ static pontis_error *read_lines(ogb_import *job, const char *path, size_t most, 
     return err;
 }
 
-/* A file of counts has a line for each graph, after its header if it has one. */
+/* A file of counts has a line for each graph, after its header if it has one. This is for one graph. */
 static pontis_error *read_counts(ogb_import *job, const char *path, size_t wanted, char **lines) {
     pontis_error *err = read_lines(job, path, wanted + 1, lines);
     if (!err && !lines[wanted - 1]) return PT_ERROR(PT_EDATA, "%s has no counts", path);
     if (err || !lines[wanted]) return err;
-    return PT_ERROR(PT_EUNSUPPORTED, "%s lists many graphs, as the ogbg sets do: only one graph is imported",
-                    path);
+    return PT_ERROR(PT_EUNSUPPORTED,
+                    "%s lists many graphs: such a set needs graph-label.csv.gz, and no relations", path);
 }
 
 static pontis_error *parse_count(const char *path, const char *text, uint64_t *count) {
@@ -79,24 +79,19 @@ static pontis_error *parse_count(const char *path, const char *text, uint64_t *c
 static pontis_error *read_count(ogb_import *job, const char *folder, const char *stem, pt_paste *paste) {
     char *lines[3] = {0};
     pontis_error *err = require_file(job, folder, stem, &paste->counted_in);
+    if (!err && job->has_many_graphs) {
+        pt_input_file *sizes = pt_arena_alloc(&job->set->memory, 1, sizeof *sizes);
+        if (!sizes) return pt_out_of_memory();
+        sizes->name = paste->counted_in;
+        paste->graph_sizes = sizes;
+        return pt_paste_add_up(sizes, &paste->rows);
+    }
     if (!err) err = read_counts(job, paste->counted_in, 1, lines);
     return err ? err : parse_count(paste->counted_in, lines[0], &paste->rows);
 }
 
-static pontis_error *add_column(ogb_table *table, const char *path, const char *column) {
-    pt_arena *memory = &table->job->set->memory;
-    pt_paste *paste = &table->paste;
-    if (paste->file_count == PT_MAX_PASTED)
-        return PT_ERROR(PT_ELIMIT, "%s: nodes or edges can have at most %d files", path, PT_MAX_PASTED);
-    paste->files[paste->file_count++].name = path;
-    const char *columns = table->plan.columns;
-    table->plan.columns = columns ? pt_arena_printf(memory, "%s,%s", columns, column) : column;
-    table->name = table->name ? pt_arena_printf(memory, "%s + %s", table->name, basename(path)) : path;
-    return table->plan.columns && table->name ? NULL : pt_out_of_memory();
-}
-
 /* NULL for a file that is no property of such a table. */
-static const char *column_for(const ogb_table *table, const char *stem) {
+static const char *column_for(const pt_pasted_table *table, const char *stem) {
     static const struct {
         pt_entity entity;
         const char *stem, *column;
@@ -111,11 +106,23 @@ static const char *column_for(const ogb_table *table, const char *stem) {
     return strncmp(stem, prefix, strlen(prefix)) ? NULL : stem;
 }
 
+/* Among many graphs, whole numbers are codes, such as those of a molecule's elements and bonds. */
+static pontis_error *add_column(ogb_table *table, const char *path, const char *column) {
+    pt_table_set *set = table->job->set;
+    const char *kind = table->job->has_many_graphs ? strstr(column, ":dense") : NULL;
+    pt_file_shape shape = {0};
+    pontis_error *err = kind ? pt_paste_measure(path, &shape) : NULL;
+    if (err || !kind || !shape.is_whole || shape.width > MAX_CODES)
+        return err ? err : pt_pasted_add_column(&table->found, path, column);
+    const char *name = pt_arena_text(&set->memory, column, (size_t)(kind - column));
+    return name ? pt_pasted_add_categories(&table->found, path, name, shape.width) : pt_out_of_memory();
+}
+
 static pontis_error *consider_file(void *context, const char *name) {
     ogb_table *table = context;
     const char *stem = pt_arena_text(&table->job->set->memory, name, strcspn(name, ".")), *path = NULL;
     if (!stem) return pt_out_of_memory();
-    const char *column = column_for(table, stem);
+    const char *column = column_for(&table->found, stem);
     pontis_error *err = column ? find_file(table->job, table->folder, stem, &path) : NULL;
     return err || !path || strcmp(basename(path), name) != 0 ? err : add_column(table, path, column);
 }
@@ -123,16 +130,6 @@ static pontis_error *consider_file(void *context, const char *name) {
 static pontis_error *add_columns_in(ogb_table *table, const char *folder) {
     table->folder = folder;
     return folder ? pt_folder_list(folder, consider_file, table) : NULL;
-}
-
-static pontis_error *add_table(const ogb_table *found) {
-    pt_table_set *set = found->job->set;
-    ogb_table *table = pt_arena_alloc(&set->memory, 1, sizeof *table);
-    if (!table) return pt_out_of_memory();
-    *table = *found;
-    table->plan.generated = true;
-    table->file = pt_paste_file(table->name ? table->name : table->paste.counted_in, &table->paste);
-    return pt_table_set_add_files(set, table->plan, &table->file, 1);
 }
 
 static pontis_error *add_splits(ogb_import *job, const char *type) {
@@ -144,7 +141,8 @@ static pontis_error *add_splits(ogb_import *job, const char *type) {
                                     .split = split,
                                     .columns = "id",
                                     .generated = true,
-                                    .only_joins = true};
+                                    .only_joins = true,
+                                    .lists_graphs = job->has_many_graphs};
         pt_input_file *file = pt_arena_alloc(&job->set->memory, 1, sizeof *file);
         if (!file) return pt_out_of_memory();
         err = find_file(job, folder, pt_split_names[split], &file->name);
@@ -156,7 +154,11 @@ static pontis_error *add_splits(ogb_import *job, const char *type) {
 static pontis_error *add_nodes(ogb_import *job, const char *type, pt_paste counted) {
     static const char *const parents[] = {"node-feat", "node-label"};
     ogb_table table = {
-        .job = job, .plan = {.entity = PT_NODES, .type = type, .columns = "id"}, .paste = counted};
+        .job = job,
+        .found = {
+            .set = job->set,
+            .plan = {.entity = PT_NODES, .type = type, .columns = job->has_many_graphs ? "graph,id" : "id"},
+            .paste = counted}};
     pontis_error *err = type ? NULL : add_columns_in(&table, job->raw);
     for (size_t i = 0; !err && type && i < PT_COUNT(parents); i++) {
         const char *folder = NULL;
@@ -164,30 +166,45 @@ static pontis_error *add_nodes(ogb_import *job, const char *type, pt_paste count
         if (!err) err = find_folder(job, folder, type, &folder);
         if (!err) err = add_columns_in(&table, folder);
     }
-    if (!table.paste.file_count) job->unlisted_nodes = PT_MAX(job->unlisted_nodes, counted.rows);
-    if (!err) err = add_table(&table);
+    if (!table.found.paste.file_count) job->unlisted_nodes = PT_MAX(job->unlisted_nodes, counted.rows);
+    if (!err) err = pt_pasted_finish(&table.found);
     return err ? err : add_splits(job, type);
 }
 
 static pontis_error *add_edges(ogb_import *job, const char *folder, pt_table_plan plan) {
-    ogb_table table = {.job = job, .plan = plan, .paste.of_edges = true};
+    ogb_table table = {.job = job, .found = {.set = job->set, .plan = plan, .paste.of_edges = true}};
     const char *path = NULL;
     pt_input *input = NULL;
     pontis_error *err = require_file(job, folder, "edge", &path);
     if (!err) err = pt_input_open(path, &input);
     if (!err) job->edge_bytes += pt_input_size(input);
     pt_input_close(input);
-    if (!err) err = read_count(job, folder, "num-edge-list", &table.paste);
+    if (!err) err = read_count(job, folder, "num-edge-list", &table.found.paste);
     if (!err) err = add_column(&table, path, job->flipped ? "dst,src" : "src,dst");
     if (!err) err = add_columns_in(&table, folder);
-    return err ? err : add_table(&table);
+    return err ? err : pt_pasted_finish(&table.found);
 }
 
 static pontis_error *add_plain_graph(ogb_import *job) {
     pt_paste counted = {0};
     pontis_error *err = read_count(job, job->raw, "num-node-list", &counted);
     if (!err) err = add_nodes(job, NULL, counted);
-    return err ? err : add_edges(job, job->raw, (pt_table_plan){.entity = PT_EDGES});
+    return err ? err
+               : add_edges(
+                     job, job->raw,
+                     (pt_table_plan){.entity = PT_EDGES, .columns = job->has_many_graphs ? "graph" : NULL});
+}
+
+/* A graph's id is its row too, and the splits are of those. Nodes are numbered within each graph. */
+static pontis_error *add_graphs(ogb_import *job, const char *labels) {
+    pt_pasted_table table = {.set = job->set,
+                             .plan = {.entity = PT_NODES, .columns = "id", .lists_graphs = true}};
+    pt_file_shape counts = {0};
+    pontis_error *err = require_file(job, job->raw, "num-node-list", &table.paste.counted_in);
+    if (!err) err = pt_paste_measure(table.paste.counted_in, &counts);
+    table.paste.rows = counts.lines;
+    if (!err) err = pt_pasted_add_labels(&table, labels, "");
+    return err ? err : pt_pasted_finish(&table);
 }
 
 static pontis_error *add_node_types(ogb_import *job) {
@@ -286,10 +303,13 @@ static pontis_error *find_folders(ogb_import *job) {
 pontis_error *pt_add_ogb_tables(pt_table_set *set) {
     const pt_partition_settings *settings = set->settings;
     ogb_import job = {.set = set};
-    const char *relations = NULL, *edge_types = NULL;
+    const char *relations = NULL, *edge_types = NULL, *graph_labels = NULL;
     pontis_error *err = find_folders(&job);
     if (!err) err = find_file(&job, job.raw, "triplet-type-list", &relations);
     if (!err) err = find_file(&job, job.raw, "edge_reltype", &edge_types);
+    if (!err && !relations) err = find_file(&job, job.raw, "graph-label", &graph_labels);
+    job.has_many_graphs = graph_labels != NULL;
+    if (!err && graph_labels) err = add_graphs(&job, graph_labels);
     job.flipped = pt_flips_edges(settings) && !edge_types; /* a knowledge graph keeps its heads and tails */
     if (!err && job.flipped) err = pt_builder_note(set->builder, PT_FLIPPED_NOTE, job.raw);
     if (!err) err = relations ? add_typed_graph(&job, relations) : add_plain_graph(&job);

@@ -192,7 +192,7 @@ static pontis_error *gather_advice(const pt_summary *summary, pt_buffer *advice)
             pt_schema_columns_named(&schema, PT_NODES, column->name).numbers[0] == c)
             err = advise_on(summary, &schema, column, advice);
     }
-    if (!err) err = pt_edge_columns_advise(&schema, advice);
+    if (!err && !summary->settings->has_many_graphs) err = pt_edge_columns_advise(&schema, advice);
     pt_arena_free(&memory);
     return err;
 }

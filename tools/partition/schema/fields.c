@@ -164,6 +164,11 @@ static bool may_take(const pt_fields *fields, const pt_field *field, pt_role rol
            (role <= PT_ROLE_DST || !is_known_feature(fields, field));
 }
 
+bool pt_field_names_graphs(const pt_field *field, const char *name) {
+    return field->role == PT_ROLE_FEATURE && (name ? !strcasecmp(field->feature.name, name)
+                                                   : PT_NAME_IS(field->feature.name, "graph", "graphid"));
+}
+
 static void assign_role(pt_fields *fields, pt_role role) {
     size_t *found = &fields->of_role[role];
     *found = PT_NO_FIELD;
@@ -242,6 +247,8 @@ pontis_error *pt_fields_append(pt_fields *fields, const pt_column_options *optio
     fields->has_ids = !err;
     if (err) return err;
     pair_ends(fields);
+    for (size_t f = 0; fields->plan->lists_graphs && f < fields->count; f++)
+        if (pt_field_names_graphs(&all[f], fields->plan->graph_column)) all[f].role = PT_ROLE_ID;
     for (pt_role role = 0; role < PT_ROLE_FEATURE; role++) assign_role(fields, role);
     for (pt_role role = 0; role <= PT_ROLE_DST; role++)
         fields->has_ids &= !pt_has_role(fields->plan->entity, role) || fields->of_role[role] != PT_NO_FIELD;

@@ -42,6 +42,8 @@ typedef struct {
     bool generated;           /* an importer made its text: cells between tabs, no header, decimal points */
     bool triples;             /* one of its columns is the type, by whatever name */
     bool only_joins;          /* an id that no other table of nodes has is an error */
+    bool lists_graphs;        /* its rows are those of a set, and its ids may be headed as elsewhere: */
+    const char *graph_column; /* so, or NULL for the usual names */
     bool is_placement;        /* options for all tables are not for this one */
     bool is_removal;          /* it has ids and perhaps a type, and the rest is skipped */
     unsigned remove_by;       /* but for these roles, a bit for each */
@@ -77,6 +79,10 @@ pontis_error *pt_fields_accept(pt_fields *fields, pt_column_options *options);
 pontis_error *pt_fields_refuse_two_ids(const pt_fields *fields);
 /* If these headings of the ends may name two kinds of node, says how to give each its own ids. */
 pontis_error *pt_fields_refuse_two_kinds(const pt_fields *fields, const char *src, const char *dst);
+
+/* Whether it is a feature whose name says that it holds the ids of graphs. `name` is NULL for the usual ones.
+ */
+bool pt_field_names_graphs(const pt_field *field, const char *name);
 
 static inline bool pt_is_open_ended(const char *list) {
     return list && *list && list[strlen(list) - 1] == '*';

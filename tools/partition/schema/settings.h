@@ -16,12 +16,14 @@ typedef enum {
 } pt_decimal;
 
 typedef struct {
-    pt_text_list nodes, edges, triples, euler;
+    pt_text_list nodes, edges, triples, euler, graphs;
     pt_text_list remove_nodes, remove_edges;
     unsigned remove_by;       /* a bit for each pt_role whose column narrows a removal of edges */
     const pt_manifest *graph; /* the one that the tables update; NULL for an import */
     bool lacks_time_unit;     /* neither that graph nor an option gives it */
-    const char *numpy, *ogb;
+    const char *numpy, *ogb, *tu;
+    const char *graph_column;
+    bool has_many_graphs;              /* set once the tables turn out to be those of a set */
     const char *tables, *write_tables; /* descriptions */
     size_t described_edges;
     const pt_option *table_options; /* the rows that set these members; a description uses them too */

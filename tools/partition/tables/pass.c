@@ -75,6 +75,21 @@ static pontis_error *gather_vector(const pt_field *field, pt_table_row *row) {
         field->feature.name);
 }
 
+static pontis_error *scope_ids(const pt_table *table, pt_table_row *row) {
+    pt_string_view graph, id;
+    pontis_error *err = pt_row_id_text(table, row, (size_t)(table->id_scope - table->fields.at), &graph);
+    for (size_t end = 0; !err && end < (table->plan.entity == PT_EDGES ? 2 : 1); end++) {
+        const size_t field = pt_table_id_field(table, end);
+        err = pt_row_id_text(table, row, field, &id);
+        if (err) break;
+        const char *text =
+            pt_arena_printf(row->texts, "%.*s/%.*s", (int)graph.length, graph.text, (int)id.length, id.text);
+        if (!text) return pt_out_of_memory();
+        row->cells[field] = pt_string_view_of(text);
+    }
+    return err;
+}
+
 static pt_shown show_id(const pt_table *table, const pt_table_row *row, size_t end) {
     return pt_show(pt_spell_cell(pt_row_cell(row, pt_table_id_field(table, end)), row->texts));
 }
@@ -100,6 +115,7 @@ pontis_error *pt_pass_deliver(pt_pass_lane *local, pt_table_row *row, pontis_err
         err = table->fields.at[f].parts ? gather_vector(&table->fields.at[f], row)
               : has_dates               ? reformat_date(table, row, f)
                                         : NULL;
+    if (!err && table->id_scope) err = scope_ids(table, row);
     if (!err) err = pass->row(pass->context, local->lane, row);
     if (!err || row->field == PT_NO_FIELD) return err;
     if (!table->settings->build.skip_bad_rows) return place_fault(table, row, err);

@@ -43,7 +43,9 @@ static bool is_blank_line(pt_string_view line) {
 /* Refuses a file that is no table, and otherwise gives its first row back to the stream. */
 static pontis_error *start_at(const sniffer *job, pt_csv *csv, pt_string_view line) {
     pt_stream *stream = csv->stream;
-    const char *language = job->table->plan.generated || job->header ? NULL : pt_csv_other_format(line);
+    const pt_table_plan *plan = &job->table->plan; /* GML opens as a list of graphs may, with "graph" */
+    const char *language =
+        plan->generated || plan->lists_graphs || job->header ? NULL : pt_csv_other_format(line);
     if (language) return PT_ERROR(PT_EDATA, "%s is %s", stream->name, language);
     if (pt_string_view_has(line, '\0'))
         return PT_ERROR(PT_EDATA,

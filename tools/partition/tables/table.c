@@ -1,5 +1,7 @@
 #include "tools/partition/tables/table.h"
 
+#include "tools/partition/schema/cell.h"
+
 pt_shown pt_table_column(const pt_table *table, size_t field) {
     pt_shown shown;
     const char *name = field < table->fields.count ? table->fields.at[field].feature.name : "";
@@ -19,7 +21,7 @@ pt_place pt_table_scope(const pt_table *table) {
     const pt_partition_settings *settings = table->settings;
     pt_place scope = {""};
     if (table->file->among_others || table->plan.is_placement ||
-        settings->nodes.count + settings->edges.count + settings->triples.count +
+        settings->nodes.count + settings->edges.count + settings->triples.count + settings->graphs.count +
                 settings->remove_nodes.count + settings->remove_edges.count >
             1)
         snprintf(scope.text, sizeof scope.text, "%.1000s=",
@@ -55,4 +57,13 @@ pontis_error *pt_row_spell(pt_table_row *row, size_t field) {
     row->cells[field] = pt_spell_cell(pt_row_cell(row, field), row->texts);
     row->types[field] = PT_VALUE_TEXT;
     return row->cells[field].text ? NULL : pt_out_of_memory();
+}
+
+pontis_error *pt_row_id_text(const pt_table *table, pt_table_row *row, size_t field, pt_string_view *out) {
+    pontis_error *err = pt_row_spell(row, field);
+    *out = row->cells[field];
+    if (!err && table->settings->ids == PT_IDS_INTEGERS && out->length) *out = pt_without_zero_fraction(*out);
+    if (!err) err = out->length ? pt_require_text(*out, "the id") : PT_ERROR(PT_EDATA, "the id is empty");
+    if (err) row->field = field;
+    return err;
 }

@@ -28,6 +28,8 @@ typedef struct {
     pt_fields fields;
     pt_folder_columns folders; /* its last fields */
 
+    const pt_field *id_scope; /* if set, ids are local to the graph in this field, and read as GRAPH/ID */
+
     /* Of a file: what the sniffer found. */
     pt_dialect dialect;
     bool has_attributes; /* a Python dict follows the two ends, as networkx writes them */
@@ -93,6 +95,9 @@ PT_INLINE pt_typed_cell pt_row_cell(const pt_table_row *row, size_t field) {
 
 /* Makes the cell text. */
 pontis_error *pt_row_spell(pt_table_row *row, size_t field);
+
+/* The text of an id, as it is in any table. An empty one is refused. */
+pontis_error *pt_row_id_text(const pt_table *table, pt_table_row *row, size_t field, pt_string_view *out);
 
 static inline pt_origin pt_cell_origin(const pt_table_row *row, size_t field) {
     return row->origins && field != PT_NO_FIELD && row->cells[field].text ? row->origins[field] : row->origin;

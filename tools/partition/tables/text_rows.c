@@ -182,7 +182,8 @@ static pontis_error *refuse_shapes(const pt_table *table, const char *cause) {
 
 static pontis_error *advise(const pt_table *table, row_counts counts) {
     const bool few = counts.bad * FEW <= counts.rows || (counts.bad == 1 && counts.rows > 3);
-    if (few && table->settings->graph) return counts.first_bad; /* an update is whole or nothing */
+    /* An update is whole or nothing, and so is each graph of a set. */
+    if (few && (table->settings->graph || table->settings->has_many_graphs)) return counts.first_bad;
     if (few) return pt_with_advice(counts.first_bad, "--skip_bad_rows skips such rows");
     if (counts.ragged * 2 <= counts.bad) return counts.first_bad;
     pontis_error *err = refuse_shapes(table, counts.first_bad->message);

@@ -80,7 +80,8 @@ pontis_error *pt_read_typed_rows(pt_pass_state *job) {
         typed.wanted ? table->open_batches(table->batches, &typed.source) : pt_out_of_memory();
     if (!err && typed.source && typed.source->schema.count == table->typed_columns) {
         for (size_t f = 0; f < table->fields.count; f++)
-            typed.wanted[f] = table->fields.at[f].role != PT_ROLE_SKIP;
+            typed.wanted[f] =
+                table->fields.at[f].role != PT_ROLE_SKIP || &table->fields.at[f] == table->id_scope;
         pt_progress_start(&job->progress, job->pass.task, "rows", 0);
         pt_pool *pool = pt_builder_pool(table->builder);
         pt_parallel_for(pool, job->pass.is_glance ? 1 : pt_pool_threads(pool), read_batches, &typed);
