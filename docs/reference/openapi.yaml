@@ -336,7 +336,7 @@ components:
         time: {$ref: "#/components/schemas/Time"}
     PredictRequest:
       type: object
-      description: A model of --task node takes `ids`, and any other takes `pairs`.
+      description: A model of --task node or graph takes `ids`, and any other takes `pairs`.
       oneOf:
         - {required: [ids], properties: {ids: {type: array}}}
         - {required: [pairs], properties: {pairs: {type: array}}}

@@ -57,8 +57,8 @@ pontis_error *pt_batch_fetch(pt_batch *batch, const char *fanouts) {
     const double started = pt_now();
     batch->nodes = batch->seeds.data;
     batch->node_count = pt_batch_seed_count(batch);
-    pontis_error *err = NULL;
-    if (batch->blocks) {
+    pontis_error *err = source->find_members ? source->find_members(batch) : NULL;
+    if (!err && batch->blocks) {
         err = pontis_sample_blocks(source->inputs->graph, batch->nodes, batch->node_count,
                                    fanouts ? fanouts : source->sampling[batch->training].fanouts.text,
                                    batch->key, batch->sampling, batch->blocks);

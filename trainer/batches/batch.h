@@ -26,6 +26,7 @@ typedef struct {
     const struct pt_model *model; /* only handed on */
     size_t own_bytes;
     pontis_error *(*prepare)(pt_batch *batch);
+    pontis_error *(*find_members)(pt_batch *batch);
     void (*release)(void *own);
 } pt_batch_source;
 
@@ -56,7 +57,7 @@ struct pt_batch {
 
     /* From pt_batch_fetch(). */
     pontis_blocks *blocks; /* NULL for a shallow model */
-    const uint64_t *nodes; /* the seeds, and then all that they reach */
+    const uint64_t *nodes; /* the seeds or their members, and then all that those reach */
     size_t node_count;
     pt_fetched_inputs inputs; /* of those nodes */
     pt_edge_list *edges;      /* of each hop, if the source has inputs for them */

@@ -17,7 +17,7 @@ pt_tensor *pt_apply_layers(pt_forward *forward, size_t first, pt_tensor **h) {
 
 /* Where the last layer turns into predictions, the embedding is what goes into it. */
 static size_t embedding_layer(const pt_model *model) {
-    return model->layers - (model->task == &pt_node_task && model->layers > 1);
+    return model->layers - (model->task->labels_seeds && !model->task->head && model->layers > 1);
 }
 
 /* The seeds' rows, each changed by one of the task's hooks if it has that one. */
@@ -35,10 +35,13 @@ pt_node_results pt_node_results_of(pt_forward *forward, pt_tensor **h) {
     const pt_model *model = forward->batch->model;
     const size_t count = pt_batch_seed_count(forward->batch);
     if (forward->net.tape->error) return (pt_node_results){0};
+    const pt_learning_task *task = model->task;
+    pt_tensor *embeddings = pt_forward_pool(forward, h[embedding_layer(model)]);
+    pt_tensor *outputs =
+        task->labels_seeds && task->head ? pt_forward_head(forward, embeddings) : h[model->layers];
     return (pt_node_results){
-        seed_rows(forward->context, h[embedding_layer(model)], count, model->task->embed),
-        seed_rows(forward->context, h[model->layers], count,
-                  model->task == &pt_node_task ? model->task->predict : NULL)};
+        seed_rows(forward->context, embeddings, count, task->embed),
+        seed_rows(forward->context, outputs, count, task->labels_seeds ? task->predict : NULL)};
 }
 
 /* Only the model knows how wide its layers are, so it is run on an empty batch. */

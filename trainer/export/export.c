@@ -53,9 +53,11 @@ static pontis_error *require_room(const pt_export *export) {
 static pontis_error *choose_nodes(const pt_export *export, pt_node_set *out) {
     const pt_run_options *options = export->options;
     if (options->id_file) return pt_nodes_of_id_file(export->model->graph, options->id_file, out);
-    pontis_error *err = options->export_types
-                            ? pt_nodes_of_types(export->model->graph, options->export_types, out)
-                            : pt_every_node(export->model->graph, out);
+    const char *types = options->export_types       ? options->export_types
+                        : export->model->task->pool ? export->model->settings->node_types
+                                                    : NULL;
+    pontis_error *err = types ? pt_nodes_of_types(export->model->graph, types, out)
+                              : pt_every_node(export->model->graph, out);
     return err || out->count ? err : PT_ERROR(PT_EDATA, "the graph has no such nodes to export");
 }
 
@@ -77,7 +79,7 @@ static pontis_error *describe(pt_export *export, pt_context *context, uint64_t e
                              .format = export->options->format,
                              .similarity = pt_model_similarity(export->model),
                              .part_count = workers,
-                             .has_predictions = task == &pt_node_task || predicts_edges(export),
+                             .has_predictions = task->labels_seeds || predicts_edges(export),
                              .has_relations = task == &pt_triples_task,
                              .parts = pt_arena_alloc(&export->memory, workers, sizeof(pt_export_part))};
     pt_layer_widths widths = {0};

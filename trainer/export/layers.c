@@ -237,18 +237,20 @@ static pontis_error *compute_by_layers(computation *work, const pt_node_set *nod
     return err;
 }
 
-/* Each seed sees the graph as of its own time, so seeds share no rows, and each goes through all layers. */
-static pontis_error *compute_at_node_times(computation *work, const pt_node_set *nodes) {
+/* Seeds that are whole graphs, or see the graph as of their own times, share no rows. So each goes through
+ * all layers. */
+static pontis_error *compute_by_seeds(computation *work, const pt_node_set *nodes) {
     const pt_model *model = work->model;
-    const bool is_sampled = !work->takes_all && !model->batches.sampling[false].fanouts.has_all;
+    const bool counts_seeds =
+        model->task->pool || (!work->takes_all && !model->batches.sampling[false].fanouts.has_all);
     const pt_sweep sweep = {.model = model,
                             .nodes = nodes,
                             .hops = work->hops,
-                            .budget = is_sampled ? model->settings->batch_size : work->budget,
+                            .budget = counts_seeds ? model->settings->batch_size : work->budget,
                             .with_inputs = true,
                             .takes_all = work->takes_all,
-                            .at_node_times = true,
-                            .is_sampled = is_sampled};
+                            .at_node_times = pt_is_at_node_times(model),
+                            .counts_seeds = counts_seeds};
     work->is_last = true;
     return compute_share(work, sweep, "exporting");
 }
@@ -270,7 +272,9 @@ pontis_error *pt_export_layers(pt_context *context, const pt_node_set *nodes, co
     if (barrier && work.takes_all && eval_fanouts && !model->batches.sampling[false].fanouts.has_all)
         pt_log(PT_LOG_INFO, "an export takes all neighbours: only scoring draws --eval_fanouts %s",
                eval_fanouts);
-    if (!err) err = (pt_is_at_node_times(model) ? compute_at_node_times : compute_by_layers)(&work, nodes);
+    if (!err)
+        err = (pt_is_at_node_times(model) || model->task->pool ? compute_by_seeds : compute_by_layers)(&work,
+                                                                                                       nodes);
     pt_arena_free(&memory);
     return err;
 }

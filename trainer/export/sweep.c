@@ -69,7 +69,7 @@ static pontis_error *fill(pontis_graph *graph, void *context) {
     batch->sampling->first_hop = sweep->first_hop;
     pontis_error *err =
         pt_node_set_read(sweep->nodes, graph, batch->first, tried, batch->read, &batch->seeds);
-    const size_t hops = sweep->is_sampled ? 0 : sweep->hops.count;
+    const size_t hops = sweep->counts_seeds ? 0 : sweep->hops.count;
     if (!err && hops) err = fit_budget(state, batch, batch->seeds.data, NULL, tried, 0);
     for (size_t hop = 1; !err && hop < hops; hop++) {
         err = sample(state, batch, hop, false);

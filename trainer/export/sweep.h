@@ -18,8 +18,8 @@ typedef struct {
     size_t first_hop;  /* the number of the first of them, among the model's */
     bool with_inputs;
     bool takes_all;     /* of every hop, as far as it may */
-    bool at_node_times; /* needed for more than one hop */
-    bool is_sampled;    /* no hop takes all neighbours, so the budget counts only seeds */
+    bool at_node_times; /* this or the next is needed for more than one hop */
+    bool counts_seeds;  /* for the budget, and not their edges */
 } pt_sweep;
 
 pontis_error *pt_sweep_run(const pt_sweep *sweep,

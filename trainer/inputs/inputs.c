@@ -1,6 +1,7 @@
 #include "trainer/inputs/inputs.h"
 
 #include "common/base/log.h"
+#include "graph_engine/format/graph_sets.h"
 #include "graph_engine/format/schema.h"
 #include "trainer/inputs/resident.h"
 #include "trainer/inputs/scaling.h"
@@ -26,6 +27,15 @@ static const char *kind_name(pontis_feature_kind kind) {
         [PONTIS_CATEGORIES] = "lists of categories",
     };
     return names[kind];
+}
+
+static bool is_read(const pt_input_setup *setup, uint32_t type) {
+    const pontis_entity entity = setup->inputs->entity;
+    const char *name = pontis_type_name(setup->graph, entity, type);
+    if (setup->reads_members &&
+        (entity == PONTIS_NODES ? !strcmp(name, PT_GRAPH_TYPE) : pt_is_membership(name)))
+        return false;
+    return pt_type_is_used(setup->graph, entity, type);
 }
 
 static pontis_error *add_layout(pt_inputs *inputs, const char *type, pt_input_layout **out) {
@@ -70,7 +80,7 @@ static pontis_error *take_graphs_layouts(const pt_input_setup *setup) {
                                        &inputs->columns[c].is_numeric);
     }
     for (uint32_t type = 0; !err && type < pontis_type_count(graph, inputs->entity); type++)
-        if (pt_type_is_used(graph, inputs->entity, type)) err = add_graphs_layout(setup, type);
+        if (is_read(setup, type)) err = add_graphs_layout(setup, type);
     if (err) return err;
     if (!inputs->layout_count)
         return PT_ERROR(PT_EDATA, "the graph has no %ss", pt_entity_word(inputs->entity));
@@ -220,7 +230,7 @@ static pontis_error *open_layouts(const pt_input_setup *setup) {
     }
     if (!setup->saved) err = take_graphs_layouts(setup);
     for (uint32_t type = 0; !err && type < types; type++)
-        if (pt_type_is_used(setup->graph, inputs->entity, type)) err = bind_type(setup, type);
+        if (is_read(setup, type)) err = bind_type(setup, type);
     inputs->is_typed = inputs->layouts->type != NULL;
     return err;
 }
@@ -364,6 +374,10 @@ static pontis_error *open_named(const pt_input_setup *setup) {
     inputs->needs_types = needs_types && pontis_type_count(setup->graph, inputs->entity) > 1;
     inputs->node_table = inputs->columns[inputs->names.count].table;
     log_gaps(inputs);
+    for (size_t c = 0; setup->reads_members && !setup->saved && c < inputs->names.count; c++)
+        if (!inputs->columns[c].is_read)
+            pt_log(PT_LOG_WARNING, "the column \"%s\" is no input: a model reads only what is within a graph",
+                   inputs->names.items[c]);
     return NULL;
 }
 

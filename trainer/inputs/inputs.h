@@ -64,7 +64,7 @@ typedef struct {
     pt_input_layout *layouts;
     size_t layout_count;
     size_t *layout_of_type;
-    bool *reads_type; /* not one that had no members when the inputs were opened */
+    bool *reads_type; /* not one that was empty when the inputs were opened, or stands for whole graphs */
     size_t width, embedding_dim;
     pt_buffer summary; /* "x (100), y (3)" */
     bool normalize, is_typed, embeds_nodes;
@@ -98,6 +98,7 @@ typedef struct {
     pt_statistics *statistics;
     yajl_val saved; /* the model's description, if it has been trained */
     bool is_warm_start, is_on_device;
+    bool reads_members;    /* of a set of graphs, and not the nodes and edges that stand for those */
     bool avoids_node_rows; /* a node without features gets none, unless --id_embedding asks */
 } pt_input_setup;
 

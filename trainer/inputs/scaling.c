@@ -251,8 +251,7 @@ static pontis_error *measure(const pt_input_setup *setup, pt_input_layout *layou
                             : pt_out_of_memory();
     if (!err) err = pontis_result_new(&s.values);
     for (uint32_t type = 0; !err && type < pontis_type_count(setup->graph, inputs->entity); type++)
-        if (pt_type_is_used(setup->graph, inputs->entity, type) &&
-            &inputs->layouts[inputs->layout_of_type[type]] == layout)
+        if (inputs->reads_type[type] && &inputs->layouts[inputs->layout_of_type[type]] == layout)
             err = measure_type(&s, type);
     if (!err) err = set_scales(&s, density);
     pontis_result_free(s.nodes);

@@ -184,7 +184,7 @@ static pontis_error *note_validation(pt_session *session, pt_position position, 
     if (!valid.examples && !session->index.best && !session->model.is_overtaken &&
         (objective->label_kind || session->run_options.patience))
         pt_log(PT_LOG_WARNING, "%s in the valid split, so the last epoch's model is kept",
-               session->model.task == &pt_node_task ? "no labelled node is" : "nothing is");
+               session->model.task->labels_seeds ? "no labelled node is" : "nothing is");
     return pt_train_log_write_validation(&session->log, position.steps, valid);
 }
 

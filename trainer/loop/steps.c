@@ -45,7 +45,7 @@ static pontis_error *learn_batch(loop *self, uint64_t *examples) {
     const bool saw_all = recent->seeds == session->model.objective.seeds[PONTIS_SPLIT_TRAIN];
     return err || !saw_all || recent->examples
                ? err
-               : PT_ERROR(PT_EDATA, session->model.task == &pt_node_task
+               : PT_ERROR(PT_EDATA, session->model.task->labels_seeds
                                         ? "no node of the train split has a label"
                                         : "a whole epoch had nothing to learn from");
 }

@@ -43,17 +43,19 @@ bool pt_may_share_batch(const pt_served_model *served, const pt_serving_request 
 /* A member that the model would ignore is refused. */
 static pontis_error *check_request(const pt_model *model, const pt_serving_request *request) {
     const char *name = model->settings->model;
-    const bool labels_nodes = model->task == &pt_node_task, by_head = goes_by_head(model, request);
+    const bool labels_nodes = model->task->labels_seeds, by_head = goes_by_head(model, request);
     if (request->endpoint == PT_PREDICT && labels_nodes == (request->pairs != NULL))
         return PT_ERROR(PT_EINVAL, "this model predicts for %s",
                         labels_nodes ? "nodes: give \"ids\"" : "pairs of nodes: give \"pairs\"");
+    if (model->task->pool && request->endpoint == PT_RECOMMEND)
+        return PT_ERROR(PT_EINVAL, "a model of whole graphs makes no recommendations");
     if (request->heads && !model->architecture->query)
         return PT_ERROR(PT_EINVAL, "\"heads\" is for a knowledge graph's model, and this is %s", name);
     if (request->edge_type && request->endpoint == PT_PREDICT && !by_head && !model->architecture->query)
         return PT_ERROR(PT_EINVAL, "this model's predictions do not depend on an \"edge_type\"");
     if (request->has_time && !pontis_graph_has_edge_times(model->graph))
         return PT_ERROR(PT_EINVAL, "\"time\" needs edges with times, and this graph has none");
-    if (request->has_time && (!model->layers || (by_head && !model->settings->temporal)))
+    if (request->has_time && (!model->layers || model->task->pool || (by_head && !model->settings->temporal)))
         return PT_ERROR(PT_EINVAL, "\"time\" needs a model with cut-offs, and this %s has none", name);
     return NULL;
 }

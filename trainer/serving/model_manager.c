@@ -49,10 +49,17 @@ pt_served_model *pt_model_manager_model(pt_model_manager *manager) {
 /* A model that gives no finite result at all is broken. One node's fault, or its size, is that node's. */
 static pontis_error *try_out(pt_model_runner *runner) {
     const pt_encoding how = {runner->served->usual, .deadline = INFINITY};
-    pontis_error *err =
-        pontis_pass_read(runner->model.graph, PONTIS_NODES, 0, TRIAL_NODES, 0, NULL, runner->found);
+    const pt_model *model = &runner->model;
+    const pt_named_value types[] = {{"node_types", model->task->pool ? model->settings->node_types : NULL},
+                                    {0}};
+    pontis_options *pass = NULL;
+    pontis_error *err = pt_options_from(types, &pass);
+    if (!err) err = pontis_pass_read(model->graph, PONTIS_NODES, 0, TRIAL_NODES, 0, pass, runner->found);
+    pontis_options_free(pass);
     const size_t count = pontis_result_rows(runner->found);
     if (!err) err = pt_encode_nodes(runner, &how, pontis_result_nodes(runner->found), count);
+    if (model->task->pool && err)
+        return pt_error_ignore(pt_error_ignore(err, PT_EDATA), PT_ELIMIT); /* a faulty graph */
     for (size_t i = 0; !err && i < count; i++) {
         pontis_error *fault =
             pt_require_finite("", pt_embedding_at(runner, i), runner->served->widths.embedding);

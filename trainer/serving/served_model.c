@@ -39,7 +39,9 @@ pontis_error *pt_choose_neighbors(const pt_served_model *served, const char *fan
     if (!model->layers) return PT_ERROR(PT_EINVAL, "%s reads no neighbours", model->settings->model);
     pt_arena memory = {0};
     pt_fanouts parsed = {0};
-    pontis_error *err = pt_fanouts_parse(fanouts, &memory, &parsed);
+    pontis_error *err = pt_model_check_followed(model, fanouts);
+    if (err) return err;
+    err = pt_fanouts_parse(fanouts, &memory, &parsed);
     if (!err && parsed.hop_count && is_all(&parsed))
         *out = served->as_exported;
     else if (!err && parsed.hop_count != model->layers)

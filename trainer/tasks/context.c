@@ -5,7 +5,6 @@
 #include "common/base/stop.h"
 #include "trainer/nn/cuda/backend.h"
 #include "trainer/tasks/cold_rows.h"
-#include "trainer/tasks/pair_head.h"
 
 pontis_error *pt_context_open(pt_context *context, const pt_model *model, size_t threads) {
     *context = (pt_context){.model = model, .tape.precision = model->precision};
@@ -91,14 +90,21 @@ pt_tensor *pt_forward_rows(pt_forward *forward) {
         net->edges = pt_history_edges(net->history);
     else
         pt_forward_set_edges(forward, 0);
-    return net->tape->error ? &net->tape->empty : pt_net_forward(net, features);
+    return net->tape->error ? &net->tape->empty : pt_forward_pool(forward, pt_net_forward(net, features));
+}
+
+pt_tensor *pt_forward_pool(pt_forward *forward, pt_tensor *rows) {
+    const pt_learning_task *task = forward->batch->model->task;
+    return task->pool && !forward->net.tape->error ? task->pool(forward, rows) : rows;
+}
+
+pt_tensor *pt_forward_head(pt_forward *forward, pt_tensor *rows) {
+    const pt_learning_task *task = forward->batch->model->task;
+    return task->head && !forward->net.tape->error ? task->head(forward, rows) : rows;
 }
 
 pt_tensor *pt_forward_outputs(pt_forward *forward) {
-    pt_tensor *rows = pt_forward_rows(forward);
-    return forward->batch->model->task->has_pair_head && !forward->net.tape->error
-               ? pt_pair_head_forward(forward, rows)
-               : rows;
+    return pt_forward_head(forward, pt_forward_rows(forward));
 }
 
 pt_tensor *pt_forward_losses(pt_forward *forward, pt_outcome *outcome) {

@@ -25,8 +25,12 @@ void pt_forward_begin(pt_forward *forward, pt_context *context, const pt_batch *
 pt_tensor *pt_forward_inputs(pt_forward *forward);
 /* The model's row for every seed. */
 pt_tensor *pt_forward_rows(pt_forward *forward);
-/* Likewise, or with a pair head its row for every pair. */
+/* Those through the task's head, if it has one. */
 pt_tensor *pt_forward_outputs(pt_forward *forward);
+/* The last steps of those two, for a caller that applies the layers itself. Each may leave the rows as they
+ * are. */
+pt_tensor *pt_forward_pool(pt_forward *forward, pt_tensor *rows);
+pt_tensor *pt_forward_head(pt_forward *forward, pt_tensor *rows);
 /* Gives the net the batch's hops, as its layers from `first` on. */
 void pt_forward_set_edges(pt_forward *forward, size_t first);
 

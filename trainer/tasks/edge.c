@@ -60,6 +60,8 @@ const pt_learning_task pt_edge_task = {.options = "class_weights balanced_batche
                                        .close = pt_label_stats_free,
                                        .release_batch = pt_pair_head_release,
                                        .prepare = prepare,
+                                       .head = pt_pair_head_forward,
+                                       .declare = pt_pair_head_declare,
                                        .loss = pt_label_loss,
                                        .calibrate = pt_calibrate,
                                        .predict = pt_label_predict};

@@ -138,6 +138,19 @@ void pt_label_predict(const pt_model *model, float *row) {
     for (size_t j = 0; sum > 0 && j < objective->outputs; j++) row[j] /= sum;
 }
 
+static pontis_error *read_seeds(pt_batch *batch) {
+    pontis_error *err = pt_model_read_pass(batch, PONTIS_NODES);
+    if (err) return err;
+    return pt_buffer_append(&batch->seeds, pontis_result_nodes(batch->read), batch->count * sizeof(uint64_t));
+}
+
+pontis_error *pt_label_prepare_nodes(pt_batch *batch) {
+    const pt_label_stats *stats = batch->model->objective.state;
+    pontis_error *err = batch->training && stats->member_classes ? pt_label_stats_draw_balanced(stats, batch)
+                                                                 : read_seeds(batch);
+    return err ? err : pt_labels_fetch(&batch->labels, batch->model, batch->seeds.data, batch->count);
+}
+
 static pontis_error *offer_metrics(pt_model *model) {
     static const unsigned f1 = 1U << PT_MICRO_F1 | 1U << PT_MACRO_F1,
                           curves = 1U << PT_AUC | 1U << PT_AVERAGE_PRECISION;

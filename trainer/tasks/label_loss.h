@@ -9,3 +9,5 @@
 pontis_error *pt_label_task_open(pt_model *model);
 pt_tensor *pt_label_loss(pt_forward *forward, pt_tensor *rows);
 void pt_label_predict(const pt_model *model, float *row);
+/* A `prepare` for examples that are nodes: they become the seeds. */
+pontis_error *pt_label_prepare_nodes(pt_batch *batch);

@@ -16,7 +16,7 @@
 enum { SOURCE, TARGET, TYPE, TIME, FIELDS }; /* the texts of an edge */
 
 static bool learns_nodes(const pt_model *model) {
-    return model->task == &pt_node_task;
+    return model->task->labels_seeds;
 }
 
 static const char *member_of(const pt_model *model) {

@@ -2,13 +2,13 @@
 
 #include "client/queries/shard_pass.h"
 #include "common/base/log.h"
+#include "graph_engine/format/graph_sets.h"
 #include "trainer/models/relations.h"
 #include "trainer/tasks/catalog.h"
 #include "trainer/tasks/cold_rows.h"
 #include "trainer/tasks/edge_labels.h"
 #include "trainer/tasks/events.h"
 #include "trainer/tasks/learned_examples.h"
-#include "trainer/tasks/pair_head.h"
 #include "trainer/tasks/temporal.h"
 
 /* A batch in use and two on their way keep the arithmetic busy, and each holds the rows that it fetched. */
@@ -93,6 +93,7 @@ pontis_error *pt_model_init(pt_model *model, pt_settings *settings, pt_device *d
                                        .model = model,
                                        .own_bytes = task->batch_bytes,
                                        .prepare = task->prepare,
+                                       .find_members = task->find_members,
                                        .release = task->release_batch};
     const char *const taken[] = {architecture->options, task->options,
                                  architecture->layer ? encoder_options : NULL,
@@ -113,6 +114,20 @@ pontis_error *pt_model_init(pt_model *model, pt_settings *settings, pt_device *d
                        settings->model);
     if (!err && architecture->layer) err = choose_sampling(model, true);
     return err || !architecture->layer ? err : choose_sampling(model, false);
+}
+
+pontis_error *pt_model_check_followed(const pt_model *model, const char *text) {
+    for (const char *at = model->task->pool ? text : NULL; at && *at; at += strspn(at, ",+|: ")) {
+        const size_t length = strcspn(at, ",+|: ");
+        pt_short_text name;
+        snprintf(name.text, sizeof name.text, "%.*s", (int)PT_MIN(length, sizeof name.text - 1), at);
+        if (pt_is_membership(name.text))
+            return PT_ERROR(PT_EINVAL,
+                            "\"%s\" edges only say which nodes a graph has, so no layer follows them",
+                            name.text);
+        at += length;
+    }
+    return NULL;
 }
 
 pontis_error *pt_model_offer_metrics(pt_model *model, unsigned offered, pt_metric_kind usual) {
@@ -217,7 +232,7 @@ static void warn_of_idle_options(const pt_model *model) {
  * A projection spreads each number over all its outputs, and the scores of pairs predict no quantity. */
 static bool skips_input_dropout(const pt_model *model) {
     const pt_inputs *inputs = &model->inputs;
-    return model->task == &pt_node_task && !inputs->is_typed && inputs->layouts->numbers &&
+    return model->task->labels_seeds && !inputs->is_typed && inputs->layouts->numbers &&
            inputs->layouts->numbers < NARROWEST_DROPPED;
 }
 
@@ -250,15 +265,16 @@ static pontis_error *open_parts(pt_model *model) {
                             .statistics = &model->statistics,
                             .saved = model->saved,
                             .is_warm_start = model->is_warm_start,
-                            .is_on_device = model->device != NULL};
+                            .is_on_device = model->device != NULL,
+                            .reads_members = model->task->pool != NULL};
     model->objective.state = pt_arena_alloc(&model->objective.memory, 1, model->task->state_bytes + 1);
     pontis_error *err = model->objective.state ? pt_temporal_choose(model) : pt_out_of_memory();
     if (!err) err = pt_edge_labels_check(model);
     if (!err) err = model->task->open(model);
     if (!err && model->layers) err = pt_events_suggest_inputs(model);
     /* A dot product has nothing but the rows by which to know a partner. */
-    setup.avoids_node_rows =
-        pt_learns_events(model) && model->settings->temporal && model->task != &pt_link_task;
+    setup.avoids_node_rows = setup.reads_members || (pt_learns_events(model) && model->settings->temporal &&
+                                                     model->task != &pt_link_task);
     if (!err && model->layers)
         err = model->architecture->reads_only_ids ? pt_cold_rows_open(model) : pt_inputs_open(&setup);
     if (!err && model->layers) err = open_edge_inputs(model, &setup);
@@ -280,9 +296,9 @@ static pontis_error *open_parts(pt_model *model) {
 
 static pontis_error *make_weights(pt_model *model) {
     pt_tape tape = {0};
-    pontis_error *err = pt_net_initialize(pt_model_net(model, &tape), &model->weights, model->inputs.width,
-                                          model->task->has_pair_head ? pt_pair_head_declare : NULL,
-                                          pt_subkey(model->settings->seed, PT_WEIGHTS_STREAM));
+    pontis_error *err =
+        pt_net_initialize(pt_model_net(model, &tape), &model->weights, model->inputs.width,
+                          model->task->declare, pt_subkey(model->settings->seed, PT_WEIGHTS_STREAM));
     pt_tape_free(&tape);
     if (err || !model->device) return err;
     err = pt_weights_use_device(&model->weights, model->device);
@@ -338,7 +354,7 @@ void pt_model_look_at(pt_model *view, pontis_graph *graph) {
 
 uint64_t pt_model_version(const pt_model *model) {
     return model->batches.edge_inputs || model->settings->recent || pt_learns_events(model) ||
-                   pontis_graph_version(model->graph)
+                   model->task->pool || pontis_graph_version(model->graph)
                ? 2
                : pt_inputs_version(&model->inputs);
 }
@@ -358,7 +374,7 @@ pt_net pt_model_net(const pt_model *model, pt_tape *tape) {
                     .settings = model->settings,
                     .layers = model->layers,
                     .dim = model->settings->dim,
-                    .outputs = model->task->has_pair_head ? model->settings->dim : model->objective.outputs,
+                    .outputs = model->task->head ? model->settings->dim : model->objective.outputs,
                     .head_outputs = model->objective.outputs,
                     .relations = model->relations,
                     .dropout = model->settings->dropout};

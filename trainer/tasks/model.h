@@ -72,6 +72,10 @@ void pt_model_close(pt_model *model);
 void pt_model_view(const pt_model *model, pt_model *view);
 void pt_model_look_at(pt_model *view, pontis_graph *graph);
 
+/* Refuses fan-outs or a list of edge types that name a type which the layers must not follow. NULL is none.
+ */
+pontis_error *pt_model_check_followed(const pt_model *model, const char *text);
+
 /* For a task's `open`: `offered` has a bit for each kind, and --metric may choose another than `usual`. */
 pontis_error *pt_model_offer_metrics(pt_model *model, unsigned offered, pt_metric_kind usual);
 /* Also for `open`: query options that are freed with the model, */

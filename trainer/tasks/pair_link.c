@@ -134,4 +134,6 @@ const pt_learning_task pt_pair_link_task = {
     .close = close_task,
     .release_batch = pt_pair_head_release,
     .prepare = prepare,
+    .head = pt_pair_head_forward,
+    .declare = pt_pair_head_declare,
     .loss = loss};

@@ -63,7 +63,8 @@ typedef struct {
     const pt_named_value *defaults; /* where it wants others than the usual; the model's come first */
     size_t state_bytes, batch_bytes;
     pontis_entity examples; /* of a task with labels */
-    bool has_pair_head;     /* between the rows and `loss`: see pair_head.h */
+    bool labels_seeds;      /* it predicts for each seed, and not for pairs */
+    bool has_pair_head;     /* see pair_head.h */
 
     /* Runs before the inputs are chosen, and may declare tables. A shallow model's task chooses the inputs
      * too. */
@@ -73,7 +74,14 @@ typedef struct {
 
     /* Sets the batch's seeds, and fetches what `loss` will need. Threads: the graph's, several at once. */
     pontis_error *(*prepare)(pt_batch *batch);
-    /* From a row for each seed, or the head's for each pair, gives losses, whose sum is the batch's. */
+    /* Both or neither, where a seed stands for a whole graph. The first sets the batch's `nodes` to those
+     * that the layers are to compute, and the second turns their rows into one for each seed. */
+    pontis_error *(*find_members)(pt_batch *batch);
+    pt_tensor *(*pool)(pt_forward *forward, pt_tensor *rows);
+    /* Or NULL: from the seeds' rows, which are then --dim wide, to the outputs. */
+    pt_tensor *(*head)(pt_forward *forward, pt_tensor *rows);
+    void (*declare)(pt_net *net); /* or NULL: asks for the variables that follow the last layer */
+    /* From a row for each seed, or from the head's, gives losses, whose sum is the batch's. */
     pt_tensor *(*loss)(pt_forward *forward, pt_tensor *rows);
 
     /* Each may be NULL. The first two stand in for the tape and `loss`: in a training step, and in scoring.
@@ -88,8 +96,8 @@ typedef struct {
     void (*embed)(const pt_model *model, float *row);
 } pt_learning_task;
 
-extern const pt_learning_task pt_node_task, pt_edge_task, pt_link_task, pt_pair_link_task,
-    pt_graph_task, pt_unsupervised_task, pt_dgi_task, pt_lightgcn_task;
+extern const pt_learning_task pt_node_task, pt_edge_task, pt_link_task, pt_pair_link_task, pt_graph_task,
+    pt_unsupervised_task, pt_dgi_task, pt_lightgcn_task;
 /* Those of the shallow models. */
 extern const pt_learning_task pt_walk_task, pt_line_task, pt_triples_task;
 

@@ -150,6 +150,7 @@ pontis_error *pt_temporal_choose(pt_model *model) {
     const bool has_times = pontis_graph_has_edge_times(model->graph);
     if (model->settings->temporal && !has_times)
         return PT_ERROR(PT_EINVAL, "--temporal needs a graph whose edges have a \"time\" column");
+    if (model->task->pool) return NULL; /* a graph is seen whole, and sees no other */
     int is_split = 0;
     pontis_error *err =
         (has_times || model->task == &pt_node_task) && (model->layers || model->task == &pt_triples_task)
