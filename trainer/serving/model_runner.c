@@ -117,7 +117,7 @@ static pontis_error *encode_nodes(pt_model_runner *runner, const pt_encoding *ho
     if (!tape->error)
         pt_tape_fail(tape, pt_buffer_append(&runner->embeddings, results.embeddings,
                                             count * runner->served->widths.embedding * sizeof(float)));
-    if (!tape->error && runner->model.task == &pt_node_task)
+    if (!tape->error && runner->model.task->labels_seeds)
         pt_tape_fail(tape, pt_buffer_append(&runner->outputs, results.predictions,
                                             count * runner->model.objective.outputs * sizeof(float)));
     return pt_tape_end(tape);
