@@ -7,10 +7,11 @@
 
 #define KEYS_END ((pt_u128)1 << 64)
 
-pontis_error *pt_operand_find(const pt_manifest *manifest, pt_entity entity, const char *name,
-                              pt_operand *out) {
+pontis_error *pt_attribute_find(const pt_manifest *manifest, pt_entity entity, const char *name,
+                                pt_attribute *out) {
     const pt_schema *schema = &manifest->schema;
-    *out = (pt_operand){manifest, entity, name, PT_ON_COLUMN, pt_schema_columns_named(schema, entity, name)};
+    *out =
+        (pt_attribute){manifest, entity, name, PT_ON_COLUMN, pt_schema_columns_named(schema, entity, name)};
     if (out->columns.count) return NULL;
     if (!strcmp(name, "type")) out->kind = PT_ON_TYPE;
     if (!strcmp(name, "split")) out->kind = PT_ON_SPLIT;
@@ -37,7 +38,7 @@ pontis_error *pt_add_test_clause(pt_buffer *words, pt_clause head, const pt_key_
 }
 
 typedef struct {
-    pt_comparison asked;
+    pt_predicate asked;
     const pt_column *column; /* the first with the name, or NULL */
     const char **place;
     pt_buffer ranges;
@@ -118,7 +119,7 @@ static pt_u128 clamped_key(long double key) {
 }
 
 static pontis_error *add_number(compiler *self, const pt_literal *value) {
-    const pt_operand *operand = &self->asked.operand;
+    const pt_attribute *operand = &self->asked.operand;
     const pt_column_kind kind = self->column                  ? self->column->kind
                                 : operand->kind == PT_ON_TIME ? PT_INT64
                                                               : PT_DENSE;
@@ -155,7 +156,7 @@ static int by_number(const void *left, const void *right) {
 
 typedef int literal_order(const void *left, const void *right);
 
-static void sort_values(pt_comparison *asked, literal_order *order) {
+static void sort_values(pt_predicate *asked, literal_order *order) {
     qsort(asked->values, asked->count, sizeof *asked->values, order);
     size_t kept = 0;
     for (size_t i = 0; i < asked->count; i++)
@@ -165,7 +166,7 @@ static void sort_values(pt_comparison *asked, literal_order *order) {
 }
 
 static pontis_error *add_texts(compiler *self, pt_clause head, pt_buffer *words) {
-    const pt_comparison *asked = &self->asked;
+    const pt_predicate *asked = &self->asked;
     for (const pt_literal *value = asked->values; value < asked->values + asked->count; value++)
         if (value->kind == PT_NUMBER_LITERAL)
             return refuse_value(self, value, "texts", ": put that in single quotes");
@@ -189,7 +190,7 @@ static pontis_error *add_texts(compiler *self, pt_clause head, pt_buffer *words)
     return err;
 }
 
-static bool name_passes(const pt_comparison *asked, literal_order *order, const char *name) {
+static bool name_passes(const pt_predicate *asked, literal_order *order, const char *name) {
     const pt_literal probe = {.text = name};
     if (asked->relation >= PT_AMONG)
         return bsearch(&probe, asked->values, asked->count, sizeof probe, order) != NULL;
@@ -209,7 +210,7 @@ static int by_name(const void *left, const void *right) {
 }
 
 static pontis_error *add_classes_of(compiler *self, const pt_column *column, literal_order *order) {
-    const pt_comparison *asked = &self->asked;
+    const pt_predicate *asked = &self->asked;
     const size_t sorted = order == by_text && asked->relation >= PT_AMONG ? column->sorted_classes : 0;
     pontis_error *err = NULL;
     for (size_t i = 0; !err && sorted && i < asked->count; i++) {
@@ -226,7 +227,7 @@ static pontis_error *add_classes_of(compiler *self, const pt_column *column, lit
 }
 
 /* Whether some class is a number, or is not. */
-static bool has_class(const pt_operand *operand, bool is_number) {
+static bool has_class(const pt_attribute *operand, bool is_number) {
     for (size_t c = 0; c < operand->columns.count; c++) {
         const pt_column *column = &operand->manifest->schema.columns[operand->columns.numbers[c]];
         for (size_t i = 0; i < column->class_count; i++)
@@ -237,8 +238,8 @@ static bool has_class(const pt_operand *operand, bool is_number) {
 
 /* Classes that are numbers compare as such with a number, so 10 is above 9. */
 static pontis_error *add_classes(compiler *self) {
-    const pt_comparison *asked = &self->asked;
-    const pt_operand *operand = &asked->operand;
+    const pt_predicate *asked = &self->asked;
+    const pt_attribute *operand = &asked->operand;
     const bool is_ordering = asked->relation < PT_AMONG;
     bool are_numbers = true;
     for (size_t i = 0; i < asked->count; i++) are_numbers &= asked->values[i].kind == PT_NUMBER_LITERAL;
@@ -256,7 +257,7 @@ static pontis_error *add_classes(compiler *self) {
 
 /* Unlike a class, a type or split that does not exist can only be a slip. */
 static pontis_error *add_types_or_splits(compiler *self) {
-    const pt_operand *operand = &self->asked.operand;
+    const pt_attribute *operand = &self->asked.operand;
     const pt_schema *schema = &operand->manifest->schema;
     if (self->asked.relation < PT_AMONG)
         return PT_ERROR(PT_EINVAL, "%ss have no order: use =, != or IN", operand->name);
@@ -278,8 +279,8 @@ static pontis_error *add_types_or_splits(compiler *self) {
     return err;
 }
 
-static pontis_error *check_shape(const pt_comparison *asked) {
-    const pt_operand *operand = &asked->operand;
+static pontis_error *check_shape(const pt_predicate *asked) {
+    const pt_attribute *operand = &asked->operand;
     bool is_scalar = true, is_list = operand->columns.count > 0;
     for (size_t c = 0; c < operand->columns.count; c++) {
         const pt_column *column = &operand->manifest->schema.columns[operand->columns.numbers[c]];
@@ -295,7 +296,7 @@ static pontis_error *check_shape(const pt_comparison *asked) {
 }
 
 /* Says whether there were any. */
-static bool drop_nulls(pt_comparison *asked) {
+static bool drop_nulls(pt_predicate *asked) {
     const size_t count = asked->count;
     asked->count = 0;
     for (size_t i = 0; i < count; i++)
@@ -304,7 +305,7 @@ static bool drop_nulls(pt_comparison *asked) {
 }
 
 static pontis_error *add_clause(compiler *self, pt_clause head, pt_buffer *words) {
-    const pt_comparison *asked = &self->asked;
+    const pt_predicate *asked = &self->asked;
     if (self->column && self->column->kind == PT_BYTES) return add_texts(self, head, words);
     pontis_error *err = NULL;
     if (head.kind == PT_ON_TYPE || head.kind == PT_ON_SPLIT)
@@ -318,8 +319,8 @@ static pontis_error *add_clause(compiler *self, pt_clause head, pt_buffer *words
     return err ? err : pt_add_test_clause(words, head, self->ranges.data);
 }
 
-pontis_error *pt_comparison_compile(pt_comparison comparison, pt_buffer *words, const char **place) {
-    const pt_operand *operand = &comparison.operand;
+pontis_error *pt_predicate_compile(pt_predicate comparison, pt_buffer *words, const char **place) {
+    const pt_attribute *operand = &comparison.operand;
     pontis_error *err = check_shape(&comparison);
     if (err) return err;
     pt_clause head = {.kind = operand->kind,

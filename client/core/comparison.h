@@ -11,11 +11,11 @@ typedef struct {
     const char *name;
     pt_clause_kind kind;
     pt_named_columns columns;
-} pt_operand;
+} pt_attribute;
 
 /* `name` is kept. */
-pontis_error *pt_operand_find(const pt_manifest *manifest, pt_entity entity, const char *name,
-                              pt_operand *out);
+pontis_error *pt_attribute_find(const pt_manifest *manifest, pt_entity entity, const char *name,
+                                pt_attribute *out);
 
 typedef struct {
     enum { PT_NUMBER_LITERAL, PT_TEXT_LITERAL, PT_PARAMETER_VALUE } kind;
@@ -35,16 +35,16 @@ typedef enum {
 } pt_relation_kind;
 
 typedef struct {
-    pt_operand operand;
+    pt_attribute operand;
     pt_relation_kind relation;
     bool is_negated;
     pt_literal *values; /* any number for PT_AMONG and PT_CONTAINS, none for PT_IS_NULL, and else one */
     size_t count;
-} pt_comparison;
+} pt_predicate;
 
 /* Appends a clause to `words`. It reorders the values. If one of them is at fault, *place becomes its place.
  */
-pontis_error *pt_comparison_compile(pt_comparison comparison, pt_buffer *words, const char **place);
+pontis_error *pt_predicate_compile(pt_predicate comparison, pt_buffer *words, const char **place);
 
 /* Appends one that is always true, or never. */
 pontis_error *pt_add_constant_clause(pt_buffer *words, bool is_true);

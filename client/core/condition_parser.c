@@ -178,18 +178,19 @@ static pontis_error *parse_list(parser *self) {
 
 /* Comparisons */
 
-static pontis_error *parse_operand(parser *self, pt_operand *out) {
+static pontis_error *parse_operand(parser *self, pt_attribute *out) {
     const bool is_name = self->next.kind == QUOTED_NAME ||
                          (self->next.kind == WORD && !is_value_next(self) &&
                           !PT_IS_ONE_OF(self->next.source, "and", "or", "not", "in", "is", "between"));
     if (!is_name) return expected(self, "the name of a column");
     const char *name = spell_next(self);
-    pontis_error *err = name ? pt_operand_find(self->manifest, self->entity, name, out) : pt_out_of_memory();
+    pontis_error *err =
+        name ? pt_attribute_find(self->manifest, self->entity, name, out) : pt_out_of_memory();
     return err ? err : advance(self);
 }
 
 /* False if none comes next. With `is_mirrored`, the value is on its left. */
-static bool take_operator(parser *self, bool is_mirrored, pt_comparison *test, pontis_error **err) {
+static bool take_operator(parser *self, bool is_mirrored, pt_predicate *test, pontis_error **err) {
     static const struct {
         const char *mark;
         pt_relation_kind relation, mirrored;
@@ -208,11 +209,11 @@ static bool take_operator(parser *self, bool is_mirrored, pt_comparison *test, p
 }
 
 /* It uses the values up. */
-static pontis_error *add_comparison(parser *self, pt_comparison test, const char *place) {
+static pontis_error *add_comparison(parser *self, pt_predicate test, const char *place) {
     test.values = self->values.data;
     test.count = self->values.size / sizeof(pt_literal);
     self->values.size = 0;
-    pontis_error *err = pt_comparison_compile(test, self->words, &place);
+    pontis_error *err = pt_predicate_compile(test, self->words, &place);
     if (!err && self->words->size / sizeof(uint64_t) > PT_MAX_CONDITION_WORDS / 2)
         err = PT_ERROR(PT_ELIMIT, "the condition's values, or the classes that they match, take over %s",
                        pt_bytes_text(PT_MAX_CONDITION_WORDS / 2 * sizeof(uint64_t)).text);
@@ -229,7 +230,7 @@ static void end_joining(pt_buffer *words, size_t start) {
     memmove(clause, clause + 1, words->size - start);
 }
 
-static pontis_error *parse_between(parser *self, pt_comparison test, const char *place) {
+static pontis_error *parse_between(parser *self, pt_predicate test, const char *place) {
     const size_t start = self->words->size;
     pontis_error *err = pt_add_constant_clause(self->words, !test.is_negated);
     test.relation = PT_AT_LEAST;
@@ -244,7 +245,7 @@ static pontis_error *parse_between(parser *self, pt_comparison test, const char 
 }
 
 /* After IS. */
-static pontis_error *parse_null_test(parser *self, pt_comparison *test) {
+static pontis_error *parse_null_test(parser *self, pt_predicate *test) {
     pontis_error *err = NULL;
     test->relation = PT_IS_NULL;
     test->is_negated ^= take(self, "not", &err);
@@ -255,7 +256,7 @@ static bool is_at_end_of_test(const parser *self) {
     return self->next.kind == END || is_next(self, ")") || is_next(self, "and") || is_next(self, "or");
 }
 
-static pontis_error *parse_from_column(parser *self, pt_comparison test) {
+static pontis_error *parse_from_column(parser *self, pt_predicate test) {
     const char *place = self->next.source.text;
     pontis_error *err = parse_operand(self, &test.operand);
     if (!err && is_at_end_of_test(self)) { /* a flag */
@@ -276,7 +277,7 @@ static pontis_error *parse_from_column(parser *self, pt_comparison test) {
     return err ? err : add_comparison(self, test, place);
 }
 
-static pontis_error *parse_from_value(parser *self, pt_comparison test) {
+static pontis_error *parse_from_value(parser *self, pt_predicate test) {
     const bool is_truth = is_next(self, "true") || is_next(self, "false");
     pontis_error *err = parse_value(self, false);
     if (err) return err;
@@ -310,7 +311,7 @@ static pontis_error *parse_factor(parser *self, bool is_negated) {
                             "a condition may have at most %d comparisons; IN with a list counts as one",
                             PT_MAX_CONDITION_TESTS);
         return (is_value_next(self) ? parse_from_value
-                                    : parse_from_column)(self, (pt_comparison){.is_negated = is_negated});
+                                    : parse_from_column)(self, (pt_predicate){.is_negated = is_negated});
     }
     if (++self->depth > PT_MAX_CONDITION_NESTING)
         return PT_ERROR(PT_ELIMIT, "brackets and NOT may be nested at most %d deep",
