@@ -10,6 +10,7 @@
 #define MAX_REPLY (64 << 10)
 #define FRAMING 128
 #define TIMEOUT 60
+#define METHODS 33 /* when the seeds got their first bytes */
 
 static pt_service *services[2];
 
@@ -90,6 +91,8 @@ static pt_service *start_service(bool plain) {
     pt_fuzz_must(pt_service_open(&settings, &service));
     pt_fuzz_must(pt_service_load(service, &settings));
     update_graph(service, plain);
+    if (pt_rpc_server_routes(service->server)->count != METHODS)
+        pt_fuzz_must(PT_ERROR(PT_EDATA, "the methods have changed: renumber the seeds, and set METHODS"));
     return service;
 }
 
