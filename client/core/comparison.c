@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "client/core/times.h"
+#include "common/base/scanner.h"
 #include "graph_engine/format/column_key.h"
 
 #define KEYS_END ((pt_u128)1 << 64)
@@ -304,10 +305,36 @@ static bool drop_nulls(pt_predicate *asked) {
     return asked->count < count;
 }
 
+static bool holds_texts(const compiler *self) {
+    const pt_clause_kind kind = self->asked.operand.kind;
+    return self->column ? self->column->kind == PT_BYTES || has_class(&self->asked.operand, false)
+                        : kind == PT_ON_TYPE || kind == PT_ON_SPLIT;
+}
+
+/* An import stores true and false as 1 and 0, unless the column holds texts. Parameters follow it. */
+static pontis_error *read_truths(compiler *self) {
+    bool has_asked = false, are_texts = false;
+    for (pt_literal *value = self->asked.values; value < self->asked.values + self->asked.count; value++) {
+        const pt_string_view text = pt_string_view_of(value->text);
+        const bool spells_one = value->kind == PT_PARAMETER_VALUE && PT_IS_ONE_OF(text, "true", "false");
+        if (!spells_one && !value->is_truth) continue;
+        if (!has_asked) are_texts = holds_texts(self);
+        has_asked = true;
+        if (spells_one && !are_texts) value->text = pt_string_view_is(text, "true") ? "1" : "0";
+        if (spells_one || !are_texts) continue;
+        *self->place = value->place;
+        return PT_ERROR(PT_EINVAL,
+                        "\"%s\" holds texts, and is no flag: compare it with a text in single quotes",
+                        self->asked.operand.name);
+    }
+    return NULL;
+}
+
 static pontis_error *add_clause(compiler *self, pt_clause head, pt_buffer *words) {
     const pt_predicate *asked = &self->asked;
+    pontis_error *err = read_truths(self);
+    if (err) return err;
     if (self->column && self->column->kind == PT_BYTES) return add_texts(self, head, words);
-    pontis_error *err = NULL;
     if (head.kind == PT_ON_TYPE || head.kind == PT_ON_SPLIT)
         err = add_types_or_splits(self);
     else if (self->column && pt_has_classes(self->column))

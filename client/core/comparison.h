@@ -21,6 +21,7 @@ typedef struct {
     enum { PT_NUMBER_LITERAL, PT_TEXT_LITERAL, PT_PARAMETER_VALUE } kind;
     const char *text;  /* NULL is SQL's */
     const char *place; /* in the condition */
+    bool is_truth;     /* TRUE, FALSE or a bare flag, which are the numbers 1 and 0 */
 } pt_literal;
 
 /* The first four are in the order of their negations, backwards. */

@@ -134,7 +134,8 @@ static pontis_error *add_parameter(parser *self, bool may_be_list) {
                         parameter->values.count);
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < parameter->values.count; i++)
-        err = add_value(self, (pt_literal){PT_PARAMETER_VALUE, parameter->values.items[i], source.text});
+        err = add_value(self,
+                        (pt_literal){PT_PARAMETER_VALUE, parameter->values.items[i], .place = source.text});
     return err;
 }
 
@@ -143,6 +144,7 @@ static pontis_error *add_literal(parser *self) {
     pt_literal value = {next.kind == TEXT ? PT_TEXT_LITERAL : PT_NUMBER_LITERAL, .place = next.source.text};
     if (next.kind == WORD) {
         value.text = is_next(self, "null") ? NULL : is_next(self, "true") ? "1" : "0";
+        value.is_truth = true;
         return add_value(self, value);
     }
     if (!(value.text = spell_next(self))) return pt_out_of_memory();
@@ -262,7 +264,7 @@ static pontis_error *parse_from_column(parser *self, pt_predicate test) {
     if (!err && is_at_end_of_test(self)) { /* a flag */
         test.relation = PT_AMONG;
         test.is_negated ^= true;
-        err = add_value(self, (pt_literal){PT_NUMBER_LITERAL, "0", place});
+        err = add_value(self, (pt_literal){PT_NUMBER_LITERAL, "0", .place = place, .is_truth = true});
     } else if (take_operator(self, false, &test, &err)) {
         if (!err) err = parse_value(self, false);
     } else if (take(self, "is", &err)) {

@@ -137,8 +137,10 @@ static pontis_error *select_times(const pt_manifest *manifest, const pontis_opti
 static pontis_error *add_written_clause(const pt_manifest *manifest, pt_entity entity,
                                         const pontis_options *options, pt_buffer *words) {
     const char *text = entity == PT_NODES ? options->where : options->edge_where;
-    return text ? pt_error_prefix(pt_condition_parse(manifest, entity, text, options, words), "%s",
-                                  entity == PT_NODES ? "where" : "edge_where")
+    const char *name = entity == PT_EDGES                ? "edge_where"
+                       : text == options->neighbor_where ? "neighbor_where"
+                                                         : "where";
+    return text ? pt_error_prefix(pt_condition_parse(manifest, entity, text, options, words), "%s", name)
                 : NULL;
 }
 

@@ -7,7 +7,7 @@
 
 #include "graph_engine/updates/changes.h"
 
-#define PT_MAX_CONDITION_WORDS ((size_t)1 << 19)
+#define PT_MAX_CONDITION_WORDS ((size_t)1 << 21)
 #define PT_MAX_CONDITION_NESTING 32 /* of brackets and NOT, as it is written */
 #define PT_MAX_CONDITION_TESTS 256  /* likewise */
 #define PT_MAX_STRETCH PT_MASK_EDGES

@@ -145,9 +145,9 @@ PT_INLINE bool pt_request_filter_row(const pt_request *request, size_t row, cons
                                      uint32_t *type, pt_row_filter *filter) {
     const uint64_t *const *arguments = request->arguments;
     if (arguments[PT_ARG_CUTOFFS]) filter->cutoff = (const int64_t *)&arguments[PT_ARG_CUTOFFS][row];
-    int64_t start = 0;
-    if (request->window && filter->cutoff &&
-        !__builtin_sub_overflow(*filter->cutoff, request->window, &start)) {
+    if (request->window && filter->cutoff) {
+        int64_t start = 0;
+        if (__builtin_sub_overflow(*filter->cutoff, request->window, &start)) start = INT64_MIN;
         filter->start = request->has_start ? PT_MAX(request->start, start) : start;
         filter->has_start = true;
     }
