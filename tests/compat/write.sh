@@ -29,6 +29,10 @@ graph_cluster --data_dir half/graph --ps 2 -- --conf ../history.conf --history_t
 graph_trainer --data_dir half/graph --model_dir $model --mode export
 rm -r $model/logs
 
+# An index on each kind of column that takes one.
+graph_partition --nodes ../nodes.csv --edges ../edges.csv --undirected --num_partitions 2 --output indexed/graph \
+    --index rank --index colour --index note --index stars
+
 # A graph with updates, and its compaction after the first of them. Both have the log.
 graph_partition --nodes ../nodes.csv --edges ../edges.csv --undirected --num_partitions 2 --output updated/graph
 update() { graph_update --data_dir updated/graph "$@"; }

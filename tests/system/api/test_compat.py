@@ -1,5 +1,6 @@
 """What earlier releases wrote (tests/compat) opens whole, and means what it meant then."""
 
+import csv
 import json
 import shutil
 import struct
@@ -97,6 +98,26 @@ def test_features_of_16_bits_hold_what_they_did():
     for table in ("nodes", "edges"):
         dumped = run("graph_query", "--data_dir", sample / "half" / "graph", "dump", table).stdout
         assert sorted(dumped.splitlines()) == sorted((sample / f"{table}.csv").read_text().splitlines())
+
+
+@pytest.mark.parametrize(
+    ("table", "condition", "column", "passes"),
+    [
+        ("nodes", "--where=rank > 9007199254741010", "rank:int64", lambda cell: cell > "9007199254741010"),
+        ("nodes", "--where=colour = 'red'", "colour:category", "red".__eq__),
+        ("nodes", "--where=note = 'note, \"2\"'", "note:bytes", 'note, "2"'.__eq__),
+        ("nodes", "--where=note is null", "note:bytes", "".__eq__),
+        ("edges", "--edge_where=stars >= 3", "stars:dense", lambda cell: cell >= "3"),
+    ],
+)
+def test_an_index_finds_what_it_did(table, condition, column, passes):
+    """An index that is there is used, in a graph so small."""
+    graph = COMPAT / "2" / "indexed" / "graph"
+    run("graph_partition", "--verify", graph)
+    found = run("graph_query", "--data_dir", graph, "dump", table, condition).stdout.splitlines()
+    whole = csv.DictReader((COMPAT / "2" / f"{table}.csv").read_text().splitlines())
+    expected = [row for row in whole if passes(row[column])]
+    assert list(csv.DictReader(found)) == expected != []
 
 
 @pytest.mark.parametrize("build", ["graph", "compacted"])
