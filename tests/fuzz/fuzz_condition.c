@@ -69,7 +69,8 @@ static void check_condition(pontis_entity entity, const char *condition, pt_text
     if (!refusal) refusal = pt_parameters_bind_all(options, parameters);
     for (size_t v = 0; !refusal && v < PT_COUNT(versions); v++) {
         refusal = pontis_matches(versions[v], entity, all, count, options, result);
-        if (refusal && (v || strstr(refusal->message, "malformed"))) pt_fuzz_must(refusal);
+        /* Only the parser may refuse it, and that names the option. */
+        if (refusal && (v || !strstr(refusal->message, "where: "))) pt_fuzz_must(refusal);
         if (!refusal) memcpy(found[v], pontis_result_values(result), count);
         if (v && memcmp(found[v], found[0], count) != 0) abort();
     }

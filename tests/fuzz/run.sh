@@ -29,7 +29,7 @@ for name in "${names[@]}"; do
         "$build/found/$name" "tests/fuzz/corpus/$name" 2>"$log"; then
         echo "$name: $(tail -n 1 "$log")"
     else
-        grep -v '^#[0-9]' "$log" | tail -n 60
+        grep -av '^#[0-9]' "$log" | tail -n 60
         echo "$name: FAILED; see $log"
         status=1
     fi

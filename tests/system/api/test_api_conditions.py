@@ -41,10 +41,12 @@ class World:
         ids = [HUB, *rng.sample(self.ids[1:], count - 1)]
         return ids, [self.handles[n] for n in ids]
 
-    def visible(self, sql):
+    def visible(self, sql, sources="select n from nodes"):
         """The rows of the edges, by source."""
         found = defaultdict(list)
-        for edge in self.select(f"select * from edges where {sql}"):
+        for edge in self.select(
+            f"select n, src, dst, time, weight from edges where src in ({sources}) and {sql}"
+        ):
             found[edge["src"]].append(edge)
         return found
 
@@ -95,6 +97,7 @@ def hop_filter(rng):
 @pytest.mark.parametrize("table", ["nodes", "edges"])
 def test_counts_passes_and_tests_are_those_of_sqlite(world, table):
     rng, entity, sizes = random.Random(1), ["nodes", "edges"].index(table), Counter()
+    handles = sorted(world.numbers[table])
     for _ in range(150):
         condition = Condition(rng, table)
         asked = {
@@ -103,7 +106,7 @@ def test_counts_passes_and_tests_are_those_of_sqlite(world, table):
         }
         expected = world.market.numbers(table, condition.sql)
         sizes[min(len(expected), 1) + (len(expected) > len(world.numbers[table]) / 10)] += 1
-        some = rng.sample(sorted(world.numbers[table]), 100)
+        some = rng.sample(handles, 100)
         passes = world.graph.matches(entity, some, **asked)["values"].tolist()
         assert passes == np.isin([world.numbers[table][handle] for handle in some], expected).tolist(), asked
         if rng.random() < 0.3:
@@ -126,7 +129,7 @@ def test_hops_see_what_sqlite_does(world):
     for _ in range(120):
         options, sql = hop_filter(rng)
         ids, nodes = world.some_nodes(rng, 70)
-        expected = list(map(world.visible(sql).__getitem__, ids))
+        expected = list(map(world.visible(sql, ",".join(map(str, ids))).__getitem__, ids))
         if rng.random() < 0.4:
             cutoffs = options["cutoffs"] = [FIRST_DAY + DAY * rng.randrange(60) for _ in ids]
             days = rng.choice([None, 1, 20])

@@ -159,7 +159,7 @@ def test_long_tables_lose_nothing(ring_graph):
         (["neighbors", "--exclude", "a", "a"], 2, "write SRC,DST"),
         (["neighbors", "--exclude", "a,b", "a"], 1, 'no node "b"'),
         (["neighbors", "--before", "1,2", "a"], 2, "one time or 1"),
-        (["neighbors", "--before", "noon", "a"], 2, "whole numbers"),
+        (["neighbors", "--before", "noon", "a"], 2, "--before: a time is a whole number"),
         (["walk", "--metapath", "knows,hates", "a"], 1, "hates"),
         (["sample_edges", "--name", "note"], 1, 'unknown edge feature "note"'),
         (["neighbours", "a"], 2, 'unknown command "neighbours"'),
