@@ -2,11 +2,11 @@
 
 pontis_error *pt_subset_add(pt_subset *set, pt_subset_word word) {
     if (!word.bits) return NULL;
-    pt_subset_word *last =
-        set->count ? (pt_subset_word *)set->words.data + pt_subset_word_count(set) - 1 : NULL;
+    pt_subset_word *words = set->words.data;
+    const size_t count = pt_subset_word_count(set);
     pontis_error *err = NULL;
-    if (last && last->number == word.number) {
-        last->bits |= word.bits;
+    if (count && words[count - 1].number == word.number) {
+        words[count - 1].bits |= word.bits;
     } else {
         err = pt_buffer_append(&set->before, &set->count, sizeof set->count);
         if (!err) err = pt_buffer_append(&set->words, &word, sizeof word);

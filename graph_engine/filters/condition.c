@@ -235,12 +235,13 @@ static void test_stretch(const pt_stretch *stretch, pt_entity entity, const pt_c
     } else if (clause->kind == PT_ON_TIME) {
         test_times(stretch, clause, out);
     } else if (clause->kind >= PT_ON_COLUMN) {
-        const pt_subject any = {.schema = stretch->schema,
-                                .type = stretch->group->type,
-                                .split = stretch->group->split,
-                                .weight = 1};
-        memset(out, clause->kind == PT_ON_COLUMN ? (bool)clause->if_missing : pt_subject_meets(&any, clause),
-               stretch->count);
+        const pt_group *group = stretch->group;
+        const bool is_missing =
+            clause->kind == PT_ON_COLUMN || (clause->kind == PT_ON_SPLIT && group->split == PT_NO_SPLIT);
+        const uint64_t key = clause->kind == PT_ON_WEIGHT ? pt_float_key(1)
+                             : clause->kind == PT_ON_TYPE ? group->type
+                                                          : group->split;
+        memset(out, is_missing ? (bool)clause->if_missing : key_passes(clause, key), stretch->count);
     } else {
         const bool is_any = clause->kind == PT_ANY_OF;
         bool passes[PT_MAX_STRETCH];

@@ -135,7 +135,7 @@ static pontis_error *answer(const pt_shard *shard, const pt_request *request, ui
 }
 
 #define OF_MATCHES(name, key_kind)                                                                           \
-    .method = name, .keys = key_kind, .needs_condition = true, .shape = shape_of_matches, .run = answer
+    .method = (name), .keys = (key_kind), .needs_condition = true, .shape = shape_of_matches, .run = answer
 
 const pt_query pt_count_matches_query = {OF_MATCHES("CountMatches", PT_KEYS_ARE_RANKS)};
 const pt_query pt_pick_matches_query = {OF_MATCHES("PickMatches", PT_KEYS_ARE_RANKS), .seeded = true};

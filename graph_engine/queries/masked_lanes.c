@@ -114,7 +114,7 @@ PT_VECTORIZED static pontis_error *run(const pt_shard *shard, const pt_request *
                                        pt_reply *reply) {
     const pt_request request = *original; /* a private copy cannot alias the arrays that we write */
     const uint64_t fanout = request.groups->fanout;
-    hop h = {shard, &request, pt_reply_offsets(reply), .degrees = pt_reply_array(reply, PT_ARRAY_DEGREES)};
+    hop h = {shard, &request, pt_reply_offsets(reply), .degrees = reply->arrays[PT_ARRAY_DEGREES].data};
     for (size_t row = 0; row < PT_MIN(request.rows, 2 * LANES); row++) fetch_offsets(&h, row);
     for (size_t row = 0; row < PT_MIN(request.rows, LANES); row++) fetch_mask(&h, row);
     pt_lanes lanes = {0};

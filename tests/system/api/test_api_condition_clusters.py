@@ -39,7 +39,7 @@ def test_matches_come_in_pieces_that_a_server_takes(folder, start_server):
     servers = [start_server(folder, shard, 2, "--max_request_bytes=2K") for shard in range(2)]
     with capi.Graph(servers=",".join(server.address for server in servers)) as graph:
         assert sorted(ask(graph)) == expected()
-        with pytest.raises(capi.Error, match="ELIMIT.*max_request_bytes"):
+        with pytest.raises(capi.Error, match=r"ELIMIT.*max_request_bytes"):
             graph.pass_length(NODES, where=f"n in {tuple(range(0, 400, 2))}")
         assert graph.pass_length(NODES, where="n < 9") == 9
 

@@ -1,4 +1,4 @@
-"""What a condition means on a graph small enough to read, and what is refused: in C, Python and graph_query."""
+"""What a condition means on a tiny graph, and what is refused: in C, Python and graph_query."""
 
 import re
 from datetime import UTC, date, datetime, timedelta, timezone
@@ -13,8 +13,9 @@ import pontis
 from capi import NODES
 from harness import query
 
-NODE_TABLE = """id,price,sold,size:category,colour:category,name:bytes,tags:categories,items:ids,past:floats,x:dense,\
-born,prix net,n:int64
+NODE_TABLE = """\
+id,price,sold,size:category,colour:category,name:bytes,tags:categories,items:ids,\
+past:floats,x:dense,born,prix net,n:int64
 a,9.99,true,9,red,al,new|red,1 2,0.1 1,1 2,2020-01-05,1,1
 b,,false,10,true,x' or '1'='1,[],[],[],3 4,2021-03-01 12:00,2,2
 c,20,,010,0,,,,,,,3,3
@@ -122,11 +123,11 @@ def test_an_error_points_at_its_place(graph, where, place, words):
 
 
 def test_an_error_names_its_option(graph):
-    with pytest.raises(pontis.Error, match="^edge_where: at character 1.*is a column of nodes"):
+    with pytest.raises(pontis.Error, match=r"^edge_where: at character 1.*is a column of nodes"):
         followed(graph, edge_where="price > 1")
-    with pytest.raises(pontis.Error, match="^neighbor_where: at its end"):
+    with pytest.raises(pontis.Error, match=r"^neighbor_where: at its end"):
         graph.batches([1], where="sold", neighbor_where="price >")
-    with pytest.raises(pontis.Error, match="^where: at its end"):
+    with pytest.raises(pontis.Error, match=r"^where: at its end"):
         graph.batches([1], where="price >", neighbor_where="sold")
 
 
@@ -157,7 +158,7 @@ def test_a_limit_can_be_reached_and_not_passed(folder, make, limit, words):
 
 
 def test_values_of_too_many_bytes_are_refused(graph):
-    with pytest.raises(pontis.Error, match="take over 8.0 MiB"):
+    with pytest.raises(pontis.Error, match=r"take over 8.0 MiB"):
         chosen(graph, "name = :p", p="x" * 2**23)
 
 

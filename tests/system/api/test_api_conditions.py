@@ -1,8 +1,9 @@
-"""Random conditions against SQLite: embedded and sharded, with and without indexes, before and after updates."""
+"""Random conditions against SQLite: embedded and sharded, indexed or not, before and after updates."""
 
 import contextlib
 import random
 from collections import Counter, defaultdict
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -175,21 +176,19 @@ def test_blocks_and_walks_follow_only_such_edges(world):
     rng, graph = random.Random(3), world.graph
     for _ in range(30):
         options, sql = hop_filter(rng)
-        (ids, nodes), visible = world.some_nodes(rng, 8), world.visible(sql)
+        (_, nodes), visible = world.some_nodes(rng, 8), world.visible(sql)
         blocks = graph.sample_blocks(nodes[1:], "all,all", 0, with_edges=True, **options)
         for hop in 0, 1:
             for n, row in zip(world.named(blocks, "nodes"), world.rows(blocks, "edges", hop), strict=False):
                 assert sorted(row) == sorted(edge["n"] for edge in visible[n])
         steering = rng.choice([{}, {"p": 0.2, "q": 4}])
         for walk in world.rows(graph.walk(nodes * 3, 5, 1, **steering, **options), "nodes"):
-            assert all(
-                b in {edge["dst"] for edge in visible[a]} for a, b in zip(walk, walk[1:], strict=False)
-            )
+            assert all(b in {edge["dst"] for edge in visible[a]} for a, b in pairwise(walk))
             assert len(walk) == 6 or not visible[walk[-1]]
 
 
 def test_a_window_counts_back_from_each_seed_on_every_hop(world):
-    ids, nodes = world.some_nodes(random.Random(4), 30)
+    _, nodes = world.some_nodes(random.Random(4), 30)
     cutoffs, visible = [FIRST_DAY + DAY * 2 * i for i in range(29)], world.visible("split = 'train'")
     blocks = world.graph.sample_blocks(
         nodes[1:], "all,all", 0, cutoffs=cutoffs, window="3 weeks", with_edges=True

@@ -85,7 +85,7 @@ class Market:
         return self._add("nodes", split=self.rng.choice([None, *SPLITS]))
 
     def add_edges(self, count):
-        """A fifth of them are one node's, and some repeat a pair. That keeps its split, or the importer would drop some."""
+        """A fifth are one node's. Some repeat a pair, in its split, or the importer would drop them."""
         ids, rows = self.numbers("nodes"), []
         for _ in range(count):
             src, dst = HUB if self.rng.random() < 0.2 else self.rng.choice(ids), self.rng.choice(ids)
