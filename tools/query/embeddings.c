@@ -6,6 +6,8 @@
 #include "common/base/log.h"
 #include "common/io/file.h"
 #include "trainer/export/reader.h"
+#include "trainer/models/queries.h"
+#include "trainer/tasks/catalog.h"
 
 #define MEMORY_BYTES ((size_t)1 << 30)
 #define MAX_NAMED 8 /* relations in a message */
@@ -21,7 +23,7 @@ typedef struct {
 
 static pontis_error *consider(void *context, const char *const *names, float *values, size_t rows) {
     relation_search *job = context;
-    const size_t dim = job->out->manifest.dim;
+    const size_t dim = job->out->manifest.relation_dim;
     pontis_error *err = NULL;
     for (size_t i = 0; !err && i < rows; i++, job->count++) {
         if (job->wanted ? !strcmp(job->wanted, names[i]) : !job->count) {
@@ -48,6 +50,18 @@ static pontis_error *check_relation_options(const pt_command_settings *settings,
                     "--similarity compares rows without any relation: it takes no --relation or --heads");
 }
 
+static pontis_error *find_architecture(const pt_export_manifest *manifest, const pt_architecture **out) {
+    pontis_error *err = NULL;
+    const pt_named_architecture *named = pt_catalog_find(&pt_models, manifest->model, &err);
+    pt_error_free(err);
+    if (!named || !named->architecture->query)
+        return PT_ERROR(PT_EUNSUPPORTED, "this version does not know the relations of %s", manifest->model);
+    *out = named->architecture;
+    const size_t width = pt_relation_width(*out, manifest->dim);
+    if (manifest->relation_dim == width || manifest->relation_dim == 2 * width) return NULL;
+    return PT_ERROR(PT_EDATA, "%s: its relations do not fit its embeddings", manifest->folder);
+}
+
 /* A knowledge graph's relation is the one that the options name, or the only one. --similarity uses none. */
 static pontis_error *choose_rule(pt_command_context *cmd, pt_embeddings *out) {
     const pt_command_settings *settings = &cmd->settings;
@@ -56,17 +70,16 @@ static pontis_error *choose_rule(pt_command_context *cmd, pt_embeddings *out) {
     out->rule.is_cosine = (chosen < 0 ? manifest->similarity : (pt_similarity)chosen) == PT_COSINE;
     pontis_error *err = check_relation_options(settings, manifest);
     if (err || !manifest->has_relations || chosen >= 0) return err;
-    relation_search job = {.wanted = settings->relation,
-                           .memory = &cmd->memory,
-                           .out = out,
-                           .values = pt_arena_alloc(&cmd->memory, manifest->dim, sizeof(float))};
+    relation_search job = {
+        .wanted = settings->relation,
+        .memory = &cmd->memory,
+        .out = out,
+        .values = pt_arena_alloc(&cmd->memory, manifest->relation_dim + manifest->dim, sizeof(float))};
     if (!job.values) return pt_out_of_memory();
-    out->rule = (pt_scoring_rule){.relation = job.values,
-                                  .is_translation = !strcmp(manifest->model, "transe"),
-                                  .wants_heads = settings->heads};
-    if (!out->rule.is_translation && strcmp(manifest->model, "distmult") != 0)
-        return PT_ERROR(PT_EUNSUPPORTED, "this version does not know the relations of %s", manifest->model);
-    err = pt_export_read_relations(manifest, consider, &job);
+    out->rule = (pt_scoring_rule){
+        .relation = job.values, .relation_width = manifest->relation_dim, .wants_heads = settings->heads};
+    err = find_architecture(manifest, &out->rule.architecture);
+    if (!err) err = pt_export_read_relations(manifest, consider, &job);
     const char *names = job.count ? job.names.data : "none";
     if (!err && job.wanted && !out->relation)
         err = PT_ERROR(PT_EINVAL, "--relation: the model has not learned \"%s\" (it has: %s)", job.wanted,
@@ -78,7 +91,8 @@ static pontis_error *choose_rule(pt_command_context *cmd, pt_embeddings *out) {
                      "rows alone with --similarity",
                      manifest->model, names);
     pt_buffer_free(&job.names);
-    return err;
+    return err ? err
+               : pt_find_normal(&out->rule, &out->tape, job.values + manifest->relation_dim, manifest->dim);
 }
 
 typedef struct {
@@ -111,15 +125,17 @@ static void free_rows(pt_row_spool *rows) {
 }
 
 /* An id may have been given more than once. */
-static void keep_if_asked(const loader_state *load, uint64_t node, const float *values) {
+static pontis_error *keep_if_asked(const loader_state *load, uint64_t node, const float *values) {
     const size_t count = load->cmd->node_count, dim = load->out->manifest.dim;
     const asked_id *match = bsearch(&node, load->asked, count, sizeof *match, pt_compare_handles);
     while (match && match > load->asked && match[-1].node == node) match--;
-    for (; match && match < load->asked + count && match->node == node; match++) {
-        pt_make_query(&load->out->rule,
-                      memcpy(load->asked_values + match->row * dim, values, dim * sizeof *values), dim);
+    pontis_error *err = NULL;
+    for (; !err && match && match < load->asked + count && match->node == node; match++) {
+        err = pt_make_query(&load->out->rule, &load->out->tape,
+                            memcpy(load->asked_values + match->row * dim, values, dim * sizeof *values), dim);
         load->out->is_exported[match->row] = true;
     }
+    return err;
 }
 
 static pontis_error *take_row(const loader_state *load, pt_typed_node found, float *values) {
@@ -127,10 +143,10 @@ static pontis_error *take_row(const loader_state *load, pt_typed_node found, flo
     const size_t dim = out->manifest.dim;
     pontis_error *err = NULL;
     if (load->asked) {
-        keep_if_asked(load, found.node, values);
+        err = keep_if_asked(load, found.node, values);
     } else if (pt_group_has_type(&out->query_types, found.type)) {
-        pt_make_query(&out->rule, memcpy(load->query, values, dim * sizeof *values), dim);
-        err = pt_row_spool_add(&out->queries, found.node, load->query, dim);
+        err = pt_make_query(&out->rule, &out->tape, memcpy(load->query, values, dim * sizeof *values), dim);
+        if (!err) err = pt_row_spool_add(&out->queries, found.node, load->query, dim);
     }
     if (err || !pt_group_has_type(&out->candidate_types, found.type)) return err;
     pt_make_candidate(&out->rule, values, dim);
@@ -248,6 +264,7 @@ pontis_error *pt_row_spool_read(pt_row_spool *rows, size_t dim, uint64_t first, 
 }
 
 void pt_embeddings_free(pt_embeddings *embeddings) {
+    pt_tape_free(&embeddings->tape);
     if (!embeddings->scratch) return;
     free_rows(&embeddings->queries);
     free_rows(&embeddings->candidates);

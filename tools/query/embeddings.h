@@ -6,7 +6,7 @@
 #include "common/sort/spool.h"
 #include "tools/query/command_context.h"
 #include "trainer/export/manifest.h"
-#include "trainer/search/query_vector.h"
+#include "trainer/models/query_vector.h"
 
 typedef struct {
     pt_spool nodes, values;
@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     pt_export_manifest manifest;
     pt_scoring_rule rule;
+    pt_tape tape;         /* for making queries */
     const char *relation; /* the name of a knowledge graph's relation, or NULL */
     pt_edge_group query_types, candidate_types;
     bool *is_exported; /* of each id that was given; one that is not has a query of zeros */

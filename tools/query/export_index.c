@@ -41,6 +41,7 @@ static pt_path path_of(const pt_export_index *index, uint64_t name, const char *
 /* Several exports may share an --index_dir. */
 static uint64_t name_of(const pt_command_context *cmd, const pt_embeddings *all) {
     uint64_t name = pt_subkey(pt_likeness_of_rule(&all->rule), all->rule.is_cosine);
+    if (all->rule.normal) name = pt_subkey(with_text(name, all->relation), all->rule.wants_heads);
     const pt_schema *schema = &cmd->graph->manifest->schema;
     for (size_t i = 0; i < all->candidate_types.type_count; i++)
         name = with_text(name, schema->types[PT_NODES][all->candidate_types.types[i]].name);
@@ -142,13 +143,14 @@ static pontis_error *find_nodes(pt_export_index *index, const uint64_t *rows, si
     return err ? err : pt_find_typed_nodes(index->cmd, ids, count, &index->found);
 }
 
-/* The file's rows are scaled already. */
+/* The file's rows are scaled and projected already. */
 static pontis_error *read_query(const pt_export_index *index, uint64_t row, float *values) {
     pt_scoring_rule rule = index->embeddings->rule;
     rule.is_cosine = false;
+    rule.normal = NULL;
     pontis_error *err = pt_index_file_values(index->file, row, values);
-    if (!err) pt_make_query(&rule, values, index->embeddings->manifest.dim);
-    return err;
+    return err ? err
+               : pt_make_query(&rule, &index->embeddings->tape, values, index->embeddings->manifest.dim);
 }
 
 pontis_error *pt_export_index_read_queries(pt_export_index *index) {

@@ -102,6 +102,7 @@ pontis_error *pt_export_manifest_text(const pt_export_manifest *manifest, pt_buf
     pt_json_string(&json, "format", format_names[manifest->format]);
     pt_json_u64(&json, "rows", pt_export_rows(manifest));
     pt_json_u64(&json, "dim", manifest->dim);
+    if (manifest->has_relations) pt_json_u64(&json, "relation_dim", manifest->relation_dim);
     pt_json_begin_array(&json, "parts");
     for (size_t part = 0; part < manifest->part_count; part++) write_part(manifest, part, &json);
     pt_json_end_array(&json);
@@ -134,6 +135,9 @@ static pontis_error *parse(yajl_val document, pt_arena *memory, pt_export_manife
     out->similarity =
         (pt_similarity)pt_json_get_choice(document, "similarity", similarity_names, PT_SIMILARITIES, &err);
     out->dim = pt_json_get_u64(document, "dim", MAX_ROW_WIDTH, &err);
+    out->relation_dim = pt_json_find(document, "relation_dim")
+                            ? pt_json_get_u64(document, "relation_dim", MAX_ROW_WIDTH, &err)
+                            : out->dim;
     yajl_val *parts = pt_json_get_array(document, "parts", &out->part_count, &err);
     if (err) return err;
     if (!out->dim || !out->part_count) return PT_ERROR(PT_EDATA, "it has no parts, or rows without values");

@@ -33,7 +33,7 @@ typedef struct {
     pt_graph_id graph; /* only its build is read */
     pt_export_format format;
     pt_similarity similarity;
-    size_t dim, part_count;
+    size_t dim, relation_dim, part_count;
     bool has_predictions, has_relations;
     pt_export_part *parts;
     const char *model_dir;      /* ".." if the export lies in it */

@@ -48,12 +48,19 @@ typedef struct pt_architecture {
      * `directions` is diagonal: 1 where the tail is asked for, and -1 where the head is. */
     pt_tensor *(*query)(pt_tape *tape, pt_tensor *anchors, pt_tensor *relations,
                         const pt_adjacency *directions);
+    pt_tensor *(*normals)(pt_tape *tape, pt_tensor *relations); /* of the queries, or NULL: see pt_likeness */
     pt_likeness likeness;
+    double relation_dims; /* the width of `relations`, in units of --dim */
+    float relation_scale; /* their values start uniform within it */
+    bool is_complex;      /* a node's row has real parts, and then as many imaginary ones */
+    bool has_angles;      /* as relations, which then have no penalty */
+    bool translates;      /* its query is the anchor plus the relation */
 } pt_architecture;
 
 extern const pt_architecture pt_graphsage, pt_scalable_sage, pt_gcn, pt_scalable_gcn, pt_fastgcn, pt_gat,
     pt_gin, pt_appnp, pt_rgcn, pt_temporal_sage, pt_lightgcn;
-extern const pt_architecture pt_deepwalk, pt_node2vec, pt_metapath2vec, pt_line, pt_transe, pt_distmult;
+extern const pt_architecture pt_deepwalk, pt_node2vec, pt_metapath2vec, pt_line;
+extern const pt_architecture pt_transe, pt_transh, pt_rotate, pt_distmult, pt_complex;
 
 /* One layer, with what all models have around it. */
 pt_tensor *pt_net_layer(pt_net *net, size_t layer, pt_tensor *h);
@@ -97,3 +104,8 @@ pt_tensor *pt_dense(pt_net *net, size_t layer, size_t step, pt_tensor *h, const 
 pt_tensor *pt_convolve(pt_net *net, size_t layer, pt_tensor *h, const pt_adjacency *edges);
 pt_tensor *pt_gcn_layer(pt_net *net, size_t layer, pt_tensor *h);
 pontis_error *pt_gcn_plan(const pt_settings *settings, bool training, pt_named_value sampling[static 4]);
+
+/* ComplEx's query, which RotatE uses too: the complex product, with the conjugate where the direction is -1.
+ */
+pt_tensor *pt_complex_query(pt_tape *tape, pt_tensor *anchors, pt_tensor *relations,
+                            const pt_adjacency *directions);

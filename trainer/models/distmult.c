@@ -8,6 +8,10 @@ static pt_tensor *scale(pt_tape *tape, pt_tensor *anchors, pt_tensor *relations,
 }
 
 static const pt_named_value defaults[] = {
-    {"task", "link"}, {"dim", "128"}, {"negatives", "512"}, {"regularization", "0.05"}, {0}};
+    {"task", "link"}, {"dim", "128"}, {"negatives", "512"}, {"regularization", "0.08"}, {0}};
 
-const pt_architecture pt_distmult = {.defaults = defaults, .query = scale, .likeness = PT_BY_DOT_PRODUCT};
+const pt_architecture pt_distmult = {.defaults = defaults,
+                                     .query = scale,
+                                     .likeness = PT_BY_DOT_PRODUCT,
+                                     .relation_dims = 1,
+                                     .relation_scale = 1};

@@ -9,4 +9,9 @@ static pt_tensor *translate(pt_tape *tape, pt_tensor *anchors, pt_tensor *relati
 
 static const pt_named_value defaults[] = {{"task", "link"}, {"dim", "128"}, {"negatives", "256"}, {0}};
 
-const pt_architecture pt_transe = {.defaults = defaults, .query = translate, .likeness = PT_BY_DISTANCE};
+const pt_architecture pt_transe = {.defaults = defaults,
+                                   .query = translate,
+                                   .likeness = PT_BY_DISTANCE,
+                                   .relation_dims = 1,
+                                   .relation_scale = 0.5F,
+                                   .translates = true};

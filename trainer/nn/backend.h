@@ -22,6 +22,7 @@
     X(dropout, pt_tensor *x, pt_dropout_mask mask)                                                           \
     X(loss, pt_tensor *logits, pt_loss_kind kind, const void *labels)                                        \
     X(entrywise_product, pt_tensor *x, pt_tensor *y)                                                         \
+    X(phasors, pt_tensor *angles)                                                                            \
     X(cubed_norms, pt_tensor *x, float weight)                                                               \
     X(pair_scores, pt_tensor *x, const uint32_t *picks, size_t count, size_t width)                          \
     X(contrast, pt_tensor *queries, pt_tensor *answers, pt_tensor *candidates, const pt_contrast_plan *plan)

@@ -148,6 +148,10 @@ pt_tensor *pt_entrywise_product(pt_tape *tape, pt_tensor *x, pt_tensor *y) {
     return RUN(tape, entrywise_product, x, y);
 }
 
+pt_tensor *pt_phasors(pt_tape *tape, pt_tensor *angles) {
+    return RUN(tape, phasors, angles);
+}
+
 pt_tensor *pt_cubed_norms(pt_tape *tape, pt_tensor *x, float weight) {
     return RUN(tape, cubed_norms, x, weight);
 }
@@ -159,11 +163,17 @@ pt_tensor *pt_pair_scores(pt_tape *tape, pt_tensor *x, const uint32_t *picks, si
     return RUN(tape, pair_scores, x, picks, count, width);
 }
 
+static bool is_absent_or_like(const pt_tensor *x, const pt_tensor *other) {
+    return !x || (x->rows == other->rows && x->cols == other->cols);
+}
+
 pt_tensor *pt_contrast(pt_tape *tape, pt_tensor *queries, pt_tensor *answers, pt_tensor *candidates,
                        const pt_contrast_plan *plan) {
     const size_t rows = queries->rows, cols = queries->cols, used = plan->groups * plan->negatives;
-    if (answers->rows != rows || answers->cols != cols || candidates->cols != cols ||
-        candidates->rows < used || !used || plan->group_ends[plan->groups - 1] != rows)
+    if (!is_absent_or_like(answers, queries) || !is_absent_or_like(plan->rivals, queries) ||
+        !is_absent_or_like(plan->normals, queries) || candidates->cols != cols || candidates->rows < used ||
+        !used || plan->group_ends[plan->groups - 1] != rows)
         REFUSE(tape, "contrast: the shapes do not fit %zu queries", rows);
+    if (plan->normals && plan->likeness != PT_BY_DISTANCE) REFUSE(tape, "contrast: normals need distances");
     return RUN(tape, contrast, queries, answers, candidates, plan);
 }

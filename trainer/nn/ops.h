@@ -74,6 +74,8 @@ pt_tensor *pt_squared_loss(pt_tape *tape, pt_tensor *outputs, const float *targe
 
 /* Each value of x times the same one of y. */
 pt_tensor *pt_entrywise_product(pt_tape *tape, pt_tensor *x, pt_tensor *y);
+/* [rows, 2 * cols]: the cosines of the angles, and then their sines. */
+pt_tensor *pt_phasors(pt_tape *tape, pt_tensor *angles);
 /* [rows, 1]: `weight` times the sum of each row's |x|^3. */
 pt_tensor *pt_cubed_norms(pt_tape *tape, pt_tensor *x, float weight);
 
@@ -81,7 +83,8 @@ pt_tensor *pt_cubed_norms(pt_tape *tape, pt_tensor *x, float weight);
  * its partners. The partner PT_NO_ROW scores -FLT_MAX, which as a negative costs nothing in any loss. */
 pt_tensor *pt_pair_scores(pt_tape *tape, pt_tensor *x, const uint32_t *picks, size_t count, size_t width);
 
-/* The score of a query q and a row e: q . e, or -|q - e|. */
+/* The score of a query q and a row e: q . e, or -|q - e|. By distance, a query may have a normal n, of length
+ * 1 and at right angles to it. Then e is first projected along n, which takes (n . e)^2 off the square. */
 typedef enum { PT_BY_DOT_PRODUCT, PT_BY_DISTANCE } pt_likeness;
 
 /* The queries come in groups. Group g has the `negatives` rows of the candidates from g * negatives on, so
@@ -90,10 +93,20 @@ typedef struct {
     pt_likeness likeness;
     bool by_sigmoids; /* one for each score plus `offset`, in place of a softmax over them */
     float offset;
+
     size_t negatives, groups;
     const size_t *group_ends;
     const uint64_t *answer_keys, *candidate_keys; /* a negative that is the query's own answer is left out */
+    /* Each may be NULL, or has a row for each query. A rival is one more negative, for that query alone. */
+    pt_tensor *normals, *rivals;
+    const uint64_t *rival_keys;
 } pt_contrast_plan;
+
+static inline bool pt_contrast_learns(const pt_tensor *queries, const pt_tensor *answers,
+                                      const pt_tensor *candidates, const pt_contrast_plan *plan) {
+    return queries->needs_gradient || answers->needs_gradient || candidates->needs_gradient ||
+           (plan->normals && plan->normals->needs_gradient) || (plan->rivals && plan->rivals->needs_gradient);
+}
 
 /* [queries, 1]: the negative log-likelihood of each query's row of `answers`. */
 pt_tensor *pt_contrast(pt_tape *tape, pt_tensor *queries, pt_tensor *answers, pt_tensor *candidates,

@@ -9,7 +9,7 @@ static const char optional[] =
     "eval_fanouts eval_edge_types aggregator heads bases mlp_layers teleport residual history_gradients "
     "class_weights balanced_batches target_edge_type pairs loss negatives eval_negatives hits walk_length "
     "walks_per_node window p q metapath order refresh gradient_max_age dropout attention_dropout "
-    "regularization recency history_type seed_shards pooling";
+    "regularization recency history_type seed_shards pooling reciprocal output_heads message_dropout";
 
 /* No lists: these are saved through pt_option_text(). */
 static const pt_option model_table[] = {
@@ -21,6 +21,8 @@ static const pt_option model_table[] = {
      .help = "How --task graph combines a graph's nodes: sum, mean, max or attention."},
     {"heads", PT_OPTION_COUNT, MEMBER(heads), "N", .initial = "8", .least = 1, .most = 1024,
      .help = "gat: attention heads, which must divide --dim."},
+    {"output_heads", PT_OPTION_COUNT, MEMBER(output_heads), "N", .least = 1, .most = 1024,
+     .help = "gat: the heads that the last layer averages; without it, --heads."},
     {"bases", PT_OPTION_COUNT, MEMBER(bases), "N", .initial = "0", .most = 1024,
      .help = "rgcn: mix each edge type's weights from N shared matrices; 0 shares none."},
     {"mlp_layers", PT_OPTION_COUNT, MEMBER(mlp_layers), "N", .initial = "2", .least = 1, .most = 16,
@@ -84,6 +86,8 @@ static const pt_option model_table[] = {
     {"balanced_batches", PT_OPTION_FLAG, MEMBER(balanced_batches), .help = "Draw every class equally often."},
     {"target_edge_type", PT_OPTION_TEXT, MEMBER(target_edge_type), "A,B",
      .help = "Predict edges of these types; without it, of all."},
+    {"reciprocal", PT_OPTION_FLAG, MEMBER(reciprocal),
+     .help = "Knowledge graphs: learn each relation twice, once to find tails and once to find heads."},
     {"pairs", PT_OPTION_TEXT, MEMBER(pairs), "edges|walks", .initial = "edges",
      .help = "unsupervised: what makes two nodes alike."},
     {"loss", PT_OPTION_TEXT, MEMBER(loss), "sigmoid|softmax", .initial = "softmax",
@@ -135,8 +139,10 @@ static const pt_option training_table[] = {
      .help = "The share of each layer's input that is dropped in training."},
     {"attention_dropout", PT_OPTION_REAL, MEMBER(attention_dropout), "X", .initial = "0", .most = 0.99,
      .help = "gat: the share of edges that each head drops."},
+    {"message_dropout", PT_OPTION_REAL, MEMBER(message_dropout), "X", .initial = "0", .most = 0.99,
+     .help = "gat: the share that is dropped of the values which attention sums."},
     {"regularization", PT_OPTION_REAL, MEMBER(regularization), "X", .initial = "0",
-     .help = "transe and distmult: the weight of the N3 penalty on a batch's rows."},
+     .help = "Knowledge graphs: the weight of the N3 penalty on a batch's rows."},
     {"refresh", PT_OPTION_COUNT, MEMBER(refresh), "N", .initial = "2048", .most = 1e9,
      .help = "Scalable models: how many of a batch's stalest neighbours each step recomputes."},
     {"history_type", PT_OPTION_CHOICE, MEMBER(history_type), "float32|float16|bfloat16", .initial = "float32",

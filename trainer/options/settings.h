@@ -24,10 +24,10 @@ typedef struct {
 
     /* Of some models or tasks. */
     const char *aggregator, *pooling;
-    uint64_t heads, bases, mlp_layers;
+    uint64_t heads, output_heads, bases, mlp_layers;
     uint64_t recency;
     double teleport;
-    bool residual, history_gradients;
+    bool residual, history_gradients, reciprocal;
     const char *class_weights;
     bool balanced_batches;
     const char *target_edge_type, *pairs, *loss;
@@ -41,7 +41,7 @@ typedef struct {
     uint64_t refresh, gradient_max_age;
     pt_float_type history_type;
     pt_optimizer optimizer;
-    double dropout, attention_dropout, regularization;
+    double dropout, attention_dropout, message_dropout, regularization;
 } pt_settings;
 
 /* With --recency: what an edge counts for if its node has so many `later` ones. */

@@ -405,7 +405,7 @@ pontis_error *pt_vector_index_search(const pt_vector_index *index, const pt_vect
     pontis_error *err = measure(query->values, 1, set.dim, &(double){0});
     if (err || !best.capacity) return err;
     bool audits = false;
-    const bool may_walk = !query->is_exact && unlinked <= set.count / 4;
+    const bool may_walk = !query->is_exact && !query->normal && unlinked <= set.count / 4;
     const size_t breadth = may_walk ? plan(index->shared, set.linked, links_made, &audits).breadth : 0;
     if (breadth && !audits) err = try_walk(index, query, breadth, &best, &cost);
     if (!err && cost >= 1) {

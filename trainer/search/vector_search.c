@@ -6,6 +6,7 @@
 #include "common/base/buffer.h"
 #include "sampler/index.h"
 #include "sampler/random.h"
+#include "trainer/nn/cpu/ranking.h"
 
 #define SCAN_RUN 64
 #define USUAL_COUNT 10
@@ -78,6 +79,19 @@ static void offer(const pt_vector_set *set, const pt_vector_query *query, double
     }
 }
 
+static void offer_projected(const pt_vector_set *set, const pt_vector_query *query, size_t first, size_t end,
+                            pt_best *best) {
+    const double square = pt_dot(query->values, query->values, set->dim);
+    for (size_t row = first; row < end; row++) {
+        if (set->states[row] == PT_ROW_REMOVED || is_hidden(query, row)) continue;
+        const float *values = set->rows + row * set->dim;
+        const double height = pt_dot(query->normal, values, set->dim),
+                     score = 2 * pt_exact_score(PT_BY_DISTANCE, query->values, values, set->dim) - square +
+                             height * height;
+        pt_best_offer(best, (pt_match){row, (float)fmin(0, score)});
+    }
+}
+
 pontis_error *pt_vector_scan(const pt_vector_set *set, const pt_vector_query *query, size_t first, size_t end,
                              pt_best *best) {
     const double length = pt_length(query->values, set->dim);
@@ -86,6 +100,10 @@ pontis_error *pt_vector_scan(const pt_vector_set *set, const pt_vector_query *qu
         const size_t count = PT_MIN(SCAN_RUN, end - first);
         pontis_error *err = verify(set, set->rows + first * set->dim, count * set->dim * sizeof(float));
         if (err) return err;
+        if (query->normal) {
+            offer_projected(set, query, first, first + count, best);
+            continue;
+        }
         for (size_t i = 0; i < count; i++) run[i].node = first + i;
         score_rows(set, query->values, run, count);
         offer(set, query, length, run, count, best);

@@ -35,7 +35,8 @@ typedef struct {
     size_t count;           /* how many are wanted */
     const uint64_t *hidden; /* rows that are no answer, rising */
     size_t hidden_count;
-    bool is_exact; /* whatever the size of the set */
+    bool is_exact;       /* whatever the size of the set */
+    const float *normal; /* or NULL: see pt_likeness. The links know nothing of it, so it calls for a scan */
 } pt_vector_query;
 
 float pt_float_squared_distance(const float *a, const float *b, size_t dim);

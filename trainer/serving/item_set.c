@@ -124,12 +124,12 @@ pontis_error *pt_item_set_link(pt_item_set *set, pt_pool *pool) {
     return err;
 }
 
-pontis_error *pt_item_set_search(pt_item_set *set, const float *query, size_t count, pt_text_list hidden,
-                                 pt_buffer *items) {
+pontis_error *pt_item_set_search(pt_item_set *set, const float *query, const float *normal, size_t count,
+                                 pt_text_list hidden, pt_buffer *items) {
     count = PT_MIN(count, pt_vector_index_count(set->index));
     uint64_t *rows = malloc((hidden.count + 1) * sizeof *rows), key = 0;
     pt_match *matches = malloc((count + 1) * sizeof *matches);
-    pt_vector_query search = {.values = query, .count = count, .hidden = rows};
+    pt_vector_query search = {.values = query, .count = count, .hidden = rows, .normal = normal};
     pontis_error *err = rows && matches ? NULL : pt_out_of_memory();
     pthread_rwlock_rdlock(&set->lock);
     for (size_t i = 0; !err && i < hidden.count; i++) {

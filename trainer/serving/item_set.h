@@ -28,6 +28,7 @@ typedef struct {
     float score;
 } pt_scored_item;
 
-/* Appends the best `count` that are not `hidden` to `items`, or all if there are fewer. */
-pontis_error *pt_item_set_search(pt_item_set *set, const float *query, size_t count, pt_text_list hidden,
-                                 pt_buffer *items);
+/* Appends the best `count` that are not `hidden` to `items`, or all if there are fewer. `normal` is as in
+ * pt_vector_query. */
+pontis_error *pt_item_set_search(pt_item_set *set, const float *query, const float *normal, size_t count,
+                                 pt_text_list hidden, pt_buffer *items);

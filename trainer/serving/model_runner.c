@@ -39,6 +39,7 @@ void pt_model_runner_close(pt_model_runner *runner) {
     if (!runner->served) return;
     pt_buffer_free(&runner->embeddings);
     pt_buffer_free(&runner->outputs);
+    pt_buffer_free(&runner->relation);
     pontis_result_free(runner->found);
     pontis_result_free(runner->scratch);
     pt_pair_predictor_close(&runner->pairs);
@@ -142,31 +143,33 @@ pontis_error *pt_encode_pairs(pt_model_runner *runner, const pt_encoding *how, c
     return in_pieces(runner, how, pairs, count, encode_pairs);
 }
 
-pontis_error *pt_model_runner_make_query(pt_model_runner *runner, uint32_t relation, bool heads, float *row) {
-    const size_t dim = runner->served->widths.embedding;
-    pt_scoring_rule rule = runner->served->rule;
-    pontis_error *err = NULL;
-    float *values = NULL;
-    if (runner->model.architecture->query) {
-        uint64_t updates = 0;
-        rule.relation = values = malloc(dim * sizeof *values);
-        rule.wants_heads = heads;
-        err = values ? pt_triples_read_relation(&runner->context, relation, values, &updates)
-                     : pt_out_of_memory();
-        if (!err && !updates)
-            err = PT_ERROR(PT_EINVAL, "the model has not learned edges of the type \"%s\"",
-                           pontis_type_name(runner->model.graph, PONTIS_EDGES, relation));
-    }
-    if (!err) pt_make_query(&rule, row, dim);
-    free(values);
-    return err;
+static pontis_error *read_relation(pt_model_runner *runner, uint32_t relation, bool heads) {
+    const size_t dim = runner->served->widths.embedding, width = pt_triples_relation_width(&runner->model);
+    uint64_t updates = 0;
+    pontis_error *err = pt_buffer_resize(&runner->relation, width + dim, sizeof(float));
+    float *values = runner->relation.data;
+    if (!err) err = pt_triples_read_relation(&runner->context, relation, values, &updates);
+    if (!err && !updates)
+        err = PT_ERROR(PT_EINVAL, "the model has not learned edges of the type \"%s\"",
+                       pontis_type_name(runner->model.graph, PONTIS_EDGES, relation));
+    runner->rule.relation = values;
+    runner->rule.relation_width = width;
+    runner->rule.wants_heads = heads;
+    return err ? err : pt_find_normal(&runner->rule, &runner->context.tape, values + width, dim);
 }
 
-float pt_score_against(const pt_served_model *served, const float *query, float *embedding) {
-    const size_t dim = served->widths.embedding;
-    pt_make_candidate(&served->rule, embedding, dim);
+pontis_error *pt_model_runner_make_query(pt_model_runner *runner, uint32_t relation, bool heads, float *row) {
+    runner->rule = runner->served->rule;
+    pontis_error *err = runner->model.architecture->query ? read_relation(runner, relation, heads) : NULL;
+    return err ? err
+               : pt_make_query(&runner->rule, &runner->context.tape, row, runner->served->widths.embedding);
+}
+
+float pt_score_against(const pt_model_runner *runner, const float *query, float *embedding) {
+    const size_t dim = runner->served->widths.embedding;
+    pt_make_candidate(&runner->rule, embedding, dim);
     const double product = pt_dot(query, embedding, dim);
-    return (float)(served->rule.is_translation
+    return (float)(pt_likeness_of_rule(&runner->rule) == PT_BY_DISTANCE
                        ? 2 * product - pt_dot(query, query, dim) - pt_dot(embedding, embedding, dim)
                        : product);
 }

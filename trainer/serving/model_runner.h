@@ -15,6 +15,8 @@ typedef struct {
     pt_pair_predictor pairs;
     pontis_result *found, *scratch; /* for its user */
     pt_buffer embeddings, outputs;  /* a row for each node, or of `outputs` for each pair */
+    pt_scoring_rule rule;           /* of the last query that it made */
+    pt_buffer relation;             /* that rule's, and then its normal */
 } pt_model_runner;
 
 /* It shares the model. Close it even after a failure. */
@@ -40,8 +42,8 @@ pontis_error *pt_encode_pairs(pt_model_runner *runner, const pt_encoding *how, c
 
 /* As pt_make_query(). Only a model of triples reads the relation, and whether `heads` are asked for. */
 pontis_error *pt_model_runner_make_query(pt_model_runner *runner, uint32_t relation, bool heads, float *row);
-/* It makes the embedding a candidate, in place. */
-float pt_score_against(const pt_served_model *served, const float *query, float *embedding);
+/* Against that query. It makes the embedding a candidate, in place. */
+float pt_score_against(const pt_model_runner *runner, const float *query, float *embedding);
 /* Names the node unless its row is finite. */
 pontis_error *pt_require_finite(const char *id, const float *row, size_t width);
 

@@ -84,7 +84,7 @@ static pontis_error *compare_ends(pt_model_runner *runner, const pt_serving_call
           *target = pt_embedding_at(runner, call->first_row + 2 * pair + 1);
     pontis_error *err = runner->model.architecture->query ? pt_require_edge_type(call) : NULL;
     if (!err) err = pt_model_runner_make_query(runner, call->edge_type, false, source);
-    *score = pt_score_against(runner->served, source, target);
+    if (!err) *score = pt_score_against(runner, source, target);
     return err;
 }
 

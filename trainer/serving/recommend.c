@@ -234,7 +234,7 @@ static pontis_error *search(recommendation *job, pt_item_set *set, const float *
         job->items.size = 0;
         job->candidates.size = first * sizeof(candidate);
         pontis_error *err = pt_check_deadline(&job->call->how);
-        if (!err) err = pt_item_set_search(set, query, asked, hidden, &job->items);
+        if (!err) err = pt_item_set_search(set, query, job->runner->rule.normal, asked, hidden, &job->items);
         if (!err) err = offer_items(job);
         if (!err) err = drop_known(job, first);
         if (err || candidate_count(&job->candidates) - first >= wanted ||
@@ -259,9 +259,8 @@ static pontis_error *score_candidates(recommendation *job, const float *query) {
                           : pt_encode_nodes(runner, &job->call->how, job->nodes.data, count);
     for (size_t i = 0, row = 0; !err && row < count; i++) {
         if (!all[i].needs_score) continue;
-        all[i].item.score = job->is_by_head
-                                ? *pt_output_at(runner, row)
-                                : pt_score_against(runner->served, query, pt_embedding_at(runner, row));
+        all[i].item.score = job->is_by_head ? *pt_output_at(runner, row)
+                                            : pt_score_against(runner, query, pt_embedding_at(runner, row));
         err = pt_require_finite(all[i].item.id, &all[i].item.score, 1);
         row++;
     }

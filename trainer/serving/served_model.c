@@ -122,7 +122,7 @@ pontis_error *pt_served_model_load(const pt_serving_settings *settings, pontis_g
     served->fingerprint = pt_model_fingerprint(&served->saved.file, &served->saved.index);
     served->rule =
         (pt_scoring_rule){.is_cosine = !model->architecture->query && pt_model_similarity(model) == PT_COSINE,
-                          .is_translation = model->architecture->likeness == PT_BY_DISTANCE};
+                          .architecture = model->architecture};
     return find_times(served);
 }
 

@@ -4,7 +4,7 @@
 #include "client/queries/time_split.h"
 #include "trainer/export/encoding.h"
 #include "trainer/loop/saved.h"
-#include "trainer/search/query_vector.h"
+#include "trainer/models/query_vector.h"
 
 typedef struct {
     const char *model_dir, *fanouts, *recommend_types;

@@ -22,7 +22,12 @@ static const pt_named_architecture models[] = {
     {{"metapath2vec", "deepwalk, with walks along a --metapath."}, &pt_metapath2vec, &pt_walk_task},
     {{"line", "A row for each node, learned from edges."}, &pt_line, &pt_line_task},
     {{"transe", "A knowledge graph's relations as translations."}, &pt_transe, &pt_triples_task},
+    {{"transh", "transe, within a plane for each relation."}, &pt_transh, &pt_triples_task},
+    {{"rotate", "A knowledge graph's relations as rotations."}, &pt_rotate, &pt_triples_task},
     {{"distmult", "A knowledge graph's relations as scalings."}, &pt_distmult, &pt_triples_task},
+    {{"complex", "distmult with complex numbers, so that relations have a direction."},
+     &pt_complex,
+     &pt_triples_task},
     {{0}, NULL, NULL},
 };
 
@@ -34,6 +39,7 @@ static const pt_named_task tasks[] = {
     {{"link", "Tell held-out edges from pairs without one."}, &pt_link_task},
     {{"graph", "Predict each whole graph's class, classes or values."}, &pt_graph_task},
     {{"unsupervised", "Learn embeddings that are alike for nodes that are near."}, &pt_unsupervised_task},
+    {{"dgi", "Learn embeddings that tell true neighbourhoods from shuffled ones."}, &pt_dgi_task},
     {{0}, NULL},
 };
 

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <xxhash.h>
 
+#include "trainer/models/queries.h"
 #include "trainer/nn/numbering.h"
 #include "trainer/tasks/evaluation.h"
 #include "trainer/tasks/link.h"
@@ -63,6 +64,7 @@ static pontis_error *pose_questions(const pt_batch *batch, triple_batch *own) {
         const pt_question question = {.anchor = ends[at],
                                       .answer = ends[at ^ 1],
                                       .relation = relation,
+                                      .anchor_type = pontis_result_types(batch->scratch)[at],
                                       .answer_type = pontis_result_types(batch->scratch)[at ^ 1],
                                       .asks_head = is_tail && !has_twin};
         if (has_twin && is_tail && question.anchor != question.answer)
@@ -105,9 +107,10 @@ static pontis_error *prepare(pt_batch *batch) {
 
 /* What the tape needs of a batch's questions, in their order. */
 typedef struct {
-    pt_adjacency anchors, answers, relations; /* each picks a row for each question */
-    pt_adjacency directions;
-    uint64_t *answer_keys;
+    pt_adjacency anchors, answers; /* each picks a row for each question */
+    uint32_t *relations;           /* likewise, of `relation_rows` */
+    bool *asks_head;
+    uint64_t *answer_keys, *rival_keys;
     const pt_lookup *relation_rows;
 } layout;
 
@@ -120,9 +123,9 @@ static const layout *lay_out(pt_forward *forward) {
     const size_t n = question_count(own), seeds = pt_batch_seed_count(forward->batch),
                  negatives = seeds - 2 * forward->batch->count;
     if (seeds > UINT32_MAX) pt_tape_fail(tape, PT_ERROR(PT_ELIMIT, "lower --batch_size or --negatives"));
-    uint64_t *keys = pt_tape_alloc(tape, n, sizeof *keys);
+    uint64_t *keys = pt_tape_alloc(tape, 2 * n, sizeof *keys);
     uint32_t *picks = pt_tape_alloc(tape, 3 * n, sizeof *picks);
-    float *signs = pt_tape_alloc(tape, n, sizeof *signs);
+    bool *asks_head = pt_tape_alloc(tape, n, sizeof *asks_head);
     pt_numbering types = pt_numbering_new(tape, n);
     layout *out = pt_tape_alloc(tape, 1, sizeof *out);
     if (!out) return NULL;
@@ -131,8 +134,9 @@ static const layout *lay_out(pt_forward *forward) {
         picks[i] = (uint32_t)negatives + anchor;
         picks[n + i] = (uint32_t)negatives + (anchor ^ 1);
         picks[2 * n + i] = pt_number_of(&types, questions[i].relation);
-        signs[i] = questions[i].asks_head ? -1 : 1;
+        asks_head[i] = questions[i].asks_head;
         keys[i] = questions[i].answer;
+        keys[n + i] = questions[i].anchor_type == questions[i].answer_type ? questions[i].anchor : keys[i];
     }
     for (size_t t = 0; t < types.count; t++)
         types.keys[t] = relation_key(model->graph, (uint32_t)types.keys[t]);
@@ -140,9 +144,10 @@ static const layout *lay_out(pt_forward *forward) {
     *out =
         (layout){.anchors = pt_row_picker(tape, picks, n, seeds),
                  .answers = pt_row_picker(tape, picks + n, n, seeds),
-                 .relations = pt_row_picker(tape, picks + 2 * n, n, types.count),
-                 .directions = pt_diagonal(tape, signs, n),
+                 .relations = picks + 2 * n,
+                 .asks_head = asks_head,
                  .answer_keys = keys,
+                 .rival_keys = keys + n,
                  .relation_rows = pt_lookups_add(&forward->lookups, state->table, types.keys, types.count)};
     return tape->error ? NULL : out;
 }
@@ -157,11 +162,16 @@ static float margin(const pt_model *model) {
     return architecture->likeness == PT_BY_DISTANCE ? log1pf((float)nodes / (float)PT_MAX(types, 1)) : 0;
 }
 
-static pt_tensor *contrast(pt_forward *forward, pt_tensor *queries, pt_tensor *answers, pt_tensor *rows,
-                           const uint64_t *answer_keys) {
+/* In training the anchor is a negative of its own question. It is often the likeliest wrong answer, and a
+ * draw from a large graph would seldom meet it. But one translation cannot lead away from it in both
+ * directions. */
+static pt_tensor *contrast(pt_forward *forward, const layout *laid, pt_queries asked, pt_tensor *anchors,
+                           pt_tensor *answers, pt_tensor *rows) {
     const pt_settings *settings = forward->net.settings;
     const pt_architecture *architecture = forward->batch->model->architecture;
     const triple_batch *own = forward->batch->own;
+    const bool has_rivals =
+        forward->net.tape->training && (settings->reciprocal || !architecture->translates);
     /* The offset makes up for there being so many negatives to one answer. */
     const pt_contrast_plan plan = {.likeness = architecture->likeness,
                                    .by_sigmoids = !pt_loss_is_softmax(settings),
@@ -169,13 +179,25 @@ static pt_tensor *contrast(pt_forward *forward, pt_tensor *queries, pt_tensor *a
                                    .negatives = settings->negatives,
                                    .groups = own->group_ends.size / sizeof(size_t),
                                    .group_ends = own->group_ends.data,
-                                   .answer_keys = answer_keys,
+                                   .normals = asked.normals,
+                                   .rivals = has_rivals ? anchors : NULL,
+                                   .rival_keys = laid->rival_keys,
+                                   .answer_keys = laid->answer_keys,
                                    .candidate_keys = forward->batch->seeds.data};
-    return pt_contrast(forward->net.tape, queries, answers, rows, &plan);
+    return pt_contrast(forward->net.tape, asked.queries, answers, rows, &plan);
+}
+
+static void rank_later(pt_forward *forward, pt_queries asked, const pt_tensor *answers) {
+    pt_tape *tape = forward->net.tape;
+    const triple_batch *own = forward->batch->own;
+    const float *queries = pt_download(tape, asked.queries), *rows = pt_download(tape, answers);
+    const float *normals = asked.normals ? pt_download(tape, asked.normals) : NULL;
+    for (size_t i = 0, at = 0; !tape->error && i < answers->rows; i++, at += answers->cols)
+        pt_tape_fail(tape, pt_ranking_add(forward->own, (const pt_question *)own->questions.data + i,
+                                          queries + at, normals ? normals + at : NULL, rows + at));
 }
 
 static pt_tensor *loss(pt_forward *forward, pt_tensor *rows) {
-    pt_ranking *ranking = forward->own;
     pt_tape *tape = forward->net.tape;
     const pt_architecture *architecture = forward->batch->model->architecture;
     const triple_batch *own = forward->batch->own;
@@ -185,22 +207,18 @@ static pt_tensor *loss(pt_forward *forward, pt_tensor *rows) {
     if (tape->error) return &tape->empty;
     pt_tensor *anchors = pt_aggregate(tape, rows, &laid->anchors);
     pt_tensor *answers = pt_aggregate(tape, rows, &laid->answers);
-    pt_tensor *relations = pt_aggregate(tape, laid->relation_rows->rows, &laid->relations);
-    pt_tensor *queries = architecture->query(tape, anchors, relations, &laid->directions);
-    pt_tensor *losses = contrast(forward, queries, answers, rows, laid->answer_keys);
+    const pt_queries asked =
+        pt_ask(tape, architecture, anchors, laid->relation_rows->rows, laid->relations, laid->asks_head);
+    pt_tensor *losses = contrast(forward, laid, asked, anchors, answers, rows);
     forward->tally.examples = own->examples;
-    const float *asked = ranking ? pt_download(tape, queries) : NULL;
-    const float *answered = ranking ? pt_download(tape, answers) : NULL;
-    for (size_t i = 0; ranking && !tape->error && i < queries->rows; i++)
-        pt_tape_fail(tape, pt_ranking_add(ranking, (const pt_question *)own->questions.data + i,
-                                          asked + i * rows->cols, answered + i * rows->cols));
+    if (forward->own) rank_later(forward, asked, answers);
     const float weight = (float)forward->net.settings->regularization;
     if (!tape->training || !weight) return losses;
     /* N3 (Lacroix, Usunier and Obozinski, 2018), on each question's three rows. Every answer is an anchor
      * too. */
     pt_tensor *parts[] = {losses, pt_cubed_norms(tape, anchors, 2 * weight),
-                          pt_cubed_norms(tape, relations, weight)};
-    return pt_concatenate(tape, parts, PT_COUNT(parts), PT_DOWN);
+                          pt_cubed_norms(tape, asked.relations, weight)};
+    return pt_concatenate(tape, parts, PT_COUNT(parts) - architecture->has_angles, PT_DOWN);
 }
 
 static pontis_error *score(pt_context *context, pontis_split split, pt_scorecard *card) {
@@ -212,7 +230,14 @@ static pontis_error *score(pt_context *context, pontis_split split, pt_scorecard
     return err;
 }
 
-static pontis_error *check_options(const pt_settings *settings) {
+static pontis_error *check_options(const pt_model *model) {
+    const pt_settings *settings = model->settings;
+    if (model->architecture->is_complex && settings->dim % 2)
+        return PT_ERROR(PT_EINVAL, "%s has two values for each complex number, so --dim must be even",
+                        settings->model);
+    if (pt_triples_relation_width(model) > PT_MAX_ROW_WIDTH)
+        return PT_ERROR(PT_EINVAL, "a relation would have %zu values, and may have %d: lower --dim",
+                        pt_triples_relation_width(model), PT_MAX_ROW_WIDTH);
     const char *idle = settings->edge_types ? "edge_types" : settings->node_types ? "node_types" : NULL;
     if (idle)
         return PT_ERROR(PT_EINVAL, "--%s has no effect on %s: choose its triples with --target_edge_type",
@@ -222,17 +247,33 @@ static pontis_error *check_options(const pt_settings *settings) {
 
 /* Under sigmoids, distances begin at about the margin. Or all negatives would be wrong at first, and Adagrad
  * would never forget those gradients. */
-static pt_table_spec relation_table(const pt_model *model) {
+static pt_table_spec node_table(const pt_model *model) {
     const float length =
         pt_loss_is_softmax(model->settings) ? FIRST_LENGTH : fmaxf(FIRST_LENGTH, margin(model) / sqrtf(3));
     const uint32_t dim = (uint32_t)model->settings->dim;
-    return (pt_table_spec){"relations", PT_TABLE_LEARNED, dim, length * sqrtf(3 / (float)dim), PT_F32};
+    return (pt_table_spec){"", PT_TABLE_LEARNED, dim, length * sqrtf(3 / (float)dim), PT_F32};
+}
+
+/* The scale is saved with the model, since a relation that was never trained is scored by its first row. In a
+ * model without the note it is that of the nodes. */
+static pontis_error *open_relations(pt_model *model, uint32_t *out) {
+    const pt_architecture *architecture = model->architecture;
+    float *scale = NULL;
+    bool known = false;
+    pontis_error *err = pt_statistics_get(&model->statistics, "relation_scale", 1, &scale, &known);
+    if (err) return err;
+    const bool keeps_margin = architecture->translates && !pt_loss_is_softmax(model->settings);
+    if (!known)
+        *scale = model->saved || keeps_margin ? node_table(model).scale : architecture->relation_scale;
+    const pt_table_spec table = {"relations", PT_TABLE_LEARNED, (uint32_t)pt_triples_relation_width(model),
+                                 *scale, PT_F32};
+    return pt_weights_table(&model->weights, &table, out);
 }
 
 static pontis_error *open_task(pt_model *model) {
     pt_objective *objective = &model->objective;
     triples_state *state = objective->state;
-    pontis_error *err = check_options(model->settings);
+    pontis_error *err = check_options(model);
     /* Only ranks are measured, so the link task's metrics are replaced. */
     if (!err) err = pt_model_offer_metrics(model, 1U << PT_MRR | 1U << PT_HITS, PT_MRR);
     const pt_metrics metrics = objective->metrics;
@@ -240,9 +281,12 @@ static pontis_error *open_task(pt_model *model) {
     objective->metrics = metrics;
     objective->tally_name = NULL;
     if (!err) err = pt_model_options_by_type(model, (pt_named_value[]){{0}}, &state->nodes_of_type);
-    const pt_table_spec table = relation_table(model);
-    if (!err) err = pt_inputs_choose_ids(&model->inputs, model->graph, table, &model->weights);
-    return err ? err : pt_weights_table(&model->weights, &table, &state->table);
+    if (!err) err = pt_inputs_choose_ids(&model->inputs, model->graph, node_table(model), &model->weights);
+    return err ? err : open_relations(model, &state->table);
+}
+
+size_t pt_triples_relation_width(const pt_model *model) {
+    return pt_relation_width(model->architecture, model->settings->dim) * (1 + model->settings->reciprocal);
 }
 
 pontis_error *pt_triples_read_relation(const pt_context *context, uint32_t edge_type, float *values,
@@ -254,11 +298,11 @@ pontis_error *pt_triples_read_relation(const pt_context *context, uint32_t edge_
 }
 
 static const pt_named_value defaults[] = {{"loss", "softmax"},    {"optimizer", "adagrad"},
-                                          {"weight_decay", "0"},  {"learning_rate", "0.3"},
+                                          {"weight_decay", "0"},  {"learning_rate", "0.2"},
                                           {"batch_size", "1024"}, {0}};
 
 const pt_learning_task pt_triples_task = {
-    .options = "target_edge_type loss negatives eval_negatives hits regularization",
+    .options = "target_edge_type loss negatives eval_negatives hits regularization reciprocal",
     .defaults = defaults,
     .state_bytes = sizeof(triples_state),
     .batch_bytes = sizeof(triple_batch),

@@ -5,6 +5,7 @@
 
 #include "trainer/tasks/context.h"
 
-/* Gives a relation's row of --dim values, and how often it has been trained. */
+size_t pt_triples_relation_width(const pt_model *model);
+/* Gives a relation's row of so many values, and how often it has been trained. */
 pontis_error *pt_triples_read_relation(const pt_context *context, uint32_t edge_type, float *values,
                                        uint64_t *updates);

@@ -258,9 +258,12 @@ static pontis_error *open_block(block *b, pt_ranking *ranking) {
     pontis_error *err = pt_options_from(streamed, &b->known_pass);
     if (!err) err = pt_options_from((pt_named_value[]){{"edge_splits", EVERY_SPLIT}, {0}}, &b->known);
     if (!err) err = pontis_result_new(&b->streamed);
+    const bool has_normals = model->architecture->normals;
     for (size_t q = 0; !err && q < count; q++) {
-        const float *query = (const float *)ranking->rows.data + questions[q].position * 2 * cols;
-        err = pt_rank_counts_append(&b->counts, query, query + cols);
+        const float *query =
+            (const float *)ranking->rows.data + questions[q].position * (2 + has_normals) * cols;
+        err = pt_rank_counts_append_in_plane(&b->counts, query, has_normals ? query + 2 * cols : NULL,
+                                             query + cols);
     }
     return err ? err : pontis_result_new(&b->found);
 }
@@ -291,11 +294,12 @@ pontis_error *pt_ranking_flush(pt_ranking *ranking) {
 }
 
 pontis_error *pt_ranking_add(pt_ranking *ranking, const pt_question *question, const float *query,
-                             const float *answer) {
+                             const float *normal, const float *answer) {
     const size_t cols = ranking->context->model->settings->dim;
     pontis_error *err = pt_buffer_append(&ranking->questions, question, sizeof *question);
     if (!err) err = pt_buffer_append(&ranking->rows, query, cols * sizeof *query);
     if (!err) err = pt_buffer_append(&ranking->rows, answer, cols * sizeof *answer);
+    if (!err && normal) err = pt_buffer_append(&ranking->rows, normal, cols * sizeof *normal);
     const bool is_full =
         ranking->questions.size / sizeof *question >= PT_MIN(BLOCK_VALUES / cols, MAX_QUESTIONS);
     return err || !is_full ? err : pt_ranking_flush(ranking);

@@ -6,7 +6,7 @@
 
 typedef struct {
     uint64_t anchor, answer;
-    uint32_t relation, answer_type;
+    uint32_t relation, anchor_type, answer_type;
     bool asks_head;
     size_t position; /* among those that it is sorted with */
 } pt_question;
@@ -22,12 +22,13 @@ typedef struct pt_ranking {
     pt_scorecard *card;
     pontis_options *const *nodes_of_type; /* each selects the candidates of one type */
     pt_buffer questions;
-    pt_buffer rows; /* each one's query, and its answer's row */
+    pt_buffer rows; /* each one's query, its answer's row, and its normal if the model has those */
 } pt_ranking;
 
-/* Copies a question with its query and its answer's row. Its rank is noted when the block is full, */
+/* Copies a question with its query, its normal or NULL, and its answer's row. Its rank is noted when the
+ * block is full, */
 pontis_error *pt_ranking_add(pt_ranking *ranking, const pt_question *question, const float *query,
-                             const float *answer);
+                             const float *normal, const float *answer);
 /* or here. */
 pontis_error *pt_ranking_flush(pt_ranking *ranking);
 void pt_ranking_free(pt_ranking *ranking);

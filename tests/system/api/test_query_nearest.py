@@ -12,6 +12,7 @@ import pytest
 from communities import graph_of
 from exports import export, lines_of, read_embeddings
 from harness import ROOT, contents, partition, query, run, trainer
+from triples import MODELS, answer_scores
 
 RNG = random.Random(4)
 USERS = [f"user {i}" for i in range(150)]
@@ -237,22 +238,20 @@ def train_triples(graph, model_dir, *options):
     return ["nearest", "--export", model_dir / "export"]
 
 
-@pytest.mark.parametrize("model", ["transe", "distmult"])
-def test_a_knowledge_graph_is_ranked_by_the_models_own_score(knowledge, tmp_path, model):
+@pytest.mark.parametrize(("model", "reciprocal"), [*((model, False) for model in MODELS), ("transh", True)])
+def test_a_knowledge_graph_is_ranked_by_the_models_own_score(knowledge, tmp_path, model, reciprocal):
     graph, triples = knowledge
-    call = train_triples(graph, tmp_path, "--model", model)
+    call = train_triples(graph, tmp_path, "--model", model, f"--reciprocal={str(reciprocal).lower()}")
     ids, rows = read_embeddings(tmp_path / "export")
     lines = (line.split("\t") for line in lines_of(tmp_path / "export" / "relation.tsv"))
     relation = {name: np.array(values, float) for name, *values in lines}["far, far"]
-    scores = (
-        (rows * relation) @ rows.T
-        if model == "distmult"
-        else -np.square((rows + relation)[:, None] - rows).sum(2)
+    scores, of_heads = (
+        answer_scores(model, rows[:, None], relation, rows, heads, reciprocal) for heads in (False, True)
     )
     known = {(t["src"], t["dst"]) for t in triples if t["type"] == "far, far"}
     for options, table, hidden in [
         ([], scores, set()),
-        (["--heads"], scores.T, set()),
+        (["--heads"], of_heads, set()),
         (["--without_neighbors"], scores, known),
     ]:
         for record in query(graph, *call, "--relation=far, far", *options, *ids):
@@ -270,6 +269,19 @@ def test_a_knowledge_graph_is_ranked_by_the_models_own_score(knowledge, tmp_path
     ]:
         assert words in run("graph_query", "--data_dir", graph, *call, *options, "e1", status=2).stderr
     assert_best(tmp_path, query(graph, *call, "--similarity=cosine", "e1"), ids, 10, True)
+
+
+@pytest.mark.plain
+def test_transh_has_an_index_for_each_plane(tmp_path):
+    edges = [{"src": f"e{i}", "type": "ab"[i % 4 // 2], "dst": f"e{i + 1}"} for i in range(0, 50_002, 2)]
+    graph_of(tmp_path, [{"id": f"e{i}"} for i in range(50_002)], edges)
+    trainer(tmp_path / "G", tmp_path / "M", "--model=transh", "--dim=4", "--negatives=4", "--num_epochs=1")
+    export(tmp_path / "G", tmp_path / "M", tmp_path / "export")
+    for question in ["--relation=a"], ["--relation=a", "--heads"], ["--relation=b"]:
+        asked = [*question, *(f"e{i}" for i in range(20))]
+        (found, log), (exact, _) = ask(tmp_path, *asked), ask(tmp_path, "--exact", *asked)
+        assert "making an index" in log
+        assert_close(found, exact)
 
 
 def test_the_only_relation_is_used_unasked(knowledge, tmp_path):

@@ -308,6 +308,16 @@ def test_a_pair_head_ranks_by_its_own_scores(graph, tmp_path, start_predictor):
         ("deepwalk", {"node_type": "item"}, ["--node_types=item"]),
         ("line", {"node_type": "item"}, ["--node_types=item"]),
         ("distmult", {}, ["--node_types=item"]),
+        ("complex --reciprocal", {}, ["--node_types=item"]),
+        ("transh", {}, ["--node_types=item"]),
+        *(
+            (
+                name,
+                {"edge_type": "buys", "heads": True, "node_type": "user"},
+                ["--heads", "--node_types=user"],
+            )
+            for name in ("transh --reciprocal=false", "rotate", "complex")
+        ),
         (
             "transe",
             {"edge_type": "buys", "heads": True, "node_type": "user"},
@@ -316,7 +326,7 @@ def test_a_pair_head_ranks_by_its_own_scores(graph, tmp_path, start_predictor):
     ],
 )
 def test_a_shallow_model_answers_as_nearest_does(name, request_, options, graph, tmp_path, start_predictor):
-    model = train(graph, tmp_path / "M", f"--model={name}", "--max_steps=60")
+    model = train(graph, tmp_path / "M", *f"--model={name}".split(), "--max_steps=60")
     rows, server = exported(graph, model, model / "export"), start_predictor(graph, model)
     node = EDGES[0]["dst" if "heads" in request_ else "src"]
     assert_close(server.embed([node]), [rows[node]])

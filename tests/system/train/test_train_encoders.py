@@ -100,7 +100,7 @@ def test_wrong_options_are_refused(typed, tmp_path, options, message):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("model", "least"), [("gat", 0.81), ("appnp", 0.815), ("fastgcn", 0.795), ("gin", 0.765)]
+    ("model", "least"), [("gat", 0.825), ("appnp", 0.815), ("fastgcn", 0.795), ("gin", 0.765)]
 )
 def test_accuracy_on_cora(tmp_path, report, model, least):
     cora = cora_graph(tmp_path, "--num_partitions", 8)

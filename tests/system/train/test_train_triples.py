@@ -1,4 +1,4 @@
-"""transe and distmult: their ranks against NumPy, a planted structure, and WN18RR."""
+"""The knowledge-graph models: their ranks against NumPy, a planted structure, and WN18RR."""
 
 import csv
 import json
@@ -13,8 +13,8 @@ import pytest
 import jobs
 from communities import graph_of
 from harness import ROOT, partition, shared_data, trainer
+from triples import MODELS, answer_scores
 
-MODELS = ["transe", "distmult"]
 QUICK = ["--dim=16", "--negatives=16", "--batch_size=128", "--num_epochs=12"]
 # Adagrad's first step is the learning rate itself, so one step this long leaves few different rows.
 MANY_TIES = ["--max_steps=1", "--batch_size=400", "--negatives=300", f"--learning_rate={2**26}"]
@@ -54,7 +54,7 @@ def read_tables(graph, model_dir):
     return (folder / "id.txt").read_text().splitlines(), np.load(folder / "embedding.npy"), relations
 
 
-def numpy_ranks(model, tables, types, triples, undirected=False):
+def numpy_ranks(model, tables, types, triples, undirected=False, reciprocal=False):
     """Of the test triples of the trained relations."""
     ids, rows, relations = tables
     index, kinds = {node: i for i, node in enumerate(ids)}, np.array([types[node] for node in ids])
@@ -66,7 +66,11 @@ def numpy_ranks(model, tables, types, triples, undirected=False):
             known[anchor, relation, sign].append(index[answer])
             questions += [(anchor, relation, sign, answer)] * (split == "test" and relation in relations)
     for anchor, relation, sign, answer in questions:
-        if model == "transe":
+        if reciprocal or model not in ("transe", "distmult"):
+            scores = answer_scores(
+                model, rows[index[anchor]], relations[relation], rows, sign < 0, reciprocal
+            )
+        elif model == "transe":  # these two round as the trainer does, and so have the same ties
             scores = (
                 np.einsum("ij,j->i", wide, rows[index[anchor]] + sign * relations[relation]) - squares / 2
             )
@@ -107,6 +111,26 @@ def test_ranks_with_ties_match_numpy(tangle, tmp_path, model, dim):
     assert_scores(train(graph, tmp_path, "--mode=evaluate", "--eval_negatives=5000"), ranks)
     sampled = train(graph, tmp_path, "--mode=evaluate", "--eval_negatives=9")
     assert sampled["test_hits_at_10"] == 1 and result["test_mrr"] < sampled["test_mrr"] < 1
+
+
+@pytest.mark.parametrize(
+    ("model", "reciprocal"),
+    [*((model, True) for model in MODELS), *((model, False) for model in ("transh", "rotate", "complex"))],
+)
+def test_ranks_match_the_formulas(tangle, tmp_path, model, reciprocal):
+    graph, types, triples = tangle
+    options = [
+        "--dim=6",
+        "--negatives=8",
+        "--num_epochs=1",
+        "--hits=1,10,100",
+        f"--reciprocal={str(reciprocal).lower()}",
+    ]
+    result = train(graph, tmp_path, f"--model={model}", *options)
+    ranks = numpy_ranks(model, read_tables(graph, tmp_path), types, triples, reciprocal=reciprocal)
+    # Queries are rounded to float32, which may swap two candidates.
+    for found in result, train(graph, tmp_path, "--mode=evaluate", "--eval_negatives=5000"):
+        assert found["test_mrr"] == pytest.approx((1 / ranks).mean(), rel=1e-4)
 
 
 def test_ranks_in_several_blocks_of_chosen_relations(tmp_path):
@@ -158,6 +182,18 @@ def test_a_planted_structure_is_learned(clubs, tmp_path, model, loss):
     assert result["test_mrr"] > 0.9  # chance: 0.07
 
 
+def test_an_anchor_learns_not_to_answer_itself(tmp_path):
+    """Each couple is married one way in training. One negative in a batch hardly ever meets an anchor."""
+    couples = [(f"a{i}", "marries", f"b{i}") for i in range(300)]
+    triples = [(*couple, "train") for couple in couples] + [(t, r, h, "test") for h, r, t in couples[:50]]
+    graph = triple_graph(tmp_path, {node: "person" for h, _, t in couples for node in (h, t)}, triples)
+    train(graph, tmp_path / "M", "--model=distmult", "--dim=32", "--negatives=1", "--num_epochs=30")
+    ids, rows, relations = read_tables(graph, tmp_path / "M")
+    asked, partners = (rows[[ids.index(couple[end]) for couple in couples]] for end in (0, 2))
+    margins = (asked * relations["marries"] * (partners - asked)).sum(axis=1)
+    assert np.median(margins) > 1  # about 0.02 if the anchor is no negative
+
+
 def test_threads_do_not_change_the_model(clubs, tmp_path):
     for threads in (1, 3):
         train(clubs, tmp_path / str(threads), "--model=transe", "--num_epochs=2", f"--threads={threads}")
@@ -194,15 +230,22 @@ def test_relations_keep_their_rows_in_another_build(clubs, tmp_path):
         ("--weighted", "no effect"),
         ("--loss=hinge", "hinge"),
         ("--metric=auc", "mrr, hits@K, loss"),
+        ("--model=complex --dim=7", "--dim must be even"),
+        ("--model=rotate --dim=1", "--dim must be even"),
+        ("--model=transh --dim=40000", "lower --dim"),
+        ("--model=gcn --reciprocal", "--reciprocal has no effect"),
         ("--task=node", "only --task link"),
     ],
 )
 def test_a_wrong_option_is_refused(clubs, tmp_path, option, message):
-    assert message in trainer(clubs, tmp_path, "--model=transe", option, status=2).stderr
+    assert message in trainer(clubs, tmp_path, "--model=transe", *option.split(), status=2).stderr
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("model", "least"), [("transe", 0.185), ("distmult", 0.40)])
+@pytest.mark.parametrize(
+    ("model", "least"),
+    [("transe", 0.22), ("transh", 0.2), ("rotate", 0.42), ("distmult", 0.44), ("complex", 0.46)],
+)
 def test_wn18rr_over_three_seeds(tmp_path, report, model, least):
     data = shared_data("wn18rr")
     graph = partition(tmp_path / "G", *(f"--triples={s}={data / s}.tsv" for s in ("train", "valid", "test")))

@@ -3,7 +3,8 @@
  *
  * A distance comes from that product too, as |q|^2 + |e|^2 - 2 q.e. The score -|q - e| has the derivative
  * (e - q) / distance by q. So once the slopes are divided by the distances, the backward pass is that of a
- * dot product, less each row times the sum of its slopes. */
+ * dot product, less each row times the sum of its slopes. With normals, a second product gives each
+ * negative's height above each query's plane. */
 #include "trainer/nn/cpu/matmul.h"
 #include "trainer/nn/cpu/ops.h"
 
@@ -15,11 +16,12 @@ typedef struct {
     pt_tensor *queries, *answers, *candidates, *y;
     pt_tile *strips; /* of queries. A strip's `index` is its first negative */
     size_t strip_count;
-    float *squares;                /* of the candidates' lengths */
-    float *slopes, *answer_slopes; /* [queries, negatives] and [queries] */
-    float *scratch;                /* [strips, 3, negatives + 1] */
-    float *copies;                 /* [strips, negatives, cols] */
-    pt_gradient_sink dqueries, danswers, dcandidates;
+    float *squares;             /* of the candidates' lengths */
+    float *slopes, *own_slopes; /* [queries, negatives], and [queries, 2] of the rival and the answer */
+    float *heights;             /* [queries, negatives] or NULL; in the backward pass, their slopes */
+    float *scratch;             /* [strips, 3, negatives + 2] */
+    float *copies;              /* [strips, negatives, cols] */
+    pt_gradient_sink dqueries, danswers, dcandidates, drivals, dnormals;
 } contrast_op;
 
 /* Each takes `count` negatives' scores and then the answer's, and gives the loss and its slopes. */
@@ -49,92 +51,145 @@ PT_INLINE float score_of_square(float square) {
     return -sqrtf(square < PT_LEAST_SQUARE ? PT_LEAST_SQUARE : square);
 }
 
+/* Of a query and its answer or its rival. */
+PT_INLINE float own_score(const contrast_op *op, size_t row, const pt_tensor *rows) {
+    const size_t cols = op->queries->cols;
+    const float *query = op->queries->values + row * cols, *own = rows->values + row * cols;
+    const float dot = pt_dot_of(query, own, cols);
+    if (op->plan.likeness != PT_BY_DISTANCE) return dot;
+    const float height = op->plan.normals ? pt_dot_of(op->plan.normals->values + row * cols, own, cols) : 0;
+    return score_of_square(pt_dot_of(query, query, cols) + pt_dot_of(own, own, cols) - 2 * dot -
+                           height * height);
+}
+
+/* The negatives' scores, then the rival's, and then the answer's. */
 PT_INLINE void score_row(const contrast_op *op, size_t row, size_t candidate, float *restrict scores) {
     const size_t cols = op->queries->cols, count = op->plan.negatives;
-    const float *query = op->queries->values + row * cols, *answer = op->answers->values + row * cols;
+    const float *query = op->queries->values + row * cols;
     const float *dots = op->slopes + row * count, *squares = op->squares + candidate;
     const uint64_t *keys = op->plan.candidate_keys + candidate, own = op->plan.answer_keys[row];
-    scores[count] = pt_dot_of(query, answer, cols);
     if (op->plan.likeness == PT_BY_DISTANCE) {
-        const float square = pt_dot_of(query, query, cols);
-        scores[count] = score_of_square(square + pt_dot_of(answer, answer, cols) - 2 * scores[count]);
-        for (size_t j = 0; j < count; j++) scores[j] = score_of_square(square + squares[j] - 2 * dots[j]);
+        const float square = pt_dot_of(query, query, cols),
+                    *heights = op->heights ? op->heights + row * count : NULL;
+        for (size_t j = 0; j < count; j++) scores[j] = square + squares[j] - 2 * dots[j];
+        for (size_t j = 0; heights && j < count; j++) scores[j] -= heights[j] * heights[j];
+        for (size_t j = 0; j < count; j++) scores[j] = score_of_square(scores[j]);
     } else {
         memcpy(scores, dots, count * sizeof *scores);
     }
     for (size_t j = 0; j < count; j++) scores[j] = keys[j] == own ? PT_LEFT_OUT : scores[j];
+    scores[count] = op->plan.rivals && op->plan.rival_keys[row] != own ? own_score(op, row, op->plan.rivals)
+                                                                       : PT_LEFT_OUT;
+    scores[count + 1] = own_score(op, row, op->answers);
 }
 
-PT_VECTORIZED static void forward_strip(const void *context, pt_tile tile) {
-    const contrast_op *op = context;
-    const pt_tile at = op->strips[tile.index];
-    const size_t cols = op->queries->cols, count = op->plan.negatives;
-    float *scores = op->scratch + tile.index * 3 * (count + 1), *slopes = scores + count + 1;
-    pt_matmul(&(pt_matmul_args){.c = op->slopes + at.first * count,
-                                .a = op->queries->values + at.first * cols,
-                                .b = op->candidates->values + at.index * cols,
+/* Sets the strip's rows of `products` [queries, negatives] to those of x times its negatives. */
+static void multiply(const contrast_op *op, pt_tile at, const pt_tensor *x, float *products) {
+    pt_matmul(&(pt_matmul_args){.c = products + at.first * op->plan.negatives,
+                                .a = x->values + at.first * x->cols,
+                                .b = op->candidates->values + at.index * x->cols,
                                 .rows = at.end - at.first,
-                                .cols = count,
-                                .inner = cols,
+                                .cols = op->plan.negatives,
+                                .inner = x->cols,
                                 .form = PT_A_BT,
                                 .precision = op->precision,
                                 .overwrites = true});
-    for (size_t i = at.first; i < at.end; i++) {
-        score_row(op, i, at.index, scores);
-        op->y->values[i] = op->plan.by_sigmoids
-                               ? sigmoids(slopes, slopes + count + 1, scores, count, op->plan.offset)
-                               : softmax(slopes, scores, count);
-        if (op->plan.likeness == PT_BY_DISTANCE)
-            for (size_t j = 0; j <= count; j++) slopes[j] /= -scores[j];
-        memcpy(op->slopes + i * count, slopes, count * sizeof *slopes);
-        op->answer_slopes[i] = slopes[count];
-    }
 }
 
-/* All of a query's gradient but the products. `sums` collects the slopes of each negative. */
-PT_INLINE void backward_row(const contrast_op *op, size_t row, float *dquery, float *danswer, float *sums) {
-    const size_t cols = op->queries->cols, count = op->plan.negatives;
-    const float *query = op->queries->values + row * cols, *answer = op->answers->values + row * cols;
-    const float dy = op->y->gradient[row], slope = dy * op->answer_slopes[row];
-    float *slopes = op->slopes + row * count;
-    for (size_t j = 0; dy != 1 && j < count; j++) slopes[j] *= dy;
-    pt_add_scaled(dquery, answer, slope, cols);
-    pt_add_scaled(danswer, query, slope, cols);
-    if (op->plan.likeness != PT_BY_DISTANCE) return;
-    pt_add_scaled(dquery, query, -(slope + pt_sum_of(slopes, count)), cols);
-    pt_add_scaled(danswer, answer, -slope, cols);
-    pt_add_scaled(sums, slopes, 1, count);
-}
-
-PT_VECTORIZED static void backward_strip(const void *context, pt_tile tile) {
-    const contrast_op *op = context;
-    const pt_tile at = op->strips[tile.index];
-    const size_t cols = op->queries->cols, count = op->plan.negatives, rows = at.end - at.first;
-    const float *negatives = op->candidates->values + at.index * cols;
-    const float *slopes = op->slopes + at.first * count;
-    float *dqueries = pt_sink_tile(&op->dqueries, at);
-    float *danswers = pt_sink_tile(&op->danswers, at);
-    float *sums = memset(op->scratch + tile.index * 3 * (count + 1), 0, count * sizeof *sums);
-    float *copy = op->copies + tile.index * count * cols;
-    for (size_t i = 0; i < rows; i++)
-        backward_row(op, at.first + i, dqueries + i * cols, danswers + i * cols, sums);
-    pt_matmul(&(pt_matmul_args){.c = dqueries,
-                                .a = slopes,
-                                .b = negatives,
+/* Its backward pass. The queries' comes first, and starts the strip's copy of the negatives' gradient. */
+static void multiply_back(const contrast_op *op, pt_tile at, const pt_tensor *x, const float *dproducts,
+                          float *dx, float *copy) {
+    const size_t cols = x->cols, count = op->plan.negatives, rows = at.end - at.first;
+    pt_matmul(&(pt_matmul_args){.c = dx,
+                                .a = dproducts + at.first * count,
+                                .b = op->candidates->values + at.index * cols,
                                 .rows = rows,
                                 .cols = cols,
                                 .inner = count,
                                 .form = PT_A_B,
                                 .precision = op->precision});
     pt_matmul(&(pt_matmul_args){.c = copy,
-                                .a = slopes,
-                                .b = op->queries->values + at.first * cols,
+                                .a = dproducts + at.first * count,
+                                .b = x->values + at.first * cols,
                                 .rows = count,
                                 .cols = cols,
                                 .inner = rows,
                                 .form = PT_AT_B,
                                 .precision = op->precision,
-                                .overwrites = true});
+                                .overwrites = dproducts == op->slopes});
+}
+
+static float *scratch_of(const contrast_op *op, size_t strip) {
+    return op->scratch + strip * 3 * (op->plan.negatives + 2);
+}
+
+PT_VECTORIZED static void forward_strip(const void *context, pt_tile tile) {
+    const contrast_op *op = context;
+    const pt_tile at = op->strips[tile.index];
+    const size_t count = op->plan.negatives;
+    float *scores = scratch_of(op, tile.index), *slopes = scores + count + 2;
+    multiply(op, at, op->queries, op->slopes);
+    if (op->heights) multiply(op, at, op->plan.normals, op->heights);
+    for (size_t i = at.first; i < at.end; i++) {
+        score_row(op, i, at.index, scores);
+        op->y->values[i] = op->plan.by_sigmoids
+                               ? sigmoids(slopes, slopes + count + 2, scores, count + 1, op->plan.offset)
+                               : softmax(slopes, scores, count + 1);
+        if (op->plan.likeness == PT_BY_DISTANCE)
+            for (size_t j = 0; j < count + 2; j++) slopes[j] /= -scores[j];
+        memcpy(op->slopes + i * count, slopes, count * sizeof *slopes);
+        memcpy(op->own_slopes + 2 * i, slopes + count, 2 * sizeof *slopes);
+    }
+}
+
+/* The backward pass of own_score(). */
+PT_INLINE void own_backward(const contrast_op *op, size_t row, const pt_tensor *rows, float slope,
+                            float *dquery, float *down, float *dnormal) {
+    const size_t cols = op->queries->cols;
+    const float *query = op->queries->values + row * cols, *own = rows->values + row * cols;
+    pt_add_scaled(dquery, own, slope, cols);
+    pt_add_scaled(down, query, slope, cols);
+    if (op->plan.likeness != PT_BY_DISTANCE) return;
+    pt_add_scaled(dquery, query, -slope, cols);
+    pt_add_scaled(down, own, -slope, cols);
+    if (!dnormal) return;
+    const float *normal = op->plan.normals->values + row * cols,
+                dheight = slope * pt_dot_of(normal, own, cols);
+    pt_add_scaled(dnormal, own, dheight, cols);
+    pt_add_scaled(down, normal, dheight, cols);
+}
+
+/* All that a query owes to its negatives but the products. `sums` collects the slopes of each negative. */
+PT_INLINE void negatives_backward(const contrast_op *op, size_t row, float *dquery, float *sums) {
+    const size_t cols = op->queries->cols, count = op->plan.negatives;
+    const float dy = op->y->gradient[row];
+    float *slopes = op->slopes + row * count;
+    for (size_t j = 0; dy != 1 && j < count; j++) slopes[j] *= dy;
+    if (op->plan.likeness != PT_BY_DISTANCE) return;
+    pt_add_scaled(dquery, op->queries->values + row * cols, -pt_sum_of(slopes, count), cols);
+    pt_add_scaled(sums, slopes, 1, count);
+    for (size_t j = 0; op->heights && j < count; j++) op->heights[row * count + j] *= slopes[j];
+}
+
+PT_VECTORIZED static void backward_strip(const void *context, pt_tile tile) {
+    const contrast_op *op = context;
+    const pt_tile at = op->strips[tile.index];
+    const size_t cols = op->queries->cols, count = op->plan.negatives;
+    const float *negatives = op->candidates->values + at.index * cols;
+    float *dqueries = pt_sink_tile(&op->dqueries, at), *danswers = pt_sink_tile(&op->danswers, at);
+    float *drivals = op->plan.rivals ? pt_sink_tile(&op->drivals, at) : NULL;
+    float *dnormals = op->plan.normals ? pt_sink_tile(&op->dnormals, at) : NULL;
+    float *sums = memset(scratch_of(op, tile.index), 0, count * sizeof *sums);
+    float *copy = op->copies + tile.index * count * cols;
+    for (size_t i = at.first, place = 0; i < at.end; i++, place += cols) {
+        const float dy = op->y->gradient[i], *slopes = op->own_slopes + 2 * i;
+        float *dquery = dqueries + place, *dnormal = dnormals ? dnormals + place : NULL;
+        if (drivals) own_backward(op, i, op->plan.rivals, dy * slopes[0], dquery, drivals + place, dnormal);
+        own_backward(op, i, op->answers, dy * slopes[1], dquery, danswers + place, dnormal);
+        negatives_backward(op, i, dquery, sums);
+    }
+    multiply_back(op, at, op->queries, op->slopes, dqueries, copy);
+    if (dnormals) multiply_back(op, at, op->plan.normals, op->heights, dnormals, copy);
     for (size_t j = 0; op->plan.likeness == PT_BY_DISTANCE && j < count; j++)
         pt_add_scaled(copy + j * cols, negatives + j * cols, -sums[j], cols);
 }
@@ -164,6 +219,8 @@ static void backward(pt_tape *tape, void *context) {
     op->copies = pt_tape_alloc(tape, op->strip_count * op->plan.negatives, cols * sizeof(float));
     op->dqueries = open_sink(tape, op->queries, op->y->rows);
     op->danswers = open_sink(tape, op->answers, op->y->rows);
+    if (op->plan.rivals) op->drivals = open_sink(tape, op->plan.rivals, op->y->rows);
+    if (op->plan.normals) op->dnormals = open_sink(tape, op->plan.normals, op->y->rows);
     op->dcandidates = open_sink(tape, op->candidates, used);
     pt_tape_tiles(tape, op->strip_count, 1, backward_strip, op);
     pt_tape_tiles(tape, used, pt_tile_rows(cols), add_copies_tile, op);
@@ -200,10 +257,11 @@ pt_tensor *pt_cpu_contrast(pt_tape *tape, pt_tensor *queries, pt_tensor *answers
     cut_strips(tape, &op);
     op.squares = pt_tape_alloc(tape, used, sizeof(float));
     op.slopes = pt_tape_alloc(tape, rows, plan->negatives * sizeof(float));
-    op.answer_slopes = pt_tape_alloc(tape, rows, sizeof(float));
-    op.scratch = pt_tape_alloc(tape, 3 * op.strip_count, (plan->negatives + 1) * sizeof(float));
+    op.own_slopes = pt_tape_alloc(tape, rows, 2 * sizeof(float));
+    if (plan->normals) op.heights = pt_tape_alloc(tape, rows, plan->negatives * sizeof(float));
+    op.scratch = pt_tape_alloc(tape, 3 * op.strip_count, (plan->negatives + 2) * sizeof(float));
     if (plan->likeness == PT_BY_DISTANCE) pt_tape_tiles(tape, used, pt_tile_rows(cols), square_tile, &op);
     pt_tape_tiles(tape, op.strip_count, 1, forward_strip, &op);
-    const bool learns = queries->needs_gradient || answers->needs_gradient || candidates->needs_gradient;
+    const bool learns = pt_contrast_learns(queries, answers, candidates, plan);
     return pt_tape_record(tape, op.y, learns, backward, &op, sizeof op);
 }

@@ -1,4 +1,4 @@
-/* Two ops of the models of triples: the entrywise product, and the cubed norms of the N3 penalty. */
+/* Ops of the models of triples: the entrywise product, phasors, and the cubed norms of the N3 penalty. */
 #include "trainer/nn/cpu/ops.h"
 
 typedef struct {
@@ -27,6 +27,35 @@ pt_tensor *pt_cpu_entrywise_product(pt_tape *tape, pt_tensor *x, pt_tensor *y) {
     pt_record_term(tape, op.y, y, y->rows, (pt_gradient_term){multiply_back_tile, .op = &swapped},
                    sizeof swapped);
     return pt_record_term(tape, op.y, x, x->rows, (pt_gradient_term){multiply_back_tile, .op = &op},
+                          sizeof op);
+}
+
+static void phasor_tile(const void *context, pt_tile tile) {
+    const entrywise_op *op = context;
+    const size_t cols = op->x->cols;
+    for (size_t i = tile.first; i < tile.end; i++) {
+        float *y = op->y->values + 2 * i * cols;
+        for (size_t j = 0; j < cols; j++) {
+            const float angle = op->x->values[i * cols + j];
+            y[j] = cosf(angle);
+            y[cols + j] = sinf(angle);
+        }
+    }
+}
+
+PT_VECTORIZED static void phasor_back_tile(const void *context, pt_tile tile, float *dx) {
+    const entrywise_op *op = context;
+    const size_t cols = op->x->cols;
+    for (size_t i = tile.first; i < tile.end; i++, dx += cols) {
+        const float *y = op->y->values + 2 * i * cols, *dy = op->y->gradient + 2 * i * cols;
+        for (size_t j = 0; j < cols; j++) dx[j] += dy[cols + j] * y[j] - dy[j] * y[cols + j];
+    }
+}
+
+pt_tensor *pt_cpu_phasors(pt_tape *tape, pt_tensor *angles) {
+    const entrywise_op op = {.x = angles, .y = pt_tensor_new(tape, angles->rows, 2 * angles->cols)};
+    pt_tape_tiles(tape, angles->rows, pt_tile_rows(op.y->cols), phasor_tile, &op);
+    return pt_record_term(tape, op.y, angles, angles->rows, (pt_gradient_term){phasor_back_tile, .op = &op},
                           sizeof op);
 }
 

@@ -6,7 +6,8 @@
 #include "trainer/nn/cpu/exponential.h"
 #include "trainer/nn/cpu/matmul.h"
 
-#define SIDE 256 /* of a square of scores, which stays in cache */
+#define SIDE 256          /* of a square of scores, which stays in cache */
+#define BAND ((size_t)64) /* of its rows */
 
 /* -|q - e|^2 / 2 is q.e - |e|^2 / 2, but for a term that all rows share. */
 static float share_of_square(pt_likeness likeness) {
@@ -33,8 +34,27 @@ __attribute__((noinline)) double pt_exact_score(pt_likeness likeness, const floa
 static float margin_of(const pt_screening *job, size_t query) {
     const float *values = job->queries + query * job->cols;
     const double length = sqrt(pt_exact_score(PT_BY_DOT_PRODUCT, values, values, job->cols));
-    const double terms = (length + share_of_square(job->likeness) * job->longest) * job->longest;
+    const double squares = share_of_square(job->likeness) + (job->normals ? 1 : 0);
+    const double terms = (length + squares * job->longest) * job->longest;
     return (float)((double)(job->cols + 4) * (FLT_EPSILON * terms + FLT_MIN * (2 + length + job->longest)));
+}
+
+/* Adds half the square of each candidate's height above each query's plane. */
+PT_VECTORIZED static void add_heights(const pt_screening *job, pt_tile tile, size_t first, size_t count,
+                                      float *scores) {
+    _Alignas(PT_CACHE_LINE) float heights[BAND * SIDE];
+    for (size_t row = tile.first; row < tile.end; row += BAND, scores += BAND * count) {
+        const size_t rows = PT_MIN(tile.end - row, BAND);
+        pt_matmul(&(pt_matmul_args){.c = heights,
+                                    .a = job->normals + row * job->cols,
+                                    .b = job->candidates + first * job->cols,
+                                    .rows = rows,
+                                    .cols = count,
+                                    .inner = job->cols,
+                                    .form = PT_A_BT,
+                                    .overwrites = true});
+        for (size_t i = 0; i < rows * count; i++) scores[i] += heights[i] * heights[i] / 2;
+    }
 }
 
 static void screen_tile(const void *context, pt_tile tile) {
@@ -53,6 +73,7 @@ static void screen_tile(const void *context, pt_tile tile) {
                                     .form = PT_A_BT,
                                     .overwrites = true,
                                     .bias = job->biases ? job->biases + first : NULL});
+        if (job->normals) add_heights(job, tile, first, count, scores);
         for (size_t i = 0; i < rows; i++)
             job->visit(job->context, tile.first + i, scores + i * count, first, count, margins[i]);
     }
@@ -63,9 +84,20 @@ void pt_screen(pt_pool *pool, const pt_screening *screening) {
     pt_for_tiles(pool, screening->query_count, PT_MIN(share, SIDE), screen_tile, screening);
 }
 
+static const float *normals_from(const pt_rank_counts *counts, size_t query) {
+    return counts->normals.size ? (const float *)counts->normals.data + query * counts->cols : NULL;
+}
+
+__attribute__((noinline)) static double score_for(const pt_rank_counts *counts, size_t query,
+                                                  const float *row) {
+    const float *values = (const float *)counts->queries.data + query * counts->cols,
+                *normal = normals_from(counts, query);
+    const double height = normal ? pt_exact_score(PT_BY_DOT_PRODUCT, normal, row, counts->cols) : 0;
+    return pt_exact_score(counts->likeness, values, row, counts->cols) + height * height / 2;
+}
+
 static unsigned exact_half_places(const pt_rank_counts *counts, size_t query, const float *candidate) {
-    const float *values = (const float *)counts->queries.data + query * counts->cols;
-    return pt_half_places(pt_exact_score(counts->likeness, values, candidate, counts->cols),
+    return pt_half_places(score_for(counts, query, candidate),
                           ((const double *)counts->answer_scores.data)[query]);
 }
 
@@ -124,6 +156,7 @@ void pt_rank_counts_compare(pt_rank_counts *counts, size_t first, size_t end, pt
                               .candidate_count = count,
                               .queries = (const float *)counts->queries.data + first * counts->cols,
                               .candidates = candidates,
+                              .normals = normals_from(counts, first),
                               .biases = biases,
                               .longest = longest,
                               .visit = count_run,
@@ -131,8 +164,14 @@ void pt_rank_counts_compare(pt_rank_counts *counts, size_t first, size_t end, pt
 }
 
 pontis_error *pt_rank_counts_append(pt_rank_counts *counts, const float *query, const float *answer) {
-    const double score = pt_exact_score(counts->likeness, query, answer, counts->cols);
+    return pt_rank_counts_append_in_plane(counts, query, NULL, answer);
+}
+
+pontis_error *pt_rank_counts_append_in_plane(pt_rank_counts *counts, const float *query, const float *normal,
+                                             const float *answer) {
     pontis_error *err = pt_buffer_append(&counts->queries, query, counts->cols * sizeof *query);
+    if (!err && normal) err = pt_buffer_append(&counts->normals, normal, counts->cols * sizeof *normal);
+    const double score = err ? 0 : score_for(counts, counts->count, answer);
     if (!err) err = pt_buffer_append(&counts->answer_scores, &score, sizeof score);
     if (!err) err = pt_buffer_append(&counts->half_places, &(uint64_t){0}, sizeof(uint64_t));
     counts->count += !err;
@@ -144,11 +183,13 @@ void pt_rank_counts_filter(pt_rank_counts *counts, size_t query, const float *ca
 }
 
 void pt_rank_counts_clear(pt_rank_counts *counts) {
-    counts->count = counts->queries.size = counts->answer_scores.size = counts->half_places.size = 0;
+    counts->count = counts->queries.size = counts->normals.size = counts->answer_scores.size =
+        counts->half_places.size = 0;
 }
 
 void pt_rank_counts_free(pt_rank_counts *counts) {
     pt_buffer_free(&counts->queries);
+    pt_buffer_free(&counts->normals);
     pt_buffer_free(&counts->answer_scores);
     pt_buffer_free(&counts->half_places);
 }

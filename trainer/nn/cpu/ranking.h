@@ -16,8 +16,9 @@ typedef struct {
     pt_likeness likeness;
     size_t cols, query_count, candidate_count;
     const float *queries, *candidates;
-    const float *biases; /* each candidate's score before the dot product, or NULL for zeros */
-    double longest;      /* at least the Euclidean length of every candidate */
+    const float *normals; /* one for each query, or NULL: see pt_likeness */
+    const float *biases;  /* each candidate's score before the dot product, or NULL for zeros */
+    double longest;       /* at least the Euclidean length of every candidate */
     /* Is given a query's scores for `count` candidates from `first` on, each within `margin` of the exact
      * one. Threads: several at once, but one for each query. */
     void (*visit)(const void *context, size_t query, const float *scores, size_t first, size_t count,
@@ -38,11 +39,14 @@ static inline unsigned pt_half_places(double candidate, double answer) {
 typedef struct {
     pt_likeness likeness;
     size_t cols, count;
-    pt_buffer queries, answer_scores;
+    pt_buffer queries, normals, answer_scores;
     pt_buffer half_places; /* uint64_t: the sum over the candidates so far */
 } pt_rank_counts;
 
 pontis_error *pt_rank_counts_append(pt_rank_counts *counts, const float *query, const float *answer);
+/* Either all queries have a normal, or for all it is NULL. */
+pontis_error *pt_rank_counts_append_in_plane(pt_rank_counts *counts, const float *query, const float *normal,
+                                             const float *answer);
 /* Counts `count` candidates for the queries from `first` to `end`. Unless it is NULL, `each` [end - first,
  * count] gets the half places of each. */
 void pt_rank_counts_compare(pt_rank_counts *counts, size_t first, size_t end, pt_tape *tape,

@@ -88,6 +88,18 @@ pt_tensor *pt_cuda_entrywise_product(pt_tape *tape, pt_tensor *x, pt_tensor *y) 
     return record(tape, product_backward, (entrywise_op){.x = x, .other = y, .y = product});
 }
 
+static void phasors_backward(pt_tape *tape, void *context) {
+    const entrywise_op *op = context;
+    PT_QUEUE(tape, phasors_backward, op->x->rows, op->x->cols,
+             {op->y->values, op->y->gradient, op->x->cols, pt_cuda_target(tape, op->x, op->x->rows)});
+}
+
+pt_tensor *pt_cuda_phasors(pt_tape *tape, pt_tensor *angles) {
+    pt_tensor *y = pt_tensor_new(tape, angles->rows, 2 * angles->cols);
+    PT_QUEUE(tape, phasors, angles->rows, angles->cols, {angles->values, angles->cols, y->values});
+    return record(tape, phasors_backward, (entrywise_op){.x = angles, .y = y});
+}
+
 static void block_diagonal_backward(pt_tape *tape, void *context) {
     const entrywise_op *op = context;
     PT_QUEUE(tape, block_diagonal_backward, op->y->rows, 1,

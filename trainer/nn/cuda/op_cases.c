@@ -186,6 +186,10 @@ static pt_tensor *squared_loss(pt_case_run *run) {
     return pt_squared_loss(run->tape, rows_of_cols(run), labels);
 }
 
+static pt_tensor *phasors(pt_case_run *run) {
+    return pt_phasors(run->tape, rows_of_cols(run));
+}
+
 static pt_tensor *entrywise_product(pt_case_run *run) {
     pt_tensor *x = rows_of_cols(run);
     return pt_entrywise_product(run->tape, x, rows_of_cols(run));
@@ -210,18 +214,24 @@ static pt_tensor *contrast(pt_case_run *run) {
     const pt_comparison *shape = run->shape;
     const size_t used = GROUPS * shape->outputs;
     const uint64_t *bounds = group_bounds(run);
-    uint64_t *keys = pt_tape_alloc(run->tape, shape->rows + used, sizeof *keys);
+    uint64_t *keys = pt_tape_alloc(run->tape, 2 * shape->rows + used, sizeof *keys);
     if (!keys) return &run->tape->empty;
-    for (size_t i = 0; i < shape->rows + used; i++) keys[i] = draw(run, 8);
-    const pt_contrast_plan plan = {.likeness = run->op->likeness,
-                                   .by_sigmoids = run->op->by_sigmoids,
-                                   .offset = 0.5F,
-                                   .negatives = shape->outputs,
-                                   .groups = GROUPS,
-                                   .group_ends = bounds + 1,
-                                   .answer_keys = keys,
-                                   .candidate_keys = keys + shape->rows};
+    for (size_t i = 0; i < 2 * shape->rows + used; i++) keys[i] = draw(run, 8);
+    pt_contrast_plan plan = {.likeness = run->op->likeness,
+                             .by_sigmoids = run->op->by_sigmoids,
+                             .offset = 0.5F,
+                             .negatives = shape->outputs,
+                             .groups = GROUPS,
+                             .group_ends = bounds + 1,
+                             .answer_keys = keys,
+                             .candidate_keys = keys + shape->rows,
+                             .rival_keys = keys + shape->rows + used};
     pt_tensor *queries = rows_of_cols(run), *answers = rows_of_cols(run);
+    if (run->op->has_rivals) plan.rivals = rows_of_cols(run);
+    /* Short ones, since these queries are not in their planes, and a square must stay positive. */
+    if (run->op->has_normals)
+        plan.normals =
+            pt_slice(run->tape, rows_of_cols(run), shape->rows, 0, shape->cols, 0.125 / (double)shape->cols);
     return pt_contrast(run->tape, queries, answers, input(run, used + 1, shape->cols), &plan);
 }
 
@@ -246,6 +256,7 @@ const pt_op_case pt_op_cases[] = {
     {"sigmoid loss", .forward = sigmoid_loss},
     {"squared loss", .forward = squared_loss},
     {"entrywise product", .forward = entrywise_product},
+    {"phasors", .forward = phasors},
     {"cubed norms", .forward = cubed_norms},
     {"pair scores", .forward = pair_scores},
     {"softmax of dot products", contrast, .has_products = true, .likeness = PT_BY_DOT_PRODUCT},
@@ -253,5 +264,8 @@ const pt_op_case pt_op_cases[] = {
      .by_sigmoids = true},
     {"softmax of distances", contrast, .likeness = PT_BY_DISTANCE},
     {"sigmoids of distances", contrast, .likeness = PT_BY_DISTANCE, .by_sigmoids = true},
+    {"dot products with rivals", contrast, .has_products = true, .likeness = PT_BY_DOT_PRODUCT,
+     .has_rivals = true},
+    {"distances in planes", contrast, .likeness = PT_BY_DISTANCE, .has_rivals = true, .has_normals = true},
     {0},
 };

@@ -22,7 +22,7 @@ typedef struct pt_op_case {
     pt_tensor *(*forward)(pt_case_run *run);
     bool has_products; /* whose rounding depends on the precision */
     /* Which variant, for the ops that have any. */
-    bool with_self, averages, has_bias, by_sigmoids;
+    bool with_self, averages, has_bias, by_sigmoids, has_rivals, has_normals;
     pt_activation activation;
     pt_likeness likeness;
 } pt_op_case;

@@ -103,6 +103,7 @@ static const char *const encoders[] = {"model=graphsage",
                                        "model=graphsage aggregator=maxpool",
                                        "model=gcn residual=true",
                                        "model=gat heads=4",
+                                       "model=gat heads=4 output_heads=1",
                                        "model=gin mlp_layers=3",
                                        "model=appnp",
                                        "model=rgcn",
@@ -110,7 +111,7 @@ static const char *const encoders[] = {"model=graphsage",
 
 static void take_gradient(model_run *run, const char *options, size_t threads) {
     start_run(run, options, 6000, 9, threads);
-    run->net.dropout = run->model.settings.attention_dropout = 0.3;
+    run->net.dropout = run->model.settings.attention_dropout = run->model.settings.message_dropout = 0.3;
     pt_tensor *logits = pt_net_forward(&run->net, run->features);
     const int32_t *classes = pt_arena_alloc(&run->arena, logits->rows, sizeof *classes);
     pt_tape_backward(&run->tape, pt_softmax_loss(&run->tape, logits, classes));

@@ -84,7 +84,8 @@ static void losses_and_gradients_match_the_formulas(void **state) {
     pt_arena arena = {0};
     for (unsigned kind = 0; kind < 4; kind++)
         check_plan(&(pt_contrast_plan){kind % 2 ? PT_BY_DISTANCE : PT_BY_DOT_PRODUCT, kind / 2, 1.5F,
-                                       NEGATIVES, 2, group_ends, answer_keys, candidate_keys},
+                                       NEGATIVES, 2, group_ends, answer_keys,
+                                       .candidate_keys = candidate_keys},
                    &arena);
     pt_arena_free(&arena);
 }

@@ -97,6 +97,10 @@ static pt_tensor *slice(pt_tape *tape, pt_tensor **in) {
     return pt_slice(tape, in[0], 3, 1, 2, -0.7);
 }
 
+static pt_tensor *phasors(pt_tape *tape, pt_tensor **in) {
+    return pt_phasors(tape, in[0]);
+}
+
 static pt_tensor *rms_norm(pt_tape *tape, pt_tensor **in) {
     return pt_rms_norm(tape, in[0]);
 }
@@ -174,6 +178,7 @@ static const op_case cases[] = {
     {"attention, averaged and with dropout", attend_and_average, {{9, 34}, {9, 2}, {8, 2}}},
     {"head products", head_products, {{5, 6}, {2, 3}}},
     {"slice", slice, {{5, 4}}},
+    {"phasors", phasors, {{4, 3}}},
     {"rms norm", rms_norm, {{4, 19}}},
     {"gather, then multiply", gather_first, {{9, 2}, {2, 6}}},
     {"multiply, then gather", multiply_first, {{9, 12}, {12, 1}}},

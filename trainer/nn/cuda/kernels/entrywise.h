@@ -37,6 +37,32 @@ PT_KERNEL(multiply) {
     }
 }
 
+typedef struct {
+    const float *angles;
+    size_t cols;
+    float *y; /* [rows, 2 * cols] */
+} pt_phasors_args;
+
+PT_KERNEL(phasors) {
+    float *y = a->y + 2 * at.row * a->cols;
+    PT_FOR_COLS (c, a->cols) {
+        y[c] = cosf(a->angles[at.row * a->cols + c]);
+        y[a->cols + c] = sinf(a->angles[at.row * a->cols + c]);
+    }
+}
+
+typedef struct {
+    const float *y, *dy;
+    size_t cols;
+    pt_target dangles;
+} pt_phasors_backward_args;
+
+PT_KERNEL(phasors_backward) {
+    const float *y = a->y + 2 * at.row * a->cols, *dy = a->dy + 2 * at.row * a->cols;
+    PT_FOR_COLS (c, a->cols)
+        pt_target_add(&a->dangles, at.row, c, dy[a->cols + c] * y[c] - dy[c] * y[a->cols + c]);
+}
+
 /* For each value of the vectors [heads, width]: its row of the block-diagonal matrix, or back from there. */
 typedef struct {
     const float *x;

@@ -34,6 +34,8 @@ typedef enum {
     X(sum_strips, PT_BY_QUADS)                                                                               \
     X(copy, PT_BY_QUADS)                                                                                     \
     X(multiply, PT_BY_COLS)                                                                                  \
+    X(phasors, PT_BY_COLS)                                                                                   \
+    X(phasors_backward, PT_BY_COLS)                                                                          \
     X(block_diagonal, PT_BY_COLS)                                                                            \
     X(block_diagonal_backward, PT_BY_COLS)                                                                   \
     X(rms_norm, PT_BY_WARP)                                                                                  \
