@@ -372,6 +372,16 @@ components:
         exclude:
           $ref: "#/components/schemas/OptionalIds"
           description: More ids to leave out. Unknown ones are ignored.
+        where:
+          description: A condition that the recommended nodes must meet, such as `price < :budget`.
+          type: [string, "null"]
+          minLength: 1
+        parameters:
+          description: The values of the condition's parameters. `IN` takes a list.
+          type: [object, "null"]
+          additionalProperties:
+            type: [string, number, boolean, "null", array]
+            items: {type: [string, number, boolean, "null"]}
         include_known:
           description: Whether a list may have nodes that the id has an edge to.
           type: [boolean, "null"]

@@ -469,7 +469,8 @@ const pt_command pt_commands[] = {
      .help = "Each node or edge once, shuffled; --worker and --workers take a share."},
     {"count", "[QUERY] ", PT_TAKES_ENTITY, run_count, .help = "How many nodes or edges a pass would give."},
     {"nearest",
-     "--export DIR [--count N] [--similarity dot|cosine] [--node_types A,B] [--without_neighbors] "
+     "--export DIR [--count N] [--similarity dot|cosine] [--node_types A,B] [--where CONDITION] [--parameter "
+     "NAME=VALUE] [--without_neighbors] "
      "[--edge_types A,B] [--edge_splits A,B] [--for_each A,B] [--relation NAME] [--heads] [--allow_stale] "
      "[--exact] [--index_dir DIR] [--output FILE] [--overwrite] ",
      PT_MAY_TAKE_IDS, pt_command_nearest,

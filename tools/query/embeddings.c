@@ -7,6 +7,7 @@
 #include "common/io/file.h"
 #include "trainer/export/reader.h"
 #include "trainer/models/queries.h"
+#include "trainer/options/query_options.h"
 #include "trainer/tasks/catalog.h"
 
 #define MEMORY_BYTES ((size_t)1 << 30)
@@ -107,7 +108,7 @@ typedef struct {
     asked_id *asked;      /* by node */
     float *asked_values;  /* by row */
     uint64_t unknown_ids; /* exported ids that the graph lacks */
-    pt_buffer found;
+    pt_buffer found, known;
 } loader_state;
 
 pontis_error *pt_row_spool_add(pt_row_spool *rows, uint64_t node, const float *values, size_t dim) {
@@ -138,7 +139,7 @@ static pontis_error *keep_if_asked(const loader_state *load, uint64_t node, cons
     return err;
 }
 
-static pontis_error *take_row(const loader_state *load, pt_typed_node found, float *values) {
+static pontis_error *take_row(const loader_state *load, pt_typed_node found, bool is_wanted, float *values) {
     pt_embeddings *out = load->out;
     const size_t dim = out->manifest.dim;
     pontis_error *err = NULL;
@@ -148,7 +149,7 @@ static pontis_error *take_row(const loader_state *load, pt_typed_node found, flo
         err = pt_make_query(&out->rule, &out->tape, memcpy(load->query, values, dim * sizeof *values), dim);
         if (!err) err = pt_row_spool_add(&out->queries, found.node, load->query, dim);
     }
-    if (err || !pt_group_has_type(&out->candidate_types, found.type)) return err;
+    if (err || !is_wanted || !pt_group_has_type(&out->candidate_types, found.type)) return err;
     pt_make_candidate(&out->rule, values, dim);
     out->longest = fmax(out->longest, out->rule.is_cosine ? 1 : pt_length(values, dim));
     return pt_row_spool_add(&out->candidates, found.node, values, dim);
@@ -173,15 +174,32 @@ pontis_error *pt_find_typed_nodes(pt_command_context *cmd, const char *const *id
     return err;
 }
 
+/* Gives a byte for each of the found nodes that the graph has. */
+static pontis_error *test_nodes(loader_state *load, size_t rows, const uint8_t **out) {
+    const pt_typed_node *found = load->found.data;
+    pontis_error *err = NULL;
+    load->known.size = 0;
+    for (size_t i = 0; !err && i < rows; i++)
+        if (found[i].node != PONTIS_NO_HANDLE)
+            err = pt_buffer_append(&load->known, &found[i].node, sizeof(uint64_t));
+    if (!err)
+        err = pontis_matches(load->cmd->graph, PONTIS_NODES, load->known.data,
+                             load->known.size / sizeof(uint64_t), load->out->condition, load->cmd->more);
+    *out = pontis_result_values(load->cmd->more);
+    return err;
+}
+
 static pontis_error *take_rows(void *context, const char *const *ids, float *values, size_t rows) {
     loader_state *load = context;
     pontis_error *err = pt_find_typed_nodes(load->cmd, ids, rows, &load->found);
     const pt_typed_node *found = load->found.data;
+    const uint8_t *meets = NULL;
+    if (!err && load->out->condition) err = test_nodes(load, rows, &meets);
     for (size_t i = 0; !err && i < rows; i++)
         if (found[i].node == PONTIS_NO_HANDLE)
             load->unknown_ids++;
         else
-            err = take_row(load, found[i], values + i * load->out->manifest.dim);
+            err = take_row(load, found[i], !meets || *meets++, values + i * load->out->manifest.dim);
     return err;
 }
 
@@ -207,6 +225,14 @@ static pontis_error *refuse_stale(const char *folder, const pt_export_manifest *
                     folder, model_dir);
 }
 
+/* It tests no nodes, so that a mistake is refused before the export is read. */
+static pontis_error *choose_condition(pt_command_context *cmd, pontis_options **out) {
+    if (!cmd->options->where && !cmd->settings.parameter.count) return NULL;
+    pontis_error *err = pt_options_from((pt_named_value[]){{"where", cmd->options->where}, {0}}, out);
+    if (!err) err = pt_parameters_bind_all(*out, cmd->settings.parameter);
+    return err ? err : pontis_matches(cmd->graph, PONTIS_NODES, NULL, 0, *out, cmd->more);
+}
+
 pontis_error *pt_embeddings_open(pt_command_context *cmd, pt_embeddings *out) {
     const char *folder = cmd->settings.export;
     const pt_schema *schema = &cmd->graph->manifest->schema;
@@ -215,6 +241,7 @@ pontis_error *pt_embeddings_open(pt_command_context *cmd, pt_embeddings *out) {
     pontis_error *err = pt_export_manifest_read(folder, &cmd->memory, &out->manifest);
     if (!err && !cmd->settings.allow_stale) err = refuse_stale(folder, &out->manifest, &cmd->memory);
     if (!err) err = choose_rule(cmd, out);
+    if (!err) err = choose_condition(cmd, &out->condition);
     if (!err)
         err = pt_select_types(schema, PT_NODES, cmd->settings.for_each, &cmd->memory, &out->query_types);
     if (!err)
@@ -243,9 +270,11 @@ pontis_error *pt_embeddings_load(pt_command_context *cmd, pt_embeddings *out) {
     if (!err && (!out->queries.count || !out->candidates.count))
         err = PT_ERROR(PT_ENOTFOUND, "%s has none of the graph's nodes%s", folder,
                        !out->queries.count        ? " of the types of --for_each"
+                       : out->condition           ? " that meet --where"
                        : cmd->options->node_types ? " of --node_types"
                                                   : "");
     pt_buffer_free(&load.found);
+    pt_buffer_free(&load.known);
     return err;
 }
 
@@ -264,6 +293,7 @@ pontis_error *pt_row_spool_read(pt_row_spool *rows, size_t dim, uint64_t first, 
 }
 
 void pt_embeddings_free(pt_embeddings *embeddings) {
+    pontis_options_free(embeddings->condition);
     pt_tape_free(&embeddings->tape);
     if (!embeddings->scratch) return;
     free_rows(&embeddings->queries);

@@ -21,7 +21,8 @@ typedef struct {
     pt_tape tape;         /* for making queries */
     const char *relation; /* the name of a knowledge graph's relation, or NULL */
     pt_edge_group query_types, candidate_types;
-    bool *is_exported; /* of each id that was given; one that is not has a query of zeros */
+    pontis_options *condition; /* on candidates, or NULL */
+    bool *is_exported;         /* of each id that was given; one that is not has a query of zeros */
 
     double longest; /* the greatest length of a candidate */
     pt_row_spool queries, candidates;

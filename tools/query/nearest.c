@@ -211,7 +211,7 @@ static bool is_index_faster(const search *job) {
 }
 
 /* Ids use the index of a large export. --for_each reads all of it anyway, and its exact search is so fast
- * that only many queries among many candidates repay an index. */
+ * that only many queries among many candidates repay an index. An index knows nothing of --where. */
 static pontis_error *choose_method(search *job) {
     pt_command_context *cmd = job->cmd;
     pt_embeddings *all = &job->embeddings;
@@ -220,7 +220,7 @@ static pontis_error *choose_method(search *job) {
     pontis_error *err = cmd->node_count ? NULL : pt_embeddings_load(cmd, all);
     const uint64_t size =
         cmd->node_count ? pt_export_rows(&all->manifest) : PT_MIN(all->queries.count, all->candidates.count);
-    if (!err && size >= PT_LARGE_SET && !cmd->settings.exact)
+    if (!err && size >= PT_LARGE_SET && !cmd->settings.exact && !all->condition)
         err = pt_export_index_open(cmd, all, job->top.pool, &job->index);
     if (!err && job->index && cmd->node_count) err = pt_export_index_read_queries(job->index);
     if (!err && job->index) err = choose_effort(job);

@@ -417,3 +417,17 @@ pontis_error *pt_vector_index_search(const pt_vector_index *index, const pt_vect
     if (!err) *found = best.count;
     return err;
 }
+
+pontis_error *pt_vector_index_search_among(const pt_vector_index *index, const pt_vector_query *query,
+                                           const uint64_t *rows, size_t count, pt_match *matches,
+                                           size_t *found) {
+    pt_best best = {.matches = matches, .capacity = query->count};
+    lock_to_read(index);
+    pontis_error *err = measure(query->values, 1, index->set.dim, &(double){0});
+    for (size_t i = 0; !err && best.capacity && i < count; i++)
+        err = pt_vector_scan(&index->set, query, rows[i], rows[i] + 1, &best);
+    unlock(index);
+    pt_best_sort(&best);
+    *found = best.count;
+    return err;
+}

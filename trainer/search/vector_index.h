@@ -36,6 +36,10 @@ void pt_vector_index_remove(pt_vector_index *index, size_t row);
  * small set has none. `pool` may be NULL. */
 pontis_error *pt_vector_index_link(pt_vector_index *index, size_t most, pt_pool *pool, size_t *left);
 
+/* Like the next, but exact, and among only these rows, which are distinct. */
+pontis_error *pt_vector_index_search_among(const pt_vector_index *index, const pt_vector_query *query,
+                                           const uint64_t *rows, size_t count, pt_match *matches,
+                                           size_t *found);
 /* The best first, with a row's number as `node`. There are fewer than wanted only if the set has no more. */
 pontis_error *pt_vector_index_search(const pt_vector_index *index, const pt_vector_query *query,
                                      pt_match *matches, size_t *found);

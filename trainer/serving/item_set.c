@@ -124,22 +124,33 @@ pontis_error *pt_item_set_link(pt_item_set *set, pt_pool *pool) {
     return err;
 }
 
+/* Gives how many of the ids have one. They rise. */
+static size_t find_rows(pt_item_set *set, pt_text_list ids, uint64_t *rows) {
+    size_t count = 0;
+    pthread_rwlock_rdlock(&set->lock);
+    for (size_t i = 0; i < ids.count; i++) {
+        const pt_keyed_row *found = find(set, ids.items[i], &(uint64_t){0});
+        if (found) rows[count++] = found->stamp;
+    }
+    pthread_rwlock_unlock(&set->lock);
+    qsort(rows, count, sizeof *rows, pt_compare_handles);
+    return count;
+}
+
 pontis_error *pt_item_set_search(pt_item_set *set, const float *query, const float *normal, size_t count,
-                                 pt_text_list hidden, pt_buffer *items) {
+                                 pt_text_list hidden, const pt_text_list *among, pt_buffer *items) {
     count = PT_MIN(count, pt_vector_index_count(set->index));
-    uint64_t *rows = malloc((hidden.count + 1) * sizeof *rows), key = 0;
+    uint64_t *rows = malloc((hidden.count + (among ? among->count : 0) + 1) * sizeof *rows);
     pt_match *matches = malloc((count + 1) * sizeof *matches);
     pt_vector_query search = {.values = query, .count = count, .hidden = rows, .normal = normal};
     pontis_error *err = rows && matches ? NULL : pt_out_of_memory();
-    pthread_rwlock_rdlock(&set->lock);
-    for (size_t i = 0; !err && i < hidden.count; i++) {
-        const pt_keyed_row *found = find(set, hidden.items[i], &key);
-        if (found) rows[search.hidden_count++] = found->stamp;
-    }
-    pthread_rwlock_unlock(&set->lock);
     size_t found = 0;
-    if (!err) qsort(rows, search.hidden_count, sizeof *rows, pt_compare_handles);
-    if (!err && count) err = pt_vector_index_search(set->index, &search, matches, &found);
+    if (!err) search.hidden_count = find_rows(set, hidden, rows);
+    if (!err && among)
+        err = pt_vector_index_search_among(set->index, &search, rows + hidden.count,
+                                           find_rows(set, *among, rows + hidden.count), matches, &found);
+    else if (!err && count)
+        err = pt_vector_index_search(set->index, &search, matches, &found);
     pthread_rwlock_rdlock(&set->lock);
     for (size_t i = 0; !err && i < found; i++)
         err = pt_buffer_append(items, &(pt_scored_item){entry_at(set, matches[i].node)->id, matches[i].score},

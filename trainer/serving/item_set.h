@@ -29,6 +29,6 @@ typedef struct {
 } pt_scored_item;
 
 /* Appends the best `count` that are not `hidden` to `items`, or all if there are fewer. `normal` is as in
- * pt_vector_query. */
+ * pt_vector_query. Unless `among` is NULL, only those ids are looked at. */
 pontis_error *pt_item_set_search(pt_item_set *set, const float *query, const float *normal, size_t count,
-                                 pt_text_list hidden, pt_buffer *items);
+                                 pt_text_list hidden, const pt_text_list *among, pt_buffer *items);

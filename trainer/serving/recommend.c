@@ -4,10 +4,12 @@
 #include "client/queries/neighbors.h"
 #include "trainer/serving/call.h"
 #include "trainer/serving/item_catalog.h"
+#include "trainer/serving/wanted_items.h"
 
 #define LISTED_NEIGHBORS 4096 /* a node's other edges are found by asking about each candidate */
 #define MAX_HEAD_PAIRS 20000
-#define SPARE_CANDIDATES 50 /* besides as many again, where scores will change */
+#define LISTED_TO_A_SEARCHED 8 /* items that meet a condition, for each that a search would have to give */
+#define SPARE_CANDIDATES 50    /* besides as many again, where scores will change */
 
 typedef struct {
     pt_scored_item item;
@@ -19,9 +21,10 @@ typedef struct {
     pt_model_runner *runner;
     pt_serving_call *call;
     pontis_graph *graph;
-    bool *is_wanted;        /* of each node type */
-    pt_item_set **sets;     /* likewise, or NULL */
-    uint64_t items_version; /* of the oldest of those */
+    bool *is_wanted;           /* of each node type */
+    pt_item_set **sets;        /* likewise, or NULL */
+    pt_wanted_items *matching; /* likewise */
+    uint64_t items_version;    /* of the oldest of those */
     bool is_by_head, rescores;
     pontis_options *known; /* selects the edges that a node already has */
     pt_buffer excluded;    /* handles, rising */
@@ -48,7 +51,8 @@ static pontis_error *choose_types(recommendation *job) {
     const uint32_t count = pontis_type_count(job->graph, PONTIS_NODES);
     job->is_wanted = pt_arena_alloc(&request->memory, count, sizeof *job->is_wanted);
     job->sets = (pt_item_set **)pt_arena_alloc(&request->memory, count, sizeof(pt_item_set *));
-    if (!job->is_wanted || !job->sets) return pt_out_of_memory();
+    job->matching = pt_arena_alloc(&request->memory, count, sizeof *job->matching);
+    if (!job->is_wanted || !job->sets || !job->matching) return pt_out_of_memory();
     uint32_t named = PONTIS_NO_TYPE, wanted = 0;
     pontis_error *err =
         request->node_type
@@ -59,6 +63,7 @@ static pontis_error *choose_types(recommendation *job) {
     for (uint32_t type = 0; !err && type < count; type++) {
         job->is_wanted[type] =
             request->node_type ? type == named : request->heads || pt_is_recommended(catalog, type);
+        job->matching[type].type = type;
         wanted += job->is_wanted[type];
         if (!job->is_wanted[type] || job->is_by_head) continue;
         err = pt_item_catalog_get(catalog, job->graph, type, &job->sets[type]);
@@ -84,32 +89,29 @@ static pontis_error *add_others(recommendation *job, const uint64_t *nodes, size
     return err;
 }
 
-static pontis_error *list_type(recommendation *job, pontis_graph *stored, uint32_t type) {
-    pontis_options *options = NULL;
+static pontis_error *list_type(recommendation *job, uint32_t type) {
     pontis_result *listed = job->runner->scratch;
-    pontis_error *err = pontis_options_new(&options);
-    if (!err) err = pt_options_set_type(options, stored, PONTIS_NODES, type);
-    if (!err) err = pontis_pass_read(stored, PONTIS_NODES, 0, MAX_HEAD_PAIRS + 1, 0, options, listed);
+    pontis_error *err = pt_list_items(job->call, type, MAX_HEAD_PAIRS + 1, listed);
     if (!err)
         err = pt_buffer_append(&job->nodes, pontis_result_nodes(listed),
                                pontis_result_rows(listed) * sizeof(uint64_t));
-    pontis_options_free(options);
     return err || job->nodes.size / sizeof(uint64_t) * job->call->request.ids.count <= MAX_HEAD_PAIRS
                ? err
                : PT_ERROR(PT_ELIMIT,
                           "this model scores one pair at a time, so the ids times the nodes of the type may "
-                          "be at most %d: ask about fewer, or send your own candidates to /v1/predict",
+                          "be at most %d: ask about fewer, add a \"where\", or send your own candidates to "
+                          "/v1/predict",
                           MAX_HEAD_PAIRS);
 }
 
-/* The nodes that the request brings, and for a pair head all. */
+/* The nodes that the request brings, unless it has a condition, and for a pair head all. */
 static pontis_error *list_others(recommendation *job) {
     pontis_graph *stored = job->call->stored;
     pontis_error *err = NULL;
     for (uint32_t type = 0; !err && job->is_by_head && type < pontis_type_count(stored, PONTIS_NODES); type++)
-        if (job->is_wanted[type]) err = list_type(job, stored, type);
-    for (uint64_t node = pontis_graph_node_limit(stored); !err && node < pontis_graph_node_limit(job->graph);
-         node++)
+        if (job->is_wanted[type]) err = list_type(job, type);
+    for (uint64_t node = pontis_graph_node_limit(stored);
+         !err && !job->call->request.where && node < pontis_graph_node_limit(job->graph); node++)
         err = pt_buffer_append(&job->nodes, &node, sizeof node);
     return err || !job->nodes.size ? err
                                    : add_others(job, job->nodes.data, job->nodes.size / sizeof(uint64_t));
@@ -225,17 +227,43 @@ static pontis_error *offer_items(recommendation *job) {
     return err;
 }
 
-/* Asks for more until enough are left. */
-static pontis_error *search(recommendation *job, pt_item_set *set, const float *query) {
+/* Drops the candidates from `first` on that do not meet the condition. */
+static pontis_error *drop_unwanted(recommendation *job, size_t first) {
+    const size_t count = candidate_count(&job->candidates) - first;
+    if (!count) return NULL;
+    candidate *all = (candidate *)job->candidates.data + first;
+    pontis_error *err = pt_buffer_resize(&job->nodes, count, sizeof(uint64_t));
+    for (size_t i = 0; !err && i < count; i++) ((uint64_t *)job->nodes.data)[i] = all[i].node;
+    if (!err)
+        err = pontis_matches(job->call->stored, PONTIS_NODES, job->nodes.data, count,
+                             job->call->request.condition, job->runner->scratch);
+    size_t kept = 0;
+    for (size_t i = 0; !err && i < count; i++)
+        if (((const uint8_t *)pontis_result_values(job->runner->scratch))[i]) all[kept++] = all[i];
+    job->candidates.size = (first + kept) * sizeof *all;
+    return err;
+}
+
+/* Asks for more until enough are left. Once that is dearer than scoring all that meet the condition, it
+ * scores those. */
+static pontis_error *search(recommendation *job, uint32_t type, const float *query) {
     const size_t first = candidate_count(&job->candidates), count = job->call->request.count;
     const size_t wanted = job->rescores ? 2 * count + SPARE_CANDIDATES : count;
     const pt_text_list hidden = {(const char **)job->hidden_ids.data, job->hidden_ids.size / sizeof(char *)};
+    pt_wanted_items *matching = job->call->request.where ? &job->matching[type] : NULL;
     for (size_t asked = wanted;; asked *= 4) {
         job->items.size = 0;
         job->candidates.size = first * sizeof(candidate);
         pontis_error *err = pt_check_deadline(&job->call->how);
-        if (!err) err = pt_item_set_search(set, query, job->runner->rule.normal, asked, hidden, &job->items);
+        /* Counting may scan the graph, which a condition that many meet does not need. */
+        if (!err && matching && asked > 4 * wanted)
+            err = pt_wanted_items_list(matching, job->call, LISTED_TO_A_SEARCHED * asked);
+        const pt_text_list *among = matching && matching->is_listed ? &matching->ids : NULL;
+        if (!err)
+            err = pt_item_set_search(job->sets[type], query, job->runner->rule.normal, asked, hidden, among,
+                                     &job->items);
         if (!err) err = offer_items(job);
+        if (!err && matching && !among) err = drop_unwanted(job, first);
         if (!err) err = drop_known(job, first);
         if (err || candidate_count(&job->candidates) - first >= wanted ||
             job->items.size / sizeof(pt_scored_item) < asked)
@@ -304,7 +332,7 @@ static pontis_error *recommend(recommendation *job, float *query) {
         err = offer(job, ((const candidate *)job->others.data)[i]);
     if (!err) err = drop_known(job, 0);
     for (uint32_t type = 0; !err && type < pontis_type_count(job->graph, PONTIS_NODES); type++)
-        if (job->sets[type]) err = search(job, job->sets[type], query);
+        if (job->sets[type]) err = search(job, type, query);
     if (!err) err = score_candidates(job, query);
     return err ? err : write_list(job);
 }
@@ -321,6 +349,8 @@ pontis_error *pt_write_recommendations(pt_model_runner *runner, pt_serving_call 
     if (count && !job.is_by_head)
         memcpy(queries, pt_embedding_at(runner, call->first_row), count * dim * sizeof *queries);
     pontis_error *err = runner->model.architecture->query ? pt_require_edge_type(call) : NULL;
+    if (!err && call->request.condition)
+        err = pontis_matches(call->stored, PONTIS_NODES, NULL, 0, call->request.condition, runner->scratch);
     if (!err) err = choose_types(&job);
     const bool is_behind = call->brought.graph || job.items_version != pontis_graph_version(job.graph);
     job.rescores =

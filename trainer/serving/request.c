@@ -93,6 +93,39 @@ static pontis_error *read_count(pt_serving_request *request, yajl_val number, vo
                : refuse("a whole number of at least 1");
 }
 
+static pontis_error *read_value(yajl_val value, const char **out) {
+    *out = YAJL_IS_NUMBER(value)  ? value->u.number.r
+           : YAJL_IS_TRUE(value)  ? "true"
+           : YAJL_IS_FALSE(value) ? "false"
+                                  : YAJL_GET_STRING(value);
+    return *out || YAJL_IS_NULL(value)
+               ? NULL
+               : refuse("a string, a number, true, false or null, or a list of those");
+}
+
+static pontis_error *bind_parameter(pt_serving_request *request, const char *name, yajl_val given) {
+    const size_t count = YAJL_IS_ARRAY(given) ? given->u.array.len : 1;
+    const char **values = (const char **)pt_arena_alloc(&request->memory, count + 1, sizeof *values);
+    pontis_error *err = values ? NULL : pt_out_of_memory();
+    for (size_t i = 0; !err && i < count; i++)
+        err = read_value(YAJL_IS_ARRAY(given) ? given->u.array.values[i] : given, &values[i]);
+    if (!err) err = pontis_options_bind(request->condition, name, values, count);
+    return pt_error_prefix(err, "%s", pt_show(pt_string_view_of(name)).text);
+}
+
+static pontis_error *read_parameters(pt_serving_request *request, yajl_val object, void *member) {
+    if (!YAJL_IS_OBJECT(object)) return refuse("an object");
+    pontis_error *err = object->u.object.len ? pontis_options_new((pontis_options **)member) : NULL;
+    for (size_t i = 0; !err && i < object->u.object.len; i++)
+        err = bind_parameter(request, object->u.object.keys[i], object->u.object.values[i]);
+    return err;
+}
+
+static pontis_error *make_condition(pt_serving_request *request) {
+    pontis_error *err = request->condition ? NULL : pontis_options_new(&request->condition);
+    return err ? err : pontis_options_set(request->condition, "where", request->where);
+}
+
 #define MEMBER(name, reader, endpoints)                                                                      \
     { #name, reader, offsetof(pt_serving_request, name), endpoints }
 
@@ -114,6 +147,8 @@ static const struct {
     MEMBER(exclude, read_id_list, FOR(PT_RECOMMEND)),
     MEMBER(include_known, read_flag, FOR(PT_RECOMMEND)),
     MEMBER(heads, read_flag, FOR(PT_RECOMMEND)),
+    MEMBER(where, read_text, FOR(PT_RECOMMEND)),
+    {"parameters", read_parameters, offsetof(pt_serving_request, condition), FOR(PT_RECOMMEND)},
 };
 
 static pontis_error *refuse_member(pt_serving_request *request, const char *name) {
@@ -156,10 +191,11 @@ pontis_error *pt_serving_request_read(pt_endpoint endpoint, pt_string_view body,
     if (!err && endpoint == PT_RECOMMEND && out->count > PT_MAX_RECOMMENDATIONS / PT_MAX(out->ids.count, 1))
         err = PT_ERROR(PT_ELIMIT, "\"count\" times the number of ids may be at most %d",
                        PT_MAX_RECOMMENDATIONS);
-    return err;
+    return err || !out->where ? err : make_condition(out);
 }
 
 void pt_serving_request_free(pt_serving_request *request) {
     yajl_tree_free(request->tree);
+    pontis_options_free(request->condition);
     pt_arena_free(&request->memory);
 }

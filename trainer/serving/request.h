@@ -2,6 +2,8 @@
  * the format. */
 #pragma once
 
+#include <pontis/pontis.h>
+
 #include "common/base/arena.h"
 #include "common/base/text.h"
 #include "common/json/json.h"
@@ -26,6 +28,8 @@ typedef struct {
     uint64_t count;
     pt_text_list exclude;
     bool heads, include_known;
+    const char *where;
+    pontis_options *condition; /* that and its parameters, or NULL */
 
     yajl_val tree;
     pt_arena memory;

@@ -39,9 +39,12 @@ def duration_text(value: object) -> object:
     return value
 
 
+def value_texts(given: Any) -> list[str | None]:
+    is_list = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
+    return list(map(value_text, given if is_list else [given]))
+
+
 def bind(options: Pointer, parameters: Mapping[str, Any]) -> None:
     for name, given in parameters.items():
-        is_list = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
-        texts = map(value_text, given if is_list else [given])
-        values = [ffi.NULL if text is None else encode(text) for text in texts]
+        values = [ffi.NULL if text is None else encode(text) for text in value_texts(given)]
         call(lib.pontis_options_bind, options, encode(name), values, len(values))

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self, TypeAlias, TypedDict, Unpack
@@ -14,6 +14,7 @@ import urllib3
 from numpy.typing import NDArray
 from urllib3 import exceptions
 
+from ._conditions import value_texts
 from ._errors import (
     BY_STATUS,
     AccessError,
@@ -33,6 +34,7 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     **{name: partial(json_rows, name=name) for name in ("nodes", "edges", "pairs")},
     **dict.fromkeys(("ids", "exclude"), json_ids),
     **dict.fromkeys(("include_known", "heads"), bool),
+    "parameters": lambda given: {name: value_texts(values) for name, values in given.items()},
     "fanouts": lambda given: ",".join(map(str, np.atleast_1d(given))),
 }
 
@@ -199,11 +201,14 @@ class Predictor:
         exclude: Any = None,
         include_known: bool | None = None,
         heads: bool | None = None,
+        where: str | None = None,
+        parameters: Mapping[str, Any] | None = None,
         **members: Unpack[_Members],
     ) -> Recommendations:
         types = {"node_type": node_type, "edge_type": edge_type}
         flags = {"include_known": include_known, "heads": heads}
-        reply = self._ask("recommend", ids=ids, count=count, exclude=exclude, **types, **flags, **members)
+        chosen = {"exclude": exclude, "where": where, "parameters": parameters}
+        reply = self._ask("recommend", ids=ids, count=count, **chosen, **types, **flags, **members)
         return Recommendations(
             reply["model"],
             reply["graph_version"],

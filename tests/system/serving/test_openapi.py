@@ -49,6 +49,8 @@ USES = {  # a value of each member, and a model that takes it
     "count": (2, "link"),
     "exclude": (["item:1", "item:7"], "link"),
     "include_known": (True, "link"),
+    "where": ("brand = 'acme'", "link"),
+    "parameters": ({}, "link"),
     "heads": (True, "distmult"),
 }
 
