@@ -52,12 +52,28 @@ static pontis_error *check_size(const pt_batch *batch) {
     return rows > batch->max_rows ? PT_ERROR(PT_ELIMIT, "a batch has %zu rows of inputs", rows) : NULL;
 }
 
+/* Seeds without any cut-offs share one window, and so can share their neighbours. */
+static void set_window(pt_batch *batch) {
+    const pt_batch_source *source = batch->source;
+    pontis_options *sampling = batch->sampling;
+    const int64_t now = source->clock->now;
+    int64_t *cutoffs = sampling->cutoffs.data, start = 0;
+    for (size_t i = 0; i < sampling->cutoffs.size / sizeof *cutoffs; i++)
+        if (cutoffs[i] == INT64_MAX) cutoffs[i] = now + (now < INT64_MAX);
+    const bool has_start =
+        !sampling->cutoffs.size && !__builtin_sub_overflow(now, source->time_window, &start);
+    snprintf(batch->window_start.text, sizeof batch->window_start.text, "%" PRId64, start);
+    sampling->after = has_start ? batch->window_start.text : NULL;
+    sampling->window = sampling->cutoffs.size ? source->settings->time_window : NULL;
+}
+
 pontis_error *pt_batch_fetch(pt_batch *batch, const char *fanouts) {
     const pt_batch_source *source = batch->source;
     const double started = pt_now();
     batch->nodes = batch->seeds.data;
     batch->node_count = pt_batch_seed_count(batch);
     pontis_error *err = source->find_members ? source->find_members(batch) : NULL;
+    if (source->time_window) set_window(batch);
     if (!err && batch->blocks) {
         err = pontis_sample_blocks(source->inputs->graph, batch->nodes, batch->node_count,
                                    fanouts ? fanouts : source->sampling[batch->training].fanouts.text,

@@ -21,6 +21,8 @@ typedef struct {
     pt_sampling sampling[2];           /* for scoring, and for training. A shallow model's have no hops */
     pt_staging_pool *staging;          /* NULL without a device */
     size_t prefetch;
+    uint64_t time_window;  /* in the graph's unit, or 0 */
+    const pt_clock *clock; /* where that ends for a seed without a time */
 
     /* The task's part: see task.h. */
     const struct pt_model *model; /* only handed on */
@@ -62,6 +64,7 @@ struct pt_batch {
     pt_fetched_inputs inputs; /* of those nodes */
     pt_edge_list *edges;      /* of each hop, if the source has inputs for them */
     double sample_seconds, fetch_seconds;
+    pt_short_text window_start;
 
     pt_staging *staging; /* from pt_batch_stage() */
 };

@@ -139,7 +139,8 @@ static pontis_error *restore_option(pt_settings *settings, const pt_option *opti
 static bool warm_start_leaves(yajl_val description, const pt_options *options, const char *name) {
     static const char changeable[] =
         "seed batch_size metric class_weights balanced_batches node_types edge_types "
-        "target_edge_type negatives recency walk_length walks_per_node window p q metapath";
+        "where edge_where target_where time_window target_edge_type negatives recency walk_length "
+        "walks_per_node window p q metapath";
     if (!strcmp(name, "edge_types") && YAJL_IS_TRUE(pt_json_find(description, EVERY_RELATION))) return true;
     if (!strcmp(name, "seed_shards")) return true; /* it suited that job's workers */
     return pt_name_is_listed(changeable, name) && pt_options_given(options, name);

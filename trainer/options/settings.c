@@ -9,7 +9,8 @@ static const char optional[] =
     "eval_fanouts eval_edge_types aggregator heads bases mlp_layers teleport residual history_gradients "
     "class_weights balanced_batches target_edge_type pairs loss negatives eval_negatives hits walk_length "
     "walks_per_node window p q metapath order refresh gradient_max_age dropout attention_dropout "
-    "regularization recency history_type seed_shards pooling reciprocal output_heads message_dropout";
+    "regularization recency history_type seed_shards pooling reciprocal output_heads message_dropout "
+    "where target_where time_window";
 
 /* No lists: these are saved through pt_option_text(). */
 static const pt_option model_table[] = {
@@ -63,6 +64,14 @@ static const pt_option model_table[] = {
     {"node_types", PT_OPTION_TEXT, MEMBER(node_types), "A,B",
      .help = "Train and score on these types; without it, on all that have labels."},
     {"edge_types", PT_OPTION_TEXT, MEMBER(edge_types), "A,B", .help = "Follow only edges of these types."},
+    {"where", PT_OPTION_TEXT, MEMBER(where), "CONDITION",
+     .help = "Train and score on the nodes that meet this, such as \"country = 'DE' and age >= 18\"."},
+    {"edge_where", PT_OPTION_TEXT, MEMBER(edge_where), "CONDITION",
+     .help = "Follow, and learn from, only edges that meet this."},
+    {"target_where", PT_OPTION_TEXT, MEMBER(target_where), "CONDITION",
+     .help = "Predict the edges that meet this; without it, those that meet --edge_where."},
+    {"time_window", PT_OPTION_TEXT, MEMBER(time_window), "DURATION",
+     .help = "An example sees only the edges of so long before it, such as 30d. It implies --temporal."},
     {"eval_edge_types", PT_OPTION_TEXT, MEMBER(eval_edge_types), "A,B",
      .help = "Follow edges of these types instead when scoring and exporting."},
     {"eval_fanouts", PT_OPTION_TEXT, MEMBER(eval_fanouts), "N,N",

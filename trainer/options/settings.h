@@ -16,6 +16,7 @@ typedef struct {
     pt_options model_options;
     uint64_t restored; /* a bit for each that a saved model gave, not the user */
     const char *model, *task, *fanouts, *features, *node_types, *edge_types;
+    const char *where, *edge_where, *target_where, *time_window;
     const char *numerical, *categorical, *edge_features, *example_features;
     uint64_t dim, embedding_dim, batch_size, seed_shards, seed;
     bool normalize_features, standardize, id_embedding, weighted, replace, temporal, recent;
@@ -47,6 +48,11 @@ typedef struct {
 /* With --recency: what an edge counts for if its node has so many `later` ones. */
 static inline double pt_recency_weight(const pt_settings *settings, uint64_t later) {
     return (double)settings->recency / (double)(settings->recency + later);
+}
+
+/* What an edge must meet to be an example, or NULL. */
+static inline const char *pt_target_condition(const pt_settings *settings) {
+    return settings->target_where ? settings->target_where : settings->edge_where;
 }
 
 /* Only sets up the two tables: their defaults and their texts are left to pt_program_main(). */

@@ -45,8 +45,10 @@ static pontis_error *pick_cold_rows(const pt_batch *batch, const uint64_t *stamp
     pontis_options *followed = NULL;
     pontis_error *err = pt_error_first(pontis_result_new(&described), pontis_result_new(&counted));
     if (!err)
-        err =
-            pt_options_from((pt_named_value[]){{"edge_types", batch->sampling->edge_types}, {0}}, &followed);
+        err = pt_options_from((pt_named_value[]){{"edge_types", batch->sampling->edge_types},
+                                                 {"edge_where", batch->sampling->edge_where},
+                                                 {0}},
+                              &followed);
     if (!err && seeds) err = pontis_options_set_cutoffs(followed, cutoffs, count);
     if (!err && count) err = pontis_describe_nodes(graph, cold, count, described);
     if (!err && count) err = pontis_degrees(graph, cold, count, followed, counted);

@@ -109,5 +109,9 @@ static pontis_error *open_task(pt_model *model) {
 static const pt_named_value defaults[] = {
     {"learning_rate", "0.001"}, {"dropout", "0"}, {"weight_decay", "0"}, {0}};
 
-const pt_learning_task pt_dgi_task = {
-    .defaults = defaults, .open = open_task, .prepare = prepare, .loss = loss, .embed = embed};
+const pt_learning_task pt_dgi_task = {.options = "where",
+                                      .defaults = defaults,
+                                      .open = open_task,
+                                      .prepare = prepare,
+                                      .loss = loss,
+                                      .embed = embed};

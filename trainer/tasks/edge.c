@@ -49,19 +49,20 @@ static pontis_error *open_task(pt_model *model) {
 
 static const pt_named_value defaults[] = {{"fanouts", "20"}, {"batch_size", "128"}, {0}};
 
-const pt_learning_task pt_edge_task = {.options = "class_weights balanced_batches temporal target_edge_type "
-                                                  "example_features pair_head pair_past seed_shards",
-                                       .defaults = defaults,
-                                       .examples = PONTIS_EDGES,
-                                       .has_pair_head = true,
-                                       .state_bytes = sizeof(pt_label_stats),
-                                       .batch_bytes = sizeof(pt_head_batch),
-                                       .open = open_task,
-                                       .close = pt_label_stats_free,
-                                       .release_batch = pt_pair_head_release,
-                                       .prepare = prepare,
-                                       .head = pt_pair_head_forward,
-                                       .declare = pt_pair_head_declare,
-                                       .loss = pt_label_loss,
-                                       .calibrate = pt_calibrate,
-                                       .predict = pt_label_predict};
+const pt_learning_task pt_edge_task = {
+    .options = "class_weights balanced_batches temporal time_window target_edge_type target_where "
+               "example_features pair_head pair_past seed_shards",
+    .defaults = defaults,
+    .examples = PONTIS_EDGES,
+    .has_pair_head = true,
+    .state_bytes = sizeof(pt_label_stats),
+    .batch_bytes = sizeof(pt_head_batch),
+    .open = open_task,
+    .close = pt_label_stats_free,
+    .release_batch = pt_pair_head_release,
+    .prepare = prepare,
+    .head = pt_pair_head_forward,
+    .declare = pt_pair_head_declare,
+    .loss = pt_label_loss,
+    .calibrate = pt_calibrate,
+    .predict = pt_label_predict};

@@ -227,7 +227,7 @@ static const pt_named_value defaults[] = {{"pooling", "mean"},
                                           {"node_types", PT_GRAPH_TYPE},
                                           {0}};
 
-const pt_learning_task pt_graph_task = {.options = "pooling class_weights balanced_batches",
+const pt_learning_task pt_graph_task = {.options = "where pooling class_weights balanced_batches",
                                         .defaults = defaults,
                                         .examples = PONTIS_NODES,
                                         .labels_seeds = true,

@@ -252,7 +252,8 @@ pontis_error *pt_labels_open(pt_model *model) {
         const pt_named_value selection[] = {{of_nodes ? "node_types" : "edge_types", types.data},
                                             {of_nodes ? "node_splits" : "edge_splits", pt_split_names[split]},
                                             {0}};
-        err = pt_model_options(model, selection, &model->objective.passes[split]);
+        err = types.size ? pt_model_select_pass(model, split, model->task->examples, selection)
+                         : pt_model_options(model, selection, &model->objective.passes[split]);
     }
     pt_buffer_free(&types);
     return err;

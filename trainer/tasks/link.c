@@ -161,10 +161,11 @@ static pontis_error *open_lightgcn(pt_model *model) {
 
 static const pt_named_value defaults[] = {{"loss", "softmax"}, {"weight_decay", "0"}, {0}};
 
-#define LINK_OPTIONS "target_edge_type loss negatives eval_negatives hits recency seed_shards"
+#define LINK_OPTIONS "target_edge_type target_where loss negatives eval_negatives hits recency seed_shards"
 #define LINK_STEPS                                                                                           \
     .batch_bytes = sizeof(pt_pair_batch), .release_batch = pt_pairs_release, .prepare = prepare,             \
     .loss = pt_link_task_loss, .score = pt_link_ranking_score
 
-const pt_learning_task pt_link_task = {LINK_OPTIONS " temporal", defaults, .open = open_task, LINK_STEPS};
+const pt_learning_task pt_link_task = {LINK_OPTIONS " temporal time_window", defaults, .open = open_task,
+                                       LINK_STEPS};
 const pt_learning_task pt_lightgcn_task = {LINK_OPTIONS, .open = open_lightgcn, LINK_STEPS};

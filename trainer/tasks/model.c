@@ -6,6 +6,7 @@
 #include "trainer/models/relations.h"
 #include "trainer/tasks/catalog.h"
 #include "trainer/tasks/cold_rows.h"
+#include "trainer/tasks/conditions.h"
 #include "trainer/tasks/edge_labels.h"
 #include "trainer/tasks/events.h"
 #include "trainer/tasks/learned_examples.h"
@@ -39,9 +40,21 @@ static pontis_error *choose_sampling(pt_model *model, bool training) {
                                                                : settings->fanouts;
     const bool has_edge_inputs = model->batches.edge_inputs;
     const bool has_times = model->edge_inputs.clock || (model->task->has_pair_head && settings->temporal);
-    enum { EDGE_TYPES, WEIGHTED, REPLACE, ORDER, WITH_EDGES, WITH_TYPES, WITH_WEIGHTS, WITH_TIMES, PLANNED };
+    enum {
+        EDGE_TYPES,
+        EDGE_WHERE,
+        WEIGHTED,
+        REPLACE,
+        ORDER,
+        WITH_EDGES,
+        WITH_TYPES,
+        WITH_WEIGHTS,
+        WITH_TIMES,
+        PLANNED
+    };
     *sampling = (pt_sampling){
         .options = {[EDGE_TYPES] = {"edge_types", types},
+                    [EDGE_WHERE] = {"edge_where", settings->edge_where},
                     [WEIGHTED] = {"weighted", settings->weighted ? "true" : NULL},
                     [ORDER] = {"order", settings->recent ? "recent" : NULL},
                     [WITH_EDGES] = {"with_edges", has_edge_inputs ? "true" : NULL},
@@ -90,6 +103,7 @@ pontis_error *pt_model_init(pt_model *model, pt_settings *settings, pt_device *d
     const pt_learning_task *task = model->task;
     model->batches = (pt_batch_source){.settings = settings,
                                        .inputs = &model->inputs,
+                                       .clock = &model->clock,
                                        .model = model,
                                        .own_bytes = task->batch_bytes,
                                        .prepare = task->prepare,
@@ -99,6 +113,11 @@ pontis_error *pt_model_init(pt_model *model, pt_settings *settings, pt_device *d
                                  architecture->layer ? encoder_options : NULL,
                                  architecture->layer && !architecture->reads_only_ids ? input_options : NULL};
     err = pt_settings_refuse_unused(settings, taken, PT_COUNT(taken));
+    if (!err && settings->time_window)
+        err = pt_settings_suggest(settings, (const pt_named_value[]){{"temporal", "true"}, {0}});
+    if (!err && settings->time_window && !settings->temporal)
+        err =
+            PT_ERROR(PT_EINVAL, "--time_window counts back from each example's time, so it needs --temporal");
     if (!err && architecture->keeps_history && (settings->temporal || task != &pt_node_task))
         err = PT_ERROR(
             PT_EINVAL,
@@ -156,7 +175,10 @@ pontis_error *pt_model_options_by_type(pt_model *model, const pt_named_value *va
 pontis_error *pt_model_select_pass(pt_model *model, pontis_split split, pontis_entity entity,
                                    const pt_named_value *values) {
     pontis_options **pass = &model->objective.passes[split];
+    const char *condition =
+        entity == PONTIS_NODES ? model->settings->where : pt_target_condition(model->settings);
     pontis_error *err = pt_model_options(model, values, pass);
+    if (!err && condition) err = pt_conditions_narrow_examples(model, split, entity, condition);
     return err ? err : pontis_pass_length(model->graph, entity, *pass, &model->objective.seeds[split]);
 }
 
@@ -241,9 +263,10 @@ static pontis_error *open_edge_inputs(pt_model *model, const pt_input_setup *set
     const pt_settings *settings = model->settings;
     const bool has_names = settings->edge_features && *settings->edge_features,
                has_head = model->task->has_pair_head;
-    pontis_error *err = (has_names || has_head) && pontis_graph_has_edge_times(model->graph)
-                            ? pt_clock_set(&model->clock, setup)
-                            : NULL;
+    pontis_error *err =
+        (has_names || has_head || settings->time_window) && pontis_graph_has_edge_times(model->graph)
+            ? pt_clock_set(&model->clock, setup)
+            : NULL;
     if (!err && (has_names || has_head)) err = pt_events_require_directions(model);
     if (!err && has_names) {
         model->batches.edge_inputs = &model->edge_inputs;
@@ -269,6 +292,7 @@ static pontis_error *open_parts(pt_model *model) {
                             .reads_members = model->task->pool != NULL};
     model->objective.state = pt_arena_alloc(&model->objective.memory, 1, model->task->state_bytes + 1);
     pontis_error *err = model->objective.state ? pt_temporal_choose(model) : pt_out_of_memory();
+    if (!err) err = pt_conditions_check(model);
     if (!err) err = pt_edge_labels_check(model);
     if (!err) err = model->task->open(model);
     if (!err && model->layers) err = pt_events_suggest_inputs(model);
@@ -279,7 +303,7 @@ static pontis_error *open_parts(pt_model *model) {
         err = model->architecture->reads_only_ids ? pt_cold_rows_open(model) : pt_inputs_open(&setup);
     if (!err && model->layers) err = open_edge_inputs(model, &setup);
     if (!err && model->task == &pt_node_task && !model->settings->weighted && !model->batches.edge_inputs &&
-        !model->may_move)
+        !model->settings->edge_where && !model->may_move)
         pontis_graph_shed_edge_weights(model->graph);
     if (!err && model->architecture->has_relations)
         err = pt_relations_choose(model->graph, model->settings, model->saved != NULL,
@@ -343,6 +367,7 @@ void pt_model_view(const pt_model *model, pt_model *view) {
     *view = *model;
     view->batches.model = view;
     view->batches.inputs = &view->inputs;
+    view->batches.clock = &view->clock;
     if (view->batches.edge_inputs) view->batches.edge_inputs = &view->edge_inputs;
     if (view->edge_inputs.clock) view->edge_inputs.clock = &view->clock;
 }
@@ -353,8 +378,10 @@ void pt_model_look_at(pt_model *view, pontis_graph *graph) {
 }
 
 uint64_t pt_model_version(const pt_model *model) {
-    return model->batches.edge_inputs || model->settings->recent || pt_learns_events(model) ||
-                   model->task->pool || pontis_graph_version(model->graph)
+    const pt_settings *settings = model->settings;
+    return model->batches.edge_inputs || settings->recent || pt_learns_events(model) || settings->where ||
+                   pt_target_condition(settings) || settings->time_window || model->task->pool ||
+                   pontis_graph_version(model->graph)
                ? 2
                : pt_inputs_version(&model->inputs);
 }

@@ -82,7 +82,7 @@ pontis_error *pt_model_offer_metrics(pt_model *model, unsigned offered, pt_metri
 pontis_error *pt_model_options(pt_model *model, const pt_named_value *values, pontis_options **out);
 /* and an array of them, with one for each node type that selects only its nodes. */
 pontis_error *pt_model_options_by_type(pt_model *model, const pt_named_value *values, pontis_options ***out);
-/* Sets the objective's pass over a split, and its length. */
+/* Sets the objective's pass over a split, and its length. It adds the user's condition on examples. */
 pontis_error *pt_model_select_pass(pt_model *model, pontis_split split, pontis_entity entity,
                                    const pt_named_value *values);
 /* For a task's `prepare`: reads the batch's part of that pass into its `read`. */

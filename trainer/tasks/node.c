@@ -16,13 +16,14 @@ static pontis_error *open_task(pt_model *model) {
     return pt_label_task_open(model);
 }
 
-const pt_learning_task pt_node_task = {.options = "class_weights balanced_batches temporal seed_shards",
-                                       .examples = PONTIS_NODES,
-                                       .labels_seeds = true,
-                                       .state_bytes = sizeof(pt_label_stats),
-                                       .open = open_task,
-                                       .close = pt_label_stats_free,
-                                       .prepare = prepare,
-                                       .loss = pt_label_loss,
-                                       .calibrate = pt_calibrate,
-                                       .predict = pt_label_predict};
+const pt_learning_task pt_node_task = {
+    .options = "where class_weights balanced_batches temporal time_window seed_shards",
+    .examples = PONTIS_NODES,
+    .labels_seeds = true,
+    .state_bytes = sizeof(pt_label_stats),
+    .open = open_task,
+    .close = pt_label_stats_free,
+    .prepare = prepare,
+    .loss = pt_label_loss,
+    .calibrate = pt_calibrate,
+    .predict = pt_label_predict};

@@ -92,8 +92,11 @@ static pontis_error *select_meetings(const pt_batch *batch, pontis_options **out
         if (is_followed && !pt_is_added_reverse(graph, type))
             err = pt_type_list_add(&types, pontis_type_name(graph, PONTIS_EDGES, type));
     }
-    const pt_named_value visible[] = {
-        {"edge_types", types.data}, {"edge_splits", batch->sampling->edge_splits}, {0}};
+    const pt_named_value visible[] = {{"edge_types", types.data},
+                                      {"edge_splits", batch->sampling->edge_splits},
+                                      {"edge_where", batch->sampling->edge_where},
+                                      {"window", batch->model->settings->time_window},
+                                      {0}};
     if (!err) err = pt_options_from(visible, out);
     pt_buffer_free(&types);
     pt_arena_free(&memory);

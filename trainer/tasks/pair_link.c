@@ -124,16 +124,17 @@ static const pt_named_value defaults[] = {
     {"fanouts", "20"}, {"batch_size", "128"}, {"negatives", "2"},    {"eval_negatives", "10"},
     {"hits", "1,3"},   {"loss", "sigmoid"},   {"weight_decay", "0"}, {0}};
 
-const pt_learning_task pt_pair_link_task = {
-    .options = "target_edge_type loss negatives eval_negatives hits temporal pair_head pair_past seed_shards",
-    .defaults = defaults,
-    .has_pair_head = true,
-    .batch_bytes = sizeof(pt_head_batch),
-    .state_bytes = sizeof(rivals),
-    .open = open_task,
-    .close = close_task,
-    .release_batch = pt_pair_head_release,
-    .prepare = prepare,
-    .head = pt_pair_head_forward,
-    .declare = pt_pair_head_declare,
-    .loss = loss};
+const pt_learning_task pt_pair_link_task = {.options =
+                                                "target_edge_type target_where loss negatives eval_negatives "
+                                                "hits temporal time_window pair_head pair_past seed_shards",
+                                            .defaults = defaults,
+                                            .has_pair_head = true,
+                                            .batch_bytes = sizeof(pt_head_batch),
+                                            .state_bytes = sizeof(rivals),
+                                            .open = open_task,
+                                            .close = close_task,
+                                            .release_batch = pt_pair_head_release,
+                                            .prepare = prepare,
+                                            .head = pt_pair_head_forward,
+                                            .declare = pt_pair_head_declare,
+                                            .loss = loss};

@@ -8,6 +8,8 @@ static pontis_error *count_later_edges(pt_batch *batch, const pt_pair *pairs, si
     pt_pair_batch *own = batch->own;
     const char *types = batch->model->objective.passes[PONTIS_SPLIT_TRAIN]->edge_types;
     pontis_error *err = pt_pairs_select(batch, pairs, 0, (pt_named_value){"edge_types", types});
+    const char *condition = pt_target_condition(batch->model->settings);
+    if (!err && condition) err = pontis_options_set(own->options, "edge_where", condition);
     if (!err) err = pt_buffer_resize(&own->sources, count, sizeof(uint64_t));
     if (!err) err = pt_buffer_resize(&own->others, count, sizeof(uint64_t));
     if (err) return err;

@@ -26,6 +26,8 @@ static pontis_error *read_edges(const pt_batch *batch, const pt_pair *pair, pt_b
     uint64_t total = 0;
     pontis_error *err =
         pt_pairs_select(batch, pair, PT_KNOWN_EDGES, (pt_named_value){"edge_splits", "train"});
+    const char *condition = pt_target_condition(batch->model->settings);
+    if (!err && condition) err = pontis_options_set(own->options, "edge_where", condition);
     if (!err) err = pontis_pass_length(graph, PONTIS_EDGES, own->options, &total);
     for (uint64_t first = 0; !err && first < PT_MIN(total, MAX_EDGES); first += EDGES_AT_ONCE) {
         err = pt_check_stop();

@@ -391,6 +391,7 @@ static pontis_error *open_walks(pt_model *model) {
     objective->if_empty = "there is no node to start a walk from";
     const pt_short_text p = pt_double_text(settings->p), q = pt_double_text(settings->q);
     const pt_named_value walks[] = {{"edge_types", settings->edge_types},
+                                    {"edge_where", settings->edge_where},
                                     {"metapath", settings->metapath},
                                     {"weighted", settings->weighted ? "true" : NULL},
                                     {"p", p.text},
@@ -428,7 +429,7 @@ static pontis_error *open_line(pt_model *model) {
 static const pt_named_value defaults[] = {
     {"dim", "128"}, {"optimizer", "sgd"}, {"learning_rate", "0.025"}, {"weight_decay", "0"}, {0}};
 
-const pt_learning_task pt_walk_task = {.options = "walk_length walks_per_node window negatives",
+const pt_learning_task pt_walk_task = {.options = "where walk_length walks_per_node window negatives",
                                        .defaults = defaults,
                                        .state_bytes = sizeof(proximity_state),
                                        .batch_bytes = sizeof(corpus_batch),

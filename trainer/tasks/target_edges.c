@@ -17,8 +17,12 @@ pontis_error *pt_target_edges_select(pt_model *model, const char *types, pontis_
         err = pt_model_select_pass(model, split, PONTIS_EDGES, selection);
     }
     if (!err && counts[PONTIS_SPLIT_VALID] + counts[PONTIS_SPLIT_TEST])
-        err = pt_model_options(
-            model, (pt_named_value[]){{"edge_types", types}, {"edge_splits", "valid,test"}, {0}}, held_out);
+        err = pt_model_options(model,
+                               (pt_named_value[]){{"edge_types", types},
+                                                  {"edge_where", pt_target_condition(model->settings)},
+                                                  {"edge_splits", "valid,test"},
+                                                  {0}},
+                               held_out);
     pt_buffer_free(&usual);
     return err;
 }

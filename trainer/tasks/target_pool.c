@@ -30,6 +30,7 @@ static pontis_error *add_targets(pt_target_pool *pool, const pt_model *model) {
 pontis_error *pt_target_pool_fill(pt_target_pool *pool, const pt_model *model, const char *splits) {
     const pt_named_value selection[] = {
         {"edge_types", model->objective.passes[PONTIS_SPLIT_TRAIN]->edge_types},
+        {"edge_where", pt_target_condition(model->settings)},
         {"edge_splits", splits},
         {0}};
     pontis_options *pass = NULL;

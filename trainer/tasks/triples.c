@@ -302,7 +302,7 @@ static const pt_named_value defaults[] = {{"loss", "softmax"},    {"optimizer", 
                                           {"batch_size", "1024"}, {0}};
 
 const pt_learning_task pt_triples_task = {
-    .options = "target_edge_type loss negatives eval_negatives hits regularization reciprocal",
+    .options = "target_edge_type target_where loss negatives eval_negatives hits regularization reciprocal",
     .defaults = defaults,
     .state_bytes = sizeof(triples_state),
     .batch_bytes = sizeof(triple_batch),

@@ -67,8 +67,10 @@ static pontis_error *open_task(pt_model *model) {
     pt_objective *objective = &model->objective;
     unsupervised_state *state = objective->state;
     const pt_named_value starts[] = {{"node_types", settings->node_types}, {0}};
-    const pt_named_value walks[] = {
-        {"edge_types", settings->edge_types}, {"weighted", settings->weighted ? "true" : NULL}, {0}};
+    const pt_named_value walks[] = {{"edge_types", settings->edge_types},
+                                    {"edge_where", settings->edge_where},
+                                    {"weighted", settings->weighted ? "true" : NULL},
+                                    {0}};
     pontis_error *err = check_pairs(settings);
     if (!err) err = pt_link_task_open(model, settings->edge_types);
     if (!err) err = pt_model_options(model, walks, &state->walks);
@@ -88,7 +90,7 @@ static const pt_named_value defaults[] = {{"walk_length", TEXT(USUAL_WALK_LENGTH
                                           {0}};
 
 const pt_learning_task pt_unsupervised_task = {
-    .options = "pairs walk_length window loss negatives eval_negatives hits seed_shards",
+    .options = "where pairs walk_length window loss negatives eval_negatives hits seed_shards",
     .defaults = defaults,
     .state_bytes = sizeof(unsupervised_state),
     .batch_bytes = sizeof(pt_pair_batch),
