@@ -17,8 +17,10 @@ pontis_error *pt_subset_add(pt_subset *set, pt_subset_word word) {
 
 PT_VECTORIZED static uint64_t member_at(const pt_subset *set, uint64_t rank) {
     const uint64_t *before = set->before.data;
-    size_t at = 0;
-    for (size_t count = pt_subset_word_count(set); count > 1; count -= count / 2)
+    /* Each word has a member, so in a sparse set the rank all but names its word. */
+    const size_t words = pt_subset_word_count(set);
+    size_t at = rank - PT_MIN(rank, set->count - words);
+    for (size_t count = PT_MIN(rank + 1, words) - at; count > 1; count -= count / 2)
         at += before[at + count / 2] <= rank ? count / 2 : 0;
     const pt_subset_word word = ((const pt_subset_word *)set->words.data)[at];
     return 64 * word.number + pt_select_bit(word.bits, rank - before[at]);

@@ -97,7 +97,7 @@ void pt_population_total(pt_population *population) {
 uint64_t pt_population_rank(const pt_population *population, uint64_t index) {
     const pt_range *range = population->ranges;
     for (size_t count = population->range_count; count > 1; count -= count / 2)
-        range += range[count / 2 - 1].count_so_far <= index ? count / 2 : 0;
+        range += -(size_t)(range[count / 2 - 1].count_so_far <= index) & count / 2; /* with no branch */
     return range->first + range->count - (range->count_so_far - index);
 }
 

@@ -20,6 +20,7 @@ typedef struct {
     pt_device_options device_options;
     uint64_t batches; /* 0: an epoch */
     uint64_t test_batches;
+    const char *edge_where;
     pt_request_settings requests;
     pontis_graph *graph;
     pt_json_writer json; /* a workload adds its figures to the open object */
@@ -27,8 +28,8 @@ typedef struct {
 
 typedef pontis_error *pt_workload(pt_bench *bench);
 pt_workload pt_bench_sample, pt_bench_sample_weighted, pt_bench_sample_temporal, pt_bench_sample_recent,
-    pt_bench_hub, pt_bench_load, pt_bench_walk, pt_bench_node2vec, pt_bench_train, pt_bench_stream,
-    pt_bench_grow_hub, pt_bench_requests, pt_bench_limits;
+    pt_bench_hub, pt_bench_matches, pt_bench_load, pt_bench_walk, pt_bench_node2vec, pt_bench_train,
+    pt_bench_stream, pt_bench_grow_hub, pt_bench_requests, pt_bench_limits;
 
 /* A workload that takes batches from a loader. */
 typedef struct {

@@ -21,6 +21,8 @@ static const workload workloads[] = {
      pt_bench_sample_temporal},
     {{"sample_recent", "sample_temporal, taking the latest edges."}, pt_bench_sample_recent},
     {{"hub", "Ten neighbours of the node 0 under random cut-offs, drawn or the latest."}, pt_bench_hub},
+    {{"matches", "1,000 draws among the nodes with some \"code\", which is another in each call."},
+     pt_bench_matches},
     {{"load", "Sample, and gather the features of every node."}, pt_bench_load},
     {{"walk", "Uniform walks of 80 steps from 100,000 nodes."}, pt_bench_walk},
     {{"node2vec", "walk, with p = 0.5 and q = 2."}, pt_bench_node2vec},
@@ -41,6 +43,8 @@ static const pt_option bench_table[] = {
      .help = "Batches to time; without it, an epoch."},
     {"test_batches", PT_OPTION_COUNT, offsetof(pt_bench, test_batches), "N",
      .help = "Batches of test nodes that train scores; without it, all."},
+    {"edge_where", PT_OPTION_TEXT, offsetof(pt_bench, edge_where), "CONDITION",
+     .help = "For sample, sample_weighted and load: follow only the edges that meet this."},
     {0},
 };
 
@@ -106,6 +110,9 @@ static pontis_error *run(pt_program *program, void *context) {
     if (program->arguments.count != 1) return PT_ERROR(PT_EINVAL, "name one workload");
     pontis_error *err = NULL;
     const workload *chosen = pt_catalog_find(&catalog, program->arguments.items[0], &err);
+    if (!err && bench->edge_where && chosen->run != pt_bench_sample &&
+        chosen->run != pt_bench_sample_weighted && chosen->run != pt_bench_load)
+        err = PT_ERROR(PT_EINVAL, "the workload %s takes no --edge_where", chosen->entry.name);
     if (!err && chosen->run != pt_bench_train && bench->device_options.options.given)
         err = PT_ERROR(PT_EINVAL, "only the workload train runs on a device");
     if (!bench->conf.threads) bench->conf.threads = pt_cpu_count();

@@ -5,6 +5,7 @@
 
 typedef struct {
     pontis_graph *graph;
+    const char *edge_where;
     pt_named_value extra;
     pontis_loader *loader;
 } sampling;
@@ -19,6 +20,7 @@ static pontis_error *open_loader(void *context, uint64_t first_batch, uint64_t c
                                      {"batch_size", size.text},
                                      {"first_batch", first.text},
                                      {"epochs", epochs.text},
+                                     {"edge_where", what->edge_where},
                                      what->extra,
                                      {0}};
     pontis_options *options = NULL;
@@ -45,7 +47,7 @@ static pontis_error *time_sampling(pt_bench *bench, pt_named_value extra) {
     const pt_batch_work work = {.open = open_loader,
                                 .next = take_batch,
                                 .close = close_loader,
-                                .context = &(sampling){bench->graph, extra, NULL}};
+                                .context = &(sampling){bench->graph, bench->edge_where, extra, NULL}};
     return pt_time_batches(bench, &work, &timing);
 }
 
