@@ -45,10 +45,8 @@ def cora(tmp_path_factory):
 
 
 def test_the_loaders(python, tmp_path, report):
-    checks = [
-        Path(__file__).with_name(name)
-        for name in ("pyg_checks.py", "pyg_edge_checks.py", "pyg_spelling_checks.py", "pyg_update_checks.py")
-    ]
+    kinds = "", "edge_", "filter_", "spelling_", "update_"
+    checks = [Path(__file__).with_name(f"pyg_{kind}checks.py") for kind in kinds]
     done = python("-m", "pytest", "-q", "--noconftest", f"--basetemp={tmp_path}/checks", *checks, status=None)
     assert not done.returncode, done.stdout + done.stderr
     report(done.stdout.splitlines()[-1])

@@ -7,7 +7,8 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, Literal, TypedDict
+from datetime import timedelta
+from typing import Any, Literal
 
 import numpy as np
 import torch.distributed
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from .._errors import DataError, InvalidError
 from .._graph import Graph
 from .._native import call, call_out, encode, lib
-from .._options import Fanouts, Names, fanouts_text, joined, native_options
+from .._options import EdgeChoice, Fanouts, Names, fanouts_text, joined, native_options
 from .._results import Blocks
 from .._shares import Share
 from ._convert import Converter
@@ -24,11 +25,20 @@ from ._hops import RelationSampler
 from ._relations import Relation, counts_by_relation, empty_relations
 
 EPOCH_OPTIONS = ("batch_size", "shuffle", "drop_last", "seed", "rank", "world_size", "threads", "transform")
-SAMPLE_OPTIONS = ("edge_types", "edge_splits", "weighted", "replace", "order")
+FILTER_OPTIONS = (
+    "edge_types",
+    "edge_splits",
+    "edge_where",
+    "neighbor_where",
+    "parameters",
+    "after",
+    "window",
+)
+SAMPLE_OPTIONS = (*FILTER_OPTIONS, "weighted", "replace", "order")
 WAY_OUT = "or let examples see their future with temporal=False"
 
 
-class Options(TypedDict, total=False):
+class Options(EdgeChoice, total=False):
     """docs/reference/python-api.md describes them."""
 
     batch_size: int
@@ -38,8 +48,8 @@ class Options(TypedDict, total=False):
     rank: int
     world_size: int
     threads: int
-    edge_types: Names
-    edge_splits: Names
+    neighbor_where: str | None
+    window: int | str | timedelta | np.timedelta64 | None
     weighted: bool
     replace: bool
     order: Literal["stored", "weight", "recent"]
@@ -158,6 +168,7 @@ class EpochLoader:
         elif by_type:
             raise InvalidError("num_neighbors by edge type needs HeteroData: leave hetero out")
         self._sampling = {name: options[name] for name in SAMPLE_OPTIONS if name in options}
+        self._sampling["where"] = self._sampling.pop("neighbor_where", None)
         self._sampling.update(self._converter.details)
         self._sample((), 0)  # so that a wrong option is refused here
 
@@ -213,9 +224,12 @@ class EpochLoader:
         return shuffled
 
     def _sample(self, seeds: Any, seed: int, **more: Any) -> Blocks:
+        options = self._sampling | more
+        if more.get("cutoffs", ()) is None and self.temporal:  # to see what the cut-offs hide
+            options["window"] = None
         if self._sampler:
-            return self._sampler.sample(seeds, seed, **self._sampling, **more)
-        return self.graph.sample(seeds, self._fanouts, seed=seed, expand_once=True, **self._sampling, **more)
+            return self._sampler.sample(seeds, seed, **options)
+        return self.graph.sample(seeds, self._fanouts, seed=seed, expand_once=True, **options)
 
     def _require_visible_edges(self) -> None:
         """It ends at the first batch with an edge, so only a refusal costs a whole epoch."""

@@ -1,6 +1,9 @@
 """The keywords that PyG's loaders share, as ours. One that would change results is honoured or refused."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+import torch
 
 from .._errors import InvalidError
 from .._schema import Schema
@@ -62,8 +65,28 @@ def translate(schema: Schema, given: Any) -> dict[str, Any]:
     return options
 
 
+def _copy_of(value: Any) -> Any:
+    """Every batch reads a parameter again, so a list must neither change nor run out."""
+    if isinstance(value, torch.Tensor):
+        return value.tolist()
+    is_list = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+    return list(value) if is_list else value
+
+
+def for_examples(options: dict[str, Any], name: str, condition: str | None) -> dict[str, Any]:
+    """The options of a pass under that condition. The hops keep the parameters only if they have one too."""
+    parameters = {key: _copy_of(value) for key, value in options.pop("parameters", {}).items()}
+    if options.keys() & {"edge_where", "neighbor_where"}:
+        options["parameters"] = parameters
+    elif parameters and condition is None:
+        raise InvalidError("parameters are for a condition, and the loader has none")
+    return {} if condition is None else {name: condition, "parameters": parameters}
+
+
 def translate_temporal(options: dict[str, Any], temporal: bool) -> None:
     """Those that depend on whether the loader has cut-offs."""
+    if "window" in options and not temporal:
+        raise InvalidError("window needs cut-offs, from which it counts back: pass temporal=True")
     if options.pop("disjoint", False) and not temporal:
         raise InvalidError(
             "disjoint=True is not supported without cut-offs: seeds share the nodes they reach"

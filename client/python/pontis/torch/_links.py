@@ -19,7 +19,7 @@ from ._columns import Labels, fetch
 from ._convert import Converted
 from ._edge_columns import example_columns, read_columns, require_links, with_label
 from ._epochs import WAY_OUT, EpochLoader, Options, needs_cutoffs, require_edge_times
-from ._keywords import translate, translate_temporal
+from ._keywords import for_examples, translate, translate_temporal
 from ._negatives import RandomPairs
 from ._numbers import NodeNumbers, as_array
 from ._relations import Relation, find_relation, infer_relations, is_triple, turned
@@ -71,6 +71,8 @@ class LinkLoader(EpochLoader):
     `edge_label="label"` classifies the edges that have that column: `edge_label` has it, there are no
     negatives, and edges with times see all that came before them. `example_features` are the columns that an
     edge to predict shows of itself.
+
+    The graph's own edges to predict meet `target_where`, or without it `edge_where`, as in graph_trainer.
     """
 
     def __init__(
@@ -80,6 +82,7 @@ class LinkLoader(EpochLoader):
         *,
         split: str | None = None,
         type: str | Relation | None = None,
+        target_where: str | None = None,
         negatives: int | None = None,
         edge_label_index: Any = None,
         edge_label: Any = None,
@@ -95,10 +98,14 @@ class LinkLoader(EpochLoader):
         named, index = _relation_and_index(type, edge_label_index)
         self._choose_type(named, index is not None, chosen)
         target = edge_label if isinstance(edge_label, str) else None
-        if index is not None and (target or example_features):
+        if "where" in chosen:
+            raise InvalidError("where chooses seed nodes: for links, give target_where or neighbor_where")
+        own = chosen.get("edge_where") if target_where is None else target_where
+        condition = for_examples(chosen, "edge_where", own)
+        if index is not None and (target or example_features or target_where is not None):
             raise InvalidError(
-                "only the graph's own edges have columns for edge_label and example_features to name: "
-                "choose them with split and type, and not with edge_label_index"
+                "only the graph's own edges have columns for edge_label, example_features and target_where "
+                "to name: choose them with split and type, and not with edge_label_index"
             )
         labelled = self._labelled_types(target) if target else None
         self._predicts_column = bool(target)
@@ -115,6 +122,7 @@ class LinkLoader(EpochLoader):
         self._selection: dict[str, Any] = {
             "edge_splits": split or "train",
             "edge_types": labelled or (held_out if self.temporal else self._type),
+            **condition,
         }
         if target and self.temporal and split in SPLITS:  # earlier events are history, as in service
             chosen.setdefault("edge_splits", SPLITS[: SPLITS.index(split) + 1])
@@ -138,11 +146,13 @@ class LinkLoader(EpochLoader):
             total = self._ends.shape[1]
         else:
             total = graph.edge_pass_length(**self._selection) if self._edges is None else len(self._edges)
+        if condition and not total and index is None:
+            raise InvalidError(f"no edge to predict meets {'target' if target_where else 'edge'}_where")
         super().__init__(graph, fanouts, total, chosen, labels, target)
         self._choose_stores()
         ratio = {"mode": "binary", "amount": neg_sampling_ratio} if neg_sampling_ratio else None
         self._choose_negatives(negatives, ratio or neg_sampling, neg_sampling_ratio == 0)
-        if self.temporal and split in (None, "train") and index is None:
+        if self.temporal and split in (None, "train") and index is None and target_where is None:
             self._require_visible_edges()
 
     def _choose_type(self, named: Any, has_pairs: bool, options: dict[str, Any]) -> None:

@@ -14,7 +14,7 @@ from .._native import NODES
 from .._options import Fanouts, Names, listed
 from ._columns import fetch
 from ._epochs import WAY_OUT, EpochLoader, Options, needs_cutoffs, require_edge_times
-from ._keywords import translate, translate_temporal
+from ._keywords import for_examples, translate, translate_temporal
 from ._numbers import NodeNumbers, as_array
 
 NEVER = 2**63 - 1
@@ -37,7 +37,7 @@ class NodeLoader(EpochLoader):
 
     They are the first `batch_size` rows of a batch, and `y` has their labels. With `temporal`, a seed sees
     only edges from before its own "time", and its own edges of that time. That is the default where the
-    nodes are split by time.
+    nodes are split by time. `where` keeps only the seeds that meet it, and `neighbor_where` the neighbours.
     """
 
     def __init__(
@@ -47,6 +47,7 @@ class NodeLoader(EpochLoader):
         *,
         split: Names = None,
         type: Names = None,
+        where: str | None = None,
         nodes: "Ids | None" = None,
         input_nodes: Any = None,
         input_time: Any = None,
@@ -73,7 +74,8 @@ class NodeLoader(EpochLoader):
             way_out = "build the graph with such ids, or choose the seeds with split= or nodes=[ids]"
             self._chosen, self._input_ids = NodeNumbers(graph, named, "input_nodes", way_out).select(index)
             type = named
-        self._selection: dict[str, Any] = {"node_splits": split, "node_types": type}
+        condition = for_examples(chosen, "where", where)
+        self._selection: dict[str, Any] = {"node_splits": split, "node_types": type, **condition}
         total = graph.node_pass_length(**self._selection) if self._chosen is None else len(self._chosen)
         self._times = None if input_time is None else integers(as_array(input_time), "input_time")
         temporal = chosen.pop("temporal", None if input_time is None else True)
@@ -81,6 +83,12 @@ class NodeLoader(EpochLoader):
             raise InvalidError(
                 "input_time needs input_nodes, an entry for each of them, and temporal left on"
             )
+        if condition and self._chosen is not None:
+            kept = graph.matches(graph.nodes(handles=self._chosen), **condition)
+            self._chosen, self._input_ids, total = self._chosen[kept], self._input_ids[kept], int(kept.sum())
+            self._times = None if self._times is None else self._times[kept]
+        if condition and not total:
+            raise InvalidError("no seed meets where")
         later: dict[str, Any] = {
             name: chosen.pop(name) for name in ("disjoint", "temporal_strategy") if name in chosen
         }
@@ -98,7 +106,9 @@ class NodeLoader(EpochLoader):
             graph.schema.columns("time")
         if self._chosen is None:
             allowed = graph.schema.node_types if type is None else listed(type)
-            self._seed_types = [t for t in allowed if graph.node_pass_length(node_splits=split, node_types=t)]
+            self._seed_types = [
+                t for t in allowed if graph.node_pass_length(**self._selection | {"node_types": t})
+            ]
         else:
             numbers = np.unique(graph.nodes(handles=self._chosen).type_numbers)
             self._seed_types = [graph.schema.node_types[number] for number in numbers]
@@ -114,7 +124,7 @@ class NodeLoader(EpochLoader):
             has_train = (
                 nodes is None and 0 < graph.node_pass_length(node_splits="train", node_types=type) <= total
             )
-        if self.temporal and has_train:
+        if self.temporal and has_train and not condition:
             self._require_visible_edges()
 
     def _seeds(self, epoch: int, step: int) -> tuple[Nodes, NDArray[Any] | None]:
@@ -126,9 +136,9 @@ class NodeLoader(EpochLoader):
         return self.graph.pass_nodes(rows.start, len(rows), seed=key, **self._selection, **self._pass), None
 
     def _cutoffs(self, seeds: Nodes) -> Any:
-        """A seed without a time sees every edge, unless it is an example."""
+        """A seed without a time sees every edge, unless it is an example or has a window."""
         times = self.graph.features("time", seeds, fill=NEVER)
-        if self._labels and len(untimed := seeds[times == NEVER]):
+        if (self._labels or "window" in self._sampling) and len(untimed := seeds[times == NEVER]):
             raise InvalidError(f"the seed {untimed[:1].tolist()[0]!r} has no time: give it one, {WAY_OUT}")
         return times
 
