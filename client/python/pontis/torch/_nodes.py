@@ -107,7 +107,7 @@ class NodeLoader(EpochLoader):
         if self._chosen is None:
             allowed = graph.schema.node_types if type is None else listed(type)
             self._seed_types = [
-                t for t in allowed if graph.node_pass_length(**self._selection | {"node_types": t})
+                t for t in allowed if graph.node_pass_length(node_splits=split, node_types=t, **condition)
             ]
         else:
             numbers = np.unique(graph.nodes(handles=self._chosen).type_numbers)
