@@ -16,6 +16,7 @@ typedef struct {
     pt_options model_options;
     uint64_t restored; /* a bit for each that a saved model gave, not the user */
     const char *model, *task, *fanouts, *features, *node_types, *edge_types;
+    const char *where, *edge_where, *target_where, *time_window;
     const char *numerical, *categorical, *edge_features, *example_features;
     uint64_t dim, embedding_dim, batch_size, seed_shards, seed;
     bool normalize_features, standardize, id_embedding, weighted, replace, temporal, recent;
@@ -24,10 +25,10 @@ typedef struct {
 
     /* Of some models or tasks. */
     const char *aggregator, *pooling;
-    uint64_t heads, bases, mlp_layers;
+    uint64_t heads, output_heads, bases, mlp_layers;
     uint64_t recency;
     double teleport;
-    bool residual, history_gradients;
+    bool residual, history_gradients, reciprocal;
     const char *class_weights;
     bool balanced_batches;
     const char *target_edge_type, *pairs, *loss;
@@ -41,12 +42,17 @@ typedef struct {
     uint64_t refresh, gradient_max_age;
     pt_float_type history_type;
     pt_optimizer optimizer;
-    double dropout, attention_dropout, regularization;
+    double dropout, attention_dropout, message_dropout, regularization;
 } pt_settings;
 
 /* With --recency: what an edge counts for if its node has so many `later` ones. */
 static inline double pt_recency_weight(const pt_settings *settings, uint64_t later) {
     return (double)settings->recency / (double)(settings->recency + later);
+}
+
+/* What an edge must meet to be an example, or NULL. */
+static inline const char *pt_target_condition(const pt_settings *settings) {
+    return settings->target_where ? settings->target_where : settings->edge_where;
 }
 
 /* Only sets up the two tables: their defaults and their texts are left to pt_program_main(). */

@@ -405,7 +405,7 @@ pontis_error *pt_vector_index_search(const pt_vector_index *index, const pt_vect
     pontis_error *err = measure(query->values, 1, set.dim, &(double){0});
     if (err || !best.capacity) return err;
     bool audits = false;
-    const bool may_walk = !query->is_exact && unlinked <= set.count / 4;
+    const bool may_walk = !query->is_exact && !query->normal && unlinked <= set.count / 4;
     const size_t breadth = may_walk ? plan(index->shared, set.linked, links_made, &audits).breadth : 0;
     if (breadth && !audits) err = try_walk(index, query, breadth, &best, &cost);
     if (!err && cost >= 1) {
@@ -415,5 +415,19 @@ pontis_error *pt_vector_index_search(const pt_vector_index *index, const pt_vect
     pt_best_sort(&best);
     if (!err && audits) err = audit(index, query, &best, breadth);
     if (!err) *found = best.count;
+    return err;
+}
+
+pontis_error *pt_vector_index_search_among(const pt_vector_index *index, const pt_vector_query *query,
+                                           const uint64_t *rows, size_t count, pt_match *matches,
+                                           size_t *found) {
+    pt_best best = {.matches = matches, .capacity = query->count};
+    lock_to_read(index);
+    pontis_error *err = measure(query->values, 1, index->set.dim, &(double){0});
+    for (size_t i = 0; !err && best.capacity && i < count; i++)
+        err = pt_vector_scan(&index->set, query, rows[i], rows[i] + 1, &best);
+    unlock(index);
+    pt_best_sort(&best);
+    *found = best.count;
     return err;
 }

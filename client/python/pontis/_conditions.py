@@ -45,12 +45,16 @@ def duration_text(value: object) -> object:
     return value
 
 
+def value_texts(given: Any) -> list[str | None]:
+    if isinstance(given, np.ndarray):
+        given = given.ravel()  # one of no dimensions cannot be iterated
+    is_list = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
+    return list(map(value_text, given if is_list else [given]))
+
+
 def bind(options: Pointer, parameters: Mapping[str, Any]) -> None:
     if not isinstance(parameters, Mapping):
         raise InvalidError('parameters go by name, as in where="price < :most", parameters={"most": 10}')
     for name, given in parameters.items():
-        is_list = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
-        items = given.ravel() if isinstance(given, np.ndarray) else given if is_list else [given]
-        texts = map(value_text, items)
-        values = [ffi.NULL if text is None else encode(text) for text in texts]
+        values = [ffi.NULL if text is None else encode(text) for text in value_texts(given)]
         call(lib.pontis_options_bind, options, encode(name), values, len(values))
