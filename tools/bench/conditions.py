@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times draws under a rare condition with and without an index, and `sample` with and without a condition on edges.
+"""Times draws under a rare condition with and without an index, and `sample` under a condition on edges.
 
 The exit status is 1 if a ratio misses its goal.
 """
@@ -45,8 +45,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         graphs = make_graphs(args.bin, Path(folder), args.nodes)
         scan, index = medians([[g.bench("matches") for g in graphs] for _ in range(args.rounds)], "call_us")
-    sampler, options = Pontis(args.bin, args.graph, args.threads), ([], ["--edge_where", HALF])
-    rounds = [[sampler.bench("sample", *more) for more in options] for _ in range(args.rounds)]
+    bench = Pontis(args.bin, args.graph, args.threads).bench
+    rounds = [[bench("sample"), bench("sample", "--edge_where", HALF)] for _ in range(args.rounds)]
     plain, half = medians(rounds, "items_per_second")
     edges = medians(rounds, "edges_per_batch")
     print_rows(

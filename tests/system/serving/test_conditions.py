@@ -2,9 +2,9 @@
 
 import random
 
-import pontis
 import pytest
 
+import pontis
 from exports import export
 from harness import query, run, wait_until
 from serving import Predictor

@@ -37,6 +37,20 @@ def test_an_epoch_of_batches(graph, workload):
     assert line["nodes_per_batch"] * full_batches == pytest.approx(2 * NODES, rel=0.01)
 
 
+def test_a_condition_leaves_its_share_of_the_edges(graph):
+    plain, half = (bench("sample", "--data_dir", graph, *more) for more in ([], ["--edge_where=weight <= 2"]))
+    assert 0.3 < half["edges_per_batch"] / plain["edges_per_batch"] < 0.6
+
+
+def test_each_call_draws_among_other_matches(tmp_path):
+    graph = community_graph(tmp_path, [node | {"code": n % 8} for n, node in enumerate(community_nodes())])
+    assert bench("matches", "--data_dir", graph, "--batches=5")["call_us"] > 0
+    assert (
+        "nothing to draw"
+        in run("graph_bench", "matches", "--data_dir", graph, "--batches=6", status=1).stderr
+    )
+
+
 def test_train_learns(graph):
     line = bench("train", "--data_dir", graph, "--batches", 4)
     assert list(line) == [*KEYS[:-2], "seconds_per_epoch", "accuracy", "device", *KEYS[-2:]]

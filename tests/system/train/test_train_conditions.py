@@ -57,7 +57,7 @@ def test_other_edges_are_not_followed(model, graph, dear, tmp_path):
     ],
 )
 def test_other_edges_are_not_learned(options, graph, tmp_path):
-    """The two graphs differ only in where the other edges lead. Their degrees, which negatives go by, are alike."""
+    """The graphs differ only in where the other edges lead. Negatives go by degrees, which are alike."""
     others = [edge for edge in EDGES if edge not in DEAR]
     moved = DEAR + [edge | {"dst": others[n - 1]["dst"]} for n, edge in enumerate(others)]
     logs = [
@@ -87,10 +87,8 @@ def test_targets_may_have_a_condition_of_their_own(graph, tmp_path):
     log = trainer(
         graph, tmp_path / "M", *QUICK, "--task=link", IS_DEAR, "--target_where=label = 'kept'"
     ).stderr
-    assert (
-        f"{sum(edge['label'] == 'kept' for edge in EDGES)} of the {len(EDGES)} train edges meet --target_where"
-        in log
-    )
+    kept = sum(edge["label"] == "kept" for edge in EDGES)
+    assert f"{kept} of the {len(EDGES)} train edges meet --target_where" in log
 
 
 def test_other_nodes_are_no_examples(tmp_path):
