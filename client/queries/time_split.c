@@ -63,9 +63,13 @@ static pt_period period_of(const int64_t *times, size_t count) {
     size_t n = 0;
     for (size_t i = 0; i < count; i++)
         if (times[i] != PT_NO_TIME) known[n++] = times[i];
-    if (!n) return (pt_period){INT64_MAX, INT64_MIN, INT64_MAX, INT64_MIN};
+    if (!n) return (pt_period){INT64_MAX, INT64_MIN, INT64_MAX, INT64_MIN, INT64_MIN};
     qsort(known, n, sizeof *known, by_time);
-    return (pt_period){known[0], known[n - 1], known[n / STRAYS_AMONG], known[n - 1 - n / STRAYS_AMONG]};
+    const int64_t first = known[n / STRAYS_AMONG], last = known[n - 1 - n / STRAYS_AMONG];
+    size_t likely = n - 1;
+    while (first < last && (uint64_t)known[likely] - (uint64_t)last > (uint64_t)last - (uint64_t)first)
+        likely--;
+    return (pt_period){known[0], known[n - 1], first, last, known[likely]};
 }
 
 static bool precedes(pt_period a, pt_period b) {

@@ -15,6 +15,7 @@
 typedef struct {
     int64_t first, last;             /* the first is the greater if there are no times */
     int64_t usual_first, usual_last; /* without the strays at either end */
+    int64_t likely_last;             /* the latest that is no further past the usual ones than those span */
 } pt_period;
 
 /* Of the edges of these types. For test, it falls back on valid if that finds no times. */

@@ -151,9 +151,11 @@ pontis_error *pt_node_sorter_add(pt_node_sorter *nodes, size_t lane, const pt_no
                       node->id, &fields, sizeof fields, node->values);
 }
 
-/* Returns whether the node has a label. */
+/* Returns whether the node has a label, and is of a type to split. */
 static bool find_label_and_time(const pt_node_sorter *nodes, const pt_node_record *node, int64_t *time) {
     pt_packed_values rest = node->values;
+    const char *only = nodes->build->options->split_node_type;
+    if (only && strcmp(nodes->build->schema.types[PT_NODES][node->type].name, only) != 0) return false;
     bool labelled = false;
     for (size_t c = nodes->first_column[node->type]; c < nodes->first_column[node->type + 1]; c++) {
         const pt_column *column = &nodes->build->schema.columns[c];

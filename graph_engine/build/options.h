@@ -29,6 +29,7 @@ typedef struct {
 
     pt_split_rule splits[PT_ENTITIES];
     const char *split_edge_types; /* "A,B", or NULL for all */
+    const char *split_node_type;  /* or NULL for all that have labels */
     uint64_t seed;
 
     /* The input is a built graph. Its schema and its splits are taken as they are, and it may be empty. Of an

@@ -56,10 +56,11 @@ static pontis_error *check_size(const pt_batch *batch) {
 static void set_window(pt_batch *batch) {
     const pt_batch_source *source = batch->source;
     pontis_options *sampling = batch->sampling;
-    const int64_t now = source->clock->now;
+    const int64_t now = source->clock->window_end;
     int64_t *cutoffs = sampling->cutoffs.data, start = 0;
     for (size_t i = 0; i < sampling->cutoffs.size / sizeof *cutoffs; i++)
-        if (cutoffs[i] == INT64_MAX) cutoffs[i] = now + (now < INT64_MAX);
+        if (cutoffs[i] > now && (cutoffs[i] == INT64_MAX || (source->sees_only_train && !batch->training)))
+            cutoffs[i] = now + (now < INT64_MAX);
     const bool has_start =
         !sampling->cutoffs.size && !__builtin_sub_overflow(now, source->time_window, &start);
     snprintf(batch->window_start.text, sizeof batch->window_start.text, "%" PRId64, start);

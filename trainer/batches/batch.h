@@ -22,7 +22,8 @@ typedef struct {
     pt_staging_pool *staging;          /* NULL without a device */
     size_t prefetch;
     uint64_t time_window;  /* in the graph's unit, or 0 */
-    const pt_clock *clock; /* where that ends for a seed without a time */
+    const pt_clock *clock; /* where that ends for a seed without a time, */
+    bool sees_only_train;  /* and for a later one, if the edges in between are held out */
 
     /* The task's part: see task.h. */
     const struct pt_model *model; /* only handed on */

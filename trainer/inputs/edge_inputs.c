@@ -31,7 +31,8 @@ pontis_error *pt_clock_set(pt_clock *clock, const pt_input_setup *setup) {
             "the model has learned from times such as %.0f, and this graph has times such as %" PRId64
             ": import it with the same unit or --time_unit",
             *end, train.usual_last);
-    *clock = (pt_clock){.tick = *length / TICKS_IN_PERIOD, .now = train.last};
+    *clock =
+        (pt_clock){.tick = *length / TICKS_IN_PERIOD, .now = train.last, .window_end = train.likely_last};
     return NULL;
 }
 

@@ -9,8 +9,9 @@
 
 /* Ages are measured against the length of the train period, so the unit of the times does not matter. */
 typedef struct {
-    double tick; /* the shortest age that is told from none */
-    int64_t now; /* for what has no cut-off: about the time of the newest train edge */
+    double tick;        /* the shortest age that is told from none */
+    int64_t now;        /* for what has no cut-off: about the time of the newest train edge */
+    int64_t window_end; /* likewise, but a stray time would leave a window empty, and does not count */
 } pt_clock;
 
 /* The period is saved with the model. */

@@ -73,8 +73,10 @@ static pontis_error *score_split(pt_context *context, pontis_split split, uint64
     if (scores->tally.examples)
         log_scores(&objective->metrics, scores, split, epoch);
     else if (objective->label_kind && !context->model->is_overtaken)
-        pt_log(PT_LOG_WARNING, "no labelled %s is in the %s split, so it has no score",
-               pt_entity_word(context->model->task->examples), pt_split_names[split]);
+        pt_log(PT_LOG_WARNING, "no labelled %s%s is in the %s split, so it has no score",
+               pt_entity_word(context->model->task->examples),
+               pt_example_condition(context->model) ? " that meets the condition" : "",
+               pt_split_names[split]);
     return NULL;
 }
 

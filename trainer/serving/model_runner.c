@@ -52,8 +52,10 @@ void pt_model_runner_close(pt_model_runner *runner) {
 
 void pt_model_runner_look_at(pt_model_runner *runner, pontis_graph *graph) {
     pt_model_look_at(&runner->model, graph);
-    runner->model.clock.now =
-        PT_MAX(runner->served->session.model.clock.now, pt_latest_added_time(graph, PONTIS_SPLIT_TRAIN));
+    const pt_clock *first = &runner->served->session.model.clock;
+    const int64_t added = pt_latest_added_time(graph, PONTIS_SPLIT_TRAIN);
+    runner->model.clock.now = PT_MAX(first->now, added);
+    runner->model.clock.window_end = PT_MAX(first->window_end, added);
 }
 
 pontis_error *pt_check_deadline(const pt_encoding *how) {

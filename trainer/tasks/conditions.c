@@ -4,6 +4,7 @@
 #include "client/core/graph.h"
 #include "client/core/times.h"
 #include "common/base/log.h"
+#include "graph_engine/format/graph_sets.h"
 
 static pontis_error *parse(const pt_model *model, pt_entity entity, const char *option, const char *text) {
     pt_buffer words = {0};
@@ -22,11 +23,11 @@ static pontis_error *narrow(const pt_model *model, pontis_entity entity, pontis_
     if (!err) err = pontis_options_set(pass, entity == PONTIS_NODES ? "where" : "edge_where", condition);
     if (!err && all) err = pontis_pass_length(model->graph, entity, pass, &left);
     if (err || !all) return err;
+    const char *unit = entity == PONTIS_NODES && model->task->pool ? PT_GRAPH_TYPE : pt_entity_names[entity];
     if (!left)
-        return PT_ERROR(PT_EDATA, "none of the %s train %ss meets %s", pt_count_text(all).text,
-                        pt_entity_names[entity], option);
+        return PT_ERROR(PT_EDATA, "none of the %s train %ss meets %s", pt_count_text(all).text, unit, option);
     pt_log(PT_LOG_INFO, "%s of the %s train %ss meet %s", pt_count_text(left).text, pt_count_text(all).text,
-           pt_entity_names[entity], option);
+           unit, option);
     return NULL;
 }
 

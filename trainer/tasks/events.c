@@ -1,5 +1,6 @@
 #include "trainer/tasks/events.h"
 
+#include "graph_engine/format/graph_sets.h"
 #include "graph_engine/format/schema.h"
 
 static pontis_error *suggest_edge_features(pt_model *model) {
@@ -40,6 +41,7 @@ pontis_error *pt_events_require_directions(pt_model *model) {
     const pontis_graph *graph = model->graph;
     pontis_error *err = NULL;
     for (uint32_t type = 0; !err && type < pontis_type_count(graph, PONTIS_EDGES); type++) {
+        if (model->task->pool && pt_is_membership(pontis_type_name(graph, PONTIS_EDGES, type))) continue;
         const uint32_t reverse = pontis_type_reverse(graph, type);
         const size_t here = reverse == PONTIS_NO_TYPE ? 0 : reverse == type ? 1 : 2;
         const char *name = pontis_type_name(graph, PONTIS_EDGES, type),

@@ -3,6 +3,7 @@
  * A batch's seeds are graphs. The layers compute a row for every one of their members, and never follow the
  * edges that say which those are. Those rows are pooled into the graph's embedding, and a linear head turns
  * that into its outputs. */
+#include "common/base/log.h"
 #include "graph_engine/format/graph_sets.h"
 #include "trainer/tasks/calibration.h"
 #include "trainer/tasks/label_loss.h"
@@ -210,6 +211,19 @@ static pontis_error *check_call(const pt_model *model) {
     return PT_ERROR(PT_EDATA, "--task graph needs a set of graphs: import one with --graphs, --ogb or --tu");
 }
 
+/* "label" is a usual heading for the kind of an atom. */
+static void warn_of_inner_labels(const pt_model *model) {
+    for (uint32_t type = 0; type < pontis_type_count(model->graph, PONTIS_NODES); type++) {
+        const char *name = pontis_type_name(model->graph, PONTIS_NODES, type);
+        if (strcmp(name, PT_GRAPH_TYPE) != 0 &&
+            pt_type_column(model->graph, PONTIS_NODES, type, PT_LABEL_COLUMN) != PT_NO_COLUMN)
+            pt_log(
+                PT_LOG_WARNING,
+                "the label of the type \"%s\" is no input: to make it one, import it under another heading",
+                name);
+    }
+}
+
 static pontis_error *open_task(pt_model *model) {
     model->objective.unit = "graphs";
     model->objective.if_empty =
@@ -218,6 +232,7 @@ static pontis_error *open_task(pt_model *model) {
     pontis_error *err = check_call(model);
     if (!err && !model->settings->edge_types) err = choose_edge_types(model);
     if (!err) err = choose_edge_features(model);
+    if (!err && !model->saved) warn_of_inner_labels(model);
     return err ? err : pt_label_task_open(model);
 }
 

@@ -42,6 +42,7 @@ static pontis_error *choose_sampling(pt_model *model, bool training) {
     const bool has_times = model->edge_inputs.clock || (model->task->has_pair_head && settings->temporal);
     enum {
         EDGE_TYPES,
+        EDGE_SPLITS,
         EDGE_WHERE,
         WEIGHTED,
         REPLACE,
@@ -54,6 +55,8 @@ static pontis_error *choose_sampling(pt_model *model, bool training) {
     };
     *sampling = (pt_sampling){
         .options = {[EDGE_TYPES] = {"edge_types", types},
+                    /* A graph of a set is seen whole, whatever split its edges were given. */
+                    [EDGE_SPLITS] = {"edge_splits", model->task->pool ? "train,valid,test" : NULL},
                     [EDGE_WHERE] = {"edge_where", settings->edge_where},
                     [WEIGHTED] = {"weighted", settings->weighted ? "true" : NULL},
                     [ORDER] = {"order", settings->recent ? "recent" : NULL},
@@ -104,6 +107,7 @@ pontis_error *pt_model_init(pt_model *model, pt_settings *settings, pt_device *d
     model->batches = (pt_batch_source){.settings = settings,
                                        .inputs = &model->inputs,
                                        .clock = &model->clock,
+                                       .sees_only_train = task == &pt_link_task,
                                        .model = model,
                                        .own_bytes = task->batch_bytes,
                                        .prepare = task->prepare,

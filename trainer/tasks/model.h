@@ -72,6 +72,12 @@ void pt_model_close(pt_model *model);
 void pt_model_view(const pt_model *model, pt_model *view);
 void pt_model_look_at(pt_model *view, pontis_graph *graph);
 
+/* What the examples of a task with labels must meet, or NULL. */
+static inline const char *pt_example_condition(const pt_model *model) {
+    return model->task->examples == PONTIS_NODES ? model->settings->where
+                                                 : pt_target_condition(model->settings);
+}
+
 /* Refuses fan-outs or a list of edge types that name a type which the layers must not follow. NULL is none.
  */
 pontis_error *pt_model_check_followed(const pt_model *model, const char *text);

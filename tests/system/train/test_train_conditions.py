@@ -1,5 +1,7 @@
 """A run under conditions is the run on a graph that has nothing else."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -157,3 +159,20 @@ def test_without_a_time_the_window_ends_now(options, graph, tmp_path):
 def test_a_mistake_is_refused_before_anything_is_written(options, status, words, graph, tmp_path):
     assert words in trainer(graph, tmp_path / "M", *options, status=status).stderr
     assert not (tmp_path / "M" / "model.bin").exists()
+
+
+def test_a_held_out_link_sees_the_last_window_of_the_train_edges(tmp_path):
+    edges = [edge | {"split": "train" if n < 250 else "test"} for n, edge in enumerate(EDGES)]
+    late = [edge | {"time": edge["time"] + 3 * WINDOW * (edge["split"] == "test")} for edge in edges]
+    graph = shop_graph(tmp_path, edges=late)
+    model = train(graph, tmp_path / "M", "--task=link", "--fanouts=all", "--features=x", "--time_window=3600")
+    one, every = (trainer(graph, model, "--mode=evaluate", f"--eval_fanouts={n}").stdout for n in (0, "all"))
+    assert json.loads(one)["test_auc"] != json.loads(every)["test_auc"]
+
+
+def test_a_stray_time_does_not_move_the_window(graph, tmp_path):
+    model = train(graph, tmp_path / "M", "--task=link", "--fanouts=all", "--features=x", "--time_window=3600")
+    stray = shop_graph(tmp_path, edges=[EDGES[0] | {"time": 2 * NOW}, *EDGES[1:]])
+    expected = rows_of(graph, model, tmp_path / "a")
+    others = expected.keys() - {EDGES[0]["src"], EDGES[0]["dst"]}
+    assert_same_rows(rows_of(stray, model, tmp_path / "b"), expected, others)

@@ -198,3 +198,24 @@ def test_a_stored_or_brought_graph_is_served_as_exported(graph, model, tmp_path,
     assert "is for whole graphs" in server.refusal("embed", 422, ids=["node:m7/0"])
     assert "no layer follows" in server.refusal("embed", 422, ids=ids, fanouts="contains:1,all")
     assert "no recommendations" in server.refusal("recommend", 422, ids=ids)
+
+
+def test_a_graph_is_seen_whole_whatever_split_its_edges_have(graph, model, tmp_path):
+    splits = {row["graph"]: row["split"] for row in GRAPHS}
+    split = graph_set(tmp_path, GRAPHS, NODES, [edge | {"split": splits[edge["graph"]]} for edge in EDGES])
+    found, expected = embeddings(split, model, tmp_path / "a"), embeddings(graph, model, tmp_path / "b")
+    np.testing.assert_allclose([found[name] for name in expected], list(expected.values()), atol=1e-5)
+
+
+def test_the_labels_of_members_are_neither_split_nor_read(tmp_path):
+    graphs = [{"graph": row["graph"], "label": row["label"]} for row in GRAPHS]
+    nodes = [node | {"label": node["element"]} for node in NODES]
+    graph = graph_set(tmp_path, graphs, nodes, EDGES, ["--undirected", "--split_nodes=0.8,0.1,0.1"])
+    log = trainer(graph, tmp_path / "M", *QUICK, "--max_steps=1").stderr
+    assert (
+        "96 train, 12 valid and 12 test graphs" in log and 'the label of the type "node" is no input' in log
+    )
+
+
+def test_a_set_needs_its_task(graph, tmp_path):
+    assert "add --task graph" in trainer(graph, tmp_path, "--max_steps=1").stderr

@@ -284,6 +284,7 @@ pontis_error *pt_add_graph_set(pt_table_set *set) {
                                                                 : NULL;
     if (clash)
         return PT_ERROR(PT_EINVAL, "%s does not go with a set of graphs, which must each be whole", clash);
+    settings->build.split_node_type = PT_GRAPH_TYPE;
     graph_set job = {.set = set};
     err = tie_nodes_to_graphs(&job);
     pt_row_store_free(job.mentions);

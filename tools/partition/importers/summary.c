@@ -124,7 +124,8 @@ static void print_report(const pt_summary *summary) {
     printf("neighbours %s of the nodes have no neighbours%s",
            pt_count_text(nodes - report->nodes_with_neighbors).text,
            summary->schema->held_out_edges ? " in train" : "");
-    if (report->nodes_with_any_edge == UINT64_MAX)
+    if (report->nodes_with_any_edge == UINT64_MAX ||
+        summary->settings->has_many_graphs) /* its own edges go one way */
         printf("\n");
     else if (!report->asymmetry)
         printf("; every edge has its reverse, so --undirected would link no more\n");
