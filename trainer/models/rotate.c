@@ -10,7 +10,9 @@ static pt_tensor *rotate(pt_tape *tape, pt_tensor *anchors, pt_tensor *relations
     return pt_complex_query(tape, anchors, pt_phasors(tape, relations), directions);
 }
 
-static const pt_named_value defaults[] = {{"task", "link"}, {"dim", "128"}, {"negatives", "256"}, {0}};
+static const pt_named_value defaults[] = {{"task", "link"},         {"dim", "128"},
+                                          {"negatives", "256"},     {"regularization", "0.01"},
+                                          {"learning_rate", "0.3"}, {0}};
 
 const pt_architecture pt_rotate = {.defaults = defaults,
                                    .query = rotate,

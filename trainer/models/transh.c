@@ -32,8 +32,9 @@ static pt_tensor *translate(pt_tape *tape, pt_tensor *anchors, pt_tensor *relati
     return project(tape, moved, normals(tape, relations));
 }
 
-static const pt_named_value defaults[] = {
-    {"task", "link"}, {"dim", "128"}, {"negatives", "256"}, {"reciprocal", "true"}, {0}};
+static const pt_named_value defaults[] = {{"task", "link"},       {"dim", "128"},
+                                          {"negatives", "128"},   {"regularization", "0.01"},
+                                          {"reciprocal", "true"}, {0}};
 
 const pt_architecture pt_transh = {.defaults = defaults,
                                    .query = translate,

@@ -244,7 +244,7 @@ def test_a_wrong_option_is_refused(clubs, tmp_path, option, message):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "least"),
-    [("transe", 0.22), ("transh", 0.2), ("rotate", 0.42), ("distmult", 0.44), ("complex", 0.46)],
+    [("transe", 0.22), ("transh", 0.215), ("rotate", 0.44), ("distmult", 0.44), ("complex", 0.46)],
 )
 def test_wn18rr_over_three_seeds(tmp_path, report, model, least):
     data = shared_data("wn18rr")
