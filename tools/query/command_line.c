@@ -30,7 +30,7 @@ static const pt_option command_table[] = {
     {"similarity", PT_OPTION_CHOICE, SETTING(similarity), "dot|cosine",
      .help = "Without it, the one that the export names."},
     {"relation", PT_OPTION_TEXT, SETTING(relation), "NAME",
-     .help = "For a knowledge graph's model: find each node's likeliest tails under this edge type,"},
+     .help = "For a knowledge graph: find each node's likeliest tails under this edge type,"},
     {"heads", PT_OPTION_FLAG, SETTING(heads), .help = "or its likeliest heads."},
     {"exact", PT_OPTION_FLAG, SETTING(exact),
      .help = "Read the whole export, and use no index, however large it is."},

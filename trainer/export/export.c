@@ -9,6 +9,7 @@
 #include "trainer/export/folder.h"
 #include "trainer/export/layers.h"
 #include "trainer/export/writer.h"
+#include "trainer/tasks/triples.h"
 
 #define USUAL_FOLDER "export"
 
@@ -85,6 +86,7 @@ static pontis_error *describe(pt_export *export, pt_context *context, uint64_t e
     pt_layer_widths widths = {0};
     pontis_error *err = export->manifest.parts ? pt_measure_layers(context, &widths) : pt_out_of_memory();
     export->manifest.dim = widths.embedding;
+    export->manifest.relation_dim = pt_triples_relation_width(export->model);
     return err;
 }
 

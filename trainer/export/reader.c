@@ -196,7 +196,9 @@ pontis_error *pt_export_read(const pt_export_manifest *manifest, pt_export_visit
 
 pontis_error *pt_export_read_relations(const pt_export_manifest *manifest, pt_export_visitor *visit,
                                        void *context) {
-    reader in = {manifest, .separator = '\t'};
+    pt_export_manifest of_relations = *manifest;
+    of_relations.dim = manifest->relation_dim;
+    reader in = {&of_relations, .separator = '\t'};
     pontis_error *err = open_verified(&in, 0, PT_RELATION_FILE, &in.embedding);
     const bool is_parquet = manifest->format == PT_FORMAT_PARQUET;
     if (!err && is_parquet) err = read_parquet(&in, "the relations", visit, context);

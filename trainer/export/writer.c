@@ -62,7 +62,7 @@ static bool is_parquet(const pt_export_writer *writer) {
 }
 
 static pontis_error *head_vectors(pt_export_writer *writer, pt_export_file kind, const char *key) {
-    const size_t dim = kind == PT_RELATION_FILE ? writer->model->settings->dim : writer->manifest->dim;
+    const size_t dim = kind == PT_RELATION_FILE ? writer->manifest->relation_dim : writer->manifest->dim;
     const pt_parquet_column columns[] = {{key, PT_PARQUET_TEXT, 0}, {"embedding", PT_PARQUET_VECTOR, dim}};
     sealed_file *file = &writer->files[kind];
     return pt_parquet_open(columns, PT_COUNT(columns), write_sealed, file, &file->parquet);
@@ -98,7 +98,7 @@ pt_prediction_table *pt_export_writer_predictions(pt_export_writer *writer) {
 /* Those whose rows have been trained. */
 static pontis_error *put_relations(pt_export_writer *writer, const pt_context *context) {
     const pontis_graph *graph = writer->model->graph;
-    const size_t dim = writer->model->settings->dim;
+    const size_t dim = writer->manifest->relation_dim;
     pt_buffer *text = &writer->slices[0].text, *row = &writer->slices[1].text;
     pontis_error *err = pt_buffer_resize(row, dim, sizeof(float));
     if (!err && is_parquet(writer)) err = head_vectors(writer, PT_RELATION_FILE, "type");

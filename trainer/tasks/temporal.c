@@ -152,6 +152,7 @@ pontis_error *pt_temporal_choose(pt_model *model) {
         return PT_ERROR(PT_EINVAL, "--temporal needs a graph whose edges have a \"time\" column");
     if (model->task->pool) return NULL; /* a graph is seen whole, and sees no other */
     int is_split = 0;
+    if (model->task == &pt_dgi_task) return NULL; /* it holds nothing out */
     pontis_error *err =
         (has_times || model->task == &pt_node_task) && (model->layers || model->task == &pt_triples_task)
             ? look_at_split(model, &is_split)

@@ -53,6 +53,7 @@ MODELS = [
     "wide --model=graphsage --aggregator=maxpool --standardize --accumulate_steps=2",
     "wide --model=gcn --normalize_features --id_embedding",
     "plain --model=gat --heads=2",
+    "plain --model=gat --heads=2 --output_heads=1 --message_dropout=0.2",
     "plain --model=gin --fanouts=4,4",
     "plain --model=appnp",
     "plain --model=fastgcn --fanouts=50,50",
@@ -66,7 +67,12 @@ MODELS = [
     f"pairs --task=link --loss=sigmoid {PAIRS} --eval_negatives=0",
     f"pairs --task=unsupervised {PAIRS}",
     f"pairs --model=lightgcn {PAIRS} --weighted",
+    "wide --task=dgi --model=gcn",
+    "shop --task=dgi",
     f"pairs --model=transe {TRIPLES}",
+    f"pairs --model=transh {TRIPLES} --reciprocal",
+    f"pairs --model=rotate {TRIPLES}",
+    f"pairs --model=complex {TRIPLES}",
     f"pairs --model=distmult {TRIPLES} --loss=sigmoid",
 ]
 
@@ -105,7 +111,7 @@ def test_a_device_learns_scores_and_exports_as_the_cpu_does(graph_named, tmp_pat
     assert_close_state(cpu, gpu)
     # Rounding can swap two scores that are all but equal, which moves a rank or a curve by one example.
     assert got == pytest.approx(expected, abs=0.02)
-    for loss in ("train_loss", "valid_loss", "test_loss"):
+    for loss in ["train_loss"] + ["valid_loss", "test_loss"] * ("--task=dgi" not in options):
         assert got[loss] == pytest.approx(expected[loss], rel=ROUNDING)
 
     # Each model is exported on the other side.
