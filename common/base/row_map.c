@@ -116,7 +116,7 @@ pontis_error *pt_row_map_put(pt_row_map *map, const pt_keyed_row *row) {
 }
 
 size_t pt_row_map_bytes(const pt_row_map *map) {
-    return map->count * (map->row_bytes + PT_MAX_ROW_MAP_OVERHEAD);
+    return map->count * (map->row_bytes + (map->slots.size ? PT_MAX_ROW_MAP_OVERHEAD : 0));
 }
 
 void pt_row_map_clear(pt_row_map *map) {
