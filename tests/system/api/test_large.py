@@ -27,7 +27,7 @@ def test_a_node_with_ten_million_neighbours(serve):
     count = 10_000_000
     targets = np.arange(1, count + 1)
     weights = np.where(targets % 2, 0.1, 0.3).astype(np.float32)
-    embedded, remote = serve(edge_index=np.stack([0 * targets, targets]), edge_weight=weights)
+    embedded, remote = serve(edge_index=np.stack([targets, 0 * targets]), edge_weight=weights)
     graph = capi.Everywhere({"embedded": embedded, "remote": remote})
     handles = graph.find_numbered_nodes(capi.ANY_TYPE, np.arange(count + 1))["nodes"]
     hub, order = handles[:1], np.argsort(handles[1:])
